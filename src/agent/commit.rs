@@ -1,0 +1,58 @@
+//! `/commit`: draft a message for what is staged, and commit once it is accepted.
+
+use anyhow::{Result, bail};
+
+use super::Agent;
+use crate::gate;
+use crate::process::Launch;
+use crate::protocol::{Answer, Event, Proposal, Review};
+use crate::tools::blocking;
+use crate::workflow::{Repository, unfenced};
+
+const MAX_MESSAGE: usize = 16 << 10;
+
+impl Agent {
+    pub(super) async fn commit(&mut self) -> Result<()> {
+        if gate::refusal_in(self.link.mode()).is_some() {
+            bail!("Committing needs agent mode.");
+        }
+        let (project, jobs) = (self.history.project.clone(), self.pipeline.jobs.clone());
+        let repository = Repository::open(project.clone(), jobs.environment().to_vec())?;
+        let mut commit = blocking(move || repository.prepare_commit(false)).await?;
+        commit.brief.material = self.pipeline.secrets.redact(commit.brief.material);
+        self.follow_model()?;
+        let cancel = self.link.cancellation();
+        let drafted = async {
+            if let Some(member) = self.desk.with() {
+                return self.draft_with(member, &commit.brief, MAX_MESSAGE).await;
+            }
+            let request = commit.brief.request(self.model.capabilities().await.window);
+            self.ask_aside(request, MAX_MESSAGE).await
+        };
+        let Some(draft) = cancel.run_until_cancelled(drafted).await else { return Ok(()) };
+        let draft = unfenced(&draft?);
+
+        self.link.notice(commit.stat.trim_end()).await;
+        let proposal = Proposal::Draft(draft.clone());
+        let review = |id| Event::Review(Review::plain(id, "Commit with this message?", proposal));
+        let Ok(Answer::Accept { amended, .. }) = self.link.ask(review).await else {
+            self.link.notice("Nothing was committed.").await;
+            return Ok(());
+        };
+        let message = amended.map_or(draft, |text| String::from_utf8_lossy(&text).into_owned());
+        blocking(move || commit.stage()).await?;
+
+        let argv = ["git", "commit", "--message", &message].map(Into::into).into();
+        let job = jobs.start(Launch { argv, ..Launch::shell("git commit", project.root()) })?;
+        let Some(exit) = cancel.run_until_cancelled(job.exited()).await else {
+            job.stop().await;
+            return Ok(());
+        };
+        let said = job.capture().text;
+        if exit != crate::process::Exit::Code(0) {
+            bail!("git did not commit ({exit}). {}\nThe message was:\n{message}", said.trim());
+        }
+        self.link.notice(said.trim()).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,291 @@
+//! The actor that owns a conversation: it takes [`Op`]s, runs turns, and tells what happens in
+//! [`Event`]s.
+
+mod briefing;
+mod budget;
+mod commit;
+mod compaction;
+mod context;
+mod control;
+mod desk;
+mod extensions;
+mod handover;
+mod instructions;
+mod planning;
+mod progress;
+mod relay;
+mod request;
+mod retell;
+mod scout;
+mod shell;
+mod turn;
+mod undo;
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+pub use self::budget::Budget;
+use self::budget::Spending;
+pub use self::control::Control;
+use self::desk::Desk;
+pub use self::handover::Crew;
+pub use self::instructions::system_prompt;
+use crate::config::Secrets;
+use crate::delegate::Session;
+use crate::link::Link;
+use crate::model::{Model, Providers};
+use crate::process::Jobs;
+use crate::protocol::{Done, DoneReason, Event, Failure, FailureKind, Op};
+use crate::rewind::History;
+use crate::session::Conversation;
+use crate::tools::{self, Knowledge, Offer, Pipeline, Services};
+
+/// Everything an agent starts with.
+pub struct Setup {
+    pub model: Model,
+    /// The models that it can change to.
+    pub providers: Providers,
+    pub crew: Crew,
+    pub history: History,
+    pub secrets: Secrets,
+    pub services: Services,
+    /// Whether the front end has a file viewer.
+    pub viewer: bool,
+    pub control: Control,
+    pub budget: Budget,
+    /// Files that go with the first prompt.
+    pub attachments: Vec<PathBuf>,
+    /// Whether somebody can answer reviews and questions.
+    pub attended: bool,
+    /// The id of the conversation to go on with.
+    pub resume: Option<String>,
+}
+
+/// A front end's side of a running agent.
+pub struct Handle {
+    pub ops: mpsc::Sender<Op>,
+    pub events: mpsc::Receiver<Event>,
+    /// For panes to read from. Changes go through `ops`.
+    pub services: Services,
+    task: JoinHandle<()>,
+}
+
+impl Handle {
+    /// The handle of something that stands in for an agent.
+    pub fn serving<F: Future<Output = ()> + Send + 'static>(
+        services: Services,
+        serve: impl FnOnce(mpsc::Receiver<Op>, mpsc::Sender<Event>) -> F,
+    ) -> Self {
+        let ((ops, inbox), (outbox, events)) = (mpsc::channel(256), mpsc::channel(1024));
+        Self { ops, events, services, task: tokio::spawn(serve(inbox, outbox)) }
+    }
+
+    /// Stops the turn, and waits until it is saved and no command is left running.
+    pub async fn shut_down(self) {
+        drop((self.ops, self.events));
+        _ = self.task.await;
+    }
+}
+
+pub fn spawn(setup: Setup) -> Result<Handle> {
+    let Setup {
+        model,
+        providers,
+        crew,
+        history,
+        secrets,
+        services,
+        viewer,
+        control,
+        budget,
+        attachments,
+        attended,
+        resume,
+    } = setup;
+    let (ops, inbox) = mpsc::channel(256);
+    let (outbox, events) = mpsc::channel(1024);
+    let link = Link::new(outbox, attended, control.mode, control.approval);
+    let pipeline = Pipeline {
+        registry: tools::builtin(Offer { services: services.clone(), viewer }),
+        project: history.project.clone(),
+        journal: history.journal.clone(),
+        jobs: services.jobs.clone(),
+        services: services.clone(),
+        secrets,
+        link: link.clone(),
+        safeguards: control.safeguards.clone(),
+        coverage: Arc::default(),
+    };
+    let conversation = open(&history, resume.as_deref())?;
+    let (spending, knowledge) = (Spending::new(budget), Arc::default());
+    let registry = pipeline.registry.clone();
+    let desk =
+        Desk::new(model.clone(), providers, crew, history.clone(), registry, link.clone()).into();
+    let mut agent = Agent {
+        model,
+        desk,
+        history,
+        pipeline,
+        link,
+        conversation,
+        knowledge,
+        spending,
+        control,
+        session: None,
+    };
+    agent.restore_budget()?;
+    Ok(Handle { ops, events, services, task: tokio::spawn(agent.serve(inbox, attachments)) })
+}
+
+fn open(history: &History, id: Option<&str>) -> Result<Conversation> {
+    let (store, root) = (history.store.clone(), history.project.root());
+    match id {
+        Some(id) => Conversation::resume(store, id, root),
+        None => Ok(Conversation::new(store, root)),
+    }
+}
+
+struct Agent {
+    /// The model of the step under way. The desk has that of the next.
+    model: Model,
+    desk: Arc<Desk>,
+    history: History,
+    pipeline: Pipeline,
+    link: Link,
+    conversation: Conversation,
+    knowledge: Arc<Knowledge>,
+    spending: Spending,
+    control: Control,
+    /// Another agent's process, kept from its last turn.
+    session: Option<Session>,
+}
+
+impl Agent {
+    /// Does one piece of work at a time, and listens all the while.
+    async fn serve(mut self, mut inbox: mpsc::Receiver<Op>, mut attachments: Vec<PathBuf>) {
+        let (link, jobs) = (self.link.clone(), self.pipeline.jobs.clone());
+        let desk = self.desk.clone();
+        self.announce().await;
+        desk.announce_model().await;
+        self.restore_model().await;
+        link.set_control(self.control.mode, self.control.approval).await;
+        let watchers = self.watch_servers();
+        let mut backlog = VecDeque::new();
+        loop {
+            let op = match backlog.pop_front() {
+                Some(op) => op,
+                None => match inbox.recv().await {
+                    Some(op) => op,
+                    None => break,
+                },
+            };
+            let Some(mut op) = act_at_once(&link, &jobs, &desk, op).await else { continue };
+            if let Op::Prompt(prompt) = &mut op {
+                prompt.attachments.append(&mut attachments);
+            }
+            let steerable = matches!(op, Op::Prompt(_));
+            link.begin_turn();
+            let listen = async {
+                while let Some(op) = inbox.recv().await {
+                    match act_at_once(&link, &jobs, &desk, op).await {
+                        Some(Op::Prompt(prompt)) if steerable => link.steer(prompt).await,
+                        work => backlog.extend(work),
+                    }
+                }
+                backlog.clear();
+                link.cancellation().cancel();
+            };
+            let mut work = pin!(self.work(op));
+            let done = tokio::select! {
+                done = &mut work => done,
+                () = listen => work.await,
+            };
+            link.return_steering().await;
+            link.emit(Event::Done(done)).await;
+        }
+        drop(watchers);
+        link.begin_turn();
+        // A last change of model is worth keeping, but nobody is left to hear of a failure.
+        _ = self.follow_model();
+        self.dismiss().await;
+        self.leave().await;
+        self.history.journal.stop();
+        self.pipeline.services.shut_down().await;
+    }
+
+    async fn work(&mut self, op: Op) -> Done {
+        let finished = |()| Done::because(DoneReason::Finished);
+        let result = match op {
+            Op::Prompt(prompt) => self.turn(prompt).await,
+            Op::Open(id) => self.switch_to(id.as_deref()).await.map(finished),
+            Op::Rewind(rewind) => self.rewind(rewind).await.map(finished),
+            Op::Rewrite(rewrite) => self.rewrite(rewrite).await.map(finished),
+            Op::With(name) => self.choose_agent(name).await.map(finished),
+            Op::Commit => self.commit().await.map(finished),
+            Op::Compact(focus) => self.compact(focus).await.map(finished),
+            Op::EditSummary => self.edit_summary().await.map(finished),
+            Op::Shell { command, background } => {
+                self.shell(command, background).await.map(finished)
+            }
+            _ => Ok(finished(())),
+        };
+        let mut done = match result {
+            Ok(done) => done,
+            Err(error) => {
+                let other = |error| Failure::permanent(FailureKind::Storage, format!("{error:#}"));
+                self.link.emit(Event::Error(error.downcast().unwrap_or_else(other))).await;
+                Done::because(DoneReason::Error)
+            }
+        };
+        done.cost = self.spending.total_cost();
+        done.unattended_rejection = self.link.had_unattended_rejection();
+        done
+    }
+
+    async fn switch_to(&mut self, id: Option<&str>) -> Result<()> {
+        if id != Some(self.conversation.id()) {
+            let next = open(&self.history, id)?;
+            self.leave().await;
+            self.conversation = next;
+            self.restore_budget()?;
+            self.announce().await;
+            self.restore_model().await;
+        }
+        Ok(())
+    }
+
+    /// Tells the front end which conversation and branch this is now.
+    async fn announce(&mut self) {
+        self.knowledge = Arc::new(retell::knowledge(&self.conversation));
+        let history = retell::events(&self.conversation, &self.pipeline.registry);
+        self.link.emit(Event::Session { id: self.conversation.id().to_owned(), history }).await;
+        self.report_context().await;
+        if self.conversation.is_shared() {
+            let notice = "This conversation is open in another Belay. What you add here becomes a \
+                          branch of its own.";
+            self.link.notice(notice).await;
+        }
+    }
+}
+
+/// Acts on an op that takes effect at once, or gives it back if it is work.
+async fn act_at_once(link: &Link, jobs: &Jobs, desk: &Arc<Desk>, op: Op) -> Option<Op> {
+    match op {
+        Op::Cancel => link.cancellation().cancel(),
+        Op::Answer(id, answer) => link.answer(id, answer),
+        Op::Unqueue => link.return_steering().await,
+        Op::SetMode(mode) => link.set_control(mode, link.approval()).await,
+        Op::SetApproval(approval) => link.set_control(link.mode(), approval).await,
+        Op::Detach => link.detach(),
+        Op::Process(id, op) => tools::control_process(id, op, jobs, link),
+        Op::View(viewing) => link.set_viewing(viewing),
+        other => return desk.attend(other).await,
+    }
+    None
+}

@@ -1,0 +1,198 @@
+//! Getting one reply: streaming it, retrying it, and cutting it short.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use tokio::time::{Instant, sleep_until};
+
+use super::Agent;
+use super::context::{estimate, estimate_text, estimate_tool};
+use super::progress::Rambling;
+use crate::model::{Completion, Piece, Request};
+use crate::protocol::{Activity, Event, Failure, FailureKind, Reply, Usage};
+use crate::session::Entry;
+
+const ATTEMPTS: u32 = 5;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// A server that asks for a longer wait is better answered by the user.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// How long streamed text may go unsaved.
+const SAVE_WITHIN: Duration = Duration::from_millis(400);
+
+pub enum Response {
+    Complete(Box<Completion>),
+    /// The user stopped it, or chose another model while it waited for a retry.
+    Interrupted,
+    /// It said one thing over and over, and was stopped.
+    Rambling,
+    /// The server refused the conversation as too long.
+    Overflow(Failure),
+}
+
+/// What one attempt has streamed so far.
+#[derive(Default)]
+struct Partial {
+    reply: Reply,
+    usage: Option<Usage>,
+    /// The request's size, estimated.
+    input: u64,
+}
+
+impl Agent {
+    /// Asks the model, and stores whatever of its reply the user has seen.
+    pub(super) async fn request(&mut self) -> Result<Response> {
+        let mut partial = Partial::default();
+        let cancel = self.link.cancellation();
+        let response = cancel.run_until_cancelled(self.with_retries(&mut partial)).await;
+        let response = response.unwrap_or(Ok(Response::Interrupted))?;
+        let completion = match &response {
+            Response::Complete(completion) => Some(&**completion),
+            _ => None,
+        };
+        let reply = completion.map_or(&partial.reply, |completion| &completion.reply).clone();
+        if completion.is_some() || reply != Reply::default() {
+            self.conversation.append(Entry::Reply { reply, usage: partial.usage })?;
+        }
+        self.settle(partial, completion).await?;
+        self.report_context().await;
+        Ok(response)
+    }
+
+    /// One attempt at a request that is no part of the conversation. Gives about `most` bytes.
+    pub(super) async fn ask_aside(&mut self, request: Request, most: usize) -> Result<String> {
+        self.require_model()?;
+        let mut partial = Partial { input: size(&request), ..Partial::default() };
+        let (mut pieces, mut ending) = (self.model.stream(request), Ok(None));
+        while partial.reply.text.len() < most
+            && let Some(piece) = pieces.next().await
+        {
+            match piece {
+                Ok(Piece::Text(text)) => partial.reply.text += &text,
+                Ok(Piece::Usage(usage)) => partial.usage = Some(usage),
+                Ok(Piece::Done(completion)) => ending = Ok(Some(completion)),
+                Ok(_) => {}
+                Err(failure) => ending = Err(failure),
+            }
+        }
+        drop(pieces);
+        let text = partial.reply.text.clone();
+        self.settle(partial, ending.as_ref().ok().and_then(Option::as_ref)).await?;
+        ending?;
+        if text.trim().is_empty() {
+            bail!(Failure::permanent(FailureKind::EmptyReply, "The model wrote nothing."));
+        }
+        Ok(text)
+    }
+
+    /// Charges for an attempt, unless the server never began on it.
+    async fn settle(&mut self, partial: Partial, completion: Option<&Completion>) -> Result<()> {
+        let Partial { reply, usage, input } = partial;
+        if completion.is_none() && usage.is_none() && reply == Reply::default() {
+            return Ok(());
+        }
+        let output = estimate_text(&reply.text) + estimate_text(&reply.reasoning);
+        let estimate = Usage { input, output, cached: 0 };
+        let cost = match completion {
+            Some(completion) => completion.cost,
+            None => self
+                .model
+                .capabilities()
+                .await
+                .price
+                .map(|price| price.of(usage.unwrap_or(estimate), 0)),
+        };
+        self.charge(usage, estimate, cost).await
+    }
+
+    async fn with_retries(&mut self, partial: &mut Partial) -> Result<Response> {
+        let (mut attempt, mut switches) = (1, self.desk.model.subscribe());
+        loop {
+            let failure = match self.attempt(partial).await {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
+            };
+            let failed = std::mem::take(partial);
+            if !failed.reply.text.is_empty() {
+                self.conversation.save_unfinished("")?;
+            }
+            if failed.usage.is_some() {
+                self.settle(failed, None).await?;
+            }
+            if failure.kind == FailureKind::ContextOverflow {
+                return Ok(Response::Overflow(failure));
+            }
+            let backoff =
+                FIRST_WAIT.mul_f64(f64::from(1 << (attempt - 1)) * (1.0 + fastrand::f64() / 4.0));
+            let wait = failure.retry_after.unwrap_or(backoff);
+            // Each time-out has already cost minutes.
+            let attempts = if failure.kind == FailureKind::Timeout { 3 } else { ATTEMPTS };
+            if !failure.transient || attempt >= attempts || wait > LONGEST_WAIT {
+                bail!(failure);
+            }
+            self.link.emit(Event::Retry { failure, wait }).await;
+            if tokio::time::timeout(wait, switches.changed()).await.is_ok() {
+                return Ok(Response::Interrupted);
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn attempt(&self, partial: &mut Partial) -> Result<Response, Failure> {
+        self.link.emit(Event::Activity(Activity::Waiting)).await;
+        let window = self.model.capabilities().await.window;
+        let request = Request {
+            system: self.conversation.system().cloned().unwrap_or_default(),
+            tools: self.tools(window),
+            messages: self.conversation.messages().to_vec(),
+        };
+        partial.input = size(&request);
+        let mut pieces = self.model.stream(request);
+        let (mut in_text, mut in_reasoning) = (Rambling::default(), Rambling::default());
+        let mut save_at = None;
+        loop {
+            let piece = tokio::select! {
+                piece = pieces.next() => piece,
+                () = sleep_until(save_at.unwrap_or_else(Instant::now)), if save_at.is_some() => {
+                    // A store that fails is reported when the whole reply is saved.
+                    _ = self.conversation.save_unfinished(&partial.reply.text);
+                    save_at = None;
+                    continue;
+                }
+            };
+            let ended = || {
+                Failure::transient(FailureKind::Network, "the reply ended before it was complete")
+            };
+            let event = match piece.ok_or_else(ended)?? {
+                Piece::Done(completion) => return Ok(Response::Complete(completion.into())),
+                Piece::Usage(usage) => {
+                    partial.usage = Some(usage);
+                    continue;
+                }
+                Piece::Text(text) => {
+                    save_at.get_or_insert_with(|| Instant::now() + SAVE_WITHIN);
+                    partial.reply.text += &text;
+                    Event::Text(text)
+                }
+                Piece::Reasoning(text) => {
+                    partial.reply.reasoning += &text;
+                    Event::Reasoning(text)
+                }
+                Piece::Calling { name, bytes } => {
+                    Event::Activity(Activity::Calling { name, bytes })
+                }
+                Piece::Notice(text) => Event::Notice(text),
+            };
+            self.link.emit(event).await;
+            if in_text.detect(&partial.reply.text) || in_reasoning.detect(&partial.reply.reasoning)
+            {
+                return Ok(Response::Rambling);
+            }
+        }
+    }
+}
+
+pub(super) fn size(Request { system, tools, messages }: &Request) -> u64 {
+    estimate_text(system)
+        + tools.iter().map(estimate_tool).chain(messages.iter().map(estimate)).sum::<u64>()
+}

@@ -1,0 +1,100 @@
+//! Read-only copies of the agent, each with a context of its own.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use futures::StreamExt;
+use tokio::sync::{Mutex, mpsc};
+
+use super::Agent;
+use super::context::estimate_text;
+use super::request::size;
+use crate::link::Link;
+use crate::model::{Piece, Request};
+use crate::protocol::{Message, Mode, Reply, ToolResult, Usage};
+use crate::text;
+use crate::tools::{Context, Outcome, Pipeline, Signal};
+
+const AT_ONCE: usize = 4;
+const MAX_REQUESTS: usize = 30;
+const MAX_REPLY: usize = 256 << 10;
+const BRIEF: &str = "<belay>Another agent asks you this. You can only read. Find out, then answer \
+    briefly, with paths and line numbers.</belay>";
+
+impl Agent {
+    /// Gives an outcome for each task, in order.
+    pub(super) async fn scout(&mut self, tasks: Vec<String>) -> Vec<Outcome> {
+        let context = Context { knowledge: Arc::default(), ..self.tool_context().await };
+        // Nobody hears it, and it can ask nobody.
+        let link = Link::new(mpsc::channel(1).0, false, Mode::Ask, self.link.approval());
+        let pipeline = Pipeline { link: link.clone(), ..self.pipeline.clone() };
+        let (count, agent) = (tasks.len(), Mutex::new(self));
+        let scouts: Vec<_> =
+            tasks.into_iter().map(|task| explore(&agent, &pipeline, &context, task)).collect();
+        let all = futures::stream::iter(scouts).buffered(AT_ONCE);
+        let all = all.map(|found| found.unwrap_or_else(|error| Outcome::error(&error))).collect();
+        let mut all = std::pin::pin!(all);
+        let found = context.cancel.run_until_cancelled(&mut all).await;
+        found.unwrap_or_else(|| vec![Outcome::failed("The user stopped this.", "stopped"); count])
+    }
+}
+
+async fn explore(
+    agent: &Mutex<&mut Agent>,
+    pipeline: &Pipeline,
+    context: &Context,
+    task: String,
+) -> Result<Outcome> {
+    let (model, system, origin) = {
+        let agent = agent.lock().await;
+        let system = agent.conversation.system().cloned().unwrap_or_default();
+        (agent.model.clone(), system, agent.origin(String::new()))
+    };
+    let tools = pipeline.registry.specs(model.capabilities().await.window);
+    let mut messages = vec![Arc::new(Message::user(format!("{BRIEF}\n{task}")))];
+    for requests in 1..=MAX_REQUESTS {
+        ensure!(!agent.lock().await.is_spent()?, "the budget was spent before it had an answer");
+        let request =
+            Request { system: system.clone(), tools: tools.clone(), messages: messages.clone() };
+        let (input, mut pieces) = (size(&request), model.stream(request));
+        let (mut usage, mut streamed) = (None, 0);
+        let completion = loop {
+            match pieces.next().await.context("the reply ended before it was complete")?? {
+                Piece::Usage(reported) => usage = Some(reported),
+                Piece::Text(text) | Piece::Reasoning(text) => streamed += text.len(),
+                Piece::Done(completion) => break completion,
+                _ => {}
+            }
+            ensure!(streamed <= MAX_REPLY, "its reply had no end");
+        };
+        let Reply { text, calls, .. } = completion.reply.clone();
+        let estimate = Usage { input, output: estimate_text(&text), cached: 0 };
+        agent.lock().await.charge(usage, estimate, completion.cost).await?;
+        messages.push(Arc::new(Message::Assistant(completion.reply)));
+
+        let mut answer = calls.is_empty().then_some(text);
+        for call in calls {
+            let Outcome { mut ok, mut output, truncated, signal, .. } =
+                pipeline.call(&call, context.clone(), origin.clone()).await;
+            match signal {
+                Some(Signal::Finish { answer: summary }) => answer = Some(summary),
+                Some(_) => (ok, output) = (false, "That tool is not yours to use.".to_owned()),
+                None => {}
+            }
+            messages.push(Arc::new(Message::Tool(ToolResult {
+                id: call.id,
+                ok,
+                output,
+                truncated,
+            })));
+        }
+        if let Some(answer) = answer {
+            return Ok(super::relay::report(
+                answer,
+                text::count(requests, "request"),
+                context.budget,
+            ));
+        }
+    }
+    bail!("it had no answer after {MAX_REQUESTS} requests. Give it a smaller task")
+}

@@ -1,0 +1,114 @@
+//! Files and images that the user sends along: checked, and made small enough for any provider.
+
+use std::io::Cursor;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
+use serde::{Deserialize, Serialize};
+
+use crate::project::{self, Project, TextFile};
+use crate::protocol::Image;
+use crate::text;
+
+/// How many files and images one prompt may carry.
+pub const MAX_COUNT: usize = 20;
+const MAX_TEXT: usize = 1 << 20;
+/// In pixels. Providers scale a longer side down themselves, or refuse it.
+const MAX_SIDE: u32 = 1568;
+/// With base64's third added, this is under the lowest limit of any provider.
+const MAX_IMAGE: usize = 3 << 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// As the user gave it.
+    pub path: PathBuf,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Text(String),
+    Image(Image),
+    /// By `belay files remove`.
+    Removed,
+}
+
+impl Attachment {
+    /// The content decides what a file is, and not its name.
+    pub fn read(project: &Project, path: &Path) -> Result<Self> {
+        let content = || {
+            let bytes = read_bytes(project, path)?;
+            if format_of(&bytes).is_some() {
+                return fit(bytes).map(Content::Image);
+            }
+            let file = TextFile::decode(&bytes);
+            let file = file.context("it is neither text nor a PNG, JPEG, GIF or WebP image")?;
+            let (size, limit) = (text::bytes(bytes.len() as u64), text::bytes(MAX_TEXT as u64));
+            ensure!(bytes.len() <= MAX_TEXT, "it is {size}, over the limit of {limit} for text");
+            Ok(Content::Text(file.text().replace("\r\n", "\n")))
+        };
+        let content = content().with_context(|| format!("cannot attach {}", path.display()))?;
+        Ok(Self { path: path.to_owned(), content })
+    }
+}
+
+/// A file that the user named. It may lie outside the project, but may not be sensitive.
+pub fn read_bytes(project: &Project, path: &Path) -> Result<Vec<u8>> {
+    ensure!(
+        !project.names_sensitive(path),
+        "it is a sensitive path (secrets, keys, .git or Belay's own data) and is closed"
+    );
+    project::read_file(&project.cwd().join(path))?.context("there is no such file")
+}
+
+/// The format of an image, if Belay reads it.
+pub fn format_of(bytes: &[u8]) -> Option<ImageFormat> {
+    image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled)
+}
+
+/// A pasted image, checked and scaled as an attached one is.
+pub fn fit_pasted(image: &Image) -> Result<Image> {
+    let fitted = || fit(BASE64_STANDARD.decode(&image.base64)?);
+    fitted().context("cannot attach the pasted image")
+}
+
+fn fit(bytes: Vec<u8>) -> Result<Image> {
+    let format = format_of(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?;
+    let (mut picture, orientation) =
+        decode(&bytes, format).context("the image is damaged or too large to read")?;
+    let is_large = picture.width().max(picture.height()) > MAX_SIDE;
+    // Not every provider takes a GIF, or turns a photo upright.
+    let is_plain = format != ImageFormat::Gif && orientation == Orientation::NoTransforms;
+    if is_plain && !is_large && bytes.len() <= MAX_IMAGE {
+        return Ok(encoded(&bytes, format));
+    }
+    if is_large {
+        picture = picture.thumbnail(MAX_SIDE, MAX_SIDE);
+    }
+    picture.apply_orientation(orientation);
+    let mut bytes = Vec::new();
+    if format != ImageFormat::Jpeg {
+        picture.write_to(Cursor::new(&mut bytes), ImageFormat::Png)?;
+        if bytes.len() <= MAX_IMAGE {
+            return Ok(encoded(&bytes, ImageFormat::Png));
+        }
+        bytes.clear();
+    }
+    picture.into_rgb8().write_to(&mut Cursor::new(&mut bytes), ImageFormat::Jpeg)?;
+    Ok(encoded(&bytes, ImageFormat::Jpeg))
+}
+
+fn decode(bytes: &[u8], format: ImageFormat) -> Result<(DynamicImage, Orientation)> {
+    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
+    Limits::default().reserve(decoder.total_bytes())?;
+    let orientation = decoder.orientation()?;
+    Ok((DynamicImage::from_decoder(decoder)?, orientation))
+}
+
+fn encoded(bytes: &[u8], format: ImageFormat) -> Image {
+    Image { media_type: format.to_mime_type().to_owned(), base64: BASE64_STANDARD.encode(bytes) }
+}

@@ -1,0 +1,162 @@
+//! `belay conversations`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::json;
+use super::launch::Environment;
+use super::terminal::{self, errln, out, outln, print_table, write_new};
+use crate::session::{self, Summary, export};
+use crate::text;
+
+const MAX_IMPORT: u64 = 256 << 20;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List this project's conversations, the latest first
+    List(Listing),
+    /// Print one as Markdown
+    Show {
+        #[arg(default_value = "latest")]
+        id: String,
+        /// Print it as the portable file instead
+        #[arg(long)]
+        json: bool,
+    },
+    /// List those in which some words were said
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Give one another title
+    Rename {
+        id: String,
+        #[arg(required = true)]
+        title: Vec<String>,
+    },
+    /// Delete one for good. Its changes to files can still be rewound
+    Delete {
+        id: String,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Write one as Markdown, or as a portable file that `import` takes
+    Export {
+        #[arg(default_value = "latest")]
+        id: String,
+        /// A new file to write, in place of standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// By default portable for a file that does not end in .md, and otherwise Markdown
+        #[arg(long)]
+        format: Option<Format>,
+    },
+    /// Take in a portable file, to resume in this project
+    Import { file: PathBuf },
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Listing {
+    /// Those of every project
+    #[arg(long)]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Markdown,
+    #[value(alias = "json")]
+    Portable,
+}
+
+pub async fn run(environment: &Environment, command: Option<Command>) -> Result<()> {
+    let history = environment.history(None, None)?;
+    let (store, root) = (&history.store, environment.project.root());
+    let document = |id: &str, format| match format {
+        Format::Markdown => export::markdown(store, &store.find(id, root)?.id),
+        Format::Portable => {
+            Ok(json::escape_controls(&store.export(&store.find(id, root)?.id)?) + "\n")
+        }
+    };
+    match command.unwrap_or(Command::List(Listing::default())) {
+        Command::List(listing) => {
+            let found = store.list((!listing.all).then_some(root))?.into_iter();
+            list(&found.map(|summary| (summary, String::new())).collect::<Vec<_>>(), &listing);
+        }
+        Command::Search { words, listing } => {
+            list(&store.search(&words.join(" "), (!listing.all).then_some(root))?, &listing)
+        }
+        Command::Show { id, json } => {
+            out(&document(&id, if json { Format::Portable } else { Format::Markdown })?)
+        }
+        Command::Rename { id, title } => {
+            store.rename(&store.find(&id, root)?.id, &title.join(" "))?
+        }
+        Command::Delete { id, yes } => {
+            let Summary { id, title, .. } = store.find(&id, root)?;
+            terminal::confirm(&format!("Delete “{title}” for good?"), yes).await?;
+            store.delete(&id)?;
+        }
+        Command::Export { id, output: None, format } => {
+            out(&document(&id, format.unwrap_or(Format::Markdown))?)
+        }
+        Command::Export { id, output: Some(path), format } => {
+            let by_name = if path.extension().is_some_and(|end| end == "md") {
+                Format::Markdown
+            } else {
+                Format::Portable
+            };
+            write_new(&path, document(&id, format.unwrap_or(by_name))?.as_bytes())?;
+        }
+        Command::Import { file } => {
+            let (system, mark) = (environment.system_prompt()?, history.journal.mark()?);
+            let imported = read(&file).and_then(|json| store.import(&json, root, &system, mark));
+            let id = imported.with_context(|| format!("cannot import {}", file.display()))?;
+            outln!("{id}");
+            errln!("Go on with: belay --resume {id}");
+        }
+    }
+    Ok(())
+}
+
+fn read(file: &Path) -> Result<String> {
+    ensure!(file.metadata()?.len() <= MAX_IMPORT, "it is over {}", text::bytes(MAX_IMPORT));
+    crate::config::read_text(file)
+}
+
+/// Each conversation comes with the line that a search found in it.
+fn list(found: &[(Summary, String)], listing: &Listing) {
+    if listing.json {
+        let describe = |(summary, line): &(Summary, String)| {
+            let mut fields = json!(summary);
+            fields["match"] = Some(line.as_str()).filter(|line| !line.is_empty()).into();
+            fields
+        };
+        return json::print(&found.iter().map(describe).collect::<Vec<_>>());
+    }
+    let row = |(summary, line): &(Summary, String)| {
+        let place = if listing.all { summary.project.clone() } else { String::new() };
+        [
+            summary.id.clone(),
+            text::age(session::now() - summary.updated),
+            text::one_line(&summary.title, 50),
+            place,
+            line.clone(),
+        ]
+    };
+    print_table(&found.iter().map(row).collect::<Vec<_>>());
+    if found.is_empty() {
+        errln!(
+            "None{}.",
+            if listing.all { "" } else { " in this project. --all looks in every one" }
+        );
+    }
+}

@@ -1,0 +1,50 @@
+//! `belay acp`: each conversation is launched with the settings of the folder that the editor names.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::BoxFuture;
+
+use crate::acp::{self, Host, Opening};
+use crate::agent::Handle;
+use crate::cli::args::{Place, RunArgs};
+use crate::cli::launch::{Environment, Front, Launched, NO_MODEL};
+use crate::process::Signals;
+use crate::rewind::History;
+use crate::session::Summary;
+
+struct Launcher {
+    run: RunArgs,
+    place: Place,
+}
+
+pub async fn serve(run: RunArgs, place: Place) -> Result<()> {
+    let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
+    acp::serve(Arc::new(Launcher { run, place }), async { _ = signals.next().await }).await
+}
+
+impl Host for Launcher {
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<(Handle, History, Vec<String>)>> {
+        Box::pin(async move {
+            let place = Place {
+                folder: Some(opening.folder),
+                add_dir: [self.place.add_dir.clone(), opening.added].concat(),
+            };
+            let environment =
+                Environment { editor_servers: opening.servers, ..Environment::load(&place)? };
+            let run = RunArgs { resume: opening.resume, ..self.run.clone() };
+            let workers = environment.workers(&run.worker).await?.context(NO_MODEL)?;
+            let Launched { agent, history, notices } =
+                environment.launch(workers, &run, Front::Lines)?;
+            Ok((agent, history, notices))
+        })
+    }
+
+    fn list(&self, folder: Option<PathBuf>) -> Result<Vec<Summary>> {
+        let everywhere = folder.is_none();
+        let history =
+            Environment::load(&Place { folder, add_dir: Vec::new() })?.history(None, None)?;
+        history.store.list((!everywhere).then(|| history.project.root()))
+    }
+}

@@ -1,0 +1,244 @@
+//! Setting up a model when none is chosen: offer what is here, or take an address or a key.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
+use reqwest::Url;
+
+use super::models::save_profile;
+use crate::config::{self, Endpoint, Folders, Key, ProviderKind, Vault};
+use crate::delegate::Roster;
+use crate::model::{self, Model};
+use crate::text;
+use crate::tui::{Choice, Dialog, Interrupted};
+
+/// The servers that are looked for, on loopback only.
+const LOCAL: [(&str, &str, ProviderKind, &str); 4] = [
+    ("ollama", "Ollama", ProviderKind::Ollama, "http://localhost:11434"),
+    ("lm-studio", "LM Studio", ProviderKind::Openai, "http://localhost:1234/v1"),
+    ("llama-cpp", "llama.cpp", ProviderKind::Openai, "http://localhost:8080/v1"),
+    ("llama-cpp", "llama.cpp", ProviderKind::Openai, "http://localhost:9931/v1"),
+];
+const VENDORS: [(&str, ProviderKind); 4] = [
+    ("Anthropic", ProviderKind::Anthropic),
+    ("OpenAI", ProviderKind::Openai),
+    ("Google", ProviderKind::Google),
+    ("OpenRouter", ProviderKind::Openrouter),
+];
+const LOOK: Duration = Duration::from_millis(700);
+const SUGGESTED_PULL: &str = "qwen3-coder";
+
+pub enum Ending {
+    /// The config now names a provider or an agent.
+    Saved,
+    Demo,
+    Quit,
+}
+
+/// A profile in the making. Its model is chosen last.
+#[derive(Clone)]
+struct Draft {
+    endpoint: Endpoint,
+    /// Whether the user typed the key, which then has to be saved.
+    key_was_typed: bool,
+}
+
+#[derive(Clone)]
+enum Offer {
+    Found(Draft),
+    Pull(Draft),
+    Agent(String),
+    Key,
+    Address,
+    Demo,
+}
+
+pub async fn set_up(roster: &Roster) -> Result<Ending> {
+    let folders = &roster.folders;
+    let (offers, choices): (Vec<_>, Vec<_>) = offers(roster).await.into_iter().unzip();
+    let mut dialog = Dialog::open()?;
+    loop {
+        let attempt = async {
+            let question =
+                "Which model should do the work? You can change this later in the config.";
+            let Some(index) = dialog.choose(question, &choices).await? else {
+                return Ok(Some(Ending::Quit));
+            };
+            let draft = match offers[index].clone() {
+                Offer::Demo => return Ok(Some(Ending::Demo)),
+                Offer::Agent(name) => {
+                    config::edit_toml(&folders.config_file(), |config| {
+                        config["with"] = toml_edit::value(name);
+                        Ok(())
+                    })?;
+                    return Ok(Some(Ending::Saved));
+                }
+                Offer::Found(draft) => choose_model(&mut dialog, draft).await?,
+                Offer::Pull(draft) => pull(&mut dialog, draft).await?,
+                Offer::Key => take_key(&mut dialog).await?,
+                Offer::Address => take_address(&mut dialog).await?,
+            };
+            let Some(draft) = draft else { return Ok(None) };
+            anyhow::Ok(save(&mut dialog, &draft, folders).await?.then_some(Ending::Saved))
+        };
+        match attempt.await {
+            Ok(Some(ending)) => return Ok(ending),
+            Ok(None) => {}
+            Err(error) if error.is::<Interrupted>() => return Ok(Ending::Quit),
+            Err(error) if error.is::<std::io::Error>() => return Err(error),
+            Err(error) => dialog.complain(&format!("{error:#}")),
+        }
+    }
+}
+
+async fn offers(roster: &Roster) -> Vec<(Offer, Choice)> {
+    let choice =
+        |label: &str, detail: &str| Choice { label: label.to_owned(), detail: detail.to_owned() };
+    let look = LOCAL.map(async |(name, label, kind, url)| {
+        let draft = Draft::new(name, kind, url.parse().ok()?);
+        let models =
+            tokio::time::timeout(LOOK, Model::new(draft.endpoint.clone()).ok()?.list()).await;
+        Some((draft, label, url, models.ok()?.ok()?.len()))
+    });
+    let (mut offers, mut later) = (Vec::new(), Vec::new());
+    for (draft, label, url, models) in futures::future::join_all(look).await.into_iter().flatten() {
+        if draft.endpoint.kind == ProviderKind::Ollama {
+            later.push((Offer::Pull(draft.clone()), choice("Download a model into Ollama", "")));
+        }
+        if models > 0 {
+            offers.push((
+                Offer::Found(draft),
+                choice(&format!("{label}, with {}", text::count(models, "model")), url),
+            ));
+        }
+    }
+    for (label, kind) in VENDORS {
+        if let Some(key) = kind.key_variable().and_then(Key::from_environment) {
+            let (mut draft, detail) = (
+                Draft::new(kind.name(), kind, kind.default_url()),
+                format!("key in {}", key.source),
+            );
+            draft.endpoint.key = Some(key);
+            offers.push((Offer::Found(draft), choice(label, &detail)));
+        }
+    }
+    for name in roster.names().into_iter().filter(|name| roster.program(name).is_ok()) {
+        offers.push((
+            Offer::Agent(name.to_owned()),
+            choice(name, "installed here; uses its own login"),
+        ));
+    }
+    offers.extend(later);
+    offers.extend([
+        (Offer::Key, choice("Enter an API key", "Anthropic, OpenAI, Google, OpenRouter")),
+        (Offer::Address, choice("Enter a server's address", "any that speaks OpenAI's API")),
+        (Offer::Demo, choice("Run the demo", "needs no model")),
+    ]);
+    offers
+}
+
+impl Draft {
+    fn new(name: &str, kind: ProviderKind, url: Url) -> Self {
+        Self {
+            endpoint: Endpoint { profile: name.to_owned(), ..Endpoint::new(kind, url, "") },
+            key_was_typed: false,
+        }
+    }
+}
+
+async fn take_key(dialog: &mut Dialog) -> Result<Option<Draft>> {
+    let choices =
+        VENDORS.map(|(label, _)| Choice { label: label.to_owned(), detail: String::new() });
+    let Some(index) = dialog.choose("Whose key is it?", &choices).await? else { return Ok(None) };
+    let kind = VENDORS[index].1;
+    with_key(dialog, Draft::new(kind.name(), kind, kind.default_url())).await
+}
+
+async fn take_address(dialog: &mut Dialog) -> Result<Option<Draft>> {
+    let question = "The server's address, such as http://localhost:8000/v1";
+    let Some(address) = dialog.ask(question, "", false).await? else { return Ok(None) };
+    // Without a scheme, only this machine is spoken to in the clear.
+    let local = config::parse_url(&format!("http://{address}")).ok().filter(config::is_loopback);
+    let url = match local {
+        _ if address.contains("://") => config::parse_url(&address)?,
+        Some(url) => url,
+        None => config::parse_url(&format!("https://{address}"))?,
+    };
+    with_key(dialog, Draft::new("server", ProviderKind::Openai, url)).await
+}
+
+async fn with_key(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
+    let question = "The API key, if one is needed. It will be kept in the system keyring.";
+    let Some(secret) = dialog.ask(question, "", true).await? else { return Ok(None) };
+    draft.key_was_typed = !secret.is_empty();
+    draft.endpoint.key = draft.key_was_typed.then(|| Key::new(&secret, "what you typed"));
+    choose_model(dialog, draft).await
+}
+
+async fn choose_model(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
+    let server = Model::new(draft.endpoint.clone())?;
+    let Some(models) = dialog.wait("Asking for the list of models…", None, server.list()).await?
+    else {
+        return Ok(None);
+    };
+    let mut models = models?;
+    ensure!(!models.is_empty(), "{} has no models", draft.endpoint.base_url);
+    let suggested = model::default_model(draft.endpoint.kind, "code");
+    models.sort_by_key(|model| Some(&*model.id) != suggested);
+    let choice = |model: &model::ModelInfo| Choice {
+        label: model.id.clone(),
+        detail: model.window.map(|window| format!("{}k tokens", window / 1000)).unwrap_or_default(),
+    };
+    let choices: Vec<_> = models.iter().map(choice).collect();
+    let index =
+        if choices.len() == 1 { Some(0) } else { dialog.choose("Which model?", &choices).await? };
+    Ok(index.map(|index| {
+        draft.endpoint.model = models.swap_remove(index).id;
+        draft
+    }))
+}
+
+async fn pull(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
+    let question =
+        "Which model should Ollama download? A large one needs as much memory as its size.";
+    let Some(name) = dialog.ask(question, SUGGESTED_PULL, false).await? else { return Ok(None) };
+    let mut updates = model::pull(draft.endpoint.base_url.clone(), &name);
+    let (mut message, mut fraction) = (format!("Downloading {name}…"), None);
+    loop {
+        match dialog.wait(&message, fraction, updates.next()).await? {
+            None => return Ok(None),
+            Some(None) => break,
+            Some(Some(update)) => {
+                let update = update.with_context(|| format!("cannot download {name}"))?;
+                message = format!("{name}: {}", update.status);
+                fraction = (update.total > 0).then(|| update.done as f64 / update.total as f64);
+            }
+        }
+    }
+    draft.endpoint.model = name;
+    Ok(Some(draft))
+}
+
+/// Says whether it did: the user may decline to keep the key in a file.
+async fn save(dialog: &mut Dialog, draft: &Draft, folders: &Folders) -> Result<bool> {
+    let (vault, endpoint) = (Vault::new(folders), &draft.endpoint);
+    match endpoint.key.as_ref().filter(|_| draft.key_was_typed) {
+        Some(key) if vault.keep_in_keyring(endpoint, key).is_err() => {
+            let question = "There is no keyring to use here. Keep the key in a file?";
+            let in_file = Choice {
+                label: "Yes, in one that only I can read".to_owned(),
+                detail: vault.file().display().to_string(),
+            };
+            let back = Choice { label: "No, go back".to_owned(), detail: String::new() };
+            if dialog.choose(question, &[in_file, back]).await? != Some(0) {
+                return Ok(false);
+            }
+            vault.keep_in_file(endpoint, key)?;
+        }
+        // A key that was saved under this name was meant for another server.
+        None if !endpoint.is_vendor() => _ = vault.forget(&endpoint.profile)?,
+        _ => {}
+    }
+    save_profile(folders, endpoint, None, true).map(|()| true)
+}

@@ -1,0 +1,91 @@
+//! `belay commit`, `belay pr` and `belay branch`.
+
+use anyhow::{Context, Result};
+
+use super::drafting::DraftArgs;
+use super::launch::Environment;
+use super::terminal::{self, errln};
+use crate::config::Secrets;
+use crate::workflow::Repository;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum GitCommand {
+    /// Commit what is staged, with a drafted message
+    Commit {
+        /// Stage every change first, new files too
+        #[arg(short, long)]
+        all: bool,
+        /// Then push, after asking again
+        #[arg(long)]
+        push: bool,
+        #[command(flatten)]
+        drafting: DraftArgs,
+    },
+    /// Push this branch and open a pull request, through gh
+    Pr {
+        /// Open it as a draft
+        #[arg(long)]
+        draft: bool,
+        /// The branch that it goes into
+        #[arg(long, value_name = "BRANCH")]
+        base: Option<String>,
+        #[command(flatten)]
+        drafting: DraftArgs,
+    },
+    /// Name a new branch after the changes, and switch to it
+    Branch {
+        /// Name it after this instead
+        #[arg(long = "for", value_name = "PURPOSE")]
+        purpose: Option<String>,
+        #[command(flatten)]
+        drafting: DraftArgs,
+    },
+}
+
+pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
+    let secrets = Secrets::gather(&environment.settings, &environment.folders)?;
+    let repository = Repository::open(environment.project.clone(), secrets.clean_environment())?;
+    match command {
+        GitCommand::Commit { all, push, drafting } => {
+            let commit = repository.prepare_commit(all)?;
+            commit
+                .left_out
+                .iter()
+                .for_each(|name| errln!("{name} is a sensitive path, and is left out."));
+            errln!("{}", commit.stat.trim_end());
+            let message =
+                drafting.settle(environment, &commit.brief, "Commit with this message").await?;
+            commit.make(&message)?;
+            if push {
+                let question =
+                    format!("Push {} to {}?", repository.branch()?, repository.remote()?);
+                terminal::confirm(&question, drafting.yes)
+                    .await
+                    .context("committed, but not pushed")?;
+                repository.push()?;
+            }
+            Ok(())
+        }
+        GitCommand::Pr { draft, base, drafting } => {
+            let (base, brief) = repository.pull_request_brief(base)?;
+            let deed = format!(
+                "Push {} to {}, and open this against {base}",
+                repository.branch()?,
+                repository.remote()?
+            );
+            let text = drafting.settle(environment, &brief, &deed).await?;
+            repository.push()?;
+            repository.open_pull_request(&base, &text, draft)
+        }
+        GitCommand::Branch { purpose, drafting } => {
+            let name = drafting
+                .settle(
+                    environment,
+                    &repository.branch_brief(purpose)?,
+                    "Switch to this new branch",
+                )
+                .await?;
+            repository.switch_to_new(name.trim_matches('`'))
+        }
+    }
+}

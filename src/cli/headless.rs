@@ -1,0 +1,162 @@
+//! One turn without the full screen: `belay agent`, `belay run` and `belay chat QUESTION`.
+
+use std::io::{self, IsTerminal, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::args::RunArgs;
+use super::launch::{Environment, Front, Launched, NO_MODEL, Workers};
+use super::lines::{self, Lines};
+use super::terminal::{self, Keyboard};
+use super::{Usage, json};
+use crate::delegate::OWN;
+use crate::director;
+use crate::process::Signals;
+use crate::protocol::{Event, Mode, Op};
+use crate::text;
+
+const MAX_PIPED: u64 = 4 << 20;
+/// With a task given, how long a silent pipe is waited for. Some callers never close theirs.
+const PIPE_PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+
+/// `streams` sends text to standard output as it comes, even if that is not a terminal.
+pub async fn run(
+    environment: Environment,
+    run: RunArgs,
+    task: Option<String>,
+    streams: bool,
+) -> Result<u8> {
+    let task = settle_task(task, &run)?;
+    let workers = environment.workers(&run.worker).await?.context(NO_MODEL)?;
+    perform(|front| environment.launch(workers, &run, front), task, run.json, streams).await
+}
+
+/// Runs the task through the director.
+pub async fn direct(
+    environment: Environment,
+    mut run: RunArgs,
+    task: Option<String>,
+) -> Result<u8> {
+    let control = &mut run.control;
+    ensure!(
+        !control.plan
+            && *control.mode.get_or_insert(Mode::Agent) == Mode::Agent
+            && run.attach.is_empty(),
+        Usage("for another mode, --plan or --attach, use `belay agent`".to_owned())
+    );
+    control.no_plan = true;
+    if control.verify.is_none() && environment.settings.verify.is_none() {
+        control.verify = environment.project.test_command();
+    }
+    let task = settle_task(task, &run)?;
+    let (roster, model) = (environment.roster(), environment.model(&run.worker.model).await?);
+    let mut ranking = roster.ranking(model.is_some());
+    let plans = ranking.iter().any(|name| name == OWN);
+    if let Some(first) = run.worker.with.as_deref().or(environment.chosen_agent(&run.worker)) {
+        (first != OWN).then(|| roster.member(first)).transpose()?;
+        ranking.retain(|name| name != first);
+        ranking.insert(0, first.to_owned());
+    }
+    ensure!(
+        !ranking.is_empty(),
+        "there is no model and no agent to do the work. `belay providers` says why"
+    );
+    let launch = |front| {
+        let Launched { agent, history, notices } =
+            environment.launch(Workers { model, with: None }, &run, front)?;
+        Ok(Launched {
+            agent: director::direct(agent, history.clone(), ranking, plans),
+            history,
+            notices,
+        })
+    };
+    perform(launch, task, run.json, false).await
+}
+
+/// The task, and a notice about how it was read.
+fn settle_task(task: Option<String>, run: &RunArgs) -> Result<(String, Option<String>)> {
+    let (task, pipe_notice) = with_piped_input(task)?;
+    let task = match task.trim() {
+        "" if run.resume.is_some() => "Go on from where you stopped.".to_owned(),
+        "" => bail!(Usage("there is no task. Give it as an argument, or pipe it in".to_owned())),
+        _ => task,
+    };
+    Ok((task, pipe_notice))
+}
+
+async fn perform(
+    launch: impl FnOnce(Front) -> Result<Launched>,
+    (task, pipe_notice): (String, Option<String>),
+    as_json: bool,
+    streams: bool,
+) -> Result<u8> {
+    let keyboard = Keyboard::find();
+    let Launched { mut agent, history, notices } =
+        launch(if keyboard.is_some() { Front::Lines } else { Front::Unattended })?;
+    let mut lines = Lines::new(history.project.clone(), streams || io::stdout().is_terminal());
+    let mut json = json::Printer::new(history.project.clone());
+    let mut print = |event: &Event| if as_json { json.print(event) } else { lines.print(event) };
+
+    let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
+    let mut notices = notices.into_iter().chain(pipe_notice).map(Event::Notice);
+    agent.ops.send(Op::Prompt(task.into())).await?;
+    let done = loop {
+        let event = tokio::select! {
+            event = agent.events.recv() => event.context("the agent stopped unexpectedly")?,
+            _ = signals.next() => {
+                agent.ops.send(Op::Cancel).await?;
+                continue;
+            }
+        };
+        if let Event::Done(done) = event {
+            break done;
+        }
+        print(&event);
+        // With nobody reading, the work would go on unseen.
+        if terminal::has_lost_output() {
+            agent.ops.send(Op::Cancel).await?;
+        }
+        notices.by_ref().for_each(|notice| print(&notice));
+        if let Some(keyboard) = &keyboard {
+            let op = tokio::select! {
+                answer = lines::answer(&event, keyboard) => answer,
+                _ = signals.next() => Some(Op::Cancel),
+            };
+            if let Some(op) = op {
+                agent.ops.send(op).await?;
+            }
+        }
+    };
+    agent.shut_down().await;
+    let code = done.exit_code();
+    print(&Event::Done(done));
+    Ok(code)
+}
+
+/// The task with whatever is piped in, and a notice if a pipe had to be given up on.
+fn with_piped_input(task: Option<String>) -> Result<(String, Option<String>)> {
+    let input = io::stdin();
+    if input.is_terminal() {
+        return Ok((task.unwrap_or_default(), None));
+    }
+    if let Some(task) = &task
+        && rustix::event::poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&PIPE_PATIENCE))?
+            == 0
+    {
+        let notice = "Nothing came on standard input for 3 s, so it is not read. To wait for a slow \
+                      pipe, send the task through it too.";
+        return Ok((task.clone(), Some(notice.to_owned())));
+    }
+    let mut bytes = Vec::new();
+    input.take(MAX_PIPED + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
+    let too_much = format!(
+        "more than {} is piped in. Name the file in the task instead",
+        text::bytes(MAX_PIPED)
+    );
+    ensure!(bytes.len() as u64 <= MAX_PIPED, Usage(too_much));
+    let piped = encoding_rs::UTF_8.decode(&bytes).0;
+    let parts =
+        task.as_deref().into_iter().chain([piped.trim_end()]).filter(|part| !part.is_empty());
+    Ok((parts.collect::<Vec<_>>().join("\n\n"), None))
+}

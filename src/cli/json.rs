@@ -1,0 +1,111 @@
+//! Events as JSON Lines. `docs/automation.md` is the contract.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::project::Project;
+use crate::protocol::{ChangeKind, Done, DoneReason, Event, Failure, FailureKind, PlanItem};
+use crate::text::{Stripper, strip_controls};
+
+#[derive(Serialize, schemars::JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line<'a> {
+    Session { id: &'a str },
+    Text { text: String },
+    Reasoning { text: String },
+    ToolCall { id: &'a str, name: &'a str, arguments: &'a Value },
+    ToolResult { id: &'a str, ok: bool, output: String, truncated: Value },
+    FileChange { path: String, kind: ChangeKind },
+    Plan { items: &'a [PlanItem] },
+    Usage { input: u64, output: u64, cached: u64 },
+    Retry { kind: FailureKind, wait_ms: u128, message: String },
+    Notice { text: String },
+    Error { kind: FailureKind, message: String },
+    Done { reason: DoneReason, answer: String, cost: Option<f64>, exit_code: u8 },
+}
+
+pub struct Printer {
+    project: Arc<Project>,
+    stream: Stripper,
+}
+
+impl Printer {
+    pub fn new(project: Arc<Project>) -> Self {
+        Self { project, stream: Stripper::default() }
+    }
+
+    pub fn print(&mut self, event: &Event) {
+        if !matches!(event, Event::Text(_) | Event::Reasoning(_)) {
+            self.stream = Stripper::default();
+        }
+        print(&match event {
+            Event::Session { id, .. } => Line::Session { id },
+            Event::Text(text) => Line::Text { text: self.stream.push(text) },
+            Event::Reasoning(text) => Line::Reasoning { text: self.stream.push(text) },
+            Event::ToolCall { call, .. } => {
+                Line::ToolCall { id: &call.id, name: &call.name, arguments: &call.arguments }
+            }
+            Event::ToolResult { result, .. } => Line::ToolResult {
+                id: &result.id,
+                ok: result.ok,
+                output: strip_controls(&result.output),
+                truncated: result.truncated.clone().map_or(false.into(), Value::from),
+            },
+            Event::FileChange(change) => {
+                Line::FileChange { path: self.project.display(&change.path), kind: change.kind }
+            }
+            Event::Plan(items) => Line::Plan { items },
+            Event::Usage { usage, .. } => {
+                Line::Usage { input: usage.input, output: usage.output, cached: usage.cached }
+            }
+            Event::Retry { failure, wait } => Line::Retry {
+                kind: failure.kind,
+                wait_ms: wait.as_millis(),
+                message: strip_controls(&failure.message),
+            },
+            Event::Notice(text) => Line::Notice { text: strip_controls(text) },
+            Event::Error(Failure { kind, message, .. }) => {
+                Line::Error { kind: *kind, message: strip_controls(message) }
+            }
+            Event::Done(done @ Done { reason, answer, cost, .. }) => Line::Done {
+                reason: *reason,
+                answer: strip_controls(answer),
+                cost: *cost,
+                exit_code: done.exit_code(),
+            },
+            _ => return,
+        });
+    }
+}
+
+/// Ends the stream properly when Belay could not even start.
+pub fn print_fatal(error: &anyhow::Error, exit_code: u8) {
+    let kind = error.downcast_ref::<Failure>().map_or(FailureKind::Config, |failure| failure.kind);
+    print(&Line::Error { kind, message: strip_controls(&format!("{error:#}")) });
+    print(&Line::Done { reason: DoneReason::Error, answer: String::new(), cost: None, exit_code });
+}
+
+pub fn schema() -> schemars::Schema {
+    let settings = schemars::generate::SchemaSettings::default().for_serialize();
+    settings.into_generator().into_root_schema_for::<Line>()
+}
+
+pub fn print(value: &impl Serialize) {
+    super::terminal::out(
+        &(escape_controls(&serde_json::to_string(value).unwrap_or_default()) + "\n"),
+    );
+}
+
+/// JSON escapes only the first 32 controls, and terminals obey the others too.
+pub fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(c)),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}

@@ -1,0 +1,232 @@
+//! From arguments and settings to a running agent.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::Usage;
+use super::args::{ModelArgs, Place, RunArgs, WorkerArgs};
+use crate::agent::{self, Budget, Crew, Handle, Setup};
+use crate::config::{Endpoint, Folders, ModelChoice, Secrets, Settings};
+use crate::delegate::{Member, OWN, Roster};
+use crate::journal::Limits;
+use crate::mcp::{self, ServerConfig};
+use crate::model::{Model, Providers};
+use crate::process::Jobs;
+use crate::project::Project;
+use crate::rewind::History;
+use crate::skills::Skills;
+use crate::text;
+use crate::tools::Services;
+
+pub const NO_MODEL: &str = "no model is chosen. Run `belay` once to set one up, or pass --provider and --model, or --with AGENT";
+
+/// What every command starts from.
+#[derive(Debug)]
+pub struct Environment {
+    pub folders: Folders,
+    pub settings: Settings,
+    pub project: Arc<Project>,
+    /// The servers that an editor brings along.
+    pub editor_servers: BTreeMap<String, ServerConfig>,
+}
+
+/// Who is at the other end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Front {
+    Workspace,
+    /// Somebody who answers line by line.
+    Lines,
+    Unattended,
+}
+
+/// Who does the work.
+pub struct Workers {
+    /// The model of Belay's own agent.
+    pub model: Option<Model>,
+    /// The other agent that works in its place.
+    pub with: Option<Member>,
+}
+
+impl Workers {
+    pub fn name(&self) -> String {
+        let model = self.model.as_ref().map(|model| &model.endpoint().model);
+        self.with.as_ref().map(|member| &member.name).or(model).cloned().unwrap_or_default()
+    }
+}
+
+impl From<Model> for Workers {
+    fn from(model: Model) -> Self {
+        Self { model: Some(model), with: None }
+    }
+}
+
+/// An agent that waits for its first prompt.
+pub struct Launched {
+    pub agent: Handle,
+    pub history: History,
+    /// For the user to read first.
+    pub notices: Vec<String>,
+}
+
+impl Environment {
+    pub fn load(place: &Place) -> Result<Self> {
+        Self::within(Folders::locate()?, place)
+    }
+
+    pub fn within(folders: Folders, place: &Place) -> Result<Self> {
+        let cwd = place.folder.as_deref().unwrap_or(".".as_ref());
+        let project = Project::discover(cwd, &place.add_dir, &folders.private())
+            .map_err(|error| Usage(error.to_string()))?;
+        Ok(Self {
+            settings: Settings::load(&folders, project.root())?,
+            folders,
+            project: Arc::new(project),
+            editor_servers: BTreeMap::new(),
+        })
+    }
+
+    pub fn history(&self, observe: Option<bool>, resumed: Option<&str>) -> Result<History> {
+        let (defaults, caps) = (Limits::default(), &self.settings.rewind);
+        let megabytes = |count: u32| u64::from(count) << 20;
+        let limits = Limits {
+            max_file: caps.max_file_mb.map_or(defaults.max_file, megabytes),
+            max_store: caps.max_store_mb.map_or(defaults.max_store, megabytes),
+            observe: observe.or(self.settings.observe).unwrap_or(defaults.observe),
+        };
+        History::open(&self.folders, self.project.clone(), limits, resumed)
+    }
+
+    pub fn providers(&self, args: &ModelArgs) -> Providers {
+        let ModelArgs { provider, base_url, model, effort } = args.clone();
+        let choice = ModelChoice { provider, base_url, model, effort };
+        Providers { settings: self.settings.clone(), folders: self.folders.clone(), choice }
+    }
+
+    /// The model that flags and settings choose, if they choose one.
+    pub async fn model(&self, args: &ModelArgs) -> Result<Option<Model>> {
+        let Some(mut endpoint) = self.providers(args).first()? else { return Ok(None) };
+        if endpoint.model.is_empty() {
+            endpoint.model = implied_model(&endpoint).await?;
+        }
+        Ok(Some(Model::new(endpoint)?))
+    }
+
+    pub fn roster(&self) -> Roster {
+        let (agents, folders) = (self.settings.agents.clone(), self.folders.clone());
+        Roster { agents, folders, environment: std::env::vars_os().collect() }
+    }
+
+    /// The other agent that flags and settings choose. A flag for a provider goes before a setting.
+    pub fn chosen_agent<'a>(&'a self, args: &'a WorkerArgs) -> Option<&'a str> {
+        let usual = self.settings.with.as_deref().filter(|_| !args.model.names_server());
+        args.with.as_deref().or(usual).filter(|&name| name != OWN)
+    }
+
+    /// The model or the agent that flags and settings choose, if they choose either.
+    pub async fn workers(&self, args: &WorkerArgs) -> Result<Option<Workers>> {
+        let Some(name) = self.chosen_agent(args) else {
+            return Ok(self.model(&args.model).await?.map(Workers::from));
+        };
+        let (mut member, mut own) = (self.roster().member(name)?, args.model.clone());
+        if !own.names_server() {
+            member.settings.model = own.model.take().or(member.settings.model);
+        }
+        // The model is only for later, so nobody is contacted about it and it may be unusable.
+        let endpoint = self.providers(&own).first().ok().flatten();
+        let model = endpoint.filter(|it| !it.model.is_empty()).and_then(|it| Model::new(it).ok());
+        Ok(Some(Workers { model, with: Some(member) }))
+    }
+
+    /// The servers in force: the user's, under a trusted project's, under an editor's.
+    pub fn servers(&self) -> Result<BTreeMap<String, ServerConfig>> {
+        let mut servers = mcp::read_servers(&mcp::user_file(&self.folders))?;
+        if self.settings.trusted {
+            servers.extend(mcp::read_servers(&self.project.root().join(".mcp.json"))?);
+        }
+        servers.extend(self.editor_servers.clone());
+        Ok(servers)
+    }
+
+    pub fn skills(&self) -> Skills {
+        Skills::discover(&self.project, &self.folders, std::env::home_dir().as_deref())
+    }
+
+    /// What a conversation that began now would be told.
+    pub fn system_prompt(&self) -> Result<String> {
+        let prompt = agent::system_prompt(&self.project, &self.folders, &self.skills())?;
+        Ok(Secrets::gather(&self.settings, &self.folders)?.redact(prompt))
+    }
+
+    pub fn launch(&self, workers: Workers, run: &RunArgs, front: Front) -> Result<Launched> {
+        let Workers { model, with } = workers;
+        let crew = Crew { roster: self.roster(), with, has_model: model.is_some() };
+        let model = model.map_or_else(|| Model::scripted("[]"), Ok)?;
+        let (control, mut notices) = run.control.resolve(self, front)?;
+        if !self.folders.journals().exists() {
+            notices.push(format!(
+                "So that changes can be rewound, Belay keeps copies of project files, never of \
+                 secrets, in {}.",
+                self.folders.journals().display()
+            ));
+        }
+        let history = self.history(
+            (run.observe || run.no_observe).then_some(run.observe),
+            run.resume.as_deref(),
+        )?;
+        let resume = run.resume.as_ref().map(|name| history.store.find(name, self.project.root()));
+        let mut secrets = Secrets::gather(&self.settings, &self.folders)?;
+        secrets.include(model.endpoint().key.as_ref());
+        let settings =
+            Settings { no_web: run.no_web || self.settings.no_web, ..self.settings.clone() };
+        let jobs = Jobs::new(secrets.clean_environment());
+        let servers = self
+            .servers()
+            .inspect_err(|error| notices.push(format!("No MCP server is started: {error:#}")));
+        let servers = mcp::Servers::start(
+            servers.unwrap_or_default(),
+            self.project.root(),
+            &self.folders,
+            &jobs,
+        );
+        let mut skills = self.skills();
+        notices.append(&mut skills.problems);
+        let services = Services::new(self.project.clone(), jobs, &settings, model.endpoint())
+            .extended(servers, skills);
+        let agent = agent::spawn(Setup {
+            model,
+            providers: self.providers(&run.worker.model),
+            crew,
+            history: history.clone(),
+            services,
+            viewer: front == Front::Workspace,
+            secrets,
+            control,
+            budget: Budget {
+                requests: run.max_turns,
+                tokens: run.max_tokens,
+                time: run.max_time,
+                cost: run.max_cost,
+            },
+            attachments: run.attach.clone(),
+            attended: front != Front::Unattended,
+            resume: resume.transpose()?.map(|summary| summary.id),
+        })?;
+        Ok(Launched { agent, history, notices })
+    }
+}
+
+/// With no model named: the only one that the server has.
+pub async fn implied_model(endpoint: &Endpoint) -> Result<String> {
+    let models = Model::new(endpoint.clone())?.list().await?;
+    let ids: Vec<_> = models.into_iter().map(|model| model.id).collect();
+    match &ids[..] {
+        [only] => Ok(only.clone()),
+        [] => bail!(Usage("no model is named, and the server lists none: pass --model".to_owned())),
+        _ => bail!(Usage(format!(
+            "pass --model with one of: {}",
+            text::one_line(&ids.join(", "), 400)
+        ))),
+    }
+}

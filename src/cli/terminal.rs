@@ -1,0 +1,151 @@
+//! Printing lines and reading answers outside the workspace.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use crossterm::style::{Color, Stylize};
+
+use crate::diff::Diff;
+use crate::text;
+
+/// Prints a line without control sequences. Unlike `println!`, it survives a closed pipe.
+macro_rules! outln {
+    ($($argument:tt)*) => { $crate::cli::terminal::out(&(format!($($argument)*) + "\n")) };
+}
+
+/// [`outln`] for standard error.
+macro_rules! errln {
+    ($($argument:tt)*) => { $crate::cli::terminal::err(&(format!($($argument)*) + "\n"), None) };
+}
+
+pub(super) use {errln, outln};
+
+/// Why standard output first could not be written.
+static LOSS: OnceLock<io::Error> = OnceLock::new();
+
+fn note_loss(written: io::Result<()>) {
+    _ = written.map_err(|error| LOSS.set(error));
+}
+
+pub fn has_lost_output() -> bool {
+    LOSS.get().is_some()
+}
+
+/// A reader that has gone is no fault, but a full disk is.
+pub fn check_output() -> Result<()> {
+    match LOSS.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        Some(error) => bail!("cannot write to standard output: {error}"),
+        None => Ok(()),
+    }
+}
+
+pub fn out(text: &str) {
+    note_loss(write(&mut io::stdout(), text, None));
+}
+
+pub fn err(text: &str, colour: Option<Color>) {
+    _ = write(&mut io::stderr(), text, colour);
+}
+
+fn write(
+    stream: &mut (impl Write + IsTerminal),
+    text: &str,
+    colour: Option<Color>,
+) -> io::Result<()> {
+    let text = text::strip_controls(text);
+    let wanted =
+        || stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
+    match colour.filter(|_| wanted()) {
+        Some(colour) => write!(stream, "{}", text.with(colour)),
+        None => stream.write_all(text.as_bytes()),
+    }?;
+    stream.flush()
+}
+
+/// Prints two versions of a file as a unified diff.
+pub fn diff(stream: &mut (impl Write + IsTerminal), before: Option<&[u8]>, after: Option<&[u8]>) {
+    let Some(diff) = Diff::new(before, after) else {
+        return note_loss(write(stream, "(binary)\n", None));
+    };
+    for line in diff.unified().split_inclusive('\n') {
+        let colour = match line.chars().next() {
+            Some('+') => Some(Color::DarkGreen),
+            Some('-') => Some(Color::DarkRed),
+            Some('@') => Some(Color::DarkCyan),
+            _ => None,
+        };
+        note_loss(write(stream, line, colour));
+    }
+}
+
+/// Writes a file that must not exist yet.
+pub fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = std::fs::File::create_new(path).and_then(|mut file| file.write_all(bytes));
+    written.with_context(|| format!("cannot write {} as a new file", path.display()))
+}
+
+/// Prints rows with their columns aligned.
+pub fn print_table<const N: usize>(rows: &[[String; N]]) {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or_default());
+    for row in rows {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        outln!("{}", cells.join("  ").trim_end());
+    }
+}
+
+/// Fails unless the user agrees, or has said `yes` beforehand.
+pub async fn confirm(question: &str, yes: bool) -> Result<()> {
+    if !yes {
+        let keyboard =
+            Keyboard::find().context("there is no terminal to ask on. Pass --yes to go ahead")?;
+        ensure!(keyboard.confirm(question).await, "you said no");
+    }
+    Ok(())
+}
+
+/// Whether the full screen can be used.
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+/// The keyboard of somebody who sees what is printed on standard error.
+#[derive(Debug)]
+pub struct Keyboard(File);
+
+impl Keyboard {
+    /// Input that is piped in leaves the terminal free for answers; input from `/dev/null` is how
+    /// scripts say that nobody is there.
+    pub fn find() -> Option<Self> {
+        use rustix::fs::FileType;
+        let input =
+            rustix::fs::fstat(io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
+        let file = match input.ok().filter(|_| io::stderr().is_terminal())? {
+            _ if io::stdin().is_terminal() => rustix::io::dup(io::stdin()).ok()?.into(),
+            FileType::Fifo | FileType::RegularFile => File::open("/dev/tty").ok()?,
+            _ => return None,
+        };
+        Some(Self(file))
+    }
+
+    /// One line, typed after the question appeared. `None` at the end of input.
+    pub async fn ask(&self, question: &str) -> Option<String> {
+        _ = rustix::termios::tcflush(&self.0, rustix::termios::QueueSelector::IFlush);
+        err(question, Some(Color::DarkYellow));
+        let mut reader = BufReader::new(self.0.try_clone().ok()?);
+        let read = move || {
+            let mut line = String::new();
+            matches!(reader.read_line(&mut line), Ok(1..)).then(|| line.trim().to_owned())
+        };
+        tokio::task::spawn_blocking(read).await.ok()?
+    }
+
+    pub async fn confirm(&self, question: &str) -> bool {
+        let answer = self.ask(&format!("{question} [y/N] ")).await.unwrap_or_default();
+        ["y", "yes"].contains(&answer.to_lowercase().as_str())
+    }
+}

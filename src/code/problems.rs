@@ -1,0 +1,114 @@
+//! The errors and warnings that are known in the project.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+/// How the parser's own messages start.
+pub(super) const SYNTAX_ERROR: &str = "syntax error";
+const MAX_FILES: usize = 500;
+const MAX_IN_FILE: usize = 200;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    /// Absolute.
+    pub path: PathBuf,
+    /// From 1.
+    pub line: usize,
+    pub severity: Severity,
+    /// One line, without control characters.
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Problems {
+    by_file: Mutex<BTreeMap<PathBuf, Vec<Problem>>>,
+    edited: Mutex<BTreeSet<PathBuf>>,
+    changed: watch::Sender<()>,
+}
+
+impl Problems {
+    /// By file, with each file's errors before its warnings.
+    pub fn all(&self) -> Vec<Problem> {
+        self.by_file.lock().values().flatten().cloned().collect()
+    }
+
+    pub fn of(&self, path: &Path) -> Vec<Problem> {
+        self.by_file.lock().get(path).cloned().unwrap_or_default()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// The files that tools have written, which are worth checking again.
+    pub fn edited(&self) -> BTreeSet<PathBuf> {
+        self.edited.lock().clone()
+    }
+
+    pub fn note_edit(&self, path: &Path) {
+        let mut edited = self.edited.lock();
+        if edited.len() < MAX_FILES {
+            edited.insert(path.to_owned());
+        }
+    }
+
+    /// Replaces the parser's errors in one file. What a live server has said stays, as it will not
+    /// say it again.
+    pub fn set_syntax(&self, path: &Path, mut errors: Vec<Problem>, has_server: bool) {
+        let is_servers = |old: &Problem| has_server && !old.message.starts_with(SYNTAX_ERROR);
+        errors.extend(self.of(path).into_iter().filter(is_servers));
+        self.set(path, errors);
+    }
+
+    /// Replaces what is known of one file.
+    pub fn set(&self, path: &Path, mut problems: Vec<Problem>) {
+        problems.sort_by_key(|problem| (problem.severity, problem.line));
+        problems.dedup();
+        problems.truncate(MAX_IN_FILE);
+        let mut by_file = self.by_file.lock();
+        let changed = by_file.remove(path).unwrap_or_default() != problems;
+        if !problems.is_empty() {
+            if by_file.len() >= MAX_FILES {
+                by_file.pop_last();
+            }
+            by_file.insert(path.to_owned(), problems);
+        }
+        if changed {
+            self.changed.send_replace(());
+        }
+    }
+}
+
+/// The errors in `after` that `before` does not account for. An error that only moved is not new.
+pub fn introduced(mut before: Vec<Problem>, mut after: Vec<Problem>) -> Vec<Problem> {
+    after.retain(|problem| problem.severity == Severity::Error);
+    // Those that stayed in place are paired first, so that of two alike the new one is named.
+    for may_have_moved in [false, true] {
+        after.retain(|new| {
+            let is_same = |old: &Problem| {
+                (&old.path, &old.message) == (&new.path, &new.message)
+                    && (may_have_moved || old.line == new.line)
+            };
+            before.iter().position(is_same).map(|index| before.swap_remove(index)).is_none()
+        });
+    }
+    after
+}

@@ -1,0 +1,226 @@
+//! Everything needed to reach one model, resolved from settings.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use reqwest::Url;
+use serde::Deserialize;
+
+use crate::protocol::Effort;
+
+#[derive(Debug, Clone)]
+pub struct Endpoint {
+    /// The name of its profile, or else of its type.
+    pub profile: String,
+    pub kind: ProviderKind,
+    /// As the user gave it: with or without a version part or a trailing slash.
+    pub base_url: Url,
+    /// The model's id; for [`ProviderKind::Mock`], the path of its script.
+    pub model: String,
+    /// The role that chose the model, if one did.
+    pub role: Option<Role>,
+    /// Whether the model stays, whatever the task.
+    pub pinned: bool,
+    pub roles: BTreeMap<Role, String>,
+    /// By model. These go before the server's and the catalogue's.
+    pub prices: BTreeMap<String, OwnPrice>,
+    pub key: Option<Key>,
+    pub effort: Effort,
+    /// Overrides what the server reports.
+    pub context_window: Option<u64>,
+    /// `Some(false)` describes tools in the prompt; `None` finds out.
+    pub tool_calling: Option<bool>,
+    pub timeouts: Timeouts,
+}
+
+impl Endpoint {
+    /// An endpoint with no key and default settings.
+    pub fn new(kind: ProviderKind, base_url: Url, model: impl Into<String>) -> Self {
+        let local = kind == ProviderKind::Ollama || is_loopback(&base_url);
+        Self {
+            profile: kind.name().to_owned(),
+            kind,
+            base_url,
+            model: model.into(),
+            role: None,
+            pinned: true,
+            roles: BTreeMap::new(),
+            prices: BTreeMap::new(),
+            key: None,
+            effort: Effort::Auto,
+            context_window: None,
+            tool_calling: None,
+            timeouts: if local { Timeouts::LOCAL } else { Timeouts::HOSTED },
+        }
+    }
+
+    /// The model with its role and effort: "qwen3-coder · medium".
+    pub fn label(&self) -> String {
+        let effort =
+            (self.effort != Effort::Auto).then(|| format!("{:?}", self.effort).to_lowercase());
+        let parts = [Some(self.model.as_str()), self.role.map(Role::name), effort.as_deref()];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(&self.base_url)
+    }
+
+    /// Whether this is the type's own vendor, and not a compatible server.
+    pub fn is_vendor(&self) -> bool {
+        self.base_url.origin() == self.kind.default_url().origin()
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProviderKind {
+    Openai,
+    OpenaiResponses,
+    Anthropic,
+    Google,
+    Ollama,
+    Openrouter,
+    Mock,
+}
+
+impl ProviderKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Openai => "openai",
+            Self::OpenaiResponses => "openai-responses",
+            Self::Anthropic => "anthropic",
+            Self::Google => "google",
+            Self::Ollama => "ollama",
+            Self::Openrouter => "openrouter",
+            Self::Mock => "mock",
+        }
+    }
+
+    pub fn default_url(self) -> Url {
+        let url = match self {
+            Self::Openai | Self::OpenaiResponses => "https://api.openai.com/v1",
+            Self::Anthropic => "https://api.anthropic.com/v1",
+            Self::Google => "https://generativelanguage.googleapis.com/v1beta",
+            Self::Ollama => "http://localhost:11434",
+            Self::Openrouter => "https://openrouter.ai/api/v1",
+            Self::Mock => "mock:",
+        };
+        url.parse().expect("these URLs are well formed")
+    }
+
+    /// The variable in which this vendor's key is usually kept.
+    pub fn key_variable(self) -> Option<&'static str> {
+        match self {
+            Self::Openai | Self::OpenaiResponses => Some("OPENAI_API_KEY"),
+            Self::Anthropic => Some("ANTHROPIC_API_KEY"),
+            Self::Google => Some("GEMINI_API_KEY"),
+            Self::Openrouter => Some("OPENROUTER_API_KEY"),
+            Self::Ollama | Self::Mock => None,
+        }
+    }
+}
+
+/// What a model is used for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Fast,
+    Vision,
+    Code,
+    CodeMax,
+    Deep,
+}
+
+impl Role {
+    pub const ALL: [Self; 5] = [Self::Fast, Self::Vision, Self::Code, Self::CodeMax, Self::Deep];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fast => "fast",
+            Self::Vision => "vision",
+            Self::Code => "code",
+            Self::CodeMax => "code-max",
+            Self::Deep => "deep",
+        }
+    }
+}
+
+/// A price that the user set, in US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OwnPrice {
+    pub input: f64,
+    pub output: f64,
+    pub cached: Option<f64>,
+}
+
+/// An API key. It cannot be printed by accident.
+#[derive(Clone)]
+pub struct Key {
+    secret: String,
+    /// Where it came from, for messages: "OPENAI_API_KEY".
+    pub source: String,
+}
+
+impl Key {
+    pub fn new(secret: &str, source: impl Into<String>) -> Self {
+        Self { secret: secret.trim().to_owned(), source: source.into() }
+    }
+
+    pub fn from_environment(variable: &str) -> Option<Self> {
+        let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty())?;
+        Some(Self::new(&secret, variable))
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.secret
+    }
+
+    /// `text` without this key. Placeholders such as "none" are too short to be secrets, and stay.
+    pub fn redact(&self, text: &str) -> String {
+        if self.secret.len() < 8 {
+            text.to_owned()
+        } else {
+            text.replace(&self.secret, "[redacted]")
+        }
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Key(from {})", self.source)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Timeouts {
+    /// The setting `connect_timeout`.
+    pub connect: Duration,
+    /// From sending a request to the first piece of its reply: `first_token_timeout`.
+    pub first_token: Duration,
+    /// Between two pieces: `idle_timeout`.
+    pub idle: Duration,
+}
+
+impl Timeouts {
+    const HOSTED: Self = Self {
+        connect: Duration::from_secs(15),
+        first_token: Duration::from_secs(300),
+        idle: Duration::from_secs(120),
+    };
+
+    /// A local server may load a model and read a long prompt on a CPU, and some hold a whole
+    /// tool call back until it is complete.
+    const LOCAL: Self = Self {
+        connect: Duration::from_secs(5),
+        first_token: Duration::from_secs(1800),
+        idle: Duration::from_secs(600),
+    };
+}

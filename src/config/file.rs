@@ -1,0 +1,73 @@
+//! TOML files that people write: errors that point at the line, and edits that keep comments.
+
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
+use toml_edit::DocumentMut;
+
+use super::create_private_folder;
+use crate::text;
+
+/// A missing file reads as an empty one.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    parse_toml(&read_text(path)?, path)
+}
+
+pub fn parse_toml<T: DeserializeOwned>(source: &str, path: &Path) -> Result<T> {
+    // A carriage return would otherwise stay in a hook of several lines.
+    let source = &source.replace("\r\n", "\n");
+    toml::from_str(source).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = text::head(source, offset).matches('\n').count() + 1;
+        anyhow!("{}:{line}: {}", path.display(), with_suggestion(error.message().trim_end()))
+    })
+}
+
+/// Changes a file, and keeps its comments.
+pub fn edit_toml(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    let source = read_text(path)?;
+    parse_toml::<toml::Table>(&source, path)?;
+    let mut document = source.replace("\r\n", "\n").parse()?;
+    change(&mut document)?;
+    let ending = if source.contains("\r\n") { "\r\n" } else { "\n" };
+    write_private(path, document.to_string().replace('\n', ending).as_bytes())
+}
+
+/// Replaces a file in one step, through a link if it is one. Only the user can read it afterwards.
+pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().context("a file has a folder")?;
+    let write = || -> Result<()> {
+        create_private_folder(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(content)?;
+        Ok(file.persist(&path).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A missing file reads as an empty one.
+pub fn read_text(path: &Path) -> Result<String> {
+    match std::fs::read(path) {
+        Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a guess at what was meant.
+fn with_suggestion(message: &str) -> String {
+    let what = match message.split('`').next() {
+        Some("unknown field ") => "key",
+        Some("unknown variant ") => "value",
+        _ => return message.to_owned(),
+    };
+    let mut names = message.split('`').skip(1).step_by(2);
+    let given = names.next().unwrap_or_default();
+    match text::nearest(given, names) {
+        Some(nearest) => format!("unknown {what} `{given}`; did you mean `{nearest}`?"),
+        None => message.to_owned(),
+    }
+}

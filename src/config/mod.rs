@@ -1,0 +1,21 @@
+//! Settings and their layers, Belay's folders, and keys.
+
+pub mod agents;
+mod endpoint;
+mod file;
+mod folders;
+mod keys;
+pub mod limits;
+pub mod policy;
+mod profile;
+mod settings;
+pub mod tools;
+mod vault;
+
+pub use endpoint::{Endpoint, Key, OwnPrice, ProviderKind, Role, Timeouts, is_loopback};
+pub use file::{edit_toml, parse_toml, read_text, read_toml, write_private};
+pub use folders::{Folders, create_private_folder, is_disk_full};
+pub use keys::Secrets;
+pub use profile::{ModelChoice, Profile, parse_url};
+pub use settings::{RewindSettings, Settings};
+pub use vault::Vault;

@@ -1,0 +1,156 @@
+//! From settings and flags to the one endpoint that a run uses.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::ValueEnum;
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::{Endpoint, Folders, Key, OwnPrice, ProviderKind, Role, Settings, Vault};
+use crate::protocol::Effort;
+use crate::text;
+
+/// A `[providers.NAME]` table.
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    #[serde(rename = "type")]
+    pub kind: ProviderKind,
+    pub base_url: Option<String>,
+    pub model: Option<String>,
+    #[serde(default)]
+    pub roles: BTreeMap<Role, String>,
+    #[serde(default)]
+    pub prices: BTreeMap<String, OwnPrice>,
+    pub api_key_env: Option<String>,
+    pub context_window: Option<u64>,
+    pub tool_calling: Option<bool>,
+    /// In seconds, like the next two.
+    pub connect_timeout: Option<f64>,
+    pub first_token_timeout: Option<f64>,
+    pub idle_timeout: Option<f64>,
+}
+
+impl Profile {
+    fn bare(kind: ProviderKind) -> Self {
+        Self {
+            kind,
+            base_url: None,
+            model: None,
+            roles: BTreeMap::new(),
+            prices: BTreeMap::new(),
+            api_key_env: None,
+            context_window: None,
+            tool_calling: None,
+            connect_timeout: None,
+            first_token_timeout: None,
+            idle_timeout: None,
+        }
+    }
+}
+
+/// What flags and the environment say about the model. It overrides the settings.
+#[derive(Debug, Clone, Default)]
+pub struct ModelChoice {
+    pub provider: Option<String>,
+    pub base_url: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+}
+
+impl Settings {
+    /// The name of the profile or type to use, if one is chosen.
+    pub fn chosen_provider<'a>(&'a self, choice: &'a ModelChoice) -> Option<&'a str> {
+        let any_url = choice.base_url.as_ref().or(self.base_url.as_ref());
+        choice.provider.as_deref().or(self.provider.as_deref()).or(any_url.and(Some("openai")))
+    }
+
+    /// The endpoint to use, or `None` if no provider is chosen. Its model is empty if none is named.
+    pub fn endpoint(&self, choice: &ModelChoice, folders: &Folders) -> Result<Option<Endpoint>> {
+        self.chosen_provider(choice).map(|name| self.endpoint_of(name, choice, folders)).transpose()
+    }
+
+    /// The endpoint of the profile `name`, with its key.
+    pub fn endpoint_of(
+        &self,
+        name: &str,
+        choice: &ModelChoice,
+        folders: &Folders,
+    ) -> Result<Endpoint> {
+        let (mut endpoint, own) =
+            (self.address_of(name, choice)?, self.address_of(name, &ModelChoice::default())?);
+        if endpoint.base_url.origin() == own.base_url.origin() || endpoint.is_loopback() {
+            endpoint.key = own_key(&own, &self.profile(name)?, folders)?;
+        }
+        if endpoint.key.is_none() && (endpoint.is_vendor() || endpoint.is_loopback()) {
+            endpoint.key = endpoint.kind.key_variable().and_then(Key::from_environment);
+        }
+        Ok(endpoint)
+    }
+
+    /// The endpoint of the profile `name`, without a key.
+    pub fn address_of(&self, name: &str, choice: &ModelChoice) -> Result<Endpoint> {
+        let mut profile = self.profile(name)?;
+        // The top-level `model` and `base_url` were written for the top-level `provider`.
+        if self.provider.as_deref().or(self.chosen_provider(choice)) == Some(name) {
+            profile.base_url = self.base_url.clone().or(profile.base_url);
+            profile.model = self.model.clone().or(profile.model);
+        }
+
+        let own_url = profile.base_url.as_deref().map(parse_url).transpose()?;
+        let own_url = own_url.unwrap_or_else(|| profile.kind.default_url());
+        let url = choice.base_url.as_deref().map(parse_url).transpose()?;
+        let model = choice.model.as_ref().or(profile.model.as_ref()).cloned().unwrap_or_default();
+        let mut endpoint = Endpoint::new(profile.kind, url.unwrap_or(own_url), model);
+        name.clone_into(&mut endpoint.profile);
+        (endpoint.roles, endpoint.prices) = (profile.roles, profile.prices);
+        endpoint.effort = choice.effort.or(self.effort).unwrap_or_default();
+        endpoint.context_window = profile.context_window.or(self.context_window);
+        endpoint.tool_calling = profile.tool_calling;
+        for (limit, seconds) in [
+            (&mut endpoint.timeouts.connect, profile.connect_timeout),
+            (&mut endpoint.timeouts.first_token, profile.first_token_timeout),
+            (&mut endpoint.timeouts.idle, profile.idle_timeout),
+        ] {
+            if let Some(seconds) = seconds {
+                *limit = Duration::try_from_secs_f64(seconds)
+                    .with_context(|| format!("the profile `{name}` has a bad timeout"))?;
+            }
+        }
+        Ok(endpoint)
+    }
+
+    /// The profile of this name, or a bare one if it names a type.
+    pub fn profile(&self, name: &str) -> Result<Profile> {
+        if let Some(profile) = self.providers.get(name) {
+            return Ok(profile.clone());
+        }
+        ProviderKind::from_str(name, false).map(Profile::bare).map_err(|_| {
+            let types = ProviderKind::value_variants().iter().map(|kind| kind.name());
+            let known: Vec<_> = self.providers.keys().map(String::as_str).chain(types).collect();
+            match text::nearest(name, known.iter().copied()) {
+                Some(nearest) => anyhow!("no provider `{name}`; did you mean `{nearest}`?"),
+                None => anyhow!("no provider `{name}`; choose one of {}", known.join(", ")),
+            }
+        })
+    }
+}
+
+fn own_key(endpoint: &Endpoint, profile: &Profile, folders: &Folders) -> Result<Option<Key>> {
+    let Some(variable) = &profile.api_key_env else { return Vault::new(folders).key(endpoint) };
+    let name = &endpoint.profile;
+    match Key::from_environment(variable) {
+        Some(key) => Ok(Some(key)),
+        None => bail!("the profile `{name}` takes its key from {variable}, which is not set"),
+    }
+}
+
+pub fn parse_url(text: &str) -> Result<Url> {
+    let hint = "write it like http://localhost:11434";
+    let url: Url =
+        text.parse().map_err(|error| anyhow!("bad base URL `{text}` ({error}): {hint}"))?;
+    ensure!(matches!(url.scheme(), "http" | "https"), "bad base URL `{text}`: {hint}");
+    Ok(url)
+}

@@ -1,0 +1,141 @@
+//! The keys of `config.toml`, and how the project's are laid over the user's.
+
+mod grants;
+mod project;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+pub use self::grants::Grants;
+pub use self::project::ProjectFiles;
+use super::agents::AgentSettings;
+use super::limits::UsageSettings;
+use super::policy::{Hook, Rules, SandboxSettings};
+use super::tools::{LanguageServerSettings, WebSettings};
+use super::{Folders, Profile, parse_toml, read_toml};
+use crate::protocol::{Approval, Effort, Mode};
+
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// A profile's name, or a type.
+    pub provider: Option<String>,
+    pub base_url: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    /// Another agent that does the work in place of Belay's own.
+    pub with: Option<String>,
+    pub context_window: Option<u64>,
+    pub mode: Option<Mode>,
+    pub approval: Option<Approval>,
+    /// `true` starts in plan mode, and `false` keeps a complex task from doing so.
+    pub plan: Option<bool>,
+    pub verify: Option<String>,
+    pub verify_attempts: Option<NonZeroU32>,
+    pub rules: Rules,
+    pub sandbox: SandboxSettings,
+    pub hooks: Vec<Hook>,
+    /// Whether rewind watches what commands change.
+    pub observe: Option<bool>,
+    /// Withholds the web tools.
+    pub no_web: bool,
+    pub theme: Option<String>,
+    pub keymap: Option<String>,
+    /// Whether the terminal is told when the agent waits or finishes out of focus.
+    pub notify: Option<bool>,
+    pub usage: UsageSettings,
+    pub web: WebSettings,
+    pub language_servers: BTreeMap<String, LanguageServerSettings>,
+    pub rewind: RewindSettings,
+    pub providers: BTreeMap<String, Profile>,
+    pub agents: BTreeMap<String, AgentSettings>,
+    /// Whether the user has trusted this project. No file can say so.
+    #[serde(skip)]
+    pub trusted: bool,
+    /// What the project holds that is ignored for want of trust.
+    #[serde(skip)]
+    pub ignored: Vec<&'static str>,
+    /// Why the project's deny rules cannot be read. No agent may start then, but all else works.
+    #[serde(skip)]
+    pub fault: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RewindSettings {
+    pub max_file_mb: Option<u32>,
+    pub max_store_mb: Option<u32>,
+}
+
+impl Settings {
+    /// The user's settings, under those of the project if it is trusted as it is now.
+    pub fn load(folders: &Folders, project_root: &Path) -> Result<Self> {
+        let (user_file, project_file) = (folders.config_file(), project_root.join(project::CONFIG));
+        let granted = Grants::of(folders, project_root).read()?;
+        // Each file is read by itself first, so that an error can name its line.
+        let mut user: Self = read_toml(&user_file)?;
+        let mut fault = None;
+        let mut note = |error: &anyhow::Error| fault = Some(format!("{error:#}"));
+        let files = match user_file.canonicalize() {
+            Ok(real) if real == project_file => ProjectFiles::default(),
+            _ => ProjectFiles::read(project_root, &user.hooks)
+                .inspect_err(&mut note)
+                .unwrap_or_default(),
+        };
+        let trusted = granted.trusted == Some(files.digest());
+        let (mut settings, project) = if trusted {
+            let project: Self = parse_toml(&files.config(), &project_file)?;
+            let mut both = read_toml(&user_file)?;
+            overlay(&mut both, parse_toml(&files.config(), &project_file)?);
+            (both.try_into()?, project)
+        } else {
+            let deny = files.deny_rules().inspect_err(note).unwrap_or_default();
+            let mut ignored = files.needing_trust();
+            if user.hooks.extract_if(.., |hook| hook.runs_code_of(project_root)).count() > 0 {
+                ignored.push("your hooks that run its scripts");
+            }
+            let rules = Rules { allow: Vec::new(), deny };
+            (Self { ignored, ..user.clone() }, Self { rules, ..Self::default() })
+        };
+
+        // A project adds to the user's rules and hooks, and can take none away.
+        settings.rules = Rules::default();
+        settings.rules.add(user.rules, &user_file.display().to_string());
+        settings.rules.add(project.rules, project::CONFIG);
+        settings.rules.add(Rules { allow: granted.allow, deny: Vec::new() }, "saved");
+        settings.hooks = [user.hooks, project.hooks].concat();
+        settings.sandbox = SandboxSettings {
+            enabled: project.sandbox.enabled.or(user.sandbox.enabled),
+            network: project.sandbox.network.or(user.sandbox.network),
+            writable: [user.sandbox.writable, project.sandbox.writable].concat(),
+            hidden: folders.private().into(),
+            read_only: settings.permission_files(project_root),
+        };
+        Ok(Self { trusted: trusted && fault.is_none(), fault, ..settings })
+    }
+
+    /// What trusting the project would put into effect.
+    pub fn files_to_trust(folders: &Folders, project_root: &Path) -> Result<ProjectFiles> {
+        ProjectFiles::read(project_root, &read_toml::<Self>(&folders.config_file())?.hooks)
+    }
+
+    /// The files that decide what Belay runs, both as they are named and where links lead.
+    pub fn permission_files(&self, root: &Path) -> Vec<PathBuf> {
+        let scripts = self.hooks.iter().flat_map(|hook| hook.scripts(root));
+        let named = scripts.chain([project::CONFIG, project::SERVERS].map(|name| root.join(name)));
+        named.flat_map(|path| path.canonicalize().into_iter().chain([path])).collect()
+    }
+}
+
+fn overlay(under: &mut toml::Table, over: toml::Table) {
+    for (key, value) in over {
+        match (under.get_mut(&key), value) {
+            (Some(toml::Value::Table(under)), toml::Value::Table(over)) => overlay(under, over),
+            (_, value) => _ = under.insert(key, value),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Settings of the web tools and the language servers.
+
+use serde::Deserialize;
+
+pub const BRAVE_KEY: &str = "BRAVE_API_KEY";
+pub const TAVILY_KEY: &str = "TAVILY_API_KEY";
+
+/// `[web]`.
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebSettings {
+    /// Unset, it is the provider's own search where there is one.
+    pub search: Option<SearchEngine>,
+    pub search_url: Option<String>,
+    pub search_key_env: Option<String>,
+    /// Origins that `fetch_url` may reach although they are private or not HTTPS.
+    pub private_origins: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SearchEngine {
+    Provider,
+    Brave,
+    Tavily,
+    Searxng,
+}
+
+/// `[language_servers.NAME]`. Under the name of a known server, what is unset stays as it was.
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LanguageServerSettings {
+    /// The program and its arguments.
+    pub command: Option<Vec<String>>,
+    pub extensions: Option<Vec<String>>,
+    pub enabled: Option<bool>,
+    /// Seconds that one answer may take.
+    pub timeout: Option<u64>,
+}

@@ -1,0 +1,271 @@
+//! Any agent that speaks the Agent Client Protocol.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    Ask, Delegate, Member, Outbox, Start, Task, Update, count, failure, items, string, text,
+};
+use crate::protocol::{Failure, FailureKind, Usage};
+use crate::tools::{Edit, Want};
+
+const VERSION: u64 = 1;
+const READ_ONLY_MODES: [&str; 3] = ["ask", "read-only", "plan"];
+const READING: [&str; 4] = ["read", "search", "think", "fetch"];
+
+#[derive(Default)]
+pub struct Acp {
+    start: Start,
+    /// Whether it is known to ask before every change, so that the gate can keep it read-only.
+    always_asks: bool,
+    /// Waits for the session.
+    first: Option<Task>,
+    session: Value,
+    /// What is known of each open call, and whether that was passed on.
+    calls: HashMap<String, (Map<String, Value>, bool)>,
+}
+
+pub fn open(member: &Member, start: Start) -> Box<dyn Delegate> {
+    Box::new(Acp { start, always_asks: member.preset.always_asks, ..Acp::default() })
+}
+
+impl Delegate for Acp {
+    fn arguments(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn prompt(&mut self, task: Task, out: &mut Outbox) {
+        if self.session.is_null() {
+            self.first = Some(task);
+            let client = json!({ "name": "belay", "version": env!("CARGO_PKG_VERSION") });
+            let params = json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });
+            return out.request("initialize", params);
+        }
+        let images = task.images.iter().map(
+            |image| json!({ "type": "image", "mimeType": image.media_type, "data": image.base64 }),
+        );
+        let prompt: Vec<_> = images.chain([json!({ "type": "text", "text": task.text })]).collect();
+        out.request("session/prompt", json!({ "sessionId": self.session, "prompt": prompt }));
+    }
+
+    fn read(&mut self, message: &Value, out: &mut Outbox) {
+        let params = &message["params"];
+        match text(&message["method"]) {
+            "" => {
+                if let Err(failure) = self.response(message, out) {
+                    out.tell(Update::Ended(Err(failure)));
+                }
+            }
+            // A session that is being loaded retells its past.
+            "session/update" if self.first.is_some() => {}
+            "session/update" => self.update(&params["update"], out),
+            "session/request_permission" => {
+                let call = self.track(&params["toolCall"], true, out);
+                out.ask(&call["toolCallId"], wants(&call), message);
+            }
+            // opencode sends this although it was not offered, and then writes the file itself.
+            "fs/write_text_file" => out.refuse(message),
+            _ => out.decline(message),
+        }
+    }
+
+    fn answer(&mut self, Ask { request, .. }: &Ask, refusal: Option<&str>, out: &mut Outbox) {
+        // Never "always": the next request must come here too.
+        let kind = refusal.map_or("allow_once", |_| "reject_once");
+        let outcome =
+            match items(&request["params"]["options"]).iter().find(|it| it["kind"] == kind) {
+                Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
+                None => json!({ "outcome": "cancelled" }),
+            };
+        out.respond(request, json!({ "outcome": outcome }));
+    }
+
+    fn interrupt(&mut self, out: &mut Outbox) {
+        out.notify("session/cancel", json!({ "sessionId": self.session }));
+    }
+}
+
+impl Acp {
+    fn response(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Failure> {
+        if let Some(error) = message.get("error") {
+            return Err(failure(None, text(&error["message"])));
+        }
+        let result = &message["result"];
+        match text(&message["id"]) {
+            "initialize" if result["protocolVersion"] != VERSION => {
+                let version = &result["protocolVersion"];
+                return Err(unfit(&format!(
+                    "it speaks version {version} of ACP. Update it, or Belay"
+                )));
+            }
+            "initialize" => {
+                let cwd = self.start.folder.to_string_lossy();
+                let mut params = json!({ "cwd": cwd, "mcpServers": [] });
+                match &self.start.resume {
+                    None => out.request("session/new", params),
+                    Some(id) if result["agentCapabilities"]["loadSession"] == true => {
+                        params["sessionId"] = id.as_str().into();
+                        out.request("session/load", params);
+                    }
+                    Some(_) => return Err(unfit("it cannot resume a session")),
+                }
+            }
+            "session/new" | "session/load" => {
+                let id = self.start.resume.clone().unwrap_or(string(&result["sessionId"]));
+                self.session = id.into();
+                match self.mode_to_set(&result["modes"])? {
+                    Some(mode) => {
+                        let params = json!({ "sessionId": self.session, "modeId": mode });
+                        out.request("session/set_mode", params);
+                    }
+                    None => self.begin(out),
+                }
+            }
+            "session/set_mode" => self.begin(out),
+            "session/prompt" => {
+                if let Some(usage) = result.get("usage").filter(|usage| usage.is_object()) {
+                    let [input, output, cached] =
+                        ["inputTokens", "outputTokens", "cachedReadTokens"]
+                            .map(|name| count(&usage[name]));
+                    out.tell(Update::Usage(Usage { input: input + cached, output, cached }));
+                }
+                self.calls.clear();
+                out.tell(Update::Ended(match text(&result["stopReason"]) {
+                    reason @ ("refusal" | "max_tokens" | "max_turn_requests") => {
+                        let message = format!("It stopped before the end: {reason}.");
+                        Err(Failure::permanent(FailureKind::NoProgress, message))
+                    }
+                    _ => Ok(()),
+                }));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn mode_to_set<'a>(&self, modes: &'a Value) -> Result<Option<&'a str>, Failure> {
+        let mut ids = items(&modes["availableModes"]).iter().map(|mode| text(&mode["id"]));
+        let is_read_only = READ_ONLY_MODES.contains(&text(&modes["currentModeId"]));
+        match self.start.read_only {
+            _ if self.always_asks => Ok(None),
+            true => ids.find(|id| READ_ONLY_MODES.contains(id)).map(Some).ok_or_else(|| {
+                unfit("it has no read-only mode. Use it in agent mode, or choose another agent")
+            }),
+            // A session that is resumed may still be in the mode that Belay once set.
+            false => Ok(ids.find(|id| is_read_only && ["default", "agent"].contains(id))),
+        }
+    }
+
+    fn begin(&mut self, out: &mut Outbox) {
+        out.tell(Update::Opened(string(&self.session)));
+        if let Some(task) = self.first.take() {
+            self.prompt(task, out);
+        }
+    }
+
+    fn update(&mut self, update: &Value, out: &mut Outbox) {
+        let piece = || string(&update["content"]["text"]);
+        match text(&update["sessionUpdate"]) {
+            "agent_message_chunk" => out.tell(Update::Text(piece())),
+            "agent_thought_chunk" => out.tell(Update::Reasoning(piece())),
+            "plan" => out.plan(&update["entries"], "content"),
+            "tool_call" | "tool_call_update" => {
+                // While a call is pending, its arguments may still be on their way.
+                let status = text(&update["status"]);
+                let call = self.track(update, !["", "pending"].contains(&status), out);
+                if ["completed", "failed"].contains(&status) {
+                    let parts =
+                        items(&call["content"]).iter().map(|it| text(&it["content"]["text"]));
+                    out.result(&call["toolCallId"], status == "completed", parts.collect());
+                    self.calls.remove(text(&call["toolCallId"]));
+                }
+            }
+            kind if kind.ends_with("_update") || kind == "user_message_chunk" => {}
+            kind => out.tell(Update::Unknown(kind.to_owned())),
+        }
+    }
+
+    /// Adds `news` to what is known of its call, and gives all of that.
+    fn track(&mut self, news: &Value, announce: bool, out: &mut Outbox) -> Value {
+        let (known, is_announced) = self.calls.entry(string(&news["toolCallId"])).or_default();
+        // A request for permission may leave empty what an update has already said.
+        let blank = [Value::Null, json!([]), json!({})];
+        let given = news.as_object().into_iter().flatten().filter(|(_, it)| !blank.contains(it));
+        known.extend(given.map(|(name, value)| (name.clone(), value.clone())));
+        let call = Value::Object(known.clone());
+        if announce && !std::mem::replace(is_announced, true) {
+            let (kind, input) = (call["kind"].as_str().unwrap_or("other"), &call["rawInput"]);
+            let title =
+                match (kind, input["command"].as_str(), call["locations"][0]["path"].as_str()) {
+                    ("execute", Some(line), _) => format!("Run {line}"),
+                    ("edit", _, Some(path)) => format!("Edit {path}"),
+                    ("read", _, Some(path)) => format!("Read {path}"),
+                    _ => string(&call["title"]),
+                };
+            let acts = ["edit", "delete", "move", "execute"].contains(&kind);
+            out.call(&call["toolCallId"], kind, input, title, acts);
+        }
+        call
+    }
+}
+
+fn unfit(why: &str) -> Failure {
+    Failure::permanent(FailureKind::Config, why)
+}
+
+fn wants(call: &Value) -> Vec<Want> {
+    let (kind, input) = (text(&call["kind"]), &call["rawInput"]);
+    let details = format!("{}\n{input:#}", text(&call["title"]));
+    let diffs = items(&call["content"]).iter().filter(|part| part["type"] == "diff");
+    let diffs: Vec<_> = diffs.map(edit).collect();
+    let paths = items(&call["locations"]).iter().map(|place| text(&place["path"]).into());
+    let mut wants = match kind {
+        "edit" if !diffs.is_empty() => Vec::new(),
+        // Some agents give the command only as the title.
+        "execute" => {
+            let line = input["command"].as_str().unwrap_or(text(&call["title"])).to_owned();
+            let folder = ["cwd", "workdir"].iter().find_map(|name| input[name].as_str());
+            vec![Want::Command { line, folder: folder.map(Into::into) }]
+        }
+        "read" => paths.map(Want::Read).collect(),
+        "delete" => paths.map(|path| Want::Edit(path, Edit::Delete)).collect(),
+        "edit" | "move" => {
+            paths.map(|path| Want::Edit(path, Edit::Told(details.clone()))).collect()
+        }
+        _ => Vec::new(),
+    };
+    // Where a move leads may be named nowhere that Belay looks.
+    if kind == "move" {
+        wants.push(Want::Other { tool: kind.to_owned(), details: details.clone(), writes: true });
+    }
+    wants.extend(diffs);
+    match wants.is_empty() {
+        true => {
+            vec![Want::Other { tool: kind.to_owned(), details, writes: !READING.contains(&kind) }]
+        }
+        false => wants,
+    }
+}
+
+fn edit(diff: &Value) -> Want {
+    let (old, new) = (string(&diff["oldText"]), string(&diff["newText"]));
+    let edit =
+        if old.is_empty() { Edit::Content(new) } else { Edit::Replace { old, new, all: false } };
+    Want::Edit(text(&diff["path"]).into(), edit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diff_hides_no_command_and_a_move_is_no_mere_edit() {
+        let diff = json!({ "type": "diff", "path": "b", "newText": "x" });
+        let call =
+            json!({ "kind": "execute", "rawInput": { "command": "rm a" }, "content": [diff] });
+        assert!(matches!(wants(&call)[..], [Want::Command { .. }, Want::Edit(..)]));
+        let call = json!({ "kind": "move", "locations": [{ "path": "a" }] });
+        assert!(matches!(wants(&call)[..], [Want::Edit(..), Want::Other { writes: true, .. }]));
+    }
+}

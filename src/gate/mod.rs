@@ -1,0 +1,174 @@
+//! Whether an action runs, asks or is refused. Pure functions: the pipeline does the asking.
+
+mod guard;
+mod paths;
+mod plain;
+mod rules;
+mod survey;
+mod syntax;
+
+use std::path::{Path, PathBuf};
+
+pub use self::plain::plain_call;
+pub use self::rules::{Cover, DEFAULT_RULES, coverage, suggest};
+use self::survey::Survey;
+use crate::config::policy::Rules;
+use crate::project::Project;
+use crate::protocol::{Approval, Mode};
+
+/// A prepared action, as far as the gate cares.
+#[derive(Debug, Clone)]
+pub enum Intent<'a> {
+    /// Paths are absolute and confined. `destroys` is set for a deletion.
+    Write {
+        paths: Vec<&'a Path>,
+        destroys: bool,
+    },
+    Command(&'a str),
+    /// Something that reaches beyond the project, such as a web request. `kind` is what accepting
+    /// all would cover: "requests to docs.rs".
+    Request {
+        kind: &'a str,
+        writes: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Policy<'a> {
+    pub project: &'a Project,
+    pub mode: Mode,
+    pub approval: Approval,
+    pub rules: &'a Rules,
+    /// Those beside `.belay/` and `.mcp.json`, such as the scripts of hooks.
+    pub permission_files: &'a [PathBuf],
+    /// The home folder that commands see.
+    pub home: Option<&'a Path>,
+    /// Whether there is a sandbox that works.
+    pub has_sandbox: bool,
+    /// Whether the user wants every command in it.
+    pub confines_all: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Decision {
+    Run,
+    /// Runs, but only in the sandbox.
+    Confine,
+    /// Asks, unless the user has accepted all of this kind for the turn.
+    Ask {
+        kind: String,
+    },
+    /// Asks whatever else was allowed, for this reason.
+    Insist(String),
+    Refuse(String),
+}
+
+/// The kind of command that asks although there is a sandbox for it.
+const DELETIONS: &str = "commands that delete";
+
+impl Decision {
+    /// Whether the command, if it runs, runs in the sandbox.
+    pub fn confines(&self) -> bool {
+        matches!(self, Self::Ask { kind } if kind == DELETIONS) || *self == Self::Confine
+    }
+}
+
+/// The order is: the guard, the mode, deny rules, sensitive and permission files, allow rules, and
+/// the approval mode.
+pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
+    let ask = |kind: &str| Decision::Ask { kind: kind.to_owned() };
+    match (intent, refusal_in(policy.mode)) {
+        (Intent::Command(line), _) => decide_command(line, policy),
+        (Intent::Write { .. } | Intent::Request { writes: true, .. }, Some(refusal)) => {
+            Decision::Refuse(refusal)
+        }
+        (Intent::Request { .. }, _) if policy.approval == Approval::Yolo => Decision::Run,
+        (Intent::Request { kind, .. }, _) => ask(kind),
+        (Intent::Write { paths, destroys }, None) => {
+            // Moving a folder moves the scripts in it.
+            let holds = |path: &Path| policy.permission_files.iter().any(|f| f.starts_with(path));
+            let granting = paths.iter().find(|path| holds(path) || policy.is_permission_file(path));
+            match (granting, policy.approval, destroys) {
+                (Some(path), ..) => policy.insist_on(path),
+                (_, Approval::Yolo, _) | (_, Approval::Trusted, false) => Decision::Run,
+                _ => ask("writes"),
+            }
+        }
+    }
+}
+
+fn decide_command(line: &str, policy: &Policy) -> Decision {
+    let Policy { project, rules, approval, .. } = *policy;
+    let survey = Survey::of(line, project.cwd(), policy.home);
+    if let Some(harm) = guard::catastrophe(&survey) {
+        return Decision::Refuse(format!("it would {harm}, which the guard never allows."));
+    }
+    if let Some(refusal) = refusal_in(policy.mode) {
+        return Decision::Refuse(refusal);
+    }
+    if let Some(rule) = rules::denial(&survey, &rules.deny) {
+        return Decision::Refuse(format!("the deny rule `{rule}` ({}) forbids it.", rule.source));
+    }
+    if let Some(target) = guard::gamble(&survey) {
+        return Decision::Insist(format!("With its variable empty, {target} is a system folder"));
+    }
+    if let Some(word) = paths::sensitive(&survey, project) {
+        return Decision::Insist(format!("It names the sensitive path {word}"));
+    }
+    if let Some(path) = paths::possibly_written(&survey).find(|p| policy.is_permission_file(p)) {
+        return policy.insist_on(&path);
+    }
+    if let Some(rule) = rules::possible_denial(&survey, &rules.deny) {
+        return Decision::Insist(format!("It computes what it runs, which may be `{rule}`"));
+    }
+    if survey.obscure {
+        return Decision::Insist("It cannot be parsed, so no rule can be checked".to_owned());
+    }
+
+    let parts = coverage(line, &rules.allow, project);
+    let all = |is: fn(Option<Cover>) -> bool| {
+        parts.as_ref().is_some_and(|parts| parts.iter().all(|(_, cover)| is(*cover)))
+    };
+    let passes = approval == Approval::Yolo || all(|cover| cover.is_some());
+    match (policy.has_sandbox, policy.confines_all) {
+        (true, true) if passes => Decision::Confine,
+        (_, false) if passes => Decision::Run,
+        // Rewind does not bring back what git ignores.
+        (true, _) if approval == Approval::Trusted && paths::deletes(&survey, project) => {
+            Decision::Ask { kind: DELETIONS.to_owned() }
+        }
+        (true, _) if approval == Approval::Trusted => Decision::Confine,
+        _ if all(|cover| cover == Some(Cover::Default)) => Decision::Run,
+        _ => Decision::Ask { kind: "commands".to_owned() },
+    }
+}
+
+/// Why nothing but reading is possible in `mode`, if so.
+pub fn refusal_in(mode: Mode) -> Option<String> {
+    let instead = match mode {
+        Mode::Ask => "Answer from what you can read",
+        Mode::Plan => "Propose the steps with update_todo",
+        Mode::Agent => return None,
+    };
+    Some(format!("{} mode allows no writes and no commands. {instead}.", mode.name()))
+}
+
+/// The first word of a command that names a sensitive path.
+pub fn sensitive_word(command: &str, project: &Project) -> Option<String> {
+    paths::sensitive(&Survey::of(command, project.cwd(), std::env::home_dir().as_deref()), project)
+}
+
+impl Policy<'_> {
+    fn is_permission_file(&self, path: &Path) -> bool {
+        let below = self.project.roots().iter().find_map(|root| path.strip_prefix(root).ok());
+        let has = |name| below.unwrap_or(path).iter().any(|part| part.eq_ignore_ascii_case(name));
+        let is_it = |file: &PathBuf| file.as_os_str().eq_ignore_ascii_case(path);
+        (has(".belay") && !path.ends_with(".belay/memory.md"))
+            || has(".mcp.json")
+            || self.permission_files.iter().any(is_it)
+    }
+
+    fn insist_on(&self, path: &Path) -> Decision {
+        Decision::Insist(format!("{} decides what Belay may run", self.project.display(path)))
+    }
+}

@@ -1,0 +1,110 @@
+//! Shell source as a tree, and the value of one word.
+
+use std::collections::HashMap;
+use std::iter::Peekable;
+use std::str::Chars;
+
+use tree_sitter::{Node, Parser, Tree};
+
+pub fn parse(source: &str) -> Option<Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+    parser.parse(source, None)
+}
+
+pub fn text<'a>(node: Node, source: &'a str) -> &'a str {
+    source.get(node.byte_range()).unwrap_or_default()
+}
+
+pub fn children(node: Node) -> Vec<Node> {
+    node.children(&mut node.walk()).collect()
+}
+
+/// Whether `word` is in a list of words that spaces separate.
+pub fn among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// A program's name without its folder.
+pub fn base_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Word {
+    /// Without quotes. An expansion whose value is not known stays as it was written.
+    pub text: String,
+    /// Whether the shell is certain to pass on exactly `text`.
+    pub literal: bool,
+    /// Whether it has a wildcard or brace outside quotes.
+    pub pattern: bool,
+}
+
+/// Variables can double a word at each assignment.
+const MAX_EXPANDED: usize = 4096;
+
+impl Word {
+    pub fn read(source: &str, variables: &HashMap<String, String>) -> Self {
+        let mut word = Self { literal: true, ..Self::default() };
+        let (mut chars, mut quote) = (source.chars().peekable(), None);
+        while let Some(c) = chars.next() {
+            match (quote, c) {
+                (None, '\'' | '"') => quote = Some(c),
+                (Some(open), _) if c == open => quote = None,
+                (Some('\''), _) => word.text.push(c),
+                (Some(_), '\\') => match chars.next_if(|next| "$`\"\\\n".contains(*next)) {
+                    Some('\n') => {}
+                    escaped => word.text.push(escaped.unwrap_or(c)),
+                },
+                (None, '\\') => {
+                    word.literal = false;
+                    word.text.extend(chars.next().filter(|&next| next != '\n'));
+                }
+                (None, '$') if matches!(chars.peek(), Some('\'' | '"')) => word.literal = false,
+                (_, '$') => word.expand(&mut chars, variables),
+                (None, '~') if word.text.is_empty() || word.text.ends_with(['=', ':']) => {
+                    word.literal = false;
+                    let is_own = matches!(chars.peek(), None | Some('/'));
+                    word.text += variables.get("HOME").filter(|_| is_own).map_or("~", |home| home);
+                }
+                _ => {
+                    let is_inert = c.is_alphanumeric() || "-_./=:,+@%^~".contains(c);
+                    word.literal &= c != '`' && (quote.is_some() || is_inert);
+                    word.pattern |= quote.is_none() && "*?[{".contains(c);
+                    word.text.push(c);
+                }
+            }
+        }
+        word.literal &= quote.is_none();
+        word
+    }
+
+    /// Reads what follows a `$`.
+    fn expand(&mut self, chars: &mut Peekable<Chars>, variables: &HashMap<String, String>) {
+        self.literal = false;
+        let braced = chars.next_if_eq(&'{').is_some();
+        let name: String =
+            std::iter::from_fn(|| chars.next_if(|c| c.is_alphanumeric() || *c == '_')).collect();
+        match variables.get(&name).filter(|value| self.text.len() + value.len() <= MAX_EXPANDED) {
+            Some(value) => {
+                self.text += value;
+                if braced {
+                    chars.find(|&c| c == '}');
+                }
+            }
+            None => self.text.extend(["$", if braced { "{" } else { "" }, &name]),
+        }
+    }
+
+    /// The words that its first pair of braces makes of it.
+    pub fn alternatives(self) -> Vec<Self> {
+        let parts = self.text.split_once('{').filter(|_| self.pattern);
+        match parts.and_then(|(start, rest)| Some((start, rest.split_once('}')?))) {
+            Some((start, (choices, end))) if choices.contains(',') => {
+                let word = |choice| Self { text: format!("{start}{choice}{end}"), ..self.clone() };
+                choices.split(',').take(64).map(word).collect()
+            }
+            _ => vec![self],
+        }
+    }
+}

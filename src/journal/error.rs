@@ -1,0 +1,28 @@
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot use the rewind store in {folder}: {cause}. \
+         Check that the disk has room and that the folder is yours to write"
+    )]
+    Unusable { folder: PathBuf, cause: String },
+    #[error("the disk that holds the rewind store in {folder} is full. Free some space and retry")]
+    DiskFull { folder: PathBuf },
+    #[error(
+        "the rewind store in {folder} is damaged ({cause}). \
+         Delete that folder to start a new one: only the checkpoints of files go with it"
+    )]
+    Damaged { folder: PathBuf, cause: String },
+    #[error("the rewind store in {folder} was written by a newer Belay. Run `belay update`")]
+    Newer { folder: PathBuf },
+    #[error(
+        "the stored copy of {0} is missing or damaged, so nothing was changed. \
+         Choose a checkpoint that does not need it"
+    )]
+    MissingCopy(PathBuf),
+    #[error("{0} has changed since the preview. Preview the rewind again")]
+    Stale(PathBuf),
+    #[error("the snapshot was stopped because Belay is closing")]
+    Stopped,
+}

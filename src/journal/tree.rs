@@ -1,0 +1,195 @@
+//! The snapshot of the whole project, kept in memory and in the store between scans.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{env, thread};
+
+use rusqlite::Connection;
+
+use super::log::{Intent, Step};
+use super::snapshot::{Shelf, Snapshot};
+use super::store::{Counter, FileLock, Sql};
+use super::walk::{Clock, Ignoring, MAX_ENTRIES, UNREAD, Walk};
+use super::{Error, Journal};
+use crate::text;
+
+/// Held while the project's snapshot is renewed, and while unused content is swept out, which
+/// would otherwise take what the new snapshot has copied. Never held while waiting for a step.
+pub const SCAN_LOCK: &str = "scan.lock";
+
+/// What rewind can take back in this project.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Coverage {
+    Whole,
+    /// Commands are not observed, for the reason given.
+    FileToolsOnly(String),
+}
+
+#[derive(Default)]
+pub struct Cache {
+    latest: Option<Saved>,
+    /// A refusal that was slow to reach, and so stands until the process ends.
+    refusal: Option<String>,
+}
+
+/// A snapshot as it is in the store, for as long as the store's generation is this one.
+#[derive(Debug, Clone)]
+pub struct Saved {
+    pub snapshot: Arc<Snapshot>,
+    generation: i64,
+}
+
+impl Saved {
+    pub fn load(db: &Connection) -> Sql<Self> {
+        let snapshot = Arc::new(Snapshot::load(db, Shelf::Tree)?);
+        Ok(Self { snapshot, generation: Counter::Generation.get(db)? })
+    }
+
+    /// Stores `snapshot` in place of this one. `None` if the store has been replaced meanwhile,
+    /// and so lacks the content that both stand on.
+    pub fn replace(&self, db: &Connection, snapshot: Arc<Snapshot>) -> Sql<Option<Self>> {
+        let mut generation = Counter::Generation.get(db)?;
+        if generation != self.generation {
+            return Ok(None);
+        }
+        if snapshot.save(db, Shelf::Tree, Some(&self.snapshot))? {
+            generation = Counter::Generation.advance(db)?;
+        }
+        Ok(Some(Self { snapshot, generation }))
+    }
+}
+
+/// A snapshot of the project that has just been taken and saved.
+pub struct Renewed {
+    pub saved: Saved,
+    pub clock: Clock,
+}
+
+impl Journal {
+    /// Takes the first snapshot, so that the first command need not. Steps of file tools and every
+    /// reading call go on meanwhile; a command's step waits for it.
+    pub fn warm(&self) -> Result<Coverage, Error> {
+        self.recover_if_idle()?;
+        if let Some(why) = self.refusal() {
+            return Ok(Coverage::FileToolsOnly(why));
+        }
+        let scanning = self.wait_to_scan()?;
+        // A running command's step has taken the snapshot, and needs it to stay as it is.
+        if self.store.read(Step::unfinished)?.is_some_and(|step| step.intent == Intent::Tree) {
+            return Ok(Coverage::Whole);
+        }
+        Ok(self.renew(&scanning)?.map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
+    }
+
+    /// Why the project is not to be scanned at all.
+    pub(super) fn refusal(&self) -> Option<String> {
+        let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+        let is_vast = |root: &&PathBuf| {
+            *root == Path::new("/") || home.as_ref().is_some_and(|home| home.starts_with(root))
+        };
+        if !self.limits.observe {
+            Some("observing is turned off".to_owned())
+        } else if let Some(root) = self.project.roots().iter().find(is_vast) {
+            Some(format!("{} is or holds a home or root folder", root.display()))
+        } else {
+            self.cache().refusal.clone()
+        }
+    }
+
+    pub(super) fn wait_to_scan(&self) -> Result<FileLock, Error> {
+        loop {
+            self.check_stopped()?;
+            match self.store.try_lock(SCAN_LOCK)? {
+                Some(lock) => return Ok(lock),
+                None => thread::sleep(Duration::from_millis(10)),
+            }
+        }
+    }
+
+    /// Scans the project by the present ignore rules, or tells why it will not.
+    pub(super) fn renew(&self, _scanning: &FileLock) -> Result<Result<Renewed, String>, Error> {
+        if let Some(why) = self.refusal() {
+            return Ok(Err(why));
+        }
+        let latest = self.latest()?;
+        let (starts, previous, ignoring) =
+            (self.project.roots(), &*latest.snapshot, Ignoring::Afresh);
+        let clock = Clock::read(self, starts)?;
+        let walk = Walk { journal: self, starts, previous, ignoring, clock: &clock };
+        let (mut snapshot, complete) = walk.run()?;
+
+        let cap = self.limits.max_store;
+        let too_big = || format!("a snapshot would pass the store's cap of {}", text::bytes(cap));
+        let refuse = |why| Ok(Err(self.cache().refusal.insert(why).clone()));
+        if !complete {
+            return refuse(format!("the project has more than {MAX_ENTRIES} files"));
+        }
+        if untracked_size_exceeds(&snapshot, cap) {
+            return Ok(Err(too_big()));
+        }
+        if !self.capture(&mut snapshot, previous, ignoring)? {
+            return refuse(too_big());
+        }
+
+        let saved = self.store.write(|db| latest.replace(db, Arc::new(snapshot)))?;
+        self.remember(saved.clone());
+        let deleted = || "the store was deleted during the snapshot".to_owned();
+        Ok(saved.map(|saved| Renewed { saved, clock }).ok_or_else(deleted))
+    }
+
+    pub(super) fn remember(&self, saved: Option<Saved>) {
+        self.cache().latest = saved;
+    }
+
+    /// The stored snapshot, in which every hash stands for content that can be had.
+    fn latest(&self) -> Result<Saved, Error> {
+        let generation = self.store.read(|db| Counter::Generation.get(db))?;
+        let cached = self.cache().latest.clone();
+        if let Some(cached) = cached.filter(|cached| cached.generation == generation) {
+            return Ok(cached);
+        }
+        let borrowed = self.borrowed();
+        if borrowed.orphaned_size() > 0 {
+            // First, so that whatever happens no process goes on counting on them.
+            self.store.write(|db| Counter::Generation.advance(db))?;
+            borrowed.release_orphans();
+        }
+        let stored = self.store.read(Saved::load)?;
+        let not_copied = self.store.lacking(stored.snapshot.hashes())?;
+        let gone: HashSet<_> = &not_copied - &borrowed.holding(&not_copied);
+        if gone.is_empty() {
+            return Ok(stored);
+        }
+        let mut snapshot = Snapshot::clone(&stored.snapshot);
+        for listing in snapshot.listings.values_mut() {
+            let entries = &mut Arc::make_mut(listing).entries;
+            entries.retain(|entry| entry.state.hash().is_none_or(|hash| !gone.contains(&hash)));
+        }
+        let mended = self.store.write(|db| stored.replace(db, Arc::new(snapshot)))?;
+        Ok(mended.unwrap_or(stored))
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.tree.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether the files that cannot be borrowed are bigger than `cap`, judged without reading any.
+fn untracked_size_exceeds(snapshot: &Snapshot, cap: u64) -> bool {
+    let files = || {
+        let listings = snapshot.listings.iter();
+        listings
+            .flat_map(|(folder, listing)| {
+                listing.entries.iter().map(move |it| (folder, listing, it))
+            })
+            .filter(|(.., entry)| entry.state == UNREAD || entry.state.hash().is_some())
+    };
+    let untracked = files().filter(|(folder, listing, entry)| {
+        let checkout = listing.rules.as_ref().and_then(|rules| rules.checkout.as_ref());
+        checkout.is_none_or(|checkout| checkout.index.staged(&folder.join(&entry.name)).is_none())
+    });
+    files().map(|(.., entry)| entry.stamp.size).sum::<u64>() > cap
+        && untracked.map(|(.., entry)| entry.stamp.size).sum::<u64>() > cap
+}

@@ -1,0 +1,142 @@
+//! OAuth for remote servers: logging in, and keeping the tokens.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use reqwest::Url;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
+    CredentialRefreshGuard, CredentialStore, OAuthClientConfig, StoredCredentials,
+};
+use sha2::{Digest, Sha256};
+
+use super::ServerConfig;
+use super::config::expand;
+use crate::config::{self, Folders};
+
+/// One server's tokens, in a file that only the user can read. Instances take turns to refresh
+/// them, since a refresh token may work only once.
+struct TokenFile(PathBuf);
+
+impl TokenFile {
+    /// Filed by address, so that a project cannot borrow a login by naming its server alike.
+    fn of(url: &Url, folders: &Folders) -> Self {
+        Self(folders.data.join("mcp").join(format!("{:.32x}.tokens", Sha256::digest(url.as_str()))))
+    }
+
+    fn challenge(&self) -> PathBuf {
+        self.0.with_extension("challenge")
+    }
+}
+
+fn storage(error: impl std::fmt::Display) -> AuthError {
+    AuthError::InternalError(format!("cannot keep the login: {error}"))
+}
+
+#[async_trait::async_trait]
+impl CredentialStore for TokenFile {
+    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        Ok(std::fs::read(&self.0).ok().and_then(|json| serde_json::from_slice(&json).ok()))
+    }
+
+    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        config::write_private(&self.0, &serde_json::to_vec(&credentials).map_err(storage)?)
+            .map_err(storage)
+    }
+
+    async fn clear(&self) -> Result<(), AuthError> {
+        _ = std::fs::remove_file(&self.0);
+        Ok(())
+    }
+
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        let lock = File::create(self.0.with_extension("lock")).map_err(storage)?;
+        let held = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await;
+        Ok(Some(CredentialRefreshGuard::new(held.map_err(storage)?.map_err(storage)?)))
+    }
+}
+
+async fn manager(url: &Url, folders: &Folders) -> Result<AuthorizationManager> {
+    let mut manager = AuthorizationManager::new(url.clone()).await?;
+    manager.set_credential_store(TokenFile::of(url, folders));
+    Ok(manager)
+}
+
+/// Keeps what a server asked for in refusing, such as more scope, for the next login to ask for.
+pub fn note_challenge(config: &ServerConfig, challenge: &str, folders: &Folders) {
+    if let Ok(Some(url)) = config.remote_url() {
+        // Without it, the login asks for what the server advertises.
+        _ = config::write_private(&TokenFile::of(&url, folders).challenge(), challenge.as_bytes());
+    }
+}
+
+/// What signs requests to this server, if the user has logged in to it.
+pub async fn saved_login(
+    config: &ServerConfig,
+    url: &Url,
+    folders: &Folders,
+) -> Result<Option<AuthorizationManager>> {
+    if !TokenFile::of(url, folders).0.exists() {
+        return Ok(None);
+    }
+    let mut manager = manager(url, folders).await?;
+    if !manager.initialize_from_store().await? {
+        return Ok(None);
+    }
+    if let Some((client, secret)) =
+        config.oauth.as_ref().and_then(|c| Some((c, c.client_secret.as_ref()?)))
+    {
+        let confidential = OAuthClientConfig::new(&client.client_id, url.as_str())
+            .with_client_secret(expand(secret)?);
+        manager.configure_client(confidential)?;
+    }
+    Ok(Some(manager))
+}
+
+/// A login that waits for the browser.
+pub struct Login(AuthorizationSession);
+
+impl Login {
+    /// Registers afresh unless a client is configured, so a registration that was dropped is no
+    /// obstacle.
+    pub async fn begin(config: &ServerConfig, redirect: &str, folders: &Folders) -> Result<Self> {
+        let url = config.remote_url()?.context("a local server needs no login")?;
+        let mut manager = manager(&url, folders).await?;
+        let challenge = std::fs::read_to_string(TokenFile::of(&url, folders).challenge()).ok();
+        let found = manager
+            .resolve_metadata_from_challenge(challenge.as_deref())
+            .await
+            .context("cannot find its authoriser")?;
+        manager.set_metadata(found.metadata);
+        let mut request = AuthorizationRequest::new(redirect).with_client_name("Belay");
+        if let Some(client) = &config.oauth {
+            request = request.with_preregistered_client(&client.client_id);
+            if let Some(secret) = &client.client_secret {
+                request = request.with_client_secret(expand(secret)?);
+            }
+        }
+        match AuthorizationSession::new(manager, request).await {
+            Ok(session) => Ok(Self(session)),
+            Err((_, error @ AuthError::RegistrationFailed(_))) => Err(error)
+                .context("Belay cannot register there. Add the server again with --client-id"),
+            Err((_, error)) => Err(error.into()),
+        }
+    }
+
+    /// For the user to open.
+    pub fn address(&self) -> &str {
+        self.0.get_authorization_url()
+    }
+
+    /// Takes the address that the browser was sent on to, and keeps the tokens.
+    pub async fn finish(self, callback: &str) -> Result<()> {
+        Ok(self.0.handle_callback_url(callback).await.map(drop)?)
+    }
+
+    pub fn forget(config: &ServerConfig, folders: &Folders) {
+        if let Ok(Some(url)) = config.remote_url() {
+            _ = std::fs::remove_file(TokenFile::of(&url, folders).0);
+        }
+    }
+}

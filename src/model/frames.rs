@@ -1,0 +1,91 @@
+//! Cutting a response body into JSON events.
+//!
+//! One reader takes server-sent events, JSON Lines and plain JSON, since servers mix them: an
+//! error may arrive as bare JSON in the middle of an event stream.
+
+use std::mem;
+
+use serde_json::{Value, json};
+
+use crate::protocol::{Failure, FailureKind};
+use crate::text;
+
+const MAX_EVENT: usize = 16 << 20;
+
+#[derive(Debug, PartialEq)]
+pub enum Frame {
+    Event(Value),
+    /// `data: [DONE]`
+    Done,
+    /// Text that should have been JSON.
+    Garbled(String),
+}
+
+#[derive(Default)]
+pub struct Framer {
+    line: Vec<u8>,
+    /// The `data:` lines of an event that is not yet whole.
+    data: String,
+    /// Lines that belong to no event.
+    loose: String,
+}
+
+impl Framer {
+    pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<Frame>, Failure> {
+        let mut frames = Vec::new();
+        for part in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.line.extend_from_slice(part);
+            if part.ends_with(b"\n") {
+                frames.extend(self.end_line());
+            }
+        }
+        if self.line.len() + self.data.len() + self.loose.len() > MAX_EVENT {
+            let limit = text::bytes(MAX_EVENT as u64);
+            let message = format!("The server sent an event over {limit}. Check the base URL.");
+            return Err(Failure::permanent(FailureKind::Server, message));
+        }
+        Ok(frames)
+    }
+
+    /// What was left when the body ended. Half an event is dropped.
+    pub fn finish(&mut self) -> Vec<Frame> {
+        let last = self.end_line();
+        let loose = (!self.loose.is_empty()).then(|| {
+            event(&self.loose).unwrap_or_else(|| Frame::Garbled(mem::take(&mut self.loose)))
+        });
+        last.into_iter().chain(loose).collect()
+    }
+
+    fn end_line(&mut self) -> Option<Frame> {
+        let bytes = mem::take(&mut self.line);
+        let line = String::from_utf8_lossy(&bytes);
+        let line = line.trim_start_matches('\u{feff}').trim_end();
+        match line.split_once(':') {
+            Some(("data", data)) if data.trim() == "[DONE]" => Some(Frame::Done),
+            Some(("data", data)) => {
+                self.data.push_str(data);
+                event(&self.data).inspect(|_| self.data.clear())
+            }
+            Some(("error", error)) => {
+                let error = serde_json::from_str(error).unwrap_or_else(|_| Value::from(error));
+                Some(Frame::Event(json!({ "error": error })))
+            }
+            Some(("" | "event" | "id" | "retry", _)) => None,
+            _ if line.is_empty() => {
+                let is_broken = !bytes.is_empty() && self.data.contains('{');
+                Some(Frame::Garbled(mem::take(&mut self.data))).filter(|_| is_broken)
+            }
+            _ => {
+                let whole = line.starts_with('{').then(|| event(line)).flatten();
+                if whole.is_none() {
+                    self.loose.push_str(line);
+                }
+                whole
+            }
+        }
+    }
+}
+
+fn event(text: &str) -> Option<Frame> {
+    serde_json::from_str(text).ok().map(Frame::Event)
+}

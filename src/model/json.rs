@@ -1,0 +1,122 @@
+//! Forgiving access to JSON that servers and models wrote.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jsonc_parser::ParseOptions;
+use serde_json::{Value, json};
+
+/// Reads a missing, null or mistyped value as an empty one.
+pub trait Lenient {
+    fn text(&self) -> &str;
+    fn items(&self) -> &[Value];
+    fn count(&self) -> u64;
+}
+
+impl Lenient for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// Capped, so that sums of counts cannot overflow.
+    fn count(&self) -> u64 {
+        self.as_u64().unwrap_or_default().min(u32::MAX.into())
+    }
+}
+
+pub fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Copies the fields of `extra` into the object `target`.
+pub fn merged(mut target: Value, extra: &Value) -> Value {
+    if let (Some(target), Some(extra)) = (target.as_object_mut(), extra.as_object()) {
+        target.extend(extra.clone());
+    }
+    target
+}
+
+/// JSON, allowing only slips that have one reading: single quotes, bare keys, trailing commas,
+/// and line breaks within strings.
+pub fn parse_loosely(text: &str) -> Option<Value> {
+    let options = ParseOptions {
+        allow_missing_commas: false,
+        allow_non_finite_numbers: false,
+        // This would turn "\d+" into "d+".
+        allow_extended_string_escapes: false,
+        ..ParseOptions::default()
+    };
+    let loosely = || jsonc_parser::parse_to_serde_value(&escape_controls(text), &options).ok();
+    serde_json::from_str(text).ok().or_else(loosely)
+}
+
+fn escape_controls(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for (c, is_quoted) in quoted_chars(text) {
+        match c {
+            '\n' | '\r' | '\t' if is_quoted && !escaped.ends_with('\\') => {
+                escaped.extend(c.escape_default())
+            }
+            c => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Splits after the bracket that closes the one at the start of `text`, or else at its end.
+pub fn split_value(text: &str) -> (&str, &str) {
+    let (mut depth, mut end) = (0, 0);
+    for (c, is_quoted) in quoted_chars(text) {
+        end += c.len_utf8();
+        match c {
+            '{' | '[' if !is_quoted => depth += 1,
+            '}' | ']' if !is_quoted => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 {
+            break;
+        }
+    }
+    text.split_at(end)
+}
+
+/// Each character, and whether it lies within a string.
+fn quoted_chars(text: &str) -> impl Iterator<Item = (char, bool)> {
+    let (mut quote, mut escaped) = (None, false);
+    text.chars().map(move |c| {
+        match (quote, c) {
+            _ if escaped => escaped = false,
+            (Some(_), '\\') => escaped = true,
+            (Some(open), _) if open == c => quote = None,
+            (None, '"' | '\'') => quote = Some(c),
+            _ => {}
+        }
+        (c, quote.is_some())
+    })
+}
+
+/// A call's arguments as an object, or else `raw` as a string.
+pub fn arguments(raw: &str) -> Value {
+    if matches!(raw.trim(), "" | "null") {
+        return json!({});
+    }
+    let value = match parse_loosely(raw) {
+        Some(Value::String(encoded_twice)) => parse_loosely(&encoded_twice),
+        value => value,
+    };
+    value.filter(Value::is_object).unwrap_or_else(|| raw.into())
+}
+
+/// Arguments as text, whether the server sent them as text or as an object.
+pub fn raw_arguments(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(raw) => raw.clone(),
+        object => object.to_string(),
+    }
+}

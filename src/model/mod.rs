@@ -1,0 +1,225 @@
+//! Talking to models. Nothing outside this module knows a wire format.
+//!
+//! A request is repaired (`history`), encoded by a provider (`wire`) and sent (`api`). The reply
+//! is cut into events (`frames`), which the provider decodes into a `draft`. When a server rejects
+//! one part of a request, `concessions` finds a form that it accepts.
+
+mod api;
+mod catalogue;
+mod concessions;
+mod draft;
+mod frames;
+mod history;
+mod json;
+mod layout;
+mod mock;
+mod painting;
+mod pkce;
+mod prompted;
+mod providers;
+mod rejection;
+mod remote;
+mod routing;
+mod schema;
+mod sieve;
+mod wire;
+mod written;
+
+use std::sync::Arc;
+
+use futures::channel::mpsc;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, SinkExt, StreamExt};
+
+pub use catalogue::{Price, default_model};
+pub use painting::{Canvas, paint};
+pub use pkce::SignIn;
+pub use providers::Providers;
+pub use routing::{in_role, route};
+pub use wire::ollama::{PullProgress, pull};
+
+use crate::config::{Endpoint, ProviderKind};
+use crate::protocol::{Failure, Message, Reply, ToolSpec, Usage};
+use mock::Script;
+use remote::Remote;
+
+/// The window of a model of which nothing tells.
+pub const ASSUMED_WINDOW: u64 = 128_000;
+
+/// One model at one endpoint. Clones share what was learned about the server.
+#[derive(Clone)]
+pub struct Model(Backend);
+
+#[derive(Clone)]
+enum Backend {
+    Remote(Arc<Remote>),
+    Mock(Arc<Script>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub system: Arc<str>,
+    pub tools: Arc<[ToolSpec]>,
+    /// Need not be well formed: it is repaired on the way out.
+    pub messages: Vec<Arc<Message>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Piece {
+    Text(String),
+    Reasoning(String),
+    /// Progress while a call's arguments arrive. The name is empty until it is known.
+    Calling {
+        name: String,
+        bytes: usize,
+    },
+    Notice(String),
+    /// At most once, just before `Done` or an error.
+    Usage(Usage),
+    Done(Completion),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Completion {
+    /// Its text and reasoning are the pieces, joined. Its call ids are new to the conversation.
+    pub reply: Reply,
+    pub stop: Stop,
+    /// The name of a call that the output limit cut. It is not among the reply's calls.
+    pub cut_call: Option<String>,
+    /// In US dollars, if known.
+    pub cost: Option<f64>,
+}
+
+/// Why a reply ended. Only with `End` is it sure to hold text or a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    End,
+    Length,
+    Refusal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Capabilities {
+    /// In tokens, as really served.
+    pub window: u64,
+    /// Whether the server takes tools itself. If not, they are described in the prompt.
+    pub tool_calling: bool,
+    pub vision: Option<bool>,
+    pub price: Option<Price>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ModelInfo {
+    pub id: String,
+    pub window: Option<u64>,
+}
+
+impl Model {
+    /// Does nothing slow, and contacts nobody.
+    pub fn new(endpoint: Endpoint) -> Result<Self, Failure> {
+        Ok(Self(match wire::provider(&endpoint) {
+            Some(provider) => Backend::Remote(Remote::new(endpoint, provider)?.into()),
+            None => Backend::Mock(Script::load(endpoint)?.into()),
+        }))
+    }
+
+    /// The mock model, playing the script in `script`.
+    pub fn scripted(script: &str) -> Result<Self, Failure> {
+        let kind = ProviderKind::Mock;
+        let endpoint = Endpoint::new(kind, kind.default_url(), "scripted demo");
+        Ok(Self(Backend::Mock(Script::parse(endpoint, script)?.into())))
+    }
+
+    /// The model at `endpoint`, which for a script is this one still.
+    pub fn at(&self, endpoint: Endpoint) -> Result<Self, Failure> {
+        match &self.0 {
+            Backend::Mock(script) if script.endpoint.model == endpoint.model => Ok(self.clone()),
+            _ => Self::new(endpoint),
+        }
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        match &self.0 {
+            Backend::Remote(remote) => &remote.api.endpoint,
+            Backend::Mock(script) => &script.endpoint,
+        }
+    }
+
+    /// The user's settings, else what the server says, else the catalogue, else a guess.
+    pub async fn capabilities(&self) -> Capabilities {
+        match &self.0 {
+            Backend::Remote(remote) => remote.capabilities().await,
+            Backend::Mock(script) => script.capabilities(),
+        }
+    }
+
+    /// The models that the endpoint offers.
+    pub async fn list(&self) -> Result<Vec<ModelInfo>, Failure> {
+        match &self.0 {
+            Backend::Remote(remote) => remote.list().await,
+            Backend::Mock(script) => {
+                Ok(vec![ModelInfo { id: script.endpoint.model.clone(), window: None }])
+            }
+        }
+    }
+
+    /// One attempt at a reply, which ends with `Done` or an error. Dropping the stream cancels it.
+    pub fn stream(&self, request: Request) -> BoxStream<'static, Result<Piece, Failure>> {
+        let backend = self.0.clone();
+        generate(|mut out| async move {
+            let completion = match backend {
+                Backend::Remote(remote) => remote.reply(&request, &mut out).await?,
+                Backend::Mock(script) => script.reply(&request, &mut out).await?,
+            };
+            out.send([Piece::Done(completion)]).await;
+            Ok(())
+        })
+    }
+}
+
+/// A count of tokens as people say it: "812", "3.4k", "128k", "1.2M".
+pub fn tokens(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..100_000 => format!("{:.1}k", count as f64 / 1e3).replace(".0", ""),
+        100_000..1_000_000 => format!("{}k", count / 1000),
+        _ => format!("{:.1}M", count as f64 / 1e6).replace(".0", ""),
+    }
+}
+
+/// A cost as people say it. Neither an unknown nor a small one reads as zero.
+pub fn dollars(cost: Option<f64>) -> String {
+    match cost {
+        None => "unknown".to_owned(),
+        Some(cost) if cost > 0.0 && cost < 0.01 => format!("${:.4}", cost.max(0.0001)),
+        Some(cost) => format!("${cost:.2}"),
+    }
+}
+
+/// Where a [`generate`]d stream's items go.
+struct Outlet<T>(mpsc::Sender<Result<T, Failure>>);
+
+impl<T> Outlet<T> {
+    async fn send(&mut self, items: impl IntoIterator<Item = T>) {
+        for item in items {
+            // The receiver is dropped only together with the future that sends.
+            let _ = self.0.send(Ok(item)).await;
+        }
+    }
+}
+
+/// The items that `produce` sends, then its error. It runs only while the stream is polled.
+fn generate<T, F>(produce: impl FnOnce(Outlet<T>) -> F) -> BoxStream<'static, Result<T, Failure>>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<(), Failure>> + Send + 'static,
+{
+    let (mut sender, items) = mpsc::channel(16);
+    let producer = produce(Outlet(sender.clone()));
+    let driver = async move {
+        if let Err(failure) = producer.await {
+            let _ = sender.send(Err(failure)).await;
+        }
+    };
+    stream::select(items, driver.map(|()| stream::empty()).flatten_stream()).boxed()
+}

@@ -1,0 +1,59 @@
+//! Getting a key from OpenRouter through the browser.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use reqwest::Url;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::api::Api;
+use super::json::Lenient;
+use super::wire;
+use crate::browser::Callback;
+use crate::config::{Endpoint, Key, ProviderKind};
+
+pub struct SignIn {
+    /// The page for the user to open.
+    pub url: Url,
+    api: Api,
+    /// Only OpenRouter is told its path, so no other page can bring a code.
+    callback: Callback,
+    verifier: String,
+}
+
+impl SignIn {
+    pub async fn begin(endpoint: Endpoint) -> Result<Self> {
+        let provider =
+            wire::provider(&endpoint).filter(|_| endpoint.kind == ProviderKind::Openrouter);
+        let provider = provider.context("only OpenRouter gives keys through the browser")?;
+        let (callback, verifier) = (Callback::listen(0, &unguessable()?).await?, unguessable()?);
+        let mut url = endpoint.base_url.join("/auth")?;
+        url.query_pairs_mut()
+            .append_pair("callback_url", callback.url.as_str())
+            .append_pair(
+                "code_challenge",
+                &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier)),
+            )
+            .append_pair("code_challenge_method", "S256");
+        Ok(Self { url, api: Api::new(endpoint, provider)?, callback, verifier })
+    }
+
+    /// Waits for the browser to come back, and trades its code for a key.
+    pub async fn finish(self) -> Result<Key> {
+        let visit = self.callback.visit().await?;
+        let code = visit.query_pairs().find(|(name, _)| name == "code").unwrap_or_default().1;
+        ensure!(!code.is_empty(), "the sign-in was declined");
+        let body = json!({ "code": code, "code_verifier": self.verifier, "code_challenge_method": "S256" });
+        let reply = self.api.fetch(self.api.url("auth/keys"), Some(&body)).await?;
+        ensure!(!reply["key"].text().is_empty(), "{} sent no key", self.api.origin());
+        Ok(Key::new(reply["key"].text(), "the browser"))
+    }
+}
+
+fn unguessable() -> Result<String> {
+    let mut bytes = [0; 32];
+    std::fs::File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}

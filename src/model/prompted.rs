@@ -1,0 +1,104 @@
+//! Tools for a model without tool calling: the prompt describes them, and it replies in JSON.
+
+use std::mem;
+
+use serde_json::{Value, json};
+
+use super::history::Turn;
+use super::json::Lenient;
+use super::wire::Prompt;
+use crate::protocol::ToolSpec;
+
+const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
+/// Without it, a weak model goes on calling tools long after its work is done.
+const REMINDER: &str = "\n\nIf the task is now done, reply with {\"answer\": \"…\"}.";
+
+/// Moves the tools into the system prompt, and their calls and results into the text.
+pub fn rewrite(prompt: &mut Prompt) {
+    let tools = mem::take(&mut prompt.tools);
+    if !tools.is_empty() {
+        let list: Vec<_> = tools.iter().map(describe).collect();
+        prompt.system = format!("{}\n\n{INSTRUCTIONS}\n{}", prompt.system, list.join("\n"));
+        prompt.format = Some(reply_schema(&tools));
+    }
+    flatten(&mut prompt.turns, !tools.is_empty());
+}
+
+fn flatten(turns: &mut [Turn], answers_in_json: bool) {
+    for turn in turns {
+        match turn {
+            Turn::User(said) => {
+                let results = said.answers.drain(..).map(|answer| {
+                    let outcome = if answer.ok { "Result" } else { "Error" };
+                    let next = if answer.ok && answers_in_json { REMINDER } else { "" };
+                    format!("{outcome} of {}:\n{}{next}", answer.name, answer.output)
+                });
+                said.texts.splice(..0, results);
+            }
+            Turn::Assistant(reply) => {
+                let calls = reply.calls.drain(..);
+                let mut lines: Vec<_> = calls
+                    .map(|call| {
+                        json!({ "name": call.name, "arguments": call.arguments }).to_string()
+                    })
+                    .collect();
+                if lines.is_empty() && answers_in_json {
+                    lines.push(json!({ "answer": reply.text }).to_string());
+                } else if !reply.text.trim().is_empty() {
+                    lines.insert(0, reply.text.trim_end().into());
+                }
+                (reply.text, reply.opaque) = (lines.join("\n"), None);
+            }
+        }
+    }
+}
+
+fn describe(tool: &ToolSpec) -> String {
+    let mut text = format!("- {} {}: {}", tool.name, shape(&tool.parameters), tool.description);
+    for (name, property) in tool.parameters["properties"].as_object().into_iter().flatten() {
+        if let Some(description) = property["description"].as_str() {
+            text.push_str(&format!("\n  {name}: {description}"));
+        }
+    }
+    text
+}
+
+/// A schema in the shorthand that models know from TypeScript.
+fn shape(schema: &Value) -> String {
+    let either = |options: &Value, show: fn(&Value) -> String| {
+        options.items().iter().map(show).collect::<Vec<_>>().join(" | ")
+    };
+    if let Some(properties) = schema["properties"].as_object() {
+        let fields = properties.iter().map(|(name, property)| {
+            let is_required = schema["required"].items().iter().any(|required| required == name);
+            format!("{name}{}: {}", if is_required { "" } else { "?" }, shape(property))
+        });
+        format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
+    } else if let Some(values) = schema.get("enum") {
+        either(values, Value::to_string)
+    } else if let Some(options) = schema.get("anyOf") {
+        either(options, shape)
+    } else if let Some(items) = schema.get("items") {
+        format!("[{}]", shape(items))
+    } else {
+        schema["type"].as_str().unwrap_or("any").into()
+    }
+}
+
+/// A JSON Schema that allows one call or an answer.
+fn reply_schema(tools: &[ToolSpec]) -> Value {
+    let object = |properties: Value, required: &[&str]| {
+        json!({
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
+        })
+    };
+    let calls = tools.iter().map(|tool| {
+        let properties = json!({ "name": { "enum": [tool.name] }, "arguments": tool.parameters });
+        object(properties, &["name", "arguments"])
+    });
+    let answer = object(json!({ "answer": { "type": "string" } }), &["answer"]);
+    json!({ "anyOf": calls.chain([answer]).collect::<Vec<_>>() })
+}

@@ -1,0 +1,109 @@
+//! The providers that the user has set up, and the names by which their models are chosen.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::routing::{model_for, settle};
+use super::{Model, ModelInfo};
+use crate::config::{Endpoint, Folders, ModelChoice, Role, Settings};
+use crate::protocol::ModelOption;
+
+/// How long one provider may hold up the list of all.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(Debug, Clone)]
+pub struct Providers {
+    pub settings: Settings,
+    pub folders: Folders,
+    /// What this run was started with.
+    pub choice: ModelChoice,
+}
+
+impl Providers {
+    /// The endpoint that this run starts with. Its model is empty if nothing implies one.
+    pub fn first(&self) -> Result<Option<Endpoint>> {
+        Ok(self.settings.endpoint(&self.choice, &self.folders)?.map(settle))
+    }
+
+    /// A profile as it is configured, with the flags that this run was given for it.
+    fn endpoint(&self, profile: &str) -> Result<Endpoint> {
+        let is_first = self.settings.chosen_provider(&self.choice) == Some(profile);
+        let choice = if is_first { self.choice.clone() } else { ModelChoice::default() };
+        self.settings.endpoint_of(profile, &choice, &self.folders)
+    }
+
+    /// The model that `name` means to somebody using `current`: a role or an id there, a profile,
+    /// or `MODEL@PROFILE`. Nobody is contacted.
+    pub fn resolve(&self, current: &Endpoint, name: &str) -> Result<Model> {
+        let name = name.trim();
+        ensure!(!name.is_empty(), "name a model, a role or a profile");
+        let is_profile = |name| self.settings.profile(name).is_ok();
+        let is_role = Role::ALL.iter().any(|role| role.name() == name);
+        let (model, profile) = match name.rsplit_once('@') {
+            Some((model, profile)) if is_profile(profile) => (model, profile),
+            _ if is_profile(name) && !is_role => ("", name),
+            _ => (name, current.profile.as_str()),
+        };
+        let mut endpoint = match profile == current.profile && !model.is_empty() {
+            true => Endpoint { role: None, ..current.clone() },
+            false => Endpoint { effort: current.effort, ..self.endpoint(profile)? },
+        };
+        if !model.is_empty() {
+            model.clone_into(&mut endpoint.model);
+        }
+        let endpoint = Endpoint { pinned: true, ..settle(endpoint) };
+        ensure!(!endpoint.model.is_empty(), "`{profile}` names no model: choose MODEL@{profile}");
+        Ok(Model::new(endpoint)?)
+    }
+
+    /// What could be chosen in place of `current`, and why some profiles have nothing to offer.
+    pub async fn options(&self, current: &Model) -> (Vec<ModelOption>, Vec<String>) {
+        let here = current.endpoint();
+        let role = |role: Role| {
+            let detail = model_for(here, role)?.to_owned();
+            Some(ModelOption { name: role.name().to_owned(), detail })
+        };
+        let mut options: Vec<_> = Role::ALL.into_iter().filter_map(role).collect();
+        let mut problems = Vec::new();
+        for (profile, listed) in self.lists(current).await {
+            let is_here = profile == here.profile;
+            let models = listed.unwrap_or_else(|error| {
+                problems.push(format!("`{profile}` lists no models: {error:#}"));
+                let own = self.settings.profile(&profile).ok().and_then(|profile| profile.model);
+                let known = if is_here { Some(here.model.clone()) } else { own };
+                Vec::from_iter(known.map(|id| ModelInfo { id, window: None }))
+            });
+            options.extend(models.into_iter().map(|ModelInfo { id, window }| {
+                let in_use = (is_here && id == here.model).then(|| "in use".to_owned());
+                let window = window.map(|window| format!("{} tokens", super::tokens(window)));
+                let is_plain = is_here && self.settings.profile(&id).is_err();
+                ModelOption {
+                    name: if is_plain { id } else { format!("{id}@{profile}") },
+                    detail: window.into_iter().chain(in_use).collect::<Vec<_>>().join(" · "),
+                }
+            }));
+        }
+        (options, problems)
+    }
+
+    /// Asks the provider in use and every profile, all at once, for their models.
+    pub async fn lists(&self, current: &Model) -> Vec<(String, Result<Vec<ModelInfo>>)> {
+        let here = &current.endpoint().profile;
+        let others = self.settings.providers.keys().filter(|&name| name != here);
+        let open =
+            |name: &String| (name.clone(), self.endpoint(name).and_then(|e| Ok(Model::new(e)?)));
+        let mut asked = Vec::new();
+        for (name, model) in
+            [(here.clone(), Ok(current.clone()))].into_iter().chain(others.map(open))
+        {
+            asked.push(async { (name, list(model).await) });
+        }
+        futures::future::join_all(asked).await
+    }
+}
+
+async fn list(model: Result<Model>) -> Result<Vec<ModelInfo>> {
+    let listed = tokio::time::timeout(PATIENCE, model?.list()).await;
+    Ok(listed.map_err(|_| anyhow::anyhow!("no answer within {PATIENCE:?}"))??)
+}

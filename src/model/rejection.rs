@@ -1,0 +1,234 @@
+//! What a server's error means. Statuses mislead, so its words count for more.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::Response;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::api::Api;
+use super::json::Lenient;
+use crate::config::ProviderKind;
+use crate::protocol::{Failure, FailureKind};
+
+const OVERFLOW: &[&str] = &[
+    "context_length_exceeded",
+    "exceed_context_size",
+    "request_too_large",
+    "prompt is too long",
+    "prompt too long",
+    "maximum context length",
+    "maximum prompt length",
+    "exceeds the context",
+    "exceed context limit",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+    "too large for model with",
+    "context size has been exceeded",
+    "greater than the context length",
+    "longer than the context length",
+    "available context",
+];
+/// What precedes the window in the overflow errors of OpenAI, Anthropic, Gemini and llama.cpp.
+const WINDOW: &[&str] =
+    &["maximum context length is ", "tokens > ", "tokens allowed (", "context size ("];
+const BAD_KEY: &[&str] =
+    &["api_key_invalid", "invalid_api_key", "authentication_error", "incorrect api key"];
+const NO_SUCH_MODEL: &[&str] =
+    &["not found", "not_found", "not exist", "invalid model", "unknown model", "not a valid model"];
+const NO_CREDIT: &[&str] =
+    &["insufficient_quota", "perday", "credit balance", "insufficient balance", "billing_error"];
+/// Local servers report these as their own fault, but the same request will fail again.
+const UNFIT_REQUEST: &[&str] =
+    &["jinja", "template", "must alternate", "image", "mmproj", "more system memory"];
+/// The model's slip and not the request's: another try may go well.
+const BAD_GENERATION: &[&str] = &["tool_use_failed", "error parsing tool call"];
+
+/// An error as a server reported it, by status or within a stream.
+pub struct Rejection {
+    /// Zero if an error within a stream names none.
+    status: u16,
+    message: String,
+    /// The message and the codes around it, in lower case.
+    words: String,
+    retry_after: Option<Duration>,
+    should_retry: Option<bool>,
+}
+
+impl Rejection {
+    pub fn of_response(response: &Response, body: &str) -> Self {
+        let (status, headers) = (response.status(), response.headers());
+        // A gateway's error page adds nothing to its status, and its words would mislead.
+        let body = if body.trim_start().starts_with('<') { "" } else { body };
+        let mut rejection = Self::new(&serde_json::from_str(body).unwrap_or_else(|_| body.into()));
+        if let Some(location) = header(headers, "location").filter(|_| status.is_redirection()) {
+            rejection.message = format!("it redirects to {location}");
+        } else if rejection.message.trim().is_empty() {
+            rejection.message = status.canonical_reason().unwrap_or("no reason given").into();
+        }
+        Self {
+            status: status.as_u16(),
+            retry_after: retry_after(headers).or(rejection.retry_after),
+            should_retry: header(headers, "x-should-retry").and_then(|value| value.parse().ok()),
+            ..rejection
+        }
+    }
+
+    /// The error that a stream's event reports, if any.
+    pub fn of_event(event: &Value) -> Option<Self> {
+        let holder = [event, &event["response"], &event["choices"][0], &event[0]]
+            .into_iter()
+            .find(|holder| holder["error"].is_object() || !holder["error"].text().is_empty());
+        let is_flat = event["type"] == "error" || event["object"] == "error";
+        holder.or(is_flat.then_some(event)).map(Self::new)
+    }
+
+    fn new(body: &Value) -> Self {
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let places =
+            [&error["metadata"]["raw"], &error["message"], &body["message"], &error["detail"]];
+        let message = match places.into_iter().find(|place| !place.is_null()).unwrap_or(error) {
+            Value::String(message) => message.clone(),
+            other => other.to_string(),
+        };
+        let codes =
+            ["type", "code", "param", "status", "details"].map(|key| error[key].to_string());
+        let status = ["code", "status_code"].iter().find_map(|key| error[key].as_u64());
+        let delay = error["details"].items().iter().find_map(|detail| {
+            seconds(detail["retryDelay"].text().strip_suffix('s')?.parse().ok()?)
+        });
+        Self {
+            status: status.filter(|status| (400..600).contains(status)).unwrap_or(0) as u16,
+            // A wrong path is often quoted, and says nothing about a model.
+            words: format!("{message} {}", codes.join(" "))
+                .to_lowercase()
+                .replace("/v1/models", ""),
+            message,
+            retry_after: delay,
+            should_retry: None,
+        }
+    }
+
+    /// Whether the error holds any of these lower-case phrases.
+    pub fn says(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.words.contains(phrase))
+    }
+
+    /// The number after `marker`, as in `tools[3]`.
+    pub fn number_after(&self, marker: &str) -> Option<usize> {
+        let (_, rest) = self.words.split_once(marker)?;
+        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    }
+
+    /// The window that an overflow error names.
+    pub fn window(&self) -> Option<u64> {
+        let window = WINDOW.iter().find_map(|marker| self.number_after(marker))?;
+        (window >= 1024 && self.says(OVERFLOW)).then_some(window as u64)
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub fn is_wrong_path(&self) -> bool {
+        matches!(self.status, 404 | 405) && !self.says(&["model", "no endpoints", "item with id"])
+    }
+
+    /// Whether the server objects to something in the request.
+    pub fn is_about_the_request(&self) -> bool {
+        self.classify() == (FailureKind::InvalidRequest, false)
+    }
+
+    /// The kind of failure, and whether it may pass.
+    fn classify(&self) -> (FailureKind, bool) {
+        use FailureKind::*;
+        let (kind, transient) = match self.status {
+            401 => (Auth, false),
+            _ if self.says(BAD_KEY) => (Auth, false),
+            _ if self.says(NO_CREDIT) => (RateLimit, false),
+            402 => (RateLimit, self.retry_after.is_some()),
+            // This one request is over the limit for a minute: waiting cannot help.
+            429 if self.says(&["request too large"]) => (ContextOverflow, false),
+            429 => (RateLimit, true),
+            413 if self.says(&["image"]) => (InvalidRequest, false),
+            413 => (ContextOverflow, false),
+            _ if self.says(OVERFLOW) => (ContextOverflow, false),
+            0 | 400 | 404 | 422 if self.says(&["model"]) && self.says(NO_SUCH_MODEL) => {
+                (ModelNotFound, false)
+            }
+            404 if self.says(&["no endpoints found for"]) => (ModelNotFound, false),
+            403 => (Auth, false),
+            _ if self.says(BAD_GENERATION) => (Server, true),
+            status if status <= 500 && self.says(UNFIT_REQUEST) => (InvalidRequest, false),
+            0 if self.says(&["rate_limit"]) => (RateLimit, true),
+            0 if self.says(&["invalid_"]) => (InvalidRequest, false),
+            408 => (Timeout, true),
+            0 | 409 | 500.. => (Server, true),
+            300..400 => (Config, false),
+            _ if self.is_wrong_path() => (Config, false),
+            _ => (InvalidRequest, false),
+        };
+        (kind, self.should_retry.unwrap_or(transient))
+    }
+
+    pub fn explain(&self, api: &Api) -> Failure {
+        let (kind, transient) = self.classify();
+        let (origin, endpoint) = (api.origin(), &api.endpoint);
+        let (model, said) = (&endpoint.model, api.quote(&self.message));
+        let said = said.trim_end_matches('.');
+        let status = if self.status == 0 { String::new() } else { format!(" ({})", self.status) };
+        let message = match kind {
+            FailureKind::Auth => match &endpoint.key {
+                Some(key) => format!(
+                    "{origin} refused the key from {}: {said}. Correct it, or run `belay login`.",
+                    key.source
+                ),
+                None => {
+                    let variable = endpoint.kind.key_variable().filter(|_| endpoint.is_vendor());
+                    let set = variable.map(|name| format!(", or set {name}")).unwrap_or_default();
+                    format!("{origin} needs a key: {said}. Run `belay login`{set}.")
+                }
+            },
+            FailureKind::ModelNotFound if endpoint.kind == ProviderKind::Ollama => {
+                format!("{origin} has no model `{model}`. Get it with `ollama pull {model}`.")
+            }
+            FailureKind::ModelNotFound => format!(
+                "{origin} has no model `{model}`: {said}. `belay provider models` lists them."
+            ),
+            FailureKind::RateLimit if transient => format!("{origin} limits the rate: {said}."),
+            FailureKind::RateLimit => format!(
+                "The quota at {origin} is used up: {said}. Add credit, or switch to another model."
+            ),
+            FailureKind::ContextOverflow => {
+                format!("The conversation is too long for `{model}`: {said}.")
+            }
+            FailureKind::Config => format!(
+                "{origin} has no {} API at this URL{status}: {said}. Check the base URL and the \
+                 provider's type.",
+                endpoint.kind.name()
+            ),
+            FailureKind::InvalidRequest => format!("{origin} refused the request{status}: {said}."),
+            _ => format!("{origin} failed{status}: {said}."),
+        };
+        Failure { kind, message, transient, retry_after: self.retry_after }
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn seconds(count: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(count).ok()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let number = |name| header(headers, name)?.parse::<f64>().ok();
+    let date = || {
+        let date = httpdate::parse_http_date(header(headers, "retry-after")?).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    let count = number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number("retry-after"));
+    count.and_then(seconds).or_else(date)
+}

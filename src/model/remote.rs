@@ -1,0 +1,309 @@
+//! A model behind an HTTP API: what it can do, and one attempt at a reply.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reqwest::Response;
+use tokio::time::{Instant, timeout};
+
+use super::api::{Api, Setback};
+use super::catalogue::{self, Facts, Price};
+use super::concessions::{Conceded, Concessions};
+use super::draft::Draft;
+use super::frames::{Frame, Framer};
+use super::history::Turn;
+use super::rejection::Rejection;
+use super::sieve::Expect;
+use super::wire::{Prompt, Provider};
+use super::{ASSUMED_WINDOW, Capabilities, Completion, ModelInfo, Outlet, Piece, Request};
+use crate::config::{Endpoint, OwnPrice, ProviderKind};
+use crate::protocol::{Failure, FailureKind, Message};
+use crate::text;
+
+/// How long a look at the server's models may hold up a request.
+const LOOK: Duration = Duration::from_secs(4);
+/// How long a failed look is not repeated.
+const LOOK_AGAIN: Duration = Duration::from_secs(20);
+/// How long usage may lag behind the end of a reply.
+const LINGER: Duration = Duration::from_secs(3);
+const MAX_BODY: usize = 256 << 20;
+const MAX_REPLY: usize = 8 << 20;
+
+pub struct Remote {
+    pub api: Api,
+    provider: &'static dyn Provider,
+    /// Opaque data goes back only to the origin that made it.
+    origin: String,
+    look: tokio::sync::Mutex<Look>,
+    concessions: Mutex<Concessions>,
+    warned_of_truncation: AtomicBool,
+}
+
+enum Look {
+    Due(Instant),
+    Done(Facts),
+}
+
+impl Remote {
+    pub fn new(endpoint: Endpoint, provider: &'static dyn Provider) -> Result<Self, Failure> {
+        let api = Api::new(endpoint, provider)?;
+        Ok(Self {
+            origin: format!("{} {} {}", provider.name(), api.origin(), api.endpoint.model),
+            api,
+            provider,
+            look: Look::Due(Instant::now()).into(),
+            concessions: Mutex::default(),
+            warned_of_truncation: AtomicBool::new(false),
+        })
+    }
+
+    fn concessions(&self) -> MutexGuard<'_, Concessions> {
+        self.concessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn capabilities(&self) -> Capabilities {
+        let Facts { window, tools, vision, price, .. } = self.facts().await;
+        let window = window.unwrap_or(ASSUMED_WINDOW);
+        Capabilities { window, tool_calling: tools != Some(false), vision, price }
+    }
+
+    pub async fn list(&self) -> Result<Vec<ModelInfo>, Failure> {
+        let info = |(id, facts): (String, Facts)| ModelInfo {
+            window: facts.or(catalogue::facts(&id)).window,
+            id,
+        };
+        Ok(self.provider.list(&self.api).await?.into_iter().map(info).collect())
+    }
+
+    async fn facts(&self) -> Facts {
+        let endpoint = &self.api.endpoint;
+        let served = self.served().await;
+        let tools = endpoint.tool_calling.or(self.concessions().prompted.then_some(false));
+        let price =
+            endpoint.prices.get(&endpoint.model).map(|&OwnPrice { input, output, cached }| Price {
+                input,
+                output,
+                cached,
+                ..Price::FREE
+            });
+        let window = endpoint.context_window.into_iter().chain(self.concessions().window).min();
+        let chosen = Facts { window, tools, price, ..Facts::default() };
+        let mut listed = catalogue::facts(&endpoint.model);
+        // Another host may sell the same model at another price.
+        listed.price.take_if(|_| !endpoint.is_vendor() && !endpoint.is_loopback());
+        let price = runs_locally(endpoint).then_some(Price::FREE);
+        let assumed = Facts { window: self.provider.assumed_window(), price, ..Facts::default() };
+        chosen.or(served).or(listed).or(assumed)
+    }
+
+    async fn served(&self) -> Facts {
+        let mut look = self.look.lock().await;
+        if matches!(*look, Look::Due(due) if due <= Instant::now()) {
+            *look = match timeout(LOOK, self.provider.describe(&self.api)).await {
+                Ok(Ok(facts)) => Look::Done(facts),
+                // These fail at once, and the user is about to start the server or pull the model.
+                Ok(Err(Failure {
+                    kind: FailureKind::Network | FailureKind::ModelNotFound,
+                    ..
+                })) if self.api.endpoint.is_loopback() => Look::Due(Instant::now()),
+                Ok(Err(failure)) if !failure.transient => Look::Done(Facts::default()),
+                _ => Look::Due(Instant::now() + LOOK_AGAIN),
+            };
+        }
+        match &*look {
+            Look::Done(facts) => facts.clone(),
+            Look::Due(_) => Facts::default(),
+        }
+    }
+
+    pub async fn reply(
+        &self,
+        request: &Request,
+        out: &mut Outlet<Piece>,
+    ) -> Result<Completion, Failure> {
+        loop {
+            let facts = self.facts().await;
+            if facts.vision == Some(false) && ends_with_image(request) {
+                let notice = format!("`{}` cannot see images.", self.api.endpoint.model);
+                out.send([Piece::Notice(notice)]).await;
+            }
+            let prompted = facts.tools == Some(false) && !request.tools.is_empty();
+            let prompt =
+                self.concessions().shape(request, &self.api, self.provider, facts, &self.origin);
+            let mut draft = Draft::new(Expect { tools: request.tools.clone(), prompted });
+            let exchanged = self.exchange(&prompt, &mut draft, out).await;
+            if let Err(Setback::Rejected(rejection)) = &exchanged
+                && draft.size == 0
+            {
+                let conceded = self.concessions().concede(rejection, &prompt, &self.api);
+                if let Some(Conceded(notice)) = conceded {
+                    out.send(notice.map(Piece::Notice)).await;
+                    continue;
+                }
+            }
+            draft.cost = draft.cost.or_else(|| cost(prompt.facts.price?, &draft));
+            let outcome = match exchanged {
+                Ok(()) => draft.complete(request, &self.origin),
+                Err(setback) => Err(self.suggest_model(self.api.explain(setback)).await),
+            };
+            out.send(draft.take_pieces()).await;
+            out.send(self.truncation_warning(&prompt, &draft).map(Piece::Notice)).await;
+            out.send(draft.usage.map(Piece::Usage)).await;
+            return outcome;
+        }
+    }
+
+    /// Sends `prompt`, and reads the whole reply into `draft`.
+    async fn exchange(
+        &self,
+        prompt: &Prompt,
+        draft: &mut Draft,
+        out: &mut Outlet<Piece>,
+    ) -> Result<(), Setback> {
+        let (url, body) = self.provider.encode(&self.api, prompt);
+        let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
+        let sent = timeout(limit, self.api.send(url, Some(&body))).await;
+        let response = sent.map_err(|_| self.no_first_token())??;
+        match self.read(response, started, draft, out).await {
+            // Only the usage was still to come.
+            Err(Setback::Failed(failure)) if failure.transient && draft.stop.is_some() => Ok(()),
+            Ok(()) if draft.stop.is_none() => Err(self.broke_off().into()),
+            read => read,
+        }
+    }
+
+    async fn read(
+        &self,
+        mut response: Response,
+        started: Instant,
+        draft: &mut Draft,
+        out: &mut Outlet<Piece>,
+    ) -> Result<(), Setback> {
+        let limits = self.api.endpoint.timeouts;
+        let (mut framer, mut received, mut progressed) = (Framer::default(), 0, started);
+        while !draft.closed {
+            // Keep-alives hold off the idle limit, but not for longer than a first token may take.
+            let patience = |limit: Duration| limit.saturating_sub(progressed.elapsed());
+            let wait = match (draft.stop, draft.size) {
+                (Some(_), _) => limits.idle.min(patience(LINGER)),
+                (None, 0) => patience(limits.first_token),
+                (None, _) => limits.idle.min(patience(limits.first_token.max(limits.idle))),
+            };
+            let chunk = timeout(wait, response.chunk()).await.map_err(|_| match draft.size {
+                0 => self.no_first_token(),
+                _ => self.api.timed_out("paused its reply for over", limits.idle, "idle_timeout"),
+            })?;
+            let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
+            let frames = match &chunk {
+                Some(bytes) => framer.push(bytes)?,
+                None => framer.finish(),
+            };
+            let before = (draft.size, draft.stop);
+            for frame in frames {
+                self.decode(frame, draft)?;
+            }
+            out.send(draft.take_pieces()).await;
+            if (draft.size, draft.stop) != before {
+                progressed = Instant::now();
+            }
+            let Some(bytes) = chunk else { break };
+            received += bytes.len();
+            if draft.size > MAX_REPLY || received > MAX_BODY {
+                let message = "The reply does not end. Try again, or switch to another model.";
+                return Err(Failure::permanent(FailureKind::NoProgress, message).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(&self, frame: Frame, draft: &mut Draft) -> Result<(), Setback> {
+        match frame {
+            _ if draft.closed => {}
+            Frame::Event(event) => {
+                let decoded = self.provider.decode(&event, draft);
+                if let Some(rejection) = Rejection::of_event(&event) {
+                    return Err(Setback::Rejected(rejection));
+                }
+                if let Err(why) = decoded {
+                    draft.stop = None;
+                    let message = format!("The model's reply failed: {}.", self.api.quote(why));
+                    return Err(Failure::transient(FailureKind::Server, message).into());
+                }
+            }
+            Frame::Done => draft.closed = true,
+            Frame::Garbled(text) if draft.size == 0 && !text.trim_start().starts_with('{') => {
+                return Err(self.api.not_an_api(&text).into());
+            }
+            Frame::Garbled(_) => return Err(self.broke_off().into()),
+        }
+        Ok(())
+    }
+
+    fn no_first_token(&self) -> Failure {
+        let limit = self.api.endpoint.timeouts.first_token;
+        self.api.timed_out("began no reply within", limit, "first_token_timeout")
+    }
+
+    fn broke_off(&self) -> Failure {
+        let message = format!("The reply from {} broke off before its end.", self.api.origin());
+        Failure::transient(FailureKind::Network, message)
+    }
+
+    async fn suggest_model(&self, mut failure: Failure) -> Failure {
+        let wanted = &self.api.endpoint.model;
+        if failure.kind == FailureKind::ModelNotFound
+            && let Ok(Ok(models)) = timeout(LOOK, self.list()).await
+            && let others = models.iter().map(|model| model.id.as_str()).filter(|id| id != wanted)
+            && let Some(nearest) = text::nearest(wanted, others)
+        {
+            failure.message += &format!(" Did you mean `{}`?", self.api.quote(nearest));
+        }
+        failure
+    }
+
+    /// Local servers may drop the start of a long prompt, and say so only through their count.
+    fn truncation_warning(&self, prompt: &Prompt, draft: &Draft) -> Option<String> {
+        /// Far more than any tokenizer averages on code or prose.
+        const BYTES_PER_TOKEN: u64 = 8;
+        /// Half the smallest window that servers default to: a lower count is no sign of a cut.
+        const FEWEST_KEPT: u64 = 1024;
+        let read = draft.usage?.input;
+        let is_short = read >= FEWEST_KEPT && read * BYTES_PER_TOKEN < visible_bytes(prompt) as u64;
+        let is_news = || !self.warned_of_truncation.swap(true, Ordering::Relaxed);
+        (runs_locally(&self.api.endpoint) && is_short && is_news()).then(|| {
+            format!(
+                "The server read only {read} tokens, and seems to have dropped part of the \
+                 conversation. Give it a larger window, or set `context_window` to the one it has."
+            )
+        })
+    }
+}
+
+/// Whether the model itself runs on the user's hardware, as far as can be told.
+pub fn runs_locally(endpoint: &Endpoint) -> bool {
+    match endpoint.kind {
+        ProviderKind::Ollama => !super::wire::ollama::is_hosted(endpoint),
+        ProviderKind::Openai | ProviderKind::OpenaiResponses => endpoint.is_loopback(),
+        _ => false,
+    }
+}
+
+fn cost(price: Price, draft: &Draft) -> Option<f64> {
+    let usage = draft.usage.or((price == Price::FREE).then(Default::default))?;
+    Some(price.of(usage, draft.cache_writes))
+}
+
+fn ends_with_image(request: &Request) -> bool {
+    let last = request.messages.last().map(|message| &**message);
+    matches!(last, Some(Message::User { images, .. }) if !images.is_empty())
+}
+
+/// The size of the prompt's text, without the white space that tokenizers pack tightly.
+fn visible_bytes(prompt: &Prompt) -> usize {
+    let texts = prompt.turns.iter().flat_map(|turn| match turn {
+        Turn::User(said) => said.answers.iter().map(|a| &a.output).chain(&said.texts).collect(),
+        Turn::Assistant(reply) => vec![&reply.text],
+    });
+    texts.chain([&prompt.system]).flat_map(|text| text.split_whitespace()).map(str::len).sum()
+}

@@ -1,0 +1,235 @@
+//! Anthropic's Messages API.
+
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Lookup, MAX_PAGES, Prompt, Provider, set_list};
+use crate::model::Stop;
+use crate::model::api::Api;
+use crate::model::catalogue::{Facts, Level, Thinking};
+use crate::model::draft::{Draft, Fragment};
+use crate::model::history::{Said, Turn};
+use crate::model::json::Lenient;
+use crate::model::layout::{self, Part};
+use crate::protocol::{Image, Reply, ToolSpec};
+
+/// The API demands an output limit. Older models count it against the window.
+const OUTPUT: u64 = 32_000;
+const OUTPUT_WITH_LEVELS: u64 = 64_000;
+const SMALLEST_BUDGET: u64 = 1024;
+
+pub struct Anthropic;
+
+impl Provider for Anthropic {
+    fn name(&self) -> &'static str {
+        "anthropic"
+    }
+
+    fn key_header(&self) -> (&'static str, &'static str) {
+        ("x-api-key", "")
+    }
+
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[("anthropic-version", "2023-06-01")]
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+        let Facts { thinking, max_output, .. } = prompt.facts;
+        let wanted = if thinking == Some(Thinking::Levels) { OUTPUT_WITH_LEVELS } else { OUTPUT };
+        let max_tokens = wanted.min(max_output.unwrap_or(OUTPUT));
+        let mut messages: Vec<_> = prompt.turns.iter().map(message).collect();
+        let mut system = Vec::from_iter((!prompt.system.is_empty()).then(|| text(&prompt.system)));
+        if !prompt.quirks.no_extras {
+            // The end of the request before is marked too: a mark looks back only twenty blocks.
+            let users = messages.iter_mut().rev().step_by(2).take(2);
+            let ends = users.filter_map(|user| user["content"].as_array_mut()?.last_mut());
+            for block in ends.chain(&mut system) {
+                block["cache_control"] = json!({ "type": "ephemeral" });
+            }
+        }
+        let mut body =
+            json!({ "model": api.endpoint.model, "max_tokens": max_tokens, "stream": true });
+        set_list(&mut body, "system", system);
+        set_list(&mut body, "tools", prompt.tools.iter().map(tool));
+        set_list(&mut body, "messages", messages);
+        match (thinking, prompt.level) {
+            (Some(Thinking::Budget), Some(level)) => {
+                let budget = level.budget().min(max_tokens * 3 / 4);
+                if budget >= SMALLEST_BUDGET && may_begin_thinking(&prompt.turns) {
+                    body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget });
+                }
+            }
+            (Some(Thinking::Levels), level) | (None, level @ Some(_)) => {
+                body["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
+                if let Some(level) = level {
+                    body["output_config"] = json!({ "effort": level });
+                }
+            }
+            _ => {}
+        }
+        (api.url("messages"), body)
+    }
+
+    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+        let (block, delta, index) =
+            (&event["content_block"], &event["delta"], event["index"].as_u64());
+        match (event["type"].text(), block["type"].text(), delta["type"].text()) {
+            ("message_start", ..) => read_usage(&event["message"]["usage"], draft),
+            (_, "text", _) => draft.text(block["text"].text()),
+            (_, "thinking" | "redacted_thinking", _) => {
+                draft.keep(block.clone());
+                draft.reasoning(block["thinking"].text());
+            }
+            (_, "tool_use", _) => {
+                // Anthropic starts with an empty input; its imitators may give all of it here.
+                let input = block["input"].as_object().filter(|input| !input.is_empty());
+                let arguments = &input.map(|input| json!(input).to_string()).unwrap_or_default();
+                let (id, name) = (block["id"].text(), block["name"].text());
+                draft.call(Fragment { index, id, name, arguments });
+            }
+            (_, _, "text_delta") => draft.text(delta["text"].text()),
+            (_, _, "input_json_delta") => draft.arguments(index, delta["partial_json"].text()),
+            (_, _, "signature_delta") => extend_thought(draft, "signature", delta),
+            (_, _, "thinking_delta") => {
+                draft.reasoning(delta["thinking"].text());
+                extend_thought(draft, "thinking", delta);
+            }
+            ("message_delta", ..) => {
+                read_usage(&event["usage"], draft);
+                draft.stop = match delta["stop_reason"].text() {
+                    "" => draft.stop,
+                    "max_tokens" | "model_context_window_exceeded" => Some(Stop::Length),
+                    "refusal" => Some(Stop::Refusal),
+                    reason @ "schema_enforcement_failed" => return Err(reason),
+                    _ => Some(Stop::End),
+                };
+            }
+            ("message_stop", ..) => draft.closed = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+        Box::pin(async {
+            let (mut models, mut after) = (Vec::new(), None::<String>);
+            for _ in 0..MAX_PAGES {
+                let mut url = api.url("models");
+                let cursor = after.map(|id| ("after_id", id));
+                url.query_pairs_mut().append_pair("limit", "1000").extend_pairs(cursor);
+                let page = api.fetch(url, None).await?;
+                models
+                    .extend(page["data"].items().iter().map(|m| (m["id"].text().into(), facts(m))));
+                after = page["last_id"].as_str().map(String::from);
+                if page["has_more"] != true || after.is_none() {
+                    break;
+                }
+            }
+            Ok(models)
+        })
+    }
+
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+        let url = api.url(&format!("models/{}", api.endpoint.model));
+        Box::pin(async { Ok(facts(&api.fetch(url, None).await?)) })
+    }
+}
+
+fn facts(model: &Value) -> Facts {
+    let can = &model["capabilities"];
+    let supported = |feature: &Value| feature["supported"].as_bool();
+    let types = &can["thinking"]["types"];
+    let thinking = match (supported(&types["adaptive"]), supported(&types["enabled"])) {
+        (Some(true), _) => Some(Thinking::Levels),
+        (_, Some(true)) => Some(Thinking::Budget),
+        _ => (supported(&can["thinking"]) == Some(false)).then_some(Thinking::Never),
+    };
+    let efforts = can["effort"].as_object().filter(|_| thinking == Some(Thinking::Levels));
+    let efforts = efforts.map(|all| {
+        let offered = all.iter().filter(|(_, level)| supported(level) == Some(true));
+        offered.flat_map(|(name, _)| Level::deserialize(json!(name))).collect()
+    });
+    Facts {
+        window: model["max_input_tokens"].as_u64(),
+        max_output: model["max_tokens"].as_u64(),
+        vision: supported(&can["image_input"]),
+        thinking,
+        efforts,
+        ..Facts::default()
+    }
+}
+
+/// With a budget, a run of calls that began without thinking must go on without it.
+fn may_begin_thinking(turns: &[Turn]) -> bool {
+    let opening = turns.windows(2).rev().find_map(|pair| match pair {
+        [Turn::User(said), Turn::Assistant(reply)] if said.answers.is_empty() => Some(reply),
+        _ => None,
+    });
+    let is_mid_run = matches!(turns.last(), Some(Turn::User(said)) if !said.answers.is_empty());
+    !is_mid_run || opening.is_some_and(|reply| reply.opaque.is_some())
+}
+
+fn tool(tool: &ToolSpec) -> Value {
+    json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
+}
+
+fn text(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn message(turn: &Turn) -> Value {
+    match turn {
+        Turn::User(said) => json!({ "role": "user", "content": user(said) }),
+        Turn::Assistant(reply) => json!({ "role": "assistant", "content": assistant(reply) }),
+    }
+}
+
+fn user(said: &Said) -> Vec<Value> {
+    let results = said.answers.iter().map(|answer| {
+        json!({
+            "type": "tool_result",
+            "tool_use_id": answer.id,
+            "content": answer.output,
+            "is_error": !answer.ok,
+        })
+    });
+    let images = said.images.iter().map(|Image { media_type, base64 }| {
+        let source = json!({ "type": "base64", "media_type": media_type, "data": base64 });
+        json!({ "type": "image", "source": source })
+    });
+    results.chain(images).chain(said.texts.iter().map(|said| text(said))).collect()
+}
+
+fn assistant(reply: &Reply) -> Vec<Value> {
+    let block = |part| match part {
+        Part::Kept(thought) => thought,
+        Part::Text(said, _) => text(said),
+        Part::Call(call, _) => {
+            json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments })
+        }
+    };
+    layout::parts(reply).into_iter().map(block).collect()
+}
+
+fn extend_thought(draft: &mut Draft, field: &str, delta: &Value) {
+    if let Some(Value::Object(thought)) = draft.kept()
+        && let Value::String(so_far) = thought.entry(field).or_insert("".into())
+    {
+        so_far.push_str(delta[field].text());
+    }
+}
+
+/// Counts are running totals, and a later report may leave some out.
+fn read_usage(report: &Value, draft: &mut Draft) {
+    if !report.is_object() {
+        return;
+    }
+    let usage = draft.usage.get_or_insert_default();
+    let update = |key, old| Some(report[key].count()).filter(|&new| new > 0).unwrap_or(old);
+    let fresh = update("input_tokens", usage.input - usage.cached - draft.cache_writes);
+    usage.cached = update("cache_read_input_tokens", usage.cached);
+    draft.cache_writes = update("cache_creation_input_tokens", draft.cache_writes);
+    usage.input = fresh + usage.cached + draft.cache_writes;
+    usage.output = update("output_tokens", usage.output);
+}

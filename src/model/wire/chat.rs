@@ -1,0 +1,243 @@
+//! OpenAI's Chat Completions, as OpenRouter and the compatible servers speak it.
+
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::{BRIDGE, Lookup, Prompt, Provider, Quirks, UNSIGNED, compatible, data_url, set_list};
+use crate::config::{Endpoint, ProviderKind};
+use crate::model::Stop;
+use crate::model::api::Api;
+use crate::model::catalogue::Facts;
+use crate::model::draft::{Draft, Fragment};
+use crate::model::history::{Said, Turn};
+use crate::model::json::{Lenient, merged, raw_arguments};
+use crate::model::layout::{self, Part};
+use crate::protocol::{Reply, ToolSpec, Usage};
+
+pub struct Chat;
+
+impl Provider for Chat {
+    fn name(&self) -> &'static str {
+        "chat"
+    }
+
+    fn accepts_id(&self, id: &str) -> bool {
+        id.len() <= 40
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+        let endpoint = &api.endpoint;
+        let mut messages = messages(prompt);
+        // Claude caches only what is marked.
+        if is_openrouter(endpoint) && endpoint.model.contains("claude") && !prompt.quirks.no_extras
+        {
+            messages.first_mut().map(mark_for_cache);
+            messages.last_mut().map(mark_for_cache);
+        }
+        let mut body = json!({ "model": endpoint.model, "messages": messages, "stream": true });
+        set_list(&mut body, "tools", prompt.tools.iter().map(tool));
+        if !prompt.quirks.no_extras {
+            body["stream_options"] = json!({ "include_usage": true });
+        }
+        match prompt.level {
+            Some(level) if is_openrouter(endpoint) => {
+                body["reasoning"] = json!({ "effort": level })
+            }
+            Some(level) => body["reasoning_effort"] = json!(level),
+            None => {}
+        }
+        if let Some(schema) = &prompt.format {
+            let format = json!({ "name": "reply", "schema": schema });
+            body["response_format"] = json!({ "type": "json_schema", "json_schema": format });
+        }
+        (api.url("chat/completions"), body)
+    }
+
+    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+        let usage = [&event["usage"], &event["x_groq"]["usage"]];
+        if let Some(usage) = usage.into_iter().find(|usage| usage["prompt_tokens"].is_u64()) {
+            read_usage(usage, draft);
+        }
+        let choice = &event["choices"][0];
+        // A server that ignores `stream` sends the whole message.
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        read_reasoning(delta, draft);
+        draft.text(delta["content"].text());
+        for chunk in delta["content"].items() {
+            for thought in chunk["thinking"].items() {
+                draft.reasoning(thought["text"].text());
+            }
+            draft.text(chunk["text"].text());
+        }
+        draft.refusal(delta["refusal"].text());
+        for call in delta["tool_calls"].items() {
+            draft.fragment(Fragment {
+                index: call["index"].as_u64(),
+                id: call["id"].text(),
+                name: call["function"]["name"].text(),
+                arguments: &raw_arguments(&call["function"]["arguments"]),
+            });
+            draft.attach("extra_content", &call["extra_content"]);
+        }
+        match choice["finish_reason"].text() {
+            "" => {}
+            "length" | "model_length" => draft.stop = Some(Stop::Length),
+            "content_filter" => draft.stop = Some(Stop::Refusal),
+            reason @ ("error" | "abort" | "insufficient_system_resource") => return Err(reason),
+            _ => draft.stop = draft.stop.or(Some(Stop::End)),
+        }
+        Ok(())
+    }
+
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+        Box::pin(compatible::list(api))
+    }
+
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+        Box::pin(compatible::describe(api))
+    }
+}
+
+fn is_openrouter(endpoint: &Endpoint) -> bool {
+    endpoint.kind == ProviderKind::Openrouter
+        || endpoint.base_url.host_str() == Some("openrouter.ai")
+}
+
+pub fn tool(tool: &ToolSpec) -> Value {
+    let ToolSpec { name, description, parameters } = tool;
+    let function = json!({ "name": name, "description": description, "parameters": parameters });
+    json!({ "type": "function", "function": function })
+}
+
+fn messages(prompt: &Prompt) -> Vec<Value> {
+    let mut messages = Vec::new();
+    if !prompt.system.is_empty() {
+        messages.push(json!({ "role": "system", "content": prompt.system }));
+    }
+    for turn in &prompt.turns {
+        match turn {
+            Turn::Assistant(reply) => messages.push(assistant(reply, prompt.quirks)),
+            Turn::User(said) => {
+                messages.extend(said.answers.iter().map(|answer| {
+                    json!({ "role": "tool", "tool_call_id": answer.id, "content": answer.output })
+                }));
+                if said.speaks() {
+                    if prompt.quirks.strict_history && !said.answers.is_empty() {
+                        let bridge = Reply { text: BRIDGE.into(), ..Reply::default() };
+                        messages.push(assistant(&bridge, prompt.quirks));
+                    }
+                    messages.push(user(said));
+                }
+            }
+        }
+    }
+    messages
+}
+
+fn user(said: &Said) -> Value {
+    if said.images.is_empty() {
+        return json!({ "role": "user", "content": said.text() });
+    }
+    let texts = said.texts.iter().map(|text| json!({ "type": "text", "text": text }));
+    let images = said.images.iter();
+    let images =
+        images.map(|image| json!({ "type": "image_url", "image_url": { "url": data_url(image) } }));
+    json!({ "role": "user", "content": texts.chain(images).collect::<Vec<_>>() })
+}
+
+fn assistant(reply: &Reply, quirks: Quirks) -> Value {
+    let text = Some(&reply.text).filter(|text| !text.trim().is_empty());
+    let mut message = json!({ "role": "assistant", "content": text });
+    if quirks.wants_reasoning {
+        message["reasoning_content"] = "".into();
+    }
+    let mut calls = Vec::new();
+    for part in layout::parts(reply) {
+        match part {
+            Part::Kept(fields) => {
+                message = merged(message, &fields);
+                if fields.get("reasoning_content").is_some() {
+                    message["reasoning_content"] = reply.reasoning.as_str().into();
+                }
+            }
+            Part::Call(call, extra) => {
+                let function =
+                    json!({ "name": call.name, "arguments": call.arguments.to_string() });
+                let call = json!({ "id": call.id, "type": "function", "function": function });
+                calls.push(merged(call, &extra));
+            }
+            Part::Text(..) => {}
+        }
+    }
+    if quirks.wants_signature
+        && let Some(Value::Object(first)) = calls.first_mut()
+    {
+        let unsigned = json!({ "google": { "thought_signature": UNSIGNED } });
+        first.entry("extra_content").or_insert(unsigned);
+    }
+    set_list(&mut message, "tool_calls", calls);
+    message
+}
+
+fn mark_for_cache(message: &mut Value) {
+    let content = &mut message["content"];
+    if content.is_string() {
+        *content = json!([{ "type": "text", "text": content }]);
+    }
+    if let Some(last) = content.as_array_mut().and_then(|parts| parts.last_mut()) {
+        last["cache_control"] = json!({ "type": "ephemeral" });
+    }
+}
+
+fn read_usage(usage: &Value, draft: &mut Draft) {
+    let (input, details) = (usage["prompt_tokens"].count(), &usage["prompt_tokens_details"]);
+    draft.usage = Some(Usage {
+        input,
+        // Some leave reasoning out of the completion's count, but not out of the total.
+        output: usage["completion_tokens"]
+            .count()
+            .max(usage["total_tokens"].count().saturating_sub(input)),
+        cached: details["cached_tokens"].count().max(usage["prompt_cache_hit_tokens"].count()),
+    });
+    draft.cache_writes = details["cache_write_tokens"].count();
+    draft.cost = usage["cost"].as_f64();
+}
+
+/// Shows reasoning, and keeps the fields in which it must go back on the message.
+fn read_reasoning(delta: &Value, draft: &mut Draft) {
+    let (content, details) = (delta["reasoning_content"].text(), &delta["reasoning_details"]);
+    draft.reasoning(if content.is_empty() { delta["reasoning"].text() } else { content });
+    if content.is_empty() && !details.is_array() {
+        return;
+    }
+    if draft.kept().is_none() {
+        draft.keep(json!({}));
+    }
+    let Some(Value::Object(fields)) = draft.kept() else { return };
+    if !content.is_empty() {
+        // Only a mark: the text is the reply's reasoning.
+        fields.insert("reasoning_content".into(), "".into());
+    }
+    if details.is_array()
+        && let Value::Array(kept) = fields.entry("reasoning_details").or_insert(json!([]))
+    {
+        details.items().iter().for_each(|detail| merge_detail(kept, detail));
+    }
+}
+
+/// Joins the fragments of one block of reasoning. Its signature comes in a late one.
+fn merge_detail(kept: &mut Vec<Value>, detail: &Value) {
+    let continues = |last: &&mut Value| {
+        matches!(detail["type"].text(), "reasoning.text" | "reasoning.summary")
+            && (&last["type"], &last["index"]) == (&detail["type"], &detail["index"])
+            && last["signature"].text().is_empty()
+    };
+    let Some(last) = kept.last_mut().filter(continues) else { return kept.push(detail.clone()) };
+    for (key, value) in detail.as_object().into_iter().flatten() {
+        match (key.as_str(), &mut last[key]) {
+            ("text" | "summary", Value::String(text)) => text.push_str(value.text()),
+            (_, field) if !value.is_null() => *field = value.clone(),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The model lists of OpenAI and the servers that follow it, each with fields of its own.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::ProviderKind;
+use crate::model::api::Api;
+use crate::model::catalogue::{Facts, Level, Price, Thinking};
+use crate::model::json::Lenient;
+use crate::protocol::{Failure, FailureKind};
+
+/// As vLLM, OpenRouter, Groq and Mistral name the window.
+const WINDOW: [&str; 4] =
+    ["max_model_len", "context_length", "context_window", "max_context_length"];
+
+async fn entries(api: &Api) -> Result<Vec<Value>, Failure> {
+    let list = api.fetch(api.url("models"), None).await?;
+    let entries = list.get("data").unwrap_or(&list);
+    entries.as_array().cloned().ok_or_else(|| api.not_an_api(&list.to_string()))
+}
+
+pub async fn list(api: &Api) -> Result<Vec<(String, Facts)>, Failure> {
+    let named = |entry: &Value| Some((entry["id"].as_str()?.into(), facts(entry)));
+    Ok(entries(api).await?.iter().filter_map(named).collect())
+}
+
+pub async fn describe(api: &Api) -> Result<Facts, Failure> {
+    let endpoint = &api.endpoint;
+    // OpenAI's own list holds only names.
+    if endpoint.is_vendor() && endpoint.kind != ProviderKind::Openrouter {
+        return Ok(Facts::default());
+    }
+    let entries = entries(api).await?;
+    let find = |id: &str| entries.iter().find(|entry| entry["id"] == id);
+    // OpenRouter takes suffixes such as ":nitro"; a server with one model answers to any name.
+    let entry = find(&endpoint.model)
+        .or_else(|| find(&format!("{}:latest", endpoint.model)))
+        .or_else(|| find(endpoint.model.rsplit_once(':')?.0))
+        .or(entries.first().filter(|_| entries.len() == 1))
+        .unwrap_or(&Value::Null);
+    let listed = facts(entry);
+    let is_local = endpoint.is_loopback() || endpoint.base_url.scheme() == "http";
+    if listed.window.is_some() || !(is_local || entry["owned_by"] == "llamacpp") {
+        return Ok(listed);
+    }
+    let served = match entry["owned_by"].text() {
+        "organization_owner" => lm_studio(api).await,
+        "library" => ollama(api).await,
+        _ => llama_cpp(api).await,
+    };
+    match served {
+        Ok(served) => Ok(served.or(listed)),
+        Err(failure) if failure.transient => Err(failure),
+        Err(_) => Ok(listed),
+    }
+}
+
+fn facts(entry: &Value) -> Facts {
+    let has = |list: &Value, item: &str| Some(list.as_array()?.iter().any(|each| each == item));
+    let (parameters, can) = (&entry["supported_parameters"], &entry["capabilities"]);
+    let efforts = entry["reasoning"]["supported_efforts"].as_array();
+    Facts {
+        window: WINDOW.iter().find_map(|key| entry[key].as_u64()),
+        max_output: None,
+        tools: has(parameters, "tools").or(can["function_calling"].as_bool()),
+        vision: has(&entry["architecture"]["input_modalities"], "image")
+            .or(can["vision"].as_bool()),
+        thinking: has(parameters, "reasoning")
+            .map(|thinks| if thinks { Thinking::Levels } else { Thinking::Never }),
+        efforts: efforts.map(|all| all.iter().flat_map(Level::deserialize).collect()),
+        price: price(&entry["pricing"]),
+    }
+}
+
+/// OpenRouter gives dollars for one token, as text, and -1 for unknown.
+fn price(pricing: &Value) -> Option<Price> {
+    let rate = |key| {
+        pricing[key].text().parse().ok().filter(|&rate: &f64| rate >= 0.0).map(|rate| rate * 1e6)
+    };
+    Some(Price {
+        input: rate("prompt")?,
+        output: rate("completion")?,
+        cached: rate("input_cache_read"),
+        cache_write: rate("input_cache_write"),
+        surcharge: None,
+    })
+}
+
+async fn llama_cpp(api: &Api) -> Result<Facts, Failure> {
+    let props = api.fetch(api.url_beside("props"), None).await?;
+    Ok(Facts {
+        window: props["default_generation_settings"]["n_ctx"].as_u64(),
+        vision: props["modalities"]["vision"].as_bool(),
+        ..Facts::default()
+    })
+}
+
+async fn lm_studio(api: &Api) -> Result<Facts, Failure> {
+    let list = api.fetch(api.url_beside("api/v1/models"), None).await?;
+    let model = list["models"].items().iter().find(|model| model["key"] == api.endpoint.model);
+    loaded(model.map(|model| &model["loaded_instances"][0]["config"]))
+}
+
+async fn ollama(api: &Api) -> Result<Facts, Failure> {
+    let running = api.fetch(api.url_beside("api/ps"), None).await?;
+    let names = [api.endpoint.model.clone(), format!("{}:latest", api.endpoint.model)];
+    loaded(running["models"].items().iter().find(|model| names.iter().any(|n| model["name"] == *n)))
+}
+
+/// These servers choose the window when they load a model, so an early look must be repeated.
+fn loaded(instance: Option<&Value>) -> Result<Facts, Failure> {
+    let window = instance.and_then(|instance| instance["context_length"].as_u64());
+    let facts = window.map(|_| Facts { window, ..Facts::default() });
+    facts.ok_or_else(|| Failure::transient(FailureKind::Server, "The model is not loaded yet."))
+}

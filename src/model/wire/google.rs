@@ -1,0 +1,212 @@
+//! Google's Gemini API.
+
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::{BRIDGE, Lookup, MAX_PAGES, Prompt, Provider, UNSIGNED, set_list};
+use crate::model::Stop;
+use crate::model::api::Api;
+use crate::model::catalogue::{Facts, Thinking};
+use crate::model::draft::{Draft, Fragment};
+use crate::model::history::{Said, Turn};
+use crate::model::json::{Lenient, merged, raw_arguments};
+use crate::model::layout::{self, Part};
+use crate::protocol::{Reply, ToolSpec, Usage};
+
+const SIGNATURE: &str = "thoughtSignature";
+
+pub struct Google;
+
+impl Provider for Google {
+    fn name(&self) -> &'static str {
+        "google"
+    }
+
+    fn version(&self) -> &'static str {
+        "/v1beta"
+    }
+
+    fn key_header(&self) -> (&'static str, &'static str) {
+        ("x-goog-api-key", "")
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+        let mut body = json!({ "contents": contents(&prompt.turns) });
+        if !prompt.system.is_empty() {
+            body["systemInstruction"] = json!({ "parts": [{ "text": prompt.system }] });
+        }
+        let declarations: Vec<_> = prompt.tools.iter().map(declaration).collect();
+        let tools =
+            (!declarations.is_empty()).then(|| json!({ "functionDeclarations": declarations }));
+        set_list(&mut body, "tools", tools);
+        if prompt.facts.thinking != Some(Thinking::Never) {
+            let mut config = json!({ "includeThoughts": true });
+            match prompt.level {
+                Some(level) if prompt.facts.thinking == Some(Thinking::Budget) => {
+                    config["thinkingBudget"] = level.budget().into();
+                }
+                Some(level) => config["thinkingLevel"] = json!(level).text().to_uppercase().into(),
+                None => {}
+            }
+            body["generationConfig"] = json!({ "thinkingConfig": config });
+        }
+        let mut url = api.url(&format!("{}:streamGenerateContent", resource(api)));
+        url.query_pairs_mut().append_pair("alt", "sse");
+        (url, body)
+    }
+
+    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+        let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
+        if usage["promptTokenCount"].is_u64() {
+            draft.usage = Some(Usage {
+                input: usage["promptTokenCount"].count(),
+                output: usage["candidatesTokenCount"].count() + usage["thoughtsTokenCount"].count(),
+                cached: usage["cachedContentTokenCount"].count(),
+            });
+        }
+        for part in candidate["content"]["parts"].items() {
+            read_part(part, draft);
+        }
+        draft.stop = match candidate["finishReason"].text() {
+            "" if event["promptFeedback"]["blockReason"].is_string() => Some(Stop::Refusal),
+            "" | "FINISH_REASON_UNSPECIFIED" => draft.stop,
+            "STOP" => Some(Stop::End),
+            "MAX_TOKENS" => Some(Stop::Length),
+            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => {
+                Some(Stop::Refusal)
+            }
+            reason => return Err(reason),
+        };
+        Ok(())
+    }
+
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+        Box::pin(async {
+            let (mut models, mut token) = (Vec::new(), None::<String>);
+            for _ in 0..MAX_PAGES {
+                let mut url = api.url("models");
+                let cursor = token.map(|token| ("pageToken", token));
+                url.query_pairs_mut().append_pair("pageSize", "1000").extend_pairs(cursor);
+                let page = api.fetch(url, None).await?;
+                let generating = page["models"].items().iter().filter(|model| {
+                    model["supportedGenerationMethods"].items().contains(&"generateContent".into())
+                });
+                let id = |model: &Value| model["name"].text().trim_start_matches("models/").into();
+                models.extend(generating.map(|model| (id(model), facts(model))));
+                token = Some(page["nextPageToken"].text().to_owned()).filter(|t| !t.is_empty());
+                if token.is_none() {
+                    break;
+                }
+            }
+            Ok(models)
+        })
+    }
+
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+        Box::pin(async { Ok(facts(&api.fetch(api.url(&resource(api)), None).await?)) })
+    }
+}
+
+fn resource(api: &Api) -> String {
+    format!("models/{}", api.endpoint.model.trim_start_matches("models/"))
+}
+
+fn facts(model: &Value) -> Facts {
+    Facts {
+        window: model["inputTokenLimit"].as_u64(),
+        thinking: (model["thinking"] == false).then_some(Thinking::Never),
+        ..Facts::default()
+    }
+}
+
+fn declaration(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+    json!({ "name": name, "description": description, "parametersJsonSchema": parameters })
+}
+
+fn contents(turns: &[Turn]) -> Vec<Value> {
+    let content = |role, parts: Vec<Value>| json!({ "role": role, "parts": parts });
+    let mut contents = Vec::new();
+    for turn in turns {
+        match turn {
+            Turn::Assistant(reply) => contents.push(content("model", model_parts(reply))),
+            Turn::User(said) if said.answers.is_empty() => {
+                contents.push(content("user", user_parts(said)))
+            }
+            Turn::User(said) => {
+                let calls = contents.last().map_or(&[][..], |reply| reply["parts"].items());
+                contents.push(content("user", responses(said, calls)));
+                // The answers to calls must have their turn to themselves.
+                if said.speaks() {
+                    contents.push(content("model", vec![json!({ "text": BRIDGE })]));
+                    contents.push(content("user", user_parts(said)));
+                }
+            }
+        }
+    }
+    contents
+}
+
+fn user_parts(said: &Said) -> Vec<Value> {
+    let images = said.images.iter();
+    let images =
+        images.map(|i| json!({ "inlineData": { "mimeType": i.media_type, "data": i.base64 } }));
+    images.chain(said.texts.iter().map(|text| json!({ "text": text }))).collect()
+}
+
+fn responses(said: &Said, reply_parts: &[Value]) -> Vec<Value> {
+    let calls = reply_parts.iter().filter_map(|part| part.get("functionCall"));
+    let responses = said.answers.iter().zip(calls).map(|(answer, call)| {
+        let outcome = json!({ if answer.ok { "output" } else { "error" }: answer.output });
+        let mut response = json!({ "name": answer.name, "response": outcome });
+        if let Some(id) = call.get("id") {
+            response["id"] = id.clone();
+        }
+        json!({ "functionResponse": response })
+    });
+    responses.collect()
+}
+
+fn model_parts(reply: &Reply) -> Vec<Value> {
+    let encode = |part| match part {
+        Part::Kept(thought) => thought,
+        Part::Text(text, signature) => merged(json!({ "text": text }), &signature),
+        Part::Call(call, mut extra) => {
+            let mut function = json!({ "name": call.name, "args": call.arguments });
+            // Only Gemini's own ids go back: models that give none may refuse them.
+            if let Some(id) = extra.as_object_mut().and_then(|extra| extra.shift_remove("id")) {
+                function["id"] = id;
+            }
+            merged(json!({ "functionCall": function }), &extra)
+        }
+    };
+    let mut parts: Vec<_> = layout::parts(reply).into_iter().map(encode).collect();
+    if let Some(Value::Object(first)) = parts.iter_mut().find(|p| p.get("functionCall").is_some()) {
+        first.entry(SIGNATURE).or_insert(UNSIGNED.into());
+    }
+    parts
+}
+
+fn read_part(part: &Value, draft: &mut Draft) {
+    let signature = &part[SIGNATURE];
+    if let Some(call) = part.get("functionCall") {
+        let arguments = &raw_arguments(call.get("args").unwrap_or(&json!({})));
+        draft.call(Fragment {
+            index: None,
+            id: call["id"].text(),
+            name: call["name"].text(),
+            arguments,
+        });
+        draft.attach("id", &call["id"]);
+    } else if part["thought"] == true {
+        draft.reasoning(part["text"].text());
+        if !signature.is_null() {
+            draft.keep(part.clone());
+        }
+    } else {
+        if !signature.is_null() {
+            draft.begin_text();
+        }
+        draft.text(part["text"].text());
+    }
+    draft.attach(SIGNATURE, signature);
+}

@@ -1,0 +1,213 @@
+//! Ollama's own API. Its OpenAI-compatible one cannot set the window.
+
+use futures::stream::BoxStream;
+use reqwest::Url;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::{Lookup, Prompt, Provider, chat, set_list};
+use crate::config::{Endpoint, ProviderKind};
+use crate::model::api::Api;
+use crate::model::catalogue::{Facts, Thinking};
+use crate::model::draft::{Draft, Fragment};
+use crate::model::frames::{Frame, Framer};
+use crate::model::history::Turn;
+use crate::model::json::{Lenient, raw_arguments};
+use crate::model::{Outlet, Stop, generate};
+use crate::protocol::{Failure, FailureKind, Usage};
+
+/// The window to ask for. Ollama's default is too small for an agent, and a model's ceiling may
+/// not fit in memory.
+const WINDOW: u64 = 32_768;
+
+pub struct Ollama;
+
+impl Provider for Ollama {
+    fn name(&self) -> &'static str {
+        "ollama"
+    }
+
+    fn version(&self) -> &'static str {
+        "/api"
+    }
+
+    fn assumed_window(&self) -> Option<u64> {
+        Some(WINDOW)
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+        let mut body = json!({
+            "model": api.endpoint.model,
+            "messages": messages(prompt),
+            "stream": true,
+            "options": { "num_ctx": prompt.facts.window },
+            // An error in place of silently dropping the oldest messages.
+            "truncate": false,
+            "shift": false,
+        });
+        set_list(&mut body, "tools", prompt.tools.iter().map(chat::tool));
+        if let Some(level) = prompt.level {
+            body["think"] = json!(level);
+        }
+        if let Some(schema) = &prompt.format {
+            body["format"] = schema.clone();
+            // At the default of 0.8, a weak model fills the schema with invented paths.
+            body["options"]["temperature"] = json!(0.2);
+        }
+        (api.url("chat"), body)
+    }
+
+    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+        let message = &event["message"];
+        if !message["thinking"].text().is_empty() && draft.kept().is_none() {
+            // Only a mark, so that the reasoning goes back to this model and no other.
+            draft.keep("thinking".into());
+        }
+        draft.reasoning(message["thinking"].text());
+        draft.text(message["content"].text());
+        for call in message["tool_calls"].items() {
+            draft.call(Fragment {
+                index: None,
+                id: call["id"].text(),
+                name: call["function"]["name"].text(),
+                arguments: &raw_arguments(&call["function"]["arguments"]),
+            });
+        }
+        if event["done"] == true {
+            let (input, output) = (event["prompt_eval_count"].count(), event["eval_count"].count());
+            draft.usage = (input + output > 0).then_some(Usage { input, output, cached: 0 });
+            draft.stop =
+                Some(if event["done_reason"] == "length" { Stop::Length } else { Stop::End });
+            draft.closed = true;
+        }
+        Ok(())
+    }
+
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+        Box::pin(async {
+            let tags = api.fetch(api.url("tags"), None).await?;
+            let named = |model: &Value| Some((model["name"].as_str()?.into(), Facts::default()));
+            Ok(tags["models"].items().iter().filter_map(named).collect())
+        })
+    }
+
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+        Box::pin(async {
+            let model = json!({ "model": api.endpoint.model });
+            let shown = api.fetch(api.url("show"), Some(&model)).await?;
+            let can =
+                |what| Some(shown["capabilities"].as_array()?.iter().any(|each| each == what));
+            Ok(Facts {
+                window: window(&shown, is_hosted(&api.endpoint)),
+                tools: can("tools"),
+                vision: can("vision"),
+                thinking: can("thinking")
+                    .map(|thinks| if thinks { Thinking::Levels } else { Thinking::Never }),
+                ..Facts::default()
+            })
+        })
+    }
+}
+
+/// Whether the model runs at ollama.com, perhaps through a local server.
+pub fn is_hosted(endpoint: &Endpoint) -> bool {
+    endpoint.base_url.host_str() == Some("ollama.com")
+        || [":cloud", "-cloud"].iter().any(|tag| endpoint.model.ends_with(tag))
+}
+
+fn window(shown: &Value, hosted: bool) -> Option<u64> {
+    let mut info = shown["model_info"].as_object()?.iter();
+    let is_ceiling = |key: &str| matches!(key.split_once('.'), Some((_, "context_length")));
+    let ceiling = info.find(|(key, _)| is_ceiling(key))?.1.as_u64()?;
+    let mut parameters = shown["parameters"].text().lines();
+    let in_modelfile =
+        parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
+    Some(if hosted { ceiling } else { ceiling.min(WINDOW.max(in_modelfile.unwrap_or(0))) })
+}
+
+fn messages(prompt: &Prompt) -> Vec<Value> {
+    let mut messages = Vec::new();
+    if !prompt.system.is_empty() {
+        messages.push(json!({ "role": "system", "content": prompt.system }));
+    }
+    for turn in &prompt.turns {
+        match turn {
+            Turn::User(said) => {
+                messages.extend(said.answers.iter().map(|answer| {
+                    json!({
+                        "role": "tool",
+                        "tool_call_id": answer.id,
+                        "tool_name": answer.name,
+                        "content": answer.output,
+                    })
+                }));
+                if said.speaks() {
+                    let mut message = json!({ "role": "user", "content": said.text() });
+                    set_list(&mut message, "images", said.images.iter().map(|i| json!(i.base64)));
+                    messages.push(message);
+                }
+            }
+            Turn::Assistant(reply) => {
+                let mut message = json!({ "role": "assistant", "content": reply.text });
+                let calls = reply.calls.iter().map(|call| {
+                    let function = json!({ "name": call.name, "arguments": call.arguments });
+                    json!({ "id": call.id, "function": function })
+                });
+                set_list(&mut message, "tool_calls", calls);
+                if reply.opaque.is_some() {
+                    message["thinking"] = reply.reasoning.as_str().into();
+                }
+                messages.push(message);
+            }
+        }
+    }
+    messages
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PullProgress {
+    pub status: String,
+    /// Bytes of the layer being fetched. Both are zero between layers.
+    pub done: u64,
+    pub total: u64,
+}
+
+/// Has the Ollama server at `base_url` download `model`. Ends without an error only on success.
+pub fn pull(base_url: Url, model: &str) -> BoxStream<'static, Result<PullProgress, Failure>> {
+    let endpoint = Endpoint::new(ProviderKind::Ollama, base_url, model);
+    generate(|out| download(endpoint, out))
+}
+
+async fn download(endpoint: Endpoint, mut out: Outlet<PullProgress>) -> Result<(), Failure> {
+    let (model, idle) = (endpoint.model.clone(), endpoint.timeouts.idle);
+    let api = Api::new(endpoint, &Ollama)?;
+    let failed = |why: &str| {
+        let fix = "Check the name and the network; another pull resumes this one.";
+        let message = format!("Ollama could not pull `{model}`: {}. {fix}", api.quote(why));
+        Failure::permanent(FailureKind::Server, message)
+    };
+    let body = json!({ "model": model });
+    let sent = timeout(idle, api.send(api.url("pull"), Some(&body))).await;
+    let mut response = sent.map_err(|_| failed("it stalled"))?.map_err(|why| api.explain(why))?;
+    let mut framer = Framer::default();
+    loop {
+        let chunk = timeout(idle, response.chunk()).await.map_err(|_| failed("it stalled"))?;
+        let chunk = chunk.map_err(|error| api.unreachable(error))?;
+        for frame in framer.push(chunk.as_deref().unwrap_or(b"\n"))? {
+            let Frame::Event(event) = frame else { continue };
+            if let Some(error) = event["error"].as_str() {
+                return Err(failed(error));
+            }
+            let (done, total) = (event["completed"].as_u64(), event["total"].as_u64());
+            let (done, total) = (done.unwrap_or(0), total.unwrap_or(0));
+            out.send([PullProgress { status: api.quote(event["status"].text()), done, total }])
+                .await;
+            if event["status"] == "success" {
+                return Ok(());
+            }
+        }
+        if chunk.is_none() {
+            return Err(failed("the download broke off"));
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! OpenAI's Responses API, used without storing anything at the server.
+
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::{Lookup, Prompt, Provider, compatible, data_url, set_list};
+use crate::model::Stop;
+use crate::model::api::Api;
+use crate::model::catalogue::{Facts, Thinking};
+use crate::model::draft::{Draft, Fragment};
+use crate::model::history::{Said, Turn};
+use crate::model::json::{Lenient, hash, merged};
+use crate::model::layout::{self, Part};
+use crate::protocol::{Reply, ToolSpec, Usage};
+
+pub struct Responses;
+
+impl Provider for Responses {
+    fn name(&self) -> &'static str {
+        "responses"
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+        let items = prompt.turns.iter().flat_map(|turn| match turn {
+            Turn::User(said) => user(said),
+            Turn::Assistant(reply) => assistant(reply),
+        });
+        let mut body = json!({ "model": api.endpoint.model, "stream": true, "store": false });
+        if !prompt.system.is_empty() {
+            body["instructions"] = prompt.system.as_str().into();
+        }
+        set_list(&mut body, "tools", prompt.tools.iter().map(tool));
+        set_list(&mut body, "input", items);
+        if prompt.facts.thinking != Some(Thinking::Never) {
+            body["include"] = json!(["reasoning.encrypted_content"]);
+            if let Some(level) = prompt.level {
+                body["reasoning"]["effort"] = json!(level);
+            }
+            if !prompt.quirks.no_extras {
+                body["reasoning"]["summary"] = "auto".into();
+            }
+        }
+        if api.endpoint.is_vendor() {
+            // Sends the requests of one conversation to one cache.
+            let opening = hash(&(&prompt.system, &body["input"][0]));
+            body["prompt_cache_key"] = format!("{opening:x}").into();
+        }
+        if let Some(schema) = &prompt.format {
+            let format = json!({
+                "type": "json_schema",
+                "name": "reply",
+                "schema": schema,
+                "strict": false,
+            });
+            body["text"] = json!({ "format": format });
+        }
+        (api.url("responses"), body)
+    }
+
+    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+        let (item, delta, index) =
+            (&event["item"], event["delta"].text(), event["output_index"].as_u64());
+        match event["type"].text().trim_start_matches("response.") {
+            "output_item.added" => begin_item(item, index, draft),
+            "output_item.done" => end_item(item, index, draft),
+            "output_text.delta" => draft.text(delta),
+            "refusal.delta" => draft.refusal(delta),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(delta),
+            "reasoning_summary_part.added" if event["summary_index"].count() > 0 => {
+                draft.reasoning("\n\n");
+            }
+            "function_call_arguments.delta" => draft.arguments(index, delta),
+            "completed" | "incomplete" => end(&event["response"], draft),
+            "failed" => return Err("the server gave no reason"),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+        Box::pin(compatible::list(api))
+    }
+
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+        Box::pin(compatible::describe(api))
+    }
+}
+
+fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+    // Left out, `strict` is on wherever the schema can be bent to it.
+    json!({
+        "type": "function",
+        "name": name,
+        "description": description,
+        "parameters": parameters,
+        "strict": false,
+    })
+}
+
+fn user(said: &Said) -> Vec<Value> {
+    let outputs = said.answers.iter().map(|answer| {
+        json!({ "type": "function_call_output", "call_id": answer.id, "output": answer.output })
+    });
+    let texts = said.texts.iter().map(|text| json!({ "type": "input_text", "text": text }));
+    let images = said.images.iter().map(
+        |image| json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" }),
+    );
+    let content: Vec<_> = texts.chain(images).collect();
+    let message =
+        said.speaks().then(|| json!({ "type": "message", "role": "user", "content": content }));
+    outputs.chain(message).collect()
+}
+
+fn assistant(reply: &Reply) -> Vec<Value> {
+    let mut parts = layout::parts(reply);
+    // Reasoning is refused without the item that followed it.
+    while parts.pop_if(|part| matches!(part, Part::Kept(_))).is_some() {}
+    let item = |part| match part {
+        Part::Kept(reasoning) => reasoning,
+        Part::Text(text, extra) if extra.get("id").is_some() => {
+            let content = json!([{ "type": "output_text", "text": text, "annotations": [] }]);
+            let message = json!({
+                "type": "message",
+                "role": "assistant",
+                "status": "completed",
+                "content": content,
+            });
+            merged(message, &extra)
+        }
+        Part::Text(text, extra) => {
+            merged(json!({ "type": "message", "role": "assistant", "content": text }), &extra)
+        }
+        Part::Call(call, extra) => {
+            let (id, name, arguments) = (&call.id, &call.name, call.arguments.to_string());
+            let call = json!({
+                "type": "function_call",
+                "call_id": id,
+                "name": name,
+                "arguments": arguments,
+            });
+            merged(call, &extra)
+        }
+    };
+    parts.into_iter().map(item).collect()
+}
+
+fn begin_item(item: &Value, index: Option<u64>, draft: &mut Draft) {
+    match item["type"].text() {
+        "message" => draft.begin_text(),
+        "function_call" => {
+            let (id, name) = (item["call_id"].text(), item["name"].text());
+            draft.call(Fragment { index, id, name, arguments: "" });
+        }
+        _ => return,
+    }
+    // An id ties an item to the reasoning before it, and is refused without that.
+    if draft.kept().is_some() {
+        draft.attach("id", &item["id"]);
+    }
+}
+
+fn end_item(item: &Value, index: Option<u64>, draft: &mut Draft) {
+    // Nothing is stored at the server, so an item that is only an id cannot go back.
+    let is_self_contained =
+        item["encrypted_content"].is_string() || !item["content"].items().is_empty();
+    match item["type"].text() {
+        "reasoning" if is_self_contained => draft.keep(item.clone()),
+        "message" => draft.attach("phase", &item["phase"]),
+        "function_call" => {
+            let (id, name) = (item["call_id"].text(), item["name"].text());
+            draft.restate_call(Fragment { index, id, name, arguments: item["arguments"].text() });
+        }
+        _ => {}
+    }
+}
+
+fn end(response: &Value, draft: &mut Draft) {
+    let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+    draft.usage = usage.is_object().then(|| Usage {
+        input: usage["input_tokens"].count(),
+        output: usage["output_tokens"].count(),
+        cached: details["cached_tokens"].count(),
+    });
+    draft.cache_writes = details["cache_write_tokens"].count();
+    draft.cost = usage["cost"].as_f64();
+    draft.stop = Some(match response["incomplete_details"]["reason"].text() {
+        "" => Stop::End,
+        "content_filter" => Stop::Refusal,
+        _ => Stop::Length,
+    });
+    draft.closed = true;
+}

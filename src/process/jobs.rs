@@ -1,0 +1,164 @@
+//! Every command that Belay has started, and the list of those in the background.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::process::Pid;
+use tokio::process::Child;
+use tokio::sync::watch;
+
+use super::family::Family;
+use super::guardian::Guardian;
+use super::{Job, Launch};
+use crate::protocol::ProcessId;
+
+/// How many logs of long output are kept in the temp folder.
+const MAX_LOGS: usize = 20;
+/// Past this, background jobs that have ended are forgotten, oldest first.
+const MAX_LISTED: usize = 16;
+
+#[derive(Debug, Clone)]
+pub struct Jobs {
+    environment: Arc<[(OsString, OsString)]>,
+    registry: Arc<Mutex<Registry>>,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Debug, Default)]
+struct Registry {
+    alive: Vec<Family>,
+    guardian: Option<Guardian>,
+    logs: VecDeque<PathBuf>,
+    background: BTreeMap<ProcessId, Job>,
+    last_id: u32,
+}
+
+impl Jobs {
+    /// Commands get this environment, and nothing of Belay's own.
+    pub fn new(environment: Vec<(OsString, OsString)>) -> Self {
+        Self {
+            environment: environment.into(),
+            registry: Arc::default(),
+            changed: watch::Sender::new(()),
+        }
+    }
+
+    pub fn environment(&self) -> &[(OsString, OsString)] {
+        &self.environment
+    }
+
+    pub fn start(&self, launch: Launch) -> io::Result<Job> {
+        self.start_with(launch, |_| {})
+    }
+
+    /// Starts it on a terminal of its own, under a new id or in place of an earlier job.
+    pub fn start_in_background(
+        &self,
+        launch: Launch,
+        id: Option<ProcessId>,
+    ) -> io::Result<(ProcessId, Job)> {
+        let job = self.start_with(Launch { terminal: true, ..launch }, Job::go_to_background)?;
+        Ok((self.list(job.clone(), id), job))
+    }
+
+    /// `prepare` runs before any output is read.
+    fn start_with(&self, launch: Launch, prepare: impl FnOnce(&Job)) -> io::Result<Job> {
+        let (child, channel) = launch.spawn(&self.environment)?;
+        self.adopt(launch, child, channel, prepare)
+    }
+
+    pub(super) fn adopt(
+        &self,
+        launch: Launch,
+        child: Child,
+        channel: OwnedFd,
+        prepare: impl FnOnce(&Job),
+    ) -> io::Result<Job> {
+        let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let family = Family(leader.ok_or(io::ErrorKind::NotFound)?);
+        self.registry.lock().set_alive(family, true);
+        let job = Job::new(launch, family, channel, self.changed.clone())?;
+        prepare(&job);
+
+        let (registry, attended) = (self.registry.clone(), job.clone());
+        tokio::spawn(async move {
+            let exit = attended.attend(child).await;
+            let mut registry = registry.lock();
+            registry.set_alive(attended.family(), false);
+            registry.keep_log(attended.log_path());
+            attended.close(exit);
+        });
+        Ok(job)
+    }
+
+    /// Lets a job that was started in the foreground go on in the background.
+    pub fn detach(&self, job: &Job) -> ProcessId {
+        job.go_to_background();
+        self.list(job.clone(), None)
+    }
+
+    fn list(&self, job: Job, id: Option<ProcessId>) -> ProcessId {
+        let mut registry = self.registry.lock();
+        registry.last_id += u32::from(id.is_none());
+        let id = id.unwrap_or(ProcessId(registry.last_id));
+        let excess = (registry.background.len() + 1).saturating_sub(MAX_LISTED);
+        registry
+            .background
+            .extract_if(.., |_, job| job.ended().is_some())
+            .take(excess)
+            .for_each(drop);
+        registry.background.insert(id, job);
+        self.changed.send_replace(());
+        id
+    }
+
+    pub fn forget(&self, id: ProcessId) {
+        self.registry.lock().background.remove(&id);
+        self.changed.send_replace(());
+    }
+
+    /// The background jobs, oldest first, ended ones too.
+    pub fn background(&self) -> Vec<(ProcessId, Job)> {
+        self.registry.lock().background.iter().map(|(&id, job)| (id, job.clone())).collect()
+    }
+
+    pub fn get(&self, id: ProcessId) -> Option<Job> {
+        self.registry.lock().background.get(&id).cloned()
+    }
+
+    /// Changes whenever a background job starts, prints or ends.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Ends everything that is still running.
+    pub async fn end_all(&self) {
+        let alive = self.registry.lock().alive.clone();
+        futures::future::join_all(alive.iter().map(|family| family.end())).await;
+        let mut registry = self.registry.lock();
+        alive.into_iter().for_each(|family| registry.set_alive(family, false));
+    }
+}
+
+impl Registry {
+    fn set_alive(&mut self, family: Family, alive: bool) {
+        self.alive.retain(|&other| other != family);
+        self.alive.extend(alive.then_some(family));
+        self.guardian = self.guardian.take().or_else(|| Guardian::start().ok());
+        if let Some(guardian) = &mut self.guardian {
+            guardian.watch(self.alive.iter().copied());
+        }
+    }
+
+    fn keep_log(&mut self, log: Option<PathBuf>) {
+        self.logs.extend(log);
+        for old in self.logs.drain(..self.logs.len().saturating_sub(MAX_LOGS)) {
+            _ = std::fs::remove_file(old);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Turning a command into a process that leads a session of its own.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{self, OpenptFlags};
+use tokio::process::{Child, Command};
+
+/// Makes the usual tools finish, or fail at once, where they would wait for a person.
+const UNATTENDED: [(&str, &str); 8] = [
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "false"),
+    ("GIT_SEQUENCE_EDITOR", "false"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+];
+
+/// Exactly what to start.
+#[derive(Debug, Clone)]
+pub struct Launch {
+    /// The command as people read it.
+    pub line: String,
+    /// The program and its arguments.
+    pub argv: Vec<OsString>,
+    pub folder: PathBuf,
+    /// Whether it gets a terminal of its own. If not, it has none, and no input.
+    pub terminal: bool,
+}
+
+impl Launch {
+    pub fn shell(line: &str, folder: &Path) -> Self {
+        // Models write for bash, so it is used where there is one.
+        let bash = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
+        let argv = [bash.unwrap_or("/bin/sh"), "-c", "--", line].map(OsString::from).into();
+        Self { line: line.to_owned(), argv, folder: folder.to_owned(), terminal: false }
+    }
+
+    /// Runs `words`, which are all that `line` says, without a shell. A built-in still needs one,
+    /// and a program that is missing gets the shell's usual complaint.
+    pub fn call(line: &str, words: &[String], folder: &Path, environment: &Environment) -> Self {
+        let shell = Self::shell(line, folder);
+        let exists = |program: &String| match program.contains('/') {
+            true => is_program(&folder.join(program)),
+            false => search_path(environment).any(|folder| is_program(&folder.join(program))),
+        };
+        match words.first().is_some_and(exists) {
+            true => Self { argv: words.iter().map(OsString::from).collect(), ..shell },
+            false => shell,
+        }
+    }
+
+    /// Gives the child, and our end of its pipe or terminal, which does not block.
+    pub(super) fn spawn(&self, environment: &Environment) -> io::Result<(Child, OwnedFd)> {
+        let mut command = self.command(environment)?;
+        let (ours, theirs) = match self.terminal {
+            true => open_terminal()?,
+            false => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
+        };
+        rustix::io::ioctl_fionbio(&ours, true)?;
+        command.envs(UNATTENDED).env("PWD", &self.folder);
+        command.env("TERM", if self.terminal { "xterm-256color" } else { "dumb" });
+        command.stdin(if self.terminal { theirs.try_clone()?.into() } else { Stdio::null() });
+        Ok((command.stdout(theirs.try_clone()?).stderr(theirs).spawn()?, ours))
+    }
+
+    /// All but its streams.
+    pub(super) fn command(&self, environment: &Environment) -> io::Result<Command> {
+        let (program, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = Command::new(program);
+        command
+            .args(arguments)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(environment.iter().cloned());
+        let terminal = self.terminal;
+        let lead = move || {
+            rustix::process::setsid()?;
+            if terminal {
+                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
+            Ok(())
+        };
+        // SAFETY: plain system calls, which are safe between fork and exec.
+        unsafe { command.pre_exec(lead) };
+        Ok(command)
+    }
+}
+
+pub type Environment = [(OsString, OsString)];
+
+pub fn variable<'a>(environment: &'a Environment, name: &str) -> Option<&'a Path> {
+    let found = environment.iter().rfind(|(key, value)| key == name && !value.is_empty());
+    found.map(|(_, value)| Path::new(value))
+}
+
+/// The absolute folders in `PATH`.
+pub fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let folders = variable(environment, "PATH").into_iter().flat_map(std::env::split_paths);
+    folders.filter(|folder| folder.is_absolute())
+}
+
+pub fn is_program(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let name = pty::ptsname(&master, Vec::new())?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let slave =
+        rustix::fs::open(std::ffi::OsStr::from_bytes(name.as_bytes()), flags, Mode::empty())?;
+    let (ws_col, ws_row) = super::job::FIRST_SIZE;
+    let size = rustix::termios::Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 };
+    rustix::termios::tcsetwinsize(&slave, size)?;
+    Ok((master, slave))
+}

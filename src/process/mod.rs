@@ -1,0 +1,20 @@
+//! Commands: starting them cut off from the terminal, reading them in bounded memory, and making
+//! sure that nothing they start outlives Belay.
+
+mod editor;
+mod family;
+mod guardian;
+mod job;
+mod jobs;
+mod launch;
+mod output;
+mod peer;
+mod signals;
+
+pub use editor::{edit, edit_in_place};
+pub use job::{Exit, Job};
+pub use jobs::Jobs;
+pub use launch::{Environment, Launch, is_program, search_path, variable};
+pub use output::Captured;
+pub use peer::Peer;
+pub use signals::Signals;

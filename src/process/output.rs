@@ -1,0 +1,99 @@
+//! What a command printed: its start and end in memory, and a capped log of the rest on disk.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::text;
+
+const HEAD: usize = 6 << 10;
+const TAIL: usize = 14 << 10;
+const MAX_LOG: u64 = 10 << 20;
+
+#[derive(Debug, Default)]
+pub struct Output {
+    head: Vec<u8>,
+    /// What came after `head`. It is trimmed to [`TAIL`] whenever it has grown well past that.
+    tail: Vec<u8>,
+    total: u64,
+    wants_log: bool,
+    log: Option<(File, PathBuf)>,
+}
+
+/// Output as printable text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Captured {
+    pub text: String,
+    /// Why there is a gap in the middle, if there is one.
+    pub truncated: Option<String>,
+}
+
+impl Output {
+    pub fn logged() -> Self {
+        Self { wants_log: true, ..Self::default() }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        let (before, limit) = (self.total, (HEAD + TAIL) as u64);
+        self.total += bytes.len() as u64;
+        if self.wants_log && before <= limit && self.total > limit {
+            self.log = self.start_log().ok();
+        }
+        if let Some((log, _)) = &mut self.log {
+            let room = MAX_LOG.saturating_sub(before) as usize;
+            // The log is a convenience: a full disk must not stop the command.
+            _ = log.write_all(&bytes[..bytes.len().min(room)]);
+        }
+        let (head, tail) = bytes.split_at(bytes.len().min(HEAD - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        if self.tail.len() > 4 * TAIL {
+            self.tail.drain(..self.tail.len() - TAIL);
+        }
+    }
+
+    fn start_log(&self) -> std::io::Result<(File, PathBuf)> {
+        let mut log = tempfile::Builder::new().prefix("belay-output-").suffix(".log").tempfile()?;
+        log.write_all(&self.head)?;
+        log.write_all(&self.tail)?;
+        Ok(log.keep()?)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    pub fn log_path(&self) -> Option<&PathBuf> {
+        self.log.as_ref().map(|(_, path)| path)
+    }
+
+    /// The last `max` bytes or so.
+    pub fn latest(&self, max: usize) -> String {
+        let all = [&self.head[..], &self.tail].concat();
+        printable(&all[all.len().saturating_sub(max)..])
+    }
+
+    pub fn capture(&self) -> Captured {
+        let Some(missing) = self.total.checked_sub((HEAD + TAIL) as u64).filter(|&n| n > 0) else {
+            return Captured { text: self.latest(HEAD + TAIL), truncated: None };
+        };
+        let mut reason = format!("{} of output left out", text::bytes(missing));
+        if let Some(path) = self.log_path() {
+            let part = format!("the first {} are", text::bytes(MAX_LOG));
+            let part = if self.total > MAX_LOG { &part } else { "all of it is" };
+            reason += &format!("; {part} in {}", path.display());
+        }
+        let text = format!("{}\n[… {reason} …]\n{}", printable(&self.head), self.latest(TAIL));
+        Captured { text, truncated: Some(reason) }
+    }
+}
+
+/// Text as it would stand on a screen: of a line that was redrawn, only the last state.
+fn printable(bytes: &[u8]) -> String {
+    let decoded = String::from_utf8_lossy(bytes);
+    let last_state = |line: &str| {
+        let mut states = line.rsplit('\r').map(text::strip_controls);
+        states.find(|state| !state.is_empty()).unwrap_or_default()
+    };
+    decoded.split('\n').map(last_state).collect::<Vec<_>>().join("\n")
+}

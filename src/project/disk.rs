@@ -1,0 +1,61 @@
+//! Whole files, read within a limit and replaced in one step.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use crate::text;
+
+/// The largest file that tools read or edit.
+pub const MAX_FILE: u64 = 20 << 20;
+
+/// The content of a regular file, or `None` if nothing is there.
+pub fn read_file(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    // Without `O_NONBLOCK`, opening a FIFO waits for a writer.
+    let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        return Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder"));
+    }
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if metadata.len() > MAX_FILE {
+        let (size, limit) = (text::bytes(metadata.len()), text::bytes(MAX_FILE));
+        let message = format!("it is {size}, over the limit of {limit}");
+        return Err(io::Error::new(ErrorKind::FileTooLarge, message));
+    }
+    let mut content = Vec::with_capacity(metadata.len() as usize);
+    file.take(2 * MAX_FILE).read_to_end(&mut content)?;
+    Ok(Some(content))
+}
+
+/// Replaces a file so that a crash leaves the old content or the new.
+///
+/// An existing file keeps its mode and owner; a new one follows the umask and gets its folders.
+pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
+    let existing = path.metadata().ok();
+    if existing.is_some() {
+        // Renaming over a file would get round its being read-only.
+        File::options().write(true).open(path)?;
+    }
+    fs::create_dir_all(folder)?;
+    let mode = existing.as_ref().map_or(0o666, |old| old.mode() & 0o777);
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".belay-").permissions(Permissions::from_mode(mode));
+    let mut file = builder.tempfile_in(folder)?;
+    file.write_all(content)?;
+    if let Some(old) = existing {
+        // Only root may give a file away, and for anyone else the file is theirs already.
+        _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}

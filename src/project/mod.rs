@@ -1,0 +1,18 @@
+//! The folders that the agent may touch, and the files in them.
+
+mod disk;
+mod edit;
+
+mod git;
+mod memory;
+mod paths;
+mod sensitive;
+mod summary;
+mod text_file;
+mod walk;
+
+pub use disk::{MAX_FILE, read_file, write_file};
+pub use edit::EditError;
+pub use paths::{PathError, Project, ProjectPath};
+pub use sensitive::{credentials_in, is_sensitive_name};
+pub use text_file::{TextFile, lines, without_ending};

@@ -1,0 +1,175 @@
+//! The project's boundary.
+
+use std::io;
+use std::ops::Deref;
+use std::path::{Component, Path, PathBuf};
+
+use super::is_sensitive_name;
+
+/// As many links as Linux follows in one path.
+const MAX_LINKS: usize = 40;
+
+/// Where Belay works. All paths in it are canonical.
+#[derive(Debug, Clone)]
+pub struct Project {
+    /// The project's own root first, then those of `--add-dir`. None lies inside another added one.
+    roots: Vec<PathBuf>,
+    cwd: PathBuf,
+    private: Vec<PathBuf>,
+}
+
+/// An absolute path that is inside the project and not sensitive, with its links resolved.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProjectPath(PathBuf);
+
+impl Deref for ProjectPath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl AsRef<Path> for ProjectPath {
+    fn as_ref(&self) -> &Path {
+        &self.0
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PathError {
+    #[error("{0} is outside the project. Give a path relative to the working folder")]
+    Outside(String),
+    #[error("{0} is a sensitive path (secrets, keys, .git or Belay's own data) and is closed")]
+    Sensitive(String),
+    #[error("{0} goes through too many symbolic links")]
+    LinkLoop(String),
+}
+
+impl Project {
+    /// The project around `cwd`: the git root above it, else `cwd` itself.
+    ///
+    /// `private` are Belay's own folders, which are closed wherever they are.
+    pub fn discover(cwd: &Path, added: &[PathBuf], private: &[PathBuf]) -> io::Result<Self> {
+        let cwd = canonical_folder(cwd)?;
+        let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
+        let mut added: Vec<_> =
+            added.iter().map(|dir| canonical_folder(&cwd.join(dir))).collect::<Result<_, _>>()?;
+        added.sort();
+        let mut roots = vec![root.to_owned()];
+        for folder in added {
+            if !roots.iter().any(|root| folder.starts_with(root)) {
+                roots.push(folder);
+            }
+        }
+        let private = private.iter().filter_map(|path| follow_links(&cwd.join(path))).collect();
+        Ok(Self { roots, cwd, private })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.roots[0]
+    }
+
+    pub fn roots(&self) -> &[PathBuf] {
+        &self.roots
+    }
+
+    /// Where commands run and relative paths start.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// Confines `path`, following every link, the last too. It need not exist.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Result<ProjectPath, PathError> {
+        let path = path.as_ref();
+        self.confine(path, follow_links(&self.cwd.join(path)))
+    }
+
+    /// Like [`Self::resolve`], but a final link stands for itself, as when it is moved or deleted.
+    pub fn resolve_entry(&self, path: impl AsRef<Path>) -> Result<ProjectPath, PathError> {
+        let (path, absolute) = (path.as_ref(), self.cwd.join(&path));
+        match (absolute.parent(), absolute.file_name()) {
+            (Some(parent), Some(name)) => {
+                self.confine(path, follow_links(parent).map(|parent| parent.join(name)))
+            }
+            _ => self.resolve(path),
+        }
+    }
+
+    fn confine(&self, given: &Path, real: Option<PathBuf>) -> Result<ProjectPath, PathError> {
+        let name = || given.display().to_string();
+        let real = real.ok_or_else(|| PathError::LinkLoop(name()))?;
+        if !self.roots.iter().any(|root| real.starts_with(root)) {
+            return Err(PathError::Outside(name()));
+        }
+        // `.env` is no less secret for being a link to `config/local`.
+        if self.is_sensitive(&real) || given.file_name().is_some_and(is_sensitive_name) {
+            return Err(PathError::Sensitive(name()));
+        }
+        Ok(ProjectPath(real))
+    }
+
+    /// Whether an absolute path is closed to the agent. Links in it are not followed.
+    pub fn is_sensitive(&self, path: &Path) -> bool {
+        let below_root = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
+        self.is_private(path) || below_root.unwrap_or(path).iter().any(is_sensitive_name)
+    }
+
+    /// Whether an absolute path is in one of Belay's own folders.
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.private.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Whether a word of a command names something sensitive, itself or through a link.
+    pub fn names_sensitive(&self, word: &Path) -> bool {
+        let path = self.cwd.join(word);
+        self.is_sensitive(&path) || follow_links(&path).is_some_and(|real| self.is_sensitive(&real))
+    }
+
+    /// An absolute path as people and models see it: from the working folder where possible.
+    pub fn display(&self, path: &Path) -> String {
+        let mut bases = self.cwd.ancestors().take_while(|base| base.starts_with(self.root()));
+        let mut up = PathBuf::new();
+        let relative = bases.find_map(|base| {
+            let found = path.strip_prefix(base).ok().map(|rest| up.join(rest));
+            up.push("..");
+            found
+        });
+        match relative.as_deref().unwrap_or(path).to_string_lossy() {
+            shown if shown.is_empty() => ".".to_owned(),
+            shown => shown.into_owned(),
+        }
+    }
+}
+
+fn canonical_folder(path: &Path) -> io::Result<PathBuf> {
+    let named = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot use the folder {}: {error}", path.display()))
+    };
+    let real = path.canonicalize().map_err(named)?;
+    if real.is_dir() { Ok(real) } else { Err(named(io::ErrorKind::NotADirectory.into())) }
+}
+
+/// `canonicalize` for a path that need not exist. A dangling link leads to its target, since
+/// writing through it would create that. `None` if links loop.
+fn follow_links(path: &Path) -> Option<PathBuf> {
+    fn walk(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()> {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => _ = real.pop(),
+                other => {
+                    real.push(other);
+                    if let Ok(target) = real.read_link() {
+                        *links_left = links_left.checked_sub(1)?;
+                        real.pop();
+                        walk(real, &target, links_left)?;
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+    let mut real = PathBuf::new();
+    walk(&mut real, path, &mut { MAX_LINKS }).map(|()| real)
+}

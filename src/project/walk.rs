@@ -1,0 +1,63 @@
+//! The project's files as the agent may see them.
+
+use std::path::{Path, PathBuf};
+
+use ignore::WalkBuilder;
+
+use super::{Project, is_sensitive_name};
+
+/// The most files that can be found by name.
+const MAX_NAMES: usize = 200_000;
+
+impl Project {
+    /// A walk below `start` that honours ignore files, with or without git, shows dotfiles,
+    /// follows no link and never yields a sensitive path.
+    pub fn walk(&self, start: &Path) -> WalkBuilder {
+        let project = self.clone();
+        let mut walk = WalkBuilder::new(start);
+        // Outside a repository nothing marks where the rules of the folders above should stop.
+        let in_repository = self.root().join(".git").exists();
+        walk.hidden(false)
+            .require_git(in_repository)
+            .parents(in_repository || start != self.root());
+        walk.filter_entry(move |entry| {
+            !is_sensitive_name(entry.file_name()) && !project.is_private(entry.path())
+        });
+        walk
+    }
+
+    /// Up to `limit` entries below `start`, shallowest first, each with whether it is a folder.
+    /// The flag says whether there were more.
+    pub fn outline(&self, start: &Path, limit: usize) -> (Vec<(PathBuf, bool)>, bool) {
+        let mut found = vec![(start.to_owned(), true)];
+        let mut next = 0;
+        while let Some((path, is_folder)) = found.get(next).cloned() {
+            if is_folder && found.len() <= limit + 1 {
+                found.extend(self.children(&path));
+            }
+            next += 1;
+        }
+        let more = found.len() > limit + 1;
+        (found.into_iter().skip(1).take(limit).collect(), more)
+    }
+
+    /// Every file as people name it, shallowest first.
+    pub fn file_names(&self) -> Vec<String> {
+        let entries = self.roots().iter().flat_map(|root| self.walk(root).build().flatten());
+        let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+        let mut names: Vec<_> =
+            files.take(MAX_NAMES).map(|file| (file.depth(), self.display(file.path()))).collect();
+        names.sort_unstable();
+        names.into_iter().map(|(_, name)| name).collect()
+    }
+
+    /// What is directly in `folder`, by name, each with whether it is a folder.
+    pub fn children(&self, folder: &Path) -> Vec<(PathBuf, bool)> {
+        let entries = self.walk(folder).max_depth(Some(1)).build().flatten().skip(1);
+        let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|t| t.is_dir());
+        let mut children: Vec<_> =
+            entries.map(|entry| (entry.path().to_owned(), is_folder(&entry))).collect();
+        children.sort();
+        children
+    }
+}

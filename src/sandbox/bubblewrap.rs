@@ -1,0 +1,52 @@
+//! A layout as options for bubblewrap. Later mounts cover earlier ones.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::layout::Layout;
+
+pub const FIX: &str =
+    "Allow unprivileged user namespaces: on Ubuntu, with an AppArmor profile for bwrap";
+/// A read-only mount still lets a process connect to the sockets in it, and most are in these.
+const EMPTIED: [&str; 2] = ["/run", "/var/tmp"];
+
+pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
+    let mut options = Vec::new();
+    let mut add = |option: &str, paths: &[&Path]| {
+        options.extend(option.split(' ').map(OsString::from));
+        options.extend(paths.iter().map(OsString::from));
+    };
+    // Root would otherwise keep the right to undo the mounts.
+    add("--unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc", &[]);
+    let emptied = EMPTIED.map(Path::new).into_iter().filter(|f| f.is_dir() && !f.is_symlink());
+    emptied.clone().for_each(|folder| add("--tmpfs", &[folder]));
+    add("--bind", &[&layout.temp(), Path::new("/tmp")]);
+
+    let resolver = Path::new("/etc/resolv.conf").canonicalize().ok().filter(|_| layout.network);
+    for path in layout.needed.iter().chain(&resolver) {
+        let mut covered = emptied.clone().chain([Path::new("/tmp")]);
+        if covered.any(|folder| path.starts_with(folder) && path != folder) {
+            add("--ro-bind", &[path, path]);
+        }
+    }
+    if layout.network {
+        add("--share-net", &[]);
+    }
+    let writable = layout.writable.iter().map(AsRef::as_ref);
+    let writable: std::collections::BTreeSet<&Path> = writable.chain(layout.pinned()).collect();
+    writable.into_iter().for_each(|path| add("--bind", &[path, path]));
+    layout.read_only.iter().for_each(|path| add("--ro-bind", &[path, path]));
+    // Deepest first, as nothing can be mounted in a folder once it is hidden.
+    for path in layout.hidden.iter().rev() {
+        if path.is_dir() {
+            add("--tmpfs", &[path]);
+            add("--remount-ro", &[path]);
+        } else {
+            // Not `/dev/null`: pytest gives up on a folder that lists a device as a file.
+            add("--ro-bind", &[&layout.blank(), path]);
+        }
+    }
+    add("--chdir", &[folder]);
+    add("--", &[]);
+    options
+}

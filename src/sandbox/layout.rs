@@ -1,0 +1,141 @@
+//! What a confined command may write, may only read, and cannot see.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::config::policy::SandboxSettings;
+use crate::process::{self, Environment};
+use crate::project::{Project, credentials_in, is_sensitive_name};
+
+const CACHES: [&str; 5] =
+    ["XDG_CACHE_HOME", "GOCACHE", "npm_config_cache", "CCACHE_DIR", "UV_CACHE_DIR"];
+const MAX_SEARCHED: usize = 1_000_000;
+/// Each is a mount.
+const MAX_COVERED: usize = 1000;
+
+/// Every path exists, and has its links resolved. Later fields win over earlier ones.
+#[derive(Debug)]
+pub struct Layout {
+    /// The home folder and those in `PATH`, which must stay in sight. They are as they were named.
+    pub needed: BTreeSet<PathBuf>,
+    /// Only folders in it are writable, so that no link can take the place of what is mounted.
+    private: PathBuf,
+    pub writable: BTreeSet<PathBuf>,
+    pub read_only: BTreeSet<PathBuf>,
+    pub hidden: BTreeSet<PathBuf>,
+    pub network: bool,
+}
+
+impl Layout {
+    pub fn new(
+        project: &Project,
+        settings: &SandboxSettings,
+        environment: &Environment,
+        private: &Path,
+    ) -> Result<Self> {
+        let private = private.canonicalize()?;
+        let own = ["tmp", "cache"].map(|name| private.join(name));
+        own.iter().try_for_each(std::fs::create_dir_all)?;
+        let home = process::variable(environment, "HOME");
+        let expand = |path: &PathBuf| match path.strip_prefix("~").ok().zip(home) {
+            Some((rest, home)) => home.join(rest),
+            None => project.root().join(path),
+        };
+        let mut hidden = settings.hidden.clone();
+        if let Some(home) = home {
+            hidden.extend(credentials_in(home));
+            let entries = home.read_dir().into_iter().flatten().flatten();
+            hidden.extend(entries.filter(|e| is_sensitive_name(&e.file_name())).map(|e| e.path()));
+        }
+        // What is in the project is writable anyway, and could be swapped for a link to elsewhere.
+        let is_outside = |path: &PathBuf| {
+            path.iter().any(|part| part == "..")
+                || !project.roots().iter().any(|r| path.starts_with(r))
+        };
+        let added = settings.writable.iter().map(expand).filter(is_outside);
+        let writable = project.roots().iter().cloned().chain(own).chain(added);
+        let needed = process::search_path(environment).chain(home.map(Path::to_owned));
+        Ok(Self {
+            needed: needed.filter(|path| path.exists()).collect(),
+            private,
+            writable: existing(writable),
+            read_only: existing(settings.read_only.iter().cloned()),
+            hidden: existing(hidden),
+            network: settings.network.unwrap_or(false),
+        })
+    }
+
+    /// Adds the project's repositories, settings and secrets, ignored by git or not.
+    pub fn search(&mut self, project: &Project) -> Result<()> {
+        let (mut folders, mut searched) = (project.roots().to_vec(), 0);
+        while let Some(folder) = folders.pop() {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                let (name, path) = (entry.file_name(), entry.path());
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                if is_folder && is_installed(&path) {
+                    continue;
+                } else if name == ".git" || name == ".belay" || name == ".mcp.json" {
+                    self.read_only.extend(path.canonicalize());
+                } else if is_sensitive_name(&name) {
+                    self.hidden.extend(path.canonicalize());
+                } else if is_folder {
+                    folders.push(path);
+                }
+                searched += 1;
+            }
+            ensure!(
+                searched <= MAX_SEARCHED && self.hidden.len() + self.read_only.len() <= MAX_COVERED,
+                "the project has too many files for the sandbox to hide its secrets. Start Belay \
+                 in a smaller folder, or use --approval always"
+            );
+        }
+        // A link must not bring into sight what the sandbox leaves out.
+        self.read_only.retain(|path| self.writable.iter().any(|root| path.starts_with(root)));
+        Ok(())
+    }
+
+    /// An empty file that nobody may read, to stand in for a hidden one.
+    pub fn blank(&self) -> PathBuf {
+        self.private.join("blank")
+    }
+
+    pub fn temp(&self) -> PathBuf {
+        self.private.join("tmp")
+    }
+
+    /// As `NAME=value`.
+    pub fn variables(&self) -> Vec<OsString> {
+        let caches = CACHES.map(|name| (name, self.private.join("cache").join(name)));
+        let set = |(name, path): (&str, PathBuf)| {
+            [format!("{name}=").into(), path.into_os_string()].into_iter().collect::<OsString>()
+        };
+        let offline = (!self.network).then(|| "CARGO_NET_OFFLINE=true".into());
+        caches.into_iter().chain([("TMPDIR", self.temp())]).map(set).chain(offline).collect()
+    }
+
+    /// The writable folders above what is covered. Renaming one would carry a secret out of sight of
+    /// the next search, or make way for a forged script.
+    pub fn pinned(&self) -> BTreeSet<&Path> {
+        let above =
+            self.read_only.iter().chain(&self.hidden).flat_map(|path| path.ancestors().skip(1));
+        above.filter(|folder| self.writable.iter().any(|root| folder.starts_with(root))).collect()
+    }
+}
+
+/// Dependencies and build output are large, and their certificates are no secrets. A command can
+/// forge a marker, so the name must fit too.
+fn is_installed(folder: &Path) -> bool {
+    match folder.file_name().and_then(|name| name.to_str()) {
+        Some("node_modules" | "site-packages") => true,
+        Some("target") => folder.join("CACHEDIR.TAG").exists(),
+        Some(".env" | ".venv" | "venv") => folder.join("pyvenv.cfg").exists(),
+        _ => false,
+    }
+}
+
+fn existing(paths: impl IntoIterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
+    paths.into_iter().filter_map(|path| path.canonicalize().ok()).collect()
+}

@@ -1,0 +1,268 @@
+//! The database that holds every conversation.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::{Mutex, MutexGuard};
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Entry, EntryId, Node, now};
+use crate::config::{create_private_folder, is_disk_full};
+
+/// Each takes the schema from its index to the next version. Never change one that was released.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE conversations (
+        id TEXT PRIMARY KEY,
+        project TEXT NOT NULL,
+        title TEXT NOT NULL,
+        system TEXT NOT NULL,
+        updated INTEGER NOT NULL,
+        head INTEGER,
+        moves INTEGER NOT NULL DEFAULT 0,
+        budget TEXT,
+        unfinished TEXT
+    );
+    CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        parent INTEGER,
+        time INTEGER NOT NULL,
+        entry TEXT NOT NULL
+    );
+    CREATE INDEX entries_by_conversation ON entries (conversation);
+    CREATE TABLE rewinds (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        mark TEXT NOT NULL,
+        old_head INTEGER
+    );
+    CREATE TABLE projects (identity TEXT PRIMARY KEY, path TEXT NOT NULL);
+    CREATE TABLE workspaces (project TEXT PRIMARY KEY, state TEXT NOT NULL);
+    CREATE TABLE usage (
+        time INTEGER NOT NULL,
+        provider TEXT NOT NULL,
+        model TEXT NOT NULL,
+        input INTEGER NOT NULL,
+        output INTEGER NOT NULL,
+        cached INTEGER NOT NULL,
+        cost REAL
+    );
+    CREATE INDEX usage_by_time ON usage (time);
+"];
+
+#[derive(Debug, Clone)]
+pub struct Store {
+    db: Arc<Mutex<Connection>>,
+    folder: PathBuf,
+}
+
+/// A conversation without its entries.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Summary {
+    pub id: String,
+    pub project: String,
+    pub title: String,
+    /// Seconds since 1970.
+    pub updated: i64,
+    #[serde(skip)]
+    pub head: Option<EntryId>,
+    /// How often the head was moved other than by appending.
+    #[serde(skip)]
+    pub moves: i64,
+}
+
+impl Summary {
+    const COLUMNS: &str = "id, project, title, updated, head, moves";
+
+    fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        let (id, project, title, updated, head, moves) = row.try_into()?;
+        Ok(Self { id, project, title, updated, head, moves })
+    }
+}
+
+impl Store {
+    pub fn open(folder: &Path) -> Result<Self> {
+        create_private_folder(folder)?;
+        let path = folder.join("conversations.db");
+        let full = || if is_disk_full(folder) { ", as its disk is full" } else { "" };
+        let db =
+            connect(&path).with_context(|| format!("cannot open {}{}", path.display(), full()))?;
+        Ok(Self { db: Arc::new(Mutex::new(db)), folder: folder.to_owned() })
+    }
+
+    pub(super) fn db(&self) -> MutexGuard<'_, Connection> {
+        self.db.lock()
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The conversations of one project or of all, the most recent first.
+    pub fn list(&self, project: Option<&Path>) -> Result<Vec<Summary>> {
+        let db = self.db();
+        let mut query = db.prepare(&format!(
+            "SELECT {} FROM conversations WHERE ?1 IS NULL OR project = ?1
+             ORDER BY updated DESC, head DESC",
+            Summary::COLUMNS
+        ))?;
+        let rows = query.query_map([project.map(Path::to_string_lossy)], Summary::from_row)?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn summary(&self, id: &str) -> Result<Option<Summary>> {
+        let query = format!("SELECT {} FROM conversations WHERE id = ?", Summary::COLUMNS);
+        Ok(self.db().query_row(&query, [id], Summary::from_row).optional()?)
+    }
+
+    /// The conversation that the user means by `latest`, by an id, or by the start of one.
+    pub fn find(&self, name: &str, project: &Path) -> Result<Summary> {
+        if name == "latest" {
+            let latest = self.list(Some(project))?.into_iter().next();
+            return latest.context("this project has no conversation to resume yet");
+        }
+        let mut matching = self.list(None)?.into_iter().filter(|found| found.id.starts_with(name));
+        match (matching.next(), matching.next()) {
+            (Some(found), None) => Ok(found),
+            (Some(a), Some(b)) => {
+                bail!("`{name}` could be {} or {}: give more of the id", a.id, b.id)
+            }
+            _ => bail!("no conversation has the id `{name}`; `--resume latest` takes the last one"),
+        }
+    }
+
+    /// Every entry of a conversation, on every branch, oldest first.
+    pub fn tree(&self, conversation: &str) -> Result<Vec<Node>> {
+        let db = self.db();
+        let mut query = db.prepare(
+            "SELECT id, parent, time, entry FROM entries WHERE conversation = ? ORDER BY id",
+        )?;
+        let rows = query.query_and_then([conversation], |row| {
+            let id = row.get(0)?;
+            let entry = serde_json::from_str(row.get_ref(3)?.as_str()?)
+                .with_context(|| format!("entry {id} of the conversation is damaged"))?;
+            Ok(Node { id, parent: row.get(1)?, time: row.get(2)?, entry })
+        })?;
+        rows.collect()
+    }
+
+    /// The entries of the branch in use, oldest first.
+    pub fn branch(&self, conversation: &str) -> Result<Vec<Node>> {
+        let head = self.summary(conversation)?.and_then(|summary| summary.head);
+        Ok(super::conversation::branch_to(self.tree(conversation)?, head))
+    }
+
+    /// The conversation that holds an entry.
+    pub fn conversation_of(&self, entry: EntryId) -> Result<Option<String>> {
+        let query = "SELECT conversation FROM entries WHERE id = ?";
+        Ok(self.db().query_row(query, [entry], |row| row.get(0)).optional()?)
+    }
+
+    pub(super) fn create(&self, id: &str, project: &Path, title: &str, system: &str) -> Result<()> {
+        self.db().execute(
+            "INSERT INTO conversations (id, project, title, system, updated) VALUES (?, ?, ?, ?, ?)",
+            params![id, project.to_string_lossy(), title, system, now()],
+        )?;
+        Ok(())
+    }
+
+    pub(super) fn system_prompt(&self, id: &str) -> Result<String> {
+        let query = "SELECT system FROM conversations WHERE id = ?";
+        let system = self.db().query_row(query, [id], |row| row.get(0)).optional()?;
+        system.with_context(|| format!("no conversation has the id `{id}`"))
+    }
+
+    /// Adds an entry below `parent` and makes it the head, unless the head has been moved
+    /// since it had been moved `moves` times.
+    pub fn append(
+        &self,
+        conversation: &str,
+        parent: Option<EntryId>,
+        entry: Entry,
+        moves: Option<i64>,
+    ) -> Result<Node> {
+        let (json, time) = (serde_json::to_string(&entry)?, now());
+        let mut db = self.db();
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let id = transaction
+            .prepare_cached(
+                "INSERT INTO entries (conversation, parent, time, entry) VALUES (?, ?, ?, ?)",
+            )?
+            .insert(params![conversation, parent, time, json])?;
+        transaction
+            .prepare_cached(
+                "UPDATE conversations SET head = ?, updated = ?, unfinished = NULL
+                 WHERE id = ? AND moves = coalesce(?, moves)",
+            )?
+            .execute(params![id, time, conversation, moves])?;
+        transaction.commit()?;
+        Ok(Node { id, parent, time, entry })
+    }
+
+    /// Keeps the text of a reply that is still arriving, until the head moves on from `head`.
+    pub(super) fn save_unfinished(
+        &self,
+        id: &str,
+        head: Option<EntryId>,
+        text: &str,
+    ) -> Result<()> {
+        let update =
+            "UPDATE conversations SET unfinished = nullif(?, '') WHERE id = ? AND head IS ?";
+        self.db().prepare_cached(update)?.execute(params![text, id, head])?;
+        Ok(())
+    }
+
+    pub(super) fn unfinished(&self, id: &str) -> Result<Option<String>> {
+        let query = "SELECT unfinished FROM conversations WHERE id = ?";
+        Ok(self.db().query_row(query, [id], |row| row.get(0))?)
+    }
+
+    pub fn save_budget(&self, id: &str, budget: &impl Serialize) -> Result<()> {
+        let values = (serde_json::to_string(budget)?, id);
+        self.db().execute("UPDATE conversations SET budget = ? WHERE id = ?", values)?;
+        Ok(())
+    }
+
+    pub fn budget<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
+        let query = "SELECT budget FROM conversations WHERE id = ? AND budget IS NOT NULL";
+        let budget: Option<String> =
+            self.db().query_row(query, [id], |row| row.get(0)).optional()?;
+        Ok(budget.as_deref().map(serde_json::from_str).transpose()?)
+    }
+
+    /// Makes the conversation go on from `head`. `None` is its very start.
+    pub fn move_head(&self, conversation: &str, head: Option<EntryId>) -> Result<()> {
+        let update =
+            "UPDATE conversations SET head = ?, updated = ?, moves = moves + 1, unfinished = NULL
+            WHERE id = ?";
+        self.db().execute(update, params![head, now(), conversation])?;
+        Ok(())
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let mut db = Connection::open(path)?;
+    db.busy_timeout(Duration::from_secs(10))?;
+    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
+    let version = |db: &Connection| -> Result<usize> {
+        Ok(db.pragma_query_value(None, "user_version", |row| row.get::<_, u16>(0))?.into())
+    };
+    if version(&db)? < MIGRATIONS.len() {
+        // SQLite does not wait for another process to switch to WAL, so instances take turns here.
+        let turn = std::fs::File::open(path.parent().unwrap_or(path))?;
+        turn.lock()?;
+        db.pragma_update(None, "journal_mode", "WAL")?;
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
+            transaction.execute_batch(migration)?;
+            transaction.pragma_update(None, "user_version", index as u32 + 1)?;
+        }
+        transaction.commit()?;
+    }
+    ensure!(version(&db)? == MIGRATIONS.len(), "a newer Belay wrote it: update Belay to open it");
+    Ok(db)
+}

@@ -1,0 +1,190 @@
+//! Making foreign text safe to print, and cutting it without splitting a character.
+
+use std::borrow::Cow;
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+/// The longest start of `text` that fits in `max` bytes.
+pub fn head(text: &str, max: usize) -> &str {
+    text.split_at(text.floor_char_boundary(max)).0
+}
+
+/// The longest end of `text` that fits in `max` bytes.
+pub fn tail(text: &str, max: usize) -> &str {
+    text.split_at(text.ceil_char_boundary(text.len().saturating_sub(max))).1
+}
+
+/// `text` in at most `columns` terminal cells, ending in `…` if it was cut.
+pub fn ellipsize(text: &str, columns: usize) -> Cow<'_, str> {
+    if text.width() <= columns {
+        return text.into();
+    }
+    let Some(mut room) = columns.checked_sub(1) else { return "".into() };
+    let fitting = text.graphemes(true).take_while(|grapheme| {
+        room.checked_sub(grapheme.width()).map(|left| room = left).is_some()
+    });
+    fitting.chain(["…"]).collect::<String>().into()
+}
+
+/// `text` as one printable line of at most `columns` cells, for titles and lists.
+pub fn one_line(text: &str, columns: usize) -> String {
+    let printable = strip_controls(head(text.trim_start(), columns.saturating_mul(16)));
+    let words: Vec<_> = printable.split_whitespace().collect();
+    ellipsize(&words.join(" "), columns).into_owned()
+}
+
+/// The text of a line such as "2. Add the test".
+pub fn list_item(line: &str) -> Option<&str> {
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let text = rest.strip_prefix(". ").or(rest.strip_prefix(") "))?;
+    (rest.len() < line.len()).then(|| text.trim())
+}
+
+/// A path as a shell would take it: perhaps quoted, as terminals do on a drop, or under `~/`.
+pub fn typed_path(typed: &str) -> std::path::PathBuf {
+    let word = shlex::split(typed).filter(|words| words.len() == 1).map(|words| words.concat());
+    let path = word.as_deref().unwrap_or(typed);
+    match path.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(rest),
+        None => path.strip_prefix('@').unwrap_or(path).into(),
+    }
+}
+
+/// "1 file", "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A size as people say it: "812 B", "3.4 MB".
+pub fn bytes(size: u64) -> String {
+    let units = [("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10)];
+    match units.into_iter().find(|&(_, unit)| size >= unit) {
+        Some((name, unit)) if size.is_multiple_of(unit) => format!("{} {name}", size / unit),
+        Some((name, unit)) => format!("{:.1} {name}", size as f64 / unit as f64),
+        None => format!("{size} B"),
+    }
+}
+
+/// How long ago something was: "just now", "5 min ago".
+pub fn age(seconds: i64) -> String {
+    match seconds {
+        ..60 => "just now".to_owned(),
+        60..3600 => format!("{} min ago", seconds / 60),
+        3600..86_400 => format!("{} h ago", seconds / 3600),
+        _ => format!("{} ago", count(seconds as usize / 86_400, "day")),
+    }
+}
+
+/// The candidate that `typo` most likely meant, if any is close.
+pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(typo, candidate), candidate))
+        .filter(|&(likeness, _)| likeness > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// `text` without escape sequences and control characters. Tabs and line feeds stay.
+pub fn strip_controls(text: &str) -> String {
+    Stripper::default().push(text)
+}
+
+/// [`strip_controls`] for text that arrives in pieces, which may split a sequence.
+///
+/// A line feed ends any sequence, so one that is never terminated hides a line at most.
+#[derive(Debug, Default, Clone, Copy)]
+pub enum Stripper {
+    #[default]
+    Text,
+    Escape,
+    /// `ESC [`, up to a final letter.
+    Csi,
+    /// `ESC ]` and its kin, up to a bell or a string terminator.
+    Payload,
+}
+
+impl Stripper {
+    pub fn push(&mut self, piece: &str) -> String {
+        let mut printable = String::with_capacity(piece.len());
+        printable.extend(piece.chars().filter(|&c| self.keeps(c)));
+        printable
+    }
+
+    fn keeps(&mut self, c: char) -> bool {
+        use Stripper::*;
+        let (next, keep) = match (*self, c) {
+            (_, '\n') => (Text, true),
+            (_, '\x1b') => (Escape, false),
+            (Text, '\u{9b}') | (Escape, '[') => (Csi, false),
+            (Text, '\u{9d}') | (Escape, ']' | 'P' | 'X' | '^' | '_') => (Payload, false),
+            (Text, _) => (Text, c == '\t' || !c.is_control()),
+            (Escape, ' '..='/') | (Csi, ' '..='?') => (*self, false),
+            (Escape | Csi, _) | (Payload, '\x07' | '\u{9c}') => (Text, false),
+            (Payload, _) => (Payload, false),
+        };
+        *self = next;
+        keep
+    }
+}
+
+/// `text` with every character that could hide or reorder others spelled out, as `<U+202E>`.
+///
+/// Reviews use this in place of stripping: the user must see all of what they approve.
+pub fn reveal(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_hidden) {
+        return text.into();
+    }
+    let spell = |c| if is_hidden(c) { format!("<U+{:04X}>", u32::from(c)) } else { c.to_string() };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// A file's name on one line, with nothing hidden.
+pub fn file_name(name: &str) -> String {
+    reveal(name).replace('\n', "<U+000A>").replace('\t', "<U+0009>")
+}
+
+fn is_hidden(c: char) -> bool {
+    let invisible = matches!(c,
+        '\u{a0}' | '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}'
+        | '\u{2000}'..='\u{200f}' | '\u{2028}'..='\u{202f}' | '\u{205f}'..='\u{206f}'
+        | '\u{3164}' | '\u{fe00}'..='\u{fe0d}' | '\u{feff}' | '\u{ffa0}' | '\u{fff9}'..='\u{fffb}'
+        | '\u{e0000}'..='\u{e01ef}');
+    invisible || (c.is_control() && c != '\t' && c != '\n')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strips_sequences_wherever_a_stream_is_split() {
+        let dirty =
+            "a\x1b[31;1mé\x1b]52;c;aGk=\x07b\x1b]0;t\x1b\\\r\n\x1b(B\u{9b}2J漢\x08\t\x1b]open\nz";
+        for at in 0..=dirty.len() {
+            let (first, second) = dirty.split_at(dirty.floor_char_boundary(at));
+            let mut stripper = Stripper::default();
+            assert_eq!(stripper.push(first) + &stripper.push(second), "aéb\n漢\t\nz");
+        }
+    }
+
+    #[test]
+    fn no_limit_splits_a_character() {
+        let alphabet = ["a", "é", "漢", "👩‍👩‍👧", "e\u{301}", " ", "\n"];
+        let mut rng = fastrand::Rng::with_seed(55);
+        for _ in 0..200 {
+            let text: String = (0..rng.usize(..12)).filter_map(|_| rng.choice(alphabet)).collect();
+            for limit in 0..text.len() + 2 {
+                assert!(text.starts_with(head(&text, limit)) && head(&text, limit).len() <= limit);
+                assert!(text.ends_with(tail(&text, limit)) && tail(&text, limit).len() <= limit);
+                assert!(one_line(&text, limit).width() <= limit);
+            }
+        }
+    }
+
+    #[test]
+    fn reveals_what_would_hide_text() {
+        assert_eq!(reveal("ls\r\x1b[2K\u{202e}é\t"), "ls<U+000D><U+001B>[2K<U+202E>é\t");
+    }
+}

@@ -1,0 +1,103 @@
+//! A tool's schema, and reading what the model sent against it.
+
+use anyhow::{Result, anyhow};
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+use super::Tool;
+use crate::protocol::ToolSpec;
+
+pub fn spec<T: Tool>() -> ToolSpec {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let mut parameters = settings.into_generator().into_root_schema_for::<T>().to_value();
+    simplify(&mut parameters);
+    let description = parameters.as_object_mut().and_then(|root| root.shift_remove("description"));
+    let description = description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
+    ToolSpec { name: T::NAME.to_owned(), description, parameters }
+}
+
+/// Cuts a schema down to the subset that every provider takes, and that costs fewest tokens.
+fn simplify(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.retain(|keyword, _| {
+        ["type", "description", "properties", "required", "items", "enum"].contains(&&**keyword)
+    });
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            // `["string", "null"]` says no more than leaving it out of `required` does.
+            ("type", value @ Value::Array(_)) => *value = value[0].take(),
+            ("description", Value::String(text)) => *text = text.replace('\n', " "),
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(simplify),
+            ("items", items) => simplify(items),
+            _ => {}
+        }
+    }
+}
+
+pub fn parse<T: Tool>(spec: &ToolSpec, arguments: &Value) -> Result<T> {
+    let wrong = |problem: &dyn std::fmt::Display| {
+        anyhow!("{problem}. Nothing was run. Call {} with {}", spec.name, shape(&spec.parameters))
+    };
+    if !arguments.is_object() {
+        return Err(wrong(&"the arguments are not a complete JSON object"));
+    }
+    let mut arguments = arguments.clone();
+    if let Some(fields) = arguments.as_object_mut() {
+        // Models fill in what they mean to leave out.
+        fields.retain(|name, field| {
+            !field.is_null() && (field != "" || is_required(&spec.parameters, name))
+        });
+    }
+    coerce(&mut arguments, &spec.parameters);
+    serde_json::from_value(arguments).map_err(|error| wrong(&error))
+}
+
+/// Gives `value` the type that `schema` wants, where that loses nothing.
+pub fn coerce(value: &mut Value, schema: &Value) {
+    let wanted = schema["type"].as_str().unwrap_or_default();
+    let converted = match (&*value, wanted) {
+        (Value::String(_), "string" | "") => None,
+        (Value::String(text), _) => match (serde_json::from_str(text), wanted) {
+            (Ok(list @ Value::Array(_)), "array") => Some(list),
+            (_, "array") if !text.starts_with('[') => Some(Value::Array(vec![value.clone()])),
+            (parsed, _) => parsed.ok(),
+        },
+        (Value::Number(_) | Value::Bool(_), "string") => Some(value.to_string().into()),
+        (Value::Number(number), "integer") if number.is_f64() => {
+            number.as_f64().filter(|n| n.fract() == 0.0).map(|n| (n as i64).into())
+        }
+        _ => None,
+    };
+    if let Some(converted) = converted {
+        *value = converted;
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| coerce(item, &schema["items"])),
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(name, field)| coerce(field, &schema["properties"][name]));
+        }
+        _ => {}
+    }
+}
+
+fn is_required(schema: &Value, field: &str) -> bool {
+    schema["required"].as_array().is_some_and(|names| names.iter().any(|name| name == field))
+}
+
+/// A schema in a few words: `{path: string, limit?: integer}`.
+fn shape(schema: &Value) -> String {
+    if let Some(fields) = schema["properties"].as_object() {
+        let field = |(name, field): (&String, &Value)| {
+            let optional = if is_required(schema, name) { "" } else { "?" };
+            format!("{name}{optional}: {}", shape(field))
+        };
+        return format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(", "));
+    }
+    match (&schema["enum"], &schema["items"]) {
+        (Value::Array(values), _) => {
+            values.iter().map(Value::to_string).collect::<Vec<_>>().join("|")
+        }
+        (_, items @ Value::Object(_)) => format!("[{}]", shape(items)),
+        _ => schema["type"].as_str().unwrap_or("any").to_owned(),
+    }
+}

@@ -1,0 +1,170 @@
+//! A prepared change to files: how it is shown, checked again, and made.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::Outcome;
+use super::seen::full_sighting;
+use crate::diff::Diff;
+use crate::journal;
+use crate::project::{self, Project, ProjectPath};
+use crate::protocol::{Bytes, FileEdit, Proposal};
+use crate::text;
+
+#[derive(Debug, Clone)]
+pub enum Change {
+    Write(Write),
+    /// `before` is `None` for a link or an empty folder.
+    Delete {
+        path: ProjectPath,
+        before: Option<Bytes>,
+    },
+    Move {
+        from: ProjectPath,
+        to: ProjectPath,
+    },
+    CreateFolder(ProjectPath),
+}
+
+#[derive(Debug, Clone)]
+pub struct Write {
+    pub path: ProjectPath,
+    pub before: Option<Bytes>,
+    pub after: Bytes,
+    /// Whether the model knows all of `after`.
+    pub known: bool,
+}
+
+impl Change {
+    pub fn paths(&self) -> Vec<&Path> {
+        match self {
+            Self::Write(Write { path, .. })
+            | Self::Delete { path, .. }
+            | Self::CreateFolder(path) => {
+                vec![path]
+            }
+            Self::Move { from, to } => vec![from, to],
+        }
+    }
+
+    pub fn proposal(&self, project: &Project) -> Proposal {
+        let name = |path: &ProjectPath| project.display(path);
+        let edit = |path, before: &Option<Bytes>, after| {
+            Proposal::Edit(FileEdit { path: name(path), before: before.clone(), after })
+        };
+        match self {
+            Self::Write(write) => edit(&write.path, &write.before, Some(write.after.clone())),
+            Self::Delete { path, before: before @ Some(_) } => edit(path, before, None),
+            Self::Delete { path, before: None } => {
+                Proposal::Other(format!("Delete {}", name(path)))
+            }
+            Self::Move { from, to } => {
+                Proposal::Other(format!("Move {}\n  to {}", name(from), name(to)))
+            }
+            Self::CreateFolder(path) => {
+                Proposal::Other(format!("Create the folder {}", name(path)))
+            }
+        }
+    }
+
+    /// What the user should know before accepting.
+    pub fn caution(&self) -> Option<String> {
+        let Self::Write(Write { path, before: Some(before), after, .. }) = self else {
+            return None;
+        };
+        if path.metadata().is_ok_and(|metadata| metadata.nlink() > 1) {
+            return Some("The file has other hard links, which keep the old content".to_owned());
+        }
+        let [old, new] = [before, after].map(|bytes| project::lines(bytes).count());
+        (old >= 20 && new * 2 < old).then(|| format!("The file shrinks from {old} to {new} lines"))
+    }
+
+    /// Makes the change, unless the disk no longer is as it was reviewed.
+    pub fn apply(&self, project: &Project) -> Result<Outcome> {
+        for path in self.paths() {
+            let same = project.resolve_entry(path).is_ok_and(|now| *now == *path);
+            let became_link = matches!(self, Self::Write(_)) && path.is_symlink();
+            ensure!(same && !became_link, "{} now leads somewhere else", project.display(path));
+        }
+        let name = project.display(self.paths()[0]);
+        let done = |verb: &str| Outcome::ok(format!("{verb} {name}."), verb.to_lowercase());
+        match self {
+            Self::Write(write) => write.apply(&name),
+            Self::Delete { path, before } => {
+                delete(path, before.as_deref()).with_context(|| format!("cannot delete {name}"))?;
+                Ok(done("Deleted"))
+            }
+            Self::Move { from, to } => {
+                rename(from, to).with_context(|| format!("cannot move {name}"))?;
+                Ok(done("Moved"))
+            }
+            Self::CreateFolder(path) => {
+                fs::create_dir_all(path).with_context(|| format!("cannot create {name}"))?;
+                Ok(done("Created"))
+            }
+        }
+    }
+}
+
+impl Write {
+    fn apply(&self, name: &str) -> Result<Outcome> {
+        let cannot = || format!("cannot write {name}");
+        let now = project::read_file(&self.path).with_context(cannot)?;
+        let meddled = now.as_deref() != self.before.as_deref();
+        let content = match (&self.before, &now) {
+            _ if !meddled => Some(self.after.to_vec()),
+            (Some(before), Some(now)) => Some(journal::merge(before, now, &self.after))
+                .filter(|m| !m.conflict)
+                .map(|m| m.bytes),
+            _ => None,
+        };
+        let Some(content) = content else {
+            bail!(
+                "the user changed the same part of {name} meanwhile, so nothing was written. Read it again"
+            );
+        };
+        project::write_file(&self.path, &content).with_context(cannot)?;
+
+        let stat = Diff::new(now.as_deref(), Some(&content)).map(|diff| diff.stat().to_string());
+        let stat = stat.unwrap_or_else(|| text::bytes(content.len() as u64));
+        let verb = if now.is_some() { "Changed" } else { "Created" };
+        let mut outcome = Outcome::ok(format!("{verb} {name} ({stat})."), stat);
+        if meddled {
+            outcome.output += " The user changed the file meanwhile, and that was kept too.";
+        } else if self.known {
+            outcome.seen.push(full_sighting(&self.path, &content));
+        }
+        Ok(outcome)
+    }
+
+    /// Takes the user's version in place of the model's, and says so for the model.
+    pub fn amend(&mut self, amended: Bytes) -> String {
+        const MAX_DIFF: usize = 8 << 10;
+        let diff = Diff::new(self.before.as_deref(), Some(&amended)).unwrap_or_default().unified();
+        let more = if diff.len() > MAX_DIFF { "\n[Cut: read the file for the rest]" } else { "" };
+        self.after = amended;
+        self.known &= more.is_empty();
+        let shown = text::head(&diff, MAX_DIFF);
+        format!(
+            "The user did not take your change as it was. What was really written:\n{shown}{more}"
+        )
+    }
+}
+
+fn delete(path: &Path, reviewed: Option<&[u8]>) -> Result<()> {
+    let kind = path.symlink_metadata()?.file_type();
+    let now = if kind.is_file() { project::read_file(path)? } else { None };
+    ensure!(now.as_deref() == reviewed, "the user changed it meanwhile");
+    if kind.is_dir() { Ok(fs::remove_dir(path)?) } else { Ok(fs::remove_file(path)?) }
+}
+
+fn rename(from: &Path, to: &Path) -> Result<()> {
+    ensure!(to.symlink_metadata().is_err(), "something was created in the way meanwhile");
+    if let Some(folder) = to.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    Ok(fs::rename(from, to)?)
+}

@@ -1,0 +1,70 @@
+//! What outlasts a conversation: skills, and the project's memory.
+
+use anyhow::{Context as _, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::change::{Change, Write};
+use super::{Action, Context, Offer, Outcome, Tool};
+use crate::text;
+
+/// Load a skill's instructions before a task that it fits.
+#[derive(Deserialize, JsonSchema)]
+pub struct LoadSkill {
+    name: String,
+    /// One of its files, to read that instead
+    file: Option<String>,
+}
+
+impl Tool for LoadSkill {
+    const NAME: &str = "load_skill";
+    const CORE: bool = true;
+
+    fn is_offered(offer: &Offer) -> bool {
+        !offer.services.skills.found.is_empty()
+    }
+
+    fn title(&self) -> String {
+        format!("Load {} {}", self.name, self.file.as_deref().unwrap_or_default())
+    }
+
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let skills = &context.services.skills;
+        let skill = skills
+            .get(&self.name)
+            .with_context(|| format!("there is no such skill. These are:\n{}", skills.list()))?;
+        let content =
+            self.file.as_deref().map_or_else(|| skill.instructions(), |name| skill.file(name))?;
+        let outcome = Outcome::ok(
+            text::head(&content, context.budget),
+            text::count(content.lines().count(), "line"),
+        );
+        let fits = content.len() <= context.budget;
+        Ok(Action::Done(if fits {
+            outcome
+        } else {
+            outcome.cut("The rest does not fit this model's window".to_owned())
+        }))
+    }
+}
+
+/// Keep a lasting fact about the project for later conversations.
+#[derive(Deserialize, JsonSchema)]
+pub struct Remember {
+    note: String,
+}
+
+impl Tool for Remember {
+    const NAME: &str = "remember";
+    const WRITES: bool = true;
+
+    fn title(&self) -> String {
+        format!("Remember {}", self.note)
+    }
+
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let (path, before, after) = context.project.memory_with(&self.note)?;
+        let (before, after) = (before.map(Into::into), after.into());
+        Ok(Action::Change(Change::Write(Write { path, before, after, known: false })))
+    }
+}

@@ -1,0 +1,159 @@
+//! A command's way through the pipeline, into the sandbox and perhaps out again.
+
+use super::{Occasion, Pipeline, Stopped, blocking, failure, refusal, with_remarks};
+use crate::gate::{self, Decision, Intent};
+use crate::journal::{Origin, Scope};
+use crate::process::Launch;
+use crate::protocol::{Answer, Approval, Check, Event, Proposal, Review};
+use crate::sandbox;
+use crate::tools::{Outcome, ShellCommand};
+
+const OUTSIDE: &str = "commands outside the sandbox";
+const BLOCKED: &str = "This ran in a sandbox, which has no network, hides secrets, and allows \
+    writes only to the project (not .git) and $TMPDIR.";
+
+impl Pipeline {
+    /// Runs the user's check. The error is the outcome of one that did not get to run.
+    pub async fn check(&self, command: ShellCommand, origin: Origin) -> Result<Outcome, Stopped> {
+        let occasion = Occasion { id: "check", origin: &origin, call: None };
+        Ok(self.fit_to_show(self.command(command, occasion).await?))
+    }
+
+    pub(super) async fn command(
+        &self,
+        mut command: ShellCommand,
+        occasion: Occasion<'_>,
+    ) -> Result<Outcome, Stopped> {
+        let is_check = occasion.call.is_none();
+        let title = if is_check { "Run the check" } else { "Run a command" };
+        let caution = self.coverage_caution().await?;
+        let proposal = self.proposal(&command);
+        let consent = self.gate(&Intent::Command(&command.line), title, proposal, caution).await?;
+        let mut remark = self.amend(&mut command, consent.amended.as_deref()).await?;
+        self.before_tool(occasion, remark.is_some().then_some(&command.line)).await?;
+        if is_check {
+            self.link.emit(Event::Check(Check::Running)).await;
+        }
+
+        // The signs of the sandbox are looked for in the output as it came.
+        let digest = std::mem::replace(&mut command.digest, std::convert::identity);
+        let confined = consent.confined || self.must_confine().await;
+        let mut outcome = self.run(&command, confined, occasion).await?;
+        if confined && !outcome.ok && sandbox::looks_blocked(&outcome.output) {
+            let (again, note) = self.run_outside(&mut command, &outcome.output, occasion).await;
+            if let Some(again) = again {
+                // The second run's changes come later, and may be to the same files.
+                outcome = Outcome { changes: [outcome.changes, again.changes].concat(), ..again };
+            }
+            remark = Some(remark.into_iter().chain([note]).collect::<Vec<_>>().join("\n"));
+        }
+        let changes = std::mem::take(&mut outcome.changes);
+        Ok(with_remarks(Outcome { changes, ..digest(outcome) }, remark, consent.comment))
+    }
+
+    fn proposal(&self, command: &ShellCommand) -> Proposal {
+        let folder = self.project.cwd().display().to_string();
+        Proposal::Command { command: command.line.clone(), folder }
+    }
+
+    /// Takes the user's edit if the guard and the deny rules pass it, and says so for the model.
+    pub(super) async fn amend(
+        &self,
+        command: &mut ShellCommand,
+        amended: Option<&[u8]>,
+    ) -> Result<Option<String>, Stopped> {
+        let line = amended.map(|line| String::from_utf8_lossy(line).trim().to_owned());
+        let Some(line) = line.filter(|line| *line != command.line) else { return Ok(None) };
+        command.line = ShellCommand::new(line, None).map_err(failure)?.line;
+        let line = &command.line;
+        match self.decide(&Intent::Command(line)).await {
+            Decision::Refuse(why) => {
+                Err(refusal(&format!("the user changed it to `{line}`, but {why}")))
+            }
+            _ => Ok(Some(format!("The user changed the command. What was really run: {line}"))),
+        }
+    }
+
+    pub(super) async fn must_confine(&self) -> bool {
+        match &self.safeguards.sandbox {
+            Some(sandbox) if self.safeguards.confines_all => sandbox.probe().await.is_ok(),
+            _ => false,
+        }
+    }
+
+    pub(super) async fn run(
+        &self,
+        command: &ShellCommand,
+        confined: bool,
+        occasion: Occasion<'_>,
+    ) -> Result<Outcome, Stopped> {
+        let words = gate::plain_call(&command.line).unwrap_or_default();
+        let mut launch =
+            Launch::call(&command.line, &words, self.project.cwd(), self.jobs.environment());
+        if let Some(sandbox) = self.safeguards.sandbox.clone().filter(|_| confined) {
+            launch = blocking(move || sandbox.confine(launch)).await.map_err(failure)?;
+        }
+        let run = command.run(occasion.id, launch, &self.jobs, &self.link);
+        Ok(self.journaled(occasion.origin.clone(), Scope::Tree, None, run).await)
+    }
+
+    /// Offers to run again what the sandbox seems to have blocked. Also gives a note for the model.
+    async fn run_outside(
+        &self,
+        command: &mut ShellCommand,
+        output: &str,
+        occasion: Occasion<'_>,
+    ) -> (Option<Outcome>, String) {
+        let symptom = output.lines().find(|line| sandbox::looks_blocked(line)).unwrap_or_default();
+        let symptom = crate::text::one_line(&self.secrets.redact(symptom.to_owned()), 200);
+        let review = |id| {
+            Event::Review(Review {
+                id,
+                title: "Run it again outside the sandbox".to_owned(),
+                proposal: self.proposal(command),
+                cautions: vec![format!("It failed in the sandbox: {symptom}")],
+                kind: Some(OUTSIDE.to_owned()),
+                rules: Vec::new(),
+            })
+        };
+        let mut control = self.link.control_changes();
+        let unconfined = async {
+            while self.safeguards.confines_all || self.link.approval() != Approval::Yolo {
+                _ = control.changed().await;
+            }
+        };
+        let answer = match self.link.accepts_all(OUTSIDE) || self.link.is_cancelled() {
+            true => Ok(None),
+            false => self.link.ask_until(review, unconfined).await,
+        };
+        let (amended, comment) = match answer {
+            Ok(None | Some(Answer::AcceptAndSave)) => (None, None),
+            Ok(Some(Answer::Accept { amended, all, comment })) => {
+                if all {
+                    self.link.accept_all(OUTSIDE);
+                }
+                (amended, comment)
+            }
+            Ok(Some(Answer::Reject { reason: Some(reason) })) => {
+                return (None, format!("{BLOCKED} The user keeps it there: {reason}"));
+            }
+            _ => return (None, format!("{BLOCKED} It was not approved to run outside.")),
+        };
+        let again = async {
+            if let Some(reason) = gate::refusal_in(self.link.mode()) {
+                return Err(refusal(&reason));
+            }
+            let remark = self.amend(command, amended.as_deref()).await?;
+            if remark.is_some() {
+                self.before_tool(occasion, Some(&command.line)).await?;
+            }
+            Ok(with_remarks(self.run(command, false, occasion).await?, remark, comment))
+        };
+        match again.await {
+            Ok(again) => {
+                (Some(again), "It failed in the sandbox, so this is a second run, outside.".into())
+            }
+            Err(stopped) => (None, format!("{BLOCKED} {}", stopped.output)),
+        }
+    }
+}

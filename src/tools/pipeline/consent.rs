@@ -1,0 +1,143 @@
+//! Putting an action before the gate, and before the user if the gate says so.
+
+use super::{Pipeline, Stopped, refusal, rejection};
+use crate::config::policy::Rule;
+use crate::gate::{self, Decision, Intent, Policy};
+use crate::link::Unanswered;
+use crate::process;
+use crate::protocol::{Answer, Approval, Bytes, Event, Proposal, Review};
+use crate::tools::{NOBODY_TO_ASK, Outcome};
+
+/// How an action was let through, and what the user added in accepting.
+#[derive(Default)]
+pub(super) struct Consent {
+    pub asked: bool,
+    /// Whether that holds only for the sandbox.
+    pub confined: bool,
+    pub amended: Option<Bytes>,
+    pub comment: Option<String>,
+}
+
+impl Pipeline {
+    pub(super) async fn decide(&self, intent: &Intent<'_>) -> Decision {
+        let safeguards = &self.safeguards;
+        let (mode, approval) = (self.link.mode(), self.link.approval());
+        let has_sandbox = matches!(intent, Intent::Command(_))
+            && (approval == Approval::Trusted || safeguards.confines_all)
+            && self.probe_sandbox().await;
+        let policy = Policy {
+            project: &self.project,
+            mode,
+            approval,
+            rules: &safeguards.rules.lock(),
+            permission_files: &safeguards.permission_files,
+            home: process::variable(self.jobs.environment(), "HOME"),
+            has_sandbox,
+            confines_all: safeguards.confines_all,
+        };
+        gate::decide(intent, &policy)
+    }
+
+    /// Whether the sandbox works. The user is told the first time.
+    async fn probe_sandbox(&self) -> bool {
+        let Some(sandbox) = &self.safeguards.sandbox else { return false };
+        let probed = sandbox.probe().await;
+        if self.link.is_first_time("sandbox") {
+            self.link.emit(Event::Sandbox(probed.is_ok())).await;
+            if let Err(why) = probed {
+                self.link.notice(format!("There is no sandbox, so commands ask: {why}.")).await;
+            }
+        }
+        probed.is_ok()
+    }
+
+    pub(super) async fn gate(
+        &self,
+        intent: &Intent<'_>,
+        title: &str,
+        proposal: Proposal,
+        caution: Option<String>,
+    ) -> Result<Consent, Stopped> {
+        loop {
+            let mut control = self.link.control_changes();
+            let decision = self.decide(intent).await;
+            let confined = decision.confines();
+            let unasked = Consent { confined, ..Consent::default() };
+            let (kind, reason) = match decision.clone() {
+                Decision::Run | Decision::Confine => return Ok(unasked),
+                Decision::Ask { kind } if self.link.accepts_all(&kind) => return Ok(unasked),
+                Decision::Refuse(reason) => return Err(refusal(&reason)),
+                Decision::Ask { kind } => (Some(kind), None),
+                Decision::Insist(reason) => (None, Some(reason)),
+            };
+            let rules = if kind.is_some() { self.savable_rules(intent).await } else { Vec::new() };
+            let escapes = matches!(intent, Intent::Command(_))
+                && self.link.approval() == Approval::Trusted
+                && !(confined || self.safeguards.confines_all);
+            let outside = escapes.then(|| "It will run outside the sandbox".to_owned());
+            let review = |id| {
+                Event::Review(Review {
+                    id,
+                    title: title.to_owned(),
+                    proposal: proposal.clone(),
+                    cautions: reason.iter().chain(&outside).chain(&caution).cloned().collect(),
+                    kind: kind.clone(),
+                    rules: rules.iter().map(Rule::to_string).collect(),
+                })
+            };
+            let overtaken = async {
+                while control.changed().await.is_ok() && self.decide(intent).await == decision {}
+            };
+            let (amended, comment) = match self.link.ask_until(review, overtaken).await {
+                Ok(None) => continue,
+                Ok(Some(Answer::Accept { amended, all, comment })) => {
+                    kind.iter().filter(|_| all).for_each(|kind| self.link.accept_all(kind));
+                    (amended, comment)
+                }
+                Ok(Some(Answer::AcceptAndSave)) => {
+                    self.save(rules).await;
+                    (None, None)
+                }
+                Ok(Some(Answer::Reject { reason })) => return Err(rejection(reason)),
+                Ok(Some(Answer::Text(_))) => return Err(rejection(None)),
+                Err(Unanswered::Cancelled) => return Err(Outcome::interrupted().into()),
+                Err(Unanswered::Unattended) => return Err(self.nobody_to_ask(reason)),
+            };
+            // The mode may have changed in the same moment.
+            return match self.decide(intent).await {
+                Decision::Refuse(reason) => Err(refusal(&reason)),
+                _ => Ok(Consent { asked: true, confined, amended, comment }),
+            };
+        }
+    }
+
+    /// The rules that would have spared the user this review.
+    async fn savable_rules(&self, intent: &Intent<'_>) -> Vec<Rule> {
+        match intent {
+            Intent::Command(line)
+                if !self.safeguards.confines_all || self.probe_sandbox().await =>
+            {
+                gate::suggest(line, &self.safeguards.rules.lock().allow, &self.project)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    async fn save(&self, rules: Vec<Rule>) {
+        let saved = self.safeguards.grants.as_ref().map(|grants| grants.save_rules(&rules));
+        self.safeguards.rules.lock().allow.extend(rules);
+        if let Some(Err(error)) = saved {
+            self.link.notice(format!("The rule holds only until you quit: {error:#}")).await;
+        }
+    }
+
+    fn nobody_to_ask(&self, reason: Option<String>) -> Stopped {
+        self.link.record_unattended_rejection();
+        let output = format!(
+            "Rejected: this needs the user's approval, and nobody is here to give it.{} Do not try \
+             again. Say what you would have done.",
+            reason.map(|reason| format!(" {reason}.")).unwrap_or_default()
+        );
+        Outcome::failed(output, NOBODY_TO_ASK).into()
+    }
+}

@@ -1,0 +1,197 @@
+//! The requests of other agents. They act themselves, so all that Belay can give is a yes or a no.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Occasion, Pipeline, Stopped, failure, refusal};
+use crate::gate::Intent;
+use crate::journal::{Origin, Scope};
+use crate::project::{self, PathError, ProjectPath};
+use crate::protocol::{Bytes, FileEdit, Proposal, ToolCall};
+use crate::tools::change::{Change, Write};
+use crate::tools::{Edit, Outcome, ShellCommand, Want};
+
+/// A request that the gate has passed.
+#[derive(Default)]
+pub struct Passed {
+    /// What the hooks are shown: the calls with which Belay's own agent would do the same.
+    calls: Vec<ToolCall>,
+    /// Each file as it was reviewed.
+    reviewed: Vec<(ProjectPath, Option<Bytes>)>,
+    amendment: Option<Amendment>,
+    pub comments: Vec<String>,
+}
+
+/// What the user put in place of a request.
+enum Amendment {
+    Command(ShellCommand),
+    Write(Write, String),
+}
+
+impl Pipeline {
+    /// Runs `work`, in which another agent may change anything, as a step that can be rewound.
+    pub async fn watch(&self, origin: Origin, work: impl Future<Output = Result<()>>) -> Outcome {
+        if let Err(stopped) = self.coverage_caution().await {
+            return *stopped;
+        }
+        let work = async { work.await.map(|()| Outcome::ok("", "")) };
+        self.journaled(origin, Scope::Tree, None, work).await
+    }
+
+    /// Whether this needs neither a review nor a step.
+    pub fn is_harmless(&self, want: &Want) -> bool {
+        matches!(want, Want::Read(path) if self.project.resolve(path).is_ok())
+    }
+
+    /// Puts each part of `agent`'s request before the gate.
+    pub async fn judge(&self, agent: &str, wants: &[Want]) -> Result<Passed, Stopped> {
+        // Belay cannot confine what another agent runs, so nothing may pass on that ground.
+        let mut unconfined = self.clone();
+        unconfined.safeguards.sandbox = None;
+        let mut passed = Passed::default();
+        for want in wants.iter().filter(|want| !self.is_harmless(want)) {
+            if passed.amendment.is_none() {
+                unconfined.judge_one(agent, want, &mut passed).await?;
+            }
+        }
+        Ok(passed)
+    }
+
+    async fn judge_one(
+        &self,
+        agent: &str,
+        want: &Want,
+        passed: &mut Passed,
+    ) -> Result<(), Stopped> {
+        let (name, arguments, consent) = match want {
+            Want::Command { line, folder } => {
+                let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
+                let folder = self.project.cwd().display().to_string();
+                let proposal = Proposal::Command { command: line.clone(), folder };
+                let outside = || "It will run outside Belay's sandbox".to_owned();
+                let caution = self.safeguards.confines_all.then(outside);
+                let caution = caution.or(self.coverage_caution().await?);
+                let title = format!("{agent}: run a command");
+                let consent = self.gate(&Intent::Command(&line), &title, proposal, caution).await?;
+                let amended = consent.amended.as_deref().map(String::from_utf8_lossy);
+                let own =
+                    amended.map(|own| own.trim().to_owned()).filter(|own| *own != line.trim());
+                let command = own.clone().map(|own| ShellCommand::new(own, None)).transpose();
+                passed.amendment = command.map_err(failure)?.map(Amendment::Command);
+                ("run_command", json!({ "command": own.unwrap_or(line) }), consent)
+            }
+            Want::Edit(path, edit) => {
+                let path =
+                    self.project.resolve(path).map_err(|error| refusal(&error.to_string()))?;
+                let (name, destroys) = (self.project.display(&path), *edit == Edit::Delete);
+                let before = project::read_file(&path).map_err(|error| failure(error.into()))?;
+                let before = before.map(Bytes::from);
+                let outcome =
+                    edit.applied_to(before.as_deref()).map(|after| after.map(Bytes::from));
+                let proposal = match outcome.clone() {
+                    Ok(after) => Proposal::Edit(FileEdit {
+                        path: name.clone(),
+                        before: before.clone(),
+                        after,
+                    }),
+                    Err(description) => Proposal::Other(description),
+                };
+                let title = format!("{agent}: {} {name}", if destroys { "delete" } else { "edit" });
+                let intent = Intent::Write { paths: vec![&path], destroys };
+                let consent = self.gate(&intent, &title, proposal, None).await?;
+                if let (Ok(Some(after)), Some(own)) = (outcome, consent.amended.clone())
+                    && own != after
+                {
+                    let mut write =
+                        Write { path: path.clone(), before: before.clone(), after, known: false };
+                    let remark = write.amend(own);
+                    passed.amendment = Some(Amendment::Write(write, remark));
+                }
+                passed.reviewed.push((path, before));
+                (
+                    if destroys { "delete_file" } else { "write_file" },
+                    json!({ "path": name }),
+                    consent,
+                )
+            }
+            Want::Read(path) => {
+                if self.project.names_sensitive(path) {
+                    return Err(refusal(
+                        &PathError::Sensitive(path.display().to_string()).to_string(),
+                    ));
+                }
+                let intent = Intent::Request { kind: "reads outside the project", writes: false };
+                let proposal = Proposal::Other(format!("Read {}", path.display()));
+                let consent =
+                    self.gate(&intent, &format!("{agent}: read a file"), proposal, None).await?;
+                ("read_file", json!({ "path": path.to_string_lossy() }), consent)
+            }
+            Want::Other { tool, details, writes } => {
+                let intent =
+                    Intent::Request { kind: &format!("{tool} calls of {agent}"), writes: *writes };
+                let (title, proposal) =
+                    (format!("{agent}: {tool}"), Proposal::Other(details.clone()));
+                (
+                    tool.as_str(),
+                    json!({ "details": details }),
+                    self.gate(&intent, &title, proposal, None).await?,
+                )
+            }
+        };
+        passed.calls.push(ToolCall { id: String::new(), name: name.to_owned(), arguments });
+        passed.comments.extend(consent.comment);
+        Ok(())
+    }
+
+    /// The gate reads a command as run in the working folder.
+    fn line_from_here(&self, line: &str, folder: Option<&Path>) -> Result<String> {
+        let folder: Option<PathBuf> = folder.map(|folder| self.project.cwd().join(folder));
+        Ok(match folder.filter(|folder| folder != self.project.cwd()) {
+            Some(folder) => {
+                format!("cd {} && {line}", shlex::try_quote(&folder.to_string_lossy())?)
+            }
+            None => line.to_owned(),
+        })
+    }
+
+    /// Whether [`Self::release`] may make a step of its own.
+    pub fn release_needs_lock(&self, passed: &Passed) -> bool {
+        passed.amendment.is_some() || !self.safeguards.hooks.is_empty()
+    }
+
+    /// The last look before the agent may go ahead. What the user amended Belay does itself, and
+    /// the error then tells the agent so.
+    pub async fn release(&self, passed: Passed, origin: &Origin) -> Result<(), Stopped> {
+        for call in &passed.calls {
+            self.before_tool(Occasion { id: "", origin, call: Some(call) }, None).await?;
+        }
+        let (mut done, remark) = match passed.amendment {
+            None => return self.recheck(&passed.reviewed),
+            Some(Amendment::Write(write, remark)) => {
+                (self.write(Change::Write(write), origin.clone()).await, remark)
+            }
+            Some(Amendment::Command(mut command)) => {
+                let own = std::mem::take(&mut command.line);
+                let remark = self.amend(&mut command, Some(own.as_bytes())).await?;
+                let occasion = Occasion { id: "", origin, call: None };
+                let ran = self.run(&command, self.must_confine().await, occasion).await?;
+                (ran, remark.unwrap_or_default())
+            }
+        };
+        done.output = format!("Your request was not carried out. {remark}\n{}", done.output);
+        done.summary = "changed by you".to_owned();
+        Err(self.fit_to_show(done).into())
+    }
+
+    /// The agent may hold the old content, and would write over what the user did meanwhile.
+    fn recheck(&self, reviewed: &[(ProjectPath, Option<Bytes>)]) -> Result<(), Stopped> {
+        let has_changed = |(path, before): &&(ProjectPath, Option<Bytes>)| {
+            !project::read_file(path).is_ok_and(|now| now.as_deref() == before.as_deref())
+        };
+        let Some((path, _)) = reviewed.iter().find(has_changed) else { return Ok(()) };
+        let name = self.project.display(path);
+        Err(refusal(&format!("the user changed {name} meanwhile. Read it, and try again.")))
+    }
+}

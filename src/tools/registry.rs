@@ -1,0 +1,116 @@
+//! How a tool is declared, and the table of those on offer.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::mcp::CallTool;
+use super::{Action, Context, Services, arguments};
+use crate::protocol::{ToolCall, ToolSpec};
+use crate::text;
+
+/// A tool is the type of its arguments. The doc comments of the type and its fields are what the
+/// model reads.
+pub trait Tool: DeserializeOwned + JsonSchema {
+    const NAME: &'static str;
+    /// Whether a model with a small window is offered it.
+    const CORE: bool = false;
+    /// Whether it can change anything, and so is refused outside agent mode.
+    const WRITES: bool = false;
+
+    /// A tool that cannot work here is not offered.
+    fn is_offered(_: &Offer) -> bool {
+        true
+    }
+
+    /// The line shown while it runs. A call with an empty one is shown only if it fails.
+    fn title(&self) -> String;
+
+    /// Works out exactly what would happen. It may read, and block, but changes nothing.
+    ///
+    /// An error goes to the model, so it says what to do instead.
+    fn prepare(self, context: &Context) -> Result<Action>;
+}
+
+/// What decides which tools can work.
+#[derive(Debug, Clone)]
+pub struct Offer {
+    pub services: Services,
+    /// Whether the front end has a file viewer.
+    pub viewer: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Registry {
+    offer: Offer,
+    tools: Vec<Arc<Declared>>,
+}
+
+/// A [`Tool`] with its type erased.
+#[derive(Debug)]
+pub(super) struct Declared {
+    spec: ToolSpec,
+    core: bool,
+    pub writes: bool,
+    title: fn(&ToolSpec, &ToolCall) -> Result<String>,
+    prepare: fn(&ToolSpec, &ToolCall, &Context) -> Result<Action>,
+}
+
+impl Declared {
+    pub fn prepare(&self, call: &ToolCall, context: &Context) -> Result<Action> {
+        (self.prepare)(&self.spec, call, context)
+    }
+}
+
+impl Registry {
+    pub fn new(offer: Offer) -> Self {
+        Self { offer, tools: Vec::new() }
+    }
+
+    pub fn with<T: Tool>(mut self) -> Self {
+        if !T::is_offered(&self.offer) {
+            return self;
+        }
+        self.tools.push(Arc::new(Declared {
+            spec: arguments::spec::<T>(),
+            core: T::CORE,
+            writes: T::WRITES,
+            title: |spec, call| Ok(arguments::parse::<T>(spec, &call.arguments)?.title()),
+            prepare: |spec, call, cx| arguments::parse::<T>(spec, &call.arguments)?.prepare(cx),
+        }));
+        self
+    }
+
+    /// What a model with this window is offered.
+    pub fn specs(&self, window: u64) -> Arc<[ToolSpec]> {
+        let offered = self.tools.iter().filter(|tool| tool.core || window >= 32_000);
+        offered.map(|tool| tool.spec.clone()).collect()
+    }
+
+    pub fn offer(&self) -> &Offer {
+        &self.offer
+    }
+
+    pub fn title(&self, call: &ToolCall) -> String {
+        let title = self.find(&call.name).and_then(|tool| (tool.title)(&tool.spec, call));
+        text::one_line(title.as_ref().unwrap_or(&call.name), 200)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<Arc<Declared>> {
+        if name.starts_with(crate::mcp::PREFIX) {
+            return Ok(Arc::new(Declared {
+                spec: arguments::spec::<CallTool>(),
+                core: CallTool::CORE,
+                writes: CallTool::WRITES,
+                title: |_, call| Ok(CallTool::direct(call)?.title()),
+                prepare: |_, call, cx| CallTool::direct(call)?.prepare(cx),
+            }));
+        }
+        self.tools.iter().find(|tool| tool.spec.name == name).cloned().ok_or_else(|| {
+            let names: Vec<_> = self.tools.iter().map(|tool| tool.spec.name.as_str()).collect();
+            anyhow!("there is no tool `{}`. Use one of: {}", text::head(name, 80), names.join(", "))
+        })
+    }
+}

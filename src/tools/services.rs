@@ -1,0 +1,77 @@
+//! What tools share for as long as Belay runs.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::change::Write;
+use super::diagnostics;
+use crate::code::{Index, Problem, Problems, Servers};
+use crate::config::{Endpoint, Settings};
+use crate::mcp;
+use crate::process::Jobs;
+use crate::project::Project;
+use crate::skills::Skills;
+use crate::web::Web;
+
+#[derive(Debug, Clone)]
+pub struct Services {
+    pub project: Arc<Project>,
+    pub jobs: Jobs,
+    pub index: Arc<Index>,
+    pub mcp: mcp::Servers,
+    pub skills: Arc<Skills>,
+    pub(super) trusted: bool,
+    pub(super) servers: Arc<Servers>,
+    pub(super) problems: Arc<Problems>,
+    /// `None` under `--no-web`.
+    pub(super) web: Option<Arc<Web>>,
+}
+
+impl Services {
+    /// Reads nothing and starts nothing: each service waits for its first use.
+    pub fn new(
+        project: Arc<Project>,
+        jobs: Jobs,
+        settings: &Settings,
+        endpoint: &Endpoint,
+    ) -> Self {
+        let problems = Arc::<Problems>::default();
+        let servers = Servers::new(project.clone(), jobs.clone(), problems.clone(), settings);
+        Self {
+            index: Arc::new(Index::new(project.clone())),
+            mcp: Default::default(),
+            skills: Arc::default(),
+            trusted: settings.trusted,
+            servers: Arc::new(servers),
+            web: (!settings.no_web).then(|| Arc::new(Web::new(&settings.web, endpoint))),
+            problems,
+            project,
+            jobs,
+        }
+    }
+
+    pub fn extended(self, mcp: mcp::Servers, skills: Skills) -> Self {
+        Self { mcp, skills: Arc::new(skills), ..self }
+    }
+
+    /// The errors and warnings that are known now, by file.
+    pub fn problems(&self) -> Vec<Problem> {
+        self.problems.all()
+    }
+
+    /// Changes whenever [`Self::problems`] does.
+    pub fn problem_changes(&self) -> watch::Receiver<()> {
+        self.problems.changes()
+    }
+
+    /// What the model should know of the errors that a write has introduced.
+    pub(super) async fn after_write(&self, write: &Write) -> Option<String> {
+        diagnostics::after_write(self, write).await
+    }
+
+    pub async fn shut_down(&self) {
+        self.mcp.close().await;
+        self.jobs.end_all().await;
+    }
+}

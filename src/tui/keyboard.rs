@@ -1,0 +1,109 @@
+//! Reading the terminal's input. Nothing is read between calls, so another program can have it.
+
+use std::io::{self, Stdin};
+use std::time::{Duration, Instant};
+
+use termina::{Event, Parser};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+const BUFFER: usize = 4096;
+const ESC: u8 = 0x1b;
+/// Text that follows a burst this closely is more of the same paste.
+const BURST_GAP: Duration = Duration::from_millis(30);
+
+pub struct Keyboard {
+    input: AsyncFd<Stdin>,
+    decoder: Decoder,
+}
+
+#[derive(Default)]
+struct Decoder {
+    parser: Parser,
+    /// Whether the last bytes lay inside the brackets of a paste.
+    bracketed: bool,
+    last_burst: Option<Instant>,
+}
+
+impl Keyboard {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: Belay never closes or replaces its standard input.
+        let input = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
+        Ok(Self { input, decoder: Decoder::default() })
+    }
+
+    /// `None` once the terminal has gone. Nothing is lost if this is cancelled.
+    pub async fn next(&mut self) -> Option<Event> {
+        loop {
+            if let Some(event) = self.decoder.parser.pop() {
+                return Some(event);
+            }
+            let mut ready = self.input.readable().await.ok()?;
+            // The descriptor is shared with the shell and must stay blocking, so look first.
+            if rustix::io::ioctl_fionread(io::stdin()).ok()? == 0 {
+                if ready.ready().is_read_closed() {
+                    return None;
+                }
+                ready.clear_ready();
+                continue;
+            }
+            let mut buffer = [0; BUFFER];
+            let size =
+                rustix::io::retry_on_intr(|| rustix::io::read(io::stdin(), &mut buffer)).ok()?;
+            self.decoder.push(&buffer[..size], Instant::now());
+        }
+    }
+}
+
+impl Decoder {
+    /// Takes what one read gave.
+    fn push(&mut self, bytes: &[u8], now: Instant) {
+        const OPEN: &[u8] = b"\x1b[200~";
+        const CLOSE: &[u8] = b"\x1b[201~";
+        if !self.bracketed && self.is_burst(bytes, now) {
+            self.last_burst = Some(now);
+            return self.parser.parse(&[OPEN, bytes, CLOSE].concat(), false);
+        }
+        let [opened, closed] = [OPEN, CLOSE].map(|bracket| memchr::memmem::rfind(bytes, bracket));
+        self.bracketed = if opened == closed { self.bracketed } else { opened > closed };
+        // Two quick presses of Esc can share a read, and the parser would take them for one.
+        let mut runs = bytes.chunk_by(|a, b| [*a, *b] != [ESC, ESC]).peekable();
+        while let Some(run) = runs.next() {
+            self.parser.parse(run, runs.peek().is_none() && bytes.len() >= BUFFER - 1);
+        }
+    }
+
+    /// Whether this is a paste from a terminal that does not bracket them: nobody types a line
+    /// break and goes on within one read.
+    fn is_burst(&self, bytes: &[u8], now: Instant) -> bool {
+        let is_text = bytes.iter().all(|byte| !byte.is_ascii_control() || b"\r\n\t".contains(byte));
+        let has_lines = bytes.trim_ascii_end().contains(&b'\r');
+        is_text && (has_lines || self.last_burst.is_some_and(|last| now - last < BURST_GAP))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use termina::event::KeyCode;
+
+    use super::*;
+
+    fn decode(reads: &[&[u8]]) -> Vec<Event> {
+        let (mut decoder, now) = (Decoder::default(), Instant::now());
+        reads.iter().for_each(|bytes| decoder.push(bytes, now));
+        std::iter::from_fn(|| decoder.parser.pop()).collect()
+    }
+
+    #[test]
+    fn two_escapes_in_one_read_are_two_keys() {
+        assert_eq!(decode(&[b"\x1b\x1b"]), [KeyCode::Escape; 2].map(|key| Event::Key(key.into())));
+    }
+
+    #[test]
+    fn lines_are_a_paste_with_or_without_brackets_but_one_line_is_typed() {
+        let paste = |text: &str| Event::Paste(text.to_owned());
+        assert_eq!(decode(&[b"a\rb\r", b"c\r"]), [paste("a\rb\r"), paste("c\r")]);
+        assert_eq!(decode(&[b"\x1b[200~a", b"\rb\rc", b"\x1b[201~"]), [paste("a\rb\rc")]);
+        assert_eq!(decode(&[b"a\r"]).last(), Some(&Event::Key(KeyCode::Enter.into())));
+    }
+}

@@ -1,0 +1,97 @@
+//! Layers over the workspace. Each has its own state, keys and view.
+
+mod changes;
+mod field;
+mod help;
+mod pager;
+mod picker;
+mod question;
+mod review;
+mod search;
+mod timeline;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+pub use self::changes::ChangesModal;
+pub use self::help::Help;
+pub use self::picker::{Entry, Picker};
+pub use self::question::QuestionModal;
+pub use self::review::ReviewModal;
+pub use self::search::SearchBar;
+pub use self::timeline::Timeline;
+use super::command::Command;
+use super::effect::Cx;
+use super::keymap::Scope;
+use super::theme::Theme;
+use crate::protocol::Event;
+
+/// A command, and a word or two for the hint bar. The most useful come first.
+pub type Hint = (Command, String);
+
+pub fn hints<const N: usize>(hints: [(Command, &str); N]) -> Vec<Hint> {
+    hints.into_iter().map(|(command, label)| (command, label.to_owned())).collect()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Handled,
+    /// The command is left to the workspace.
+    Ignored,
+    Close,
+}
+
+impl From<bool> for Flow {
+    fn from(handled: bool) -> Self {
+        if handled { Self::Handled } else { Self::Ignored }
+    }
+}
+
+pub trait Modal {
+    /// Whose keys apply now. In [`Scope::Text`], typing and pasting reach [`Self::insert`].
+    fn scope(&self) -> Scope;
+
+    fn hints(&self) -> Vec<Hint>;
+
+    fn command(&mut self, command: Command, cx: &mut Cx) -> Flow;
+
+    fn insert(&mut self, _text: &str) {}
+
+    /// The mouse wheel.
+    fn scroll(&mut self, _by: isize) {}
+
+    /// The agent has finished something, so files or checkpoints may have changed.
+    fn refresh(&mut self, _cx: &mut Cx) {}
+
+    /// Sees each of the agent's events.
+    fn hear(&mut self, event: &Event, cx: &mut Cx) {
+        if matches!(event, Event::Done(_)) {
+            self.refresh(cx);
+        }
+    }
+
+    /// Whether it takes the composer's place, and leaves the panes in view.
+    fn is_bar(&self) -> bool {
+        false
+    }
+
+    /// Takes in finished jobs, and gives the part of `room` that it will cover.
+    fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect;
+
+    /// Gives the place for the terminal's cursor, if it wants one.
+    fn view(
+        &self,
+        area: Rect,
+        buffer: &mut Buffer,
+        focused: bool,
+        theme: &Theme,
+    ) -> Option<Position>;
+}
+
+/// The foot of `room`, tall enough for `rows` inside a frame if there is space.
+fn foot(room: Rect, rows: usize) -> Rect {
+    let wanted = super::widgets::height_of(rows + 2);
+    // Less than a frame with a row in it is of no use to what lies behind.
+    let height = if room.height.saturating_sub(wanted) < 3 { room.height } else { wanted };
+    Rect { y: room.bottom() - height, height, ..room }
+}

@@ -1,0 +1,133 @@
+//! Commits, branches and pull requests: what a model is shown to draft one, and making it.
+//!
+//! Unlike the tools, this runs git as the user would, with their hooks and their signing.
+
+mod commit;
+mod publish;
+
+use std::ffi::OsString;
+use std::io::{Seek, Write};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::commit::Commit;
+use crate::model::Request;
+use crate::project::Project;
+use crate::protocol::Message;
+use crate::text;
+
+#[derive(Debug, Clone)]
+pub struct Repository {
+    project: Arc<Project>,
+    environment: Vec<(OsString, OsString)>,
+}
+
+/// What a model needs to write one text.
+#[derive(Debug, Clone)]
+pub struct Brief {
+    pub instructions: &'static str,
+    pub material: String,
+}
+
+impl Brief {
+    /// The material is cut to about half of `window`.
+    pub fn request(&self, window: u64) -> Request {
+        let material = text::head(&self.material, (window as usize * 2).min(100 << 10));
+        let cut =
+            if material.len() < self.material.len() { "\n[The rest is left out]" } else { "" };
+        let messages = vec![Arc::new(Message::user(format!("{material}{cut}")))];
+        Request { system: self.instructions.into(), tools: [].into(), messages }
+    }
+}
+
+/// A model's reply without the fence that it may have put round it.
+pub fn unfenced(reply: &str) -> String {
+    let reply = text::strip_controls(reply.trim());
+    let inside =
+        reply.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+    inside.unwrap_or(&reply).trim().to_owned()
+}
+
+impl Repository {
+    pub fn open(project: Arc<Project>, environment: Vec<(OsString, OsString)>) -> Result<Self> {
+        ensure!(
+            project.root().join(".git").exists(),
+            "{} is not a git repository",
+            project.root().display()
+        );
+        Ok(Self { project, environment })
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.environment.iter().cloned()).current_dir(self.project.root());
+        command.env("GIT_LITERAL_PATHSPECS", "1").stdin(Stdio::null());
+        command
+    }
+
+    fn git(&self, arguments: &[&str]) -> Command {
+        let mut git = self.command("git");
+        git.args(["--no-pager", "-c", "core.fsmonitor=false"]).args(arguments);
+        git
+    }
+
+    fn read(&self, arguments: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(output(&mut self.git(arguments))?.trim_ascii_end()).into_owned())
+    }
+
+    /// The diff that `git` makes with these arguments, without any sensitive file.
+    fn diff(&self, git: impl Fn(&[&str]) -> Command, range: &str) -> Result<String> {
+        let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", range];
+        let names = output(git(&plain).args(["--name-only", "-z"]))?;
+        let mut shown = git(&plain);
+        shown.env_remove("GIT_LITERAL_PATHSPECS").args(["--patch-with-stat", "--", "."]);
+        // A secret is no less one under a new name. Each rename is a status and two names.
+        let renames =
+            output(git(&plain).args(["--find-renames", "--diff-filter=R", "--name-status", "-z"]))?;
+        let renames: Vec<_> = renames.split(|&byte| byte == 0).collect();
+        let renamed =
+            renames.chunks_exact(3).filter(|it| self.sensitive_among(it[1]).next().is_some());
+        let closed =
+            self.sensitive_among(&names).chain(renamed.map(|it| String::from_utf8_lossy(it[2])));
+        shown.args(closed.map(|name| format!(":(exclude,literal){name}")));
+        Ok(String::from_utf8_lossy(&output(&mut shown)?).into_owned())
+    }
+
+    fn sensitive_among<'a>(
+        &'a self,
+        names: &'a [u8],
+    ) -> impl Iterator<Item = std::borrow::Cow<'a, str>> {
+        let names = names.split(|&byte| byte == 0).map(String::from_utf8_lossy);
+        names.filter(|name| {
+            !name.is_empty() && self.project.is_sensitive(&self.project.root().join(&**name))
+        })
+    }
+}
+
+fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} failed: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(output.stdout)
+}
+
+/// Runs a command on the user's terminal, where hooks can print and signing can ask.
+fn attended(command: &mut Command) -> Result<()> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let status = command.status().with_context(|| format!("cannot run {program}"))?;
+    ensure!(status.success(), "{program} failed ({status})");
+    Ok(())
+}
+
+fn file_of(bytes: &[u8]) -> Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::Builder::new().prefix("belay-").tempfile()?;
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
+}

@@ -1,0 +1,109 @@
+//! The user's hooks.
+
+use serde_json::{Value, json};
+
+use crate::support::call::{read, run, write};
+use crate::support::{Scratch, Server, Turn, assert_has};
+
+fn hook(event: &str, command: &str, more: &str) -> String {
+    format!("[[hooks]]\nevent = \"{event}\"\ncommand = '{command}'\n{more}\n")
+}
+
+#[test]
+fn each_event_arrives_as_json_in_order() {
+    let events = ["session-start", "prompt-submit", "pre-tool", "post-tool", "session-end"];
+    let scratch = Scratch::new().with("a", "text");
+    scratch.configure(events.map(|event| hook(event, "cat >> ../log", "")).concat());
+    scratch.run_on(&Server::start(vec![read("a"), Turn::text("ok")]), &["agent", "go"]).exits(0);
+    let log = scratch.read("../log");
+    let seen: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(seen.iter().map(|line| &line["event"]).collect::<Vec<_>>(), events.each_ref());
+    assert_eq!(
+        (&seen[1]["prompt"], &seen[2]["arguments"]),
+        (&json!("go"), &json!({ "path": "a" }))
+    );
+    assert_has(seen[3]["output"].as_str().unwrap(), "text");
+}
+
+#[test]
+fn status_two_vetoes_the_matching_tool_with_its_reason() {
+    let scratch = Scratch::new();
+    scratch.configure(hook(
+        "pre-tool",
+        "echo not today >&2; exit 2",
+        "match = \"run_*|read_file\"",
+    ));
+    let server = Server::start(vec![run("touch m"), write("a", "x"), Turn::text("ok")]);
+    let results =
+        scratch.run_on(&server, &["agent", "go", "--yes", "--json"]).events("tool_result");
+    assert_has(results[0]["output"].as_str().unwrap(), "not today");
+    assert!(!scratch.has("m") && scratch.has("a"));
+}
+
+#[test]
+fn a_vetoed_prompt_reaches_no_model() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![Turn::text("ok")]));
+    scratch.configure(hook("prompt-submit", "echo too vague >&2; exit 2", ""));
+    assert_has(&scratch.run_on(&server, &["agent", "go"]).exits(1).stderr, "too vague");
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn other_failures_and_the_time_limit_only_warn() {
+    let scratch = Scratch::new();
+    let hooks = [hook("pre-tool", "sleep 600", "timeout = 1"), hook("post-tool", "exit 2", "")];
+    scratch.configure(hooks.concat());
+    let server = Server::start(vec![write("a", "x"), Turn::text("ok")]);
+    let said = scratch.run_on(&server, &["agent", "go", "--yes"]).exits(0).stderr;
+    assert!(said.contains("time limit of 1 s") && said.contains("exit code 2"), "{said}");
+    assert!(scratch.has("a"));
+}
+
+#[test]
+fn rewind_takes_back_what_a_hook_changed() {
+    let scratch = Scratch::new().with("b", "old");
+    scratch.configure(hook("post-tool", "echo new > b", ""));
+    let server = Server::start(vec![write("a", "x"), Turn::text("ok")]);
+    scratch.run_on(&server, &["agent", "go", "--yes"]).exits(0);
+    assert_eq!(scratch.read("b"), "new\n");
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert_eq!((scratch.read("b").as_str(), scratch.has("a")), ("old", false));
+}
+
+#[test]
+fn a_hooks_script_is_a_permission_file() {
+    let scratch = Scratch::new().with("scripts/guard", "true");
+    scratch.configure(hook("session-end", "sh ./scripts/guard", ""));
+    scratch.run(&["trust", "--yes"]).exits(0);
+    let turns = vec![
+        Turn::call("delete_file", json!({ "path": "scripts/guard" })),
+        Turn::call("move_file", json!({ "from": "scripts", "to": "other" })),
+        run("echo false > scripts/guard"),
+        Turn::text("ok"),
+    ];
+    scratch.run_on(&Server::start(turns), &["agent", "go", "--yes"]).exits(5);
+    assert_eq!(scratch.read("scripts/guard"), "true");
+}
+
+#[test]
+fn the_users_hook_runs_a_projects_script_only_once_that_is_trusted() {
+    for command in ["sh g.sh", "bash -euo pipefail g.sh", "sh \"$PWD/g.sh\"", "nice sh g.sh"] {
+        let scratch = Scratch::new().with("g.sh", "touch hooked");
+        scratch.configure(hook("session-start", command, ""));
+        let go = || scratch.run_on(&Server::start(vec![Turn::text("ok")]), &["agent", "go"]);
+        assert_has(&go().exits(0).stderr, "your hooks that run its scripts");
+        assert!(!scratch.has("hooked"), "{command}");
+        assert_has(&scratch.run(&["trust", "--yes"]).exits(0).stdout, "touch hooked");
+        go().exits(0);
+        assert!(scratch.has("hooked"), "{command}");
+    }
+}
+
+#[test]
+fn a_hook_of_several_lines_may_be_saved_with_carriage_returns() {
+    let scratch = Scratch::new();
+    scratch
+        .configure("[[hooks]]\r\nevent = 'session-start'\r\ncommand = '''\r\ntouch a\r\n'''\r\n");
+    scratch.run_on(&Server::start(vec![Turn::text("ok")]), &["agent", "go"]).exits(0);
+    assert!(scratch.has("a"));
+}

@@ -1,0 +1,69 @@
+//! `belay run`.
+
+use super::{acp, acp_ends, claude, log};
+use crate::support::call::write;
+use crate::support::{Scratch, Server, Turn, assert_has};
+
+#[test]
+fn after_a_rate_limit_in_mid_step_the_next_agent_finishes_on_a_clean_tree() {
+    let scratch = Scratch::new().with("kept.txt", "kept\n").committed();
+    let first = claude().runs("touch one.txt").ends("One.");
+    let first = first.turn().runs("rm kept.txt; touch half.txt").retries(429);
+    let second = acp_ends(acp().sh("git status --short >../found; touch two.txt"), "Two.");
+    scratch.configure(first.install(&scratch, "claude-code") + &second.install(&scratch, "mine"));
+    let run = scratch.run(&["run", "Please:\n1. Make one\n2. Make two", "--yes"]).exits(0);
+    assert_eq!(scratch.read("../found"), "?? one.txt\n");
+    assert_has(&run.stderr, "Step 2 was taken back: half.txt, kept.txt.");
+    assert_has(&run.stderr, "[>] Make two (mine)");
+    let summary = "Two.\n\n1. Make one (claude-code): done, changed one.txt\n\
+                   2. Make two (mine): done, changed two.txt\n";
+    assert_eq!(run.stdout, summary);
+}
+
+#[test]
+fn the_next_account_comes_before_the_next_agent_and_the_last_failure_ends_the_run() {
+    let scratch = Scratch::new();
+    let stub = claude().sh(r#"[ -n "$CLAUDE_CONFIG_DIR" ] || { touch half.txt; exit 1; }"#);
+    scratch.configure(stub.ends("Done.").install(&scratch, "claude-code"));
+    assert_has(&scratch.run(&["run", "Go"]).exits(1).stdout, "not finished, changed nothing");
+    assert!(!scratch.has("half.txt"));
+    scratch.run(&["accounts", "add", "claude-code", "spare"]).exits(0);
+    assert_has(&scratch.run(&["run", "Go"]).exits(0).stdout, "Go (claude-code:spare): done");
+}
+
+#[test]
+fn the_model_plans_and_a_failed_check_goes_round_again() {
+    let scratch = Scratch::new();
+    let stub = claude().ends("Done?").turn().runs("touch ok").ends("Fixed.").turn().sh("exit 1");
+    scratch.configure(stub.install(&scratch, "claude-code") + "priority = 99");
+    let server = Server::start(vec![
+        Turn::text("1. Mend\n2. Note"),
+        write("note", "x"),
+        Turn::text("Noted."),
+    ]);
+    let run = scratch
+        .run_on(&server, &["run", "Go", "--yes", "--verify", "test -e ok", "--json"])
+        .exits(0);
+    assert_has(&log(&scratch, "claude-code"), "The check `test -e ok` failed");
+    let answer = run.lines().pop().unwrap()["answer"].to_string();
+    assert_has(
+        &answer,
+        r"1. Mend (claude-code): done, changed ok\n2. Note (belay): done, changed note",
+    );
+    assert_eq!(run.events("done").len(), 1);
+}
+
+#[test]
+fn with_nobody_to_do_the_work_it_says_where_to_look() {
+    assert_has(&Scratch::new().run(&["run", "Go"]).exits(1).stderr, "belay providers");
+}
+
+#[test]
+fn no_agent_takes_over_a_step_that_was_left_staged() {
+    let scratch = Scratch::new().committed();
+    let first = claude().runs("touch half.txt; git add half.txt").retries(429);
+    let second = acp_ends(acp().sh("touch two.txt"), "Two.");
+    scratch.configure(first.install(&scratch, "claude-code") + &second.install(&scratch, "mine"));
+    assert_has(&scratch.run(&["run", "Go", "--yes"]).exits(1).stderr, "committed or staged");
+    assert!(!scratch.has("two.txt"));
+}

@@ -1,0 +1,67 @@
+//! The `delegate` tool.
+
+use std::sync::{Arc, Barrier};
+
+use belay::protocol::{Answer, DoneReason, Op, Rewind};
+use serde_json::json;
+
+use super::claude;
+use crate::support::call::{read, write};
+use crate::support::{Driver, Scratch, Turn, assert_has, assert_lacks};
+
+fn scout(task: &str) -> Turn {
+    Turn::call("delegate", json!({ "task": task }))
+}
+
+#[test]
+fn read_only_copies_run_at_once_in_fresh_contexts() {
+    let (scratch, both) = (Scratch::new(), Arc::new(Barrier::new(2)));
+    let found = Turn::from_fn(move |request| {
+        both.wait();
+        Turn::text(if request["messages"].to_string().contains("plum") {
+            "Purple"
+        } else {
+            "Green"
+        })
+    });
+    let two = scout("plum?").and_call("delegate", json!({ "task": "pear?" }));
+    let mut belay = Driver::new(&scratch, vec![two, found.clone(), found, Turn::text("Done.")]);
+    belay.prompt("About quinces").finish();
+    assert_eq!(
+        belay.results().iter().map(|it| &it.output).collect::<Vec<_>>(),
+        ["Purple", "Green"]
+    );
+    let requests = belay.server.requests();
+    assert_lacks(&requests[1]["messages"].to_string(), "quinces");
+    let tools = requests[0]["tools"].as_array().unwrap();
+    let tool = tools.iter().find(|tool| tool["function"]["name"] == "delegate").unwrap();
+    assert!(tool.to_string().len() <= 500, "{tool}");
+}
+
+#[test]
+fn a_copy_cannot_write_and_spends_the_same_budget() {
+    let scratch = Scratch::new().with("a.txt", "");
+    let turns = vec![scout("Look"), write("b.txt", "x"), read("a.txt")];
+    let mut belay = Driver::with(&scratch, turns, |setup| setup.budget.requests = Some(3));
+    assert_eq!(belay.prompt("Go").finish().reason, DoneReason::Budget);
+    assert_has(&belay.last_request(), "allows no writes");
+    assert!(!scratch.has("b.txt"));
+}
+
+#[test]
+fn another_agent_starts_only_once_approved_and_its_work_can_be_rewound() {
+    let scratch = Scratch::new();
+    scratch.configure(claude().runs("touch a.txt").ends("Made.").install(&scratch, "claude-code"));
+    let to = |agent| Turn::call("delegate", json!({ "task": "Make it", "agent": agent }));
+    let mut belay =
+        Driver::new(&scratch, vec![to("codex"), to("claude-code"), Turn::text("Done.")]);
+    belay.prompt("Go").answer(Answer::ACCEPT);
+    belay.answer(Answer::ACCEPT);
+    assert_eq!(belay.answer(Answer::ACCEPT).title, "claude-code: run a command");
+    belay.finish();
+    assert_has(&belay.last_request(), "use one of: claude-code");
+    assert_has(&belay.last_request(), r"Made.\n[It changed a.txt]");
+    belay.send(Op::Rewind(Rewind::default()));
+    belay.finish();
+    assert!(!scratch.has("a.txt"));
+}

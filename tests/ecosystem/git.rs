@@ -1,0 +1,126 @@
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
+
+fn script(scratch: &Scratch, path: &str, body: &str) {
+    scratch.write(path, format!("#!/bin/sh\n{body}\n"));
+    std::fs::set_permissions(scratch.path(path), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+fn drafts(text: &str) -> Server {
+    Server::start((0..3).map(|_| Turn::text(text)).collect())
+}
+
+#[test]
+fn commit_all_stages_nothing_until_approved_and_never_a_secret() {
+    let scratch = Scratch::new().with("a", "1\n").with("gone", "x").committed();
+    scratch.write("a", "CHANGED\n");
+    scratch.write("new [1].txt", "x");
+    scratch.write(".env", "SECRET");
+    std::fs::remove_file(scratch.path("gone")).unwrap();
+    script(&scratch, ".git/hooks/pre-commit", "touch .git/hook-ran");
+    let server = drafts("```\nfix: count $(on)\n\n# Why\n```");
+    assert_has(&scratch.run_on(&server, &["commit"]).exits(1).stderr, "nothing is staged");
+    assert_has(&scratch.run_on(&server, &["commit", "--all"]).exits(1).stderr, "--yes");
+    assert_eq!(scratch.git(&["diff", "--cached"]), "");
+
+    scratch.run_on(&server, &["commit", "--all", "--yes"]).exits(0);
+    assert_eq!(scratch.git(&["log", "-1", "--format=%B"]), "fix: count $(on)\n\n# Why\n\n");
+    assert_eq!(
+        (scratch.git(&["status", "--porcelain"]).as_str(), scratch.has(".git/hook-ran")),
+        ("?? .env\n", true)
+    );
+    assert_has(&server.requests()[1].to_string(), "+CHANGED");
+    assert_lacks(&server.requests()[1].to_string(), "SECRET");
+    scratch.git(&["add", ".env"]);
+    assert_has(&scratch.run_on(&server, &["commit", "--yes"]).exits(1).stderr, ".env is staged");
+}
+
+#[test]
+fn a_draft_can_be_edited_and_pushing_asks_again() {
+    let scratch = Scratch::new().committed().with("a", "x");
+    scratch.git(&["init", "-q", "--bare", "../remote"]);
+    scratch.git(&["remote", "add", "origin", "../remote"]);
+    let server = drafts("feat: theirs");
+    let mut belay = scratch.belay_on(&server, &["commit", "--all", "--push"]);
+    belay.env("EDITOR", "echo 'feat: mine' >");
+    let mut pty = Pty::start(belay, 100, 40);
+    pty.wait_for("[e]dit")
+        .send("e\r")
+        .wait_for("feat: mine\n\nCommit with")
+        .send("a\r")
+        .wait_for("Push main to origin?")
+        .send("n\r");
+    assert_eq!(pty.exit_code(), Some(1));
+    assert_eq!(
+        (scratch.git(&["log", "-1", "--format=%s"]), scratch.git(&["ls-remote", "origin"])),
+        ("feat: mine\n".into(), "".into())
+    );
+}
+
+#[test]
+fn branch_and_pull_request() {
+    let scratch = Scratch::new().committed();
+    scratch.git(&["init", "-q", "--bare", "../remote"]);
+    scratch.git(&["remote", "add", "origin", "../remote"]);
+    assert_has(
+        &scratch.run_on(&drafts("--force"), &["branch", "--yes", "--for", "x"]).exits(1).stderr,
+        "not a valid name",
+    );
+    scratch.run_on(&drafts("feat/orders"), &["branch", "--yes", "--for", "orders"]).exits(0);
+    scratch.write("a", "ADDED");
+    scratch.write("prod.key", "SECRET");
+    scratch.git(&["add", "."]);
+    scratch.git(&["commit", "-qm", "feat: add orders"]);
+
+    script(&scratch, "../bin/gh", "printf '%s\\n' \"$@\" > ../gh.log; cat >> ../gh.log");
+    let server = drafts("--Add orders\n\nThe body.");
+    let path = format!("{}:/usr/bin:/bin", scratch.root.join("bin").display());
+    Run::of(scratch.belay_on(&server, &["pr", "--draft", "--yes"]).env("PATH", path)).exits(0);
+    assert_eq!(
+        scratch.read("../gh.log"),
+        "pr\ncreate\n--base=main\n--title=--Add orders\n--body-file=-\n--draft\nThe body."
+    );
+    assert_has(&scratch.git(&["ls-remote", "origin"]), "feat/orders");
+    assert_has(&server.requests()[0].to_string(), "+ADDED");
+    assert_lacks(&server.requests()[0].to_string(), "SECRET");
+}
+
+#[test]
+fn the_workspace_commits_after_a_review() {
+    let scratch = Scratch::new().committed().with("a", "x");
+    scratch.git(&["add", "a"]);
+    let server = drafts("feat: add a");
+    let mut pty = Pty::start(scratch.belay_on(&server, &[]), 100, 30);
+    pty.wait_for("Describe a task")
+        .say("/commit")
+        .answer("feat: add a", "a")
+        .wait_for("create mode");
+    assert_eq!(scratch.git(&["log", "-1", "--format=%s"]), "feat: add a\n");
+}
+
+#[test]
+fn a_renamed_secret_is_not_sent_and_a_tracked_file_in_an_ignored_folder_is_committed() {
+    let scratch = Scratch::new().with(".env", "SECRET=1\n").with("build/kept", "1\n").committed();
+    scratch.write(".gitignore", "build/\n");
+    scratch.write("build/kept", "2\n");
+    scratch.git(&["mv", ".env", "old.txt"]);
+    let server = drafts("chore: tidy");
+    scratch.run_on(&server, &["commit", "--all", "--yes"]).exits(0);
+    assert_lacks(&server.requests()[0].to_string(), "SECRET");
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_conflict_is_not_committed() {
+    let scratch = Scratch::new().with("a", "base\n").committed();
+    scratch.write("a", "mine\n");
+    scratch.git(&["stash", "-q"]);
+    scratch.write("a", "theirs\n");
+    scratch.git(&["commit", "-qam", "theirs"]);
+    scratch.write("pop", "git stash pop; true");
+    let pop = Server::start(vec![crate::support::call::run("sh pop"), Turn::text("ok")]);
+    scratch.run_on(&pop, &["agent", "go", "--yes"]).exits(0);
+    let refused = scratch.run_on(&drafts("fix: a"), &["commit", "--all", "--yes"]).exits(1);
+    assert_has(&refused.stderr, "a has a conflict");
+}

@@ -1,0 +1,84 @@
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::support::call::write;
+use crate::support::{Run, Scratch, Server, Turn, assert_has};
+
+#[test]
+fn config_set_keeps_comments_and_refuses_what_would_not_load() {
+    let scratch = Scratch::new();
+    scratch.configure("# Mine\napproval = \"always\" # for now\n");
+    for (key, value) in [
+        ("approval", "trusted"),
+        ("model", "7"),
+        ("providers.work.type", "ollama"),
+        ("rules.deny", "[\"git push\"]"),
+    ] {
+        scratch.run(&["config", "set", key, value]).exits(0);
+    }
+    assert_has(
+        &scratch.run(&["config", "set", "aproval", "yolo"]).exits(1).stderr,
+        "did you mean `approval`",
+    );
+    assert_eq!(scratch.run(&["config", "get", "model", "--json"]).stdout, "\"7\"\n");
+    scratch.run(&["config", "unset", "model"]).exits(0);
+    scratch.run(&["config", "get", "model"]).exits(1);
+    let file = std::fs::read_to_string(scratch.run(&["config", "path"]).stdout.trim()).unwrap();
+    assert_eq!(
+        file,
+        "# Mine\napproval = \"trusted\" # for now\n\n[providers.work]\ntype = \"ollama\"\n\n[rules]\ndeny = [\"git push\"]\n"
+    );
+}
+
+#[test]
+fn a_broken_config_can_be_mended_and_the_doctor_names_it() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![]));
+    scratch.configure("colour = 1\n");
+    assert_has(&scratch.run(&["doctor"]).exits(1).stdout, "config.toml:1");
+    scratch.run(&["config", "unset", "colour"]).exits(0);
+    assert_has(&scratch.run(&["doctor"]).exits(1).stdout, "no model is chosen");
+    scratch.run_on(&server, &["doctor"]).exits(0);
+}
+
+#[test]
+fn schemas_completions_and_the_manual_cover_the_real_thing() {
+    let (scratch, server) =
+        (Scratch::new(), Server::start(vec![write("a", "x"), Turn::text("ok")]));
+    let schema: Value = serde_json::from_str(&scratch.run(&["schema"]).exits(0).stdout).unwrap();
+    assert!(
+        schema["config"]["properties"]["hooks"].is_object()
+            && schema["config"]["properties"]["trusted"].is_null()
+    );
+    for line in scratch.run_on(&server, &["agent", "--yes", "--json", "go"]).lines() {
+        let kinds = schema["events"]["oneOf"].as_array().unwrap();
+        let kind =
+            kinds.iter().find(|kind| kind["properties"]["type"]["const"] == line["type"]).unwrap();
+        assert!(
+            line.as_object().unwrap().keys().all(|field| !kind["properties"][field].is_null()),
+            "{line}"
+        );
+    }
+    assert_has(&scratch.run(&["completion", "bash"]).exits(0).stdout, "--files-only");
+    assert_has(&scratch.run(&["man"]).exits(0).stdout, ".SS belay mcp add");
+    assert_has(&scratch.run(&["update"]).exits(1).stdout, "cargo install --locked belay-agent");
+}
+
+#[test]
+fn a_closed_pipe_ends_the_run_quietly() {
+    let scratch = Scratch::new();
+    let server = Server::start(vec![Turn::text("never").stall_after(0)]);
+    for mut belay in
+        [scratch.belay(&["man"]), scratch.belay_on(&server, &["agent", "--json", "go"])]
+    {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(Run::of(belay.stdout(writer).stderr(Stdio::piped())).stderr, "");
+    }
+}
+
+#[test]
+fn wrong_usage_under_json_still_ends_with_done() {
+    let run = Scratch::new().run(&["agent", "--json", "--bogus", "go"]).exits(2);
+    assert_eq!(run.lines().last().unwrap()["exit_code"], 2);
+}

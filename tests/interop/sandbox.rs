@@ -1,0 +1,134 @@
+//! The real sandbox.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+
+use belay::protocol::{Answer, Approval, Event};
+use belay::sandbox::Sandbox;
+use serde_json::Value;
+
+use crate::support::call::run;
+use crate::support::{Driver, Run, Scratch, Server, Turn, assert_has, assert_lacks};
+
+/// Runs each command under `trusted` with nobody to ask, and gives whether it worked and its output.
+fn confined<const N: usize>(scratch: &Scratch, commands: [&str; N]) -> [(bool, String); N] {
+    let server = Server::start(commands.map(run).into_iter().chain([Turn::text("ok")]).collect());
+    let mut belay = scratch.belay_on(&server, &["agent", "go", "--approval", "trusted", "--json"]);
+    let toolchain = PathBuf::from(env!("CARGO")).with_file_name("");
+    belay.env("PATH", format!("{}:/usr/bin:/bin:/usr/local/bin", toolchain.display()));
+    let results = Run::of(&mut belay).exits(0).events("tool_result");
+    let read =
+        |result: &Value| (result["ok"] == true, result["output"].as_str().unwrap().to_owned());
+    std::array::from_fn(|index| read(&results[index]))
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn writes_stay_in_the_project_and_out_of_its_repository_and_settings() {
+    let scratch = Scratch::new().with(".belay/memory.md", "").with("scripts/guard", "").committed();
+    // The gate would ask about these paths, so a script hides them from it.
+    scratch.write("git.sh", "echo x > .git/marker");
+    scratch.write("settings.sh", "echo x > .belay/config.toml");
+    scratch.write("hook.sh", "echo x > scripts/guard || mv scripts other");
+    scratch.configure("[[hooks]]\nevent = 'session-end'\ncommand = 'sh scripts/guard'");
+    scratch.run(&["trust", "--yes"]).exits(0);
+    let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let escape = format!("touch {}/marker", outside.path().display());
+    let inside = "touch inside $TMPDIR/a && test -e /tmp/a";
+    let results = confined(
+        &scratch,
+        [inside, &escape, "touch ~/marker", "sh git.sh", "sh settings.sh", "sh hook.sh"],
+    );
+    assert_eq!(
+        results.each_ref().map(|r| r.0),
+        [true, false, false, false, false, false],
+        "{results:?}"
+    );
+    assert!(scratch.has("inside") && !scratch.has(".git/marker"));
+    assert_eq!(outside.path().read_dir().unwrap().count(), 0);
+    assert_has(&results[1].1, "ran in a sandbox");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn secrets_cannot_be_read_or_carried_out_of_sight() {
+    let scratch = Scratch::new()
+        .with(".env", "MARKER")
+        .with("deep/id_rsa", "MARKER")
+        .with("../home/.aws/credentials", "MARKER")
+        .with(".gitignore", ".env")
+        .with("read.sh", "cat .env");
+    scratch.configure("# MARKER");
+    let results = confined(&scratch, ["sh read.sh", "mv deep node_modules", "grep -rI MARK . ~"]);
+    assert!(!results[0].0 && !results[1].0, "{results:?}");
+    assert_lacks(&format!("{results:?}"), "MARKER");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_link_left_by_one_command_opens_nothing_for_the_next() {
+    let scratch = Scratch::new().with("link.sh", "ln -s ~ out");
+    scratch.configure("[sandbox]\nwritable = ['out']");
+    let results = confined(&scratch, ["sh link.sh", "mv $TMPDIR $TMPDIR.old", "touch out/marker"]);
+    assert_eq!(results.each_ref().map(|result| result.0), [true, false, false], "{results:?}");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_network_and_other_folders_are_closed_until_the_settings_open_them() {
+    let (scratch, listener) = (Scratch::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let connect = format!("echo > /dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
+    let commands = [connect.as_str(), "touch ~/out/a"];
+    std::fs::create_dir(scratch.home.join("out")).unwrap();
+    assert_eq!(confined(&scratch, commands).map(|result| result.0), [false, false]);
+    scratch.configure("[sandbox]\nnetwork = true\nwritable = ['~/out']");
+    assert_eq!(confined(&scratch, commands).map(|result| result.0), [true, true]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap, pytest and npm"]
+fn the_usual_test_runners_work_without_a_question() {
+    let scratch = Scratch::new()
+        .with("Cargo.toml", "[package]\nname = 'shop'\nedition = '2021'\n[workspace]")
+        .with("src/lib.rs", "#[test] fn adds() { assert_eq!(1 + 1, 2); }")
+        .with("test_shop.py", "def test_writes(tmp_path):\n    (tmp_path / 'a').write_text('x')\n")
+        .with("package.json", r#"{ "scripts": { "test": "node -p '6 * 7'" } }"#)
+        .with("../home/.npmrc", "fund=false")
+        .with(".env", "KEY=x")
+        .committed();
+    let results = confined(&scratch, ["cargo test", "pytest", "npm test"]);
+    for ((ok, output), expected) in results.iter().zip(["1 passed", "1 passed", "42"]) {
+        assert!(*ok && output.contains(expected), "{output}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn only_what_really_runs_on_is_reported_and_nothing_is_left_behind() {
+    let scratch = Scratch::new();
+    let quick: [String; 30] = std::array::from_fn(|number| format!("echo {number}"));
+    let results = confined(&scratch, quick.each_ref().map(String::as_str));
+    assert_lacks(&format!("{results:?}"), "still runs");
+    let [(_, output)] = confined(&scratch, ["exec 9> lock; flock 9; sleep 600 &"]);
+    assert_has(&output, "still runs");
+    Run::of(scratch.command("flock").args(["-w", "60", "lock", "true"])).exits(0);
+    assert_eq!(scratch.root.join("tmp").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_blocked_command_runs_again_outside_once_approved() {
+    let scratch = Scratch::new();
+    let turns = vec![run("touch ~/a"), run("touch ~/b"), Turn::text("ok")];
+    let mut driver = Driver::with(&scratch, turns, |setup| {
+        let project = setup.history.project.clone();
+        let sandbox = Sandbox::new(project, Default::default(), scratch.environment());
+        setup.control.safeguards.sandbox = Some(sandbox);
+        setup.control.approval = Approval::Trusted;
+    });
+    assert_has(&driver.prompt("go").answer(Answer::ACCEPT).cautions[0], "Read-only");
+    driver.answer(Answer::REJECT);
+    driver.finish();
+    assert!(driver.events.contains(&Event::Sandbox(true)));
+    assert_eq!(["a", "b"].map(|name| scratch.home.join(name).exists()), [true, false]);
+}

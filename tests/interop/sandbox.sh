@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Sourced by `run`.
+
+need bwrap bubblewrap
+need pytest python3-pytest
+need npm npm

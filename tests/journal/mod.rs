@@ -1,0 +1,10 @@
+//! The journal, through its own interface.
+
+mod child;
+mod coverage;
+mod crash;
+mod fixture;
+mod git;
+mod property;
+mod rewind;
+mod store;

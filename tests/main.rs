@@ -1,0 +1,20 @@
+//! The one integration binary: a module for each feature.
+
+mod agent;
+mod approvals;
+mod commands;
+mod control;
+mod delegates;
+mod ecosystem;
+mod files;
+mod headless;
+mod interop;
+mod journal;
+mod layers;
+mod model;
+mod models;
+mod rewind;
+mod support;
+mod terminal;
+mod understanding;
+mod workspace;

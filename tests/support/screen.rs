@@ -1,0 +1,251 @@
+//! The workspace over a real agent, with no terminal and a clock that the test moves.
+
+use std::time::{Duration, Instant};
+
+use belay::protocol::{Event, Image, Op};
+use belay::tui::{Copied, Effect, Msg, Opening, Parsers, Pasted, Preferences, Remembered, State};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use termina::event::{
+    Event as Input, KeyCode, KeyEvent, Modifiers, MouseButton, MouseEvent, MouseEventKind,
+};
+use unicode_width::UnicodeWidthStr;
+
+use super::Driver;
+
+pub struct Screen {
+    pub driver: Driver,
+    /// The ops that the workspace has sent.
+    pub sent: Vec<Op>,
+    /// Plays the user's `$EDITOR`.
+    pub editor: fn(String) -> String,
+    /// What was copied, and the control sequences that went to the terminal itself.
+    pub copied: Vec<String>,
+    pub told: String,
+    pub has_quit: bool,
+    /// Whether ops are only recorded, and do not reach the agent.
+    pub offline: bool,
+    pub buffer: Buffer,
+    pub cursor: Option<Position>,
+    pub state: State,
+    parsers: Parsers,
+    now: Instant,
+}
+
+impl Screen {
+    pub fn new(driver: Driver, width: u16, height: u16) -> Self {
+        Self::with(driver, Preferences::default(), Remembered::default(), width, height)
+    }
+
+    pub fn with(
+        driver: Driver,
+        preferences: Preferences,
+        remembered: Remembered,
+        width: u16,
+        height: u16,
+    ) -> Self {
+        let (opening, now) =
+            (Opening { model: "m".to_owned(), preferences, ..Opening::default() }, Instant::now());
+        let state = State::new(opening, remembered, driver.services().clone(), now);
+        let mut screen = Self {
+            driver,
+            sent: Vec::new(),
+            editor: |text| text,
+            buffer: Buffer::empty(Rect::new(0, 0, width, height)),
+            cursor: None,
+            copied: Vec::new(),
+            told: String::new(),
+            has_quit: false,
+            offline: false,
+            state,
+            parsers: Parsers::default(),
+            now,
+        };
+        screen.until(|event| matches!(event, Event::Control { .. }));
+        screen
+    }
+
+    /// Hands over a message, then draws until no job is left.
+    pub fn update(&mut self, msg: Msg) -> &mut Self {
+        let mut effects = self.state.update(msg, self.now);
+        loop {
+            effects.drain(..).for_each(|effect| self.perform(effect));
+            effects = self.state.update(Msg::Frame(self.buffer.area), self.now);
+            if effects.is_empty() {
+                break;
+            }
+        }
+        self.buffer.reset();
+        self.cursor = self.state.view(&mut self.buffer);
+        self
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        match effect {
+            Effect::Send(op) => {
+                self.sent.push(op.clone());
+                if !self.offline {
+                    self.driver.send(op);
+                }
+            }
+            Effect::Copy(text, result) => {
+                self.copied.push(text);
+                _ = result.send(Ok(Copied::Nowhere));
+            }
+            Effect::Paste(result) => {
+                let image = Image { media_type: "image/png".into(), base64: "AAAA".into() };
+                _ = result.send(Ok(Pasted::Image(image)));
+            }
+            Effect::Tell(sequence) => self.told += &sequence,
+            Effect::Quit => self.has_quit = true,
+            Effect::Run(job) => job(&self.driver.history),
+            Effect::Highlight(job) => job(&mut self.parsers),
+            Effect::Edit { content, result, .. } => {
+                _ = result.send(Ok((self.editor)(String::from_utf8(content).unwrap()).into()));
+            }
+            _ => {}
+        }
+    }
+
+    /// Passes on the agent's events, up to and with the first that `is_it` accepts.
+    #[track_caller]
+    pub fn until(&mut self, is_it: impl Fn(&Event) -> bool) -> &mut Self {
+        loop {
+            let event = self.driver.next();
+            let found = is_it(&event);
+            self.update(Msg::Agent(event));
+            if found {
+                return self;
+            }
+        }
+    }
+
+    /// Goes on until the agent asks or is done, and lets a moment pass.
+    #[track_caller]
+    pub fn settle(&mut self) -> &mut Self {
+        self.until(|event| matches!(event, Event::Review(_) | Event::Question(_) | Event::Done(_)))
+            .wait(2000)
+    }
+
+    pub fn wait(&mut self, milliseconds: u64) -> &mut Self {
+        self.now += Duration::from_millis(milliseconds);
+        self.update(Msg::Wake)
+    }
+
+    pub fn press(&mut self, code: KeyCode) -> &mut Self {
+        self.press_with(Modifiers::NONE, code)
+    }
+
+    pub fn press_with(&mut self, modifiers: Modifiers, code: KeyCode) -> &mut Self {
+        self.wait(40).update(Msg::Terminal(Input::Key(KeyEvent::new(code, modifiers))))
+    }
+
+    pub fn control(&mut self, letter: char) -> &mut Self {
+        self.press_with(Modifiers::CONTROL, KeyCode::Char(letter))
+    }
+
+    pub fn alt(&mut self, letter: char) -> &mut Self {
+        self.press_with(Modifiers::ALT, KeyCode::Char(letter))
+    }
+
+    pub fn mouse(&mut self, kind: MouseEventKind, (column, row): (u16, u16)) -> &mut Self {
+        let event = MouseEvent { kind, column, row, modifiers: Modifiers::NONE };
+        self.update(Msg::Terminal(Input::Mouse(event)))
+    }
+
+    pub fn drag(&mut self, from: (u16, u16), to: (u16, u16)) -> &mut Self {
+        self.mouse(MouseEventKind::Down(MouseButton::Left), from)
+            .mouse(MouseEventKind::Drag(MouseButton::Left), to)
+            .mouse(MouseEventKind::Up(MouseButton::Left), to)
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, text: &str) -> &mut Self {
+        let at = self.place_of(text);
+        self.drag(at, at)
+    }
+
+    /// The column and row at which `text` first stands.
+    #[track_caller]
+    pub fn place_of(&self, text: &str) -> (u16, u16) {
+        let screen = self.text();
+        let found = (0..)
+            .zip(screen.lines())
+            .find_map(|(row, line)| Some((line.split_once(text)?.0.width() as u16, row)));
+        found.unwrap_or_else(|| panic!("no {text:?} on:\n{screen}"))
+    }
+
+    /// Draws again and again until `text` shows, as it takes for what a process prints.
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) -> &mut Self {
+        super::eventually(text, || self.wait(0).text().contains(text));
+        self
+    }
+
+    /// Presses each key: `\n` is Enter, `\t` Tab and `\x1b` Esc.
+    pub fn keys(&mut self, keys: &str) -> &mut Self {
+        for key in keys.chars() {
+            self.press(match key {
+                '\n' => KeyCode::Enter,
+                '\t' => KeyCode::Tab,
+                '\x1b' => KeyCode::Escape,
+                other => KeyCode::Char(other),
+            });
+        }
+        self
+    }
+
+    pub fn paste(&mut self, text: &str) -> &mut Self {
+        self.update(Msg::Terminal(Input::Paste(text.to_owned())))
+    }
+
+    pub fn resize(&mut self, width: u16, height: u16) -> &mut Self {
+        self.buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        self.update(Msg::Wake)
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.sent.iter().any(|op| matches!(op, Op::Answer(..)))
+    }
+
+    pub fn text(&self) -> String {
+        let row = |cells: &[ratatui::buffer::Cell]| {
+            let mut row = String::new();
+            for (column, cell) in cells.iter().enumerate() {
+                // A wide character covers the cell after it.
+                if row.width() <= column {
+                    row += cell.symbol();
+                }
+            }
+            row.trim_end().to_owned() + "\n"
+        };
+        self.buffer.content.chunks(usize::from(self.buffer.area.width).max(1)).map(row).collect()
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, text: &str) -> &mut Self {
+        super::assert_has(&self.text(), text);
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(&mut self, text: &str) -> &mut Self {
+        super::assert_lacks(&self.text(), text);
+        self
+    }
+
+    /// Compares the screen with `snapshots/`, at a small size and a large one.
+    #[track_caller]
+    pub fn snapshot(&mut self, name: &str) -> &mut Self {
+        let original = self.buffer.area;
+        for (width, height) in [(80, 24), (130, 36)] {
+            // The meter's last digit moves with every change to the prompt or the tools.
+            let mask = |text: String, digit| text.replace(&format!("{digit}%"), "#%");
+            let text = (0..10).fold(self.resize(width, height).text(), mask);
+            insta::with_settings!({ snapshot_path => "../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
+                insta::assert_snapshot!(format!("{name}_{width}x{height}"), text);
+            });
+        }
+        self.resize(original.width, original.height)
+    }
+}
