@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # A real model on the loopback, for scripts to source: SmolLM2-1.7B, served by Ollama.
-# The first use sets both up in a cache folder (4.5 GB), and needs micromamba. Every use needs curl.
+# The first use sets both up in a cache folder (7.5 GB), and needs micromamba. Every use needs curl.
 
 readonly smollm_host=127.0.0.1:11556
 readonly smollm_url=http://$smollm_host
