@@ -133,10 +133,8 @@ impl Agent {
         let Entry::Delegated { agent, session: Some(id), .. } = &branch[index].entry else {
             return Ok(None);
         };
-        let went_further = self.history.store.tree(self.conversation.id())?.iter().any(|node| {
-            node.id > branch[index].id
-                && matches!(&node.entry, Entry::Delegated { session: Some(other), .. } if other == id)
-        });
+        let went_further =
+            self.history.store.session_went_on(self.conversation.id(), id, branch[index].id)?;
         Ok((*agent == member.name && !went_further).then(|| (id.clone(), index + 1)))
     }
 

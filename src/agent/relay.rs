@@ -1,15 +1,18 @@
 //! Following one turn of another agent: showing it, judging its requests, recording its changes.
 //!
 //! It works only inside a step of the journal. The step is closed while it waits for a review, so
-//! that what changes then is the user's.
+//! that what changes then is the user's, and split when its calls are over, so that what changes
+//! while it thinks is told apart.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Agent;
+use crate::config::Redactor;
 use crate::delegate::{Ask, Session, Update};
+use crate::journal::Doubt;
 use crate::protocol::{
     Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolResult,
 };
@@ -50,6 +53,12 @@ struct Run {
     asks: VecDeque<Ask>,
     /// The gate's verdict on the first of `asks`, if it was reached inside the step.
     verdict: Option<Result<Passed, Box<Outcome>>>,
+    /// Whether a call that can write has ended in the step under way.
+    has_acted: bool,
+    /// Whether the agent can be counted on to tell of its calls.
+    tells_calls: bool,
+    /// For text and for reasoning, in which a key may arrive in pieces.
+    redactors: [Redactor; 2],
     relay: Relay,
 }
 
@@ -71,21 +80,32 @@ impl Agent {
             changes: Vec::new(),
             has_news: false,
         };
-        let (reply, calls, asks) = Default::default();
-        let mut run = Run { session, is_turn, reply, calls, asks, verdict: None, relay };
+        let mut run = Run {
+            tells_calls: session.member.is_known(),
+            session,
+            is_turn,
+            reply: Reply::default(),
+            calls: Vec::new(),
+            asks: VecDeque::new(),
+            verdict: None,
+            has_acted: false,
+            redactors: [(); 2].map(|()| Redactor::new(&self.pipeline.secrets)),
+            relay,
+        };
         self.link.emit(Event::Activity(Activity::Waiting)).await;
         let followed = self.step_by_step(&mut run).await;
         if followed.is_err() || !matches!(run.relay.ending, Some(Ending::Finished)) {
             run.close().await;
         }
         followed?;
+        self.flush(&mut run).await;
         while let Some(Call { call, .. }) = run.calls.first() {
             let output = "The turn ended before this had a result.".to_owned();
             let result = ToolResult { id: call.id.clone(), ok: false, output, truncated: None };
             self.show_result(&mut run, result).await?;
         }
         if is_turn && run.reply != Reply::default() {
-            self.store_reply(run.reply)?;
+            self.conversation.append(Entry::Reply { reply: run.reply, usage: None })?;
         }
         Ok(Relay { session: Some(run.session), ..run.relay })
     }
@@ -95,13 +115,25 @@ impl Agent {
         let origin = self.origin(format!("Work of {name}"));
         while run.relay.ending.is_none() && !self.link.is_cancelled() {
             // Also in ask and plan mode: that it changes nothing there is only its own word.
-            let step = pipeline.watch(origin.clone(), self.follow(run)).await;
-            self.show_changes(run, step.changes).await;
-            ensure!(
-                step.ok || self.link.is_cancelled(),
-                "{}",
-                step.output.trim_start_matches("Error: ")
-            );
+            let Some(mut step) = pipeline.watch(origin.clone()).await? else { break };
+            let followed = loop {
+                let followed = self.follow(run).await;
+                if run.was_idle() {
+                    step.doubt(Doubt::BetweenCalls);
+                }
+                run.has_acted = false;
+                if followed.is_err() || run.relay.ending.is_some() || !run.asks.is_empty() {
+                    break followed;
+                }
+                let changes;
+                (changes, step) = pipeline.split_step(step).await?;
+                self.show_changes(run, changes).await;
+            };
+            if followed.is_err() {
+                run.close().await;
+            }
+            self.show_changes(run, pipeline.finish_step(step).await).await;
+            followed?;
             if let Some(ask) = run.asks.front().filter(|_| run.relay.ending.is_none()) {
                 let verdict = match run.verdict.take() {
                     Some(verdict) => verdict,
@@ -113,16 +145,16 @@ impl Agent {
         Ok(())
     }
 
-    /// Returns when the turn is over, or the first request should be seen to outside the step.
+    /// Returns when the turn is over, its calls are, or the first request should be seen to
+    /// outside the step.
     async fn follow(&mut self, run: &mut Run) -> Result<()> {
         let cancel = self.link.cancellation();
         let mut settled = tokio::time::Instant::now() + SETTLING;
         while run.relay.ending.is_none() {
-            let is_acting =
-                run.calls.iter().any(|call| call.acts && matches!(call.verdict, Some(Ok(()))));
             if run.asks.is_empty() {
                 settled = tokio::time::Instant::now() + SETTLING;
-            } else if !is_acting {
+            }
+            if (run.has_acted || !run.asks.is_empty()) && !run.is_acting() {
                 return Ok(());
             }
             let is_busy = run.calls.iter().any(|call| !matches!(call.verdict, Some(Err(_))));
@@ -188,6 +220,9 @@ impl Agent {
 
     async fn show(&mut self, run: &mut Run, update: Update) -> Result<()> {
         let name = run.session.member.name.clone();
+        if !matches!(update, Update::Text(_) | Update::Reasoning(_)) {
+            self.flush(run).await;
+        }
         let redacted = |failure: Failure| Failure {
             message: self.pipeline.secrets.redact(failure.message),
             ..failure
@@ -195,20 +230,15 @@ impl Agent {
         match update {
             Update::Opened(_) => {}
             Update::Text(piece) => {
-                let piece = self.pipeline.secrets.redact(piece);
-                run.reply.text += &piece;
-                run.relay.answer += &piece;
-                if run.is_turn {
-                    self.link.emit(Event::Text(piece)).await;
-                }
+                let text = run.redactors[0].push(&piece);
+                self.say(run, text, String::new()).await;
             }
-            Update::Reasoning(piece) if run.is_turn => {
-                let piece = self.pipeline.secrets.redact(piece);
-                run.reply.reasoning += &piece;
-                self.link.emit(Event::Reasoning(piece)).await;
+            Update::Reasoning(piece) => {
+                let reasoning = run.redactors[1].push(&piece);
+                self.say(run, String::new(), reasoning).await;
             }
             Update::Plan(items) if run.is_turn => self.store_plan(items).await?,
-            Update::Reasoning(_) | Update::Plan(_) => {}
+            Update::Plan(_) => {}
             Update::Call { mut call, title, acts } => {
                 let arguments = self.pipeline.secrets.redact(call.arguments.to_string());
                 call.arguments = serde_json::from_str(&arguments).unwrap_or_default();
@@ -217,6 +247,7 @@ impl Agent {
                     if title.starts_with("Run ") { title } else { title.replace(&here, "") };
                 let title = text::one_line(&self.pipeline.secrets.redact(title), 200);
                 run.relay.answer.clear();
+                run.tells_calls = true;
                 run.calls.push(Call { call: call.clone(), acts, verdict: None });
                 self.link.emit(Event::ToolCall { call, title }).await;
             }
@@ -274,11 +305,30 @@ impl Agent {
         Ok(())
     }
 
+    async fn say(&self, run: &mut Run, text: String, reasoning: String) {
+        run.reply.text += &text;
+        run.relay.answer += &text;
+        if run.is_turn && !reasoning.is_empty() {
+            run.reply.reasoning += &reasoning;
+            self.link.emit(Event::Reasoning(reasoning)).await;
+        }
+        if run.is_turn && !text.is_empty() {
+            self.link.emit(Event::Text(text)).await;
+        }
+    }
+
+    /// Says what was held back in case it began a key.
+    async fn flush(&self, run: &mut Run) {
+        let [text, reasoning] = run.redactors.each_mut().map(Redactor::finish);
+        self.say(run, text, reasoning).await;
+    }
+
     async fn show_result(&mut self, run: &mut Run, mut result: ToolResult) -> Result<()> {
         let Some(index) = run.calls.iter().position(|open| open.call.id == result.id) else {
             return Ok(());
         };
         let Call { call, acts, verdict } = run.calls.remove(index);
+        run.has_acted |= verdict.as_ref().map_or(acts, Result::is_ok);
         let summary = match verdict {
             Some(Err(stopped)) => {
                 (result.ok, result.output) = (stopped.ok, stopped.output);
@@ -295,7 +345,7 @@ impl Agent {
         // A call is stored with its result, so that any model can go on from here.
         let reply = Reply { calls: vec![call], ..std::mem::take(&mut run.reply) };
         if run.is_turn {
-            self.store_reply(reply)?;
+            self.conversation.append(Entry::Reply { reply, usage: None })?;
             let (result, summary) = (result.clone(), summary.clone());
             self.conversation.append(Entry::Result {
                 result,
@@ -308,13 +358,6 @@ impl Agent {
         Ok(())
     }
 
-    /// Redacts again, as a key may have arrived in pieces.
-    fn store_reply(&mut self, mut reply: Reply) -> Result<()> {
-        let redact = |text| self.pipeline.secrets.redact(text);
-        (reply.text, reply.reasoning) = (redact(reply.text), redact(reply.reasoning));
-        self.conversation.append(Entry::Reply { reply, usage: None }).map(drop)
-    }
-
     async fn show_changes(&self, run: &mut Run, changes: Vec<FileChange>) {
         for change in changes {
             run.relay.changes.push(change.clone());
@@ -324,6 +367,24 @@ impl Agent {
 }
 
 impl Run {
+    /// Whether a call that can write is under way. One that has no verdict yet is taken to be
+    /// waiting for one while a request is.
+    fn is_acting(&self) -> bool {
+        self.calls.iter().any(|call| match &call.verdict {
+            Some(verdict) => verdict.is_ok() && call.acts,
+            None => call.acts && self.asks.is_empty(),
+        })
+    }
+
+    /// Whether the agent, by its own word, changed nothing in the step under way.
+    fn was_idle(&self) -> bool {
+        let is_approved = |call: &Call| matches!(call.verdict, Some(Ok(())));
+        self.tells_calls
+            && !self.has_acted
+            && !self.is_acting()
+            && !self.calls.iter().any(is_approved)
+    }
+
     async fn close(&mut self) {
         for ask in self.asks.drain(..) {
             self.session.answer(&ask, Some("The turn was stopped."));

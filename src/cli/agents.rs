@@ -8,9 +8,10 @@ use super::args::ModelArgs;
 use super::launch::{Environment, NO_MODEL};
 use super::terminal::{outln, print_table};
 use super::{Usage, json, models};
-use crate::config::{self, Key, Vault, create_private_folder};
+use crate::config::{self, Key, Secrets, Vault, create_private_folder};
 use crate::delegate::{OWN, Roster};
 use crate::model::Model;
+use crate::process::Jobs;
 use crate::text;
 
 #[derive(Debug, clap::Subcommand)]
@@ -76,9 +77,16 @@ async fn providers(environment: &Environment, roster: &Roster, as_json: bool) ->
         rows.push(("model", profile, listed.map(|models| text::count(models.len(), "model"))));
     }
     let own = (OWN, in_use.map(|model| model.endpoint().label()));
-    let found = |agent| (agent, roster.program(agent).map(|path| path.display().to_string()));
+    let jobs = Jobs::new(
+        Secrets::gather(&environment.settings, &environment.folders)?.clean_environment(),
+    );
+    let found = async |agent| {
+        let member = roster.member(agent)?;
+        member.check_login(&jobs).await.map(|()| member.program.display().to_string())
+    };
+    let others = futures::future::join_all(roster.names().into_iter().map(found)).await;
     let mut agents: Vec<_> =
-        [own].into_iter().chain(roster.names().into_iter().map(found)).collect();
+        [own].into_iter().chain(roster.names().into_iter().zip(others)).collect();
     agents.sort_by_key(|(agent, _)| std::cmp::Reverse(roster.priority(agent)));
     for (agent, state) in agents {
         let rank = match roster.settings(agent).enabled {

@@ -57,6 +57,10 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 
 /// SQLite reports some failures for want of room as plain I/O errors.
 pub fn is_disk_full(folder: &Path) -> bool {
+    has_less_room(folder, 1 << 20)
+}
+
+pub fn has_less_room(folder: &Path, bytes: u64) -> bool {
     rustix::fs::statvfs(folder)
-        .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20)
+        .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < bytes)
 }

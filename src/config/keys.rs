@@ -49,3 +49,32 @@ impl Secrets {
         self.keys.iter().fold(text, |text, key| key.redact(&text))
     }
 }
+
+/// Redacts a text that arrives in pieces.
+#[derive(Debug)]
+pub struct Redactor {
+    secrets: Secrets,
+    /// An end that may be the start of a key.
+    held: String,
+}
+
+impl Redactor {
+    pub fn new(secrets: &Secrets) -> Self {
+        Self { secrets: secrets.clone(), held: String::new() }
+    }
+
+    /// What can be shown now.
+    pub fn push(&mut self, piece: &str) -> String {
+        let mut text = self.secrets.redact(std::mem::take(&mut self.held) + piece);
+        let keys = || self.secrets.keys.iter().map(Key::expose);
+        let earliest = text.len().saturating_sub(keys().map(str::len).max().unwrap_or_default());
+        let begins_key =
+            |&at: &usize| text.get(at..).is_some_and(|end| keys().any(|key| key.starts_with(end)));
+        self.held = text.split_off((earliest..text.len()).find(begins_key).unwrap_or(text.len()));
+        text
+    }
+
+    pub fn finish(&mut self) -> String {
+        std::mem::take(&mut self.held)
+    }
+}

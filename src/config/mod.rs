@@ -14,8 +14,8 @@ mod vault;
 
 pub use endpoint::{Endpoint, Key, OwnPrice, ProviderKind, Role, Timeouts, is_loopback};
 pub use file::{edit_toml, parse_toml, read_text, read_toml, write_private};
-pub use folders::{Folders, create_private_folder, is_disk_full};
-pub use keys::Secrets;
+pub use folders::{Folders, create_private_folder, has_less_room, is_disk_full};
+pub use keys::{Redactor, Secrets};
 pub use profile::{ModelChoice, Profile, parse_url};
 pub use settings::{RewindSettings, Settings};
 pub use vault::Vault;

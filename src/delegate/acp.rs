@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
+use super::presets::Preset;
 use super::{
     Ask, Delegate, Member, Outbox, Start, Task, Update, count, failure, items, string, text,
 };
@@ -19,6 +20,9 @@ pub struct Acp {
     start: Start,
     /// Whether it is known to ask before every change, so that the gate can keep it read-only.
     always_asks: bool,
+    /// The way of logging in that it must be told to use.
+    auth_method: Option<&'static str>,
+    can_resume: bool,
     /// Waits for the session.
     first: Option<Task>,
     session: Value,
@@ -27,7 +31,8 @@ pub struct Acp {
 }
 
 pub fn open(member: &Member, start: Start) -> Box<dyn Delegate> {
-    Box::new(Acp { start, always_asks: member.preset.always_asks, ..Acp::default() })
+    let &Preset { always_asks, auth_method, .. } = member.preset;
+    Box::new(Acp { start, always_asks, auth_method, ..Acp::default() })
 }
 
 impl Delegate for Acp {
@@ -66,6 +71,16 @@ impl Delegate for Acp {
             }
             // opencode sends this although it was not offered, and then writes the file itself.
             "fs/write_text_file" => out.refuse(message),
+            "cursor/ask_question" => {
+                out.respond(message, json!({ "outcome": { "outcome": "skipped" } }))
+            }
+            // Accepting the plan approves nothing: each of its steps still comes before the gate.
+            "cursor/create_plan" => {
+                out.tell(Update::Text(string(&params["plan"])));
+                out.plan(&params["todos"], "content");
+                let outcome = if self.start.read_only { "rejected" } else { "accepted" };
+                out.respond(message, json!({ "outcome": { "outcome": outcome } }));
+            }
             _ => out.decline(message),
         }
     }
@@ -100,17 +115,15 @@ impl Acp {
                 )));
             }
             "initialize" => {
-                let cwd = self.start.folder.to_string_lossy();
-                let mut params = json!({ "cwd": cwd, "mcpServers": [] });
-                match &self.start.resume {
-                    None => out.request("session/new", params),
-                    Some(id) if result["agentCapabilities"]["loadSession"] == true => {
-                        params["sessionId"] = id.as_str().into();
-                        out.request("session/load", params);
-                    }
-                    Some(_) => return Err(unfit("it cannot resume a session")),
+                self.can_resume = result["agentCapabilities"]["loadSession"] == true;
+                let is_offered =
+                    |id: &&str| items(&result["authMethods"]).iter().any(|it| it["id"] == *id);
+                match self.auth_method.filter(is_offered) {
+                    Some(id) => out.request("authenticate", json!({ "methodId": id })),
+                    None => self.open_session(out)?,
                 }
             }
+            "authenticate" => self.open_session(out)?,
             "session/new" | "session/load" => {
                 let id = self.start.resume.clone().unwrap_or(string(&result["sessionId"]));
                 self.session = id.into();
@@ -140,6 +153,19 @@ impl Acp {
                 }));
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    fn open_session(&self, out: &mut Outbox) -> Result<(), Failure> {
+        let mut params = json!({ "cwd": self.start.folder.to_string_lossy(), "mcpServers": [] });
+        match &self.start.resume {
+            None => out.request("session/new", params),
+            Some(id) if self.can_resume => {
+                params["sessionId"] = id.as_str().into();
+                out.request("session/load", params);
+            }
+            Some(_) => return Err(unfit("it cannot resume a session")),
         }
         Ok(())
     }

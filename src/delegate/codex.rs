@@ -101,10 +101,10 @@ impl Delegate for Codex {
             }
             "turn/started" if is_main => self.turn = params["turn"]["id"].clone(),
             "turn/completed" if is_main => {
-                let (turn, has_failed) = (&params["turn"], params["turn"]["status"] == "failed");
-                out.tell(Update::Ended(match has_failed {
-                    true => Err(turn_failure(&turn["error"])),
-                    false => Ok(()),
+                out.tell(Update::Ended(match text(&params["turn"]["status"]) {
+                    "failed" => Err(turn_failure(&params["turn"]["error"])),
+                    "interrupted" => Err(failure(None, "its turn was interrupted")),
+                    _ => Ok(()),
                 }));
             }
             _ => out.decline(message),

@@ -12,6 +12,10 @@ pub struct Preset {
     pub install: &'static str,
     /// The command that logs in.
     pub login: &'static str,
+    /// The arguments with which it exits 1 if it is logged out.
+    pub login_status: &'static [&'static str],
+    /// The method that an ACP agent must be told to authenticate with.
+    pub auth_method: Option<&'static str>,
     /// The variable that moves its logins to another folder.
     pub home: Option<&'static str>,
     /// The variables that it may take a key from. An account's key goes in the first.
@@ -31,6 +35,8 @@ pub const CUSTOM: Preset = Preset {
     priority: 0,
     install: "",
     login: "",
+    login_status: &[],
+    auth_method: None,
     home: None,
     keys: &[],
     env: &[],
@@ -46,6 +52,7 @@ pub const PRESETS: &[Preset] = &[
         priority: 50,
         install: "npm install -g @anthropic-ai/claude-code",
         login: "claude auth login",
+        login_status: &["auth", "status"],
         home: Some("CLAUDE_CONFIG_DIR"),
         keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
         // The gate reads each command as run in the working folder.
@@ -59,6 +66,7 @@ pub const PRESETS: &[Preset] = &[
         priority: 40,
         install: "npm install -g @openai/codex",
         login: "codex login",
+        login_status: &["login", "status"],
         home: Some("CODEX_HOME"),
         keys: &["OPENAI_API_KEY"],
         ..CUSTOM
@@ -68,6 +76,7 @@ pub const PRESETS: &[Preset] = &[
         command: &["cursor-agent", "acp"],
         priority: 30,
         login: "cursor-agent login",
+        auth_method: Some("cursor_login"),
         keys: &["CURSOR_API_KEY", "CURSOR_AUTH_TOKEN"],
         ..CUSTOM
     },

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::presets::{CUSTOM, PRESETS, Preset};
 use crate::config::agents::AgentSettings;
 use crate::config::{Endpoint, Folders, Key, ProviderKind, Vault};
-use crate::process::{self, Environment};
+use crate::process::{self, Environment, Exit, Jobs, Peer};
 
 /// The name of Belay's own agent.
 pub const OWN: &str = "belay";
 const OWN_PRIORITY: i32 = 60;
+const LOGIN_CHECK: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Roster {
@@ -33,7 +35,7 @@ pub struct Member {
     /// The account's.
     pub key: Option<Key>,
     pub(super) preset: &'static Preset,
-    pub(super) arguments: Vec<String>,
+    arguments: Vec<String>,
     /// The account's.
     home: Option<PathBuf>,
     /// The keys that it would find in the user's shell. `None` under an account.
@@ -179,6 +181,40 @@ impl Roster {
 }
 
 impl Member {
+    /// Whether it is one of the presets, which all report their calls.
+    pub fn is_known(&self) -> bool {
+        !self.preset.name.is_empty()
+    }
+
+    /// Fails if it has no key, and says itself that it is logged out.
+    pub async fn check_login(&self, jobs: &Jobs) -> Result<()> {
+        let has_key = self.key.is_some() || self.inherited.iter().flatten().next().is_some();
+        if has_key || self.preset.login_status.is_empty() {
+            return Ok(());
+        }
+        let (argv, environment) =
+            (self.command(self.preset.login_status), self.environment(jobs.environment(), false));
+        let Peer { job, output: _kept_open, input } =
+            jobs.start_peer(argv, "/".as_ref(), &environment)?;
+        drop(input);
+        let exit = tokio::time::timeout(LOGIN_CHECK, job.exited()).await;
+        job.stop().await;
+        ensure!(
+            exit != Ok(Exit::Code(1)),
+            "{} says that it is logged out. {}",
+            self.name,
+            self.how_to_log_in()
+        );
+        Ok(())
+    }
+
+    /// Its command line, with `more` at the end.
+    pub(super) fn command(&self, more: &[impl AsRef<str>]) -> Vec<OsString> {
+        let arguments =
+            self.arguments.iter().map(String::as_str).chain(more.iter().map(AsRef::as_ref));
+        [self.program.clone().into()].into_iter().chain(arguments.map(Into::into)).collect()
+    }
+
     /// `clean` is the environment of commands, which holds no provider's key.
     pub(super) fn environment(
         &self,

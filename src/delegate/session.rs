@@ -40,9 +40,7 @@ impl Session {
         let environment = member.environment(jobs.environment(), start.trusted);
         let (folder, read_only) = (start.folder.clone(), start.read_only);
         let delegate = (member.preset.open)(&member, start);
-        let arguments =
-            member.arguments.iter().cloned().chain(delegate.arguments()).map(Into::into);
-        let argv = [member.program.clone().into()].into_iter().chain(arguments).collect();
+        let argv = member.command(&delegate.arguments());
         let Peer { job, input, output } =
             jobs.start_peer(argv, &folder, &environment).map_err(|error| {
                 let (name, program) = (&member.name, member.program.display());

@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 
 use crate::agent::Handle;
 use crate::protocol::{
-    CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanItem, PlanStatus,
-    Rewind, RewindTarget,
+    Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanItem, PlanStatus, Rewind,
+    RewindTarget,
 };
 use crate::rewind::History;
 use crate::session::EntryId;
@@ -155,21 +155,25 @@ impl Director {
 
     /// Takes back the half-done step that began with `turn`.
     async fn rewind(&mut self, turn: EntryId, index: usize) -> Result<()> {
-        let target = RewindTarget::Checkpoint(CheckpointId::Before(turn));
+        let target = RewindTarget::Calls(turn);
         let rewound =
             self.perform(Op::Rewind(Rewind { target, ..Rewind::default() }), false).await?;
         if let Some(failure) = rewound.failure {
             return Err(failure.into());
         }
-        self.steps[index].changed.retain(|path| !rewound.changed.contains(path));
+        let mut kept = std::mem::take(&mut self.steps[index].changed);
+        kept.retain(|path| !rewound.changed.contains(path));
         if !rewound.changed.is_empty() {
+            let (number, files) = (index + 1, plan::some_of(&rewound.changed));
             self.notice(format!(
-                "Step {} was taken back: {}. What you changed in them meanwhile went too, and is \
-                 kept on a branch: see `belay rewind --list`.",
-                index + 1,
-                plan::some_of(&rewound.changed)
+                "Step {number} was taken back: {files}. Its work is kept on a branch: see `belay \
+                 rewind --list`."
             ))
             .await;
+        }
+        if !kept.is_empty() {
+            self.notice(format!("Not taken back, as it may be yours: {}.", plan::some_of(&kept)))
+                .await;
         }
         Ok(())
     }
@@ -231,8 +235,7 @@ impl Director {
     }
 
     fn last_turn(&self) -> Result<Option<EntryId>> {
-        let tree = self.history.store.tree(&self.conversation)?;
-        Ok(tree.iter().rfind(|node| node.entry.starts_turn()).map(|node| node.id))
+        self.history.store.last_turn(&self.conversation)
     }
 
     async fn mark(&mut self, index: usize, status: PlanStatus) {

@@ -29,8 +29,10 @@ const REASONS: [GapReason; 12] = {
         LeftRunning,
     ]
 };
-const DOUBTS: [Doubt; 4] =
-    [Doubt::None, Doubt::DuringCommand, Doubt::MaybeMoved, Doubt::AfterCrash];
+const DOUBTS: [Doubt; 5] = {
+    use Doubt::*;
+    [None, DuringCommand, BetweenCalls, MaybeMoved, AfterCrash]
+};
 
 pub fn encode_listing(entries: &[Entry]) -> Vec<u8> {
     let mut out = Vec::with_capacity(entries.len() * 96);

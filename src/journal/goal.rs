@@ -21,6 +21,8 @@ pub enum Goal {
     At { conversation: String, mark: Mark },
     /// Reverse just what is in effect of that turn.
     WithoutTurn { conversation: String, turn: i64 },
+    /// The same, but for what changed between another agent's calls.
+    WithoutCalls { conversation: String, turn: i64 },
     /// Reverse one step exactly: redo after a rewind, or take back a dropped hunk.
     Undo(StepId),
 }
@@ -105,9 +107,12 @@ impl Routes {
     pub fn to(db: &Connection, goal: &Goal) -> Sql<Self> {
         match goal {
             Goal::At { conversation, mark } => Self::at(db, conversation, *mark),
-            Goal::WithoutTurn { conversation, turn } => {
+            Goal::WithoutTurn { conversation, turn }
+            | Goal::WithoutCalls { conversation, turn } => {
                 let condition = format!("{ACTIONS_OF} AND s.turn = ?2");
-                let mut routes = Self::without(db, &condition, (conversation, turn))?;
+                let spared =
+                    matches!(goal, Goal::WithoutCalls { .. }).then_some(Doubt::BetweenCalls);
+                let mut routes = Self::without(db, &condition, (conversation, turn), spared)?;
                 let sql = format!("SELECT 1 FROM steps s WHERE {condition}");
                 if !db.prepare(&sql)?.exists((conversation, turn))? {
                     routes.note_loss(db, conversation, None)?;
@@ -120,12 +125,18 @@ impl Routes {
 
     /// Reverses what is in effect of the conversation's actions after `mark`.
     pub fn without_since(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
-        Self::without(db, &format!("{ACTIONS_OF} AND s.id > ?2"), (conversation, mark.0))
+        Self::without(db, &format!("{ACTIONS_OF} AND s.id > ?2"), (conversation, mark.0), None)
     }
 
-    fn without(db: &Connection, steps: &str, params: impl Params + Copy) -> Sql<Self> {
+    fn without(
+        db: &Connection,
+        steps: &str,
+        params: impl Params + Copy,
+        spared: Option<Doubt>,
+    ) -> Sql<Self> {
         let mut routes = Self::with_gaps_of(db, steps, params)?;
-        for logged in log::changes(db, steps, params)?.iter().rev().filter(|it| it.in_effect()) {
+        let goes = |logged: &&Logged| logged.in_effect() && Some(logged.change.doubt) != spared;
+        for logged in log::changes(db, steps, params)?.iter().rev().filter(goes) {
             routes.paths.entry(logged.change.path.clone()).or_default().reverse(logged);
         }
         Ok(routes)

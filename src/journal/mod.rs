@@ -21,6 +21,7 @@ mod parallel;
 mod plan;
 mod record;
 mod relocate;
+mod reserve;
 mod restore;
 mod rewind;
 mod rules;

@@ -86,6 +86,8 @@ pub enum Doubt {
     None,
     /// Seen while a command ran, so the user may have made it.
     DuringCommand,
+    /// Seen while another agent had the turn but no call under way, so most likely the user's.
+    BetweenCalls,
     /// The file may have been moved here from a place that rewind cannot put it back to.
     MaybeMoved,
     /// Found after a crash, so anyone may have made it since.
@@ -95,7 +97,7 @@ pub enum Doubt {
 impl Doubt {
     /// Whether a rewind leaves the file alone until the user confirms it.
     pub fn needs_confirmation(self) -> bool {
-        self > Self::DuringCommand
+        self > Self::BetweenCalls
     }
 }
 
@@ -104,6 +106,7 @@ impl fmt::Display for Doubt {
         f.write_str(match self {
             Self::None => "",
             Self::DuringCommand => "changed while a command ran",
+            Self::BetweenCalls => "changed between the agent's calls",
             Self::MaybeMoved => "may be a moved file that cannot be put back",
             Self::AfterCrash => "changed during or after a crash",
         })

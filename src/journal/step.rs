@@ -34,7 +34,15 @@ pub struct OpenStep {
     lock: Lock,
     step: Step,
     before: Before,
-    noted: Vec<Gap>,
+    notes: Notes,
+}
+
+/// What no scan can tell of a step.
+#[derive(Debug, Default)]
+struct Notes {
+    gaps: Vec<Gap>,
+    /// The least doubt of each of its changes.
+    doubt: Doubt,
 }
 
 #[derive(Debug)]
@@ -42,6 +50,15 @@ enum Before {
     Targets(Snapshot),
     Tree { saved: Saved, clock: Option<Clock>, heads: Vec<(Repository, Option<Head>)> },
     NotObserved,
+}
+
+impl Before {
+    fn tree(saved: Saved, clock: Option<Clock>) -> Self {
+        let rules = saved.snapshot.listings.values().filter_map(|it| it.rules.as_ref());
+        let repositories = rules.filter_map(|rules| rules.own_repository());
+        let heads = repositories.map(|it| (it.clone(), it.head())).collect();
+        Self::Tree { saved, clock, heads }
+    }
 }
 
 /// What an action did.
@@ -57,11 +74,12 @@ pub struct Recorded {
 impl Lock {
     /// Takes the snapshot before an action. The old content and the intent are durable on return.
     pub fn begin(self, origin: Origin, scope: Scope) -> Result<OpenStep, Error> {
+        self.journal.keep_reserve();
         let (step, before) = match scope {
             Scope::Paths(targets) => self.begin_paths(origin, &targets)?,
             Scope::Tree => self.begin_tree(origin)?,
         };
-        Ok(OpenStep { lock: self, step, before, noted: Vec::new() })
+        Ok(OpenStep { lock: self, step, before, notes: Notes::default() })
     }
 
     fn begin_paths(&self, origin: Origin, targets: &[PathBuf]) -> Result<(Step, Before), Error> {
@@ -82,17 +100,17 @@ impl Lock {
         let journal = &self.journal;
         let scanning = journal.refusal().is_none().then(|| journal.wait_to_scan()).transpose()?;
         let renewed = scanning.as_ref().map(|scanning| journal.renew(scanning)).transpose()?;
-        let (intent, before) = match renewed {
-            Some(Ok(Renewed { saved, clock })) => {
-                let rules = saved.snapshot.listings.values().filter_map(|it| it.rules.as_ref());
-                let repositories = rules.filter_map(|rules| rules.own_repository());
-                let heads = repositories.map(|it| (it.clone(), it.head())).collect();
-                (Intent::Tree, Before::Tree { saved, clock: Some(clock), heads })
-            }
-            _ => (Intent::Paths, Before::NotObserved),
+        let before = match renewed {
+            Some(Ok(Renewed { saved, clock })) => Before::tree(saved, Some(clock)),
+            _ => Before::NotObserved,
         };
-        let step = journal.store.write_durably(|db| Step::open(db, origin, intent))?;
-        Ok((step, before))
+        Ok((self.open(origin, &before)?, before))
+    }
+
+    fn open(&self, origin: Origin, before: &Before) -> Result<Step, Error> {
+        let intent =
+            if matches!(before, Before::Tree { .. }) { Intent::Tree } else { Intent::Paths };
+        self.journal.store.write_durably(|db| Step::open(db, origin, intent))
     }
 
     /// Records the step of a process that died, as far as the disk still tells of it.
@@ -110,18 +128,17 @@ impl Lock {
             Before::Tree { saved, .. } if saved.snapshot.starts().is_empty() => Before::NotObserved,
             known => known,
         };
-        self.record(step, &before, true, Vec::new()).map(drop)
+        self.record(step, &before, &Notes { doubt: Doubt::AfterCrash, ..Notes::default() })
+            .map(drop)
     }
 
-    fn record(
-        &self,
-        step: &Step,
-        before: &Before,
-        crashed: bool,
-        noted: Vec<Gap>,
-    ) -> Result<Recorded, Error> {
-        let journal = &self.journal;
-        let doubt = |usual| if crashed { Doubt::AfterCrash } else { usual };
+    fn record(&self, step: &Step, before: &Before, notes: &Notes) -> Result<Recorded, Error> {
+        self.journal.with_reserve(|| self.try_record(step, before, notes))
+    }
+
+    fn try_record(&self, step: &Step, before: &Before, notes: &Notes) -> Result<Recorded, Error> {
+        let (journal, crashed) = (&self.journal, notes.doubt == Doubt::AfterCrash);
+        let doubt = |usual| notes.doubt.max(usual);
         let mut renewal = None;
         let (mut changes, mut gaps) = match before {
             Before::Targets(before) => {
@@ -144,7 +161,7 @@ impl Lock {
         };
         journal.secure(&mut changes)?;
         gaps.extend(changes.iter().filter_map(|it| Some(Gap::at(&it.path, it.transition.gap()?))));
-        gaps.extend(noted);
+        gaps.extend_from_slice(&notes.gaps);
         gaps.sort();
         if crashed {
             self.acquit_expected(&mut changes)?;
@@ -197,13 +214,32 @@ impl OpenStep {
 
     /// Records a gap that no scan can see.
     pub fn note(&mut self, reason: GapReason) {
-        self.noted.push(Gap { path: None, reason });
+        self.notes.gaps.push(Gap { path: None, reason });
+    }
+
+    /// Casts `doubt` on all that the step finds.
+    pub fn doubt(&mut self, doubt: Doubt) {
+        self.notes.doubt = doubt;
+    }
+
+    /// Finishes a step of the whole tree, and begins the next from the same snapshot, so that
+    /// nothing can change unseen between them.
+    pub fn split(self) -> Result<(Recorded, Self), Error> {
+        let Self { lock, step, before, notes } = self;
+        let recorded = lock.record(&step, &before, &notes)?;
+        let _scanning = lock.journal.store.lock(SCAN_LOCK)?;
+        let before = match before {
+            Before::Tree { clock, .. } => Before::tree(lock.journal.latest()?, clock),
+            _ => Before::NotObserved,
+        };
+        let step = lock.open(step.origin, &before)?;
+        Ok((recorded, Self { lock, step, before, notes: Notes::default() }))
     }
 
     /// Takes the snapshot after the action, and records the difference. If this fails, the step
     /// is recorded when the lock is next taken.
     pub fn finish(self) -> Result<Recorded, Error> {
-        let recorded = self.lock.record(&self.step, &self.before, false, self.noted)?;
+        let recorded = self.lock.record(&self.step, &self.before, &self.notes)?;
         // The step is safe, and the next one tries again.
         _ = self.lock.trim(&self.step);
         Ok(recorded)

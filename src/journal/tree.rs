@@ -144,7 +144,7 @@ impl Journal {
     }
 
     /// The stored snapshot, in which every hash stands for content that can be had.
-    fn latest(&self) -> Result<Saved, Error> {
+    pub(super) fn latest(&self) -> Result<Saved, Error> {
         let generation = self.store.read(|db| Counter::Generation.get(db))?;
         let cached = self.cache().latest.clone();
         if let Some(cached) = cached.filter(|cached| cached.generation == generation) {

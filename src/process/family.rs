@@ -8,15 +8,38 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_p
 const GRACE: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(10);
 
-/// The processes in the session that a command leads.
+/// The processes in the session that a command leads, and any others that bear its badge.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Family(pub Pid);
+pub struct Family {
+    pub leader: Pid,
+    pub badge: Option<Badge>,
+}
+
+/// A variable that all descendants inherit, by which those in sessions of their own are found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Badge(u64);
+
+impl Badge {
+    pub fn random() -> Self {
+        Self(fastrand::u64(..))
+    }
+
+    /// The variable's name.
+    pub fn name(self) -> String {
+        format!("BELAY_CHILD_{:016X}", self.0)
+    }
+
+    fn is_worn_by(self, pid: i32) -> bool {
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        memchr::memmem::find(&environment, self.name().as_bytes()).is_some()
+    }
+}
 
 impl Family {
     pub fn is_alive(self) -> bool {
         match self.members() {
             Some(members) => !members.is_empty(),
-            None => test_kill_process_group(self.0).is_ok(),
+            None => test_kill_process_group(self.leader).is_ok(),
         }
     }
 
@@ -53,10 +76,10 @@ impl Family {
     }
 
     fn signal(self, signal: Signal) {
-        _ = kill_process_group(self.0, signal);
+        _ = kill_process_group(self.leader, signal);
         for member in self.members().unwrap_or_default() {
             // Programs such as `timeout` move to a group of their own.
-            if rustix::process::getpgid(Some(member)) != Ok(self.0) {
+            if rustix::process::getpgid(Some(member)) != Ok(self.leader) {
                 _ = kill_process(member, signal);
             }
         }
@@ -68,8 +91,12 @@ impl Family {
         let pids = names.filter_map(|name| name.to_str()?.parse::<i32>().ok());
         // SAFETY: `getsid` takes any number. rustix's wrapper panics on kernel threads, whose
         // session is 0.
-        let in_session = pids.filter(|&pid| unsafe { libc::getsid(pid) } == self.0.as_raw_pid());
-        Some(in_session.filter(|&pid| !is_zombie(pid)).filter_map(Pid::from_raw).collect())
+        let in_session = |pid| unsafe { libc::getsid(pid) } == self.leader.as_raw_pid();
+        let belongs =
+            |&pid: &i32| in_session(pid) || self.badge.is_some_and(|it| it.is_worn_by(pid));
+        Some(
+            pids.filter(belongs).filter(|&pid| !is_zombie(pid)).filter_map(Pid::from_raw).collect(),
+        )
     }
 }
 

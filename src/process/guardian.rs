@@ -4,16 +4,24 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use super::family::Family;
+use super::family::{Badge, Family};
 
-/// Remembers the last line it read, and acts on it when the pipe closes.
+/// Remembers the last line it read, of process groups and badges, and acts on it when the pipe closes.
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM
-while read -r line; do groups=$line; done
-[ -n "$groups" ] || exit
-for group in $groups; do kill -TERM "-$group"; done
+while read -r line; do families=$line; done
+[ -n "$families" ] || exit
+signal() {
+    for family in $families; do
+        case $family in
+        [0-9]*) kill "-$1" "-$family" ;;
+        *) kill "-$1" $(grep -lsF "$family" /proc/[0-9]*/environ | cut -d/ -f3) ;;
+        esac
+    done
+}
+signal TERM
 sleep 1
-for group in $groups; do kill -KILL "-$group"; done
+signal KILL
 "#;
 
 #[derive(Debug)]
@@ -29,9 +37,12 @@ impl Guardian {
 
     /// Replaces the list of what to end.
     pub fn watch(&mut self, families: impl Iterator<Item = Family>) {
-        let groups: Vec<_> = families.map(|family| family.0.as_raw_pid().to_string()).collect();
+        let words = |Family { leader, badge }| {
+            [Some(leader.as_raw_pid().to_string()), badge.map(Badge::name)]
+        };
+        let words: Vec<_> = families.flat_map(words).flatten().collect();
         if let Some(pipe) = &mut self.0.stdin {
-            _ = pipe.write_all((groups.join(" ") + "\n").as_bytes());
+            _ = pipe.write_all((words.join(" ") + "\n").as_bytes());
         }
     }
 }

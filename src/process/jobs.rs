@@ -12,7 +12,7 @@ use rustix::process::Pid;
 use tokio::process::Child;
 use tokio::sync::watch;
 
-use super::family::Family;
+use super::family::{Badge, Family};
 use super::guardian::Guardian;
 use super::{Job, Launch};
 use crate::protocol::ProcessId;
@@ -69,7 +69,7 @@ impl Jobs {
     /// `prepare` runs before any output is read.
     fn start_with(&self, launch: Launch, prepare: impl FnOnce(&Job)) -> io::Result<Job> {
         let (child, channel) = launch.spawn(&self.environment)?;
-        self.adopt(launch, child, channel, prepare)
+        self.adopt(launch, child, channel, None, prepare)
     }
 
     pub(super) fn adopt(
@@ -77,10 +77,11 @@ impl Jobs {
         launch: Launch,
         child: Child,
         channel: OwnedFd,
+        badge: Option<Badge>,
         prepare: impl FnOnce(&Job),
     ) -> io::Result<Job> {
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let family = Family(leader.ok_or(io::ErrorKind::NotFound)?);
+        let family = Family { leader: leader.ok_or(io::ErrorKind::NotFound)?, badge };
         self.registry.lock().set_alive(family, true);
         let job = Job::new(launch, family, channel, self.changed.clone())?;
         prepare(&job);

@@ -7,6 +7,7 @@ use std::process::Stdio;
 
 use tokio::net::unix::pipe::{Receiver, Sender};
 
+use super::family::Badge;
 use super::{Environment, Job, Jobs, Launch};
 
 pub struct Peer {
@@ -17,7 +18,8 @@ pub struct Peer {
 }
 
 impl Jobs {
-    /// Like any job, it ends with Belay, however Belay ends. It gets `environment` and no more.
+    /// Like any job, it ends with Belay, however Belay ends, and on Linux so do its daemons. It
+    /// gets `environment` and a badge, and no more.
     pub fn start_peer(
         &self,
         argv: Vec<OsString>,
@@ -29,11 +31,12 @@ impl Jobs {
         let [(its_input, input), (output, its_output), (errors, its_errors)] =
             [io::pipe()?, io::pipe()?, io::pipe()?];
         rustix::io::ioctl_fionbio(&errors, true)?;
-        let mut command = launch.command(environment)?;
+        let (mut command, badge) = (launch.command(environment)?, Badge::random());
+        command.env(badge.name(), "1");
         let child =
             command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_errors).spawn()?;
         Ok(Peer {
-            job: self.adopt(launch, child, errors.into(), |_| {})?,
+            job: self.adopt(launch, child, errors.into(), Some(badge), |_| {})?,
             input: Sender::from_owned_fd(input.into())?,
             output: Receiver::from_owned_fd(output.into())?,
         })

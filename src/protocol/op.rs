@@ -113,6 +113,9 @@ pub enum RewindTarget {
     #[default]
     LastTurn,
     Checkpoint(CheckpointId),
+    /// Before this turn, but what changed between another agent's calls stays. Nobody has
+    /// looked at a preview, and it is most likely the user's.
+    Calls(i64),
     /// Back to where things stood before the last rewind.
     Redo,
     /// Puts back the hunk that was last dropped. The chat stays where it is.

@@ -36,6 +36,11 @@ impl History {
             }
             RewindTarget::LastTurn => self.before_last_change(conversation, scope),
             RewindTarget::Checkpoint(id) => self.at_checkpoint(conversation, id),
+            RewindTarget::Calls(turn) => {
+                let before = self.at_checkpoint(conversation, CheckpointId::Before(turn))?;
+                let goal = Goal::WithoutCalls { conversation: before.conversation.clone(), turn };
+                Ok(Destination { goal: Some(goal), ..before })
+            }
             RewindTarget::Redo => self.before_last_rewind(conversation),
             RewindTarget::LastDrop => {
                 *scope = RewindScope::Files;

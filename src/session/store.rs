@@ -156,6 +156,25 @@ impl Store {
         Ok(super::conversation::branch_to(self.tree(conversation)?, head))
     }
 
+    /// The latest prompt that started a turn, on whatever branch.
+    pub fn last_turn(&self, conversation: &str) -> Result<Option<EntryId>> {
+        let query = "SELECT id FROM entries WHERE conversation = ? AND entry ->> 'mark' IS NOT NULL
+                     ORDER BY id DESC";
+        Ok(self.db().query_row(query, [conversation], |row| row.get(0)).optional()?)
+    }
+
+    /// Whether another agent's `session` went on after the entry `seen`, on whatever branch.
+    pub fn session_went_on(
+        &self,
+        conversation: &str,
+        session: &str,
+        seen: EntryId,
+    ) -> Result<bool> {
+        let query =
+            "SELECT 1 FROM entries WHERE conversation = ? AND id > ? AND entry ->> 'session' = ?";
+        Ok(self.db().prepare(query)?.exists((conversation, seen, session))?)
+    }
+
     /// The conversation that holds an entry.
     pub fn conversation_of(&self, entry: EntryId) -> Result<Option<String>> {
         let query = "SELECT conversation FROM entries WHERE id = ?";

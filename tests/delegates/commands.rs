@@ -1,8 +1,9 @@
 //! `with` in the config, `belay providers` and `belay accounts`.
 
+use belay::protocol::{Answer, Op};
 use serde_json::Value;
 
-use super::{claude, log};
+use super::{Stub, claude, log};
 use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
 
 const NAME: &str = "claude-code";
@@ -76,4 +77,37 @@ fn an_account_has_its_own_folder_and_key() {
         &scratch.run(&["accounts", "use", NAME, "paid"]).exits(1).stderr,
         "no account `paid`",
     );
+}
+
+#[test]
+fn providers_tells_of_an_agent_that_is_logged_out_and_has_no_key() {
+    let scratch = Scratch::new();
+    scratch.configure(
+        Stub::default().sh(r#"[ "$*" != 'auth status' ] || exit 1"#).install(&scratch, NAME),
+    );
+    assert_has(
+        &scratch.run(&["providers"]).stdout,
+        "logged out. Log in to it with `claude auth login`",
+    );
+    let with_key = Run::of(scratch.belay(&["providers"]).env("ANTHROPIC_API_KEY", "dummy-key"));
+    assert_lacks(&with_key.stdout, "logged out");
+}
+
+#[test]
+fn it_drafts_a_branch_name() {
+    let scratch = Scratch::new().committed();
+    scratch.configure(claude().ends("fix/quince").install(&scratch, NAME));
+    scratch.run(&["branch", "--for", "mend the quince", "--with", NAME, "--yes"]).exits(0);
+    assert_eq!(scratch.git(&["branch", "--show-current"]), "fix/quince\n");
+}
+
+#[test]
+fn it_drafts_a_commit_in_the_workspace() {
+    let scratch = Scratch::new().committed().with("a.txt", "quince\n");
+    scratch.git(&["add", "a.txt"]);
+    let mut belay = claude().ends("feat: add a").behind(&scratch, NAME);
+    belay.send(Op::Commit);
+    belay.answer(Answer::ACCEPT);
+    belay.finish();
+    assert_eq!(scratch.git(&["log", "-1", "--format=%s"]), "feat: add a\n");
 }

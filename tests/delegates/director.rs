@@ -1,8 +1,11 @@
 //! `belay run`.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use super::{acp, acp_ends, claude, log};
 use crate::support::call::write;
-use crate::support::{Scratch, Server, Turn, assert_has};
+use crate::support::{Run, Scratch, Server, Turn, assert_has};
 
 #[test]
 fn after_a_rate_limit_in_mid_step_the_next_agent_finishes_on_a_clean_tree() {
@@ -23,12 +26,18 @@ fn after_a_rate_limit_in_mid_step_the_next_agent_finishes_on_a_clean_tree() {
 #[test]
 fn the_next_account_comes_before_the_next_agent_and_the_last_failure_ends_the_run() {
     let scratch = Scratch::new();
-    let stub = claude().sh(r#"[ -n "$CLAUDE_CONFIG_DIR" ] || { touch half.txt; exit 1; }"#);
+    let stub = claude().runs(r#"[ -n "$CLAUDE_CONFIG_DIR" ] || { touch half.txt; exit 1; }"#);
     scratch.configure(stub.ends("Done.").install(&scratch, "claude-code"));
-    assert_has(&scratch.run(&["run", "Go"]).exits(1).stdout, "not finished, changed nothing");
+    assert_has(
+        &scratch.run(&["run", "Go", "--yes"]).exits(1).stdout,
+        "not finished, changed nothing",
+    );
     assert!(!scratch.has("half.txt"));
     scratch.run(&["accounts", "add", "claude-code", "spare"]).exits(0);
-    assert_has(&scratch.run(&["run", "Go"]).exits(0).stdout, "Go (claude-code:spare): done");
+    assert_has(
+        &scratch.run(&["run", "Go", "--yes"]).exits(0).stdout,
+        "Go (claude-code:spare): done",
+    );
 }
 
 #[test]
@@ -66,4 +75,35 @@ fn no_agent_takes_over_a_step_that_was_left_staged() {
     scratch.configure(first.install(&scratch, "claude-code") + &second.install(&scratch, "mine"));
     assert_has(&scratch.run(&["run", "Go", "--yes"]).exits(1).stderr, "committed or staged");
     assert!(!scratch.has("two.txt"));
+}
+
+#[test]
+fn what_the_user_saves_while_the_agent_thinks_outlives_the_failed_step() {
+    let scratch = Scratch::new().with("shared.txt", "1\n2\n3\n").with("notes.txt", "old\n");
+    let first = claude()
+        .runs("printf 'its\\n2\\n3\\n' >shared.txt")
+        .sh("until [ -e ../saved ]; do sleep 0.02; done")
+        .retries(429);
+    scratch.configure(
+        first.install(&scratch, "claude-code")
+            + &acp_ends(acp(), "Done.").install(&scratch, "mine"),
+    );
+    let mut belay =
+        scratch.belay(&["run", "Go", "--yes", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(belay.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.find(|line| line.contains(r#""file_change""#)).unwrap();
+    scratch.write("shared.txt", "its\n2\nmine\n");
+    scratch.write("notes.txt", "new\n");
+    scratch.write("../saved", "");
+    assert_has(&lines.collect::<String>(), "as it may be yours: notes.txt");
+    Run::from(belay.wait_with_output().unwrap()).exits(0);
+    assert_eq!([scratch.read("shared.txt"), scratch.read("notes.txt")], ["1\n2\nmine\n", "new\n"]);
+}
+
+#[test]
+fn all_that_changed_is_taken_back_from_an_agent_that_tells_of_no_calls() {
+    let scratch = Scratch::new();
+    scratch.configure(acp().sh("touch half.txt; exit 1").install(&scratch, "mine"));
+    scratch.run(&["run", "Go"]).exits(1);
+    assert!(!scratch.has("half.txt"));
 }

@@ -67,3 +67,40 @@ fn ask_mode_refuses_an_agent_that_cannot_be_made_read_only() {
     assert_has(&run.stderr, "mine: it has no read-only mode");
     assert_lacks(&log(&scratch, "mine"), "session/prompt");
 }
+
+#[test]
+fn cursor_is_authenticated_and_its_own_requests_are_answered() {
+    let scratch = Scratch::new();
+    let answers =
+        |stub: Stub, id: &str, result| stub.hear(id).say(json!({ "id": id, "result": result }));
+    let hello = json!({ "protocolVersion": 1, "authMethods": [{ "id": "cursor_login" }] });
+    let stub = answers(answers(Stub::default(), "initialize", hello), "authenticate", json!({}));
+    let stub = answers(stub, "session/new", json!({ "sessionId": "s" }))
+        .hear("session/prompt")
+        .say(json!({ "id": 1, "method": "cursor/ask_question", "params": {} }))
+        .hear("skipped")
+        .say(json!({ "id": 2, "method": "cursor/create_plan", "params": { "plan": "1. Mend. " } }))
+        .hear("accepted");
+    let mut belay = acp_ends(stub, "Done.").behind(&scratch, "cursor");
+    assert_eq!(belay.prompt("Go").finish().answer, "1. Mend. Done.");
+    assert_has(&log(&scratch, "cursor"), r#""methodId":"cursor_login""#);
+}
+
+#[test]
+fn a_turn_that_ends_short_is_a_failure() {
+    let answers =
+        |stub: Stub, id: &str, result| stub.hear(id).say(json!({ "id": id, "result": result }));
+    let codex =
+        answers(answers(Stub::default(), "initialize", json!({})), "account/read", json!({}));
+    let params = json!({ "threadId": "t", "turn": { "status": "interrupted" } });
+    let codex = answers(codex, "thread/start", json!({ "thread": { "id": "t" } }))
+        .hear("turn/start")
+        .say(json!({ "method": "turn/completed", "params": params }));
+    let refusing =
+        acp().say(json!({ "id": "session/prompt", "result": { "stopReason": "refusal" } }));
+    for (stub, name, why) in [(codex, "codex", "interrupted"), (refusing, "mine", "refusal")] {
+        let scratch = Scratch::new();
+        scratch.configure(stub.install(&scratch, name));
+        assert_has(&scratch.run(&["agent", "Go", "--with", name]).exits(1).stderr, why);
+    }
+}

@@ -65,3 +65,13 @@ fn another_agent_starts_only_once_approved_and_its_work_can_be_rewound() {
     belay.finish();
     assert!(!scratch.has("a.txt"));
 }
+
+#[test]
+fn a_rate_limit_of_the_other_agent_fails_only_that_call() {
+    let scratch = Scratch::new();
+    scratch.configure(claude().retries(429).install(&scratch, "claude-code"));
+    let call = Turn::call("delegate", json!({ "task": "Make it", "agent": "claude-code" }));
+    let mut belay = Driver::yolo(&scratch, vec![call, Turn::text("I will do it.")]);
+    assert_eq!(belay.prompt("Go").finish().answer, "I will do it.");
+    assert_has(&belay.last_request(), "use another account or agent");
+}

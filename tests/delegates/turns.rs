@@ -6,7 +6,7 @@ use belay::protocol::{
 use serde_json::json;
 
 use super::{Stub, claude, log, starts};
-use crate::support::{Scratch, Turn, assert_has, assert_lacks, is_running};
+use crate::support::{Run, Scratch, Turn, assert_has, assert_lacks, eventually, is_running};
 
 const NAME: &str = "claude-code";
 
@@ -200,4 +200,36 @@ fn its_requests_count_against_the_budget() {
     scratch.run(&["agent", "Go", "--with", NAME, "--yes", "--max-turns", "1"]).exits(3);
     assert!(scratch.has("a") && !scratch.has("b"));
     assert_has(&scratch.run(&["usage"]).stdout, "(claude-code): 1 request");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn its_daemons_end_with_belay_however_that_ends() {
+    let daemon = "setsid sh -c 'echo $$ >../pid; exec sleep 600' >/dev/null 2>&1 &\n\
+                  until [ -s ../pid ]; do sleep 0.02; done";
+    for stub in [claude().sh(daemon).ends("Done."), claude().sh(daemon).sh("kill -9 $PPID")] {
+        let scratch = Scratch::new();
+        scratch.configure(stub.install(&scratch, NAME));
+        scratch.run(&["agent", "Go", "--with", NAME]);
+        eventually("the daemon to end", || !is_running(&scratch.read("../pid")));
+    }
+}
+
+#[test]
+fn a_key_that_arrives_in_pieces_is_redacted() {
+    let scratch = Scratch::new();
+    let stub = claude().text("It is dummy-").text("secret").ends("-key, no dummy");
+    scratch.configure(stub.install(&scratch, NAME));
+    let mut belay = scratch.belay(&["chat", "Go", "--with", NAME]);
+    let run = Run::of(belay.env("ANTHROPIC_API_KEY", "dummy-secret-key")).exits(0);
+    assert_eq!(run.stdout, "It is [redacted], no dummy\n");
+}
+
+#[test]
+fn what_it_changes_in_ask_mode_can_be_rewound() {
+    let scratch = Scratch::new().with("a.txt", "kept\n");
+    scratch.configure(claude().sh("rm a.txt").ends("Done.").install(&scratch, NAME));
+    scratch.run(&["chat", "Go", "--with", NAME]).exits(0);
+    assert_has(&scratch.run(&["rewind", "--yes"]).exits(0).stdout, "between the agent's calls");
+    assert_eq!(scratch.read("a.txt"), "kept\n");
 }

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{Occasion, Pipeline, Stopped, failure, refusal};
 use crate::gate::Intent;
-use crate::journal::{Origin, Scope};
+use crate::journal::Origin;
 use crate::project::{self, PathError, ProjectPath};
 use crate::protocol::{Bytes, FileEdit, Proposal, ToolCall};
 use crate::tools::change::{Change, Write};
-use crate::tools::{Edit, Outcome, ShellCommand, Want};
+use crate::tools::{Edit, ShellCommand, Want};
 
 /// A request that the gate has passed.
 #[derive(Default)]
@@ -31,15 +31,6 @@ enum Amendment {
 }
 
 impl Pipeline {
-    /// Runs `work`, in which another agent may change anything, as a step that can be rewound.
-    pub async fn watch(&self, origin: Origin, work: impl Future<Output = Result<()>>) -> Outcome {
-        if let Err(stopped) = self.coverage_caution().await {
-            return *stopped;
-        }
-        let work = async { work.await.map(|()| Outcome::ok("", "")) };
-        self.journaled(origin, Scope::Tree, None, work).await
-    }
-
     /// Whether this needs neither a review nor a step.
     pub fn is_harmless(&self, want: &Want) -> bool {
         matches!(want, Want::Read(path) if self.project.resolve(path).is_ok())
