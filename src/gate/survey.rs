@@ -20,9 +20,11 @@ const WITH_OPERAND: &str = "su flock chroot";
 /// Programs for which `run` or `exec` is followed by another command.
 const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle npm pnpm yarn";
 const FIND_EXEC: &str = "-exec -execdir -ok -okdir";
+const READ_WHOLE: &str = "command redirected_statement file_redirect variable_assignment for_statement \
+    array heredoc_body herestring_redirect function_definition";
 const MAX_NESTING: usize = 8;
 /// How many bytes of nested scripts and wrapped calls are followed.
-const MAX_WORK: usize = 2 << 20;
+const MAX_WORK: usize = 4 << 20;
 
 #[derive(Debug)]
 pub struct Call {
@@ -122,6 +124,10 @@ impl Survey {
                 Step::Visit(node) => {
                     if among(node.kind(), "subshell command_substitution") {
                         steps.push(Step::Return(self.folder.clone()));
+                    }
+                    // Each level of `$(…)` reads all the text within it.
+                    if among(node.kind(), READ_WHOLE) && !self.affords(node.byte_range().len(), 0) {
+                        return;
                     }
                     self.visit(node, source, nesting);
                     steps.extend(children(node).into_iter().rev().map(Step::Visit));

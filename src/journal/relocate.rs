@@ -1,16 +1,21 @@
 //! Following a project that was renamed or moved.
 
+use std::fs;
 use std::path::Path;
+
+use rusqlite::Connection;
 
 use super::codec::path_bytes;
 use super::store::{Counter, Store};
 use super::{Error, Journal};
 
 impl Journal {
-    /// Hands the store of the project that was at `old` to the one at `new`, unless that has one.
+    /// Hands the store of the project that was at `old` to the one at `new`, unless that has steps
+    /// of its own.
     pub fn relocate(stores: &Path, old: &Path, new: &Path) -> Result<(), Error> {
         let (from, to) = (Store::folder_for(stores, old), Store::folder_for(stores, new));
-        if !from.exists() || to.exists() {
+        let has_steps = |db: &Connection| db.prepare("SELECT 1 FROM steps")?.exists([]);
+        if !from.exists() || Store::open(stores, new)?.read(has_steps)? {
             return Ok(());
         }
         let store = Store::open(stores, old)?;
@@ -26,6 +31,8 @@ impl Journal {
             db.execute_batch("DELETE FROM listings; DELETE FROM expected")?;
             Counter::Generation.advance(db).map(drop)
         })?;
-        std::fs::rename(from, to).map_err(|error| store.io_error(error))
+        fs::remove_dir_all(&to)
+            .and_then(|()| fs::rename(from, to))
+            .map_err(|error| store.io_error(error))
     }
 }

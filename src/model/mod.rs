@@ -163,6 +163,16 @@ impl Model {
         }
     }
 
+    /// What a response whose body came in `chunks` would amount to. `None` for a script.
+    pub fn decode(
+        &self,
+        request: &Request,
+        chunks: &[&[u8]],
+    ) -> Option<Result<Completion, Failure>> {
+        let Backend::Remote(remote) = &self.0 else { return None };
+        Some(remote.decode_body(request, chunks))
+    }
+
     /// One attempt at a reply, which ends with `Done` or an error. Dropping the stream cancels it.
     pub fn stream(&self, request: Request) -> BoxStream<'static, Result<Piece, Failure>> {
         let backend = self.0.clone();

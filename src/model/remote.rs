@@ -217,6 +217,19 @@ impl Remote {
         Ok(())
     }
 
+    pub fn decode_body(&self, request: &Request, chunks: &[&[u8]]) -> Result<Completion, Failure> {
+        let prompted = self.api.endpoint.tool_calling == Some(false);
+        let mut draft = Draft::new(Expect { tools: request.tools.clone(), prompted });
+        let (mut framer, mut frames) = (Framer::default(), Vec::new());
+        for chunk in chunks {
+            frames.extend(framer.push(chunk)?);
+        }
+        for frame in frames.into_iter().chain(framer.finish()) {
+            self.decode(frame, &mut draft).map_err(|setback| self.api.explain(setback))?;
+        }
+        draft.complete(request, &self.origin)
+    }
+
     fn decode(&self, frame: Frame, draft: &mut Draft) -> Result<(), Setback> {
         match frame {
             _ if draft.closed => {}

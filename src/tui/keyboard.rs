@@ -1,5 +1,6 @@
 //! Reading the terminal's input. Nothing is read between calls, so another program can have it.
 
+use std::cmp::Ordering;
 use std::io::{self, Stdin};
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,12 @@ use termina::{Event, Parser};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use super::composer::MAX_PASTE;
+
 const BUFFER: usize = 4096;
 const ESC: u8 = 0x1b;
+const OPEN: &[u8] = b"\x1b[200~";
+const CLOSE: &[u8] = b"\x1b[201~";
 /// Text that follows a burst this closely is more of the same paste.
 const BURST_GAP: Duration = Duration::from_millis(30);
 
@@ -20,8 +25,10 @@ pub struct Keyboard {
 #[derive(Default)]
 struct Decoder {
     parser: Parser,
-    /// Whether the last bytes lay inside the brackets of a paste.
-    bracketed: bool,
+    /// How many bytes have come since a paste's opening bracket, until its closing one.
+    pasted: Option<usize>,
+    /// The end of the last read, which may be the start of a bracket.
+    ending: Vec<u8>,
     last_burst: Option<Instant>,
 }
 
@@ -35,7 +42,7 @@ impl Keyboard {
     /// `None` once the terminal has gone. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> Option<Event> {
         loop {
-            if let Some(event) = self.decoder.parser.pop() {
+            if let Some(event) = self.decoder.pop() {
                 return Some(event);
             }
             let mut ready = self.input.readable().await.ok()?;
@@ -56,20 +63,43 @@ impl Keyboard {
 }
 
 impl Decoder {
+    fn pop(&mut self) -> Option<Event> {
+        // A bracket that two reads share is seen only by the parser.
+        self.parser
+            .pop()
+            .inspect(|event| _ = self.pasted.take_if(|_| matches!(event, Event::Paste(_))))
+    }
+
     /// Takes what one read gave.
     fn push(&mut self, bytes: &[u8], now: Instant) {
-        const OPEN: &[u8] = b"\x1b[200~";
-        const CLOSE: &[u8] = b"\x1b[201~";
-        if !self.bracketed && self.is_burst(bytes, now) {
+        if self.pasted.is_some_and(|size| size > MAX_PASTE + 2 * BUFFER) {
+            return self.skip(bytes, now);
+        }
+        if self.pasted.is_none() && self.is_burst(bytes, now) {
             self.last_burst = Some(now);
             return self.parser.parse(&[OPEN, bytes, CLOSE].concat(), false);
         }
         let [opened, closed] = [OPEN, CLOSE].map(|bracket| memchr::memmem::rfind(bytes, bracket));
-        self.bracketed = if opened == closed { self.bracketed } else { opened > closed };
+        self.pasted = match opened.cmp(&closed) {
+            Ordering::Less => None,
+            Ordering::Equal => self.pasted.map(|size| size + bytes.len()),
+            Ordering::Greater => Some(0),
+        };
+        self.ending = ending(bytes);
         // Two quick presses of Esc can share a read, and the parser would take them for one.
         let mut runs = bytes.chunk_by(|a, b| [*a, *b] != [ESC, ESC]).peekable();
         while let Some(run) = runs.next() {
             self.parser.parse(run, runs.peek().is_none() && bytes.len() >= BUFFER - 1);
+        }
+    }
+
+    /// Drops the rest of a paste that will be refused for its size.
+    fn skip(&mut self, bytes: &[u8], now: Instant) {
+        let bytes = [&self.ending, bytes].concat();
+        self.ending = ending(&bytes);
+        if let Some(end) = memchr::memmem::find(&bytes, CLOSE) {
+            self.pasted = Some(0);
+            self.push(&bytes[end..], now);
         }
     }
 
@@ -82,6 +112,11 @@ impl Decoder {
     }
 }
 
+/// As much of the end of `bytes` as can be part of a bracket.
+fn ending(bytes: &[u8]) -> Vec<u8> {
+    bytes[bytes.len().saturating_sub(CLOSE.len() - 1)..].to_vec()
+}
+
 #[cfg(test)]
 mod tests {
     use termina::event::KeyCode;
@@ -90,8 +125,19 @@ mod tests {
 
     fn decode(reads: &[&[u8]]) -> Vec<Event> {
         let (mut decoder, now) = (Decoder::default(), Instant::now());
-        reads.iter().for_each(|bytes| decoder.push(bytes, now));
-        std::iter::from_fn(|| decoder.parser.pop()).collect()
+        let read = |bytes: &&[u8]| {
+            decoder.push(bytes, now);
+            Vec::from_iter(std::iter::from_fn(|| decoder.pop()))
+        };
+        reads.iter().flat_map(read).collect()
+    }
+
+    #[test]
+    fn of_a_paste_over_the_limit_just_enough_is_kept_to_refuse_it() {
+        let filler = [&[b'x'; BUFFER][..]; 2 * MAX_PASTE / BUFFER];
+        let events = decode(&[&[OPEN], &filler[..], &[b"\x1b[2", b"01~k"]].concat());
+        let [Event::Paste(kept), Event::Key(_)] = &events[..] else { panic!("no paste and key") };
+        assert!((MAX_PASTE + 1..MAX_PASTE + 4 * BUFFER).contains(&kept.len()));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! A temp folder with a home and a project, and the real binary cut off from everything else.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 
@@ -34,7 +34,11 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::within(&std::env::temp_dir())
+    }
+
+    pub fn within(parent: &Path) -> Self {
+        let folder = tempfile::tempdir_in(parent).unwrap();
         let root = folder.path().canonicalize().unwrap();
         let [home, project, tmp] = ["home", "shop", "tmp"].map(|name| root.join(name));
         [&home, &project, &tmp].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());

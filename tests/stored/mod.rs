@@ -1,0 +1,80 @@
+//! What earlier versions stored. Each folder here was written by `make`, and is never changed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::support::{Run, Scratch, Server, Turn, assert_has};
+
+fn fixtures() -> Vec<PathBuf> {
+    let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored")).unwrap();
+    entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
+}
+
+fn copy_of(fixture: &Path) -> Scratch {
+    let scratch = Scratch::new();
+    for (from, to) in [("home", scratch.belay_home()), ("project", scratch.project.clone())] {
+        Run::of(scratch.command("cp").arg("-R").arg(fixture.join(from).join(".")).arg(to)).exits(0);
+    }
+    scratch
+}
+
+#[test]
+fn conversations_resume_and_their_changes_rewind() {
+    for fixture in fixtures() {
+        let scratch = copy_of(&fixture);
+        let listed = scratch.run(&["conversations", "list", "--all", "--json"]).exits(0).stdout;
+        let listed: Value = serde_json::from_str(&listed).unwrap();
+        let id = listed[0]["id"].as_str().unwrap();
+        let shown = scratch.run(&["conversations", "show", id]).exits(0).stdout;
+        ["Tidy the shop", "Tidied."].iter().for_each(|part| assert_has(&shown, part));
+        assert_has(&scratch.run(&["usage", "--json"]).exits(0).stdout, "script.json");
+
+        let server = Server::start(vec![Turn::text("Resumed.")]);
+        scratch.run_on(&server, &["agent", "Go on", "--resume", id]).exits(0);
+        let history = server.requests()[0]["messages"].to_string();
+        ["Tidy the shop", "Keep it short.", "rm old.txt", "Tidied."]
+            .iter()
+            .for_each(|part| assert_has(&history, part));
+
+        assert_has(&scratch.run(&["rewind", "--list"]).exits(0).stdout, "Abandon this");
+        scratch.run(&["rewind", "--yes"]).exits(0);
+        assert_eq!([scratch.read("prices.txt"), scratch.read("old.txt")], ["plum 1\n", "old\n"]);
+        assert!(!scratch.has("docs"));
+    }
+}
+
+#[test]
+fn exports_import_and_keys_are_found() {
+    for fixture in fixtures() {
+        let (scratch, export) = (copy_of(&fixture), fixture.join("export.json"));
+        let id =
+            scratch.run(&["conversations", "import", export.to_str().unwrap()]).exits(0).stdout;
+        assert_has(&scratch.run(&["conversations", "show", id.trim()]).exits(0).stdout, "Tidied.");
+        assert_has(&scratch.run(&["whoami", "--provider", "work"]).exits(0).stdout, "keys.toml");
+    }
+}
+
+#[test]
+fn the_present_schemas_have_a_fixture() {
+    let scratch = Scratch::new();
+    scratch.run(&["rewind", "--list"]).exits(0);
+    let present = schemas(&scratch);
+    assert_eq!(present.len(), 2);
+    let is_kept = fixtures().iter().any(|fixture| schemas(&copy_of(fixture)) == present);
+    assert!(is_kept, "a schema has changed: give it a migration, and run tests/stored/make");
+}
+
+/// The version and the tables of each database.
+fn schemas(scratch: &Scratch) -> Vec<String> {
+    let found = Run::of(scratch.command("find").arg(scratch.belay_home()).args(["-name", "*.db"]));
+    let schema = |path: &str| {
+        let query =
+            "SELECT user_version || group_concat(sql) FROM pragma_user_version, sqlite_schema";
+        rusqlite::Connection::open(path).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
+    };
+    let mut schemas: Vec<String> = found.stdout.lines().map(schema).collect();
+    schemas.sort();
+    schemas
+}
