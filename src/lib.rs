@@ -21,6 +21,8 @@ pub mod diff;
 
 pub mod process;
 
+pub mod git;
+
 pub mod sandbox;
 
 pub mod journal;

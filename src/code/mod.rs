@@ -1,6 +1,5 @@
-//! Understanding source code: its syntax, an index of its words, language servers, and git.
+//! Understanding source code: its syntax, an index of its words, and language servers.
 
-mod git;
 mod index;
 mod language;
 mod lsp;
@@ -11,7 +10,6 @@ mod survey;
 mod syntax;
 mod words;
 
-pub use git::{Git, find_program};
 pub use index::{Index, Indexed, read_text};
 pub use language::LANGUAGE_NAMES;
 pub use lsp::{Client, Location, Lookup, Servers};

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 
 use crate::agent::Handle;
+use crate::git::Position;
 use crate::protocol::{
     Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanItem, PlanStatus, Rewind,
     RewindTarget,
@@ -229,9 +230,9 @@ impl Director {
         }
     }
 
-    async fn git_position(&self) -> Result<[Vec<u8>; 2]> {
-        let project = self.history.project.clone();
-        blocking(move || Ok(project.git_position())).await
+    async fn git_position(&self) -> Result<Position> {
+        let git = self.agent.services.git.clone();
+        blocking(move || Ok(git.position())).await
     }
 
     fn last_turn(&self) -> Result<Option<EntryId>> {

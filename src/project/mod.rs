@@ -2,8 +2,6 @@
 
 mod disk;
 mod edit;
-
-mod git;
 mod memory;
 mod paths;
 mod sensitive;

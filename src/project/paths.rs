@@ -70,6 +70,10 @@ impl Project {
         &self.roots[0]
     }
 
+    pub fn is_repository(&self) -> bool {
+        self.root().join(".git").exists()
+    }
+
     pub fn roots(&self) -> &[PathBuf] {
         &self.roots
     }

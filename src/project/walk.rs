@@ -16,7 +16,7 @@ impl Project {
         let project = self.clone();
         let mut walk = WalkBuilder::new(start);
         // Outside a repository nothing marks where the rules of the folders above should stop.
-        let in_repository = self.root().join(".git").exists();
+        let in_repository = self.is_repository();
         walk.hidden(false)
             .require_git(in_repository)
             .parents(in_repository || start != self.root());

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::History;
 use super::timeline::turns;
+use crate::git::Git;
 use crate::journal::{Baseline, Content, StepKind};
 use crate::project;
 use crate::protocol::{Bytes, ChangeKind};
@@ -13,14 +14,11 @@ use crate::protocol::{Bytes, ChangeKind};
 /// Reading more from git, a file at a time, would take too long to wait for.
 const MAX_UNCOMMITTED: usize = 2000;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Span {
     /// The latest turn that has changes in effect.
     Turn,
-    #[default]
     Conversation,
-    /// Everything that differs from HEAD, whoever changed it.
-    Uncommitted,
 }
 
 #[derive(Debug, Clone)]
@@ -38,7 +36,6 @@ pub struct Changed {
 impl History {
     pub fn changes(&self, conversation: &str, span: Span) -> Result<Vec<Changed>> {
         let since = match span {
-            Span::Uncommitted => return self.uncommitted(),
             Span::Conversation => None,
             Span::Turn => {
                 let steps = self.journal.steps(Some(conversation))?;
@@ -56,26 +53,27 @@ impl History {
         };
         Ok(baselines.map(changed).collect())
     }
+}
 
-    fn uncommitted(&self) -> Result<Vec<Changed>> {
-        let paths = self.project.uncommitted()?;
-        ensure!(paths.len() <= MAX_UNCOMMITTED, "over {MAX_UNCOMMITTED} files differ from HEAD");
-        let file = |bytes: Option<Vec<u8>>| {
-            bytes.map_or(Content::Absent, |bytes| Content::File { bytes: bytes.into(), mode: 0 })
+/// Everything that differs from HEAD, whoever changed it.
+pub fn uncommitted(git: &Git) -> Result<Vec<Changed>> {
+    let paths = git.uncommitted()?;
+    ensure!(paths.len() <= MAX_UNCOMMITTED, "over {MAX_UNCOMMITTED} files differ from HEAD");
+    let file = |bytes: Option<Vec<u8>>| {
+        bytes.map_or(Content::Absent, |bytes| Content::File { bytes: bytes.into(), mode: 0 })
+    };
+    let changed = |path: PathBuf| {
+        let before = git.committed(&path).map_or(Content::Unknown, file);
+        let after = match path.read_link() {
+            Ok(target) => Content::Link(target),
+            Err(_) => project::read_file(&path).map_or(Content::Unknown, file),
         };
-        let changed = |path: PathBuf| {
-            let before = self.project.committed(&path).map_or(Content::Unknown, file);
-            let after = match path.read_link() {
-                Ok(target) => Content::Link(target),
-                Err(_) => project::read_file(&path).map_or(Content::Unknown, file),
-            };
-            Changed {
-                doubt: Some("this view shows your own changes too".to_owned()),
-                ..Changed::new(path, &before, &after)
-            }
-        };
-        Ok(paths.into_iter().map(changed).collect())
-    }
+        Changed {
+            doubt: Some("this view shows your own changes too".to_owned()),
+            ..Changed::new(path, &before, &after)
+        }
+    };
+    Ok(paths.into_keys().map(changed).collect())
 }
 
 impl Changed {

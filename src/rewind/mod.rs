@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use self::changes::{Changed, Span};
+pub use self::changes::{Changed, Span, uncommitted};
 pub use self::destination::Destination;
 pub use self::timeline::{Checkpoint, Place};
 use crate::config::Folders;

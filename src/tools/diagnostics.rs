@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::change::Write;
-use super::{Action, Context, Outcome, Services, Tool, blocking, git};
+use super::{Action, Context, Outcome, Services, Tool, blocking};
 use crate::code::{self, Problem, Syntax};
 use crate::project::{Project, ProjectPath, TextFile};
 use crate::text;
@@ -58,8 +58,8 @@ impl Tool for GetProblems {
         let services = &context.services;
         let mut paths: BTreeSet<_> = services.problems().into_iter().map(|it| it.path).collect();
         paths.extend(services.problems.edited());
-        if git::is_repository(services) {
-            paths.extend(git::uncommitted(context)?);
+        if context.project.is_repository() {
+            paths.extend(services.git.open_until(&context.cancel)?.uncommitted()?.into_keys());
         }
         let mut files = Vec::new();
         for path in paths {

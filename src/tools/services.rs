@@ -8,16 +8,17 @@ use super::change::Write;
 use super::diagnostics;
 use crate::code::{Index, Problem, Problems, Servers};
 use crate::config::{Endpoint, Settings};
-use crate::mcp;
 use crate::process::Jobs;
 use crate::project::Project;
 use crate::skills::Skills;
 use crate::web::Web;
+use crate::{git, mcp};
 
 #[derive(Debug, Clone)]
 pub struct Services {
     pub project: Arc<Project>,
     pub jobs: Jobs,
+    pub git: git::Reader,
     pub index: Arc<Index>,
     pub mcp: mcp::Servers,
     pub skills: Arc<Skills>,
@@ -39,6 +40,7 @@ impl Services {
         let problems = Arc::<Problems>::default();
         let servers = Servers::new(project.clone(), jobs.clone(), problems.clone(), settings);
         Self {
+            git: git::Reader::new(project.clone(), jobs.environment(), settings.trusted),
             index: Arc::new(Index::new(project.clone())),
             mcp: Default::default(),
             skills: Arc::default(),

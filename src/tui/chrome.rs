@@ -72,14 +72,14 @@ impl Status {
     }
 
     pub fn reload(&mut self, cx: &mut Cx) {
-        let conversation = cx.conversation.clone();
+        let (conversation, git) = (cx.conversation.clone(), cx.services.git.clone());
         self.loading = cx.run(move |history| {
             let name = history.project.root().file_name().unwrap_or("/".as_ref()).to_string_lossy();
             let timeline = history.timeline(&conversation)?;
             let turns = timeline.iter().filter(|row| row.depth == 0 && row.place != Place::Now);
             Ok(Facts {
                 project: text::one_line(&name, 30),
-                branch: history.project.branch().map(|branch| text::one_line(&branch, 30)),
+                branch: git.branch().map(|branch| text::one_line(&branch, 30)),
                 checkpoints: turns.map(|turn| !turn.files.is_empty()).collect(),
             })
         });

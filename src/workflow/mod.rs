@@ -52,11 +52,7 @@ pub fn unfenced(reply: &str) -> String {
 
 impl Repository {
     pub fn open(project: Arc<Project>, environment: Vec<(OsString, OsString)>) -> Result<Self> {
-        ensure!(
-            project.root().join(".git").exists(),
-            "{} is not a git repository",
-            project.root().display()
-        );
+        ensure!(project.is_repository(), "{} is not a git repository", project.root().display());
         Ok(Self { project, environment })
     }
 

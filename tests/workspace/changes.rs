@@ -85,3 +85,19 @@ fn a_drop_is_the_users_edit_so_no_rewind_of_a_turn_brings_it_back() {
     scratch.run(&["rewind", "--yes"]).exits(0);
     assert_eq!(scratch.read("a.txt"), numbered_lines(20));
 }
+
+#[test]
+fn the_filters_of_an_untrusted_repository_do_not_run() {
+    let scratch = Scratch::new().with("a.txt", "apple\n").committed();
+    scratch.write(".git/info/attributes", "*.txt filter=own\n");
+    for filter in ["filter.own.clean", "filter.own.smudge"] {
+        scratch.git(&["config", filter, "touch ../ran; cat"]);
+    }
+    // With its size unchanged, git must look at its content.
+    scratch.write("a.txt", "mango\n");
+    let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
+    screen.wait(500).keys("/diff\nt").shows("apple").shows("mango");
+    assert!(!scratch.root.join("ran").exists());
+    scratch.git(&["status"]);
+    assert!(scratch.root.join("ran").exists(), "git itself runs the filter");
+}

@@ -14,10 +14,11 @@ use parking_lot::Mutex;
 
 pub use self::client::{Client, Location, Lookup};
 
+use super::Problems;
 use super::language::extension;
-use super::{Problems, find_program};
 use crate::config::Settings;
 use crate::config::tools::LanguageServerSettings;
+use crate::git::find_program;
 use crate::process::{Jobs, Peer};
 use crate::project::Project;
 use crate::sandbox::Sandbox;

@@ -7,8 +7,8 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{absolute, arguments, bounded, commits, is_repository, limited_to, open, pathspec};
-use crate::code::Git;
+use super::{arguments, bounded, commits, limited_to, open, pathspec};
+use crate::git::Git;
 use crate::project::TextFile;
 use crate::text;
 use crate::tools::{Action, Context, Offer, Outcome, Tool};
@@ -28,7 +28,7 @@ impl Tool for GitDiff {
     const NAME: &str = "git_diff";
 
     fn is_offered(offer: &Offer) -> bool {
-        is_repository(&offer.services)
+        offer.services.project.is_repository()
     }
 
     fn title(&self) -> String {
@@ -60,7 +60,7 @@ impl Tool for GitShow {
     const NAME: &str = "git_show";
 
     fn is_offered(offer: &Offer) -> bool {
-        is_repository(&offer.services)
+        offer.services.project.is_repository()
     }
 
     fn title(&self) -> String {
@@ -116,7 +116,7 @@ fn patch(
     let command = [command, &arguments(Git::PLAIN_DIFF), &arguments(["--find-renames"])].concat();
     let mut limits = limited_to(context, path)?;
     let counts = git.run([&command[..], &arguments(["--numstat", "-z"]), &limits].concat())?;
-    let changed = parse_counts(&counts, context);
+    let changed = parse_counts(&counts, git);
     if changed.is_empty() {
         return Ok(Outcome::ok("No differences.", "no differences"));
     }
@@ -144,7 +144,7 @@ fn patch(
 }
 
 /// Reads `--numstat -z`, where a rename has an empty name and then two records of its own.
-fn parse_counts(output: &[u8], context: &Context) -> Vec<Changed> {
+fn parse_counts(output: &[u8], git: &Git) -> Vec<Changed> {
     let (mut records, mut changed) = (output.split(|&byte| byte == 0), Vec::new());
     while let Some(record) = records.next() {
         let fields: Vec<_> = record.splitn(3, |&byte| byte == b'\t').collect();
@@ -154,7 +154,7 @@ fn parse_counts(output: &[u8], context: &Context) -> Vec<Changed> {
             b"-" => "binary".to_owned(),
             added => format!("+{} -{}", added.escape_ascii(), removed.escape_ascii()),
         };
-        let paths = names.into_iter().map(|name| absolute(context, name)).collect();
+        let paths = names.into_iter().map(|name| git.absolute(name)).collect();
         changed.push(Changed { lines, paths });
     }
     changed

@@ -6,7 +6,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{arguments, bounded, commits, is_repository, limited_to, open, relative};
+use super::{arguments, bounded, commits, limited_to, open, relative};
 use crate::text;
 use crate::tools::{Action, Context, Offer, Outcome, Tool};
 
@@ -28,7 +28,7 @@ impl Tool for GitLog {
     const NAME: &str = "git_log";
 
     fn is_offered(offer: &Offer) -> bool {
-        is_repository(&offer.services)
+        offer.services.project.is_repository()
     }
 
     fn title(&self) -> String {
@@ -83,7 +83,7 @@ impl Tool for GitBlame {
     const NAME: &str = "git_blame";
 
     fn is_offered(offer: &Offer) -> bool {
-        is_repository(&offer.services)
+        offer.services.project.is_repository()
     }
 
     fn title(&self) -> String {

@@ -3,7 +3,7 @@
 mod diff;
 mod history;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,8 +13,8 @@ use serde::Deserialize;
 
 pub use self::diff::{GitDiff, GitShow};
 pub use self::history::{GitBlame, GitLog};
-use super::{Action, Context, Offer, Outcome, Services, Tool};
-use crate::code::Git;
+use super::{Action, Context, Offer, Outcome, Tool};
+use crate::git::{Entry, Git, Status};
 use crate::text;
 
 /// Show the branch, and what is staged (first column), changed (second) or untracked (??).
@@ -25,7 +25,7 @@ impl Tool for GitStatus {
     const NAME: &str = "git_status";
 
     fn is_offered(offer: &Offer) -> bool {
-        is_repository(&offer.services)
+        offer.services.project.is_repository()
     }
 
     fn title(&self) -> String {
@@ -33,7 +33,7 @@ impl Tool for GitStatus {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let (branch, entries) = status(context, "--untracked-files=normal")?;
+        let Status { branch, entries } = open(context)?.status()?;
         let name = |path: &Path| {
             let slash = if path.as_os_str().as_bytes().ends_with(b"/") { "/" } else { "" };
             text::file_name(&context.project.display(path)) + slash
@@ -54,45 +54,8 @@ impl Tool for GitStatus {
     }
 }
 
-struct Entry {
-    /// The two letters of `git status --short`.
-    state: String,
-    path: PathBuf,
-    /// What it was renamed or copied from.
-    source: Option<PathBuf>,
-}
-
-/// The line about the branch, and the paths that differ.
-fn status(context: &Context, untracked: &str) -> Result<(String, Vec<Entry>)> {
-    let options = ["--porcelain", "-z", "--branch", "--ignore-submodules=dirty", untracked];
-    let output = open(context)?.run(["status"].into_iter().chain(options))?;
-    let mut records = output.split(|&byte| byte == 0);
-    let branch = String::from_utf8_lossy(records.next().unwrap_or_default()).into_owned();
-    let mut entries = Vec::new();
-    while let Some((state, name)) = records.next().and_then(|record| record.split_at_checked(3)) {
-        let state = String::from_utf8_lossy(&state[..2]).into_owned();
-        let source = state.contains(['R', 'C']).then(|| records.next()).flatten();
-        let source = source.map(|name| absolute(context, name));
-        entries.push(Entry { state, path: absolute(context, name), source });
-    }
-    Ok((branch, entries))
-}
-
-pub(super) fn uncommitted(context: &Context) -> Result<impl Iterator<Item = PathBuf>> {
-    Ok(status(context, "--untracked-files=all")?.1.into_iter().map(|entry| entry.path))
-}
-
-pub(super) fn is_repository(services: &Services) -> bool {
-    services.project.root().join(".git").exists()
-}
-
 fn open(context: &Context) -> Result<Git> {
-    let (root, trusted) = (context.project.root(), context.services.trusted);
-    Git::open(root, context.jobs.environment(), trusted, &context.cancel)
-}
-
-fn absolute(context: &Context, name: &[u8]) -> PathBuf {
-    context.project.root().join(OsStr::from_bytes(name))
+    context.services.git.open_until(&context.cancel)
 }
 
 /// A path that the model gave, confined, as git names it. It need not exist any more.

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Context, ShellCommand, Tool};
-use crate::code::{find_program, read_text};
+use crate::code::read_text;
+use crate::git::find_program;
 
 const DEFAULT_TIMEOUT: u64 = 600;
 const PYTHON_MANIFESTS: [&str; 5] =

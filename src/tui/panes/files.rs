@@ -50,7 +50,9 @@ impl FilesPane {
 
     pub fn reload(&mut self, cx: &mut Cx) {
         self.list(cx);
-        self.comparing = cx.run(|history| Ok(history.project.status().unwrap_or_default()));
+        let git = cx.services.git.clone();
+        self.comparing =
+            cx.run(move |_| Ok(git.open().and_then(|git| git.uncommitted()).unwrap_or_default()));
     }
 
     fn list(&mut self, cx: &mut Cx) {

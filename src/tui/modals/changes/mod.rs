@@ -10,7 +10,7 @@ use self::comments::Comments;
 use super::field::Field;
 use super::{Flow, Hint, Modal, hints};
 use crate::protocol::{Op, Rewind, RewindTarget, Rewrite};
-use crate::rewind::Span;
+use crate::rewind::{self, Span};
 use crate::text;
 use crate::tui::command::Command;
 use crate::tui::diff::FileView;
@@ -22,9 +22,33 @@ use crate::tui::widgets::step;
 /// The most of a dropped hunk that the model is shown.
 const MAX_QUOTE: usize = 4 << 10;
 
+/// Which changes are shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Agent(Span),
+    /// Everything that differs from HEAD, whoever changed it.
+    Uncommitted,
+}
+
+impl Default for Extent {
+    fn default() -> Self {
+        Self::Agent(Span::Conversation)
+    }
+}
+
+impl Extent {
+    fn next(self) -> Self {
+        match self {
+            Self::Agent(Span::Turn) => Self::Agent(Span::Conversation),
+            Self::Agent(Span::Conversation) => Self::Uncommitted,
+            Self::Uncommitted => Self::Agent(Span::Turn),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct ChangesModal {
-    span: Span,
+    extent: Extent,
     files: Vec<FileView>,
     loading: Job<Vec<FileView>>,
     /// Why there is nothing to show.
@@ -169,11 +193,7 @@ impl Modal for ChangesModal {
                 return Flow::Close;
             }
             Command::NextScope => {
-                self.span = match self.span {
-                    Span::Turn => Span::Conversation,
-                    Span::Conversation => Span::Uncommitted,
-                    Span::Uncommitted => Span::Turn,
-                };
+                self.extent = self.extent.next();
                 self.refresh(cx);
             }
             Command::Split => self.split ^= true,
@@ -198,10 +218,17 @@ impl Modal for ChangesModal {
     }
 
     fn refresh(&mut self, cx: &mut Cx) {
-        let (conversation, span) = (cx.conversation.clone(), self.span);
+        let (conversation, extent) = (cx.conversation.clone(), self.extent);
+        let git = cx.services.git.clone();
         self.loading = cx.run(move |history| {
-            let changes = history.changes(&conversation, span)?.into_iter();
-            Ok(changes.map(|changed| FileView::new(changed, &history.project)).collect())
+            let changes = match extent {
+                Extent::Agent(span) => history.changes(&conversation, span)?,
+                Extent::Uncommitted => rewind::uncommitted(&git.open()?)?,
+            };
+            Ok(changes
+                .into_iter()
+                .map(|changed| FileView::new(changed, &history.project))
+                .collect())
         });
     }
 

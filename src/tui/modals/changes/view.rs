@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Position, Rect};
 use ratatui::text::{Line, Span as Text};
 use ratatui::widgets::Widget;
 
-use super::ChangesModal;
+use super::{ChangesModal, Extent};
 use crate::rewind::Span;
 use crate::text;
 use crate::tui::diff::Marks;
@@ -46,12 +46,12 @@ impl ChangesModal {
             |index: usize, pointer| self.files[index].summary.row(vec![pointer], width, theme);
         draw_list(self.files.len(), Some(self.selected), row, inside(areas.list), buffer, theme);
 
-        let spans = [
-            (Span::Turn, "this turn"),
-            (Span::Conversation, "conversation"),
-            (Span::Uncommitted, "against HEAD"),
+        let extents = [
+            (Extent::Agent(Span::Turn), "this turn"),
+            (Extent::Agent(Span::Conversation), "conversation"),
+            (Extent::Uncommitted, "against HEAD"),
         ];
-        let scopes = tabs(spans.map(|(span, name)| (name.to_owned(), span == self.span)), theme);
+        let scopes = tabs(extents.map(|(it, name)| (name.to_owned(), it == self.extent)), theme);
         let file = self.files.get(self.selected);
         let name = file.map_or("", |file| &file.summary.name);
         let doubt =

@@ -1,12 +1,12 @@
-//! Running `git` to read: it writes nothing, fetches nothing, and runs no program that the
-//! repository names.
+//! Starting `git` so that it only reads, and ending it when it has said enough or taken too long.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,9 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio_util::sync::CancellationToken;
 
+use super::Reader;
 use crate::process::{Environment, is_program, search_path};
+use crate::project::Project;
 use crate::text;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,10 +34,11 @@ const SETTINGS: [(&str, &str); 7] = [
 const LFS_FILTERS: [&str; 3] =
     ["git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process"];
 
+/// Made by a [`Reader`].
 #[derive(Debug)]
 pub struct Git {
-    root: PathBuf,
-    environment: Vec<(OsString, OsString)>,
+    pub(super) project: Arc<Project>,
+    environment: Arc<[(OsString, OsString)]>,
     settings: Vec<(OsString, &'static str)>,
     cancel: CancellationToken,
 }
@@ -52,32 +55,17 @@ impl Git {
         "--ignore-submodules=dirty",
     ];
 
-    /// The repository at `root`. Its own filters, apart from LFS, run only if it is `trusted`.
-    pub fn open(
-        root: &Path,
-        environment: &Environment,
-        trusted: bool,
-        cancel: &CancellationToken,
-    ) -> Result<Self> {
-        ensure!(root.join(".git").exists(), "the project is not a git repository");
-        // `GIT_DIR` and its kin would lead to another repository.
-        let applies = |name: &str| {
-            !name.starts_with("GIT_") || name.starts_with("GIT_CONFIG_") || name == "GIT_EXEC_PATH"
-        };
-        let environment = environment.iter().filter(|(name, _)| applies(&name.to_string_lossy()));
-        let mut git = Self {
-            root: root.to_owned(),
-            environment: environment.cloned().collect(),
+    pub(super) fn new(reader: &Reader, cancel: CancellationToken) -> Result<Self> {
+        ensure!(reader.project.is_repository(), "the project is not a git repository");
+        Ok(Self {
+            project: reader.project.clone(),
+            environment: reader.environment.clone(),
             settings: SETTINGS.map(|(key, value)| (key.into(), value)).into(),
-            cancel: cancel.clone(),
-        };
-        if !trusted {
-            git.disable_own_filters()?;
-        }
-        Ok(git)
+            cancel,
+        })
     }
 
-    fn disable_own_filters(&mut self) -> Result<()> {
+    pub(super) fn disable_own_filters(&mut self) -> Result<()> {
         let listing = self.run(["config", "--list", "--show-scope", "-z"])?;
         let fields: Vec<_> = listing.split(|&byte| byte == 0).collect();
         for [scope, entry] in fields.as_chunks().0 {
@@ -170,8 +158,9 @@ impl Git {
             git.env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
         git.env("GIT_CONFIG_COUNT", (given + self.settings.len()).to_string());
-        git.args(["--no-pager", "--no-optional-locks", "--work-tree"]).arg(&self.root);
-        git.current_dir(&self.root).process_group(0).stdin(Stdio::null()).stdout(Stdio::piped());
+        let root = self.project.root();
+        git.args(["--no-pager", "--no-optional-locks", "--work-tree"]).arg(root);
+        git.current_dir(root).process_group(0).stdin(Stdio::null()).stdout(Stdio::piped());
         Ok(git)
     }
 }

@@ -1,0 +1,83 @@
+//! How the working tree differs from HEAD.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Git;
+use crate::protocol::ChangeKind;
+
+/// What `git status --short --branch` says. Sensitive files are in it too.
+#[derive(Debug)]
+pub struct Status {
+    /// The line about the branch.
+    pub branch: String,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    /// The two letters: for the index, and for the working tree.
+    pub state: String,
+    pub path: PathBuf,
+    /// What it was renamed or copied from.
+    pub source: Option<PathBuf>,
+}
+
+impl Entry {
+    fn kind(&self) -> ChangeKind {
+        match self.state.as_bytes() {
+            [b'D', _] | [_, b'D'] => ChangeKind::Deleted,
+            [b'?' | b'A', _] => ChangeKind::Created,
+            _ => ChangeKind::Modified,
+        }
+    }
+}
+
+impl Git {
+    /// An untracked folder is one entry.
+    pub fn status(&self) -> Result<Status> {
+        self.status_with(&["--untracked-files=normal"])
+    }
+
+    /// The files that differ from HEAD, untracked ones too, but none that is sensitive.
+    pub fn uncommitted(&self) -> Result<BTreeMap<PathBuf, ChangeKind>> {
+        let options = ["--untracked-files=all", "--no-renames", "--no-ahead-behind"];
+        let entries = self.status_with(&options)?.entries.into_iter();
+        let open = entries.filter(|entry| !self.project.is_sensitive(&entry.path));
+        Ok(open.map(|entry| (entry.path.clone(), entry.kind())).collect())
+    }
+
+    /// A file as checking out HEAD would write it. `None` if HEAD has no such file.
+    pub fn committed(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let mut object = OsString::from("HEAD:");
+        object.push(path.strip_prefix(self.project.root())?);
+        if self.run(["rev-parse".as_ref(), "--verify".as_ref(), &*object]).is_err() {
+            return Ok(None);
+        }
+        self.run(["cat-file".as_ref(), "--filters".as_ref(), &*object]).map(Some)
+    }
+
+    /// The path of a name that git has printed.
+    pub fn absolute(&self, name: &[u8]) -> PathBuf {
+        self.project.root().join(OsStr::from_bytes(name))
+    }
+
+    fn status_with(&self, options: &[&str]) -> Result<Status> {
+        let command = ["status", "--porcelain", "-z", "--branch", "--ignore-submodules=dirty"];
+        let output = self.run(command.iter().chain(options))?;
+        let mut records = output.split(|&byte| byte == 0);
+        let branch = String::from_utf8_lossy(records.next().unwrap_or_default()).into_owned();
+        let mut entries = Vec::new();
+        while let Some((state, name)) = records.next().and_then(|it| it.split_at_checked(3)) {
+            let state = String::from_utf8_lossy(&state[..2]).into_owned();
+            let source = state.contains(['R', 'C']).then(|| records.next()).flatten();
+            let source = source.map(|name| self.absolute(name));
+            entries.push(Entry { state, path: self.absolute(name), source });
+        }
+        Ok(Status { branch, entries })
+    }
+}
