@@ -63,7 +63,10 @@ fn no_route_prints_a_sensitive_file() {
     let mut agent = Caller::new(&scratch);
     assert_has(&agent.call("git_show", json!({})), "+visible");
     assert_has(&agent.call("git_diff", json!({})), "k/.ssh/c (sensitive, not shown)");
+    let renamed = agent.call("git_diff", json!({ "revision": "HEAD~", "path": "plain" }));
+    assert_has(&renamed, "plain (sensitive, not shown)");
     for (tool, arguments) in [
+        ("git_show", json!({ "path": "plain" })),
         ("git_diff", json!({ "path": "k" })),
         ("git_diff", json!({ "path": "*" })),
         ("git_diff", json!({ "revision": "HEAD~" })),

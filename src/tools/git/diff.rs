@@ -1,5 +1,6 @@
 //! Differences: of the working tree, between commits, and of one commit.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -115,15 +116,25 @@ fn patch(
     let project = &context.project;
     let command = [command, &arguments(Git::PLAIN_DIFF), &arguments(["--find-renames"])].concat();
     let mut limits = limited_to(context, path)?;
-    let counts = git.run([&command[..], &arguments(["--numstat", "-z"]), &limits].concat())?;
-    let changed = parse_counts(&counts, git);
+    let list = |options: &[OsString]| {
+        let counts = git.run([&command[..], &arguments(["--numstat", "-z"]), options].concat())?;
+        anyhow::Ok(parse_counts(&counts, git))
+    };
+    let changed = list(&limits)?;
     if changed.is_empty() {
         return Ok(Outcome::ok("No differences.", "no differences"));
     }
 
+    // A secret is no less one under a new name, but a path hides from git what was renamed to it.
+    let renames =
+        if path.is_some() { list(&arguments(["--diff-filter=R", "--"]))? } else { Vec::new() };
+    let is_secret = |file: &&Changed| file.paths.iter().any(|path| project.is_sensitive(path));
+    let closed: BTreeSet<_> =
+        changed.iter().chain(&renames).filter(is_secret).flat_map(|file| &file.paths).collect();
+
     let mut rows = Vec::new();
     for Changed { lines, paths } in &changed {
-        let is_closed = paths.iter().any(|path| project.is_sensitive(path));
+        let is_closed = paths.iter().any(|path| closed.contains(path));
         for path in paths.iter().filter(|_| is_closed) {
             limits.push(pathspec("exclude,literal", path.strip_prefix(project.root())?));
         }
