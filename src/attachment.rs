@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbaImage};
 use serde::{Deserialize, Serialize};
 
 use crate::project::{self, Project, TextFile};
@@ -76,17 +76,34 @@ pub fn fit_pasted(image: &Image) -> Result<Image> {
     fitted().context("cannot attach the pasted image")
 }
 
+/// Bare pixels, as a clipboard holds them.
+pub fn fit_pixels(pixels: RgbaImage) -> Result<Image> {
+    shrink(pixels.into(), Orientation::NoTransforms, ImageFormat::Png)
+}
+
 fn fit(bytes: Vec<u8>) -> Result<Image> {
     let format = format_of(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?;
-    let (mut picture, orientation) =
+    let (picture, orientation) =
         decode(&bytes, format).context("the image is damaged or too large to read")?;
-    let is_large = picture.width().max(picture.height()) > MAX_SIDE;
     // Not every provider takes a GIF, or turns a photo upright.
     let is_plain = format != ImageFormat::Gif && orientation == Orientation::NoTransforms;
-    if is_plain && !is_large && bytes.len() <= MAX_IMAGE {
+    if is_plain && !is_large(&picture) && bytes.len() <= MAX_IMAGE {
         return Ok(encoded(&bytes, format));
     }
-    if is_large {
+    shrink(picture, orientation, format)
+}
+
+fn is_large(picture: &DynamicImage) -> bool {
+    picture.width().max(picture.height()) > MAX_SIDE
+}
+
+/// Scaled down and upright: as a PNG, unless it was a JPEG or would be too large.
+fn shrink(
+    mut picture: DynamicImage,
+    orientation: Orientation,
+    format: ImageFormat,
+) -> Result<Image> {
+    if is_large(&picture) {
         picture = picture.thumbnail(MAX_SIDE, MAX_SIDE);
     }
     picture.apply_orientation(orientation);
@@ -111,4 +128,17 @@ fn decode(bytes: &[u8], format: ImageFormat) -> Result<(DynamicImage, Orientatio
 
 fn encoded(bytes: &[u8], format: ImageFormat) -> Image {
     Image { media_type: format.to_mime_type().to_owned(), base64: BASE64_STANDARD.encode(bytes) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_picture_is_scaled_down_in_proportion() {
+        let png =
+            BASE64_STANDARD.decode(fit_pixels(RgbaImage::new(3136, 20)).unwrap().base64).unwrap();
+        let picture = image::load_from_memory(&png).unwrap();
+        assert_eq!((picture.width(), picture.height()), (1568, 10));
+    }
 }

@@ -1,21 +1,17 @@
 //! The system's clipboard. These calls block, so they belong on another thread.
 
-use std::io::{Cursor, Write};
+use std::io::Write;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use arboard::Clipboard;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use image::{DynamicImage, ImageFormat, RgbaImage};
+use image::RgbaImage;
 use parking_lot::Mutex;
 
+use crate::attachment;
 use crate::protocol::Image;
-
-/// Providers scale a larger picture down to about this anyway.
-const MAX_EDGE: u32 = 1568;
-/// The strictest provider's limit, on the encoded form.
-const MAX_IMAGE: usize = 5 << 20;
 
 /// Kept for good: under X11, what was copied goes when its owner does.
 static CLIPBOARD: Mutex<Option<Clipboard>> = Mutex::new(None);
@@ -73,33 +69,7 @@ pub fn paste() -> Result<Pasted> {
         };
         let (width, height) = (image.width.try_into()?, image.height.try_into()?);
         let pixels = RgbaImage::from_raw(width, height, image.bytes.into_owned());
-        encode(pixels.context("the picture on the clipboard is damaged")?).map(Pasted::Image)
+        let pixels = pixels.context("the picture on the clipboard is damaged")?;
+        attachment::fit_pixels(pixels).map(Pasted::Image)
     })
-}
-
-fn encode(pixels: RgbaImage) -> Result<Image> {
-    let mut picture = DynamicImage::from(pixels);
-    if picture.width().max(picture.height()) > MAX_EDGE {
-        picture = picture.thumbnail(MAX_EDGE, MAX_EDGE);
-    }
-    let mut png = Cursor::new(Vec::new());
-    picture.write_to(&mut png, ImageFormat::Png)?;
-    let base64 = BASE64_STANDARD.encode(png.get_ref());
-    ensure!(
-        base64.len() <= MAX_IMAGE,
-        "the picture is over 5 MB. Save it as a JPEG and /attach it"
-    );
-    Ok(Image { media_type: "image/png".to_owned(), base64 })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_large_picture_is_scaled_down_in_proportion() {
-        let png = BASE64_STANDARD.decode(encode(RgbaImage::new(3136, 20)).unwrap().base64).unwrap();
-        let picture = image::load_from_memory(&png).unwrap();
-        assert_eq!((picture.width(), picture.height()), (1568, 10));
-    }
 }

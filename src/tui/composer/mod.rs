@@ -20,10 +20,9 @@ use super::slash::Templates;
 use super::theme::Theme;
 use super::widgets::{draw_lines, frame, inside};
 use crate::protocol::{Image, Prompt};
-use crate::text;
+use crate::{attachment, text};
 
 pub const MAX_HISTORY: usize = 200;
-const MAX_IMAGES: usize = 20;
 pub const MAX_PASTE: usize = 4 << 20;
 
 #[derive(Debug, Default)]
@@ -213,7 +212,9 @@ impl Composer {
             self.editor.set(String::from_utf8_lossy(&edited).trim_end());
         }
         match cx.receive(&mut self.pasting) {
-            Some(Pasted::Image(image)) if self.images.len() < MAX_IMAGES => self.images.push(image),
+            Some(Pasted::Image(image)) if self.images.len() < attachment::MAX_COUNT => {
+                self.images.push(image)
+            }
             Some(Pasted::Text(text)) if text.len() <= MAX_PASTE => self.insert(&text),
             Some(_) => cx.say("That is more than one message can hold"),
             None => {}
