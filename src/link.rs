@@ -145,10 +145,6 @@ impl Link {
         self.detach.notify_waiters();
     }
 
-    pub fn is_attended(&self) -> bool {
-        self.attended
-    }
-
     pub fn viewing(&self) -> Option<Viewing> {
         self.shared.lock().viewing.clone()
     }

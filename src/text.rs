@@ -56,6 +56,16 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The first `most` names: "a, b and 3 more".
+pub fn some_of(names: impl IntoIterator<Item = String>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let named = names.by_ref().take(most).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
+    }
+}
+
 /// A size as people say it: "812 B", "3.4 MB".
 pub fn bytes(size: u64) -> String {
     let units = [("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10)];

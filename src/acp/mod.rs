@@ -12,7 +12,8 @@ use std::sync::Arc;
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema as acp;
 use agent_client_protocol::{
-    Agent, ByteStreams, Error, on_receive_notification, on_receive_request,
+    Agent, ByteStreams, Error, JsonRpcResponse, Responder, V1, on_receive_notification,
+    on_receive_request,
 };
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
@@ -63,47 +64,29 @@ pub async fn serve(host: Arc<dyn Host>, stop: impl Future<Output = ()>) -> Resul
         )
         .on_receive_request(
             async move |request: acp::NewSessionRequest, responder, connection: Connection| {
-                let (sessions, client) = (for_new.clone(), connection.clone());
-                connection.spawn(async move {
-                    let opening = content::opening(
-                        request.cwd,
-                        request.additional_directories,
-                        request.mcp_servers,
-                        None,
-                    );
-                    match sessions.open(opening, client).await {
-                        Ok(session) => {
-                            responder.respond(
-                                acp::NewSessionResponse::new(session.id.clone())
-                                    .modes(session.modes()),
-                            )?;
-                            session.greet()
-                        }
-                        Err(error) => responder.respond_with_error(explain(error)),
-                    }
+                let opening = content::opening(
+                    request.cwd,
+                    request.additional_directories,
+                    request.mcp_servers,
+                    None,
+                );
+                for_new.answer_opening(opening, connection, responder, |session| {
+                    acp::NewSessionResponse::new(session.id.clone()).modes(session.modes())
                 })
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async move |request: acp::LoadSessionRequest, responder, connection: Connection| {
-                let (sessions, client) = (for_load.clone(), connection.clone());
-                connection.spawn(async move {
-                    let resume = Some(request.session_id.to_string());
-                    let opening = content::opening(
-                        request.cwd,
-                        request.additional_directories,
-                        request.mcp_servers,
-                        resume,
-                    );
-                    match sessions.open(opening, client).await {
-                        Ok(session) => {
-                            responder
-                                .respond(acp::LoadSessionResponse::new().modes(session.modes()))?;
-                            session.greet()
-                        }
-                        Err(error) => responder.respond_with_error(explain(error)),
-                    }
+                let resume = Some(request.session_id.to_string());
+                let opening = content::opening(
+                    request.cwd,
+                    request.additional_directories,
+                    request.mcp_servers,
+                    resume,
+                );
+                for_load.answer_opening(opening, connection, responder, |session| {
+                    acp::LoadSessionResponse::new().modes(session.modes())
                 })
             },
             on_receive_request!(),
@@ -171,6 +154,26 @@ pub async fn serve(host: Arc<dyn Host>, stop: impl Future<Output = ()>) -> Resul
 }
 
 impl Sessions {
+    /// Opens a session in the background, answers the request for it, and then greets the user.
+    fn answer_opening<R: JsonRpcResponse>(
+        &self,
+        opening: Opening,
+        connection: Connection,
+        responder: Responder<R, V1>,
+        response: fn(&Session) -> R,
+    ) -> Result<(), Error> {
+        let (sessions, client) = (self.clone(), connection.clone());
+        connection.spawn(async move {
+            match sessions.open(opening, client).await {
+                Ok(session) => {
+                    responder.respond(response(&session))?;
+                    session.greet()
+                }
+                Err(error) => responder.respond_with_error(explain(error)),
+            }
+        })
+    }
+
     async fn open(&self, opening: Opening, connection: Connection) -> Result<Arc<Session>> {
         let already = opening
             .resume

@@ -75,7 +75,7 @@ impl Spending {
     }
 
     /// Says which limit is reached, if one is.
-    pub fn reached_limit(&self) -> Option<String> {
+    fn reached_limit(&self) -> Option<String> {
         let spent = &self.account;
         let Budget { requests, tokens, time, cost } = spent.budget;
         let elapsed = spent.time + self.running_since.map_or(Duration::ZERO, |at| at.elapsed());

@@ -82,7 +82,7 @@ impl Handle {
         services: Services,
         serve: impl FnOnce(mpsc::Receiver<Op>, mpsc::Sender<Event>) -> F,
     ) -> Self {
-        let ((ops, inbox), (outbox, events)) = (mpsc::channel(256), mpsc::channel(1024));
+        let ((ops, inbox), (outbox, events)) = channels();
         Self { ops, events, services, task: tokio::spawn(serve(inbox, outbox)) }
     }
 
@@ -91,6 +91,12 @@ impl Handle {
         drop((self.ops, self.events));
         _ = self.task.await;
     }
+}
+
+type Channel<T> = (mpsc::Sender<T>, mpsc::Receiver<T>);
+
+fn channels() -> (Channel<Op>, Channel<Event>) {
+    (mpsc::channel(256), mpsc::channel(1024))
 }
 
 pub fn spawn(setup: Setup) -> Result<Handle> {
@@ -108,8 +114,7 @@ pub fn spawn(setup: Setup) -> Result<Handle> {
         attended,
         resume,
     } = setup;
-    let (ops, inbox) = mpsc::channel(256);
-    let (outbox, events) = mpsc::channel(1024);
+    let ((ops, inbox), (outbox, events)) = channels();
     let link = Link::new(outbox, attended, control.mode, control.approval);
     let pipeline = Pipeline {
         registry: tools::builtin(Offer { services: services.clone(), viewer }),

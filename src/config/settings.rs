@@ -16,7 +16,7 @@ use super::agents::AgentSettings;
 use super::limits::UsageSettings;
 use super::policy::{Hook, Rules, SandboxSettings};
 use super::tools::{LanguageServerSettings, WebSettings};
-use super::{Folders, Profile, parse_toml, read_toml};
+use super::{Folders, Profile, parse_toml, read_text, read_toml};
 use crate::protocol::{Approval, Effort, Mode};
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
@@ -76,8 +76,9 @@ impl Settings {
     pub fn load(folders: &Folders, project_root: &Path) -> Result<Self> {
         let (user_file, project_file) = (folders.config_file(), project_root.join(project::CONFIG));
         let granted = Grants::of(folders, project_root).read()?;
-        // Each file is read by itself first, so that an error can name its line.
-        let mut user: Self = read_toml(&user_file)?;
+        // Each file is parsed by itself first, so that an error can name its line.
+        let user_text = read_text(&user_file)?;
+        let mut user: Self = parse_toml(&user_text, &user_file)?;
         let mut fault = None;
         let mut note = |error: &anyhow::Error| fault = Some(format!("{error:#}"));
         let files = match user_file.canonicalize() {
@@ -88,9 +89,10 @@ impl Settings {
         };
         let trusted = granted.trusted == Some(files.digest());
         let (mut settings, project) = if trusted {
-            let project: Self = parse_toml(&files.config(), &project_file)?;
-            let mut both = read_toml(&user_file)?;
-            overlay(&mut both, parse_toml(&files.config(), &project_file)?);
+            let project_text = files.config();
+            let project: Self = parse_toml(&project_text, &project_file)?;
+            let mut both = parse_toml(&user_text, &user_file)?;
+            overlay(&mut both, parse_toml(&project_text, &project_file)?);
             (both.try_into()?, project)
         } else {
             let deny = files.deny_rules().inspect_err(note).unwrap_or_default();

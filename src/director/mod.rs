@@ -165,7 +165,7 @@ impl Director {
         let mut kept = std::mem::take(&mut self.steps[index].changed);
         kept.retain(|path| !rewound.changed.contains(path));
         if !rewound.changed.is_empty() {
-            let (number, files) = (index + 1, plan::some_of(&rewound.changed));
+            let (number, files) = (index + 1, plan::files(&rewound.changed));
             self.notice(format!(
                 "Step {number} was taken back: {files}. Its work is kept on a branch: see `belay \
                  rewind --list`."
@@ -173,7 +173,7 @@ impl Director {
             .await;
         }
         if !kept.is_empty() {
-            self.notice(format!("Not taken back, as it may be yours: {}.", plan::some_of(&kept)))
+            self.notice(format!("Not taken back, as it may be yours: {}.", plan::files(&kept)))
                 .await;
         }
         Ok(())

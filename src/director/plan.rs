@@ -53,18 +53,14 @@ pub fn summary(steps: &[Step], answer: &str) -> String {
             _ => "not finished",
         };
         let changed =
-            if step.changed.is_empty() { "nothing".to_owned() } else { some_of(&step.changed) };
+            if step.changed.is_empty() { "nothing".to_owned() } else { files(&step.changed) };
         text += &format!("\n{number}. {}: {state}, changed {changed}", step.label());
     }
     text.trim_start().to_owned()
 }
 
-pub fn some_of(paths: &[String]) -> String {
-    let named: Vec<_> = paths.iter().take(MAX_NAMED).map(|path| text::file_name(path)).collect();
-    match paths.len() - named.len() {
-        0 => named.join(", "),
-        rest => format!("{} and {rest} more", named.join(", ")),
-    }
+pub fn files(paths: &[String]) -> String {
+    text::some_of(paths.iter().map(|path| text::file_name(path)), MAX_NAMED)
 }
 
 impl Step {

@@ -156,7 +156,7 @@ impl History {
         let text = match preview.scope {
             _ if preview.target == RewindTarget::LastDrop => format!(
                 "The user put back what they had dropped from {}.",
-                some_of(restored.collect(), 50)
+                text::some_of(restored, 50)
             ),
             RewindScope::Both if report.incomplete => {
                 "The user rewound the conversation, but not all files could follow.".to_owned()
@@ -164,12 +164,12 @@ impl History {
             RewindScope::Both if left.is_empty() => return None,
             RewindScope::Both => format!(
                 "The user rewound the conversation, but these files were left as they were: {}.",
-                some_of(left.into_iter().collect(), 50)
+                text::some_of(left, 50)
             ),
             RewindScope::Chat => "The user rewound the conversation, but not the files.".to_owned(),
             RewindScope::Files => format!(
                 "The user rewound these files, so your changes to them may be reverted: {}.",
-                some_of(restored.collect(), 50)
+                text::some_of(restored, 50)
             ),
         };
         Some(text + " Read a file again before you rely on it.")
@@ -192,8 +192,8 @@ impl Preview {
 
 /// What rewind does not cover, in one line.
 pub fn describe_gaps(gaps: &[Gap], project: &Project) -> Option<String> {
-    let described = gaps.iter().map(|gap| describe_gap(gap, project)).collect();
-    (!gaps.is_empty()).then(|| some_of(described, 5))
+    let described = gaps.iter().map(|gap| describe_gap(gap, project));
+    (!gaps.is_empty()).then(|| text::some_of(described, 5))
 }
 
 fn describe_gap(gap: &Gap, project: &Project) -> String {
@@ -201,14 +201,6 @@ fn describe_gap(gap: &Gap, project: &Project) -> String {
         Some(path) => format!("{} ({})", text::file_name(&project.display(path)), gap.reason),
         None => gap.reason.to_string(),
     }
-}
-
-fn some_of(mut names: Vec<String>, most: usize) -> String {
-    if names.len() > most {
-        let rest = names.split_off(most).len();
-        names.push(format!("and {rest} more"));
-    }
-    names.join(", ")
 }
 
 /// What a preview says beside a file.
