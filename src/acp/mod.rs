@@ -18,6 +18,7 @@ use agent_client_protocol::{
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use self::session::{Connection, Session};
@@ -147,10 +148,16 @@ pub async fn serve(host: Arc<dyn Host>, stop: impl Future<Output = ()>) -> Resul
     let open = std::mem::take(&mut *sessions.open.lock());
     futures::future::join_all(open.values().map(|session| session.close())).await;
     match served {
-        // The editor has gone. The SDK keeps only the text of that error.
-        Err(error) if error.to_string().contains("Broken pipe") => Ok(()),
+        Err(_) if editor_has_gone() => Ok(()),
         served => Ok(served?),
     }
+}
+
+/// Whether nobody reads standard output any more. The SDK's errors do not keep their kind.
+fn editor_has_gone() -> bool {
+    let mut output = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::OUT)];
+    poll(&mut output, Some(&Timespec::default())).is_ok()
+        && output[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 impl Sessions {

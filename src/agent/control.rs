@@ -9,7 +9,7 @@ use crate::protocol::{
     Approval, Check, Done, DoneReason, Event, Failure, FailureKind, Mode, Prompt,
 };
 use crate::text;
-use crate::tools::{NOBODY_TO_ASK, Safeguards, ShellCommand};
+use crate::tools::{Safeguards, ShellCommand};
 
 /// Seconds. A whole test suite may be slow.
 const CHECK_TIMEOUT: u64 = 1800;
@@ -80,7 +80,7 @@ impl Agent {
             Ok(outcome) => outcome,
             Err(_) if self.link.is_cancelled() => return Ok(Some(DoneReason::Interrupted)),
             // That has an exit status of its own.
-            Err(stopped) if stopped.summary == NOBODY_TO_ASK => {
+            Err(stopped) if stopped.unattended => {
                 self.link.notice(format!("{name} needs approval, so it did not run.")).await;
                 return Ok(Some(DoneReason::Finished));
             }

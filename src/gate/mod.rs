@@ -57,26 +57,25 @@ pub enum Decision {
     /// Asks, unless the user has accepted all of this kind for the turn.
     Ask {
         kind: String,
+        /// Whether it then runs in the sandbox.
+        confined: bool,
     },
     /// Asks whatever else was allowed, for this reason.
     Insist(String),
     Refuse(String),
 }
 
-/// The kind of command that asks although there is a sandbox for it.
-const DELETIONS: &str = "commands that delete";
-
 impl Decision {
     /// Whether the command, if it runs, runs in the sandbox.
     pub fn confines(&self) -> bool {
-        matches!(self, Self::Ask { kind } if kind == DELETIONS) || *self == Self::Confine
+        matches!(self, Self::Confine | Self::Ask { confined: true, .. })
     }
 }
 
 /// The order is: the guard, the mode, deny rules, sensitive and permission files, allow rules, and
 /// the approval mode.
 pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
-    let ask = |kind: &str| Decision::Ask { kind: kind.to_owned() };
+    let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
     match (intent, refusal_in(policy.mode)) {
         (Intent::Command(line), _) => decide_command(line, policy),
         (Intent::Write { .. } | Intent::Request { writes: true, .. }, Some(refusal)) => {
@@ -135,11 +134,11 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
         (_, false) if passes => Decision::Run,
         // Rewind does not bring back what git ignores.
         (true, _) if approval == Approval::Trusted && paths::deletes(&survey, project) => {
-            Decision::Ask { kind: DELETIONS.to_owned() }
+            Decision::Ask { kind: "commands that delete".to_owned(), confined: true }
         }
         (true, _) if approval == Approval::Trusted => Decision::Confine,
         _ if all(|cover| cover == Some(Cover::Default)) => Decision::Run,
-        _ => Decision::Ask { kind: "commands".to_owned() },
+        _ => Decision::Ask { kind: "commands".to_owned(), confined: false },
     }
 }
 

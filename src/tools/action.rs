@@ -72,6 +72,8 @@ pub struct Outcome {
     pub output: String,
     /// For people, in a few words.
     pub summary: String,
+    /// Whether it needed approval, and nobody was there to give it.
+    pub unattended: bool,
     pub truncated: Option<String>,
     pub seen: Vec<Seen>,
     pub changes: Vec<FileChange>,

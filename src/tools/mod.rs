@@ -83,6 +83,3 @@ pub fn builtin(offer: Offer) -> Registry {
         .with::<workflow::UpdateTodo>()
         .with::<workflow::Finish>()
 }
-
-/// The summary of a call that needed approval in an unattended run.
-pub const NOBODY_TO_ASK: &str = "rejected: nobody to ask";

@@ -170,3 +170,21 @@ fn embedded_context_reaches_the_model_unless_it_is_sensitive_and_failures_are_er
     assert_lacks(&server.requests()[0].to_string(), "SECRET");
     assert_has(&editor.say(&json!("unknown"), "hi")["error"].to_string(), "no session unknown");
 }
+
+#[test]
+fn an_editor_that_stops_reading_is_no_error() {
+    let scratch = Scratch::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut belay = scratch.belay(&["acp"]).stdin(Stdio::piped()).stdout(writer).spawn().unwrap();
+    let mut input = belay.stdin.take().unwrap();
+    let params = json!({ "protocolVersion": 1 });
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
+    writeln!(input, "{request}").unwrap();
+    // The end of its input would let it go too, so that comes only if it is still there.
+    std::thread::spawn(move || {
+        std::thread::sleep(crate::support::PATIENCE);
+        drop(input);
+    });
+    assert!(belay.wait().unwrap().success());
+}

@@ -6,7 +6,7 @@ use crate::gate::{self, Decision, Intent, Policy};
 use crate::link::Unanswered;
 use crate::process;
 use crate::protocol::{Answer, Approval, Bytes, Event, Proposal, Review};
-use crate::tools::{NOBODY_TO_ASK, Outcome};
+use crate::tools::Outcome;
 
 /// How an action was let through, and what the user added in accepting.
 #[derive(Default)]
@@ -65,9 +65,9 @@ impl Pipeline {
             let unasked = Consent { confined, ..Consent::default() };
             let (kind, reason) = match decision.clone() {
                 Decision::Run | Decision::Confine => return Ok(unasked),
-                Decision::Ask { kind } if self.link.accepts_all(&kind) => return Ok(unasked),
+                Decision::Ask { kind, .. } if self.link.accepts_all(&kind) => return Ok(unasked),
                 Decision::Refuse(reason) => return Err(refusal(&reason)),
-                Decision::Ask { kind } => (Some(kind), None),
+                Decision::Ask { kind, .. } => (Some(kind), None),
                 Decision::Insist(reason) => (None, Some(reason)),
             };
             let rules = if kind.is_some() { self.savable_rules(intent).await } else { Vec::new() };
@@ -138,6 +138,6 @@ impl Pipeline {
              again. Say what you would have done.",
             reason.map(|reason| format!(" {reason}.")).unwrap_or_default()
         );
-        Outcome::failed(output, NOBODY_TO_ASK).into()
+        Outcome { unattended: true, ..Outcome::failed(output, "rejected: nobody to ask") }.into()
     }
 }
