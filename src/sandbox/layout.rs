@@ -40,22 +40,13 @@ impl Layout {
         let own = ["tmp", "cache"].map(|name| private.join(name));
         own.iter().try_for_each(std::fs::create_dir_all)?;
         let home = process::variable(environment, "HOME");
-        let expand = |path: &PathBuf| match path.strip_prefix("~").ok().zip(home) {
-            Some((rest, home)) => home.join(rest),
-            None => project.root().join(path),
-        };
         let mut hidden = settings.hidden.clone();
         if let Some(home) = home {
             hidden.extend(credentials_in(home));
             let entries = home.read_dir().into_iter().flatten().flatten();
             hidden.extend(entries.filter(|e| is_sensitive_name(&e.file_name())).map(|e| e.path()));
         }
-        // What is in the project is writable anyway, and could be swapped for a link to elsewhere.
-        let is_outside = |path: &PathBuf| {
-            path.iter().any(|part| part == "..")
-                || !project.roots().iter().any(|r| path.starts_with(r))
-        };
-        let added = settings.writable.iter().map(expand).filter(is_outside);
+        let added = added_paths(project, settings, environment);
         let writable = project.roots().iter().cloned().chain(own).chain(added);
         let needed = process::search_path(environment).chain(home.map(Path::to_owned));
         Ok(Self {
@@ -123,6 +114,24 @@ impl Layout {
             self.read_only.iter().chain(&self.hidden).flat_map(|path| path.ancestors().skip(1));
         above.filter(|folder| self.writable.iter().any(|root| folder.starts_with(root))).collect()
     }
+}
+
+/// The paths beyond the project that the settings make writable, whether they exist or not.
+pub fn added_paths(
+    project: &Project,
+    settings: &SandboxSettings,
+    environment: &Environment,
+) -> Vec<PathBuf> {
+    let home = process::variable(environment, "HOME");
+    let expand = |path: &PathBuf| match path.strip_prefix("~").ok().zip(home) {
+        Some((rest, home)) => home.join(rest),
+        None => project.root().join(path),
+    };
+    // What is in the project is writable anyway, and could be swapped for a link to elsewhere.
+    let is_outside = |path: &PathBuf| {
+        path.iter().any(|part| part == "..") || !project.roots().iter().any(|r| path.starts_with(r))
+    };
+    settings.writable.iter().map(expand).filter(is_outside).collect()
 }
 
 /// Dependencies and build output are large, and their certificates are no secrets. A command can

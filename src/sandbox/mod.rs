@@ -83,6 +83,13 @@ impl Sandbox {
         self.0.probed.get_or_init(prove).await.as_ref().map(drop).map_err(String::as_str)
     }
 
+    /// The paths that should be writable but cannot be, as they do not exist.
+    pub fn missing_paths(&self) -> Vec<PathBuf> {
+        let Shared { project, settings, environment, .. } = &*self.0;
+        let added = layout::added_paths(project, settings, environment);
+        added.into_iter().filter(|path| !path.exists()).collect()
+    }
+
     /// The program and arguments that run `argv` inside, in `folder`. The probe must have passed.
     ///
     /// It blocks while it searches the project for secrets to hide.

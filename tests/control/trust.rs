@@ -95,3 +95,13 @@ fn a_projects_broken_settings_stop_the_agent_but_not_rewind() {
     assert_has(&stopped.stderr, "config.toml:1");
     scratch.run(&["rewind", "--list"]).exits(0);
 }
+
+#[test]
+fn a_writable_path_that_does_not_exist_is_reported() {
+    let scratch = Scratch::new();
+    scratch.configure("approval = 'trusted'\nsandbox.writable = ['~/absent', '~/belay', 'inside']");
+    let server = Server::start(vec![run("ls"), Turn::text("ok")]);
+    let said = scratch.run_on(&server, &["agent", "go"]).stderr;
+    assert_has(&said, "home/absent, which does not exist");
+    assert_eq!(said.matches("sandbox.writable").count(), 1, "{said}");
+}

@@ -47,6 +47,12 @@ impl Pipeline {
             if let Err(why) = probed {
                 self.link.notice(format!("There is no sandbox, so commands ask: {why}.")).await;
             }
+            for path in sandbox.missing_paths() {
+                let path = path.display();
+                self.link
+                    .notice(format!("`sandbox.writable` names {path}, which does not exist."))
+                    .await;
+            }
         }
         probed.is_ok()
     }
