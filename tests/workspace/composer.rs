@@ -105,3 +105,11 @@ fn a_change_to_a_recalled_prompt_is_kept() {
     screen.keys("first").control('c').press(KeyCode::Up).keys(" and more");
     screen.press(KeyCode::Down).lacks("and more").press(KeyCode::Up).shows("› first and more");
 }
+
+#[test]
+fn a_slash_command_can_be_recalled() {
+    let scratch = Scratch::new();
+    let mut screen = idle(&scratch);
+    screen.keys("/attach notes.txt\n").lacks("/attach");
+    screen.press(KeyCode::Up).shows("› /attach notes.txt");
+}

@@ -38,7 +38,12 @@ impl State {
                 self.dispatch(op);
             }
             Ok(typed) => {
-                let draft = self.composer.editor.take();
+                let draft = self.composer.text();
+                // It would be the first thing that ↑ recalls after every start.
+                if matches!(typed, Typed::Command(Command::Quit, _)) {
+                    self.composer.editor.take();
+                }
+                self.composer.clear();
                 if !self.carry_out(typed) {
                     self.composer.editor.set(&draft);
                 }
