@@ -7,7 +7,7 @@ use crate::gate;
 use crate::process::Launch;
 use crate::protocol::{Answer, Event, Proposal, Review};
 use crate::tools::blocking;
-use crate::workflow::{Repository, unfenced};
+use crate::workflow::{Repository, bare_draft};
 
 const MAX_MESSAGE: usize = 16 << 10;
 
@@ -30,7 +30,7 @@ impl Agent {
             self.ask_aside(request, MAX_MESSAGE).await
         };
         let Some(draft) = cancel.run_until_cancelled(drafted).await else { return Ok(()) };
-        let draft = unfenced(&draft?);
+        let draft = bare_draft(&draft?);
 
         self.link.notice(commit.stat.trim_end()).await;
         let proposal = Proposal::Draft(draft.clone());

@@ -284,6 +284,7 @@ async fn act_at_once(link: &Link, jobs: &Jobs, desk: &Arc<Desk>, op: Op) -> Opti
     match op {
         Op::Cancel => link.cancellation().cancel(),
         Op::Answer(id, answer) => link.answer(id, answer),
+        Op::Note(text) => link.note(text),
         Op::Unqueue => link.return_steering().await,
         Op::SetMode(mode) => link.set_control(mode, link.approval()).await,
         Op::SetApproval(approval) => link.set_control(link.mode(), approval).await,

@@ -100,7 +100,7 @@ impl Agent {
         followed?;
         self.flush(&mut run).await;
         while let Some(Call { call, .. }) = run.calls.first() {
-            let output = "The turn ended before this had a result.".to_owned();
+            let output = "The turn ended before this had a result, so it was stopped.".to_owned();
             let result = ToolResult { id: call.id.clone(), ok: false, output, truncated: None };
             self.show_result(&mut run, result).await?;
         }
@@ -174,7 +174,8 @@ impl Agent {
             }
         }
         // Nothing of it may go on writing once the step is closed.
-        if !(run.is_turn && matches!(run.relay.ending, Some(Ending::Finished))) {
+        let is_at_rest = matches!(run.relay.ending, Some(Ending::Finished)) && !run.is_acting();
+        if !(run.is_turn && is_at_rest) {
             run.close().await;
         }
         Ok(())

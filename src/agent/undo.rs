@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Agent;
 use crate::journal::{Choices, Origin, Plan};
-use crate::protocol::{Event, Rewind, Rewrite};
+use crate::protocol::{Event, Rewind, RewindTarget, Rewrite};
 use crate::rewind::{DROPS, Preview};
 use crate::session::{self, Entry};
 use crate::text;
@@ -36,7 +36,10 @@ impl Agent {
             (true, false) => files,
             (false, _) => "the chat".to_owned(),
         };
-        self.link.notice(format!("Rewound {what} to {}.", destination.description)).await;
+        // The director says it in its own words.
+        if !matches!(target, RewindTarget::Calls(_)) {
+            self.link.notice(format!("Rewound {what} to {}.", destination.description)).await;
+        }
         if report.incomplete {
             self.link.notice("The store no longer has all that this needed, so files may not match the chat.").await;
         }

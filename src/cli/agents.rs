@@ -8,10 +8,9 @@ use super::args::ModelArgs;
 use super::launch::{Environment, NO_MODEL};
 use super::terminal::{outln, print_table};
 use super::{Usage, json, models};
-use crate::config::{self, Key, Secrets, Vault, create_private_folder};
+use crate::config::{self, Key, Vault, create_private_folder};
 use crate::delegate::{OWN, Roster};
 use crate::model::Model;
-use crate::process::Jobs;
 use crate::text;
 
 #[derive(Debug, clap::Subcommand)]
@@ -77,9 +76,7 @@ async fn providers(environment: &Environment, roster: &Roster, as_json: bool) ->
         rows.push(("model", profile, listed.map(|models| text::count(models.len(), "model"))));
     }
     let own = (OWN, in_use.map(|model| model.endpoint().label()));
-    let jobs = Jobs::new(
-        Secrets::gather(&environment.settings, &environment.folders)?.clean_environment(),
-    );
+    let jobs = environment.jobs()?;
     let found = async |agent| {
         let member = roster.member(agent)?;
         member.check_login(&jobs).await.map(|()| member.program.display().to_string())

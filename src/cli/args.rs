@@ -191,7 +191,7 @@ pub struct RewindArgs {
     #[arg(short, long)]
     pub yes: bool,
     /// With --list, print JSON
-    #[arg(long, requires = "list")]
+    #[arg(long, requires = "list", conflicts_with_all = ["yes", "dry_run", "to", "redo"])]
     pub json: bool,
 }
 

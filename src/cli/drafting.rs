@@ -11,7 +11,7 @@ use crate::delegate::{Session, Start};
 use crate::model::{Piece, Stop};
 use crate::process::Jobs;
 use crate::session::Store;
-use crate::workflow::{Brief, unfenced};
+use crate::workflow::{Brief, bare_draft};
 use crate::{process, text};
 
 const MAX_DRAFT: usize = 32 << 10;
@@ -67,7 +67,7 @@ impl DraftArgs {
                 Jobs::new(secrets.clean_environment()),
             );
             let draft = Session::start(member, start, &jobs)?.draft(&brief, MAX_DRAFT).await?;
-            return Ok(unfenced(&draft));
+            return Ok(bare_draft(&draft));
         }
         let model = model.context(NO_MODEL)?;
         errln!("Asking {} for a draft…", model.endpoint().model);
@@ -86,7 +86,7 @@ impl DraftArgs {
                         completion.cost,
                     )?;
                     ensure!(completion.stop == Stop::End, "the model did not finish its draft");
-                    let draft = unfenced(&completion.reply.text);
+                    let draft = bare_draft(&completion.reply.text);
                     ensure!(!draft.is_empty(), "the model wrote nothing");
                     return Ok(draft);
                 }

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::StreamExt;
+use futures::future::join_all;
 use reqwest::Url;
 
 use super::models::save_profile;
 use crate::config::{self, Endpoint, Folders, Key, ProviderKind, Vault};
 use crate::delegate::Roster;
 use crate::model::{self, Model};
+use crate::process::Jobs;
 use crate::text;
 use crate::tui::{Choice, Dialog, Interrupted};
 
@@ -49,14 +51,16 @@ enum Offer {
     Found(Draft),
     Pull(Draft),
     Agent(String),
+    /// With the reason.
+    Unusable(String),
     Key,
     Address,
     Demo,
 }
 
-pub async fn set_up(roster: &Roster) -> Result<Ending> {
+pub async fn set_up(roster: &Roster, jobs: &Jobs) -> Result<Ending> {
     let folders = &roster.folders;
-    let (offers, choices): (Vec<_>, Vec<_>) = offers(roster).await.into_iter().unzip();
+    let (offers, choices): (Vec<_>, Vec<_>) = offers(roster, jobs).await.into_iter().unzip();
     let mut dialog = Dialog::open()?;
     loop {
         let attempt = async {
@@ -67,6 +71,7 @@ pub async fn set_up(roster: &Roster) -> Result<Ending> {
             };
             let draft = match offers[index].clone() {
                 Offer::Demo => return Ok(Some(Ending::Demo)),
+                Offer::Unusable(why) => bail!(why),
                 Offer::Agent(name) => {
                     config::edit_toml(&folders.config_file(), |config| {
                         config["with"] = toml_edit::value(name);
@@ -92,7 +97,7 @@ pub async fn set_up(roster: &Roster) -> Result<Ending> {
     }
 }
 
-async fn offers(roster: &Roster) -> Vec<(Offer, Choice)> {
+async fn offers(roster: &Roster, jobs: &Jobs) -> Vec<(Offer, Choice)> {
     let choice =
         |label: &str, detail: &str| Choice { label: label.to_owned(), detail: detail.to_owned() };
     let look = LOCAL.map(async |(name, label, kind, url)| {
@@ -102,7 +107,12 @@ async fn offers(roster: &Roster) -> Vec<(Offer, Choice)> {
         Some((draft, label, url, models.ok()?.ok()?.len()))
     });
     let (mut offers, mut later) = (Vec::new(), Vec::new());
-    for (draft, label, url, models) in futures::future::join_all(look).await.into_iter().flatten() {
+    let agents = roster
+        .names()
+        .into_iter()
+        .map(async |name| Some((name, roster.member(name).ok()?.check_login(jobs).await)));
+    let (servers, agents) = tokio::join!(join_all(look), join_all(agents));
+    for (draft, label, url, models) in servers.into_iter().flatten() {
         if draft.endpoint.kind == ProviderKind::Ollama {
             later.push((Offer::Pull(draft.clone()), choice("Download a model into Ollama", "")));
         }
@@ -123,11 +133,14 @@ async fn offers(roster: &Roster) -> Vec<(Offer, Choice)> {
             offers.push((Offer::Found(draft), choice(label, &detail)));
         }
     }
-    for name in roster.names().into_iter().filter(|name| roster.program(name).is_ok()) {
-        offers.push((
-            Offer::Agent(name.to_owned()),
-            choice(name, "installed here; uses its own login"),
-        ));
+    for (name, login) in agents.into_iter().flatten() {
+        let (offer, agent) = (Offer::Agent(name.to_owned()), |detail| choice(name, detail));
+        match login {
+            Ok(()) => offers.push((offer, agent("installed here; uses its own login"))),
+            Err(why) => {
+                later.push((Offer::Unusable(why.to_string()), agent("installed, but logged out")))
+            }
+        }
     }
     offers.extend(later);
     offers.extend([

@@ -6,16 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::args::RunArgs;
-use super::launch::{Environment, Front, Launched, NO_MODEL, Workers};
-use super::lines::{self, Lines};
+use super::launch::{Environment, Front, Launched, NO_MODEL};
+use super::lines::{self, Lines, Style};
 use super::terminal::{self, Keyboard};
 use super::{Usage, json};
-use crate::delegate::OWN;
-use crate::director;
 use crate::process::Signals;
-use crate::protocol::{Event, Mode, Op};
+use crate::protocol::{Event, Op};
 use crate::text;
 
+/// The task of a resumed conversation that is given none.
+pub const GO_ON: &str = "Go on from where you stopped.";
 const MAX_PIPED: u64 = 4 << 20;
 /// With a task given, how long a silent pipe is waited for. Some callers never close theirs.
 const PIPE_PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
@@ -29,72 +29,32 @@ pub async fn run(
 ) -> Result<u8> {
     let task = settle_task(task, &run)?;
     let workers = environment.workers(&run.worker).await?.context(NO_MODEL)?;
-    perform(|front| environment.launch(workers, &run, front), task, run.json, streams).await
-}
-
-/// Runs the task through the director.
-pub async fn direct(
-    environment: Environment,
-    mut run: RunArgs,
-    task: Option<String>,
-) -> Result<u8> {
-    let control = &mut run.control;
-    ensure!(
-        !control.plan
-            && *control.mode.get_or_insert(Mode::Agent) == Mode::Agent
-            && run.attach.is_empty(),
-        Usage("for another mode, --plan or --attach, use `belay agent`".to_owned())
-    );
-    control.no_plan = true;
-    if control.verify.is_none() && environment.settings.verify.is_none() {
-        control.verify = environment.project.test_command();
-    }
-    let task = settle_task(task, &run)?;
-    let (roster, model) = (environment.roster(), environment.model(&run.worker.model).await?);
-    let mut ranking = roster.ranking(model.is_some());
-    let plans = ranking.iter().any(|name| name == OWN);
-    if let Some(first) = run.worker.with.as_deref().or(environment.chosen_agent(&run.worker)) {
-        (first != OWN).then(|| roster.member(first)).transpose()?;
-        ranking.retain(|name| name != first);
-        ranking.insert(0, first.to_owned());
-    }
-    ensure!(
-        !ranking.is_empty(),
-        "there is no model and no agent to do the work. `belay providers` says why"
-    );
-    let launch = |front| {
-        let Launched { agent, history, notices } =
-            environment.launch(Workers { model, with: None }, &run, front)?;
-        Ok(Launched {
-            agent: director::direct(agent, history.clone(), ranking, plans),
-            history,
-            notices,
-        })
-    };
-    perform(launch, task, run.json, false).await
+    let style = Style { streams, sums_up: true };
+    perform(|front| environment.launch(workers, &run, front), task, run.json, style).await
 }
 
 /// The task, and a notice about how it was read.
-fn settle_task(task: Option<String>, run: &RunArgs) -> Result<(String, Option<String>)> {
+pub fn settle_task(task: Option<String>, run: &RunArgs) -> Result<(String, Option<String>)> {
     let (task, pipe_notice) = with_piped_input(task)?;
     let task = match task.trim() {
-        "" if run.resume.is_some() => "Go on from where you stopped.".to_owned(),
+        "" if run.resume.is_some() => GO_ON.to_owned(),
         "" => bail!(Usage("there is no task. Give it as an argument, or pipe it in".to_owned())),
         _ => task,
     };
     Ok((task, pipe_notice))
 }
 
-async fn perform(
+pub async fn perform(
     launch: impl FnOnce(Front) -> Result<Launched>,
     (task, pipe_notice): (String, Option<String>),
     as_json: bool,
-    streams: bool,
+    mut style: Style,
 ) -> Result<u8> {
     let keyboard = Keyboard::find();
     let Launched { mut agent, history, notices } =
         launch(if keyboard.is_some() { Front::Lines } else { Front::Unattended })?;
-    let mut lines = Lines::new(history.project.clone(), streams || io::stdout().is_terminal());
+    style.streams |= io::stdout().is_terminal();
+    let mut lines = Lines::new(history.project.clone(), style);
     let mut json = json::Printer::new(history.project.clone());
     let mut print = |event: &Event| if as_json { json.print(event) } else { lines.print(event) };
 

@@ -149,6 +149,11 @@ impl Environment {
         Ok(servers)
     }
 
+    /// For programs that are started without an agent.
+    pub fn jobs(&self) -> Result<Jobs> {
+        Ok(Jobs::new(Secrets::gather(&self.settings, &self.folders)?.clean_environment()))
+    }
+
     pub fn skills(&self) -> Skills {
         Skills::discover(&self.project, &self.folders, std::env::home_dir().as_deref())
     }

@@ -9,17 +9,24 @@ use crossterm::style::Color;
 use super::terminal::{self, Keyboard, err, errln, out};
 use crate::project::Project;
 use crate::protocol::{
-    Activity, Answer, ChangeKind, Done, DoneReason, Event, FileChange, Op, PlanStatus, Proposal,
-    Question, Review, ToolResult,
+    Activity, Answer, ChangeKind, Done, DoneReason, Event, FileChange, Op, PlanItem, PlanStatus,
+    Proposal, Question, Review, ToolResult,
 };
 use crate::text::{self, Stripper};
 
 const QUIET: Option<Color> = Some(Color::DarkGrey);
 
+#[derive(Clone, Copy)]
+pub struct Style {
+    /// Whether text is printed as it comes. If not, only the final answer reaches standard output.
+    pub streams: bool,
+    /// Whether it ends with the files changed and the ways back and on. The director tells its own.
+    pub sums_up: bool,
+}
+
 pub struct Lines {
     project: Arc<Project>,
-    /// Whether text is printed as it comes. If not, only the final answer reaches standard output.
-    streams: bool,
+    style: Style,
     stripper: Stripper,
     /// The text of the reply under way.
     reply: String,
@@ -28,13 +35,15 @@ pub struct Lines {
     titles: HashMap<String, String>,
     changes: BTreeMap<PathBuf, ChangeKind>,
     conversation: String,
+    plan: Vec<PlanItem>,
 }
 
 impl Lines {
-    pub fn new(project: Arc<Project>, streams: bool) -> Self {
+    pub fn new(project: Arc<Project>, style: Style) -> Self {
         Self {
             project,
-            streams,
+            style,
+            plan: Vec::new(),
             stripper: Stripper::default(),
             reply: String::new(),
             printed: String::new(),
@@ -61,7 +70,9 @@ impl Lines {
                 }
             }
             Event::Activity(Activity::Running(id)) => {
-                err(&format!("… {}\n", self.titles.get(id).map_or("", String::as_str)), QUIET);
+                self.end_narration();
+                let title = self.titles.get(id).map_or("Run the check", String::as_str);
+                err(&format!("… {title}\n"), QUIET);
             }
             Event::Activity(Activity::Locked) => {
                 errln!("Waiting for another Belay in this project…")
@@ -69,7 +80,9 @@ impl Lines {
             Event::ToolResult { result, summary } => self.result(result, summary),
             Event::FileChange(change) => self.observe(change),
             Event::Plan(items) => {
-                for item in items {
+                self.end_line();
+                let shown = std::mem::replace(&mut self.plan, items.clone());
+                for item in items.iter().filter(|item| !shown.contains(item)) {
                     let mark = match item.status {
                         PlanStatus::Pending => ' ',
                         PlanStatus::InProgress => '>',
@@ -96,7 +109,7 @@ impl Lines {
     fn text(&mut self, piece: &str) {
         self.reply += &self.stripper.push(piece);
         // A retry often begins as the failed attempt did, and that part is not printed twice.
-        if !self.streams || self.printed.starts_with(&self.reply) {
+        if !self.style.streams || self.printed.starts_with(&self.reply) {
             return;
         }
         let fresh = self.reply.strip_prefix(&self.printed).map(str::to_owned);
@@ -110,7 +123,7 @@ impl Lines {
     }
 
     fn end_line(&mut self) {
-        if self.streams && !self.printed.is_empty() {
+        if self.style.streams && !self.printed.is_empty() {
             out(if self.printed.ends_with('\n') { "" } else { "\n" });
             (self.reply, self.printed) = Default::default();
         }
@@ -154,10 +167,10 @@ impl Lines {
 
     fn finish(&mut self, done: &Done) {
         self.end_line();
-        if !self.streams && !done.answer.trim().is_empty() {
+        if !self.style.streams && !done.answer.trim().is_empty() {
             out(&format!("{}\n", done.answer.trim_end()));
         }
-        if !self.changes.is_empty() {
+        if self.style.sums_up && !self.changes.is_empty() {
             errln!("\nChanged {}:", text::count(self.changes.len(), "file"));
             for (path, kind) in &self.changes {
                 errln!("  {} {}", kind.letter(), text::file_name(&self.project.display(path)));
@@ -169,7 +182,8 @@ impl Lines {
                 "Something needed approval, and nobody could be asked. Run it in a terminal, or pass --yes."
             );
         }
-        if matches!(done.reason, DoneReason::Budget | DoneReason::Interrupted) {
+        if self.style.sums_up && matches!(done.reason, DoneReason::Budget | DoneReason::Interrupted)
+        {
             errln!("Stopped. Go on with: belay agent --resume {}", self.conversation);
         }
     }

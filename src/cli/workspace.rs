@@ -23,7 +23,7 @@ pub async fn run(mut environment: Environment, run: RunArgs, prompt: Option<Stri
                     .to_owned()
             ))
         }
-        None => match first_run::set_up(&environment.roster()).await? {
+        None => match first_run::set_up(&environment.roster(), &environment.jobs()?).await? {
             first_run::Ending::Demo => return super::demo::run().await,
             first_run::Ending::Quit => return Ok(0),
             first_run::Ending::Saved => {

@@ -5,14 +5,15 @@ use serde_json::{Value, json};
 use super::{
     Ask, Delegate, Member, Outbox, Start, Task, Update, count, failure, items, string, text,
 };
+use crate::project::sensitive_globs;
 use crate::protocol::Usage;
 use crate::tools::{Edit, Want};
 
 /// The tools that can change something.
-const ACTING: [&str; 5] = ["Bash", "Edit", "Write", "NotebookEdit", "Monitor"];
-const ALSO_ASKING: [&str; 4] = ["Read", "WebFetch", "WebSearch", "mcp__*"];
-/// These need its own interface, or would move the work to where Belay does not look.
-const WITHHELD: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree";
+const ACTING: [&str; 4] = ["Bash", "Edit", "Write", "NotebookEdit"];
+const ALSO_ASKING: [&str; 5] = ["Read", "Grep", "WebFetch", "WebSearch", "mcp__*"];
+/// These need its own interface, or would move the work to where or when Belay does not look.
+const WITHHELD: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,Monitor";
 
 #[derive(Default)]
 pub struct Claude {
@@ -38,6 +39,8 @@ impl Delegate for Claude {
         let varying = [
             Some(format!("--settings={}", json!({ "permissions": { "ask": asking } }))),
             Some(format!("--disallowedTools={WITHHELD}")),
+            // It has these only if they are named, and could else search only through its shell.
+            Some("--allowedTools=Grep,Glob".to_owned()),
             (!self.start.trusted).then(|| "--setting-sources=user".to_owned()),
             self.model.as_ref().map(|model| format!("--model={model}")),
             self.start.resume.as_ref().map(|id| format!("--resume={id}")),
@@ -67,7 +70,10 @@ impl Delegate for Claude {
             ("system", "init") => out.tell(Update::Opened(string(&message["session_id"]))),
             ("system", "api_retry") => {
                 let status = message["error_status"].as_u64();
-                out.tell(Update::Retrying(failure(status, text(&message["error"]))));
+                out.tell(Update::Retrying(failure(
+                    status,
+                    &text(&message["error"]).replace('_', " "),
+                )));
             }
             ("stream_event", _) if speaks => self.stream(&message["event"], out),
             ("assistant", _) => blocks.for_each(|block| match text(&block["type"]) {
@@ -110,7 +116,9 @@ impl Delegate for Claude {
 
     fn answer(&mut self, Ask { request, .. }: &Ask, refusal: Option<&str>, out: &mut Outbox) {
         let verdict = match refusal {
-            None => json!({ "behavior": "allow", "updatedInput": request["request"]["input"] }),
+            None => {
+                json!({ "behavior": "allow", "updatedInput": allowed_input(&request["request"]) })
+            }
             Some(reason) => json!({ "behavior": "deny", "message": reason }),
         };
         let id = &request["request_id"];
@@ -179,13 +187,24 @@ fn control(subtype: &str, out: &mut Outbox) {
     out.send(json!({ "type": "control_request", "request_id": subtype, "request": request }));
 }
 
+/// What it asked for, but a search passes over sensitive files.
+fn allowed_input(request: &Value) -> Value {
+    let mut input = request["input"].clone();
+    if request["tool_name"] == "Grep" && input.is_object() {
+        let closed: String = sensitive_globs().map(|glob| format!(" !{glob}")).collect();
+        input["glob"] = format!("{}{closed}", text(&input["glob"])).trim_start().into();
+    }
+    input
+}
+
 fn want(tool: &str, input: &Value) -> Want {
     let (field, path) = (|name: &str| string(&input[name]), text(&input["file_path"]).into());
     match tool {
-        "Bash" | "Monitor" if input["command"].is_string() => {
+        "Bash" if input["command"].is_string() => {
             Want::Command { line: field("command"), folder: None }
         }
         "Read" => Want::Read(path),
+        "Grep" => Want::Read(input["path"].as_str().unwrap_or(".").into()),
         "Write" => Want::Edit(path, Edit::Content(field("content"))),
         "Edit" => {
             let (old, new) = (field("old_string"), field("new_string"));
@@ -197,7 +216,7 @@ fn want(tool: &str, input: &Value) -> Want {
         _ => Want::Other {
             tool: tool.to_owned(),
             details: format!("{input:#}"),
-            writes: !["WebFetch", "WebSearch", "Glob", "Grep"].contains(&tool),
+            writes: !["WebFetch", "WebSearch", "Glob"].contains(&tool),
         },
     }
 }

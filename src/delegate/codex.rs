@@ -71,7 +71,11 @@ impl Delegate for Codex {
                 let wanted = match params["command"].as_str() {
                     Some(command) => {
                         let folder = params["cwd"].as_str().map(Into::into);
-                        Want::Command { line: script(command), folder }
+                        let line = script(command);
+                        match self.start.read_only && !leaves_sandbox(params) {
+                            true => Want::Look { line, folder },
+                            false => Want::Command { line, folder },
+                        }
                     }
                     None => undescribed(params),
                 };
@@ -157,14 +161,11 @@ impl Codex {
 
     fn open_thread(&self, out: &mut Outbox) {
         // It reads through its shell, so where nothing may change its own sandbox is the guard.
-        let (policy, sandbox) = match self.start.read_only {
-            true => ("never", "read-only"),
-            false => ("untrusted", "workspace-write"),
-        };
+        let sandbox = if self.start.read_only { "read-only" } else { "workspace-write" };
         let mut params = json!({
             "cwd": self.start.folder.to_string_lossy(),
             "model": self.model,
-            "approvalPolicy": policy,
+            "approvalPolicy": "untrusted",
             "approvalsReviewer": "user",
             "sandbox": sandbox,
         });
@@ -225,6 +226,13 @@ fn script(command: &str) -> String {
         }
         _ => command.to_owned(),
     }
+}
+
+/// Whether a request for a command is for more than its sandbox allows.
+fn leaves_sandbox(params: &Value) -> bool {
+    ["reason", "additionalPermissions", "networkApprovalContext"]
+        .iter()
+        .any(|it| !params[it].is_null())
 }
 
 fn edits(change: &Value) -> Vec<Want> {

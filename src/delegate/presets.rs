@@ -55,8 +55,12 @@ pub const PRESETS: &[Preset] = &[
         login_status: &["auth", "status"],
         home: Some("CLAUDE_CONFIG_DIR"),
         keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
-        // The gate reads each command as run in the working folder.
-        env: &[("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1")],
+        env: &[
+            // The gate reads each command as run in the working folder.
+            ("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1"),
+            // Work in the background would go on after its turn, where no snapshot follows it.
+            ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+        ],
         ..CUSTOM
     },
     Preset {

@@ -1,112 +1,118 @@
 //! `belay run`: plans a task, and has each step done by the best agent that can.
-//!
-//! It stands between a front end and the agent, and speaks to both in ops and events.
 
+mod conduit;
 mod plan;
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use tokio::sync::mpsc;
 
+use self::conduit::{Conduit, Ended};
+use self::plan::Plan;
 use crate::agent::Handle;
 use crate::git::Position;
 use crate::protocol::{
-    Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanItem, PlanStatus, Rewind,
-    RewindTarget,
+    Answer, CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanStatus,
+    Prompt, Rewind, RewindTarget,
 };
 use crate::rewind::History;
 use crate::session::EntryId;
 use crate::tools::blocking;
 
+/// How a run is to go.
+pub struct Orders {
+    /// Best first.
+    pub ranking: Vec<String>,
+    pub source: Source,
+    pub approval: PlanApproval,
+    /// That of the steps.
+    pub mode: Mode,
+    /// They go with every step, as each may have an agent of its own.
+    pub attachments: Vec<PathBuf>,
+}
+
+/// Where the plan comes from.
+pub enum Source {
+    /// It is that of the conversation with this id, whose run was cut short.
+    Resumed(String),
+    /// It is Belay's model's if `asks_model`, else a list in what the user `wrote`.
+    New { asks_model: bool, wrote: String },
+}
+
+#[derive(Clone, Copy)]
+pub enum PlanApproval {
+    Unneeded,
+    Ask,
+    NobodyToAsk,
+}
+
 struct Director {
-    agent: Handle,
+    conduit: Conduit,
     history: History,
-    ops: mpsc::Receiver<Op>,
-    events: mpsc::Sender<Event>,
     /// The agents that have not failed, best first.
     ranking: VecDeque<String>,
-    conversation: String,
-    steps: Vec<Step>,
-    is_stopped: bool,
+    attachments: Vec<PathBuf>,
+    plan: Plan,
     /// How the run stands.
     done: Done,
 }
 
-struct Step {
-    text: String,
-    status: PlanStatus,
-    agent: Option<String>,
-    /// As observed on disk.
-    changed: Vec<String>,
-}
-
-/// What came of one op.
-struct Ended {
-    done: Done,
-    failure: Option<Failure>,
-    changed: Vec<String>,
-}
-
-/// Puts a director before `agent`. It takes one prompt, which Belay's own agent plans if `plans`.
-pub fn direct(agent: Handle, history: History, ranking: Vec<String>, plans: bool) -> Handle {
-    let services = agent.services.clone();
-    Handle::serving(services, move |ops, events| async move {
+/// Puts a director before `agent`. It takes one prompt.
+pub fn direct(agent: Handle, history: History, orders: Orders) -> Handle {
+    Handle::serving(agent.services.clone(), move |ops, events| async move {
         let mut director = Director {
-            agent,
+            conduit: Conduit::new(agent, history.project.clone(), ops, events),
             history,
-            ops,
-            events,
-            ranking: ranking.into(),
-            conversation: String::new(),
-            steps: Vec::new(),
-            is_stopped: false,
+            ranking: orders.ranking.clone().into(),
+            attachments: orders.attachments.clone(),
+            plan: Plan::default(),
             done: Done::because(DoneReason::Finished),
         };
-        director.serve(plans).await;
-        director.agent.shut_down().await;
+        if let Some(task) = director.conduit.task().await {
+            let ran = director.run(task, orders).await;
+            director.sum_up(ran).await;
+        }
+        director.conduit.shut_down().await;
     })
 }
 
 impl Director {
-    async fn serve(&mut self, plans: bool) {
-        let Some(Op::Prompt(task)) = self.ops.recv().await else { return };
-        if let Err(error) = self.run(&task.text, plans).await {
-            let other = |error| Failure::permanent(FailureKind::Storage, format!("{error:#}"));
-            self.emit(Event::Error(error.downcast().unwrap_or_else(other))).await;
-            self.done.reason = DoneReason::Error;
-        }
-        let answer = plan::summary(&self.steps, &self.done.answer);
-        self.emit(Event::Text(answer.clone())).await;
-        self.emit(Event::Done(Done { answer, ..self.done.clone() })).await;
-    }
-
-    async fn run(&mut self, task: &str, plans: bool) -> Result<()> {
-        let mut proposal = String::new();
-        if plans {
-            self.agent.ops.send(Op::SetMode(Mode::Ask)).await?;
-            let Ended { done, failure, .. } =
-                self.perform(Op::Prompt(plan::request(task).into()), false).await?;
-            self.agent.ops.send(Op::SetMode(Mode::Agent)).await?;
-            match failure {
-                Some(failure) => self.notice(format!("The model made no plan. {failure}")).await,
-                None if done.reason == DoneReason::Finished => proposal = done.answer,
-                None => {
-                    self.done.reason = done.reason;
-                    return Ok(());
-                }
+    async fn run(&mut self, task: String, orders: Orders) -> Result<()> {
+        self.plan = match orders.source {
+            Source::Resumed(id) => self.stored_plan(&id)?,
+            Source::New { asks_model, wrote } => {
+                let proposal = if asks_model { self.proposal(&task).await? } else { String::new() };
+                Plan::new(task, &proposal, &wrote)
             }
+        };
+        if self.done.reason != DoneReason::Finished {
+            self.plan = Plan::default();
+            return Ok(());
         }
-        let step =
-            |text| Step { text, status: PlanStatus::Pending, agent: None, changed: Vec::new() };
-        self.steps = plan::steps(&proposal, task).into_iter().map(step).collect();
-        for index in 0..self.steps.len() {
-            let carried = self.carry_out(task, index).await;
+        self.history.store.save_run_plan(&self.conduit.conversation, &self.plan)?;
+        if !self.is_approved(orders.approval).await {
+            return Ok(());
+        }
+        self.conduit.send(Op::SetMode(orders.mode)).await?;
+        let mut has_passed = false;
+        while let Some(index) = self.plan.next_step() {
+            let carried = self.carry_out(index).await;
+            // A check that has yet to pass may be one for the whole task.
+            let is_early = !has_passed && index + 1 < self.plan.steps.len();
+            has_passed |= self.done.reason == DoneReason::Finished;
+            if self.done.reason == DoneReason::CheckFailed && is_early {
+                self.conduit
+                    .notice("The check may need the later steps, so the run goes on.")
+                    .await;
+                self.done.reason = DoneReason::Finished;
+            }
             // Later steps would build on what was not done.
             let is_done = carried.is_ok()
+                && !self.conduit.is_stopped
                 && self.done.reason == DoneReason::Finished
                 && !self.done.unattended_rejection;
-            self.mark(index, if is_done { PlanStatus::Done } else { PlanStatus::Blocked }).await;
+            self.mark(index, if is_done { PlanStatus::Done } else { PlanStatus::Blocked }).await?;
             if !is_done {
                 return carried;
             }
@@ -114,142 +120,160 @@ impl Director {
         Ok(())
     }
 
-    /// Tries the agents in turn, until one brings the step to an end.
-    async fn carry_out(&mut self, task: &str, index: usize) -> Result<()> {
-        self.done.answer.clear();
-        while let Some(agent) = self.ranking.front().cloned().filter(|_| !self.is_stopped) {
-            self.steps[index].agent = Some(agent.clone());
-            self.mark(index, PlanStatus::InProgress).await;
-            let mut ended = self.perform(Op::With(agent.clone()), true).await?;
-            let (before, position) = (self.last_turn()?, self.git_position().await?);
-            if ended.failure.is_none() && !self.is_stopped {
-                ended = self
-                    .perform(Op::Prompt(plan::brief(task, &self.steps, index).into()), true)
-                    .await?;
+    /// What Belay's own model answers when it is asked for a plan.
+    async fn proposal(&mut self, task: &str) -> Result<String> {
+        self.conduit.send(Op::SetMode(Mode::Ask)).await?;
+        let Ended { done, failure, .. } =
+            self.prompt(task, Some(plan::REQUEST.into()), false).await?;
+        match failure {
+            Some(failure) => {
+                self.conduit.notice(format!("The model made no plan. {failure}")).await
             }
-            self.steps[index].changed = ended.changed;
-            let Some(failure) = ended.failure.filter(|_| !self.is_stopped) else {
+            None => self.done.reason = done.reason,
+        }
+        Ok(done.answer)
+    }
+
+    /// A step that was rewound since is to be done again.
+    fn stored_plan(&self, conversation: &str) -> Result<Plan> {
+        let store = &self.history.store;
+        let stored = store.run_plan(conversation)?.filter(|plan: &Plan| !plan.steps.is_empty());
+        let mut plan =
+            stored.context("that conversation has no plan to go on with. Give a task")?;
+        let branch: HashSet<_> = store.branch(conversation)?.iter().map(|node| node.id).collect();
+        for step in &mut plan.steps {
+            if step.turn.take_if(|turn| !branch.contains(turn)).is_some() {
+                (step.status, step.changed) = (PlanStatus::Pending, Vec::new());
+            }
+        }
+        Ok(plan)
+    }
+
+    async fn is_approved(&mut self, approval: PlanApproval) -> bool {
+        match approval {
+            PlanApproval::Unneeded => true,
+            PlanApproval::Ask => {
+                let steps = self.plan.steps.iter().map(|step| step.text.clone()).collect();
+                matches!(self.conduit.review_plan(steps).await, Some(Answer::Accept { .. }))
+            }
+            PlanApproval::NobodyToAsk => {
+                self.done.unattended_rejection = true;
+                false
+            }
+        }
+    }
+
+    /// Tries the agents in turn, until one brings the step to an end.
+    async fn carry_out(&mut self, index: usize) -> Result<()> {
+        self.done.answer.clear();
+        while let Some(agent) = self.ranking.front().cloned().filter(|_| !self.conduit.is_stopped) {
+            self.conduit.has_stand_in = self.ranking.len() > 1;
+            self.plan.steps[index].agent = Some(agent.clone());
+            let mut ended = self.conduit.perform(Op::With(agent.clone()), true).await?;
+            self.mark(index, PlanStatus::InProgress).await?;
+            let (before, position) = (self.last_turn()?, self.git_position().await?);
+            if ended.failure.is_none() && !self.conduit.is_stopped {
+                let (text, note) = self.plan.brief(index);
+                ended = self.prompt(&text, note, true).await?;
+            }
+            let turn = self.last_turn()?.filter(|&turn| Some(turn) != before);
+            let Some(failure) = ended.failure.filter(|_| !self.conduit.is_stopped) else {
+                self.plan.steps[index].add(turn, ended.changed);
                 self.done = ended.done;
                 break;
             };
             self.ranking.pop_front();
-            if let Some(turn) = self.last_turn()?.filter(|&turn| Some(turn) != before) {
-                self.rewind(turn, index).await?;
+            let next = self.ranking.front().cloned();
+            if next.is_some() {
+                self.conduit.notice(failure.to_string()).await;
+            }
+            if let Some(turn) = turn {
+                self.rewind(turn, index, ended.changed).await?;
             }
             ensure!(
                 self.git_position().await? == position,
-                "{failure}\nThe step committed or staged something, which a rewind does not take \
-                 back. See `git status` and `git reflog`, then run the task again"
+                "{agent} failed after the step had committed or staged something, which a rewind \
+                 does not take back. See `git status` and `git reflog`"
             );
-            match self.ranking.front() {
-                Some(next) => {
-                    self.notice(format!("{failure}\n{next} takes over from {agent}.")).await
-                }
-                None => return Err(failure.into()),
-            }
-        }
-        if self.is_stopped {
-            self.done.reason = DoneReason::Interrupted;
+            let next = next.ok_or(failure)?;
+            self.conduit.notice(format!("{next} takes over from {agent}.")).await;
         }
         Ok(())
     }
 
-    /// Takes back the half-done step that began with `turn`.
-    async fn rewind(&mut self, turn: EntryId, index: usize) -> Result<()> {
-        let target = RewindTarget::Calls(turn);
-        let rewound =
-            self.perform(Op::Rewind(Rewind { target, ..Rewind::default() }), false).await?;
+    /// `note` is for the model alone. The reply's text is `shown` or not.
+    async fn prompt(&mut self, text: &str, note: Option<String>, shown: bool) -> Result<Ended> {
+        if let Some(note) = note {
+            self.conduit.send(Op::Note(note)).await?;
+        }
+        let prompt = Prompt { attachments: self.attachments.clone(), ..text.into() };
+        self.conduit.perform(Op::Prompt(prompt), shown).await
+    }
+
+    /// Takes back the half-done step that began with `turn`, in which files `changed`.
+    async fn rewind(
+        &mut self,
+        turn: EntryId,
+        index: usize,
+        mut changed: Vec<String>,
+    ) -> Result<()> {
+        let rewind = Rewind { target: RewindTarget::Calls(turn), ..Rewind::default() };
+        let rewound = self.conduit.perform(Op::Rewind(rewind), false).await?;
         if let Some(failure) = rewound.failure {
             return Err(failure.into());
         }
-        let mut kept = std::mem::take(&mut self.steps[index].changed);
-        kept.retain(|path| !rewound.changed.contains(path));
         if !rewound.changed.is_empty() {
             let (number, files) = (index + 1, plan::files(&rewound.changed));
-            self.notice(format!(
-                "Step {number} was taken back: {files}. Its work is kept on a branch: see `belay \
-                 rewind --list`."
-            ))
-            .await;
+            let kept = "Its work is kept on a branch: see `belay rewind --list`.";
+            self.conduit.notice(format!("Step {number} was taken back: {files}. {kept}")).await;
         }
-        if !kept.is_empty() {
-            self.notice(format!("Not taken back, as it may be yours: {}.", plan::files(&kept)))
-                .await;
+        changed.retain(|path| !rewound.changed.contains(path));
+        if !changed.is_empty() {
+            let files = plan::files(&changed);
+            self.conduit.notice(format!("Not taken back, as it may be yours: {files}.")).await;
         }
         Ok(())
     }
 
-    /// Sends an op that ends in `Done`, and passes on what happens. Its text is `shown` or not.
-    async fn perform(&mut self, op: Op, shown: bool) -> Result<Ended> {
-        self.agent.ops.send(op).await?;
-        let (mut failure, mut changed, mut is_heard) = (None, Vec::new(), true);
-        loop {
-            let event = tokio::select! {
-                event = self.agent.events.recv() => event.context("the agent stopped unexpectedly")?,
-                op = self.ops.recv(), if is_heard => {
-                    is_heard = op.is_some();
-                    let op = op.unwrap_or(Op::Cancel);
-                    self.is_stopped |= op == Op::Cancel;
-                    self.agent.ops.send(op).await?;
-                    continue;
-                }
-            };
-            match &event {
-                Event::Done(done) => {
-                    self.done.cost = done.cost;
-                    let has_failed =
-                        matches!(done.reason, DoneReason::Error | DoneReason::Interrupted);
-                    return Ok(Ended {
-                        done: done.clone(),
-                        failure: failure.filter(|_| has_failed),
-                        changed,
-                    });
-                }
-                // Another agent can start at once, so this one's retries are not waited for.
-                Event::Retry { failure: limit, .. }
-                    if limit.kind == FailureKind::RateLimit && self.ranking.len() > 1 =>
-                {
-                    failure = Some(limit.clone());
-                    self.agent.ops.send(Op::Cancel).await?;
-                }
-                Event::Error(error) => failure = Some(error.clone()),
-                Event::Session { id, .. } if *id == self.conversation => {}
-                Event::Session { id, .. } => {
-                    self.conversation.clone_from(id);
-                    self.emit(event).await;
-                }
-                Event::FileChange(change) => {
-                    let path = self.history.project.display(&change.path);
-                    changed.extend((!changed.contains(&path)).then_some(path));
-                    self.emit(event).await;
-                }
-                Event::Plan(_) | Event::Returned(_) => {}
-                Event::Text(_) | Event::Reasoning(_) if !shown => {}
-                _ => self.emit(event).await,
-            }
+    async fn sum_up(&mut self, ran: Result<()>) {
+        let conduit = &self.conduit;
+        if let Err(error) = ran {
+            let other = |error| Failure::permanent(FailureKind::Storage, format!("{error:#}"));
+            conduit.emit(Event::Error(error.downcast().unwrap_or_else(other))).await;
+            self.done.reason = DoneReason::Error;
+        } else if conduit.is_stopped {
+            self.done.reason = DoneReason::Interrupted;
         }
+        let changing = self.plan.steps.iter().filter(|step| !step.changed.is_empty());
+        if let Some(first) = changing.filter_map(|step| step.turn).next().map(CheckpointId::Before)
+        {
+            conduit.notice(format!("Take it all back with: belay rewind --to {first}")).await;
+        }
+        if self.plan.next_step().is_some() && self.last_turn().is_ok_and(|turn| turn.is_some()) {
+            conduit
+                .notice(format!("Go on with: belay run --resume {}", conduit.conversation))
+                .await;
+        }
+        // The last agent's words have been shown as they came.
+        let (said, summary) = (self.done.answer.trim(), self.plan.summary());
+        let rest = if said.is_empty() { summary } else { format!("\n\n{summary}") };
+        let answer = format!("{said}{rest}");
+        conduit.emit(Event::Text(rest)).await;
+        conduit.emit(Event::Done(Done { answer, cost: conduit.cost, ..self.done.clone() })).await;
     }
 
     async fn git_position(&self) -> Result<Position> {
-        let git = self.agent.services.git.clone();
+        let git = self.conduit.services().git.clone();
         blocking(move || Ok(git.position())).await
     }
 
     fn last_turn(&self) -> Result<Option<EntryId>> {
-        self.history.store.last_turn(&self.conversation)
+        self.history.store.last_turn(&self.conduit.conversation)
     }
 
-    async fn mark(&mut self, index: usize, status: PlanStatus) {
-        self.steps[index].status = status;
-        let item = |step: &Step| PlanItem { text: step.label(), status: step.status };
-        self.emit(Event::Plan(self.steps.iter().map(item).collect())).await;
-    }
-
-    async fn emit(&self, event: Event) {
-        _ = self.events.send(event).await;
-    }
-
-    async fn notice(&self, text: String) {
-        self.emit(Event::Notice(text)).await;
+    async fn mark(&mut self, index: usize, status: PlanStatus) -> Result<()> {
+        self.plan.steps[index].status = status;
+        self.conduit.emit(Event::Plan(self.plan.items())).await;
+        self.history.store.save_run_plan(&self.conduit.conversation, &self.plan)
     }
 }

@@ -25,6 +25,8 @@ pub enum Intent<'a> {
         destroys: bool,
     },
     Command(&'a str),
+    /// A command that something else keeps from writing. It is a read, but for the rules.
+    Look(&'a str),
     /// Something that reaches beyond the project, such as a web request. `kind` is what accepting
     /// all would cover: "requests to docs.rs".
     Request {
@@ -78,6 +80,10 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
     match (intent, refusal_in(policy.mode)) {
         (Intent::Command(line), _) => decide_command(line, policy),
+        (Intent::Look(line), _) => {
+            let (mode, approval) = (Mode::Agent, Approval::Yolo);
+            decide_command(line, &Policy { mode, approval, confines_all: false, ..*policy })
+        }
         (Intent::Write { .. } | Intent::Request { writes: true, .. }, Some(refusal)) => {
             Decision::Refuse(refusal)
         }
@@ -146,7 +152,7 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
 pub fn refusal_in(mode: Mode) -> Option<String> {
     let instead = match mode {
         Mode::Ask => "Answer from what you can read",
-        Mode::Plan => "Propose the steps with update_todo",
+        Mode::Plan => "Propose a plan of numbered steps",
         Mode::Agent => return None,
     };
     Some(format!("{} mode allows no writes and no commands. {instead}.", mode.name()))

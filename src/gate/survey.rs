@@ -24,7 +24,7 @@ const READ_WHOLE: &str = "command redirected_statement file_redirect variable_as
     array heredoc_body herestring_redirect function_definition";
 const MAX_NESTING: usize = 8;
 /// How many bytes of nested scripts and wrapped calls are followed.
-const MAX_WORK: usize = 4 << 20;
+const MAX_WORK: usize = 2 << 20;
 
 #[derive(Debug)]
 pub struct Call {

@@ -9,6 +9,7 @@ mod summary;
 mod text_file;
 mod walk;
 
+pub use self::sensitive::sensitive_globs;
 pub use disk::{MAX_FILE, read_file, write_file};
 pub use edit::EditError;
 pub use paths::{PathError, Project, ProjectPath};

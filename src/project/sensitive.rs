@@ -33,6 +33,13 @@ pub fn is_sensitive_name(name: &OsStr) -> bool {
         || (KEY_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with(".pub"))
 }
 
+/// The closed names for another program to pass over. They take in the templates too.
+pub fn sensitive_globs() -> impl Iterator<Item = String> {
+    let starts = KEY_PREFIXES.iter().chain(&[".env"]).map(|start| format!("{start}*"));
+    let ends = KEY_SUFFIXES.iter().chain(&[".env"]).map(|end| format!("*{end}"));
+    NAMES.iter().map(|&name| name.to_owned()).chain(starts).chain(ends)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -86,7 +86,9 @@ impl Project {
                 format!("\n{}", String::from_utf8_lossy(&bytes)).contains(part)
             })
         };
-        let (.., command) = TEST_COMMANDS.iter().find(|(name, part, _)| holds(name, part))?;
+        // `npm init` writes a script that only fails.
+        let fits = |name, part| holds(name, part) && !holds(name, "no test specified");
+        let (.., command) = TEST_COMMANDS.iter().find(|(name, part, _)| fits(name, part))?;
         let managers = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn")];
         let manager = managers.into_iter().find(|(lock, _)| self.root().join(lock).exists());
         Some(command.replace("npm", manager.map_or("npm", |(_, manager)| manager)))

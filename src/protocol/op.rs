@@ -8,6 +8,8 @@ use super::{Answer, Approval, Bytes, Effort, Image, Mode, RequestId};
 pub enum Op {
     /// Starts a turn, or steers the next step of the one that is running.
     Prompt(Prompt),
+    /// Something for the model alone to read, with its next request.
+    Note(String),
     /// Takes back the steering that has not been used yet. It comes back as `Event::Returned`.
     Unqueue,
     Cancel,

@@ -24,6 +24,7 @@ const MIGRATIONS: &[&str] = &["
         head INTEGER,
         moves INTEGER NOT NULL DEFAULT 0,
         budget TEXT,
+        run_plan TEXT,
         unfinished TEXT
     );
     CREATE TABLE entries (
@@ -116,7 +117,7 @@ impl Store {
 
     pub fn summary(&self, id: &str) -> Result<Option<Summary>> {
         let query = format!("SELECT {} FROM conversations WHERE id = ?", Summary::COLUMNS);
-        Ok(self.db().query_row(&query, [id], Summary::from_row).optional()?)
+        Ok(self.db().prepare_cached(&query)?.query_row([id], Summary::from_row).optional()?)
     }
 
     /// The conversation that the user means by `latest`, by an id, or by the start of one.
@@ -241,16 +242,34 @@ impl Store {
     }
 
     pub fn save_budget(&self, id: &str, budget: &impl Serialize) -> Result<()> {
-        let values = (serde_json::to_string(budget)?, id);
-        self.db().execute("UPDATE conversations SET budget = ? WHERE id = ?", values)?;
-        Ok(())
+        self.save_json(id, "budget", budget)
     }
 
     pub fn budget<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
-        let query = "SELECT budget FROM conversations WHERE id = ? AND budget IS NOT NULL";
-        let budget: Option<String> =
-            self.db().query_row(query, [id], |row| row.get(0)).optional()?;
-        Ok(budget.as_deref().map(serde_json::from_str).transpose()?)
+        self.json(id, "budget")
+    }
+
+    pub fn save_run_plan(&self, id: &str, plan: &impl Serialize) -> Result<()> {
+        self.save_json(id, "run_plan", plan)
+    }
+
+    /// That of the latest `belay run` in the conversation.
+    pub fn run_plan<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
+        self.json(id, "run_plan")
+    }
+
+    fn save_json(&self, id: &str, column: &'static str, value: &impl Serialize) -> Result<()> {
+        let update = format!("UPDATE conversations SET {column} = ? WHERE id = ?");
+        self.db().prepare_cached(&update)?.execute((serde_json::to_string(value)?, id))?;
+        Ok(())
+    }
+
+    fn json<T: DeserializeOwned>(&self, id: &str, column: &'static str) -> Result<Option<T>> {
+        let query =
+            format!("SELECT {column} FROM conversations WHERE id = ? AND {column} IS NOT NULL");
+        let json: Option<String> =
+            self.db().query_row(&query, [id], |row| row.get(0)).optional()?;
+        Ok(json.as_deref().map(serde_json::from_str).transpose()?)
     }
 
     /// Makes the conversation go on from `head`. `None` is its very start.

@@ -37,6 +37,7 @@ pub use registry::{Offer, Registry, Tool};
 pub use search::GrepSearch;
 pub use seen::Knowledge;
 pub use services::Services;
+pub use testing::test_command;
 pub use want::{Edit, Want};
 
 /// Every built-in tool. The order is part of the prompt, so it never depends on anything.

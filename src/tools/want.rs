@@ -4,10 +4,22 @@ use std::path::PathBuf;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Want {
-    Command { line: String, folder: Option<PathBuf> },
+    Command {
+        line: String,
+        folder: Option<PathBuf>,
+    },
+    /// A command that the agent's own sandbox keeps from changing anything.
+    Look {
+        line: String,
+        folder: Option<PathBuf>,
+    },
     Edit(PathBuf, Edit),
     Read(PathBuf),
-    Other { tool: String, details: String, writes: bool },
+    Other {
+        tool: String,
+        details: String,
+        writes: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -42,12 +42,20 @@ impl Brief {
     }
 }
 
-/// A model's reply without the fence that it may have put round it.
-pub fn unfenced(reply: &str) -> String {
+/// A model's reply without the fence that it may have put round it, or its signature at the end.
+pub fn bare_draft(reply: &str) -> String {
     let reply = text::strip_controls(reply.trim());
     let inside =
         reply.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
-    inside.unwrap_or(&reply).trim().to_owned()
+    let mut lines: Vec<_> = inside.unwrap_or(&reply).trim().lines().collect();
+    let is_signature = |line: &mut &str| {
+        let words = line.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+        line.is_empty()
+            || words.starts_with("co-authored-by:")
+            || words.starts_with("generated with [")
+    };
+    while lines.pop_if(is_signature).is_some() {}
+    lines.join("\n")
 }
 
 impl Repository {

@@ -105,9 +105,10 @@ fn it_drafts_a_branch_name() {
 fn it_drafts_a_commit_in_the_workspace() {
     let scratch = Scratch::new().committed().with("a.txt", "quince\n");
     scratch.git(&["add", "a.txt"]);
-    let mut belay = claude().ends("feat: add a").behind(&scratch, NAME);
+    let draft = "feat: add a\n\n🤖 Generated with [A](https://example.com)\n\nCo-Authored-By: A <a@example.com>";
+    let mut belay = claude().ends(draft).behind(&scratch, NAME);
     belay.send(Op::Commit);
     belay.answer(Answer::ACCEPT);
     belay.finish();
-    assert_eq!(scratch.git(&["log", "-1", "--format=%s"]), "feat: add a\n");
+    assert_eq!(scratch.git(&["log", "-1", "--format=%B"]).trim(), "feat: add a");
 }

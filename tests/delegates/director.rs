@@ -1,11 +1,12 @@
 //! `belay run`.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use super::{acp, acp_ends, claude, log};
+use super::{Stub, acp, acp_ends, claude, log};
 use crate::support::call::write;
-use crate::support::{Run, Scratch, Server, Turn, assert_has};
+use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
 
 #[test]
 fn after_a_rate_limit_in_mid_step_the_next_agent_finishes_on_a_clean_tree() {
@@ -106,4 +107,85 @@ fn all_that_changed_is_taken_back_from_an_agent_that_tells_of_no_calls() {
     scratch.configure(acp().sh("touch half.txt; exit 1").install(&scratch, "mine"));
     scratch.run(&["run", "Go"]).exits(1);
     assert!(!scratch.has("half.txt"));
+}
+
+#[test]
+fn a_run_that_a_budget_ended_goes_on_with_its_plan_and_is_taken_back_whole() {
+    let scratch = Scratch::new();
+    let turns = vec![
+        Turn::text("1. One\n- briefly\n2. Two\n3. Three"),
+        write("one", ""),
+        Turn::text("Done."),
+        Turn::text("Nothing to do."),
+        write("three", ""),
+        Turn::text("Done."),
+    ];
+    let server = Server::start(turns);
+    let stopped = scratch.run_on(&server, &["run", "Count", "--yes", "--max-turns", "3"]).exits(3);
+    assert_has(&stopped.stderr, "Go on with: belay run --resume");
+    assert_has(&stopped.stderr, "nothing checks the steps");
+    let resumed = scratch.run_on(&server, &["run", "--resume", "latest", "--yes"]).exits(0);
+    assert_has(
+        &resumed.stdout,
+        "1. One (belay): done, changed one\n2. Two (belay): done, changed nothing\n3. Three",
+    );
+    assert_lacks(&scratch.run(&["rewind", "--list"]).stdout, "<belay>");
+    let checkpoint = resumed.stderr.split("rewind --to ").nth(1).unwrap().lines().next().unwrap();
+    scratch.run(&["rewind", "--yes", "--to", checkpoint]).exits(0);
+    assert!(!scratch.has("one") && !scratch.has("three"));
+}
+
+#[test]
+fn a_piped_diff_is_no_plan_and_attachments_reach_the_agent() {
+    let scratch = Scratch::new().with("../diff", "- a = 1\n- b = 2\n").with("brief.txt", "quince");
+    scratch.configure(claude().ends("Fine.").install(&scratch, "claude-code"));
+    let mut belay = scratch.belay(&["run", "Check this", "--attach", "brief.txt"]);
+    let run = Run::of(belay.stdin(File::open(scratch.path("../diff")).unwrap())).exits(0);
+    assert_lacks(&run.stdout, "\n2. ");
+    assert_has(&log(&scratch, "claude-code"), "quince");
+}
+
+#[test]
+fn with_plan_nothing_starts_until_it_is_accepted() {
+    let scratch = Scratch::new();
+    scratch.configure(claude().ends("One.").turn().ends("Two.").install(&scratch, "claude-code"));
+    let arguments = ["run", "--plan", "1. Sow\n2. Reap"];
+    assert_has(&scratch.run(&arguments).exits(5).stdout, "2. Reap: not started");
+    let mut pty = Pty::start(scratch.belay(&arguments), 100, 30);
+    pty.wait_for("Follow this plan?")
+        .wait_for("[a]ccept")
+        .send("a\r")
+        .wait_for("2. Reap (claude-code): done");
+    assert_eq!(pty.screen().contents().matches("Two.").count(), 1);
+}
+
+#[test]
+fn a_check_may_wait_for_later_steps_but_must_not_break_once_it_has_passed() {
+    let run = |script: &str| {
+        let scratch = Scratch::new();
+        let stub = script
+            .split(',')
+            .fold(Stub::default(), |stub, line| stub.turn().runs(line).ends("Done."));
+        scratch.configure(stub.install(&scratch, "claude-code"));
+        scratch.run(&[
+            "run",
+            "1. A\n2. B\n3. C",
+            "--yes",
+            "--verify",
+            "test -e ok",
+            "--verify-attempts",
+            "1",
+        ])
+    };
+    run("true,true,touch ok").exits(0);
+    assert_has(&run("touch ok,rm ok,touch ok").exits(4).stdout, "3. C: not started");
+}
+
+#[test]
+fn the_check_is_the_one_that_run_tests_would_run() {
+    let placeholder = r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#;
+    let scratch = Scratch::new().with("package.json", placeholder).with("test_a.py", "");
+    scratch.configure(claude().ends("Done.").install(&scratch, "claude-code"));
+    let asked = scratch.run(&["run", "Go"]).exits(5).stderr;
+    assert!(asked.contains("unittest") || asked.contains("pytest"), "{asked}");
 }

@@ -264,3 +264,66 @@ fn the_director_goes_from_one_that_is_rate_limited_to_the_next() {
     assert_has(&run.stderr, "codex takes over from claude-code");
     assert_eq!(scratch.git(&["status", "--short"]), "?? whole.txt\n");
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_code_searches_in_ask_mode_but_not_in_sensitive_files() {
+    let scratch = Scratch::new().with("notes.txt", "fruit quince").with("a/.env", "fruit medlar");
+    let agent = Agent::claude();
+    scratch.configure(&agent.config);
+    let grep = |path| json!({ "pattern": "fruit", "output_mode": "content", "path": path });
+    agent.play([
+        Turn::call("Grep", grep(".")).and_call("Grep", grep("a/.env")),
+        Turn::text("Done."),
+    ]);
+    scratch.run(&["chat", "Search", "--with", agent.name]).exits(0);
+    assert_has(&agent.last_request(), "quince");
+    assert_lacks(&agent.last_request(), "medlar");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_code_waits_for_its_subagents() {
+    let (scratch, agent) = (Scratch::new(), Agent::claude());
+    scratch.configure(&agent.config);
+    let task =
+        json!({ "description": "Look", "prompt": "Look around", "subagent_type": "Explore" });
+    agent.play([Turn::call("Agent", task), Turn::text("A quince."), Turn::text("It found one.")]);
+    let run = scratch.run(&["chat", "Search", "--with", agent.name]).exits(0);
+    assert_eq!(run.stdout, "It found one.\n");
+    assert_has(&agent.last_request(), "A quince.");
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn codex_in_ask_mode_reads_under_the_rules_and_cannot_write() {
+    let scratch = Scratch::new().with("notes.txt", "quince").with(".env", "medlar").committed();
+    let agent = Agent::codex(&scratch);
+    scratch.configure(format!("rules.deny = ['git log']\n{}", agent.config));
+    let escalated = json!({ "cmd": "touch b", "sandbox_permissions": "require_escalated" });
+    let commands = ["cat notes.txt", "cat .env", "git log", "touch a"].map(agent.shell);
+    agent.play(
+        commands.into_iter().chain([Turn::call("exec_command", escalated), Turn::text("Done.")]),
+    );
+    let run = scratch.run(&["chat", "Look", "--with", agent.name, "--yes"]);
+    assert_has(&run.stderr, "deny rule `git log`");
+    assert_has(&agent.last_request(), "quince");
+    assert_lacks(&agent.last_request(), "medlar");
+    assert_eq!(scratch.git(&["status", "--short"]), "");
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn a_command_that_codex_leaves_running_ends_with_its_turn() {
+    let scratch = Scratch::new().committed();
+    let agent = Agent::codex(&scratch);
+    scratch.configure(&agent.config);
+    let mut belay = Driver::yolo(&scratch, vec![]);
+    belay.send(Op::With(agent.name.into()));
+    belay.finish();
+    let endless = json!({ "cmd": "exec flock held sleep 600", "yield_time_ms": 1000 });
+    agent.play([Turn::call("exec_command", endless), Turn::text("It runs.")]);
+    belay.prompt("Start it").finish();
+    assert!(scratch.has("held"));
+    Run::of(scratch.command("flock").args(["--nonblock", "held", "true"])).exits(0);
+}

@@ -74,7 +74,11 @@ impl Target {
     }
 
     fn endpoint(&self, environment: &Environment) -> Result<Endpoint> {
-        environment.providers(&self.args()).first()?.context(NO_PROVIDER)
+        let with = environment.settings.with.as_ref();
+        let instead = with.map(|agent| {
+            format!("{agent} does the work, with its own login: see `belay providers`")
+        });
+        environment.providers(&self.args()).first()?.context(instead.unwrap_or(NO_PROVIDER.into()))
     }
 
     /// Its endpoint without a key, which may not exist yet.

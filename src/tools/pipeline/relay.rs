@@ -73,6 +73,13 @@ impl Pipeline {
                 passed.amendment = command.map_err(failure)?.map(Amendment::Command);
                 ("run_command", json!({ "command": own.unwrap_or(line) }), consent)
             }
+            Want::Look { line, folder } => {
+                let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
+                let (title, proposal) =
+                    (format!("{agent}: run a command, read-only"), Proposal::Other(line.clone()));
+                let consent = self.gate(&Intent::Look(&line), &title, proposal, None).await?;
+                ("run_command", json!({ "command": line }), consent)
+            }
             Want::Edit(path, edit) => {
                 let path =
                     self.project.resolve(path).map_err(|error| refusal(&error.to_string()))?;

@@ -1,0 +1,65 @@
+//! `belay run`: from flags and settings to the director's orders.
+
+use anyhow::{Result, ensure};
+
+use super::args::RunArgs;
+use super::headless::{GO_ON, perform, settle_task};
+use super::launch::{Environment, Front, Launched, Workers};
+use super::lines::Style;
+use crate::delegate::OWN;
+use crate::director::{self, Orders, PlanApproval, Source};
+use crate::protocol::{Approval, Mode};
+use crate::tools;
+
+pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String>) -> Result<u8> {
+    let (control, settings) = (&mut run.control, &environment.settings);
+    let mode = control.mode.replace(Mode::Agent).or(settings.mode).unwrap_or_default();
+    let reviews_plan =
+        std::mem::take(&mut control.plan) || (mode == Mode::Plan && !control.no_plan);
+    let never_asks = control.yes || control.approval.or(settings.approval) == Some(Approval::Yolo);
+    control.no_plan = true;
+    let check = control.verify.take().or(settings.verify.clone());
+    control.verify = check
+        .or_else(|| tools::test_command(&environment.project, &environment.roster().environment));
+    let wrote = task.clone();
+    let task = settle_task(task, &run)?;
+    let (roster, model) = (environment.roster(), environment.model(&run.worker.model).await?);
+    let mut ranking = roster.ranking(model.is_some());
+    let asks_model = ranking.iter().any(|name| name == OWN);
+    if let Some(first) = run.worker.with.as_deref().or(environment.chosen_agent(&run.worker)) {
+        (first != OWN).then(|| roster.member(first)).transpose()?;
+        ranking.retain(|name| name != first);
+        ranking.insert(0, first.to_owned());
+    }
+    ensure!(
+        !ranking.is_empty(),
+        "there is no model and no agent to do the work. `belay providers` says why"
+    );
+    // What is piped in beside a task is data, and no list in it is a plan.
+    let (wrote, goes_on) = (wrote.unwrap_or(task.0.clone()), task.0 == GO_ON);
+    let as_json = run.json;
+    let launch = |front| {
+        let attachments = std::mem::take(&mut run.attach);
+        let Launched { agent, history, mut notices } =
+            environment.launch(Workers { model, with: None }, &run, front)?;
+        if run.control.verify.is_none() {
+            notices.push(
+                "No test command was found, so nothing checks the steps. --verify names one."
+                    .into(),
+            );
+        }
+        let source = match run.resume.as_deref().filter(|_| goes_on) {
+            Some(name) => Source::Resumed(history.store.find(name, history.project.root())?.id),
+            None => Source::New { asks_model, wrote },
+        };
+        let approval = match front {
+            Front::Lines if reviews_plan => PlanApproval::Ask,
+            _ if reviews_plan && !never_asks => PlanApproval::NobodyToAsk,
+            _ => PlanApproval::Unneeded,
+        };
+        let mode = if mode == Mode::Ask { mode } else { Mode::Agent };
+        let orders = Orders { ranking, source, approval, mode, attachments };
+        Ok(Launched { agent: director::direct(agent, history.clone(), orders), history, notices })
+    };
+    perform(launch, task, as_json, Style { streams: false, sums_up: false }).await
+}
