@@ -76,8 +76,12 @@ impl Bare {
     fn new(root: &Path, home: &Path) -> Result<Self> {
         let project = Arc::new(Project::discover(root, &[], &[])?);
         let endpoint = Endpoint::new(ProviderKind::Openai, "http://localhost".parse()?, "m");
-        let services =
-            Services::new(project.clone(), Jobs::new(vec![]), &Default::default(), &endpoint);
+        let services = Services::new(
+            project.clone(),
+            Jobs::new(vec![("PATH".into(), "/usr/bin:/bin".into())]),
+            &Default::default(),
+            &endpoint,
+        );
         let journal = Journal::open(&home.join("bare"), &project, Default::default())?;
         Ok(Self {
             state: State::new(Default::default(), Default::default(), services, Instant::now()),

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::Agent;
 use crate::model::{ASSUMED_WINDOW, dollars, tokens};
 use crate::protocol::{ContextUse, Event, Message, ToolSpec, Usage};
@@ -128,7 +130,20 @@ pub fn estimate_text(text: &str) -> u64 {
 }
 
 pub fn estimate_tool(tool: &ToolSpec) -> u64 {
-    estimate_text(&format!("{} {} {}", tool.name, tool.description, tool.parameters))
+    let bytes = tool.name.len() + tool.description.len() + 2 + written_size(&tool.parameters);
+    (bytes as u64).div_ceil(BYTES_PER_TOKEN)
+}
+
+/// About that of its JSON, without writing any: this is asked of the whole history at each request.
+fn written_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + 2,
+        Value::Array(items) => 1 + items.iter().map(|item| written_size(item) + 1).sum::<usize>(),
+        Value::Object(fields) => {
+            1 + fields.iter().map(|(key, it)| key.len() + 4 + written_size(it)).sum::<usize>()
+        }
+        _ => 4,
+    }
 }
 
 pub fn estimate(message: &Arc<Message>) -> u64 {
@@ -136,8 +151,9 @@ pub fn estimate(message: &Arc<Message>) -> u64 {
         Message::User { text, images } => estimate_text(text) + images.len() as u64 * IMAGE_TOKENS,
         Message::Tool(result) => estimate_text(&result.output),
         Message::Assistant(reply) => {
-            let calls = reply.calls.iter().map(|call| format!("{} {}", call.name, call.arguments));
-            estimate_text(&reply.text) + calls.map(|call| estimate_text(&call)).sum::<u64>()
+            let calls =
+                reply.calls.iter().map(|call| call.name.len() + 1 + written_size(&call.arguments));
+            estimate_text(&reply.text) + (calls.sum::<usize>() as u64).div_ceil(BYTES_PER_TOKEN)
         }
     }
 }

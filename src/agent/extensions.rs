@@ -51,11 +51,13 @@ impl Agent {
 
     /// The tools of a request: the built-in ones for this window, and the servers' that were settled.
     pub(super) fn tools(&self, window: u64) -> Arc<[ToolSpec]> {
-        let early =
+        let mut early =
             self.conversation.entries().take_while(|entry| !matches!(entry, Entry::Reply { .. }));
-        let offered = early
-            .flat_map(|entry| if let Entry::Offer { tools } = entry { &tools[..] } else { &[] });
-        self.pipeline.registry.specs(window).iter().chain(offered).cloned().collect()
+        let own = self.pipeline.registry.specs(window);
+        match early.find(|entry| matches!(entry, Entry::Offer { .. })) {
+            Some(Entry::Offer { tools }) => own.iter().chain(tools).cloned().collect(),
+            _ => own,
+        }
     }
 
     /// Puts before the model those of a reply's images that are fit to send.

@@ -1,5 +1,6 @@
 //! A model behind an HTTP API: what it can do, and one attempt at a reply.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -27,6 +28,11 @@ const LOOK: Duration = Duration::from_secs(4);
 const LOOK_AGAIN: Duration = Duration::from_secs(20);
 /// How long usage may lag behind the end of a reply.
 const LINGER: Duration = Duration::from_secs(3);
+/// Waking up costs more than decoding a token does. So where a reply is past `FLOOD` bytes, and its
+/// reader has caught up but only for a `FLOOD_GAP`, a `BATCH` of it is left to gather.
+const FLOOD: usize = 2 << 10;
+const FLOOD_GAP: Range<Duration> = Duration::from_micros(60)..Duration::from_millis(3);
+const BATCH: Duration = Duration::from_millis(10);
 const MAX_BODY: usize = 256 << 20;
 const MAX_REPLY: usize = 8 << 20;
 
@@ -190,10 +196,12 @@ impl Remote {
                 (None, 0) => patience(limits.first_token),
                 (None, _) => limits.idle.min(patience(limits.first_token.max(limits.idle))),
             };
+            let asked = Instant::now();
             let chunk = timeout(wait, response.chunk()).await.map_err(|_| match draft.size {
                 0 => self.no_first_token(),
                 _ => self.api.timed_out("paused its reply for over", limits.idle, "idle_timeout"),
             })?;
+            let is_flood = draft.size > FLOOD && FLOOD_GAP.contains(&asked.elapsed());
             let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
             let frames = match &chunk {
                 Some(bytes) => framer.push(bytes)?,
@@ -212,6 +220,9 @@ impl Remote {
             if draft.size > MAX_REPLY || received > MAX_BODY {
                 let message = "The reply does not end. Try again, or switch to another model.";
                 return Err(Failure::permanent(FailureKind::NoProgress, message).into());
+            }
+            if is_flood && draft.stop.is_none() {
+                tokio::time::sleep(BATCH).await;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! How a tool is declared, and the table of those on offer.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
@@ -46,6 +46,8 @@ pub struct Offer {
 pub struct Registry {
     offer: Offer,
     tools: Vec<Arc<Declared>>,
+    /// Those of the core tools, and those of all.
+    specs: [OnceLock<Arc<[ToolSpec]>>; 2],
 }
 
 /// A [`Tool`] with its type erased.
@@ -66,7 +68,7 @@ impl Declared {
 
 impl Registry {
     pub fn new(offer: Offer) -> Self {
-        Self { offer, tools: Vec::new() }
+        Self { offer, tools: Vec::new(), specs: Default::default() }
     }
 
     pub fn with<T: Tool>(mut self) -> Self {
@@ -85,8 +87,10 @@ impl Registry {
 
     /// What a model with this window is offered.
     pub fn specs(&self, window: u64) -> Arc<[ToolSpec]> {
-        let offered = self.tools.iter().filter(|tool| tool.core || window >= 32_000);
-        offered.map(|tool| tool.spec.clone()).collect()
+        let is_roomy = window >= 32_000;
+        let offered = self.tools.iter().filter(|tool| tool.core || is_roomy);
+        let specs = || offered.map(|tool| tool.spec.clone()).collect();
+        self.specs[usize::from(is_roomy)].get_or_init(specs).clone()
     }
 
     pub fn offer(&self) -> &Offer {

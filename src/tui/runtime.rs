@@ -20,8 +20,8 @@ use crate::agent::Handle;
 use crate::process::{self, Signals};
 use crate::rewind::History;
 
-/// The agent's events are drawn this often at most. Keys are drawn at once.
-const FRAME: Duration = Duration::from_millis(16);
+/// The agent's events are taken in and drawn this often at most. Keys are drawn at once.
+const FRAME: Duration = Duration::from_millis(25);
 
 /// How long after a key the draft is stored at the latest.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
@@ -98,6 +98,7 @@ impl Runtime {
         let mut processes = self.agent.services.jobs.changes();
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
+                self.take_in_events();
                 self.draw()?;
                 (drawn, due) = (Instant::now(), self.state.next_wake());
             }
@@ -108,7 +109,7 @@ impl Runtime {
                 self.perform(effect).await?;
             }
 
-            // A flood from a process or the disk wakes the loop once for each frame.
+            // A flood from the agent, a process or the disk wakes the loop once for each frame.
             let is_calm = due.is_none_or(|due| due > drawn + FRAME);
             let mut can_wait = false;
             let msg = tokio::select! {
@@ -125,8 +126,11 @@ impl Runtime {
                     Some(event) => Msg::Terminal(event),
                     _ => return Ok(128 + libc::SIGHUP as u8),
                 },
-                () = self.job_done.notified() => Msg::Wake,
-                event = self.agent.events.recv() => match event {
+                () = self.job_done.notified(), if is_calm => {
+                    can_wait = self.state.cx.busy;
+                    Msg::Wake
+                }
+                event = self.agent.events.recv(), if is_calm => match event {
                     Some(event) => Msg::Agent(event),
                     None => bail!("the agent stopped unexpectedly. The conversation is saved"),
                 },
@@ -157,6 +161,14 @@ impl Runtime {
             };
             due = Some(due.map_or(wanted, |due| due.min(wanted)));
             self.effects.extend(self.state.update(msg, Instant::now()));
+        }
+    }
+
+    /// Those that are waiting, and no more: the agent may be as fast as this.
+    fn take_in_events(&mut self) {
+        for _ in 0..self.agent.events.len() {
+            let Ok(event) = self.agent.events.try_recv() else { break };
+            self.effects.extend(self.state.update(Msg::Agent(event), Instant::now()));
         }
     }
 

@@ -34,7 +34,8 @@ impl Provider for Chat {
             messages.first_mut().map(mark_for_cache);
             messages.last_mut().map(mark_for_cache);
         }
-        let mut body = json!({ "model": endpoint.model, "messages": messages, "stream": true });
+        let mut body = json!({ "model": endpoint.model, "stream": true });
+        set_list(&mut body, "messages", messages);
         set_list(&mut body, "tools", prompt.tools.iter().map(tool));
         if !prompt.quirks.no_extras {
             body["stream_options"] = json!({ "include_usage": true });
@@ -106,7 +107,13 @@ fn is_openrouter(endpoint: &Endpoint) -> bool {
 pub fn tool(tool: &ToolSpec) -> Value {
     let ToolSpec { name, description, parameters } = tool;
     let function = json!({ "name": name, "description": description, "parameters": parameters });
-    json!({ "type": "function", "function": function })
+    with_function(json!({ "type": "function" }), function)
+}
+
+/// `json!` would copy it.
+fn with_function(mut object: Value, function: Value) -> Value {
+    object["function"] = function;
+    object
 }
 
 fn messages(prompt: &Prompt) -> Vec<Value> {
@@ -163,7 +170,7 @@ fn assistant(reply: &Reply, quirks: Quirks) -> Value {
             Part::Call(call, extra) => {
                 let function =
                     json!({ "name": call.name, "arguments": call.arguments.to_string() });
-                let call = json!({ "id": call.id, "type": "function", "function": function });
+                let call = with_function(json!({ "id": call.id, "type": "function" }), function);
                 calls.push(merged(call, &extra));
             }
             Part::Text(..) => {}

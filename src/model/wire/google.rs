@@ -31,7 +31,8 @@ impl Provider for Google {
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
-        let mut body = json!({ "contents": contents(&prompt.turns) });
+        let mut body = json!({});
+        set_list(&mut body, "contents", contents(&prompt.turns));
         if !prompt.system.is_empty() {
             body["systemInstruction"] = json!({ "parts": [{ "text": prompt.system }] });
         }

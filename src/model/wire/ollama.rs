@@ -38,13 +38,13 @@ impl Provider for Ollama {
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
         let mut body = json!({
             "model": api.endpoint.model,
-            "messages": messages(prompt),
             "stream": true,
             "options": { "num_ctx": prompt.facts.window },
             // An error in place of silently dropping the oldest messages.
             "truncate": false,
             "shift": false,
         });
+        set_list(&mut body, "messages", messages(prompt));
         set_list(&mut body, "tools", prompt.tools.iter().map(chat::tool));
         if let Some(level) = prompt.level {
             body["think"] = json!(level);
