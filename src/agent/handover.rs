@@ -270,10 +270,12 @@ impl Agent {
     }
 }
 
-fn rule_of(mode: Mode) -> &'static str {
+fn rule_of(mode: Mode) -> String {
+    let refusals = "Changes are refused. If you have no tool for reading but a shell, keep to plain \
+                    calls of cat, sed -n, ls, find and rg.";
     match mode {
-        Mode::Ask => "Only read and answer. Changes are refused.",
-        Mode::Plan => "Only read, and answer with a plan as a numbered list. Changes are refused.",
-        Mode::Agent => "You may make changes now.",
+        Mode::Ask => format!("Only read and answer. {refusals}"),
+        Mode::Plan => format!("Only read, and answer with a plan as a numbered list. {refusals}"),
+        Mode::Agent => "You may make changes now.".to_owned(),
     }
 }

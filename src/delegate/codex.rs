@@ -72,7 +72,7 @@ impl Delegate for Codex {
                     Some(command) => {
                         let folder = params["cwd"].as_str().map(Into::into);
                         let line = script(command);
-                        match self.start.read_only && !leaves_sandbox(params) {
+                        match self.start.read_only {
                             true => Want::Look { line, folder },
                             false => Want::Command { line, folder },
                         }
@@ -160,7 +160,7 @@ impl Codex {
     }
 
     fn open_thread(&self, out: &mut Outbox) {
-        // It reads through its shell, so where nothing may change its own sandbox is the guard.
+        // Its sandbox holds only what it does not ask about: an approved command may leave it.
         let sandbox = if self.start.read_only { "read-only" } else { "workspace-write" };
         let mut params = json!({
             "cwd": self.start.folder.to_string_lossy(),
@@ -226,13 +226,6 @@ fn script(command: &str) -> String {
         }
         _ => command.to_owned(),
     }
-}
-
-/// Whether a request for a command is for more than its sandbox allows.
-fn leaves_sandbox(params: &Value) -> bool {
-    ["reason", "additionalPermissions", "networkApprovalContext"]
-        .iter()
-        .any(|it| !params[it].is_null())
 }
 
 fn edits(change: &Value) -> Vec<Want> {

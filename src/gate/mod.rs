@@ -3,6 +3,7 @@
 mod guard;
 mod paths;
 mod plain;
+mod reading;
 mod rules;
 mod survey;
 mod syntax;
@@ -25,7 +26,8 @@ pub enum Intent<'a> {
         destroys: bool,
     },
     Command(&'a str),
-    /// A command that something else keeps from writing. It is a read, but for the rules.
+    /// A command with which another agent means to read. If that is all it can do, only the guard,
+    /// the deny rules and sensitive paths can stop it.
     Look(&'a str),
     /// Something that reaches beyond the project, such as a web request. `kind` is what accepting
     /// all would cover: "requests to docs.rs".
@@ -79,11 +81,11 @@ impl Decision {
 pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
     match (intent, refusal_in(policy.mode)) {
-        (Intent::Command(line), _) => decide_command(line, policy),
-        (Intent::Look(line), _) => {
+        (Intent::Look(line), _) if reading::only_reads(line) => {
             let (mode, approval) = (Mode::Agent, Approval::Yolo);
             decide_command(line, &Policy { mode, approval, confines_all: false, ..*policy })
         }
+        (Intent::Command(line) | Intent::Look(line), _) => decide_command(line, policy),
         (Intent::Write { .. } | Intent::Request { writes: true, .. }, Some(refusal)) => {
             Decision::Refuse(refusal)
         }

@@ -8,7 +8,7 @@ pub enum Want {
         line: String,
         folder: Option<PathBuf>,
     },
-    /// A command that the agent's own sandbox keeps from changing anything.
+    /// A command of an agent that reads through its shell, in a mode that allows only reading.
     Look {
         line: String,
         folder: Option<PathBuf>,

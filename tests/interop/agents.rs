@@ -299,14 +299,14 @@ fn claude_code_waits_for_its_subagents() {
 fn codex_in_ask_mode_reads_under_the_rules_and_cannot_write() {
     let scratch = Scratch::new().with("notes.txt", "quince").with(".env", "medlar").committed();
     let agent = Agent::codex(&scratch);
-    scratch.configure(format!("rules.deny = ['git log']\n{}", agent.config));
+    scratch.configure(format!("rules.deny = ['tail']\n{}", agent.config));
     let escalated = json!({ "cmd": "touch b", "sandbox_permissions": "require_escalated" });
-    let commands = ["cat notes.txt", "cat .env", "git log", "touch a"].map(agent.shell);
+    let commands = ["cat notes.txt", "cat .env", "tail notes.txt", "touch a"].map(agent.shell);
     agent.play(
         commands.into_iter().chain([Turn::call("exec_command", escalated), Turn::text("Done.")]),
     );
     let run = scratch.run(&["chat", "Look", "--with", agent.name, "--yes"]);
-    assert_has(&run.stderr, "deny rule `git log`");
+    assert_has(&run.stderr, "deny rule `tail`");
     assert_has(&agent.last_request(), "quince");
     assert_lacks(&agent.last_request(), "medlar");
     assert_eq!(scratch.git(&["status", "--short"]), "");

@@ -76,7 +76,7 @@ impl Pipeline {
             Want::Look { line, folder } => {
                 let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
                 let (title, proposal) =
-                    (format!("{agent}: run a command, read-only"), Proposal::Other(line.clone()));
+                    (format!("{agent}: run a command"), Proposal::Other(line.clone()));
                 let consent = self.gate(&Intent::Look(&line), &title, proposal, None).await?;
                 ("run_command", json!({ "command": line }), consent)
             }
