@@ -31,6 +31,15 @@ const SETTINGS: [(&str, &str); 7] = [
     ("log.showSignature", "false"),
     ("log.follow", "false"),
 ];
+/// The settings that name a filter, or a program that the LFS filter would run.
+const PROGRAMS: [&str; 6] = [
+    "filter.",
+    "lfs.extension.",
+    "lfs.customtransfer.",
+    "credential.",
+    "core.askpass",
+    "core.sshcommand",
+];
 const LFS_FILTERS: [&str; 3] =
     ["git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process"];
 
@@ -73,7 +82,8 @@ impl Git {
             let (key, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
             let is_own = matches!(*scope, b"local" | b"worktree");
             let is_lfs = LFS_FILTERS.iter().any(|filter| filter.as_bytes() == value);
-            if is_own && key.starts_with(b"filter.") && !is_lfs {
+            let names_program = PROGRAMS.iter().any(|start| key.starts_with(start.as_bytes()));
+            if is_own && names_program && !is_lfs {
                 // To git, an empty command is none, and an empty `required` is false.
                 self.settings.push((OsStr::from_bytes(key).to_owned(), ""));
             }

@@ -112,7 +112,11 @@ impl Draft {
             Piece::Reasoning(text) => self.reply.reasoning.push_str(text),
             _ => {}
         }
-        self.pieces.push(piece);
+        match (self.pieces.last_mut(), piece) {
+            (Some(Piece::Text(last)), Piece::Text(text))
+            | (Some(Piece::Reasoning(last)), Piece::Reasoning(text)) => *last += &text,
+            (_, piece) => self.pieces.push(piece),
+        }
     }
 
     /// Adds to the call with the fragment's id, else its index, else the latest; or begins one.

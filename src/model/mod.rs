@@ -5,6 +5,7 @@
 //! one part of a request, `concessions` finds a form that it accepts.
 
 mod api;
+mod body;
 mod catalogue;
 mod concessions;
 mod draft;

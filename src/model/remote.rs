@@ -1,14 +1,13 @@
 //! A model behind an HTTP API: what it can do, and one attempt at a reply.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use reqwest::Response;
 use tokio::time::{Instant, timeout};
 
 use super::api::{Api, Setback};
+use super::body::Body;
 use super::catalogue::{self, Facts, Price};
 use super::concessions::{Conceded, Concessions};
 use super::draft::Draft;
@@ -28,11 +27,6 @@ const LOOK: Duration = Duration::from_secs(4);
 const LOOK_AGAIN: Duration = Duration::from_secs(20);
 /// How long usage may lag behind the end of a reply.
 const LINGER: Duration = Duration::from_secs(3);
-/// Waking up costs more than decoding a token does. So where a reply is past `FLOOD` bytes, and its
-/// reader has caught up but only for a `FLOOD_GAP`, a `BATCH` of it is left to gather.
-const FLOOD: usize = 2 << 10;
-const FLOOD_GAP: Range<Duration> = Duration::from_micros(60)..Duration::from_millis(3);
-const BATCH: Duration = Duration::from_millis(10);
 const MAX_BODY: usize = 256 << 20;
 const MAX_REPLY: usize = 8 << 20;
 
@@ -171,7 +165,7 @@ impl Remote {
         let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
         let sent = timeout(limit, self.api.send(url, Some(&body))).await;
         let response = sent.map_err(|_| self.no_first_token())??;
-        match self.read(response, started, draft, out).await {
+        match self.read(Body::new(response), started, draft, out).await {
             // Only the usage was still to come.
             Err(Setback::Failed(failure)) if failure.transient && draft.stop.is_some() => Ok(()),
             Ok(()) if draft.stop.is_none() => Err(self.broke_off().into()),
@@ -181,13 +175,13 @@ impl Remote {
 
     async fn read(
         &self,
-        mut response: Response,
+        mut body: Body,
         started: Instant,
         draft: &mut Draft,
         out: &mut Outlet<Piece>,
     ) -> Result<(), Setback> {
         let limits = self.api.endpoint.timeouts;
-        let (mut framer, mut received, mut progressed) = (Framer::default(), 0, started);
+        let (mut framer, mut progressed) = (Framer::default(), started);
         while !draft.closed {
             // Keep-alives hold off the idle limit, but not for longer than a first token may take.
             let patience = |limit: Duration| limit.saturating_sub(progressed.elapsed());
@@ -196,12 +190,12 @@ impl Remote {
                 (None, 0) => patience(limits.first_token),
                 (None, _) => limits.idle.min(patience(limits.first_token.max(limits.idle))),
             };
-            let asked = Instant::now();
-            let chunk = timeout(wait, response.chunk()).await.map_err(|_| match draft.size {
+
+            let chunk = timeout(wait, body.next()).await.map_err(|_| match draft.size {
                 0 => self.no_first_token(),
                 _ => self.api.timed_out("paused its reply for over", limits.idle, "idle_timeout"),
             })?;
-            let is_flood = draft.size > FLOOD && FLOOD_GAP.contains(&asked.elapsed());
+
             let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
             let frames = match &chunk {
                 Some(bytes) => framer.push(bytes)?,
@@ -215,14 +209,12 @@ impl Remote {
             if (draft.size, draft.stop) != before {
                 progressed = Instant::now();
             }
-            let Some(bytes) = chunk else { break };
-            received += bytes.len();
-            if draft.size > MAX_REPLY || received > MAX_BODY {
+            if chunk.is_none() {
+                break;
+            }
+            if draft.size > MAX_REPLY || body.received > MAX_BODY {
                 let message = "The reply does not end. Try again, or switch to another model.";
                 return Err(Failure::permanent(FailureKind::NoProgress, message).into());
-            }
-            if is_flood && draft.stop.is_none() {
-                tokio::time::sleep(BATCH).await;
             }
         }
         Ok(())

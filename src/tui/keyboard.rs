@@ -1,6 +1,7 @@
 //! Reading the terminal's input. Nothing is read between calls, so another program can have it.
 
 use std::cmp::Ordering;
+use std::collections::VecDeque;
 use std::io::{self, Stdin};
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,8 @@ const BURST_GAP: Duration = Duration::from_millis(30);
 pub struct Keyboard {
     input: AsyncFd<Stdin>,
     decoder: Decoder,
+    /// What the last read gave, and has not been taken.
+    events: VecDeque<Event>,
 }
 
 #[derive(Default)]
@@ -36,13 +39,18 @@ impl Keyboard {
     pub fn new() -> io::Result<Self> {
         // SAFETY: Belay never closes or replaces its standard input.
         let input = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
-        Ok(Self { input, decoder: Decoder::default() })
+        Ok(Self { input, decoder: Decoder::default(), events: VecDeque::new() })
+    }
+
+    /// Whether [`Self::next`] has more to give at once.
+    pub fn has_more(&self) -> bool {
+        !self.events.is_empty()
     }
 
     /// `None` once the terminal has gone. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> Option<Event> {
         loop {
-            if let Some(event) = self.decoder.pop() {
+            if let Some(event) = self.events.pop_front() {
                 return Some(event);
             }
             let mut ready = self.input.readable().await.ok()?;
@@ -58,6 +66,7 @@ impl Keyboard {
             let size =
                 rustix::io::retry_on_intr(|| rustix::io::read(io::stdin(), &mut buffer)).ok()?;
             self.decoder.push(&buffer[..size], Instant::now());
+            self.events.extend(std::iter::from_fn(|| self.decoder.pop()));
         }
     }
 }

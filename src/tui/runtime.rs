@@ -154,7 +154,7 @@ impl Runtime {
             }
             let wanted = match msg {
                 // A burst of keys is drawn once.
-                Msg::Terminal(_) => drawn + Duration::from_millis(1),
+                Msg::Terminal(_) if self.keyboard.has_more() => Instant::now() + FRAME,
                 Msg::Agent(_) | Msg::Disk | Msg::Problems(_) => drawn + FRAME,
                 _ if can_wait => drawn + FRAME,
                 _ => Instant::now(),
