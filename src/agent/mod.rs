@@ -27,8 +27,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio::sync::{mpsc, oneshot};
 
 pub use self::budget::Budget;
 use self::budget::Spending;
@@ -73,33 +72,45 @@ pub struct Handle {
     pub events: mpsc::Receiver<Event>,
     /// For panes to read from. Changes go through `ops`.
     pub services: Services,
-    task: JoinHandle<()>,
+    ended: oneshot::Receiver<()>,
 }
 
 impl Handle {
-    /// The handle of something that stands in for an agent.
+    /// The handle of an agent, or of something that stands in for one.
+    ///
+    /// It gets a thread of its own: nothing that it does can hold up a key, and its tasks pass
+    /// tokens to each other without waking another thread.
     pub fn serving<F: Future<Output = ()> + Send + 'static>(
         services: Services,
-        serve: impl FnOnce(mpsc::Receiver<Op>, mpsc::Sender<Event>) -> F,
-    ) -> Self {
-        let ((ops, inbox), (outbox, events)) = channels();
-        Self { ops, events, services, task: tokio::spawn(serve(inbox, outbox)) }
+        serve: impl FnOnce(mpsc::Receiver<Op>, mpsc::Sender<Event>) -> Result<F>,
+    ) -> Result<Self> {
+        let ((ops, inbox), (outbox, events)) = (mpsc::channel(256), mpsc::channel(1024));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (work, (running, ended)) = (serve(inbox, outbox)?, oneshot::channel());
+        std::thread::Builder::new().name("agent".into()).spawn(move || {
+            _ = runtime.block_on(runtime.spawn(work));
+            // A first snapshot may still be under way, and needs no finishing.
+            runtime.shutdown_background();
+            _ = running.send(());
+        })?;
+        Ok(Self { ops, events, services, ended })
     }
 
     /// Stops the turn, and waits until it is saved and no command is left running.
     pub async fn shut_down(self) {
         drop((self.ops, self.events));
-        _ = self.task.await;
+        _ = self.ended.await;
     }
 }
 
-type Channel<T> = (mpsc::Sender<T>, mpsc::Receiver<T>);
-
-fn channels() -> (Channel<Op>, Channel<Event>) {
-    (mpsc::channel(256), mpsc::channel(1024))
+pub fn spawn(mut setup: Setup) -> Result<Handle> {
+    Handle::serving(setup.services.clone(), |inbox, outbox| {
+        let attachments = std::mem::take(&mut setup.attachments);
+        Ok(assemble(setup, outbox)?.serve(inbox, attachments))
+    })
 }
 
-pub fn spawn(setup: Setup) -> Result<Handle> {
+fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
     let Setup {
         model,
         providers,
@@ -110,11 +121,10 @@ pub fn spawn(setup: Setup) -> Result<Handle> {
         viewer,
         control,
         budget,
-        attachments,
+        attachments: _,
         attended,
         resume,
     } = setup;
-    let ((ops, inbox), (outbox, events)) = channels();
     let link = Link::new(outbox, attended, control.mode, control.approval);
     let pipeline = Pipeline {
         registry: tools::builtin(Offer { services: services.clone(), viewer }),
@@ -145,7 +155,7 @@ pub fn spawn(setup: Setup) -> Result<Handle> {
         session: None,
     };
     agent.restore_budget()?;
-    Ok(Handle { ops, events, services, task: tokio::spawn(agent.serve(inbox, attachments)) })
+    Ok(agent)
 }
 
 fn open(history: &History, id: Option<&str>) -> Result<Conversation> {

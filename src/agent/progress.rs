@@ -18,6 +18,8 @@ pub struct Progress {
     nudged: bool,
     ramblings: u32,
     just_rambled: bool,
+    /// Whether a file was changed, or the turn has been told that none was.
+    pub has_worked: bool,
 }
 
 pub enum Verdict {
@@ -38,6 +40,11 @@ impl Progress {
     pub fn observe_rambling(&mut self) {
         self.ramblings += 1;
         self.just_rambled = true;
+    }
+
+    /// Whether nothing was changed, the first time that this is asked.
+    pub fn take_idleness(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_worked, true)
     }
 
     fn count(&mut self, step: impl Hash) {

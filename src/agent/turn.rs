@@ -83,6 +83,7 @@ impl Agent {
                 }
             };
             if let Some(answer) = answer.filter(|_| !self.link.is_steered())
+                && !self.doubts(&mut progress).await
                 && let Some(done) = self.conclude(answer).await?
             {
                 return Ok(done);
@@ -98,6 +99,20 @@ impl Agent {
                 }
             }
         }
+    }
+
+    /// A model without tool calling often tells of work that it has not done. So where it would end
+    /// a turn that changed nothing, it is told so, once.
+    async fn doubts(&self, progress: &mut Progress) -> bool {
+        let is_idle = self.link.mode() == Mode::Agent
+            && !self.model.capabilities().await.tool_calling
+            && progress.take_idleness();
+        if is_idle {
+            let advice = "No file has been changed. If the request needs a change, make it now with a \
+                          tool. If it needs none, give your answer again.";
+            self.link.note(advice.to_owned());
+        }
+        is_idle
     }
 
     async fn open_turn(&mut self, prompt: Prompt) -> Result<()> {
@@ -223,6 +238,7 @@ impl Agent {
                 None => {}
             }
             all_ok &= outcome.ok;
+            progress.has_worked |= !outcome.changes.is_empty();
             images.append(&mut outcome.images);
             progress.observe(call, &outcome.output);
             self.record(call, outcome).await?;

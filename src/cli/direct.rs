@@ -59,7 +59,7 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
         };
         let mode = if mode == Mode::Ask { mode } else { Mode::Agent };
         let orders = Orders { ranking, source, approval, mode, attachments };
-        Ok(Launched { agent: director::direct(agent, history.clone(), orders), history, notices })
+        Ok(Launched { agent: director::direct(agent, history.clone(), orders)?, history, notices })
     };
     perform(launch, task, as_json, Style { streams: false, sums_up: false }).await
 }

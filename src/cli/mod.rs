@@ -62,9 +62,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<u8> {
-    // The front end has the main thread to itself, and the agent a worker.
+    // The front end has the main thread, and each agent its own. The worker serves the rest.
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let code = runtime.block_on(dispatch(args));
     // A snapshot or a read of the terminal may still be under way, and neither needs finishing.
     runtime.shutdown_background();

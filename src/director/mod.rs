@@ -59,21 +59,23 @@ struct Director {
 }
 
 /// Puts a director before `agent`. It takes one prompt.
-pub fn direct(agent: Handle, history: History, orders: Orders) -> Handle {
-    Handle::serving(agent.services.clone(), move |ops, events| async move {
-        let mut director = Director {
-            conduit: Conduit::new(agent, history.project.clone(), ops, events),
-            history,
-            ranking: orders.ranking.clone().into(),
-            attachments: orders.attachments.clone(),
-            plan: Plan::default(),
-            done: Done::because(DoneReason::Finished),
-        };
-        if let Some(task) = director.conduit.task().await {
-            let ran = director.run(task, orders).await;
-            director.sum_up(ran).await;
-        }
-        director.conduit.shut_down().await;
+pub fn direct(agent: Handle, history: History, orders: Orders) -> Result<Handle> {
+    Handle::serving(agent.services.clone(), move |ops, events| {
+        Ok(async move {
+            let mut director = Director {
+                conduit: Conduit::new(agent, history.project.clone(), ops, events),
+                history,
+                ranking: orders.ranking.clone().into(),
+                attachments: orders.attachments.clone(),
+                plan: Plan::default(),
+                done: Done::because(DoneReason::Finished),
+            };
+            if let Some(task) = director.conduit.task().await {
+                let ran = director.run(task, orders).await;
+                director.sum_up(ran).await;
+            }
+            director.conduit.shut_down().await;
+        })
     })
 }
 

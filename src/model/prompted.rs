@@ -10,24 +10,53 @@ use super::wire::Prompt;
 use crate::protocol::ToolSpec;
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
+const EXAMPLES: &str = include_str!("../../assets/prompts/examples.md");
 /// Without it, a weak model goes on calling tools long after its work is done.
 const REMINDER: &str = "\n\nIf the task is now done, reply with {\"answer\": \"…\"}.";
+
+const MAX_RESTATED: usize = 500;
+/// Held to this, a model cannot invent a home folder in front of a path.
+const RELATIVE_PATH: &str = r#"^[^/"\\\n][^"\\\n]*$"#;
 
 /// Moves the tools into the system prompt, and their calls and results into the text.
 pub fn rewrite(prompt: &mut Prompt) {
     let tools = mem::take(&mut prompt.tools);
     if !tools.is_empty() {
         let list: Vec<_> = tools.iter().map(describe).collect();
-        prompt.system = format!("{}\n\n{INSTRUCTIONS}\n{}", prompt.system, list.join("\n"));
-        prompt.format = Some(reply_schema(&tools));
+        // What every conversation shares comes first, where a local server has it cached.
+        prompt.system =
+            format!("{INSTRUCTIONS}\n{}\n\n{EXAMPLES}\n{}", list.join("\n"), prompt.system);
+        let barred = failed_twice(&prompt.turns);
+        prompt.format = Some(reply_schema(tools.iter().filter(|tool| Some(&*tool.name) != barred)));
     }
     flatten(&mut prompt.turns, !tools.is_empty());
+}
+
+/// The tool whose last two calls were the same and failed. A weak model would go on like that
+/// whatever it is told.
+fn failed_twice(turns: &[Turn]) -> Option<&str> {
+    let [.., Turn::Assistant(first), _, Turn::Assistant(second), Turn::User(said)] = turns else {
+        return None;
+    };
+    let ([first], [second], [answer]) = (&first.calls[..], &second.calls[..], &said.answers[..])
+    else {
+        return None;
+    };
+    let is_repeat = (&first.name, &first.arguments) == (&second.name, &second.arguments);
+    (is_repeat && !answer.ok).then_some(&second.name)
 }
 
 fn flatten(turns: &mut [Turn], answers_in_json: bool) {
     for turn in turns {
         match turn {
             Turn::User(said) => {
+                // A weak model attends to the end, which would be the files that came with a request.
+                if let [request, _, ..] = &said.texts[..]
+                    && answers_in_json
+                    && request.len() <= MAX_RESTATED
+                {
+                    said.texts.push(format!("The request again: {request}"));
+                }
                 let results = said.answers.drain(..).map(|answer| {
                     let outcome = if answer.ok { "Result" } else { "Error" };
                     let next = if answer.ok && answers_in_json { REMINDER } else { "" };
@@ -86,7 +115,7 @@ fn shape(schema: &Value) -> String {
 }
 
 /// A JSON Schema that allows one call or an answer.
-fn reply_schema(tools: &[ToolSpec]) -> Value {
+fn reply_schema<'a>(tools: impl Iterator<Item = &'a ToolSpec>) -> Value {
     let object = |properties: Value, required: &[&str]| {
         json!({
             "type": "object",
@@ -95,8 +124,14 @@ fn reply_schema(tools: &[ToolSpec]) -> Value {
             "additionalProperties": false,
         })
     };
-    let calls = tools.iter().map(|tool| {
-        let properties = json!({ "name": { "enum": [tool.name] }, "arguments": tool.parameters });
+    let calls = tools.map(|tool| {
+        let mut arguments = tool.parameters.clone();
+        let path = arguments.pointer_mut("/properties/path").and_then(Value::as_object_mut);
+        // An MCP server's tool may need an absolute one.
+        if let Some(path) = path.filter(|_| !tool.name.starts_with("mcp__")) {
+            path.insert("pattern".into(), RELATIVE_PATH.into());
+        }
+        let properties = json!({ "name": { "enum": [tool.name] }, "arguments": arguments });
         object(properties, &["name", "arguments"])
     });
     let answer = object(json!({ "answer": { "type": "string" } }), &["answer"]);

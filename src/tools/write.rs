@@ -135,6 +135,7 @@ pub struct MoveFile {
 
 impl Tool for MoveFile {
     const NAME: &str = "move_file";
+    const CORE: bool = true;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
@@ -164,6 +165,7 @@ pub struct DeleteFile {
 
 impl Tool for DeleteFile {
     const NAME: &str = "delete_file";
+    const CORE: bool = true;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
