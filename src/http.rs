@@ -1,10 +1,10 @@
 //! The HTTP client that everything shares, so that proxies and certificates work alike everywhere.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::env;
 use std::error::Error;
 use std::net::IpAddr;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
@@ -15,20 +15,24 @@ use crate::protocol::{Failure, FailureKind};
 
 const MAX_REDIRECTS: usize = 5;
 
-/// A client for requests to the origin of `url`. It is built on first use and then shared.
+/// A client for requests to the origin of `url`, built on first use.
+///
+/// Each thread has its own: a connection ends with the runtime that made it, such as another agent's.
 pub fn client(url: &Url, connect_timeout: Duration) -> Result<Client, Failure> {
-    static CLIENTS: Mutex<BTreeMap<(Route, Duration), Client>> = Mutex::new(BTreeMap::new());
-    let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    thread_local! {
+        static CLIENTS: RefCell<BTreeMap<(Route, Duration), Client>> = RefCell::default();
+    }
     let key = (Route::to(url), connect_timeout);
-    if let Some(client) = clients.get(&key) {
-        return Ok(client.clone());
+    if let Some(client) = CLIENTS.with_borrow(|clients| clients.get(&key).cloned()) {
+        return Ok(client);
     }
     let client = builder(url)?.connect_timeout(connect_timeout).build().map_err(|error| {
         let cause = root_cause(&error);
         let fix = "Install your system's root certificates, or name a PEM file in SSL_CERT_FILE.";
         Failure::permanent(FailureKind::Config, format!("Cannot set up HTTPS: {cause}. {fix}"))
     })?;
-    Ok(clients.entry(key).or_insert(client).clone())
+    CLIENTS.with_borrow_mut(|clients| clients.insert(key, client.clone()));
+    Ok(client)
 }
 
 /// The settings of [`client`], for a caller that needs its own resolver or redirect policy.

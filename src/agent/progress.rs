@@ -20,6 +20,8 @@ pub struct Progress {
     just_rambled: bool,
     /// Whether a file was changed, or the turn has been told that none was.
     pub has_worked: bool,
+    /// The answer that was questioned for that, until the model does more.
+    pub doubted: Option<String>,
 }
 
 pub enum Verdict {

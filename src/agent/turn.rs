@@ -83,7 +83,7 @@ impl Agent {
                 }
             };
             if let Some(answer) = answer.filter(|_| !self.link.is_steered())
-                && !self.doubts(&mut progress).await
+                && let Some(answer) = self.believe(answer, &mut progress).await
                 && let Some(done) = self.conclude(answer).await?
             {
                 return Ok(done);
@@ -103,16 +103,18 @@ impl Agent {
 
     /// A model without tool calling often tells of work that it has not done. So where it would end
     /// a turn that changed nothing, it is told so, once.
-    async fn doubts(&self, progress: &mut Progress) -> bool {
-        let is_idle = self.link.mode() == Mode::Agent
-            && !self.model.capabilities().await.tool_calling
-            && progress.take_idleness();
-        if is_idle {
-            let advice = "No file has been changed. If the request needs a change, make it now with a \
-                          tool. If it needs none, give your answer again.";
-            self.link.note(advice.to_owned());
+    async fn believe(&self, answer: String, progress: &mut Progress) -> Option<String> {
+        let is_weak = !self.model.capabilities().await.tool_calling;
+        if !is_weak || self.link.mode() != Mode::Agent || !progress.take_idleness() {
+            // What it adds without working further is only its reply to Belay.
+            return Some(progress.doubted.take().unwrap_or(answer));
         }
-        is_idle
+        progress.doubted = Some(answer);
+        self.link.notice("No file has changed, so the model is asked whether it is done.").await;
+        let advice = "No file has been changed. If the request needs a change, make it now with a \
+                      tool. If it needs none, give your answer again.";
+        self.link.note(advice.to_owned());
+        None
     }
 
     async fn open_turn(&mut self, prompt: Prompt) -> Result<()> {
@@ -220,6 +222,9 @@ impl Agent {
             let context = self.tool_context().await;
             let budget = context.budget;
             let mut outcome = self.pipeline.call(call, context, self.origin(title)).await;
+            if !matches!(outcome.signal, Some(Signal::Finish { .. })) {
+                progress.doubted = None;
+            }
             match outcome.signal.take() {
                 Some(Signal::Plan(items)) => outcome = self.set_plan(items, outcome).await?,
                 Some(Signal::Scout(task)) => {

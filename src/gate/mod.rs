@@ -81,7 +81,7 @@ impl Decision {
 pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
     match (intent, refusal_in(policy.mode)) {
-        (Intent::Look(line), _) if reading::only_reads(line) => {
+        (Intent::Look(line), _) if reading::only_reads(line, policy.project) => {
             let (mode, approval) = (Mode::Agent, Approval::Yolo);
             decide_command(line, &Policy { mode, approval, confines_all: false, ..*policy })
         }

@@ -14,6 +14,8 @@ impl Journal {
     /// of its own.
     pub fn relocate(stores: &Path, old: &Path, new: &Path) -> Result<(), Error> {
         let (from, to) = (Store::folder_for(stores, old), Store::folder_for(stores, new));
+        // Two instances must not both do this.
+        let _alone = fs::File::open(stores).and_then(|folder| folder.lock().map(|()| folder));
         let has_steps = |db: &Connection| db.prepare("SELECT 1 FROM steps")?.exists([]);
         if !from.exists() || Store::open(stores, new)?.read(has_steps)? {
             return Ok(());

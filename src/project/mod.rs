@@ -9,9 +9,8 @@ mod summary;
 mod text_file;
 mod walk;
 
-pub use self::sensitive::sensitive_globs;
 pub use disk::{MAX_FILE, read_file, write_file};
 pub use edit::EditError;
 pub use paths::{PathError, Project, ProjectPath};
-pub use sensitive::{credentials_in, is_sensitive_name};
+pub use sensitive::{credentials_in, is_sensitive_name, sensitive_globs};
 pub use text_file::{TextFile, lines, without_ending};

@@ -66,19 +66,12 @@ impl Keyboard {
             let size =
                 rustix::io::retry_on_intr(|| rustix::io::read(io::stdin(), &mut buffer)).ok()?;
             self.decoder.push(&buffer[..size], Instant::now());
-            self.events.extend(std::iter::from_fn(|| self.decoder.pop()));
+            self.events.extend(std::iter::from_fn(|| self.decoder.parser.pop()));
         }
     }
 }
 
 impl Decoder {
-    fn pop(&mut self) -> Option<Event> {
-        // A bracket that two reads share is seen only by the parser.
-        self.parser
-            .pop()
-            .inspect(|event| _ = self.pasted.take_if(|_| matches!(event, Event::Paste(_))))
-    }
-
     /// Takes what one read gave.
     fn push(&mut self, bytes: &[u8], now: Instant) {
         if self.pasted.is_some_and(|size| size > MAX_PASTE + 2 * BUFFER) {
@@ -88,13 +81,14 @@ impl Decoder {
             self.last_burst = Some(now);
             return self.parser.parse(&[OPEN, bytes, CLOSE].concat(), false);
         }
-        let [opened, closed] = [OPEN, CLOSE].map(|bracket| memchr::memmem::rfind(bytes, bracket));
+        let joined = [&self.ending, bytes].concat();
+        let [opened, closed] = [OPEN, CLOSE].map(|bracket| memchr::memmem::rfind(&joined, bracket));
         self.pasted = match opened.cmp(&closed) {
             Ordering::Less => None,
             Ordering::Equal => self.pasted.map(|size| size + bytes.len()),
             Ordering::Greater => Some(0),
         };
-        self.ending = ending(bytes);
+        self.ending = ending(&joined);
         // Two quick presses of Esc can share a read, and the parser would take them for one.
         let mut runs = bytes.chunk_by(|a, b| [*a, *b] != [ESC, ESC]).peekable();
         while let Some(run) = runs.next() {
@@ -136,7 +130,7 @@ mod tests {
         let (mut decoder, now) = (Decoder::default(), Instant::now());
         let read = |bytes: &&[u8]| {
             decoder.push(bytes, now);
-            Vec::from_iter(std::iter::from_fn(|| decoder.pop()))
+            Vec::from_iter(std::iter::from_fn(|| decoder.parser.pop()))
         };
         reads.iter().flat_map(read).collect()
     }
@@ -159,6 +153,8 @@ mod tests {
         let paste = |text: &str| Event::Paste(text.to_owned());
         assert_eq!(decode(&[b"a\rb\r", b"c\r"]), [paste("a\rb\r"), paste("c\r")]);
         assert_eq!(decode(&[b"\x1b[200~a", b"\rb\rc", b"\x1b[201~"]), [paste("a\rb\rc")]);
+        let two = decode(&[b"\x1b[200~a\x1b[201~\x1b[200~b", b"c\rd", b"\re\x1b[201~"]);
+        assert_eq!(two, [paste("a"), paste("bc\rd\re")]);
         assert_eq!(decode(&[b"a\r"]).last(), Some(&Event::Key(KeyCode::Enter.into())));
     }
 }

@@ -6,6 +6,7 @@ mod context;
 mod interruptions;
 mod profiles;
 mod switching;
+mod weak;
 
 use belay::config::{Endpoint, ProviderKind};
 use belay::model::Model;
