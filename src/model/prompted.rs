@@ -10,7 +10,6 @@ use super::wire::Prompt;
 use crate::protocol::ToolSpec;
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
-const EXAMPLES: &str = include_str!("../../assets/prompts/examples.md");
 /// Without it, a weak model goes on calling tools long after its work is done.
 const REMINDER: &str = "\n\nIf the task is now done, reply with {\"answer\": \"…\"}.";
 
@@ -24,8 +23,7 @@ pub fn rewrite(prompt: &mut Prompt) {
     if !tools.is_empty() {
         let list: Vec<_> = tools.iter().map(describe).collect();
         // What every conversation shares comes first, where a local server has it cached.
-        prompt.system =
-            format!("{INSTRUCTIONS}\n{}\n\n{EXAMPLES}\n{}", list.join("\n"), prompt.system);
+        prompt.system = format!("{INSTRUCTIONS}\n{}\n\n{}", list.join("\n"), prompt.system);
         let barred = failed_twice(&prompt.turns);
         prompt.format = Some(reply_schema(tools.iter().filter(|tool| Some(&*tool.name) != barred)));
     }

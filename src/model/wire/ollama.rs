@@ -53,6 +53,8 @@ impl Provider for Ollama {
             body["format"] = schema.clone();
             // At the default of 0.8, a weak model fills the schema with invented paths.
             body["options"]["temperature"] = json!(0.2);
+            // An edit has to repeat the file's text, which the default of 1.1 bends.
+            body["options"]["repeat_penalty"] = json!(1.0);
         }
         (api.url("chat"), body)
     }
