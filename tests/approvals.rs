@@ -198,3 +198,12 @@ fn trusted_writes_without_asking_but_asks_before_deleting() {
         Driver::with(&scratch, turns, |setup| setup.control.approval = Approval::Trusted);
     assert_eq!(driver.prompt("go").review().title, "Delete a");
 }
+
+#[test]
+fn an_empty_git_folder_above_does_not_widen_the_project() {
+    let scratch = Scratch::new().with("../beside.txt", "quince");
+    std::fs::create_dir(scratch.path("../.git")).unwrap();
+    let mut belay = Driver::new(&scratch, vec![read("../beside.txt"), Turn::text("Done.")]);
+    belay.prompt("Go").finish();
+    assert_has(&belay.last_request(), "outside the project");
+}

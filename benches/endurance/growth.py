@@ -34,7 +34,7 @@ def main() -> None:
         label = f"{sizes[0]:,} and {sizes[1]:,} {unit}"
         for measure, usual in readings[0].items():
             large = readings[1][measure]
-            print(f"| {label} | {measure} | {figure(usual)} | {figure(large)} | {large / usual:.1f}× |", flush=True)
+            print(f"| {label} | {measure} | {figure(usual)} | {figure(large)} | {large / usual:.1f} |", flush=True)
             label = ""
 
 

@@ -52,7 +52,7 @@ impl Project {
     /// `private` are Belay's own folders, which are closed wherever they are.
     pub fn discover(cwd: &Path, added: &[PathBuf], private: &[PathBuf]) -> io::Result<Self> {
         let cwd = canonical_folder(cwd)?;
-        let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
+        let root = cwd.ancestors().find(|folder| has_repository(folder)).unwrap_or(&cwd);
         let mut added: Vec<_> =
             added.iter().map(|dir| canonical_folder(&cwd.join(dir))).collect::<Result<_, _>>()?;
         added.sort();
@@ -71,7 +71,7 @@ impl Project {
     }
 
     pub fn is_repository(&self) -> bool {
-        self.root().join(".git").exists()
+        has_repository(self.root())
     }
 
     pub fn roots(&self) -> &[PathBuf] {
@@ -144,6 +144,12 @@ impl Project {
             shown => shown.into_owned(),
         }
     }
+}
+
+/// An empty `.git` is none: sandboxes leave such mount points behind, also in `/tmp`.
+fn has_repository(folder: &Path) -> bool {
+    let git = folder.join(".git");
+    git.is_file() || git.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
 fn canonical_folder(path: &Path) -> io::Result<PathBuf> {

@@ -61,7 +61,7 @@ impl Agent {
         let server = Server::for_others();
         let config = format!(
             "model = 'm'\nmodel_provider = 's'\ncheck_for_update_on_startup = false\n\
-             analytics.enabled = false\nfeatures = {{ plugins = false, apps = false }}\n\
+             analytics.enabled = false\nsandbox_workspace_write.exclude_slash_tmp = true\nfeatures = {{ plugins = false, apps = false }}\n\
              [model_providers.s]\nname = 's'\nbase_url = '{}/v1'\nenv_key = 'S_KEY'\nwire_api = 'responses'",
             server.url()
         );
