@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::time::Duration;
 
 use reqwest::Response;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 /// The bytes after which a body counts as long. Events are some 50 times the size of their text.
 const LONG: usize = 64 << 10;
 /// A wait like this means that the reader has caught up, and that more comes at once.
 const FLOOD_GAP: Range<Duration> = Duration::from_micros(60)..Duration::from_millis(3);
-const GATHER: Duration = Duration::from_millis(10);
+const GATHER: Duration = Duration::from_millis(15);
 const COLLECT: Duration = Duration::from_millis(1);
 
 pub struct Body {
@@ -36,7 +36,8 @@ impl Body {
         let asked = Instant::now();
         let Some(mut batch) = self.response.chunk().await?.map(Vec::from) else { return Ok(None) };
         if self.received > LONG && FLOOD_GAP.contains(&asked.elapsed()) {
-            sleep(GATHER).await;
+            // The thread is the agent's own. Were it parked instead, each packet would wake it.
+            std::thread::sleep(GATHER);
             let collect = async {
                 while let Some(chunk) = self.response.chunk().await? {
                     batch.extend_from_slice(&chunk);

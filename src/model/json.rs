@@ -52,7 +52,16 @@ pub fn parse_loosely(text: &str) -> Option<Value> {
         ..ParseOptions::default()
     };
     let loosely = || jsonc_parser::parse_to_serde_value(&escape_controls(text), &options).ok();
-    serde_json::from_str(text).ok().or_else(loosely)
+    serde_json::from_str(text).ok().or_else(|| is_shallow(text).then(loosely).flatten())
+}
+
+/// The forgiving parser recurses, with large frames. It gets the limit that the strict one has.
+fn is_shallow(text: &str) -> bool {
+    let mut depth = 0;
+    quoted_chars(text).filter(|&(_, is_quoted)| !is_quoted).all(|(c, _)| {
+        depth += i32::from("[{".contains(c)) - i32::from("]}".contains(c));
+        depth <= 128
+    })
 }
 
 fn escape_controls(text: &str) -> String {

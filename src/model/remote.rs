@@ -197,13 +197,14 @@ impl Remote {
             })?;
 
             let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
-            let frames = match &chunk {
-                Some(bytes) => framer.push(bytes)?,
-                None => framer.finish(),
-            };
             let before = (draft.size, draft.stop);
-            for frame in frames {
-                self.decode(frame, draft)?;
+            // A line at a time, so that each event reuses the memory of the one before.
+            for line in chunk.iter().flat_map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n'))
+            {
+                framer.push(line)?.into_iter().try_for_each(|frame| self.decode(frame, draft))?;
+            }
+            if chunk.is_none() {
+                framer.finish().into_iter().try_for_each(|frame| self.decode(frame, draft))?;
             }
             out.send(draft.take_pieces()).await;
             if (draft.size, draft.stop) != before {

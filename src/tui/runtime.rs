@@ -21,7 +21,7 @@ use crate::process::{self, Signals};
 use crate::rewind::History;
 
 /// The agent's events are taken in and drawn this often at most. Keys are drawn at once.
-const FRAME: Duration = Duration::from_millis(25);
+const FRAME: Duration = Duration::from_millis(33);
 
 /// How long after a key the draft is stored at the latest.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
