@@ -19,11 +19,12 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
     let never_asks = control.yes || control.approval.or(settings.approval) == Some(Approval::Yolo);
     control.no_plan = true;
     let check = control.verify.take().or(settings.verify.clone());
-    control.verify = check
-        .or_else(|| tools::test_command(&environment.project, &environment.roster().environment));
+    let roster = environment.roster();
+    control.verify =
+        check.or_else(|| tools::test_command(&environment.project, &roster.environment));
     let wrote = task.clone();
     let task = settle_task(task, &run)?;
-    let (roster, model) = (environment.roster(), environment.model(&run.worker.model).await?);
+    let model = environment.model(&run.worker.model).await?;
     let mut ranking = roster.ranking(model.is_some());
     let asks_model = ranking.iter().any(|name| name == OWN);
     if let Some(first) = run.worker.with.as_deref().or(environment.chosen_agent(&run.worker)) {

@@ -12,7 +12,6 @@ use crate::cli::terminal::{errln, outln, print_table};
 use crate::cli::{Usage, json};
 use crate::config::Secrets;
 use crate::mcp::{self, Login, OauthClient, ServerConfig, Servers, Status};
-use crate::process::Jobs;
 use crate::text;
 
 #[derive(Debug, clap::Subcommand)]
@@ -158,9 +157,7 @@ async fn visit<T>(
             "there is no server `{name}` in force. `belay mcp list` shows them"
         );
     }
-    let jobs = Jobs::new(
-        Secrets::gather(&environment.settings, &environment.folders)?.clean_environment(),
-    );
+    let jobs = environment.jobs()?;
     errln!("Connecting to {}…", text::count(configs.len(), "server"));
     let servers = Servers::start(configs, environment.project.root(), &environment.folders, &jobs);
     futures::future::join_all(servers.all().iter().map(|server| server.settled())).await;
