@@ -4,7 +4,7 @@
 
 readonly smollm_host=127.0.0.1:11556
 readonly smollm_url=http://$smollm_host
-readonly smollm_model=smol
+readonly smollm_model=smollm2
 readonly smollm_cache=${XDG_CACHE_HOME:-$HOME/.cache}/belay-live
 readonly smollm_ollama=(
     env -i "HOME=$smollm_cache" OLLAMA_NO_CLOUD=1 "OLLAMA_HOST=$smollm_host" "$smollm_cache/ollama/bin/ollama"
@@ -37,13 +37,26 @@ import_smollm() {
         curl -fL --create-dirs -o "$scratch/smol/$file" \
             "https://huggingface.co/HuggingFaceTB/SmolLM2-1.7B-Instruct/resolve/main/$file"
     done
+    echo 'FROM ./smol' >"$scratch/Modelfile"
+    "${smollm_ollama[@]}" create imported -q q4_K_M -f "$scratch/Modelfile"
+    name_tokenizer "$scratch" imported
+    "${smollm_ollama[@]}" rm imported
+}
+
+# Ollama's import falls back on a tokenizer that parts every symbol from the space before it. The model has never seen
+# code cut that way, and answers with doubled spaces.
+name_tokenizer() {
+    local scratch=$1 weights
+    weights=$("${smollm_ollama[@]}" show --modelfile "$2" | sed -n 's/^FROM //p')
+    micromamba create -qy -p "$scratch/gguf" -c conda-forge 'gguf=0.17.*'
+    "$scratch/gguf/bin/gguf-new-metadata" --force --pre-tokenizer smollm "$weights" "$scratch/smol.gguf"
     cat >"$scratch/Modelfile" <<'END'
-FROM ./smol
+FROM ./smol.gguf
 TEMPLATE """{{- range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
 PARAMETER stop <|im_end|>
 END
-    "${smollm_ollama[@]}" create "$smollm_model" -q q4_K_M -f "$scratch/Modelfile"
+    "${smollm_ollama[@]}" create "$smollm_model" -f "$scratch/Modelfile"
 }
