@@ -38,15 +38,24 @@ impl Body {
         if self.received > LONG && FLOOD_GAP.contains(&asked.elapsed()) {
             // The thread is the agent's own. Were it parked instead, each packet would wake it.
             std::thread::sleep(GATHER);
-            let collect = async {
-                while let Some(chunk) = self.response.chunk().await? {
-                    batch.extend_from_slice(&chunk);
-                }
-                Ok(())
-            };
-            self.ending = timeout(COLLECT, collect).await.ok();
+            self.ending = timeout(COLLECT, self.collect(&mut batch)).await.ok().flatten();
         }
         self.received += batch.len();
         Ok(Some(batch))
+    }
+
+    /// Adds what has gathered to `batch`. Tells how the body ended, if it did.
+    async fn collect(&mut self, batch: &mut Vec<u8>) -> Option<reqwest::Result<()>> {
+        // The first wait is for the socket to be read. A second one is for what is yet to be sent.
+        let mut waits = 0;
+        while waits < 2 {
+            let asked = Instant::now();
+            match self.response.chunk().await {
+                Ok(Some(chunk)) => batch.extend_from_slice(&chunk),
+                ending => return Some(ending.map(drop)),
+            }
+            waits += u32::from(asked.elapsed() >= FLOOD_GAP.start);
+        }
+        None
     }
 }

@@ -5,6 +5,7 @@
 
 use std::mem;
 
+use memchr::memchr;
 use serde_json::{Value, json};
 
 use crate::protocol::{Failure, FailureKind};
@@ -31,20 +32,21 @@ pub struct Framer {
 }
 
 impl Framer {
-    pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<Frame>, Failure> {
-        let mut frames = Vec::new();
-        for part in bytes.split_inclusive(|&byte| byte == b'\n') {
-            self.line.extend_from_slice(part);
-            if part.ends_with(b"\n") {
-                frames.extend(self.end_line());
+    /// Advances `bytes` past the next frame. `None` once they are used up.
+    pub fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Frame>, Failure> {
+        while let Some(line) = memchr(b'\n', bytes).and_then(|end| bytes.split_off(..=end)) {
+            self.line.extend_from_slice(line);
+            if let Some(frame) = self.end_line() {
+                return Ok(Some(frame));
             }
         }
+        self.line.extend_from_slice(mem::take(bytes));
         if self.line.len() + self.data.len() + self.loose.len() > MAX_EVENT {
             let limit = text::bytes(MAX_EVENT as u64);
             let message = format!("The server sent an event over {limit}. Check the base URL.");
             return Err(Failure::permanent(FailureKind::Server, message));
         }
-        Ok(frames)
+        Ok(None)
     }
 
     /// What was left when the body ended. Half an event is dropped.
@@ -57,9 +59,16 @@ impl Framer {
     }
 
     fn end_line(&mut self) -> Option<Frame> {
-        let bytes = mem::take(&mut self.line);
-        let line = String::from_utf8_lossy(&bytes);
-        let line = line.trim_start_matches('\u{feff}').trim_end();
+        let mut line = mem::take(&mut self.line);
+        let frame = self.read_line(&line);
+        line.clear();
+        self.line = line;
+        frame
+    }
+
+    fn read_line(&mut self, bytes: &[u8]) -> Option<Frame> {
+        let (line, _) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+        let line = line.trim_end();
         match line.split_once(':') {
             Some(("data", data)) if data.trim() == "[DONE]" => Some(Frame::Done),
             Some(("data", data)) => {
@@ -87,5 +96,6 @@ impl Framer {
 }
 
 fn event(text: &str) -> Option<Frame> {
-    serde_json::from_str(text).ok().map(Frame::Event)
+    // Unlike `from_str`, this is compiled in serde_json, which a release builds for speed.
+    text.parse().ok().map(Frame::Event)
 }

@@ -198,14 +198,7 @@ impl Remote {
 
             let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
             let before = (draft.size, draft.stop);
-            // A line at a time, so that each event reuses the memory of the one before.
-            for line in chunk.iter().flat_map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n'))
-            {
-                framer.push(line)?.into_iter().try_for_each(|frame| self.decode(frame, draft))?;
-            }
-            if chunk.is_none() {
-                framer.finish().into_iter().try_for_each(|frame| self.decode(frame, draft))?;
-            }
+            self.absorb(chunk.as_deref(), &mut framer, draft)?;
             out.send(draft.take_pieces()).await;
             if (draft.size, draft.stop) != before {
                 progressed = Instant::now();
@@ -224,14 +217,27 @@ impl Remote {
     pub fn decode_body(&self, request: &Request, chunks: &[&[u8]]) -> Result<Completion, Failure> {
         let prompted = self.api.endpoint.tool_calling == Some(false);
         let mut draft = Draft::new(Expect { tools: request.tools.clone(), prompted });
-        let (mut framer, mut frames) = (Framer::default(), Vec::new());
-        for chunk in chunks {
-            frames.extend(framer.push(chunk)?);
-        }
-        for frame in frames.into_iter().chain(framer.finish()) {
-            self.decode(frame, &mut draft).map_err(|setback| self.api.explain(setback))?;
+        let mut framer = Framer::default();
+        for chunk in chunks.iter().copied().map(Some).chain([None]) {
+            self.absorb(chunk, &mut framer, &mut draft).map_err(|why| self.api.explain(why))?;
         }
         draft.complete(request, &self.origin)
+    }
+
+    /// Adds a chunk of the body to `draft`. `None` is the body's end.
+    fn absorb(
+        &self,
+        chunk: Option<&[u8]>,
+        framer: &mut Framer,
+        draft: &mut Draft,
+    ) -> Result<(), Setback> {
+        let Some(mut bytes) = chunk else {
+            return framer.finish().into_iter().try_for_each(|frame| self.decode(frame, draft));
+        };
+        while let Some(frame) = framer.next(&mut bytes)? {
+            self.decode(frame, draft)?;
+        }
+        Ok(())
     }
 
     fn decode(&self, frame: Frame, draft: &mut Draft) -> Result<(), Setback> {

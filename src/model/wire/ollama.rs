@@ -53,7 +53,7 @@ impl Provider for Ollama {
             body["format"] = schema.clone();
             // At the default of 0.8, a weak model fills the schema with invented paths.
             body["options"]["temperature"] = json!(0.2);
-            // An edit has to repeat the file's text, which the default of 1.1 bends.
+            // An edit has to repeat the file's text, so repeating must cost nothing.
             body["options"]["repeat_penalty"] = json!(1.0);
         }
         (api.url("chat"), body)
@@ -195,7 +195,8 @@ async fn download(endpoint: Endpoint, mut out: Outlet<PullProgress>) -> Result<(
     loop {
         let chunk = timeout(idle, response.chunk()).await.map_err(|_| failed("it stalled"))?;
         let chunk = chunk.map_err(|error| api.unreachable(error))?;
-        for frame in framer.push(chunk.as_deref().unwrap_or(b"\n"))? {
+        let mut bytes = chunk.as_deref().unwrap_or(b"\n");
+        while let Some(frame) = framer.next(&mut bytes)? {
             let Frame::Event(event) = frame else { continue };
             if let Some(error) = event["error"].as_str() {
                 return Err(failed(error));
