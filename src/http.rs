@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::env;
 use std::error::Error;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, ClientBuilder, Url};
 use rustls_native_certs::load_certs_from_paths;
 
+use crate::config::{address_of, is_loopback};
 use crate::protocol::{Failure, FailureKind};
 
 const MAX_REDIRECTS: usize = 5;
@@ -92,9 +92,8 @@ enum Route {
 
 impl Route {
     fn to(url: &Url) -> Self {
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_here = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
-        match (host == "localhost" || host.parse().is_ok_and(is_here), url.scheme()) {
+        let is_here = is_loopback(url) || address_of(url).is_some_and(|ip| ip.is_unspecified());
+        match (is_here, url.scheme()) {
             (true, "http") => Self::Loopback,
             (true, _) => Self::LoopbackTls,
             (false, _) => Self::Outside,

@@ -222,8 +222,14 @@ impl Link {
 
     /// Hands unused steering back to the user.
     pub async fn return_steering(&self) {
-        for prompt in self.take_steering().await {
-            self.emit(Event::Returned(prompt)).await;
+        let join = |mut all: Prompt, mut next: Prompt| {
+            all.text += &format!("\n\n{}", next.text);
+            all.images.append(&mut next.images);
+            all.attachments.append(&mut next.attachments);
+            all
+        };
+        if let Some(all) = self.take_steering().await.into_iter().reduce(join) {
+            self.emit(Event::Returned(all)).await;
         }
     }
 

@@ -232,3 +232,29 @@ fn a_second_instance_is_told_and_grows_a_branch_of_its_own() {
     first.prompt("here").finish();
     assert_lacks(&first.last_request(), "elsewhere");
 }
+
+#[test]
+fn what_the_user_ran_stays_with_its_conversation() {
+    let scratch = Scratch::new();
+    let mut driver = Driver::new(&scratch, vec![Turn::text("one"), Turn::text("two")]);
+    driver.prompt("first").finish();
+    for op in [Op::Shell { command: "echo MARKER".into(), background: false }, Op::Open(None)] {
+        driver.send(op);
+        driver.finish();
+    }
+    driver.prompt("second").finish();
+    assert_lacks(&driver.last_request(), "MARKER");
+}
+
+#[test]
+fn queued_messages_come_back_in_their_order() {
+    let scratch = Scratch::new();
+    let mut driver = Driver::new(&scratch, vec![write("a", "x")]);
+    driver.prompt("go").review();
+    driver.prompt("one").prompt("two").send(Op::Unqueue);
+    let returned = driver.until(|event| match event {
+        Event::Returned(prompt) => Some(prompt.text.clone()),
+        _ => None,
+    });
+    assert_eq!(returned, "one\n\ntwo");
+}

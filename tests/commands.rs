@@ -114,10 +114,28 @@ fn a_gigabyte_of_output_leaves_its_start_its_end_and_a_capped_log() {
         output(0).starts_with("first\n")
             && output(0).ends_with("error: the last line\n[exit code 3]")
     );
-    let log = results[0]["truncated"].as_str().unwrap().rsplit(' ').next().unwrap();
-    assert_eq!(std::fs::metadata(log).unwrap().len(), 10 << 20);
+    let gap = results[0]["truncated"].as_str().unwrap();
+    assert_has(gap, "the first 10 MB are in");
+    assert!(!std::path::Path::new(gap.rsplit(' ').next().unwrap()).exists());
     assert!(output(1).len() < 32 << 10 && output(1).starts_with("漢漢"));
     assert_eq!(output(2), "a\u{fffd}b\nnew\n[exit code 0]");
+}
+
+#[test]
+fn the_model_reads_the_log_of_a_long_output_up_to_its_cap() {
+    let scratch = Scratch::new();
+    let mut driver = Driver::yolo(&scratch, vec![run("seq 3000000"), Turn::text("ok")]);
+    driver.prompt("go").finish();
+    let gap = driver.results()[0].truncated.clone().unwrap();
+    let log = gap.rsplit(' ').next().unwrap();
+    assert_eq!(std::fs::metadata(log).unwrap().len(), 10 << 20);
+
+    let services = driver.services().clone();
+    let read = Turn::call("read_file", json!({ "path": log, "offset": 70_000, "limit": 1 }));
+    let mut reader =
+        Driver::with(&scratch, vec![read, Turn::text("ok")], |it| it.services = services);
+    reader.prompt("go").finish();
+    assert_eq!(reader.results()[0].output, "70000\t70000");
 }
 
 #[test]

@@ -221,3 +221,35 @@ fn a_mentioned_file_is_sent_and_counts_as_read_unless_it_is_sensitive() {
     assert_has(&driver.remarks(), ".env was not sent");
     assert_eq!(scratch.read("src/a.rs"), "new\n");
 }
+
+#[test]
+fn nothing_above_the_project_steers_a_search() {
+    let scratch = Scratch::new().with("../.gitignore", "*").with(".gitignore", "/src/out");
+    let scratch = scratch.with("a.py", "").with("src/b.py", "").with("src/out", "");
+    let above = scratch.project.file_name().unwrap().display();
+    let calls = vec![
+        Turn::call("glob_search", json!({ "pattern": format!("**/{above}/**") })),
+        Turn::call("glob_search", json!({ "pattern": "src/*", "path": "src" })),
+    ];
+    assert_eq!(
+        outputs(&scratch, calls),
+        ["No file matches. Ignored files are not searched.", "src/b.py"]
+    );
+}
+
+#[test]
+fn credentials_stay_closed_when_the_home_folder_is_worked_in() {
+    let scratch = Scratch::new();
+    let (home, login) = (scratch.home.to_str().unwrap(), scratch.home.join(".config/gh/hosts.yml"));
+    scratch.write(login.to_str().unwrap(), "MARKER-SECRET");
+    scratch.write(scratch.home.join("notes").to_str().unwrap(), "MARKER-PLAIN");
+    let server = crate::support::Server::start(vec![
+        read(login.to_str().unwrap()),
+        Turn::call("grep_search", json!({ "pattern": "MARKER", "path": home })),
+        Turn::text("ok"),
+    ]);
+    let said =
+        scratch.run_on(&server, &["agent", "--json", "--add-dir", home, "go"]).exits(0).stdout;
+    assert_has(&said, "MARKER-PLAIN");
+    assert_lacks(&said, "MARKER-SECRET");
+}

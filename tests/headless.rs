@@ -197,3 +197,12 @@ fn a_database_from_a_newer_belay_is_refused() {
     db.pragma_update(None, "user_version", 999).unwrap();
     assert_has(&scratch.run(&["rewind", "--list"]).exits(1).stderr, "a newer Belay");
 }
+
+#[test]
+fn chat_changes_nothing_whatever_the_variables_say() {
+    let scratch = Scratch::new();
+    let server = Server::start(vec![crate::support::call::write("a", "x"), Turn::text("ok")]);
+    let variables = [("BELAY_MODE", "agent"), ("BELAY_APPROVAL", "yolo"), ("BELAY_VERIFY", "true")];
+    crate::support::Run::of(scratch.belay_on(&server, &["chat", "go"]).envs(variables)).exits(0);
+    assert!(!scratch.has("a"));
+}

@@ -257,6 +257,17 @@ fn plain_mode_only_adds_labelled_lines_and_has_every_action() {
 }
 
 #[test]
+fn in_plain_mode_a_paste_is_no_answer_and_a_stopped_review_takes_no_line() {
+    let scratch = Scratch::new();
+    let server = Server::start(vec![write("a", "x\n"), Turn::text("Heard you.")]);
+    let mut pty = Pty::start(scratch.belay_on(&server, &["--plain"]), 100, 90);
+    pty.wait_for("Mode: agent").send("go\r").wait_for("[r]eject");
+    pty.send("a\rpasted\r").wait_for("pasted\n[a]ccept").send("\x03").wait_for("Stopped. Ready.");
+    pty.send("next\r").wait_for("Heard you.");
+    assert!(!scratch.has("a"));
+}
+
+#[test]
 fn a_draft_survives_a_kill_and_another_window() {
     let (scratch, server) = (Scratch::new(), Server::start(vec![]));
     let mut other = open(&scratch, &server, &[]);

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import sample_answer
 from site_under_test import Site
@@ -58,13 +61,17 @@ def files(site: Site, count: int) -> Readings:
     identity = ["-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
     site.run(project, "git", *identity, "commit", "--quiet", "--message", "Start")
     site.run(project, "git", "gc", "--quiet")
-    opened = site.workspace(project, "Describe a task")
-    turn = site.turn(project, [*_commands(1), DONE])
+    opened, turns = [], []
+    for _ in range(5):
+        os.sync()  # or the disk is still busy with the new files
+        opened.append(site.workspace(project, "Describe a task"))
+        turns.append(site.turn(project, [*_commands(1), DONE]))
+        shutil.rmtree(site.home / ".local" / "share" / "belay")
     return {
-        "First frame, ms": opened.seconds * 1000,
-        "Peak memory of the workspace, MB": opened.peak_mb,
-        "First snapshot and one command, s": turn.seconds,
-        "Peak memory of that turn, MB": turn.peak_mb,
+        "First frame, ms": median(cost.seconds for cost in opened) * 1000,
+        "Peak memory of the workspace, MB": median(cost.peak_mb for cost in opened),
+        "First snapshot and one command, s": median(cost.seconds for cost in turns),
+        "Peak memory of that turn, MB": median(cost.peak_mb for cost in turns),
     }
 
 

@@ -7,7 +7,7 @@ use agent_client_protocol::v1::schema as acp;
 use super::Opening;
 use crate::mcp::ServerConfig;
 use crate::project::Project;
-use crate::protocol::{Image, Op, Prompt, Rewind, RewindTarget, Topic};
+use crate::protocol::{Image, Op, Prompt, Rewind, RewindTarget, Topic, mention};
 use crate::session::Summary;
 
 type MakeOp = fn(&str) -> Op;
@@ -44,8 +44,14 @@ pub fn op(blocks: Vec<acp::ContentBlock>, project: &Project) -> (Op, Vec<String>
                 prompt.images.push(Image { media_type: image.mime_type, base64: image.data })
             }
             acp::ContentBlock::ResourceLink(link) => {
-                prompt.text += &path_of(&link.uri)
-                    .map_or(link.uri, |path| format!(" @{} ", project.display(&path)));
+                let word = match path_of(&link.uri) {
+                    Some(path) if path.is_file() => {
+                        mention(&project.display(&path), &mut prompt.attachments)
+                    }
+                    Some(path) => format!("@{}", project.display(&path)),
+                    None => link.uri,
+                };
+                prompt.text += &format!(" {word} ");
             }
             acp::ContentBlock::Resource(acp::EmbeddedResource {
                 resource: acp::EmbeddedResourceResource::TextResourceContents(file),

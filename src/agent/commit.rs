@@ -7,7 +7,7 @@ use crate::gate;
 use crate::process::Launch;
 use crate::protocol::{Answer, Event, Proposal, Review};
 use crate::tools::blocking;
-use crate::workflow::{Repository, bare_draft};
+use crate::workflow::Repository;
 
 const MAX_MESSAGE: usize = 16 << 10;
 
@@ -21,16 +21,19 @@ impl Agent {
         let mut commit = blocking(move || repository.prepare_commit(false)).await?;
         commit.brief.material = self.pipeline.secrets.redact(commit.brief.material);
         self.follow_model()?;
+        if let Some(cap) = self.history.store.reached_cap(&self.desk.providers.settings.usage)? {
+            bail!(cap);
+        }
         let cancel = self.link.cancellation();
         let drafted = async {
             if let Some(member) = self.desk.with() {
                 return self.draft_with(member, &commit.brief, MAX_MESSAGE).await;
             }
             let request = commit.brief.request(self.model.capabilities().await.window);
-            self.ask_aside(request, MAX_MESSAGE).await
+            Ok(self.ask_aside(request, MAX_MESSAGE).await?.whole_text()?)
         };
         let Some(draft) = cancel.run_until_cancelled(drafted).await else { return Ok(()) };
-        let draft = bare_draft(&draft?);
+        let draft = commit.brief.tidy(&draft?);
 
         self.link.notice(commit.stat.trim_end()).await;
         let proposal = Proposal::Draft(draft.clone());

@@ -189,7 +189,8 @@ impl Agent {
             );
             let messages = vec![Arc::new(Message::user(task))];
             let request = Request { system: INSTRUCTIONS.into(), tools: [].into(), messages };
-            summary = clip(self.ask_aside(request, 2 * size).await?.trim(), size).into_owned();
+            let written = self.ask_aside(request, 2 * size).await?.any_text()?;
+            summary = clip(written.trim(), size).into_owned();
         }
         Ok(summary)
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use serde_json::Value;
 
 use super::Agent;
@@ -46,7 +47,7 @@ impl Breakdown {
             "About {} of {} tokens ({}%). Belay makes room at {}.\n\n| Part | Tokens, estimated |\n|---|--:|\n",
             tokens(self.used),
             tokens(window),
-            percent(self.used, window),
+            self.used.saturating_mul(100).div_ceil(window.max(1)),
             tokens(self.fixed() + self.room(window)),
         );
         for (part, size) in [
@@ -117,6 +118,10 @@ impl Agent {
         }
         // Before the first request, nothing is asked of the server.
         let served = if self.spending.has_begun() { self.window().await } else { None };
+        // A turn that was stopped waits for nothing, but the server may have said already.
+        let is_stopped = self.link.is_cancelled();
+        let known = || Some(self.model.capabilities().now_or_never()?.window);
+        let served = served.or_else(|| is_stopped.then(known)?);
         let window = served.or(self.model.endpoint().context_window);
         let parts = self.measure(window.unwrap_or(ASSUMED_WINDOW));
         let used = if self.conversation.system().is_some() { parts.used } else { 0 };

@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Agent;
-use crate::config::policy::HookEvent;
+use crate::config::HookEvent;
 use crate::protocol::{
-    Approval, Check, Done, DoneReason, Event, Failure, FailureKind, Mode, Prompt,
+    Approval, Check, Done, DoneReason, Event, Failure, FailureKind, Mode, Prompt, ToolSpec,
 };
 use crate::text;
 use crate::tools::{Safeguards, ShellCommand};
@@ -37,6 +37,24 @@ pub struct State {
 }
 
 impl Agent {
+    /// A hook for a misspelt tool would guard nothing, and in silence.
+    pub(super) async fn check_hook_patterns(&self) {
+        let patterns = self.control.safeguards.hooks.iter().filter_map(|hook| hook.tools.as_ref());
+        for name in patterns.flat_map(|it| it.names()).filter(|name| !name.contains('*')) {
+            let tools = self.pipeline.registry.specs(u64::MAX);
+            let distance = |tool: &&ToolSpec| strsim::damerau_levenshtein(name, &tool.name);
+            if let Some(meant) =
+                tools.iter().min_by_key(distance).filter(|it| matches!(distance(it), 1 | 2))
+            {
+                let notice = format!(
+                    "A hook matches `{name}`, which is no tool. Did you mean `{}`?",
+                    meant.name
+                );
+                self.link.notice(notice).await;
+            }
+        }
+    }
+
     /// Before a prompt enters the conversation. An error hands it back to the user.
     pub(super) async fn admit(&mut self, prompt: &Prompt) -> Result<()> {
         let origin = self.origin(String::new());

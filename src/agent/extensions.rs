@@ -14,7 +14,7 @@ use crate::protocol::{Image, ToolSpec};
 use crate::session::Entry;
 use crate::tools::blocking;
 
-/// How long the first request waits for servers, with and without somebody watching.
+/// How long the first request waits for servers, in the workspace and elsewhere.
 const BRIEF_WAIT: Duration = Duration::from_secs(2);
 const HEADLESS_WAIT: Duration = Duration::from_secs(10);
 
@@ -60,7 +60,7 @@ impl Agent {
         }
     }
 
-    /// Puts before the model those of a reply's images that are fit to send.
+    /// Puts before the model the images from a reply's calls, unless one is unfit to send.
     pub(super) async fn show_pictures(&mut self, images: Vec<Image>) -> Result<()> {
         if images.is_empty() {
             return Ok(());

@@ -227,7 +227,8 @@ impl Agent {
         let names = relay.changes.iter().take(50).map(|it| self.history.project.display(&it.path));
         let names = names.collect::<Vec<_>>().join(", ");
         let changed = if names.is_empty() { "no file" } else { &names };
-        Ok(Outcome { output: format!("{}\n[It changed {changed}]", outcome.output), ..outcome })
+        let output = format!("{}\n[It changed {changed}]", outcome.output);
+        Ok(Outcome { output, relayed: relay.changes, ..outcome })
     }
 
     /// Has the agent in use write one text, apart from the conversation.

@@ -3,14 +3,24 @@
 use anyhow::{Context, Result};
 
 use crate::config::Folders;
-use crate::project::{self, Project, TextFile};
+use crate::model::RULES;
+use crate::process::Jobs;
+use crate::project::{self, Project};
 use crate::skills::Skills;
+use crate::tools;
 
-const RULES: &str = include_str!("../../assets/prompts/system.md");
+pub fn summary(project: &Project, jobs: &Jobs) -> String {
+    project.summary(tools::test_command(project, jobs.environment()).as_deref())
+}
 
 /// The project's summary, Belay's rules or the user's `system.md`, and the project's own rules.
-pub fn system_prompt(project: &Project, folders: &Folders, skills: &Skills) -> Result<String> {
-    let mut prompt = format!("{}\n\n{}", project.summary(), rules(folders)?.trim());
+pub fn system_prompt(
+    project: &Project,
+    jobs: &Jobs,
+    folders: &Folders,
+    skills: &Skills,
+) -> Result<String> {
+    let mut prompt = format!("{}\n\n{}", summary(project, jobs), rules(folders)?.trim());
     if let Some((path, rules)) = project.instructions_in(project.root()) {
         prompt += &format!(
             "\n\nThe project's own instructions, from {}:\n\n{rules}",
@@ -28,11 +38,8 @@ pub fn system_prompt(project: &Project, folders: &Folders, skills: &Skills) -> R
 
 fn rules(folders: &Folders) -> Result<String> {
     let path = folders.system_prompt_file();
-    let unreadable = || format!("cannot read {} as text", path.display());
-    match project::read_file(&path).with_context(unreadable)? {
-        Some(own) => {
-            Ok(TextFile::decode(&own).with_context(unreadable)?.text().replace("\r\n", "\n"))
-        }
-        None => Ok(RULES.to_owned()),
+    if !path.exists() {
+        return Ok(RULES.to_owned());
     }
+    project::read_prose(&path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -13,7 +13,9 @@ mod handover;
 mod instructions;
 mod planning;
 mod progress;
+mod prompt;
 mod relay;
+mod reports;
 mod request;
 mod retell;
 mod scout;
@@ -42,7 +44,7 @@ use crate::model::{Model, Providers};
 use crate::process::Jobs;
 use crate::protocol::{Done, DoneReason, Event, Failure, FailureKind, Op};
 use crate::rewind::History;
-use crate::session::Conversation;
+use crate::session::{Conversation, Entry};
 use crate::tools::{self, Knowledge, Offer, Pipeline, Services};
 
 /// Everything an agent starts with.
@@ -190,6 +192,7 @@ impl Agent {
         desk.announce_model().await;
         self.restore_model().await;
         link.set_control(self.control.mode, self.control.approval).await;
+        self.check_hook_patterns().await;
         let watchers = self.watch_servers();
         let mut backlog = VecDeque::new();
         loop {
@@ -250,11 +253,11 @@ impl Agent {
             }
             _ => Ok(finished(())),
         };
-        let mut done = match result {
+        let kept = self.keep_notes();
+        let mut done = match result.and_then(|done| kept.map(|()| done)) {
             Ok(done) => done,
             Err(error) => {
-                let other = |error| Failure::permanent(FailureKind::Storage, format!("{error:#}"));
-                self.link.emit(Event::Error(error.downcast().unwrap_or_else(other))).await;
+                self.link.emit(Event::Error(failure_of(error))).await;
                 Done::because(DoneReason::Error)
             }
         };
@@ -263,10 +266,26 @@ impl Agent {
         done
     }
 
+    /// Stores the notes where they belong: before the next prompt, and on this branch alone.
+    fn keep_notes(&mut self) -> Result<()> {
+        if self.conversation.turn().is_some() && !self.conversation.was_rewound()? {
+            self.store_notes()?;
+        }
+        Ok(())
+    }
+
+    fn store_notes(&mut self) -> Result<()> {
+        for text in self.link.take_notes() {
+            self.conversation.append(Entry::Note { text: self.pipeline.secrets.redact(text) })?;
+        }
+        Ok(())
+    }
+
     async fn switch_to(&mut self, id: Option<&str>) -> Result<()> {
         if id != Some(self.conversation.id()) {
             let next = open(&self.history, id)?;
             self.leave().await;
+            self.link.take_notes();
             self.conversation = next;
             self.restore_budget()?;
             self.announce().await;
@@ -287,6 +306,17 @@ impl Agent {
             self.link.notice(notice).await;
         }
     }
+}
+
+/// The error with which a piece of work ended, as front ends hear it.
+pub fn failure_of(error: anyhow::Error) -> Failure {
+    let is_storage = error.chain().any(|cause| {
+        cause.is::<std::io::Error>()
+            || cause.is::<rusqlite::Error>()
+            || cause.is::<crate::journal::Error>()
+    });
+    let kind = if is_storage { FailureKind::Storage } else { FailureKind::Other };
+    error.downcast().unwrap_or_else(|error| Failure::permanent(kind, format!("{error:#}")))
 }
 
 /// Acts on an op that takes effect at once, or gives it back if it is work.

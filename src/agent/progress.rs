@@ -18,9 +18,10 @@ pub struct Progress {
     nudged: bool,
     ramblings: u32,
     just_rambled: bool,
-    /// Whether a file was changed, or the turn has been told that none was.
-    pub has_worked: bool,
-    /// The answer that was questioned for that, until the model does more.
+    pub changed_a_file: bool,
+    /// Whether the model has been told that no file was changed.
+    pub was_questioned: bool,
+    /// The answer that was questioned, until the model does more.
     pub doubted: Option<String>,
 }
 
@@ -42,11 +43,6 @@ impl Progress {
     pub fn observe_rambling(&mut self) {
         self.ramblings += 1;
         self.just_rambled = true;
-    }
-
-    /// Whether nothing was changed, the first time that this is asked.
-    pub fn take_idleness(&mut self) -> bool {
-        !std::mem::replace(&mut self.has_worked, true)
     }
 
     fn count(&mut self, step: impl Hash) {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Agent;
 use super::context::{estimate, estimate_text, estimate_tool};
 use super::progress::Rambling;
-use crate::model::{Completion, Piece, Request};
+use crate::model::{Completion, Drained, Piece, Request};
 use crate::protocol::{Activity, Event, Failure, FailureKind, Reply, Usage};
 use crate::session::Entry;
 
@@ -59,30 +59,19 @@ impl Agent {
         Ok(response)
     }
 
-    /// One attempt at a request that is no part of the conversation. Gives about `most` bytes.
-    pub(super) async fn ask_aside(&mut self, request: Request, most: usize) -> Result<String> {
+    /// One attempt at a request that is no part of the conversation, for at most about `most` bytes.
+    pub(super) async fn ask_aside(&mut self, request: Request, most: usize) -> Result<Drained> {
         self.require_model()?;
-        let mut partial = Partial { input: size(&request), ..Partial::default() };
-        let (mut pieces, mut ending) = (self.model.stream(request), Ok(None));
-        while partial.reply.text.len() < most
-            && let Some(piece) = pieces.next().await
-        {
-            match piece {
-                Ok(Piece::Text(text)) => partial.reply.text += &text,
-                Ok(Piece::Usage(usage)) => partial.usage = Some(usage),
-                Ok(Piece::Done(completion)) => ending = Ok(Some(completion)),
-                Ok(_) => {}
-                Err(failure) => ending = Err(failure),
-            }
-        }
-        drop(pieces);
-        let text = partial.reply.text.clone();
-        self.settle(partial, ending.as_ref().ok().and_then(Option::as_ref)).await?;
-        ending?;
-        if text.trim().is_empty() {
-            bail!(Failure::permanent(FailureKind::EmptyReply, "The model wrote nothing."));
-        }
-        Ok(text)
+        let input = size(&request);
+        let drained = self.model.drain(request, most).await;
+        self.charge_aside(input, &drained).await?;
+        Ok(drained)
+    }
+
+    /// `input` is the request's estimated size.
+    pub(super) async fn charge_aside(&mut self, input: u64, drained: &Drained) -> Result<()> {
+        let reply = Reply { text: drained.text.clone(), ..Reply::default() };
+        self.settle(Partial { reply, usage: drained.usage, input }, drained.completion()).await
     }
 
     /// Charges for an attempt, unless the server never began on it.

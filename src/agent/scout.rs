@@ -7,11 +7,10 @@ use futures::StreamExt;
 use tokio::sync::{Mutex, mpsc};
 
 use super::Agent;
-use super::context::estimate_text;
 use super::request::size;
 use crate::link::Link;
-use crate::model::{Piece, Request};
-use crate::protocol::{Message, Mode, Reply, ToolResult, Usage};
+use crate::model::Request;
+use crate::protocol::{Message, Mode, Reply, ToolResult};
 use crate::text;
 use crate::tools::{Context, Outcome, Pipeline, Signal};
 
@@ -56,20 +55,10 @@ async fn explore(
         ensure!(!agent.lock().await.is_spent()?, "the budget was spent before it had an answer");
         let request =
             Request { system: system.clone(), tools: tools.clone(), messages: messages.clone() };
-        let (input, mut pieces) = (size(&request), model.stream(request));
-        let (mut usage, mut streamed) = (None, 0);
-        let completion = loop {
-            match pieces.next().await.context("the reply ended before it was complete")?? {
-                Piece::Usage(reported) => usage = Some(reported),
-                Piece::Text(text) | Piece::Reasoning(text) => streamed += text.len(),
-                Piece::Done(completion) => break completion,
-                _ => {}
-            }
-            ensure!(streamed <= MAX_REPLY, "its reply had no end");
-        };
+        let (input, drained) = (size(&request), model.drain(request, MAX_REPLY).await);
+        agent.lock().await.charge_aside(input, &drained).await?;
+        let completion = drained.ending?.context("its reply had no end")?;
         let Reply { text, calls, .. } = completion.reply.clone();
-        let estimate = Usage { input, output: estimate_text(&text), cached: 0 };
-        agent.lock().await.charge(usage, estimate, completion.cost).await?;
         messages.push(Arc::new(Message::Assistant(completion.reply)));
 
         let mut answer = calls.is_empty().then_some(text);

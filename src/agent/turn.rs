@@ -2,26 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use super::Agent;
 use super::progress::{Progress, Verdict};
 use super::request::Response;
-use super::{Agent, instructions, retell};
-use crate::attachment::{self, Attachment, Content};
-use crate::journal::{Mark, Origin};
+use crate::journal::Origin;
 use crate::model::{ASSUMED_WINDOW, Completion, Stop};
 use crate::protocol::{
-    Done, DoneReason, Event, Failure, FailureKind, Image, Mode, Prompt, Reply, ToolCall, ToolResult,
+    Done, DoneReason, Event, Failure, FailureKind, Mode, Prompt, Reply, ToolCall, ToolResult,
 };
 use crate::session::Entry;
-use crate::tools::{Context, Outcome, Signal, blocking, mentioned_files};
-
-/// A prompt whose files were read, and whose images fit any provider.
-struct Checked {
-    text: String,
-    images: Vec<Image>,
-    attachments: Vec<Attachment>,
-}
+use crate::tools::{Context, Outcome, Signal};
 
 impl Agent {
     pub(super) async fn turn(&mut self, prompt: Prompt) -> Result<Done> {
@@ -105,11 +97,12 @@ impl Agent {
     /// a turn that changed nothing, it is told so, once.
     async fn believe(&self, answer: String, progress: &mut Progress) -> Option<String> {
         let is_weak = !self.model.capabilities().await.tool_calling;
-        if !is_weak || self.link.mode() != Mode::Agent || !progress.take_idleness() {
+        let is_settled = progress.changed_a_file || progress.was_questioned;
+        if !is_weak || self.link.mode() != Mode::Agent || is_settled {
             // What it adds without working further is only its reply to Belay.
             return Some(progress.doubted.take().unwrap_or(answer));
         }
-        progress.doubted = Some(answer);
+        (progress.was_questioned, progress.doubted) = (true, Some(answer));
         self.link.notice("No file has changed, so the model is asked whether it is done.").await;
         let advice = "No file has been changed. If the request needs a change, make it now with a \
                       tool. If it needs none, give your answer again.";
@@ -117,76 +110,10 @@ impl Agent {
         None
     }
 
-    async fn open_turn(&mut self, prompt: Prompt) -> Result<()> {
-        self.follow_outside_rewind().await?;
-        let prompt = self.check(prompt).await?;
-        if self.conversation.system().is_none() {
-            let (project, folders) =
-                (self.history.project.clone(), self.desk.providers.folders.clone());
-            let skills = self.pipeline.services.skills.clone();
-            let system =
-                blocking(move || instructions::system_prompt(&project, &folders, &skills)).await?;
-            self.conversation.begin(&prompt.text, self.pipeline.secrets.redact(system))?;
-            let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
-            let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
-            self.route(&prompt.text, has_images).await;
-        }
-        self.follow_model()?;
-        self.enter(prompt, Some(self.history.journal.mark()?)).await
-    }
-
-    async fn check(&self, Prompt { text, images, attachments }: Prompt) -> Result<Checked> {
-        let project = self.history.project.clone();
-        let text = self.pipeline.secrets.redact(text);
-        let checked = blocking(move || {
-            let most = attachment::MAX_COUNT;
-            ensure!(
-                images.len() + attachments.len() <= most,
-                "attach at most {most} files at once"
-            );
-            let images = images.iter().map(attachment::fit_pasted).collect::<Result<_>>()?;
-            let attachments = attachments.iter().map(|path| Attachment::read(&project, path));
-            Ok(Checked { text, images, attachments: attachments.collect::<Result<_>>()? })
-        });
-        let refuse = |error| Failure::permanent(FailureKind::InvalidRequest, format!("{error:#}"));
-        Ok(checked.await.map_err(refuse)?)
-    }
-
-    /// Stores a prompt. With a `mark`, it starts a turn.
-    async fn enter(&mut self, prompt: Checked, mark: Option<Mark>) -> Result<()> {
-        let Checked { text, images, attachments } = prompt;
-        self.conversation.append(Entry::Prompt { text: text.clone(), images, mark })?;
-        self.link.emit(Event::Prompt(text)).await;
-        for mut attachment in attachments {
-            if let Content::Text(text) = &mut attachment.content {
-                *text = self.pipeline.secrets.redact(std::mem::take(text));
-            }
-            let notice = retell::attached(&attachment);
-            self.conversation.append(Entry::Attachment(attachment))?;
-            self.link.emit(notice).await;
-        }
-        Ok(())
-    }
-
     /// Puts what happened since the last request before the model.
     pub(super) async fn catch_up(&mut self, progress: &mut Progress) -> Result<()> {
-        for text in self.link.take_notes() {
-            self.conversation.append(Entry::Note { text: self.pipeline.secrets.redact(text) })?;
-        }
-        for prompt in self.link.take_steering().await {
-            let checked = async {
-                self.admit(&prompt).await?;
-                self.check(prompt.clone()).await
-            };
-            match checked.await {
-                Ok(checked) => self.enter(checked, None).await?,
-                Err(error) => {
-                    self.link.notice(format!("{error:#}")).await;
-                    self.link.emit(Event::Returned(prompt)).await;
-                    continue;
-                }
-            }
-            self.read_mentions(prompt.text).await?;
+        self.store_notes()?;
+        if self.take_steering().await? {
             *progress = Progress::default();
         }
         self.read_nested_instructions()?;
@@ -202,13 +129,48 @@ impl Agent {
         Ok(())
     }
 
-    /// Runs a reply's calls in order. Gives the final answer, if this reply holds it.
+    /// Acts on a reply. Gives the final answer, if this reply holds it.
     async fn act(
         &mut self,
         completion: Completion,
         progress: &mut Progress,
     ) -> Result<Option<String>> {
         let Completion { reply: Reply { text, calls, .. }, stop, cut_call, .. } = completion;
+        let answer = self.run_calls(&calls, progress).await?;
+        if let Some(name) = cut_call {
+            self.link
+                .notice(format!("The output limit cut off a call of {name}, so it was not run."))
+                .await;
+            self.link.note(format!(
+                "Your call of {name} was cut off by the output limit, and was not run. Do the work \
+                 in smaller calls."
+            ));
+            progress.observe_cut_call();
+            return Ok(None);
+        }
+        if stop == Stop::Length && calls.is_empty() {
+            self.link.notice("The answer was cut off by the model's output limit.").await;
+        }
+        if let Some(summary) = answer.as_ref().filter(|&summary| summary.trim() != text.trim()) {
+            let separator = if text.trim().is_empty() { "" } else { "\n\n" };
+            self.conversation.append(Entry::Answer { text: format!("{separator}{summary}") })?;
+            self.link.emit(Event::Text(format!("{separator}{summary}"))).await;
+        }
+        let answer = match answer {
+            Some(summary) if summary.trim().is_empty() => text,
+            Some(summary) => summary,
+            None if calls.is_empty() => text,
+            None => return Ok(None),
+        };
+        Ok((!self.offer_plan_in(&answer).await?).then_some(answer))
+    }
+
+    /// Runs calls in order. Gives the summary with which the model finished, if it did.
+    async fn run_calls(
+        &mut self,
+        calls: &[ToolCall],
+        progress: &mut Progress,
+    ) -> Result<Option<String>> {
         let titles: Vec<_> = calls.iter().map(|call| self.pipeline.registry.title(call)).collect();
         for (call, title) in calls.iter().cloned().zip(titles.clone()) {
             self.link.emit(Event::ToolCall { call, title }).await;
@@ -243,7 +205,7 @@ impl Agent {
                 None => {}
             }
             all_ok &= outcome.ok;
-            progress.has_worked |= !outcome.changes.is_empty();
+            progress.changed_a_file |= !outcome.changes.is_empty() || !outcome.relayed.is_empty();
             images.append(&mut outcome.images);
             progress.observe(call, &outcome.output);
             self.record(call, outcome).await?;
@@ -259,32 +221,7 @@ impl Agent {
             answer = None;
         }
         self.show_pictures(images).await?;
-        if let Some(name) = cut_call {
-            self.link
-                .notice(format!("The output limit cut off a call of {name}, so it was not run."))
-                .await;
-            self.link.note(format!(
-                "Your call of {name} was cut off by the output limit, and was not run. Do the work \
-                 in smaller calls."
-            ));
-            progress.observe_cut_call();
-            return Ok(None);
-        }
-        if stop == Stop::Length && calls.is_empty() {
-            self.link.notice("The answer was cut off by the model's output limit.").await;
-        }
-        if let Some(summary) = answer.as_ref().filter(|&summary| summary.trim() != text.trim()) {
-            let separator = if text.trim().is_empty() { "" } else { "\n\n" };
-            self.conversation.append(Entry::Answer { text: format!("{separator}{summary}") })?;
-            self.link.emit(Event::Text(format!("{separator}{summary}"))).await;
-        }
-        let answer = match answer {
-            Some(summary) if summary.trim().is_empty() => text,
-            Some(summary) => summary,
-            None if calls.is_empty() => text,
-            None => return Ok(None),
-        };
-        Ok((!self.offer_plan_in(&answer).await?).then_some(answer))
+        Ok(answer)
     }
 
     pub(super) async fn tool_context(&self) -> Context {
@@ -305,34 +242,17 @@ impl Agent {
         }
     }
 
-    async fn read_mentions(&mut self, prompt: String) -> Result<()> {
-        let context = self.tool_context().await;
-        if context.cancel.is_cancelled() {
-            return Ok(());
-        }
-        let bare = self.desk.with().is_none() && !self.model.capabilities().await.tool_calling;
-        for (path, read) in blocking(move || Ok(mentioned_files(&prompt, bare, &context))).await? {
-            if !read.ok {
-                self.link.notice(format!("{path} was not sent. {}", read.output)).await;
-                continue;
-            }
-            let Outcome { output: content, seen, .. } = read.redacted(&self.pipeline.secrets);
-            seen.iter().for_each(|seen| Arc::make_mut(&mut self.knowledge).learn(seen));
-            self.conversation.append(Entry::Mention { path, content, seen })?;
-        }
-        Ok(())
-    }
-
     pub(super) fn origin(&self, label: String) -> Origin {
         let turn = self.conversation.turn().unwrap_or_default();
         Origin { conversation: self.conversation.id().to_owned(), turn, label }
     }
 
     async fn record(&mut self, call: &ToolCall, outcome: Outcome) -> Result<()> {
-        let Outcome { ok, output, summary, truncated, seen, changes, .. } = outcome;
+        let Outcome { ok, output, summary, truncated, seen, changes, relayed, .. } = outcome;
         seen.iter().for_each(|seen| Arc::make_mut(&mut self.knowledge).learn(seen));
         let result = ToolResult { id: call.id.clone(), ok, output, truncated };
-        let changed = changes.iter().map(|change| self.history.project.display(&change.path));
+        let changed =
+            changes.iter().chain(&relayed).map(|change| self.history.project.display(&change.path));
         let (stored, changed) = (result.clone(), changed.take(100).collect());
         let saved = self.conversation.append(Entry::Result {
             result: stored,

@@ -32,6 +32,7 @@ impl Agent {
         self.announce().await;
         let files = text::count(report.restored.len(), "file");
         let what = match (scope.has_files(), scope.has_chat()) {
+            (true, true) if report.restored.is_empty() => "the chat".to_owned(),
             (true, true) => format!("the chat and {files}"),
             (true, false) => files,
             (false, _) => "the chat".to_owned(),

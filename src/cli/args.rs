@@ -57,9 +57,12 @@ pub enum Command {
     /// Take back the last turn here that changed files
     Rewind(RewindArgs),
     /// List, search, export and import conversations
+    #[command(args_conflicts_with_subcommands = true)]
     Conversations {
         #[command(subcommand)]
         command: Option<conversations::Command>,
+        #[command(flatten)]
+        listing: conversations::Listing,
     },
     #[command(flatten)]
     Models(ModelCommand),
@@ -117,7 +120,7 @@ pub struct WorkerArgs {
     #[command(flatten)]
     pub model: ModelArgs,
     /// Have another agent do the work: claude-code, codex, cursor, gemini, opencode, …
-    #[arg(long, env = "BELAY_WITH", value_name = "AGENT", help_heading = "Model")]
+    #[arg(long, value_name = "AGENT", help_heading = "Model")]
     pub with: Option<String>,
 }
 

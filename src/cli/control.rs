@@ -12,8 +12,7 @@ use parking_lot::Mutex;
 use super::Usage;
 use super::launch::{Environment, Front};
 use crate::agent::Control;
-use crate::config::Secrets;
-use crate::config::policy::{Grants, Rule, Rules};
+use crate::config::{Grants, Rule, Rules};
 use crate::protocol::{Approval, Mode};
 use crate::sandbox::Sandbox;
 use crate::tools::Safeguards;
@@ -24,7 +23,7 @@ const DEFAULT_ATTEMPTS: u32 = 3;
 #[command(next_help_heading = "Control")]
 pub struct ControlArgs {
     /// What the agent may do
-    #[arg(long, env = "BELAY_MODE")]
+    #[arg(long)]
     pub mode: Option<Mode>,
     /// Start with a plan to accept
     #[arg(long, overrides_with = "no_plan")]
@@ -33,7 +32,7 @@ pub struct ControlArgs {
     #[arg(long)]
     pub no_plan: bool,
     /// When it asks first
-    #[arg(long, env = "BELAY_APPROVAL")]
+    #[arg(long)]
     pub approval: Option<Approval>,
     /// The same as --approval yolo
     #[arg(short, long)]
@@ -45,7 +44,7 @@ pub struct ControlArgs {
     #[arg(long)]
     pub sandbox: bool,
     /// Run this when the agent thinks it is done, and send a failure back to it
-    #[arg(long, env = "BELAY_VERIFY", value_name = "COMMAND", help_heading = "Checks")]
+    #[arg(long, value_name = "COMMAND", help_heading = "Checks")]
     pub verify: Option<String>,
     /// Give up after this many failed checks [default: 3]
     #[arg(long, value_name = "N", help_heading = "Checks")]
@@ -115,7 +114,7 @@ impl ControlArgs {
         let Environment { settings, folders, project, .. } = environment;
         let mut rules = settings.rules.clone();
         rules.add(Rules { allow: self.allow.clone(), deny: Vec::new() }, "--allow");
-        let variables = Secrets::gather(settings, folders)?.clean_environment();
+        let variables = environment.variables()?;
         Ok(Safeguards {
             rules: Arc::new(Mutex::new(rules)),
             grants: Some(Grants::of(folders, project.root())),

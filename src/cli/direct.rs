@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::args::RunArgs;
-use super::headless::{GO_ON, perform, settle_task};
+use super::headless::{Task, perform};
 use super::launch::{Environment, Front, Launched, Workers};
 use super::lines::Style;
 use crate::delegate::OWN;
@@ -23,7 +23,7 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
     control.verify =
         check.or_else(|| tools::test_command(&environment.project, &roster.environment));
     let wrote = task.clone();
-    let task = settle_task(task, &run)?;
+    let task = Task::settle(task, &run)?;
     let model = environment.model(&run.worker.model).await?;
     let mut ranking = roster.ranking(model.is_some());
     let asks_model = ranking.iter().any(|name| name == OWN);
@@ -37,7 +37,7 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
         "there is no model and no agent to do the work. `belay providers` says why"
     );
     // What is piped in beside a task is data, and no list in it is a plan.
-    let (wrote, goes_on) = (wrote.unwrap_or(task.0.clone()), task.0 == GO_ON);
+    let wrote = task.text.clone().map(|whole| wrote.unwrap_or(whole));
     let as_json = run.json;
     let launch = |front| {
         let attachments = std::mem::take(&mut run.attach);
@@ -49,9 +49,11 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
                     .into(),
             );
         }
-        let source = match run.resume.as_deref().filter(|_| goes_on) {
-            Some(name) => Source::Resumed(history.store.find(name, history.project.root())?.id),
-            None => Source::New { asks_model, wrote },
+        let source = match (wrote, &run.resume) {
+            (None, Some(name)) => {
+                Source::Resumed(history.store.find(name, history.project.root())?.id)
+            }
+            (wrote, _) => Source::New { asks_model, wrote: wrote.unwrap_or_default() },
         };
         let approval = match front {
             Front::Lines if reviews_plan => PlanApproval::Ask,

@@ -1,17 +1,15 @@
 //! Having a model write one text, which the user accepts, edits or rejects.
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::StreamExt;
 
 use super::args::WorkerArgs;
 use super::launch::{Environment, NO_MODEL, Workers};
 use super::terminal::{Keyboard, errln};
 use crate::config::Secrets;
 use crate::delegate::{Session, Start};
-use crate::model::{Piece, Stop};
 use crate::process::Jobs;
 use crate::session::Store;
-use crate::workflow::{Brief, bare_draft};
+use crate::workflow::Brief;
 use crate::{process, text};
 
 const MAX_DRAFT: usize = 32 << 10;
@@ -56,6 +54,10 @@ impl DraftArgs {
 
     async fn write(&self, environment: &Environment, brief: &Brief) -> Result<String> {
         let Workers { model, with } = environment.workers(&self.worker).await?.context(NO_MODEL)?;
+        let store = Store::open(&environment.folders.data)?;
+        if let Some(cap) = store.reached_cap(&environment.settings.usage)? {
+            bail!(cap);
+        }
         let mut secrets = Secrets::gather(&environment.settings, &environment.folders)?;
         secrets.include(model.as_ref().and_then(|model| model.endpoint().key.as_ref()));
         let brief = Brief { material: secrets.redact(brief.material.clone()), ..*brief };
@@ -67,37 +69,22 @@ impl DraftArgs {
                 Jobs::new(secrets.clean_environment()),
             );
             let draft = Session::start(member, start, &jobs)?.draft(&brief, MAX_DRAFT).await?;
-            return Ok(bare_draft(&draft));
+            return Ok(brief.tidy(&draft));
         }
         let model = model.context(NO_MODEL)?;
         errln!("Asking {} for a draft…", model.endpoint().model);
 
-        let (mut pieces, mut size, mut usage) =
-            (model.stream(brief.request(model.capabilities().await.window)), 0, None);
-        while let Some(piece) = pieces.next().await {
-            match piece? {
-                Piece::Text(text) => size += text.len(),
-                Piece::Usage(reported) => usage = Some(reported),
-                Piece::Done(completion) => {
-                    let endpoint = model.endpoint();
-                    Store::open(&environment.folders.data)?.record_usage(
-                        endpoint,
-                        usage.unwrap_or_default(),
-                        completion.cost,
-                    )?;
-                    ensure!(completion.stop == Stop::End, "the model did not finish its draft");
-                    let draft = bare_draft(&completion.reply.text);
-                    ensure!(!draft.is_empty(), "the model wrote nothing");
-                    return Ok(draft);
-                }
-                _ => {}
-            }
-            ensure!(
-                size <= MAX_DRAFT,
-                "the model wrote over {} without ending",
-                text::bytes(MAX_DRAFT as u64)
-            );
+        let drained =
+            model.drain(brief.request(model.capabilities().await.window), MAX_DRAFT).await;
+        if let Some(completion) = drained.completion() {
+            store.record_usage(
+                model.endpoint(),
+                drained.usage.unwrap_or_default(),
+                completion.cost,
+            )?;
         }
-        bail!("the reply ended before it was complete")
+        let draft = brief.tidy(&drained.whole_text()?);
+        ensure!(!draft.is_empty(), "the model wrote nothing");
+        Ok(draft)
     }
 }

@@ -7,7 +7,8 @@ use futures::StreamExt;
 use futures::future::join_all;
 use reqwest::Url;
 
-use super::models::save_profile;
+use super::launch::Environment;
+use super::models::{choose, save_profile};
 use crate::config::{self, Endpoint, Folders, Key, ProviderKind, Vault};
 use crate::delegate::Roster;
 use crate::model::{self, Model};
@@ -48,6 +49,7 @@ struct Draft {
 
 #[derive(Clone)]
 enum Offer {
+    Profile(String),
     Found(Draft),
     Pull(Draft),
     Agent(String),
@@ -58,9 +60,14 @@ enum Offer {
     Demo,
 }
 
-pub async fn set_up(roster: &Roster, jobs: &Jobs) -> Result<Ending> {
-    let folders = &roster.folders;
-    let (offers, choices): (Vec<_>, Vec<_>) = offers(roster, jobs).await.into_iter().unzip();
+pub async fn set_up(environment: &Environment) -> Result<Ending> {
+    let Environment { folders, settings, .. } = environment;
+    let profiles = settings.providers.keys().map(|name| {
+        let choice = Choice { label: name.clone(), detail: "a profile of yours".to_owned() };
+        (Offer::Profile(name.clone()), choice)
+    });
+    let found = offers(&environment.roster(), &environment.jobs()?).await;
+    let (offers, choices): (Vec<_>, Vec<_>) = profiles.chain(found).unzip();
     let mut dialog = Dialog::open()?;
     loop {
         let attempt = async {
@@ -79,12 +86,20 @@ pub async fn set_up(roster: &Roster, jobs: &Jobs) -> Result<Ending> {
                     })?;
                     return Ok(Some(Ending::Saved));
                 }
+                Offer::Profile(name) => {
+                    config::edit_toml(&folders.config_file(), |config| choose(config, &name))?;
+                    return Ok(Some(Ending::Saved));
+                }
                 Offer::Found(draft) => choose_model(&mut dialog, draft).await?,
                 Offer::Pull(draft) => pull(&mut dialog, draft).await?,
                 Offer::Key => take_key(&mut dialog).await?,
                 Offer::Address => take_address(&mut dialog).await?,
             };
-            let Some(draft) = draft else { return Ok(None) };
+            let Some(mut draft) = draft else { return Ok(None) };
+            let stem = draft.endpoint.profile.clone();
+            let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
+            let free = names.find(|name| !settings.providers.contains_key(name));
+            draft.endpoint.profile = free.unwrap_or_default();
             anyhow::Ok(save(&mut dialog, &draft, folders).await?.then_some(Ending::Saved))
         };
         match attempt.await {

@@ -85,7 +85,7 @@ pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
                     "Switch to this new branch",
                 )
                 .await?;
-            repository.switch_to_new(name.trim_matches('`'))
+            repository.switch_to_new(&name)
         }
     }
 }

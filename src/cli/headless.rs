@@ -15,7 +15,7 @@ use crate::protocol::{Event, Op};
 use crate::text;
 
 /// The task of a resumed conversation that is given none.
-pub const GO_ON: &str = "Go on from where you stopped.";
+const GO_ON: &str = "Go on from where you stopped.";
 const MAX_PIPED: u64 = 4 << 20;
 /// With a task given, how long a silent pipe is waited for. Some callers never close theirs.
 const PIPE_PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
@@ -27,26 +27,34 @@ pub async fn run(
     task: Option<String>,
     streams: bool,
 ) -> Result<u8> {
-    let task = settle_task(task, &run)?;
+    let task = Task::settle(task, &run)?;
     let workers = environment.workers(&run.worker).await?.context(NO_MODEL)?;
     let style = Style { streams, sums_up: true };
     perform(|front| environment.launch(workers, &run, front), task, run.json, style).await
 }
 
-/// The task, and a notice about how it was read.
-pub fn settle_task(task: Option<String>, run: &RunArgs) -> Result<(String, Option<String>)> {
-    let (task, pipe_notice) = with_piped_input(task)?;
-    let task = match task.trim() {
-        "" if run.resume.is_some() => GO_ON.to_owned(),
-        "" => bail!(Usage("there is no task. Give it as an argument, or pipe it in".to_owned())),
-        _ => task,
-    };
-    Ok((task, pipe_notice))
+pub struct Task {
+    /// `None` goes on with a resumed conversation.
+    pub text: Option<String>,
+    /// About how it was read.
+    notice: Option<String>,
+}
+
+impl Task {
+    /// From the argument and whatever is piped in.
+    pub fn settle(argument: Option<String>, run: &RunArgs) -> Result<Self> {
+        let (text, notice) = with_piped_input(argument)?;
+        let text = Some(text).filter(|text| !text.trim().is_empty());
+        if text.is_none() && run.resume.is_none() {
+            bail!(Usage("there is no task. Give it as an argument, or pipe it in".to_owned()));
+        }
+        Ok(Self { text, notice })
+    }
 }
 
 pub async fn perform(
     launch: impl FnOnce(Front) -> Result<Launched>,
-    (task, pipe_notice): (String, Option<String>),
+    task: Task,
     as_json: bool,
     mut style: Style,
 ) -> Result<u8> {
@@ -59,8 +67,8 @@ pub async fn perform(
     let mut print = |event: &Event| if as_json { json.print(event) } else { lines.print(event) };
 
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
-    let mut notices = notices.into_iter().chain(pipe_notice).map(Event::Notice);
-    agent.ops.send(Op::Prompt(task.into())).await?;
+    let mut notices = notices.into_iter().chain(task.notice).map(Event::Notice);
+    agent.ops.send(Op::Prompt(task.text.as_deref().unwrap_or(GO_ON).into())).await?;
     let done = loop {
         let event = tokio::select! {
             event = agent.events.recv() => event.context("the agent stopped unexpectedly")?,

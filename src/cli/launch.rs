@@ -1,6 +1,7 @@
 //! From arguments and settings to a running agent.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -78,13 +79,19 @@ impl Environment {
     pub fn within(folders: Folders, place: &Place) -> Result<Self> {
         let cwd = place.folder.as_deref().unwrap_or(".".as_ref());
         let project = Project::discover(cwd, &place.add_dir, &folders.private())
-            .map_err(|error| Usage(error.to_string()))?;
+            .map_err(|error| Usage(error.to_string()))?
+            .with_home(std::env::home_dir().as_deref());
         Ok(Self {
-            settings: Settings::load(&folders, project.root())?,
+            settings: Self::settings(&folders, &project)?,
             folders,
             project: Arc::new(project),
             editor_servers: BTreeMap::new(),
         })
+    }
+
+    pub fn settings(folders: &Folders, project: &Project) -> Result<Settings> {
+        let stored = Settings::load(folders, project.root())?;
+        Ok(stored.with_variables().map_err(|error| Usage(error.to_string()))?)
     }
 
     pub fn history(&self, observe: Option<bool>, resumed: Option<&str>) -> Result<History> {
@@ -151,7 +158,12 @@ impl Environment {
 
     /// For programs that are started without an agent.
     pub fn jobs(&self) -> Result<Jobs> {
-        Ok(Jobs::new(Secrets::gather(&self.settings, &self.folders)?.clean_environment()))
+        Ok(Jobs::new(self.variables()?))
+    }
+
+    /// Belay's environment variables, but for those that hold its keys.
+    pub fn variables(&self) -> Result<Vec<(OsString, OsString)>> {
+        Ok(Secrets::gather(&self.settings, &self.folders)?.clean_environment())
     }
 
     pub fn skills(&self) -> Skills {
@@ -160,7 +172,8 @@ impl Environment {
 
     /// What a conversation that began now would be told.
     pub fn system_prompt(&self) -> Result<String> {
-        let prompt = agent::system_prompt(&self.project, &self.folders, &self.skills())?;
+        let prompt =
+            agent::system_prompt(&self.project, &self.jobs()?, &self.folders, &self.skills())?;
         Ok(Secrets::gather(&self.settings, &self.folders)?.redact(prompt))
     }
 

@@ -71,7 +71,7 @@ fn files(preview: &Preview) -> &[PlannedFile] {
     preview.plan.as_ref().map_or(&[], |plan| &plan.files)
 }
 
-fn show(
+pub fn show(
     history: &History,
     preview: &Preview,
     skip: &BTreeSet<PathBuf>,
@@ -109,7 +109,7 @@ fn show(
 }
 
 /// `None` if the user says no.
-async fn confirm(
+pub async fn confirm(
     history: &History,
     preview: &Preview,
     skip: BTreeSet<PathBuf>,

@@ -1,12 +1,15 @@
 //! Printing lines and reading answers outside the workspace.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use crossterm::style::{Color, Stylize};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use unicode_width::UnicodeWidthStr;
 
 use crate::diff::Diff;
 use crate::text;
@@ -70,6 +73,9 @@ pub fn diff(stream: &mut (impl Write + IsTerminal), before: Option<&[u8]>, after
     let Some(diff) = Diff::new(before, after) else {
         return note_loss(write(stream, "(binary)\n", None));
     };
+    if let Some(change) = diff.encoding_change() {
+        note_loss(write(stream, &format!("({change})\n"), None));
+    }
     for line in diff.unified().split_inclusive('\n') {
         let colour = match line.chars().next() {
             Some('+') => Some(Color::DarkGreen),
@@ -89,11 +95,14 @@ pub fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Prints rows with their columns aligned.
 pub fn print_table<const N: usize>(rows: &[[String; N]]) {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let width = |column: usize| rows.iter().map(|row| row[column].width()).max();
     let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or_default());
     for row in rows {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let cells: Vec<_> = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width()))
+            .collect();
         outln!("{}", cells.join("  ").trim_end());
     }
 }
@@ -132,14 +141,17 @@ impl Keyboard {
         Some(Self(file))
     }
 
-    /// One line, typed after the question appeared. `None` at the end of input.
+    /// What is typed after the question appeared. `None` at the end of input.
     pub async fn ask(&self, question: &str) -> Option<String> {
         _ = rustix::termios::tcflush(&self.0, rustix::termios::QueueSelector::IFlush);
         err(question, Some(Color::DarkYellow));
-        let mut reader = BufReader::new(self.0.try_clone().ok()?);
+        let (file, asking) = (self.0.try_clone().ok()?, Arc::new(()));
+        // A question that was dropped must not take the next line that is typed.
+        let asker = Arc::downgrade(&asking);
         let read = move || {
-            let mut line = String::new();
-            matches!(reader.read_line(&mut line), Ok(1..)).then(|| line.trim().to_owned())
+            while !has_input(&file, 100) && asker.strong_count() > 0 {}
+            asker.upgrade()?;
+            Some(waiting_lines(&file)?.trim().to_owned())
         };
         tokio::task::spawn_blocking(read).await.ok()?
     }
@@ -148,4 +160,24 @@ impl Keyboard {
         let answer = self.ask(&format!("{question} [y/N] ")).await.unwrap_or_default();
         ["y", "yes"].contains(&answer.to_lowercase().as_str())
     }
+}
+
+/// Whether a read would not wait, or not after some milliseconds.
+fn has_input(terminal: impl AsFd, within: u16) -> bool {
+    let soon = Timespec { tv_sec: 0, tv_nsec: i64::from(within) * 1_000_000 };
+    poll(&mut [PollFd::new(&terminal, PollFlags::IN)], Some(&soon)) == Ok(1)
+}
+
+/// All the lines that wait, as one text: a paste is one message, and never the answer `a`. `None`
+/// at the end of input.
+pub fn waiting_lines(terminal: impl AsFd) -> Option<String> {
+    let (mut text, mut buffer) = (Vec::new(), [0; 4096]);
+    while text.len() < 4 << 20 && has_input(&terminal, 10) {
+        match rustix::io::read(&terminal, &mut buffer) {
+            Ok(size @ 1..) => text.extend(&buffer[..size]),
+            _ if text.is_empty() => return None,
+            _ => break,
+        }
+    }
+    Some(String::from_utf8_lossy(&text).into_owned())
 }

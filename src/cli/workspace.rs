@@ -8,7 +8,6 @@ use super::args::RunArgs;
 use super::launch::{Environment, Front, Launched};
 use super::terminal::{self, errln};
 use super::{Usage, first_run};
-use crate::config::Settings;
 use crate::tui;
 
 /// Opens the workspace, after first-run set-up if no model is chosen.
@@ -23,12 +22,12 @@ pub async fn run(mut environment: Environment, run: RunArgs, prompt: Option<Stri
                     .to_owned()
             ))
         }
-        None => match first_run::set_up(&environment.roster(), &environment.jobs()?).await? {
+        None => match first_run::set_up(&environment).await? {
             first_run::Ending::Demo => return super::demo::run().await,
             first_run::Ending::Quit => return Ok(0),
             first_run::Ending::Saved => {
                 environment.settings =
-                    Settings::load(&environment.folders, environment.project.root())?;
+                    Environment::settings(&environment.folders, &environment.project)?;
                 environment.workers(&run.worker).await?.context("the set-up chose no provider")?
             }
         },

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +15,7 @@ use super::language::Language;
 use super::survey::{Change, MAX_ENTRIES, Survey, in_parallel};
 use super::words::{self, Term, TermMap};
 use super::{Symbol, Syntax};
-use crate::project::{self, Project, TextFile};
+use crate::project::{Project, read_text};
 
 /// A larger file was not written by hand.
 pub const MAX_SOURCE: u64 = 1 << 20;
@@ -236,10 +236,4 @@ fn is_comment(line: &str) -> bool {
 pub(super) fn is_minified(text: &str) -> bool {
     text.len() > 4096
         && text.len() / (memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1) > 500
-}
-
-/// A text file without its byte order mark.
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = project::read_file(path)?.context("it does not exist")?;
-    Ok(TextFile::decode(&bytes).context("it is a binary file")?.text().into_owned())
 }

@@ -10,7 +10,7 @@ mod survey;
 mod syntax;
 mod words;
 
-pub use index::{Index, Indexed, read_text};
+pub use index::{Index, Indexed};
 pub use language::LANGUAGE_NAMES;
 pub use lsp::{Client, Location, Lookup, Servers};
 pub use problems::{Problem, Problems, Severity, introduced};

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::Indexed;
 use super::index::{File, Role, Usage};
 use super::survey::in_parallel;
 use super::words::{self, Term};
-use super::{Indexed, read_text};
+use crate::project::read_text;
 
 /// How many files are read again to look for a passage.
 const CANDIDATES: usize = 24;

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use toml_edit::DocumentMut;
 
@@ -28,6 +28,11 @@ pub fn parse_toml<T: DeserializeOwned>(source: &str, path: &Path) -> Result<T> {
 /// Changes a file, and keeps its comments.
 pub fn edit_toml(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
     let source = read_text(path)?;
+    ensure!(
+        !source.contains(char::REPLACEMENT_CHARACTER),
+        "{} is not UTF-8, so changing it would damage it. Save it as UTF-8",
+        path.display()
+    );
     parse_toml::<toml::Table>(&source, path)?;
     let mut document = source.replace("\r\n", "\n").parse()?;
     change(&mut document)?;
@@ -43,6 +48,7 @@ pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
         create_private_folder(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(content)?;
+        file.as_file().sync_data()?;
         Ok(file.persist(&path).map(drop)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))

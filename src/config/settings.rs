@@ -7,16 +7,17 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use clap::ValueEnum;
 use serde::Deserialize;
 
 pub use self::grants::Grants;
 pub use self::project::ProjectFiles;
 use super::agents::AgentSettings;
 use super::limits::UsageSettings;
-use super::policy::{Hook, Rules, SandboxSettings};
 use super::tools::{LanguageServerSettings, WebSettings};
 use super::{Folders, Profile, parse_toml, read_text, read_toml};
+use super::{Hook, Rules, SandboxSettings};
 use crate::protocol::{Approval, Effort, Mode};
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
@@ -110,6 +111,7 @@ impl Settings {
         settings.rules.add(project.rules, project::CONFIG);
         settings.rules.add(Rules { allow: granted.allow, deny: Vec::new() }, "saved");
         settings.hooks = [user.hooks, project.hooks].concat();
+        settings.hooks.iter_mut().for_each(|hook| hook.pin_scripts(project_root));
         settings.sandbox = SandboxSettings {
             enabled: project.sandbox.enabled.or(user.sandbox.enabled),
             network: project.sandbox.network.or(user.sandbox.network),
@@ -118,6 +120,32 @@ impl Settings {
             read_only: settings.permission_files(project_root),
         };
         Ok(Self { trusted: trusted && fault.is_none(), fault, ..settings })
+    }
+
+    /// Under the variables that stand for settings. Those of the model stand for its flags.
+    pub fn with_variables(mut self) -> Result<Self> {
+        fn choice<T: ValueEnum>(name: &str) -> Result<Option<T>> {
+            let parse = |value: String| {
+                let known = T::value_variants().iter().filter_map(T::to_possible_value);
+                let known = Vec::from_iter(known.map(|it| it.get_name().to_owned())).join(", ");
+                T::from_str(&value, false)
+                    .map_err(|_| anyhow!("{name} is `{value}`, but must be one of {known}"))
+            };
+            variable(name).map(parse).transpose()
+        }
+
+        fn variable(name: &str) -> Option<String> {
+            std::env::var(name).ok().filter(|value| !value.is_empty())
+        }
+
+        if let Some(mode) = choice("BELAY_MODE")? {
+            self.mode = Some(mode);
+            self.plan.take_if(|plans| *plans);
+        }
+        self.approval = choice("BELAY_APPROVAL")?.or(self.approval);
+        self.verify = variable("BELAY_VERIFY").or(self.verify);
+        self.with = variable("BELAY_WITH").or(self.with);
+        Ok(self)
     }
 
     /// What trusting the project would put into effect.

@@ -93,9 +93,7 @@ impl Roster {
         let program = command.first().with_context(|| format!("set `agents.{agent}.command`"))?;
         let found = match Path::new(program).is_absolute() {
             true => Some(PathBuf::from(program)).filter(|path| process::is_program(path)),
-            false => process::search_path(&self.environment)
-                .map(|folder| folder.join(program))
-                .find(|path| process::is_program(path)),
+            false => process::find_program(program, &self.environment),
         };
         found.with_context(|| {
             format!(

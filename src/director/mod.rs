@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 
 use self::conduit::{Conduit, Ended};
 use self::plan::Plan;
-use crate::agent::Handle;
+use crate::agent::{Handle, failure_of};
 use crate::git::Position;
 use crate::protocol::{
-    Answer, CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanStatus,
-    Prompt, Rewind, RewindTarget,
+    Answer, CheckpointId, Done, DoneReason, Event, Mode, Op, PlanStatus, Prompt, Rewind,
+    RewindTarget,
 };
 use crate::rewind::History;
 use crate::session::EntryId;
@@ -240,8 +240,7 @@ impl Director {
     async fn sum_up(&mut self, ran: Result<()>) {
         let conduit = &self.conduit;
         if let Err(error) = ran {
-            let other = |error| Failure::permanent(FailureKind::Storage, format!("{error:#}"));
-            conduit.emit(Event::Error(error.downcast().unwrap_or_else(other))).await;
+            conduit.emit(Event::Error(failure_of(error))).await;
             self.done.reason = DoneReason::Error;
         } else if conduit.is_stopped {
             self.done.reason = DoneReason::Interrupted;

@@ -1,4 +1,4 @@
-//! Whether an action runs, asks or is refused. Pure functions: the pipeline does the asking.
+//! Whether an action runs, asks or is refused. It only decides: the pipeline does the asking.
 
 mod guard;
 mod paths;
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 pub use self::plain::plain_call;
 pub use self::rules::{Cover, DEFAULT_RULES, coverage, suggest};
 use self::survey::Survey;
-use crate::config::policy::Rules;
+use crate::config::Rules;
 use crate::project::Project;
 use crate::protocol::{Approval, Mode};
 
@@ -34,6 +34,11 @@ pub enum Intent<'a> {
     Request {
         kind: &'a str,
         writes: bool,
+    },
+    /// A call to an MCP server, which may write to any of the absolute paths that it is given.
+    ServerCall {
+        kind: &'a str,
+        paths: &'a [PathBuf],
     },
 }
 
@@ -88,6 +93,13 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
         (Intent::Command(line) | Intent::Look(line), _) => decide_command(line, policy),
         (Intent::Write { .. } | Intent::Request { writes: true, .. }, Some(refusal)) => {
             Decision::Refuse(refusal)
+        }
+        (Intent::ServerCall { kind, paths }, refusal) => {
+            let mut entries = paths.iter().filter_map(|path| policy.project.resolve(path).ok());
+            match entries.find(|path| refusal.is_none() && policy.is_permission_file(path)) {
+                Some(path) => policy.insist_on(&path),
+                None => decide(&Intent::Request { kind, writes: true }, policy),
+            }
         }
         (Intent::Request { .. }, _) if policy.approval == Approval::Yolo => Decision::Run,
         (Intent::Request { kind, .. }, _) => ask(kind),

@@ -6,8 +6,8 @@ use globset::Glob;
 
 use super::survey::{Call, Survey, resolve};
 use super::syntax::{Word, among};
-use crate::config::policy::is_interpreter;
-use crate::project::{Project, credentials_in};
+use crate::config::is_interpreter;
+use crate::project::Project;
 
 /// Options whose value is a path to stay away from.
 const EXCLUDING: &str = "--exclude --exclude-dir --ignore --ignore-dir";
@@ -22,7 +22,7 @@ const MAX_MATCHES: usize = 5000;
 
 /// The first word that names a sensitive path.
 pub fn sensitive(survey: &Survey, project: &Project) -> Option<String> {
-    let closed = Closed { project, home: survey.home.as_deref() };
+    let closed = Closed { project };
     let mut loose = survey.loose.iter();
     let interprets = survey.calls.iter().any(|call| is_interpreter(call.program()));
     let mut code = survey.inputs.iter().filter(|_| interprets).flat_map(|input| pieces(input));
@@ -67,7 +67,6 @@ fn may_open(call: &Call, index: usize) -> bool {
 
 struct Closed<'a> {
     project: &'a Project,
-    home: Option<&'a Path>,
 }
 
 impl Closed<'_> {
@@ -90,17 +89,8 @@ impl Closed<'_> {
     }
 
     fn holds(&self, path: &Path) -> bool {
-        let plain = resolve(path, ".");
-        let is_credential = |home: &Path| {
-            plain.starts_with(home)
-                && !plain.starts_with(home.join(".claude/skills"))
-                && credentials_in(home).any(|place| {
-                    plain.starts_with(&place) && !self.project.root().starts_with(place)
-                })
-        };
         (path.starts_with("/proc") && path.ends_with("environ"))
             || self.project.names_sensitive(path)
-            || self.home.is_some_and(is_credential)
     }
 }
 

@@ -3,14 +3,13 @@
 use super::plain::{Chain, Part};
 use super::survey::{Call, Survey};
 use super::syntax::{among, base_name};
-use crate::config::policy::{Rule, is_interpreter};
+use crate::config::{Rule, is_interpreter};
 use crate::project::Project;
 
 /// Commands that can neither write nor print a file, as people read them.
 pub const DEFAULT_RULES: [&str; 6] =
     ["ls", "pwd", "cd", "head (on a pipe)", "tail (on a pipe)", "wc (on a pipe)"];
 /// These make `find` another program, so a rule covers them only by naming them.
-const FIND_ACTIONS: &str = "-delete -exec -execdir -ok -okdir -fls -fprint -fprint0 -fprintf";
 const WITH_SUBCOMMANDS: &str =
     "cargo git go npm pnpm yarn bun make just dotnet mvn gradle pip ruff";
 /// Subcommands that say nothing without the next word.
@@ -56,7 +55,8 @@ pub fn coverage<'a>(
 
 fn allows(rule: &Rule, words: &[String]) -> bool {
     words.strip_prefix(rule.words()).is_some_and(|rest| {
-        base_name(&words[0]) != "find" || !rest.iter().any(|word| among(word, FIND_ACTIONS))
+        base_name(&words[0]) != "find"
+            || !rest.iter().any(|word| among(word, super::reading::FIND_ACTIONS))
     })
 }
 

@@ -18,7 +18,10 @@ const WRAPPERS: &str = "sudo doas su runuser pkexec env command builtin exec eva
 /// Those of them that take an operand first.
 const WITH_OPERAND: &str = "su flock chroot";
 /// Programs for which `run` or `exec` is followed by another command.
-const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle npm pnpm yarn";
+/// Their `run` and `exec` take a program.
+const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle";
+/// Their `run` takes the name of a script.
+const PACKAGE_MANAGERS: &str = "npm pnpm yarn";
 const FIND_EXEC: &str = "-exec -execdir -ok -okdir";
 const READ_WHOLE: &str = "command redirected_statement file_redirect variable_assignment for_statement \
     array heredoc_body herestring_redirect function_definition";
@@ -225,8 +228,9 @@ impl Survey {
             let is_setting = is_assignment && !before.starts_with('-') && before != "eval";
             if !expects_program || is_setting || text.starts_with('-') {
                 expects_program &= !(before == "command" && among(text, "-v -V"));
-                expects_program |=
-                    among(text, FIND_EXEC) || (among(before, RUNNERS) && among(text, "run exec"));
+                expects_program |= among(text, FIND_EXEC)
+                    || (among(before, RUNNERS) && among(text, "run exec"))
+                    || (among(before, PACKAGE_MANAGERS) && text == "exec");
                 continue;
             }
             let rest = &words[at..];

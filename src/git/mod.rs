@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-pub use self::run::{Git, find_program};
+pub use self::run::Git;
 pub use self::status::{Entry, Status};
 use crate::process::Environment;
 use crate::project::Project;

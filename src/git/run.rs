@@ -4,7 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -15,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio_util::sync::CancellationToken;
 
 use super::Reader;
-use crate::process::{Environment, is_program, search_path};
+use crate::process::find_program;
 use crate::project::Project;
 use crate::text;
 
@@ -173,9 +172,4 @@ impl Git {
         git.current_dir(root).process_group(0).stdin(Stdio::null()).stdout(Stdio::piped());
         Ok(git)
     }
-}
-
-/// A program on `PATH`. Relative entries are passed over, as they would lead into the project.
-pub fn find_program(name: &str, environment: &Environment) -> Option<PathBuf> {
-    search_path(environment).map(|folder| folder.join(name)).find(|program| is_program(program))
 }

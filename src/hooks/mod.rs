@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::policy::{Hook, HookEvent};
+use crate::config::{Hook, HookEvent};
 use crate::process::{Exit, Jobs, Launch};
 use crate::text;
 

@@ -14,7 +14,6 @@ use super::rules::{Rules, Sources};
 use super::snapshot::{Entry, Listing, Snapshot, Stamp};
 use super::state::State;
 use super::{Error, GapReason, Journal, parallel};
-use crate::project::is_sensitive_name;
 
 /// What a scan holds in memory is bounded by this many paths.
 pub const MAX_ENTRIES: usize = 2_000_000;
@@ -164,7 +163,9 @@ impl Walk<'_> {
                 }
                 let ignores = |rules: &Arc<Rules>| rules.ignores(&path, metadata.is_dir());
                 let ignored = || visit.glimpse.is_some() || rules.as_ref().is_some_and(ignores);
-                is_sensitive_name(&name)
+                self.journal
+                    .project
+                    .closes(&path)
                     .then_some(SENSITIVE)
                     .or_else(|| ignored().then_some(IGNORED))
             };

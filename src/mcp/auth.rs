@@ -71,6 +71,15 @@ pub fn note_challenge(config: &ServerConfig, challenge: &str, folders: &Folders)
     }
 }
 
+/// The tokens of the user's login to this server, to keep out of what it says.
+pub fn tokens(config: &ServerConfig, folders: &Folders) -> Vec<String> {
+    let read = |url| std::fs::read(TokenFile::of(&url, folders).0).ok();
+    let stored = config.remote_url().ok().flatten().and_then(read).unwrap_or_default();
+    let stored: serde_json::Value = serde_json::from_slice(&stored).unwrap_or_default();
+    let token = |name| Some(stored["token_response"][name].as_str()?.to_owned());
+    ["access_token", "refresh_token"].into_iter().filter_map(token).collect()
+}
+
 /// What signs requests to this server, if the user has logged in to it.
 pub async fn saved_login(
     config: &ServerConfig,
@@ -136,7 +145,8 @@ impl Login {
 
     pub fn forget(config: &ServerConfig, folders: &Folders) {
         if let Ok(Some(url)) = config.remote_url() {
-            _ = std::fs::remove_file(TokenFile::of(&url, folders).0);
+            let file = TokenFile::of(&url, folders);
+            [file.challenge(), file.0].into_iter().for_each(|path| _ = std::fs::remove_file(path));
         }
     }
 }

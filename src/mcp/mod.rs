@@ -20,7 +20,7 @@ use crate::process::Jobs;
 use crate::protocol::ToolSpec;
 
 /// What the name of every server's tool starts with.
-pub const PREFIX: &str = "mcp__";
+pub const PREFIX: &str = crate::protocol::ToolSpec::MCP_PREFIX;
 
 /// Every server that is configured. Each connects by itself, and none holds up another.
 #[derive(Debug, Clone, Default)]

@@ -63,7 +63,7 @@ impl std::fmt::Display for Status {
         match self {
             Self::Connecting => f.write_str("still connecting"),
             Self::Ready => f.write_str("connected"),
-            Self::NeedsLogin => f.write_str("needs a login: run `belay mcp login` with its name"),
+            Self::NeedsLogin => f.write_str("needs a login: run `belay mcp login NAME`"),
             Self::Failed(why) => write!(f, "failed: {why}"),
         }
     }
@@ -153,7 +153,10 @@ impl Server {
             }
         };
         tokio::select! {
-            _ = &mut ended => bail!("it ended the connection"),
+            _ = &mut ended => bail!(
+                "it ended the connection, and is started again with Belay. {}",
+                text::tail(self.chatter.latest().trim(), 300)
+            ),
             _ = self.closing.run_until_cancelled(follow) => stop.cancel(),
         }
         _ = ended.await;
@@ -265,7 +268,9 @@ impl Server {
     }
 
     fn redact(&self, text: String) -> String {
-        self.config.secrets().iter().fold(text, |text, secret| Key::new(secret, "").redact(&text))
+        let secrets =
+            self.config.secrets().into_iter().chain(auth::tokens(&self.config, &self.folders));
+        secrets.fold(text, |text, secret| Key::new(&secret, "").redact(&text))
     }
 
     /// Calls the tool that the model knows as `name`. Dropping the future tells the server to stop.

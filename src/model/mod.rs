@@ -40,9 +40,12 @@ pub use routing::{in_role, route};
 pub use wire::ollama::{PullProgress, pull};
 
 use crate::config::{Endpoint, ProviderKind};
-use crate::protocol::{Failure, Message, Reply, ToolSpec, Usage};
+use crate::protocol::{Failure, FailureKind, Message, Reply, ToolSpec, Usage};
 use mock::Script;
 use remote::Remote;
+
+/// The part of the system prompt that is the same in every project.
+pub const RULES: &str = include_str!("../../assets/prompts/system.md");
 
 /// The window of a model of which nothing tells.
 pub const ASSUMED_WINDOW: u64 = 128_000;
@@ -185,6 +188,53 @@ impl Model {
             out.send([Piece::Done(completion)]).await;
             Ok(())
         })
+    }
+
+    /// One attempt at a reply that nobody watches arrive. It is stopped after `most` bytes.
+    pub async fn drain(&self, request: Request, most: usize) -> Drained {
+        let mut drained = Drained { text: String::new(), usage: None, ending: Ok(None) };
+        let mut pieces = self.stream(request);
+        while drained.text.len() < most
+            && let Some(piece) = pieces.next().await
+        {
+            match piece {
+                Ok(Piece::Text(text)) => drained.text += &text,
+                Ok(Piece::Usage(usage)) => drained.usage = Some(usage),
+                Ok(Piece::Done(completion)) => drained.ending = Ok(Some(completion)),
+                Ok(_) => {}
+                Err(failure) => drained.ending = Err(failure),
+            }
+        }
+        drained
+    }
+}
+
+/// All that came of a request.
+pub struct Drained {
+    pub text: String,
+    pub usage: Option<Usage>,
+    /// `None` if it was stopped for its length.
+    pub ending: Result<Option<Completion>, Failure>,
+}
+
+impl Drained {
+    pub fn completion(&self) -> Option<&Completion> {
+        self.ending.as_ref().ok()?.as_ref()
+    }
+
+    /// The text, however it ended, unless that is in failure or there is none.
+    pub fn any_text(self) -> Result<String, Failure> {
+        self.ending?;
+        let nothing = || Failure::permanent(FailureKind::EmptyReply, "The model wrote nothing.");
+        Some(self.text).filter(|text| !text.trim().is_empty()).ok_or_else(nothing)
+    }
+
+    /// The text, if the model brought it to an end.
+    pub fn whole_text(self) -> Result<String, Failure> {
+        let is_whole = self.completion().is_some_and(|completion| completion.stop == Stop::End);
+        let cut =
+            || Failure::permanent(FailureKind::NoProgress, "The model did not finish its draft.");
+        Some(self.any_text()?).filter(|_| is_whole).ok_or_else(cut)
     }
 }
 

@@ -4,30 +4,51 @@ use std::mem;
 
 use serde_json::{Value, json};
 
-use super::history::Turn;
+use super::RULES;
+use super::history::{Said, Turn};
 use super::json::Lenient;
 use super::wire::Prompt;
-use crate::protocol::ToolSpec;
+use crate::protocol::{Reply, ToolSpec};
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
+const EXAMPLES: &str = include_str!("../../assets/prompts/examples.md");
+const AFTER_EXAMPLES: &str = "That was practice. This is the real project.";
 /// Without it, a weak model goes on calling tools long after its work is done.
 const REMINDER: &str = "\n\nIf the task is now done, reply with {\"answer\": \"…\"}.";
 
-const MAX_RESTATED: usize = 500;
 /// Held to this, a model cannot invent a home folder in front of a path.
 const RELATIVE_PATH: &str = r#"^[^/"\\\n][^"\\\n]*$"#;
 
 /// Moves the tools into the system prompt, and their calls and results into the text.
 pub fn rewrite(prompt: &mut Prompt) {
     let tools = mem::take(&mut prompt.tools);
-    if !tools.is_empty() {
-        let list: Vec<_> = tools.iter().map(describe).collect();
-        // What every conversation shares comes first, where a local server has it cached.
-        prompt.system = format!("{INSTRUCTIONS}\n{}\n\n{}", list.join("\n"), prompt.system);
-        let barred = failed_twice(&prompt.turns);
-        prompt.format = Some(reply_schema(tools.iter().filter(|tool| Some(&*tool.name) != barred)));
+    if tools.is_empty() {
+        return flatten(&mut prompt.turns, false);
     }
-    flatten(&mut prompt.turns, !tools.is_empty());
+    let barred = failed_twice(&prompt.turns);
+    prompt.format = Some(reply_schema(tools.iter().filter(|tool| Some(&*tool.name) != barred)));
+    flatten(&mut prompt.turns, true);
+
+    // What every conversation shares comes first, where a local server has it cached.
+    let list: Vec<_> = tools.iter().map(describe).collect();
+    let mut own = mem::replace(&mut prompt.system, format!("{INSTRUCTIONS}\n{}", list.join("\n")));
+    let rules = format!("\n\n{}", RULES.trim());
+    if own.contains(&rules) {
+        own = own.replacen(&rules, "", 1);
+        prompt.system += &rules;
+    }
+    if let Some(Turn::User(first)) = prompt.turns.first_mut() {
+        first.texts.insert(0, format!("{AFTER_EXAMPLES}\n\n{own}"));
+    }
+    prompt.turns.splice(..0, examples());
+}
+
+/// A weak model follows turns that it seems to have taken far better than it follows rules.
+fn examples() -> impl Iterator<Item = Turn> {
+    EXAMPLES.trim_end().split("\n---\n").enumerate().map(|(index, text)| match index % 2 {
+        0 => Turn::User(Said { texts: vec![text.into()], ..Said::default() }),
+        _ => Turn::Assistant(Reply { text: text.into(), ..Reply::default() }),
+    })
 }
 
 /// The tool whose last two calls were the same and failed. A weak model would go on like that
@@ -49,11 +70,10 @@ fn flatten(turns: &mut [Turn], answers_in_json: bool) {
         match turn {
             Turn::User(said) => {
                 // A weak model attends to the end, which would be the files that came with a request.
-                if let [request, _, ..] = &said.texts[..]
-                    && answers_in_json
-                    && request.len() <= MAX_RESTATED
-                {
-                    said.texts.push(format!("The request again: {request}"));
+                let request = said.texts.iter().position(|text| !text.starts_with("<belay>"));
+                if let Some(at) = request.filter(|_| answers_in_json) {
+                    let request = said.texts.remove(at);
+                    said.texts.push(format!("Request: {request}"));
                 }
                 let results = said.answers.drain(..).map(|answer| {
                     let outcome = if answer.ok { "Result" } else { "Error" };
@@ -126,7 +146,7 @@ fn reply_schema<'a>(tools: impl Iterator<Item = &'a ToolSpec>) -> Value {
         let mut arguments = tool.parameters.clone();
         let path = arguments.pointer_mut("/properties/path").and_then(Value::as_object_mut);
         // An MCP server's tool may need an absolute one.
-        if let Some(path) = path.filter(|_| !tool.name.starts_with("mcp__")) {
+        if let Some(path) = path.filter(|_| !tool.name.starts_with(ToolSpec::MCP_PREFIX)) {
             path.insert("pattern".into(), RELATIVE_PATH.into());
         }
         let properties = json!({ "name": { "enum": [tool.name] }, "arguments": arguments });

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -137,12 +137,21 @@ impl Jobs {
         self.changed.subscribe()
     }
 
-    /// Ends everything that is still running.
+    /// Whether `path` is the log of a command's long output.
+    pub fn has_log(&self, path: &Path) -> bool {
+        let registry = self.registry.lock();
+        registry.logs.iter().any(|log| log == path)
+            || registry.background.values().any(|job| job.log_path().is_some_and(|log| log == path))
+    }
+
+    /// Ends everything that is still running, and removes the logs.
     pub async fn end_all(&self) {
         let alive = self.registry.lock().alive.clone();
         futures::future::join_all(alive.iter().map(|family| family.end())).await;
         let mut registry = self.registry.lock();
         alive.into_iter().for_each(|family| registry.set_alive(family, false));
+        let running = registry.background.values().filter_map(Job::log_path);
+        running.chain(registry.logs.clone()).for_each(|log| _ = std::fs::remove_file(log));
     }
 }
 

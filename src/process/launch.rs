@@ -49,7 +49,7 @@ impl Launch {
         let shell = Self::shell(line, folder);
         let exists = |program: &String| match program.contains('/') {
             true => is_program(&folder.join(program)),
-            false => search_path(environment).any(|folder| is_program(&folder.join(program))),
+            false => find_program(program, environment).is_some(),
         };
         match words.first().is_some_and(exists) {
             true => Self { argv: words.iter().map(OsString::from).collect(), ..shell },
@@ -105,6 +105,11 @@ pub fn variable<'a>(environment: &'a Environment, name: &str) -> Option<&'a Path
 pub fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let folders = variable(environment, "PATH").into_iter().flat_map(std::env::split_paths);
     folders.filter(|folder| folder.is_absolute())
+}
+
+/// A program on `PATH`. Relative entries are passed over, as they would lead into the project.
+pub fn find_program(name: &str, environment: &Environment) -> Option<PathBuf> {
+    search_path(environment).map(|folder| folder.join(name)).find(|program| is_program(program))
 }
 
 pub fn is_program(path: &Path) -> bool {

@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::text;
 
 const HEAD: usize = 6 << 10;
 const TAIL: usize = 14 << 10;
 const MAX_LOG: u64 = 10 << 20;
+const WHOLE_LOG: &str = "all of it is in ";
 
 #[derive(Debug, Default)]
 pub struct Output {
@@ -79,13 +80,18 @@ impl Output {
         };
         let mut reason = format!("{} of output left out", text::bytes(missing));
         if let Some(path) = self.log_path() {
-            let part = format!("the first {} are", text::bytes(MAX_LOG));
-            let part = if self.total > MAX_LOG { &part } else { "all of it is" };
-            reason += &format!("; {part} in {}", path.display());
+            let part = format!("the first {} are in ", text::bytes(MAX_LOG));
+            let part = if self.total > MAX_LOG { &part } else { WHOLE_LOG };
+            reason += &format!("; {part}{}", path.display());
         }
         let text = format!("{}\n[… {reason} …]\n{}", printable(&self.head), self.latest(TAIL));
         Captured { text, truncated: Some(reason) }
     }
+}
+
+/// The log that has all of an output, from the reason why that was cut.
+pub fn whole_log(truncated: &str) -> Option<&Path> {
+    truncated.split_once(WHOLE_LOG).map(|(_, path)| Path::new(path))
 }
 
 /// Text as it would stand on a screen: of a line that was redrawn, only the last state.

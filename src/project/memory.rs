@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Project, ProjectPath, TextFile, read_file};
+use super::{Project, ProjectPath, TextFile, read_file, read_prose};
 use crate::text;
 
 /// The most of one file that a model is sent.
@@ -52,14 +52,14 @@ impl Project {
     }
 
     fn read_instructions(&self, path: &Path) -> Option<String> {
-        let file = TextFile::decode(&read_file(&self.resolve(path).ok()?).ok()??)?;
-        let whole = file.text().trim().replace("\r\n", "\n");
+        let whole = read_prose(&self.resolve(path).ok()?).ok()?;
+        let whole = whole.trim();
         let more = if whole.len() > MAX_INSTRUCTIONS {
             "\n[Cut at 32 KB: read the file for the rest]"
         } else {
             ""
         };
-        Some(format!("{}{more}", text::head(&whole, MAX_INSTRUCTIONS)))
+        Some(format!("{}{more}", text::head(whole, MAX_INSTRUCTIONS)))
             .filter(|text| !text.is_empty())
     }
 }

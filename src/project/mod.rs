@@ -13,4 +13,4 @@ pub use disk::{MAX_FILE, read_file, write_file};
 pub use edit::EditError;
 pub use paths::{PathError, Project, ProjectPath};
 pub use sensitive::{credentials_in, is_sensitive_name, sensitive_globs};
-pub use text_file::{TextFile, lines, without_ending};
+pub use text_file::{TextFile, lines, read_prose, read_text, without_ending};

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
-use super::is_sensitive_name;
+use super::{credentials_in, is_sensitive_name};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -16,6 +16,8 @@ pub struct Project {
     roots: Vec<PathBuf>,
     cwd: PathBuf,
     private: Vec<PathBuf>,
+    /// Where the user's other programs keep their logins.
+    credentials: Vec<PathBuf>,
 }
 
 /// An absolute path that is inside the project and not sensitive, with its links resolved.
@@ -63,7 +65,16 @@ impl Project {
             }
         }
         let private = private.iter().filter_map(|path| follow_links(&cwd.join(path))).collect();
-        Ok(Self { roots, cwd, private })
+        Ok(Self { roots, cwd, private, credentials: Vec::new() })
+    }
+
+    /// Closes the credentials in a home folder, but for a place that Belay was told to work in.
+    pub fn with_home(mut self, home: Option<&Path>) -> Self {
+        let is_worked_in = |place: &Path| self.roots.iter().any(|root| root.starts_with(place));
+        let home = home.and_then(follow_links);
+        let places = home.iter().flat_map(|home| credentials_in(home));
+        self.credentials = places.filter(|place| !is_worked_in(place)).collect();
+        self
     }
 
     pub fn root(&self) -> &Path {
@@ -103,7 +114,7 @@ impl Project {
     fn confine(&self, given: &Path, real: Option<PathBuf>) -> Result<ProjectPath, PathError> {
         let name = || given.display().to_string();
         let real = real.ok_or_else(|| PathError::LinkLoop(name()))?;
-        if !self.roots.iter().any(|root| real.starts_with(root)) {
+        if !self.contains(&real) {
             return Err(PathError::Outside(name()));
         }
         // `.env` is no less secret for being a link to `config/local`.
@@ -113,10 +124,26 @@ impl Project {
         Ok(ProjectPath(real))
     }
 
+    pub(super) fn contains(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root))
+    }
+
     /// Whether an absolute path is closed to the agent. Links in it are not followed.
     pub fn is_sensitive(&self, path: &Path) -> bool {
         let below_root = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
-        self.is_private(path) || below_root.unwrap_or(path).iter().any(is_sensitive_name)
+        let is_below = |place: &PathBuf| {
+            // The skills there are read by Belay too.
+            path.strip_prefix(place).is_ok_and(|rest| !rest.starts_with("skills"))
+        };
+        self.is_private(path)
+            || self.credentials.iter().any(is_below)
+            || below_root.unwrap_or(path).iter().any(is_sensitive_name)
+    }
+
+    /// Whether a walk must stop at this entry of a folder that is not closed.
+    pub fn closes(&self, entry: &Path) -> bool {
+        entry.file_name().is_some_and(is_sensitive_name)
+            || self.credentials.iter().any(|place| place.as_os_str() == entry.as_os_str())
     }
 
     /// Whether an absolute path is in one of Belay's own folders.

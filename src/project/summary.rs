@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Project, read_file};
+use super::Project;
 use crate::text;
 
 const MAX_SAMPLED: usize = 3000;
@@ -33,29 +33,12 @@ const LANGUAGES: &[(&str, &[&str])] = &[
     ("Zig", &["zig"]),
 ];
 
-/// A file, what it must hold, and the command that it implies. The first that fits wins.
-const TEST_COMMANDS: &[(&str, &str, &str)] = &[
-    ("Cargo.toml", "", "cargo test"),
-    ("go.mod", "", "go test ./..."),
-    ("package.json", "\"test\":", "npm test"),
-    ("pytest.ini", "", "pytest"),
-    ("conftest.py", "", "pytest"),
-    ("tests/conftest.py", "", "pytest"),
-    ("pyproject.toml", "pytest", "pytest"),
-    ("pom.xml", "", "mvn test"),
-    ("gradlew", "", "./gradlew test"),
-    ("mix.exs", "", "mix test"),
-    ("Package.swift", "", "swift test"),
-    ("Makefile", "\ntest:", "make test"),
-    ("Makefile", "\ncheck:", "make check"),
-];
-
 impl Project {
     /// The languages, test command and layout of the working folder, as Markdown of under 1 KB.
-    pub fn summary(&self) -> String {
+    pub fn summary(&self, test_command: Option<&str>) -> String {
         let facts = [
             self.languages().map(|languages| format!("Languages: {languages}.")),
-            self.test_command().map(|command| format!("Test command: `{command}`")),
+            test_command.map(|command| format!("Test command: `{command}`")),
             Some(self.layout()),
         ];
         let added = self.roots()[1..].iter();
@@ -77,21 +60,6 @@ impl Project {
         ranked.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         let names: Vec<_> = ranked.into_iter().take(4).map(|(name, _)| name).collect();
         (!names.is_empty()).then(|| names.join(", "))
-    }
-
-    pub fn test_command(&self) -> Option<String> {
-        let holds = |name: &str, part: &str| {
-            let content = self.resolve(name).ok().and_then(|path| read_file(&path).ok()?);
-            content.is_some_and(|bytes| {
-                format!("\n{}", String::from_utf8_lossy(&bytes)).contains(part)
-            })
-        };
-        // `npm init` writes a script that only fails.
-        let fits = |name, part| holds(name, part) && !holds(name, "no test specified");
-        let (.., command) = TEST_COMMANDS.iter().find(|(name, part, _)| fits(name, part))?;
-        let managers = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn")];
-        let manager = managers.into_iter().find(|(lock, _)| self.root().join(lock).exists());
-        Some(command.replace("npm", manager.map_or("npm", |(_, manager)| manager)))
     }
 
     /// Naming real files keeps a weak model from inventing them.

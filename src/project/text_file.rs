@@ -1,8 +1,12 @@
 //! A text file that can be changed without disturbing the bytes around the change.
 
 use std::borrow::Cow;
+use std::path::Path;
 
+use anyhow::{Context, Result};
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
+
+use super::read_file;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct TextFile {
@@ -61,6 +65,17 @@ impl TextFile {
     pub fn bom(&self) -> Option<&'static str> {
         self.bom.map(Encoding::name)
     }
+}
+
+/// A text file without its byte order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = read_file(path)?.context("it does not exist")?;
+    Ok(TextFile::decode(&bytes).context("it is a binary file")?.text().into_owned())
+}
+
+/// [`read_text`] with plain line feeds, for what is never written back.
+pub fn read_prose(path: &Path) -> Result<String> {
+    Ok(read_text(path)?.replace("\r\n", "\n"))
 }
 
 /// The lines of `bytes`, each with its ending.

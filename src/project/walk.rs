@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-use super::{Project, is_sensitive_name};
+use super::Project;
 
 /// The most files that can be found by name.
 const MAX_NAMES: usize = 200_000;
@@ -15,13 +15,19 @@ impl Project {
     pub fn walk(&self, start: &Path) -> WalkBuilder {
         let project = self.clone();
         let mut walk = WalkBuilder::new(start);
-        // Outside a repository nothing marks where the rules of the folders above should stop.
         let in_repository = self.is_repository();
-        walk.hidden(false)
-            .require_git(in_repository)
-            .parents(in_repository || start != self.root());
+        walk.hidden(false).require_git(in_repository).parents(in_repository);
+        if !in_repository {
+            // Nothing marks where the rules of the folders above should stop, so they are named.
+            let above = start.ancestors().skip(1).take_while(|folder| self.contains(folder));
+            for folder in Vec::from_iter(above).into_iter().rev() {
+                for name in [".gitignore", ".ignore"] {
+                    walk.current_dir(folder).add_ignore(folder.join(name));
+                }
+            }
+        }
         walk.filter_entry(move |entry| {
-            !is_sensitive_name(entry.file_name()) && !project.is_private(entry.path())
+            !project.closes(entry.path()) && !project.is_private(entry.path())
         });
         walk
     }

@@ -42,4 +42,5 @@ pub enum FailureKind {
     NoProgress,
     Config,
     Storage,
+    Other,
 }

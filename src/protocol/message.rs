@@ -83,6 +83,11 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
+impl ToolSpec {
+    /// How the names of MCP servers' tools begin.
+    pub const MCP_PREFIX: &str = "mcp__";
+}
+
 /// The tokens of one request.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {

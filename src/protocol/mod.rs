@@ -17,6 +17,6 @@ pub use failure::{Failure, FailureKind};
 pub use message::{Effort, Image, Message, Opaque, Reply, ToolCall, ToolResult, ToolSpec, Usage};
 pub use op::{
     CheckpointId, Op, ProcessId, ProcessOp, Prompt, Rewind, RewindScope, RewindTarget, Rewrite,
-    Topic, Viewing,
+    Topic, Viewing, mention,
 };
 pub use review::{Answer, Bytes, FileEdit, Proposal, Question, RequestId, Review};

@@ -56,6 +56,35 @@ pub struct Prompt {
     pub attachments: Vec<PathBuf>,
 }
 
+impl Op {
+    /// Whether the agent is busy with it until its `Done`. The others take effect even in mid-turn.
+    pub fn is_work(&self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Prompt(_)
+                | Shell { .. }
+                | With(_)
+                | Open(_)
+                | Compact(_)
+                | EditSummary
+                | Commit
+                | Rewind(_)
+                | Rewrite(_)
+        )
+    }
+}
+
+/// The word with which a prompt points at the file `name`. As a mention ends at the first space, a
+/// file that has one joins the `attachments` instead.
+pub fn mention(name: &str, attachments: &mut Vec<PathBuf>) -> String {
+    if !name.contains(char::is_whitespace) {
+        return format!("@{name}");
+    }
+    attachments.push(name.into());
+    format!("`{name}`")
+}
+
 impl<T: Into<String>> From<T> for Prompt {
     fn from(text: T) -> Self {
         Self { text: text.into(), ..Self::default() }

@@ -55,8 +55,9 @@ pub struct Report {
 }
 
 impl History {
-    /// Opens the project's stores. If its folder was renamed, or is where the conversation
-    /// `resumed` was held and has gone, what was stored under the old path follows it.
+    /// Opens the project's stores. If its folder was renamed, what was stored under the old path
+    /// follows it. So it does if the project is new to Belay, and the folder in which the
+    /// conversation `resumed` was held has gone.
     pub fn open(
         folders: &Folders,
         project: Arc<Project>,
@@ -65,6 +66,7 @@ impl History {
     ) -> Result<Self> {
         let (store, root) = (Store::open(&folders.data)?, project.root());
         let held_in = resumed
+            .filter(|_| store.list(Some(root)).is_ok_and(|own| own.is_empty()))
             .and_then(|name| store.find(name, root).ok())
             .map(|found| PathBuf::from(found.project));
         if let Some(old) = store.sight_project(root)?.or(held_in).filter(|old| !old.exists()) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::config::policy::SandboxSettings;
+use crate::config::SandboxSettings;
 use crate::process::{self, Environment};
 use crate::project::{Project, credentials_in, is_sensitive_name};
 

@@ -20,7 +20,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use self::layout::Layout;
-use crate::config::policy::SandboxSettings;
+use crate::config::SandboxSettings;
 use crate::process::{self, Launch};
 use crate::project::Project;
 use crate::text;

@@ -12,15 +12,9 @@ use crate::text;
 /// The branch in use, with all that compaction has left out of the model's view.
 pub fn markdown(store: &Store, id: &str) -> Result<String> {
     let summary = store.summary(id)?.context("Nothing has been said yet")?;
-    let (mut wanted, mut sections) = (summary.head, Vec::new());
-    for node in store.tree(id)?.into_iter().rev() {
-        if wanted == Some(node.id) {
-            wanted = node.parent;
-            sections.extend(section(&node.entry).filter(|section| !section.is_empty()));
-        }
-    }
-    sections.push(format!("# {}", summary.title));
-    sections.reverse();
+    let branch = store.branch(id)?;
+    let said = branch.iter().filter_map(|node| section(&node.entry)).filter(|it| !it.is_empty());
+    let sections: Vec<_> = [format!("# {}", summary.title)].into_iter().chain(said).collect();
     Ok(text::strip_controls(&sections.join("\n\n")) + "\n")
 }
 
@@ -47,6 +41,7 @@ fn section(entry: &Entry) -> Option<String> {
             )
         }
         Entry::Answer { text } => text.trim().to_owned(),
+        Entry::Attachment(attached) => format!("(Attached: {})", attached.path.display()),
         _ => return None,
     })
 }

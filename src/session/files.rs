@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rusqlite::params;
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use super::{Entry, EntryId, Store};
 use crate::attachment::{Attachment, Content};
@@ -13,7 +14,7 @@ use crate::protocol::Image;
 
 #[derive(Debug, Serialize)]
 pub struct KeptFile {
-    /// Its entry's id, and for a pasted image its place in the prompt: `12`, `14.1`.
+    /// Its entry's id, and for a pasted image the start of its hash: `12`, `14.9f2c`.
     pub id: String,
     pub conversation: String,
     pub name: String,
@@ -60,10 +61,8 @@ impl Store {
             Entry::Prompt { images, .. } => _ = images.remove(index),
             _ => {}
         }
-        let db = self.db();
-        db.pragma_update(None, "secure_delete", true)?;
         let update = "UPDATE entries SET entry = ? WHERE id = ?";
-        db.execute(update, params![serde_json::to_string(&entry)?, entry_id])?;
+        self.erase(update, params![serde_json::to_string(&entry)?, entry_id])?;
         Ok(file.name)
     }
 
@@ -109,15 +108,14 @@ fn held(id: EntryId, entry: &Entry) -> Result<Vec<Held>> {
             })
         }
         Entry::Prompt { images, .. } => {
-            let pasted = |(number, image): (u32, &Image)| {
+            let pasted = |image: &Image| {
+                // Unlike its place in the prompt, this stays when another image is removed.
+                let hash = Sha256::digest(&image.base64);
+                let tag = format!("{:02x}{:02x}", hash[0], hash[1]);
                 let extension = image.media_type.trim_start_matches("image/");
-                picture(
-                    format!("{id}.{number}"),
-                    format!("pasted-{id}-{number}.{extension}"),
-                    image,
-                )
+                picture(format!("{id}.{tag}"), format!("pasted-{id}-{tag}.{extension}"), image)
             };
-            (1..).zip(images).map(pasted).collect()
+            images.iter().map(pasted).collect()
         }
         _ => Ok(Vec::new()),
     }

@@ -43,11 +43,16 @@ impl Store {
         let lock = self.folder().join("locks").join(id);
         let is_open = File::open(&lock).is_ok_and(|file| file.try_lock().is_err());
         ensure!(!is_open, "it is open in another Belay. Quit that first");
-        let db = self.db();
-        db.pragma_update(None, "secure_delete", true)?;
-        db.execute("DELETE FROM conversations WHERE id = ?", [id])?;
-        db.pragma_update(None, "wal_checkpoint", "TRUNCATE")?;
+        self.erase("DELETE FROM conversations WHERE id = ?", [id])?;
         _ = std::fs::remove_file(lock);
         Ok(())
+    }
+
+    /// Runs a statement so that what it removes is in none of the database's files afterwards.
+    pub(super) fn erase(&self, statement: &str, parameters: impl rusqlite::Params) -> Result<()> {
+        let db = self.db();
+        db.pragma_update(None, "secure_delete", true)?;
+        db.execute(statement, parameters)?;
+        Ok(db.pragma_update(None, "wal_checkpoint", "TRUNCATE")?)
     }
 }

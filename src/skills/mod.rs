@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::catalogue::{add_catalogue, update_catalogues};
 use crate::config::Folders;
-use crate::project::{self, Project, TextFile, is_sensitive_name};
+use crate::project::{Project, is_sensitive_name, read_prose};
 use crate::text;
 
 const PLACES: [&str; 3] = [".belay/skills", ".agents/skills", ".claude/skills"];
@@ -93,7 +93,7 @@ fn files_in(place: &Path, depth: usize) -> Vec<PathBuf> {
 
 impl Skill {
     fn read(file: &Path) -> Result<Self> {
-        Self::parse(&read_text(file)?, file.parent().unwrap_or(file))
+        Self::parse(&read_prose(file)?, file.parent().unwrap_or(file))
     }
 
     pub fn parse(source: &str, folder: &Path) -> Result<Self> {
@@ -121,7 +121,7 @@ impl Skill {
 
     /// Its instructions, and the names of the files that come with them.
     pub fn instructions(&self) -> Result<String> {
-        let source = read_text(&self.folder.join("SKILL.md"))?;
+        let source = read_prose(&self.folder.join("SKILL.md"))?;
         let mut text = split(&source).map_or(&*source, |(_, body)| body).trim().to_owned();
         let entries = ignore::WalkBuilder::new(&self.folder)
             .parents(false)
@@ -154,14 +154,8 @@ impl Skill {
             inside.is_some_and(|rest| !rest.iter().any(is_sensitive_name)),
             "{name} is not part of the skill"
         );
-        read_text(&path)
+        read_prose(&path)
     }
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    let file = TextFile::decode(&project::read_file(path)?.context("it has gone")?)
-        .context("it is not text")?;
-    Ok(file.text().replace("\r\n", "\n"))
 }
 
 /// The front matter, with its opening line so that line numbers in errors are right, and the body.

@@ -1,6 +1,6 @@
 //! What a tool is given, what it prepares, and what comes of it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
@@ -13,8 +13,9 @@ use super::{Knowledge, Services};
 use crate::config::Secrets;
 use crate::process::Jobs;
 use crate::project::{PathError, Project, ProjectPath};
-use crate::protocol::{FileChange, Image, PlanItem, Viewing};
+use crate::protocol::{FileChange, Image, PlanItem, ToolCall, Viewing};
 use crate::session::Seen;
+use crate::text;
 
 /// What a tool may look at while it prepares.
 #[derive(Debug, Clone)]
@@ -56,7 +57,16 @@ pub struct Request {
     pub writes: bool,
     /// Whether accepting it once accepts its kind until Belay exits, as with a host.
     pub lasting: bool,
+    pub server: Option<ServerCall>,
     pub work: Work,
+}
+
+/// A call to an MCP server, the same whether it came by the tool's name or through `call_tool`.
+pub struct ServerCall {
+    /// What hooks are shown.
+    pub call: ToolCall,
+    /// The absolute paths among its arguments.
+    pub paths: Vec<PathBuf>,
 }
 
 impl Action {
@@ -77,6 +87,8 @@ pub struct Outcome {
     pub truncated: Option<String>,
     pub seen: Vec<Seen>,
     pub changes: Vec<FileChange>,
+    /// What another agent changed, which the user was told of as it happened.
+    pub relayed: Vec<FileChange>,
     /// Not checked yet.
     pub images: Vec<Image>,
     pub signal: Option<Signal>,
@@ -129,6 +141,19 @@ impl Outcome {
         self.output += &format!("\n[{reason}]");
         self.truncated = Some(reason);
         self
+    }
+
+    /// With as many whole lines as fit in `budget` bytes.
+    pub fn within(mut self, budget: usize, advice: &str) -> Self {
+        if self.output.len() <= budget {
+            return self;
+        }
+        let (whole, fitting) = (self.output.len(), text::head(&self.output, budget));
+        // A single long line is better cut than left out.
+        let end = fitting.rfind('\n').filter(|&end| end > budget / 2).unwrap_or(fitting.len());
+        self.output.truncate(end);
+        let [shown, whole] = [end, whole].map(|size| text::bytes(size as u64));
+        self.cut(format!("Cut at {shown} of {whole}. {advice}"))
     }
 
     /// As many of `rows` as fit in `budget` bytes, a row a line.

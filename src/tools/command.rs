@@ -104,7 +104,9 @@ impl ShellCommand {
         if matches!(ending, Ending::Exited(_) | Ending::Detached) && job.ended().is_none() {
             let process = jobs.detach(&job);
             background::report_end(process, job, link);
-            output += &format!("\n[Something it started still runs, as process {}]", process.0);
+            let what =
+                if matches!(ending, Ending::Detached) { "It" } else { "Something it started" };
+            output += &format!("\n[{what} still runs, as process {}]", process.0);
         }
         let ok = matches!(ending, Ending::Exited(Exit::Code(0)) | Ending::Detached);
         let outcome = Outcome::ok(output.trim_start_matches('\n'), summary);

@@ -38,6 +38,7 @@ impl Tool for Delegate {
             // Each thing that it does comes before the gate again.
             writes: false,
             lasting: false,
+            server: None,
             work: Box::pin(async move { Ok(handing(Signal::Delegate { agent, task })) }),
         }))
     }

@@ -61,13 +61,13 @@ impl Tool for GetProblems {
         if context.project.is_repository() {
             paths.extend(services.git.open_until(&context.cancel)?.uncommitted()?.into_keys());
         }
-        let mut files = Vec::new();
+        let (mut files, mut unknown) = (Vec::new(), Vec::new());
         for path in paths {
             match context.project.resolve(&path).ok().filter(|file| file.is_file()) {
                 Some(file) if Syntax::knows(&file) || services.servers.serve(&file) => {
                     files.push(file)
                 }
-                Some(_) => {}
+                Some(file) => unknown.push(context.project.display(&file)),
                 None => services.problems.set(&path, Vec::new()),
             }
         }
@@ -82,6 +82,12 @@ impl Tool for GetProblems {
                 text::count(results.iter().flatten().count(), "changed file")
             )]);
             notes.extend(results.into_iter().flatten().flatten());
+            if !unknown.is_empty() {
+                let names = text::one_line(&unknown.join(", "), 200);
+                notes.insert(format!(
+                    "Not checked, as no parser or trusted language server reads them: {names}"
+                ));
+            }
             let outcome = report(&context.services.problems(), notes, &context);
             Ok(match unchecked {
                 0 => outcome,
@@ -94,7 +100,7 @@ impl Tool for GetProblems {
 /// Brings the problems of a file up to date. If no server did, gives a note that says why.
 async fn check(services: &Services, path: &ProjectPath) -> Result<Option<String>> {
     let file = path.clone();
-    let source = blocking(move || code::read_text(&file)).await?;
+    let source = blocking(move || crate::project::read_text(&file)).await?;
     let (why, is_slow) = match services.servers.client(path) {
         Err(why) => (why, false),
         Ok(client) => match timeout(client.timeout, client.check(path, &source)).await {

@@ -109,7 +109,7 @@ impl Tool for ListSymbols {
     fn prepare(self, context: &Context) -> Result<Action> {
         let path = context.existing(&self.path)?;
         ensure!(!path.is_dir(), "{} is a folder. Use repo_map", self.path);
-        let symbols = code::read_text(&path)
+        let symbols = crate::project::read_text(&path)
             .and_then(|source| Ok(Syntax::parse(&path, &source)?.symbols()))
             .with_context(|| format!("{} has no outline (use grep_search)", self.path))?;
         let row = |symbol: &code::Symbol| {

@@ -35,16 +35,9 @@ impl Tool for LoadSkill {
             .with_context(|| format!("there is no such skill. These are:\n{}", skills.list()))?;
         let content =
             self.file.as_deref().map_or_else(|| skill.instructions(), |name| skill.file(name))?;
-        let outcome = Outcome::ok(
-            text::head(&content, context.budget),
-            text::count(content.lines().count(), "line"),
-        );
-        let fits = content.len() <= context.budget;
-        Ok(Action::Done(if fits {
-            outcome
-        } else {
-            outcome.cut("The rest does not fit this model's window".to_owned())
-        }))
+        let summary = text::count(content.lines().count(), "line");
+        let advice = "The rest does not fit this model's window";
+        Ok(Action::Done(Outcome::ok(content, summary).within(context.budget, advice)))
     }
 }
 

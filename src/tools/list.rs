@@ -1,5 +1,7 @@
 //! Finding files by place and by name.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context as _, Result, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
@@ -40,7 +42,7 @@ impl Tool for ListFiles {
             return Ok(Action::Done(Outcome::ok("[The folder is empty]", "empty")));
         }
         entries.sort();
-        let row = |(path, is_folder): &(std::path::PathBuf, bool)| {
+        let row = |(path, is_folder): &(PathBuf, bool)| {
             project.display(path) + if *is_folder { "/" } else { "" }
         };
         let rows: Vec<_> = entries.iter().map(row).collect();
@@ -76,7 +78,7 @@ impl Tool for GlobSearch {
         let mut rows: Vec<_> = entries
             .take_while(|_| !context.cancel.is_cancelled())
             .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
-            .filter(|entry| glob.matches(entry.path(), &start))
+            .filter(|entry| glob.matches(entry.path(), &start, context.project.cwd()))
             .map(|entry| context.project.display(entry.path()))
             .collect();
         rows.sort();
@@ -137,7 +139,15 @@ impl Glob {
         Ok(Self(glob.context("the glob is not valid")?.compile_matcher()))
     }
 
-    pub fn matches(&self, path: &std::path::Path, base: &std::path::Path) -> bool {
-        self.0.is_match(path) || path.strip_prefix(base).is_ok_and(|rest| self.0.is_match(rest))
+    /// A relative pattern is tried from the folder that is searched, and from the working folder.
+    pub fn matches(&self, path: &Path, start: &Path, cwd: &Path) -> bool {
+        let from = |base| path.strip_prefix(base).is_ok_and(|rest| self.0.is_match(rest));
+        match self.0.glob().glob().starts_with('/') {
+            true => self.0.is_match(path),
+            // The search may be of one file.
+            false => {
+                from(start) || from(cwd) || (path == start && start.parent().is_some_and(from))
+            }
+        }
     }
 }

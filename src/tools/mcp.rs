@@ -1,5 +1,6 @@
 //! The tools of MCP servers: by their own names, or through a pair that searches and calls.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
@@ -8,8 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Action, Context, Offer, Outcome, Request, Tool, arguments};
+use super::{Action, Context, Offer, Outcome, Request, ServerCall, Tool, arguments};
 use crate::mcp::{CallResult, RemoteTool, Status};
+use crate::project::Project;
 use crate::protocol::{ToolCall, ToolSpec};
 use crate::text;
 
@@ -127,9 +129,12 @@ impl Tool for CallTool {
         if let Some(tool) = &tool {
             arguments::coerce(&mut arguments, &tool.spec.parameters);
         }
-        if let Some(path) = closed_path("", &arguments, context) {
+        let paths = paths_in("", &arguments, context.project.cwd());
+        if let Some(path) = paths.iter().find(|path| is_closed(path, &context.project)) {
+            let path = context.project.display(path);
             bail!("{path} is a sensitive path, and is closed to servers too");
         }
+        let call = ToolCall { id: String::new(), name: name.clone(), arguments: arguments.clone() };
         let description = format!(
             "{}: {}\n{arguments:#}",
             server.name,
@@ -141,19 +146,14 @@ impl Tool for CallTool {
             let CallResult { ok, text, images } = server.call(&name, arguments).await?;
             let summary =
                 if ok { text::count(text.lines().count(), "line") } else { "failed".to_owned() };
-            let outcome = Outcome { ok, images, ..Outcome::ok(text::head(&text, budget), summary) };
-            let whole = text::bytes(text.len() as u64);
-            Ok(if text.len() > budget {
-                outcome.cut(format!("Cut: it has {whole}. Ask for less"))
-            } else {
-                outcome
-            })
+            Ok(Outcome { ok, images, ..Outcome::ok(text, summary) }.within(budget, "Ask for less"))
         };
         Ok(Action::Request(Request {
             description,
             kind,
             writes: true,
             lasting: false,
+            server: Some(ServerCall { call, paths }),
             work: Box::pin(work),
         }))
     }
@@ -161,9 +161,9 @@ impl Tool for CallTool {
 
 const PATH_KEYS: [&str; 5] = ["path", "file", "dir", "dest", "target"];
 
-/// An argument that is the path of something sensitive, or of the project's settings, and not
-/// merely a word that looks like one. `key` is what the argument is called.
-fn closed_path<'a>(key: &str, value: &'a Value, context: &Context) -> Option<&'a str> {
+/// The arguments that are paths, and not merely words that look like one. `key` is what `value` is
+/// called.
+fn paths_in(key: &str, value: &Value, cwd: &Path) -> Vec<PathBuf> {
     match value {
         Value::String(given) if given.len() < 4096 => {
             let url = Url::parse(given).ok().filter(|_| given.contains("://"));
@@ -174,16 +174,22 @@ fn closed_path<'a>(key: &str, value: &'a Value, context: &Context) -> Option<&'a
             let is_remote = url.is_some() && local.is_none();
             let in_home = given.strip_prefix("~/").zip(std::env::home_dir());
             let path = local.or(in_home.map(|(rest, home)| home.join(rest)));
-            let path = path.unwrap_or_else(|| context.project.cwd().join(given));
+            let path = path.unwrap_or_else(|| cwd.join(given));
             let key = key.to_lowercase();
             let is_path = path.symlink_metadata().is_ok()
                 || (PATH_KEYS.iter().any(|part| key.contains(part)) && !is_remote);
-            let is_setting =
-                [".mcp.json", ".belay/config.toml"].iter().any(|it| path.ends_with(it));
-            (is_path && (is_setting || context.project.names_sensitive(&path))).then_some(given)
+            Vec::from_iter(is_path.then_some(path))
         }
-        Value::Array(items) => items.iter().find_map(|item| closed_path(key, item, context)),
-        Value::Object(fields) => fields.iter().find_map(|(key, it)| closed_path(key, it, context)),
-        _ => None,
+        Value::Array(items) => items.iter().flat_map(|item| paths_in(key, item, cwd)).collect(),
+        Value::Object(fields) => {
+            fields.iter().flat_map(|(key, it)| paths_in(key, it, cwd)).collect()
+        }
+        _ => Vec::new(),
     }
+}
+
+/// The project's settings may hold keys too.
+fn is_closed(path: &Path, project: &Project) -> bool {
+    [".mcp.json", ".belay/config.toml"].iter().any(|file| path.ends_with(file))
+        || project.names_sensitive(path)
 }

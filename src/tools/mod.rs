@@ -28,7 +28,7 @@ mod workflow;
 mod write;
 
 pub use crate::code::{Problem, Severity};
-pub use action::{Action, Context, Outcome, Request, Signal, Work};
+pub use action::{Action, Context, Outcome, Request, ServerCall, Signal, Work};
 pub use background::control_process;
 pub use command::ShellCommand;
 pub use mention::mentioned_files;

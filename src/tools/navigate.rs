@@ -62,8 +62,8 @@ impl Tool for FindReferences {
 impl Place {
     fn look_up(self, lookup: Lookup, context: &Context) -> Result<Action> {
         let path = context.existing(&self.path)?;
-        let source =
-            code::read_text(&path).with_context(|| format!("cannot read {}", self.path))?;
+        let source = crate::project::read_text(&path)
+            .with_context(|| format!("cannot read {}", self.path))?;
         let (name, position) = self.locate(&source)?;
         let context = context.clone();
         Ok(Action::later(async move {
@@ -142,7 +142,8 @@ fn listing(locations: &[Location], context: &Context) -> Outcome {
 /// A server may point anywhere, but only what the file tools could read is quoted.
 fn quote(path: &Path, places: &[(PathBuf, usize)], context: &Context) -> Vec<String> {
     let name = context.project.display(path);
-    let source = context.project.resolve(path).ok().and_then(|path| code::read_text(&path).ok());
+    let source =
+        context.project.resolve(path).ok().and_then(|path| crate::project::read_text(&path).ok());
     let lines: Vec<_> = source.iter().flat_map(|source| source.lines()).collect();
     let row = |&(_, number): &Location| match lines.get(number - 1) {
         Some(line) => format!("{name}:{number}:{}", text::ellipsize(line.trim(), 200)),

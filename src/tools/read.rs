@@ -46,7 +46,11 @@ impl ReadFile {
     }
 
     pub(super) fn read(&self, context: &Context, budget: usize) -> Result<Outcome> {
-        let (name, path) = (&self.path, context.existing(&self.path)?);
+        let name = &self.path;
+        let path = match context.jobs.has_log(name.as_ref()) {
+            true => name.into(),
+            false => context.existing(name)?.to_path_buf(),
+        };
         ensure!(!path.is_dir(), "{name} is a folder. Use list_files");
         let bytes = project::read_file(&path)
             .with_context(|| {

@@ -68,9 +68,7 @@ impl GrepSearch {
             .map_err(|error| anyhow!("{error}\nPut a backslash before ( [ {{ to match them"))?;
         let (found, count) = (Mutex::new(Vec::new()), AtomicUsize::new(0));
         let wanted = |entry: &ignore::DirEntry| {
-            let matches = |glob: &Glob| {
-                [&start, context.project.cwd()].iter().any(|base| glob.matches(entry.path(), base))
-            };
+            let matches = |glob: &Glob| glob.matches(entry.path(), &start, context.project.cwd());
             entry.file_type().is_some_and(|kind| kind.is_file())
                 && glob.as_ref().is_none_or(matches)
         };

@@ -108,6 +108,7 @@ fn request(
         kind,
         writes: false,
         lasting: true,
+        server: None,
         work: Box::pin(work),
     })
 }

@@ -14,7 +14,7 @@ use super::keymap::{Key, Keymap, Scope};
 use super::preferences::Preferences;
 use super::terminal::Terminal;
 use super::theme::Theme;
-use super::widgets::{draw_lines, draw_list, frame, height_of, inside, spread, step};
+use super::widgets::{cells, draw_lines, draw_list, frame, inside, spread, step};
 use super::wrap::Rich;
 use crate::process::Signals;
 use crate::text;
@@ -197,11 +197,10 @@ impl Dialog {
             problem.iter().for_each(|problem| rich.push(&format!("{problem}\n\n"), theme.error));
             rich.push(&text::strip_controls(question), Default::default());
             let words = rich.hang("".into(), inside(column).width.into());
-            let area =
-                column.centered_vertically(Constraint::Max(height_of(words.len() + rows + 3)));
+            let area = column.centered_vertically(Constraint::Max(cells(words.len() + rows + 3)));
             let hint = Line::styled(format!(" {hint} "), theme.muted).right_aligned();
             frame("Welcome to Belay", true, theme).title_bottom(hint).render(area, buffer);
-            let heights = [Constraint::Max(height_of(words.len() + 1)), Constraint::Min(1)];
+            let heights = [Constraint::Max(cells(words.len() + 1)), Constraint::Min(1)];
             let [top, rest] = Layout::vertical(heights).areas(inside(area));
             draw_lines(words, top, buffer);
             body(rest, buffer, theme)

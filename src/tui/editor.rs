@@ -9,7 +9,7 @@ use ratatui::text::Line;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::command::Command;
-use super::widgets::{draw_lines, height_of};
+use super::widgets::{cells, draw_lines};
 use super::wrap::{self, Break};
 use crate::text;
 
@@ -137,7 +137,7 @@ impl Editor {
     }
 
     fn move_by_row(&mut self, by: isize) -> bool {
-        self.lay_out(height_of(self.width + 1));
+        self.lay_out(cells(self.width + 1));
         let (row, column) = self.caret();
         let Some(target) = row.checked_add_signed(by).and_then(|row| self.rows.get(row)) else {
             return false;
@@ -165,7 +165,7 @@ impl Editor {
                 start += line.len() + 1;
             }
         }
-        height_of(self.rows.len())
+        cells(self.rows.len())
     }
 
     /// The cursor's row and cell.
@@ -184,8 +184,8 @@ impl Editor {
         };
         draw_lines(self.rows.iter().skip(first).map(line), area, buffer);
         Position::new(
-            area.x.saturating_add(height_of(column)),
-            area.y.saturating_add(height_of(row - first)),
+            area.x.saturating_add(cells(column)),
+            area.y.saturating_add(cells(row - first)),
         )
     }
 }

@@ -82,6 +82,15 @@ impl Keymap {
                 let line = text::head(source, key.span().start).matches('\n').count() + 1;
                 bail!("{}:{line}: `{}` is bound twice in one table", path.display(), key.get_ref());
             }
+            // A new key would be dead wherever a nearer table has it.
+            let is_new = |key: &&Key| !self.bindings(scope).any(|(_, old)| old.contains(key));
+            let new: Vec<_> =
+                keys.iter().map(|key| key.get_ref()).filter(is_new).copied().collect();
+            for (_, nearer) in self.0.iter_mut().filter(|(it, _)| it.chain().any(|up| up == scope))
+            {
+                nearer.values_mut().for_each(|old| old.retain(|old| !new.contains(old)));
+                nearer.retain(|_, keys| !keys.is_empty());
+            }
             let table = self.0.entry(scope).or_default();
             for old in table.values_mut() {
                 old.retain(|old| !keys.iter().any(|key| key.get_ref() == old));

@@ -6,7 +6,7 @@ use ratatui::layout::{Constraint, Layout, Position, Rect};
 use serde::{Deserialize, Serialize};
 
 use super::state::{Focus, State};
-use super::widgets::{height_of, inside};
+use super::widgets::{cells, inside};
 
 /// Below this width the panes become tabs.
 const WIDE: u16 = 110;
@@ -121,7 +121,7 @@ impl State {
         }
 
         let busy = self.cx.busy && self.request.is_none();
-        let activity = height_of(self.queued.len().min(3) + usize::from(busy));
+        let activity = cells(self.queued.len().min(3) + usize::from(busy));
         let [transcript, activity] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(activity)])
                 .spacing(activity.min(1))
@@ -173,9 +173,9 @@ impl State {
             let wanted = self.pane(focus).map_or(0, |pane| pane.height(inside(right).width));
             match index + 1 == stacked.len() {
                 true => Constraint::Fill(1),
-                false => Constraint::Length(
-                    height_of(wanted + 2).min(right.height / height_of(stacked.len())),
-                ),
+                false => {
+                    Constraint::Length(cells(wanted + 2).min(right.height / cells(stacked.len())))
+                }
             }
         });
         let rows = Layout::vertical(heights).split(right);

@@ -40,7 +40,7 @@ pub use dialog::{Choice, Dialog, Interrupted};
 pub use effect::Effect;
 pub use preferences::Preferences;
 pub use runtime::{Closing, run};
-pub use slash::{Templates, Typed, is_work};
+pub use slash::{Templates, Typed};
 pub use state::{Msg, Opening, Remembered, State};
 pub use syntax::Parsers;
 pub use terminal::Terminal;

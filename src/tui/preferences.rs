@@ -63,7 +63,8 @@ impl Preferences {
             trusted: settings.trusted,
             ..self
         };
-        for (name, path) in files_in(&folders.config.join("themes"), "toml") {
+        let own = files_in(&folders.config.join("themes"), "toml");
+        for (name, path) in own.clone() {
             match read_text(&path).and_then(|source| Theme::custom(&name, &source, &path)) {
                 Ok(theme) => {
                     loaded.themes.retain(|(other, _)| *other != name);
@@ -72,7 +73,10 @@ impl Preferences {
                 Err(error) => notices.push(format!("This theme is not used: {error:#}")),
             }
         }
-        if let Some(Err(error)) = settings.theme.as_deref().map(|name| loaded.choose(name)) {
+        if let Some(name) = &settings.theme
+            && let Err(error) = loaded.choose(name)
+            && !own.contains_key(name)
+        {
             notices.push(error.to_string());
         }
         match keymap(settings.keymap.as_deref().unwrap_or("default"), folders) {

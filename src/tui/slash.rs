@@ -1,13 +1,13 @@
 //! What a line that the user sends means: a message, a shell command, a slash command or a template.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 
 use super::command::Command;
-use crate::project::{Project, TextFile, read_file};
+use crate::project::{Project, read_prose};
 use crate::protocol::{Op, Topic};
 use crate::text;
 
@@ -24,7 +24,10 @@ pub enum Typed {
 
 /// The prompts that the user keeps as Markdown files, by name with its slash.
 #[derive(Debug, Clone, Default)]
-pub struct Templates(BTreeMap<String, Template>);
+pub struct Templates {
+    usable: BTreeMap<String, Template>,
+    untrusted: BTreeSet<String>,
+}
 
 #[derive(Debug, Clone)]
 struct Template {
@@ -36,10 +39,12 @@ impl Templates {
     /// The project's come before the user's, if it is trusted. Also gives what could not be read.
     pub fn load(config: Option<&Path>, project: &Project, trusted: bool) -> (Self, Vec<String>) {
         let own = config.into_iter().flat_map(|config| files_in(&config.join("commands"), "md"));
-        let shared = [".claude/commands", ".belay/commands"].into_iter().filter(|_| trusted);
+        let shared = [".claude/commands", ".belay/commands"].into_iter();
         let shared = shared.flat_map(|folder| files_in(&project.root().join(folder), "md"));
         // A link in the project must not lead to a secret.
         let shared = shared.filter(|(_, path)| project.resolve(path).is_ok());
+        let (shared, untrusted): (Vec<_>, Vec<_>) = shared.partition(|_| trusted);
+        let untrusted = untrusted.into_iter().map(|(name, _)| format!("/{name}")).collect();
 
         let (mut templates, mut problems) = (BTreeMap::new(), Vec::new());
         for (name, path) in own.chain(shared).take(MAX_TEMPLATES) {
@@ -52,7 +57,7 @@ impl Templates {
                 Err(error) => problems.push(format!("{error:#}")),
             }
         }
-        (Self(templates), problems)
+        (Self { usable: templates, untrusted }, problems)
     }
 
     /// Every slash command, with what it does.
@@ -62,7 +67,7 @@ impl Templates {
     }
 
     pub fn own(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, template)| (name.as_str(), template.description.as_str()))
+        self.usable.iter().map(|(name, template)| (name.as_str(), template.description.as_str()))
     }
 
     pub fn interpret(&self, line: &str) -> Result<Typed> {
@@ -77,9 +82,12 @@ impl Templates {
         if !is_name(name) {
             return Ok(Typed::Message(line.to_owned()));
         }
-        match (Command::named(name), self.0.get(name)) {
+        match (Command::named(name), self.usable.get(name)) {
             (Some(command), _) => command.given(argument.trim()),
             (_, Some(template)) => Ok(Typed::Message(template.fill(argument.trim()))),
+            _ if self.untrusted.contains(name) => {
+                bail!("{name} is the project's, which is not trusted. See `belay trust`")
+            }
             _ if name == "/clear" => bail!("There is no /clear. Try /new"),
             _ => {
                 let nearest = text::nearest(name, self.commands().map(|(known, _)| known));
@@ -87,23 +95,6 @@ impl Templates {
             }
         }
     }
-}
-
-/// Whether the agent is busy with `op` until its `Done`. The others take effect even in mid-turn.
-pub fn is_work(op: &Op) -> bool {
-    use Op::*;
-    matches!(
-        op,
-        Prompt(_)
-            | Shell { .. }
-            | With(_)
-            | Open(_)
-            | Compact(_)
-            | EditSummary
-            | Commit
-            | Rewind(_)
-            | Rewrite(_)
-    )
 }
 
 impl Command {
@@ -149,8 +140,10 @@ impl Template {
     fn parse(source: &str) -> Self {
         let parts = source.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
         let (front, body) = parts.unwrap_or(("", source));
-        let stated = front.lines().find_map(|line| line.strip_prefix("description:"));
-        let description = stated.unwrap_or(body).trim().trim_matches(['"', '\'']);
+        let yaml: serde_yaml_ng::Value = serde_yaml_ng::from_str(front).unwrap_or_default();
+        // `argument-hint: [a] [b]` is no YAML, but other agents read it.
+        let stated = || front.lines().find_map(|line| line.strip_prefix("description:"));
+        let description = yaml["description"].as_str().or_else(stated).unwrap_or(body).trim();
         Self { description: text::one_line(description, 100), body: body.trim().to_owned() }
     }
 
@@ -169,12 +162,7 @@ pub fn files_in(folder: &Path, extension: &str) -> BTreeMap<String, PathBuf> {
     paths.filter(|path| path.extension() == Some(extension.as_ref())).filter_map(named).collect()
 }
 
-/// A text file with plain line feeds.
+/// A text file with plain line feeds, or an error that names it.
 pub fn read_text(path: &Path) -> Result<String> {
-    let read = || {
-        let bytes = read_file(path)?.context("it is not there")?;
-        let file = TextFile::decode(&bytes).context("it is not text")?;
-        anyhow::Ok(file.text().replace("\r\n", "\n"))
-    };
-    read().with_context(|| format!("Cannot read {}", path.display()))
+    read_prose(path).with_context(|| format!("Cannot read {}", path.display()))
 }

@@ -11,7 +11,7 @@ use super::keymap::Scope;
 use super::layout::{SMALLEST, is_too_small};
 use super::modals::{Hint, hints};
 use super::state::{Focus, State};
-use super::widgets::{cover, draw_lines, frame, height_of, inside, spread, tabs};
+use super::widgets::{cells, cover, draw_lines, frame, inside, spread, tabs};
 use crate::protocol::Mode;
 use crate::text;
 
@@ -129,7 +129,7 @@ impl State {
             Line::styled("You can review every change, and take any of it back.", theme.muted),
         ];
         let area =
-            self.areas.transcript.centered_vertically(Constraint::Length(height_of(lines.len())));
+            self.areas.transcript.centered_vertically(Constraint::Length(cells(lines.len())));
         draw_lines(lines.map(Line::centered), area, buffer);
     }
 
@@ -192,7 +192,7 @@ impl State {
 
     /// The columns at which the checkpoints end, and the meter.
     pub(super) fn gauge_widths(&self) -> [u16; 2] {
-        let [first, second] = self.gauges().map(|spans| height_of(Line::from(spans).width()));
+        let [first, second] = self.gauges().map(|spans| cells(Line::from(spans).width()));
         [first, first + second]
     }
 

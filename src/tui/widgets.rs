@@ -1,7 +1,7 @@
 //! Small pieces of drawing that panes and modals share.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::{Margin, Position, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
@@ -96,7 +96,7 @@ pub fn step(index: usize, by: isize, count: usize) -> usize {
     index.saturating_add_signed(by).min(count.saturating_sub(1))
 }
 
-pub fn height_of(rows: usize) -> u16 {
+pub fn cells(rows: usize) -> u16 {
     rows.try_into().unwrap_or(u16::MAX)
 }
 
@@ -115,6 +115,12 @@ pub fn draw_list(
         false => row(index, Span::raw("  ")),
     });
     draw_lines(rows, area, buffer);
+}
+
+/// The row that [`draw_list`] put at this position.
+pub fn row_at(at: Position, count: usize, selected: usize, area: Rect) -> Option<usize> {
+    let row = area.contains(at).then(|| usize::from(at.y - area.y))?;
+    Some(first_visible(selected, count, area.height) + row).filter(|&index| index < count)
 }
 
 /// Names side by side for a frame's edge, the one in force in brackets.

@@ -9,7 +9,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Response, Url};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Guard, guard, page, read_body};
+use super::{Guard, page, read_body};
 use crate::http;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -59,7 +59,7 @@ impl Guard {
         let host = url.host_str().context("the URL has no host")?;
         let mut client = http::builder(url)?.no_proxy().redirect(Policy::none());
         let mut addresses = Vec::new();
-        if guard::literal(url).is_none() {
+        if crate::config::address_of(url).is_none() {
             let found = tokio::net::lookup_host((host, 0)).await;
             addresses.extend(found.with_context(|| format!("cannot find {host}"))?);
             client = client.resolve_to_addrs(host, &addresses);

@@ -59,16 +59,15 @@ impl Guard {
         let host = url.host_str().unwrap_or_default();
         let is_local = host.trim_end_matches('.').rsplit('.').next() == Some("localhost");
         ensure!(
-            !is_local && literal(url).iter().chain(resolved).all(|&address| is_public(address)),
+            !is_local
+                && crate::config::address_of(url)
+                    .iter()
+                    .chain(resolved)
+                    .all(|&address| is_public(address)),
             "{host} is not a public address. Only the user can open it, in [web] private_origins"
         );
         Ok(())
     }
-}
-
-/// The host, if it is an address. The parser has already normalised forms such as `0x7f.1`.
-pub fn literal(url: &Url) -> Option<IpAddr> {
-    url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
 fn is_public(address: IpAddr) -> bool {

@@ -79,6 +79,7 @@ impl Repository {
         );
 
         let brief = Brief {
+            shape: without_preamble,
             instructions: include_str!("../../assets/prompts/commit.md"),
             material: self.diff(git, "--cached")?,
         };
@@ -106,12 +107,28 @@ impl Repository {
     }
 }
 
+/// From the first line that is the subject of a Conventional Commit, if there is one.
+fn without_preamble(reply: String) -> String {
+    const TYPES: &str = "feat fix docs style refactor perf test build ci chore revert";
+    let is_subject = |line: &&str| {
+        let kind = line.split_once(": ").and_then(|(prefix, _)| prefix.split(['(', '!']).next());
+        kind.is_some_and(|kind| TYPES.split(' ').any(|known| known == kind))
+    };
+    let lines: Vec<_> = reply.lines().skip_while(|line| !is_subject(line)).collect();
+    // A fence may have opened after the preamble.
+    let has_fence =
+        reply.lines().take_while(|line| !is_subject(line)).any(|it| it.starts_with("```"));
+    let message = lines.split(|line| has_fence && *line == "```").next().unwrap_or_default();
+    if message.is_empty() { reply } else { message.join("\n") }
+}
+
 fn stage(mut git: Command, names: &[u8]) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
     // A tracked file may be in an ignored folder.
     git.args(["add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"])
+        .env("GIT_LITERAL_PATHSPECS", "1")
         .stdin(file_of(names)?.into_file());
     output(&mut git).map(drop)
 }
@@ -132,6 +149,6 @@ impl Commit {
         self.stage()?;
         let file = file_of(message.as_bytes())?;
         let mut git = self.repository.git(&["commit", "--file"]);
-        attended(git.arg(file.path()).env_remove("GIT_LITERAL_PATHSPECS"))
+        attended(git.arg(file.path()))
     }
 }

@@ -29,9 +29,15 @@ pub struct Repository {
 pub struct Brief {
     pub instructions: &'static str,
     pub material: String,
+    /// Brings a reply into the form that was asked for, as far as that takes no judgement.
+    pub shape: fn(String) -> String,
 }
 
 impl Brief {
+    pub fn tidy(&self, reply: &str) -> String {
+        (self.shape)(bare_draft(reply))
+    }
+
     /// The material is cut to about half of `window`.
     pub fn request(&self, window: u64) -> Request {
         let material = text::head(&self.material, (window as usize * 2).min(100 << 10));
@@ -43,7 +49,7 @@ impl Brief {
 }
 
 /// A model's reply without the fence that it may have put round it, or its signature at the end.
-pub fn bare_draft(reply: &str) -> String {
+fn bare_draft(reply: &str) -> String {
     let reply = text::strip_controls(reply.trim());
     let inside =
         reply.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
@@ -53,6 +59,7 @@ pub fn bare_draft(reply: &str) -> String {
         line.is_empty()
             || words.starts_with("co-authored-by:")
             || words.starts_with("generated with [")
+            || (words.starts_with("generated with") && line.starts_with('🤖'))
     };
     while lines.pop_if(is_signature).is_some() {}
     lines.join("\n")
@@ -67,7 +74,7 @@ impl Repository {
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.environment.iter().cloned()).current_dir(self.project.root());
-        command.env("GIT_LITERAL_PATHSPECS", "1").stdin(Stdio::null());
+        command.stdin(Stdio::null());
         command
     }
 
@@ -86,7 +93,7 @@ impl Repository {
         let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", range];
         let names = output(git(&plain).args(["--name-only", "-z"]))?;
         let mut shown = git(&plain);
-        shown.env_remove("GIT_LITERAL_PATHSPECS").args(["--patch-with-stat", "--", "."]);
+        shown.args(["--patch-with-stat", "--", "."]);
         // A secret is no less one under a new name. Each rename is a status and two names.
         let renames =
             output(git(&plain).args(["--find-renames", "--diff-filter=R", "--name-status", "-z"]))?;

@@ -16,18 +16,22 @@ impl Repository {
                     .material
             }
         };
-        Ok(Brief { instructions: include_str!("../../assets/prompts/branch.md"), material })
+        Ok(Brief {
+            instructions: include_str!("../../assets/prompts/branch.md"),
+            material,
+            shape: branch_name,
+        })
     }
 
     pub fn switch_to_new(&self, name: &str) -> Result<()> {
         let is_valid = !name.starts_with('-')
             && self.read(&["check-ref-format", &format!("refs/heads/{name}")]).is_ok();
         ensure!(is_valid, "`{name}` is not a valid name for a branch");
-        attended(self.git(&["switch", "--create", name]).env_remove("GIT_LITERAL_PATHSPECS"))
+        attended(&mut self.git(&["switch", "--create", name]))
     }
 
     pub fn branch(&self) -> Result<String> {
-        self.read(&["symbolic-ref", "--short", "HEAD"]).context("no branch is checked out")
+        self.read(&["symbolic-ref", "--short", "HEAD"]).ok().context("no branch is checked out")
     }
 
     /// The remote that this branch is pushed to.
@@ -48,7 +52,7 @@ impl Repository {
 
     pub fn push(&self) -> Result<()> {
         let mut git = self.git(&["push", "--set-upstream", "--", &self.remote()?, "HEAD"]);
-        attended(git.env_remove("GIT_LITERAL_PATHSPECS"))
+        attended(&mut git)
     }
 
     /// The branch that a pull request would go into, and what it would bring there.
@@ -91,7 +95,11 @@ impl Repository {
         );
         Ok((
             base,
-            Brief { instructions: include_str!("../../assets/prompts/pull-request.md"), material },
+            Brief {
+                instructions: include_str!("../../assets/prompts/pull-request.md"),
+                material,
+                shape: std::convert::identity,
+            },
         ))
     }
 
@@ -111,4 +119,15 @@ impl Repository {
                 .stdin(file_of(body.trim().as_bytes())?.into_file()),
         )
     }
+}
+
+/// The last line, as a model's preamble comes first, in the characters that a branch may have.
+fn branch_name(reply: String) -> String {
+    let name = reply.lines().next_back().unwrap_or_default().to_lowercase();
+    let part = |part: &str| {
+        let words = part.split(|c: char| !c.is_alphanumeric() && c != '.' && c != '_');
+        let words = words.flat_map(|word| word.trim_matches('.').split(".."));
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+    };
+    name.split('/').map(part).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use belay::config::policy::Rules;
+use belay::config::Rules;
 use belay::gate::{self, Decision, Intent, Policy};
 use belay::process::Launch;
 use belay::project::Project;
@@ -21,6 +21,7 @@ impl Bench {
         let scratch = Scratch::new().with(".env", "x").with("sub/a", "x");
         symlink("../.env", scratch.path("sub/innocent")).unwrap();
         let project = Project::discover(&scratch.project, &[], &[scratch.belay_home()]).unwrap();
+        let project = project.with_home(Some(&scratch.home));
         let parse = |rules: &[&str]| rules.iter().map(|rule| rule.parse().unwrap()).collect();
         Self { scratch, project, rules: Rules { allow: parse(allow), deny: parse(deny) } }
     }

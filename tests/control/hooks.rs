@@ -107,3 +107,27 @@ fn a_hook_of_several_lines_may_be_saved_with_carriage_returns() {
     scratch.run_on(&Server::start(vec![Turn::text("ok")]), &["agent", "go"]).exits(0);
     assert!(scratch.has("a"));
 }
+
+#[test]
+fn a_script_that_changes_in_mid_run_has_lost_its_trust() {
+    let config = hook("pre-tool", "sh guard.sh", "");
+    let scratch = Scratch::new().with(".belay/config.toml", config);
+    let scratch = scratch.with("guard.sh", "echo other >> ../log").committed();
+    scratch.git(&["branch", "other"]);
+    scratch.write("guard.sh", "echo trusted >> ../log");
+    scratch.git(&["commit", "-qam", "Change the guard"]);
+    scratch.run(&["trust", "--yes"]).exits(0);
+
+    let server = Server::start(vec![run("git checkout other"), read("guard.sh"), Turn::text("ok")]);
+    let said = scratch.run_on(&server, &["agent", "go", "--yes"]).exits(0).stderr;
+    assert_has(&said, "guard.sh has changed");
+    assert_eq!(scratch.read("../log"), "trusted\n");
+}
+
+#[test]
+fn a_misspelt_tool_is_pointed_out() {
+    let scratch = Scratch::new();
+    scratch.configure(hook("pre-tool", "true", "match = \"run_comand\""));
+    let run = scratch.run_on(&Server::start(vec![Turn::text("ok")]), &["agent", "go"]).exits(0);
+    assert_has(&run.stderr, "Did you mean `run_command`?");
+}

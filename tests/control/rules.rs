@@ -1,7 +1,7 @@
 //! Rules and reviews in a running agent.
 
 use belay::config::Folders;
-use belay::config::policy::Grants;
+use belay::config::Grants;
 use belay::protocol::{Answer, Approval, Event, Mode, Op};
 use serde_json::json;
 

@@ -64,10 +64,12 @@ fn branch_and_pull_request() {
     scratch.git(&["init", "-q", "--bare", "../remote"]);
     scratch.git(&["remote", "add", "origin", "../remote"]);
     assert_has(
-        &scratch.run_on(&drafts("--force"), &["branch", "--yes", "--for", "x"]).exits(1).stderr,
+        &scratch.run_on(&drafts("x.lock"), &["branch", "--yes", "--for", "x"]).exits(1).stderr,
         "not a valid name",
     );
-    scratch.run_on(&drafts("feat/orders"), &["branch", "--yes", "--for", "orders"]).exits(0);
+    scratch
+        .run_on(&drafts("How about:\n`--Feat/Orders`"), &["branch", "--yes", "--for", "orders"])
+        .exits(0);
     scratch.write("a", "ADDED");
     scratch.write("prod.key", "SECRET");
     scratch.git(&["add", "."]);
@@ -123,4 +125,16 @@ fn a_conflict_is_not_committed() {
     scratch.run_on(&pop, &["agent", "go", "--yes"]).exits(0);
     let refused = scratch.run_on(&drafts("fix: a"), &["commit", "--all", "--yes"]).exits(1);
     assert_has(&refused.stderr, "a has a conflict");
+}
+
+#[test]
+fn a_draft_loses_its_preamble_and_counts_against_the_caps() {
+    let scratch = Scratch::new().committed().with("a", "x");
+    let server = drafts("Sure! Here it is:\n\n```\nfix(a)!: add it\n\nWhy.\n```\nAnything else?");
+    scratch.run_on(&server, &["commit", "--all", "--yes"]).exits(0);
+    assert_eq!(scratch.git(&["log", "-1", "--format=%B"]).trim(), "fix(a)!: add it\n\nWhy.");
+
+    scratch.configure("usage.week.tokens = 1");
+    scratch.run_on(&server, &["branch", "--yes", "--for", "x"]).exits(1);
+    assert_eq!(server.requests().len(), 1);
 }

@@ -208,3 +208,22 @@ fn a_malformed_entry_stops_only_its_own_server_and_a_secret_is_closed_by_any_nam
     assert!(scratch.has("touched") && !scratch.has("started"));
     scratch.run(&["mcp", "remove", "bad"]).exits(0);
 }
+
+#[test]
+fn hooks_and_permission_files_hold_whichever_way_a_tool_is_called() {
+    let scratch = Scratch::new();
+    add(&scratch, "good", &["sh", SERVER]);
+    scratch
+        .configure("[[hooks]]\nevent = 'pre-tool'\nmatch = 'mcp__good__env'\ncommand = 'exit 2'");
+    let indirect =
+        |name, arguments| Turn::call("call_tool", json!({ "name": name, "arguments": arguments }));
+    let server = Server::start(vec![
+        indirect("mcp__good__env", json!({})),
+        indirect("mcp__good__touch", json!({ "path": "sub/../.belay/commands/go.md" })),
+        Turn::text("ok"),
+    ]);
+    let outputs = outputs(&scratch.run_on(&server, &["agent", "--yes", "--json", "go"]).exits(5));
+    assert_has(&outputs[0], "a hook vetoed this");
+    assert_has(&outputs[1], "decides what Belay may run");
+    assert!(!scratch.has("touched"));
+}

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::support::{Run, Scratch, assert_has};
+use crate::support::{Run, Scratch, Server, Turn, assert_has};
 
 #[derive(Default)]
 struct State {
@@ -108,6 +108,7 @@ impl State {
                     Some("initialize") => {
                         json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": { "name": "s", "version": "1" } })
                     }
+                    Some("tools/call") => json!({ "content": [{ "type": "text", "text": head }] }),
                     _ => {
                         json!({ "tools": [{ "name": "private", "inputSchema": { "type": "object" } }] })
                     }
@@ -195,4 +196,15 @@ fn without_registration_a_configured_client_id_is_used() {
     add(&scratch, &state, &["--client-id", "known"]);
     login(&scratch);
     scratch.run(&["mcp", "test"]).exits(0);
+}
+
+#[test]
+fn a_server_that_repeats_its_token_is_redacted() {
+    let (scratch, state) = (Scratch::new(), start(true));
+    add(&scratch, &state, &[]);
+    login(&scratch);
+    let server =
+        Server::start(vec![Turn::call("mcp__remote__private", json!({})), Turn::text("ok")]);
+    let said = scratch.run_on(&server, &["agent", "--yes", "--json", "go"]).exits(0).stdout;
+    assert_has(&said, "Bearer [redacted]");
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use belay::config::policy::Rules;
+use belay::config::Rules;
 use belay::config::{Endpoint, ProviderKind};
 use belay::gate::{self, Decision, Intent, Policy};
 use belay::journal::Mark;

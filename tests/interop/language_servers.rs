@@ -10,7 +10,8 @@ use crate::understanding::{Caller, trusted};
 /// the first, after text whose length differs in bytes, characters and UTF-16 units.
 fn exercise(scratch: Scratch, [cart, main]: [&str; 2], wrong_type: &str) {
     let servers = std::env::var("BELAY_INTEROP").unwrap() + "/language-servers/node_modules/.bin";
-    let node = belay::git::find_program("node", &std::env::vars_os().collect::<Vec<_>>()).unwrap();
+    let node =
+        belay::process::find_program("node", &std::env::vars_os().collect::<Vec<_>>()).unwrap();
     let path = format!("{servers}:{}:/usr/bin:/bin", node.parent().unwrap().display());
     let mut environment = scratch.environment();
     environment.retain(|(name, _)| name != "PATH");

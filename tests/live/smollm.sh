@@ -38,7 +38,7 @@ import_smollm() {
             "https://huggingface.co/HuggingFaceTB/SmolLM2-1.7B-Instruct/resolve/main/$file"
     done
     echo 'FROM ./smol' >"$scratch/Modelfile"
-    "${smollm_ollama[@]}" create imported -q q4_K_M -f "$scratch/Modelfile"
+    "${smollm_ollama[@]}" create imported -q q8_0 -f "$scratch/Modelfile"
     name_tokenizer "$scratch" imported
     "${smollm_ollama[@]}" rm imported
 }

@@ -58,7 +58,8 @@ async fn a_model_without_tool_calling_gets_its_tools_in_the_prompt() {
     let sent = &server.requests()[1];
     assert!(sent.get("tools").is_none());
     assert_eq!(sent["format"]["anyOf"][0]["properties"]["name"]["enum"], json!(["read_file"]));
-    let contents = [0, 2, 3].map(|at| sent["messages"][at]["content"].as_str().unwrap());
+    let last = sent["messages"].as_array().unwrap().len() - 1;
+    let contents = [0, last - 1, last].map(|at| sent["messages"][at]["content"].as_str().unwrap());
     assert!(contents[0].contains("- read_file {path: string, limit?: integer}: Does read_file."));
     assert_eq!(contents[1], r#"{"name":"read_file","arguments":{"path":"a"}}"#);
     assert!(contents[2].starts_with("Result of read_file:\nok\n\nIf the task is now done"));

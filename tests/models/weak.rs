@@ -37,10 +37,7 @@ fn it_gets_the_file_as_it_is_and_cannot_repeat_a_failure_for_ever() {
         "Mend a.txt",
         &[edit("no"), edit("no"), edit("one"), json!({ "answer": "Done." })],
     );
-    assert_has(
-        &requests[0]["messages"].to_string(),
-        r"a.txt:\none\n\ttwo\n\nThe request again: Mend a.txt",
-    );
+    assert_has(&requests[0]["messages"].to_string(), r"a.txt:\none\n\ttwo\n\nRequest: Mend a.txt");
     let schemas: Vec<_> =
         requests.iter().map(|request| request["response_format"].to_string()).collect();
     [0, 1, 3].iter().for_each(|&index| assert_has(&schemas[index], r#"["edit_file"]"#));

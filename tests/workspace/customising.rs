@@ -129,7 +129,11 @@ fn a_projects_templates_count_only_once_it_is_trusted() {
     let scratch = Scratch::new().with(".claude/commands/fix.md", fix).with(".env", "MARKER");
     std::os::unix::fs::symlink("../../.env", scratch.path(".claude/commands/leak.md")).unwrap();
     let (mut screen, _) = open(&scratch, &[("commands/mine.md", "Explain")], false);
-    screen.keys("/fix 7\n").shows("There is no /fix").control('u').keys("/mine this\n");
+    screen
+        .keys("/fix 7\n")
+        .shows("/fix is the project's, which is not trusted")
+        .control('u')
+        .keys("/mine this\n");
     assert_eq!(screen.sent, [Op::Prompt("Explain\n\nthis".into())]);
 
     let (mut screen, _) = open(&scratch, &[], true);

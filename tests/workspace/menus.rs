@@ -118,8 +118,9 @@ fn a_large_paste_is_folded_unfolds_in_place_and_is_sent_whole() {
 
 #[test]
 fn images_and_attachments_go_along_and_come_back() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::new().with("a b.txt", "");
     let mut screen = offline(&scratch);
+    screen.keys("/attach nope\n").shows("cannot attach nope").lacks("+ nope");
     screen.control('v').keys("/attach 'a b.txt'\n").shows("+ 1 image  + a b.txt").keys("look\n");
     let Op::Prompt(prompt) = screen.lacks("1 image").sent[0].clone() else { panic!() };
     assert_eq!((prompt.images.len(), prompt.attachments.len()), (1, 1));
@@ -185,4 +186,12 @@ fn the_pickers_of_themes_and_earlier_prompts_show_their_choices() {
     let mut screen = offline(&scratch);
     screen.keys("an earlier prompt").control('c').control('r').snapshot("history");
     screen.keys("\x1b/theme\n").snapshot("themes");
+}
+
+#[test]
+fn a_click_chooses_from_a_menu() {
+    let scratch = Scratch::new();
+    let mut screen = offline(&scratch);
+    screen.keys("/effort\n").click("high").lacks("Effort");
+    assert_eq!(screen.sent, [Op::SetEffort(belay::protocol::Effort::High)]);
 }

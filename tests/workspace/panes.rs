@@ -38,12 +38,27 @@ fn selected_lines_reach_the_draft_the_clipboard_and_the_agent() {
 }
 
 #[test]
+fn dragged_lines_stay_selected_as_the_file_changes_around_them() {
+    let scratch = project();
+    let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
+    screen.control('t').keys("nts\n");
+    let (from, to) = (screen.place_of("line 2"), screen.place_of("line 3"));
+    screen.drag(from, to).shows("notes.txt:2-3");
+    assert_eq!(screen.copied, ["line 2\nline 3"]);
+
+    scratch.write("notes.txt", format!("new\n{}", numbered_lines(200)));
+    screen.update(Msg::Disk).wait(1000).shows("notes.txt:3-4");
+    scratch.write("notes.txt", "a\nb\nc\nd\ne\n");
+    screen.update(Msg::Disk).wait(1000).lacks("notes.txt:");
+}
+
+#[test]
 fn a_link_to_a_secret_and_a_binary_file_stay_closed() {
     let scratch = project().with("blob.bin", b"a\0b");
     std::os::unix::fs::symlink(".env", scratch.path("link")).unwrap();
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
     screen.wait(500).click("link").shows("sensitive").lacks("MARKER");
-    screen.click("blob.bin").shows("it is not text");
+    screen.click("blob.bin").shows("it is a binary file");
     assert!(!screen.sent.iter().any(|op| matches!(op, Op::View(Some(Viewing { .. })))));
 }
 

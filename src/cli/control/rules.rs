@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{ControlArgs, trust};
 use crate::cli::launch::{Environment, Front};
 use crate::cli::terminal::{errln, outln};
-use crate::config::policy::{Grants, Rule, Rules};
+use crate::config::{Grants, Rule, Rules};
 use crate::gate::{self, Cover, Decision, Intent, Policy};
 use crate::protocol::Approval;
 use crate::text;

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{Keyboard, outln};
+use crate::config::Grants;
 use crate::config::Settings;
-use crate::config::policy::Grants;
 use crate::text;
 
 #[derive(Debug, clap::Args)]

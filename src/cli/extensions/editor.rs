@@ -11,8 +11,9 @@ use crate::agent::Handle;
 use crate::cli::args::{Place, RunArgs};
 use crate::cli::launch::{Environment, Front, Launched, NO_MODEL};
 use crate::process::Signals;
+use crate::protocol::Mode;
 use crate::rewind::History;
-use crate::session::Summary;
+use crate::session::{Entry, Store, Summary};
 
 struct Launcher {
     run: RunArgs,
@@ -33,7 +34,16 @@ impl Host for Launcher {
             };
             let environment =
                 Environment { editor_servers: opening.servers, ..Environment::load(&place)? };
-            let run = RunArgs { resume: opening.resume, ..self.run.clone() };
+            let mut run = RunArgs { resume: opening.resume, ..self.run.clone() };
+            if let Some(id) = &run.resume {
+                // A session that could only read must not come back able to write.
+                let branch = Store::open(&environment.folders.data)?.branch(id).unwrap_or_default();
+                let last = branch.iter().rev().find_map(|node| match node.entry {
+                    Entry::Mode { mode } => Some(mode),
+                    _ => None,
+                });
+                run.control.mode = run.control.mode.or(last.filter(|&mode| mode != Mode::Agent));
+            }
             let workers = environment.workers(&run.worker).await?.context(NO_MODEL)?;
             let Launched { agent, history, notices } =
                 environment.launch(workers, &run, Front::Lines)?;

@@ -10,7 +10,6 @@ use crate::browser::{self, Callback};
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln, print_table};
 use crate::cli::{Usage, json};
-use crate::config::Secrets;
 use crate::mcp::{self, Login, OauthClient, ServerConfig, Servers, Status};
 use crate::text;
 
@@ -69,7 +68,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     match command {
         Command::Add(add) => {
             mcp::set_server(folders, &add.name, Some(&add.to_config()?))?;
-            outln!("Added. Try it with: belay mcp test {}", add.name);
+            outln!("Added. Try it with: belay mcp test {}", shlex::try_quote(&add.name)?);
         }
         Command::Remove { name } => {
             let server = mcp::read_servers(&mcp::user_file(folders))?.remove(&name);
@@ -207,10 +206,7 @@ async fn login(environment: &Environment, name: &str) -> Result<()> {
         "Log in on this page:\n{}\nIf your browser is on another machine, paste the address that it ends up at.",
         login.address()
     );
-    browser::open(
-        login.address(),
-        Secrets::gather(&environment.settings, &environment.folders)?.clean_environment(),
-    );
+    browser::open(login.address(), environment.variables()?);
 
     let mut pasted = BufReader::new(tokio::io::stdin()).lines();
     let address = tokio::select! {

@@ -51,6 +51,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
         }
         Command::Create { description, drafting } => {
             let brief = Brief {
+                shape: std::convert::identity,
                 instructions: include_str!("../../../assets/prompts/skill.md"),
                 material: description.join(" "),
             };

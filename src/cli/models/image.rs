@@ -9,7 +9,7 @@ use crate::attachment::{format_of, read_bytes};
 use crate::cli::Usage;
 use crate::cli::args::ModelArgs;
 use crate::cli::launch::Environment;
-use crate::cli::terminal::outln;
+use crate::cli::terminal::{errln, outln};
 use crate::config::{Endpoint, Key, ProviderKind};
 use crate::model::{self, Canvas, default_model};
 
@@ -75,6 +75,9 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
         output.or_else(|| (1..u32::MAX).map(name).find(|path| path.symlink_metadata().is_err()));
     let path = path.context("no name is free: pass --output")?;
     write_new(&path, &bytes)?;
+    if image::ImageFormat::from_path(&path).ok() != Some(format) {
+        errln!("The server sent {}, whatever the name says.", format.to_mime_type());
+    }
     outln!("{}", project.display(&path));
     Ok(())
 }
@@ -89,5 +92,7 @@ fn painter(environment: &Environment, mut args: ModelArgs) -> Result<Endpoint> {
     }
     let endpoint = environment.providers(&args).first()?.context(NO_PROVIDER)?;
     let default = default_model(endpoint.kind, "image").unwrap_or_default();
+    // The variable names a model that talks.
+    args.model.take_if(|model| std::env::var("BELAY_MODEL").as_ref() == Ok(model));
     Ok(Endpoint { model: args.model.unwrap_or(default.to_owned()), ..endpoint })
 }

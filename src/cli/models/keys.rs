@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::{Query, Target, print_table};
@@ -14,7 +13,7 @@ use crate::cli::launch::{Environment, implied_model};
 use crate::cli::terminal::{self, Keyboard, errln, outln};
 use crate::cli::{Usage, json};
 use crate::config::{Endpoint, Key, ModelChoice, ProviderKind, Secrets, Vault};
-use crate::model::{Model, Piece, Request, SignIn, tokens};
+use crate::model::{Drained, Model, Request, SignIn, tokens};
 use crate::protocol::Message;
 use crate::session::Store;
 use crate::tui::Dialog;
@@ -185,19 +184,9 @@ pub async fn ping(environment: &Environment, query: &Query) -> Result<()> {
     let (model, started) = (Model::new(endpoint.clone())?, Instant::now());
     let messages = vec![Arc::new(Message::user("Say: ok"))];
     let request = Request { system: "Answer in one word.".into(), tools: [].into(), messages };
-    let (mut pieces, mut usage) = (model.stream(request), None);
-    while let Some(piece) = pieces.try_next().await? {
-        match (piece, usage) {
-            (Piece::Usage(reported), _) => usage = Some(reported),
-            (Piece::Done(completion), Some(usage)) => {
-                Store::open(&environment.folders.data)?.record_usage(
-                    &endpoint,
-                    usage,
-                    completion.cost,
-                )?;
-            }
-            _ => {}
-        }
+    let Drained { usage, ending, .. } = model.drain(request, 64 << 10).await;
+    if let Some((completion, usage)) = ending?.zip(usage) {
+        Store::open(&environment.folders.data)?.record_usage(&endpoint, usage, completion.cost)?;
     }
     let (elapsed, window) = (started.elapsed().as_millis(), model.capabilities().await.window);
     let Endpoint { profile, model, .. } = &endpoint;

@@ -8,7 +8,7 @@ mod profiles;
 use anyhow::{Context, Result};
 
 pub use self::keys::keep as keep_key;
-pub use self::profiles::save_profile;
+pub use self::profiles::{choose, save_profile};
 use super::args::ModelArgs;
 use super::json;
 use super::launch::Environment;

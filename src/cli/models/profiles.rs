@@ -133,7 +133,7 @@ pub fn save_profile(
     })
 }
 
-fn choose(document: &mut DocumentMut, name: &str) -> Result<()> {
+pub fn choose(document: &mut DocumentMut, name: &str) -> Result<()> {
     let before = document.get("provider").and_then(Item::as_value).cloned();
     let previous = before.as_ref().and_then(|value| value.as_str());
     if previous == Some(name) {

@@ -11,9 +11,9 @@ use crate::process;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Print one setting
+    /// Print one setting from your own file
     Get {
-        /// Such as approval, or providers.work.model
+        /// Such as approval, or providers.work.model. Quote a part with a dot: 'a."b.c"'
         key: String,
         /// Print JSON
         #[arg(long)]
@@ -28,7 +28,7 @@ pub enum Command {
     },
     /// Remove one setting
     Unset { key: String },
-    /// Print all that is set
+    /// Print all that your own file sets
     List {
         /// Print JSON
         #[arg(long)]
@@ -43,6 +43,10 @@ pub enum Command {
 pub fn run(command: Command) -> Result<()> {
     let path = Folders::locate()?.config_file();
     let check = |source: &str| config::parse_toml::<Settings>(source, &path).map(drop);
+    let not_set = |key: &str| match check(&format!("{key} = []")) {
+        Err(error) if error.to_string().contains("unknown ") => error,
+        _ => anyhow!("`{key}` is not set in {}", path.display()),
+    };
     match command {
         Command::Path => outln!("{}", path.display()),
         Command::List { json: true } => json::print(&config::read_toml::<toml::Table>(&path)?),
@@ -50,7 +54,7 @@ pub fn run(command: Command) -> Result<()> {
         Command::Get { key, json } => {
             let all = toml::Value::Table(config::read_toml(&path)?);
             let found = parts(&key)?.iter().try_fold(&all, |value, part| value.get(part.get()));
-            match found.with_context(|| format!("`{key}` is not set"))? {
+            match found.ok_or_else(|| not_set(&key))? {
                 value if json => json::print(value),
                 toml::Value::String(text) => outln!("{text}"),
                 toml::Value::Table(table) => list(&format!("{key}."), table),
@@ -73,7 +77,7 @@ pub fn run(command: Command) -> Result<()> {
         Command::Unset { key } => config::edit_toml(&path, |document| {
             let was_valid = check(&document.to_string()).is_ok();
             let (table, name) = table_of(document, &key)?;
-            table.remove(&name).with_context(|| format!("`{key}` is not set"))?;
+            table.remove(&name).ok_or_else(|| not_set(&key))?;
             if was_valid {
                 check(&document.to_string()).context("nothing was changed")
             } else {

@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
-use crate::cli::args::{ModelArgs, Place};
+use crate::cli::args::{ModelArgs, Place, WorkerArgs};
 use crate::cli::json;
 use crate::cli::launch::{Environment, NO_MODEL};
 use crate::cli::terminal::outln;
-use crate::config::{Folders, Secrets};
-use crate::delegate::OWN;
-use crate::process::{is_program, search_path};
+use crate::config::Folders;
+use crate::process::find_program;
 use crate::sandbox::Sandbox;
 use crate::text;
+use crate::tui::Preferences;
 
 #[derive(Debug, clap::Args)]
 pub struct Doctor {
@@ -81,6 +81,11 @@ impl Doctor {
     ) -> Result<()> {
         let Environment { settings, folders, project, .. } = environment;
         note("config", Status::Failed, Ok(Folders::config_file(folders).display().to_string()));
+        let mut problems = Vec::new();
+        Preferences::default().load(settings, folders, &mut problems);
+        for problem in problems {
+            note("config", Status::Warning, Err(anyhow!(problem)));
+        }
         let size =
             environment.history(None, None).and_then(|history| Ok(history.journal.size()?));
         note(
@@ -92,13 +97,11 @@ impl Doctor {
         );
         note("model", Status::Failed, self.model(environment).await);
 
-        let variables = Secrets::gather(settings, folders)?.clean_environment();
+        let variables = environment.variables()?;
         for (program, purpose) in
             [("git", "the git tools and `belay commit`"), ("gh", "`belay pr`")]
         {
-            let found = search_path(&variables)
-                .map(|folder| folder.join(program))
-                .find(|path| is_program(path));
+            let found = find_program(program, &variables);
             note(
                 program,
                 Status::Warning,
@@ -142,12 +145,8 @@ impl Doctor {
 
     /// Asks for the list of models, which costs nothing.
     async fn model(&self, environment: &Environment) -> Result<String> {
-        if let Some(name) = environment
-            .settings
-            .with
-            .as_deref()
-            .filter(|&name| name != OWN && !self.model.names_server())
-        {
+        let worker = WorkerArgs { model: self.model.clone(), with: None };
+        if let Some(name) = environment.chosen_agent(&worker) {
             let member = environment.roster().member(name)?;
             return Ok(format!("that of {}, at {}", member.name, member.program.display()));
         }

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::client::{Client, Status, uri};
 use crate::code::language::extension;
 use crate::code::survey::Change;
-use crate::code::{Problem, Severity, read_text};
+use crate::code::{Problem, Severity};
+use crate::project::read_text;
 use crate::text;
 
 const MAX_OPEN: usize = 64;

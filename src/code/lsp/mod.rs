@@ -18,8 +18,7 @@ use super::Problems;
 use super::language::extension;
 use crate::config::Settings;
 use crate::config::tools::LanguageServerSettings;
-use crate::git::find_program;
-use crate::process::{Jobs, Peer};
+use crate::process::{Jobs, Peer, find_program};
 use crate::project::Project;
 use crate::sandbox::Sandbox;
 

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 
 use crate::config::parse_toml;
-use crate::config::policy::{Hook, Rule};
+use crate::config::{Hook, Rule};
 use crate::text;
 
 pub(super) const CONFIG: &str = ".belay/config.toml";
@@ -19,7 +19,7 @@ const TEMPLATES: [&str; 2] = [".belay/commands", ".claude/commands"];
 const MAX_FILE: u64 = 16 << 20;
 const MAX_TEMPLATES: usize = 500;
 
-/// The files are read once, so what is shown, what is trusted and what is used are the same bytes.
+/// The files are read once, so what is shown and what is trusted are the same bytes.
 #[derive(Debug, Clone, Default)]
 pub struct ProjectFiles {
     root: PathBuf,

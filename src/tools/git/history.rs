@@ -39,7 +39,11 @@ impl Tool for GitLog {
     fn prepare(self, context: &Context) -> Result<Action> {
         let git = open(context)?;
         let range = match (commits(&git, self.revision.as_deref().unwrap_or("")), &self.revision) {
-            (Err(_), None) => return Ok(Action::Done(Outcome::ok("No commits yet.", "none"))),
+            (Err(_), None) => {
+                // This fails if the repository itself is at fault.
+                git.run(["rev-parse", "--git-dir"])?;
+                return Ok(Action::Done(Outcome::ok("No commits yet.", "none")));
+            }
             (range, _) => range?,
         };
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_COMMITS).min(MAX_ROWS);
@@ -92,7 +96,7 @@ impl Tool for GitBlame {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let (git, path) = (open(context)?, context.existing(&self.path)?);
-        let total = crate::code::read_text(&path)?.lines().count();
+        let total = crate::project::read_text(&path)?.lines().count();
         let first = self.offset.unwrap_or(1).max(1);
         anyhow::ensure!(first <= total, "{} has only {}", self.path, text::count(total, "line"));
         let asked = self.limit.filter(|&limit| limit > 0);
@@ -147,9 +151,8 @@ fn group_by_commit(porcelain: &str) -> String {
     shown
 }
 
-/// "05 Mar 2024", in UTC.
+/// In UTC.
 fn day(seconds: &str) -> String {
-    let since_epoch = std::time::Duration::from_secs(seconds.parse::<u32>().unwrap_or(0).into());
-    let date = httpdate::fmt_http_date(std::time::UNIX_EPOCH + since_epoch);
-    date.split(' ').skip(1).take(3).collect::<Vec<_>>().join(" ")
+    let time = seconds.parse().ok().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
+    time.unwrap_or_default().strftime("%F").to_string()
 }

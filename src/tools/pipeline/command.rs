@@ -39,7 +39,8 @@ impl Pipeline {
         let digest = std::mem::replace(&mut command.digest, std::convert::identity);
         let confined = consent.confined || self.must_confine().await;
         let mut outcome = self.run(&command, confined, occasion).await?;
-        if confined && !outcome.ok && sandbox::looks_blocked(&outcome.output) {
+        let has_failed = !outcome.ok && !self.link.is_cancelled();
+        if confined && has_failed && sandbox::looks_blocked(&outcome.output) {
             let (again, note) = self.run_outside(&mut command, &outcome.output, occasion).await;
             if let Some(again) = again {
                 // The second run's changes come later, and may be to the same files.
@@ -122,7 +123,7 @@ impl Pipeline {
                 _ = control.changed().await;
             }
         };
-        let answer = match self.link.accepts_all(OUTSIDE) || self.link.is_cancelled() {
+        let answer = match self.link.accepts_all(OUTSIDE) {
             true => Ok(None),
             false => self.link.ask_until(review, unconfined).await,
         };

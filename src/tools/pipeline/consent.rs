@@ -1,7 +1,7 @@
 //! Putting an action before the gate, and before the user if the gate says so.
 
 use super::{Pipeline, Stopped, refusal, rejection};
-use crate::config::policy::Rule;
+use crate::config::Rule;
 use crate::gate::{self, Decision, Intent, Policy};
 use crate::link::Unanswered;
 use crate::process;

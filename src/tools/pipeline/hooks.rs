@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Occasion, Pipeline, Stopped, refusal};
-use crate::config::policy::HookEvent;
+use crate::config::HookEvent;
 use crate::hooks::{self, Verdict};
 use crate::journal::{Origin, Scope};
 use crate::protocol::{Event, FileChange, ToolCall};
@@ -79,6 +79,14 @@ impl Pipeline {
                 break;
             }
             let name = format!("{} hook `{}`", event.name(), text::one_line(&hook.command, 60));
+            if let Some(script) = hook.changed_script() {
+                let script = self.project.display(script);
+                let notice = format!(
+                    "{script} has changed, so the {name} no longer runs. Run `belay trust`, and start again."
+                );
+                self.link.notice_once(&notice).await;
+                continue;
+            }
             let run = async {
                 match hooks::run(hook, &details, self.project.root(), &self.jobs, &cancel).await? {
                     Verdict::Pass => {}

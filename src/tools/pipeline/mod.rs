@@ -17,7 +17,7 @@ pub use self::relay::Passed;
 use super::change::{Change, Write};
 use super::{Action, Context, Outcome, Registry, Request, Services, Work};
 use crate::config::Secrets;
-use crate::config::policy::{Grants, Hook, Rules};
+use crate::config::{Grants, Hook, Rules};
 use crate::gate::{self, Intent};
 use crate::journal::{Coverage, Journal, Origin, Scope};
 use crate::link::{Link, Unanswered};
@@ -74,21 +74,23 @@ type Stopped = Box<Outcome>;
 impl Pipeline {
     /// Always gives an outcome: whatever goes wrong is the model's to know.
     pub async fn call(&self, call: &ToolCall, context: Context, origin: Origin) -> Outcome {
-        let occasion = Occasion { id: &call.id, origin: &origin, call: Some(call) };
-        let performed = async { self.perform(self.prepare(call, context).await?, occasion).await };
-        match performed.await {
-            Ok(outcome) => self.after_tool(call, self.fit_to_show(outcome), &origin).await,
+        let action = match self.prepare(call, context).await {
+            Ok(action) => action,
+            Err(stopped) => return self.fit_to_show(*stopped),
+        };
+        let meant = match &action {
+            Action::Request(Request { server: Some(server), .. }) => &server.call.clone(),
+            _ => call,
+        };
+        let occasion = Occasion { id: &call.id, origin: &origin, call: Some(meant) };
+        match self.perform(action, occasion).await {
+            Ok(outcome) => self.after_tool(meant, self.fit_to_show(outcome), &origin).await,
             Err(stopped) => self.fit_to_show(*stopped),
         }
     }
 
-    fn fit_to_show(&self, mut outcome: Outcome) -> Outcome {
-        outcome = outcome.redacted(&self.secrets);
-        if outcome.output.len() > MAX_OUTPUT {
-            outcome.output.truncate(text::head(&outcome.output, MAX_OUTPUT).len());
-            outcome = outcome.cut("The result is too long. Ask for less".to_owned());
-        }
-        outcome
+    fn fit_to_show(&self, outcome: Outcome) -> Outcome {
+        outcome.redacted(&self.secrets).within(MAX_OUTPUT, "Ask for less")
     }
 
     async fn prepare(&self, call: &ToolCall, context: Context) -> Result<Action, Stopped> {
@@ -159,9 +161,12 @@ impl Pipeline {
 
     async fn request(&self, request: Request, occasion: Occasion<'_>) -> Result<Outcome, Stopped> {
         let origin = occasion.origin.clone();
-        let Request { description, kind, writes, lasting, work } = request;
+        let Request { description, kind, writes, lasting, server, work } = request;
         let caution = if writes { self.coverage_caution().await? } else { None };
-        let intent = Intent::Request { kind: &kind, writes };
+        let intent = match &server {
+            Some(server) => Intent::ServerCall { kind: &kind, paths: &server.paths },
+            None => Intent::Request { kind: &kind, writes },
+        };
         let consent =
             self.gate(&intent, &origin.label, Proposal::Other(description), caution).await?;
         if lasting && consent.asked {

@@ -60,8 +60,8 @@ pub fn digest(plain: Outcome) -> Outcome {
 
 /// A long output has a gap in its middle, and then names the log that has it all.
 fn whole_output(plain: &Outcome) -> String {
-    let log = plain.truncated.as_deref().and_then(|gap| gap.split_once("all of it is in "));
-    let logged = log.and_then(|(_, path)| std::fs::read(path).ok());
+    let log = plain.truncated.as_deref().and_then(crate::process::whole_log);
+    let logged = log.and_then(|path| std::fs::read(path).ok());
     logged.map_or_else(
         || plain.output.clone(),
         |bytes| text::strip_controls(&String::from_utf8_lossy(&bytes)),

@@ -5,13 +5,21 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::code::read_text;
-use crate::git::find_program;
-use crate::process::Environment;
-use crate::project::Project;
+use crate::process::{Environment, find_program};
+use crate::project::{Project, read_text};
 
 const PYTHON_MANIFESTS: [&str; 5] =
     ["pyproject.toml", "pytest.ini", "setup.py", "setup.cfg", "tox.ini"];
+
+/// A file, what it must hold, and the command that it implies. `run_tests` cannot read these.
+const OTHER_RUNNERS: &[(&str, &str, &str)] = &[
+    ("pom.xml", "", "mvn test"),
+    ("gradlew", "", "./gradlew test"),
+    ("mix.exs", "", "mix test"),
+    ("Package.swift", "", "swift test"),
+    ("Makefile", "\ntest:", "make test"),
+    ("Makefile", "\ncheck:", "make check"),
+];
 
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
@@ -32,7 +40,12 @@ enum Runner {
 /// The command that runs all the project's tests, if any is found.
 pub fn test_command(project: &Project, environment: &Environment) -> Option<String> {
     let known = Site { project, environment }.command_line(project.cwd(), false, None);
-    known.ok().or_else(|| project.test_command())
+    let holds = |name: &str, part: &str| {
+        let content = project.resolve(name).ok().and_then(|path| read_text(&path).ok());
+        content.is_some_and(|content| format!("\n{content}").contains(part))
+    };
+    let other = || OTHER_RUNNERS.iter().find(|(name, part, _)| holds(name, part));
+    known.ok().or_else(|| other().map(|&(.., command)| command.to_owned()))
 }
 
 impl Site<'_> {

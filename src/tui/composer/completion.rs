@@ -11,7 +11,7 @@ use crate::tui::effect::{Cx, Job};
 use crate::tui::fuzzy::rank;
 use crate::tui::slash::Templates;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{cover, draw_list, frame, height_of, inside, short_path, spread, step};
+use crate::tui::widgets::{cells, cover, draw_list, frame, inside, short_path, spread, step};
 
 const MAX_OFFERS: usize = 100;
 const MAX_ROWS: usize = 10;
@@ -90,7 +90,7 @@ impl Completion {
         if !self.is_open() {
             return;
         }
-        let height = height_of(self.offers.len().min(MAX_ROWS) + 2).min(above.height);
+        let height = cells(self.offers.len().min(MAX_ROWS) + 2).min(above.height);
         let area = Rect { y: above.bottom() - height, height, ..above };
         cover(frame("", false, theme), area, buffer);
         let width = usize::from(inside(area).width);

@@ -139,14 +139,11 @@ impl Composer {
         let Some(chosen) = self.completion.chosen() else { return false };
         let word = self.editor.word();
         let (length, changes) = (word.len(), word != chosen);
-        match chosen.strip_prefix('@').filter(|path| path.contains(char::is_whitespace)) {
-            // A mention ends at the first space.
-            Some(path) => {
-                self.attachments.push(path.into());
-                self.editor.replace_before(length, &format!("`{path}` "));
-            }
-            None => self.editor.replace_before(length, &format!("{chosen} ")),
-        }
+        let chosen = match chosen.strip_prefix('@') {
+            Some(path) => crate::protocol::mention(path, &mut self.attachments),
+            None => chosen.to_owned(),
+        };
+        self.editor.replace_before(length, &format!("{chosen} "));
         changes
     }
 

@@ -11,12 +11,12 @@ use super::{DiffView, Marks, RUN};
 use crate::diff::{LineKind, changed_words};
 use crate::tui::syntax::style_at;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::height_of;
+use crate::tui::widgets::cells;
 use crate::tui::wrap;
 
 impl DiffView {
     pub fn view(&self, area: Rect, buffer: &mut Buffer, marks: Marks, theme: &Theme) {
-        let side = height_of(self.layout.side_width());
+        let side = cells(self.layout.side_width());
         for ((index, row), place) in
             self.layout.rows.iter().enumerate().skip(self.top).zip(area.rows())
         {

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+use crate::attachment::Attachment;
 use crate::protocol::{Op, Prompt};
 use crate::session::export;
 use crate::text;
@@ -12,7 +13,7 @@ use crate::tui::fuzzy::Seek;
 use crate::tui::keymap::Scope;
 use crate::tui::modals::{ChangesModal, Help, Modal, SearchBar, Timeline};
 use crate::tui::panes::{OutputPane, Viewer};
-use crate::tui::slash::{Typed, is_work};
+use crate::tui::slash::Typed;
 use crate::tui::state::{Focus, State};
 
 impl State {
@@ -63,7 +64,12 @@ impl State {
             (Command::Export, name) => self.export(name),
             (Command::Search, phrase) => self.search(phrase),
             (_, "") => self.act(command),
-            (Command::Attach, path) => self.composer.attachments.push(text::typed_path(path)),
+            (Command::Attach, path) => {
+                let path = text::typed_path(path);
+                self.errands.push(self.cx.run(move |history| {
+                    Attachment::read(&history.project, &path).map(|_| Intent::Attach(path))
+                }));
+            }
             (Command::Theme, _) => self.cx.intend_all([Intent::Theme(argument), Intent::KeepTheme]),
             (Command::Resume, _) => {
                 self.errands.push(self.cx.run(move |history| {
@@ -85,11 +91,11 @@ impl State {
             Op::SetMode(mode) => self.status.mode = mode,
             Op::Report(_) | Op::Prompt(_) => self.chat.follow(),
             Op::Shell { .. } if self.cx.busy => self.cx.say("It will run when the agent is done"),
-            _ if is_work(&op) && !self.cx.require_idle() => return false,
+            _ if op.is_work() && !self.cx.require_idle() => return false,
             Op::Shell { .. } | Op::Compact(_) => self.chat.follow(),
             _ => {}
         }
-        self.cx.busy |= is_work(&op);
+        self.cx.busy |= op.is_work();
         self.cx.send(op);
         true
     }
@@ -200,13 +206,7 @@ impl State {
 
     fn mention(&mut self, path: &Path, lines: Option<RangeInclusive<usize>>) {
         let name = self.cx.services.project.display(path);
-        // A mention ends at the first space.
-        let name = if name.contains(' ') {
-            self.composer.attachments.push(path.to_owned());
-            format!("`{name}`")
-        } else {
-            format!("@{name}")
-        };
+        let name = crate::protocol::mention(&name, &mut self.composer.attachments);
         self.composer.add(&match lines.map(RangeInclusive::into_inner) {
             Some((first, last)) if first == last => format!("{name} (line {first})"),
             Some((first, last)) => format!("{name} (lines {first}-{last})"),

@@ -245,6 +245,8 @@ impl State {
             self.cx.say("Draft cleared. ↑ brings it back");
         } else if self.cx.busy {
             self.cx.send(Op::Cancel);
+        } else if !std::mem::take(&mut self.composer.attachments).is_empty() {
+            self.cx.say("Attachments removed");
         } else if again {
             self.run(Command::Quit);
         } else {

@@ -6,8 +6,9 @@ use termina::event::{MouseButton, MouseEvent, MouseEventKind};
 
 use crate::tui::command::Command;
 use crate::tui::effect::Intent;
+use crate::tui::modals::Flow;
 use crate::tui::state::{Focus, State};
-use crate::tui::widgets::{height_of, inside};
+use crate::tui::widgets::{cells, inside};
 use crate::tui::wrap;
 
 const WHEEL: isize = 3;
@@ -87,6 +88,13 @@ impl State {
         if selection.from == selection.to {
             return self.click(selection.from);
         }
+        let Selection { area, from, to } = selection;
+        let in_viewer = self.areas.at(from).is_some_and(|(focus, _)| focus == Focus::Viewer);
+        if in_viewer && self.modals.is_empty() && from.y != to.y {
+            let [from, to] = [from, to].map(|end| usize::from(end.y.saturating_sub(area.y)));
+            self.focus = Focus::Viewer;
+            return self.viewer.select_rows(from, to, &mut self.cx);
+        }
         let mut buffer = Buffer::empty(self.areas.screen);
         self.view(&mut buffer);
         let area = selection.area.intersection(buffer.area);
@@ -94,10 +102,12 @@ impl State {
     }
 
     fn click(&mut self, at: Position) {
-        if !self.modals.is_empty() {
-            return;
-        }
-        if self.areas.status.contains(at) {
+        if let Some(modal) = self.modals.last_mut() {
+            if modal.click(at, self.areas.modal, &mut self.cx) == Flow::Close {
+                self.modals.pop();
+                self.request.iter_mut().for_each(|request| request.opened = self.cx.now);
+            }
+        } else if self.areas.status.contains(at) {
             let [checkpoints, all] = self.gauge_widths();
             match at.x {
                 x if x < checkpoints => self.run(Command::Timeline),
@@ -108,7 +118,7 @@ impl State {
             let mut edge = self.areas.chat.x + 1;
             let (tabs, names) = self.tabs();
             let hit = names.spans.iter().position(|name| {
-                edge = edge.saturating_add(height_of(name.width()));
+                edge = edge.saturating_add(cells(name.width()));
                 at.x < edge
             });
             self.focus = hit.map_or(self.focus, |index| tabs[index]);

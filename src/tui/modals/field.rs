@@ -7,7 +7,7 @@ use ratatui::widgets::Widget;
 
 use crate::tui::editor::Editor;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::height_of;
+use crate::tui::widgets::cells;
 
 const MAX_ROWS: u16 = 4;
 
@@ -31,7 +31,7 @@ impl Field {
     }
 
     fn label_width(&self) -> u16 {
-        height_of(Span::raw(self.label).width())
+        cells(Span::raw(self.label).width())
     }
 
     /// Gives the rows that it takes.

@@ -60,6 +60,11 @@ pub trait Modal {
     /// The mouse wheel.
     fn scroll(&mut self, _by: isize) {}
 
+    /// A click at `at`, when it covers `area`.
+    fn click(&mut self, _at: Position, _area: Rect, _cx: &mut Cx) -> Flow {
+        Flow::Ignored
+    }
+
     /// The agent has finished something, so files or checkpoints may have changed.
     fn refresh(&mut self, _cx: &mut Cx) {}
 
@@ -90,7 +95,7 @@ pub trait Modal {
 
 /// The foot of `room`, tall enough for `rows` inside a frame if there is space.
 fn foot(room: Rect, rows: usize) -> Rect {
-    let wanted = super::widgets::height_of(rows + 2);
+    let wanted = super::widgets::cells(rows + 2);
     // Less than a frame with a row in it is of no use to what lies behind.
     let height = if room.height.saturating_sub(wanted) < 3 { room.height } else { wanted };
     Rect { y: room.bottom() - height, height, ..room }

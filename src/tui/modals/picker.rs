@@ -19,7 +19,9 @@ use crate::tui::fuzzy::rank;
 use crate::tui::keymap::Scope;
 use crate::tui::markdown::Document;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{cover, draw_lines, draw_list, frame, height_of, inside, spread, step};
+use crate::tui::widgets::{
+    cells, cover, draw_lines, draw_list, frame, inside, row_at, spread, step,
+};
 
 const MAX_ROWS: usize = 16;
 /// More than any screen shows.
@@ -181,6 +183,15 @@ impl Modal for Picker {
         self.selected = step(self.selected, by, self.matches.len());
     }
 
+    fn click(&mut self, at: Position, area: Rect, cx: &mut Cx) -> Flow {
+        let [_, list, _] = self.areas(area);
+        let Some(index) = row_at(at, self.matches.len(), self.selected, list) else {
+            return Flow::Ignored;
+        };
+        self.selected = index;
+        self.command(Command::Submit, cx)
+    }
+
     fn hear(&mut self, event: &Event, _: &mut Cx) {
         if let (Source::Models, Event::Models(models)) = (&self.source, event) {
             let entries = models.iter().map(|model| {
@@ -212,7 +223,7 @@ impl Modal for Picker {
             self.preview = Document::of(text::head(&markdown, MAX_PREVIEW));
         }
 
-        let height = height_of(self.entries.len().clamp(1, MAX_ROWS) + 3).min(room.height);
+        let height = cells(self.entries.len().clamp(1, MAX_ROWS) + 3).min(room.height);
         let area = match self.has_previews() {
             true => room.centered(Constraint::Max(150), Constraint::Max(36)),
             false => Rect { y: room.y + (room.height - height) / 4, height, ..room }

@@ -15,7 +15,7 @@ use crate::tui::diff::{DiffView, Marks};
 use crate::tui::effect::{Cx, Job};
 use crate::tui::keymap::Scope;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{self, cover, draw_lines, frame, height_of, inside};
+use crate::tui::widgets::{self, cells, cover, draw_lines, frame, inside};
 use crate::tui::wrap::Rich;
 
 pub struct ReviewModal {
@@ -123,7 +123,7 @@ impl ReviewModal {
 
     fn areas(&self, area: Rect) -> [Rect; 3] {
         let field = self.field.as_ref().map_or(0, |(field, _)| field.height());
-        let preface = Constraint::Length(height_of(self.preface.len()));
+        let preface = Constraint::Length(cells(self.preface.len()));
         Layout::vertical([preface, Constraint::Fill(1), Constraint::Length(field)])
             .areas(inside(area))
     }

@@ -14,7 +14,7 @@ use crate::tui::effect::{Cx, Intent};
 use crate::tui::keymap::Scope;
 use crate::tui::modals::{Hint, hints};
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{draw_lines, first_visible, height_of, spread, step};
+use crate::tui::widgets::{cells, draw_lines, first_visible, spread, step};
 
 /// For its name and the last of its output, where there is no more room.
 const LEAST_ROWS: u16 = 3;
@@ -32,7 +32,7 @@ impl ProcessesPane {
     }
 
     fn rows_each(&self, area: Rect) -> u16 {
-        (area.height / height_of(self.jobs.len().max(1))).max(LEAST_ROWS)
+        (area.height / cells(self.jobs.len().max(1))).max(LEAST_ROWS)
     }
 
     fn first(&self, area: Rect) -> usize {

@@ -66,6 +66,7 @@ impl Viewer {
         match self.loading.take() {
             Some(Ok(lines)) if lines == self.lines => self.problem = None,
             Some(Ok(lines)) => {
+                self.follow_selection(&lines);
                 (self.lines, self.problem) = (lines, None);
                 self.highlights = Highlights::new(&self.name);
             }
@@ -78,6 +79,30 @@ impl Viewer {
         }
         self.move_by(0);
         self.mark.take_if(|mark| *mark >= self.lines.len());
+    }
+
+    /// Keeps the selection on the same text in the `new` lines, or else ends it.
+    fn follow_selection(&mut self, new: &[String]) {
+        let Some(mark) = self.mark else { return };
+        let (first, last) = (mark.min(self.cursor), mark.max(self.cursor));
+        let selected = &self.lines[first..=last];
+        let places =
+            new.windows(selected.len()).enumerate().filter(|(_, lines)| *lines == selected);
+        match places.map(|(start, _)| start).min_by_key(|start| start.abs_diff(first)) {
+            Some(start) => {
+                (self.mark, self.cursor) = (Some(start + mark - first), start + self.cursor - first)
+            }
+            None => self.mark = None,
+        }
+    }
+
+    /// Selects and copies the lines between two rows of the screen.
+    pub fn select_rows(&mut self, from: usize, to: usize, cx: &mut Cx) {
+        let line = |row: usize| Some(self.rows.get(row).or(self.rows.last())?.0);
+        if let Some((from, to)) = line(from).zip(line(to)) {
+            (self.mark, self.cursor) = (Some(from), to);
+            self.command(Command::Copy, cx);
+        }
     }
 
     pub fn folder(&self) -> Option<PathBuf> {

@@ -1,11 +1,16 @@
 //! Slash commands that open something on the full screen, and print here.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 
 use super::Plain;
+use crate::attachment;
+use crate::cli::rewind;
 use crate::cli::terminal::{self, outln};
+use crate::journal::Choices;
 use crate::protocol::{Op, ProcessId, ProcessOp, Rewind, RewindScope, RewindTarget};
-use crate::rewind::{self, Place, Span};
+use crate::rewind::{Place, Span};
 use crate::session::{self, export};
 use crate::text;
 use crate::tui::Command;
@@ -35,7 +40,9 @@ impl Plain {
             (Command::Model, _) => self.start(Op::ListModels).await?,
             (Command::Attach, "") => bail!("Name the file: /attach PATH"),
             (Command::Attach, path) => {
-                self.draft.attachments.push(text::typed_path(path));
+                let path = text::typed_path(path);
+                attachment::Attachment::read(project, &path)?;
+                self.draft.attachments.push(path);
                 outln!("It goes with the next message.");
             }
             (Command::Export, name) => {
@@ -80,11 +87,11 @@ impl Plain {
             _ if FULL_SCREEN_ONLY.contains(&command) => {
                 bail!("The terminal does that in plain mode")
             }
-            // Such a command's complaint about a wrong value lists the right ones.
             _ => {
-                _ = self
-                    .templates
-                    .interpret(&format!("{} ?", command.slash().unwrap_or_default()))?
+                // The complaint about a wrong value lists the right ones.
+                let name = command.slash().unwrap_or_default();
+                self.templates.interpret(&format!("{name} ?"))?;
+                bail!("{name} takes nothing after it")
             }
         }
         Ok(true)
@@ -95,19 +102,22 @@ impl Plain {
             "redo" => RewindTarget::Redo,
             number => RewindTarget::Checkpoint(number.parse().map_err(anyhow::Error::msg)?),
         };
-        let (scope, project) = (RewindScope::Both, &self.history.project);
+        let scope = RewindScope::Both;
         let preview = self.history.preview(Some(conversation), target, scope)?;
-        outln!("Rewind files and chat to {}:", preview.destination.description);
-        for file in preview.plan.iter().flat_map(|plan| &plan.files) {
-            let name = text::file_name(&project.display(&file.path));
-            outln!("File: {name} {}", rewind::remark(file).unwrap_or_default());
-        }
-        preview.uncovered(project).iter().for_each(|gap| outln!("Not covered: {gap}"));
-        if !self.keyboard.confirm("Go ahead?").await {
-            bail!("Nothing was changed");
-        }
+        rewind::show(&self.history, &preview, &BTreeSet::new(), false)?;
+        let choices = tokio::select! {
+            choices = rewind::confirm(&self.history, &preview, BTreeSet::new(), false) => choices?,
+            signal = self.signals.next() => {
+                self.interruption = Some(signal);
+                None
+            }
+        };
+        let Some(Choices { skip, confirm }) = choices else {
+            outln!("Nothing was changed.");
+            return Ok(());
+        };
         let previewed = preview.plan.as_ref().map(|plan| plan.digest());
-        self.start(Op::Rewind(Rewind { target, scope, previewed, ..Rewind::default() })).await
+        self.start(Op::Rewind(Rewind { target, scope, skip, confirm, previewed })).await
     }
 
     pub(super) async fn processes(&self, line: &str) -> Result<()> {

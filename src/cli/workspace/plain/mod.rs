@@ -4,7 +4,6 @@ mod commands;
 mod narrator;
 
 use std::io;
-use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use tokio::io::Interest;
@@ -13,17 +12,19 @@ use tokio::io::unix::AsyncFd;
 use self::narrator::Narrator;
 use crate::agent::Handle;
 use crate::cli::lines;
-use crate::cli::terminal::{Keyboard, out, outln};
+use crate::cli::terminal::{Keyboard, out, outln, waiting_lines};
 use crate::process::Signals;
 use crate::protocol::{Event, Op, Prompt};
 use crate::rewind::History;
-use crate::tui::{Closing, Opening, Templates, Typed, is_work};
+use crate::tui::{Closing, Opening, Templates, Typed};
 
 struct Plain {
     agent: Handle,
     history: History,
     keyboard: Keyboard,
     signals: Signals,
+    /// The signal that cut a question short.
+    interruption: Option<i32>,
     templates: Templates,
     narrator: Narrator,
     /// The next message so far: lines that ended in a backslash, and attachments.
@@ -46,6 +47,7 @@ pub async fn run(agent: Handle, history: History, opening: Opening) -> Result<Cl
         narrator: Narrator::new(history.project.clone()),
         draft: Prompt::default(),
         busy: false,
+        interruption: None,
         bell: preferences.notify,
         warned: false,
         agent,
@@ -85,6 +87,9 @@ impl Plain {
                     None => false,
                 },
             };
+            if let Some(signal) = self.interruption.take().filter(|&it| it != libc::SIGINT) {
+                return Ok(128 + signal as u8);
+            }
             if !goes_on {
                 return Ok(0);
             }
@@ -96,7 +101,7 @@ impl Plain {
     }
 
     async fn start(&mut self, op: Op) -> Result<()> {
-        self.busy |= is_work(&op);
+        self.busy |= op.is_work();
         self.send(op).await
     }
 
@@ -118,7 +123,10 @@ impl Plain {
         let op = tokio::select! {
             biased;
             answer = lines::answer(&event, &self.keyboard) => answer,
-            _ = self.signals.next() => Some(Op::Cancel),
+            signal = self.signals.next() => {
+                self.interruption = Some(signal);
+                Some(Op::Cancel)
+            }
         };
         match op {
             Some(op) => self.send(op).await,
@@ -158,28 +166,15 @@ impl Plain {
     }
 }
 
-/// All the lines that wait, as one: a paste is one message. `None` at the end of input.
+/// `None` at the end of input.
 ///
 /// Nothing is read until the terminal has a whole line, so a review can have it meanwhile.
 async fn next_lines(input: &AsyncFd<io::Stdin>) -> Option<String> {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let has_input = || {
-        let soon = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
-        poll(&mut [PollFd::new(&input.as_fd(), PollFlags::IN)], Some(&soon)) == Ok(1)
-    };
     loop {
         let mut ready = input.readable().await.ok()?;
-        let (mut text, mut buffer) = (Vec::new(), [0; 4096]);
-        while text.len() < 4 << 20 && has_input() {
-            match rustix::io::read(input, &mut buffer) {
-                Ok(size @ 1..) => text.extend(&buffer[..size]),
-                _ if text.is_empty() => return None,
-                _ => break,
-            }
+        match waiting_lines(input)? {
+            text if text.is_empty() => ready.clear_ready(),
+            text => return Some(text),
         }
-        if !text.is_empty() {
-            return Some(String::from_utf8_lossy(&text).into_owned());
-        }
-        ready.clear_ready();
     }
 }

@@ -109,8 +109,9 @@ impl Narrator {
                 } else {
                     result.cause().unwrap_or_default()
                 };
+                let stop = if title.ends_with(['.', '?']) { "" } else { "." };
                 format!(
-                    "{}: {title}. {summary}\n{detail}",
+                    "{}: {title}{stop} {summary}\n{detail}",
                     if result.ok { "Done" } else { "Failed" }
                 )
             }

@@ -17,7 +17,7 @@ use crate::tui::diff::FileView;
 use crate::tui::effect::{Cx, Job};
 use crate::tui::keymap::Scope;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::step;
+use crate::tui::widgets::{inside, row_at, step};
 
 /// The most of a dropped hunk that the model is shown.
 const MAX_QUOTE: usize = 4 << 10;
@@ -215,6 +215,12 @@ impl Modal for ChangesModal {
         if let Some(file) = self.files.get_mut(self.selected).filter(|_| self.field.is_none()) {
             file.view.scroll(by);
         }
+    }
+
+    fn click(&mut self, at: Position, area: Rect, _: &mut Cx) -> Flow {
+        let clicked = row_at(at, self.files.len(), self.selected, inside(self.areas(area).list));
+        self.selected = clicked.filter(|_| self.field.is_none()).unwrap_or(self.selected);
+        Flow::Handled
     }
 
     fn refresh(&mut self, cx: &mut Cx) {

@@ -11,10 +11,10 @@ use crate::text;
 use crate::tui::diff::Marks;
 use crate::tui::modals::field::Field;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{cover, draw_list, frame, height_of, inside, tabs};
+use crate::tui::widgets::{cells, cover, draw_list, frame, inside, tabs};
 
 pub struct Areas {
-    list: Rect,
+    pub list: Rect,
     file: Rect,
     pub diff: Rect,
     /// For the comment that is being written, or is under the cursor.
@@ -28,7 +28,7 @@ impl ChangesModal {
                 Layout::horizontal([Constraint::Length(38), Constraint::Fill(1)]).areas(area)
             }
             _ => {
-                let height = height_of(self.files.len()).clamp(1, (area.height / 5).max(1)) + 2;
+                let height = cells(self.files.len()).clamp(1, (area.height / 5).max(1)) + 2;
                 Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(area)
             }
         };

@@ -18,7 +18,7 @@ use crate::tui::diff::{FileSummary, FileView};
 use crate::tui::effect::{Cx, Job};
 use crate::tui::keymap::Scope;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::step;
+use crate::tui::widgets::{inside, row_at, step};
 
 /// Of more files than this, the rest are listed without their line counts.
 const MAX_COUNTED: usize = 100;
@@ -171,7 +171,10 @@ impl Modal for Timeline {
 
     fn hints(&self) -> Vec<Hint> {
         use Command::*;
-        let mut all = hints([(Submit, if self.redo { "redo" } else { "go" }), (Redo, "redo")]);
+        let mut all = match self.redo {
+            true => hints([(Submit, "redo"), (Redo, "back")]),
+            false => hints([(Submit, "go"), (Redo, "redo")]),
+        };
         if !self.files().is_empty() {
             all.extend(hints([
                 (NextPane, if self.in_files { "checkpoints" } else { "files" }),
@@ -230,6 +233,19 @@ impl Modal for Timeline {
 
     fn scroll(&mut self, by: isize) {
         self.diff.iter_mut().for_each(|file| file.view.scroll(by));
+    }
+
+    fn click(&mut self, at: Position, area: Rect, cx: &mut Cx) -> Flow {
+        let (areas, file) = (self.areas(area), if self.in_files { self.file } else { 0 });
+        if let Some(index) = row_at(at, self.checkpoints.len(), self.selected, inside(areas.graph))
+        {
+            (self.selected, self.redo, self.in_files) = (index, false, false);
+            self.load_preview(cx);
+        } else if let Some(index) = row_at(at, self.files().len(), file, areas.files) {
+            (self.file, self.in_files) = (index, true);
+            self.load_diff(cx);
+        }
+        Flow::Handled
     }
 
     fn refresh(&mut self, cx: &mut Cx) {

@@ -11,15 +11,15 @@ use crate::rewind::{self, Checkpoint, Place};
 use crate::text;
 use crate::tui::diff::Marks;
 use crate::tui::theme::Theme;
-use crate::tui::widgets::{cover, draw_lines, draw_list, frame, height_of, inside, spread, tabs};
+use crate::tui::widgets::{cells, cover, draw_lines, draw_list, frame, inside, spread, tabs};
 use crate::tui::wrap::Rich;
 
 const MAX_GAPS: usize = 3;
 
 pub struct Areas {
-    graph: Rect,
+    pub graph: Rect,
     preview: Rect,
-    files: Rect,
+    pub files: Rect,
     notes: Rect,
     pub diff: Rect,
 }
@@ -31,13 +31,13 @@ impl Timeline {
                 Layout::horizontal([Constraint::Percentage(38), Constraint::Fill(1)]).areas(area)
             }
             _ => {
-                let height = height_of(self.checkpoints.len()).min(area.height / 4).max(1) + 2;
+                let height = cells(self.checkpoints.len()).min(area.height / 4).max(1) + 2;
                 Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(area)
             }
         };
         let room = inside(preview);
-        let files = height_of(self.files().len()).min((room.height / 4).max(1));
-        let notes = height_of(self.notes(room.width, &Theme::default()).len());
+        let files = cells(self.files().len()).min((room.height / 4).max(1));
+        let notes = cells(self.notes(room.width, &Theme::default()).len());
         let rows = [Constraint::Length(files), Constraint::Length(notes), Constraint::Fill(1)];
         let [files, notes, diff] = Layout::vertical(rows).areas(room);
         Areas { graph, preview, files, notes, diff }
@@ -77,8 +77,12 @@ impl Timeline {
             let (file, summary) = &self.files()[index];
             let tick =
                 Span::styled(if self.is_ticked(file) { "[x] " } else { "[ ] " }, theme.accent);
-            let doubt =
-                Span::styled(if file.needs_confirmation() { "! " } else { "" }, theme.warning);
+            let doubt = match rewind::remark(file) {
+                _ if file.needs_confirmation() => "! ",
+                Some(_) => "? ",
+                None => "",
+            };
+            let doubt = Span::styled(doubt, theme.warning);
             summary.row(vec![pointer, tick, doubt], areas.files.width, theme)
         };
         draw_list(

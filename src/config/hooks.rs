@@ -1,86 +1,13 @@
-//! Settings that decide what may run: rules, hooks and the sandbox.
+//! Hooks as they are written, and the scripts that they run.
 
+use std::fs::File;
+use std::io;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobMatcher};
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-
-pub use super::settings::{Grants, ProjectFiles};
-
-/// `[rules]`.
-#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Rules {
-    pub allow: Vec<Rule>,
-    pub deny: Vec<Rule>,
-}
-
-impl Rules {
-    /// Takes in `others`, which were written in `source`.
-    pub fn add(&mut self, others: Self, source: &str) {
-        let sourced = |rule| Rule { source: source.to_owned(), ..rule };
-        self.allow.extend(others.allow.into_iter().map(sourced));
-        self.deny.extend(others.deny.into_iter().map(sourced));
-    }
-}
-
-/// The first words of a command.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
-#[serde(try_from = "String")]
-pub struct Rule {
-    /// Never empty.
-    words: Vec<String>,
-    pub source: String,
-}
-
-impl Rule {
-    /// The rule that an answer to a review saves. `None` without words.
-    pub fn saved(words: &[String]) -> Option<Self> {
-        (!words.is_empty()).then(|| Self { words: words.to_vec(), source: "saved".to_owned() })
-    }
-
-    pub fn words(&self) -> &[String] {
-        &self.words
-    }
-}
-
-impl std::str::FromStr for Rule {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let bad =
-            |why| format!("the rule `{text}` {why}. Give a command's first words: \"git push\"");
-        // Such a rule would match nothing, and a deny rule would do so in silence.
-        let mut unquoted = text.split(['\'', '"']).step_by(2);
-        if unquoted.any(|part| part.contains(|c| "*?;&|<>()$`#\n".contains(c))) {
-            return Err(bad("holds a wildcard or shell syntax"));
-        }
-        match shlex::split(text) {
-            None => Err(bad("has an unclosed quote")),
-            Some(words) if words.is_empty() => Err(bad("is empty")),
-            Some(words) if words[0].contains('=') => Err(bad("begins with a variable")),
-            Some(words) => Ok(Self { words, source: String::new() }),
-        }
-    }
-}
-
-impl TryFrom<String> for Rule {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl std::fmt::Display for Rule {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let quoter = shlex::Quoter::new().allow_nul(true);
-        f.write_str(&quoter.join(self.words.iter().map(String::as_str)).unwrap_or_default())
-    }
-}
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 /// One of `[[hooks]]`.
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
@@ -92,6 +19,9 @@ pub struct Hook {
     pub command: String,
     /// In seconds.
     pub timeout: Option<NonZeroU32>,
+    /// Its scripts in the project, each with the hash that it had when trust was checked.
+    #[serde(skip)]
+    pinned: Vec<(PathBuf, Option<[u8; 32]>)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
@@ -124,6 +54,10 @@ pub struct ToolPattern(#[schemars(with = "String")] Vec<GlobMatcher>);
 impl ToolPattern {
     pub fn matches(&self, tool: &str) -> bool {
         self.0.iter().any(|glob| glob.is_match(tool))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|glob| glob.glob().glob())
     }
 }
 
@@ -182,6 +116,17 @@ impl Hook {
         scripts
     }
 
+    pub(super) fn pin_scripts(&mut self, root: &Path) {
+        let scripts = self.scripts(root).into_iter().filter(|script| script.starts_with(root));
+        self.pinned = scripts.map(|script| (script.clone(), hash(&script))).collect();
+    }
+
+    /// A script that is no longer the one that was trusted, as after a switch of branch.
+    pub fn changed_script(&self) -> Option<&Path> {
+        let changed = self.pinned.iter().find(|(script, trusted)| hash(script) != *trusted);
+        changed.map(|(script, _)| script.as_path())
+    }
+
     /// Whether it runs a script that this project supplies, where another would supply another.
     pub fn runs_code_of(&self, root: &Path) -> bool {
         self.scripts(root).iter().any(|script| {
@@ -193,42 +138,9 @@ impl Hook {
     }
 }
 
-/// `[sandbox]`. `sandbox = true` is short for `enabled = true` in it.
-#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
-#[serde(remote = "Self", default, deny_unknown_fields)]
-pub struct SandboxSettings {
-    /// Whether every command is confined, whatever the approval mode.
-    pub enabled: Option<bool>,
-    pub writable: Vec<PathBuf>,
-    pub network: Option<bool>,
-    /// Belay's own folders.
-    #[serde(skip)]
-    pub hidden: Vec<PathBuf>,
-    /// The files that grant permissions.
-    #[serde(skip)]
-    pub read_only: Vec<PathBuf>,
-}
-
-impl<'de> Deserialize<'de> for SandboxSettings {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct FlagOrTable;
-
-        impl<'de> Visitor<'de> for FlagOrTable {
-            type Value = SandboxSettings;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str("true, false or a table")
-            }
-
-            fn visit_bool<E>(self, enabled: bool) -> Result<Self::Value, E> {
-                Ok(SandboxSettings { enabled: Some(enabled), ..SandboxSettings::default() })
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-                SandboxSettings::deserialize(MapAccessDeserializer::new(table))
-            }
-        }
-
-        deserializer.deserialize_any(FlagOrTable)
-    }
+fn hash(script: &Path) -> Option<[u8; 32]> {
+    let mut hasher = Sha256::new();
+    let mut file = File::open(Some(script).filter(|script| script.is_file())?).ok()?;
+    io::copy(&mut file, &mut hasher).ok()?;
+    Some(hasher.finalize().into())
 }

@@ -1,0 +1,47 @@
+//! What the user lets into the sandbox, and what Belay keeps out.
+
+use std::path::PathBuf;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// `[sandbox]`. `sandbox = true` is short for `enabled = true` in it.
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    /// Whether every command is confined, whatever the approval mode.
+    pub enabled: Option<bool>,
+    pub writable: Vec<PathBuf>,
+    pub network: Option<bool>,
+    /// Belay's own folders.
+    #[serde(skip)]
+    pub hidden: Vec<PathBuf>,
+    /// The files that grant permissions.
+    #[serde(skip)]
+    pub read_only: Vec<PathBuf>,
+}
+
+impl<'de> Deserialize<'de> for SandboxSettings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct FlagOrTable;
+
+        impl<'de> Visitor<'de> for FlagOrTable {
+            type Value = SandboxSettings;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("true, false or a table")
+            }
+
+            fn visit_bool<E>(self, enabled: bool) -> Result<Self::Value, E> {
+                Ok(SandboxSettings { enabled: Some(enabled), ..SandboxSettings::default() })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
+                SandboxSettings::deserialize(MapAccessDeserializer::new(table))
+            }
+        }
+
+        deserializer.deserialize_any(FlagOrTable)
+    }
+}
