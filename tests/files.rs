@@ -242,6 +242,8 @@ fn credentials_stay_closed_when_the_home_folder_is_worked_in() {
     let scratch = Scratch::new();
     let (home, login) = (scratch.home.to_str().unwrap(), scratch.home.join(".config/gh/hosts.yml"));
     scratch.write(login.to_str().unwrap(), "MARKER-SECRET");
+    scratch.write(scratch.home.join("dotfiles/kube/config").to_str().unwrap(), "MARKER-SECRET");
+    symlink("dotfiles/kube", scratch.home.join(".kube")).unwrap();
     scratch.write(scratch.home.join("notes").to_str().unwrap(), "MARKER-PLAIN");
     let server = crate::support::Server::start(vec![
         read(login.to_str().unwrap()),
@@ -252,4 +254,16 @@ fn credentials_stay_closed_when_the_home_folder_is_worked_in() {
         scratch.run_on(&server, &["agent", "--json", "--add-dir", home, "go"]).exits(0).stdout;
     assert_has(&said, "MARKER-PLAIN");
     assert_lacks(&said, "MARKER-SECRET");
+}
+
+#[test]
+fn a_folder_among_credentials_opens_nothing_beside_it() {
+    let scratch = Scratch::new();
+    let (added, secret) =
+        (scratch.home.join(".claude/commands"), scratch.home.join(".claude/login"));
+    fs::create_dir_all(&added).unwrap();
+    let project =
+        belay::project::Project::discover(&scratch.project, std::slice::from_ref(&added), &[]);
+    let project = project.unwrap().with_home(Some(&scratch.home));
+    assert!(project.names_sensitive(&secret) && !project.names_sensitive(&added.join("go.md")));
 }

@@ -57,12 +57,9 @@ pub enum Command {
     /// Take back the last turn here that changed files
     Rewind(RewindArgs),
     /// List, search, export and import conversations
-    #[command(args_conflicts_with_subcommands = true)]
     Conversations {
         #[command(subcommand)]
         command: Option<conversations::Command>,
-        #[command(flatten)]
-        listing: conversations::Listing,
     },
     #[command(flatten)]
     Models(ModelCommand),

@@ -60,7 +60,7 @@ pub enum Command {
     Import { file: PathBuf },
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Listing {
     /// Those of every project
     #[arg(long)]
@@ -77,7 +77,7 @@ pub enum Format {
     Portable,
 }
 
-pub async fn run(environment: &Environment, command: Command) -> Result<()> {
+pub async fn run(environment: &Environment, command: Option<Command>) -> Result<()> {
     let history = environment.history(None, None)?;
     let (store, root) = (&history.store, environment.project.root());
     let document = |id: &str, format| match format {
@@ -86,7 +86,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
             Ok(json::escape_controls(&store.export(&store.find(id, root)?.id)?) + "\n")
         }
     };
-    match command {
+    match command.unwrap_or(Command::List(Listing::default())) {
         Command::List(listing) => {
             let found = store.list((!listing.all).then_some(root))?.into_iter();
             list(&found.map(|summary| (summary, String::new())).collect::<Vec<_>>(), &listing);

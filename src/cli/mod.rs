@@ -90,8 +90,7 @@ async fn dispatch(args: Args) -> Result<u8> {
         Some(Command::Rewind(rewind)) => rewind::run(&environment()?, &rewind).await,
         Some(Command::Models(command)) => models::run(&environment()?, command).await.map(|()| 0),
         Some(Command::Control(command)) => control::run(&environment()?, command).await,
-        Some(Command::Conversations { command, listing }) => {
-            let command = command.unwrap_or(conversations::Command::List(listing));
+        Some(Command::Conversations { command }) => {
             conversations::run(&environment()?, command).await.map(|()| 0)
         }
         Some(Command::Git(command)) => git::run(&environment()?, command).await.map(|()| 0),

@@ -149,9 +149,9 @@ impl Keyboard {
         // A question that was dropped must not take the next line that is typed.
         let asker = Arc::downgrade(&asking);
         let read = move || {
-            while !has_input(&file, 100) && asker.strong_count() > 0 {}
+            while readiness(&file, 100).is_empty() && asker.strong_count() > 0 {}
             asker.upgrade()?;
-            Some(waiting_lines(&file)?.trim().to_owned())
+            Some(read_lines(&file)?.trim().to_owned())
         };
         tokio::task::spawn_blocking(read).await.ok()?
     }
@@ -162,17 +162,22 @@ impl Keyboard {
     }
 }
 
-/// Whether a read would not wait, or not after some milliseconds.
-fn has_input(terminal: impl AsFd, within: u16) -> bool {
+/// What `poll` says within some milliseconds. On macOS it calls `/dev/tty` invalid.
+fn readiness(terminal: impl AsFd, within: u16) -> PollFlags {
     let soon = Timespec { tv_sec: 0, tv_nsec: i64::from(within) * 1_000_000 };
-    poll(&mut [PollFd::new(&terminal, PollFlags::IN)], Some(&soon)) == Ok(1)
+    let mut polled = [PollFd::new(&terminal, PollFlags::IN)];
+    poll(&mut polled, Some(&soon)).map_or(PollFlags::empty(), |_| polled[0].revents())
 }
 
-/// All the lines that wait, as one text: a paste is one message, and never the answer `a`. `None`
-/// at the end of input.
-pub fn waiting_lines(terminal: impl AsFd) -> Option<String> {
+pub fn has_input(terminal: impl AsFd) -> bool {
+    readiness(terminal, 10).intersects(PollFlags::IN | PollFlags::HUP)
+}
+
+/// The next line and those that wait behind it, as one text: a paste is one message, and never the
+/// answer `a`. `None` at the end of input.
+pub fn read_lines(terminal: impl AsFd) -> Option<String> {
     let (mut text, mut buffer) = (Vec::new(), [0; 4096]);
-    while text.len() < 4 << 20 && has_input(&terminal, 10) {
+    while text.is_empty() || (text.len() < 4 << 20 && has_input(&terminal)) {
         match rustix::io::read(&terminal, &mut buffer) {
             Ok(size @ 1..) => text.extend(&buffer[..size]),
             _ if text.is_empty() => return None,

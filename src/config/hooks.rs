@@ -35,6 +35,10 @@ pub enum HookEvent {
 }
 
 impl HookEvent {
+    pub fn can_veto(self) -> bool {
+        matches!(self, Self::PromptSubmit | Self::PreTool)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::SessionStart => "session-start",

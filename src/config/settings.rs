@@ -143,7 +143,8 @@ impl Settings {
             self.plan.take_if(|plans| *plans);
         }
         self.approval = choice("BELAY_APPROVAL")?.or(self.approval);
-        self.verify = variable("BELAY_VERIFY").or(self.verify);
+        // An empty one turns the check off.
+        self.verify = std::env::var("BELAY_VERIFY").ok().or(self.verify);
         self.with = variable("BELAY_WITH").or(self.with);
         Ok(self)
     }

@@ -95,8 +95,12 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
             Decision::Refuse(refusal)
         }
         (Intent::ServerCall { kind, paths }, refusal) => {
-            let mut entries = paths.iter().filter_map(|path| policy.project.resolve(path).ok());
-            match entries.find(|path| refusal.is_none() && policy.is_permission_file(path)) {
+            let real =
+                |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| survey::resolve(path, "."));
+            // A server is often told of the project as a whole.
+            let mut parts =
+                paths.iter().map(real).filter(|it| !policy.project.root().starts_with(it));
+            match parts.find(|path| refusal.is_none() && policy.touches_permissions(path)) {
                 Some(path) => policy.insist_on(&path),
                 None => decide(&Intent::Request { kind, writes: true }, policy),
             }
@@ -104,9 +108,7 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
         (Intent::Request { .. }, _) if policy.approval == Approval::Yolo => Decision::Run,
         (Intent::Request { kind, .. }, _) => ask(kind),
         (Intent::Write { paths, destroys }, None) => {
-            // Moving a folder moves the scripts in it.
-            let holds = |path: &Path| policy.permission_files.iter().any(|f| f.starts_with(path));
-            let granting = paths.iter().find(|path| holds(path) || policy.is_permission_file(path));
+            let granting = paths.iter().find(|path| policy.touches_permissions(path));
             match (granting, policy.approval, destroys) {
                 (Some(path), ..) => policy.insist_on(path),
                 (_, Approval::Yolo, _) | (_, Approval::Trusted, false) => Decision::Run,
@@ -185,6 +187,11 @@ impl Policy<'_> {
         (has(".belay") && !path.ends_with(".belay/memory.md"))
             || has(".mcp.json")
             || self.permission_files.iter().any(is_it)
+    }
+
+    /// Moving a folder moves the scripts in it.
+    fn touches_permissions(&self, path: &Path) -> bool {
+        self.is_permission_file(path) || self.permission_files.iter().any(|it| it.starts_with(path))
     }
 
     fn insist_on(&self, path: &Path) -> Decision {

@@ -91,6 +91,7 @@ impl Closed<'_> {
     fn holds(&self, path: &Path) -> bool {
         (path.starts_with("/proc") && path.ends_with("environ"))
             || self.project.names_sensitive(path)
+            || self.project.is_sensitive(&resolve(path, "."))
     }
 }
 

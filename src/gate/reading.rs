@@ -4,6 +4,7 @@ use super::plain::{Chain, Part};
 use super::syntax::among;
 use crate::project::{PathError, Project, is_sensitive_name};
 
+/// These make `find` another program, so a rule covers them only by naming them.
 pub const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir -delete -fls -fprint -fprint0 -fprintf";
 /// The others can run a program, follow links, or look into hidden files such as `.env`.
 const RG_LETTERS: &str = "ABCFHNScehilmnosvwx0123456789";

@@ -9,7 +9,6 @@ use crate::project::Project;
 /// Commands that can neither write nor print a file, as people read them.
 pub const DEFAULT_RULES: [&str; 6] =
     ["ls", "pwd", "cd", "head (on a pipe)", "tail (on a pipe)", "wc (on a pipe)"];
-/// These make `find` another program, so a rule covers them only by naming them.
 const WITH_SUBCOMMANDS: &str =
     "cargo git go npm pnpm yarn bun make just dotnet mvn gradle pip ruff";
 /// Subcommands that say nothing without the next word.

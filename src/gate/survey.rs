@@ -18,10 +18,9 @@ const WRAPPERS: &str = "sudo doas su runuser pkexec env command builtin exec eva
 /// Those of them that take an operand first.
 const WITH_OPERAND: &str = "su flock chroot";
 /// Programs for which `run` or `exec` is followed by another command.
-/// Their `run` and `exec` take a program.
-const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle";
-/// Their `run` takes the name of a script.
-const PACKAGE_MANAGERS: &str = "npm pnpm yarn";
+const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle yarn";
+/// Only their `exec` does: `run` takes the name of a script.
+const PACKAGE_MANAGERS: &str = "npm pnpm";
 const FIND_EXEC: &str = "-exec -execdir -ok -okdir";
 const READ_WHOLE: &str = "command redirected_statement file_redirect variable_assignment for_statement \
     array heredoc_body herestring_redirect function_definition";

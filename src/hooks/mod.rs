@@ -56,9 +56,9 @@ pub async fn run(
     };
     let said = job.capture().text;
     let said = text::tail(said.trim(), MAX_REASON);
-    match (exit, hook.event) {
-        (Exit::Code(0), _) => Ok(Verdict::Pass),
-        (Exit::Code(2), HookEvent::PromptSubmit | HookEvent::PreTool) => {
+    match exit {
+        Exit::Code(0) => Ok(Verdict::Pass),
+        Exit::Code(2) if hook.event.can_veto() => {
             Ok(Verdict::Veto(if said.is_empty() { "it gave no reason" } else { said }.to_owned()))
         }
         _ => bail!("{}", format!("{exit}. {}", text::one_line(said, 400)).trim_end()),

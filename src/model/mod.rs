@@ -190,15 +190,18 @@ impl Model {
         })
     }
 
-    /// One attempt at a reply that nobody watches arrive. It is stopped after `most` bytes.
+    /// One attempt at a reply that nobody watches arrive. It is stopped after `most` bytes of
+    /// text, or where its reasoning seems to have no end.
     pub async fn drain(&self, request: Request, most: usize) -> Drained {
         let mut drained = Drained { text: String::new(), usage: None, ending: Ok(None) };
-        let mut pieces = self.stream(request);
+        let (mut pieces, mut reasoned) = (self.stream(request), 0);
         while drained.text.len() < most
+            && reasoned < 256 << 10
             && let Some(piece) = pieces.next().await
         {
             match piece {
                 Ok(Piece::Text(text)) => drained.text += &text,
+                Ok(Piece::Reasoning(text)) => reasoned += text.len(),
                 Ok(Piece::Usage(usage)) => drained.usage = Some(usage),
                 Ok(Piece::Done(completion)) => drained.ending = Ok(Some(completion)),
                 Ok(_) => {}

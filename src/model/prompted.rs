@@ -8,7 +8,7 @@ use super::RULES;
 use super::history::{Said, Turn};
 use super::json::Lenient;
 use super::wire::Prompt;
-use crate::protocol::{Reply, ToolSpec};
+use crate::protocol::{Message, Reply, ToolSpec};
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
 const EXAMPLES: &str = include_str!("../../assets/prompts/examples.md");
@@ -70,10 +70,10 @@ fn flatten(turns: &mut [Turn], answers_in_json: bool) {
         match turn {
             Turn::User(said) => {
                 // A weak model attends to the end, which would be the files that came with a request.
-                let request = said.texts.iter().position(|text| !text.starts_with("<belay>"));
-                if let Some(at) = request.filter(|_| answers_in_json) {
-                    let request = said.texts.remove(at);
-                    said.texts.push(format!("Request: {request}"));
+                if answers_in_json {
+                    let requests: Vec<_> =
+                        said.texts.extract_if(.., |text| is_request(text)).collect();
+                    said.texts.extend(requests.iter().map(|request| format!("Request: {request}")));
                 }
                 let results = said.answers.drain(..).map(|answer| {
                     let outcome = if answer.ok { "Result" } else { "Error" };
@@ -98,6 +98,13 @@ fn flatten(turns: &mut [Turn], answers_in_json: bool) {
             }
         }
     }
+}
+
+/// Whether the user wrote this, and not Belay.
+fn is_request(text: &str) -> bool {
+    let heading = text.lines().next().unwrap_or_default();
+    let is_file = heading.starts_with(Message::MENTIONED) && heading.ends_with(':');
+    !(is_file || text.starts_with(Message::ATTACHED) || text.starts_with(Message::NOTE))
 }
 
 fn describe(tool: &ToolSpec) -> String {

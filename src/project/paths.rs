@@ -18,6 +18,8 @@ pub struct Project {
     private: Vec<PathBuf>,
     /// Where the user's other programs keep their logins.
     credentials: Vec<PathBuf>,
+    /// These lie among them, but are there to be read.
+    skills: Vec<PathBuf>,
 }
 
 /// An absolute path that is inside the project and not sensitive, with its links resolved.
@@ -65,15 +67,16 @@ impl Project {
             }
         }
         let private = private.iter().filter_map(|path| follow_links(&cwd.join(path))).collect();
-        Ok(Self { roots, cwd, private, credentials: Vec::new() })
+        Ok(Self { roots, cwd, private, credentials: Vec::new(), skills: Vec::new() })
     }
 
-    /// Closes the credentials in a home folder, but for a place that Belay was told to work in.
+    /// Closes the credentials in a home folder, both as they are named and where links lead.
     pub fn with_home(mut self, home: Option<&Path>) -> Self {
-        let is_worked_in = |place: &Path| self.roots.iter().any(|root| root.starts_with(place));
-        let home = home.and_then(follow_links);
-        let places = home.iter().flat_map(|home| credentials_in(home));
-        self.credentials = places.filter(|place| !is_worked_in(place)).collect();
+        let Some(home) = home.and_then(follow_links) else { return self };
+        let both = |place: PathBuf| place.canonicalize().into_iter().chain([place]);
+        self.credentials = credentials_in(&home).flat_map(both).collect();
+        self.credentials.dedup();
+        self.skills = both(home.join(".claude/skills")).collect();
         self
     }
 
@@ -132,8 +135,8 @@ impl Project {
     pub fn is_sensitive(&self, path: &Path) -> bool {
         let below_root = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
         let is_below = |place: &PathBuf| {
-            // The skills there are read by Belay too.
-            path.strip_prefix(place).is_ok_and(|rest| !rest.starts_with("skills"))
+            let opens = |folder: &PathBuf| folder.starts_with(place) && path.starts_with(folder);
+            path.starts_with(place) && !self.roots.iter().chain(&self.skills).any(opens)
         };
         self.is_private(path)
             || self.credentials.iter().any(is_below)

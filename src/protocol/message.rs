@@ -17,6 +17,11 @@ pub enum Message {
 }
 
 impl Message {
+    /// How the messages begin that Belay makes of a note, a mentioned file and an attachment.
+    pub const NOTE: &str = "<belay>";
+    pub const MENTIONED: &str = "The file ";
+    pub const ATTACHED: &str = "The user attached ";
+
     pub fn user(text: impl Into<String>) -> Self {
         Self::User { text: text.into(), images: Vec::new() }
     }

@@ -55,9 +55,8 @@ pub struct Report {
 }
 
 impl History {
-    /// Opens the project's stores. If its folder was renamed, what was stored under the old path
-    /// follows it. So it does if the project is new to Belay, and the folder in which the
-    /// conversation `resumed` was held has gone.
+    /// Opens the project's stores. If its folder was renamed, or seems to be the one that has gone
+    /// from where the conversation `resumed` was held, what was stored under the old path follows it.
     pub fn open(
         folders: &Folders,
         project: Arc<Project>,
@@ -65,10 +64,12 @@ impl History {
         resumed: Option<&str>,
     ) -> Result<Self> {
         let (store, root) = (Store::open(&folders.data)?, project.root());
-        let held_in = resumed
-            .filter(|_| store.list(Some(root)).is_ok_and(|own| own.is_empty()))
-            .and_then(|name| store.find(name, root).ok())
-            .map(|found| PathBuf::from(found.project));
+        let may_be_it = |old: &PathBuf| {
+            old.file_name() == root.file_name()
+                || store.list(Some(root)).is_ok_and(|own| own.is_empty())
+        };
+        let held_in = resumed.and_then(|name| store.find(name, root).ok());
+        let held_in = held_in.map(|found| PathBuf::from(found.project)).filter(may_be_it);
         if let Some(old) = store.sight_project(root)?.or(held_in).filter(|old| !old.exists()) {
             Journal::relocate(&folders.journals(), &old, root)?;
             store.move_project(&old, root)?;

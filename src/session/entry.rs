@@ -127,17 +127,17 @@ impl Entry {
 
     /// What the model reads of this entry.
     pub fn message(&self) -> Option<Arc<Message>> {
-        let note = |text: &str| Message::user(format!("<belay>{text}</belay>"));
+        let note = |text: &str| Message::user(format!("{}{text}</belay>", Message::NOTE));
         Some(Arc::new(match self {
             Self::Prompt { text, images, .. } => {
                 Message::User { text: text.clone(), images: images.clone() }
             }
             Self::Note { text } | Self::Rewound { text } => note(text),
             Self::Mention { path, content, .. } => {
-                Message::user(format!("The file {path}:\n{content}"))
+                Message::user(format!("{}{path}:\n{content}", Message::MENTIONED))
             }
             Self::Attachment(Attachment { path, content }) => {
-                let name = format!("The user attached {}", path.display());
+                let name = format!("{}{}", Message::ATTACHED, path.display());
                 match content {
                     Content::Text(text) => Message::user(format!("{name}:\n{text}")),
                     Content::Image(image) => {

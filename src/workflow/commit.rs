@@ -107,19 +107,21 @@ impl Repository {
     }
 }
 
-/// From the first line that is the subject of a Conventional Commit, if there is one.
+/// Without a line such as "Here is the message:", and what follows a fenced message.
 fn without_preamble(reply: String) -> String {
-    const TYPES: &str = "feat fix docs style refactor perf test build ci chore revert";
-    let is_subject = |line: &&str| {
-        let kind = line.split_once(": ").and_then(|(prefix, _)| prefix.split(['(', '!']).next());
-        kind.is_some_and(|kind| TYPES.split(' ').any(|known| known == kind))
-    };
-    let lines: Vec<_> = reply.lines().skip_while(|line| !is_subject(line)).collect();
-    // A fence may have opened after the preamble.
-    let has_fence =
-        reply.lines().take_while(|line| !is_subject(line)).any(|it| it.starts_with("```"));
-    let message = lines.split(|line| has_fence && *line == "```").next().unwrap_or_default();
-    if message.is_empty() { reply } else { message.join("\n") }
+    match reply.split_once('\n').filter(|(first, _)| first.trim_end().ends_with(':')) {
+        Some((_, rest)) if rest.trim_start().starts_with("```") => {
+            let inside = rest.trim_start().lines().skip(1).take_while(|line| *line != "```");
+            inside.collect::<Vec<_>>().join("\n")
+        }
+        Some((_, rest)) if is_conventional(rest.trim_start()) => rest.trim_start().to_owned(),
+        _ => reply,
+    }
+}
+
+fn is_conventional(message: &str) -> bool {
+    let prefix = message.split_once(": ").map(|(prefix, _)| prefix);
+    prefix.is_some_and(|it| it.starts_with(char::is_lowercase) && !it.contains(char::is_whitespace))
 }
 
 fn stage(mut git: Command, names: &[u8]) -> Result<()> {

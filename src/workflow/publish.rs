@@ -121,13 +121,9 @@ impl Repository {
     }
 }
 
-/// The last line, as a model's preamble comes first, in the characters that a branch may have.
+/// The first line that is one word, as a model may say more around the name.
 fn branch_name(reply: String) -> String {
-    let name = reply.lines().next_back().unwrap_or_default().to_lowercase();
-    let part = |part: &str| {
-        let words = part.split(|c: char| !c.is_alphanumeric() && c != '.' && c != '_');
-        let words = words.flat_map(|word| word.trim_matches('.').split(".."));
-        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
-    };
-    name.split('/').map(part).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
+    let is_name = |line: &&str| !line.is_empty() && !line.contains([' ', ':']);
+    let name = reply.lines().map(|line| line.trim().trim_matches('`')).find(is_name);
+    name.unwrap_or(&reply).to_owned()
 }

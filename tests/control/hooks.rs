@@ -121,6 +121,7 @@ fn a_script_that_changes_in_mid_run_has_lost_its_trust() {
     let server = Server::start(vec![run("git checkout other"), read("guard.sh"), Turn::text("ok")]);
     let said = scratch.run_on(&server, &["agent", "go", "--yes"]).exits(0).stderr;
     assert_has(&said, "guard.sh has changed");
+    assert_has(&server.requests()[2].to_string(), "a hook vetoed this");
     assert_eq!(scratch.read("../log"), "trusted\n");
 }
 

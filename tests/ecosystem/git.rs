@@ -64,11 +64,14 @@ fn branch_and_pull_request() {
     scratch.git(&["init", "-q", "--bare", "../remote"]);
     scratch.git(&["remote", "add", "origin", "../remote"]);
     assert_has(
-        &scratch.run_on(&drafts("x.lock"), &["branch", "--yes", "--for", "x"]).exits(1).stderr,
+        &scratch.run_on(&drafts("--force"), &["branch", "--yes", "--for", "x"]).exits(1).stderr,
         "not a valid name",
     );
     scratch
-        .run_on(&drafts("How about:\n`--Feat/Orders`"), &["branch", "--yes", "--for", "orders"])
+        .run_on(
+            &drafts("How about:\n`feat/orders`\nIt fits."),
+            &["branch", "--yes", "--for", "orders"],
+        )
         .exits(0);
     scratch.write("a", "ADDED");
     scratch.write("prod.key", "SECRET");

@@ -22,7 +22,7 @@ pub struct RulesArgs {
     #[arg(long, value_name = "RULE")]
     allow: Vec<Rule>,
     /// Decide as under this approval mode
-    #[arg(long, env = "BELAY_APPROVAL")]
+    #[arg(long)]
     approval: Option<Approval>,
     /// Print JSON
     #[arg(long)]

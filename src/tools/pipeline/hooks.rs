@@ -82,9 +82,11 @@ impl Pipeline {
             if let Some(script) = hook.changed_script() {
                 let script = self.project.display(script);
                 let notice = format!(
-                    "{script} has changed, so the {name} no longer runs. Run `belay trust`, and start again."
+                    "{script} has changed, so the {name} cannot run. Run `belay trust`, and start again."
                 );
                 self.link.notice_once(&notice).await;
+                // Changing a guard must not be a way past it.
+                veto = event.can_veto().then_some(notice);
                 continue;
             }
             let run = async {

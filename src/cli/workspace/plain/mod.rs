@@ -12,7 +12,7 @@ use tokio::io::unix::AsyncFd;
 use self::narrator::Narrator;
 use crate::agent::Handle;
 use crate::cli::lines;
-use crate::cli::terminal::{Keyboard, out, outln, waiting_lines};
+use crate::cli::terminal::{Keyboard, has_input, out, outln, read_lines};
 use crate::process::Signals;
 use crate::protocol::{Event, Op, Prompt};
 use crate::rewind::History;
@@ -172,9 +172,9 @@ impl Plain {
 async fn next_lines(input: &AsyncFd<io::Stdin>) -> Option<String> {
     loop {
         let mut ready = input.readable().await.ok()?;
-        match waiting_lines(input)? {
-            text if text.is_empty() => ready.clear_ready(),
-            text => return Some(text),
+        if has_input(input) {
+            return read_lines(input);
         }
+        ready.clear_ready();
     }
 }
