@@ -219,7 +219,8 @@ fn line_numbers(body: &[u8], found: &[Replacement]) -> String {
     numbers.join(", ")
 }
 
-/// The stretch of the file that shares most with `old`, numbered, for the model to copy from.
+/// The stretch of the file that shares most with `old`, for the model to copy from. It would copy
+/// line numbers too.
 fn nearest_lines(content: &str, old: &str) -> String {
     const MAX_LINES: usize = 20;
     let wanted: Vec<_> = old.trim().lines().take(MAX_LINES).map(str::trim).collect();
@@ -234,9 +235,10 @@ fn nearest_lines(content: &str, old: &str) -> String {
     let Some((_, best)) = scored.max_by(|a, b| a.0.total_cmp(&b.0)) else {
         return "The file is empty.".to_owned();
     };
-    let shown = actual.iter().enumerate().skip(best.saturating_sub(1)).take(wanted.len() + 2);
-    let rows = shown.map(|(index, line)| format!("\n{}\t{}", index + 1, text::head(line, 400)));
-    format!("The nearest lines are:{}", rows.collect::<String>())
+    let first = best.saturating_sub(1);
+    let shown = actual[first..].iter().take(wanted.len() + 2);
+    let rows: String = shown.map(|line| format!("\n{}", text::head(line, 400))).collect();
+    format!("The nearest lines, from line {}, are:{rows}", first + 1)
 }
 
 #[cfg(test)]

@@ -91,7 +91,7 @@ fn a_loose_match_can_be_deleted_whole() {
 fn different_tokens_miss_and_show_the_nearest_lines() {
     let file = b"use x;\n\nfn add(a: u8) {\n    a + 1\n}\n";
     let missed = try_edit(file, "fn add(a: u8) {\n    invented()\n}", "x").unwrap_err().to_string();
-    assert!(missed.contains("3\tfn add(a: u8) {\n4\t    a + 1\n5\t}"), "{missed}");
+    assert!(missed.contains("from line 2, are:\n\nfn add(a: u8) {\n    a + 1\n}"), "{missed}");
     assert!(matches!(try_edit(b"let ab;\n", "let a b;", "x"), Err(EditError::Missing(_))));
 }
 
