@@ -196,7 +196,9 @@ impl Agent {
                 released
             }
             Err(stopped) => {
-                if !run.session.hears_reasons() && stopped.output.contains("Their reason:") {
+                if !run.session.hears_reasons()
+                    && stopped.output.contains(crate::tools::THEIR_REASON)
+                {
                     news.push(stopped.output.clone());
                 }
                 Err(stopped)

@@ -188,3 +188,21 @@ fn an_editor_that_stops_reading_is_no_error() {
     });
     assert!(belay.wait().unwrap().success());
 }
+
+#[test]
+fn a_session_in_ask_mode_comes_back_in_it_and_a_link_may_have_a_space() {
+    let scratch = Scratch::new().with("my notes", "MARKER");
+    let server = Server::start(vec![Turn::text("ok")]);
+    let mut editor = Editor::start(&scratch, &server);
+    let session = editor.open(&scratch);
+    editor.request("session/set_mode", json!({ "sessionId": session, "modeId": "ask" }));
+    let uri = reqwest::Url::from_file_path(scratch.path("my notes")).unwrap().to_string();
+    let link = json!({ "type": "resource_link", "name": "notes", "uri": uri });
+    editor.request("session/prompt", json!({ "sessionId": session, "prompt": [link] }));
+    assert!(server.requests()[0].to_string().contains("MARKER"));
+    drop(editor);
+
+    let load = json!({ "sessionId": session, "cwd": scratch.project, "mcpServers": [] });
+    let loaded = Editor::start(&scratch, &server).request("session/load", load);
+    assert_eq!(loaded["result"]["modes"]["currentModeId"], "ask");
+}

@@ -248,6 +248,22 @@ fn the_first_run_offers_an_installed_agent() {
 }
 
 #[test]
+#[ignore = "looks at loopback, so it needs a network of its own"]
+fn the_first_run_offers_the_users_profiles_and_replaces_none() {
+    let (scratch, server) = (Scratch::new(), crate::support::Server::start(Vec::new()));
+    server.serve("/v1/models", json!({ "data": [{ "id": "m" }] }));
+    let own = "[providers.server]\ntype = \"openai\"\nmodel = \"mine\"\n";
+    scratch.configure(own);
+    let mut pty = Pty::start(scratch.belay(&[]), 100, 30);
+    pty.wait_for("a profile of yours").send("\x1b[B\x1b[B\r").wait_for("such as http");
+    pty.say(&format!("{}/v1", server.url())).wait_for("The API key").send("\r");
+    pty.wait_for("Describe a task");
+    let config = scratch.read("../home/belay/config.toml");
+    assert_has(&config, own);
+    assert_has(&config, "provider = \"server-2\"");
+}
+
+#[test]
 #[ignore = "needs Claude Code and Codex"]
 fn the_director_goes_from_one_that_is_rate_limited_to_the_next() {
     let scratch = Scratch::new().committed();

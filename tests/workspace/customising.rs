@@ -124,6 +124,13 @@ fn keymaps_change_the_keys_and_the_hints() {
 }
 
 #[test]
+fn a_new_global_key_works_in_the_composer_too() {
+    let own = ("keymaps/default.toml", "[global]\npalette = ['ctrl+k']");
+    let (mut screen, _) = open(&Scratch::new(), &[own], false);
+    screen.shows("k commands").control('k').shows("/help");
+}
+
+#[test]
 fn a_projects_templates_count_only_once_it_is_trusted() {
     let fix = "---\r\ndescription: Fix an issue\r\n---\r\nFix $ARGUMENTS now.\r\n";
     let scratch = Scratch::new().with(".claude/commands/fix.md", fix).with(".env", "MARKER");

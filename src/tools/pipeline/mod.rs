@@ -29,6 +29,8 @@ use crate::text;
 
 /// No result is larger, whatever its tool does.
 const MAX_OUTPUT: usize = 128 << 10;
+/// In a rejection, what comes before the user's own words.
+pub const THEIR_REASON: &str = "Their reason:";
 
 #[derive(Debug, Clone)]
 pub struct Pipeline {
@@ -254,7 +256,7 @@ fn refusal(reason: &str) -> Stopped {
 
 fn rejection(reason: Option<String>) -> Stopped {
     let advice = match reason {
-        Some(reason) => format!("Their reason: {reason}"),
+        Some(reason) => format!("{THEIR_REASON} {reason}"),
         None => "Do not try it again; find another way, or ask what they want.".to_owned(),
     };
     Outcome::failed(format!("The user rejected this, and nothing was done. {advice}"), "rejected")
