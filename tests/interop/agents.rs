@@ -256,7 +256,7 @@ fn the_first_run_offers_the_users_profiles_and_replaces_none() {
     scratch.configure(own);
     let mut pty = Pty::start(scratch.belay(&[]), 100, 30);
     pty.wait_for("a profile of yours").send("\x1b[B\x1b[B\r").wait_for("such as http");
-    pty.say(&format!("{}/v1", server.url())).wait_for("The API key").send("\r");
+    pty.send(&format!("{}/v1\r", server.url())).wait_for("The API key").send("\r");
     pty.wait_for("Describe a task");
     let config = scratch.read("../home/belay/config.toml");
     assert_has(&config, own);
