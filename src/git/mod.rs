@@ -1,6 +1,7 @@
 //! Reading the project's repository through the `git` program, which writes nothing and runs no
 //! program that an untrusted repository names.
 
+mod changed;
 mod run;
 mod status;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+pub use self::changed::{Changed, secret_paths, without};
 pub use self::run::Git;
 pub use self::status::{Entry, Status};
 use crate::process::Environment;

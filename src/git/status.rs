@@ -62,7 +62,7 @@ impl Git {
     }
 
     /// The path of a name that git has printed.
-    pub fn absolute(&self, name: &[u8]) -> PathBuf {
+    fn absolute(&self, name: &[u8]) -> PathBuf {
         self.project.root().join(OsStr::from_bytes(name))
     }
 

@@ -1,5 +1,6 @@
 //! A commit that is worked out first, and made once it is approved.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -85,6 +86,13 @@ impl Repository {
         };
         let tree = output(&mut git(&["write-tree"]))?;
         Ok(Commit { repository: self.clone(), unstaged, tree, brief, stat, left_out })
+    }
+
+    fn sensitive_among<'a>(&'a self, names: &'a [u8]) -> impl Iterator<Item = Cow<'a, str>> {
+        let names = names.split(|&byte| byte == 0).map(String::from_utf8_lossy);
+        names.filter(|name| {
+            !name.is_empty() && self.project.is_sensitive(&self.project.root().join(&**name))
+        })
     }
 
     /// A folder with a copy of the index, in which `unstaged` are staged too.

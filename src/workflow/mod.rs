@@ -13,6 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 pub use self::commit::Commit;
+use crate::git::{Changed, Git, secret_paths, without};
 use crate::model::Request;
 use crate::project::Project;
 use crate::protocol::Message;
@@ -90,30 +91,12 @@ impl Repository {
 
     /// The diff that `git` makes with these arguments, without any sensitive file.
     fn diff(&self, git: impl Fn(&[&str]) -> Command, range: &str) -> Result<String> {
-        let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", range];
-        let names = output(git(&plain).args(["--name-only", "-z"]))?;
+        let plain = [&["diff", range][..], &Git::PLAIN_DIFF].concat();
+        let changed = Changed::parse(&output(git(&plain).args(Changed::LISTING))?);
         let mut shown = git(&plain);
-        shown.args(["--patch-with-stat", "--", "."]);
-        // A secret is no less one under a new name. Each rename is a status and two names.
-        let renames =
-            output(git(&plain).args(["--find-renames", "--diff-filter=R", "--name-status", "-z"]))?;
-        let renames: Vec<_> = renames.split(|&byte| byte == 0).collect();
-        let renamed =
-            renames.chunks_exact(3).filter(|it| self.sensitive_among(it[1]).next().is_some());
-        let closed =
-            self.sensitive_among(&names).chain(renamed.map(|it| String::from_utf8_lossy(it[2])));
-        shown.args(closed.map(|name| format!(":(exclude,literal){name}")));
+        shown.args(["--no-renames", "--patch-with-stat", "--", "."]);
+        shown.args(secret_paths(&changed, &self.project).into_iter().map(|path| without(path)));
         Ok(String::from_utf8_lossy(&output(&mut shown)?).into_owned())
-    }
-
-    fn sensitive_among<'a>(
-        &'a self,
-        names: &'a [u8],
-    ) -> impl Iterator<Item = std::borrow::Cow<'a, str>> {
-        let names = names.split(|&byte| byte == 0).map(String::from_utf8_lossy);
-        names.filter(|name| {
-            !name.is_empty() && self.project.is_sensitive(&self.project.root().join(&**name))
-        })
     }
 }
 

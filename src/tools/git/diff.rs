@@ -1,15 +1,13 @@
 //! Differences: of the working tree, between commits, and of one commit.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{arguments, bounded, commits, limited_to, open, pathspec};
-use crate::git::Git;
+use super::{arguments, bounded, commits, limited_to, open};
+use crate::git::{Changed, Git, secret_paths, without};
 use crate::project::TextFile;
 use crate::text;
 use crate::tools::{Action, Context, Offer, Outcome, Tool};
@@ -99,13 +97,6 @@ fn old_file(git: &Git, revision: &str, path: &str, context: &Context) -> Result<
     Ok(bounded(file.body(), context.budget, summary, "git_diff shows how it differs from now"))
 }
 
-struct Changed {
-    /// "+3 -1", or "binary".
-    lines: String,
-    /// Two if it was renamed.
-    paths: Vec<PathBuf>,
-}
-
 /// The files that `command` finds changed, and then its patch without the sensitive ones.
 fn patch(
     git: &Git,
@@ -114,31 +105,28 @@ fn patch(
     context: &Context,
 ) -> Result<Outcome> {
     let project = &context.project;
-    let command = [command, &arguments(Git::PLAIN_DIFF), &arguments(["--find-renames"])].concat();
+    let command = [command, &arguments(Git::PLAIN_DIFF)].concat();
     let mut limits = limited_to(context, path)?;
     let list = |options: &[OsString]| {
-        let counts = git.run([&command[..], &arguments(["--numstat", "-z"]), options].concat())?;
-        anyhow::Ok(parse_counts(&counts, git))
+        let counts = git.run([&command[..], &arguments(Changed::LISTING), options].concat())?;
+        anyhow::Ok(Changed::parse(&counts))
     };
     let changed = list(&limits)?;
     if changed.is_empty() {
         return Ok(Outcome::ok("No differences.", "no differences"));
     }
 
-    // A secret is no less one under a new name, but a path hides from git what was renamed to it.
+    // A path hides from git what was renamed to it.
     let renames =
         if path.is_some() { list(&arguments(["--diff-filter=R", "--"]))? } else { Vec::new() };
-    let is_secret = |file: &&Changed| file.paths.iter().any(|path| project.is_sensitive(path));
-    let closed: BTreeSet<_> =
-        changed.iter().chain(&renames).filter(is_secret).flat_map(|file| &file.paths).collect();
+    let closed = secret_paths(changed.iter().chain(&renames), project);
 
     let mut rows = Vec::new();
     for Changed { lines, paths } in &changed {
         let is_closed = paths.iter().any(|path| closed.contains(path));
-        for path in paths.iter().filter(|_| is_closed) {
-            limits.push(pathspec("exclude,literal", path.strip_prefix(project.root())?));
-        }
-        let names: Vec<_> = paths.iter().map(|it| text::file_name(&project.display(it))).collect();
+        limits.extend(paths.iter().filter(|_| is_closed).map(|path| without(path)));
+        let name = |path| text::file_name(&project.display(&project.root().join(path)));
+        let names: Vec<_> = paths.iter().map(name).collect();
         let lines = if is_closed { "sensitive, not shown" } else { lines };
         rows.push(format!("{} ({lines})", names.join(" -> ")));
     }
@@ -147,26 +135,9 @@ fn patch(
         rows.truncate(MAX_LISTED);
         rows.push(format!("and {} more", changed.len() - MAX_LISTED));
     }
-    let options = arguments(["--patch", "--src-prefix=a/", "--dst-prefix=b/"]);
+    let options = arguments(["--find-renames", "--patch", "--src-prefix=a/", "--dst-prefix=b/"]);
     let patch = git.head([command, options, limits].concat(), context.budget)?;
     let output = [rows.join("\n").as_bytes(), b"\n\n", &patch].concat();
     let summary = text::count(changed.len(), "file");
     Ok(bounded(&output, context.budget, summary, "Give a path to see the rest"))
-}
-
-/// Reads `--numstat -z`, where a rename has an empty name and then two records of its own.
-fn parse_counts(output: &[u8], git: &Git) -> Vec<Changed> {
-    let (mut records, mut changed) = (output.split(|&byte| byte == 0), Vec::new());
-    while let Some(record) = records.next() {
-        let fields: Vec<_> = record.splitn(3, |&byte| byte == b'\t').collect();
-        let [added, removed, name] = fields[..] else { continue };
-        let names = if name.is_empty() { records.by_ref().take(2).collect() } else { vec![name] };
-        let lines = match added.trim_ascii() {
-            b"-" => "binary".to_owned(),
-            added => format!("+{} -{}", added.escape_ascii(), removed.escape_ascii()),
-        };
-        let paths = names.into_iter().map(|name| git.absolute(name)).collect();
-        changed.push(Changed { lines, paths });
-    }
-    changed
 }

@@ -66,8 +66,8 @@ fn relative(context: &Context, path: &str) -> Result<PathBuf> {
 }
 
 /// A pathspec in which no character of `path` is special.
-fn pathspec(magic: &str, path: &Path) -> OsString {
-    let mut pathspec = OsString::from(format!(":({magic})"));
+fn pathspec(path: &Path) -> OsString {
+    let mut pathspec = OsString::from(":(literal)");
     pathspec.push(path);
     pathspec
 }
@@ -76,7 +76,7 @@ fn pathspec(magic: &str, path: &Path) -> OsString {
 fn limited_to(context: &Context, path: Option<&str>) -> Result<Vec<OsString>> {
     let path = path.map(|path| relative(context, path)).transpose()?;
     let path = path.filter(|path| !path.as_os_str().is_empty());
-    Ok(["--".into()].into_iter().chain(path.map(|path| pathspec("literal", &path))).collect())
+    Ok(["--".into()].into_iter().chain(path.map(|path| pathspec(&path))).collect())
 }
 
 /// A commit or a range of them, spelled in ids.
