@@ -13,6 +13,7 @@ use super::extensions::ExtensionCommand;
 use super::git::GitCommand;
 use super::models::ModelCommand;
 use super::upkeep::UpkeepCommand;
+use crate::config::limits::Dollars;
 use crate::protocol::{CheckpointId, Effort};
 
 /// A terminal workspace where a coding agent works and you stay in charge
@@ -206,8 +207,8 @@ fn seconds(text: &str) -> anyhow::Result<Duration> {
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim_start_matches('$').parse().ok();
-    amount.filter(|amount| (0.0..f64::INFINITY).contains(amount)).ok_or("write an amount like 2.50")
+    let amount = text.trim_start_matches('$').parse().unwrap_or(f64::NAN);
+    Dollars::try_from(amount).map(Dollars::get)
 }
 
 impl Args {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use reqwest::Url;
 use serde::Deserialize;
 
+use super::limits::Dollars;
 use crate::protocol::Effort;
 
 #[derive(Debug, Clone)]
@@ -160,9 +161,9 @@ impl Role {
 #[derive(Debug, Clone, Copy, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OwnPrice {
-    pub input: f64,
-    pub output: f64,
-    pub cached: Option<f64>,
+    pub input: Dollars,
+    pub output: Dollars,
+    pub cached: Option<Dollars>,
 }
 
 /// An API key. It cannot be printed by accident.

@@ -16,8 +16,27 @@ pub struct UsageSettings {
 pub struct Cap {
     /// In and out.
     pub tokens: Option<u64>,
-    /// In US dollars.
-    pub cost: Option<f64>,
+    pub cost: Option<Dollars>,
+}
+
+/// An amount of US dollars. A negative one, or `nan`, would keep a cap from ever being reached.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
+#[serde(try_from = "f64")]
+pub struct Dollars(f64);
+
+impl Dollars {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        let is_amount = (0.0..f64::INFINITY).contains(&amount);
+        is_amount.then_some(Self(amount)).ok_or("write an amount of dollars, like 2.50")
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]

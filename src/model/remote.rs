@@ -17,6 +17,7 @@ use super::rejection::Rejection;
 use super::sieve::Expect;
 use super::wire::{Prompt, Provider};
 use super::{ASSUMED_WINDOW, Capabilities, Completion, ModelInfo, Outlet, Piece, Request};
+use crate::config::limits::Dollars;
 use crate::config::{Endpoint, OwnPrice, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message};
 use crate::text;
@@ -82,9 +83,9 @@ impl Remote {
         let tools = endpoint.tool_calling.or(self.concessions().prompted.then_some(false));
         let price =
             endpoint.prices.get(&endpoint.model).map(|&OwnPrice { input, output, cached }| Price {
-                input,
-                output,
-                cached,
+                input: input.get(),
+                output: output.get(),
+                cached: cached.map(Dollars::get),
                 ..Price::FREE
             });
         let window = endpoint.context_window.into_iter().chain(self.concessions().window).min();

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Store, now};
 use crate::config::Endpoint;
-use crate::config::limits::{Cap, Period, UsageSettings};
+use crate::config::limits::{Cap, Dollars, Period, UsageSettings};
 use crate::model::{dollars, tokens};
 use crate::protocol::Usage;
 use crate::text;
@@ -53,7 +53,7 @@ impl Store {
         for period in settings.periods().into_iter().filter(|period| period.cap != Cap::default()) {
             let (tally, Period { name, label, cap, .. }) = (self.tally(period)?, period);
             let by_tokens = cap.tokens.filter(|&most| tally.tokens() >= most);
-            let by_cost = cap.cost.filter(|&most| tally.known_cost() >= most);
+            let by_cost = cap.cost.map(Dollars::get).filter(|&most| tally.known_cost() >= most);
             let by_tokens = by_tokens.map(|most| format!("{} tokens", tokens(most)));
             if let Some(most) = by_tokens.or(by_cost.map(|most| dollars(Some(most)))) {
                 return Ok(Some(format!(
@@ -110,7 +110,7 @@ impl std::fmt::Display for Tally {
             tokens(self.tokens()),
             of(cap.tokens.map(tokens)),
             describe_cost(is_priced.then(|| self.known_cost()), unpriced),
-            of(cap.cost.map(|most| dollars(Some(most)))),
+            of(cap.cost.map(|most| dollars(Some(most.get())))),
         )?;
         for ModelUse { provider, model, requests, usage, cost, unpriced_requests } in &self.models {
             let [input, cached, output] = [usage.input, usage.cached, usage.output].map(tokens);

@@ -32,6 +32,18 @@ fn config_set_keeps_comments_and_refuses_what_would_not_load() {
 }
 
 #[test]
+fn config_set_refuses_an_amount_that_is_none_and_names_a_missing_theme() {
+    let scratch = Scratch::new();
+    scratch.run(&["config", "set", "usage.week.cost", "5"]).exits(0);
+    for amount in ["-1", "nan"] {
+        let refused = scratch.run(&["config", "set", "usage.week.cost", amount]).exits(1);
+        assert_has(&refused.stderr, "an amount of dollars");
+    }
+    assert_eq!(scratch.run(&["config", "get", "usage.week.cost"]).stdout, "5\n");
+    assert_has(&scratch.run(&["config", "set", "theme", "ligt"]).exits(0).stderr, "Try `light`");
+}
+
+#[test]
 fn a_broken_config_can_be_mended_and_the_doctor_names_it() {
     let (scratch, server) = (Scratch::new(), Server::start(vec![]));
     scratch.configure("colour = 1\n");

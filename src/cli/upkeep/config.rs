@@ -4,10 +4,11 @@
 use anyhow::{Context, Result, anyhow, bail};
 use toml_edit::{DocumentMut, Item, Key, Table, TableLike, Value};
 
-use crate::cli::terminal::outln;
+use crate::cli::terminal::{errln, outln};
 use crate::cli::{Usage, json};
 use crate::config::{self, Folders, Settings};
 use crate::process;
+use crate::tui::Preferences;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -41,8 +42,9 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> Result<()> {
-    let path = Folders::locate()?.config_file();
-    let check = |source: &str| config::parse_toml::<Settings>(source, &path).map(drop);
+    let folders = Folders::locate()?;
+    let path = folders.config_file();
+    let check = |source: &str| config::parse_toml::<Settings>(source, &path);
     let not_set = |key: &str| match check(&format!("{key} = []")) {
         Err(error) if error.to_string().contains("unknown ") => error,
         _ => anyhow!("`{key}` is not set in {}", path.display()),
@@ -68,7 +70,10 @@ pub fn run(command: Command) -> Result<()> {
             for reading in readings {
                 set(document, &key, reading)?;
                 match check(&document.to_string()) {
-                    Ok(()) => return Ok(()),
+                    Ok(settings) => {
+                        warn_of_preferences(&key, &settings, &folders);
+                        return Ok(());
+                    }
                     Err(error) => problem = problem.or(Some(error)),
                 }
             }
@@ -79,10 +84,9 @@ pub fn run(command: Command) -> Result<()> {
             let (table, name) = table_of(document, &key)?;
             table.remove(&name).ok_or_else(|| not_set(&key))?;
             if was_valid {
-                check(&document.to_string()).context("nothing was changed")
-            } else {
-                Ok(())
+                check(&document.to_string()).context("nothing was changed")?;
             }
+            Ok(())
         })?,
         Command::Edit => {
             config::create_private_folder(path.parent().unwrap_or(&path))?;
@@ -91,6 +95,15 @@ pub fn run(command: Command) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A theme or a keymap that is missing is not refused, as its file may be written next.
+fn warn_of_preferences(key: &str, settings: &Settings, folders: &Folders) {
+    let mut problems = Vec::new();
+    if ["theme", "keymap"].contains(&key) {
+        Preferences::default().load(settings, folders, &mut problems);
+    }
+    problems.iter().for_each(|problem| errln!("{problem}"));
 }
 
 fn parts(key: &str) -> Result<Vec<Key>> {
