@@ -190,10 +190,10 @@ impl State {
         self.cx.take_effects()
     }
 
-    /// When the screen will change by itself. Never, while the agent is idle and the disk quiet.
+    /// When the screen will change by itself. Never, while nothing runs and the disk is quiet.
     pub fn next_wake(&self) -> Option<Instant> {
         let tick = (self.cx.busy && self.request.is_none()).then(|| self.cx.now + TICK);
-        tick.into_iter().chain(self.next_reload()).min()
+        [tick, self.next_reload(), self.processes.next_change()].into_iter().flatten().min()
     }
 
     /// Steering that was never used is part of the draft again.

@@ -113,6 +113,7 @@ fn a_command_that_never_ends_is_moved_aside_and_only_an_explicit_choice_stops_it
     assert!(!screen.sent.contains(&Op::Cancel));
     screen.control('c').settle().control('c').control('c').shows("still running").keys("\n");
     assert!(!screen.shows("running").has_quit);
+    screen.wait(90 * 60_000 + 30_000).shows("1 h 30 min");
     assert!(screen.keys("/quit\n").press(KeyCode::Down).keys("\n").has_quit);
 }
 

@@ -89,7 +89,7 @@ impl State {
     fn dispatch(&mut self, op: Op) -> bool {
         match op {
             Op::SetMode(mode) => self.status.mode = mode,
-            Op::Report(_) | Op::Prompt(_) => self.chat.follow(),
+            Op::Report(_) | Op::RestartServers | Op::Prompt(_) => self.chat.follow(),
             Op::Shell { .. } if self.cx.busy => self.cx.say("It will run when the agent is done"),
             _ if op.is_work() && !self.cx.require_idle() => return false,
             Op::Shell { .. } | Op::Compact(_) => self.chat.follow(),

@@ -1,5 +1,7 @@
 //! The background processes, each with its latest line.
 
+use std::time::{Duration, Instant};
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -22,13 +24,27 @@ const LEAST_ROWS: u16 = 3;
 #[derive(Debug, Default)]
 pub struct ProcessesPane {
     jobs: Vec<(ProcessId, Job)>,
+    /// When it last caught up.
+    now: Option<Instant>,
     selected: usize,
 }
 
 impl ProcessesPane {
     pub fn catch_up(&mut self, cx: &Cx) {
-        self.jobs = cx.services.jobs.background();
+        (self.jobs, self.now) = (cx.services.jobs.background(), Some(cx.now));
         self.move_by(0);
+    }
+
+    /// When an age that is shown goes out of date. They are in minutes, so that is seldom.
+    pub fn next_change(&self) -> Option<Instant> {
+        let next = |job: &Job| Some(job.started() + Duration::from_mins(self.minutes_of(job)? + 1));
+        self.jobs.iter().filter_map(|(_, job)| next(job)).min()
+    }
+
+    /// For how long it has been running, if it still is.
+    fn minutes_of(&self, job: &Job) -> Option<u64> {
+        let now = self.now.filter(|_| job.ended().is_none())?;
+        Some(now.saturating_duration_since(job.started()).as_secs() / 60)
     }
 
     fn rows_each(&self, area: Rect) -> u16 {
@@ -130,7 +146,12 @@ impl Pane for ProcessesPane {
                     }
                     Some(_) => Span::styled("○ ", theme.muted),
                 };
-                let (name, state) = (text::one_line(&job.launch().line, width), state(job));
+                let name = text::one_line(&job.launch().line, width);
+                let state = match self.minutes_of(job) {
+                    Some(minutes @ 60..) => format!("{} h {} min", minutes / 60, minutes % 60),
+                    Some(minutes @ 1..) => format!("{minutes} min"),
+                    _ => state(job),
+                };
                 let style =
                     if focused && index == self.selected { theme.selection } else { Style::new() };
                 let head =
