@@ -150,8 +150,7 @@ fn diff(root: &Path, home: &Path, lines: usize) -> Result<()> {
         |name| (0..lines / 2).map(|n| format!("let {name}{n} = call({n});\n")).collect::<String>();
     let [before, after] = ["old", "new"].map(|name| Some(file(name).as_bytes().into()));
     let proposal = Proposal::Edit(FileEdit { path: "a.rs".to_owned(), before, after });
-    let (title, cautions, kind, rules) = Default::default();
-    let review = Review { id: RequestId(1), title, proposal, cautions, kind, rules };
+    let review = Review::plain(RequestId(1), "", proposal);
     let (mut bare, start) = (Bare::new(root, home)?, Instant::now());
     bare.frame(Msg::Agent(Event::Review(review)));
     let opening = start.elapsed() + bare.frame(Msg::Wake);

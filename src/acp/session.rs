@@ -75,7 +75,7 @@ impl Session {
         while let Some(Some(event)) = self.closing.run_until_cancelled(agent.events.recv()).await {
             match event {
                 Event::Review(_) | Event::Question(_) => {
-                    let (session, call) = (self.clone(), translator.current_call());
+                    let (session, call) = (self.clone(), translator.call_behind(&event));
                     tokio::spawn(async move {
                         let answer = permission::ask(
                             event,

@@ -1,6 +1,6 @@
 //! The agent's events as session updates.
 
-use std::collections::VecDeque;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use agent_client_protocol::v1::schema::{self as acp, SessionUpdate};
@@ -18,19 +18,25 @@ const MAX_DIFFS: usize = 20;
 pub struct Translator {
     history: History,
     conversation: String,
-    /// The calls that are shown and have no result yet. They run in this order.
-    calls: VecDeque<String>,
+    /// The calls that are shown and have no result yet.
+    calls: HashSet<String>,
     /// What the running call has changed.
     changed: Vec<PathBuf>,
 }
 
 impl Translator {
     pub fn new(history: History, conversation: String) -> Self {
-        Self { history, conversation, calls: VecDeque::new(), changed: Vec::new() }
+        Self { history, conversation, calls: HashSet::new(), changed: Vec::new() }
     }
 
-    pub fn current_call(&self) -> Option<String> {
-        self.calls.front().cloned()
+    /// The call that a review or a question belongs to, if the editor has been shown it.
+    pub fn call_behind(&self, event: &Event) -> Option<String> {
+        let call = match event {
+            Event::Review(review) => review.call.as_ref()?,
+            Event::Question(question) => &question.call,
+            _ => return None,
+        };
+        self.calls.get(call).cloned()
     }
 
     /// For an event that is happening now.
@@ -75,7 +81,7 @@ impl Translator {
                 message(format!("\n\n*Starting this reply again: {failure}*\n\n"))
             }
             Event::ToolCall { call, title } if !title.is_empty() => {
-                self.calls.push_back(call.id.clone());
+                self.calls.insert(call.id.clone());
                 let path = call.arguments["path"]
                     .as_str()
                     .and_then(|path| self.history.project.resolve(path).ok());
@@ -115,7 +121,7 @@ impl Translator {
         mut content: Vec<acp::ToolCallContent>,
         paths: Vec<PathBuf>,
     ) -> Option<SessionUpdate> {
-        self.calls.remove(self.calls.iter().position(|id| *id == result.id)?);
+        self.calls.take(&result.id)?;
         content.push(verbatim(&result.output));
         let status =
             if result.ok { acp::ToolCallStatus::Completed } else { acp::ToolCallStatus::Failed };

@@ -137,7 +137,7 @@ impl Agent {
             if let Some(ask) = run.asks.front().filter(|_| run.relay.ending.is_none()) {
                 let verdict = match run.verdict.take() {
                     Some(verdict) => verdict,
-                    None => pipeline.judge(&name, &ask.wants).await,
+                    None => pipeline.judge(&name, &ask.call, &ask.wants).await,
                 };
                 self.answer(run, verdict).await;
             }
@@ -163,7 +163,8 @@ impl Agent {
                 () = cancel.cancelled() => run.relay.ending = Some(Ending::Stopped),
                 () = tokio::time::sleep_until(settled), if !run.asks.is_empty() => {
                     // It is still at work, so the step must stay open through this review.
-                    let verdict = self.pipeline.judge(&run.session.member.name, &run.asks[0].wants).await;
+                    let (name, ask) = (&run.session.member.name, &run.asks[0]);
+                    let verdict = self.pipeline.judge(name, &ask.call, &ask.wants).await;
                     if verdict.as_ref().is_ok_and(|passed| self.pipeline.release_needs_lock(passed)) {
                         run.verdict = Some(verdict);
                         return Ok(());

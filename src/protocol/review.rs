@@ -11,6 +11,8 @@ pub struct RequestId(pub u64);
 #[derive(Debug, Clone, PartialEq)]
 pub struct Review {
     pub id: RequestId,
+    /// The id of the call that waits for the answer, if one does.
+    pub call: Option<String>,
     pub title: String,
     pub proposal: Proposal,
     /// Things the user should weigh: "names the sensitive path .env".
@@ -25,7 +27,15 @@ impl Review {
     /// One that is only to be accepted, edited or rejected.
     pub fn plain(id: RequestId, title: &str, proposal: Proposal) -> Self {
         let title = title.to_owned();
-        Self { id, title, proposal, cautions: Vec::new(), kind: None, rules: Vec::new() }
+        Self {
+            id,
+            call: None,
+            title,
+            proposal,
+            cautions: Vec::new(),
+            kind: None,
+            rules: Vec::new(),
+        }
     }
 }
 
@@ -57,6 +67,8 @@ pub struct FileEdit {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Question {
     pub id: RequestId,
+    /// The id of the call that asks.
+    pub call: String,
     pub text: String,
     pub options: Vec<String>,
 }

@@ -206,3 +206,19 @@ fn a_session_in_ask_mode_comes_back_in_it_and_a_link_may_have_a_space() {
     let loaded = Editor::start(&scratch, &server).request("session/load", load);
     assert_eq!(loaded["result"]["modes"]["currentModeId"], "ask");
 }
+
+#[test]
+fn a_review_belongs_to_its_own_call_while_an_earlier_one_waits() {
+    let scratch = Scratch::new();
+    let calls = Turn::call("delegate", json!({ "task": "look around" }))
+        .and_call("run_command", json!({ "command": "touch a" }));
+    let server = Server::start(vec![calls, Turn::text("Nothing here."), Turn::text("Done.")]);
+    let mut editor = Editor::start(&scratch, &server);
+    let session = editor.open(&scratch);
+    editor.say(&session, "go");
+    let params: Vec<_> = editor.heard.iter().map(|message| &message["params"]).collect();
+    let command =
+        params.iter().find(|it| it["update"]["rawInput"]["command"] == "touch a").unwrap();
+    let review = params.iter().find(|it| it["options"].is_array()).unwrap();
+    assert_eq!(review["toolCall"]["toolCallId"], command["update"]["toolCallId"]);
+}

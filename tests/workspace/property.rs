@@ -30,7 +30,15 @@ fn event(rng: &mut Rng, id: RequestId) -> Event {
     let words = text(rng);
     let review = |proposal| {
         let (title, cautions, rules) = ("Review".into(), vec![words.clone()], vec![words.clone()]);
-        Event::Review(Review { id, title, proposal, cautions, kind: Some("writes".into()), rules })
+        Event::Review(Review {
+            id,
+            call: None,
+            title,
+            proposal,
+            cautions,
+            kind: Some("writes".into()),
+            rules,
+        })
     };
     match rng.u8(..14) {
         0 => Event::Prompt(words),
@@ -41,7 +49,12 @@ fn event(rng: &mut Rng, id: RequestId) -> Event {
             let [before, after] = [text(rng), text(rng)].map(|it| Some(it.as_bytes().into()));
             review(Proposal::Edit(FileEdit { path: text(rng), before, after }))
         }
-        6 => Event::Question(Question { id: RequestId(0), text: words, options: vec![text(rng)] }),
+        6 => Event::Question(Question {
+            id: RequestId(0),
+            call: String::new(),
+            text: words,
+            options: vec![text(rng)],
+        }),
         7 => Event::Plan(vec![
             PlanItem { text: words, status: PlanStatus::InProgress };
             rng.usize(..9)

@@ -28,7 +28,9 @@ impl Pipeline {
         let title = if is_check { "Run the check" } else { "Run a command" };
         let caution = self.coverage_caution().await?;
         let proposal = self.proposal(&command);
-        let consent = self.gate(&Intent::Command(&command.line), title, proposal, caution).await?;
+        let consent = self
+            .gate(&Intent::Command(&command.line), occasion.id, title, proposal, caution)
+            .await?;
         let mut remark = self.amend(&mut command, consent.amended.as_deref()).await?;
         self.before_tool(occasion, remark.is_some().then_some(&command.line)).await?;
         if is_check {
@@ -110,6 +112,7 @@ impl Pipeline {
         let review = |id| {
             Event::Review(Review {
                 id,
+                call: Some(occasion.id.to_owned()),
                 title: "Run it again outside the sandbox".to_owned(),
                 proposal: self.proposal(command),
                 cautions: vec![format!("It failed in the sandbox: {symptom}")],

@@ -60,6 +60,7 @@ impl Pipeline {
     pub(super) async fn gate(
         &self,
         intent: &Intent<'_>,
+        call: &str,
         title: &str,
         proposal: Proposal,
         caution: Option<String>,
@@ -84,6 +85,7 @@ impl Pipeline {
             let review = |id| {
                 Event::Review(Review {
                     id,
+                    call: Some(call.to_owned()),
                     title: title.to_owned(),
                     proposal: proposal.clone(),
                     cautions: reason.iter().chain(&outside).chain(&caution).cloned().collect(),

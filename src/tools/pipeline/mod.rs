@@ -128,7 +128,7 @@ impl Pipeline {
             Action::Done(outcome) => unvetoed.await.map(|()| outcome),
             Action::Ask { question, options } => {
                 unvetoed.await?;
-                Ok(self.ask(question, options).await)
+                Ok(self.ask(occasion.id.to_owned(), question, options).await)
             }
             Action::Later(work) => {
                 unvetoed.await?;
@@ -140,8 +140,8 @@ impl Pipeline {
         }
     }
 
-    async fn ask(&self, text: String, options: Vec<String>) -> Outcome {
-        match self.link.ask(|id| Event::Question(Question { id, text, options })).await {
+    async fn ask(&self, call: String, text: String, options: Vec<String>) -> Outcome {
+        match self.link.ask(|id| Event::Question(Question { id, call, text, options })).await {
             Ok(Answer::Text(answer)) => {
                 Outcome::ok(format!("The user answered: {answer}"), text::one_line(&answer, 40))
             }
@@ -169,8 +169,9 @@ impl Pipeline {
             Some(server) => Intent::ServerCall { kind: &kind, paths: &server.paths },
             None => Intent::Request { kind: &kind, writes },
         };
-        let consent =
-            self.gate(&intent, &origin.label, Proposal::Other(description), caution).await?;
+        let consent = self
+            .gate(&intent, occasion.id, &origin.label, Proposal::Other(description), caution)
+            .await?;
         if lasting && consent.asked {
             self.link.accept_lastingly(&kind);
         }
@@ -192,7 +193,8 @@ impl Pipeline {
         let destroys = matches!(change, Change::Delete { .. });
         let intent = Intent::Write { paths: change.paths(), destroys };
         let (proposal, caution) = (change.proposal(&self.project), change.caution());
-        let consent = self.gate(&intent, &origin.label, proposal, caution.clone()).await?;
+        let consent =
+            self.gate(&intent, occasion.id, &origin.label, proposal, caution.clone()).await?;
         let remark = match (&mut change, consent.amended) {
             (Change::Write(write), Some(amended)) if amended != write.after => {
                 if write.before.as_ref() == Some(&amended) {

@@ -36,15 +36,15 @@ impl Pipeline {
         matches!(want, Want::Read(path) if self.project.resolve(path).is_ok())
     }
 
-    /// Puts each part of `agent`'s request before the gate.
-    pub async fn judge(&self, agent: &str, wants: &[Want]) -> Result<Passed, Stopped> {
+    /// Puts each part of `agent`'s request for the call with this id before the gate.
+    pub async fn judge(&self, agent: &str, call: &str, wants: &[Want]) -> Result<Passed, Stopped> {
         // Belay cannot confine what another agent runs, so nothing may pass on that ground.
         let mut unconfined = self.clone();
         unconfined.safeguards.sandbox = None;
         let mut passed = Passed::default();
         for want in wants.iter().filter(|want| !self.is_harmless(want)) {
             if passed.amendment.is_none() {
-                unconfined.judge_one(agent, want, &mut passed).await?;
+                unconfined.judge_one(agent, call, want, &mut passed).await?;
             }
         }
         Ok(passed)
@@ -53,6 +53,7 @@ impl Pipeline {
     async fn judge_one(
         &self,
         agent: &str,
+        call: &str,
         want: &Want,
         passed: &mut Passed,
     ) -> Result<(), Stopped> {
@@ -65,7 +66,8 @@ impl Pipeline {
                 let caution = self.safeguards.confines_all.then(outside);
                 let caution = caution.or(self.coverage_caution().await?);
                 let title = format!("{agent}: run a command");
-                let consent = self.gate(&Intent::Command(&line), &title, proposal, caution).await?;
+                let consent =
+                    self.gate(&Intent::Command(&line), call, &title, proposal, caution).await?;
                 let amended = consent.amended.as_deref().map(String::from_utf8_lossy);
                 let own =
                     amended.map(|own| own.trim().to_owned()).filter(|own| *own != line.trim());
@@ -77,7 +79,7 @@ impl Pipeline {
                 let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
                 let (title, proposal) =
                     (format!("{agent}: run a command"), Proposal::Other(line.clone()));
-                let consent = self.gate(&Intent::Look(&line), &title, proposal, None).await?;
+                let consent = self.gate(&Intent::Look(&line), call, &title, proposal, None).await?;
                 ("run_command", json!({ "command": line }), consent)
             }
             Want::Edit(path, edit) => {
@@ -98,7 +100,7 @@ impl Pipeline {
                 };
                 let title = format!("{agent}: {} {name}", if destroys { "delete" } else { "edit" });
                 let intent = Intent::Write { paths: vec![&path], destroys };
-                let consent = self.gate(&intent, &title, proposal, None).await?;
+                let consent = self.gate(&intent, call, &title, proposal, None).await?;
                 if let (Ok(Some(after)), Some(own)) = (outcome, consent.amended.clone())
                     && own != after
                 {
@@ -122,8 +124,9 @@ impl Pipeline {
                 }
                 let intent = Intent::Request { kind: "reads outside the project", writes: false };
                 let proposal = Proposal::Other(format!("Read {}", path.display()));
-                let consent =
-                    self.gate(&intent, &format!("{agent}: read a file"), proposal, None).await?;
+                let consent = self
+                    .gate(&intent, call, &format!("{agent}: read a file"), proposal, None)
+                    .await?;
                 ("read_file", json!({ "path": path.to_string_lossy() }), consent)
             }
             Want::Other { tool, details, writes } => {
@@ -134,7 +137,7 @@ impl Pipeline {
                 (
                     tool.as_str(),
                     json!({ "details": details }),
-                    self.gate(&intent, &title, proposal, None).await?,
+                    self.gate(&intent, call, &title, proposal, None).await?,
                 )
             }
         };
