@@ -26,7 +26,9 @@ pub const COMMANDS: [Command; 9] = [
     ("commit", "Commit what is staged", |_| Op::Commit),
     ("context", "Show what fills the window", |_| Op::Report(Topic::Context)),
     ("usage", "Show tokens and cost", |_| Op::Report(Topic::Usage)),
-    ("mcp", "Show the MCP servers", |_| Op::Report(Topic::Servers)),
+    ("mcp", "Show the MCP servers, or `restart` those that are down", |what| {
+        if what == "restart" { Op::RestartServers } else { Op::Report(Topic::Servers) }
+    }),
     ("skills", "Show the skills", |_| Op::Report(Topic::Skills)),
 ];
 

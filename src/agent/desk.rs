@@ -61,6 +61,9 @@ impl Desk {
             Op::SetEffort(effort) => self.set_effort(effort).await,
             Op::ListModels => _ = tokio::spawn(async move { desk.list_models().await }),
             Op::Report(topic) => _ = tokio::spawn(async move { desk.report(topic).await }),
+            Op::RestartServers => {
+                self.link.notice(self.registry.offer().services.mcp.restart()).await
+            }
             other => return Some(other),
         }
         None

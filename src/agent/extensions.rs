@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::StreamExt;
 
 use super::Agent;
 use crate::attachment;
@@ -76,12 +78,18 @@ impl Agent {
         .map(drop)
     }
 
-    /// Tells the user of each server that fails, whenever it does.
+    /// Tells the user whenever a server fails, and when it is back.
     pub(super) fn watch_servers(&self) -> tokio::task::JoinSet<()> {
         let watch = |server: &Arc<Server>| {
             let (server, link) = (server.clone(), self.link.clone());
             async move {
-                link.notice(format!("The MCP server {} {}", server.name, server.down().await)).await
+                let (mut statuses, mut has_failed) = (pin!(server.statuses()), false);
+                while let Some(status) = statuses.next().await {
+                    has_failed |= matches!(status, Status::Failed(_) | Status::NeedsLogin);
+                    if has_failed && status != Status::Connecting {
+                        link.notice(format!("The MCP server {} {status}", server.name)).await;
+                    }
+                }
             }
         };
         self.pipeline.services.mcp.all().iter().map(watch).collect()

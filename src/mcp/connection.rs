@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -61,10 +61,16 @@ impl ClientHandler for Client {
 pub struct Chatter {
     /// Lines on standard output that were no messages.
     noise: Arc<Mutex<String>>,
-    job: OnceLock<Job>,
+    job: Arc<Mutex<Option<Job>>>,
 }
 
 impl Chatter {
+    /// Starts afresh with a new process.
+    fn follow(&self, job: Job) {
+        self.noise.lock().clear();
+        *self.job.lock() = Some(job);
+    }
+
     fn push(&self, bytes: &[u8]) {
         let mut noise = self.noise.lock();
         *noise = text::tail(&format!("{noise}{}", String::from_utf8_lossy(bytes)), MAX_CHATTER)
@@ -72,7 +78,8 @@ impl Chatter {
     }
 
     pub fn latest(&self) -> String {
-        let stderr = self.job.get().map(|job| job.latest_output(MAX_CHATTER)).unwrap_or_default();
+        let stderr =
+            self.job.lock().as_ref().map(|job| job.latest_output(MAX_CHATTER)).unwrap_or_default();
         text::strip_controls(format!("{}{stderr}", self.noise.lock()).trim_end())
     }
 }
@@ -113,7 +120,7 @@ async fn local(
     let peer = jobs
         .start_peer(argv, folder, &environment)
         .with_context(|| format!("cannot start `{program}`"))?;
-    _ = chatter.job.set(peer.job.clone());
+    chatter.follow(peer.job.clone());
     match client.serve((without_noise(peer.output, chatter.clone()), peer.input)).await {
         Ok(service) => Ok(service),
         Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(error.into()),

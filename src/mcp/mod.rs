@@ -92,6 +92,15 @@ impl Servers {
         self.0.iter().map(section).collect::<Vec<_>>().join("\n")
     }
 
+    /// Connects again to those that are down, and says which they are.
+    pub fn restart(&self) -> String {
+        let restarted = self.0.iter().filter(|server| server.restart());
+        match &Vec::from_iter(restarted.map(|server| server.name.as_str()))[..] {
+            [] => "No MCP server is down.".to_owned(),
+            names => format!("Connecting to {} again.", names.join(", ")),
+        }
+    }
+
     /// Ends remote sessions. Local servers end with the other jobs.
     pub async fn close(&self) {
         futures::future::join_all(self.0.iter().map(|server| server.close())).await;

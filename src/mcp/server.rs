@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use futures::Stream;
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CancelledNotificationParam, ClientRequest, Request, RequestId,
@@ -40,7 +41,10 @@ pub struct Server {
     closing: CancellationToken,
     /// Where its tools are remembered, so that the next prompt need not wait for them.
     cache: PathBuf,
+    /// Where a local one runs.
+    folder: PathBuf,
     folders: Folders,
+    jobs: Jobs,
 }
 
 #[derive(Debug, Clone)]
@@ -48,6 +52,16 @@ enum State {
     Connecting,
     Ready(Peer<RoleClient>),
     Down(Status),
+}
+
+impl State {
+    fn status(&self) -> Status {
+        match self {
+            Self::Connecting => Status::Connecting,
+            Self::Ready(_) => Status::Ready,
+            Self::Down(status) => status.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,7 +106,9 @@ impl Server {
                 .join(format!("{:.16x}.tools", Sha256::digest(identity))),
             name,
             config,
+            folder: folder.to_owned(),
             folders: folders.clone(),
+            jobs: jobs.clone(),
             state: watch::Sender::new(State::Connecting),
             tools: Mutex::default(),
             chatter: Chatter::default(),
@@ -102,23 +118,34 @@ impl Server {
             std::fs::read(&server.cache).ok().and_then(|json| serde_json::from_slice(&json).ok());
         server.set_tools(remembered.unwrap_or_default());
 
-        let (running, folder, jobs) = (server.clone(), folder.to_owned(), jobs.clone());
-        tokio::spawn(async move {
-            let status = match running.serve(&folder, &jobs).await {
-                Ok(()) => Status::Failed("it was closed".to_owned()),
-                Err(error) if running.wants_login(&error) => Status::NeedsLogin,
-                Err(error) => {
-                    Status::Failed(running.redact(text::one_line(&format!("{error:#}"), 400)))
-                }
-            };
-            running.tools.lock().clear();
-            running.state.send_replace(State::Down(status));
-        });
+        tokio::spawn(server.clone().run());
         server
     }
 
+    /// Connects again if it is down, and says whether it was.
+    ///
+    /// This is left to the user: a local server is not sandboxed, and its code may have changed.
+    pub fn restart(self: &Arc<Self>) -> bool {
+        let was_down = matches!(*self.state.borrow(), State::Down(_));
+        if was_down {
+            self.state.send_replace(State::Connecting);
+            tokio::spawn(self.clone().run());
+        }
+        was_down
+    }
+
+    async fn run(self: Arc<Self>) {
+        let status = match self.serve().await {
+            Ok(()) => Status::Failed("it was closed".to_owned()),
+            Err(error) if self.wants_login(&error) => Status::NeedsLogin,
+            Err(error) => Status::Failed(self.redact(text::one_line(&format!("{error:#}"), 400))),
+        };
+        self.tools.lock().clear();
+        self.state.send_replace(State::Down(status));
+    }
+
     /// Connects, and keeps the list of tools up to date until the connection ends.
-    async fn serve(&self, folder: &Path, jobs: &Jobs) -> Result<()> {
+    async fn serve(&self) -> Result<()> {
         if let Some(fault) = &self.config.fault {
             bail!("{fault}");
         }
@@ -126,9 +153,9 @@ impl Server {
         let connect = async {
             let service = connection::open(
                 &self.config,
-                folder,
+                &self.folder,
                 &self.folders,
-                jobs,
+                &self.jobs,
                 &self.chatter,
                 changed.clone(),
             )
@@ -154,7 +181,7 @@ impl Server {
         };
         tokio::select! {
             _ = &mut ended => bail!(
-                "it ended the connection, and is started again with Belay. {}",
+                "it ended the connection. `/mcp restart` starts it again. {}",
                 text::tail(self.chatter.latest().trim(), 300)
             ),
             _ = self.closing.run_until_cancelled(follow) => stop.cancel(),
@@ -230,11 +257,7 @@ impl Server {
     }
 
     pub fn status(&self) -> Status {
-        match &*self.state.borrow() {
-            State::Connecting => Status::Connecting,
-            State::Ready(_) => Status::Ready,
-            State::Down(status) => status.clone(),
-        }
+        self.state.borrow().status()
     }
 
     /// Its last lines on standard error, and anything on standard output that was not the protocol.
@@ -247,15 +270,22 @@ impl Server {
         self.status()
     }
 
-    /// Waits until it is of no more use.
-    pub async fn down(&self) -> Status {
-        _ = self.state.subscribe().wait_for(|state| matches!(state, State::Down(_))).await;
-        self.status()
+    /// Its status now, and after each change.
+    pub fn statuses(&self) -> impl Stream<Item = Status> {
+        let mut state = self.state.subscribe();
+        state.mark_changed();
+        futures::stream::unfold(state, async |mut state| {
+            state.changed().await.ok()?;
+            let status = state.borrow_and_update().status();
+            Some((status, state))
+        })
     }
 
     pub async fn close(&self) {
         self.closing.cancel();
-        _ = tokio::time::timeout(Duration::from_millis(500), self.down()).await;
+        let mut state = self.state.subscribe();
+        let down = state.wait_for(|state| matches!(state, State::Down(_)));
+        _ = tokio::time::timeout(Duration::from_millis(500), down).await;
     }
 
     /// Whether this is the server's refusal, in which case what it asked for is kept.

@@ -34,6 +34,8 @@ pub enum Op {
     Compact(Option<String>),
     /// Puts the latest summary in a review, and takes the user's edit of it.
     EditSummary,
+    /// Connects again to the MCP servers that are down. Answered by a notice.
+    RestartServers,
     /// Answered by `Event::Report`.
     Report(Topic),
     /// The user's own command. It is not gated or journaled, and the model is told of it.

@@ -42,7 +42,7 @@ commands! {
     Scan "/scan": "Summarise the repository",
     Commit "/commit": "Commit what is staged",
     Memory "/memory": "Show what is remembered of the project",
-    Mcp "/mcp": "Show the MCP servers",
+    Mcp "/mcp": "Show the MCP servers, or `restart` those that are down",
     Skills "/skills": "List the skills",
     Search "/search": "Search the chat, or the open file",
     Copy "/copy": "Copy a message or a code block",

@@ -112,6 +112,8 @@ impl Command {
             (Self::Commit, None) => Op::Commit,
             (Self::Memory, None) => Op::Report(Topic::Memory),
             (Self::Mcp, None) => Op::Report(Topic::Servers),
+            (Self::Mcp, Some(_)) if argument == "restart" => Op::RestartServers,
+            (Self::Mcp, Some(_)) => bail!("Type /mcp, or /mcp restart"),
             (Self::Skills, None) => Op::Report(Topic::Skills),
             (Self::Scan, None) => Op::Report(Topic::Repository),
             (Self::NextMode, Some(_)) => Op::SetMode(one_of(argument)?),

@@ -227,3 +227,17 @@ fn hooks_and_permission_files_hold_whichever_way_a_tool_is_called() {
     assert_has(&outputs[1], "decides what Belay may run");
     assert!(!scratch.has("touched"));
 }
+
+#[test]
+fn a_server_that_is_down_comes_back_when_the_user_says_so() {
+    let scratch = Scratch::new();
+    add(&scratch, "good", &["sh", "-c", &format!("[ -e mended ] && exec sh {SERVER}")]);
+    let touch = Turn::call("call_tool", json!({ "name": "mcp__good__touch", "arguments": {} }));
+    let server = Server::start(vec![touch, Turn::text("Touched.")]);
+    let mut pty = Pty::start(scratch.belay_on(&server, &["--yes"]), 140, 40);
+    pty.wait_for("good failed");
+    scratch.write("mended", "");
+    pty.say("/mcp restart").wait_for("good connected").say("go").wait_for("Touched.");
+    assert!(scratch.has("touched"));
+    pty.say("/mcp restart").wait_for("No MCP server is down");
+}
