@@ -79,6 +79,15 @@ fn stopping_ends_a_grandchild_that_ignores_term() {
 }
 
 #[test]
+fn a_command_does_not_outlive_a_belay_that_is_killed_as_it_starts() {
+    let scratch = Scratch::new();
+    let server = Server::start(vec![run("echo $$ >pid; kill -KILL $PPID; exec sleep 600")]);
+    let output = scratch.belay_on(&server, &["agent", "--yes", "go"]).output().unwrap();
+    assert_eq!(output.status.code(), None);
+    eventually("its end", || !is_running(&scratch.read("pid")));
+}
+
+#[test]
 fn nothing_outlives_belay_however_it_ends() {
     for signal in [None, Some(Signal::HUP), Some(Signal::TERM), Some(Signal::KILL)] {
         let scratch = Scratch::new();

@@ -1,15 +1,22 @@
 //! A tiny process that ends Belay's commands if Belay itself is killed.
 
-use std::io::{self, Write};
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use super::family::{Badge, Family};
 
-/// Remembers the last line it read, of process groups and badges, and acts on it when the pipe closes.
+/// Keeps a list of process groups and badges, and acts on it when the pipe closes. A line replaces
+/// the list, or after a `+` adds to it.
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM
-while read -r line; do families=$line; done
+while read -r line; do
+    case $line in
+    +*) families="$families ${line#+}" ;;
+    *) families=$line ;;
+    esac
+done
 [ -n "$families" ] || exit
 signal() {
     for family in $families; do
@@ -33,6 +40,26 @@ impl Guardian {
         shell.args(["-c", SCRIPT]).env_clear().env("PATH", "/usr/bin:/bin").current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         shell.process_group(0).spawn().map(Self)
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.0.try_wait(), Ok(None))
+    }
+
+    /// Makes the command's process add itself to the list before its program runs. If that were
+    /// left to Belay, a kill just after the start would leave it running.
+    pub fn expect(
+        &self,
+        command: &mut tokio::process::Command,
+        badge: Option<Badge>,
+    ) -> io::Result<()> {
+        let pipe = self.0.stdin.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut pipe = PipeWriter::from(pipe.as_fd().try_clone_to_owned()?);
+        let badge = badge.map(Badge::name).unwrap_or_default();
+        let enlist = move || writeln!(pipe, "+{} {badge}", std::process::id());
+        // SAFETY: it takes no lock and allocates nothing, so it is safe between fork and exec.
+        unsafe { command.pre_exec(enlist) };
+        Ok(())
     }
 
     /// Replaces the list of what to end.

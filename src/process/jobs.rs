@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::process::Pid;
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
 use super::family::{Badge, Family};
@@ -68,21 +68,19 @@ impl Jobs {
 
     /// `prepare` runs before any output is read.
     fn start_with(&self, launch: Launch, prepare: impl FnOnce(&Job)) -> io::Result<Job> {
-        let (child, channel) = launch.spawn(&self.environment)?;
-        self.adopt(launch, child, channel, None, prepare)
+        let (command, channel) = launch.connect(&self.environment)?;
+        self.spawn(launch, command, channel, None, prepare)
     }
 
-    pub(super) fn adopt(
+    pub(super) fn spawn(
         &self,
         launch: Launch,
-        child: Child,
+        command: Command,
         channel: OwnedFd,
         badge: Option<Badge>,
         prepare: impl FnOnce(&Job),
     ) -> io::Result<Job> {
-        let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let family = Family { leader: leader.ok_or(io::ErrorKind::NotFound)?, badge };
-        self.registry.lock().set_alive(family, true);
+        let (child, family) = self.registry.lock().spawn(command, badge)?;
         let job = Job::new(launch, family, channel, self.changed.clone())?;
         prepare(&job);
 
@@ -90,7 +88,7 @@ impl Jobs {
         tokio::spawn(async move {
             let exit = attended.attend(child).await;
             let mut registry = registry.lock();
-            registry.set_alive(attended.family(), false);
+            registry.release(attended.family());
             registry.keep_log(attended.log_path());
             attended.close(exit);
         });
@@ -149,17 +147,36 @@ impl Jobs {
         let alive = self.registry.lock().alive.clone();
         futures::future::join_all(alive.iter().map(|family| family.end())).await;
         let mut registry = self.registry.lock();
-        alive.into_iter().for_each(|family| registry.set_alive(family, false));
+        alive.into_iter().for_each(|family| registry.release(family));
         let running = registry.background.values().filter_map(Job::log_path);
         running.chain(registry.logs.clone()).for_each(|log| _ = std::fs::remove_file(log));
     }
 }
 
 impl Registry {
-    fn set_alive(&mut self, family: Family, alive: bool) {
+    fn spawn(&mut self, mut command: Command, badge: Option<Badge>) -> io::Result<(Child, Family)> {
+        if !self.guardian.as_mut().is_some_and(Guardian::is_alive) {
+            self.guardian = Guardian::start().ok();
+        }
+        if let Some(guardian) = &self.guardian {
+            guardian.expect(&mut command, badge)?;
+        }
+        let spawned = command.spawn().and_then(|child| {
+            let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+            Ok((child, Family { leader: leader.ok_or(io::ErrorKind::NotFound)?, badge }))
+        });
+        self.alive.extend(spawned.as_ref().map(|&(_, family)| family));
+        // After a failure too, as the process that could not run its program is on the list.
+        self.brief_guardian();
+        spawned
+    }
+
+    fn release(&mut self, family: Family) {
         self.alive.retain(|&other| other != family);
-        self.alive.extend(alive.then_some(family));
-        self.guardian = self.guardian.take().or_else(|| Guardian::start().ok());
+        self.brief_guardian();
+    }
+
+    fn brief_guardian(&mut self) {
         if let Some(guardian) = &mut self.guardian {
             guardian.watch(self.alive.iter().copied());
         }

@@ -9,7 +9,7 @@ use std::process::Stdio;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 /// Makes the usual tools finish, or fail at once, where they would wait for a person.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -57,8 +57,8 @@ impl Launch {
         }
     }
 
-    /// Gives the child, and our end of its pipe or terminal, which does not block.
-    pub(super) fn spawn(&self, environment: &Environment) -> io::Result<(Child, OwnedFd)> {
+    /// The command, and our end of its pipe or terminal, which does not block.
+    pub(super) fn connect(&self, environment: &Environment) -> io::Result<(Command, OwnedFd)> {
         let mut command = self.command(environment)?;
         let (ours, theirs) = match self.terminal {
             true => open_terminal()?,
@@ -68,7 +68,8 @@ impl Launch {
         command.envs(UNATTENDED).env("PWD", &self.folder);
         command.env("TERM", if self.terminal { "xterm-256color" } else { "dumb" });
         command.stdin(if self.terminal { theirs.try_clone()?.into() } else { Stdio::null() });
-        Ok((command.stdout(theirs.try_clone()?).stderr(theirs).spawn()?, ours))
+        command.stdout(theirs.try_clone()?).stderr(theirs);
+        Ok((command, ours))
     }
 
     /// All but its streams.

@@ -33,10 +33,9 @@ impl Jobs {
         rustix::io::ioctl_fionbio(&errors, true)?;
         let (mut command, badge) = (launch.command(environment)?, Badge::random());
         command.env(badge.name(), "1");
-        let child =
-            command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_errors).spawn()?;
+        command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_errors);
         Ok(Peer {
-            job: self.adopt(launch, child, errors.into(), Some(badge), |_| {})?,
+            job: self.spawn(launch, command, errors.into(), Some(badge), |_| {})?,
             input: Sender::from_owned_fd(input.into())?,
             output: Receiver::from_owned_fd(output.into())?,
         })
