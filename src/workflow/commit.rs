@@ -1,6 +1,7 @@
 //! A commit that is worked out first, and made once it is approved.
 
-use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -41,15 +42,15 @@ impl Repository {
             ]))?,
             false => Vec::new(),
         };
-        let left_out: Vec<_> = self.sensitive_among(&changed).map(String::from).collect();
-        let names = changed
-            .split_inclusive(|&byte| byte == 0)
-            .filter(|name| self.sensitive_among(name).next().is_none());
-        let unstaged: Vec<u8> = names.flatten().copied().collect();
+        // Taking a secret out of the repository is welcome. It also lets git see that one was moved.
+        let is_present = |name: &[u8]| self.path_of(name).symlink_metadata().is_ok();
+        let (secrets, unstaged): (Vec<_>, Vec<_>) =
+            names(&changed).partition(|name| self.is_sensitive(name) && is_present(name));
+        let left_out = secrets.iter().map(|name| String::from_utf8_lossy(name).into()).collect();
+        let unstaged = unstaged.join(&0);
 
         let trial = self.trial_index(&unstaged)?;
         let git = |arguments: &[&str]| self.git_on(&trial, arguments);
-        // Taking a secret out of the repository is welcome.
         let staged = output(&mut git(&[
             "diff",
             "--cached",
@@ -58,9 +59,10 @@ impl Repository {
             "--diff-filter=d",
             "-z",
         ]))?;
-        if let Some(secret) = self.sensitive_among(&staged).next() {
+        if let Some(secret) = names(&staged).find(|name| self.is_sensitive(name)) {
             bail!(
-                "{secret} is staged, and is a sensitive path. Unstage it, or commit it with git yourself"
+                "{} is staged, and is a sensitive path. Unstage it, or commit it with git yourself",
+                String::from_utf8_lossy(secret)
             );
         }
         let stat = String::from_utf8_lossy(&output(&mut git(&[
@@ -88,11 +90,12 @@ impl Repository {
         Ok(Commit { repository: self.clone(), unstaged, tree, brief, stat, left_out })
     }
 
-    fn sensitive_among<'a>(&'a self, names: &'a [u8]) -> impl Iterator<Item = Cow<'a, str>> {
-        let names = names.split(|&byte| byte == 0).map(String::from_utf8_lossy);
-        names.filter(|name| {
-            !name.is_empty() && self.project.is_sensitive(&self.project.root().join(&**name))
-        })
+    fn path_of(&self, name: &[u8]) -> PathBuf {
+        self.project.root().join(OsStr::from_bytes(name))
+    }
+
+    fn is_sensitive(&self, name: &[u8]) -> bool {
+        self.project.is_sensitive(&self.path_of(name))
     }
 
     /// A folder with a copy of the index, in which `unstaged` are staged too.
@@ -113,6 +116,11 @@ impl Repository {
         git.env("GIT_INDEX_FILE", trial.path().join("index"));
         git
     }
+}
+
+/// The paths in what git printed with `-z`.
+fn names(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+    listing.split(|&byte| byte == 0).filter(|name| !name.is_empty())
 }
 
 /// Without a line such as "Here is the message:", and what follows a fenced message.

@@ -141,3 +141,13 @@ fn a_draft_loses_its_preamble_and_counts_against_the_caps() {
     scratch.run_on(&server, &["branch", "--yes", "--for", "x"]).exits(1);
     assert_eq!(server.requests().len(), 1);
 }
+
+#[test]
+fn a_secret_that_was_moved_without_git_is_not_sent() {
+    let scratch = Scratch::new().with(".env", "SECRET=1\n").committed();
+    std::fs::rename(scratch.path(".env"), scratch.path("env.bak")).unwrap();
+    let server = drafts("chore: move the settings");
+    scratch.run_on(&server, &["commit", "--all", "--yes"]).exits(0);
+    assert_lacks(&server.requests()[0].to_string(), "SECRET");
+    assert_eq!(scratch.git(&["ls-files"]), "env.bak\n");
+}
