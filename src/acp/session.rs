@@ -175,7 +175,7 @@ impl Session {
         let (ended, ending) = oneshot::channel();
         match op {
             // Nothing marks its end.
-            Op::SetModel(_) | Op::RestartServers => _ = ended.send(Ok(acp::StopReason::EndTurn)),
+            Op::SetModel(_) => _ = ended.send(Ok(acp::StopReason::EndTurn)),
             _ => *turn = Some(ended),
         }
         self.send(op).inspect_err(|_| *turn = None)?;

@@ -62,7 +62,8 @@ impl Desk {
             Op::ListModels => _ = tokio::spawn(async move { desk.list_models().await }),
             Op::Report(topic) => _ = tokio::spawn(async move { desk.report(topic).await }),
             Op::RestartServers => {
-                self.link.notice(self.registry.offer().services.mcp.restart()).await
+                let text = self.registry.offer().services.mcp.restart();
+                self.link.emit(Event::Report { title: "MCP servers".to_owned(), text }).await;
             }
             other => return Some(other),
         }

@@ -71,6 +71,14 @@ impl Chatter {
         *self.job.lock() = Some(job);
     }
 
+    /// Ends the process, which may hold a port or a lock that the next one needs.
+    pub async fn stop_source(&self) {
+        let job = self.job.lock().clone();
+        if let Some(job) = job {
+            job.stop().await;
+        }
+    }
+
     fn push(&self, bytes: &[u8]) {
         let mut noise = self.noise.lock();
         *noise = text::tail(&format!("{noise}{}", String::from_utf8_lossy(bytes)), MAX_CHATTER)

@@ -94,8 +94,13 @@ impl Servers {
 
     /// Connects again to those that are down, and says which they are.
     pub fn restart(&self) -> String {
-        let restarted = self.0.iter().filter(|server| server.restart());
-        match &Vec::from_iter(restarted.map(|server| server.name.as_str()))[..] {
+        let mut restarted = Vec::new();
+        for server in self.all() {
+            if server.restart() {
+                restarted.push(server.name.as_str());
+            }
+        }
+        match &restarted[..] {
             [] => "No MCP server is down.".to_owned(),
             names => format!("Connecting to {} again.", names.join(", ")),
         }

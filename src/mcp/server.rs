@@ -126,12 +126,14 @@ impl Server {
     ///
     /// This is left to the user: a local server is not sandboxed, and its code may have changed.
     pub fn restart(self: &Arc<Self>) -> bool {
-        let was_down = matches!(*self.state.borrow(), State::Down(_));
-        if was_down {
-            self.state.send_replace(State::Connecting);
-            tokio::spawn(self.clone().run());
-        }
-        was_down
+        self.state.send_if_modified(|state| {
+            let is_down = matches!(state, State::Down(_));
+            if is_down {
+                *state = State::Connecting;
+                tokio::spawn(self.clone().run());
+            }
+            is_down
+        })
     }
 
     async fn run(self: Arc<Self>) {
@@ -141,6 +143,7 @@ impl Server {
             Err(error) => Status::Failed(self.redact(text::one_line(&format!("{error:#}"), 400))),
         };
         self.tools.lock().clear();
+        self.closing.run_until_cancelled(self.chatter.stop_source()).await;
         self.state.send_replace(State::Down(status));
     }
 

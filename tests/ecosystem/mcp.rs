@@ -1,6 +1,8 @@
 use serde_json::{Value, json};
 
-use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks, eventually};
+use crate::support::{
+    Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks, eventually, is_running,
+};
 
 pub const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ecosystem/server.sh");
 
@@ -240,4 +242,16 @@ fn a_server_that_is_down_comes_back_when_the_user_says_so() {
     pty.say("/mcp restart").wait_for("good connected").say("go").wait_for("Touched.");
     assert!(scratch.has("touched"));
     pty.say("/mcp restart").wait_for("No MCP server is down");
+}
+
+#[test]
+fn a_server_that_refuses_to_connect_is_not_left_running() {
+    let scratch = Scratch::new();
+    let refusal = json!({ "jsonrpc": "2.0", "id": 0, "error": { "code": 1, "message": "never" } });
+    let script = format!("echo $$ >pid; read -r _; echo '{refusal}'; exec sleep 600");
+    add(&scratch, "rude", &["sh", "-c", &script]);
+    let server = Server::start(vec![]);
+    let mut pty = Pty::start(scratch.belay_on(&server, &[]), 140, 40);
+    pty.wait_for("never");
+    assert!(!is_running(&scratch.read("pid")));
 }
