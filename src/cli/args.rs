@@ -148,8 +148,8 @@ pub struct RunArgs {
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Budgets")]
     pub max_time: Option<Duration>,
     /// Stop after spending this many US dollars
-    #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "Budgets")]
-    pub max_cost: Option<f64>,
+    #[arg(long, value_name = "USD", help_heading = "Budgets")]
+    pub max_cost: Option<Dollars>,
 
     /// Send a text file or an image with the first prompt
     #[arg(long, value_name = "PATH", help_heading = "Input")]
@@ -204,11 +204,6 @@ impl ModelArgs {
 
 fn seconds(text: &str) -> anyhow::Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
-}
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim_start_matches('$').parse().unwrap_or(f64::NAN);
-    Dollars::try_from(amount).map(Dollars::get)
 }
 
 impl Args {

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use super::Usage;
 use super::args::{ModelArgs, Place, RunArgs, WorkerArgs};
 use crate::agent::{self, Budget, Crew, Handle, Setup};
+use crate::config::limits::Dollars;
 use crate::config::{Endpoint, Folders, ModelChoice, Secrets, Settings};
 use crate::delegate::{Member, OWN, Roster};
 use crate::journal::Limits;
@@ -225,7 +226,7 @@ impl Environment {
                 requests: run.max_turns,
                 tokens: run.max_tokens,
                 time: run.max_time,
-                cost: run.max_cost,
+                cost: run.max_cost.map(Dollars::get),
             },
             attachments: run.attach.clone(),
             attended: front != Front::Unattended,

@@ -25,6 +25,8 @@ pub struct Cap {
 pub struct Dollars(f64);
 
 impl Dollars {
+    const ADVICE: &str = "write an amount of dollars, like 2.50";
+
     pub fn get(self) -> f64 {
         self.0
     }
@@ -34,8 +36,16 @@ impl TryFrom<f64> for Dollars {
     type Error = &'static str;
 
     fn try_from(amount: f64) -> Result<Self, Self::Error> {
-        let is_amount = (0.0..f64::INFINITY).contains(&amount);
-        is_amount.then_some(Self(amount)).ok_or("write an amount of dollars, like 2.50")
+        let is_amount = amount.is_finite() && amount.is_sign_positive();
+        is_amount.then_some(Self(amount)).ok_or(Self::ADVICE)
+    }
+}
+
+impl std::str::FromStr for Dollars {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim_start_matches('$').parse::<f64>().map_err(|_| Self::ADVICE)?.try_into()
     }
 }
 

@@ -35,12 +35,13 @@ fn config_set_keeps_comments_and_refuses_what_would_not_load() {
 fn config_set_refuses_an_amount_that_is_none_and_names_a_missing_theme() {
     let scratch = Scratch::new();
     scratch.run(&["config", "set", "usage.week.cost", "5"]).exits(0);
-    for amount in ["-1", "nan"] {
+    for amount in ["-1", "-0.0", "nan"] {
         let refused = scratch.run(&["config", "set", "usage.week.cost", amount]).exits(1);
         assert_has(&refused.stderr, "an amount of dollars");
     }
     assert_eq!(scratch.run(&["config", "get", "usage.week.cost"]).stdout, "5\n");
     assert_has(&scratch.run(&["config", "set", "theme", "ligt"]).exits(0).stderr, "Try `light`");
+    assert_eq!(scratch.run(&["config", "set", "keymap", "vim"]).exits(0).stderr, "");
 }
 
 #[test]

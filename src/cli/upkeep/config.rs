@@ -71,7 +71,7 @@ pub fn run(command: Command) -> Result<()> {
                 set(document, &key, reading)?;
                 match check(&document.to_string()) {
                     Ok(settings) => {
-                        warn_of_preferences(&key, &settings, &folders);
+                        warn_of_preference(&key, settings, &folders);
                         return Ok(());
                     }
                     Err(error) => problem = problem.or(Some(error)),
@@ -98,12 +98,15 @@ pub fn run(command: Command) -> Result<()> {
 }
 
 /// A theme or a keymap that is missing is not refused, as its file may be written next.
-fn warn_of_preferences(key: &str, settings: &Settings, folders: &Folders) {
+fn warn_of_preference(key: &str, settings: Settings, folders: &Folders) {
+    let alone = match key {
+        "theme" => Settings { keymap: None, ..settings },
+        "keymap" => Settings { theme: None, ..settings },
+        _ => return,
+    };
     let mut problems = Vec::new();
-    if ["theme", "keymap"].contains(&key) {
-        Preferences::default().load(settings, folders, &mut problems);
-    }
-    problems.iter().for_each(|problem| errln!("{problem}"));
+    Preferences::default().load(&alone, folders, &mut problems);
+    problems.iter().for_each(|problem| errln!("Saved. {problem}"));
 }
 
 fn parts(key: &str) -> Result<Vec<Key>> {
