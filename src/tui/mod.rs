@@ -21,6 +21,7 @@ mod keymap;
 mod layout;
 mod markdown;
 mod modals;
+mod pace;
 mod panes;
 mod preferences;
 mod runtime;

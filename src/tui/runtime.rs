@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::effect::{Effect, HighlightJob};
 use super::keyboard::Keyboard;
+use super::pace::Pace;
 use super::state::{Msg, Opening, Remembered, State};
 use super::syntax::Parsers;
 use super::terminal::{Terminal, tell};
@@ -20,8 +21,8 @@ use crate::agent::Handle;
 use crate::process::{self, Signals};
 use crate::rewind::History;
 
-/// The agent's events are taken in and drawn this often at most. Keys are drawn at once.
-const FRAME: Duration = Duration::from_millis(33);
+/// How long a burst of keys may go undrawn.
+const BURST: Duration = Duration::from_millis(33);
 
 /// How long after a key the draft is stored at the latest.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
@@ -92,15 +93,16 @@ impl Runtime {
     async fn serve(&mut self) -> Result<u8> {
         self.terminal.set_mouse(true)?;
         tell(ASK_BACKGROUND)?;
-        let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
+        let (mut pace, mut due) = (Pace::new(Instant::now()), Some(Instant::now()));
         let mut save_at = None::<Instant>;
         let mut problems = self.agent.services.problem_changes();
         let mut processes = self.agent.services.jobs.changes();
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
-                self.take_in_events();
+                self.take_in_events(&mut pace);
                 self.draw()?;
-                (drawn, due) = (Instant::now(), self.state.next_wake());
+                pace.note_frame(Instant::now());
+                due = self.state.next_wake();
             }
             while let Some(effect) = self.effects.pop_front() {
                 if matches!(effect, Effect::Quit) {
@@ -109,8 +111,8 @@ impl Runtime {
                 self.perform(effect).await?;
             }
 
-            // A flood from the agent, a process or the disk wakes the loop once for each frame.
-            let is_calm = due.is_none_or(|due| due > drawn + FRAME);
+            // Once the next frame is due soon, only a key or a signal wakes the loop before it.
+            let is_calm = due.is_none_or(|due| due > pace.soon());
             let mut can_wait = false;
             let msg = tokio::select! {
                 biased;
@@ -152,11 +154,11 @@ impl Runtime {
             if matches!(msg, Msg::Terminal(_)) {
                 save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
             }
-            let wanted = match msg {
-                // A burst of keys is drawn once.
-                Msg::Terminal(_) if self.keyboard.has_more() => Instant::now() + FRAME,
-                Msg::Agent(_) | Msg::Disk | Msg::Problems(_) => drawn + FRAME,
-                _ if can_wait => drawn + FRAME,
+            let wanted = match &msg {
+                Msg::Terminal(_) if self.keyboard.has_more() => Instant::now() + BURST,
+                Msg::Agent(event) => pace.note_event(event),
+                Msg::Disk | Msg::Problems(_) => pace.soon(),
+                _ if can_wait => pace.at_leisure(),
                 _ => Instant::now(),
             };
             due = Some(due.map_or(wanted, |due| due.min(wanted)));
@@ -165,9 +167,10 @@ impl Runtime {
     }
 
     /// Those that are waiting, and no more: the agent may be as fast as this.
-    fn take_in_events(&mut self) {
+    fn take_in_events(&mut self, pace: &mut Pace) {
         for _ in 0..self.agent.events.len() {
             let Ok(event) = self.agent.events.try_recv() else { break };
+            pace.note_event(&event);
             self.effects.extend(self.state.update(Msg::Agent(event), Instant::now()));
         }
     }

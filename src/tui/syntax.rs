@@ -150,8 +150,10 @@ impl Parser {
             return Tokens::new();
         }
         let mut tokens = vec![(0, token(stack))];
-        for (start, operation) in state.parse_line(line, &SYNTAXES).unwrap_or_default() {
-            _ = stack.apply(&operation);
+        let operations = state.parse_line(line, &SYNTAXES).unwrap_or_default();
+        for together in operations.chunk_by(|(one, _), (other, _)| one == other) {
+            let start = together[0].0;
+            together.iter().for_each(|(_, operation)| _ = stack.apply(operation));
             tokens.pop_if(|&mut (last, _)| last == start);
             tokens.push((start, token(stack)));
         }

@@ -11,7 +11,7 @@ use super::keymap::Scope;
 use super::layout::{SMALLEST, is_too_small};
 use super::modals::{Hint, hints};
 use super::state::{Focus, State};
-use super::widgets::{cells, cover, draw_lines, frame, inside, spread, tabs};
+use super::widgets::{cells, draw_lines, frame, inside, spread, tabs};
 use crate::protocol::Mode;
 use crate::text;
 
@@ -95,7 +95,7 @@ impl State {
         if self.arrangement.zoomed {
             block = block.title_bottom(Line::styled(" zoomed ", theme.muted));
         }
-        cover(block, areas.chat, buffer);
+        block.render(areas.chat, buffer);
         match is_covered {
             true => {}
             false if self.chat.is_empty() => self.view_welcome(buffer),
