@@ -3,59 +3,96 @@
 //! Waking up for a token costs far more than decoding it. Nobody can read a thousand tokens a
 //! second, so such a stream is left to gather, while a slower or short one is never held up.
 
-use std::ops::Range;
-use std::time::Duration;
+use std::mem;
+use std::time::{Duration, Instant};
 
 use reqwest::Response;
-use tokio::time::{Instant, timeout};
+use tokio::task::yield_now;
 
 /// The bytes after which a body counts as long. Events are some 50 times the size of their text.
 const LONG: usize = 64 << 10;
-/// A wait like this means that the reader has caught up, and that more comes at once.
-const FLOOD_GAP: Range<Duration> = Duration::from_micros(60)..Duration::from_millis(3);
+/// Chunks that follow each other more closely are a flood.
+const FLOOD_GAP: Duration = Duration::from_millis(3);
 const GATHER: Duration = Duration::from_millis(15);
-const COLLECT: Duration = Duration::from_millis(1);
+/// A batch of this size means that the reader is behind, and has no time to lose.
+const FULL: usize = 64 << 10;
 
 pub struct Body {
-    response: Response,
+    rest: Rest,
     pub received: usize,
-    /// How it ended, if that was found behind a batch.
-    ending: Option<reqwest::Result<()>>,
+    last_batch: Instant,
+    is_flooding: bool,
+}
+
+#[derive(Default)]
+enum Rest {
+    Open(Response),
+    Failed(reqwest::Error),
+    #[default]
+    Ended,
+}
+
+#[derive(Default)]
+struct Batch {
+    bytes: Vec<u8>,
+    chunks: u32,
+    rest: Rest,
 }
 
 impl Body {
     pub fn new(response: Response) -> Self {
-        Self { response, received: 0, ending: None }
+        let rest = Rest::Open(response);
+        Self { rest, received: 0, last_batch: Instant::now(), is_flooding: false }
     }
 
-    /// `None` at the end.
+    /// `None` at the end. Dropping the future closes the body.
     pub async fn next(&mut self) -> reqwest::Result<Option<Vec<u8>>> {
-        if let Some(ending) = self.ending.take() {
-            return ending.map(|()| None);
-        }
-        let asked = Instant::now();
-        let Some(mut batch) = self.response.chunk().await?.map(Vec::from) else { return Ok(None) };
-        if self.received > LONG && FLOOD_GAP.contains(&asked.elapsed()) {
+        let mut response = match mem::take(&mut self.rest) {
+            Rest::Open(response) => response,
+            Rest::Failed(error) => return Err(error),
+            Rest::Ended => return Ok(None),
+        };
+        if self.is_flooding {
             // The thread is the agent's own. Were it parked instead, each packet would wake it.
             std::thread::sleep(GATHER);
-            self.ending = timeout(COLLECT, self.collect(&mut batch)).await.ok().flatten();
         }
-        self.received += batch.len();
-        Ok(Some(batch))
+        let Some(first) = response.chunk().await? else { return Ok(None) };
+        let mut batch = Batch { bytes: first.into(), chunks: 1, rest: Rest::Open(response) };
+        if self.received > LONG {
+            // As a task of its own, so that each chunk does not poll the whole turn.
+            batch = tokio::spawn(batch.filled()).await.unwrap_or_default();
+            let took = mem::replace(&mut self.last_batch, Instant::now()).elapsed();
+            self.is_flooding = took < FLOOD_GAP * batch.chunks && batch.bytes.len() < FULL;
+        }
+        self.received += batch.bytes.len();
+        self.rest = batch.rest;
+        Ok(Some(batch.bytes))
     }
+}
 
-    /// Adds what has gathered to `batch`. Tells how the body ended, if it did.
-    async fn collect(&mut self, batch: &mut Vec<u8>) -> Option<reqwest::Result<()>> {
-        // The first wait is for the socket to be read. A second one is for what is yet to be sent.
-        let mut waits = 0;
-        while waits < 2 {
-            let asked = Instant::now();
-            match self.response.chunk().await {
-                Ok(Some(chunk)) => batch.extend_from_slice(&chunk),
-                ending => return Some(ending.map(drop)),
+impl Batch {
+    /// With the chunks that have already arrived. It waits for no others.
+    async fn filled(mut self) -> Self {
+        while self.bytes.len() < FULL
+            && let Rest::Open(response) = &mut self.rest
+        {
+            // One turn of the runtime finds the socket ready, and in the next it is read.
+            let nothing_there = async {
+                yield_now().await;
+                yield_now().await;
+            };
+            let chunk = tokio::select! {
+                biased;
+                chunk = response.chunk() => chunk,
+                () = nothing_there => break,
+            };
+            match chunk {
+                Ok(Some(chunk)) => self.bytes.extend_from_slice(&chunk),
+                Ok(None) => self.rest = Rest::Ended,
+                Err(error) => self.rest = Rest::Failed(error),
             }
-            waits += u32::from(asked.elapsed() >= FLOOD_GAP.start);
+            self.chunks += 1;
         }
-        None
+        self
     }
 }

@@ -76,9 +76,10 @@ impl Rejection {
 
     /// The error that a stream's event reports, if any.
     pub fn of_event(event: &Value) -> Option<Self> {
+        let is_error = |error: &Value| error.is_object() || !error.text().is_empty();
         let holder = [event, &event["response"], &event["choices"][0], &event[0]]
             .into_iter()
-            .find(|holder| holder["error"].is_object() || !holder["error"].text().is_empty());
+            .find(|holder| is_error(&holder["error"]));
         let is_flat = event["type"] == "error" || event["object"] == "error";
         holder.or(is_flat.then_some(event)).map(Self::new)
     }

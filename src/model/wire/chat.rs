@@ -61,7 +61,7 @@ impl Provider for Chat {
         }
         let choice = &event["choices"][0];
         // A server that ignores `stream` sends the whole message.
-        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        let delta = choice.get("delta").unwrap_or_else(|| &choice["message"]);
         read_reasoning(delta, draft);
         draft.text(delta["content"].text());
         for chunk in delta["content"].items() {
