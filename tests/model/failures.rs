@@ -171,3 +171,15 @@ async fn a_stopped_server_is_named_with_its_fix() {
     // macOS lets such a connection time out.
     assert!(message.contains("`ollama serve`") || cfg!(target_os = "macos"), "{message}");
 }
+
+#[tokio::test]
+async fn a_flood_is_heard_to_its_last_word_however_it_ends() {
+    let words = |count| (0..count).map(|n| format!("{n} ")).collect::<String>();
+    let flood = || Turn::text(words(5000));
+    assert_eq!(play(Openai, flood()).await.done().reply.text, words(5000));
+    let cut = play(Openai, flood().close_after(4000)).await;
+    assert!(cut.text == words(4000) && cut.failure().transient);
+    let server = Server::start(vec![flood().stall_after(4000)]);
+    let stalled = greet(&with_limits(&server, AGES, Duration::from_secs(2))).await;
+    assert!(stalled.text == words(4000) && stalled.failure().kind == FailureKind::Timeout);
+}
