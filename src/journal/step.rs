@@ -16,6 +16,7 @@ use super::store::Sql;
 use super::tree::{Renewed, SCAN_LOCK, Saved};
 use super::walk::{Clock, Ignoring};
 use super::{Doubt, Error, Gap, GapReason, Lock, Origin, StepId};
+use crate::project;
 use crate::protocol::FileChange;
 
 /// Where an action may write.
@@ -115,6 +116,7 @@ impl Lock {
 
     /// Records the step of a process that died, as far as the disk still tells of it.
     pub(super) fn recover_action(&self, step: &Step) -> Result<(), Error> {
+        self.expected()?.keys().for_each(|path| project::remove_unfinished(path));
         let before = self.journal.store.read(|db| {
             Ok(match step.intent {
                 Intent::Tree => {
@@ -186,13 +188,18 @@ impl Lock {
         Ok(Recorded { step: id, changes, gaps })
     }
 
-    /// Lifts the doubt from files that hold just what the step said it would write.
-    fn acquit_expected(&self, changes: &mut [Change]) -> Result<(), Error> {
-        let expected: HashMap<PathBuf, Hash> = self.journal.store.read(|db| {
+    /// What the open step said it would write.
+    fn expected(&self) -> Result<HashMap<PathBuf, Hash>, Error> {
+        self.journal.store.read(|db| {
             db.prepare("SELECT path, hash FROM expected")?
                 .query_map([], |row| Ok((row.get::<_, StoredPath>(0)?.0, row.get(1)?)))?
                 .collect::<Sql<_>>()
-        })?;
+        })
+    }
+
+    /// Lifts the doubt from files that hold just what the step said it would write.
+    fn acquit_expected(&self, changes: &mut [Change]) -> Result<(), Error> {
+        let expected = self.expected()?;
         for change in changes {
             if expected.get(&change.path).is_some_and(|&it| change.transition.to.hash() == Some(it))
             {

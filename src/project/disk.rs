@@ -2,8 +2,11 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
+
+use sha2::{Digest, Sha256};
 
 use crate::text;
 
@@ -46,8 +49,8 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
     }
     fs::create_dir_all(folder)?;
     let mode = existing.as_ref().map_or(0o666, |old| old.mode() & 0o777);
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".belay-").permissions(Permissions::from_mode(mode));
+    let (mut builder, prefix) = (tempfile::Builder::new(), temp_prefix(path));
+    builder.prefix(&prefix).permissions(Permissions::from_mode(mode));
     let mut file = builder.tempfile_in(folder)?;
     file.write_all(content)?;
     if let Some(old) = existing {
@@ -58,4 +61,18 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
     file.as_file().sync_data()?;
     file.persist(path)?;
     Ok(())
+}
+
+/// Removes what a [`write_file`] to `path` left beside it when its process was killed.
+pub fn remove_unfinished(path: &Path) {
+    let prefix = temp_prefix(path);
+    for entry in path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
+        if entry.file_name().as_bytes().starts_with(prefix.as_bytes()) {
+            _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+fn temp_prefix(path: &Path) -> String {
+    format!(".belay-{:.8x}-", Sha256::digest(path.file_name().unwrap_or_default().as_bytes()))
 }

@@ -9,7 +9,7 @@ mod summary;
 mod text_file;
 mod walk;
 
-pub use disk::{MAX_FILE, read_file, write_file};
+pub use disk::{MAX_FILE, read_file, remove_unfinished, write_file};
 pub use edit::EditError;
 pub use paths::{PathError, Project, ProjectPath};
 pub use sensitive::{credentials_in, is_sensitive_name, sensitive_globs};

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use belay::journal::{Doubt, Scope};
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::{Resource, Rlimit, Signal, getpid, kill_process, setrlimit};
 
 use super::child;
 use super::fixture::{Fixture, at, tree};
@@ -65,6 +65,28 @@ fn after_a_kill_only_what_was_expected_is_beyond_doubt() {
     it.user("echo mine >> b");
     let doubts = Vec::from_iter(it.plan(start).files.iter().map(|file| file.doubt));
     assert_eq!(doubts, [Doubt::None, Doubt::AfterCrash]);
+}
+
+#[test]
+fn the_temp_file_of_a_write_that_was_killed_is_removed() {
+    if let Some(it) = child::fixture() {
+        let step = it.lock().begin(it.origin(), it.targets(&["a"])).unwrap();
+        step.expect(&it.path("a"), b"two\n").unwrap();
+        // The write's second byte is fatal.
+        for (resource, most) in [(Resource::Core, 0), (Resource::Fsize, 1)] {
+            setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) }).unwrap();
+        }
+        _ = belay::project::write_file(&it.path("a"), b"two\n");
+        return;
+    }
+    let it = Fixture::new("echo 1 | tee a .belay-mine");
+    let (start, before) = (it.mark(), it.tree());
+    let mut child =
+        child::command(&it, "crash::the_temp_file_of_a_write_that_was_killed_is_removed");
+    assert_eq!(child.output().unwrap().status.signal(), Some(libc::SIGXFSZ));
+    assert_ne!(it.tree(), before);
+    assert!(it.plan(start).files.is_empty());
+    assert_eq!(it.tree(), before);
 }
 
 /// Kills the child before each system call that writes, in turn. The journal needs no hooks for it.
