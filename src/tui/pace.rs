@@ -22,6 +22,10 @@ impl Pace {
         Self { drawn: now, streamed: 0, is_flooded: false }
     }
 
+    pub fn is_flooded(&self) -> bool {
+        self.is_flooded
+    }
+
     pub fn note_frame(&mut self, now: Instant) {
         let took = now.duration_since(self.drawn).max(FRAME);
         let is_flooded = self.streamed as u128 > FLOOD * took.as_millis();

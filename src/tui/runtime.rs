@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures::FutureExt;
+use ratatui::layout::Rect;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
@@ -24,6 +25,9 @@ use crate::rewind::History;
 /// How long a burst of keys may go undrawn.
 const BURST: Duration = Duration::from_millis(33);
 
+/// How long the highlighter gets for a screenful of new code.
+const COLOURING: Duration = Duration::from_millis(8);
+
 /// How long after a key the draft is stored at the latest.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
 
@@ -39,6 +43,8 @@ pub struct Closing {
 struct Runtime {
     state: State,
     terminal: Terminal,
+    /// Of the last frame.
+    area: Rect,
     keyboard: Keyboard,
     agent: Handle,
     history: History,
@@ -68,6 +74,7 @@ pub async fn run(agent: Handle, history: History, opening: Opening) -> Result<Cl
             libc::SIGWINCH,
         ])?,
         terminal: Terminal::enter().context("cannot take over the terminal")?,
+        area: Rect::ZERO,
         keyboard: Keyboard::new()?,
         agent,
         history,
@@ -94,12 +101,14 @@ impl Runtime {
         self.terminal.set_mouse(true)?;
         tell(ASK_BACKGROUND)?;
         let (mut pace, mut due) = (Pace::new(Instant::now()), Some(Instant::now()));
-        let mut save_at = None::<Instant>;
+        let (mut save_at, mut is_colouring) = (None::<Instant>, false);
         let mut problems = self.agent.services.problem_changes();
         let mut processes = self.agent.services.jobs.changes();
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
-                self.take_in_events(&mut pace);
+                if !std::mem::take(&mut is_colouring) {
+                    self.take_in_events(&mut pace);
+                }
                 self.draw()?;
                 pace.note_frame(Instant::now());
                 due = self.state.next_wake();
@@ -112,7 +121,7 @@ impl Runtime {
             }
 
             // Once the next frame is due soon, only a key or a signal wakes the loop before it.
-            let is_calm = due.is_none_or(|due| due > pace.soon());
+            let is_calm = !is_colouring && due.is_none_or(|due| due > pace.soon());
             let mut can_wait = false;
             let msg = tokio::select! {
                 biased;
@@ -136,7 +145,17 @@ impl Runtime {
                     Some(event) => Msg::Agent(event),
                     None => bail!("the agent stopped unexpectedly. The conversation is saved"),
                 },
-                Some(()) = at(due) => Msg::Wake,
+                Some(()) = at(due) => {
+                    if is_colouring || !pace.is_flooded() {
+                        Msg::Wake
+                    } else {
+                        // Code is gone by the next frame, so it is laid out and coloured ahead of this one.
+                        self.take_in_events(&mut pace);
+                        (is_colouring, due) = (true, Some(Instant::now() + COLOURING));
+                        self.effects.extend(self.state.update(Msg::Frame(self.area), Instant::now()));
+                        continue;
+                    }
+                }
                 Some(()) = at(save_at) => {
                     save_at = None;
                     self.save();
@@ -191,6 +210,7 @@ impl Runtime {
 
     fn draw(&mut self) -> Result<()> {
         Ok(self.terminal.draw(|buffer| {
+            self.area = buffer.area;
             self.effects.extend(self.state.update(Msg::Frame(buffer.area), Instant::now()));
             self.state.view(buffer)
         })?)
