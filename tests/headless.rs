@@ -101,7 +101,7 @@ fn an_interrupt_exits_130_and_a_kill_in_mid_command_is_resumed_without_rerunning
         let server = Server::start(vec![run("echo ran >> log; sleep 600"), Turn::text("ok")]);
         let mut belay = scratch.belay_on(&server, &["agent", "--yes", "go"]);
         let child = belay.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        eventually("the command", || scratch.has("log"));
+        eventually("the command", || scratch.has("log") && scratch.read("log") == "ran\n");
         kill_process(Pid::from_child(&child), signal).unwrap();
         Run::from(child.wait_with_output().unwrap()).exits(code);
 
