@@ -34,7 +34,7 @@ pub enum Op {
     Compact(Option<String>),
     /// Puts the latest summary in a review, and takes the user's edit of it.
     EditSummary,
-    /// Connects again to the MCP servers that are down. Answered by a notice.
+    /// Connects again to the MCP servers that are down. Answered by `Event::Report`.
     RestartServers,
     /// Answered by `Event::Report`.
     Report(Topic),

@@ -146,15 +146,13 @@ impl Runtime {
                     None => bail!("the agent stopped unexpectedly. The conversation is saved"),
                 },
                 Some(()) = at(due) => {
-                    if is_colouring || !pace.is_flooded() {
-                        Msg::Wake
-                    } else {
-                        // Code is gone by the next frame, so it is laid out and coloured ahead of this one.
+                    if pace.is_flooded() && !is_colouring {
                         self.take_in_events(&mut pace);
                         (is_colouring, due) = (true, Some(Instant::now() + COLOURING));
-                        self.effects.extend(self.state.update(Msg::Frame(self.area), Instant::now()));
+                        self.lay_out_ahead();
                         continue;
                     }
+                    Msg::Wake
                 }
                 Some(()) = at(save_at) => {
                     save_at = None;
@@ -206,6 +204,11 @@ impl Runtime {
             _ = finished(previous).await;
             tokio::task::spawn_blocking(store).await?
         }));
+    }
+
+    /// Starts the highlighter on the coming frame's code, which in a flood is gone by the one after.
+    fn lay_out_ahead(&mut self) {
+        self.effects.extend(self.state.update(Msg::Frame(self.area), Instant::now()));
     }
 
     fn draw(&mut self) -> Result<()> {
