@@ -9,6 +9,8 @@ pub mod protocol;
 
 pub mod config;
 
+pub mod database;
+
 pub mod http;
 
 pub mod browser;

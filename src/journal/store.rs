@@ -13,10 +13,11 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use super::Error;
 use super::codec::path_bytes;
 use super::state::Hash;
+use crate::database::{MigrationError, Migrations};
 use crate::text;
 
 const DATABASE: &str = "journal.db";
-const VERSION: i64 = 1;
+const MIGRATIONS: Migrations = Migrations(&[include_str!("migrations/1.sql")]);
 
 pub type Sql<T> = rusqlite::Result<T>;
 
@@ -185,40 +186,27 @@ impl Store {
     }
 
     fn connect(&self) -> Result<Database, Error> {
-        // SQLite does not wait for another process that is switching a new database to WAL.
         let _alone = self.lock("open.lock")?;
-        let connection = connect(&self.folder.join(DATABASE))
-            .map_err(|error| self.sql_error(error))?
-            .ok_or_else(|| Error::Newer { folder: self.folder.clone() })?;
+        let connection = connect(&self.folder.join(DATABASE)).map_err(|error| match error {
+            MigrationError::Newer => Error::Newer { folder: self.folder.clone() },
+            MigrationError::Sql(error) => self.sql_error(error),
+        })?;
         Ok(Database { connection, inode: self.inode().map_err(|error| self.io_error(error))? })
     }
 }
 
-/// `None` if the schema is newer than this program.
-fn connect(path: &Path) -> Sql<Option<Connection>> {
+fn connect(path: &Path) -> Result<Connection, MigrationError> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(30))?;
-    let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version > VERSION {
-        return Ok(None);
-    }
     connection.pragma_update(None, "synchronous", "NORMAL")?;
     connection.pragma_update(None, "foreign_keys", true)?;
     connection.pragma_update(None, "journal_size_limit", 4 << 20)?;
-    if version < VERSION {
+    if MIGRATIONS.are_due(&connection)? {
+        // This takes effect only before the first table is made.
         connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
-        connection.pragma_update(None, "journal_mode", "WAL")?;
-        transact(&mut connection, |db| {
-            db.execute_batch(include_str!("schema.sql"))?;
-            let born = now_micros();
-            for counter in [Counter::Born, Counter::LastId, Counter::Generation] {
-                counter.set(db, born)?;
-            }
-            Counter::SweptSize.set(db, 0)?;
-            db.pragma_update(None, "user_version", VERSION)
-        })?;
+        MIGRATIONS.run(&mut connection)?;
     }
-    Ok(Some(connection))
+    Ok(connection)
 }
 
 fn transact<T>(connection: &mut Connection, change: impl FnOnce(&Connection) -> Sql<T>) -> Sql<T> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 use serde::Serialize;
@@ -12,48 +12,9 @@ use serde::de::DeserializeOwned;
 
 use super::{Entry, EntryId, Node, now};
 use crate::config::{create_private_folder, is_disk_full};
+use crate::database::Migrations;
 
-/// Each takes the schema from its index to the next version. Never change one that was released.
-const MIGRATIONS: &[&str] = &["
-    CREATE TABLE conversations (
-        id TEXT PRIMARY KEY,
-        project TEXT NOT NULL,
-        title TEXT NOT NULL,
-        system TEXT NOT NULL,
-        updated INTEGER NOT NULL,
-        head INTEGER,
-        moves INTEGER NOT NULL DEFAULT 0,
-        budget TEXT,
-        run_plan TEXT,
-        unfinished TEXT
-    );
-    CREATE TABLE entries (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-        parent INTEGER,
-        time INTEGER NOT NULL,
-        entry TEXT NOT NULL
-    );
-    CREATE INDEX entries_by_conversation ON entries (conversation);
-    CREATE TABLE rewinds (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-        mark TEXT NOT NULL,
-        old_head INTEGER
-    );
-    CREATE TABLE projects (identity TEXT PRIMARY KEY, path TEXT NOT NULL);
-    CREATE TABLE workspaces (project TEXT PRIMARY KEY, state TEXT NOT NULL);
-    CREATE TABLE usage (
-        time INTEGER NOT NULL,
-        provider TEXT NOT NULL,
-        model TEXT NOT NULL,
-        input INTEGER NOT NULL,
-        output INTEGER NOT NULL,
-        cached INTEGER NOT NULL,
-        cost REAL
-    );
-    CREATE INDEX usage_by_time ON usage (time);
-"];
+const MIGRATIONS: Migrations = Migrations(&[include_str!("migrations/1.sql")]);
 
 #[derive(Debug, Clone)]
 pub struct Store {
@@ -286,21 +247,10 @@ fn connect(path: &Path) -> Result<Connection> {
     let mut db = Connection::open(path)?;
     db.busy_timeout(Duration::from_secs(10))?;
     db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
-    let version = |db: &Connection| -> Result<usize> {
-        Ok(db.pragma_query_value(None, "user_version", |row| row.get::<_, u16>(0))?.into())
-    };
-    if version(&db)? < MIGRATIONS.len() {
-        // SQLite does not wait for another process to switch to WAL, so instances take turns here.
-        let turn = std::fs::File::open(path.parent().unwrap_or(path))?;
-        turn.lock()?;
-        db.pragma_update(None, "journal_mode", "WAL")?;
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
-            transaction.execute_batch(migration)?;
-            transaction.pragma_update(None, "user_version", index as u32 + 1)?;
-        }
-        transaction.commit()?;
+    if MIGRATIONS.are_due(&db)? {
+        let alone = std::fs::File::open(path.parent().unwrap_or(path))?;
+        alone.lock()?;
+        MIGRATIONS.run(&mut db)?;
     }
-    ensure!(version(&db)? == MIGRATIONS.len(), "a newer Belay wrote it: update Belay to open it");
     Ok(db)
 }

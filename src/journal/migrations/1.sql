@@ -58,3 +58,8 @@ CREATE TABLE expected (path BLOB PRIMARY KEY, hash BLOB NOT NULL);
 
 -- Marks of the conversation before `mark` can no longer be reached in full.
 CREATE TABLE evicted (conversation TEXT PRIMARY KEY, mark INTEGER NOT NULL);
+
+INSERT INTO meta
+SELECT column1, CAST(unixepoch('subsec') * 1000000 AS INTEGER)
+FROM (VALUES ('born'), ('last_id'), ('generation'));
+INSERT INTO meta VALUES ('swept_size', 0);
