@@ -3,6 +3,7 @@
 
 mod briefing;
 mod budget;
+mod calls;
 mod commit;
 mod compaction;
 mod context;
@@ -45,7 +46,7 @@ use crate::process::Jobs;
 use crate::protocol::{Done, DoneReason, Event, Failure, FailureKind, Op};
 use crate::rewind::History;
 use crate::session::{Conversation, Entry};
-use crate::tools::{self, Knowledge, Offer, Pipeline, Services};
+use crate::tools::{self, Background, Knowledge, Offer, Pipeline, Services};
 
 /// Everything an agent starts with.
 pub struct Setup {
@@ -138,6 +139,8 @@ fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
         link: link.clone(),
         safeguards: control.safeguards.clone(),
         coverage: Arc::default(),
+        background: Background::default(),
+        turn: Arc::default(),
     };
     let conversation = open(&history, resume.as_deref())?;
     let (spending, knowledge) = (Spending::new(budget), Arc::default());
@@ -161,10 +164,10 @@ fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
 }
 
 fn open(history: &History, id: Option<&str>) -> Result<Conversation> {
-    let (store, root) = (history.store.clone(), history.project.root());
+    let store = history.store.clone();
     match id {
-        Some(id) => Conversation::resume(store, id, root),
-        None => Ok(Conversation::new(store, root)),
+        Some(id) => Conversation::resume(store, id),
+        None => Ok(Conversation::new(store)),
     }
 }
 
@@ -235,6 +238,7 @@ impl Agent {
         self.leave().await;
         self.history.journal.stop();
         self.pipeline.services.shut_down().await;
+        self.pipeline.catch_up_finally().await;
     }
 
     async fn work(&mut self, op: Op) -> Done {
@@ -297,9 +301,14 @@ impl Agent {
     /// Tells the front end which conversation and branch this is now.
     async fn announce(&mut self) {
         self.knowledge = Arc::new(retell::knowledge(&self.conversation));
+        self.note_turn();
         let history = retell::events(&self.conversation, &self.pipeline.registry);
         self.link.emit(Event::Session { id: self.conversation.id().to_owned(), history }).await;
         self.report_context().await;
+        let damage = self.conversation.entries().filter_map(|it| it.damage(self.conversation.id()));
+        for notice in Vec::from_iter(damage) {
+            self.link.notice_once(&notice).await;
+        }
         if self.conversation.is_shared() {
             let notice = "This conversation is open in another Belay. What you add here becomes a \
                           branch of its own.";

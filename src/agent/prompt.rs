@@ -20,6 +20,9 @@ struct Checked {
 
 impl Agent {
     pub(super) async fn open_turn(&mut self, prompt: Prompt) -> Result<()> {
+        self.history.journal.check_place()?;
+        self.history.reclaim(self.conversation.id())?;
+        self.follow_unfinished_rewind().await?;
         self.follow_outside_rewind().await?;
         let prompt = self.check(prompt).await?;
         if self.conversation.system().is_none() {
@@ -30,7 +33,11 @@ impl Agent {
             let system =
                 blocking(move || instructions::system_prompt(&project, &jobs, &folders, &skills))
                     .await?;
-            self.conversation.begin(&prompt.text, self.pipeline.secrets.redact(system))?;
+            self.conversation.begin(
+                &self.history.project,
+                &prompt.text,
+                self.pipeline.secrets.redact(system),
+            )?;
             let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
             let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
             self.route(&prompt.text, has_images).await;
@@ -60,6 +67,7 @@ impl Agent {
     async fn enter(&mut self, prompt: Checked, mark: Option<Mark>) -> Result<()> {
         let Checked { text, images, attachments } = prompt;
         self.conversation.append(Entry::Prompt { text: text.clone(), images, mark })?;
+        self.note_turn();
         self.link.emit(Event::Prompt(text)).await;
         for mut attachment in attachments {
             if let Content::Text(text) = &mut attachment.content {

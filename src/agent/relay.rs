@@ -10,9 +10,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Agent;
+use super::calls::CallLog;
 use crate::config::Redactor;
 use crate::delegate::{Ask, Session, Update};
-use crate::journal::Doubt;
 use crate::protocol::{
     Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolResult,
 };
@@ -55,8 +55,7 @@ struct Run {
     verdict: Option<Result<Passed, Box<Outcome>>>,
     /// Whether a call that can write has ended in the step under way.
     has_acted: bool,
-    /// Whether the agent can be counted on to tell of its calls.
-    tells_calls: bool,
+    log: CallLog,
     /// For text and for reasoning, in which a key may arrive in pieces.
     redactors: [Redactor; 2],
     relay: Relay,
@@ -81,7 +80,7 @@ impl Agent {
             has_news: false,
         };
         let mut run = Run {
-            tells_calls: session.member.is_known(),
+            log: CallLog::new(session.meter(), session.member.is_known()),
             session,
             is_turn,
             reply: Reply::default(),
@@ -118,9 +117,9 @@ impl Agent {
             let Some(mut step) = pipeline.watch(origin.clone()).await? else { break };
             let followed = loop {
                 let followed = self.follow(run).await;
-                if run.was_idle() {
-                    step.doubt(Doubt::BetweenCalls);
-                }
+                let (own, mut background) = run.log.testimony();
+                background.extend(pipeline.background.testimonies());
+                step.testify(own, background);
                 run.has_acted = false;
                 if followed.is_err() || run.relay.ending.is_some() || !run.asks.is_empty() {
                     break followed;
@@ -185,7 +184,7 @@ impl Agent {
     /// Answers the first request.
     async fn answer(&mut self, run: &mut Run, verdict: Result<Passed, Box<Outcome>>) {
         let Some(ask) = run.asks.pop_front() else { return };
-        let mut news = Vec::new();
+        let (mut news, evidence) = (Vec::new(), verdict.as_ref().ok().map(Passed::evidence));
         let mut verdict = match verdict {
             Ok(mut passed) => {
                 news.extend(passed.comments.drain(..).map(|it| format!("The user comments: {it}")));
@@ -214,7 +213,11 @@ impl Agent {
         run.relay.has_news |= !news.is_empty();
         news.into_iter().for_each(|note| self.link.note(note));
         run.session.answer(&ask, verdict.as_ref().err().map(|stopped| stopped.output.as_str()));
-        if let Some(call) = run.calls.iter_mut().find(|open| open.call.id == ask.call) {
+        let call = run.calls.iter_mut().find(|open| open.call.id == ask.call);
+        if let Some(evidence) = evidence.filter(|_| verdict.is_ok()) {
+            run.log.approve(&ask.call, evidence, call.is_some());
+        }
+        if let Some(call) = call {
             if verdict.is_ok() {
                 self.link.emit(Event::Activity(Activity::Running(ask.call))).await;
             }
@@ -244,6 +247,7 @@ impl Agent {
             Update::Plan(items) if run.is_turn => self.store_plan(items).await?,
             Update::Plan(_) => {}
             Update::Call { mut call, title, acts } => {
+                run.log.announce(&call, acts, &self.history.project);
                 let arguments = self.pipeline.secrets.redact(call.arguments.to_string());
                 call.arguments = serde_json::from_str(&arguments).unwrap_or_default();
                 let here = format!("{}/", self.history.project.cwd().display());
@@ -251,7 +255,6 @@ impl Agent {
                     if title.starts_with("Run ") { title } else { title.replace(&here, "") };
                 let title = text::one_line(&self.pipeline.secrets.redact(title), 200);
                 run.relay.answer.clear();
-                run.tells_calls = true;
                 run.calls.push(Call { call: call.clone(), acts, verdict: None });
                 self.link.emit(Event::ToolCall { call, title }).await;
             }
@@ -265,7 +268,13 @@ impl Agent {
             Update::Ask(ask) if ask.wants.iter().all(|want| self.pipeline.is_harmless(want)) => {
                 run.session.answer(&ask, None);
             }
-            Update::Ask(ask) => run.asks.push_back(ask),
+            Update::Ask(ask) => {
+                // A call that asks a second time may have done part of its work.
+                if run.calls.iter().any(|open| open.call.id == ask.call && open.verdict.is_none()) {
+                    run.log.hold(&ask.call);
+                }
+                run.asks.push_back(ask);
+            }
             Update::Usage(usage) => {
                 self.charge_for(&run.session.member, usage).await?;
                 if run.is_turn {
@@ -332,6 +341,7 @@ impl Agent {
             return Ok(());
         };
         let Call { call, acts, verdict } = run.calls.remove(index);
+        run.log.end(&call.id);
         run.has_acted |= verdict.as_ref().map_or(acts, Result::is_ok);
         let summary = match verdict {
             Some(Err(stopped)) => {
@@ -378,15 +388,6 @@ impl Run {
             Some(verdict) => verdict.is_ok() && call.acts,
             None => call.acts && self.asks.is_empty(),
         })
-    }
-
-    /// Whether the agent, by its own word, changed nothing in the step under way.
-    fn was_idle(&self) -> bool {
-        let is_approved = |call: &Call| matches!(call.verdict, Some(Ok(())));
-        self.tells_calls
-            && !self.has_acted
-            && !self.is_acting()
-            && !self.calls.iter().any(is_approved)
     }
 
     async fn close(&mut self) {

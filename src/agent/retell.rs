@@ -47,6 +47,7 @@ pub fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
             | Entry::Masked { .. }
             | Entry::Mention { .. }
             | Entry::Rewound { .. }
+            | Entry::Damaged { .. }
             | Entry::Plan { .. }
             | Entry::Mode { .. } => {}
         }

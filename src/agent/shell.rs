@@ -23,9 +23,11 @@ impl Agent {
             })
             .await;
 
-        let ran = command
-            .run(&id, Launch::shell(&line, project.cwd()), &self.pipeline.jobs, &self.link)
-            .await;
+        let witness = self.pipeline.witness(&line, project.cwd());
+        let launch =
+            Launch { meter: Some(witness.meter.clone()), ..Launch::shell(&line, project.cwd()) };
+        let ran = command.run(&id, launch, &self.pipeline.jobs, &self.link).await;
+        self.history.journal.announce(&witness.testimony());
         let Outcome { ok, output, summary, truncated, .. } =
             ran.unwrap_or_else(|error| Outcome::error(&error));
         match gate::sensitive_word(&line, project) {

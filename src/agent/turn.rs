@@ -13,7 +13,7 @@ use crate::protocol::{
     Done, DoneReason, Event, Failure, FailureKind, Mode, Prompt, Reply, ToolCall, ToolResult,
 };
 use crate::session::Entry;
-use crate::tools::{Context, Outcome, Signal};
+use crate::tools::{Context, Outcome, Signal, Turn};
 
 impl Agent {
     pub(super) async fn turn(&mut self, prompt: Prompt) -> Result<Done> {
@@ -245,6 +245,15 @@ impl Agent {
     pub(super) fn origin(&self, label: String) -> Origin {
         let turn = self.conversation.turn().unwrap_or_default();
         Origin { conversation: self.conversation.id().to_owned(), turn, label }
+    }
+
+    /// Tells the pipeline of the turn and the branch, whenever either has changed. What a process
+    /// from an earlier conversation writes stays with that one until this has a turn.
+    pub(super) fn note_turn(&self) {
+        let (mut slot, head) = (self.pipeline.turn.lock(), self.conversation.watch_head());
+        let earlier =
+            slot.take().map(|turn| turn.origin).filter(|_| self.conversation.turn().is_none());
+        *slot = Some(Turn { origin: earlier.unwrap_or_else(|| self.origin(String::new())), head });
     }
 
     async fn record(&mut self, call: &ToolCall, outcome: Outcome) -> Result<()> {

@@ -3,18 +3,17 @@
 use anyhow::{Result, ensure};
 
 use super::Agent;
-use crate::journal::{Choices, Origin, Plan};
+use crate::journal::{Choices, Doubt, Origin, Plan};
 use crate::protocol::{Event, Rewind, RewindTarget, Rewrite};
 use crate::rewind::{DROPS, Preview};
 use crate::session::{self, Entry};
-use crate::text;
 use crate::tools::blocking;
 
 impl Agent {
     pub(super) async fn rewind(&mut self, rewind: Rewind) -> Result<()> {
-        let Some(lock) = self.pipeline.lock().await? else { return Ok(()) };
+        let Some(lock) = self.pipeline.lock_for_rewind().await? else { return Ok(()) };
         let (history, id) = (self.history.clone(), self.conversation.id().to_owned());
-        let Rewind { target, scope, skip, confirm, previewed } = rewind;
+        let Rewind { target, scope, mut skip, confirm, previewed } = rewind;
         let (Preview { destination, scope, .. }, report) = blocking(move || {
             let preview = history.preview(Some(&id), target, scope)?;
             let unchanged =
@@ -23,36 +22,56 @@ impl Agent {
                 unchanged,
                 "Files have changed since the preview, so nothing was rewound. Look again."
             );
-            let report = history.perform(lock, &preview, &Choices { skip, confirm })?;
+            if let (RewindTarget::Certain(_), Some(plan)) = (target, &preview.plan) {
+                let in_doubt = plan.files.iter().filter(|file| file.doubt == Doubt::DuringCommand);
+                skip.extend(in_doubt.map(|file| file.path.clone()));
+            }
+            let report = history.perform(&lock, &preview, &Choices { skip, confirm })?;
             Ok((preview, report))
         })
         .await?;
 
         self.conversation.reload()?;
         self.announce().await;
-        let files = text::count(report.restored.len(), "file");
+        let files = report.summary();
         let what = match (scope.has_files(), scope.has_chat()) {
-            (true, true) if report.restored.is_empty() => "the chat".to_owned(),
+            (true, true) if !report.changed_anything() => "the chat".to_owned(),
             (true, true) => format!("the chat and {files}"),
             (true, false) => files,
             (false, _) => "the chat".to_owned(),
         };
         // The director says it in its own words.
-        if !matches!(target, RewindTarget::Calls(_)) {
+        if !matches!(target, RewindTarget::Certain(_)) {
             self.link.notice(format!("Rewound {what} to {}.", destination.description)).await;
         }
-        if report.incomplete {
-            self.link.notice("The store no longer has all that this needed, so files may not match the chat.").await;
-        }
-        for left in report.left {
-            let name = self.history.project.display(&left.path);
-            self.link.notice(format!("Left {name} as it is: {}", left.reason)).await;
+        for shortfall in report.shortfalls(&self.history.project) {
+            self.link.notice(shortfall).await;
         }
         for change in report.restored {
             self.link.emit(Event::FileChange(change)).await;
         }
         if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
             self.link.emit(Event::Returned(prompt)).await;
+        }
+        Ok(())
+    }
+
+    /// Waits for a rewind that another terminal is making. If it was killed, the model is told.
+    pub(super) async fn follow_unfinished_rewind(&mut self) -> Result<()> {
+        let (history, id) = (self.history.clone(), self.conversation.id().to_owned());
+        if !history.has_unfinished_rewind(Some(&id))? {
+            return Ok(());
+        }
+        if self.pipeline.lock().await?.is_some() && history.has_unfinished_rewind(Some(&id))? {
+            let text = "A rewind was cut short, so some of your changes are reverted and others \
+                        are not. Read a file again before you rely on it.";
+            self.conversation.append(Entry::Rewound { text: text.to_owned() })?;
+            history.store.finish_rewinds(&id)?;
+            self.link
+                .notice(
+                    "A rewind was cut short, so files may not match the chat. The model is told.",
+                )
+                .await;
         }
         Ok(())
     }

@@ -185,9 +185,12 @@ pub struct RewindArgs {
     /// Leave the files as they are
     #[arg(long)]
     pub chat_only: bool,
-    /// Leave this file as it is (repeatable)
+    /// Leave this file or folder as it is; .git leaves commits, branches and the index (repeatable)
     #[arg(long, value_name = "PATH")]
     pub keep: Vec<PathBuf>,
+    /// Restore this file or folder too, though the preview says to leave it (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub also: Vec<PathBuf>,
     /// Do not ask first
     #[arg(short, long)]
     pub yes: bool,

@@ -80,10 +80,12 @@ pub enum Format {
 pub async fn run(environment: &Environment, command: Option<Command>) -> Result<()> {
     let history = environment.history(None, None)?;
     let (store, root) = (&history.store, environment.project.root());
-    let document = |id: &str, format| match format {
-        Format::Markdown => export::markdown(store, &store.find(id, root)?.id),
-        Format::Portable => {
-            Ok(json::escape_controls(&store.export(&store.find(id, root)?.id)?) + "\n")
+    let document = |id: &str, format| {
+        let id = store.find(id, root)?.id;
+        store.damage(&id)?.iter().for_each(|damage| errln!("{damage}"));
+        match format {
+            Format::Markdown => export::markdown(store, &id),
+            Format::Portable => Ok(json::escape_controls(&store.export(&id)?) + "\n"),
         }
     };
     match command.unwrap_or(Command::List(Listing::default())) {
@@ -92,6 +94,9 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
             list(&found.map(|summary| (summary, String::new())).collect::<Vec<_>>(), &listing);
         }
         Command::Search { words, listing } => {
+            for summary in store.list((!listing.all).then_some(root))? {
+                store.damage(&summary.id)?.iter().for_each(|damage| errln!("{damage}"));
+            }
             list(&store.search(&words.join(" "), (!listing.all).then_some(root))?, &listing)
         }
         Command::Show { id, json } => {

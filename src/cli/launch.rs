@@ -185,8 +185,8 @@ impl Environment {
         let (control, mut notices) = run.control.resolve(self, front)?;
         if !self.folders.journals().exists() {
             notices.push(format!(
-                "So that changes can be rewound, Belay keeps copies of project files, never of \
-                 secrets, in {}.",
+                "So that changes can be rewound, Belay keeps copies of project files in {}. It \
+                 copies a secret only if the agent changes or removes it, and for seven days.",
                 self.folders.journals().display()
             ));
         }

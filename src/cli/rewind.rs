@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
@@ -11,12 +11,14 @@ use super::args::RewindArgs;
 use super::launch::Environment;
 use super::terminal::{self, Keyboard, errln, outln};
 use crate::journal::{Choices, Lock, PlannedFile};
+use crate::process::Signals;
 use crate::protocol::{ChangeKind, RewindScope, RewindTarget};
 use crate::rewind::{self, History, Place, Preview};
 use crate::{session, text};
 
 /// How many conversations `--list` shows.
 const LISTED: usize = 10;
+const CATCHING_UP: Duration = Duration::from_secs(5);
 
 pub async fn run(environment: &Environment, args: &RewindArgs) -> Result<u8> {
     let history = environment.history(None, None)?;
@@ -33,34 +35,79 @@ pub async fn run(environment: &Environment, args: &RewindArgs) -> Result<u8> {
         (_, true) => RewindScope::Chat,
         _ => RewindScope::Both,
     };
-    let preview = history.preview(None, target, scope)?;
-    let mut skip = BTreeSet::new();
-    for kept in &args.keep {
-        let path = history.project.resolve_entry(kept)?;
-        let below: Vec<_> =
-            files(&preview).iter().filter(|file| file.path.starts_with(&*path)).collect();
-        ensure!(!below.is_empty(), "--keep {}: this rewind would not change it", kept.display());
-        skip.extend(below.into_iter().map(|file| file.path.clone()));
+    if history.has_unfinished_rewind(None)? && history.journal.try_lock()?.is_some() {
+        errln!(
+            "The last rewind was cut short. Rewind again to finish it, or pass --redo to undo it."
+        );
     }
-    show(&history, &preview, &skip, args.dry_run)?;
+    wait_for_background(&history).await?;
+    // With the lock, the preview has all of a command that is running in another Belay.
+    let mut lock = if args.dry_run { None } else { Some(wait_for_lock(&history).await?) };
+    let preview = history.preview(None, target, scope)?;
+    let choices = Choices {
+        skip: chosen(&history, &preview, "--keep", &args.keep)?,
+        confirm: chosen(&history, &preview, "--also", &args.also)?,
+    };
+    show(&history, &preview, &choices, args.dry_run)?;
     if args.dry_run {
         return Ok(0);
     }
-    let Some(choices) = confirm(&history, &preview, skip, args.yes).await? else {
+    // Other Belays are not held up while the user thinks.
+    lock.take_if(|_| !args.yes);
+    let Some(choices) = confirm(&history, &preview, choices, args.yes).await? else {
         errln!("Nothing was changed.");
         return Ok(1);
     };
+    let lock = match lock {
+        Some(lock) => lock,
+        None => {
+            let lock = wait_for_lock(&history).await?;
+            let is_same = history.preview(None, target, scope)?.is_same_as(&preview);
+            ensure!(
+                is_same,
+                "the project has changed since the preview, so nothing was rewound. Run it again"
+            );
+            lock
+        }
+    };
 
-    let report = history.perform(wait_for_lock(&history).await?, &preview, &choices)?;
+    // From here on it goes to the end, or files and chat would disagree.
+    let _deferred = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
+    let report = history.perform(&lock, &preview, &choices)?;
     let next = if report.redoable { " Undo this with: belay rewind --redo" } else { "" };
-    outln!("Restored {}.{next}", text::count(report.restored.len(), "file"));
-    for left in &report.left {
-        errln!("Left {} as it is: {}", name(&history, &left.path), left.reason);
+    outln!("Restored {}.{next}", report.summary());
+    report.shortfalls(&history.project).iter().for_each(|shortfall| errln!("{shortfall}"));
+    Ok(u8::from(!report.is_complete()))
+}
+
+/// The preview's paths at or below those that were given to `flag`, and all that goes with them.
+fn chosen(
+    history: &History,
+    preview: &Preview,
+    flag: &str,
+    given: &[PathBuf],
+) -> Result<BTreeSet<PathBuf>> {
+    let mut chosen = BTreeSet::new();
+    for path in given {
+        let real = history.project.locate_entry(path)?;
+        let below = files(preview).iter().filter(|file| file.path.starts_with(&real));
+        let groups = BTreeSet::from_iter(below.map(|file| file.group));
+        let gaps =
+            preview.plan.iter().flat_map(|plan| &plan.gaps).filter_map(|gap| gap.path.as_ref());
+        let files = files(preview)
+            .iter()
+            .filter(|file| groups.contains(&file.group))
+            .map(|file| &file.path);
+        let found = Vec::from_iter(files.chain(gaps.filter(|gap| gap.starts_with(&real))).cloned());
+        // A script may always pass `--keep .git`, whether or not the turn touched git.
+        ensure!(
+            !found.is_empty() || real.ends_with(".git"),
+            "{flag} {}: this rewind would not change it",
+            path.display()
+        );
+        chosen.extend(found);
     }
-    if report.incomplete {
-        errln!("The store no longer has all that this needed, so files may not match the chat.");
-    }
-    Ok(u8::from(report.incomplete || !report.left.is_empty()))
+    Ok(chosen)
 }
 
 fn name(history: &History, path: &std::path::Path) -> String {
@@ -74,7 +121,7 @@ fn files(preview: &Preview) -> &[PlannedFile] {
 pub fn show(
     history: &History,
     preview: &Preview,
-    skip: &BTreeSet<PathBuf>,
+    choices: &Choices,
     with_diffs: bool,
 ) -> Result<()> {
     let what = match preview.scope {
@@ -84,15 +131,18 @@ pub fn show(
     };
     outln!("Rewind {what} to {}:", preview.destination.description);
     for file in files(preview) {
+        let is_held = file.needs_confirmation() && !choices.confirm.contains(&file.path);
+        let is_left = choices.skip.contains(&file.path) || (is_held && !file.goes_partly);
         let verb = match file.kind {
-            _ if file.needs_confirmation() || skip.contains(&file.path) => "leave   ",
+            _ if is_left => "leave   ",
+            _ if is_held => "in part ",
             ChangeKind::Created => "recreate",
             ChangeKind::Modified => "restore ",
             ChangeKind::Deleted => "delete  ",
         };
         let remark = rewind::remark(file).map(|remark| format!("  ({remark})")).unwrap_or_default();
         outln!("  {verb} {}{remark}", name(history, &file.path));
-        if with_diffs && !file.overlap {
+        if with_diffs && !is_left && !is_held {
             let effect = history.effect_on(file)?;
             terminal::diff(
                 &mut std::io::stdout(),
@@ -112,23 +162,37 @@ pub fn show(
 pub async fn confirm(
     history: &History,
     preview: &Preview,
-    skip: BTreeSet<PathBuf>,
+    mut choices: Choices,
     yes: bool,
 ) -> Result<Option<Choices>> {
-    let mut choices = Choices { skip, ..Choices::default() };
     if yes {
         return Ok(Some(choices));
     }
     let Some(keyboard) = Keyboard::find() else {
         bail!("nothing was changed, as there is no terminal to ask on. Pass --yes to go ahead");
     };
-    for file in files(preview).iter().filter(|file| file.needs_confirmation() && !file.overlap) {
-        let name = name(history, &file.path);
-        if keyboard.confirm(&format!("The change to {name} may be yours. Take it back?")).await {
+    let mut asked = BTreeSet::new();
+    for file in files(preview)
+        .iter()
+        .filter(|file| file.doubt.needs_confirmation() && !file.doubt.is_exempt())
+    {
+        let is_decided = choices.skip.contains(&file.path) || choices.confirm.contains(&file.path);
+        let question = format!("{}: {}. Take it back?", name(history, &file.path), file.doubt);
+        if !is_decided && asked.insert(file.group) && keyboard.confirm(&question).await {
             choices.confirm.insert(file.path.clone());
         }
     }
     Ok(keyboard.confirm("Go ahead?").await.then_some(choices))
+}
+
+/// Gives a Belay that has left a process running here a moment to record what that has changed.
+async fn wait_for_background(history: &History) -> Result<()> {
+    let (requests, deadline) = (history.journal.request_catch_up()?, Instant::now() + CATCHING_UP);
+    while requests.iter().any(|request| request.exists()) && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    requests.iter().for_each(|request| _ = std::fs::remove_file(request));
+    Ok(())
 }
 
 async fn wait_for_lock(history: &History) -> Result<Lock> {
@@ -152,6 +216,7 @@ fn list(history: &History, as_json: bool) -> Result<()> {
         if !as_json {
             outln!("Conversation {}", summary.id);
         }
+        history.store.damage(&summary.id)?.iter().for_each(|damage| errln!("{damage}"));
         for checkpoint in history.timeline(&summary.id)? {
             let id = checkpoint.id.map(|id| id.to_string());
             let (prompt, label) = match &checkpoint.place {

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::{Ask, Delegate, Member, Outbox, Start, Task, Update};
-use crate::process::{Job, Jobs, Peer};
+use crate::process::{Job, Jobs, Meter, Peer};
 use crate::protocol::{Failure, FailureKind};
 use crate::text;
 use crate::workflow::Brief;
@@ -61,6 +61,11 @@ impl Session {
             output,
             is_working: false,
         })
+    }
+
+    /// Counts what the agent and its commands write from now on.
+    pub fn meter(&self) -> Meter {
+        Meter::of(&self.job)
     }
 
     pub fn is_alive(&self) -> bool {

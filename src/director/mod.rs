@@ -185,19 +185,20 @@ impl Director {
                 break;
             };
             self.ranking.pop_front();
-            let next = self.ranking.front().cloned();
-            if next.is_some() {
-                self.conduit.notice(failure.to_string()).await;
-            }
+            // With nobody to take over, the half-done step is the user's to keep or rewind.
+            let Some(next) = self.ranking.front().cloned() else {
+                self.plan.steps[index].add(turn, ended.changed);
+                return Err(failure.into());
+            };
+            self.conduit.notice(failure.to_string()).await;
             if let Some(turn) = turn {
                 self.rewind(turn, index, ended.changed).await?;
             }
             ensure!(
                 self.git_position().await? == position,
-                "{agent} failed after the step had committed or staged something, which a rewind \
-                 does not take back. See `git status` and `git reflog`"
+                "{agent} failed, and what was committed or staged during the step could not be \
+                 taken back. See `git status` and `git reflog`"
             );
-            let next = next.ok_or(failure)?;
             self.conduit.notice(format!("{next} takes over from {agent}.")).await;
         }
         Ok(())
@@ -219,7 +220,7 @@ impl Director {
         index: usize,
         mut changed: Vec<String>,
     ) -> Result<()> {
-        let rewind = Rewind { target: RewindTarget::Calls(turn), ..Rewind::default() };
+        let rewind = Rewind { target: RewindTarget::Certain(turn), ..Rewind::default() };
         let rewound = self.conduit.perform(Op::Rewind(rewind), false).await?;
         if let Some(failure) = rewound.failure {
             return Err(failure.into());

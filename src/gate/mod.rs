@@ -1,5 +1,6 @@
 //! Whether an action runs, asks or is refused. It only decides: the pipeline does the asking.
 
+mod effects;
 mod guard;
 mod paths;
 mod plain;
@@ -10,10 +11,12 @@ mod syntax;
 
 use std::path::{Path, PathBuf};
 
+pub use self::effects::Effects;
 pub use self::plain::plain_call;
 pub use self::rules::{Cover, DEFAULT_RULES, coverage, suggest};
 use self::survey::Survey;
 use crate::config::Rules;
+use crate::journal::Uncovered;
 use crate::project::Project;
 use crate::protocol::{Approval, Mode};
 
@@ -50,6 +53,8 @@ pub struct Policy<'a> {
     pub rules: &'a Rules,
     /// Those beside `.belay/` and `.mcp.json`, such as the scripts of hooks.
     pub permission_files: &'a [PathBuf],
+    /// What rewind could not bring back.
+    pub uncovered: &'a [Uncovered],
     /// The home folder that commands see.
     pub home: Option<&'a Path>,
     /// Whether there is a sandbox that works.
@@ -81,8 +86,8 @@ impl Decision {
     }
 }
 
-/// The order is: the guard, the mode, deny rules, sensitive and permission files, allow rules, and
-/// the approval mode.
+/// The order is: the guard, the mode, deny rules, sensitive and permission files, what rewind does
+/// not cover, allow rules, and the approval mode.
 pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
     match (intent, refusal_in(policy.mode)) {
@@ -111,7 +116,9 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
             let granting = paths.iter().find(|path| policy.touches_permissions(path));
             match (granting, policy.approval, destroys) {
                 (Some(path), ..) => policy.insist_on(path),
-                (_, Approval::Yolo, _) | (_, Approval::Trusted, false) => Decision::Run,
+                (_, Approval::Yolo, _) => Decision::Run,
+                _ if let Some(file) = policy.uncovered.first() => policy.insist_on_loss_of(file),
+                (_, Approval::Trusted, false) => Decision::Run,
                 _ => ask("writes"),
             }
         }
@@ -145,6 +152,12 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
     if survey.obscure {
         return Decision::Insist("It cannot be parsed, so no rule can be checked".to_owned());
     }
+    if approval != Approval::Yolo && !policy.uncovered.is_empty() {
+        let effects = Effects::of(line, project.cwd(), policy.home);
+        if let Some(file) = policy.uncovered.iter().find(|file| effects.destroys(file)) {
+            return policy.insist_on_loss_of(file);
+        }
+    }
 
     let parts = coverage(line, &rules.allow, project);
     let all = |is: fn(Option<Cover>) -> bool| {
@@ -154,7 +167,7 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
     match (policy.has_sandbox, policy.confines_all) {
         (true, true) if passes => Decision::Confine,
         (_, false) if passes => Decision::Run,
-        // Rewind does not bring back what git ignores.
+        // Rewind does not bring back the folders that tools rebuild.
         (true, _) if approval == Approval::Trusted && paths::deletes(&survey, project) => {
             Decision::Ask { kind: "commands that delete".to_owned(), confined: true }
         }
@@ -192,6 +205,11 @@ impl Policy<'_> {
     /// Moving a folder moves the scripts in it.
     fn touches_permissions(&self, path: &Path) -> bool {
         self.is_permission_file(path) || self.permission_files.iter().any(|it| it.starts_with(path))
+    }
+
+    fn insist_on_loss_of(&self, file: &Uncovered) -> Decision {
+        let name = self.project.display(&file.path);
+        Decision::Insist(format!("It would destroy {name}, of which rewind has no copy"))
     }
 
     fn insist_on(&self, path: &Path) -> Decision {

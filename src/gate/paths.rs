@@ -101,7 +101,7 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// What the shell would make of a word's wildcards.
-fn matches(word: &Word, folder: &Path) -> Vec<PathBuf> {
+pub fn matches(word: &Word, folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::from_iter(word.pattern.then(|| folder.to_owned()));
     for part in Path::new(&word.text).iter().filter(|_| word.pattern) {
         let pattern = part.to_str().filter(|part| part.contains(['*', '?', '[', '{']));

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Hook, HookEvent};
-use crate::process::{Exit, Jobs, Launch};
+use crate::process::{Exit, Jobs, Launch, Meter};
 use crate::text;
 
 const DEFAULT_TIMEOUT: u32 = 30;
@@ -32,6 +32,7 @@ pub async fn run(
     event: &Value,
     root: &Path,
     jobs: &Jobs,
+    meter: Meter,
     cancel: &CancellationToken,
 ) -> Result<Verdict> {
     // Unlike a pipe, a file holds up nobody if the hook does not read it.
@@ -40,7 +41,8 @@ pub async fn run(
     let mut launch =
         Launch::shell(&format!("exec <\"$1\" >/dev/null; shift; {}", hook.command), root);
     launch.argv.extend(["hook".into(), input.path().into()]);
-    let job = jobs.start(launch).context("it cannot be started")?;
+    let job =
+        jobs.start(Launch { meter: Some(meter), ..launch }).context("it cannot be started")?;
 
     let seconds = hook.timeout.map_or(DEFAULT_TIMEOUT, Into::into);
     let in_time = tokio::time::timeout(Duration::from_secs(seconds.into()), job.exited());

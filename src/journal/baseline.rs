@@ -1,9 +1,9 @@
 //! The agent's changes as they stand, for review.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::disk::Disk;
-use super::goal::{Route, Routes};
+use super::plan::{Hop, Route, Routes};
 use super::state::{State, Version};
 use super::{Content, Doubt, Error, Journal, Mark};
 
@@ -34,17 +34,24 @@ impl Journal {
         let routes = self.store.read(|db| Routes::without_since(db, conversation, since))?;
         let (mut disk, mut loaded, mut baselines) = (Disk::new(self), 0, Vec::new());
         for (path, route) in routes.paths {
+            let hops = file_hops(route);
+            if hops.is_empty() {
+                continue;
+            }
             let now = disk.look(&path);
-            let (before, overlap) = self.without(&path, &now, &route)?;
+            let (before, overlap) = self.without(&now, &hops)?;
             let is_same = before.state == now.state && now.state.gap().is_none();
             if is_same || !(before.state.is_leaf() || now.state.is_leaf()) {
                 continue;
             }
-            let mut load = |version: &Version| match self.content(&path, version) {
+            let secret = hops.iter().any(|hop| hop.secret) || self.project.is_sensitive(&path);
+            let doubts = hops.iter().map(|hop| hop.doubt).filter(|&doubt| doubt != Doubt::Kept);
+            let doubt = doubts.max().unwrap_or_default();
+            let mut load = |version: &Version| match self.content(&path, version, secret) {
                 Ok(Content::File { bytes, .. }) if loaded + bytes.len() > MAX_BYTES => {
                     Ok(Content::Unknown)
                 }
-                Err(Error::MissingCopy(_)) => Ok(Content::Unknown),
+                Err(Error::MissingCopy(_) | Error::Stale(_)) => Ok(Content::Unknown),
                 other => other.inspect(|content| {
                     if let Content::File { bytes, .. } = content {
                         loaded += bytes.len();
@@ -52,19 +59,37 @@ impl Journal {
                 }),
             };
             let (before, after) = (load(&before)?, load(&now)?);
-            baselines.push(Baseline { path, before, after, overlap, doubt: route.doubt });
+            baselines.push(Baseline { path, before, after, overlap, doubt });
         }
         Ok(baselines)
     }
 
-    fn without(&self, path: &Path, now: &Version, route: &Route) -> Result<(Version, bool), Error> {
-        match self.follow(path, now.clone(), &route.transitions) {
-            Err(Error::MissingCopy(_)) => {
-                let first =
-                    route.transitions.last().map_or(State::Absent, |first| first.to.clone());
-                Ok((first.into(), true))
-            }
+    /// `now` with `hops` merged into it, and whether any conflicted.
+    fn without(&self, now: &Version, hops: &[Hop]) -> Result<(Version, bool), Error> {
+        let merged = hops.iter().try_fold((now.clone(), false), |(version, overlap), hop| {
+            let (next, conflict) = self.merge_into(&hop.path, version, &hop.transition)?;
+            Ok((next, overlap || conflict))
+        });
+        match merged {
+            Err(Error::MissingCopy(_) | Error::Stale(_)) => Ok((
+                hops.last().map_or(State::Absent, |first| first.transition.to.clone()).into(),
+                true,
+            )),
             merged => merged,
         }
     }
+}
+
+/// The hops of a route that take back what the agent did to a file, joined where they can be.
+fn file_hops(route: Route) -> Vec<Hop> {
+    let is_agents = |hop: &Hop| !hop.doubt.is_exempt() || hop.doubt == Doubt::Kept;
+    let mut joined = Vec::<Hop>::new();
+    for hop in route.hops.into_iter().filter(|hop| is_agents(hop) && hop.transition.is_of_file()) {
+        let unjoined = match joined.last_mut() {
+            Some(last) => last.join(hop),
+            None => Some(hop),
+        };
+        joined.extend(unjoined);
+    }
+    joined
 }

@@ -2,6 +2,9 @@
 //!
 //! The links form a bare repository in the store, so they outlive a prune or `rm -rf .git`. Nothing
 //! here fails: an object that cannot be had is just not found, and the caller copies the file.
+//!
+//! A link shares its bytes with the repository's file, so only the file's read-only mode keeps a
+//! command from changing both. An object that this user can write to, as root can, is not borrowed.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -33,7 +36,7 @@ impl Borrowed {
         }
         for pack in files_in(&theirs.join("pack")) {
             if pack.path().extension().is_some_and(|kind| kind == "pack" || kind == "idx") {
-                _ = fs::hard_link(pack.path(), ours.join("pack").join(pack.file_name()));
+                link_if_protected(&pack.path(), &ours.join("pack").join(pack.file_name()));
             }
         }
         let fans: HashSet<_> = files_in(&theirs).map(|fan| fan.file_name()).collect();
@@ -45,7 +48,7 @@ impl Borrowed {
                 if created.insert(fan.to_owned()) {
                     _ = fs::create_dir(ours.join(fan));
                 }
-                _ = fs::hard_link(theirs.join(fan).join(name), ours.join(fan).join(name));
+                link_if_protected(&theirs.join(fan).join(name), &ours.join(fan).join(name));
             }
         }
     }
@@ -78,7 +81,7 @@ impl Borrowed {
         result
     }
 
-    /// The room taken by objects that their repositories have dropped.
+    /// The room taken by objects that their repositories have dropped, or that are not protected.
     pub fn orphaned_size(&self) -> u64 {
         self.orphans().iter().filter_map(|path| fs::metadata(path).ok()).map(|it| it.len()).sum()
     }
@@ -94,7 +97,9 @@ impl Borrowed {
         for folder in files_in(&self.git_dir.join("objects")) {
             let theirs = lenders.iter().flat_map(|it| files_in(&it.join(folder.file_name())));
             let theirs: HashSet<_> = theirs.map(|object| object.file_name()).collect();
-            let dropped = files_in(&folder.path()).filter(|it| !theirs.contains(&it.file_name()));
+            let mut objects = files_in(&folder.path()).peekable();
+            let is_safe = objects.peek().is_none_or(|first| is_protected(&first.path()));
+            let dropped = objects.filter(|it| !is_safe || !theirs.contains(&it.file_name()));
             orphans.extend(dropped.map(|object| object.path()));
         }
         orphans
@@ -147,6 +152,16 @@ impl Borrowed {
         });
         child.wait().and(result)
     }
+}
+
+fn link_if_protected(object: &Path, link: &Path) {
+    if is_protected(object) {
+        _ = fs::hard_link(object, link);
+    }
+}
+
+fn is_protected(object: &Path) -> bool {
+    rustix::fs::access(object, rustix::fs::Access::WRITE_OK).is_err()
 }
 
 fn files_in(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {

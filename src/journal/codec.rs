@@ -6,15 +6,14 @@ use std::path::PathBuf;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
-use super::snapshot::{Entry, Stamp};
+use super::snapshot::{Entry, Secret, Stamp};
 use super::state::{Hash, State};
 use super::{Doubt, GapReason, StepId};
 
-/// A variant is stored as its discriminant, so these lists follow the declarations, and a new
-/// variant goes last.
-const REASONS: [GapReason; 12] = {
+/// A variant is stored as its position in its list, so a new one goes last.
+const REASONS: &[GapReason] = {
     use GapReason::*;
-    [
+    &[
         Ignored,
         Sensitive,
         TooLarge,
@@ -27,16 +26,44 @@ const REASONS: [GapReason; 12] = {
         StoreFull,
         Obstructed,
         LeftRunning,
+        StillRunning,
+        Rebuilt,
+        TooMany,
+        Expired,
+        Repository,
+        GitSettings,
+        GitMoved,
+        Pushed,
     ]
 };
-const DOUBTS: [Doubt; 5] = {
+const DOUBTS: &[Doubt] = {
     use Doubt::*;
-    [None, DuringCommand, BetweenCalls, MaybeMoved, AfterCrash]
+    &[
+        None,
+        DuringCommand,
+        BetweenCalls,
+        MaybeMoved,
+        AfterCrash,
+        Background,
+        Shared,
+        LastCopy,
+        FollowsGit,
+        Saved,
+        Kept,
+    ]
 };
+
+/// The bits of an entry's last byte.
+const RACY: u8 = 1;
+const SECRET: u8 = 2;
+
+fn code<T: PartialEq>(all: &[T], variant: &T) -> u8 {
+    all.iter().position(|it| it == variant).expect("every variant is in its list") as u8
+}
 
 pub fn encode_listing(entries: &[Entry]) -> Vec<u8> {
     let mut out = Vec::with_capacity(entries.len() * 96);
-    for Entry { name, state, stamp, racy } in entries {
+    for Entry { name, state, stamp, racy, secret } in entries {
         put_name(&mut out, name);
         put_state(&mut out, state);
         out.extend(stamp.mode.to_le_bytes());
@@ -44,7 +71,7 @@ pub fn encode_listing(entries: &[Entry]) -> Vec<u8> {
         out.extend(stamp.inode.to_le_bytes());
         out.extend(stamp.modified.to_le_bytes());
         out.extend(stamp.changed.to_le_bytes());
-        out.push(u8::from(*racy));
+        out.push(if *racy { RACY } else { 0 } | if secret.is_some() { SECRET } else { 0 });
     }
     out
 }
@@ -52,18 +79,17 @@ pub fn encode_listing(entries: &[Entry]) -> Vec<u8> {
 pub fn decode_listing(bytes: &[u8]) -> Option<Vec<Entry>> {
     let (mut reader, mut entries) = (Reader(bytes), Vec::new());
     while !reader.0.is_empty() {
-        entries.push(Entry {
-            name: reader.name()?,
-            state: reader.state()?,
-            stamp: Stamp {
-                mode: u32::from_le_bytes(reader.take()?),
-                size: u64::from_le_bytes(reader.take()?),
-                inode: u64::from_le_bytes(reader.take()?),
-                modified: i64::from_le_bytes(reader.take()?),
-                changed: i64::from_le_bytes(reader.take()?),
-            },
-            racy: reader.take()? != [0],
-        });
+        let (name, state) = (reader.name()?, reader.state()?);
+        let stamp = Stamp {
+            mode: u32::from_le_bytes(reader.take()?),
+            size: u64::from_le_bytes(reader.take()?),
+            inode: u64::from_le_bytes(reader.take()?),
+            modified: i64::from_le_bytes(reader.take()?),
+            changed: i64::from_le_bytes(reader.take()?),
+        };
+        let [flags] = reader.take()?;
+        let secret = (flags & SECRET != 0).then(Secret::default);
+        entries.push(Entry { name, state, stamp, racy: flags & RACY != 0, secret });
     }
     Some(entries)
 }
@@ -89,7 +115,16 @@ fn put_state(out: &mut Vec<u8>, state: &State) {
             out.extend(hash.0);
             out.extend(mode.to_le_bytes());
         }
-        State::Uncaptured(reason) => out.extend([b'?', *reason as u8]),
+        State::Uncaptured(reason) => out.extend([b'?', code(REASONS, reason)]),
+        State::Opaque { reason, id } => {
+            out.extend([b'o', code(REASONS, reason)]);
+            out.extend(id.0);
+        }
+        State::Git(value) => {
+            out.push(b'g');
+            out.extend((value.len() as u32).to_le_bytes());
+            out.extend_from_slice(value);
+        }
     }
 }
 
@@ -105,6 +140,10 @@ impl Reader<'_> {
         self.take::<1>().map(|_| OsStr::from_bytes(name).to_owned())
     }
 
+    fn reason(&mut self) -> Option<GapReason> {
+        REASONS.get(usize::from(self.take::<1>()?[0])).copied()
+    }
+
     fn state(&mut self) -> Option<State> {
         Some(match &self.take()? {
             b"-" => State::Absent,
@@ -113,7 +152,12 @@ impl Reader<'_> {
             b"f" => {
                 State::File { hash: Hash(self.take()?), mode: u32::from_le_bytes(self.take()?) }
             }
-            b"?" => State::Uncaptured(*REASONS.get(usize::from(self.take::<1>()?[0]))?),
+            b"?" => State::Uncaptured(self.reason()?),
+            b"o" => State::Opaque { reason: self.reason()?, id: Hash(self.take()?) },
+            b"g" => {
+                let length = u32::from_le_bytes(self.take()?) as usize;
+                State::Git(self.0.split_off(..length)?.into())
+            }
             _ => return None,
         })
     }
@@ -174,15 +218,27 @@ fn variant<T: Copy>(all: &[T], value: ValueRef<'_>) -> FromSqlResult<T> {
     all.get(usize::from(u8::column_result(value)?)).copied().ok_or(FromSqlError::InvalidType)
 }
 
+impl ToSql for GapReason {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        code(REASONS, self).to_sql(slot)
+    }
+}
+
 impl FromSql for GapReason {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        variant(&REASONS, value)
+        variant(REASONS, value)
+    }
+}
+
+impl ToSql for Doubt {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        code(DOUBTS, self).to_sql(slot)
     }
 }
 
 impl FromSql for Doubt {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        variant(&DOUBTS, value)
+        variant(DOUBTS, value)
     }
 }
 
@@ -192,7 +248,9 @@ mod tests {
 
     #[test]
     fn a_listing_reads_back_and_no_cut_of_it_reads_as_the_whole() {
-        let states = REASONS.map(State::Uncaptured).into_iter().chain([
+        let states = REASONS.iter().copied().map(State::Uncaptured).chain([
+            State::Opaque { reason: GapReason::Rebuilt, id: Hash::of(b"y") },
+            State::Git(b"a\0b"[..].into()),
             State::Absent,
             State::Folder { mode: 0o2755 },
             State::Link("../a b".into()),
@@ -200,11 +258,13 @@ mod tests {
         ]);
         let stamp = Stamp { mode: 1, size: 2, inode: 3, modified: -4, changed: 5 };
         let name = OsStr::from_bytes(b"caf\xe9\n");
-        let entries: Vec<_> =
-            states.map(|state| Entry { name: name.into(), state, stamp, racy: true }).collect();
+        let secret = || Some(Secret::default());
+        let entry = |state| Entry { name: name.into(), state, stamp, racy: true, secret: secret() };
+        let entries = Vec::from_iter(states.map(entry));
         let bytes = encode_listing(&entries);
         assert_eq!(decode_listing(&bytes).as_ref(), Some(&entries));
         assert!((0..bytes.len()).all(|cut| decode_listing(&bytes[..cut]) != Some(entries.clone())));
-        assert!(DOUBTS.iter().enumerate().all(|(code, &doubt)| doubt as usize == code));
+        assert_eq!(DOUBTS.len(), Doubt::Kept as usize + 1);
+        assert_eq!(REASONS.len(), GapReason::Pushed as usize + 1);
     }
 }

@@ -1,26 +1,46 @@
 //! From two snapshots to what an action did.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
+use super::clock::{Clock, birth};
 use super::log::Change;
 use super::snapshot::{Entry, Listing, Snapshot, Stamp};
 use super::state::{Hash, State, Transition};
-use super::walk::Clock;
-use super::{Doubt, Gap, GapReason};
+use super::{Gap, GapReason};
 
-/// With more changes than this in an ignored folder, the folder is named in their place.
-const NAMED_PER_IGNORED_FOLDER: usize = 5;
+/// A change, with what `stat` told of the path before and after.
+#[derive(Debug, Clone)]
+pub struct Observed {
+    pub change: Change,
+    pub old: Stamp,
+    pub new: Stamp,
+}
+
+impl Observed {
+    /// A change of which the times are not known.
+    pub fn untimed(change: Change) -> Self {
+        Self { change, old: Stamp::default(), new: Stamp::default() }
+    }
+}
+
+/// The two snapshots around an action.
+#[derive(Clone, Copy)]
+pub struct Comparison<'a> {
+    pub before: &'a Snapshot,
+    pub after: &'a Snapshot,
+    /// When the first was taken. `None` if that is not known, or nothing can have come in unseen.
+    pub began: Option<&'a Clock>,
+}
 
 /// What one snapshot knows of a path.
 struct Side<'a> {
     state: State,
     stamp: Stamp,
+    is_secret: bool,
     listing: Option<&'a Arc<Listing>>,
 }
 
@@ -28,48 +48,97 @@ struct Difference<'a> {
     path: PathBuf,
     old: Side<'a>,
     new: Side<'a>,
-    /// The outermost ignored folder above the path.
+    /// The outermost folder above the path that is left out.
     inside: Option<PathBuf>,
 }
 
-/// The changes, sorted by path and each with at least `doubt`, and the gaps that are not changes.
-///
-/// `began` is when the older snapshot was taken, if files may have come in from unseen places.
-pub fn compare(
-    before: &Snapshot,
-    after: &Snapshot,
-    doubt: Doubt,
-    began: Option<&Clock>,
-) -> (Vec<Change>, Vec<Gap>) {
-    let differences = differences(before, after);
-    let moves = Moves::among(&differences, began);
-    let (mut changes, mut gaps) = (Vec::new(), Vec::new());
-    let mut in_ignored = BTreeMap::<_, Vec<_>>::new();
-    for difference in &differences {
-        let Difference { path, old, new, inside } = difference;
-        let transition = Transition { from: old.state.clone(), to: new.state.clone() };
-        match (transition.gap(), inside) {
-            (Some(reason), Some(folder)) => {
-                in_ignored.entry(folder).or_default().push(Gap::at(path, reason));
+impl Comparison<'_> {
+    /// The changes, sorted by path, and the rebuilt folders in which something changed.
+    ///
+    /// `named` are paths that the action is known to have written. They tell of changes too deep
+    /// in a folder that is left out for the snapshots to show.
+    pub fn changes(&self, named: &[PathBuf]) -> (Vec<Observed>, Vec<Gap>) {
+        let left_out = |path: &Path| {
+            let [old, new] = [self.before, self.after].map(|it| it.entry(path));
+            let (old, new) =
+                old.zip(new).filter(|(old, new)| old.stamp.is_folder() && new.stamp.is_folder())?;
+            new.state.gap().and(old.state.gap()).filter(|&it| it != GapReason::Repository)
+        };
+        let around = |path: &PathBuf| {
+            path.ancestors().skip(1).filter(|it| left_out(it).is_some()).last().map(Path::to_owned)
+        };
+        let mut touched = BTreeSet::from_iter(named.iter().filter_map(around));
+        let mut observed = Vec::new();
+        for Difference { path, old, new, inside } in differences(self.before, self.after) {
+            match inside {
+                Some(folder) => _ = touched.insert(folder),
+                None if left_out(&path).is_some() => _ = touched.insert(path),
+                None => {
+                    let secret = old.is_secret || new.is_secret;
+                    let change = Change::new(path, Transition { from: old.state, to: new.state });
+                    let change = Change { secret, ..change };
+                    observed.push(Observed { change, old: old.stamp, new: new.stamp });
+                }
             }
-            (Some(reason), None) if old.has_nothing_to_show() && new.has_nothing_to_show() => {
-                gaps.push(Gap::at(path, reason));
+        }
+        self.mark_opaque(&mut observed);
+
+        let mut gaps = Vec::new();
+        for folder in touched {
+            match left_out(&folder) {
+                Some(reason) if reason.is_loss() => {
+                    let [from, to] = [reason; 2].map(State::Uncaptured);
+                    observed.push(Observed::untimed(Change::new(folder, Transition { from, to })));
+                }
+                reason => gaps.extend(reason.map(|reason| Gap::at(folder, reason))),
             }
-            _ => {
-                let moved = if moves.suspect(difference) { Doubt::MaybeMoved } else { Doubt::None };
-                changes.push(Change { path: path.clone(), transition, doubt: doubt.max(moved) });
+        }
+        observed.sort_by(|a, b| a.change.path.cmp(&b.change.path));
+        (observed, gaps)
+    }
+
+    /// Whether what is now at `path` was created before the action. `None` if that is not known.
+    pub fn predates_action(&self, path: &Path) -> Option<bool> {
+        let metadata = path.symlink_metadata().ok()?;
+        Some(birth(&metadata)? < self.began?.on(metadata.dev()))
+    }
+
+    /// Finds what has no copy and can be taken back all the same: what the action only moved, and
+    /// the repositories and rebuilt folders that it made.
+    fn mark_opaque(&self, observed: &mut [Observed]) {
+        let is_gone = |it: &Observed| {
+            it.change.transition.from.gap().is_some() && it.change.transition.to.is_absent()
+        };
+        let gone = observed.iter().enumerate().filter(|(_, it)| is_gone(it));
+        let mut gone: HashMap<_, _> = gone.map(|(index, it)| (it.old.inode, index)).collect();
+        for index in 0..observed.len() {
+            let Observed { change: Change { path, transition, .. }, new, .. } = &observed[index];
+            let (inode, reason) = (new.inode, transition.to.gap());
+            let may_be_opaque = reason.is_some() || (gone.contains_key(&inode) && !new.is_folder());
+            if !transition.from.is_absent() || !may_be_opaque {
+                continue;
+            }
+            let is_old = self.predates_action(path);
+            // A deleted file's inode is soon used again. A file that was also written is no mere move.
+            let is_moved = |&source: &usize| {
+                observed[source].old.identity() == new.identity()
+                    || (new.is_folder() && is_old == Some(true))
+            };
+            let born = path.symlink_metadata().ok().and_then(|metadata| birth(&metadata));
+            let id = Hash::of(format!("{inode} {born:?}").as_bytes());
+            if let Some(source) = gone.get(&inode).copied().filter(is_moved)
+                && let Some(reason) = observed[source].change.transition.from.gap()
+            {
+                gone.remove(&inode);
+                observed[source].change.transition.from = State::Opaque { reason, id };
+                observed[index].change.transition.to = State::Opaque { reason, id };
+            } else if let Some(reason @ (GapReason::Rebuilt | GapReason::Repository)) = reason
+                && is_old != Some(true)
+            {
+                observed[index].change.transition.to = State::Opaque { reason, id };
             }
         }
     }
-    for (folder, within) in in_ignored {
-        if within.len() > NAMED_PER_IGNORED_FOLDER {
-            gaps.push(Gap::at(folder, GapReason::Ignored));
-        } else {
-            gaps.extend(within);
-        }
-    }
-    changes.sort_by(|a, b| a.path.cmp(&b.path));
-    (changes, gaps)
 }
 
 fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<'a>> {
@@ -125,84 +194,23 @@ impl<'a> Side<'a> {
             Some(state) => state.clone(),
             None => State::Absent,
         };
-        Self { state, stamp: entry.map(|entry| entry.stamp).unwrap_or_default(), listing }
+        let stamp = entry.map(|entry| entry.stamp).unwrap_or_default();
+        Self { state, stamp, is_secret: entry.is_some_and(|entry| entry.secret.is_some()), listing }
     }
 
     /// Whether there may be paths below it that were not captured, and so not known to be absent.
     fn hides(&self) -> bool {
         self.state.gap().is_some() && (self.stamp.is_folder() || self.stamp == Stamp::default())
     }
-
-    fn has_nothing_to_show(&self) -> bool {
-        self.state.is_absent() || self.state.gap() == Some(GapReason::Ignored) || self.hides()
-    }
 }
 
 fn differ(old: &Side<'_>, new: &Side<'_>, name: &OsStr) -> bool {
     match (old.state.gap(), new.state.gap()) {
-        // Nearly every git command touches it. That HEAD moved is told apart.
+        // Nearly every git command touches it. What those change is read through git.
         (Some(_), Some(_)) if name == ".git" => old.stamp.inode != new.stamp.inode,
         // Writing to a FIFO or a device changes nothing that lasts.
         (Some(GapReason::Special), Some(GapReason::Special)) => old.stamp.inode != new.stamp.inode,
-        (Some(_), Some(_)) => old.stamp != new.stamp,
+        (Some(_), _) | (_, Some(_)) => old.stamp != new.stamp,
         _ => old.state != new.state,
-    }
-}
-
-/// Tells which new files may be old ones of which there is no other copy.
-struct Moves<'a> {
-    /// The identities and hashes of captured files that a rewind would put back.
-    restorable: HashSet<(u64, i64, u64)>,
-    restorable_content: HashSet<Hash>,
-    /// The identities of what was not captured and is no longer as it was.
-    uncaptured: HashSet<(u64, i64, u64)>,
-    /// Whether one of those is gone from its path and turns up nowhere else.
-    vanished: bool,
-    began: Option<&'a Clock>,
-}
-
-impl<'a> Moves<'a> {
-    fn among(differences: &[Difference<'_>], began: Option<&'a Clock>) -> Self {
-        let olds = || differences.iter().map(|difference| &difference.old);
-        let identities = |keep: fn(&State) -> bool| {
-            olds().filter(|old| keep(&old.state)).map(|old| old.stamp.identity()).collect()
-        };
-        let arrived: HashSet<_> = differences.iter().map(|it| it.new.stamp.identity()).collect();
-        let has_vanished = |Difference { old, new, .. }: &Difference<'_>| {
-            old.state.gap().is_some_and(|reason| reason != GapReason::Special)
-                && new.state.is_absent()
-                && !arrived.contains(&old.stamp.identity())
-        };
-        Self {
-            restorable: identities(|state| state.hash().is_some()),
-            restorable_content: olds().filter_map(|old| old.state.hash()).collect(),
-            uncaptured: identities(|state| state.gap().is_some()),
-            vanished: differences.iter().any(has_vanished),
-            began,
-        }
-    }
-
-    fn suspect(&self, Difference { path, old, new, .. }: &Difference<'_>) -> bool {
-        let Some(hash) = new.state.hash() else { return false };
-        let identity = new.stamp.identity();
-        if self.restorable.contains(&identity) || self.restorable_content.contains(&hash) {
-            return false;
-        }
-        self.uncaptured.contains(&identity)
-            || (self.vanished && !old.state.is_leaf())
-            || (old.stamp.inode != new.stamp.inode && self.came_from_elsewhere(path))
-    }
-
-    /// Whether the file is older than the step, and was no captured file when that began: it was
-    /// moved here from outside the project, or from deep in an ignored folder.
-    fn came_from_elsewhere(&self, path: &Path) -> bool {
-        let older = || {
-            let metadata = fs::symlink_metadata(path).ok()?;
-            let born = metadata.created().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
-            let is_captured = || self.restorable.iter().any(|&(inode, ..)| inode == metadata.ino());
-            let is_old = (1..self.began?.on(metadata.dev())).contains(&(born.as_nanos() as i64));
-            Some(is_old && metadata.nlink() == 1 && !is_captured())
-        };
-        older().unwrap_or(false)
     }
 }

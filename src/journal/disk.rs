@@ -9,25 +9,35 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
+use super::access::Access;
 use super::snapshot::Stamp;
-use super::state::{State, Version};
+use super::state::{Body, Hash, State, Version};
 use super::{GapReason, Journal};
 
-/// The bytes of a regular file. Never waits on a FIFO that has taken its place.
+/// The bytes of a regular file of at most `limit` bytes.
 pub fn read_regular(path: &Path, limit: u64) -> Result<Vec<u8>, GapReason> {
+    let (file, size) = open_regular(path, limit)?;
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(limit + 1).read_to_end(&mut bytes).map_err(|_| GapReason::Unreadable)?;
+    if bytes.len() as u64 > limit { Err(GapReason::TooLarge) } else { Ok(bytes) }
+}
+
+/// The hash of a regular file of at most `limit` bytes, in bounded memory.
+pub fn hash_regular(path: &Path, limit: u64) -> Result<Hash, GapReason> {
+    let (file, size) = open_regular(path, limit)?;
+    Hash::of_stream(file, size).map_err(|_| GapReason::Unreadable)
+}
+
+/// A regular file and its size. Never waits on a FIFO that has taken its place.
+pub fn open_regular(path: &Path, limit: u64) -> Result<(File, u64), GapReason> {
     let unreadable = |_: io::Error| GapReason::Unreadable;
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
     let file = File::options().read(true).custom_flags(flags).open(path).map_err(unreadable)?;
-    let metadata = file.metadata().map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err(GapReason::Special);
+    match file.metadata().map_err(unreadable)? {
+        metadata if !metadata.is_file() => Err(GapReason::Special),
+        metadata if metadata.len() > limit => Err(GapReason::TooLarge),
+        metadata => Ok((file, metadata.len())),
     }
-    if metadata.len() > limit {
-        return Err(GapReason::TooLarge);
-    }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > limit { Err(GapReason::TooLarge) } else { Ok(bytes) }
 }
 
 /// Whether an error means that nothing is at the path.
@@ -54,16 +64,14 @@ impl Journal {
             Err(error) if is_absence(&error) => return State::Absent.into(),
             Err(_) => return State::Uncaptured(GapReason::Unreadable).into(),
         };
-        if self.project.is_sensitive(path) {
-            return State::Uncaptured(GapReason::Sensitive).into();
-        }
         if stamp.file_type() != FileType::RegularFile {
             return irregular_state(|| path.to_owned(), stamp).into();
         }
-        match read_regular(path, self.limits.max_file) {
-            Ok(bytes) => Version::file(bytes, stamp.permissions()),
-            Err(reason) => State::Uncaptured(reason).into(),
-        }
+        let state = match hash_regular(path, self.limits.max_file) {
+            Ok(hash) => State::File { hash, mode: stamp.permissions() },
+            Err(reason) => State::Uncaptured(reason),
+        };
+        Version { state, body: Body::OnDisk(path.to_owned()) }
     }
 }
 
@@ -71,6 +79,7 @@ impl Journal {
 pub struct Disk<'a> {
     journal: &'a Journal,
     folders: HashMap<PathBuf, Names>,
+    access: Access,
 }
 
 enum Names {
@@ -82,12 +91,40 @@ enum Names {
 
 impl<'a> Disk<'a> {
     pub fn new(journal: &'a Journal) -> Self {
-        Self { journal, folders: HashMap::new() }
+        Self { journal, folders: HashMap::new(), access: Access::default() }
     }
 
     /// A path is absent if it leads through a link, or if only another spelling of it exists.
     pub fn look(&mut self, path: &Path) -> Version {
-        if self.may_exist(path) { self.journal.read_path(path) } else { State::Absent.into() }
+        if !self.may_exist(path) {
+            return State::Absent.into();
+        }
+        let mut found = self.journal.read_path(path);
+        if let State::File { mode, .. } | State::Folder { mode } = &mut found.state {
+            *mode = self.access.real_mode(path).unwrap_or(*mode);
+        }
+        found
+    }
+
+    /// Like [`Self::look`], for a path that a step left as `expected`.
+    ///
+    /// If that step closed the path to its owner, it is opened for as long as this view exists, so
+    /// look at a folder before what is in it. What is opaque is not read, but taken to be the same.
+    pub fn look_for(&mut self, path: &Path, expected: &State) -> Version {
+        match (expected, self.stamp(path)) {
+            (State::Opaque { .. }, Some(_)) => return expected.clone().into(),
+            (&(State::File { mode, .. } | State::Folder { mode }), Some(stamp))
+                if mode == stamp.permissions() =>
+            {
+                self.access.open(path, stamp);
+            }
+            _ => {}
+        }
+        self.look(path)
+    }
+
+    pub fn stamp(&mut self, path: &Path) -> Option<Stamp> {
+        self.may_exist(path).then(|| Stamp::at(path))?
     }
 
     /// The names in a folder, if it is one and can be read.

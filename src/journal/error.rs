@@ -23,6 +23,16 @@ pub enum Error {
     MissingCopy(PathBuf),
     #[error("{0} has changed since the preview. Preview the rewind again")]
     Stale(PathBuf),
+    #[error(
+        "nothing was changed: that work was done on the branch {0}, and is not on this one. \
+         Run `git switch {0}` first, or rewind the chat alone"
+    )]
+    OtherBranch(String),
+    #[error(
+        "the project's folder has been moved. Quit, and run `belay --resume` in {0}: \
+         the conversation and its checkpoints will be there"
+    )]
+    Moved(String),
     #[error("the snapshot was stopped because Belay is closing")]
     Stopped,
 }

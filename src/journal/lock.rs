@@ -1,8 +1,15 @@
 //! The project's lock, and the recovery that comes with taking it.
 
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
 use super::log::{Intent, Step};
 use super::store::FileLock;
 use super::{Error, Journal};
+use crate::project::Identity;
 
 /// The right to change the project's files and record it. One exists at a time, among all processes.
 #[derive(Debug)]
@@ -11,9 +18,56 @@ pub struct Lock {
     _held: FileLock,
 }
 
+/// The project's folder, held open to tell whether it was moved or deleted.
+pub struct Root {
+    path: PathBuf,
+    folder: Mutex<Option<(File, Option<Identity>)>>,
+}
+
+impl Root {
+    pub fn open(path: &Path) -> Self {
+        Self { path: path.to_owned(), folder: Mutex::new(Self::hold(path)) }
+    }
+
+    fn hold(path: &Path) -> Option<(File, Option<Identity>)> {
+        File::open(path).ok().map(|folder| (folder, Identity::at(path)))
+    }
+
+    /// Fails if the folder is somewhere else by now. One that was deleted may be made again.
+    fn check(&self) -> Result<(), Error> {
+        let mut slot = self.folder.lock();
+        let held =
+            slot.as_ref().and_then(|(folder, identity)| Some((folder.metadata().ok()?, *identity)));
+        match (held, self.path.metadata()) {
+            (Some((held, _)), Ok(there))
+                if (held.dev(), held.ino()) == (there.dev(), there.ino()) =>
+            {
+                Ok(())
+            }
+            (Some((held, identity)), _) if held.nlink() > 0 => {
+                let place = identity.and_then(|identity| identity.find_near(&self.path));
+                Err(Error::Moved(
+                    place.map_or("its new place".to_owned(), |it| it.display().to_string()),
+                ))
+            }
+            _ => {
+                *slot = Self::hold(&self.path);
+                Ok(())
+            }
+        }
+    }
+}
+
 impl Journal {
+    /// Fails if the project's folder was moved since this was opened. Nothing may then be written
+    /// at the old path, where there is nothing or another project.
+    pub fn check_place(&self) -> Result<(), Error> {
+        self.root.check()
+    }
+
     /// `None` while another step or rewind runs. Whatever a crash left open is recorded first.
     pub fn try_lock(&self) -> Result<Option<Lock>, Error> {
+        self.check_place()?;
         let Some(held) = self.store.try_lock("step.lock")? else { return Ok(None) };
         let lock = Lock { journal: self.clone(), _held: held };
         if let Some(step) = self.store.read(Step::unfinished)? {

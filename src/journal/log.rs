@@ -1,16 +1,18 @@
 //! The log of steps, as rows.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rustix::process::{Pid, test_kill_process};
 
 use super::codec::{StoredPath, path_bytes};
+use super::git;
 use super::state::Transition;
 use super::store::{Counter, Sql};
-use super::{Doubt, Gap, Mark, Origin, StepChange, StepId, StepKind, StepSummary};
-use crate::protocol::FileChange;
+use super::{Doubt, Gap, GapReason, Mark, Origin, StepChange, StepId, StepKind, StepSummary};
+use crate::protocol::{ChangeKind, FileChange};
 
 /// What one step did to one path.
 #[derive(Debug, Clone)]
@@ -18,13 +20,29 @@ pub struct Change {
     pub path: PathBuf,
     pub transition: Transition,
     pub doubt: Doubt,
+    /// The path of which the new content may be a copy.
+    pub source: Option<PathBuf>,
+    pub secret: bool,
+    /// Whether git wrote the file to follow HEAD or the stash.
+    pub follows_git: bool,
 }
 
 impl Change {
-    /// `None` for a folder.
+    pub fn new(path: PathBuf, transition: Transition) -> Self {
+        Self {
+            path,
+            transition,
+            doubt: Doubt::None,
+            source: None,
+            secret: false,
+            follows_git: false,
+        }
+    }
+
+    /// `None` unless the agent changed a file or a link.
     pub fn to_file_change(&self) -> Option<FileChange> {
-        let kind = self.transition.kind();
-        self.transition.has_leaf().then(|| FileChange { path: self.path.clone(), kind })
+        (self.transition.is_of_file() && !self.doubt.is_exempt())
+            .then(|| FileChange { path: self.path.clone(), kind: self.transition.kind() })
     }
 }
 
@@ -35,8 +53,10 @@ pub struct Logged {
     pub step: StepId,
     pub by_rewind: bool,
     pub change: Change,
-    /// A folder that came or went with the paths below it.
+    /// Whether it is left out of lists, as is a folder that came or went with the paths below it.
     pub implied: bool,
+    /// Whether a rewind has had to leave it.
+    pub was_left: bool,
     /// The rewinds that took it back or put it in effect again, oldest first.
     pub flips: Vec<(StepId, bool)>,
 }
@@ -60,10 +80,19 @@ impl Logged {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+/// That a rewind takes a change back, or puts it in effect again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Flip {
     change: i64,
     in_effect: bool,
+}
+
+/// A flip that a rewind did not make.
+#[derive(Debug, Clone, Copy)]
+pub struct Leftover {
+    pub flip: Flip,
+    /// Whether that was the user's choice.
+    pub kept: bool,
 }
 
 /// What an unfinished step set out to do, which tells how to recover it.
@@ -110,9 +139,11 @@ impl Step {
         };
         let Origin { conversation, turn, label } = &self.origin;
         let process = std::process::id();
-        db.prepare_cached("INSERT OR IGNORE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?
-            .execute((self.id, conversation, turn, label, open == "rewind", undoes, process, open))
-            .map(drop)
+        db.prepare_cached(
+            "INSERT OR IGNORE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?8 = 'tree')",
+        )?
+        .execute((self.id, conversation, turn, label, open == "rewind", undoes, process, open))
+        .map(drop)
     }
 
     pub fn add(&self, db: &Connection, changes: &[Change], gaps: &[Gap]) -> Sql<()> {
@@ -120,27 +151,66 @@ impl Step {
         self.insert(db)?;
         let parents: HashSet<_> =
             changes.iter().filter_map(|change| change.path.parent()).collect();
+        let mut places_of_opaque = HashMap::<_, usize>::new();
+        for opaque in changes.iter().filter_map(|change| change.transition.opaque()) {
+            *places_of_opaque.entry(opaque).or_default() += 1;
+        }
         let mut insert =
-            db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)")?;
-        for Change { path, transition, doubt } in changes {
-            let implied = transition.is_bare_folder() && parents.contains(path.as_path());
-            let Transition { from, to } = transition;
-            insert.execute((self.id, path_bytes(path), from, to, *doubt as u8, implied))?;
+            db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        for Change { path, transition, doubt, source, secret, follows_git } in changes {
+            let is_unmoved_output =
+                |it: (_, _)| it.0 == GapReason::Rebuilt && places_of_opaque[&it] == 1;
+            let implied = (transition.is_bare_folder() && parents.contains(path.as_path()))
+                || transition.is_context()
+                || transition.opaque().is_some_and(is_unmoved_output);
+            let (Transition { from, to }, source) = (transition, source.as_deref().map(path_bytes));
+            let path = path_bytes(path);
+            insert.execute((
+                self.id,
+                path,
+                from,
+                to,
+                doubt,
+                implied,
+                source,
+                secret,
+                follows_git,
+            ))?;
         }
         let mut insert = db.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?)")?;
         for Gap { path, reason } in gaps {
-            insert.execute((self.id, path.as_deref().map(path_bytes), *reason as u8))?;
+            insert.execute((self.id, path.as_deref().map(path_bytes), reason))?;
         }
         Ok(())
     }
 
+    /// Notes the commits that the step made.
+    pub fn add_commits(&self, db: &Connection, commits: &[String]) -> Sql<()> {
+        let mut insert = db.prepare_cached("INSERT INTO commits VALUES (?, ?)")?;
+        commits.iter().try_for_each(|commit| insert.execute((self.id, commit)).map(drop))
+    }
+
     pub fn flip(&self, db: &Connection, flips: impl IntoIterator<Item = Flip>) -> Sql<()> {
         // A change may have been evicted since the plan was made.
-        let sql = "INSERT INTO flips SELECT id, ?, ? FROM changes WHERE id = ?";
+        let sql = "INSERT OR IGNORE INTO flips SELECT id, ?, ? FROM changes WHERE id = ?";
         let mut insert = db.prepare_cached(sql)?;
-        flips
-            .into_iter()
-            .try_for_each(|flip| insert.execute((self.id, flip.in_effect, flip.change)).map(drop))
+        let mut clear = db.prepare_cached("DELETE FROM leftovers WHERE change = ?")?;
+        for flip in flips {
+            insert.execute((self.id, flip.in_effect, flip.change))?;
+            clear.execute([flip.change])?;
+        }
+        Ok(())
+    }
+
+    /// Notes what a rewind left in effect, and forgets what the rewind that it undoes had left.
+    pub fn leave(&self, db: &Connection, leftovers: &[Leftover]) -> Sql<()> {
+        if let Intent::Rewind { undoes: Some(undone) } = self.intent {
+            return db.execute("DELETE FROM leftovers WHERE rewind = ?", [undone]).map(drop);
+        }
+        let sql = "INSERT OR IGNORE INTO leftovers SELECT id, ?, ? FROM changes WHERE id = ?";
+        let mut insert = db.prepare_cached(sql)?;
+        let mut in_effect = leftovers.iter().filter(|leftover| !leftover.flip.in_effect);
+        in_effect.try_for_each(|it| insert.execute((self.id, it.kept, it.flip.change)).map(drop))
     }
 
     /// Takes back what a rewind said it would do to a path.
@@ -153,16 +223,24 @@ impl Step {
         Ok(())
     }
 
-    /// Ends the step. One that has nothing to tell is dropped, and gives `None`.
-    pub fn close(&self, db: &Connection) -> Sql<Option<StepId>> {
+    /// Ends the step, on the `branch` that is now checked out. One that has nothing to tell is
+    /// dropped, and gives `None`.
+    pub fn close(&self, db: &Connection, branch: Option<&Path>) -> Sql<Option<StepId>> {
         let drop_empty = "DELETE FROM steps WHERE id = ?1
                           AND NOT EXISTS (SELECT 1 FROM changes WHERE step = ?1)
                           AND NOT EXISTS (SELECT 1 FROM gaps WHERE step = ?1)
-                          AND NOT EXISTS (SELECT 1 FROM flips WHERE rewind = ?1)";
+                          AND NOT EXISTS (SELECT 1 FROM flips WHERE rewind = ?1)
+                          AND NOT EXISTS (SELECT 1 FROM leftovers WHERE rewind = ?1)";
         db.prepare_cached(drop_empty)?.execute([self.id])?;
-        let mut close = db.prepare_cached("UPDATE steps SET open = NULL WHERE id = ?")?;
-        Ok((close.execute([self.id])? > 0).then_some(self.id))
+        let mut close =
+            db.prepare_cached("UPDATE steps SET open = NULL, branch = ? WHERE id = ?")?;
+        Ok((close.execute((branch.map(path_bytes), self.id))? > 0).then_some(self.id))
     }
+}
+
+/// Whether the process with this id, as `steps.process` holds it, still runs.
+pub fn is_alive(process: i32) -> bool {
+    Pid::from_raw(process.max(0)).is_some_and(|process| test_kill_process(process).is_ok())
 }
 
 /// Reads columns 1 to 3.
@@ -177,9 +255,18 @@ pub fn mark(db: &Connection) -> Sql<Mark> {
 }
 
 /// The changes that meet `condition` on their step `s` or themselves `c`, oldest first.
+///
+/// Keeping a file keeps it as it is, so every earlier change to it has [`Doubt::Kept`] too.
 pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec<Logged>> {
+    let kept = "SELECT path, max(id) FROM leftovers JOIN changes ON id = change
+                WHERE kept GROUP BY path";
+    let last_kept: HashMap<PathBuf, i64> = db
+        .prepare_cached(kept)?
+        .query_map([], |row| Ok((row.get::<_, StoredPath>(0)?.0, row.get(1)?)))?
+        .collect::<Sql<_>>()?;
     let mut query = db.prepare_cached(&format!(
-        "SELECT c.id, c.step, path, before, after, doubt, implied, f.rewind, f.in_effect, is_rewind
+        "SELECT c.id, c.step, path, before, after, doubt, implied, f.rewind, f.in_effect, is_rewind,
+                source, secret, follows_git, EXISTS (SELECT 1 FROM leftovers WHERE change = c.id)
          FROM changes c JOIN steps s ON s.id = c.step LEFT JOIN flips f ON f.change = c.id
          WHERE {condition} ORDER BY c.step, c.id, f.rewind"
     ))?;
@@ -187,30 +274,40 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
     while let Some(row) = rows.next()? {
         let id = row.get(0)?;
         let flip = row.get::<_, Option<StepId>>(7)?.zip(row.get::<_, Option<bool>>(8)?);
-        match found.last_mut().filter(|last| last.id == id) {
-            Some(last) => last.flips.extend(flip),
-            None => {
-                let path = row.get::<_, StoredPath>(2)?.0;
-                let transition = Transition { from: row.get(3)?, to: row.get(4)? };
-                let change = Change { path, transition, doubt: row.get(5)? };
-                let (step, implied, by_rewind) = (row.get(1)?, row.get(6)?, row.get(9)?);
-                let flips = Vec::from_iter(flip);
-                found.push(Logged { id, step, by_rewind, change, implied, flips });
-            }
+        if let Some(last) = found.last_mut().filter(|last| last.id == id) {
+            last.flips.extend(flip);
+            continue;
         }
+        let (path, by_rewind) = (row.get::<_, StoredPath>(2)?.0, row.get::<_, bool>(9)?);
+        let is_kept = !by_rewind && last_kept.get(&path).is_some_and(|&last| id <= last);
+        let change = Change {
+            path,
+            transition: Transition { from: row.get(3)?, to: row.get(4)? },
+            doubt: if is_kept { Doubt::Kept } else { row.get(5)? },
+            source: row.get::<_, Option<StoredPath>>(10)?.map(|source| source.0),
+            secret: row.get(11)?,
+            follows_git: row.get(12)?,
+        };
+        let (step, implied, was_left) = (row.get(1)?, row.get(6)?, row.get(13)?);
+        let flips = Vec::from_iter(flip);
+        found.push(Logged { id, step, by_rewind, change, implied, was_left, flips });
     }
     Ok(found)
 }
 
-/// The gaps of the steps `s` that meet `condition`.
+/// The gaps of the steps `s` that meet `condition`, beside those that their changes tell of.
 pub fn gaps(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec<(StepId, Gap)>> {
     db.prepare_cached(&format!(
-        "SELECT step, path, reason FROM gaps g JOIN steps s ON s.id = step
+        "SELECT step, path, reason, process FROM gaps g JOIN steps s ON s.id = step
          WHERE {condition} ORDER BY g.rowid"
     ))?
     .query_map(params, |row| {
         let path = row.get::<_, Option<StoredPath>>(1)?.map(|path| path.0);
-        Ok((row.get(0)?, Gap { path, reason: row.get(2)? }))
+        let reason = match row.get(2)? {
+            GapReason::StillRunning if !is_alive(row.get(3)?) => GapReason::LeftRunning,
+            reason => reason,
+        };
+        Ok((row.get(0)?, Gap { path, reason }))
     })?
     .collect()
 }
@@ -239,9 +336,20 @@ pub fn summaries(db: &Connection, conversation: Option<&str>) -> Sql<Vec<StepSum
         })?
         .collect::<Sql<_>>()?;
     for logged in changes(db, condition, [conversation])? {
-        if let Some(step) = steps.get_mut(&logged.step).filter(|_| !logged.implied) {
-            let (kind, in_effect) = (logged.change.transition.kind(), logged.in_effect());
-            step.changes.push(StepChange { path: logged.change.path, kind, in_effect });
+        let Change { path, transition, doubt, .. } = &logged.change;
+        let is_listed = !logged.implied && (!doubt.is_exempt() || *doubt == Doubt::Kept);
+        let Some(step) = steps.get_mut(&logged.step).filter(|_| is_listed) else { continue };
+        let (in_effect, was_left) = (logged.in_effect() && !doubt.is_exempt(), logged.was_left);
+        let (path, kind) = match git::split_path(path).filter(|_| transition.is_git()) {
+            Some((work_tree, _)) => (work_tree.join(".git"), ChangeKind::Modified),
+            None => (path.clone(), transition.kind()),
+        };
+        match step.changes.last_mut().filter(|last| last.path == path) {
+            Some(repository) => {
+                repository.in_effect |= in_effect;
+                repository.was_left |= was_left;
+            }
+            None => step.changes.push(StepChange { path, kind, in_effect, was_left }),
         }
     }
     for (step, gap) in gaps(db, condition, [conversation])? {

@@ -5,20 +5,29 @@
 //!
 //! Every call blocks.
 
+mod access;
+mod author;
+mod background;
 mod baseline;
 mod borrow;
+mod clock;
 mod codec;
 mod compare;
+mod content;
+mod copies;
 mod disk;
 mod error;
 mod evict;
+mod findings;
 mod git;
-mod goal;
 mod lock;
 mod log;
 mod merge;
+mod objects;
 mod parallel;
+mod parking;
 mod plan;
+mod rebuilt;
 mod record;
 mod relocate;
 mod reserve;
@@ -27,37 +36,36 @@ mod rewind;
 mod rules;
 mod scan;
 mod snapshot;
+mod sqlite;
 mod state;
 mod step;
 mod store;
 mod tree;
 mod walk;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+pub use author::{Evidence, Reach};
 pub use baseline::Baseline;
 pub use error::Error;
-pub use goal::Goal;
 pub use lock::Lock;
 pub use merge::merge;
-pub use plan::{Plan, PlannedFile};
+pub use plan::{Goal, Plan, PlannedFile};
 pub use record::{Doubt, Gap, GapReason, Mark, Origin, StepChange, StepId, StepKind, StepSummary};
 pub use rewind::{Choices, Left, LeftReason, Outcome};
+pub use rules::Tracking;
 pub use state::Content;
 pub use step::{OpenStep, Recorded, Scope};
-pub use tree::Coverage;
+pub use tree::{Coverage, Uncovered};
 
 use crate::project::Project;
 use store::Store;
 
-/// SQLite holds no value of a gigabyte or more.
-const LARGEST_FILE: u64 = 900 << 20;
-
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// A larger file is not copied.
+    /// A larger file is not copied, nor is one that is larger than the store.
     pub max_file: u64,
     /// Past this size, old steps are evicted.
     pub max_store: u64,
@@ -67,7 +75,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_file: 20 << 20, max_store: 2 << 30, observe: true }
+        Self { max_file: u64::MAX, max_store: 2 << 30, observe: true }
     }
 }
 
@@ -79,18 +87,22 @@ pub struct Journal {
     store: Arc<Store>,
     tree: Arc<Mutex<tree::Cache>>,
     stopped: Arc<AtomicBool>,
+    root: Arc<lock::Root>,
 }
 
 impl Journal {
     /// Opens the project's store, a private folder below `stores`, and creates it if need be.
     pub fn open(stores: &Path, project: &Project, limits: Limits) -> Result<Self, Error> {
-        Ok(Self {
+        let journal = Self {
             project: Arc::new(project.clone()),
-            limits: Limits { max_file: limits.max_file.min(LARGEST_FILE), ..limits },
+            limits: Limits { max_file: limits.max_file.min(limits.max_store), ..limits },
             store: Arc::new(Store::open(stores, project.root())?),
             tree: Arc::default(),
             stopped: Arc::default(),
-        })
+            root: Arc::new(lock::Root::open(project.root())),
+        };
+        journal.expire_own();
+        Ok(journal)
     }
 
     /// The present position in the log. A step that has begun lies before it.
@@ -109,6 +121,16 @@ impl Journal {
         Ok(self.store.size()? + self.borrowed().orphaned_size())
     }
 
+    /// Whether a file tool's step would keep a copy of this file.
+    pub fn can_copy(&self, path: &Path) -> bool {
+        !path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > self.limits.max_file)
+    }
+
+    /// The folder that holds every project's store.
+    pub fn stores(&self) -> &Path {
+        self.store.stores()
+    }
+
     pub fn folder(&self) -> &Path {
         self.store.folder()
     }
@@ -121,6 +143,11 @@ impl Journal {
 
     fn check_stopped(&self) -> Result<(), Error> {
         if self.stopped.load(Ordering::Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    /// The branch that is checked out at the project's root.
+    fn branch(&self) -> Option<PathBuf> {
+        git::Repository::at(self.project.root())?.branch()
     }
 
     fn borrowed(&self) -> borrow::Borrowed {

@@ -72,11 +72,16 @@ impl StepSummary {
     }
 }
 
+/// A change that counts as the agent's. All changes to one repository are one, with the path of
+/// its `.git`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StepChange {
     pub path: PathBuf,
     pub kind: ChangeKind,
+    /// False once it was taken back, or the user chose to keep it.
     pub in_effect: bool,
+    /// Whether a rewind has tried to take it back, and had to leave it.
+    pub was_left: bool,
 }
 
 /// Why reversing a change may not be what the user wants. Graver doubts compare greater.
@@ -84,20 +89,38 @@ pub struct StepChange {
 pub enum Doubt {
     #[default]
     None,
-    /// Seen while a command ran, so the user may have made it.
+    /// A command could have made it, but ran for so long that the user could have too.
     DuringCommand,
-    /// Seen while another agent had the turn but no call under way, so most likely the user's.
-    BetweenCalls,
+    /// A process that the agent left running could have made it, and so could the user.
+    Background,
+    /// The command names the file, but the last write to it was somebody else's.
+    Shared,
     /// The file may have been moved here from a place that rewind cannot put it back to.
     MaybeMoved,
+    /// The file is a copy of one that has gone and does not come back.
+    LastCopy,
     /// Found after a crash, so anyone may have made it since.
     AfterCrash,
+    /// Git wrote the file to follow a commit or a stash that stays as it is.
+    FollowsGit,
+    /// Seen while another agent had the turn, but none of its calls can have made it.
+    BetweenCalls,
+    /// Seen while a command ran, at a moment when the command was not writing.
+    Saved,
+    /// The user chose to keep it in an earlier rewind.
+    Kept,
 }
 
 impl Doubt {
     /// Whether a rewind leaves the file alone until the user confirms it.
     pub fn needs_confirmation(self) -> bool {
-        self > Self::BetweenCalls
+        self > Self::DuringCommand
+    }
+
+    /// Whether the change is not the agent's to take back, so that a rewind which leaves it is
+    /// complete all the same.
+    pub fn is_exempt(self) -> bool {
+        self >= Self::FollowsGit
     }
 }
 
@@ -105,10 +128,16 @@ impl fmt::Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::None => "",
-            Self::DuringCommand => "changed while a command ran",
-            Self::BetweenCalls => "changed between the agent's calls",
+            Self::DuringCommand => "changed while a command ran, so it may be yours",
+            Self::Background => "changed by you or by a process that the agent left running",
+            Self::Shared => "changed by a command, and then by somebody else",
             Self::MaybeMoved => "may be a moved file that cannot be put back",
+            Self::LastCopy => "may be the last copy of a file that has gone",
             Self::AfterCrash => "changed during or after a crash",
+            Self::FollowsGit => "written by git for a state that stays",
+            Self::BetweenCalls => "not changed by one of the agent's calls",
+            Self::Saved => "not written by the command that was running",
+            Self::Kept => "kept in an earlier rewind",
         })
     }
 }
@@ -126,38 +155,70 @@ impl Gap {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum GapReason {
+    /// Only in steps of format 1, which covered no ignored file.
     Ignored,
     Sensitive,
     TooLarge,
     Unreadable,
     Special,
-    /// The gap's path is the repository's folder.
+    /// Only in steps of format 1, which did not record git's state.
     HeadMoved,
     NotObserved,
     Evicted,
     Lost,
     StoreFull,
     Obstructed,
+    /// A process was left running, and the Belay that followed its changes has died.
     LeftRunning,
+    /// A process was left running, and its changes are being followed.
+    StillRunning,
+    Rebuilt,
+    TooMany,
+    Expired,
+    /// A `.git` folder was deleted, replaced or damaged.
+    Repository,
+    GitSettings,
+    GitMoved,
+    Pushed,
+}
+
+impl GapReason {
+    /// Whether a rewind with this gap is incomplete.
+    pub fn is_loss(self) -> bool {
+        !matches!(self, Self::Rebuilt | Self::StillRunning)
+    }
+
+    /// Whether what is not copied for this reason is content that the user may need.
+    pub(super) fn is_precious(self) -> bool {
+        self.is_loss() && !matches!(self, Self::Special | Self::Repository)
+    }
 }
 
 impl fmt::Display for GapReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Ignored => "ignored, so not copied",
-            Self::Sensitive => "sensitive, so never copied",
+            Self::Sensitive => "a secret of which there is no copy",
             Self::TooLarge => "too large to copy",
             Self::Unreadable => "unreadable",
             Self::Special => "a special file",
-            Self::HeadMoved => "HEAD moved, and rewind does not move it back",
+            Self::HeadMoved => "HEAD moved, and where it was is not recorded",
             Self::NotObserved => "what commands changed was not observed",
             Self::Evicted => "older checkpoints were evicted from the store",
-            Self::Lost => "recorded in a store that was deleted or damaged",
-            Self::StoreFull => "not copied, as the store is at its cap",
-            Self::LeftRunning => "what a process that was left running writes from then on",
+            Self::Lost => "the stored copy was deleted or damaged",
+            Self::StoreFull => "not copied, for lack of room in the store",
             Self::Obstructed => "other files are in the way",
+            Self::LeftRunning => "what a process that was left running wrote",
+            Self::StillRunning => "what a process that was left running writes from now on",
+            Self::Rebuilt => "a folder that tools rebuild",
+            Self::TooMany => "ignored, with too many files to copy",
+            Self::Expired => "a secret, whose copy was kept for seven days",
+            Self::Repository => "git's own files are not copied",
+            Self::GitSettings => "git's settings or hooks changed",
+            Self::GitMoved => "git has moved on since, so it stays as it is",
+            Self::Pushed => "the agent's commit was pushed, so it stays",
         })
     }
 }

@@ -1,13 +1,16 @@
-//! Following a project that was renamed or moved.
+//! Following a project that was renamed or moved, or that a new repository has split.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use rusqlite::Connection;
+use rusqlite::types::Value;
+use rusqlite::{Connection, params_from_iter};
 
 use super::codec::path_bytes;
-use super::store::{Counter, Store};
-use super::{Error, Journal};
+use super::state::{Hash, State};
+use super::store::{Counter, DATABASE, Sql, Store, put_blob};
+use super::{Error, Journal, log};
 
 impl Journal {
     /// Hands the store of the project that was at `old` to the one at `new`, unless that has steps
@@ -22,10 +25,10 @@ impl Journal {
         }
         let store = Store::open(stores, old)?;
         store.write_durably(|db| {
-            for table in ["changes", "gaps"] {
+            for (table, path) in [("changes", "path"), ("changes", "source"), ("gaps", "path")] {
                 let sql = format!(
-                    "UPDATE {table} SET path = CAST(?2 || substr(path, length(?1) + 1) AS BLOB)
-                     WHERE path = ?1 OR substr(path, 1, length(?1) + 1) = CAST(?1 || '/' AS BLOB)"
+                    "UPDATE {table} SET {path} = CAST(?2 || substr({path}, length(?1) + 1) AS BLOB)
+                     WHERE {path} = ?1 OR substr({path}, 1, length(?1) + 1) = CAST(?1 || '/' AS BLOB)"
                 );
                 db.execute(&sql, (path_bytes(old), path_bytes(new)))?;
             }
@@ -37,4 +40,64 @@ impl Journal {
             .and_then(|()| fs::rename(from, to))
             .map_err(|error| store.io_error(error))
     }
+
+    /// Moves one conversation's steps from the store of the project at `old` to that of the project
+    /// at `new`. One lies within the other, so the paths stay as they are.
+    pub fn transfer(
+        stores: &Path,
+        conversation: &str,
+        old: &Path,
+        new: &Path,
+    ) -> Result<(), Error> {
+        if !Store::folder_for(stores, old).join(DATABASE).exists() {
+            return Ok(());
+        }
+        let (from, to) = (Store::open(stores, old)?, Store::open(stores, new)?);
+        let changes = from.read(|db| log::changes(db, "s.conversation = ?", [conversation]))?;
+        let states =
+            changes.iter().flat_map(|it| [&it.change.transition.from, &it.change.transition.to]);
+        for hash in HashSet::<Hash>::from_iter(states.filter_map(State::hash)) {
+            from.blob(hash)?.map(|bytes| to.write(|db| put_blob(db, hash, &bytes))).transpose()?;
+            for (theirs, ours) in [(from.large(), to.large()), (from.secrets(), to.secrets())] {
+                ours.share(&theirs, hash).map_err(|error| to.io_error(error))?;
+            }
+        }
+        from.read(
+            |source| Ok(to.write_durably(|target| copy_rows(conversation, source, target))),
+        )??;
+        let delete = "DELETE FROM steps WHERE conversation = ? AND open IS NULL";
+        from.write(|db| db.execute(delete, [conversation]).map(drop))
+    }
+}
+
+fn copy_rows(conversation: &str, source: &Connection, target: &Connection) -> Sql<()> {
+    let offset: i64 =
+        target.query_row("SELECT coalesce(max(id), 0) FROM changes", [], |row| row.get(0))?;
+    let steps = "(SELECT id FROM steps WHERE conversation = ?1 AND open IS NULL)";
+    let changes = format!("(SELECT id FROM changes WHERE step IN {steps})");
+    // Each table with the rows that belong to the conversation, and whether it starts with a change's id.
+    for (table, condition, is_renumbered) in [
+        ("steps", format!("id IN {steps}"), false),
+        ("changes", format!("id IN {changes}"), true),
+        ("flips", format!("change IN {changes}"), true),
+        ("leftovers", format!("change IN {changes}"), true),
+        ("gaps", format!("step IN {steps}"), false),
+        ("commits", format!("step IN {steps}"), false),
+        ("evicted", "conversation = ?1".to_owned(), false),
+    ] {
+        let mut query = source.prepare(&format!("SELECT * FROM {table} WHERE {condition}"))?;
+        let (columns, first) = (query.column_count(), if is_renumbered { offset } else { 0 });
+        let first = if first == 0 { "?".to_owned() } else { format!("? + {first}") };
+        let values = first + &", ?".repeat(columns - 1);
+        let mut insert =
+            target.prepare(&format!("INSERT OR IGNORE INTO {table} VALUES ({values})"))?;
+        let mut rows = query.query([conversation])?;
+        while let Some(row) = rows.next()? {
+            let values: Vec<Value> =
+                (0..columns).map(|column| row.get(column)).collect::<Sql<_>>()?;
+            insert.execute(params_from_iter(values))?;
+        }
+    }
+    // The conversation's marks must not seem to be from a store that was lost.
+    Counter::Born.set(target, Counter::Born.get(target)?.min(Counter::Born.get(source)?))
 }

@@ -21,7 +21,10 @@ impl Journal {
     }
 
     /// Runs `work`, and once more with the room given up if the disk is full.
-    pub(super) fn with_reserve<T>(&self, work: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
+    pub(super) fn with_reserve<T>(
+        &self,
+        mut work: impl FnMut() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         match work() {
             Err(Error::DiskFull { .. }) if fs::remove_file(self.reserve()).is_ok() => work(),
             result => result,
@@ -30,6 +33,6 @@ impl Journal {
 
     /// One serves all projects.
     fn reserve(&self) -> PathBuf {
-        self.folder().with_file_name("reserve")
+        self.store.stores().join("reserve")
     }
 }

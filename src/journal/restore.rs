@@ -1,25 +1,24 @@
-//! The only code in the journal that writes to the project.
+//! The only code in the journal that writes to the project's files.
+//!
+//! All new content is first written to temp files. Only then is anything replaced, and files are
+//! deleted last. So a full disk never leaves a renamed file under neither name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{self as unix, DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::log::Change;
-use super::state::{State, Transition};
+use super::plan::Rewrite;
+use super::snapshot::Stamp;
+use super::state::{Hash, State, Transition};
 use super::{GapReason, Journal, LeftReason, StepId};
 
 /// A folder has these permissions at least while its entries are written.
 const WORKABLE: u32 = 0o700;
 
 const OBSTRUCTED: LeftReason = LeftReason::Gap(GapReason::Obstructed);
-
-pub struct Restorer<'a> {
-    journal: &'a Journal,
-    /// Known from the step alone, so that recovery can find what a crash left.
-    temp_name: String,
-}
 
 impl From<io::Error> for LeftReason {
     fn from(error: io::Error) -> Self {
@@ -30,116 +29,251 @@ impl From<io::Error> for LeftReason {
     }
 }
 
+/// One path's change, and how far it has come.
+struct Task {
+    path: PathBuf,
+    transition: Transition,
+    group: Option<usize>,
+    /// Whether something must be deleted before there is room for it.
+    is_late: bool,
+    /// The temp file that holds its new content.
+    temp: Option<PathBuf>,
+    /// `None` while it is yet to be done.
+    result: Option<Result<(), LeftReason>>,
+}
+
+pub struct Restorer<'a> {
+    journal: &'a Journal,
+    /// Known from the step alone, so that recovery can find what a crash left.
+    temp_prefix: String,
+    /// Sorted by path.
+    tasks: Vec<Task>,
+    /// Where each opaque file or folder that leaves its path is, by its id.
+    departures: HashMap<Hash, usize>,
+    failed_groups: HashSet<usize>,
+}
+
 impl<'a> Restorer<'a> {
-    pub fn new(journal: &'a Journal, step: StepId) -> Self {
-        Self { journal, temp_name: format!(".belay-{}.tmp", step.0) }
+    pub fn new(journal: &'a Journal, step: StepId, rewrites: &BTreeMap<PathBuf, Rewrite>) -> Self {
+        let changes = rewrites.iter().map(|(path, it)| (path.clone(), it.transition(), it.group));
+        Self::of(journal, step, changes.collect())
     }
 
-    /// Makes `changes`, which are sorted by path, and returns those that could not be made.
-    pub fn restore(&self, changes: &[Change]) -> BTreeMap<PathBuf, LeftReason> {
-        for Change { path, transition, .. } in changes {
+    fn of(
+        journal: &'a Journal,
+        step: StepId,
+        changes: Vec<(PathBuf, Transition, Option<usize>)>,
+    ) -> Self {
+        // Where case is ignored, `NAME` cannot be made before `name` is deleted.
+        let folded = |path: &Path| path.to_string_lossy().to_lowercase();
+        let deleted = changes.iter().filter(|(_, transition, _)| transition.to.is_absent());
+        let deleted = HashSet::<String>::from_iter(deleted.map(|(path, ..)| folded(path)));
+        let (mut tasks, mut late, mut departures) = (Vec::new(), HashSet::new(), HashMap::new());
+        for (path, transition, group) in changes {
+            let is_late = !transition.to.is_absent()
+                && (transition.is_swap()
+                    || deleted.contains(&folded(&path))
+                    || path.parent().is_some_and(|parent| late.contains(parent)));
+            late.extend(is_late.then(|| path.clone()));
+            if let State::Opaque { id, .. } = transition.from {
+                departures.insert(id, tasks.len());
+            }
+            tasks.push(Task { path, transition, group, is_late, temp: None, result: None });
+        }
+        let temp_prefix = format!(".belay-{}-", step.0);
+        Self { journal, temp_prefix, tasks, departures, failed_groups: HashSet::new() }
+    }
+
+    /// Makes the new folders, and writes all new content beside its place. Tells whether all of
+    /// that worked. If not, no file will be deleted unless as one end of a rename, since it may
+    /// hold what could not be written.
+    pub fn stage(&mut self) -> bool {
+        for Task { path, transition, .. } in &self.tasks {
             if let State::Folder { mode } = transition.from {
                 // If this fails, so does what needed it, and that is reported.
-                _ = self.set_folder_mode(path, mode | WORKABLE);
+                _ = set_folder_mode(path, mode | WORKABLE);
             }
         }
-        let (deletions, writes): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|change| change.transition.to.is_absent());
+        self.run(0..self.tasks.len(), |task| task.transition.to.is_folder() && !task.is_late);
+        for index in 0..self.tasks.len() {
+            if let Err(reason) = self.write_temp(index) {
+                self.finish(index, Err(reason));
+            }
+        }
+        let is_whole = self.failed_groups.is_empty();
+        if !is_whole {
+            let writing = self.tasks.iter().filter(|task| !task.transition.to.is_absent());
+            let writing = HashSet::<usize>::from_iter(writing.filter_map(|task| task.group));
+            let deleting = self.tasks.iter().filter(|task| task.transition.from.is_leaf());
+            self.failed_groups
+                .extend(deleting.filter_map(|it| it.group).filter(|it| !writing.contains(it)));
+        }
+        is_whole
+    }
+
+    /// Leaves every file as it is after all.
+    pub fn abandon(&mut self) {
+        self.failed_groups.extend(self.tasks.iter().filter_map(|task| task.group));
+    }
+
+    /// Makes the changes, and returns those that could not be made.
+    pub fn commit(mut self) -> BTreeMap<PathBuf, LeftReason> {
+        let all = 0..self.tasks.len();
+        self.run(all.clone(), |task| !task.transition.to.is_absent() && !task.is_late);
+        let moving = self.tasks.iter().filter_map(|task| match task.transition.to {
+            State::Opaque { id, .. } => Some(id),
+            _ => None,
+        });
+        let moving = HashSet::<Hash>::from_iter(moving);
+        let stays_for_now =
+            |task: &Task| task.transition.opaque().is_some_and(|it| moving.contains(&it.1));
+        self.run(all.clone().rev(), |task| task.transition.to.is_absent() && !stays_for_now(task));
+        self.run(all, |task| task.is_late);
+
         let mut failures = BTreeMap::new();
-        for Change { path, transition, .. } in deletions.into_iter().rev().chain(writes) {
-            if let Err(reason) = self.make(path, transition) {
-                failures.insert(path.clone(), reason);
-            }
-        }
-        for Change { path, transition, .. } in changes.iter().rev() {
-            let made = !failures.contains_key(path);
-            if let &State::Folder { mode } = if made { &transition.to } else { &transition.from }
-                && let Err(error) = self.set_folder_mode(path, mode)
-            {
-                failures.entry(path.clone()).or_insert(error.into());
-            }
+        for Task { path, transition, temp, result, .. } in self.tasks.into_iter().rev() {
+            let result = result.unwrap_or(Err(LeftReason::Withheld));
+            temp.filter(|_| result.is_err()).inspect(|temp| _ = fs::remove_file(temp));
+            let mode_set = match if result.is_ok() { transition.to } else { transition.from } {
+                State::Folder { mode } => set_folder_mode(&path, mode).map_err(LeftReason::from),
+                _ => Ok(()),
+            };
+            failures.extend(result.and(mode_set).err().map(|reason| (path, reason)));
         }
         failures
     }
 
-    /// Clears up after a [`Self::restore`] that was killed.
-    pub fn tidy(&self, changes: &[Change]) {
-        for Change { path, transition, .. } in changes.iter().filter(|it| is_direct(&it.path)) {
-            _ = fs::remove_file(self.temp_beside(path));
-            if transition.is_swap() {
-                _ = self.make(path, &Transition { from: State::Absent, to: transition.to.clone() });
+    /// Clears up after a restore of `changes` that was killed.
+    pub fn tidy(journal: &'a Journal, step: StepId, changes: &[Change]) {
+        let changes = changes.iter().map(|it| (it.path.clone(), it.transition.clone(), None));
+        let mut restorer = Self::of(journal, step, changes.collect());
+        let folders = restorer.tasks.iter().flat_map(|task| task.path.ancestors().skip(1));
+        for folder in HashSet::<&Path>::from_iter(folders) {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            let temps = entries
+                .filter(|it| it.file_name().to_string_lossy().starts_with(&restorer.temp_prefix));
+            temps.for_each(|temp| _ = fs::remove_file(temp.path()));
+        }
+        // A path that was caught between a file and a folder is taken to its new state.
+        for index in 0..restorer.tasks.len() {
+            let Task { path, transition, .. } = &mut restorer.tasks[index];
+            if transition.is_swap() && Stamp::at(path).is_none() {
+                transition.from = State::Absent;
+                _ = restorer.write_temp(index).and_then(|()| restorer.make(index));
             }
         }
-        for Change { path, transition, .. } in changes.iter().rev() {
-            let State::Folder { mode: now } = self.journal.read_path(path).state else { continue };
+        for Task { path, transition, .. } in restorer.tasks.iter().rev() {
+            let Some(now) = Stamp::at(path).filter(|it| it.is_folder()).map(Stamp::permissions)
+            else {
+                continue;
+            };
             match (&transition.from, &transition.to) {
                 (&State::Folder { mode }, _) if now == mode | WORKABLE => {
-                    _ = self.set_folder_mode(path, mode);
+                    _ = set_folder_mode(path, mode)
                 }
                 // As `make` leaves a new folder, whatever the umask took.
                 (from, &State::Folder { mode })
                     if !from.is_folder() && now & 0o777 & !(mode | WORKABLE) == 0 =>
                 {
-                    _ = self.set_folder_mode(path, mode);
+                    _ = set_folder_mode(path, mode);
                 }
                 _ => {}
             }
         }
     }
 
-    /// Changes one path, unless it is no longer as expected. Folders get their mode later.
-    fn make(&self, path: &Path, transition: &Transition) -> Result<(), LeftReason> {
-        let Transition { from, to } = transition;
-        if !is_direct(path) {
-            return Err(OBSTRUCTED);
+    /// Makes those of the tasks at `indices` that are due and whose group has not failed.
+    fn run(&mut self, indices: impl Iterator<Item = usize>, is_due: impl Fn(&Task) -> bool) {
+        for index in indices {
+            let task = &self.tasks[index];
+            let has_failed = task.group.is_some_and(|group| self.failed_groups.contains(&group));
+            if task.result.is_none() && is_due(task) && !has_failed {
+                let result = self.make(index);
+                self.finish(index, result);
+            }
         }
-        let check = || match self.journal.read_path(path).state {
-            now if now == *from || (now.is_folder() && from.is_folder()) => Ok(()),
-            _ => Err(LeftReason::ChangedSincePreview),
-        };
-        match *to {
-            State::File { hash, mode } if from.hash() == Some(hash) => {
-                check()?;
-                fs::set_permissions(path, Permissions::from_mode(mode))?;
+    }
+
+    fn finish(&mut self, index: usize, result: Result<(), LeftReason>) {
+        let task = &mut self.tasks[index];
+        self.failed_groups.extend(task.group.filter(|_| result.is_err()));
+        task.result = Some(result.clone());
+        // One rename both empties the old path and fills the new.
+        if let (Ok(()), State::Opaque { id, .. }) = (result, &task.transition.to)
+            && let Some(&departure) = self.departures.get(id)
+        {
+            self.tasks[departure].result = Some(Ok(()));
+        }
+    }
+
+    /// Changes one path, unless it is no longer as expected. Folders get their mode later.
+    fn make(&self, index: usize) -> Result<(), LeftReason> {
+        let Task { path, transition: Transition { from, to }, temp, .. } = &self.tasks[index];
+        // As late as can be, so that an edit has the least time to slip in.
+        self.check(path, from)?;
+        match (to, temp) {
+            (_, Some(temp)) => {
+                if from.is_folder() {
+                    fs::remove_dir(path)?;
+                }
+                fs::rename(temp, path)?;
             }
-            State::File { .. } | State::Link(_) => {
-                let temp = self.temp_beside(path);
-                let replace = || {
-                    self.write_temp(&temp, path, to)?;
-                    // As late as can be, so that an edit has the least time to slip in.
-                    check()?;
-                    if from.is_folder() {
-                        fs::remove_dir(path)?;
-                    }
-                    Ok(fs::rename(&temp, path)?)
-                };
-                replace().inspect_err(|_: &LeftReason| _ = fs::remove_file(&temp))?;
+            (&State::File { mode, .. }, None) => {
+                fs::set_permissions(path, Permissions::from_mode(mode))?
             }
-            State::Folder { .. } if from.is_folder() => check()?,
-            State::Folder { mode } => {
-                check()?;
+            (State::Folder { .. }, _) if from.is_folder() => {}
+            (&State::Folder { mode }, _) => {
                 if from.is_leaf() {
                     fs::remove_file(path)?;
                 }
                 DirBuilder::new().mode(mode & 0o777 | WORKABLE).create(path)?;
             }
-            State::Absent => {
-                check()?;
-                if from.is_folder() { fs::remove_dir(path)? } else { fs::remove_file(path)? }
+            (&State::Opaque { id, .. }, _) if from.is_absent() => {
+                let place = self.departures.get(&id).map(|&index| self.tasks[index].path.clone());
+                fs::rename(place.unwrap_or_else(|| self.journal.parking().place(id)), path)?;
             }
-            State::Uncaptured(reason) => return Err(LeftReason::Gap(reason)),
+            (State::Absent, _) => match *from {
+                State::Folder { .. } => fs::remove_dir(path)?,
+                State::Opaque { id, .. } => self.journal.parking().park(path, id)?,
+                _ => fs::remove_file(path)?,
+            },
+            _ => return Err(OBSTRUCTED),
         }
         Ok(())
     }
 
-    fn write_temp(&self, temp: &Path, path: &Path, state: &State) -> io::Result<()> {
-        match state {
-            State::Link(target) => unix::symlink(target, temp),
-            &State::File { mode, .. } => {
-                let bytes = self.journal.bytes(path, &state.clone().into());
-                let mut file =
-                    File::options().write(true).create_new(true).mode(0o600).open(temp)?;
-                file.write_all(&bytes.map_err(io::Error::other)?)?;
+    fn check(&self, path: &Path, expected: &State) -> Result<(), LeftReason> {
+        if !is_direct(path) {
+            return Err(OBSTRUCTED);
+        }
+        let is_as_expected = match (expected, Stamp::at(path)) {
+            (State::Opaque { .. }, stamp) => stamp.is_some(),
+            (State::Folder { .. }, stamp) => stamp.is_some_and(Stamp::is_folder),
+            // A file that a step closed to its owner was opened and compared a moment ago.
+            (&State::File { mode, .. }, Some(stamp)) if super::access::is_closed(stamp) => {
+                mode == stamp.permissions()
+            }
+            _ => self.journal.read_path(path).state == *expected,
+        };
+        is_as_expected.then_some(()).ok_or(LeftReason::ChangedSincePreview)
+    }
+
+    /// Writes a task's new content, if it has any, in the nearest folder that exists by now.
+    fn write_temp(&mut self, index: usize) -> Result<(), LeftReason> {
+        let Task { path, transition: Transition { from, to }, temp, .. } = &mut self.tasks[index];
+        let is_new =
+            matches!(to, State::Link(_)) || to.hash().is_some_and(|it| from.hash() != Some(it));
+        if !is_new {
+            return Ok(());
+        }
+        let is_usable = |folder: &&Path| is_real_folder(folder) && is_direct(folder);
+        let folder = path.ancestors().skip(1).find(is_usable).ok_or(OBSTRUCTED)?;
+        let temp = temp.insert(folder.join(format!("{}{index}.tmp", self.temp_prefix)));
+        match *to {
+            State::Link(ref target) => unix::symlink(target, temp)?,
+            State::File { mode, .. } => {
+                let file = File::options().write(true).create_new(true).mode(0o600).open(&temp)?;
+                self.journal.write_out(path, to, temp)?;
                 if let Ok(old) = fs::symlink_metadata(path) {
                     // Only root can give a file away, and only root needs to.
                     _ = unix::fchown(&file, Some(old.uid()), Some(old.gid()));
@@ -148,28 +282,27 @@ impl<'a> Restorer<'a> {
                 if file.metadata()?.mode() & 0o7777 != mode {
                     file.set_permissions(Permissions::from_mode(mode))?;
                 }
-                Ok(())
             }
-            _ => Err(io::ErrorKind::InvalidInput.into()),
+            _ => {}
         }
+        Ok(())
     }
+}
 
-    fn set_folder_mode(&self, path: &Path, mode: u32) -> io::Result<()> {
-        match self.journal.read_path(path).state {
-            State::Folder { mode: now } if now != mode && is_direct(path) => {
-                fs::set_permissions(path, Permissions::from_mode(mode))
-            }
-            _ => Ok(()),
+fn set_folder_mode(path: &Path, mode: u32) -> io::Result<()> {
+    match Stamp::at(path) {
+        Some(now) if now.is_folder() && now.permissions() != mode && is_direct(path) => {
+            fs::set_permissions(path, Permissions::from_mode(mode))
         }
-    }
-
-    fn temp_beside(&self, path: &Path) -> PathBuf {
-        path.with_file_name(&self.temp_name)
+        _ => Ok(()),
     }
 }
 
 /// Whether the way to `path` leads through real folders alone.
 fn is_direct(path: &Path) -> bool {
-    let is_folder = |folder| fs::symlink_metadata(folder).is_ok_and(|metadata| metadata.is_dir());
-    path.ancestors().skip(1).all(is_folder)
+    path.ancestors().skip(1).all(is_real_folder)
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    Stamp::at(path).is_some_and(Stamp::is_folder)
 }

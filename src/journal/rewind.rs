@@ -1,21 +1,23 @@
 //! Carrying out a plan, as a step of its own.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
-use super::log::{self, Change, Intent, Step};
-use super::plan::Rewrite;
+use super::git::{self, GitPlan, GitState};
+use super::log::{self, Change, Intent, Leftover, Step};
+use super::plan::{Rewrite, Selection};
 use super::restore::Restorer;
 use super::state::{State, Transition};
-use super::store::put_blob;
-use super::{Doubt, Error, GapReason, Lock, Origin, Plan, StepId};
+use super::{Doubt, Error, Evidence, GapReason, Lock, Origin, Plan, StepId};
+use crate::process::{self, WriteLog};
 use crate::protocol::FileChange;
 
 /// The user's answers to a preview.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Choices {
+    /// Files to keep as they are, now and in later rewinds. A repository's `.git` keeps its state.
     pub skip: BTreeSet<PathBuf>,
     /// Files to restore though they need confirmation. On an overlap the checkpoint wins where the
     /// two conflict, and redo brings the user's version back.
@@ -28,6 +30,8 @@ pub struct Outcome {
     pub step: Option<StepId>,
     /// Files and links, not folders, sorted by path.
     pub restored: Vec<FileChange>,
+    /// The `.git` of each repository whose state was put back.
+    pub repositories: Vec<PathBuf>,
     /// What should have been restored and was not. Skipped files are not listed.
     pub left: Vec<Left>,
 }
@@ -44,6 +48,8 @@ pub enum LeftReason {
     Unconfirmed(Doubt),
     ChangedSincePreview,
     Gap(GapReason),
+    /// It depends on another path, which could not be restored.
+    Withheld,
     /// The system's words for why writing failed.
     Failed(String),
 }
@@ -55,6 +61,7 @@ impl fmt::Display for LeftReason {
             Self::Unconfirmed(doubt) => write!(f, "{doubt}, and was not confirmed"),
             Self::ChangedSincePreview => f.write_str("changed since the preview"),
             Self::Gap(reason) => reason.fmt(f),
+            Self::Withheld => f.write_str("it waits for something else that could not be restored"),
             Self::Failed(cause) => write!(f, "could not be written: {cause}"),
         }
     }
@@ -64,93 +71,124 @@ impl Lock {
     /// Does what the plan previewed, except to files that have changed since.
     ///
     /// After an error no file has been touched. Otherwise the outcome tells all that was left.
-    pub fn apply(self, plan: &Plan, choices: &Choices, origin: Origin) -> Result<Outcome, Error> {
-        let mut left: BTreeMap<_, _> =
-            plan.blocked.iter().map(|(path, why)| (path.clone(), LeftReason::Gap(*why))).collect();
-        left.retain(|path, _| !choices.skip.contains(path));
-        let rewrites = self.prepare(plan, choices, &mut left)?;
-        let mut changes: Vec<_> = rewrites.iter().map(|rewrite| rewrite.to_change()).collect();
-        let step = self.journal.store.write_durably(|db| {
-            let step = Step::open(db, origin, Intent::Rewind { undoes: plan.undoes })?;
-            step.add(db, &changes, &[])?;
-            step.flip(
-                db,
-                rewrites.iter().flat_map(|it| &it.route.flips).chain(&plan.flips).copied(),
-            )?;
-            Ok(step)
+    pub fn apply(&self, plan: &Plan, choices: &Choices, origin: Origin) -> Result<Outcome, Error> {
+        let (journal, began) = (&self.journal, process::now());
+        let mut selection = self.prepare(plan, choices)?;
+        let repositories = choose_repositories(plan, choices, &mut selection)?;
+        let Selection { rewrites, flips, leftovers, mut left, .. } = selection;
+        let mut changes = Vec::from_iter(rewrites.iter().map(|(path, it)| it.to_change(path)));
+        changes.extend(repositories.iter().flat_map(|it| it.changes()));
+        let step = journal.with_reserve(|| {
+            journal.store.write_durably(|db| {
+                let step = Step::open(db, origin.clone(), Intent::Rewind { undoes: plan.undoes })?;
+                step.add(db, &changes, &[])?;
+                let of_writes = rewrites.values().flat_map(|it| &it.flips);
+                step.flip(db, of_writes.chain(&flips).chain(&plan.flips).copied())?;
+                step.leave(db, &leftovers)?;
+                Ok(step)
+            })
         })?;
 
-        let failures = Restorer::new(&self.journal, step.id).restore(&changes);
-        let failed: Vec<_> = changes.extract_if(.., |it| failures.contains_key(&it.path)).collect();
+        let failures = self.restore(&step, plan.undoes, &rewrites, &repositories);
+        let is_unmade = |change: &mut Change| match git::split_path(&change.path) {
+            Some((work_tree, _)) if change.transition.is_git() => {
+                failures.contains_key(&work_tree.join(".git"))
+            }
+            _ => failures.contains_key(&change.path),
+        };
+        let unmade = Vec::from_iter(changes.extract_if(.., is_unmade));
         // The files have changed, so the user must hear how. If the store cannot note it now, the
         // intent is there, and the next holder of the lock does.
-        let id = self.close_rewind(&step, &failed, false).unwrap_or(Some(step.id));
+        let id = journal
+            .with_reserve(|| self.close_rewind(&step, &unmade, false))
+            .unwrap_or(Some(step.id));
         _ = self.trim(&step);
+        // What this did to git is not the work of a process in the background.
+        journal.cache().git = None;
+        let writes = WriteLog::unknown(began..process::now());
+        journal.announce(&Evidence::of_paths(rewrites.keys().cloned().collect(), writes));
 
+        let restored_repositories = repositories.iter().map(|it| it.work_tree.join(".git"));
+        let repositories =
+            restored_repositories.filter(|path| !failures.contains_key(path)).collect();
         // That a folder stays because a file in it did goes without saying.
-        let implied: HashSet<_> = plan.folders.iter().map(|folder| &folder.path).collect();
         left.extend(failures.into_iter().filter(|(path, reason)| {
-            !implied.contains(path) || matches!(reason, LeftReason::Failed(_))
+            !rewrites.get(path).is_some_and(|it| it.implied)
+                || matches!(reason, LeftReason::Failed(_))
         }));
         Ok(Outcome {
             step: id,
             restored: changes.iter().filter_map(Change::to_file_change).collect(),
+            repositories,
             left: left.into_iter().map(|(path, reason)| Left { path, reason }).collect(),
         })
     }
 
-    /// The rewrites to make, sorted by path, with the content on both sides safe in the store.
-    fn prepare<'a>(
-        &self,
-        plan: &'a Plan,
-        choices: &Choices,
-        left: &mut BTreeMap<PathBuf, LeftReason>,
-    ) -> Result<Vec<&'a Rewrite>, Error> {
-        let (mut disk, mut chosen) = (Disk::new(&self.journal), Vec::new());
-        for file in plan.files.iter().filter(|file| !choices.skip.contains(&file.path)) {
-            let reason = if file.needs_confirmation() && !choices.confirm.contains(&file.path) {
-                if file.overlap { LeftReason::Overlap } else { LeftReason::Unconfirmed(file.doubt) }
-            } else if self.keep_both_sides(&file.rewrite, &mut disk)? {
-                chosen.push(&*file.rewrite);
-                continue;
-            } else {
-                LeftReason::ChangedSincePreview
+    /// What to write, with the content on both sides safe in the store.
+    fn prepare(&self, plan: &Plan, choices: &Choices) -> Result<Selection, Error> {
+        let (journal, mut disk) = (&self.journal, Disk::new(&self.journal));
+        // This opens the folders that a step has closed, before anything in them is looked at.
+        let folders = plan.paths.iter().filter(|(_, it)| it.now.state.is_folder());
+        folders.for_each(|(path, it)| _ = disk.look_for(path, &it.now.state));
+        let mut stale = HashMap::new();
+        for (path, rewrite) in &Selection::of(plan, choices, HashMap::new(), &mut disk).rewrites {
+            let Rewrite { now, target, secret, group, implied, .. } = rewrite;
+            let kept = match disk.look_for(path, &now.state).state == now.state {
+                true if now.state.hash() == target.state.hash() => Ok(()),
+                true => [now, target].iter().try_for_each(|it| journal.keep(path, it, *secret)),
+                false => Err(Error::Stale(path.clone())),
             };
-            left.insert(file.path.clone(), reason);
-        }
-        let needed: HashSet<&Path> = chosen.iter().flat_map(|it| it.path.ancestors()).collect();
-        chosen.extend(plan.folders.iter().filter(|folder| {
-            needed.contains(folder.path.as_path())
-                && disk.look(&folder.path).state == folder.transition.from
-        }));
-        chosen.sort_by_key(|rewrite| &rewrite.path);
-        Ok(chosen)
-    }
-
-    /// `false` if the path is not as it was previewed.
-    fn keep_both_sides(&self, rewrite: &Rewrite, disk: &mut Disk<'_>) -> Result<bool, Error> {
-        let (journal, now) = (&self.journal, disk.look(&rewrite.path));
-        let Some(result) = journal.result_of(rewrite, &now)? else { return Ok(false) };
-        for version in [now, result] {
-            if let Some(hash) = version.state.hash() {
-                let bytes = journal.bytes(&rewrite.path, &version)?;
-                if version.bytes.is_some() {
-                    journal.store.write(|db| put_blob(db, hash, &bytes))?;
+            match kept {
+                Err(Error::Stale(_)) if *implied && group.is_none() => {}
+                Err(Error::Stale(_)) => {
+                    stale.extend(group.map(|it| (it, LeftReason::ChangedSincePreview)))
                 }
+                kept => kept?,
             }
         }
-        Ok(true)
+        Ok(Selection::of(plan, choices, stale, &mut disk))
+    }
+
+    /// Writes the files and git's state, and gives what could not be written.
+    ///
+    /// Git goes back only if all files can, and the files only if git did. Otherwise a file could
+    /// be taken back without the stash or the commit that holds its content.
+    fn restore(
+        &self,
+        step: &Step,
+        undone: Option<StepId>,
+        rewrites: &BTreeMap<PathBuf, Rewrite>,
+        repositories: &[&GitPlan],
+    ) -> BTreeMap<PathBuf, LeftReason> {
+        let mut restorer = Restorer::new(&self.journal, step.id, rewrites);
+        let (is_staged, mut failures) = (restorer.stage(), BTreeMap::new());
+        for repository in repositories {
+            let result = match is_staged {
+                true => repository.restore(step.id, undone).map_err(LeftReason::from),
+                false => Err(LeftReason::Withheld),
+            };
+            failures.extend(result.err().map(|reason| (repository.work_tree.join(".git"), reason)));
+        }
+        if !failures.is_empty() {
+            restorer.abandon();
+        }
+        let git_went_back = failures.is_empty();
+        failures.extend(restorer.commit());
+        // A flag needs its file, which the user may have chosen to keep deleted.
+        repositories.iter().filter(|_| git_went_back).for_each(|it| _ = it.restore_flags());
+        failures
     }
 
     /// Records how far a rewind had come when its process died. It goes no further, except that a
     /// path caught between two states is taken to the second.
     pub(super) fn recover_rewind(&self, step: &Step) -> Result<(), Error> {
         let intended = self.journal.store.read(|db| log::changes(db, "s.id = ?", [step.id]))?;
-        let mut intended: Vec<_> = intended.into_iter().map(|logged| logged.change).collect();
-        Restorer::new(&self.journal, step.id).tidy(&intended);
+        let intended = intended.into_iter().map(|logged| logged.change);
+        let (git, mut files): (Vec<_>, Vec<_>) = intended.partition(|it| it.transition.is_git());
+        Restorer::tidy(&self.journal, step.id, &files);
         let mut disk = Disk::new(&self.journal);
-        intended.retain(|change| disk.look(&change.path).state != change.transition.to);
-        self.close_rewind(step, &intended, true).map(drop)
+        files.retain(|it| disk.look_for(&it.path, &it.transition.to).state != it.transition.to);
+        self.close_rewind(step, &[files, git].concat(), true).map(drop)
     }
 
     /// Corrects the step's intent for the changes that were not seen to be made, and ends it.
@@ -160,28 +198,56 @@ impl Lock {
         unmade: &[Change],
         crashed: bool,
     ) -> Result<Option<StepId>, Error> {
-        let mut disk = Disk::new(&self.journal);
-        let correct = |Change { path, transition, .. }: &Change| {
-            let (path, now) = (path.clone(), disk.look(path).state);
+        let (mut disk, mut repositories) = (Disk::new(&self.journal), HashMap::new());
+        let (mut retracted, mut corrections) = (Vec::<&Path>::new(), Vec::new());
+        for change @ Change { path, transition, .. } in unmade {
+            if let Some((work_tree, key)) = git::split_path(path).filter(|_| transition.is_git()) {
+                let now = repositories.entry(work_tree).or_insert_with(|| GitState::of(work_tree));
+                let is_made = now.as_ref().is_some_and(|now| now.get(key) == transition.to);
+                retracted.extend((!is_made || transition.is_context()).then_some(path.as_path()));
+                continue;
+            }
+            retracted.push(path);
+            let now = disk.look_for(path, &transition.from).state;
             if now.is_absent() && transition.is_swap() {
                 let transition = Transition { from: transition.from.clone(), to: State::Absent };
-                return Some(Change { path, transition, doubt: Doubt::None });
+                corrections.push(Change { transition, ..change.clone() });
+            } else if crashed && now != transition.from {
+                // Edited since the crash: it may have been written before, so keep the way back.
+                corrections.push(Change { doubt: Doubt::AfterCrash, ..change.clone() });
             }
-            // Edited since the crash: it may have been written before, so keep the way back.
-            let (transition, doubt) = (transition.clone(), Doubt::AfterCrash);
-            (crashed && now != transition.from).then_some(Change { path, transition, doubt })
-        };
-        let corrections: Vec<_> = unmade.iter().filter_map(correct).collect();
+        }
+        let branch = self.journal.branch();
         self.journal.store.write_durably(|db| {
-            unmade.iter().try_for_each(|change| step.retract(db, &change.path))?;
+            retracted.iter().try_for_each(|path| step.retract(db, path))?;
             step.add(db, &corrections, &[])?;
-            step.close(db)
+            step.close(db, branch.as_deref())
         })
     }
 }
 
-impl Rewrite {
-    fn to_change(&self) -> Change {
-        Change { path: self.path.clone(), transition: self.transition.clone(), doubt: Doubt::None }
+/// The repositories whose state is to be written. What is settled of the others joins `selection`.
+fn choose_repositories<'a>(
+    plan: &'a Plan,
+    choices: &Choices,
+    selection: &mut Selection,
+) -> Result<Vec<&'a GitPlan>, Error> {
+    let mut chosen = Vec::new();
+    for repository in &plan.repositories {
+        let path = repository.work_tree.join(".git");
+        let kept = choices.skip.contains(&path);
+        let unmade = repository.unmade.iter().chain(repository.flips.iter().filter(|_| kept));
+        selection.leftovers.extend(unmade.map(|&flip| Leftover { flip, kept }));
+        if kept {
+            continue;
+        }
+        if !repository.changes().is_empty() {
+            // Which files go back depends on how far git does, so nothing can be done.
+            repository.is_current().then_some(()).ok_or_else(|| Error::Stale(path.clone()))?;
+            chosen.push(repository);
+        }
+        selection.flips.extend(&repository.flips);
+        selection.left.extend(repository.obstacle.map(|reason| (path, LeftReason::Gap(reason))));
     }
+    Ok(chosen)
 }

@@ -1,4 +1,4 @@
-//! Which paths a scan leaves out: those that git would ignore.
+//! Which paths git tracks, and which it ignores.
 
 use std::ffi::OsStr;
 use std::iter;
@@ -10,8 +10,17 @@ use ignore::gitignore::{self, Gitignore, GitignoreBuilder};
 use super::git::{self, Index, Repository};
 use super::snapshot::Stamp;
 
+/// How git sees a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tracking {
+    /// For a folder: something below it is tracked.
+    Tracked,
+    Untracked,
+    Ignored,
+}
+
 /// The ignore rules in force in one folder. A scan that finds their sources unchanged reuses the
-/// same `Arc`, and with it every verdict of the last scan.
+/// same `Arc`.
 #[derive(Debug)]
 pub struct Rules {
     parent: Option<Arc<Rules>>,
@@ -19,14 +28,15 @@ pub struct Rules {
     patterns: Option<Gitignore>,
     /// The nearest repository at or above the folder.
     pub checkout: Option<Arc<Checkout>>,
-    /// The folder is ignored, and is scanned only for the tracked files in it.
+    /// Whether the folder itself is ignored.
     ignored: bool,
 }
 
 #[derive(Debug)]
 pub struct Checkout {
     pub repository: Repository,
-    pub index: Index,
+    /// `None` if git cannot list it.
+    pub index: Option<Index>,
 }
 
 /// What a folder adds to the rules above it.
@@ -87,7 +97,7 @@ impl Rules {
         }
         let checkout = match &sources.repository {
             Some((repository, _)) => Some(Arc::new(Checkout {
-                index: repository.index(),
+                index: Index::read(repository),
                 repository: repository.clone(),
             })),
             None => parent.and_then(|parent| parent.checkout.clone()),
@@ -101,15 +111,28 @@ impl Rules {
         })
     }
 
-    /// The repository whose `.git` is in this very folder.
-    pub fn own_repository(&self) -> Option<&Repository> {
-        self.sources.repository.as_ref().map(|(repository, _)| repository)
+    /// The checkout whose `.git` is in this very folder.
+    pub fn own_checkout(&self) -> Option<&Arc<Checkout>> {
+        self.checkout.as_ref().filter(|_| self.sources.repository.is_some())
     }
 
-    /// Whether an entry of the folder is left out. What git tracks never is.
-    pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        self.matches(path, is_folder)
-            && !self.checkout.as_ref().is_some_and(|checkout| checkout.index.covers(path))
+    pub fn is_ignored(&self) -> bool {
+        self.ignored
+    }
+
+    pub fn index(&self) -> Option<&Index> {
+        self.checkout.as_ref()?.index.as_ref()
+    }
+
+    /// How git sees an entry of the folder.
+    pub fn tracking(&self, path: &Path, is_folder: bool) -> Tracking {
+        if self.index().is_some_and(|index| index.covers(path)) {
+            Tracking::Tracked
+        } else if self.matches(path, is_folder) {
+            Tracking::Ignored
+        } else {
+            Tracking::Untracked
+        }
     }
 
     fn matches(&self, path: &Path, is_folder: bool) -> bool {

@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use rustix::fs::{FileType, RawMode};
 
 use super::codec::{self, StoredPath, path_bytes};
-use super::rules::Rules;
+use super::rules::{Rules, Tracking};
 use super::state::{Hash, State};
 use super::store::Sql;
 
@@ -28,7 +28,7 @@ pub struct Snapshot {
 pub struct Listing {
     /// Sorted by name.
     pub entries: Vec<Entry>,
-    /// The ignore rules that were applied. They are not stored.
+    /// The ignore rules in force in the folder. They are not stored.
     pub rules: Option<Arc<Rules>>,
 }
 
@@ -39,6 +39,24 @@ pub struct Entry {
     pub stamp: Stamp,
     /// The file was so fresh that it could change again and keep its stamp.
     pub racy: bool,
+    pub secret: Option<Secret>,
+}
+
+/// The content of a secret file, which a snapshot holds in memory alone. It is `None` in a snapshot
+/// that was loaded from the store.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secret(pub Option<Arc<[u8]>>);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+impl Entry {
+    pub fn secret_content(&self) -> Option<&Arc<[u8]>> {
+        self.secret.as_ref()?.0.as_ref()
+    }
 }
 
 /// What `stat` tells of a file. Times are in nanoseconds.
@@ -63,6 +81,11 @@ impl Stamp {
         }
     }
 
+    /// The stamp of what is at `path`, which is not followed if it is a link.
+    pub fn at(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().map(|metadata| Self::of(&metadata))
+    }
+
     pub fn file_type(self) -> FileType {
         FileType::from_raw_mode(self.mode as RawMode)
     }
@@ -82,6 +105,12 @@ impl Stamp {
 }
 
 impl Listing {
+    /// How git sees `path`, which is one of the entries.
+    pub fn tracking(&self, path: &Path, entry: &Entry) -> Tracking {
+        let rules = self.rules.as_ref();
+        rules.map_or(Tracking::Untracked, |rules| rules.tracking(path, entry.stamp.is_folder()))
+    }
+
     pub fn get(&self, name: &OsStr) -> Option<&Entry> {
         let index = self.entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name)).ok()?;
         self.entries.get(index)
@@ -107,9 +136,23 @@ impl Snapshot {
         entries.map(|entry| PathBuf::from(&entry.name)).collect()
     }
 
+    /// Every entry, with its folder and that folder's listing.
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &Listing, &Entry)> {
+        self.listings.iter().flat_map(|(folder, listing)| {
+            listing.entries.iter().map(move |entry| (folder.as_path(), &**listing, entry))
+        })
+    }
+
+    pub fn entry(&self, path: &Path) -> Option<&Entry> {
+        let as_start = || self.listing(Path::new(""))?.get(path.as_os_str());
+        let in_folder = || self.listing(path.parent()?)?.get(path.file_name()?);
+        in_folder().or_else(as_start)
+    }
+
+    /// The content that the snapshot needs the store to hold.
     pub fn hashes(&self) -> impl Iterator<Item = Hash> {
-        let entries = self.listings.values().flat_map(|listing| &listing.entries);
-        entries.filter_map(|entry| entry.state.hash())
+        let plain = self.entries().filter(|(.., entry)| entry.secret.is_none());
+        plain.filter_map(|(.., entry)| entry.state.hash())
     }
 
     /// A listing that cannot be read is left out, and so is unknown.

@@ -1,6 +1,7 @@
 //! What a path can hold.
 
 use std::fmt;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,6 +18,17 @@ impl Hash {
     pub fn of(bytes: &[u8]) -> Self {
         let header = format!("blob {}\0", bytes.len());
         Self(Sha1::new().chain_update(header).chain_update(bytes).finalize().into())
+    }
+
+    /// The hash of the next `length` bytes, which are never all in memory. Fails if there are fewer.
+    pub fn of_stream(reader: impl Read, length: u64) -> io::Result<Self> {
+        let mut hasher = Sha1::new().chain_update(format!("blob {length}\0"));
+        let mut reader =
+            io::BufReader::with_capacity(length.clamp(1, 256 << 10) as usize, reader.take(length));
+        match io::copy(&mut reader, &mut hasher)? == length {
+            true => Ok(Self(hasher.finalize().into())),
+            false => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
     }
 
     pub fn from_hex(hex: &[u8]) -> Option<Self> {
@@ -46,7 +58,7 @@ impl fmt::Debug for Hash {
 }
 
 /// What is at a path, with content by its hash. A mode is the permission bits alone.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum State {
     /// Known not to exist.
     Absent,
@@ -60,6 +72,14 @@ pub enum State {
     },
     /// Something is there, and there is no copy of it.
     Uncaptured(GapReason),
+    /// A file or folder of which there is no copy, but which a rewind can move as a whole. The id
+    /// is the same at each place that it was moved to.
+    Opaque {
+        reason: GapReason,
+        id: Hash,
+    },
+    /// One part of a repository's state: see [`super::git::GitState`].
+    Git(Arc<[u8]>),
 }
 
 impl State {
@@ -124,6 +144,35 @@ impl Transition {
     pub fn gap(&self) -> Option<GapReason> {
         self.from.gap().or(self.to.gap())
     }
+
+    /// Whether nothing changed. A step records that where other changes hold only with this path
+    /// as it is: HEAD for the index, and each file of a database for the others.
+    pub fn is_context(&self) -> bool {
+        self.from == self.to && self.gap().is_none()
+    }
+
+    /// Whether it changes a file or a link, as opposed to only a folder or git's state.
+    pub fn is_of_file(&self) -> bool {
+        let is_file = |state: &State| match *state {
+            State::Uncaptured(reason) | State::Opaque { reason, .. } => {
+                !matches!(reason, GapReason::Rebuilt | GapReason::Repository)
+            }
+            _ => matches!(state, State::File { .. } | State::Link(_)),
+        };
+        (is_file(&self.from) || is_file(&self.to)) && !self.is_context()
+    }
+
+    pub fn is_git(&self) -> bool {
+        [&self.from, &self.to].iter().any(|state| matches!(state, State::Git(_)))
+    }
+
+    /// The reason and the id of an opaque file or folder that comes or goes.
+    pub fn opaque(&self) -> Option<(GapReason, Hash)> {
+        [&self.from, &self.to].into_iter().find_map(|state| match *state {
+            State::Opaque { reason, id } => Some((reason, id)),
+            _ => None,
+        })
+    }
 }
 
 /// What is at a path, with its content.
@@ -136,26 +185,43 @@ pub enum Content {
         bytes: Arc<[u8]>,
         mode: u32,
     },
-    /// Something of which there is no copy.
+    /// A file whose content must not be shown.
+    Secret,
+    /// Something that is too large to load, or of which there is no copy.
     Unknown,
 }
 
-/// A state, with its bytes where the store may not have them: read from the disk, or merged.
-#[derive(Debug, Clone)]
+/// A state, and where its content is if it is a file.
+#[derive(Clone)]
 pub struct Version {
     pub state: State,
-    pub bytes: Option<Arc<[u8]>>,
+    pub body: Body,
+}
+
+#[derive(Clone)]
+pub enum Body {
+    Stored,
+    OnDisk(PathBuf),
+    Merged(Arc<[u8]>),
 }
 
 impl Version {
-    pub fn file(bytes: Vec<u8>, mode: u32) -> Self {
-        Self { state: State::File { hash: Hash::of(&bytes), mode }, bytes: Some(bytes.into()) }
+    pub fn merged(bytes: Vec<u8>, mode: u32) -> Self {
+        let state = State::File { hash: Hash::of(&bytes), mode };
+        Self { state, body: Body::Merged(bytes.into()) }
     }
 }
 
 impl From<State> for Version {
     fn from(state: State) -> Self {
-        Self { state, bytes: None }
+        Self { state, body: Body::Stored }
+    }
+}
+
+/// Leaves out the content, which may be a secret.
+impl fmt::Debug for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.state.fmt(f)
     }
 }
 
@@ -169,5 +235,7 @@ mod tests {
         assert_eq!(Hash::of(b"hello\n").to_string(), hex);
         assert_eq!(Hash::from_hex(hex.as_bytes()), Some(Hash::of(b"hello\n")));
         assert_eq!(Hash::from_hex(&[b'a'; 64]), None);
+        assert_eq!(Hash::of_stream(&b"hello\nmore"[..], 6).unwrap().to_string(), hex);
+        Hash::of_stream(&b"hello"[..], 6).unwrap_err();
     }
 }

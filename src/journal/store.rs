@@ -6,18 +6,20 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 
 use super::Error;
 use super::codec::path_bytes;
+use super::objects::Objects;
 use super::state::Hash;
 use crate::database::{MigrationError, Migrations};
-use crate::text;
+use crate::{process, text};
 
-const DATABASE: &str = "journal.db";
-const MIGRATIONS: Migrations = Migrations(&[include_str!("migrations/1.sql")]);
+pub const DATABASE: &str = "journal.db";
+const MIGRATIONS: Migrations =
+    Migrations(&[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")]);
 
 pub type Sql<T> = rusqlite::Result<T>;
 
@@ -62,6 +64,11 @@ impl Store {
         &self.folder
     }
 
+    /// The folder that holds every project's store.
+    pub fn stores(&self) -> &Path {
+        self.folder.parent().unwrap_or(&self.folder)
+    }
+
     pub fn read<T>(&self, query: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
         self.connected(|connection| query(&*connection.transaction()?))
     }
@@ -81,7 +88,16 @@ impl Store {
         })
     }
 
-    /// The content with this hash, if the store has it and it is intact.
+    /// The files that are too large for the database.
+    pub fn large(&self) -> Objects {
+        Objects::new(self.folder.join("large"))
+    }
+
+    pub fn secrets(&self) -> Objects {
+        Objects::secrets_in(&self.folder)
+    }
+
+    /// The content with this hash, if the database has it and it is intact.
     pub fn blob(&self, hash: Hash) -> Result<Option<Vec<u8>>, Error> {
         let bytes = self.read(|db| {
             db.prepare_cached("SELECT CAST(bytes AS BLOB) FROM blobs WHERE hash = ?")?
@@ -91,9 +107,10 @@ impl Store {
         Ok(bytes.filter(|bytes| Hash::of(bytes) == hash))
     }
 
-    /// Those of `hashes` that the store does not hold.
+    /// Those of `hashes` that the store does not hold, or holds only as a secret.
     pub fn lacking(&self, hashes: impl IntoIterator<Item = Hash>) -> Result<HashSet<Hash>, Error> {
-        let (hashes, mut lacking) = (Vec::from_iter(hashes), HashSet::new());
+        let (large, mut lacking) = (self.large().sizes(), HashSet::new());
+        let hashes = Vec::from_iter(hashes.into_iter().filter(|hash| !large.contains_key(hash)));
         // In pieces, so that other threads get their turn at the database.
         for piece in hashes.chunks(1024) {
             self.read(|db| {
@@ -110,7 +127,8 @@ impl Store {
     }
 
     pub fn size(&self) -> Result<u64, Error> {
-        self.read(used_size)
+        let files = [self.large(), self.secrets()].map(|it| it.sizes().values().sum::<u64>());
+        Ok(self.read(used_size)? + files[0] + files[1])
     }
 
     /// Gives the room of deleted rows back to the file system.
@@ -236,6 +254,8 @@ pub enum Counter {
     Generation,
     /// The size after unused content was last swept out.
     SweptSize,
+    /// The last step that the project's snapshot takes into account.
+    Scanned,
 }
 
 impl Counter {
@@ -245,6 +265,7 @@ impl Counter {
             Self::LastId => "last_id",
             Self::Generation => "generation",
             Self::SweptSize => "swept_size",
+            Self::Scanned => "scanned",
         }
     }
 
@@ -259,11 +280,7 @@ impl Counter {
 
     /// Raises the counter by one, or to the present time if that is more.
     pub fn advance(self, db: &Connection) -> Sql<i64> {
-        let next = self.get(db)?.saturating_add(1).max(now_micros());
+        let next = self.get(db)?.saturating_add(1).max(process::now() / 1000);
         self.set(db, next).map(|()| next)
     }
-}
-
-fn now_micros() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as i64)
 }

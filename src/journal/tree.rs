@@ -8,12 +8,15 @@ use std::{env, thread};
 
 use rusqlite::Connection;
 
+use super::clock::Clock;
+use super::git::{GitStates, RefCache};
 use super::log::{Intent, Step};
+use super::scan::Scan;
 use super::snapshot::{Shelf, Snapshot};
+use super::state::State;
 use super::store::{Counter, FileLock, Sql};
-use super::walk::{Clock, Ignoring, MAX_ENTRIES, UNREAD, Walk};
-use super::{Error, Journal};
-use crate::text;
+use super::walk::{MAX_ENTRIES, Pass};
+use super::{Error, Gap, GapReason, Journal, Tracking};
 
 /// Held while the project's snapshot is renewed, and while unused content is swept out, which
 /// would otherwise take what the new snapshot has copied. Never held while waiting for a step.
@@ -27,8 +30,28 @@ pub enum Coverage {
     FileToolsOnly(String),
 }
 
+/// A file or folder that the user may need, and that rewind could not bring back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Uncovered {
+    pub path: PathBuf,
+    pub reason: GapReason,
+    pub tracking: Tracking,
+}
+
+impl From<&Uncovered> for Gap {
+    fn from(uncovered: &Uncovered) -> Self {
+        Self::at(&uncovered.path, uncovered.reason)
+    }
+}
+
+/// What one process remembers between steps.
 #[derive(Default)]
 pub struct Cache {
+    pub refs: RefCache,
+    /// The repositories as the latest step left them.
+    pub git: Option<GitStates>,
+    /// The paths outside the project that the agent's commands wrote, such as temp files.
+    pub made_outside: HashSet<PathBuf>,
     latest: Option<Saved>,
     /// A refusal that was slow to reach, and so stands until the process ends.
     refusal: Option<String>,
@@ -54,6 +77,10 @@ impl Saved {
         if generation != self.generation {
             return Ok(None);
         }
+        let last_step = Counter::LastId.get(db)?;
+        if Counter::Scanned.get(db)? != last_step {
+            Counter::Scanned.set(db, last_step)?;
+        }
         if snapshot.save(db, Shelf::Tree, Some(&self.snapshot))? {
             generation = Counter::Generation.advance(db)?;
         }
@@ -71,7 +98,9 @@ impl Journal {
     /// Takes the first snapshot, so that the first command need not. Steps of file tools and every
     /// reading call go on meanwhile; a command's step waits for it.
     pub fn warm(&self) -> Result<Coverage, Error> {
+        self.check_place()?;
         self.recover_if_idle()?;
+        self.expire_all();
         if let Some(why) = self.refusal() {
             return Ok(Coverage::FileToolsOnly(why));
         }
@@ -108,31 +137,32 @@ impl Journal {
         }
     }
 
-    /// Scans the project by the present ignore rules, or tells why it will not.
+    /// What the latest snapshot of this process does not cover, sorted by path.
+    pub fn uncovered(&self) -> Vec<Uncovered> {
+        let Some(Saved { snapshot, .. }) = self.cache().latest.clone() else { return Vec::new() };
+        // A listing without rules is a glimpse into a folder that is itself uncovered.
+        let entries = snapshot.entries().filter(|(_, listing, _)| listing.rules.is_some());
+        let mut uncovered = Vec::from_iter(entries.filter_map(|(folder, listing, entry)| {
+            let reason = entry.state.gap().filter(|reason| reason.is_precious())?;
+            let path = folder.join(&entry.name);
+            Some(Uncovered { tracking: listing.tracking(&path, entry), path, reason })
+        }));
+        uncovered.sort_by(|a, b| a.path.cmp(&b.path));
+        uncovered
+    }
+
+    /// Scans the project, or tells why it will not.
     pub(super) fn renew(&self, _scanning: &FileLock) -> Result<Result<Renewed, String>, Error> {
         if let Some(why) = self.refusal() {
             return Ok(Err(why));
         }
         let latest = self.latest()?;
-        let (starts, previous, ignoring) =
-            (self.project.roots(), &*latest.snapshot, Ignoring::Afresh);
-        let clock = Clock::read(self, starts)?;
-        let walk = Walk { journal: self, starts, previous, ignoring, clock: &clock };
-        let (mut snapshot, complete) = walk.run()?;
-
-        let cap = self.limits.max_store;
-        let too_big = || format!("a snapshot would pass the store's cap of {}", text::bytes(cap));
-        let refuse = |why| Ok(Err(self.cache().refusal.insert(why).clone()));
-        if !complete {
-            return refuse(format!("the project has more than {MAX_ENTRIES} files"));
+        let Scan { snapshot, clock, is_complete } =
+            self.scan(self.project.roots(), &latest.snapshot, Pass::Before)?;
+        if !is_complete {
+            let why = format!("the project has more than {MAX_ENTRIES} files");
+            return Ok(Err(self.cache().refusal.insert(why).clone()));
         }
-        if untracked_size_exceeds(&snapshot, cap) {
-            return Ok(Err(too_big()));
-        }
-        if !self.capture(&mut snapshot, previous, ignoring)? {
-            return refuse(too_big());
-        }
-
         let saved = self.store.write(|db| latest.replace(db, Arc::new(snapshot)))?;
         self.remember(saved.clone());
         let deleted = || "the store was deleted during the snapshot".to_owned();
@@ -143,11 +173,15 @@ impl Journal {
         self.cache().latest = saved;
     }
 
+    /// The stored snapshot, if this process has it in memory, and with it the secrets.
+    pub(super) fn cached(&self) -> Result<Option<Saved>, Error> {
+        let generation = self.store.read(|db| Counter::Generation.get(db))?;
+        Ok(self.cache().latest.clone().filter(|cached| cached.generation == generation))
+    }
+
     /// The stored snapshot, in which every hash stands for content that can be had.
     pub(super) fn latest(&self) -> Result<Saved, Error> {
-        let generation = self.store.read(|db| Counter::Generation.get(db))?;
-        let cached = self.cache().latest.clone();
-        if let Some(cached) = cached.filter(|cached| cached.generation == generation) {
+        if let Some(cached) = self.cached()? {
             return Ok(cached);
         }
         let borrowed = self.borrowed();
@@ -164,32 +198,17 @@ impl Journal {
         }
         let mut snapshot = Snapshot::clone(&stored.snapshot);
         for listing in snapshot.listings.values_mut() {
-            let entries = &mut Arc::make_mut(listing).entries;
-            entries.retain(|entry| entry.state.hash().is_none_or(|hash| !gone.contains(&hash)));
+            for entry in &mut Arc::make_mut(listing).entries {
+                if entry.state.hash().is_some_and(|hash| gone.contains(&hash)) {
+                    entry.state = State::Uncaptured(GapReason::Lost);
+                }
+            }
         }
         let mended = self.store.write(|db| stored.replace(db, Arc::new(snapshot)))?;
         Ok(mended.unwrap_or(stored))
     }
 
-    fn cache(&self) -> MutexGuard<'_, Cache> {
+    pub(super) fn cache(&self) -> MutexGuard<'_, Cache> {
         self.tree.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Whether the files that cannot be borrowed are bigger than `cap`, judged without reading any.
-fn untracked_size_exceeds(snapshot: &Snapshot, cap: u64) -> bool {
-    let files = || {
-        let listings = snapshot.listings.iter();
-        listings
-            .flat_map(|(folder, listing)| {
-                listing.entries.iter().map(move |it| (folder, listing, it))
-            })
-            .filter(|(.., entry)| entry.state == UNREAD || entry.state.hash().is_some())
-    };
-    let untracked = files().filter(|(folder, listing, entry)| {
-        let checkout = listing.rules.as_ref().and_then(|rules| rules.checkout.as_ref());
-        checkout.is_none_or(|checkout| checkout.index.staged(&folder.join(&entry.name)).is_none())
-    });
-    files().map(|(.., entry)| entry.stamp.size).sum::<u64>() > cap
-        && untracked.map(|(.., entry)| entry.stamp.size).sum::<u64>() > cap
 }

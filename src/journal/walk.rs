@@ -1,16 +1,20 @@
 //! The first half of a scan: listing folders with `stat`, and finding which files must be read.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use rustix::fs::{FileType, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::FileType;
 
+use super::access::{Access, is_closed};
+use super::clock::Clock;
 use super::disk::{irregular_state, is_absence};
-use super::rules::{Rules, Sources};
+use super::rebuilt::is_rebuilt;
+use super::rules::{Rules, Sources, Tracking};
 use super::snapshot::{Entry, Listing, Snapshot, Stamp};
 use super::state::State;
 use super::{Error, GapReason, Journal, parallel};
@@ -18,74 +22,61 @@ use super::{Error, GapReason, Journal, parallel};
 /// What a scan holds in memory is bounded by this many paths.
 pub const MAX_ENTRIES: usize = 2_000_000;
 
-/// How many entries of an ignored folder are watched, to name what a command changed there.
-const GLIMPSE: usize = 500;
+/// An ignored folder with more entries than this would slow every step, and is left out.
+const MAX_IGNORED_ENTRIES: usize = 100_000;
+
+/// How many entries of a folder that is left out are watched, to tell that a command changed it.
+const GLIMPSE: usize = 100;
 
 /// The state of a file until it has been read, and for good if there is no room for it.
 pub const UNREAD: State = State::Uncaptured(GapReason::StoreFull);
 
-const IGNORED: State = State::Uncaptured(GapReason::Ignored);
-const SENSITIVE: State = State::Uncaptured(GapReason::Sensitive);
-
-/// Which ignore rules a walk follows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ignoring {
-    Nothing,
-    /// Those on the disk now.
-    Afresh,
-    /// Those of the previous snapshot, so that a change of rules never looks like a change of files.
-    AsBefore,
-}
-
-/// The time at the start of a scan, by the clocks of the file systems that it covers.
-#[derive(Debug, Clone)]
-pub struct Clock(Vec<(u64, i64)>);
-
-impl Clock {
-    /// The coarsest timestamps in use, FAT's, are two seconds apart.
-    const MARGIN: i64 = 3_000_000_000;
-
-    /// Touches a file of the store, and makes a nameless one in any of `roots` that is elsewhere.
-    pub fn read(journal: &Journal, roots: &[PathBuf]) -> Result<Self, Error> {
-        let reading = |file: fs::File| {
-            let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-            rustix::fs::futimens(&file, &Timestamps { last_access: now, last_modification: now })?;
-            file.metadata().map(|metadata| (metadata.dev(), Stamp::of(&metadata).modified))
-        };
-        let store = &journal.store;
-        let mut clock = Self(vec![reading(store.file("clock")?).map_err(|e| store.io_error(e))?]);
-        for root in roots {
-            if fs::metadata(root).is_ok_and(|root| clock.0.iter().all(|it| it.0 != root.dev())) {
-                clock.0.extend(tempfile::tempfile_in(root).and_then(reading));
-            }
-        }
-        Ok(clock)
-    }
-
-    /// A file on `device` with an earlier time than this was not touched since the scan began.
-    pub fn on(&self, device: u64) -> i64 {
-        let own = self.0.iter().find(|reading| reading.0 == device);
-        own.map_or(self.0[0].1 - Self::MARGIN, |reading| reading.1)
-    }
+pub enum Pass {
+    /// Before an action, or with none. It judges anew what was left out, and can be stopped.
+    Before,
+    /// After an action. What was left out before it stays so, or it would seem to be new.
+    After,
 }
 
 pub struct Walk<'a> {
-    pub journal: &'a Journal,
-    pub starts: &'a [PathBuf],
-    pub previous: &'a Snapshot,
-    pub ignoring: Ignoring,
-    pub clock: &'a Clock,
+    journal: &'a Journal,
+    starts: &'a [PathBuf],
+    previous: &'a Snapshot,
+    pass: Pass,
+    clock: &'a Clock,
+    access: &'a Access,
+    /// The folders that `previous` left out, by [`Stamp::identity`].
+    left_out: OnceLock<HashMap<(u64, i64, u64), GapReason>>,
 }
 
 /// A folder that is yet to be listed.
 struct Visit {
     folder: PathBuf,
     parent_rules: Option<Arc<Rules>>,
-    /// For an ignored folder: how many entries it and those below it may have and still be listed.
-    glimpse: Option<usize>,
+    glimpse: Option<Glimpse>,
 }
 
-impl Walk<'_> {
+/// The listing of a folder that is left out, whose entries are watched by their stamps alone.
+#[derive(Clone, Copy)]
+struct Glimpse {
+    reason: GapReason,
+    /// How many entries the folder and those below it may have and still be listed.
+    room: usize,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        journal: &'a Journal,
+        starts: &'a [PathBuf],
+        previous: &'a Snapshot,
+        pass: Pass,
+        clock: &'a Clock,
+        access: &'a Access,
+    ) -> Self {
+        Self { journal, starts, previous, pass, clock, access, left_out: OnceLock::new() }
+    }
+
     /// A snapshot in which new and changed files are [`UNREAD`]. Past [`MAX_ENTRIES`], the rest of
     /// the folders stay unlisted, and the flag is `false`.
     pub fn run(&self) -> Result<(Snapshot, bool), Error> {
@@ -94,7 +85,7 @@ impl Walk<'_> {
         snapshot.listings.insert(PathBuf::new(), top);
         let mut entries = 0;
         while !waiting.is_empty() && entries <= MAX_ENTRIES {
-            if self.ignoring == Ignoring::Afresh {
+            if self.pass == Pass::Before {
                 self.journal.check_stopped()?;
             }
             let round = waiting.split_off(waiting.len().saturating_sub(2048));
@@ -113,13 +104,12 @@ impl Walk<'_> {
     fn top(&self) -> (Arc<Listing>, Vec<Visit>) {
         let previous = self.previous.listing(Path::new(""));
         let entry = |path: &PathBuf| {
-            let name = OsString::from(path);
-            let unseen = |name, state| Entry { name, state, stamp: Stamp::default(), racy: false };
+            let (name, stamp) = (OsString::from(path), Stamp::default());
+            let unseen = |name, state| Entry { name, state, stamp, racy: false, secret: None };
             match fs::symlink_metadata(path) {
                 Ok(metadata) => {
                     let old = previous.and_then(|listing| listing.get(&name));
-                    let skip = self.journal.project.is_sensitive(path).then_some(SENSITIVE);
-                    self.entry(Path::new(""), name, &metadata, old, skip)
+                    self.entry(Path::new(""), name, &metadata, old, None)
                 }
                 Err(error) if is_absence(&error) => unseen(name, State::Absent),
                 Err(_) => unseen(name, State::Uncaptured(GapReason::Unreadable)),
@@ -132,46 +122,38 @@ impl Walk<'_> {
         (Arc::new(listing), below)
     }
 
-    /// `None` if the folder cannot be read, or is ignored and too big to watch.
+    /// `None` if the folder cannot be read, or is left out and too big to watch.
     fn list(&self, visit: &Visit) -> Option<(Arc<Listing>, Vec<Visit>)> {
         let folder = visit.folder.as_path();
         let previous = self.previous.listing(folder);
-        if visit.glimpse.is_some() && self.ignoring == Ignoring::AsBefore && previous.is_none() {
+        if visit.glimpse.is_some() && self.pass == Pass::After && previous.is_none() {
             return None;
         }
-        let found = read_folder(folder, visit.glimpse.unwrap_or(MAX_ENTRIES)).ok()?;
+        let found = read_folder(folder, visit.glimpse.map_or(MAX_ENTRIES, |it| it.room)).ok()?;
         let old_rules = previous.and_then(|listing| listing.rules.as_ref());
-        let rules = self.rules(visit, &found, previous);
-        let same_rules = old_rules.map(Arc::as_ptr) == rules.as_ref().map(Arc::as_ptr);
+        let rules = visit.glimpse.is_none().then(|| {
+            let has = |name: &_| found.binary_search_by(|it| it.0.as_os_str().cmp(name)).is_ok();
+            Rules::new(folder, visit.parent_rules.as_ref(), Sources::read(folder, has), old_rules)
+        });
 
         let mut olds = previous.map_or(&[][..], |listing| &listing.entries).iter().peekable();
         let mut entries = Vec::with_capacity(found.len());
         for (name, metadata) in found {
             while olds.next_if(|old| old.name < name).is_some() {}
             let old = olds.next_if(|old| old.name == name);
-            // Whether a path is ignored can hang on its being a folder, so that is asked anew.
-            let verdict_stands = |old: &&Entry| {
-                self.ignoring == Ignoring::AsBefore
-                    || (same_rules && rules.is_some() && old.state != IGNORED)
-            };
-            let skip = if let Some(old) = old.filter(verdict_stands) {
-                [IGNORED, SENSITIVE].into_iter().find(|skip| *skip == old.state)
-            } else {
-                let path = folder.join(&name);
-                if self.is_foreign(&path) {
-                    continue;
+            if old.is_none() && self.is_foreign(&folder.join(&name)) {
+                continue;
+            }
+            let left_out = match &rules {
+                Some(rules) if metadata.is_dir() => {
+                    self.reason_to_leave_out(&folder.join(&name), Stamp::of(&metadata), old, rules)
                 }
-                let ignores = |rules: &Arc<Rules>| rules.ignores(&path, metadata.is_dir());
-                let ignored = || visit.glimpse.is_some() || rules.as_ref().is_some_and(ignores);
-                self.journal
-                    .project
-                    .closes(&path)
-                    .then_some(SENSITIVE)
-                    .or_else(|| ignored().then_some(IGNORED))
+                _ => visit.glimpse.map(|glimpse| glimpse.reason),
             };
-            entries.push(self.entry(folder, name, &metadata, old, skip));
+            entries.push(self.entry(folder, name, &metadata, old, left_out));
         }
 
+        let same_rules = old_rules.map(Arc::as_ptr) == rules.as_ref().map(Arc::as_ptr);
         let listing = match previous {
             Some(previous) if same_rules && previous.entries == entries => previous.clone(),
             _ => Arc::new(Listing { entries, rules }),
@@ -180,32 +162,48 @@ impl Walk<'_> {
         Some((listing, below))
     }
 
-    fn rules(
+    /// A folder that the previous snapshot covered stays covered, whatever the rules say by now.
+    fn reason_to_leave_out(
         &self,
-        visit: &Visit,
-        found: &[(OsString, Metadata)],
-        previous: Option<&Arc<Listing>>,
-    ) -> Option<Arc<Rules>> {
-        if self.ignoring == Ignoring::Nothing || visit.glimpse.is_some() {
-            return None;
+        folder: &Path,
+        stamp: Stamp,
+        old: Option<&Entry>,
+        rules: &Rules,
+    ) -> Option<GapReason> {
+        match old.filter(|old| old.stamp.is_folder()).map(|old| (old.state.gap(), old.stamp)) {
+            _ if folder.ends_with(".git") => return Some(GapReason::Repository),
+            Some((None, _)) => return None,
+            Some((reason, _)) if self.pass == Pass::After => return reason,
+            Some((reason @ Some(GapReason::TooMany), old)) if old == stamp => return reason,
+            _ => {}
         }
-        let old = previous.and_then(|listing| listing.rules.as_ref());
-        let sources = match (self.ignoring, previous, old) {
-            (Ignoring::AsBefore, _, Some(old)) => return Some(old.clone()),
-            (Ignoring::AsBefore, None, _) => Sources::default(),
-            // After a crash the old rules are gone. The present ones then judge new names only.
-            _ => Sources::read(&visit.folder, |name| {
-                found.binary_search_by(|(found, _)| found.as_os_str().cmp(name)).is_ok()
-            }),
+        let tracking = rules.tracking(folder, true);
+        if is_rebuilt(folder, tracking) {
+            Some(GapReason::Rebuilt)
+        } else if let Some(reason) = self.was_left_out_elsewhere(stamp) {
+            Some(reason)
+        } else {
+            let is_outermost_ignored = tracking == Tracking::Ignored && !rules.is_ignored();
+            (is_outermost_ignored && has_too_many_entries(folder)).then_some(GapReason::TooMany)
+        }
+    }
+
+    /// The reason why a folder that the action has moved was left out at its old place.
+    fn was_left_out_elsewhere(&self, stamp: Stamp) -> Option<GapReason> {
+        let collect = || {
+            let entries = self.previous.entries().map(|(.., entry)| entry);
+            let folders = entries.filter(|entry| entry.stamp.is_folder());
+            folders.filter_map(|it| Some((it.stamp.identity(), it.state.gap()?))).collect()
         };
-        Some(Rules::new(&visit.folder, visit.parent_rules.as_ref(), sources, old))
+        let left_out = (self.pass == Pass::After).then(|| self.left_out.get_or_init(collect))?;
+        left_out.get(&stamp.identity()).copied()
     }
 
     /// Belay's own data, or a start of the walk, which has its own entry.
     fn is_foreign(&self, path: &Path) -> bool {
         let is = |other: &Path| other.as_os_str() == path.as_os_str();
         self.journal.project.is_private(path)
-            || is(self.journal.folder())
+            || is(self.journal.store.stores())
             || self.starts.iter().any(|start| is(start))
     }
 
@@ -215,13 +213,21 @@ impl Walk<'_> {
         name: OsString,
         metadata: &Metadata,
         old: Option<&Entry>,
-        skip: Option<State>,
+        left_out: Option<GapReason>,
     ) -> Entry {
         let stamp = Stamp::of(metadata);
-        let unchanged = old.filter(|old| old.stamp == stamp && !old.racy);
-        let state = match (skip, unchanged.map(|old| &old.state)) {
-            (Some(skip), _) => skip,
-            (_, Some(known @ (State::File { .. } | State::Link(_)))) => known.clone(),
+        if left_out.is_none() && is_closed(stamp) {
+            self.open_if_closed_by_action(&folder.join(&name), stamp, old);
+        }
+        let is_known = |old: &&Entry| match old.state {
+            State::File { .. } => !old.racy && old.secret.as_ref().is_none_or(|it| it.0.is_some()),
+            State::Link(_) => !old.racy,
+            _ => old.state.gap().is_some() && self.pass == Pass::After && !stamp.is_folder(),
+        };
+        let known = old.filter(|old| old.stamp == stamp).filter(is_known);
+        let state = match (left_out, known) {
+            (Some(reason), _) => State::Uncaptured(reason),
+            (_, Some(known)) => known.state.clone(),
             _ if stamp.file_type() != FileType::RegularFile => {
                 irregular_state(|| folder.join(&name), stamp)
             }
@@ -231,11 +237,27 @@ impl Walk<'_> {
             _ => UNREAD,
         };
         let racy = stamp.changed.max(stamp.modified) >= self.clock.on(metadata.dev());
-        Entry { name, state, stamp, racy }
+        Entry { name, state, stamp, racy, secret: known.and_then(|known| known.secret.clone()) }
+    }
+
+    /// What the user has closed is left alone, and so is not covered.
+    fn open_if_closed_by_action(&self, path: &Path, stamp: Stamp, old: Option<&Entry>) {
+        let was_read = |old: &Entry| {
+            old.state.hash().is_some()
+                || (old.state.is_folder() && self.previous.listing(path).is_some())
+        };
+        let is_actions = match self.pass {
+            Pass::Before => old.is_some_and(|old| was_read(old) && old.stamp.mode == stamp.mode),
+            Pass::After => old.is_none_or(was_read),
+        };
+        if is_actions {
+            self.access.open(path, stamp);
+        }
     }
 }
 
-/// The entries of a folder, sorted by name. More than `limit` is an error.
+/// The entries of a folder, sorted by name. More than `limit` is an error. Sockets are passed over:
+/// they hold nothing, and end with their servers.
 fn read_folder(folder: &Path, limit: usize) -> io::Result<Vec<(OsString, Metadata)>> {
     let entries = fs::read_dir(folder)?.take(limit + 1);
     let mut entries: Vec<_> =
@@ -247,6 +269,7 @@ fn read_folder(folder: &Path, limit: usize) -> io::Result<Vec<(OsString, Metadat
     let mut found = Vec::with_capacity(entries.len());
     for (name, entry) in entries {
         match entry.metadata() {
+            Ok(metadata) if Stamp::of(&metadata).file_type() == FileType::Socket => {}
             Ok(metadata) => found.push((name, metadata)),
             Err(error) if is_absence(&error) => {}
             Err(error) => return Err(error),
@@ -255,14 +278,31 @@ fn read_folder(folder: &Path, limit: usize) -> io::Result<Vec<(OsString, Metadat
     Ok(found)
 }
 
-/// The folders to visit below one that is listed. Ignored ones share what is left of `glimpse`.
-fn subfolders(folder: &Path, listing: &Listing, glimpse: Option<usize>) -> Vec<Visit> {
+fn has_too_many_entries(ignored: &Path) -> bool {
+    let (mut folders, mut count) = (vec![ignored.to_owned()], 0);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            count += 1;
+            if count > MAX_IGNORED_ENTRIES {
+                return true;
+            }
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            let below = is_folder.then(|| entry.path());
+            folders.extend(below.filter(|folder| !is_rebuilt(folder, Tracking::Ignored)));
+        }
+    }
+    false
+}
+
+/// The folders to visit below one that is listed. Within a glimpse, they share the room that is left.
+fn subfolders(folder: &Path, listing: &Listing, glimpse: Option<Glimpse>) -> Vec<Visit> {
     let folders = listing.entries.iter().filter(|entry| entry.stamp.is_folder());
-    let share = glimpse.map_or(GLIMPSE, |glimpse| {
-        (glimpse - listing.entries.len()) / folders.clone().count().max(1)
+    let room = glimpse.map_or(GLIMPSE, |glimpse| {
+        (glimpse.room - listing.entries.len()) / folders.clone().count().max(1)
     });
     let visit = |entry: &Entry| {
-        let glimpse = (entry.state == IGNORED && share > 0).then_some(share);
+        let is_watched = |&reason: &_| reason != GapReason::Repository && room > 0;
+        let glimpse = entry.state.gap().filter(is_watched).map(|reason| Glimpse { reason, room });
         (entry.state.is_folder() || glimpse.is_some()).then(|| Visit {
             folder: folder.join(&entry.name),
             parent_rules: listing.rules.clone(),

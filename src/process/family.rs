@@ -29,7 +29,7 @@ impl Badge {
         format!("BELAY_CHILD_{:016X}", self.0)
     }
 
-    fn is_worn_by(self, pid: i32) -> bool {
+    pub fn is_worn_by(self, pid: i32) -> bool {
         let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         memchr::memmem::find(&environment, self.name().as_bytes()).is_some()
     }
@@ -87,17 +87,25 @@ impl Family {
 
     /// Those still running, where `/proc` lists processes.
     fn members(self) -> Option<Vec<Pid>> {
-        let names = std::fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.file_name());
-        let pids = names.filter_map(|name| name.to_str()?.parse::<i32>().ok());
-        // SAFETY: `getsid` takes any number. rustix's wrapper panics on kernel threads, whose
-        // session is 0.
-        let in_session = |pid| unsafe { libc::getsid(pid) } == self.leader.as_raw_pid();
-        let belongs =
-            |&pid: &i32| in_session(pid) || self.badge.is_some_and(|it| it.is_worn_by(pid));
-        Some(
-            pids.filter(belongs).filter(|&pid| !is_zombie(pid)).filter_map(Pid::from_raw).collect(),
-        )
+        let belongs = |&pid: &i32| {
+            session_of(pid) == self.leader.as_raw_pid()
+                || self.badge.is_some_and(|it| it.is_worn_by(pid))
+        };
+        let members = all_processes()?.filter(belongs).filter(|&pid| !is_zombie(pid));
+        Some(members.filter_map(Pid::from_raw).collect())
     }
+}
+
+/// The ids of all processes, in rising order. `None` where there is no `/proc`.
+pub fn all_processes() -> Option<impl Iterator<Item = i32>> {
+    let entries = std::fs::read_dir("/proc").ok()?.flatten();
+    Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+}
+
+pub fn session_of(pid: i32) -> i32 {
+    // SAFETY: `getsid` takes any number. rustix's wrapper panics on kernel threads, whose
+    // session is 0.
+    unsafe { libc::getsid(pid) }
 }
 
 /// In a container nobody may be there to reap an orphan.

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -30,6 +31,8 @@ struct Shared {
     family: Family,
     channel: AsyncFd<OwnedFd>,
     output: Mutex<Output>,
+    /// How many bytes have been read, less the carriage returns that a terminal adds.
+    received: AtomicU64,
     /// What has come since [`Job::take_unread`].
     unread: Mutex<Output>,
     /// Only a job in the background has one.
@@ -84,6 +87,7 @@ impl Job {
             family,
             channel,
             output: Mutex::new(Output::logged()),
+            received: AtomicU64::new(0),
             unread: Mutex::default(),
             screen: Mutex::default(),
             progress: watch::Sender::new(Progress::Running),
@@ -137,6 +141,9 @@ impl Job {
     }
 
     fn take_in(&self, bytes: &[u8]) {
+        let added =
+            if self.0.launch.terminal { memchr::memchr_iter(b'\n', bytes).count() } else { 0 };
+        self.0.received.fetch_add((bytes.len() - added) as u64, Ordering::Relaxed);
         self.0.output.lock().push(bytes);
         if let Some(screen) = &mut *self.0.screen.lock() {
             self.0.unread.lock().push(bytes);
@@ -224,6 +231,12 @@ impl Job {
     /// How many bytes it has printed.
     pub fn printed(&self) -> u64 {
         self.0.output.lock().total()
+    }
+
+    /// How many bytes it has written to its output, whether or not they have been read yet.
+    pub(super) fn output_written(&self) -> u64 {
+        let received = self.0.received.load(Ordering::Relaxed);
+        received + rustix::io::ioctl_fionread(&self.0.channel).unwrap_or(0)
     }
 
     pub fn latest_output(&self, max: usize) -> String {

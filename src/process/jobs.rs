@@ -74,14 +74,17 @@ impl Jobs {
 
     pub(super) fn spawn(
         &self,
-        launch: Launch,
+        mut launch: Launch,
         command: Command,
         channel: OwnedFd,
         badge: Option<Badge>,
         prepare: impl FnOnce(&Job),
     ) -> io::Result<Job> {
+        let started = super::now();
         let (child, family) = self.registry.lock().spawn(command, badge)?;
+        let meter = launch.meter.take();
         let job = Job::new(launch, family, channel, self.changed.clone())?;
+        meter.inspect(|meter| meter.follow(&job, started));
         prepare(&job);
 
         let (registry, attended) = (self.registry.clone(), job.clone());

@@ -11,6 +11,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use tokio::process::Command;
 
+use super::Meter;
+
 /// Makes the usual tools finish, or fail at once, where they would wait for a person.
 const UNATTENDED: [(&str, &str); 8] = [
     ("PAGER", "cat"),
@@ -33,6 +35,8 @@ pub struct Launch {
     pub folder: PathBuf,
     /// Whether it gets a terminal of its own. If not, it has none, and no input.
     pub terminal: bool,
+    /// Counts what it writes, from its start on.
+    pub meter: Option<Meter>,
 }
 
 impl Launch {
@@ -40,7 +44,13 @@ impl Launch {
         // Models write for bash, so it is used where there is one.
         let bash = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
         let argv = [bash.unwrap_or("/bin/sh"), "-c", "--", line].map(OsString::from).into();
-        Self { line: line.to_owned(), argv, folder: folder.to_owned(), terminal: false }
+        Self {
+            line: line.to_owned(),
+            argv,
+            folder: folder.to_owned(),
+            terminal: false,
+            meter: None,
+        }
     }
 
     /// Runs `words`, which are all that `line` says, without a shell. A built-in still needs one,
@@ -81,6 +91,7 @@ impl Launch {
             .current_dir(&self.folder)
             .env_clear()
             .envs(environment.iter().cloned());
+        command.envs(self.meter.as_ref().map(|meter| (meter.badge.name(), "1")));
         let terminal = self.terminal;
         let lead = move || {
             rustix::process::setsid()?;

@@ -27,7 +27,7 @@ impl Jobs {
         environment: &Environment,
     ) -> io::Result<Peer> {
         let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
-        let launch = Launch { line, argv, folder: folder.to_owned(), terminal: false };
+        let launch = Launch { line, argv, folder: folder.to_owned(), terminal: false, meter: None };
         let [(its_input, input), (output, its_output), (errors, its_errors)] =
             [io::pipe()?, io::pipe()?, io::pipe()?];
         rustix::io::ioctl_fionbio(&errors, true)?;

@@ -2,6 +2,7 @@
 
 mod disk;
 mod edit;
+mod identity;
 mod memory;
 mod paths;
 mod sensitive;
@@ -11,6 +12,7 @@ mod walk;
 
 pub use disk::{MAX_FILE, read_file, remove_unfinished, write_file};
 pub use edit::EditError;
-pub use paths::{PathError, Project, ProjectPath};
+pub use identity::Identity;
+pub use paths::{PathError, Project, ProjectPath, root_of};
 pub use sensitive::{credentials_in, is_sensitive_name, sensitive_globs};
 pub use text_file::{TextFile, lines, read_prose, read_text, without_ending};

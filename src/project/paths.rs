@@ -56,7 +56,7 @@ impl Project {
     /// `private` are Belay's own folders, which are closed wherever they are.
     pub fn discover(cwd: &Path, added: &[PathBuf], private: &[PathBuf]) -> io::Result<Self> {
         let cwd = canonical_folder(cwd)?;
-        let root = cwd.ancestors().find(|folder| has_repository(folder)).unwrap_or(&cwd);
+        let root = root_of(&cwd);
         let mut added: Vec<_> =
             added.iter().map(|dir| canonical_folder(&cwd.join(dir))).collect::<Result<_, _>>()?;
         added.sort();
@@ -105,13 +105,17 @@ impl Project {
 
     /// Like [`Self::resolve`], but a final link stands for itself, as when it is moved or deleted.
     pub fn resolve_entry(&self, path: impl AsRef<Path>) -> Result<ProjectPath, PathError> {
-        let (path, absolute) = (path.as_ref(), self.cwd.join(&path));
-        match (absolute.parent(), absolute.file_name()) {
-            (Some(parent), Some(name)) => {
-                self.confine(path, follow_links(parent).map(|parent| parent.join(name)))
-            }
-            _ => self.resolve(path),
-        }
+        self.confine(path.as_ref(), self.locate_entry(path.as_ref()).ok())
+    }
+
+    /// Where [`Self::resolve_entry`] finds `path`, even if that is outside or sensitive.
+    pub fn locate_entry(&self, path: &Path) -> Result<PathBuf, PathError> {
+        let absolute = self.cwd.join(path);
+        let real = match (absolute.parent(), absolute.file_name()) {
+            (Some(parent), Some(name)) => follow_links(parent).map(|parent| parent.join(name)),
+            _ => follow_links(&absolute),
+        };
+        real.ok_or_else(|| PathError::LinkLoop(path.display().to_string()))
     }
 
     fn confine(&self, given: &Path, real: Option<PathBuf>) -> Result<ProjectPath, PathError> {
@@ -127,7 +131,8 @@ impl Project {
         Ok(ProjectPath(real))
     }
 
-    pub(super) fn contains(&self, path: &Path) -> bool {
+    /// Whether an absolute path is in one of the roots. Links in it are not followed.
+    pub fn contains(&self, path: &Path) -> bool {
         self.roots.iter().any(|root| path.starts_with(root))
     }
 
@@ -174,6 +179,11 @@ impl Project {
             shown => shown.into_owned(),
         }
     }
+}
+
+/// The root of the project around a canonical folder: the git root above it, else the folder.
+pub fn root_of(folder: &Path) -> &Path {
+    folder.ancestors().find(|folder| has_repository(folder)).unwrap_or(folder)
 }
 
 /// An empty `.git` is none: sandboxes leave such mount points behind, also in `/tmp`.

@@ -146,9 +146,8 @@ pub enum RewindTarget {
     #[default]
     LastTurn,
     Checkpoint(CheckpointId),
-    /// Before this turn, but what changed between another agent's calls stays. Nobody has
-    /// looked at a preview, and it is most likely the user's.
-    Calls(i64),
+    /// Before this turn, but only for what is surely the agent's, as nobody has seen a preview.
+    Certain(i64),
     /// Back to where things stood before the last rewind.
     Redo,
     /// Puts back the hunk that was last dropped. The chat stays where it is.

@@ -84,8 +84,9 @@ impl Changed {
             _ => ChangeKind::Modified,
         };
         let caveat = match (before, after) {
+            (Content::Secret, _) | (_, Content::Secret) => Some("it holds a secret".to_owned()),
             (Content::Unknown, _) | (_, Content::Unknown) => {
-                Some("its content is not available".to_owned())
+                Some("its content is too large or not available".to_owned())
             }
             (Content::Link(_), _) | (_, Content::Link(_)) => Some("a symbolic link".to_owned()),
             (Content::Folder, _) | (_, Content::Folder) => Some("a folder".to_owned()),
@@ -100,7 +101,8 @@ impl Changed {
             }
             _ => None,
         };
-        let known = ![before, after].contains(&&Content::Unknown);
+        let known =
+            ![before, after].iter().any(|it| matches!(it, Content::Secret | Content::Unknown));
         let [before, after] = [before, after].map(|content| shown_bytes(content).filter(|_| known));
         Self { path, kind, before, after, caveat, doubt: None }
     }
@@ -113,6 +115,6 @@ fn shown_bytes(content: &Content) -> Option<Bytes> {
         Content::Link(target) => {
             Some(format!("link to {}\n", target.display()).into_bytes().into())
         }
-        Content::Absent | Content::Folder | Content::Unknown => None,
+        Content::Absent | Content::Folder | Content::Secret | Content::Unknown => None,
     }
 }

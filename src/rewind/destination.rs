@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::timeline::{Turn, turns};
 use super::{DROPS, History};
-use crate::journal::{Goal, Origin, Plan, StepKind, StepSummary};
+use crate::journal::{Goal, Origin, StepKind, StepSummary};
 use crate::protocol::{CheckpointId, Prompt, RewindScope, RewindTarget};
 use crate::session::EntryId;
 use crate::text;
@@ -36,9 +36,9 @@ impl History {
             }
             RewindTarget::LastTurn => self.before_last_change(conversation, scope),
             RewindTarget::Checkpoint(id) => self.at_checkpoint(conversation, id),
-            RewindTarget::Calls(turn) => {
+            RewindTarget::Certain(turn) => {
                 let before = self.at_checkpoint(conversation, CheckpointId::Before(turn))?;
-                let goal = Goal::WithoutCalls { conversation: before.conversation.clone(), turn };
+                let goal = Goal::WithoutTurn { conversation: before.conversation.clone(), turn };
                 Ok(Destination { goal: Some(goal), ..before })
             }
             RewindTarget::Redo => self.before_last_rewind(conversation),
@@ -68,18 +68,27 @@ impl History {
         Ok(Destination::before(conversation, &last))
     }
 
+    /// Before the latest turn that did something which a rewind has yet to see to.
+    ///
+    /// A rewind that had to leave part of a turn must not bar the way to the turns before it:
+    ///
+    /// | Turn | It | First `belay rewind` | Second |
+    /// |---|---|---|---|
+    /// | 2 | wrote `a`, which the user then edited, and `b` | takes back `b`, and leaves `a` | passes over it |
+    /// | 1 | wrote `c` | | takes back `c` |
+    ///
+    /// Turn 2 is tried again if `a` can go by then, or if no other turn is left.
     fn before_last_change(
         &self,
         conversation: Option<&str>,
         scope: &mut RewindScope,
     ) -> Result<Destination> {
         let steps = self.journal.steps(conversation)?;
-        let is_agents = |step: &&StepSummary| {
-            step.kind == StepKind::Action && step.origin.conversation != DROPS
-        };
-        let mut origins: Vec<_> =
-            steps.iter().filter(is_agents).filter(|s| s.in_effect()).map(|s| &s.origin).collect();
-        origins.dedup_by_key(|origin| origin.turn);
+        let mut actions = Vec::from_iter(
+            steps
+                .iter()
+                .filter(|step| step.kind == StepKind::Action && step.origin.conversation != DROPS),
+        );
         let goal = |origin: &Origin| Goal::WithoutTurn {
             conversation: origin.conversation.clone(),
             turn: origin.turn,
@@ -88,17 +97,31 @@ impl History {
             let branch = self.branch(&origin.conversation)?;
             Ok(branch.iter().rev().position(|turn| turn.id == origin.turn))
         };
-        // A turn that was rewound but for an overlap must not bar the way to those before it.
-        let is_spent = |origin: &Origin| {
-            let only_overlaps =
-                |plan: Plan| !plan.files.is_empty() && plan.files.iter().all(|file| file.overlap);
-            matches!(place(origin), Ok(None))
-                && self.journal.plan(&goal(origin)).is_ok_and(only_overlaps)
+        let cut_short = self.store.last_rewind(self.project.root(), conversation)?;
+        let cut_short =
+            cut_short.filter(|rewind| rewind.is_unfinished).and_then(|rewind| rewind.turn);
+        let is_due = |turn: &&[&StepSummary]| {
+            let origin = &turn[0].origin;
+            let changes = || turn.iter().flat_map(|step| &step.changes).filter(|it| it.in_effect);
+            // What is not on record has no state to flip. It is seen to once the chat has left it.
+            let has_gap = turn.iter().flat_map(|step| &step.gaps).any(|gap| gap.reason.is_loss());
+            changes().any(|change| !change.was_left)
+                || cut_short == Some(origin.turn)
+                || (has_gap && scope.has_chat() && matches!(place(origin), Ok(Some(_))))
+                || (changes().next().is_some()
+                    && self.journal.plan(&goal(origin)).is_ok_and(|plan| plan.does_anything()))
         };
-        let origin = origins.iter().rfind(|origin| !is_spent(origin)).or(origins.last());
-        let origin = origin.context(
-            "there is nothing to rewind: no turn here has changes that are still in effect",
-        )?;
+        actions.retain(|step| !step.changes.is_empty() || !step.gaps.is_empty());
+        let mut turns = actions.chunk_by(|a, b| a.origin.turn == b.origin.turn).rev();
+        let last_in_effect = || actions.iter().rfind(|step| step.in_effect());
+        let origin = &turns
+            .find(is_due)
+            .and_then(<[_]>::last)
+            .or_else(last_in_effect)
+            .context(
+                "there is nothing to rewind: no turn here has changes that are still in effect",
+            )?
+            .origin;
 
         let mut destination = match self.turn(&origin.conversation, origin.turn)? {
             Some(turn) => Destination::before(&origin.conversation, &turn),
@@ -150,7 +173,7 @@ impl History {
             next.filter(|step| step.kind == StepKind::Rewind && step.origin.turn == record.id);
         Ok(Destination {
             head: record.old_head,
-            goal: own.map(|step| Goal::Undo(step.id)),
+            goal: record.step.or(own.map(|step| step.id)).map(Goal::Undo),
             redoes: Some(record.id),
             ..Destination::bare(&record.conversation, "before the last rewind".to_owned())
         })

@@ -15,6 +15,7 @@ const CACHES: [&str; 5] =
 const MAX_SEARCHED: usize = 1_000_000;
 /// Each is a mount.
 const MAX_COVERED: usize = 1000;
+const MAX_PROTECTED: usize = 200;
 
 /// Every path exists, and has its links resolved. Later fields win over earlier ones.
 #[derive(Debug)]
@@ -57,6 +58,23 @@ impl Layout {
             hidden: existing(hidden),
             network: settings.network.unwrap_or(false),
         })
+    }
+
+    /// Makes `paths` read-only. If they are too many, their folders stand for the deepest.
+    pub fn protect(&mut self, paths: &[PathBuf], project: &Project) {
+        let mut paths = BTreeSet::from_iter(paths.iter().map(PathBuf::as_path));
+        while paths.len() > MAX_PROTECTED {
+            let depth = |path: &Path| path.components().count();
+            let deepest = paths.iter().map(|path| depth(path)).max();
+            let lift = |path| {
+                Path::parent(path).filter(|it| Some(depth(path)) == deepest && project.contains(it))
+            };
+            let lifted = BTreeSet::from_iter(paths.iter().map(|&path| lift(path).unwrap_or(path)));
+            if std::mem::replace(&mut paths, lifted) == paths {
+                break;
+            }
+        }
+        self.read_only.extend(existing(paths.into_iter().map(Path::to_owned)));
     }
 
     /// Adds the project's repositories, settings and secrets, ignored by git or not.

@@ -94,16 +94,29 @@ impl Sandbox {
     ///
     /// It blocks while it searches the project for secrets to hide.
     pub fn wrap(&self, argv: &[OsString], folder: &Path) -> Result<Vec<OsString>> {
+        self.wrap_protecting(argv, folder, &[])
+    }
+
+    /// [`Self::wrap`] for a launch, which can only read the paths in `protected`.
+    pub fn confine(&self, launch: Launch, protected: &[PathBuf]) -> Result<Launch> {
+        Ok(Launch {
+            argv: self.wrap_protecting(&launch.argv, &launch.folder, protected)?,
+            ..launch
+        })
+    }
+
+    fn wrap_protecting(
+        &self,
+        argv: &[OsString],
+        folder: &Path,
+        protected: &[PathBuf],
+    ) -> Result<Vec<OsString>> {
         let proven = self.0.probed.get().and_then(|probed| probed.as_ref().ok());
         let proven = proven.context("the sandbox has not passed its probe")?;
         let mut layout = self.0.layout(proven)?;
+        layout.protect(protected, &self.0.project);
         layout.search(&self.0.project)?;
         Ok(proven.wrap(&layout, argv, folder))
-    }
-
-    /// [`Self::wrap`] for a launch.
-    pub fn confine(&self, launch: Launch) -> Result<Launch> {
-        Ok(Launch { argv: self.wrap(&launch.argv, &launch.folder)?, ..launch })
     }
 }
 

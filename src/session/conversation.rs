@@ -1,13 +1,13 @@
 //! One conversation, open at one branch.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::{Entry, EntryId, Node, Store, View};
 use crate::config::create_private_folder;
+use crate::project::Project;
 use crate::protocol::{Message, Mode, PlanItem, Reply};
 use crate::text;
 
@@ -15,7 +15,6 @@ use crate::text;
 pub struct Conversation {
     store: Store,
     id: String,
-    project: PathBuf,
     /// The frozen system prompt. `None` until the conversation is first stored.
     system: Option<Arc<str>>,
     /// From the root to the head.
@@ -26,17 +25,30 @@ pub struct Conversation {
     claim: Option<File>,
 }
 
+/// Tells whether a conversation was rewound since this was made.
+#[derive(Debug, Clone)]
+pub struct HeadWatch {
+    store: Store,
+    id: String,
+    moves: i64,
+}
+
+impl HeadWatch {
+    pub fn has_moved(&self) -> Result<bool> {
+        Ok(self.store.summary(&self.id)?.is_some_and(|stored| stored.moves != self.moves))
+    }
+}
+
 impl Conversation {
     /// Nothing is stored until [`Self::begin`].
-    pub fn new(store: Store, project: &Path) -> Self {
-        let id = super::new_id();
-        let (project, branch, messages) = (project.to_owned(), Vec::new(), Vec::new());
-        Self { store, id, project, system: None, branch, messages, moves: 0, claim: None }
+    pub fn new(store: Store) -> Self {
+        let (id, branch, messages) = (super::new_id(), Vec::new(), Vec::new());
+        Self { store, id, system: None, branch, messages, moves: 0, claim: None }
     }
 
-    pub fn resume(store: Store, id: &str, project: &Path) -> Result<Self> {
+    pub fn resume(store: Store, id: &str) -> Result<Self> {
         let system = Some(store.system_prompt(id)?.into());
-        let mut conversation = Self { id: id.to_owned(), system, ..Self::new(store, project) };
+        let mut conversation = Self { id: id.to_owned(), system, ..Self::new(store) };
         conversation.claim = conversation.claim()?;
         conversation.reload()?;
         if let Some(text) = conversation.store.unfinished(id)?.filter(|_| !conversation.is_shared())
@@ -48,8 +60,8 @@ impl Conversation {
     }
 
     /// Stores a new conversation, with the system prompt that it keeps for good.
-    pub fn begin(&mut self, first_prompt: &str, system: String) -> Result<()> {
-        self.store.create(&self.id, &self.project, &text::one_line(first_prompt, 80), &system)?;
+    pub fn begin(&mut self, project: &Project, first_prompt: &str, system: String) -> Result<()> {
+        self.store.create(&self.id, project, &text::one_line(first_prompt, 80), &system)?;
         self.system = Some(system.into());
         self.claim = self.claim()?;
         Ok(())
@@ -69,7 +81,11 @@ impl Conversation {
 
     /// Whether it was rewound, perhaps from another terminal, since it was last loaded.
     pub fn was_rewound(&self) -> Result<bool> {
-        Ok(self.store.summary(&self.id)?.is_some_and(|stored| stored.moves != self.moves))
+        self.watch_head().has_moved()
+    }
+
+    pub fn watch_head(&self) -> HeadWatch {
+        HeadWatch { store: self.store.clone(), id: self.id.clone(), moves: self.moves }
     }
 
     /// Moves to the head that is stored.

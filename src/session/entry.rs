@@ -108,6 +108,11 @@ pub enum Entry {
         briefing: String,
         kept: usize,
     },
+    /// Stands for the stored entry `id`, which cannot be read. It is never stored itself.
+    #[serde(skip)]
+    Damaged {
+        id: EntryId,
+    },
 }
 
 /// Part of a file that the model has been shown.
@@ -123,6 +128,12 @@ pub struct Seen {
 impl Entry {
     pub fn starts_turn(&self) -> bool {
         matches!(self, Self::Prompt { mark: Some(_), .. })
+    }
+
+    /// What to tell the user, if this entry of `conversation` is damaged.
+    pub fn damage(&self, conversation: &str) -> Option<String> {
+        let Self::Damaged { id } = self else { return None };
+        Some(format!("Entry {id} of the conversation {conversation} is damaged, and is left out."))
     }
 
     /// What the model reads of this entry.
@@ -162,6 +173,7 @@ impl Entry {
             | Self::Model { .. }
             | Self::Delegated { .. }
             | Self::Masked { .. }
+            | Self::Damaged { .. }
             | Self::Compacted { .. } => return None,
         }))
     }

@@ -42,6 +42,7 @@ fn section(entry: &Entry) -> Option<String> {
         }
         Entry::Answer { text } => text.trim().to_owned(),
         Entry::Attachment(attached) => format!("(Attached: {})", attached.path.display()),
+        Entry::Damaged { id } => format!("(Entry {id} is damaged.)"),
         _ => return None,
     })
 }

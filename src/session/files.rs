@@ -32,13 +32,13 @@ impl Store {
             "SELECT entries.id, conversation, time, entry
              FROM entries JOIN conversations ON conversations.id = conversation
              WHERE (?1 IS NULL OR project = ?1)
-                AND (entry ->> 'type' = 'attachment' OR entry -> 'images' IS NOT NULL)
+                AND iif(json_valid(entry), entry ->> 'type' = 'attachment' OR entry -> 'images' IS NOT NULL, false)
              ORDER BY entries.id",
         )?;
         let mut rows = query.query([project.map(Path::to_string_lossy)])?;
         let mut files = Vec::new();
         while let Some(row) = rows.next()? {
-            let entry = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
+            let Ok(entry) = super::json::parse(row.get_ref(3)?.as_bytes()?) else { continue };
             for Held { id, name, media_type, bytes } in held(row.get(0)?, &entry)? {
                 let (conversation, time, size) = (row.get(1)?, row.get(2)?, bytes.len());
                 files.push(KeptFile { id, conversation, name, media_type, size, time });

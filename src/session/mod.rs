@@ -4,6 +4,7 @@ mod conversation;
 mod entry;
 pub mod export;
 mod files;
+mod json;
 mod portable;
 mod projects;
 mod rewinds;
@@ -13,7 +14,7 @@ mod usage;
 mod view;
 mod workspace;
 
-pub use conversation::Conversation;
+pub use conversation::{Conversation, HeadWatch};
 pub use entry::{Entry, EntryId, Node, Seen};
 pub use files::KeptFile;
 pub use rewinds::RewindRecord;

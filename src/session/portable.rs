@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Store, now};
+use super::{Entry, Node, Store, json, now};
 use crate::journal::Mark;
 
 const FORMAT: &str = "belay-conversation";
@@ -31,7 +31,12 @@ impl Store {
     /// The branch in use, as JSON.
     pub fn export(&self, id: &str) -> Result<String> {
         let title = self.summary(id)?.context("there is no such conversation")?.title;
-        let entries = self.branch(id)?.into_iter().map(|node| node.entry).collect();
+        // A damaged entry keeps its place, as masking and compaction count entries.
+        let readable = |node: Node| match node.entry {
+            Entry::Damaged { .. } => Entry::Answer { text: String::new() },
+            entry => entry,
+        };
+        let entries = self.branch(id)?.into_iter().map(readable).collect();
         let header = Header { format: FORMAT.to_owned(), version: VERSION };
         Ok(serde_json::to_string_pretty(&Portable { header, title, entries })?)
     }
@@ -43,10 +48,10 @@ impl Store {
             true => anyhow::anyhow!("it is cut short, at line {}", error.line()),
             false => anyhow::anyhow!("it is not an exported conversation: {error}"),
         };
-        let header: Header = serde_json::from_str(json).map_err(explain)?;
+        let header: Header = json::parse(json.as_bytes()).map_err(explain)?;
         ensure!(header.format == FORMAT, "it is not an exported conversation");
         ensure!(header.version <= VERSION, "a newer Belay wrote it. Run `belay update`");
-        let Portable { title, entries, .. } = serde_json::from_str(json).map_err(explain)?;
+        let Portable { title, entries, .. } = json::parse(json.as_bytes()).map_err(explain)?;
 
         let (id, mut db, mut head) = (super::new_id(), self.db(), None);
         let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;

@@ -1,40 +1,69 @@
-//! Knowing a project again after its folder was renamed.
+//! Which conversations belong to which project, when folders are renamed and repositories made.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rusqlite::OptionalExtension;
 
 use super::Store;
+use crate::project::Identity;
 
 impl Store {
-    /// Notes that this folder is at `root`. Gives where it was last time, if that was elsewhere.
-    pub fn sight_project(&self, root: &Path) -> Result<Option<PathBuf>> {
-        let metadata = root.metadata()?;
-        // Inodes are reused, so without a time of birth a folder cannot be told from its successor.
-        let Ok(born) = metadata.created() else { return Ok(None) };
-        let identity = format!(
-            "{} {}",
-            metadata.ino(),
-            born.duration_since(std::time::UNIX_EPOCH)?.as_nanos()
-        );
-        let (db, path) = (self.db(), root.to_string_lossy());
+    /// Where the folder with this identity was last opened.
+    pub fn place_of(&self, identity: Identity) -> Result<Option<PathBuf>> {
         let query = "SELECT path FROM projects WHERE identity = ?";
-        let last: Option<String> = db.query_row(query, [&identity], |row| row.get(0)).optional()?;
-        if last.as_deref() == Some(&path) {
-            return Ok(None);
-        }
-        db.execute("REPLACE INTO projects (identity, path) VALUES (?, ?)", (identity, path))?;
-        Ok(last.map(PathBuf::from))
+        let path: Option<String> =
+            self.db().query_row(query, [identity.to_string()], |row| row.get(0)).optional()?;
+        Ok(path.map(PathBuf::from))
+    }
+
+    /// The identity of the folder that was last opened at `root`.
+    pub fn folder_at(&self, root: &Path) -> Result<Option<Identity>> {
+        let query = "SELECT identity FROM projects WHERE path = ? ORDER BY rowid DESC";
+        let identity: Option<String> =
+            self.db().query_row(query, [root.to_string_lossy()], |row| row.get(0)).optional()?;
+        Ok(identity.and_then(|identity| identity.parse().ok()))
+    }
+
+    /// Notes that the folder with this identity is at `root`, and no other is.
+    pub fn note_place(&self, identity: Identity, root: &Path) -> Result<()> {
+        let (db, values) = (self.db(), (identity.to_string(), root.to_string_lossy()));
+        db.execute("DELETE FROM projects WHERE identity = ? OR path = ?", values.clone())?;
+        db.execute("REPLACE INTO projects (identity, path) VALUES (?, ?)", values)?;
+        Ok(())
     }
 
     /// Files everything of the project that was at `old` under `new`.
     pub fn move_project(&self, old: &Path, new: &Path) -> Result<()> {
-        for table in ["conversations", "workspaces"] {
-            let update = format!("UPDATE OR REPLACE {table} SET project = ? WHERE project = ?");
-            self.db().execute(&update, [new.to_string_lossy(), old.to_string_lossy()])?;
-        }
+        let paths = [new.to_string_lossy(), old.to_string_lossy()];
+        let db = self.db();
+        db.execute(
+            "UPDATE conversations SET project = ?1, folder = ?1 || substr(folder, length(?2) + 1)
+             WHERE project = ?2",
+            paths.clone(),
+        )?;
+        db.execute("UPDATE OR REPLACE workspaces SET project = ? WHERE project = ?", paths)?;
+        Ok(())
+    }
+
+    /// The conversations that began in `root` or below it and are filed under another project, each
+    /// as its id, that project and its working folder.
+    pub fn begun_within(&self, root: &Path) -> Result<Vec<(String, PathBuf, PathBuf)>> {
+        let db = self.db();
+        let mut query = db.prepare(
+            "SELECT id, project, folder FROM conversations
+             WHERE project != ?1 AND substr(folder || '/', 1, length(?1) + 1) = ?1 || '/'",
+        )?;
+        let rows = query.query_map([root.to_string_lossy()], |row| {
+            let (id, project, folder): (_, String, String) = row.try_into()?;
+            Ok((id, project.into(), folder.into()))
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn move_conversation(&self, id: &str, project: &Path) -> Result<()> {
+        let update = "UPDATE conversations SET project = ? WHERE id = ?";
+        self.db().execute(update, (project.to_string_lossy(), id))?;
         Ok(())
     }
 }

@@ -10,11 +10,13 @@ use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Entry, EntryId, Node, now};
+use super::{Entry, EntryId, Node, json, now};
 use crate::config::{create_private_folder, is_disk_full};
 use crate::database::Migrations;
+use crate::project::Project;
 
-const MIGRATIONS: Migrations = Migrations(&[include_str!("migrations/1.sql")]);
+const MIGRATIONS: Migrations =
+    Migrations(&[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")]);
 
 #[derive(Debug, Clone)]
 pub struct Store {
@@ -97,7 +99,8 @@ impl Store {
         }
     }
 
-    /// Every entry of a conversation, on every branch, oldest first.
+    /// Every entry of a conversation, on every branch, oldest first. One that cannot be read is
+    /// [`Entry::Damaged`].
     pub fn tree(&self, conversation: &str) -> Result<Vec<Node>> {
         let db = self.db();
         let mut query = db.prepare(
@@ -105,11 +108,20 @@ impl Store {
         )?;
         let rows = query.query_and_then([conversation], |row| {
             let id = row.get(0)?;
-            let entry = serde_json::from_str(row.get_ref(3)?.as_str()?)
-                .with_context(|| format!("entry {id} of the conversation is damaged"))?;
+            let stored = row.get_ref(3)?.as_bytes().unwrap_or_default();
+            let entry = json::parse(stored).unwrap_or(Entry::Damaged { id });
             Ok(Node { id, parent: row.get(1)?, time: row.get(2)?, entry })
         })?;
         rows.collect()
+    }
+
+    /// A sentence for the user about each entry of a conversation that cannot be read.
+    pub fn damage(&self, conversation: &str) -> Result<Vec<String>> {
+        Ok(self
+            .tree(conversation)?
+            .iter()
+            .filter_map(|node| node.entry.damage(conversation))
+            .collect())
     }
 
     /// The entries of the branch in use, oldest first.
@@ -120,8 +132,8 @@ impl Store {
 
     /// The latest prompt that started a turn, on whatever branch.
     pub fn last_turn(&self, conversation: &str) -> Result<Option<EntryId>> {
-        let query = "SELECT id FROM entries WHERE conversation = ? AND entry ->> 'mark' IS NOT NULL
-                     ORDER BY id DESC";
+        let query = "SELECT id FROM entries WHERE conversation = ?
+                     AND iif(json_valid(entry), entry ->> 'mark', NULL) IS NOT NULL ORDER BY id DESC";
         Ok(self.db().query_row(query, [conversation], |row| row.get(0)).optional()?)
     }
 
@@ -132,8 +144,8 @@ impl Store {
         session: &str,
         seen: EntryId,
     ) -> Result<bool> {
-        let query =
-            "SELECT 1 FROM entries WHERE conversation = ? AND id > ? AND entry ->> 'session' = ?";
+        let query = "SELECT 1 FROM entries WHERE conversation = ? AND id > ?
+                     AND iif(json_valid(entry), entry ->> 'session', NULL) = ?";
         Ok(self.db().prepare(query)?.exists((conversation, seen, session))?)
     }
 
@@ -143,10 +155,18 @@ impl Store {
         Ok(self.db().query_row(query, [entry], |row| row.get(0)).optional()?)
     }
 
-    pub(super) fn create(&self, id: &str, project: &Path, title: &str, system: &str) -> Result<()> {
+    pub(super) fn create(
+        &self,
+        id: &str,
+        project: &Project,
+        title: &str,
+        system: &str,
+    ) -> Result<()> {
+        let [root, folder] = [project.root(), project.cwd()].map(Path::to_string_lossy);
         self.db().execute(
-            "INSERT INTO conversations (id, project, title, system, updated) VALUES (?, ?, ?, ?, ?)",
-            params![id, project.to_string_lossy(), title, system, now()],
+            "INSERT INTO conversations (id, project, folder, title, system, updated)
+             VALUES (?, ?, ?, ?, ?, ?)",
+            params![id, root, folder, title, system, now()],
         )?;
         Ok(())
     }

@@ -32,7 +32,7 @@ pub use action::{Action, Context, Outcome, Request, ServerCall, Signal, Work};
 pub use background::control_process;
 pub use command::ShellCommand;
 pub use mention::mentioned_files;
-pub use pipeline::{Passed, Pipeline, Safeguards, THEIR_REASON, blocking};
+pub use pipeline::{Background, Passed, Pipeline, Safeguards, THEIR_REASON, Turn, blocking};
 pub use registry::{Offer, Registry, Tool};
 pub use search::GrepSearch;
 pub use seen::Knowledge;

@@ -28,6 +28,7 @@ impl Bench {
 
     fn decide(&self, line: &str, adjust: impl FnOnce(&mut Policy)) -> &'static str {
         let mut policy = Policy {
+            uncovered: &[],
             project: &self.project,
             mode: Mode::Agent,
             approval: Approval::Always,

@@ -55,6 +55,7 @@ fn shell(line: &[u8]) {
     let rules =
         Rules { allow: vec!["echo".parse().unwrap()], deny: vec!["git push".parse().unwrap()] };
     let policy = Policy {
+        uncovered: &[],
         project: &PROJECT,
         mode: Mode::Agent,
         approval: Approval::Always,
@@ -84,7 +85,7 @@ fn import(file: &[u8]) {
     let (Ok(json), project) = (str::from_utf8(file), "/project".as_ref()) else { return };
     STORE.with(|(store, _)| {
         if let Ok(id) = store.import(json, project, "", Mark(0)) {
-            let conversation = Conversation::resume(store.clone(), &id, project).unwrap();
+            let conversation = Conversation::resume(store.clone(), &id).unwrap();
             conversation.view().sightings().for_each(drop);
             export::markdown(store, &id).unwrap();
             let exported = store.export(&id).unwrap();

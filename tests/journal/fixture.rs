@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use belay::gate::Effects;
 use belay::journal::{
     Choices, Gap, GapReason, Goal, Journal, Limits, Lock, Mark, Origin, Outcome, Plan, Recorded,
     Scope,
@@ -124,8 +125,12 @@ impl Fixture {
         step.finish().unwrap()
     }
 
+    /// A command whose writes are not counted, so that all which changes is taken for its work.
     pub fn command(&self, script: &str) -> Recorded {
-        self.step(Scope::Tree, || _ = self.user(script))
+        let mut step = self.lock().begin(self.origin(), Scope::Tree).unwrap();
+        step.testify(Effects::of(script, &self.root, None).into_evidence(), Vec::new());
+        self.user(script);
+        step.finish().unwrap()
     }
 
     pub fn targets(&self, names: &[&str]) -> Scope {

@@ -63,6 +63,7 @@ pub async fn run(environment: &Environment, args: RulesArgs) -> Result<u8> {
     };
     let home = std::env::home_dir();
     let policy = Policy {
+        uncovered: &[],
         project,
         mode: crate::protocol::Mode::Agent,
         approval: control.approval,

@@ -1,8 +1,8 @@
 //! A command's way through the pipeline, into the sandbox and perhaps out again.
 
-use super::{Occasion, Pipeline, Stopped, blocking, failure, refusal, with_remarks};
+use super::{Occasion, Pipeline, Recording, Stopped, blocking, failure, refusal, with_remarks};
 use crate::gate::{self, Decision, Intent};
-use crate::journal::{Origin, Scope};
+use crate::journal::Origin;
 use crate::process::Launch;
 use crate::protocol::{Answer, Approval, Check, Event, Proposal, Review};
 use crate::sandbox;
@@ -10,7 +10,7 @@ use crate::tools::{Outcome, ShellCommand};
 
 const OUTSIDE: &str = "commands outside the sandbox";
 const BLOCKED: &str = "This ran in a sandbox, which has no network, hides secrets, and allows \
-    writes only to the project (not .git) and $TMPDIR.";
+    writes only to the project (not .git, nor files that rewind does not cover) and $TMPDIR.";
 
 impl Pipeline {
     /// Runs the user's check. The error is the outcome of one that did not get to run.
@@ -26,7 +26,7 @@ impl Pipeline {
     ) -> Result<Outcome, Stopped> {
         let is_check = occasion.call.is_none();
         let title = if is_check { "Run the check" } else { "Run a command" };
-        let caution = self.coverage_caution().await?;
+        let caution = self.command_caution(&command.line).await?;
         let proposal = self.proposal(&command);
         let consent = self
             .gate(&Intent::Command(&command.line), occasion.id, title, proposal, caution)
@@ -52,6 +52,25 @@ impl Pipeline {
         }
         let changes = std::mem::take(&mut outcome.changes);
         Ok(with_remarks(Outcome { changes, ..digest(outcome) }, remark, consent.comment))
+    }
+
+    /// What the review of a command says of rewind. The gate needs that to be up to date, if the
+    /// command destroys something or will be reviewed anyway.
+    pub(super) async fn command_caution(&self, line: &str) -> Result<Option<String>, Stopped> {
+        let is_first = !self.coverage.initialized();
+        if let Some(caution) = self.coverage_caution().await? {
+            return Ok(Some(caution));
+        }
+        if self.link.approval() != Approval::Yolo && !is_first {
+            let is_reviewed = match self.decide(&Intent::Command(line)).await {
+                Decision::Ask { kind, .. } => !self.link.accepts_all(&kind),
+                decision => matches!(decision, Decision::Insist(_)),
+            };
+            if is_reviewed || self.effects(line, self.project.cwd()).destroys_something() {
+                self.refresh_uncovered().await;
+            }
+        }
+        Ok(self.describe_uncovered(&self.journal.uncovered()))
     }
 
     fn proposal(&self, command: &ShellCommand) -> Proposal {
@@ -91,13 +110,32 @@ impl Pipeline {
         occasion: Occasion<'_>,
     ) -> Result<Outcome, Stopped> {
         let words = gate::plain_call(&command.line).unwrap_or_default();
-        let mut launch =
-            Launch::call(&command.line, &words, self.project.cwd(), self.jobs.environment());
-        if let Some(sandbox) = self.safeguards.sandbox.clone().filter(|_| confined) {
-            launch = blocking(move || sandbox.confine(launch)).await.map_err(failure)?;
-        }
-        let run = command.run(occasion.id, launch, &self.jobs, &self.link);
-        Ok(self.journaled(occasion.origin.clone(), Scope::Tree, None, run).await)
+        let (line, folder) = (&command.line, self.project.cwd());
+        let witness = self.witness(line, folder);
+        let launch = Launch::call(line, &words, folder, self.jobs.environment());
+        let mut launch = Launch { meter: Some(witness.meter.clone()), ..launch };
+        let mut unconfinable = None;
+        // This runs within the step, whose snapshot knows what rewind does not cover.
+        let run = async {
+            let mut uncovered = self.journal.uncovered();
+            if let Some(sandbox) = self.safeguards.sandbox.clone().filter(|_| confined) {
+                let paths = Vec::from_iter(uncovered.into_iter().map(|it| it.path));
+                match blocking(move || sandbox.confine(launch, &paths)).await {
+                    Ok(confined) => launch = confined,
+                    Err(error) => return Ok(Outcome::error(unconfinable.insert(error))),
+                }
+            } else if self.link.approval() == Approval::Yolo && !uncovered.is_empty() {
+                let effects = self.effects(line, folder);
+                uncovered.retain(|file| effects.destroys(file));
+                if let Some(caution) = self.describe_uncovered(&uncovered) {
+                    self.link.notice(format!("{caution}, which this command will destroy.")).await;
+                }
+            }
+            command.run(occasion.id, launch, &self.jobs, &self.link).await
+        };
+        let outcome =
+            self.journaled(occasion.origin.clone(), Recording::Command(witness), run).await;
+        if unconfinable.is_some() { Err(outcome.into()) } else { Ok(outcome) }
     }
 
     /// Offers to run again what the sandbox seems to have blocked. Also gives a note for the model.

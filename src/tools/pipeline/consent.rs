@@ -3,6 +3,7 @@
 use super::{Pipeline, Stopped, refusal, rejection};
 use crate::config::Rule;
 use crate::gate::{self, Decision, Intent, Policy};
+use crate::journal::{GapReason, Tracking, Uncovered};
 use crate::link::Unanswered;
 use crate::process;
 use crate::protocol::{Answer, Approval, Bytes, Event, Proposal, Review};
@@ -25,7 +26,17 @@ impl Pipeline {
         let has_sandbox = matches!(intent, Intent::Command(_))
             && (approval == Approval::Trusted || safeguards.confines_all)
             && self.probe_sandbox().await;
+        let uncovered = match intent {
+            Intent::Command(_) => self.journal.uncovered(),
+            // A move, which has two paths, needs no copy.
+            Intent::Write { paths, .. } if paths.len() == 1 && !self.journal.can_copy(paths[0]) => {
+                let (path, reason) = (paths[0].to_owned(), GapReason::TooLarge);
+                vec![Uncovered { path, reason, tracking: Tracking::Untracked }]
+            }
+            _ => Vec::new(),
+        };
         let policy = Policy {
+            uncovered: &uncovered,
             project: &self.project,
             mode,
             approval,

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Occasion, Pipeline, Stopped, refusal};
+use super::{Occasion, Pipeline, Recording, Stopped, refusal};
 use crate::config::HookEvent;
 use crate::hooks::{self, Verdict};
-use crate::journal::{Origin, Scope};
+use crate::journal::Origin;
 use crate::protocol::{Event, FileChange, ToolCall};
 use crate::text;
 use crate::tools::Outcome;
@@ -89,15 +89,19 @@ impl Pipeline {
                 veto = event.can_veto().then_some(notice);
                 continue;
             }
+            let witness = self.witness(&hook.command, self.project.root());
+            let meter = witness.meter.clone();
             let run = async {
-                match hooks::run(hook, &details, self.project.root(), &self.jobs, &cancel).await? {
+                match hooks::run(hook, &details, self.project.root(), &self.jobs, meter, &cancel)
+                    .await?
+                {
                     Verdict::Pass => {}
                     Verdict::Veto(reason) => veto = Some(self.secrets.redact(reason)),
                 }
                 Ok(Outcome::ok("", ""))
             };
             let origin = Origin { label: format!("Run the {name}"), ..origin.clone() };
-            let outcome = self.journaled(origin, Scope::Tree, None, run).await;
+            let outcome = self.journaled(origin, Recording::Command(witness), run).await;
             if !outcome.ok && !cancel.is_cancelled() {
                 let why = outcome.output.trim_start_matches("Error: ");
                 self.link.notice(self.secrets.redact(format!("The {name} failed: {why}"))).await;

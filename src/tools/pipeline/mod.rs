@@ -1,5 +1,6 @@
 //! The one way from a call to its result: prepare, gate, hook, snapshot, recheck, run, snapshot, hook.
 
+mod background;
 mod command;
 mod consent;
 mod hooks;
@@ -13,13 +14,16 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+pub use self::background::{Background, Witness};
+use self::recording::Recording;
+pub use self::recording::Turn;
 pub use self::relay::Passed;
 use super::change::{Change, Write};
 use super::{Action, Context, Outcome, Registry, Request, Services, Work};
 use crate::config::Secrets;
 use crate::config::{Grants, Hook, Rules};
 use crate::gate::{self, Intent};
-use crate::journal::{Coverage, Journal, Origin, Scope};
+use crate::journal::{Coverage, Journal, Origin};
 use crate::link::{Link, Unanswered};
 use crate::process::Jobs;
 use crate::project::Project;
@@ -44,6 +48,9 @@ pub struct Pipeline {
     pub link: Link,
     /// What the first snapshot found that rewind can cover.
     pub coverage: Arc<OnceCell<Coverage>>,
+    pub background: Background,
+    /// The conversation's latest turn, once it has one.
+    pub turn: Arc<Mutex<Option<Turn>>>,
 }
 
 /// What stands between a call and its running.
@@ -178,7 +185,7 @@ impl Pipeline {
         self.before_tool(occasion, None).await?;
         let outcome = match writes {
             true => {
-                self.journaled(origin, Scope::Tree, None, async {
+                self.journaled(origin, Recording::Request, async {
                     Ok(self.until_stopped(work).await)
                 })
                 .await
@@ -218,13 +225,18 @@ impl Pipeline {
 
     /// Makes a change that needs no further consent, as a step that can be rewound.
     async fn write(&self, change: Change, origin: Origin) -> Outcome {
-        let scope = Scope::Paths(change.paths().into_iter().map(Into::into).collect());
+        let paths = change.paths().into_iter().map(Into::into).collect();
         let project = self.project.clone();
         let expected = match &change {
             Change::Write(write) => Some((write.path.clone(), write.after.clone())),
             _ => None,
         };
-        self.journaled(origin, scope, expected, blocking(move || change.apply(&project))).await
+        self.journaled(
+            origin,
+            Recording::Files { paths, expected },
+            blocking(move || change.apply(&project)),
+        )
+        .await
     }
 
     /// Makes a change that the user asked for by hand.

@@ -1,14 +1,38 @@
 //! The snapshots around an action.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
-use super::{Pipeline, Stopped, blocking};
-use crate::journal::{Coverage, GapReason, Lock, OpenStep, Origin, Recorded, Scope};
+use super::{Pipeline, Stopped, Witness, blocking};
+use crate::gate::Effects;
+use crate::journal::{Coverage, Evidence, Gap, Lock, OpenStep, Origin, Recorded, Scope, Uncovered};
+use crate::process::{self, Meter, WriteLog};
 use crate::project::ProjectPath;
 use crate::protocol::{Activity, Bytes, Event, FileChange};
+use crate::rewind::describe_gaps;
+use crate::session::HeadWatch;
 use crate::tools::Outcome;
+
+/// The turn that the agent is in, or was in last.
+#[derive(Debug, Clone)]
+pub struct Turn {
+    pub origin: Origin,
+    pub head: HeadWatch,
+}
+
+/// The kind of action that a step is around.
+pub(super) enum Recording {
+    /// A file tool. `expected` is what it means to write, by which that is recognised after a crash.
+    Files {
+        paths: Vec<PathBuf>,
+        expected: Option<(ProjectPath, Bytes)>,
+    },
+    Command(Witness),
+    /// A call to a server, of which nothing is known but how long it takes.
+    Request,
+}
 
 impl Pipeline {
     /// Takes the first snapshot, or waits for it.
@@ -33,29 +57,67 @@ impl Pipeline {
         }
     }
 
+    /// What a command's text tells, if it is run in `folder`.
+    pub(super) fn effects(&self, line: &str, folder: &Path) -> Effects {
+        Effects::of(line, folder, process::variable(self.jobs.environment(), "HOME"))
+    }
+
+    /// The witness of a command that is about to start. Its launch must be given the meter.
+    pub fn witness(&self, line: &str, folder: &Path) -> Witness {
+        Witness { text: self.effects(line, folder).into_evidence(), meter: Meter::default() }
+    }
+
+    /// Takes the snapshot anew, so that [`crate::journal::Journal::uncovered`] tells of the present.
+    pub(super) async fn refresh_uncovered(&self) {
+        // The new snapshot would hide what the agent's processes have changed since the last.
+        if self.background.is_empty() || self.catch_up_if_idle().await {
+            let journal = self.journal.clone();
+            let warmed = blocking(move || Ok(journal.warm()?));
+            // If this fails, so does the step, which says why.
+            _ = self.link.cancellation().run_until_cancelled(warmed).await;
+        }
+    }
+
+    /// A caution that names `uncovered`.
+    pub(super) fn describe_uncovered(&self, uncovered: &[Uncovered]) -> Option<String> {
+        let gaps = Vec::from_iter(uncovered.iter().map(Gap::from));
+        describe_gaps(&gaps, &self.project).map(|gaps| format!("Rewind cannot bring back {gaps}"))
+    }
+
     /// Runs `work` between two snapshots. If the first cannot be saved, nothing runs.
-    ///
-    /// `expected` is what it means to write, by which that is recognised after a crash.
     pub(super) async fn journaled(
         &self,
         origin: Origin,
-        scope: Scope,
-        expected: Option<(ProjectPath, Bytes)>,
+        recording: Recording,
         work: impl Future<Output = Result<Outcome>>,
     ) -> Outcome {
+        let (scope, expected) = match &recording {
+            Recording::Files { paths, expected } => (Scope::Paths(paths.clone()), expected.clone()),
+            Recording::Command(_) | Recording::Request => (Scope::Tree, None),
+        };
         let mut step = match self.begin_step(origin, scope, expected).await {
             Ok(Some(step)) => step,
             Ok(None) => return Outcome::interrupted(),
             Err(error) => return Outcome::error(&error),
         };
-        let newest_process = || self.jobs.background().last().map(|&(id, _)| id);
-        let before = newest_process();
+        let began = process::now();
         let mut outcome = match self.link.is_cancelled() {
             true => Outcome::interrupted(),
             false => work.await.unwrap_or_else(|error| Outcome::error(&error)),
         };
-        if newest_process() > before {
-            step.note(GapReason::LeftRunning);
+        match recording {
+            Recording::Files { .. } => {}
+            Recording::Request => {
+                let own = Evidence::default().with_writes(WriteLog::unknown(began..process::now()));
+                step.testify(own, self.background.testimonies());
+            }
+            Recording::Command(witness) => {
+                step.testify(witness.testimony(), self.background.testimonies());
+                if witness.meter.is_running() {
+                    step.note_running();
+                    self.follow(witness);
+                }
+            }
         }
         outcome.changes = self.finish_step(step).await;
         outcome
@@ -77,6 +139,13 @@ impl Pipeline {
     ) -> Result<Option<OpenStep>> {
         let begin = async {
             let Some(lock) = self.lock().await? else { return Ok(None) };
+            // Another terminal may have rewound the turn while this waited for a review or the lock.
+            let head = self.turn.lock().as_ref().map(|turn| turn.head.clone());
+            if head.map(|head| head.has_moved()).transpose()? == Some(true) {
+                self.link.cancellation().cancel();
+                return Ok(None);
+            }
+            let lock = self.catch_up(lock).await?;
             blocking(move || {
                 let step = lock.begin(origin, scope)?;
                 expected.map(|(path, bytes)| step.expect(&path, &bytes)).transpose()?;
@@ -104,11 +173,21 @@ impl Pipeline {
         }
     }
 
-    async fn name_gaps(&self, Recorded { changes, gaps, .. }: Recorded) -> Vec<FileChange> {
-        if let Some(gaps) = crate::rewind::describe_gaps(&gaps, &self.project) {
+    pub(super) async fn name_gaps(
+        &self,
+        Recorded { changes, mut gaps, .. }: Recorded,
+    ) -> Vec<FileChange> {
+        gaps.retain(|gap| gap.reason.is_loss());
+        if let Some(gaps) = describe_gaps(&gaps, &self.project) {
             self.link.notice(format!("Rewind will not cover {gaps}")).await;
         }
         changes
+    }
+
+    /// The project's lock, once all that the agent's processes have done is on record.
+    pub async fn lock_for_rewind(&self) -> Result<Option<Lock>> {
+        let Some(lock) = self.lock().await? else { return Ok(None) };
+        self.catch_up(lock).await.map(Some)
     }
 
     /// The project's lock. `None` if the user stopped waiting for it.

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::{Occasion, Pipeline, Stopped, failure, refusal};
 use crate::gate::Intent;
-use crate::journal::Origin;
+use crate::journal::{Evidence, Origin};
+use crate::process::WriteLog;
 use crate::project::{self, PathError, ProjectPath};
 use crate::protocol::{Bytes, FileEdit, Proposal, ToolCall};
 use crate::tools::change::{Change, Write};
@@ -22,6 +23,17 @@ pub struct Passed {
     reviewed: Vec<(ProjectPath, Option<Bytes>)>,
     amendment: Option<Amendment>,
     pub comments: Vec<String>,
+    /// What each part of it will change.
+    evidence: Vec<Evidence>,
+}
+
+impl Passed {
+    /// What the request tells of the changes that the agent will now make.
+    pub fn evidence(&self) -> Evidence {
+        let mut all = Evidence::of_paths(Vec::new(), WriteLog::default());
+        self.evidence.iter().for_each(|part| all.include(part.clone()));
+        all
+    }
 }
 
 /// What the user put in place of a request.
@@ -64,7 +76,7 @@ impl Pipeline {
                 let proposal = Proposal::Command { command: line.clone(), folder };
                 let outside = || "It will run outside Belay's sandbox".to_owned();
                 let caution = self.safeguards.confines_all.then(outside);
-                let caution = caution.or(self.coverage_caution().await?);
+                let caution = caution.or(self.command_caution(&line).await?);
                 let title = format!("{agent}: run a command");
                 let consent =
                     self.gate(&Intent::Command(&line), call, &title, proposal, caution).await?;
@@ -73,6 +85,7 @@ impl Pipeline {
                     amended.map(|own| own.trim().to_owned()).filter(|own| *own != line.trim());
                 let command = own.clone().map(|own| ShellCommand::new(own, None)).transpose();
                 passed.amendment = command.map_err(failure)?.map(Amendment::Command);
+                passed.evidence.push(self.effects(&line, self.project.cwd()).into_evidence());
                 ("run_command", json!({ "command": own.unwrap_or(line) }), consent)
             }
             Want::Look { line, folder } => {
@@ -80,6 +93,7 @@ impl Pipeline {
                 let (title, proposal) =
                     (format!("{agent}: run a command"), Proposal::Other(line.clone()));
                 let consent = self.gate(&Intent::Look(&line), call, &title, proposal, None).await?;
+                passed.evidence.push(self.effects(&line, self.project.cwd()).into_evidence());
                 ("run_command", json!({ "command": line }), consent)
             }
             Want::Edit(path, edit) => {
@@ -109,6 +123,10 @@ impl Pipeline {
                     let remark = write.amend(own);
                     passed.amendment = Some(Amendment::Write(write, remark));
                 }
+                // The agent's own hooks, such as a formatter, may change more.
+                passed
+                    .evidence
+                    .push(Evidence { targets: vec![path.to_path_buf()], ..Evidence::default() });
                 passed.reviewed.push((path, before));
                 (
                     if destroys { "delete_file" } else { "write_file" },
@@ -130,6 +148,7 @@ impl Pipeline {
                 ("read_file", json!({ "path": path.to_string_lossy() }), consent)
             }
             Want::Other { tool, details, writes } => {
+                passed.evidence.extend(writes.then(Evidence::default));
                 let intent =
                     Intent::Request { kind: &format!("{tool} calls of {agent}"), writes: *writes };
                 let (title, proposal) =

@@ -1,7 +1,5 @@
 //! Slash commands that open something on the full screen, and print here.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result, bail};
 
 use super::Plain;
@@ -104,9 +102,9 @@ impl Plain {
         };
         let scope = RewindScope::Both;
         let preview = self.history.preview(Some(conversation), target, scope)?;
-        rewind::show(&self.history, &preview, &BTreeSet::new(), false)?;
+        rewind::show(&self.history, &preview, &Choices::default(), false)?;
         let choices = tokio::select! {
-            choices = rewind::confirm(&self.history, &preview, BTreeSet::new(), false) => choices?,
+            choices = rewind::confirm(&self.history, &preview, Choices::default(), false) => choices?,
             signal = self.signals.next() => {
                 self.interruption = Some(signal);
                 None

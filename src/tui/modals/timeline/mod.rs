@@ -196,9 +196,15 @@ impl Modal for Timeline {
             (Command::NextPane, _) => self.in_files = !self.in_files && !self.files().is_empty(),
             (Command::Toggle, _) if self.previewing.is_pending() => {}
             (Command::Toggle, _) => {
-                if let Some(path) = self.files().get(self.file).map(|(file, _)| file.path.clone()) {
-                    self.in_files = true;
-                    _ = self.toggled.remove(&path) || self.toggled.insert(path);
+                if let Some((file, _)) = self.files().get(self.file) {
+                    // Both ends of a rename are ticked together.
+                    let is_alike = |other: &&PlannedFile| {
+                        other.group == file.group
+                            && other.needs_confirmation() == file.needs_confirmation()
+                    };
+                    let alike = self.files().iter().map(|(other, _)| other).filter(is_alike);
+                    let paths = BTreeSet::from_iter(alike.map(|other| other.path.clone()));
+                    (self.toggled, self.in_files) = (&self.toggled ^ &paths, true);
                 }
             }
             (Command::NextScope, _) => {

@@ -6,6 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Timeline;
+use crate::journal::Doubt;
 use crate::protocol::RewindScope;
 use crate::rewind::{self, Checkpoint, Place};
 use crate::text;
@@ -77,10 +78,11 @@ impl Timeline {
             let (file, summary) = &self.files()[index];
             let tick =
                 Span::styled(if self.is_ticked(file) { "[x] " } else { "[ ] " }, theme.accent);
-            let doubt = match rewind::remark(file) {
+            let doubt = match file.doubt {
+                doubt if doubt.is_exempt() => "",
                 _ if file.needs_confirmation() => "! ",
-                Some(_) => "? ",
-                None => "",
+                Doubt::None => "",
+                _ => "? ",
             };
             let doubt = Span::styled(doubt, theme.warning);
             summary.row(vec![pointer, tick, doubt], areas.files.width, theme)
@@ -125,6 +127,9 @@ impl Timeline {
         if let Some(remark) = rewind::remark(file) {
             let choice = match (file.needs_confirmation(), self.is_ticked(file)) {
                 (false, _) => "",
+                (true, false) if file.goes_partly => {
+                    ". It goes back only that far, unless you tick it"
+                }
                 (true, false) => ". It stays as it is, unless you tick it",
                 (true, true) => ". It will change as shown; redo brings yours back",
             };

@@ -4,16 +4,16 @@
 //! a set of changes that should be in effect, and the way there is the difference from the present
 //! set. Abandoned branches, unticked files and files-only rewinds need nothing more.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params};
 
-use super::codec::path_bytes;
-use super::log::{self, Flip, Logged};
-use super::state::Transition;
-use super::store::{Counter, Sql};
-use super::{Doubt, Gap, GapReason, Mark, StepId};
+use crate::journal::codec::{StoredPath, path_bytes};
+use crate::journal::log::{self, Flip, Logged};
+use crate::journal::state::{State, Transition};
+use crate::journal::store::{Counter, Sql};
+use crate::journal::{Doubt, Gap, GapReason, Mark, StepId};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Goal {
@@ -21,22 +21,61 @@ pub enum Goal {
     At { conversation: String, mark: Mark },
     /// Reverse just what is in effect of that turn.
     WithoutTurn { conversation: String, turn: i64 },
-    /// The same, but for what changed between another agent's calls.
-    WithoutCalls { conversation: String, turn: i64 },
     /// Reverse one step exactly: redo after a rewind, or take back a dropped hunk.
     Undo(StepId),
+}
+
+/// One change on the way to a goal, turned the way that it is to be made.
+#[derive(Debug, Clone)]
+pub struct Hop {
+    pub path: PathBuf,
+    pub transition: Transition,
+    /// The step that made the change.
+    pub step: StepId,
+    pub by_rewind: bool,
+    pub is_reversal: bool,
+    /// Hops are made in rising order, and those of one step have the same.
+    pub order: (Phase, i64),
+    pub doubt: Doubt,
+    /// The path of which the content that goes may be a copy.
+    pub source: Option<PathBuf>,
+    pub secret: bool,
+    pub follows_git: bool,
+    /// To be recorded if the hop is made.
+    pub flips: Vec<Flip>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Back,
+    Forward,
+}
+
+impl Hop {
+    /// Takes in the next hop of the same path if nothing happened between the two, so that the
+    /// user's edits can conflict only with their net effect. Otherwise gives it back.
+    pub fn join(&mut self, next: Self) -> Option<Self> {
+        let needs_confirmation = [self.doubt, next.doubt].map(Doubt::needs_confirmation);
+        if self.transition.to != next.transition.from
+            || needs_confirmation[0] != needs_confirmation[1]
+        {
+            return Some(next);
+        }
+        self.transition.to = next.transition.to;
+        self.doubt = self.doubt.max(next.doubt);
+        self.secret |= next.secret;
+        self.flips.extend(next.flips);
+        None
+    }
 }
 
 /// What a goal asks of one path.
 #[derive(Debug, Clone, Default)]
 pub struct Route {
-    /// To be merged into the file, in this order.
-    pub transitions: Vec<Transition>,
-    pub doubt: Doubt,
+    /// In order.
+    pub hops: Vec<Hop>,
+    /// Those that need no writing.
     pub flips: Vec<Flip>,
-    /// Those of `flips` to make even where the path cannot be restored, lest a turn that can never
-    /// be taken back in full stay the next to rewind for ever.
-    pub flips_regardless: Vec<Flip>,
 }
 
 impl Route {
@@ -68,37 +107,59 @@ impl Route {
     }
 
     fn reverse(&mut self, logged: &Logged) {
-        self.push(logged.change.transition.reversed());
-        self.doubt = self.doubt.max(logged.change.doubt);
-        self.flip(logged, false);
+        let change = &logged.change;
+        self.hops.push(Hop {
+            transition: change.transition.reversed(),
+            is_reversal: true,
+            order: (Phase::Back, -logged.step.0),
+            doubt: change.doubt,
+            source: change.source.clone(),
+            follows_git: change.follows_git,
+            flips: vec![logged.flip(false)],
+            ..Self::forward(logged)
+        });
     }
 
     fn remake(&mut self, logged: &Logged) {
-        self.push(logged.change.transition.clone());
-        self.flip(logged, true);
+        self.hops.push(Self::forward(logged));
     }
 
+    /// Makes changes again by reversing what the rewind that took them back wrote.
+    fn unrewind(&mut self, written: &Logged) {
+        let (transition, flips) = (written.change.transition.reversed(), vec![written.flip(false)]);
+        self.hops.push(Hop { transition, flips, is_reversal: true, ..Self::forward(written) });
+    }
+
+    fn forward(logged: &Logged) -> Hop {
+        Hop {
+            path: logged.change.path.clone(),
+            transition: logged.change.transition.clone(),
+            step: logged.step,
+            by_rewind: logged.by_rewind,
+            is_reversal: false,
+            order: (Phase::Forward, logged.step.0),
+            doubt: Doubt::None,
+            source: None,
+            secret: logged.change.secret,
+            follows_git: false,
+            flips: vec![logged.flip(true)],
+        }
+    }
+
+    /// Adds a flip that depends on the last hop, if there is one.
     fn flip(&mut self, logged: &Logged, in_effect: bool) {
-        self.flips.push(logged.flip(in_effect));
-        let transition = &logged.change.transition;
-        if transition.gap().is_some() || (transition.is_bare_folder() && !logged.implied) {
-            self.flips_regardless.push(logged.flip(in_effect));
-        }
-    }
-
-    /// Joins transitions with nothing between them, so that the user's edits can only conflict
-    /// with their net effect.
-    fn push(&mut self, next: Transition) {
-        match self.transitions.last_mut() {
-            Some(last) if last.to == next.from => last.to = next.to,
-            _ => self.transitions.push(next),
-        }
+        self.hops
+            .last_mut()
+            .map_or(&mut self.flips, |last| &mut last.flips)
+            .push(logged.flip(in_effect));
     }
 }
 
 pub struct Routes {
     pub paths: BTreeMap<PathBuf, Route>,
     pub gaps: Vec<Gap>,
+    /// Whether any of the steps that are taken back ran a command.
+    pub has_commands: bool,
 }
 
 const ACTIONS_OF: &str = "s.conversation = ?1 AND s.open IS NULL AND NOT s.is_rewind";
@@ -107,12 +168,9 @@ impl Routes {
     pub fn to(db: &Connection, goal: &Goal) -> Sql<Self> {
         match goal {
             Goal::At { conversation, mark } => Self::at(db, conversation, *mark),
-            Goal::WithoutTurn { conversation, turn }
-            | Goal::WithoutCalls { conversation, turn } => {
+            Goal::WithoutTurn { conversation, turn } => {
                 let condition = format!("{ACTIONS_OF} AND s.turn = ?2");
-                let spared =
-                    matches!(goal, Goal::WithoutCalls { .. }).then_some(Doubt::BetweenCalls);
-                let mut routes = Self::without(db, &condition, (conversation, turn), spared)?;
+                let mut routes = Self::without(db, &condition, (conversation, turn))?;
                 let sql = format!("SELECT 1 FROM steps s WHERE {condition}");
                 if !db.prepare(&sql)?.exists((conversation, turn))? {
                     routes.note_loss(db, conversation, None)?;
@@ -125,18 +183,12 @@ impl Routes {
 
     /// Reverses what is in effect of the conversation's actions after `mark`.
     pub fn without_since(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
-        Self::without(db, &format!("{ACTIONS_OF} AND s.id > ?2"), (conversation, mark.0), None)
+        Self::without(db, &format!("{ACTIONS_OF} AND s.id > ?2"), (conversation, mark.0))
     }
 
-    fn without(
-        db: &Connection,
-        steps: &str,
-        params: impl Params + Copy,
-        spared: Option<Doubt>,
-    ) -> Sql<Self> {
+    fn without(db: &Connection, steps: &str, params: impl Params + Copy) -> Sql<Self> {
         let mut routes = Self::with_gaps_of(db, steps, params)?;
-        let goes = |logged: &&Logged| logged.in_effect() && Some(logged.change.doubt) != spared;
-        for logged in log::changes(db, steps, params)?.iter().rev().filter(goes) {
+        for logged in log::changes(db, steps, params)?.iter().rev().filter(|it| it.in_effect()) {
             routes.paths.entry(logged.change.path.clone()).or_default().reverse(logged);
         }
         Ok(routes)
@@ -156,7 +208,7 @@ impl Routes {
             surplus.iter().rev().for_each(|logged| route.reverse(logged));
             match sole_rewind(db, path, &changes, &missing)? {
                 Some(written) => {
-                    written.iter().for_each(|logged| route.reverse(logged));
+                    written.iter().for_each(|logged| route.unrewind(logged));
                     missing.iter().for_each(|logged| route.flip(logged, true));
                 }
                 None => missing.iter().for_each(|logged| route.remake(logged)),
@@ -184,13 +236,15 @@ impl Routes {
         Ok(routes)
     }
 
-    fn with_gaps_of(db: &Connection, steps: &str, params: impl Params) -> Sql<Self> {
+    fn with_gaps_of(db: &Connection, steps: &str, params: impl Params + Copy) -> Sql<Self> {
+        let commands = format!("SELECT 1 FROM steps s WHERE {steps} AND is_command");
+        let has_commands = db.prepare_cached(&commands)?.exists(params)?;
         let gaps = log::gaps(db, steps, params)?.into_iter().map(|(_, gap)| gap).collect();
-        Ok(Self { gaps, paths: BTreeMap::new() })
+        Ok(Self { gaps, has_commands, paths: BTreeMap::new() })
     }
 
     fn add(&mut self, path: &Path, route: Route) {
-        if !route.flips.is_empty() {
+        if !route.flips.is_empty() || !route.hops.is_empty() {
             self.paths.insert(path.to_owned(), route);
         }
     }
@@ -208,6 +262,42 @@ impl Routes {
             self.gaps.push(Gap { path: None, reason: GapReason::Lost });
         }
         Ok(())
+    }
+}
+
+/// What the log tells of the steps on a way, beside their changes.
+#[derive(Default)]
+pub struct StepFacts {
+    /// The branch on which each step ended.
+    pub branches: HashMap<StepId, PathBuf>,
+    /// The commits that each step made.
+    pub commits: HashMap<StepId, Vec<String>>,
+    /// The paths whose content some step has destroyed for good, or that a rewind had to leave.
+    pub losses: HashSet<PathBuf>,
+}
+
+impl StepFacts {
+    pub fn since(db: &Connection, first: StepId) -> Sql<Self> {
+        let mut found = Self::default();
+        let sql = "SELECT id, branch FROM steps WHERE id >= ? AND branch IS NOT NULL";
+        for row in db.prepare(sql)?.query_map([first], |row| <(_, StoredPath)>::try_from(row))? {
+            row.map(|(step, branch)| found.branches.insert(step, branch.0))?;
+        }
+        let sql = "SELECT step, id FROM commits WHERE step >= ?";
+        for row in db.prepare(sql)?.query_map([first], |row| <(_, String)>::try_from(row))? {
+            row.map(|(step, commit)| found.commits.entry(step).or_default().push(commit))?;
+        }
+        let lossy = "s.id >= ? AND (substr(before, 1, 1) = CAST('?' AS BLOB)
+                                    OR c.id IN (SELECT change FROM leftovers WHERE NOT kept))";
+        let is_loss = |logged: &Logged| match logged.change.transition.from {
+            State::Uncaptured(reason) => reason.is_precious(),
+            ref before => logged.change.secret && before.is_leaf(),
+        };
+        let changes = log::changes(db, lossy, [first])?.into_iter().filter(is_loss);
+        let gaps = log::gaps(db, "s.id >= ?", [first])?.into_iter().map(|(_, gap)| gap);
+        let gaps = gaps.filter(|gap| gap.reason == GapReason::Ignored).filter_map(|gap| gap.path);
+        found.losses = changes.map(|logged| logged.change.path).chain(gaps).collect();
+        Ok(found)
     }
 }
 

@@ -1,0 +1,192 @@
+//! What a command's text tells of the files that it will change.
+
+use std::path::{Path, PathBuf};
+
+use super::paths::matches;
+use super::survey::{Call, Survey, resolve};
+use super::syntax::among;
+use crate::journal::{Evidence, Reach, Tracking, Uncovered};
+use crate::process::PROGRAMS;
+
+/// Programs that destroy the content of their operands.
+const ERASERS: &str = "rm shred unlink truncate";
+/// Programs that change their operands and keep the content.
+const TOUCHERS: &str = "mkdir rmdir touch chmod";
+/// Programs that put their other operands at the place of the last.
+const COPIERS: &str = "cp mv ln install rsync";
+/// Programs that make new files from those of their operands that exist.
+const PACKERS: &str = "cat tar zip gzip bzip2 xz zstd gunzip";
+/// Programs that start a process which the shell does not wait for.
+const DETACHERS: &str = "nohup setsid disown coproc daemonize";
+
+/// The paths that a command names, by what it does to them. Read it just before the command runs,
+/// as it depends on which paths exist.
+pub struct Effects {
+    evidence: Evidence,
+    /// The paths that lose their content, each with the kinds of file below it that do.
+    destroyed: Vec<(PathBuf, &'static [Tracking])>,
+}
+
+const ALL: &[Tracking] = &[Tracking::Tracked, Tracking::Untracked, Tracking::Ignored];
+
+impl Effects {
+    pub fn of(line: &str, folder: &Path, home: Option<&Path>) -> Self {
+        let survey = Survey::of(line, folder, home);
+        let mut effects = Self { evidence: Evidence::default(), destroyed: Vec::new() };
+        // In `2>&1` the parser takes the number for a file's name.
+        let is_file = |path: &&PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_stream = among(&name, "1 2 -") && line.contains(&format!(">&{name}"));
+            !path.starts_with("/dev") && !is_stream
+        };
+        let redirected = Vec::from_iter(survey.written.iter().filter(is_file).map(|it| real(it)));
+        redirected.iter().for_each(|path| effects.destroy(path.clone()));
+        survey.calls.iter().for_each(|call| effects.read_call(call));
+
+        let evidence = &mut effects.evidence;
+        // What a move or a copy puts somewhere may be the user's file, and not the agent's work.
+        let is_new = |path: &&PathBuf| {
+            !path.exists() && (evidence.sources.is_empty() || redirected.contains(path))
+        };
+        evidence.creations = evidence.targets.iter().filter(is_new).cloned().collect();
+        evidence.sources.retain(|source| !redirected.contains(source));
+        let least = if redirected.is_empty() { Reach::Nothing } else { Reach::NoSources };
+        if !survey.obscure && !asks_for_edits(line) {
+            evidence.reach = survey.calls.iter().map(reach).fold(least, Reach::max);
+        }
+        // A redirect whose target is computed may lead to a source file.
+        if !redirected.is_empty() && line.contains(['$', '`']) {
+            evidence.reach = Reach::Anything;
+        }
+        evidence.evades_meter = survey.calls.iter().any(|call| {
+            PROGRAMS.clients.contains(call.program(), &[]) || among(call.program(), DETACHERS)
+        }) || detaches_in_subshell(line);
+        effects
+    }
+
+    /// What the journal needs to know. The log of writes is for the caller to add.
+    pub fn into_evidence(self) -> Evidence {
+        self.evidence
+    }
+
+    /// Whether the command would destroy anything that exists.
+    pub fn destroys_something(&self) -> bool {
+        self.destroyed.iter().any(|(path, _)| path.exists())
+    }
+
+    /// Whether the command would destroy `file`, or part of it if it is a folder.
+    pub fn destroys(&self, file: &Uncovered) -> bool {
+        self.destroyed.iter().any(|(path, kinds)| {
+            let is_inside = path.starts_with(&file.path) && path.exists();
+            kinds.contains(&file.tracking) && (file.path.starts_with(path) || is_inside)
+        })
+    }
+
+    fn destroy(&mut self, path: PathBuf) {
+        self.evidence.targets.push(path.clone());
+        self.destroyed.push((path, ALL));
+    }
+
+    fn read_call(&mut self, call: &Call) {
+        let (program, mut operands) = (call.program(), operands(call));
+        let has = |list: &str| call.arguments().any(|word| among(word, list));
+        if among(program, ERASERS) || (program == "tee" && !has("-a --append")) {
+            operands.into_iter().for_each(|path| self.destroy(path));
+        } else if among(program, TOUCHERS) || program == "tee" {
+            self.evidence.targets.extend(operands);
+        } else if among(program, "sed perl") && (has_letter(call, 'i') || has("--in-place")) {
+            operands.iter().filter(|path| path.is_file()).for_each(|it| self.destroy(it.clone()));
+        } else if among(program, COPIERS) && operands.len() > 1 {
+            let last = operands.remove(if has("-t") { 0 } else { operands.len() - 1 });
+            if call.arguments().any(|word| word.starts_with("--del")) {
+                self.destroyed.push((last.clone(), ALL));
+            }
+            for source in operands {
+                let name = source.file_name().filter(|_| last.is_dir());
+                self.destroy(name.map_or(last.clone(), |name| last.join(name)));
+                self.evidence.targets.extend((program == "mv").then(|| source.clone()));
+                self.evidence.sources.extend(source.exists().then_some(source));
+            }
+        } else if among(program, PACKERS) {
+            let (old, new): (Vec<_>, _) = operands.into_iter().partition(|path| path.exists());
+            self.evidence.sources.extend(old);
+            self.evidence.targets.extend(new.into_iter().filter(|_| among(program, "tar zip")));
+        } else if program == "dd" {
+            let outputs = call.arguments().filter_map(|word| word.strip_prefix("of="));
+            outputs.for_each(|path| self.destroy(real(&resolve(&call.folder, path))));
+        } else if program == "find" && has("-delete rm shred") {
+            let starts = call.arguments().take_while(|word| !word.starts_with('-')).count();
+            operands.truncate(starts);
+            operands.extend((starts == 0).then(|| call.folder.clone()));
+            self.destroyed.extend(operands.into_iter().map(|start| (start, ALL)));
+        } else if let Some(verb) = call.git_verb() {
+            self.read_git(call, verb, operands);
+        }
+    }
+
+    fn read_git(&mut self, call: &Call, verb: &str, operands: Vec<PathBuf>) {
+        self.evidence.runs_git |= !PROGRAMS.read_only.contains("git", &[verb]);
+        let has = |list: &str| call.arguments().any(|word| among(word, list));
+        let named = Vec::from_iter(operands.into_iter().filter(|path| path.exists()));
+        let (kinds, everywhere): (&[_], _) = match verb {
+            "clean" if has_letter(call, 'n') || has("--dry-run") => return,
+            "clean" if has_letter(call, 'x') => (&ALL[1..], true),
+            "clean" if has_letter(call, 'X') => (&[Tracking::Ignored], true),
+            "clean" => (&[Tracking::Untracked], true),
+            "reset" if has("--hard") => (&[Tracking::Tracked], true),
+            "checkout" | "restore" | "rm" => (&[Tracking::Tracked], false),
+            _ => return,
+        };
+        let here = (named.is_empty() && everywhere).then(|| call.folder.clone());
+        self.destroyed.extend(named.into_iter().chain(here).map(|path| (path, kinds)));
+    }
+}
+
+fn reach(call: &Call) -> Reach {
+    let (program, arguments) = (call.program(), Vec::from_iter(call.arguments()));
+    // The survey takes the `5` of `timeout 5 ls` for a program too.
+    let is_number = program.trim_end_matches(['s', 'm']).parse::<f64>().is_ok();
+    let is_from_path = !call.words[0].text.contains('/');
+    if is_number || (is_from_path && PROGRAMS.read_only.contains(program, &arguments)) {
+        Reach::Nothing
+    } else if PROGRAMS.keep_sources.contains(program, &arguments) {
+        Reach::NoSources
+    } else {
+        Reach::Anything
+    }
+}
+
+/// Whether an option or a variable asks for edits, as in `jest -u` or `UPDATE_EXPECT=1 cargo test`.
+fn asks_for_edits(line: &str) -> bool {
+    let settings = line.split_whitespace().filter(|it| it.starts_with('-') || it.contains('='));
+    settings.map(str::to_lowercase).any(|word| {
+        word == "-u" || PROGRAMS.edit_options.iter().any(|part| word.contains(part.as_str()))
+    })
+}
+
+/// A process that `(work &)` starts can come and go between two samples, and nobody waits for it.
+fn detaches_in_subshell(line: &str) -> bool {
+    let squeezed: String = line.split_whitespace().collect();
+    ["&)", "&'", "&\""].iter().any(|ending| squeezed.contains(ending))
+}
+
+fn has_letter(call: &Call, letter: char) -> bool {
+    call.arguments().any(|it| it.starts_with('-') && !it.starts_with("--") && it.contains(letter))
+}
+
+/// The paths that a call's operands stand for, with wildcards expanded.
+fn operands(call: &Call) -> Vec<PathBuf> {
+    let words =
+        call.words[1..].iter().filter(|it| !it.text.is_empty() && !it.text.starts_with('-'));
+    let expanded = words.flat_map(|word| match matches(word, &call.folder) {
+        found if found.is_empty() => vec![call.folder.join(&word.text)],
+        found => found,
+    });
+    expanded.map(|path| real(&resolve(&path, "."))).collect()
+}
+
+/// `path` with the links among its folders resolved.
+fn real(path: &Path) -> PathBuf {
+    let resolved = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    resolved().unwrap_or_else(|| path.to_owned())
+}

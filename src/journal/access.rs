@@ -1,0 +1,53 @@
+//! Reading a file or folder that a command has closed to its own owner, as `chmod 644 *` does.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rustix::fs::FileType;
+
+use super::snapshot::Stamp;
+
+/// The paths that were given their owner's read permission, each with its real mode. They get that
+/// back when this is dropped.
+#[derive(Default)]
+pub struct Access(Mutex<BTreeMap<PathBuf, u32>>);
+
+impl Access {
+    /// Makes `path` readable if its mode is all that keeps this user out.
+    pub fn open(&self, path: &Path, stamp: Stamp) {
+        let mode = stamp.permissions();
+        if is_closed(stamp) && set_mode(path, mode | needed(stamp)) {
+            self.0.lock().insert(path.to_owned(), mode);
+        }
+    }
+
+    /// The mode that `path` had before it was opened.
+    pub fn real_mode(&self, path: &Path) -> Option<u32> {
+        self.0.lock().get(path).copied()
+    }
+}
+
+impl Drop for Access {
+    fn drop(&mut self) {
+        self.0.get_mut().iter().rev().for_each(|(path, &mode)| _ = set_mode(path, mode));
+    }
+}
+
+pub fn is_closed(stamp: Stamp) -> bool {
+    stamp.mode & needed(stamp) != needed(stamp) && !rustix::process::geteuid().is_root()
+}
+
+fn needed(stamp: Stamp) -> u32 {
+    match stamp.file_type() {
+        FileType::Directory => 0o500,
+        FileType::RegularFile => 0o400,
+        _ => 0,
+    }
+}
+
+fn set_mode(path: &Path, mode: u32) -> bool {
+    fs::set_permissions(path, Permissions::from_mode(mode)).is_ok()
+}

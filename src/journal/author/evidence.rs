@@ -1,0 +1,108 @@
+//! What is known of one party's work, and how well a change fits that.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Write;
+use crate::process::{Nanos, WriteLog};
+
+/// What is known of a command or a file tool. The default knows nothing, and so fits any change.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Evidence {
+    /// What it can change beside its `targets`.
+    pub reach: Reach,
+    /// The paths that its text says it changes, with all below them.
+    pub targets: Vec<PathBuf>,
+    /// Those of them that did not exist.
+    pub creations: Vec<PathBuf>,
+    /// The paths that its text says it copies from.
+    pub sources: Vec<PathBuf>,
+    /// Whether its text has a git command that writes.
+    pub runs_git: bool,
+    /// Whether its text hands work to a process whose writes are not counted.
+    pub evades_meter: bool,
+    pub writes: WriteLog,
+    /// Whether all this rests on what another agent told of its calls.
+    pub is_reported: bool,
+}
+
+impl Default for Evidence {
+    fn default() -> Self {
+        Self {
+            reach: Reach::Anything,
+            targets: Vec::new(),
+            creations: Vec::new(),
+            sources: Vec::new(),
+            runs_git: false,
+            evades_meter: false,
+            writes: WriteLog::unknown(0..Nanos::MAX),
+            is_reported: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reach {
+    Nothing,
+    /// Anything but the source files that exist, and git's state.
+    NoSources,
+    Anything,
+}
+
+/// How well a change fits a party's evidence. A better fit compares greater.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    Impossible,
+    /// The party did not write the file last, though it may have written it before.
+    Unlikely,
+    /// The same, for a file that the party says it writes.
+    Overwritten,
+    /// The party was writing at that moment. The shorter it wrote in all, the more that means.
+    Possible(Reverse<Duration>),
+    Certain,
+}
+
+impl Evidence {
+    /// The evidence of a party that changes `targets` and nothing else.
+    pub fn of_paths(targets: Vec<PathBuf>, writes: WriteLog) -> Self {
+        Self { reach: Reach::Nothing, targets, writes, ..Self::default() }
+    }
+
+    /// With what the command was counted to write.
+    pub fn with_writes(mut self, writes: WriteLog) -> Self {
+        self.writes = if self.evades_meter { writes.into_unknown() } else { writes };
+        self
+    }
+
+    /// Adds what the text of another command tells, which ran as part of the same work.
+    pub fn include(&mut self, other: Self) {
+        self.reach = self.reach.max(other.reach);
+        self.targets.extend(other.targets);
+        self.creations.extend(other.creations);
+        self.sources.extend(other.sources);
+        self.runs_git |= other.runs_git;
+        self.evades_meter |= other.evades_meter;
+    }
+
+    pub fn names(&self, path: &Path) -> bool {
+        self.targets.iter().any(|target| path.starts_with(target))
+    }
+
+    pub(super) fn fit(&self, write: &Write<'_>) -> Fit {
+        let is_named = if write.is_git() { self.runs_git } else { self.names(write.path()) };
+        if self.reach == Reach::Nothing && !is_named {
+            return Fit::Impossible;
+        }
+        match write.could_come_from(&self.writes) {
+            true if is_named || write.is_all_of(&self.writes) => Fit::Certain,
+            true if self.reach == Reach::NoSources && write.is_to_source() => Fit::Unlikely,
+            true => Fit::Possible(Reverse(self.writes.busy_time())),
+            false if !write.follows_any_of(&self.writes) => Fit::Impossible,
+            false if is_named => Fit::Overwritten,
+            false => Fit::Unlikely,
+        }
+    }
+}

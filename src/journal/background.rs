@@ -1,0 +1,118 @@
+//! Recording what the processes that the agent left running change between its steps.
+//!
+//! The Belay that started them catches up every few seconds, before each of its steps, and when
+//! they end. Until they have ended, the step that left them running has a gap which says so.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::author::Parties;
+use super::compare::{Comparison, Observed};
+use super::findings::Findings;
+use super::git::GitStates;
+use super::log::{self, Change, Intent, Step};
+use super::scan::Scan;
+use super::store::Counter;
+use super::tree::SCAN_LOCK;
+use super::walk::Pass;
+use super::{Error, Evidence, GapReason, Journal, Lock, Origin, Recorded};
+use crate::process::WriteLog;
+
+impl Lock {
+    /// Scans the project, and records as one step what `processes` have changed since the last scan.
+    pub fn catch_up(&self, origin: Origin, processes: Vec<Evidence>) -> Result<Recorded, Error> {
+        let journal = &self.journal;
+        let scanning = journal.store.lock(SCAN_LOCK)?;
+        let saved = journal.latest()?;
+        let before = &*saved.snapshot;
+        if journal.refusal().is_some() || before.starts() != sorted(journal.project.roots()) {
+            return Ok(Recorded::default());
+        }
+        let Scan { snapshot: after, clock, .. } =
+            journal.scan(journal.project.roots(), before, Pass::After)?;
+        let began =
+            processes.iter().map(|it| it.writes.start()).min().map(|start| clock.earlier(start));
+        let comparison = Comparison { before, after: &after, began: began.as_ref() };
+        let mut observed = comparison.changes(&[]).0;
+        journal.discount_steps(&mut observed)?;
+
+        let own = Evidence::of_paths(Vec::new(), WriteLog::default());
+        let parties = Parties { own, background: processes, others: Vec::new() };
+        let mut found = Findings::among(journal, observed, comparison, &parties)?;
+        let git = journal.cache().git.take();
+        let now = GitStates::read(journal, &after);
+        git.inspect(|before| found.add_git(before, &now, &parties));
+        journal.cache().git = Some(now);
+
+        let (after, branch) = (Arc::new(after), journal.branch());
+        let (step, saved) = journal.store.write(|db| {
+            let step = (!found.changes.is_empty())
+                .then(|| Step::open(db, origin, Intent::Tree))
+                .transpose()?;
+            if let Some(step) = &step {
+                step.add(db, &found.changes, &[])?;
+                step.add_commits(db, &found.commits)?;
+                step.close(db, branch.as_deref())?;
+            }
+            Ok((step, saved.replace(db, after)?))
+        })?;
+        journal.remember(saved);
+        drop(scanning);
+        step.as_ref().inspect(|step| _ = self.trim(step));
+        Ok(found.into_recorded(step.map(|step| step.id)))
+    }
+}
+
+impl Journal {
+    /// Says that all the processes which this Belay left running have ended, and are caught up with.
+    pub fn note_all_ended(&self) -> Result<(), Error> {
+        let sql = "DELETE FROM gaps WHERE reason = ? AND step IN (SELECT id FROM steps WHERE process = ?)";
+        let values = (GapReason::StillRunning, std::process::id());
+        self.store.write(|db| db.execute(sql, values).map(drop))
+    }
+
+    /// Asks each Belay that follows running processes here to catch up now. Gives the files that
+    /// those remove once they have.
+    pub fn request_catch_up(&self) -> Result<Vec<PathBuf>, Error> {
+        let sql = "SELECT DISTINCT process FROM gaps JOIN steps ON id = step WHERE reason = ?";
+        let followers: Vec<i32> = self.store.read(|db| {
+            db.prepare(sql)?.query_map([GapReason::StillRunning], |row| row.get(0))?.collect()
+        })?;
+        let requests =
+            followers.into_iter().filter(|&it| log::is_alive(it)).map(|it| self.request_to(it));
+        Ok(requests.filter(|request| fs::File::create(request).is_ok()).collect())
+    }
+
+    /// The file by which others ask this process to catch up. It removes that once it has.
+    pub fn catch_up_request(&self) -> PathBuf {
+        self.request_to(std::process::id())
+    }
+
+    fn request_to(&self, process: impl std::fmt::Display) -> PathBuf {
+        self.folder().join(format!("catch-up-{process}"))
+    }
+
+    /// File tools and rewinds change files without a scan of the project. So a path that one of
+    /// them has changed since the last scan is compared with what that left.
+    fn discount_steps(&self, observed: &mut Vec<Observed>) -> Result<(), Error> {
+        let since =
+            self.store.read(|db| log::changes(db, "s.id > ?", [Counter::Scanned.get(db)?]))?;
+        let left = HashMap::<&Path, &Change>::from_iter(
+            since.iter().map(|it| (&*it.change.path, &it.change)),
+        );
+        observed.retain_mut(|Observed { change, old, .. }| {
+            let Some(earlier) = left.get(change.path.as_path()) else { return true };
+            (change.transition.from, old.inode) = (earlier.transition.to.clone(), 0);
+            change.transition.from != change.transition.to && earlier.transition.opaque().is_none()
+        });
+        Ok(())
+    }
+}
+
+fn sorted(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let mut paths = paths.to_vec();
+    paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    paths
+}

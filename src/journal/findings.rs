@@ -1,0 +1,128 @@
+//! From two snapshots and the evidence to what a step will hold.
+
+use std::collections::BTreeSet;
+
+use super::author::Parties;
+use super::compare::{Comparison, Observed};
+use super::git::{GitStates, GitStep};
+use super::log::Change;
+use super::state::{Hash, State};
+use super::store::put_blob;
+use super::{Error, Gap, GapReason, Journal, Reach, Recorded, StepId, copies, sqlite};
+
+/// What the agent did, with all the content that it takes to reverse it safe in the store.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Those to files are sorted by path.
+    pub changes: Vec<Change>,
+    pub gaps: Vec<Gap>,
+    /// The commits that the action made.
+    pub commits: Vec<String>,
+}
+
+impl Findings {
+    pub fn of(
+        journal: &Journal,
+        comparison: Comparison<'_>,
+        parties: &Parties,
+    ) -> Result<Self, Error> {
+        let own = &parties.own;
+        let (observed, mut gaps) = comparison.changes(&own.targets);
+        gaps.retain(|_| own.reach != Reach::Nothing);
+        Ok(Self { gaps, ..Self::among(journal, observed, comparison, parties)? })
+    }
+
+    pub fn among(
+        journal: &Journal,
+        mut observed: Vec<Observed>,
+        comparison: Comparison<'_>,
+        parties: &Parties,
+    ) -> Result<Self, Error> {
+        let own = &parties.own;
+        let outside = own.creations.iter().filter(|path| !journal.project.contains(path));
+        journal.cache().made_outside.extend(outside.cloned());
+        let made_outside = journal.cache().made_outside.clone();
+        copies::trace(&mut observed, comparison, own, &made_outside);
+
+        copy_borrowed(journal, &mut observed)?;
+        let mut changes = parties.attribute(journal, &observed, comparison);
+        sqlite::complete(&mut changes, &observed, comparison);
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        store_secrets(journal, &mut changes, comparison)?;
+        Ok(Self { changes, ..Self::default() })
+    }
+
+    pub fn add_git(&mut self, before: &GitStates, after: &GitStates, parties: &Parties) {
+        let GitStep { changes, gaps, commits } = before.changes(after, &mut self.changes, parties);
+        self.changes.extend(changes);
+        self.gaps.extend(gaps);
+        self.commits = commits;
+    }
+
+    pub fn into_recorded(self, step: Option<StepId>) -> Recorded {
+        let agents = self.changes.iter().filter(|change| !change.doubt.is_exempt());
+        let losses = agents.filter_map(|it| Some(Gap::at(&it.path, it.transition.gap()?)));
+        let gaps = BTreeSet::from_iter(losses.chain(self.gaps)).into_iter().collect();
+        Recorded {
+            step,
+            changes: self.changes.iter().filter_map(Change::to_file_change).collect(),
+            gaps,
+        }
+    }
+}
+
+/// Copies the borrowed content of the changes into the store, so that no step depends on git. What
+/// cannot be had is marked as lost.
+fn copy_borrowed(journal: &Journal, observed: &mut [Observed]) -> Result<(), Error> {
+    let plain = observed.iter().map(|it| &it.change).filter(|change| !change.secret);
+    let hashes =
+        plain.flat_map(|it| [it.transition.from.hash(), it.transition.to.hash()]).flatten();
+    // A change is secret if either side is, and the other side may be borrowed.
+    let of_secret = observed
+        .iter()
+        .filter(|it| it.change.secret)
+        .filter_map(|it| it.change.transition.from.hash());
+    let mut lacking = journal.store.lacking(hashes.chain(of_secret))?;
+    journal.borrowed().read(&lacking.clone(), |hash, bytes| {
+        lacking.remove(&hash);
+        journal.store.write(|db| put_blob(db, hash, &bytes))
+    })?;
+    for Observed { change, .. } in observed.iter_mut().filter(|it| !it.change.secret) {
+        for state in [&mut change.transition.from, &mut change.transition.to] {
+            if state.hash().is_some_and(|hash| lacking.contains(&hash)) {
+                *state = State::Uncaptured(GapReason::Lost);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Stores the secrets that were changed or removed, which until now were only in memory. The new
+/// content of a changed one is stored too, as the base for a merge with later edits.
+fn store_secrets(
+    journal: &Journal,
+    changes: &mut [Change],
+    comparison: Comparison<'_>,
+) -> Result<(), Error> {
+    let store = &journal.store;
+    for Change { path, transition, .. } in changes.iter_mut().filter(|change| change.secret) {
+        let Some(old) = transition.from.hash().filter(|&old| transition.to.hash() != Some(old))
+        else {
+            continue;
+        };
+        let [before, after] =
+            [comparison.before, comparison.after].map(|snapshot| snapshot.entry(path));
+        let held = [before, after].into_iter().flatten().filter_map(|entry| entry.secret_content());
+        let mut stored = Vec::new();
+        for content in held {
+            store.secrets().put(content).map_err(|error| store.io_error(error))?;
+            stored.push(Hash::of(content));
+        }
+        // After a crash, what was in memory has gone.
+        if !stored.contains(&old) && journal.verify(path, &transition.from.clone().into()).is_err()
+        {
+            transition.from = State::Uncaptured(GapReason::Sensitive);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,374 @@
+//! Working out the final state of every path and repository before anything is written.
+//!
+//! A goal gives hops (`goal`), which become moves (`moves`), which are made on a copy of the disk's
+//! state (`simulation`). The paths that must go together form groups (`groups`). The user's choices
+//! then pick a result for each group, and those are fitted into one tree (`selection`).
+
+mod goal;
+mod groups;
+mod moves;
+mod selection;
+mod simulation;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use self::goal::StepFacts;
+pub use self::goal::{Goal, Hop, Route, Routes};
+use self::groups::Groups;
+pub use self::selection::{Rewrite, Selection};
+use self::simulation::{Simulation, Target};
+use super::disk::Disk;
+use super::git::{self, GitPlan, Repository};
+use super::log::Flip;
+use super::state::{Transition, Version};
+use super::{Choices, Content, Doubt, Error, Gap, GapReason, Journal, LeftReason, StepId};
+use crate::protocol::ChangeKind;
+
+/// What a rewind would do, given the disk at the time of planning.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// Sorted by path. A folder is listed only where no path below it tells of it.
+    pub files: Vec<PlannedFile>,
+    pub gaps: Vec<Gap>,
+    /// Whether it takes back a command, which may have done more outside the project.
+    pub has_commands: bool,
+    pub(super) paths: BTreeMap<PathBuf, Arc<PathPlan>>,
+    pub(super) repositories: Vec<GitPlan>,
+    /// For changes that need no writing.
+    pub(super) flips: Vec<Flip>,
+    pub(super) undoes: Option<StepId>,
+}
+
+/// A file, or a repository's state under the path of its `.git`.
+#[derive(Debug, Clone)]
+pub struct PlannedFile {
+    pub path: PathBuf,
+    /// What the rewind does to it.
+    pub kind: ChangeKind,
+    /// A later edit conflicts with the rewind.
+    pub overlap: bool,
+    pub doubt: Doubt,
+    /// Whether it goes back part of the way even if it needs confirmation and does not get it.
+    pub goes_partly: bool,
+    /// Files with the same number are restored or left together, as are the two ends of a rename.
+    pub group: usize,
+    /// For a repository: what changes, in a few words each.
+    pub git: Vec<String>,
+    plan: Option<Arc<PathPlan>>,
+}
+
+/// One path's part in a plan.
+#[derive(Debug, Clone)]
+pub(super) struct PathPlan {
+    pub group: usize,
+    pub now: Version,
+    /// What it becomes by default, and what it becomes if the user confirms.
+    pub careful: Target,
+    pub confirmed: Target,
+    pub secret: bool,
+    /// Every flip that the goal asks of the path.
+    pub flips: Vec<Flip>,
+    /// Whether it comes and goes with other paths, and so is not listed.
+    pub implied: bool,
+    doubt: Doubt,
+}
+
+impl PathPlan {
+    fn unchanged(now: Version) -> Self {
+        let (careful, confirmed) = (now.clone().into(), now.clone().into());
+        let (flips, doubt) = (Vec::new(), Doubt::None);
+        Self { group: 0, now, careful, confirmed, secret: false, flips, implied: false, doubt }
+    }
+
+    /// The result that is shown: the confirmed one, unless only the careful one differs.
+    fn shown(&self) -> &Version {
+        let confirmed = &self.confirmed.version;
+        if confirmed.state == self.now.state { &self.careful.version } else { confirmed }
+    }
+
+    fn transition(&self) -> Transition {
+        Transition { from: self.now.state.clone(), to: self.shown().state.clone() }
+    }
+}
+
+impl Plan {
+    /// Equal for two plans of one process that would do the same to the same content.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for file in &self.files {
+            let states = file.plan.as_ref().map(|it| {
+                [&it.now, &it.careful.version, &it.confirmed.version].map(|it| &it.state)
+            });
+            (&file.path, states, &file.git, file.needs_confirmation()).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    /// Whether it changes anything without a confirmation.
+    pub fn does_anything(&self) -> bool {
+        self.files.iter().any(|file| !file.needs_confirmation() || file.goes_partly)
+    }
+}
+
+impl PlannedFile {
+    /// Whether it goes back in full only if it is in [`Choices::confirm`].
+    pub fn needs_confirmation(&self) -> bool {
+        self.overlap || self.doubt.needs_confirmation()
+    }
+}
+
+impl Journal {
+    /// Previews a rewind against the disk as it is now. Fails if content that it needs is damaged,
+    /// or if the work was done on another branch.
+    pub fn plan(&self, goal: &Goal) -> Result<Plan, Error> {
+        self.recover_if_idle()?;
+        let (Routes { paths: routes, gaps, has_commands }, facts) = self.store.read(|db| {
+            let routes = Routes::to(db, goal)?;
+            let first =
+                routes.paths.values().flat_map(|route| &route.hops).map(|hop| hop.step).min();
+            let facts = first.map(|first| StepFacts::since(db, first)).transpose()?;
+            Ok((routes, facts.unwrap_or_default()))
+        })?;
+        let undoes = if let Goal::Undo(step) = goal { Some(*step) } else { None };
+        let flips = routes.values().flat_map(|route| &route.flips).copied().collect();
+        let mut plan = Plan {
+            files: vec![],
+            gaps,
+            has_commands,
+            paths: BTreeMap::new(),
+            repositories: vec![],
+            flips,
+            undoes,
+        };
+
+        let mut hops = Vec::from_iter(routes.into_values().flat_map(|route| route.hops));
+        hops.sort_by_key(|hop| hop.order);
+        let is_git = |hop: &mut Hop| hop.transition.is_git();
+        let git_hops = Vec::from_iter(hops.extract_if(.., is_git));
+        let (unused, repositories) =
+            plan_repositories(&git_hops, &facts).partition(GitPlan::is_emptied);
+        plan.repositories = repositories;
+        exempt(&mut hops, &plan.repositories);
+
+        let mut disk = Disk::new(self);
+        let mut paths = self.plan_paths(&hops, &facts, unused, &mut disk, &mut plan.gaps)?;
+        self.check_branch(&hops, &git_hops, &facts, &paths)?;
+        mark_implied(&mut paths);
+        plan.paths = paths.into_iter().map(|(path, it)| (path, Arc::new(it))).collect();
+        plan.list(&mut disk);
+        Ok(plan)
+    }
+
+    /// What a planned file holds now, and what it will hold. On an overlap, that has the
+    /// checkpoint's side of each conflict.
+    pub fn contents(&self, file: &PlannedFile) -> Result<(Content, Content), Error> {
+        let Some(plan) = &file.plan else { return Ok((Content::Unknown, Content::Unknown)) };
+        let content = |version| self.content(&file.path, version, plan.secret);
+        Ok((content(&plan.now)?, content(plan.shown())?))
+    }
+
+    /// `unused` are the repositories that can go as a whole.
+    fn plan_paths(
+        &self,
+        hops: &[Hop],
+        facts: &StepFacts,
+        unused: Vec<GitPlan>,
+        disk: &mut Disk<'_>,
+        gaps: &mut Vec<Gap>,
+    ) -> Result<BTreeMap<PathBuf, PathPlan>, Error> {
+        let mut by_path = BTreeMap::<&Path, Vec<&Hop>>::new();
+        hops.iter().for_each(|hop| by_path.entry(&hop.path).or_default().push(hop));
+        let look = |(&path, hops): (&&Path, &Vec<&Hop>)| {
+            (path.to_owned(), Target::from(disk.look_for(path, &hops[0].transition.from)))
+        };
+        let unused = HashMap::<_, _>::from_iter(
+            unused.into_iter().map(|it| (it.work_tree.join(".git"), it.flips)),
+        );
+        let start = Simulation {
+            journal: self,
+            losses: &facts.losses,
+            unused_repositories: &unused.keys().cloned().collect(),
+            is_confirmed: false,
+            targets: by_path.iter().map(look).collect(),
+            gaps: Vec::new(),
+        };
+        let moves = moves::moves(self, hops.to_vec());
+        let careful = start.clone().run(&moves)?;
+        let confirmed = match careful.targets.values().any(|target| target.stop.is_some()) {
+            true => Simulation { is_confirmed: true, ..start.clone() }.run(&moves)?,
+            false => careful.clone(),
+        };
+        gaps.extend(confirmed.gaps);
+
+        let results = start
+            .targets
+            .into_iter()
+            .zip(careful.targets.into_values().zip(confirmed.targets.into_values()));
+        let mut paths = BTreeMap::new();
+        for ((path, now), (mut careful, mut confirmed)) in results {
+            let (now, hops) = (now.version, &by_path[path.as_path()]);
+            if [&careful, &confirmed].iter().all(|it| it.version.state == now.state) {
+                careful = confirmed.clone();
+            }
+            for target in [&mut careful, &mut confirmed] {
+                if target.version.state.hash() != now.state.hash() {
+                    self.verify(&path, &target.version)?;
+                }
+                // The state of a repository goes with its folder.
+                target.flips.extend(
+                    unused.get(&path).filter(|_| target.stop.is_none()).into_iter().flatten(),
+                );
+            }
+            let doubts = hops.iter().map(|hop| hop.doubt);
+            let plan = PathPlan {
+                careful,
+                confirmed,
+                secret: hops.iter().any(|hop| hop.secret),
+                flips: hops
+                    .iter()
+                    .flat_map(|hop| &hop.flips)
+                    .chain(unused.get(&path).into_iter().flatten())
+                    .copied()
+                    .collect(),
+                doubt: doubts.max().unwrap_or_default(),
+                ..PathPlan::unchanged(now)
+            };
+            paths.insert(path, plan);
+        }
+        Groups::form(&mut paths, &moves, &by_path, disk);
+        Ok(paths)
+    }
+
+    /// Refuses steps that ended on another branch, unless their work has come along to this one.
+    fn check_branch(
+        &self,
+        hops: &[Hop],
+        git_hops: &[Hop],
+        facts: &StepFacts,
+        paths: &BTreeMap<PathBuf, PathPlan>,
+    ) -> Result<(), Error> {
+        let Some(repository) = Repository::at(self.project.root()) else { return Ok(()) };
+        let passed = git::branches_passed(&repository, git_hops);
+        let mut shows_work = BTreeMap::<&Path, bool>::new();
+        for hop in hops.iter().filter(|hop| hop.is_reversal && !hop.doubt.is_exempt()) {
+            if let Some(branch) = facts.branches.get(&hop.step).filter(|&it| !passed.contains(it)) {
+                let plan = &paths[&hop.path];
+                *shows_work.entry(branch).or_default() |=
+                    plan.careful.version.state != plan.now.state;
+            }
+        }
+        let is_elsewhere = |&(branch, shows_work): &(&Path, bool)| {
+            repository.is_ahead_of_head(branch).is_some_and(|is_ahead| is_ahead || !shows_work)
+        };
+        match shows_work.into_iter().find(is_elsewhere) {
+            Some((branch, _)) => Err(Error::OtherBranch(git::short_name(branch))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn plan_repositories(hops: &[Hop], facts: &StepFacts) -> impl Iterator<Item = GitPlan> {
+    let mut by_work_tree = BTreeMap::<&Path, Vec<Hop>>::new();
+    for hop in hops {
+        if let Some((work_tree, _)) = git::split_path(&hop.path) {
+            by_work_tree.entry(work_tree).or_default().push(hop.clone());
+        }
+    }
+    by_work_tree.into_iter().map(|(work_tree, hops)| GitPlan::new(work_tree, &hops, &facts.commits))
+}
+
+/// Drops the hops that are not the agent's to take back, as if the user had made them between two
+/// steps. A path that has no others keeps them, so that the preview can offer it.
+fn exempt(hops: &mut Vec<Hop>, repositories: &[GitPlan]) {
+    for hop in hops.iter_mut().filter(|hop| hop.follows_git) {
+        let stays = |it: &GitPlan| {
+            hop.path.starts_with(&it.work_tree) && it.stuck_steps.contains(&hop.step)
+        };
+        if repositories.iter().any(stays) {
+            hop.doubt = hop.doubt.max(Doubt::FollowsGit);
+        }
+    }
+    let agents = hops.iter().filter(|hop| !hop.doubt.is_exempt()).map(|hop| hop.path.clone());
+    let agents = HashSet::<PathBuf>::from_iter(agents);
+    hops.retain(|hop| !hop.doubt.is_exempt() || !agents.contains(&hop.path));
+}
+
+/// Marks the folders that come or go with paths below them, and the rebuilt folders that do so with
+/// the folder that they are in.
+fn mark_implied(paths: &mut BTreeMap<PathBuf, PathPlan>) {
+    let mut members = HashMap::<usize, usize>::new();
+    paths.values().for_each(|plan| *members.entry(plan.group).or_default() += 1);
+    let mut parents = HashSet::new();
+    for (path, plan) in paths.iter_mut().rev() {
+        let transition = plan.transition();
+        let is_output = transition.opaque().is_some_and(|it| it.0 == GapReason::Rebuilt)
+            && members[&plan.group] == 1;
+        plan.implied =
+            is_output || (transition.is_bare_folder() && parents.contains(path.as_path()));
+        // Such a folder goes only if it is empty, and comes only if it is needed, so it asks nothing.
+        if plan.implied {
+            plan.careful = plan.confirmed.clone();
+        }
+        parents.extend(path.parent().filter(|_| !is_output && transition.from != transition.to));
+    }
+}
+
+impl Plan {
+    /// Fills in the files and the gaps that a preview shows.
+    fn list(&mut self, disk: &mut Disk<'_>) {
+        let all = Choices { confirm: self.paths.keys().cloned().collect(), ..Choices::default() };
+        let [careful, confirmed] = [&Choices::default(), &all]
+            .map(|choices| Selection::of(self, choices, HashMap::new(), disk));
+        self.gaps.extend(careful.gaps);
+        for (path, plan) in &self.paths {
+            let gap = match confirmed.left.get(path) {
+                Some(&LeftReason::Gap(reason)) => Some(Gap::at(path, reason)),
+                _ => None,
+            };
+            let is_rewritten =
+                [&careful.rewrites, &confirmed.rewrites].iter().any(|it| it.contains_key(path));
+            self.gaps.extend(gap.filter(|_| !plan.doubt.is_exempt()));
+            if !is_rewritten || plan.implied {
+                continue;
+            }
+            let (overlap, doubt) = match plan.careful.stop {
+                _ if plan.doubt.is_exempt() => (false, plan.doubt),
+                Some(LeftReason::Unconfirmed(doubt)) => (false, doubt),
+                ref stop => {
+                    (*stop == Some(LeftReason::Overlap), plan.doubt.min(Doubt::DuringCommand))
+                }
+            };
+            self.files.push(PlannedFile {
+                path: path.clone(),
+                kind: plan.transition().kind(),
+                overlap,
+                doubt,
+                goes_partly: plan.careful.stop.is_some()
+                    && plan.careful.version.state != plan.now.state,
+                group: plan.group,
+                git: Vec::new(),
+                plan: Some(plan.clone()),
+            });
+        }
+        for (index, repository) in self.repositories.iter().enumerate() {
+            let (path, git) = (repository.work_tree.join(".git"), repository.describe());
+            self.gaps.extend(repository.obstacle.map(|reason| Gap::at(&path, reason)));
+            self.files.extend((!git.is_empty()).then(|| PlannedFile {
+                path,
+                kind: ChangeKind::Modified,
+                overlap: false,
+                doubt: Doubt::None,
+                goes_partly: false,
+                group: self.paths.len() + index,
+                git,
+                plan: None,
+            }));
+        }
+        self.files.sort_by(|a, b| a.path.cmp(&b.path));
+        self.gaps.sort();
+        self.gaps.dedup();
+    }
+}

@@ -1,0 +1,267 @@
+//! Counting what a command's processes write, by sampling `/proc`.
+//!
+//! The meter only reads, so `sudo`, daemons and debuggers work as they always do. Where it cannot
+//! count, as without `/proc`, it says that anything may have been written.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use parking_lot::Mutex;
+
+use super::family::{Badge, all_processes, session_of};
+use super::write_log::{Nanos, WriteLog, now};
+use super::{Job, PROGRAMS};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+const PAGE: u64 = 4096;
+
+/// Follows one command and all that it starts, for as long as a clone of the meter exists.
+#[derive(Clone)]
+pub struct Meter {
+    /// Marks the command's environment, by which its daemons are found.
+    pub(super) badge: Badge,
+    sampler: Arc<Mutex<Option<Sampler>>>,
+}
+
+impl std::fmt::Debug for Meter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Meter").field(&self.badge).finish()
+    }
+}
+
+impl Default for Meter {
+    /// A meter for a command that is yet to start: see [`super::Launch::meter`].
+    fn default() -> Self {
+        Self { badge: Badge::random(), sampler: Arc::default() }
+    }
+}
+
+impl Meter {
+    /// A meter for a job that runs already.
+    pub fn of(job: &Job) -> Self {
+        let mut meter = Self::default();
+        meter.badge = job.family().badge.unwrap_or(meter.badge);
+        meter.follow(job, now());
+        meter
+    }
+
+    /// Starts to sample a job that wrote nothing of interest before `since`.
+    pub(super) fn follow(&self, job: &Job, since: Nanos) {
+        *self.sampler.lock() = Some(Sampler {
+            job: job.clone(),
+            badge: self.badge,
+            members: HashMap::new(),
+            strangers: HashSet::new(),
+            last_pid: None,
+            total: Counts::default(),
+            faults: 0,
+            printed: 0,
+            sampled: since,
+            log: WriteLog::starting_at(since),
+            is_over: false,
+        });
+        let sampler = Arc::downgrade(&self.sampler);
+        // Without the thread, each sample covers the whole time since the last reading.
+        _ = thread::Builder::new().name("meter".into()).spawn(move || keep_sampling(&sampler));
+    }
+
+    /// Whether any of the command's processes is left, as of the latest sample.
+    pub fn is_running(&self) -> bool {
+        self.sampler.lock().as_ref().is_some_and(|sampler| !sampler.is_over)
+    }
+
+    /// What was written since the last reading. If the command still runs, the log says that it may
+    /// write anything in the next moment, in which the caller looks at the files.
+    pub fn read(&self) -> WriteLog {
+        let mut slot = self.sampler.lock();
+        let Some(sampler) = &mut *slot else { return WriteLog::default() };
+        sampler.sample();
+        let mut log = std::mem::replace(&mut sampler.log, WriteLog::starting_at(sampler.sampled));
+        if !sampler.is_over {
+            log.push(sampler.sampled..sampler.sampled + 500_000_000, WriteLog::UNKNOWN);
+        }
+        log
+    }
+}
+
+fn keep_sampling(sampler: &Weak<Mutex<Option<Sampler>>>) {
+    let (started, mut pause) = (Instant::now(), SHORTEST_PAUSE);
+    loop {
+        thread::sleep(pause);
+        let Some(sampler) = sampler.upgrade() else { return };
+        let (mut slot, began) = (sampler.lock(), Instant::now());
+        let Some(sampler) = slot.as_mut().filter(|sampler| !sampler.is_over) else { return };
+        sampler.sample();
+        // Sampling takes a twentieth of a core at most, and less for a command that runs long.
+        pause = (began.elapsed() * 20).max(started.elapsed() / 10_000);
+        pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+    }
+}
+
+struct Sampler {
+    job: Job,
+    badge: Badge,
+    members: HashMap<i32, Process>,
+    /// The processes that were found not to be the command's.
+    strangers: HashSet<i32>,
+    /// The id that the system gave out last. While it stays, no process can have joined.
+    last_pid: Option<String>,
+    total: Counts,
+    /// The members' page faults, which rise with nearly anything that a process does.
+    faults: u64,
+    printed: u64,
+    sampled: Nanos,
+    log: WriteLog,
+    is_over: bool,
+}
+
+impl Sampler {
+    fn sample(&mut self) {
+        if self.is_over {
+            return;
+        }
+        let has_ended = self.job.ended().is_some();
+        let could_list = self.find_members().is_some();
+        let could_count = self.update_members();
+        let total = self.members.values().fold(Counts::default(), |sum, it| sum.plus(it.counts));
+        let printed = self.job.output_written();
+        let bytes = total
+            .minus(std::mem::replace(&mut self.total, total))
+            .and_then(|new| new.file_bytes(printed.saturating_sub(self.printed)))
+            .filter(|_| could_list && could_count && !self.members.is_empty());
+        let (start, end) = (self.sampled, now());
+        self.log.push(start..end, bytes.unwrap_or(WriteLog::UNKNOWN));
+        let faults = self.members.values().map(|member| member.faults).sum();
+        self.log.was_active |= bytes != Some(0) || faults != self.faults;
+        (self.sampled, self.printed, self.faults) = (end, printed, faults);
+        self.is_over = has_ended && self.members.is_empty();
+    }
+
+    /// Adds the command's new processes. `None` if the system does not list processes.
+    fn find_members(&mut self) -> Option<()> {
+        let load = fs::read_to_string("/proc/loadavg").ok()?;
+        let last_pid = load.split_whitespace().last().filter(|&pid| pid != "0").map(str::to_owned);
+        if last_pid.is_some() && last_pid == self.last_pid {
+            return Some(());
+        }
+        self.last_pid = last_pid;
+        let (leader, all) = (self.job.family().leader.as_raw_pid(), all_processes()?);
+        // The leader's daemons are younger than it, and so have higher ids until the ids wrap.
+        let highest = self.last_pid.as_ref().and_then(|pid| pid.parse().ok()).unwrap_or(0);
+        let is_younger = |pid| pid > leader || (highest < leader && pid <= highest);
+        let mut strangers = HashSet::new();
+        for pid in all {
+            if self.members.contains_key(&pid) {
+                continue;
+            }
+            let belongs = |process: &Process| {
+                session_of(pid) == leader
+                    || self.members.contains_key(&process.parent)
+                    || self.badge.is_worn_by(pid)
+            };
+            let is_candidate = !self.strangers.contains(&pid) && (pid == leader || is_younger(pid));
+            match is_candidate.then(|| Process::read(pid)).flatten().filter(belongs) {
+                Some(process) => _ = self.members.insert(pid, process),
+                None => _ = strangers.insert(pid),
+            }
+        }
+        self.strangers = strangers;
+        Some(())
+    }
+
+    /// Reads each member anew, and tells whether all their writes are accounted for.
+    ///
+    /// A process's counts pass to its parent when that waits for it, so the last writes of one
+    /// that has gone are known only if its parent is still a member.
+    fn update_members(&mut self) -> bool {
+        let (old, mut is_complete) = (std::mem::take(&mut self.members), true);
+        let mut parents_of_gone = Vec::new();
+        for (&pid, before) in &old {
+            let is_waited_for = |it: &Process| !it.is_zombie || old.contains_key(&it.parent);
+            let Some(mut process) = Process::read(pid).filter(is_waited_for) else {
+                parents_of_gone.push(before.parent);
+                continue;
+            };
+            let counts = Counts::read(pid);
+            // A zombie's counts are closed to ordinary users, but they no longer change.
+            is_complete &= !process.is_client && (counts.is_some() || before.is_zombie);
+            process.counts = counts.unwrap_or(before.counts);
+            self.members.insert(pid, process);
+        }
+        is_complete && parents_of_gone.iter().all(|parent| self.members.contains_key(parent))
+    }
+}
+
+struct Process {
+    parent: i32,
+    is_zombie: bool,
+    /// Its own minor page faults, and those of the children that it has waited for.
+    faults: u64,
+    /// Whether it is known to have another process do its work.
+    is_client: bool,
+    counts: Counts,
+}
+
+impl Process {
+    fn read(pid: i32) -> Option<Self> {
+        // "<pid> (<name>) <state> <parent>", five more fields, and the two counts of faults.
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let mut fields = fields.split(' ');
+        Some(Self {
+            is_zombie: fields.next()? == "Z",
+            parent: fields.next()?.parse().ok()?,
+            faults: fields.skip(5).take(2).filter_map(|count| count.parse::<u64>().ok()).sum(),
+            is_client: PROGRAMS.clients.contains(name, &[]),
+            counts: Counts::default(),
+        })
+    }
+}
+
+/// From `/proc/PID/io`, which includes the children that the process has waited for.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    /// `wchar`: the bytes given to `write` and its like.
+    written: u64,
+    /// `syscw`: the number of those calls.
+    calls: u64,
+    /// `write_bytes`: the size of the pages that were changed, also through a memory map.
+    dirtied: u64,
+}
+
+impl Counts {
+    fn read(pid: i32) -> Option<Self> {
+        let io = fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+        let field = |name| io.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
+        let (written, calls) = (field("wchar: ")?, field("syscw: ")?);
+        Some(Self { written, calls, dirtied: field("write_bytes: ")? })
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            written: self.written + other.written,
+            calls: self.calls + other.calls,
+            dirtied: self.dirtied + other.dirtied,
+        }
+    }
+
+    fn minus(self, other: Self) -> Option<Self> {
+        Some(Self {
+            written: self.written.checked_sub(other.written)?,
+            calls: self.calls.checked_sub(other.calls)?,
+            dirtied: self.dirtied.checked_sub(other.dirtied)?,
+        })
+    }
+
+    /// The bytes that may have gone to files. `None` if the counts do not add up, or if more pages
+    /// were changed than the calls explain, which points to a memory map.
+    fn file_bytes(self, printed: u64) -> Option<u64> {
+        let bytes = self.written.checked_sub(printed)?;
+        let explained = 2 * (bytes + self.calls.min(bytes) * PAGE);
+        (self.dirtied <= explained).then_some(bytes)
+    }
+}
