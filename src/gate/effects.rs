@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::paths::matches;
 use super::survey::{Call, Survey, resolve};
 use super::syntax::among;
-use crate::journal::{Evidence, Reach, Tracking, Uncovered};
+use crate::journal::{Evidence, Reach, Source, Tracking, Uncovered};
 use crate::process::PROGRAMS;
 
 /// Programs that destroy the content of their operands.
@@ -44,12 +44,12 @@ impl Effects {
         survey.calls.iter().for_each(|call| effects.read_call(call));
 
         let evidence = &mut effects.evidence;
-        // What a move or a copy puts somewhere may be the user's file, and not the agent's work.
-        let is_new = |path: &&PathBuf| {
-            !path.exists() && (evidence.sources.is_empty() || redirected.contains(path))
+        evidence.sources.retain(|source| !redirected.contains(&source.path));
+        let is_copy = |path: &PathBuf| {
+            evidence.sources.iter().any(|it| it.destination.as_ref() == Some(path))
         };
-        evidence.creations = evidence.targets.iter().filter(is_new).cloned().collect();
-        evidence.sources.retain(|source| !redirected.contains(source));
+        evidence.creations =
+            evidence.targets.iter().filter(|it| !it.exists() && !is_copy(it)).cloned().collect();
         let least = if redirected.is_empty() { Reach::Nothing } else { Reach::NoSources };
         if !survey.obscure && !asks_for_edits(line) {
             evidence.reach = survey.calls.iter().map(reach).fold(least, Reach::max);
@@ -103,13 +103,17 @@ impl Effects {
             }
             for source in operands {
                 let name = source.file_name().filter(|_| last.is_dir());
-                self.destroy(name.map_or(last.clone(), |name| last.join(name)));
+                let destination = name.map_or(last.clone(), |name| last.join(name));
+                self.destroy(destination.clone());
                 self.evidence.targets.extend((program == "mv").then(|| source.clone()));
-                self.evidence.sources.extend(source.exists().then_some(source));
+                let source = Source { path: source, destination: Some(destination) };
+                self.evidence.sources.extend(source.path.exists().then_some(source));
             }
         } else if among(program, PACKERS) {
             let (old, new): (Vec<_>, _) = operands.into_iter().partition(|path| path.exists());
-            self.evidence.sources.extend(old);
+            self.evidence
+                .sources
+                .extend(old.into_iter().map(|path| Source { path, destination: None }));
             self.evidence.targets.extend(new.into_iter().filter(|_| among(program, "tar zip")));
         } else if program == "dd" {
             let outputs = call.arguments().filter_map(|word| word.strip_prefix("of="));

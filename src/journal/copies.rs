@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::compare::{Comparison, Observed};
 use super::log::Change;
 use super::state::Hash;
-use super::{Doubt, Evidence, GapReason};
+use super::{Doubt, Evidence, GapReason, Source};
 
 /// Gives each change that may have made a copy its source. Where the source is unknown and may
 /// have gone, the change gets [`Doubt::MaybeMoved`].
@@ -21,16 +21,12 @@ pub fn trace(
     made_outside: &HashSet<PathBuf>,
 ) {
     let originals = originals(observed, comparison);
-    let is_agents = |source: &&PathBuf| source.ancestors().any(|it| made_outside.contains(it));
+    let is_agents = |source: &&Source| source.path.ancestors().any(|it| made_outside.contains(it));
     let (own_sources, sources): (Vec<_>, Vec<_>) = evidence.sources.iter().partition(is_agents);
     for Observed { change, .. } in observed.iter_mut() {
         let Some(hash) = new_content(change) else { continue };
-        let path = &change.path;
-        let is_made_from = |source: &&&PathBuf| {
-            **source != path && (evidence.names(path) || is_named_after(path, source))
-        };
-        let named = sources.iter().filter(is_made_from).max_by_key(|it| is_named_after(path, it));
-        change.source = originals.get(&hash).or(named.copied()).cloned();
+        change.source =
+            originals.get(&hash).cloned().or_else(|| told_source(&change.path, &sources, evidence));
     }
 
     let losses = Losses::among(observed, comparison, &sources);
@@ -38,7 +34,7 @@ pub fn trace(
         if new_content(change).is_none_or(|hash| originals.contains_key(&hash)) {
             continue;
         }
-        let is_agents = evidence.names(&change.path) && !own_sources.is_empty();
+        let is_agents = told_source(&change.path, &own_sources, evidence).is_some();
         let has_arrived = old.inode != new.inode && !losses.restorable.contains(&new.inode);
         if losses.identities.contains(&new.identity())
             || (losses.has_vanished && !change.transition.from.is_leaf())
@@ -47,6 +43,18 @@ pub fn trace(
             change.doubt = Doubt::MaybeMoved;
         }
     }
+}
+
+/// Where the content of `path` came from, by the command's text.
+fn told_source(path: &Path, sources: &[&Source], evidence: &Evidence) -> Option<PathBuf> {
+    let copied = sources.iter().find_map(|source| {
+        let below = path.strip_prefix(source.destination.as_ref()?).ok()?;
+        Some(source.path.iter().chain(below).collect())
+    });
+    let packed =
+        sources.iter().filter(|it| it.destination.is_none() && it.path != path).map(|it| &it.path);
+    let packed = packed.filter(|source| evidence.names(path) || is_named_after(path, source));
+    copied.or_else(|| packed.max_by_key(|source| is_named_after(path, source)).cloned())
 }
 
 fn new_content(Change { transition, .. }: &Change) -> Option<Hash> {
@@ -90,15 +98,16 @@ struct Losses {
 }
 
 impl Losses {
-    fn among(observed: &[Observed], comparison: Comparison<'_>, sources: &[&PathBuf]) -> Self {
+    fn among(observed: &[Observed], comparison: Comparison<'_>, sources: &[&Source]) -> Self {
         let restorable = observed.iter().filter(|it| it.change.transition.from.hash().is_some());
         let is_lost =
             |it: &&Observed| it.change.transition.from.gap().is_some_and(GapReason::is_precious);
         let lost = || observed.iter().filter(is_lost);
-        let is_gone_unseen = |&source: &&PathBuf| {
-            comparison.before.entry(source).is_none()
-                && !source.exists()
-                && observed.iter().all(|it| it.change.source.as_ref() != Some(source))
+        let is_gone_unseen = |Source { path, .. }: &&Source| {
+            let mut traced = observed.iter().filter_map(|it| it.change.source.as_ref());
+            comparison.before.entry(path).is_none()
+                && !path.exists()
+                && !traced.any(|it| it.starts_with(path))
         };
         Self {
             restorable: restorable.map(|it| it.old.inode).collect(),

@@ -44,9 +44,14 @@ impl Findings {
         let made_outside = journal.cache().made_outside.clone();
         copies::trace(&mut observed, comparison, own, &made_outside);
 
-        copy_borrowed(journal, &mut observed)?;
+        copy_borrowed(journal, observed.iter_mut().map(|it| &mut it.change).collect(), comparison)?;
         let mut changes = parties.attribute(journal, &observed, comparison);
         sqlite::complete(&mut changes, &observed, comparison);
+        copy_borrowed(
+            journal,
+            changes.iter_mut().filter(|it| it.transition.is_context()).collect(),
+            comparison,
+        )?;
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         store_secrets(journal, &mut changes, comparison)?;
         Ok(Self { changes, ..Self::default() })
@@ -73,21 +78,26 @@ impl Findings {
 
 /// Copies the borrowed content of the changes into the store, so that no step depends on git. What
 /// cannot be had is marked as lost.
-fn copy_borrowed(journal: &Journal, observed: &mut [Observed]) -> Result<(), Error> {
-    let plain = observed.iter().map(|it| &it.change).filter(|change| !change.secret);
-    let hashes =
-        plain.flat_map(|it| [it.transition.from.hash(), it.transition.to.hash()]).flatten();
-    // A change is secret if either side is, and the other side may be borrowed.
-    let of_secret = observed
-        .iter()
-        .filter(|it| it.change.secret)
-        .filter_map(|it| it.change.transition.from.hash());
-    let mut lacking = journal.store.lacking(hashes.chain(of_secret))?;
+fn copy_borrowed(
+    journal: &Journal,
+    changes: Vec<&mut Change>,
+    comparison: Comparison<'_>,
+) -> Result<(), Error> {
+    // Git may have a secret too, which must not get into the database that way.
+    let plain_hashes = |Change { path, transition, secret, .. }: &Change| {
+        let was_plain = || comparison.before.entry(path).is_some_and(|old| old.secret.is_none());
+        [
+            transition.from.hash().filter(|_| !secret || was_plain()),
+            transition.to.hash().filter(|_| !secret),
+        ]
+    };
+    let mut lacking =
+        journal.store.lacking(changes.iter().flat_map(|it| plain_hashes(it)).flatten())?;
     journal.borrowed().read(&lacking.clone(), |hash, bytes| {
         lacking.remove(&hash);
         journal.store.write(|db| put_blob(db, hash, &bytes))
     })?;
-    for Observed { change, .. } in observed.iter_mut().filter(|it| !it.change.secret) {
+    for change in changes.into_iter().filter(|change| !change.secret) {
         for state in [&mut change.transition.from, &mut change.transition.to] {
             if state.hash().is_some_and(|hash| lacking.contains(&hash)) {
                 *state = State::Uncaptured(GapReason::Lost);

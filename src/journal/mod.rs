@@ -47,7 +47,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub use author::{Evidence, Reach};
+pub use author::{Evidence, Reach, Source};
 pub use baseline::Baseline;
 pub use error::Error;
 pub use lock::Lock;

@@ -197,6 +197,10 @@ impl<'a> Capture<'a> {
                 if file.is_secret && (file.size > MAX_LOADED || self.held + file.size > MAX_SECRETS)
                 {
                     self.set(&file, Err(GapReason::Sensitive));
+                } else if file.size > MAX_LOADED && !batch.is_empty() {
+                    // The files before it have the first claim to the room.
+                    files.push_front(file);
+                    break;
                 } else if file.size > MAX_LOADED {
                     size += file.size;
                     self.copy_large(&file);
@@ -225,7 +229,10 @@ impl<'a> Capture<'a> {
                     self.held += bytes.len() as u64;
                     self.set(&file, Ok(hash)).secret = Some(Secret(Some(bytes.into())));
                 }
-                Ok((hash, _)) if file.kept == Some(hash) => _ = self.set(&file, Ok(hash)),
+                Ok((hash, _)) if file.kept == Some(hash) => {
+                    self.used += if staged == Some(hash) { 0 } else { file.size };
+                    self.set(&file, Ok(hash));
+                }
                 // What an action changed is copied at once, so that no step depends on git.
                 Ok((hash, _)) if staged == Some(hash) && self.pass == Pass::Before => {
                     self.set(&file, Ok(hash));

@@ -31,9 +31,9 @@ fn the_next_account_comes_before_the_next_agent_and_the_last_failure_ends_the_ru
     scratch.configure(stub.ends("Done.").install(&scratch, "claude-code"));
     assert_has(
         &scratch.run(&["run", "Go", "--yes"]).exits(1).stdout,
-        "not finished, changed nothing",
+        "not finished, changed half.txt",
     );
-    assert!(!scratch.has("half.txt"));
+    assert!(scratch.has("half.txt"), "with nobody to take over, nothing is rewound");
     scratch.run(&["accounts", "add", "claude-code", "spare"]).exits(0);
     assert_has(
         &scratch.run(&["run", "Go", "--yes"]).exits(0).stdout,
@@ -69,13 +69,39 @@ fn with_nobody_to_do_the_work_it_says_where_to_look() {
 }
 
 #[test]
-fn no_agent_takes_over_a_step_that_was_left_staged() {
-    let scratch = Scratch::new().committed();
-    let first = claude().runs("touch half.txt; git add half.txt").retries(429);
-    let second = acp_ends(acp().sh("touch two.txt"), "Two.");
-    scratch.configure(first.install(&scratch, "claude-code") + &second.install(&scratch, "mine"));
-    assert_has(&scratch.run(&["run", "Go", "--yes"]).exits(1).stderr, "committed or staged");
-    assert!(!scratch.has("two.txt"));
+fn a_commit_goes_with_the_failed_step_and_no_agent_takes_over_one_that_was_pushed() {
+    for (command, code) in
+        [("git commit -qm Half", 0), ("git commit -qm Half; git push -q origin", 1)]
+    {
+        let scratch = Scratch::new().committed();
+        scratch.git(&["init", "-q", "--bare", "../remote"]);
+        scratch.git(&["remote", "add", "origin", "../remote"]);
+        scratch.git(&["push", "-qu", "origin", "main"]);
+        let first =
+            claude().runs(&format!("touch half.txt; git add half.txt; {command}")).retries(429);
+        let second = acp_ends(acp().sh("git log --format=%s >../found"), "Two.");
+        scratch
+            .configure(first.install(&scratch, "claude-code") + &second.install(&scratch, "mine"));
+        let run = scratch.run(&["run", "Go", "--yes"]).exits(code);
+        match code {
+            0 => assert_eq!(scratch.read("../found"), "Start\n"),
+            _ => assert!(run.stderr.contains("committed or staged") && !scratch.has("../found")),
+        }
+    }
+}
+
+#[test]
+fn a_rewind_that_nobody_previewed_leaves_what_is_in_doubt() {
+    let scratch = Scratch::new();
+    let first = claude().asks(
+        "Bash",
+        serde_json::json!({ "command": "nohup make >log" }),
+        "touch log maybe; sleep 1.1",
+    );
+    let second = acp_ends(acp(), "Done.").install(&scratch, "mine");
+    scratch.configure(first.retries(401).install(&scratch, "claude-code") + &second);
+    assert_has(&scratch.run(&["run", "Go", "--yes"]).exits(0).stderr, "as it may be yours: maybe");
+    assert!(scratch.has("maybe") && !scratch.has("log"));
 }
 
 #[test]
@@ -96,7 +122,7 @@ fn what_the_user_saves_while_the_agent_thinks_outlives_the_failed_step() {
     scratch.write("shared.txt", "its\n2\nmine\n");
     scratch.write("notes.txt", "new\n");
     scratch.write("../saved", "");
-    assert_has(&lines.collect::<String>(), "as it may be yours: notes.txt");
+    assert_lacks(&lines.collect::<String>(), "notes.txt");
     Run::from(belay.wait_with_output().unwrap()).exits(0);
     assert_eq!([scratch.read("shared.txt"), scratch.read("notes.txt")], ["1\n2\nmine\n", "new\n"]);
 }
@@ -104,8 +130,11 @@ fn what_the_user_saves_while_the_agent_thinks_outlives_the_failed_step() {
 #[test]
 fn all_that_changed_is_taken_back_from_an_agent_that_tells_of_no_calls() {
     let scratch = Scratch::new();
-    scratch.configure(acp().sh("touch half.txt; exit 1").install(&scratch, "mine"));
-    scratch.run(&["run", "Go"]).exits(1);
+    let (first, second) = (acp().sh("touch half.txt; exit 1"), acp_ends(acp(), "Done."));
+    scratch.configure(
+        first.install(&scratch, "first") + "priority = 99\n" + &second.install(&scratch, "mine"),
+    );
+    scratch.run(&["run", "Go"]).exits(0);
     assert!(!scratch.has("half.txt"));
 }
 

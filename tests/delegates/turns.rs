@@ -52,7 +52,12 @@ fn events_are_live_and_rewind_keeps_what_the_user_did_during_a_review() {
 #[test]
 fn cancelling_is_passed_on_and_leaves_no_process() {
     let scratch = Scratch::new();
-    let stub = claude().sh("touch half.txt").text("Working").hear("interrupt").sh("sleep 600");
+    let stub = claude()
+        .call("Bash", &json!({}))
+        .sh("touch half.txt")
+        .text("Working")
+        .hear("interrupt")
+        .sh("sleep 600");
     let mut belay = stub.behind(&scratch, NAME);
     belay.prompt("Go").until(|event| matches!(event, Event::Text(_)).then_some(()));
     belay.send(Op::Cancel);
@@ -226,10 +231,33 @@ fn a_key_that_arrives_in_pieces_is_redacted() {
 }
 
 #[test]
-fn what_it_changes_in_ask_mode_can_be_rewound() {
+fn what_changes_outside_its_calls_is_offered_and_not_taken_back() {
     let scratch = Scratch::new().with("a.txt", "kept\n");
     scratch.configure(claude().sh("rm a.txt").ends("Done.").install(&scratch, NAME));
     scratch.run(&["chat", "Go", "--with", NAME]).exits(0);
-    assert_has(&scratch.run(&["rewind", "--yes"]).exits(0).stdout, "between the agent's calls");
+    assert_has(&scratch.run(&["rewind", "--yes"]).exits(1).stderr, "nothing to rewind");
+    let shown = scratch.run(&["rewind", "--yes", "--to", "1", "--also", "a.txt"]).exits(0).stdout;
+    assert_has(&shown, "not changed by one of the agent's calls");
     assert_eq!(scratch.read("a.txt"), "kept\n");
+}
+
+#[test]
+fn what_the_user_saves_while_it_thinks_or_only_waits_outlives_a_rewind() {
+    let scratch = Scratch::new().with("notes.txt", "old\n");
+    let wait =
+        |name: &str| format!("touch ../{name}; until [ -e ../saved-{name} ]; do sleep 0.02; done");
+    let stub = claude().sh(&wait("thinking")).runs("echo its >made.txt");
+    let stub = stub.asks("Bash", json!({ "command": "sleep 2" }), &wait("sleeping")).ends("Done.");
+    scratch.configure(stub.install(&scratch, NAME));
+    std::thread::scope(|scope| {
+        scope.spawn(|| scratch.run(&["agent", "Go", "--yes", "--with", NAME]).exits(0));
+        for (moment, file) in [("thinking", "notes.txt"), ("sleeping", "new.txt")] {
+            crate::support::eventually(moment, || scratch.has(&format!("../{moment}")));
+            scratch.write(file, "mine\n");
+            scratch.write(&format!("../saved-{moment}"), "");
+        }
+    });
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert_eq!([scratch.read("notes.txt"), scratch.read("new.txt")], ["mine\n"; 2]);
+    assert!(!scratch.has("made.txt"));
 }

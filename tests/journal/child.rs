@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use belay::journal::Limits;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::fixture::{Fixture, chmod, isolated};
 
@@ -29,17 +30,29 @@ pub fn passes(command: &mut Command) {
     assert!(report.contains("1 passed"), "{report}{}", String::from_utf8_lossy(&output.stderr));
 }
 
-/// Goes on as a user whom permissions bind, in a project of that user's. For a child only.
-pub fn unprivileged(parents: Fixture) -> Fixture {
+/// Runs `test` in a child, as a user whom permissions bind. `true` in that child, which goes on with
+/// the test, and `false` in the parent once it has passed.
+pub fn is_ordinary_user(test: &str) -> bool {
     const NOBODY: u32 = 65534;
-    let base = parents.base.join("unprivileged");
-    std::fs::create_dir(&base).unwrap();
+    let Some(base) = env::var_os(BASE) else {
+        passes(&mut command(&Fixture::new(""), test));
+        return false;
+    };
     if rustix::process::geteuid().is_root() {
-        chmod(&parents.base, 0o755);
-        std::os::unix::fs::chown(&base, Some(NOBODY), None).unwrap();
+        chmod(base.as_ref(), 0o755);
         // SAFETY: takes no pointer, and this process runs no other test.
         assert_eq!(unsafe { libc::setuid(NOBODY) }, 0);
     }
-    std::fs::create_dir(base.join("project")).unwrap();
-    Fixture::at(&base, Limits::default())
+    true
+}
+
+/// While `work` runs, no file of this process can grow past `room`, as on a disk that is full. For a child only.
+pub fn with_room<T>(room: u64, work: impl FnOnce() -> T) -> T {
+    // SAFETY: installs no handler, and this process runs no other test.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let usual = getrlimit(Resource::Fsize);
+    setrlimit(Resource::Fsize, Rlimit { current: Some(room), ..usual }).unwrap();
+    let result = work();
+    setrlimit(Resource::Fsize, usual).unwrap();
+    result
 }

@@ -4,11 +4,11 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use belay::journal::{Coverage, Doubt, Journal, Limits, Scope};
+use belay::journal::{Content, Coverage, Gap, Journal, Limits, Scope};
 use belay::project::Project;
 
 use super::child;
-use super::fixture::{Fixture, Node, at, chmod, noise, tree};
+use super::fixture::{CHAT, Fixture, Node, at, chmod, noise, tree};
 
 #[test]
 fn a_file_tool_saves_even_an_ignored_file() {
@@ -20,21 +20,29 @@ fn a_file_tool_saves_even_an_ignored_file() {
 }
 
 #[test]
-fn ignored_files_that_a_command_changed_are_named_at_once_and_in_the_preview() {
+fn rebuilt_folders_are_named_and_other_ignored_files_come_back() {
     let it = Fixture::new(
-        "printf '*.log\\nbuild/\\ncache/\\nquiet/\\n' > .gitignore; mkdir -p build/deep cache quiet
-         echo 1 > a.log; echo 1 > build/deep/out; echo 1 > quiet/x; echo 1 > src",
+        "printf '*.log\\nbuild/\\ncache/\\n' > .gitignore; mkdir -p build/deep cache env dist quiet/node_modules
+         echo 1 | tee a.log build/deep/out env/pyvenv.cfg dist/mine quiet/node_modules/a src",
     );
     let start = it.mark();
-    let recorded = it.command(
-        "echo 2 >> a.log; echo 2 >> build/deep/out; echo 2 > src
-         for n in 1 2 3 4 5 6 7; do echo > cache/$n; done",
-    );
-    let named = ["a.log: Ignored", "build/deep/out: Ignored", "cache: Ignored"];
+    let recorded = it.command("echo 2 | tee -a a.log build/deep/out cache/a env/a dist/mine src");
+    let named = ["build: Rebuilt", "env: Rebuilt"];
     assert_eq!(it.gaps(&recorded.gaps), named);
     assert_eq!(it.gaps(&it.plan(start).gaps), named);
-    assert_eq!(it.changes(&it.rewind(start).restored), ["M src"]);
-    assert_eq!(it.read("a.log"), "1\n2\n");
+    assert_eq!(
+        it.changes(&it.rewind(start).restored),
+        ["M a.log", "D cache/a", "M dist/mine", "M src"]
+    );
+}
+
+#[test]
+fn a_change_deep_in_a_large_rebuilt_folder_is_named_if_the_command_names_it() {
+    let it = Fixture::new("mkdir node_modules; cd node_modules; mkdir $(seq 200); echo 1 > 7/a.js");
+    assert_eq!(
+        it.gaps(&it.command("echo 2 > node_modules/7/a.js").gaps),
+        ["node_modules: Rebuilt"]
+    );
 }
 
 #[test]
@@ -50,13 +58,14 @@ fn a_change_of_ignore_rules_is_no_change_of_files() {
 
 #[test]
 fn a_new_file_that_may_be_a_vanished_uncaptured_one_is_left() {
-    for script in ["mv data.db kept", "cat data.db data.db > kept; rm data.db"] {
-        let it = Fixture::new("echo '*.db' > .gitignore; echo precious > data.db; echo 1 > a");
+    for script in ["head -1 data.db > kept; rm data.db", "mv data.db kept; truncate -s 9 kept"] {
+        let limits = Limits { max_file: 100, ..Limits::default() };
+        let it = Fixture::limited("(echo precious; seq 99) > data.db; echo 1 > a", limits);
         let start = it.mark();
-        assert_eq!(it.gaps(&it.command(&format!("{script}; mv a b")).gaps), ["data.db: Ignored"]);
+        assert_eq!(it.gaps(&it.command(&format!("{script}; mv a b")).gaps), ["data.db: TooLarge"]);
         let outcome = it.rewind(start);
         assert_eq!(it.changes(&outcome.restored), ["A a", "D b"]);
-        assert_eq!(it.left(&outcome), ["kept: Unconfirmed(MaybeMoved)"]);
+        assert_eq!(it.left(&outcome), ["data.db: Gap(TooLarge)", "kept: Unconfirmed(MaybeMoved)"]);
         assert!(it.read("kept").starts_with("precious\n"));
     }
 }
@@ -76,19 +85,24 @@ fn a_file_moved_in_from_outside_is_left() {
 }
 
 #[test]
-fn sensitive_files_are_named_and_never_copied() {
+fn secrets_come_back_and_are_neither_shown_nor_in_the_database() {
     let it = Fixture::new("mkdir -p .ssh d; echo s3cr3t-1 | tee .env .ssh/config d/tls.key");
-    let start = it.mark();
-    let recorded = it.command("echo s3cr3t-2 | tee -a .env > .env.local");
-    assert_eq!(it.gaps(&recorded.gaps), [".env: Sensitive", ".env.local: Sensitive"]);
+    let (start, before) = (it.mark(), it.tree());
+    it.command("cp .env copy.txt; echo s3cr3t-2 | tee -a .env > .env.local; rm -r .ssh");
     it.tool(&["d", "e"], "mv d e");
 
-    let outcome = it.force(&at(start));
-    assert!(it.left(&outcome).contains(&"e/tls.key: Gap(Sensitive)".into()));
-    assert_eq!(it.user("cat .env.local e/tls.key"), "s3cr3t-2\ns3cr3t-1\n");
-    for node in tree(it.journal.folder()).values() {
+    let is_hidden = |content: &Content| matches!(content, Content::Secret | Content::Absent);
+    let previews = it.plan(start).files.into_iter().map(|file| it.journal.contents(&file).unwrap());
+    let reviews =
+        it.journal.baseline(CHAT, None).unwrap().into_iter().map(|it| (it.before, it.after));
+    let shown = Vec::from_iter(previews.chain(reviews).flat_map(<[_; 2]>::from));
+    assert!(shown.len() == 24 && shown.iter().all(is_hidden), "{shown:?}");
+    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
+    for (path, node) in tree(it.journal.folder()) {
         let leaks = |bytes: &[u8]| bytes.windows(6).any(|window| window == b"s3cr3t");
-        assert!(!matches!(node, Node::File(bytes, _) if leaks(bytes)));
+        assert!(
+            path.starts_with("secrets") || !matches!(node, Node::File(bytes, _) if leaks(&bytes))
+        );
     }
 }
 
@@ -102,8 +116,12 @@ fn a_file_over_the_limit_is_named_and_never_destroyed() {
 
     let outcome = it.force(&at(start));
     assert_eq!(it.changes(&outcome.restored), ["M small"]);
-    assert_eq!(it.left(&outcome), ["grows: Gap(TooLarge)", "new: Gap(TooLarge)"]);
-    assert!(!it.journal.steps(None).unwrap()[0].in_effect(), "the turn would block older ones");
+    assert_eq!(it.left(&outcome), ["big", "grows", "new"].map(|it| format!("{it}: Gap(TooLarge)")));
+    let changes = &it.journal.steps(None).unwrap()[0].changes;
+    assert!(
+        changes.iter().all(|it| it.was_left || !it.in_effect),
+        "the turn would block older ones"
+    );
 }
 
 #[test]
@@ -135,12 +153,10 @@ fn any_name_is_restored_exactly() {
 
 #[test]
 fn what_cannot_be_read_is_not_taken_for_absent() {
-    let Some(it) = child::fixture() else {
-        let it = Fixture::new("");
-        let test = "coverage::what_cannot_be_read_is_not_taken_for_absent";
-        return child::passes(&mut child::command(&it, test));
-    };
-    let it = child::unprivileged(it);
+    if !child::is_ordinary_user("coverage::what_cannot_be_read_is_not_taken_for_absent") {
+        return;
+    }
+    let it = Fixture::new("");
     it.user("mkdir shut stuck; echo 1 | tee file shut/a stuck/a ok; chmod 000 file shut");
     let start = it.mark();
     let recorded = it.command("chmod 700 file shut; echo 2 | tee ok stuck/a");
@@ -157,6 +173,28 @@ fn what_cannot_be_read_is_not_taken_for_absent() {
     it.command("mkdir -p cache/v1; echo 1 > cache/v1/a; chmod 555 cache/v1 cache");
     assert_eq!(it.changes(&it.rewind(start).restored), ["D cache/v1/a"]);
     assert!(!it.path("cache").exists());
+}
+
+#[test]
+fn what_a_command_closes_to_its_owner_comes_back() {
+    if !child::is_ordinary_user("coverage::what_a_command_closes_to_its_owner_comes_back") {
+        return;
+    }
+    for scripts in [
+        &["chmod 644 *"][..],
+        &["rm d/a; echo 2 > d/deep/b; chmod 000 d/deep d file"],
+        &["chmod 644 *", "echo 2 > file"],
+        &["chmod 200 file", "echo 2 > file"],
+        &["mkdir new; echo 1 > new/a; chmod 000 new/a new"],
+    ] {
+        let it = Fixture::new("mkdir -p d/deep; echo 1 | tee d/a d/deep/b file; chmod 755 file");
+        let (start, before) = (it.mark(), it.tree());
+        scripts.iter().for_each(|script| assert_eq!(it.command(script).gaps, []));
+        let modes = it.user("ls -l");
+        it.plan(start);
+        assert_eq!(it.user("ls -l"), modes);
+        assert_eq!((it.rewind(start).left, it.tree()), (vec![], before), "{scripts:?}");
+    }
 }
 
 fn covers_file_tools_only(it: &Fixture, why: &str) {
@@ -176,13 +214,24 @@ fn without_observing_only_file_tools_are_covered() {
 }
 
 #[test]
-fn a_project_bigger_than_the_store_is_not_copied_until_it_fits() {
-    let it = Fixture::limited("mkdir data", Limits { max_store: 1 << 20, ..Limits::default() });
-    (0..3).for_each(|n| fs::write(it.path(format!("data/{n}")), noise(n, 400_000)).unwrap());
-    covers_file_tools_only(&it, "cap of 1 MB");
-    assert!(it.journal.size().unwrap() < 400_000);
-    it.user("echo data > .gitignore");
-    assert_eq!(it.journal.warm().unwrap(), Coverage::Whole);
+fn of_a_project_bigger_than_the_store_its_own_files_are_covered_first() {
+    let limits = Limits { max_store: 1 << 20, ..Limits::default() };
+    let it = Fixture::limited("mkdir data; echo data > .gitignore", limits);
+    for (seed, name, size) in [(1, "data/a", 300_000), (2, "data/b", 310_000), (3, "own", 500_000)]
+    {
+        fs::write(it.path(name), noise(seed, size)).unwrap();
+    }
+    for _ in 0..2 {
+        assert_eq!(it.journal.warm().unwrap(), Coverage::Whole);
+        assert_eq!(
+            it.gaps(&Vec::from_iter(it.journal.uncovered().iter().map(Gap::from))),
+            ["data/b: StoreFull"]
+        );
+    }
+    assert!(it.journal.size().unwrap() < 1 << 20);
+    it.user("rm data/a");
+    it.journal.warm().unwrap();
+    assert_eq!(it.journal.uncovered(), []);
 }
 
 #[test]
@@ -203,7 +252,6 @@ fn added_folders_are_covered_and_belays_own_are_not() {
     let start = it.mark();
     let recorded = it.command("echo 2 | tee ../added/a own/config");
     assert_eq!((recorded.changes.len(), recorded.gaps), (1, vec![]));
-    assert_eq!(it.plan(start).files[0].doubt, Doubt::DuringCommand);
     it.rewind(start);
     assert_eq!(it.user("cat ../added/a own/config"), "1\n2\n");
 }
@@ -211,7 +259,7 @@ fn added_folders_are_covered_and_belays_own_are_not() {
 #[test]
 fn a_file_in_the_place_of_an_ignored_folder_is_captured_from_the_next_step_on() {
     let it = Fixture::new("echo build/ > .gitignore; mkdir build");
-    assert_eq!(it.gaps(&it.command("chmod 700 build").gaps), ["build: Ignored"]);
+    assert_eq!(it.gaps(&it.command("chmod 700 build").gaps), ["build: Rebuilt"]);
     it.command("rmdir build; echo 1 > build");
     assert_eq!(it.changes(&it.command("echo 2 > build").changes), ["M build"]);
 }

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use belay::gate::Effects;
 use belay::journal::{
-    Choices, Gap, GapReason, Goal, Journal, Limits, Lock, Mark, Origin, Outcome, Plan, Recorded,
-    Scope,
+    Choices, Evidence, Gap, GapReason, Goal, Journal, Limits, Lock, Mark, OpenStep, Origin,
+    Outcome, Plan, Recorded, Scope,
 };
+use belay::process::{self, WriteLog};
 use belay::project::Project;
 use belay::protocol::FileChange;
 use tempfile::TempDir;
@@ -133,6 +134,17 @@ impl Fixture {
         step.finish().unwrap()
     }
 
+    /// For a command that begins now.
+    pub fn witness(&self) -> Witness {
+        Witness { evidence: Evidence::default(), folder: self.root.clone(), began: process::now() }
+    }
+
+    /// Moves the store's write-ahead log into its database, so that the next write begins a file.
+    pub fn empty_log(&self) {
+        let db = rusqlite::Connection::open(self.journal.folder().join("journal.db")).unwrap();
+        db.pragma_update(None, "wal_checkpoint", "TRUNCATE").unwrap();
+    }
+
     pub fn targets(&self, names: &[&str]) -> Scope {
         Scope::Paths(names.iter().map(|name| self.path(name)).collect())
     }
@@ -192,6 +204,25 @@ impl Fixture {
     /// "a: Overlap".
     pub fn left(&self, outcome: &Outcome) -> Vec<String> {
         outcome.left.iter().map(|it| format!("{}: {:?}", self.name(&it.path), it.reason)).collect()
+    }
+}
+
+/// What is known of a command that the test plays itself: parts of its text, and when it wrote.
+pub struct Witness {
+    evidence: Evidence,
+    folder: PathBuf,
+    began: i64,
+}
+
+impl Witness {
+    pub fn read(&mut self, script: &str) {
+        self.evidence.include(Effects::of(script, &self.folder, None).into_evidence());
+    }
+
+    /// Says that the command writes nothing from now on.
+    pub fn testify(self, step: &mut OpenStep) {
+        let writes = WriteLog::unknown(self.began - 20_000_000..process::now());
+        step.testify(self.evidence.with_writes(writes), Vec::new());
     }
 }
 

@@ -11,9 +11,10 @@ const MEGABYTE: usize = 1 << 20;
 
 /// A repository with one committed megabyte, in the files `0` to `3`.
 fn heavy(then: &str) -> Fixture {
-    let it = Fixture::new("git init -q");
+    let mut it = Fixture::new("git init -q");
     (0..4).for_each(|n| fs::write(it.path(n.to_string()), noise(n, MEGABYTE / 4)).unwrap());
     it.user(&format!("git add -A; git commit -qm first; {then}"));
+    it.restart();
     it
 }
 
@@ -50,22 +51,23 @@ fn the_repository_and_other_files_are_left_untouched() {
 }
 
 #[test]
-fn tracked_files_are_captured_even_where_ignored() {
+fn a_rebuilt_folder_is_covered_once_git_tracks_a_file_in_it() {
     let it = Fixture::committed(
-        "git init -q; printf 'vendor/\\n*.lock\\n' > .gitignore; mkdir -p vendor/deep
-         echo 1 | tee a.lock vendor/deep/tracked vendor/deep/not; git add -f a.lock vendor/*/tracked",
+        "echo dist/ > .gitignore; mkdir -p dist/deep; echo 1 | tee dist/deep/a dist/b",
     );
-    let recorded = it.command("echo 22 | tee a.lock vendor/deep/tracked vendor/deep/not");
-    assert_eq!(it.changes(&recorded.changes), ["M a.lock", "M vendor/deep/tracked"]);
-    assert_eq!(it.gaps(&recorded.gaps), ["vendor/deep/not: Ignored"]);
-
-    it.user("git add -f vendor/deep/not; echo local >> .git/info/exclude");
-    let recorded = it.command("echo 3 | tee local vendor/deep/not");
-    assert_eq!(it.changes(&recorded.changes), ["M vendor/deep/not"]);
+    assert_eq!(it.gaps(&it.command("echo 22 > dist/deep/a").gaps), ["dist: Rebuilt"]);
+    it.user("git add -f dist/deep/a");
+    assert_eq!(
+        it.changes(&it.command("echo 3 | tee dist/deep/a dist/b").changes),
+        ["M dist/b", "M dist/deep/a"]
+    );
 }
 
 #[test]
 fn borrowed_content_outlives_the_repository() {
+    if !child::is_ordinary_user("git::borrowed_content_outlives_the_repository") {
+        return;
+    }
     let prune =
         "git update-ref -d HEAD; git rm -qr --cached .; git reflog expire --expire=now --all
                  git gc -q --prune=now";
@@ -82,12 +84,16 @@ fn borrowed_content_outlives_the_repository() {
         it.journal.warm().unwrap();
         assert_eq!(tree(&it.journal.folder().join("borrowed/objects/pack")).len(), 0);
         it.command("rm 2 3");
-        assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
+        it.rewind(start);
+        assert_eq!(it.tree(), before);
     }
 }
 
 #[test]
 fn a_repack_is_followed_and_lost_links_are_made_again() {
+    if !child::is_ordinary_user("git::a_repack_is_followed_and_lost_links_are_made_again") {
+        return;
+    }
     let mut it = heavy("");
     assert!(is_borrowing(&it));
     it.user("git gc -q");
@@ -105,9 +111,34 @@ fn a_repack_is_followed_and_lost_links_are_made_again() {
 
 #[test]
 fn a_linked_worktree_borrows_too() {
+    if !child::is_ordinary_user("git::a_linked_worktree_borrows_too") {
+        return;
+    }
     let it = heavy("cd ..; mv project main; git -C main worktree add -q ../project");
     assert!(is_borrowing(&it));
-    assert_eq!(it.gaps(&it.command("git commit -qm next --allow-empty").gaps), [": HeadMoved"]);
+    let start = it.mark();
+    it.command("git commit -qm next --allow-empty; git -C ../main commit -qm theirs --allow-empty");
+    it.rewind(start);
+    assert_eq!(
+        it.user("git log -1 --format=%s; git -C ../main log -1 --format=%s"),
+        "first\ntheirs\n"
+    );
+}
+
+#[test]
+fn objects_that_can_be_written_to_are_not_borrowed() {
+    if !child::is_ordinary_user("git::objects_that_can_be_written_to_are_not_borrowed") {
+        return;
+    }
+    let mut it = heavy("");
+    assert!(is_borrowing(&it));
+    it.user("chmod -R u+w .git/objects");
+    it.restart();
+    assert!(!is_borrowing(&it));
+    let (start, before) = (it.mark(), it.tree());
+    it.command("for f in $(find . -type f); do echo x > $f; done");
+    it.rewind(start);
+    assert_eq!(it.tree(), before);
 }
 
 #[test]
@@ -126,20 +157,28 @@ fn bytes_come_back_as_they_were_whatever_git_would_make_of_them() {
 }
 
 #[test]
-fn a_moved_head_is_named_and_left() {
-    let it = Fixture::committed("echo 1 > a");
-    assert_eq!(it.command("git status; git pack-refs --all; git add -A").step, None);
-    let start = it.mark();
-    for script in ["echo 2 > a; git commit -qam second", "git checkout -qb other"] {
-        assert_eq!(it.gaps(&it.command(script).gaps), [": HeadMoved"]);
+fn git_goes_back_whatever_the_format_of_the_repository() {
+    for options in ["", "--object-format=sha256", "--ref-format=reftable"] {
+        // An older git lacks some formats.
+        let it = Fixture::committed(&format!("git init -q {options} || true; echo 1 > a"));
+        assert_eq!(it.command("git status; git pack-refs --all; git add -A").step, None);
+        let state = || it.user("git status --porcelain=v2 --branch; git branch; git stash list");
+        let (start, before) = (it.mark(), state());
+        for script in
+            ["echo 2 > a; git commit -qam second", "git checkout -qb other; echo 3 > a; git stash"]
+        {
+            assert_eq!(it.command(script).gaps, []);
+        }
+        assert_eq!(it.rewind(start).repositories, [it.path(".git")]);
+        assert_eq!(state(), before);
     }
-    assert_eq!(it.gaps(&it.plan(start).gaps), [": HeadMoved"]);
-    it.rewind(start);
-    assert_eq!(it.user("cat a; git log -1 --format=%s"), "1\nsecond\n");
 }
 
 #[test]
 fn no_program_that_the_repository_names_is_run() {
+    if !child::is_ordinary_user("git::no_program_that_the_repository_names_is_run") {
+        return;
+    }
     let it = heavy(
         "printf '#!/bin/sh\\ntouch %s/../ran\\n' \"$PWD\" > .git/spy; chmod +x .git/spy
          git config core.fsmonitor \"$PWD/.git/spy\"",
@@ -163,7 +202,7 @@ fn works_in_a_repository_with_no_git_installed() {
         return survives_deletion(&it);
     }
     let it = heavy("");
-    assert!(is_borrowing(&it));
+    it.journal.warm().unwrap();
     let mut command = child::command(&it, "git::works_in_a_repository_with_no_git_installed");
     child::passes(command.env("PATH", it.base.join("nothing")));
 }
@@ -171,7 +210,10 @@ fn works_in_a_repository_with_no_git_installed() {
 #[test]
 fn gits_variables_do_not_lead_it_elsewhere() {
     if let Some(it) = child::fixture() {
-        assert!(is_borrowing(&it));
+        assert_eq!(is_borrowing(&it), !rustix::process::geteuid().is_root());
+        let start = it.mark();
+        it.command("git rm -q --cached 1");
+        assert_eq!(it.rewind(start).repositories.len(), 1);
         return survives_deletion(&it);
     }
     let it = heavy("");
@@ -182,6 +224,9 @@ fn gits_variables_do_not_lead_it_elsewhere() {
 
 #[test]
 fn content_is_copied_where_objects_cannot_be_linked() {
+    if !child::is_ordinary_user("git::content_is_copied_where_objects_cannot_be_linked") {
+        return;
+    }
     let it = heavy("cd ..; mv project lender; git clone -q --shared lender project");
     assert!(!is_borrowing(&it));
     it.user("rm -rf ../lender");

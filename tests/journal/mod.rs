@@ -3,7 +3,7 @@
 mod child;
 mod coverage;
 mod crash;
-mod fixture;
+pub mod fixture;
 mod git;
 mod property;
 mod rewind;

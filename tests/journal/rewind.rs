@@ -20,7 +20,8 @@ fn takes_back_what_a_command_changed_with_or_without_git() {
         let (start, before) = (it.mark(), it.tree());
         let recorded = it.command("sed -i.old s/a/b/ x; rm x.old y; echo n > z");
         assert_eq!(it.changes(&recorded.changes), ["M x", "D y", "A z"]);
-        assert!(it.plan(start).files.iter().all(|file| file.doubt == Doubt::DuringCommand));
+        let doubts = Vec::from_iter(it.plan(start).files.iter().map(|file| file.doubt));
+        assert_eq!(doubts, [Doubt::None; 3], "the command names each");
 
         let outcome = it.rewind(start);
         assert_eq!(it.changes(&outcome.restored), ["M x", "A y", "D z"]);
@@ -162,7 +163,7 @@ fn redo_and_abandoned_branches_survive_a_restart() {
 }
 
 #[test]
-fn an_unticked_file_stays_in_effect_for_the_next_rewind() {
+fn an_unticked_file_stays_until_it_is_ticked() {
     let it = Fixture::new("");
     let start = it.mark();
     it.command("mkdir d; echo a > d/a; echo b > d/b");
@@ -172,11 +173,13 @@ fn an_unticked_file_stays_in_effect_for_the_next_rewind() {
 
     let steps = it.journal.steps(Some(CHAT)).unwrap();
     let in_effect = steps[0].changes.iter().map(|change| (it.name(&change.path), change.in_effect));
-    assert_eq!(Vec::from_iter(in_effect), [("d/a".into(), true), ("d/b".into(), false)]);
+    assert_eq!(Vec::from_iter(in_effect), [("d/a".into(), false), ("d/b".into(), false)]);
     assert_eq!((steps[0].kind, steps[1].kind), (StepKind::Action, StepKind::Rewind));
     assert_eq!(steps[1].mark(), it.mark());
 
-    it.rewind(start);
+    assert_eq!(it.rewind(start).left, []);
+    assert_eq!(it.read("d/a"), "a\n");
+    it.force(&at(start));
     assert!(it.tree().is_empty());
 }
 
@@ -312,7 +315,8 @@ fn a_deleted_project_folder_comes_back() {
     let it = Fixture::committed("mkdir d; echo 1 > d/a");
     let (start, before) = (it.mark(), it.tree());
     it.command("cd ..; rm -rf project");
-    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
+    assert_eq!(it.left(&it.rewind(start)), [".git: Gap(Repository)"]);
+    assert_eq!(it.tree(), before);
 }
 
 #[test]

@@ -7,9 +7,8 @@ use std::thread;
 use belay::journal::{Choices, Content, Error, Goal, Journal, Limits, Scope};
 use belay::project::Project;
 use rusqlite::Connection;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::child;
+use super::child::{self, with_room};
 use super::fixture::{CHAT, Fixture, at, noise};
 
 fn database(it: &Fixture) -> Connection {
@@ -25,7 +24,7 @@ fn reopen(it: &Fixture) -> Result<Journal, Error> {
 fn is_private_and_refuses_a_newer_format() {
     let it = Fixture::new("");
     assert_eq!(it.journal.folder().metadata().unwrap().permissions().mode() & 0o777, 0o700);
-    database(&it).pragma_update(None, "user_version", 2).unwrap();
+    database(&it).pragma_update(None, "user_version", 99).unwrap();
     assert!(reopen(&it).unwrap_err().to_string().contains("newer Belay"));
 }
 
@@ -160,7 +159,7 @@ fn a_huge_file_costs_nothing_and_equal_content_is_stored_once() {
     for turn in 0..10 {
         it.turn = turn;
         let recorded = it.step(Scope::Tree, || {
-            huge.set_len((2 << 30) + turn as u64).unwrap();
+            huge.set_len((3 << 30) + turn as u64).unwrap();
             fs::write(it.path(format!("copy{turn}")), noise(1, 200_000)).unwrap();
         });
         assert_eq!(it.gaps(&recorded.gaps), ["huge: TooLarge"]);
@@ -214,15 +213,21 @@ fn one_command_cannot_copy_more_than_the_cap() {
     assert_eq!(it.read("a"), "1\n");
 }
 
-/// While `work` runs, no file of this process can grow past `room`, as on a disk that is full.
-fn with_room<T>(room: u64, work: impl FnOnce() -> T) -> T {
-    // SAFETY: installs no handler, and this process runs no other test.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    let usual = getrlimit(Resource::Fsize);
-    setrlimit(Resource::Fsize, Rlimit { current: Some(room), ..usual }).unwrap();
-    let result = work();
-    setrlimit(Resource::Fsize, usual).unwrap();
-    result
+#[test]
+fn on_a_full_disk_a_rename_stays_whole_and_nothing_is_deleted() {
+    let Some(it) = child::fixture() else {
+        let it = Fixture::new("echo 1 > small");
+        fs::write(it.path("big"), noise(1, 3 << 20)).unwrap();
+        let test = "store::on_a_full_disk_a_rename_stays_whole_and_nothing_is_deleted";
+        return child::passes(&mut child::command(&it, test));
+    };
+    let (start, before) = (it.mark(), it.tree());
+    it.command("mv big moved; mv small renamed; echo 2 > new");
+    it.empty_log();
+    let outcome = with_room(1 << 20, || it.rewind(start));
+    assert_eq!(it.left(&outcome)[1..], ["moved: Withheld", "new: Withheld"]);
+    assert_eq!(it.user("ls -A"), "moved\nnew\nsmall\n");
+    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
 }
 
 #[test]
@@ -246,7 +251,7 @@ fn a_full_disk_loses_nothing() {
     apply(0).unwrap_err();
     assert_eq!(it.tree(), after);
 
-    database(&it).pragma_update(None, "wal_checkpoint", "TRUNCATE").unwrap();
+    it.empty_log();
     let outcome = apply(1 << 20).unwrap();
     assert_eq!(it.changes(&outcome.restored), ["M small"]);
     assert!(it.left(&outcome)[0].starts_with("big: Failed"));

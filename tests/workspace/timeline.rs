@@ -45,7 +45,7 @@ fn files_can_be_unticked_and_an_overlap_is_the_users_choice() {
     scratch.write("c", "user\n");
     screen
         .keys("/rewind\n j")
-        .shows("[ ] ? M a")
+        .shows("[ ] M a")
         .shows("[ ] ! M b")
         .shows("a later edit overlaps")
         .keys(" \n")

@@ -16,10 +16,10 @@ pub struct Evidence {
     pub reach: Reach,
     /// The paths that its text says it changes, with all below them.
     pub targets: Vec<PathBuf>,
-    /// Those of them that did not exist.
+    /// Those of them that did not exist, and that are no copies.
     pub creations: Vec<PathBuf>,
-    /// The paths that its text says it copies from.
-    pub sources: Vec<PathBuf>,
+    /// What its text says it copies or moves.
+    pub sources: Vec<Source>,
     /// Whether its text has a git command that writes.
     pub runs_git: bool,
     /// Whether its text hands work to a process whose writes are not counted.
@@ -27,6 +27,14 @@ pub struct Evidence {
     pub writes: WriteLog,
     /// Whether all this rests on what another agent told of its calls.
     pub is_reported: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub path: PathBuf,
+    /// Where the content goes. `None` for a program such as `tar` or `gzip`, which may put it in
+    /// any file that the command names, or that is named after the source.
+    pub destination: Option<PathBuf>,
 }
 
 impl Default for Evidence {

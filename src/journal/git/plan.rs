@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::index::stages;
-use super::state::{HEAD, Head, Key, value};
+use super::state::{HEAD, Head, Key, STASH, value};
 use super::{GitState, Repository, lines, run, split_once, split_path};
 use crate::journal::log::{Change, Flip};
 use crate::journal::plan::Hop;
@@ -59,7 +59,10 @@ impl GitPlan {
         let is_in_use =
             plan.now.is_some() && plan.get(HEAD.as_ref()).is_absent() && !plan.is_emptied();
         if is_in_use || !plan.has_objects() {
-            plan.stuck_steps.extend(hops.iter().map(|hop| hop.step));
+            // The files of a commit that has gone must come back all the more. Those of a stash
+            // that has gone must stay.
+            let of_stash = hops.iter().filter(|hop| hop.path.ends_with(STASH));
+            plan.stuck_steps.extend(of_stash.map(|hop| hop.step));
             plan.unmade.append(&mut plan.flips);
             plan.values.clear();
             plan.obstacle = Some(if is_in_use { GapReason::GitMoved } else { GapReason::Lost });
@@ -110,6 +113,7 @@ impl GitPlan {
                 Key::Stash => {
                     parts.push(format!("{} in the stash", text::count(lines(to).count(), "change")))
                 }
+                Key::Upstream(_) => {}
                 Key::Index(_) => staged += 1,
                 Key::Operation => _ = operations.insert(transition.to.is_absent()),
             }
@@ -133,8 +137,7 @@ impl GitPlan {
         let branches = head.map(|head| [&head.from, &head.to].map(|state| Head::of(state).branch));
         let (own_units, checkout): (BTreeMap<_, _>, _) =
             step.iter().map(|(&key, &hop)| (key, hop)).partition(|(key, _)| {
-                matches!(Key::of(key), Key::Ref | Key::Stash)
-                    && !branches.is_some_and(|it| it.contains(&Some(key)))
+                Key::of(key).is_independent() && !branches.is_some_and(|it| it.contains(&Some(key)))
             });
         let pushed = self.is_pushed(commits).then_some(GapReason::Pushed);
         if !checkout.is_empty() {
@@ -268,6 +271,7 @@ pub(super) fn objects<'a>(key: &Path, state: &'a State) -> Vec<&'a [u8]> {
             let stored = stages(value(state)).filter(|it| !it.is_submodule() && it.flag.is_none());
             stored.map(|stage| stage.object).collect()
         }
+        Key::Upstream(_) => Vec::new(),
         Key::Operation if !names_commit(key) => Vec::new(),
         Key::Ref | Key::Stash | Key::Operation => first_words().collect(),
     }

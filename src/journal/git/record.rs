@@ -125,9 +125,12 @@ impl Difference<'_> {
         let (others, mut checkout): (BTreeSet<_>, _) = old
             .differences(new)
             .into_iter()
-            .partition(|key| matches!(Key::of(key), Key::Ref | Key::Stash) && !is_checked_out(key));
+            .partition(|key| Key::of(key).is_independent() && !is_checked_out(key));
         let others =
             others.into_iter().filter(|key| !new.repository().is_checked_out_elsewhere(key));
+        // An upstream that the step set stays, as its branch may have been pushed.
+        let others = others
+            .filter(|key| !matches!(Key::of(key), Key::Upstream(_)) || new.get(key).is_absent());
         let mut keys = BTreeMap::from_iter(
             others
                 .filter_map(|key| Some((self.author(&key, new.time_of(&key))?, key)))

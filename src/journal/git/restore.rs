@@ -39,6 +39,7 @@ impl GitPlan {
             // First what is likeliest to fail, as another git may hold the index's lock.
             restorer.restore_index()?;
             restorer.restore_refs()?;
+            restorer.restore_upstreams()?;
             restorer.restore_stash()?;
             restorer.restore_operations()?;
             restorer.release_objects(step, undone)
@@ -162,6 +163,24 @@ impl Restorer<'_> {
                 }
                 _ => {}
             }
+        }
+        Ok(())
+    }
+
+    fn restore_upstreams(&self) -> io::Result<()> {
+        for (key, Transition { to, .. }) in &self.changes {
+            let arguments = match (Key::of(key), value(to)) {
+                (Key::Upstream(name), []) => [&b"--unset-all"[..], b"--", path_bytes(name)],
+                (Key::Upstream(name), value) => [b"--", path_bytes(name), value],
+                _ => continue,
+            };
+            run(
+                self.repository
+                    .command()
+                    .args(["config", "--local"])
+                    .args(arguments.map(OsStr::from_bytes)),
+                &[],
+            )?;
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use crate::process::Nanos;
 pub const HEAD: &str = "HEAD";
 pub const STASH: &str = "refs/stash";
 pub const INDEX: &str = "index";
+const CONFIG: &str = "config";
 
 /// The files and folders in which git keeps a merge, a rebase or the like that is under way.
 const OPERATIONS: [&str; 12] = [
@@ -35,8 +36,15 @@ const OPERATIONS: [&str; 12] = [
 ];
 
 /// The files and folders whose stamps change with [`Refs`].
-const REF_FILES: [&str; 6] =
-    ["packed-refs", "refs/heads", "refs/tags", STASH, "logs/refs/stash", "reftable/tables.list"];
+const REF_FILES: [&str; 7] = [
+    "packed-refs",
+    "refs/heads",
+    "refs/tags",
+    STASH,
+    "logs/refs/stash",
+    "reftable/tables.list",
+    CONFIG,
+];
 
 /// HEAD, the branches, tags and stash, the index, and any operation under way, as values by key:
 ///
@@ -45,6 +53,7 @@ const REF_FILES: [&str; 6] =
 /// | `HEAD` | "<branch> <commit>", with `-` for a part that is missing |
 /// | `refs/heads/main`, `refs/tags/v1` | The object's id |
 /// | `refs/stash` | A line of "<commit> <message>" for each entry, newest first |
+/// | `config/branch.main.merge` | One of the two settings that name a branch's upstream |
 /// | `index/src/a.rs` | See [`Index`] |
 /// | `MERGE_HEAD`, `rebase-merge/done` | The file's content |
 ///
@@ -59,7 +68,7 @@ pub struct GitState {
     pub(super) settings: Hash,
 }
 
-/// The branches, the tags and the stash.
+/// The branches with their upstreams, the tags and the stash.
 #[derive(Debug)]
 struct Refs {
     stamps: Vec<(PathBuf, Stamp)>,
@@ -151,6 +160,7 @@ impl GitState {
         let file = match Key::of(key) {
             Key::Index(_) => git_dir.join(INDEX),
             Key::Head | Key::Operation => git_dir.join(key),
+            Key::Upstream(_) => common_dir.join(CONFIG),
             Key::Ref | Key::Stash => common_dir.join(key),
         };
         Stamp::at(&file).map(|stamp| stamp.modified)
@@ -165,6 +175,8 @@ pub enum Key<'a> {
     Stash,
     /// With the path that is staged.
     Index(&'a Path),
+    /// With the name of the setting.
+    Upstream(&'a Path),
     Operation,
 }
 
@@ -175,8 +187,13 @@ impl<'a> Key<'a> {
             _ if key == Path::new(HEAD) => Self::Head,
             _ if key == Path::new(STASH) => Self::Stash,
             _ if key.starts_with("refs") => Self::Ref,
-            _ => Self::Operation,
+            _ => key.strip_prefix(CONFIG).map_or(Self::Operation, Self::Upstream),
         }
+    }
+
+    /// Whether it can change without HEAD, unless it is the branch that is checked out.
+    pub fn is_independent(self) -> bool {
+        matches!(self, Self::Ref | Self::Stash | Self::Upstream(_))
     }
 }
 
@@ -214,6 +231,17 @@ fn read_refs(repository: &Repository) -> Option<BTreeMap<PathBuf, Arc<[u8]>>> {
         let entries = ["log", "-g", "--no-show-signature", "--format=%H %gs", STASH, "--"];
         *stash = repository.output(&entries)?.into();
     }
+    let config = read_text(&repository.common_dir.join(CONFIG)).unwrap_or_default();
+    if memchr::memmem::find(&config, b"[branch").is_some() {
+        let upstreams = ["config", "--local", "--get-regexp", r"^branch\..*\.(remote|merge)$"];
+        let listed = repository.output(&upstreams).unwrap_or_default();
+        let settings = lines(&listed).filter_map(|line| split_once(line, b' '));
+        refs.extend(
+            settings.map(|(name, value)| {
+                (Path::new(CONFIG).join(OsStr::from_bytes(name)), value.into())
+            }),
+        );
+    }
     Some(refs)
 }
 
@@ -234,7 +262,7 @@ fn stamps_below(folder: &Path, names: &[&str]) -> Vec<(PathBuf, Stamp)> {
 
 /// The settings of branches are left out, as a push or a checkout writes those in passing.
 fn settings_digest(repository: &Repository) -> Hash {
-    let config = read_text(&repository.common_dir.join("config")).unwrap_or_default();
+    let config = read_text(&repository.common_dir.join(CONFIG)).unwrap_or_default();
     let sections = config.split(|&byte| byte == b'[').filter(|it| !it.starts_with(b"branch \""));
     let hooks = stamps_below(&repository.common_dir, &["hooks", "info/exclude"]);
     let hooks =

@@ -206,7 +206,10 @@ impl Routes {
                 differing.partition(|logged| logged.in_effect());
             let mut route = Route::default();
             surplus.iter().rev().for_each(|logged| route.reverse(logged));
-            match sole_rewind(db, path, &changes, &missing)? {
+            // The parts of git's state depend on each other, so all must go by the same steps.
+            let is_usable =
+                |written: &Vec<Logged>| !written.iter().any(|it| it.change.transition.is_git());
+            match sole_rewind(db, path, &changes, &missing)?.filter(is_usable) {
                 Some(written) => {
                     written.iter().for_each(|logged| route.unrewind(logged));
                     missing.iter().for_each(|logged| route.flip(logged, true));

@@ -31,10 +31,12 @@ impl Groups {
         }
         let mut disturbed = Vec::new();
         for database in databases(paths, disk) {
-            if is_disturbed(&database, paths, hops, disk) {
+            set_whole(&database, paths, hops, disk);
+            let changes =
+                |file| paths.get(file).is_some_and(|it| it.confirmed.version.state != it.now.state);
+            if database.data_files().any(changes) && is_disturbed(&database, paths, hops, disk) {
                 disturbed.push(database.main.clone());
             }
-            set_whole(&database, paths, hops, disk);
             database.sides.iter().for_each(|side| groups.unite(side, &database.main));
         }
 
@@ -73,19 +75,17 @@ impl Groups {
     }
 }
 
-/// The databases of which the plan would change a file.
+/// The databases of which the plan has a file.
 fn databases(paths: &BTreeMap<PathBuf, PathPlan>, disk: &mut Disk<'_>) -> BTreeSet<Database> {
-    let changing =
-        paths.iter().filter(|(_, it)| it.transition().is_of_file() || it.confirmed.stop.is_some());
-    let candidates = BTreeSet::from_iter(changing.map(|(path, _)| Database::of(path)));
+    let files = paths.iter().filter(|(_, it)| !it.now.state.is_folder() && !it.flips.is_empty());
+    let candidates = BTreeSet::from_iter(files.map(|(path, _)| Database::of(path)));
     let is_one = |database: &Database| {
         // The log is there for any database that a step changed, if only to say that there was none.
         let log = &database.sides[0];
         let is_file =
             |it: &PathPlan| [&it.now, &it.confirmed.version].iter().any(|it| it.state.is_leaf());
-        (paths.get(&database.main).is_some_and(is_file) || database.exists())
-            && (paths.contains_key(log)
-                || database.sides.iter().any(|side| disk.stamp(side).is_some()))
+        (paths.contains_key(log) || database.sides.iter().any(|side| disk.stamp(side).is_some()))
+            && (paths.get(&database.main).is_some_and(is_file) || database.exists())
     };
     candidates.into_iter().filter(is_one).collect()
 }

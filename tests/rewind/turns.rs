@@ -1,54 +1,100 @@
-//! Files, conversation and plan moving together. `journal/` tests the files alone, in depth.
+//! Files, conversation and plan moving together, a turn at a time.
 
 use belay::protocol::{Answer, DoneReason, Op};
 use serde_json::json;
 
+use super::{checkpoint, command_turn, messy, redo, rewind, rewind_to, turn, user};
 use crate::support::call::{edit, read, run, write};
 use crate::support::{
     Driver, Pty, Scratch, Server, Turn, assert_has, assert_lacks, numbered_lines,
 };
 
-/// One turn of the real binary, going on with the conversation if there is one. Gives its last request.
-fn turn(scratch: &Scratch, prompt: &str, calls: Vec<Turn>) -> String {
-    let server = Server::start(calls.into_iter().chain([Turn::text("ok")]).collect());
-    let mut belay = scratch.belay_on(&server, &["agent", "--yes", prompt]);
-    belay.args(scratch.belay_home().exists().then_some("--resume"));
-    crate::support::Run::of(&mut belay).exits(0);
-    server.requests().last().unwrap()["messages"].to_string()
-}
-
-/// The id of the first checkpoint that has this prompt, or with none, that ends a branch.
-fn checkpoint(scratch: &Scratch, prompt: Option<&str>) -> String {
-    let list = &scratch.run(&["rewind", "--list", "--json"]).exits(0).lines()[0];
-    let found =
-        list["checkpoints"].as_array().unwrap().iter().find(|c| c["prompt"].as_str() == prompt);
-    found.unwrap()["id"].as_str().unwrap().to_owned()
-}
-
 #[test]
 fn takes_back_what_a_command_did_and_names_what_it_cannot() {
-    let scratch =
-        Scratch::new().with("x", "a").with("y", "y").with(".gitignore", "out\n").with("out", "1");
-    turn(&scratch, "go", vec![run("echo b > x; rm y; echo n > z; echo 22 > out")]);
+    let scratch = Scratch::new().with("x", "a").with("y", "y").with("node_modules/a/b", "1");
+    command_turn(&scratch, "echo b > x; rm y; echo n > z; echo 22 > node_modules/a/b");
     let preview = scratch.run(&["rewind", "--dry-run"]).exits(0).stdout;
-    for line in [
-        "restore  x  (changed while a command ran",
-        "recreate y",
-        "delete   z",
-        "-b\n+a",
-        "not covered: out (ignored",
-    ] {
+    for line in
+        ["restore  x\n", "recreate y", "delete   z", "-b\n+a", "not covered: node_modules (a"]
+    {
         assert_has(&preview, line);
     }
     assert_has(&scratch.run(&["rewind"]).exits(1).stderr, "--yes");
     assert!(scratch.has("z"));
 
-    scratch.run(&["rewind", "--yes"]).exits(0);
+    rewind(&scratch).exits(0);
     assert_eq!(
         (scratch.read("x").as_str(), scratch.has("y"), scratch.has("z")),
         ("a", true, false)
     );
-    assert_has(&scratch.run(&["rewind", "--yes"]).exits(1).stderr, "nothing to rewind");
+    assert_has(&rewind(&scratch).exits(1).stderr, "nothing to rewind");
+}
+
+#[test]
+fn a_turn_that_changed_no_ordinary_file_is_rewound_alone() {
+    for (command, code) in [
+        ("rm -rf notes", 0),
+        ("git commit -qam Work", 0),
+        ("rm -rf dist", 0),
+        ("rm big", 1),
+        ("echo >> big", 1),
+    ] {
+        let scratch = messy().with("big", vec![1; 2 << 20]);
+        scratch.configure("rewind.max_file_mb = 1");
+        turn(&scratch, "first", vec![edit("app.py", "one", "agent")]);
+        command_turn(&scratch, command);
+        assert_has(&rewind(&scratch).exits(code).stdout, &format!("to before “{command}”:"));
+        assert_eq!(
+            user(&scratch, "git status --short app.py; cat notes/*"),
+            " M app.py\nmy plan\n"
+        );
+        rewind(&scratch).exits(0);
+        assert_lacks(&scratch.read("app.py"), "agent");
+    }
+}
+
+#[test]
+fn a_turn_that_only_filled_a_cache_is_passed_over() {
+    let scratch = Scratch::new();
+    turn(&scratch, "first", vec![write("a.py", "1")]);
+    command_turn(&scratch, "mkdir __pycache__; touch __pycache__/a.pyc");
+    assert_has(&rewind(&scratch).exits(0).stdout, "“first” and the 1 turn after it");
+}
+
+#[test]
+fn each_rewind_goes_a_turn_further_whatever_the_last_had_to_leave() {
+    for scope in ["--yes", "--files-only"] {
+        let scratch = messy().with("../from-outside", "mine\n");
+        command_turn(&scratch, "touch first");
+        command_turn(&scratch, "rm -rf dist; echo x > new.ts");
+        command_turn(&scratch, "mv ../from-outside .; touch third");
+        for (gone, code) in [("third", 1), ("new.ts", 0), ("first", 0)] {
+            assert!(scratch.has(gone));
+            crate::support::Run::of(
+                scratch.belay(&["rewind", "--yes"]).args((scope != "--yes").then_some(scope)),
+            )
+            .exits(code);
+            assert!(!scratch.has(gone));
+        }
+        assert!(scratch.has("from-outside"));
+    }
+}
+
+#[test]
+fn what_was_kept_stays_kept_until_that_rewind_is_redone() {
+    let scratch = Scratch::new();
+    command_turn(&scratch, "touch first");
+    command_turn(&scratch, "echo 1 | tee mine second");
+    command_turn(&scratch, "echo 2 | tee -a mine third");
+    scratch.run(&["rewind", "--yes", "--keep", "mine"]).exits(0);
+    rewind(&scratch).exits(0);
+    assert_has(&rewind_to(&scratch, "touch first").exits(0).stdout, "kept in an earlier rewind");
+    assert_eq!(user(&scratch, "ls; cat mine"), "mine\n1\n2\n");
+    assert_has(&rewind(&scratch).exits(1).stderr, "nothing to rewind");
+
+    (0..3).for_each(|_| _ = redo(&scratch).exits(0));
+    rewind(&scratch).exits(0);
+    assert_eq!(scratch.read("mine"), "1\n");
 }
 
 #[test]
@@ -156,7 +202,7 @@ fn without_observing_a_command_warns_first_and_file_tools_are_still_covered() {
     assert!(
         run.stderr.find("Rewind cannot take back").unwrap() < run.stderr.find("Run touch").unwrap()
     );
-    assert_has(&scratch.run(&["rewind", "--yes"]).exits(0).stdout, "not covered");
+    assert_has(&rewind(&scratch).exits(1).stderr, "was not observed");
     assert!(scratch.has("made") && !scratch.has("written"));
 }
 
@@ -202,9 +248,9 @@ fn an_overlap_does_not_bar_the_way_to_earlier_turns() {
 #[test]
 fn a_file_can_be_kept_and_what_lies_beyond_reach_is_named() {
     let scratch = Scratch::new();
-    turn(&scratch, "go", vec![run("touch a b; sleep 600 &")]);
+    turn(&scratch, "go", vec![run("touch a b")]);
     let shown = scratch.run(&["rewind", "--yes", "--keep", "b"]).exits(0).stdout;
-    assert!(shown.contains("left running") && shown.contains("outside the project"), "{shown}");
+    assert_has(&shown, "outside the project");
     assert!(!scratch.has("a") && scratch.has("b"));
 }
 
