@@ -102,12 +102,13 @@ impl Effects {
                 self.destroyed.push((last.clone(), ALL));
             }
             for source in operands {
-                let name = source.file_name().filter(|_| last.is_dir());
+                let name = source.file_name().filter(|_| last.is_dir() && !has_letter(call, 'T'));
                 let destination = name.map_or(last.clone(), |name| last.join(name));
                 self.destroy(destination.clone());
-                self.evidence.targets.extend((program == "mv").then(|| source.clone()));
-                let source = Source { path: source, destination: Some(destination) };
-                self.evidence.sources.extend(source.path.exists().then_some(source));
+                if source.exists() {
+                    self.evidence.targets.extend((program == "mv").then(|| source.clone()));
+                    self.evidence.sources.push(Source { path: source, destination: Some(destination) });
+                }
             }
         } else if among(program, PACKERS) {
             let (old, new): (Vec<_>, _) = operands.into_iter().partition(|path| path.exists());

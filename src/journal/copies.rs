@@ -25,8 +25,10 @@ pub fn trace(
     let (own_sources, sources): (Vec<_>, Vec<_>) = evidence.sources.iter().partition(is_agents);
     for Observed { change, .. } in observed.iter_mut() {
         let Some(hash) = new_content(change) else { continue };
-        change.source =
-            originals.get(&hash).cloned().or_else(|| told_source(&change.path, &sources, evidence));
+        let told = told_source(&change.path, &sources, evidence);
+        // Equal content elsewhere in the project may itself be only a copy of what was moved here.
+        let is_from_outside = told.as_ref().is_some_and(|told| comparison.before.entry(told).is_none() && !told.exists());
+        change.source = originals.get(&hash).filter(|_| !is_from_outside).cloned().or(told);
     }
 
     let losses = Losses::among(observed, comparison, &sources);

@@ -40,6 +40,20 @@ pub fn open_regular(path: &Path, limit: u64) -> Result<(File, u64), GapReason> {
     }
 }
 
+/// Has the system begin to write a changed file to the disk, and does not wait for that.
+///
+/// A command's write through a memory map is counted only if the page was clean until then.
+pub fn start_flush(path: &Path) {
+    #[cfg(target_os = "linux")]
+    if let Ok((file, _)) = open_regular(path, u64::MAX) {
+        use std::os::fd::AsRawFd;
+        // SAFETY: it takes no pointer, and the descriptor is open.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = path;
+}
+
 /// Whether an error means that nothing is at the path.
 pub fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)

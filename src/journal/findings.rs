@@ -108,18 +108,21 @@ fn copy_borrowed(
 }
 
 /// Stores the secrets that were changed or removed, which until now were only in memory. The new
-/// content of a changed one is stored too, as the base for a merge with later edits.
+/// content of a changed one is stored too, as the base for a merge with later edits. So is that of a
+/// new one if the step removed a file, which may have become it.
 fn store_secrets(
     journal: &Journal,
     changes: &mut [Change],
     comparison: Comparison<'_>,
 ) -> Result<(), Error> {
     let store = &journal.store;
+    let has_removal =
+        changes.iter().any(|it| it.transition.from.is_leaf() && it.transition.to.is_absent());
     for Change { path, transition, .. } in changes.iter_mut().filter(|change| change.secret) {
-        let Some(old) = transition.from.hash().filter(|&old| transition.to.hash() != Some(old))
-        else {
+        let old = transition.from.hash();
+        if old == transition.to.hash() || (old.is_none() && !has_removal) {
             continue;
-        };
+        }
         let [before, after] =
             [comparison.before, comparison.after].map(|snapshot| snapshot.entry(path));
         let held = [before, after].into_iter().flatten().filter_map(|entry| entry.secret_content());
@@ -129,7 +132,8 @@ fn store_secrets(
             stored.push(Hash::of(content));
         }
         // After a crash, what was in memory has gone.
-        if !stored.contains(&old) && journal.verify(path, &transition.from.clone().into()).is_err()
+        if old.is_some_and(|old| !stored.contains(&old))
+            && journal.verify(path, &transition.from.clone().into()).is_err()
         {
             transition.from = State::Uncaptured(GapReason::Sensitive);
         }

@@ -146,7 +146,7 @@ impl Lock {
                 kept => kept?,
             }
         }
-        Ok(Selection::of(plan, choices, stale, &mut disk))
+        Ok(journal.select(plan, choices, stale, &mut disk))
     }
 
     /// Writes the files and git's state, and gives what could not be written.

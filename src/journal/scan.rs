@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::access::Access;
 use super::clock::Clock;
 use super::content::MAX_LOADED;
-use super::disk::{hash_regular, read_regular};
+use super::disk::{hash_regular, read_regular, start_flush};
 use super::rules::{Checkout, Tracking};
 use super::snapshot::{Entry, Secret, Snapshot};
 use super::state::{Hash, State};
@@ -20,6 +20,9 @@ use crate::config::has_less_room;
 /// How much is read and stored at a time. Other users of the database wait for one batch at most.
 const BATCH_BYTES: u64 = 4 << 20;
 const BATCH_FILES: usize = 512;
+
+/// With more changed files than this, flushing them would take too long.
+const MAX_FLUSHED: usize = 100;
 
 /// How much secret content a snapshot holds in memory.
 const MAX_SECRETS: u64 = 64 << 20;
@@ -51,6 +54,12 @@ impl Journal {
         let (mut snapshot, is_complete) =
             Walk::new(self, starts, previous, pass, &clock, &access).run()?;
         let unread = self.unread_files(&snapshot, previous, pass);
+        if unread.len() <= MAX_FLUSHED {
+            unread
+                .iter()
+                .filter(|file| file.size <= BATCH_BYTES)
+                .for_each(|it| start_flush(&it.path));
+        }
         if !unread.is_empty() && (is_complete || pass == Pass::After) {
             Capture::new(self, &mut snapshot, previous, pass).run(unread)?;
         }

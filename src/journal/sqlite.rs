@@ -17,7 +17,7 @@ use super::state::{State, Transition};
 
 /// The last is only an index of the log, and changes whenever the database is read.
 const SUFFIXES: [&str; 3] = ["-wal", "-journal", "-shm"];
-const MAGIC: &[u8; 16] = b"SQLite format 3\0";
+pub const MAGIC: &[u8; 16] = b"SQLite format 3\0";
 
 /// The paths of a database's files, whether they exist or not.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -55,7 +55,7 @@ impl Meter {
             badge: self.badge,
             members: HashMap::new(),
             strangers: HashSet::new(),
-            last_pid: None,
+            last_pids: [None; 2],
             total: Counts::default(),
             faults: 0,
             printed: 0,
@@ -107,12 +107,14 @@ struct Sampler {
     members: HashMap<i32, Process>,
     /// The processes that were found not to be the command's.
     strangers: HashSet<i32>,
-    /// The id that the system gave out last. While it stays, no process can have joined.
-    last_pid: Option<String>,
+    /// The id that the system had given out last, at each of the two latest listings. While it
+    /// stays, no process can have joined. Two, as a process has its id before it is listed.
+    last_pids: [Option<i32>; 2],
     total: Counts,
     /// The members' page faults, which rise with nearly anything that a process does.
     faults: u64,
     printed: u64,
+    /// When the latest sample began.
     sampled: Nanos,
     log: WriteLog,
     is_over: bool,
@@ -123,7 +125,8 @@ impl Sampler {
         if self.is_over {
             return;
         }
-        let has_ended = self.job.ended().is_some();
+        // What is written while the processes are read may be counted now or the next time.
+        let (began, has_ended) = (now(), self.job.ended().is_some());
         let could_list = self.find_members().is_some();
         let could_count = self.update_members();
         let total = self.members.values().fold(Counts::default(), |sum, it| sum.plus(it.counts));
@@ -132,26 +135,24 @@ impl Sampler {
             .minus(std::mem::replace(&mut self.total, total))
             .and_then(|new| new.file_bytes(printed.saturating_sub(self.printed)))
             .filter(|_| could_list && could_count && !self.members.is_empty());
-        let (start, end) = (self.sampled, now());
-        self.log.push(start..end, bytes.unwrap_or(WriteLog::UNKNOWN));
+        self.log.push(self.sampled..now(), bytes.unwrap_or(WriteLog::UNKNOWN));
         let faults = self.members.values().map(|member| member.faults).sum();
         self.log.was_active |= bytes != Some(0) || faults != self.faults;
-        (self.sampled, self.printed, self.faults) = (end, printed, faults);
+        (self.sampled, self.printed, self.faults) = (began, printed, faults);
         self.is_over = has_ended && self.members.is_empty();
     }
 
     /// Adds the command's new processes. `None` if the system does not list processes.
     fn find_members(&mut self) -> Option<()> {
         let load = fs::read_to_string("/proc/loadavg").ok()?;
-        let last_pid = load.split_whitespace().last().filter(|&pid| pid != "0").map(str::to_owned);
-        if last_pid.is_some() && last_pid == self.last_pid {
+        let last_pid = load.split_whitespace().last()?.parse().ok().filter(|&pid| pid > 0);
+        if last_pid.is_some() && self.last_pids == [last_pid; 2] {
             return Some(());
         }
-        self.last_pid = last_pid;
+        self.last_pids = [self.last_pids[1], last_pid];
         let (leader, all) = (self.job.family().leader.as_raw_pid(), all_processes()?);
         // The leader's daemons are younger than it, and so have higher ids until the ids wrap.
-        let highest = self.last_pid.as_ref().and_then(|pid| pid.parse().ok()).unwrap_or(0);
-        let is_younger = |pid| pid > leader || (highest < leader && pid <= highest);
+        let is_younger = |pid| pid >= leader || last_pid.is_none_or(|last| last < leader);
         let mut strangers = HashSet::new();
         for pid in all {
             if self.members.contains_key(&pid) {
@@ -162,10 +163,13 @@ impl Sampler {
                     || self.members.contains_key(&process.parent)
                     || self.badge.is_worn_by(pid)
             };
-            let is_candidate = !self.strangers.contains(&pid) && (pid == leader || is_younger(pid));
+            let is_candidate = !self.strangers.contains(&pid) && is_younger(pid);
             match is_candidate.then(|| Process::read(pid)).flatten().filter(belongs) {
-                Some(process) => _ = self.members.insert(pid, process),
-                None => _ = strangers.insert(pid),
+                Some(process) => {
+                    _ = self.members.insert(pid, Process { is_zombie: false, ..process })
+                }
+                None if is_younger(pid) => _ = strangers.insert(pid),
+                None => {}
             }
         }
         self.strangers = strangers;

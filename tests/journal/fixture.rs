@@ -29,12 +29,25 @@ pub struct Fixture {
     _temp: Option<TempDir>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Node {
     Folder(u32),
     Link(PathBuf),
     File(Vec<u8>, u32),
     Special,
+}
+
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(mode) => write!(f, "{mode:o}/"),
+            Self::Link(target) => write!(f, "-> {target:?}"),
+            Self::File(bytes, mode) => {
+                write!(f, "{mode:o} {}", bytes[..bytes.len().min(60)].escape_ascii())
+            }
+            Self::Special => f.write_str("special"),
+        }
+    }
 }
 
 /// Everything below a folder but `.git`, by relative path.

@@ -82,7 +82,10 @@ fn a_save_while_a_command_is_not_writing_stays_and_the_commands_own_writes_go() 
 #[test]
 #[cfg(target_os = "linux")]
 fn writes_that_are_easy_to_miss_are_still_the_commands() {
-    let scratch = messy().with("mapped.bin", "0123456789").with("../old", "from long ago\n");
+    let scratch = messy().with("../old", "from long ago\n");
+    // A file system in memory counts no pages, so there only a binary file is recognised.
+    let is_in_memory = rustix::fs::statfs(&scratch.project).unwrap().f_type == libc::TMPFS_MAGIC;
+    scratch.write("mapped.bin", if is_in_memory { "01234\0" } else { "01234\n" });
     let map = "import mmap; f = open('mapped.bin', 'r+b'); mmap.mmap(f.fileno(), 0)[:3] = b'abc'";
     let ways = [
         "for n in 1 2 3; do echo line $n; sleep 0.1; done > slow.txt".to_owned(),

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::journal::clock::{Clock, birth};
 use crate::journal::compare::{Comparison, Observed};
 use crate::journal::state::State;
-use crate::journal::{Journal, Tracking};
+use crate::journal::{Journal, Tracking, sqlite};
 use crate::process::{Nanos, PROGRAMS, WriteLog};
 
 const MILLISECOND: Nanos = 1_000_000;
@@ -56,7 +56,9 @@ impl<'a> Write<'a> {
         let is_written = |began: &&Clock| {
             began.is_exact && (began.start()..=new.changed).contains(&new.modified)
         };
-        let began = comparison.began.filter(is_written).filter(|_| change.source.is_none());
+        let original = change.source.as_ref().and_then(|source| comparison.before.entry(source));
+        let is_clone = original.is_some_and(|original| original.state.hash() == to.hash());
+        let began = comparison.began.filter(is_written).filter(|_| !is_clone);
         let time = began.filter(|_| has_new_content && new.size > 0).map(|_| new.modified);
         Self {
             path: &change.path,
@@ -93,7 +95,9 @@ impl<'a> Write<'a> {
 
     /// Whether the party with this log did anything before.
     pub(super) fn follows_any_of(&self, log: &WriteLog) -> bool {
-        self.time.map_or(log.was_active, |time| log.bytes_in(0..time) > 0)
+        // A copy may share its source's blocks, and then takes no write.
+        let is_copy = self.file.as_ref().is_some_and(|file| file.observed.change.source.is_some());
+        self.time.filter(|_| !is_copy).map_or(log.was_active, |time| log.bytes_in(0..time) > 0)
     }
 
     /// Whether the party with this log can have made it.
@@ -184,6 +188,10 @@ impl FileWrite<'_> {
             Some(None) => return 1,
             before => before.flatten().unwrap_or_default(),
         };
+        // Such a change is what a memory map makes, and some file systems count none of its pages.
+        if before.len() == after.len() && after.contains(&0) && !after.starts_with(sqlite::MAGIC) {
+            return 0;
+        }
         let differs = |&(at, &byte): &(usize, &u8)| byte != 0 && before.get(at) != Some(&byte);
         after.iter().enumerate().filter(differs).count() as u64
     }

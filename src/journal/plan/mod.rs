@@ -6,6 +6,7 @@
 
 mod goal;
 mod groups;
+mod last_copies;
 mod moves;
 mod selection;
 mod simulation;
@@ -18,12 +19,13 @@ use std::sync::Arc;
 use self::goal::StepFacts;
 pub use self::goal::{Goal, Hop, Route, Routes};
 use self::groups::Groups;
+use self::last_copies::LAST_COPY;
 pub use self::selection::{Rewrite, Selection};
 use self::simulation::{Simulation, Target};
 use super::disk::Disk;
 use super::git::{self, GitPlan, Repository};
 use super::log::Flip;
-use super::state::{Transition, Version};
+use super::state::{State, Transition, Version};
 use super::{Choices, Content, Doubt, Error, Gap, GapReason, Journal, LeftReason, StepId};
 use crate::protocol::ChangeKind;
 
@@ -69,6 +71,8 @@ pub(super) struct PathPlan {
     pub careful: Target,
     pub confirmed: Target,
     pub secret: bool,
+    /// The states that the goal leads it through.
+    earlier: Vec<State>,
     /// Every flip that the goal asks of the path.
     pub flips: Vec<Flip>,
     /// Whether it comes and goes with other paths, and so is not listed.
@@ -79,8 +83,18 @@ pub(super) struct PathPlan {
 impl PathPlan {
     fn unchanged(now: Version) -> Self {
         let (careful, confirmed) = (now.clone().into(), now.clone().into());
-        let (flips, doubt) = (Vec::new(), Doubt::None);
-        Self { group: 0, now, careful, confirmed, secret: false, flips, implied: false, doubt }
+        let (earlier, flips, doubt) = (Vec::new(), Vec::new(), Doubt::None);
+        Self {
+            group: 0,
+            now,
+            careful,
+            confirmed,
+            secret: false,
+            earlier,
+            flips,
+            implied: false,
+            doubt,
+        }
     }
 
     /// The result that is shown: the confirmed one, unless only the careful one differs.
@@ -158,6 +172,13 @@ impl Journal {
         self.check_branch(&hops, &git_hops, &facts, &paths)?;
         mark_implied(&mut paths);
         plan.paths = paths.into_iter().map(|(path, it)| (path, Arc::new(it))).collect();
+        let left = self.select(&plan, &Choices::default(), HashMap::new(), &mut disk).left;
+        for (path, it) in &mut plan.paths {
+            if left.get(path) == Some(&LAST_COPY) && it.careful.stop != Some(LAST_COPY) {
+                Arc::make_mut(it).careful =
+                    Target { stop: Some(LAST_COPY), ..it.now.clone().into() };
+            }
+        }
         plan.list(&mut disk);
         Ok(plan)
     }
@@ -234,6 +255,7 @@ impl Journal {
                     .copied()
                     .collect(),
                 doubt: doubts.max().unwrap_or_default(),
+                earlier: hops.iter().map(|hop| hop.transition.to.clone()).collect(),
                 ..PathPlan::unchanged(now)
             };
             paths.insert(path, plan);
@@ -306,8 +328,8 @@ fn mark_implied(paths: &mut BTreeMap<PathBuf, PathPlan>) {
         let transition = plan.transition();
         let is_output = transition.opaque().is_some_and(|it| it.0 == GapReason::Rebuilt)
             && members[&plan.group] == 1;
-        plan.implied =
-            is_output || (transition.is_bare_folder() && parents.contains(path.as_path()));
+        let is_bare = transition.is_bare_folder() && !plan.careful.version.state.is_leaf();
+        plan.implied = is_output || (is_bare && parents.contains(path.as_path()));
         // Such a folder goes only if it is empty, and comes only if it is needed, so it asks nothing.
         if plan.implied {
             plan.careful = plan.confirmed.clone();
@@ -329,7 +351,7 @@ impl Plan {
                 _ => None,
             };
             let is_rewritten =
-                [&careful.rewrites, &confirmed.rewrites].iter().any(|it| it.contains_key(path));
+                [&careful.rewrites, &confirmed.rewrites].iter().any(|it| it.get(path).is_some_and(|it| it.group.is_some()));
             self.gaps.extend(gap.filter(|_| !plan.doubt.is_exempt()));
             if !is_rewritten || plan.implied {
                 continue;

@@ -110,7 +110,7 @@ fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop
 
     leaving.retain(|&index| step[index].transition.to.is_absent());
     if (1..=MAX_COMPARED).contains(&(leaving.len() * arriving.len())) {
-        let lines = |hop: &Hop, state: &State| lines_of(journal, &hop.path, state);
+        let lines = |hop: &Hop, state: &State| journal.lines(&hop.path, &state.clone().into());
         let mut offers = Vec::from_iter(
             leaving.iter().map(|&it| (it, lines(&step[it], &step[it].transition.from))),
         );
@@ -129,11 +129,4 @@ fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop
     let mut step = Vec::from_iter(step.into_iter().map(Some));
     let renames = pairs.into_iter().filter_map(|(from, to)| step[from].take().zip(step[to].take()));
     (renames.collect(), step.into_iter().flatten().collect())
-}
-
-/// The hashes of a stored file's lines that are not blank. None for anything else.
-fn lines_of(journal: &Journal, path: &Path, state: &State) -> HashSet<Hash> {
-    let bytes = journal.load(path, &state.clone().into()).ok().flatten().unwrap_or_default();
-    let lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    lines.filter(|line| !line.is_empty()).map(Hash::of).collect()
 }

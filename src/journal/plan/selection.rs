@@ -20,6 +20,8 @@ pub struct Selection {
     pub leftovers: Vec<Leftover>,
     /// What should go back and does not, or not all the way. Skipped paths are not listed.
     pub left: BTreeMap<PathBuf, LeftReason>,
+    /// The same with the skipped paths.
+    pub unfinished: Vec<PathBuf>,
     /// The rebuilt folders that stay.
     pub gaps: Vec<Gap>,
 }
@@ -96,6 +98,9 @@ impl Selection {
             let reason = exclusion.filter(|_| changes && !it.implied).or(target.stop.as_ref());
             if let Some(reason) = reason.filter(|_| !kept && !it.doubt.is_exempt()) {
                 selection.left.insert(path.clone(), reason.clone());
+            }
+            if !it.doubt.is_exempt() && (!is_made || target.stop.is_some()) {
+                selection.unfinished.push(path.clone());
             }
             if is_made && changes {
                 needed.extend(path.parent());

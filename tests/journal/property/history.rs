@@ -82,8 +82,8 @@ impl Op {
     pub fn script(&self) -> Option<String> {
         match self {
             Self::Git(script) => Some((*script).to_owned()),
-            Self::Copy(from, to) if is_outside(from) => Some(format!("cp {from:?} {to:?}")),
-            Self::Rename(from, to) if is_outside(from) => Some(format!("mv {from:?} {to:?}")),
+            Self::Copy(from, to) if is_outside(from) => Some(format!("cp -T {from:?} {to:?}")),
+            Self::Rename(from, to) if is_outside(from) => Some(format!("mv -T {from:?} {to:?}")),
             _ => None,
         }
     }

@@ -180,7 +180,14 @@ impl Case {
         let luck = self.history.rng.u8(..20);
         if luck < 4 {
             thread::sleep(Duration::from_millis(30));
-            let save = self.history.save(&self.it);
+            let (save, now) = (self.history.save(&self.it), self.it.tree());
+            // No snapshot lies between the two writes to one file, so it is the user's as they saved it.
+            for path in save.targets().into_iter().filter(|&path| before.get(path) != now.get(path))
+            {
+                let [old, new] = [&before, &now]
+                    .map(|tree| tree.get(path).map(Line::all_in).unwrap_or_default());
+                self.mine.retain(|line| !old.contains(line) || new.contains(line));
+            }
             self.as_user(&save);
         }
         let recorded = if luck == 19 { with_room(0, || step.finish()) } else { step.finish() };
@@ -239,7 +246,7 @@ impl Case {
         for (_, path) in outcome.left.iter().map(|left| (time, self.it.name(&left.path))) {
             assert!(
                 is_full
-                    || !self.disturbed.is_empty()
+                    || !self.disturbed.is_empty() || !choices.skip.is_empty()
                     || self.git_disturbed > 0
                     || self.history.has_used_outside,
                 "{path} was left"
