@@ -107,7 +107,9 @@ impl Effects {
                 self.destroy(destination.clone());
                 if source.exists() {
                     self.evidence.targets.extend((program == "mv").then(|| source.clone()));
-                    self.evidence.sources.push(Source { path: source, destination: Some(destination) });
+                    self.evidence
+                        .sources
+                        .push(Source { path: source, destination: Some(destination) });
                 }
             }
         } else if among(program, PACKERS) {

@@ -27,7 +27,9 @@ pub fn trace(
         let Some(hash) = new_content(change) else { continue };
         let told = told_source(&change.path, &sources, evidence);
         // Equal content elsewhere in the project may itself be only a copy of what was moved here.
-        let is_from_outside = told.as_ref().is_some_and(|told| comparison.before.entry(told).is_none() && !told.exists());
+        let is_from_outside = told
+            .as_ref()
+            .is_some_and(|told| comparison.before.entry(told).is_none() && !told.exists());
         change.source = originals.get(&hash).filter(|_| !is_from_outside).cloned().or(told);
     }
 

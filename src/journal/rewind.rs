@@ -1,6 +1,6 @@
 //! Carrying out a plan, as a step of its own.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -130,9 +130,15 @@ impl Lock {
         // This opens the folders that a step has closed, before anything in them is looked at.
         let folders = plan.paths.iter().filter(|(_, it)| it.now.state.is_folder());
         folders.for_each(|(path, it)| _ = disk.look_for(path, &it.now.state));
-        let mut stale = HashMap::new();
+        let listed = HashSet::<&PathBuf>::from_iter(plan.files.iter().map(|file| &file.path));
+        let mut excluded = HashMap::new();
         for (path, rewrite) in &Selection::of(plan, choices, HashMap::new(), &mut disk).rewrites {
             let Rewrite { now, target, secret, group, implied, .. } = rewrite;
+            // Some mix of choices may clear the way for a path that the preview said was obstructed.
+            if !implied && !listed.contains(path) {
+                excluded.extend(group.map(|it| (it, LeftReason::Gap(GapReason::Obstructed))));
+                continue;
+            }
             let kept = match disk.look_for(path, &now.state).state == now.state {
                 true if now.state.hash() == target.state.hash() => Ok(()),
                 true => [now, target].iter().try_for_each(|it| journal.keep(path, it, *secret)),
@@ -141,12 +147,12 @@ impl Lock {
             match kept {
                 Err(Error::Stale(_)) if *implied && group.is_none() => {}
                 Err(Error::Stale(_)) => {
-                    stale.extend(group.map(|it| (it, LeftReason::ChangedSincePreview)))
+                    excluded.extend(group.map(|it| (it, LeftReason::ChangedSincePreview)))
                 }
                 kept => kept?,
             }
         }
-        Ok(journal.select(plan, choices, stale, &mut disk))
+        Ok(journal.select(plan, choices, excluded, &mut disk))
     }
 
     /// Writes the files and git's state, and gives what could not be written.

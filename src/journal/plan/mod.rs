@@ -231,7 +231,11 @@ impl Journal {
         let mut paths = BTreeMap::new();
         for ((path, now), (mut careful, mut confirmed)) in results {
             let (now, hops) = (now.version, &by_path[path.as_path()]);
-            if [&careful, &confirmed].iter().all(|it| it.version.state == now.state) {
+            // A path that is back already has no overlap, unless a version of the user's lies between.
+            let is_unbroken =
+                hops.windows(2).all(|it| it[0].transition.to == it[1].transition.from);
+            if is_unbroken && [&careful, &confirmed].iter().all(|it| it.version.state == now.state)
+            {
                 careful = confirmed.clone();
             }
             for target in [&mut careful, &mut confirmed] {
@@ -350,10 +354,12 @@ impl Plan {
                 Some(&LeftReason::Gap(reason)) => Some(Gap::at(path, reason)),
                 _ => None,
             };
-            let is_rewritten =
-                [&careful.rewrites, &confirmed.rewrites].iter().any(|it| it.get(path).is_some_and(|it| it.group.is_some()));
+            let is_rewritten = [&careful.rewrites, &confirmed.rewrites]
+                .iter()
+                .any(|it| it.get(path).is_some_and(|it| it.group.is_some()));
+            let awaits_word = gap.is_none() && careful.left.contains_key(path);
             self.gaps.extend(gap.filter(|_| !plan.doubt.is_exempt()));
-            if !is_rewritten || plan.implied {
+            if !(is_rewritten || awaits_word) || plan.implied {
                 continue;
             }
             let (overlap, doubt) = match plan.careful.stop {

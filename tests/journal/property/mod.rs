@@ -246,7 +246,8 @@ impl Case {
         for (_, path) in outcome.left.iter().map(|left| (time, self.it.name(&left.path))) {
             assert!(
                 is_full
-                    || !self.disturbed.is_empty() || !choices.skip.is_empty()
+                    || !self.disturbed.is_empty()
+                    || !choices.skip.is_empty()
                     || self.git_disturbed > 0
                     || self.history.has_used_outside,
                 "{path} was left"
