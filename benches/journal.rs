@@ -1,6 +1,6 @@
 //! The cost of the two scans around a command, against one `git status` on the same tree.
 //!
-//! `cargo bench --bench journal [-- FILES…]`
+//! `cargo bench --bench journal [-- FILES…]`. It needs npm, to install a real `node_modules`.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -15,6 +15,7 @@ use belay::text;
 const FILES_PER_FOLDER: usize = 12;
 const FOLDERS_PER_FOLDER: usize = 8;
 const ROUNDS: usize = 31;
+const PACKAGES: [&str; 4] = ["eslint@9.39.1", "jest@29.7.0", "react-dom@19.2.0", "typescript@5.9.3"];
 
 fn main() -> Result<()> {
     let asked: Vec<usize> = env::args().filter_map(|word| word.parse().ok()).collect();
@@ -25,13 +26,19 @@ fn main() -> Result<()> {
     );
     println!("|---|---|---|---|---|---|---|---|---|---|---|");
     let sizes = if asked.is_empty() { vec![2_500, 10_000, 100_000] } else { asked };
-    sizes.into_iter().try_for_each(measure)
+    let installed = tempfile::tempdir()?;
+    let mut npm = Command::new("npm");
+    npm.args(["install", "--silent", "--ignore-scripts", "--prefix"]).arg(installed.path());
+    ensure!(npm.args(PACKAGES).status()?.success(), "npm install failed");
+    sizes.into_iter().try_for_each(|files| measure(files, &installed.path().join("node_modules")))
 }
 
-fn measure(files: usize) -> Result<()> {
+fn measure(files: usize, node_modules: &Path) -> Result<()> {
     let temp = tempfile::tempdir()?;
     let (root, stores) = (temp.path().join("project"), temp.path().join("stores"));
     populate(&root, files)?;
+    ensure!(Command::new("cp").arg("-R").arg(node_modules).arg(&root).status()?.success());
+    rustix::fs::sync();
     let project = Project::discover(&root, &[], &[])?;
     let open = || Journal::open(&stores, &project, Limits::default());
     let warm = |journal: Journal| {
@@ -76,7 +83,8 @@ fn measure(files: usize) -> Result<()> {
     Ok(())
 }
 
-/// A packed repository of source-sized files, with a build folder that is ignored.
+/// A packed repository of source-sized files, with a build folder, a log and a secret that are
+/// ignored.
 fn populate(root: &Path, files: usize) -> Result<()> {
     let (mut folders, mut rng) = (vec![root.to_owned()], fastrand::Rng::with_seed(1));
     for index in 1..files.div_ceil(FILES_PER_FOLDER) {
@@ -87,7 +95,9 @@ fn populate(root: &Path, files: usize) -> Result<()> {
         let content = format!("// line of file {index}\n").repeat(rng.usize(10..200));
         fs::write(folders[index / FILES_PER_FOLDER].join(format!("file{index}.rs")), content)?;
     }
-    fs::write(root.join(".gitignore"), "/target\n*.log\n*.o\nnode_modules/\n.DS_Store\n")?;
+    fs::write(root.join(".gitignore"), "/target\n*.log\n*.o\nnode_modules/\n.env\n")?;
+    fs::write(root.join(".env"), "TOKEN=of-a-benchmark\n")?;
+    fs::write(root.join("server.log"), "A request.\n".repeat(10_000))?;
     for index in 0..2_000 {
         let folder = root.join(format!("target/debug/part{}", index % 20));
         fs::create_dir_all(&folder)?;
@@ -97,9 +107,7 @@ fn populate(root: &Path, files: usize) -> Result<()> {
     thread::sleep(Duration::from_secs(2));
     ["init -q", "add -A", "commit -qm first", "repack -adq", "status"]
         .into_iter()
-        .try_for_each(|args| git(root, args))?;
-    rustix::fs::sync();
-    Ok(())
+        .try_for_each(|args| git(root, args))
 }
 
 fn git(root: &Path, args: &str) -> Result<()> {

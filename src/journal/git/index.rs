@@ -58,9 +58,7 @@ impl Index {
     /// Whether `path` is tracked, or something below it is.
     pub fn covers(&self, path: &Path) -> bool {
         path.strip_prefix(&self.work_tree).is_ok_and(|name| {
-            let prefix = [path_bytes(name), b"/"].concat();
-            self.value(name).is_some()
-                || self.first_from(&prefix).is_some_and(|found| found.name.starts_with(&prefix))
+            self.value(name).is_some() || self.names_below(name).next().is_some()
         })
     }
 
@@ -79,6 +77,13 @@ impl Index {
 
     pub(super) fn names(&self) -> impl Iterator<Item = &Path> {
         self.entries.iter().map(|entry| Path::new(OsStr::from_bytes(&entry.name)))
+    }
+
+    pub(super) fn names_below(&self, folder: &Path) -> impl Iterator<Item = &Path> {
+        let prefix = [path_bytes(folder), b"/"].concat();
+        let first = self.entries.partition_point(|found| *found.name < *prefix);
+        let below = self.entries[first..].iter().take_while(move |it| it.name.starts_with(&prefix));
+        below.map(|entry| Path::new(OsStr::from_bytes(&entry.name)))
     }
 
     /// The relative paths that are staged otherwise in `other`, or in only one of the two.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::index::stages;
-use super::state::{HEAD, Head, Key, STASH, value};
+use super::state::{HEAD, Head, INDEX, Key, STASH, value};
 use super::{GitState, Repository, lines, run, split_once, split_path};
 use crate::journal::log::{Change, Flip};
 use crate::journal::plan::Hop;
@@ -55,6 +55,8 @@ impl GitPlan {
             let made = commits.get(&step[0].step).filter(|_| step[0].is_reversal);
             plan.follow(&keyed.collect(), made.map_or(&[], Vec::as_slice));
         }
+        let displacing = Vec::from_iter(plan.values.keys().filter(|key| plan.displaces(key)).cloned());
+        displacing.iter().for_each(|key| _ = plan.values.remove(key));
         // A repository that the steps made goes whole or not at all.
         let is_in_use =
             plan.now.is_some() && plan.get(HEAD.as_ref()).is_absent() && !plan.is_emptied();
@@ -130,6 +132,16 @@ impl GitPlan {
     fn get(&self, key: &Path) -> State {
         let now = || self.now.as_ref().map_or(State::Absent, |now| now.get(key));
         self.values.get(key).cloned().unwrap_or_else(now)
+    }
+
+    /// Whether staging `key` would push out what the user has staged above or below its path.
+    fn displaces(&self, key: &Path) -> bool {
+        let (Key::Index(name), Some(index)) = (Key::of(key), self.now.as_ref().and_then(GitState::index)) else {
+            return false;
+        };
+        let mut related = name.ancestors().skip(1).chain(index.names_below(name));
+        let is_staged = |name: &Path| !self.get(&Path::new(INDEX).join(name)).is_absent();
+        is_staged(name) && related.any(is_staged)
     }
 
     fn follow(&mut self, step: &BTreeMap<&Path, &Hop>, commits: &[String]) {
