@@ -15,7 +15,8 @@ use belay::text;
 const FILES_PER_FOLDER: usize = 12;
 const FOLDERS_PER_FOLDER: usize = 8;
 const ROUNDS: usize = 31;
-const PACKAGES: [&str; 4] = ["eslint@9.39.1", "jest@29.7.0", "react-dom@19.2.0", "typescript@5.9.3"];
+const PACKAGES: [&str; 4] =
+    ["eslint@9.39.1", "jest@29.7.0", "react-dom@19.2.0", "typescript@5.9.3"];
 
 fn main() -> Result<()> {
     let asked: Vec<usize> = env::args().filter_map(|word| word.parse().ok()).collect();

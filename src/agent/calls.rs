@@ -70,7 +70,7 @@ impl CallLog {
     }
 
     /// The evidence for the step that is ending: the calls', and that of the background commands.
-    pub fn testimony(&mut self) -> (Evidence, Vec<Evidence>) {
+    pub fn take_evidence(&mut self) -> (Evidence, Vec<Evidence>) {
         let mut writes = self.meter.read();
         let background =
             self.background.iter().map(|text| text.clone().with_writes(writes.clone())).collect();
@@ -80,11 +80,9 @@ impl CallLog {
         let mut own =
             Evidence { is_reported: true, ..Evidence::of_paths(Vec::new(), WriteLog::default()) };
         self.calls.values().for_each(|call| own.include(call.text.clone()));
-        self.calls
-            .values()
-            .map(|call| call.since)
-            .min()
-            .inspect(|&first| writes.forget_before(first));
+        if let Some(first) = self.calls.values().map(|call| call.since).min() {
+            writes.forget_before(first);
+        }
         self.calls.retain(|_, call| !call.has_ended);
         (own.with_writes(writes), background)
     }

@@ -117,9 +117,9 @@ impl Agent {
             let Some(mut step) = pipeline.watch(origin.clone()).await? else { break };
             let followed = loop {
                 let followed = self.follow(run).await;
-                let (own, mut background) = run.log.testimony();
-                background.extend(pipeline.background.testimonies());
-                step.testify(own, background);
+                let (own, mut background) = run.log.take_evidence();
+                background.extend(pipeline.background.take_evidence());
+                step.set_evidence(own, background);
                 run.has_acted = false;
                 if followed.is_err() || run.relay.ending.is_some() || !run.asks.is_empty() {
                     break followed;

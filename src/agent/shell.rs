@@ -23,11 +23,11 @@ impl Agent {
             })
             .await;
 
-        let witness = self.pipeline.witness(&line, project.cwd());
+        let tracker = self.pipeline.track(&line, project.cwd());
         let launch =
-            Launch { meter: Some(witness.meter.clone()), ..Launch::shell(&line, project.cwd()) };
+            Launch { meter: Some(tracker.meter.clone()), ..Launch::shell(&line, project.cwd()) };
         let ran = command.run(&id, launch, &self.pipeline.jobs, &self.link).await;
-        self.history.journal.announce(&witness.testimony());
+        self.history.journal.announce(&tracker.take_evidence());
         let Outcome { ok, output, summary, truncated, .. } =
             ran.unwrap_or_else(|error| Outcome::error(&error));
         match gate::sensitive_word(&line, project) {

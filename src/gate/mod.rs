@@ -20,6 +20,8 @@ use crate::journal::Uncovered;
 use crate::project::Project;
 use crate::protocol::{Approval, Mode};
 
+pub const DESTROYS_HISTORY: &str = "It can delete commits for good, which rewind cannot bring back";
+
 /// A prepared action, as far as the gate cares.
 #[derive(Debug, Clone)]
 pub enum Intent<'a> {
@@ -140,6 +142,11 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
     if let Some(target) = guard::gamble(&survey) {
         return Decision::Insist(format!("With its variable empty, {target} is a system folder"));
     }
+    let effects =
+        (approval != Approval::Yolo).then(|| Effects::of(line, project.cwd(), policy.home));
+    if effects.as_ref().is_some_and(Effects::destroys_history) {
+        return Decision::Insist(DESTROYS_HISTORY.to_owned());
+    }
     if let Some(word) = paths::sensitive(&survey, project) {
         return Decision::Insist(format!("It names the sensitive path {word}"));
     }
@@ -152,11 +159,10 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
     if survey.obscure {
         return Decision::Insist("It cannot be parsed, so no rule can be checked".to_owned());
     }
-    if approval != Approval::Yolo && !policy.uncovered.is_empty() {
-        let effects = Effects::of(line, project.cwd(), policy.home);
-        if let Some(file) = policy.uncovered.iter().find(|file| effects.destroys(file)) {
-            return policy.insist_on_loss_of(file);
-        }
+    if let Some(file) =
+        effects.and_then(|it| policy.uncovered.iter().find(|file| it.destroys(file)))
+    {
+        return policy.insist_on_loss_of(file);
     }
 
     let parts = coverage(line, &rules.allow, project);

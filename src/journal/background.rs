@@ -3,7 +3,7 @@
 //! The Belay that started them catches up every few seconds, before each of its steps, and when
 //! they end. Until they have ended, the step that left them running has a gap which says so.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,6 @@ use super::findings::Findings;
 use super::git::GitStates;
 use super::log::{self, Change, Intent, Step};
 use super::scan::Scan;
-use super::store::Counter;
 use super::tree::SCAN_LOCK;
 use super::walk::Pass;
 use super::{Error, Evidence, GapReason, Journal, Lock, Origin, Recorded};
@@ -26,24 +25,28 @@ impl Lock {
         let journal = &self.journal;
         let scanning = journal.store.lock(SCAN_LOCK)?;
         let saved = journal.latest()?;
-        let before = &*saved.snapshot;
+        // The snapshot of another Belay may have the processes' changes in it already.
+        let own = journal.cache().latest.clone().unwrap_or_else(|| saved.clone());
+        let before = &*own.snapshot;
         if journal.refusal().is_some() || before.starts() != sorted(journal.project.roots()) {
             return Ok(Recorded::default());
         }
         let Scan { snapshot: after, clock, .. } =
-            journal.scan(journal.project.roots(), before, Pass::After)?;
+            journal.scan(journal.project.roots(), &saved.snapshot, Pass::After)?;
         let began =
             processes.iter().map(|it| it.writes.start()).min().map(|start| clock.earlier(start));
         let comparison = Comparison { before, after: &after, began: began.as_ref() };
-        let mut observed = comparison.changes(&[]).0;
-        journal.discount_steps(&mut observed)?;
+        let mut observed = comparison.changes(&HashSet::new()).0;
+        journal.discount_steps(&mut observed, own.last_step)?;
 
         let own = Evidence::of_paths(Vec::new(), WriteLog::default());
         let parties = Parties { own, background: processes, others: Vec::new() };
         let mut found = Findings::among(journal, observed, comparison, &parties)?;
         let git = journal.cache().git.take();
         let now = GitStates::read(journal, &after);
-        git.inspect(|before| found.add_git(before, &now, &parties));
+        if let Some(before) = git {
+            found.add_git(&before, &now, &parties);
+        }
         journal.cache().git = Some(now);
 
         let (after, branch) = (Arc::new(after), journal.branch());
@@ -60,7 +63,9 @@ impl Lock {
         })?;
         journal.remember(saved);
         drop(scanning);
-        step.as_ref().inspect(|step| _ = self.trim(step));
+        if let Some(step) = &step {
+            _ = self.trim(step);
+        }
         Ok(found.into_recorded(step.map(|step| step.id)))
     }
 }
@@ -94,14 +99,12 @@ impl Journal {
         self.folder().join(format!("catch-up-{process}"))
     }
 
-    /// File tools and rewinds change files without a scan of the project. So a path that one of
-    /// them has changed since the last scan is compared with what that left.
-    fn discount_steps(&self, observed: &mut Vec<Observed>) -> Result<(), Error> {
-        let since =
-            self.store.read(|db| log::changes(db, "s.id > ?", [Counter::Scanned.get(db)?]))?;
-        let left = HashMap::<&Path, &Change>::from_iter(
-            since.iter().map(|it| (&*it.change.path, &it.change)),
-        );
+    /// A path that a file tool, a rewind or another Belay's command has changed since `last_step`
+    /// is compared with what that left.
+    fn discount_steps(&self, observed: &mut Vec<Observed>, last_step: i64) -> Result<(), Error> {
+        let since = self.store.read(|db| log::changes(db, "s.id > ?", [last_step]))?;
+        let since = since.iter().map(|it| &it.change).filter(|change| !change.doubt.is_exempt());
+        let left = HashMap::<&Path, &Change>::from_iter(since.map(|it| (&*it.path, it)));
         observed.retain_mut(|Observed { change, old, .. }| {
             let Some(earlier) = left.get(change.path.as_path()) else { return true };
             (change.transition.from, old.inode) = (earlier.transition.to.clone(), 0);

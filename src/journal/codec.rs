@@ -34,6 +34,8 @@ const REASONS: &[GapReason] = {
         GitSettings,
         GitMoved,
         Pushed,
+        Pruned,
+        Stashed,
     ]
 };
 const DOUBTS: &[Doubt] = {
@@ -50,6 +52,8 @@ const DOUBTS: &[Doubt] = {
         FollowsGit,
         Saved,
         Kept,
+        DuringTests,
+        InUse,
     ]
 };
 

@@ -1,6 +1,6 @@
 //! From two snapshots to what an action did.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -57,7 +57,7 @@ impl Comparison<'_> {
     ///
     /// `named` are paths that the action is known to have written. They tell of changes too deep
     /// in a folder that is left out for the snapshots to show.
-    pub fn changes(&self, named: &[PathBuf]) -> (Vec<Observed>, Vec<Gap>) {
+    pub fn changes(&self, named: &HashSet<PathBuf>) -> (Vec<Observed>, Vec<Gap>) {
         let left_out = |path: &Path| {
             let [old, new] = [self.before, self.after].map(|it| it.entry(path));
             let (old, new) =
@@ -133,7 +133,8 @@ impl Comparison<'_> {
                 observed[source].change.transition.from = State::Opaque { reason, id };
                 observed[index].change.transition.to = State::Opaque { reason, id };
             } else if let Some(reason @ (GapReason::Rebuilt | GapReason::Repository)) = reason
-                && is_old != Some(true)
+                // A repository of unknown age may be the user's, moved here.
+                && !is_old.unwrap_or(reason == GapReason::Repository)
             {
                 observed[index].change.transition.to = State::Opaque { reason, id };
             }
@@ -149,17 +150,20 @@ fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<
         for (name, old, new) in pairs(olds, news) {
             let path = folder.join(name);
             let (old, new) = (Side::of(before, &path, old), Side::of(after, &path, new));
-            let glimpsed =
+            let is_watched =
                 old.state.gap().is_some() && old.listing.is_some() && new.listing.is_some();
-            if glimpsed {
+            if is_watched {
                 let inside = inside.clone().or_else(|| Some(path.clone()));
                 folders.push((path.clone(), old.listing, new.listing, inside));
             } else if old.listing.or(new.listing).is_some() && !old.hides() && !new.hides() {
                 folders.push((path.clone(), old.listing, new.listing, None));
             }
-            // The entries of a glimpsed folder tell all else that its stamp could.
-            let differs =
-                if glimpsed { old.stamp.mode != new.stamp.mode } else { differ(&old, &new, name) };
+            // The entries of a watched folder tell all else that its stamp could.
+            let differs = if is_watched {
+                old.stamp.mode != new.stamp.mode
+            } else {
+                differ(&old, &new, name)
+            };
             if differs {
                 differences.push(Difference { path, old, new, inside: inside.clone() });
             }

@@ -23,9 +23,10 @@ pub fn trace(
     let originals = originals(observed, comparison);
     let is_agents = |source: &&Source| source.path.ancestors().any(|it| made_outside.contains(it));
     let (own_sources, sources): (Vec<_>, Vec<_>) = evidence.sources.iter().partition(is_agents);
+    let (told, told_own) = (Told::of(&sources, evidence), Told::of(&own_sources, evidence));
     for Observed { change, .. } in observed.iter_mut() {
         let Some(hash) = new_content(change) else { continue };
-        let told = told_source(&change.path, &sources, evidence);
+        let told = told.source(&change.path);
         // Equal content elsewhere in the project may itself be only a copy of what was moved here.
         let is_from_outside = told
             .as_ref()
@@ -38,7 +39,7 @@ pub fn trace(
         if new_content(change).is_none_or(|hash| originals.contains_key(&hash)) {
             continue;
         }
-        let is_agents = told_source(&change.path, &own_sources, evidence).is_some();
+        let is_agents = told_own.source(&change.path).is_some();
         let has_arrived = old.inode != new.inode && !losses.restorable.contains(&new.inode);
         if losses.identities.contains(&new.identity())
             || (losses.has_vanished && !change.transition.from.is_leaf())
@@ -49,26 +50,73 @@ pub fn trace(
     }
 }
 
-/// Where the content of `path` came from, by the command's text.
-fn told_source(path: &Path, sources: &[&Source], evidence: &Evidence) -> Option<PathBuf> {
-    let copied = sources.iter().find_map(|source| {
-        let below = path.strip_prefix(source.destination.as_ref()?).ok()?;
-        Some(source.path.iter().chain(below).collect())
-    });
-    let packed =
-        sources.iter().filter(|it| it.destination.is_none() && it.path != path).map(|it| &it.path);
-    let packed = packed.filter(|source| evidence.names(path) || is_named_after(path, source));
-    copied.or_else(|| packed.max_by_key(|source| is_named_after(path, source)).cloned())
+/// Where content comes from, by a command's text.
+struct Told<'a> {
+    /// The source of each destination.
+    copied: HashMap<&'a Path, &'a Path>,
+    /// The sources that have no destination.
+    packed: Vec<&'a Path>,
+    packed_by_name: ByName<'a>,
+    evidence: &'a Evidence,
+}
+
+impl<'a> Told<'a> {
+    fn of(sources: &[&'a Source], evidence: &'a Evidence) -> Self {
+        let copied =
+            sources.iter().rev().filter_map(|it| Some((it.destination.as_deref()?, &*it.path)));
+        let packed = sources.iter().filter(|it| it.destination.is_none()).map(|it| &*it.path);
+        Self {
+            copied: copied.collect(),
+            packed: packed.clone().collect(),
+            packed_by_name: packed.collect(),
+            evidence,
+        }
+    }
+
+    fn source(&self, path: &Path) -> Option<PathBuf> {
+        let copied = path.ancestors().find_map(|destination| {
+            let source = self.copied.get(destination)?;
+            Some(source.iter().chain(path.strip_prefix(destination).ok()?).collect())
+        });
+        let any_packed = || {
+            self.packed
+                .iter()
+                .copied()
+                .rfind(|&it| it != path)
+                .filter(|_| self.evidence.names(path))
+        };
+        copied.or_else(|| {
+            self.packed_by_name.original_of(path).or_else(any_packed).map(Path::to_owned)
+        })
+    }
+}
+
+/// Paths by their file names.
+#[derive(Default)]
+pub struct ByName<'a>(HashMap<&'a [u8], Vec<&'a Path>>);
+
+impl<'a> ByName<'a> {
+    /// Another path whose name `copy` has or starts with, as `dev.sqlite.gz` does `dev.sqlite`.
+    pub fn original_of(&self, copy: &Path) -> Option<&'a Path> {
+        let name = copy.file_name()?.as_encoded_bytes();
+        let namesakes = (1..=name.len()).rev().filter_map(|length| self.0.get(&name[..length]));
+        namesakes.flatten().copied().find(|&path| path != copy)
+    }
+}
+
+impl<'a> FromIterator<&'a Path> for ByName<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Self {
+        let mut by_name = Self::default();
+        for path in paths {
+            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+            by_name.0.entry(name).or_default().push(path);
+        }
+        by_name
+    }
 }
 
 fn new_content(Change { transition, .. }: &Change) -> Option<Hash> {
     transition.to.hash().filter(|&hash| transition.from.hash() != Some(hash))
-}
-
-/// Whether `copy` has the name of `original` or a longer one, as `dev.sqlite.gz` has.
-pub fn is_named_after(copy: &Path, original: &Path) -> bool {
-    let [copy, original] = [copy, original].map(|path| path.file_name().unwrap_or_default());
-    copy.as_encoded_bytes().starts_with(original.as_encoded_bytes())
 }
 
 /// Where the content that the changes wrote was before. Of several places, one that the same step
@@ -107,11 +155,10 @@ impl Losses {
         let is_lost =
             |it: &&Observed| it.change.transition.from.gap().is_some_and(GapReason::is_precious);
         let lost = || observed.iter().filter(is_lost);
+        let traced = observed.iter().filter_map(|it| it.change.source.as_deref());
+        let traced = HashSet::<&Path>::from_iter(traced.flat_map(Path::ancestors));
         let is_gone_unseen = |Source { path, .. }: &&Source| {
-            let mut traced = observed.iter().filter_map(|it| it.change.source.as_ref());
-            comparison.before.entry(path).is_none()
-                && !path.exists()
-                && !traced.any(|it| it.starts_with(path))
+            comparison.before.entry(path).is_none() && !path.exists() && !traced.contains(&**path)
         };
         Self {
             restorable: restorable.map(|it| it.old.inode).collect(),

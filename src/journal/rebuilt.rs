@@ -1,12 +1,14 @@
 //! Which folders hold dependencies, build output or caches. The data is `assets/rebuilt.toml`.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
 use super::Tracking;
+use crate::process::PROGRAMS;
 
 static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     toml::from_str(include_str!("../../assets/rebuilt.toml")).expect("the tests read this file")
@@ -18,6 +20,7 @@ struct Lists {
     always: Vec<String>,
     if_ignored: Vec<String>,
     markers: Vec<String>,
+    manifests: Vec<String>,
     beside: HashMap<String, Vec<String>>,
 }
 
@@ -29,9 +32,20 @@ pub fn is_rebuilt(folder: &Path, tracking: Tracking) -> bool {
         neighbours.any(|neighbour| folder.with_file_name(neighbour).exists())
     };
     let has_marker = || LISTS.markers.iter().any(|marker| folder.join(marker).exists());
+    let has_own_work = || {
+        let is_own =
+            |name: &Path| PROGRAMS.is_source(name) || LISTS.manifests.iter().any(|it| name == it);
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|it| is_own(it.file_name().as_ref()))
+    };
     match tracking {
         Tracking::Tracked => false,
         Tracking::Ignored if is_in(&LISTS.if_ignored) || has_neighbour() => true,
-        Tracking::Ignored | Tracking::Untracked => is_in(&LISTS.always) || has_marker(),
+        Tracking::Ignored | Tracking::Untracked => {
+            is_in(&LISTS.always) || (has_marker() && !has_own_work())
+        }
     }
 }

@@ -93,6 +93,10 @@ pub enum Doubt {
     DuringCommand,
     /// A process that the agent left running could have made it, and so could the user.
     Background,
+    /// A source file, of just the size that a test runner wrote at that moment.
+    DuringTests,
+    /// A database that a program has open.
+    InUse,
     /// The command names the file, but the last write to it was somebody else's.
     Shared,
     /// The file may have been moved here from a place that rewind cannot put it back to.
@@ -130,13 +134,15 @@ impl fmt::Display for Doubt {
             Self::None => "",
             Self::DuringCommand => "changed while a command ran, so it may be yours",
             Self::Background => "changed by you or by a process that the agent left running",
+            Self::DuringTests => "changed by you or by the tests that were running",
+            Self::InUse => "open in a program that must be closed first",
             Self::Shared => "changed by a command, and then by somebody else",
             Self::MaybeMoved => "may be a moved file that cannot be put back",
             Self::LastCopy => "may be the last copy of a file that has gone",
             Self::AfterCrash => "changed during or after a crash",
             Self::FollowsGit => "written by git for a state that stays",
             Self::BetweenCalls => "not changed by one of the agent's calls",
-            Self::Saved => "not written by the command that was running",
+            Self::Saved => "not written by the command, as far as can be told",
             Self::Kept => "kept in an earlier rewind",
         })
     }
@@ -182,6 +188,8 @@ pub enum GapReason {
     GitSettings,
     GitMoved,
     Pushed,
+    Pruned,
+    Stashed,
 }
 
 impl GapReason {
@@ -216,9 +224,11 @@ impl fmt::Display for GapReason {
             Self::TooMany => "ignored, with too many files to copy",
             Self::Expired => "a secret, whose copy was kept for seven days",
             Self::Repository => "git's own files are not copied",
-            Self::GitSettings => "git's settings or hooks changed",
+            Self::GitSettings => "git's settings, hooks or worktrees changed",
             Self::GitMoved => "git has moved on since, so it stays as it is",
             Self::Pushed => "the agent's commit was pushed, so it stays",
+            Self::Pruned => "git has deleted the commits that it would need",
+            Self::Stashed => "the change is in git's stash, so pop or drop that first",
         })
     }
 }

@@ -57,7 +57,9 @@ impl Journal {
         let states =
             changes.iter().flat_map(|it| [&it.change.transition.from, &it.change.transition.to]);
         for hash in HashSet::<Hash>::from_iter(states.filter_map(State::hash)) {
-            from.blob(hash)?.map(|bytes| to.write(|db| put_blob(db, hash, &bytes))).transpose()?;
+            if let Some(bytes) = from.blob(hash)? {
+                to.write(|db| put_blob(db, hash, &bytes))?;
+            }
             for (theirs, ours) in [(from.large(), to.large()), (from.secrets(), to.secrets())] {
                 ours.share(&theirs, hash).map_err(|error| to.io_error(error))?;
             }

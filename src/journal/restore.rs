@@ -13,17 +13,15 @@ use super::log::Change;
 use super::plan::Rewrite;
 use super::snapshot::Stamp;
 use super::state::{Hash, State, Transition};
-use super::{GapReason, Journal, LeftReason, StepId};
+use super::{Journal, LeftReason, StepId};
 
 /// A folder has these permissions at least while its entries are written.
 const WORKABLE: u32 = 0o700;
 
-const OBSTRUCTED: LeftReason = LeftReason::Gap(GapReason::Obstructed);
-
 impl From<io::Error> for LeftReason {
     fn from(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::DirectoryNotEmpty => OBSTRUCTED,
+            io::ErrorKind::DirectoryNotEmpty => LeftReason::OBSTRUCTED,
             _ => Self::Failed(error.to_string()),
         }
     }
@@ -133,7 +131,9 @@ impl<'a> Restorer<'a> {
         let mut failures = BTreeMap::new();
         for Task { path, transition, temp, result, .. } in self.tasks.into_iter().rev() {
             let result = result.unwrap_or(Err(LeftReason::Withheld));
-            temp.filter(|_| result.is_err()).inspect(|temp| _ = fs::remove_file(temp));
+            if let (Some(temp), Err(_)) = (temp, &result) {
+                _ = fs::remove_file(temp);
+            }
             let mode_set = match if result.is_ok() { transition.to } else { transition.from } {
                 State::Folder { mode } => set_folder_mode(&path, mode).map_err(LeftReason::from),
                 _ => Ok(()),
@@ -237,14 +237,14 @@ impl<'a> Restorer<'a> {
                 State::Opaque { id, .. } => self.journal.parking().park(path, id)?,
                 _ => fs::remove_file(path)?,
             },
-            _ => return Err(OBSTRUCTED),
+            _ => return Err(LeftReason::OBSTRUCTED),
         }
         Ok(())
     }
 
     fn check(&self, path: &Path, expected: &State) -> Result<(), LeftReason> {
         if !is_direct(path) {
-            return Err(OBSTRUCTED);
+            return Err(LeftReason::OBSTRUCTED);
         }
         let is_as_expected = match (expected, Stamp::at(path)) {
             (State::Opaque { .. }, stamp) => stamp.is_some(),
@@ -267,7 +267,7 @@ impl<'a> Restorer<'a> {
             return Ok(());
         }
         let is_usable = |folder: &&Path| is_real_folder(folder) && is_direct(folder);
-        let folder = path.ancestors().skip(1).find(is_usable).ok_or(OBSTRUCTED)?;
+        let folder = path.ancestors().skip(1).find(is_usable).ok_or(LeftReason::OBSTRUCTED)?;
         let temp = temp.insert(folder.join(format!("{}{index}.tmp", self.temp_prefix)));
         match *to {
             State::Link(ref target) => unix::symlink(target, temp)?,

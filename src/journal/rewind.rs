@@ -54,6 +54,10 @@ pub enum LeftReason {
     Failed(String),
 }
 
+impl LeftReason {
+    pub(super) const OBSTRUCTED: Self = Self::Gap(GapReason::Obstructed);
+}
+
 impl fmt::Display for LeftReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -106,7 +110,7 @@ impl Lock {
         // What this did to git is not the work of a process in the background.
         journal.cache().git = None;
         let writes = WriteLog::unknown(began..process::now());
-        journal.announce(&Evidence::of_paths(rewrites.keys().cloned().collect(), writes));
+        journal.announce(&Evidence::of_paths(rewrites.keys().cloned(), writes));
 
         let restored_repositories = repositories.iter().map(|it| it.work_tree.join(".git"));
         let repositories =
@@ -136,7 +140,7 @@ impl Lock {
             let Rewrite { now, target, secret, group, implied, .. } = rewrite;
             // Some mix of choices may clear the way for a path that the preview said was obstructed.
             if !implied && !listed.contains(path) {
-                excluded.extend(group.map(|it| (it, LeftReason::Gap(GapReason::Obstructed))));
+                excluded.extend(group.map(|it| (it, LeftReason::OBSTRUCTED)));
                 continue;
             }
             let kept = match disk.look_for(path, &now.state).state == now.state {
@@ -157,14 +161,14 @@ impl Lock {
 
     /// Writes the files and git's state, and gives what could not be written.
     ///
-    /// Git goes back only if all files can, and the files only if git did. Otherwise a file could
-    /// be taken back without the stash or the commit that holds its content.
+    /// Git goes back only if all the chosen files can, and those only if git did. Otherwise a file
+    /// could be taken back without the stash or the commit that holds its content.
     fn restore(
         &self,
         step: &Step,
         undone: Option<StepId>,
         rewrites: &BTreeMap<PathBuf, Rewrite>,
-        repositories: &[&GitPlan],
+        repositories: &[GitPlan],
     ) -> BTreeMap<PathBuf, LeftReason> {
         let mut restorer = Restorer::new(&self.journal, step.id, rewrites);
         let (is_staged, mut failures) = (restorer.stage(), BTreeMap::new());
@@ -233,11 +237,11 @@ impl Lock {
 }
 
 /// The repositories whose state is to be written. What is settled of the others joins `selection`.
-fn choose_repositories<'a>(
-    plan: &'a Plan,
+fn choose_repositories(
+    plan: &Plan,
     choices: &Choices,
     selection: &mut Selection,
-) -> Result<Vec<&'a GitPlan>, Error> {
+) -> Result<Vec<GitPlan>, Error> {
     let mut chosen = Vec::new();
     for repository in &plan.repositories {
         let path = repository.work_tree.join(".git");
@@ -247,10 +251,13 @@ fn choose_repositories<'a>(
         if kept {
             continue;
         }
-        if !repository.changes().is_empty() {
+        let changing = repository.leaving(&selection.unfinished);
+        if !changing.changes().is_empty() {
             // Which files go back depends on how far git does, so nothing can be done.
-            repository.is_current().then_some(()).ok_or_else(|| Error::Stale(path.clone()))?;
-            chosen.push(repository);
+            if !repository.is_current() {
+                return Err(Error::Stale(path));
+            }
+            chosen.push(changing);
         }
         selection.flips.extend(&repository.flips);
         selection.left.extend(repository.obstacle.map(|reason| (path, LeftReason::Gap(reason))));

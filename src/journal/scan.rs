@@ -1,6 +1,8 @@
 //! The second half of a scan: reading the files that the walk found changed, and keeping them.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::convert::Infallible;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,12 +12,13 @@ use super::clock::Clock;
 use super::content::MAX_LOADED;
 use super::disk::{hash_regular, read_regular, start_flush};
 use super::rules::{Checkout, Tracking};
-use super::snapshot::{Entry, Secret, Snapshot};
+use super::snapshot::{Entry, Listing, Secret, Snapshot};
 use super::state::{Hash, State};
 use super::store::put_blob;
 use super::walk::{Pass, UNREAD, Walk};
 use super::{Error, GapReason, Journal, parallel};
 use crate::config::has_less_room;
+use crate::process::PROGRAMS;
 
 /// How much is read and stored at a time. Other users of the database wait for one batch at most.
 const BATCH_BYTES: u64 = 4 << 20;
@@ -28,6 +31,9 @@ const MAX_FLUSHED: usize = 100;
 const MAX_SECRETS: u64 = 64 << 20;
 /// A shorter secret turns up in other files by chance.
 const SHORTEST_SECRET: usize = 8;
+
+/// Parts of the names under which tools keep keys in a project.
+const SECRET_WORDS: &str = "secret credential password service-account serviceaccount .npmrc .dev.vars .tfvars .tfstate local.settings";
 
 /// A large file is copied only if the disk has this much room besides.
 const SPARE_DISK: u64 = 256 << 20;
@@ -53,7 +59,10 @@ impl Journal {
         let (clock, access) = (Clock::read(self, roots)?, Access::default());
         let (mut snapshot, is_complete) =
             Walk::new(self, starts, previous, pass, &clock, &access).run()?;
-        let unread = self.unread_files(&snapshot, previous, pass);
+        let mut unread = self.unread_files(&snapshot, previous, pass);
+        if roots.is_empty() {
+            self.mark_known_secrets(&mut unread)?;
+        }
         if unread.len() <= MAX_FLUSHED {
             unread
                 .iter()
@@ -67,6 +76,7 @@ impl Journal {
     }
 
     fn unread_files(&self, snapshot: &Snapshot, previous: &Snapshot, pass: Pass) -> Vec<Unread> {
+        let linked = LazyCell::new(|| self.linked_secrets(snapshot));
         let mut unread = Vec::new();
         for (folder, listing) in &snapshot.listings {
             let entries = listing.entries.iter().enumerate();
@@ -81,7 +91,10 @@ impl Journal {
                     rules.and_then(|it| it.index()?.staged(&path).zip(it.checkout.clone()));
                 // The `.git` of a submodule or a worktree is a file that holds just a path.
                 let is_secret = (self.project.is_sensitive(&path) && entry.name != ".git")
-                    || old.is_some_and(|old| old.secret.is_some());
+                    || old.is_some_and(|old| old.secret.is_some())
+                    || (suggests_secret(entry)
+                        && rules.is_some_and(|it| it.tracking(&path, false) != Tracking::Tracked))
+                    || linked.contains(&path);
                 unread.push(Unread {
                     folder: folder.clone(),
                     index,
@@ -96,6 +109,37 @@ impl Journal {
         }
         unread
     }
+
+    /// The files to which a link with the name of a secret leads.
+    fn linked_secrets(&self, snapshot: &Snapshot) -> HashSet<PathBuf> {
+        let links = snapshot.entries().filter(|(.., entry)| matches!(entry.state, State::Link(_)));
+        let links = links.map(|(folder, _, entry)| folder.join(&entry.name));
+        links
+            .filter(|it| self.project.is_sensitive(it))
+            .filter_map(|it| it.canonicalize().ok())
+            .collect()
+    }
+
+    /// Marks the copies of secrets that the snapshot of the whole project has found.
+    fn mark_known_secrets(&self, files: &mut [Unread]) -> Result<(), Error> {
+        for siblings in files.chunk_by_mut(|a, b| a.path.parent() == b.path.parent()) {
+            let folder = siblings[0].path.parent().unwrap_or(&siblings[0].path);
+            let Some(listing) = self.store.read(|db| Listing::load(db, folder))? else { continue };
+            for file in siblings {
+                let known = file.path.file_name().and_then(|name| listing.get(name));
+                file.is_secret |= known.is_some_and(|entry| entry.secret.is_some());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a small file that git does not track probably holds a secret, by its name.
+fn suggests_secret(entry: &Entry) -> bool {
+    let name = entry.name.to_string_lossy().to_lowercase();
+    entry.stamp.size <= 1 << 20
+        && SECRET_WORDS.split(' ').any(|word| name.contains(word))
+        && (!PROGRAMS.is_source(name.as_ref()) || name.ends_with(".toml"))
 }
 
 /// A file that the walk left [`UNREAD`].
@@ -124,7 +168,8 @@ struct Capture<'a> {
     used: u64,
     /// The same for the secrets that it holds.
     held: u64,
-    /// The secrets of the previous snapshot, by which their copies are known.
+    /// The secrets of the previous snapshot and those that have changed since, by which their
+    /// copies are known.
     secrets: Vec<Arc<[u8]>>,
 }
 
@@ -163,6 +208,8 @@ impl<'a> Capture<'a> {
                 (file.kept.is_none(), tracking == Tracking::Ignored, file.size)
             });
         }
+        // Secrets are read first, so that their new content is known in the other files.
+        files.sort_by_key(|file| !file.is_secret);
         let wanted = self.read(files)?;
         if !wanted.is_empty() {
             let lacking = self.borrow(wanted);
@@ -235,8 +282,12 @@ impl<'a> Capture<'a> {
                 Ok((hash, bytes))
                     if file.is_secret || self.is_copy_of_secret(&file, hash, &bytes) =>
                 {
+                    let bytes = Arc::<[u8]>::from(bytes);
                     self.held += bytes.len() as u64;
-                    self.set(&file, Ok(hash)).secret = Some(Secret(Some(bytes.into())));
+                    if file.is_secret && !self.is_first && bytes.len() >= SHORTEST_SECRET {
+                        self.secrets.push(bytes.clone());
+                    }
+                    self.set(&file, Ok(hash)).secret = Some(Secret(Some(bytes)));
                 }
                 Ok((hash, _)) if file.kept == Some(hash) => {
                     self.used += if staged == Some(hash) { 0 } else { file.size };
@@ -262,13 +313,26 @@ impl<'a> Capture<'a> {
         Ok(())
     }
 
-    /// Whether a new file holds the whole of a secret, or an old one was replaced by a secret.
+    /// Whether the file holds the whole of a secret that it did not hold before. One that did is
+    /// rather the secret's template, as `.env.example` is.
     fn is_copy_of_secret(&self, file: &Unread, hash: Hash, bytes: &[u8]) -> bool {
-        let holds = |secret: &Arc<[u8]>| match file.is_new {
-            true => memchr::memmem::find(bytes, secret).is_some(),
-            false => **secret == *bytes,
+        let holds = |bytes: &[u8], secret: &[u8]| memchr::memmem::find(bytes, secret).is_some();
+        let is_new_to_it = |secret: &[u8]| {
+            file.kept.and_then(|old| self.kept_content(old)).is_none_or(|old| !holds(&old, secret))
         };
-        file.kept != Some(hash) && self.secrets.iter().any(holds)
+        file.kept != Some(hash)
+            && self.secrets.iter().any(|it| holds(bytes, it) && is_new_to_it(it))
+    }
+
+    fn kept_content(&self, hash: Hash) -> Option<Vec<u8>> {
+        let mut content = self.journal.store.blob(hash).ok()?;
+        if content.is_none() {
+            let Ok(()) = self.journal.borrowed().read(&[hash].into(), |_, bytes| {
+                content = Some(bytes);
+                Ok::<_, Infallible>(())
+            });
+        }
+        content
     }
 
     fn copy_large(&mut self, file: &Unread) {
@@ -308,9 +372,12 @@ impl<'a> Capture<'a> {
         let held = borrowed.holding(&hashes);
         let is_lacking =
             |file: &Unread| file.staged.as_ref().is_none_or(|it| !held.contains(&it.0));
-        let lacking =
-            files.into_iter().filter(is_lacking).map(|file| Unread { staged: None, ..file });
-        lacking.inspect(|file| _ = self.set(file, Err(GapReason::StoreFull))).collect()
+        let mut lacking = Vec::new();
+        for file in files.into_iter().filter(is_lacking) {
+            self.set(&file, Err(GapReason::StoreFull));
+            lacking.push(Unread { staged: None, ..file });
+        }
+        lacking
     }
 
     fn set(&mut self, file: &Unread, content: Result<Hash, GapReason>) -> &mut Entry {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rusqlite::Connection;
+use rusqlite::types::ValueRef;
 use rustix::fs::{FileType, RawMode};
 
 use super::codec::{self, StoredPath, path_bytes};
@@ -105,6 +106,18 @@ impl Stamp {
 }
 
 impl Listing {
+    /// The listing of `folder` in the stored snapshot of the whole project.
+    pub fn load(db: &Connection, folder: &Path) -> Sql<Option<Self>> {
+        let mut query =
+            db.prepare_cached("SELECT entries FROM listings WHERE shelf = ? AND folder = ?")?;
+        let mut rows = query.query((Shelf::Tree as u8, path_bytes(folder)))?;
+        Ok(rows.next()?.and_then(|row| Self::decode(row.get_ref(0).ok()?)))
+    }
+
+    fn decode(entries: ValueRef<'_>) -> Option<Self> {
+        Some(Self { entries: codec::decode_listing(entries.as_blob().ok()?)?, rules: None })
+    }
+
     /// How git sees `path`, which is one of the entries.
     pub fn tracking(&self, path: &Path, entry: &Entry) -> Tracking {
         let rules = self.rules.as_ref();
@@ -161,9 +174,8 @@ impl Snapshot {
             db.prepare_cached("SELECT folder, entries FROM listings WHERE shelf = ?")?;
         let (mut rows, mut listings) = (query.query([shelf as u8])?, HashMap::new());
         while let Some(row) = rows.next()? {
-            if let Some(entries) = row.get_ref(1)?.as_blob().ok().and_then(codec::decode_listing) {
-                let listing = Arc::new(Listing { entries, rules: None });
-                listings.insert(row.get::<_, StoredPath>(0)?.0, listing);
+            if let Some(listing) = Listing::decode(row.get_ref(1)?) {
+                listings.insert(row.get::<_, StoredPath>(0)?.0, Arc::new(listing));
             }
         }
         Ok(Self { listings })

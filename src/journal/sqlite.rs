@@ -1,7 +1,7 @@
 //! SQLite databases in the project. One is a file and up to three side files, which are valid only
 //! together: an old file under a newer write-ahead log is malformed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -79,13 +79,14 @@ pub fn changed(observed: &[Observed], comparison: Comparison<'_>) -> BTreeSet<Da
 /// Makes a step hold all of each database's files or none. Those that it did not change are added
 /// as they were, so that a rewind can tell whether they still are.
 ///
-/// `all` are the step's changes, and `agents` those that may be the agent's.
+/// `all` are the step's changes, sorted by path, and `agents` those that may be the agent's.
 pub fn complete(agents: &mut Vec<Change>, all: &[Observed], comparison: Comparison<'_>) {
-    for database in changed(all, comparison) {
-        let is_its = |change: &Change| database.files().any(|file| *file == change.path);
-        let own = Vec::from_iter(agents.extract_if(.., |change| is_its(change)));
-        let is_data = |change: &&Change| database.data_files().any(|file| *file == change.path);
-        let Some(doubt) = own.iter().filter(is_data).map(|change| change.doubt).min() else {
+    let databases = changed(all, comparison);
+    let files = HashSet::<&PathBuf>::from_iter(databases.iter().flat_map(Database::files));
+    let doubts = agents.extract_if(.., |it| files.contains(&it.path)).map(|it| (it.path, it.doubt));
+    let doubts = HashMap::<_, _>::from_iter(doubts);
+    for database in &databases {
+        let Some(&doubt) = database.data_files().filter_map(|file| doubts.get(file)).min() else {
             continue;
         };
         for file in database.files() {
@@ -94,8 +95,9 @@ pub fn complete(agents: &mut Vec<Change>, all: &[Observed], comparison: Comparis
                     comparison.after.entry(file).map_or(State::Absent, |it| it.state.clone());
                 Change::new(file.clone(), Transition { from: state.clone(), to: state })
             };
-            let change = all.iter().map(|it| &it.change).find(|change| change.path == *file);
-            agents.push(Change { doubt, ..change.cloned().unwrap_or_else(unchanged) });
+            let change =
+                all.binary_search_by_key(&file, |it| &it.change.path).map(|at| &all[at].change);
+            agents.push(Change { doubt, ..change.cloned().unwrap_or_else(|_| unchanged()) });
         }
     }
 }

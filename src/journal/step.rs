@@ -238,7 +238,7 @@ impl OpenStep {
 
     /// Says what is known of the action, and of the agent's processes that ran beside it. Without
     /// this, all that changed counts as the action's.
-    pub fn testify(&mut self, own: Evidence, background: Vec<Evidence>) {
+    pub fn set_evidence(&mut self, own: Evidence, background: Vec<Evidence>) {
         (self.notes.parties.own, self.notes.parties.background) = (own, background);
     }
 

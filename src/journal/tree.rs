@@ -52,7 +52,8 @@ pub struct Cache {
     pub git: Option<GitStates>,
     /// The paths outside the project that the agent's commands wrote, such as temp files.
     pub made_outside: HashSet<PathBuf>,
-    latest: Option<Saved>,
+    /// The snapshot that this process took last. Another may have stored a newer one.
+    pub latest: Option<Saved>,
     /// A refusal that was slow to reach, and so stands until the process ends.
     refusal: Option<String>,
 }
@@ -62,12 +63,18 @@ pub struct Cache {
 pub struct Saved {
     pub snapshot: Arc<Snapshot>,
     generation: i64,
+    /// The last step that had begun when it was taken.
+    pub last_step: i64,
 }
 
 impl Saved {
     pub fn load(db: &Connection) -> Sql<Self> {
         let snapshot = Arc::new(Snapshot::load(db, Shelf::Tree)?);
-        Ok(Self { snapshot, generation: Counter::Generation.get(db)? })
+        Ok(Self {
+            snapshot,
+            generation: Counter::Generation.get(db)?,
+            last_step: Counter::Scanned.get(db)?,
+        })
     }
 
     /// Stores `snapshot` in place of this one. `None` if the store has been replaced meanwhile,
@@ -84,7 +91,7 @@ impl Saved {
         if snapshot.save(db, Shelf::Tree, Some(&self.snapshot))? {
             generation = Counter::Generation.advance(db)?;
         }
-        Ok(Some(Self { snapshot, generation }))
+        Ok(Some(Self { snapshot, generation, last_step }))
     }
 }
 
@@ -140,7 +147,7 @@ impl Journal {
     /// What the latest snapshot of this process does not cover, sorted by path.
     pub fn uncovered(&self) -> Vec<Uncovered> {
         let Some(Saved { snapshot, .. }) = self.cache().latest.clone() else { return Vec::new() };
-        // A listing without rules is a glimpse into a folder that is itself uncovered.
+        // A listing without rules is part of a folder that is itself uncovered.
         let entries = snapshot.entries().filter(|(_, listing, _)| listing.rules.is_some());
         let mut uncovered = Vec::from_iter(entries.filter_map(|(folder, listing, entry)| {
             let reason = entry.state.gap().filter(|reason| reason.is_precious())?;

@@ -26,7 +26,7 @@ pub const MAX_ENTRIES: usize = 2_000_000;
 const MAX_IGNORED_ENTRIES: usize = 100_000;
 
 /// How many entries of a folder that is left out are watched, to tell that a command changed it.
-const GLIMPSE: usize = 100;
+const MAX_WATCHED: usize = 100;
 
 /// The state of a file until it has been read, and for good if there is no room for it.
 pub const UNREAD: State = State::Uncaptured(GapReason::StoreFull);
@@ -54,12 +54,12 @@ pub struct Walk<'a> {
 struct Visit {
     folder: PathBuf,
     parent_rules: Option<Arc<Rules>>,
-    glimpse: Option<Glimpse>,
+    watch: Option<Watch>,
 }
 
 /// The listing of a folder that is left out, whose entries are watched by their stamps alone.
 #[derive(Clone, Copy)]
-struct Glimpse {
+struct Watch {
     reason: GapReason,
     /// How many entries the folder and those below it may have and still be listed.
     room: usize,
@@ -126,12 +126,12 @@ impl<'a> Walk<'a> {
     fn list(&self, visit: &Visit) -> Option<(Arc<Listing>, Vec<Visit>)> {
         let folder = visit.folder.as_path();
         let previous = self.previous.listing(folder);
-        if visit.glimpse.is_some() && self.pass == Pass::After && previous.is_none() {
+        if visit.watch.is_some() && self.pass == Pass::After && previous.is_none() {
             return None;
         }
-        let found = read_folder(folder, visit.glimpse.map_or(MAX_ENTRIES, |it| it.room)).ok()?;
+        let found = read_folder(folder, visit.watch.map_or(MAX_ENTRIES, |it| it.room)).ok()?;
         let old_rules = previous.and_then(|listing| listing.rules.as_ref());
-        let rules = visit.glimpse.is_none().then(|| {
+        let rules = visit.watch.is_none().then(|| {
             let has = |name: &_| found.binary_search_by(|it| it.0.as_os_str().cmp(name)).is_ok();
             Rules::new(folder, visit.parent_rules.as_ref(), Sources::read(folder, has), old_rules)
         });
@@ -148,7 +148,7 @@ impl<'a> Walk<'a> {
                 Some(rules) if metadata.is_dir() => {
                     self.reason_to_leave_out(&folder.join(&name), Stamp::of(&metadata), old, rules)
                 }
-                _ => visit.glimpse.map(|glimpse| glimpse.reason),
+                _ => visit.watch.map(|watch| watch.reason),
             };
             entries.push(self.entry(folder, name, &metadata, old, left_out));
         }
@@ -158,7 +158,7 @@ impl<'a> Walk<'a> {
             Some(previous) if same_rules && previous.entries == entries => previous.clone(),
             _ => Arc::new(Listing { entries, rules }),
         };
-        let below = subfolders(folder, &listing, visit.glimpse);
+        let below = subfolders(folder, &listing, visit.watch);
         Some((listing, below))
     }
 
@@ -294,19 +294,19 @@ fn has_too_many_entries(ignored: &Path) -> bool {
     false
 }
 
-/// The folders to visit below one that is listed. Within a glimpse, they share the room that is left.
-fn subfolders(folder: &Path, listing: &Listing, glimpse: Option<Glimpse>) -> Vec<Visit> {
+/// The folders to visit below one that is listed. In one that is left out, they share the room that is left.
+fn subfolders(folder: &Path, listing: &Listing, watch: Option<Watch>) -> Vec<Visit> {
     let folders = listing.entries.iter().filter(|entry| entry.stamp.is_folder());
-    let room = glimpse.map_or(GLIMPSE, |glimpse| {
-        (glimpse.room - listing.entries.len()) / folders.clone().count().max(1)
+    let room = watch.map_or(MAX_WATCHED, |watch| {
+        (watch.room - listing.entries.len()) / folders.clone().count().max(1)
     });
     let visit = |entry: &Entry| {
         let is_watched = |&reason: &_| reason != GapReason::Repository && room > 0;
-        let glimpse = entry.state.gap().filter(is_watched).map(|reason| Glimpse { reason, room });
-        (entry.state.is_folder() || glimpse.is_some()).then(|| Visit {
+        let watch = entry.state.gap().filter(is_watched).map(|reason| Watch { reason, room });
+        (entry.state.is_folder() || watch.is_some()).then(|| Visit {
             folder: folder.join(&entry.name),
             parent_rules: listing.rules.clone(),
-            glimpse,
+            watch,
         })
     };
     folders.filter_map(visit).collect()

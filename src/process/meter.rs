@@ -54,7 +54,7 @@ impl Meter {
             job: job.clone(),
             badge: self.badge,
             members: HashMap::new(),
-            strangers: HashSet::new(),
+            unrelated: HashSet::new(),
             last_pids: [None; 2],
             total: Counts::default(),
             faults: 0,
@@ -106,7 +106,7 @@ struct Sampler {
     badge: Badge,
     members: HashMap<i32, Process>,
     /// The processes that were found not to be the command's.
-    strangers: HashSet<i32>,
+    unrelated: HashSet<i32>,
     /// The id that the system had given out last, at each of the two latest listings. While it
     /// stays, no process can have joined. Two, as a process has its id before it is listed.
     last_pids: [Option<i32>; 2],
@@ -153,7 +153,7 @@ impl Sampler {
         let (leader, all) = (self.job.family().leader.as_raw_pid(), all_processes()?);
         // The leader's daemons are younger than it, and so have higher ids until the ids wrap.
         let is_younger = |pid| pid >= leader || last_pid.is_none_or(|last| last < leader);
-        let mut strangers = HashSet::new();
+        let mut unrelated = HashSet::new();
         for pid in all {
             if self.members.contains_key(&pid) {
                 continue;
@@ -163,16 +163,16 @@ impl Sampler {
                     || self.members.contains_key(&process.parent)
                     || self.badge.is_worn_by(pid)
             };
-            let is_candidate = !self.strangers.contains(&pid) && is_younger(pid);
+            let is_candidate = !self.unrelated.contains(&pid) && is_younger(pid);
             match is_candidate.then(|| Process::read(pid)).flatten().filter(belongs) {
                 Some(process) => {
                     _ = self.members.insert(pid, Process { is_zombie: false, ..process })
                 }
-                None if is_younger(pid) => _ = strangers.insert(pid),
+                None if is_younger(pid) => _ = unrelated.insert(pid),
                 None => {}
             }
         }
-        self.strangers = strangers;
+        self.unrelated = unrelated;
         Some(())
     }
 

@@ -1,5 +1,6 @@
 //! What is known of programs by their names. The data is `assets/programs.toml`.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -16,7 +17,15 @@ pub struct Programs {
     pub keep_sources: Calls,
     pub clients: Calls,
     pub edit_options: Vec<String>,
-    pub source_endings: Vec<String>,
+    pub script_runners: Vec<String>,
+    source_endings: Vec<String>,
+}
+
+impl Programs {
+    pub fn is_source(&self, file: &Path) -> bool {
+        let ending = file.extension().unwrap_or_default();
+        self.source_endings.iter().any(|listed| ending.eq_ignore_ascii_case(listed))
+    }
 }
 
 /// A list of programs, each perhaps with its first arguments.

@@ -21,8 +21,8 @@ pub fn now() -> Nanos {
 /// to files anywhere. So they are upper bounds on what it wrote to the project.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriteLog {
-    /// When the log begins.
     start: Nanos,
+    end: Nanos,
     samples: Vec<Sample>,
     /// Whether the command did anything at all. Deleting or renaming a file writes no bytes.
     pub was_active: bool,
@@ -31,8 +31,11 @@ pub struct WriteLog {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Sample {
     period: Range<Nanos>,
-    /// [`WriteLog::UNKNOWN`] if the writes could not be counted.
-    bytes: u64,
+    /// The running total of bytes at its start and its end. It grows by [`WriteLog::UNKNOWN`] if
+    /// the writes could not be counted.
+    bytes: Range<u128>,
+    /// The same for the nanoseconds that the periods last.
+    busy: Range<u64>,
 }
 
 impl WriteLog {
@@ -44,12 +47,18 @@ impl WriteLog {
     }
 
     pub fn unknown(period: Range<Nanos>) -> Self {
-        let (start, samples) = (period.start, vec![Sample { period, bytes: Self::UNKNOWN }]);
-        Self { start, samples, was_active: true }
+        let mut log = Self { was_active: true, ..Self::starting_at(period.start) };
+        log.push(period, Self::UNKNOWN);
+        log
     }
 
     pub fn start(&self) -> Nanos {
         self.start
+    }
+
+    /// The time from its start to its last count.
+    pub fn duration(&self) -> Duration {
+        Duration::from_nanos(self.end.saturating_sub(self.start).max(0) as u64)
     }
 
     /// The same stretch of time without the counts.
@@ -59,13 +68,21 @@ impl WriteLog {
 
     /// Adds a period that follows all the others.
     pub fn push(&mut self, period: Range<Nanos>, bytes: u64) {
+        self.end = period.end;
         if bytes > 0 {
-            self.samples.push(Sample { period, bytes });
+            let (count, time) =
+                self.samples.last().map_or((0, 0), |it| (it.bytes.end, it.busy.end));
+            let busy = time..time.saturating_add(period.end.abs_diff(period.start));
+            self.samples.push(Sample { period, bytes: count..count + u128::from(bytes), busy });
         }
         if self.samples.len() > MAX_SAMPLES {
-            let join = |pair: &[Sample]| Sample {
-                period: pair[0].period.start..pair[pair.len() - 1].period.end,
-                bytes: total(pair),
+            let join = |pair: &[Sample]| {
+                let (first, last) = (&pair[0], &pair[pair.len() - 1]);
+                Sample {
+                    period: first.period.start..last.period.end,
+                    bytes: first.bytes.start..last.bytes.end,
+                    busy: first.busy.start..last.busy.end,
+                }
             };
             self.samples = self.samples.chunks(2).map(join).collect();
         }
@@ -75,27 +92,35 @@ impl WriteLog {
     pub fn forget_before(&mut self, time: Nanos) {
         self.start = self.start.max(time);
         self.samples.retain(|sample| sample.period.end >= time);
-        self.samples.iter_mut().for_each(|it| it.period.start = it.period.start.max(time));
+        if let Some(first) = self.samples.first_mut().filter(|first| first.period.start < time) {
+            first.busy.start =
+                first.busy.end.min(first.busy.start + time.abs_diff(first.period.start));
+            first.period.start = time;
+        }
     }
 
     /// The most that can have been written in `period`.
     pub fn bytes_in(&self, period: Range<Nanos>) -> u64 {
-        total(self.touching(period))
+        let samples = self.touching(period);
+        let total = samples.first().zip(samples.last()).map(|(a, b)| b.bytes.end - a.bytes.start);
+        total.unwrap_or(0).try_into().unwrap_or(Self::UNKNOWN)
     }
 
     /// Whether some stretch of `period` saw a number of bytes that lies in `amount`.
     pub fn wrote_just(&self, amount: Range<u64>, period: Range<Nanos>) -> bool {
         let samples = self.touching(period);
-        (0..samples.len()).any(|first| {
-            (first..samples.len()).any(|last| amount.contains(&total(&samples[first..=last])))
+        samples.iter().any(|first| {
+            let [least, past] =
+                [amount.start, amount.end].map(|it| first.bytes.start + u128::from(it));
+            let last = samples.get(samples.partition_point(|it| it.bytes.end < least));
+            last.is_some_and(|last| last.bytes.end < past)
         })
     }
 
     /// The length of all its periods together.
     pub fn busy_time(&self) -> Duration {
-        let lengths =
-            self.samples.iter().map(|sample| sample.period.end.abs_diff(sample.period.start));
-        lengths.map(Duration::from_nanos).sum()
+        let ends = self.samples.first().zip(self.samples.last());
+        Duration::from_nanos(ends.map_or(0, |(first, last)| last.busy.end - first.busy.start))
     }
 
     fn touching(&self, period: Range<Nanos>) -> &[Sample] {
@@ -103,10 +128,6 @@ impl WriteLog {
             [self.samples.partition_point(|sample| sample.period.end < period.start)..];
         &later[..later.partition_point(|sample| sample.period.start <= period.end)]
     }
-}
-
-fn total(samples: &[Sample]) -> u64 {
-    samples.iter().fold(0, |sum, sample| sum.saturating_add(sample.bytes))
 }
 
 #[cfg(test)]

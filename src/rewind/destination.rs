@@ -103,7 +103,7 @@ impl History {
         let is_due = |turn: &&[&StepSummary]| {
             let origin = &turn[0].origin;
             let changes = || turn.iter().flat_map(|step| &step.changes).filter(|it| it.in_effect);
-            // What is not on record has no state to flip. It is seen to once the chat has left it.
+            // A gap cannot be marked as taken back, so it counts until the chat has left its turn.
             let has_gap = turn.iter().flat_map(|step| &step.gaps).any(|gap| gap.reason.is_loss());
             changes().any(|change| !change.was_left)
                 || cut_short == Some(origin.turn)

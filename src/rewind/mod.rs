@@ -17,7 +17,8 @@ use self::follow::Stores;
 pub use self::timeline::{Checkpoint, Place};
 use crate::config::Folders;
 use crate::journal::{
-    Choices, Doubt, Gap, Goal, Journal, Left, Limits, Lock, Origin, Outcome, Plan, PlannedFile,
+    Choices, Doubt, Gap, Goal, Journal, Left, LeftReason, Limits, Lock, Origin, Outcome, Plan,
+    PlannedFile,
 };
 use crate::project::Project;
 use crate::protocol::{FileChange, RewindScope, RewindTarget};
@@ -86,9 +87,10 @@ impl Report {
                 text::file_name(&project.display(path)),
                 self.restored.iter().any(|it| it.path == *path),
             );
-            match is_part {
-                true => format!("Took {name} back only part of the way: {reason}"),
-                false => format!("Left {name} as it is: {reason}"),
+            match reason {
+                _ if is_part => format!("Took {name} back only part of the way: {reason}"),
+                LeftReason::Gap(_) => format!("Not taken back: {name} ({reason})"),
+                _ => format!("Left {name} as it is: {reason}"),
             }
         });
         let lost =
@@ -178,15 +180,16 @@ impl History {
         let mut report = match plan.as_ref().map(|plan| lock.apply(plan, choices, origin)) {
             None => Report::default(),
             Some(Ok(outcome)) => {
-                record
-                    .zip(outcome.step)
-                    .map(|(id, step)| self.store.set_rewind_step(id, step))
-                    .transpose()?;
+                if let Some((id, step)) = record.zip(outcome.step) {
+                    self.store.set_rewind_step(id, step)?;
+                }
                 let Outcome { restored, repositories, left, .. } = outcome;
                 Report { restored, repositories, left, ..Report::default() }
             }
             Some(Err(error)) => {
-                record.map(|id| self.store.forget_rewind(id)).transpose()?;
+                if let Some(id) = record {
+                    self.store.forget_rewind(id)?;
+                }
                 return Err(error.into());
             }
         };

@@ -132,3 +132,17 @@ fn a_blocked_command_runs_again_outside_once_approved() {
     assert!(driver.events.contains(&Event::Sandbox(true)));
     assert_eq!(["a", "b"].map(|name| scratch.home.join(name).exists()), [true, false]);
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn what_rewind_cannot_bring_back_is_read_only_and_all_else_comes_back() {
+    let script = "echo 1 > huge.bin; rm huge.bin; mv huge.bin other; echo 2 >> app.py; touch made";
+    let scratch = Scratch::new().with("app.py", "1\n").with("work.sh", script);
+    scratch.write("huge.bin", vec![1; 2 << 20]);
+    scratch.configure("rewind.max_file_mb = 1");
+    confined(&scratch, ["sh work.sh"]);
+    assert_eq!(scratch.path("huge.bin").metadata().unwrap().len(), 2 << 20);
+    assert_eq!(scratch.read("app.py"), "1\n2\n");
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert_eq!((scratch.read("app.py").as_str(), scratch.has("made")), ("1\n", false));
+}

@@ -142,14 +142,14 @@ impl Fixture {
     /// A command whose writes are not counted, so that all which changes is taken for its work.
     pub fn command(&self, script: &str) -> Recorded {
         let mut step = self.lock().begin(self.origin(), Scope::Tree).unwrap();
-        step.testify(Effects::of(script, &self.root, None).into_evidence(), Vec::new());
+        step.set_evidence(Effects::of(script, &self.root, None).into_evidence(), Vec::new());
         self.user(script);
         step.finish().unwrap()
     }
 
     /// For a command that begins now.
-    pub fn witness(&self) -> Witness {
-        Witness { evidence: Evidence::default(), folder: self.root.clone(), began: process::now() }
+    pub fn track(&self) -> Tracker {
+        Tracker { evidence: Evidence::default(), folder: self.root.clone(), began: process::now() }
     }
 
     /// Moves the store's write-ahead log into its database, so that the next write begins a file.
@@ -221,21 +221,21 @@ impl Fixture {
 }
 
 /// What is known of a command that the test plays itself: parts of its text, and when it wrote.
-pub struct Witness {
+pub struct Tracker {
     evidence: Evidence,
     folder: PathBuf,
     began: i64,
 }
 
-impl Witness {
+impl Tracker {
     pub fn read(&mut self, script: &str) {
         self.evidence.include(Effects::of(script, &self.folder, None).into_evidence());
     }
 
     /// Says that the command writes nothing from now on.
-    pub fn testify(self, step: &mut OpenStep) {
+    pub fn set_evidence(self, step: &mut OpenStep) {
         let writes = WriteLog::unknown(self.began - 20_000_000..process::now());
-        step.testify(self.evidence.with_writes(writes), Vec::new());
+        step.set_evidence(self.evidence.with_writes(writes), Vec::new());
     }
 }
 

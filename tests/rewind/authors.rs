@@ -6,6 +6,8 @@ use std::io::Write;
 use std::thread;
 use std::time::Duration;
 
+use belay::gate::Effects;
+use belay::journal::Reach;
 use belay::protocol::{Event, Op};
 use serde_json::json;
 
@@ -73,7 +75,7 @@ fn a_save_while_a_command_is_not_writing_stays_and_the_commands_own_writes_go() 
     });
     let shown = rewind(&scratch).exits(0).stdout;
     assert_has(&shown, "leave    app.py  (not written by the command");
-    assert_lacks(&shown, "may be yours");
+    assert_has(&shown, "delete   early\n");
     assert_saves_stay(&scratch);
     assert_eq!(["early", "late", "old.txt"].map(|name| scratch.has(name)), [false, false, true]);
     assert_eq!(user(&scratch, "git log -1 --format=%s"), "Mine\n");
@@ -211,4 +213,81 @@ fn an_edit_by_a_file_tool_is_not_counted_again_for_a_background_process() {
     rewind(&scratch).exits(0);
     assert!(!scratch.has("new.txt"));
     assert_has(&rewind(&scratch).exits(1).stderr, "nothing to rewind");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ignored_files_that_it_destroys_are_named_and_its_log_is_not() {
+    let script = format!("{PAUSE}; echo 2 >> data/log; echo 0 > dev.sqlite; rm -r .env notes");
+    let scratch = messy().with("data/log", "1\n").with("../later.sh", script);
+    let driver = with_process(&scratch, "sh ../later.sh; sleep 600");
+    open_gate(&scratch);
+    eventually("the removal", || !scratch.has("notes"));
+    // Another Belay takes a snapshot first, which must hide nothing.
+    let server = Server::start(vec![run("true"), Turn::text("ok")]);
+    scratch.run_on(&server, &["agent", "--yes", "other"]).exits(0);
+    drop(driver);
+    let back = ["rewind", "--yes", "--to", &super::checkpoint(&scratch, Some("start"))];
+    let named = scratch.run(&back).exits(1).stderr;
+    [".env", "dev.sqlite", "notes/plan.md"].iter().for_each(|name| assert_has(&named, name));
+    assert_lacks(&named, "data/log");
+    scratch
+        .run(&[&back[..], &["--also", "notes", "--also", ".env", "--keep", "dev.sqlite"]].concat())
+        .exits(0);
+    assert_eq!(
+        [scratch.read(".env"), scratch.read("notes/plan.md")],
+        ["TOKEN=s3cr3t-value\n", "my plan\n"]
+    );
+}
+
+#[test]
+fn a_write_through_another_name_of_a_source_file_is_the_commands() {
+    for link in ["ln -s app.py other", "ln app.py other"] {
+        let scratch = messy();
+        user(&scratch, link);
+        super::command_turn(&scratch, "echo five >> other");
+        rewind(&scratch).exits(0);
+        assert_eq!(scratch.read("app.py"), "one\ntwo\nthree\nfour\n", "{link}");
+    }
+}
+
+#[test]
+fn a_package_script_counts_as_what_it_runs() {
+    let scratch = Scratch::new();
+    let reach = |scripts, line| {
+        scratch.write("package.json", json!({ "scripts": scripts }).to_string());
+        Effects::of(line, &scratch.project, None).into_evidence().reach
+    };
+    assert_eq!(reach(json!({ "test": "vitest run" }), "npm test -- a.ts"), Reach::NoSources);
+    assert_eq!(
+        reach(json!({ "test": "npm run unit", "unit": "jest" }), "yarn test"),
+        Reach::NoSources
+    );
+    for (scripts, line) in [
+        (json!({ "pretest": "prettier -w .", "test": "jest" }), "npm test"),
+        (json!({ "test": "jest -u" }), "pnpm test"),
+        (json!({ "test": "npm test" }), "npm run test"),
+        (json!({ "test": "jest" }), "npm test -w other"),
+        (json!({}), "npm test"),
+    ] {
+        assert_eq!(reach(scripts, line), Reach::Anything, "{line}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_source_file_that_a_test_runner_may_have_written_is_named() {
+    let script = "#!/bin/sh\nsleep 0.1; echo 'X = 2' > app.py; sleep 0.1";
+    let scratch = messy().with("../bin/pytest", script);
+    user(&scratch, "chmod +x ../bin/pytest");
+    super::command_turn(&scratch, "../bin/pytest");
+    assert_has(&rewind(&scratch).exits(1).stderr, "by you or by the tests");
+}
+
+#[test]
+fn a_deletion_during_a_long_command_is_marked() {
+    let scratch = messy().with("../work.sh", format!("sleep 0.3; {PAUSE}; touch made"));
+    during(&scratch, "sh ../work.sh", || _ = user(&scratch, "rm app.py"));
+    let preview = scratch.run(&["rewind", "--dry-run"]).exits(0).stdout;
+    assert_has(&preview, "app.py  (changed while a command ran, so it may be yours)");
 }

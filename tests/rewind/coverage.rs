@@ -222,6 +222,11 @@ fn a_command_that_would_destroy_an_uncovered_file_asks_even_after_accept_all() {
         "cp app.py data/huge.bin",
         "find . -name '*.bin' -delete",
         "sudo truncate -s 0 data/huge.bin",
+        "ls data/huge.bin | xargs rm",
+        "for f in data/h*; do rm $f; done",
+        "rm $(ls data/huge.bin)",
+        "sort -o data/huge.bin app.py",
+        "python3 -c 'import os, sys; os.remove(sys.argv[1])' data/huge.bin",
     ];
     let harmless = ["git clean -fd", "git clean -ndx", "rm app.py", "mv data/huge.bin data/b"];
     let commands = [&["touch a"], &destroying[..], &harmless[..]].concat();
@@ -236,6 +241,18 @@ fn a_command_that_would_destroy_an_uncovered_file_asks_even_after_accept_all() {
     }
     driver.finish();
     assert!(scratch.has("data/b") && !scratch.has("app.py"));
+}
+
+#[test]
+fn a_command_that_deletes_commits_for_good_asks_even_after_accept_all() {
+    let destroying = ["git stash clear; git gc --prune=now", "git prune", "rm -rf .git"];
+    let commands = [&["touch a"], &destroying[..], &["git gc -q"]].concat();
+    let (_scratch, mut driver) = with_uncovered_file(&commands, Approval::Always);
+    driver.prompt("go").answer(Answer::Accept { amended: None, all: true, comment: None });
+    for _ in destroying {
+        assert_has(&driver.answer(Answer::REJECT).cautions[0], "delete commits for good");
+    }
+    driver.finish();
 }
 
 #[test]
@@ -254,6 +271,66 @@ fn where_nothing_asks_the_loss_is_said_first_and_the_rewind_fails() {
     let (scratch, mut driver) = with_uncovered_file(&["rm -r data notes"], Approval::Yolo);
     driver.prompt("go").finish();
     assert!(driver.remarks().starts_with("Rewind cannot bring back data/huge.bin"));
-    assert_has(&rewind(&scratch).exits(1).stderr, "Left data/huge.bin as it is: too large");
+    assert_has(&rewind(&scratch).exits(1).stderr, "Not taken back: data/huge.bin (too large");
     assert!(scratch.has("notes/plan.md"));
+}
+
+#[test]
+fn a_secret_that_gets_into_another_file_stays_out_of_the_database() {
+    let script = || run("sh ../script.sh");
+    let delete = Turn::call("delete_file", serde_json::json!({ "path": "out.txt" }));
+    for (text, calls) in [
+        ("cat .env >> app.py", vec![script()]),
+        ("echo MORE=1 > a; cat .env >> a; mv a .env; cp .env out.txt", vec![script()]),
+        ("cp .env out.txt", vec![script(), delete]),
+        ("rm data/.npmrc notes/secrets.toml", vec![script()]),
+        ("echo MORE=1 >> linked/.env", vec![script()]),
+    ] {
+        let scratch = messy()
+            .with("../script.sh", text)
+            .with("data/.npmrc", "s3cr3t")
+            .with("notes/secrets.toml", "s3cr3t");
+        user(&scratch, "mkdir linked; echo s3cr3t > shared.conf; ln -s ../shared.conf linked/.env");
+        let before = files(&scratch);
+        turn(&scratch, "go", calls);
+        assert_lacks(&scratch.run(&["rewind", "--dry-run"]).stdout, "s3cr3t");
+        rewind(&scratch).exits(0);
+        assert_eq!(files(&scratch), before, "{text}");
+        assert!(
+            holding(&scratch, "s3cr3t").iter().all(|path| path.contains("/secrets/")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_template_of_a_secret_is_no_secret() {
+    let scratch = messy().with(".env.example", "TOKEN=s3cr3t-value\n");
+    script_turn(&scratch, "echo PORT=80 >> .env.example");
+    assert_has(&scratch.run(&["rewind", "--dry-run"]).exits(0).stdout, "-PORT=80");
+}
+
+#[test]
+fn a_rebase_that_stops_at_a_tracked_secret_keeps_it_out_of_the_database() {
+    let scratch = Scratch::new().with(".env", "A=1\n").committed();
+    user(
+        &scratch,
+        "git branch base; echo A=s3cr3t > .env; git commit -qam Mine; git switch -q base
+                    echo A=2 > .env; git commit -qam Base; git switch -q main",
+    );
+    command_turn(&scratch, "git rebase base > /dev/null 2>&1");
+    assert!(scratch.has(".git/rebase-merge/patch"));
+    rewind(&scratch).exits(0);
+    assert!(!scratch.has(".git/rebase-merge"));
+    assert!(holding(&scratch, "s3cr3t").iter().all(|path| path.contains("/secrets/")));
+}
+
+#[test]
+fn source_beside_the_marker_of_a_rebuilt_folder_is_covered() {
+    for marker in ["tool/CMakeCache.txt", "tool/pyvenv.cfg"] {
+        let scratch = messy().with(marker, "").with("tool/main.c", "mine\n");
+        command_turn(&scratch, "rm -r tool");
+        rewind(&scratch).exits(0);
+        assert_eq!(scratch.read("tool/main.c"), "mine\n");
+    }
 }

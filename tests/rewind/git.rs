@@ -25,8 +25,8 @@ fn busy() -> Scratch {
 /// All that a user can see of the repository.
 fn state(scratch: &Scratch) -> String {
     let script = "git status --porcelain=v2 --branch | grep -v branch.ab; git ls-files --stage -v
-                  git for-each-ref refs/heads refs/tags; git stash list --format='%H %gs'
-                  ls .git | grep -E '^(MERGE|CHERRY|REVERT|rebase|sequencer)' || true";
+                  git for-each-ref refs/heads refs/tags refs/bisect; git stash list --format='%H %gs'
+                  ls .git | grep -E '^(BISECT|MERGE|CHERRY|REVERT|rebase|sequencer)' || true";
     user(scratch, script)
 }
 
@@ -47,6 +47,7 @@ fn whatever_the_agent_did_in_git_goes_back_and_can_be_redone() {
         ("", "git merge -X ours -m Merged other"),
         ("git merge other || true", "git merge --abort"),
         ("echo dirty >> c", "git reset --hard HEAD~"),
+        ("git commit -qm Third --allow-empty", "git bisect start HEAD HEAD~2"),
         ("", "git switch other"),
         ("", "git checkout --detach other"),
         ("", "git switch -c feature; echo x > x; git add x; git commit -qm X; git tag v1"),
@@ -223,7 +224,51 @@ fn no_hook_or_filter_of_the_repository_runs_and_a_change_of_settings_is_named() 
          git config filter.spy.clean .git/hooks/reference-transaction; echo '* filter=spy' > .git/info/attributes",
     );
     let run = rewind(&scratch).exits(1);
-    assert_has(&run.stderr, "git's settings or hooks changed");
+    assert_has(&run.stderr, "git's settings, hooks or worktrees changed");
     assert_lacks(&run.stderr, "Left");
     assert!(!scratch.has("../ran"));
+}
+
+#[test]
+fn a_stash_entry_stays_while_one_of_its_files_does_not_come_back() {
+    for (flags, status) in [(&[][..], 1), (&["--keep", "c"], 0)] {
+        let scratch = busy().with("c", "uncommitted\n");
+        command_turn(&scratch, "git stash -q");
+        scratch.write("c", "later\n");
+        scratch.run(&[&["rewind", "--yes"], flags].concat()).exits(status);
+        assert_eq!(user(&scratch, "cat c; git show stash:c"), "later\nuncommitted\n");
+    }
+}
+
+#[test]
+fn a_change_that_the_user_has_stashed_is_taken_back_once_it_is_popped() {
+    let scratch = busy();
+    command_turn(&scratch, "echo agent >> c");
+    user(&scratch, "git stash -q");
+    assert_has(&rewind(&scratch).exits(1).stderr, "the change is in git's stash");
+    user(&scratch, "git stash pop -q");
+    rewind(&scratch).exits(0);
+    assert_eq!(scratch.read("c"), "c\n");
+}
+
+#[test]
+fn while_another_git_holds_the_branch_the_index_stays_too() {
+    let scratch = busy();
+    command_turn(&scratch, "echo agent >> c; git commit -qam Work");
+    let after = state(&scratch);
+    scratch.write(".git/refs/heads/main.lock", "");
+    assert_has(&rewind(&scratch).exits(1).stderr, "main.lock");
+    assert_eq!(state(&scratch), after);
+}
+
+#[test]
+fn what_git_cannot_get_back_is_named() {
+    for (command, named) in [
+        ("git stash clear; git gc -q --prune=now", "git has deleted the commits"),
+        ("git worktree add -q ../second other", "worktrees changed"),
+    ] {
+        let scratch = busy();
+        command_turn(&scratch, command);
+        assert_has(&rewind(&scratch).exits(1).stderr, named);
+    }
 }

@@ -1,6 +1,7 @@
 //! What is known of one party's work, and how well a change fits that.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ pub struct Evidence {
     /// What it can change beside its `targets`.
     pub reach: Reach,
     /// The paths that its text says it changes, with all below them.
-    pub targets: Vec<PathBuf>,
+    pub targets: HashSet<PathBuf>,
     /// Those of them that did not exist, and that are no copies.
     pub creations: Vec<PathBuf>,
     /// What its text says it copies or moves.
@@ -41,7 +42,7 @@ impl Default for Evidence {
     fn default() -> Self {
         Self {
             reach: Reach::Anything,
-            targets: Vec::new(),
+            targets: HashSet::new(),
             creations: Vec::new(),
             sources: Vec::new(),
             runs_git: false,
@@ -68,6 +69,8 @@ pub(super) enum Fit {
     Unlikely,
     /// The same, for a file that the party says it writes.
     Overwritten,
+    /// The party edits no source as a rule, but wrote about as much as this one has just then.
+    Suggestive,
     /// The party was writing at that moment. The shorter it wrote in all, the more that means.
     Possible(Reverse<Duration>),
     Certain,
@@ -75,7 +78,8 @@ pub(super) enum Fit {
 
 impl Evidence {
     /// The evidence of a party that changes `targets` and nothing else.
-    pub fn of_paths(targets: Vec<PathBuf>, writes: WriteLog) -> Self {
+    pub fn of_paths(targets: impl IntoIterator<Item = PathBuf>, writes: WriteLog) -> Self {
+        let targets = targets.into_iter().collect();
         Self { reach: Reach::Nothing, targets, writes, ..Self::default() }
     }
 
@@ -96,7 +100,7 @@ impl Evidence {
     }
 
     pub fn names(&self, path: &Path) -> bool {
-        self.targets.iter().any(|target| path.starts_with(target))
+        path.ancestors().any(|it| self.targets.contains(it))
     }
 
     pub(super) fn fit(&self, write: &Write<'_>) -> Fit {
@@ -106,7 +110,9 @@ impl Evidence {
         }
         match write.could_come_from(&self.writes) {
             true if is_named || write.is_all_of(&self.writes) => Fit::Certain,
-            true if self.reach == Reach::NoSources && write.is_to_source() => Fit::Unlikely,
+            true if self.reach == Reach::NoSources && write.is_to_source() => {
+                if write.is_most_of(&self.writes) { Fit::Suggestive } else { Fit::Unlikely }
+            }
             true => Fit::Possible(Reverse(self.writes.busy_time())),
             false if !write.follows_any_of(&self.writes) => Fit::Impossible,
             false if is_named => Fit::Overwritten,

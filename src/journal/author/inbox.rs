@@ -14,7 +14,7 @@ use crate::journal::Journal;
 use crate::journal::log::is_alive;
 
 /// What a line of an inbox holds: the sender's folders, and its evidence.
-type Letter = (Vec<PathBuf>, Evidence);
+type Message = (Vec<PathBuf>, Evidence);
 
 /// A step's file, which is removed when this is dropped. Without one, a step has just less evidence.
 #[derive(Debug)]
@@ -34,8 +34,8 @@ impl Inbox {
     pub fn read(&self, roots: &[PathBuf]) -> Vec<Evidence> {
         let overlaps = |a: &PathBuf| roots.iter().any(|b| a.starts_with(b) || b.starts_with(a));
         let text = fs::read_to_string(&self.path).unwrap_or_default();
-        let letters = text.lines().filter_map(|line| serde_json::from_str::<Letter>(line).ok());
-        letters.filter(|(theirs, _)| theirs.iter().any(overlaps)).map(|(_, it)| it).collect()
+        let messages = text.lines().filter_map(|line| serde_json::from_str::<Message>(line).ok());
+        messages.filter(|(theirs, _)| theirs.iter().any(overlaps)).map(|(_, it)| it).collect()
     }
 }
 

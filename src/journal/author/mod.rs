@@ -86,20 +86,32 @@ impl Parties {
                 return Some(Doubt::Saved);
             }
             (_, Fit::Certain) => return Some(Doubt::None),
-            (_, Fit::Possible(busy)) if busy.0 <= BRIEF => return Some(Doubt::None),
+            (_, Fit::Possible(busy)) if self.exposure(write, busy.0) <= BRIEF => {
+                return Some(Doubt::None);
+            }
             (_, Fit::Possible(_)) => return Some(Doubt::DuringCommand),
+            (_, Fit::Suggestive) => return Some(Doubt::DuringTests),
             (_, Fit::Overwritten) => return Some(Doubt::Shared),
             (_, Fit::Unlikely | Fit::Impossible) => {}
         }
         match (best(&self.background), own) {
             (Some(Fit::Certain), _) => Some(Doubt::None),
-            // A server writes its logs and its database for whoever uses it.
-            (Some(Fit::Possible(_) | Fit::Overwritten), _) if !write.is_ignored() => {
+            // A server writes its logs for whoever uses it, and nothing is lost by them.
+            (Some(Fit::Possible(_) | Fit::Suggestive | Fit::Overwritten), _)
+                if !write.adds_to_ignored() =>
+            {
                 Some(Doubt::Background)
             }
             _ if self.own.is_reported => Some(Doubt::BetweenCalls),
             (_, Fit::Unlikely) => Some(Doubt::Saved),
             _ => None,
         }
+    }
+
+    /// For how long a change of the user's would have passed for this one of the command's, which
+    /// was writing for `busy`. A deletion has no time, and tests seldom write what git would list.
+    fn exposure(&self, write: &Write<'_>, busy: Duration) -> Duration {
+        let is_unusual = write.is_removal() || self.own.reach == Reach::NoSources;
+        if is_unusual && !write.is_ignored() { self.own.writes.duration() } else { busy }
     }
 }

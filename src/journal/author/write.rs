@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::journal::clock::{Clock, birth};
 use crate::journal::compare::{Comparison, Observed};
+use crate::journal::log::Change;
 use crate::journal::state::State;
 use crate::journal::{Journal, Tracking, sqlite};
 use crate::process::{Nanos, PROGRAMS, WriteLog};
@@ -22,6 +23,9 @@ const DELAY_PER_BYTE: Nanos = 20;
 
 /// A smaller number of bytes equals a file's size too often by chance.
 const TELLING_SIZE: u64 = 16;
+
+/// What a test runner may write beside a file: a line of progress, or a small cache.
+const SLACK: u64 = 64;
 
 pub struct Write<'a> {
     path: &'a Path,
@@ -84,8 +88,17 @@ impl<'a> Write<'a> {
         self.time.is_some()
     }
 
+    pub(super) fn is_removal(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.observed.change.transition.to.is_absent())
+    }
+
     pub(super) fn is_ignored(&self) -> bool {
         self.file.as_ref().is_some_and(FileWrite::is_ignored)
+    }
+
+    /// Whether it made an ignored file that is no secret, or appended to one.
+    pub(super) fn adds_to_ignored(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.is_ignored() && file.only_adds())
     }
 
     /// Whether it changed git's state, or a source file that existed and that people write.
@@ -142,6 +155,13 @@ impl<'a> Write<'a> {
                 && wrote(all.iter().filter(is_at_once).map(|it| it.new.size).sum()))
     }
 
+    /// Whether the party wrote the file's size and little else around that moment.
+    pub(super) fn is_most_of(&self, log: &WriteLog) -> bool {
+        let (Some(_), Some(file)) = (self.time, &self.file) else { return false };
+        let size = file.observed.new.size;
+        log.wrote_just(size..size + SLACK, self.period(LEAD))
+    }
+
     /// The time in which the write's last bytes were counted.
     fn period(&self, lead: Nanos) -> Range<Nanos> {
         let time = self.time.unwrap_or_default();
@@ -162,14 +182,22 @@ impl FileWrite<'_> {
         tracking == Some(Tracking::Ignored)
     }
 
+    fn only_adds(&self) -> bool {
+        let Observed { change: Change { transition, secret, .. }, old, new } = self.observed;
+        let is_appended = || match [&transition.from, &transition.to].map(|it| self.content(it)) {
+            [Some(before), Some(after)] => after.starts_with(&before),
+            _ => old.inode == new.inode,
+        };
+        !secret && (transition.from.is_absent() || (new.size > old.size && is_appended()))
+    }
+
     fn is_to_source(&self) -> bool {
         let change = &self.observed.change;
-        let ending = change.path.extension().unwrap_or_default();
         let is_generated = |old: &[u8]| {
             let head = String::from_utf8_lossy(&old[..old.len().min(300)]).to_lowercase();
             ["generated", "do not edit"].iter().any(|mark| head.contains(mark))
         };
-        PROGRAMS.source_endings.iter().any(|listed| ending.eq_ignore_ascii_case(listed))
+        PROGRAMS.is_source(&change.path)
             && !self.is_ignored()
             && self.content(&change.transition.from).is_some_and(|old| !is_generated(&old))
     }

@@ -57,9 +57,8 @@ impl Index {
 
     /// Whether `path` is tracked, or something below it is.
     pub fn covers(&self, path: &Path) -> bool {
-        path.strip_prefix(&self.work_tree).is_ok_and(|name| {
-            self.value(name).is_some() || self.names_below(name).next().is_some()
-        })
+        path.strip_prefix(&self.work_tree)
+            .is_ok_and(|name| self.value(name).is_some() || self.names_below(name).next().is_some())
     }
 
     /// The blob that is staged for `path`. An unmerged file has none, nor any in a SHA-256 repository.

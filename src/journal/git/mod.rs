@@ -7,6 +7,7 @@ mod record;
 mod restore;
 mod state;
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -18,9 +19,10 @@ use std::{env, fs, thread};
 pub use self::index::Index;
 pub use self::plan::{GitPlan, branches_passed, short_name};
 pub use self::record::{GitStates, GitStep};
-pub use self::state::{GitState, RefCache};
+pub use self::state::{GitState, RefCache, STASH};
 use super::disk::read_regular;
 use super::snapshot::Stamp;
+use super::state::Hash;
 
 /// `git` for the repository `git_dir`, deaf to the environment, running no program that the
 /// repository names, and fetching nothing.
@@ -105,6 +107,19 @@ impl Repository {
         self.output(&["rev-parse".as_ref(), "-q".as_ref(), "--verify".as_ref(), branch])?;
         let question = ["merge-base".as_ref(), "--is-ancestor".as_ref(), branch, "HEAD".as_ref()];
         Some(self.output(&question).is_none())
+    }
+
+    /// The files that the latest stash entry changes, each with its content there.
+    pub fn stashed(&self) -> HashMap<PathBuf, Hash> {
+        let show =
+            ["stash", "show", "--include-untracked", "--raw", "--no-abbrev", "--no-renames", "-z"];
+        let listed = self.output(&show).unwrap_or_default();
+        let mut fields = listed.split(|&byte| byte == 0);
+        let next = || {
+            let hash = Hash::from_hex(fields.next()?.split(|&byte| byte == b' ').nth(3)?)?;
+            Some((self.work_tree.join(OsStr::from_bytes(fields.next()?)), hash))
+        };
+        std::iter::from_fn(next).collect()
     }
 
     /// Whether the repository's other worktrees have `branch` checked out.

@@ -24,7 +24,7 @@ pub struct GitPlan {
     /// The values that the steps followed so far lead to.
     values: BTreeMap<PathBuf, State>,
     pub flips: Vec<Flip>,
-    /// Those that are not made.
+    /// The flips of the changes that cannot go back.
     pub unmade: Vec<Flip>,
     /// Why part of the state cannot go back.
     pub obstacle: Option<GapReason>,
@@ -34,11 +34,25 @@ pub struct GitPlan {
     pub stuck_steps: HashSet<StepId>,
     /// The keys that go no further. `HEAD` stands for all that goes with it.
     stuck_keys: HashSet<PathBuf>,
+    /// The files that get their content from the stash entries which are dropped.
+    stashed: HashSet<PathBuf>,
 }
 
 impl GitPlan {
-    /// Follows `hops`, which are in order. `commits` are those that each step made.
-    pub fn new(work_tree: &Path, hops: &[Hop], commits: &HashMap<StepId, Vec<String>>) -> Self {
+    /// Follows `hops`, which are in order. `files` are the hops of the files, and `commits` those
+    /// that each step made.
+    pub fn new(
+        work_tree: &Path,
+        hops: &[Hop],
+        files: &[Hop],
+        commits: &HashMap<StepId, Vec<String>>,
+    ) -> Self {
+        let drops_entries = |hop: &&Hop| {
+            hop.path.ends_with(STASH)
+                && lines_not_in(&hop.transition.from, &hop.transition.to).count() > 0
+        };
+        let dropping = HashSet::<_>::from_iter(hops.iter().filter(drops_entries).map(|it| it.step));
+        let stashed = files.iter().filter(|hop| dropping.contains(&hop.step));
         let mut plan = Self {
             work_tree: work_tree.to_owned(),
             now: GitState::of(work_tree),
@@ -49,13 +63,15 @@ impl GitPlan {
             doubt: Doubt::None,
             stuck_steps: HashSet::new(),
             stuck_keys: HashSet::new(),
+            stashed: stashed.map(|hop| hop.path.clone()).collect(),
         };
         for step in hops.chunk_by(|a, b| a.order == b.order) {
             let keyed = step.iter().filter_map(|hop| Some((split_path(&hop.path)?.1, hop)));
             let made = commits.get(&step[0].step).filter(|_| step[0].is_reversal);
             plan.follow(&keyed.collect(), made.map_or(&[], Vec::as_slice));
         }
-        let displacing = Vec::from_iter(plan.values.keys().filter(|key| plan.displaces(key)).cloned());
+        let displacing =
+            Vec::from_iter(plan.values.keys().filter(|key| plan.displaces(key)).cloned());
         displacing.iter().for_each(|key| _ = plan.values.remove(key));
         // A repository that the steps made goes whole or not at all.
         let is_in_use =
@@ -67,7 +83,21 @@ impl GitPlan {
             plan.stuck_steps.extend(of_stash.map(|hop| hop.step));
             plan.unmade.append(&mut plan.flips);
             plan.values.clear();
-            plan.obstacle = Some(if is_in_use { GapReason::GitMoved } else { GapReason::Lost });
+            plan.obstacle = Some(if is_in_use { GapReason::GitMoved } else { GapReason::Pruned });
+        }
+        plan
+    }
+
+    /// The plan for a rewind that leaves the files `unfinished`. A stash entry stays if it may be
+    /// the last place that has one of them.
+    pub fn leaving(&self, unfinished: &[PathBuf]) -> Self {
+        let mut plan = self.clone();
+        if let Some((now, target)) = self.now.as_ref().zip(plan.values.get_mut(Path::new(STASH)))
+            && unfinished.iter().any(|path| self.stashed.contains(path))
+        {
+            let now = now.get(STASH.as_ref());
+            let entries = lines_not_in(&now, target).chain(lines(value(target)));
+            *target = stash_of(entries.flat_map(|entry| [entry, b"\n"].concat()).collect());
         }
         plan
     }
@@ -113,11 +143,31 @@ impl GitPlan {
                 Key::Ref => parts
                     .push(format!("set {name} to {}", text::head(&String::from_utf8_lossy(to), 8))),
                 Key::Stash => {
-                    parts.push(format!("{} in the stash", text::count(lines(to).count(), "change")))
+                    let Transition { from, to } = &transition;
+                    for (verb, count) in [
+                        ("drop", lines_not_in(from, to).count()),
+                        ("put back", lines_not_in(to, from).count()),
+                    ] {
+                        parts.extend(
+                            (count > 0).then(|| {
+                                format!("{verb} {}", text::count(count, "stashed change"))
+                            }),
+                        );
+                    }
                 }
-                Key::Upstream(_) => {}
+                Key::Upstream(name) => {
+                    parts.extend((name.extension() == Some("merge".as_ref())).then(|| {
+                        format!(
+                            "the upstream of {}",
+                            short_name(&name.with_extension("")).trim_start_matches("branch.")
+                        )
+                    }))
+                }
                 Key::Index(_) => staged += 1,
-                Key::Operation => _ = operations.insert(transition.to.is_absent()),
+                Key::Operation if names_commit(key) => {
+                    _ = operations.insert(transition.to.is_absent())
+                }
+                Key::Operation => {}
             }
         }
         parts.extend(
@@ -126,6 +176,9 @@ impl GitPlan {
         parts.extend(operations.first().map(|&ends| {
             format!("{} the merge or rebase", if ends { "end" } else { "go back into" })
         }));
+        if parts.is_empty() && !self.changes().is_empty() {
+            parts.push("the files of an unfinished git command".to_owned());
+        }
         parts
     }
 
@@ -136,7 +189,9 @@ impl GitPlan {
 
     /// Whether staging `key` would push out what the user has staged above or below its path.
     fn displaces(&self, key: &Path) -> bool {
-        let (Key::Index(name), Some(index)) = (Key::of(key), self.now.as_ref().and_then(GitState::index)) else {
+        let (Key::Index(name), Some(index)) =
+            (Key::of(key), self.now.as_ref().and_then(GitState::index))
+        else {
             return false;
         };
         let mut related = name.ancestors().skip(1).chain(index.names_below(name));
@@ -236,12 +291,7 @@ impl GitPlan {
         }
         if Key::of(key) == Key::Stash {
             // What the user has stashed since stays on top.
-            let entries = [value(&now).strip_suffix(value(from))?, value(to)].concat();
-            return Some(if entries.is_empty() {
-                State::Absent
-            } else {
-                State::Git(entries.into())
-            });
+            return Some(stash_of([value(&now).strip_suffix(value(from))?, value(to)].concat()));
         }
         let is_checked_out = Head::of(&self.get(HEAD.as_ref())).branch == Some(key)
             || repository.is_checked_out_elsewhere(key);
@@ -271,6 +321,14 @@ impl GitPlan {
             )
             .is_ok_and(|answers| lines(&answers).all(|line| !line.ends_with(b" missing")))
     }
+}
+
+fn stash_of(entries: Vec<u8>) -> State {
+    if entries.is_empty() { State::Absent } else { State::Git(entries.into()) }
+}
+
+fn lines_not_in<'a>(state: &'a State, other: &'a State) -> impl Iterator<Item = &'a [u8]> {
+    lines(value(state)).filter(|line| !lines(value(other)).any(|it| it == *line))
 }
 
 /// The ids of the objects that a key's value needs.

@@ -54,7 +54,7 @@ impl GitStates {
             };
             match (self.0.get(work_tree), new, own_change) {
                 (Some(Some(old)), Some(new), None) => {
-                    Difference { old, new, parties }.record(&mut step, files);
+                    Update { old, new, parties }.record(&mut step, files);
                 }
                 (Some(Some(_)), None, None) => {
                     step.gaps.push(Gap::at(dot_git, GapReason::Repository))
@@ -74,13 +74,13 @@ impl GitStates {
 }
 
 /// One repository before and after an action.
-struct Difference<'a> {
+struct Update<'a> {
     old: &'a GitState,
     new: &'a GitState,
     parties: &'a Parties,
 }
 
-impl Difference<'_> {
+impl Update<'_> {
     fn record(&self, step: &mut GitStep, files: &mut [Change]) {
         let Self { old, new, .. } = *self;
         let dot_git = new.repository().work_tree.join(".git");

@@ -32,51 +32,67 @@ impl GitPlan {
         then.differences(&now).is_empty()
     }
 
-    /// Makes the changes, as the rewind `step`, which may be the redo of `undone`.
+    /// Makes the changes, as the rewind `step`, which may be the redo of `undone`. After an error,
+    /// the repository is as it was, as far as git allows.
     pub fn restore(&self, step: StepId, undone: Option<StepId>) -> io::Result<()> {
-        self.with_restorer(|restorer| {
-            restorer.keep_objects(step)?;
-            // First what is likeliest to fail, as another git may hold the index's lock.
-            restorer.restore_index()?;
-            restorer.restore_refs()?;
-            restorer.restore_upstreams()?;
-            restorer.restore_stash()?;
-            restorer.restore_operations()?;
-            restorer.release_objects(step, undone)
-        })
+        let changes = self.changes();
+        let Some(writer) = self.writer(&changes) else { return Ok(()) };
+        writer.keep_objects(step)?;
+        if let Err(error) = writer.restore_all() {
+            self.roll_back(&changes);
+            return Err(error);
+        }
+        // The refs that this leaves do no harm, and go with a later rewind.
+        _ = writer.release_objects(step, undone);
+        Ok(())
     }
 
     /// Sets the flags of index entries. Call it once the files are back, as git looks for them.
     pub fn restore_flags(&self) -> io::Result<()> {
-        self.with_restorer(|restorer| {
-            let add = [
-                "add",
-                "--force",
-                "--intent-to-add",
-                "--pathspec-from-file=-",
-                "--pathspec-file-nul",
-            ];
-            restorer.set_flag(INTENT_TO_ADD.0, &add)?;
-            restorer
-                .set_flag(SKIP_WORKTREE.0, &["update-index", "--skip-worktree", "-z", "--stdin"])
-        })
+        self.writer(&self.changes()).map_or(Ok(()), |writer| writer.restore_flags())
     }
 
-    fn with_restorer(&self, work: impl FnOnce(&Restorer<'_>) -> io::Result<()>) -> io::Result<()> {
-        let (changes, Some(now)) = (self.changes(), &self.now) else { return Ok(()) };
+    /// Takes back those of `changes` that have been made.
+    fn roll_back(&self, changes: &[Change]) {
+        let Some(now) = GitState::of(&self.work_tree) else { return };
+        let reversal = |Change { path, transition, .. }: &Change| {
+            let from = now.get(split_path(path)?.1);
+            Some(Change::new(path.clone(), Transition { from, to: transition.from.clone() }))
+        };
+        if let Some(writer) = self.writer(&Vec::from_iter(changes.iter().filter_map(reversal))) {
+            _ = writer.restore_all().and_then(|()| writer.restore_flags());
+        }
+    }
+
+    fn writer<'a>(&'a self, changes: &'a [Change]) -> Option<Writer<'a>> {
         let changes = changes.iter().filter(|change| !change.transition.is_context());
-        let keyed = changes
-            .filter_map(|Change { path, transition, .. }| Some((split_path(path)?.1, transition)));
-        work(&Restorer { repository: now.repository(), changes: keyed.collect() })
+        let keyed = changes.filter_map(|it| Some((split_path(&it.path)?.1, &it.transition)));
+        Some(Writer { repository: self.now.as_ref()?.repository(), changes: keyed.collect() })
     }
 }
 
-struct Restorer<'a> {
+/// Makes changes, by key, to one repository.
+struct Writer<'a> {
     repository: &'a Repository,
     changes: Vec<(&'a Path, &'a Transition)>,
 }
 
-impl Restorer<'_> {
+impl Writer<'_> {
+    fn restore_all(&self) -> io::Result<()> {
+        // First what is likeliest to fail, as another git may hold the index's lock.
+        self.restore_index()?;
+        self.restore_refs()?;
+        self.restore_upstreams()?;
+        self.restore_stash()?;
+        self.restore_operations()
+    }
+
+    fn restore_flags(&self) -> io::Result<()> {
+        let add = ["add", "--force", "-N", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        self.set_flag(INTENT_TO_ADD.0, &add)?;
+        self.set_flag(SKIP_WORKTREE.0, &["update-index", "--skip-worktree", "-z", "--stdin"])
+    }
+
     /// Gives a ref to each commit that is left, and to a tree of the blobs that are unstaged.
     fn keep_objects(&self, step: StepId) -> io::Result<()> {
         let (mut commits, mut blobs) = (BTreeSet::new(), BTreeSet::new());
@@ -216,14 +232,15 @@ impl Restorer<'_> {
     fn restore_operations(&self) -> io::Result<()> {
         let git_dir = &self.repository.git_dir;
         for (key, transition) in self.of_kind(Key::Operation) {
-            let (file, folder) =
-                (git_dir.join(key), key.parent().filter(|it| *it != Path::new("")));
+            let file = git_dir.join(key);
+            let folder = file.parent().unwrap_or(git_dir);
             if transition.to.is_absent() {
-                fs::remove_file(file)?;
-                folder.inspect(|folder| _ = fs::remove_dir(git_dir.join(folder)));
+                fs::remove_file(&file)?;
+                // The folder of an operation goes with its last file.
+                _ = fs::remove_dir(folder);
             } else {
-                folder.map(|folder| fs::create_dir_all(git_dir.join(folder))).transpose()?;
-                fs::write(file, value(&transition.to))?;
+                fs::create_dir_all(folder)?;
+                fs::write(&file, value(&transition.to))?;
             }
         }
         Ok(())

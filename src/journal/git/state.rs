@@ -20,7 +20,13 @@ pub const INDEX: &str = "index";
 const CONFIG: &str = "config";
 
 /// The files and folders in which git keeps a merge, a rebase or the like that is under way.
-const OPERATIONS: [&str; 12] = [
+const OPERATIONS: [&str; 18] = [
+    "BISECT_ANCESTORS_OK",
+    "BISECT_EXPECTED_REV",
+    "BISECT_LOG",
+    "BISECT_NAMES",
+    "BISECT_START",
+    "BISECT_TERMS",
     "MERGE_HEAD",
     "MERGE_MSG",
     "MERGE_MODE",
@@ -35,9 +41,14 @@ const OPERATIONS: [&str; 12] = [
     "sequencer",
 ];
 
+/// The patch at which a rebase stopped. It counts as empty, since it may hold a tracked secret and
+/// git never reads it.
+const SHOWN_PATCH: &str = "rebase-merge/patch";
+
 /// The files and folders whose stamps change with [`Refs`].
-const REF_FILES: [&str; 7] = [
+const REF_FILES: [&str; 8] = [
     "packed-refs",
+    "refs/bisect",
     "refs/heads",
     "refs/tags",
     STASH,
@@ -64,7 +75,7 @@ pub struct GitState {
     refs: Arc<Refs>,
     /// `HEAD`, and the files of operations.
     files: BTreeMap<PathBuf, Arc<[u8]>>,
-    /// A digest of the settings and the hooks, which are not put back.
+    /// A digest of the settings, the hooks and the worktrees, which are not put back.
     pub(super) settings: Hash,
 }
 
@@ -101,8 +112,9 @@ impl GitState {
             }
         };
         let operations = stamps_below(&repository.git_dir, &OPERATIONS).into_iter();
-        let content = |(key, _): (PathBuf, _)| {
-            Some((key.clone(), read_text(&repository.git_dir.join(key))?.into()))
+        let content = |(key, _): (PathBuf, _)| match key == Path::new(SHOWN_PATCH) {
+            true => Some((key, Arc::default())),
+            false => Some((key.clone(), read_text(&repository.git_dir.join(key))?.into())),
         };
         let files = operations.filter_map(content).chain([(HEAD.into(), head.into())]).collect();
         Some(Self { settings: settings_digest(repository), refs, files, checkout })
@@ -223,7 +235,14 @@ pub fn value(state: &State) -> &[u8] {
 
 fn read_refs(repository: &Repository) -> Option<BTreeMap<PathBuf, Arc<[u8]>>> {
     let format = "--format=%(objectname) %(refname)";
-    let listed = repository.output(&["for-each-ref", format, "refs/heads", "refs/tags", STASH])?;
+    let listed = repository.output(&[
+        "for-each-ref",
+        format,
+        "refs/heads",
+        "refs/tags",
+        "refs/bisect",
+        STASH,
+    ])?;
     let refs = lines(&listed).filter_map(|line| split_once(line, b' '));
     let mut refs =
         BTreeMap::from_iter(refs.map(|(id, name)| (OsStr::from_bytes(name).into(), id.into())));
@@ -267,5 +286,10 @@ fn settings_digest(repository: &Repository) -> Hash {
     let hooks = stamps_below(&repository.common_dir, &["hooks", "info/exclude"]);
     let hooks =
         Vec::from_iter(hooks.iter().map(|(name, stamp)| (name, stamp.identity(), stamp.mode)));
-    Hash::of(&[Vec::from_iter(sections).concat(), format!("{hooks:?}").into_bytes()].concat())
+    let worktrees = fs::read_dir(repository.common_dir.join("worktrees")).into_iter().flatten();
+    let worktrees = BTreeSet::from_iter(worktrees.flatten().map(|entry| entry.file_name()));
+    Hash::of(
+        &[Vec::from_iter(sections).concat(), format!("{hooks:?} {worktrees:?}").into_bytes()]
+            .concat(),
+    )
 }

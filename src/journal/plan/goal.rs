@@ -4,7 +4,7 @@
 //! a set of changes that should be in effect, and the way there is the difference from the present
 //! set. Abandoned branches, unticked files and files-only rewinds need nothing more.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params};
@@ -276,7 +276,7 @@ pub struct StepFacts {
     /// The commits that each step made.
     pub commits: HashMap<StepId, Vec<String>>,
     /// The paths whose content some step has destroyed for good, or that a rewind had to leave.
-    pub losses: HashSet<PathBuf>,
+    pub losses: BTreeSet<PathBuf>,
 }
 
 impl StepFacts {

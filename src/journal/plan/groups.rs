@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use super::moves::Move;
 use super::simulation::Target;
 use super::{Hop, PathPlan};
-use crate::journal::LeftReason;
 use crate::journal::disk::Disk;
 use crate::journal::sqlite::Database;
 use crate::journal::state::{Hash, State};
+use crate::journal::{Doubt, LeftReason};
 
 /// Disjoint sets of paths. Each path points towards the one that stands for its set.
 #[derive(Default)]
@@ -34,8 +34,12 @@ impl Groups {
             set_whole(&database, paths, hops, disk);
             let changes =
                 |file| paths.get(file).is_some_and(|it| it.confirmed.version.state != it.now.state);
-            if database.data_files().any(changes) && is_disturbed(&database, paths, hops, disk) {
-                disturbed.push(database.main.clone());
+            if database.data_files().any(changes) {
+                if is_written_since(&database, paths, hops, disk) {
+                    disturbed.push((database.main.clone(), LeftReason::Overlap));
+                } else if database.is_in_use() {
+                    disturbed.push((database.main.clone(), LeftReason::Unconfirmed(Doubt::InUse)));
+                }
             }
             database.sides.iter().for_each(|side| groups.unite(side, &database.main));
         }
@@ -46,17 +50,16 @@ impl Groups {
             *numbers.entry(groups.leader(path).to_owned()).or_insert(next)
         };
         paths.iter_mut().for_each(|(path, plan)| plan.group = number(path));
-        let disturbed = HashSet::<usize>::from_iter(disturbed.iter().map(|main| number(main)));
+        let disturbed =
+            HashMap::<_, _>::from_iter(disturbed.iter().map(|(main, why)| (number(main), why)));
         let secret =
             HashSet::<usize>::from_iter(paths.values().filter(|it| it.secret).map(|it| it.group));
         for plan in paths.values_mut() {
             plan.secret = secret.contains(&plan.group);
-            if disturbed.contains(&plan.group) {
+            if let Some(&why) = disturbed.get(&plan.group) {
                 let changes = plan.confirmed.version.state != plan.now.state;
-                plan.careful = Target {
-                    stop: changes.then_some(LeftReason::Overlap),
-                    ..plan.now.clone().into()
-                };
+                plan.careful =
+                    Target { stop: changes.then(|| why.clone()), ..plan.now.clone().into() };
             }
         }
     }
@@ -90,8 +93,8 @@ fn databases(paths: &BTreeMap<PathBuf, PathPlan>, disk: &mut Disk<'_>) -> BTreeS
     candidates.into_iter().filter(is_one).collect()
 }
 
-/// Whether anybody but the steps has written to a database since the first of them, or uses it now.
-fn is_disturbed(
+/// Whether anybody but the steps has written to a database since the first of them.
+fn is_written_since(
     database: &Database,
     paths: &BTreeMap<PathBuf, PathPlan>,
     hops: &BTreeMap<&Path, Vec<&Hop>>,
@@ -107,7 +110,7 @@ fn is_disturbed(
         }
         _ => *file == database.main || disk.stamp(file).is_none_or(|stamp| stamp.size == 0),
     };
-    !database.data_files().all(&mut is_as_left) || database.is_in_use()
+    !database.data_files().all(&mut is_as_left)
 }
 
 /// Makes each of a database's files end up just as the last hop has it, and none be merged. If one
@@ -123,7 +126,7 @@ fn set_whole(
         Vec::from_iter(plans.filter_map(|plan| pick(plan).stop.clone()))
     };
     let obstacle = stops(|plan| &plan.confirmed).pop();
-    // Overlaps are judged by `is_disturbed`, for the database as a whole.
+    // Overlaps are judged by `is_written_since`, for the database as a whole.
     let doubt = stops(|plan| &plan.careful).into_iter().find(|stop| *stop != LeftReason::Overlap);
     for file in database.files() {
         let last = hops.get(file.as_path()).and_then(|hops| hops.last());

@@ -12,7 +12,7 @@ use crate::journal::state::{Hash, Version};
 use crate::journal::{Choices, Doubt, Journal, LeftReason};
 
 /// With more versions than this that do not come back, only the first are compared.
-const MAX_COMPARED: usize = 200;
+const MAX_VERSIONS: usize = 200;
 
 pub const LAST_COPY: LeftReason = LeftReason::Unconfirmed(Doubt::LastCopy);
 
@@ -27,7 +27,7 @@ impl Journal {
     ) -> Selection {
         loop {
             let selection = Selection::of(plan, choices, excluded.clone(), disk);
-            let held = self.last_copies(plan, choices, &selection);
+            let held = self.last_copies(plan, choices, &selection, disk);
             if held.is_empty() {
                 return selection;
             }
@@ -36,13 +36,19 @@ impl Journal {
     }
 
     /// The groups in `selection` that must stay after all.
-    fn last_copies(&self, plan: &Plan, choices: &Choices, selection: &Selection) -> Vec<usize> {
+    fn last_copies(
+        &self,
+        plan: &Plan,
+        choices: &Choices,
+        selection: &Selection,
+        disk: &mut Disk<'_>,
+    ) -> Vec<usize> {
         // Each version that does not come back, with those of its lines that its path then lacks.
         let mut unrestored = Vec::new();
         for (path, it) in selection.unfinished.iter().map(|path| (path, &plan.paths[path])) {
-            let result =
-                self.lines(path, selection.rewrites.get(path).map_or(&it.now, |it| &it.target));
-            for state in it.earlier.iter().take(MAX_COMPARED - unrestored.len()) {
+            let planned = selection.rewrites.get(path).map(|it| it.target.clone());
+            let result = self.lines(path, &planned.unwrap_or_else(|| disk.look(path)));
+            for state in it.earlier.iter().take(MAX_VERSIONS - unrestored.len()) {
                 let lines = self.lines(path, &state.clone().into());
                 unrestored.extend((!lines.is_subset(&result)).then(|| (&lines - &result, lines)));
             }
@@ -56,7 +62,7 @@ impl Journal {
             selection.rewrites.iter().filter(|(path, _)| !choices.confirm.contains(*path))
         {
             let now = self.lines(path, &rewrite.now);
-            for (lacking, _) in unrestored.iter().filter(|(_, all)| are_alike(all, &now)) {
+            for (lacking, _) in unrestored.iter().filter(|(_, all)| share_half(all, &now)) {
                 suspects.extend(rewrite.group.map(|group| (group, &now & lacking)));
             }
             let is_lacking =
@@ -80,7 +86,7 @@ impl Journal {
 }
 
 /// Whether half the lines of the shorter file are in the other.
-fn are_alike(a: &HashSet<Hash>, b: &HashSet<Hash>) -> bool {
+fn share_half(a: &HashSet<Hash>, b: &HashSet<Hash>) -> bool {
     let shared = a.intersection(b).count();
     shared > 0 && shared * 2 >= a.len().min(b.len())
 }

@@ -11,6 +11,7 @@ mod moves;
 mod selection;
 mod simulation;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -163,13 +164,16 @@ impl Journal {
         let is_git = |hop: &mut Hop| hop.transition.is_git();
         let git_hops = Vec::from_iter(hops.extract_if(.., is_git));
         let (unused, repositories) =
-            plan_repositories(&git_hops, &facts).partition(GitPlan::is_emptied);
+            plan_repositories(&git_hops, &hops, &facts).partition(GitPlan::is_emptied);
         plan.repositories = repositories;
         exempt(&mut hops, &plan.repositories);
 
         let mut disk = Disk::new(self);
         let mut paths = self.plan_paths(&hops, &facts, unused, &mut disk, &mut plan.gaps)?;
         self.check_branch(&hops, &git_hops, &facts, &paths)?;
+        if !git_hops.iter().any(|hop| hop.path.ends_with(git::STASH)) {
+            self.stop_stashed(&hops, &mut paths);
+        }
         mark_implied(&mut paths);
         plan.paths = paths.into_iter().map(|(path, it)| (path, Arc::new(it))).collect();
         let left = self.select(&plan, &Choices::default(), HashMap::new(), &mut disk).left;
@@ -211,6 +215,7 @@ impl Journal {
         let start = Simulation {
             journal: self,
             losses: &facts.losses,
+            losses_by_name: &facts.losses.iter().map(PathBuf::as_path).collect(),
             unused_repositories: &unused.keys().cloned().collect(),
             is_confirmed: false,
             targets: by_path.iter().map(look).collect(),
@@ -268,6 +273,27 @@ impl Journal {
         Ok(paths)
     }
 
+    /// A file that is back only because the user has stashed the agent's change is not done with.
+    fn stop_stashed(&self, hops: &[Hop], paths: &mut BTreeMap<PathBuf, PathPlan>) {
+        let stashed = LazyCell::new(|| {
+            Repository::at(self.project.root()).map(|it| it.stashed()).unwrap_or_default()
+        });
+        for hop in hops.iter().filter(|it| it.is_reversal && !it.by_rewind && !it.doubt.is_exempt())
+        {
+            if let Some((plan, hash)) = paths.get_mut(&hop.path).zip(hop.transition.from.hash())
+                && plan.shown().state == plan.now.state
+                && plan.now.state.hash() != Some(hash)
+                && stashed.get(&hop.path) == Some(&hash)
+            {
+                plan.careful = Target {
+                    stop: Some(LeftReason::Gap(GapReason::Stashed)),
+                    ..plan.now.clone().into()
+                };
+                plan.confirmed = plan.careful.clone();
+            }
+        }
+    }
+
     /// Refuses steps that ended on another branch, unless their work has come along to this one.
     fn check_branch(
         &self,
@@ -296,14 +322,20 @@ impl Journal {
     }
 }
 
-fn plan_repositories(hops: &[Hop], facts: &StepFacts) -> impl Iterator<Item = GitPlan> {
+fn plan_repositories(
+    hops: &[Hop],
+    files: &[Hop],
+    facts: &StepFacts,
+) -> impl Iterator<Item = GitPlan> {
     let mut by_work_tree = BTreeMap::<&Path, Vec<Hop>>::new();
     for hop in hops {
         if let Some((work_tree, _)) = git::split_path(&hop.path) {
             by_work_tree.entry(work_tree).or_default().push(hop.clone());
         }
     }
-    by_work_tree.into_iter().map(|(work_tree, hops)| GitPlan::new(work_tree, &hops, &facts.commits))
+    by_work_tree
+        .into_iter()
+        .map(|(work_tree, hops)| GitPlan::new(work_tree, &hops, files, &facts.commits))
 }
 
 /// Drops the hops that are not the agent's to take back, as if the user had made them between two
@@ -338,7 +370,9 @@ fn mark_implied(paths: &mut BTreeMap<PathBuf, PathPlan>) {
         if plan.implied {
             plan.careful = plan.confirmed.clone();
         }
-        parents.extend(path.parent().filter(|_| !is_output && transition.from != transition.to));
+        let may_change =
+            transition.from != transition.to || plan.careful.version.state != plan.now.state;
+        parents.extend(path.parent().filter(|_| !is_output && may_change));
     }
 }
 
@@ -357,9 +391,9 @@ impl Plan {
             let is_rewritten = [&careful.rewrites, &confirmed.rewrites]
                 .iter()
                 .any(|it| it.get(path).is_some_and(|it| it.group.is_some()));
-            let awaits_word = gap.is_none() && careful.left.contains_key(path);
+            let needs_confirmation = gap.is_none() && careful.left.contains_key(path);
             self.gaps.extend(gap.filter(|_| !plan.doubt.is_exempt()));
-            if !(is_rewritten || awaits_word) || plan.implied {
+            if !(is_rewritten || needs_confirmation) || plan.implied {
                 continue;
             }
             let (overlap, doubt) = match plan.careful.stop {
@@ -382,7 +416,8 @@ impl Plan {
             });
         }
         for (index, repository) in self.repositories.iter().enumerate() {
-            let (path, git) = (repository.work_tree.join(".git"), repository.describe());
+            let path = repository.work_tree.join(".git");
+            let git = repository.leaving(&careful.unfinished).describe();
             self.gaps.extend(repository.obstacle.map(|reason| Gap::at(&path, reason)));
             self.files.extend((!git.is_empty()).then(|| PlannedFile {
                 path,

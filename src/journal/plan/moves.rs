@@ -8,7 +8,7 @@ use crate::journal::Journal;
 use crate::journal::state::{Hash, State};
 
 /// Past this many pairs in one step, files are not compared to find one that was moved and edited.
-const MAX_COMPARED: usize = 400;
+const MAX_PAIRS: usize = 400;
 
 /// What is done at once, or not at all.
 #[derive(Debug)]
@@ -56,12 +56,12 @@ pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
 
 /// What a rename carries along.
 #[derive(PartialEq, Eq, Hash)]
-enum Cargo<'a> {
+enum Payload<'a> {
     Content(Hash),
     Link(&'a Path),
 }
 
-impl<'a> Cargo<'a> {
+impl<'a> Payload<'a> {
     fn of(state: &'a State) -> Option<Self> {
         match state {
             State::File { hash, .. } | State::Opaque { id: hash, .. } => Some(Self::Content(*hash)),
@@ -73,23 +73,23 @@ impl<'a> Cargo<'a> {
 
 /// The pairs of one step's hops that are renames, as (leaving, arriving), and the other hops.
 fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop>) {
-    let cargo = |state| Cargo::of(state);
-    let leaves = |hop: &Hop| Cargo::of(&hop.transition.from) != Cargo::of(&hop.transition.to);
+    let payload = |state| Payload::of(state);
+    let leaves = |hop: &Hop| Payload::of(&hop.transition.from) != Payload::of(&hop.transition.to);
     let name = |index: usize| step[index].path.file_name();
     let arrives = |&index: &usize| {
-        step[index].transition.from.is_absent() && cargo(&step[index].transition.to).is_some()
+        step[index].transition.from.is_absent() && payload(&step[index].transition.to).is_some()
     };
     let mut arriving = Vec::from_iter((0..step.len()).filter(arrives));
     let mut leaving = Vec::from_iter(
         (0..step.len())
-            .filter(|&it| cargo(&step[it].transition.from).is_some() && leaves(&step[it])),
+            .filter(|&it| payload(&step[it].transition.from).is_some() && leaves(&step[it])),
     );
     let mut pairs = Vec::new();
 
     // Equal content under the same name, and then under any name. All empty files are equal.
-    let empty = Cargo::Content(Hash::of(b""));
+    let empty = Payload::Content(Hash::of(b""));
     for by_name in [true, false] {
-        let key = |index: usize, state| (cargo(state), name(index).filter(|_| by_name));
+        let key = |index: usize, state| (payload(state), name(index).filter(|_| by_name));
         let mut offers = HashMap::<_, Vec<_>>::new();
         leaving
             .drain(..)
@@ -109,7 +109,7 @@ fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop
     }
 
     leaving.retain(|&index| step[index].transition.to.is_absent());
-    if (1..=MAX_COMPARED).contains(&(leaving.len() * arriving.len())) {
+    if (1..=MAX_PAIRS).contains(&(leaving.len() * arriving.len())) {
         let lines = |hop: &Hop, state: &State| journal.lines(&hop.path, &state.clone().into());
         let mut offers = Vec::from_iter(
             leaving.iter().map(|&it| (it, lines(&step[it], &step[it].transition.from))),

@@ -9,8 +9,6 @@ use crate::journal::log::{Change, Flip, Leftover};
 use crate::journal::state::{State, Transition, Version};
 use crate::journal::{Choices, Gap, GapReason, LeftReason};
 
-const OBSTRUCTED: LeftReason = LeftReason::Gap(GapReason::Obstructed);
-
 /// What a rewind will do to the files.
 #[derive(Default)]
 pub struct Selection {
@@ -68,7 +66,7 @@ impl Selection {
             if obstructed.is_empty() {
                 return selection;
             }
-            excluded.extend(obstructed.into_iter().map(|group| (group, OBSTRUCTED)));
+            excluded.extend(obstructed.into_iter().map(|group| (group, LeftReason::OBSTRUCTED)));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Making the moves on a copy of the disk's state, to learn where each path ends up.
 //!
-//! It is run twice. The careful run stops a path at the first move that needs the user's word, and
+//! It is run twice. The careful run stops a path at the first move that needs confirmation, and
 //! is what a rewind does by default. The confirmed run goes on. Suppose the agent edits `app.py`,
 //! the user changes that line, and the agent renames the file to `main.py`:
 //!
@@ -9,12 +9,12 @@
 //! | Reverse the rename | `app.py` has the user's line | The same |
 //! | Reverse the edit, which conflicts | Stops, with an overlap | `app.py` has the first line |
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Hop;
 use super::moves::Move;
-use crate::journal::copies::is_named_after;
+use crate::journal::copies::ByName;
 use crate::journal::log::Flip;
 use crate::journal::merge::merge;
 use crate::journal::state::{State, Transition, Version};
@@ -40,7 +40,8 @@ impl From<Version> for Target {
 pub struct Simulation<'a> {
     pub journal: &'a Journal,
     /// The paths whose content is lost for good, so that a copy of one must stay.
-    pub losses: &'a HashSet<PathBuf>,
+    pub losses: &'a BTreeSet<PathBuf>,
+    pub losses_by_name: &'a ByName<'a>,
     /// The `.git` folders that the steps made, and that nobody has used since.
     pub unused_repositories: &'a HashSet<PathBuf>,
     pub is_confirmed: bool,
@@ -50,8 +51,8 @@ pub struct Simulation<'a> {
     pub gaps: Vec<Gap>,
 }
 
-/// A path's next version, or the reason why it stops.
-type Next = Result<Version, LeftReason>;
+/// What a move leads to, or the reason why it stops.
+type Next<T = Version> = Result<T, LeftReason>;
 
 impl Simulation<'_> {
     pub fn run(mut self, moves: &[Move]) -> Result<Self, Error> {
@@ -102,11 +103,7 @@ impl Simulation<'_> {
     }
 
     /// The next versions of both paths. What the user has done to the file goes along with it.
-    fn rename(
-        &mut self,
-        leaving: &Hop,
-        arriving: &Hop,
-    ) -> Result<Result<(Version, Version), LeftReason>, Error> {
+    fn rename(&mut self, leaving: &Hop, arriving: &Hop) -> Result<Next<(Version, Version)>, Error> {
         let [there, here] = [leaving, arriving].map(|hop| self.targets[&hop.path].clone());
         if let Some(stop) = there.stop.or(here.stop) {
             return Ok(Err(stop));
@@ -119,7 +116,7 @@ impl Simulation<'_> {
                 Ok((left_behind(), there.clone()))
             }
             (State::Opaque { reason, .. }, State::Opaque { .. }) if reason.is_loss() => {
-                Err(LeftReason::Gap(GapReason::Obstructed))
+                Err(LeftReason::OBSTRUCTED)
             }
             (State::Opaque { reason, .. }, _) => {
                 self.gaps.extend((!reason.is_loss()).then(|| Gap::at(&leaving.path, *reason)));
@@ -149,8 +146,9 @@ impl Simulation<'_> {
         let (before, journal) = (now.state.clone(), self.journal);
         let merged = journal.merge_into(&hop.path, now, transition).and_then(|(next, conflict)| {
             // The copy of a secret may have expired, which must be known before its own copies go.
-            let needs_secret = hop.secret && next.state.hash() != before.hash();
-            needs_secret.then(|| journal.verify(&hop.path, &next)).transpose()?;
+            if hop.secret && next.state.hash() != before.hash() {
+                journal.verify(&hop.path, &next)?;
+            }
             Ok((next, conflict))
         });
         Ok(match (merged, before.gap()) {
@@ -204,12 +202,15 @@ impl Simulation<'_> {
                 Some(target) => target.version.state.is_absent(),
                 None => source.symlink_metadata().is_err(),
             };
-            is_gone || self.losses.iter().any(|loss| loss.starts_with(source))
+            is_gone
+                || self
+                    .losses
+                    .range(source.to_owned()..)
+                    .next()
+                    .is_some_and(|it| it.starts_with(source))
         };
-        let is_named_after_loss = || {
-            let mut others = self.losses.iter().filter(|&loss| *loss != hop.path);
-            next.state.is_absent() && others.any(|loss| is_named_after(&hop.path, loss))
-        };
+        let is_named_after_loss =
+            || next.state.is_absent() && self.losses_by_name.original_of(&hop.path).is_some();
         let removes_content = now.hash().is_some() && now.hash() != next.state.hash();
         let is_checked = removes_content && hop.is_reversal && !hop.by_rewind && !self.is_confirmed;
         match is_checked && (hop.source.as_deref().is_some_and(is_lost) || is_named_after_loss()) {

@@ -21,21 +21,21 @@ const LAST_WAIT: Duration = Duration::from_secs(3);
 
 /// What a command's text tells, and the meter of its processes.
 #[derive(Debug, Clone)]
-pub struct Witness {
+pub struct Tracker {
     pub text: Evidence,
     pub meter: Meter,
 }
 
-impl Witness {
+impl Tracker {
     /// The evidence for the time since this was last asked.
-    pub fn testimony(&self) -> Evidence {
+    pub fn take_evidence(&self) -> Evidence {
         self.text.clone().with_writes(self.meter.read())
     }
 }
 
 /// The commands of which some process still runs. Clones share the list.
 #[derive(Debug, Clone, Default)]
-pub struct Background(Arc<Mutex<Vec<Witness>>>);
+pub struct Background(Arc<Mutex<Vec<Tracker>>>);
 
 impl Background {
     pub fn is_empty(&self) -> bool {
@@ -43,31 +43,31 @@ impl Background {
     }
 
     fn has_ended_process(&self) -> bool {
-        self.0.lock().iter().any(|witness| !witness.meter.is_running())
+        self.0.lock().iter().any(|tracker| !tracker.meter.is_running())
     }
 
     /// The evidence of each since this was last asked.
-    pub fn testimonies(&self) -> Vec<Evidence> {
-        self.0.lock().iter().map(Witness::testimony).collect()
+    pub fn take_evidence(&self) -> Vec<Evidence> {
+        self.0.lock().iter().map(Tracker::take_evidence).collect()
     }
 
     /// The same, for the last time of those that have ended.
-    fn final_testimonies(&self) -> Vec<Evidence> {
-        let mut testimonies = Vec::new();
-        self.0.lock().retain(|witness| {
-            testimonies.push(witness.testimony());
-            witness.meter.is_running()
+    fn take_final_evidence(&self) -> Vec<Evidence> {
+        let mut evidence = Vec::new();
+        self.0.lock().retain(|tracker| {
+            evidence.push(tracker.take_evidence());
+            tracker.meter.is_running()
         });
-        testimonies
+        evidence
     }
 }
 
 impl Pipeline {
     /// Follows a command that has left a process running, until that ends.
-    pub(super) fn follow(&self, witness: Witness) {
-        let mut witnesses = self.background.0.lock();
-        witnesses.push(witness);
-        if witnesses.len() == 1 {
+    pub(super) fn follow(&self, tracker: Tracker) {
+        let mut commands = self.background.0.lock();
+        commands.push(tracker);
+        if commands.len() == 1 {
             tokio::spawn(self.clone().keep_up());
         }
     }
@@ -82,7 +82,9 @@ impl Pipeline {
                 // If a step has the lock, it catches up itself.
                 if self.catch_up_if_idle().await {
                     due = Instant::now() + PERIOD.max(began.elapsed() * 100).min(PERIOD * 30);
-                    _ = is_asked.then(|| std::fs::remove_file(&request));
+                    if is_asked {
+                        _ = std::fs::remove_file(&request);
+                    }
                 }
             }
         }
@@ -121,8 +123,10 @@ impl Pipeline {
             Origin { label: "Work of a process that was left running".to_owned(), ..origin };
         let (background, journal) = (self.background.clone(), self.journal.clone());
         let (recorded, lock) = blocking(move || {
-            let recorded = lock.catch_up(origin, background.final_testimonies())?;
-            background.is_empty().then(|| journal.note_all_ended()).transpose()?;
+            let recorded = lock.catch_up(origin, background.take_final_evidence())?;
+            if background.is_empty() {
+                journal.note_all_ended()?;
+            }
             Ok((recorded, lock))
         })
         .await?;

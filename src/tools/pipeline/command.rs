@@ -111,9 +111,9 @@ impl Pipeline {
     ) -> Result<Outcome, Stopped> {
         let words = gate::plain_call(&command.line).unwrap_or_default();
         let (line, folder) = (&command.line, self.project.cwd());
-        let witness = self.witness(line, folder);
+        let tracker = self.track(line, folder);
         let launch = Launch::call(line, &words, folder, self.jobs.environment());
-        let mut launch = Launch { meter: Some(witness.meter.clone()), ..launch };
+        let mut launch = Launch { meter: Some(tracker.meter.clone()), ..launch };
         let mut unconfinable = None;
         // This runs within the step, whose snapshot knows what rewind does not cover.
         let run = async {
@@ -124,17 +124,20 @@ impl Pipeline {
                     Ok(confined) => launch = confined,
                     Err(error) => return Ok(Outcome::error(unconfinable.insert(error))),
                 }
-            } else if self.link.approval() == Approval::Yolo && !uncovered.is_empty() {
+            } else if self.link.approval() == Approval::Yolo {
                 let effects = self.effects(line, folder);
+                if effects.destroys_history() {
+                    self.link.notice(format!("{}.", gate::DESTROYS_HISTORY)).await;
+                }
                 uncovered.retain(|file| effects.destroys(file));
                 if let Some(caution) = self.describe_uncovered(&uncovered) {
-                    self.link.notice(format!("{caution}, which this command will destroy.")).await;
+                    self.link.notice(format!("{caution}, which this command may destroy.")).await;
                 }
             }
             command.run(occasion.id, launch, &self.jobs, &self.link).await
         };
         let outcome =
-            self.journaled(occasion.origin.clone(), Recording::Command(witness), run).await;
+            self.journaled(occasion.origin.clone(), Recording::Command(tracker), run).await;
         if unconfinable.is_some() { Err(outcome.into()) } else { Ok(outcome) }
     }
 

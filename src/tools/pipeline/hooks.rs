@@ -89,8 +89,8 @@ impl Pipeline {
                 veto = event.can_veto().then_some(notice);
                 continue;
             }
-            let witness = self.witness(&hook.command, self.project.root());
-            let meter = witness.meter.clone();
+            let tracker = self.track(&hook.command, self.project.root());
+            let meter = tracker.meter.clone();
             let run = async {
                 match hooks::run(hook, &details, self.project.root(), &self.jobs, meter, &cancel)
                     .await?
@@ -101,7 +101,7 @@ impl Pipeline {
                 Ok(Outcome::ok("", ""))
             };
             let origin = Origin { label: format!("Run the {name}"), ..origin.clone() };
-            let outcome = self.journaled(origin, Recording::Command(witness), run).await;
+            let outcome = self.journaled(origin, Recording::Command(tracker), run).await;
             if !outcome.ok && !cancel.is_cancelled() {
                 let why = outcome.output.trim_start_matches("Error: ");
                 self.link.notice(self.secrets.redact(format!("The {name} failed: {why}"))).await;

@@ -14,7 +14,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-pub use self::background::{Background, Witness};
+pub use self::background::{Background, Tracker};
 use self::recording::Recording;
 pub use self::recording::Turn;
 pub use self::relay::Passed;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
-use super::{Pipeline, Stopped, Witness, blocking};
+use super::{Pipeline, Stopped, Tracker, blocking};
 use crate::gate::Effects;
 use crate::journal::{Coverage, Evidence, Gap, Lock, OpenStep, Origin, Recorded, Scope, Uncovered};
 use crate::process::{self, Meter, WriteLog};
@@ -29,7 +29,7 @@ pub(super) enum Recording {
         paths: Vec<PathBuf>,
         expected: Option<(ProjectPath, Bytes)>,
     },
-    Command(Witness),
+    Command(Tracker),
     /// A call to a server, of which nothing is known but how long it takes.
     Request,
 }
@@ -62,9 +62,9 @@ impl Pipeline {
         Effects::of(line, folder, process::variable(self.jobs.environment(), "HOME"))
     }
 
-    /// The witness of a command that is about to start. Its launch must be given the meter.
-    pub fn witness(&self, line: &str, folder: &Path) -> Witness {
-        Witness { text: self.effects(line, folder).into_evidence(), meter: Meter::default() }
+    /// Prepares to track a command that is about to start. Its launch must be given the meter.
+    pub fn track(&self, line: &str, folder: &Path) -> Tracker {
+        Tracker { text: self.effects(line, folder).into_evidence(), meter: Meter::default() }
     }
 
     /// Takes the snapshot anew, so that [`crate::journal::Journal::uncovered`] tells of the present.
@@ -109,13 +109,13 @@ impl Pipeline {
             Recording::Files { .. } => {}
             Recording::Request => {
                 let own = Evidence::default().with_writes(WriteLog::unknown(began..process::now()));
-                step.testify(own, self.background.testimonies());
+                step.set_evidence(own, self.background.take_evidence());
             }
-            Recording::Command(witness) => {
-                step.testify(witness.testimony(), self.background.testimonies());
-                if witness.meter.is_running() {
+            Recording::Command(tracker) => {
+                step.set_evidence(tracker.take_evidence(), self.background.take_evidence());
+                if tracker.meter.is_running() {
                     step.note_running();
-                    self.follow(witness);
+                    self.follow(tracker);
                 }
             }
         }

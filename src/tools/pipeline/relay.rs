@@ -126,7 +126,7 @@ impl Pipeline {
                 // The agent's own hooks, such as a formatter, may change more.
                 passed
                     .evidence
-                    .push(Evidence { targets: vec![path.to_path_buf()], ..Evidence::default() });
+                    .push(Evidence { targets: [path.to_path_buf()].into(), ..Evidence::default() });
                 passed.reviewed.push((path, before));
                 (
                     if destroys { "delete_file" } else { "write_file" },

@@ -169,14 +169,14 @@ impl Case {
     fn command(&mut self) {
         let (before, count) = (self.it.tree(), self.history.rng.usize(1..4));
         let mut step = self.it.lock().begin(self.it.origin(), Scope::Tree).unwrap();
-        let (mut witness, mut has_git) = (self.it.witness(), false);
+        let (mut tracker, mut has_git) = (self.it.track(), false);
         for _ in 0..count {
             let op = self.history.op(&self.it, Author::Agent, self.has_git);
-            op.script().inspect(|script| witness.read(script));
+            op.script().into_iter().for_each(|script| tracker.read(&script));
             has_git |= matches!(op, Op::Git(_));
             self.history.run(&self.it, &op, "command");
         }
-        witness.testify(&mut step);
+        tracker.set_evidence(&mut step);
         let luck = self.history.rng.u8(..20);
         if luck < 4 {
             thread::sleep(Duration::from_millis(30));
@@ -297,8 +297,11 @@ impl Case {
 
     /// `before` are the lines that were on the disk just before the rewind.
     fn check_lines(&self, index: usize, before: &BTreeSet<Line>, is_complete: bool) {
-        let (Checkpoint { lines: then, time, .. }, now) = (&self.checkpoints[index], self.lines());
-        // A line that the agent had removed by the checkpoint may go again.
+        let (Checkpoint { lines, tree, time, .. }, now) = (&self.checkpoints[index], self.lines());
+        // A line that the agent had removed by the checkpoint may go again. Where a rewind has
+        // brought it back since, that holds even if it was still beside the project.
+        let in_project = tree.values().flat_map(Line::all_in).collect();
+        let then = if self.last_rewind > *time { &in_project } else { lines };
         for line in self.mine.iter().filter(|&line| then.contains(line) || line.0 > *time) {
             assert!(now.contains(line) || !before.contains(line), "{line:?} is gone from the disk");
             let is_in_reach =
