@@ -91,7 +91,8 @@ class Trial:
             self.run("git", *arguments)
 
     def run(self, *command: str) -> str:
-        return subprocess.run(command, cwd=self.project, env=self.env, capture_output=True, text=True).stdout
+        done = subprocess.run(command, check=False, cwd=self.project, env=self.env, capture_output=True, text=True)
+        return done.stdout
 
     def differing(self) -> set[str]:
         """What differs from the commit, apart from the folders that the tools rebuild."""

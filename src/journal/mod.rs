@@ -35,6 +35,7 @@ mod restore;
 mod rewind;
 mod rules;
 mod scan;
+mod secrets;
 mod snapshot;
 mod sqlite;
 mod state;

@@ -16,9 +16,8 @@ use super::snapshot::{Entry, Listing, Secret, Snapshot};
 use super::state::{Hash, State};
 use super::store::put_blob;
 use super::walk::{Pass, UNREAD, Walk};
-use super::{Error, GapReason, Journal, parallel};
+use super::{Error, GapReason, Journal, parallel, secrets};
 use crate::config::has_less_room;
-use crate::process::PROGRAMS;
 
 /// How much is read and stored at a time. Other users of the database wait for one batch at most.
 const BATCH_BYTES: u64 = 4 << 20;
@@ -29,11 +28,6 @@ const MAX_FLUSHED: usize = 100;
 
 /// How much secret content a snapshot holds in memory.
 const MAX_SECRETS: u64 = 64 << 20;
-/// A shorter secret turns up in other files by chance.
-const SHORTEST_SECRET: usize = 8;
-
-/// Parts of the names under which tools keep keys in a project.
-const SECRET_WORDS: &str = "secret credential password service-account serviceaccount .npmrc .dev.vars .tfvars .tfstate local.settings";
 
 /// A large file is copied only if the disk has this much room besides.
 const SPARE_DISK: u64 = 256 << 20;
@@ -76,7 +70,7 @@ impl Journal {
     }
 
     fn unread_files(&self, snapshot: &Snapshot, previous: &Snapshot, pass: Pass) -> Vec<Unread> {
-        let linked = LazyCell::new(|| self.linked_secrets(snapshot));
+        let linked = LazyCell::new(|| secrets::linked(&self.project, snapshot));
         let mut unread = Vec::new();
         for (folder, listing) in &snapshot.listings {
             let entries = listing.entries.iter().enumerate();
@@ -92,8 +86,8 @@ impl Journal {
                 // The `.git` of a submodule or a worktree is a file that holds just a path.
                 let is_secret = (self.project.is_sensitive(&path) && entry.name != ".git")
                     || old.is_some_and(|old| old.secret.is_some())
-                    || (suggests_secret(entry)
-                        && rules.is_some_and(|it| it.tracking(&path, false) != Tracking::Tracked))
+                    || (secrets::is_suggested(entry)
+                        && listing.tracking(&path, entry) == Tracking::Ignored)
                     || linked.contains(&path);
                 unread.push(Unread {
                     folder: folder.clone(),
@@ -110,16 +104,6 @@ impl Journal {
         unread
     }
 
-    /// The files to which a link with the name of a secret leads.
-    fn linked_secrets(&self, snapshot: &Snapshot) -> HashSet<PathBuf> {
-        let links = snapshot.entries().filter(|(.., entry)| matches!(entry.state, State::Link(_)));
-        let links = links.map(|(folder, _, entry)| folder.join(&entry.name));
-        links
-            .filter(|it| self.project.is_sensitive(it))
-            .filter_map(|it| it.canonicalize().ok())
-            .collect()
-    }
-
     /// Marks the copies of secrets that the snapshot of the whole project has found.
     fn mark_known_secrets(&self, files: &mut [Unread]) -> Result<(), Error> {
         for siblings in files.chunk_by_mut(|a, b| a.path.parent() == b.path.parent()) {
@@ -132,14 +116,6 @@ impl Journal {
         }
         Ok(())
     }
-}
-
-/// Whether a small file that git does not track probably holds a secret, by its name.
-fn suggests_secret(entry: &Entry) -> bool {
-    let name = entry.name.to_string_lossy().to_lowercase();
-    entry.stamp.size <= 1 << 20
-        && SECRET_WORDS.split(' ').any(|word| name.contains(word))
-        && (!PROGRAMS.is_source(name.as_ref()) || name.ends_with(".toml"))
 }
 
 /// A file that the walk left [`UNREAD`].
@@ -170,7 +146,7 @@ struct Capture<'a> {
     held: u64,
     /// The secrets of the previous snapshot and those that have changed since, by which their
     /// copies are known.
-    secrets: Vec<Arc<[u8]>>,
+    secrets: secrets::Known,
 }
 
 impl<'a> Capture<'a> {
@@ -180,8 +156,6 @@ impl<'a> Capture<'a> {
         previous: &Snapshot,
         pass: Pass,
     ) -> Self {
-        let secrets = previous.entries().filter_map(|(.., entry)| entry.secret_content().cloned());
-        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).collect();
         let held = snapshot.entries().filter_map(|(.., entry)| entry.secret_content());
         let held = held.map(|secret| secret.len() as u64).sum();
         Self {
@@ -191,7 +165,7 @@ impl<'a> Capture<'a> {
             is_first: previous.listings.is_empty(),
             used: 0,
             held,
-            secrets,
+            secrets: secrets::Known::of(previous),
         }
     }
 
@@ -284,8 +258,8 @@ impl<'a> Capture<'a> {
                 {
                     let bytes = Arc::<[u8]>::from(bytes);
                     self.held += bytes.len() as u64;
-                    if file.is_secret && !self.is_first && bytes.len() >= SHORTEST_SECRET {
-                        self.secrets.push(bytes.clone());
+                    if file.is_secret && !self.is_first {
+                        self.secrets.add(&bytes);
                     }
                     self.set(&file, Ok(hash)).secret = Some(Secret(Some(bytes)));
                 }
@@ -313,15 +287,8 @@ impl<'a> Capture<'a> {
         Ok(())
     }
 
-    /// Whether the file holds the whole of a secret that it did not hold before. One that did is
-    /// rather the secret's template, as `.env.example` is.
     fn is_copy_of_secret(&self, file: &Unread, hash: Hash, bytes: &[u8]) -> bool {
-        let holds = |bytes: &[u8], secret: &[u8]| memchr::memmem::find(bytes, secret).is_some();
-        let is_new_to_it = |secret: &[u8]| {
-            file.kept.and_then(|old| self.kept_content(old)).is_none_or(|old| !holds(&old, secret))
-        };
-        file.kept != Some(hash)
-            && self.secrets.iter().any(|it| holds(bytes, it) && is_new_to_it(it))
+        file.kept != Some(hash) && self.secrets.is_gained(bytes, || self.kept_content(file.kept?))
     }
 
     fn kept_content(&self, hash: Hash) -> Option<Vec<u8>> {
