@@ -166,7 +166,7 @@ def main() -> None:
     work, rng = Path(sys.argv[1]), random.Random(1)
     print("| Project | Command | Saves that survive | Its own files that are left behind |\n|---|---|--:|--:|")
     for suite in SUITES:
-        # In a script, Belay cannot see that the command is a test runner. `cd .` makes it start a shell.
+        # In a script, only the processes tell that the command runs tests. `cd .` makes it start a shell.
         for command in (suite.command, "sh ../test.sh"):
             tally = measure(work, suite, f"cd . && {command}", rng)
             cells = [f"{tally.survived} of {tally.saves}", f"{tally.left_behind} of {tally.own_writes}"]

@@ -214,7 +214,8 @@ fn reach_of_line(survey: &Survey, line: &str, depth: u8) -> Reach {
         let has_other_name = |it: Metadata| it.is_symlink() || it.nlink() > 1;
         line.contains(['$', '`']) || path.symlink_metadata().is_ok_and(has_other_name)
     };
-    if survey.obscure || asks_for_edits(line) || redirected.iter().any(is_unclear) {
+    let asks_for_edits = line.split_whitespace().any(|word| PROGRAMS.asks_for_edits(word));
+    if survey.obscure || asks_for_edits || redirected.iter().any(is_unclear) {
         return Reach::Anything;
     }
     let least = if redirected.is_empty() { Reach::Nothing } else { Reach::NoSources };
@@ -250,14 +251,6 @@ fn reach_of_program(call: &Call) -> Reach {
     } else {
         Reach::Anything
     }
-}
-
-/// Whether an option or a variable asks for edits, as in `jest -u` or `UPDATE_EXPECT=1 cargo test`.
-fn asks_for_edits(line: &str) -> bool {
-    let settings = line.split_whitespace().filter(|it| it.starts_with('-') || it.contains('='));
-    settings.map(str::to_lowercase).any(|word| {
-        word == "-u" || PROGRAMS.edit_options.iter().any(|part| word.contains(part.as_str()))
-    })
 }
 
 /// A process that `(work &)` starts can come and go between two samples, and nobody waits for it.

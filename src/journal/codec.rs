@@ -269,6 +269,6 @@ mod tests {
         assert_eq!(decode_listing(&bytes).as_ref(), Some(&entries));
         assert!((0..bytes.len()).all(|cut| decode_listing(&bytes[..cut]) != Some(entries.clone())));
         assert_eq!(DOUBTS.len(), Doubt::Kept as usize + 1);
-        assert_eq!(REASONS.len(), GapReason::Pushed as usize + 1);
+        assert_eq!(REASONS.len(), GapReason::Stashed as usize + 1);
     }
 }

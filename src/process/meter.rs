@@ -3,7 +3,7 @@
 //! The meter only reads, so `sudo`, daemons and debuggers work as they always do. Where it cannot
 //! count, as without `/proc`, it says that anything may have been written.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -128,6 +128,7 @@ impl Sampler {
         // What is written while the processes are read may be counted now or the next time.
         let (began, has_ended) = (now(), self.job.ended().is_some());
         let could_list = self.find_members().is_some();
+        let beside_runners = self.work_beside_runners();
         let could_count = self.update_members();
         let total = self.members.values().fold(Counts::default(), |sum, it| sum.plus(it.counts));
         let printed = self.job.output_written();
@@ -135,11 +136,19 @@ impl Sampler {
             .minus(std::mem::replace(&mut self.total, total))
             .and_then(|new| new.file_bytes(printed.saturating_sub(self.printed)))
             .filter(|_| could_list && could_count && !self.members.is_empty());
-        self.log.push(self.sampled..now(), bytes.unwrap_or(WriteLog::UNKNOWN));
+        let by_runners = self.members.values().any(|it| it.is_runner)
+            && self.work_beside_runners() == beside_runners;
+        self.log.push_by(self.sampled..now(), bytes.unwrap_or(WriteLog::UNKNOWN), by_runners);
         let faults = self.members.values().map(|member| member.faults).sum();
         self.log.was_active |= bytes != Some(0) || faults != self.faults;
         (self.sampled, self.printed, self.faults) = (began, printed, faults);
         self.is_over = has_ended && self.members.is_empty();
+    }
+
+    /// The counts of writes, for the members that are neither test runners nor started by one.
+    fn work_beside_runners(&self) -> BTreeMap<i32, u64> {
+        let others = self.members.iter().filter(|(_, it)| !it.is_runner);
+        others.map(|(&pid, it)| (pid, it.counts.written)).collect()
     }
 
     /// Adds the command's new processes. `None` if the system does not list processes.
@@ -166,7 +175,11 @@ impl Sampler {
             let is_candidate = !self.unrelated.contains(&pid) && is_younger(pid);
             match is_candidate.then(|| Process::read(pid)).flatten().filter(belongs) {
                 Some(process) => {
-                    _ = self.members.insert(pid, Process { is_zombie: false, ..process })
+                    let is_runner =
+                        self.members.get(&process.parent).is_some_and(|it| it.is_runner);
+                    let name = String::new();
+                    self.members
+                        .insert(pid, Process { is_zombie: false, is_runner, name, ..process });
                 }
                 None if is_younger(pid) => _ = unrelated.insert(pid),
                 None => {}
@@ -191,7 +204,12 @@ impl Sampler {
             };
             let counts = Counts::read(pid);
             // A zombie's counts are closed to ordinary users, but they no longer change.
-            is_complete &= !process.is_client && (counts.is_some() || before.is_zombie);
+            is_complete &= !PROGRAMS.clients.contains(&process.name, &[])
+                && (counts.is_some() || before.is_zombie);
+            // A process gets its name with each program that it runs.
+            process.is_runner =
+                [Some(before), old.get(&process.parent)].iter().flatten().any(|it| it.is_runner)
+                    || (process.name != before.name && runs_tests(pid));
             process.counts = counts.unwrap_or(before.counts);
             self.members.insert(pid, process);
         }
@@ -204,8 +222,9 @@ struct Process {
     is_zombie: bool,
     /// Its own minor page faults, and those of the children that it has waited for.
     faults: u64,
-    /// Whether it is known to have another process do its work.
-    is_client: bool,
+    name: String,
+    /// Whether it is a program that edits no source file, or was started by one.
+    is_runner: bool,
     counts: Counts,
 }
 
@@ -220,10 +239,27 @@ impl Process {
             is_zombie: fields.next()? == "Z",
             parent: fields.next()?.parse().ok()?,
             faults: fields.skip(5).take(2).filter_map(|count| count.parse::<u64>().ok()).sum(),
-            is_client: PROGRAMS.clients.contains(name, &[]),
+            name: name.to_owned(),
+            is_runner: false,
             counts: Counts::default(),
         })
     }
+}
+
+/// Whether the process is a test runner or the like, and nothing tells it to edit files.
+fn runs_tests(pid: i32) -> bool {
+    let read = |name| fs::read(format!("/proc/{pid}/{name}")).ok();
+    let line = read("cmdline").unwrap_or_default();
+    let line = String::from_utf8_lossy(&line);
+    let words = Vec::from_iter(line.split('\0'));
+    // A script comes second, after its interpreter.
+    let is_listed = words.iter().enumerate().take(2).any(|(at, path)| {
+        PROGRAMS.keep_sources.contains(path.rsplit('/').next().unwrap_or(path), &words[at + 1..])
+    });
+    is_listed
+        && !words.iter().any(|word| PROGRAMS.asks_for_edits(word))
+        && read("environ")
+            .is_some_and(|it| !PROGRAMS.has_edit_variable(&String::from_utf8_lossy(&it)))
 }
 
 /// From `/proc/PID/io`, which includes the children that the process has waited for.

@@ -16,12 +16,26 @@ pub struct Programs {
     pub read_only: Calls,
     pub keep_sources: Calls,
     pub clients: Calls,
-    pub edit_options: Vec<String>,
+    edit_options: Vec<String>,
     pub script_runners: Vec<String>,
     source_endings: Vec<String>,
 }
 
 impl Programs {
+    /// Whether a word of a command asks for edits, as in `jest -u` or `UPDATE_EXPECT=1 cargo test`.
+    pub fn asks_for_edits(&self, word: &str) -> bool {
+        let (is_setting, word) = (word.starts_with('-') || word.contains('='), word.to_lowercase());
+        word == "-u"
+            || (is_setting && self.edit_options.iter().any(|part| word.contains(part.as_str())))
+    }
+
+    /// The same for a whole environment, in which only the start of a word counts: `PREFIX` does not.
+    pub fn has_edit_variable(&self, environment: &str) -> bool {
+        let environment = environment.to_lowercase();
+        let mut words = environment.split(['\0', '=', '_']);
+        words.any(|word| self.edit_options.iter().any(|start| word.starts_with(start.as_str())))
+    }
+
     pub fn is_source(&self, file: &Path) -> bool {
         let ending = file.extension().unwrap_or_default();
         self.source_endings.iter().any(|listed| ending.eq_ignore_ascii_case(listed))

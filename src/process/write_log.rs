@@ -36,6 +36,8 @@ struct Sample {
     bytes: Range<u128>,
     /// The same for the nanoseconds that the periods last.
     busy: Range<u64>,
+    /// Whether only test runners and the like were at work, which edit no source file.
+    by_runners: bool,
 }
 
 impl WriteLog {
@@ -68,12 +70,21 @@ impl WriteLog {
 
     /// Adds a period that follows all the others.
     pub fn push(&mut self, period: Range<Nanos>, bytes: u64) {
+        self.push_by(period, bytes, false);
+    }
+
+    pub(super) fn push_by(&mut self, period: Range<Nanos>, bytes: u64, by_runners: bool) {
         self.end = period.end;
         if bytes > 0 {
             let (count, time) =
                 self.samples.last().map_or((0, 0), |it| (it.bytes.end, it.busy.end));
             let busy = time..time.saturating_add(period.end.abs_diff(period.start));
-            self.samples.push(Sample { period, bytes: count..count + u128::from(bytes), busy });
+            self.samples.push(Sample {
+                period,
+                bytes: count..count + u128::from(bytes),
+                busy,
+                by_runners,
+            });
         }
         if self.samples.len() > MAX_SAMPLES {
             let join = |pair: &[Sample]| {
@@ -82,6 +93,7 @@ impl WriteLog {
                     period: first.period.start..last.period.end,
                     bytes: first.bytes.start..last.bytes.end,
                     busy: first.busy.start..last.busy.end,
+                    by_runners: first.by_runners && last.by_runners,
                 }
             };
             self.samples = self.samples.chunks(2).map(join).collect();
@@ -115,6 +127,12 @@ impl WriteLog {
             let last = samples.get(samples.partition_point(|it| it.bytes.end < least));
             last.is_some_and(|last| last.bytes.end < past)
         })
+    }
+
+    /// Whether all that was written in `period` came from test runners and the like.
+    pub fn is_by_runners(&self, period: Range<Nanos>) -> bool {
+        let samples = self.touching(period);
+        !samples.is_empty() && samples.iter().all(|sample| sample.by_runners)
     }
 
     /// The length of all its periods together.

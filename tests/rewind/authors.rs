@@ -107,13 +107,21 @@ fn writes_that_are_easy_to_miss_are_still_the_commands() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_test_runner_that_never_stops_writing_is_not_blamed_for_a_source_file() {
-    let scratch = messy().with("golden.txt", "old\n");
     let noise = "(while :; do echo noise noise noise > ../tmp/noise; done) & trap 'kill $!' EXIT";
-    scratch.write("../bin/pytest", format!("#!/bin/sh\n{noise}\n{PAUSE}; echo new > golden.txt"));
-    user(&scratch, "chmod +x ../bin/pytest");
-    during(&scratch, "../bin/pytest -q", || scratch.write("app.py", "mine\n"));
-    rewind(&scratch).exits(0);
-    assert_eq!([scratch.read("app.py"), scratch.read("golden.txt")], ["mine\n", "old\n"]);
+    let pytest = format!("#!/bin/sh\n{noise}\n{PAUSE}; echo new > golden.txt");
+    for (command, stays) in [
+        ("../bin/pytest -q", true),
+        ("sh -c 'sh ../test.sh'", true),
+        ("../bin/pytest --snapshot-update", false),
+        ("UPDATE_EXPECT=1 sh ../test.sh", false),
+    ] {
+        let scratch = messy().with("golden.txt", "old\n").with("../bin/pytest", &pytest);
+        user(&scratch, "chmod +x ../bin/pytest; echo '../bin/pytest; true' > ../test.sh");
+        during(&scratch, command, || scratch.write("app.py", "mine\n"));
+        rewind(&scratch);
+        assert_eq!(scratch.read("app.py") == "mine\n", stays, "{command}");
+        assert_eq!(scratch.read("golden.txt"), "old\n");
+    }
 }
 
 #[test]

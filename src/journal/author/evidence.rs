@@ -69,7 +69,7 @@ pub(super) enum Fit {
     Unlikely,
     /// The same, for a file that the party says it writes.
     Overwritten,
-    /// The party edits no source as a rule, but wrote about as much as this one has just then.
+    /// The party writes no source as a rule, but the counts or the file's being new allow it.
     Suggestive,
     /// The party was writing at that moment. The shorter it wrote in all, the more that means.
     Possible(Reverse<Duration>),
@@ -103,6 +103,11 @@ impl Evidence {
         path.ancestors().any(|it| self.targets.contains(it))
     }
 
+    /// Whether the party was running only tests or the like at the time of `write`.
+    pub(super) fn is_testing(&self, write: &Write<'_>) -> bool {
+        self.reach == Reach::NoSources || write.is_amid_runners(&self.writes)
+    }
+
     pub(super) fn fit(&self, write: &Write<'_>) -> Fit {
         let is_named = if write.is_git() { self.runs_git } else { self.names(write.path()) };
         if self.reach == Reach::Nothing && !is_named {
@@ -110,8 +115,14 @@ impl Evidence {
         }
         match write.could_come_from(&self.writes) {
             true if is_named || write.is_all_of(&self.writes) => Fit::Certain,
-            true if self.reach == Reach::NoSources && write.is_to_source() => {
+            true if self.is_testing(write) && write.is_to_source() => {
                 if write.is_most_of(&self.writes) { Fit::Suggestive } else { Fit::Unlikely }
+            }
+            true if self.is_testing(write)
+                && write.makes_source()
+                && !write.is_much_of(&self.writes) =>
+            {
+                Fit::Suggestive
             }
             true => Fit::Possible(Reverse(self.writes.busy_time())),
             false if !write.follows_any_of(&self.writes) => Fit::Impossible,

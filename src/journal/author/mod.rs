@@ -111,7 +111,7 @@ impl Parties {
     /// For how long a change of the user's would have passed for this one of the command's, which
     /// was writing for `busy`. A deletion has no time, and tests seldom write what git would list.
     fn exposure(&self, write: &Write<'_>, busy: Duration) -> Duration {
-        let is_unusual = write.is_removal() || self.own.reach == Reach::NoSources;
+        let is_unusual = write.is_removal() || self.own.is_testing(write);
         if is_unusual && !write.is_ignored() { self.own.writes.duration() } else { busy }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::journal::clock::{Clock, birth};
 use crate::journal::compare::{Comparison, Observed};
 use crate::journal::log::Change;
-use crate::journal::state::State;
+use crate::journal::state::{State, Transition};
 use crate::journal::{Journal, Tracking, sqlite};
 use crate::process::{Nanos, PROGRAMS, WriteLog};
 
@@ -24,8 +24,9 @@ const DELAY_PER_BYTE: Nanos = 20;
 /// A smaller number of bytes equals a file's size too often by chance.
 const TELLING_SIZE: u64 = 16;
 
-/// What a test runner may write beside a file: a line of progress, or a small cache.
-const SLACK: u64 = 64;
+/// How many bytes a test runner may write beside a file, and still be thought to have written that.
+const SMALL_SLACK: u64 = 64;
+const LARGE_SLACK: u64 = 512;
 
 pub struct Write<'a> {
     path: &'a Path,
@@ -103,7 +104,14 @@ impl<'a> Write<'a> {
 
     /// Whether it changed git's state, or a source file that existed and that people write.
     pub(super) fn is_to_source(&self) -> bool {
-        self.file.as_ref().is_none_or(FileWrite::is_to_source)
+        self.file.as_ref().is_none_or(|file| file.is_source(&file.observed.change.transition.from))
+    }
+
+    /// Whether it wrote a new source file, of a kind that people write.
+    pub(super) fn makes_source(&self) -> bool {
+        let Some(file) = self.file.as_ref().filter(|_| self.is_timed()) else { return false };
+        let Transition { from, to } = &file.observed.change.transition;
+        from.is_absent() && file.is_source(to)
     }
 
     /// Whether the party with this log did anything before.
@@ -155,11 +163,25 @@ impl<'a> Write<'a> {
                 && wrote(all.iter().filter(is_at_once).map(|it| it.new.size).sum()))
     }
 
-    /// Whether the party wrote the file's size and little else around that moment.
+    /// Whether the party wrote the file's size and next to nothing else at that moment.
     pub(super) fn is_most_of(&self, log: &WriteLog) -> bool {
+        self.is_within(SMALL_SLACK, log)
+    }
+
+    /// The same, with room for what a few tests print.
+    pub(super) fn is_much_of(&self, log: &WriteLog) -> bool {
+        self.is_within(LARGE_SLACK, log)
+    }
+
+    fn is_within(&self, slack: u64, log: &WriteLog) -> bool {
         let (Some(_), Some(file)) = (self.time, &self.file) else { return false };
         let size = file.observed.new.size;
-        log.wrote_just(size..size + SLACK, self.period(LEAD))
+        log.wrote_just(size..size + slack, self.period(LEAD))
+    }
+
+    /// Whether it is a write to a file, at a moment when only test runners wrote.
+    pub(super) fn is_amid_runners(&self, log: &WriteLog) -> bool {
+        self.is_timed() && !self.is_git() && log.is_by_runners(self.period(LEAD))
     }
 
     /// The time in which the write's last bytes were counted.
@@ -191,15 +213,14 @@ impl FileWrite<'_> {
         !secret && (transition.from.is_absent() || (new.size > old.size && is_appended()))
     }
 
-    fn is_to_source(&self) -> bool {
-        let change = &self.observed.change;
-        let is_generated = |old: &[u8]| {
-            let head = String::from_utf8_lossy(&old[..old.len().min(300)]).to_lowercase();
+    fn is_source(&self, version: &State) -> bool {
+        let is_generated = |content: &[u8]| {
+            let head = String::from_utf8_lossy(&content[..content.len().min(300)]).to_lowercase();
             ["generated", "do not edit"].iter().any(|mark| head.contains(mark))
         };
-        PROGRAMS.is_source(&change.path)
+        PROGRAMS.is_source(&self.observed.change.path)
             && !self.is_ignored()
-            && self.content(&change.transition.from).is_some_and(|old| !is_generated(&old))
+            && self.content(version).is_some_and(|content| !is_generated(&content))
     }
 
     fn is_binary(&self) -> bool {

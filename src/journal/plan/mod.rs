@@ -382,18 +382,23 @@ impl Plan {
         let all = Choices { confirm: self.paths.keys().cloned().collect(), ..Choices::default() };
         let [careful, confirmed] = [&Choices::default(), &all]
             .map(|choices| Selection::of(self, choices, HashMap::new(), disk));
-        self.gaps.extend(careful.gaps);
+        self.gaps.extend_from_slice(&careful.gaps);
         for (path, plan) in &self.paths {
             let gap = match confirmed.left.get(path) {
                 Some(&LeftReason::Gap(reason)) => Some(Gap::at(path, reason)),
                 _ => None,
             };
-            let is_rewritten = [&careful.rewrites, &confirmed.rewrites]
-                .iter()
-                .any(|it| it.get(path).is_some_and(|it| it.group.is_some()));
+            let is_rewritten =
+                |by: &Selection| by.rewrites.get(path).is_some_and(|it| it.group.is_some());
             let needs_confirmation = gap.is_none() && careful.left.contains_key(path);
             self.gaps.extend(gap.filter(|_| !plan.doubt.is_exempt()));
-            if !(is_rewritten || needs_confirmation) || plan.implied {
+            let is_listed = if plan.now.state.is_folder() && plan.shown().state.is_absent() {
+                // A folder that is not empty by then stays, whatever the user confirms.
+                is_rewritten(if plan.careful.stop.is_some() { &confirmed } else { &careful })
+            } else {
+                needs_confirmation || is_rewritten(&careful) || is_rewritten(&confirmed)
+            };
+            if !is_listed || plan.implied {
                 continue;
             }
             let (overlap, doubt) = match plan.careful.stop {

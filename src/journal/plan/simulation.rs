@@ -259,6 +259,8 @@ impl Journal {
             (_, File { hash: ours, .. }, File { hash: theirs, .. }) if ours == theirs => {
                 (now, false)
             }
+            // The file has gone already, and the folder in its place is the user's.
+            (File { .. } | Link(_), Folder { .. }, Absent) => (now, false),
             // A folder's mode is no reason to bring the folder back.
             (Folder { .. }, _, Folder { .. }) => (now, false),
             (Folder { .. }, Folder { .. }, _) | (Uncaptured(_), Uncaptured(_), _) => {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, thread};
 
-use belay::journal::{Choices, Content, Error, Mark, Outcome, Plan, Scope};
+use belay::journal::{Choices, Content, Error, Mark, Outcome, Plan, PlannedFile, Scope};
 
 use self::history::{Author, History, Line, Op, ROOM, is_secret};
 use super::child::{self, with_room};
@@ -237,11 +237,11 @@ impl Case {
         if choices.confirm.is_empty() {
             self.check_lines(index, &lines, is_complete && choices.skip.is_empty());
         }
-        let decided = choices
-            .skip
-            .iter()
-            .chain(&choices.confirm)
-            .chain(outcome.left.iter().map(|it| &it.path));
+        // A choice holds for both ends of what looks like a rename.
+        let chosen = plan.files.iter().filter(|file| {
+            [&choices.skip, &choices.confirm].iter().any(|it| is_chosen(&plan, it, file))
+        });
+        let decided = chosen.map(|file| &file.path).chain(outcome.left.iter().map(|it| &it.path));
         let decided = Vec::from_iter(decided.map(|path| (time, PathBuf::from(self.it.name(path)))));
         for (_, path) in outcome.left.iter().map(|left| (time, self.it.name(&left.path))) {
             assert!(
@@ -254,6 +254,13 @@ impl Case {
             );
         }
         if decided.iter().any(|(_, path)| path == Path::new(".git")) {
+            self.git_disturbed = time;
+        }
+        // A stash entry stays for the sake of a file that does.
+        let [now, then] = [self.git(), self.checkpoints[index].git.clone()];
+        let without_stash =
+            |git: &str| git.lines().filter(|it| !it.ends_with("refs/stash")).collect::<String>();
+        if !decided.is_empty() && now != then && without_stash(&now) == without_stash(&then) {
             self.git_disturbed = time;
         }
         self.disturbed.extend(decided);
@@ -323,9 +330,6 @@ impl Case {
         before: &Tree,
         after: &Tree,
     ) {
-        let is_chosen = |chosen: &BTreeSet<PathBuf>, group| {
-            plan.files.iter().any(|file| file.group == group && chosen.contains(&file.path))
-        };
         for (file, preview) in
             plan.files.iter().zip(previews).filter(|(file, _)| file.git.is_empty())
         {
@@ -335,9 +339,10 @@ impl Case {
                 !is_secret(&name) || !matches!(preview, Content::File { .. }),
                 "{name:?} was shown"
             );
-            let is_held = file.needs_confirmation() && !is_chosen(&choices.confirm, file.group);
-            if is_chosen(&choices.skip, file.group) || (is_held && !file.goes_partly) {
-                assert!(old == new, "{name:?} was to stay");
+            let is_held = file.needs_confirmation() && !is_chosen(plan, &choices.confirm, file);
+            if is_chosen(plan, &choices.skip, file) || (is_held && !file.goes_partly) {
+                let holds_others = (&old, &new) == (&Content::Absent, &Content::Folder);
+                assert!(old == new || holds_others, "{name:?} was to stay");
             } else if !file.goes_partly && outcome.left.iter().all(|left| left.path != file.path) {
                 assert!(
                     new == *preview || matches!(preview, Content::Secret | Content::Unknown),
@@ -377,6 +382,11 @@ impl Case {
         let time = self.history.tick();
         self.disturbed.extend(differing(then, after).into_iter().map(|path| (time, path)));
     }
+}
+
+/// Whether `file` or another of its group is among the `chosen`.
+fn is_chosen(plan: &Plan, chosen: &BTreeSet<PathBuf>, file: &PlannedFile) -> bool {
+    plan.files.iter().any(|other| other.group == file.group && chosen.contains(&other.path))
 }
 
 fn differing(a: &Tree, b: &Tree) -> BTreeSet<PathBuf> {
