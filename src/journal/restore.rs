@@ -109,9 +109,14 @@ impl<'a> Restorer<'a> {
         is_whole
     }
 
-    /// Leaves every file as it is after all.
-    pub fn abandon(&mut self) {
-        self.failed_groups.extend(self.tasks.iter().filter_map(|task| task.group));
+    /// The groups that will not be written.
+    pub fn failed_groups(&self) -> impl Iterator<Item = usize> {
+        self.failed_groups.iter().copied()
+    }
+
+    /// Leaves the files of `groups` as they are after all.
+    pub fn withhold(&mut self, groups: impl Iterator<Item = usize>) {
+        self.failed_groups.extend(groups);
     }
 
     /// Makes the changes, and returns those that could not be made.

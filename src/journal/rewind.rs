@@ -93,7 +93,7 @@ impl Lock {
             })
         })?;
 
-        let failures = self.restore(&step, plan.undoes, &rewrites, &repositories);
+        let failures = self.restore(&step, plan, choices, &rewrites, &repositories);
         let is_unmade = |change: &mut Change| match git::split_path(&change.path) {
             Some((work_tree, _)) if change.transition.is_git() => {
                 failures.contains_key(&work_tree.join(".git"))
@@ -166,21 +166,29 @@ impl Lock {
     fn restore(
         &self,
         step: &Step,
-        undone: Option<StepId>,
+        plan: &Plan,
+        choices: &Choices,
         rewrites: &BTreeMap<PathBuf, Rewrite>,
         repositories: &[GitPlan],
     ) -> BTreeMap<PathBuf, LeftReason> {
         let mut restorer = Restorer::new(&self.journal, step.id, rewrites);
         let (is_staged, mut failures) = (restorer.stage(), BTreeMap::new());
+        if !is_staged {
+            // A file that was to be replaced may be the last copy of one that cannot be written.
+            let failed = restorer.failed_groups().map(|it| (it, LeftReason::Withheld)).collect();
+            let rest = self.journal.select(plan, choices, failed, &mut Disk::new(&self.journal));
+            let held = rest.left.iter().filter(|(path, _)| !rest.rewrites.contains_key(*path));
+            restorer.withhold(held.filter_map(|(path, _)| rewrites.get(path)?.group));
+        }
         for repository in repositories {
             let result = match is_staged {
-                true => repository.restore(step.id, undone).map_err(LeftReason::from),
+                true => repository.restore(step.id, plan.undoes).map_err(LeftReason::from),
                 false => Err(LeftReason::Withheld),
             };
             failures.extend(result.err().map(|reason| (repository.work_tree.join(".git"), reason)));
         }
         if !failures.is_empty() {
-            restorer.abandon();
+            restorer.withhold(rewrites.values().filter_map(|it| it.group));
         }
         let git_went_back = failures.is_empty();
         failures.extend(restorer.commit());

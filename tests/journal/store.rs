@@ -231,6 +231,25 @@ fn on_a_full_disk_a_rename_stays_whole_and_nothing_is_deleted() {
 }
 
 #[test]
+fn on_a_full_disk_the_last_copy_of_a_file_is_not_replaced() {
+    let Some(it) = child::fixture() else {
+        let it = Fixture::new("echo 1 > file; ln -s file link; echo 1 > other");
+        fs::write(it.path("big"), noise(1, 2 << 20)).unwrap();
+        let test = "store::on_a_full_disk_the_last_copy_of_a_file_is_not_replaced";
+        return child::passes(&mut child::command(&it, test));
+    };
+    let (start, before) = (it.mark(), it.tree());
+    it.command("rm link; cp big link; cp big file; echo second > other");
+    it.command("rm big");
+    it.empty_log();
+    let outcome = with_room(1 << 20, || it.rewind(start));
+    assert_eq!(it.left(&outcome)[1..], ["file: Withheld", "link: Withheld"]);
+    assert_eq!(fs::read(it.path("file")).unwrap(), noise(1, 2 << 20));
+    assert_eq!(it.read("other"), "1\n");
+    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
+}
+
+#[test]
 fn a_full_disk_loses_nothing() {
     let Some(it) = child::fixture() else {
         let it = Fixture::new("echo 1 > small");
