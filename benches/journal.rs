@@ -1,6 +1,7 @@
 //! The cost of the two scans around a command, against one `git status` on the same tree.
 //!
-//! `cargo bench --bench journal [-- FILES…]`. It needs npm, to install a real `node_modules`.
+//! `cargo bench --profile release --bench journal [-- FILES…]`. It needs npm, to install a real
+//! `node_modules`.
 
 use std::path::Path;
 use std::process::{Command, Stdio};

@@ -36,6 +36,9 @@ impl Agent {
         let files = report.summary();
         let what = match (scope.has_files(), scope.has_chat()) {
             (true, true) if !report.changed_anything() => "the chat".to_owned(),
+            (true, true) if !report.restored.is_empty() && !report.repositories.is_empty() => {
+                format!("the chat, {files}")
+            }
             (true, true) => format!("the chat and {files}"),
             (true, false) => files,
             (false, _) => "the chat".to_owned(),
