@@ -93,7 +93,7 @@ pub enum Doubt {
     DuringCommand,
     /// A process that the agent left running could have made it, and so could the user.
     Background,
-    /// A source file that a test runner may have written, though they seldom do.
+    /// A source file that changed while tests ran, and that they could have written.
     DuringTests,
     /// A database that a program has open.
     InUse,

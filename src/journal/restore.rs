@@ -109,12 +109,12 @@ impl<'a> Restorer<'a> {
         is_whole
     }
 
-    /// The groups that will not be written.
+    /// The groups of paths that will stay as they are, because they failed or were withheld.
     pub fn failed_groups(&self) -> impl Iterator<Item = usize> {
         self.failed_groups.iter().copied()
     }
 
-    /// Leaves the files of `groups` as they are after all.
+    /// Keeps [`Self::commit`] from changing any path in `groups`.
     pub fn withhold(&mut self, groups: impl Iterator<Item = usize>) {
         self.failed_groups.extend(groups);
     }

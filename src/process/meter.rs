@@ -128,7 +128,7 @@ impl Sampler {
         // What is written while the processes are read may be counted now or the next time.
         let (began, has_ended) = (now(), self.job.ended().is_some());
         let could_list = self.find_members().is_some();
-        let beside_runners = self.work_beside_runners();
+        let others_before = self.counts_of_non_runners();
         let could_count = self.update_members();
         let total = self.members.values().fold(Counts::default(), |sum, it| sum.plus(it.counts));
         let printed = self.job.output_written();
@@ -137,7 +137,7 @@ impl Sampler {
             .and_then(|new| new.file_bytes(printed.saturating_sub(self.printed)))
             .filter(|_| could_list && could_count && !self.members.is_empty());
         let by_runners = self.members.values().any(|it| it.is_runner)
-            && self.work_beside_runners() == beside_runners;
+            && self.counts_of_non_runners() == others_before;
         self.log.push_by(self.sampled..now(), bytes.unwrap_or(WriteLog::UNKNOWN), by_runners);
         let faults = self.members.values().map(|member| member.faults).sum();
         self.log.was_active |= bytes != Some(0) || faults != self.faults;
@@ -146,7 +146,7 @@ impl Sampler {
     }
 
     /// The counts of writes, for the members that are neither test runners nor started by one.
-    fn work_beside_runners(&self) -> BTreeMap<i32, u64> {
+    fn counts_of_non_runners(&self) -> BTreeMap<i32, u64> {
         let others = self.members.iter().filter(|(_, it)| !it.is_runner);
         others.map(|(&pid, it)| (pid, it.counts.written)).collect()
     }
@@ -177,6 +177,7 @@ impl Sampler {
                 Some(process) => {
                     let is_runner =
                         self.members.get(&process.parent).is_some_and(|it| it.is_runner);
+                    // With no name yet, the process has its command line read by `update_members`.
                     let name = String::new();
                     self.members
                         .insert(pid, Process { is_zombie: false, is_runner, name, ..process });
@@ -206,7 +207,7 @@ impl Sampler {
             // A zombie's counts are closed to ordinary users, but they no longer change.
             is_complete &= !PROGRAMS.clients.contains(&process.name, &[])
                 && (counts.is_some() || before.is_zombie);
-            // A process gets its name with each program that it runs.
+            // A new name means that the process runs another program, which may be a test runner.
             process.is_runner =
                 [Some(before), old.get(&process.parent)].iter().flatten().any(|it| it.is_runner)
                     || (process.name != before.name && runs_tests(pid));

@@ -361,3 +361,16 @@ fn redo_goes_on_from_where_later_rewinds_have_led() {
     it.rewind(middle);
     assert_eq!(it.read("f"), "1\n");
 }
+
+#[test]
+fn a_folder_that_will_hold_a_file_of_the_users_is_not_listed_as_going() {
+    let it = Fixture::new("");
+    let start = it.mark();
+    it.command("mkdir -p a/c; echo agent > a/c/x");
+    it.user("echo mine >> a/c/x");
+    it.command("rm -r a/c");
+    let listed = Vec::from_iter(it.plan(start).files.iter().map(|file| it.name(&file.path)));
+    assert_eq!(listed, ["a/c/x"]);
+    it.rewind(start);
+    assert_eq!(it.read("a/c/x"), "agent\nmine\n");
+}

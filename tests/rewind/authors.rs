@@ -118,7 +118,7 @@ fn a_test_runner_that_never_stops_writing_is_not_blamed_for_a_source_file() {
         let scratch = messy().with("golden.txt", "old\n").with("../bin/pytest", &pytest);
         user(&scratch, "chmod +x ../bin/pytest; echo '../bin/pytest; true' > ../test.sh");
         during(&scratch, command, || scratch.write("app.py", "mine\n"));
-        rewind(&scratch);
+        rewind(&scratch).exits(0);
         assert_eq!(scratch.read("app.py") == "mine\n", stays, "{command}");
         assert_eq!(scratch.read("golden.txt"), "old\n");
     }
@@ -290,6 +290,17 @@ fn a_source_file_that_a_test_runner_may_have_written_is_named() {
     user(&scratch, "chmod +x ../bin/pytest");
     super::command_turn(&scratch, "../bin/pytest");
     assert_has(&rewind(&scratch).exits(1).stderr, "by you or by the tests");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_source_file_that_is_made_while_tests_write_stays() {
+    let noise = "(while :; do seq 1000 >> ../tmp/noise; sleep 0.002; done) & trap 'kill $!' EXIT";
+    let scratch = messy().with("../bin/pytest", format!("#!/bin/sh\n{noise}\n{PAUSE}"));
+    user(&scratch, "chmod +x ../bin/pytest");
+    during(&scratch, "../bin/pytest", || scratch.write("new.py", "mine\n"));
+    rewind(&scratch);
+    assert_eq!(scratch.read("new.py"), "mine\n");
 }
 
 #[test]

@@ -61,6 +61,11 @@ pub enum Reach {
     Anything,
 }
 
+/// A test runner also writes progress and caches, so its count can exceed the size of a source file
+/// that it wrote by up to this many bytes. For a file that it made, more is allowed.
+const EDIT_SLACK: u64 = 64;
+const NEW_FILE_SLACK: u64 = 512;
+
 /// How well a change fits a party's evidence. A better fit compares greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
@@ -69,7 +74,7 @@ pub(super) enum Fit {
     Unlikely,
     /// The same, for a file that the party says it writes.
     Overwritten,
-    /// The party writes no source as a rule, but the counts or the file's being new allow it.
+    /// The party seldom writes source files, but this one is new, or as large as what it wrote.
     Suggestive,
     /// The party was writing at that moment. The shorter it wrote in all, the more that means.
     Possible(Reverse<Duration>),
@@ -103,7 +108,8 @@ impl Evidence {
         path.ancestors().any(|it| self.targets.contains(it))
     }
 
-    /// Whether the party was running only tests or the like at the time of `write`.
+    /// Whether, at the time of `write`, the party ran only programs that edit no source files, such
+    /// as test runners and compilers.
     pub(super) fn is_testing(&self, write: &Write<'_>) -> bool {
         self.reach == Reach::NoSources || write.is_amid_runners(&self.writes)
     }
@@ -116,11 +122,12 @@ impl Evidence {
         match write.could_come_from(&self.writes) {
             true if is_named || write.is_all_of(&self.writes) => Fit::Certain,
             true if self.is_testing(write) && write.is_to_source() => {
-                if write.is_most_of(&self.writes) { Fit::Suggestive } else { Fit::Unlikely }
+                let matches = write.matches_size(&self.writes, EDIT_SLACK);
+                if matches { Fit::Suggestive } else { Fit::Unlikely }
             }
             true if self.is_testing(write)
                 && write.makes_source()
-                && !write.is_much_of(&self.writes) =>
+                && !write.matches_size(&self.writes, NEW_FILE_SLACK) =>
             {
                 Fit::Suggestive
             }

@@ -24,10 +24,6 @@ const DELAY_PER_BYTE: Nanos = 20;
 /// A smaller number of bytes equals a file's size too often by chance.
 const TELLING_SIZE: u64 = 16;
 
-/// How many bytes a test runner may write beside a file, and still be thought to have written that.
-const SMALL_SLACK: u64 = 64;
-const LARGE_SLACK: u64 = 512;
-
 pub struct Write<'a> {
     path: &'a Path,
     /// The file's mtime, if a write during the step set that.
@@ -163,23 +159,14 @@ impl<'a> Write<'a> {
                 && wrote(all.iter().filter(is_at_once).map(|it| it.new.size).sum()))
     }
 
-    /// Whether the party wrote the file's size and next to nothing else at that moment.
-    pub(super) fn is_most_of(&self, log: &WriteLog) -> bool {
-        self.is_within(SMALL_SLACK, log)
-    }
-
-    /// The same, with room for what a few tests print.
-    pub(super) fn is_much_of(&self, log: &WriteLog) -> bool {
-        self.is_within(LARGE_SLACK, log)
-    }
-
-    fn is_within(&self, slack: u64, log: &WriteLog) -> bool {
+    /// Whether the party wrote the file's size at that moment, and fewer than `slack` bytes more.
+    pub(super) fn matches_size(&self, log: &WriteLog, slack: u64) -> bool {
         let (Some(_), Some(file)) = (self.time, &self.file) else { return false };
         let size = file.observed.new.size;
         log.wrote_just(size..size + slack, self.period(LEAD))
     }
 
-    /// Whether it is a write to a file, at a moment when only test runners wrote.
+    /// Whether the file was written at a moment when, of the party's processes, only test runners wrote.
     pub(super) fn is_amid_runners(&self, log: &WriteLog) -> bool {
         self.is_timed() && !self.is_git() && log.is_by_runners(self.period(LEAD))
     }

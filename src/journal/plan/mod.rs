@@ -393,7 +393,7 @@ impl Plan {
             let needs_confirmation = gap.is_none() && careful.left.contains_key(path);
             self.gaps.extend(gap.filter(|_| !plan.doubt.is_exempt()));
             let is_listed = if plan.now.state.is_folder() && plan.shown().state.is_absent() {
-                // A folder that is not empty by then stays, whatever the user confirms.
+                // Only an empty folder is deleted, so one that will still hold files is not listed.
                 is_rewritten(if plan.careful.stop.is_some() { &confirmed } else { &careful })
             } else {
                 needs_confirmation || is_rewritten(&careful) || is_rewritten(&confirmed)

@@ -259,7 +259,7 @@ impl Journal {
             (_, File { hash: ours, .. }, File { hash: theirs, .. }) if ours == theirs => {
                 (now, false)
             }
-            // The file has gone already, and the folder in its place is the user's.
+            // The file to delete has gone, and the user has made a folder of that name, which stays.
             (File { .. } | Link(_), Folder { .. }, Absent) => (now, false),
             // A folder's mode is no reason to bring the folder back.
             (Folder { .. }, _, Folder { .. }) => (now, false),
