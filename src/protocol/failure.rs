@@ -38,6 +38,10 @@ pub enum FailureKind {
     Timeout,
     /// The reply held neither text nor a call.
     EmptyReply,
+    /// The model, or its vendor's filter, declined to answer.
+    Refusal,
+    /// The answer was cut off by the output limit, and could not be continued.
+    OutputLimit,
     /// The model repeats itself.
     NoProgress,
     Config,
