@@ -154,6 +154,7 @@ fn context(project: Arc<Project>) -> Context {
         project,
         knowledge: Arc::default(),
         jobs,
+        model: belay::model::Model::scripted("[]").expect("an empty script is valid"),
         viewing: None,
         budget: 1 << 20,
         cancel: CancellationToken::new(),

@@ -17,6 +17,8 @@ pub mod browser;
 
 pub mod project;
 
+pub mod secrets;
+
 pub mod attachment;
 
 pub mod diff;

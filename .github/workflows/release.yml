@@ -39,6 +39,7 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
       BELAY: target/${{ matrix.target }}/release/belay
+      BELAY_RELEASES: ${{ github.server_url }}/${{ github.repository }}/releases # for `belay update`
       RUSTUP_TOOLCHAIN: stable
     steps:
       - uses: actions/checkout@v6

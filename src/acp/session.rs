@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::updates::{Translator, message};
 use super::{content, permission};
 use crate::agent::Handle;
-use crate::protocol::{DoneReason, Event, Mode, Op};
+use crate::protocol::{DoneReason, Event, Failure, FailureKind, Mode, Op};
 use crate::rewind::History;
 
 pub type Connection = ConnectionTo<Client>;
@@ -95,7 +95,7 @@ impl Session {
                 Event::Error(error) => failure = Some(error),
                 Event::Done(done) => {
                     let ending = match (done.reason, failure.take()) {
-                        (DoneReason::Error, Some(failure)) => Err(failure.into()),
+                        (DoneReason::Error, Some(failure)) => self.stop_for(failure),
                         (DoneReason::Interrupted, _) => Ok(acp::StopReason::Cancelled),
                         (DoneReason::Budget, _) => Ok(acp::StopReason::MaxTurnRequests),
                         _ => Ok(acp::StopReason::EndTurn),
@@ -117,6 +117,17 @@ impl Session {
         self.turn.lock().take();
         agent.shut_down().await;
         self.closed.cancel();
+    }
+
+    /// The protocol has reasons of its own for a refusal and a cut answer. They carry no text.
+    fn stop_for(&self, failure: Failure) -> Ending {
+        let reason = match failure.kind {
+            FailureKind::Refusal => acp::StopReason::Refusal,
+            FailureKind::OutputLimit => acp::StopReason::MaxTokens,
+            _ => return Err(failure.into()),
+        };
+        _ = self.tell(message(format!("\n\n*{failure}*\n\n")));
+        Ok(reason)
     }
 
     fn end_turn(&self, ending: Ending) {

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Agent;
 use crate::config::Endpoint;
 use crate::delegate::Member;
-use crate::model::{Price, dollars};
-use crate::protocol::{Event, Failure, FailureKind, Usage};
+use crate::model::{Charge, Price, dollars};
+use crate::protocol::{Event, Usage};
+use crate::session::{CostLimit, Spender};
 use crate::text;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -112,33 +113,22 @@ impl Agent {
         let caps = &self.desk.providers.settings.usage;
         let reason =
             self.history.store.reached_cap(caps)?.or_else(|| self.spending.take_exhaustion());
-        let has_cost_cap = caps.periods().iter().any(|period| period.cap.cost.is_some());
-        let has_cost_budget = self.spending.account.budget.cost.is_some();
-        if reason.is_some() || !(has_cost_budget || has_cost_cap) {
-            return Ok(reason);
-        }
+        let limit = self.cost_limit();
+        let Some(limit) = limit.filter(|_| reason.is_none()) else { return Ok(reason) };
         let asked = self.link.cancellation().run_until_cancelled_owned(self.model.capabilities());
         let Some(price) = asked.await.map(|capabilities| capabilities.price) else {
             return Ok(None);
         };
         let model = &self.model.endpoint().model;
         let is_blind = std::mem::take(&mut self.spending.account.is_blind);
-        if price.is_none() && has_cost_budget {
-            let message = format!(
-                "--max-cost cannot work: the price of `{model}` is unknown. Set it under `prices` \
-                 in the profile, or use --max-tokens."
-            );
-            bail!(Failure::permanent(FailureKind::Config, message));
-        } else if is_blind && has_cost_budget {
-            let message = "--max-cost cannot work: the server reports no usage. Use --max-tokens.";
-            bail!(Failure::permanent(FailureKind::Config, message));
-        } else if price.is_none() {
-            let notice =
-                format!("The price of `{model}` is unknown, so caps on cost do not count it.");
-            self.link.notice_once(&notice).await;
-        } else if price == Some(Price::FREE) && has_cost_budget {
-            let notice = format!("`{model}` counts as free, so --max-cost cannot stop it.");
-            self.link.notice_once(&notice).await;
+        match price {
+            None => bail!(limit.cannot_count(Spender::Model(model, None))),
+            Some(Price::FREE) if limit == CostLimit::Flag => {
+                let notice = format!("`{model}` counts as free, so --max-cost cannot stop it.");
+                self.link.notice_once(&notice).await;
+            }
+            Some(_) if is_blind => bail!(limit.cannot_count(Spender::Model(model, price))),
+            Some(_) => {}
         }
         Ok(None)
     }
@@ -150,19 +140,35 @@ impl Agent {
         Ok(cap.or_else(|| self.spending.take_exhaustion()))
     }
 
-    pub(super) fn check_priced(&self, Member { name, .. }: &Member) -> Result<()> {
-        if self.spending.account.budget.cost.is_some() {
-            let message =
-                format!("--max-cost cannot work: what {name} costs is unknown. Use --max-tokens.");
-            bail!(Failure::permanent(FailureKind::Config, message));
-        }
-        Ok(())
+    pub(super) fn check_priced(&self, member: &Member) -> Result<()> {
+        self.cost_limit()
+            .map_or(Ok(()), |limit| bail!(limit.cannot_count(Spender::Agent(&member.name))))
+    }
+
+    /// Before a request that is no part of a turn, such as that for a commit's message.
+    pub(super) async fn check_caps(&self) -> Result<()> {
+        let (with, price) = (self.desk.with(), self.model.capabilities());
+        let spender = match &with {
+            Some(member) => Spender::Agent(&member.name),
+            None => Spender::Model(&self.model.endpoint().model, price.await.price),
+        };
+        self.history.store.check_caps(&self.desk.providers.settings.usage, spender)
+    }
+
+    fn cost_limit(&self) -> Option<CostLimit> {
+        let flag = self.spending.account.budget.cost.map(|_| CostLimit::Flag);
+        flag.or(CostLimit::cap_in(&self.desk.providers.settings.usage))
+    }
+
+    /// Counts what a call has cost at the model's provider, if anything.
+    pub(super) async fn charge_for_call(&mut self, charge: Option<Charge>) -> Result<()> {
+        let Some(Charge { usage, cost }) = charge else { return Ok(()) };
+        self.charge(usage, Usage::default(), cost).await
     }
 
     /// Counts one request of another agent.
     pub(super) async fn charge_for(&mut self, member: &Member, usage: Usage) -> Result<()> {
-        let model = member.settings.model.clone().unwrap_or(member.name.clone());
-        let at = Endpoint { profile: member.name.clone(), model, ..self.model.endpoint().clone() };
+        let at = member.as_endpoint();
         self.charge_at(at, Some(usage), usage, None).await
     }
 

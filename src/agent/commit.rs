@@ -17,15 +17,12 @@ impl Agent {
             bail!("Committing needs agent mode.");
         }
         let (project, jobs) = (self.history.project.clone(), self.pipeline.jobs.clone());
-        let repository = Repository::open(project.clone(), jobs.environment().to_vec())?;
-        let mut commit = blocking(move || repository.prepare_commit(false)).await?;
-        commit.brief.material = self.pipeline.secrets.redact(commit.brief.material);
+        let repository = Repository::open(project.clone(), jobs.clone())?;
+        let commit = blocking(move || repository.prepare_commit(false)).await?;
         self.follow_model()?;
-        if let Some(cap) = self.history.store.reached_cap(&self.desk.providers.settings.usage)? {
-            bail!(cap);
-        }
         let cancel = self.link.cancellation();
         let drafted = async {
+            self.check_caps().await?;
             if let Some(member) = self.desk.with() {
                 return self.draft_with(member, &commit.brief, MAX_MESSAGE).await;
             }

@@ -83,9 +83,11 @@ impl Agent {
             return Ok(());
         }
         let Some(window) = self.window().await else { return Ok(()) };
+        self.check_caps().await?;
         let parts = self.measure(window);
         let need = if parts.used > window { Need::Now } else { Need::Wanted };
         let end = self.conversation.view().branch.len();
+        let focus = focus.map(|focus| self.pipeline.services.redactor.redact(focus));
         self.summarise(end, parts.room(window), need, focus.as_deref()).await
     }
 

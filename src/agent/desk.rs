@@ -8,22 +8,22 @@ use tokio::sync::watch;
 
 use super::context::Breakdown;
 use super::{Agent, Crew};
-use crate::config::Endpoint;
+use crate::config::{Endpoint, ModelChoice, Recipient};
 use crate::delegate::Member;
 use crate::link::Link;
 use crate::model::{self, Model, Providers};
 use crate::protocol::{Effort, Event, Op};
 use crate::rewind::History;
 use crate::session::Entry;
-use crate::tools::Registry;
+use crate::tools::{Registry, blocking};
 
 pub struct Desk {
     pub providers: Providers,
     pub crew: Mutex<Crew>,
     /// The model for the next request.
     pub model: watch::Sender<Model>,
-    /// Whether that is no longer the one that flags and settings chose.
-    switched: Mutex<bool>,
+    /// Whether the user has chosen a model or an agent since the start.
+    has_chosen: Mutex<bool>,
     pub context: Mutex<Breakdown>,
     pub history: History,
     pub registry: Registry,
@@ -39,9 +39,9 @@ impl Desk {
         registry: Registry,
         link: Link,
     ) -> Self {
-        let (model, switched, context) =
+        let (model, has_chosen, context) =
             (watch::Sender::new(model), false.into(), Mutex::default());
-        Self { providers, crew: crew.into(), model, switched, context, history, registry, link }
+        Self { providers, crew: crew.into(), model, has_chosen, context, history, registry, link }
     }
 
     /// Sees to an op of its own kind, and gives any other back. None of these ends in `Done`.
@@ -56,7 +56,9 @@ impl Desk {
                 }
             }
             Op::SetModel(name) => {
-                self.switch(self.providers.resolve(self.current().endpoint(), &name)).await
+                let model = self.providers.resolve(self.current().endpoint(), &name);
+                model.iter().for_each(|_| self.note_own_choice());
+                self.switch(model).await
             }
             Op::SetEffort(effort) => self.set_effort(effort).await,
             Op::ListModels => _ = tokio::spawn(async move { desk.list_models().await }),
@@ -79,6 +81,26 @@ impl Desk {
         self.crew.lock().with.clone()
     }
 
+    pub fn note_own_choice(&self) {
+        *self.has_chosen.lock() = true;
+    }
+
+    pub fn has_chosen(&self) -> bool {
+        *self.has_chosen.lock()
+    }
+
+    /// Where the next request goes.
+    fn recipient(&self) -> Recipient {
+        let Crew { with, has_model, .. } = self.crew.lock().clone();
+        let own = has_model.then(|| self.providers.recipient(self.current().endpoint()));
+        Recipient {
+            agent_model: with.as_ref().and_then(|member| member.settings.model.clone()),
+            agent: with.map(|member| member.name),
+            is_own_choice: self.has_chosen() || self.providers.choice.is_by_flag(),
+            ..own.unwrap_or_default()
+        }
+    }
+
     pub async fn announce_model(&self) {
         let label = self.with().map_or_else(|| self.current().endpoint().label(), |it| it.name);
         self.link.emit(Event::Model(label)).await;
@@ -87,7 +109,6 @@ impl Desk {
     async fn switch(&self, model: Result<Model>) {
         match model {
             Ok(model) => {
-                *self.switched.lock() = true;
                 self.model.send_replace(model);
                 self.announce_model().await;
             }
@@ -117,38 +138,44 @@ impl Agent {
     /// Takes up the model that was last asked for, and notes a change in the conversation.
     pub(super) fn follow_model(&mut self) -> Result<()> {
         self.model = self.desk.current();
-        let Endpoint { profile, model, key, .. } = self.model.endpoint();
-        self.pipeline.secrets.include(key.as_ref());
-        let is_news = match self.conversation.model() {
-            Some(noted) => noted != (profile.as_str(), model.as_str()),
-            None => *self.desk.switched.lock(),
-        };
-        if is_news && self.desk.with().is_none() && self.conversation.turn().is_some() {
-            self.conversation
-                .append(Entry::Model { profile: profile.clone(), model: model.clone() })?;
+        self.pipeline.services.redactor.learn_keys(&self.model.endpoint().key);
+        let now = self.desk.recipient();
+        let is_noted = self.conversation.recipient().is_some_and(|noted| {
+            *noted == Recipient { is_own_choice: noted.is_own_choice, ..now.clone() }
+        });
+        if !is_noted && self.conversation.turn().is_some() {
+            self.conversation.append(Entry::Model(now))?;
         }
         Ok(())
     }
 
-    /// Goes on with a resumed conversation's own model, unless flags say otherwise.
-    pub(super) async fn restore_model(&mut self) {
-        let Some((profile, model)) = self.conversation.model() else { return };
-        let (current, choice) = (self.desk.current(), &self.desk.providers.choice);
-        let is_elsewhere = profile != current.endpoint().profile;
-        let names_server = choice.provider.is_some() || choice.base_url.is_some();
-        if choice.model.is_some() || (is_elsewhere && names_server) {
-            return;
+    /// Takes up the model or the agent to which the conversation `id` was last sent. If that cannot
+    /// be used, nothing changes.
+    pub(super) async fn recall_recipient(&mut self, id: &str) -> Result<()> {
+        let Some(stored) = self.history.store.recipient(id)? else { return Ok(()) };
+        let (desk, current) = (self.desk.clone(), self.desk.current());
+        let is_in_use =
+            Recipient { is_own_choice: stored.is_own_choice, ..desk.recipient() } == stored;
+        if is_in_use {
+            return Ok(());
         }
-        let providers = &self.desk.providers;
-        let name = providers.settings.profile(profile).map(|_| format!("{model}@{profile}"));
-        let restored = name.and_then(|name| providers.resolve(current.endpoint(), &name));
-        // A new conversation is routed afresh.
-        let pinned = current.endpoint().pinned || is_elsewhere;
-        let restored =
-            restored.and_then(|m| Ok(m.at(Endpoint { pinned, ..m.endpoint().clone() })?));
-        self.desk.crew.lock().has_model |= restored.is_ok();
-        self.desk.switch(restored).await;
+        let roster = desk.crew.lock().roster.clone();
+        let (model, with) = blocking(move || {
+            let with = roster.recall(&stored)?;
+            let endpoint = desk.providers.recall(&stored, &ModelChoice::default());
+            // Beside another agent, the model is only for later.
+            let endpoint = if with.is_some() { endpoint.unwrap_or_default() } else { endpoint? };
+            let effort = current.endpoint().effort;
+            Ok((endpoint.map(|it| current.at(Endpoint { effort, ..it })).transpose()?, with))
+        })
+        .await?;
+        {
+            let mut crew = self.desk.crew.lock();
+            (crew.with, crew.has_model) = (with, crew.has_model || model.is_some());
+        }
+        self.desk.switch(Ok(model.unwrap_or_else(|| self.desk.current()))).await;
         self.model = self.desk.current();
+        Ok(())
     }
 
     /// Chooses a role for a conversation's first task, unless a model is pinned.

@@ -129,10 +129,7 @@ impl Agent {
         {
             let path = project.display(&path);
             if !given.contains(&path) {
-                self.conversation.append(Entry::Instructions {
-                    path,
-                    text: self.pipeline.secrets.redact(text),
-                })?;
+                self.conversation.append(Entry::Instructions { path, text })?;
             }
         }
         Ok(())

@@ -30,7 +30,7 @@ pub struct Crew {
 
 impl Agent {
     pub(super) async fn converse_with(&mut self, member: Member) -> Result<Done> {
-        self.pipeline.secrets.include(member.key.as_ref());
+        self.pipeline.services.redactor.learn_keys(&member.key);
         let mut retellings = 0;
         loop {
             if self.follow_outside_rewind().await? || self.link.is_cancelled() {
@@ -181,11 +181,8 @@ impl Agent {
         let instructions = project.instructions_in(project.root()).map(|(_, text)| text);
         let instructions = instructions.filter(|_| !self.desk.providers.settings.trusted);
         let note = |(what, text): (&str, Option<String>)| {
-            Some(
-                self.pipeline
-                    .secrets
-                    .redact(format!("<belay>The project's {what}:\n{}</belay>", text?)),
-            )
+            let note = format!("<belay>The project's {what}:\n{}</belay>", text?);
+            Some(self.pipeline.services.redactor.redact(note))
         };
         [("instructions", instructions), ("memory", project.memory())]
             .into_iter()
@@ -214,7 +211,7 @@ impl Agent {
         let member = member.await?;
         self.check_priced(&member)?;
         ensure!(!self.is_spent()?, "the budget is spent");
-        self.pipeline.secrets.include(member.key.as_ref());
+        self.pipeline.services.redactor.learn_keys(&member.key);
         let mut session = self.start(&member, None)?;
         let text = [self.project_notes(), vec![task]].concat().join("\n\n");
         session.prompt(Task { text, images: Vec::new() });
@@ -233,7 +230,7 @@ impl Agent {
 
     /// Has the agent in use write one text, apart from the conversation.
     pub(super) async fn draft_with(
-        &self,
+        &mut self,
         member: Member,
         brief: &Brief,
         most: usize,
@@ -243,8 +240,13 @@ impl Agent {
             read_only: true,
             ..Start::default()
         };
-        let mut session = Session::start(member, start, &self.pipeline.jobs)?;
-        Ok(session.draft(brief, most).await?)
+        let (mut session, mut used) =
+            (Session::start(member, start, &self.pipeline.jobs)?, Vec::new());
+        let draft = session.draft(brief, most, &mut used).await;
+        for usage in used {
+            self.charge_for(&session.member, usage).await?;
+        }
+        Ok(draft?)
     }
 
     /// Gives the next turns to the agent of this name.
@@ -258,6 +260,7 @@ impl Agent {
                 })?),
             };
         self.desk.crew.lock().with = with;
+        self.desk.note_own_choice();
         self.desk.announce_model().await;
         Ok(())
     }

@@ -7,6 +7,7 @@ mod calls;
 mod commit;
 mod compaction;
 mod context;
+mod continuation;
 mod control;
 mod desk;
 mod extensions;
@@ -38,9 +39,8 @@ pub use self::control::Control;
 use self::desk::Desk;
 pub use self::handover::Crew;
 pub use self::instructions::system_prompt;
-use crate::config::Secrets;
 use crate::delegate::Session;
-use crate::link::Link;
+use crate::link::{Link, Outlet};
 use crate::model::{Model, Providers};
 use crate::process::Jobs;
 use crate::protocol::{Done, DoneReason, Event, Failure, FailureKind, Op};
@@ -55,7 +55,6 @@ pub struct Setup {
     pub providers: Providers,
     pub crew: Crew,
     pub history: History,
-    pub secrets: Secrets,
     pub services: Services,
     /// Whether the front end has a file viewer.
     pub viewer: bool,
@@ -65,7 +64,7 @@ pub struct Setup {
     pub attachments: Vec<PathBuf>,
     /// Whether somebody can answer reviews and questions.
     pub attended: bool,
-    /// The id of the conversation to go on with.
+    /// The id of the conversation to go on with, on `model` or the agent in `crew`.
     pub resume: Option<String>,
 }
 
@@ -119,7 +118,6 @@ fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
         providers,
         crew,
         history,
-        secrets,
         services,
         viewer,
         control,
@@ -128,21 +126,25 @@ fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
         attended,
         resume,
     } = setup;
-    let link = Link::new(outbox, attended, control.mode, control.approval);
+    let link = Link::new(
+        Outlet::new(outbox, services.redactor.clone()),
+        attended,
+        control.mode,
+        control.approval,
+    );
     let pipeline = Pipeline {
         registry: tools::builtin(Offer { services: services.clone(), viewer }),
         project: history.project.clone(),
         journal: history.journal.clone(),
         jobs: services.jobs.clone(),
         services: services.clone(),
-        secrets,
         link: link.clone(),
         safeguards: control.safeguards.clone(),
         coverage: Arc::default(),
         background: Background::default(),
         turn: Arc::default(),
     };
-    let conversation = open(&history, resume.as_deref())?;
+    let conversation = open(&history, &services, resume.as_deref())?;
     let (spending, knowledge) = (Spending::new(budget), Arc::default());
     let registry = pipeline.registry.clone();
     let desk =
@@ -163,11 +165,11 @@ fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
     Ok(agent)
 }
 
-fn open(history: &History, id: Option<&str>) -> Result<Conversation> {
-    let store = history.store.clone();
+fn open(history: &History, services: &Services, id: Option<&str>) -> Result<Conversation> {
+    let (store, redactor) = (history.store.clone(), services.redactor.clone());
     match id {
-        Some(id) => Conversation::resume(store, id),
-        None => Ok(Conversation::new(store)),
+        Some(id) => Conversation::resume(store, redactor, id),
+        None => Ok(Conversation::new(store, redactor)),
     }
 }
 
@@ -193,7 +195,6 @@ impl Agent {
         let desk = self.desk.clone();
         self.announce().await;
         desk.announce_model().await;
-        self.restore_model().await;
         link.set_control(self.control.mode, self.control.approval).await;
         self.check_hook_patterns().await;
         let watchers = self.watch_servers();
@@ -233,7 +234,9 @@ impl Agent {
         drop(watchers);
         link.begin_turn();
         // A last change of model is worth keeping, but nobody is left to hear of a failure.
-        _ = self.follow_model();
+        if desk.has_chosen() {
+            _ = self.follow_model();
+        }
         self.dismiss().await;
         self.leave().await;
         self.history.journal.stop();
@@ -266,7 +269,7 @@ impl Agent {
             }
         };
         done.cost = self.spending.total_cost();
-        done.unattended_rejection = self.link.had_unattended_rejection();
+        self.link.report_setbacks(&mut done);
         done
     }
 
@@ -280,20 +283,20 @@ impl Agent {
 
     fn store_notes(&mut self) -> Result<()> {
         for text in self.link.take_notes() {
-            self.conversation.append(Entry::Note { text: self.pipeline.secrets.redact(text) })?;
+            self.conversation.append(Entry::Note { text })?;
         }
         Ok(())
     }
 
     async fn switch_to(&mut self, id: Option<&str>) -> Result<()> {
         if id != Some(self.conversation.id()) {
-            let next = open(&self.history, id)?;
+            let next = open(&self.history, &self.pipeline.services, id)?;
+            self.recall_recipient(next.id()).await?;
             self.leave().await;
             self.link.take_notes();
             self.conversation = next;
             self.restore_budget()?;
             self.announce().await;
-            self.restore_model().await;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Agent;
-use crate::link::Unanswered;
+use crate::link::{Unanswered, Verdict};
 use crate::protocol::{Answer, Approval, Event, Mode, PlanItem, PlanStatus, Proposal, Review};
 use crate::session::Entry;
 use crate::text::list_item;
@@ -80,7 +80,7 @@ impl Agent {
             }
             Err(Unanswered::Cancelled) => return Ok(Outcome::interrupted()),
             Err(Unanswered::Unattended) => {
-                self.link.record_unattended_rejection();
+                self.link.record(Verdict::NobodyToAsk);
                 self.control.state.plan_declined = true;
                 let output = "Nobody is here to accept the plan. Give it as your answer, and stop.";
                 return Ok(Outcome::failed(output, "rejected: nobody to ask"));

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::continuation::Continuation;
 use crate::protocol::ToolCall;
 
 /// How often a call may give the same result, with nothing new in between, before the model is told.
@@ -23,6 +24,7 @@ pub struct Progress {
     pub was_questioned: bool,
     /// The answer that was questioned, until the model does more.
     pub doubted: Option<String>,
+    pub continuation: Continuation,
 }
 
 pub enum Verdict {

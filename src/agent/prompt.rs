@@ -33,22 +33,20 @@ impl Agent {
             let system =
                 blocking(move || instructions::system_prompt(&project, &jobs, &folders, &skills))
                     .await?;
-            self.conversation.begin(
-                &self.history.project,
-                &prompt.text,
-                self.pipeline.secrets.redact(system),
-            )?;
+            self.conversation.begin(&self.history.project, &prompt.text, system)?;
             let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
             let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
             self.route(&prompt.text, has_images).await;
         }
         self.follow_model()?;
-        self.enter(prompt, Some(self.history.journal.mark()?)).await
+        self.enter(prompt, Some(self.history.journal.mark()?)).await?;
+        // Only now does a new conversation have a turn with which to note its model.
+        self.follow_model()
     }
 
     async fn check(&self, Prompt { text, images, attachments }: Prompt) -> Result<Checked> {
         let project = self.history.project.clone();
-        let text = self.pipeline.secrets.redact(text);
+        self.pipeline.refresh_secrets().await;
         let checked = blocking(move || {
             let most = attachment::MAX_COUNT;
             ensure!(
@@ -68,11 +66,12 @@ impl Agent {
         let Checked { text, images, attachments } = prompt;
         self.conversation.append(Entry::Prompt { text: text.clone(), images, mark })?;
         self.note_turn();
+        let has_secret = !self.pipeline.services.redactor.secrets_in(text.as_bytes()).is_empty();
         self.link.emit(Event::Prompt(text)).await;
-        for mut attachment in attachments {
-            if let Content::Text(text) = &mut attachment.content {
-                *text = self.pipeline.secrets.redact(std::mem::take(text));
-            }
+        if has_secret {
+            self.link.notice("Your message held a secret, which is hidden from the model.").await;
+        }
+        for attachment in attachments {
             let notice = retell::attached(&attachment);
             self.conversation.append(Entry::Attachment(attachment))?;
             self.link.emit(notice).await;
@@ -113,7 +112,7 @@ impl Agent {
                 self.link.notice(format!("{path} was not sent. {}", read.output)).await;
                 continue;
             }
-            let Outcome { output: content, seen, .. } = read.redacted(&self.pipeline.secrets);
+            let Outcome { output: content, seen, .. } = read;
             seen.iter().for_each(|seen| Arc::make_mut(&mut self.knowledge).learn(seen));
             self.conversation.append(Entry::Mention { path, content, seen })?;
         }

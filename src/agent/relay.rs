@@ -11,7 +11,6 @@ use anyhow::Result;
 
 use super::Agent;
 use super::calls::CallLog;
-use crate::config::Redactor;
 use crate::delegate::{Ask, Session, Update};
 use crate::protocol::{
     Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolResult,
@@ -56,8 +55,6 @@ struct Run {
     /// Whether a call that can write has ended in the step under way.
     has_acted: bool,
     log: CallLog,
-    /// For text and for reasoning, in which a key may arrive in pieces.
-    redactors: [Redactor; 2],
     relay: Relay,
 }
 
@@ -88,7 +85,6 @@ impl Agent {
             asks: VecDeque::new(),
             verdict: None,
             has_acted: false,
-            redactors: [(); 2].map(|()| Redactor::new(&self.pipeline.secrets)),
             relay,
         };
         self.link.emit(Event::Activity(Activity::Waiting)).await;
@@ -97,7 +93,6 @@ impl Agent {
             run.close().await;
         }
         followed?;
-        self.flush(&mut run).await;
         while let Some(Call { call, .. }) = run.calls.first() {
             let output = "The turn ended before this had a result, so it was stopped.".to_owned();
             let result = ToolResult { id: call.id.clone(), ok: false, output, truncated: None };
@@ -227,33 +222,19 @@ impl Agent {
 
     async fn show(&mut self, run: &mut Run, update: Update) -> Result<()> {
         let name = run.session.member.name.clone();
-        if !matches!(update, Update::Text(_) | Update::Reasoning(_)) {
-            self.flush(run).await;
-        }
-        let redacted = |failure: Failure| Failure {
-            message: self.pipeline.secrets.redact(failure.message),
-            ..failure
-        };
+        let redactor = self.pipeline.services.redactor.clone();
         match update {
             Update::Opened(_) => {}
-            Update::Text(piece) => {
-                let text = run.redactors[0].push(&piece);
-                self.say(run, text, String::new()).await;
-            }
-            Update::Reasoning(piece) => {
-                let reasoning = run.redactors[1].push(&piece);
-                self.say(run, String::new(), reasoning).await;
-            }
+            Update::Text(piece) => self.say(run, piece, String::new()).await,
+            Update::Reasoning(piece) => self.say(run, String::new(), piece).await,
             Update::Plan(items) if run.is_turn => self.store_plan(items).await?,
             Update::Plan(_) => {}
-            Update::Call { mut call, title, acts } => {
+            Update::Call { call, title, acts } => {
                 run.log.announce(&call, acts, &self.history.project);
-                let arguments = self.pipeline.secrets.redact(call.arguments.to_string());
-                call.arguments = serde_json::from_str(&arguments).unwrap_or_default();
                 let here = format!("{}/", self.history.project.cwd().display());
                 let title =
                     if title.starts_with("Run ") { title } else { title.replace(&here, "") };
-                let title = text::one_line(&self.pipeline.secrets.redact(title), 200);
+                let title = text::one_line(&redactor.redact(title), 200);
                 run.relay.answer.clear();
                 run.calls.push(Call { call: call.clone(), acts, verdict: None });
                 self.link.emit(Event::ToolCall { call, title }).await;
@@ -284,18 +265,16 @@ impl Agent {
             }
             // The limit is that of one call, and not of the agent whose turn it is.
             Update::Retrying(failure) if !run.is_turn && failure.kind == FailureKind::RateLimit => {
-                run.relay.ending = Some(Ending::Failed(redacted(failure)));
+                run.relay.ending = Some(Ending::Failed(failure));
             }
             Update::Retrying(failure) => {
                 self.link.emit(Event::Activity(Activity::Waiting)).await;
-                self.link
-                    .emit(Event::Retry { failure: redacted(failure), wait: Duration::ZERO })
-                    .await;
+                self.link.emit(Event::Retry { failure, wait: Duration::ZERO }).await;
             }
             Update::Unknown(what)
                 if self.link.is_first_time(&format!("{name} is not understood")) =>
             {
-                let what = text::one_line(&self.pipeline.secrets.redact(what), 80);
+                let what = text::one_line(&redactor.redact(what), 80);
                 let notice = format!(
                     "{name} sent `{what}`, which Belay does not know and skips. If something is amiss, update both."
                 );
@@ -303,9 +282,7 @@ impl Agent {
             }
             Update::Unknown(_) => {}
             Update::Ended(ending) => {
-                run.relay.ending = Some(
-                    ending.map_or_else(|it| Ending::Failed(redacted(it)), |()| Ending::Finished),
-                );
+                run.relay.ending = Some(ending.map_or_else(Ending::Failed, |()| Ending::Finished));
             }
         }
         let size = run.reply.text.len() + run.reply.reasoning.len();
@@ -330,12 +307,6 @@ impl Agent {
         }
     }
 
-    /// Says what was held back in case it began a key.
-    async fn flush(&self, run: &mut Run) {
-        let [text, reasoning] = run.redactors.each_mut().map(Redactor::finish);
-        self.say(run, text, reasoning).await;
-    }
-
     async fn show_result(&mut self, run: &mut Run, mut result: ToolResult) -> Result<()> {
         let Some(index) = run.calls.iter().position(|open| open.call.id == result.id) else {
             return Ok(());
@@ -351,7 +322,8 @@ impl Agent {
             None if acts && result.ok => "without asking".to_owned(),
             _ => String::new(),
         };
-        result.output = self.pipeline.secrets.redact(result.output);
+        self.pipeline.refresh_secrets().await;
+        result.output = self.pipeline.services.redactor.redact(result.output);
         if result.output.len() > MAX_OUTPUT {
             result.output = text::head(&result.output, MAX_OUTPUT).to_owned();
             result.truncated = Some("Belay keeps only the start".to_owned());

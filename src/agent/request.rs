@@ -35,16 +35,21 @@ pub enum Response {
 struct Partial {
     reply: Reply,
     usage: Option<Usage>,
+    cache_writes: u64,
     /// The request's size, estimated.
     input: u64,
+    /// How much of that the provider has most likely cached.
+    cached: u64,
 }
 
 impl Agent {
-    /// Asks the model, and stores whatever of its reply the user has seen.
-    pub(super) async fn request(&mut self) -> Result<Response> {
+    /// Asks the model, and stores whatever of its reply the user has seen. A reply that `continues`
+    /// goes on with the text of the one before.
+    pub(super) async fn request(&mut self, continues: bool) -> Result<Response> {
         let mut partial = Partial::default();
         let cancel = self.link.cancellation();
-        let response = cancel.run_until_cancelled(self.with_retries(&mut partial)).await;
+        let activity = if continues { Activity::Continuing } else { Activity::Waiting };
+        let response = cancel.run_until_cancelled(self.with_retries(activity, &mut partial)).await;
         let response = response.unwrap_or(Ok(Response::Interrupted))?;
         let completion = match &response {
             Response::Complete(completion) => Some(&**completion),
@@ -71,32 +76,51 @@ impl Agent {
     /// `input` is the request's estimated size.
     pub(super) async fn charge_aside(&mut self, input: u64, drained: &Drained) -> Result<()> {
         let reply = Reply { text: drained.text.clone(), ..Reply::default() };
-        self.settle(Partial { reply, usage: drained.usage, input }, drained.completion()).await
+        self.settle(
+            Partial { reply, usage: drained.usage, input, ..Partial::default() },
+            drained.completion(),
+        )
+        .await
     }
 
     /// Charges for an attempt, unless the server never began on it.
     async fn settle(&mut self, partial: Partial, completion: Option<&Completion>) -> Result<()> {
-        let Partial { reply, usage, input } = partial;
+        let Partial { reply, mut usage, cache_writes, input, cached } = partial;
         if completion.is_none() && usage.is_none() && reply == Reply::default() {
             return Ok(());
         }
         let output = estimate_text(&reply.text) + estimate_text(&reply.reasoning);
-        let estimate = Usage { input, output, cached: 0 };
+        let estimate = Usage { input, output, cached: cached.min(input) };
         let cost = match completion {
             Some(completion) => completion.cost,
-            None => self
-                .model
-                .capabilities()
-                .await
-                .price
-                .map(|price| price.of(usage.unwrap_or(estimate), 0)),
+            None => {
+                // What a server reports at the start of a reply has none of the output yet.
+                usage.iter_mut().for_each(|usage| usage.output = usage.output.max(output));
+                let price = self.model.capabilities().await.price;
+                price.map(|price| price.of(usage.unwrap_or(estimate), cache_writes))
+            }
         };
         self.charge(usage, estimate, cost).await
     }
 
-    async fn with_retries(&mut self, partial: &mut Partial) -> Result<Response> {
+    /// The tokens of the last request, which the next one extends, if the provider is seen to cache.
+    fn cached_prefix(&self) -> u64 {
+        let view = self.conversation.view();
+        let last = view.branch[view.settled..].iter().rev().find_map(|node| match node.entry {
+            Entry::Reply { usage, .. } => usage,
+            _ => None,
+        });
+        last.filter(|usage| usage.cached > 0).map_or(0, |usage| usage.input)
+    }
+
+    async fn with_retries(
+        &mut self,
+        activity: Activity,
+        partial: &mut Partial,
+    ) -> Result<Response> {
         let (mut attempt, mut switches) = (1, self.desk.model.subscribe());
         loop {
+            self.link.emit(Event::Activity(activity.clone())).await;
             let failure = match self.attempt(partial).await {
                 Ok(response) => return Ok(response),
                 Err(failure) => failure,
@@ -128,14 +152,13 @@ impl Agent {
     }
 
     async fn attempt(&self, partial: &mut Partial) -> Result<Response, Failure> {
-        self.link.emit(Event::Activity(Activity::Waiting)).await;
         let window = self.model.capabilities().await.window;
         let request = Request {
             system: self.conversation.system().cloned().unwrap_or_default(),
             tools: self.tools(window),
             messages: self.conversation.messages().to_vec(),
         };
-        partial.input = size(&request);
+        (partial.input, partial.cached) = (size(&request), self.cached_prefix());
         let mut pieces = self.model.stream(request);
         let (mut in_text, mut in_reasoning) = (Rambling::default(), Rambling::default());
         let mut save_at = None;
@@ -154,8 +177,8 @@ impl Agent {
             };
             let event = match piece.ok_or_else(ended)?? {
                 Piece::Done(completion) => return Ok(Response::Complete(completion.into())),
-                Piece::Usage(usage) => {
-                    partial.usage = Some(usage);
+                Piece::Usage { usage, cache_writes } => {
+                    (partial.usage, partial.cache_writes) = (Some(usage), cache_writes);
                     continue;
                 }
                 Piece::Text(text) => {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use futures::StreamExt;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::Mutex;
 
 use super::Agent;
 use super::request::size;
-use crate::link::Link;
+use crate::link::{Link, Outlet};
 use crate::model::Request;
 use crate::protocol::{Message, Mode, Reply, ToolResult};
 use crate::text;
@@ -25,7 +25,7 @@ impl Agent {
     pub(super) async fn scout(&mut self, tasks: Vec<String>) -> Vec<Outcome> {
         let context = Context { knowledge: Arc::default(), ..self.tool_context().await };
         // Nobody hears it, and it can ask nobody.
-        let link = Link::new(mpsc::channel(1).0, false, Mode::Ask, self.link.approval());
+        let link = Link::new(Outlet::closed(), false, Mode::Ask, self.link.approval());
         let pipeline = Pipeline { link: link.clone(), ..self.pipeline.clone() };
         let (count, agent) = (tasks.len(), Mutex::new(self));
         let scouts: Vec<_> =
@@ -59,12 +59,16 @@ async fn explore(
         agent.lock().await.charge_aside(input, &drained).await?;
         let completion = drained.ending?.context("its reply had no end")?;
         let Reply { text, calls, .. } = completion.reply.clone();
+        if let Some(failure) = completion.stop.failure().filter(|_| calls.is_empty()) {
+            bail!(failure);
+        }
         messages.push(Arc::new(Message::Assistant(completion.reply)));
 
         let mut answer = calls.is_empty().then_some(text);
         for call in calls {
-            let Outcome { mut ok, mut output, truncated, signal, .. } =
+            let Outcome { mut ok, mut output, truncated, signal, charge, .. } =
                 pipeline.call(&call, context.clone(), origin.clone()).await;
+            agent.lock().await.charge_for_call(charge).await?;
             match signal {
                 Some(Signal::Finish { answer: summary }) => answer = Some(summary),
                 Some(_) => (ok, output) = (false, "That tool is not yours to use.".to_owned()),

@@ -19,15 +19,23 @@ impl Agent {
         self.link
             .emit(Event::ToolCall {
                 call,
-                title: format!("! {}", crate::text::one_line(&line, 200)),
+                title: format!(
+                    "! {}",
+                    crate::text::one_line(
+                        &self.pipeline.services.redactor.redact(line.clone()),
+                        200
+                    )
+                ),
             })
             .await;
 
+        self.pipeline.refresh_secrets().await;
         let tracker = self.pipeline.track(&line, project.cwd());
         let launch =
             Launch { meter: Some(tracker.meter.clone()), ..Launch::shell(&line, project.cwd()) };
         let ran = command.run(&id, launch, &self.pipeline.jobs, &self.link).await;
         self.history.journal.announce(&tracker.take_evidence());
+        self.pipeline.refresh_secrets().await;
         let Outcome { ok, output, summary, truncated, .. } =
             ran.unwrap_or_else(|error| Outcome::error(&error));
         match gate::sensitive_word(&line, project) {

@@ -60,7 +60,7 @@ impl Agent {
                     continue;
                 }
             }
-            let response = self.request().await?;
+            let response = self.request(progress.continuation.is_under_way()).await?;
             overflows = if matches!(response, Response::Overflow(_)) { overflows + 1 } else { 0 };
             let answer = match response {
                 Response::Overflow(failure) => {
@@ -136,6 +136,18 @@ impl Agent {
         progress: &mut Progress,
     ) -> Result<Option<String>> {
         let Completion { reply: Reply { text, calls, .. }, stop, cut_call, .. } = completion;
+        if stop == Stop::Length && calls.is_empty() && cut_call.is_none() {
+            progress.continuation.add(text)?;
+            self.link.note(Entry::CONTINUE.to_owned());
+            return Ok(None);
+        }
+        if let Some(refusal) = stop.failure().filter(|it| it.kind == FailureKind::Refusal) {
+            return Err(refusal.into());
+        }
+        let (text, notice) = progress.continuation.finish(&text);
+        if let Some(notice) = notice {
+            self.link.notice(notice).await;
+        }
         let answer = self.run_calls(&calls, progress).await?;
         if let Some(name) = cut_call {
             self.link
@@ -147,9 +159,6 @@ impl Agent {
             ));
             progress.observe_cut_call();
             return Ok(None);
-        }
-        if stop == Stop::Length && calls.is_empty() {
-            self.link.notice("The answer was cut off by the model's output limit.").await;
         }
         if let Some(summary) = answer.as_ref().filter(|&summary| summary.trim() != text.trim()) {
             let separator = if text.trim().is_empty() { "" } else { "\n\n" };
@@ -196,7 +205,6 @@ impl Agent {
                 Some(Signal::Delegate { agent, task }) => {
                     let done = self.delegate(agent, task, budget).await;
                     outcome = done.unwrap_or_else(|error| Outcome::error(&error));
-                    outcome = outcome.redacted(&self.pipeline.secrets);
                 }
                 Some(Signal::Finish { answer: summary }) if all_ok => answer = Some(summary),
                 Some(Signal::Finish { .. }) => {
@@ -235,6 +243,7 @@ impl Agent {
             knowledge: self.knowledge.clone(),
             jobs: self.pipeline.jobs.clone(),
             services: self.pipeline.services.clone(),
+            model: self.model.clone(),
             viewing: self.link.viewing(),
             // About a quarter of the window, at four bytes a token.
             budget: (window as usize).clamp(2 << 10, 100 << 10),
@@ -257,7 +266,8 @@ impl Agent {
     }
 
     async fn record(&mut self, call: &ToolCall, outcome: Outcome) -> Result<()> {
-        let Outcome { ok, output, summary, truncated, seen, changes, relayed, .. } = outcome;
+        let Outcome { ok, output, summary, truncated, seen, changes, relayed, charge, .. } =
+            outcome;
         seen.iter().for_each(|seen| Arc::make_mut(&mut self.knowledge).learn(seen));
         let result = ToolResult { id: call.id.clone(), ok, output, truncated };
         let changed =
@@ -273,6 +283,7 @@ impl Agent {
             self.link.emit(Event::FileChange(change)).await;
         }
         self.link.emit(Event::ToolResult { result, summary }).await;
-        saved.map(drop)
+        saved?;
+        self.charge_for_call(charge).await
     }
 }

@@ -102,7 +102,7 @@ impl Agent {
         let outcome = self.pipeline.rewrite(rewrite, origin).await;
         ensure!(outcome.ok, "{name} was left as it is. {}", outcome.output);
         if self.conversation.turn().is_some() {
-            self.conversation.append(Entry::Note { text: self.pipeline.secrets.redact(text) })?;
+            self.conversation.append(Entry::Note { text })?;
         }
         for change in outcome.changes {
             self.link.emit(Event::FileChange(change)).await;

@@ -154,9 +154,9 @@ pub struct RunArgs {
     /// Send a text file or an image with the first prompt
     #[arg(long, value_name = "PATH", help_heading = "Input")]
     pub attach: Vec<PathBuf>,
-    /// Go on with a conversation
-    #[arg(long, value_name = "ID|latest", num_args = 0..=1, default_missing_value = "latest", help_heading = "Input")]
-    pub resume: Option<String>,
+    /// Go on with a conversation. Without an id, the workspace offers a choice
+    #[arg(long, value_name = "ID|latest", help_heading = "Input")]
+    pub resume: Option<Option<String>>,
     /// Print events as JSON Lines, and nothing else
     #[arg(long, help_heading = "Output")]
     pub json: bool,
@@ -197,6 +197,13 @@ pub struct RewindArgs {
     /// With --list, print JSON
     #[arg(long, requires = "list", conflicts_with_all = ["yes", "dry_run", "to", "redo"])]
     pub json: bool,
+}
+
+impl RunArgs {
+    /// The name of the conversation to go on with.
+    pub fn resumed(&self) -> Option<&str> {
+        self.resume.as_ref().map(|name| name.as_deref().unwrap_or("latest"))
+    }
 }
 
 impl ModelArgs {

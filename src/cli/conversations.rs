@@ -88,6 +88,15 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
             Format::Portable => Ok(json::escape_controls(&store.export(&id)?) + "\n"),
         }
     };
+    let find_to_change = |name: &str| {
+        let found = store.find(name, root)?;
+        let Summary { id, project, .. } = &found;
+        ensure!(
+            root == Path::new(project) || id == name,
+            "`{name}` begins the id of a conversation of {project}. If you mean that one, give all of it: {id}"
+        );
+        Ok(found)
+    };
     match command.unwrap_or(Command::List(Listing::default())) {
         Command::List(listing) => {
             let found = store.list((!listing.all).then_some(root))?.into_iter();
@@ -103,10 +112,10 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
             out(&document(&id, if json { Format::Portable } else { Format::Markdown })?)
         }
         Command::Rename { id, title } => {
-            store.rename(&store.find(&id, root)?.id, &title.join(" "))?
+            store.rename(&find_to_change(&id)?.id, &title.join(" "))?
         }
         Command::Delete { id, yes } => {
-            let Summary { id, title, .. } = store.find(&id, root)?;
+            let Summary { id, title, .. } = find_to_change(&id)?;
             terminal::confirm(&format!("Delete “{title}” for good?"), yes).await?;
             store.delete(&id)?;
         }
@@ -123,7 +132,10 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
         }
         Command::Import { file } => {
             let (system, mark) = (environment.system_prompt()?, history.journal.mark()?);
-            let imported = read(&file).and_then(|json| store.import(&json, root, &system, mark));
+            let redactor = environment.redactor()?;
+            redactor.refresh();
+            let imported =
+                read(&file).and_then(|json| store.import(&json, root, &system, mark, &redactor));
             let id = imported.with_context(|| format!("cannot import {}", file.display()))?;
             outln!("{id}");
             errln!("Go on with: belay --resume {id}");

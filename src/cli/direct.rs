@@ -24,10 +24,16 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
         check.or_else(|| tools::test_command(&environment.project, &roster.environment));
     let wrote = task.clone();
     let task = Task::settle(task, &run)?;
-    let model = environment.model(&run.worker.model).await?;
+    let (model, first) = match environment.recalled(&run).await? {
+        Some(Workers { model, with }) => (model, Some(with.map_or(OWN.to_owned(), |it| it.name))),
+        None => {
+            let first = run.worker.with.as_deref().or(environment.chosen_agent(&run.worker));
+            (environment.model(&run.worker.model).await?, first.map(String::from))
+        }
+    };
     let mut ranking = roster.ranking(model.is_some());
     let asks_model = ranking.iter().any(|name| name == OWN);
-    if let Some(first) = run.worker.with.as_deref().or(environment.chosen_agent(&run.worker)) {
+    if let Some(first) = first.as_deref() {
         (first != OWN).then(|| roster.member(first)).transpose()?;
         ranking.retain(|name| name != first);
         ranking.insert(0, first.to_owned());
@@ -36,6 +42,11 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
         !ranking.is_empty(),
         "there is no model and no agent to do the work. `belay providers` says why"
     );
+    let usual = settings.with.as_ref();
+    let is_named =
+        |name: &String| roster.is_configured(name) || [first.as_ref(), usual].contains(&Some(name));
+    let (named, installed) = ranking.into_iter().partition(is_named);
+
     // What is piped in beside a task is data, and no list in it is a plan.
     let wrote = task.text.clone().map(|whole| wrote.unwrap_or(whole));
     let as_json = run.json;
@@ -49,7 +60,7 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
                     .into(),
             );
         }
-        let source = match (wrote, &run.resume) {
+        let source = match (wrote, run.resumed()) {
             (None, Some(name)) => {
                 Source::Resumed(history.store.find(name, history.project.root())?.id)
             }
@@ -61,7 +72,15 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
             _ => PlanApproval::Unneeded,
         };
         let mode = if mode == Mode::Ask { mode } else { Mode::Agent };
-        let orders = Orders { ranking, source, approval, mode, attachments };
+        let orders = Orders {
+            named,
+            installed,
+            is_attended: front == Front::Lines,
+            source,
+            approval,
+            mode,
+            attachments,
+        };
         Ok(Launched { agent: director::direct(agent, history.clone(), orders)?, history, notices })
     };
     perform(launch, task, as_json, Style { streams: false, sums_up: false }).await

@@ -5,10 +5,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::args::WorkerArgs;
 use super::launch::{Environment, NO_MODEL, Workers};
 use super::terminal::{Keyboard, errln};
-use crate::config::Secrets;
 use crate::delegate::{Session, Start};
-use crate::process::Jobs;
-use crate::session::Store;
+use crate::model::Capabilities;
+use crate::session::{Spender, Store};
 use crate::workflow::Brief;
 use crate::{process, text};
 
@@ -55,27 +54,25 @@ impl DraftArgs {
     async fn write(&self, environment: &Environment, brief: &Brief) -> Result<String> {
         let Workers { model, with } = environment.workers(&self.worker).await?.context(NO_MODEL)?;
         let store = Store::open(&environment.folders.data)?;
-        if let Some(cap) = store.reached_cap(&environment.settings.usage)? {
-            bail!(cap);
-        }
-        let mut secrets = Secrets::gather(&environment.settings, &environment.folders)?;
-        secrets.include(model.as_ref().and_then(|model| model.endpoint().key.as_ref()));
-        let brief = Brief { material: secrets.redact(brief.material.clone()), ..*brief };
+        let caps = &environment.settings.usage;
         if let Some(member) = with {
+            store.check_caps(caps, Spender::Agent(&member.name))?;
             errln!("Asking {} for a draft…", member.name);
             let folder = environment.project.cwd().to_owned();
-            let (start, jobs) = (
-                Start { folder, read_only: true, ..Start::default() },
-                Jobs::new(secrets.clean_environment()),
-            );
-            let draft = Session::start(member, start, &jobs)?.draft(&brief, MAX_DRAFT).await?;
-            return Ok(brief.tidy(&draft));
+            let start = Start { folder, read_only: true, ..Start::default() };
+            let (mut session, mut used) =
+                (Session::start(member, start, &environment.jobs()?)?, Vec::new());
+            let draft = session.draft(brief, MAX_DRAFT, &mut used).await;
+            for usage in used {
+                store.record_usage(&session.member.as_endpoint(), usage, None)?;
+            }
+            return Ok(brief.tidy(&draft?));
         }
         let model = model.context(NO_MODEL)?;
+        let Capabilities { window, price, .. } = model.capabilities().await;
+        store.check_caps(caps, Spender::Model(&model.endpoint().model, price))?;
         errln!("Asking {} for a draft…", model.endpoint().model);
-
-        let drained =
-            model.drain(brief.request(model.capabilities().await.window), MAX_DRAFT).await;
+        let drained = model.drain(brief.request(window), MAX_DRAFT).await;
         if let Some(completion) = drained.completion() {
             store.record_usage(
                 model.endpoint(),

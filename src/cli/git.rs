@@ -5,7 +5,6 @@ use anyhow::{Context, Result};
 use super::drafting::DraftArgs;
 use super::launch::Environment;
 use super::terminal::{self, errln};
-use crate::config::Secrets;
 use crate::workflow::Repository;
 
 #[derive(Debug, clap::Subcommand)]
@@ -43,8 +42,7 @@ pub enum GitCommand {
 }
 
 pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
-    let secrets = Secrets::gather(&environment.settings, &environment.folders)?;
-    let repository = Repository::open(environment.project.clone(), secrets.clean_environment())?;
+    let repository = Repository::open(environment.project.clone(), environment.jobs()?)?;
     match command {
         GitCommand::Commit { all, push, drafting } => {
             let commit = repository.prepare_commit(all)?;

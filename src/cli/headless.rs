@@ -1,14 +1,15 @@
 //! One turn without the full screen: `belay agent`, `belay run` and `belay chat QUESTION`.
 
 use std::io::{self, IsTerminal, Read};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::args::RunArgs;
 use super::launch::{Environment, Front, Launched, NO_MODEL};
 use super::lines::{self, Lines, Style};
-use super::terminal::{self, Keyboard};
+use super::terminal::{self, Keyboard, errln};
 use super::{Usage, json};
 use crate::process::Signals;
 use crate::protocol::{Event, Op};
@@ -17,8 +18,8 @@ use crate::text;
 /// The task of a resumed conversation that is given none.
 const GO_ON: &str = "Go on from where you stopped.";
 const MAX_PIPED: u64 = 4 << 20;
-/// With a task given, how long a silent pipe is waited for. Some callers never close theirs.
-const PIPE_PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+/// How long a pipe may stay open before the user is told that it is waited for.
+const PIPE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// `streams` sends text to standard output as it comes, even if that is not a terminal.
 pub async fn run(
@@ -28,7 +29,7 @@ pub async fn run(
     streams: bool,
 ) -> Result<u8> {
     let task = Task::settle(task, &run)?;
-    let workers = environment.workers(&run.worker).await?.context(NO_MODEL)?;
+    let workers = environment.workers_for(&run).await?.context(NO_MODEL)?;
     let style = Style { streams, sums_up: true };
     perform(|front| environment.launch(workers, &run, front), task, run.json, style).await
 }
@@ -36,19 +37,16 @@ pub async fn run(
 pub struct Task {
     /// `None` goes on with a resumed conversation.
     pub text: Option<String>,
-    /// About how it was read.
-    notice: Option<String>,
 }
 
 impl Task {
     /// From the argument and whatever is piped in.
     pub fn settle(argument: Option<String>, run: &RunArgs) -> Result<Self> {
-        let (text, notice) = with_piped_input(argument)?;
-        let text = Some(text).filter(|text| !text.trim().is_empty());
+        let text = Some(with_piped_input(argument)?).filter(|text| !text.trim().is_empty());
         if text.is_none() && run.resume.is_none() {
             bail!(Usage("there is no task. Give it as an argument, or pipe it in".to_owned()));
         }
-        Ok(Self { text, notice })
+        Ok(Self { text })
     }
 }
 
@@ -67,7 +65,7 @@ pub async fn perform(
     let mut print = |event: &Event| if as_json { json.print(event) } else { lines.print(event) };
 
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
-    let mut notices = notices.into_iter().chain(task.notice).map(Event::Notice);
+    let mut notices = notices.into_iter().map(Event::Notice);
     agent.ops.send(Op::Prompt(task.text.as_deref().unwrap_or(GO_ON).into())).await?;
     let done = loop {
         let event = tokio::select! {
@@ -88,7 +86,7 @@ pub async fn perform(
         notices.by_ref().for_each(|notice| print(&notice));
         if let Some(keyboard) = &keyboard {
             let op = tokio::select! {
-                answer = lines::answer(&event, keyboard) => answer,
+                answer = lines::answer(&event, keyboard, &agent.ops) => answer,
                 _ = signals.next() => Some(Op::Cancel),
             };
             if let Some(op) = op {
@@ -102,22 +100,25 @@ pub async fn perform(
     Ok(code)
 }
 
-/// The task with whatever is piped in, and a notice if a pipe had to be given up on.
-fn with_piped_input(task: Option<String>) -> Result<(String, Option<String>)> {
+/// The task with whatever is piped in, however long that takes to come.
+fn with_piped_input(task: Option<String>) -> Result<String> {
     let input = io::stdin();
     if input.is_terminal() {
-        return Ok((task.unwrap_or_default(), None));
+        return Ok(task.unwrap_or_default());
     }
-    if let Some(task) = &task
-        && rustix::event::poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&PIPE_PATIENCE))?
-            == 0
-    {
-        let notice = "Nothing came on standard input for 3 s, so it is not read. To wait for a slow \
-                      pipe, send the task through it too.";
-        return Ok((task.clone(), Some(notice.to_owned())));
-    }
-    let mut bytes = Vec::new();
-    input.take(MAX_PIPED + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
+    let (mut bytes, (done, waiting)) = (Vec::new(), mpsc::channel::<()>());
+    let read = std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if waiting.recv_timeout(PIPE_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                errln!(
+                    "Waiting for standard input to end. If nothing is piped in, add `</dev/null`."
+                );
+            }
+        });
+        let _done = done;
+        input.take(MAX_PIPED + 1).read_to_end(&mut bytes)
+    });
+    read.context("cannot read standard input")?;
     let too_much = format!(
         "more than {} is piped in. Name the file in the task instead",
         text::bytes(MAX_PIPED)
@@ -126,5 +127,5 @@ fn with_piped_input(task: Option<String>) -> Result<(String, Option<String>)> {
     let piped = encoding_rs::UTF_8.decode(&bytes).0;
     let parts =
         task.as_deref().into_iter().chain([piped.trim_end()]).filter(|part| !part.is_empty());
-    Ok((parts.collect::<Vec<_>>().join("\n\n"), None))
+    Ok(parts.collect::<Vec<_>>().join("\n\n"))
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::Usage;
 use super::args::{ModelArgs, Place, RunArgs, WorkerArgs};
 use crate::agent::{self, Budget, Crew, Handle, Setup};
 use crate::config::limits::Dollars;
-use crate::config::{Endpoint, Folders, ModelChoice, Secrets, Settings};
+use crate::config::{Endpoint, Folders, ModelChoice, ProviderKeys, Settings};
 use crate::delegate::{Member, OWN, Roster};
 use crate::journal::Limits;
 use crate::mcp::{self, ServerConfig};
@@ -18,6 +18,7 @@ use crate::model::{Model, Providers};
 use crate::process::Jobs;
 use crate::project::Project;
 use crate::rewind::History;
+use crate::secrets::{self, Redactor};
 use crate::skills::Skills;
 use crate::text;
 use crate::tools::Services;
@@ -114,11 +115,8 @@ impl Environment {
 
     /// The model that flags and settings choose, if they choose one.
     pub async fn model(&self, args: &ModelArgs) -> Result<Option<Model>> {
-        let Some(mut endpoint) = self.providers(args).first()? else { return Ok(None) };
-        if endpoint.model.is_empty() {
-            endpoint.model = implied_model(&endpoint).await?;
-        }
-        Ok(Some(Model::new(endpoint)?))
+        let Some(endpoint) = self.providers(args).first()? else { return Ok(None) };
+        Ok(Some(model_at(endpoint).await?))
     }
 
     pub fn roster(&self) -> Roster {
@@ -141,10 +139,46 @@ impl Environment {
         if !own.names_server() {
             member.settings.model = own.model.take().or(member.settings.model);
         }
-        // The model is only for later, so nobody is contacted about it and it may be unusable.
-        let endpoint = self.providers(&own).first().ok().flatten();
-        let model = endpoint.filter(|it| !it.model.is_empty()).and_then(|it| Model::new(it).ok());
+        let model = model_for_later(self.providers(&own).first());
         Ok(Some(Workers { model, with: Some(member) }))
+    }
+
+    /// Like [`Self::workers`], but a resumed conversation goes where it went before.
+    pub async fn workers_for(&self, run: &RunArgs) -> Result<Option<Workers>> {
+        match self.recalled(run).await? {
+            None => self.workers(&run.worker).await,
+            recalled => Ok(recalled),
+        }
+    }
+
+    /// Those to whom the conversation that `run` resumes was last sent, as far as flags name no
+    /// others. `None` if it has no record of that.
+    pub async fn recalled(&self, run: &RunArgs) -> Result<Option<Workers>> {
+        let Some(name) = run.resumed() else { return Ok(None) };
+        let store = self.history(None, Some(name))?.store;
+        let id = store.find(name, self.project.root())?.id;
+        let Some(stored) = store.recipient(&id)? else { return Ok(None) };
+
+        let providers = self.providers(&run.worker.model);
+        let counts = providers.choice.is_by_flag() || !stored.is_own_choice;
+        let mut given = if counts { providers.choice.clone() } else { ModelChoice::default() };
+        let names_server = providers.choice.is_by_flag() && run.worker.model.names_server();
+        let mut with = match run.worker.with.as_deref() {
+            Some(name) if Some(name) != stored.agent.as_deref() => {
+                (name != OWN).then(|| self.roster().member(name)).transpose()?
+            }
+            None if names_server => None,
+            _ => self.roster().recall(&stored)?,
+        };
+        if let Some(member) = with.as_mut().filter(|_| !run.worker.model.names_server()) {
+            member.settings.model = given.model.take().or(member.settings.model.take());
+        }
+        let endpoint = providers.recall(&stored, &given);
+        let model = match &with {
+            Some(_) => model_for_later(endpoint),
+            None => Some(model_at(endpoint?.context(NO_MODEL)?).await?),
+        };
+        Ok(Some(Workers { model, with }))
     }
 
     /// The servers in force: the user's, under a trusted project's, under an editor's.
@@ -157,14 +191,23 @@ impl Environment {
         Ok(servers)
     }
 
-    /// For programs that are started without an agent.
+    /// What starts commands: without Belay's keys, and with their output redacted.
     pub fn jobs(&self) -> Result<Jobs> {
-        Ok(Jobs::new(self.variables()?))
+        Ok(Jobs::new(self.variables()?).with_redactor(self.redactor()?))
     }
 
     /// Belay's environment variables, but for those that hold its keys.
     pub fn variables(&self) -> Result<Vec<(OsString, OsString)>> {
-        Ok(Secrets::gather(&self.settings, &self.folders)?.clean_environment())
+        Ok(secrets::without_keys(&ProviderKeys::gather(&self.settings, &self.folders)?))
+    }
+
+    /// It knows the secrets in keys, variables and settings, and has yet to read the project's files.
+    pub fn redactor(&self) -> Result<Redactor> {
+        let redactor = Redactor::for_project(self.project.clone());
+        redactor.learn_keys(&ProviderKeys::gather(&self.settings, &self.folders)?.keys);
+        redactor.learn_variables(&Vec::from_iter(std::env::vars_os()));
+        redactor.learn_settings(self.settings.agents.values().flat_map(|agent| &agent.env));
+        Ok(redactor)
     }
 
     pub fn skills(&self) -> Skills {
@@ -173,9 +216,10 @@ impl Environment {
 
     /// What a conversation that began now would be told.
     pub fn system_prompt(&self) -> Result<String> {
-        let prompt =
-            agent::system_prompt(&self.project, &self.jobs()?, &self.folders, &self.skills())?;
-        Ok(Secrets::gather(&self.settings, &self.folders)?.redact(prompt))
+        let jobs = self.jobs()?;
+        let prompt = agent::system_prompt(&self.project, &jobs, &self.folders, &self.skills())?;
+        jobs.redactor().refresh();
+        Ok(jobs.redactor().redact(prompt))
     }
 
     pub fn launch(&self, workers: Workers, run: &RunArgs, front: Front) -> Result<Launched> {
@@ -190,16 +234,13 @@ impl Environment {
                 self.folders.journals().display()
             ));
         }
-        let history = self.history(
-            (run.observe || run.no_observe).then_some(run.observe),
-            run.resume.as_deref(),
-        )?;
-        let resume = run.resume.as_ref().map(|name| history.store.find(name, self.project.root()));
-        let mut secrets = Secrets::gather(&self.settings, &self.folders)?;
-        secrets.include(model.endpoint().key.as_ref());
+        let history =
+            self.history((run.observe || run.no_observe).then_some(run.observe), run.resumed())?;
+        let resume = run.resumed().map(|name| history.store.find(name, self.project.root()));
         let settings =
             Settings { no_web: run.no_web || self.settings.no_web, ..self.settings.clone() };
-        let jobs = Jobs::new(secrets.clean_environment());
+        let jobs = self.jobs()?;
+        jobs.redactor().learn_keys(&model.endpoint().key);
         let servers = self
             .servers()
             .inspect_err(|error| notices.push(format!("No MCP server is started: {error:#}")));
@@ -220,7 +261,6 @@ impl Environment {
             history: history.clone(),
             services,
             viewer: front == Front::Workspace,
-            secrets,
             control,
             budget: Budget {
                 requests: run.max_turns,
@@ -234,6 +274,18 @@ impl Environment {
         })?;
         Ok(Launched { agent, history, notices })
     }
+}
+
+async fn model_at(mut endpoint: Endpoint) -> Result<Model> {
+    if endpoint.model.is_empty() {
+        endpoint.model = implied_model(&endpoint).await?;
+    }
+    Ok(Model::new(endpoint)?)
+}
+
+/// The model beside another agent. Nobody is contacted about it, and it may be unusable.
+fn model_for_later(endpoint: Result<Option<Endpoint>>) -> Option<Model> {
+    Model::new(endpoint.ok()?.filter(|endpoint| !endpoint.model.is_empty())?).ok()
 }
 
 /// With no model named: the only one that the server has.

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::style::Color;
+use tokio::sync::mpsc;
 
 use super::terminal::{self, Keyboard, err, errln, out};
 use crate::project::Project;
 use crate::protocol::{
-    Activity, Answer, ChangeKind, Done, DoneReason, Event, FileChange, Op, PlanItem, PlanStatus,
-    Proposal, Question, Review, ToolResult,
+    Activity, Answer, Approval, ChangeKind, Done, DoneReason, Event, FileChange, Op, PlanItem,
+    PlanStatus, Proposal, Question, Review, ToolResult,
 };
 use crate::text::{self, Stripper};
 
@@ -36,6 +37,7 @@ pub struct Lines {
     changes: BTreeMap<PathBuf, ChangeKind>,
     conversation: String,
     plan: Vec<PlanItem>,
+    approval: Approval,
 }
 
 impl Lines {
@@ -44,6 +46,7 @@ impl Lines {
             project,
             style,
             plan: Vec::new(),
+            approval: Approval::default(),
             stripper: Stripper::default(),
             reply: String::new(),
             printed: String::new(),
@@ -56,6 +59,7 @@ impl Lines {
     pub fn print(&mut self, event: &Event) {
         match event {
             Event::Session { id, .. } => self.conversation.clone_from(id),
+            Event::Control { approval, .. } => self.approval = *approval,
             Event::Text(piece) => self.text(piece),
             Event::Retry { failure, wait } => {
                 (self.reply, self.stripper) = Default::default();
@@ -178,8 +182,9 @@ impl Lines {
             errln!("Take it back with: belay rewind");
         }
         if done.unattended_rejection {
+            let or_else = if self.approval == Approval::Yolo { "" } else { ", or pass --yes" };
             errln!(
-                "Something needed approval, and nobody could be asked. Run it in a terminal, or pass --yes."
+                "Something needed approval, and nobody could be asked. Run it in a terminal{or_else}."
             );
         }
         if self.style.sums_up && matches!(done.reason, DoneReason::Budget | DoneReason::Interrupted)
@@ -189,16 +194,17 @@ impl Lines {
     }
 }
 
-/// Asks on the terminal, if the event is a review or a question.
-pub async fn answer(event: &Event, keyboard: &Keyboard) -> Option<Op> {
+/// Asks on the terminal, if the event is a review or a question. A sentence that is typed at a
+/// review answers nothing, and goes to `ops` as a message.
+pub async fn answer(event: &Event, keyboard: &Keyboard, ops: &mpsc::Sender<Op>) -> Option<Op> {
     match event {
-        Event::Review(review) => Some(Op::Answer(review.id, decide(review, keyboard).await)),
+        Event::Review(review) => Some(Op::Answer(review.id, decide(review, keyboard, ops).await)),
         Event::Question(question) => Some(Op::Answer(question.id, reply(question, keyboard).await)),
         _ => None,
     }
 }
 
-async fn decide(review: &Review, keyboard: &Keyboard) -> Answer {
+async fn decide(review: &Review, keyboard: &Keyboard, ops: &mpsc::Sender<Op>) -> Answer {
     errln!("\n{}", text::reveal(&review.title));
     match &review.proposal {
         Proposal::Edit(edit) => {
@@ -223,6 +229,10 @@ async fn decide(review: &Review, keyboard: &Keyboard) -> Answer {
             Some("s") if !review.rules.is_empty() => return Answer::AcceptAndSave,
             Some("r" | "n" | "no") | None => return Answer::REJECT,
             Some("R") => return Answer::Reject { reason: keyboard.ask("Reason: ").await },
+            Some(message) if message.contains(char::is_whitespace) => {
+                _ = ops.send(Op::Prompt(message.into())).await;
+                errln!("That goes to the agent as a message, once you have answered this.");
+            }
             Some(_) => {}
         }
     }

@@ -16,6 +16,7 @@ mod json;
 mod launch;
 mod lines;
 mod models;
+mod resume;
 mod rewind;
 mod terminal;
 mod upkeep;

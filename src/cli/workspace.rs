@@ -7,14 +7,24 @@ use anyhow::{Context, Result, bail, ensure};
 use super::args::RunArgs;
 use super::launch::{Environment, Front, Launched};
 use super::terminal::{self, errln};
-use super::{Usage, first_run};
+use super::{Usage, first_run, resume};
 use crate::tui;
 
 /// Opens the workspace, after first-run set-up if no model is chosen.
-pub async fn run(mut environment: Environment, run: RunArgs, prompt: Option<String>) -> Result<u8> {
+pub async fn run(
+    mut environment: Environment,
+    mut run: RunArgs,
+    prompt: Option<String>,
+) -> Result<u8> {
     ensure!(!run.json, Usage("--json needs a task: belay agent --json TASK".to_owned()));
     require_terminal()?;
-    let workers = match environment.workers(&run.worker).await? {
+    if run.resume == Some(None) && prompt.is_none() {
+        let Some(name) = resume::choose(&environment, is_plain(run.plain)).await? else {
+            return Ok(0);
+        };
+        run.resume = Some(Some(name));
+    }
+    let workers = match environment.workers_for(&run).await? {
         Some(workers) => workers,
         None if is_plain(run.plain) => {
             bail!(Usage(
@@ -28,7 +38,7 @@ pub async fn run(mut environment: Environment, run: RunArgs, prompt: Option<Stri
             first_run::Ending::Saved => {
                 environment.settings =
                     Environment::settings(&environment.folders, &environment.project)?;
-                environment.workers(&run.worker).await?.context("the set-up chose no provider")?
+                environment.workers_for(&run).await?.context("the set-up chose no provider")?
             }
         },
     };

@@ -187,15 +187,6 @@ impl Key {
     pub fn expose(&self) -> &str {
         &self.secret
     }
-
-    /// `text` without this key. Placeholders such as "none" are too short to be secrets, and stay.
-    pub fn redact(&self, text: &str) -> String {
-        if self.secret.len() < 8 {
-            text.to_owned()
-        } else {
-            text.replace(&self.secret, "[redacted]")
-        }
-    }
 }
 
 impl fmt::Debug for Key {

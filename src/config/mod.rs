@@ -20,8 +20,8 @@ pub use endpoint::{
 pub use file::{edit_toml, parse_toml, read_text, read_toml, write_private};
 pub use folders::{Folders, create_private_folder, has_less_room, is_disk_full};
 pub use hooks::{Hook, HookEvent, is_interpreter};
-pub use keys::{Redactor, Secrets};
-pub use profile::{ModelChoice, Profile, parse_url};
+pub use keys::ProviderKeys;
+pub use profile::{ModelChoice, Profile, Recipient, parse_url};
 pub use rules::{Rule, Rules};
 pub use sandbox::SandboxSettings;
 pub use settings::{Grants, ProjectFiles, Settings};

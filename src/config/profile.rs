@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use reqwest::Url;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Folders, Key, OwnPrice, ProviderKind, Role, Settings, Vault};
 use crate::protocol::Effort;
@@ -58,6 +58,37 @@ pub struct ModelChoice {
     pub base_url: Option<String>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
+}
+
+impl ModelChoice {
+    /// Whether a flag has named a model or its server. A variable that stands for a flag is rather
+    /// the user's default.
+    pub fn is_by_flag(&self) -> bool {
+        let given =
+            [("PROVIDER", &self.provider), ("BASE_URL", &self.base_url), ("MODEL", &self.model)];
+        given.into_iter().any(|(name, value)| {
+            value.is_some() && *value != std::env::var(format!("BELAY_{name}")).ok()
+        })
+    }
+}
+
+/// Where a conversation is sent. It is stored with the conversation: change it compatibly.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recipient {
+    /// This and `model` are empty if Belay's own agent has no model.
+    pub profile: String,
+    pub model: String,
+    /// The server's address, unless the profile gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// The other agent that works in the model's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_model: Option<String>,
+    /// Whether the user chose it for this conversation, and not as their default.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_own_choice: bool,
 }
 
 impl Settings {

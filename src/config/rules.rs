@@ -29,9 +29,12 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// The source of the rules that were saved in reviews.
+    pub const SAVED: &str = "saved";
+
     /// The rule that an answer to a review saves. `None` without words.
     pub fn saved(words: &[String]) -> Option<Self> {
-        (!words.is_empty()).then(|| Self { words: words.to_vec(), source: "saved".to_owned() })
+        (!words.is_empty()).then(|| Self { words: words.to_vec(), source: Self::SAVED.to_owned() })
     }
 
     pub fn words(&self) -> &[String] {

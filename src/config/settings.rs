@@ -17,7 +17,7 @@ use super::agents::AgentSettings;
 use super::limits::UsageSettings;
 use super::tools::{LanguageServerSettings, WebSettings};
 use super::{Folders, Profile, parse_toml, read_text, read_toml};
-use super::{Hook, Rules, SandboxSettings};
+use super::{Hook, Rule, Rules, SandboxSettings};
 use crate::protocol::{Approval, Effort, Mode};
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
@@ -109,7 +109,7 @@ impl Settings {
         settings.rules = Rules::default();
         settings.rules.add(user.rules, &user_file.display().to_string());
         settings.rules.add(project.rules, project::CONFIG);
-        settings.rules.add(Rules { allow: granted.allow, deny: Vec::new() }, "saved");
+        settings.rules.add(Rules { allow: granted.allow, deny: Vec::new() }, Rule::SAVED);
         settings.hooks = [user.hooks, project.hooks].concat();
         settings.hooks.iter_mut().for_each(|hook| hook.pin_scripts(project_root));
         settings.sandbox = SandboxSettings {

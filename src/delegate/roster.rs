@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::presets::{CUSTOM, PRESETS, Preset};
 use crate::config::agents::AgentSettings;
-use crate::config::{Endpoint, Folders, Key, ProviderKind, Vault};
+use crate::config::{Endpoint, Folders, Key, ProviderKind, Recipient, Vault};
 use crate::process::{self, Environment, Exit, Jobs, Peer};
 
 /// The name of Belay's own agent.
@@ -74,6 +74,12 @@ impl Roster {
             [agent.to_owned()].into_iter().chain(others).collect::<Vec<_>>()
         };
         agents.into_iter().flat_map(with_accounts).collect()
+    }
+
+    /// Whether the user has set an agent up, as opposed to its merely being installed. `name` may
+    /// have an account.
+    pub fn is_configured(&self, name: &str) -> bool {
+        name == OWN || self.agents.contains_key(name.split(':').next().unwrap_or(name))
     }
 
     pub fn check_name(&self, agent: &str) -> Result<()> {
@@ -141,6 +147,19 @@ impl Roster {
         Ok(member)
     }
 
+    /// The other agent to which a conversation was last sent, if it was sent to one.
+    pub fn recall(&self, stored: &Recipient) -> Result<Option<Member>> {
+        let Some(name) = &stored.agent else { return Ok(None) };
+        let mut member = self.member(name).with_context(|| {
+            format!(
+                "the conversation was sent to {name}, which cannot be used. To send it elsewhere, \
+                 pass --with or --provider with --resume"
+            )
+        })?;
+        member.settings.model.clone_from(&stored.agent_model);
+        Ok(Some(member))
+    }
+
     pub fn check_account(&self, agent: &str, label: &str) -> Result<()> {
         ensure!(
             self.settings(agent).accounts.iter().any(|known| known == label),
@@ -182,6 +201,13 @@ impl Member {
     /// Whether it is one of the presets, which all report their calls.
     pub fn is_known(&self) -> bool {
         !self.preset.name.is_empty()
+    }
+
+    /// What its requests are filed under in the record of usage.
+    pub fn as_endpoint(&self) -> Endpoint {
+        let model = self.settings.model.clone().unwrap_or(self.name.clone());
+        let nowhere = Endpoint::new(ProviderKind::Mock, ProviderKind::Mock.default_url(), model);
+        Endpoint { profile: self.name.clone(), ..nowhere }
     }
 
     /// Fails if it has no key, and says itself that it is logged out.

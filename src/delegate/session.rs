@@ -10,7 +10,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::{Ask, Delegate, Member, Outbox, Start, Task, Update};
 use crate::process::{Job, Jobs, Meter, Peer};
-use crate::protocol::{Failure, FailureKind};
+use crate::protocol::{Failure, FailureKind, Usage};
 use crate::text;
 use crate::workflow::Brief;
 
@@ -178,7 +178,7 @@ impl Session {
             }
             _ => String::new(),
         };
-        let why = key.iter().fold(failure.message, |why, key| key.redact(&why));
+        let why = crate::secrets::hide_key(key.as_ref(), failure.message);
         Failure::permanent(
             failure.kind,
             format!("{name}: {}.{fix}", sentence(text::head(&why, 2000))),
@@ -205,9 +205,15 @@ impl Session {
     }
 
     /// Has it write one text, of under `most` bytes, and refuses whatever it asks for.
-    pub async fn draft(&mut self, brief: &Brief, most: usize) -> Result<String, Failure> {
+    /// `used` gets what each of its requests used, also if it fails.
+    pub async fn draft(
+        &mut self,
+        brief: &Brief,
+        most: usize,
+        used: &mut Vec<Usage>,
+    ) -> Result<String, Failure> {
         let text =
-            format!("{}\n\n{}", brief.instructions, text::head(&brief.material, MAX_MATERIAL));
+            format!("{}\n\n{}", brief.instructions, text::head(brief.material(), MAX_MATERIAL));
         self.prompt(Task { text, images: Vec::new() });
         let endless = Failure::permanent(FailureKind::NoProgress, "its draft had no end");
         let (mut draft, mut ending) = (String::new(), Err(self.explain(endless)));
@@ -215,6 +221,7 @@ impl Session {
             match self.next(false).await {
                 Update::Text(piece) => draft += &piece,
                 Update::Call { .. } => draft.clear(),
+                Update::Usage(usage) => used.push(usage),
                 Update::Ask(ask) => self.answer(&ask, Some("Use no tools. Just write the text.")),
                 Update::Ended(ended) => {
                     ending = ended;

@@ -6,20 +6,21 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
 use crate::agent::Handle;
+use crate::link::Outlet;
 use crate::project::Project;
 use crate::protocol::{
     Answer, Done, DoneReason, Event, Failure, FailureKind, Op, Proposal, RequestId, Review,
 };
 use crate::tools::Services;
 
-/// The agent counts its own from the bottom.
-const PLAN_REVIEW: RequestId = RequestId(u64::MAX);
+/// The id of the director's reviews. Those of the agent count up from 1.
+const OWN_REVIEW: RequestId = RequestId(u64::MAX);
 
 pub struct Conduit {
     agent: Handle,
     project: Arc<Project>,
     ops: mpsc::Receiver<Op>,
-    events: mpsc::Sender<Event>,
+    events: Outlet,
     /// Empty until the agent has told it.
     pub conversation: String,
     /// Of the run so far.
@@ -45,6 +46,7 @@ impl Conduit {
         events: mpsc::Sender<Event>,
     ) -> Self {
         let (conversation, cost) = (String::new(), Some(0.0));
+        let events = Outlet::new(events, agent.services.redactor.clone());
         Self {
             agent,
             project,
@@ -117,19 +119,27 @@ impl Conduit {
         }
     }
 
-    /// `None` if the user stops the run instead.
-    pub async fn review_plan(&mut self, steps: Vec<String>) -> Option<Answer> {
-        let review = Review::plain(PLAN_REVIEW, "Follow this plan?", Proposal::Plan(steps));
-        self.emit(Event::Review(review)).await;
-        if let Some(Op::Answer(PLAN_REVIEW, answer)) = self.ops.recv().await {
-            return Some(answer);
+    /// Whether the user accepts. What they say meanwhile goes to the agent with its next step.
+    pub async fn ask(&mut self, title: &str, proposal: Proposal) -> bool {
+        self.emit(Event::Review(Review::plain(OWN_REVIEW, title, proposal))).await;
+        loop {
+            match self.ops.recv().await {
+                Some(Op::Answer(OWN_REVIEW, answer)) => {
+                    return matches!(answer, Answer::Accept { .. });
+                }
+                Some(Op::Prompt(said)) => {
+                    _ = self.send(Op::Note(format!("The user adds: {}", said.text))).await
+                }
+                _ => {
+                    self.is_stopped = true;
+                    return false;
+                }
+            }
         }
-        self.is_stopped = true;
-        None
     }
 
     pub async fn emit(&self, event: Event) {
-        _ = self.events.send(event).await;
+        self.events.send(event).await;
     }
 
     pub async fn notice(&self, text: impl Into<String>) {

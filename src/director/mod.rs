@@ -6,15 +6,15 @@ mod plan;
 use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use self::conduit::{Conduit, Ended};
 use self::plan::Plan;
 use crate::agent::{Handle, failure_of};
 use crate::git::Position;
 use crate::protocol::{
-    Answer, CheckpointId, Done, DoneReason, Event, Mode, Op, PlanStatus, Prompt, Rewind,
-    RewindTarget,
+    CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanStatus, Prompt,
+    Proposal, Rewind, RewindTarget,
 };
 use crate::rewind::History;
 use crate::session::EntryId;
@@ -22,8 +22,12 @@ use crate::tools::blocking;
 
 /// How a run is to go.
 pub struct Orders {
-    /// Best first.
-    pub ranking: Vec<String>,
+    /// The agents that the user has named in settings or flags, best first.
+    pub named: Vec<String>,
+    /// Those that are merely installed. They get no work unless the user agrees.
+    pub installed: Vec<String>,
+    /// Whether somebody can be asked.
+    pub is_attended: bool,
     pub source: Source,
     pub approval: PlanApproval,
     /// That of the steps.
@@ -50,8 +54,11 @@ pub enum PlanApproval {
 struct Director {
     conduit: Conduit,
     history: History,
-    /// The agents that have not failed, best first.
+    /// The agents that may work and have not failed, best first.
     ranking: VecDeque<String>,
+    /// Those about which the user has yet to be asked.
+    installed: Vec<String>,
+    is_attended: bool,
     attachments: Vec<PathBuf>,
     plan: Plan,
     /// How the run stands.
@@ -65,7 +72,9 @@ pub fn direct(agent: Handle, history: History, orders: Orders) -> Result<Handle>
             let mut director = Director {
                 conduit: Conduit::new(agent, history.project.clone(), ops, events),
                 history,
-                ranking: orders.ranking.clone().into(),
+                ranking: orders.named.clone().into(),
+                installed: orders.installed.clone(),
+                is_attended: orders.is_attended,
                 attachments: orders.attachments.clone(),
                 plan: Plan::default(),
                 done: Done::because(DoneReason::Finished),
@@ -81,11 +90,21 @@ pub fn direct(agent: Handle, history: History, orders: Orders) -> Result<Handle>
 
 impl Director {
     async fn run(&mut self, task: String, orders: Orders) -> Result<()> {
+        if self.ranking.is_empty() && !self.enlist_installed().await {
+            let message = "No model or agent is chosen to do the work. Name one with --with.";
+            bail!(Failure::permanent(FailureKind::Config, message));
+        }
         self.plan = match orders.source {
             Source::Resumed(id) => self.stored_plan(&id)?,
             Source::New { asks_model, wrote } => {
                 let proposal = if asks_model { self.proposal(&task).await? } else { String::new() };
-                Plan::new(task, &proposal, &wrote)
+                // The plan is stored.
+                let redactor = self.conduit.services().redactor.clone();
+                blocking(move || {
+                    redactor.refresh();
+                    Ok(Plan::new(redactor.redact(task), &proposal, &redactor.redact(wrote)))
+                })
+                .await?
             }
         };
         if self.done.reason != DoneReason::Finished {
@@ -93,7 +112,7 @@ impl Director {
             return Ok(());
         }
         self.history.store.save_run_plan(&self.conduit.conversation, &self.plan)?;
-        if !self.is_approved(orders.approval).await {
+        if !self.is_approved(orders.approval).await? {
             return Ok(());
         }
         self.conduit.send(Op::SetMode(orders.mode)).await?;
@@ -113,10 +132,17 @@ impl Director {
             let is_done = carried.is_ok()
                 && !self.conduit.is_stopped
                 && self.done.reason == DoneReason::Finished
-                && !self.done.unattended_rejection;
+                && !self.done.unattended_rejection
+                && !self.done.denied;
             self.mark(index, if is_done { PlanStatus::Done } else { PlanStatus::Blocked }).await?;
             if !is_done {
-                return carried;
+                carried?;
+                ensure!(
+                    !self.done.denied || self.done.exit_code() != 0 || self.conduit.is_stopped,
+                    "An action in step {} was rejected, so the run stops there.",
+                    index + 1
+                );
+                return Ok(());
             }
         }
         Ok(())
@@ -128,6 +154,7 @@ impl Director {
         let Ended { done, failure, .. } =
             self.prompt(task, Some(plan::REQUEST.into()), false).await?;
         match failure {
+            Some(failure) if failure.kind == FailureKind::Refusal => return Err(failure.into()),
             Some(failure) => {
                 self.conduit.notice(format!("The model made no plan. {failure}")).await
             }
@@ -151,18 +178,48 @@ impl Director {
         Ok(plan)
     }
 
-    async fn is_approved(&mut self, approval: PlanApproval) -> bool {
+    async fn is_approved(&mut self, approval: PlanApproval) -> Result<bool> {
         match approval {
-            PlanApproval::Unneeded => true,
+            PlanApproval::Unneeded => Ok(true),
             PlanApproval::Ask => {
                 let steps = self.plan.steps.iter().map(|step| step.text.clone()).collect();
-                matches!(self.conduit.review_plan(steps).await, Some(Answer::Accept { .. }))
+                let is_accepted =
+                    self.conduit.ask("Follow this plan?", Proposal::Plan(steps)).await;
+                ensure!(
+                    is_accepted || self.conduit.is_stopped,
+                    "You rejected the plan, so nothing was done."
+                );
+                Ok(is_accepted)
             }
             PlanApproval::NobodyToAsk => {
                 self.done.unattended_rejection = true;
-                false
+                Ok(false)
             }
         }
+    }
+
+    /// Asks, once in a run, whether the agents that are merely installed may work. Says if they may.
+    async fn enlist_installed(&mut self) -> bool {
+        let installed = std::mem::take(&mut self.installed);
+        let Some(first) = installed.first() else { return false };
+        if !self.is_attended {
+            let notice = format!(
+                "{first} is installed, but gets no work unless you name it: pass --with {first}, or \
+                 add `[agents.{first}]` to your config."
+            );
+            self.conduit.notice(notice).await;
+            return false;
+        }
+        let proposal = format!(
+            "Send the task and the project's code to {}, under your login there.",
+            installed.join(", and if that fails to ")
+        );
+        let is_accepted = self
+            .conduit
+            .ask("Use an agent that you did not name?", Proposal::Other(proposal))
+            .await;
+        self.ranking.extend(installed.into_iter().filter(|_| is_accepted));
+        is_accepted
     }
 
     /// Tries the agents in turn, until one brings the step to an end.
@@ -185,12 +242,23 @@ impl Director {
                 break;
             };
             self.ranking.pop_front();
+            // The agent has worked, and the fault is in the step. Another may not get round that.
+            let is_final = matches!(failure.kind, FailureKind::Refusal | FailureKind::OutputLimit);
+            let is_asking = !is_final && self.ranking.is_empty() && !self.installed.is_empty();
+            if is_asking && self.is_attended {
+                self.conduit.notice(failure.to_string()).await;
+            }
+            if is_asking {
+                self.enlist_installed().await;
+            }
             // With nobody to take over, the half-done step is the user's to keep or rewind.
-            let Some(next) = self.ranking.front().cloned() else {
+            let Some(next) = self.ranking.front().cloned().filter(|_| !is_final) else {
                 self.plan.steps[index].add(turn, ended.changed);
                 return Err(failure.into());
             };
-            self.conduit.notice(failure.to_string()).await;
+            if !is_asking {
+                self.conduit.notice(failure.to_string()).await;
+            }
             if let Some(turn) = turn {
                 self.rewind(turn, index, ended.changed).await?;
             }

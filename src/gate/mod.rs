@@ -1,7 +1,9 @@
 //! Whether an action runs, asks or is refused. It only decides: the pipeline does the asking.
 
 mod effects;
+mod folders;
 mod guard;
+mod obstacles;
 mod paths;
 mod plain;
 mod reading;
@@ -12,11 +14,12 @@ mod syntax;
 use std::path::{Path, PathBuf};
 
 pub use self::effects::Effects;
+pub use self::obstacles::obstacle;
 pub use self::plain::plain_call;
-pub use self::rules::{Cover, DEFAULT_RULES, coverage, suggest};
+pub use self::rules::{Cover, DEFAULT_RULES, coverage, describe_rule, suggest};
 use self::survey::Survey;
 use crate::config::Rules;
-use crate::journal::Uncovered;
+use crate::journal::{Reach, Uncovered};
 use crate::project::Project;
 use crate::protocol::{Approval, Mode};
 
@@ -170,15 +173,18 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
         parts.as_ref().is_some_and(|parts| parts.iter().all(|(_, cover)| is(*cover)))
     };
     let passes = approval == Approval::Yolo || all(|cover| cover.is_some());
+    let is_default = all(|cover| cover == Some(Cover::Default));
     match (policy.has_sandbox, policy.confines_all) {
         (true, true) if passes => Decision::Confine,
+        // A rule for a test runner must not let tests that the model wrote out of the sandbox.
+        (true, _) if passes && approval == Approval::Trusted && !is_default => Decision::Confine,
         (_, false) if passes => Decision::Run,
         // Rewind does not bring back the folders that tools rebuild.
         (true, _) if approval == Approval::Trusted && paths::deletes(&survey, project) => {
             Decision::Ask { kind: "commands that delete".to_owned(), confined: true }
         }
         (true, _) if approval == Approval::Trusted => Decision::Confine,
-        _ if all(|cover| cover == Some(Cover::Default)) => Decision::Run,
+        _ if is_default => Decision::Run,
         _ => Decision::Ask { kind: "commands".to_owned(), confined: false },
     }
 }
@@ -191,6 +197,12 @@ pub fn refusal_in(mode: Mode) -> Option<String> {
         Mode::Agent => return None,
     };
     Some(format!("{} mode allows no writes and no commands. {instead}.", mode.name()))
+}
+
+/// Whether a command, going by its text, only reads.
+pub fn changes_nothing(line: &str, project: &Project) -> bool {
+    reading::only_reads(line, project)
+        || Effects::of(line, project.cwd(), None).into_evidence().reach == Reach::Nothing
 }
 
 /// The first word of a command that names a sensitive path.

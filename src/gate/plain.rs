@@ -21,6 +21,8 @@ pub struct Part {
     pub words: Vec<String>,
     /// Whether its input is a pipe.
     pub piped: bool,
+    /// Whether it follows `&&`, and so runs only if what is before it has succeeded.
+    pub conditional: bool,
 }
 
 #[derive(Debug, Default)]
@@ -28,6 +30,7 @@ pub struct Chain {
     pub parts: Vec<Part>,
     redirects: bool,
     after_pipe: bool,
+    after_and: bool,
 }
 
 impl Chain {
@@ -55,7 +58,8 @@ impl Chain {
                 }
                 is_blank(line.get(end..node.end_byte())?, true).then_some(())?;
             }
-            "&&" | "||" | ";" => {}
+            "||" | ";" => {}
+            "&&" => self.after_and = true,
             "|" | "|&" => self.after_pipe = true,
             "file_redirect" => {
                 let targets = node.children_by_field_name("destination", &mut node.walk()).count();
@@ -65,7 +69,8 @@ impl Chain {
             }
             "command" => {
                 let piped = std::mem::take(&mut self.after_pipe);
-                self.parts.push(Part { words: words(node, line)?, piped });
+                let conditional = std::mem::take(&mut self.after_and);
+                self.parts.push(Part { words: words(node, line)?, piped, conditional });
             }
             _ => return None,
         }

@@ -21,7 +21,7 @@ pub fn only_reads(line: &str, project: &Project) -> bool {
         .is_some_and(|chain| chain.parts.iter().all(|part| is_reader(part) && stays(part)))
 }
 
-fn is_reader(Part { words, piped }: &Part) -> bool {
+fn is_reader(Part { words, piped, .. }: &Part) -> bool {
     let mut arguments = words[1..].iter().map(String::as_str);
     let has_letter = |word: &str, letters: &[char]| {
         word.starts_with('-') && !word.starts_with("--") && word.contains(letters)

@@ -1,20 +1,17 @@
 //! Matching commands against allow rules, deny rules and the default rules.
 
+use super::folders::Folders;
 use super::plain::{Chain, Part};
 use super::survey::{Call, Survey};
 use super::syntax::{among, base_name};
 use crate::config::{Rule, is_interpreter};
+use crate::process::PROGRAMS;
 use crate::project::Project;
 
-/// Commands that can neither write nor print a file, as people read them.
+/// Commands that can neither write nor print a file, as people read them. They hold only inside
+/// the project.
 pub const DEFAULT_RULES: [&str; 6] =
     ["ls", "pwd", "cd", "head (on a pipe)", "tail (on a pipe)", "wc (on a pipe)"];
-const WITH_SUBCOMMANDS: &str =
-    "cargo git go npm pnpm yarn bun make just dotnet mvn gradle pip ruff";
-/// Subcommands that say nothing without the next word.
-const OPEN_ENDED: &str = "run exec x dlx -m";
-const CHECKERS: &str = "pytest mypy tsc jest vitest rspec";
-
 /// Why one part of a chain may run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cover<'a> {
@@ -29,37 +26,55 @@ pub fn coverage<'a>(
     project: &Project,
 ) -> Option<Vec<(Vec<String>, Option<Cover<'a>>)>> {
     let parts = Chain::read(line)?.parts;
-    let only_looks = parts.iter().all(is_default);
-    // Any `cd` may fail or be skipped, so a later one may start from any folder before it.
-    let mut folders = vec![project.cwd().to_owned()];
-    let mut stays_inside = |words: &[String]| match words {
-        [_, target] if !target.starts_with('-') && folders.len() < 64 => {
-            let reached: Vec<_> = folders.iter().map(|folder| folder.join(target)).collect();
-            let inside = reached.iter().all(|folder| project.resolve(folder).is_ok());
-            folders.extend(reached);
-            inside
-        }
-        _ => false,
-    };
+    let mut folders = Folders::new(project);
     let cover = |part: Part| {
-        // A rule was given for this project, and `cd` must not carry it to another.
-        let by_default =
-            is_default(&part) && (only_looks || part.words[0] != "cd" || stays_inside(&part.words));
-        let by_rule = || allow.iter().find(|rule| allows(rule, &part.words)).map(Cover::Rule);
+        folders.go_on_to(&part);
+        let by_default = is_default(&part) && folders.stay_inside(&part.words);
+        let by_rule = || allow.iter().find(|rule| allows(rule, &part, &folders)).map(Cover::Rule);
         let cover = by_default.then_some(Cover::Default).or_else(by_rule);
         (part.words, cover)
     };
     Some(parts.into_iter().map(cover).collect())
 }
 
-fn allows(rule: &Rule, words: &[String]) -> bool {
-    words.strip_prefix(rule.words()).is_some_and(|rest| {
-        base_name(&words[0]) != "find"
-            || !rest.iter().any(|word| among(word, super::reading::FIND_ACTIONS))
-    })
+/// A rule that the user wrote covers any arguments. One that was saved covers those of
+/// `cargo test`, but after `git clean -n` it covers only `git clean -n`.
+fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
+    let Some(rest) = part.words.strip_prefix(rule.words()) else { return false };
+    if rule.source != Rule::SAVED {
+        return base_name(&part.words[0]) != "find"
+            || !rest.iter().any(|word| among(word, super::reading::FIND_ACTIONS));
+    }
+    match takes_arguments(rule.words()) {
+        true => rest.iter().all(|word| !PROGRAMS.is_unsafe_option(word) && folders.hold(word)),
+        // The same words destroy something else in another folder, or with another input.
+        false => {
+            rest.is_empty() && !((part.piped || folders.have_changed()) && destroys(&part.words))
+        }
+    }
 }
 
-fn is_default(Part { words, piped }: &Part) -> bool {
+/// The lengths of the starts of `words` after which a saved rule covers further arguments.
+fn safe_starts(words: &[String]) -> Vec<usize> {
+    let arguments = Vec::from_iter(words[1..].iter().map(String::as_str));
+    PROGRAMS.safe_with_arguments.lengths(base_name(&words[0]), &arguments).collect()
+}
+
+fn takes_arguments(words: &[String]) -> bool {
+    safe_starts(words).contains(&words.len())
+}
+
+fn destroys(words: &[String]) -> bool {
+    const DESTRUCTIVE: &str = "rm rmdir unlink shred truncate mv cp dd tee sed rsync xargs sh bash clean reset checkout restore -delete";
+    words.iter().any(|word| among(base_name(word), DESTRUCTIVE))
+}
+
+/// A rule that a review would save, as the user is shown it: `cargo test …`, or `rm -r dist`.
+pub fn describe_rule(rule: &Rule) -> String {
+    format!("{rule}{}", if takes_arguments(rule.words()) { " …" } else { "" })
+}
+
+fn is_default(Part { words, piped, .. }: &Part) -> bool {
     let is_count = |word: &str| word.parse::<i64>().is_ok();
     let counts_only = |pair: &[String]| {
         let attached = pair[1].strip_prefix('-').map(|flag| flag.trim_start_matches(['n', 'c']));
@@ -77,40 +92,29 @@ fn is_default(Part { words, piped }: &Part) -> bool {
     }
 }
 
-/// The rules that would let the command run unasked. Empty if no sensible ones can.
+/// The narrowest rules that would let the command run unasked. Empty if none can.
 pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
-    let parts = coverage(line, allow, project).unwrap_or_default();
-    let mut rules = Vec::new();
-    for (words, _) in parts.iter().filter(|(_, cover)| cover.is_none()) {
-        match Rule::saved(stem(words)).filter(|rule| rule.to_string().parse::<Rule>().is_ok()) {
-            Some(rule) if rules.contains(&rule) => {}
-            Some(rule) => rules.push(rule),
-            None => return Vec::new(),
-        }
-    }
-    rules
-}
-
-/// The words that say what a call does. For a program that is not known, that is all of them.
-fn stem(words: &[String]) -> &[String] {
-    let is_name = |word: &str| word.starts_with(char::is_alphabetic);
-    let length = match words {
-        [program, ..] if among(program, CHECKERS) => 1,
-        // Alone, these would cover anything at all.
-        [program] if is_interpreter(program) || among(program, "env sudo xargs") => 0,
-        [program, verb, name, ..] if among(verb, OPEN_ENDED) && is_name(name) => {
-            if is_interpreter(program) || among(program, WITH_SUBCOMMANDS) {
-                3
-            } else {
-                words.len()
-            }
-        }
-        [program, verb, ..] if among(program, WITH_SUBCOMMANDS) && is_name(verb) => {
-            if among(verb, OPEN_ENDED) { words.len() } else { 2 }
-        }
-        _ => words.len(),
+    let uncovered = |rules: &[Rule]| {
+        let parts = coverage(line, rules, project).unwrap_or_default().into_iter();
+        parts.filter(|(_, cover)| cover.is_none()).map(|(words, _)| words).next()
     };
-    &words[..length]
+    let mut rules = allow.to_vec();
+    while let Some(words) = uncovered(&rules) {
+        // A `cd` is uncovered if it leaves the project, and must not carry rules with it. An
+        // interpreter alone runs whatever it is given.
+        if words[0] == "cd" || matches!(&words[..], [program] if is_interpreter(program)) {
+            return Vec::new();
+        }
+        let lengths = safe_starts(&words).into_iter().max().into_iter().chain([words.len()]);
+        let candidates = lengths.filter_map(|length| Rule::saved(&words[..length]));
+        let covers = |rule: &Rule| {
+            let with_it = [&rules[..], std::slice::from_ref(rule)].concat();
+            rule.to_string().parse::<Rule>().is_ok() && uncovered(&with_it).as_ref() != Some(&words)
+        };
+        let Some(rule) = { candidates }.find(covers) else { return Vec::new() };
+        rules.push(rule);
+    }
+    rules.split_off(allow.len())
 }
 
 /// The first rule that denies one of the calls.

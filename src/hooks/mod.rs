@@ -26,7 +26,7 @@ pub fn applies(hook: &Hook, event: HookEvent, tool: Option<&str>) -> bool {
     hook.event == event && hook.tools.as_ref().zip(tool).is_none_or(|(tools, t)| tools.matches(t))
 }
 
-/// Runs a hook in `root` with `event` as its input. An error is only worth a warning.
+/// Runs a hook in `root` with `event` as its input. An error means that it has not had its say.
 pub async fn run(
     hook: &Hook,
     event: &Value,

@@ -279,9 +279,12 @@ impl<'a> Restorer<'a> {
             State::File { mode, .. } => {
                 let file = File::options().write(true).create_new(true).mode(0o600).open(&temp)?;
                 self.journal.write_out(path, to, temp)?;
-                if let Ok(old) = fs::symlink_metadata(path) {
+                if let Ok(old) = fs::symlink_metadata(&path) {
                     // Only root can give a file away, and only root needs to.
                     _ = unix::fchown(&file, Some(old.uid()), Some(old.gid()));
+                    if old.is_file() {
+                        crate::project::copy_attributes(path, &file)?;
+                    }
                 }
                 // A file system without modes gives every file the same one, and may refuse to set it.
                 if file.metadata()?.mode() & 0o7777 != mode {

@@ -6,12 +6,8 @@ use std::sync::Arc;
 
 use super::snapshot::{Entry, Snapshot};
 use super::state::State;
-use crate::process::PROGRAMS;
-use crate::project::Project;
+use crate::project::{Project, is_suspected_name};
 
-/// Parts of the names under which tools keep keys in a project.
-const WORDS: &str = "secret credential password service-account serviceaccount .npmrc .dev.vars \
-    .tfvars .tfstate local.settings";
 /// A larger file with such a name is more likely data.
 const LARGEST_BY_NAME: u64 = 1 << 20;
 /// A shorter secret turns up in other files by chance.
@@ -19,10 +15,7 @@ const SHORTEST: usize = 8;
 
 /// Whether the file's name suggests a secret. That counts only for a file which git ignores.
 pub fn is_suggested(entry: &Entry) -> bool {
-    let name = entry.name.to_string_lossy().to_lowercase();
-    entry.stamp.size <= LARGEST_BY_NAME
-        && WORDS.split(' ').any(|word| name.contains(word))
-        && (!PROGRAMS.is_source(name.as_ref()) || name.ends_with(".toml"))
+    entry.stamp.size <= LARGEST_BY_NAME && is_suspected_name(&entry.name)
 }
 
 /// The files to which a link with the name of a secret leads.

@@ -78,19 +78,12 @@ impl ServerConfig {
         Ok(Some(url))
     }
 
-    /// Header and environment values, which are kept out of everything that is shown. A word such
-    /// as `production` is none.
-    pub fn secrets(&self) -> Vec<String> {
-        let is_plain = |name: &str, value: &str| {
-            let name = name.to_uppercase();
-            !["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|part| name.contains(part))
-                && value.chars().all(|c| c.is_ascii_lowercase())
-        };
-        let variables = self.env.iter().filter(|(name, value)| !is_plain(name, value));
-        let values = variables.chain(&self.headers).filter_map(|(_, value)| expand(value).ok());
-        // A path is no secret, and the results of a server that was given one are full of it.
-        let values = values.filter(|value| !Path::new(value).exists());
-        values.map(|value| value.strip_prefix("Bearer ").unwrap_or(&value).to_owned()).collect()
+    /// Its variables, headers and address, among which there may be secrets.
+    pub fn settings(&self) -> impl Iterator<Item = (&str, String)> {
+        let named =
+            self.env.iter().chain(&self.headers).map(|(name, value)| (name.as_str(), value));
+        let all = named.chain(self.url.iter().map(|url| ("url", url)));
+        all.filter_map(|(name, value)| Some((name, expand(value).ok()?)))
     }
 }
 

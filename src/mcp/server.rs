@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::{self, Chatter, NeedsLogin};
 use super::{CallResult, PREFIX, ServerConfig, auth};
-use crate::config::{self, Folders, Key};
+use crate::config::{self, Folders};
 use crate::process::Jobs;
 use crate::protocol::ToolSpec;
 use crate::text;
@@ -98,6 +98,7 @@ impl Server {
         folders: &Folders,
         jobs: &Jobs,
     ) -> Arc<Self> {
+        jobs.redactor().learn_settings(config.settings());
         let identity = format!("{}{}", serde_json::json!(config), folder.display());
         let server = Arc::new(Self {
             cache: folders
@@ -140,7 +141,7 @@ impl Server {
         let status = match self.serve().await {
             Ok(()) => Status::Failed("it was closed".to_owned()),
             Err(error) if self.wants_login(&error) => Status::NeedsLogin,
-            Err(error) => Status::Failed(self.redact(text::one_line(&format!("{error:#}"), 400))),
+            Err(error) => Status::Failed(text::one_line(&self.redact(format!("{error:#}")), 400)),
         };
         self.tools.lock().clear();
         self.closing.run_until_cancelled(self.chatter.stop_source()).await;
@@ -300,10 +301,11 @@ impl Server {
         true
     }
 
+    /// A login's tokens are looked up each time, as they are renewed.
     fn redact(&self, text: String) -> String {
-        let secrets =
-            self.config.secrets().into_iter().chain(auth::tokens(&self.config, &self.folders));
-        secrets.fold(text, |text, secret| Key::new(&secret, "").redact(&text))
+        let tokens = auth::tokens(&self.config, &self.folders).into_iter();
+        self.jobs.redactor().learn_settings(tokens.map(|token| ("token", token)));
+        self.jobs.redactor().redact(text)
     }
 
     /// Calls the tool that the model knows as `name`. Dropping the future tells the server to stop.

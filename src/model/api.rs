@@ -172,8 +172,7 @@ impl Api {
     /// What a server said, fit for a message: short, printable and without the key.
     pub fn quote(&self, said: &str) -> String {
         let said = text::strip_controls(said);
-        let redacted = self.endpoint.key.as_ref().map(|key| key.redact(&said));
-        text::one_line(&redacted.unwrap_or(said), 500)
+        text::one_line(&crate::secrets::hide_key(self.endpoint.key.as_ref(), said), 500)
     }
 
     pub fn not_an_api(&self, body: &str) -> Failure {

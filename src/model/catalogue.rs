@@ -17,6 +17,8 @@ static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
 struct Catalogue {
     /// By provider type, then by role.
     roles: BTreeMap<String, BTreeMap<String, String>>,
+    /// By provider type: US dollars for a thousand searches.
+    search: BTreeMap<String, f64>,
     models: BTreeMap<String, Facts>,
 }
 
@@ -31,6 +33,11 @@ pub struct Facts {
     pub thinking: Option<Thinking>,
     pub efforts: Option<Vec<Level>>,
     pub price: Option<Price>,
+    /// US dollars for a thousand requests that search, where that does not go by their searches.
+    pub search_per_request: Option<f64>,
+    /// Whether the server will know more once it has loaded the model.
+    #[serde(skip)]
+    pub is_provisional: bool,
 }
 
 /// How a model is told how much to think.
@@ -115,6 +122,8 @@ impl Facts {
             thinking: self.thinking.or(other.thinking),
             efforts: self.efforts.or(other.efforts),
             price: self.price.or(other.price),
+            search_per_request: self.search_per_request.or(other.search_per_request),
+            is_provisional: self.is_provisional || other.is_provisional,
         }
     }
 
@@ -144,8 +153,20 @@ pub fn facts(model: &str) -> Facts {
     entry.cloned().unwrap_or_default()
 }
 
+/// What `searches` in one request cost beside its tokens, if that is known.
+pub fn search_fee(kind: ProviderKind, model: &str, searches: u64) -> Option<f64> {
+    let for_thousand = match facts(model).search_per_request {
+        Some(fee) => fee * searches.min(1) as f64,
+        None => CATALOGUE.search.get(vendor(kind))? * searches as f64,
+    };
+    Some(for_thousand / 1e3)
+}
+
 /// The model that fills `role` at a type's vendor: a `Role`'s name, or `image`.
 pub fn default_model(kind: ProviderKind, role: &str) -> Option<&'static str> {
-    let kind = if kind == ProviderKind::OpenaiResponses { ProviderKind::Openai } else { kind };
-    CATALOGUE.roles.get(kind.name())?.get(role).map(String::as_str)
+    CATALOGUE.roles.get(vendor(kind))?.get(role).map(String::as_str)
+}
+
+fn vendor(kind: ProviderKind) -> &'static str {
+    if kind == ProviderKind::OpenaiResponses { ProviderKind::Openai } else { kind }.name()
 }

@@ -193,22 +193,30 @@ impl Draft {
         }
     }
 
+    /// The usage so far, as a piece.
+    pub fn usage_piece(&self) -> Option<Piece> {
+        Some(Piece::Usage { usage: self.usage?, cache_writes: self.cache_writes })
+    }
+
     pub fn take_pieces(&mut self) -> Vec<Piece> {
         mem::take(&mut self.pieces)
     }
 
     /// The finished reply to `request`. It may leave last pieces to take.
     pub fn complete(&mut self, request: &Request, origin: &str) -> Result<Completion, Failure> {
-        let stop = if self.refused { Stop::Refusal } else { self.stop.unwrap_or(Stop::End) };
         let (rest, written) = mem::take(&mut self.sieve).finish();
         self.show(rest);
+        let stop = match self.refused {
+            true => Stop::refusal(&["refusal", &self.reply.text]),
+            false => self.stop.clone().unwrap_or(Stop::End),
+        };
         let mut calls = mem::take(&mut self.calls);
         if calls.is_empty() {
             let open = |(name, arguments)| OpenCall { name, arguments, ..OpenCall::default() };
             calls.extend(written.into_iter().map(open));
         }
         let cut = calls.pop_if(|call| stop == Stop::Length && !call.is_whole());
-        if stop == Stop::Refusal {
+        if matches!(stop, Stop::Refusal(_)) {
             calls.clear();
         }
         let unusable = |why: &str| Err(Failure::transient(FailureKind::EmptyReply, why));

@@ -103,7 +103,7 @@ impl Script {
         draft.cost = Some(0.0);
         let completion = draft.complete(request, "mock");
         out.send(draft.take_pieces()).await;
-        out.send([Piece::Usage(estimate(request, draft.size))]).await;
+        out.send([Piece::Usage { usage: estimate(request, draft.size), cache_writes: 0 }]).await;
         completion
     }
 

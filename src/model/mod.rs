@@ -41,6 +41,7 @@ pub use wire::ollama::{PullProgress, pull};
 
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message, Reply, ToolSpec, Usage};
+use crate::text;
 use mock::Script;
 use remote::Remote;
 
@@ -78,8 +79,12 @@ pub enum Piece {
         bytes: usize,
     },
     Notice(String),
-    /// At most once, just before `Done` or an error.
-    Usage(Usage),
+    /// What the request has used so far. Each replaces the one before.
+    Usage {
+        usage: Usage,
+        /// The part of the input that was written to the provider's cache.
+        cache_writes: u64,
+    },
     Done(Completion),
 }
 
@@ -95,11 +100,46 @@ pub struct Completion {
 }
 
 /// Why a reply ended. Only with `End` is it sure to hold text or a call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Stop {
     End,
     Length,
-    Refusal,
+    /// With the reason in the vendor's words.
+    Refusal(String),
+}
+
+impl Stop {
+    /// A refusal for these reasons, of which any may be empty.
+    fn refusal(reasons: &[&str]) -> Self {
+        let given = Vec::from_iter(reasons.iter().copied().filter(|reason| !reason.is_empty()));
+        Self::Refusal(text::one_line(&given.join(": "), 500))
+    }
+
+    /// Why the reply is no answer, if it is none.
+    pub fn failure(&self) -> Option<Failure> {
+        Some(match self {
+            Self::End => return None,
+            Self::Length => Failure::permanent(
+                FailureKind::OutputLimit,
+                "The answer was cut off by the model's output limit, and is not complete. Ask for \
+                 less at once, or lower the effort.",
+            ),
+            Self::Refusal(reason) => Failure::permanent(
+                FailureKind::Refusal,
+                format!(
+                    "The model refused to answer ({reason}). Rephrase the task, or use another model."
+                ),
+            ),
+        })
+    }
+}
+
+/// What a request apart from the conversation used, such as a search.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Charge {
+    pub usage: Option<Usage>,
+    /// In US dollars, if known.
+    pub cost: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -116,6 +156,12 @@ pub struct Capabilities {
 pub struct ModelInfo {
     pub id: String,
     pub window: Option<u64>,
+}
+
+impl std::fmt::Debug for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Model").field(&self.endpoint().model).finish()
+    }
 }
 
 impl Model {
@@ -167,6 +213,16 @@ impl Model {
         }
     }
 
+    /// What a search by the provider cost, going by the `reply` to it.
+    pub async fn charge_for_search(&self, reply: &serde_json::Value) -> Charge {
+        let (Endpoint { kind, model, .. }, mut draft) = (self.endpoint(), draft::Draft::default());
+        let searches = wire::search::read_usage(*kind, reply, &mut draft);
+        let priced = self.capabilities().await.price.zip(draft.usage);
+        let tokens = priced.map(|(price, usage)| price.of(usage, draft.cache_writes));
+        let listed = tokens.zip(catalogue::search_fee(*kind, model, searches));
+        Charge { usage: draft.usage, cost: draft.cost.or(listed.map(|(tokens, fee)| tokens + fee)) }
+    }
+
     /// What a response whose body came in `chunks` would amount to. `None` for a script.
     pub fn decode(
         &self,
@@ -202,7 +258,7 @@ impl Model {
             match piece {
                 Ok(Piece::Text(text)) => drained.text += &text,
                 Ok(Piece::Reasoning(text)) => reasoned += text.len(),
-                Ok(Piece::Usage(usage)) => drained.usage = Some(usage),
+                Ok(Piece::Usage { usage, .. }) => drained.usage = Some(usage),
                 Ok(Piece::Done(completion)) => drained.ending = Ok(Some(completion)),
                 Ok(_) => {}
                 Err(failure) => drained.ending = Err(failure),
@@ -225,9 +281,10 @@ impl Drained {
         self.ending.as_ref().ok()?.as_ref()
     }
 
-    /// The text, however it ended, unless that is in failure or there is none.
+    /// The text, even if it was cut, unless there is none or the model refused.
     pub fn any_text(self) -> Result<String, Failure> {
-        self.ending?;
+        let refusal = self.ending?.and_then(|it| it.stop.failure());
+        refusal.filter(|it| it.kind == FailureKind::Refusal).map_or(Ok(()), Err)?;
         let nothing = || Failure::permanent(FailureKind::EmptyReply, "The model wrote nothing.");
         Some(self.text).filter(|text| !text.trim().is_empty()).ok_or_else(nothing)
     }
@@ -236,7 +293,7 @@ impl Drained {
     pub fn whole_text(self) -> Result<String, Failure> {
         let is_whole = self.completion().is_some_and(|completion| completion.stop == Stop::End);
         let cut =
-            || Failure::permanent(FailureKind::NoProgress, "The model did not finish its draft.");
+            || Failure::permanent(FailureKind::OutputLimit, "The model did not finish its draft.");
         Some(self.any_text()?).filter(|_| is_whole).ok_or_else(cut)
     }
 }

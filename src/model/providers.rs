@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::routing::{model_for, settle};
 use super::{Model, ModelInfo};
-use crate::config::{Endpoint, Folders, ModelChoice, Role, Settings};
+use crate::config::{
+    Endpoint, Folders, ModelChoice, ProviderKind, Recipient, Role, Settings, parse_url,
+};
 use crate::protocol::ModelOption;
 
 /// How long one provider may hold up the list of all.
@@ -24,6 +26,64 @@ impl Providers {
     /// The endpoint that this run starts with. Its model is empty if nothing implies one.
     pub fn first(&self) -> Result<Option<Endpoint>> {
         Ok(self.settings.endpoint(&self.choice, &self.folders)?.map(settle))
+    }
+
+    /// What a conversation stores of `endpoint`, to find it again.
+    pub fn recipient(&self, endpoint: &Endpoint) -> Recipient {
+        let Endpoint { profile, model, base_url, .. } = endpoint;
+        let own = self.settings.profile(profile).ok().and_then(|profile| profile.base_url);
+        let own = own.and_then(|url| parse_url(&url).ok()).unwrap_or(endpoint.kind.default_url());
+        let mut server = base_url.clone();
+        _ = server.set_password(None);
+        Recipient {
+            profile: profile.clone(),
+            model: model.clone(),
+            server: (*base_url != own).then(|| server.into()),
+            ..Recipient::default()
+        }
+    }
+
+    /// The endpoint on which a conversation goes on that was last sent to `stored`: the same, as far
+    /// as `given` says nothing else. `None` if there is none, and nothing chooses one.
+    pub fn recall(&self, stored: &Recipient, given: &ModelChoice) -> Result<Option<Endpoint>> {
+        let Self { settings, folders, choice: _ } = self;
+        let usual = settings.chosen_provider(&self.choice);
+        let names_server = given.provider.is_some() || given.base_url.is_some();
+        // A script is no model that could be told too much.
+        let is_script = usual == Some(ProviderKind::Mock.name()) && usual == Some(&stored.profile);
+        if stored.profile.is_empty()
+            || is_script
+            || (names_server && usual != Some(&stored.profile))
+        {
+            return self.first();
+        }
+        let is_usual = usual == Some(&stored.profile);
+        // The user may have moved their default server since.
+        let follows_default = is_usual && !stored.is_own_choice && settings.base_url.is_some();
+        let flagged = self
+            .choice
+            .base_url
+            .clone()
+            .filter(|_| is_usual && (names_server || stored.server.is_some()));
+        let choice = ModelChoice {
+            provider: Some(stored.profile.clone()),
+            base_url: flagged.or(stored.server.clone().filter(|_| !follows_default)),
+            model: given.model.clone(),
+            effort: self.choice.effort,
+        };
+        let context = || {
+            format!(
+                "the conversation was sent to `{}`, which cannot be used. To send it elsewhere, \
+                 pass --provider and --model with --resume",
+                stored.profile
+            )
+        };
+        let own = settings.endpoint_of(&stored.profile, &choice, folders).with_context(context)?;
+        let own = settle(own);
+        Ok(Some(match given.model.is_some() || own.model == stored.model {
+            true => own,
+            false => Endpoint { model: stored.model.clone(), role: None, ..own },
+        }))
     }
 
     /// A profile as it is configured, with the flags that this run was given for it.

@@ -41,9 +41,11 @@ pub struct Remote {
     warned_of_truncation: AtomicBool,
 }
 
-enum Look {
-    Due(Instant),
-    Done(Facts),
+/// What the server has said of the model.
+struct Look {
+    facts: Facts,
+    /// When to ask again, if ever.
+    due: Option<Instant>,
 }
 
 impl Remote {
@@ -53,7 +55,7 @@ impl Remote {
             origin: format!("{} {} {}", provider.name(), api.origin(), api.endpoint.model),
             api,
             provider,
-            look: Look::Due(Instant::now()).into(),
+            look: Look { facts: Facts::default(), due: Some(Instant::now()) }.into(),
             concessions: Mutex::default(),
             warned_of_truncation: AtomicBool::new(false),
         })
@@ -93,29 +95,31 @@ impl Remote {
         let mut listed = catalogue::facts(&endpoint.model);
         // Another host may sell the same model at another price.
         listed.price.take_if(|_| !endpoint.is_vendor() && !endpoint.is_loopback());
-        let price = runs_locally(endpoint).then_some(Price::FREE);
+        // Any other server on loopback may be a gateway to a paid model, unless it says what it is.
+        let is_free = endpoint.kind == ProviderKind::Ollama && runs_locally(endpoint);
+        let price = is_free.then_some(Price::FREE);
         let assumed = Facts { window: self.provider.assumed_window(), price, ..Facts::default() };
         chosen.or(served).or(listed).or(assumed)
     }
 
     async fn served(&self) -> Facts {
         let mut look = self.look.lock().await;
-        if matches!(*look, Look::Due(due) if due <= Instant::now()) {
-            *look = match timeout(LOOK, self.provider.describe(&self.api)).await {
-                Ok(Ok(facts)) => Look::Done(facts),
+        if look.due.is_some_and(|due| due <= Instant::now()) {
+            look.due = match timeout(LOOK, self.provider.describe(&self.api)).await {
+                Ok(Ok(facts)) => {
+                    look.facts = facts;
+                    look.facts.is_provisional.then(|| Instant::now() + LOOK_AGAIN)
+                }
                 // These fail at once, and the user is about to start the server or pull the model.
                 Ok(Err(Failure {
                     kind: FailureKind::Network | FailureKind::ModelNotFound,
                     ..
-                })) if self.api.endpoint.is_loopback() => Look::Due(Instant::now()),
-                Ok(Err(failure)) if !failure.transient => Look::Done(Facts::default()),
-                _ => Look::Due(Instant::now() + LOOK_AGAIN),
+                })) if self.api.endpoint.is_loopback() => Some(Instant::now()),
+                Ok(Err(failure)) if !failure.transient => None,
+                _ => Some(Instant::now() + LOOK_AGAIN),
             };
         }
-        match &*look {
-            Look::Done(facts) => facts.clone(),
-            Look::Due(_) => Facts::default(),
-        }
+        look.facts.clone()
     }
 
     pub async fn reply(
@@ -150,7 +154,7 @@ impl Remote {
             };
             out.send(draft.take_pieces()).await;
             out.send(self.truncation_warning(&prompt, &draft).map(Piece::Notice)).await;
-            out.send(draft.usage.map(Piece::Usage)).await;
+            out.send(draft.usage_piece()).await;
             return outcome;
         }
     }
@@ -186,7 +190,7 @@ impl Remote {
         while !draft.closed {
             // Keep-alives hold off the idle limit, but not for longer than a first token may take.
             let patience = |limit: Duration| limit.saturating_sub(progressed.elapsed());
-            let wait = match (draft.stop, draft.size) {
+            let wait = match (&draft.stop, draft.size) {
                 (Some(_), _) => limits.idle.min(patience(LINGER)),
                 (None, 0) => patience(limits.first_token),
                 (None, _) => limits.idle.min(patience(limits.first_token.max(limits.idle))),
@@ -198,10 +202,12 @@ impl Remote {
             })?;
 
             let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
-            let before = (draft.size, draft.stop);
+            let (before, had_usage) = ((draft.size, draft.stop.is_some()), draft.usage);
             self.absorb(chunk.as_deref(), &mut framer, draft)?;
+            // It comes first, so that a reply which is stopped at its first word is charged by it.
+            out.send(draft.usage_piece().filter(|_| draft.usage != had_usage)).await;
             out.send(draft.take_pieces()).await;
-            if (draft.size, draft.stop) != before {
+            if (draft.size, draft.stop.is_some()) != before {
                 progressed = Instant::now();
             }
             if chunk.is_none() {

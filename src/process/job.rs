@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use super::Launch;
 use super::family::Family;
 use super::output::{Captured, Output};
+use crate::secrets::{Redactor, Stream};
 
 /// Columns and rows, until somebody looks at it.
 pub(super) const FIRST_SIZE: (u16, u16) = (120, 30);
@@ -30,6 +31,8 @@ struct Shared {
     started: Instant,
     family: Family,
     channel: AsyncFd<OwnedFd>,
+    /// What is read passes this on its way to `output` and `unread`. Only `screen` has it as it came.
+    redacting: Mutex<Stream>,
     output: Mutex<Output>,
     /// How many bytes have been read, less the carriage returns that a terminal adds.
     received: AtomicU64,
@@ -77,6 +80,7 @@ impl Job {
         launch: Launch,
         family: Family,
         channel: OwnedFd,
+        redactor: Redactor,
         changed: watch::Sender<()>,
     ) -> std::io::Result<Self> {
         // SAFETY: it owns the descriptor, which therefore stays open and the same.
@@ -86,6 +90,7 @@ impl Job {
             started: Instant::now(),
             family,
             channel,
+            redacting: Mutex::new(Stream::new(redactor)),
             output: Mutex::new(Output::logged()),
             received: AtomicU64::new(0),
             unread: Mutex::default(),
@@ -112,9 +117,11 @@ impl Job {
             let Ok(size @ 1..) = rustix::io::read(&self.0.channel, &mut buffer) else { break };
             self.take_in(&buffer[..size]);
         }
+        self.keep(&self.0.redacting.lock().finish());
         if self.0.family.lingers().await {
             self.0.progress.send_replace(Progress::Lingering(exit));
             self.read(&mut buffer).await;
+            self.keep(&self.0.redacting.lock().finish());
             while self.0.family.is_alive() {
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
@@ -144,11 +151,17 @@ impl Job {
         let added =
             if self.0.launch.terminal { memchr::memchr_iter(b'\n', bytes).count() } else { 0 };
         self.0.received.fetch_add((bytes.len() - added) as u64, Ordering::Relaxed);
-        self.0.output.lock().push(bytes);
+        self.keep(&self.0.redacting.lock().push(bytes));
         if let Some(screen) = &mut *self.0.screen.lock() {
-            self.0.unread.lock().push(bytes);
             self.paint(screen, bytes);
             self.0.changed.send_replace(());
+        }
+    }
+
+    fn keep(&self, redacted: &[u8]) {
+        self.0.output.lock().push(redacted);
+        if self.0.screen.lock().is_some() {
+            self.0.unread.lock().push(redacted);
             self.0.progress.send_modify(|_| ());
         }
     }

@@ -16,6 +16,7 @@ use super::family::{Badge, Family};
 use super::guardian::Guardian;
 use super::{Job, Launch};
 use crate::protocol::ProcessId;
+use crate::secrets::Redactor;
 
 /// How many logs of long output are kept in the temp folder.
 const MAX_LOGS: usize = 20;
@@ -25,6 +26,7 @@ const MAX_LISTED: usize = 16;
 #[derive(Debug, Clone)]
 pub struct Jobs {
     environment: Arc<[(OsString, OsString)]>,
+    redactor: Redactor,
     registry: Arc<Mutex<Registry>>,
     changed: watch::Sender<()>,
 }
@@ -43,9 +45,19 @@ impl Jobs {
     pub fn new(environment: Vec<(OsString, OsString)>) -> Self {
         Self {
             environment: environment.into(),
+            redactor: Redactor::default(),
             registry: Arc::default(),
             changed: watch::Sender::new(()),
         }
+    }
+
+    /// All that commands print passes this redactor before it is cut or logged.
+    pub fn with_redactor(self, redactor: Redactor) -> Self {
+        Self { redactor, ..self }
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
     }
 
     pub fn environment(&self) -> &[(OsString, OsString)] {
@@ -83,7 +95,7 @@ impl Jobs {
         let started = super::now();
         let (child, family) = self.registry.lock().spawn(command, badge)?;
         let meter = launch.meter.take();
-        let job = Job::new(launch, family, channel, self.changed.clone())?;
+        let job = Job::new(launch, family, channel, self.redactor.clone(), self.changed.clone())?;
         meter.inspect(|meter| meter.follow(&job, started));
         prepare(&job);
 

@@ -16,6 +16,9 @@ pub struct Programs {
     pub read_only: Calls,
     pub keep_sources: Calls,
     pub clients: Calls,
+    pub write_repository: Calls,
+    pub safe_with_arguments: Calls,
+    unsafe_options: Vec<String>,
     edit_options: Vec<String>,
     pub script_runners: Vec<String>,
     source_endings: Vec<String>,
@@ -29,7 +32,17 @@ impl Programs {
             || (is_setting && self.edit_options.iter().any(|part| word.contains(part.as_str())))
     }
 
-    /// The same for a whole environment, in which only the start of a word counts: `PREFIX` does not.
+    /// Whether a word is an option that could make one of `safe_with_arguments` destroy something.
+    pub fn is_unsafe_option(&self, word: &str) -> bool {
+        let Some(option) = word.strip_prefix('-') else { return false };
+        let name = option.trim_start_matches('-').to_lowercase();
+        // `-o` names the output, also with its value attached. `--oneline` does not.
+        option.starts_with('o')
+            || self.asks_for_edits(word)
+            || self.unsafe_options.iter().any(|start| name.starts_with(start.as_str()))
+    }
+
+    /// [`Self::asks_for_edits`] for a whole environment, in which only the start of a word counts: `PREFIX` does not.
     pub fn has_edit_variable(&self, environment: &str) -> bool {
         let environment = environment.to_lowercase();
         let mut words = environment.split(['\0', '=', '_']);
@@ -49,10 +62,16 @@ pub struct Calls(Vec<String>);
 impl Calls {
     /// Whether a call of `program` with `arguments` starts as one of the list does.
     pub fn contains(&self, program: &str, arguments: &[&str]) -> bool {
+        self.lengths(program, arguments).next().is_some()
+    }
+
+    /// How many words each entry has with which such a call starts.
+    pub fn lengths(&self, program: &str, arguments: &[&str]) -> impl Iterator<Item = usize> {
         let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        self.0.iter().any(|listed| {
+        let starts_call = move |listed: &&String| {
             let mut given = std::iter::once(&program).chain(arguments);
             listed.split(' ').all(|word| given.next() == Some(&word))
-        })
+        };
+        self.0.iter().filter(starts_call).map(|listed| listed.split(' ').count())
     }
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
+use xattr::FileExt;
 
 use crate::text;
 
@@ -39,7 +40,7 @@ pub fn read_file(path: &Path) -> io::Result<Option<Vec<u8>>> {
 
 /// Replaces a file so that a crash leaves the old content or the new.
 ///
-/// An existing file keeps its mode and owner; a new one follows the umask and gets its folders.
+/// An existing file keeps its mode, owner and extended attributes; a new one follows the umask and gets its folders.
 pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
     let existing = path.metadata().ok();
@@ -56,10 +57,25 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
     if let Some(old) = existing {
         // Only root may give a file away, and for anyone else the file is theirs already.
         _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+        copy_attributes(path, file.as_file())?;
         file.as_file().set_permissions(old.permissions())?;
     }
     file.as_file().sync_data()?;
     file.persist(path)?;
+    Ok(())
+}
+
+/// Gives `to` the extended attributes of the file at `from`, its access control list among them.
+pub fn copy_attributes(from: &Path, to: &File) -> io::Result<()> {
+    // A file system that has none refuses to list them.
+    for name in xattr::list(from).into_iter().flatten() {
+        let copied = xattr::get(from, &name)?.map_or(Ok(()), |value| to.set_xattr(&name, &value));
+        // The system sets these itself, and may let nobody else.
+        if !["security.", "com.apple."].iter().any(|it| name.as_bytes().starts_with(it.as_bytes()))
+        {
+            copied?;
+        }
+    }
     Ok(())
 }
 

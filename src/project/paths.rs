@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
-use super::{credentials_in, is_sensitive_name};
+use super::{credentials_in, is_sensitive_name, is_suspected_name};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -15,6 +15,7 @@ pub struct Project {
     /// The project's own root first, then those of `--add-dir`. None lies inside another added one.
     roots: Vec<PathBuf>,
     cwd: PathBuf,
+    home: Option<PathBuf>,
     private: Vec<PathBuf>,
     /// Where the user's other programs keep their logins.
     credentials: Vec<PathBuf>,
@@ -67,7 +68,7 @@ impl Project {
             }
         }
         let private = private.iter().filter_map(|path| follow_links(&cwd.join(path))).collect();
-        Ok(Self { roots, cwd, private, credentials: Vec::new(), skills: Vec::new() })
+        Ok(Self { roots, cwd, home: None, private, credentials: Vec::new(), skills: Vec::new() })
     }
 
     /// Closes the credentials in a home folder, both as they are named and where links lead.
@@ -77,7 +78,7 @@ impl Project {
         self.credentials = credentials_in(&home).flat_map(both).collect();
         self.credentials.dedup();
         self.skills = both(home.join(".claude/skills")).collect();
-        self
+        Self { home: Some(home), ..self }
     }
 
     pub fn root(&self) -> &Path {
@@ -100,7 +101,7 @@ impl Project {
     /// Confines `path`, following every link, the last too. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> Result<ProjectPath, PathError> {
         let path = path.as_ref();
-        self.confine(path, follow_links(&self.cwd.join(path)))
+        self.confine(path, follow_links(&self.absolute(path)?))
     }
 
     /// Like [`Self::resolve`], but a final link stands for itself, as when it is moved or deleted.
@@ -110,12 +111,33 @@ impl Project {
 
     /// Where [`Self::resolve_entry`] finds `path`, even if that is outside or sensitive.
     pub fn locate_entry(&self, path: &Path) -> Result<PathBuf, PathError> {
-        let absolute = self.cwd.join(path);
+        let absolute = self.absolute(path)?;
         let real = match (absolute.parent(), absolute.file_name()) {
             (Some(parent), Some(name)) => follow_links(parent).map(|parent| parent.join(name)),
             _ => follow_links(&absolute),
         };
         real.ok_or_else(|| PathError::LinkLoop(path.display().to_string()))
+    }
+
+    /// A first folder that a shell would expand is not taken for a name, unless it exists: `~` and
+    /// `$HOME` are the home folder, and `~bob` or `$OUT` are not known.
+    fn absolute(&self, path: &Path) -> Result<PathBuf, PathError> {
+        let text = path.to_string_lossy();
+        let (first, rest) = text.split_once('/').map_or((&*text, None), |(a, b)| (a, Some(b)));
+        let is_variable =
+            |name: &str| name.starts_with(|c: char| c.is_ascii_uppercase() || c == '{');
+        let is_home = ["~", "$HOME", "${HOME}"].contains(&first);
+        let is_expanded =
+            first.starts_with('~') || first.strip_prefix('$').is_some_and(is_variable);
+        match &self.home {
+            Some(home) if is_home => {
+                Ok(home.join(rest.unwrap_or_default().trim_start_matches('/')))
+            }
+            _ if is_home || (is_expanded && rest.is_some() && !self.cwd.join(first).exists()) => {
+                Err(PathError::Outside(text.into_owned()))
+            }
+            _ => Ok(self.cwd.join(path)),
+        }
     }
 
     fn confine(&self, given: &Path, real: Option<PathBuf>) -> Result<ProjectPath, PathError> {
@@ -125,10 +147,17 @@ impl Project {
             return Err(PathError::Outside(name()));
         }
         // `.env` is no less secret for being a link to `config/local`.
-        if self.is_sensitive(&real) || given.file_name().is_some_and(is_sensitive_name) {
+        let is_named = given.file_name().is_some_and(is_sensitive_name);
+        if is_named || self.is_sensitive(&real) || self.is_ignored_secret(&real) {
             return Err(PathError::Sensitive(name()));
         }
         Ok(ProjectPath(real))
+    }
+
+    /// Whether this is a file such as `credentials.json` that git ignores. It is closed to the file
+    /// tools, but commands may use it, and its secrets are redacted from what they print.
+    fn is_ignored_secret(&self, path: &Path) -> bool {
+        path.file_name().is_some_and(is_suspected_name) && path.is_file() && self.is_ignored(path)
     }
 
     /// Whether an absolute path is in one of the roots. Links in it are not followed.
@@ -182,8 +211,13 @@ impl Project {
 }
 
 /// The root of the project around a canonical folder: the git root above it, else the folder.
+///
+/// A repository at the home folder or above it holds dotfiles, and is no root for a folder below.
 pub fn root_of(folder: &Path) -> &Path {
-    folder.ancestors().find(|folder| has_repository(folder)).unwrap_or(folder)
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let holds_home = |above: &Path| home.as_ref().is_some_and(|home| home.starts_with(above));
+    let mut candidates = folder.ancestors().take_while(|above| !holds_home(above));
+    candidates.find(|above| has_repository(above)).unwrap_or(folder)
 }
 
 /// An empty `.git` is none: sandboxes leave such mount points behind, also in `/tmp`.

@@ -1,43 +1,106 @@
-//! The one list of names that are closed to the agent.
+//! The names of the files that hold secrets. The data is `assets/sensitive-paths.toml`.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-const NAMES: &[&str] =
-    &[".git", ".ssh", ".gnupg", ".aws", ".netrc", ".git-credentials", ".pgpass", ".pypirc"];
-const KEY_PREFIXES: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-const KEY_SUFFIXES: &[&str] = &[".pem", ".key", ".p12", ".pfx", ".ppk", ".jks", ".keystore"];
-const ENV_TEMPLATES: &[&str] = &["example", "sample", "template", "dist", "defaults", "schema"];
-const CREDENTIALS: &str = ".azure .kube .docker .npmrc .yarnrc.yml .vault-token .password-store \
-    .terraform.d .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml \
-    .gradle/gradle.properties .config/gh .config/glab-cli .config/gcloud .config/git/credentials \
-    .config/op .config/rclone .config/github-copilot .config/google-chrome .config/chromium .mozilla \
-    .local/share/keyrings .local/share/opencode .claude .claude.json .codex .gemini .cursor \
-    .cache/huggingface/token .bash_history .zsh_history Library/Keychains";
+use serde::Deserialize;
+
+static LISTS: LazyLock<Lists> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../assets/sensitive-paths.toml"))
+        .expect("the tests read this file")
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Lists {
+    closed: Closed,
+    suspected: Suspected,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Closed {
+    names: Vec<String>,
+    endings: Vec<String>,
+    starts: Vec<String>,
+    templates: Vec<String>,
+    in_home: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Suspected {
+    parts: Vec<String>,
+    endings: Vec<String>,
+    sources: Vec<String>,
+}
 
 /// What is closed in a home folder, beside the names that are closed everywhere.
 pub fn credentials_in(home: &Path) -> impl Iterator<Item = PathBuf> {
-    CREDENTIALS.split(' ').map(|name| home.join(name))
+    LISTS.closed.in_home.iter().map(|name| home.join(name))
 }
 
 /// Whether a file or folder of this name is closed, with everything below it.
 ///
 /// Case is ignored, as macOS ignores it.
 pub fn is_sensitive_name(name: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_ascii_lowercase();
+    let (name, closed) = (name.to_string_lossy().to_ascii_lowercase(), &LISTS.closed);
     if name.starts_with(".env") || name.ends_with(".env") {
-        return !name.split(['.', '-', '_']).any(|part| ENV_TEMPLATES.contains(&part));
+        return !is_template(&name);
     }
-    NAMES.contains(&name.as_str())
-        || KEY_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
-        || (KEY_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with(".pub"))
+    closed.names.contains(&name)
+        || closed.endings.iter().any(|ending| name.ends_with(ending))
+        || (closed.starts.iter().any(|start| name.starts_with(start)) && !name.ends_with(".pub"))
+}
+
+/// Whether a file of this name often holds secrets, but may also be an ordinary one:
+/// `credentials.json`, `.npmrc`, `secrets.py`.
+pub fn is_suspected_name(name: &OsStr) -> bool {
+    let (lower, suspected) = (name.to_string_lossy().to_ascii_lowercase(), &LISTS.suspected);
+    let ending = Path::new(&lower).extension();
+    let holds_settings =
+        ending.is_none_or(|it| suspected.endings.iter().any(|known| it == &**known));
+    let has_part = || suspected.parts.iter().any(|part| has_word(&lower, part));
+    (holds_settings && has_part() && !is_template(&lower)) || is_suspected_source(name)
+}
+
+/// Whether a suspected file of this name is source code, as `secrets.py` is.
+pub fn is_suspected_source(name: &OsStr) -> bool {
+    LISTS.suspected.sources.iter().any(|source| name.eq_ignore_ascii_case(source))
+}
+
+/// Whether `part`, or its plural, ends a word of `name`. So `tokenizer.json` has no `token`.
+fn has_word(name: &str, part: &str) -> bool {
+    let ends_word = |after: &str| {
+        let after = after.strip_prefix("key").or(after.strip_prefix('s')).unwrap_or(after);
+        !after.starts_with(char::is_alphabetic)
+    };
+    name.split(part).skip(1).any(ends_word)
+}
+
+fn is_template(name: &str) -> bool {
+    name.split(['.', '-', '_']).any(|word| LISTS.closed.templates.iter().any(|it| it == word))
 }
 
 /// The closed names for another program to pass over. They take in the templates too.
 pub fn sensitive_globs() -> impl Iterator<Item = String> {
-    let starts = KEY_PREFIXES.iter().chain(&[".env"]).map(|start| format!("{start}*"));
-    let ends = KEY_SUFFIXES.iter().chain(&[".env"]).map(|end| format!("*{end}"));
-    NAMES.iter().map(|&name| name.to_owned()).chain(starts).chain(ends)
+    let Closed { names, starts, endings, .. } = &LISTS.closed;
+    let with_env = |list: &'static [String]| list.iter().map(String::as_str).chain([".env"]);
+    let starts = with_env(starts).map(|start| format!("{start}*"));
+    let ends = with_env(endings).map(|end| format!("*{end}"));
+    names.iter().cloned().chain(starts).chain(ends)
+}
+
+/// Whether a search for secrets passes over this folder. Dependencies and build output are large,
+/// and their certificates are no secrets. A command can forge a marker, so the name must fit too.
+pub fn is_installed(folder: &Path) -> bool {
+    match folder.file_name().and_then(|name| name.to_str()) {
+        Some("node_modules" | "site-packages") => true,
+        Some("target") => folder.join("CACHEDIR.TAG").exists(),
+        Some(".env" | ".venv" | "venv") => folder.join("pyvenv.cfg").exists(),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -51,6 +114,16 @@ mod tests {
         }
         for name in [".env.example", ".env.local.sample", "id_rsa.pub", ".gitignore", "env.rs"] {
             assert!(!is_sensitive_name(name.as_ref()), "{name}");
+        }
+    }
+
+    #[test]
+    fn suspects_settings_but_not_code_or_templates() {
+        for name in [".npmrc", "serviceAccountKey.json", "terraform.tfstate.backup", "secrets.py"] {
+            assert!(is_suspected_name(name.as_ref()), "{name}");
+        }
+        for name in ["tokenizer.json", "password_reset.py", "secrets.example.yml", "token.rs"] {
+            assert!(!is_suspected_name(name.as_ref()), "{name}");
         }
     }
 }

@@ -32,6 +32,16 @@ impl Project {
         walk
     }
 
+    /// Whether an ignore file leaves out `path`, which exists, or a folder above it.
+    pub fn is_ignored(&self, path: &Path) -> bool {
+        let Some(root) = self.roots().iter().find(|root| path.starts_with(root)) else {
+            return false;
+        };
+        let (mut walk, wanted) = (self.walk(root), path.to_owned());
+        walk.filter_entry(move |entry| wanted.starts_with(entry.path()));
+        !walk.build().flatten().any(|entry| entry.path() == path)
+    }
+
     /// Up to `limit` entries below `start`, shallowest first, each with whether it is a folder.
     /// The flag says whether there were more.
     pub fn outline(&self, start: &Path, limit: usize) -> (Vec<(PathBuf, bool)>, bool) {

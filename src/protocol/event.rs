@@ -40,7 +40,7 @@ pub enum Event {
     Activity(Activity),
     Text(String),
     Reasoning(String),
-    /// The pieces since the last [`Activity::Waiting`] are void.
+    /// The pieces since the last request was sent are void.
     Retry {
         failure: Failure,
         wait: Duration,
@@ -83,6 +83,8 @@ pub enum Event {
 pub enum Activity {
     /// A request was sent, and nothing has come back yet.
     Waiting,
+    /// The same, for a request that goes on with a text which the output limit cut.
+    Continuing,
     /// The model is writing a call's arguments.
     Calling { name: String, bytes: usize },
     /// The call with this id was let through and has started.
@@ -121,8 +123,10 @@ pub struct Done {
     pub answer: String,
     /// In dollars. `None` if any request's price is unknown.
     pub cost: Option<f64>,
-    /// Whether an action was rejected because nobody could be asked.
+    /// Whether an action was rejected, or blocked by the sandbox, and nobody could be asked.
     pub unattended_rejection: bool,
+    /// Whether the user, a rule or a hook said no to an action.
+    pub denied: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -138,7 +142,13 @@ pub enum DoneReason {
 
 impl Done {
     pub fn because(reason: DoneReason) -> Self {
-        Self { reason, answer: String::new(), cost: None, unattended_rejection: false }
+        Self {
+            reason,
+            answer: String::new(),
+            cost: None,
+            unattended_rejection: false,
+            denied: false,
+        }
     }
 
     pub fn exit_code(&self) -> u8 {

@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::layout::Layout;
+use super::layout::{Layout, SHADOWED};
 
 pub const FIX: &str =
     "Allow unprivileged user namespaces: on Ubuntu, with an AppArmor profile for bwrap";
-/// A read-only mount still lets a process connect to the sockets in it, and most are in these.
-const EMPTIED: [&str; 2] = ["/run", "/var/tmp"];
+/// A read-only mount still lets a process connect to the sockets in it, and most are in this.
+const EMPTIED: &str = "/run";
 
 pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
     let mut options = Vec::new();
@@ -18,13 +18,14 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
     };
     // Root would otherwise keep the right to undo the mounts.
     add("--unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc", &[]);
-    let emptied = EMPTIED.map(Path::new).into_iter().filter(|f| f.is_dir() && !f.is_symlink());
-    emptied.clone().for_each(|folder| add("--tmpfs", &[folder]));
-    add("--bind", &[&layout.temp(), Path::new("/tmp")]);
-
+    let is_folder = |folder: &&str| Path::new(folder).is_dir() && !Path::new(folder).is_symlink();
+    let (emptied, shadowed) =
+        (Some(EMPTIED).filter(is_folder), SHADOWED.into_iter().filter(is_folder));
+    emptied.inspect(|folder| add("--tmpfs", &[folder.as_ref()]));
+    shadowed.clone().for_each(|folder| add("--bind", &[&layout.shadow(folder), folder.as_ref()]));
     let resolver = Path::new("/etc/resolv.conf").canonicalize().ok().filter(|_| layout.network);
     for path in layout.needed.iter().chain(&resolver) {
-        let mut covered = emptied.clone().chain([Path::new("/tmp")]);
+        let mut covered = shadowed.clone().chain(emptied).map(Path::new);
         if covered.any(|folder| path.starts_with(folder) && path != folder) {
             add("--ro-bind", &[path, path]);
         }
@@ -46,6 +47,7 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
             add("--ro-bind", &[&layout.blank(), path]);
         }
     }
+    emptied.inspect(|folder| add("--remount-ro", &[folder.as_ref()]));
     add("--chdir", &[folder]);
     add("--", &[]);
     options

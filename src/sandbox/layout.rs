@@ -8,10 +8,14 @@ use anyhow::{Result, ensure};
 
 use crate::config::SandboxSettings;
 use crate::process::{self, Environment};
-use crate::project::{Project, credentials_in, is_sensitive_name};
+use crate::project::{Project, credentials_in, is_installed, is_sensitive_name};
 
 const CACHES: [&str; 5] =
     ["XDG_CACHE_HOME", "GOCACHE", "npm_config_cache", "CCACHE_DIR", "UV_CACHE_DIR"];
+/// The folders for which the sandbox has its own on Linux, as it must hide the sockets in them.
+pub const SHADOWED: [&str; 2] = ["/tmp", "/var/tmp"];
+/// Where those are, in the private folder.
+pub const SHADOWS: &str = "root";
 const MAX_SEARCHED: usize = 1_000_000;
 /// Each is a mount.
 const MAX_COVERED: usize = 1000;
@@ -40,6 +44,7 @@ impl Layout {
         let private = private.canonicalize()?;
         let own = ["tmp", "cache"].map(|name| private.join(name));
         own.iter().try_for_each(std::fs::create_dir_all)?;
+        SHADOWED.iter().try_for_each(|folder| std::fs::create_dir_all(shadow(&private, folder)))?;
         let home = process::variable(environment, "HOME");
         let mut hidden = settings.hidden.clone();
         if let Some(home) = home {
@@ -115,6 +120,11 @@ impl Layout {
         self.private.join("tmp")
     }
 
+    /// What stands in for one of [`SHADOWED`].
+    pub fn shadow(&self, folder: &str) -> PathBuf {
+        shadow(&self.private, folder)
+    }
+
     /// As `NAME=value`.
     pub fn variables(&self) -> Vec<OsString> {
         let caches = CACHES.map(|name| (name, self.private.join("cache").join(name)));
@@ -152,15 +162,8 @@ pub fn added_paths(
     settings.writable.iter().map(expand).filter(is_outside).collect()
 }
 
-/// Dependencies and build output are large, and their certificates are no secrets. A command can
-/// forge a marker, so the name must fit too.
-fn is_installed(folder: &Path) -> bool {
-    match folder.file_name().and_then(|name| name.to_str()) {
-        Some("node_modules" | "site-packages") => true,
-        Some("target") => folder.join("CACHEDIR.TAG").exists(),
-        Some(".env" | ".venv" | "venv") => folder.join("pyvenv.cfg").exists(),
-        _ => false,
-    }
+fn shadow(private: &Path, folder: &str) -> PathBuf {
+    private.join(SHADOWS).join(folder.trim_start_matches('/'))
 }
 
 fn existing(paths: impl IntoIterator<Item = PathBuf>) -> BTreeSet<PathBuf> {

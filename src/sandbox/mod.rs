@@ -6,47 +6,34 @@
 mod bubblewrap;
 mod layout;
 mod seatbelt;
+mod symptoms;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use self::layout::Layout;
+pub use self::symptoms::{Status, symptom};
 use crate::config::SandboxSettings;
 use crate::process::{self, Launch};
 use crate::project::Project;
 use crate::text;
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
+const MAX_STRANDED: usize = 1000;
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
 /// Passes only if it can write where it should, and can neither write `$1` nor read `$2`.
 const PROBE: &str =
     r#": >"$TMPDIR/probe" && ! (: >"$1") 2>/dev/null && ! (read -r _ <"$2") 2>/dev/null"#;
-/// What programs say, in lower case, when they run into the sandbox.
-const SYMPTOMS: [&str; 14] = [
-    "read-only file system",
-    "permission denied",
-    "operation not permitted",
-    "network is unreachable",
-    "could not resolve",
-    "couldn't connect to server",
-    "failure in name resolution",
-    "connection refused",
-    "--offline",
-    "erofs",
-    "eai_again",
-    "enetunreach",
-    "enotfound",
-    "econnrefused",
-];
 
 /// Clones share one probe and one private folder, which goes with the last of them.
 #[derive(Debug, Clone)]
@@ -88,6 +75,25 @@ impl Sandbox {
         let Shared { project, settings, environment, .. } = &*self.0;
         let added = layout::added_paths(project, settings, environment);
         added.into_iter().filter(|path| !path.exists()).collect()
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.0.settings.network.unwrap_or(false)
+    }
+
+    /// The files that commands have left in the sandbox's own `/tmp` and `/var/tmp`, where the user
+    /// will not find them: each as a command names it, with the time of its last change.
+    pub fn stranded_files(&self) -> BTreeMap<PathBuf, SystemTime> {
+        let Some(Ok(proven)) = self.0.probed.get() else { return BTreeMap::new() };
+        let root = proven.private.path().join(layout::SHADOWS);
+        let mut walk = ignore::WalkBuilder::new(&root);
+        walk.standard_filters(false)
+            .filter_entry(|it| !is_working_file(&it.file_name().to_string_lossy()));
+        let stranded = |entry: ignore::DirEntry| {
+            let changed = entry.metadata().ok().filter(|it| it.is_file())?.modified().ok()?;
+            Some((Path::new("/").join(entry.path().strip_prefix(&root).ok()?), changed))
+        };
+        walk.build().flatten().take(MAX_STRANDED).filter_map(stranded).collect()
     }
 
     /// The program and arguments that run `argv` inside, in `folder`. The probe must have passed.
@@ -184,8 +190,9 @@ impl Proven {
     }
 }
 
-/// Whether the output of a command that failed inside suggests that the sandbox was the cause.
-pub fn looks_blocked(output: &str) -> bool {
-    let output = output.to_lowercase();
-    SYMPTOMS.iter().any(|symptom| output.contains(symptom))
+/// Whether a name in `/tmp` is one that programs give to files of their own, as Java does.
+fn is_working_file(name: &str) -> bool {
+    [".", "tmp.", "hsperfdata_"].iter().any(|start| name.starts_with(start))
+        || [".tmp", ".lock", ".lck", ".pid", ".so"].iter().any(|ending| name.ends_with(ending))
+        || name.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() > 14)
 }

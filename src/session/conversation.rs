@@ -6,14 +6,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{Entry, EntryId, Node, Store, View};
-use crate::config::create_private_folder;
+use crate::config::{Recipient, create_private_folder};
 use crate::project::Project;
-use crate::protocol::{Message, Mode, PlanItem, Reply};
+use crate::protocol::{Message, Mode, PlanItem, Reply, ToolResult};
+use crate::secrets::{Redact, Redactor, Stream};
 use crate::text;
 
+/// All that enters it is redacted first, so neither the store nor the model gets a secret.
 #[derive(Debug)]
 pub struct Conversation {
     store: Store,
+    redactor: Redactor,
     id: String,
     /// The frozen system prompt. `None` until the conversation is first stored.
     system: Option<Arc<str>>,
@@ -41,16 +44,23 @@ impl HeadWatch {
 
 impl Conversation {
     /// Nothing is stored until [`Self::begin`].
-    pub fn new(store: Store) -> Self {
+    pub fn new(store: Store, redactor: Redactor) -> Self {
         let (id, branch, messages) = (super::new_id(), Vec::new(), Vec::new());
-        Self { store, id, system: None, branch, messages, moves: 0, claim: None }
+        Self { store, redactor, id, system: None, branch, messages, moves: 0, claim: None }
     }
 
-    pub fn resume(store: Store, id: &str) -> Result<Self> {
+    pub fn resume(store: Store, redactor: Redactor, id: &str) -> Result<Self> {
         let system = Some(store.system_prompt(id)?.into());
-        let mut conversation = Self { id: id.to_owned(), system, ..Self::new(store) };
+        let mut conversation = Self { id: id.to_owned(), system, ..Self::new(store, redactor) };
         conversation.claim = conversation.claim()?;
         conversation.reload()?;
+        for message in &conversation.messages {
+            if let Message::User { text, .. } | Message::Tool(ToolResult { output: text, .. }) =
+                &**message
+            {
+                conversation.redactor.adopt_markers(text);
+            }
+        }
         if let Some(text) = conversation.store.unfinished(id)?.filter(|_| !conversation.is_shared())
         {
             conversation
@@ -61,7 +71,8 @@ impl Conversation {
 
     /// Stores a new conversation, with the system prompt that it keeps for good.
     pub fn begin(&mut self, project: &Project, first_prompt: &str, system: String) -> Result<()> {
-        self.store.create(&self.id, project, &text::one_line(first_prompt, 80), &system)?;
+        let [prompt, system] = [first_prompt.to_owned(), system].map(|it| self.redactor.redact(it));
+        self.store.create(&self.id, project, &text::one_line(&prompt, 80), &system)?;
         self.system = Some(system.into());
         self.claim = self.claim()?;
         Ok(())
@@ -97,7 +108,8 @@ impl Conversation {
         Ok(())
     }
 
-    pub fn append(&mut self, entry: Entry) -> Result<EntryId> {
+    pub fn append(&mut self, mut entry: Entry) -> Result<EntryId> {
+        entry.redact(&self.redactor);
         if entry.starts_turn() {
             self.store.forget_rewinds(&self.id)?;
         }
@@ -115,17 +127,18 @@ impl Conversation {
 
     /// Keeps the text of a reply that is still arriving. If Belay is killed, it becomes the reply.
     pub fn save_unfinished(&self, text: &str) -> Result<()> {
-        self.store.save_unfinished(&self.id, self.head(), text)
+        let redacted = Stream::new(self.redactor.clone()).push(text.as_bytes());
+        self.store.save_unfinished(&self.id, self.head(), &String::from_utf8_lossy(&redacted))
     }
 
     pub fn view(&self) -> View<'_> {
         View::of(&self.branch)
     }
 
-    /// The profile and model that this branch last changed to.
-    pub fn model(&self) -> Option<(&str, &str)> {
+    /// Where this branch was last sent.
+    pub fn recipient(&self) -> Option<&Recipient> {
         self.entries().rev().find_map(|entry| match entry {
-            Entry::Model { profile, model } => Some((profile.as_str(), model.as_str())),
+            Entry::Model(recipient) => Some(recipient),
             _ => None,
         })
     }

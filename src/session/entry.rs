@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::attachment::{Attachment, Content};
+use crate::config::Recipient;
 use crate::journal::Mark;
 use crate::protocol::{Image, Message, Mode, PlanItem, Reply, ToolResult, ToolSpec, Usage};
+use crate::secrets::{Redact, Redactor};
 
 /// Unique among all conversations, and larger for later entries.
 pub type EntryId = i64;
@@ -86,11 +88,8 @@ pub enum Entry {
     Mode {
         mode: Mode,
     },
-    /// The conversation went on with this model.
-    Model {
-        profile: String,
-        model: String,
-    },
+    /// The conversation began or went on with this model or agent.
+    Model(Recipient),
     /// Another agent has worked up to here, in a session of its own, and changed these files.
     Delegated {
         agent: String,
@@ -126,6 +125,10 @@ pub struct Seen {
 }
 
 impl Entry {
+    /// The note between a reply that the output limit cut and the reply that goes on with it.
+    pub const CONTINUE: &str = "The output limit cut off your reply. Go on from exactly where it \
+        stopped, in mid-word if need be. Repeat nothing, and think less.";
+
     pub fn starts_turn(&self) -> bool {
         matches!(self, Self::Prompt { mark: Some(_), .. })
     }
@@ -176,6 +179,38 @@ impl Entry {
             | Self::Damaged { .. }
             | Self::Compacted { .. } => return None,
         }))
+    }
+}
+
+impl Redact for Entry {
+    fn redact(&mut self, redactor: &Redactor) {
+        match self {
+            Self::Prompt { text, .. }
+            | Self::Note { text }
+            | Self::Mention { content: text, .. }
+            | Self::Attachment(Attachment { content: Content::Text(text), .. })
+            | Self::Instructions { text, .. }
+            | Self::Rewound { text }
+            | Self::Answer { text } => text.redact(redactor),
+            Self::Reply { reply, .. } => reply.redact(redactor),
+            Self::Result { result, summary, .. } => {
+                result.redact(redactor);
+                summary.redact(redactor);
+            }
+            Self::Compacted { summary, briefing, .. } => {
+                summary.redact(redactor);
+                briefing.redact(redactor);
+            }
+            Self::Plan { items } => items.redact(redactor),
+            Self::Attachment(_)
+            | Self::Pictures { .. }
+            | Self::Offer { .. }
+            | Self::Mode { .. }
+            | Self::Model { .. }
+            | Self::Delegated { .. }
+            | Self::Masked { .. }
+            | Self::Damaged { .. } => {}
+        }
     }
 }
 

@@ -5,17 +5,52 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use pulldown_cmark::{Event, Parser, TagEnd};
 
-use super::{Entry, Store};
+use super::{Entry, Node, Store};
 use crate::text;
 
 /// The branch in use, with all that compaction has left out of the model's view.
 pub fn markdown(store: &Store, id: &str) -> Result<String> {
     let summary = store.summary(id)?.context("Nothing has been said yet")?;
-    let branch = store.branch(id)?;
-    let said = branch.iter().filter_map(|node| section(&node.entry)).filter(|it| !it.is_empty());
+    let entries = with_replies_joined(store.branch(id)?);
+    let said = entries.iter().filter_map(section).filter(|it| !it.is_empty());
     let sections: Vec<_> = [format!("# {}", summary.title)].into_iter().chain(said).collect();
     Ok(text::strip_controls(&sections.join("\n\n")) + "\n")
+}
+
+/// The entries, with a reply that the output limit cut and its continuation as one.
+fn with_replies_joined(branch: Vec<Node>) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for Node { mut entry, .. } in branch {
+        if let Entry::Reply { reply, .. } = &mut entry
+            && let [.., Entry::Reply { reply: cut, .. }, Entry::Note { text }] = &mut entries[..]
+            && text == Entry::CONTINUE
+        {
+            reply.text.insert_str(0, &std::mem::take(&mut cut.text));
+        }
+        entries.push(entry);
+    }
+    entries
+}
+
+/// A model's Markdown, with the code block or the HTML closed that it left open, which would
+/// swallow the rest of the document.
+fn closed(markdown: &str) -> String {
+    let markdown = markdown.trim();
+    let followed = format!("{markdown}\n\n# Next");
+    let open = Parser::new(&followed).into_offset_iter().last().and_then(|(event, range)| {
+        let block = followed.get(range)?.trim_start();
+        let html = [("<!--", "-->"), ("<?", "?>"), ("<![", "]]>"), ("<!", ">"), ("<", "</pre>")];
+        match event {
+            Event::End(TagEnd::CodeBlock) => block.split(|c| !block.starts_with(c)).next(),
+            Event::End(TagEnd::HtmlBlock) => {
+                html.iter().find(|it| block.starts_with(it.0)).map(|it| it.1)
+            }
+            _ => None,
+        }
+    });
+    open.map_or(markdown.to_owned(), |closing| format!("{markdown}\n{closing}"))
 }
 
 fn section(entry: &Entry) -> Option<String> {
@@ -30,7 +65,7 @@ fn section(entry: &Entry) -> Option<String> {
             let calls = reply.calls.iter().map(|call| {
                 format!("Called `{}`:\n\n{}", call.name, fenced(&call.arguments.to_string()))
             });
-            let said = Some(reply.text.trim().to_owned()).filter(|text| !text.is_empty());
+            let said = Some(closed(&reply.text)).filter(|text| !text.is_empty());
             said.into_iter().chain(calls).collect::<Vec<_>>().join("\n\n")
         }
         Entry::Result { result, .. } => {
@@ -40,7 +75,7 @@ fn section(entry: &Entry) -> Option<String> {
                 fenced(&result.output)
             )
         }
-        Entry::Answer { text } => text.trim().to_owned(),
+        Entry::Answer { text } => closed(text),
         Entry::Attachment(attached) => format!("(Attached: {})", attached.path.display()),
         Entry::Damaged { id } => format!("(Entry {id} is damaged.)"),
         _ => return None,

@@ -19,7 +19,8 @@ pub use entry::{Entry, EntryId, Node, Seen};
 pub use files::KeptFile;
 pub use rewinds::RewindRecord;
 pub use store::{Store, Summary};
-pub use usage::Tally;
+pub use usage::{CostLimit, Spender, Tally};
+
 pub use view::View;
 
 /// Seconds since 1970.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Node, Store, json, now};
 use crate::journal::Mark;
+use crate::secrets::{Redact, Redactor};
 
 const FORMAT: &str = "belay-conversation";
 const VERSION: u32 = 1;
@@ -43,7 +44,14 @@ impl Store {
 
     /// Stores all of it as a new conversation of `project`, or nothing, and gives its id.
     /// `mark` is where that project's journal stands, and `system` is its own system prompt.
-    pub fn import(&self, json: &str, project: &Path, system: &str, mark: Mark) -> Result<String> {
+    pub fn import(
+        &self,
+        json: &str,
+        project: &Path,
+        system: &str,
+        mark: Mark,
+        redactor: &Redactor,
+    ) -> Result<String> {
         let explain = |error: serde_json::Error| match error.is_eof() {
             true => anyhow::anyhow!("it is cut short, at line {}", error.line()),
             false => anyhow::anyhow!("it is not an exported conversation: {error}"),
@@ -51,7 +59,10 @@ impl Store {
         let header: Header = json::parse(json.as_bytes()).map_err(explain)?;
         ensure!(header.format == FORMAT, "it is not an exported conversation");
         ensure!(header.version <= VERSION, "a newer Belay wrote it. Run `belay update`");
-        let Portable { title, entries, .. } = json::parse(json.as_bytes()).map_err(explain)?;
+        let Portable { mut title, mut entries, .. } =
+            json::parse(json.as_bytes()).map_err(explain)?;
+        title.redact(redactor);
+        entries.redact(redactor);
 
         let (id, mut db, mut head) = (super::new_id(), self.db(), None);
         let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;

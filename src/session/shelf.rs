@@ -43,6 +43,7 @@ impl Store {
         let lock = self.folder().join("locks").join(id);
         let is_open = File::open(&lock).is_ok_and(|file| file.try_lock().is_err());
         ensure!(!is_open, "it is open in another Belay. Quit that first");
+        self.forget_typed(id)?;
         self.erase("DELETE FROM conversations WHERE id = ?", [id])?;
         _ = std::fs::remove_file(lock);
         Ok(())

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Entry, EntryId, Node, json, now};
-use crate::config::{create_private_folder, is_disk_full};
+use crate::config::{Recipient, create_private_folder, is_disk_full};
 use crate::database::Migrations;
 use crate::project::Project;
 
@@ -89,6 +89,7 @@ impl Store {
             let latest = self.list(Some(project))?.into_iter().next();
             return latest.context("this project has no conversation to resume yet");
         }
+        ensure!(!name.trim().is_empty(), "the conversation's id is empty");
         let mut matching = self.list(None)?.into_iter().filter(|found| found.id.starts_with(name));
         match (matching.next(), matching.next()) {
             (Some(found), None) => Ok(found),
@@ -135,6 +136,16 @@ impl Store {
         let query = "SELECT id FROM entries WHERE conversation = ?
                      AND iif(json_valid(entry), entry ->> 'mark', NULL) IS NOT NULL ORDER BY id DESC";
         Ok(self.db().query_row(query, [conversation], |row| row.get(0)).optional()?)
+    }
+
+    /// Where a conversation was last sent, on whatever branch.
+    pub fn recipient(&self, conversation: &str) -> Result<Option<Recipient>> {
+        let query = r#"SELECT entry FROM entries WHERE conversation = ?
+                       AND entry LIKE '{"type":"model"%' ORDER BY id DESC"#;
+        let stored: Option<String> =
+            self.db().query_row(query, [conversation], |row| row.get(0)).optional()?;
+        let parsed = stored.map(|json| serde_json::from_str(&json)).transpose();
+        parsed.context("the entry that names its model is damaged")
     }
 
     /// Whether another agent's `session` went on after the entry `seen`, on whatever branch.

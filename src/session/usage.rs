@@ -1,14 +1,14 @@
 //! What was asked of each model, and what it cost. This outlives the conversations.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rusqlite::params;
 use serde::Serialize;
 
 use super::{Store, now};
 use crate::config::Endpoint;
 use crate::config::limits::{Cap, Dollars, Period, UsageSettings};
-use crate::model::{dollars, tokens};
-use crate::protocol::Usage;
+use crate::model::{Price, dollars, tokens};
+use crate::protocol::{Failure, FailureKind, Usage};
 use crate::text;
 
 /// One model's part of a [`Tally`].
@@ -32,7 +32,59 @@ pub struct Tally {
     pub models: Vec<ModelUse>,
 }
 
+/// A limit on cost. It stops whatever it cannot count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CostLimit {
+    /// `--max-cost`.
+    Flag,
+    /// The cap of the period with this name.
+    Cap(&'static str),
+}
+
+/// Who is about to make a request.
+#[derive(Debug, Clone, Copy)]
+pub enum Spender<'a> {
+    Model(&'a str, Option<Price>),
+    Agent(&'a str),
+}
+
+impl CostLimit {
+    pub fn cap_in(settings: &UsageSettings) -> Option<Self> {
+        let capped = settings.periods().into_iter().find(|period| period.cap.cost.is_some());
+        capped.map(|period| Self::Cap(period.name))
+    }
+
+    /// The refusal of a request whose cost would not be known.
+    pub fn cannot_count(self, spender: Spender) -> Failure {
+        let (limit, instead) = match self {
+            Self::Flag => ("--max-cost".to_owned(), "--max-tokens"),
+            Self::Cap(period) => (format!("The cap `usage.{period}.cost`"), "a cap on `tokens`"),
+        };
+        let cause = match spender {
+            Spender::Agent(name) => format!("what {name} costs is unknown. Use"),
+            Spender::Model(_, Some(_)) => "the server reports no usage. Use".to_owned(),
+            Spender::Model(name, None) => format!(
+                "the price of `{name}` is unknown. Set it under `prices` in the profile, or use"
+            ),
+        };
+        Failure::permanent(FailureKind::Config, format!("{limit} cannot work: {cause} {instead}."))
+    }
+}
+
 impl Store {
+    /// Fails if a cap is reached, or could not count the request.
+    pub fn check_caps(&self, settings: &UsageSettings, spender: Spender) -> Result<()> {
+        if let Some(reached) = self.reached_cap(settings)? {
+            bail!(reached);
+        }
+        match CostLimit::cap_in(settings) {
+            Some(cap) if !matches!(spender, Spender::Model(_, Some(_))) => {
+                bail!(cap.cannot_count(spender))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn record_usage(&self, at: &Endpoint, usage: Usage, cost: Option<f64>) -> Result<()> {
         // No real request is this large, and sums of such counts cannot overflow.
         let [input, output, cached] =

@@ -1,13 +1,15 @@
 //! What the workspace remembers of a project between runs.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
-use super::Store;
+use super::{Entry, Store};
 
 impl Store {
     pub fn workspace<T: DeserializeOwned + Default>(&self, project: &Path) -> Result<T> {
@@ -25,6 +27,26 @@ impl Store {
         let replace = "REPLACE INTO workspaces (project, state) VALUES (?, ?)";
         transaction.execute(replace, (project.to_string_lossy(), state))?;
         Ok(transaction.commit()?)
+    }
+
+    /// Takes a conversation's draft and its prompts out of what its project's workspace remembers.
+    pub(super) fn forget_typed(&self, conversation: &str) -> Result<()> {
+        let Some(summary) = self.summary(conversation)? else { return Ok(()) };
+        let tree = self.tree(conversation)?;
+        let prompts = HashSet::<_>::from_iter(tree.iter().filter_map(|node| match &node.entry {
+            Entry::Prompt { text, .. } => Some(text.trim()),
+            _ => None,
+        }));
+        self.db().pragma_update(None, "secure_delete", true)?;
+        self.update_workspace(summary.project.as_ref(), |mut state: Map<String, Value>| {
+            if let Some(Value::Object(drafts)) = state.get_mut("drafts") {
+                drafts.shift_remove(conversation);
+            }
+            if let Some(Value::Array(history)) = state.get_mut("history") {
+                history.retain(|it| !prompts.contains(it.as_str().unwrap_or_default().trim()));
+            }
+            state
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::change::Change;
 use super::command::ShellCommand;
 use super::{Knowledge, Services};
-use crate::config::Secrets;
+use crate::model::{Charge, Model};
 use crate::process::Jobs;
 use crate::project::{PathError, Project, ProjectPath};
 use crate::protocol::{FileChange, Image, PlanItem, ToolCall, Viewing};
@@ -24,6 +24,8 @@ pub struct Context {
     pub knowledge: Arc<Knowledge>,
     pub jobs: Jobs,
     pub services: Services,
+    /// The model that made the call.
+    pub model: Model,
     pub viewing: Option<Viewing>,
     /// The most bytes that a result should take.
     pub budget: usize,
@@ -91,6 +93,8 @@ pub struct Outcome {
     pub relayed: Vec<FileChange>,
     /// Not checked yet.
     pub images: Vec<Image>,
+    /// What the call has cost at the model's provider.
+    pub charge: Option<Charge>,
     pub signal: Option<Signal>,
 }
 
@@ -124,16 +128,6 @@ impl Outcome {
 
     pub fn interrupted() -> Self {
         Self::failed("The user stopped the turn before this ran.", "stopped")
-    }
-
-    /// Without keys. A file that held one then counts as unseen, or the model could write the
-    /// placeholder over it.
-    pub fn redacted(mut self, secrets: &Secrets) -> Self {
-        let redacted = secrets.redact(self.output.clone());
-        if redacted != self.output {
-            self.seen.clear();
-        }
-        Self { output: redacted, ..self }
     }
 
     /// Marks the output as cut. `reason` also says how to get the rest.

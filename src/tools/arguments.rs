@@ -6,6 +6,10 @@ use serde_json::Value;
 
 use super::Tool;
 use crate::protocol::ToolSpec;
+use crate::text;
+
+/// Fields in which models say why they make a call. They ask for nothing.
+const REMARKS: [&str; 5] = ["description", "explanation", "justification", "reason", "activeForm"];
 
 pub fn spec<T: Tool>() -> ToolSpec {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
@@ -48,8 +52,38 @@ pub fn parse<T: Tool>(spec: &ToolSpec, arguments: &Value) -> Result<T> {
             !field.is_null() && (field != "" || is_required(&spec.parameters, name))
         });
     }
+    for (alias, name) in T::ALIASES {
+        if let Some(fields) = arguments.as_object_mut().filter(|it| !it.contains_key(*name)) {
+            fields.shift_remove(*alias).map(|value| fields.insert((*name).to_owned(), value));
+        }
+    }
     coerce(&mut arguments, &spec.parameters);
+    let unknown = unknown_fields(&arguments, &spec.parameters);
+    if !unknown.is_empty() {
+        let names =
+            text::some_of(unknown.iter().map(|name| format!("`{}`", text::head(name, 80))), 5);
+        return Err(wrong(&format!("{} does not take {names}", spec.name)));
+    }
     serde_json::from_value(arguments).map_err(|error| wrong(&error))
+}
+
+/// The fields that `schema` does not have, at any depth. To drop one would be to do something else
+/// than was asked, as with a `workdir`.
+fn unknown_fields<'a>(value: &'a Value, schema: &Value) -> Vec<&'a str> {
+    match (value, schema["properties"].as_object()) {
+        (Value::Array(items), _) => {
+            items.iter().flat_map(|item| unknown_fields(item, &schema["items"])).collect()
+        }
+        (Value::Object(fields), Some(known)) => {
+            let unknown = |(name, field): (&'a String, &'a Value)| match known.get(name) {
+                Some(schema) => unknown_fields(field, schema),
+                None if field.is_null() || REMARKS.contains(&name.as_str()) => Vec::new(),
+                None => vec![name.as_str()],
+            };
+            fields.iter().flat_map(unknown).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// Gives `value` the type that `schema` wants, where that loses nothing.

@@ -61,7 +61,7 @@ impl ReadFile {
             let size = text::bytes(bytes.len() as u64);
             bail!("{name} is a binary file of {size}. Inspect it with a command if you must");
         };
-        let content = file.text();
+        let content = context.services.redactor.redact(file.text().into_owned());
         let total = content.lines().count();
         let start = self.offset.unwrap_or(1).saturating_sub(1);
         ensure!(start < total.max(1), "{name} has only {}", text::count(total, "line"));

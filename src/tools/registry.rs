@@ -19,6 +19,8 @@ pub trait Tool: DeserializeOwned + JsonSchema {
     const CORE: bool = false;
     /// Whether it can change anything, and so is refused outside agent mode.
     const WRITES: bool = false;
+    /// Other names that models give its arguments, each with the right one.
+    const ALIASES: &[(&str, &str)] = &[];
 
     /// A tool that cannot work here is not offered.
     fn is_offered(_: &Offer) -> bool {
@@ -97,9 +99,13 @@ impl Registry {
         &self.offer
     }
 
+    /// The title is redacted before it is cut, as half of a secret would not be recognised.
     pub fn title(&self, call: &ToolCall) -> String {
         let title = self.find(&call.name).and_then(|tool| (tool.title)(&tool.spec, call));
-        text::one_line(title.as_ref().unwrap_or(&call.name), 200)
+        text::one_line(
+            &self.offer.services.redactor.redact(title.unwrap_or(call.name.clone())),
+            200,
+        )
     }
 
     pub(super) fn find(&self, name: &str) -> Result<Arc<Declared>> {

@@ -83,7 +83,8 @@ impl GrepSearch {
                 if let Some(entry) = entry.ok().filter(wanted) {
                     let sink = sinks::Lossy(|number, line| {
                         let path = context.project.display(entry.path());
-                        found.lock().push((path, number, shorten(line)));
+                        let line = context.services.redactor.redact(line.to_owned());
+                        found.lock().push((path, number, shorten(&line)));
                         Ok(count.fetch_add(1, Ordering::Relaxed) < MAX_FOUND)
                     });
                     // An unreadable file has no matches.

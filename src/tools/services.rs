@@ -10,6 +10,7 @@ use crate::code::{Index, Problem, Problems, Servers};
 use crate::config::{Endpoint, Settings};
 use crate::process::Jobs;
 use crate::project::Project;
+use crate::secrets::Redactor;
 use crate::skills::Skills;
 use crate::web::Web;
 use crate::{git, mcp};
@@ -18,6 +19,8 @@ use crate::{git, mcp};
 pub struct Services {
     pub project: Arc<Project>,
     pub jobs: Jobs,
+    /// That of `jobs`.
+    pub redactor: Redactor,
     pub git: git::Reader,
     pub index: Arc<Index>,
     pub mcp: mcp::Servers,
@@ -47,6 +50,7 @@ impl Services {
             trusted: settings.trusted,
             servers: Arc::new(servers),
             web: (!settings.no_web).then(|| Arc::new(Web::new(&settings.web, endpoint))),
+            redactor: jobs.redactor().clone(),
             problems,
             project,
             jobs,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Action, Context, Offer, Outcome, Request, Tool};
 use crate::text;
-use crate::web::Fetched;
+use crate::web::{Fetched, Results};
 
 /// Read a public HTTPS page as Markdown.
 #[derive(Deserialize, JsonSchema)]
@@ -82,13 +82,16 @@ impl Tool for SearchWeb {
     fn prepare(self, context: &Context) -> Result<Action> {
         ensure!((1..=400).contains(&self.query.trim().len()), "give a query of up to 400 bytes");
         let search = context.services.web.as_ref().and_then(|web| web.search.as_ref());
-        let query = search.context("no search is set up")?.query(&self.query)?;
+        let query = search.context("no search is set up")?.query(&self.query, &context.model)?;
         let (url, budget) = (query.url.clone(), context.budget / 2);
         let host = url.host_str().unwrap_or_default().to_owned();
         Ok(request(&url, format!("Search through {host} for: {}", self.query), async move {
-            let (found, count) = query.send().await?;
+            let Results { text: found, count, charge } = query.send().await?;
             let shown = text::head(&found, budget);
-            let outcome = Outcome::ok(untrusted(&host, shown), text::count(count, "result"));
+            let outcome = Outcome {
+                charge,
+                ..Outcome::ok(untrusted(&host, shown), text::count(count, "result"))
+            };
             Ok(match shown.len() < found.len() {
                 true => outcome.cut("The results are cut. Ask a narrower question".to_owned()),
                 false => outcome,

@@ -34,12 +34,12 @@ impl Tool for AskUser {
 /// Set the whole plan that the user sees. Use it for work of three steps or more.
 #[derive(Deserialize, JsonSchema)]
 pub struct UpdateTodo {
-    #[serde(alias = "todos")]
     items: Vec<PlanItem>,
 }
 
 impl Tool for UpdateTodo {
     const NAME: &str = "update_todo";
+    const ALIASES: &[(&str, &str)] = &[("todos", "items")];
 
     fn title(&self) -> String {
         "Update the plan".to_owned()

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::change::{Change, Write};
 use super::{Action, Context, Outcome, Tool};
 use crate::project::{self, ProjectPath, TextFile};
+use crate::secrets::Masked;
 
 /// Create a file, or replace one that you have read in full. Prefer edit_file for changes.
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +28,7 @@ impl Tool for WriteFile {
     fn prepare(self, context: &Context) -> Result<Action> {
         let (name, path) = (&self.path, context.resolve(&self.path)?);
         ensure!(!name.ends_with('/'), "{name} names a folder. Give a file's path");
-        let Some((before, file)) = read_text(&path, name)? else {
+        let Some((before, file)) = read_text(&path, name, context)? else {
             let after = self.content.into_bytes().into();
             let write = Write { path, before: None, after, known: true };
             return Ok(Action::Change(Change::Write(write)));
@@ -44,9 +45,9 @@ impl Tool for WriteFile {
                 line + 1
             ),
         }
-        let after = file.overwrite(&self.content)?.encode();
+        let after = file.restore(file.shown.overwrite(&self.content)?).encode();
         ensure!(
-            after != before || file.body() == self.content.as_bytes(),
+            after != before || file.shown.body() == self.content.as_bytes(),
             "that differs from {name} only in line endings or final newlines, which write_file keeps. \
              edit_file can change the final newlines, and a command the endings"
         );
@@ -75,20 +76,24 @@ impl Tool for EditFile {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let path = context.existing(&self.path)?;
-        let (before, file) = read_text(&path, &self.path)?.unwrap_or_default();
+        let (before, file) = read_text(&path, &self.path, context)?.unwrap_or_default();
         let all = self.replace_all.unwrap_or(false);
-        let after = file.edit(&self.old_text, &self.new_text, all)?.encode();
+        let after = file.restore(file.shown.edit(&self.old_text, &self.new_text, all)?).encode();
         let known = context.knowledge.first_unseen(&path, &before).is_none();
         Ok(replace(path, before, after, known))
     }
 }
 
-fn read_text(path: &ProjectPath, name: &str) -> Result<Option<(Vec<u8>, TextFile)>> {
+fn read_text(
+    path: &ProjectPath,
+    name: &str,
+    context: &Context,
+) -> Result<Option<(Vec<u8>, Masked)>> {
     let read = project::read_file(path).with_context(|| format!("cannot change {name}"))?;
     let Some(bytes) = read else { return Ok(None) };
     let file = TextFile::decode(&bytes)
         .with_context(|| format!("{name} is a binary file, and only text can be edited"))?;
-    Ok(Some((bytes, file)))
+    Ok(Some((bytes, Masked::new(file, &context.services.redactor))))
 }
 
 fn replace(path: ProjectPath, before: Vec<u8>, after: Vec<u8>, known: bool) -> Action {

@@ -10,6 +10,7 @@ use ratatui::text::{Line, Span};
 use super::effect::{Cx, Job};
 use super::theme::Theme;
 use super::widgets::spread;
+use crate::model::dollars;
 use crate::protocol::{Activity, Approval, ChangeKind, Check, ContextUse, Event, Mode};
 use crate::rewind::Place;
 use crate::text;
@@ -30,6 +31,8 @@ pub struct Status {
     context: ContextUse,
     /// In dollars, of the requests whose price is known.
     cost: f64,
+    /// Whether there was a request whose price is not known.
+    has_unpriced: bool,
     activity: String,
     /// When the turn began.
     since: Option<Instant>,
@@ -63,6 +66,7 @@ impl Status {
             model: text::one_line(model, 60),
             context: ContextUse::default(),
             cost: 0.0,
+            has_unpriced: false,
             activity: "Working".to_owned(),
             since: None,
             retry_at: None,
@@ -103,7 +107,9 @@ impl Status {
             Event::Model(model) => return self.model = text::one_line(model, 60),
             Event::Sandbox(confined) => return self.sandbox = Some(*confined),
             Event::Check(check) => return self.check = Some(*check),
-            Event::Activity(Activity::Waiting) => "Waiting for the model".to_owned(),
+            Event::Activity(Activity::Waiting | Activity::Continuing) => {
+                "Waiting for the model".to_owned()
+            }
             Event::Activity(Activity::Calling { name, bytes }) => {
                 format!("Preparing {} ({})", text::one_line(name, 40), text::bytes(*bytes as u64))
             }
@@ -125,7 +131,8 @@ impl Status {
                 return (self.mode, self.approval) = (*mode, *approval);
             }
             Event::Context(context) => return self.context = *context,
-            Event::Usage { cost, .. } => return self.cost += cost.unwrap_or_default(),
+            Event::Usage { cost: Some(cost), .. } => return self.cost += cost,
+            Event::Usage { cost: None, .. } => return self.has_unpriced = true,
             Event::Done(_) => {
                 (self.since, self.retry_at, self.activity) = (None, None, "Working".to_owned());
                 return self.reload(cx);
@@ -230,9 +237,8 @@ impl Status {
             (None, used) => format!("~{}k", used.div_ceil(1000)),
         };
         spans.push(Span::styled(figure, theme.muted.patch(style)));
-        spans.extend(
-            (self.cost > 0.0).then(|| Span::styled(format!("  ${:.2}", self.cost), theme.muted)),
-        );
+        let cost = dollars(Some(self.cost)) + if self.has_unpriced { "+" } else { "" };
+        spans.extend((self.cost > 0.0).then(|| Span::styled(format!("  {cost}"), theme.muted)));
         spans.extend(self.check.map(|check| match check {
             Check::Running => Span::styled("  ◐ check", theme.accent),
             Check::Passed => Span::styled("  ✓ check", theme.success),

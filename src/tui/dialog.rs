@@ -30,6 +30,7 @@ pub struct Dialog {
     signals: Signals,
     keymap: Keymap,
     theme: Theme,
+    title: &'static str,
     /// Shown above the next question, once.
     problem: Option<String>,
 }
@@ -53,8 +54,13 @@ impl Dialog {
             keys: Keyboard::new()?,
             keymap: Keymap::default(),
             theme: Preferences::detect().current_theme(),
+            title: "Welcome to Belay",
             problem: None,
         })
+    }
+
+    pub fn titled(self, title: &'static str) -> Self {
+        Self { title, ..self }
     }
 
     pub fn complain(&mut self, problem: &str) {
@@ -190,7 +196,7 @@ impl Dialog {
         hint: &str,
         body: impl FnOnce(Rect, &mut Buffer, &Theme) -> Option<Position>,
     ) -> Result<()> {
-        let (theme, problem) = (&self.theme, &self.problem);
+        let (theme, title, problem) = (&self.theme, self.title, &self.problem);
         Ok(self.terminal.draw(|buffer| {
             let column = buffer.area.centered_horizontally(Constraint::Max(78));
             let mut rich = Rich::default();
@@ -199,7 +205,7 @@ impl Dialog {
             let words = rich.hang("".into(), inside(column).width.into());
             let area = column.centered_vertically(Constraint::Max(cells(words.len() + rows + 3)));
             let hint = Line::styled(format!(" {hint} "), theme.muted).right_aligned();
-            frame("Welcome to Belay", true, theme).title_bottom(hint).render(area, buffer);
+            frame(title, true, theme).title_bottom(hint).render(area, buffer);
             let heights = [Constraint::Max(cells(words.len() + 1)), Constraint::Min(1)];
             let [top, rest] = Layout::vertical(heights).areas(inside(area));
             draw_lines(words, top, buffer);

@@ -14,7 +14,8 @@ impl State {
         self.modals.iter_mut().for_each(|modal| modal.hear(&event, &mut self.cx));
         match event {
             Event::Session { id, history } => self.open_conversation(id, history),
-            Event::Prompt(_) | Event::ToolCall { .. } => self.cx.busy = true,
+            Event::Prompt(_) => (self.cx.busy, self.has_begun) = (true, true),
+            Event::ToolCall { .. } => self.cx.busy = true,
             Event::Queued(queued) => self.queued = queued,
             Event::Returned(prompt) => self.composer.restore(prompt),
             Event::Plan(items) => self.plan.set(items),
@@ -47,6 +48,9 @@ impl State {
     }
 
     fn open_conversation(&mut self, id: String, history: Vec<Event>) {
+        if id != self.cx.conversation {
+            self.swap_drafts(&id, !history.is_empty());
+        }
         self.cx.conversation = id;
         self.chat = Chat::default();
         self.plan.set(Vec::new());
@@ -63,6 +67,21 @@ impl State {
         self.notices.drain(..).for_each(|notice| self.chat.notice(&notice));
     }
 
+    /// Puts the draft away with its conversation, and takes out that of `next`. What was typed before
+    /// the first conversation opened stays.
+    fn swap_drafts(&mut self, next: &str, has_begun: bool) {
+        if !self.cx.conversation.is_empty() {
+            let owner = self.draft_owner().map(String::from);
+            self.remembered.set_draft(owner.as_deref(), self.composer.take_draft());
+        }
+        let mut draft = self.remembered.take_draft(Some(next));
+        if draft.is_empty() && !has_begun {
+            draft = self.remembered.take_draft(None);
+        }
+        self.composer.put_before_draft(&draft);
+        self.has_begun = has_begun;
+    }
+
     /// It takes the keys only if they are not in use elsewhere.
     fn open_request(&mut self, id: RequestId, modal: Box<dyn Modal>) {
         let is_free =
@@ -74,6 +93,7 @@ impl State {
             (self.focus, request.seen, self.cx.flash) = (Focus::Request, true, None);
         }
         self.request = Some(request);
+        self.letters.withdraw();
         self.notify("Belay is waiting for you");
     }
 
@@ -86,6 +106,7 @@ impl State {
 
     pub(super) fn close_request(&mut self) {
         self.request = None;
+        self.letters.withdraw();
         if self.focus == Focus::Request {
             self.focus = Focus::Composer;
         }

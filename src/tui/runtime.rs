@@ -14,13 +14,15 @@ use tokio::task::JoinHandle;
 use super::effect::{Effect, HighlightJob};
 use super::keyboard::Keyboard;
 use super::pace::Pace;
-use super::state::{Msg, Opening, Remembered, State};
+use super::remembered::Remembered;
+use super::state::{Msg, Opening, State};
 use super::syntax::Parsers;
 use super::terminal::{Terminal, tell};
 use super::{clipboard, watcher};
 use crate::agent::Handle;
 use crate::process::{self, Signals};
 use crate::rewind::History;
+use crate::secrets::Redact;
 
 /// How long a burst of keys may go undrawn.
 const BURST: Duration = Duration::from_millis(33);
@@ -55,15 +57,15 @@ struct Runtime {
     disk_changed: Arc<Notify>,
     watcher: mpsc::Sender<BTreeSet<PathBuf>>,
     signals: Signals,
-    /// The draft as it was last read or stored, and the job that stores it.
-    saved: (String, Option<JoinHandle<Result<()>>>),
+    /// What this window last read or stored, and the job that stores it.
+    saved: (Remembered, Option<JoinHandle<Result<()>>>),
 }
 
 pub async fn run(agent: Handle, history: History, opening: Opening) -> Result<Closing> {
     let remembered: Remembered = history.store.workspace(history.project.root())?;
     let disk_changed = Arc::<Notify>::default();
     let mut runtime = Runtime {
-        saved: (remembered.draft.clone(), None),
+        saved: (remembered.clone(), None),
         state: State::new(opening, remembered, agent.services.clone(), Instant::now()),
         signals: Signals::watch(&[
             libc::SIGTERM,
@@ -194,11 +196,14 @@ impl Runtime {
 
     /// Stores the draft and the history, after the save before. Only the last reports a failure.
     fn save(&mut self) {
-        let (now, history) = (self.state.remembered(), self.history.clone());
-        let (own_draft, previous) = std::mem::replace(&mut self.saved, (now.draft.clone(), None));
+        let (mut now, history) = (self.state.remembered(), self.history.clone());
+        let (mut base, previous) = std::mem::replace(&mut self.saved, (now.clone(), None));
+        let redactor = self.agent.services.redactor.clone();
         let store = move || {
+            now.redact(&redactor);
+            base.redact(&redactor);
             let root = history.project.root();
-            history.store.update_workspace(root, |stored| now.merged(stored, &own_draft))
+            history.store.update_workspace(root, |stored| now.merged(&base, stored))
         };
         self.saved.1 = Some(tokio::spawn(async {
             _ = finished(previous).await;

@@ -70,13 +70,15 @@ impl Templates {
         self.usable.iter().map(|(name, template)| (name.as_str(), template.description.as_str()))
     }
 
+    /// Only a `!` with nothing before it starts a shell command.
     pub fn interpret(&self, line: &str) -> Result<Typed> {
-        if let Some(command) = line.strip_prefix('!') {
+        if let Some(command) = line.trim_end().strip_prefix('!') {
             let detached = command.strip_suffix('&').filter(|rest| !rest.ends_with(['&', '\\']));
             let (command, background) = (detached.unwrap_or(command).trim(), detached.is_some());
             anyhow::ensure!(!command.is_empty(), "Type a command after the !");
             return Ok(Typed::Op(Op::Shell { command: command.to_owned(), background }));
         }
+        let line = line.trim();
         let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         // `/usr/bin/env is missing` is a message.
         if !is_name(name) {

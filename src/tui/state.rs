@@ -10,13 +10,14 @@ use super::chat::Chat;
 use super::chrome::Status;
 use super::clipboard::Copied;
 use super::command::Command;
-use super::composer::Composer;
+use super::composer::{Composer, as_message};
 use super::effect::{Cx, Effect, Intent, Job};
-use super::input::{Request, Selection};
+use super::input::{Letters, Request, Selection};
 use super::layout::{Areas, Arrangement};
 use super::modals::Modal;
 use super::panes::{ChangesPane, FilesPane, OutputPane, Pane, PlanPane, ProcessesPane, Viewer};
 use super::preferences::Preferences;
+use super::remembered::Remembered;
 use super::slash::Templates;
 use crate::protocol::{Event, Op};
 use crate::tools::{Problem, Services};
@@ -46,31 +47,6 @@ pub struct Opening {
     /// Sent at once.
     pub prompt: Option<String>,
     pub preferences: Preferences,
-}
-
-/// What survives a restart.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Remembered {
-    pub(super) draft: String,
-    history: Vec<String>,
-    arrangement: Arrangement,
-}
-
-impl Remembered {
-    /// Takes in what another window has stored. `own_draft` is what this one stored or read last.
-    pub(super) fn merged(mut self, stored: Self, own_draft: &str) -> Self {
-        let mut theirs = stored.history;
-        match stored.draft {
-            draft if draft == own_draft || draft.is_empty() => {}
-            draft if self.draft.is_empty() => self.draft = draft,
-            draft => theirs.push(draft),
-        }
-        theirs.retain(|prompt| !self.history.contains(prompt));
-        self.history.splice(..0, theirs);
-        self.history.drain(..self.history.len().saturating_sub(super::composer::MAX_HISTORY));
-        self
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -109,7 +85,12 @@ pub struct State {
     pub(super) changes: ChangesPane,
     /// Steering that waits for the next step.
     pub(super) queued: Vec<String>,
+    /// Holds the drafts of the conversations that are not open.
+    pub(super) remembered: Remembered,
+    /// Whether anything has been said in the open conversation.
+    pub(super) has_begun: bool,
     pub(super) request: Option<Request>,
+    pub(super) letters: Letters,
     /// The last one is on top, and has the keys.
     pub(super) modals: Vec<Box<dyn Modal>>,
     pub(super) focus: Focus,
@@ -131,10 +112,14 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(opening: Opening, remembered: Remembered, services: Services, now: Instant) -> Self {
+    pub fn new(
+        opening: Opening,
+        mut remembered: Remembered,
+        services: Services,
+        now: Instant,
+    ) -> Self {
         let Opening { model, notices, draft, prompt, preferences } = opening;
         let mut cx = Cx::new(preferences.current_theme(), services, now);
-        let draft = if draft.is_empty() { remembered.draft } else { draft };
         if let Some(text) = prompt.filter(|prompt| !prompt.trim().is_empty()) {
             cx.start(Op::Prompt(text.into()));
         }
@@ -148,7 +133,7 @@ impl State {
             cx,
             preferences,
             chat: Chat::default(),
-            composer: Composer::new(&draft, remembered.history),
+            composer: Composer::new(&draft, std::mem::take(&mut remembered.history)),
             files: FilesPane::default(),
             viewer: Viewer::default(),
             processes: ProcessesPane::default(),
@@ -156,11 +141,14 @@ impl State {
             plan: PlanPane::default(),
             changes: ChangesPane::default(),
             queued: Vec::new(),
+            has_begun: false,
             request: None,
+            letters: Letters::default(),
             modals: Vec::new(),
             focus: Focus::Composer,
             armed: None,
-            arrangement: remembered.arrangement,
+            arrangement: remembered.arrangement.clone(),
+            remembered,
             areas: Areas::default(),
             selection: None,
             mouse_released: false,
@@ -184,7 +172,7 @@ impl State {
                 self.catch_up();
                 self.lay_out(area);
             }
-            Msg::Wake => {}
+            Msg::Wake => self.answer_if_due(),
         }
         self.follow_intents();
         self.cx.take_effects()
@@ -193,15 +181,28 @@ impl State {
     /// When the screen will change by itself. Never, while nothing runs and the disk is quiet.
     pub fn next_wake(&self) -> Option<Instant> {
         let tick = (self.cx.busy && self.request.is_none()).then(|| self.cx.now + TICK);
-        [tick, self.next_reload(), self.processes.next_change()].into_iter().flatten().min()
+        [tick, self.letters.due(), self.next_reload(), self.processes.next_change()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Steering that was never used is part of the draft again.
     pub fn remembered(&self) -> Remembered {
-        let mut parts = self.queued.clone();
+        let mut parts = Vec::from_iter(self.queued.iter().map(|text| as_message(text)));
         parts.extend(Some(self.composer.text()).filter(|draft| !draft.is_empty()));
-        let (history, arrangement) = (self.composer.earlier(), self.arrangement.clone());
-        Remembered { draft: parts.join("\n\n"), history, arrangement }
+        let mut remembered = self.remembered.clone();
+        if !(self.cx.conversation.is_empty() && parts.is_empty()) {
+            remembered.set_draft(self.draft_owner(), parts.join("\n\n"));
+        }
+        (remembered.history, remembered.arrangement) =
+            (self.composer.earlier(), self.arrangement.clone());
+        remembered
+    }
+
+    /// The conversation to which the composer's draft belongs. `None` is the next new one.
+    pub(super) fn draft_owner(&self) -> Option<&str> {
+        self.has_begun.then_some(&self.cx.conversation)
     }
 
     pub(super) fn pane(&self, focus: Focus) -> Option<&dyn Pane> {

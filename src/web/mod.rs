@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 pub use self::fetch::Fetched;
 pub use self::guard::Guard;
-pub use self::search::Search;
+pub use self::search::{Results, Search};
 use crate::config::Endpoint;
 use crate::config::tools::WebSettings;
 

@@ -15,7 +15,7 @@ pub fn query(endpoint: &Endpoint, words: &str) -> Option<Query> {
         let root = endpoint.base_url.path().trim_end_matches('/').trim_end_matches(version);
         url.set_path(&format!("{root}{version}/{path}"));
         let headers = key.iter().map(|key| (header, format!("{scheme}{}", key.expose()))).collect();
-        Query { url, body: Some(body), headers, key, read }
+        Query { url, body: Some(body), headers, key, read, model: None }
     };
     let bearer = ("authorization", "Bearer ");
     Some(match endpoint.kind {

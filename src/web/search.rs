@@ -10,6 +10,8 @@ use tokio::time::{Instant, timeout_at};
 use super::{provider, read_body};
 use crate::config::tools::{BRAVE_KEY, SearchEngine, TAVILY_KEY, WebSettings};
 use crate::config::{Endpoint, Key, parse_url};
+use crate::model::{Charge, Model};
+use crate::secrets::hide_key;
 use crate::{http, text};
 
 const MAX_RESULTS: usize = 8;
@@ -20,7 +22,6 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Search {
     engine: SearchEngine,
     settings: WebSettings,
-    endpoint: Endpoint,
 }
 
 /// One search, ready to be sent.
@@ -31,6 +32,16 @@ pub struct Query {
     pub(super) headers: Vec<(&'static str, String)>,
     pub(super) key: Option<Key>,
     pub(super) read: fn(&Value) -> Findings,
+    /// The model that answers, if it is a provider's search.
+    pub(super) model: Option<Model>,
+}
+
+/// What a search has found.
+pub struct Results {
+    pub text: String,
+    pub count: usize,
+    /// What a provider's search has cost.
+    pub charge: Option<Charge>,
 }
 
 #[derive(Debug, Default)]
@@ -44,16 +55,21 @@ pub(super) struct Findings {
 impl Search {
     /// `None` where there is nothing to search with.
     pub fn new(settings: &WebSettings, endpoint: &Endpoint) -> Option<Self> {
-        // A server that is merely compatible with a vendor's does not have its search.
-        let own = endpoint.is_vendor() && provider::query(endpoint, "").is_some();
-        let engine = settings.search.or(own.then_some(SearchEngine::Provider))?;
-        Some(Self { engine, settings: settings.clone(), endpoint: endpoint.clone() })
+        let engine = settings.search.or(has_search(endpoint).then_some(SearchEngine::Provider))?;
+        Some(Self { engine, settings: settings.clone() })
     }
 
-    pub fn query(&self, words: &str) -> Result<Query> {
+    /// A provider's search goes to that of `model`, which is the one in use now.
+    pub fn query(&self, words: &str, model: &Model) -> Result<Query> {
         match self.engine {
-            SearchEngine::Provider => provider::query(&self.endpoint, words)
-                .with_context(|| format!("{} has no web search", self.endpoint.kind.name())),
+            SearchEngine::Provider => {
+                let endpoint = model.endpoint();
+                let is_offered = self.settings.search.is_some() || has_search(endpoint);
+                let query = provider::query(endpoint, words).filter(|_| is_offered);
+                let query =
+                    query.with_context(|| format!("{} has no web search", endpoint.profile))?;
+                Ok(Query { model: Some(model.clone()), ..query })
+            }
             SearchEngine::Brave => {
                 let usual = "https://api.search.brave.com/res/v1/web/search";
                 let (mut url, key) = self.address(usual, BRAVE_KEY)?;
@@ -64,6 +80,7 @@ impl Search {
                     headers: vec![("x-subscription-token", key.expose().to_owned())],
                     key: Some(key),
                     read: |found| listed(&found["web"]["results"], "description"),
+                    model: None,
                 })
             }
             SearchEngine::Tavily => {
@@ -74,6 +91,7 @@ impl Search {
                     headers: vec![("authorization", format!("Bearer {}", key.expose()))],
                     key: Some(key),
                     read: |found| listed(&found["results"], "content"),
+                    model: None,
                 })
             }
             SearchEngine::Searxng => {
@@ -83,7 +101,7 @@ impl Search {
                 url.set_path(&format!("{root}/search"));
                 url.query_pairs_mut().append_pair("q", words).append_pair("format", "json");
                 let read = |found: &Value| listed(&found["results"], "content");
-                Ok(Query { url, body: None, headers: Vec::new(), key: None, read })
+                Ok(Query { url, body: None, headers: Vec::new(), key: None, read, model: None })
             }
         }
     }
@@ -100,8 +118,7 @@ impl Search {
 }
 
 impl Query {
-    /// The findings as text, and how many results there are.
-    pub async fn send(self) -> Result<(String, usize)> {
+    pub async fn send(self) -> Result<Results> {
         let (host, deadline) = (self.url.authority(), Instant::now() + PATIENCE);
         let client = http::client(&self.url, Duration::from_secs(15))?;
         let mut request = match &self.body {
@@ -117,7 +134,7 @@ impl Query {
             .map_err(|error| anyhow!("cannot reach {host}: {}", http::root_cause(&error)))?;
         let status = response.status();
         let body = String::from_utf8_lossy(&read_body(response, deadline).await.0).into_owned();
-        let body = self.key.iter().fold(body, |body, key| key.redact(&body));
+        let body = hide_key(self.key.as_ref(), body);
         ensure!(status.is_success(), "{host} answered {status}: {}", text::one_line(&body, 300));
         let found = serde_json::from_str(&body).with_context(|| format!("{host} sent no JSON"))?;
 
@@ -131,8 +148,17 @@ impl Query {
         let parts: Vec<_> = [answer].into_iter().chain(rows).collect();
         let parts: Vec<_> = parts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
         let text = if parts.is_empty() { "No results.".to_owned() } else { parts.join("\n\n") };
-        Ok((text, results.len()))
+        let charge = match &self.model {
+            Some(model) => Some(model.charge_for_search(&found).await),
+            None => None,
+        };
+        Ok(Results { text, count: results.len(), charge })
     }
+}
+
+/// A server that is merely compatible with a vendor's does not have its search.
+fn has_search(endpoint: &Endpoint) -> bool {
+    endpoint.is_vendor() && provider::query(endpoint, "").is_some()
 }
 
 fn listed(results: &Value, excerpt: &str) -> Findings {

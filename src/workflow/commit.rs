@@ -81,11 +81,13 @@ impl Repository {
             }
         );
 
-        let brief = Brief {
-            shape: without_preamble,
-            instructions: include_str!("../../assets/prompts/commit.md"),
-            material: self.diff(git, "--cached")?,
-        };
+        let instructions = include_str!("../../assets/prompts/commit.md");
+        let brief = Brief::new(
+            instructions,
+            self.diff(git, "--cached")?,
+            without_preamble,
+            self.jobs.redactor(),
+        );
         let tree = output(&mut git(&["write-tree"]))?;
         Ok(Commit { repository: self.clone(), unstaged, tree, brief, stat, left_out })
     }

@@ -5,7 +5,6 @@
 mod commit;
 mod publish;
 
-use std::ffi::OsString;
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -15,26 +14,45 @@ use anyhow::{Context, Result, ensure};
 pub use self::commit::Commit;
 use crate::git::{Changed, Git, secret_paths, without};
 use crate::model::Request;
+use crate::process::Jobs;
 use crate::project::Project;
 use crate::protocol::Message;
+use crate::secrets::Redactor;
 use crate::text;
 
 #[derive(Debug, Clone)]
 pub struct Repository {
     project: Arc<Project>,
-    environment: Vec<(OsString, OsString)>,
+    /// For the environment of git, and the redactor.
+    jobs: Jobs,
 }
 
 /// What a model needs to write one text.
 #[derive(Debug, Clone)]
 pub struct Brief {
     pub instructions: &'static str,
-    pub material: String,
+    /// Without secrets.
+    material: String,
     /// Brings a reply into the form that was asked for, as far as that takes no judgement.
-    pub shape: fn(String) -> String,
+    shape: fn(String) -> String,
 }
 
 impl Brief {
+    /// It blocks while `redactor` reads the project's secrets.
+    pub fn new(
+        instructions: &'static str,
+        material: String,
+        shape: fn(String) -> String,
+        redactor: &Redactor,
+    ) -> Self {
+        redactor.refresh();
+        Self { instructions, material: redactor.redact(material), shape }
+    }
+
+    pub fn material(&self) -> &str {
+        &self.material
+    }
+
     pub fn tidy(&self, reply: &str) -> String {
         (self.shape)(bare_draft(reply))
     }
@@ -67,14 +85,17 @@ fn bare_draft(reply: &str) -> String {
 }
 
 impl Repository {
-    pub fn open(project: Arc<Project>, environment: Vec<(OsString, OsString)>) -> Result<Self> {
+    pub fn open(project: Arc<Project>, jobs: Jobs) -> Result<Self> {
         ensure!(project.is_repository(), "{} is not a git repository", project.root().display());
-        Ok(Self { project, environment })
+        Ok(Self { project, jobs })
     }
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.environment.iter().cloned()).current_dir(self.project.root());
+        command
+            .env_clear()
+            .envs(self.jobs.environment().iter().cloned())
+            .current_dir(self.project.root());
         command.stdin(Stdio::null());
         command
     }

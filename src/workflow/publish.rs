@@ -16,11 +16,12 @@ impl Repository {
                     .material
             }
         };
-        Ok(Brief {
-            instructions: include_str!("../../assets/prompts/branch.md"),
+        Ok(Brief::new(
+            include_str!("../../assets/prompts/branch.md"),
             material,
-            shape: branch_name,
-        })
+            branch_name,
+            self.jobs.redactor(),
+        ))
     }
 
     pub fn switch_to_new(&self, name: &str) -> Result<()> {
@@ -93,14 +94,8 @@ impl Repository {
             "{log}\n\n{}",
             self.diff(|arguments| self.git(arguments), &format!("{start}...HEAD"))?
         );
-        Ok((
-            base,
-            Brief {
-                instructions: include_str!("../../assets/prompts/pull-request.md"),
-                material,
-                shape: std::convert::identity,
-            },
-        ))
+        let instructions = include_str!("../../assets/prompts/pull-request.md");
+        Ok((base, Brief::new(instructions, material, std::convert::identity, self.jobs.redactor())))
     }
 
     /// The first line of `text` is the title.

@@ -84,12 +84,13 @@ fn import(file: &[u8]) {
     }
     let (Ok(json), project) = (str::from_utf8(file), "/project".as_ref()) else { return };
     STORE.with(|(store, _)| {
-        if let Ok(id) = store.import(json, project, "", Mark(0)) {
-            let conversation = Conversation::resume(store.clone(), &id).unwrap();
+        if let Ok(id) = store.import(json, project, "", Mark(0), &Default::default()) {
+            let conversation =
+                Conversation::resume(store.clone(), Default::default(), &id).unwrap();
             conversation.view().sightings().for_each(drop);
             export::markdown(store, &id).unwrap();
             let exported = store.export(&id).unwrap();
-            let again = store.import(&exported, project, "", Mark(0)).unwrap();
+            let again = store.import(&exported, project, "", Mark(0), &Default::default()).unwrap();
             assert_eq!(store.branch(&again).unwrap().len(), conversation.entries().count());
             drop(conversation);
             [id, again].iter().for_each(|id| store.delete(id).unwrap());

@@ -124,7 +124,7 @@ async fn hear(model: &Model, request: Request) -> Heard {
             Ok(Piece::Text(piece)) => text += &piece,
             Ok(Piece::Reasoning(piece)) => reasoning += &piece,
             Ok(Piece::Notice(notice)) => notices.push(notice),
-            Ok(Piece::Usage(reported)) => usage = Some(reported),
+            Ok(Piece::Usage { usage: reported, .. }) => usage = Some(reported),
             Ok(Piece::Calling { .. }) => {}
         }
     };

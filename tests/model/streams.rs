@@ -120,7 +120,10 @@ async fn content_may_be_a_list_or_a_refusal() {
     let heard = play(Openai, deltas([list])).await;
     assert_eq!([&heard.done().reply.reasoning, &heard.text], ["Hm", "4"]);
     let heard = play(Openai, deltas([json!({ "refusal": "No." })])).await;
-    assert_eq!((heard.done().stop, heard.text.as_str()), (Stop::Refusal, "No."));
+    assert_eq!(
+        (&heard.done().stop, heard.text.as_str()),
+        (&Stop::Refusal("refusal: No.".into()), "No.")
+    );
 }
 
 #[tokio::test]

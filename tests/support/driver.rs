@@ -11,6 +11,7 @@ use belay::process::Jobs;
 use belay::project::Project;
 use belay::protocol::{Answer, Approval, Done, Event, Op, Review, ToolResult};
 use belay::rewind::History;
+use belay::secrets::Redactor;
 use belay::session::Store;
 use belay::tools::Services;
 use tokio::runtime::Runtime;
@@ -58,10 +59,10 @@ impl Driver {
                 choice: Default::default(),
             },
             history: history.clone(),
-            secrets: Default::default(),
             services: Services::new(
                 history.project.clone(),
-                Jobs::new(scratch.environment()),
+                Jobs::new(scratch.environment())
+                    .with_redactor(Redactor::for_project(history.project.clone())),
                 &Default::default(),
                 &endpoint,
             ),

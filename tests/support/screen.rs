@@ -123,7 +123,9 @@ impl Screen {
     /// Goes on until the agent asks or is done, and lets a moment pass.
     #[track_caller]
     pub fn settle(&mut self) -> &mut Self {
-        self.until(|event| matches!(event, Event::Review(_) | Event::Question(_) | Event::Done(_)))
+        // An answer to a review waits for a pause.
+        self.wait(600)
+            .until(|event| matches!(event, Event::Review(_) | Event::Question(_) | Event::Done(_)))
             .wait(2000)
     }
 

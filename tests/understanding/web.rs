@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use belay::config::{Endpoint, Key, ProviderKind};
+use belay::model::Model;
 use belay::protocol::{Answer, Approval, Proposal};
 use belay::web::Search;
 use serde_json::{Value, json};
@@ -195,8 +196,9 @@ async fn each_provider_is_asked_in_its_own_format() {
             Search::new(&settings("").web, &Endpoint::new(kind, kind.default_url(), "m")).is_some()
         );
         let search = Search::new(&settings("web.search = 'provider'").web, &endpoint).unwrap();
-        let found = search.query("is it so").unwrap().send().await.unwrap();
-        assert_eq!(found, ("Yes.\n\nT\nhttps://a.example".to_owned(), 1));
+        let found =
+            search.query("is it so", &Model::new(endpoint).unwrap()).unwrap().send().await.unwrap();
+        assert_eq!((found.text.as_str(), found.count), ("Yes.\n\nT\nhttps://a.example", 1));
         sent.iter().for_each(|part| assert_has(&site.requests()[0], part));
     }
 }

@@ -34,8 +34,8 @@ impl Host for Launcher {
             };
             let environment =
                 Environment { editor_servers: opening.servers, ..Environment::load(&place)? };
-            let mut run = RunArgs { resume: opening.resume, ..self.run.clone() };
-            if let Some(id) = &run.resume {
+            let mut run = RunArgs { resume: opening.resume.map(Some), ..self.run.clone() };
+            if let Some(id) = run.resumed() {
                 // A session that could only read must not come back able to write.
                 let branch = Store::open(&environment.folders.data)?.branch(id).unwrap_or_default();
                 let last = branch.iter().rev().find_map(|node| match node.entry {
@@ -44,7 +44,7 @@ impl Host for Launcher {
                 });
                 run.control.mode = run.control.mode.or(last.filter(|&mode| mode != Mode::Agent));
             }
-            let workers = environment.workers(&run.worker).await?.context(NO_MODEL)?;
+            let workers = environment.workers_for(&run).await?.context(NO_MODEL)?;
             let Launched { agent, history, notices } =
                 environment.launch(workers, &run, Front::Lines)?;
             Ok((agent, history, notices))

@@ -50,11 +50,12 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
             }
         }
         Command::Create { description, drafting } => {
-            let brief = Brief {
-                shape: std::convert::identity,
-                instructions: include_str!("../../../assets/prompts/skill.md"),
-                material: description.join(" "),
-            };
+            let brief = Brief::new(
+                include_str!("../../../assets/prompts/skill.md"),
+                description.join(" "),
+                std::convert::identity,
+                &environment.redactor()?,
+            );
             let source = drafting.settle(environment, &brief, "Save this skill").await?;
             let name = Skill::parse(&source, "".as_ref()).context("the draft is no skill")?.name;
             let is_plain = !name.is_empty()

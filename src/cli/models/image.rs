@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{NO_PROVIDER, write_new};
 use crate::attachment::{format_of, read_bytes};
@@ -12,6 +12,7 @@ use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln};
 use crate::config::{Endpoint, Key, ProviderKind};
 use crate::model::{self, Canvas, default_model};
+use crate::session::{CostLimit, Spender, Store};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -63,7 +64,13 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     };
     let canvas = input.as_ref().map(canvas).transpose()?;
 
-    let bytes = model::paint(painter(environment, model)?, &prompt, canvas).await?;
+    let (endpoint, store) = (painter(environment, model)?, Store::open(&environment.folders.data)?);
+    if CostLimit::cap_in(&environment.settings.usage).is_some() {
+        bail!("what an image costs is unknown, so your cap on cost could not count it");
+    }
+    store.check_caps(&environment.settings.usage, Spender::Model(&endpoint.model, None))?;
+    let bytes = model::paint(endpoint.clone(), &prompt, canvas).await?;
+    store.record_usage(&endpoint, Default::default(), None)?;
     let format = format_of(&bytes).context("what the server sent is not an image")?;
     let stem = input.as_deref().and_then(Path::file_stem);
     let stem = stem.map_or("image".to_owned(), |stem| format!("{}-edited", stem.display()));

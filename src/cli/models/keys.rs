@@ -12,7 +12,7 @@ use super::{Query, Target, print_table};
 use crate::cli::launch::{Environment, implied_model};
 use crate::cli::terminal::{self, Keyboard, errln, outln};
 use crate::cli::{Usage, json};
-use crate::config::{Endpoint, Key, ModelChoice, ProviderKind, Secrets, Vault};
+use crate::config::{Endpoint, Key, ModelChoice, ProviderKind, Vault};
 use crate::model::{Drained, Model, Request, SignIn, tokens};
 use crate::protocol::Message;
 use crate::session::Store;
@@ -47,12 +47,11 @@ pub async fn login(environment: &Environment, login: Login) -> Result<()> {
         endpoint.is_loopback() || endpoint.base_url.origin() == own.base_url.origin(),
         Usage("a key belongs to a profile's own server: add one with `belay provider add`".into())
     );
-    let secrets = Secrets::gather(settings, folders)?;
     let file_allowed = login.file || login.api_key.is_some();
     let key = match login.api_key {
         Some(secret) => Key::new(&secret, "--api-key"),
-        None if login.browser => through_browser(endpoint, &secrets).await?,
-        None if terminal::is_interactive() => typed(endpoint, &secrets).await?,
+        None if login.browser => through_browser(endpoint, environment).await?,
+        None if terminal::is_interactive() => typed(endpoint, environment).await?,
         None => piped()?,
     };
     match keep(&vault, &own, &key, file_allowed) {
@@ -97,13 +96,13 @@ pub fn keep(vault: &Vault, endpoint: &Endpoint, key: &Key, file_allowed: bool) -
     Ok(())
 }
 
-async fn typed(endpoint: Endpoint, secrets: &Secrets) -> Result<Key> {
+async fn typed(endpoint: Endpoint, environment: &Environment) -> Result<Key> {
     let has_browser = endpoint.kind == ProviderKind::Openrouter;
     let or_else = if has_browser { ", or nothing to sign in through the browser" } else { "" };
     let question = format!("The API key of {}{or_else}", endpoint.profile);
     let secret = Dialog::open()?.ask(&question, "", true).await?.context("no key was given")?;
     if secret.is_empty() && has_browser {
-        return through_browser(endpoint, secrets).await;
+        return through_browser(endpoint, environment).await;
     }
     Ok(Key::new(&secret, "what you typed"))
 }
@@ -116,10 +115,10 @@ fn piped() -> Result<Key> {
     Ok(Key::new(&encoding_rs::UTF_8.decode(&bytes).0, "standard input"))
 }
 
-async fn through_browser(endpoint: Endpoint, secrets: &Secrets) -> Result<Key> {
+async fn through_browser(endpoint: Endpoint, environment: &Environment) -> Result<Key> {
     let sign_in = SignIn::begin(endpoint).await?;
     errln!("Sign in on this page, in a browser on this machine:\n{}", sign_in.url);
-    crate::browser::open(sign_in.url.as_str(), secrets.clean_environment());
+    crate::browser::open(sign_in.url.as_str(), environment.variables()?);
     sign_in.finish().await
 }
 

@@ -2,15 +2,14 @@
 
 mod config;
 mod doctor;
+mod update;
 
-use std::process::Command;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 use super::args::{Args, Place};
 use super::json;
-use super::terminal::{self, out, outln};
+use super::terminal::{out, outln};
 use crate::config::Settings;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -31,7 +30,7 @@ pub enum UpkeepCommand {
         /// Only this one
         of: Option<Subject>,
     },
-    /// Install the latest version, through cargo
+    /// Install the latest version from where this one came, through cargo
     Update {
         /// Do not ask first
         #[arg(short, long)]
@@ -69,7 +68,7 @@ pub async fn run(place: &Place, command: UpkeepCommand) -> Result<()> {
             };
             outln!("{shown:#}");
         }
-        UpkeepCommand::Update { yes } => update(yes).await?,
+        UpkeepCommand::Update { yes } => update::run(yes).await?,
         UpkeepCommand::Version { json: true } => json::print(&json!({ "version": VERSION })),
         UpkeepCommand::Version { json: false } => outln!("belay {VERSION}"),
     }
@@ -101,17 +100,5 @@ fn manual(page: &mut Vec<u8>) -> Result<()> {
         page.extend(format!(".SS {name}\n.nf\n{lines}.fi\n").bytes());
         pending.extend(command.get_subcommands().cloned().collect::<Vec<_>>().into_iter().rev());
     }
-    Ok(())
-}
-
-async fn update(yes: bool) -> Result<()> {
-    const INSTALL: [&str; 3] = ["install", "--locked", env!("CARGO_PKG_NAME")];
-    outln!("This is belay {VERSION}. To update it:\n  cargo {}", INSTALL.join(" "));
-    terminal::confirm("Run that now?", yes).await?;
-    let status = Command::new("cargo")
-        .args(INSTALL)
-        .status()
-        .context("cannot run cargo. Install Rust first")?;
-    ensure!(status.success(), "cargo failed ({status})");
     Ok(())
 }

@@ -138,7 +138,7 @@ impl Servers {
         Ok(self.jobs.start_peer(argv, root, self.jobs.environment())?)
     }
 
-    /// Those that start from now on do so inside this sandbox, which has passed its probe.
+    /// Those that start from now on do so inside this sandbox, or not at all if it does not work.
     pub fn confine(&self, sandbox: Option<Sandbox>) {
         *self.sandbox.lock() = sandbox;
     }

@@ -98,9 +98,13 @@ impl Provider for Anthropic {
             ("message_delta", ..) => {
                 read_usage(&event["usage"], draft);
                 draft.stop = match delta["stop_reason"].text() {
-                    "" => draft.stop,
+                    "" => draft.stop.take(),
                     "max_tokens" | "model_context_window_exceeded" => Some(Stop::Length),
-                    "refusal" => Some(Stop::Refusal),
+                    reason @ "refusal" => {
+                        let [category, explanation] =
+                            ["category", "explanation"].map(|it| delta["stop_details"][it].text());
+                        Some(Stop::refusal(&[reason, category, explanation]))
+                    }
                     reason @ "schema_enforcement_failed" => return Err(reason),
                     _ => Some(Stop::End),
                 };
@@ -221,7 +225,7 @@ fn extend_thought(draft: &mut Draft, field: &str, delta: &Value) {
 }
 
 /// Counts are running totals, and a later report may leave some out.
-fn read_usage(report: &Value, draft: &mut Draft) {
+pub fn read_usage(report: &Value, draft: &mut Draft) {
     if !report.is_object() {
         return;
     }

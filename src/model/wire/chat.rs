@@ -55,10 +55,8 @@ impl Provider for Chat {
     }
 
     fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
-        let usage = [&event["usage"], &event["x_groq"]["usage"]];
-        if let Some(usage) = usage.into_iter().find(|usage| usage["prompt_tokens"].is_u64()) {
-            read_usage(usage, draft);
-        }
+        read_usage(&event["x_groq"]["usage"], draft);
+        read_usage(&event["usage"], draft);
         let choice = &event["choices"][0];
         // A server that ignores `stream` sends the whole message.
         let delta = choice.get("delta").unwrap_or_else(|| &choice["message"]);
@@ -82,10 +80,13 @@ impl Provider for Chat {
         }
         match choice["finish_reason"].text() {
             "" => {}
-            "length" | "model_length" => draft.stop = Some(Stop::Length),
-            "content_filter" => draft.stop = Some(Stop::Refusal),
+            "length" | "model_length" | "max_tokens" => draft.stop = Some(Stop::Length),
+            reason @ ("content_filter" | "refusal" | "sensitive") => {
+                let native = Some(choice["native_finish_reason"].text()).filter(|it| *it != reason);
+                draft.stop = Some(Stop::refusal(&[reason, native.unwrap_or_default()]));
+            }
             reason @ ("error" | "abort" | "insufficient_system_resource") => return Err(reason),
-            _ => draft.stop = draft.stop.or(Some(Stop::End)),
+            _ => draft.stop = draft.stop.take().or(Some(Stop::End)),
         }
         Ok(())
     }
@@ -196,7 +197,10 @@ fn mark_for_cache(message: &mut Value) {
     }
 }
 
-fn read_usage(usage: &Value, draft: &mut Draft) {
+pub fn read_usage(usage: &Value, draft: &mut Draft) {
+    if !usage["prompt_tokens"].is_u64() {
+        return;
+    }
     let (input, details) = (usage["prompt_tokens"].count(), &usage["prompt_tokens_details"]);
     draft.usage = Some(Usage {
         input,
@@ -207,7 +211,16 @@ fn read_usage(usage: &Value, draft: &mut Draft) {
         cached: details["cached_tokens"].count().max(usage["prompt_cache_hit_tokens"].count()),
     });
     draft.cache_writes = details["cache_write_tokens"].count();
-    draft.cost = usage["cost"].as_f64();
+    draft.cost = reported_cost(usage);
+}
+
+/// With the user's own key, OpenRouter's cost is only its fee, and the vendor bills the rest.
+pub fn reported_cost(usage: &Value) -> Option<f64> {
+    let upstream = match usage["is_byok"] == true {
+        true => usage["cost_details"]["upstream_inference_cost"].as_f64()?,
+        false => 0.0,
+    };
+    Some(usage["cost"].as_f64()? + upstream)
 }
 
 /// Shows reasoning, and keeps the fields in which it must go back on the message.

@@ -7,11 +7,24 @@ use crate::config::ProviderKind;
 use crate::model::api::Api;
 use crate::model::catalogue::{Facts, Level, Price, Thinking};
 use crate::model::json::Lenient;
-use crate::protocol::{Failure, FailureKind};
+use crate::protocol::Failure;
 
 /// As vLLM, OpenRouter, Groq and Mistral name the window.
 const WINDOW: [&str; 4] =
     ["max_model_len", "context_length", "context_window", "max_context_length"];
+
+/// How the servers that run a model themselves sign their list: llama.cpp, LM Studio, Ollama and
+/// others. A gateway names the vendor there, or itself.
+const ENGINES: [&str; 8] = [
+    "llamacpp",
+    "organization_owner",
+    "library",
+    "vllm",
+    "sglang",
+    "koboldcpp",
+    "llama-swap",
+    "tabbyAPI",
+];
 
 async fn entries(api: &Api) -> Result<Vec<Value>, Failure> {
     let list = api.fetch(api.url("models"), None).await?;
@@ -38,7 +51,11 @@ pub async fn describe(api: &Api) -> Result<Facts, Failure> {
         .or_else(|| find(endpoint.model.rsplit_once(':')?.0))
         .or(entries.first().filter(|_| entries.len() == 1))
         .unwrap_or(&Value::Null);
-    let listed = facts(entry);
+    let mut listed = facts(entry);
+    let is_own_hardware = endpoint.is_loopback() && !super::ollama::is_hosted(endpoint);
+    if is_own_hardware && ENGINES.contains(&entry["owned_by"].text()) {
+        listed.price = Some(Price::FREE);
+    }
     let is_local = endpoint.is_loopback() || endpoint.base_url.scheme() == "http";
     if listed.window.is_some() || !(is_local || entry["owned_by"] == "llamacpp") {
         return Ok(listed);
@@ -61,7 +78,6 @@ fn facts(entry: &Value) -> Facts {
     let efforts = entry["reasoning"]["supported_efforts"].as_array();
     Facts {
         window: WINDOW.iter().find_map(|key| entry[key].as_u64()),
-        max_output: None,
         tools: has(parameters, "tools").or(can["function_calling"].as_bool()),
         vision: has(&entry["architecture"]["input_modalities"], "image")
             .or(can["vision"].as_bool()),
@@ -69,6 +85,7 @@ fn facts(entry: &Value) -> Facts {
             .map(|thinks| if thinks { Thinking::Levels } else { Thinking::Never }),
         efforts: efforts.map(|all| all.iter().flat_map(Level::deserialize).collect()),
         price: price(&entry["pricing"]),
+        ..Facts::default()
     }
 }
 
@@ -98,18 +115,18 @@ async fn llama_cpp(api: &Api) -> Result<Facts, Failure> {
 async fn lm_studio(api: &Api) -> Result<Facts, Failure> {
     let list = api.fetch(api.url_beside("api/v1/models"), None).await?;
     let model = list["models"].items().iter().find(|model| model["key"] == api.endpoint.model);
-    loaded(model.map(|model| &model["loaded_instances"][0]["config"]))
+    Ok(loaded(model.map(|model| &model["loaded_instances"][0]["config"])))
 }
 
 async fn ollama(api: &Api) -> Result<Facts, Failure> {
     let running = api.fetch(api.url_beside("api/ps"), None).await?;
     let names = [api.endpoint.model.clone(), format!("{}:latest", api.endpoint.model)];
-    loaded(running["models"].items().iter().find(|model| names.iter().any(|n| model["name"] == *n)))
+    let is_it = |model: &&Value| names.iter().any(|name| model["name"] == *name);
+    Ok(loaded(running["models"].items().iter().find(is_it)))
 }
 
 /// These servers choose the window when they load a model, so an early look must be repeated.
-fn loaded(instance: Option<&Value>) -> Result<Facts, Failure> {
+fn loaded(instance: Option<&Value>) -> Facts {
     let window = instance.and_then(|instance| instance["context_length"].as_u64());
-    let facts = window.map(|_| Facts { window, ..Facts::default() });
-    facts.ok_or_else(|| Failure::transient(FailureKind::Server, "The model is not loaded yet."))
+    Facts { window, is_provisional: window.is_none(), ..Facts::default() }
 }

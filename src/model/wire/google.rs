@@ -15,6 +15,9 @@ use crate::protocol::{Reply, ToolSpec, Usage};
 
 const SIGNATURE: &str = "thoughtSignature";
 
+const REFUSALS: [&str; 7] =
+    ["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"];
+
 pub struct Google;
 
 impl Provider for Google {
@@ -57,24 +60,22 @@ impl Provider for Google {
     }
 
     fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
-        let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
-        if usage["promptTokenCount"].is_u64() {
-            draft.usage = Some(Usage {
-                input: usage["promptTokenCount"].count(),
-                output: usage["candidatesTokenCount"].count() + usage["thoughtsTokenCount"].count(),
-                cached: usage["cachedContentTokenCount"].count(),
-            });
-        }
+        let (candidate, feedback) = (&event["candidates"][0], &event["promptFeedback"]);
+        read_usage(&event["usageMetadata"], draft);
         for part in candidate["content"]["parts"].items() {
             read_part(part, draft);
         }
         draft.stop = match candidate["finishReason"].text() {
-            "" if event["promptFeedback"]["blockReason"].is_string() => Some(Stop::Refusal),
-            "" | "FINISH_REASON_UNSPECIFIED" => draft.stop,
+            "" if let Some(reason) = feedback["blockReason"].as_str() => Some(Stop::refusal(&[
+                "the prompt was blocked",
+                reason,
+                feedback["blockReasonMessage"].text(),
+            ])),
+            "" | "FINISH_REASON_UNSPECIFIED" => draft.stop.take(),
             "STOP" => Some(Stop::End),
             "MAX_TOKENS" => Some(Stop::Length),
-            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => {
-                Some(Stop::Refusal)
+            reason if REFUSALS.contains(&reason.trim_start_matches("IMAGE_")) => {
+                Some(Stop::refusal(&[reason, candidate["finishMessage"].text()]))
             }
             reason => return Err(reason),
         };
@@ -185,6 +186,16 @@ fn model_parts(reply: &Reply) -> Vec<Value> {
         first.entry(SIGNATURE).or_insert(UNSIGNED.into());
     }
     parts
+}
+
+pub fn read_usage(usage: &Value, draft: &mut Draft) {
+    if usage["promptTokenCount"].is_u64() {
+        draft.usage = Some(Usage {
+            input: usage["promptTokenCount"].count(),
+            output: usage["candidatesTokenCount"].count() + usage["thoughtsTokenCount"].count(),
+            cached: usage["cachedContentTokenCount"].count(),
+        });
+    }
 }
 
 fn read_part(part: &Value, draft: &mut Draft) {

@@ -6,6 +6,7 @@ mod compatible;
 mod google;
 pub mod ollama;
 mod responses;
+pub mod search;
 
 use futures::future::BoxFuture;
 use reqwest::Url;

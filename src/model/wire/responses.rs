@@ -175,18 +175,22 @@ fn end_item(item: &Value, index: Option<u64>, draft: &mut Draft) {
 }
 
 fn end(response: &Value, draft: &mut Draft) {
-    let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+    read_usage(&response["usage"], draft);
+    draft.stop = Some(match response["incomplete_details"]["reason"].text() {
+        "" => Stop::End,
+        reason @ "content_filter" => Stop::refusal(&[reason]),
+        _ => Stop::Length,
+    });
+    draft.closed = true;
+}
+
+pub fn read_usage(usage: &Value, draft: &mut Draft) {
+    let details = &usage["input_tokens_details"];
     draft.usage = usage.is_object().then(|| Usage {
         input: usage["input_tokens"].count(),
         output: usage["output_tokens"].count(),
         cached: details["cached_tokens"].count(),
     });
     draft.cache_writes = details["cache_write_tokens"].count();
-    draft.cost = usage["cost"].as_f64();
-    draft.stop = Some(match response["incomplete_details"]["reason"].text() {
-        "" => Stop::End,
-        "content_filter" => Stop::Refusal,
-        _ => Stop::Length,
-    });
-    draft.closed = true;
+    draft.cost = super::chat::reported_cost(usage);
 }

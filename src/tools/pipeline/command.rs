@@ -1,16 +1,11 @@
-//! A command's way through the pipeline, into the sandbox and perhaps out again.
+//! A command's way through the pipeline, from the gate to its outcome.
 
 use super::{Occasion, Pipeline, Recording, Stopped, blocking, failure, refusal, with_remarks};
 use crate::gate::{self, Decision, Intent};
 use crate::journal::Origin;
 use crate::process::Launch;
-use crate::protocol::{Answer, Approval, Check, Event, Proposal, Review};
-use crate::sandbox;
+use crate::protocol::{Approval, Check, Event, Proposal};
 use crate::tools::{Outcome, ShellCommand};
-
-const OUTSIDE: &str = "commands outside the sandbox";
-const BLOCKED: &str = "This ran in a sandbox, which has no network, hides secrets, and allows \
-    writes only to the project (not .git, nor files that rewind does not cover) and $TMPDIR.";
 
 impl Pipeline {
     /// Runs the user's check. The error is the outcome of one that did not get to run.
@@ -40,16 +35,14 @@ impl Pipeline {
         // The signs of the sandbox are looked for in the output as it came.
         let digest = std::mem::replace(&mut command.digest, std::convert::identity);
         let confined = consent.confined || self.must_confine().await;
-        let mut outcome = self.run(&command, confined, occasion).await?;
-        let has_failed = !outcome.ok && !self.link.is_cancelled();
-        if confined && has_failed && sandbox::looks_blocked(&outcome.output) {
-            let (again, note) = self.run_outside(&mut command, &outcome.output, occasion).await;
-            if let Some(again) = again {
-                // The second run's changes come later, and may be to the same files.
-                outcome = Outcome { changes: [outcome.changes, again.changes].concat(), ..again };
+        let mut outcome = match self.safeguards.sandbox.as_ref().filter(|_| confined) {
+            Some(sandbox) => {
+                let (outcome, note) = self.run_confined(sandbox, &mut command, occasion).await?;
+                remark = remark.into_iter().chain(note).reduce(|all, next| all + "\n" + &next);
+                outcome
             }
-            remark = Some(remark.into_iter().chain([note]).collect::<Vec<_>>().join("\n"));
-        }
+            None => self.run(&command, false, occasion).await?,
+        };
         let changes = std::mem::take(&mut outcome.changes);
         Ok(with_remarks(Outcome { changes, ..digest(outcome) }, remark, consent.comment))
     }
@@ -73,7 +66,7 @@ impl Pipeline {
         Ok(self.describe_uncovered(&self.journal.uncovered()))
     }
 
-    fn proposal(&self, command: &ShellCommand) -> Proposal {
+    pub(super) fn proposal(&self, command: &ShellCommand) -> Proposal {
         let folder = self.project.cwd().display().to_string();
         Proposal::Command { command: command.line.clone(), folder }
     }
@@ -139,66 +132,5 @@ impl Pipeline {
         let outcome =
             self.journaled(occasion.origin.clone(), Recording::Command(tracker), run).await;
         if unconfinable.is_some() { Err(outcome.into()) } else { Ok(outcome) }
-    }
-
-    /// Offers to run again what the sandbox seems to have blocked. Also gives a note for the model.
-    async fn run_outside(
-        &self,
-        command: &mut ShellCommand,
-        output: &str,
-        occasion: Occasion<'_>,
-    ) -> (Option<Outcome>, String) {
-        let symptom = output.lines().find(|line| sandbox::looks_blocked(line)).unwrap_or_default();
-        let symptom = crate::text::one_line(&self.secrets.redact(symptom.to_owned()), 200);
-        let review = |id| {
-            Event::Review(Review {
-                id,
-                call: Some(occasion.id.to_owned()),
-                title: "Run it again outside the sandbox".to_owned(),
-                proposal: self.proposal(command),
-                cautions: vec![format!("It failed in the sandbox: {symptom}")],
-                kind: Some(OUTSIDE.to_owned()),
-                rules: Vec::new(),
-            })
-        };
-        let mut control = self.link.control_changes();
-        let unconfined = async {
-            while self.safeguards.confines_all || self.link.approval() != Approval::Yolo {
-                _ = control.changed().await;
-            }
-        };
-        let answer = match self.link.accepts_all(OUTSIDE) {
-            true => Ok(None),
-            false => self.link.ask_until(review, unconfined).await,
-        };
-        let (amended, comment) = match answer {
-            Ok(None | Some(Answer::AcceptAndSave)) => (None, None),
-            Ok(Some(Answer::Accept { amended, all, comment })) => {
-                if all {
-                    self.link.accept_all(OUTSIDE);
-                }
-                (amended, comment)
-            }
-            Ok(Some(Answer::Reject { reason: Some(reason) })) => {
-                return (None, format!("{BLOCKED} The user keeps it there: {reason}"));
-            }
-            _ => return (None, format!("{BLOCKED} It was not approved to run outside.")),
-        };
-        let again = async {
-            if let Some(reason) = gate::refusal_in(self.link.mode()) {
-                return Err(refusal(&reason));
-            }
-            let remark = self.amend(command, amended.as_deref()).await?;
-            if remark.is_some() {
-                self.before_tool(occasion, Some(&command.line)).await?;
-            }
-            Ok(with_remarks(self.run(command, false, occasion).await?, remark, comment))
-        };
-        match again.await {
-            Ok(again) => {
-                (Some(again), "It failed in the sandbox, so this is a second run, outside.".into())
-            }
-            Err(stopped) => (None, format!("{BLOCKED} {}", stopped.output)),
-        }
     }
 }

@@ -1,12 +1,12 @@
 //! Putting an action before the gate, and before the user if the gate says so.
 
-use super::{Pipeline, Stopped, refusal, rejection};
+use super::{Pipeline, Stopped, THEIR_REASON, refusal};
 use crate::config::Rule;
 use crate::gate::{self, Decision, Intent, Policy};
 use crate::journal::{GapReason, Tracking, Uncovered};
-use crate::link::Unanswered;
+use crate::link::{Unanswered, Verdict};
 use crate::process;
-use crate::protocol::{Answer, Approval, Bytes, Event, Proposal, Review};
+use crate::protocol::{Answer, Approval, Bytes, Event, Mode, Proposal, Review};
 use crate::tools::Outcome;
 
 /// How an action was let through, and what the user added in accepting.
@@ -84,7 +84,13 @@ impl Pipeline {
             let (kind, reason) = match decision.clone() {
                 Decision::Run | Decision::Confine => return Ok(unasked),
                 Decision::Ask { kind, .. } if self.link.accepts_all(&kind) => return Ok(unasked),
-                Decision::Refuse(reason) => return Err(refusal(&reason)),
+                Decision::Refuse(reason) => {
+                    // In the other modes, nothing was meant to be done.
+                    if self.link.mode() == Mode::Agent {
+                        self.link.record(Verdict::Denied);
+                    }
+                    return Err(refusal(&reason));
+                }
                 Decision::Ask { kind, .. } => (Some(kind), None),
                 Decision::Insist(reason) => (None, Some(reason)),
             };
@@ -101,7 +107,7 @@ impl Pipeline {
                     proposal: proposal.clone(),
                     cautions: reason.iter().chain(&outside).chain(&caution).cloned().collect(),
                     kind: kind.clone(),
-                    rules: rules.iter().map(Rule::to_string).collect(),
+                    rules: rules.iter().map(gate::describe_rule).collect(),
                 })
             };
             let overtaken = async {
@@ -117,11 +123,12 @@ impl Pipeline {
                     self.save(rules).await;
                     (None, None)
                 }
-                Ok(Some(Answer::Reject { reason })) => return Err(rejection(reason)),
-                Ok(Some(Answer::Text(_))) => return Err(rejection(None)),
+                Ok(Some(Answer::Reject { reason })) => return Err(self.rejection(reason)),
+                Ok(Some(Answer::Text(_))) => return Err(self.rejection(None)),
                 Err(Unanswered::Cancelled) => return Err(Outcome::interrupted().into()),
                 Err(Unanswered::Unattended) => return Err(self.nobody_to_ask(reason)),
             };
+            self.link.record(Verdict::Accepted);
             // The mode may have changed in the same moment.
             return match self.decide(intent).await {
                 Decision::Refuse(reason) => Err(refusal(&reason)),
@@ -150,8 +157,21 @@ impl Pipeline {
         }
     }
 
+    pub(super) fn rejection(&self, reason: Option<String>) -> Stopped {
+        self.link.record(if reason.is_some() { Verdict::SentBack } else { Verdict::Denied });
+        let advice = match reason {
+            Some(reason) => format!("{THEIR_REASON} {reason}"),
+            None => "Do not try it again; find another way, or ask what they want.".to_owned(),
+        };
+        Outcome::failed(
+            format!("The user rejected this, and nothing was done. {advice}"),
+            "rejected",
+        )
+        .into()
+    }
+
     fn nobody_to_ask(&self, reason: Option<String>) -> Stopped {
-        self.link.record_unattended_rejection();
+        self.link.record(Verdict::NobodyToAsk);
         let output = format!(
             "Rejected: this needs the user's approval, and nobody is here to give it.{} Do not try \
              again. Say what you would have done.",

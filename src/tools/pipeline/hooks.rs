@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Occasion, Pipeline, Recording, Stopped, refusal};
+use super::{Occasion, Pipeline, Recording, Stopped, THEIR_REASON, refusal};
 use crate::config::HookEvent;
 use crate::hooks::{self, Verdict};
 use crate::journal::Origin;
-use crate::protocol::{Event, FileChange, ToolCall};
+use crate::link::{self, Unanswered};
+use crate::protocol::{Answer, Event, FileChange, Proposal, Review, ToolCall};
 use crate::text;
 use crate::tools::Outcome;
 
@@ -18,7 +19,18 @@ impl Pipeline {
         details: Value,
         origin: &Origin,
     ) -> Result<(), String> {
-        let (changes, veto) = self.run_hooks(event, details, origin).await;
+        self.hooks_for(None, event, details, origin).await
+    }
+
+    /// `call` is the id of the call that the event is about, if it is about one.
+    async fn hooks_for(
+        &self,
+        call: Option<&str>,
+        event: HookEvent,
+        details: Value,
+        origin: &Origin,
+    ) -> Result<(), String> {
+        let (changes, veto) = self.run_hooks(call, event, details, origin).await;
         for change in changes {
             self.link.emit(Event::FileChange(change)).await;
         }
@@ -37,10 +49,16 @@ impl Pipeline {
             fields.insert("command".to_owned(), line.into());
         }
         let details = json!({ "tool": call.name, "arguments": arguments });
-        let hooked = self.hooks(HookEvent::PreTool, details, occasion.origin).await;
-        hooked.map_err(|reason| refusal(&format!("a hook vetoed this: {reason}")))?;
+        let hooked =
+            self.hooks_for(Some(occasion.id), HookEvent::PreTool, details, occasion.origin).await;
         // A hook that was stopped has not had its say.
-        if self.link.is_cancelled() { Err(Outcome::interrupted().into()) } else { Ok(()) }
+        if self.link.is_cancelled() {
+            return Err(Outcome::interrupted().into());
+        }
+        hooked.map_err(|reason| {
+            self.link.record(link::Verdict::Denied);
+            refusal(&format!("a hook vetoed this: {reason}"))
+        })
     }
 
     pub(super) async fn after_tool(
@@ -52,7 +70,7 @@ impl Pipeline {
         let Outcome { ok, output, .. } = &outcome;
         let details =
             json!({ "tool": call.name, "arguments": call.arguments, "ok": ok, "output": output });
-        let (changes, _) = self.run_hooks(HookEvent::PostTool, details, origin).await;
+        let (changes, _) = self.run_hooks(None, HookEvent::PostTool, details, origin).await;
         let names: Vec<_> =
             changes.iter().take(20).map(|c| self.project.display(&c.path)).collect();
         if !names.is_empty() {
@@ -65,6 +83,7 @@ impl Pipeline {
     /// Gives what they changed, and the veto that ended them, if any.
     async fn run_hooks(
         &self,
+        call: Option<&str>,
         event: HookEvent,
         mut details: Value,
         origin: &Origin,
@@ -96,7 +115,7 @@ impl Pipeline {
                     .await?
                 {
                     Verdict::Pass => {}
-                    Verdict::Veto(reason) => veto = Some(self.secrets.redact(reason)),
+                    Verdict::Veto(reason) => veto = Some(reason),
                 }
                 Ok(Outcome::ok("", ""))
             };
@@ -104,10 +123,60 @@ impl Pipeline {
             let outcome = self.journaled(origin, Recording::Command(tracker), run).await;
             if !outcome.ok && !cancel.is_cancelled() {
                 let why = outcome.output.trim_start_matches("Error: ");
-                self.link.notice(self.secrets.redact(format!("The {name} failed: {why}"))).await;
+                let failure = format!("The {name} failed: {}", why.trim_end_matches('.'));
+                self.link.notice(&failure).await;
+                if event.can_veto() {
+                    veto = self.go_on_without(&name, failure, &details, call).await.err();
+                }
             }
             changes.extend(outcome.changes);
         }
         (changes, veto)
+    }
+
+    /// Asks the user in the place of a guard that has failed. The error is a veto's reason.
+    async fn go_on_without(
+        &self,
+        hook: &str,
+        failure: String,
+        details: &Value,
+        call: Option<&str>,
+    ) -> Result<(), String> {
+        let kind = format!("without the {hook}");
+        if self.link.accepts_all(&kind) {
+            return Ok(());
+        }
+        let subject = match details["prompt"].as_str() {
+            Some(prompt) => prompt.to_owned(),
+            None => format!(
+                "{} {:#}",
+                details["tool"].as_str().unwrap_or_default(),
+                details["arguments"]
+            ),
+        };
+        let review = |id| {
+            Event::Review(Review {
+                call: call.map(String::from),
+                cautions: vec![failure.clone()],
+                kind: Some(kind.clone()),
+                ..Review::plain(id, "Go on without the hook?", Proposal::Other(subject))
+            })
+        };
+        match self.link.ask(review).await {
+            Ok(Answer::Accept { all, .. }) => {
+                if all {
+                    self.link.accept_all(&kind);
+                }
+                Ok(())
+            }
+            Err(Unanswered::Unattended) => {
+                self.link.record(link::Verdict::NobodyToAsk);
+                Err(format!("{failure}. Nobody is here to approve going on without it."))
+            }
+            Ok(Answer::Reject { reason: Some(reason) }) => {
+                Err(format!("{failure}. {THEIR_REASON} {reason}"))
+            }
+            _ => Err(format!("{failure}. The user does not go on without it.")),
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! The one way from a call to its result: prepare, gate, hook, snapshot, recheck, run, snapshot, hook.
 
 mod background;
+mod blocked;
 mod command;
 mod consent;
 mod hooks;
 mod recording;
 mod relay;
+mod secrets;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,7 +22,6 @@ pub use self::recording::Turn;
 pub use self::relay::Passed;
 use super::change::{Change, Write};
 use super::{Action, Context, Outcome, Registry, Request, Services, Work};
-use crate::config::Secrets;
 use crate::config::{Grants, Hook, Rules};
 use crate::gate::{self, Intent};
 use crate::journal::{Coverage, Journal, Origin};
@@ -29,6 +30,7 @@ use crate::process::Jobs;
 use crate::project::Project;
 use crate::protocol::{Answer, Approval, Event, Proposal, Question, Rewrite, ToolCall};
 use crate::sandbox::Sandbox;
+use crate::secrets::Redact;
 use crate::text;
 
 /// No result is larger, whatever its tool does.
@@ -44,7 +46,6 @@ pub struct Pipeline {
     pub jobs: Jobs,
     pub services: Services,
     pub safeguards: Safeguards,
-    pub secrets: Secrets,
     pub link: Link,
     /// What the first snapshot found that rewind can cover.
     pub coverage: Arc<OnceCell<Coverage>>,
@@ -98,8 +99,10 @@ impl Pipeline {
         }
     }
 
-    fn fit_to_show(&self, outcome: Outcome) -> Outcome {
-        outcome.redacted(&self.secrets).within(MAX_OUTPUT, "Ask for less")
+    /// The output is redacted before it is cut, as half of a secret would not be recognised.
+    fn fit_to_show(&self, mut outcome: Outcome) -> Outcome {
+        outcome.output.redact(&self.services.redactor);
+        outcome.within(MAX_OUTPUT, "Ask for less")
     }
 
     async fn prepare(&self, call: &ToolCall, context: Context) -> Result<Action, Stopped> {
@@ -118,9 +121,11 @@ impl Pipeline {
 
     /// Any call may start one, and it runs the project's build scripts unasked.
     async fn confine_language_servers(&self) {
-        let wanted = self.safeguards.confines_all || self.link.approval() == Approval::Trusted;
-        let sandbox = match &self.safeguards.sandbox {
-            Some(sandbox) if wanted && self.services.trusted && sandbox.probe().await.is_ok() => {
+        let Safeguards { sandbox, confines_all, .. } = &self.safeguards;
+        let wanted = *confines_all || self.link.approval() == Approval::Trusted;
+        let sandbox = match sandbox.as_ref().filter(|_| wanted && self.services.trusted) {
+            // A sandbox that has failed its probe starts nothing.
+            Some(sandbox) if sandbox.probe().await.is_ok() || *confines_all => {
                 Some(sandbox.clone())
             }
             _ => None,
@@ -130,6 +135,7 @@ impl Pipeline {
 
     /// Takes a prepared action through the gate and carries it out.
     async fn perform(&self, action: Action, occasion: Occasion<'_>) -> Result<Outcome, Stopped> {
+        self.check_markers(&action)?;
         let unvetoed = self.before_tool(occasion, None);
         match action {
             Action::Done(outcome) => unvetoed.await.map(|()| outcome),
@@ -139,7 +145,9 @@ impl Pipeline {
             }
             Action::Later(work) => {
                 unvetoed.await?;
-                Ok(self.until_stopped(work).await)
+                let outcome = self.until_stopped(work).await;
+                self.refresh_secrets().await;
+                Ok(outcome)
             }
             Action::Request(request) => self.request(request, occasion).await,
             Action::Change(change) => self.change(change, occasion).await,
@@ -205,7 +213,7 @@ impl Pipeline {
         let remark = match (&mut change, consent.amended) {
             (Change::Write(write), Some(amended)) if amended != write.after => {
                 if write.before.as_ref() == Some(&amended) {
-                    return Err(rejection(consent.comment));
+                    return Err(self.rejection(consent.comment));
                 }
                 Some(write.amend(amended))
             }
@@ -266,15 +274,6 @@ fn failure(error: anyhow::Error) -> Stopped {
 
 fn refusal(reason: &str) -> Stopped {
     Outcome::failed(format!("Refused: {reason}"), "refused").into()
-}
-
-fn rejection(reason: Option<String>) -> Stopped {
-    let advice = match reason {
-        Some(reason) => format!("{THEIR_REASON} {reason}"),
-        None => "Do not try it again; find another way, or ask what they want.".to_owned(),
-    };
-    Outcome::failed(format!("The user rejected this, and nothing was done. {advice}"), "rejected")
-        .into()
 }
 
 fn with_remarks(mut outcome: Outcome, remark: Option<String>, comment: Option<String>) -> Outcome {

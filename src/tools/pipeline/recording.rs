@@ -105,6 +105,9 @@ impl Pipeline {
             true => Outcome::interrupted(),
             false => work.await.unwrap_or_else(|error| Outcome::error(&error)),
         };
+        if !matches!(recording, Recording::Files { .. }) {
+            self.refresh_secrets().await;
+        }
         match recording {
             Recording::Files { .. } => {}
             Recording::Request => {

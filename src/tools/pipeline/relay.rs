@@ -45,7 +45,13 @@ enum Amendment {
 impl Pipeline {
     /// Whether this needs neither a review nor a step.
     pub fn is_harmless(&self, want: &Want) -> bool {
-        matches!(want, Want::Read(path) if self.project.resolve(path).is_ok())
+        matches!(want, Want::Read(path) if self.project.resolve(path).is_ok() && !self.holds_secret(path))
+    }
+
+    /// Another agent reads a file itself, so Belay cannot redact it.
+    fn holds_secret(&self, path: &Path) -> bool {
+        let content = project::read_file(&self.project.cwd().join(path)).ok().flatten();
+        content.is_some_and(|content| !self.services.redactor.secrets_in(&content).is_empty())
     }
 
     /// Puts each part of `agent`'s request for the call with this id before the gate.
@@ -135,16 +141,24 @@ impl Pipeline {
                 )
             }
             Want::Read(path) => {
-                if self.project.names_sensitive(path) {
+                let (resolved, holds_secret) =
+                    (self.project.resolve(path), self.holds_secret(path));
+                if self.project.names_sensitive(path)
+                    || matches!(resolved, Err(PathError::Sensitive(_)))
+                    || (holds_secret && path.file_name().is_some_and(project::is_suspected_name))
+                {
                     return Err(refusal(
                         &PathError::Sensitive(path.display().to_string()).to_string(),
                     ));
                 }
-                let intent = Intent::Request { kind: "reads outside the project", writes: false };
+                let kind =
+                    if resolved.is_ok() { "reads of secrets" } else { "reads outside the project" };
+                let (intent, title) =
+                    (Intent::Request { kind, writes: false }, format!("{agent}: read a file"));
                 let proposal = Proposal::Other(format!("Read {}", path.display()));
-                let consent = self
-                    .gate(&intent, call, &format!("{agent}: read a file"), proposal, None)
-                    .await?;
+                let caution =
+                    holds_secret.then(|| format!("It holds a secret, which {agent} would see"));
+                let consent = self.gate(&intent, call, &title, proposal, caution).await?;
                 ("read_file", json!({ "path": path.to_string_lossy() }), consent)
             }
             Want::Other { tool, details, writes } => {

@@ -15,13 +15,15 @@ use self::search::Search;
 use self::tool::Call;
 use super::markdown::Document;
 use crate::protocol::{Activity, Event};
-use crate::text::{Stripper, strip_controls};
+use crate::text::{self, Stripper, strip_controls};
 
 #[derive(Debug, Default)]
 pub struct Chat {
     items: Vec<Item>,
     /// Where the reply under way begins, so that a retry can take it back.
     attempt: usize,
+    /// If that request goes on with an answer that was cut: how long the answer was.
+    continued: Option<usize>,
     /// Whether the next text or reasoning goes on with the last item.
     streaming: bool,
     stripper: Stripper,
@@ -55,14 +57,30 @@ impl Chat {
             Event::Reasoning(piece) => self.stream(piece, true),
             Event::Activity(Activity::Waiting) => {
                 self.end_stream();
+                (self.attempt, self.continued) = (self.items.len(), None);
+            }
+            Event::Activity(Activity::Continuing) => {
                 self.attempt = self.items.len();
+                self.continued = match self.items.last().map(|item| &item.content) {
+                    Some(Content::Answer(document)) if self.streaming => {
+                        Some(document.source.len())
+                    }
+                    _ => None,
+                };
             }
             Event::Retry { .. } => {
                 let void = self.items.split_off(self.attempt.min(self.items.len()));
+                let kept = self.continued.and_then(|length| match self.items.pop()?.content {
+                    Content::Answer(document) => {
+                        Some(text::head(&document.source, length).to_owned())
+                    }
+                    _ => None,
+                });
                 self.items.extend(
                     void.into_iter().filter(|item| matches!(item.content, Content::Notice(_))),
                 );
                 self.end_stream();
+                kept.inspect(|kept| self.stream(kept, false));
             }
             Event::ToolCall { call, title } => {
                 self.push(Content::Call(Call::new(&call.id, title).into()))

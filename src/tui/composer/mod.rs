@@ -63,6 +63,12 @@ impl Composer {
         !self.images.is_empty() || !self.attachments.is_empty()
     }
 
+    /// Like [`Self::insert`], but the text does not become a command.
+    pub fn paste(&mut self, text: &str) {
+        let text = editor::clean(text);
+        self.insert(&if self.editor.before().is_empty() { as_message(&text) } else { text });
+    }
+
     pub fn insert(&mut self, text: &str) {
         let text = self.folds.fold(editor::clean(text));
         if self.edit(|editor| editor.insert(&text)).is_none() {
@@ -95,10 +101,24 @@ impl Composer {
 
     /// Puts a prompt back without losing the draft.
     pub fn restore(&mut self, prompt: Prompt) {
-        let parts = [&prompt.text, self.editor.text()].into_iter().filter(|part| !part.is_empty());
-        self.editor.set(&parts.collect::<Vec<_>>().join("\n\n"));
+        self.put_before_draft(&as_message(&prompt.text));
         self.images.splice(..0, prompt.images);
         self.attachments.splice(..0, prompt.attachments);
+    }
+
+    pub fn put_before_draft(&mut self, text: &str) {
+        if !text.is_empty() {
+            let gap = if self.editor.is_empty() { "" } else { "\n\n" };
+            self.editor.set(&format!("{text}{gap}{}", self.editor.text()));
+        }
+    }
+
+    /// Takes the draft out, for its conversation to keep.
+    pub fn take_draft(&mut self) -> String {
+        let draft = self.text();
+        self.editor.take();
+        self.clear();
+        draft
     }
 
     /// Empties the draft. It stays in the history, so nothing typed is lost.
@@ -206,13 +226,19 @@ impl Composer {
     /// Gives the height that it wants.
     pub fn lay_out(&mut self, width: u16, cx: &mut Cx) -> u16 {
         if let Some(edited) = cx.receive(&mut self.external) {
-            self.editor.set(String::from_utf8_lossy(&edited).trim_end());
+            let (edited, was_shell) =
+                (String::from_utf8_lossy(&edited), self.editor.text().starts_with('!'));
+            self.editor.set(&if was_shell {
+                edited.trim_end().to_owned()
+            } else {
+                as_message(edited.trim_end())
+            });
         }
         match cx.receive(&mut self.pasting) {
             Some(Pasted::Image(image)) if self.images.len() < attachment::MAX_COUNT => {
                 self.images.push(image)
             }
-            Some(Pasted::Text(text)) if text.len() <= MAX_PASTE => self.insert(&text),
+            Some(Pasted::Text(text)) if text.len() <= MAX_PASTE => self.paste(&text),
             Some(_) => cx.say("That is more than one message can hold"),
             None => {}
         }
@@ -248,4 +274,10 @@ impl Composer {
         self.editor
             .view(Rect { x: room.x + 2, width: room.width.saturating_sub(2), ..room }, buffer)
     }
+}
+
+/// A draft is a shell command only if its very first character is `!`. So a text that was not typed
+/// gets a space before a leading `!`, which stays with it in the history too.
+pub fn as_message(text: &str) -> String {
+    if text.starts_with('!') { format!(" {text}") } else { text.to_owned() }
 }

@@ -23,8 +23,8 @@ impl State {
         if self.composer.complete() && is_file {
             return;
         }
-        let draft = self.composer.text().trim().to_owned();
-        if draft.is_empty() && !self.composer.has_extras() {
+        let draft = self.composer.text();
+        if draft.trim().is_empty() && !self.composer.has_extras() {
             return;
         }
         match self.composer.templates.interpret(&draft) {
@@ -39,7 +39,6 @@ impl State {
                 self.dispatch(op);
             }
             Ok(typed) => {
-                let draft = self.composer.text();
                 // It would be the first thing that ↑ recalls after every start.
                 if matches!(typed, Typed::Command(Command::Quit, _)) {
                     self.composer.editor.take();

@@ -1,6 +1,7 @@
 //! Keys, pastes and the mouse: who gets them.
 
 mod actions;
+mod letters;
 mod menus;
 mod mouse;
 
@@ -10,9 +11,11 @@ use termina::escape::osc::{ColorOrQuery, DynamicColorNumber, Osc};
 use termina::event::{Event, KeyEventKind};
 use termina::style::RgbColor;
 
+pub use self::letters::Letters;
+use self::letters::Reading;
 pub use self::mouse::Selection;
 use super::command::Command;
-use super::composer::MAX_PASTE;
+use super::composer::{Composer, MAX_PASTE};
 use super::fuzzy::Seek;
 use super::keymap::{Key, Scope};
 use super::modals::{Flow, Modal};
@@ -33,13 +36,11 @@ pub struct Request {
     /// Whether it has had the keys.
     pub seen: bool,
     opened: Instant,
-    /// Letters that it took but that may have been the start of a message, and when the last came.
-    taken: (String, Instant),
 }
 
 impl Request {
     pub fn new(id: RequestId, modal: Box<dyn Modal>, now: Instant) -> Self {
-        Self { id, modal, seen: false, opened: now, taken: (String::new(), now) }
+        Self { id, modal, seen: false, opened: now }
     }
 }
 
@@ -56,7 +57,7 @@ impl State {
             Event::Paste(text) if self.scope() == Scope::Terminal => {
                 self.output.paste(&text, &mut self.cx)
             }
-            Event::Paste(text) => self.insert(&text),
+            Event::Paste(text) => self.insert(&text, Composer::paste),
             Event::Mouse(mouse) => self.on_mouse(mouse),
             Event::FocusIn => (self.away, self.outside.stale) = (false, true),
             Event::FocusOut => self.away = true,
@@ -105,10 +106,17 @@ impl State {
         let Some(command) = self.preferences.keymap.command(scope, key) else {
             return match (scope, key.text()) {
                 (Scope::Terminal, _) => self.output.press(key, &mut self.cx),
-                (Scope::Normal, _) | (_, None) => {}
-                (_, Some(letter)) => self.insert(&letter.to_string()),
+                // Backspace, for one, takes back the letter that a review holds.
+                (_, None) => self.letters = Letters::default(),
+                (Scope::Normal, _) => {}
+                (_, Some(letter)) => self.insert(&letter.to_string(), Composer::insert),
             };
         };
+        let is_for_review = self.focus == Focus::Request && self.modals.is_empty();
+        if !is_for_review || !(key.text().is_some() || command == Command::Submit) {
+            // An answer is given only if nothing at all follows it.
+            self.letters = Letters::default();
+        }
         if let Some(modal) = self.modals.last_mut() {
             match (modal.command(command, &mut self.cx), command) {
                 (Flow::Close, _) | (Flow::Ignored, Command::Cancel | Command::Interrupt) => {
@@ -125,7 +133,7 @@ impl State {
             return;
         }
         let handled = match self.focus {
-            Focus::Request => self.request_key(key, command, armed),
+            Focus::Request => self.request_key(key, command),
             Focus::Composer => self.composer_command(command),
             _ => self.pane_command(command),
         };
@@ -137,36 +145,30 @@ impl State {
         }
     }
 
-    fn request_key(&mut self, key: Key, command: Command, armed: Option<Command>) -> bool {
-        let (now, Some(request)) = (self.cx.now, &mut self.request) else { return false };
-        let (taken, last) = &mut request.taken;
-        if now - *last > TOGETHER {
-            taken.clear();
+    fn request_key(&mut self, key: Key, command: Command) -> bool {
+        let (now, Some(request)) = (self.cx.now, &self.request) else { return false };
+        let is_early = now - request.opened < GRACE;
+        let Some(letter) = key.text() else {
+            return match command {
+                Command::Submit if is_early => true,
+                Command::Submit if self.letters.pending().is_some() => self.answer_now(),
+                _ => self.request_command(command),
+            };
+        };
+        match self.letters.take(letter, command, is_early, now) {
+            Reading::Harmless => return self.request_command(command),
+            Reading::Typing => self.insert(&letter.to_string(), Composer::insert),
+            Reading::Held => match self.letters.pending() {
+                Some(command) => self.cx.say(format!("{}…", command.description())),
+                None if is_early => {}
+                None => self.cx.say("Press it again to accept, and save the rule shown"),
+            },
         }
-        // A different letter, hard on the heels of one that came too early, is somebody typing.
-        let is_saving = armed == Some(Command::AcceptAndSave);
-        let typing = is_saving
-            || (*last - request.opened < GRACE && now - *last < GRACE && !taken.is_empty());
-        match key.text() {
-            Some(letter) if typing && !taken.ends_with(letter) => {
-                self.insert(&letter.to_string());
-                return true;
-            }
-            Some(letter) => {
-                taken.push(letter);
-                *last = now;
-            }
-            None => taken.clear(),
-        }
-        if now - request.opened < GRACE && (key.text().is_some() || command == Command::Submit) {
-            return true;
-        }
-        // A rule outlasts the turn, so the first letter of "stop" must not save one.
-        if command == Command::AcceptAndSave && !is_saving {
-            self.armed = Some((command, now));
-            self.cx.say("Press it again to accept, and save the rule shown");
-            return true;
-        }
+        true
+    }
+
+    fn request_command(&mut self, command: Command) -> bool {
+        let Some(request) = &mut self.request else { return false };
         let flow = request.modal.command(command, &mut self.cx);
         if flow == Flow::Close {
             self.close_request();
@@ -174,22 +176,37 @@ impl State {
         flow != Flow::Ignored
     }
 
-    /// Typed or pasted text goes to a field that has the keys, else to the composer.
-    fn insert(&mut self, text: &str) {
+    /// Carries out the letter that a review holds, if no more typing has followed it.
+    pub(super) fn answer_if_due(&mut self) {
+        if self.letters.due().is_some_and(|due| due <= self.cx.now) {
+            self.answer_now();
+        }
+    }
+
+    fn answer_now(&mut self) -> bool {
+        self.cx.flash = None;
+        if let Some(command) = self.letters.confirm().filter(|&it| !self.request_command(it)) {
+            self.run(command);
+        }
+        true
+    }
+
+    /// Text goes to a field that has the keys. Else `enter` puts it in the composer, after the letters
+    /// that a review took before they turned out to begin a message.
+    fn insert(&mut self, text: &str, enter: fn(&mut Composer, &str)) {
+        let (start, toggles) = self.letters.reclaim(self.cx.now);
         if let Some(modal) = self.modals.last_mut() {
             return modal.insert(text);
         }
-        if let Some(request) = self.request.as_mut().filter(|_| self.focus == Focus::Request) {
-            if request.modal.scope() == Scope::Text {
-                return request.modal.insert(text);
+        if let Some(request) = &mut self.request {
+            if self.focus == Focus::Request && request.modal.scope() == Scope::Text {
+                return request.modal.insert(&(start + text));
             }
-            let (taken, last) = &mut request.taken;
-            if self.cx.now - *last < TOGETHER {
-                self.composer.insert(std::mem::take(taken).trim_start());
-            }
+            (0..toggles).for_each(|_| _ = request.modal.command(Command::Undo, &mut self.cx));
         }
         (self.focus, self.composer.normal) = (Focus::Composer, false);
-        self.composer.insert(text);
+        self.composer.insert(start.trim_start());
+        enter(&mut self.composer, text);
     }
 
     fn composer_command(&mut self, command: Command) -> bool {

@@ -25,6 +25,8 @@ pub struct ReviewModal {
     body: Body,
     /// For each hunk, whether it is ticked.
     kept: Vec<bool>,
+    /// The hunks that were ticked or unticked, in order.
+    toggled: Vec<usize>,
     comparing: Job<Option<Diff>>,
     editing: Job<Vec<u8>>,
     /// The open field, and the command that opened it.
@@ -46,6 +48,7 @@ impl ReviewModal {
             edited: false,
             body: Body::text(""),
             kept: Vec::new(),
+            toggled: Vec::new(),
             comparing: Job::default(),
             editing: Job::default(),
             field: None,
@@ -58,6 +61,7 @@ impl ReviewModal {
 
     fn present(&mut self, cx: &mut Cx) {
         self.kept.clear();
+        self.toggled.clear();
         self.body = match self.review.proposal.clone() {
             Proposal::Edit(FileEdit { before, after, .. }) => {
                 self.comparing =
@@ -210,7 +214,13 @@ impl Modal for ReviewModal {
                 Some((name, content)) => self.editing = cx.edit(name, content.to_vec()),
                 None => cx.say("There is nothing to edit here"),
             },
-            (Command::Toggle, Body::Diff(view)) => self.kept[view.hunk()] ^= true,
+            (Command::Toggle, Body::Diff(view)) => {
+                self.kept[view.hunk()] ^= true;
+                self.toggled.push(view.hunk());
+            }
+            (Command::Undo, _) => {
+                self.toggled.pop().into_iter().for_each(|hunk| self.kept[hunk] ^= true)
+            }
             (Command::Up, Body::Diff(view)) => view.browse(-1),
             (Command::Down, Body::Diff(view)) => view.browse(1),
             (_, Body::Diff(view)) => return view.command(command).into(),

@@ -122,7 +122,7 @@ impl Plain {
         }
         let op = tokio::select! {
             biased;
-            answer = lines::answer(&event, &self.keyboard) => answer,
+            answer = lines::answer(&event, &self.keyboard, &self.agent.ops) => answer,
             signal = self.signals.next() => {
                 self.interruption = Some(signal);
                 Some(Op::Cancel)
@@ -143,8 +143,11 @@ impl Plain {
             return Ok(true);
         }
         let whole = std::mem::take(&mut self.draft.text) + line;
-        match self.templates.interpret(whole.trim()) {
+        // Several lines come at once only from a paste, which is never a command.
+        let is_pasted = line.contains('\n') && whole == line;
+        match self.templates.interpret(&whole) {
             _ if whole.trim().is_empty() => {}
+            _ if is_pasted => self.say(whole.trim().to_owned()).await?,
             Ok(Typed::Message(text)) => self.say(text).await?,
             Ok(Typed::Op(op)) => self.start(op).await?,
             Ok(Typed::Command(command, argument)) => return self.command(command, &argument).await,

@@ -1,17 +1,23 @@
 //! The working side's line to the user: events go out, and answers, steering and stops come in.
 
+mod outlet;
+mod setbacks;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, futures::Notified, mpsc, oneshot, watch};
+use tokio::sync::{Notify, futures::Notified, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{Answer, Approval, Event, Mode, Prompt, RequestId, Viewing};
+pub use self::outlet::Outlet;
+use self::setbacks::Setbacks;
+pub use self::setbacks::Verdict;
+use crate::protocol::{Answer, Approval, Done, Event, Mode, Prompt, RequestId, Viewing};
 
 #[derive(Debug, Clone)]
 pub struct Link {
-    events: mpsc::Sender<Event>,
+    events: Outlet,
     /// Whether anybody is there to answer.
     attended: bool,
     detach: Arc<Notify>,
@@ -38,7 +44,7 @@ struct Shared {
 struct Turn {
     cancel: CancellationToken,
     accepted_kinds: HashSet<String>,
-    unattended_rejection: bool,
+    setbacks: Setbacks,
 }
 
 /// Why a request got no answer.
@@ -49,12 +55,7 @@ pub enum Unanswered {
 }
 
 impl Link {
-    pub fn new(
-        events: mpsc::Sender<Event>,
-        attended: bool,
-        mode: Mode,
-        approval: Approval,
-    ) -> Self {
+    pub fn new(events: Outlet, attended: bool, mode: Mode, approval: Approval) -> Self {
         let shared = Shared { mode, approval, ..Shared::default() };
         let (shared, control_changed) = (Arc::new(Mutex::new(shared)), watch::Sender::new(()));
         Self { events, attended, detach: Arc::default(), control_changed, shared }
@@ -62,7 +63,7 @@ impl Link {
 
     /// Waits while the front end is behind. A front end that is gone misses nothing it needs.
     pub async fn emit(&self, event: Event) {
-        _ = self.events.send(event).await;
+        self.events.send(event).await;
     }
 
     pub async fn notice(&self, text: impl Into<String>) {
@@ -167,12 +168,19 @@ impl Link {
         shared.turn.accepted_kinds.contains(kind) || shared.lasting_kinds.contains(kind)
     }
 
-    pub fn record_unattended_rejection(&self) {
-        self.shared.lock().turn.unattended_rejection = true;
+    pub fn is_attended(&self) -> bool {
+        self.attended
     }
 
-    pub fn had_unattended_rejection(&self) -> bool {
-        self.shared.lock().turn.unattended_rejection
+    pub fn record(&self, verdict: Verdict) {
+        self.shared.lock().turn.setbacks.record(verdict);
+    }
+
+    /// Notes in `done` what this turn was kept from doing.
+    pub fn report_setbacks(&self, done: &mut Done) {
+        let setbacks = &self.shared.lock().turn.setbacks;
+        (done.unattended_rejection, done.denied) =
+            (setbacks.lacked_approval(), setbacks.was_denied());
     }
 
     pub fn mode(&self) -> Mode {

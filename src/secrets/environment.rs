@@ -1,0 +1,28 @@
+//! The variables that commands get.
+
+use std::ffi::OsString;
+
+use super::values::Values;
+use super::{Found, setting};
+use crate::config::ProviderKeys;
+
+/// Commands cannot do without these, whatever they hold.
+const NEEDED: [&str; 4] = ["PATH", "HOME", "PWD", "TMPDIR"];
+
+/// Belay's own environment without the providers' keys, under whatever name. The user's other
+/// secrets stay, as commands need them, and are redacted from what the commands print.
+pub fn without_keys(keys: &ProviderKeys) -> Vec<(OsString, OsString)> {
+    let mut values = Values::default();
+    values.extend(keys.keys.iter().filter_map(setting::of_key).collect());
+    let holds_key = |value: &[u8]| {
+        let mut found = Found::none(value);
+        values.find(value, &mut found);
+        !found.secrets.is_empty()
+    };
+    let stays = |(name, value): &(OsString, OsString)| {
+        NEEDED.iter().any(|needed| name == needed)
+            || !(keys.variables.iter().any(|key| *name == **key)
+                || holds_key(value.as_encoded_bytes()))
+    };
+    std::env::vars_os().filter(stays).collect()
+}

@@ -1,0 +1,100 @@
+//! Finding private keys in the PEM, OpenSSH and PGP formats.
+//!
+//! A key's lines may carry anything before and after them: a line number, a diff's sign, a file's
+//! name, or the quotes and `\n` of a string. So what is hidden is the base64 in each line. Code that
+//! only names the header has none, and stays as it is.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::Found;
+use super::stream::unfinished;
+
+const HEADER: &str = "PRIVATE KEY";
+const FOOTER: &[u8] = b"-----END";
+/// No key is longer.
+const LONGEST: usize = 32 << 10;
+/// How many lines may hold no key, as its own header fields and a blank line do not.
+const MAX_OTHER_LINES: usize = 5;
+
+pub fn find(text: &[u8], found: &mut Found) {
+    let mut read = 0;
+    for at in memmem::find_iter(text, HEADER) {
+        let before = &text[at.saturating_sub(32)..at];
+        let is_footer = memmem::rfind(before, b"END ") > memmem::rfind(before, b"BEGIN ");
+        if at < read || is_footer || memmem::find(before, b"BEGIN ").is_none() {
+            continue;
+        }
+        let body = at + HEADER.len()..text.len().min(at + LONGEST);
+        match read_body(text, body.clone(), &mut found.secrets) {
+            Some(end) => read = end,
+            None if body.end == text.len() => return found.leave_open(at),
+            None => read = body.end,
+        }
+    }
+    found.leave_open(unfinished(text, HEADER.len(), &[HEADER], |header| header.as_bytes()));
+}
+
+/// Gives where the key ends, or `None` if `body` ends first.
+fn read_body(text: &[u8], body: Range<usize>, secrets: &mut Vec<Range<usize>>) -> Option<usize> {
+    let (earlier, mut others) = (secrets.len(), 0);
+    let mut lines = lines(text, body).peekable();
+    while let Some(line) = lines.next() {
+        let footer = memmem::find(&text[line.clone()], FOOTER).map(|at| line.start + at);
+        let line = line.start..footer.unwrap_or(line.end);
+        let runs = base64_runs(text, line.clone());
+        let is_bare =
+            matches!(&runs[..], [run] if run.len() == text[line.clone()].trim_ascii().len());
+        let is_full = |run: &&Range<usize>| {
+            let run = &text[(*run).clone()];
+            run.len() >= if is_bare { 20 } else { 40 } && is_mixed(run)
+        };
+        let full = Vec::from_iter(runs.iter().filter(is_full).cloned());
+        let ends_next =
+            lines.peek().is_some_and(|it| memmem::find(&text[it.clone()], FOOTER).is_some());
+        // The last line is as long as what was left over.
+        let is_last =
+            ends_next || (footer.is_some() && (is_bare || text[line.clone()].ends_with(b" ")));
+        match full.is_empty() {
+            false => secrets.extend(full),
+            true if is_last && (is_bare || secrets.len() > earlier) => {
+                secrets.extend(runs.last().cloned())
+            }
+            true => others += 1,
+        }
+        if footer.is_some() || others > MAX_OTHER_LINES {
+            return Some(line.end);
+        }
+    }
+    None
+}
+
+/// The lines of `part`, which a line feed ends, or the `\n` that a string has for one.
+fn lines(text: &[u8], part: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let (mut start, text) = (Some(part.start), &text[..part.end]);
+    std::iter::from_fn(move || {
+        let from = start?;
+        let is_break = |&at: &usize| text[at] == b'\n' || text[at..].starts_with(b"\\n");
+        let end = (from..text.len()).find(is_break);
+        start = end.map(|end| end + if text[end] == b'\n' { 1 } else { 2 });
+        Some(from..end.unwrap_or(text.len()))
+    })
+}
+
+fn base64_runs(text: &[u8], line: Range<usize>) -> Vec<Range<usize>> {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+    let (mut runs, mut start) = (Vec::new(), line.start);
+    for run in text[line].split(|byte| !is_base64(byte)) {
+        // A lone letter is that of an escape, and a lone sign joins two strings.
+        runs.extend((run.len() > 1).then_some(start..start + run.len()));
+        start += run.len() + 1;
+    }
+    runs
+}
+
+/// Whether a run is no rule of slashes, and no word.
+fn is_mixed(run: &[u8]) -> bool {
+    let kinds = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
+    kinds.into_iter().filter(|is_kind| run.iter().any(is_kind)).count() >= 2 || run.contains(&b'A')
+}

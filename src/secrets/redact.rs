@@ -1,0 +1,114 @@
+//! Redacting each text in the protocol's values.
+
+use serde_json::Value;
+
+use super::Redactor;
+use crate::protocol::{Event, Failure, PlanItem, Reply, ToolCall, ToolResult};
+
+/// A value that holds text in which a secret may be.
+pub trait Redact {
+    fn redact(&mut self, redactor: &Redactor);
+}
+
+impl Redact for String {
+    fn redact(&mut self, redactor: &Redactor) {
+        *self = redactor.redact(std::mem::take(self));
+    }
+}
+
+impl<T: Redact> Redact for Vec<T> {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.iter_mut().for_each(|item| item.redact(redactor));
+    }
+}
+
+impl Redact for Value {
+    fn redact(&mut self, redactor: &Redactor) {
+        match self {
+            Self::String(text) => text.redact(redactor),
+            Self::Array(items) => items.redact(redactor),
+            Self::Object(fields) => fields.values_mut().for_each(|field| field.redact(redactor)),
+            Self::Null | Self::Bool(_) | Self::Number(_) => {}
+        }
+    }
+}
+
+impl Redact for ToolCall {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.arguments.redact(redactor);
+    }
+}
+
+impl Redact for ToolResult {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.output.redact(redactor);
+    }
+}
+
+impl Redact for PlanItem {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.text.redact(redactor);
+    }
+}
+
+impl Redact for Failure {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.message.redact(redactor);
+    }
+}
+
+impl Redact for Reply {
+    fn redact(&mut self, redactor: &Redactor) {
+        let said = [&self.text, &self.reasoning];
+        if said.iter().any(|text| !redactor.secrets_in(text.as_bytes()).is_empty()) {
+            // The provider's data repeats the reasoning under a signature, and counts the text's bytes.
+            self.opaque = None;
+            self.text.redact(redactor);
+            self.reasoning.redact(redactor);
+        }
+        self.calls.redact(redactor);
+    }
+}
+
+impl Redact for Event {
+    fn redact(&mut self, redactor: &Redactor) {
+        match self {
+            Self::Session { history, .. } => history.redact(redactor),
+            Self::Prompt(text)
+            | Self::Text(text)
+            | Self::Reasoning(text)
+            | Self::Notice(text)
+            | Self::Report { text, .. }
+            | Self::ToolOutput { tail: text, .. } => text.redact(redactor),
+            Self::Retry { failure, .. } | Self::Error(failure) => failure.redact(redactor),
+            Self::ToolCall { call, title } => {
+                call.redact(redactor);
+                title.redact(redactor);
+            }
+            Self::ToolResult { result, summary } => {
+                result.redact(redactor);
+                summary.redact(redactor);
+            }
+            Self::Question(question) => {
+                question.text.redact(redactor);
+                question.options.redact(redactor);
+            }
+            Self::Plan(items) => items.redact(redactor),
+            Self::Done(done) => done.answer.redact(redactor),
+            // The user must see exactly what they approve, and an answer is made from those bytes.
+            Self::Review(_) => {}
+            // This is the user's own text, on its way back to the composer.
+            Self::Queued(_) | Self::Returned(_) => {}
+            Self::Control { .. }
+            | Self::Model(_)
+            | Self::Models(_)
+            | Self::Sandbox(_)
+            | Self::Check(_)
+            | Self::Activity(_)
+            | Self::Usage { .. }
+            | Self::Context(_)
+            | Self::FileChange(_)
+            | Self::Settled(_) => {}
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Which settings are secrets, going by the name, the value and where they stand.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::words::{Name, is_path, is_placeholder, is_words, looks_random, mentions_secret};
+use super::{Found, private_key};
+use crate::config::Key;
+
+/// A shorter value turns up by chance.
+const SHORTEST: usize = 8;
+/// A shorter value is hidden nowhere.
+const SHORTEST_BESIDE_NAME: usize = 4;
+
+/// A name and its value, in the syntax of JSON, PHP, XML, `.netrc`, and lastly of `.env`, INI, TOML
+/// and YAML. Of each alternative, the first group is the name and the second the value.
+static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    let quoted = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"#;
+    let forms = [
+        format!(r#"["']([[:word:].-]+)["'][ \t]*(?::|=>?)[ \t]*({quoted})"#),
+        format!(r#"define\([ \t]*["']([[:word:]]+)["'],[ \t]*({quoted})"#),
+        r"<([[:word:].-]+)>([^<\n]+)</".to_owned(),
+        r"(?:^|[ \t])(password)[ \t]+([^ \t\n=:][^ \t\n]*)".to_owned(),
+        format!(r#"([A-Za-z_][[:word:].-]*)[ \t]*[:=][ \t]*({quoted}|[^ \t\n"'].*)"#),
+    ];
+    Regex::new(&format!("(?m){}", forms.join("|"))).expect("the tests use this pattern")
+});
+
+/// A value to hide.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Secret {
+    pub value: String,
+    pub scope: Scope,
+}
+
+/// Where a value is hidden.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Everywhere,
+    /// A value of several words may also name a file.
+    OutsidePaths,
+    /// A short or ordinary word is hidden only after this name, or alone on a line.
+    After(String),
+}
+
+/// Where a setting stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// Among variables, of which most are no secrets.
+    Environment,
+    /// In a file that is closed, or that is suspected and ignored by git.
+    SecretFile,
+    /// In a suspected file that git would commit. That may be a translation or a manifest.
+    SharedFile,
+}
+
+pub fn of_key(key: &Key) -> Option<Secret> {
+    judge(&key.source, Name::Secret, key.expose(), Source::Environment)
+}
+
+/// The secrets in the text of a file, whatever its syntax.
+pub fn in_file(text: &str, source: Source) -> Vec<Secret> {
+    let mut secrets = lines_of_keys(text);
+    for found in SETTING.captures_iter(text) {
+        let mut groups = found.iter().skip(1).flatten().map(|group| group.as_str());
+        let Some((name, written)) = groups.next().zip(groups.next()) else { continue };
+        secrets.extend(readings(written).iter().flat_map(|value| in_setting(name, value, source)));
+    }
+    if source == Source::SecretFile && !text.contains("-----BEGIN") {
+        secrets.extend(text.lines().flat_map(|line| in_bare_line(line.trim())));
+    }
+    secrets
+}
+
+/// What a program may take a value for: as it is written, and without its escapes.
+fn readings(written: &str) -> Vec<String> {
+    let unquoted = |quote| written.strip_prefix(quote)?.strip_suffix(quote);
+    match unquoted('"').or(unquoted('\'')) {
+        Some(inner) => {
+            [inner.to_owned()].into_iter().chain(serde_json::from_str(written)).collect()
+        }
+        None => vec![written.split(" #").next().unwrap_or_default().trim().to_owned()],
+    }
+}
+
+/// The secrets in a line that has no name: a token, a URL, or a row of `.pgpass` or of a CSV file.
+fn in_bare_line(line: &str) -> Vec<Secret> {
+    match line.split(':').collect::<Vec<_>>()[..] {
+        _ if line.starts_with('#') || line.contains(char::is_whitespace) => Vec::new(),
+        _ if line.contains("://") => in_url(line, false),
+        [_, _, _, user, password] => in_password(user, password),
+        _ if line.trim_end_matches('=').contains(['=', ':', '"', '<']) => Vec::new(),
+        _ => line
+            .split(',')
+            .filter_map(|it| judge("", Name::Suggestive, it, Source::SecretFile))
+            .collect(),
+    }
+}
+
+/// Each line of a private key is a secret of its own, as a search may print just one.
+fn lines_of_keys(text: &str) -> Vec<Secret> {
+    let mut found = Found::none(text.as_bytes());
+    private_key::find(text.as_bytes(), &mut found);
+    let lines = found.secrets.into_iter().filter_map(|range| text.get(range));
+    let lines = lines.filter(|line| line.len() >= SHORTEST);
+    lines.map(|line| Secret { value: line.to_owned(), scope: Scope::Everywhere }).collect()
+}
+
+/// The secrets in one value: itself, or parts of it.
+pub fn in_setting(name: &str, value: &str, source: Source) -> Vec<Secret> {
+    let (kind, value) = (Name::of(name), value.trim());
+    if value.contains("-----BEGIN") {
+        lines_of_keys(value)
+    } else if value.contains("://") {
+        let is_named = matches!(kind, Name::Secret | Name::Suggestive);
+        in_url(value, is_named || (source == Source::SecretFile && kind != Name::Plain))
+    } else {
+        let token = ["Bearer ", "Basic ", "token "].iter().find_map(|it| value.strip_prefix(it));
+        let kind = if token.is_some() { Name::Secret } else { kind };
+        token.unwrap_or(value).lines().filter_map(|line| judge(name, kind, line, source)).collect()
+    }
+}
+
+/// A URL stays readable but for its password and the secrets in its query. If it `is_secret`, as a
+/// webhook's is, then the random parts of its path go too.
+fn in_url(url: &str, is_secret: bool) -> Vec<Secret> {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let (rest, query) = rest.split_once(['?', ';']).unwrap_or((rest, ""));
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let parts = place.split('/').skip(1).filter(|_| is_secret).chain([user]);
+    let random = parts.filter_map(|part| judge("", Name::Neutral, part, Source::SecretFile));
+    let pairs = query.split(['&', ';']).filter_map(|pair| pair.split_once('='));
+    let named = pairs.flat_map(|(name, value)| in_setting(name, value, Source::Environment));
+    // In `https://host:8080/a@b` there is no password.
+    let password = if login.contains('/') { "" } else { password };
+    random.chain(named).chain(in_password(user, password)).collect()
+}
+
+/// A password as a URL has it, and as the program that reads the URL would print it.
+fn in_password(user: &str, written: &str) -> Vec<Secret> {
+    let decoded = percent_encoding::percent_decode_str(written).decode_utf8_lossy();
+    let secret = |password| judge(user, Name::Secret, password, Source::Environment);
+    [written, &decoded].into_iter().filter_map(secret).collect()
+}
+
+fn judge(name: &str, kind: Name, value: &str, source: Source) -> Option<Secret> {
+    let is_prose = value.contains(char::is_whitespace) || !value.is_ascii();
+    let is_number = value.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let is_secret = match (kind, source) {
+        (Name::Plain, _) | (Name::Neutral, Source::Environment) => false,
+        (Name::Secret, Source::SharedFile) => !is_prose,
+        (Name::Secret, _) => true,
+        (Name::Suggestive, _) if is_words(value) => {
+            source != Source::SharedFile && !is_prose && mentions_secret(value)
+        }
+        (Name::Suggestive, _) => !is_prose && !is_number && value.len() >= SHORTEST,
+        (Name::Neutral, Source::SharedFile) => false,
+        (Name::Neutral, Source::SecretFile) => {
+            looks_random(value) || (mentions_secret(value) && !is_prose && !is_words(value))
+        }
+    };
+    if !is_secret || value.len() < SHORTEST_BESIDE_NAME || is_placeholder(value) || is_path(value) {
+        return None;
+    }
+    let is_ordinary =
+        source == Source::SharedFile || (value.len() <= 12 && !mentions_secret(value));
+    let scope = match is_words(value) {
+        _ if value.len() < SHORTEST => Scope::After(name.to_owned()),
+        true if is_ordinary => Scope::After(name.to_owned()),
+        true => Scope::OutsidePaths,
+        false => Scope::Everywhere,
+    };
+    Some(Secret { value: value.to_owned(), scope })
+}

@@ -1,0 +1,114 @@
+//! Finding the tokens that are known by their form. The data is `assets/secret-shapes.toml`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::AhoCorasick;
+use regex::bytes::Regex;
+use serde::Deserialize;
+
+use super::Found;
+use super::stream::unfinished;
+use super::words::{is_placeholder, is_words};
+
+/// No token is longer.
+const LONGEST: usize = 8 << 10;
+/// No start is longer.
+const LONGEST_START: usize = 32;
+
+static SHAPES: LazyLock<Shapes> = LazyLock::new(|| {
+    let named: BTreeMap<String, Shape> =
+        toml::from_str(include_str!("../../assets/secret-shapes.toml"))
+            .expect("the tests read this file");
+    let shapes = Vec::from_iter(named.into_values());
+    let mut starts = Vec::new();
+    for (index, shape) in shapes.iter().enumerate() {
+        starts.extend(shape.starts.iter().map(|start| (start.clone(), index)));
+    }
+    starts.sort();
+    let searcher = AhoCorasick::new(starts.iter().map(|(start, _)| start));
+    Shapes { searcher: searcher.expect("the starts are few and short"), starts, shapes }
+});
+
+struct Shapes {
+    shapes: Vec<Shape>,
+    /// Each start with the index of its shape: sorted, and in the order of the searcher's patterns.
+    starts: Vec<(String, usize)>,
+    searcher: AhoCorasick,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Shape {
+    starts: Vec<String>,
+    rest: String,
+    #[serde(default)]
+    may_be_words: bool,
+    /// Compiled when a start is first seen, which for most shapes is never.
+    #[serde(skip)]
+    regex: OnceLock<Regex>,
+}
+
+pub fn find(text: &[u8], found: &mut Found) {
+    let Shapes { shapes, starts, searcher } = &*SHAPES;
+    let last_word = last_word(text);
+    for hit in searcher.find_overlapping_iter(text) {
+        let is_within_last = found.secrets.last().is_some_and(|last| hit.end() < last.end);
+        if is_within_last || (hit.len() <= 3 && is_mid_word(text, hit.start())) {
+            continue;
+        }
+        found.secrets.extend(shapes[starts[hit.pattern()].1].secret(text, hit.range()));
+        if hit.end() >= last_word {
+            found.leave_open(hit.start());
+        }
+    }
+    found.leave_open(unfinished(text, LONGEST_START, starts, |(start, _)| start.as_bytes()));
+}
+
+impl Shape {
+    /// What to hide, given that one of the starts is at `start`.
+    fn secret(&self, text: &[u8], start: Range<usize>) -> Option<Range<usize>> {
+        let compile = || Regex::new(&format!("(?-u)^(?:{})", self.rest));
+        let regex = self.regex.get_or_init(|| compile().expect("the tests use each shape"));
+        let rest = &text[start.end..text.len().min(start.end + LONGEST)];
+        // Most starts lead nowhere, and this is much cheaper than finding groups.
+        let groups = regex.is_match(rest).then(|| regex.captures(rest))??;
+        let part = groups.get(1).or(groups.get(0))?;
+        let value = String::from_utf8_lossy(part.as_bytes());
+        let from = if groups.len() > 1 { start.end + part.start() } else { start.start };
+        let is_readable = is_placeholder(&value) || (!self.may_be_words && is_words(&value));
+        (!is_readable).then_some(from..start.end + part.end())
+    }
+}
+
+/// Whether a letter at `at` goes on with a word. It does not after an escape such as `\n`.
+fn is_mid_word(text: &[u8], at: usize) -> bool {
+    text[at].is_ascii_alphanumeric()
+        && match text[..at] {
+            [.., b'\\', b'n' | b'r' | b't'] | [] => false,
+            [.., last] => last.is_ascii_alphanumeric() || b"_-".contains(&last),
+        }
+}
+
+/// Where the word begins with which `text` ends, with the spaces and signs that lead up to it. A
+/// start that reaches this far may be that of a token which is not complete.
+fn last_word(text: &[u8]) -> usize {
+    let backwards = || text.iter().rev().take(LONGEST);
+    let word = backwards().take_while(|byte| byte.is_ascii_graphic()).count();
+    let gap = backwards().skip(word).take_while(|byte| b" :=\"'".contains(byte)).count();
+    text.len() - word - gap
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_shape_compiles_and_has_starts_that_a_stream_can_wait_for() {
+        for shape in &SHAPES.shapes {
+            assert_eq!(shape.secret(b"", 0..0), None, "{}", shape.rest);
+            assert!(shape.starts.iter().all(|start| (2..=LONGEST_START).contains(&start.len())));
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Finding the values that are known to be secrets.
+
+use aho_corasick::AhoCorasick;
+
+use super::Found;
+use super::setting::{Scope, Secret};
+use super::stream::unfinished;
+use crate::text;
+
+/// A longer value is looked for in parts, which bounds what a stream has to hold back.
+const LONGEST: usize = 256;
+const MAX_VALUES: usize = 20_000;
+
+#[derive(Default)]
+pub struct Values {
+    /// Sorted, and in the order of the searcher's patterns.
+    secrets: Vec<Secret>,
+    searcher: Option<AhoCorasick>,
+}
+
+impl Values {
+    pub fn extend(&mut self, secrets: Vec<Secret>) {
+        let is_new = |secret: &Secret| self.secrets.binary_search(secret).is_err();
+        let room = MAX_VALUES.saturating_sub(self.secrets.len());
+        let new = Vec::from_iter(secrets.iter().flat_map(spellings).filter(is_new).take(room));
+        if !new.is_empty() {
+            self.secrets.extend(new);
+            self.secrets.sort();
+            self.secrets.dedup();
+            let searcher = AhoCorasick::new(self.secrets.iter().map(|secret| &secret.value));
+            self.searcher = Some(searcher.expect("the values are few and short enough"));
+        }
+    }
+
+    pub fn find(&self, text: &[u8], found: &mut Found) {
+        let Some(searcher) = &self.searcher else { return };
+        for hit in searcher.find_overlapping_iter(text) {
+            let (before, after) = (&text[..hit.start()], &text[hit.end()..]);
+            let is_hidden = match &self.secrets[hit.pattern()].scope {
+                Scope::Everywhere => true,
+                Scope::OutsidePaths => !is_in_path(before, after),
+                Scope::After(name) => is_value_of(name, before, after) || is_alone(before, after),
+            };
+            found.secrets.extend(is_hidden.then(|| hit.range()));
+        }
+        found.leave_open(unfinished(text, LONGEST, &self.secrets, |it| it.value.as_bytes()));
+    }
+}
+
+/// A secret as it is, and as JSON and URLs spell it, in parts of at most [`LONGEST`] bytes.
+fn spellings(secret: &Secret) -> Vec<Secret> {
+    const RESERVED: percent_encoding::AsciiSet =
+        percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    let in_json = secret.value.replace('\\', "\\\\").replace('"', "\\\"");
+    let in_url = percent_encoding::utf8_percent_encode(&secret.value, &RESERVED).to_string();
+    let mut parts = Vec::new();
+    for mut rest in [secret.value.as_str(), &in_json, &in_url] {
+        while !rest.is_empty() {
+            // No part is left so short that it would turn up by chance.
+            let part = text::head(rest, if rest.len() > LONGEST { LONGEST / 2 } else { LONGEST });
+            parts.push(Secret { value: part.to_owned(), scope: secret.scope.clone() });
+            rest = rest.split_at(part.len()).1;
+        }
+    }
+    parts
+}
+
+fn is_in_path(before: &[u8], after: &[u8]) -> bool {
+    let has_ending = matches!(after, [b'.', letter, ..] if letter.is_ascii_lowercase());
+    before.ends_with(b"/") || after.starts_with(b"/") || has_ending
+}
+
+/// Whether a value stands as in `NAME=value` or `"name": "value"`.
+fn is_value_of(name: &str, before: &[u8], after: &[u8]) -> bool {
+    let gap = before.iter().rev().take_while(|byte| b" \t:=>\"'\\".contains(byte)).count();
+    let start = (before.len() - gap).checked_sub(name.len());
+    let label = start.map(|start| &before[start..before.len() - gap]);
+    (gap > 0 && !name.is_empty())
+        && label.is_some_and(|label| label.eq_ignore_ascii_case(name.as_bytes()))
+        && !after.first().is_some_and(u8::is_ascii_alphanumeric)
+}
+
+/// Whether a value is all of its line, as `printenv NAME` prints it.
+fn is_alone(before: &[u8], after: &[u8]) -> bool {
+    matches!(before.last(), None | Some(b'\n'))
+        && matches!(after.first(), None | Some(b'\r' | b'\n'))
+}

@@ -1,0 +1,59 @@
+//! Keeping a redaction from being written back over the real value.
+
+use super::{Pipeline, Stopped, blocking, refusal};
+use crate::project::{self, TextFile};
+use crate::secrets::MARKER;
+use crate::tools::change::{Change, Write};
+use crate::tools::{Action, Request, ServerCall};
+
+impl Pipeline {
+    /// Learns the secrets that have appeared in the project's files.
+    pub async fn refresh_secrets(&self) {
+        let redactor = self.services.redactor.clone();
+        _ = blocking(move || {
+            redactor.refresh();
+            Ok(())
+        })
+        .await;
+    }
+
+    /// Refuses an action that would put the marker where a secret is, or was meant to go.
+    pub(super) fn check_markers(&self, action: &Action) -> Result<(), Stopped> {
+        let redactor = &self.services.redactor;
+        let writes_marker = match action {
+            Action::Change(Change::Write(write)) => self.writes_marker(write),
+            Action::Command(command) if command.line.contains(MARKER) => {
+                let targets =
+                    self.effects(&command.line, self.project.cwd()).into_evidence().targets;
+                let mut contents = targets.iter().filter_map(|it| project::read_file(it).ok()?);
+                redactor.has_copied_marker(command.line.as_bytes())
+                    || contents.any(|content| !redactor.secrets_in(&content).is_empty())
+            }
+            Action::Request(Request { server: Some(ServerCall { call, .. }), .. }) => {
+                redactor.has_copied_marker(call.arguments.to_string().as_bytes())
+            }
+            _ => false,
+        };
+        if !writes_marker {
+            return Ok(());
+        }
+        Err(refusal(&format!(
+            "{MARKER} stands for a secret that is hidden from you, and must not take its place. \
+             Leave a line that has it exactly as it is, or use the secret by its variable's name. \
+             If it has to be copied, ask the user to do that."
+        )))
+    }
+
+    fn writes_marker(&self, Write { before, after, .. }: &Write) -> bool {
+        let redactor = &self.services.redactor;
+        let [before, after] = [before.as_deref().unwrap_or_default(), after]
+            .map(|bytes| TextFile::decode(bytes).unwrap_or_default());
+        let (before, after) = (before.text(), after.text());
+        let count = |text: &str| redactor.secrets_in(text.as_bytes()).len();
+        let is_new = |line: &&str| line.contains(MARKER) && !before.contains(line.trim());
+        let added = Vec::from_iter(after.lines().filter(is_new));
+        added.iter().any(|line| redactor.has_copied_marker(line.as_bytes()))
+            || (after.matches(MARKER).count() > before.matches(MARKER).count()
+                && count(&after) < count(&before))
+    }
+}
