@@ -267,3 +267,16 @@ fn a_folder_among_credentials_opens_nothing_beside_it() {
     let project = project.unwrap().with_home(Some(&scratch.home));
     assert!(project.names_sensitive(&secret) && !project.names_sensitive(&added.join("go.md")));
 }
+
+#[test]
+fn an_edit_and_its_rewind_keep_extended_attributes() {
+    let scratch =
+        Scratch::within(env!("CARGO_TARGET_TMPDIR").as_ref()).with("a", "old\n").committed();
+    xattr::set(scratch.path("a"), "user.origin", b"mail").unwrap();
+    let origin = || xattr::get(scratch.path("a"), "user.origin").unwrap().unwrap();
+    let server = crate::support::Server::start(vec![edit("a", "old", "new"), Turn::text("ok")]);
+    scratch.run_on(&server, &["agent", "go", "--yes"]).exits(0);
+    assert_eq!((scratch.read("a"), origin()), ("new\n".into(), b"mail".into()));
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert_eq!((scratch.read("a"), origin()), ("old\n".into(), b"mail".into()));
+}

@@ -262,7 +262,8 @@ fn in_plain_mode_a_paste_is_no_answer_and_a_stopped_review_takes_no_line() {
     let server = Server::start(vec![write("a", "x\n"), Turn::text("Heard you.")]);
     let mut pty = Pty::start(scratch.belay_on(&server, &["--plain"]), 100, 90);
     pty.wait_for("Mode: agent").send("go\r").wait_for("[r]eject");
-    pty.send("a\rpasted\r").wait_for("pasted\n[a]ccept").send("\x03").wait_for("Stopped. Ready.");
+    pty.send("a\rpasted\r").wait_for("answered this.\n[a]ccept").send("\x03");
+    pty.wait_for("Not sent: a\npasted").wait_for("Stopped. Ready.");
     pty.send("next\r").wait_for("Heard you.");
     assert!(!scratch.has("a"));
 }

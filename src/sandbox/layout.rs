@@ -16,6 +16,8 @@ const CACHES: [&str; 5] =
 pub const SHADOWED: [&str; 2] = ["/tmp", "/var/tmp"];
 /// Where those are, in the private folder.
 pub const SHADOWS: &str = "root";
+/// Where git notes what it runs, in the private folder.
+pub const GIT_TRACE: &str = "cache/git-trace";
 const MAX_SEARCHED: usize = 1_000_000;
 /// Each is a mount.
 const MAX_COVERED: usize = 1000;
@@ -132,7 +134,8 @@ impl Layout {
             [format!("{name}=").into(), path.into_os_string()].into_iter().collect::<OsString>()
         };
         let offline = (!self.network).then(|| "CARGO_NET_OFFLINE=true".into());
-        caches.into_iter().chain([("TMPDIR", self.temp())]).map(set).chain(offline).collect()
+        let own = [("TMPDIR", self.temp()), ("GIT_TRACE2_EVENT", self.private.join(GIT_TRACE))];
+        caches.into_iter().chain(own).map(set).chain(offline).collect()
     }
 
     /// The writable folders above what is covered. Renaming one would carry a secret out of sight of

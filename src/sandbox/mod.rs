@@ -4,6 +4,7 @@
 //! that runs inside.
 
 mod bubblewrap;
+mod git_trace;
 mod layout;
 mod seatbelt;
 mod symptoms;
@@ -25,7 +26,7 @@ use self::layout::Layout;
 pub use self::symptoms::{Status, symptom};
 use crate::config::SandboxSettings;
 use crate::process::{self, Launch};
-use crate::project::Project;
+use crate::project::{self, Project};
 use crate::text;
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
@@ -79,6 +80,14 @@ impl Sandbox {
 
     pub fn has_network(&self) -> bool {
         self.0.settings.network.unwrap_or(false)
+    }
+
+    /// A git command that has failed to write to the repository since this was last asked.
+    pub fn take_failed_git_write(&self) -> Option<String> {
+        let trace = self.0.probed.get()?.as_ref().ok()?.private.path().join(layout::GIT_TRACE);
+        let events = project::read_file(&trace);
+        _ = std::fs::remove_file(trace);
+        git_trace::failed_write(&events.ok()??, self.0.project.root())
     }
 
     /// The files that commands have left in the sandbox's own `/tmp` and `/var/tmp`, where the user

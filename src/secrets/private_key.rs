@@ -56,12 +56,10 @@ fn read_body(text: &[u8], body: Range<usize>, secrets: &mut Vec<Range<usize>>) -
         // The last line is as long as what was left over.
         let is_last =
             ends_next || (footer.is_some() && (is_bare || text[line.clone()].ends_with(b" ")));
-        match full.is_empty() {
-            false => secrets.extend(full),
-            true if is_last && (is_bare || secrets.len() > earlier) => {
-                secrets.extend(runs.last().cloned())
-            }
-            true => others += 1,
+        others += usize::from(full.is_empty());
+        secrets.extend(full);
+        if is_last && (is_bare || secrets.len() > earlier) {
+            secrets.extend(runs.last().cloned());
         }
         if footer.is_some() || others > MAX_OTHER_LINES {
             return Some(line.end);

@@ -10,6 +10,18 @@ use pulldown_cmark::{Event, Parser, TagEnd};
 use super::{Entry, Node, Store};
 use crate::text;
 
+/// The start and the end of each kind of HTML block that a blank line does not end.
+const HTML_BLOCKS: [(&str, &str); 8] = [
+    ("<!--", "-->"),
+    ("<?", "?>"),
+    ("<![", "]]>"),
+    ("<!", ">"),
+    ("<pre", "</pre>"),
+    ("<script", "</script>"),
+    ("<style", "</style>"),
+    ("<textarea", "</textarea>"),
+];
+
 /// The branch in use, with all that compaction has left out of the model's view.
 pub fn markdown(store: &Store, id: &str) -> Result<String> {
     let summary = store.summary(id)?.context("Nothing has been said yet")?;
@@ -41,11 +53,11 @@ fn closed(markdown: &str) -> String {
     let followed = format!("{markdown}\n\n# Next");
     let open = Parser::new(&followed).into_offset_iter().last().and_then(|(event, range)| {
         let block = followed.get(range)?.trim_start();
-        let html = [("<!--", "-->"), ("<?", "?>"), ("<![", "]]>"), ("<!", ">"), ("<", "</pre>")];
+        let starts = |start: &str| text::head(block, start.len()).eq_ignore_ascii_case(start);
         match event {
             Event::End(TagEnd::CodeBlock) => block.split(|c| !block.starts_with(c)).next(),
             Event::End(TagEnd::HtmlBlock) => {
-                html.iter().find(|it| block.starts_with(it.0)).map(|it| it.1)
+                HTML_BLOCKS.iter().find(|it| starts(it.0)).map(|it| it.1)
             }
             _ => None,
         }

@@ -87,7 +87,7 @@ fn the_sandbox_stands_in_for_a_question_only_where_it_works() {
     use Approval::*;
     let bench = Bench::new(&["make"], &[]);
     for (approval, has_sandbox, confines_all, expected) in [
-        (Trusted, true, false, ["confine", "run", "insist"]),
+        (Trusted, true, false, ["confine", "confine", "insist"]),
         (Trusted, false, false, ["ask", "run", "insist"]),
         (Always, true, true, ["ask", "confine", "insist"]),
         (Yolo, true, true, ["confine", "confine", "insist"]),
@@ -115,7 +115,9 @@ fn deleting_asks_even_in_the_sandbox() {
 fn a_suggested_rule_covers_the_command_that_produced_it() {
     for (line, expected) in [
         ("cd sub && cargo test --lib 2>&1 | tail -5", &["cargo test"][..]),
-        ("npm run lint -- --fix && git diff --stat", &["npm run lint", "git diff"]),
+        ("npm run lint -- -q && git diff --stat", &["npm run lint", "git diff"]),
+        ("npm run lint -- --fix", &["npm run lint -- --fix"]),
+        ("cd .. && make", &[]),
         ("python3 -m pytest -x", &["python3 -m pytest"]),
         ("python3 -c 'print(1)'", &["python3 -c 'print(1)'"]),
         ("touch 'a b'", &["touch 'a b'"]),

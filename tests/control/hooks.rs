@@ -1,9 +1,10 @@
 //! The user's hooks.
 
+use belay::protocol::{Answer, Approval};
 use serde_json::{Value, json};
 
 use crate::support::call::{read, run, write};
-use crate::support::{Scratch, Server, Turn, assert_has};
+use crate::support::{Driver, Scratch, Server, Turn, assert_has};
 
 fn hook(event: &str, command: &str, more: &str) -> String {
     format!("[[hooks]]\nevent = \"{event}\"\ncommand = '{command}'\n{more}\n")
@@ -49,13 +50,41 @@ fn a_vetoed_prompt_reaches_no_model() {
 }
 
 #[test]
-fn other_failures_and_the_time_limit_only_warn() {
+fn a_guard_that_fails_lets_nothing_through_unasked() {
+    for (command, cause) in
+        [("sleep 600", "time limit of 1 s"), ("./missing", "127"), ("exit 1", "exit code 1")]
+    {
+        let scratch = Scratch::new();
+        let server = Server::start(vec![write("a", "x"), Turn::text("ok")]);
+        scratch.configure(hook("pre-tool", command, "timeout = 1"));
+        assert_has(&scratch.run_on(&server, &["agent", "go", "--yes"]).exits(5).stderr, cause);
+        scratch.configure(hook("prompt-submit", command, "timeout = 1"));
+        scratch.run_on(&server, &["agent", "go", "--yes"]).exits(1);
+        assert!(!scratch.has("a") && server.requests().len() == 2);
+    }
+}
+
+#[test]
+fn the_user_is_asked_in_the_place_of_a_guard_that_fails() {
+    let (scratch, names) = (Scratch::new(), ["a", "b", "c"]);
+    let turns = names.map(|name| write(name, "x")).into_iter().chain([Turn::text("ok")]);
+    let mut driver = Driver::with(&scratch, turns.collect(), |setup| {
+        setup.control.approval = Approval::Yolo;
+        setup.control.safeguards.hooks =
+            vec![toml::from_str("event = 'pre-tool'\ncommand = './missing'").unwrap()];
+    });
+    assert_has(&driver.prompt("go").answer(Answer::REJECT).cautions[0], "./missing");
+    driver.answer(Answer::ACCEPT_ALL);
+    driver.finish();
+    assert_eq!(names.map(|name| scratch.has(name)), [false, true, true]);
+}
+
+#[test]
+fn the_failure_of_any_other_hook_only_warns() {
     let scratch = Scratch::new();
-    let hooks = [hook("pre-tool", "sleep 600", "timeout = 1"), hook("post-tool", "exit 2", "")];
-    scratch.configure(hooks.concat());
+    scratch.configure(hook("post-tool", "exit 2", ""));
     let server = Server::start(vec![write("a", "x"), Turn::text("ok")]);
-    let said = scratch.run_on(&server, &["agent", "go", "--yes"]).exits(0).stderr;
-    assert!(said.contains("time limit of 1 s") && said.contains("exit code 2"), "{said}");
+    assert_has(&scratch.run_on(&server, &["agent", "go", "--yes"]).exits(0).stderr, "exit code 2");
     assert!(scratch.has("a"));
 }
 

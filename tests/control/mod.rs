@@ -3,6 +3,7 @@
 mod checks;
 mod gate;
 mod hooks;
+mod narrowness;
 mod planning;
 mod rules;
 mod trust;

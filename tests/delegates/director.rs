@@ -218,3 +218,80 @@ fn the_check_is_the_one_that_run_tests_would_run() {
     let asked = scratch.run(&["run", "Go"]).exits(5).stderr;
     assert!(asked.contains("unittest") || asked.contains("pytest"), "{asked}");
 }
+
+/// Puts `stub` on a `PATH` as `claude`, without a word of it in the config.
+fn merely_installed(scratch: &Scratch, stub: Stub) -> String {
+    stub.install(scratch, "claude-code");
+    scratch.write("../bin/claude", format!("#!/bin/sh\n. {:?}", scratch.root.join("claude-code")));
+    std::fs::set_permissions(
+        scratch.path("../bin/claude"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    format!("{}:{}", scratch.root.join("bin").display(), *crate::support::PATH)
+}
+
+#[test]
+fn an_agent_that_is_merely_installed_gets_work_only_once_the_user_agrees() {
+    let scratch = Scratch::new();
+    let path = merely_installed(&scratch, claude().ends("One.").turn().ends("Two."));
+    let failing = || Server::start(vec![Turn::text("1. One\n2. Two"), Turn::http(401, "no")]);
+    let server = failing();
+    let alone =
+        Run::of(scratch.belay_on(&server, &["run", "Go", "--yes"]).env("PATH", &path)).exits(1);
+    assert_has(&alone.stderr, "claude-code is installed, but gets no work");
+    Run::of(scratch.belay(&["run", "Go", "--yes"]).env("PATH", &path)).exits(1);
+
+    for (key, code) in [("r\r", 1), ("a\r", 0)] {
+        assert!(!scratch.has("../claude-code.log"));
+        let server = failing();
+        let mut belay = scratch.belay_on(&server, &["run", "Go", "--yes"]);
+        belay.env("PATH", &path);
+        let mut pty = Pty::start(belay, 120, 50);
+        assert_eq!(
+            pty.wait_for("code to claude-code").wait_for("[r]eject").send(key).exit_code(),
+            Some(code)
+        );
+    }
+}
+
+#[test]
+fn a_step_that_was_refused_cut_denied_or_rejected_ends_the_run() {
+    let refusal = r#"data: {"choices": [{"delta": {"refusal": "No."}, "finish_reason": "stop"}]}"#;
+    let gives_up = |command| vec![crate::support::call::run(command), Turn::text("I could not.")];
+    for (turns, key) in [
+        (vec![Turn::raw(format!("{refusal}\n\n"))], None),
+        (vec![Turn::text("and ").cut_by_length(); 9], None),
+        (gives_up("rsync data backup"), None),
+        (gives_up("cp data backup"), Some("r\r")),
+    ] {
+        let scratch = Scratch::new().with("data", "x");
+        scratch
+            .configure("rules.deny = ['rsync']\n".to_owned() + &acp().install(&scratch, "spare"));
+        let server = Server::start([vec![Turn::text("1. Back up\n2. Delete")], turns].concat());
+        let mut pty = Pty::start(scratch.belay_on(&server, &["run", "Go"]), 120, 60);
+        key.inspect(|key| _ = pty.wait_for("[r]eject").send(key));
+        assert_eq!(
+            pty.wait_for("1. Back up (belay): not finished")
+                .wait_for("2. Delete: not started")
+                .exit_code(),
+            Some(1)
+        );
+        assert!(server.rejections().is_empty() && !scratch.has("../spare.log"));
+    }
+}
+
+#[test]
+fn a_step_whose_action_was_sent_back_and_then_accepted_is_done() {
+    let scratch = Scratch::new();
+    let server = Server::start(vec![
+        Turn::text("1. Note"),
+        write("a", "x"),
+        write("b", "x"),
+        Turn::text("Noted."),
+    ]);
+    let mut pty = Pty::start(scratch.belay_on(&server, &["run", "Go"]), 120, 60);
+    pty.wait_for("[r]eject").send("R\r").wait_for("Reason:").send("call it b\r");
+    crate::support::eventually("the second review", || pty.raw().matches("[r]eject").count() == 2);
+    assert_eq!(pty.send("a\r").exit_code(), Some(0));
+}

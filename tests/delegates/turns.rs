@@ -261,3 +261,30 @@ fn what_the_user_saves_while_it_thinks_or_only_waits_outlives_a_rewind() {
     assert_eq!([scratch.read("notes.txt"), scratch.read("new.txt")], ["mine\n"; 2]);
     assert!(!scratch.has("made.txt"));
 }
+
+#[test]
+fn a_conversation_resumes_with_the_agent_that_it_was_sent_to() {
+    let (scratch, server) = (Scratch::new(), crate::support::Server::start(vec![]));
+    let stub = claude().ends("Done.").install(&scratch, "claude-code");
+    scratch.configure(format!("base_url = '{}'\nmodel = 'm'\n{stub}", server.url()));
+    scratch.run(&["agent", "go", "--with", "claude-code", "-m", "opus"]).exits(0);
+    assert_eq!(scratch.run(&["agent", "--resume"]).exits(0).stdout, "Done.\n");
+    assert_eq!(log(&scratch, "claude-code").matches("--model=opus").count(), 2);
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn a_file_that_holds_a_secret_is_not_read_unasked() {
+    let scratch = Scratch::new()
+        .with(".npmrc", "//registry.example.com/:_authToken=dummy-npm-0042")
+        .with("deploy.sh", "psql postgres://shop:dummy-pw-7@db")
+        .with("plain.sh", "psql $DATABASE_URL");
+    let reads = |stub: super::Stub, name| {
+        stub.asks("Read", json!({ "file_path": name }), &format!("echo {name} >>../read"))
+    };
+    let stub = [".npmrc", "deploy.sh", "plain.sh"].into_iter().fold(claude(), reads);
+    let mut belay = stub.ends("ok").behind(&scratch, "claude-code");
+    assert_has(&belay.prompt("go").answer(Answer::REJECT).cautions[0], "holds a secret");
+    belay.finish();
+    assert_eq!(scratch.read("../read"), "plain.sh\n");
+}

@@ -222,3 +222,16 @@ fn a_review_belongs_to_its_own_call_while_an_earlier_one_waits() {
     let review = params.iter().find(|it| it["options"].is_array()).unwrap();
     assert_eq!(review["toolCall"]["toolCallId"], command["update"]["toolCallId"]);
 }
+
+#[test]
+fn a_refusal_and_a_cut_answer_have_their_own_stop_reasons() {
+    let refusal = r#"data: {"choices": [{"delta": {}, "finish_reason": "content_filter"}]}"#;
+    let turns =
+        [vec![Turn::raw(format!("{refusal}\n\n"))], vec![Turn::text("and ").cut_by_length(); 9]];
+    let (scratch, server) = (Scratch::new(), Server::start(turns.concat()));
+    let mut editor = Editor::start(&scratch, &server);
+    let session = editor.open(&scratch);
+    assert_eq!(editor.say(&session, "go")["result"]["stopReason"], "refusal");
+    assert_has(&json!(editor.heard).to_string(), "content_filter");
+    assert_eq!(editor.say(&session, "again")["result"]["stopReason"], "max_tokens");
+}

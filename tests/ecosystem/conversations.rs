@@ -70,3 +70,40 @@ fn an_import_that_is_cut_short_newer_or_something_else_is_refused_whole() {
     scratch.write("in.json", format!("\u{feff}{whole}\n").replace('\n', "\r\n"));
     scratch.run(&["conversations", "import", "in.json"]).exits(0);
 }
+
+#[test]
+fn a_blank_id_or_the_start_of_another_projects_deletes_nothing() {
+    let (scratch, server) =
+        (Scratch::new().with("../other/a", ""), Server::start(vec![Turn::text("ok")]));
+    let run = scratch.run_on(&server, &["agent", "go", "--json", "-C", "../other"]).exits(0);
+    let id = run.events("session")[0]["id"].as_str().unwrap().to_owned();
+    for name in ["", " ", id.split_at(1).0] {
+        scratch.run(&["conversations", "delete", name, "--yes"]).exits(1);
+    }
+    scratch.run_on(&server, &["agent", "--resume", ""]).exits(1);
+    scratch.run(&["conversations", "delete", &id, "--yes"]).exits(0);
+}
+
+#[test]
+fn what_an_answer_left_open_swallows_no_later_turn_of_an_export() {
+    let answers = [
+        "Here:\n```py\nx = 1",
+        "~~~~\n```\n",
+        "<!-- note",
+        "<script>\nlet a",
+        "- a\n  ```\n  b",
+        "```\nclosed\n```",
+    ];
+    let (scratch, server) = (Scratch::new(), Server::start(answers.map(Turn::text).into()));
+    scratch.run_on(&server, &["agent", "go"]).exits(0);
+    (1..answers.len())
+        .for_each(|_| _ = scratch.run_on(&server, &["agent", "on", "--resume"]).exits(0));
+    let export = scratch.run(&["conversations", "export"]).exits(0).stdout + "\n# End";
+    let is_heading =
+        |event: &_| matches!(event, pulldown_cmark::Event::End(pulldown_cmark::TagEnd::Heading(_)));
+    assert_eq!(
+        pulldown_cmark::Parser::new(&export).filter(is_heading).count(),
+        2 + 2 * answers.len(),
+        "{export}"
+    );
+}

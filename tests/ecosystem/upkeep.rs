@@ -74,7 +74,6 @@ fn schemas_completions_and_the_manual_cover_the_real_thing() {
     }
     assert_has(&scratch.run(&["completion", "bash"]).exits(0).stdout, "--files-only");
     assert_has(&scratch.run(&["man"]).exits(0).stdout, ".SS belay mcp add");
-    assert_has(&scratch.run(&["update"]).exits(1).stdout, "cargo install --locked belay-agent");
 }
 
 #[test]
@@ -94,4 +93,36 @@ fn a_closed_pipe_ends_the_run_quietly() {
 fn wrong_usage_under_json_still_ends_with_done() {
     let run = Scratch::new().run(&["agent", "--json", "--bogus", "go"]).exits(2);
     assert_eq!(run.lines().last().unwrap()["exit_code"], 2);
+}
+
+#[test]
+fn an_update_comes_from_where_the_binary_came() {
+    let scratch =
+        Scratch::within(env!("CARGO_TARGET_TMPDIR").as_ref()).with("../cargo/bin/other", "");
+    let (root, version) = (scratch.root.join("cargo"), env!("CARGO_PKG_VERSION"));
+    std::fs::hard_link(env!("CARGO_BIN_EXE_belay"), root.join("bin/belay")).unwrap();
+    // Without a terminal it shows the command, and runs nothing.
+    let update = || Run::of(scratch.command(root.join("bin/belay")).arg("update")).exits(1);
+    assert_has(&update().stderr, "cargo did not install");
+    for (source, arguments) in [
+        (
+            "git+https://example.com/belay?branch=next#1a2b",
+            "--git https://example.com/belay --branch next belay-agent",
+        ),
+        ("path+file:///src/my%20belay", "--path '/src/my belay'"),
+        (
+            "sparse+https://example.com/index/",
+            "--index sparse+https://example.com/index/ belay-agent",
+        ),
+        ("registry+https://github.com/rust-lang/crates.io-index", "belay-agent"),
+    ] {
+        scratch.write(
+            "../cargo/.crates.toml",
+            format!("[v1]\n'belay-agent {version} ({source})' = ['belay']"),
+        );
+        assert_has(
+            &update().stdout,
+            &format!("cargo install --locked {arguments} --root {}", root.display()),
+        );
+    }
 }

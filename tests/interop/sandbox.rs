@@ -16,7 +16,9 @@ fn confined<const N: usize>(scratch: &Scratch, commands: [&str; N]) -> [(bool, S
     let mut belay = scratch.belay_on(&server, &["agent", "go", "--approval", "trusted", "--json"]);
     let toolchain = PathBuf::from(env!("CARGO")).with_file_name("");
     belay.env("PATH", format!("{}:/usr/bin:/bin:/usr/local/bin", toolchain.display()));
-    let results = Run::of(&mut belay).exits(0).events("tool_result");
+    let ran = Run::of(&mut belay);
+    assert!([0, 5].contains(&ran.code), "{ran:?}");
+    let results = ran.events("tool_result");
     let read =
         |result: &Value| (result["ok"] == true, result["output"].as_str().unwrap().to_owned());
     std::array::from_fn(|index| read(&results[index]))
@@ -34,7 +36,7 @@ fn writes_stay_in_the_project_and_out_of_its_repository_and_settings() {
     scratch.run(&["trust", "--yes"]).exits(0);
     let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let escape = format!("touch {}/marker", outside.path().display());
-    let inside = "touch inside $TMPDIR/a && test -e /tmp/a";
+    let inside = "touch inside $TMPDIR/a /tmp/a";
     let results = confined(
         &scratch,
         [inside, &escape, "touch ~/marker", "sh git.sh", "sh settings.sh", "sh hook.sh"],
@@ -46,7 +48,7 @@ fn writes_stay_in_the_project_and_out_of_its_repository_and_settings() {
     );
     assert!(scratch.has("inside") && !scratch.has(".git/marker"));
     assert_eq!(outside.path().read_dir().unwrap().count(), 0);
-    assert_has(&results[1].1, "ran in a sandbox");
+    assert_has(&results[1].1, "The sandbox blocked it");
 }
 
 #[test]
@@ -145,4 +147,67 @@ fn what_rewind_cannot_bring_back_is_read_only_and_all_else_comes_back() {
     assert_eq!(scratch.read("app.py"), "1\n2\n");
     scratch.run(&["rewind", "--yes"]).exits(0);
     assert_eq!((scratch.read("app.py").as_str(), scratch.has("made")), ("1\n", false));
+}
+
+fn unattended(scratch: &Scratch, commands: &[&str], flags: &[&str]) -> (i32, Vec<String>) {
+    let server =
+        Server::start(commands.iter().map(|it| run(it)).chain([Turn::text("ok")]).collect());
+    let ran = scratch
+        .run_on(&server, &[&["agent", "go", "--approval", "trusted", "--json"], flags].concat());
+    (ran.code, ran.events("tool_result").iter().map(|it| it["output"].to_string()).collect())
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn an_allowed_command_is_confined_too() {
+    let scratch = Scratch::new().with("test.sh", "touch ~/escaped");
+    assert_eq!(unattended(&scratch, &["sh test.sh"], &["--allow", "sh test.sh"]).0, 5);
+    assert!(!scratch.home.join("escaped").exists());
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn what_the_sandbox_blocks_is_told_each_time_and_is_not_done() {
+    for command in [
+        "git stash; touch tested",
+        "git stash -q >/dev/null 2>&1 || true",
+        "sh stash.sh",
+        "touch ~/a; echo done",
+        "curl -s https://example.invalid/a | head",
+        "date > /tmp/report.csv",
+        "mkdir -p /var/tmp/out && date > /var/tmp/out/report.csv",
+    ] {
+        let scratch = Scratch::new()
+            .with("a", "old")
+            .with("stash.sh", "git stash; true")
+            .committed()
+            .with("a", "fix");
+        let (code, told) = unattended(&scratch, &[command, "sleep 0.02", command], &[]);
+        assert!(
+            code == 5 && told[0].contains("sandbox") && told[2].contains("sandbox"),
+            "{command}: {code} {told:?}"
+        );
+        assert!(scratch.read("a") == "fix" && !scratch.has("tested"));
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn what_the_sandbox_did_not_keep_from_being_done_is_done() {
+    let scratch =
+        Scratch::new().with(".env", "A=1").with("log", "Read-only file system").committed();
+    scratch.write("test.sh", "test -e fixed || { echo permission denied; exit 1; }");
+    let commands = [
+        "grep -r needle .",
+        "cat log",
+        "git stash list && git status",
+        "date > $TMPDIR/scratch",
+        "date > /tmp/scratch",
+        "rm /tmp/scratch",
+        "sh test.sh",
+        "touch fixed",
+        "sh test.sh",
+    ];
+    let (code, told) = unattended(&scratch, &commands, &[]);
+    assert_eq!(code, 0, "{told:#?}");
 }

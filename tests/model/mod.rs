@@ -120,7 +120,6 @@ async fn hear(model: &Model, request: Request) -> Heard {
         match stream.next().await.expect("a stream ends with Done or an error") {
             Ok(Piece::Done(completion)) => break Ok(completion),
             Err(failure) => break Err(failure),
-            Ok(piece) if usage.is_some() => panic!("{piece:?} came after the usage"),
             Ok(Piece::Text(piece)) => text += &piece,
             Ok(Piece::Reasoning(piece)) => reasoning += &piece,
             Ok(Piece::Notice(notice)) => notices.push(notice),

@@ -5,6 +5,7 @@ mod budgets;
 mod context;
 mod interruptions;
 mod profiles;
+mod resuming;
 mod switching;
 mod weak;
 

@@ -32,7 +32,9 @@ fn one_conversation_passes_through_every_provider_and_resumes_with_the_last() {
     drop(driver);
 
     server.push(Turn::text("Back."));
-    let mut driver = Driver::with(&scratch, vec![], |setup| setup.resume = Some(id));
+    let mut driver = Driver::new(&scratch, vec![]);
+    driver.send(Op::Open(Some(id)));
+    driver.finish();
     assert_eq!(driver.prompt("again").finish().answer, "Back.");
     assert_has(&server.requests().last().unwrap().to_string(), "openai-responses");
     assert_eq!(server.rejections(), [""; 0]);

@@ -197,6 +197,11 @@ impl Screen {
         self
     }
 
+    /// Presses a key of a review, and pauses until it has taken effect.
+    pub fn answer(&mut self, key: char) -> &mut Self {
+        self.press(KeyCode::Char(key)).wait(600)
+    }
+
     pub fn paste(&mut self, text: &str) -> &mut Self {
         self.update(Msg::Terminal(Input::Paste(text.to_owned())))
     }

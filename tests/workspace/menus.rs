@@ -88,11 +88,14 @@ fn a_rule_is_saved_only_as_it_is_shown() {
             rules: rules.iter().map(|&rule| rule.into()).collect(),
         })
     };
-    assert!(!hear(&mut screen, [review(&[])]).wait(2000).keys("s").has_answered());
+    assert!(!hear(&mut screen, [review(&[])]).wait(2000).keys("s").answer('s').has_answered());
     hear(&mut screen, [review(&["cargo test"])]).wait(2000).shows("Rule to save: cargo test");
-    assert!(!screen.alt('a').keys("trusted\ns").has_answered());
+    assert!(!screen.alt('a').keys("trusted\ns").wait(600).has_answered());
     let saved = Op::Answer(RequestId(1), Answer::AcceptAndSave);
-    assert_eq!(screen.wait(2000).keys("ss").sent, [Op::SetApproval(Approval::Trusted), saved]);
+    assert_eq!(
+        screen.wait(2000).keys("s").answer('s').sent,
+        [Op::SetApproval(Approval::Trusted), saved]
+    );
 }
 
 #[test]

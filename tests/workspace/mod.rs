@@ -3,6 +3,7 @@
 mod changes;
 mod chat;
 mod composer;
+mod consent;
 mod customising;
 mod menus;
 mod panes;

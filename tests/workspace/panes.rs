@@ -123,7 +123,7 @@ fn a_review_leaves_the_keys_with_a_pane_until_tab() {
     let mut screen =
         Screen::new(Driver::new(&scratch, vec![write("a", "x"), Turn::text("ok")]), 130, 36);
     screen.keys("go\n\t\n").settle().keys("jk").shows("tab go to the review");
-    assert!(!screen.has_answered() && screen.keys("\ta").has_answered());
+    assert!(!screen.has_answered() && screen.keys("\t").answer('a').has_answered());
 }
 
 #[test]

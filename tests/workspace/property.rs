@@ -115,9 +115,10 @@ fn nothing_panics_and_only_its_own_keys_answer_a_review() {
         let (mut rng, mut screen) =
             (Rng::with_seed(seed), Screen::new(Driver::new(&scratch, vec![]), 120, 24));
         screen.keys("!seq 99; sleep 600 &\n").settle().offline = true;
+        let mut pressed = None;
         for step in 1..500 {
             screen.sent.clear();
-            let (area, mut pressed) = (screen.buffer.area, None);
+            let (area, before) = (screen.buffer.area, pressed);
             let place = |rng: &mut Rng| (rng.u16(..=area.width), rng.u16(..=area.height));
             match rng.u8(..20) {
                 0 if rng.bool() => screen.resize(rng.u16(1..40), rng.u16(1..14)),
@@ -142,18 +143,18 @@ fn nothing_panics_and_only_its_own_keys_answer_a_review() {
                 _ => {
                     let (modifiers, code) = key(&mut rng);
                     pressed = Some((modifiers, code));
-                    screen.press_with(modifiers, code)
+                    screen.press_with(modifiers, code).wait(if rng.bool() { 600 } else { 0 })
                 }
             };
             if screen.sent.iter().any(|op| matches!(op, Op::Answer(RequestId(1..), _))) {
-                let by_its_key = match &pressed {
-                    Some((Modifiers::NONE, KeyCode::Char('a' | 'A' | 'r' | 's'))) => true,
-                    // Enter only ever sends the reason for a rejection.
-                    Some((_, KeyCode::Enter)) => {
-                        matches!(screen.sent[0], Op::Answer(_, Answer::Reject { .. }))
-                    }
-                    _ => false,
+                let answers_alone = |key| {
+                    matches!(key, Some((Modifiers::NONE, KeyCode::Char('a' | 'A' | 'r' | 's'))))
                 };
+                // Enter only confirms such a key, or sends the reason for a rejection.
+                let is_enter = matches!(pressed, Some((_, KeyCode::Enter)));
+                let rejects = matches!(screen.sent[0], Op::Answer(_, Answer::Reject { .. }));
+                let by_its_key =
+                    answers_alone(pressed) || answers_alone(before) || (is_enter && rejects);
                 assert!(by_its_key, "seed {seed}, step {step}: {pressed:?}");
                 answers += 1;
             }

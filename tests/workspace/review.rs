@@ -44,8 +44,8 @@ fn a_message_begun_as_the_review_opens_arrives_whole_and_answers_nothing() {
 fn neither_an_early_key_nor_a_paste_answers() {
     let scratch = Scratch::new();
     let mut screen = just_asked(&scratch, "");
-    assert!(!screen.keys("a").wait(400).has_answered());
-    assert!(screen.keys("a").has_answered());
+    assert!(!screen.keys("a").wait(800).has_answered());
+    assert!(screen.answer('a').has_answered());
 
     let scratch = Scratch::new();
     assert!(!just_asked(&scratch, "").wait(2000).paste("a").shows("› a").has_answered());
@@ -58,7 +58,14 @@ fn only_ticked_hunks_are_written_and_the_model_is_told() {
         numbered_lines(20).replace("line 2\n", "line two\n").replace("line 18", "line eighteen");
     let turns = vec![read("notes.txt"), write("notes.txt", &proposed), Turn::text("ok")];
     let mut screen = Screen::new(Driver::new(&scratch, turns), 80, 24);
-    screen.keys("go\n").settle().keys("n ").snapshot("review").keys("ckeep 18\na").settle();
+    screen
+        .keys("go\n")
+        .settle()
+        .keys("n ")
+        .snapshot("review")
+        .answer('c')
+        .keys("keep 18\na")
+        .settle();
     assert_eq!(scratch.read("notes.txt"), numbered_lines(20).replace("line 2\n", "line two\n"));
     let told = &screen.driver.results()[1].output;
     assert!(
@@ -88,8 +95,8 @@ fn a_command_is_shown_whole_and_can_be_edited_or_rejected_with_a_reason() {
     );
     screen.editor = |command| command.replace(" a", " b");
     screen.keys("go\n").settle().shows("$ echo <U+202E>xxx").shows("more rows").lacks("touch last");
-    screen.press(KeyCode::End).shows("touch last").keys("Rtoo long\n").settle();
-    screen.keys("e").shows("$ touch b").keys("a").settle();
+    screen.press(KeyCode::End).shows("touch last").answer('R').keys("too long\n").settle();
+    screen.answer('e').shows("$ touch b").keys("a").settle();
     assert!(scratch.has("b") && !scratch.has("a"));
     assert_has(&screen.driver.last_request(), "Their reason: too long");
     assert_has(&screen.driver.last_request(), "What was really run: touch b");

@@ -18,6 +18,7 @@ const RELEASES: Option<&str> = option_env!("BELAY_RELEASES");
 
 /// Cargo's `.crates.toml`: the programs of each package, which is named with its version and source.
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct Installed {
     v1: BTreeMap<String, Vec<String>>,
 }

@@ -47,7 +47,10 @@ impl Pipeline {
         let before = sandbox.stranded_files();
         let mut outcome = self.run(command, true, occasion).await?;
         let stranded = self.report_stranded(&before, &sandbox.stranded_files()).await;
-        let Some(symptom) = self.symptom(&command.line, &outcome) else {
+        let in_git =
+            sandbox.take_failed_git_write().map(|it| format!("`{it}` could not write to .git"));
+        let symptom = self.symptom(&command.line, &outcome).or(in_git);
+        let Some(symptom) = symptom.filter(|_| !self.link.is_cancelled()) else {
             self.link.record(Verdict::Unblocked(&command.line));
             let remark = stranded.or((!outcome.ok).then(|| REMINDER.to_owned()));
             return Ok((outcome, remark));
@@ -72,7 +75,7 @@ impl Pipeline {
 
     fn symptom(&self, line: &str, outcome: &Outcome) -> Option<String> {
         // What a search prints is the content of files, and it is meant to pass over the hidden ones.
-        if self.link.is_cancelled() || gate::changes_nothing(line, &self.project) {
+        if gate::changes_nothing(line, &self.project) {
             return None;
         }
         let status = match (outcome.ok, gate::plain_call(line)) {

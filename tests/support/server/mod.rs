@@ -39,6 +39,7 @@ struct State {
     hang_ups: usize,
     stopped: bool,
     serves_others: bool,
+    is_lenient: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -77,6 +78,12 @@ impl Server {
         let server = Self::start(Vec::new());
         server.state.lock().unwrap().serves_others = true;
         server
+    }
+
+    /// For requests that are no part of a conversation, such as a search.
+    pub fn lenient(self) -> Self {
+        self.state.lock().unwrap().is_lenient = true;
+        self
     }
 
     pub fn url(&self) -> String {
@@ -202,7 +209,11 @@ impl State {
         if self.serves_others && request.body["tools"][0].is_null() {
             return Turn::text("An aside");
         }
-        let checked = if self.serves_others { Ok(()) } else { rules::check(format, request) };
+        let checked = if self.serves_others || self.is_lenient {
+            Ok(())
+        } else {
+            rules::check(format, request)
+        };
         let turn = checked.and_then(|()| self.turns.pop_front().ok_or("no turn is left".into()));
         turn.unwrap_or_else(|why| {
             let error = json!({ "error": { "type": "invalid_request_error", "message": why } });
