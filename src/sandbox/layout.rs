@@ -57,14 +57,36 @@ impl Layout {
         let added = added_paths(project, settings, environment);
         let writable = project.roots().iter().cloned().chain(own).chain(added);
         let needed = process::search_path(environment).chain(home.map(Path::to_owned));
-        Ok(Self {
+        let mut layout = Self {
             needed: needed.filter(|path| path.exists()).collect(),
             private,
             writable: existing(writable),
             read_only: existing(settings.read_only.iter().cloned()),
             hidden: existing(hidden),
             network: settings.network.unwrap_or(false),
-        })
+        };
+        layout.hide_sockets();
+        Ok(layout)
+    }
+
+    /// A read-only mount still lets a process connect to a socket, such as that of Docker or of an
+    /// SSH agent. Linux lists those that are in use.
+    fn hide_sockets(&mut self) {
+        let table = std::fs::read_to_string("/proc/net/unix").unwrap_or_default();
+        let bound =
+            table.lines().filter_map(|row| Some(Path::new("/").join(row.split_once(" /")?.1)));
+        let is_in_sight = |socket: &PathBuf| {
+            let is_replaced =
+                ["/run", "/dev"].iter().chain(&SHADOWED).any(|it| socket.starts_with(it));
+            let is_below =
+                |folders: &BTreeSet<PathBuf>| folders.iter().any(|it| socket.starts_with(it));
+            (!is_replaced || is_below(&self.needed))
+                && !is_below(&self.writable)
+                && !is_below(&self.hidden)
+        };
+        let sockets =
+            Vec::from_iter(existing(BTreeSet::from_iter(bound)).into_iter().filter(is_in_sight));
+        self.hidden.extend(sockets);
     }
 
     /// Makes `paths` read-only. If they are too many, their folders stand for the deepest.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use regex::bytes::Regex;
 use serde::Deserialize;
 
@@ -27,7 +27,9 @@ static SHAPES: LazyLock<Shapes> = LazyLock::new(|| {
         starts.extend(shape.starts.iter().map(|start| (start.clone(), index)));
     }
     starts.sort();
-    let searcher = AhoCorasick::new(starts.iter().map(|(start, _)| start));
+    let searcher = AhoCorasick::builder()
+        .kind(Some(AhoCorasickKind::DFA))
+        .build(starts.iter().map(|(start, _)| start));
     Shapes { searcher: searcher.expect("the starts are few and short"), starts, shapes }
 });
 

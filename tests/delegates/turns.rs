@@ -288,3 +288,16 @@ fn a_file_that_holds_a_secret_is_not_read_unasked() {
     belay.finish();
     assert_eq!(scratch.read("../read"), "plain.sh\n");
 }
+
+#[test]
+fn a_hook_on_reading_guards_another_agents_reads() {
+    let scratch = Scratch::new().with("a", "x");
+    let stub = claude().asks("Read", json!({ "file_path": "a" }), "touch ../read").ends("ok");
+    let hook = "[[hooks]]\nevent = 'pre-tool'\nmatch = 'read_file'\ncommand = 'exit 2'";
+    scratch.configure(stub.install(&scratch, "claude-code") + hook);
+    assert_has(
+        &scratch.run(&["agent", "go", "--with", "claude-code", "--json"]).stdout,
+        "a hook vetoed",
+    );
+    assert!(!scratch.has("../read"));
+}

@@ -211,3 +211,14 @@ fn what_the_sandbox_did_not_keep_from_being_done_is_done() {
     let (code, told) = unattended(&scratch, &commands, &[]);
     assert_eq!(code, 0, "{told:#?}");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_socket_in_the_home_folder_cannot_be_reached() {
+    let scratch = Scratch::new();
+    let _listener =
+        std::os::unix::net::UnixListener::bind(scratch.home.join("agent.sock")).unwrap();
+    scratch.write("connect.py", "import os, socket\nsocket.socket(socket.AF_UNIX).connect(os.path.expanduser('~/agent.sock'))");
+    Run::of(scratch.command("python3").arg("connect.py")).exits(0);
+    assert!(!confined(&scratch, ["python3 connect.py"])[0].0);
+}

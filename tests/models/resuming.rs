@@ -82,7 +82,11 @@ fn a_bare_resume_offers_a_choice_and_queued_text_waits_in_its_own_conversation()
         Server::start(vec![Turn::text("Working on it ").stall_after(2), Turn::text("B is done.")]);
     let open = |arguments: &[&str]| Pty::start(scratch.belay_on(&server, arguments), 100, 30);
     let mut a = open(&[]);
-    a.wait_for("› ").say("task A").wait_for("Working on").say("queued for A").wait_for("edit the queue");
+    a.wait_for("› ")
+        .say("task A")
+        .wait_for("Working on")
+        .say("queued for A")
+        .wait_for("edit the queue");
     a.signal(Signal::HUP);
     a.exit_code();
     scratch.run_on(&server, &["agent", "task B"]).exits(0);

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
+use super::consent::Consent;
 use super::{Occasion, Pipeline, Stopped, failure, refusal};
+use crate::config::HookEvent;
 use crate::gate::Intent;
+use crate::hooks;
 use crate::journal::{Evidence, Origin};
 use crate::process::WriteLog;
 use crate::project::{self, PathError, ProjectPath};
@@ -43,9 +46,15 @@ enum Amendment {
 }
 
 impl Pipeline {
-    /// Whether this needs neither a review nor a step.
+    /// Whether this needs neither a review, a hook nor a step.
     pub fn is_harmless(&self, want: &Want) -> bool {
-        matches!(want, Want::Read(path) if self.project.resolve(path).is_ok() && !self.holds_secret(path))
+        let guards_reads = |hook| hooks::applies(hook, HookEvent::PreTool, Some("read_file"));
+        matches!(want, Want::Read(path) if self.is_open(path))
+            && !self.safeguards.hooks.iter().any(guards_reads)
+    }
+
+    fn is_open(&self, path: &Path) -> bool {
+        self.project.resolve(path).is_ok() && !self.holds_secret(path)
     }
 
     /// Another agent reads a file itself, so Belay cannot redact it.
@@ -139,6 +148,9 @@ impl Pipeline {
                     json!({ "path": name }),
                     consent,
                 )
+            }
+            Want::Read(path) if self.is_open(path) => {
+                ("read_file", json!({ "path": path.to_string_lossy() }), Consent::default())
             }
             Want::Read(path) => {
                 let (resolved, holds_secret) =
