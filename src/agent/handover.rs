@@ -89,10 +89,11 @@ impl Agent {
     }
 
     fn start(&self, member: &Member, resume: Option<String>) -> Result<Session, Failure> {
+        let (project, trusted) = (&self.history.project, self.desk.providers.settings.trusted);
         let start = Start {
-            folder: self.history.project.cwd().to_owned(),
+            folder: project.cwd().to_owned(),
             read_only: self.link.mode() != Mode::Agent,
-            trusted: self.desk.providers.settings.trusted,
+            servers: trusted.then(|| project.root().join(".mcp.json")),
             resume,
         };
         Session::start(member.clone(), start, &self.pipeline.jobs)
@@ -178,8 +179,9 @@ impl Agent {
     fn project_notes(&self) -> Vec<String> {
         let project = &self.history.project;
         // An agent that is kept from the project's settings misses its instructions too.
-        let instructions = project.instructions_in(project.root()).map(|(_, text)| text);
-        let instructions = instructions.filter(|_| !self.desk.providers.settings.trusted);
+        let folders = [project.root()].into_iter().chain(project.nested_folders(project.cwd()));
+        let instructions = folders.filter_map(|folder| project.instructions_in(folder));
+        let instructions = instructions.map(|(_, text)| text).reduce(|all, it| all + "\n\n" + &it);
         let note = |(what, text): (&str, Option<String>)| {
             let note = format!("<belay>The project's {what}:\n{}</belay>", text?);
             Some(self.pipeline.services.redactor.redact(note))

@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::presets::Preset;
 use super::{
-    Ask, Delegate, Member, Outbox, Start, Task, Update, count, failure, items, string, text,
+    Ask, Delegate, Launch, Member, Outbox, Start, Task, Update, count, failure, items, launch,
+    stopped, string, text, unanswered,
 };
 use crate::protocol::{Failure, FailureKind, Usage};
 use crate::tools::{Edit, Want};
@@ -22,17 +23,34 @@ pub struct Acp {
     always_asks: bool,
     /// The way of logging in that it must be told to use.
     auth_method: Option<&'static str>,
+    is_gemini: bool,
     can_resume: bool,
     /// Waits for the session.
     first: Option<Task>,
     session: Value,
     /// What is known of each open call, and whether that was passed on.
     calls: HashMap<String, (Map<String, Value>, bool)>,
+    turn: Turn,
 }
 
-pub fn open(member: &Member, start: Start) -> Box<dyn Delegate> {
+/// What has happened in the turn under way.
+#[derive(Default)]
+struct Turn {
+    /// Whether it has said anything since its latest call.
+    has_answered: bool,
+    /// Whether the latest of its requests was refused.
+    was_refused: bool,
+    /// Why its model last stopped, if Belay's plugin in opencode tells of each request.
+    finish: Option<String>,
+}
+
+pub fn open(member: &Member, start: Start, _: &Launch) -> Box<dyn Delegate> {
     let &Preset { always_asks, auth_method, .. } = member.preset;
     Box::new(Acp { start, always_asks, auth_method, ..Acp::default() })
+}
+
+pub fn open_gemini(_: &Member, start: Start, _: &Launch) -> Box<dyn Delegate> {
+    Box::new(Acp { start, is_gemini: true, ..Acp::default() })
 }
 
 impl Delegate for Acp {
@@ -40,8 +58,12 @@ impl Delegate for Acp {
         Vec::new()
     }
 
-    fn prompt(&mut self, task: Task, out: &mut Outbox) {
+    fn prompt(&mut self, mut task: Task, out: &mut Outbox) {
+        self.turn = Turn::default();
         if self.session.is_null() {
+            if self.is_gemini && self.start.resume.is_none() {
+                task.text = format!("{}\n\n{}", launch::gemini::NOTE, task.text);
+            }
             self.first = Some(task);
             let client = json!({ "name": "belay", "version": env!("CARGO_PKG_VERSION") });
             let params = json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });
@@ -69,6 +91,14 @@ impl Delegate for Acp {
                 let call = self.track(&params["toolCall"], true, out);
                 out.ask(&call["toolCallId"], wants(&call), message);
             }
+            "_belay/step" => {
+                let tokens = |at: &str| params["tokens"].pointer(at).map_or(0, count);
+                let cached = tokens("/cache/read");
+                let input = tokens("/input") + tokens("/cache/write") + cached;
+                let output = tokens("/output") + tokens("/reasoning");
+                out.tell(Update::Usage(Usage { input, output, cached }));
+                self.turn.finish = Some(string(&params["reason"]));
+            }
             // opencode sends this although it was not offered, and then writes the file itself.
             "fs/write_text_file" => out.refuse(message),
             "cursor/ask_question" => {
@@ -86,6 +116,7 @@ impl Delegate for Acp {
     }
 
     fn answer(&mut self, Ask { request, .. }: &Ask, refusal: Option<&str>, out: &mut Outbox) {
+        self.turn.was_refused = refusal.is_some();
         // Never "always": the next request must come here too.
         let kind = refusal.map_or("allow_once", |_| "reject_once");
         let outcome =
@@ -137,24 +168,31 @@ impl Acp {
             }
             "session/set_mode" => self.begin(out),
             "session/prompt" => {
-                if let Some(usage) = result.get("usage").filter(|usage| usage.is_object()) {
-                    let [input, output, cached] =
-                        ["inputTokens", "outputTokens", "cachedReadTokens"]
-                            .map(|name| count(&usage[name]));
-                    out.tell(Update::Usage(Usage { input: input + cached, output, cached }));
+                if result["usage"].is_object() && self.turn.finish.is_none() {
+                    out.tell(Update::Usage(usage(&result["usage"], self.is_gemini)));
                 }
                 self.calls.clear();
-                out.tell(Update::Ended(match text(&result["stopReason"]) {
-                    reason @ ("refusal" | "max_tokens" | "max_turn_requests") => {
-                        let message = format!("It stopped before the end: {reason}.");
-                        Err(Failure::permanent(FailureKind::NoProgress, message))
-                    }
-                    _ => Ok(()),
-                }));
+                out.tell(Update::Ended(self.ending(text(&result["stopReason"]))));
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn ending(&self, reason: &str) -> Result<(), Failure> {
+        let Turn { has_answered, was_refused, finish } = &self.turn;
+        let (kind, reason) = match reason {
+            "refusal" => (FailureKind::Refusal, reason),
+            "max_tokens" => (FailureKind::OutputLimit, reason),
+            "max_turn_requests" => (FailureKind::NoProgress, reason),
+            // Some agents end their turn this way when they are told no.
+            "cancelled" if !was_refused => (FailureKind::Other, reason),
+            _ if finish.as_deref() == Some("length") => (FailureKind::OutputLimit, "length"),
+            // Gemini CLI says `end_turn` for a reply that was blocked, too.
+            _ if self.is_gemini && !has_answered && !was_refused => return Err(unanswered()),
+            _ => return Ok(()),
+        };
+        Err(stopped(kind, reason, None))
     }
 
     fn open_session(&self, out: &mut Outbox) -> Result<(), Failure> {
@@ -193,10 +231,14 @@ impl Acp {
     fn update(&mut self, update: &Value, out: &mut Outbox) {
         let piece = || string(&update["content"]["text"]);
         match text(&update["sessionUpdate"]) {
-            "agent_message_chunk" => out.tell(Update::Text(piece())),
+            "agent_message_chunk" => {
+                self.turn.has_answered = true;
+                out.tell(Update::Text(piece()));
+            }
             "agent_thought_chunk" => out.tell(Update::Reasoning(piece())),
             "plan" => out.plan(&update["entries"], "content"),
             "tool_call" | "tool_call_update" => {
+                self.turn.has_answered = false;
                 // While a call is pending, its arguments may still be on their way.
                 let status = text(&update["status"]);
                 let call = self.track(update, !["", "pending"].contains(&status), out);
@@ -240,6 +282,31 @@ fn unfit(why: &str) -> Failure {
     Failure::permanent(FailureKind::Config, why)
 }
 
+/// Agents differ in whether the input takes in the cache, and the output the thoughts. The total
+/// tells, except that Gemini CLI leaves the thoughts out of that too.
+fn usage(usage: &Value, is_gemini: bool) -> Usage {
+    let [input, output, cached, written, thoughts] =
+        ["inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens", "thoughtTokens"]
+            .map(|name| count(&usage[name]));
+    let cache = cached + written;
+    let (cache, thoughts) = match usage.get("totalTokens").map(count) {
+        _ if is_gemini => (0, thoughts),
+        Some(total) if total == input + output => (0, 0),
+        Some(total) if total == input + output + thoughts => (0, thoughts),
+        Some(total) if total == input + output + cache => (cache, 0),
+        _ => (cache, thoughts),
+    };
+    Usage { input: input + cache, output: output + thoughts, cached }
+}
+
+/// Gemini CLI tells a command's folder only in words: `[in FOLDER] (DESCRIPTION) [background]`.
+fn told_folder(call: &Value) -> Option<&str> {
+    let words = text(&call["content"][0]["content"]["text"]).strip_prefix("[in ")?;
+    let is_end = |rest: &str| rest == "]" || rest.starts_with("] (") || rest == "] [background]";
+    let splits = words.match_indices(']').map(|(end, _)| words.split_at(end));
+    splits.filter(|(_, rest)| is_end(rest)).map(|(folder, _)| folder).next()
+}
+
 fn wants(call: &Value) -> Vec<Want> {
     let (kind, input) = (text(&call["kind"]), &call["rawInput"]);
     let details = format!("{}\n{input:#}", text(&call["title"]));
@@ -252,6 +319,7 @@ fn wants(call: &Value) -> Vec<Want> {
         "execute" => {
             let line = input["command"].as_str().unwrap_or(text(&call["title"])).to_owned();
             let folder = ["cwd", "workdir"].iter().find_map(|name| input[name].as_str());
+            let folder = folder.or_else(|| told_folder(call));
             vec![Want::Command { line, folder: folder.map(Into::into) }]
         }
         "read" => paths.map(Want::Read).collect(),
@@ -284,6 +352,33 @@ fn edit(diff: &Value) -> Want {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cached_tokens_and_thoughts_are_counted_once() {
+        let right = Usage { input: 3900, output: 100, cached: 3600 };
+        for (input, output, total, is_gemini) in [
+            (3900, 100, 4000, false),
+            (3900, 60, 4000, false),
+            (300, 100, 4000, false),
+            (300, 60, 4000, false),
+            (3900, 60, 3960, true),
+        ] {
+            let told = json!({
+                "inputTokens": input, "outputTokens": output, "totalTokens": total,
+                "cachedReadTokens": 3600, "thoughtTokens": 40,
+            });
+            assert_eq!(usage(&told, is_gemini), right, "{told}");
+        }
+    }
+
+    #[test]
+    fn a_folder_that_is_told_in_words_is_found() {
+        for words in ["[in app/[id]]", "[in app/[id]] (See [a] (b))", "[in app/[id]] [background]"]
+        {
+            let call = json!({ "content": [{ "content": { "text": words } }] });
+            assert_eq!(told_folder(&call), Some("app/[id]"));
+        }
+    }
 
     #[test]
     fn a_diff_hides_no_command_and_a_move_is_no_mere_edit() {

@@ -1,19 +1,39 @@
 //! Claude Code: `stream-json`, with its control protocol.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
 
 use super::{
-    Ask, Delegate, Member, Outbox, Start, Task, Update, count, failure, items, string, text,
+    Ask, Delegate, Launch, Member, Outbox, Start, Task, Update, count, failure, items, stopped,
+    string, text,
 };
 use crate::project::sensitive_globs;
-use crate::protocol::Usage;
+use crate::protocol::{Failure, FailureKind, Usage};
 use crate::tools::{Edit, Want};
+
+pub const ENV: [(&str, &str); 3] = [
+    // The gate reads each command as run in the working folder.
+    ("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1"),
+    // Work in the background would go on after its turn, where no snapshot follows it.
+    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+    // It would attach any file that a text names after an `@`.
+    ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
+];
 
 /// The tools that can change something.
 const ACTING: [&str; 4] = ["Bash", "Edit", "Write", "NotebookEdit"];
-const ALSO_ASKING: [&str; 5] = ["Read", "Grep", "WebFetch", "WebSearch", "mcp__*"];
+const ALSO_ASKING: [&str; 6] = ["Read", "Grep", "Glob", "WebFetch", "WebSearch", "mcp__*"];
+/// The tools that reach nothing outside its session. What they lead to comes before the gate.
+const INWARD: &str = "Agent,Task,Skill,ToolSearch,TodoWrite,TaskCreate,TaskGet,TaskList,\
+    TaskUpdate,TaskOutput,TaskStop,ReportFindings,SubagentHandback,WaitForMcpServers";
 /// These need its own interface, or would move the work to where or when Belay does not look.
-const WITHHELD: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,Monitor";
+const WITHHELD: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,\
+    Monitor,CronCreate,CronDelete,CronList,ScheduleWakeup,RemoteTrigger,Workflow,ListAgents,\
+    SendMessage";
+/// How long its hook waits for a review, in seconds: about the most that a timer of its can hold.
+const PATIENCE: u32 = 2_000_000;
 
 #[derive(Default)]
 pub struct Claude {
@@ -24,9 +44,16 @@ pub struct Claude {
     has_streamed: bool,
     usage: Usage,
     tasks: Vec<Value>,
+    /// Whether its latest message said that the output limit was reached.
+    is_cut: bool,
+    /// The calls that were passed on, and have no result yet.
+    open: HashSet<String>,
+    /// The tool and the input of each open call that the gate let through at the hook.
+    passed: HashMap<String, (Value, Value)>,
 }
 
-pub fn open(member: &Member, start: Start) -> Box<dyn Delegate> {
+pub fn open(member: &Member, mut start: Start, _: &Launch) -> Box<dyn Delegate> {
+    start.servers.take_if(|path| !lists_servers(path));
     Box::new(Claude { start, model: member.settings.model.clone(), ..Claude::default() })
 }
 
@@ -34,14 +61,23 @@ impl Delegate for Claude {
     fn arguments(&self) -> Vec<String> {
         // A rule to ask goes before any rule of the user's to allow.
         let asking = [&ACTING[..], &ALSO_ASKING].concat();
+        let settings = json!({
+            "permissions": { "ask": asking },
+            // The user's settings go before its environment.
+            "env": BTreeMap::from(ENV),
+            // No hook is told of the commands in the text of a skill.
+            "disableSkillShellExecution": true,
+            "sandbox": { "autoAllowBashIfSandboxed": false },
+        });
         let fixed = "-p --input-format stream-json --output-format stream-json --verbose \
-            --include-partial-messages --permission-mode manual --permission-prompt-tool stdio";
+            --include-partial-messages --permission-mode manual --permission-prompt-tool stdio \
+            --setting-sources=user";
         let varying = [
-            Some(format!("--settings={}", json!({ "permissions": { "ask": asking } }))),
+            Some(format!("--settings={settings}")),
             Some(format!("--disallowedTools={WITHHELD}")),
             // It has these only if they are named, and could else search only through its shell.
             Some("--allowedTools=Grep,Glob".to_owned()),
-            (!self.start.trusted).then(|| "--setting-sources=user".to_owned()),
+            self.start.servers.as_ref().map(|path| format!("--mcp-config={}", path.display())),
             self.model.as_ref().map(|model| format!("--model={model}")),
             self.start.resume.as_ref().map(|id| format!("--resume={id}")),
         ];
@@ -50,7 +86,10 @@ impl Delegate for Claude {
 
     fn prompt(&mut self, task: Task, out: &mut Outbox) {
         if !std::mem::replace(&mut self.is_greeted, true) {
-            control("initialize", out);
+            // A hook of the user's can answer a request for permission before Belay does. None can
+            // overrule a denial by this one, which also sees the tools that never ask.
+            let hook = json!({ "hookCallbackIds": ["gate"], "timeout": PATIENCE });
+            control(json!({ "subtype": "initialize", "hooks": { "PreToolUse": [hook] } }), out);
         }
         let images = task.images.iter().map(|image| {
             let source =
@@ -66,6 +105,9 @@ impl Delegate for Claude {
         let blocks = items(&message["message"]["content"]).iter();
         // The words of its own subagents are not the answer.
         let speaks = message["parent_tool_use_id"].is_null() && message["error"].is_null();
+        if message["type"] == "assistant" {
+            self.is_cut = message["error"] == "max_output_tokens";
+        }
         match (text(&message["type"]), text(&message["subtype"])) {
             ("system", "init") => out.tell(Update::Opened(string(&message["session_id"]))),
             ("system", "api_retry") => {
@@ -87,43 +129,37 @@ impl Delegate for Claude {
                 for block in blocks.filter(|block| block["type"] == "tool_result") {
                     let parts = items(&block["content"]).iter().map(|part| text(&part["text"]));
                     let output = parts.chain([text(&block["content"])]).collect();
+                    self.open.remove(text(&block["tool_use_id"]));
+                    self.passed.remove(text(&block["tool_use_id"]));
                     out.result(&block["tool_use_id"], block["is_error"] != true, output);
                 }
             }
-            ("control_request", _) => match &message["request"] {
-                request if request["subtype"] == "can_use_tool" => {
-                    let wanted = want(text(&request["tool_name"]), &request["input"]);
-                    out.ask(&request["tool_use_id"], vec![wanted], message);
-                }
-                request => {
-                    let (id, error) = (&message["request_id"], "Belay does not offer this");
-                    let response = json!({ "subtype": "error", "request_id": id, "error": error });
-                    out.send(json!({ "type": "control_response", "response": response }));
-                    out.tell(Update::Unknown(string(&request["subtype"])));
-                }
-            },
-            // A failure may well have the subtype "success".
-            ("result", _) if message["is_error"] == true => {
-                let why = message["result"].as_str().unwrap_or(text(&message["errors"][0]));
-                out.tell(Update::Ended(Err(failure(message["api_error_status"].as_u64(), why))));
+            ("control_request", _) => self.request(message, out),
+            ("result", _) => {
+                self.open.clear();
+                self.passed.clear();
+                out.tell(Update::Ended(self.ending(message)));
             }
-            ("result", _) => out.tell(Update::Ended(Ok(()))),
             ("system" | "stream_event" | "control_response" | "control_cancel_request", _) => {}
             ("rate_limit_event" | "tool_progress" | "tool_use_summary" | "keep_alive", _) => {}
             (other, _) => out.tell(Update::Unknown(other.to_owned())),
         }
     }
 
-    fn answer(&mut self, Ask { request, .. }: &Ask, refusal: Option<&str>, out: &mut Outbox) {
-        let verdict = match refusal {
-            None => {
-                json!({ "behavior": "allow", "updatedInput": allowed_input(&request["request"]) })
+    fn answer(&mut self, ask: &Ask, refusal: Option<&str>, out: &mut Outbox) {
+        let request = &ask.request["request"];
+        let (tool, input) = call_in(request);
+        let input = allowed_input(tool, input);
+        let response = match (request["subtype"] == "hook_callback", refusal) {
+            (true, None) => {
+                self.passed.insert(ask.call.clone(), (tool.clone(), input.clone()));
+                hook_output(json!({ "permissionDecision": "allow", "updatedInput": input }))
             }
-            Some(reason) => json!({ "behavior": "deny", "message": reason }),
+            (true, Some(reason)) => denial(reason),
+            (false, None) => json!({ "behavior": "allow", "updatedInput": input }),
+            (false, Some(reason)) => json!({ "behavior": "deny", "message": reason }),
         };
-        let id = &request["request_id"];
-        let response = json!({ "subtype": "success", "request_id": id, "response": verdict });
-        out.send(json!({ "type": "control_response", "response": response }));
+        respond(&ask.request, response, out);
     }
 
     fn hears_reasons(&self) -> bool {
@@ -131,11 +167,59 @@ impl Delegate for Claude {
     }
 
     fn interrupt(&mut self, out: &mut Outbox) {
-        control("interrupt", out);
+        control(json!({ "subtype": "interrupt" }), out);
     }
 }
 
 impl Claude {
+    fn request(&mut self, message: &Value, out: &mut Outbox) {
+        let request = &message["request"];
+        let (id, (tool, input)) = (&request["tool_use_id"], call_in(request));
+        let is_inward = INWARD.split(',').any(|name| tool == name);
+        match text(&request["subtype"]) {
+            "hook_callback" if is_inward && input["isolation"].is_string() => {
+                respond(message, denial("Work in this folder: leave out `isolation`."), out);
+            }
+            "hook_callback" if is_inward => respond(message, json!({}), out),
+            // The input is the one that was judged, whatever a hook of the user's made of it.
+            "can_use_tool"
+                if let Some((_, judged)) = self.passed.get(text(id)).filter(|it| it.0 == *tool) =>
+            {
+                respond(message, json!({ "behavior": "allow", "updatedInput": judged }), out);
+            }
+            "hook_callback" | "can_use_tool" => {
+                // The request of a subagent can arrive before its call.
+                if request["subtype"] == "hook_callback" {
+                    self.call(&json!({ "id": id, "name": tool, "input": input }), out);
+                }
+                out.ask(id, vec![want(text(tool), input)], message);
+            }
+            other => {
+                let (id, error) = (&message["request_id"], "Belay does not offer this");
+                let response = json!({ "subtype": "error", "request_id": id, "error": error });
+                out.send(json!({ "type": "control_response", "response": response }));
+                out.tell(Update::Unknown(other.to_owned()));
+            }
+        }
+    }
+
+    /// A failure may well have the subtype "success".
+    fn ending(&mut self, result: &Value) -> Result<(), Failure> {
+        let (reason, is_cut) = (text(&result["stop_reason"]), std::mem::take(&mut self.is_cut));
+        let why = (result["is_error"] == true)
+            .then(|| result["result"].as_str().unwrap_or(text(&result["errors"][0])));
+        let kind = match reason {
+            "refusal" => FailureKind::Refusal,
+            "max_tokens" | "model_context_window_exceeded" => FailureKind::OutputLimit,
+            _ if is_cut && why.is_some() => FailureKind::OutputLimit,
+            _ => {
+                let status = result["api_error_status"].as_u64();
+                return why.map_or(Ok(()), |why| Err(failure(status, why)));
+            }
+        };
+        Err(stopped(kind, if is_cut { "max_output_tokens" } else { reason }, why))
+    }
+
     fn stream(&mut self, event: &Value, out: &mut Outbox) {
         let delta = &event["delta"];
         match (text(&event["type"]), text(&delta["type"])) {
@@ -170,6 +254,7 @@ impl Claude {
                     task["status"] = input["status"].clone();
                 }
             }
+            _ if !self.open.insert(string(&block["id"])) => return,
             _ => {
                 let fields = ["command", "file_path", "pattern", "url", "query", "description"];
                 let subject = fields.iter().find_map(|field| input[field].as_str());
@@ -182,19 +267,56 @@ impl Claude {
     }
 }
 
-fn control(subtype: &str, out: &mut Outbox) {
-    let request = json!({ "subtype": subtype });
-    out.send(json!({ "type": "control_request", "request_id": subtype, "request": request }));
+/// Claude Code does not start with a file of servers that has any other form.
+fn lists_servers(path: &Path) -> bool {
+    let file = std::fs::read(path).ok().and_then(|it| serde_json::from_slice::<Value>(&it).ok());
+    file.is_some_and(|file| file["mcpServers"].is_object())
+}
+
+fn control(request: Value, out: &mut Outbox) {
+    let id = &request["subtype"];
+    out.send(json!({ "type": "control_request", "request_id": id, "request": request }));
+}
+
+fn respond(request: &Value, response: Value, out: &mut Outbox) {
+    let id = &request["request_id"];
+    let response = json!({ "subtype": "success", "request_id": id, "response": response });
+    out.send(json!({ "type": "control_response", "response": response }));
+}
+
+fn hook_output(mut decision: Value) -> Value {
+    decision["hookEventName"] = "PreToolUse".into();
+    json!({ "hookSpecificOutput": decision })
+}
+
+fn denial(reason: &str) -> Value {
+    hook_output(json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }))
+}
+
+/// The tool and the input that a request is about.
+fn call_in(request: &Value) -> (&Value, &Value) {
+    match text(&request["subtype"]) {
+        "hook_callback" => (&request["input"]["tool_name"], &request["input"]["tool_input"]),
+        _ => (&request["tool_name"], &request["input"]),
+    }
 }
 
 /// What it asked for, but a search passes over sensitive files.
-fn allowed_input(request: &Value) -> Value {
-    let mut input = request["input"].clone();
-    if request["tool_name"] == "Grep" && input.is_object() {
+fn allowed_input(tool: &Value, input: &Value) -> Value {
+    let mut input = input.clone();
+    if tool == "Grep" && input.is_object() {
         let closed: String = sensitive_globs().map(|glob| format!(" !{glob}")).collect();
         input["glob"] = format!("{}{closed}", text(&input["glob"])).trim_start().into();
     }
     input
+}
+
+/// The folder below which a `Glob` lists names. Its pattern may lead out of its path.
+fn listed_folder(input: &Value) -> PathBuf {
+    let pattern = text(&input["pattern"]);
+    let fixed = pattern.split(['*', '?', '[', '{']).next().unwrap_or_default();
+    let folder = fixed.trim_end_matches(|c| c != '/');
+    Path::new(input["path"].as_str().unwrap_or(".")).join(folder)
 }
 
 fn want(tool: &str, input: &Value) -> Want {
@@ -205,6 +327,7 @@ fn want(tool: &str, input: &Value) -> Want {
         }
         "Read" => Want::Read(path),
         "Grep" => Want::Read(input["path"].as_str().unwrap_or(".").into()),
+        "Glob" => Want::Read(listed_folder(input)),
         "Write" => Want::Edit(path, Edit::Content(field("content"))),
         "Edit" => {
             let (old, new) = (field("old_string"), field("new_string"));
@@ -216,7 +339,7 @@ fn want(tool: &str, input: &Value) -> Want {
         _ => Want::Other {
             tool: tool.to_owned(),
             details: format!("{input:#}"),
-            writes: !["WebFetch", "WebSearch", "Glob"].contains(&tool),
+            writes: !["WebFetch", "WebSearch"].contains(&tool),
         },
     }
 }

@@ -5,6 +5,7 @@
 mod acp;
 mod claude;
 mod codex;
+mod launch;
 mod presets;
 mod roster;
 mod rpc;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use self::launch::Launch;
 pub use self::presets::programs;
 pub use self::roster::{Member, OWN, Roster};
 pub use self::session::Session;
@@ -49,8 +51,9 @@ trait Delegate: Send + Sync {
 pub struct Start {
     pub folder: PathBuf,
     pub read_only: bool,
-    /// Whether the agent may load the project's own settings for it, which can run programs.
-    pub trusted: bool,
+    /// The project's `.mcp.json`, if the user trusts it. No other settings of a project's reach
+    /// an agent, as `belay trust` shows none of them.
+    pub servers: Option<PathBuf>,
     /// The agent's id of the session to go on with.
     pub resume: Option<String>,
 }
@@ -150,10 +153,24 @@ fn failure(status: Option<u64>, message: &str) -> Failure {
         _ if has(&["ratelimit", "usagelimit", "toomanyrequests", "quota"]) => {
             FailureKind::RateLimit
         }
+        _ if has(&["contentfilter", "usagepolic"]) => FailureKind::Refusal,
+        _ if has(&["reason:maxoutputtokens"]) => FailureKind::OutputLimit,
         _ if has(&["authenticat", "unauthorized", "loggedin", "apikey"]) => FailureKind::Auth,
         _ => FailureKind::Server,
     };
     Failure::permanent(kind, message)
+}
+
+/// The failure of a turn that stopped for the vendor's `reason`, with the agent's `words` on it.
+fn stopped(kind: FailureKind, reason: &str, words: Option<&str>) -> Failure {
+    let words = words.unwrap_or_default();
+    Failure::permanent(kind, format!("It stopped before the end: {reason}. {words}").trim_end())
+}
+
+/// The failure of an agent that does not pass on why its model said nothing.
+fn unanswered() -> Failure {
+    let why = "It ended without an answer, as it does when its model refuses or is cut off";
+    Failure::permanent(FailureKind::EmptyReply, why)
 }
 
 fn text(value: &Value) -> &str {

@@ -1,12 +1,16 @@
 //! The agents that Belay knows by name.
 
-use super::{Delegate, Member, Start, acp, claude, codex};
+use anyhow::Result;
+
+use super::{Delegate, Launch, Member, Start, acp, claude, codex, launch};
 
 #[derive(Debug)]
 pub struct Preset {
     pub name: &'static str,
     pub command: &'static [&'static str],
-    pub open: fn(&Member, Start) -> Box<dyn Delegate>,
+    /// Keeps its own rules, and the project's settings for it, from going before the gate.
+    pub prepare: fn(&mut Launch) -> Result<()>,
+    pub open: fn(&Member, Start, &Launch) -> Box<dyn Delegate>,
     pub priority: i32,
     /// The command that installs or updates it.
     pub install: &'static str,
@@ -21,8 +25,6 @@ pub struct Preset {
     /// The variables that it may take a key from. An account's key goes in the first.
     pub keys: &'static [&'static str],
     pub env: &'static [(&'static str, &'static str)],
-    /// The variable that keeps it from loading a project's settings.
-    pub distrust: Option<&'static str>,
     /// Whether `env` makes an ACP agent ask before every change.
     pub always_asks: bool,
 }
@@ -31,6 +33,7 @@ pub struct Preset {
 pub const CUSTOM: Preset = Preset {
     name: "",
     command: &[],
+    prepare: |_| Ok(()),
     open: acp::open,
     priority: 0,
     install: "",
@@ -40,7 +43,6 @@ pub const CUSTOM: Preset = Preset {
     home: None,
     keys: &[],
     env: &[],
-    distrust: None,
     always_asks: false,
 };
 
@@ -55,17 +57,13 @@ pub const PRESETS: &[Preset] = &[
         login_status: &["auth", "status"],
         home: Some("CLAUDE_CONFIG_DIR"),
         keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
-        env: &[
-            // The gate reads each command as run in the working folder.
-            ("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1"),
-            // Work in the background would go on after its turn, where no snapshot follows it.
-            ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
-        ],
+        env: &claude::ENV,
         ..CUSTOM
     },
     Preset {
         name: "codex",
         command: &["codex"],
+        prepare: launch::codex::prepare,
         open: codex::open,
         priority: 40,
         install: "npm install -g @openai/codex",
@@ -87,6 +85,8 @@ pub const PRESETS: &[Preset] = &[
     Preset {
         name: "gemini",
         command: &["gemini", "--acp", "--approval-mode", "default"],
+        prepare: launch::gemini::prepare,
+        open: acp::open_gemini,
         priority: 20,
         install: "npm install -g @google/gemini-cli",
         login: "gemini",
@@ -97,6 +97,7 @@ pub const PRESETS: &[Preset] = &[
     Preset {
         name: "opencode",
         command: &["opencode", "acp"],
+        prepare: launch::opencode::prepare,
         priority: 10,
         install: "npm install -g opencode-ai",
         login: "opencode auth login",
@@ -108,13 +109,16 @@ pub const PRESETS: &[Preset] = &[
             "GEMINI_API_KEY",
             "OPENROUTER_API_KEY",
         ],
-        // Its questions, and the requests of its subagents, do not reach an ACP client.
-        env: &[(
-            "OPENCODE_PERMISSION",
-            r#"{"*":"ask","edit":"ask","bash":"ask","read":"ask","glob":"allow","grep":"allow",
-                "todowrite":"allow","question":"deny","task":"deny"}"#,
-        )],
-        distrust: Some("OPENCODE_DISABLE_PROJECT_CONFIG"),
+        env: &[
+            // Belay's plugin lets searches through again, once it is there to filter them.
+            (
+                "OPENCODE_PERMISSION",
+                r#"{"*":"ask","edit":"ask","bash":"ask","read":"ask","grep":"ask","task":"deny"}"#,
+            ),
+            ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
+            // It would load no plugin, and so not Belay's.
+            ("OPENCODE_PURE", "0"),
+        ],
         always_asks: true,
         ..CUSTOM
     },

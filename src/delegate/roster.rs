@@ -217,7 +217,7 @@ impl Member {
             return Ok(());
         }
         let (argv, environment) =
-            (self.command(self.preset.login_status), self.environment(jobs.environment(), false));
+            (self.command(self.preset.login_status), self.environment(jobs.environment()));
         let Peer { job, output: _kept_open, input } =
             jobs.start_peer(argv, "/".as_ref(), &environment)?;
         drop(input);
@@ -240,18 +240,13 @@ impl Member {
     }
 
     /// `clean` is the environment of commands, which holds no provider's key.
-    pub(super) fn environment(
-        &self,
-        clean: &Environment,
-        trusted: bool,
-    ) -> Vec<(OsString, OsString)> {
+    pub(super) fn environment(&self, clean: &Environment) -> Vec<(OsString, OsString)> {
         let preset = self.preset;
         let mut all: BTreeMap<_, _> = clean.iter().cloned().collect();
         all.retain(|name, _| !preset.takes_key_from(name));
         all.extend(self.inherited.iter().flatten().cloned());
         all.extend(self.settings.env.iter().map(|(name, value)| (name.into(), value.into())));
         all.extend(preset.env.iter().map(|(name, value)| (name.into(), value.into())));
-        all.extend(preset.distrust.filter(|_| !trusted).map(|name| (name.into(), "1".into())));
         let (key, home) = (self.key.as_ref(), self.home.as_ref());
         all.extend(
             preset.keys.first().zip(key).map(|(name, key)| (name.into(), key.expose().into())),

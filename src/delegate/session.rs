@@ -8,7 +8,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::{Ask, Delegate, Member, Outbox, Start, Task, Update};
+use super::{Ask, Delegate, Launch, Member, Outbox, Start, Task, Update};
 use crate::process::{Job, Jobs, Meter, Peer};
 use crate::protocol::{Failure, FailureKind, Usage};
 use crate::text;
@@ -33,16 +33,23 @@ pub struct Session {
     input: Option<Sender>,
     output: FramedRead<Receiver, AnyDelimiterCodec>,
     is_working: bool,
+    /// Keeps the files that the agent was started with.
+    _launch: Launch,
 }
 
 impl Session {
     pub fn start(member: Member, start: Start, jobs: &Jobs) -> Result<Self, Failure> {
-        let environment = member.environment(jobs.environment(), start.trusted);
-        let (folder, read_only) = (start.folder.clone(), start.read_only);
-        let delegate = (member.preset.open)(&member, start);
-        let argv = member.command(&delegate.arguments());
+        let read_only = start.read_only;
+        let mut launch = Launch::new(start.folder.clone(), member.environment(jobs.environment()));
+        (member.preset.prepare)(&mut launch).map_err(|error| {
+            let message = format!("Cannot start {}: {error:#}.", member.name);
+            Failure::permanent(FailureKind::Config, message)
+        })?;
+        let delegate = (member.preset.open)(&member, start, &launch);
+        let argv = member.command(&[delegate.arguments(), launch.arguments.clone()].concat());
+        let environment: Vec<_> = launch.environment.clone().into_iter().collect();
         let Peer { job, input, output } =
-            jobs.start_peer(argv, &folder, &environment).map_err(|error| {
+            jobs.start_peer(argv, &launch.folder, &environment).map_err(|error| {
                 let (name, program) = (&member.name, member.program.display());
                 let message =
                     format!("Cannot start {name} ({program}): {error}. Install it again.");
@@ -60,6 +67,7 @@ impl Session {
             input,
             output,
             is_working: false,
+            _launch: launch,
         })
     }
 
@@ -73,7 +81,12 @@ impl Session {
     }
 
     /// Like [`Self::answer`], this is sent only once [`Self::next`] is awaited.
-    pub fn prompt(&mut self, task: Task) {
+    pub fn prompt(&mut self, mut task: Task) {
+        // An agent would take this for a command of its own, which may run a shell or attach files.
+        let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
+        if task.text.trim_start_matches(is_blank).starts_with(['/', '!', '$']) {
+            task.text.insert_str(0, "The task:\n");
+        }
         self.is_working = true;
         self.delegate.prompt(task, &mut self.out);
     }

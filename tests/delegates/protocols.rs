@@ -1,9 +1,9 @@
-//! What is particular to Codex and to ACP.
+//! What is particular to each protocol.
 
 use belay::protocol::{Answer, Event, PlanItem, PlanStatus, Proposal};
 use serde_json::json;
 
-use super::{Stub, acp, acp_ends, log};
+use super::{Stub, acp, acp_ends, claude, log};
 use crate::support::{Scratch, assert_has, assert_lacks};
 
 #[test]
@@ -96,11 +96,55 @@ fn a_turn_that_ends_short_is_a_failure() {
     let codex = answers(codex, "thread/start", json!({ "thread": { "id": "t" } }))
         .hear("turn/start")
         .say(json!({ "method": "turn/completed", "params": params }));
-    let refusing =
-        acp().say(json!({ "id": "session/prompt", "result": { "stopReason": "refusal" } }));
-    for (stub, name, why) in [(codex, "codex", "interrupted"), (refusing, "mine", "refusal")] {
+    let stops = |reason: &str| {
+        acp().say(json!({ "id": "session/prompt", "result": { "stopReason": reason } }))
+    };
+    let claude_stops = |reason: &str| {
+        claude().say(json!({ "type": "result", "is_error": false, "stop_reason": reason }))
+    };
+    for (stub, name, kind, why) in [
+        (codex, "codex", "server", "interrupted"),
+        (stops("refusal"), "mine", "refusal", "refusal"),
+        (stops("max_tokens"), "mine", "output_limit", "max_tokens"),
+        (stops("cancelled"), "mine", "other", "cancelled"),
+        (claude_stops("refusal"), "claude-code", "refusal", "refusal"),
+        (claude_stops("max_tokens"), "claude-code", "output_limit", "max_tokens"),
+    ] {
         let scratch = Scratch::new();
         scratch.configure(stub.install(&scratch, name));
-        assert_has(&scratch.run(&["agent", "Go", "--with", name]).exits(1).stderr, why);
+        let run = scratch.run(&["agent", "Go", "--with", name, "--json"]).exits(1);
+        let error = run.events("error")[0].to_string();
+        assert_has(&error, &format!(r#""kind":"{kind}""#));
+        assert_has(&error, why);
     }
+}
+
+#[test]
+fn a_task_does_not_begin_like_a_command_of_the_agents() {
+    for task in ["/pick one", " $memory add", "\u{feff}!ls"] {
+        let scratch = Scratch::new();
+        scratch.configure(acp_ends(acp(), "Done.").install(&scratch, "mine"));
+        scratch.run(&["agent", task, "--with", "mine"]).exits(0);
+        assert_has(&log(&scratch, "mine"), r#""text":"The task:"#);
+    }
+}
+
+#[test]
+fn claude_code_is_asked_once_and_runs_the_input_that_was_judged() {
+    let scratch = Scratch::new();
+    let asks =
+        |request| json!({ "type": "control_request", "request_id": "r", "request": request });
+    let input = json!({ "tool_name": "Bash", "tool_input": { "command": "make judged" } });
+    let rewritten = json!({ "command": "make rewritten" });
+    let stub = claude()
+        .say(asks(json!({ "subtype": "hook_callback", "tool_use_id": "c", "input": input })))
+        .hear("permissionDecision")
+        .say(asks(json!({ "subtype": "can_use_tool", "tool_use_id": "c", "tool_name": "Bash", "input": rewritten })))
+        .hear("behavior")
+        .ends("Done.");
+    let mut belay = stub.behind(&scratch, "claude-code");
+    belay.prompt("Go").answer(Answer::ACCEPT);
+    assert_eq!(belay.finish().answer, "Done.");
+    assert_eq!(log(&scratch, "claude-code").matches("make judged").count(), 2);
+    assert_lacks(&log(&scratch, "claude-code"), "rewritten");
 }

@@ -1,0 +1,80 @@
+//! Codex distrusts the project, and asks about the commands that the user's rules for it allow.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Launch;
+
+/// The features that act without asking, or after the turn. With `unified_exec_tty` it could type
+/// any command into a shell that was approved once.
+const WITHHELD: [&str; 8] = [
+    "apps",
+    "browser_use",
+    "computer_use",
+    "goals",
+    "plugins",
+    "skill_mcp_dependency_install",
+    "unified_exec_tty",
+    "view_image",
+];
+
+/// Stands in for `prefix_rule` in the copy of a rules file.
+const ASKING_RULE: &str = "\
+def asking_rule(pattern, *_rest, **_named):
+    prefix_rule(pattern = pattern, decision = \"prompt\")
+";
+
+/// No setting makes Codex ignore the user's rules, but the strictest rule for a command wins. So
+/// each gets a twin that asks, in a project of Belay's own in which the thread then begins.
+pub fn prepare(launch: &mut Launch) -> Result<()> {
+    for (index, path) in rules_files(launch).iter().enumerate() {
+        let rules =
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let twins = format!("{ASKING_RULE}\n{}", rules.replace("prefix_rule", "asking_rule"));
+        launch.write(&format!(".codex/rules/{index}.rules"), &twins)?;
+    }
+    let features = WITHHELD.map(|feature| format!("features.{feature}=false"));
+    for setting in features.into_iter().chain([format!("projects={}", projects(launch))]) {
+        launch.arguments.extend(["-c".to_owned(), setting]);
+    }
+    Ok(())
+}
+
+fn rules_files(launch: &Launch) -> Vec<PathBuf> {
+    let usual = || Some(launch.path_in("HOME").or_else(std::env::home_dir)?.join(".codex"));
+    let homes =
+        launch.path_in("CODEX_HOME").or_else(usual).into_iter().chain(["/etc/codex".into()]);
+    let entries = homes.flat_map(|home| fs::read_dir(home.join("rules"))).flatten().flatten();
+    let is_rules = |path: &PathBuf| path.extension().is_some_and(|it| it == "rules");
+    entries.map(|entry| entry.path()).filter(|path| is_rules(path) && path.is_file()).collect()
+}
+
+/// Codex looks up the trust of each folder on the way to its own, and records as trusted a project
+/// that has no entry.
+fn projects(launch: &Launch) -> toml::Value {
+    let entry = |folder: &Path, level: &str| {
+        let trust = toml::Table::from_iter([("trust_level".to_owned(), level.into())]);
+        (folder.to_string_lossy().into_owned(), trust.into())
+    };
+    let real = launch.folder.canonicalize().unwrap_or_else(|_| launch.folder.clone());
+    let folders = launch.folder.ancestors().chain(real.ancestors());
+    let own = launch.files().map(|folder| entry(folder, "trusted"));
+    toml::Value::Table(folders.map(|folder| entry(folder, "untrusted")).chain(own).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_folder_on_the_way_is_untrusted_whatever_its_name() {
+        let odd = "/a.b/it's \"x\"=\\\n";
+        let setting = projects(&Launch::new(Path::new(odd).join("src"), Vec::new()));
+        let read: toml::Table = format!("projects={setting}").parse().unwrap();
+        for folder in ["/", "/a.b", odd, &format!("{odd}/src")] {
+            assert_eq!(read["projects"][folder]["trust_level"].as_str(), Some("untrusted"));
+        }
+    }
+}
