@@ -1,7 +1,10 @@
-//! The real Claude Code, Codex and opencode, each against a scripted model.
+//! The real Claude Code, Codex, Gemini CLI and opencode, each against a scripted model.
+
+mod bypasses;
+mod endings;
 
 use belay::protocol::{Answer, DoneReason, Event, Mode, Op, Proposal, Rewind};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{
     Driver, Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks, eventually,
@@ -80,14 +83,47 @@ impl Agent {
         });
         let config = json!({ "model": "s/m", "provider": { "s": provider }, "autoupdate": false });
         scratch.write("../home/.config/opencode/opencode.json", config.to_string());
-        let env = [
-            ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
-            ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
-            ("npm_config_offline", "true"),
-        ];
+        let env =
+            [("OPENCODE_DISABLE_MODELS_FETCH", "1"), ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1")];
         let shell =
             |line: &str| Turn::call("bash", json!({ "command": line, "description": "Run" }));
         Self::new("opencode", server, &["opencode", "acp"], &env, shell)
+    }
+
+    fn gemini(scratch: &Scratch) -> Self {
+        let server = Server::for_others();
+        let settings = json!({
+            "general": { "enableAutoUpdate": false },
+            "privacy": { "usageStatisticsEnabled": false },
+            "security": {
+                "auth": { "selectedType": "gemini-api-key" },
+                "folderTrust": { "enabled": false },
+            },
+            "model": { "name": "pro" },
+            "tools": { "allowed": ["run_shell_command", "replace"] },
+        });
+        scratch.write("../home/.gemini/settings.json", settings.to_string());
+        scratch.write("../home/.gemini/.env", format!("GEMINI_API_KEY={KEY}\n"));
+        let url = server.url();
+        let command = ["gemini", "--acp", "--approval-mode", "default"];
+        Self::new("gemini", server, &command, &[("GOOGLE_GEMINI_BASE_URL", &url)], |line| {
+            Turn::call("run_shell_command", json!({ "command": line }))
+        })
+    }
+
+    /// Runs Belay with this agent, whose model takes `turns` and then says "Done."
+    fn run(
+        &self,
+        scratch: &Scratch,
+        arguments: &[&str],
+        turns: impl IntoIterator<Item = Turn>,
+    ) -> Run {
+        self.play(turns.into_iter().chain([Turn::text("Done.")]));
+        scratch.run(&[arguments, &["--with", self.name]].concat())
+    }
+
+    fn all_requests(&self) -> String {
+        Value::from(self.server.requests()).to_string()
     }
 
     fn play(&self, turns: impl IntoIterator<Item = Turn>) {
@@ -98,6 +134,15 @@ impl Agent {
     fn last_request(&self) -> String {
         self.server.requests().iter().rfind(|it| it["tools"][0].is_object()).unwrap().to_string()
     }
+}
+
+/// A reply of these server-sent events.
+fn events(all: impl IntoIterator<Item = Value>) -> Turn {
+    let event = |data: Value| match data["type"].as_str() {
+        Some(name) => format!("event: {name}\ndata: {data}\n\n"),
+        None => format!("data: {data}\n\n"),
+    };
+    Turn::raw(all.into_iter().map(event).collect::<String>())
 }
 
 /// `edit` changes "old" to "new" in notes.txt.
@@ -179,6 +224,17 @@ fn codex() {
     let patch = "*** Begin Patch\n*** Update File: notes.txt\n@@\n-old\n+new\n*** End Patch";
     let edit = (agent.shell)(&format!("apply_patch <<'EOF'\n{patch}\nEOF"));
     works_behind_belay(scratch, agent, edit);
+}
+
+#[test]
+#[ignore = "needs Gemini CLI"]
+fn gemini() {
+    let scratch = Scratch::new();
+    let agent = Agent::gemini(&scratch);
+    let edit = json!({
+        "file_path": "notes.txt", "instruction": "Renew", "old_string": "old", "new_string": "new",
+    });
+    works_behind_belay(scratch, agent, Turn::call("replace", edit));
 }
 
 #[test]
