@@ -15,7 +15,7 @@ pub use self::screen::Screen;
 pub use self::server::{Server, Turn};
 
 /// How long a test waits before it calls something hung. It measures nothing.
-pub const PATIENCE: Duration = Duration::from_secs(25);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {

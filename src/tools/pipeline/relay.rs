@@ -8,7 +8,7 @@ use serde_json::json;
 use super::consent::Consent;
 use super::{Occasion, Pipeline, Stopped, failure, refusal};
 use crate::config::HookEvent;
-use crate::gate::Intent;
+use crate::gate::{Decision, Intent};
 use crate::hooks;
 use crate::journal::{Evidence, Origin};
 use crate::process::WriteLog;
@@ -16,6 +16,8 @@ use crate::project::{self, PathError, ProjectPath};
 use crate::protocol::{Bytes, FileEdit, Proposal, ToolCall};
 use crate::tools::change::{Change, Write};
 use crate::tools::{Edit, ShellCommand, Want};
+
+const SECRET_READS: &str = "reads of secrets";
 
 /// A request that the gate has passed.
 #[derive(Default)]
@@ -107,7 +109,13 @@ impl Pipeline {
                 let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
                 let (title, proposal) =
                     (format!("{agent}: run a command"), Proposal::Other(line.clone()));
-                let consent = self.gate(&Intent::Look(&line), call, &title, proposal, None).await?;
+                let (mut intent, mut caution) = (Intent::Look(&line), None);
+                if self.decide(&intent).await == Decision::Run && self.may_print_secret(&line).await
+                {
+                    intent = Intent::Request { kind: SECRET_READS, writes: false };
+                    caution = Some(format!("It may print a secret, which {agent} would see"));
+                }
+                let consent = self.gate(&intent, call, &title, proposal, caution).await?;
                 passed.evidence.push(self.effects(&line, self.project.cwd()).into_evidence());
                 ("run_command", json!({ "command": line }), consent)
             }
@@ -164,7 +172,7 @@ impl Pipeline {
                     ));
                 }
                 let kind =
-                    if resolved.is_ok() { "reads of secrets" } else { "reads outside the project" };
+                    if resolved.is_ok() { SECRET_READS } else { "reads outside the project" };
                 let (intent, title) =
                     (Intent::Request { kind, writes: false }, format!("{agent}: read a file"));
                 let proposal = Proposal::Other(format!("Read {}", path.display()));

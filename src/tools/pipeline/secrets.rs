@@ -1,10 +1,18 @@
-//! Keeping a redaction from being written back over the real value.
+//! Keeping secrets from another agent's searches, and a redaction from being written back.
+
+use std::path::Path;
+use std::time::Duration;
 
 use super::{Pipeline, Stopped, blocking, refusal};
+use crate::process::Launch;
 use crate::project::{self, TextFile};
 use crate::secrets::MARKER;
 use crate::tools::change::{Change, Write};
 use crate::tools::{Action, Request, ServerCall};
+
+/// A trial of a reading command that takes longer, or prints more, tells nothing.
+const TRIAL_TIME: Duration = Duration::from_secs(10);
+const TRIAL_BYTES: usize = 16 << 20;
 
 impl Pipeline {
     /// Learns the secrets that have appeared in the project's files.
@@ -15,6 +23,35 @@ impl Pipeline {
             Ok(())
         })
         .await;
+    }
+
+    /// Whether a command that can only read may print a secret, or a line of a closed file. The
+    /// words of `rg token` do not say which files it will show, so the command is tried.
+    pub(super) async fn may_print_secret(&self, line: &str) -> bool {
+        let Some(output) = self.try_reading(line).await else { return true };
+        let is_from_closed_file = |line: &str| {
+            line.split_once(':').is_some_and(|(file, _)| {
+                let file = Path::new(file);
+                self.project.names_sensitive(file) && self.project.cwd().join(file).is_file()
+            })
+        };
+        !self.services.redactor.secrets_in(&output).is_empty()
+            || String::from_utf8_lossy(&output).lines().any(is_from_closed_file)
+    }
+
+    /// All that `line` prints, unredacted.
+    async fn try_reading(&self, line: &str) -> Option<Vec<u8>> {
+        let file = tempfile::Builder::new().prefix("belay-trial-").tempfile().ok()?;
+        let script = format!("{{ {line}\n}} 2>&1 | head -c {TRIAL_BYTES} >\"$1\"");
+        let mut launch = Launch::shell(&script, self.project.cwd());
+        launch.argv.extend(["trial".into(), file.path().into()]);
+        let job = self.jobs.start(launch).ok()?;
+        let in_time = tokio::time::timeout(TRIAL_TIME, job.exited());
+        if !matches!(self.link.cancellation().run_until_cancelled(in_time).await, Some(Ok(_))) {
+            job.stop().await;
+            return None;
+        }
+        std::fs::read(file.path()).ok().filter(|output| output.len() < TRIAL_BYTES)
     }
 
     /// Refuses an action that would put the marker where a secret is, or was meant to go.

@@ -300,9 +300,19 @@ fn opencode_is_not_started_where_it_would_run_a_projects_plugin() {
 }
 
 #[test]
-#[ignore = "needs opencode, Gemini CLI and ripgrep"]
+#[ignore = "needs Codex, opencode, Gemini CLI and ripgrep"]
 fn a_search_shows_no_line_of_a_sensitive_file() {
     let scratch = orchard();
+    let token = format!("ghp_{}", "Zq7mK2xV9bT4".repeat(3));
+    scratch.write("src/settings.py", format!("LOGIN = '{token}'\n"));
+    let agent = Agent::codex(&scratch);
+    scratch.configure(&agent.config);
+    let searches = ["rg fruit", "rg -n LOGIN src", "cat src/*.py", "rg quince"];
+    agent.run(&scratch, &["chat", "Go"], searches.map(agent.shell));
+    assert_lacks(&agent.all_requests(), "medlar");
+    assert_lacks(&agent.all_requests(), &token);
+    assert_has(&agent.last_request(), "fruit quince");
+
     let agent = Agent::opencode(&scratch);
     scratch.configure(&agent.config);
     let searches =
