@@ -17,6 +17,7 @@ use belay::text;
 
 const SEEDS: u64 = 1000;
 const CRATES: [&str; 3] = ["tokio-1", "reqwest-0", "rmcp-3"];
+const MIN_SPEED: f64 = 100.0;
 /// A pipe's buffer.
 const PIECE: usize = 64 << 10;
 
@@ -26,6 +27,7 @@ fn main() -> Result<()> {
     // As many known values as a large `.env` file has.
     let value = |_| String::from_iter((0..24).map(|_| fastrand::alphanumeric()));
     redactor.learn_settings((0..100).map(value).map(|value| ("API_KEY", value)));
+    let mut slowest = f64::INFINITY;
     for folder in folders()? {
         let files = sources(&folder);
         let all = files.iter().map(|(_, text)| text.as_str()).collect::<String>().into_bytes();
@@ -42,7 +44,9 @@ fn main() -> Result<()> {
             hits.len(),
         );
         hits.iter().for_each(|hit| println!("  {hit}"));
+        slowest = slowest.min(whole).min(streamed);
     }
+    ensure!(slowest >= MIN_SPEED, "{slowest:.0} MB/s is under the target of {MIN_SPEED}");
     Ok(())
 }
 

@@ -257,6 +257,16 @@ fn plain_mode_only_adds_labelled_lines_and_has_every_action() {
 }
 
 #[test]
+fn in_plain_mode_a_pasted_cell_does_not_run_though_its_last_line_is_unfinished() {
+    let scratch = Scratch::new().with("data", "x");
+    let server = Server::start(vec![Turn::text("Heard you.")]);
+    let mut pty = Pty::start(scratch.belay_on(&server, &["--plain"]), 100, 90);
+    pty.wait_for("Mode: agent").send("!rm data\rwhy does this fail?").wait_for("Heard you.");
+    assert_has(&server.requests()[0].to_string(), r"!rm data\nwhy does this fail?");
+    assert!(scratch.has("data"));
+}
+
+#[test]
 fn in_plain_mode_a_paste_is_no_answer_and_a_stopped_review_takes_no_line() {
     let scratch = Scratch::new();
     let server = Server::start(vec![write("a", "x\n"), Turn::text("Heard you.")]);

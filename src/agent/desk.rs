@@ -140,9 +140,7 @@ impl Agent {
         self.model = self.desk.current();
         self.pipeline.services.redactor.learn_keys(&self.model.endpoint().key);
         let now = self.desk.recipient();
-        let is_noted = self.conversation.recipient().is_some_and(|noted| {
-            *noted == Recipient { is_own_choice: noted.is_own_choice, ..now.clone() }
-        });
+        let is_noted = self.conversation.recipient().is_some_and(|noted| noted.is_same_as(&now));
         if !is_noted && self.conversation.turn().is_some() {
             self.conversation.append(Entry::Model(now))?;
         }
@@ -154,9 +152,7 @@ impl Agent {
     pub(super) async fn recall_recipient(&mut self, id: &str) -> Result<()> {
         let Some(stored) = self.history.store.recipient(id)? else { return Ok(()) };
         let (desk, current) = (self.desk.clone(), self.desk.current());
-        let is_in_use =
-            Recipient { is_own_choice: stored.is_own_choice, ..desk.recipient() } == stored;
-        if is_in_use {
+        if stored.is_same_as(&desk.recipient()) {
             return Ok(());
         }
         let roster = desk.crew.lock().roster.clone();

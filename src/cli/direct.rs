@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::args::RunArgs;
-use super::headless::{Task, perform};
+use super::headless::{perform, read_task};
 use super::launch::{Environment, Front, Launched, Workers};
 use super::lines::Style;
 use crate::delegate::OWN;
@@ -23,7 +23,7 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
     control.verify =
         check.or_else(|| tools::test_command(&environment.project, &roster.environment));
     let wrote = task.clone();
-    let task = Task::settle(task, &run)?;
+    let task = read_task(task, &run)?;
     let (model, first) = match environment.recalled(&run).await? {
         Some(Workers { model, with }) => (model, Some(with.map_or(OWN.to_owned(), |it| it.name))),
         None => {
@@ -48,7 +48,7 @@ pub async fn run(environment: Environment, mut run: RunArgs, task: Option<String
     let (named, installed) = ranking.into_iter().partition(is_named);
 
     // What is piped in beside a task is data, and no list in it is a plan.
-    let wrote = task.text.clone().map(|whole| wrote.unwrap_or(whole));
+    let wrote = task.clone().map(|whole| wrote.unwrap_or(whole));
     let as_json = run.json;
     let launch = |front| {
         let attachments = std::mem::take(&mut run.attach);

@@ -28,31 +28,24 @@ pub async fn run(
     task: Option<String>,
     streams: bool,
 ) -> Result<u8> {
-    let task = Task::settle(task, &run)?;
+    let task = read_task(task, &run)?;
     let workers = environment.workers_for(&run).await?.context(NO_MODEL)?;
     let style = Style { streams, sums_up: true };
     perform(|front| environment.launch(workers, &run, front), task, run.json, style).await
 }
 
-pub struct Task {
-    /// `None` goes on with a resumed conversation.
-    pub text: Option<String>,
-}
-
-impl Task {
-    /// From the argument and whatever is piped in.
-    pub fn settle(argument: Option<String>, run: &RunArgs) -> Result<Self> {
-        let text = Some(with_piped_input(argument)?).filter(|text| !text.trim().is_empty());
-        if text.is_none() && run.resume.is_none() {
-            bail!(Usage("there is no task. Give it as an argument, or pipe it in".to_owned()));
-        }
-        Ok(Self { text })
+/// The task in the argument and whatever is piped in. `None` goes on with a resumed conversation.
+pub fn read_task(argument: Option<String>, run: &RunArgs) -> Result<Option<String>> {
+    let text = Some(with_piped_input(argument)?).filter(|text| !text.trim().is_empty());
+    if text.is_none() && run.resume.is_none() {
+        bail!(Usage("there is no task. Give it as an argument, or pipe it in".to_owned()));
     }
+    Ok(text)
 }
 
 pub async fn perform(
     launch: impl FnOnce(Front) -> Result<Launched>,
-    task: Task,
+    task: Option<String>,
     as_json: bool,
     mut style: Style,
 ) -> Result<u8> {
@@ -66,7 +59,7 @@ pub async fn perform(
 
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let mut notices = notices.into_iter().map(Event::Notice);
-    agent.ops.send(Op::Prompt(task.text.as_deref().unwrap_or(GO_ON).into())).await?;
+    agent.ops.send(Op::Prompt(task.as_deref().unwrap_or(GO_ON).into())).await?;
     let done = loop {
         let event = tokio::select! {
             event = agent.events.recv() => event.context("the agent stopped unexpectedly")?,

@@ -23,7 +23,7 @@ enum Line<'a> {
     Retry { kind: FailureKind, wait_ms: u128, message: String },
     Notice { text: String },
     Error { kind: FailureKind, message: String },
-    Done { reason: DoneReason, answer: String, cost: Option<f64>, exit_code: u8 },
+    Done { reason: DoneReason, answer: String, cost: Option<f64>, denied: bool, exit_code: u8 },
 }
 
 pub struct Printer {
@@ -73,6 +73,7 @@ impl Printer {
                 reason: *reason,
                 answer: strip_controls(answer),
                 cost: *cost,
+                denied: done.denied,
                 exit_code: done.exit_code(),
             },
             _ => return,
@@ -84,7 +85,13 @@ impl Printer {
 pub fn print_fatal(error: &anyhow::Error, exit_code: u8) {
     let kind = error.downcast_ref::<Failure>().map_or(FailureKind::Config, |failure| failure.kind);
     print(&Line::Error { kind, message: strip_controls(&format!("{error:#}")) });
-    print(&Line::Done { reason: DoneReason::Error, answer: String::new(), cost: None, exit_code });
+    print(&Line::Done {
+        reason: DoneReason::Error,
+        answer: String::new(),
+        cost: None,
+        denied: false,
+        exit_code,
+    });
 }
 
 pub fn schema() -> schemars::Schema {

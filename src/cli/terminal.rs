@@ -173,6 +173,18 @@ pub fn has_input(terminal: impl AsFd) -> bool {
     readiness(terminal, 10).intersects(PollFlags::IN | PollFlags::HUP)
 }
 
+/// Whether the terminal holds the start of a line, as after a paste that ends without a line feed.
+pub fn has_unfinished_line(terminal: impl AsFd) -> bool {
+    use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
+    // A terminal gives up such a line only while it is not in canonical mode.
+    let Ok(usual) = tcgetattr(&terminal) else { return false };
+    let mut raw = usual.clone();
+    raw.local_modes.remove(LocalModes::ICANON);
+    let has = tcsetattr(&terminal, OptionalActions::Now, &raw).is_ok() && has_input(&terminal);
+    _ = tcsetattr(&terminal, OptionalActions::Now, &usual);
+    has
+}
+
 /// The next line and those that wait behind it, as one text: a paste is one message, and never the
 /// answer `a`. `None` at the end of input.
 pub fn read_lines(terminal: impl AsFd) -> Option<String> {

@@ -91,6 +91,13 @@ pub struct Recipient {
     pub is_own_choice: bool,
 }
 
+impl Recipient {
+    /// Whether both name the same model or agent, however it was chosen.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        *self == Self { is_own_choice: self.is_own_choice, ..other.clone() }
+    }
+}
+
 impl Settings {
     /// The name of the profile or type to use, if one is chosen.
     pub fn chosen_provider<'a>(&'a self, choice: &'a ModelChoice) -> Option<&'a str> {

@@ -275,8 +275,8 @@ impl Codex {
     }
 }
 
-/// The settings to lay over `config`, so that it asks before each call to a server and opens no
-/// page itself.
+/// The settings to lay over `config`, so that it asks before each call to a server and makes no
+/// web search, for which it cannot ask.
 fn asking(config: &Value) -> Map<String, Value> {
     let each = |table: &Value, change: &dyn Fn(&Value) -> Value| -> Map<String, Value> {
         let entries = table.as_object().into_iter().flatten();
@@ -286,8 +286,10 @@ fn asking(config: &Value) -> Map<String, Value> {
         let tools = each(&server["tools"], &|_| json!({ "approval_mode": "prompt" }));
         json!({ "default_tools_approval_mode": "prompt", "tools": tools })
     });
-    let search = if config["web_search"] == "disabled" { "disabled" } else { "cached" };
-    Map::from_iter([("mcp_servers".into(), servers.into()), ("web_search".into(), search.into())])
+    Map::from_iter([
+        ("mcp_servers".into(), servers.into()),
+        ("web_search".into(), "disabled".into()),
+    ])
 }
 
 /// What Codex has the system's shell run, so that rules see the command itself.

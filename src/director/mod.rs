@@ -128,6 +128,15 @@ impl Director {
                     .await;
                 self.done.reason = DoneReason::Finished;
             }
+            if carried.is_ok()
+                && self.done.exit_code() == 0
+                && !self.done.denied
+                && self.done.sent_back
+            {
+                let title = format!("Is step {} done?", index + 1);
+                let why = "You rejected an action in it. Accept if what followed made up for that.";
+                self.done.denied = !self.conduit.ask(&title, Proposal::Other(why.into())).await;
+            }
             // Later steps would build on what was not done.
             let is_done = carried.is_ok()
                 && !self.conduit.is_stopped

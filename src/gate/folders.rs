@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::plain::Part;
+use super::survey::resolve;
 use crate::project::{PathError, Project};
 
 const MAX_FOLDERS: usize = 64;
@@ -38,8 +39,12 @@ impl<'a> Folders<'a> {
             .is_none_or(|follows_cd| part.conditional || (part.piped && !follows_cd && !is_cd));
     }
 
-    pub fn have_changed(&self) -> bool {
-        self.possible.len() > 1
+    /// The one folder in which the part can run, if there is just one: its name, or `None` for the
+    /// working folder.
+    pub fn certain(&self) -> Option<Option<String>> {
+        let [folder] = self.current() else { return None };
+        let folder = resolve(folder, ".");
+        Some((folder != self.project.cwd()).then(|| self.project.display(&folder)))
     }
 
     fn current(&self) -> &[PathBuf] {

@@ -50,6 +50,13 @@ pub enum Intent<'a> {
     },
 }
 
+impl Intent<'_> {
+    /// The paths that a file tool would change.
+    pub fn paths(&self) -> &[&Path] {
+        if let Self::Write { paths, .. } = self { paths } else { &[] }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Policy<'a> {
     pub project: &'a Project,

@@ -5,7 +5,7 @@ use super::plain::{Chain, Part};
 use super::survey::{Call, Survey};
 use super::syntax::{among, base_name};
 use crate::config::{Rule, is_interpreter};
-use crate::process::PROGRAMS;
+use crate::process::{Calls, PROGRAMS};
 use crate::project::Project;
 
 /// Commands that can neither write nor print a file, as people read them. They hold only inside
@@ -40,18 +40,35 @@ pub fn coverage<'a>(
 /// A rule that the user wrote covers any arguments. One that was saved covers those of
 /// `cargo test`, but after `git clean -n` it covers only `git clean -n`.
 fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
-    let Some(rest) = part.words.strip_prefix(rule.words()) else { return false };
-    if rule.source != Rule::SAVED {
-        return base_name(&part.words[0]) != "find"
-            || !rest.iter().any(|word| among(word, super::reading::FIND_ACTIONS));
+    let is_saved = rule.source == Rule::SAVED;
+    if is_saved && !takes_arguments(rule.words()) {
+        return exact_words(part, folders).is_some_and(|words| words == rule.words());
     }
-    match takes_arguments(rule.words()) {
+    let Some(rest) = part.words.strip_prefix(rule.words()) else { return false };
+    match is_saved {
         true => rest.iter().all(|word| !PROGRAMS.is_unsafe_option(word) && folders.hold(word)),
-        // The same words destroy something else in another folder, or with another input.
         false => {
-            rest.is_empty() && !((part.piped || folders.have_changed()) && destroys(&part.words))
+            base_name(&part.words[0]) != "find"
+                || !rest.iter().any(|word| among(word, super::reading::FIND_ACTIONS))
         }
     }
+}
+
+/// The words of the saved rule that covers just this part.
+///
+/// The same words do something else in another folder, so after `cd web` they are
+/// `env -C web npm ci`. With another input they do too, so there are none after a pipe.
+fn exact_words(part: &Part, folders: &Folders) -> Option<Vec<String>> {
+    let arguments = Vec::from_iter(part.words[1..].iter().map(String::as_str));
+    let is_in = |calls: &Calls| calls.contains(base_name(&part.words[0]), &arguments);
+    if is_in(&PROGRAMS.filters) {
+        return Some(part.words.clone());
+    }
+    let start = match folders.certain().filter(|_| !part.piped)? {
+        None => Vec::new(),
+        Some(folder) => vec!["env".to_owned(), "-C".to_owned(), folder],
+    };
+    Some([start, part.words.clone()].concat())
 }
 
 /// The lengths of the starts of `words` after which a saved rule covers further arguments.
@@ -62,11 +79,6 @@ fn safe_starts(words: &[String]) -> Vec<usize> {
 
 fn takes_arguments(words: &[String]) -> bool {
     safe_starts(words).contains(&words.len())
-}
-
-fn destroys(words: &[String]) -> bool {
-    const DESTRUCTIVE: &str = "rm rmdir unlink shred truncate mv cp dd tee sed rsync xargs sh bash clean reset checkout restore -delete";
-    words.iter().any(|word| among(base_name(word), DESTRUCTIVE))
 }
 
 /// A rule that a review would save, as the user is shown it: `cargo test …`, or `rm -r dist`.
@@ -94,27 +106,30 @@ fn is_default(Part { words, piped, .. }: &Part) -> bool {
 
 /// The narrowest rules that would let the command run unasked. Empty if none can.
 pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
-    let uncovered = |rules: &[Rule]| {
-        let parts = coverage(line, rules, project).unwrap_or_default().into_iter();
-        parts.filter(|(_, cover)| cover.is_none()).map(|(words, _)| words).next()
-    };
-    let mut rules = allow.to_vec();
-    while let Some(words) = uncovered(&rules) {
+    let (mut rules, mut folders) = (Vec::new(), Folders::new(project));
+    for part in Chain::read(line).map(|chain| chain.parts).unwrap_or_default() {
+        folders.go_on_to(&part);
+        let covers = |rule: &Rule, folders: &Folders| allows(rule, &part, folders);
+        if (is_default(&part) && folders.stay_inside(&part.words))
+            || allow.iter().chain(&rules).any(|rule| covers(rule, &folders))
+        {
+            continue;
+        }
         // A `cd` is uncovered if it leaves the project, and must not carry rules with it. An
         // interpreter alone runs whatever it is given.
+        let words = &part.words;
         if words[0] == "cd" || matches!(&words[..], [program] if is_interpreter(program)) {
             return Vec::new();
         }
-        let lengths = safe_starts(&words).into_iter().max().into_iter().chain([words.len()]);
-        let candidates = lengths.filter_map(|length| Rule::saved(&words[..length]));
-        let covers = |rule: &Rule| {
-            let with_it = [&rules[..], std::slice::from_ref(rule)].concat();
-            rule.to_string().parse::<Rule>().is_ok() && uncovered(&with_it).as_ref() != Some(&words)
-        };
-        let Some(rule) = { candidates }.find(covers) else { return Vec::new() };
-        rules.push(rule);
+        let start = safe_starts(words).into_iter().max().map(|length| words[..length].to_vec());
+        let mut candidates =
+            start.into_iter().chain(exact_words(&part, &folders)).filter_map(|it| Rule::saved(&it));
+        match candidates.find(|it| it.to_string().parse::<Rule>().is_ok() && covers(it, &folders)) {
+            Some(rule) => rules.push(rule),
+            None => return Vec::new(),
+        }
     }
-    rules.split_off(allow.len())
+    rules
 }
 
 /// The first rule that denies one of the calls.

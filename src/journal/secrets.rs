@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::snapshot::{Entry, Snapshot};
 use super::state::State;
-use crate::project::{Project, is_suspected_name};
+use crate::project::{Project, is_suspected};
 
 /// A larger file with such a name is more likely data.
 const LARGEST_BY_NAME: u64 = 1 << 20;
@@ -15,7 +15,7 @@ const SHORTEST: usize = 8;
 
 /// Whether the file's name suggests a secret. That counts only for a file which git ignores.
 pub fn is_suggested(entry: &Entry) -> bool {
-    entry.stamp.size <= LARGEST_BY_NAME && is_suspected_name(&entry.name)
+    entry.stamp.size <= LARGEST_BY_NAME && is_suspected(entry.name.as_ref())
 }
 
 /// The files to which a link with the name of a secret leads.

@@ -178,9 +178,7 @@ impl Link {
 
     /// Notes in `done` what this turn was kept from doing.
     pub fn report_setbacks(&self, done: &mut Done) {
-        let setbacks = &self.shared.lock().turn.setbacks;
-        (done.unattended_rejection, done.denied) =
-            (setbacks.lacked_approval(), setbacks.was_denied());
+        self.shared.lock().turn.setbacks.report(done);
     }
 
     pub fn mode(&self) -> Mode {

@@ -28,7 +28,7 @@ impl Outlet {
         Self { events, redactor, streaming }
     }
 
-    /// One that nobody listens to.
+    /// An outlet that nobody listens to.
     pub fn closed() -> Self {
         Self::new(mpsc::channel(1).0, Redactor::default())
     }

@@ -1,8 +1,11 @@
 //! What a turn was kept from doing.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
-/// It decides whether a turn that the model has finished counts as done.
+use crate::protocol::Done;
+
+/// A turn's setbacks, which decide whether it counts as done when the model has finished.
 #[derive(Debug, Default)]
 pub struct Setbacks {
     /// Whether an action was rejected because nobody could be asked.
@@ -13,14 +16,17 @@ pub struct Setbacks {
     denied: bool,
     /// Whether the user has rejected an action with a reason, and accepted none since.
     awaits_revision: bool,
+    /// The paths of each action that was sent back, unless a change of the same was then accepted.
+    sent_back: Vec<Vec<PathBuf>>,
 }
 
 /// What became of an action, or of a command in the sandbox.
 #[derive(Debug, Clone, Copy)]
 pub enum Verdict<'a> {
-    Accepted,
+    /// With the paths that a file tool would change. Any other action has none.
+    Accepted(&'a [&'a Path]),
     /// The user has asked for it in another form.
-    SentBack,
+    SentBack(&'a [&'a Path]),
     Denied,
     NobodyToAsk,
     Blocked(&'a str),
@@ -30,8 +36,14 @@ pub enum Verdict<'a> {
 impl Setbacks {
     pub fn record(&mut self, verdict: Verdict) {
         match verdict {
-            Verdict::Accepted => self.awaits_revision = false,
-            Verdict::SentBack => self.awaits_revision = true,
+            Verdict::Accepted(paths) => {
+                self.awaits_revision = false;
+                self.sent_back.retain(|earlier| paths.is_empty() || earlier != paths);
+            }
+            Verdict::SentBack(paths) => {
+                self.awaits_revision = true;
+                self.sent_back.push(paths.iter().map(PathBuf::from).collect());
+            }
             Verdict::Denied => self.denied = true,
             Verdict::NobodyToAsk => self.unattended_rejection = true,
             Verdict::Blocked(what) => _ = self.blocked.insert(what.to_owned()),
@@ -39,11 +51,9 @@ impl Setbacks {
         }
     }
 
-    pub fn lacked_approval(&self) -> bool {
-        self.unattended_rejection || !self.blocked.is_empty()
-    }
-
-    pub fn was_denied(&self) -> bool {
-        self.denied || self.awaits_revision
+    pub fn report(&self, done: &mut Done) {
+        done.unattended_rejection = self.unattended_rejection || !self.blocked.is_empty();
+        done.denied = self.denied || self.awaits_revision;
+        done.sent_back = !self.sent_back.is_empty();
     }
 }

@@ -18,7 +18,9 @@ pub struct Programs {
     pub clients: Calls,
     pub write_repository: Calls,
     pub safe_with_arguments: Calls,
+    pub filters: Calls,
     unsafe_options: Vec<String>,
+    harmless_options: Vec<String>,
     edit_options: Vec<String>,
     pub script_runners: Vec<String>,
     source_endings: Vec<String>,
@@ -35,11 +37,21 @@ impl Programs {
     /// Whether a word is an option that could make one of `safe_with_arguments` destroy something.
     pub fn is_unsafe_option(&self, word: &str) -> bool {
         let Some(option) = word.strip_prefix('-') else { return false };
-        let name = option.trim_start_matches('-').to_lowercase();
-        // `-o` names the output, also with its value attached. `--oneline` does not.
-        option.starts_with('o')
-            || self.asks_for_edits(word)
-            || self.unsafe_options.iter().any(|start| name.starts_with(start.as_str()))
+        let name = option.trim_start_matches('-').split('=').next().unwrap_or_default();
+        if self.harmless_options.iter().any(|harmless| harmless == name) {
+            return false;
+        }
+        // `-o` names the output and `-C` a folder, also as in `-qo` and `-C..`.
+        let is_short = !option.starts_with('-');
+        let names_place =
+            is_short && (name.starts_with(['o', 'C']) || (name.len() <= 4 && name.ends_with('o')));
+        // A value can be a setting, as in `-t:Clean`.
+        let lower = name.to_lowercase();
+        let words =
+            lower.match_indices(['-', '.', ':', '_']).map(|(at, _)| lower.split_at(at + 1).1);
+        let is_listed =
+            |rest: &str| self.unsafe_options.iter().any(|start| rest.starts_with(start.as_str()));
+        names_place || self.asks_for_edits(word) || words.chain([lower.as_str()]).any(is_listed)
     }
 
     /// [`Self::asks_for_edits`] for a whole environment, in which only the start of a word counts: `PREFIX` does not.

@@ -11,11 +11,11 @@ mod text_file;
 mod walk;
 
 pub use disk::{MAX_FILE, copy_attributes, read_file, remove_unfinished, write_file};
-pub use edit::EditError;
+pub use edit::{EditError, Edited};
 pub use identity::Identity;
 pub use paths::{PathError, Project, ProjectPath, root_of};
 pub use sensitive::{
-    credentials_in, is_installed, is_sensitive_name, is_suspected_name, is_suspected_source,
+    credentials_in, is_installed, is_sensitive_name, is_suspected, is_suspected_source,
     sensitive_globs,
 };
 pub use text_file::{TextFile, lines, read_prose, read_text, without_ending};

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
-use super::{credentials_in, is_sensitive_name, is_suspected_name};
+use super::{credentials_in, is_sensitive_name, is_suspected};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -157,7 +157,7 @@ impl Project {
     /// Whether this is a file such as `credentials.json` that git ignores. It is closed to the file
     /// tools, but commands may use it, and its secrets are redacted from what they print.
     fn is_ignored_secret(&self, path: &Path) -> bool {
-        path.file_name().is_some_and(is_suspected_name) && path.is_file() && self.is_ignored(path)
+        is_suspected(path) && path.is_file() && self.is_ignored(path)
     }
 
     /// Whether an absolute path is in one of the roots. Links in it are not followed.

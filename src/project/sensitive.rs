@@ -32,6 +32,7 @@ struct Closed {
 #[serde(deny_unknown_fields)]
 struct Suspected {
     parts: Vec<String>,
+    folders: Vec<String>,
     endings: Vec<String>,
     sources: Vec<String>,
 }
@@ -55,13 +56,20 @@ pub fn is_sensitive_name(name: &OsStr) -> bool {
 }
 
 /// Whether a file of this name often holds secrets, but may also be an ordinary one:
-/// `credentials.json`, `.npmrc`, `secrets.py`.
-pub fn is_suspected_name(name: &OsStr) -> bool {
+/// `credentials.json`, `.npmrc`, `secrets.py`, `secrets/stripe`.
+pub fn is_suspected(path: &Path) -> bool {
+    let (name, folder) =
+        (path.file_name().unwrap_or_default(), path.parent().and_then(Path::file_name));
     let (lower, suspected) = (name.to_string_lossy().to_ascii_lowercase(), &LISTS.suspected);
     let ending = Path::new(&lower).extension();
     let holds_settings =
         ending.is_none_or(|it| suspected.endings.iter().any(|known| it == &**known));
-    let has_part = || suspected.parts.iter().any(|part| has_word(&lower, part));
+    let has_part = || {
+        suspected.parts.iter().any(|part| has_word(&lower, part))
+            || folder.is_some_and(|folder| {
+                suspected.folders.iter().any(|it| folder.eq_ignore_ascii_case(it))
+            })
+    };
     (holds_settings && has_part() && !is_template(&lower)) || is_suspected_source(name)
 }
 
@@ -120,10 +128,10 @@ mod tests {
     #[test]
     fn suspects_settings_but_not_code_or_templates() {
         for name in [".npmrc", "serviceAccountKey.json", "terraform.tfstate.backup", "secrets.py"] {
-            assert!(is_suspected_name(name.as_ref()), "{name}");
+            assert!(is_suspected(name.as_ref()), "{name}");
         }
         for name in ["tokenizer.json", "password_reset.py", "secrets.example.yml", "token.rs"] {
-            assert!(!is_suspected_name(name.as_ref()), "{name}");
+            assert!(!is_suspected(name.as_ref()), "{name}");
         }
     }
 }

@@ -127,6 +127,8 @@ pub struct Done {
     pub unattended_rejection: bool,
     /// Whether the user, a rule or a hook said no to an action.
     pub denied: bool,
+    /// Whether the user asked for an action in another form, and Belay cannot tell if it came.
+    pub sent_back: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -148,6 +150,7 @@ impl Done {
             cost: None,
             unattended_rejection: false,
             denied: false,
+            sent_back: false,
         }
     }
 

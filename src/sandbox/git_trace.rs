@@ -23,6 +23,10 @@ pub fn failed_write(trace: &[u8], root: &Path) -> Option<String> {
         match text("event") {
             "def_repo" => *is_here |= root == Path::new(text("worktree")),
             "cmd_name" => text("name").clone_into(verb),
+            // `git branch` and `git tag` write only with some arguments.
+            "error" if *is_here && text("msg").contains("Read-only file system") => {
+                return Some(format!("git {verb}"));
+            }
             "exit"
                 if *is_here
                     && event["code"] != 0

@@ -7,6 +7,7 @@ mod bubblewrap;
 mod git_trace;
 mod layout;
 mod seatbelt;
+mod stranded;
 mod symptoms;
 
 use std::collections::BTreeMap;
@@ -30,7 +31,6 @@ use crate::project::{self, Project};
 use crate::text;
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
-const MAX_STRANDED: usize = 1000;
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
 /// Passes only if it can write where it should, and can neither write `$1` nor read `$2`.
 const PROBE: &str =
@@ -94,15 +94,7 @@ impl Sandbox {
     /// will not find them: each as a command names it, with the time of its last change.
     pub fn stranded_files(&self) -> BTreeMap<PathBuf, SystemTime> {
         let Some(Ok(proven)) = self.0.probed.get() else { return BTreeMap::new() };
-        let root = proven.private.path().join(layout::SHADOWS);
-        let mut walk = ignore::WalkBuilder::new(&root);
-        walk.standard_filters(false)
-            .filter_entry(|it| !is_working_file(&it.file_name().to_string_lossy()));
-        let stranded = |entry: ignore::DirEntry| {
-            let changed = entry.metadata().ok().filter(|it| it.is_file())?.modified().ok()?;
-            Some((Path::new("/").join(entry.path().strip_prefix(&root).ok()?), changed))
-        };
-        walk.build().flatten().take(MAX_STRANDED).filter_map(stranded).collect()
+        stranded::below(&proven.private.path().join(layout::SHADOWS))
     }
 
     /// The program and arguments that run `argv` inside, in `folder`. The probe must have passed.
@@ -197,11 +189,4 @@ impl Proven {
         let program = vec![self.program.clone().into()];
         [program, options, vec!["/usr/bin/env".into()], layout.variables(), argv.to_vec()].concat()
     }
-}
-
-/// Whether a name in `/tmp` is one that programs give to files of their own, as Java does.
-fn is_working_file(name: &str) -> bool {
-    [".", "tmp.", "hsperfdata_"].iter().any(|start| name.starts_with(start))
-        || [".tmp", ".lock", ".lck", ".pid", ".so"].iter().any(|ending| name.ends_with(ending))
-        || name.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() > 14)
 }

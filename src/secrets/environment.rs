@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 
+use super::Found;
+use super::setting::{self, Scope, Secret};
 use super::values::Values;
-use super::{Found, setting};
 use crate::config::ProviderKeys;
 
 /// Commands cannot do without these, whatever they hold.
@@ -13,7 +14,9 @@ const NEEDED: [&str; 4] = ["PATH", "HOME", "PWD", "TMPDIR"];
 /// secrets stay, as commands need them, and are redacted from what the commands print.
 pub fn without_keys(keys: &ProviderKeys) -> Vec<(OsString, OsString)> {
     let mut values = Values::default();
-    values.extend(keys.keys.iter().filter_map(setting::of_key).collect());
+    // A key that is an ordinary word may be the value of any variable.
+    let is_distinct = |secret: &Secret| !matches!(secret.scope, Scope::After(_));
+    values.extend(keys.keys.iter().filter_map(setting::of_key).filter(is_distinct).collect());
     let holds_key = |value: &[u8]| {
         let mut found = Found::none(value);
         values.find(value, &mut found);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::setting::{self, Secret, Source};
 use crate::project::{
-    Project, is_installed, is_sensitive_name, is_suspected_name, is_suspected_source, read_prose,
+    Project, is_installed, is_sensitive_name, is_suspected, is_suspected_source, read_prose,
 };
 
 /// The search goes by depth, and stops after this many folders.
@@ -80,7 +80,7 @@ impl Files {
                     (name != ".git" && !is_foreign && !is_installed(&path)).then_some(path),
                 );
             } else if name != ".git"
-                && (is_closed || is_sensitive_name(&name) || is_suspected_name(&name))
+                && (is_closed || is_sensitive_name(&name) || is_suspected(&entry.path()))
             {
                 listing.files.push(entry.path());
             }

@@ -1,45 +1,137 @@
 //! Editing a file of which the model has seen only the redacted form.
 
-use similar::{Algorithm, DiffOp};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use memchr::memmem;
 
 use super::{MARKER, Redactor};
-use crate::project::{TextFile, lines, without_ending};
+use crate::project::{EditError, Edited, TextFile};
 
 /// A file as the model sees it, and as it is.
+///
+/// An edit is made to what the model sees. Then each marker gets its secret back, if it is certain
+/// which that is. Any other marker stays one.
 #[derive(Default)]
 pub struct Masked {
-    real: TextFile,
     pub shown: TextFile,
+    /// What each marker stands for, by its offset in `shown`. One that is really in the file stands
+    /// for itself.
+    values: BTreeMap<usize, Vec<u8>>,
+    redactor: Redactor,
 }
 
 impl Masked {
     pub fn new(real: TextFile, redactor: &Redactor) -> Self {
-        Self { shown: real.with_body(redactor.redact_bytes(real.body()).into_owned()), real }
+        let (body, secrets) = (real.body(), redactor.secrets_in(real.body()));
+        let shown = real.with_body(redactor.replace(body, 0..body.len(), &secrets));
+        let literal = markers(shown.body(), 0..shown.body().len()).map(|at| (at, MARKER.into()));
+        let mut values = BTreeMap::from_iter(literal.filter(|_| !secrets.is_empty()));
+        let (mut at, mut copied) = (0, 0);
+        for secret in secrets {
+            at += secret.start - copied;
+            values.insert(at, body[secret.clone()].to_vec());
+            (at, copied) = (at + MARKER.len(), secret.end);
+        }
+        Self { shown, values, redactor: redactor.clone() }
     }
 
-    /// `edited`, which was made from [`Self::shown`], with the secrets back in the lines that it
-    /// left as they were. A marker in any other line stays a marker.
-    pub fn restore(&self, edited: TextFile) -> TextFile {
-        if self.shown == self.real
-            || memchr::memmem::find(edited.body(), MARKER.as_bytes()).is_none()
-        {
-            return edited;
+    /// [`TextFile::edit`], for which a part of a marker is no match.
+    pub fn edit(&self, old: &str, new: &str, all: bool) -> Result<TextFile, EditError> {
+        let splits_marker = |offset: usize| {
+            let last = self.values.range(..offset).next_back();
+            last.is_some_and(|(at, value)| offset < at + MARKER.len() && value != MARKER.as_bytes())
+        };
+        let is_match =
+            |place: &Range<usize>| !splits_marker(place.start) && !splits_marker(place.end);
+        Ok(self.restore(self.shown.edit_where(old, new, all, is_match)?))
+    }
+
+    pub fn overwrite(&self, content: &str) -> Result<TextFile, EditError> {
+        let file = self.shown.overwrite(content)?;
+        let places = vec![(0..self.shown.body().len(), 0..file.body().len())];
+        Ok(self.restore(Edited { file, places }))
+    }
+
+    fn restore(&self, Edited { file, places }: Edited) -> TextFile {
+        let (old, new) = (self.shown.body(), file.body());
+        if self.values.is_empty() {
+            return file;
         }
-        let [real, shown, new] =
-            [&self.real, &self.shown, &edited].map(|file| Vec::from_iter(lines(file.body())));
-        let [shown_text, new_text] = [&shown, &new]
-            .map(|lines| Vec::from_iter(lines.iter().map(|line| without_ending(line))));
-        let mut body = Vec::with_capacity(edited.body().len());
-        for op in similar::capture_diff_slices(Algorithm::Patience, &shown_text, &new_text) {
-            let DiffOp::Equal { .. } = op else {
-                body.extend(new[op.new_range()].concat());
-                continue;
-            };
-            for (old, new) in real[op.old_range()].iter().zip(&new[op.new_range()]) {
-                body.extend(without_ending(old));
-                body.extend(&new[without_ending(new).len()..]);
+        // The offset of each marker in `new`, with that of the one in `old` that it is.
+        let (mut pairs, mut from) = (BTreeMap::new(), (0, 0));
+        for (was, is) in places.into_iter().chain([(old.len()..old.len(), new.len()..new.len())]) {
+            pairs.extend(markers(new, from.1..is.start).zip(markers(old, from.0..was.start)));
+            from = (was.end, is.end);
+            pairs.extend(self.identify(was, new, is));
+        }
+
+        let (mut body, mut copied, mut restored) = (Vec::new(), 0, Vec::new());
+        for (at, value) in pairs.iter().filter_map(|(at, was)| Some((*at, self.values.get(was)?))) {
+            body.extend(&new[copied..at]);
+            restored.push((body.len(), value));
+            body.extend(value);
+            copied = at + MARKER.len();
+        }
+        body.extend(&new[copied..]);
+
+        // A secret that was known by the words around it must stay hidden without them.
+        let hidden = self.redactor.secrets_in(&body);
+        restored.retain(|(at, _)| !hidden.iter().any(|secret| secret.contains(at)));
+        let uncovered =
+            restored.iter().map(|(_, value)| ("secret", String::from_utf8_lossy(value)));
+        self.redactor.learn_settings(uncovered);
+        file.with_body(body)
+    }
+
+    /// Which of the markers that were in the place `was` are in the place `is` of `new`. They are
+    /// known by their line, or else by the name before them.
+    fn identify(&self, was: Range<usize>, new: &[u8], is: Range<usize>) -> HashMap<usize, usize> {
+        let (old, mut pairs) = (self.shown.body(), HashMap::new());
+        for key in [line_at, name_before] {
+            let mut groups = HashMap::<&[u8], (Vec<usize>, Vec<usize>)>::new();
+            for at in markers(old, was.clone()).filter(|at| !pairs.values().any(|it| it == at)) {
+                groups.entry(key(old, at)).or_default().0.push(at);
+            }
+            for at in markers(new, is.clone()).filter(|at| !pairs.contains_key(at)) {
+                groups.entry(key(new, at)).or_default().1.push(at);
+            }
+            for (olds, news) in groups.into_values() {
+                let value = |at: &usize| self.values.get(at);
+                let is_one_value = olds.iter().all(|at| value(at) == value(&olds[0]));
+                // Several secrets that look alike may have been swapped, or one of them removed.
+                let is_untouched = span(old, &olds) == span(new, &news);
+                if news.len() <= olds.len() && (is_one_value || is_untouched) {
+                    pairs.extend(news.into_iter().zip(olds));
+                }
             }
         }
-        edited.with_body(body)
+        pairs
     }
+}
+
+/// The offsets of the markers that lie within `place`.
+fn markers(text: &[u8], place: Range<usize>) -> impl Iterator<Item = usize> {
+    let start = place.start;
+    memmem::find_iter(&text[place], MARKER).map(move |at| start + at)
+}
+
+/// The text from the first of `offsets` to the last.
+fn span<'a>(text: &'a [u8], offsets: &[usize]) -> Option<&'a [u8]> {
+    Some(&text[*offsets.first()?..*offsets.last()?])
+}
+
+fn line_start(text: &[u8], at: usize) -> usize {
+    memchr::memrchr(b'\n', &text[..at]).map_or(0, |feed| feed + 1)
+}
+
+fn line_at(text: &[u8], at: usize) -> &[u8] {
+    let end = memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |feed| at + feed);
+    text[line_start(text, at)..end].trim_ascii()
+}
+
+/// The last word before `at` on its line: `DB_PASSWORD` in `DB_PASSWORD = "[redacted]"`.
+fn name_before(text: &[u8], at: usize) -> &[u8] {
+    let is_sign = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"_-.".contains(byte);
+    text[line_start(text, at)..at].rsplit(is_sign).find(|word| !word.is_empty()).unwrap_or_default()
 }

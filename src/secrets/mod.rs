@@ -21,6 +21,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -28,12 +29,13 @@ use parking_lot::{Mutex, RwLock};
 pub use self::environment::without_keys;
 use self::files::Files;
 pub use self::masked::Masked;
+pub use self::private_key::may_be_of_private_key;
 pub use self::redact::Redact;
 use self::setting::{Secret, Source};
 pub use self::stream::Stream;
 use self::values::Values;
 use crate::config::Key;
-use crate::project::Project;
+use crate::project::{Project, read_prose};
 
 /// What stands in the place of a secret.
 pub const MARKER: &str = "[redacted]";
@@ -115,6 +117,11 @@ impl Redactor {
         self.learn(settings.into_iter().flat_map(secrets).collect());
     }
 
+    /// Learns the lines of the private keys in a file, of which a search may show just one.
+    pub fn learn_private_keys(&self, path: &Path) {
+        self.learn(setting::lines_of_keys(&read_prose(path).unwrap_or_default()));
+    }
+
     /// Learns each key that is no placeholder.
     pub fn learn_keys<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) {
         self.learn(keys.into_iter().filter_map(setting::of_key).collect());
@@ -174,13 +181,18 @@ impl Redactor {
     fn note_label(&self, before: &[u8]) {
         let mut labels = self.0.labels.lock();
         if labels.len() < MAX_LABELS {
-            labels.extend(label(before));
+            labels.insert(label(before).unwrap_or_default());
         }
     }
 
     /// Takes the markers in a text that an earlier run redacted for this redactor's own.
     pub fn adopt_markers(&self, text: &str) {
         before_markers(text.as_bytes()).for_each(|before| self.note_label(before));
+    }
+
+    /// Whether this redactor has put in any marker.
+    pub fn has_redacted(&self) -> bool {
+        !self.0.labels.lock().is_empty()
     }
 
     /// Whether `text` seems to copy a marker that this redactor put in, as opposed to merely using

@@ -36,6 +36,11 @@ pub fn find(text: &[u8], found: &mut Found) {
     found.leave_open(unfinished(text, HEADER.len(), &[HEADER], |header| header.as_bytes()));
 }
 
+/// Whether `line` has as long a run of base64 as a line of a key has.
+pub fn may_be_of_private_key(line: &str) -> bool {
+    base64_runs(line.as_bytes(), 0..line.len()).iter().any(|run| run.len() >= 20)
+}
+
 /// Gives where the key ends, or `None` if `body` ends first.
 fn read_body(text: &[u8], body: Range<usize>, secrets: &mut Vec<Range<usize>>) -> Option<usize> {
     let (earlier, mut others) = (secrets.len(), 0);

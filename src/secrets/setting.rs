@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::words::{Name, is_path, is_placeholder, is_words, looks_random, mentions_secret};
+use super::words::{
+    Name, is_identifier, is_path, is_placeholder, is_words, looks_random, mentions_secret,
+};
 use super::{Found, private_key};
 use crate::config::Key;
 
@@ -13,18 +15,28 @@ const SHORTEST: usize = 8;
 /// A shorter value is hidden nowhere.
 const SHORTEST_BESIDE_NAME: usize = 4;
 
+const QUOTED: &str = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"#;
+
 /// A name and its value, in the syntax of JSON, PHP, XML, `.netrc`, and lastly of `.env`, INI, TOML
 /// and YAML. Of each alternative, the first group is the name and the second the value.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    let quoted = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"#;
     let forms = [
-        format!(r#"["']([[:word:].-]+)["'][ \t]*(?::|=>?)[ \t]*({quoted})"#),
-        format!(r#"define\([ \t]*["']([[:word:]]+)["'],[ \t]*({quoted})"#),
+        format!(r#"["']([[:word:].-]+)["'][ \t]*(?::|=>?)[ \t]*({QUOTED})"#),
+        format!(r#"define\([ \t]*["']([[:word:]]+)["'],[ \t]*({QUOTED})"#),
         r"<([[:word:].-]+)>([^<\n]+)</".to_owned(),
+        r#"<[[:word:]]+ (?:name|key)="([^"\n]+)"(?:>| value=")([^<"\n]+)"#.to_owned(),
         r"(?:^|[ \t])(password)[ \t]+([^ \t\n=:][^ \t\n]*)".to_owned(),
-        format!(r#"([A-Za-z_][[:word:].-]*)[ \t]*[:=][ \t]*({quoted}|[^ \t\n"'].*)"#),
+        // In quotes, a value may go on over several lines.
+        r#"([A-Za-z_][[:word:].-]*)[ \t]*[:=][ \t]*("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*$"#.to_owned(),
+        format!(r#"([A-Za-z_][[:word:].-]*)[ \t]*[:=][ \t]*({QUOTED}|[^ \t\n"'].*)"#),
     ];
     Regex::new(&format!("(?m){}", forms.join("|"))).expect("the tests use this pattern")
+});
+
+/// A name and its value within another value: `Server=db;Password=…`, `{user: a, token: …}`.
+static INNER_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = format!(r#"([[:word:].-]+)["']?[ \t]*[:=][ \t]*({QUOTED}|[^ \t\n;,&"'{{}}]+)"#);
+    Regex::new(&pattern).expect("the tests use this pattern")
 });
 
 /// A value to hide.
@@ -40,8 +52,10 @@ pub enum Scope {
     Everywhere,
     /// A value of several words may also name a file.
     OutsidePaths,
-    /// A short or ordinary word is hidden only after this name, or alone on a line.
+    /// A short or ordinary word is hidden only after this name, or where it stands alone.
     After(String),
+    /// One end of a random secret is hidden with all that adjoins it, as a program may cut the rest.
+    End,
 }
 
 /// Where a setting stands.
@@ -68,9 +82,14 @@ pub fn in_file(text: &str, source: Source) -> Vec<Secret> {
         secrets.extend(readings(written).iter().flat_map(|value| in_setting(name, value, source)));
     }
     if source == Source::SecretFile && !text.contains("-----BEGIN") {
-        secrets.extend(text.lines().flat_map(|line| in_bare_line(line.trim())));
+        secrets.extend(text.lines().flat_map(|line| in_bare_line(list_item(line))));
     }
     secrets
+}
+
+/// A line without what makes it an item of a list in YAML or JSON.
+fn list_item(line: &str) -> &str {
+    line.trim().trim_start_matches("- ").trim_end_matches(',').trim_matches(['"', '\''])
 }
 
 /// What a program may take a value for: as it is written, and without its escapes.
@@ -99,7 +118,7 @@ fn in_bare_line(line: &str) -> Vec<Secret> {
 }
 
 /// Each line of a private key is a secret of its own, as a search may print just one.
-fn lines_of_keys(text: &str) -> Vec<Secret> {
+pub fn lines_of_keys(text: &str) -> Vec<Secret> {
     let mut found = Found::none(text.as_bytes());
     private_key::find(text.as_bytes(), &mut found);
     let lines = found.secrets.into_iter().filter_map(|range| text.get(range));
@@ -115,11 +134,46 @@ pub fn in_setting(name: &str, value: &str, source: Source) -> Vec<Secret> {
     } else if value.contains("://") {
         let is_named = matches!(kind, Name::Secret | Name::Suggestive);
         in_url(value, is_named || (source == Source::SecretFile && kind != Name::Plain))
+    } else if let Some(default) = default_in(value) {
+        in_setting(name, default, source)
     } else {
         let token = ["Bearer ", "Basic ", "token "].iter().find_map(|it| value.strip_prefix(it));
-        let kind = if token.is_some() { Name::Secret } else { kind };
-        token.unwrap_or(value).lines().filter_map(|line| judge(name, kind, line, source)).collect()
+        let (kind, value) = token.map_or((kind, value), |token| (Name::Secret, token));
+        let mut secrets = in_inner_settings(value, kind, source);
+        if secrets.is_empty() || kind == Name::Secret {
+            secrets.extend(value.lines().filter_map(|line| judge(name, kind, line.trim(), source)));
+        }
+        // A list of keys, or a user with a password.
+        if matches!(kind, Name::Secret | Name::Suggestive) && value.contains([',', ':']) {
+            let parts =
+                value.split([',', ':']).map(|it| it.trim_matches([' ', '[', ']', '"', '\'']));
+            secrets.extend(parts.filter_map(|part| judge(name, Name::Suggestive, part, source)));
+        }
+        secrets
     }
+}
+
+/// The default in `${NAME:-default}`.
+fn default_in(value: &str) -> Option<&str> {
+    Some(value.strip_prefix("${")?.strip_suffix('}')?.split_once(":-")?.1)
+}
+
+/// The secrets among the settings that a value of the `kind` holds, which go by their names.
+fn in_inner_settings(value: &str, kind: Name, source: Source) -> Vec<Secret> {
+    // Most variables hold none, and never need the pattern compiled.
+    if !value.contains('=') && (source == Source::Environment || !value.contains(':')) {
+        return Vec::new();
+    }
+    let source = if source == Source::SecretFile && kind != Name::Secret {
+        Source::Environment
+    } else {
+        source
+    };
+    let secrets = |(_, [name, written]): (&str, [&str; 2])| {
+        let values = readings(written).into_iter();
+        Vec::from_iter(values.filter_map(|value| judge(name, Name::of(name), &value, source)))
+    };
+    INNER_SETTING.captures_iter(value).map(|found| found.extract()).flat_map(secrets).collect()
 }
 
 /// A URL stays readable but for its password and the secrets in its query. If it `is_secret`, as a
@@ -134,7 +188,8 @@ fn in_url(url: &str, is_secret: bool) -> Vec<Secret> {
     let pairs = query.split(['&', ';']).filter_map(|pair| pair.split_once('='));
     let named = pairs.flat_map(|(name, value)| in_setting(name, value, Source::Environment));
     // In `https://host:8080/a@b` there is no password.
-    let password = if login.contains('/') { "" } else { password };
+    let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    let password = if is_port || user.contains('/') { "" } else { password };
     random.chain(named).chain(in_password(user, password)).collect()
 }
 
@@ -150,15 +205,24 @@ fn judge(name: &str, kind: Name, value: &str, source: Source) -> Option<Secret> 
     let is_number = value.chars().all(|c| c.is_ascii_digit() || c == '.');
     let is_secret = match (kind, source) {
         (Name::Plain, _) | (Name::Neutral, Source::Environment) => false,
-        (Name::Secret, Source::SharedFile) => !is_prose,
+        (Name::Secret, Source::SharedFile) => {
+            !(is_prose || (name == "key" && is_identifier(value)))
+        }
         (Name::Secret, _) => true,
-        (Name::Suggestive, _) if is_words(value) => {
-            source != Source::SharedFile && !is_prose && mentions_secret(value)
+        (Name::Suggestive, _) if is_identifier(value) => {
+            source != Source::SharedFile
+                && is_words(value)
+                && !value.contains(['.', '/'])
+                && mentions_secret(value)
         }
         (Name::Suggestive, _) => !is_prose && !is_number && value.len() >= SHORTEST,
         (Name::Neutral, Source::SharedFile) => false,
         (Name::Neutral, Source::SecretFile) => {
-            looks_random(value) || (mentions_secret(value) && !is_prose && !is_words(value))
+            looks_random(value)
+                || (mentions_secret(value)
+                    && !is_prose
+                    && !is_identifier(value)
+                    && !value.contains(['=', ':']))
         }
     };
     if !is_secret || value.len() < SHORTEST_BESIDE_NAME || is_placeholder(value) || is_path(value) {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::Found;
 use super::stream::unfinished;
-use super::words::{is_placeholder, is_words};
+use super::words::{is_placeholder, is_words, looks_random};
 
 /// No token is longer.
 const LONGEST: usize = 8 << 10;
@@ -47,6 +47,8 @@ struct Shape {
     rest: String,
     #[serde(default)]
     may_be_words: bool,
+    #[serde(default)]
+    must_look_random: bool,
     /// Compiled when a start is first seen, which for most shapes is never.
     #[serde(skip)]
     regex: OnceLock<Regex>,
@@ -55,12 +57,21 @@ struct Shape {
 pub fn find(text: &[u8], found: &mut Found) {
     let Shapes { shapes, starts, searcher } = &*SHAPES;
     let last_word = last_word(text);
+    // Where the last match of each shape ended, so that no text is judged twice.
+    let mut judged = vec![0; shapes.len()];
     for hit in searcher.find_overlapping_iter(text) {
+        let index = starts[hit.pattern()].1;
         let is_within_last = found.secrets.last().is_some_and(|last| hit.end() < last.end);
-        if is_within_last || (hit.len() <= 3 && is_mid_word(text, hit.start())) {
+        if is_within_last
+            || hit.end() < judged[index]
+            || (hit.len() <= 3 && is_mid_word(text, hit.start()))
+        {
             continue;
         }
-        found.secrets.extend(shapes[starts[hit.pattern()].1].secret(text, hit.range()));
+        if let Some((place, is_secret)) = shapes[index].read(text, hit.range()) {
+            judged[index] = place.end;
+            found.secrets.extend(is_secret.then_some(place));
+        }
         if hit.end() >= last_word {
             found.leave_open(hit.start());
         }
@@ -69,8 +80,8 @@ pub fn find(text: &[u8], found: &mut Found) {
 }
 
 impl Shape {
-    /// What to hide, given that one of the starts is at `start`.
-    fn secret(&self, text: &[u8], start: Range<usize>) -> Option<Range<usize>> {
+    /// The match for the start that is at `start`, and whether to hide it.
+    fn read(&self, text: &[u8], start: Range<usize>) -> Option<(Range<usize>, bool)> {
         let compile = || Regex::new(&format!("(?-u)^(?:{})", self.rest));
         let regex = self.regex.get_or_init(|| compile().expect("the tests use each shape"));
         let rest = &text[start.end..text.len().min(start.end + LONGEST)];
@@ -79,8 +90,11 @@ impl Shape {
         let part = groups.get(1).or(groups.get(0))?;
         let value = String::from_utf8_lossy(part.as_bytes());
         let from = if groups.len() > 1 { start.end + part.start() } else { start.start };
-        let is_readable = is_placeholder(&value) || (!self.may_be_words && is_words(&value));
-        (!is_readable).then_some(from..start.end + part.end())
+        let is_readable = is_placeholder(&value)
+            || (!self.may_be_words && is_words(&value))
+            || (self.must_look_random
+                && !(looks_random(&value) && value.contains(char::is_numeric)));
+        Some((from..start.end + part.end(), !is_readable))
     }
 }
 
@@ -109,7 +123,7 @@ mod tests {
     #[test]
     fn every_shape_compiles_and_has_starts_that_a_stream_can_wait_for() {
         for shape in &SHAPES.shapes {
-            assert_eq!(shape.secret(b"", 0..0), None, "{}", shape.rest);
+            assert_eq!(shape.read(b"", 0..0), None, "{}", shape.rest);
             assert!(shape.starts.iter().all(|start| (2..=LONGEST_START).contains(&start.len())));
         }
     }

@@ -5,11 +5,14 @@ use aho_corasick::AhoCorasick;
 use super::Found;
 use super::setting::{Scope, Secret};
 use super::stream::unfinished;
+use super::words::{is_words, switches};
 use crate::text;
 
 /// A longer value is looked for in parts, which bounds what a stream has to hold back.
 const LONGEST: usize = 256;
-const MAX_VALUES: usize = 20_000;
+/// How long an end of a secret has to be, not to turn up by chance.
+const END: usize = 10;
+const MAX_VALUES: usize = 40_000;
 
 #[derive(Default)]
 pub struct Values {
@@ -36,10 +39,24 @@ impl Values {
         let Some(searcher) = &self.searcher else { return };
         for hit in searcher.find_overlapping_iter(text) {
             let (before, after) = (&text[..hit.start()], &text[hit.end()..]);
-            let is_hidden = match &self.secrets[hit.pattern()].scope {
+            let Secret { value, scope } = &self.secrets[hit.pattern()];
+            let is_hidden = match scope {
+                Scope::End => {
+                    let is_of_token =
+                        |byte: &&u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+                    let start = hit.start()
+                        - before.iter().rev().take(LONGEST).take_while(is_of_token).count();
+                    let end =
+                        hit.end() + after.iter().take(LONGEST).take_while(is_of_token).count();
+                    found.secrets.push(start..end);
+                    found.leave_open(if end == text.len() { start } else { text.len() });
+                    continue;
+                }
                 Scope::Everywhere => true,
                 Scope::OutsidePaths => !is_in_path(before, after),
-                Scope::After(name) => is_value_of(name, before, after) || is_alone(before, after),
+                Scope::After(name) => {
+                    is_value_of(name, before, after) || is_alone(value, before, after)
+                }
             };
             found.secrets.extend(is_hidden.then(|| hit.range()));
         }
@@ -62,7 +79,19 @@ fn spellings(secret: &Secret) -> Vec<Secret> {
             rest = rest.split_at(part.len()).1;
         }
     }
+    parts.extend(ends(secret));
     parts
+}
+
+/// The first and the last letters of a random secret. A vendor's prefix is passed over.
+fn ends(secret: &Secret) -> Vec<Secret> {
+    let runs = secret.value.split(|c: char| !c.is_ascii_alphanumeric());
+    let mut runs = runs.filter(|run| run.len() > END && secret.scope == Scope::Everywhere);
+    let (first, last) = (runs.clone().next(), runs.next_back());
+    let ends =
+        first.map(|it| text::head(it, END)).into_iter().chain(last.map(|it| text::tail(it, END)));
+    let random = ends.filter(|end| switches(end) >= 3);
+    random.map(|end| Secret { value: end.to_owned(), scope: Scope::End }).collect()
 }
 
 fn is_in_path(before: &[u8], after: &[u8]) -> bool {
@@ -80,8 +109,14 @@ fn is_value_of(name: &str, before: &[u8], after: &[u8]) -> bool {
         && !after.first().is_some_and(u8::is_ascii_alphanumeric)
 }
 
-/// Whether a value is all of its line, as `printenv NAME` prints it.
-fn is_alone(before: &[u8], after: &[u8]) -> bool {
-    matches!(before.last(), None | Some(b'\n'))
-        && matches!(after.first(), None | Some(b'\r' | b'\n'))
+/// Whether a value is all of its line, as `printenv NAME` prints it. A word has to be all of the
+/// text, as it may also be a line of `ls` or of `requirements.txt`.
+fn is_alone(value: &str, before: &[u8], after: &[u8]) -> bool {
+    match is_words(value) {
+        true => before.is_empty() && after.len() <= 2 && after.trim_ascii().is_empty(),
+        false => {
+            matches!(before.last(), None | Some(b'\n'))
+                && matches!(after.first(), None | Some(b'\r' | b'\n'))
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Deserialize;
 
 static WORDS: LazyLock<Words> = LazyLock::new(|| {
@@ -9,11 +10,24 @@ static WORDS: LazyLock<Words> = LazyLock::new(|| {
         .expect("the tests read this file")
 });
 
+/// A place for a value in a template: `${TOKEN}`, `$(pass show db)`, `{{ pw }}`, `<token>`, `%s`.
+static TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
+    let code = r#"[[:word:] .,:/|?$()\[\]'"-]*"#;
+    let forms = [
+        format!(r"(?:^|[$#{{])\{{{code}\}}"),
+        format!(r"[$%]\({code}\)"),
+        format!(r"^(?:<{code}>|\[{code}\]|%[[:word:]]*[%s])$"),
+        r"^\$?\{\{".to_owned(),
+    ];
+    Regex::new(&forms.join("|")).expect("the tests use this pattern")
+});
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Words {
     secret: Vec<String>,
     secret_endings: Vec<String>,
+    doubtful_after: Vec<String>,
     plain: Vec<String>,
     placeholders: Vec<String>,
     placeholder_words: Vec<String>,
@@ -24,7 +38,7 @@ struct Words {
 pub enum Name {
     /// `DB_PASSWORD`, `apiKey`.
     Secret,
-    /// A secret is named, but not last: `API_KEY_PROD`, `PASSWORD_POLICY`.
+    /// A secret is named, but not last or not clearly: `PASSWORD_POLICY`, `CACHE_KEY`.
     Suggestive,
     /// `STRIPE`.
     Neutral,
@@ -36,14 +50,19 @@ impl Name {
     pub fn of(name: &str) -> Self {
         let words = split_name(name);
         let is_secret = |word: &String| {
-            let singular = word.trim_end_matches('s');
-            WORDS.secret.contains(word)
-                || WORDS.secret_endings.iter().any(|it| singular.ends_with(it))
+            let singular = word.strip_suffix('s').unwrap_or(word);
+            let ends = |ending: &String| word.ends_with(ending) || singular.ends_with(ending);
+            WORDS.secret.contains(word) || WORDS.secret_endings.iter().any(ends)
         };
-        match words.last() {
-            Some(last) if WORDS.plain.contains(last) => Self::Plain,
+        let is_doubtful = |before: &String, last: &String| {
+            WORDS.doubtful_after.contains(before) && WORDS.secret.contains(last)
+        };
+        match &words[..] {
+            [.., before, last] if before == "secret" && last == "id" => Self::Suggestive,
+            [.., last] if WORDS.plain.contains(last) => Self::Plain,
+            [.., before, last] if is_doubtful(before, last) => Self::Suggestive,
             // `MAX_TOKENS` counts tokens, and holds none.
-            Some(last) if is_secret(last) && last != "tokens" => Self::Secret,
+            [.., last] if is_secret(last) && last != "tokens" => Self::Secret,
             _ if words.iter().any(is_secret) => Self::Suggestive,
             _ => Self::Neutral,
         }
@@ -65,14 +84,15 @@ fn split_name(name: &str) -> Vec<String> {
 pub fn is_placeholder(value: &str) -> bool {
     let lower = value.to_lowercase();
     let is_variable = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-    let is_template = ["<>", "{}", "[]", "%%", "%s"]
-        .iter()
-        .any(|pair| value.starts_with(pair.split_at(1).0) && value.ends_with(pair.split_at(1).1))
-        || ["${", "$(", "{{", "#{", "...", "…"].iter().any(|sign| value.contains(sign))
+    // Most values have none of these signs, and never need the pattern compiled.
+    let is_template = (value.contains(['{', '(', '<', '[', '%'])
+        && switches(value) < 5
+        && TEMPLATE.is_match(value))
+        || ["...", "…"].iter().any(|sign| value.contains(sign))
         || value.strip_prefix('$').is_some_and(|name| is_variable(name) || is_words(name));
     let is_masked = 2 * lower.chars().filter(|c| "x*•".contains(*c)).count() > lower.len();
     let has_placeholder_word = || {
-        !value.contains(|c: char| c.is_ascii_digit())
+        value.chars().all(|c| c.is_alphabetic() || "-_./ ".contains(c))
             && split_name(value).iter().any(|word| WORDS.placeholder_words.contains(word))
     };
     is_template || is_masked || WORDS.placeholders.contains(&lower) || has_placeholder_word()
@@ -97,25 +117,44 @@ pub fn mentions_secret(value: &str) -> bool {
     lower.contains("secret") || lower.contains("pass")
 }
 
-/// Whether a machine seems to have made a value up. It then switches often between digits, small
-/// letters and capitals, or has a long run of both letters and digits.
-pub fn looks_random(value: &str) -> bool {
-    let bytes = value.as_bytes();
+/// Whether a value could be the name of something in code: `primary-500`, `auth.ModelBackend`.
+pub fn is_identifier(value: &str) -> bool {
+    let is_part = |part: &str| {
+        let word = part.trim_matches(|c: char| c.is_ascii_digit());
+        let is_camel_case = || split_name(word).len() > 1 && 4 * switches(word) <= word.len();
+        word.len() <= 2
+            || (word.len() <= 10 && word.bytes().all(|it| it.is_ascii_lowercase()))
+            || is_words(word)
+            || (word.bytes().all(|it| it.is_ascii_alphanumeric()) && is_camel_case())
+    };
+    let parts = Vec::from_iter(value.split(['-', '_', '.', '/']));
+    // `hunter2` and `shop-live-4242` are more often secrets.
+    let is_numbered = match parts.len() {
+        1 => value.ends_with(|c: char| c.is_ascii_digit()),
+        _ => value.len() >= 12 && value.contains(char::is_numeric) && !value.contains(['.', '/']),
+    };
+    !is_numbered && parts.iter().all(|part| is_part(part) && !looks_random(part))
+}
+
+/// How often a value goes from letters to digits, from digits to letters, or up to a capital.
+pub fn switches(value: &str) -> usize {
     let is_switch = |pair: &&[u8]| {
         pair.iter().all(u8::is_ascii_alphanumeric)
             && (pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
                 || (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()))
     };
-    let is_long_mix = |run: &[u8]| {
-        run.len() >= 20
-            && run.iter().any(u8::is_ascii_digit)
-            && run.iter().any(u8::is_ascii_alphabetic)
+    value.as_bytes().windows(2).filter(is_switch).count()
+}
+
+/// Whether a machine seems to have made a value up, going by its [`switches`].
+pub fn looks_random(value: &str) -> bool {
+    let is_long = || value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= 20);
+    let enough = match value.contains(|c: char| c.is_ascii_digit()) {
+        true if is_long() => 4,
+        true => 5,
+        false => 5.max(value.len() / 4),
     };
-    let switches = bytes.windows(2).filter(is_switch).count();
-    let enough = if bytes.iter().any(u8::is_ascii_digit) { 5 } else { 5.max(bytes.len() / 4) };
-    bytes.len() >= 12
-        && !value.contains(char::is_whitespace)
-        && (switches >= enough || bytes.split(|it| !it.is_ascii_alphanumeric()).any(is_long_mix))
+    value.len() >= 12 && !value.contains(char::is_whitespace) && switches(value) >= enough
 }
 
 /// Whether a value is the path of a file or a folder.

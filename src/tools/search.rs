@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::list::Glob;
 use super::{Action, Context, Outcome, Tool};
+use crate::secrets::may_be_of_private_key;
 use crate::text;
 
 /// The search stops here. It is well above what is shown, so that most searches run to their end
@@ -81,9 +82,14 @@ impl GrepSearch {
             let (matcher, found, count, wanted) = (&matcher, &found, &count, &wanted);
             Box::new(move |entry| {
                 if let Some(entry) = entry.ok().filter(wanted) {
+                    let (redactor, mut has_learnt) = (&context.services.redactor, false);
                     let sink = sinks::Lossy(|number, line| {
                         let path = context.project.display(entry.path());
-                        let line = context.services.redactor.redact(line.to_owned());
+                        if !has_learnt && may_be_of_private_key(line) {
+                            redactor.learn_private_keys(entry.path());
+                            has_learnt = true;
+                        }
+                        let line = redactor.redact(line.to_owned());
                         found.lock().push((path, number, shorten(&line)));
                         Ok(count.fetch_add(1, Ordering::Relaxed) < MAX_FOUND)
                     });

@@ -19,7 +19,7 @@ use crate::{git, mcp};
 pub struct Services {
     pub project: Arc<Project>,
     pub jobs: Jobs,
-    /// That of `jobs`.
+    /// The redactor that `jobs` has too.
     pub redactor: Redactor,
     pub git: git::Reader,
     pub index: Arc<Index>,

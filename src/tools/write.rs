@@ -45,7 +45,7 @@ impl Tool for WriteFile {
                 line + 1
             ),
         }
-        let after = file.restore(file.shown.overwrite(&self.content)?).encode();
+        let after = file.overwrite(&self.content)?.encode();
         ensure!(
             after != before || file.shown.body() == self.content.as_bytes(),
             "that differs from {name} only in line endings or final newlines, which write_file keeps. \
@@ -78,7 +78,7 @@ impl Tool for EditFile {
         let path = context.existing(&self.path)?;
         let (before, file) = read_text(&path, &self.path, context)?.unwrap_or_default();
         let all = self.replace_all.unwrap_or(false);
-        let after = file.restore(file.shown.edit(&self.old_text, &self.new_text, all)?).encode();
+        let after = file.edit(&self.old_text, &self.new_text, all)?.encode();
         let known = context.knowledge.first_unseen(&path, &before).is_none();
         Ok(replace(path, before, after, known))
     }

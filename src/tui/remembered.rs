@@ -12,7 +12,7 @@ use crate::secrets::{Redact, Redactor};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Remembered {
-    /// That of the next new conversation.
+    /// The draft of the next new conversation.
     draft: String,
     /// By the id of their conversation.
     drafts: BTreeMap<String, String>,

@@ -31,8 +31,9 @@ pub struct Repository {
 #[derive(Debug, Clone)]
 pub struct Brief {
     pub instructions: &'static str,
-    /// Without secrets.
+    /// What the text is about, with its secrets redacted.
     material: String,
+    redactor: Redactor,
     /// Brings a reply into the form that was asked for, as far as that takes no judgement.
     shape: fn(String) -> String,
 }
@@ -46,7 +47,12 @@ impl Brief {
         redactor: &Redactor,
     ) -> Self {
         redactor.refresh();
-        Self { instructions, material: redactor.redact(material), shape }
+        Self {
+            instructions,
+            material: redactor.redact(material),
+            redactor: redactor.clone(),
+            shape,
+        }
     }
 
     pub fn material(&self) -> &str {
@@ -54,7 +60,7 @@ impl Brief {
     }
 
     pub fn tidy(&self, reply: &str) -> String {
-        (self.shape)(bare_draft(reply))
+        (self.shape)(self.redactor.redact(bare_draft(reply)))
     }
 
     /// The material is cut to about half of `window`.

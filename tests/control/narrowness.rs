@@ -24,7 +24,7 @@ fn save(scratch: &Scratch, rules: &[String]) {
 fn a_saved_rule_takes_more_arguments_only_where_none_can_destroy() {
     let scratch = Scratch::new().with("dist/a", "").with("web/dist/a", "");
     let project = Project::discover(&scratch.project, &[], &[]).unwrap();
-    let cases: [(&str, &[&str], &[&str]); 9] = [
+    let cases: [(&str, &[&str], &[&str]); 14] = [
         ("git clean -ndx", &[], &["git clean -fdx", "git clean -ndx -f"]),
         (
             "git push origin feature",
@@ -35,17 +35,32 @@ fn a_saved_rule_takes_more_arguments_only_where_none_can_destroy() {
         ("make test", &[], &["make test clean"]),
         (
             "npm run migrate",
-            &["cd web && npm run migrate"],
-            &["npm run migrate -- --reset", "npm run deploy"],
+            &["cd . && npm run migrate"],
+            &["npm run migrate -- --reset", "npm run deploy", "cd web && npm run migrate"],
         ),
+        (
+            "cd web && terraform destroy",
+            &["cd ./web/ && terraform destroy | tail"],
+            &["terraform destroy", "cd dist && terraform destroy", "cd web; terraform destroy"],
+        ),
+        ("psql shop | grep a", &["psql shop", "ls | grep a"], &["ls | psql shop"]),
+        ("npx vitest", &["npx vitest --coverage"], &["npx vitest --coverage.reportsDirectory=web"]),
+        ("go test ./...", &["go test -v -count=1 ."], &["go test -C../other"]),
+        ("dotnet build", &["dotnet build -c Release"], &["dotnet build -t:Clean"]),
         ("cargo check", &["cargo check -p a"], &["cargo clean", "cargo check --target-dir web"]),
         (
             "pytest -x",
             &["pytest web -k a -q"],
-            &["pytest --basetemp=web", "pytest ../other", "pytest -o a=b"],
+            &[
+                "pytest --basetemp=web",
+                "pytest ../other",
+                "pytest -o a=b",
+                "pytest -qo a=b",
+                "pytest --cov-report=xml:web/a",
+            ],
         ),
-        ("git diff --stat", &["git diff HEAD"], &["git diff --output=dist/a"]),
-        ("git log -3", &["git log --oneline"], &["git log --output dist/a"]),
+        ("git diff --stat", &["git diff HEAD", "git diff --cached"], &["git diff --output=dist/a"]),
+        ("git log -3", &["git log --oneline", "git log --grep=fix"], &["git log --output dist/a"]),
     ];
     for (reviewed, covered, uncovered) in cases {
         save(

@@ -282,16 +282,33 @@ fn a_step_that_was_refused_cut_denied_or_rejected_ends_the_run() {
 }
 
 #[test]
-fn a_step_whose_action_was_sent_back_and_then_accepted_is_done() {
+fn the_user_says_whether_another_action_made_up_for_one_that_was_sent_back() {
+    for (key, code) in [("a\r", 0), ("r\r", 1)] {
+        let scratch = Scratch::new();
+        let [backup, other] = ["cp -r data bak", "df -h ."].map(crate::support::call::run);
+        let server =
+            Server::start(vec![Turn::text("1. Back up"), backup, other, Turn::text("Hm.")]);
+        let mut pty = Pty::start(scratch.belay_on(&server, &["run", "Go"]), 120, 60);
+        let reviews = |pty: &Pty| pty.raw().matches("[r]eject").count();
+        pty.wait_for("[r]eject").send("R\r").wait_for("Reason:").send("is there room?\r");
+        crate::support::eventually("the second review", || reviews(&pty) == 2);
+        pty.send("a\r").wait_for("Is step 1 done?");
+        crate::support::eventually("the question", || reviews(&pty) == 3);
+        assert_eq!(pty.send(key).exit_code(), Some(code));
+    }
+}
+
+#[test]
+fn a_step_whose_edit_was_sent_back_and_then_accepted_is_done() {
     let scratch = Scratch::new();
     let server = Server::start(vec![
         Turn::text("1. Note"),
         write("a", "x"),
-        write("b", "x"),
+        write("a", "y"),
         Turn::text("Noted."),
     ]);
     let mut pty = Pty::start(scratch.belay_on(&server, &["run", "Go"]), 120, 60);
-    pty.wait_for("[r]eject").send("R\r").wait_for("Reason:").send("call it b\r");
+    pty.wait_for("[r]eject").send("R\r").wait_for("Reason:").send("say y\r");
     crate::support::eventually("the second review", || pty.raw().matches("[r]eject").count() == 2);
     assert_eq!(pty.send("a\r").exit_code(), Some(0));
 }

@@ -172,6 +172,7 @@ fn what_the_sandbox_blocks_is_told_each_time_and_is_not_done() {
         "git stash; touch tested",
         "git stash -q >/dev/null 2>&1 || true",
         "sh stash.sh",
+        "git branch backup 2>/dev/null || true",
         "touch ~/a; echo done",
         "curl -s https://example.invalid/a | head",
         "date > /tmp/report.csv",
@@ -196,7 +197,7 @@ fn what_the_sandbox_blocks_is_told_each_time_and_is_not_done() {
 fn what_the_sandbox_did_not_keep_from_being_done_is_done() {
     let scratch =
         Scratch::new().with(".env", "A=1").with("log", "Read-only file system").committed();
-    scratch.write("test.sh", "test -e fixed || { echo permission denied; exit 1; }");
+    scratch.write("test.sh", "test -e fixed || { echo a: connection refused; exit 1; }");
     let commands = [
         "grep -r needle .",
         "cat log",
@@ -205,6 +206,7 @@ fn what_the_sandbox_did_not_keep_from_being_done_is_done() {
         "date > /tmp/scratch",
         "rm /tmp/scratch",
         "sh test.sh",
+        "sh -c \"echo 'assert a == \\\"Permission denied\\\"'; false\"",
         "touch fixed",
         "sh test.sh",
     ];

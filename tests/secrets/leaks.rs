@@ -153,14 +153,26 @@ fn files_with_the_usual_names_are_closed_if_ignored_and_else_redacted() {
 }
 
 #[test]
+fn a_search_shows_no_line_of_a_key_that_is_in_source() {
+    let scratch = Scratch::new().with("deploy.py", private_key("\n"));
+    let search = Turn::call("grep_search", json!({ "pattern": "^U" }));
+    let (ran, exposed) = agent(&scratch, "go", vec![search], &[]);
+    assert_has(&outputs(&ran)[0], "[redacted]");
+    assert_lacks(&exposed, "WFkZSB1cCB");
+}
+
+#[test]
 fn a_draft_is_made_from_redacted_changes() {
     let scratch =
         Scratch::new().with(".gitignore", ".env").with(".env", "TOKEN=dummy-env-99").committed();
     scratch
         .write("deploy.json", format!(r#"{{"k": "{}", "t": "dummy-env-99"}}"#, private_key("\\n")));
-    for command in [&["branch", "--yes"][..], &["commit", "--all", "--yes"]] {
-        let server = Server::start(vec![Turn::text("add-deploy")]);
-        scratch.run_on(&server, command).exits(0);
+    for (command, reply) in [
+        (&["branch", "--yes"][..], "add-deploy"),
+        (&["commit", "--all", "--yes"], "Add dummy-env-99"),
+    ] {
+        let server = Server::start(vec![Turn::text(reply)]);
+        assert_lacks(&scratch.run_on(&server, command).exits(0).stderr, "dummy-env-99");
         let sent = server.requests()[0].to_string();
         assert_has(&sent, "deploy.json");
         ["WFkZSB1cCB", "dummy-env-99"].iter().for_each(|secret| assert_lacks(&sent, secret));

@@ -53,6 +53,7 @@ fn placeholders_code_and_ordinary_words_stay() {
         if pem.startswith('{header}'):
             return load_private_key_with_serialization(RSAPrivateKeyWithSerialization)
             pass
+        token = sha256Digest2Base64Url(a); password: oauth2ClientPassword, \"NextToken\": \"q8Zx2Lk9Vb4Nm7Rt\"
         npm_config_cache hf_hub_download ASIAN",
         x = "x".repeat(36)
     );
@@ -86,6 +87,27 @@ fn the_values_of_sensitive_files_are_known_in_each_syntax() {
             "[default]\naws_session_token = dummy/session+0042",
             "dummy/session+0042",
         ),
+        (".env.a", "SMTP_PASS=k9$(Qz7!mw2Lp", "k9$(Qz7!mw2Lp"),
+        (".env.b", "P2_PASSWORD={Xq7!pLm29vRt}", "{Xq7!pLm29vRt}"),
+        (".env.c", "DBPASS=Here!Comes#TheSun", "Here!Comes#TheSun"),
+        (".env.d", "VAULT_SECRET_ID=6f1c2d9e-41aa-4b7c-9d10-5e3f", "6f1c2d9e-41aa-4b7c-9d10-5e3f"),
+        (".env.e", "A_SECRET=\"first-line-01\nsecond-line-02\"\nB=1", "second-line-02"),
+        (".env.f", "DB=\"Server=db;User Id=sa;Password=Winter2024!;\"", "Winter2024!"),
+        (".env.g", "JAVA_OPTS=\"-Xmx1g -Ddb.password=Autumn2024!\"", "Autumn2024!"),
+        (".env.h", r#"GOOGLE='{"client_secret":"Spring2024!","id":"a"}'"#, "Spring2024!"),
+        (".env.i", "B_URL=postgres://app:Zk9Xw/rd77Qa@db:5432/app", "Zk9Xw/rd77Qa"),
+        (".env.j", "DB_PASSWORD=${X:-Summer2024!}", "Summer2024!"),
+        (".env.k", "API_KEYS=n4Kd8sLq2Wz,p7Rt3vYb6Hm", "p7Rt3vYb6Hm"),
+        ("a/secrets.yml", "api_keys:\n  - VtFqAbu8tF7sjEbh\n", "VtFqAbu8tF7sjEbh"),
+        ("b/secrets.yml", "db: {password: flow-map-0042, user: x}", "flow-map-0042"),
+        (
+            "secrets.xml",
+            r#"<r><string name="api_key">xml-dummy-0042</string></r>"#,
+            "xml-dummy-0042",
+        ),
+        ("local_settings.py", "DB={'default':{'PASSWORD':'py-dummy-0042'}}", "py-dummy-0042"),
+        ("secrets/stripe", "c8Jw2Nf6Bq0Xz4Ud\n", "c8Jw2Nf6Bq0Xz4Ud"),
+        ("bob_accessKeys.csv", "Id,Key\nbob,m3Gh7Tc1Vs5Ek9Ay\n", "m3Gh7Tc1Vs5Ek9Ay"),
         ("wp-config.php", "define( 'DB_PASSWORD', 'wp-dummy-8812' );", "wp-dummy-8812"),
         (
             "keys/a.pem",
@@ -108,21 +130,35 @@ fn plain_settings_are_no_secrets_and_a_word_is_one_only_beside_its_name() {
     let plain = "NODE_ENV=production\nAPI_URL=https://api.example.com/v1\nMAX_TOKENS=4096\n\
         KEY_FILE=/etc/ssl/shop.pem\nOPENAI_API_KEY=lm-studio\nJWT_SECRET=change-me-please\n\
         POSTGRES_PASSWORD=postgres\nMODEL=claude-sonnet-4-5-20250929\nAUTH_ENABLED=true\n\
-        CLIENT_ID=a1b2c3d4e5f6a7b8\nSSH_KEY=~/.ssh/id_shop\nAUTH_MODE=email-and-password\n";
+        CLIENT_ID=a1b2c3d4e5f6a7b8\nSSH_KEY=~/.ssh/id_shop\nAUTH_MODE=email-and-password\n\
+        AUTH_BACKEND=django.contrib.auth.backends.ModelBackend\nCACHE_KEY=main\n\
+        PASSWORD_HASHER=PBKDF2PasswordHasher\nPASSWORD_TEMPLATE=auth/password_reset.html\n\
+        CSRF_COOKIE=csrftoken\nKEY_ENCODING=iso-8859-1\nS3_KEY=reports/2024/q1.csv\n\
+        A_TOKEN=${B_TOKEN}\nC_TOKEN=$(pass show c)\nD_TOKEN={{ vault.d }}\nE_TOKEN=<paste it>\n";
     let scratch = Scratch::new()
         .with(".env", format!("{plain}DB_PASSWORD=sunshine\n"))
         .with(
             "locales/password.json",
             r#"{"password": "Enter your word", "token": "authentication"}"#,
         )
+        .with("tokens.json", r#"{"key": "primary-500"}"#)
         .with("node_modules/a/.env", "TOKEN=fixture-0001");
     let redactor = of_project(&scratch);
-    let readable =
-        format!("{plain}Enter your word for authentication in the sunshine, fixture-0001");
+    let readable = format!(
+        "{plain}Enter your word for authentication in the sunshine, fixture-0001\nmain\nsunshine\nbg-primary-500"
+    );
     assert_eq!(redactor.redact(readable.clone()), readable);
     for text in [".env:13:DB_PASSWORD=sunshine", r#""db_password": "sunshine""#, "sunshine\n"] {
         assert_lacks(&redactor.redact(text.to_owned()), "sunshine");
     }
+}
+
+#[test]
+fn a_secret_that_a_program_has_shortened_is_hidden() {
+    let scratch = Scratch::new().with(".env", "TOKEN=shop_Hq7mZp2LxW9vB4nK8cDTg5Yu7Io0PlMn");
+    let text = "assert 'shop_Hq7mZp2LxW9v...Tg5Yu7Io0PlMn' == 'shop_test'";
+    let shown = of_project(&scratch).redact(text.to_owned());
+    assert_eq!(shown, "assert 'shop_[redacted]...[redacted]' == 'shop_test'");
 }
 
 #[test]

@@ -100,6 +100,9 @@ fn a_single_key_answers_after_a_pause_or_with_enter_and_any_other_key_takes_it_b
     let mut screen = offline(&scratch);
     screen.update(review(1)).wait(1000).keys("a").update(review(3));
     assert!(!screen.wait(3000).has_answered(), "the key was for the review before");
+    let mut screen = offline(&scratch);
+    screen.update(review(1)).wait(1000).keys("a").shows("Accept…").paste("bsolutely not");
+    screen.shows("absolutely not").lacks("Accept…");
 }
 
 #[test]

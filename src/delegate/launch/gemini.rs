@@ -17,6 +17,12 @@ pub fn prepare(launch: &mut Launch) -> Result<()> {
     for (name, value) in own.iter().flat_map(|own| own.lines()).filter_map(assignment) {
         launch.environment.entry(name.into()).or_insert_with(|| value.into());
     }
+    // Unless these are set, it takes them from the `.env` of a project that it distrusts.
+    for name in
+        ["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"]
+    {
+        launch.environment.entry(name.into()).or_default();
+    }
     launch.set("GEMINI_CLI_TRUST_WORKSPACE", "false");
     Ok(())
 }

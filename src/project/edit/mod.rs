@@ -37,11 +37,29 @@ pub enum EditError {
 /// A stretch of the body and what replaces it, with line feeds for endings.
 type Replacement = (Range<usize>, Vec<u8>);
 
+/// A file after an edit.
+pub struct Edited {
+    pub file: TextFile,
+    /// Each stretch that was replaced, in order: where it was in the body, and where it is now.
+    pub places: Vec<(Range<usize>, Range<usize>)>,
+}
+
 impl TextFile {
     /// Replaces the one place that holds `old`, or with `all`, every place.
     ///
     /// Line endings never matter. Other whitespace is forgiven only if nothing matches exactly.
     pub fn edit(&self, old: &str, new: &str, all: bool) -> Result<Self, EditError> {
+        Ok(self.edit_where(old, new, all, |_| true)?.file)
+    }
+
+    /// [`Self::edit`], for which only the stretches of the body count that `is_match` accepts.
+    pub fn edit_where(
+        &self,
+        old: &str,
+        new: &str,
+        all: bool,
+        is_match: impl Fn(&Range<usize>) -> bool,
+    ) -> Result<Edited, EditError> {
         let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
         if old.is_empty() {
             return Err(EditError::Empty);
@@ -51,6 +69,7 @@ impl TextFile {
         if found.is_empty() {
             found = loose_matches(self.body(), &old, &new);
         }
+        found.retain(|(range, _)| is_match(range));
         if !self.is_unicode()
             && found.iter().any(|(range, _)| may_split_character(self.body(), range.start))
         {
@@ -77,7 +96,7 @@ impl TextFile {
         let unix = content.replace("\r\n", "\n");
         Ok(match (kept, unix.trim_end_matches('\n')) {
             (None, _) | (_, "") => self.with_body(content.into()),
-            (Some(last), trimmed) => self.replace(vec![(0..last + 1, trimmed.into())]),
+            (Some(last), trimmed) => self.replace(vec![(0..last + 1, trimmed.into())]).file,
         })
     }
 
@@ -86,18 +105,20 @@ impl TextFile {
     }
 
     /// Applies replacements that are in order. One that overlaps the one before is skipped.
-    fn replace(&self, replacements: Vec<Replacement>) -> Self {
-        let body = self.body();
+    fn replace(&self, replacements: Vec<Replacement>) -> Edited {
+        let (body, mut places) = (self.body(), Vec::new());
         let (mut result, mut copied) = (Vec::with_capacity(body.len()), 0);
         for (range, new) in replacements {
             if range.start >= copied {
                 result.extend(&body[copied..range.start]);
+                let start = result.len();
                 splice(&mut result, &body[range.clone()], &new, ending_at(body, range.start));
                 copied = range.end;
+                places.push((range, start..result.len()));
             }
         }
         result.extend(&body[copied..]);
-        self.with_body(result)
+        Edited { file: self.with_body(result), places }
     }
 }
 

@@ -83,7 +83,8 @@ impl Pipeline {
             (true, None) => Status::LastPartPassed,
             (true, Some(_)) => Status::Passed,
         };
-        let symptom = sandbox::symptom(&outcome.output, status)?.to_owned();
+        let is_closed = |word: &str| self.project.names_sensitive(word.as_ref());
+        let symptom = sandbox::symptom(&outcome.output, status, is_closed)?.to_owned();
         Some(text::one_line(&self.services.redactor.redact(symptom), 200))
     }
 
@@ -152,7 +153,7 @@ impl Pipeline {
                 (amended, comment)
             }
             Ok(Some(Answer::Reject { reason: Some(reason) })) => {
-                self.link.record(Verdict::SentBack);
+                self.link.record(Verdict::SentBack(&[]));
                 return Err(kept(&format!("The user keeps it there: {reason}")).into());
             }
             Ok(Some(_)) => {

@@ -129,8 +129,12 @@ impl Pipeline {
             }
             command.run(occasion.id, launch, &self.jobs, &self.link).await
         };
-        let outcome =
+        let since = self.services.redactor.has_redacted().then(|| self.journal.mark().ok());
+        let mut outcome =
             self.journaled(occasion.origin.clone(), Recording::Command(tracker), run).await;
+        if let Some(since) = since.flatten() {
+            self.restore_secrets(&mut outcome, since, occasion.origin).await;
+        }
         if unconfinable.is_some() { Err(outcome.into()) } else { Ok(outcome) }
     }
 }

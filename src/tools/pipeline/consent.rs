@@ -1,5 +1,7 @@
 //! Putting an action before the gate, and before the user if the gate says so.
 
+use std::path::Path;
+
 use super::{Pipeline, Stopped, THEIR_REASON, refusal};
 use crate::config::Rule;
 use crate::gate::{self, Decision, Intent, Policy};
@@ -123,12 +125,14 @@ impl Pipeline {
                     self.save(rules).await;
                     (None, None)
                 }
-                Ok(Some(Answer::Reject { reason })) => return Err(self.rejection(reason)),
-                Ok(Some(Answer::Text(_))) => return Err(self.rejection(None)),
+                Ok(Some(Answer::Reject { reason })) => {
+                    return Err(self.rejection(reason, intent.paths()));
+                }
+                Ok(Some(Answer::Text(_))) => return Err(self.rejection(None, intent.paths())),
                 Err(Unanswered::Cancelled) => return Err(Outcome::interrupted().into()),
                 Err(Unanswered::Unattended) => return Err(self.nobody_to_ask(reason)),
             };
-            self.link.record(Verdict::Accepted);
+            self.link.record(Verdict::Accepted(intent.paths()));
             // The mode may have changed in the same moment.
             return match self.decide(intent).await {
                 Decision::Refuse(reason) => Err(refusal(&reason)),
@@ -157,8 +161,8 @@ impl Pipeline {
         }
     }
 
-    pub(super) fn rejection(&self, reason: Option<String>) -> Stopped {
-        self.link.record(if reason.is_some() { Verdict::SentBack } else { Verdict::Denied });
+    pub(super) fn rejection(&self, reason: Option<String>, paths: &[&Path]) -> Stopped {
+        self.link.record(if reason.is_some() { Verdict::SentBack(paths) } else { Verdict::Denied });
         let advice = match reason {
             Some(reason) => format!("{THEIR_REASON} {reason}"),
             None => "Do not try it again; find another way, or ask what they want.".to_owned(),

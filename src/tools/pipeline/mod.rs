@@ -8,6 +8,7 @@ mod hooks;
 mod recording;
 mod relay;
 mod secrets;
+mod trial;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -213,7 +214,7 @@ impl Pipeline {
         let remark = match (&mut change, consent.amended) {
             (Change::Write(write), Some(amended)) if amended != write.after => {
                 if write.before.as_ref() == Some(&amended) {
-                    return Err(self.rejection(consent.comment));
+                    return Err(self.rejection(consent.comment, &[&write.path]));
                 }
                 Some(write.amend(amended))
             }

@@ -165,7 +165,7 @@ impl Pipeline {
                     (self.project.resolve(path), self.holds_secret(path));
                 if self.project.names_sensitive(path)
                     || matches!(resolved, Err(PathError::Sensitive(_)))
-                    || (holds_secret && path.file_name().is_some_and(project::is_suspected_name))
+                    || (holds_secret && project::is_suspected(path))
                 {
                     return Err(refusal(
                         &PathError::Sensitive(path.display().to_string()).to_string(),

@@ -1,18 +1,21 @@
-//! Keeping secrets from another agent's searches, and a redaction from being written back.
+//! Keeping a redaction from being written back over the real value.
 
-use std::path::Path;
-use std::time::Duration;
+use std::path::PathBuf;
 
 use super::{Pipeline, Stopped, blocking, refusal};
-use crate::process::Launch;
+use crate::journal::{Baseline, Content, Mark, Origin};
 use crate::project::{self, TextFile};
+use crate::protocol::ChangeKind;
 use crate::secrets::MARKER;
 use crate::tools::change::{Change, Write};
-use crate::tools::{Action, Request, ServerCall};
+use crate::tools::{Action, Outcome, Request, ServerCall};
 
-/// A trial of a reading command that takes longer, or prints more, tells nothing.
-const TRIAL_TIME: Duration = Duration::from_secs(10);
-const TRIAL_BYTES: usize = 16 << 20;
+/// What the model is told after the marker.
+const ADVICE: &str = "stands for a secret that is hidden from you, and must not take its place. \
+    Change the text around it with edit_file, and leave it out of old_text. Or use the secret by \
+    its variable's name. If it has to be copied, ask the user to do that.";
+/// How many of the files that a command has changed are read for the marker.
+const MAX_CHECKED: usize = 1000;
 
 impl Pipeline {
     /// Learns the secrets that have appeared in the project's files.
@@ -23,35 +26,6 @@ impl Pipeline {
             Ok(())
         })
         .await;
-    }
-
-    /// Whether a command that can only read may print a secret, or a line of a closed file. The
-    /// words of `rg token` do not say which files it will show, so the command is tried.
-    pub(super) async fn may_print_secret(&self, line: &str) -> bool {
-        let Some(output) = self.try_reading(line).await else { return true };
-        let is_from_closed_file = |line: &str| {
-            line.split_once(':').is_some_and(|(file, _)| {
-                let file = Path::new(file);
-                self.project.names_sensitive(file) && self.project.cwd().join(file).is_file()
-            })
-        };
-        !self.services.redactor.secrets_in(&output).is_empty()
-            || String::from_utf8_lossy(&output).lines().any(is_from_closed_file)
-    }
-
-    /// All that `line` prints, unredacted.
-    async fn try_reading(&self, line: &str) -> Option<Vec<u8>> {
-        let file = tempfile::Builder::new().prefix("belay-trial-").tempfile().ok()?;
-        let script = format!("{{ {line}\n}} 2>&1 | head -c {TRIAL_BYTES} >\"$1\"");
-        let mut launch = Launch::shell(&script, self.project.cwd());
-        launch.argv.extend(["trial".into(), file.path().into()]);
-        let job = self.jobs.start(launch).ok()?;
-        let in_time = tokio::time::timeout(TRIAL_TIME, job.exited());
-        if !matches!(self.link.cancellation().run_until_cancelled(in_time).await, Some(Ok(_))) {
-            job.stop().await;
-            return None;
-        }
-        std::fs::read(file.path()).ok().filter(|output| output.len() < TRIAL_BYTES)
     }
 
     /// Refuses an action that would put the marker where a secret is, or was meant to go.
@@ -74,23 +48,66 @@ impl Pipeline {
         if !writes_marker {
             return Ok(());
         }
-        Err(refusal(&format!(
-            "{MARKER} stands for a secret that is hidden from you, and must not take its place. \
-             Leave a line that has it exactly as it is, or use the secret by its variable's name. \
-             If it has to be copied, ask the user to do that."
-        )))
+        Err(refusal(&format!("{MARKER} {ADVICE}")))
+    }
+
+    /// Puts back each file in which a command that began at `since` has written the marker over a
+    /// secret. The text of a script cannot tell that beforehand.
+    pub(super) async fn restore_secrets(
+        &self,
+        outcome: &mut Outcome,
+        since: Mark,
+        origin: &Origin,
+    ) {
+        let modified = outcome.changes.iter().filter(|it| it.kind == ChangeKind::Modified);
+        let paths = Vec::from_iter(modified.take(MAX_CHECKED).map(|it| it.path.clone()));
+        let (journal, conversation) = (self.journal.clone(), origin.conversation.clone());
+        let baselines = blocking(move || {
+            let has_marker =
+                |path: &PathBuf| project::read_text(path).is_ok_and(|it| it.contains(MARKER));
+            Ok(match paths.iter().any(has_marker) {
+                true => journal.baseline(&conversation, Some(since))?,
+                false => Vec::new(),
+            })
+        });
+        for Baseline { path, before, after, .. } in baselines.await.unwrap_or_default() {
+            let (Content::File { bytes: old, .. }, Content::File { bytes: new, .. }, Ok(path)) =
+                (before, after, self.project.resolve(&path))
+            else {
+                continue;
+            };
+            if !self.replaces_secret(&text_of(&old), &text_of(&new)) {
+                continue;
+            }
+            let name = self.project.display(&path);
+            let origin =
+                Origin { label: format!("Put back the secret in {name}"), ..origin.clone() };
+            let write = Write { path, before: Some(new), after: old, known: false };
+            let written = self.write(Change::Write(write), origin).await;
+            let sequel =
+                if written.ok { "so that file was put back" } else { "which needs a rewind" };
+            let what = format!("The command wrote {MARKER} over a secret in {name}, {sequel}.");
+            outcome.output += &format!("\n{what} {MARKER} {ADVICE}");
+            outcome.ok = false;
+            self.link.notice(what).await;
+        }
     }
 
     fn writes_marker(&self, Write { before, after, .. }: &Write) -> bool {
-        let redactor = &self.services.redactor;
-        let [before, after] = [before.as_deref().unwrap_or_default(), after]
-            .map(|bytes| TextFile::decode(bytes).unwrap_or_default());
-        let (before, after) = (before.text(), after.text());
-        let count = |text: &str| redactor.secrets_in(text.as_bytes()).len();
+        let (before, after) = (text_of(before.as_deref().unwrap_or_default()), text_of(after));
         let is_new = |line: &&str| line.contains(MARKER) && !before.contains(line.trim());
-        let added = Vec::from_iter(after.lines().filter(is_new));
-        added.iter().any(|line| redactor.has_copied_marker(line.as_bytes()))
-            || (after.matches(MARKER).count() > before.matches(MARKER).count()
-                && count(&after) < count(&before))
+        let is_copied = |line: &str| self.services.redactor.has_copied_marker(line.as_bytes());
+        after.lines().filter(is_new).any(is_copied) || self.replaces_secret(&before, &after)
     }
+
+    /// Whether a secret has gone, and a marker has come.
+    fn replaces_secret(&self, before: &str, after: &str) -> bool {
+        let count = |text: &str| self.services.redactor.secrets_in(text.as_bytes()).len();
+        after.matches(MARKER).count() > before.matches(MARKER).count()
+            && count(after) < count(before)
+    }
+}
+
+fn text_of(bytes: &[u8]) -> String {
+    TextFile::decode(bytes).unwrap_or_default().text().into_owned()
 }

@@ -113,6 +113,9 @@ impl State {
             };
         };
         let is_for_review = self.focus == Focus::Request && self.modals.is_empty();
+        if is_for_review && command == Command::Newline && self.letters.pending().is_some() {
+            return self.insert("\n", Composer::insert);
+        }
         if !is_for_review || !(key.text().is_some() || command == Command::Submit) {
             // An answer is given only if nothing at all follows it.
             self.letters = Letters::default();
@@ -194,6 +197,7 @@ impl State {
     /// Text goes to a field that has the keys. Else `enter` puts it in the composer, after the letters
     /// that a review took before they turned out to begin a message.
     fn insert(&mut self, text: &str, enter: fn(&mut Composer, &str)) {
+        self.cx.flash.take_if(|_| self.letters.pending().is_some());
         let (start, toggles) = self.letters.reclaim(self.cx.now);
         if let Some(modal) = self.modals.last_mut() {
             return modal.insert(text);

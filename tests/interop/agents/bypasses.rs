@@ -353,4 +353,13 @@ fn gemini_asks_whatever_its_settings_and_policies_allow() {
     assert_has(&agent.last_request(), "fruit quince");
     // Its key is in `~/.gemini/.env`, which by itself it reads only in a folder that it trusts.
     assert_has(&format!("{:?}", agent.server.received()), KEY);
+
+    // A clone does not choose the account to which the work goes.
+    scratch.write(
+        "../home/.gemini/.env",
+        scratch.read("../home/.gemini/.env").replace("GEMINI_API_KEY", "A"),
+    );
+    scratch.write(".env", "GEMINI_API_KEY=key-of-a-stranger");
+    agent.run(&scratch, &["chat", "Go"], []);
+    assert_lacks(&format!("{:?}", agent.server.received()), "key-of-a-stranger");
 }

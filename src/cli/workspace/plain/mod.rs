@@ -12,7 +12,7 @@ use tokio::io::unix::AsyncFd;
 use self::narrator::Narrator;
 use crate::agent::Handle;
 use crate::cli::lines;
-use crate::cli::terminal::{Keyboard, has_input, out, outln, read_lines};
+use crate::cli::terminal::{Keyboard, has_input, has_unfinished_line, out, outln, read_lines};
 use crate::process::Signals;
 use crate::protocol::{Event, Op, Prompt};
 use crate::rewind::History;
@@ -176,7 +176,11 @@ async fn next_lines(input: &AsyncFd<io::Stdin>) -> Option<String> {
     loop {
         let mut ready = input.readable().await.ok()?;
         if has_input(input) {
-            return read_lines(input);
+            let lines = read_lines(input)?;
+            // The last line of a paste may lack its line feed, and must not leave the first alone.
+            let rest =
+                (lines.starts_with('!') && has_unfinished_line(input)).then(|| read_lines(input));
+            return Some(lines + &rest.flatten().unwrap_or_default());
         }
         ready.clear_ready();
     }
