@@ -1,6 +1,6 @@
 //! Finding the values that are known to be secrets.
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::Found;
 use super::setting::{Scope, Secret};
@@ -13,6 +13,8 @@ const LONGEST: usize = 256;
 /// How long an end of a secret has to be, not to turn up by chance.
 const END: usize = 10;
 const MAX_VALUES: usize = 40_000;
+/// A DFA is the fastest searcher, but takes some 300 bytes for each byte of the values.
+const MAX_DFA_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
 pub struct Values {
@@ -30,7 +32,10 @@ impl Values {
             self.secrets.extend(new);
             self.secrets.sort();
             self.secrets.dedup();
-            let searcher = AhoCorasick::new(self.secrets.iter().map(|secret| &secret.value));
+            let values = self.secrets.iter().map(|secret| &secret.value);
+            let is_small = values.clone().map(String::len).sum::<usize>() <= MAX_DFA_BYTES;
+            let searcher =
+                AhoCorasick::builder().kind(is_small.then_some(AhoCorasickKind::DFA)).build(values);
             self.searcher = Some(searcher.expect("the values are few and short enough"));
         }
     }

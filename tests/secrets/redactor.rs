@@ -54,7 +54,7 @@ fn placeholders_code_and_ordinary_words_stay() {
             return load_private_key_with_serialization(RSAPrivateKeyWithSerialization)
             pass
         token = sha256Digest2Base64Url(a); password: oauth2ClientPassword, \"NextToken\": \"q8Zx2Lk9Vb4Nm7Rt\"
-        npm_config_cache hf_hub_download ASIAN",
+        arn:aws:secretsmanager:us-west-2:1:secret:MyDatabase-a1b2c3 npm_config_cache hf_hub_download ASIAN",
         x = "x".repeat(36)
     );
     assert_eq!(Redactor::default().redact(text.clone()), text);
