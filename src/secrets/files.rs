@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::setting::{self, Secret, Source};
 use crate::project::{
-    Project, is_installed, is_sensitive_name, is_suspected, is_suspected_source, read_prose,
+    Project, is_installed, is_sensitive_name, is_suspected, is_suspected_source, read_text,
 };
 
 /// The search goes by depth, and stops after this many folders.
@@ -95,7 +95,7 @@ impl Files {
             false => Source::SharedFile,
         };
         path.metadata().ok().filter(|metadata| metadata.len() <= MAX_FILE)?;
-        Some(setting::in_file(&read_prose(path).ok()?, source))
+        Some(setting::in_file(&read_text(path).ok()?.replace('\r', "\n"), source))
     }
 }
 

@@ -87,6 +87,7 @@ fn the_values_of_sensitive_files_are_known_in_each_syntax() {
             "[default]\naws_session_token = dummy/session+0042",
             "dummy/session+0042",
         ),
+        (".env.cr", "A=1\rTOKEN=old-mac-0042\rB=2\r", "old-mac-0042"),
         (".env.a", "SMTP_PASS=k9$(Qz7!mw2Lp", "k9$(Qz7!mw2Lp"),
         (".env.b", "P2_PASSWORD={Xq7!pLm29vRt}", "{Xq7!pLm29vRt}"),
         (".env.c", "DBPASS=Here!Comes#TheSun", "Here!Comes#TheSun"),
