@@ -66,7 +66,7 @@ impl Agent {
         let Checked { text, images, attachments } = prompt;
         self.conversation.append(Entry::Prompt { text: text.clone(), images, mark })?;
         self.note_turn();
-        let has_secret = !self.pipeline.services.redactor.secrets_in(text.as_bytes()).is_empty();
+        let has_secret = self.pipeline.services.redactor.has_secret(text.as_bytes());
         self.link.emit(Event::Prompt(text)).await;
         if has_secret {
             self.link.notice("Your message held a secret, which is hidden from the model.").await;

@@ -234,7 +234,7 @@ impl Agent {
                 let here = format!("{}/", self.history.project.cwd().display());
                 let title =
                     if title.starts_with("Run ") { title } else { title.replace(&here, "") };
-                let title = text::one_line(&redactor.redact(title), 200);
+                let title = redactor.one_line(&title, 200);
                 run.relay.answer.clear();
                 run.calls.push(Call { call: call.clone(), acts, verdict: None });
                 self.link.emit(Event::ToolCall { call, title }).await;
@@ -274,7 +274,7 @@ impl Agent {
             Update::Unknown(what)
                 if self.link.is_first_time(&format!("{name} is not understood")) =>
             {
-                let what = text::one_line(&redactor.redact(what), 80);
+                let what = redactor.one_line(&what, 80);
                 let notice = format!(
                     "{name} sent `{what}`, which Belay does not know and skips. If something is amiss, update both."
                 );

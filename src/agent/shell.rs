@@ -19,13 +19,7 @@ impl Agent {
         self.link
             .emit(Event::ToolCall {
                 call,
-                title: format!(
-                    "! {}",
-                    crate::text::one_line(
-                        &self.pipeline.services.redactor.redact(line.clone()),
-                        200
-                    )
-                ),
+                title: format!("! {}", self.pipeline.services.redactor.one_line(&line, 200)),
             })
             .await;
 

@@ -193,7 +193,8 @@ impl Environment {
 
     /// What starts commands: without Belay's keys, and with their output redacted.
     pub fn jobs(&self) -> Result<Jobs> {
-        Ok(Jobs::new(self.variables()?).with_redactor(self.redactor()?))
+        let keys = ProviderKeys::gather(&self.settings, &self.folders)?;
+        Ok(Jobs::new(secrets::without_keys(&keys)).with_redactor(self.redactor_with(&keys)))
     }
 
     /// Belay's environment variables, but for those that hold its keys.
@@ -201,13 +202,18 @@ impl Environment {
         Ok(secrets::without_keys(&ProviderKeys::gather(&self.settings, &self.folders)?))
     }
 
-    /// It knows the secrets in keys, variables and settings, and has yet to read the project's files.
+    /// A redactor that knows the secrets in keys, variables and settings. It has yet to read the
+    /// project's files.
     pub fn redactor(&self) -> Result<Redactor> {
+        Ok(self.redactor_with(&ProviderKeys::gather(&self.settings, &self.folders)?))
+    }
+
+    fn redactor_with(&self, keys: &ProviderKeys) -> Redactor {
         let redactor = Redactor::for_project(self.project.clone());
-        redactor.learn_keys(&ProviderKeys::gather(&self.settings, &self.folders)?.keys);
+        redactor.learn_keys(&keys.keys);
         redactor.learn_variables(&Vec::from_iter(std::env::vars_os()));
         redactor.learn_settings(self.settings.agents.values().flat_map(|agent| &agent.env));
-        Ok(redactor)
+        redactor
     }
 
     pub fn skills(&self) -> Skills {

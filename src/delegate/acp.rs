@@ -40,7 +40,7 @@ struct Turn {
     has_answered: bool,
     /// Whether the latest of its requests was refused.
     was_refused: bool,
-    /// Why its model last stopped, if Belay's plugin in opencode tells of each request.
+    /// Why the agent's latest request to its model ended. Only opencode tells, through Belay's plugin.
     finish: Option<String>,
 }
 

@@ -98,7 +98,7 @@ impl Director {
             Source::Resumed(id) => self.stored_plan(&id)?,
             Source::New { asks_model, wrote } => {
                 let proposal = if asks_model { self.proposal(&task).await? } else { String::new() };
-                // The plan is stored.
+                // The plan is stored apart from the conversation, so it is redacted here.
                 let redactor = self.conduit.services().redactor.clone();
                 blocking(move || {
                     redactor.refresh();

@@ -39,12 +39,12 @@ impl<'a> Folders<'a> {
             .is_none_or(|follows_cd| part.conditional || (part.piped && !follows_cd && !is_cd));
     }
 
-    /// The one folder in which the part can run, if there is just one: its name, or `None` for the
-    /// working folder.
-    pub fn certain(&self) -> Option<Option<String>> {
+    /// The name of the folder in which the part runs, unless it may run in several. The working
+    /// folder is `.`.
+    pub fn certain(&self) -> Option<String> {
         let [folder] = self.current() else { return None };
         let folder = resolve(folder, ".");
-        Some((folder != self.project.cwd()).then(|| self.project.display(&folder)))
+        Some(if folder == self.project.cwd() { ".".into() } else { self.project.display(&folder) })
     }
 
     fn current(&self) -> &[PathBuf] {

@@ -5,7 +5,7 @@ use super::plain::{Chain, Part};
 use super::survey::{Call, Survey};
 use super::syntax::{among, base_name};
 use crate::config::{Rule, is_interpreter};
-use crate::process::{Calls, PROGRAMS};
+use crate::process::PROGRAMS;
 use crate::project::Project;
 
 /// Commands that can neither write nor print a file, as people read them. They hold only inside
@@ -27,14 +27,20 @@ pub fn coverage<'a>(
 ) -> Option<Vec<(Vec<String>, Option<Cover<'a>>)>> {
     let parts = Chain::read(line)?.parts;
     let mut folders = Folders::new(project);
-    let cover = |part: Part| {
-        folders.go_on_to(&part);
-        let by_default = is_default(&part) && folders.stay_inside(&part.words);
-        let by_rule = || allow.iter().find(|rule| allows(rule, &part, &folders)).map(Cover::Rule);
-        let cover = by_default.then_some(Cover::Default).or_else(by_rule);
+    let covered = |part: Part| {
+        let cover = next_cover(&part, &mut folders, allow);
         (part.words, cover)
     };
-    Some(parts.into_iter().map(cover).collect())
+    Some(parts.into_iter().map(covered).collect())
+}
+
+/// What covers the next part of a chain. `folders` moves on to that part.
+fn next_cover<'a>(part: &Part, folders: &mut Folders, allow: &'a [Rule]) -> Option<Cover<'a>> {
+    folders.go_on_to(part);
+    if is_default(part) && folders.stay_inside(&part.words) {
+        return Some(Cover::Default);
+    }
+    allow.iter().find(|rule| allows(rule, part, folders)).map(Cover::Rule)
 }
 
 /// A rule that the user wrote covers any arguments. One that was saved covers those of
@@ -60,15 +66,12 @@ fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
 /// `env -C web npm ci`. With another input they do too, so there are none after a pipe.
 fn exact_words(part: &Part, folders: &Folders) -> Option<Vec<String>> {
     let arguments = Vec::from_iter(part.words[1..].iter().map(String::as_str));
-    let is_in = |calls: &Calls| calls.contains(base_name(&part.words[0]), &arguments);
-    if is_in(&PROGRAMS.filters) {
+    if PROGRAMS.filters.contains(base_name(&part.words[0]), &arguments) {
         return Some(part.words.clone());
     }
-    let start = match folders.certain().filter(|_| !part.piped)? {
-        None => Vec::new(),
-        Some(folder) => vec!["env".to_owned(), "-C".to_owned(), folder],
-    };
-    Some([start, part.words.clone()].concat())
+    let folder = folders.certain().filter(|_| !part.piped)?;
+    let start = if folder == "." { &[][..] } else { &["env".to_owned(), "-C".to_owned(), folder] };
+    Some([start, &part.words].concat())
 }
 
 /// The lengths of the starts of `words` after which a saved rule covers further arguments.
@@ -106,13 +109,9 @@ fn is_default(Part { words, piped, .. }: &Part) -> bool {
 
 /// The narrowest rules that would let the command run unasked. Empty if none can.
 pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
-    let (mut rules, mut folders) = (Vec::new(), Folders::new(project));
+    let (mut rules, mut folders) = (allow.to_vec(), Folders::new(project));
     for part in Chain::read(line).map(|chain| chain.parts).unwrap_or_default() {
-        folders.go_on_to(&part);
-        let covers = |rule: &Rule, folders: &Folders| allows(rule, &part, folders);
-        if (is_default(&part) && folders.stay_inside(&part.words))
-            || allow.iter().chain(&rules).any(|rule| covers(rule, &folders))
-        {
+        if next_cover(&part, &mut folders, &rules).is_some() {
             continue;
         }
         // A `cd` is uncovered if it leaves the project, and must not carry rules with it. An
@@ -124,12 +123,14 @@ pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
         let start = safe_starts(words).into_iter().max().map(|length| words[..length].to_vec());
         let mut candidates =
             start.into_iter().chain(exact_words(&part, &folders)).filter_map(|it| Rule::saved(&it));
-        match candidates.find(|it| it.to_string().parse::<Rule>().is_ok() && covers(it, &folders)) {
+        match candidates
+            .find(|it| it.to_string().parse::<Rule>().is_ok() && allows(it, &part, &folders))
+        {
             Some(rule) => rules.push(rule),
             None => return Vec::new(),
         }
     }
-    rules
+    rules.split_off(allow.len())
 }
 
 /// The first rule that denies one of the calls.

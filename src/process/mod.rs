@@ -21,6 +21,6 @@ pub use launch::{Environment, Launch, find_program, is_program, search_path, var
 pub use meter::Meter;
 pub use output::{Captured, whole_log};
 pub use peer::Peer;
-pub use programs::{Calls, PROGRAMS};
+pub use programs::PROGRAMS;
 pub use signals::Signals;
 pub use write_log::{Nanos, WriteLog, now};

@@ -45,7 +45,7 @@ impl Programs {
         let is_short = !option.starts_with('-');
         let names_place =
             is_short && (name.starts_with(['o', 'C']) || (name.len() <= 4 && name.ends_with('o')));
-        // A value can be a setting, as in `-t:Clean`.
+        // Each word of the option is judged, so `-t:Clean` counts as `clean`.
         let lower = name.to_lowercase();
         let words =
             lower.match_indices(['-', '.', ':', '_']).map(|(at, _)| lower.split_at(at + 1).1);

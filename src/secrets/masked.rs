@@ -44,7 +44,7 @@ impl Masked {
         };
         let is_match =
             |place: &Range<usize>| !splits_marker(place.start) && !splits_marker(place.end);
-        Ok(self.restore(self.shown.edit_where(old, new, all, is_match)?))
+        Ok(self.restore(self.shown.edit(old, new, all, is_match)?))
     }
 
     pub fn overwrite(&self, content: &str) -> Result<TextFile, EditError> {

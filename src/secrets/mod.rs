@@ -36,6 +36,7 @@ pub use self::stream::Stream;
 use self::values::Values;
 use crate::config::Key;
 use crate::project::{Project, read_prose};
+use crate::text;
 
 /// What stands in the place of a secret.
 pub const MARKER: &str = "[redacted]";
@@ -149,6 +150,16 @@ impl Redactor {
     /// Where the secrets in `text` are, in order.
     pub fn secrets_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         self.find(text).secrets
+    }
+
+    pub fn has_secret(&self, text: &[u8]) -> bool {
+        !self.secrets_in(text).is_empty()
+    }
+
+    /// [`text::one_line`] of the redacted text. The cut comes second, as half of a secret would not
+    /// be recognised.
+    pub fn one_line(&self, text: &str, max: usize) -> String {
+        text::one_line(&String::from_utf8_lossy(&self.redact_bytes(text.as_bytes())), max)
     }
 
     pub fn redact(&self, text: String) -> String {

@@ -60,7 +60,7 @@ impl Redact for Failure {
 impl Redact for Reply {
     fn redact(&mut self, redactor: &Redactor) {
         let said = [&self.text, &self.reasoning];
-        if said.iter().any(|text| !redactor.secrets_in(text.as_bytes()).is_empty()) {
+        if said.iter().any(|text| redactor.has_secret(text.as_bytes())) {
             // The provider's data repeats the reasoning under a signature, and counts the text's bytes.
             self.opaque = None;
             self.text.redact(redactor);

@@ -99,13 +99,9 @@ impl Registry {
         &self.offer
     }
 
-    /// The title is redacted before it is cut, as half of a secret would not be recognised.
     pub fn title(&self, call: &ToolCall) -> String {
         let title = self.find(&call.name).and_then(|tool| (tool.title)(&tool.spec, call));
-        text::one_line(
-            &self.offer.services.redactor.redact(title.unwrap_or(call.name.clone())),
-            200,
-        )
+        self.offer.services.redactor.one_line(title.as_ref().unwrap_or(&call.name), 200)
     }
 
     pub(super) fn find(&self, name: &str) -> Result<Arc<Declared>> {

@@ -48,12 +48,8 @@ impl TextFile {
     /// Replaces the one place that holds `old`, or with `all`, every place.
     ///
     /// Line endings never matter. Other whitespace is forgiven only if nothing matches exactly.
-    pub fn edit(&self, old: &str, new: &str, all: bool) -> Result<Self, EditError> {
-        Ok(self.edit_where(old, new, all, |_| true)?.file)
-    }
-
-    /// [`Self::edit`], for which only the stretches of the body count that `is_match` accepts.
-    pub fn edit_where(
+    /// A place counts only if `is_match` accepts its range in the body.
+    pub fn edit(
         &self,
         old: &str,
         new: &str,

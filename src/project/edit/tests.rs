@@ -1,7 +1,10 @@
 use super::*;
 
 fn try_edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, EditError> {
-    TextFile::decode(file).unwrap().edit(old, new, false).map(|file| file.encode())
+    TextFile::decode(file)
+        .unwrap()
+        .edit(old, new, false, |_| true)
+        .map(|edited| edited.file.encode())
 }
 
 fn edit(file: &str, old: &str, new: &str) -> String {
@@ -100,7 +103,8 @@ fn several_matches_are_named_by_line() {
     assert_eq!(try_edit(b"x\ny\nx\n", "x", "z"), Err(EditError::Ambiguous("1, 3".into())));
     assert_eq!(try_edit(b"\tx\n\t\tx\n", "  x", "z"), Err(EditError::Ambiguous("1, 2".into())));
     assert_eq!(try_edit(b"}\n}\n}\n", "}\n}", "z"), Err(EditError::Ambiguous("1, 2".into())));
-    let all = TextFile::decode(b"x\r\ny\nx\n").unwrap().edit("x", "1\n2", true).unwrap();
+    let all =
+        TextFile::decode(b"x\r\ny\nx\n").unwrap().edit("x", "1\n2", true, |_| true).unwrap().file;
     assert_eq!(all.encode(), b"1\r\n2\r\ny\n1\n2\n");
 }
 

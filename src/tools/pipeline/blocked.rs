@@ -84,8 +84,8 @@ impl Pipeline {
             (true, Some(_)) => Status::Passed,
         };
         let is_closed = |word: &str| self.project.names_sensitive(word.as_ref());
-        let symptom = sandbox::symptom(&outcome.output, status, is_closed)?.to_owned();
-        Some(text::one_line(&self.services.redactor.redact(symptom), 200))
+        let symptom = sandbox::symptom(&outcome.output, status, is_closed)?;
+        Some(self.services.redactor.one_line(symptom, 200))
     }
 
     /// Tells the user of the files that a command has written to the sandbox's own `/tmp`, and gives

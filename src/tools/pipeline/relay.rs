@@ -62,7 +62,7 @@ impl Pipeline {
     /// Another agent reads a file itself, so Belay cannot redact it.
     fn holds_secret(&self, path: &Path) -> bool {
         let content = project::read_file(&self.project.cwd().join(path)).ok().flatten();
-        content.is_some_and(|content| !self.services.redactor.secrets_in(&content).is_empty())
+        content.is_some_and(|content| self.services.redactor.has_secret(&content))
     }
 
     /// Puts each part of `agent`'s request for the call with this id before the gate.

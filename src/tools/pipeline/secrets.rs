@@ -38,7 +38,7 @@ impl Pipeline {
                     self.effects(&command.line, self.project.cwd()).into_evidence().targets;
                 let mut contents = targets.iter().filter_map(|it| project::read_file(it).ok()?);
                 redactor.has_copied_marker(command.line.as_bytes())
-                    || contents.any(|content| !redactor.secrets_in(&content).is_empty())
+                    || contents.any(|content| redactor.has_secret(&content))
             }
             Action::Request(Request { server: Some(ServerCall { call, .. }), .. }) => {
                 redactor.has_copied_marker(call.arguments.to_string().as_bytes())

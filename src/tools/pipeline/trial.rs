@@ -23,7 +23,7 @@ impl Pipeline {
                 self.project.names_sensitive(file) && self.project.cwd().join(file).is_file()
             })
         };
-        !self.services.redactor.secrets_in(&output).is_empty()
+        self.services.redactor.has_secret(&output)
             || String::from_utf8_lossy(&output).lines().any(is_from_closed_file)
     }
 

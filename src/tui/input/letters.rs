@@ -27,8 +27,9 @@ pub struct Letters {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
-    /// The letter only moves or ticks, and can do so at once.
+    /// The letter only moves between hunks or ticks one, so it takes effect at once.
     Harmless,
+    /// The letter has no effect until a pause shows that it began no message.
     Held,
     /// The user is writing a message.
     Typing,
