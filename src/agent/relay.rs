@@ -54,6 +54,8 @@ struct Run {
     verdict: Option<Result<Passed, Box<Outcome>>>,
     /// Whether a call that can write has ended in the step under way.
     has_acted: bool,
+    /// The calls that have ended, and whose `post-tool` hooks wait for the step to end.
+    unhooked: Vec<(ToolCall, ToolResult)>,
     log: CallLog,
     relay: Relay,
 }
@@ -61,6 +63,8 @@ struct Run {
 /// A call that has no result yet.
 struct Call {
     call: ToolCall,
+    /// What the `post-tool` hooks are shown of it, once the gate has passed it.
+    hooked: Vec<ToolCall>,
     acts: bool,
     /// `None` until it has asked.
     verdict: Option<Result<(), Box<Outcome>>>,
@@ -85,6 +89,7 @@ impl Agent {
             asks: VecDeque::new(),
             verdict: None,
             has_acted: false,
+            unhooked: Vec::new(),
             relay,
         };
         self.link.emit(Event::Activity(Activity::Waiting)).await;
@@ -116,7 +121,8 @@ impl Agent {
                 background.extend(pipeline.background.take_evidence());
                 step.set_evidence(own, background);
                 run.has_acted = false;
-                if followed.is_err() || run.relay.ending.is_some() || !run.asks.is_empty() {
+                let needs_lock = !run.asks.is_empty() || !run.unhooked.is_empty();
+                if followed.is_err() || run.relay.ending.is_some() || needs_lock {
                     break followed;
                 }
                 let changes;
@@ -128,6 +134,11 @@ impl Agent {
             }
             self.show_changes(run, pipeline.finish_step(step).await).await;
             followed?;
+            for (call, ToolResult { ok, output, .. }) in std::mem::take(&mut run.unhooked) {
+                let outcome = Outcome { ok, ..Outcome::ok(output, "") };
+                self.show_changes(run, pipeline.after_tool(&call, outcome, &origin).await.changes)
+                    .await;
+            }
             if let Some(ask) = run.asks.front().filter(|_| run.relay.ending.is_none()) {
                 let verdict = match run.verdict.take() {
                     Some(verdict) => verdict,
@@ -180,6 +191,7 @@ impl Agent {
     async fn answer(&mut self, run: &mut Run, verdict: Result<Passed, Box<Outcome>>) {
         let Some(ask) = run.asks.pop_front() else { return };
         let (mut news, evidence) = (Vec::new(), verdict.as_ref().ok().map(Passed::evidence));
+        let hooked = verdict.as_ref().map_or(Vec::new(), |it| self.pipeline.hooked_calls(it));
         let mut verdict = match verdict {
             Ok(mut passed) => {
                 news.extend(passed.comments.drain(..).map(|it| format!("The user comments: {it}")));
@@ -214,6 +226,7 @@ impl Agent {
         }
         if let Some(call) = call {
             if verdict.is_ok() {
+                call.hooked.extend(hooked);
                 self.link.emit(Event::Activity(Activity::Running(ask.call))).await;
             }
             call.verdict = Some(verdict);
@@ -236,7 +249,12 @@ impl Agent {
                     if title.starts_with("Run ") { title } else { title.replace(&here, "") };
                 let title = redactor.one_line(&title, 200);
                 run.relay.answer.clear();
-                run.calls.push(Call { call: call.clone(), acts, verdict: None });
+                run.calls.push(Call {
+                    call: call.clone(),
+                    hooked: Vec::new(),
+                    acts,
+                    verdict: None,
+                });
                 self.link.emit(Event::ToolCall { call, title }).await;
             }
             Update::Result(result) => {
@@ -311,7 +329,7 @@ impl Agent {
         let Some(index) = run.calls.iter().position(|open| open.call.id == result.id) else {
             return Ok(());
         };
-        let Call { call, acts, verdict } = run.calls.remove(index);
+        let Call { call, hooked, acts, verdict } = run.calls.remove(index);
         run.log.end(&call.id);
         run.has_acted |= verdict.as_ref().map_or(acts, Result::is_ok);
         let summary = match verdict {
@@ -328,6 +346,7 @@ impl Agent {
             result.output = text::head(&result.output, MAX_OUTPUT).to_owned();
             result.truncated = Some("Belay keeps only the start".to_owned());
         }
+        run.unhooked.extend(hooked.into_iter().map(|call| (call, result.clone())));
         // A call is stored with its result, so that any model can go on from here.
         let reply = Reply { calls: vec![call], ..std::mem::take(&mut run.reply) };
         if run.is_turn {

@@ -18,6 +18,8 @@ pub struct Preset {
     pub login: &'static str,
     /// The arguments with which it exits 1 if it is logged out.
     pub login_status: &'static [&'static str],
+    /// Whether its own settings let it work without a login, whatever `login_status` says.
+    pub needs_no_login: fn(&Launch) -> bool,
     /// The method that an ACP agent must be told to authenticate with.
     pub auth_method: Option<&'static str>,
     /// The variable that moves its logins to another folder.
@@ -39,6 +41,7 @@ pub const CUSTOM: Preset = Preset {
     install: "",
     login: "",
     login_status: &[],
+    needs_no_login: |_| false,
     auth_method: None,
     home: None,
     keys: &[],
@@ -64,6 +67,7 @@ pub const PRESETS: &[Preset] = &[
         name: "codex",
         command: &["codex"],
         prepare: launch::codex::prepare,
+        needs_no_login: launch::codex::has_own_provider,
         open: codex::open,
         priority: 40,
         install: "npm install -g @openai/codex",

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Launch;
 use super::presets::{CUSTOM, PRESETS, Preset};
 use crate::config::agents::AgentSettings;
 use crate::config::{Endpoint, Folders, Key, ProviderKind, Recipient, Vault};
@@ -218,6 +219,9 @@ impl Member {
         }
         let (argv, environment) =
             (self.command(self.preset.login_status), self.environment(jobs.environment()));
+        if (self.preset.needs_no_login)(&Launch::new("/".into(), environment.clone())) {
+            return Ok(());
+        }
         let Peer { job, output: _kept_open, input } =
             jobs.start_peer(argv, "/".as_ref(), &environment)?;
         drop(input);

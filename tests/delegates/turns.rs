@@ -301,3 +301,20 @@ fn a_hook_on_reading_guards_another_agents_reads() {
     );
     assert!(!scratch.has("../read"));
 }
+
+#[test]
+fn a_post_tool_hook_follows_another_agents_call_and_can_be_rewound() {
+    let scratch = Scratch::new();
+    let stub = claude()
+        .asks("Write", json!({ "file_path": "a", "content": "x\n" }), "echo x >a")
+        .runs("cp a copy")
+        .ends("ok");
+    let hook = "[[hooks]]\nevent = 'post-tool'\nmatch = 'write_file'\ncommand = 'cat >>told; echo formatted >>a'";
+    scratch.configure(stub.install(&scratch, NAME) + hook);
+    scratch.run(&["agent", "go", "--with", NAME, "--yes"]).exits(0);
+    assert_eq!(scratch.read("copy"), "x\nformatted\n");
+    let told: serde_json::Value = serde_json::from_str(&scratch.read("told")).unwrap();
+    assert_eq!((&told["arguments"]["path"], &told["ok"]), (&json!("a"), &json!(true)));
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert!(!scratch.has("a") && !scratch.has("told"));
+}

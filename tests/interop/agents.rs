@@ -265,6 +265,16 @@ fn files_are_read_unasked_but_sensitive_ones_are_not() {
 }
 
 #[test]
+#[ignore = "needs Codex"]
+fn codex_is_usable_without_a_login_only_on_a_provider_that_needs_none() {
+    let scratch = Scratch::new();
+    scratch.configure(&Agent::codex(&scratch).config);
+    assert_lacks(&scratch.run(&["providers"]).stdout, "logged out");
+    scratch.write("../home/.codex/config.toml", "");
+    assert_has(&scratch.run(&["providers"]).stdout, "logged out");
+}
+
+#[test]
 #[ignore = "needs Claude Code and Codex"]
 fn an_account_is_logged_out_until_it_has_a_key() {
     let scratch = Scratch::new();

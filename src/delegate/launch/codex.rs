@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::Launch;
+use crate::config::read_toml;
 
 /// The features that act without asking, or after the turn. With `unified_exec_tty` it could type
 /// any command into a shell that was approved once.
@@ -42,10 +43,26 @@ pub fn prepare(launch: &mut Launch) -> Result<()> {
     Ok(())
 }
 
-fn rules_files(launch: &Launch) -> Vec<PathBuf> {
+/// Whether the user's config names a provider other than OpenAI's, which needs no login there.
+pub fn has_own_provider(launch: &Launch) -> bool {
+    let provider_needs_login = || {
+        let config: toml::Table = read_toml(&home(launch)?.join("config.toml")).ok()?;
+        let name = config.get("model_provider")?.as_str()?;
+        let needs =
+            || config.get("model_providers")?.get(name)?.get("requires_openai_auth")?.as_bool();
+        Some(needs().unwrap_or(name == "openai"))
+    };
+    provider_needs_login() == Some(false)
+}
+
+/// The folder of the user's settings for Codex.
+fn home(launch: &Launch) -> Option<PathBuf> {
     let usual = || Some(launch.path_in("HOME").or_else(std::env::home_dir)?.join(".codex"));
-    let homes =
-        launch.path_in("CODEX_HOME").or_else(usual).into_iter().chain(["/etc/codex".into()]);
+    launch.path_in("CODEX_HOME").or_else(usual)
+}
+
+fn rules_files(launch: &Launch) -> Vec<PathBuf> {
+    let homes = home(launch).into_iter().chain(["/etc/codex".into()]);
     let entries = homes.flat_map(|home| fs::read_dir(home.join("rules"))).flatten().flatten();
     let is_rules = |path: &PathBuf| path.extension().is_some_and(|it| it == "rules");
     entries.map(|entry| entry.path()).filter(|path| is_rules(path) && path.is_file()).collect()

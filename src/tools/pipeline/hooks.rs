@@ -61,7 +61,8 @@ impl Pipeline {
         })
     }
 
-    pub(super) async fn after_tool(
+    /// Runs the `post-tool` hooks for a call, and adds what they changed to its outcome.
+    pub async fn after_tool(
         &self,
         call: &ToolCall,
         mut outcome: Outcome,

@@ -50,9 +50,20 @@ enum Amendment {
 impl Pipeline {
     /// Whether this needs neither a review, a hook nor a step.
     pub fn is_harmless(&self, want: &Want) -> bool {
-        let guards_reads = |hook| hooks::applies(hook, HookEvent::PreTool, Some("read_file"));
+        let is_hooked = |event| self.has_hook(event, "read_file");
         matches!(want, Want::Read(path) if self.is_open(path))
-            && !self.safeguards.hooks.iter().any(guards_reads)
+            && ![HookEvent::PreTool, HookEvent::PostTool].into_iter().any(is_hooked)
+    }
+
+    /// The calls in a request that a `post-tool` hook is for. Each goes to [`Self::after_tool`].
+    pub fn hooked_calls(&self, passed: &Passed) -> Vec<ToolCall> {
+        let calls =
+            passed.calls.iter().filter(|call| self.has_hook(HookEvent::PostTool, &call.name));
+        calls.cloned().collect()
+    }
+
+    fn has_hook(&self, event: HookEvent, tool: &str) -> bool {
+        self.safeguards.hooks.iter().any(|hook| hooks::applies(hook, event, Some(tool)))
     }
 
     fn is_open(&self, path: &Path) -> bool {
