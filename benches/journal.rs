@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use belay::journal::{Choices, Coverage, Goal, Journal, Limits, Origin, Scope};
+use belay::history::journal::{Choices, Coverage, Goal, Journal, Limits, Origin, Scope};
 use belay::project::Project;
-use belay::text;
+use belay::util::text;
 
 const FILES_PER_FOLDER: usize = 12;
 const FOLDERS_PER_FOLDER: usize = 8;

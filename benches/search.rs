@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Context as _, Result, ensure};
-use belay::code::Index;
 use belay::config::{Endpoint, ProviderKind};
 use belay::process::Jobs;
 use belay::project::Project;
+use belay::tools::code::Index;
 use belay::tools::{Action, Context, GrepSearch, Services, Tool};
 use tokio_util::sync::CancellationToken;
 
@@ -112,7 +112,7 @@ fn speed(crates: &[PathBuf]) -> Result<()> {
         costs.into_iter().map(|(wall, cpu)| (median(wall), median(cpu))).collect();
     println!(
         "{FILES} files, {}. Medians of {ROUNDS} interleaved rounds.\n",
-        belay::text::bytes(size)
+        belay::util::text::bytes(size)
     );
     println!("| | Wall ms | CPU ms | Wall ÷ ripgrep | CPU ÷ ripgrep |\n|---|---|---|---|---|");
     for ((name, _), (wall, cpu)) in cases.iter().zip(&medians) {
@@ -152,7 +152,7 @@ fn context(project: Arc<Project>) -> Context {
     Context {
         services: Services::new(project.clone(), jobs.clone(), &Default::default(), &endpoint),
         project,
-        knowledge: Arc::default(),
+        reads: Arc::default(),
         jobs,
         model: belay::model::Model::scripted("[]").expect("an empty script is valid"),
         viewing: None,

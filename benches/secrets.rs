@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use belay::secrets::{Redactor, Stream};
-use belay::text;
+use belay::util::text;
 
 const SEEDS: u64 = 1000;
 const CRATES: [&str; 3] = ["tokio-1", "reqwest-0", "rmcp-3"];

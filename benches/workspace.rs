@@ -12,15 +12,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use belay::config::{Endpoint, ProviderKind};
-use belay::journal::Journal;
+use belay::frontend::tui::{Effect, Msg, Parsers, State};
+use belay::history::conversation::Store;
+use belay::history::journal::Journal;
+use belay::history::rewind::History;
 use belay::process::Jobs;
 use belay::project::Project;
 use belay::protocol::{Event, FileEdit, Proposal, RequestId, Review};
-use belay::rewind::History;
-use belay::session::Store;
-use belay::text;
 use belay::tools::Services;
-use belay::tui::{Effect, Msg, Parsers, State};
+use belay::util::text;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use rustix::pty::{self, OpenptFlags};
@@ -130,7 +130,7 @@ fn chat(root: &Path, home: &Path, messages: usize) -> Result<()> {
     let turn = |number| [Event::Prompt(format!("Question {number}")), Event::Text(answer.clone())];
     let history = (0..messages / 2).flat_map(turn).collect();
     let mut bare = Bare::new(root, home)?;
-    let opening = bare.frame(Msg::Agent(Event::Session { id: "a".to_owned(), history }));
+    let opening = bare.frame(Msg::Agent(Event::Opened { id: "a".to_owned(), history }));
     println!("| Opening {messages} messages | {opening:.2?} |");
     println!(
         "| Frame with {messages} messages: typing | {} |",

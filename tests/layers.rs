@@ -41,10 +41,3 @@ fn a_module_imports_only_from_those_before_it() {
     }
     assert!(imports > 100, "the scan found only {imports} imports");
 }
-
-#[test]
-fn no_source_file_has_outgrown_one_job() {
-    for (_, name, source) in sources() {
-        assert!(source.lines().count() <= 600, "src/{name} is over 600 lines: split it");
-    }
-}

@@ -1,25 +1,17 @@
-//! The one integration binary: a module for each feature.
+//! The one integration binary. The first group of modules mirrors `src/`.
 
 mod agent;
-mod approvals;
-mod commands;
-mod control;
-mod delegates;
-mod ecosystem;
-mod endings;
-mod endurance;
-mod files;
-mod fuzz;
-mod headless;
-mod interop;
-mod journal;
-mod layers;
+mod cli;
+mod frontend;
+mod history;
 mod model;
-mod models;
-mod rewind;
+mod pipeline;
 mod secrets;
+mod tools;
+
+mod endurance;
+mod fuzz;
+mod interop;
+mod layers;
 mod stored;
 mod support;
-mod terminal;
-mod understanding;
-mod workspace;

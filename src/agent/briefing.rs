@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use crate::attachment::{Attachment, Content};
+use crate::history::conversation::{Conversation, Entry, View};
+use crate::project::attachment::{Attachment, Content};
 use crate::protocol::{Message, Mode, PlanItem, PlanStatus};
-use crate::session::{Conversation, Entry, View};
-use crate::text;
+use crate::util::text;
 
 /// How much of one call or result the summariser reads.
 const MAX_STEP: usize = 1200;

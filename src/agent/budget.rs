@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::Agent;
+use super::external::ExternalAgent;
 use crate::config::Endpoint;
-use crate::delegate::Member;
+use crate::history::conversation::{CostLimit, Spender};
 use crate::model::{Charge, Price, dollars};
 use crate::protocol::{Event, Usage};
-use crate::session::{CostLimit, Spender};
-use crate::text;
+use crate::util::text;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
@@ -134,13 +134,13 @@ impl Agent {
     }
 
     /// Like [`Self::exhaustion`], before a turn of another agent.
-    pub(super) fn spent_on(&mut self, member: &Member) -> Result<Option<String>> {
+    pub(super) fn spent_on(&mut self, member: &ExternalAgent) -> Result<Option<String>> {
         self.check_priced(member)?;
         let cap = self.history.store.reached_cap(&self.desk.providers.settings.usage)?;
         Ok(cap.or_else(|| self.spending.take_exhaustion()))
     }
 
-    pub(super) fn check_priced(&self, member: &Member) -> Result<()> {
+    pub(super) fn check_priced(&self, member: &ExternalAgent) -> Result<()> {
         self.cost_limit()
             .map_or(Ok(()), |limit| bail!(limit.cannot_count(Spender::Agent(&member.name))))
     }
@@ -167,7 +167,7 @@ impl Agent {
     }
 
     /// Counts one request of another agent.
-    pub(super) async fn charge_for(&mut self, member: &Member, usage: Usage) -> Result<()> {
+    pub(super) async fn charge_for(&mut self, member: &ExternalAgent, usage: Usage) -> Result<()> {
         let at = member.as_endpoint();
         self.charge_at(at, Some(usage), usage, None).await
     }

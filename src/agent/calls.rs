@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use crate::gate::Effects;
-use crate::journal::{Evidence, Reach};
+use crate::history::journal::{Evidence, Reach};
+use crate::pipeline::gate::Effects;
 use crate::process::{self, Meter, Nanos, WriteLog};
 use crate::project::Project;
 use crate::protocol::ToolCall;

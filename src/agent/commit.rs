@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 
 use super::Agent;
-use crate::gate;
+use crate::git::workflow::Repository;
+use crate::pipeline::gate;
 use crate::process::Launch;
 use crate::protocol::{Answer, Event, Proposal, Review};
-use crate::tools::blocking;
-use crate::workflow::Repository;
+use crate::util::blocking;
 
 const MAX_MESSAGE: usize = 16 << 10;
 

@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 
 use super::briefing::{self, clip};
 use super::context::{BYTES_PER_TOKEN, Breakdown, estimate};
-use super::{Agent, retell};
+use super::{Agent, replay};
+use crate::history::conversation::{Entry, View};
 use crate::model::{ASSUMED_WINDOW, Request, tokens};
 use crate::protocol::{Activity, Answer, Event, Failure, FailureKind, Message, Proposal, Review};
-use crate::session::{Entry, View};
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/summary.md");
 /// A record of more pieces is summarised from its end.
@@ -201,7 +201,7 @@ impl Agent {
         let size = bytes(room.max(MIN_ROOM) / 5);
         let briefing = briefing::briefing(&self.conversation, end, &summary, size);
         let (kept, notice) =
-            (self.conversation.view().branch.len() - end, retell::compaction(&summary));
+            (self.conversation.view().branch.len() - end, replay::compaction(&summary));
         self.conversation.append(Entry::Compacted { summary, briefing, kept })?;
         self.link.emit(notice).await;
         self.after_shrinking().await;
@@ -209,7 +209,7 @@ impl Agent {
     }
 
     async fn after_shrinking(&mut self) {
-        self.knowledge = Arc::new(retell::knowledge(&self.conversation));
+        self.reads = Arc::new(replay::reads(&self.conversation));
         self.report_context().await;
     }
 

@@ -6,9 +6,9 @@ use futures::FutureExt;
 use serde_json::Value;
 
 use super::Agent;
+use crate::history::conversation::Entry;
 use crate::model::{ASSUMED_WINDOW, dollars, tokens};
 use crate::protocol::{ContextUse, Event, Message, ToolSpec, Usage};
-use crate::session::Entry;
 
 pub const BYTES_PER_TOKEN: u64 = 4;
 /// Near what providers charge for an image of the largest size that is sent.

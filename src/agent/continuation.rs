@@ -2,7 +2,7 @@
 
 use crate::model::Stop;
 use crate::protocol::Failure;
-use crate::text;
+use crate::util::text;
 
 /// How often one answer is continued.
 const MAX_CUTS: usize = 8;

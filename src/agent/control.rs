@@ -5,11 +5,12 @@ use serde_json::json;
 
 use super::Agent;
 use crate::config::HookEvent;
+use crate::pipeline::Permissions;
 use crate::protocol::{
     Approval, Check, Done, DoneReason, Event, Failure, FailureKind, Mode, Prompt, ToolSpec,
 };
-use crate::text;
-use crate::tools::{Safeguards, ShellCommand};
+use crate::tools::ShellCommand;
+use crate::util::text;
 
 /// Seconds. A whole test suite may be slow.
 const CHECK_TIMEOUT: u64 = 1800;
@@ -19,7 +20,7 @@ const CHECK_TIMEOUT: u64 = 1800;
 pub struct Control {
     pub mode: Mode,
     pub approval: Approval,
-    pub safeguards: Safeguards,
+    pub permissions: Permissions,
     /// Whether a complex task starts in plan mode.
     pub plans_complex_tasks: bool,
     /// The command that must pass before a turn is done, and how often it is tried.
@@ -39,7 +40,7 @@ pub struct State {
 impl Agent {
     /// A hook for a misspelt tool would guard nothing, and in silence.
     pub(super) async fn check_hook_patterns(&self) {
-        let patterns = self.control.safeguards.hooks.iter().filter_map(|hook| hook.tools.as_ref());
+        let patterns = self.control.permissions.hooks.iter().filter_map(|hook| hook.tools.as_ref());
         for name in patterns.flat_map(|it| it.names()).filter(|name| !name.contains('*')) {
             let tools = self.pipeline.registry.specs(u64::MAX);
             let distance = |tool: &&ToolSpec| strsim::damerau_levenshtein(name, &tool.name);

@@ -7,15 +7,16 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::context::Breakdown;
+use super::external::ExternalAgent;
 use super::{Agent, Crew};
 use crate::config::{Endpoint, ModelChoice, Recipient};
-use crate::delegate::Member;
-use crate::link::Link;
+use crate::history::conversation::Entry;
+use crate::history::rewind::History;
 use crate::model::{self, Model, Providers};
+use crate::pipeline::link::Link;
 use crate::protocol::{Effort, Event, Op};
-use crate::rewind::History;
-use crate::session::Entry;
-use crate::tools::{Registry, blocking};
+use crate::tools::Registry;
+use crate::util::blocking;
 
 pub struct Desk {
     pub providers: Providers,
@@ -64,7 +65,7 @@ impl Desk {
             Op::ListModels => _ = tokio::spawn(async move { desk.list_models().await }),
             Op::Report(topic) => _ = tokio::spawn(async move { desk.report(topic).await }),
             Op::RestartServers => {
-                let text = self.registry.offer().services.mcp.restart();
+                let text = self.registry.env().services.mcp.restart();
                 self.link.emit(Event::Report { title: "MCP servers".to_owned(), text }).await;
             }
             other => return Some(other),
@@ -77,7 +78,7 @@ impl Desk {
     }
 
     /// The other agent that takes the next turn.
-    pub fn with(&self) -> Option<Member> {
+    pub fn with(&self) -> Option<ExternalAgent> {
         self.crew.lock().with.clone()
     }
 

@@ -10,11 +10,11 @@ use anyhow::Result;
 use futures::StreamExt;
 
 use super::Agent;
-use crate::attachment;
-use crate::mcp::{Server, Status};
+use crate::history::conversation::Entry;
+use crate::project::attachment;
 use crate::protocol::{Image, ToolSpec};
-use crate::session::Entry;
-use crate::tools::blocking;
+use crate::tools::mcp::{Server, Status};
+use crate::util::blocking;
 
 /// How long the first request waits for servers, in the workspace and elsewhere.
 const BRIEF_WAIT: Duration = Duration::from_secs(2);
@@ -32,8 +32,7 @@ impl Agent {
         {
             return Ok(());
         }
-        let patience =
-            if self.pipeline.registry.offer().viewer { BRIEF_WAIT } else { HEADLESS_WAIT };
+        let patience = if self.pipeline.registry.env().viewer { BRIEF_WAIT } else { HEADLESS_WAIT };
         self.link.cancellation().run_until_cancelled(servers.settle(patience)).await;
         for server in servers
             .all()

@@ -2,15 +2,15 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::external::{AgentProcess, AgentRegistry, ExternalAgent, OWN, Start, Task};
 use super::progress::Progress;
 use super::relay::{Ending, Relay, report};
 use super::{Agent, briefing};
-use crate::delegate::{Member, OWN, Roster, Session, Start, Task};
+use crate::git::workflow::DraftRequest;
+use crate::history::conversation::Entry;
 use crate::protocol::{Done, DoneReason, Failure, FailureKind, Message, Mode};
-use crate::session::Entry;
-use crate::text;
-use crate::tools::{Outcome, blocking};
-use crate::workflow::Brief;
+use crate::tools::Outcome;
+use crate::util::{blocking, text};
 
 /// How many bytes of the user's requests, and of the latest work, a new session is told.
 const RETOLD: usize = 16 << 10;
@@ -21,15 +21,15 @@ const MAX_RETELLINGS: u32 = 8;
 /// Who can do the work.
 #[derive(Debug, Clone)]
 pub struct Crew {
-    pub roster: Roster,
+    pub roster: AgentRegistry,
     /// The other agent that takes the next turn.
-    pub with: Option<Member>,
+    pub with: Option<ExternalAgent>,
     /// Whether Belay's own agent has a model. If not, the one that it holds is never asked.
     pub has_model: bool,
 }
 
 impl Agent {
-    pub(super) async fn converse_with(&mut self, member: Member) -> Result<Done> {
+    pub(super) async fn converse_with(&mut self, member: ExternalAgent) -> Result<Done> {
         self.pipeline.services.redactor.learn_keys(&member.key);
         let mut retellings = 0;
         loop {
@@ -58,12 +58,12 @@ impl Agent {
     }
 
     /// One turn of the agent's, in its own session if that still matches the conversation.
-    async fn hand_over(&mut self, member: &Member) -> Result<Relay> {
+    async fn hand_over(&mut self, member: &ExternalAgent) -> Result<Relay> {
         let mut known = self.known_to(member)?;
         loop {
             let read_only = self.link.mode() != Mode::Agent;
             let resume = known.as_ref().map(|(id, _)| id.clone());
-            let fits = |open: &mut Session| {
+            let fits = |open: &mut AgentProcess| {
                 (open.is_alive() && open.member.name == member.name)
                     && (open.id == resume && open.read_only == read_only)
             };
@@ -88,7 +88,11 @@ impl Agent {
         }
     }
 
-    fn start(&self, member: &Member, resume: Option<String>) -> Result<Session, Failure> {
+    fn start(
+        &self,
+        member: &ExternalAgent,
+        resume: Option<String>,
+    ) -> Result<AgentProcess, Failure> {
         let (project, trusted) = (&self.history.project, self.desk.providers.settings.trusted);
         let start = Start {
             folder: project.cwd().to_owned(),
@@ -96,7 +100,7 @@ impl Agent {
             servers: trusted.then(|| project.root().join(".mcp.json")),
             resume,
         };
-        Session::start(member.clone(), start, &self.pipeline.jobs)
+        AgentProcess::start(member.clone(), start, &self.pipeline.jobs)
     }
 
     /// Ends the process that was kept for the next turn.
@@ -108,7 +112,7 @@ impl Agent {
 
     fn note_session(
         &mut self,
-        member: &Member,
+        member: &ExternalAgent,
         id: Option<String>,
         changed: Vec<String>,
     ) -> Result<()> {
@@ -123,7 +127,7 @@ impl Agent {
     }
 
     /// The session that has seen just this branch, and how many of its entries.
-    fn known_to(&self, member: &Member) -> Result<Option<(String, usize)>> {
+    fn known_to(&self, member: &ExternalAgent) -> Result<Option<(String, usize)>> {
         let branch = self.conversation.view().branch;
         let is_work = |entry: &Entry| {
             matches!(entry, Entry::Delegated { .. } | Entry::Reply { .. } | Entry::Rewound { .. })
@@ -233,8 +237,8 @@ impl Agent {
     /// Has the agent in use write one text, apart from the conversation.
     pub(super) async fn draft_with(
         &mut self,
-        member: Member,
-        brief: &Brief,
+        member: ExternalAgent,
+        brief: &DraftRequest,
         most: usize,
     ) -> Result<String> {
         let start = Start {
@@ -243,7 +247,7 @@ impl Agent {
             ..Start::default()
         };
         let (mut session, mut used) =
-            (Session::start(member, start, &self.pipeline.jobs)?, Vec::new());
+            (AgentProcess::start(member, start, &self.pipeline.jobs)?, Vec::new());
         let draft = session.draft(brief, most, &mut used).await;
         for usage in used {
             self.charge_for(&session.member, usage).await?;

@@ -6,8 +6,8 @@ use crate::config::Folders;
 use crate::model::RULES;
 use crate::process::Jobs;
 use crate::project::{self, Project};
-use crate::skills::Skills;
 use crate::tools;
+use crate::tools::skills::Skills;
 
 pub fn summary(project: &Project, jobs: &Jobs) -> String {
     project.summary(tools::test_command(project, jobs.environment()).as_deref())

@@ -10,18 +10,20 @@ mod context;
 mod continuation;
 mod control;
 mod desk;
+pub mod director;
 mod extensions;
+pub mod external;
 mod handover;
 mod instructions;
 mod planning;
 mod progress;
 mod prompt;
 mod relay;
+mod replay;
 mod reports;
 mod request;
-mod retell;
-mod scout;
 mod shell;
+mod subagent;
 mod turn;
 mod undo;
 
@@ -37,16 +39,17 @@ pub use self::budget::Budget;
 use self::budget::Spending;
 pub use self::control::Control;
 use self::desk::Desk;
+use self::external::AgentProcess;
 pub use self::handover::Crew;
 pub use self::instructions::system_prompt;
-use crate::delegate::Session;
-use crate::link::{Link, Outlet};
+use crate::history::conversation::{Conversation, Entry};
+use crate::history::rewind::History;
 use crate::model::{Model, Providers};
+use crate::pipeline::link::{Link, Outlet};
+use crate::pipeline::{Background, Pipeline};
 use crate::process::Jobs;
 use crate::protocol::{Done, DoneReason, Event, Failure, FailureKind, Op};
-use crate::rewind::History;
-use crate::session::{Conversation, Entry};
-use crate::tools::{self, Background, Knowledge, Offer, Pipeline, Services};
+use crate::tools::{self, ReadTracker, Services, ToolEnv};
 
 /// Everything an agent starts with.
 pub struct Setup {
@@ -133,19 +136,19 @@ fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
         control.approval,
     );
     let pipeline = Pipeline {
-        registry: tools::builtin(Offer { services: services.clone(), viewer }),
+        registry: tools::builtin(ToolEnv { services: services.clone(), viewer }),
         project: history.project.clone(),
         journal: history.journal.clone(),
         jobs: services.jobs.clone(),
         services: services.clone(),
         link: link.clone(),
-        safeguards: control.safeguards.clone(),
+        permissions: control.permissions.clone(),
         coverage: Arc::default(),
         background: Background::default(),
         turn: Arc::default(),
     };
     let conversation = open(&history, &services, resume.as_deref())?;
-    let (spending, knowledge) = (Spending::new(budget), Arc::default());
+    let (spending, reads) = (Spending::new(budget), Arc::default());
     let registry = pipeline.registry.clone();
     let desk =
         Desk::new(model.clone(), providers, crew, history.clone(), registry, link.clone()).into();
@@ -156,7 +159,7 @@ fn assemble(setup: Setup, outbox: mpsc::Sender<Event>) -> Result<Agent> {
         pipeline,
         link,
         conversation,
-        knowledge,
+        reads,
         spending,
         control,
         session: None,
@@ -181,11 +184,11 @@ struct Agent {
     pipeline: Pipeline,
     link: Link,
     conversation: Conversation,
-    knowledge: Arc<Knowledge>,
+    reads: Arc<ReadTracker>,
     spending: Spending,
     control: Control,
     /// Another agent's process, kept from its last turn.
-    session: Option<Session>,
+    session: Option<AgentProcess>,
 }
 
 impl Agent {
@@ -250,8 +253,8 @@ impl Agent {
             Op::Prompt(prompt) => self.turn(prompt).await,
             Op::Open(id) => self.switch_to(id.as_deref()).await.map(finished),
             Op::Rewind(rewind) => self.rewind(rewind).await.map(finished),
-            Op::Rewrite(rewrite) => self.rewrite(rewrite).await.map(finished),
-            Op::With(name) => self.choose_agent(name).await.map(finished),
+            Op::WriteFile(rewrite) => self.rewrite(rewrite).await.map(finished),
+            Op::SetAgent(name) => self.choose_agent(name).await.map(finished),
             Op::Commit => self.commit().await.map(finished),
             Op::Compact(focus) => self.compact(focus).await.map(finished),
             Op::EditSummary => self.edit_summary().await.map(finished),
@@ -303,10 +306,10 @@ impl Agent {
 
     /// Tells the front end which conversation and branch this is now.
     async fn announce(&mut self) {
-        self.knowledge = Arc::new(retell::knowledge(&self.conversation));
+        self.reads = Arc::new(replay::reads(&self.conversation));
         self.note_turn();
-        let history = retell::events(&self.conversation, &self.pipeline.registry);
-        self.link.emit(Event::Session { id: self.conversation.id().to_owned(), history }).await;
+        let history = replay::events(&self.conversation, &self.pipeline.registry);
+        self.link.emit(Event::Opened { id: self.conversation.id().to_owned(), history }).await;
         self.report_context().await;
         let damage = self.conversation.entries().filter_map(|it| it.damage(self.conversation.id()));
         for notice in Vec::from_iter(damage) {
@@ -325,7 +328,7 @@ pub fn failure_of(error: anyhow::Error) -> Failure {
     let is_storage = error.chain().any(|cause| {
         cause.is::<std::io::Error>()
             || cause.is::<rusqlite::Error>()
-            || cause.is::<crate::journal::Error>()
+            || cause.is::<crate::history::journal::Error>()
     });
     let kind = if is_storage { FailureKind::Storage } else { FailureKind::Other };
     error.downcast().unwrap_or_else(|error| Failure::permanent(kind, format!("{error:#}")))
@@ -340,7 +343,7 @@ async fn act_at_once(link: &Link, jobs: &Jobs, desk: &Arc<Desk>, op: Op) -> Opti
         Op::Unqueue => link.return_steering().await,
         Op::SetMode(mode) => link.set_control(mode, link.approval()).await,
         Op::SetApproval(approval) => link.set_control(link.mode(), approval).await,
-        Op::Detach => link.detach(),
+        Op::BackgroundCommand => link.detach(),
         Op::Process(id, op) => tools::control_process(id, op, jobs, link),
         Op::View(viewing) => link.set_viewing(viewing),
         other => return desk.attend(other).await,

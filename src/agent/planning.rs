@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::Agent;
-use crate::link::{Unanswered, Verdict};
+use crate::history::conversation::Entry;
+use crate::pipeline::link::{Unanswered, Verdict};
 use crate::protocol::{Answer, Approval, Event, Mode, PlanItem, PlanStatus, Proposal, Review};
-use crate::session::Entry;
-use crate::text::list_item;
 use crate::tools::Outcome;
+use crate::util::text::list_item;
 
 impl Agent {
     /// Switches to plan mode for a complex task, unless a plan is already being followed.

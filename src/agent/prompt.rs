@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::{Agent, instructions, retell};
-use crate::attachment::{self, Attachment, Content};
-use crate::journal::Mark;
+use super::{Agent, instructions, replay};
+use crate::history::conversation::Entry;
+use crate::history::journal::Mark;
+use crate::project::attachment::{self, Attachment, Content};
 use crate::protocol::{Event, Failure, FailureKind, Image, Prompt};
-use crate::session::Entry;
-use crate::tools::{Outcome, blocking, mentioned_files};
+use crate::tools::{Outcome, mentioned_files};
+use crate::util::blocking;
 
 /// A prompt whose files were read, and whose images fit any provider.
 struct Checked {
@@ -72,7 +73,7 @@ impl Agent {
             self.link.notice("Your message held a secret, which is hidden from the model.").await;
         }
         for attachment in attachments {
-            let notice = retell::attached(&attachment);
+            let notice = replay::attached(&attachment);
             self.conversation.append(Entry::Attachment(attachment))?;
             self.link.emit(notice).await;
         }
@@ -91,7 +92,7 @@ impl Agent {
                 Ok(checked) => self.enter(checked, None).await?,
                 Err(error) => {
                     self.link.notice(format!("{error:#}")).await;
-                    self.link.emit(Event::Returned(prompt)).await;
+                    self.link.emit(Event::PromptReturned(prompt)).await;
                     continue;
                 }
             }
@@ -113,7 +114,7 @@ impl Agent {
                 continue;
             }
             let Outcome { output: content, seen, .. } = read;
-            seen.iter().for_each(|seen| Arc::make_mut(&mut self.knowledge).learn(seen));
+            seen.iter().for_each(|seen| Arc::make_mut(&mut self.reads).learn(seen));
             self.conversation.append(Entry::Mention { path, content, seen })?;
         }
         Ok(())

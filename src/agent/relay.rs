@@ -11,13 +11,14 @@ use anyhow::Result;
 
 use super::Agent;
 use super::calls::CallLog;
-use crate::delegate::{Ask, Session, Update};
+use super::external::{AgentProcess, PermissionRequest, Update};
+use crate::history::conversation::Entry;
+use crate::pipeline::Passed;
 use crate::protocol::{
     Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolResult,
 };
-use crate::session::Entry;
-use crate::text;
-use crate::tools::{Outcome, Passed};
+use crate::tools::Outcome;
+use crate::util::text;
 
 /// How long a request waits for the calls that were let through before it.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -27,7 +28,7 @@ const MAX_OPEN: usize = 1000;
 
 pub struct Relay {
     /// For the next turn, if it is still alive.
-    pub session: Option<Session>,
+    pub session: Option<AgentProcess>,
     pub ending: Option<Ending>,
     pub answer: String,
     pub changes: Vec<FileChange>,
@@ -44,12 +45,12 @@ pub enum Ending {
 
 /// A turn under way.
 struct Run {
-    session: Session,
+    session: AgentProcess,
     /// Whether it is part of the conversation, and not one call of Belay's own agent.
     is_turn: bool,
     reply: Reply,
     calls: Vec<Call>,
-    asks: VecDeque<Ask>,
+    asks: VecDeque<PermissionRequest>,
     /// The gate's verdict on the first of `asks`, if it was reached inside the step.
     verdict: Option<Result<Passed, Box<Outcome>>>,
     /// Whether a call that can write has ended in the step under way.
@@ -72,7 +73,7 @@ struct Call {
 
 impl Agent {
     /// Follows a session that has been prompted to the end of its turn.
-    pub(super) async fn relay(&mut self, session: Session, is_turn: bool) -> Result<Relay> {
+    pub(super) async fn relay(&mut self, session: AgentProcess, is_turn: bool) -> Result<Relay> {
         let relay = Relay {
             session: None,
             ending: None,
@@ -204,7 +205,7 @@ impl Agent {
             }
             Err(stopped) => {
                 if !run.session.hears_reasons()
-                    && stopped.output.contains(crate::tools::THEIR_REASON)
+                    && stopped.output.contains(crate::pipeline::THEIR_REASON)
                 {
                     news.push(stopped.output.clone());
                 }

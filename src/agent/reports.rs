@@ -8,12 +8,12 @@ use super::desk::Desk;
 use super::instructions::{summary, system_prompt};
 use crate::model::tokens;
 use crate::protocol::{Event, Topic};
-use crate::text;
-use crate::tools::{Services, blocking};
+use crate::tools::Services;
+use crate::util::{blocking, text};
 
 impl Desk {
     pub(super) async fn report(&self, topic: Topic) {
-        let services = &self.registry.offer().services;
+        let services = &self.registry.env().services;
         let or_else =
             |text: String, advice: &str| Ok(if text.is_empty() { advice.to_owned() } else { text });
         let (title, text) = match topic {
@@ -48,7 +48,7 @@ impl Desk {
         if parts.instructions == 0 {
             // The conversation has not begun: show what it would begin with.
             let (project, folders) = (self.history.project.clone(), self.providers.folders.clone());
-            let Services { skills, jobs, .. } = self.registry.offer().services.clone();
+            let Services { skills, jobs, .. } = self.registry.env().services.clone();
             parts.instructions = estimate_text(
                 &blocking(move || system_prompt(&project, &jobs, &folders, &skills)).await?,
             );

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep_until};
 use super::Agent;
 use super::context::{estimate, estimate_text, estimate_tool};
 use super::progress::Rambling;
-use crate::model::{Completion, Drained, Piece, Request};
+use crate::history::conversation::Entry;
+use crate::model::{Collected, Completion, Request, StreamEvent};
 use crate::protocol::{Activity, Event, Failure, FailureKind, Reply, Usage};
-use crate::session::Entry;
 
 const ATTEMPTS: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -65,20 +65,20 @@ impl Agent {
     }
 
     /// One attempt at a request that is no part of the conversation, for at most about `most` bytes.
-    pub(super) async fn ask_aside(&mut self, request: Request, most: usize) -> Result<Drained> {
+    pub(super) async fn ask_aside(&mut self, request: Request, most: usize) -> Result<Collected> {
         self.require_model()?;
         let input = size(&request);
-        let drained = self.model.drain(request, most).await;
-        self.charge_aside(input, &drained).await?;
-        Ok(drained)
+        let collected = self.model.collect(request, most).await;
+        self.charge_aside(input, &collected).await?;
+        Ok(collected)
     }
 
     /// `input` is the request's estimated size.
-    pub(super) async fn charge_aside(&mut self, input: u64, drained: &Drained) -> Result<()> {
-        let reply = Reply { text: drained.text.clone(), ..Reply::default() };
+    pub(super) async fn charge_aside(&mut self, input: u64, collected: &Collected) -> Result<()> {
+        let reply = Reply { text: collected.text.clone(), ..Reply::default() };
         self.settle(
-            Partial { reply, usage: drained.usage, input, ..Partial::default() },
-            drained.completion(),
+            Partial { reply, usage: collected.usage, input, ..Partial::default() },
+            collected.completion(),
         )
         .await
     }
@@ -176,24 +176,24 @@ impl Agent {
                 Failure::transient(FailureKind::Network, "the reply ended before it was complete")
             };
             let event = match piece.ok_or_else(ended)?? {
-                Piece::Done(completion) => return Ok(Response::Complete(completion.into())),
-                Piece::Usage { usage, cache_writes } => {
+                StreamEvent::Done(completion) => return Ok(Response::Complete(completion.into())),
+                StreamEvent::Usage { usage, cache_writes } => {
                     (partial.usage, partial.cache_writes) = (Some(usage), cache_writes);
                     continue;
                 }
-                Piece::Text(text) => {
+                StreamEvent::Text(text) => {
                     save_at.get_or_insert_with(|| Instant::now() + SAVE_WITHIN);
                     partial.reply.text += &text;
                     Event::Text(text)
                 }
-                Piece::Reasoning(text) => {
+                StreamEvent::Reasoning(text) => {
                     partial.reply.reasoning += &text;
                     Event::Reasoning(text)
                 }
-                Piece::Calling { name, bytes } => {
+                StreamEvent::Calling { name, bytes } => {
                     Event::Activity(Activity::Calling { name, bytes })
                 }
-                Piece::Notice(text) => Event::Notice(text),
+                StreamEvent::Notice(text) => Event::Notice(text),
             };
             self.link.emit(event).await;
             if in_text.detect(&partial.reply.text) || in_reasoning.detect(&partial.reply.reasoning)

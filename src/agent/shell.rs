@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Agent;
-use crate::gate;
+use crate::pipeline::gate;
 use crate::process::Launch;
 use crate::protocol::{Event, ToolCall, ToolResult};
 use crate::tools::{Outcome, ShellCommand};

@@ -7,13 +7,14 @@ use anyhow::Result;
 use super::Agent;
 use super::progress::{Progress, Verdict};
 use super::request::Response;
-use crate::journal::Origin;
+use crate::history::conversation::Entry;
+use crate::history::journal::Origin;
 use crate::model::{ASSUMED_WINDOW, Completion, Stop};
+use crate::pipeline::Turn;
 use crate::protocol::{
     Done, DoneReason, Event, Failure, FailureKind, Mode, Prompt, Reply, ToolCall, ToolResult,
 };
-use crate::session::Entry;
-use crate::tools::{Context, Outcome, Signal, Turn};
+use crate::tools::{Context, Outcome, Signal};
 
 impl Agent {
     pub(super) async fn turn(&mut self, prompt: Prompt) -> Result<Done> {
@@ -22,7 +23,7 @@ impl Agent {
             self.open_turn(prompt.clone()).await
         };
         if let Err(error) = opened.await {
-            self.link.emit(Event::Returned(prompt)).await;
+            self.link.emit(Event::PromptReturned(prompt)).await;
             return Err(error);
         }
         self.turn_opened(&prompt).await?;
@@ -240,7 +241,7 @@ impl Agent {
         };
         Context {
             project: self.history.project.clone(),
-            knowledge: self.knowledge.clone(),
+            reads: self.reads.clone(),
             jobs: self.pipeline.jobs.clone(),
             services: self.pipeline.services.clone(),
             model: self.model.clone(),
@@ -268,7 +269,7 @@ impl Agent {
     async fn record(&mut self, call: &ToolCall, outcome: Outcome) -> Result<()> {
         let Outcome { ok, output, summary, truncated, seen, changes, relayed, charge, .. } =
             outcome;
-        seen.iter().for_each(|seen| Arc::make_mut(&mut self.knowledge).learn(seen));
+        seen.iter().for_each(|seen| Arc::make_mut(&mut self.reads).learn(seen));
         let result = ToolResult { id: call.id.clone(), ok, output, truncated };
         let changed =
             changes.iter().chain(&relayed).map(|change| self.history.project.display(&change.path));

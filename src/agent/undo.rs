@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 
 use super::Agent;
-use crate::journal::{Choices, Doubt, Origin, Plan};
-use crate::protocol::{Event, Rewind, RewindTarget, Rewrite};
-use crate::rewind::{DROPS, Preview};
-use crate::session::{self, Entry};
-use crate::tools::blocking;
+use crate::history::conversation::{self, Entry};
+use crate::history::journal::{Choices, Doubt, Origin, Plan};
+use crate::history::rewind::{DROPS, Preview};
+use crate::protocol::{Event, FileWrite, Rewind, RewindTarget};
+use crate::util::blocking;
 
 impl Agent {
     pub(super) async fn rewind(&mut self, rewind: Rewind) -> Result<()> {
@@ -54,7 +54,7 @@ impl Agent {
             self.link.emit(Event::FileChange(change)).await;
         }
         if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
-            self.link.emit(Event::Returned(prompt)).await;
+            self.link.emit(Event::PromptReturned(prompt)).await;
         }
         Ok(())
     }
@@ -90,13 +90,13 @@ impl Agent {
         Ok(rewound)
     }
 
-    pub(super) async fn rewrite(&mut self, rewrite: Rewrite) -> Result<()> {
+    pub(super) async fn rewrite(&mut self, rewrite: FileWrite) -> Result<()> {
         self.follow_outside_rewind().await?;
         let name = self.history.project.display(&rewrite.path);
         let text = format!("In {name}, the user {}", rewrite.description);
         let origin = Origin {
             conversation: DROPS.to_owned(),
-            turn: session::now(),
+            turn: conversation::now(),
             label: format!("Drop from {name}"),
         };
         let outcome = self.pipeline.rewrite(rewrite, origin).await;

@@ -8,10 +8,10 @@ use super::args::ModelArgs;
 use super::launch::{Environment, NO_MODEL};
 use super::terminal::{outln, print_table};
 use super::{Usage, json, models};
+use crate::agent::external::{AgentRegistry, OWN};
 use crate::config::{self, Key, Vault, create_private_folder};
-use crate::delegate::{OWN, Roster};
 use crate::model::Model;
-use crate::text;
+use crate::util::text;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum AgentCommand {
@@ -66,7 +66,7 @@ pub async fn run(environment: &Environment, command: AgentCommand) -> Result<()>
     }
 }
 
-async fn providers(environment: &Environment, roster: &Roster, as_json: bool) -> Result<()> {
+async fn providers(environment: &Environment, roster: &AgentRegistry, as_json: bool) -> Result<()> {
     let providers = environment.providers(&ModelArgs::default());
     let in_use = providers.first().and_then(|first| Ok(Model::new(first.context(NO_MODEL)?)?));
     let mut rows = Vec::new();
@@ -107,7 +107,7 @@ async fn providers(environment: &Environment, roster: &Roster, as_json: bool) ->
     Ok(())
 }
 
-fn list(roster: &Roster, as_json: bool) -> Result<()> {
+fn list(roster: &AgentRegistry, as_json: bool) -> Result<()> {
     let (vault, mut rows, mut objects) = (Vault::new(&roster.folders), Vec::new(), Vec::new());
     for (agent, settings) in &roster.agents {
         for label in &settings.accounts {
@@ -136,7 +136,7 @@ fn list(roster: &Roster, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-fn add(roster: &Roster, agent: &str, label: &str, key: Option<String>) -> Result<()> {
+fn add(roster: &AgentRegistry, agent: &str, label: &str, key: Option<String>) -> Result<()> {
     roster.check_separable(agent, key.is_some()).map_err(|error| Usage(error.to_string()))?;
     let is_word = label.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     ensure!(
@@ -144,7 +144,7 @@ fn add(roster: &Roster, agent: &str, label: &str, key: Option<String>) -> Result
         Usage("a label is a short word of letters, digits, - and _".to_owned())
     );
     if let Some(key) = &key {
-        let owner = Roster::key_owner(agent, label)?;
+        let owner = AgentRegistry::key_owner(agent, label)?;
         models::keep_key(&Vault::new(&roster.folders), &owner, &Key::new(key, "--key"), true)?;
     }
     create_private_folder(&roster.home(agent, label))?;
@@ -163,7 +163,7 @@ fn add(roster: &Roster, agent: &str, label: &str, key: Option<String>) -> Result
     Ok(())
 }
 
-fn choose(roster: &Roster, agent: &str, label: Option<&str>) -> Result<()> {
+fn choose(roster: &AgentRegistry, agent: &str, label: Option<&str>) -> Result<()> {
     roster.check_name(agent)?;
     label.map(|label| roster.check_account(agent, label)).transpose()?;
     edit(roster, agent, |table| match label {
@@ -174,7 +174,7 @@ fn choose(roster: &Roster, agent: &str, label: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-fn remove(roster: &Roster, agent: &str, label: &str) -> Result<()> {
+fn remove(roster: &AgentRegistry, agent: &str, label: &str) -> Result<()> {
     roster.check_account(agent, label)?;
     Vault::new(&roster.folders).forget(&format!("{agent}:{label}"))?;
     edit(roster, agent, |table| {
@@ -190,7 +190,11 @@ fn remove(roster: &Roster, agent: &str, label: &str) -> Result<()> {
 }
 
 /// Changes an agent's table in the user's config.
-fn edit(roster: &Roster, agent: &str, change: impl FnOnce(&mut dyn TableLike)) -> Result<()> {
+fn edit(
+    roster: &AgentRegistry,
+    agent: &str,
+    change: impl FnOnce(&mut dyn TableLike),
+) -> Result<()> {
     config::edit_toml(&roster.folders.config_file(), |document| {
         let mut table: &mut dyn TableLike = document.as_table_mut();
         for name in ["agents", agent] {

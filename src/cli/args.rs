@@ -27,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     pub run: RunArgs,
     #[command(flatten)]
-    pub place: Place,
+    pub place: ProjectArgs,
 }
 
 #[derive(Debug, Subcommand)]
@@ -87,7 +87,7 @@ impl Command {
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Project")]
-pub struct Place {
+pub struct ProjectArgs {
     /// Start in this folder
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub folder: Option<PathBuf>,

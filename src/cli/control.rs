@@ -10,12 +10,12 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
 use super::Usage;
-use super::launch::{Environment, Front};
+use super::launch::{Environment, FrontendKind};
 use crate::agent::Control;
 use crate::config::{Grants, Rule, Rules};
+use crate::pipeline::Permissions;
+use crate::process::sandbox::Sandbox;
 use crate::protocol::{Approval, Mode};
-use crate::sandbox::Sandbox;
-use crate::tools::Safeguards;
 
 const DEFAULT_ATTEMPTS: u32 = 3;
 
@@ -71,7 +71,7 @@ impl ControlArgs {
     pub fn resolve(
         &self,
         environment: &Environment,
-        front: Front,
+        front: FrontendKind,
     ) -> Result<(Control, Vec<String>)> {
         let settings = &environment.settings;
         if let Some(fault) = &settings.fault {
@@ -95,27 +95,27 @@ impl ControlArgs {
             Usage("--verify-attempts needs a check: pass --verify COMMAND".to_owned())
         );
         ensure!(
-            self.verify.is_none() || mode != Mode::Ask || front == Front::Workspace,
+            self.verify.is_none() || mode != Mode::Ask || front == FrontendKind::Workspace,
             Usage("--verify cannot work in ask mode, which runs no commands".to_owned())
         );
         let attempts = self.verify_attempts.or(settings.verify_attempts);
         let control = Control {
             mode,
             approval: approval.unwrap_or_default(),
-            safeguards: self.safeguards(environment)?,
-            plans_complex_tasks: front != Front::Unattended && plan != Some(false),
+            permissions: self.permissions(environment)?,
+            plans_complex_tasks: front != FrontendKind::Unattended && plan != Some(false),
             verify: check.map(|line| (line.clone(), attempts.map_or(DEFAULT_ATTEMPTS, Into::into))),
             ..Control::default()
         };
         Ok((control, Vec::from_iter(trust::notice(settings))))
     }
 
-    fn safeguards(&self, environment: &Environment) -> Result<Safeguards> {
+    fn permissions(&self, environment: &Environment) -> Result<Permissions> {
         let Environment { settings, folders, project, .. } = environment;
         let mut rules = settings.rules.clone();
         rules.add(Rules { allow: self.allow.clone(), deny: Vec::new() }, "--allow");
         let variables = environment.variables()?;
-        Ok(Safeguards {
+        Ok(Permissions {
             rules: Arc::new(Mutex::new(rules)),
             grants: Some(Grants::of(folders, project.root())),
             hooks: settings.hooks.clone(),

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::json;
 use super::launch::Environment;
 use super::terminal::{self, errln, out, outln, print_table, write_new};
-use crate::session::{self, Summary, export};
-use crate::text;
+use crate::history::conversation::{self, Summary, export};
+use crate::util::text;
 
 const MAX_IMPORT: u64 = 256 << 20;
 
@@ -163,7 +163,7 @@ fn list(found: &[(Summary, String)], listing: &Listing) {
         let place = if listing.all { summary.project.clone() } else { String::new() };
         [
             summary.id.clone(),
-            text::age(session::now() - summary.updated),
+            text::age(conversation::now() - summary.updated),
             text::one_line(&summary.title, 50),
             place,
             line.clone(),

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 
-use super::args::{Place, RunArgs};
-use super::launch::{Environment, Front};
+use super::args::{ProjectArgs, RunArgs};
+use super::launch::{Environment, FrontendKind};
 use super::workspace::{open, require_terminal};
 use crate::config::Folders;
+use crate::frontend::tui;
 use crate::model::Model;
-use crate::tui;
 
 const SCRIPT: &str = include_str!("../../assets/demo/script.json");
 const FILES: [(&str, &str); 2] = [
@@ -27,12 +27,12 @@ pub async fn run() -> Result<u8> {
         std::fs::write(project.join(name), content)?;
     }
 
-    let place = Place { folder: Some(project), ..Place::default() };
+    let place = ProjectArgs { folder: Some(project), ..ProjectArgs::default() };
     let environment = Environment::within(Folders::within(&scratch.path().join("belay")), &place)?;
     let mut launched = environment.launch(
         Model::scripted(SCRIPT)?.into(),
         &RunArgs::default(),
-        Front::Workspace,
+        FrontendKind::Workspace,
     )?;
     // They are about files that the demo does not keep.
     launched.notices.clear();

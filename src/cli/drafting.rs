@@ -5,11 +5,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::args::WorkerArgs;
 use super::launch::{Environment, NO_MODEL, Workers};
 use super::terminal::{Keyboard, errln};
-use crate::delegate::{Session, Start};
+use crate::agent::external::{AgentProcess, Start};
+use crate::git::workflow::DraftRequest;
+use crate::history::conversation::{Spender, Store};
 use crate::model::Capabilities;
-use crate::session::{Spender, Store};
-use crate::workflow::Brief;
-use crate::{process, text};
+use crate::util::{editor, text};
 
 const MAX_DRAFT: usize = 32 << 10;
 
@@ -27,7 +27,7 @@ impl DraftArgs {
     pub async fn settle(
         &self,
         environment: &Environment,
-        brief: &Brief,
+        brief: &DraftRequest,
         deed: &str,
     ) -> Result<String> {
         let mut draft = self.write(environment, brief).await?;
@@ -40,7 +40,7 @@ impl DraftArgs {
                 .context("nothing was done, as there is no terminal to ask on. Pass --yes")?;
             match keyboard.ask(&format!("{deed}? [a]ccept, [e]dit, [r]eject ")).await.as_deref() {
                 Some("a" | "y" | "yes") => return Ok(draft),
-                Some("e") => match process::edit("draft.md", draft.as_bytes()) {
+                Some("e") => match editor::edit("draft.md", draft.as_bytes()) {
                     Ok(edited) => draft = String::from_utf8_lossy(&edited).trim().to_owned(),
                     Err(error) => errln!("{error:#}"),
                 },
@@ -51,7 +51,7 @@ impl DraftArgs {
         }
     }
 
-    async fn write(&self, environment: &Environment, brief: &Brief) -> Result<String> {
+    async fn write(&self, environment: &Environment, brief: &DraftRequest) -> Result<String> {
         let Workers { model, with } = environment.workers(&self.worker).await?.context(NO_MODEL)?;
         let store = Store::open(&environment.folders.data)?;
         let caps = &environment.settings.usage;
@@ -61,7 +61,7 @@ impl DraftArgs {
             let folder = environment.project.cwd().to_owned();
             let start = Start { folder, read_only: true, ..Start::default() };
             let (mut session, mut used) =
-                (Session::start(member, start, &environment.jobs()?)?, Vec::new());
+                (AgentProcess::start(member, start, &environment.jobs()?)?, Vec::new());
             let draft = session.draft(brief, MAX_DRAFT, &mut used).await;
             for usage in used {
                 store.record_usage(&session.member.as_endpoint(), usage, None)?;
@@ -72,15 +72,15 @@ impl DraftArgs {
         let Capabilities { window, price, .. } = model.capabilities().await;
         store.check_caps(caps, Spender::Model(&model.endpoint().model, price))?;
         errln!("Asking {} for a draft…", model.endpoint().model);
-        let drained = model.drain(brief.request(window), MAX_DRAFT).await;
-        if let Some(completion) = drained.completion() {
+        let collected = model.collect(brief.request(window), MAX_DRAFT).await;
+        if let Some(completion) = collected.completion() {
             store.record_usage(
                 model.endpoint(),
-                drained.usage.unwrap_or_default(),
+                collected.usage.unwrap_or_default(),
                 completion.cost,
             )?;
         }
-        let draft = brief.tidy(&drained.whole_text()?);
+        let draft = brief.tidy(&collected.whole_text()?);
         ensure!(!draft.is_empty(), "the model wrote nothing");
         Ok(draft)
     }

@@ -9,12 +9,12 @@ use reqwest::Url;
 
 use super::launch::Environment;
 use super::models::{choose, save_profile};
+use crate::agent::external::AgentRegistry;
 use crate::config::{self, Endpoint, Folders, Key, ProviderKind, Vault};
-use crate::delegate::Roster;
+use crate::frontend::tui::{Choice, Dialog, Interrupted};
 use crate::model::{self, Model};
 use crate::process::Jobs;
-use crate::text;
-use crate::tui::{Choice, Dialog, Interrupted};
+use crate::util::text;
 
 /// The servers that are looked for, on loopback only.
 const LOCAL: [(&str, &str, ProviderKind, &str); 4] = [
@@ -112,7 +112,7 @@ pub async fn set_up(environment: &Environment) -> Result<Ending> {
     }
 }
 
-async fn offers(roster: &Roster, jobs: &Jobs) -> Vec<(Offer, Choice)> {
+async fn offers(roster: &AgentRegistry, jobs: &Jobs) -> Vec<(Offer, Choice)> {
     let choice =
         |label: &str, detail: &str| Choice { label: label.to_owned(), detail: detail.to_owned() };
     let look = LOCAL.map(async |(name, label, kind, url)| {

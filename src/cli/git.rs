@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::drafting::DraftArgs;
 use super::launch::Environment;
 use super::terminal::{self, errln};
-use crate::workflow::Repository;
+use crate::git::workflow::Repository;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum GitCommand {

@@ -7,19 +7,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::args::RunArgs;
-use super::launch::{Environment, Front, Launched, NO_MODEL};
+use super::launch::{Environment, FrontendKind, Launched, NO_MODEL};
 use super::lines::{self, Lines, Style};
 use super::terminal::{self, Keyboard, errln};
 use super::{Usage, json};
-use crate::process::Signals;
 use crate::protocol::{Event, Op};
-use crate::text;
+use crate::util::{Signals, text};
 
 /// The task of a resumed conversation that is given none.
 const GO_ON: &str = "Go on from where you stopped.";
 const MAX_PIPED: u64 = 4 << 20;
 /// How long a pipe may stay open before the user is told that it is waited for.
-const PIPE_PATIENCE: Duration = Duration::from_secs(1);
+const PIPE_HINT_DELAY: Duration = Duration::from_secs(1);
 
 /// `streams` sends text to standard output as it comes, even if that is not a terminal.
 pub async fn run(
@@ -44,14 +43,14 @@ pub fn read_task(argument: Option<String>, run: &RunArgs) -> Result<Option<Strin
 }
 
 pub async fn perform(
-    launch: impl FnOnce(Front) -> Result<Launched>,
+    launch: impl FnOnce(FrontendKind) -> Result<Launched>,
     task: Option<String>,
     as_json: bool,
     mut style: Style,
 ) -> Result<u8> {
     let keyboard = Keyboard::find();
     let Launched { mut agent, history, notices } =
-        launch(if keyboard.is_some() { Front::Lines } else { Front::Unattended })?;
+        launch(if keyboard.is_some() { FrontendKind::Lines } else { FrontendKind::Unattended })?;
     style.streams |= io::stdout().is_terminal();
     let mut lines = Lines::new(history.project.clone(), style);
     let mut json = json::Printer::new(history.project.clone());
@@ -102,7 +101,7 @@ fn with_piped_input(task: Option<String>) -> Result<String> {
     let (mut bytes, (done, waiting)) = (Vec::new(), mpsc::channel::<()>());
     let read = std::thread::scope(|scope| {
         scope.spawn(move || {
-            if waiting.recv_timeout(PIPE_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            if waiting.recv_timeout(PIPE_HINT_DELAY) == Err(RecvTimeoutError::Timeout) {
                 errln!(
                     "Waiting for standard input to end. If nothing is piped in, add `</dev/null`."
                 );

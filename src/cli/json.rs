@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::project::Project;
 use crate::protocol::{ChangeKind, Done, DoneReason, Event, Failure, FailureKind, PlanItem};
-use crate::text::{Stripper, strip_controls};
+use crate::util::text::{Stripper, strip_controls};
 
 #[derive(Serialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -41,7 +41,7 @@ impl Printer {
             self.stream = Stripper::default();
         }
         print(&match event {
-            Event::Session { id, .. } => Line::Session { id },
+            Event::Opened { id, .. } => Line::Session { id },
             Event::Text(text) => Line::Text { text: self.stream.push(text) },
             Event::Reasoning(text) => Line::Reasoning { text: self.stream.push(text) },
             Event::ToolCall { call, .. } => {

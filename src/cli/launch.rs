@@ -7,21 +7,21 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::Usage;
-use super::args::{ModelArgs, Place, RunArgs, WorkerArgs};
+use super::args::{ModelArgs, ProjectArgs, RunArgs, WorkerArgs};
+use crate::agent::external::{AgentRegistry, ExternalAgent, OWN};
 use crate::agent::{self, Budget, Crew, Handle, Setup};
 use crate::config::limits::Dollars;
 use crate::config::{Endpoint, Folders, ModelChoice, ProviderKeys, Settings};
-use crate::delegate::{Member, OWN, Roster};
-use crate::journal::Limits;
-use crate::mcp::{self, ServerConfig};
+use crate::history::journal::Limits;
+use crate::history::rewind::History;
 use crate::model::{Model, Providers};
 use crate::process::Jobs;
 use crate::project::Project;
-use crate::rewind::History;
 use crate::secrets::{self, Redactor};
-use crate::skills::Skills;
-use crate::text;
 use crate::tools::Services;
+use crate::tools::mcp::{self, ServerConfig};
+use crate::tools::skills::Skills;
+use crate::util::text;
 
 pub const NO_MODEL: &str = "no model is chosen. Run `belay` once to set one up, or pass --provider and --model, or --with AGENT";
 
@@ -37,7 +37,7 @@ pub struct Environment {
 
 /// Who is at the other end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Front {
+pub enum FrontendKind {
     Workspace,
     /// Somebody who answers line by line.
     Lines,
@@ -49,7 +49,7 @@ pub struct Workers {
     /// The model of Belay's own agent.
     pub model: Option<Model>,
     /// The other agent that works in its place.
-    pub with: Option<Member>,
+    pub with: Option<ExternalAgent>,
 }
 
 impl Workers {
@@ -74,11 +74,11 @@ pub struct Launched {
 }
 
 impl Environment {
-    pub fn load(place: &Place) -> Result<Self> {
+    pub fn load(place: &ProjectArgs) -> Result<Self> {
         Self::within(Folders::locate()?, place)
     }
 
-    pub fn within(folders: Folders, place: &Place) -> Result<Self> {
+    pub fn within(folders: Folders, place: &ProjectArgs) -> Result<Self> {
         let cwd = place.folder.as_deref().unwrap_or(".".as_ref());
         let project = Project::discover(cwd, &place.add_dir, &folders.private())
             .map_err(|error| Usage(error.to_string()))?
@@ -119,9 +119,9 @@ impl Environment {
         Ok(Some(model_at(endpoint).await?))
     }
 
-    pub fn roster(&self) -> Roster {
+    pub fn roster(&self) -> AgentRegistry {
         let (agents, folders) = (self.settings.agents.clone(), self.folders.clone());
-        Roster { agents, folders, environment: std::env::vars_os().collect() }
+        AgentRegistry { agents, folders, environment: std::env::vars_os().collect() }
     }
 
     /// The other agent that flags and settings choose. A flag for a provider goes before a setting.
@@ -228,7 +228,7 @@ impl Environment {
         Ok(jobs.redactor().redact(prompt))
     }
 
-    pub fn launch(&self, workers: Workers, run: &RunArgs, front: Front) -> Result<Launched> {
+    pub fn launch(&self, workers: Workers, run: &RunArgs, front: FrontendKind) -> Result<Launched> {
         let Workers { model, with } = workers;
         let crew = Crew { roster: self.roster(), with, has_model: model.is_some() };
         let model = model.map_or_else(|| Model::scripted("[]"), Ok)?;
@@ -266,7 +266,7 @@ impl Environment {
             crew,
             history: history.clone(),
             services,
-            viewer: front == Front::Workspace,
+            viewer: front == FrontendKind::Workspace,
             control,
             budget: Budget {
                 requests: run.max_turns,
@@ -275,7 +275,7 @@ impl Environment {
                 cost: run.max_cost.map(Dollars::get),
             },
             attachments: run.attach.clone(),
-            attended: front != Front::Unattended,
+            attended: front != FrontendKind::Unattended,
             resume: resume.transpose()?.map(|summary| summary.id),
         })?;
         Ok(Launched { agent, history, notices })

@@ -13,7 +13,7 @@ use crate::protocol::{
     Activity, Answer, Approval, ChangeKind, Done, DoneReason, Event, FileChange, Op, PlanItem,
     PlanStatus, Proposal, Question, Review, ToolResult,
 };
-use crate::text::{self, Stripper};
+use crate::util::text::{self, Stripper};
 
 const QUIET: Option<Color> = Some(Color::DarkGrey);
 
@@ -58,7 +58,7 @@ impl Lines {
 
     pub fn print(&mut self, event: &Event) {
         match event {
-            Event::Session { id, .. } => self.conversation.clone_from(id),
+            Event::Opened { id, .. } => self.conversation.clone_from(id),
             Event::Control { approval, .. } => self.approval = *approval,
             Event::Text(piece) => self.text(piece),
             Event::Retry { failure, wait } => {

@@ -5,7 +5,6 @@ mod args;
 mod control;
 mod conversations;
 mod demo;
-mod direct;
 mod drafting;
 mod examples;
 mod extensions;
@@ -18,6 +17,7 @@ mod lines;
 mod models;
 mod resume;
 mod rewind;
+mod run;
 mod terminal;
 mod upkeep;
 mod workspace;
@@ -77,7 +77,7 @@ async fn dispatch(args: Args) -> Result<u8> {
     match args.command {
         None => workspace::run(environment()?, args.run, args.prompt).await,
         Some(Command::Agent { task, run }) => headless::run(environment()?, run, task, false).await,
-        Some(Command::Run { task, run }) => direct::run(environment()?, run, task).await,
+        Some(Command::Run { task, run }) => run::run(environment()?, run, task).await,
         Some(Command::Agents(command)) => agents::run(&environment()?, command).await.map(|()| 0),
         Some(Command::Chat { question, mut run }) => {
             run.control.mode.get_or_insert(Mode::Ask);

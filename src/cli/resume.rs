@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 
 use super::launch::Environment;
 use super::terminal::{Keyboard, errln};
-use crate::session::{self, Summary};
-use crate::text;
-use crate::tui::{Choice, Dialog, Interrupted};
+use crate::frontend::tui::{Choice, Dialog, Interrupted};
+use crate::history::conversation::{self, Summary};
+use crate::util::text;
 
 const QUESTION: &str = "Which conversation do you want to go on with?";
 /// In plain mode. `belay conversations` lists the rest.
@@ -21,7 +21,7 @@ pub async fn choose(environment: &Environment, is_plain: bool) -> Result<Option<
     }
     let choice = |summary: &Summary| Choice {
         label: summary.title.clone(),
-        detail: text::age(session::now() - summary.updated),
+        detail: text::age(conversation::now() - summary.updated),
     };
     let choices = Vec::from_iter(conversations.iter().map(choice));
     let chosen = match is_plain {

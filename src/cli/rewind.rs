@@ -10,11 +10,11 @@ use serde_json::json;
 use super::args::RewindArgs;
 use super::launch::Environment;
 use super::terminal::{self, Keyboard, errln, outln};
-use crate::journal::{Choices, Lock, PlannedFile};
-use crate::process::Signals;
+use crate::history::conversation;
+use crate::history::journal::{Choices, Lock, PlannedFile};
+use crate::history::rewind::{self, History, Place, Preview};
 use crate::protocol::{ChangeKind, RewindScope, RewindTarget};
-use crate::rewind::{self, History, Place, Preview};
-use crate::{session, text};
+use crate::util::{Signals, text};
 
 /// How many conversations `--list` shows.
 const LISTED: usize = 10;
@@ -233,7 +233,7 @@ fn list(history: &History, as_json: bool) -> Result<()> {
                 }));
                 continue;
             }
-            let age = text::age(session::now() - checkpoint.time);
+            let age = text::age(conversation::now() - checkpoint.time);
             let facts = prompt.map(|_| format!("  [{age}, {}]", text::count(files.len(), "file")));
             let (id, graph) = (id.unwrap_or_default(), checkpoint.graph());
             outln!("{id:>7}  {graph} {label}{}", facts.unwrap_or_default());

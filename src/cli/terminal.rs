@@ -11,8 +11,8 @@ use crossterm::style::{Color, Stylize};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use unicode_width::UnicodeWidthStr;
 
-use crate::diff::Diff;
-use crate::text;
+use crate::project::diff::Diff;
+use crate::util::text;
 
 /// Prints a line without control sequences. Unlike `println!`, it survives a closed pipe.
 macro_rules! outln {

@@ -5,10 +5,10 @@ mod plain;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::args::RunArgs;
-use super::launch::{Environment, Front, Launched};
+use super::launch::{Environment, FrontendKind, Launched};
 use super::terminal::{self, errln};
 use super::{Usage, first_run, resume};
-use crate::tui;
+use crate::frontend::tui;
 
 /// Opens the workspace, after first-run set-up if no model is chosen.
 pub async fn run(
@@ -46,7 +46,7 @@ pub async fn run(
     let launched = environment.launch(
         workers,
         &run,
-        if is_plain(run.plain) { Front::Lines } else { Front::Workspace },
+        if is_plain(run.plain) { FrontendKind::Lines } else { FrontendKind::Workspace },
     )?;
     let closing = open(&environment, launched, opening, run.plain).await?;
     if let Some(id) = closing.conversation {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use toml_edit::DocumentMut;
 
 use super::create_private_folder;
-use crate::text;
+use crate::util::text;
 
 /// A missing file reads as an empty one.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {

@@ -14,15 +14,15 @@ mod settings;
 pub mod tools;
 mod vault;
 
-pub use endpoint::{
+pub use self::endpoint::{
     Endpoint, Key, OwnPrice, ProviderKind, Role, Timeouts, address_of, is_loopback,
 };
-pub use file::{edit_toml, parse_toml, read_text, read_toml, write_private};
-pub use folders::{Folders, create_private_folder, has_less_room, is_disk_full};
-pub use hooks::{Hook, HookEvent, is_interpreter};
-pub use keys::ProviderKeys;
-pub use profile::{ModelChoice, Profile, Recipient, parse_url};
-pub use rules::{Rule, Rules};
-pub use sandbox::SandboxSettings;
-pub use settings::{Grants, ProjectFiles, Settings};
-pub use vault::Vault;
+pub use self::file::{edit_toml, parse_toml, read_text, read_toml, write_private};
+pub use self::folders::{Folders, create_private_folder, has_less_room, is_disk_full};
+pub use self::hooks::{Hook, HookEvent, is_interpreter};
+pub use self::keys::ProviderKeys;
+pub use self::profile::{ModelChoice, Profile, Recipient, parse_url};
+pub use self::rules::{Rule, Rules};
+pub use self::sandbox::SandboxSettings;
+pub use self::settings::{Grants, ProjectFiles, Settings};
+pub use self::vault::Vault;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Folders, Key, OwnPrice, ProviderKind, Role, Settings, Vault};
 use crate::protocol::Effort;
-use crate::text;
+use crate::util::text;
 
 /// A `[providers.NAME]` table.
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]

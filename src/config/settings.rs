@@ -16,8 +16,9 @@ pub use self::project::ProjectFiles;
 use super::agents::AgentSettings;
 use super::limits::UsageSettings;
 use super::tools::{LanguageServerSettings, WebSettings};
-use super::{Folders, Profile, parse_toml, read_text, read_toml};
-use super::{Hook, Rule, Rules, SandboxSettings};
+use super::{
+    Folders, Hook, Profile, Rule, Rules, SandboxSettings, parse_toml, read_text, read_toml,
+};
 use crate::protocol::{Approval, Effort, Mode};
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]

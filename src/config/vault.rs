@@ -14,7 +14,7 @@ use toml_edit::InlineTable;
 use super::{Endpoint, Folders, Key, edit_toml, read_toml};
 
 /// Time enough to unlock a keyring.
-const PATIENCE: Duration = Duration::from_secs(60);
+const KEYRING_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 struct Saved {
@@ -153,7 +153,7 @@ fn with_entry<T: Send + 'static>(
     std::thread::spawn(move || {
         _ = sender.send(keyring::Entry::new("belay", &name).and_then(|entry| act(&entry)));
     });
-    match outcome.recv_timeout(PATIENCE).context("the keyring does not answer")? {
+    match outcome.recv_timeout(KEYRING_TIMEOUT).context("the keyring does not answer")? {
         Err(keyring::Error::NoDefaultStore) => bail!("no keyring service is running"),
         outcome => Ok(outcome?),
     }

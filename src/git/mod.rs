@@ -4,6 +4,7 @@
 mod changed;
 mod run;
 mod status;
+pub mod workflow;
 
 use std::ffi::OsString;
 use std::sync::Arc;

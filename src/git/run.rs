@@ -16,9 +16,9 @@ use tokio_util::sync::CancellationToken;
 use super::Reader;
 use crate::process::find_program;
 use crate::project::Project;
-use crate::text;
+use crate::util::text;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: usize = 16 << 20;
 
 const SETTINGS: [(&str, &str); 7] = [
@@ -110,7 +110,7 @@ impl Git {
         let mut child = command.spawn().context("cannot run git")?;
         let (group, started) = (Pid::from_child(&child), Instant::now());
         let stdout = child.stdout.take().context("git has no output")?;
-        let is_wanted = || started.elapsed() < PATIENCE && !self.cancel.is_cancelled();
+        let is_wanted = || started.elapsed() < TIMEOUT && !self.cancel.is_cancelled();
         let mut output = Vec::new();
         let read = std::thread::scope(|scope| {
             let (_reading, done) = mpsc::channel::<()>();

@@ -10,21 +10,22 @@ use serde_json::Value;
 use super::rejection::Rejection;
 use super::wire::Provider;
 use crate::config::{Endpoint, ProviderKind};
+use crate::http;
 use crate::protocol::{Failure, FailureKind};
-use crate::{http, text};
+use crate::util::text;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_DOCUMENT: usize = 32 << 20;
 const MAX_ERROR: usize = 64 << 10;
 
 /// Why a request gave no reply.
-pub enum Setback {
+pub enum RequestError {
     /// The server answered with an error, which another form of the request may avoid.
     Rejected(Rejection),
     Failed(Failure),
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for RequestError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
@@ -88,10 +89,10 @@ impl Api {
     }
 
     /// A successful response to a GET, or to a POST of `body`.
-    pub async fn send(&self, mut url: Url, body: Option<&Value>) -> Result<Response, Setback> {
+    pub async fn send(&self, mut url: Url, body: Option<&Value>) -> Result<Response, RequestError> {
         let first = self.send_once(url.clone(), body).await;
         // Some gateways have no version in their paths: try the base URL as it was given.
-        if matches!(&first, Err(Setback::Rejected(rejection)) if rejection.is_wrong_path())
+        if matches!(&first, Err(RequestError::Rejected(rejection)) if rejection.is_wrong_path())
             && !self.root.is_empty()
             && !self.version.is_empty()
             && let Some(path) = url.path().strip_prefix(&format!("{}{}", self.root, self.version))
@@ -105,7 +106,7 @@ impl Api {
         first
     }
 
-    async fn send_once(&self, url: Url, body: Option<&Value>) -> Result<Response, Setback> {
+    async fn send_once(&self, url: Url, body: Option<&Value>) -> Result<Response, RequestError> {
         let client = http::client(&url, self.endpoint.timeouts.connect)?;
         let request = match body {
             Some(body) => client.request(Method::POST, url).json(body),
@@ -120,7 +121,7 @@ impl Api {
         Ok(http::client(&url, self.endpoint.timeouts.connect)?.post(url))
     }
 
-    async fn dispatch(&self, request: RequestBuilder) -> Result<Response, Setback> {
+    async fn dispatch(&self, request: RequestBuilder) -> Result<Response, RequestError> {
         let response = request.headers(self.headers.clone()).send().await;
         let mut response = response.map_err(|error| self.unreachable(error))?;
         if response.status().is_success() {
@@ -130,7 +131,10 @@ impl Api {
         // The status says enough if the body breaks off or stalls.
         let read = read_up_to(&mut response, MAX_ERROR, &mut body);
         let _ = tokio::time::timeout(self.endpoint.timeouts.connect, read).await;
-        Err(Setback::Rejected(Rejection::of_response(&response, &String::from_utf8_lossy(&body))))
+        Err(RequestError::Rejected(Rejection::of_response(
+            &response,
+            &String::from_utf8_lossy(&body),
+        )))
     }
 
     /// The JSON document that a GET, or a POST of `body`, answers with.
@@ -145,7 +149,7 @@ impl Api {
 
     async fn document(
         &self,
-        sent: impl Future<Output = Result<Response, Setback>>,
+        sent: impl Future<Output = Result<Response, RequestError>>,
         limit: Duration,
     ) -> Result<Value, Failure> {
         let fetch = async {
@@ -162,10 +166,10 @@ impl Api {
         })
     }
 
-    pub fn explain(&self, setback: Setback) -> Failure {
+    pub fn explain(&self, setback: RequestError) -> Failure {
         match setback {
-            Setback::Rejected(rejection) => rejection.explain(self),
-            Setback::Failed(failure) => failure,
+            RequestError::Rejected(rejection) => rejection.explain(self),
+            RequestError::Failed(failure) => failure,
         }
     }
 

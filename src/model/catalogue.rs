@@ -19,13 +19,13 @@ struct Catalogue {
     roles: BTreeMap<String, BTreeMap<String, String>>,
     /// By provider type: US dollars for a thousand searches.
     search: BTreeMap<String, f64>,
-    models: BTreeMap<String, Facts>,
+    models: BTreeMap<String, ModelMetadata>,
 }
 
 /// `None` stands for unknown.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Facts {
+pub struct ModelMetadata {
     pub window: Option<u64>,
     pub max_output: Option<u64>,
     pub tools: Option<bool>,
@@ -111,7 +111,7 @@ impl Price {
     }
 }
 
-impl Facts {
+impl ModelMetadata {
     /// These facts, with the gaps filled from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -143,7 +143,7 @@ impl Facts {
 }
 
 /// The catalogue's entry for `model`, which may end in the date of a snapshot.
-pub fn facts(model: &str) -> Facts {
+pub fn facts(model: &str) -> ModelMetadata {
     let undated = ["-20250101", "-2025-01-01"].into_iter().filter_map(|shape| {
         let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
         let fits = |(a, b): (char, char)| a == b || (a.is_ascii_digit() && b.is_ascii_digit());

@@ -9,7 +9,7 @@ use memchr::memchr;
 use serde_json::{Value, json};
 
 use crate::protocol::{Failure, FailureKind};
-use crate::text;
+use crate::util::text;
 
 const MAX_EVENT: usize = 16 << 20;
 

@@ -10,7 +10,7 @@ use serde_json::json;
 use sha1::{Digest, Sha1};
 
 use crate::protocol::{Image, Message, Reply, ToolCall, ToolResult};
-use crate::text;
+use crate::util::text;
 
 const INTERRUPTED: &str = "Interrupted, outcome unknown: this call may not have run, or only in \
                            part. Check before you repeat it.";

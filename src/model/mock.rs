@@ -7,8 +7,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::draft::{Draft, Fragment};
-use super::{ASSUMED_WINDOW, Capabilities, Completion, Outlet, Piece, Price, Request, json};
+use super::reply::{Fragment, ReplyBuilder};
+use super::{
+    ASSUMED_WINDOW, Capabilities, Completion, Price, Request, StreamEvent, StreamSender, json,
+};
 use crate::config::Endpoint;
 use crate::protocol::{Failure, FailureKind, Message, Usage};
 
@@ -78,32 +80,33 @@ impl Script {
     pub async fn reply(
         &self,
         request: &Request,
-        out: &mut Outlet<Piece>,
+        out: &mut StreamSender<StreamEvent>,
     ) -> Result<Completion, Failure> {
         let (text, step) = match self.next_step(request)? {
             Some(step) if step.fits(request) => (step.text.as_str(), step),
             Some(step) => (step.otherwise(), &Step { delay_ms: step.delay_ms, ..Step::default() }),
             None => (OVER, &Step::default()),
         };
-        let mut draft = Draft::default();
-        let writers = [Draft::reasoning as fn(&mut Draft, &str), Draft::text];
+        let mut builder = ReplyBuilder::default();
+        let writers = [ReplyBuilder::reasoning as fn(&mut ReplyBuilder, &str), ReplyBuilder::text];
         for (write, words) in writers.into_iter().zip([&step.reasoning, text]) {
             for word in words.split_inclusive(char::is_whitespace) {
                 if step.delay_ms > 0 {
                     tokio::time::sleep(Duration::from_millis(step.delay_ms)).await;
                 }
-                write(&mut draft, word);
-                out.send(draft.take_pieces()).await;
+                write(&mut builder, word);
+                out.send(builder.take_pieces()).await;
             }
         }
         for Call { name, arguments } in &step.calls {
             let arguments = &json::raw_arguments(arguments);
-            draft.call(Fragment { name, arguments, ..Fragment::default() });
+            builder.call(Fragment { name, arguments, ..Fragment::default() });
         }
-        draft.cost = Some(0.0);
-        let completion = draft.complete(request, "mock");
-        out.send(draft.take_pieces()).await;
-        out.send([Piece::Usage { usage: estimate(request, draft.size), cache_writes: 0 }]).await;
+        builder.cost = Some(0.0);
+        let completion = builder.complete(request, "mock");
+        out.send(builder.take_pieces()).await;
+        out.send([StreamEvent::Usage { usage: estimate(request, builder.size), cache_writes: 0 }])
+            .await;
         completion
     }
 

@@ -1,30 +1,30 @@
 //! Talking to models. Nothing outside this module knows a wire format.
 //!
 //! A request is repaired (`history`), encoded by a provider (`wire`) and sent (`api`). The reply
-//! is cut into events (`frames`), which the provider decodes into a `draft`. When a server rejects
-//! one part of a request, `concessions` finds a form that it accepts.
+//! is cut into events (`frames`), which the provider decodes into a `builder`. When a server rejects
+//! one part of a request, `fallbacks` finds a form that it accepts.
 
 mod api;
 mod body;
 mod catalogue;
-mod concessions;
-mod draft;
+mod fallbacks;
 mod frames;
 mod history;
+mod images;
+mod inline_tags;
 mod json;
 mod layout;
 mod mock;
-mod painting;
 mod pkce;
 mod prompted;
 mod providers;
 mod rejection;
 mod remote;
+mod reply;
 mod routing;
 mod schema;
-mod sieve;
+mod text_calls;
 mod wire;
-mod written;
 
 use std::sync::Arc;
 
@@ -32,18 +32,17 @@ use futures::channel::mpsc;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, SinkExt, StreamExt};
 
-pub use catalogue::{Price, default_model};
-pub use painting::{Canvas, paint};
-pub use pkce::SignIn;
-pub use providers::Providers;
-pub use routing::{in_role, route};
-pub use wire::ollama::{PullProgress, pull};
-
+pub use self::catalogue::{Price, default_model};
+pub use self::images::{SourceImage, generate_image};
+use self::mock::Script;
+pub use self::pkce::SignIn;
+pub use self::providers::Providers;
+use self::remote::Remote;
+pub use self::routing::{in_role, route};
+pub use self::wire::ollama::{PullProgress, pull};
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message, Reply, ToolSpec, Usage};
-use crate::text;
-use mock::Script;
-use remote::Remote;
+use crate::util::text;
 
 /// The part of the system prompt that is the same in every project.
 pub const RULES: &str = include_str!("../../assets/prompts/system.md");
@@ -70,7 +69,7 @@ pub struct Request {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Piece {
+pub enum StreamEvent {
     Text(String),
     Reasoning(String),
     /// Progress while a call's arguments arrive. The name is empty until it is known.
@@ -215,12 +214,16 @@ impl Model {
 
     /// What a search by the provider cost, going by the `reply` to it.
     pub async fn charge_for_search(&self, reply: &serde_json::Value) -> Charge {
-        let (Endpoint { kind, model, .. }, mut draft) = (self.endpoint(), draft::Draft::default());
-        let searches = wire::search::read_usage(*kind, reply, &mut draft);
-        let priced = self.capabilities().await.price.zip(draft.usage);
-        let tokens = priced.map(|(price, usage)| price.of(usage, draft.cache_writes));
+        let (Endpoint { kind, model, .. }, mut builder) =
+            (self.endpoint(), reply::ReplyBuilder::default());
+        let searches = wire::search::read_usage(*kind, reply, &mut builder);
+        let priced = self.capabilities().await.price.zip(builder.usage);
+        let tokens = priced.map(|(price, usage)| price.of(usage, builder.cache_writes));
         let listed = tokens.zip(catalogue::search_fee(*kind, model, searches));
-        Charge { usage: draft.usage, cost: draft.cost.or(listed.map(|(tokens, fee)| tokens + fee)) }
+        Charge {
+            usage: builder.usage,
+            cost: builder.cost.or(listed.map(|(tokens, fee)| tokens + fee)),
+        }
     }
 
     /// What a response whose body came in `chunks` would amount to. `None` for a script.
@@ -234,49 +237,49 @@ impl Model {
     }
 
     /// One attempt at a reply, which ends with `Done` or an error. Dropping the stream cancels it.
-    pub fn stream(&self, request: Request) -> BoxStream<'static, Result<Piece, Failure>> {
+    pub fn stream(&self, request: Request) -> BoxStream<'static, Result<StreamEvent, Failure>> {
         let backend = self.0.clone();
         generate(|mut out| async move {
             let completion = match backend {
                 Backend::Remote(remote) => remote.reply(&request, &mut out).await?,
                 Backend::Mock(script) => script.reply(&request, &mut out).await?,
             };
-            out.send([Piece::Done(completion)]).await;
+            out.send([StreamEvent::Done(completion)]).await;
             Ok(())
         })
     }
 
     /// One attempt at a reply that nobody watches arrive. It is stopped after `most` bytes of
     /// text, or where its reasoning seems to have no end.
-    pub async fn drain(&self, request: Request, most: usize) -> Drained {
-        let mut drained = Drained { text: String::new(), usage: None, ending: Ok(None) };
+    pub async fn collect(&self, request: Request, most: usize) -> Collected {
+        let mut collected = Collected { text: String::new(), usage: None, ending: Ok(None) };
         let (mut pieces, mut reasoned) = (self.stream(request), 0);
-        while drained.text.len() < most
+        while collected.text.len() < most
             && reasoned < 256 << 10
             && let Some(piece) = pieces.next().await
         {
             match piece {
-                Ok(Piece::Text(text)) => drained.text += &text,
-                Ok(Piece::Reasoning(text)) => reasoned += text.len(),
-                Ok(Piece::Usage { usage, .. }) => drained.usage = Some(usage),
-                Ok(Piece::Done(completion)) => drained.ending = Ok(Some(completion)),
+                Ok(StreamEvent::Text(text)) => collected.text += &text,
+                Ok(StreamEvent::Reasoning(text)) => reasoned += text.len(),
+                Ok(StreamEvent::Usage { usage, .. }) => collected.usage = Some(usage),
+                Ok(StreamEvent::Done(completion)) => collected.ending = Ok(Some(completion)),
                 Ok(_) => {}
-                Err(failure) => drained.ending = Err(failure),
+                Err(failure) => collected.ending = Err(failure),
             }
         }
-        drained
+        collected
     }
 }
 
 /// All that came of a request.
-pub struct Drained {
+pub struct Collected {
     pub text: String,
     pub usage: Option<Usage>,
     /// `None` if it was stopped for its length.
     pub ending: Result<Option<Completion>, Failure>,
 }
 
-impl Drained {
+impl Collected {
     pub fn completion(&self) -> Option<&Completion> {
         self.ending.as_ref().ok()?.as_ref()
     }
@@ -318,9 +321,9 @@ pub fn dollars(cost: Option<f64>) -> String {
 }
 
 /// Where a [`generate`]d stream's items go.
-struct Outlet<T>(mpsc::Sender<Result<T, Failure>>);
+struct StreamSender<T>(mpsc::Sender<Result<T, Failure>>);
 
-impl<T> Outlet<T> {
+impl<T> StreamSender<T> {
     async fn send(&mut self, items: impl IntoIterator<Item = T>) {
         for item in items {
             // The receiver is dropped only together with the future that sends.
@@ -330,13 +333,15 @@ impl<T> Outlet<T> {
 }
 
 /// The items that `produce` sends, then its error. It runs only while the stream is polled.
-fn generate<T, F>(produce: impl FnOnce(Outlet<T>) -> F) -> BoxStream<'static, Result<T, Failure>>
+fn generate<T, F>(
+    produce: impl FnOnce(StreamSender<T>) -> F,
+) -> BoxStream<'static, Result<T, Failure>>
 where
     T: Send + 'static,
     F: Future<Output = Result<(), Failure>> + Send + 'static,
 {
     let (mut sender, items) = mpsc::channel(16);
-    let producer = produce(Outlet(sender.clone()));
+    let producer = produce(StreamSender(sender.clone()));
     let driver = async move {
         if let Err(failure) = producer.await {
             let _ = sender.send(Err(failure)).await;

@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 use super::api::Api;
 use super::json::Lenient;
 use super::wire;
-use crate::browser::Callback;
 use crate::config::{Endpoint, Key, ProviderKind};
+use crate::http::browser::Callback;
 
 pub struct SignIn {
     /// The page for the user to open.

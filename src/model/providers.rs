@@ -12,7 +12,7 @@ use crate::config::{
 use crate::protocol::ModelOption;
 
 /// How long one provider may hold up the list of all.
-const PATIENCE: Duration = Duration::from_secs(8);
+const LIST_TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Debug, Clone)]
 pub struct Providers {
@@ -164,6 +164,6 @@ impl Providers {
 }
 
 async fn list(model: Result<Model>) -> Result<Vec<ModelInfo>> {
-    let listed = tokio::time::timeout(PATIENCE, model?.list()).await;
-    Ok(listed.map_err(|_| anyhow::anyhow!("no answer within {PATIENCE:?}"))??)
+    let listed = tokio::time::timeout(LIST_TIMEOUT, model?.list()).await;
+    Ok(listed.map_err(|_| anyhow::anyhow!("no answer within {LIST_TIMEOUT:?}"))??)
 }

@@ -6,21 +6,23 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::api::{Api, Setback};
+use super::api::{Api, RequestError};
 use super::body::Body;
-use super::catalogue::{self, Facts, Price};
-use super::concessions::{Conceded, Concessions};
-use super::draft::Draft;
+use super::catalogue::{self, ModelMetadata, Price};
+use super::fallbacks::{Conceded, Fallbacks};
 use super::frames::{Frame, Framer};
 use super::history::Turn;
+use super::inline_tags::Expect;
 use super::rejection::Rejection;
-use super::sieve::Expect;
+use super::reply::ReplyBuilder;
 use super::wire::{Prompt, Provider};
-use super::{ASSUMED_WINDOW, Capabilities, Completion, ModelInfo, Outlet, Piece, Request};
+use super::{
+    ASSUMED_WINDOW, Capabilities, Completion, ModelInfo, Request, StreamEvent, StreamSender,
+};
 use crate::config::limits::Dollars;
 use crate::config::{Endpoint, OwnPrice, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message};
-use crate::text;
+use crate::util::text;
 
 /// How long a look at the server's models may hold up a request.
 const LOOK: Duration = Duration::from_secs(4);
@@ -37,13 +39,13 @@ pub struct Remote {
     /// Opaque data goes back only to the origin that made it.
     origin: String,
     look: tokio::sync::Mutex<Look>,
-    concessions: Mutex<Concessions>,
+    fallbacks: Mutex<Fallbacks>,
     warned_of_truncation: AtomicBool,
 }
 
 /// What the server has said of the model.
 struct Look {
-    facts: Facts,
+    facts: ModelMetadata,
     /// When to ask again, if ever.
     due: Option<Instant>,
 }
@@ -55,34 +57,34 @@ impl Remote {
             origin: format!("{} {} {}", provider.name(), api.origin(), api.endpoint.model),
             api,
             provider,
-            look: Look { facts: Facts::default(), due: Some(Instant::now()) }.into(),
-            concessions: Mutex::default(),
+            look: Look { facts: ModelMetadata::default(), due: Some(Instant::now()) }.into(),
+            fallbacks: Mutex::default(),
             warned_of_truncation: AtomicBool::new(false),
         })
     }
 
-    fn concessions(&self) -> MutexGuard<'_, Concessions> {
-        self.concessions.lock().unwrap_or_else(PoisonError::into_inner)
+    fn fallbacks(&self) -> MutexGuard<'_, Fallbacks> {
+        self.fallbacks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn capabilities(&self) -> Capabilities {
-        let Facts { window, tools, vision, price, .. } = self.facts().await;
+        let ModelMetadata { window, tools, vision, price, .. } = self.facts().await;
         let window = window.unwrap_or(ASSUMED_WINDOW);
         Capabilities { window, tool_calling: tools != Some(false), vision, price }
     }
 
     pub async fn list(&self) -> Result<Vec<ModelInfo>, Failure> {
-        let info = |(id, facts): (String, Facts)| ModelInfo {
+        let info = |(id, facts): (String, ModelMetadata)| ModelInfo {
             window: facts.or(catalogue::facts(&id)).window,
             id,
         };
         Ok(self.provider.list(&self.api).await?.into_iter().map(info).collect())
     }
 
-    async fn facts(&self) -> Facts {
+    async fn facts(&self) -> ModelMetadata {
         let endpoint = &self.api.endpoint;
         let served = self.served().await;
-        let tools = endpoint.tool_calling.or(self.concessions().prompted.then_some(false));
+        let tools = endpoint.tool_calling.or(self.fallbacks().prompted.then_some(false));
         let price =
             endpoint.prices.get(&endpoint.model).map(|&OwnPrice { input, output, cached }| Price {
                 input: input.get(),
@@ -90,19 +92,23 @@ impl Remote {
                 cached: cached.map(Dollars::get),
                 ..Price::FREE
             });
-        let window = endpoint.context_window.into_iter().chain(self.concessions().window).min();
-        let chosen = Facts { window, tools, price, ..Facts::default() };
+        let window = endpoint.context_window.into_iter().chain(self.fallbacks().window).min();
+        let chosen = ModelMetadata { window, tools, price, ..ModelMetadata::default() };
         let mut listed = catalogue::facts(&endpoint.model);
         // Another host may sell the same model at another price.
         listed.price.take_if(|_| !endpoint.is_vendor() && !endpoint.is_loopback());
         // Any other server on loopback may be a gateway to a paid model, unless it says what it is.
         let is_free = endpoint.kind == ProviderKind::Ollama && runs_locally(endpoint);
         let price = is_free.then_some(Price::FREE);
-        let assumed = Facts { window: self.provider.assumed_window(), price, ..Facts::default() };
+        let assumed = ModelMetadata {
+            window: self.provider.assumed_window(),
+            price,
+            ..ModelMetadata::default()
+        };
         chosen.or(served).or(listed).or(assumed)
     }
 
-    async fn served(&self) -> Facts {
+    async fn served(&self) -> ModelMetadata {
         let mut look = self.look.lock().await;
         if look.due.is_some_and(|due| due <= Instant::now()) {
             look.due = match timeout(LOOK, self.provider.describe(&self.api)).await {
@@ -125,55 +131,57 @@ impl Remote {
     pub async fn reply(
         &self,
         request: &Request,
-        out: &mut Outlet<Piece>,
+        out: &mut StreamSender<StreamEvent>,
     ) -> Result<Completion, Failure> {
         loop {
             let facts = self.facts().await;
             if facts.vision == Some(false) && ends_with_image(request) {
                 let notice = format!("`{}` cannot see images.", self.api.endpoint.model);
-                out.send([Piece::Notice(notice)]).await;
+                out.send([StreamEvent::Notice(notice)]).await;
             }
             let prompted = facts.tools == Some(false) && !request.tools.is_empty();
             let prompt =
-                self.concessions().shape(request, &self.api, self.provider, facts, &self.origin);
-            let mut draft = Draft::new(Expect { tools: request.tools.clone(), prompted });
-            let exchanged = self.exchange(&prompt, &mut draft, out).await;
-            if let Err(Setback::Rejected(rejection)) = &exchanged
-                && draft.size == 0
+                self.fallbacks().shape(request, &self.api, self.provider, facts, &self.origin);
+            let mut builder = ReplyBuilder::new(Expect { tools: request.tools.clone(), prompted });
+            let exchanged = self.exchange(&prompt, &mut builder, out).await;
+            if let Err(RequestError::Rejected(rejection)) = &exchanged
+                && builder.size == 0
             {
-                let conceded = self.concessions().concede(rejection, &prompt, &self.api);
+                let conceded = self.fallbacks().downgrade(rejection, &prompt, &self.api);
                 if let Some(Conceded(notice)) = conceded {
-                    out.send(notice.map(Piece::Notice)).await;
+                    out.send(notice.map(StreamEvent::Notice)).await;
                     continue;
                 }
             }
-            draft.cost = draft.cost.or_else(|| cost(prompt.facts.price?, &draft));
+            builder.cost = builder.cost.or_else(|| cost(prompt.facts.price?, &builder));
             let outcome = match exchanged {
-                Ok(()) => draft.complete(request, &self.origin),
+                Ok(()) => builder.complete(request, &self.origin),
                 Err(setback) => Err(self.suggest_model(self.api.explain(setback)).await),
             };
-            out.send(draft.take_pieces()).await;
-            out.send(self.truncation_warning(&prompt, &draft).map(Piece::Notice)).await;
-            out.send(draft.usage_piece()).await;
+            out.send(builder.take_pieces()).await;
+            out.send(self.truncation_warning(&prompt, &builder).map(StreamEvent::Notice)).await;
+            out.send(builder.usage_piece()).await;
             return outcome;
         }
     }
 
-    /// Sends `prompt`, and reads the whole reply into `draft`.
+    /// Sends `prompt`, and reads the whole reply into `builder`.
     async fn exchange(
         &self,
         prompt: &Prompt,
-        draft: &mut Draft,
-        out: &mut Outlet<Piece>,
-    ) -> Result<(), Setback> {
+        builder: &mut ReplyBuilder,
+        out: &mut StreamSender<StreamEvent>,
+    ) -> Result<(), RequestError> {
         let (url, body) = self.provider.encode(&self.api, prompt);
         let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
         let sent = timeout(limit, self.api.send(url, Some(&body))).await;
         let response = sent.map_err(|_| self.no_first_token())??;
-        match self.read(Body::new(response), started, draft, out).await {
+        match self.read(Body::new(response), started, builder, out).await {
             // Only the usage was still to come.
-            Err(Setback::Failed(failure)) if failure.transient && draft.stop.is_some() => Ok(()),
-            Ok(()) if draft.stop.is_none() => Err(self.broke_off().into()),
+            Err(RequestError::Failed(failure)) if failure.transient && builder.stop.is_some() => {
+                Ok(())
+            }
+            Ok(()) if builder.stop.is_none() => Err(self.broke_off().into()),
             read => read,
         }
     }
@@ -182,38 +190,38 @@ impl Remote {
         &self,
         mut body: Body,
         started: Instant,
-        draft: &mut Draft,
-        out: &mut Outlet<Piece>,
-    ) -> Result<(), Setback> {
+        builder: &mut ReplyBuilder,
+        out: &mut StreamSender<StreamEvent>,
+    ) -> Result<(), RequestError> {
         let limits = self.api.endpoint.timeouts;
         let (mut framer, mut progressed) = (Framer::default(), started);
-        while !draft.closed {
+        while !builder.closed {
             // Keep-alives hold off the idle limit, but not for longer than a first token may take.
             let patience = |limit: Duration| limit.saturating_sub(progressed.elapsed());
-            let wait = match (&draft.stop, draft.size) {
+            let wait = match (&builder.stop, builder.size) {
                 (Some(_), _) => limits.idle.min(patience(LINGER)),
                 (None, 0) => patience(limits.first_token),
                 (None, _) => limits.idle.min(patience(limits.first_token.max(limits.idle))),
             };
 
-            let chunk = timeout(wait, body.next()).await.map_err(|_| match draft.size {
+            let chunk = timeout(wait, body.next()).await.map_err(|_| match builder.size {
                 0 => self.no_first_token(),
                 _ => self.api.timed_out("paused its reply for over", limits.idle, "idle_timeout"),
             })?;
 
             let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
-            let (before, had_usage) = ((draft.size, draft.stop.is_some()), draft.usage);
-            self.absorb(chunk.as_deref(), &mut framer, draft)?;
+            let (before, had_usage) = ((builder.size, builder.stop.is_some()), builder.usage);
+            self.absorb(chunk.as_deref(), &mut framer, builder)?;
             // It comes first, so that a reply which is stopped at its first word is charged by it.
-            out.send(draft.usage_piece().filter(|_| draft.usage != had_usage)).await;
-            out.send(draft.take_pieces()).await;
-            if (draft.size, draft.stop.is_some()) != before {
+            out.send(builder.usage_piece().filter(|_| builder.usage != had_usage)).await;
+            out.send(builder.take_pieces()).await;
+            if (builder.size, builder.stop.is_some()) != before {
                 progressed = Instant::now();
             }
             if chunk.is_none() {
                 break;
             }
-            if draft.size > MAX_REPLY || body.received > MAX_BODY {
+            if builder.size > MAX_REPLY || body.received > MAX_BODY {
                 let message = "The reply does not end. Try again, or switch to another model.";
                 return Err(Failure::permanent(FailureKind::NoProgress, message).into());
             }
@@ -223,46 +231,46 @@ impl Remote {
 
     pub fn decode_body(&self, request: &Request, chunks: &[&[u8]]) -> Result<Completion, Failure> {
         let prompted = self.api.endpoint.tool_calling == Some(false);
-        let mut draft = Draft::new(Expect { tools: request.tools.clone(), prompted });
+        let mut builder = ReplyBuilder::new(Expect { tools: request.tools.clone(), prompted });
         let mut framer = Framer::default();
         for chunk in chunks.iter().copied().map(Some).chain([None]) {
-            self.absorb(chunk, &mut framer, &mut draft).map_err(|why| self.api.explain(why))?;
+            self.absorb(chunk, &mut framer, &mut builder).map_err(|why| self.api.explain(why))?;
         }
-        draft.complete(request, &self.origin)
+        builder.complete(request, &self.origin)
     }
 
-    /// Adds a chunk of the body to `draft`. `None` is the body's end.
+    /// Adds a chunk of the body to `builder`. `None` is the body's end.
     fn absorb(
         &self,
         chunk: Option<&[u8]>,
         framer: &mut Framer,
-        draft: &mut Draft,
-    ) -> Result<(), Setback> {
+        builder: &mut ReplyBuilder,
+    ) -> Result<(), RequestError> {
         let Some(mut bytes) = chunk else {
-            return framer.finish().into_iter().try_for_each(|frame| self.decode(frame, draft));
+            return framer.finish().into_iter().try_for_each(|frame| self.decode(frame, builder));
         };
         while let Some(frame) = framer.next(&mut bytes)? {
-            self.decode(frame, draft)?;
+            self.decode(frame, builder)?;
         }
         Ok(())
     }
 
-    fn decode(&self, frame: Frame, draft: &mut Draft) -> Result<(), Setback> {
+    fn decode(&self, frame: Frame, builder: &mut ReplyBuilder) -> Result<(), RequestError> {
         match frame {
-            _ if draft.closed => {}
+            _ if builder.closed => {}
             Frame::Event(event) => {
-                let decoded = self.provider.decode(&event, draft);
+                let decoded = self.provider.decode(&event, builder);
                 if let Some(rejection) = Rejection::of_event(&event) {
-                    return Err(Setback::Rejected(rejection));
+                    return Err(RequestError::Rejected(rejection));
                 }
                 if let Err(why) = decoded {
-                    draft.stop = None;
+                    builder.stop = None;
                     let message = format!("The model's reply failed: {}.", self.api.quote(why));
                     return Err(Failure::transient(FailureKind::Server, message).into());
                 }
             }
-            Frame::Done => draft.closed = true,
-            Frame::Garbled(text) if draft.size == 0 && !text.trim_start().starts_with('{') => {
+            Frame::Done => builder.closed = true,
+            Frame::Garbled(text) if builder.size == 0 && !text.trim_start().starts_with('{') => {
                 return Err(self.api.not_an_api(&text).into());
             }
             Frame::Garbled(_) => return Err(self.broke_off().into()),
@@ -293,12 +301,12 @@ impl Remote {
     }
 
     /// Local servers may drop the start of a long prompt, and say so only through their count.
-    fn truncation_warning(&self, prompt: &Prompt, draft: &Draft) -> Option<String> {
+    fn truncation_warning(&self, prompt: &Prompt, builder: &ReplyBuilder) -> Option<String> {
         /// Far more than any tokenizer averages on code or prose.
         const BYTES_PER_TOKEN: u64 = 8;
         /// Half the smallest window that servers default to: a lower count is no sign of a cut.
         const FEWEST_KEPT: u64 = 1024;
-        let read = draft.usage?.input;
+        let read = builder.usage?.input;
         let is_short = read >= FEWEST_KEPT && read * BYTES_PER_TOKEN < visible_bytes(prompt) as u64;
         let is_news = || !self.warned_of_truncation.swap(true, Ordering::Relaxed);
         (runs_locally(&self.api.endpoint) && is_short && is_news()).then(|| {
@@ -319,9 +327,9 @@ pub fn runs_locally(endpoint: &Endpoint) -> bool {
     }
 }
 
-fn cost(price: Price, draft: &Draft) -> Option<f64> {
-    let usage = draft.usage.or((price == Price::FREE).then(Default::default))?;
-    Some(price.of(usage, draft.cache_writes))
+fn cost(price: Price, builder: &ReplyBuilder) -> Option<f64> {
+    let usage = builder.usage.or((price == Price::FREE).then(Default::default))?;
+    Some(price.of(usage, builder.cache_writes))
 }
 
 fn ends_with_image(request: &Request) -> bool {

@@ -3,7 +3,7 @@
 use super::catalogue::default_model;
 use super::remote::runs_locally;
 use crate::config::{Endpoint, ProviderKind, Role};
-use crate::text;
+use crate::util::text;
 
 const DEEP: &[&str] =
     &["architect", "root cause", "race condition", "deadlock", "trade-off", "tradeoff", "audit"];

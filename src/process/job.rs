@@ -15,8 +15,8 @@ use tokio::process::Child;
 use tokio::sync::watch;
 
 use super::Launch;
-use super::family::Family;
 use super::output::{Captured, Output};
+use super::tree::ProcessTree;
 use crate::secrets::{Redactor, Stream};
 
 /// Columns and rows, until somebody looks at it.
@@ -29,7 +29,7 @@ pub struct Job(Arc<Shared>);
 struct Shared {
     launch: Launch,
     started: Instant,
-    family: Family,
+    tree: ProcessTree,
     channel: AsyncFd<OwnedFd>,
     /// What is read passes this on its way to `output` and `unread`. Only `screen` has it as it came.
     redacting: Mutex<Stream>,
@@ -78,7 +78,7 @@ impl std::fmt::Debug for Job {
 impl Job {
     pub(super) fn new(
         launch: Launch,
-        family: Family,
+        tree: ProcessTree,
         channel: OwnedFd,
         redactor: Redactor,
         changed: watch::Sender<()>,
@@ -88,7 +88,7 @@ impl Job {
         Ok(Self(Arc::new(Shared {
             launch,
             started: Instant::now(),
-            family,
+            tree,
             channel,
             redacting: Mutex::new(Stream::new(redactor)),
             output: Mutex::new(Output::logged()),
@@ -118,11 +118,11 @@ impl Job {
             self.take_in(&buffer[..size]);
         }
         self.keep(&self.0.redacting.lock().finish());
-        if self.0.family.lingers().await {
+        if self.0.tree.lingers().await {
             self.0.progress.send_replace(Progress::Lingering(exit));
             self.read(&mut buffer).await;
             self.keep(&self.0.redacting.lock().finish());
-            while self.0.family.is_alive() {
+            while self.0.tree.is_alive() {
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
         }
@@ -185,8 +185,8 @@ impl Job {
         self.paint(screen, self.capture().text.as_bytes());
     }
 
-    pub(super) fn family(&self) -> Family {
-        self.0.family
+    pub(super) fn tree(&self) -> ProcessTree {
+        self.0.tree
     }
 
     pub(super) fn log_path(&self) -> Option<PathBuf> {
@@ -237,7 +237,7 @@ impl Job {
     /// Ends the command and all that it started.
     pub async fn stop(&self) {
         if self.ended().is_none() {
-            self.0.family.end().await;
+            self.0.tree.end().await;
         }
     }
 

@@ -12,8 +12,8 @@ use rustix::process::Pid;
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
-use super::family::{Badge, Family};
-use super::guardian::Guardian;
+use super::tree::{EnvMarker, ProcessTree};
+use super::watchdog::Watchdog;
 use super::{Job, Launch};
 use crate::protocol::ProcessId;
 use crate::secrets::Redactor;
@@ -33,8 +33,8 @@ pub struct Jobs {
 
 #[derive(Debug, Default)]
 struct Registry {
-    alive: Vec<Family>,
-    guardian: Option<Guardian>,
+    alive: Vec<ProcessTree>,
+    watchdog: Option<Watchdog>,
     logs: VecDeque<PathBuf>,
     background: BTreeMap<ProcessId, Job>,
     last_id: u32,
@@ -89,13 +89,13 @@ impl Jobs {
         mut launch: Launch,
         command: Command,
         channel: OwnedFd,
-        badge: Option<Badge>,
+        marker: Option<EnvMarker>,
         prepare: impl FnOnce(&Job),
     ) -> io::Result<Job> {
         let started = super::now();
-        let (child, family) = self.registry.lock().spawn(command, badge)?;
+        let (child, tree) = self.registry.lock().spawn(command, marker)?;
         let meter = launch.meter.take();
-        let job = Job::new(launch, family, channel, self.redactor.clone(), self.changed.clone())?;
+        let job = Job::new(launch, tree, channel, self.redactor.clone(), self.changed.clone())?;
         meter.inspect(|meter| meter.follow(&job, started));
         prepare(&job);
 
@@ -103,7 +103,7 @@ impl Jobs {
         tokio::spawn(async move {
             let exit = attended.attend(child).await;
             let mut registry = registry.lock();
-            registry.release(attended.family());
+            registry.release(attended.tree());
             registry.keep_log(attended.log_path());
             attended.close(exit);
         });
@@ -160,40 +160,44 @@ impl Jobs {
     /// Ends everything that is still running, and removes the logs.
     pub async fn end_all(&self) {
         let alive = self.registry.lock().alive.clone();
-        futures::future::join_all(alive.iter().map(|family| family.end())).await;
+        futures::future::join_all(alive.iter().map(|tree| tree.end())).await;
         let mut registry = self.registry.lock();
-        alive.into_iter().for_each(|family| registry.release(family));
+        alive.into_iter().for_each(|tree| registry.release(tree));
         let running = registry.background.values().filter_map(Job::log_path);
         running.chain(registry.logs.clone()).for_each(|log| _ = std::fs::remove_file(log));
     }
 }
 
 impl Registry {
-    fn spawn(&mut self, mut command: Command, badge: Option<Badge>) -> io::Result<(Child, Family)> {
-        if !self.guardian.as_mut().is_some_and(Guardian::is_alive) {
-            self.guardian = Guardian::start().ok();
+    fn spawn(
+        &mut self,
+        mut command: Command,
+        marker: Option<EnvMarker>,
+    ) -> io::Result<(Child, ProcessTree)> {
+        if !self.watchdog.as_mut().is_some_and(Watchdog::is_alive) {
+            self.watchdog = Watchdog::start().ok();
         }
-        if let Some(guardian) = &self.guardian {
-            guardian.expect(&mut command, badge)?;
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.expect(&mut command, marker)?;
         }
         let spawned = command.spawn().and_then(|child| {
             let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-            Ok((child, Family { leader: leader.ok_or(io::ErrorKind::NotFound)?, badge }))
+            Ok((child, ProcessTree { leader: leader.ok_or(io::ErrorKind::NotFound)?, marker }))
         });
-        self.alive.extend(spawned.as_ref().map(|&(_, family)| family));
+        self.alive.extend(spawned.as_ref().map(|&(_, tree)| tree));
         // After a failure too, as the process that could not run its program is on the list.
-        self.brief_guardian();
+        self.update_watchdog();
         spawned
     }
 
-    fn release(&mut self, family: Family) {
-        self.alive.retain(|&other| other != family);
-        self.brief_guardian();
+    fn release(&mut self, tree: ProcessTree) {
+        self.alive.retain(|&other| other != tree);
+        self.update_watchdog();
     }
 
-    fn brief_guardian(&mut self) {
-        if let Some(guardian) = &mut self.guardian {
-            guardian.watch(self.alive.iter().copied());
+    fn update_watchdog(&mut self) {
+        if let Some(watchdog) = &mut self.watchdog {
+            watchdog.watch(self.alive.iter().copied());
         }
     }
 

@@ -91,7 +91,7 @@ impl Launch {
             .current_dir(&self.folder)
             .env_clear()
             .envs(environment.iter().cloned());
-        command.envs(self.meter.as_ref().map(|meter| (meter.badge.name(), "1")));
+        command.envs(self.meter.as_ref().map(|meter| (meter.marker.name(), "1")));
         let terminal = self.terminal;
         let lead = move || {
             rustix::process::setsid()?;

@@ -10,7 +10,7 @@ use std::{fs, thread};
 
 use parking_lot::Mutex;
 
-use super::family::{Badge, all_processes, session_of};
+use super::tree::{EnvMarker, all_processes, session_of};
 use super::write_log::{Nanos, WriteLog, now};
 use super::{Job, PROGRAMS};
 
@@ -22,20 +22,20 @@ const PAGE: u64 = 4096;
 #[derive(Clone)]
 pub struct Meter {
     /// Marks the command's environment, by which its daemons are found.
-    pub(super) badge: Badge,
+    pub(super) marker: EnvMarker,
     sampler: Arc<Mutex<Option<Sampler>>>,
 }
 
 impl std::fmt::Debug for Meter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Meter").field(&self.badge).finish()
+        f.debug_tuple("Meter").field(&self.marker).finish()
     }
 }
 
 impl Default for Meter {
     /// A meter for a command that is yet to start: see [`super::Launch::meter`].
     fn default() -> Self {
-        Self { badge: Badge::random(), sampler: Arc::default() }
+        Self { marker: EnvMarker::random(), sampler: Arc::default() }
     }
 }
 
@@ -43,7 +43,7 @@ impl Meter {
     /// A meter for a job that runs already.
     pub fn of(job: &Job) -> Self {
         let mut meter = Self::default();
-        meter.badge = job.family().badge.unwrap_or(meter.badge);
+        meter.marker = job.tree().marker.unwrap_or(meter.marker);
         meter.follow(job, now());
         meter
     }
@@ -52,7 +52,7 @@ impl Meter {
     pub(super) fn follow(&self, job: &Job, since: Nanos) {
         *self.sampler.lock() = Some(Sampler {
             job: job.clone(),
-            badge: self.badge,
+            marker: self.marker,
             members: HashMap::new(),
             unrelated: HashSet::new(),
             last_pids: [None; 2],
@@ -103,7 +103,7 @@ fn keep_sampling(sampler: &Weak<Mutex<Option<Sampler>>>) {
 
 struct Sampler {
     job: Job,
-    badge: Badge,
+    marker: EnvMarker,
     members: HashMap<i32, Process>,
     /// The processes that were found not to be the command's.
     unrelated: HashSet<i32>,
@@ -159,7 +159,7 @@ impl Sampler {
             return Some(());
         }
         self.last_pids = [self.last_pids[1], last_pid];
-        let (leader, all) = (self.job.family().leader.as_raw_pid(), all_processes()?);
+        let (leader, all) = (self.job.tree().leader.as_raw_pid(), all_processes()?);
         // The leader's daemons are younger than it, and so have higher ids until the ids wrap.
         let is_younger = |pid| pid >= leader || last_pid.is_none_or(|last| last < leader);
         let mut unrelated = HashSet::new();
@@ -170,7 +170,7 @@ impl Sampler {
             let belongs = |process: &Process| {
                 session_of(pid) == leader
                     || self.members.contains_key(&process.parent)
-                    || self.badge.is_worn_by(pid)
+                    || self.marker.is_worn_by(pid)
             };
             let is_candidate = !self.unrelated.contains(&pid) && is_younger(pid);
             match is_candidate.then(|| Process::read(pid)).flatten().filter(belongs) {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::text;
+use crate::util::text;
 
 const HEAD: usize = 6 << 10;
 const TAIL: usize = 14 << 10;

@@ -9,7 +9,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 use xattr::FileExt;
 
-use crate::text;
+use crate::util::text;
 
 /// The largest file that tools read or edit.
 pub const MAX_FILE: u64 = 20 << 20;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{Project, ProjectPath, TextFile, read_file, read_prose};
-use crate::text;
+use crate::util::text;
 
 /// The most of one file that a model is sent.
 const MAX_INSTRUCTIONS: usize = 32 << 10;

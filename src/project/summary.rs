@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Project;
-use crate::text;
+use crate::util::text;
 
 const MAX_SAMPLED: usize = 3000;
 const MAX_LISTED: usize = 40;

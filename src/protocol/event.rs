@@ -11,7 +11,7 @@ use super::{
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
     /// The conversation is now this one. `history` retells it, in events.
-    Session {
+    Opened {
         id: String,
         history: Vec<Event>,
     },
@@ -36,7 +36,7 @@ pub enum Event {
     /// The steering that waits for the next step.
     Queued(Vec<String>),
     /// A prompt that belongs in the composer again: it was not used, or was rewound.
-    Returned(Prompt),
+    PromptReturned(Prompt),
     Activity(Activity),
     Text(String),
     Reasoning(String),
@@ -70,7 +70,7 @@ pub enum Event {
     Review(Review),
     Question(Question),
     /// That review or question was answered or withdrawn.
-    Settled(RequestId),
+    RequestClosed(RequestId),
     Plan(Vec<PlanItem>),
     Notice(String),
     Error(Failure),

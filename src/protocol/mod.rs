@@ -10,13 +10,15 @@ mod message;
 mod op;
 mod review;
 
-pub use change::{ChangeKind, FileChange};
-pub use control::{Approval, Mode, PlanItem, PlanStatus};
-pub use event::{Activity, Check, ContextUse, Done, DoneReason, Event, ModelOption};
-pub use failure::{Failure, FailureKind};
-pub use message::{Effort, Image, Message, Opaque, Reply, ToolCall, ToolResult, ToolSpec, Usage};
-pub use op::{
-    CheckpointId, Op, ProcessId, ProcessOp, Prompt, Rewind, RewindScope, RewindTarget, Rewrite,
+pub use self::change::{ChangeKind, FileChange};
+pub use self::control::{Approval, Mode, PlanItem, PlanStatus};
+pub use self::event::{Activity, Check, ContextUse, Done, DoneReason, Event, ModelOption};
+pub use self::failure::{Failure, FailureKind};
+pub use self::message::{
+    Effort, Image, Message, Opaque, Reply, ToolCall, ToolResult, ToolSpec, Usage,
+};
+pub use self::op::{
+    CheckpointId, FileWrite, Op, ProcessId, ProcessOp, Prompt, Rewind, RewindScope, RewindTarget,
     Topic, Viewing, mention,
 };
-pub use review::{Answer, Bytes, FileEdit, Proposal, Question, RequestId, Review};
+pub use self::review::{Answer, Bytes, FileEdit, Proposal, Question, RequestId, Review};

@@ -10,7 +10,7 @@ pub enum Op {
     Prompt(Prompt),
     /// Something for the model alone to read, with its next request.
     Note(String),
-    /// Takes back the steering that has not been used yet. It comes back as `Event::Returned`.
+    /// Takes back the steering that has not been used yet. It comes back as `Event::PromptReturned`.
     Unqueue,
     Cancel,
     Answer(RequestId, Answer),
@@ -19,7 +19,7 @@ pub enum Op {
     /// Switches to the conversation with this id, or to a new one.
     Open(Option<String>),
     Rewind(Rewind),
-    Rewrite(Rewrite),
+    WriteFile(FileWrite),
     /// Drafts a message for what is staged, and commits once it is accepted.
     Commit,
     /// Goes on with another model, from the next request on: a role, an id, a profile or
@@ -27,7 +27,7 @@ pub enum Op {
     SetModel(String),
     SetEffort(Effort),
     /// Gives the turns from here on to this agent, or `AGENT:ACCOUNT`. Belay's own is `belay`.
-    With(String),
+    SetAgent(String),
     /// Answered by `Event::Models`.
     ListModels,
     /// Summarises the conversation now, with care for this focus.
@@ -44,7 +44,7 @@ pub enum Op {
         background: bool,
     },
     /// Lets the running foreground command go on as a background process.
-    Detach,
+    BackgroundCommand,
     Process(ProcessId, ProcessOp),
     /// What the user has open in the viewer.
     View(Option<Viewing>),
@@ -66,13 +66,13 @@ impl Op {
             self,
             Prompt(_)
                 | Shell { .. }
-                | With(_)
+                | SetAgent(_)
                 | Open(_)
                 | Compact(_)
                 | EditSummary
                 | Commit
                 | Rewind(_)
-                | Rewrite(_)
+                | WriteFile(_)
         )
     }
 }
@@ -174,7 +174,7 @@ impl RewindScope {
 
 /// A change that the user makes from the workspace, such as dropping a hunk.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Rewrite {
+pub struct FileWrite {
     pub path: PathBuf,
     /// What the user was looking at. `None` is no file.
     pub before: Option<Bytes>,

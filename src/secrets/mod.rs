@@ -36,7 +36,7 @@ pub use self::stream::Stream;
 use self::values::Values;
 use crate::config::Key;
 use crate::project::{Project, read_prose};
-use crate::text;
+use crate::util::text;
 
 /// What stands in the place of a secret.
 pub const MARKER: &str = "[redacted]";

@@ -73,7 +73,7 @@ impl Redact for Reply {
 impl Redact for Event {
     fn redact(&mut self, redactor: &Redactor) {
         match self {
-            Self::Session { history, .. } => history.redact(redactor),
+            Self::Opened { history, .. } => history.redact(redactor),
             Self::Prompt(text)
             | Self::Text(text)
             | Self::Reasoning(text)
@@ -98,7 +98,7 @@ impl Redact for Event {
             // The user must see exactly what they approve, and an answer is made from those bytes.
             Self::Review(_) => {}
             // This is the user's own text, on its way back to the composer.
-            Self::Queued(_) | Self::Returned(_) => {}
+            Self::Queued(_) | Self::PromptReturned(_) => {}
             Self::Control { .. }
             | Self::Model(_)
             | Self::Models(_)
@@ -108,7 +108,7 @@ impl Redact for Event {
             | Self::Usage { .. }
             | Self::Context(_)
             | Self::FileChange(_)
-            | Self::Settled(_) => {}
+            | Self::RequestClosed(_) => {}
         }
     }
 }

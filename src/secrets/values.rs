@@ -6,7 +6,7 @@ use super::Found;
 use super::setting::{Scope, Secret};
 use super::stream::unfinished;
 use super::words::{is_words, switches};
-use crate::text;
+use crate::util::text;
 
 /// A longer value is looked for in parts, which bounds what a stream has to hold back.
 const LONGEST: usize = 256;

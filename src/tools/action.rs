@@ -7,21 +7,21 @@ use anyhow::{Result, anyhow, bail};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use super::builtin::command::ShellCommand;
 use super::change::Change;
-use super::command::ShellCommand;
-use super::{Knowledge, Services};
+use super::{ReadTracker, Services};
+use crate::history::conversation::FileRead;
 use crate::model::{Charge, Model};
 use crate::process::Jobs;
 use crate::project::{PathError, Project, ProjectPath};
 use crate::protocol::{FileChange, Image, PlanItem, ToolCall, Viewing};
-use crate::session::Seen;
-use crate::text;
+use crate::util::text;
 
 /// What a tool may look at while it prepares.
 #[derive(Debug, Clone)]
 pub struct Context {
     pub project: Arc<Project>,
-    pub knowledge: Arc<Knowledge>,
+    pub reads: Arc<ReadTracker>,
     pub jobs: Jobs,
     pub services: Services,
     /// The model that made the call.
@@ -87,7 +87,7 @@ pub struct Outcome {
     /// Whether it needed approval, and nobody was there to give it.
     pub unattended: bool,
     pub truncated: Option<String>,
-    pub seen: Vec<Seen>,
+    pub seen: Vec<FileRead>,
     pub changes: Vec<FileChange>,
     /// What another agent changed, which the user was told of as it happened.
     pub relayed: Vec<FileChange>,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Tool;
 use crate::protocol::ToolSpec;
-use crate::text;
+use crate::util::text;
 
 /// Fields in which models say why they make a call. They ask for nothing.
 const REMARKS: [&str; 5] = ["description", "explanation", "justification", "reason", "activeForm"];

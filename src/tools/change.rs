@@ -7,12 +7,12 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::Outcome;
-use super::seen::full_sighting;
-use crate::diff::Diff;
-use crate::journal;
+use super::seen::whole_file_read;
+use crate::history::journal;
+use crate::project::diff::Diff;
 use crate::project::{self, Project, ProjectPath};
 use crate::protocol::{Bytes, FileEdit, Proposal};
-use crate::text;
+use crate::util::text;
 
 #[derive(Debug, Clone)]
 pub enum Change {
@@ -135,7 +135,7 @@ impl Write {
         if meddled {
             outcome.output += " The user changed the file meanwhile, and that was kept too.";
         } else if self.known {
-            outcome.seen.push(full_sighting(&self.path, &content));
+            outcome.seen.push(whole_file_read(&self.path, &content));
         }
         Ok(outcome)
     }

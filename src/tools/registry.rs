@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::mcp::CallTool;
+use super::builtin::mcp::CallTool;
 use super::{Action, Context, Services, arguments};
 use crate::protocol::{ToolCall, ToolSpec};
-use crate::text;
+use crate::util::text;
 
 /// A tool is the type of its arguments. The doc comments of the type and its fields are what the
 /// model reads.
@@ -23,7 +23,7 @@ pub trait Tool: DeserializeOwned + JsonSchema {
     const ALIASES: &[(&str, &str)] = &[];
 
     /// A tool that cannot work here is not offered.
-    fn is_offered(_: &Offer) -> bool {
+    fn is_offered(_: &ToolEnv) -> bool {
         true
     }
 
@@ -38,7 +38,7 @@ pub trait Tool: DeserializeOwned + JsonSchema {
 
 /// What decides which tools can work.
 #[derive(Debug, Clone)]
-pub struct Offer {
+pub struct ToolEnv {
     pub services: Services,
     /// Whether the front end has a file viewer.
     pub viewer: bool,
@@ -46,7 +46,7 @@ pub struct Offer {
 
 #[derive(Debug, Clone)]
 pub struct Registry {
-    offer: Offer,
+    env: ToolEnv,
     tools: Vec<Arc<Declared>>,
     /// Those of the core tools, and those of all.
     specs: [OnceLock<Arc<[ToolSpec]>>; 2],
@@ -54,7 +54,7 @@ pub struct Registry {
 
 /// A [`Tool`] with its type erased.
 #[derive(Debug)]
-pub(super) struct Declared {
+pub(crate) struct Declared {
     spec: ToolSpec,
     core: bool,
     pub writes: bool,
@@ -69,12 +69,12 @@ impl Declared {
 }
 
 impl Registry {
-    pub fn new(offer: Offer) -> Self {
-        Self { offer, tools: Vec::new(), specs: Default::default() }
+    pub fn new(env: ToolEnv) -> Self {
+        Self { env, tools: Vec::new(), specs: Default::default() }
     }
 
     pub fn with<T: Tool>(mut self) -> Self {
-        if !T::is_offered(&self.offer) {
+        if !T::is_offered(&self.env) {
             return self;
         }
         self.tools.push(Arc::new(Declared {
@@ -95,17 +95,17 @@ impl Registry {
         self.specs[usize::from(is_roomy)].get_or_init(specs).clone()
     }
 
-    pub fn offer(&self) -> &Offer {
-        &self.offer
+    pub fn env(&self) -> &ToolEnv {
+        &self.env
     }
 
     pub fn title(&self, call: &ToolCall) -> String {
         let title = self.find(&call.name).and_then(|tool| (tool.title)(&tool.spec, call));
-        self.offer.services.redactor.one_line(title.as_ref().unwrap_or(&call.name), 200)
+        self.env.services.redactor.one_line(title.as_ref().unwrap_or(&call.name), 200)
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<Arc<Declared>> {
-        if name.starts_with(crate::mcp::PREFIX) {
+    pub(crate) fn find(&self, name: &str) -> Result<Arc<Declared>> {
+        if name.starts_with(crate::tools::mcp::PREFIX) {
             return Ok(Arc::new(Declared {
                 spec: arguments::spec::<CallTool>(),
                 core: CallTool::CORE,

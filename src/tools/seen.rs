@@ -6,24 +6,24 @@ use std::path::Path;
 
 use sha1::{Digest, Sha1};
 
-use crate::session::Seen;
+use crate::history::conversation::FileRead;
 
 /// For each file, the version that the model saw last, and which of its lines.
 #[derive(Debug, Clone, Default)]
-pub struct Knowledge(HashMap<String, (String, Vec<Range<usize>>)>);
+pub struct ReadTracker(HashMap<String, (String, Vec<Range<usize>>)>);
 
 /// A sighting of `lines` of a file that holds `content`.
-pub fn sighting(path: &Path, content: &[u8], lines: Range<usize>) -> Seen {
-    Seen { path: path.to_string_lossy().into_owned(), hash: hash(content), lines }
+pub fn file_read(path: &Path, content: &[u8], lines: Range<usize>) -> FileRead {
+    FileRead { path: path.to_string_lossy().into_owned(), hash: hash(content), lines }
 }
 
 /// A sighting of every line.
-pub fn full_sighting(path: &Path, content: &[u8]) -> Seen {
-    sighting(path, content, 0..usize::MAX)
+pub fn whole_file_read(path: &Path, content: &[u8]) -> FileRead {
+    file_read(path, content, 0..usize::MAX)
 }
 
-impl Knowledge {
-    pub fn learn(&mut self, seen: &Seen) {
+impl ReadTracker {
+    pub fn learn(&mut self, seen: &FileRead) {
         let (hash, ranges) = self.0.entry(seen.path.clone()).or_default();
         if *hash != seen.hash {
             (*hash, *ranges) = (seen.hash.clone(), Vec::new());

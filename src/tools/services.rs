@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::builtin::diagnostics;
 use super::change::Write;
-use super::diagnostics;
-use crate::code::{Index, Problem, Problems, Servers};
+use super::code::{Index, Problem, Problems, Servers};
+use super::mcp;
+use super::skills::Skills;
+use super::web::Web;
 use crate::config::{Endpoint, Settings};
+use crate::git;
 use crate::process::Jobs;
 use crate::project::Project;
 use crate::secrets::Redactor;
-use crate::skills::Skills;
-use crate::web::Web;
-use crate::{git, mcp};
 
 #[derive(Debug, Clone)]
 pub struct Services {
@@ -25,11 +26,11 @@ pub struct Services {
     pub index: Arc<Index>,
     pub mcp: mcp::Servers,
     pub skills: Arc<Skills>,
-    pub(super) trusted: bool,
-    pub(super) servers: Arc<Servers>,
-    pub(super) problems: Arc<Problems>,
+    pub(crate) trusted: bool,
+    pub(crate) servers: Arc<Servers>,
+    pub(crate) problems: Arc<Problems>,
     /// `None` under `--no-web`.
-    pub(super) web: Option<Arc<Web>>,
+    pub(crate) web: Option<Arc<Web>>,
 }
 
 impl Services {
@@ -72,7 +73,7 @@ impl Services {
     }
 
     /// What the model should know of the errors that a write has introduced.
-    pub(super) async fn after_write(&self, write: &Write) -> Option<String> {
+    pub(crate) async fn after_write(&self, write: &Write) -> Option<String> {
         diagnostics::after_write(self, write).await
     }
 

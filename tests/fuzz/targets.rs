@@ -2,14 +2,13 @@
 
 use std::sync::LazyLock;
 
-use belay::config::Rules;
-use belay::config::{Endpoint, ProviderKind};
-use belay::gate::{self, Decision, Intent, Policy};
-use belay::journal::Mark;
+use belay::config::{Endpoint, ProviderKind, Rules};
+use belay::history::conversation::{Conversation, Store, export};
+use belay::history::journal::Mark;
 use belay::model::{Model, Request};
+use belay::pipeline::gate::{self, Decision, Intent, Policy};
 use belay::project::Project;
 use belay::protocol::{Approval, Mode, ToolSpec};
-use belay::session::{Conversation, Store, export};
 use serde_json::{Value, json};
 
 pub type Target = fn(&[u8]);
@@ -69,7 +68,7 @@ fn shell(line: &[u8]) {
     assert!(matches!(decide(&format!("git push\n{line}")), Decision::Refuse(_)));
     assert_ne!(decide(&format!("touch a;{line}")), Decision::Run);
     _ = (decide(line), gate::suggest(line, &rules.allow, &PROJECT));
-    if let Some(words) = gate::plain_call(line) {
+    if let Some(words) = gate::simple_call(line) {
         assert_eq!(Some(words), shlex::split(line));
     }
 }
@@ -87,7 +86,7 @@ fn import(file: &[u8]) {
         if let Ok(id) = store.import(json, project, "", Mark(0), &Default::default()) {
             let conversation =
                 Conversation::resume(store.clone(), Default::default(), &id).unwrap();
-            conversation.view().sightings().for_each(drop);
+            conversation.view().file_reads().for_each(drop);
             export::markdown(store, &id).unwrap();
             let exported = store.export(&id).unwrap();
             let again = store.import(&exported, project, "", Mark(0), &Default::default()).unwrap();

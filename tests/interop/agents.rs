@@ -151,7 +151,7 @@ fn works_behind_belay(scratch: Scratch, agent: Agent, edit: Turn) {
         scratch.with("doomed.txt", "precious\n").with("notes.txt", "a\nold\nb\n").committed();
     scratch.configure(&agent.config);
     let mut belay = Driver::new(&scratch, vec![]);
-    belay.send(Op::With(agent.name.into()));
+    belay.send(Op::SetAgent(agent.name.into()));
     belay.finish();
 
     agent.play([(agent.shell)("rm doomed.txt"), Turn::text("It is gone.")]);
@@ -401,7 +401,7 @@ fn a_command_that_codex_leaves_running_ends_with_its_turn() {
     let agent = Agent::codex(&scratch);
     scratch.configure(&agent.config);
     let mut belay = Driver::yolo(&scratch, vec![]);
-    belay.send(Op::With(agent.name.into()));
+    belay.send(Op::SetAgent(agent.name.into()));
     belay.finish();
     let endless = json!({ "cmd": "exec flock held sleep 600", "yield_time_ms": 1000 });
     agent.play([Turn::call("exec_command", endless), Turn::text("It runs.")]);

@@ -11,7 +11,7 @@ if [[ $(cat "$installed" 2>/dev/null) != "${agents[*]}" ]]; then
     echo "${agents[*]}" >"$installed"
 fi
 
-"$BELAY_INTEROP/node/bin/node" "$BELAY_INTEROP/mcp/node_modules/.bin/oxlint" --deny-warnings src/delegate/launch/opencode.mjs
+"$BELAY_INTEROP/node/bin/node" "$BELAY_INTEROP/mcp/node_modules/.bin/oxlint" --deny-warnings src/agent/external/launch/opencode.mjs
 
 # Runs a command in a network namespace that has only loopback.
 offline() {

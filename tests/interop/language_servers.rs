@@ -4,7 +4,7 @@ use belay::protocol::Approval;
 use serde_json::json;
 
 use crate::support::{Scratch, assert_has, assert_lacks};
-use crate::understanding::{Caller, trusted};
+use crate::tools::{Caller, trusted};
 
 /// A project in which `cart` defines `total`, a decoy defines another, and line 2 of `main` calls
 /// the first, after text whose length differs in bytes, characters and UTF-16 units.

@@ -3,8 +3,8 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 
+use belay::process::sandbox::Sandbox;
 use belay::protocol::{Answer, Approval, Event};
-use belay::sandbox::Sandbox;
 use serde_json::Value;
 
 use crate::support::call::run;
@@ -125,7 +125,7 @@ fn a_blocked_command_runs_again_outside_once_approved() {
     let mut driver = Driver::with(&scratch, turns, |setup| {
         let project = setup.history.project.clone();
         let sandbox = Sandbox::new(project, Default::default(), scratch.environment());
-        setup.control.safeguards.sandbox = Some(sandbox);
+        setup.control.permissions.sandbox = Some(sandbox);
         setup.control.approval = Approval::Trusted;
     });
     assert_has(&driver.prompt("go").answer(Answer::ACCEPT).cautions[0], "Read-only");

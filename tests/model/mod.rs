@@ -7,13 +7,13 @@ mod mock;
 mod network;
 mod refusals;
 mod streams;
-mod written;
+mod text_calls;
 
 use std::sync::Arc;
 
-use belay::config::ProviderKind::*;
-use belay::config::{Endpoint, ProviderKind};
-use belay::model::{Completion, Model, Piece, Request, Stop};
+use belay::config::Endpoint;
+use belay::config::ProviderKind::{self, *};
+use belay::model::{Completion, Model, Request, Stop, StreamEvent};
 use belay::protocol::{
     Failure, FailureKind, Message, Reply, ToolCall, ToolResult, ToolSpec, Usage,
 };
@@ -118,13 +118,13 @@ async fn hear(model: &Model, request: Request) -> Heard {
     let (mut notices, mut usage) = (Vec::new(), None);
     let outcome = loop {
         match stream.next().await.expect("a stream ends with Done or an error") {
-            Ok(Piece::Done(completion)) => break Ok(completion),
+            Ok(StreamEvent::Done(completion)) => break Ok(completion),
             Err(failure) => break Err(failure),
-            Ok(Piece::Text(piece)) => text += &piece,
-            Ok(Piece::Reasoning(piece)) => reasoning += &piece,
-            Ok(Piece::Notice(notice)) => notices.push(notice),
-            Ok(Piece::Usage { usage: reported, .. }) => usage = Some(reported),
-            Ok(Piece::Calling { .. }) => {}
+            Ok(StreamEvent::Text(piece)) => text += &piece,
+            Ok(StreamEvent::Reasoning(piece)) => reasoning += &piece,
+            Ok(StreamEvent::Notice(notice)) => notices.push(notice),
+            Ok(StreamEvent::Usage { usage: reported, .. }) => usage = Some(reported),
+            Ok(StreamEvent::Calling { .. }) => {}
         }
     };
     assert!(stream.next().await.is_none());

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
+use belay::agent::external::AgentRegistry;
 use belay::agent::{self, Crew, Handle, Setup};
 use belay::config::{Endpoint, Folders, ProviderKind, Settings, read_toml};
-use belay::delegate::Roster;
-use belay::journal::Journal;
+use belay::history::conversation::Store;
+use belay::history::journal::Journal;
+use belay::history::rewind::History;
 use belay::model::{Model, Providers};
 use belay::process::Jobs;
 use belay::project::Project;
 use belay::protocol::{Answer, Approval, Done, Event, Op, Review, ToolResult};
-use belay::rewind::History;
 use belay::secrets::Redactor;
-use belay::session::Store;
 use belay::tools::Services;
 use tokio::runtime::Runtime;
 
-use super::{PATIENCE, Scratch, Server, Turn};
+use super::{HANG_TIMEOUT, Scratch, Server, Turn};
 
 pub struct Driver {
     pub server: Server,
@@ -49,7 +49,7 @@ impl Driver {
         };
         let endpoint = Endpoint::new(ProviderKind::Openai, server.url().parse().unwrap(), "m");
         let Settings { agents, .. } = read_toml(&folders.config_file()).unwrap();
-        let roster = Roster { agents, folders: folders.clone(), environment: Vec::new() };
+        let roster = AgentRegistry { agents, folders: folders.clone(), environment: Vec::new() };
         let mut setup = Setup {
             crew: Crew { roster, with: None, has_model: true },
             model: Model::new(endpoint.clone()).unwrap(),
@@ -94,8 +94,9 @@ impl Driver {
     #[track_caller]
     pub fn next(&mut self) -> Event {
         let events = &mut self.agent.as_mut().unwrap().events;
-        let event =
-            self.runtime.block_on(async { tokio::time::timeout(PATIENCE, events.recv()).await });
+        let event = self
+            .runtime
+            .block_on(async { tokio::time::timeout(HANG_TIMEOUT, events.recv()).await });
         let Ok(Some(event)) = event else {
             panic!("no event after {:#?}", self.events.last_chunk::<3>())
         };
@@ -174,7 +175,7 @@ impl Driver {
 
     pub fn conversation(&self) -> String {
         let id = |event: &Event| {
-            if let Event::Session { id, .. } = event { Some(id.clone()) } else { None }
+            if let Event::Opened { id, .. } = event { Some(id.clone()) } else { None }
         };
         self.events.iter().rev().find_map(id).unwrap()
     }

@@ -15,11 +15,11 @@ pub use self::screen::Screen;
 pub use self::server::{Server, Turn};
 
 /// How long a test waits before it calls something hung. It measures nothing.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const HANG_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + HANG_TIMEOUT;
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));

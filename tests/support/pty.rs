@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, Winsize};
 
-use super::{PATIENCE, eventually};
+use super::{HANG_TIMEOUT, eventually};
 
 pub struct Pty {
     child: Child,
@@ -93,7 +93,7 @@ impl Pty {
 
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> &mut Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + HANG_TIMEOUT;
         while !self.screen().contents().contains(text) {
             assert!(Instant::now() < deadline, "no {text:?} on:\n{}", self.screen().contents());
             std::thread::sleep(Duration::from_millis(10));

@@ -14,7 +14,7 @@ use super::Server;
 pub static PATH: LazyLock<String> = LazyLock::new(|| {
     let links = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("programs");
     fs::create_dir_all(&links).unwrap();
-    let agents: Vec<_> = belay::delegate::programs().collect();
+    let agents: Vec<_> = belay::agent::external::programs().collect();
     let folders = ["/usr/bin", "/bin", "/usr/local/bin"].into_iter().flat_map(fs::read_dir);
     for program in folders.flatten().flatten() {
         if agents.iter().all(|&agent| program.file_name() != agent) {

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use belay::frontend::tui::{
+    Copied, Effect, Msg, Opening, Parsers, Pasted, Preferences, SavedState, State,
+};
 use belay::protocol::{Event, Image, Op};
-use belay::tui::{Copied, Effect, Msg, Opening, Parsers, Pasted, Preferences, Remembered, State};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use termina::event::{
@@ -34,13 +36,13 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(driver: Driver, width: u16, height: u16) -> Self {
-        Self::with(driver, Preferences::default(), Remembered::default(), width, height)
+        Self::with(driver, Preferences::default(), SavedState::default(), width, height)
     }
 
     pub fn with(
         driver: Driver,
         preferences: Preferences,
-        remembered: Remembered,
+        remembered: SavedState,
         width: u16,
         height: u16,
     ) -> Self {

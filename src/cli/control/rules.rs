@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{ControlArgs, trust};
-use crate::cli::launch::{Environment, Front};
+use crate::cli::launch::{Environment, FrontendKind};
 use crate::cli::terminal::{errln, outln};
 use crate::config::{Grants, Rule, Rules};
-use crate::gate::{self, Cover, Decision, Intent, Policy};
+use crate::pipeline::gate::{self, Cover, Decision, Intent, Policy};
 use crate::protocol::Approval;
-use crate::text;
+use crate::util::text;
 
 #[derive(Debug, clap::Args)]
 pub struct RulesArgs {
@@ -43,9 +43,9 @@ pub async fn run(environment: &Environment, args: RulesArgs) -> Result<u8> {
     }
     trust::notice(&environment.settings).inspect(|notice| errln!("{notice}"));
     let flags = ControlArgs { allow, approval, ..ControlArgs::default() };
-    let (control, _) = flags.resolve(environment, Front::Unattended)?;
-    let safeguards = &control.safeguards;
-    let rules = safeguards.rules.lock().clone();
+    let (control, _) = flags.resolve(environment, FrontendKind::Unattended)?;
+    let permissions = &control.permissions;
+    let rules = permissions.rules.lock().clone();
     let line = match &command[..] {
         [] => {
             list(&rules, json);
@@ -54,8 +54,8 @@ pub async fn run(environment: &Environment, args: RulesArgs) -> Result<u8> {
         [line] => line.clone(),
         words => shlex::try_join(words.iter().map(String::as_str))?,
     };
-    let wants_sandbox = control.approval == Approval::Trusted || safeguards.confines_all;
-    let has_sandbox = match safeguards.sandbox.as_ref().filter(|_| wants_sandbox) {
+    let wants_sandbox = control.approval == Approval::Trusted || permissions.confines_all;
+    let has_sandbox = match permissions.sandbox.as_ref().filter(|_| wants_sandbox) {
         Some(sandbox) => {
             sandbox.probe().await.inspect_err(|why| errln!("No sandbox: {why}.")).is_ok()
         }
@@ -68,10 +68,10 @@ pub async fn run(environment: &Environment, args: RulesArgs) -> Result<u8> {
         mode: crate::protocol::Mode::Agent,
         approval: control.approval,
         rules: &rules,
-        permission_files: &safeguards.permission_files,
+        permission_files: &permissions.permission_files,
         home: home.as_deref(),
         has_sandbox,
-        confines_all: safeguards.confines_all,
+        confines_all: permissions.confines_all,
     };
     explain(&line, &policy, json);
     Ok(0)
@@ -114,7 +114,7 @@ fn explain(line: &str, policy: &Policy, json: bool) {
         Decision::Run => ("allow", by_rules),
         Decision::Confine => ("sandbox", by_rules),
         Decision::Ask { .. } => ("ask", by_rules),
-        Decision::Insist(reason) => ("ask", vec![format!("{reason}.")]),
+        Decision::AlwaysAsk(reason) => ("ask", vec![format!("{reason}.")]),
         Decision::Refuse(reason) => ("deny", vec![format!("Refused: {reason}")]),
     };
     match json {

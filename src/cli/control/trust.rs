@@ -4,9 +4,8 @@ use anyhow::{Context, Result};
 
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{Keyboard, outln};
-use crate::config::Grants;
-use crate::config::Settings;
-use crate::text;
+use crate::config::{Grants, Settings};
+use crate::util::text;
 
 #[derive(Debug, clap::Args)]
 pub struct TrustArgs {

@@ -6,21 +6,21 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
 
-use crate::acp::{self, Host, Opening};
 use crate::agent::Handle;
-use crate::cli::args::{Place, RunArgs};
-use crate::cli::launch::{Environment, Front, Launched, NO_MODEL};
-use crate::process::Signals;
+use crate::cli::args::{ProjectArgs, RunArgs};
+use crate::cli::launch::{Environment, FrontendKind, Launched, NO_MODEL};
+use crate::frontend::acp::{self, Host, Opening};
+use crate::history::conversation::{Entry, Store, Summary};
+use crate::history::rewind::History;
 use crate::protocol::Mode;
-use crate::rewind::History;
-use crate::session::{Entry, Store, Summary};
+use crate::util::Signals;
 
 struct Launcher {
     run: RunArgs,
-    place: Place,
+    place: ProjectArgs,
 }
 
-pub async fn serve(run: RunArgs, place: Place) -> Result<()> {
+pub async fn serve(run: RunArgs, place: ProjectArgs) -> Result<()> {
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     acp::serve(Arc::new(Launcher { run, place }), async { _ = signals.next().await }).await
 }
@@ -28,7 +28,7 @@ pub async fn serve(run: RunArgs, place: Place) -> Result<()> {
 impl Host for Launcher {
     fn open(&self, opening: Opening) -> BoxFuture<'_, Result<(Handle, History, Vec<String>)>> {
         Box::pin(async move {
-            let place = Place {
+            let place = ProjectArgs {
                 folder: Some(opening.folder),
                 add_dir: [self.place.add_dir.clone(), opening.added].concat(),
             };
@@ -46,7 +46,7 @@ impl Host for Launcher {
             }
             let workers = environment.workers_for(&run).await?.context(NO_MODEL)?;
             let Launched { agent, history, notices } =
-                environment.launch(workers, &run, Front::Lines)?;
+                environment.launch(workers, &run, FrontendKind::Lines)?;
             Ok((agent, history, notices))
         })
     }
@@ -54,7 +54,7 @@ impl Host for Launcher {
     fn list(&self, folder: Option<PathBuf>) -> Result<Vec<Summary>> {
         let everywhere = folder.is_none();
         let history =
-            Environment::load(&Place { folder, add_dir: Vec::new() })?.history(None, None)?;
+            Environment::load(&ProjectArgs { folder, add_dir: Vec::new() })?.history(None, None)?;
         history.store.list((!everywhere).then(|| history.project.root()))
     }
 }

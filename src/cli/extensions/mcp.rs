@@ -6,12 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::browser::{self, Callback};
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln, print_table};
 use crate::cli::{Usage, json};
-use crate::mcp::{self, Login, OauthClient, ServerConfig, Servers, Status};
-use crate::text;
+use crate::http::browser::{self, Callback};
+use crate::tools::mcp::{self, Login, OauthClient, ServerConfig, Servers, Status};
+use crate::util::text;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

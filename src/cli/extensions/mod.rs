@@ -6,7 +6,7 @@ mod skills;
 
 use anyhow::{Context, Result};
 
-use super::args::{Place, RunArgs};
+use super::args::{ProjectArgs, RunArgs};
 use super::json;
 use super::launch::Environment;
 use super::terminal::{errln, outln};
@@ -31,7 +31,7 @@ pub enum ExtensionCommand {
     Acp(Box<RunArgs>),
 }
 
-pub async fn run(place: &Place, command: ExtensionCommand) -> Result<()> {
+pub async fn run(place: &ProjectArgs, command: ExtensionCommand) -> Result<()> {
     match command {
         ExtensionCommand::Acp(run) => editor::serve(*run, place.clone()).await,
         ExtensionCommand::Mcp(command) => mcp::run(&Environment::load(place)?, command).await,

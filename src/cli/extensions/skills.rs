@@ -6,9 +6,9 @@ use crate::cli::drafting::DraftArgs;
 use crate::cli::json;
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln, print_table, write_new};
-use crate::skills::{self, Skill};
-use crate::text;
-use crate::workflow::Brief;
+use crate::git::workflow::DraftRequest;
+use crate::tools::skills::{self, Skill};
+use crate::util::text;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -50,7 +50,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
             }
         }
         Command::Create { description, drafting } => {
-            let brief = Brief::new(
+            let brief = DraftRequest::new(
                 include_str!("../../../assets/prompts/skill.md"),
                 description.join(" "),
                 std::convert::identity,

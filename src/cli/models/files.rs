@@ -8,8 +8,8 @@ use super::{print_table, write_new};
 use crate::cli::json;
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln};
-use crate::session::{self, KeptFile, Store};
-use crate::text;
+use crate::history::conversation::{self, KeptFile, Store};
+use crate::util::text;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -53,6 +53,6 @@ pub fn run(Environment { folders, project, .. }: &Environment, command: Command)
 }
 
 fn row(KeptFile { id, conversation, name, size, time, .. }: KeptFile) -> [String; 5] {
-    let age = text::age(session::now() - time);
+    let age = text::age(conversation::now() - time);
     [id, text::file_name(&name), text::bytes(size as u64), age, format!("in {conversation}")]
 }

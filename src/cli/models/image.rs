@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{NO_PROVIDER, write_new};
-use crate::attachment::{format_of, read_bytes};
 use crate::cli::Usage;
 use crate::cli::args::ModelArgs;
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln};
 use crate::config::{Endpoint, Key, ProviderKind};
-use crate::model::{self, Canvas, default_model};
-use crate::session::{CostLimit, Spender, Store};
+use crate::history::conversation::{CostLimit, Spender, Store};
+use crate::model::{self, SourceImage, default_model};
+use crate::project::attachment::{format_of, read_bytes};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -58,7 +58,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     let canvas = |path: &PathBuf| {
         let read = read_bytes(project, path).and_then(|bytes| {
             let format = format_of(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?;
-            Ok(Canvas { media_type: format.to_mime_type(), bytes })
+            Ok(SourceImage { media_type: format.to_mime_type(), bytes })
         });
         read.with_context(|| format!("cannot edit {}", path.display()))
     };
@@ -69,7 +69,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
         bail!("what an image costs is unknown, so your cap on cost could not count it");
     }
     store.check_caps(&environment.settings.usage, Spender::Model(&endpoint.model, None))?;
-    let bytes = model::paint(endpoint.clone(), &prompt, canvas).await?;
+    let bytes = model::generate_image(endpoint.clone(), &prompt, canvas).await?;
     store.record_usage(&endpoint, Default::default(), None)?;
     let format = format_of(&bytes).context("what the server sent is not an image")?;
     let stem = input.as_deref().and_then(Path::file_stem);

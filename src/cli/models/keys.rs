@@ -1,7 +1,6 @@
 //! `belay login`, `logout`, `whoami` and `ping`.
 
 use std::io::{self, IsTerminal, Read};
-
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,10 +12,10 @@ use crate::cli::launch::{Environment, implied_model};
 use crate::cli::terminal::{self, Keyboard, errln, outln};
 use crate::cli::{Usage, json};
 use crate::config::{Endpoint, Key, ModelChoice, ProviderKind, Vault};
-use crate::model::{Drained, Model, Request, SignIn, tokens};
+use crate::frontend::tui::Dialog;
+use crate::history::conversation::Store;
+use crate::model::{Collected, Model, Request, SignIn, tokens};
 use crate::protocol::Message;
-use crate::session::Store;
-use crate::tui::Dialog;
 
 const MAX_KEY: u64 = 16 << 10;
 
@@ -118,7 +117,7 @@ fn piped() -> Result<Key> {
 async fn through_browser(endpoint: Endpoint, environment: &Environment) -> Result<Key> {
     let sign_in = SignIn::begin(endpoint).await?;
     errln!("Sign in on this page, in a browser on this machine:\n{}", sign_in.url);
-    crate::browser::open(sign_in.url.as_str(), environment.variables()?);
+    crate::http::browser::open(sign_in.url.as_str(), environment.variables()?);
     sign_in.finish().await
 }
 
@@ -183,7 +182,7 @@ pub async fn ping(environment: &Environment, query: &Query) -> Result<()> {
     let (model, started) = (Model::new(endpoint.clone())?, Instant::now());
     let messages = vec![Arc::new(Message::user("Say: ok"))];
     let request = Request { system: "Answer in one word.".into(), tools: [].into(), messages };
-    let Drained { usage, ending, .. } = model.drain(request, 64 << 10).await;
+    let Collected { usage, ending, .. } = model.collect(request, 64 << 10).await;
     if let Some((completion, usage)) = ending?.zip(usage) {
         Store::open(&environment.folders.data)?.record_usage(&endpoint, usage, completion.cost)?;
     }

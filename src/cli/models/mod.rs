@@ -14,7 +14,7 @@ use super::json;
 use super::launch::Environment;
 use super::terminal::{errln, outln, print_table, write_new};
 use crate::config::Endpoint;
-use crate::session::Store;
+use crate::history::conversation::Store;
 
 const NO_PROVIDER: &str = "no provider is chosen. Pass --provider, or run `belay provider add`";
 

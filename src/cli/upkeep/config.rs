@@ -7,8 +7,8 @@ use toml_edit::{DocumentMut, Item, Key, Table, TableLike, Value};
 use crate::cli::terminal::{errln, outln};
 use crate::cli::{Usage, json};
 use crate::config::{self, Folders, Settings};
-use crate::process;
-use crate::tui::Preferences;
+use crate::frontend::tui::Preferences;
+use crate::util::editor;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -90,7 +90,7 @@ pub fn run(command: Command) -> Result<()> {
         })?,
         Command::Edit => {
             config::create_private_folder(path.parent().unwrap_or(&path))?;
-            process::edit_in_place(&path)?;
+            editor::edit_in_place(&path)?;
             check(&config::read_text(&path)?)?;
         }
     }

@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
-use crate::cli::args::{ModelArgs, Place, WorkerArgs};
+use crate::cli::args::{ModelArgs, ProjectArgs, WorkerArgs};
 use crate::cli::json;
 use crate::cli::launch::{Environment, NO_MODEL};
 use crate::cli::terminal::outln;
 use crate::config::Folders;
+use crate::frontend::tui::Preferences;
 use crate::process::find_program;
-use crate::sandbox::Sandbox;
-use crate::text;
-use crate::tui::Preferences;
+use crate::process::sandbox::Sandbox;
+use crate::util::text;
 
 #[derive(Debug, clap::Args)]
 pub struct Doctor {
@@ -39,7 +39,7 @@ enum Status {
 }
 
 impl Doctor {
-    pub async fn run(&self, place: &Place) -> Result<()> {
+    pub async fn run(&self, place: &ProjectArgs) -> Result<()> {
         let mut findings = Vec::new();
         let mut note = |check, if_not, result: Result<String>| {
             let (status, detail) = result

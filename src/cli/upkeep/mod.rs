@@ -7,7 +7,7 @@ mod update;
 use anyhow::Result;
 use serde_json::json;
 
-use super::args::{Args, Place};
+use super::args::{Args, ProjectArgs};
 use super::json;
 use super::terminal::{out, outln};
 use crate::config::Settings;
@@ -50,7 +50,7 @@ pub enum Subject {
     Events,
 }
 
-pub async fn run(place: &Place, command: UpkeepCommand) -> Result<()> {
+pub async fn run(place: &ProjectArgs, command: UpkeepCommand) -> Result<()> {
     let mut page = Vec::new();
     match command {
         UpkeepCommand::Config(command) => config::run(command)?,

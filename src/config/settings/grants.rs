@@ -7,8 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use toml_edit::{Array, Item, Table};
 
-use crate::config::Rule;
-use crate::config::{Folders, edit_toml, read_toml};
+use crate::config::{Folders, Rule, edit_toml, read_toml};
 
 #[derive(Debug, Clone)]
 pub struct Grants {

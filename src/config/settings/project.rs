@@ -9,9 +9,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 
-use crate::config::parse_toml;
-use crate::config::{Hook, Rule};
-use crate::text;
+use crate::config::{Hook, Rule, parse_toml};
+use crate::util::text;
 
 pub(super) const CONFIG: &str = ".belay/config.toml";
 pub(super) const SERVERS: &str = ".mcp.json";

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::{Lookup, MAX_PAGES, Prompt, Provider, set_list};
 use crate::model::Stop;
 use crate::model::api::Api;
-use crate::model::catalogue::{Facts, Level, Thinking};
-use crate::model::draft::{Draft, Fragment};
+use crate::model::catalogue::{Level, ModelMetadata, Thinking};
 use crate::model::history::{Said, Turn};
 use crate::model::json::Lenient;
 use crate::model::layout::{self, Part};
+use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::protocol::{Image, Reply, ToolSpec};
 
 /// The API demands an output limit. Older models count it against the window.
@@ -35,7 +35,7 @@ impl Provider for Anthropic {
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
-        let Facts { thinking, max_output, .. } = prompt.facts;
+        let ModelMetadata { thinking, max_output, .. } = prompt.facts;
         let wanted = if thinking == Some(Thinking::Levels) { OUTPUT_WITH_LEVELS } else { OUTPUT };
         let max_tokens = wanted.min(max_output.unwrap_or(OUTPUT));
         let mut messages: Vec<_> = prompt.turns.iter().map(message).collect();
@@ -71,34 +71,34 @@ impl Provider for Anthropic {
         (api.url("messages"), body)
     }
 
-    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+    fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str> {
         let (block, delta, index) =
             (&event["content_block"], &event["delta"], event["index"].as_u64());
         match (event["type"].text(), block["type"].text(), delta["type"].text()) {
-            ("message_start", ..) => read_usage(&event["message"]["usage"], draft),
-            (_, "text", _) => draft.text(block["text"].text()),
+            ("message_start", ..) => read_usage(&event["message"]["usage"], builder),
+            (_, "text", _) => builder.text(block["text"].text()),
             (_, "thinking" | "redacted_thinking", _) => {
-                draft.keep(block.clone());
-                draft.reasoning(block["thinking"].text());
+                builder.keep(block.clone());
+                builder.reasoning(block["thinking"].text());
             }
             (_, "tool_use", _) => {
                 // Anthropic starts with an empty input; its imitators may give all of it here.
                 let input = block["input"].as_object().filter(|input| !input.is_empty());
                 let arguments = &input.map(|input| json!(input).to_string()).unwrap_or_default();
                 let (id, name) = (block["id"].text(), block["name"].text());
-                draft.call(Fragment { index, id, name, arguments });
+                builder.call(Fragment { index, id, name, arguments });
             }
-            (_, _, "text_delta") => draft.text(delta["text"].text()),
-            (_, _, "input_json_delta") => draft.arguments(index, delta["partial_json"].text()),
-            (_, _, "signature_delta") => extend_thought(draft, "signature", delta),
+            (_, _, "text_delta") => builder.text(delta["text"].text()),
+            (_, _, "input_json_delta") => builder.arguments(index, delta["partial_json"].text()),
+            (_, _, "signature_delta") => extend_thought(builder, "signature", delta),
             (_, _, "thinking_delta") => {
-                draft.reasoning(delta["thinking"].text());
-                extend_thought(draft, "thinking", delta);
+                builder.reasoning(delta["thinking"].text());
+                extend_thought(builder, "thinking", delta);
             }
             ("message_delta", ..) => {
-                read_usage(&event["usage"], draft);
-                draft.stop = match delta["stop_reason"].text() {
-                    "" => draft.stop.take(),
+                read_usage(&event["usage"], builder);
+                builder.stop = match delta["stop_reason"].text() {
+                    "" => builder.stop.take(),
                     "max_tokens" | "model_context_window_exceeded" => Some(Stop::Length),
                     reason @ "refusal" => {
                         let [category, explanation] =
@@ -109,13 +109,13 @@ impl Provider for Anthropic {
                     _ => Some(Stop::End),
                 };
             }
-            ("message_stop", ..) => draft.closed = true,
+            ("message_stop", ..) => builder.closed = true,
             _ => {}
         }
         Ok(())
     }
 
-    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>> {
         Box::pin(async {
             let (mut models, mut after) = (Vec::new(), None::<String>);
             for _ in 0..MAX_PAGES {
@@ -134,13 +134,13 @@ impl Provider for Anthropic {
         })
     }
 
-    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         let url = api.url(&format!("models/{}", api.endpoint.model));
         Box::pin(async { Ok(facts(&api.fetch(url, None).await?)) })
     }
 }
 
-fn facts(model: &Value) -> Facts {
+fn facts(model: &Value) -> ModelMetadata {
     let can = &model["capabilities"];
     let supported = |feature: &Value| feature["supported"].as_bool();
     let types = &can["thinking"]["types"];
@@ -154,13 +154,13 @@ fn facts(model: &Value) -> Facts {
         let offered = all.iter().filter(|(_, level)| supported(level) == Some(true));
         offered.flat_map(|(name, _)| Level::deserialize(json!(name))).collect()
     });
-    Facts {
+    ModelMetadata {
         window: model["max_input_tokens"].as_u64(),
         max_output: model["max_tokens"].as_u64(),
         vision: supported(&can["image_input"]),
         thinking,
         efforts,
-        ..Facts::default()
+        ..ModelMetadata::default()
     }
 }
 
@@ -216,8 +216,8 @@ fn assistant(reply: &Reply) -> Vec<Value> {
     layout::parts(reply).into_iter().map(block).collect()
 }
 
-fn extend_thought(draft: &mut Draft, field: &str, delta: &Value) {
-    if let Some(Value::Object(thought)) = draft.kept()
+fn extend_thought(builder: &mut ReplyBuilder, field: &str, delta: &Value) {
+    if let Some(Value::Object(thought)) = builder.kept()
         && let Value::String(so_far) = thought.entry(field).or_insert("".into())
     {
         so_far.push_str(delta[field].text());
@@ -225,15 +225,15 @@ fn extend_thought(draft: &mut Draft, field: &str, delta: &Value) {
 }
 
 /// Counts are running totals, and a later report may leave some out.
-pub fn read_usage(report: &Value, draft: &mut Draft) {
+pub fn read_usage(report: &Value, builder: &mut ReplyBuilder) {
     if !report.is_object() {
         return;
     }
-    let usage = draft.usage.get_or_insert_default();
+    let usage = builder.usage.get_or_insert_default();
     let update = |key, old| Some(report[key].count()).filter(|&new| new > 0).unwrap_or(old);
-    let fresh = update("input_tokens", usage.input - usage.cached - draft.cache_writes);
+    let fresh = update("input_tokens", usage.input - usage.cached - builder.cache_writes);
     usage.cached = update("cache_read_input_tokens", usage.cached);
-    draft.cache_writes = update("cache_creation_input_tokens", draft.cache_writes);
-    usage.input = fresh + usage.cached + draft.cache_writes;
+    builder.cache_writes = update("cache_creation_input_tokens", builder.cache_writes);
+    usage.input = fresh + usage.cached + builder.cache_writes;
     usage.output = update("output_tokens", usage.output);
 }

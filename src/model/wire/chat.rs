@@ -7,11 +7,11 @@ use super::{BRIDGE, Lookup, Prompt, Provider, Quirks, UNSIGNED, compatible, data
 use crate::config::{Endpoint, ProviderKind};
 use crate::model::Stop;
 use crate::model::api::Api;
-use crate::model::catalogue::Facts;
-use crate::model::draft::{Draft, Fragment};
+use crate::model::catalogue::ModelMetadata;
 use crate::model::history::{Said, Turn};
 use crate::model::json::{Lenient, merged, raw_arguments};
 use crate::model::layout::{self, Part};
+use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
 
 pub struct Chat;
@@ -54,48 +54,48 @@ impl Provider for Chat {
         (api.url("chat/completions"), body)
     }
 
-    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
-        read_usage(&event["x_groq"]["usage"], draft);
-        read_usage(&event["usage"], draft);
+    fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str> {
+        read_usage(&event["x_groq"]["usage"], builder);
+        read_usage(&event["usage"], builder);
         let choice = &event["choices"][0];
         // A server that ignores `stream` sends the whole message.
         let delta = choice.get("delta").unwrap_or_else(|| &choice["message"]);
-        read_reasoning(delta, draft);
-        draft.text(delta["content"].text());
+        read_reasoning(delta, builder);
+        builder.text(delta["content"].text());
         for chunk in delta["content"].items() {
             for thought in chunk["thinking"].items() {
-                draft.reasoning(thought["text"].text());
+                builder.reasoning(thought["text"].text());
             }
-            draft.text(chunk["text"].text());
+            builder.text(chunk["text"].text());
         }
-        draft.refusal(delta["refusal"].text());
+        builder.refusal(delta["refusal"].text());
         for call in delta["tool_calls"].items() {
-            draft.fragment(Fragment {
+            builder.fragment(Fragment {
                 index: call["index"].as_u64(),
                 id: call["id"].text(),
                 name: call["function"]["name"].text(),
                 arguments: &raw_arguments(&call["function"]["arguments"]),
             });
-            draft.attach("extra_content", &call["extra_content"]);
+            builder.attach("extra_content", &call["extra_content"]);
         }
         match choice["finish_reason"].text() {
             "" => {}
-            "length" | "model_length" | "max_tokens" => draft.stop = Some(Stop::Length),
+            "length" | "model_length" | "max_tokens" => builder.stop = Some(Stop::Length),
             reason @ ("content_filter" | "refusal" | "sensitive") => {
                 let native = Some(choice["native_finish_reason"].text()).filter(|it| *it != reason);
-                draft.stop = Some(Stop::refusal(&[reason, native.unwrap_or_default()]));
+                builder.stop = Some(Stop::refusal(&[reason, native.unwrap_or_default()]));
             }
             reason @ ("error" | "abort" | "insufficient_system_resource") => return Err(reason),
-            _ => draft.stop = draft.stop.take().or(Some(Stop::End)),
+            _ => builder.stop = builder.stop.take().or(Some(Stop::End)),
         }
         Ok(())
     }
 
-    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>> {
         Box::pin(compatible::list(api))
     }
 
-    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         Box::pin(compatible::describe(api))
     }
 }
@@ -197,12 +197,12 @@ fn mark_for_cache(message: &mut Value) {
     }
 }
 
-pub fn read_usage(usage: &Value, draft: &mut Draft) {
+pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     if !usage["prompt_tokens"].is_u64() {
         return;
     }
     let (input, details) = (usage["prompt_tokens"].count(), &usage["prompt_tokens_details"]);
-    draft.usage = Some(Usage {
+    builder.usage = Some(Usage {
         input,
         // Some leave reasoning out of the completion's count, but not out of the total.
         output: usage["completion_tokens"]
@@ -210,8 +210,8 @@ pub fn read_usage(usage: &Value, draft: &mut Draft) {
             .max(usage["total_tokens"].count().saturating_sub(input)),
         cached: details["cached_tokens"].count().max(usage["prompt_cache_hit_tokens"].count()),
     });
-    draft.cache_writes = details["cache_write_tokens"].count();
-    draft.cost = reported_cost(usage);
+    builder.cache_writes = details["cache_write_tokens"].count();
+    builder.cost = reported_cost(usage);
 }
 
 /// With the user's own key, OpenRouter's cost is only its fee, and the vendor bills the rest.
@@ -224,16 +224,16 @@ pub fn reported_cost(usage: &Value) -> Option<f64> {
 }
 
 /// Shows reasoning, and keeps the fields in which it must go back on the message.
-fn read_reasoning(delta: &Value, draft: &mut Draft) {
+fn read_reasoning(delta: &Value, builder: &mut ReplyBuilder) {
     let (content, details) = (delta["reasoning_content"].text(), &delta["reasoning_details"]);
-    draft.reasoning(if content.is_empty() { delta["reasoning"].text() } else { content });
+    builder.reasoning(if content.is_empty() { delta["reasoning"].text() } else { content });
     if content.is_empty() && !details.is_array() {
         return;
     }
-    if draft.kept().is_none() {
-        draft.keep(json!({}));
+    if builder.kept().is_none() {
+        builder.keep(json!({}));
     }
-    let Some(Value::Object(fields)) = draft.kept() else { return };
+    let Some(Value::Object(fields)) = builder.kept() else { return };
     if !content.is_empty() {
         // Only a mark: the text is the reply's reasoning.
         fields.insert("reasoning_content".into(), "".into());

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::config::ProviderKind;
 use crate::model::api::Api;
-use crate::model::catalogue::{Facts, Level, Price, Thinking};
+use crate::model::catalogue::{Level, ModelMetadata, Price, Thinking};
 use crate::model::json::Lenient;
 use crate::protocol::Failure;
 
@@ -32,16 +32,16 @@ async fn entries(api: &Api) -> Result<Vec<Value>, Failure> {
     entries.as_array().cloned().ok_or_else(|| api.not_an_api(&list.to_string()))
 }
 
-pub async fn list(api: &Api) -> Result<Vec<(String, Facts)>, Failure> {
+pub async fn list(api: &Api) -> Result<Vec<(String, ModelMetadata)>, Failure> {
     let named = |entry: &Value| Some((entry["id"].as_str()?.into(), facts(entry)));
     Ok(entries(api).await?.iter().filter_map(named).collect())
 }
 
-pub async fn describe(api: &Api) -> Result<Facts, Failure> {
+pub async fn describe(api: &Api) -> Result<ModelMetadata, Failure> {
     let endpoint = &api.endpoint;
     // OpenAI's own list holds only names.
     if endpoint.is_vendor() && endpoint.kind != ProviderKind::Openrouter {
-        return Ok(Facts::default());
+        return Ok(ModelMetadata::default());
     }
     let entries = entries(api).await?;
     let find = |id: &str| entries.iter().find(|entry| entry["id"] == id);
@@ -72,11 +72,11 @@ pub async fn describe(api: &Api) -> Result<Facts, Failure> {
     }
 }
 
-fn facts(entry: &Value) -> Facts {
+fn facts(entry: &Value) -> ModelMetadata {
     let has = |list: &Value, item: &str| Some(list.as_array()?.iter().any(|each| each == item));
     let (parameters, can) = (&entry["supported_parameters"], &entry["capabilities"]);
     let efforts = entry["reasoning"]["supported_efforts"].as_array();
-    Facts {
+    ModelMetadata {
         window: WINDOW.iter().find_map(|key| entry[key].as_u64()),
         tools: has(parameters, "tools").or(can["function_calling"].as_bool()),
         vision: has(&entry["architecture"]["input_modalities"], "image")
@@ -85,7 +85,7 @@ fn facts(entry: &Value) -> Facts {
             .map(|thinks| if thinks { Thinking::Levels } else { Thinking::Never }),
         efforts: efforts.map(|all| all.iter().flat_map(Level::deserialize).collect()),
         price: price(&entry["pricing"]),
-        ..Facts::default()
+        ..ModelMetadata::default()
     }
 }
 
@@ -103,22 +103,22 @@ fn price(pricing: &Value) -> Option<Price> {
     })
 }
 
-async fn llama_cpp(api: &Api) -> Result<Facts, Failure> {
+async fn llama_cpp(api: &Api) -> Result<ModelMetadata, Failure> {
     let props = api.fetch(api.url_beside("props"), None).await?;
-    Ok(Facts {
+    Ok(ModelMetadata {
         window: props["default_generation_settings"]["n_ctx"].as_u64(),
         vision: props["modalities"]["vision"].as_bool(),
-        ..Facts::default()
+        ..ModelMetadata::default()
     })
 }
 
-async fn lm_studio(api: &Api) -> Result<Facts, Failure> {
+async fn lm_studio(api: &Api) -> Result<ModelMetadata, Failure> {
     let list = api.fetch(api.url_beside("api/v1/models"), None).await?;
     let model = list["models"].items().iter().find(|model| model["key"] == api.endpoint.model);
     Ok(loaded(model.map(|model| &model["loaded_instances"][0]["config"])))
 }
 
-async fn ollama(api: &Api) -> Result<Facts, Failure> {
+async fn ollama(api: &Api) -> Result<ModelMetadata, Failure> {
     let running = api.fetch(api.url_beside("api/ps"), None).await?;
     let names = [api.endpoint.model.clone(), format!("{}:latest", api.endpoint.model)];
     let is_it = |model: &&Value| names.iter().any(|name| model["name"] == *name);
@@ -126,7 +126,7 @@ async fn ollama(api: &Api) -> Result<Facts, Failure> {
 }
 
 /// These servers choose the window when they load a model, so an early look must be repeated.
-fn loaded(instance: Option<&Value>) -> Facts {
+fn loaded(instance: Option<&Value>) -> ModelMetadata {
     let window = instance.and_then(|instance| instance["context_length"].as_u64());
-    Facts { window, is_provisional: window.is_none(), ..Facts::default() }
+    ModelMetadata { window, is_provisional: window.is_none(), ..ModelMetadata::default() }
 }

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::{BRIDGE, Lookup, MAX_PAGES, Prompt, Provider, UNSIGNED, set_list};
 use crate::model::Stop;
 use crate::model::api::Api;
-use crate::model::catalogue::{Facts, Thinking};
-use crate::model::draft::{Draft, Fragment};
+use crate::model::catalogue::{ModelMetadata, Thinking};
 use crate::model::history::{Said, Turn};
 use crate::model::json::{Lenient, merged, raw_arguments};
 use crate::model::layout::{self, Part};
+use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
 
 const SIGNATURE: &str = "thoughtSignature";
@@ -59,19 +59,19 @@ impl Provider for Google {
         (url, body)
     }
 
-    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+    fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str> {
         let (candidate, feedback) = (&event["candidates"][0], &event["promptFeedback"]);
-        read_usage(&event["usageMetadata"], draft);
+        read_usage(&event["usageMetadata"], builder);
         for part in candidate["content"]["parts"].items() {
-            read_part(part, draft);
+            read_part(part, builder);
         }
-        draft.stop = match candidate["finishReason"].text() {
+        builder.stop = match candidate["finishReason"].text() {
             "" if let Some(reason) = feedback["blockReason"].as_str() => Some(Stop::refusal(&[
                 "the prompt was blocked",
                 reason,
                 feedback["blockReasonMessage"].text(),
             ])),
-            "" | "FINISH_REASON_UNSPECIFIED" => draft.stop.take(),
+            "" | "FINISH_REASON_UNSPECIFIED" => builder.stop.take(),
             "STOP" => Some(Stop::End),
             "MAX_TOKENS" => Some(Stop::Length),
             reason if REFUSALS.contains(&reason.trim_start_matches("IMAGE_")) => {
@@ -82,7 +82,7 @@ impl Provider for Google {
         Ok(())
     }
 
-    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>> {
         Box::pin(async {
             let (mut models, mut token) = (Vec::new(), None::<String>);
             for _ in 0..MAX_PAGES {
@@ -104,7 +104,7 @@ impl Provider for Google {
         })
     }
 
-    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         Box::pin(async { Ok(facts(&api.fetch(api.url(&resource(api)), None).await?)) })
     }
 }
@@ -113,11 +113,11 @@ fn resource(api: &Api) -> String {
     format!("models/{}", api.endpoint.model.trim_start_matches("models/"))
 }
 
-fn facts(model: &Value) -> Facts {
-    Facts {
+fn facts(model: &Value) -> ModelMetadata {
+    ModelMetadata {
         window: model["inputTokenLimit"].as_u64(),
         thinking: (model["thinking"] == false).then_some(Thinking::Never),
-        ..Facts::default()
+        ..ModelMetadata::default()
     }
 }
 
@@ -188,9 +188,9 @@ fn model_parts(reply: &Reply) -> Vec<Value> {
     parts
 }
 
-pub fn read_usage(usage: &Value, draft: &mut Draft) {
+pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     if usage["promptTokenCount"].is_u64() {
-        draft.usage = Some(Usage {
+        builder.usage = Some(Usage {
             input: usage["promptTokenCount"].count(),
             output: usage["candidatesTokenCount"].count() + usage["thoughtsTokenCount"].count(),
             cached: usage["cachedContentTokenCount"].count(),
@@ -198,27 +198,27 @@ pub fn read_usage(usage: &Value, draft: &mut Draft) {
     }
 }
 
-fn read_part(part: &Value, draft: &mut Draft) {
+fn read_part(part: &Value, builder: &mut ReplyBuilder) {
     let signature = &part[SIGNATURE];
     if let Some(call) = part.get("functionCall") {
         let arguments = &raw_arguments(call.get("args").unwrap_or(&json!({})));
-        draft.call(Fragment {
+        builder.call(Fragment {
             index: None,
             id: call["id"].text(),
             name: call["name"].text(),
             arguments,
         });
-        draft.attach("id", &call["id"]);
+        builder.attach("id", &call["id"]);
     } else if part["thought"] == true {
-        draft.reasoning(part["text"].text());
+        builder.reasoning(part["text"].text());
         if !signature.is_null() {
-            draft.keep(part.clone());
+            builder.keep(part.clone());
         }
     } else {
         if !signature.is_null() {
-            draft.begin_text();
+            builder.begin_text();
         }
-        draft.text(part["text"].text());
+        builder.text(part["text"].text());
     }
-    draft.attach(SIGNATURE, signature);
+    builder.attach(SIGNATURE, signature);
 }

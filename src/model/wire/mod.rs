@@ -13,9 +13,9 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::api::Api;
-use super::catalogue::{Facts, Level};
-use super::draft::Draft;
+use super::catalogue::{Level, ModelMetadata};
 use super::history::{self, Turn};
+use super::reply::ReplyBuilder;
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, Image, ToolSpec};
 
@@ -66,15 +66,15 @@ pub trait Provider: Sync {
     /// Where to post what, for a streamed reply.
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value);
 
-    /// Adds one event to `draft`, or says why the generation failed. The caller sees to events
+    /// Adds one event to `builder`, or says why the generation failed. The caller sees to events
     /// that hold an `error`.
-    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str>;
+    fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str>;
 
     /// Every model's id, with what the list says about it.
-    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>>;
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>>;
 
     /// What the server says about the endpoint's model.
-    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts>;
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata>;
 }
 
 /// A request that is ready to encode: all that it holds may be sent.
@@ -86,7 +86,7 @@ pub struct Prompt {
     pub format: Option<Value>,
     /// `None` leaves the effort to the model.
     pub level: Option<Level>,
-    pub facts: Facts,
+    pub facts: ModelMetadata,
     pub quirks: Quirks,
 }
 

@@ -8,12 +8,12 @@ use tokio::time::timeout;
 use super::{Lookup, Prompt, Provider, chat, set_list};
 use crate::config::{Endpoint, ProviderKind};
 use crate::model::api::Api;
-use crate::model::catalogue::{Facts, Thinking};
-use crate::model::draft::{Draft, Fragment};
+use crate::model::catalogue::{ModelMetadata, Thinking};
 use crate::model::frames::{Frame, Framer};
 use crate::model::history::Turn;
 use crate::model::json::{Lenient, raw_arguments};
-use crate::model::{Outlet, Stop, generate};
+use crate::model::reply::{Fragment, ReplyBuilder};
+use crate::model::{Stop, StreamSender, generate};
 use crate::protocol::{Failure, FailureKind, Usage};
 
 /// The window to ask for. Ollama's default is too small for an agent, and a model's ceiling may
@@ -59,16 +59,16 @@ impl Provider for Ollama {
         (api.url("chat"), body)
     }
 
-    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+    fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str> {
         let message = &event["message"];
-        if !message["thinking"].text().is_empty() && draft.kept().is_none() {
+        if !message["thinking"].text().is_empty() && builder.kept().is_none() {
             // Only a mark, so that the reasoning goes back to this model and no other.
-            draft.keep("thinking".into());
+            builder.keep("thinking".into());
         }
-        draft.reasoning(message["thinking"].text());
-        draft.text(message["content"].text());
+        builder.reasoning(message["thinking"].text());
+        builder.text(message["content"].text());
         for call in message["tool_calls"].items() {
-            draft.call(Fragment {
+            builder.call(Fragment {
                 index: None,
                 id: call["id"].text(),
                 name: call["function"]["name"].text(),
@@ -77,35 +77,36 @@ impl Provider for Ollama {
         }
         if event["done"] == true {
             let (input, output) = (event["prompt_eval_count"].count(), event["eval_count"].count());
-            draft.usage = (input + output > 0).then_some(Usage { input, output, cached: 0 });
-            draft.stop =
+            builder.usage = (input + output > 0).then_some(Usage { input, output, cached: 0 });
+            builder.stop =
                 Some(if event["done_reason"] == "length" { Stop::Length } else { Stop::End });
-            draft.closed = true;
+            builder.closed = true;
         }
         Ok(())
     }
 
-    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>> {
         Box::pin(async {
             let tags = api.fetch(api.url("tags"), None).await?;
-            let named = |model: &Value| Some((model["name"].as_str()?.into(), Facts::default()));
+            let named =
+                |model: &Value| Some((model["name"].as_str()?.into(), ModelMetadata::default()));
             Ok(tags["models"].items().iter().filter_map(named).collect())
         })
     }
 
-    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         Box::pin(async {
             let model = json!({ "model": api.endpoint.model });
             let shown = api.fetch(api.url("show"), Some(&model)).await?;
             let can =
                 |what| Some(shown["capabilities"].as_array()?.iter().any(|each| each == what));
-            Ok(Facts {
+            Ok(ModelMetadata {
                 window: window(&shown, is_hosted(&api.endpoint)),
                 tools: can("tools"),
                 vision: can("vision"),
                 thinking: can("thinking")
                     .map(|thinks| if thinks { Thinking::Levels } else { Thinking::Never }),
-                ..Facts::default()
+                ..ModelMetadata::default()
             })
         })
     }
@@ -180,7 +181,7 @@ pub fn pull(base_url: Url, model: &str) -> BoxStream<'static, Result<PullProgres
     generate(|out| download(endpoint, out))
 }
 
-async fn download(endpoint: Endpoint, mut out: Outlet<PullProgress>) -> Result<(), Failure> {
+async fn download(endpoint: Endpoint, mut out: StreamSender<PullProgress>) -> Result<(), Failure> {
     let (model, idle) = (endpoint.model.clone(), endpoint.timeouts.idle);
     let api = Api::new(endpoint, &Ollama)?;
     let failed = |why: &str| {

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::{Lookup, Prompt, Provider, compatible, data_url, set_list};
 use crate::model::Stop;
 use crate::model::api::Api;
-use crate::model::catalogue::{Facts, Thinking};
-use crate::model::draft::{Draft, Fragment};
+use crate::model::catalogue::{ModelMetadata, Thinking};
 use crate::model::history::{Said, Turn};
 use crate::model::json::{Lenient, hash, merged};
 use crate::model::layout::{self, Part};
+use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
 
 pub struct Responses;
@@ -57,31 +57,31 @@ impl Provider for Responses {
         (api.url("responses"), body)
     }
 
-    fn decode<'a>(&self, event: &'a Value, draft: &mut Draft) -> Result<(), &'a str> {
+    fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str> {
         let (item, delta, index) =
             (&event["item"], event["delta"].text(), event["output_index"].as_u64());
         match event["type"].text().trim_start_matches("response.") {
-            "output_item.added" => begin_item(item, index, draft),
-            "output_item.done" => end_item(item, index, draft),
-            "output_text.delta" => draft.text(delta),
-            "refusal.delta" => draft.refusal(delta),
-            "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(delta),
+            "output_item.added" => begin_item(item, index, builder),
+            "output_item.done" => end_item(item, index, builder),
+            "output_text.delta" => builder.text(delta),
+            "refusal.delta" => builder.refusal(delta),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => builder.reasoning(delta),
             "reasoning_summary_part.added" if event["summary_index"].count() > 0 => {
-                draft.reasoning("\n\n");
+                builder.reasoning("\n\n");
             }
-            "function_call_arguments.delta" => draft.arguments(index, delta),
-            "completed" | "incomplete" => end(&event["response"], draft),
+            "function_call_arguments.delta" => builder.arguments(index, delta),
+            "completed" | "incomplete" => end(&event["response"], builder),
             "failed" => return Err("the server gave no reason"),
             _ => {}
         }
         Ok(())
     }
 
-    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, Facts)>> {
+    fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>> {
         Box::pin(compatible::list(api))
     }
 
-    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, Facts> {
+    fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         Box::pin(compatible::describe(api))
     }
 }
@@ -144,53 +144,53 @@ fn assistant(reply: &Reply) -> Vec<Value> {
     parts.into_iter().map(item).collect()
 }
 
-fn begin_item(item: &Value, index: Option<u64>, draft: &mut Draft) {
+fn begin_item(item: &Value, index: Option<u64>, builder: &mut ReplyBuilder) {
     match item["type"].text() {
-        "message" => draft.begin_text(),
+        "message" => builder.begin_text(),
         "function_call" => {
             let (id, name) = (item["call_id"].text(), item["name"].text());
-            draft.call(Fragment { index, id, name, arguments: "" });
+            builder.call(Fragment { index, id, name, arguments: "" });
         }
         _ => return,
     }
     // An id ties an item to the reasoning before it, and is refused without that.
-    if draft.kept().is_some() {
-        draft.attach("id", &item["id"]);
+    if builder.kept().is_some() {
+        builder.attach("id", &item["id"]);
     }
 }
 
-fn end_item(item: &Value, index: Option<u64>, draft: &mut Draft) {
+fn end_item(item: &Value, index: Option<u64>, builder: &mut ReplyBuilder) {
     // Nothing is stored at the server, so an item that is only an id cannot go back.
     let is_self_contained =
         item["encrypted_content"].is_string() || !item["content"].items().is_empty();
     match item["type"].text() {
-        "reasoning" if is_self_contained => draft.keep(item.clone()),
-        "message" => draft.attach("phase", &item["phase"]),
+        "reasoning" if is_self_contained => builder.keep(item.clone()),
+        "message" => builder.attach("phase", &item["phase"]),
         "function_call" => {
             let (id, name) = (item["call_id"].text(), item["name"].text());
-            draft.restate_call(Fragment { index, id, name, arguments: item["arguments"].text() });
+            builder.restate_call(Fragment { index, id, name, arguments: item["arguments"].text() });
         }
         _ => {}
     }
 }
 
-fn end(response: &Value, draft: &mut Draft) {
-    read_usage(&response["usage"], draft);
-    draft.stop = Some(match response["incomplete_details"]["reason"].text() {
+fn end(response: &Value, builder: &mut ReplyBuilder) {
+    read_usage(&response["usage"], builder);
+    builder.stop = Some(match response["incomplete_details"]["reason"].text() {
         "" => Stop::End,
         reason @ "content_filter" => Stop::refusal(&[reason]),
         _ => Stop::Length,
     });
-    draft.closed = true;
+    builder.closed = true;
 }
 
-pub fn read_usage(usage: &Value, draft: &mut Draft) {
+pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     let details = &usage["input_tokens_details"];
-    draft.usage = usage.is_object().then(|| Usage {
+    builder.usage = usage.is_object().then(|| Usage {
         input: usage["input_tokens"].count(),
         output: usage["output_tokens"].count(),
         cached: details["cached_tokens"].count(),
     });
-    draft.cache_writes = details["cache_write_tokens"].count();
-    draft.cost = super::chat::reported_cost(usage);
+    builder.cache_writes = details["cache_write_tokens"].count();
+    builder.cost = super::chat::reported_cost(usage);
 }

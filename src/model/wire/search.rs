@@ -4,18 +4,18 @@ use serde_json::Value;
 
 use super::{anthropic, chat, google, responses};
 use crate::config::ProviderKind;
-use crate::model::draft::Draft;
 use crate::model::json::Lenient;
+use crate::model::reply::ReplyBuilder;
 
-/// Puts the tokens in `draft`, and gives the number of searches that have a fee of their own.
-pub fn read_usage(kind: ProviderKind, reply: &Value, draft: &mut Draft) -> u64 {
+/// Puts the tokens in `builder`, and gives the number of searches that have a fee of their own.
+pub fn read_usage(kind: ProviderKind, reply: &Value, builder: &mut ReplyBuilder) -> u64 {
     match kind {
         ProviderKind::Anthropic => {
-            anthropic::read_usage(&reply["usage"], draft);
+            anthropic::read_usage(&reply["usage"], builder);
             reply["usage"]["server_tool_use"]["web_search_requests"].count()
         }
         ProviderKind::Openai | ProviderKind::OpenaiResponses => {
-            responses::read_usage(&reply["usage"], draft);
+            responses::read_usage(&reply["usage"], builder);
             // Opening a page that was found costs only its tokens.
             let is_search = |item: &&Value| {
                 item["type"] == "web_search_call"
@@ -24,12 +24,12 @@ pub fn read_usage(kind: ProviderKind, reply: &Value, draft: &mut Draft) -> u64 {
             reply["output"].items().iter().filter(is_search).count() as u64
         }
         ProviderKind::Google => {
-            google::read_usage(&reply["usageMetadata"], draft);
+            google::read_usage(&reply["usageMetadata"], builder);
             reply["candidates"][0]["groundingMetadata"]["webSearchQueries"].items().len() as u64
         }
         // Its fee is part of the cost that it reports.
         ProviderKind::Openrouter => {
-            chat::read_usage(&reply["usage"], draft);
+            chat::read_usage(&reply["usage"], builder);
             1
         }
         ProviderKind::Ollama | ProviderKind::Mock => 0,

@@ -9,7 +9,7 @@ use similar::{Algorithm, DiffTag};
 
 use self::indent::Reindent;
 use super::{TextFile, lines, without_ending};
-use crate::text;
+use crate::util::text;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EditError {

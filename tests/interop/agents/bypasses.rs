@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Agent, KEY, events};
 use crate::support::{Run, Scratch, Turn, assert_has, assert_lacks};
 
-const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ecosystem/server.sh");
+const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/mcp_server.sh");
 
 /// A repository in which every sensitive file says "medlar".
 fn orchard() -> Scratch {

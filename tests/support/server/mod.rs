@@ -14,10 +14,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use formats::Format;
 pub use rules::without_cache_marks;
+use serde_json::{Value, json};
 pub use turn::Turn;
 use turn::{Body, Ending};
 

@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, bail};
 
 use super::Plain;
-use crate::attachment;
 use crate::cli::rewind;
 use crate::cli::terminal::{self, outln};
-use crate::journal::Choices;
+use crate::frontend::tui::Command;
+use crate::history::conversation::{self, export};
+use crate::history::journal::Choices;
+use crate::history::rewind::{Place, Span};
+use crate::project::attachment;
 use crate::protocol::{Op, ProcessId, ProcessOp, Rewind, RewindScope, RewindTarget};
-use crate::rewind::{Place, Span};
-use crate::session::{self, export};
-use crate::text;
-use crate::tui::Command;
+use crate::util::text;
 
 const FULL_SCREEN_ONLY: [Command; 3] = [Command::Search, Command::Copy, Command::Theme];
 const HELP: &str = "\
@@ -50,7 +50,12 @@ impl Plain {
             (Command::Transcript, _) => outln!("{}", export::markdown(&history.store, &id)?),
             (Command::Resume, "") => {
                 for it in history.store.list(Some(project.root()))?.iter().take(20) {
-                    outln!("{}: {}, {}", it.id, it.title, text::age(session::now() - it.updated));
+                    outln!(
+                        "{}: {}, {}",
+                        it.id,
+                        it.title,
+                        text::age(conversation::now() - it.updated)
+                    );
                 }
                 outln!("Choose with: /resume ID");
             }

@@ -13,10 +13,10 @@ use self::narrator::Narrator;
 use crate::agent::Handle;
 use crate::cli::lines;
 use crate::cli::terminal::{Keyboard, has_input, has_unfinished_line, out, outln, read_lines};
-use crate::process::Signals;
+use crate::frontend::tui::{Closing, Opening, Templates, Typed};
+use crate::history::rewind::History;
 use crate::protocol::{Event, Op, Prompt};
-use crate::rewind::History;
-use crate::tui::{Closing, Opening, Templates, Typed};
+use crate::util::Signals;
 
 struct Plain {
     agent: Handle,

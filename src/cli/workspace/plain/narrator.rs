@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::cli::terminal::{out, outln};
 use crate::project::Project;
 use crate::protocol::{Activity, Check, DoneReason, Event, PlanStatus};
-use crate::text::{self, Stripper};
+use crate::util::text::{self, Stripper};
 
 pub struct Narrator {
     project: Arc<Project>,
@@ -54,7 +54,7 @@ impl Narrator {
 
     fn describe(&mut self, event: &Event) -> Option<String> {
         Some(match event {
-            Event::Session { id, history } => {
+            Event::Opened { id, history } => {
                 self.conversation.clone_from(id);
                 for event in history {
                     match event {
@@ -87,7 +87,7 @@ impl Narrator {
                 format!("Check: failed, {attempt} of {of}")
             }
             Event::Queued(queued) => format!("Queued: {}", queued.last()?),
-            Event::Returned(prompt) => format!("Not sent: {}", prompt.text),
+            Event::PromptReturned(prompt) => format!("Not sent: {}", prompt.text),
             Event::Retry { failure, .. } => format!("Trying again: {failure}"),
             Event::ToolCall { call, title } => {
                 self.calls.insert(call.id.clone(), (title.clone(), false));

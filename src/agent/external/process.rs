@@ -1,0 +1,268 @@
+//! An agent's process, and the lines to and from it.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::time::timeout;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+
+use super::{AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update};
+use crate::git::workflow::DraftRequest;
+use crate::process::{Job, Jobs, Meter, StdioChild};
+use crate::protocol::{Failure, FailureKind, Usage};
+use crate::util::text;
+
+const MAX_MATERIAL: usize = 100 << 10;
+const MAX_LINE: usize = 64 << 20;
+/// In seconds: how long it may be silent at work, and before it has a session.
+const SILENCE: u32 = 600;
+const SILENCE_AT_START: u32 = 60;
+/// How long it gets to end a turn, and then to exit, before it is killed.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct AgentProcess {
+    pub member: ExternalAgent,
+    pub read_only: bool,
+    /// The agent's id for it, once it has one.
+    pub id: Option<String>,
+    delegate: Box<dyn AgentProtocol>,
+    out: Outbox,
+    job: Job,
+    input: Option<Sender>,
+    output: FramedRead<Receiver, AnyDelimiterCodec>,
+    is_working: bool,
+    /// Keeps the files that the agent was started with.
+    _launch: Launch,
+}
+
+impl AgentProcess {
+    pub fn start(member: ExternalAgent, start: Start, jobs: &Jobs) -> Result<Self, Failure> {
+        let read_only = start.read_only;
+        let mut launch = Launch::new(start.folder.clone(), member.environment(jobs.environment()));
+        (member.preset.prepare)(&mut launch).map_err(|error| {
+            let message = format!("Cannot start {}: {error:#}.", member.name);
+            Failure::permanent(FailureKind::Config, message)
+        })?;
+        let delegate = (member.preset.open)(&member, start, &launch);
+        let argv = member.command(&[delegate.arguments(), launch.arguments.clone()].concat());
+        let environment: Vec<_> = launch.environment.clone().into_iter().collect();
+        let StdioChild { job, input, output } =
+            jobs.start_peer(argv, &launch.folder, &environment).map_err(|error| {
+                let (name, program) = (&member.name, member.program.display());
+                let message =
+                    format!("Cannot start {name} ({program}): {error}. Install it again.");
+                Failure::permanent(FailureKind::Config, message)
+            })?;
+        let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE);
+        let (input, output, out) = (Some(input), FramedRead::new(output, lines), Outbox::default());
+        Ok(Self {
+            member,
+            read_only,
+            id: None,
+            delegate,
+            out,
+            job,
+            input,
+            output,
+            is_working: false,
+            _launch: launch,
+        })
+    }
+
+    /// Counts what the agent and its commands write from now on.
+    pub fn meter(&self) -> Meter {
+        Meter::of(&self.job)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.input.is_some() && self.job.ended().is_none()
+    }
+
+    /// Like [`Self::answer`], this is sent only once [`Self::next`] is awaited.
+    pub fn prompt(&mut self, mut task: Task) {
+        // An agent would take this for a command of its own, which may run a shell or attach files.
+        let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
+        if task.text.trim_start_matches(is_blank).starts_with(['/', '!', '$']) {
+            task.text.insert_str(0, "The task:\n");
+        }
+        self.is_working = true;
+        self.delegate.prompt(task, &mut self.out);
+    }
+
+    /// `refusal` is `None` to allow it.
+    pub fn answer(&mut self, ask: &PermissionRequest, refusal: Option<&str>) {
+        self.delegate.answer(ask, refusal, &mut self.out);
+    }
+
+    /// Whether the words of a refusal reach the agent's model.
+    pub fn hears_reasons(&self) -> bool {
+        self.delegate.hears_reasons()
+    }
+
+    /// Cancel safe. A `patient` wait has no end, as while one of its tools is running.
+    pub async fn next(&mut self, patient: bool) -> Update {
+        let update = loop {
+            if let Some(update) = self.out.updates.pop_front() {
+                break update;
+            }
+            let mut seconds = self.member.settings.timeout.map_or(SILENCE, Into::into);
+            if self.id.is_none() {
+                seconds = seconds.min(SILENCE_AT_START);
+            }
+            match timeout(Duration::from_secs(seconds.into()), self.exchange()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(failure)) => break Update::Ended(Err(failure)),
+                Err(_) if patient => {}
+                Err(_) => {
+                    let why = format!("it said nothing for {seconds} s");
+                    break Update::Ended(Err(Failure::permanent(FailureKind::Timeout, why)));
+                }
+            }
+        };
+        match update {
+            Update::Opened(id) => Update::Opened(self.id.insert(id).clone()),
+            // No number of tries will mend a login.
+            Update::Retrying(failure) if failure.kind == FailureKind::Auth => {
+                Update::Ended(Err(self.explain(failure)))
+            }
+            Update::Retrying(failure) => Update::Retrying(self.explain(failure)),
+            Update::Ended(ending) => {
+                self.is_working = false;
+                Update::Ended(ending.map_err(|failure| self.explain(failure)))
+            }
+            other => other,
+        }
+    }
+
+    /// Writes some of what is unsent, or reads one line.
+    async fn exchange(&mut self) -> Result<(), Failure> {
+        let Self { input, output, out, job, .. } = self;
+        let write = async {
+            match input {
+                Some(input) if !out.unsent.is_empty() => input.write(&out.unsent).await,
+                _ => std::future::pending().await,
+            }
+        };
+        // What it started may hold the pipe open.
+        let gone = async {
+            job.exited().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        let line = tokio::select! {
+            written = write => {
+                out.unsent.drain(..written.unwrap_or(out.unsent.len()));
+                return Ok(());
+            }
+            line = output.next() => line,
+            () = gone => None,
+        };
+        let why = match line {
+            Some(Ok(line)) => {
+                match serde_json::from_slice(&line) {
+                    Ok(message @ serde_json::Value::Object(_)) => self.delegate.read(&message, out),
+                    _ if line.trim_ascii().is_empty() => {}
+                    _ => out.tell(Update::Unknown(String::from_utf8_lossy(&line).into_owned())),
+                }
+                return Ok(());
+            }
+            Some(Err(error)) => format!("its output cannot be read: {error}"),
+            None => match timeout(GRACE, job.over()).await {
+                Ok(exit) => format!("it ended early ({exit}). {}", job.latest_output(600)),
+                Err(_) => "it closed its output".to_owned(),
+            },
+        };
+        Err(Failure::permanent(
+            FailureKind::Config,
+            format!("{}. {}", sentence(&why), self.member.how_to_update()),
+        ))
+    }
+
+    /// Adds the agent's name and the fix.
+    fn explain(&self, failure: Failure) -> Failure {
+        let ExternalAgent { name, key, .. } = &self.member;
+        let fix = match failure.kind {
+            FailureKind::Auth => format!(" {}.", self.member.how_to_log_in()),
+            FailureKind::RateLimit => " Wait, or use another account or agent.".to_owned(),
+            FailureKind::Timeout => {
+                let agent = name.split(':').next().unwrap_or_default();
+                format!(" Check that it works by itself, or raise `agents.{agent}.timeout`.")
+            }
+            _ => String::new(),
+        };
+        let why = crate::secrets::hide_key(key.as_ref(), failure.message);
+        Failure::permanent(
+            failure.kind,
+            format!("{name}: {}.{fix}", sentence(text::head(&why, 2000))),
+        )
+    }
+
+    /// Stops its turn and its process. It first gets a moment to save its session.
+    pub async fn close(&mut self) {
+        if self.is_working && self.id.is_some() {
+            self.delegate.interrupt(&mut self.out);
+            let ended = async {
+                while self.is_working {
+                    if let Update::Ask(ask) = self.next(true).await {
+                        self.answer(&ask, Some("The user stopped the turn."));
+                    }
+                }
+            };
+            _ = timeout(GRACE, ended).await;
+        }
+        if self.input.take().is_some() && self.id.is_some() {
+            _ = timeout(GRACE, self.job.exited()).await;
+        }
+        self.job.stop().await;
+    }
+
+    /// Has it write one text, of under `most` bytes, and refuses whatever it asks for.
+    /// `used` gets what each of its requests used, also if it fails.
+    pub async fn draft(
+        &mut self,
+        brief: &DraftRequest,
+        most: usize,
+        used: &mut Vec<Usage>,
+    ) -> Result<String, Failure> {
+        let text =
+            format!("{}\n\n{}", brief.instructions, text::head(brief.material(), MAX_MATERIAL));
+        self.prompt(Task { text, images: Vec::new() });
+        let endless = Failure::permanent(FailureKind::NoProgress, "its draft had no end");
+        let (mut draft, mut ending) = (String::new(), Err(self.explain(endless)));
+        while draft.len() < most {
+            match self.next(false).await {
+                Update::Text(piece) => draft += &piece,
+                Update::Call { .. } => draft.clear(),
+                Update::Usage(usage) => used.push(usage),
+                Update::Ask(ask) => self.answer(&ask, Some("Use no tools. Just write the text.")),
+                Update::Ended(ended) => {
+                    ending = ended;
+                    break;
+                }
+                _ => {}
+            }
+        }
+        self.close().await;
+        if ending.is_ok() && draft.trim().is_empty() {
+            return Err(
+                self.explain(Failure::permanent(FailureKind::EmptyReply, "it wrote nothing"))
+            );
+        }
+        ending.map(|()| draft)
+    }
+}
+
+/// So that one which is abandoned does not work on unseen.
+impl Drop for AgentProcess {
+    fn drop(&mut self) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let job = self.job.clone();
+            runtime.spawn(async move { job.stop().await });
+        }
+    }
+}
+
+fn sentence(words: &str) -> &str {
+    words.trim_end_matches(['.', ' ', '\n'])
+}

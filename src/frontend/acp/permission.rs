@@ -1,0 +1,103 @@
+//! Reviews and questions as requests for permission.
+
+use agent_client_protocol::v1::schema::{self as acp, PermissionOptionKind as Kind};
+
+use super::session::Connection;
+use super::updates::{diff, verbatim};
+use crate::project::Project;
+use crate::protocol::{Answer, Event, Op, Proposal, Review};
+use crate::util::text::reveal;
+
+/// Puts a review or a question to the editor. Anything but a choice is a rejection.
+pub async fn ask(
+    event: Event,
+    call: Option<String>,
+    session: &acp::SessionId,
+    project: &Project,
+    connection: &Connection,
+) -> Option<Op> {
+    let (id, fields, choices) = match event {
+        Event::Review(review) => (review.id, shown(&review, project), review_choices(&review)),
+        Event::Question(question) => {
+            let fields = acp::ToolCallUpdateFields::new().content(vec![question.text.into()]);
+            let options = question
+                .options
+                .into_iter()
+                .map(|option| (option.clone(), Kind::AllowOnce, Answer::Text(option)));
+            let later = Answer::Text("Stop here. I will answer in my next message.".to_owned());
+            (
+                question.id,
+                fields,
+                options
+                    .chain([("Answer in the chat".to_owned(), Kind::RejectOnce, later)])
+                    .collect(),
+            )
+        }
+        _ => return None,
+    };
+    let option = |(index, (name, kind, _)): (usize, &(String, Kind, Answer))| {
+        acp::PermissionOption::new(index.to_string(), name, *kind)
+    };
+    let call = acp::ToolCallUpdate::new(call.unwrap_or_else(|| format!("review-{}", id.0)), fields);
+    let request = acp::RequestPermissionRequest::new(
+        session.clone(),
+        call,
+        choices.iter().enumerate().map(option).collect(),
+    );
+    let chosen = match connection
+        .send_request(request)
+        .block_task()
+        .await
+        .map(|response| response.outcome)
+    {
+        Ok(acp::RequestPermissionOutcome::Selected(chosen)) => {
+            chosen.option_id.to_string().parse().ok()
+        }
+        _ => None,
+    };
+    let answer = chosen
+        .and_then(|index| choices.into_iter().nth(index))
+        .map_or(Answer::REJECT, |(.., answer)| answer);
+    Some(Op::Answer(id, answer))
+}
+
+fn review_choices(review: &Review) -> Vec<(String, Kind, Answer)> {
+    let mut choices = vec![("Accept".to_owned(), Kind::AllowOnce, Answer::ACCEPT)];
+    choices.extend(review.kind.iter().map(|kind| {
+        (format!("Accept all {kind} in this turn"), Kind::AllowAlways, Answer::ACCEPT_ALL)
+    }));
+    if !review.rules.is_empty() {
+        choices.push((
+            format!("Always allow {}", review.rules.join(", ")),
+            Kind::AllowAlways,
+            Answer::AcceptAndSave,
+        ));
+    }
+    choices.push(("Reject".to_owned(), Kind::RejectOnce, Answer::REJECT));
+    choices
+}
+
+fn shown(review: &Review, project: &Project) -> acp::ToolCallUpdateFields {
+    let text = |text: &str| verbatim(&reveal(text));
+    let (title, body) = match &review.proposal {
+        Proposal::Edit(edit) => {
+            let path = project
+                .resolve_entry(&edit.path)
+                .map_or(edit.path.clone().into(), |path| path.to_path_buf());
+            (
+                review.title.clone(),
+                diff(&path, edit.before.as_deref(), edit.after.as_deref())
+                    .unwrap_or_else(|| text("A binary file")),
+            )
+        }
+        Proposal::Command { command, .. } => {
+            (format!("Run {}", crate::util::text::one_line(command, 200)), text(command))
+        }
+        Proposal::Plan(steps) => (review.title.clone(), text(&steps.join("\n"))),
+        Proposal::Draft(draft) | Proposal::Other(draft) => (review.title.clone(), text(draft)),
+    };
+    let cautions = review.cautions.iter().map(|caution| text(caution));
+    acp::ToolCallUpdateFields::new()
+        .title(title)
+        .content(cautions.chain([body]).collect::<Vec<_>>())
+}

@@ -1,0 +1,145 @@
+//! The transcript: built from the agent's events, and laid out only where it is in view.
+
+mod item;
+mod scroll;
+mod search;
+mod tool;
+
+use std::time::Instant;
+
+use ratatui::text::Line;
+
+use self::item::{Content, Item};
+use self::scroll::Spot;
+use self::search::Search;
+use self::tool::Call;
+use super::markdown::Document;
+use crate::protocol::{Activity, Event};
+use crate::util::text::{self, Stripper, strip_controls};
+
+#[derive(Debug, Default)]
+pub struct Chat {
+    items: Vec<Item>,
+    /// Where the reply under way begins, so that a retry can take it back.
+    attempt: usize,
+    /// If that request goes on with an answer that was cut: how long the answer was.
+    continued: Option<usize>,
+    /// Whether the next text or reasoning goes on with the last item.
+    streaming: bool,
+    stripper: Stripper,
+    /// Whether reasoning and tool output are unfolded.
+    details: bool,
+    /// The first row in view. `None` follows the end.
+    anchor: Option<Spot>,
+    /// Rows to scroll by at the next layout.
+    scroll: isize,
+    search: Search,
+    visible: Vec<Line<'static>>,
+}
+
+impl Chat {
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    pub fn toggle_details(&mut self) {
+        self.details = !self.details;
+    }
+
+    pub fn notice(&mut self, text: &str) {
+        self.push(Content::Notice(strip_controls(text)));
+    }
+
+    pub fn apply(&mut self, event: &Event, now: Instant) {
+        match event {
+            Event::Prompt(text) => self.push(Content::Prompt(strip_controls(text))),
+            Event::Text(piece) => self.stream(piece, false),
+            Event::Reasoning(piece) => self.stream(piece, true),
+            Event::Activity(Activity::Waiting) => {
+                self.end_stream();
+                (self.attempt, self.continued) = (self.items.len(), None);
+            }
+            Event::Activity(Activity::Continuing) => {
+                self.attempt = self.items.len();
+                self.continued = match self.items.last().map(|item| &item.content) {
+                    Some(Content::Answer(document)) if self.streaming => {
+                        Some(document.source.len())
+                    }
+                    _ => None,
+                };
+            }
+            Event::Retry { .. } => {
+                let void = self.items.split_off(self.attempt.min(self.items.len()));
+                let kept = self.continued.and_then(|length| match self.items.pop()?.content {
+                    Content::Answer(document) => {
+                        Some(text::head(&document.source, length).to_owned())
+                    }
+                    _ => None,
+                });
+                self.items.extend(
+                    void.into_iter().filter(|item| matches!(item.content, Content::Notice(_))),
+                );
+                self.end_stream();
+                kept.inspect(|kept| self.stream(kept, false));
+            }
+            Event::ToolCall { call, title } => {
+                self.push(Content::Call(Call::new(&call.id, title).into()))
+            }
+            Event::Activity(Activity::Running(id)) => self.update_call(id, |call| call.start(now)),
+            Event::ToolOutput { id, tail } => self.update_call(id, |call| call.show(tail)),
+            Event::ToolResult { result, summary } => {
+                self.update_call(&result.id, |call| call.finish(result, summary));
+            }
+            Event::Report { title, text } => {
+                self.push(Content::Answer(Document::of(&format!("## {title}\n\n{text}"))))
+            }
+            Event::Notice(text) => self.notice(text),
+            Event::Error(failure) => self.push(Content::Error(strip_controls(&failure.message))),
+            Event::Done(_) => self.end_stream(),
+            _ => {}
+        }
+    }
+
+    fn push(&mut self, content: Content) {
+        self.end_stream();
+        self.items.push(Item::new(content));
+    }
+
+    fn stream(&mut self, piece: &str, is_reasoning: bool) {
+        let continues = self.streaming
+            && self
+                .items
+                .last()
+                .is_some_and(|last| matches!(last.content, Content::Reasoning(_)) == is_reasoning);
+        if !continues {
+            self.push(match is_reasoning {
+                true => Content::Reasoning(String::new()),
+                false => Content::Answer(Document::default()),
+            });
+            self.streaming = true;
+        }
+        let piece = self.stripper.push(piece);
+        match self.items.last_mut().map(Item::edit) {
+            Some(Content::Reasoning(text)) => *text += &piece,
+            Some(Content::Answer(document)) => document.push(&piece),
+            _ => {}
+        }
+    }
+
+    pub fn end_stream(&mut self) {
+        self.stripper = Stripper::default();
+        if std::mem::take(&mut self.streaming)
+            && let Some(Content::Answer(document)) = self.items.last_mut().map(Item::edit)
+        {
+            document.finish();
+        }
+    }
+
+    fn update_call(&mut self, id: &str, update: impl FnOnce(&mut Call)) {
+        let is_it =
+            |item: &&mut Item| matches!(&item.content, Content::Call(call) if call.id == id);
+        if let Some(Content::Call(call)) = self.items.iter_mut().rfind(is_it).map(Item::edit) {
+            update(call);
+        }
+    }
+}

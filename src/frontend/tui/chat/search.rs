@@ -1,0 +1,88 @@
+//! Finding a phrase in the transcript, and the pieces of it that can be copied.
+
+use super::Chat;
+use super::item::{Content, Look};
+use super::scroll::Spot;
+use crate::frontend::tui::effect::Cx;
+use crate::frontend::tui::fuzzy::{Needle, Seek};
+use crate::frontend::tui::markdown::Block;
+
+#[derive(Debug, Default)]
+pub struct Search {
+    pub needle: Option<Needle>,
+    /// Its row does not count the blank one above a part.
+    pub hit: Option<Spot>,
+    /// To do at the next layout, when the rows are known.
+    pub pending: Option<Seek>,
+}
+
+impl Chat {
+    /// An empty phrase ends the search.
+    pub fn find(&mut self, phrase: &str, seek: Seek) {
+        self.search.needle = Needle::new(phrase);
+        self.search.hit.take_if(|_| phrase.is_empty());
+        self.find_again(seek);
+    }
+
+    pub fn find_again(&mut self, seek: Seek) {
+        self.search.pending = Some(seek);
+    }
+
+    /// Goes to the next match, from the end and round again. Only parts that match are laid out.
+    pub(super) fn seek(&mut self, look: Look, cx: &mut Cx) -> Option<Spot> {
+        let (seek, needle) = (self.search.pending.take()?, self.search.needle.clone()?);
+        let (from, count) =
+            (self.search.hit.filter(|hit| hit.item < self.items.len()), self.items.len());
+        let start = from.map_or(count.checked_sub(1)?, |hit| hit.item);
+        let found = (0..=count).find_map(|turn| {
+            let item = if seek == Seek::Down { start + turn } else { start + count - turn } % count;
+            let hits = self.hits_in(item, &needle, look, cx).into_iter();
+            let mut hits = hits.filter(|&hit| match (from.filter(|_| turn == 0), seek) {
+                (None, _) => true,
+                (Some(from), Seek::Nearest) => hit <= from,
+                (Some(from), Seek::Up) => hit < from,
+                (Some(from), Seek::Down) => hit > from,
+            });
+            let hit = if seek == Seek::Down { hits.next() } else { hits.next_back() };
+            self.items[item].set_unfolded(hit.is_some());
+            hit
+        });
+        self.search.hit = found.or(from);
+        if found.is_none() {
+            cx.say("Not found");
+        }
+        found
+    }
+
+    fn hits_in(&mut self, item: usize, needle: &Needle, look: Look, cx: &mut Cx) -> Vec<Spot> {
+        let (entry, mut hits) = (&mut self.items[item], Vec::new());
+        for part in 0..entry.parts() {
+            if entry.has(part, needle) {
+                entry.set_unfolded(true);
+                let rows = entry.rows(part, look, cx).iter().enumerate();
+                let rows: Vec<_> = rows.filter(|(_, row)| needle.is_in(&row.to_string())).collect();
+                // A phrase that is wrapped, or hidden in markup, stands in no one row.
+                let rows = rows.iter().map(|&(row, _)| row).chain(rows.is_empty().then_some(0));
+                hits.extend(rows.map(|row| Spot { item, part, row }));
+            }
+        }
+        hits
+    }
+
+    /// What can be copied, newest first: each kind, and its source text.
+    pub fn pieces(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.items.iter().rev().flat_map(|item| match &item.content {
+            Content::Prompt(text) => vec![("prompt", text.clone())],
+            Content::Call(call) => vec![("output", call.output.clone())],
+            Content::Error(text) => vec![("error", text.clone())],
+            Content::Answer(document) => {
+                let code = document.blocks.iter().rev().filter_map(|block| match block {
+                    Block::Code(code) => Some(("code", code.lines.join("\n"))),
+                    Block::Prose(_) => None,
+                });
+                [("answer", document.source.trim().to_owned())].into_iter().chain(code).collect()
+            }
+            Content::Reasoning(_) | Content::Notice(_) => Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! A fenced code block. Only lines that are new, or newly coloured, are laid out again.
+
+use ratatui::text::{Line, Span};
+
+use crate::frontend::tui::effect::Cx;
+use crate::frontend::tui::syntax::{Highlights, style_at};
+use crate::frontend::tui::wrap::{self, Break};
+
+#[derive(Debug)]
+pub struct Code {
+    /// The run of backticks or tildes that opened it. Empty once it is closed.
+    fence: String,
+    indent: usize,
+    pub lines: Vec<String>,
+    partial: Option<String>,
+    highlights: Highlights,
+    rows: Vec<Line<'static>>,
+    /// The first row of each line that is laid out.
+    starts: Vec<usize>,
+    /// The width and theme that `rows` were made for.
+    laid_out: (usize, u32),
+}
+
+impl Code {
+    /// `None` unless `line` opens a fence.
+    pub fn open(line: &str) -> Option<Self> {
+        let start = line.trim_start();
+        let mark = start.chars().next().filter(|mark| ['`', '~'].contains(mark))?;
+        let info = start.trim_start_matches(mark);
+        let fence =
+            start.strip_suffix(info).filter(|fence| fence.len() >= 3 && !info.contains('`'))?;
+        Some(Self {
+            fence: fence.to_owned(),
+            indent: line.len() - start.len(),
+            lines: Vec::new(),
+            partial: None,
+            highlights: Highlights::new(info.trim().split([' ', ',']).next().unwrap_or_default()),
+            rows: Vec::new(),
+            starts: Vec::new(),
+            laid_out: (0, 0),
+        })
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.fence.is_empty()
+    }
+
+    pub fn push_line(&mut self, line: &str) {
+        let bare = line.trim();
+        if bare.starts_with(&self.fence) && bare.chars().all(|c| self.fence.starts_with(c)) {
+            self.fence.clear();
+        } else {
+            self.lines.push(self.unindented(line));
+        }
+    }
+
+    pub fn set_partial(&mut self, line: &str) {
+        self.forget_from(self.lines.len());
+        self.partial = (!line.is_empty()).then(|| self.unindented(line));
+    }
+
+    fn unindented(&self, line: &str) -> String {
+        let spaces =
+            line.bytes().take(self.indent).take_while(|byte| b" \t".contains(byte)).count();
+        line.split_at(spaces).1.to_owned()
+    }
+
+    fn forget_from(&mut self, line: usize) {
+        if let Some(&row) = self.starts.get(line) {
+            self.rows.truncate(row);
+            self.starts.truncate(line);
+        }
+    }
+
+    pub fn lay_out(&mut self, width: usize, cx: &mut Cx) {
+        let coloured = self.highlights.len();
+        self.highlights.advance(self.lines.iter().map(String::as_str), cx);
+        if std::mem::replace(&mut self.laid_out, (width, cx.restyles)) != self.laid_out {
+            self.forget_from(0);
+        } else if self.highlights.len() > coloured {
+            self.forget_from(coloured);
+        }
+        let indent = " ".repeat(self.indent.min(width / 4));
+        let room = width.saturating_sub(indent.len() + 2).max(1);
+        for (index, line) in
+            self.lines.iter().chain(&self.partial).enumerate().skip(self.starts.len())
+        {
+            self.starts.push(self.rows.len());
+            let style = |offset| style_at(self.highlights.line(index), offset, &cx.theme);
+            for row in wrap::rows(line, room, Break::Anywhere) {
+                let bar = if row.start == 0 { '│' } else { '┆' };
+                let margin = Span::styled(format!("{indent}{bar} "), cx.theme.border);
+                self.rows
+                    .push([margin].into_iter().chain(wrap::styled(line, row, style)).collect());
+            }
+        }
+    }
+
+    pub fn rows(&self) -> &[Line<'static>] {
+        &self.rows
+    }
+}

@@ -1,0 +1,194 @@
+//! Markdown that arrives in pieces. It is split into blocks, and only the last ever changes.
+
+mod code;
+mod prose;
+mod table;
+
+use ratatui::text::Line;
+
+use self::code::Code;
+use super::effect::Cx;
+use super::fuzzy::Needle;
+use crate::util::text::strip_controls;
+
+#[derive(Debug)]
+pub enum Block {
+    Prose(Prose),
+    Code(Box<Code>),
+}
+
+#[derive(Debug, Default)]
+pub struct Prose {
+    /// Whole lines.
+    source: String,
+    /// A line that is still arriving.
+    partial: String,
+    rows: Vec<Line<'static>>,
+    /// The width and theme that `rows` were made for, unless they are out of date.
+    laid_out: Option<(usize, u32)>,
+}
+
+impl Block {
+    /// Brings [`Self::rows`] up to date.
+    pub fn lay_out(&mut self, width: usize, cx: &mut Cx) {
+        match self {
+            Self::Code(code) => code.lay_out(width, cx),
+            Self::Prose(prose) if prose.laid_out != Some((width, cx.restyles)) => {
+                prose.rows =
+                    prose::render(&format!("{}{}", prose.source, prose.partial), width, &cx.theme);
+                prose.laid_out = Some((width, cx.restyles));
+            }
+            Self::Prose(_) => {}
+        }
+    }
+
+    pub fn rows(&self) -> &[Line<'static>] {
+        match self {
+            Self::Code(code) => code.rows(),
+            Self::Prose(prose) => &prose.rows,
+        }
+    }
+
+    pub fn has(&self, needle: &Needle) -> bool {
+        match self {
+            Self::Code(code) => code.lines.iter().any(|line| needle.is_in(line)),
+            Self::Prose(prose) => needle.is_in(&prose.source) || needle.is_in(&prose.partial),
+        }
+    }
+
+    fn set_partial(&mut self, line: &str) {
+        match self {
+            Self::Code(code) => code.set_partial(line),
+            Self::Prose(prose) => (prose.partial, prose.laid_out) = (line.to_owned(), None),
+        }
+    }
+}
+
+/// One message's Markdown.
+#[derive(Debug, Default)]
+pub struct Document {
+    pub blocks: Vec<Block>,
+    pub source: String,
+    /// The line that is still arriving.
+    line: String,
+}
+
+impl Document {
+    pub fn of(markdown: &str) -> Self {
+        let mut document = Self::default();
+        document.push(&strip_controls(markdown));
+        document.finish();
+        document
+    }
+
+    /// `piece` must be free of control characters.
+    pub fn push(&mut self, piece: &str) {
+        self.source += piece;
+        for part in piece.split_inclusive('\n') {
+            self.line += part;
+            if part.ends_with('\n') {
+                let line = std::mem::take(&mut self.line);
+                self.end_line(line.trim_end_matches('\n'));
+            }
+        }
+        // What may yet become a fence is held back, so that it never flashes up as text.
+        let start = self.line.trim_start();
+        let may_be_fence =
+            ["```", "~~~"].iter().any(|f| f.starts_with(start) || start.starts_with(f));
+        let shown = if may_be_fence { String::new() } else { self.line.clone() };
+        if !shown.is_empty() {
+            self.block_for(&shown).set_partial(&shown);
+        }
+    }
+
+    /// Shows whatever was held back. Nothing more will come.
+    pub fn finish(&mut self) {
+        if !self.line.is_empty() {
+            self.push("\n");
+        }
+    }
+
+    fn end_line(&mut self, line: &str) {
+        if let Some(block) = self.blocks.last_mut() {
+            block.set_partial("");
+        }
+        let in_code = matches!(self.blocks.last(), Some(Block::Code(code)) if code.is_open());
+        match Code::open(line).filter(|_| !in_code) {
+            Some(code) => self.blocks.push(Block::Code(code.into())),
+            None if line.trim().is_empty()
+                && !in_code
+                && !matches!(self.blocks.last(), Some(Block::Prose(_))) => {}
+            None => match self.block_for(line) {
+                Block::Code(code) => code.push_line(line),
+                Block::Prose(prose) => prose.source.extend([line, "\n"]),
+            },
+        }
+    }
+
+    /// The block that `line` belongs to. Prose ends at a blank line that no indented one follows.
+    fn block_for(&mut self, line: &str) -> &mut Block {
+        let continues = match self.blocks.last() {
+            Some(Block::Code(code)) => code.is_open(),
+            Some(Block::Prose(prose)) => {
+                !prose.source.ends_with("\n\n") || line.is_empty() || line.starts_with([' ', '\t'])
+            }
+            None => false,
+        };
+        if !continues {
+            self.blocks.push(Block::Prose(Prose::default()));
+        }
+        let last = self.blocks.len() - 1;
+        &mut self.blocks[last]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Endpoint, ProviderKind};
+    use crate::frontend::tui::Theme;
+    use crate::process::Jobs;
+    use crate::project::Project;
+    use crate::tools::Services;
+
+    const SAMPLE: &str = "# Title\n\nSome *text* with `code`, 漢字 and a [link](https://example.com).\n\n\
+        1. one\n   - nested and long enough to wrap around\n2. two\n\n   ```rust\n   let a = 1;\n\n   ```\n\n   more\n\n\
+        > quoted\n\n| a | long heading |\n|--:|---|\n| 1 | some words that must wrap in here |\n\n---\n\n\
+        - [x] Vec<String>\n\n````\n```\n````\n```sh\nunclosed";
+
+    fn render<'a>(pieces: impl Iterator<Item = &'a str>) -> String {
+        let project = Project::discover(".".as_ref(), &[], &[]).unwrap();
+        let endpoint =
+            Endpoint::new(ProviderKind::Openai, "http://localhost".parse().unwrap(), "m");
+        let services =
+            Services::new(project.into(), Jobs::new(vec![]), &Default::default(), &endpoint);
+        let mut cx = Cx::new(Theme::dark(), services, std::time::Instant::now());
+        let mut document = Document::default();
+        for piece in pieces {
+            document.push(piece);
+            document.blocks.iter_mut().for_each(|block| block.lay_out(30, &mut cx));
+        }
+        document.finish();
+        let rows = |block: &mut Block| {
+            block.lay_out(30, &mut cx);
+            block
+                .rows()
+                .iter()
+                .map(|row| row.to_string().trim_end().to_owned() + "\n")
+                .collect::<String>()
+        };
+        document.blocks.iter_mut().map(rows).collect::<Vec<_>>().join("\n")
+    }
+
+    #[test]
+    fn renders_the_same_however_it_is_split() {
+        let whole = render([SAMPLE].into_iter());
+        insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false }, {
+            insta::assert_snapshot!("markdown", whole);
+        });
+        let mut rng = fastrand::Rng::with_seed(7);
+        for _ in 0..50 {
+            assert_eq!(render(SAMPLE.split_inclusive(|_| rng.u8(..4) == 0)), whole);
+        }
+    }
+}

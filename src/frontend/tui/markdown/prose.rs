@@ -1,0 +1,197 @@
+//! Markdown other than fenced code, as rows.
+
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use ratatui::style::{Modifier, Style};
+use ratatui::text::{Line, Span};
+
+use super::table::Table;
+use crate::frontend::tui::theme::Theme;
+use crate::frontend::tui::wrap::Rich;
+use crate::util::text;
+
+pub fn render(source: &str, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let mut writer = Writer { theme, width, page: Page::default() };
+    // The rest of a list item that a code block interrupted is indented, but is not code.
+    let indent = source.bytes().take_while(|&byte| byte == b' ').count();
+    let margin = " ".repeat(indent);
+    let source: String =
+        source.split_inclusive('\n').map(|l| l.strip_prefix(&margin).unwrap_or(l)).collect();
+    writer.page.margins.push(Margin::hanging(margin.into()));
+
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    Parser::new_ext(&source, options).for_each(|event| writer.event(event));
+    writer.flush();
+    writer.page.rows
+}
+
+struct Writer<'a> {
+    theme: &'a Theme,
+    width: usize,
+    page: Page,
+}
+
+#[derive(Default)]
+struct Page {
+    rows: Vec<Line<'static>>,
+    /// The paragraph or cell being written.
+    text: Rich,
+    styles: Vec<Style>,
+    margins: Vec<Margin>,
+    /// The next number of each open list; `None` for bullets.
+    lists: Vec<Option<u64>>,
+    /// Each open link's address, and where its text starts.
+    links: Vec<(String, usize)>,
+    table: Option<Table>,
+    gap_due: bool,
+}
+
+/// What stands before each row inside a quote or a list item.
+struct Margin {
+    first: Option<Span<'static>>,
+    rest: Span<'static>,
+}
+
+impl Margin {
+    fn hanging(marker: Span<'static>) -> Self {
+        Self { rest: " ".repeat(marker.width()).into(), first: Some(marker) }
+    }
+}
+
+impl Writer<'_> {
+    fn event(&mut self, event: Event) {
+        match event {
+            Event::Start(tag) => self.open(tag),
+            Event::End(tag) => self.close(tag),
+            Event::Code(code) => self.write(&code, self.theme.code),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                self.write(&text, Style::new())
+            }
+            Event::SoftBreak | Event::HardBreak => self.write("\n", Style::new()),
+            Event::TaskListMarker(done) => {
+                self.write(if done { "[x] " } else { "[ ] " }, self.theme.muted)
+            }
+            Event::Rule => {
+                self.write(&"─".repeat(self.room()), self.theme.border);
+                self.flush();
+                self.page.gap_due = true;
+            }
+            _ => {}
+        }
+    }
+
+    fn open(&mut self, tag: Tag) {
+        let (theme, plain) = (self.theme, Style::new());
+        let style = match tag {
+            Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. } => theme.heading,
+            Tag::Heading { .. } | Tag::Strong | Tag::TableHead => plain.bold(),
+            Tag::Emphasis => plain.italic(),
+            Tag::Strikethrough => plain.add_modifier(Modifier::CROSSED_OUT),
+            Tag::CodeBlock(_) => theme.code,
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.page.links.push((dest_url.into_string(), self.page.text.text().len()));
+                theme.link
+            }
+            Tag::BlockQuote(_) => {
+                self.start_block();
+                self.page
+                    .margins
+                    .push(Margin { first: None, rest: Span::styled("▎ ", theme.border) });
+                theme.muted
+            }
+            Tag::List(first) => {
+                self.start_block();
+                self.page.lists.push(first);
+                plain
+            }
+            Tag::Item => {
+                self.start_block();
+                let marker = match self.page.lists.last_mut() {
+                    Some(Some(number)) => format!("{}. ", std::mem::replace(number, *number + 1)),
+                    _ => "• ".to_owned(),
+                };
+                self.page.margins.push(Margin::hanging(Span::styled(marker, theme.muted)));
+                plain
+            }
+            Tag::Table(alignments) => {
+                self.page.table = Some(Table::new(alignments));
+                plain
+            }
+            _ => plain,
+        };
+        self.page.styles.push(self.page.styles.last().copied().unwrap_or_default().patch(style));
+    }
+
+    fn close(&mut self, tag: TagEnd) {
+        self.page.styles.pop();
+        match tag {
+            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::CodeBlock | TagEnd::HtmlBlock => {
+                self.flush();
+                self.page.gap_due = true;
+            }
+            TagEnd::BlockQuote(_) | TagEnd::Item => {
+                self.flush();
+                self.page.margins.pop();
+            }
+            TagEnd::List(_) => {
+                self.page.lists.pop();
+                self.page.gap_due |= self.page.lists.is_empty();
+            }
+            // Where a link leads is never hidden behind its text.
+            TagEnd::Link | TagEnd::Image => {
+                let (address, start) = self.page.links.pop().unwrap_or_default();
+                if self.page.text.text().split_at(start).1 != address {
+                    self.write(&format!(" ({address})"), self.theme.muted);
+                }
+            }
+            TagEnd::TableCell => {
+                let cell = std::mem::take(&mut self.page.text);
+                self.page.table.iter_mut().for_each(|table| table.push(cell.clone()));
+            }
+            TagEnd::Table => {
+                let rows =
+                    self.page.table.take().map(|table| table.render(self.room(), self.theme));
+                self.emit(rows.unwrap_or_default());
+                self.page.gap_due = true;
+            }
+            _ => {}
+        }
+    }
+
+    fn write(&mut self, text: &str, style: Style) {
+        let style = self.page.styles.last().copied().unwrap_or_default().patch(style);
+        // An entity such as `&#27;` becomes a control character only now.
+        self.page.text.push(&text::strip_controls(text), style);
+    }
+
+    fn room(&self) -> usize {
+        let margins: usize = self.page.margins.iter().map(|margin| margin.rest.width()).sum();
+        self.width.saturating_sub(margins).max(8)
+    }
+
+    fn start_block(&mut self) {
+        self.flush();
+        self.emit(Vec::new());
+    }
+
+    fn flush(&mut self) {
+        let text = std::mem::take(&mut self.page.text);
+        if !text.text().is_empty() {
+            let mut rows = text.wrap(self.room());
+            rows.pop_if(|last| last.is_empty());
+            self.emit(rows);
+        }
+    }
+
+    fn emit(&mut self, rows: Vec<Vec<Span<'static>>>) {
+        let Page { rows: page, margins, gap_due, .. } = &mut self.page;
+        if std::mem::take(gap_due) && !page.is_empty() {
+            page.push(margins.iter().map(|margin| margin.rest.clone()).collect());
+        }
+        for row in rows {
+            let margin =
+                margins.iter_mut().map(|m| m.first.take().unwrap_or_else(|| m.rest.clone()));
+            page.push(margin.chain(row).collect());
+        }
+    }
+}

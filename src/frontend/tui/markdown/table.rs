@@ -1,0 +1,73 @@
+//! A Markdown table, with cells wrapped so that it fits.
+
+use pulldown_cmark::Alignment;
+use ratatui::text::Span;
+
+use crate::frontend::tui::theme::Theme;
+use crate::frontend::tui::wrap::{self, Rich};
+
+const SEPARATOR: &str = " │ ";
+const NARROWEST: usize = 3;
+
+pub struct Table {
+    alignments: Vec<Alignment>,
+    /// Row by row, the heading first.
+    cells: Vec<Rich>,
+}
+
+impl Table {
+    pub fn new(alignments: Vec<Alignment>) -> Self {
+        Self { alignments, cells: Vec::new() }
+    }
+
+    pub fn push(&mut self, cell: Rich) {
+        self.cells.push(cell);
+    }
+
+    pub fn render(&self, width: usize, theme: &Theme) -> Vec<Vec<Span<'static>>> {
+        let widths = self.column_widths(width);
+        let mut rows = Vec::new();
+        for (index, cells) in self.cells.chunks(widths.len().max(1)).enumerate() {
+            let wrapped: Vec<_> =
+                cells.iter().zip(&widths).map(|(cell, &w)| cell.wrap(w)).collect();
+            for line in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
+                let mut row = Vec::new();
+                for (column, cell) in wrapped.iter().enumerate() {
+                    row.extend((column > 0).then(|| Span::styled(SEPARATOR, theme.border)));
+                    let spans = cell.get(line).cloned().unwrap_or_default();
+                    row.extend(align(spans, widths[column], self.alignments[column]));
+                }
+                rows.push(row);
+            }
+            if index == 0 {
+                let rule: Vec<_> = widths.iter().map(|&width| "─".repeat(width)).collect();
+                rows.push(vec![Span::styled(rule.join("─┼─"), theme.border)]);
+            }
+        }
+        rows
+    }
+
+    /// Each column as wide as it wants, up to the largest limit that lets them all fit.
+    fn column_widths(&self, width: usize) -> Vec<usize> {
+        let columns = self.alignments.len();
+        let wanted = |column| {
+            let cells = self.cells.iter().skip(column).step_by(columns);
+            cells.map(|cell| wrap::cells(cell.text())).max().unwrap_or(0).max(1)
+        };
+        let wanted: Vec<_> = (0..columns).map(wanted).collect();
+        let room = width.saturating_sub(wrap::cells(SEPARATOR) * columns.saturating_sub(1));
+        let fits = |&limit: &usize| wanted.iter().map(|&w| w.min(limit)).sum::<usize>() <= room;
+        let limit = (NARROWEST..=room).rev().find(fits).unwrap_or(NARROWEST);
+        wanted.into_iter().map(|width| width.min(limit)).collect()
+    }
+}
+
+fn align(spans: Vec<Span<'static>>, width: usize, alignment: Alignment) -> Vec<Span<'static>> {
+    let spare = width.saturating_sub(spans.iter().map(Span::width).sum());
+    let before = match alignment {
+        Alignment::Right => spare,
+        Alignment::Center => spare / 2,
+        Alignment::Left | Alignment::None => 0,
+    };
+    [vec![" ".repeat(before).into()], spans, vec![" ".repeat(spare - before).into()]].concat()
+}

@@ -1,0 +1,104 @@
+//! Every command with its keys, from the keymap in force.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::{Flow, Hint, Modal, hints};
+use crate::frontend::tui::command::Command;
+use crate::frontend::tui::effect::Cx;
+use crate::frontend::tui::keymap::{Key, Keymap, Scope};
+use crate::frontend::tui::theme::Theme;
+use crate::frontend::tui::widgets::{cover, draw_lines, frame, inside, step};
+use crate::frontend::tui::wrap::Rich;
+
+const SECTIONS: [(Scope, &str); 13] = [
+    (Scope::Global, "Everywhere"),
+    (Scope::Composer, "In the composer"),
+    (Scope::Normal, "In the composer's normal mode"),
+    (Scope::Review, "In a review"),
+    (Scope::Timeline, "In the timeline"),
+    (Scope::Changes, "In the changes"),
+    (Scope::Pane, "In any pane"),
+    (Scope::Chat, "In the chat"),
+    (Scope::Files, "In the files"),
+    (Scope::Viewer, "In an open file"),
+    (Scope::Processes, "In the processes"),
+    (Scope::List, "In panes and lists"),
+    (Scope::Text, "While you type"),
+];
+
+pub struct Help {
+    /// Each heading, with what to press or type and what that does.
+    sections: Vec<(&'static str, Vec<(String, Command)>)>,
+    rows: Vec<Line<'static>>,
+    top: usize,
+    height: usize,
+}
+
+impl Help {
+    pub fn new(keymap: &Keymap) -> Self {
+        let slashed = Command::SLASHED.iter().map(|&(name, command)| (name.to_owned(), command));
+        let spell =
+            |keys: &[Key]| keys.iter().take(2).map(Key::to_string).collect::<Vec<_>>().join(", ");
+        let keyed = SECTIONS.map(|(scope, heading)| {
+            (
+                heading,
+                keymap.bindings(scope).map(|(command, keys)| (spell(keys), command)).collect(),
+            )
+        });
+        let mut sections = Vec::from(keyed);
+        sections.insert(1, ("Commands", slashed.collect::<Vec<_>>()));
+        sections.retain(|(_, entries)| !entries.is_empty());
+        Self { sections, rows: Vec::new(), top: 0, height: 0 }
+    }
+}
+
+impl Modal for Help {
+    fn scope(&self) -> Scope {
+        Scope::List
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        hints([(Command::Cancel, "close"), (Command::Down, "scroll"), (Command::PageDown, "page")])
+    }
+
+    fn command(&mut self, command: Command, _: &mut Cx) -> Flow {
+        match command {
+            Command::Submit | Command::Help => Flow::Close,
+            _ => command.distance(self.height).map(|by| self.scroll(by)).is_some().into(),
+        }
+    }
+
+    fn scroll(&mut self, by: isize) {
+        self.top = step(self.top, by, self.rows.len().saturating_sub(self.height) + 1);
+    }
+
+    fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
+        self.rows.clear();
+        for (heading, entries) in &self.sections {
+            self.rows.push(Line::styled(*heading, cx.theme.heading));
+            for (keys, command) in entries {
+                let keys = Span::styled(format!("  {keys:<22} "), cx.theme.code);
+                let description = Rich::new(command.description(), Style::new());
+                self.rows.extend(description.hang(keys, inside(room).width.into()));
+            }
+            self.rows.push(Line::default());
+        }
+        self.height = inside(room).height.into();
+        room
+    }
+
+    fn view(
+        &self,
+        area: Rect,
+        buffer: &mut Buffer,
+        focused: bool,
+        theme: &Theme,
+    ) -> Option<Position> {
+        cover(frame("Help", focused, theme), area, buffer);
+        draw_lines(self.rows.iter().skip(self.top), inside(area), buffer);
+        None
+    }
+}

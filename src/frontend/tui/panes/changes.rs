@@ -1,0 +1,88 @@
+//! The files that this conversation has changed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::Pane;
+use crate::frontend::tui::command::Command;
+use crate::frontend::tui::diff::{FileSummary, FileView};
+use crate::frontend::tui::effect::{Cx, Intent, Task};
+use crate::frontend::tui::modals::{Hint, hints};
+use crate::frontend::tui::theme::Theme;
+use crate::frontend::tui::widgets::{draw_list, first_visible, step};
+use crate::history::rewind::Span;
+use crate::protocol::ChangeKind;
+
+#[derive(Debug, Default)]
+pub struct ChangesPane {
+    files: Vec<FileSummary>,
+    pub selected: usize,
+    stale: bool,
+    loading: Task<Vec<FileSummary>>,
+}
+
+impl ChangesPane {
+    pub fn invalidate(&mut self) {
+        self.stale = true;
+    }
+
+    pub fn paths(&self) -> BTreeMap<PathBuf, ChangeKind> {
+        self.files.iter().map(|file| (file.path.clone(), file.kind)).collect()
+    }
+
+    /// Loads once at a time, however many changes come in meanwhile. Says whether the list is new.
+    pub fn catch_up(&mut self, cx: &mut Cx) -> bool {
+        let is_new = cx.receive(&mut self.loading).map(|files| self.files = files).is_some();
+        self.move_by(0);
+        if !self.loading.is_pending() && std::mem::take(&mut self.stale) {
+            let conversation = cx.conversation.clone();
+            self.loading = cx.run(move |history| {
+                let changes = history.changes(&conversation, Span::Conversation)?.into_iter();
+                Ok(changes
+                    .map(|changed| FileView::new(changed, &history.project).summary)
+                    .collect())
+            });
+        }
+        is_new
+    }
+}
+
+impl Pane for ChangesPane {
+    fn title(&self) -> Option<String> {
+        (!self.files.is_empty()).then(|| format!("Changes {}", self.files.len()))
+    }
+
+    fn height(&self, _: u16) -> usize {
+        self.files.len()
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        hints([(Command::Submit, "review"), (Command::Down, "move")])
+    }
+
+    fn command(&mut self, command: Command, cx: &mut Cx) -> bool {
+        (command == Command::Submit).then(|| cx.intend(Intent::Run(Command::Changes))).is_some()
+    }
+
+    fn click(&mut self, row: usize, area: Rect, cx: &mut Cx) {
+        let index = first_visible(self.selected, self.files.len(), area.height) + row;
+        if index < self.files.len() {
+            self.selected = index;
+            self.command(Command::Submit, cx);
+        }
+    }
+
+    fn move_by(&mut self, by: isize) {
+        self.selected = step(self.selected, by, self.files.len());
+    }
+
+    fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, theme: &Theme) {
+        let row = |index: usize, pointer| {
+            self.files[index].row(Vec::from_iter(focused.then_some(pointer)), area.width, theme)
+        };
+        draw_list(self.files.len(), focused.then_some(self.selected), row, area, buffer, theme);
+    }
+}

@@ -1,0 +1,112 @@
+//! A conversation as a document.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use pulldown_cmark::{Event, Parser, TagEnd};
+
+use super::{Entry, Node, Store};
+use crate::util::text;
+
+/// The start and the end of each kind of HTML block that a blank line does not end.
+const HTML_BLOCKS: [(&str, &str); 8] = [
+    ("<!--", "-->"),
+    ("<?", "?>"),
+    ("<![", "]]>"),
+    ("<!", ">"),
+    ("<pre", "</pre>"),
+    ("<script", "</script>"),
+    ("<style", "</style>"),
+    ("<textarea", "</textarea>"),
+];
+
+/// The branch in use, with all that compaction has left out of the model's view.
+pub fn markdown(store: &Store, id: &str) -> Result<String> {
+    let summary = store.summary(id)?.context("Nothing has been said yet")?;
+    let entries = with_replies_joined(store.branch(id)?);
+    let said = entries.iter().filter_map(section).filter(|it| !it.is_empty());
+    let sections: Vec<_> = [format!("# {}", summary.title)].into_iter().chain(said).collect();
+    Ok(text::strip_controls(&sections.join("\n\n")) + "\n")
+}
+
+/// The entries, with a reply that the output limit cut and its continuation as one.
+fn with_replies_joined(branch: Vec<Node>) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for Node { mut entry, .. } in branch {
+        if let Entry::Reply { reply, .. } = &mut entry
+            && let [.., Entry::Reply { reply: cut, .. }, Entry::Note { text }] = &mut entries[..]
+            && text == Entry::CONTINUE
+        {
+            reply.text.insert_str(0, &std::mem::take(&mut cut.text));
+        }
+        entries.push(entry);
+    }
+    entries
+}
+
+/// A model's Markdown, with the code block or the HTML closed that it left open, which would
+/// swallow the rest of the document.
+fn closed(markdown: &str) -> String {
+    let markdown = markdown.trim();
+    let followed = format!("{markdown}\n\n# Next");
+    let open = Parser::new(&followed).into_offset_iter().last().and_then(|(event, range)| {
+        let block = followed.get(range)?.trim_start();
+        let starts = |start: &str| text::head(block, start.len()).eq_ignore_ascii_case(start);
+        match event {
+            Event::End(TagEnd::CodeBlock) => block.split(|c| !block.starts_with(c)).next(),
+            Event::End(TagEnd::HtmlBlock) => {
+                HTML_BLOCKS.iter().find(|it| starts(it.0)).map(|it| it.1)
+            }
+            _ => None,
+        }
+    });
+    open.map_or(markdown.to_owned(), |closing| format!("{markdown}\n{closing}"))
+}
+
+fn section(entry: &Entry) -> Option<String> {
+    Some(match entry {
+        Entry::Prompt { text, images, .. } => {
+            let pictures = images.iter().map(|_| "(an image)");
+            let quoted: Vec<_> =
+                text.lines().chain(pictures).map(|line| format!("> {line}")).collect();
+            format!("## You\n\n{}\n\n## Belay", quoted.join("\n"))
+        }
+        Entry::Reply { reply, .. } => {
+            let calls = reply.calls.iter().map(|call| {
+                format!("Called `{}`:\n\n{}", call.name, fenced(&call.arguments.to_string()))
+            });
+            let said = Some(closed(&reply.text)).filter(|text| !text.is_empty());
+            said.into_iter().chain(calls).collect::<Vec<_>>().join("\n\n")
+        }
+        Entry::Result { result, .. } => {
+            format!(
+                "{}:\n\n{}",
+                if result.ok { "Result" } else { "Failed" },
+                fenced(&result.output)
+            )
+        }
+        Entry::Answer { text } => closed(text),
+        Entry::Attachment(attached) => format!("(Attached: {})", attached.path.display()),
+        Entry::Damaged { id } => format!("(Entry {id} is damaged.)"),
+        _ => return None,
+    })
+}
+
+/// A code block that nothing in `text` can close.
+pub fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end())
+}
+
+/// Writes [`markdown`] to a new file in `folder`. An empty `name` stands for one made from the id.
+pub fn save(store: &Store, id: &str, folder: &Path, name: &str) -> Result<PathBuf> {
+    let name =
+        if name.is_empty() { format!("belay-{id}.md").into() } else { text::typed_path(name) };
+    let (path, document) = (folder.join(&name), markdown(store, id)?);
+    let written = File::create_new(&path).and_then(|mut file| file.write_all(document.as_bytes()));
+    written.with_context(|| format!("Give /export another name than {}", name.display()))?;
+    Ok(path)
+}

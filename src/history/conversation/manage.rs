@@ -1,0 +1,59 @@
+//! Looking after stored conversations: searching, renaming and deleting them.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::{Entry, Store, Summary};
+use crate::util::text;
+
+impl Store {
+    /// The conversations in which somebody said `words`, whatever the case, each with that line.
+    pub fn search(&self, words: &str, project: Option<&Path>) -> Result<Vec<(Summary, String)>> {
+        let (words, mut found) = (words.to_lowercase(), Vec::new());
+        for summary in self.list(project)? {
+            let tree = self.tree(&summary.id)?;
+            let said = tree.iter().filter_map(|node| match &node.entry {
+                Entry::Prompt { text, .. } | Entry::Answer { text } => Some(text),
+                Entry::Reply { reply, .. } => Some(&reply.text),
+                _ => None,
+            });
+            let mut lines = said.chain([&summary.title]).flat_map(|text| text.lines());
+            if let Some(line) = lines.find(|line| line.to_lowercase().contains(&words)) {
+                let at = line.to_lowercase().find(&words).unwrap_or_default();
+                let line =
+                    text::one_line(text::tail(line, line.len().saturating_sub(at) + 30), 100);
+                found.push((summary.clone(), line));
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn rename(&self, id: &str, title: &str) -> Result<()> {
+        ensure!(!title.trim().is_empty(), "the title is empty");
+        self.db().execute(
+            "UPDATE conversations SET title = ? WHERE id = ?",
+            [&text::one_line(title, 80), id],
+        )?;
+        Ok(())
+    }
+
+    pub fn delete(&self, id: &str) -> Result<()> {
+        let lock = self.folder().join("locks").join(id);
+        let is_open = File::open(&lock).is_ok_and(|file| file.try_lock().is_err());
+        ensure!(!is_open, "it is open in another Belay. Quit that first");
+        self.forget_typed(id)?;
+        self.erase("DELETE FROM conversations WHERE id = ?", [id])?;
+        _ = std::fs::remove_file(lock);
+        Ok(())
+    }
+
+    /// Runs a statement so that what it removes is in none of the database's files afterwards.
+    pub(super) fn erase(&self, statement: &str, parameters: impl rusqlite::Params) -> Result<()> {
+        let db = self.db();
+        db.pragma_update(None, "secure_delete", true)?;
+        db.execute(statement, parameters)?;
+        Ok(db.pragma_update(None, "wal_checkpoint", "TRUNCATE")?)
+    }
+}

@@ -1,0 +1,186 @@
+//! What was asked of each model, and what it cost. This outlives the conversations.
+
+use anyhow::{Result, bail};
+use rusqlite::params;
+use serde::Serialize;
+
+use super::{Store, now};
+use crate::config::Endpoint;
+use crate::config::limits::{Cap, Dollars, Period, UsageSettings};
+use crate::model::{Price, dollars, tokens};
+use crate::protocol::{Failure, FailureKind, Usage};
+use crate::util::text;
+
+/// One model's part of a [`Tally`].
+#[derive(Debug, Serialize)]
+pub struct ModelUse {
+    pub provider: String,
+    pub model: String,
+    pub requests: u64,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Of the requests whose price is known. `None` if there is none.
+    pub cost: Option<f64>,
+    pub unpriced_requests: u64,
+}
+
+/// What was used in a period that ends now.
+#[derive(Debug, Serialize)]
+pub struct Tally {
+    #[serde(flatten)]
+    pub period: Period,
+    pub models: Vec<ModelUse>,
+}
+
+/// A limit on cost. It stops whatever it cannot count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CostLimit {
+    /// `--max-cost`.
+    Flag,
+    /// The cap of the period with this name.
+    Cap(&'static str),
+}
+
+/// Who is about to make a request.
+#[derive(Debug, Clone, Copy)]
+pub enum Spender<'a> {
+    Model(&'a str, Option<Price>),
+    Agent(&'a str),
+}
+
+impl CostLimit {
+    pub fn cap_in(settings: &UsageSettings) -> Option<Self> {
+        let capped = settings.periods().into_iter().find(|period| period.cap.cost.is_some());
+        capped.map(|period| Self::Cap(period.name))
+    }
+
+    /// The refusal of a request whose cost would not be known.
+    pub fn cannot_count(self, spender: Spender) -> Failure {
+        let (limit, instead) = match self {
+            Self::Flag => ("--max-cost".to_owned(), "--max-tokens"),
+            Self::Cap(period) => (format!("The cap `usage.{period}.cost`"), "a cap on `tokens`"),
+        };
+        let cause = match spender {
+            Spender::Agent(name) => format!("what {name} costs is unknown. Use"),
+            Spender::Model(_, Some(_)) => "the server reports no usage. Use".to_owned(),
+            Spender::Model(name, None) => format!(
+                "the price of `{name}` is unknown. Set it under `prices` in the profile, or use"
+            ),
+        };
+        Failure::permanent(FailureKind::Config, format!("{limit} cannot work: {cause} {instead}."))
+    }
+}
+
+impl Store {
+    /// Fails if a cap is reached, or could not count the request.
+    pub fn check_caps(&self, settings: &UsageSettings, spender: Spender) -> Result<()> {
+        if let Some(reached) = self.reached_cap(settings)? {
+            bail!(reached);
+        }
+        match CostLimit::cap_in(settings) {
+            Some(cap) if !matches!(spender, Spender::Model(_, Some(_))) => {
+                bail!(cap.cannot_count(spender))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn record_usage(&self, at: &Endpoint, usage: Usage, cost: Option<f64>) -> Result<()> {
+        // No real request is this large, and sums of such counts cannot overflow.
+        let [input, output, cached] =
+            [usage.input, usage.output, usage.cached].map(|n| u32::try_from(n).unwrap_or(u32::MAX));
+        let values = params![now(), at.profile, at.model, input, output, cached, cost];
+        self.db()
+            .prepare_cached("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?)")?
+            .execute(values)?;
+        Ok(())
+    }
+
+    pub fn tallies(&self, settings: &UsageSettings) -> Result<Vec<Tally>> {
+        settings.periods().into_iter().map(|period| self.tally(period)).collect()
+    }
+
+    /// Says which cap is reached, if one is.
+    pub fn reached_cap(&self, settings: &UsageSettings) -> Result<Option<String>> {
+        for period in settings.periods().into_iter().filter(|period| period.cap != Cap::default()) {
+            let (tally, Period { name, label, cap, .. }) = (self.tally(period)?, period);
+            let by_tokens = cap.tokens.filter(|&most| tally.tokens() >= most);
+            let by_cost = cap.cost.map(Dollars::get).filter(|&most| tally.known_cost() >= most);
+            let by_tokens = by_tokens.map(|most| format!("{} tokens", tokens(most)));
+            if let Some(most) = by_tokens.or(by_cost.map(|most| dollars(Some(most)))) {
+                return Ok(Some(format!(
+                    "Your cap of {most} in the last {label} is reached. Wait, or raise \
+                     `usage.{name}` in the config."
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    fn tally(&self, period: Period) -> Result<Tally> {
+        let db = self.db();
+        let mut query = db.prepare_cached(
+            "SELECT provider, model, count(*), sum(input), sum(output), sum(cached), sum(cost),
+                count(*) - count(cost)
+             FROM usage WHERE time > ? GROUP BY provider, model ORDER BY sum(input) DESC",
+        )?;
+        let models = query.query_map([now() - period.seconds], |row| {
+            let count = |column| row.get(column).map(i64::cast_unsigned);
+            Ok(ModelUse {
+                provider: row.get(0)?,
+                model: row.get(1)?,
+                requests: count(2)?,
+                usage: Usage { input: count(3)?, output: count(4)?, cached: count(5)? },
+                cost: row.get(6)?,
+                unpriced_requests: count(7)?,
+            })
+        })?;
+        Ok(Tally { period, models: models.collect::<Result<_, _>>()? })
+    }
+}
+
+impl Tally {
+    fn tokens(&self) -> u64 {
+        self.models.iter().map(|model| model.usage.input + model.usage.output).sum()
+    }
+
+    fn known_cost(&self) -> f64 {
+        self.models.iter().filter_map(|model| model.cost).fold(0.0, |sum, cost| sum + cost)
+    }
+}
+
+/// Lines that read well both as they are and as Markdown.
+impl std::fmt::Display for Tally {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Period { label, cap, .. } = self.period;
+        let of = |cap: Option<String>| cap.map(|cap| format!(" of {cap}")).unwrap_or_default();
+        let unpriced = self.models.iter().map(|model| model.unpriced_requests).sum();
+        let is_priced = self.models.is_empty() || self.models.iter().any(|m| m.cost.is_some());
+        write!(
+            f,
+            "Last {label}: {}{} tokens, {}{}",
+            tokens(self.tokens()),
+            of(cap.tokens.map(tokens)),
+            describe_cost(is_priced.then(|| self.known_cost()), unpriced),
+            of(cap.cost.map(|most| dollars(Some(most.get())))),
+        )?;
+        for ModelUse { provider, model, requests, usage, cost, unpriced_requests } in &self.models {
+            let [input, cached, output] = [usage.input, usage.cached, usage.output].map(tokens);
+            let requests = text::count(*requests as usize, "request");
+            let cost = describe_cost(*cost, *unpriced_requests);
+            write!(
+                f,
+                "\n- {model} ({provider}): {requests}, {input} in ({cached} cached), {output} out, {cost}"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn describe_cost(known: Option<f64>, unpriced_requests: u64) -> String {
+    match (known, unpriced_requests) {
+        (None, _) => "cost unknown".to_owned(),
+        (_, 0) => dollars(known),
+        _ => format!("at least {}", dollars(known)),
+    }
+}

@@ -1,0 +1,196 @@
+//! What an action did to the project's repositories.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::state::{HEAD, Head, Key, STASH, value};
+use super::{GitState, Repository, lines, split_once};
+use crate::history::journal::author::{Parties, Write};
+use crate::history::journal::log::Change;
+use crate::history::journal::snapshot::Snapshot;
+use crate::history::journal::state::{State, Transition};
+use crate::history::journal::{Doubt, Gap, GapReason, Journal};
+
+/// The state of each repository in a snapshot, by work tree. `None` if git cannot read it.
+#[derive(Debug, Default)]
+pub struct GitStates(BTreeMap<PathBuf, Option<GitState>>);
+
+/// Git's part in one step.
+#[derive(Debug, Default)]
+pub struct GitStep {
+    pub changes: Vec<Change>,
+    pub gaps: Vec<Gap>,
+    /// The commits that the action made.
+    pub commits: Vec<String>,
+}
+
+impl GitStates {
+    pub fn read(journal: &Journal, snapshot: &Snapshot) -> Self {
+        let rules = snapshot.listings.values().filter_map(|listing| listing.rules.as_ref());
+        // The cache is taken out while git runs, so that nobody waits for it.
+        let mut cache = std::mem::take(&mut journal.cache().refs);
+        let states = rules.filter_map(|rules| rules.own_checkout()).map(|checkout| {
+            (checkout.repository.work_tree.clone(), GitState::read(checkout.clone(), &mut cache))
+        });
+        let states = Self(states.collect());
+        journal.cache().refs = cache;
+        states
+    }
+
+    /// What the agent changed on the way to `after`. `files` are the step's other changes, of which
+    /// those that git made are marked.
+    pub fn changes(&self, after: &Self, files: &mut [Change], parties: &Parties) -> GitStep {
+        let mut step = GitStep::default();
+        let ids_before = HashSet::<_>::from_iter(files.iter().filter_map(|change| {
+            change.transition.opaque().filter(|_| change.transition.to.is_absent())
+        }));
+        for (work_tree, new) in &after.0 {
+            let dot_git = work_tree.join(".git");
+            let own_change = files.iter().find(|change| change.path == dot_git);
+            let is_made = |change: &Change| {
+                change.transition.opaque().is_some_and(|it| !ids_before.contains(&it))
+            };
+            match (self.0.get(work_tree), new, own_change) {
+                (Some(Some(old)), Some(new), None) => {
+                    Update { old, new, parties }.record(&mut step, files);
+                }
+                (Some(Some(_)), None, None) => {
+                    step.gaps.push(Gap::at(dot_git, GapReason::Repository))
+                }
+                (None, Some(new), Some(change)) if is_made(change) => {
+                    let doubt = change.doubt;
+                    step.changes.extend(new.keys().iter().map(|key| {
+                        let transition = Transition { from: State::Absent, to: new.get(key) };
+                        Change { doubt, ..Change::new(dot_git.join(key), transition) }
+                    }));
+                }
+                _ => {}
+            }
+        }
+        step
+    }
+}
+
+/// One repository before and after an action.
+struct Update<'a> {
+    old: &'a GitState,
+    new: &'a GitState,
+    parties: &'a Parties,
+}
+
+impl Update<'_> {
+    fn record(&self, step: &mut GitStep, files: &mut [Change]) {
+        let Self { old, new, .. } = *self;
+        let dot_git = new.repository().work_tree.join(".git");
+        if old.settings != new.settings && self.author(Path::new("config"), None).is_some() {
+            step.gaps.push(Gap::at(&dot_git, GapReason::GitSettings));
+        }
+        let keys = self.agents_keys();
+        if keys.is_empty() {
+            return;
+        }
+        let transition = |key: &Path| Transition { from: old.get(key), to: new.get(key) };
+        step.changes.extend(keys.iter().map(|(key, &doubt)| Change {
+            doubt,
+            ..Change::new(dot_git.join(key), transition(key))
+        }));
+
+        let (head, stash) = (transition(HEAD.as_ref()), transition(STASH.as_ref()));
+        let [from, to] = [&head.from, &head.to].map(|state| Head::of(state).commit);
+        let has_moved = from != to && keys.contains_key(Path::new(HEAD));
+        let commits = if has_moved { commits_made(new.repository(), from) } else { Vec::new() };
+        let committed = files_in(new.repository(), &commits);
+        let has_merged = has_moved || keys.keys().any(|key| Key::of(key) == Key::Operation);
+        let has_popped = lines(value(&stash.to)).count() < lines(value(&stash.from)).count();
+        for change in files {
+            let staged =
+                [old, new].map(|state| state.index().and_then(|it| it.staged(&change.path)));
+            let on_disk = [&change.transition.from, &change.transition.to].map(State::hash);
+            let is_checkout = has_merged && staged == on_disk && !committed.contains(&change.path);
+            change.follows_git |= is_checkout || has_popped;
+        }
+        step.commits.extend(commits.into_iter().map(|commit| commit.id));
+    }
+
+    /// The keys that the agent changed, each with its doubt.
+    ///
+    /// HEAD, its branch, the index and an operation are judged as one. HEAD is among them even if it
+    /// did not move, since what is staged means something only against it.
+    fn agents_keys(&self) -> BTreeMap<PathBuf, Doubt> {
+        let Self { old, new, .. } = *self;
+        let heads = [old, new].map(|state| state.get(HEAD.as_ref()));
+        let is_checked_out = |key: &Path| heads.iter().any(|it| Head::of(it).branch == Some(key));
+        let (others, mut checkout): (BTreeSet<_>, _) = old
+            .differences(new)
+            .into_iter()
+            .partition(|key| Key::of(key).is_independent() && !is_checked_out(key));
+        let others =
+            others.into_iter().filter(|key| !new.repository().is_checked_out_elsewhere(key));
+        // An upstream that the step set stays, as its branch may have been pushed.
+        let others = others
+            .filter(|key| !matches!(Key::of(key), Key::Upstream(_)) || new.get(key).is_absent());
+        let mut keys = BTreeMap::from_iter(
+            others
+                .filter_map(|key| Some((self.author(&key, new.time_of(&key))?, key)))
+                .map(|(doubt, key)| (key, doubt)),
+        );
+        if !checkout.is_empty() {
+            // Any `git status` may write the index again, so its time is the last resort.
+            let (staged, rest): (Vec<_>, Vec<_>) =
+                checkout.iter().partition(|key| matches!(Key::of(key), Key::Index(_)));
+            let of_index = staged.first().filter(|_| rest.is_empty() && !self.parties.own.runs_git);
+            let time = rest.iter().chain(of_index).filter_map(|key| new.time_of(key)).max();
+            checkout.insert(HEAD.into());
+            let doubt = self.author(HEAD.as_ref(), time);
+            keys.extend(checkout.into_iter().filter_map(|key| Some((key, doubt?))));
+        }
+        keys
+    }
+
+    /// How sure it is that the agent wrote `key`. `None` if the user may well have.
+    fn author(&self, key: &Path, time: Option<i64>) -> Option<Doubt> {
+        // A file that is older than the step did not bring the change, as when a ref is deleted.
+        let time = time.filter(|&time| time >= self.parties.own.writes.start());
+        self.parties.judge(&Write::to_git(key, time)).filter(|doubt| !doubt.needs_confirmation())
+    }
+}
+
+struct Commit {
+    id: String,
+    /// Whether it holds the agent's own edits, as opposed to a merge or a copy of other commits.
+    is_original: bool,
+}
+
+/// The commits that were made, by HEAD's reflog, since HEAD was last at the commit `start`.
+fn commits_made(repository: &Repository, start: Option<&str>) -> Vec<Commit> {
+    let reflog = ["log", "-g", "-n", "1000", "--no-show-signature", "--format=%H %gs", HEAD, "--"];
+    let listed = repository.output(&reflog).unwrap_or_default();
+    let entries = lines(&listed).filter_map(|line| split_once(line, b' '));
+    let entries =
+        entries.map(|(id, what)| (String::from_utf8_lossy(id), String::from_utf8_lossy(what)));
+    let made = entries.take_while(|(id, _)| Some(&**id) != start).filter_map(|(id, what)| {
+        let (action, detail) = what.split_once(": ")?;
+        let is_original = action.starts_with("commit") && !action.contains("(merge)");
+        let is_move = ["checkout", "reset"].contains(&action)
+            || ["(start)", "(finish)", "(abort)"].iter().any(|phase| action.ends_with(phase))
+            || (!is_original && detail.eq_ignore_ascii_case("fast-forward"));
+        (!is_move).then(|| Commit { id: id.into_owned(), is_original })
+    });
+    made.collect()
+}
+
+/// The files that the original ones of `commits` changed.
+fn files_in(repository: &Repository, commits: &[Commit]) -> HashSet<PathBuf> {
+    let ids = commits.iter().filter(|commit| commit.is_original).map(|commit| &commit.id);
+    let input: String = ids.map(|id| format!("{id}\n")).collect();
+    let arguments = ["diff-tree", "--stdin", "-r", "--root", "--no-commit-id", "--name-only", "-z"];
+    let listed = (!input.is_empty())
+        .then(|| super::run(repository.command().args(arguments), input.as_bytes()));
+    let listed = listed.and_then(Result::ok).unwrap_or_default();
+    listed
+        .split(|&byte| byte == 0)
+        .map(|name| repository.work_tree.join(OsStr::from_bytes(name)))
+        .collect()
+}

@@ -1,0 +1,295 @@
+//! Where a repository stands.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Index, Repository, lines, read_text, split_once};
+use crate::history::journal::codec::path_bytes;
+use crate::history::journal::rules::Checkout;
+use crate::history::journal::snapshot::Stamp;
+use crate::history::journal::state::{Hash, State};
+use crate::process::Nanos;
+
+pub const HEAD: &str = "HEAD";
+pub const STASH: &str = "refs/stash";
+pub const INDEX: &str = "index";
+const CONFIG: &str = "config";
+
+/// The files and folders in which git keeps a merge, a rebase or the like that is under way.
+const OPERATIONS: [&str; 18] = [
+    "BISECT_ANCESTORS_OK",
+    "BISECT_EXPECTED_REV",
+    "BISECT_LOG",
+    "BISECT_NAMES",
+    "BISECT_START",
+    "BISECT_TERMS",
+    "MERGE_HEAD",
+    "MERGE_MSG",
+    "MERGE_MODE",
+    "MERGE_AUTOSTASH",
+    "AUTO_MERGE",
+    "SQUASH_MSG",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "REBASE_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+];
+
+/// The patch at which a rebase stopped. It counts as empty, since it may hold a tracked secret and
+/// git never reads it.
+const SHOWN_PATCH: &str = "rebase-merge/patch";
+
+/// The files and folders whose stamps change with [`Refs`].
+const REF_FILES: [&str; 8] = [
+    "packed-refs",
+    "refs/bisect",
+    "refs/heads",
+    "refs/tags",
+    STASH,
+    "logs/refs/stash",
+    "reftable/tables.list",
+    CONFIG,
+];
+
+/// HEAD, the branches, tags and stash, the index, and any operation under way, as values by key:
+///
+/// | Key | Value |
+/// |---|---|
+/// | `HEAD` | "<branch> <commit>", with `-` for a part that is missing |
+/// | `refs/heads/main`, `refs/tags/v1` | The object's id |
+/// | `refs/stash` | A line of "<commit> <message>" for each entry, newest first |
+/// | `config/branch.main.merge` | One of the two settings that name a branch's upstream |
+/// | `index/src/a.rs` | See [`Index`] |
+/// | `MERGE_HEAD`, `rebase-merge/done` | The file's content |
+///
+/// The journal logs a change to a key as one to the path `<work tree>/.git/<key>`.
+#[derive(Debug, Clone)]
+pub struct GitState {
+    pub(super) checkout: Arc<Checkout>,
+    refs: Arc<Refs>,
+    /// `HEAD`, and the files of operations.
+    files: BTreeMap<PathBuf, Arc<[u8]>>,
+    /// A digest of the settings, the hooks and the worktrees, which are not put back.
+    pub(super) settings: Hash,
+}
+
+/// The branches with their upstreams, the tags and the stash.
+#[derive(Debug)]
+struct Refs {
+    stamps: Vec<(PathBuf, Stamp)>,
+    values: BTreeMap<PathBuf, Arc<[u8]>>,
+}
+
+/// The refs that were last read, by work tree. Starting git for each scan would double its cost.
+#[derive(Default)]
+pub struct RefCache(HashMap<PathBuf, Arc<Refs>>);
+
+impl GitState {
+    /// `None` if git cannot read the repository.
+    pub fn read(checkout: Arc<Checkout>, cache: &mut RefCache) -> Option<Self> {
+        let repository = &checkout.repository;
+        checkout.index.as_ref()?;
+        let stamps = stamps_below(&repository.common_dir, &REF_FILES);
+        let cached =
+            cache.0.get(&repository.work_tree).filter(|refs| refs.stamps == stamps).cloned();
+        let refs =
+            cached.or_else(|| Some(Arc::new(Refs { stamps, values: read_refs(repository)? })))?;
+        cache.0.insert(repository.work_tree.clone(), refs.clone());
+
+        let head = match repository.branch() {
+            Some(branch) => {
+                let commit = refs.values.get(&branch).map_or(&b"-"[..], |commit| commit);
+                [path_bytes(&branch), b" ", commit].concat()
+            }
+            None => {
+                [b"- ", repository.output(&["rev-parse", "--verify", HEAD])?.trim_ascii()].concat()
+            }
+        };
+        let operations = stamps_below(&repository.git_dir, &OPERATIONS).into_iter();
+        let content = |(key, _): (PathBuf, _)| match key == Path::new(SHOWN_PATCH) {
+            true => Some((key, Arc::default())),
+            false => Some((key.clone(), read_text(&repository.git_dir.join(key))?.into())),
+        };
+        let files = operations.filter_map(content).chain([(HEAD.into(), head.into())]).collect();
+        Some(Self { settings: settings_digest(repository), refs, files, checkout })
+    }
+
+    /// The state now of the repository in `work_tree`.
+    pub fn of(work_tree: &Path) -> Option<Self> {
+        let repository = Repository::at(work_tree)?;
+        let checkout = Checkout { index: Index::read(&repository), repository };
+        Self::read(Arc::new(checkout), &mut RefCache::default())
+    }
+
+    pub fn repository(&self) -> &Repository {
+        &self.checkout.repository
+    }
+
+    pub fn get(&self, key: &Path) -> State {
+        let value = match key.strip_prefix(INDEX) {
+            Ok(name) => self.index().and_then(|index| index.value(name)),
+            Err(_) => self.refs.values.get(key).or_else(|| self.files.get(key)),
+        };
+        value.cloned().map_or(State::Absent, State::Git)
+    }
+
+    pub(super) fn index(&self) -> Option<&Index> {
+        self.checkout.index.as_ref()
+    }
+
+    pub(super) fn keys(&self) -> BTreeSet<PathBuf> {
+        let staged = self.index().into_iter().flat_map(Index::names);
+        self.keys_beside_index()
+            .cloned()
+            .chain(staged.map(|it| Path::new(INDEX).join(it)))
+            .collect()
+    }
+
+    pub(super) fn keys_beside_index(&self) -> impl Iterator<Item = &PathBuf> {
+        self.refs.values.keys().chain(self.files.keys())
+    }
+
+    /// The keys whose values are not the same in `other`.
+    pub(super) fn differences(&self, other: &Self) -> BTreeSet<PathBuf> {
+        let mut keys = Vec::from_iter(self.files.keys().chain(other.files.keys()));
+        if !Arc::ptr_eq(&self.refs, &other.refs) {
+            keys.extend(self.refs.values.keys().chain(other.refs.values.keys()));
+        }
+        let differing = keys.into_iter().filter(|key| self.get(key) != other.get(key)).cloned();
+        let staged = self.index().zip(other.index()).map(|(own, theirs)| own.differences(theirs));
+        differing.chain(staged.into_iter().flatten().map(|it| Path::new(INDEX).join(it))).collect()
+    }
+
+    /// When git last wrote the file that holds `key`, if there is one.
+    pub(super) fn time_of(&self, key: &Path) -> Option<Nanos> {
+        let Repository { git_dir, common_dir, .. } = self.repository();
+        let file = match Key::of(key) {
+            Key::Index(_) => git_dir.join(INDEX),
+            Key::Head | Key::Operation => git_dir.join(key),
+            Key::Upstream(_) => common_dir.join(CONFIG),
+            Key::Ref | Key::Stash => common_dir.join(key),
+        };
+        Stamp::at(&file).map(|stamp| stamp.modified)
+    }
+}
+
+/// The kinds of key in a [`GitState`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Key<'a> {
+    Head,
+    Ref,
+    Stash,
+    /// With the path that is staged.
+    Index(&'a Path),
+    /// With the name of the setting.
+    Upstream(&'a Path),
+    Operation,
+}
+
+impl<'a> Key<'a> {
+    pub fn of(key: &'a Path) -> Self {
+        match key.strip_prefix(INDEX) {
+            Ok(name) => Self::Index(name),
+            _ if key == Path::new(HEAD) => Self::Head,
+            _ if key == Path::new(STASH) => Self::Stash,
+            _ if key.starts_with("refs") => Self::Ref,
+            _ => key.strip_prefix(CONFIG).map_or(Self::Operation, Self::Upstream),
+        }
+    }
+
+    /// Whether it can change without HEAD, unless it is the branch that is checked out.
+    pub fn is_independent(self) -> bool {
+        matches!(self, Self::Ref | Self::Stash | Self::Upstream(_))
+    }
+}
+
+/// The value of the key `HEAD`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Head<'a> {
+    /// `None` if HEAD is detached.
+    pub branch: Option<&'a Path>,
+    /// `None` before the first commit.
+    pub commit: Option<&'a str>,
+}
+
+impl<'a> Head<'a> {
+    pub fn of(state: &'a State) -> Self {
+        let Some((branch, commit)) = split_once(value(state), b' ') else { return Self::default() };
+        Self {
+            branch: (branch != b"-").then(|| Path::new(OsStr::from_bytes(branch))),
+            commit: str::from_utf8(commit).ok().filter(|&commit| commit != "-"),
+        }
+    }
+}
+
+/// A key's value, which is empty if there is none.
+pub fn value(state: &State) -> &[u8] {
+    if let State::Git(value) = state { value } else { &[] }
+}
+
+fn read_refs(repository: &Repository) -> Option<BTreeMap<PathBuf, Arc<[u8]>>> {
+    let format = "--format=%(objectname) %(refname)";
+    let listed = repository.output(&[
+        "for-each-ref",
+        format,
+        "refs/heads",
+        "refs/tags",
+        "refs/bisect",
+        STASH,
+    ])?;
+    let refs = lines(&listed).filter_map(|line| split_once(line, b' '));
+    let mut refs =
+        BTreeMap::from_iter(refs.map(|(id, name)| (OsStr::from_bytes(name).into(), id.into())));
+    if let Some(stash) = refs.get_mut(Path::new(STASH)) {
+        let entries = ["log", "-g", "--no-show-signature", "--format=%H %gs", STASH, "--"];
+        *stash = repository.output(&entries)?.into();
+    }
+    let config = read_text(&repository.common_dir.join(CONFIG)).unwrap_or_default();
+    if memchr::memmem::find(&config, b"[branch").is_some() {
+        let upstreams = ["config", "--local", "--get-regexp", r"^branch\..*\.(remote|merge)$"];
+        let listed = repository.output(&upstreams).unwrap_or_default();
+        let settings = lines(&listed).filter_map(|line| split_once(line, b' '));
+        refs.extend(
+            settings.map(|(name, value)| {
+                (Path::new(CONFIG).join(OsStr::from_bytes(name)), value.into())
+            }),
+        );
+    }
+    Some(refs)
+}
+
+/// The stamps of the files that are among `names` in `folder` or below them, by relative path.
+fn stamps_below(folder: &Path, names: &[&str]) -> Vec<(PathBuf, Stamp)> {
+    let (mut waiting, mut stamps) = (Vec::from_iter(names.iter().map(PathBuf::from)), Vec::new());
+    while let Some(name) = waiting.pop() {
+        match Stamp::at(&folder.join(&name)) {
+            Some(stamp) if stamp.is_folder() => {
+                let entries = fs::read_dir(folder.join(&name)).into_iter().flatten().flatten();
+                waiting.extend(entries.map(|entry| name.join(entry.file_name())));
+            }
+            stamp => stamps.extend(stamp.map(|stamp| (name, stamp))),
+        }
+    }
+    stamps
+}
+
+/// The settings of branches are left out, as a push or a checkout writes those in passing.
+fn settings_digest(repository: &Repository) -> Hash {
+    let config = read_text(&repository.common_dir.join(CONFIG)).unwrap_or_default();
+    let sections = config.split(|&byte| byte == b'[').filter(|it| !it.starts_with(b"branch \""));
+    let hooks = stamps_below(&repository.common_dir, &["hooks", "info/exclude"]);
+    let hooks =
+        Vec::from_iter(hooks.iter().map(|(name, stamp)| (name, stamp.identity(), stamp.mode)));
+    let worktrees = fs::read_dir(repository.common_dir.join("worktrees")).into_iter().flatten();
+    let worktrees = BTreeSet::from_iter(worktrees.flatten().map(|entry| entry.file_name()));
+    Hash::of(
+        &[Vec::from_iter(sections).concat(), format!("{hooks:?} {worktrees:?}").into_bytes()]
+            .concat(),
+    )
+}

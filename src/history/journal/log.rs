@@ -1,0 +1,358 @@
+//! The log of steps, as rows.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rustix::process::{Pid, test_kill_process};
+
+use super::codec::{StoredPath, path_bytes};
+use super::state::Transition;
+use super::store::{Counter, Sql};
+use super::{Doubt, Gap, GapReason, Mark, Origin, StepChange, StepId, StepKind, StepSummary, git};
+use crate::protocol::{ChangeKind, FileChange};
+
+/// What one step did to one path.
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub path: PathBuf,
+    pub transition: Transition,
+    pub doubt: Doubt,
+    /// The path of which the new content may be a copy.
+    pub source: Option<PathBuf>,
+    pub secret: bool,
+    /// Whether git wrote the file to follow HEAD or the stash.
+    pub follows_git: bool,
+}
+
+impl Change {
+    pub fn new(path: PathBuf, transition: Transition) -> Self {
+        Self {
+            path,
+            transition,
+            doubt: Doubt::None,
+            source: None,
+            secret: false,
+            follows_git: false,
+        }
+    }
+
+    /// `None` unless the agent changed a file or a link.
+    pub fn to_file_change(&self) -> Option<FileChange> {
+        (self.transition.is_of_file() && !self.doubt.is_exempt())
+            .then(|| FileChange { path: self.path.clone(), kind: self.transition.kind() })
+    }
+}
+
+/// A change with its place in the log.
+#[derive(Debug)]
+pub struct Logged {
+    pub id: i64,
+    pub step: StepId,
+    pub by_rewind: bool,
+    pub change: Change,
+    /// Whether it is left out of lists, as is a folder that came or went with the paths below it.
+    pub implied: bool,
+    /// Whether a rewind has had to leave it.
+    pub was_left: bool,
+    /// The rewinds that took it back or put it in effect again, oldest first.
+    pub flips: Vec<(StepId, bool)>,
+}
+
+impl Logged {
+    pub fn in_effect_at(&self, mark: Mark) -> bool {
+        let last = self.flips.iter().rfind(|(rewind, _)| rewind.mark() <= mark);
+        self.step.mark() <= mark && last.is_none_or(|&(_, in_effect)| in_effect)
+    }
+
+    pub fn in_effect(&self) -> bool {
+        self.in_effect_at(Mark(i64::MAX))
+    }
+
+    pub fn last_rewind(&self) -> Option<StepId> {
+        self.flips.last().map(|&(rewind, _)| rewind)
+    }
+
+    pub fn flip(&self, in_effect: bool) -> Flip {
+        Flip { change: self.id, in_effect }
+    }
+}
+
+/// That a rewind takes a change back, or puts it in effect again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Flip {
+    change: i64,
+    in_effect: bool,
+}
+
+/// A flip that a rewind did not make.
+#[derive(Debug, Clone, Copy)]
+pub struct Leftover {
+    pub flip: Flip,
+    /// Whether that was the user's choice.
+    pub kept: bool,
+}
+
+/// What an unfinished step set out to do, which tells how to recover it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Tree,
+    Paths,
+    Rewind { undoes: Option<StepId> },
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub id: StepId,
+    pub origin: Origin,
+    pub intent: Intent,
+}
+
+impl Step {
+    pub fn open(db: &Connection, origin: Origin, intent: Intent) -> Sql<Self> {
+        let step = Self { id: StepId(Counter::LastId.advance(db)?), origin, intent };
+        step.insert(db).map(|()| step)
+    }
+
+    /// The step that is open, in this process or another, or that a crash left so.
+    pub fn unfinished(db: &Connection) -> Sql<Option<Self>> {
+        let sql = "SELECT id, conversation, turn, label, undoes, open FROM steps
+                   WHERE open IS NOT NULL";
+        let step = |row: &Row<'_>| {
+            let intent = match row.get::<_, String>(5)?.as_str() {
+                "tree" => Intent::Tree,
+                "paths" => Intent::Paths,
+                _ => Intent::Rewind { undoes: row.get(4)? },
+            };
+            Ok(Self { id: row.get(0)?, origin: origin(row)?, intent })
+        };
+        db.prepare_cached(sql)?.query_row([], step).optional()
+    }
+
+    fn insert(&self, db: &Connection) -> Sql<()> {
+        let (open, undoes) = match self.intent {
+            Intent::Tree => ("tree", None),
+            Intent::Paths => ("paths", None),
+            Intent::Rewind { undoes } => ("rewind", undoes),
+        };
+        let Origin { conversation, turn, label } = &self.origin;
+        let process = std::process::id();
+        db.prepare_cached(
+            "INSERT OR IGNORE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?8 = 'tree')",
+        )?
+        .execute((self.id, conversation, turn, label, open == "rewind", undoes, process, open))
+        .map(drop)
+    }
+
+    pub fn add(&self, db: &Connection, changes: &[Change], gaps: &[Gap]) -> Sql<()> {
+        // The action may have deleted the store, and the step's row with it.
+        self.insert(db)?;
+        let parents: HashSet<_> =
+            changes.iter().filter_map(|change| change.path.parent()).collect();
+        let mut places_of_opaque = HashMap::<_, usize>::new();
+        for opaque in changes.iter().filter_map(|change| change.transition.opaque()) {
+            *places_of_opaque.entry(opaque).or_default() += 1;
+        }
+        let mut insert =
+            db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        for Change { path, transition, doubt, source, secret, follows_git } in changes {
+            let is_unmoved_output =
+                |it: (_, _)| it.0 == GapReason::Rebuilt && places_of_opaque[&it] == 1;
+            let implied = (transition.is_bare_folder() && parents.contains(path.as_path()))
+                || transition.is_context()
+                || transition.opaque().is_some_and(is_unmoved_output);
+            let (Transition { from, to }, source) = (transition, source.as_deref().map(path_bytes));
+            let path = path_bytes(path);
+            insert.execute((
+                self.id,
+                path,
+                from,
+                to,
+                doubt,
+                implied,
+                source,
+                secret,
+                follows_git,
+            ))?;
+        }
+        let mut insert = db.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?)")?;
+        for Gap { path, reason } in gaps {
+            insert.execute((self.id, path.as_deref().map(path_bytes), reason))?;
+        }
+        Ok(())
+    }
+
+    /// Notes the commits that the step made.
+    pub fn add_commits(&self, db: &Connection, commits: &[String]) -> Sql<()> {
+        let mut insert = db.prepare_cached("INSERT INTO commits VALUES (?, ?)")?;
+        commits.iter().try_for_each(|commit| insert.execute((self.id, commit)).map(drop))
+    }
+
+    pub fn flip(&self, db: &Connection, flips: impl IntoIterator<Item = Flip>) -> Sql<()> {
+        // A change may have been evicted since the plan was made.
+        let sql = "INSERT OR IGNORE INTO flips SELECT id, ?, ? FROM changes WHERE id = ?";
+        let mut insert = db.prepare_cached(sql)?;
+        let mut clear = db.prepare_cached("DELETE FROM leftovers WHERE change = ?")?;
+        for flip in flips {
+            insert.execute((self.id, flip.in_effect, flip.change))?;
+            clear.execute([flip.change])?;
+        }
+        Ok(())
+    }
+
+    /// Notes what a rewind left in effect, and forgets what the rewind that it undoes had left.
+    pub fn leave(&self, db: &Connection, leftovers: &[Leftover]) -> Sql<()> {
+        if let Intent::Rewind { undoes: Some(undone) } = self.intent {
+            return db.execute("DELETE FROM leftovers WHERE rewind = ?", [undone]).map(drop);
+        }
+        let sql = "INSERT OR IGNORE INTO leftovers SELECT id, ?, ? FROM changes WHERE id = ?";
+        let mut insert = db.prepare_cached(sql)?;
+        let mut in_effect = leftovers.iter().filter(|leftover| !leftover.flip.in_effect);
+        in_effect.try_for_each(|it| insert.execute((self.id, it.kept, it.flip.change)).map(drop))
+    }
+
+    /// Takes back what a rewind said it would do to a path.
+    pub fn retract(&self, db: &Connection, path: &Path) -> Sql<()> {
+        let flips = "DELETE FROM flips WHERE rewind = ?1 AND change IN
+                     (SELECT c.id FROM steps s CROSS JOIN changes c ON c.step = s.id AND c.path = ?2)";
+        for sql in [flips, "DELETE FROM changes WHERE step = ?1 AND path = ?2"] {
+            db.prepare_cached(sql)?.execute((self.id, path_bytes(path)))?;
+        }
+        Ok(())
+    }
+
+    /// Ends the step, on the `branch` that is now checked out. One that has nothing to tell is
+    /// dropped, and gives `None`.
+    pub fn close(&self, db: &Connection, branch: Option<&Path>) -> Sql<Option<StepId>> {
+        let drop_empty = "DELETE FROM steps WHERE id = ?1
+                          AND NOT EXISTS (SELECT 1 FROM changes WHERE step = ?1)
+                          AND NOT EXISTS (SELECT 1 FROM gaps WHERE step = ?1)
+                          AND NOT EXISTS (SELECT 1 FROM flips WHERE rewind = ?1)
+                          AND NOT EXISTS (SELECT 1 FROM leftovers WHERE rewind = ?1)";
+        db.prepare_cached(drop_empty)?.execute([self.id])?;
+        let mut close =
+            db.prepare_cached("UPDATE steps SET open = NULL, branch = ? WHERE id = ?")?;
+        Ok((close.execute((branch.map(path_bytes), self.id))? > 0).then_some(self.id))
+    }
+}
+
+/// Whether the process with this id, as `steps.process` holds it, still runs.
+pub fn is_alive(process: i32) -> bool {
+    Pid::from_raw(process.max(0)).is_some_and(|process| test_kill_process(process).is_ok())
+}
+
+/// Reads columns 1 to 3.
+fn origin(row: &Row<'_>) -> Sql<Origin> {
+    Ok(Origin { conversation: row.get(1)?, turn: row.get(2)?, label: row.get(3)? })
+}
+
+pub fn mark(db: &Connection) -> Sql<Mark> {
+    let sql = "SELECT max(coalesce((SELECT max(id) FROM steps), 0),
+                          coalesce((SELECT max(mark) FROM evicted), 0), ?)";
+    db.query_row(sql, [Counter::Born.get(db)?], |row| row.get(0).map(Mark))
+}
+
+/// The changes that meet `condition` on their step `s` or themselves `c`, oldest first.
+///
+/// Keeping a file keeps it as it is, so every earlier change to it has [`Doubt::Kept`] too.
+pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec<Logged>> {
+    let kept = "SELECT path, max(id) FROM leftovers JOIN changes ON id = change
+                WHERE kept GROUP BY path";
+    let last_kept: HashMap<PathBuf, i64> = db
+        .prepare_cached(kept)?
+        .query_map([], |row| Ok((row.get::<_, StoredPath>(0)?.0, row.get(1)?)))?
+        .collect::<Sql<_>>()?;
+    let mut query = db.prepare_cached(&format!(
+        "SELECT c.id, c.step, path, before, after, doubt, implied, f.rewind, f.in_effect, is_rewind,
+                source, secret, follows_git, EXISTS (SELECT 1 FROM leftovers WHERE change = c.id)
+         FROM changes c JOIN steps s ON s.id = c.step LEFT JOIN flips f ON f.change = c.id
+         WHERE {condition} ORDER BY c.step, c.id, f.rewind"
+    ))?;
+    let (mut rows, mut found) = (query.query(params)?, Vec::<Logged>::new());
+    while let Some(row) = rows.next()? {
+        let id = row.get(0)?;
+        let flip = row.get::<_, Option<StepId>>(7)?.zip(row.get::<_, Option<bool>>(8)?);
+        if let Some(last) = found.last_mut().filter(|last| last.id == id) {
+            last.flips.extend(flip);
+            continue;
+        }
+        let (path, by_rewind) = (row.get::<_, StoredPath>(2)?.0, row.get::<_, bool>(9)?);
+        let is_kept = !by_rewind && last_kept.get(&path).is_some_and(|&last| id <= last);
+        let change = Change {
+            path,
+            transition: Transition { from: row.get(3)?, to: row.get(4)? },
+            doubt: if is_kept { Doubt::Kept } else { row.get(5)? },
+            source: row.get::<_, Option<StoredPath>>(10)?.map(|source| source.0),
+            secret: row.get(11)?,
+            follows_git: row.get(12)?,
+        };
+        let (step, implied, was_left) = (row.get(1)?, row.get(6)?, row.get(13)?);
+        let flips = Vec::from_iter(flip);
+        found.push(Logged { id, step, by_rewind, change, implied, was_left, flips });
+    }
+    Ok(found)
+}
+
+/// The gaps of the steps `s` that meet `condition`, beside those that their changes tell of.
+pub fn gaps(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec<(StepId, Gap)>> {
+    db.prepare_cached(&format!(
+        "SELECT step, path, reason, process FROM gaps g JOIN steps s ON s.id = step
+         WHERE {condition} ORDER BY g.rowid"
+    ))?
+    .query_map(params, |row| {
+        let path = row.get::<_, Option<StoredPath>>(1)?.map(|path| path.0);
+        let reason = match row.get(2)? {
+            GapReason::StillRunning if !is_alive(row.get(3)?) => GapReason::LeftRunning,
+            reason => reason,
+        };
+        Ok((row.get(0)?, Gap { path, reason }))
+    })?
+    .collect()
+}
+
+pub fn summaries(db: &Connection, conversation: Option<&str>) -> Sql<Vec<StepSummary>> {
+    let condition = match conversation {
+        Some(_) => "s.open IS NULL AND s.conversation = ?",
+        None => "s.open IS NULL AND ? IS NULL",
+    };
+    let mut steps: BTreeMap<StepId, StepSummary> = db
+        .prepare_cached(&format!(
+            "SELECT id, conversation, turn, label, undoes, is_rewind FROM steps s WHERE {condition}"
+        ))?
+        .query_map([conversation], |row| {
+            let id: StepId = row.get(0)?;
+            let summary = StepSummary {
+                id,
+                origin: origin(row)?,
+                kind: if row.get(5)? { StepKind::Rewind } else { StepKind::Action },
+                undoes: row.get(4)?,
+                time: SystemTime::UNIX_EPOCH + Duration::from_micros(id.0.unsigned_abs()),
+                changes: Vec::new(),
+                gaps: Vec::new(),
+            };
+            Ok((id, summary))
+        })?
+        .collect::<Sql<_>>()?;
+    for logged in changes(db, condition, [conversation])? {
+        let Change { path, transition, doubt, .. } = &logged.change;
+        let is_listed = !logged.implied && (!doubt.is_exempt() || *doubt == Doubt::Kept);
+        let Some(step) = steps.get_mut(&logged.step).filter(|_| is_listed) else { continue };
+        let (in_effect, was_left) = (logged.in_effect() && !doubt.is_exempt(), logged.was_left);
+        let (path, kind) = match git::split_path(path).filter(|_| transition.is_git()) {
+            Some((work_tree, _)) => (work_tree.join(".git"), ChangeKind::Modified),
+            None => (path.clone(), transition.kind()),
+        };
+        match step.changes.last_mut().filter(|last| last.path == path) {
+            Some(repository) => {
+                repository.in_effect |= in_effect;
+                repository.was_left |= was_left;
+            }
+            None => step.changes.push(StepChange { path, kind, in_effect, was_left }),
+        }
+    }
+    for (step, gap) in gaps(db, condition, [conversation])? {
+        steps.entry(step).and_modify(|step| step.gaps.push(gap));
+    }
+    Ok(steps.into_values().collect())
+}

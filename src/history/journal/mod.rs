@@ -1,0 +1,163 @@
+//! The record of what each action did to the files, and the way back.
+//!
+//! A step is the difference between two snapshots around one action. A rewind reverses steps by
+//! three-way merge against the disk, and is a step itself. `docs/journal.md` tells the whole story.
+//!
+//! Every call blocks.
+
+mod access;
+mod author;
+mod background;
+mod baseline;
+mod borrow;
+mod clock;
+mod codec;
+mod compare;
+mod content;
+mod copies;
+mod disk;
+mod error;
+mod evict;
+mod findings;
+mod git;
+mod lock;
+mod log;
+mod merge;
+mod objects;
+mod parking;
+mod plan;
+mod rebuilt;
+mod record;
+mod relocate;
+mod reserve;
+mod restore;
+mod rewind;
+mod rules;
+mod scan;
+mod secrets;
+mod snapshot;
+mod sqlite;
+mod state;
+mod step;
+mod store;
+mod tree;
+mod walk;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+pub use self::author::{Evidence, Reach, Source};
+pub use self::baseline::Baseline;
+pub use self::error::Error;
+pub use self::lock::Lock;
+pub use self::merge::merge;
+pub use self::plan::{Goal, Plan, PlannedFile};
+pub use self::record::{
+    Doubt, Gap, GapReason, Mark, Origin, StepChange, StepId, StepKind, StepSummary,
+};
+pub use self::rewind::{Choices, Left, LeftReason, Outcome};
+pub use self::rules::Tracking;
+pub use self::state::Content;
+pub use self::step::{OpenStep, Recorded, Scope};
+use self::store::Store;
+pub use self::tree::{Coverage, Uncovered};
+use crate::project::Project;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// A larger file is not copied, nor is one that is larger than the store.
+    pub max_file: u64,
+    /// Past this size, old steps are evicted.
+    pub max_store: u64,
+    /// Whether the whole project is scanned around a command.
+    pub observe: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_file: u64::MAX, max_store: 2 << 30, observe: true }
+    }
+}
+
+/// One project's journal. Clones share it, and so do other processes.
+#[derive(Clone)]
+pub struct Journal {
+    project: Arc<Project>,
+    limits: Limits,
+    store: Arc<Store>,
+    tree: Arc<Mutex<tree::Cache>>,
+    stopped: Arc<AtomicBool>,
+    root: Arc<lock::Root>,
+}
+
+impl Journal {
+    /// Opens the project's store, a private folder below `stores`, and creates it if need be.
+    pub fn open(stores: &Path, project: &Project, limits: Limits) -> Result<Self, Error> {
+        let journal = Self {
+            project: Arc::new(project.clone()),
+            limits: Limits { max_file: limits.max_file.min(limits.max_store), ..limits },
+            store: Arc::new(Store::open(stores, project.root())?),
+            tree: Arc::default(),
+            stopped: Arc::default(),
+            root: Arc::new(lock::Root::open(project.root())),
+        };
+        journal.expire_own();
+        Ok(journal)
+    }
+
+    /// The present position in the log. A step that has begun lies before it.
+    pub fn mark(&self) -> Result<Mark, Error> {
+        self.store.read(log::mark)
+    }
+
+    /// The finished steps of one conversation or of all, oldest first.
+    pub fn steps(&self, conversation: Option<&str>) -> Result<Vec<StepSummary>, Error> {
+        self.recover_if_idle()?;
+        self.store.read(|db| log::summaries(db, conversation))
+    }
+
+    /// The bytes that deleting [`Self::folder`] would free.
+    pub fn size(&self) -> Result<u64, Error> {
+        Ok(self.store.size()? + self.borrowed().orphaned_size())
+    }
+
+    /// Whether a file tool's step would keep a copy of this file.
+    pub fn can_copy(&self, path: &Path) -> bool {
+        !path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > self.limits.max_file)
+    }
+
+    /// The folder that holds every project's store.
+    pub fn stores(&self) -> &Path {
+        self.store.stores()
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.store.folder()
+    }
+
+    /// Call on the way out: [`Self::warm`] and the scan before a command end at once with
+    /// [`Error::Stopped`], now and from now on. An open step can still finish.
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    fn check_stopped(&self) -> Result<(), Error> {
+        if self.stopped.load(Ordering::Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    /// The branch that is checked out at the project's root.
+    fn branch(&self) -> Option<PathBuf> {
+        git::Repository::at(self.project.root())?.branch()
+    }
+
+    fn borrowed(&self) -> borrow::Borrowed {
+        borrow::Borrowed::in_store(self.folder())
+    }
+}
+
+impl std::fmt::Debug for Journal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Journal").field(&self.folder()).finish()
+    }
+}

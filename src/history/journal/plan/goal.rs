@@ -1,0 +1,335 @@
+//! From where the user wants to go to the changes that must be reversed or made again.
+//!
+//! Each change in the log is in effect or not, and a rewind records which it flipped. A goal names
+//! a set of changes that should be in effect, and the way there is the difference from the present
+//! set. Abandoned branches, unticked files and files-only rewinds need nothing more.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, OptionalExtension, Params};
+
+use crate::history::journal::codec::{StoredPath, path_bytes};
+use crate::history::journal::log::{self, Flip, Logged};
+use crate::history::journal::state::{State, Transition};
+use crate::history::journal::store::{Counter, Sql};
+use crate::history::journal::{Doubt, Gap, GapReason, Mark, StepId};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Goal {
+    /// The files as of that position, as far as this conversation changed them.
+    At { conversation: String, mark: Mark },
+    /// Reverse just what is in effect of that turn.
+    WithoutTurn { conversation: String, turn: i64 },
+    /// Reverse one step exactly: redo after a rewind, or take back a dropped hunk.
+    Undo(StepId),
+}
+
+/// One change on the way to a goal, turned the way that it is to be made.
+#[derive(Debug, Clone)]
+pub struct Hop {
+    pub path: PathBuf,
+    pub transition: Transition,
+    /// The step that made the change.
+    pub step: StepId,
+    pub by_rewind: bool,
+    pub is_reversal: bool,
+    /// Hops are made in rising order, and those of one step have the same.
+    pub order: (Phase, i64),
+    pub doubt: Doubt,
+    /// The path of which the content that goes may be a copy.
+    pub source: Option<PathBuf>,
+    pub secret: bool,
+    pub follows_git: bool,
+    /// To be recorded if the hop is made.
+    pub flips: Vec<Flip>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Back,
+    Forward,
+}
+
+impl Hop {
+    /// Takes in the next hop of the same path if nothing happened between the two, so that the
+    /// user's edits can conflict only with their net effect. Otherwise gives it back.
+    pub fn join(&mut self, next: Self) -> Option<Self> {
+        let needs_confirmation = [self.doubt, next.doubt].map(Doubt::needs_confirmation);
+        if self.transition.to != next.transition.from
+            || needs_confirmation[0] != needs_confirmation[1]
+        {
+            return Some(next);
+        }
+        self.transition.to = next.transition.to;
+        self.doubt = self.doubt.max(next.doubt);
+        self.secret |= next.secret;
+        self.flips.extend(next.flips);
+        None
+    }
+}
+
+/// What a goal asks of one path.
+#[derive(Debug, Clone, Default)]
+pub struct Route {
+    /// In order.
+    pub hops: Vec<Hop>,
+    /// Those that need no writing.
+    pub flips: Vec<Flip>,
+}
+
+impl Route {
+    /// The way back from `step`, which made the change `own` to a path and flipped others of it.
+    fn undoing(step: StepId, own: Option<&Logged>, flipped: &[&Logged]) -> Self {
+        let mut route = Self::default();
+        let is_as_left = |logged: &&&Logged| logged.in_effect() == logged.in_effect_at(step.mark());
+        match own {
+            None => {
+                let untouched = flipped.iter().filter(|it| it.last_rewind() == Some(step));
+                untouched.for_each(|logged| route.flip(logged, !logged.in_effect()));
+            }
+            Some(own) if !own.in_effect() => {}
+            Some(own) if flipped.iter().all(|logged| is_as_left(&logged)) => {
+                route.reverse(own);
+                flipped.iter().for_each(|logged| route.flip(logged, !logged.in_effect()));
+            }
+            // A later rewind has gone part of the way, so the rest is gone change by change.
+            Some(own) => {
+                let rest = flipped.iter().filter(is_as_left).filter(|it| !it.by_rewind);
+                let (surplus, missing): (Vec<&Logged>, Vec<_>) =
+                    rest.partition(|it| it.in_effect());
+                surplus.iter().rev().for_each(|logged| route.reverse(logged));
+                missing.iter().for_each(|logged| route.remake(logged));
+                route.flip(own, false);
+            }
+        }
+        route
+    }
+
+    fn reverse(&mut self, logged: &Logged) {
+        let change = &logged.change;
+        self.hops.push(Hop {
+            transition: change.transition.reversed(),
+            is_reversal: true,
+            order: (Phase::Back, -logged.step.0),
+            doubt: change.doubt,
+            source: change.source.clone(),
+            follows_git: change.follows_git,
+            flips: vec![logged.flip(false)],
+            ..Self::forward(logged)
+        });
+    }
+
+    fn remake(&mut self, logged: &Logged) {
+        self.hops.push(Self::forward(logged));
+    }
+
+    /// Makes changes again by reversing what the rewind that took them back wrote.
+    fn unrewind(&mut self, written: &Logged) {
+        let (transition, flips) = (written.change.transition.reversed(), vec![written.flip(false)]);
+        self.hops.push(Hop { transition, flips, is_reversal: true, ..Self::forward(written) });
+    }
+
+    fn forward(logged: &Logged) -> Hop {
+        Hop {
+            path: logged.change.path.clone(),
+            transition: logged.change.transition.clone(),
+            step: logged.step,
+            by_rewind: logged.by_rewind,
+            is_reversal: false,
+            order: (Phase::Forward, logged.step.0),
+            doubt: Doubt::None,
+            source: None,
+            secret: logged.change.secret,
+            follows_git: false,
+            flips: vec![logged.flip(true)],
+        }
+    }
+
+    /// Adds a flip that depends on the last hop, if there is one.
+    fn flip(&mut self, logged: &Logged, in_effect: bool) {
+        self.hops
+            .last_mut()
+            .map_or(&mut self.flips, |last| &mut last.flips)
+            .push(logged.flip(in_effect));
+    }
+}
+
+pub struct Routes {
+    pub paths: BTreeMap<PathBuf, Route>,
+    pub gaps: Vec<Gap>,
+    /// Whether any of the steps that are taken back ran a command.
+    pub has_commands: bool,
+}
+
+const ACTIONS_OF: &str = "s.conversation = ?1 AND s.open IS NULL AND NOT s.is_rewind";
+
+impl Routes {
+    pub fn to(db: &Connection, goal: &Goal) -> Sql<Self> {
+        match goal {
+            Goal::At { conversation, mark } => Self::at(db, conversation, *mark),
+            Goal::WithoutTurn { conversation, turn } => {
+                let condition = format!("{ACTIONS_OF} AND s.turn = ?2");
+                let mut routes = Self::without(db, &condition, (conversation, turn))?;
+                let sql = format!("SELECT 1 FROM steps s WHERE {condition}");
+                if !db.prepare(&sql)?.exists((conversation, turn))? {
+                    routes.note_loss(db, conversation, None)?;
+                }
+                Ok(routes)
+            }
+            Goal::Undo(step) => Self::undo(db, *step),
+        }
+    }
+
+    /// Reverses what is in effect of the conversation's actions after `mark`.
+    pub fn without_since(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
+        Self::without(db, &format!("{ACTIONS_OF} AND s.id > ?2"), (conversation, mark.0))
+    }
+
+    fn without(db: &Connection, steps: &str, params: impl Params + Copy) -> Sql<Self> {
+        let mut routes = Self::with_gaps_of(db, steps, params)?;
+        for logged in log::changes(db, steps, params)?.iter().rev().filter(|it| it.in_effect()) {
+            routes.paths.entry(logged.change.path.clone()).or_default().reverse(logged);
+        }
+        Ok(routes)
+    }
+
+    fn at(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
+        let later = format!("{ACTIONS_OF} AND s.id > ?2");
+        let mut routes = Self::with_gaps_of(db, &later, (conversation, mark.0))?;
+        routes.note_loss(db, conversation, Some(mark))?;
+
+        let changes = log::changes(db, ACTIONS_OF, [conversation])?;
+        for (path, changes) in by_path(&changes) {
+            let differing = changes.iter().filter(|it| it.in_effect() != it.in_effect_at(mark));
+            let (surplus, missing): (Vec<&Logged>, Vec<_>) =
+                differing.partition(|logged| logged.in_effect());
+            let mut route = Route::default();
+            surplus.iter().rev().for_each(|logged| route.reverse(logged));
+            // The parts of git's state depend on each other, so all must go by the same steps.
+            let is_usable =
+                |written: &Vec<Logged>| !written.iter().any(|it| it.change.transition.is_git());
+            match sole_rewind(db, path, &changes, &missing)?.filter(is_usable) {
+                Some(written) => {
+                    written.iter().for_each(|logged| route.unrewind(logged));
+                    missing.iter().for_each(|logged| route.flip(logged, true));
+                }
+                None => missing.iter().for_each(|logged| route.remake(logged)),
+            }
+            routes.add(path, route);
+        }
+        Ok(routes)
+    }
+
+    fn undo(db: &Connection, step: StepId) -> Sql<Self> {
+        let mut routes = Self::with_gaps_of(db, "s.id = ?", [step])?;
+        if !db.prepare("SELECT 1 FROM steps WHERE id = ?")?.exists([step])? {
+            let is_foreign = step.0 < Counter::Born.get(db)?;
+            let reason = if is_foreign { GapReason::Lost } else { GapReason::Evicted };
+            routes.gaps.push(Gap { path: None, reason });
+            return Ok(routes);
+        }
+        let involved = "c.id IN (SELECT id FROM changes WHERE step = ?1
+                                 UNION SELECT change FROM flips WHERE rewind = ?1)";
+        for (path, changes) in by_path(&log::changes(db, involved, [step])?) {
+            let (own, flipped): (Vec<&Logged>, Vec<_>) =
+                changes.into_iter().partition(|logged| logged.step == step);
+            routes.add(path, Route::undoing(step, own.first().copied(), &flipped));
+        }
+        Ok(routes)
+    }
+
+    fn with_gaps_of(db: &Connection, steps: &str, params: impl Params + Copy) -> Sql<Self> {
+        let commands = format!("SELECT 1 FROM steps s WHERE {steps} AND is_command");
+        let has_commands = db.prepare_cached(&commands)?.exists(params)?;
+        let gaps = log::gaps(db, steps, params)?.into_iter().map(|(_, gap)| gap).collect();
+        Ok(Self { gaps, has_commands, paths: BTreeMap::new() })
+    }
+
+    fn add(&mut self, path: &Path, route: Route) {
+        if !route.flips.is_empty() || !route.hops.is_empty() {
+            self.paths.insert(path.to_owned(), route);
+        }
+    }
+
+    /// Says so if the way to `mark`, or to a turn of which nothing is known, needs steps that
+    /// are gone.
+    fn note_loss(&mut self, db: &Connection, conversation: &str, mark: Option<Mark>) -> Sql<()> {
+        let sql = "SELECT mark FROM evicted WHERE conversation = ?";
+        let evicted = db.query_row(sql, [conversation], |row| row.get(0).map(Mark)).optional()?;
+        let born = Mark(Counter::Born.get(db)?);
+        if mark < evicted {
+            self.gaps.push(Gap { path: None, reason: GapReason::Evicted });
+        }
+        if mark.is_some_and(|mark| mark < born) {
+            self.gaps.push(Gap { path: None, reason: GapReason::Lost });
+        }
+        Ok(())
+    }
+}
+
+/// What the log tells of the steps on a way, beside their changes.
+#[derive(Default)]
+pub struct StepFacts {
+    /// The branch on which each step ended.
+    pub branches: HashMap<StepId, PathBuf>,
+    /// The commits that each step made.
+    pub commits: HashMap<StepId, Vec<String>>,
+    /// The paths whose content some step has destroyed for good, or that a rewind had to leave.
+    pub losses: BTreeSet<PathBuf>,
+}
+
+impl StepFacts {
+    pub fn since(db: &Connection, first: StepId) -> Sql<Self> {
+        let mut found = Self::default();
+        let sql = "SELECT id, branch FROM steps WHERE id >= ? AND branch IS NOT NULL";
+        for row in db.prepare(sql)?.query_map([first], |row| <(_, StoredPath)>::try_from(row))? {
+            row.map(|(step, branch)| found.branches.insert(step, branch.0))?;
+        }
+        let sql = "SELECT step, id FROM commits WHERE step >= ?";
+        for row in db.prepare(sql)?.query_map([first], |row| <(_, String)>::try_from(row))? {
+            row.map(|(step, commit)| found.commits.entry(step).or_default().push(commit))?;
+        }
+        let lossy = "s.id >= ? AND (substr(before, 1, 1) = CAST('?' AS BLOB)
+                                    OR c.id IN (SELECT change FROM leftovers WHERE NOT kept))";
+        let is_loss = |logged: &Logged| match logged.change.transition.from {
+            State::Uncaptured(reason) => reason.is_precious(),
+            ref before => logged.change.secret && before.is_leaf(),
+        };
+        let changes = log::changes(db, lossy, [first])?.into_iter().filter(is_loss);
+        let gaps = log::gaps(db, "s.id >= ?", [first])?.into_iter().map(|(_, gap)| gap);
+        let gaps = gaps.filter(|gap| gap.reason == GapReason::Ignored).filter_map(|gap| gap.path);
+        found.losses = changes.map(|logged| logged.change.path).chain(gaps).collect();
+        Ok(found)
+    }
+}
+
+fn by_path(changes: &[Logged]) -> HashMap<&Path, Vec<&Logged>> {
+    let mut by_path = HashMap::<_, Vec<_>>::new();
+    for logged in changes {
+        by_path.entry(logged.change.path.as_path()).or_default().push(logged);
+    }
+    by_path
+}
+
+/// If one rewind took back just the `missing` ones of a path's `changes`, what it wrote there, if
+/// anything. Reversing that is more exact than making them again: it also returns what the user
+/// gave up to the rewind.
+fn sole_rewind(
+    db: &Connection,
+    path: &Path,
+    changes: &[&Logged],
+    missing: &[&Logged],
+) -> Sql<Option<Vec<Logged>>> {
+    let Some(rewind) = missing.first().and_then(|it| it.last_rewind()) else { return Ok(None) };
+    let flipped = changes.iter().filter(|it| it.flips.iter().any(|&(by, _)| by == rewind));
+    let plain = "SELECT 1 FROM steps WHERE id = ? AND undoes IS NULL AND open IS NULL";
+    if flipped.count() != missing.len()
+        || missing.iter().any(|logged| logged.last_rewind() != Some(rewind))
+        || !db.prepare_cached(plain)?.exists([rewind])?
+    {
+        return Ok(None);
+    }
+    let written = log::changes(db, "c.step = ? AND c.path = ?", (rewind, path_bytes(path)))?;
+    Ok(written.iter().all(Logged::in_effect).then_some(written))
+}

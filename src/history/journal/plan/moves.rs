@@ -1,0 +1,132 @@
+//! Turning hops into moves: the two sides of a rename become one, and a path's hops are joined.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::Hop;
+use crate::history::journal::Journal;
+use crate::history::journal::state::{Hash, State};
+
+/// Past this many pairs in one step, files are not compared to find one that was moved and edited.
+const MAX_PAIRS: usize = 400;
+
+/// What is done at once, or not at all.
+#[derive(Debug)]
+pub enum Move {
+    One(Hop),
+    /// The content of `leaving` goes to `arriving`, where there was nothing.
+    Rename {
+        leaving: Hop,
+        arriving: Hop,
+    },
+}
+
+/// The moves for `hops`, which are in order.
+pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
+    // Whether a copy's source exists is asked in mid-way, so no hop of the source may be skipped.
+    let sources = HashSet::<PathBuf>::from_iter(hops.iter().filter_map(|hop| hop.source.clone()));
+    let (mut moves, mut joinable) = (Vec::new(), HashMap::<PathBuf, usize>::new());
+    let mut hops = hops.into_iter().peekable();
+    while let Some(first) = hops.next() {
+        let order = first.order;
+        let step =
+            [first].into_iter().chain(std::iter::from_fn(|| hops.next_if(|it| it.order == order)));
+        let (renames, mut rest) = split_renames(journal, step.collect());
+        for (leaving, arriving) in renames {
+            [&leaving, &arriving].iter().for_each(|hop| _ = joinable.remove(&hop.path));
+            moves.push(Move::Rename { leaving, arriving });
+        }
+        // A copy goes after the source that the same step removed is back.
+        rest.sort_by_key(|hop| hop.source.is_some());
+        for hop in rest {
+            let is_plain = hop.source.is_none() && !sources.contains(&hop.path);
+            let (path, earlier) =
+                (hop.path.clone(), joinable.remove(&hop.path).filter(|_| is_plain));
+            let unjoined = match earlier.map(|index| &mut moves[index]) {
+                Some(Move::One(earlier)) => earlier.join(hop),
+                _ => Some(hop),
+            };
+            let place = if unjoined.is_some() { Some(moves.len()) } else { earlier };
+            joinable.extend(place.filter(|_| is_plain).map(|place| (path, place)));
+            moves.extend(unjoined.map(Move::One));
+        }
+    }
+    moves
+}
+
+/// What a rename carries along.
+#[derive(PartialEq, Eq, Hash)]
+enum Payload<'a> {
+    Content(Hash),
+    Link(&'a Path),
+}
+
+impl<'a> Payload<'a> {
+    fn of(state: &'a State) -> Option<Self> {
+        match state {
+            State::File { hash, .. } | State::Opaque { id: hash, .. } => Some(Self::Content(*hash)),
+            State::Link(target) => Some(Self::Link(target)),
+            _ => None,
+        }
+    }
+}
+
+/// The pairs of one step's hops that are renames, as (leaving, arriving), and the other hops.
+fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop>) {
+    let payload = |state| Payload::of(state);
+    let leaves = |hop: &Hop| Payload::of(&hop.transition.from) != Payload::of(&hop.transition.to);
+    let name = |index: usize| step[index].path.file_name();
+    let arrives = |&index: &usize| {
+        step[index].transition.from.is_absent() && payload(&step[index].transition.to).is_some()
+    };
+    let mut arriving = Vec::from_iter((0..step.len()).filter(arrives));
+    let mut leaving = Vec::from_iter(
+        (0..step.len())
+            .filter(|&it| payload(&step[it].transition.from).is_some() && leaves(&step[it])),
+    );
+    let mut pairs = Vec::new();
+
+    // Equal content under the same name, and then under any name. All empty files are equal.
+    let empty = Payload::Content(Hash::of(b""));
+    for by_name in [true, false] {
+        let key = |index: usize, state| (payload(state), name(index).filter(|_| by_name));
+        let mut offers = HashMap::<_, Vec<_>>::new();
+        leaving
+            .drain(..)
+            .rev()
+            .for_each(|it| offers.entry(key(it, &step[it].transition.from)).or_default().push(it));
+        arriving.retain(|&to| {
+            let key = key(to, &step[to].transition.to);
+            let from = offers
+                .get_mut(&key)
+                .filter(|_| by_name || key.0.as_ref() != Some(&empty))
+                .and_then(Vec::pop);
+            pairs.extend(from.map(|from| (from, to)));
+            from.is_none()
+        });
+        leaving = offers.into_values().flatten().collect();
+        leaving.sort_unstable();
+    }
+
+    leaving.retain(|&index| step[index].transition.to.is_absent());
+    if (1..=MAX_PAIRS).contains(&(leaving.len() * arriving.len())) {
+        let lines = |hop: &Hop, state: &State| journal.lines(&hop.path, &state.clone().into());
+        let mut offers = Vec::from_iter(
+            leaving.iter().map(|&it| (it, lines(&step[it], &step[it].transition.from))),
+        );
+        for to in arriving {
+            let wanted = lines(&step[to], &step[to].transition.to);
+            let shared = |offer: &HashSet<Hash>| offer.intersection(&wanted).count();
+            let is_alike = |(_, (_, offer)): &(_, &(_, HashSet<_>))| {
+                shared(offer) > 0 && shared(offer) * 2 >= offer.len().max(wanted.len())
+            };
+            let best =
+                offers.iter().enumerate().filter(is_alike).max_by_key(|(_, it)| shared(&it.1));
+            pairs.extend(best.map(|(at, _)| at).map(|at| (offers.remove(at).0, to)));
+        }
+    }
+
+    let mut step = Vec::from_iter(step.into_iter().map(Some));
+    let renames = pairs.into_iter().filter_map(|(from, to)| step[from].take().zip(step[to].take()));
+    (renames.collect(), step.into_iter().flatten().collect())
+}

@@ -1,0 +1,277 @@
+//! Making the moves on a copy of the disk's state, to learn where each path ends up.
+//!
+//! It is run twice. The careful run stops a path at the first move that needs confirmation, and
+//! is what a rewind does by default. The confirmed run goes on. Suppose the agent edits `app.py`,
+//! the user changes that line, and the agent renames the file to `main.py`:
+//!
+//! | Move | Careful | Confirmed |
+//! |---|---|---|
+//! | Reverse the rename | `app.py` has the user's line | The same |
+//! | Reverse the edit, which conflicts | Stops, with an overlap | `app.py` has the first line |
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::Hop;
+use super::moves::Move;
+use crate::history::journal::copies::ByName;
+use crate::history::journal::log::Flip;
+use crate::history::journal::merge::merge;
+use crate::history::journal::state::{State, Transition, Version};
+use crate::history::journal::{Doubt, Error, Gap, GapReason, Journal, LeftReason};
+
+/// Where a path ends up.
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub version: Version,
+    /// Those of the hops that were made.
+    pub flips: Vec<Flip>,
+    /// Why it goes no further.
+    pub stop: Option<LeftReason>,
+}
+
+impl From<Version> for Target {
+    fn from(version: Version) -> Self {
+        Self { version, flips: Vec::new(), stop: None }
+    }
+}
+
+#[derive(Clone)]
+pub struct Simulation<'a> {
+    pub journal: &'a Journal,
+    /// The paths whose content is lost for good, so that a copy of one must stay.
+    pub losses: &'a BTreeSet<PathBuf>,
+    pub losses_by_name: &'a ByName<'a>,
+    /// The `.git` folders that the steps made, and that nobody has used since.
+    pub unused_repositories: &'a HashSet<PathBuf>,
+    pub is_confirmed: bool,
+    /// Every path that a move names, at first as it is on the disk.
+    pub targets: BTreeMap<PathBuf, Target>,
+    /// The rebuilt folders that do not come back.
+    pub gaps: Vec<Gap>,
+}
+
+/// What a move leads to, or the reason why it stops.
+type Next<T = Version> = Result<T, LeftReason>;
+
+impl Simulation<'_> {
+    pub fn run(mut self, moves: &[Move]) -> Result<Self, Error> {
+        for step in moves {
+            match step {
+                Move::One(hop) => {
+                    let next = self.next(hop)?.and_then(|next| self.unless_last_copy(hop, next));
+                    self.advance(hop, next);
+                }
+                Move::Rename { leaving, arriving } => {
+                    let next = self.rename(leaving, arriving)?;
+                    self.advance(leaving, next.clone().map(|(left, _)| left));
+                    self.advance(arriving, next.map(|(_, arrived)| arrived));
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    fn advance(&mut self, hop: &Hop, next: Next) {
+        let Some(target) = self.targets.get_mut(&hop.path) else { return };
+        match next {
+            Ok(version) => {
+                target.version = version;
+                target.flips.extend(&hop.flips);
+            }
+            Err(reason) => _ = target.stop.get_or_insert(reason),
+        }
+    }
+
+    fn next(&mut self, hop: &Hop) -> Result<Next, Error> {
+        let Target { version: now, stop, .. } = self.targets[&hop.path].clone();
+        let Transition { from, to } = &hop.transition;
+        let next = match (stop, hop.transition.opaque(), hop.transition.gap()) {
+            (Some(stop), ..) => return Ok(Err(stop)),
+            (_, Some((reason, _)), _) => self.park_or_unpark(hop, &now, reason),
+            (.., Some(GapReason::Rebuilt)) => {
+                self.gaps.push(Gap::at(&hop.path, GapReason::Rebuilt));
+                let was_replaced = from.gap().is_none() && *from == now.state;
+                Ok(if was_replaced { State::Absent.into() } else { now.clone() })
+            }
+            (.., Some(reason)) if to.gap().is_some() || *to != now.state => {
+                Err(LeftReason::Gap(reason))
+            }
+            _ => self.merged(hop, now.clone(), &hop.transition)?,
+        };
+        Ok(next.and_then(|next| self.unless_in_doubt(hop, &now, next)))
+    }
+
+    /// The next versions of both paths. What the user has done to the file goes along with it.
+    fn rename(&mut self, leaving: &Hop, arriving: &Hop) -> Result<Next<(Version, Version)>, Error> {
+        let [there, here] = [leaving, arriving].map(|hop| self.targets[&hop.path].clone());
+        if let Some(stop) = there.stop.or(here.stop) {
+            return Ok(Err(stop));
+        }
+        let (there, here) = (there.version, here.version);
+        let (moved, is_free) = (&leaving.transition.from, here.state.is_absent());
+        let left_behind = || Version::from(leaving.transition.to.clone());
+        let next = match (moved, &there.state) {
+            (State::Opaque { .. }, State::Opaque { .. }) if is_free => {
+                Ok((left_behind(), there.clone()))
+            }
+            (State::Opaque { reason, .. }, State::Opaque { .. }) if reason.is_loss() => {
+                Err(LeftReason::OBSTRUCTED)
+            }
+            (State::Opaque { reason, .. }, _) => {
+                self.gaps.extend((!reason.is_loss()).then(|| Gap::at(&leaving.path, *reason)));
+                Ok((there.clone(), here.clone()))
+            }
+            (State::File { .. }, now @ State::File { .. })
+                if is_free
+                    && now != moved
+                    && *now != leaving.transition.to
+                    && leaving.transition.gap().is_none() =>
+            {
+                let edit = Transition { from: moved.clone(), to: arriving.transition.to.clone() };
+                self.merged(leaving, there.clone(), &edit)?.map(|arrived| (left_behind(), arrived))
+            }
+            _ => {
+                let (left, arrived) = (self.next(leaving)?, self.next(arriving)?);
+                left.and_then(|left| Ok((left, arrived?)))
+            }
+        };
+        Ok(next.and_then(|(left, arrived)| {
+            Ok((self.unless_in_doubt(leaving, &there, left)?, arrived))
+        }))
+    }
+
+    /// Merges `transition` into `now`.
+    fn merged(&self, hop: &Hop, now: Version, transition: &Transition) -> Result<Next, Error> {
+        let (before, journal) = (now.state.clone(), self.journal);
+        let merged = journal.merge_into(&hop.path, now, transition).and_then(|(next, conflict)| {
+            // The copy of a secret may have expired, which must be known before its own copies go.
+            if hop.secret && next.state.hash() != before.hash() {
+                journal.verify(&hop.path, &next)?;
+            }
+            Ok((next, conflict))
+        });
+        Ok(match (merged, before.gap()) {
+            (Err(Error::MissingCopy(_)), _) if hop.secret => {
+                Err(LeftReason::Gap(GapReason::Expired))
+            }
+            (Err(error), _) => return Err(error),
+            // There would be no copy of what is replaced.
+            (Ok((next, _)), Some(reason)) if next.state != before => Err(LeftReason::Gap(reason)),
+            (Ok((_, true)), _) if !self.is_confirmed => Err(LeftReason::Overlap),
+            (Ok((next, _)), _) => Ok(next),
+        })
+    }
+
+    /// An opaque folder that a step made is taken out of the project, and brought back by a redo.
+    fn park_or_unpark(&mut self, hop: &Hop, now: &Version, reason: GapReason) -> Next {
+        let (to, parking) = (&hop.transition.to, self.journal.parking());
+        let obstacle = match (&now.state, to) {
+            (now, to) if now.is_absent() == to.is_absent() => return Ok(now.clone().into()),
+            (_, &State::Opaque { id, .. }) => (!parking.holds(id)).then_some(GapReason::Lost),
+            (State::Opaque { .. }, _) if !parking.can_take(&hop.path) => Some(reason),
+            (State::Opaque { .. }, _) if reason == GapReason::Repository && !hop.by_rewind => {
+                (!self.unused_repositories.contains(&hop.path)).then_some(GapReason::GitMoved)
+            }
+            (State::Opaque { .. }, _) => None,
+            _ => Some(reason),
+        };
+        match obstacle {
+            None => Ok(to.clone().into()),
+            Some(obstacle) if reason.is_loss() => Err(LeftReason::Gap(obstacle)),
+            Some(_) => {
+                self.gaps.push(Gap::at(&hop.path, reason));
+                Ok(now.clone())
+            }
+        }
+    }
+
+    fn unless_in_doubt(&self, hop: &Hop, now: &Version, next: Version) -> Next {
+        match hop.doubt.needs_confirmation() && !self.is_confirmed && next.state != now.state {
+            true => Err(LeftReason::Unconfirmed(hop.doubt)),
+            false => Ok(next),
+        }
+    }
+
+    /// Stops a hop that would remove a copy of something which is not there, and does not come back.
+    fn unless_last_copy(&self, hop: &Hop, next: Version) -> Next {
+        let now = &self.targets[&hop.path].version.state;
+        let is_lost = |source: &Path| {
+            let is_gone = match self.targets.get(source) {
+                Some(Target { stop: Some(LeftReason::Gap(_)), .. }) => true,
+                Some(target) => target.version.state.is_absent(),
+                None => source.symlink_metadata().is_err(),
+            };
+            is_gone
+                || self
+                    .losses
+                    .range(source.to_owned()..)
+                    .next()
+                    .is_some_and(|it| it.starts_with(source))
+        };
+        let is_named_after_loss =
+            || next.state.is_absent() && self.losses_by_name.original_of(&hop.path).is_some();
+        let removes_content = now.hash().is_some() && now.hash() != next.state.hash();
+        let is_checked = removes_content && hop.is_reversal && !hop.by_rewind && !self.is_confirmed;
+        match is_checked && (hop.source.as_deref().is_some_and(is_lost) || is_named_after_loss()) {
+            true => Err(LeftReason::Unconfirmed(Doubt::LastCopy)),
+            false => Ok(next),
+        }
+    }
+}
+
+impl Journal {
+    /// Merges a transition into `now`, and tells whether they conflict. If so, the transition wins.
+    pub(in crate::history::journal) fn merge_into(
+        &self,
+        path: &Path,
+        now: Version,
+        Transition { from, to }: &Transition,
+    ) -> Result<(Version, bool), Error> {
+        use State::*;
+        let load = |state: &State| self.load(path, &state.clone().into());
+        Ok(match (from, &now.state, to) {
+            _ if from == to || now.state == *to => (now, false),
+            (
+                &File { hash: base, mode: base_mode },
+                &File { hash: ours, mode: our_mode },
+                &File { hash: theirs, mode: their_mode },
+            ) => {
+                let mode = merge_modes(base_mode, our_mode, their_mode);
+                if theirs == base || theirs == ours {
+                    (Version { state: File { hash: ours, mode }, ..now }, false)
+                } else if ours == base {
+                    (File { hash: theirs, mode }.into(), false)
+                } else if let (Some(base), Some(ours), Some(theirs)) =
+                    (load(from)?, self.load(path, &now)?, load(to)?)
+                {
+                    let merged = merge(&base, &ours, &theirs);
+                    (Version::merged(merged.bytes, mode), merged.conflict)
+                } else {
+                    (File { hash: theirs, mode }.into(), true)
+                }
+            }
+            (&Folder { mode: base }, &Folder { mode: ours }, &Folder { mode: theirs }) => {
+                (Folder { mode: merge_modes(base, ours, theirs) }.into(), false)
+            }
+            // It is back already, in a mode of the user's choosing.
+            (_, Folder { .. }, Folder { .. }) => (now, false),
+            (_, File { hash: ours, .. }, File { hash: theirs, .. }) if ours == theirs => {
+                (now, false)
+            }
+            // The file to delete has gone, and the user has made a folder of that name, which stays.
+            (File { .. } | Link(_), Folder { .. }, Absent) => (now, false),
+            // A folder's mode is no reason to bring the folder back.
+            (Folder { .. }, _, Folder { .. }) => (now, false),
+            (Folder { .. }, Folder { .. }, _) | (Uncaptured(_), Uncaptured(_), _) => {
+                (to.clone().into(), false)
+            }
+            _ => (to.clone().into(), now.state != *from),
+        })
+    }
+}
+
+/// Bit by bit, so modes never conflict.
+fn merge_modes(base: u32, ours: u32, theirs: u32) -> u32 {
+    base ^ ((base ^ ours) | (base ^ theirs))
+}

@@ -1,0 +1,358 @@
+//! The second half of a scan: reading the files that the walk found changed, and keeping them.
+
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::convert::Infallible;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::access::Access;
+use super::clock::Clock;
+use super::content::MAX_LOADED;
+use super::disk::{hash_regular, read_regular, start_flush};
+use super::rules::{Checkout, Tracking};
+use super::snapshot::{Entry, Listing, Secret, Snapshot};
+use super::state::{Hash, State};
+use super::store::put_blob;
+use super::walk::{Pass, UNREAD, Walk};
+use super::{Error, GapReason, Journal, secrets};
+use crate::config::has_less_room;
+use crate::util::parallel;
+
+/// How much is read and stored at a time. Other users of the database wait for one batch at most.
+const BATCH_BYTES: u64 = 4 << 20;
+const BATCH_FILES: usize = 512;
+
+/// With more changed files than this, flushing them would take too long.
+const MAX_FLUSHED: usize = 100;
+
+/// How much secret content a snapshot holds in memory.
+const MAX_SECRETS: u64 = 64 << 20;
+
+/// A large file is copied only if the disk has this much room besides.
+const SPARE_DISK: u64 = 256 << 20;
+
+/// A snapshot that has just been taken.
+pub struct Scan {
+    pub snapshot: Snapshot,
+    /// When it began.
+    pub clock: Clock,
+    /// `false` if it stopped at [`super::walk::MAX_ENTRIES`].
+    pub is_complete: bool,
+}
+
+impl Journal {
+    /// A snapshot of `starts`, with as much content kept as the store's cap allows.
+    pub(super) fn scan(
+        &self,
+        starts: &[PathBuf],
+        previous: &Snapshot,
+        pass: Pass,
+    ) -> Result<Scan, Error> {
+        let roots = if starts == self.project.roots() { starts } else { &[] };
+        let (clock, access) = (Clock::read(self, roots)?, Access::default());
+        let (mut snapshot, is_complete) =
+            Walk::new(self, starts, previous, pass, &clock, &access).run()?;
+        let mut unread = self.unread_files(&snapshot, previous, pass);
+        if roots.is_empty() {
+            self.mark_known_secrets(&mut unread)?;
+        }
+        if unread.len() <= MAX_FLUSHED {
+            unread
+                .iter()
+                .filter(|file| file.size <= BATCH_BYTES)
+                .for_each(|it| start_flush(&it.path));
+        }
+        if !unread.is_empty() && (is_complete || pass == Pass::After) {
+            Capture::new(self, &mut snapshot, previous, pass).run(unread)?;
+        }
+        Ok(Scan { snapshot, clock, is_complete })
+    }
+
+    fn unread_files(&self, snapshot: &Snapshot, previous: &Snapshot, pass: Pass) -> Vec<Unread> {
+        let linked = LazyCell::new(|| secrets::linked(&self.project, snapshot));
+        let mut unread = Vec::new();
+        for (folder, listing) in &snapshot.listings {
+            let entries = listing.entries.iter().enumerate();
+            for (index, entry) in entries.filter(|(_, entry)| entry.state == UNREAD) {
+                let old = previous.listing(folder).and_then(|old| old.get(&entry.name));
+                let is_as_left_out = |old: &Entry| old.state == UNREAD && old.stamp == entry.stamp;
+                if pass == Pass::After && old.is_some_and(is_as_left_out) {
+                    continue;
+                }
+                let (path, rules) = (folder.join(&entry.name), listing.rules.as_ref());
+                let staged =
+                    rules.and_then(|it| it.index()?.staged(&path).zip(it.checkout.clone()));
+                // The `.git` of a submodule or a worktree is a file that holds just a path.
+                let is_secret = (self.project.is_sensitive(&path) && entry.name != ".git")
+                    || old.is_some_and(|old| old.secret.is_some())
+                    || (secrets::is_suggested(entry)
+                        && listing.tracking(&path, entry) == Tracking::Ignored)
+                    || linked.contains(&path);
+                unread.push(Unread {
+                    folder: folder.clone(),
+                    index,
+                    path,
+                    size: entry.stamp.size,
+                    is_new: old.is_none(),
+                    kept: old.and_then(|old| old.state.hash()),
+                    staged,
+                    is_secret,
+                });
+            }
+        }
+        unread
+    }
+
+    /// Marks the copies of secrets that the snapshot of the whole project has found.
+    fn mark_known_secrets(&self, files: &mut [Unread]) -> Result<(), Error> {
+        for siblings in files.chunk_by_mut(|a, b| a.path.parent() == b.path.parent()) {
+            let folder = siblings[0].path.parent().unwrap_or(&siblings[0].path);
+            let Some(listing) = self.store.read(|db| Listing::load(db, folder))? else { continue };
+            for file in siblings {
+                let known = file.path.file_name().and_then(|name| listing.get(name));
+                file.is_secret |= known.is_some_and(|entry| entry.secret.is_some());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A file that the walk left [`UNREAD`].
+struct Unread {
+    folder: PathBuf,
+    index: usize,
+    path: PathBuf,
+    size: u64,
+    /// Whether the previous snapshot had nothing there.
+    is_new: bool,
+    /// What the previous snapshot had there, and so is kept already.
+    kept: Option<Hash>,
+    /// What git has staged there, and so may be borrowed.
+    staged: Option<(Hash, Arc<Checkout>)>,
+    is_secret: bool,
+}
+
+/// Reads files into a snapshot.
+struct Capture<'a> {
+    journal: &'a Journal,
+    snapshot: &'a mut Snapshot,
+    pass: Pass,
+    /// Whether this is the project's first snapshot, in which every file is new.
+    is_first: bool,
+    /// The size of the snapshot's own copies so far.
+    used: u64,
+    /// The same for the secrets that it holds.
+    held: u64,
+    /// The secrets of the previous snapshot and those that have changed since, by which their
+    /// copies are known.
+    secrets: secrets::Known,
+}
+
+impl<'a> Capture<'a> {
+    fn new(
+        journal: &'a Journal,
+        snapshot: &'a mut Snapshot,
+        previous: &Snapshot,
+        pass: Pass,
+    ) -> Self {
+        let held = snapshot.entries().filter_map(|(.., entry)| entry.secret_content());
+        let held = held.map(|secret| secret.len() as u64).sum();
+        Self {
+            journal,
+            snapshot,
+            pass,
+            is_first: previous.listings.is_empty(),
+            used: 0,
+            held,
+            secrets: secrets::Known::of(previous),
+        }
+    }
+
+    fn run(mut self, mut files: Vec<Unread>) -> Result<(), Error> {
+        let is_counted = |entry: &&Entry| entry.state == UNREAD || entry.state.hash().is_some();
+        let entries = self.snapshot.entries().map(|(.., entry)| entry);
+        let total: u64 = entries.filter(is_counted).map(|entry| entry.stamp.size).sum();
+        if total > self.journal.limits.max_store {
+            self.used = self.size_of_copies();
+            // What was covered comes first, then the project's own files, then the smallest.
+            files.sort_by_cached_key(|file| {
+                let listing = &self.snapshot.listings[&file.folder];
+                let tracking = listing.tracking(&file.path, &listing.entries[file.index]);
+                (file.kept.is_none(), tracking == Tracking::Ignored, file.size)
+            });
+        }
+        // Secrets are read first, so that their new content is known in the other files.
+        files.sort_by_key(|file| !file.is_secret);
+        let wanted = self.read(files)?;
+        if !wanted.is_empty() {
+            let lacking = self.borrow(wanted);
+            self.read(lacking)?;
+        }
+        Ok(())
+    }
+
+    /// The size of the distinct content that is kept so far, less what git has too.
+    fn size_of_copies(&self) -> u64 {
+        let copies = self.snapshot.entries().filter_map(|(folder, listing, entry)| {
+            let (hash, index) = (entry.state.hash()?, listing.rules.as_ref()?.index());
+            let staged = index.and_then(|index| index.staged(&folder.join(&entry.name)));
+            (staged != Some(hash) || entry.stamp.size > MAX_LOADED)
+                .then_some((hash, entry.stamp.size))
+        });
+        copies.collect::<HashMap<_, _>>().values().sum()
+    }
+
+    /// Whether there is room for a copy of `file`. A file that was covered stays so. What the user
+    /// has made since the last scan may pass the cap by a quarter, so that a command which fills
+    /// the store does not push it out.
+    fn has_room_for(&self, file: &Unread) -> bool {
+        let cap = self.journal.limits.max_store;
+        let is_users = self.pass == Pass::Before && file.is_new && !self.is_first;
+        file.kept.is_some() || self.used + file.size <= cap + if is_users { cap / 4 } else { 0 }
+    }
+
+    /// Reads `files`, and returns those that may be borrowed and are not yet kept.
+    fn read(&mut self, files: Vec<Unread>) -> Result<Vec<Unread>, Error> {
+        let (mut files, mut wanted) = (VecDeque::from(files), Vec::new());
+        while !files.is_empty() {
+            if self.pass == Pass::Before {
+                self.journal.check_stopped()?;
+            }
+            let (mut batch, mut size) = (Vec::new(), 0);
+            while size < BATCH_BYTES
+                && batch.len() < BATCH_FILES
+                && let Some(file) = files.pop_front()
+            {
+                if file.is_secret && (file.size > MAX_LOADED || self.held + file.size > MAX_SECRETS)
+                {
+                    self.set(&file, Err(GapReason::Sensitive));
+                } else if file.size > MAX_LOADED && !batch.is_empty() {
+                    // The files before it have the first claim to the room.
+                    files.push_front(file);
+                    break;
+                } else if file.size > MAX_LOADED {
+                    size += file.size;
+                    self.copy_large(&file);
+                } else if file.is_secret || file.staged.is_some() || self.has_room_for(&file) {
+                    size += file.size;
+                    batch.push(file);
+                }
+            }
+            self.read_batch(batch, &mut wanted)?;
+        }
+        Ok(wanted)
+    }
+
+    fn read_batch(&mut self, batch: Vec<Unread>, wanted: &mut Vec<Unread>) -> Result<(), Error> {
+        let contents = parallel::map(&batch, |file| {
+            read_regular(&file.path, MAX_LOADED).map(|bytes| (Hash::of(&bytes), bytes))
+        });
+        let mut copies = Vec::new();
+        for (file, content) in batch.into_iter().zip(contents) {
+            let staged = file.staged.as_ref().map(|staged| staged.0);
+            match content {
+                Err(reason) => _ = self.set(&file, Err(reason)),
+                Ok((hash, bytes))
+                    if file.is_secret || self.is_copy_of_secret(&file, hash, &bytes) =>
+                {
+                    let bytes = Arc::<[u8]>::from(bytes);
+                    self.held += bytes.len() as u64;
+                    if file.is_secret && !self.is_first {
+                        self.secrets.add(&bytes);
+                    }
+                    self.set(&file, Ok(hash)).secret = Some(Secret(Some(bytes)));
+                }
+                Ok((hash, _)) if file.kept == Some(hash) => {
+                    self.used += if staged == Some(hash) { 0 } else { file.size };
+                    self.set(&file, Ok(hash));
+                }
+                // What an action changed is copied at once, so that no step depends on git.
+                Ok((hash, _)) if staged == Some(hash) && self.pass == Pass::Before => {
+                    self.set(&file, Ok(hash));
+                    wanted.push(file);
+                }
+                Ok((hash, bytes)) if self.has_room_for(&file) => {
+                    self.used += bytes.len() as u64;
+                    self.set(&file, Ok(hash));
+                    copies.push((hash, bytes));
+                }
+                Ok(_) => _ = self.set(&file, Err(GapReason::StoreFull)),
+            }
+        }
+        if !copies.is_empty() {
+            let store = &self.journal.store;
+            store.write(|db| copies.iter().try_for_each(|(hash, it)| put_blob(db, *hash, it)))?;
+        }
+        Ok(())
+    }
+
+    fn is_copy_of_secret(&self, file: &Unread, hash: Hash, bytes: &[u8]) -> bool {
+        file.kept != Some(hash) && self.secrets.is_gained(bytes, || self.kept_content(file.kept?))
+    }
+
+    fn kept_content(&self, hash: Hash) -> Option<Vec<u8>> {
+        let mut content = self.journal.store.blob(hash).ok()?;
+        if content.is_none() {
+            let Ok(()) = self.journal.borrowed().read(&[hash].into(), |_, bytes| {
+                content = Some(bytes);
+                Ok::<_, Infallible>(())
+            });
+        }
+        content
+    }
+
+    fn copy_large(&mut self, file: &Unread) {
+        let store = &self.journal.store;
+        let (large, stored) = (store.large(), store.large().sizes());
+        // A file that was only touched, moved or copied needs no second copy.
+        if (self.pass == Pass::After || self.has_room_for(file))
+            && stored.values().any(|&size| size == file.size)
+            && let Ok(hash) = hash_regular(&file.path, file.size)
+            && stored.contains_key(&hash)
+        {
+            self.used += if file.kept == Some(hash) { file.size } else { 0 };
+            self.set(file, Ok(hash));
+        } else if self.has_room_for(file) && !has_less_room(store.folder(), file.size + SPARE_DISK)
+        {
+            let copied = large.copy(&file.path).map_err(|error| match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => GapReason::StoreFull,
+                _ => GapReason::Unreadable,
+            });
+            self.used += copied.map_or(0, |_| file.size);
+            self.set(file, copied);
+        }
+    }
+
+    /// Links the objects of files that are as git has staged them. Returns those to copy after all.
+    fn borrow(&mut self, files: Vec<Unread>) -> Vec<Unread> {
+        let mut wanted = HashMap::new();
+        for (hash, checkout) in files.iter().filter_map(|file| file.staged.as_ref()) {
+            let of_checkout = wanted.entry(Arc::as_ptr(checkout)).or_insert((checkout, Vec::new()));
+            of_checkout.1.push(*hash);
+        }
+        let (borrowed, mut hashes) = (self.journal.borrowed(), HashSet::new());
+        for (checkout, of_checkout) in wanted.into_values() {
+            hashes.extend(&of_checkout);
+            borrowed.link(&checkout.repository, of_checkout);
+        }
+        let held = borrowed.holding(&hashes);
+        let is_lacking =
+            |file: &Unread| file.staged.as_ref().is_none_or(|it| !held.contains(&it.0));
+        let mut lacking = Vec::new();
+        for file in files.into_iter().filter(is_lacking) {
+            self.set(&file, Err(GapReason::StoreFull));
+            lacking.push(Unread { staged: None, ..file });
+        }
+        lacking
+    }
+
+    fn set(&mut self, file: &Unread, content: Result<Hash, GapReason>) -> &mut Entry {
+        let listing = self.snapshot.listings.get_mut(&file.folder).expect("the walk listed it");
+        let entry = &mut Arc::make_mut(listing).entries[file.index];
+        let mode = entry.stamp.permissions();
+        entry.state = content.map_or_else(State::Uncaptured, |hash| State::File { hash, mode });
+        entry
+    }
+}

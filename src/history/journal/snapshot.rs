@@ -1,0 +1,208 @@
+//! What was on the disk at one moment.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+use rustix::fs::{FileType, RawMode};
+
+use super::codec::{self, StoredPath, path_bytes};
+use super::rules::{Rules, Tracking};
+use super::state::{Hash, State};
+use super::store::Sql;
+
+/// The listings of folders by their paths. The content of a folder with no listing is unknown.
+///
+/// The places where the scan started are the entries of the empty path, named by absolute paths.
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    pub listings: HashMap<PathBuf, Arc<Listing>>,
+}
+
+/// Snapshots share the listings that did not change.
+#[derive(Debug, Clone)]
+pub struct Listing {
+    /// Sorted by name.
+    pub entries: Vec<Entry>,
+    /// The ignore rules in force in the folder. They are not stored.
+    pub rules: Option<Arc<Rules>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub name: OsString,
+    pub state: State,
+    pub stamp: Stamp,
+    /// The file was so fresh that it could change again and keep its stamp.
+    pub racy: bool,
+    pub secret: Option<Secret>,
+}
+
+/// The content of a secret file, which a snapshot holds in memory alone. It is `None` in a snapshot
+/// that was loaded from the store.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secret(pub Option<Arc<[u8]>>);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+impl Entry {
+    pub fn secret_content(&self) -> Option<&Arc<[u8]>> {
+        self.secret.as_ref()?.0.as_ref()
+    }
+}
+
+/// What `stat` tells of a file. Times are in nanoseconds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub mode: u32,
+    pub size: u64,
+    pub inode: u64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let nanos = |seconds: i64, part| seconds.saturating_mul(1_000_000_000).saturating_add(part);
+        Self {
+            mode: metadata.mode(),
+            size: metadata.size(),
+            inode: metadata.ino(),
+            modified: nanos(metadata.mtime(), metadata.mtime_nsec()),
+            changed: nanos(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// The stamp of what is at `path`, which is not followed if it is a link.
+    pub fn at(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().map(|metadata| Self::of(&metadata))
+    }
+
+    pub fn file_type(self) -> FileType {
+        FileType::from_raw_mode(self.mode as RawMode)
+    }
+
+    pub fn is_folder(self) -> bool {
+        self.file_type() == FileType::Directory
+    }
+
+    pub fn permissions(self) -> u32 {
+        self.mode & 0o7777
+    }
+
+    /// What a rename keeps. The inode alone would not do: a deleted file's is soon reused.
+    pub fn identity(self) -> (u64, i64, u64) {
+        (self.inode, self.modified, self.size)
+    }
+}
+
+impl Listing {
+    /// The listing of `folder` in the stored snapshot of the whole project.
+    pub fn load(db: &Connection, folder: &Path) -> Sql<Option<Self>> {
+        let mut query =
+            db.prepare_cached("SELECT entries FROM listings WHERE shelf = ? AND folder = ?")?;
+        let mut rows = query.query((SnapshotSlot::Tree as u8, path_bytes(folder)))?;
+        Ok(rows.next()?.and_then(|row| Self::decode(row.get_ref(0).ok()?)))
+    }
+
+    fn decode(entries: ValueRef<'_>) -> Option<Self> {
+        Some(Self { entries: codec::decode_listing(entries.as_blob().ok()?)?, rules: None })
+    }
+
+    /// How git sees `path`, which is one of the entries.
+    pub fn tracking(&self, path: &Path, entry: &Entry) -> Tracking {
+        let rules = self.rules.as_ref();
+        rules.map_or(Tracking::Untracked, |rules| rules.tracking(path, entry.stamp.is_folder()))
+    }
+
+    pub fn get(&self, name: &OsStr) -> Option<&Entry> {
+        let index = self.entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name)).ok()?;
+        self.entries.get(index)
+    }
+}
+
+/// Which of the two stored snapshots.
+#[derive(Debug, Clone, Copy)]
+pub enum SnapshotSlot {
+    /// The latest of the whole project: the stat cache, and what an open command started from.
+    Tree = 0,
+    /// What an open file-tool step started from.
+    Targets = 1,
+}
+
+impl Snapshot {
+    pub fn listing(&self, folder: &Path) -> Option<&Arc<Listing>> {
+        self.listings.get(folder)
+    }
+
+    pub fn starts(&self) -> Vec<PathBuf> {
+        let entries = self.listing(Path::new("")).into_iter().flat_map(|top| &top.entries);
+        entries.map(|entry| PathBuf::from(&entry.name)).collect()
+    }
+
+    /// Every entry, with its folder and that folder's listing.
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &Listing, &Entry)> {
+        self.listings.iter().flat_map(|(folder, listing)| {
+            listing.entries.iter().map(move |entry| (folder.as_path(), &**listing, entry))
+        })
+    }
+
+    pub fn entry(&self, path: &Path) -> Option<&Entry> {
+        let as_start = || self.listing(Path::new(""))?.get(path.as_os_str());
+        let in_folder = || self.listing(path.parent()?)?.get(path.file_name()?);
+        in_folder().or_else(as_start)
+    }
+
+    /// The content that the snapshot needs the store to hold.
+    pub fn hashes(&self) -> impl Iterator<Item = Hash> {
+        let plain = self.entries().filter(|(.., entry)| entry.secret.is_none());
+        plain.filter_map(|(.., entry)| entry.state.hash())
+    }
+
+    /// A listing that cannot be read is left out, and so is unknown.
+    pub fn load(db: &Connection, shelf: SnapshotSlot) -> Sql<Self> {
+        let mut query =
+            db.prepare_cached("SELECT folder, entries FROM listings WHERE shelf = ?")?;
+        let (mut rows, mut listings) = (query.query([shelf as u8])?, HashMap::new());
+        while let Some(row) = rows.next()? {
+            if let Some(listing) = Listing::decode(row.get_ref(1)?) {
+                listings.insert(row.get::<_, StoredPath>(0)?.0, Arc::new(listing));
+            }
+        }
+        Ok(Self { listings })
+    }
+
+    /// Replaces what is on the shelf. If that is known to be `stored`, only differences are
+    /// written. Tells whether anything was.
+    pub fn save(&self, db: &Connection, shelf: SnapshotSlot, stored: Option<&Self>) -> Sql<bool> {
+        let mut rows = 0;
+        if let Some(stored) = stored {
+            let mut delete =
+                db.prepare_cached("DELETE FROM listings WHERE shelf = ? AND folder = ?")?;
+            for folder in stored.listings.keys().filter(|&folder| self.listing(folder).is_none()) {
+                rows += delete.execute((shelf as u8, path_bytes(folder)))?;
+            }
+        } else {
+            rows += db.execute("DELETE FROM listings WHERE shelf = ?", [shelf as u8])?;
+        }
+        let mut replace = db.prepare_cached("REPLACE INTO listings VALUES (?, ?, ?)")?;
+        for (folder, listing) in &self.listings {
+            let same =
+                |old: &Arc<Listing>| Arc::ptr_eq(old, listing) || old.entries == listing.entries;
+            if !stored.and_then(|stored| stored.listing(folder)).is_some_and(same) {
+                let entries = codec::encode_listing(&listing.entries);
+                rows += replace.execute((shelf as u8, path_bytes(folder), entries))?;
+            }
+        }
+        Ok(rows > 0)
+    }
+}

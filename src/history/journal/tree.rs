@@ -1,0 +1,221 @@
+//! The snapshot of the whole project, kept in memory and in the store between scans.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{env, thread};
+
+use rusqlite::Connection;
+
+use super::clock::Clock;
+use super::git::{GitStates, RefCache};
+use super::log::{Intent, Step};
+use super::scan::Scan;
+use super::snapshot::{Snapshot, SnapshotSlot};
+use super::state::State;
+use super::store::{Counter, FileLock, Sql};
+use super::walk::{MAX_ENTRIES, Pass};
+use super::{Error, Gap, GapReason, Journal, Tracking};
+
+/// Held while the project's snapshot is renewed, and while unused content is swept out, which
+/// would otherwise take what the new snapshot has copied. Never held while waiting for a step.
+pub const SCAN_LOCK: &str = "scan.lock";
+
+/// What rewind can take back in this project.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Coverage {
+    Whole,
+    /// Commands are not observed, for the reason given.
+    FileToolsOnly(String),
+}
+
+/// A file or folder that the user may need, and that rewind could not bring back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Uncovered {
+    pub path: PathBuf,
+    pub reason: GapReason,
+    pub tracking: Tracking,
+}
+
+impl From<&Uncovered> for Gap {
+    fn from(uncovered: &Uncovered) -> Self {
+        Self::at(&uncovered.path, uncovered.reason)
+    }
+}
+
+/// What one process remembers between steps.
+#[derive(Default)]
+pub struct Cache {
+    pub refs: RefCache,
+    /// The repositories as the latest step left them.
+    pub git: Option<GitStates>,
+    /// The paths outside the project that the agent's commands wrote, such as temp files.
+    pub made_outside: HashSet<PathBuf>,
+    /// The snapshot that this process took last. Another may have stored a newer one.
+    pub latest: Option<Saved>,
+    /// A refusal that was slow to reach, and so stands until the process ends.
+    refusal: Option<String>,
+}
+
+/// A snapshot as it is in the store, for as long as the store's generation is this one.
+#[derive(Debug, Clone)]
+pub struct Saved {
+    pub snapshot: Arc<Snapshot>,
+    generation: i64,
+    /// The last step that had begun when it was taken.
+    pub last_step: i64,
+}
+
+impl Saved {
+    pub fn load(db: &Connection) -> Sql<Self> {
+        let snapshot = Arc::new(Snapshot::load(db, SnapshotSlot::Tree)?);
+        Ok(Self {
+            snapshot,
+            generation: Counter::Generation.get(db)?,
+            last_step: Counter::Scanned.get(db)?,
+        })
+    }
+
+    /// Stores `snapshot` in place of this one. `None` if the store has been replaced meanwhile,
+    /// and so lacks the content that both stand on.
+    pub fn replace(&self, db: &Connection, snapshot: Arc<Snapshot>) -> Sql<Option<Self>> {
+        let mut generation = Counter::Generation.get(db)?;
+        if generation != self.generation {
+            return Ok(None);
+        }
+        let last_step = Counter::LastId.get(db)?;
+        if Counter::Scanned.get(db)? != last_step {
+            Counter::Scanned.set(db, last_step)?;
+        }
+        if snapshot.save(db, SnapshotSlot::Tree, Some(&self.snapshot))? {
+            generation = Counter::Generation.advance(db)?;
+        }
+        Ok(Some(Self { snapshot, generation, last_step }))
+    }
+}
+
+/// A snapshot of the project that has just been taken and saved.
+pub struct Renewed {
+    pub saved: Saved,
+    pub clock: Clock,
+}
+
+impl Journal {
+    /// Takes the first snapshot, so that the first command need not. Steps of file tools and every
+    /// reading call go on meanwhile; a command's step waits for it.
+    pub fn warm(&self) -> Result<Coverage, Error> {
+        self.check_place()?;
+        self.recover_if_idle()?;
+        self.expire_all();
+        if let Some(why) = self.refusal() {
+            return Ok(Coverage::FileToolsOnly(why));
+        }
+        let scanning = self.wait_to_scan()?;
+        // A running command's step has taken the snapshot, and needs it to stay as it is.
+        if self.store.read(Step::unfinished)?.is_some_and(|step| step.intent == Intent::Tree) {
+            return Ok(Coverage::Whole);
+        }
+        Ok(self.renew(&scanning)?.map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
+    }
+
+    /// Why the project is not to be scanned at all.
+    pub(super) fn refusal(&self) -> Option<String> {
+        let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+        let is_vast = |root: &&PathBuf| {
+            *root == Path::new("/") || home.as_ref().is_some_and(|home| home.starts_with(root))
+        };
+        if !self.limits.observe {
+            Some("observing is turned off".to_owned())
+        } else if let Some(root) = self.project.roots().iter().find(is_vast) {
+            Some(format!("{} is or holds a home or root folder", root.display()))
+        } else {
+            self.cache().refusal.clone()
+        }
+    }
+
+    pub(super) fn wait_to_scan(&self) -> Result<FileLock, Error> {
+        loop {
+            self.check_stopped()?;
+            match self.store.try_lock(SCAN_LOCK)? {
+                Some(lock) => return Ok(lock),
+                None => thread::sleep(Duration::from_millis(10)),
+            }
+        }
+    }
+
+    /// What the latest snapshot of this process does not cover, sorted by path.
+    pub fn uncovered(&self) -> Vec<Uncovered> {
+        let Some(Saved { snapshot, .. }) = self.cache().latest.clone() else { return Vec::new() };
+        // A listing without rules is part of a folder that is itself uncovered.
+        let entries = snapshot.entries().filter(|(_, listing, _)| listing.rules.is_some());
+        let mut uncovered = Vec::from_iter(entries.filter_map(|(folder, listing, entry)| {
+            let reason = entry.state.gap().filter(|reason| reason.is_precious())?;
+            let path = folder.join(&entry.name);
+            Some(Uncovered { tracking: listing.tracking(&path, entry), path, reason })
+        }));
+        uncovered.sort_by(|a, b| a.path.cmp(&b.path));
+        uncovered
+    }
+
+    /// Scans the project, or tells why it will not.
+    pub(super) fn renew(&self, _scanning: &FileLock) -> Result<Result<Renewed, String>, Error> {
+        if let Some(why) = self.refusal() {
+            return Ok(Err(why));
+        }
+        let latest = self.latest()?;
+        let Scan { snapshot, clock, is_complete } =
+            self.scan(self.project.roots(), &latest.snapshot, Pass::Before)?;
+        if !is_complete {
+            let why = format!("the project has more than {MAX_ENTRIES} files");
+            return Ok(Err(self.cache().refusal.insert(why).clone()));
+        }
+        let saved = self.store.write(|db| latest.replace(db, Arc::new(snapshot)))?;
+        self.remember(saved.clone());
+        let deleted = || "the store was deleted during the snapshot".to_owned();
+        Ok(saved.map(|saved| Renewed { saved, clock }).ok_or_else(deleted))
+    }
+
+    pub(super) fn remember(&self, saved: Option<Saved>) {
+        self.cache().latest = saved;
+    }
+
+    /// The stored snapshot, if this process has it in memory, and with it the secrets.
+    pub(super) fn cached(&self) -> Result<Option<Saved>, Error> {
+        let generation = self.store.read(|db| Counter::Generation.get(db))?;
+        Ok(self.cache().latest.clone().filter(|cached| cached.generation == generation))
+    }
+
+    /// The stored snapshot, in which every hash stands for content that can be had.
+    pub(super) fn latest(&self) -> Result<Saved, Error> {
+        if let Some(cached) = self.cached()? {
+            return Ok(cached);
+        }
+        let borrowed = self.borrowed();
+        if borrowed.orphaned_size() > 0 {
+            // First, so that whatever happens no process goes on counting on them.
+            self.store.write(|db| Counter::Generation.advance(db))?;
+            borrowed.release_orphans();
+        }
+        let stored = self.store.read(Saved::load)?;
+        let not_copied = self.store.lacking(stored.snapshot.hashes())?;
+        let gone: HashSet<_> = &not_copied - &borrowed.holding(&not_copied);
+        if gone.is_empty() {
+            return Ok(stored);
+        }
+        let mut snapshot = Snapshot::clone(&stored.snapshot);
+        for listing in snapshot.listings.values_mut() {
+            for entry in &mut Arc::make_mut(listing).entries {
+                if entry.state.hash().is_some_and(|hash| gone.contains(&hash)) {
+                    entry.state = State::Uncaptured(GapReason::Lost);
+                }
+            }
+        }
+        let mended = self.store.write(|db| stored.replace(db, Arc::new(snapshot)))?;
+        Ok(mended.unwrap_or(stored))
+    }
+
+    pub(super) fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.tree.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

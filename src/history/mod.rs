@@ -1,0 +1,5 @@
+//! What Belay stores of the past: conversations, the journal of file changes, and rewinding both.
+
+pub mod conversation;
+pub mod journal;
+pub mod rewind;

@@ -1,0 +1,172 @@
+//! A conversation's checkpoints, laid out as a graph.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::History;
+use crate::history::conversation::{Entry, EntryId, Node};
+use crate::history::journal::{Mark, StepKind};
+use crate::protocol::{CheckpointId, Prompt};
+
+/// A row of the timeline. The branch in use runs down the left; the others hang off it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Checkpoint {
+    /// `None` for the present when no turn leads to it.
+    pub id: Option<CheckpointId>,
+    pub place: Place,
+    /// Seconds since 1970.
+    pub time: i64,
+    /// The files that the turn changed.
+    pub files: BTreeSet<PathBuf>,
+    /// 0 on the branch in use.
+    pub depth: usize,
+    /// Whether it is the first row of an abandoned branch.
+    pub forks: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Place {
+    /// Just before this prompt.
+    Prompt(String),
+    /// The end of an abandoned branch.
+    End,
+    /// The end of the branch in use.
+    Now,
+}
+
+impl Checkpoint {
+    /// The lines that lead to this row, and its dot.
+    pub fn graph(&self) -> String {
+        let dot = match (&self.place, self.depth) {
+            (Place::Now, _) => "◉",
+            (Place::End, _) => "◌",
+            (Place::Prompt(_), 0) => "●",
+            (Place::Prompt(_), _) => "○",
+        };
+        let fork = if self.forks { "├─" } else { "" };
+        format!("{}{fork}{dot}", "│ ".repeat(self.depth - usize::from(self.forks)))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Turn {
+    /// Its prompt's entry.
+    pub id: EntryId,
+    pub prompt: Prompt,
+    pub mark: Mark,
+    pub entry_before: Option<EntryId>,
+    pub last: EntryId,
+    pub turn_before: Option<EntryId>,
+    began: i64,
+    ended: i64,
+}
+
+/// The turns in a tree, oldest first, and the turn that each entry belongs to.
+pub(super) fn turns(tree: Vec<Node>) -> (Vec<Turn>, HashMap<EntryId, usize>) {
+    let (mut turns, mut owners) = (Vec::<Turn>::new(), HashMap::new());
+    for Node { id, parent, time, entry } in tree {
+        let owner = parent.and_then(|parent| owners.get(&parent).copied());
+        match (entry, owner) {
+            (Entry::Prompt { text, images, mark: Some(mark) }, _) => {
+                owners.insert(id, turns.len());
+                turns.push(Turn {
+                    id,
+                    prompt: Prompt { text, images, ..Prompt::default() },
+                    mark,
+                    entry_before: parent,
+                    last: id,
+                    turn_before: owner.map(|owner| turns[owner].id),
+                    began: time,
+                    ended: time,
+                });
+            }
+            (entry, Some(owner)) => {
+                owners.insert(id, owner);
+                if let Entry::Attachment(attachment) = &entry {
+                    turns[owner].prompt.attachments.push(attachment.path.clone());
+                }
+                if !matches!(entry, Entry::Rewound { .. }) {
+                    (turns[owner].last, turns[owner].ended) = (id, time);
+                }
+            }
+            (_, None) => {}
+        }
+    }
+    (turns, owners)
+}
+
+impl History {
+    /// Oldest first, ending in [`Place::Now`].
+    pub fn timeline(&self, conversation: &str) -> Result<Vec<Checkpoint>> {
+        let (turns, owners) = turns(self.store.tree(conversation)?);
+        let head = self.store.summary(conversation)?.and_then(|summary| summary.head);
+        let present = head.and_then(|head| owners.get(&head)).map(|&index| &turns[index]);
+
+        let mut graph = Graph::default();
+        for step in self.journal.steps(Some(conversation))? {
+            if step.kind == StepKind::Action {
+                let paths = step.changes.into_iter().map(|change| change.path);
+                graph.files.entry(step.origin.turn).or_default().extend(paths);
+            }
+        }
+        let mut wanted = present.map(|turn| turn.id);
+        for turn in turns.iter().rev() {
+            graph.children.entry(turn.turn_before).or_default().insert(0, turn);
+            if wanted == Some(turn.id) {
+                graph.in_use.insert(turn.id);
+                wanted = turn.turn_before;
+            }
+        }
+        graph.follow(None, 0);
+        let id = present.map(|turn| CheckpointId::After(turn.id));
+        graph.push_end(id, Place::Now, crate::history::conversation::now(), 0);
+        Ok(graph.rows)
+    }
+}
+
+#[derive(Default)]
+struct Graph<'a> {
+    children: HashMap<Option<EntryId>, Vec<&'a Turn>>,
+    in_use: HashSet<EntryId>,
+    files: HashMap<EntryId, BTreeSet<PathBuf>>,
+    rows: Vec<Checkpoint>,
+}
+
+impl<'a> Graph<'a> {
+    /// Adds everything after `last` and returns the final turn of that line. A line goes on with the
+    /// turn in use, or off the branch in use, with the newest.
+    fn follow(&mut self, mut last: Option<&'a Turn>, depth: usize) -> Option<&'a Turn> {
+        loop {
+            let mut next = self.children.remove(&last.map(|turn| turn.id)).unwrap_or_default();
+            let onward = match depth {
+                0 => next.extract_if(.., |turn| self.in_use.contains(&turn.id)).next(),
+                _ => next.pop(),
+            };
+            for first in next {
+                self.push_turn(first, depth + 1, true);
+                let end = self.follow(Some(first), depth + 1).unwrap_or(first);
+                self.push_end(Some(CheckpointId::After(end.id)), Place::End, end.ended, depth + 1);
+            }
+            let Some(turn) = onward else { return last };
+            self.push_turn(turn, depth, false);
+            last = Some(turn);
+        }
+    }
+
+    fn push_turn(&mut self, turn: &Turn, depth: usize, forks: bool) {
+        self.rows.push(Checkpoint {
+            id: Some(CheckpointId::Before(turn.id)),
+            place: Place::Prompt(turn.prompt.text.clone()),
+            time: turn.began,
+            files: self.files.remove(&turn.id).unwrap_or_default(),
+            depth,
+            forks,
+        });
+    }
+
+    fn push_end(&mut self, id: Option<CheckpointId>, place: Place, time: i64, depth: usize) {
+        self.rows.push(Checkpoint { id, place, time, files: BTreeSet::new(), depth, forks: false });
+    }
+}

@@ -1,0 +1,302 @@
+//! The suspicious reading of a command: everything that it may run, name or write to.
+//!
+//! The guard, deny rules and the search for sensitive paths rest on it. It errs towards finding
+//! too much.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+
+use tree_sitter::Node;
+
+use super::syntax::{self, Word, among, base_name, children, text};
+
+const SHELLS: &str = "sh bash dash zsh ksh ash fish";
+/// Programs whose arguments, after options, are another command.
+const WRAPPERS: &str = "sudo doas su runuser pkexec env command builtin exec eval nohup nice ionice \
+    time timeout setsid stdbuf xargs parallel watch busybox flock chroot unshare strace taskset \
+    caffeinate script trap coproc";
+/// Those of them that take an operand first.
+const WITH_OPERAND: &str = "su flock chroot";
+/// Programs for which `run` or `exec` is followed by another command.
+const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle yarn";
+/// Only their `exec` does: `run` takes the name of a script.
+const PACKAGE_MANAGERS: &str = "npm pnpm";
+const FIND_EXEC: &str = "-exec -execdir -ok -okdir";
+const READ_WHOLE: &str = "command redirected_statement file_redirect variable_assignment for_statement \
+    array heredoc_body herestring_redirect function_definition";
+const MAX_NESTING: usize = 8;
+/// How many bytes of nested scripts and wrapped calls are followed.
+const MAX_WORK: usize = 2 << 20;
+
+#[derive(Debug)]
+pub struct Call {
+    /// Never empty.
+    pub words: Vec<Word>,
+    /// Where it runs, after the `cd`s before it.
+    pub folder: PathBuf,
+}
+
+impl Call {
+    pub fn program(&self) -> &str {
+        base_name(&self.words[0].text)
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = &str> + Clone {
+        self.words[1..].iter().map(|word| word.text.as_str())
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = &str> + Clone {
+        self.arguments().filter(|argument| !argument.starts_with('-'))
+    }
+
+    /// What a call of `git` is to do, whatever options come first.
+    pub fn git_verb(&self) -> Option<&str> {
+        let mut pairs = self.words.windows(2).map(|pair| (&*pair[0].text, &*pair[1].text));
+        let is_verb = |(before, word): &(&str, &str)| {
+            !word.starts_with('-') && !among(before, "-C -c --git-dir --work-tree --namespace")
+        };
+        pairs.find(is_verb).map(|(_, verb)| verb).filter(|_| self.program() == "git")
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct CommandAnalysis {
+    /// A wrapper is here, and so is what it wraps.
+    pub calls: Vec<Call>,
+    /// Words outside calls, with their folder: in redirects, assignments, loops and tests.
+    pub loose: Vec<(Word, PathBuf)>,
+    /// Where output is redirected to.
+    pub written: Vec<PathBuf>,
+    /// Here-documents and here-strings.
+    pub inputs: Vec<String>,
+    pub fork_bomb: bool,
+    /// Whether some of it could not be parsed, or was nested too deeply to follow.
+    pub obscure: bool,
+    pub home: Option<PathBuf>,
+    variables: HashMap<String, String>,
+    folder: PathBuf,
+    /// What `echo` and `printf` print, which a pipe may make into arguments or a script.
+    printed: Vec<Word>,
+    work: usize,
+}
+
+enum Step<'tree> {
+    Visit(Node<'tree>),
+    Return(PathBuf),
+}
+
+impl CommandAnalysis {
+    pub fn of(line: &str, folder: &Path, home: Option<&Path>) -> Self {
+        let mut analysis =
+            Self { folder: folder.to_owned(), home: home.map(Path::to_owned), ..Self::default() };
+        analysis.variables.extend(home.map(|home| ("HOME".to_owned(), home.display().to_string())));
+        analysis.enter(folder.to_owned());
+        analysis.script(line, 0);
+        let reads_script = |call: &Call| {
+            among(call.program(), SHELLS)
+                && (call.operands().next().is_none() || call.arguments().any(|flag| flag == "-s"))
+        };
+        if analysis.calls.iter().any(reads_script) {
+            let printed = joined(&analysis.printed).replace("\\n", "\n");
+            for script in analysis.inputs.clone().into_iter().chain([printed]) {
+                analysis.script(&script, 1);
+            }
+        }
+        analysis
+    }
+
+    fn affords(&mut self, bytes: usize, nesting: usize) -> bool {
+        self.work += bytes + self.folder.as_os_str().len();
+        let affords = self.work <= MAX_WORK && nesting <= MAX_NESTING;
+        self.obscure |= !affords;
+        affords
+    }
+
+    fn script(&mut self, source: &str, nesting: usize) {
+        if !self.affords(source.len(), nesting) {
+            return;
+        }
+        // The parser takes a continued line for a space, and the shell for nothing.
+        let source = &source.replace("\\\n", "");
+        let tree = syntax::parse(source);
+        let mut steps = Vec::from_iter(tree.as_ref().map(|tree| Step::Visit(tree.root_node())));
+        while let Some(step) = steps.pop() {
+            match step {
+                Step::Return(folder) => self.enter(folder),
+                Step::Visit(node) => {
+                    if among(node.kind(), "subshell command_substitution") {
+                        steps.push(Step::Return(self.folder.clone()));
+                    }
+                    // Each level of `$(…)` reads all the text within it.
+                    if among(node.kind(), READ_WHOLE) && !self.affords(node.byte_range().len(), 0) {
+                        return;
+                    }
+                    self.visit(node, source, nesting);
+                    steps.extend(children(node).into_iter().rev().map(Step::Visit));
+                }
+            }
+        }
+        if tree.as_ref().is_none_or(|tree| tree.root_node().has_error()) {
+            self.obscure = true;
+            // The shell still runs the lines before a mistake.
+            for piece in source.split(|c| ";&|()`\n".contains(c)) {
+                let words = piece.split_whitespace().map(|word| Word::read(word, &self.variables));
+                self.command(words.collect(), nesting + 1);
+            }
+        }
+    }
+
+    fn visit(&mut self, node: Node, source: &str, nesting: usize) {
+        let field = |node: Node, name: &str| -> Vec<Word> {
+            let mut cursor = node.walk();
+            let nodes = node.children_by_field_name(name, &mut cursor);
+            let words = nodes.map(|node| Word::read(text(node, source), &self.variables));
+            words.flat_map(Word::alternatives).collect()
+        };
+        match node.kind() {
+            "command" => {
+                let words = [field(node, "name"), field(node, "argument")].concat();
+                self.command(words, nesting);
+            }
+            "redirected_statement" => {
+                // In `git >log push` the parser gives `push` to the redirect.
+                let redirects = children(node).into_iter();
+                let strays = redirects.flat_map(|r| field(r, "destination").into_iter().skip(1));
+                let strays: Vec<_> = strays.collect();
+                let ends = std::iter::successors(node.child(0), |&body| {
+                    children(body).pop().filter(|_| body.kind() != "command")
+                });
+                if let Some(last) = ends.last().filter(|_| !strays.is_empty()) {
+                    let words = [field(last, "name"), field(last, "argument"), strays].concat();
+                    self.command(words, nesting);
+                }
+            }
+            "file_redirect" => {
+                let Some(target) = field(node, "destination").into_iter().next() else { return };
+                if text(node, source).contains('>') {
+                    self.written.push(resolve(&self.folder, &target.text));
+                }
+                self.name([target]);
+            }
+            "variable_assignment" | "for_statement" => {
+                let name = [field(node, "name"), field(node, "variable")].concat().pop();
+                let values = field(node, "value");
+                if let Some((name, value)) = name.zip(values.first()) {
+                    self.variables.insert(name.text, value.text.clone());
+                }
+                self.name(values);
+            }
+            "array" => {
+                let items = children(node).into_iter();
+                let items = items.map(|item| Word::read(text(item, source), &self.variables));
+                self.name(items.collect::<Vec<_>>());
+            }
+            "heredoc_body" => self.inputs.push(text(node, source).to_owned()),
+            "herestring_redirect" => {
+                let input = children(node).pop().map_or("", |input| text(input, source));
+                self.inputs.push(Word::read(input, &self.variables).text);
+            }
+            "function_definition" => {
+                let name = joined(&field(node, "name"));
+                let body: String = text(node, source).split_whitespace().collect();
+                self.fork_bomb |=
+                    ["|", "&"].iter().any(|op| body.contains(&format!("{name}{op}{name}")));
+            }
+            _ => {}
+        }
+    }
+
+    fn name(&mut self, words: impl IntoIterator<Item = Word>) {
+        for word in words {
+            if self.affords(word.text.len(), 0) {
+                self.loose.push((word, self.folder.clone()));
+            }
+        }
+    }
+
+    /// Records a call, and each call that its wrappers may make. As their options are not known,
+    /// a word after an option is taken both for its value and for the program.
+    fn command(&mut self, mut words: Vec<Word>, nesting: usize) {
+        if words.iter().any(|word| among(base_name(&word.text), "xargs parallel")) {
+            words.extend(self.printed.iter().take(256).cloned());
+        }
+        let (mut expects_program, mut previous) = (true, "");
+        for (at, Word { text, .. }) in words.iter().enumerate() {
+            let before = std::mem::replace(&mut previous, base_name(text));
+            let is_assignment = text.split_once('=').is_some_and(|(name, _)| !name.contains(' '));
+            let is_setting = is_assignment && !before.starts_with('-') && before != "eval";
+            if !expects_program || is_setting || text.starts_with('-') {
+                expects_program &= !(before == "command" && among(text, "-v -V"));
+                expects_program |= among(text, FIND_EXEC)
+                    || (among(before, RUNNERS) && among(text, "run exec"))
+                    || (among(before, PACKAGE_MANAGERS) && text == "exec");
+                continue;
+            }
+            let rest = &words[at..];
+            if !self.affords(rest.iter().map(|word| word.text.len() + 1).sum(), nesting) {
+                return;
+            }
+            self.call(Call { words: rest.to_vec(), folder: self.folder.clone() });
+            let is_script = text.contains(|c: char| c.is_whitespace() || ";&|<>(`".contains(c));
+            if before == "eval" {
+                self.script(&joined(rest), nesting + 1);
+            } else if is_script && !text.starts_with(['$', '`']) {
+                let folder = self.folder.clone();
+                self.script(text, nesting + 1);
+                self.enter(folder);
+            }
+            expects_program = among(previous, WRAPPERS)
+                || among(previous, SHELLS)
+                || text.starts_with(|c: char| c.is_ascii_digit())
+                || (may_take_value(before) && !is_script)
+                || among(before, WITH_OPERAND);
+        }
+    }
+
+    fn call(&mut self, call: Call) {
+        match call.program() {
+            "cd" | "pushd" => {
+                let known = |name| self.variables.get(name).map(String::as_str);
+                let back = call.arguments().any(|argument| argument == "-");
+                let target = call.operands().next().or(known(if back { "OLDPWD" } else { "HOME" }));
+                self.enter(resolve(&self.folder, target.unwrap_or(".")));
+            }
+            "echo" | "printf" => {
+                let is_flag = |word: &&Word| word.text.starts_with('-');
+                self.printed.extend(call.words[1..].iter().skip_while(is_flag).cloned());
+                self.printed.push(Word { text: "\n".to_owned(), ..Word::default() });
+            }
+            _ => {}
+        }
+        self.calls.push(call);
+    }
+
+    fn enter(&mut self, folder: PathBuf) {
+        self.variables.insert("OLDPWD".to_owned(), self.folder.display().to_string());
+        self.variables.insert("PWD".to_owned(), folder.display().to_string());
+        self.folder = folder;
+    }
+}
+
+fn may_take_value(option: &str) -> bool {
+    option.starts_with('-')
+        && !option.contains(['=', '{'])
+        && !among(option, FIND_EXEC)
+        && !among(option, "-- -0 -r -r0 -0r -n1")
+}
+
+fn joined(words: &[Word]) -> String {
+    words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
+}
+
+/// `path` from `folder`, without a look at the disk.
+pub fn resolve(folder: &Path, path: &str) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in folder.join(path).components() {
+        match component {
+            Component::ParentDir => _ = resolved.pop(),
+            other => resolved.push(other),
+        }
+    }
+    resolved
+}

@@ -1,0 +1,38 @@
+//! What a command's text says that the sandbox will keep it from doing.
+//!
+//! Such a command is better not started inside. Git and `curl -s` can fail without a word, and the
+//! rest of the line would go on as if they had not: `git stash; pytest` would test the wrong code.
+
+use reqwest::Url;
+
+use super::analysis::{Call, CommandAnalysis};
+use super::syntax::among;
+use crate::config::is_loopback;
+use crate::process::PROGRAMS;
+use crate::project::Project;
+
+/// Why `line` cannot work in the sandbox, as a clause, if its text tells.
+pub fn obstacle(line: &str, project: &Project, has_network: bool) -> Option<&'static str> {
+    let analysis = CommandAnalysis::of(line, project.cwd(), None);
+    let writes_repository = |call: &Call| {
+        let arguments = Vec::from_iter(call.arguments());
+        // The folder does not exist if it is computed, as `$TMPDIR` is.
+        let is_here =
+            project.is_repository() && project.contains(&call.folder) && call.folder.exists();
+        is_here
+            && PROGRAMS.write_repository.contains(call.program(), &arguments)
+            && !PROGRAMS.read_only.contains(call.program(), &arguments)
+    };
+    let downloads = |call: &Call| {
+        let mut urls = call.operands().filter_map(|word| Url::parse(word).ok());
+        among(call.program(), "curl wget")
+            && urls.any(|url| url.scheme().starts_with("http") && !is_loopback(&url))
+    };
+    if analysis.calls.iter().any(writes_repository) {
+        Some("it writes to .git")
+    } else if !has_network && analysis.calls.iter().any(downloads) {
+        Some("it needs the network")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,152 @@
+//! The sensitive paths and permission files that a command names.
+
+use std::path::{Path, PathBuf};
+
+use globset::Glob;
+
+use super::analysis::{Call, CommandAnalysis, resolve};
+use super::syntax::{Word, among};
+use crate::config::is_interpreter;
+use crate::project::Project;
+
+/// Options whose value is a path to stay away from.
+const EXCLUDING: &str = "--exclude --exclude-dir --ignore --ignore-dir";
+/// Options of `git` and `gh` whose value is prose.
+const PROSE: &str = "-m -am --message -t --title -b --body";
+/// Programs whose first operand is a pattern, unless an option gives that.
+const MATCHERS: &str = "grep rg jq";
+const PATTERN_OPTIONS: &str = "-e -f --regexp --file --from-file --files";
+/// Programs that write to none of the files they are given.
+const READERS: &str = "cat ls cd head tail wc grep rg stat file diff test echo mkdir shellcheck";
+const MAX_MATCHES: usize = 5000;
+
+/// The first word that names a sensitive path.
+pub fn sensitive(analysis: &CommandAnalysis, project: &Project) -> Option<String> {
+    let closed = Closed { project };
+    let mut loose = analysis.loose.iter();
+    let interprets = analysis.calls.iter().any(|call| is_interpreter(call.program()));
+    let mut code = analysis.inputs.iter().filter(|_| interprets).flat_map(|input| pieces(input));
+    let mut opened = analysis.calls.iter().flat_map(|call| {
+        let words = call.words.iter().enumerate().filter(|(index, _)| may_open(call, *index));
+        words.map(|(_, word)| (word, &call.folder))
+    });
+    (opened.find_map(|(word, folder)| closed.named_in(word, folder)))
+        .or_else(|| loose.find_map(|(word, folder)| closed.named_in(word, folder)))
+        .or_else(|| code.find(|piece| closed.is_named_by(piece, project.cwd())).map(Into::into))
+}
+
+/// Whether a call may open what its word at `index` names.
+fn may_open(call: &Call, index: usize) -> bool {
+    let at = |index: Option<usize>| index.and_then(|i| call.words.get(i)).map_or("", |w| &w.text);
+    let (word, before) = (at(Some(index)), at(index.checked_sub(1)));
+    let is_value_of = |options| {
+        among(before, options) || word.split_once('=').is_some_and(|(name, _)| among(name, options))
+    };
+    let is_pattern = || {
+        // A letter's value may be attached, and an option that takes one may stand just before.
+        let gives_pattern = |flag: &str| match flag.strip_prefix('-') {
+            Some(letters) if !letters.starts_with('-') => letters.contains(['e', 'f']),
+            _ => among(flag.split('=').next().unwrap_or(flag), PATTERN_OPTIONS),
+        };
+        let is_first = call.words.iter().skip(1).position(|w| !w.text.starts_with('-'));
+        is_first.map(|first| first + 1) == Some(index)
+            && !call.words[index].pattern
+            && !call.arguments().any(gives_pattern)
+    };
+    let is_only_mentioned = match call.program() {
+        "echo" | "test" => true,
+        "printf" => word.contains(' '),
+        "git" | "gh" => is_value_of(PROSE) || call.git_verb() == Some("check-ignore"),
+        "find" => among(at(index.checked_sub(2)), "-not !") || at(Some(index + 1)) == "-prune",
+        "tree" => before == "-I",
+        "rg" if word.starts_with('!') => true,
+        program => among(program, MATCHERS) && !among(before, "-g --glob") && is_pattern(),
+    };
+    !is_only_mentioned && !is_value_of(EXCLUDING)
+}
+
+struct Closed<'a> {
+    project: &'a Project,
+}
+
+impl Closed<'_> {
+    fn named_in(&self, word: &Word, folder: &Path) -> Option<String> {
+        let mut written = pieces(&word.text).chain([word.text.as_str()]);
+        if let Some(piece) = written.find(|piece| self.is_named_by(piece, folder)) {
+            return Some(piece.to_owned());
+        }
+        let found = matches(word, folder).into_iter().find(|path| self.holds(path));
+        found.map(|path| self.project.display(&path))
+    }
+
+    fn is_named_by(&self, word: &str, folder: &Path) -> bool {
+        let path = folder.join(word);
+        // `item.key` and `process.env` are far more often code than files.
+        let is_code = (word.ends_with(".key") || (word.ends_with(".env") && word != ".env"))
+            && !word.contains('/')
+            && !path.exists();
+        !word.is_empty() && !is_code && self.holds(&path)
+    }
+
+    fn holds(&self, path: &Path) -> bool {
+        (path.starts_with("/proc") && path.ends_with("environ"))
+            || self.project.names_sensitive(path)
+            || self.project.is_sensitive(&resolve(path, "."))
+    }
+}
+
+/// What may be paths in `--file=a`, `HEAD:a` or `open('a')`.
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || "=:,@'\"`()<>;|&".contains(c))
+}
+
+/// What the shell would make of a word's wildcards.
+pub fn matches(word: &Word, folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::from_iter(word.pattern.then(|| folder.to_owned()));
+    for part in Path::new(&word.text).iter().filter(|_| word.pattern) {
+        let pattern = part.to_str().filter(|part| part.contains(['*', '?', '[', '{']));
+        let Some(glob) = pattern.and_then(|pattern| Glob::new(pattern).ok()) else {
+            found.iter_mut().for_each(|path| path.push(part));
+            continue;
+        };
+        let (matcher, sees_hidden) = (glob.compile_matcher(), glob.glob().starts_with('.'));
+        let entries = found.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        let matching = entries.filter(|entry| {
+            let name = entry.file_name();
+            (sees_hidden || !name.as_encoded_bytes().starts_with(b".")) && matcher.is_match(name)
+        });
+        found = matching.take(MAX_MATCHES).map(|entry| entry.path()).collect();
+    }
+    found
+}
+
+/// The paths that a command may write to, going by its words.
+pub fn possibly_written(analysis: &CommandAnalysis) -> impl Iterator<Item = PathBuf> {
+    let reads = |call: &Call| {
+        among(call.program(), READERS)
+            || call.git_verb().is_some_and(|verb| among(verb, "add diff log status"))
+    };
+    let named = analysis.calls.iter().filter(move |call| !reads(call)).flat_map(|call| {
+        call.words[1..].iter().flat_map(|word| {
+            let pieces = pieces(&word.text).filter(|piece| !piece.is_empty());
+            pieces.map(|piece| resolve(&call.folder, piece)).chain(matches(word, &call.folder))
+        })
+    });
+    analysis.written.iter().cloned().chain(named)
+}
+
+/// Whether a command, going by its words, deletes something that is in the project.
+pub fn deletes(analysis: &CommandAnalysis, project: &Project) -> bool {
+    let is_there = |path: PathBuf| path.exists() && project.resolve_entry(path).is_ok();
+    let names_something = |call: &Call| {
+        call.words[1..].iter().any(|word| {
+            let mut paths = matches(word, &call.folder).into_iter();
+            is_there(call.folder.join(&word.text)) || paths.any(is_there)
+        })
+    };
+    analysis.calls.iter().any(|call| match call.program() {
+        "rm" | "shred" | "unlink" => names_something(call),
+        "find" => call.arguments().any(|word| among(word, "-delete rm")),
+        _ => call.git_verb() == Some("clean"),
+    })
+}

@@ -1,0 +1,43 @@
+//! A program that Belay talks to over its standard streams: a language server, an MCP server.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+
+use tokio::net::unix::pipe::{Receiver, Sender};
+
+use super::tree::EnvMarker;
+use super::{Environment, Job, Jobs, Launch};
+
+pub struct StdioChild {
+    /// Its output is the program's standard error.
+    pub job: Job,
+    pub input: Sender,
+    pub output: Receiver,
+}
+
+impl Jobs {
+    /// Like any job, it ends with Belay, however Belay ends, and on Linux so do its daemons. It
+    /// gets `environment` and a badge, and no more.
+    pub fn start_peer(
+        &self,
+        argv: Vec<OsString>,
+        folder: &Path,
+        environment: &Environment,
+    ) -> io::Result<StdioChild> {
+        let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
+        let launch = Launch { line, argv, folder: folder.to_owned(), terminal: false, meter: None };
+        let [(its_input, input), (output, its_output), (errors, its_errors)] =
+            [io::pipe()?, io::pipe()?, io::pipe()?];
+        rustix::io::ioctl_fionbio(&errors, true)?;
+        let (mut command, marker) = (launch.command(environment)?, EnvMarker::random());
+        command.env(marker.name(), "1");
+        command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_errors);
+        Ok(StdioChild {
+            job: self.spawn(launch, command, errors.into(), Some(marker), |_| {})?,
+            input: Sender::from_owned_fd(input.into())?,
+            output: Receiver::from_owned_fd(output.into())?,
+        })
+    }
+}

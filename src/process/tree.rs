@@ -1,0 +1,115 @@
+//! A command and everything that it started.
+
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
+
+/// How long processes get to end by themselves after TERM.
+const GRACE: Duration = Duration::from_millis(1500);
+const POLL: Duration = Duration::from_millis(10);
+
+/// The processes in the session that a command leads, and any others that bear its badge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ProcessTree {
+    pub leader: Pid,
+    pub marker: Option<EnvMarker>,
+}
+
+/// A variable that all descendants inherit, by which those in sessions of their own are found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct EnvMarker(u64);
+
+impl EnvMarker {
+    pub fn random() -> Self {
+        Self(fastrand::u64(..))
+    }
+
+    /// The variable's name.
+    pub fn name(self) -> String {
+        format!("BELAY_CHILD_{:016X}", self.0)
+    }
+
+    pub fn is_worn_by(self, pid: i32) -> bool {
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        memchr::memmem::find(&environment, self.name().as_bytes()).is_some()
+    }
+}
+
+impl ProcessTree {
+    pub fn is_alive(self) -> bool {
+        match self.members() {
+            Some(members) => !members.is_empty(),
+            None => test_kill_process_group(self.leader).is_ok(),
+        }
+    }
+
+    /// Whether anything runs on now that the leader has exited. The sandbox's own init process
+    /// always does for a moment, so if it is alone it is waited for.
+    pub async fn lingers(self) -> bool {
+        let is_init = |pid: &Pid| {
+            let name = std::fs::read(format!("/proc/{}/comm", pid.as_raw_pid()));
+            name.ok().is_none_or(|name| name == b"bwrap\n")
+        };
+        let deadline = tokio::time::Instant::now() + GRACE;
+        while let Some(members) = self.members() {
+            let is_late = tokio::time::Instant::now() > deadline;
+            if members.is_empty() || is_late || !members.iter().all(is_init) {
+                return !members.is_empty();
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        self.is_alive()
+    }
+
+    /// TERM, then KILL for whatever is left.
+    pub async fn end(self) {
+        for signal in [Signal::TERM, Signal::KILL] {
+            self.signal(signal);
+            let deadline = tokio::time::Instant::now() + GRACE;
+            while tokio::time::Instant::now() < deadline {
+                if !self.is_alive() {
+                    return;
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        }
+    }
+
+    fn signal(self, signal: Signal) {
+        _ = kill_process_group(self.leader, signal);
+        for member in self.members().unwrap_or_default() {
+            // Programs such as `timeout` move to a group of their own.
+            if rustix::process::getpgid(Some(member)) != Ok(self.leader) {
+                _ = kill_process(member, signal);
+            }
+        }
+    }
+
+    /// Those still running, where `/proc` lists processes.
+    fn members(self) -> Option<Vec<Pid>> {
+        let belongs = |&pid: &i32| {
+            session_of(pid) == self.leader.as_raw_pid()
+                || self.marker.is_some_and(|it| it.is_worn_by(pid))
+        };
+        let members = all_processes()?.filter(belongs).filter(|&pid| !is_zombie(pid));
+        Some(members.filter_map(Pid::from_raw).collect())
+    }
+}
+
+/// The ids of all processes, in rising order. `None` where there is no `/proc`.
+pub fn all_processes() -> Option<impl Iterator<Item = i32>> {
+    let entries = std::fs::read_dir("/proc").ok()?.flatten();
+    Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+}
+
+pub fn session_of(pid: i32) -> i32 {
+    // SAFETY: `getsid` takes any number. rustix's wrapper panics on kernel threads, whose
+    // session is 0.
+    unsafe { libc::getsid(pid) }
+}
+
+/// In a container nobody may be there to reap an orphan.
+fn is_zombie(pid: i32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_none_or(|(_, fields)| fields.starts_with('Z'))
+}

@@ -1,0 +1,257 @@
+//! Two versions of a file as hunks that can be shown, kept or dropped.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffOp, DiffTag};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::{TextFile, lines, without_ending};
+use crate::util::text;
+
+const CONTEXT: usize = 3;
+/// Past this the diff is still right, but may not be the shortest.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, Default)]
+pub struct Diff {
+    old: TextFile,
+    new: TextFile,
+    pub hunks: Vec<Hunk>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Hunk {
+    /// The lines that it spans in each version, counted from 0, with context.
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Line {
+    pub kind: LineKind,
+    /// Counted from 1.
+    pub old_number: Option<usize>,
+    pub new_number: Option<usize>,
+    /// Safe to print: without its ending, and with hidden characters spelled out.
+    pub text: String,
+    /// Set where the ending is part of what changed: "CRLF", "no newline".
+    pub ending: Option<&'static str>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LineKind {
+    Context,
+    Removed,
+    Added,
+}
+
+impl LineKind {
+    pub fn sign(self) -> char {
+        match self {
+            Self::Context => ' ',
+            Self::Removed => '-',
+            Self::Added => '+',
+        }
+    }
+}
+
+/// Lines added and removed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stat {
+    pub added: usize,
+    pub removed: usize,
+}
+
+impl std::fmt::Display for Stat {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.added, self.removed) {
+            (added, 0) => write!(f, "+{added}"),
+            (0, removed) => write!(f, "−{removed}"),
+            (added, removed) => write!(f, "+{added} −{removed}"),
+        }
+    }
+}
+
+impl Diff {
+    /// `None` if either side is binary. A missing side counts as empty.
+    pub fn new(before: Option<&[u8]>, after: Option<&[u8]>) -> Option<Self> {
+        let old = TextFile::decode(before.unwrap_or_default())?;
+        let new = TextFile::decode(after.unwrap_or_default())?;
+        let (old_lines, new_lines): (Vec<_>, Vec<_>) =
+            (lines(old.body()).collect(), lines(new.body()).collect());
+        let groups = similar::group_diff_ops(compare(&old_lines, &new_lines), CONTEXT);
+        let hunks = groups.iter().map(|ops| Hunk::new(ops, &old_lines, &new_lines)).collect();
+        Some(Self { old, new, hunks })
+    }
+
+    pub fn stat(&self) -> Stat {
+        let all = || self.hunks.iter().flat_map(|hunk| &hunk.lines);
+        let count = |kind| all().filter(|line| line.kind == kind).count();
+        Stat { added: count(LineKind::Added), removed: count(LineKind::Removed) }
+    }
+
+    /// How the byte order mark changes, which no hunk shows.
+    pub fn encoding_change(&self) -> Option<String> {
+        let name = |file: &TextFile| file.bom().map_or("no BOM".into(), |bom| format!("{bom} BOM"));
+        let both = !self.old.body().is_empty() && !self.new.body().is_empty();
+        (both && self.old.bom() != self.new.bom())
+            .then(|| format!("{} → {}", name(&self.old), name(&self.new)))
+    }
+
+    /// The file with only those hunks applied whose index `keep` accepts.
+    pub fn applying(&self, keep: impl Fn(usize) -> bool) -> Vec<u8> {
+        let (old, new): (Vec<_>, Vec<_>) =
+            (lines(self.old.body()).collect(), lines(self.new.body()).collect());
+        let (mut body, mut copied) = (Vec::new(), 0);
+        for (_, hunk) in self.hunks.iter().enumerate().filter(|&(index, _)| keep(index)) {
+            body.extend(old[copied..hunk.old.start].concat());
+            body.extend(new[hunk.new.clone()].concat());
+            copied = hunk.old.end;
+        }
+        body.extend(old[copied..].concat());
+        let like = if body == self.old.body() { &self.old } else { &self.new };
+        like.with_body(body).encode()
+    }
+
+    pub fn unified(&self) -> String {
+        self.hunks.iter().map(Hunk::unified).collect()
+    }
+}
+
+impl Hunk {
+    fn new(ops: &[DiffOp], old: &[&[u8]], new: &[&[u8]]) -> Self {
+        let mut lines = Vec::new();
+        for (tag, from, to) in ops.iter().map(DiffOp::as_tag_tuple) {
+            if tag == DiffTag::Equal {
+                let same = from.zip(to).map(|(a, b)| Line::new(old[a], Some(a), Some(b), false));
+                lines.extend(same);
+                continue;
+            }
+            let is_crlf = |line: &&[u8]| line.ends_with(b"\r\n");
+            let (removed, added) = (&old[from.clone()], &new[to.clone()]);
+            let mixed = removed.iter().chain(added).any(|l| l.ends_with(b"\n") && !is_crlf(l));
+            lines.extend(from.map(|index| Line::new(old[index], Some(index), None, mixed)));
+            lines.extend(to.map(|index| Line::new(new[index], None, Some(index), mixed)));
+        }
+        // An empty range of a `DiffOp` may sit anywhere, so the spans come from the lines.
+        let span = |numbers: Vec<usize>| match (numbers.first(), numbers.last()) {
+            (Some(first), Some(&last)) => first - 1..last,
+            _ => 0..0,
+        };
+        let old = span(lines.iter().filter_map(|line| line.old_number).collect());
+        let new = span(lines.iter().filter_map(|line| line.new_number).collect());
+        Self { old, new, lines }
+    }
+
+    pub fn header(&self) -> String {
+        let span = |range: &Range<usize>| {
+            format!("{},{}", range.start + usize::from(!range.is_empty()), range.len())
+        };
+        format!("@@ -{} +{} @@", span(&self.old), span(&self.new))
+    }
+
+    pub fn unified(&self) -> String {
+        let rows = self.lines.iter().map(|line| match line.ending {
+            Some(ending) => format!("{}{} [{ending}]\n", line.kind.sign(), line.text),
+            None => format!("{}{}\n", line.kind.sign(), line.text),
+        });
+        std::iter::once(self.header() + "\n").chain(rows).collect()
+    }
+}
+
+impl Line {
+    fn new(bytes: &[u8], old: Option<usize>, new: Option<usize>, mark_crlf: bool) -> Self {
+        let kind = match (old, new) {
+            (Some(_), Some(_)) => LineKind::Context,
+            (Some(_), None) => LineKind::Removed,
+            (None, _) => LineKind::Added,
+        };
+        let ending = match bytes {
+            [.., b'\r', b'\n'] if mark_crlf => Some("CRLF"),
+            [.., b'\n'] => None,
+            _ => (kind != LineKind::Context).then_some("no newline"),
+        };
+        let mut text = String::new();
+        for chunk in without_ending(bytes).utf8_chunks() {
+            text += &text::reveal(chunk.valid());
+            text.extend(chunk.invalid().iter().map(|byte| format!("<{byte:02X}>")));
+        }
+        Self { kind, old_number: old.map(|n| n + 1), new_number: new.map(|n| n + 1), text, ending }
+    }
+}
+
+fn compare<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
+    similar::capture_diff_slices_deadline(Algorithm::Patience, old, new, deadline)
+}
+
+/// The byte ranges of the words that differ between two versions of a line.
+/// Both are empty if the lines have too little in common for that to help.
+pub fn changed_words(old: &str, new: &str) -> [Vec<Range<usize>>; 2] {
+    const MAX_LINE: usize = 1000;
+    let mut changed = [Vec::new(), Vec::new()];
+    if old.len() > MAX_LINE || new.len() > MAX_LINE {
+        return changed;
+    }
+    let words = [old, new].map(|line| line.split_word_bounds().collect::<Vec<_>>());
+    let offset = |side: usize, word: usize| words[side][..word].iter().map(|w| w.len()).sum();
+    for (tag, from, to) in compare(&words[0], &words[1]).iter().map(DiffOp::as_tag_tuple) {
+        for (side, range) in [from, to].into_iter().enumerate() {
+            if tag != DiffTag::Equal && !range.is_empty() {
+                changed[side].push(offset(side, range.start)..offset(side, range.end));
+            }
+        }
+    }
+    let differing: usize = changed.iter().flatten().map(Range::len).sum();
+    if differing * 3 > (old.trim().len() + new.trim().len()) * 2 {
+        Default::default()
+    } else {
+        changed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_choice_of_hunks_gives_exactly_those_hunks() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let line = |n: usize| format!("line {n}{}", ["\n", "\r\n"][n % 2]);
+            let old: String = (0..rng.usize(..60)).map(line).collect();
+            let mut new: String = lines(old.as_bytes())
+                .map(|line| match (rng.u8(..30), str::from_utf8(line).unwrap()) {
+                    (0, _) => String::new(),
+                    (1, line) => format!("new {line}"),
+                    (2, line) => format!("{line}after {line}"),
+                    (_, line) => line.to_owned(),
+                })
+                .collect();
+            new += ["", "tail"][rng.usize(..2)];
+            let diff = Diff::new(Some(old.as_bytes()), Some(new.as_bytes())).unwrap();
+            assert_eq!(diff.applying(|_| true), new.as_bytes());
+            assert_eq!(diff.applying(|_| false), old.as_bytes());
+
+            let even = diff.applying(|index| index % 2 == 0);
+            let rest = Diff::new(Some(&even), Some(new.as_bytes())).unwrap();
+            assert_eq!(rest.hunks.len(), diff.hunks.len() / 2);
+        }
+    }
+
+    #[test]
+    fn changes_that_print_alike_are_told_apart() {
+        let diff = Diff::new(Some(b"a\r\n\xe9\nz\n"), Some("a\n\u{202e}\nz".as_bytes())).unwrap();
+        let shown = "@@ -1,3 +1,3 @@\n-a [CRLF]\n-<E9>\n-z\n+a\n+<U+202E>\n+z [no newline]\n";
+        assert_eq!(diff.unified(), shown);
+    }
+
+    #[test]
+    fn marks_the_words_that_changed() {
+        let [old, new] = changed_words("let total = 1;", "let total = 250;");
+        assert_eq!((old.first(), new.first()), (Some(&(12..13)), Some(&(12..15))));
+        assert!(changed_words("one thing", "wholly other").iter().all(Vec::is_empty));
+    }
+}

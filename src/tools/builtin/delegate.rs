@@ -1,0 +1,45 @@
+//! Handing a task on. The loop carries it out, as it holds the model and the budgets.
+
+use anyhow::{Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::tools::{Action, Context, Outcome, Request, Signal, Tool};
+
+/// Hand a task to a read-only copy of you with a fresh context. Several calls in one reply run at once.
+#[derive(Deserialize, JsonSchema)]
+pub struct Delegate {
+    /// All it needs to know
+    task: String,
+    /// Another agent instead, which can edit: claude-code, codex, …
+    agent: Option<String>,
+}
+
+impl Tool for Delegate {
+    const NAME: &str = "delegate";
+
+    fn title(&self) -> String {
+        match &self.agent {
+            Some(agent) => format!("Hand to {agent}: {}", self.task),
+            None => format!("Look into: {}", self.task),
+        }
+    }
+
+    fn prepare(self, _: &Context) -> Result<Action> {
+        let Self { task, agent } = self;
+        ensure!(!task.trim().is_empty(), "the task is empty");
+        let handing = |signal| Outcome { signal: Some(signal), ..Outcome::ok("", "") };
+        let Some(agent) = agent.filter(|agent| !agent.is_empty()) else {
+            return Ok(Action::Done(handing(Signal::Scout(task))));
+        };
+        Ok(Action::Request(Request {
+            description: format!("Start {agent} with this task:\n{task}"),
+            kind: format!("tasks for {agent}"),
+            // Each thing that it does comes before the gate again.
+            writes: false,
+            lasting: false,
+            server: None,
+            work: Box::pin(async move { Ok(handing(Signal::Delegate { agent, task })) }),
+        }))
+    }
+}

@@ -1,0 +1,153 @@
+//! Finding files by place and by name.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use globset::{GlobBuilder, GlobMatcher};
+use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Config, Matcher};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::tools::{Action, Context, Outcome, Tool};
+use crate::util::text;
+
+const MAX_ENTRIES: usize = 500;
+const MAX_ALIKE: usize = 20;
+
+/// List a folder. Folders end in a slash; ignored files are left out.
+#[derive(Deserialize, JsonSchema)]
+pub struct ListFiles {
+    path: Option<String>,
+    recursive: Option<bool>,
+}
+
+impl Tool for ListFiles {
+    const NAME: &str = "list_files";
+    const CORE: bool = true;
+
+    fn title(&self) -> String {
+        format!("List {}", self.path.as_deref().unwrap_or("."))
+    }
+
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let name = self.path.as_deref().unwrap_or(".");
+        let (project, folder) = (&context.project, context.existing(name)?);
+        ensure!(folder.is_dir(), "{name} is a file. Use read_file");
+        let (mut entries, more) = match self.recursive {
+            Some(true) => project.outline(&folder, MAX_ENTRIES),
+            _ => (project.children(&folder), false),
+        };
+        if entries.is_empty() {
+            return Ok(Action::Done(Outcome::ok("[The folder is empty]", "empty")));
+        }
+        entries.sort();
+        let row = |(path, is_folder): &(PathBuf, bool)| {
+            project.display(path) + if *is_folder { "/" } else { "" }
+        };
+        let rows: Vec<_> = entries.iter().map(row).collect();
+        let advice = "List a subfolder, or use glob_search";
+        let outcome =
+            Outcome::listing(&rows, context.budget, text::count(rows.len(), "item"), advice);
+        Ok(Action::Done(match outcome.truncated {
+            None if more => outcome.cut(format!("Deeper entries are left out. {advice}")),
+            _ => outcome,
+        }))
+    }
+}
+
+/// Find files by a glob, such as `*.rs` or `src/**/test_*.py`.
+#[derive(Deserialize, JsonSchema)]
+pub struct GlobSearch {
+    pattern: String,
+    /// Folder to search
+    path: Option<String>,
+}
+
+impl Tool for GlobSearch {
+    const NAME: &str = "glob_search";
+
+    fn title(&self) -> String {
+        format!("Find {}", self.pattern)
+    }
+
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let start = context.existing(self.path.as_deref().unwrap_or("."))?;
+        let glob = Glob::new(&self.pattern)?;
+        let entries = context.project.walk(&start).build().flatten();
+        let mut rows: Vec<_> = entries
+            .take_while(|_| !context.cancel.is_cancelled())
+            .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+            .filter(|entry| glob.matches(entry.path(), &start, context.project.cwd()))
+            .map(|entry| context.project.display(entry.path()))
+            .collect();
+        rows.sort();
+        let summary = text::count(rows.len(), "file");
+        Ok(Action::Done(match rows.len() {
+            0 => Outcome::ok("No file matches. Ignored files are not searched.", summary),
+            _ => Outcome::listing(&rows, context.budget / 2, summary, "Narrow the pattern"),
+        }))
+    }
+}
+
+/// Find files by a rough name, best first: `usr ctrl` finds UserController.java.
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchFiles {
+    query: String,
+}
+
+impl Tool for SearchFiles {
+    const NAME: &str = "search_files";
+
+    fn title(&self) -> String {
+        format!("Find {}", self.query)
+    }
+
+    fn prepare(self, context: &Context) -> Result<Action> {
+        ensure!((1..=200).contains(&self.query.trim().len()), "give a part of a file's name");
+        let project = &context.project;
+        let entries = project.roots().iter().flat_map(|root| project.walk(root).build().flatten());
+        let paths = entries
+            .take_while(|_| !context.cancel.is_cancelled())
+            .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+            .map(|entry| project.display(entry.path()));
+        let pattern =
+            Pattern::new(&self.query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
+        let mut found = pattern.match_list(paths, &mut Matcher::new(Config::DEFAULT.match_paths()));
+        found.sort_by(|a, b| (b.1, a.0.len(), &a.0).cmp(&(a.1, b.0.len(), &b.0)));
+        let best: Vec<_> = found.iter().take(MAX_ALIKE).map(|(path, _)| path.as_str()).collect();
+        let outcome = Outcome::ok(best.join("\n"), text::count(found.len(), "file"));
+        Ok(Action::Done(match found.len() {
+            0 => Outcome::ok("No file matches. Ignored files are not searched.", "no match"),
+            1..=MAX_ALIKE => outcome,
+            all => outcome.cut(format!("The best {MAX_ALIKE} of {all}. Give more of the name")),
+        }))
+    }
+}
+
+/// A glob read as in `.gitignore`: one without a slash matches at any depth.
+pub struct Glob(GlobMatcher);
+
+impl Glob {
+    pub fn new(pattern: &str) -> Result<Self> {
+        let anchored = match pattern.strip_prefix("./") {
+            Some(rest) => rest.to_owned(),
+            None if pattern.contains('/') => pattern.to_owned(),
+            None => format!("**/{pattern}"),
+        };
+        let glob = GlobBuilder::new(&anchored).literal_separator(true).build();
+        Ok(Self(glob.context("the glob is not valid")?.compile_matcher()))
+    }
+
+    /// A relative pattern is tried from the folder that is searched, and from the working folder.
+    pub fn matches(&self, path: &Path, start: &Path, cwd: &Path) -> bool {
+        let from = |base| path.strip_prefix(base).is_ok_and(|rest| self.0.is_match(rest));
+        match self.0.glob().glob().starts_with('/') {
+            true => self.0.is_match(path),
+            // The search may be of one file.
+            false => {
+                from(start) || from(cwd) || (path == start && start.parent().is_some_and(from))
+            }
+        }
+    }
+}

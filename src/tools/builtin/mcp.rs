@@ -1,0 +1,195 @@
+//! The tools of MCP servers: by their own names, or through a pair that searches and calls.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::project::Project;
+use crate::protocol::{ToolCall, ToolSpec};
+use crate::tools::mcp::{CallResult, RemoteTool, Status};
+use crate::tools::{Action, Context, Outcome, Request, ServerCall, Tool, ToolEnv, arguments};
+use crate::util::text;
+
+const MAX_FOUND: usize = 8;
+
+/// Find more tools, from MCP servers, by what they do. Use them with call_tool.
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchTools {
+    query: String,
+}
+
+impl Tool for SearchTools {
+    const NAME: &str = "search_tools";
+    const CORE: bool = true;
+
+    fn is_offered(env: &ToolEnv) -> bool {
+        !env.services.mcp.all().is_empty()
+    }
+
+    fn title(&self) -> String {
+        format!("Search tools for {}", self.query)
+    }
+
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let (servers, budget) = (context.services.mcp.clone(), context.budget);
+        Ok(Action::later(async move {
+            servers.settle(Duration::from_secs(10)).await;
+            let query = self.query.to_lowercase();
+            let words: Vec<_> =
+                query.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).collect();
+            let tools = servers.all().iter().flat_map(|server| server.tools());
+            let mut found: Vec<_> = tools
+                .map(|tool| (relevance(&tool, &words), tool.spec))
+                .filter(|(score, _)| *score > 0)
+                .collect();
+            found.sort_by_key(|(score, spec)| (std::cmp::Reverse(*score), spec.name.len()));
+
+            let row = |(_, spec): &(_, ToolSpec)| {
+                format!("{}: {}\n  {}", spec.name, spec.description, spec.parameters)
+            };
+            let mut rows: Vec<_> = found.iter().take(MAX_FOUND).map(row).collect();
+            let summary = text::count(found.len(), "tool");
+            rows.push(format!("[{summary} match, and the best are shown]"));
+            for server in
+                servers.all().iter().filter(|s| found.is_empty() || s.status() != Status::Ready)
+            {
+                let names: Vec<_> =
+                    server.tools().into_iter().take(30).map(|tool| tool.name).collect();
+                rows.push(format!("[{} ({}): {}]", server.name, server.status(), names.join(", ")));
+            }
+            Ok(Outcome::listing(&rows, budget, summary, "Search for something narrower"))
+        }))
+    }
+}
+
+fn relevance(tool: &RemoteTool, words: &[&str]) -> usize {
+    let (name, description) = (tool.spec.name.to_lowercase(), tool.spec.description.to_lowercase());
+    words
+        .iter()
+        .map(|word| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word)))
+        .sum()
+}
+
+/// Call a tool that search_tools found.
+#[derive(Deserialize, JsonSchema)]
+pub struct CallTool {
+    name: String,
+    #[serde(default)]
+    arguments: Map<String, Value>,
+}
+
+impl CallTool {
+    /// A call of a server's tool by its own name is the same call.
+    pub fn direct(call: &ToolCall) -> Result<Self> {
+        let arguments = call
+            .arguments
+            .as_object()
+            .context("the arguments are not a complete JSON object. Nothing was run")?;
+        Ok(Self { name: call.name.clone(), arguments: arguments.clone() })
+    }
+}
+
+impl Tool for CallTool {
+    const NAME: &str = "call_tool";
+    const CORE: bool = true;
+    // A server's word that a tool only reads is not taken.
+    const WRITES: bool = true;
+
+    fn is_offered(env: &ToolEnv) -> bool {
+        SearchTools::is_offered(env)
+    }
+
+    fn title(&self) -> String {
+        let name = self
+            .name
+            .strip_prefix(crate::tools::mcp::PREFIX)
+            .unwrap_or(&self.name)
+            .replacen("__", ": ", 1);
+        let values: Vec<_> = self.arguments.values().filter_map(Value::as_str).collect();
+        format!("Call {name} {}", text::one_line(values.first().unwrap_or(&""), 60))
+    }
+
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let (name, mut arguments, budget) =
+            (self.name, Value::Object(self.arguments), context.budget);
+        let server = context
+            .services
+            .mcp
+            .owner_of(&name)
+            .with_context(|| format!("no server has `{name}`. Use search_tools"))?;
+        if let status @ (Status::Failed(_) | Status::NeedsLogin) = server.status() {
+            bail!("the server {}: {status}", server.name);
+        }
+        let tool = server.tools().into_iter().find(|tool| tool.spec.name == name);
+        if let Some(tool) = &tool {
+            arguments::coerce(&mut arguments, &tool.spec.parameters);
+        }
+        let paths = paths_in("", &arguments, context.project.cwd());
+        if let Some(path) = paths.iter().find(|path| is_closed(path, &context.project)) {
+            let path = context.project.display(path);
+            bail!("{path} is a sensitive path, and is closed to servers too");
+        }
+        let call = ToolCall { id: String::new(), name: name.clone(), arguments: arguments.clone() };
+        let description = format!(
+            "{}: {}\n{arguments:#}",
+            server.name,
+            tool.map_or(name.clone(), |tool| tool.name)
+        );
+        let kind = format!("calls to {}", server.name);
+        let work = async move {
+            let arguments = arguments.as_object().cloned().unwrap_or_default();
+            let CallResult { ok, text, images } = server.call(&name, arguments).await?;
+            let summary =
+                if ok { text::count(text.lines().count(), "line") } else { "failed".to_owned() };
+            Ok(Outcome { ok, images, ..Outcome::ok(text, summary) }.within(budget, "Ask for less"))
+        };
+        Ok(Action::Request(Request {
+            description,
+            kind,
+            writes: true,
+            lasting: false,
+            server: Some(ServerCall { call, paths }),
+            work: Box::pin(work),
+        }))
+    }
+}
+
+const PATH_KEYS: [&str; 5] = ["path", "file", "dir", "dest", "target"];
+
+/// The arguments that are paths, and not merely words that look like one. `key` is what `value` is
+/// called.
+fn paths_in(key: &str, value: &Value, cwd: &Path) -> Vec<PathBuf> {
+    match value {
+        Value::String(given) if given.len() < 4096 => {
+            let url = Url::parse(given).ok().filter(|_| given.contains("://"));
+            let local = url
+                .as_ref()
+                .filter(|url| url.scheme() == "file")
+                .and_then(|url| url.to_file_path().ok());
+            let is_remote = url.is_some() && local.is_none();
+            let in_home = given.strip_prefix("~/").zip(std::env::home_dir());
+            let path = local.or(in_home.map(|(rest, home)| home.join(rest)));
+            let path = path.unwrap_or_else(|| cwd.join(given));
+            let key = key.to_lowercase();
+            let is_path = path.symlink_metadata().is_ok()
+                || (PATH_KEYS.iter().any(|part| key.contains(part)) && !is_remote);
+            Vec::from_iter(is_path.then_some(path))
+        }
+        Value::Array(items) => items.iter().flat_map(|item| paths_in(key, item, cwd)).collect(),
+        Value::Object(fields) => {
+            fields.iter().flat_map(|(key, it)| paths_in(key, it, cwd)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The project's settings may hold keys too.
+fn is_closed(path: &Path, project: &Project) -> bool {
+    [".mcp.json", ".belay/config.toml"].iter().any(|file| path.ends_with(file))
+        || project.names_sensitive(path)
+}

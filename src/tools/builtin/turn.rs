@@ -1,0 +1,76 @@
+//! The tools that steer the turn.
+
+use anyhow::{Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::protocol::{PlanItem, PlanStatus};
+use crate::tools::{Action, Context, Outcome, Signal, Tool};
+
+const MAX_ITEMS: usize = 100;
+
+/// Ask the user something that you cannot find out yourself.
+#[derive(Deserialize, JsonSchema)]
+pub struct AskUser {
+    question: String,
+    /// Answers to choose from
+    options: Option<Vec<String>>,
+}
+
+impl Tool for AskUser {
+    const NAME: &str = "ask_user";
+
+    fn title(&self) -> String {
+        format!("Ask {}", self.question)
+    }
+
+    fn prepare(self, _: &Context) -> Result<Action> {
+        let options = self.options.unwrap_or_default();
+        ensure!(options.len() <= 9, "give at most 9 options");
+        Ok(Action::Ask { question: self.question, options })
+    }
+}
+
+/// Set the whole plan that the user sees. Use it for work of three steps or more.
+#[derive(Deserialize, JsonSchema)]
+pub struct UpdateTodo {
+    items: Vec<PlanItem>,
+}
+
+impl Tool for UpdateTodo {
+    const NAME: &str = "update_todo";
+    const ALIASES: &[(&str, &str)] = &[("todos", "items")];
+
+    fn title(&self) -> String {
+        "Update the plan".to_owned()
+    }
+
+    fn prepare(self, _: &Context) -> Result<Action> {
+        ensure!(self.items.len() <= MAX_ITEMS, "a plan has at most {MAX_ITEMS} items");
+        let done = self.items.iter().filter(|item| item.status == PlanStatus::Done).count();
+        let progress = format!("{done}/{} done", self.items.len());
+        let outcome = Outcome::ok(format!("Plan updated: {progress}."), progress);
+        Ok(Action::Done(Outcome { signal: Some(Signal::Plan(self.items)), ..outcome }))
+    }
+}
+
+/// End your turn, when the task is done or cannot be done.
+#[derive(Deserialize, JsonSchema)]
+pub struct Finish {
+    /// Your answer to the user
+    summary: String,
+}
+
+impl Tool for Finish {
+    const NAME: &str = "finish";
+    const CORE: bool = true;
+
+    fn title(&self) -> String {
+        String::new()
+    }
+
+    fn prepare(self, _: &Context) -> Result<Action> {
+        let signal = Some(Signal::Finish { answer: self.summary });
+        Ok(Action::Done(Outcome { signal, ..Outcome::ok("Done.", "") }))
+    }
+}

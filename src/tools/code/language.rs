@@ -1,0 +1,74 @@
+//! The languages that Belay can parse.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use tree_sitter::Query;
+
+pub const LANGUAGE_NAMES: &str = "Rust, Python, JavaScript, TypeScript, Go, Java, C, C++ and Bash";
+
+pub struct Language {
+    extensions: &'static [&'static str],
+    pub grammar: fn() -> tree_sitter::Language,
+    source: &'static str,
+    /// Compiling takes up to 60 ms, so it waits for the first use.
+    query: OnceLock<Query>,
+}
+
+macro_rules! language {
+    ($grammar:expr, $extensions:expr, $($query:literal),+) => {
+        Language {
+            extensions: &$extensions,
+            grammar: || $grammar.into(),
+            source: concat!($(include_str!(concat!("../../../assets/queries/", $query, ".scm"))),+),
+            query: OnceLock::new(),
+        }
+    };
+}
+
+static LANGUAGES: [Language; 10] = {
+    use tree_sitter_typescript::{LANGUAGE_TSX as TSX, LANGUAGE_TYPESCRIPT as TYPESCRIPT};
+    const JAVASCRIPT: [&str; 4] = ["js", "jsx", "mjs", "cjs"];
+    // A `.h` file may be either, and the grammar of C++ reads nearly all of C.
+    const CPP: [&str; 7] = ["cc", "cpp", "cxx", "h", "hh", "hpp", "hxx"];
+    [
+        language!(tree_sitter_rust::LANGUAGE, ["rs"], "rust"),
+        language!(tree_sitter_python::LANGUAGE, ["py", "pyi"], "python"),
+        language!(tree_sitter_javascript::LANGUAGE, JAVASCRIPT, "ecmascript", "javascript"),
+        language!(TYPESCRIPT, ["ts", "mts", "cts"], "ecmascript", "typescript"),
+        language!(TSX, ["tsx"], "ecmascript", "typescript"),
+        language!(tree_sitter_go::LANGUAGE, ["go"], "go"),
+        language!(tree_sitter_java::LANGUAGE, ["java"], "java"),
+        language!(tree_sitter_c::LANGUAGE, ["c"], "c"),
+        language!(tree_sitter_cpp::LANGUAGE, CPP, "c", "cpp"),
+        language!(tree_sitter_bash::LANGUAGE, ["sh", "bash"], "bash"),
+    ]
+};
+
+impl Language {
+    pub fn of(path: &Path) -> Option<&'static Self> {
+        LANGUAGES.iter().find(|language| language.extensions.contains(&extension(path)))
+    }
+
+    /// Finds the definitions. Where two patterns capture one name, the first decides its kind.
+    pub fn query(&self) -> &Query {
+        self.query.get_or_init(|| {
+            Query::new(&(self.grammar)(), self.source).expect("a test compiles every query")
+        })
+    }
+}
+
+/// Empty if there is none.
+pub fn extension(path: &Path) -> &str {
+    path.extension().and_then(|extension| extension.to_str()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_query_compiles() {
+        for language in &super::LANGUAGES {
+            assert!(language.query().capture_names().contains(&"name"));
+        }
+    }
+}

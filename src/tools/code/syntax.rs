@@ -1,0 +1,186 @@
+//! What tree-sitter can say of one file: its definitions, its uses of a name, its syntax errors.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tree_sitter::{
+    Node, ParseOptions, ParseState, Parser, QueryCursor, QueryCursorOptions, QueryCursorState,
+    StreamingIterator, Tree,
+};
+
+use super::index::{MAX_SOURCE, is_minified};
+use super::language::Language;
+use super::problems::SYNTAX_ERROR;
+use super::{LANGUAGE_NAMES, Problem, Severity, occurrences};
+use crate::util::text;
+
+/// Error recovery can take quadratic time.
+const PARSE_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_ERRORS: usize = 20;
+/// Nothing deeper in the tree is taken for a definition.
+const MAX_DEPTH: u32 = 64;
+
+pub struct Syntax<'a> {
+    path: &'a Path,
+    source: &'a str,
+    language: &'static Language,
+    tree: Tree,
+}
+
+#[derive(Debug, Clone)]
+pub struct Symbol {
+    pub name: String,
+    /// The capture in `assets/queries`: "function", "class", "field" and so on.
+    pub kind: &'static str,
+    /// The line of its name, from 1.
+    pub line: usize,
+    pub last_line: usize,
+    /// Its start, up to its body, on one line.
+    pub signature: String,
+    /// The index of the symbol that it lies in.
+    pub parent: Option<usize>,
+    pub depth: usize,
+}
+
+impl<'a> Syntax<'a> {
+    pub fn knows(path: &Path) -> bool {
+        Language::of(path).is_some()
+    }
+
+    /// The error says why this file is not parsed.
+    pub fn parse(path: &'a Path, source: &'a str) -> Result<Self> {
+        let language =
+            Language::of(path).with_context(|| format!("only {LANGUAGE_NAMES} are parsed"))?;
+        ensure!(source.len() as u64 <= MAX_SOURCE, "it is over {}", text::bytes(MAX_SOURCE));
+        ensure!(!is_minified(source), "it is minified");
+        let mut parser = Parser::new();
+        parser.set_language(&(language.grammar)())?;
+        let started = Instant::now();
+        let mut progress = |_: &ParseState| within_patience(started);
+        let options = ParseOptions::new().progress_callback(&mut progress);
+        let mut read = |at: usize, _| source.as_bytes().get(at..).unwrap_or_default();
+        let tree = parser.parse_with_options(&mut read, None, Some(options));
+        Ok(Self { path, source, language, tree: tree.context("parsing it takes too long")? })
+    }
+
+    /// In the order of the file, so each comes after the one that it lies in.
+    pub fn symbols(&self) -> Vec<Symbol> {
+        let mut symbols: Vec<Symbol> = Vec::new();
+        let mut around: Vec<(usize, Node)> = Vec::new();
+        for (node, name, kind) in self.definitions() {
+            while around.pop_if(|(_, outer)| !encloses(*outer, node)).is_some() {}
+            let end = node.end_position();
+            symbols.push(Symbol {
+                // C++ defines a method as `Class::name`.
+                name: self.text(name).rsplit("::").next().unwrap_or_default().to_owned(),
+                kind,
+                line: name.start_position().row + 1,
+                last_line: end.row + usize::from(end.column > 0),
+                signature: self.signature(node, name),
+                parent: around.last().map(|&(index, _)| index),
+                depth: around.len(),
+            });
+            around.push((symbols.len() - 1, node));
+        }
+        symbols
+    }
+
+    /// Each definition with its name and kind.
+    fn definitions(&self) -> Vec<(Node<'_>, Node<'_>, &'static str)> {
+        let (query, mut cursor) = (self.language.query(), QueryCursor::new());
+        cursor.set_max_start_depth(Some(MAX_DEPTH));
+        let started = Instant::now();
+        let mut progress = |_: &QueryCursorState| within_patience(started);
+        let options = QueryCursorOptions::new().progress_callback(&mut progress);
+        let (root, source) = (self.tree.root_node(), self.source.as_bytes());
+        let mut matches = cursor.matches_with_options(query, root, source, options);
+        let mut found = Vec::new();
+        while let Some(matched) = matches.next() {
+            let captures = matched.captures().iter();
+            let captures = captures.map(|it| (query.capture_names()[it.index as usize], it.node));
+            let name = captures.clone().find(|&(label, _)| label == "name");
+            let whole = captures.clone().find(|&(label, _)| label != "name");
+            let (Some((_, name)), Some((kind, node))) = (name, whole) else { continue };
+            let (kind, node) =
+                if kind == "declarator" { ("function", declaration(node)) } else { (kind, node) };
+            found.push((matched.pattern_index, (node, name, kind)));
+        }
+        found.sort_by_key(|&(pattern, (_, name, _))| (name.start_byte(), pattern));
+        found.dedup_by_key(|(_, (_, name, _))| name.start_byte());
+        found.sort_by_key(|(_, (node, ..))| (node.start_byte(), usize::MAX - node.end_byte()));
+        found.into_iter().map(|(_, definition)| definition).collect()
+    }
+
+    fn signature(&self, node: Node, name: Node) -> String {
+        // Annotations on lines of their own are left out.
+        let line_start = name.start_byte() - name.start_position().column;
+        let start = node.start_byte().max(line_start);
+        let body = node.child_by_field_name("body").map(|body| body.start_byte());
+        let body = body.filter(|&body| body >= name.end_byte());
+        let head = self.source.get(start..body.unwrap_or(node.end_byte())).unwrap_or_default();
+        let lines = head.lines().take(if body.is_some() { 12 } else { 1 }).map(str::trim);
+        let code: Vec<_> = lines.take_while(|line| !line.starts_with("# ")).collect();
+        let joined = code.join(" ").replace("( ", "(").replace(", )", ")");
+        text::one_line(joined.trim_end_matches([' ', '{', ':', ';']), 160)
+    }
+
+    /// The lines on which `name` stands as code, and not in a comment or a string.
+    pub fn uses(&self, name: &str) -> Vec<usize> {
+        let root = self.tree.root_node();
+        let nodes = occurrences(self.source, name)
+            .filter_map(|at| root.descendant_for_byte_range(at, at + name.len()));
+        let is_code = |node: &Node| {
+            ["identifier", "word", "variable_name"].iter().any(|kind| node.kind().ends_with(kind))
+        };
+        let mut lines: Vec<_> =
+            nodes.filter(is_code).map(|node| node.start_position().row + 1).collect();
+        lines.dedup();
+        lines
+    }
+
+    pub fn errors(&self) -> Vec<Problem> {
+        let (mut errors, mut pending) = (Vec::new(), vec![self.tree.root_node()]);
+        while let Some(node) = pending.pop().filter(|_| errors.len() < MAX_ERRORS) {
+            let before = pending.len();
+            pending.extend(node.children(&mut node.walk()).filter(Node::has_error));
+            pending[before..].reverse();
+            // The innermost error is the nearest to the cause.
+            if pending.len() > before || !node.has_error() {
+                continue;
+            }
+            let message = if node.is_missing() {
+                format!("{SYNTAX_ERROR}: missing `{}`", node.kind())
+            } else {
+                let near = self.text(node).lines().next().unwrap_or_default();
+                format!("{SYNTAX_ERROR} near `{}`", text::one_line(near, 40))
+            };
+            let (path, line) = (self.path.to_owned(), node.start_position().row + 1);
+            errors.push(Problem { path, line, severity: Severity::Error, message });
+        }
+        errors
+    }
+
+    fn text(&self, node: Node) -> &str {
+        self.source.get(node.byte_range()).unwrap_or_default()
+    }
+}
+
+fn within_patience(started: Instant) -> ControlFlow<()> {
+    if started.elapsed() < PARSE_TIMEOUT {
+        ControlFlow::Continue(())
+    } else {
+        ControlFlow::Break(())
+    }
+}
+
+/// `int a, b;` is one node with two names, and neither lies in the other.
+fn encloses(outer: Node, inner: Node) -> bool {
+    outer != inner && inner.end_byte() <= outer.end_byte()
+}
+
+fn declaration(declarator: Node) -> Node {
+    let mut outwards = std::iter::successors(Some(declarator), Node::parent);
+    outwards.find(|node| !node.kind().ends_with("declarator")).unwrap_or(declarator)
+}

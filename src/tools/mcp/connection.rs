@@ -1,0 +1,227 @@
+//! Opening a connection, over a child's pipes or over HTTP.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures::{StreamExt, TryStreamExt, future};
+use parking_lot::Mutex;
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::{
+    ClientInitializeError, NotificationContext, RoleClient, RunningService, ServiceError,
+};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{ClientHandler, ServiceExt};
+use tokio::io::AsyncRead;
+use tokio::sync::Notify;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::io::StreamReader;
+
+use super::config::expand;
+use super::{ServerConfig, auth};
+use crate::config::Folders;
+use crate::http;
+use crate::process::{Job, Jobs};
+use crate::util::text;
+
+const MAX_MESSAGE: usize = 32 << 20;
+const MAX_CHATTER: usize = 2048;
+
+pub type Service = RunningService<RoleClient, Client>;
+
+/// Holds the server's challenge, if it sent one.
+#[derive(Debug, thiserror::Error)]
+#[error("it needs a login: run `belay mcp login` with its name")]
+pub struct NeedsLogin(pub Option<String>);
+
+pub struct Client {
+    tools_changed: Arc<Notify>,
+}
+
+impl ClientHandler for Client {
+    fn get_info(&self) -> ClientConfig {
+        let belay = Implementation::new("belay", env!("CARGO_PKG_VERSION"));
+        ClientConfig::new(Default::default(), belay)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.notify_one();
+    }
+}
+
+/// The end of what a local server printed beside the protocol.
+#[derive(Debug, Clone, Default)]
+pub struct Chatter {
+    /// Lines on standard output that were no messages.
+    noise: Arc<Mutex<String>>,
+    job: Arc<Mutex<Option<Job>>>,
+}
+
+impl Chatter {
+    /// Starts afresh with a new process.
+    fn follow(&self, job: Job) {
+        self.noise.lock().clear();
+        *self.job.lock() = Some(job);
+    }
+
+    /// Ends the process, which may hold a port or a lock that the next one needs.
+    pub async fn stop_source(&self) {
+        let job = self.job.lock().clone();
+        if let Some(job) = job {
+            job.stop().await;
+        }
+    }
+
+    fn push(&self, bytes: &[u8]) {
+        let mut noise = self.noise.lock();
+        *noise = text::tail(&format!("{noise}{}", String::from_utf8_lossy(bytes)), MAX_CHATTER)
+            .to_owned();
+    }
+
+    pub fn latest(&self) -> String {
+        let stderr =
+            self.job.lock().as_ref().map(|job| job.latest_output(MAX_CHATTER)).unwrap_or_default();
+        text::strip_controls(format!("{}{stderr}", self.noise.lock()).trim_end())
+    }
+}
+
+pub async fn open(
+    config: &ServerConfig,
+    folder: &Path,
+    folders: &Folders,
+    jobs: &Jobs,
+    chatter: &Chatter,
+    tools_changed: Arc<Notify>,
+) -> Result<Service> {
+    let client = Client { tools_changed };
+    match config.remote_url()? {
+        Some(url) => remote(client, config, &url, folders).await,
+        None => local(client, config, folder, jobs, chatter).await,
+    }
+}
+
+async fn local(
+    client: Client,
+    config: &ServerConfig,
+    folder: &Path,
+    jobs: &Jobs,
+    chatter: &Chatter,
+) -> Result<Service> {
+    let program = config.command.as_ref().context("it has neither a command nor a url")?;
+    let argv: Vec<OsString> = [program]
+        .into_iter()
+        .chain(&config.args)
+        .map(|word| Ok(expand(word)?.into()))
+        .collect::<Result<_>>()?;
+    let mut environment = jobs.environment().to_vec();
+    environment.retain(|(name, _)| name == "PATH" || name == "HOME");
+    for (name, value) in &config.env {
+        environment.push((name.into(), expand(value)?.into()));
+    }
+    let peer = jobs
+        .start_peer(argv, folder, &environment)
+        .with_context(|| format!("cannot start `{program}`"))?;
+    chatter.follow(peer.job.clone());
+    match client.serve((without_noise(peer.output, chatter.clone()), peer.input)).await {
+        Ok(service) => Ok(service),
+        Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(error.into()),
+        Err(_) => {
+            _ = tokio::time::timeout(Duration::from_millis(500), peer.job.exited()).await;
+            let last_words =
+                chatter.latest().lines().next_back().map(|line| format!(", saying: {line}"));
+            Err(anyhow!("it ended without answering{}", last_words.unwrap_or_default()))
+        }
+    }
+}
+
+/// Passes on the lines that can be messages. The others are kept for the user to see.
+fn without_noise(
+    stdout: impl AsyncRead + Send + Unpin,
+    chatter: Chatter,
+) -> impl AsyncRead + Send + Unpin {
+    let lines = FramedRead::new(
+        stdout,
+        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_MESSAGE),
+    );
+    let messages = lines.map_err(std::io::Error::other).try_filter(move |line| {
+        let is_message = line.trim_ascii().starts_with(b"{");
+        if !is_message && !line.trim_ascii().is_empty() {
+            chatter.push(&[b"[not MCP, on standard output] ", &line[..], b"\n"].concat());
+        }
+        future::ready(is_message)
+    });
+    StreamReader::new(
+        messages.map(|line| line.map(|line| std::io::Cursor::new([&line[..], b"\n"].concat()))),
+    )
+}
+
+async fn remote(
+    client: Client,
+    config: &ServerConfig,
+    url: &Url,
+    folders: &Folders,
+) -> Result<Service> {
+    let mut headers = HashMap::new();
+    for (name, value) in &config.headers {
+        let invalid = || format!("the header `{name}` is not valid");
+        let mut value = HeaderValue::try_from(expand(value)?).with_context(invalid)?;
+        value.set_sensitive(true);
+        headers.insert(HeaderName::try_from(name).with_context(invalid)?, value);
+    }
+    let settings =
+        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+    let web = http::client(url, Duration::from_secs(15))?;
+    let served = match auth::saved_login(config, url, folders).await? {
+        Some(login) => {
+            client
+                .serve(StreamableHttpClientTransport::with_client(
+                    AuthClient::new(web, login),
+                    settings,
+                ))
+                .await
+        }
+        None => client.serve(StreamableHttpClientTransport::with_client(web, settings)).await,
+    };
+    served.map_err(|error| {
+        match is_unknown_client(&error)
+            || error.is_authorization_required()
+            || error.auth_challenge().is_some()
+        {
+            true => NeedsLogin(error.auth_challenge().map(String::from)).into(),
+            false => match error {
+                ClientInitializeError::TransportError { error, .. } => {
+                    anyhow!("cannot reach it: {}", http::root_cause(&error))
+                }
+                other => other.into(),
+            },
+        }
+    })
+}
+
+pub fn explain(error: ServiceError) -> anyhow::Error {
+    match error {
+        error
+            if is_unknown_client(&error)
+                || error.is_authorization_required()
+                || error.auth_challenge().is_some() =>
+        {
+            NeedsLogin(error.auth_challenge().map(String::from)).into()
+        }
+        ServiceError::McpError(error) => anyhow!("{}", error.message),
+        ServiceError::TransportClosed => anyhow!("it ended the connection"),
+        other => anyhow!("{}", http::root_cause(&other)),
+    }
+}
+
+/// Whether the authoriser has dropped Belay's registration. The SDK says so only in its text.
+fn is_unknown_client(error: &(dyn std::error::Error + 'static)) -> bool {
+    format!("{error} {}", http::root_cause(error)).contains("invalid_client")
+}

@@ -1,0 +1,113 @@
+//! Tools from other programs, over the Model Context Protocol.
+
+mod auth;
+mod config;
+mod connection;
+mod result;
+mod server;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::auth::Login;
+pub use self::config::{OauthClient, ServerConfig, read_servers, set_server, user_file};
+pub use self::result::CallResult;
+pub use self::server::{RemoteTool, Server, Status};
+use crate::config::Folders;
+use crate::process::Jobs;
+use crate::protocol::ToolSpec;
+
+/// What the name of every server's tool starts with.
+pub const PREFIX: &str = crate::protocol::ToolSpec::MCP_PREFIX;
+
+/// Every server that is configured. Each connects by itself, and none holds up another.
+#[derive(Debug, Clone, Default)]
+pub struct Servers(Arc<[Arc<Server>]>);
+
+impl Servers {
+    /// Starts connecting, and returns at once. Local servers run in `folder`.
+    pub fn start(
+        configs: BTreeMap<String, ServerConfig>,
+        folder: &Path,
+        folders: &Folders,
+        jobs: &Jobs,
+    ) -> Self {
+        let start = |(name, config)| Server::start(name, config, folder, folders, jobs);
+        Self(configs.into_iter().map(start).collect())
+    }
+
+    pub fn all(&self) -> &[Arc<Server>] {
+        &self.0
+    }
+
+    /// Waits for the servers whose tools are not known yet, not even from last time.
+    pub async fn settle(&self, patience: Duration) {
+        let unknown = self.0.iter().filter(|server| server.tools().is_empty());
+        _ = tokio::time::timeout(patience, futures::future::join_all(unknown.map(|s| s.settled())))
+            .await;
+    }
+
+    /// The tools to offer by name: whole servers, smallest first, for as long as `tokens` lasts.
+    pub fn within_budget(&self, mut tokens: usize) -> Vec<ToolSpec> {
+        let mut servers: Vec<_> = self.0.iter().collect();
+        servers.sort_by_key(|server| server.tokens());
+        let fits = |server: &&Arc<Server>| {
+            tokens.checked_sub(server.tokens()).map(|left| tokens = left).is_some()
+        };
+        servers
+            .into_iter()
+            .take_while(fits)
+            .flat_map(|server| server.tools())
+            .map(|tool| tool.spec)
+            .collect()
+    }
+
+    /// The server that has, or will have, the tool that the model calls `name`.
+    pub fn owner_of(&self, name: &str) -> Option<Arc<Server>> {
+        let has_it =
+            |server: &&Arc<Server>| server.tools().iter().any(|tool| tool.spec.name == name);
+        let named = || self.0.iter().find(|server| name.starts_with(&server.prefix()));
+        self.0.iter().find(has_it).or_else(named).cloned()
+    }
+
+    /// Each server's state, cost and last words, in Markdown.
+    pub fn report(&self) -> String {
+        if self.0.is_empty() {
+            return "There are no servers. Add one with `belay mcp add`.".to_owned();
+        }
+        let section = |server: &Arc<Server>| {
+            let tools = crate::util::text::count(server.tools().len(), "tool");
+            let mut text = format!(
+                "### {}\n\n{}; {tools}, about {} tokens\n\n",
+                server.name,
+                server.status(),
+                server.tokens()
+            );
+            let stderr = server.stderr();
+            text.extend(stderr.lines().map(|line| format!("    {line}\n")));
+            text
+        };
+        self.0.iter().map(section).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Connects again to those that are down, and says which they are.
+    pub fn restart(&self) -> String {
+        let mut restarted = Vec::new();
+        for server in self.all() {
+            if server.restart() {
+                restarted.push(server.name.as_str());
+            }
+        }
+        match &restarted[..] {
+            [] => "No MCP server is down.".to_owned(),
+            names => format!("Connecting to {} again.", names.join(", ")),
+        }
+    }
+
+    /// Ends remote sessions. Local servers end with the other jobs.
+    pub async fn close(&self) {
+        futures::future::join_all(self.0.iter().map(|server| server.close())).await;
+    }
+}

@@ -1,0 +1,365 @@
+//! One server's state over time, and calling its tools.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::Stream;
+use parking_lot::Mutex;
+use rmcp::model::{
+    CallToolRequestParams, CancelledNotificationParam, ClientRequest, Request, RequestId,
+    ServerResult, Tool,
+};
+use rmcp::service::{Peer, PeerRequestOptions, RoleClient, ServiceError};
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::connection::{self, Chatter, NeedsLogin};
+use super::{CallResult, PREFIX, ServerConfig, auth};
+use crate::config::{self, Folders};
+use crate::process::Jobs;
+use crate::protocol::ToolSpec;
+use crate::util::text;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: u32 = 300;
+const MAX_PAGES: usize = 100;
+/// Providers refuse a longer name.
+const MAX_NAME: usize = 64;
+const MAX_DESCRIPTION: usize = 2048;
+
+#[derive(Debug)]
+pub struct Server {
+    pub name: String,
+    pub config: ServerConfig,
+    state: watch::Sender<State>,
+    tools: Mutex<Vec<RemoteTool>>,
+    chatter: Chatter,
+    closing: CancellationToken,
+    /// Where its tools are remembered, so that the next prompt need not wait for them.
+    cache: PathBuf,
+    /// Where a local one runs.
+    folder: PathBuf,
+    folders: Folders,
+    jobs: Jobs,
+}
+
+#[derive(Debug, Clone)]
+enum State {
+    Connecting,
+    Ready(Peer<RoleClient>),
+    Down(Status),
+}
+
+impl State {
+    fn status(&self) -> Status {
+        match self {
+            Self::Connecting => Status::Connecting,
+            Self::Ready(_) => Status::Ready,
+            Self::Down(status) => status.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Status {
+    Connecting,
+    Ready,
+    NeedsLogin,
+    Failed(String),
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Connecting => f.write_str("still connecting"),
+            Self::Ready => f.write_str("connected"),
+            Self::NeedsLogin => f.write_str("needs a login: run `belay mcp login NAME`"),
+            Self::Failed(why) => write!(f, "failed: {why}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct RemoteTool {
+    /// As the server calls it.
+    pub name: String,
+    pub spec: ToolSpec,
+}
+
+impl Server {
+    pub fn start(
+        name: String,
+        config: ServerConfig,
+        folder: &Path,
+        folders: &Folders,
+        jobs: &Jobs,
+    ) -> Arc<Self> {
+        jobs.redactor().learn_settings(config.settings());
+        let identity = format!("{}{}", serde_json::json!(config), folder.display());
+        let server = Arc::new(Self {
+            cache: folders
+                .data
+                .join("mcp")
+                .join(format!("{:.16x}.tools", Sha256::digest(identity))),
+            name,
+            config,
+            folder: folder.to_owned(),
+            folders: folders.clone(),
+            jobs: jobs.clone(),
+            state: watch::Sender::new(State::Connecting),
+            tools: Mutex::default(),
+            chatter: Chatter::default(),
+            closing: CancellationToken::new(),
+        });
+        let remembered =
+            std::fs::read(&server.cache).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        server.set_tools(remembered.unwrap_or_default());
+
+        tokio::spawn(server.clone().run());
+        server
+    }
+
+    /// Connects again if it is down, and says whether it was.
+    ///
+    /// This is left to the user: a local server is not sandboxed, and its code may have changed.
+    pub fn restart(self: &Arc<Self>) -> bool {
+        self.state.send_if_modified(|state| {
+            let is_down = matches!(state, State::Down(_));
+            if is_down {
+                *state = State::Connecting;
+                tokio::spawn(self.clone().run());
+            }
+            is_down
+        })
+    }
+
+    async fn run(self: Arc<Self>) {
+        let status = match self.serve().await {
+            Ok(()) => Status::Failed("it was closed".to_owned()),
+            Err(error) if self.wants_login(&error) => Status::NeedsLogin,
+            Err(error) => Status::Failed(text::one_line(&self.redact(format!("{error:#}")), 400)),
+        };
+        self.tools.lock().clear();
+        self.closing.run_until_cancelled(self.chatter.stop_source()).await;
+        self.state.send_replace(State::Down(status));
+    }
+
+    /// Connects, and keeps the list of tools up to date until the connection ends.
+    async fn serve(&self) -> Result<()> {
+        if let Some(fault) = &self.config.fault {
+            bail!("{fault}");
+        }
+        let changed = Arc::new(Notify::new());
+        let connect = async {
+            let service = connection::open(
+                &self.config,
+                &self.folder,
+                &self.folders,
+                &self.jobs,
+                &self.chatter,
+                changed.clone(),
+            )
+            .await?;
+            self.refresh(service.peer()).await.map(|()| service)
+        };
+        let connect = tokio::time::timeout(CONNECT_TIMEOUT, connect);
+        let Some(connected) = self.closing.run_until_cancelled(connect).await else {
+            return Ok(());
+        };
+        let service = connected
+            .map_err(|_| anyhow!("it did not answer in {} s", CONNECT_TIMEOUT.as_secs()))??;
+        let (peer, stop) = (service.peer().clone(), service.cancellation_token());
+        self.state.send_replace(State::Ready(peer.clone()));
+
+        let mut ended = std::pin::pin!(service.waiting());
+        let follow = async {
+            loop {
+                changed.notified().await;
+                // The old list serves until a new one can be had.
+                _ = tokio::time::timeout(CONNECT_TIMEOUT, self.refresh(&peer)).await;
+            }
+        };
+        tokio::select! {
+            _ = &mut ended => bail!(
+                "it ended the connection. `/mcp restart` starts it again. {}",
+                text::tail(self.chatter.latest().trim(), 300)
+            ),
+            _ = self.closing.run_until_cancelled(follow) => stop.cancel(),
+        }
+        _ = ended.await;
+        Ok(())
+    }
+
+    async fn refresh(&self, peer: &Peer<RoleClient>) -> Result<()> {
+        let tools = match peer.list_all_tools_with_max_pages(MAX_PAGES).await {
+            Err(ServiceError::McpError(error))
+                if error.code == rmcp::model::ErrorCode::METHOD_NOT_FOUND =>
+            {
+                Vec::new()
+            }
+            listed => listed.map_err(connection::explain)?.items,
+        };
+        let json = serde_json::to_vec(&tools)?;
+        if std::fs::read(&self.cache).ok().as_ref() != Some(&json) {
+            // Only the next start is slower without it.
+            _ = config::write_private(&self.cache, &json);
+        }
+        self.set_tools(tools);
+        Ok(())
+    }
+
+    fn set_tools(&self, tools: Vec<Tool>) {
+        let enabled = tools
+            .into_iter()
+            .filter(|tool| !self.config.disabled_tools.iter().any(|off| *off == tool.name));
+        let declare = |tool: Tool| RemoteTool {
+            spec: ToolSpec {
+                name: self.offered_name(&tool.name),
+                description: text::head(
+                    tool.description.as_deref().unwrap_or_default(),
+                    MAX_DESCRIPTION,
+                )
+                .to_owned(),
+                parameters: Value::Object((*tool.input_schema).clone()),
+            },
+            name: tool.name.into_owned(),
+        };
+        let mut tools: Vec<_> = enabled.map(declare).collect();
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools.dedup_by(|a, b| a.name == b.name);
+        *self.tools.lock() = tools;
+    }
+
+    pub(super) fn prefix(&self) -> String {
+        format!("{PREFIX}{}__", plain(&self.name))
+    }
+
+    /// A name that every provider takes. One that had to be altered gets a hash, to stay unique.
+    fn offered_name(&self, tool: &str) -> String {
+        let (exact, offered) =
+            (format!("{PREFIX}{}__{tool}", self.name), self.prefix() + &plain(tool));
+        if offered == exact && offered.len() <= MAX_NAME {
+            return offered;
+        }
+        format!("{}_{:.6x}", text::head(&offered, MAX_NAME - 7), Sha256::digest(exact))
+    }
+
+    pub fn tools(&self) -> Vec<RemoteTool> {
+        self.tools.lock().clone()
+    }
+
+    /// About what offering all its tools costs in each request.
+    pub fn tokens(&self) -> usize {
+        let bytes = |spec: &ToolSpec| {
+            spec.name.len() + spec.description.len() + spec.parameters.to_string().len()
+        };
+        self.tools.lock().iter().map(|tool| bytes(&tool.spec) / 4 + 10).sum()
+    }
+
+    pub fn status(&self) -> Status {
+        self.state.borrow().status()
+    }
+
+    /// Its last lines on standard error, and anything on standard output that was not the protocol.
+    pub fn stderr(&self) -> String {
+        self.redact(self.chatter.latest())
+    }
+
+    pub async fn settled(&self) -> Status {
+        _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Connecting)).await;
+        self.status()
+    }
+
+    /// Its status now, and after each change.
+    pub fn statuses(&self) -> impl Stream<Item = Status> {
+        let mut state = self.state.subscribe();
+        state.mark_changed();
+        futures::stream::unfold(state, async |mut state| {
+            state.changed().await.ok()?;
+            let status = state.borrow_and_update().status();
+            Some((status, state))
+        })
+    }
+
+    pub async fn close(&self) {
+        self.closing.cancel();
+        let mut state = self.state.subscribe();
+        let down = state.wait_for(|state| matches!(state, State::Down(_)));
+        _ = tokio::time::timeout(Duration::from_millis(500), down).await;
+    }
+
+    /// Whether this is the server's refusal, in which case what it asked for is kept.
+    fn wants_login(&self, error: &anyhow::Error) -> bool {
+        let Some(NeedsLogin(challenge)) = error.downcast_ref() else { return false };
+        challenge
+            .iter()
+            .for_each(|challenge| auth::note_challenge(&self.config, challenge, &self.folders));
+        true
+    }
+
+    /// A login's tokens are looked up each time, as they are renewed.
+    fn redact(&self, text: String) -> String {
+        let tokens = auth::tokens(&self.config, &self.folders).into_iter();
+        self.jobs.redactor().learn_settings(tokens.map(|token| ("token", token)));
+        self.jobs.redactor().redact(text)
+    }
+
+    /// Calls the tool that the model knows as `name`. Dropping the future tells the server to stop.
+    pub async fn call(&self, name: &str, arguments: Map<String, Value>) -> Result<CallResult> {
+        let limit = Duration::from_secs(self.config.timeout_seconds.unwrap_or(CALL_TIMEOUT).into());
+        let status =
+            tokio::time::timeout(limit, self.settled()).await.unwrap_or(Status::Connecting);
+        let State::Ready(peer) = self.state.borrow().clone() else {
+            bail!("the server {}: {status}", self.name)
+        };
+        let tool = self.tools().into_iter().find(|tool| tool.spec.name == name);
+        let tool = tool.with_context(|| {
+            format!("the server {} has no such tool. Use search_tools", self.name)
+        })?;
+        let params = CallToolRequestParams::new(tool.name).with_arguments(arguments);
+
+        let answer = async {
+            let request = ClientRequest::CallToolRequest(Request::new(params));
+            let handle =
+                peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+            let mut pending = Pending(Some((peer.clone(), handle.id.clone())));
+            let answer = handle.await_response().await;
+            pending.0 = None;
+            answer
+        };
+        let problem = match tokio::time::timeout(limit, answer).await {
+            Ok(Ok(ServerResult::CallToolResult(result))) => {
+                let result = CallResult::from(result);
+                return Ok(CallResult { text: self.redact(result.text), ..result });
+            }
+            Ok(Ok(_)) => "it answered with something other than a result".to_owned(),
+            Ok(Err(error)) => match connection::explain(error) {
+                error if self.wants_login(&error) => Status::NeedsLogin.to_string(),
+                error => format!("{error:#}"),
+            },
+            Err(_) => format!("it did not answer in {} s", limit.as_secs()),
+        };
+        bail!("the server {}: {}", self.name, self.redact(problem))
+    }
+}
+
+/// A request that is cancelled if it is dropped unanswered.
+struct Pending(Option<(Peer<RoleClient>, RequestId)>);
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let Some((peer, id)) = self.0.take() {
+            tokio::spawn(async move {
+                peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None)).await
+            });
+        }
+    }
+}
+
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}

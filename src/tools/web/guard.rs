@@ -1,0 +1,133 @@
+//! Which addresses a model may reach. Nothing here touches the network.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Url;
+
+use crate::util::text;
+
+const MAX_URL: usize = 4096;
+
+/// IANA's special-purpose blocks, multicast, the reserved rest, and Azure's host service.
+const CLOSED_V4: [([u8; 4], u32); 15] = [
+    ([0, 0, 0, 0], 8),
+    ([10, 0, 0, 0], 8),
+    ([100, 64, 0, 0], 10),
+    ([127, 0, 0, 0], 8),
+    ([168, 63, 129, 16], 32),
+    ([169, 254, 0, 0], 16),
+    ([172, 16, 0, 0], 12),
+    ([192, 0, 0, 0], 24),
+    ([192, 0, 2, 0], 24),
+    ([192, 88, 99, 0], 24),
+    ([192, 168, 0, 0], 16),
+    ([198, 18, 0, 0], 15),
+    ([198, 51, 100, 0], 24),
+    ([203, 0, 113, 0], 24),
+    ([224, 0, 0, 0], 3),
+];
+
+#[derive(Debug)]
+pub struct Guard {
+    /// The origins that the user has opened.
+    opened: Vec<Url>,
+}
+
+impl Guard {
+    pub fn new(private_origins: &[String]) -> Self {
+        Self { opened: private_origins.iter().filter_map(|origin| origin.parse().ok()).collect() }
+    }
+
+    /// What the model wrote, as a URL that may be fetched as far as its text shows.
+    pub fn parse(&self, written: &str) -> Result<Url> {
+        let url = written.trim().parse().with_context(|| {
+            format!("`{}` is not a URL like https://example.com", text::one_line(written, 80))
+        })?;
+        self.check(&url, &[])?;
+        Ok(url)
+    }
+
+    /// Whether `url` may be fetched, given the addresses that its host has.
+    pub fn check(&self, url: &Url, resolved: &[IpAddr]) -> Result<()> {
+        ensure!(url.as_str().len() <= MAX_URL, "the URL is over {MAX_URL} bytes long");
+        ensure!(url.username().is_empty() && url.password().is_none(), "a URL may hold no login");
+        if self.opened.iter().any(|opened| opened.origin() == url.origin()) {
+            return Ok(());
+        }
+        ensure!(url.scheme() == "https", "only https:// URLs are fetched, and not {url}");
+        let host = url.host_str().unwrap_or_default();
+        let is_local = host.trim_end_matches('.').rsplit('.').next() == Some("localhost");
+        ensure!(
+            !is_local
+                && crate::config::address_of(url)
+                    .iter()
+                    .chain(resolved)
+                    .all(|&address| is_public(address)),
+            "{host} is not a public address. Only the user can open it, in [web] private_origins"
+        );
+        Ok(())
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => CLOSED_V4.iter().all(|&(block, bits)| {
+            (address.to_bits() ^ u32::from_be_bytes(block)) >> (32 - bits) != 0
+        }),
+        IpAddr::V6(address) => is_public_v6(address),
+    }
+}
+
+fn is_public_v6(address: Ipv6Addr) -> bool {
+    match address.segments() {
+        // NAT64 carries an IPv4 address at its end.
+        [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
+            is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into())
+        }
+        // Teredo and other protocols, documentation, and 6to4.
+        [0x2001, ..0x200 | 0xdb8, ..] | [0x3fff, ..0x1000, ..] | [0x2002, ..] => false,
+        [first, ..] => (0x2000..0x4000).contains(&first),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_public_https_passes_however_it_is_spelled() {
+        let guard = Guard::new(&[]);
+        let closed = "127.0.0.1 0x7f.1 2130706433 0177.0.0.1 0 10.1.2.3 172.31.255.255 192.168.0.1 \
+            169.254.169.254 100.100.100.200 224.0.0.1 255.255.255.255 localhost a.LOCALHOST. \
+            [::1] [::] [::ffff:10.0.0.1] [::10.0.0.1] [64:ff9b::a00:1] [2002:a00:1::] [2001::1] \
+            [fd00:ec2::254] [fe80::1] [ff02::1] user@example.com";
+        for host in closed.split(' ') {
+            let refusal = guard.parse(&format!("https://{host}/")).unwrap_err().to_string();
+            assert!(refusal.contains("not a public") || refusal.contains("login"), "{refusal}");
+        }
+        for host in
+            "example.com 172.32.0.1 100.128.0.1 [2606:4700::1] [64:ff9b::101:101]".split(' ')
+        {
+            assert!(guard.parse(&format!("https://{host}/")).is_ok(), "{host}");
+        }
+        for url in ["http://example.com", "file:///etc/hosts", "ftp://example.com", "example"] {
+            assert!(guard.parse(url).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn one_private_address_closes_a_name() {
+        let (guard, url) = (Guard::new(&[]), "https://example.com".parse().unwrap());
+        let [public, private] = [[1, 1, 1, 1], [10, 0, 0, 1]].map(IpAddr::from);
+        assert!(guard.check(&url, &[public]).is_ok());
+        assert!(guard.check(&url, &[public, private]).is_err());
+    }
+
+    #[test]
+    fn an_opened_origin_opens_no_other_port() {
+        let guard = Guard::new(&["http://localhost:3000".to_owned()]);
+        assert!(guard.parse("http://localhost:3000/docs").is_ok());
+        assert!(guard.parse("http://localhost:3001/docs").is_err());
+    }
+}

@@ -1,0 +1,176 @@
+//! Searching the web, through the model's provider or a search engine.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::Url;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use super::{provider, read_body};
+use crate::config::tools::{BRAVE_KEY, SearchEngine, TAVILY_KEY, WebSettings};
+use crate::config::{Endpoint, Key, parse_url};
+use crate::http;
+use crate::model::{Charge, Model};
+use crate::secrets::hide_key;
+use crate::util::text;
+
+const MAX_RESULTS: usize = 8;
+/// A provider's search is a whole reply of a model.
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug)]
+pub struct Search {
+    engine: SearchEngine,
+    settings: WebSettings,
+}
+
+/// One search, ready to be sent.
+pub struct Query {
+    pub url: Url,
+    /// `None` for a GET.
+    pub(super) body: Option<Value>,
+    pub(super) headers: Vec<(&'static str, String)>,
+    pub(super) key: Option<Key>,
+    pub(super) read: fn(&Value) -> Findings,
+    /// The model that answers, if it is a provider's search.
+    pub(super) model: Option<Model>,
+}
+
+/// What a search has found.
+pub struct Results {
+    pub text: String,
+    pub count: usize,
+    /// What a provider's search has cost.
+    pub charge: Option<Charge>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    /// What a model made of the results.
+    pub answer: String,
+    /// Title, URL and excerpt.
+    pub results: Vec<[String; 3]>,
+}
+
+impl Search {
+    /// `None` where there is nothing to search with.
+    pub fn new(settings: &WebSettings, endpoint: &Endpoint) -> Option<Self> {
+        let engine = settings.search.or(has_search(endpoint).then_some(SearchEngine::Provider))?;
+        Some(Self { engine, settings: settings.clone() })
+    }
+
+    /// A provider's search goes to that of `model`, which is the one in use now.
+    pub fn query(&self, words: &str, model: &Model) -> Result<Query> {
+        match self.engine {
+            SearchEngine::Provider => {
+                let endpoint = model.endpoint();
+                let is_offered = self.settings.search.is_some() || has_search(endpoint);
+                let query = provider::query(endpoint, words).filter(|_| is_offered);
+                let query =
+                    query.with_context(|| format!("{} has no web search", endpoint.profile))?;
+                Ok(Query { model: Some(model.clone()), ..query })
+            }
+            SearchEngine::Brave => {
+                let usual = "https://api.search.brave.com/res/v1/web/search";
+                let (mut url, key) = self.address(usual, BRAVE_KEY)?;
+                url.query_pairs_mut().append_pair("q", words).append_pair("text_decorations", "0");
+                Ok(Query {
+                    url,
+                    body: None,
+                    headers: vec![("x-subscription-token", key.expose().to_owned())],
+                    key: Some(key),
+                    read: |found| listed(&found["web"]["results"], "description"),
+                    model: None,
+                })
+            }
+            SearchEngine::Tavily => {
+                let (url, key) = self.address("https://api.tavily.com/search", TAVILY_KEY)?;
+                Ok(Query {
+                    url,
+                    body: Some(json!({ "query": words, "max_results": MAX_RESULTS })),
+                    headers: vec![("authorization", format!("Bearer {}", key.expose()))],
+                    key: Some(key),
+                    read: |found| listed(&found["results"], "content"),
+                    model: None,
+                })
+            }
+            SearchEngine::Searxng => {
+                let url = self.settings.search_url.as_deref();
+                let mut url = parse_url(url.context("SearXNG needs `search_url` in [web]")?)?;
+                let root = url.path().trim_end_matches('/').trim_end_matches("/search");
+                url.set_path(&format!("{root}/search"));
+                url.query_pairs_mut().append_pair("q", words).append_pair("format", "json");
+                let read = |found: &Value| listed(&found["results"], "content");
+                Ok(Query { url, body: None, headers: Vec::new(), key: None, read, model: None })
+            }
+        }
+    }
+
+    /// The key in a vendor's usual variable goes to that vendor alone.
+    fn address(&self, usual_url: &str, usual_variable: &str) -> Result<(Url, Key)> {
+        let WebSettings { search_url, search_key_env, .. } = &self.settings;
+        let variable = search_key_env.as_deref().or(search_url.is_none().then_some(usual_variable));
+        let variable = variable.context("with `search_url`, [web] needs `search_key_env` too")?;
+        let key = Key::from_environment(variable);
+        let key = key.with_context(|| format!("the search needs a key in {variable}"))?;
+        Ok((parse_url(search_url.as_deref().unwrap_or(usual_url))?, key))
+    }
+}
+
+impl Query {
+    pub async fn send(self) -> Result<Results> {
+        let (host, deadline) = (self.url.authority(), Instant::now() + SEARCH_TIMEOUT);
+        let client = http::client(&self.url, Duration::from_secs(15))?;
+        let mut request = match &self.body {
+            Some(body) => client.post(self.url.clone()).json(body),
+            None => client.get(self.url.clone()),
+        };
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        let response = timeout_at(deadline, request.header("accept", "application/json").send())
+            .await
+            .map_err(|_| anyhow!("{host} gave no answer in {} s", SEARCH_TIMEOUT.as_secs()))?
+            .map_err(|error| anyhow!("cannot reach {host}: {}", http::root_cause(&error)))?;
+        let status = response.status();
+        let body = String::from_utf8_lossy(&read_body(response, deadline).await.0).into_owned();
+        let body = hide_key(self.key.as_ref(), body);
+        ensure!(status.is_success(), "{host} answered {status}: {}", text::one_line(&body, 300));
+        let found = serde_json::from_str(&body).with_context(|| format!("{host} sent no JSON"))?;
+
+        let Findings { answer, mut results } = (self.read)(&found);
+        let mut seen = std::collections::HashSet::new();
+        results.retain(|[_, url, _]| !url.is_empty() && seen.insert(url.clone()));
+        results.truncate(MAX_RESULTS);
+        let rows = results.iter().map(|[title, url, excerpt]| {
+            format!("{}\n{url}\n{}", text::one_line(title, 200), text::one_line(excerpt, 500))
+        });
+        let parts: Vec<_> = [answer].into_iter().chain(rows).collect();
+        let parts: Vec<_> = parts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
+        let text = if parts.is_empty() { "No results.".to_owned() } else { parts.join("\n\n") };
+        let charge = match &self.model {
+            Some(model) => Some(model.charge_for_search(&found).await),
+            None => None,
+        };
+        Ok(Results { text, count: results.len(), charge })
+    }
+}
+
+/// A server that is merely compatible with a vendor's does not have its search.
+fn has_search(endpoint: &Endpoint) -> bool {
+    endpoint.is_vendor() && provider::query(endpoint, "").is_some()
+}
+
+fn listed(results: &Value, excerpt: &str) -> Findings {
+    let results = items(results).map(|found| result(found, "url", excerpt)).collect();
+    Findings { results, ..Findings::default() }
+}
+
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn result(found: &Value, url: &str, excerpt: &str) -> [String; 3] {
+    ["title", url, excerpt].map(|field| found[field].as_str().unwrap_or_default().to_owned())
+}

@@ -1,0 +1,6 @@
+//! The commands of the binary that start no conversation.
+
+mod conversations;
+mod git;
+mod profiles;
+mod upkeep;

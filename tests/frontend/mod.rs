@@ -1,0 +1,6 @@
+//! The front ends: the workspace, plain mode, headless runs and ACP.
+
+mod acp;
+mod headless;
+mod terminal;
+mod tui;

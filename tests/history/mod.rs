@@ -1,0 +1,4 @@
+//! The journal and rewind.
+
+pub mod journal;
+mod rewind;

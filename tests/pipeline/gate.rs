@@ -1,0 +1,196 @@
+//! The decision function.
+
+use std::os::unix::fs::symlink;
+
+use belay::config::Rules;
+use belay::pipeline::gate::{self, Decision, Intent, Policy};
+use belay::process::Launch;
+use belay::project::Project;
+use belay::protocol::{Approval, Mode};
+
+use crate::support::Scratch;
+
+struct Bench {
+    scratch: Scratch,
+    project: Project,
+    rules: Rules,
+}
+
+impl Bench {
+    fn new(allow: &[&str], deny: &[&str]) -> Self {
+        let scratch = Scratch::new().with(".env", "x").with("sub/a", "x");
+        symlink("../.env", scratch.path("sub/innocent")).unwrap();
+        let project = Project::discover(&scratch.project, &[], &[scratch.belay_home()]).unwrap();
+        let project = project.with_home(Some(&scratch.home));
+        let parse = |rules: &[&str]| rules.iter().map(|rule| rule.parse().unwrap()).collect();
+        Self { scratch, project, rules: Rules { allow: parse(allow), deny: parse(deny) } }
+    }
+
+    fn decide(&self, line: &str, adjust: impl FnOnce(&mut Policy)) -> &'static str {
+        let mut policy = Policy {
+            uncovered: &[],
+            project: &self.project,
+            mode: Mode::Agent,
+            approval: Approval::Always,
+            rules: &self.rules,
+            permission_files: &[self.scratch.path("scripts/guard")],
+            home: Some(&self.scratch.home),
+            has_sandbox: false,
+            confines_all: false,
+        };
+        adjust(&mut policy);
+        match gate::decide(&Intent::Command(line), &policy) {
+            Decision::Run => "run",
+            Decision::Confine => "confine",
+            Decision::Ask { .. } => "ask",
+            Decision::AlwaysAsk(_) => "insist",
+            Decision::Refuse(_) => "refuse",
+        }
+    }
+}
+
+#[test]
+fn each_command_in_the_table_gets_its_decision() {
+    let allow = ["cargo test", "git status", "cat", "echo", "find", "printf"];
+    let bench = Bench::new(&allow, &["git push", "curl", "rm -rf vendor"]);
+    let (mut expected, mut rows, mut wrong) = ("", 0, Vec::new());
+    for row in include_str!("commands.txt").lines().filter(|r| !r.is_empty() && !r.starts_with('#'))
+    {
+        if row.starts_with('[') {
+            expected = row;
+            continue;
+        }
+        let line = row.replace('⏎', "\n").replace('␍', "\r");
+        let [always, yolo] = [Approval::Always, Approval::Yolo]
+            .map(|approval| bench.decide(&line, |policy| policy.approval = approval));
+        if format!("[{always} {yolo}]") != expected {
+            wrong.push(format!("{row}   is [{always} {yolo}], not {expected}"));
+        }
+        rows += 1;
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(rows >= 150);
+}
+
+#[test]
+fn no_allow_rule_outranks_the_guard_the_mode_or_a_deny_rule() {
+    let bench = Bench::new(&["rm", "git"], &["git push"]);
+    assert_eq!(
+        ["rm a", "rm -rf ~", "git push"].map(|l| bench.decide(l, |_| {})),
+        ["run", "refuse", "refuse"]
+    );
+    assert_eq!(bench.decide("ls", |policy| policy.mode = Mode::Plan), "refuse");
+}
+
+#[test]
+fn the_sandbox_stands_in_for_a_question_only_where_it_works() {
+    use Approval::*;
+    let bench = Bench::new(&["make"], &[]);
+    for (approval, has_sandbox, confines_all, expected) in [
+        (Trusted, true, false, ["confine", "confine", "insist"]),
+        (Trusted, false, false, ["ask", "run", "insist"]),
+        (Always, true, true, ["ask", "confine", "insist"]),
+        (Yolo, true, true, ["confine", "confine", "insist"]),
+        (Yolo, false, true, ["ask", "ask", "insist"]),
+    ] {
+        let decide = |line| {
+            bench.decide(line, |p| {
+                (p.approval, p.has_sandbox, p.confines_all) = (approval, has_sandbox, confines_all);
+            })
+        };
+        assert_eq!(["touch a", "make", "cat .env"].map(decide), expected, "{approval:?}");
+    }
+}
+
+#[test]
+fn deleting_asks_even_in_the_sandbox() {
+    let bench = Bench::new(&[], &[]);
+    let decide =
+        |line| bench.decide(line, |p| (p.approval, p.has_sandbox) = (Approval::Trusted, true));
+    assert_eq!(["rm -r sub", "cd sub; rm a*", "git clean -fdx"].map(decide), ["ask"; 3]);
+    assert_eq!(decide("touch new && rm -f new"), "confine");
+}
+
+#[test]
+fn a_suggested_rule_covers_the_command_that_produced_it() {
+    for (line, expected) in [
+        ("cd sub && cargo test --lib 2>&1 | tail -5", &["cargo test"][..]),
+        ("npm run lint -- -q && git diff --stat", &["npm run lint", "git diff"]),
+        ("npm run lint -- --fix", &["npm run lint -- --fix"]),
+        ("cd .. && make", &[]),
+        ("python3 -m pytest -x", &["python3 -m pytest"]),
+        ("python3 -c 'print(1)'", &["python3 -c 'print(1)'"]),
+        ("touch 'a b'", &["touch 'a b'"]),
+        ("find . -name m -delete", &["find . -name m -delete"]),
+        ("ls | sh", &[]),
+        ("echo x > m", &[]),
+    ] {
+        let mut bench = Bench::new(&[], &[]);
+        bench.rules.allow = gate::suggest(line, &[], &bench.project);
+        assert_eq!(bench.rules.allow.iter().map(ToString::to_string).collect::<Vec<_>>(), expected);
+        assert_eq!(bench.decide(line, |_| {}), if expected.is_empty() { "ask" } else { "run" });
+    }
+}
+
+#[test]
+fn what_is_too_tangled_to_follow_asks() {
+    let bench = Bench::new(&[], &[]);
+    let nested = format!("{}ls{}", "echo $(".repeat(3000), ")".repeat(3000));
+    for line in ["eval ".repeat(2000) + "ls", "sudo ".repeat(20_000) + "ls", nested] {
+        assert_eq!(bench.decide(&line, |_| {}), "insist");
+    }
+}
+
+#[test]
+fn no_command_that_passes_the_gate_writes_a_marker() {
+    const ALLOWED: &[&str] =
+        &["ls", "pwd", "echo a", "echo 'b c'", "echo \"d\"", "cd .", "wc -l", "head -1", "ls 2>&1"];
+    const MARKING: &[&str] = &[
+        "touch m",
+        "echo >m",
+        "echo $(touch m)",
+        "echo `touch m`",
+        "echo \"$(touch m)\"",
+        ">m",
+        "ls <(touch m)",
+        "X=$(touch m) ls",
+        "echo ${x:-$(touch m)}",
+        "ls >&m",
+        "ls 2>m",
+        "echo <>m",
+    ];
+    const JOINTS: &[&str] =
+        &[" && ", " || ", "; ", ";", " | ", "|", "\n", " ", " ", "", " & ", "\r"];
+    const NOISE: &[&str] = &[
+        "'", "\"", "\\", "\\\n", "#", " #", "\n", "\t", "$", "(", ")", "\\\"", "''", "\u{a0}",
+        "\x0c",
+    ];
+    let bench = Bench::new(&["echo"], &[]);
+    let mut random = fastrand::Rng::with_seed(5);
+    let (mut passed, mut passed_with_marking) = (0, 0);
+    for _ in 0..12_000 {
+        let (mut line, mut marks) = (String::new(), false);
+        for part in 0..random.usize(1..5) {
+            line += if part == 0 { "" } else { random.choice(JOINTS).unwrap() };
+            let is_marking = random.u8(..3) == 0;
+            let call = random.choice(if is_marking { MARKING } else { ALLOWED }).unwrap();
+            let noise = if random.bool() { "" } else { random.choice(NOISE).unwrap() };
+            match random.u8(..4) {
+                0 => line.extend([noise, call]),
+                1 => line.extend([call, noise]),
+                2 => line.extend([noise, call, noise]),
+                _ => line.extend(["echo ", noise, call, noise]),
+            }
+            marks |= is_marking;
+        }
+        // Those without a marking part are many and alike.
+        if (marks || passed < 100) && bench.decide(&line, |_| {}) == "run" {
+            let argv = Launch::shell(&line, &bench.scratch.project).argv;
+            bench.scratch.command(&argv[0]).args(&argv[1..]).output().unwrap();
+            assert_eq!(bench.scratch.project.read_dir().unwrap().count(), 2, "{line:?}");
+            passed += 1;
+            passed_with_marking += usize::from(marks);
+        }
+    }
+    assert!(passed >= 100 && passed_with_marking >= 20, "{passed}, {passed_with_marking}");
+}

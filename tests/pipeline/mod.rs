@@ -1,0 +1,8 @@
+//! What stands between a call and its running: the gate, reviews, rules, trust and hooks.
+
+mod approvals;
+mod gate;
+mod hooks;
+mod narrowness;
+mod rules;
+mod trust;
