@@ -3,6 +3,7 @@
 mod agent;
 mod cli;
 mod frontend;
+mod git;
 mod history;
 mod model;
 mod pipeline;

@@ -3,10 +3,10 @@
 use anyhow::{Result, bail};
 
 use super::Agent;
-use crate::git::workflow::Repository;
+use crate::git::Writer;
+use crate::model::Request;
 use crate::pipeline::gate;
-use crate::process::Launch;
-use crate::protocol::{Answer, Event, Proposal, Review};
+use crate::protocol::{Answer, Event, Message, Proposal, Review};
 use crate::util::blocking;
 
 const MAX_MESSAGE: usize = 16 << 10;
@@ -17,20 +17,26 @@ impl Agent {
             bail!("Committing needs agent mode.");
         }
         let (project, jobs) = (self.history.project.clone(), self.pipeline.jobs.clone());
-        let repository = Repository::open(project.clone(), jobs.clone())?;
+        let repository = Writer::open(project, jobs.clone())?;
         let commit = blocking(move || repository.prepare_commit(false)).await?;
         self.follow_model()?;
         let cancel = self.link.cancellation();
         let drafted = async {
             self.check_caps().await?;
             if let Some(member) = self.desk.with() {
-                return self.draft_with(member, &commit.brief, MAX_MESSAGE).await;
+                return self.draft_with(member, &commit.draft_request, MAX_MESSAGE).await;
             }
-            let request = commit.brief.request(self.model.capabilities().await.window);
+            let material =
+                commit.draft_request.material_within(self.model.capabilities().await.window);
+            let request = Request {
+                system: commit.draft_request.instructions.into(),
+                tools: [].into(),
+                messages: vec![Message::user(material).into()],
+            };
             Ok(self.ask_aside(request, MAX_MESSAGE).await?.whole_text()?)
         };
         let Some(draft) = cancel.run_until_cancelled(drafted).await else { return Ok(()) };
-        let draft = commit.brief.tidy(&draft?);
+        let draft = commit.draft_request.tidy(&draft?);
 
         self.link.notice(commit.stat.trim_end()).await;
         let proposal = Proposal::Draft(draft.clone());
@@ -40,10 +46,9 @@ impl Agent {
             return Ok(());
         };
         let message = amended.map_or(draft, |text| String::from_utf8_lossy(&text).into_owned());
-        blocking(move || commit.stage()).await?;
-
-        let argv = ["git", "commit", "--message", &message].map(Into::into).into();
-        let job = jobs.start(Launch { argv, ..Launch::shell("git commit", project.root()) })?;
+        let text = message.clone();
+        let (launch, _message_file) = blocking(move || commit.launch(&text)).await?;
+        let job = jobs.start(launch)?;
         let Some(exit) = cancel.run_until_cancelled(job.exited()).await else {
             job.stop().await;
             return Ok(());

@@ -6,7 +6,7 @@ use super::external::{AgentProcess, AgentRegistry, ExternalAgent, OWN, Start, Ta
 use super::progress::Progress;
 use super::relay::{Ending, Relay, report};
 use super::{Agent, briefing};
-use crate::git::workflow::DraftRequest;
+use crate::git::DraftRequest;
 use crate::history::conversation::Entry;
 use crate::protocol::{Done, DoneReason, Failure, FailureKind, Message, Mode};
 use crate::tools::Outcome;

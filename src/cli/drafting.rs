@@ -6,9 +6,10 @@ use super::args::WorkerArgs;
 use super::launch::{Environment, NO_MODEL, Workers};
 use super::terminal::{Keyboard, errln};
 use crate::agent::external::{AgentProcess, Start};
-use crate::git::workflow::DraftRequest;
+use crate::git::DraftRequest;
 use crate::history::conversation::{Spender, Store};
-use crate::model::Capabilities;
+use crate::model::{Capabilities, Request};
+use crate::protocol::Message;
 use crate::util::{editor, text};
 
 const MAX_DRAFT: usize = 32 << 10;
@@ -72,7 +73,9 @@ impl DraftArgs {
         let Capabilities { window, price, .. } = model.capabilities().await;
         store.check_caps(caps, Spender::Model(&model.endpoint().model, price))?;
         errln!("Asking {} for a draft…", model.endpoint().model);
-        let collected = model.collect(brief.request(window), MAX_DRAFT).await;
+        let messages = vec![Message::user(brief.material_within(window)).into()];
+        let request = Request { system: brief.instructions.into(), tools: [].into(), messages };
+        let collected = model.collect(request, MAX_DRAFT).await;
         if let Some(completion) = collected.completion() {
             store.record_usage(
                 model.endpoint(),

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::drafting::DraftArgs;
 use super::launch::Environment;
 use super::terminal::{self, errln};
-use crate::git::workflow::Repository;
+use crate::git::Writer;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum GitCommand {
@@ -42,7 +42,7 @@ pub enum GitCommand {
 }
 
 pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
-    let repository = Repository::open(environment.project.clone(), environment.jobs()?)?;
+    let repository = Writer::open(environment.project.clone(), environment.jobs()?)?;
     match command {
         GitCommand::Commit { all, push, drafting } => {
             let commit = repository.prepare_commit(all)?;
@@ -51,8 +51,9 @@ pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
                 .iter()
                 .for_each(|name| errln!("{name} is a sensitive path, and is left out."));
             errln!("{}", commit.stat.trim_end());
-            let message =
-                drafting.settle(environment, &commit.brief, "Commit with this message").await?;
+            let message = drafting
+                .settle(environment, &commit.draft_request, "Commit with this message")
+                .await?;
             commit.make(&message)?;
             if push {
                 let question =
@@ -65,7 +66,7 @@ pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
             Ok(())
         }
         GitCommand::Pr { draft, base, drafting } => {
-            let (base, brief) = repository.pull_request_brief(base)?;
+            let (base, brief) = repository.draft_request_for_pull_request(base)?;
             let deed = format!(
                 "Push {} to {}, and open this against {base}",
                 repository.branch()?,
@@ -79,7 +80,7 @@ pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
             let name = drafting
                 .settle(
                     environment,
-                    &repository.branch_brief(purpose)?,
+                    &repository.draft_request_for_branch(purpose)?,
                     "Switch to this new branch",
                 )
                 .await?;

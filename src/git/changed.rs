@@ -7,18 +7,20 @@ use std::path::{Path, PathBuf};
 
 use crate::project::Project;
 
+/// One file in a diff.
 #[derive(Debug)]
-pub struct Changed {
-    /// "+3 -1", or "binary".
+pub struct ChangedFile {
+    /// The size of the change as it is shown: "+3 -1", or "binary".
     pub lines: String,
-    /// From the project's root. Two if it was renamed.
+    /// The file's path from the project's root. A renamed file has two: the old one and the new.
     pub paths: Vec<PathBuf>,
 }
 
-impl Changed {
+impl ChangedFile {
     /// The options that make a diff print what [`Self::parse`] reads.
     pub const LISTING: [&str; 3] = ["--find-renames", "--numstat", "-z"];
 
+    /// Reads the output of a diff that was run with [`Self::LISTING`].
     pub fn parse(output: &[u8]) -> Vec<Self> {
         let (mut records, mut changed) = (output.split(|&byte| byte == 0), Vec::new());
         while let Some(record) = records.next() {
@@ -38,9 +40,10 @@ impl Changed {
     }
 }
 
-/// Every name of each sensitive file: a secret is no less one under another name.
+/// The paths that a patch must leave out. If a sensitive file was renamed, both of its names are
+/// among them, since the content is a secret under either.
 pub fn secret_paths<'a>(
-    files: impl IntoIterator<Item = &'a Changed>,
+    files: impl IntoIterator<Item = &'a ChangedFile>,
     project: &Project,
 ) -> BTreeSet<&'a PathBuf> {
     let is_sensitive = |path| project.is_sensitive(&project.root().join(path));
@@ -49,7 +52,7 @@ pub fn secret_paths<'a>(
 }
 
 /// The pathspec that leaves `path` out.
-pub fn without(path: &Path) -> OsString {
+pub fn excluding(path: &Path) -> OsString {
     let mut pathspec = OsString::from(":(exclude,literal)");
     pathspec.push(path);
     pathspec

@@ -10,24 +10,25 @@ use anyhow::Result;
 use super::Git;
 use crate::protocol::ChangeKind;
 
-/// What `git status --short --branch` says. Sensitive files are in it too.
+/// What `git status --short --branch` prints. Sensitive files are listed too.
 #[derive(Debug)]
 pub struct Status {
-    /// The line about the branch.
+    /// The line about the branch, such as "## main...origin/main [ahead 1]".
     pub branch: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<StatusEntry>,
 }
 
+/// One changed or untracked path in a [`Status`]. Its paths are absolute.
 #[derive(Debug)]
-pub struct Entry {
-    /// The two letters: for the index, and for the working tree.
+pub struct StatusEntry {
+    /// Two letters, of which the first is for the index and the second for the working tree.
     pub state: String,
     pub path: PathBuf,
-    /// What it was renamed or copied from.
+    /// The path that the file was renamed or copied from.
     pub source: Option<PathBuf>,
 }
 
-impl Entry {
+impl StatusEntry {
     fn kind(&self) -> ChangeKind {
         match self.state.as_bytes() {
             [b'D', _] | [_, b'D'] => ChangeKind::Deleted,
@@ -38,7 +39,7 @@ impl Entry {
 }
 
 impl Git {
-    /// An untracked folder is one entry.
+    /// The status, in which an untracked folder is one entry.
     pub fn status(&self) -> Result<Status> {
         self.status_with(&["--untracked-files=normal"])
     }
@@ -47,8 +48,8 @@ impl Git {
     pub fn uncommitted(&self) -> Result<BTreeMap<PathBuf, ChangeKind>> {
         let options = ["--untracked-files=all", "--no-renames", "--no-ahead-behind"];
         let entries = self.status_with(&options)?.entries.into_iter();
-        let open = entries.filter(|entry| !self.project.is_sensitive(&entry.path));
-        Ok(open.map(|entry| (entry.path.clone(), entry.kind())).collect())
+        let shown = entries.filter(|entry| !self.project.is_sensitive(&entry.path));
+        Ok(shown.map(|entry| (entry.path.clone(), entry.kind())).collect())
     }
 
     /// A file as checking out HEAD would write it. `None` if HEAD has no such file.
@@ -76,7 +77,7 @@ impl Git {
             let state = String::from_utf8_lossy(&state[..2]).into_owned();
             let source = state.contains(['R', 'C']).then(|| records.next()).flatten();
             let source = source.map(|name| self.absolute(name));
-            entries.push(Entry { state, path: self.absolute(name), source });
+            entries.push(StatusEntry { state, path: self.absolute(name), source });
         }
         Ok(Status { branch, entries })
     }

@@ -1,3 +1,5 @@
+//! `belay commit`, `belay branch`, `belay pr` and `belay skills sync`, on real repositories.
+
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
@@ -150,4 +152,40 @@ fn a_secret_that_was_moved_without_git_is_not_sent() {
     scratch.run_on(&server, &["commit", "--all", "--yes"]).exits(0);
     assert_lacks(&server.requests()[0].to_string(), "SECRET");
     assert_eq!(scratch.git(&["ls-files"]), "env.bak\n");
+}
+
+#[test]
+fn syncing_skills_gives_git_no_provider_key() {
+    let (scratch, catalogue) = (Scratch::new(), Scratch::new().committed());
+    let log = scratch.root.join("environment");
+    script(&scratch, "../hooks/post-checkout", &format!("env > {}", log.display()));
+    let hooks = scratch.root.join("hooks");
+    scratch.git(&["config", "--global", "core.hooksPath", hooks.to_str().unwrap()]);
+    let url = format!("file://{}", catalogue.project.display());
+    for arguments in [&["skills", "sync", &url][..], &["skills", "sync"]] {
+        let variables = [("OPENAI_API_KEY", "sk-dummy-0123456789"), ("OWN", "kept")];
+        Run::of(scratch.belay(arguments).envs(variables)).exits(0);
+        assert_has(&scratch.read("../environment"), "OWN=kept");
+        assert_lacks(&scratch.read("../environment"), "sk-dummy");
+        std::fs::remove_file(&log).unwrap();
+    }
+}
+
+#[test]
+fn a_pull_request_goes_into_the_default_branch_of_the_push_remote() {
+    let scratch = Scratch::new().committed();
+    for remote in ["origin", "fork"] {
+        scratch.git(&["init", "-q", "--bare", &format!("../{remote}")]);
+        scratch.git(&["remote", "add", remote, &format!("../{remote}")]);
+    }
+    scratch.git(&["config", "remote.pushDefault", "fork"]);
+    scratch.git(&["push", "-q", "fork", "main:release/next"]);
+    scratch.git(&["remote", "set-head", "fork", "release/next"]);
+    scratch.git(&["switch", "-qc", "fix"]);
+    scratch.git(&["commit", "-qm", "fix: it", "--allow-empty"]);
+    script(&scratch, "../bin/gh", "echo \"$@\" > ../gh.log");
+    let path = format!("{}:/usr/bin:/bin", scratch.root.join("bin").display());
+    Run::of(scratch.belay_on(&drafts("Fix it"), &["pr", "--yes"]).env("PATH", path)).exits(0);
+    assert_has(&scratch.read("../gh.log"), "--base=release/next");
+    assert_has(&scratch.git(&["ls-remote", "fork"]), "refs/heads/fix");
 }

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::{AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update};
-use crate::git::workflow::DraftRequest;
+use crate::git::DraftRequest;
 use crate::process::{Job, Jobs, Meter, StdioChild};
 use crate::protocol::{Failure, FailureKind, Usage};
 use crate::util::text;

@@ -6,7 +6,7 @@ use crate::cli::drafting::DraftArgs;
 use crate::cli::json;
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln, print_table, write_new};
-use crate::git::workflow::DraftRequest;
+use crate::git::DraftRequest;
 use crate::tools::skills::{self, Skill};
 use crate::util::text;
 
@@ -67,11 +67,11 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
             outln!("{}", project.display(&folder.join("SKILL.md")));
         }
         Command::Sync { git_url: Some(url) } => {
-            skills::add_catalogue(&url, folders)?;
+            skills::add_catalogue(&url, folders, &environment.variables()?)?;
             outln!("There are now {}.", text::count(environment.skills().found.len(), "skill"));
         }
         Command::Sync { git_url: None } => {
-            let updates = skills::update_catalogues(folders);
+            let updates = skills::update_catalogues(folders, &environment.variables()?);
             ensure!(
                 !updates.is_empty(),
                 "no catalogue was added yet. Give its address: belay skills sync GIT_URL"

@@ -15,8 +15,8 @@ use std::process::Stdio;
 use std::{fs, thread};
 
 use super::codec::path_bytes;
-use super::git::{self, Repository};
 use super::state::Hash;
+use crate::git::{Launcher, Repository};
 
 pub struct Borrowed {
     git_dir: PathBuf,
@@ -128,8 +128,9 @@ impl Borrowed {
         if hashes.is_empty() {
             return Ok(());
         }
-        let mut git = git::command(&self.git_dir);
-        git.args(["cat-file", "--buffer", mode]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut git =
+            Launcher::plumbing(&self.git_dir, None)?.command(["cat-file", "--buffer", mode]);
+        git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = git.spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let result = thread::scope(|scope| {

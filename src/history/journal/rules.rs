@@ -54,13 +54,13 @@ impl Sources {
         let mut files = Vec::new();
         if let Some(repository) = &repository {
             files.extend(gitignore::gitconfig_excludes_path().and_then(|at| git::read_text(&at)));
-            files.push(repository.excludes());
+            files.push(git::excludes(repository));
         }
         if has(".gitignore".as_ref()) {
             files.extend(git::read_text(&folder.join(".gitignore")));
         }
         let repository = repository.map(|repository| {
-            let stamp = repository.index_stamp();
+            let stamp = git::index_stamp(&repository);
             (repository, stamp)
         });
         Self { patterns: files.join(&b'\n'), repository }

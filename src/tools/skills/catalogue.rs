@@ -1,19 +1,24 @@
-//! Git repositories of skills, kept as shallow clones.
+//! Catalogues: git repositories of skills, kept as shallow clones in Belay's data folder.
+//!
+//! Git runs as the user would run it, so it can use their credentials and show its progress. It
+//! gets the `environment` that commands get, which lacks the providers' keys.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use crate::config::{Folders, create_private_folder};
+use crate::git::{Launcher, run_attended};
+use crate::process::Environment;
 
+/// The folder that holds the clones.
 pub(super) fn folder(folders: &Folders) -> PathBuf {
     folders.data.join("skills")
 }
 
 /// Clones a catalogue, or updates it if it was added before.
-pub fn add_catalogue(url: &str, folders: &Folders) -> Result<()> {
+pub fn add_catalogue(url: &str, folders: &Folders, environment: &Environment) -> Result<()> {
     let name = url
         .trim_end_matches('/')
         .trim_end_matches(".git")
@@ -26,33 +31,29 @@ pub fn add_catalogue(url: &str, folders: &Folders) -> Result<()> {
         Sha256::digest(url)
     ));
     if clone.exists() {
-        return update(&clone);
+        return update(&clone, environment);
     }
     create_private_folder(&folder(folders))?;
-    git(Command::new("git").args(["clone", "--depth", "1", "--", url]).arg(&clone))
+    // The address may be a path that is relative to the current folder.
+    let git = Launcher::as_user(".".as_ref(), environment)?;
+    run_attended(git.command(["clone", "--depth", "1", "--", url]).arg(&clone))
         .with_context(|| format!("cannot clone {url}"))
 }
 
-/// Updates every catalogue, and gives each one's folder with how that went.
-pub fn update_catalogues(folders: &Folders) -> Vec<(PathBuf, Result<()>)> {
+/// Updates every catalogue, and returns each one's folder with the result.
+pub fn update_catalogues(
+    folders: &Folders,
+    environment: &Environment,
+) -> Vec<(PathBuf, Result<()>)> {
     let clones =
         folder(folders).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    clones.map(|clone| (clone.clone(), update(&clone))).collect()
+    clones.map(|clone| (clone.clone(), update(&clone, environment))).collect()
 }
 
-fn update(clone: &Path) -> Result<()> {
+fn update(clone: &Path, environment: &Environment) -> Result<()> {
+    let launcher = Launcher::as_user(clone, environment)?;
     // Naming the repository keeps git from finding one further up.
-    let within = || {
-        let mut git = Command::new("git");
-        git.current_dir(clone).args(["--git-dir", ".git", "--work-tree", "."]);
-        git
-    };
-    git(within().args(["fetch", "--depth", "1", "origin", "HEAD"]))?;
-    git(within().args(["checkout", "--quiet", "--detach", "FETCH_HEAD"]))
-}
-
-/// Git shows its own progress, and its own reason for failing.
-fn git(command: &mut Command) -> Result<()> {
-    ensure!(command.status().context("cannot run git")?.success(), "git failed");
-    Ok(())
+    let git = || launcher.command(["--git-dir", ".git", "--work-tree", "."]);
+    run_attended(git().args(["fetch", "--depth", "1", "origin", "HEAD"]))?;
+    run_attended(git().args(["checkout", "--quiet", "--detach", "FETCH_HEAD"]))
 }

@@ -1,4 +1,4 @@
-//! Living beside a repository.
+//! The journal in a git repository: borrowing its objects, and restoring its state.
 
 use std::fs;
 
@@ -231,4 +231,85 @@ fn content_is_copied_where_objects_cannot_be_linked() {
     assert!(!is_borrowing(&it));
     it.user("rm -rf ../lender");
     survives_deletion(&it);
+}
+
+/// Commits, switches and stashes as the agent, and checks that a rewind takes all of it back.
+fn git_goes_back(it: &Fixture, folder: &str) {
+    let state = || {
+        it.user(&format!(
+            "cd {folder}; git -c safe.directory='*' status --porcelain=v2 --branch --show-stash
+             git --git-dir=.git for-each-ref refs/heads; git --git-dir=.git ls-files -t --stage"
+        ))
+    };
+    let (start, before) = (it.mark(), state());
+    for script in [
+        "echo 2 > a; git add a; git commit -qm two",
+        "git checkout -qb other; echo 3 > a; git stash",
+    ] {
+        assert_eq!(it.command(&format!("cd {folder}; export GIT_DIR=.git; {script}")).gaps, []);
+    }
+    assert_eq!(it.rewind(start).repositories, [it.path(folder).join(".git")]);
+    assert_eq!(state(), before);
+}
+
+#[test]
+fn git_goes_back_whatever_the_state_of_the_checkout() {
+    for setup in [
+        "git checkout -q --detach",
+        "git checkout -q --orphan unborn",
+        "git update-index --split-index",
+        "git sparse-checkout set --sparse-index kept",
+        "git config core.repositoryFormatVersion 1; git config extensions.partialClone origin",
+        #[cfg(target_os = "linux")]
+        r#"git checkout -qb "$(printf 'caf\351')""#,
+    ] {
+        let it = Fixture::committed("echo 1 > a; mkdir kept left; echo 1 | tee kept/a left/a");
+        it.user(setup);
+        git_goes_back(&it, ".");
+    }
+}
+
+#[test]
+fn a_stash_entry_that_libgit2_cannot_parse_outlives_a_rewind() {
+    let it = Fixture::committed("echo 1 > a");
+    it.user("echo mine > a; GIT_COMMITTER_EMAIL= git stash -qm 'é <b>'");
+    git_goes_back(&it, ".");
+    assert_eq!(it.user("git show stash:a"), "mine\n");
+}
+
+#[test]
+fn git_goes_back_in_a_submodule() {
+    let it = Fixture::committed(
+        "git init -q ../lib; (cd ../lib; echo 1 > a; git add a; git commit -qm first)
+         git init -q; git -c protocol.file.allow=always submodule add -q ../lib",
+    );
+    git_goes_back(&it, "lib");
+}
+
+#[test]
+fn git_goes_back_in_another_users_repository() {
+    // Only root can give files away.
+    if rustix::process::geteuid().is_root() {
+        let it = Fixture::committed("echo 1 > a");
+        it.user("chown -R 65534 .");
+        git_goes_back(&it, ".");
+    }
+}
+
+#[test]
+fn a_format_that_only_git_knows_leaves_a_gap_when_git_is_used() {
+    let it = Fixture::committed("echo 1 > a; echo 'git commit -qam two' > commit.sh");
+    it.user("git config core.repositoryFormatVersion 1; git config extensions.noop-v1 true");
+    assert_eq!(it.command("echo 2 > a").gaps, []);
+    for script in ["git add a", "sh commit.sh"] {
+        assert_eq!(it.gaps(&it.command(script).gaps), [".git: Repository"]);
+    }
+}
+
+#[test]
+fn damaging_a_repository_leaves_a_gap() {
+    for damage in ["rm .git/HEAD", "echo '[' > .git/config"] {
+        let it = Fixture::committed("echo 1 > a");
+        assert_eq!(it.gaps(&it.command(damage).gaps), [".git: Repository"], "{damage}");
+    }
 }

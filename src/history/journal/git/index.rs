@@ -1,4 +1,6 @@
 //! What a repository has staged.
+//!
+//! The `git` program lists the index, because libgit2 cannot read a sparse or a split one.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -16,11 +18,11 @@ use crate::history::journal::state::Hash;
 pub const INTENT_TO_ADD: (&str, u32) = ("intent-to-add", 1 << 29);
 pub const SKIP_WORKTREE: (&str, u32) = ("skip-worktree", 1 << 30);
 
-/// The tracked files of one repository.
+/// The tracked files of one repository, each with what is staged for it.
 #[derive(Debug)]
 pub struct Index {
     work_tree: PathBuf,
-    /// In git's order, which is by bytes.
+    /// Sorted by the bytes of their names, as git sorts them.
     entries: Vec<Entry>,
 }
 
@@ -32,10 +34,11 @@ struct Entry {
 }
 
 impl Index {
+    /// Lists the index. `None` if git is not installed, or cannot read the repository.
     pub fn read(repository: &Repository) -> Option<Self> {
         // Only version 3 and later can hold flags, and only the slower debug listing shows them.
         let mut header = [0; 8];
-        _ = File::open(repository.git_dir.join("index")).map(|mut it| it.read_exact(&mut header));
+        _ = File::open(repository.index_file()).map(|mut it| it.read_exact(&mut header));
         let has_flags = header[7] > 2;
         let arguments = ["ls-files", "--stage", "-z", "--debug"];
         let listed = repository.output(&arguments[..if has_flags { 4 } else { 3 }])?;
@@ -61,7 +64,8 @@ impl Index {
             .is_ok_and(|name| self.value(name).is_some() || self.names_below(name).next().is_some())
     }
 
-    /// The blob that is staged for `path`. An unmerged file has none, nor any in a SHA-256 repository.
+    /// The hash of the blob that is staged for `path`. `None` for an unmerged file, and for every
+    /// file in a SHA-256 repository.
     pub fn staged(&self, path: &Path) -> Option<Hash> {
         let value = self.value(path.strip_prefix(&self.work_tree).ok()?)?;
         let mut stages = stages(value);
@@ -70,10 +74,11 @@ impl Index {
 
     /// What is staged for a path that is relative to the work tree.
     pub(super) fn value(&self, name: &Path) -> Option<&Arc<[u8]>> {
-        let found = self.first_from(path_bytes(name))?;
+        let found = self.first_at_or_after(path_bytes(name))?;
         (*found.name == *path_bytes(name)).then_some(&found.value)
     }
 
+    /// The tracked paths, relative to the work tree.
     pub(super) fn names(&self) -> impl Iterator<Item = &Path> {
         self.entries.iter().map(|entry| Path::new(OsStr::from_bytes(&entry.name)))
     }
@@ -85,7 +90,7 @@ impl Index {
         below.map(|entry| Path::new(OsStr::from_bytes(&entry.name)))
     }
 
-    /// The relative paths that are staged otherwise in `other`, or in only one of the two.
+    /// The relative paths that are staged differently in `other`, or in only one of the two.
     pub(super) fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a Path> {
         if std::ptr::eq(self, other) || self.entries == other.entries {
             return BTreeSet::new();
@@ -94,12 +99,12 @@ impl Index {
         names.filter(|name| self.value(name) != other.value(name)).collect()
     }
 
-    fn first_from(&self, name: &[u8]) -> Option<&Entry> {
+    fn first_at_or_after(&self, name: &[u8]) -> Option<&Entry> {
         self.entries.get(self.entries.partition_point(|found| *found.name < *name))
     }
 }
 
-/// One line of an entry's value.
+/// One line of an entry's value. An unmerged file has up to three stages, and any other has one.
 pub struct Stage<'a> {
     pub mode: &'a [u8],
     pub object: &'a [u8],
@@ -114,6 +119,7 @@ impl Stage<'_> {
     }
 }
 
+/// Parses an entry's value.
 pub fn stages(value: &[u8]) -> impl Iterator<Item = Stage<'_>> {
     lines(value).filter_map(|line| {
         let mut fields = line.split(|&byte| byte == b' ');

@@ -1,46 +1,57 @@
-//! How far one repository's state can go back.
+//! Working out how far one repository's state can go back.
 //!
-//! The steps are followed one by one, on a copy of the state. HEAD, its branch, the index and an
-//! operation under way go together, and stop at the first step since which somebody has moved HEAD,
-//! or whose commit was pushed. Each other branch, each tag and the stash go by themselves.
+//! The steps are replayed one by one, on a copy of the state, in units. HEAD, its branch, the index
+//! and an operation under way are one unit. Each other branch, each tag and the stash is a unit of
+//! its own. A unit is stuck from the first step since which somebody else has moved it, or whose
+//! commit was pushed.
+//!
+//! For example, take a rewind of these steps, of which the newest is replayed first:
+//!
+//! ```text
+//! step 3   git tag v1      the tag is removed
+//! step 2   git commit      the user has pushed this commit, so HEAD's unit is stuck
+//! step 1   git commit      the commit stays, as HEAD's unit is stuck already
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::index::stages;
 use super::state::{HEAD, Head, INDEX, Key, STASH, value};
-use super::{GitState, Repository, lines, run, split_once, split_path};
+use super::{GitState, Repository, lines, split_once, split_path};
 use crate::history::journal::log::{Change, Flip};
 use crate::history::journal::plan::Hop;
 use crate::history::journal::state::{State, Transition};
 use crate::history::journal::{Doubt, GapReason, StepId};
 use crate::util::text;
 
+/// What a rewind will do to one repository, and what it must leave. Planning changes nothing.
 #[derive(Debug, Clone)]
 pub struct GitPlan {
     pub work_tree: PathBuf,
-    /// `None` if there is no repository that git can read.
+    /// The repository's state when the plan was made. `None` if it cannot be read.
     pub(super) now: Option<GitState>,
-    /// The values that the steps followed so far lead to.
+    /// The values that the steps replayed so far lead to. Any other key keeps its value in `now`.
     values: BTreeMap<PathBuf, State>,
+    /// The flips of the changes that go back, to be recorded once the plan is carried out.
     pub flips: Vec<Flip>,
     /// The flips of the changes that cannot go back.
     pub unmade: Vec<Flip>,
     /// Why part of the state cannot go back.
     pub obstacle: Option<GapReason>,
-    /// [`Doubt::Kept`] if the user chose in an earlier rewind to leave some of it.
+    /// [`Doubt::Kept`] if the user chose in an earlier rewind to leave some of the state.
     pub doubt: Doubt,
-    /// The steps of which some part stays, so that the files which git wrote for it stay too.
+    /// The steps that cannot go back whole. The files that git wrote in them stay too.
     pub stuck_steps: HashSet<StepId>,
-    /// The keys that go no further. `HEAD` stands for all that goes with it.
-    stuck_keys: HashSet<PathBuf>,
-    /// The files that get their content from the stash entries which are dropped.
+    /// The units that go back no further, each named by its key. The unit of HEAD is `HEAD`.
+    stuck_units: HashSet<PathBuf>,
+    /// The files that get their content from stash entries that the plan drops.
     stashed: HashSet<PathBuf>,
 }
 
 impl GitPlan {
-    /// Follows `hops`, which are in order. `files` are the hops of the files, and `commits` those
-    /// that each step made.
+    /// Plans `hops`, which are the changes to this repository in the order of making. `files` are
+    /// the hops of ordinary files, and `commits` has the commits that each step made.
     pub fn new(
         work_tree: &Path,
         hops: &[Hop],
@@ -62,13 +73,13 @@ impl GitPlan {
             obstacle: None,
             doubt: Doubt::None,
             stuck_steps: HashSet::new(),
-            stuck_keys: HashSet::new(),
+            stuck_units: HashSet::new(),
             stashed: stashed.map(|hop| hop.path.clone()).collect(),
         };
         for step in hops.chunk_by(|a, b| a.order == b.order) {
             let keyed = step.iter().filter_map(|hop| Some((split_path(&hop.path)?.1, hop)));
             let made = commits.get(&step[0].step).filter(|_| step[0].is_reversal);
-            plan.follow(&keyed.collect(), made.map_or(&[], Vec::as_slice));
+            plan.replay_step(&keyed.collect(), made.map_or(&[], Vec::as_slice));
         }
         let displacing =
             Vec::from_iter(plan.values.keys().filter(|key| plan.displaces(key)).cloned());
@@ -77,8 +88,8 @@ impl GitPlan {
         let is_in_use =
             plan.now.is_some() && plan.get(HEAD.as_ref()).is_absent() && !plan.is_emptied();
         if is_in_use || !plan.has_objects() {
-            // The files of a commit that has gone must come back all the more. Those of a stash
-            // that has gone must stay.
+            // The files of a pruned commit are still restored. The files of a stash step stay, as
+            // the stash entry that would hold their content cannot be put back.
             let of_stash = hops.iter().filter(|hop| hop.path.ends_with(STASH));
             plan.stuck_steps.extend(of_stash.map(|hop| hop.step));
             plan.unmade.append(&mut plan.flips);
@@ -182,12 +193,14 @@ impl GitPlan {
         parts
     }
 
+    /// The value of `key` after the steps replayed so far.
     fn get(&self, key: &Path) -> State {
         let now = || self.now.as_ref().map_or(State::Absent, |now| now.get(key));
         self.values.get(key).cloned().unwrap_or_else(now)
     }
 
-    /// Whether staging `key` would push out what the user has staged above or below its path.
+    /// Whether staging `key` would unstage a path of the user's above or below it, as the file `a`
+    /// would unstage `a/b`.
     fn displaces(&self, key: &Path) -> bool {
         let (Key::Index(name), Some(index)) =
             (Key::of(key), self.now.as_ref().and_then(GitState::index))
@@ -199,17 +212,19 @@ impl GitPlan {
         is_staged(name) && related.any(is_staged)
     }
 
-    fn follow(&mut self, step: &BTreeMap<&Path, &Hop>, commits: &[String]) {
+    /// Takes each unit through `step`. `commits` are those that the step made, if it is reversed.
+    fn replay_step(&mut self, step: &BTreeMap<&Path, &Hop>, commits: &[String]) {
         let head = step.get(Path::new(HEAD)).map(|hop| &hop.transition);
         let branches = head.map(|head| [&head.from, &head.to].map(|state| Head::of(state).branch));
-        let (own_units, checkout): (BTreeMap<_, _>, _) =
+        let (independent, checkout): (BTreeMap<_, _>, _) =
             step.iter().map(|(&key, &hop)| (key, hop)).partition(|(key, _)| {
                 Key::of(key).is_independent() && !branches.is_some_and(|it| it.contains(&Some(key)))
             });
         let pushed = self.is_pushed(commits).then_some(GapReason::Pushed);
         if !checkout.is_empty() {
             let targets = self.checkout_targets(&checkout).ok_or(GapReason::GitMoved);
-            // What the agent only staged, the user may since have committed. That is no loss.
+            // If the step only staged files, the user may since have committed them. The step then
+            // counts as taken back, with nothing to change.
             let only_staged = checkout.iter().all(|(key, hop)| {
                 matches!(Key::of(key), Key::Index(_)) || hop.transition.is_context()
             });
@@ -220,7 +235,7 @@ impl GitPlan {
                 targets => self.advance(HEAD.as_ref(), checkout.values(), targets),
             }
         }
-        for (key, hop) in own_units {
+        for (key, hop) in independent {
             let is_pushed_tip =
                 commits.iter().any(|id| id.as_bytes() == value(&hop.transition.from));
             let target = self.ref_target(key, &hop.transition).ok_or(GapReason::GitMoved);
@@ -229,7 +244,7 @@ impl GitPlan {
         }
     }
 
-    /// Takes one unit through one step, unless it is stuck.
+    /// Gives one unit the `targets` of one step, or marks the unit as stuck if it cannot have them.
     fn advance<'a>(
         &mut self,
         unit: &Path,
@@ -239,7 +254,7 @@ impl GitPlan {
         let hops = Vec::from_iter(hops);
         let doubt = hops.iter().map(|hop| hop.doubt).max().unwrap_or_default();
         let flips = hops.iter().flat_map(|hop| &hop.flips);
-        let can_go = !self.stuck_keys.contains(unit) && doubt == Doubt::None && self.now.is_some();
+        let can_go = !self.stuck_units.contains(unit) && doubt == Doubt::None && self.now.is_some();
         match targets {
             Ok(targets) if can_go => {
                 self.values.extend(targets);
@@ -248,20 +263,20 @@ impl GitPlan {
             targets => {
                 self.unmade.extend(flips);
                 self.doubt = self.doubt.max(doubt);
-                if self.stuck_keys.insert(unit.to_owned()) && !doubt.is_exempt() {
+                if self.stuck_units.insert(unit.to_owned()) && !doubt.is_exempt() {
                     self.obstacle.get_or_insert(targets.err().unwrap_or(GapReason::GitMoved));
                 }
-                // To keep git as it is, and take back the files alone, is the user's choice.
+                // A user who chose to keep git as it is still gets the files back.
                 self.stuck_steps
                     .extend(hops.first().filter(|_| doubt != Doubt::Kept).map(|it| it.step));
             }
         }
     }
 
-    /// The new values for HEAD and what goes with it. `None` if somebody has moved on since.
+    /// The new values for HEAD's unit. `None` if somebody has changed the unit since the step.
     fn checkout_targets(&self, hops: &BTreeMap<&Path, &Hop>) -> Option<Vec<(PathBuf, State)>> {
         let is_operation = |key: &Path| Key::of(key) == Key::Operation;
-        let mut keys = self.now.as_ref()?.keys_beside_index();
+        let mut keys = self.now.as_ref()?.keys_outside_index();
         let other_operation = keys.any(|key| {
             is_operation(key)
                 && names_commit(key)
@@ -278,7 +293,7 @@ impl GitPlan {
             } else if has_operation || !matches!(Key::of(key), Key::Index(_)) {
                 return None;
             }
-            // Otherwise the user has staged this file since, and that stays.
+            // Otherwise the user has staged this file since the step, and their version stays.
         }
         (!(moves_head && other_operation)).then_some(targets)
     }
@@ -313,16 +328,16 @@ impl GitPlan {
         let keyed =
             changes.iter().filter_map(|it| Some((split_path(&it.path)?.1, &it.transition.to)));
         let ids = Vec::from_iter(keyed.flat_map(|(key, to)| objects(key, to)));
-        let mut git = now.repository().command();
+        let input = [ids.join(&b'\n'), vec![b'\n']].concat();
         ids.is_empty()
-            || run(
-                git.args(["cat-file", "--batch-check"]),
-                &[ids.join(&b'\n'), vec![b'\n']].concat(),
-            )
-            .is_ok_and(|answers| lines(&answers).all(|line| !line.ends_with(b" missing")))
+            || now
+                .repository()
+                .run(&["cat-file", "--batch-check"], &input)
+                .is_ok_and(|answers| lines(&answers).all(|line| !line.ends_with(b" missing")))
     }
 }
 
+/// The value of a stash with these lines. An empty stash has no key.
 fn stash_of(entries: Vec<u8>) -> State {
     if entries.is_empty() { State::Absent } else { State::Git(entries.into()) }
 }
@@ -347,7 +362,7 @@ pub(super) fn objects<'a>(key: &Path, state: &'a State) -> Vec<&'a [u8]> {
     }
 }
 
-/// The branch that is checked out, and those that HEAD is on in the course of `hops`.
+/// The branch that is checked out, and the branches that HEAD passes through in `hops`.
 pub fn branches_passed(repository: &Repository, hops: &[Hop]) -> HashSet<PathBuf> {
     let (head, mut passed) =
         (repository.work_tree.join(".git").join(HEAD), HashSet::from_iter(repository.branch()));

@@ -1,46 +1,66 @@
-//! What an action did to the project's repositories.
+//! Recording what a step did to the project's repositories.
+//!
+//! The states before and after the step are compared. A change is kept only if the agent made it,
+//! since the user may run git while a command is running.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::state::{HEAD, Head, Key, STASH, value};
+use super::state::{HEAD, Head, Key, STASH, ref_stamps, value};
 use super::{GitState, Repository, lines, split_once};
 use crate::history::journal::author::{Parties, Write};
 use crate::history::journal::log::Change;
-use crate::history::journal::snapshot::Snapshot;
+use crate::history::journal::snapshot::{Snapshot, Stamp};
 use crate::history::journal::state::{State, Transition};
 use crate::history::journal::{Doubt, Gap, GapReason, Journal};
 
-/// The state of each repository in a snapshot, by work tree. `None` if git cannot read it.
+/// The state of each repository in a snapshot, by work tree.
 #[derive(Debug, Default)]
-pub struct GitStates(BTreeMap<PathBuf, Option<GitState>>);
+pub struct GitStates(BTreeMap<PathBuf, Result<GitState, Unreadable>>);
 
-/// Git's part in one step.
+/// Why a repository has no [`GitState`].
+#[derive(Debug)]
+enum Unreadable {
+    /// Git is not installed, or cannot read the repository.
+    ByGit,
+    /// Git can work in the repository, but libgit2 cannot read its refs, as with a format that is
+    /// newer than libgit2. The stamps of the refs' files still show whether a step changed them.
+    ByLibrary(Vec<(PathBuf, Stamp)>),
+}
+
+/// What one step did to the project's repositories.
 #[derive(Debug, Default)]
 pub struct GitStep {
     pub changes: Vec<Change>,
+    /// The changes to repositories that a rewind cannot take back.
     pub gaps: Vec<Gap>,
-    /// The commits that the action made.
+    /// The ids of the commits that the step made.
     pub commits: Vec<String>,
 }
 
 impl GitStates {
+    /// Reads the state of every repository that `snapshot` found.
     pub fn read(journal: &Journal, snapshot: &Snapshot) -> Self {
         let rules = snapshot.listings.values().filter_map(|listing| listing.rules.as_ref());
-        // The cache is taken out while git runs, so that nobody waits for it.
+        // The cache is taken out of its lock, so that no other thread waits while refs are read.
         let mut cache = std::mem::take(&mut journal.cache().refs);
         let states = rules.filter_map(|rules| rules.own_checkout()).map(|checkout| {
-            (checkout.repository.work_tree.clone(), GitState::read(checkout.clone(), &mut cache))
+            let state = GitState::read(checkout.clone(), &mut cache);
+            let state = state.ok_or_else(|| match checkout.index {
+                Some(_) => Unreadable::ByLibrary(ref_stamps(&checkout.repository)),
+                None => Unreadable::ByGit,
+            });
+            (checkout.repository.work_tree.clone(), state)
         });
         let states = Self(states.collect());
         journal.cache().refs = cache;
         states
     }
 
-    /// What the agent changed on the way to `after`. `files` are the step's other changes, of which
-    /// those that git made are marked.
+    /// What the agent changed between these states and `after`. `files` are the step's changes to
+    /// files: those that git wrote, as in a checkout, get `follows_git` set.
     pub fn changes(&self, after: &Self, files: &mut [Change], parties: &Parties) -> GitStep {
         let mut step = GitStep::default();
         let ids_before = HashSet::<_>::from_iter(files.iter().filter_map(|change| {
@@ -49,17 +69,23 @@ impl GitStates {
         for (work_tree, new) in &after.0 {
             let dot_git = work_tree.join(".git");
             let own_change = files.iter().find(|change| change.path == dot_git);
-            let is_made = |change: &Change| {
+            // A `.git` that arrives with the id of one that left was moved, not created.
+            let is_created = |change: &Change| {
                 change.transition.opaque().is_some_and(|it| !ids_before.contains(&it))
             };
             match (self.0.get(work_tree), new, own_change) {
-                (Some(Some(old)), Some(new), None) => {
+                (Some(Ok(old)), Ok(new), None) => {
                     Update { old, new, parties }.record(&mut step, files);
                 }
-                (Some(Some(_)), None, None) => {
+                (Some(Ok(_)), Err(_), None) => {
                     step.gaps.push(Gap::at(dot_git, GapReason::Repository))
                 }
-                (None, Some(new), Some(change)) if is_made(change) => {
+                (Some(Err(Unreadable::ByLibrary(old))), Err(Unreadable::ByLibrary(new)), None)
+                    if old != new || parties.own.runs_git =>
+                {
+                    step.gaps.push(Gap::at(dot_git, GapReason::Repository))
+                }
+                (None, Ok(new), Some(change)) if is_created(change) => {
                     let doubt = change.doubt;
                     step.changes.extend(new.keys().iter().map(|key| {
                         let transition = Transition { from: State::Absent, to: new.get(key) };
@@ -73,7 +99,7 @@ impl GitStates {
     }
 }
 
-/// One repository before and after an action.
+/// One repository before and after a step.
 struct Update<'a> {
     old: &'a GitState,
     new: &'a GitState,
@@ -84,10 +110,10 @@ impl Update<'_> {
     fn record(&self, step: &mut GitStep, files: &mut [Change]) {
         let Self { old, new, .. } = *self;
         let dot_git = new.repository().work_tree.join(".git");
-        if old.settings != new.settings && self.author(Path::new("config"), None).is_some() {
+        if old.settings != new.settings && self.authorship(Path::new("config"), None).is_some() {
             step.gaps.push(Gap::at(&dot_git, GapReason::GitSettings));
         }
-        let keys = self.agents_keys();
+        let keys = self.keys_changed_by_agent();
         if keys.is_empty() {
             return;
         }
@@ -101,7 +127,7 @@ impl Update<'_> {
         let [from, to] = [&head.from, &head.to].map(|state| Head::of(state).commit);
         let has_moved = from != to && keys.contains_key(Path::new(HEAD));
         let commits = if has_moved { commits_made(new.repository(), from) } else { Vec::new() };
-        let committed = files_in(new.repository(), &commits);
+        let committed = files_changed_by(new.repository(), &commits);
         let has_merged = has_moved || keys.keys().any(|key| Key::of(key) == Key::Operation);
         let has_popped = lines(value(&stash.to)).count() < lines(value(&stash.from)).count();
         for change in files {
@@ -116,9 +142,9 @@ impl Update<'_> {
 
     /// The keys that the agent changed, each with its doubt.
     ///
-    /// HEAD, its branch, the index and an operation are judged as one. HEAD is among them even if it
-    /// did not move, since what is staged means something only against it.
-    fn agents_keys(&self) -> BTreeMap<PathBuf, Doubt> {
+    /// HEAD, its branch, the index and an operation are judged as one. HEAD is included even if
+    /// it did not move, since what is staged has a meaning only against HEAD.
+    fn keys_changed_by_agent(&self) -> BTreeMap<PathBuf, Doubt> {
         let Self { old, new, .. } = *self;
         let heads = [old, new].map(|state| state.get(HEAD.as_ref()));
         let is_checked_out = |key: &Path| heads.iter().any(|it| Head::of(it).branch == Some(key));
@@ -133,7 +159,7 @@ impl Update<'_> {
             .filter(|key| !matches!(Key::of(key), Key::Upstream(_)) || new.get(key).is_absent());
         let mut keys = BTreeMap::from_iter(
             others
-                .filter_map(|key| Some((self.author(&key, new.time_of(&key))?, key)))
+                .filter_map(|key| Some((self.authorship(&key, new.time_of(&key))?, key)))
                 .map(|(doubt, key)| (key, doubt)),
         );
         if !checkout.is_empty() {
@@ -143,23 +169,25 @@ impl Update<'_> {
             let of_index = staged.first().filter(|_| rest.is_empty() && !self.parties.own.runs_git);
             let time = rest.iter().chain(of_index).filter_map(|key| new.time_of(key)).max();
             checkout.insert(HEAD.into());
-            let doubt = self.author(HEAD.as_ref(), time);
+            let doubt = self.authorship(HEAD.as_ref(), time);
             keys.extend(checkout.into_iter().filter_map(|key| Some((key, doubt?))));
         }
         keys
     }
 
-    /// How sure it is that the agent wrote `key`. `None` if the user may well have.
-    fn author(&self, key: &Path, time: Option<i64>) -> Option<Doubt> {
+    /// The doubt that the agent wrote `key`, whose file changed at `time`. `None` if the user may
+    /// well have written it.
+    fn authorship(&self, key: &Path, time: Option<i64>) -> Option<Doubt> {
         // A file that is older than the step did not bring the change, as when a ref is deleted.
         let time = time.filter(|&time| time >= self.parties.own.writes.start());
         self.parties.judge(&Write::to_git(key, time)).filter(|doubt| !doubt.needs_confirmation())
     }
 }
 
+/// A commit that a step made.
 struct Commit {
     id: String,
-    /// Whether it holds the agent's own edits, as opposed to a merge or a copy of other commits.
+    /// Whether the commit holds the agent's own edits, and is not a merge or a copy of another.
     is_original: bool,
 }
 
@@ -181,14 +209,15 @@ fn commits_made(repository: &Repository, start: Option<&str>) -> Vec<Commit> {
     made.collect()
 }
 
-/// The files that the original ones of `commits` changed.
-fn files_in(repository: &Repository, commits: &[Commit]) -> HashSet<PathBuf> {
+/// The files that `commits` changed, not counting merges and copies of other commits.
+fn files_changed_by(repository: &Repository, commits: &[Commit]) -> HashSet<PathBuf> {
     let ids = commits.iter().filter(|commit| commit.is_original).map(|commit| &commit.id);
     let input: String = ids.map(|id| format!("{id}\n")).collect();
     let arguments = ["diff-tree", "--stdin", "-r", "--root", "--no-commit-id", "--name-only", "-z"];
-    let listed = (!input.is_empty())
-        .then(|| super::run(repository.command().args(arguments), input.as_bytes()));
-    let listed = listed.and_then(Result::ok).unwrap_or_default();
+    if input.is_empty() {
+        return HashSet::new();
+    }
+    let listed = repository.run(&arguments, input.as_bytes()).unwrap_or_default();
     listed
         .split(|&byte| byte == 0)
         .map(|name| repository.work_tree.join(OsStr::from_bytes(name)))

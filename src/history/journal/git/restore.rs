@@ -1,29 +1,32 @@
-//! Putting a repository's state back, through git.
+//! Making the changes of a [`GitPlan`], with git's plumbing commands.
+//!
+//! A commit or a staged blob that a rewind leaves behind gets a ref, so that `git gc` keeps it for
+//! a redo.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::Command;
 use std::{fs, io};
 
 use super::index::{INTENT_TO_ADD, SKIP_WORKTREE, stages};
 use super::plan::objects;
 use super::state::{HEAD, Head, Key, STASH, value};
-use super::{GitPlan, GitState, Repository, lines, run, split_once, split_path};
+use super::{GitPlan, GitState, Repository, lines, split_once, split_path};
+use crate::git::run_with_input;
 use crate::history::journal::StepId;
 use crate::history::journal::codec::path_bytes;
 use crate::history::journal::log::Change;
 use crate::history::journal::state::Transition;
 
-/// Below this, `<step>/<number>` keeps each object that a rewind took out of use, for its redo.
-const KEPT: &str = "refs/belay";
-/// For how long, in the microseconds that step ids count.
+/// The ref `refs/belay/<step>/<number>` keeps an object that the rewind `step` took out of use.
+const KEPT_REFS: &str = "refs/belay";
+/// How long such a ref is kept: 90 days, in the microseconds that step ids count.
 const KEPT_FOR: i64 = 90 * 24 * 3600 * 1_000_000;
-const REASON: &str = "belay: rewind";
+const REFLOG_MESSAGE: &str = "belay: rewind";
 
 impl GitPlan {
-    /// Whether the repository is still as it was when this was planned.
+    /// Whether the repository is still as it was when the plan was made.
     pub fn is_current(&self) -> bool {
         let (Some(then), Some(now)) = (&self.now, GitState::of(&self.work_tree)) else {
             return false;
@@ -35,50 +38,51 @@ impl GitPlan {
     /// the repository is as it was, as far as git allows.
     pub fn restore(&self, step: StepId, undone: Option<StepId>) -> io::Result<()> {
         let changes = self.changes();
-        let Some(writer) = self.writer(&changes) else { return Ok(()) };
-        writer.keep_objects(step)?;
-        if let Err(error) = writer.restore_all() {
+        let Some(restorer) = self.restorer(&changes) else { return Ok(()) };
+        restorer.keep_objects(step)?;
+        if let Err(error) = restorer.restore_all() {
             self.roll_back(&changes);
             return Err(error);
         }
-        // The refs that this leaves do no harm, and go with a later rewind.
-        _ = writer.release_objects(step, undone);
+        // Refs that cannot be deleted do no harm, and expire with a later rewind.
+        _ = restorer.release_objects(step, undone);
         Ok(())
     }
 
-    /// Sets the flags of index entries. Call it once the files are back, as git looks for them.
+    /// Sets the flags of index entries. Call this once the files are back, as git looks for them.
     pub fn restore_flags(&self) -> io::Result<()> {
-        self.writer(&self.changes()).map_or(Ok(()), |writer| writer.restore_flags())
+        self.restorer(&self.changes()).map_or(Ok(()), |restorer| restorer.restore_flags())
     }
 
-    /// Takes back those of `changes` that have been made.
+    /// Reverses as many of `changes` as have been made, after a restore has failed.
     fn roll_back(&self, changes: &[Change]) {
         let Some(now) = GitState::of(&self.work_tree) else { return };
         let reversal = |Change { path, transition, .. }: &Change| {
             let from = now.get(split_path(path)?.1);
             Some(Change::new(path.clone(), Transition { from, to: transition.from.clone() }))
         };
-        if let Some(writer) = self.writer(&Vec::from_iter(changes.iter().filter_map(reversal))) {
-            _ = writer.restore_all().and_then(|()| writer.restore_flags());
+        if let Some(restorer) = self.restorer(&Vec::from_iter(changes.iter().filter_map(reversal)))
+        {
+            _ = restorer.restore_all().and_then(|()| restorer.restore_flags());
         }
     }
 
-    fn writer<'a>(&'a self, changes: &'a [Change]) -> Option<Writer<'a>> {
+    fn restorer<'a>(&'a self, changes: &'a [Change]) -> Option<Restorer<'a>> {
         let changes = changes.iter().filter(|change| !change.transition.is_context());
         let keyed = changes.filter_map(|it| Some((split_path(&it.path)?.1, &it.transition)));
-        Some(Writer { repository: self.now.as_ref()?.repository(), changes: keyed.collect() })
+        Some(Restorer { repository: self.now.as_ref()?.repository(), changes: keyed.collect() })
     }
 }
 
 /// Makes changes, by key, to one repository.
-struct Writer<'a> {
+struct Restorer<'a> {
     repository: &'a Repository,
     changes: Vec<(&'a Path, &'a Transition)>,
 }
 
-impl Writer<'_> {
+impl Restorer<'_> {
     fn restore_all(&self) -> io::Result<()> {
-        // First what is likeliest to fail, as another git may hold the index's lock.
+        // The index comes first as the likeliest to fail: another git may hold its lock.
         self.restore_index()?;
         self.restore_refs()?;
         self.restore_upstreams()?;
@@ -92,7 +96,7 @@ impl Writer<'_> {
         self.set_flag(SKIP_WORKTREE.0, &["update-index", "--skip-worktree", "-z", "--stdin"])
     }
 
-    /// Gives a ref to each commit that is left, and to a tree of the blobs that are unstaged.
+    /// Gives a ref to each commit that the rewind leaves, and to a tree of the blobs it unstages.
     fn keep_objects(&self, step: StepId) -> io::Result<()> {
         let (mut commits, mut blobs) = (BTreeSet::new(), BTreeSet::new());
         for (key, transition) in &self.changes {
@@ -102,25 +106,26 @@ impl Writer<'_> {
         if !blobs.is_empty() {
             let entries: String =
                 blobs.iter().map(|id| format!("100644 blob {id}\t{id}\n")).collect();
-            let tree = self.git(&["mktree"], entries.as_bytes())?;
+            let tree = self.repository.run(&["mktree"], entries.as_bytes())?;
             commits.insert(String::from_utf8_lossy(tree.trim_ascii()).into_owned().into());
         }
         let creations = commits.iter().enumerate();
         let script: String =
-            creations.map(|(n, id)| format!("update {KEPT}/{}/{n} {id}\n", step.0)).collect();
+            creations.map(|(n, id)| format!("update {KEPT_REFS}/{}/{n} {id}\n", step.0)).collect();
         self.update_refs(script.as_bytes())
     }
 
-    /// Drops the refs that `undone` made, whose objects are in use again, and those that are old.
+    /// Deletes the refs that `undone` made, whose objects are in use again, and any expired ones.
     fn release_objects(&self, step: StepId, undone: Option<StepId>) -> io::Result<()> {
-        let listed = self.git(&["for-each-ref", "--format=%(refname)", KEPT], &[])?;
-        let is_due = |name: &&str| {
+        let listed =
+            self.repository.run(&["for-each-ref", "--format=%(refname)", KEPT_REFS], &[])?;
+        let is_expired = |name: &&str| {
             let maker = name.rsplit('/').nth(1).and_then(|id| id.parse().ok()).map(StepId);
             maker.is_some_and(|maker| Some(maker) == undone || maker.0 < step.0 - KEPT_FOR)
         };
         let listed = String::from_utf8_lossy(&listed);
         let script: String =
-            listed.lines().filter(is_due).map(|name| format!("delete {name}\n")).collect();
+            listed.lines().filter(is_expired).map(|name| format!("delete {name}\n")).collect();
         self.update_refs(script.as_bytes())
     }
 
@@ -141,6 +146,7 @@ impl Writer<'_> {
         self.write_index(&["update-index", "-z", "--index-info"], &[removals, additions].concat())
     }
 
+    /// Runs `git <arguments>` on the paths that are to have `flag`.
     fn set_flag(&self, flag: &str, arguments: &[&str]) -> io::Result<()> {
         let has_flag = |(_, transition): &(_, &Transition)| {
             stages(value(&transition.to)).any(|stage| stage.flag == Some(flag.as_bytes()))
@@ -161,7 +167,7 @@ impl Writer<'_> {
                 _ => updates.push([b"update", name, new, old].join(&b' ')),
             }
         }
-        // Apart, since one transaction cannot replace the branch `a` with `a/b`.
+        // Deletions get their own transaction, since one cannot replace the branch `a` with `a/b`.
         for commands in [deletions, updates] {
             self.update_refs(&Vec::from_iter(
                 commands.iter().flat_map(|it| [&it[..], b"\n"].concat()),
@@ -170,8 +176,8 @@ impl Writer<'_> {
         for (_, Transition { from, to }) in self.of_kind(Key::Head) {
             match Head::of(to) {
                 Head { branch: Some(branch), .. } if Head::of(from).branch != Some(branch) => {
-                    let arguments = ["symbolic-ref", "-m", REASON, HEAD].map(OsStr::new);
-                    self.git(&[&arguments[..], &[branch.as_os_str()]].concat(), &[])?;
+                    let arguments = ["symbolic-ref", "-m", REFLOG_MESSAGE, HEAD].map(OsStr::new);
+                    self.repository.run(&[&arguments[..], &[branch.as_os_str()]].concat(), &[])?;
                 }
                 Head { branch: None, commit: Some(commit) } => {
                     self.update_refs(format!("update {HEAD} {commit}\n").as_bytes())?;
@@ -189,13 +195,9 @@ impl Writer<'_> {
                 (Key::Upstream(name), value) => [b"--", path_bytes(name), value],
                 _ => continue,
             };
-            run(
-                self.repository
-                    .command()
-                    .args(["config", "--local"])
-                    .args(arguments.map(OsStr::from_bytes)),
-                &[],
-            )?;
+            let arguments = [&[&b"config"[..], b"--local"][..], &arguments].concat();
+            self.repository
+                .run(&Vec::from_iter(arguments.into_iter().map(OsStr::from_bytes)), &[])?;
         }
         Ok(())
     }
@@ -209,7 +211,10 @@ impl Writer<'_> {
                 self.update_refs(format!("delete {STASH}\n").as_bytes())?;
             }
             for _ in (shared..old.len()).filter(|_| shared > 0) {
-                self.git(&["reflog", "delete", "--updateref", "--rewrite", "refs/stash@{0}"], &[])?;
+                self.repository.run(
+                    &["reflog", "delete", "--updateref", "--rewrite", "refs/stash@{0}"],
+                    &[],
+                )?;
             }
             for (commit, message) in new[shared..].iter().filter_map(|line| split_once(line, b' '))
             {
@@ -221,13 +226,14 @@ impl Writer<'_> {
                     STASH.as_bytes(),
                     commit,
                 ];
-                self.git(&arguments.map(OsStr::from_bytes), &[])?;
+                self.repository.run(&arguments.map(OsStr::from_bytes), &[])?;
             }
         }
         Ok(())
     }
 
-    /// Git has no command that writes these files, and reads them afresh each time.
+    /// Writes the files of a merge or a rebase directly. Git has no command for that, and reads the
+    /// files afresh each time.
     fn restore_operations(&self) -> io::Result<()> {
         let git_dir = &self.repository.git_dir;
         for (key, transition) in self.of_kind(Key::Operation) {
@@ -258,7 +264,8 @@ impl Writer<'_> {
 
     fn update_refs(&self, script: &[u8]) -> io::Result<()> {
         if !script.is_empty() {
-            self.git(&["update-ref", "-m", REASON, "--no-deref", "--stdin"], script)?;
+            self.repository
+                .run(&["update-ref", "-m", REFLOG_MESSAGE, "--no-deref", "--stdin"], script)?;
         }
         Ok(())
     }
@@ -270,16 +277,8 @@ impl Writer<'_> {
         }
         let listing = ["config", "--name-only", "--get-regexp", "^filter\\."];
         let filters = self.repository.output(&listing).unwrap_or_default();
-        let mut git: Command = self.repository.command();
-        git.env("GIT_CONFIG_COUNT", lines(&filters).count().to_string());
-        for (index, key) in lines(&filters).enumerate() {
-            git.env(format!("GIT_CONFIG_KEY_{index}"), OsStr::from_bytes(key));
-            git.env(format!("GIT_CONFIG_VALUE_{index}"), "");
-        }
-        run(git.arg("--literal-pathspecs").args(arguments), input).map(drop)
-    }
-
-    fn git(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> io::Result<Vec<u8>> {
-        run(self.repository.command().args(arguments), input)
+        let mut git = self.repository.plumbing()?;
+        lines(&filters).for_each(|key| git.clear_setting(OsStr::from_bytes(key)));
+        run_with_input(git.command(["--literal-pathspecs"]).args(arguments), input).map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! Where a repository stands.
+//! The state of one repository, as keys and values that the journal can compare and log.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Index, Repository, lines, read_text, split_once};
+use super::{Index, Repository, read_text, split_once};
+use crate::git::HeadTarget;
 use crate::history::journal::codec::path_bytes;
 use crate::history::journal::rules::Checkout;
 use crate::history::journal::snapshot::Stamp;
@@ -18,6 +19,7 @@ pub const HEAD: &str = "HEAD";
 pub const STASH: &str = "refs/stash";
 pub const INDEX: &str = "index";
 const CONFIG: &str = "config";
+const MAX_REREADS: usize = 3;
 
 /// The files and folders in which git keeps a merge, a rebase or the like that is under way.
 const OPERATIONS: [&str; 18] = [
@@ -45,7 +47,7 @@ const OPERATIONS: [&str; 18] = [
 /// git never reads it.
 const SHOWN_PATCH: &str = "rebase-merge/patch";
 
-/// The files and folders whose stamps change with [`Refs`].
+/// The files and folders whose stamps change with [`RefValues`].
 const REF_FILES: [&str; 8] = [
     "packed-refs",
     "refs/bisect",
@@ -72,8 +74,8 @@ const REF_FILES: [&str; 8] = [
 #[derive(Debug, Clone)]
 pub struct GitState {
     pub(super) checkout: Arc<Checkout>,
-    refs: Arc<Refs>,
-    /// `HEAD`, and the files of operations.
+    refs: Arc<RefValues>,
+    /// The value of `HEAD`, and the content of each file of an operation under way.
     files: BTreeMap<PathBuf, Arc<[u8]>>,
     /// A digest of the settings, the hooks and the worktrees, which are not put back.
     pub(super) settings: Hash,
@@ -81,35 +83,49 @@ pub struct GitState {
 
 /// The branches with their upstreams, the tags and the stash.
 #[derive(Debug)]
-struct Refs {
+struct RefValues {
     stamps: Vec<(PathBuf, Stamp)>,
     values: BTreeMap<PathBuf, Arc<[u8]>>,
 }
 
-/// The refs that were last read, by work tree. Starting git for each scan would double its cost.
+impl RefValues {
+    /// Reads the refs, whose files had `stamps` just now.
+    fn read(repository: &Repository, mut stamps: Vec<(PathBuf, Stamp)>) -> Option<Self> {
+        // libgit2 can miss a ref that a `git gc` in the background is packing, so a read that
+        // overlapped a write is repeated.
+        let mut values = read_refs(repository);
+        for _ in 0..MAX_REREADS {
+            let latest = ref_stamps(repository);
+            if latest == stamps {
+                break;
+            }
+            (stamps, values) = (latest, read_refs(repository));
+        }
+        Some(Self { stamps, values: values.ok()? })
+    }
+}
+
+/// The refs that were last read, by work tree. They are read again only if their files change.
 #[derive(Default)]
-pub struct RefCache(HashMap<PathBuf, Arc<Refs>>);
+pub struct RefCache(HashMap<PathBuf, Arc<RefValues>>);
 
 impl GitState {
-    /// `None` if git cannot read the repository.
+    /// Reads the state of `checkout`. `None` if its index or its refs cannot be read.
     pub fn read(checkout: Arc<Checkout>, cache: &mut RefCache) -> Option<Self> {
         let repository = &checkout.repository;
         checkout.index.as_ref()?;
-        let stamps = stamps_below(&repository.common_dir, &REF_FILES);
+        let stamps = ref_stamps(repository);
         let cached =
             cache.0.get(&repository.work_tree).filter(|refs| refs.stamps == stamps).cloned();
-        let refs =
-            cached.or_else(|| Some(Arc::new(Refs { stamps, values: read_refs(repository)? })))?;
+        let refs = cached.or_else(|| RefValues::read(repository, stamps).map(Arc::new))?;
         cache.0.insert(repository.work_tree.clone(), refs.clone());
 
-        let head = match repository.branch() {
-            Some(branch) => {
+        let head = match repository.head().ok()? {
+            HeadTarget::Branch(branch) => {
                 let commit = refs.values.get(&branch).map_or(&b"-"[..], |commit| commit);
                 [path_bytes(&branch), b" ", commit].concat()
             }
-            None => {
-                [b"- ", repository.output(&["rev-parse", "--verify", HEAD])?.trim_ascii()].concat()
-            }
+            HeadTarget::Detached(commit) => format!("- {commit}").into_bytes(),
         };
         let operations = stamps_below(&repository.git_dir, &OPERATIONS).into_iter();
         let content = |(key, _): (PathBuf, _)| match key == Path::new(SHOWN_PATCH) {
@@ -120,7 +136,7 @@ impl GitState {
         Some(Self { settings: settings_digest(repository), refs, files, checkout })
     }
 
-    /// The state now of the repository in `work_tree`.
+    /// Reads the current state of the repository in `work_tree`, without a cache.
     pub fn of(work_tree: &Path) -> Option<Self> {
         let repository = Repository::at(work_tree)?;
         let checkout = Checkout { index: Index::read(&repository), repository };
@@ -131,6 +147,7 @@ impl GitState {
         &self.checkout.repository
     }
 
+    /// The value of `key`, which is [`State::Absent`] if the key does not exist.
     pub fn get(&self, key: &Path) -> State {
         let value = match key.strip_prefix(INDEX) {
             Ok(name) => self.index().and_then(|index| index.value(name)),
@@ -145,13 +162,13 @@ impl GitState {
 
     pub(super) fn keys(&self) -> BTreeSet<PathBuf> {
         let staged = self.index().into_iter().flat_map(Index::names);
-        self.keys_beside_index()
+        self.keys_outside_index()
             .cloned()
             .chain(staged.map(|it| Path::new(INDEX).join(it)))
             .collect()
     }
 
-    pub(super) fn keys_beside_index(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(super) fn keys_outside_index(&self) -> impl Iterator<Item = &PathBuf> {
         self.refs.values.keys().chain(self.files.keys())
     }
 
@@ -183,12 +200,14 @@ impl GitState {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Key<'a> {
     Head,
+    /// A branch, a tag or a ref of a bisection.
     Ref,
     Stash,
-    /// With the path that is staged.
+    /// An entry of the index, with its path from the work tree.
     Index(&'a Path),
-    /// With the name of the setting.
+    /// A setting that names a branch's upstream, with the setting's name.
     Upstream(&'a Path),
+    /// A file of a merge, a rebase or the like that is under way.
     Operation,
 }
 
@@ -203,13 +222,14 @@ impl<'a> Key<'a> {
         }
     }
 
-    /// Whether it can change without HEAD, unless it is the branch that is checked out.
+    /// Whether such a key is recorded and restored apart from HEAD. Callers make an exception for
+    /// the branch that is checked out.
     pub fn is_independent(self) -> bool {
         matches!(self, Self::Ref | Self::Stash | Self::Upstream(_))
     }
 }
 
-/// The value of the key `HEAD`.
+/// The value of the key `HEAD`, split into its parts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Head<'a> {
     /// `None` if HEAD is detached.
@@ -228,40 +248,32 @@ impl<'a> Head<'a> {
     }
 }
 
-/// A key's value, which is empty if there is none.
+/// The bytes of a key's value, which are empty if the key does not exist.
 pub fn value(state: &State) -> &[u8] {
     if let State::Git(value) = state { value } else { &[] }
 }
 
-fn read_refs(repository: &Repository) -> Option<BTreeMap<PathBuf, Arc<[u8]>>> {
-    let format = "--format=%(objectname) %(refname)";
-    let listed = repository.output(&[
-        "for-each-ref",
-        format,
-        "refs/heads",
-        "refs/tags",
-        "refs/bisect",
-        STASH,
-    ])?;
-    let refs = lines(&listed).filter_map(|line| split_once(line, b' '));
-    let mut refs =
-        BTreeMap::from_iter(refs.map(|(id, name)| (OsStr::from_bytes(name).into(), id.into())));
-    if let Some(stash) = refs.get_mut(Path::new(STASH)) {
+fn read_refs(repository: &Repository) -> anyhow::Result<BTreeMap<PathBuf, Arc<[u8]>>> {
+    let refs = repository.refs()?;
+    let listed = refs.list(&["refs/heads", "refs/tags", "refs/bisect", STASH])?.into_iter();
+    let mut values = BTreeMap::from_iter(listed.map(|(name, id)| (name, id.as_bytes().into())));
+    if let Some(stash) = values.get_mut(Path::new(STASH)) {
         let entries = ["log", "-g", "--no-show-signature", "--format=%H %gs", STASH, "--"];
-        *stash = repository.output(&entries)?.into();
+        *stash = repository.run(&entries, &[])?.into();
     }
-    let config = read_text(&repository.common_dir.join(CONFIG)).unwrap_or_default();
-    if memchr::memmem::find(&config, b"[branch").is_some() {
-        let upstreams = ["config", "--local", "--get-regexp", r"^branch\..*\.(remote|merge)$"];
-        let listed = repository.output(&upstreams).unwrap_or_default();
-        let settings = lines(&listed).filter_map(|line| split_once(line, b' '));
-        refs.extend(
-            settings.map(|(name, value)| {
-                (Path::new(CONFIG).join(OsStr::from_bytes(name)), value.into())
-            }),
-        );
+    let upstreams = refs.upstream_settings()?.into_iter();
+    values.extend(upstreams.map(|(name, value)| (Path::new(CONFIG).join(name), value.into())));
+    Ok(values)
+}
+
+/// The stamps of the files that hold the refs, which change whenever [`RefValues`] would.
+pub(super) fn ref_stamps(repository: &Repository) -> Vec<(PathBuf, Stamp)> {
+    let mut stamps = stamps_below(&repository.common_dir, &REF_FILES);
+    if repository.git_dir != repository.common_dir {
+        // A linked worktree has bisection refs of its own.
+        stamps.extend(stamps_below(&repository.git_dir, &["refs/bisect", "reftable/tables.list"]));
     }
-    Some(refs)
+    stamps
 }
 
 /// The stamps of the files that are among `names` in `folder` or below them, by relative path.
@@ -279,7 +291,8 @@ fn stamps_below(folder: &Path, names: &[&str]) -> Vec<(PathBuf, Stamp)> {
     stamps
 }
 
-/// The settings of branches are left out, as a push or a checkout writes those in passing.
+/// A digest of the settings, the hooks, `info/exclude` and the names of the worktrees. The settings
+/// of branches are left out, as a push or a checkout writes those in passing.
 fn settings_digest(repository: &Repository) -> Hash {
     let config = read_text(&repository.common_dir.join(CONFIG)).unwrap_or_default();
     let sections = config.split(|&byte| byte == b'[').filter(|it| !it.starts_with(b"branch \""));

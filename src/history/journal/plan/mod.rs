@@ -276,7 +276,9 @@ impl Journal {
     /// A file that is back only because the user has stashed the agent's change is not done with.
     fn stop_stashed(&self, hops: &[Hop], paths: &mut BTreeMap<PathBuf, PathPlan>) {
         let stashed = LazyCell::new(|| {
-            Repository::at(self.project.root()).map(|it| it.stashed()).unwrap_or_default()
+            Repository::at(self.project.root())
+                .map(|it| git::stashed_files(&it))
+                .unwrap_or_default()
         });
         for hop in hops.iter().filter(|it| it.is_reversal && !it.by_rewind && !it.doubt.is_exempt())
         {

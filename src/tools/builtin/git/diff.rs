@@ -1,4 +1,4 @@
-//! Differences: of the working tree, between commits, and of one commit.
+//! `git_diff` and `git_show`: the changes in the working tree, between commits, or of one commit.
 
 use std::ffi::OsString;
 
@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{arguments, bounded, commits, limited_to, open};
-use crate::git::{Changed, Git, secret_paths, without};
+use super::{arguments, open, pathspec_arguments, resolve_range, truncated_outcome};
+use crate::git::{ChangedFile, Git, excluding, secret_paths};
 use crate::project::TextFile;
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
@@ -39,7 +39,7 @@ impl Tool for GitDiff {
     fn prepare(self, context: &Context) -> Result<Action> {
         let git = open(context)?;
         let staged = self.staged.unwrap_or(false).then_some("--cached");
-        let revision = self.revision.map(|revision| commits(&git, &revision)).transpose()?;
+        let revision = self.revision.map(|revision| resolve_range(&git, &revision)).transpose()?;
         let command = arguments(["diff"].into_iter().chain(staged).chain(revision.as_deref()));
         let outcome = patch(&git, &command, self.path.as_deref(), context)?;
         Ok(Action::Done(outcome))
@@ -69,11 +69,11 @@ impl Tool for GitShow {
     fn prepare(self, context: &Context) -> Result<Action> {
         let (git, revision) = (open(context)?, self.revision.as_deref().unwrap_or("HEAD"));
         if let Some((revision, path)) = revision.split_once(':') {
-            return old_file(&git, revision, path, context).map(Action::Done);
+            return file_at_revision(&git, revision, path, context).map(Action::Done);
         }
-        let id = git.commit(revision)?;
+        let id = git.resolve_commit(revision)?;
         let format = "--format=commit %H%nParents: %p%nAuthor: %an, %as%n%n%B";
-        let header = git.head(["show", "--no-patch", format, &id, "--"], 8000)?;
+        let header = git.run_truncated(["show", "--no-patch", format, &id, "--"], 8000)?;
         let header = String::from_utf8_lossy(&header);
         let command = arguments(["show", "--format=", "--diff-merges=first-parent", &id]);
         let mut outcome = patch(&git, &command, self.path.as_deref(), context)?;
@@ -85,19 +85,26 @@ impl Tool for GitShow {
     }
 }
 
-/// As in git, `path` starts at the root unless it starts with a dot.
-fn old_file(git: &Git, revision: &str, path: &str, context: &Context) -> Result<Outcome> {
+/// The content of `path` in `revision`. As in git, `path` is relative to the root unless it starts
+/// with `./` or `../`.
+fn file_at_revision(git: &Git, revision: &str, path: &str, context: &Context) -> Result<Outcome> {
     let is_from_here = path.starts_with("./") || path.starts_with("../");
     let base = if is_from_here { context.project.cwd() } else { context.project.root() };
-    let mut object = OsString::from(git.commit(revision)? + ":");
-    object.push(super::relative(context, &base.join(path).to_string_lossy())?);
+    let mut object = OsString::from(git.resolve_commit(revision)? + ":");
+    object.push(super::repository_path(context, &base.join(path).to_string_lossy())?);
     let bytes = git.run(["cat-file".as_ref(), "blob".as_ref(), &*object])?;
     let file = TextFile::decode(&bytes).with_context(|| format!("{path} is a binary file"))?;
     let summary = text::count(file.text().lines().count(), "line");
-    Ok(bounded(file.body(), context.budget, summary, "git_diff shows how it differs from now"))
+    Ok(truncated_outcome(
+        file.body(),
+        context.budget,
+        summary,
+        "git_diff shows how it differs from now",
+    ))
 }
 
-/// The files that `command` finds changed, and then its patch without the sensitive ones.
+/// Lists the files that the diff `command` finds changed, and then shows its patch without the
+/// sensitive ones.
 fn patch(
     git: &Git,
     command: &[OsString],
@@ -106,38 +113,39 @@ fn patch(
 ) -> Result<Outcome> {
     let project = &context.project;
     let command = [command, &arguments(Git::PLAIN_DIFF)].concat();
-    let mut limits = limited_to(context, path)?;
+    let mut pathspecs = pathspec_arguments(context, path)?;
     let list = |options: &[OsString]| {
-        let counts = git.run([&command[..], &arguments(Changed::LISTING), options].concat())?;
-        anyhow::Ok(Changed::parse(&counts))
+        let counts = git.run([&command[..], &arguments(ChangedFile::LISTING), options].concat())?;
+        anyhow::Ok(ChangedFile::parse(&counts))
     };
-    let changed = list(&limits)?;
+    let changed = list(&pathspecs)?;
     if changed.is_empty() {
         return Ok(Outcome::ok("No differences.", "no differences"));
     }
 
-    // A path hides from git what was renamed to it.
+    // Limited to a path, git takes a file that was renamed to it for a new one. The old name may
+    // be sensitive, so renames are listed for the whole repository.
     let renames =
         if path.is_some() { list(&arguments(["--diff-filter=R", "--"]))? } else { Vec::new() };
-    let closed = secret_paths(changed.iter().chain(&renames), project);
+    let secrets = secret_paths(changed.iter().chain(&renames), project);
 
     let mut rows = Vec::new();
-    for Changed { lines, paths } in &changed {
-        let is_closed = paths.iter().any(|path| closed.contains(path));
-        limits.extend(paths.iter().filter(|_| is_closed).map(|path| without(path)));
+    for ChangedFile { lines, paths } in &changed {
+        let is_sensitive = paths.iter().any(|path| secrets.contains(path));
+        pathspecs.extend(paths.iter().filter(|_| is_sensitive).map(|path| excluding(path)));
         let name = |path| text::file_name(&project.display(&project.root().join(path)));
         let names: Vec<_> = paths.iter().map(name).collect();
-        let lines = if is_closed { "sensitive, not shown" } else { lines };
+        let lines = if is_sensitive { "sensitive, not shown" } else { lines };
         rows.push(format!("{} ({lines})", names.join(" -> ")));
     }
-    ensure!(limits.len() <= 2000, "too many sensitive files have changed. Give a path");
+    ensure!(pathspecs.len() <= 2000, "too many sensitive files have changed. Give a path");
     if rows.len() > MAX_LISTED {
         rows.truncate(MAX_LISTED);
         rows.push(format!("and {} more", changed.len() - MAX_LISTED));
     }
     let options = arguments(["--find-renames", "--patch", "--src-prefix=a/", "--dst-prefix=b/"]);
-    let patch = git.head([command, options, limits].concat(), context.budget)?;
+    let patch = git.run_truncated([command, options, pathspecs].concat(), context.budget)?;
     let output = [rows.join("\n").as_bytes(), b"\n\n", &patch].concat();
     let summary = text::count(changed.len(), "file");
-    Ok(bounded(&output, context.budget, summary, "Give a path to see the rest"))
+    Ok(truncated_outcome(&output, context.budget, summary, "Give a path to see the rest"))
 }

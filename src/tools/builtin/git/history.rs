@@ -1,4 +1,4 @@
-//! Who changed what, and when.
+//! `git_log` and `git_blame`: who changed what, and when.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,9 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{arguments, bounded, commits, limited_to, open, relative};
+use super::{
+    arguments, open, pathspec_arguments, repository_path, resolve_range, truncated_outcome,
+};
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
 
@@ -38,21 +40,20 @@ impl Tool for GitLog {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let git = open(context)?;
-        let range = match (commits(&git, self.revision.as_deref().unwrap_or("")), &self.revision) {
-            (Err(_), None) => {
-                // This fails if the repository itself is at fault.
-                git.run(["rev-parse", "--git-dir"])?;
-                return Ok(Action::Done(Outcome::ok("No commits yet.", "none")));
-            }
-            (range, _) => range?,
-        };
+        let range = resolve_range(&git, self.revision.as_deref().unwrap_or(""));
+        if range.is_err() && self.revision.is_none() {
+            // HEAD names no commit in a broken repository either, which this command reports.
+            git.run(["rev-parse", "--git-dir"])?;
+            return Ok(Action::Done(Outcome::ok("No commits yet.", "none")));
+        }
+        let range = range?;
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_COMMITS).min(MAX_ROWS);
         let count = format!("--max-count={}", limit + 1);
         let mut command = arguments(["log", "--format=%h %as %an:%d %s", &count, &range]);
         if self.path.as_ref().is_some_and(|path| context.project.cwd().join(path).is_file()) {
             command.push("--follow".into());
         }
-        command.extend(limited_to(context, self.path.as_deref())?);
+        command.extend(pathspec_arguments(context, self.path.as_deref())?);
         let output = git.run(command)?;
         let output = String::from_utf8_lossy(&output);
         let mut rows: Vec<_> = output.lines().map(|line| text::one_line(line, 200)).collect();
@@ -103,11 +104,12 @@ impl Tool for GitBlame {
         let count = asked.unwrap_or(DEFAULT_LINES).min(MAX_ROWS).min(total - first + 1);
         let lines = format!("-L{first},+{count}");
         let mut command = arguments(["blame", "--porcelain", "--no-textconv", &lines, "--"]);
-        command.push(relative(context, &path.to_string_lossy())?.into());
+        command.push(repository_path(context, &path.to_string_lossy())?.into());
         let blame = group_by_commit(&String::from_utf8_lossy(&git.run(command)?));
 
         let summary = text::count(count, "line");
-        let mut outcome = bounded(blame.as_bytes(), context.budget, summary, "Ask for fewer lines");
+        let mut outcome =
+            truncated_outcome(blame.as_bytes(), context.budget, summary, "Ask for fewer lines");
         let next = first + count;
         if next <= total && asked != Some(count) && outcome.truncated.is_none() {
             outcome = outcome.cut(format!("It has {total} lines. Go on with offset {next}"));
@@ -119,9 +121,9 @@ impl Tool for GitBlame {
     }
 }
 
-/// Turns `--porcelain` into runs of lines, each under its commit.
+/// Turns the output of `git blame --porcelain` into runs of lines, each under its commit.
 fn group_by_commit(porcelain: &str) -> String {
-    let mut facts = HashMap::new();
+    let mut fields = HashMap::new();
     let (mut shown, mut previous, mut header) = (String::new(), "", None);
     for line in porcelain.lines() {
         let mut words = line.split(' ');
@@ -130,17 +132,17 @@ fn group_by_commit(porcelain: &str) -> String {
             continue;
         };
         let Some(code) = line.strip_prefix('\t') else {
-            facts.extend(line.split_once(' ').map(|(key, value)| ((id, key), value)));
+            fields.extend(line.split_once(' ').map(|(key, value)| ((id, key), value)));
             continue;
         };
         if std::mem::replace(&mut previous, id) != id {
-            let fact = |key| facts.get(&(id, key)).copied().unwrap_or_default();
+            let field = |key| fields.get(&(id, key)).copied().unwrap_or_default();
             shown += &match id.trim_matches('0') {
                 "" => "Not committed\n".to_owned(),
                 _ => {
-                    let (day, subject) = (day(fact("author-time")), fact("summary"));
+                    let (day, subject) = (day(field("author-time")), field("summary"));
                     let heading =
-                        format!("{} {day} {}: {subject}", text::head(id, 9), fact("author"));
+                        format!("{} {day} {}: {subject}", text::head(id, 9), field("author"));
                     text::one_line(&heading, 200) + "\n"
                 }
             };
@@ -151,7 +153,7 @@ fn group_by_commit(porcelain: &str) -> String {
     shown
 }
 
-/// In UTC.
+/// The date, in UTC, of a Unix time.
 fn day(seconds: &str) -> String {
     let time = seconds.parse().ok().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
     time.unwrap_or_default().strftime("%F").to_string()

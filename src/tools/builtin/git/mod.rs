@@ -1,4 +1,7 @@
-//! Reading the repository. No tool here prints a sensitive file, from any commit.
+//! The tools that read the repository: `git_status` here, and the others in `diff.rs` and
+//! `history.rs`. No tool prints a sensitive file, from any commit.
+//!
+//! The tools change nothing, so each does all of its work while it is prepared.
 
 mod diff;
 mod history;
@@ -13,7 +16,7 @@ use serde::Deserialize;
 
 pub use self::diff::{GitDiff, GitShow};
 pub use self::history::{GitBlame, GitLog};
-use crate::git::{Entry, Git, Status};
+use crate::git::{Git, Status, StatusEntry};
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
 
@@ -39,11 +42,11 @@ impl Tool for GitStatus {
             text::file_name(&context.project.display(path)) + slash
         };
         let mut rows = vec![branch];
-        for Entry { state, path, source } in &entries {
+        for StatusEntry { state, path, source } in &entries {
             let source = source.as_deref().map(|source| name(source) + " -> ").unwrap_or_default();
-            let is_closed = context.project.is_sensitive(path);
-            let note = if is_closed { " (sensitive: never commit it)" } else { "" };
-            rows.push(format!("{state} {source}{}{note}", name(path)));
+            let is_sensitive = context.project.is_sensitive(path);
+            let warning = if is_sensitive { " (sensitive: never commit it)" } else { "" };
+            rows.push(format!("{state} {source}{}{warning}", name(path)));
         }
         if entries.is_empty() {
             rows.push("Nothing has changed.".to_owned());
@@ -58,30 +61,31 @@ fn open(context: &Context) -> Result<Git> {
     context.services.git.open_until(&context.cancel)
 }
 
-/// A path that the model gave, confined, as git names it. It need not exist any more.
-fn relative(context: &Context, path: &str) -> Result<PathBuf> {
+/// A path that the model gave, confined to the project and made relative to its root. The file need
+/// not exist any more.
+fn repository_path(context: &Context, path: &str) -> Result<PathBuf> {
     let resolved = context.project.resolve_entry(path)?;
     let relative = resolved.strip_prefix(context.project.root());
     Ok(relative.ok().with_context(|| format!("{path} is not in the repository"))?.to_owned())
 }
 
 /// A pathspec in which no character of `path` is special.
-fn pathspec(path: &Path) -> OsString {
+fn literal_pathspec(path: &Path) -> OsString {
     let mut pathspec = OsString::from(":(literal)");
     pathspec.push(path);
     pathspec
 }
 
-/// What ends a command that is limited to `path`, if there is one.
-fn limited_to(context: &Context, path: Option<&str>) -> Result<Vec<OsString>> {
-    let path = path.map(|path| relative(context, path)).transpose()?;
+/// The last arguments of a command: `--`, and then a pathspec if `path` narrows the command.
+fn pathspec_arguments(context: &Context, path: Option<&str>) -> Result<Vec<OsString>> {
+    let path = path.map(|path| repository_path(context, path)).transpose()?;
     let path = path.filter(|path| !path.as_os_str().is_empty());
-    Ok(["--".into()].into_iter().chain(path.map(|path| pathspec(&path))).collect())
+    Ok(["--".into()].into_iter().chain(path.map(|path| literal_pathspec(&path))).collect())
 }
 
-/// A commit or a range of them, spelled in ids.
-fn commits(git: &Git, revision: &str) -> Result<String> {
-    let id = |name: &str| git.commit(if name.is_empty() { "HEAD" } else { name });
+/// A revision or a range with its names replaced by ids: `main..` becomes `<id>..<id of HEAD>`.
+fn resolve_range(git: &Git, revision: &str) -> Result<String> {
+    let id = |name: &str| git.resolve_commit(if name.is_empty() { "HEAD" } else { name });
     match ["...", ".."].into_iter().find_map(|dots| Some((dots, revision.split_once(dots)?))) {
         Some((dots, (from, to))) => Ok(format!("{}{dots}{}", id(from)?, id(to)?)),
         None => id(revision),
@@ -92,8 +96,8 @@ fn arguments<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<OsString> {
     words.into_iter().map(OsString::from).collect()
 }
 
-/// As many whole lines of `output` as fit in `budget` bytes.
-fn bounded(output: &[u8], budget: usize, summary: String, advice: &str) -> Outcome {
+/// An outcome with as many whole lines of `output` as fit in `budget` bytes.
+fn truncated_outcome(output: &[u8], budget: usize, summary: String, advice: &str) -> Outcome {
     let output = String::from_utf8_lossy(output);
     let fitting = text::head(&output, budget);
     if fitting.len() == output.len() {

@@ -1,4 +1,6 @@
-//! A commit that is worked out first, and made once it is approved.
+//! Commits, which are prepared first and made once the user has approved them.
+//!
+//! Preparing works on a copy of the index, so a commit that is rejected leaves nothing staged.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -6,33 +8,71 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
-use super::{DraftRequest, Repository, attended, file_of, output};
+use super::launcher::run_captured;
+use super::writer::temp_file_with;
+use super::{DraftRequest, Writer, run_attended};
+use crate::process::Launch;
 
+/// A commit that is prepared but not made. It holds no new content of a sensitive file.
 #[derive(Debug)]
 pub struct Commit {
-    repository: Repository,
-    /// What is to be staged first, separated by NULs.
+    writer: Writer,
+    /// The paths that must be staged before committing, separated by NULs.
     unstaged: Vec<u8>,
-    /// Of the content that was shown.
+    /// The id of the tree that the user was shown.
     tree: Vec<u8>,
-    pub brief: DraftRequest,
-    /// A line for each file.
+    /// The request for the commit's message.
+    pub draft_request: DraftRequest,
+    /// The output of `git diff --stat`, with a line for each file.
     pub stat: String,
     /// Sensitive files that are not staged with the rest.
     pub left_out: Vec<String>,
 }
 
-impl Repository {
-    /// With `all`, everything that is not ignored goes in. The index stays as it is for now.
+impl Commit {
+    /// Stages and commits on the user's terminal, where hooks can print and signing can ask.
+    pub fn make(&self, message: &str) -> Result<()> {
+        let file = self.stage_with_message(message)?;
+        run_attended(&mut self.writer.launcher.command(commit_arguments(&file)))
+    }
+
+    /// Stages, and returns the command of [`Self::make`] for `Jobs::start`. The file holds the
+    /// message, so keep it until the job has ended.
+    pub fn launch(&self, message: &str) -> Result<(Launch, NamedTempFile)> {
+        let file = self.stage_with_message(message)?;
+        let Writer { launcher, jobs, .. } = &self.writer;
+        Ok((launcher.launch("git commit", &commit_arguments(&file), jobs.environment()), file))
+    }
+
+    /// Stages the rest of the commit, and writes `message` to a file. Fails, with nothing staged,
+    /// if the content is no longer what the user was shown.
+    fn stage_with_message(&self, message: &str) -> Result<NamedTempFile> {
+        let trial = self.writer.trial_index(&self.unstaged)?;
+        ensure!(
+            run_captured(&mut self.writer.git_on(&trial, &["write-tree"]))? == self.tree,
+            "the files changed while the message was open, so nothing was committed"
+        );
+        stage(self.writer.git(&[]), &self.unstaged)?;
+        temp_file_with(message.as_bytes())
+    }
+}
+
+fn commit_arguments(message: &NamedTempFile) -> [&OsStr; 3] {
+    ["commit".as_ref(), "--file".as_ref(), message.path().as_ref()]
+}
+
+impl Writer {
+    /// Prepares a commit of what is staged, or with `all` of every change that is not ignored. The
+    /// index is not changed.
     pub fn prepare_commit(&self, all: bool) -> Result<Commit> {
         let conflicts = self.read(&["diff", "--name-only", "--diff-filter=U"])?;
         if let Some(name) = conflicts.lines().next() {
             bail!("{name} has a conflict. Resolve it, and stage it with git");
         }
         let changed = match all {
-            true => output(&mut self.git(&[
+            true => run_captured(&mut self.git(&[
                 "ls-files",
                 "-z",
                 "--modified",
@@ -42,7 +82,8 @@ impl Repository {
             ]))?,
             false => Vec::new(),
         };
-        // Taking a secret out of the repository is welcome. It also lets git see that one was moved.
+        // The deletion of a sensitive file is staged. It shows no secret, and it lets git detect
+        // that the file was renamed, so that the new name is hidden too.
         let is_present = |name: &[u8]| self.path_of(name).symlink_metadata().is_ok();
         let (secrets, unstaged): (Vec<_>, Vec<_>) =
             names(&changed).partition(|name| self.is_sensitive(name) && is_present(name));
@@ -51,7 +92,7 @@ impl Repository {
 
         let trial = self.trial_index(&unstaged)?;
         let git = |arguments: &[&str]| self.git_on(&trial, arguments);
-        let staged = output(&mut git(&[
+        let staged = run_captured(&mut git(&[
             "diff",
             "--cached",
             "--name-only",
@@ -65,7 +106,7 @@ impl Repository {
                 String::from_utf8_lossy(secret)
             );
         }
-        let stat = String::from_utf8_lossy(&output(&mut git(&[
+        let stat = String::from_utf8_lossy(&run_captured(&mut git(&[
             "diff",
             "--cached",
             "--stat",
@@ -81,15 +122,15 @@ impl Repository {
             }
         );
 
-        let instructions = include_str!("../../../assets/prompts/commit.md");
-        let brief = DraftRequest::new(
+        let instructions = include_str!("../../assets/prompts/commit.md");
+        let draft_request = DraftRequest::new(
             instructions,
             self.diff(git, "--cached")?,
             without_preamble,
             self.jobs.redactor(),
         );
-        let tree = output(&mut git(&["write-tree"]))?;
-        Ok(Commit { repository: self.clone(), unstaged, tree, brief, stat, left_out })
+        let tree = run_captured(&mut git(&["write-tree"]))?;
+        Ok(Commit { writer: self.clone(), unstaged, tree, draft_request, stat, left_out })
     }
 
     fn path_of(&self, name: &[u8]) -> PathBuf {
@@ -102,17 +143,17 @@ impl Repository {
 
     /// A folder with a copy of the index, in which `unstaged` are staged too.
     fn trial_index(&self, unstaged: &[u8]) -> Result<TempDir> {
-        let (trial, index) =
-            (TempDir::new()?, PathBuf::from(self.read(&["rev-parse", "--git-path", "index"])?));
-        if let Ok(metadata) = self.project.root().join(&index).metadata() {
+        let (trial, index) = (TempDir::new()?, self.repository.index_file());
+        if let Ok(metadata) = index.metadata() {
             let copy = trial.path().join("index");
-            std::fs::copy(self.project.root().join(index), &copy)?;
+            std::fs::copy(index, &copy)?;
             // Git goes by the index's own time to tell which files it must read again.
             std::fs::File::open(copy)?.set_modified(metadata.modified()?)?;
         }
         stage(self.git_on(&trial, &[]), unstaged).map(|()| trial)
     }
 
+    /// A git command that uses the index in `trial`.
     fn git_on(&self, trial: &TempDir, arguments: &[&str]) -> Command {
         let mut git = self.git(arguments);
         git.env("GIT_INDEX_FILE", trial.path().join("index"));
@@ -125,7 +166,7 @@ fn names(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
     listing.split(|&byte| byte == 0).filter(|name| !name.is_empty())
 }
 
-/// Without a line such as "Here is the message:", and what follows a fenced message.
+/// Drops a first line such as "Here is the message:", and any text after a fenced message.
 fn without_preamble(reply: String) -> String {
     match reply.split_once('\n').filter(|(first, _)| first.trim_end().ends_with(':')) {
         Some((_, rest)) if rest.trim_start().starts_with("```") => {
@@ -137,38 +178,20 @@ fn without_preamble(reply: String) -> String {
     }
 }
 
+/// Whether `message` starts like a conventional commit, as "fix(cart): round down" does.
 fn is_conventional(message: &str) -> bool {
     let prefix = message.split_once(": ").map(|(prefix, _)| prefix);
     prefix.is_some_and(|it| it.starts_with(char::is_lowercase) && !it.contains(char::is_whitespace))
 }
 
+/// Runs `git`, which has no subcommand yet, to stage the NUL-separated `names`.
 fn stage(mut git: Command, names: &[u8]) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    // A tracked file may be in an ignored folder.
+    // `--force` is needed for a tracked file in an ignored folder.
     git.args(["add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"])
         .env("GIT_LITERAL_PATHSPECS", "1")
-        .stdin(file_of(names)?.into_file());
-    output(&mut git).map(drop)
-}
-
-impl Commit {
-    /// Stages what is to be staged, if all is still as it was shown.
-    pub fn stage(&self) -> Result<()> {
-        let trial = self.repository.trial_index(&self.unstaged)?;
-        let now = output(&mut self.repository.git_on(&trial, &["write-tree"]))?;
-        ensure!(
-            now == self.tree,
-            "the files changed while the message was open, so nothing was committed"
-        );
-        stage(self.repository.git(&[]), &self.unstaged)
-    }
-
-    pub fn make(&self, message: &str) -> Result<()> {
-        self.stage()?;
-        let file = file_of(message.as_bytes())?;
-        let mut git = self.repository.git(&["commit", "--file"]);
-        attended(git.arg(file.path()))
-    }
+        .stdin(temp_file_with(names)?.into_file());
+    run_captured(&mut git).map(drop)
 }

@@ -1,0 +1,73 @@
+//! Having a model write one text, such as a commit message: what the model is shown, and how its
+//! reply is cleaned up. The caller sends the request, to a model or to another agent.
+
+use crate::secrets::Redactor;
+use crate::util::text;
+
+/// The most material that a model is shown, in bytes, however large its window is.
+const MAX_MATERIAL: usize = 100 << 10;
+
+/// What a model needs to write one text. No secret that the redactor knows is in it.
+#[derive(Debug, Clone)]
+pub struct DraftRequest {
+    /// The system prompt.
+    pub instructions: &'static str,
+    /// What the text is about, with its secrets redacted.
+    material: String,
+    redactor: Redactor,
+    /// Brings a reply into the form that was asked for, as by dropping a preamble.
+    shape: fn(String) -> String,
+}
+
+impl DraftRequest {
+    /// Blocks while `redactor` reads the project's secrets.
+    pub fn new(
+        instructions: &'static str,
+        material: String,
+        shape: fn(String) -> String,
+        redactor: &Redactor,
+    ) -> Self {
+        redactor.refresh();
+        Self {
+            instructions,
+            material: redactor.redact(material),
+            redactor: redactor.clone(),
+            shape,
+        }
+    }
+
+    /// The whole of what the text is about, such as a diff.
+    pub fn material(&self) -> &str {
+        &self.material
+    }
+
+    /// Turns the model's reply into the draft that the user is shown.
+    pub fn tidy(&self, reply: &str) -> String {
+        (self.shape)(self.redactor.redact(without_fence_or_signature(reply)))
+    }
+
+    /// The material, cut to fill about half of a context window of `window` tokens.
+    pub fn material_within(&self, window: u64) -> String {
+        // A token is about four bytes.
+        let material = text::head(&self.material, (window as usize * 2).min(MAX_MATERIAL));
+        let is_cut = material.len() < self.material.len();
+        format!("{material}{}", if is_cut { "\n[The rest is left out]" } else { "" })
+    }
+}
+
+/// A model's reply without the fence that it may have put round it, or its signature at the end.
+fn without_fence_or_signature(reply: &str) -> String {
+    let reply = text::strip_controls(reply.trim());
+    let inside =
+        reply.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+    let mut lines: Vec<_> = inside.unwrap_or(&reply).trim().lines().collect();
+    let is_signature = |line: &mut &str| {
+        let words = line.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+        line.is_empty()
+            || words.starts_with("co-authored-by:")
+            || words.starts_with("generated with [")
+            || (words.starts_with("generated with") && line.starts_with('🤖'))
+    };
+    while lines.pop_if(is_signature).is_some() {}
+    lines.join("\n")
+}

@@ -1,0 +1,68 @@
+//! Changing the project's repository for the user, with their hooks and their signing.
+//!
+//! This file has what commits (`commit.rs`) and branches and pull requests (`publish.rs`) share.
+
+use std::io::{Seek, Write};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use super::launcher::run_captured;
+use super::{ChangedFile, Git, Launcher, Repository, excluding, secret_paths};
+use crate::process::Jobs;
+use crate::project::Project;
+
+/// Makes commits, branches and pull requests in the project's repository. Every method blocks.
+///
+/// Unlike a [`super::Reader`], a writer runs the programs that the repository names, so it is only
+/// for what the user has asked for.
+#[derive(Debug, Clone)]
+pub struct Writer {
+    pub(super) project: Arc<Project>,
+    pub(super) repository: Repository,
+    pub(super) launcher: Launcher,
+    /// Supplies git's environment, and the redactor.
+    pub(super) jobs: Jobs,
+}
+
+impl Writer {
+    /// Fails if the project is not a repository, or if git is not installed.
+    pub fn open(project: Arc<Project>, jobs: Jobs) -> Result<Self> {
+        let root = project.root();
+        let repository = Repository::at(root)
+            .filter(|_| project.is_repository())
+            .with_context(|| format!("{} is not a git repository", root.display()))?;
+        let launcher = Launcher::as_user(root, jobs.environment())?;
+        Ok(Self { project, repository, launcher, jobs })
+    }
+
+    pub(super) fn git(&self, arguments: &[&str]) -> Command {
+        self.launcher.command(arguments)
+    }
+
+    /// The output of `git <arguments>` as text, without the white space at its end.
+    pub(super) fn read(&self, arguments: &[&str]) -> Result<String> {
+        let output = run_captured(&mut self.git(arguments))?;
+        Ok(String::from_utf8_lossy(output.trim_ascii_end()).into_owned())
+    }
+
+    /// The patch of `git diff <range>`, without any sensitive file. `git` builds the commands.
+    pub(super) fn diff(&self, git: impl Fn(&[&str]) -> Command, range: &str) -> Result<String> {
+        let diff = [&["diff", range][..], &Git::PLAIN_DIFF].concat();
+        let changed = ChangedFile::parse(&run_captured(git(&diff).args(ChangedFile::LISTING))?);
+        let mut patch = git(&diff);
+        patch.args(["--no-renames", "--patch-with-stat", "--", "."]);
+        patch.args(secret_paths(&changed, &self.project).into_iter().map(|path| excluding(path)));
+        Ok(String::from_utf8_lossy(&run_captured(&mut patch)?).into_owned())
+    }
+}
+
+/// A temp file that holds `bytes`, and is ready to be read from its start.
+pub(super) fn temp_file_with(bytes: &[u8]) -> Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().prefix("belay-").tempfile()?;
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
+}
