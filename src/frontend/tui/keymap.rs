@@ -1,4 +1,7 @@
-//! Which key means which command, and where. The data is in `keymaps/`.
+//! Keymaps, which say what command a key gives in each part of the workspace.
+//!
+//! `keymaps/default.toml` has a table for each [`Scope`]. The vim and emacs keymaps and the user's
+//! own are laid over it by [`Keymap::overlay`].
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,7 +16,7 @@ use super::command::Command;
 use crate::config::parse_toml;
 use crate::util::text;
 
-/// A place in the workspace with keys of its own.
+/// A part of the workspace with keys of its own, and the name of its table in a keymap file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
@@ -31,12 +34,12 @@ pub enum Scope {
     Files,
     Viewer,
     Processes,
-    /// Typing at a process, which gets every key that is not bound here.
+    /// A process that the user is typing at. The process gets every key that is not bound here.
     Terminal,
 }
 
 impl Scope {
-    /// This scope, and then those that its unused keys fall through to.
+    /// This scope, followed by the scopes that its unbound keys fall through to, nearest first.
     fn chain(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |scope| match scope {
             Self::Global | Self::Terminal => None,
@@ -48,6 +51,7 @@ impl Scope {
     }
 }
 
+/// The name of each built-in keymap, and what that keymap lays over the default one.
 const BUILTIN: [(&str, &str); 3] = [
     ("default", ""),
     ("vim", include_str!("../../../keymaps/vim.toml")),
@@ -56,6 +60,7 @@ const BUILTIN: [(&str, &str); 3] = [
 
 type Bindings<K> = BTreeMap<Scope, BTreeMap<Command, Vec<K>>>;
 
+/// The keys of each command in each scope. Within one scope, a key has at most one command.
 #[derive(Debug, Clone)]
 pub struct Keymap(Bindings<Key>);
 
@@ -72,7 +77,11 @@ impl Keymap {
         Some(Self::default().overlay(source, name.as_ref()).expect("it is built in"))
     }
 
-    /// A command that the file names has those keys only, and takes them from others in its table.
+    /// Lays the keymap file `source` over this keymap. `path` names the file in errors.
+    ///
+    /// A command that the file names keeps only the keys given there, and takes those keys from
+    /// other commands. For example, `palette = ["ctrl+k"]` under `[global]` frees Ctrl+P, and takes
+    /// Ctrl+K from `delete_to_end` under `[text]`, which would otherwise hide the new binding.
     pub fn overlay(mut self, source: &str, path: &Path) -> Result<Self> {
         for (scope, commands) in parse_toml::<Bindings<Spanned<Key>>>(source, path)? {
             let mut keys: Vec<_> = commands.values().flatten().collect();
@@ -82,7 +91,7 @@ impl Keymap {
                 let line = text::head(source, key.span().start).matches('\n').count() + 1;
                 bail!("{}:{line}: `{}` is bound twice in one table", path.display(), key.get_ref());
             }
-            // A new key would be dead wherever a nearer table has it.
+            // A key that is new to this scope is unbound in the scopes that fall through to it.
             let is_new = |key: &&Key| !self.bindings(scope).any(|(_, old)| old.contains(key));
             let new: Vec<_> =
                 keys.iter().map(|key| key.get_ref()).filter(is_new).copied().collect();
@@ -103,22 +112,26 @@ impl Keymap {
         Ok(self)
     }
 
+    /// The command that `key` gives in `scope`, or in the nearest scope that binds the key.
     pub fn command(&self, scope: Scope, key: Key) -> Option<Command> {
         let mut bindings = scope.chain().flat_map(|scope| self.bindings(scope));
         bindings.find(|(_, keys)| keys.contains(&key)).map(|(command, _)| command)
     }
 
-    /// The key to suggest for `command`: the first that nothing nearer has taken.
+    /// The key to suggest for `command`: its first key that no nearer scope has taken.
     pub fn key(&self, scope: Scope, command: Command) -> Option<Key> {
         let keys = scope.chain().filter_map(|scope| self.0.get(&scope)?.get(&command)).flatten();
         keys.copied().find(|&key| self.command(scope, key) == Some(command))
     }
 
+    /// The bindings of `scope` itself, without those of the scopes that it falls through to.
     pub fn bindings(&self, scope: Scope) -> impl Iterator<Item = (Command, &[Key])> {
         self.0.get(&scope).into_iter().flatten().map(|(command, keys)| (*command, keys.as_slice()))
     }
 }
 
+/// A key with its modifiers, written like `ctrl+p`. Shift with a character is written as the
+/// character that it gives: `alt+B`, not `alt+shift+b`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Key {
@@ -146,7 +159,7 @@ const NAMES: [(&str, KeyCode); 14] = [
 ];
 
 impl Key {
-    /// The character that it types, if it types one.
+    /// The character that this key types, if any.
     pub fn text(self) -> Option<char> {
         match self.code {
             KeyCode::Char(letter) if self.modifiers.is_empty() => Some(letter),
@@ -154,7 +167,8 @@ impl Key {
         }
     }
 
-    /// What a terminal sends for it. `application` is the mode that changes the arrow keys.
+    /// The bytes that a terminal sends for this key. `application` says whether the program has
+    /// asked for application cursor keys, which changes the arrows, Home and End.
     pub fn sequence(self, application: bool) -> String {
         let arrow = |letter| format!("\x1b{}{letter}", if application { 'O' } else { '[' });
         let plain = match self.code {

@@ -1,4 +1,4 @@
-//! Fitting text into rows of terminal cells.
+//! Measures text in terminal cells and wraps it into rows, without ever splitting a grapheme.
 
 use std::ops::Range;
 
@@ -7,9 +7,10 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-/// A tab is drawn as this, wherever it stands.
+/// The spaces that are drawn for a tab, in any column: there are no tab stops.
 pub const TAB: &str = "    ";
 
+/// The number of cells in which `text` is drawn.
 pub fn cells(text: &str) -> usize {
     text.graphemes(true).map(grapheme_cells).sum()
 }
@@ -18,15 +19,17 @@ pub fn grapheme_cells(grapheme: &str) -> usize {
     if grapheme == "\t" { TAB.len() } else { grapheme.width() }
 }
 
+/// Where a line that is too long may be broken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Break {
-    /// After a space where there is one. That space may hang past the edge.
+    /// After the row's last space, else at the edge. The space may hang one cell past the edge.
     Words,
-    /// At the edge, as code wants.
+    /// At the edge, which suits code.
     Anywhere,
 }
 
-/// The byte ranges of the rows of one line. They cover it, and there is always one at least.
+/// Breaks `line` into rows of `width` cells, and returns their byte ranges. The ranges cover the
+/// whole line, and an empty line has one empty row.
 pub fn rows(line: &str, width: usize, at: Break) -> Vec<Range<usize>> {
     let mut rows = Vec::with_capacity(1);
     let mut start = 0;
@@ -50,7 +53,7 @@ pub fn rows(line: &str, width: usize, at: Break) -> Vec<Range<usize>> {
     rows
 }
 
-/// A stretch of `line` as spans, in the style that `style` gives each byte.
+/// Turns `range` of `line` into spans. `style` gives each grapheme's style from its byte offset.
 pub fn styled(
     line: &str,
     range: Range<usize>,
@@ -94,6 +97,7 @@ impl Rich {
         self.styles[self.styles.partition_point(|&(at, _)| at <= offset) - 1].1
     }
 
+    /// Wraps the text at words, and returns the spans of each row.
     pub fn wrap(&self, width: usize) -> Vec<Vec<Span<'static>>> {
         let (mut wrapped, mut start) = (Vec::new(), 0);
         for line in self.text.split('\n') {
@@ -107,7 +111,7 @@ impl Rich {
         wrapped
     }
 
-    /// Wraps it with `marker` before the first row, and the others indented to match.
+    /// Wraps the text with `marker` before the first row, and the other rows indented to match.
     pub fn hang(&self, marker: Span<'static>, width: usize) -> Vec<Line<'static>> {
         let indent = marker.width();
         let margins =

@@ -1,4 +1,4 @@
-//! A labelled field for a short remark.
+//! The text field of a modal, for a query, an answer or a comment.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
@@ -11,6 +11,7 @@ use crate::frontend::tui::widgets::cells;
 
 const MAX_ROWS: u16 = 4;
 
+/// An [`Editor`] with a label to its left. The field grows to `MAX_ROWS` rows, and then scrolls.
 #[derive(Debug)]
 pub struct Field {
     label: &'static str,
@@ -25,7 +26,7 @@ impl Field {
         Self { label, editor, height: 1 }
     }
 
-    /// `None` if it is blank.
+    /// The trimmed text, or `None` if the field is blank.
     pub fn text(&self) -> Option<String> {
         Some(self.editor.text().trim().to_owned()).filter(|text| !text.is_empty())
     }
@@ -34,7 +35,7 @@ impl Field {
         cells(Span::raw(self.label).width())
     }
 
-    /// Gives the rows that it takes.
+    /// Wraps the text, and returns the height of the field.
     pub fn lay_out(&mut self, width: u16) -> u16 {
         self.height = self.editor.lay_out(width.saturating_sub(self.label_width())).min(MAX_ROWS);
         self.height
@@ -44,6 +45,7 @@ impl Field {
         self.height
     }
 
+    /// Draws the field, and returns where the terminal's cursor belongs.
     pub fn view(&self, area: Rect, buffer: &mut Buffer, theme: &Theme) -> Position {
         let columns = [Constraint::Length(self.label_width()), Constraint::Fill(1)];
         let [label, text] = Layout::horizontal(columns).areas(area);
