@@ -90,6 +90,14 @@ commands! {
     WordRight: "A word right",
     LineStart: "To the start of the line",
     LineEnd: "To the end of the line",
+    SelectLeft: "Select to the left",
+    SelectRight: "Select to the right",
+    SelectUp: "Select a row up",
+    SelectDown: "Select a row down",
+    SelectWordLeft: "Select a word left",
+    SelectWordRight: "Select a word right",
+    SelectToStart: "Select to the start of the line",
+    SelectToEnd: "Select to the end of the line",
     DeleteLeft: "Delete backwards",
     DeleteRight: "Delete forwards",
     DeleteWordLeft: "Cut the word before",
@@ -128,7 +136,7 @@ commands! {
     SendComments: "Send the comments to the agent",
     NextScope: "Change what is covered",
     Split: "Unified or side by side",
-    Redo: "Undo the last rewind",
+    Redo: "Redo; in the timeline, undo the last rewind",
 }
 
 impl Command {

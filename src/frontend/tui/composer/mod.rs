@@ -1,8 +1,13 @@
-//! Where the user writes: the draft, what goes along with it, and earlier prompts.
+//! The composer, where the user writes: the draft, its images and attachments, and the history
+//! of earlier prompts.
+//!
+//! The draft is an [`Editor`]. [`Composer::command`] sees each command first, for completion,
+//! folded pastes and vi's modes, and passes the rest to the editor.
 
 mod completion;
 mod folds;
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use ratatui::buffer::Buffer;
@@ -15,7 +20,7 @@ use self::folds::Folds;
 use super::clipboard::Pasted;
 use super::command::Command;
 use super::editor::{self, Editor};
-use super::effect::{Cx, Effect, Task};
+use super::effect::{Cx, Effect, Intent, Task};
 use super::slash::Templates;
 use super::theme::Theme;
 use super::widgets::{draw_lines, frame, inside};
@@ -23,9 +28,13 @@ use crate::project::attachment;
 use crate::protocol::{Image, Prompt};
 use crate::util::text;
 
+/// The number of earlier prompts that are kept.
 pub const MAX_HISTORY: usize = 200;
+/// The size in bytes of the largest paste that is accepted.
 pub const MAX_PASTE: usize = 4 << 20;
 
+/// The message that the user is writing. The text in `editor` may hold the labels of folded
+/// pastes, so the message itself is [`Self::text`].
 #[derive(Debug, Default)]
 pub struct Composer {
     pub editor: Editor,
@@ -38,9 +47,11 @@ pub struct Composer {
     pub normal: bool,
     images: Vec<Image>,
     folds: Folds,
-    /// Which earlier prompt is shown, and the draft that it stands in for.
+    /// The index of the earlier prompt that is shown, and the draft that the prompt hides.
     recalled: Option<(usize, String)>,
-    external: Task<Vec<u8>>,
+    /// The draft on its way back from `$EDITOR`.
+    external_edit: Task<Vec<u8>>,
+    /// The content of the system clipboard, on its way here.
     pasting: Task<Pasted>,
 }
 
@@ -51,7 +62,7 @@ impl Composer {
         composer
     }
 
-    /// With its pastes unfolded.
+    /// The draft, with its pastes unfolded.
     pub fn text(&self) -> String {
         self.folds.unfold(self.editor.text())
     }
@@ -60,35 +71,53 @@ impl Composer {
         self.folds.are_in(self.editor.text())
     }
 
+    /// Whether images or attachments wait to be sent with the draft.
     pub fn has_extras(&self) -> bool {
         !self.images.is_empty() || !self.attachments.is_empty()
     }
 
-    /// Like [`Self::insert`], but the text does not become a command.
+    /// Inserts pasted text, which never turns the draft into a shell command.
     pub fn paste(&mut self, text: &str) {
-        let text = editor::clean(text);
-        self.insert(&if self.editor.before().is_empty() { as_message(&text) } else { text });
+        let (text, is_first) = (editor::clean(text), self.editor.insertion_range().start == 0);
+        self.insert(&if is_first { as_message(&text) } else { text });
     }
 
+    /// Inserts `text` at the caret or in place of the selection, folded if it is large.
     pub fn insert(&mut self, text: &str) {
-        let text = self.folds.fold(editor::clean(text));
-        if self.edit(|editor| editor.insert(&text)).is_none() {
-            self.editor.insert(&text);
-        }
+        self.unfold_if_label_is_split(self.editor.insertion_range());
+        self.editor.insert(&self.folds.fold(editor::clean(text)));
     }
 
-    /// A change that would spoil the label of a paste unfolds the pastes instead, and gives `None`.
-    fn edit<T>(&mut self, change: impl FnOnce(&mut Editor) -> T) -> Option<T> {
-        let before = self.has_folds().then(|| self.editor.text().to_owned());
-        let outcome = change(&mut self.editor);
-        match before.filter(|before| self.folds.are_spoilt(before, self.editor.text())) {
-            Some(before) => self.editor.set(&self.folds.unfold(&before)),
-            None => return Some(outcome),
-        }
-        None
+    /// Passes `command` to the editor, and returns whether it applies there. A command that would
+    /// split a label unfolds the pastes instead.
+    fn edit(&mut self, command: Command) -> bool {
+        let range = self.editor.edited_range(command);
+        range.is_some_and(|range| self.unfold_if_label_is_split(range))
+            || self.editor.command(command)
     }
 
-    /// The history, and then the draft that a recalled prompt stands in for.
+    /// Unfolds the pastes if `range` starts or ends inside a label, and returns whether it did.
+    ///
+    /// Part of a label stands for nothing: deleting `lines]` from `[Paste 1: 30 lines]` would lose
+    /// the 30 lines. Unfolding drops the selection and leaves the caret at the end of the draft.
+    fn unfold_if_label_is_split(&mut self, range: Range<usize>) -> bool {
+        let is_split = self.folds.widen_to_labels(self.editor.text(), range.clone()) != range;
+        if is_split {
+            self.editor.set(&self.text());
+        }
+        is_split
+    }
+
+    /// Copies `selection` to the system clipboard, with the whole of each paste that it touches.
+    /// The selection is dropped, so that Ctrl+C has its other uses again.
+    fn copy(&mut self, selection: Range<usize>, cx: &mut Cx) {
+        let draft = self.editor.text();
+        let selected = draft.get(self.folds.widen_to_labels(draft, selection)).unwrap_or_default();
+        cx.intend(Intent::Copy(self.folds.unfold(selected)));
+        self.editor.deselect();
+    }
+
+    /// The history, followed by the draft that a recalled prompt hides.
     pub fn earlier(&self) -> Vec<String> {
         let hidden = self.recalled.iter().map(|(_, draft)| self.folds.unfold(draft));
         self.history.iter().cloned().chain(hidden.filter(|draft| !draft.is_empty())).collect()
@@ -96,6 +125,8 @@ impl Composer {
 
     /// Adds a word or a phrase at the caret, with a space on either side.
     pub fn add(&mut self, phrase: &str) {
+        self.editor.deselect();
+        self.unfold_if_label_is_split(self.editor.insertion_range());
         let gap = if self.editor.word().is_empty() { "" } else { " " };
         self.editor.insert(&format!("{gap}{phrase} "));
     }
@@ -107,6 +138,7 @@ impl Composer {
         self.attachments.splice(..0, prompt.attachments);
     }
 
+    /// Puts `text` at the start of the draft, as a paragraph of its own.
     pub fn put_before_draft(&mut self, text: &str) {
         if !text.is_empty() {
             let gap = if self.editor.is_empty() { "" } else { "\n\n" };
@@ -122,7 +154,7 @@ impl Composer {
         draft
     }
 
-    /// Empties the draft. It stays in the history, so nothing typed is lost.
+    /// Moves the draft to the history, so that nothing typed is lost.
     pub fn clear(&mut self) {
         let drafts = self.recalled.take().map(|(_, draft)| draft).into_iter();
         for kept in drafts.chain([self.editor.take()]).map(|draft| self.folds.unfold(&draft)) {
@@ -136,7 +168,7 @@ impl Composer {
         }
     }
 
-    /// `text` with the images and files that wait to go along.
+    /// Makes a prompt of `text`, and moves the waiting images and attachments into it.
     pub fn prompt(&mut self, text: String) -> Prompt {
         let mut prompt = Prompt::from(text);
         prompt.images.append(&mut self.images);
@@ -144,6 +176,7 @@ impl Composer {
         prompt
     }
 
+    /// Updates the completions for the word before the caret.
     pub fn follow_caret(&mut self, cx: &mut Cx) {
         let word = self.editor.word();
         let is_shell = self.editor.text().starts_with('!');
@@ -151,11 +184,12 @@ impl Composer {
         let is_recalled = self.recalled.as_ref().is_some_and(|&(index, _)| {
             self.history.get(index).is_some_and(|earlier| earlier == self.editor.text())
         });
-        let word = if completes && !is_recalled && !self.normal { word } else { "" };
+        let is_typing = !is_recalled && !self.normal && self.editor.selection().is_none();
+        let word = if completes && is_typing { word } else { "" };
         self.completion.follow(word, &self.templates, cx);
     }
 
-    /// Fills in the chosen completion, and says whether that changed the word.
+    /// Fills in the chosen completion, and returns whether that changed the word.
     pub fn complete(&mut self) -> bool {
         let Some(chosen) = self.completion.chosen() else { return false };
         let word = self.editor.word();
@@ -168,42 +202,51 @@ impl Composer {
         changes
     }
 
+    /// Carries out `command`, or returns false to leave it to the workspace.
     pub fn command(&mut self, command: Command, cx: &mut Cx) -> bool {
         let by = if command == Command::Up { -1 } else { 1 };
-        let (offers, label) = (self.completion.is_open(), self.folds.ending(self.editor.before()));
-        match (command, label) {
+        let (offers, selection) = (self.completion.is_open(), self.editor.selection());
+        let label = self.folds.trailing_label_length(self.editor.before());
+        match (command, selection) {
+            (Command::Interrupt | Command::Copy, Some(selection)) => self.copy(selection, cx),
             (Command::Up | Command::Down, _) if offers => self.completion.move_by(by),
             (Command::Cancel | Command::NormalMode, _) if offers => self.completion.dismiss(),
             (Command::NextPane, _) if offers => _ = self.complete(),
-            (Command::NormalMode, _) => self.normal = true,
+            (Command::NormalMode, _) => {
+                self.editor.deselect();
+                self.normal = true;
+            }
             (Command::Insert, _) => self.normal = false,
             (Command::Append, _) => self.insert_after(Command::Right),
             (Command::AppendAtEnd, _) => self.insert_after(Command::LineEnd),
             (Command::InsertAtStart, _) => self.insert_after(Command::LineStart),
             (Command::ChangeToEnd, _) => self.insert_after(Command::DeleteToEnd),
             (Command::Details, _) if self.has_folds() => self.editor.set(&self.text()),
-            (Command::DeleteLeft | Command::DeleteWordLeft, Some(length)) => {
-                self.editor.replace_before(length, "")
+            (Command::DeleteLeft | Command::DeleteWordLeft, None) if label > 0 => {
+                self.editor.replace_before(label, "")
             }
             (Command::DeleteLeft, _) if self.editor.is_empty() => {
                 _ = self.attachments.pop().is_some() || self.images.pop().is_some()
             }
             (Command::Paste, _) => self.pasting = cx.ask(Effect::Paste),
             (Command::EditExternally, _) => {
-                self.external = cx.edit("prompt.md", self.text().into())
+                self.external_edit = cx.edit("prompt.md", self.text().into())
             }
-            _ if self.edit(|editor| editor.command(command)) != Some(false) => {}
+            _ if self.edit(command) => {}
             (Command::Up | Command::Down, _) => self.recall(by),
             _ => return false,
         }
         true
     }
 
+    /// Carries out `command` and leaves normal mode.
     fn insert_after(&mut self, command: Command) {
-        self.editor.command(command);
+        self.edit(command);
         self.normal = false;
     }
 
+    /// Shows the prompt that is `by` places later in the history, or the draft after the last one.
+    /// A recalled prompt that the user has changed is added to the history first.
     fn recall(&mut self, by: isize) {
         let (mut index, draft) = self
             .recalled
@@ -224,9 +267,10 @@ impl Composer {
         }
     }
 
-    /// Gives the height that it wants.
+    /// Takes in what `$EDITOR` or the clipboard has returned, wraps the draft, and returns the
+    /// height that the composer needs with its frame.
     pub fn lay_out(&mut self, width: u16, cx: &mut Cx) -> u16 {
-        if let Some(edited) = cx.receive(&mut self.external) {
+        if let Some(edited) = cx.receive(&mut self.external_edit) {
             let (edited, was_shell) =
                 (String::from_utf8_lossy(&edited), self.editor.text().starts_with('!'));
             self.editor.set(&if was_shell {
@@ -247,6 +291,7 @@ impl Composer {
         self.editor.lay_out(width.saturating_sub(6)).saturating_add(2)
     }
 
+    /// Draws the composer, and returns where the terminal's cursor belongs.
     pub fn view(
         &self,
         area: Rect,
@@ -277,8 +322,8 @@ impl Composer {
     }
 }
 
-/// A draft is a shell command only if its very first character is `!`. So a text that was not typed
-/// gets a space before a leading `!`, which stays with it in the history too.
+/// Puts a space before a leading `!`, so that text which the user did not type cannot become a
+/// shell command. The space stays with the text in the history too.
 pub fn as_message(text: &str) -> String {
     if text.starts_with('!') { format!(" {text}") } else { text.to_owned() }
 }
