@@ -5,10 +5,10 @@ use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::json::Lenient;
 use super::wire;
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, FailureKind};
+use crate::util::json::Lenient;
 
 /// An image to start from.
 #[derive(Debug)]

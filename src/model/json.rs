@@ -5,28 +5,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use jsonc_parser::ParseOptions;
 use serde_json::{Value, json};
 
-/// Reads a missing, null or mistyped value as an empty one.
-pub trait Lenient {
-    fn text(&self) -> &str;
-    fn items(&self) -> &[Value];
-    fn count(&self) -> u64;
-}
-
-impl Lenient for Value {
-    fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
-    }
-
-    fn items(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
-    }
-
-    /// Capped, so that sums of counts cannot overflow.
-    fn count(&self) -> u64 {
-        self.as_u64().unwrap_or_default().min(u32::MAX.into())
-    }
-}
-
 pub fn hash(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

@@ -9,10 +9,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::api::Api;
-use super::json::Lenient;
 use super::wire;
 use crate::config::{Endpoint, Key, ProviderKind};
 use crate::http::browser::Callback;
+use crate::util::json::Lenient;
 
 pub struct SignIn {
     /// The page for the user to open.

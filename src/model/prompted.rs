@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::RULES;
 use super::history::{Said, Turn};
-use super::json::Lenient;
 use super::wire::Prompt;
 use crate::protocol::{Message, Reply, ToolSpec};
+use crate::util::json::Lenient;
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
 const EXAMPLES: &str = include_str!("../../assets/prompts/examples.md");

@@ -7,9 +7,9 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::api::Api;
-use super::json::Lenient;
 use crate::config::ProviderKind;
 use crate::protocol::{Failure, FailureKind};
+use crate::util::json::Lenient;
 
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",

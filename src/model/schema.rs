@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::json::{Lenient, merged};
+use super::json::merged;
+use crate::util::json::Lenient;
 
 /// Keywords that pass unchanged. The rest only narrow what is valid, and the tool checks that.
 const PLAIN: &[&str] = &[

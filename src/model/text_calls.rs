@@ -4,8 +4,9 @@ use serde_json::{Map, Value};
 
 use super::history::is_word;
 use super::inline_tags::Expect;
-use super::json::{self, Lenient, split_value};
+use super::json::{self, split_value};
 use crate::protocol::ToolSpec;
+use crate::util::json::Lenient;
 use crate::util::text;
 
 /// A tool's name and its raw arguments.

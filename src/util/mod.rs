@@ -1,6 +1,7 @@
 //! Small helpers that know nothing of agents, models or projects.
 
 pub mod editor;
+pub mod json;
 pub mod migrations;
 pub mod parallel;
 mod signals;

@@ -9,10 +9,10 @@ use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::{Level, ModelMetadata, Thinking};
 use crate::model::history::{Said, Turn};
-use crate::model::json::Lenient;
 use crate::model::layout::{self, Part};
 use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::protocol::{Image, Reply, ToolSpec};
+use crate::util::json::Lenient;
 
 /// The API demands an output limit. Older models count it against the window.
 const OUTPUT: u64 = 32_000;

@@ -9,10 +9,11 @@ use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::ModelMetadata;
 use crate::model::history::{Said, Turn};
-use crate::model::json::{Lenient, merged, raw_arguments};
+use crate::model::json::{merged, raw_arguments};
 use crate::model::layout::{self, Part};
 use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
+use crate::util::json::Lenient;
 
 pub struct Chat;
 

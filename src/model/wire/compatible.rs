@@ -6,8 +6,8 @@ use serde_json::Value;
 use crate::config::ProviderKind;
 use crate::model::api::Api;
 use crate::model::catalogue::{Level, ModelMetadata, Price, Thinking};
-use crate::model::json::Lenient;
 use crate::protocol::Failure;
+use crate::util::json::Lenient;
 
 /// As vLLM, OpenRouter, Groq and Mistral name the window.
 const WINDOW: [&str; 4] =

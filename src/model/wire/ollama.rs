@@ -11,10 +11,11 @@ use crate::model::api::Api;
 use crate::model::catalogue::{ModelMetadata, Thinking};
 use crate::model::frames::{Frame, Framer};
 use crate::model::history::Turn;
-use crate::model::json::{Lenient, raw_arguments};
+use crate::model::json::raw_arguments;
 use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::model::{Stop, StreamSender, generate};
 use crate::protocol::{Failure, FailureKind, Usage};
+use crate::util::json::Lenient;
 
 /// The window to ask for. Ollama's default is too small for an agent, and a model's ceiling may
 /// not fit in memory.

@@ -8,10 +8,11 @@ use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::{ModelMetadata, Thinking};
 use crate::model::history::{Said, Turn};
-use crate::model::json::{Lenient, hash, merged};
+use crate::model::json::{hash, merged};
 use crate::model::layout::{self, Part};
 use crate::model::reply::{Fragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
+use crate::util::json::Lenient;
 
 pub struct Responses;
 

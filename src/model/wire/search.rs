@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{anthropic, chat, google, responses};
 use crate::config::ProviderKind;
-use crate::model::json::Lenient;
 use crate::model::reply::ReplyBuilder;
+use crate::util::json::Lenient;
 
 /// Puts the tokens in `builder`, and gives the number of searches that have a fee of their own.
 pub fn read_usage(kind: ProviderKind, reply: &Value, builder: &mut ReplyBuilder) -> u64 {
