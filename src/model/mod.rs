@@ -40,6 +40,7 @@ pub use self::providers::Providers;
 use self::remote::Remote;
 pub use self::routing::{in_role, route};
 pub use self::wire::ollama::{PullProgress, pull};
+pub use self::wire::search::{Findings, SearchHit, SearchRequest};
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message, Reply, ToolSpec, Usage};
 use crate::util::text;

@@ -4,6 +4,7 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::{BRIDGE, Lookup, MAX_PAGES, Prompt, Provider, UNSIGNED, set_list};
+use crate::config::Endpoint;
 use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::{ModelMetadata, Thinking};
@@ -55,7 +56,7 @@ impl Provider for Google {
             }
             body["generationConfig"] = json!({ "thinkingConfig": config });
         }
-        let mut url = api.url(&format!("{}:streamGenerateContent", resource(api)));
+        let mut url = api.url(&format!("{}:streamGenerateContent", resource(&api.endpoint)));
         url.query_pairs_mut().append_pair("alt", "sse");
         (url, body)
     }
@@ -106,12 +107,12 @@ impl Provider for Google {
     }
 
     fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
-        Box::pin(async { Ok(facts(&api.fetch(api.url(&resource(api)), None).await?)) })
+        Box::pin(async { Ok(facts(&api.fetch(api.url(&resource(&api.endpoint)), None).await?)) })
     }
 }
 
-fn resource(api: &Api) -> String {
-    format!("models/{}", api.endpoint.model.trim_start_matches("models/"))
+pub fn resource(endpoint: &Endpoint) -> String {
+    format!("models/{}", endpoint.model.trim_start_matches("models/"))
 }
 
 fn facts(model: &Value) -> ModelMetadata {

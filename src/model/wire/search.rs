@@ -1,13 +1,150 @@
-//! What a provider's own web search used, as its reply reports it.
+//! The providers' own web search.
+//!
+//! A search is one request apart from the conversation, in which the model is given the provider's
+//! search tool and no other. This file builds that request and reads the reply, which is not
+//! streamed. `tools::web` sends the request, as it does those for search engines.
 
-use serde_json::Value;
+use reqwest::Url;
+use serde_json::{Value, json};
 
-use super::{anthropic, chat, google, responses};
-use crate::config::ProviderKind;
+use super::{Provider, anthropic, chat, google, responses};
+use crate::config::{Endpoint, ProviderKind};
 use crate::model::reply::ReplyBuilder;
 use crate::util::json::Lenient;
 
-/// Puts the tokens in `builder`, and gives the number of searches that have a fee of their own.
+/// A POST that asks a provider's model to search the web.
+pub struct SearchRequest {
+    pub url: Url,
+    /// The headers that the provider needs, including the one with the key.
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Value,
+    /// Extracts the findings from the provider's reply.
+    pub read: fn(&Value) -> Findings,
+}
+
+/// What a search returned, in a form that is the same for every provider and search engine.
+#[derive(Debug)]
+pub struct Findings {
+    /// The model's summary of the hits. A plain search engine leaves it empty.
+    pub summary: String,
+    /// The hits in the order of the reply. A URL may occur more than once.
+    pub hits: Vec<SearchHit>,
+}
+
+/// One page that a search found. Any field may be empty.
+#[derive(Debug)]
+pub struct SearchHit {
+    pub title: String,
+    pub url: String,
+    pub excerpt: String,
+}
+
+impl SearchHit {
+    /// Reads a hit from an object with a `title`. Services name the other two fields differently.
+    pub fn read(object: &Value, url_field: &str, excerpt_field: Option<&str>) -> Self {
+        Self {
+            title: object["title"].string(),
+            url: object[url_field].string(),
+            excerpt: excerpt_field.map(|field| object[field].string()).unwrap_or_default(),
+        }
+    }
+}
+
+impl SearchRequest {
+    /// Builds the request that searches for `words`, or `None` if the provider type has no search.
+    pub fn new(endpoint: &Endpoint, words: &str) -> Option<Self> {
+        let model = endpoint.model.as_str();
+        let prompt =
+            format!("Search the web, and report briefly what the sources say about: {words}");
+        let messages = json!([{ "role": "user", "content": prompt }]);
+        Some(match endpoint.kind {
+            ProviderKind::Anthropic => {
+                let tool =
+                    json!({ "type": "web_search_20250305", "name": "web_search", "max_uses": 3 });
+                let body = json!({
+                    "model": model,
+                    "max_tokens": 4096,
+                    "messages": messages,
+                    "tools": [tool],
+                });
+                Self::post(endpoint, &anthropic::Anthropic, "messages", body, read_anthropic)
+            }
+            ProviderKind::Openai | ProviderKind::OpenaiResponses => {
+                let tools = json!([{ "type": "web_search" }]);
+                let body =
+                    json!({ "model": model, "input": prompt, "tools": tools, "store": false });
+                Self::post(endpoint, &responses::Responses, "responses", body, read_openai)
+            }
+            ProviderKind::Google => {
+                let contents = json!([{ "role": "user", "parts": [{ "text": prompt }] }]);
+                let body = json!({ "contents": contents, "tools": [{ "google_search": {} }] });
+                let path = format!("{}:generateContent", google::resource(endpoint));
+                Self::post(endpoint, &google::Google, &path, body, read_google)
+            }
+            ProviderKind::Openrouter => {
+                let body =
+                    json!({ "model": model, "messages": messages, "plugins": [{ "id": "web" }] });
+                Self::post(endpoint, &chat::Chat, "chat/completions", body, read_openrouter)
+            }
+            ProviderKind::Ollama | ProviderKind::Mock => return None,
+        })
+    }
+
+    /// Addresses `body` to `path`, with the API version and the headers of `format`.
+    fn post(
+        endpoint: &Endpoint,
+        format: &dyn Provider,
+        path: &str,
+        body: Value,
+        read: fn(&Value) -> Findings,
+    ) -> Self {
+        let (mut url, version) = (endpoint.base_url.clone(), format.version());
+        let root = endpoint.base_url.path().trim_end_matches('/').trim_end_matches(version);
+        url.set_path(&format!("{root}{version}/{path}"));
+
+        let (key_header, scheme) = format.key_header();
+        let key = endpoint.key.iter().map(|key| (key_header, format!("{scheme}{}", key.expose())));
+        let fixed = format.headers().iter().map(|&(name, value)| (name, value.to_owned()));
+        Self { url, headers: key.chain(fixed).collect(), body, read }
+    }
+}
+
+fn joined_text<'a>(parts: impl IntoIterator<Item = &'a Value>) -> String {
+    parts.into_iter().map(|part| part["text"].text()).collect()
+}
+
+fn read_anthropic(reply: &Value) -> Findings {
+    let blocks = reply["content"].items();
+    let cited = blocks.iter().flat_map(|block| block["citations"].items());
+    let found = blocks.iter().flat_map(|block| block["content"].items());
+    let hits = cited.chain(found).map(|hit| SearchHit::read(hit, "url", Some("cited_text")));
+    Findings { summary: joined_text(blocks), hits: hits.collect() }
+}
+
+fn read_openai(reply: &Value) -> Findings {
+    let messages = reply["output"].items().iter().filter(|item| item["type"] == "message");
+    let parts = messages.flat_map(|message| message["content"].items());
+    let cited = parts.clone().flat_map(|part| part["annotations"].items());
+    let hits = cited.map(|hit| SearchHit::read(hit, "url", None));
+    Findings { summary: joined_text(parts), hits: hits.collect() }
+}
+
+fn read_google(reply: &Value) -> Findings {
+    let candidate = &reply["candidates"][0];
+    let sources = candidate["groundingMetadata"]["groundingChunks"].items();
+    let hits = sources.iter().map(|source| SearchHit::read(&source["web"], "uri", None));
+    Findings { summary: joined_text(candidate["content"]["parts"].items()), hits: hits.collect() }
+}
+
+fn read_openrouter(reply: &Value) -> Findings {
+    let message = &reply["choices"][0]["message"];
+    let cited = message["annotations"].items().iter().map(|it| &it["url_citation"]);
+    let hits = cited.map(|hit| SearchHit::read(hit, "url", Some("content")));
+    Findings { summary: message["content"].string(), hits: hits.collect() }
+}
+
+/// Records the token usage of a search's `reply` in `builder`, and returns the number of searches
+/// that carry a fee.
 pub fn read_usage(kind: ProviderKind, reply: &Value, builder: &mut ReplyBuilder) -> u64 {
     match kind {
         ProviderKind::Anthropic => {

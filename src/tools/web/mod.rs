@@ -3,7 +3,6 @@
 mod fetch;
 mod guard;
 mod page;
-mod provider;
 mod search;
 
 use futures::StreamExt;

@@ -1,5 +1,6 @@
 //! Searching the web, through the model's provider or a search engine.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -7,12 +8,13 @@ use reqwest::Url;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::{provider, read_body};
+use super::read_body;
 use crate::config::tools::{BRAVE_KEY, SearchEngine, TAVILY_KEY, WebSettings};
 use crate::config::{Endpoint, Key, parse_url};
 use crate::http;
-use crate::model::{Charge, Model};
+use crate::model::{Charge, Findings, Model, SearchHit, SearchRequest};
 use crate::secrets::hide_key;
+use crate::util::json::Lenient;
 use crate::util::text;
 
 const MAX_RESULTS: usize = 8;
@@ -29,12 +31,12 @@ pub struct Search {
 pub struct Query {
     pub url: Url,
     /// `None` for a GET.
-    pub(super) body: Option<Value>,
-    pub(super) headers: Vec<(&'static str, String)>,
-    pub(super) key: Option<Key>,
-    pub(super) read: fn(&Value) -> Findings,
+    body: Option<Value>,
+    headers: Vec<(&'static str, String)>,
+    key: Option<Key>,
+    read: fn(&Value) -> Findings,
     /// The model that answers, if it is a provider's search.
-    pub(super) model: Option<Model>,
+    model: Option<Model>,
 }
 
 /// What a search has found.
@@ -43,14 +45,6 @@ pub struct Results {
     pub count: usize,
     /// What a provider's search has cost.
     pub charge: Option<Charge>,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Findings {
-    /// What a model made of the results.
-    pub answer: String,
-    /// Title, URL and excerpt.
-    pub results: Vec<[String; 3]>,
 }
 
 impl Search {
@@ -66,10 +60,11 @@ impl Search {
             SearchEngine::Provider => {
                 let endpoint = model.endpoint();
                 let is_offered = self.settings.search.is_some() || has_search(endpoint);
-                let query = provider::query(endpoint, words).filter(|_| is_offered);
-                let query =
-                    query.with_context(|| format!("{} has no web search", endpoint.profile))?;
-                Ok(Query { model: Some(model.clone()), ..query })
+                let request = SearchRequest::new(endpoint, words).filter(|_| is_offered);
+                let SearchRequest { url, headers, body, read } =
+                    request.with_context(|| format!("{} has no web search", endpoint.profile))?;
+                let (key, model) = (endpoint.key.clone(), Some(model.clone()));
+                Ok(Query { url, body: Some(body), headers, key, read, model })
             }
             SearchEngine::Brave => {
                 let usual = "https://api.search.brave.com/res/v1/web/search";
@@ -80,7 +75,7 @@ impl Search {
                     body: None,
                     headers: vec![("x-subscription-token", key.expose().to_owned())],
                     key: Some(key),
-                    read: |found| listed(&found["web"]["results"], "description"),
+                    read: |found| read_hits(&found["web"]["results"], "description"),
                     model: None,
                 })
             }
@@ -91,7 +86,7 @@ impl Search {
                     body: Some(json!({ "query": words, "max_results": MAX_RESULTS })),
                     headers: vec![("authorization", format!("Bearer {}", key.expose()))],
                     key: Some(key),
-                    read: |found| listed(&found["results"], "content"),
+                    read: |found| read_hits(&found["results"], "content"),
                     model: None,
                 })
             }
@@ -101,7 +96,7 @@ impl Search {
                 let root = url.path().trim_end_matches('/').trim_end_matches("/search");
                 url.set_path(&format!("{root}/search"));
                 url.query_pairs_mut().append_pair("q", words).append_pair("format", "json");
-                let read = |found: &Value| listed(&found["results"], "content");
+                let read = |found: &Value| read_hits(&found["results"], "content");
                 Ok(Query { url, body: None, headers: Vec::new(), key: None, read, model: None })
             }
         }
@@ -139,38 +134,31 @@ impl Query {
         ensure!(status.is_success(), "{host} answered {status}: {}", text::one_line(&body, 300));
         let found = serde_json::from_str(&body).with_context(|| format!("{host} sent no JSON"))?;
 
-        let Findings { answer, mut results } = (self.read)(&found);
-        let mut seen = std::collections::HashSet::new();
-        results.retain(|[_, url, _]| !url.is_empty() && seen.insert(url.clone()));
-        results.truncate(MAX_RESULTS);
-        let rows = results.iter().map(|[title, url, excerpt]| {
+        let Findings { summary, mut hits } = (self.read)(&found);
+        let mut seen = HashSet::new();
+        hits.retain(|hit| !hit.url.is_empty() && seen.insert(hit.url.clone()));
+        hits.truncate(MAX_RESULTS);
+        let rows = hits.iter().map(|SearchHit { title, url, excerpt }| {
             format!("{}\n{url}\n{}", text::one_line(title, 200), text::one_line(excerpt, 500))
         });
-        let parts: Vec<_> = [answer].into_iter().chain(rows).collect();
+        let parts: Vec<_> = [summary].into_iter().chain(rows).collect();
         let parts: Vec<_> = parts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
         let text = if parts.is_empty() { "No results.".to_owned() } else { parts.join("\n\n") };
         let charge = match &self.model {
             Some(model) => Some(model.charge_for_search(&found).await),
             None => None,
         };
-        Ok(Results { text, count: results.len(), charge })
+        Ok(Results { text, count: hits.len(), charge })
     }
 }
 
 /// A server that is merely compatible with a vendor's does not have its search.
 fn has_search(endpoint: &Endpoint) -> bool {
-    endpoint.is_vendor() && provider::query(endpoint, "").is_some()
+    endpoint.is_vendor() && SearchRequest::new(endpoint, "").is_some()
 }
 
-fn listed(results: &Value, excerpt: &str) -> Findings {
-    let results = items(results).map(|found| result(found, "url", excerpt)).collect();
-    Findings { results, ..Findings::default() }
-}
-
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
-    list.as_array().into_iter().flatten()
-}
-
-pub(super) fn result(found: &Value, url: &str, excerpt: &str) -> [String; 3] {
-    ["title", url, excerpt].map(|field| found[field].as_str().unwrap_or_default().to_owned())
+/// Reads a search engine's array of results.
+fn read_hits(results: &Value, excerpt_field: &str) -> Findings {
+    let hits = results.items().iter().map(|hit| SearchHit::read(hit, "url", Some(excerpt_field)));
+    Findings { summary: String::new(), hits: hits.collect() }
 }
