@@ -1,7 +1,5 @@
 //! Getting a key from OpenRouter through the browser.
 
-use std::io::Read;
-
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use reqwest::Url;
@@ -54,6 +52,6 @@ impl SignIn {
 
 fn unguessable() -> Result<String> {
     let mut bytes = [0; 32];
-    std::fs::File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    getrandom::fill(&mut bytes)?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
