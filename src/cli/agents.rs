@@ -9,7 +9,7 @@ use super::launch::{Environment, NO_MODEL};
 use super::terminal::{outln, print_table};
 use super::{Usage, json, models};
 use crate::agent::external::{AgentRegistry, OWN};
-use crate::config::{self, Key, Vault, create_private_folder};
+use crate::config::{self, Key, KeyOwner, Vault, create_private_folder};
 use crate::model::Model;
 use crate::util::text;
 
@@ -112,7 +112,7 @@ fn list(roster: &AgentRegistry, as_json: bool) -> Result<()> {
     for (agent, settings) in &roster.agents {
         for label in &settings.accounts {
             let (key, in_use) = (
-                vault.source(&format!("{agent}:{label}"))?,
+                vault.source(&KeyOwner::Account { agent, label }.name())?,
                 settings.account.as_ref() == Some(label),
             );
             let folder = roster.home(agent, label).display().to_string();
@@ -144,8 +144,8 @@ fn add(roster: &AgentRegistry, agent: &str, label: &str, key: Option<String>) ->
         Usage("a label is a short word of letters, digits, - and _".to_owned())
     );
     if let Some(key) = &key {
-        let owner = AgentRegistry::key_owner(agent, label)?;
-        models::keep_key(&Vault::new(&roster.folders), &owner, &Key::new(key, "--key"), true)?;
+        let owner = KeyOwner::Account { agent, label };
+        models::keep_key(&Vault::new(&roster.folders), owner, &Key::new(key, "--key"), true)?;
     }
     create_private_folder(&roster.home(agent, label))?;
     edit(roster, agent, |table| {
@@ -176,7 +176,7 @@ fn choose(roster: &AgentRegistry, agent: &str, label: Option<&str>) -> Result<()
 
 fn remove(roster: &AgentRegistry, agent: &str, label: &str) -> Result<()> {
     roster.check_account(agent, label)?;
-    Vault::new(&roster.folders).forget(&format!("{agent}:{label}"))?;
+    Vault::new(&roster.folders).forget(&KeyOwner::Account { agent, label }.name())?;
     edit(roster, agent, |table| {
         if let Some(labels) = table.get_mut("accounts").and_then(Item::as_array_mut) {
             labels.retain(|known| known.as_str() != Some(label));

@@ -10,7 +10,7 @@ use reqwest::Url;
 use super::launch::Environment;
 use super::models::{choose, save_profile};
 use crate::agent::external::AgentRegistry;
-use crate::config::{self, Endpoint, Folders, Key, ProviderKind, Vault};
+use crate::config::{self, Endpoint, Folders, Key, KeyOwner, ProviderKind, Vault};
 use crate::frontend::tui::{Choice, Dialog, Interrupted};
 use crate::model::{self, Model};
 use crate::process::Jobs;
@@ -252,7 +252,7 @@ async fn pull(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
 async fn save(dialog: &mut Dialog, draft: &Draft, folders: &Folders) -> Result<bool> {
     let (vault, endpoint) = (Vault::new(folders), &draft.endpoint);
     match endpoint.key.as_ref().filter(|_| draft.key_was_typed) {
-        Some(key) if vault.keep_in_keyring(endpoint, key).is_err() => {
+        Some(key) if vault.keep_in_keyring(KeyOwner::provider(endpoint), key).is_err() => {
             let question = "There is no keyring to use here. Keep the key in a file?";
             let in_file = Choice {
                 label: "Yes, in one that only I can read".to_owned(),
@@ -262,7 +262,7 @@ async fn save(dialog: &mut Dialog, draft: &Draft, folders: &Folders) -> Result<b
             if dialog.choose(question, &[in_file, back]).await? != Some(0) {
                 return Ok(false);
             }
-            vault.keep_in_file(endpoint, key)?;
+            vault.keep_in_file(KeyOwner::provider(endpoint), key)?;
         }
         // A key that was saved under this name was meant for another server.
         None if !endpoint.is_vendor() => _ = vault.forget(&endpoint.profile)?,

@@ -25,4 +25,4 @@ pub use self::profile::{ModelChoice, Profile, Recipient, parse_url};
 pub use self::rules::{Rule, Rules};
 pub use self::sandbox::SandboxSettings;
 pub use self::settings::{Grants, ProjectFiles, Settings};
-pub use self::vault::Vault;
+pub use self::vault::{KeyOwner, Vault};

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Folders, Key, OwnPrice, ProviderKind, Role, Settings, Vault};
+use super::{Endpoint, Folders, Key, KeyOwner, OwnPrice, ProviderKind, Role, Settings, Vault};
 use crate::protocol::Effort;
 use crate::util::text;
 
@@ -177,7 +177,7 @@ impl Settings {
 }
 
 fn own_key(endpoint: &Endpoint, profile: &Profile, folders: &Folders) -> Result<Option<Key>> {
-    let Some(variable) = &profile.api_key_env else { return Vault::new(folders).key(endpoint) };
+    let Some(variable) = &profile.api_key_env else { return Vault::new(folders).key(KeyOwner::provider(endpoint)) };
     let name = &endpoint.profile;
     match Key::from_environment(variable) {
         Some(key) => Ok(Some(key)),

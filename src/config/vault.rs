@@ -8,13 +8,50 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use reqwest::Url;
 use serde::Deserialize;
 use toml_edit::InlineTable;
 
-use super::{Endpoint, Folders, Key, edit_toml, read_toml};
+use super::{Endpoint, Folders, Key, edit_toml, is_loopback, read_toml};
 
 /// Time enough to unlock a keyring.
 const KEYRING_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Whom a saved key belongs to.
+#[derive(Debug, Clone, Copy)]
+pub enum KeyOwner<'a> {
+    /// A profile at the server that it points to. The key is bound to that server.
+    Provider { profile: &'a str, server: &'a Url },
+    /// An account of another agent. The key is handed to that agent, so it is bound to no server.
+    Account { agent: &'a str, label: &'a str },
+}
+
+impl<'a> KeyOwner<'a> {
+    /// Returns the profile and the server of `endpoint` as an owner.
+    pub fn provider(endpoint: &'a Endpoint) -> Self {
+        Self::Provider { profile: &endpoint.profile, server: &endpoint.base_url }
+    }
+
+    /// Returns the name under which the key is stored, such as `openai` or `claude:work`.
+    pub fn name(self) -> String {
+        match self {
+            Self::Provider { profile, .. } => profile.to_owned(),
+            Self::Account { agent, label } => format!("{agent}:{label}"),
+        }
+    }
+
+    /// Returns the origin that is stored with the key. "null" is how URLs spell no origin.
+    fn origin(self) -> String {
+        match self {
+            Self::Provider { server, .. } => server.origin().ascii_serialization(),
+            Self::Account { .. } => "null".to_owned(),
+        }
+    }
+
+    fn is_loopback(self) -> bool {
+        matches!(self, Self::Provider { server, .. } if is_loopback(server))
+    }
+}
 
 #[derive(Deserialize)]
 struct Saved {
@@ -51,8 +88,8 @@ impl Vault {
     }
 
     /// Where a profile's key is kept, if it is. The keyring is not asked.
-    pub fn source(&self, profile: &str) -> Result<Option<String>> {
-        Ok(self.saved()?.get(profile).map(|saved| self.describe(saved)))
+    pub fn source(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.saved()?.get(name).map(|saved| self.describe(saved)))
     }
 
     fn describe(&self, saved: &Saved) -> String {
@@ -63,23 +100,23 @@ impl Vault {
     }
 
     /// Fails if the profile has been pointed at another server since its key was saved.
-    pub fn key(&self, endpoint: &Endpoint) -> Result<Option<Key>> {
-        let profile = &endpoint.profile;
-        let Some(saved) = self.saved()?.remove(profile) else { return Ok(None) };
-        let (source, server) = (self.describe(&saved), server_of(endpoint));
+    pub fn key(&self, owner: KeyOwner) -> Result<Option<Key>> {
+        let name = &owner.name();
+        let Some(saved) = self.saved()?.remove(name) else { return Ok(None) };
+        let (source, server) = (self.describe(&saved), owner.origin());
         ensure!(
-            saved.server == server || endpoint.is_loopback(),
-            "the key of `{profile}` was saved for {}, and is not sent to {server}. Run `belay \
-             login {profile}` or `belay logout {profile}`",
+            saved.server == server || owner.is_loopback(),
+            "the key of `{name}` was saved for {}, and is not sent to {server}. Run `belay \
+             login {name}` or `belay logout {name}`",
             saved.server
         );
         let secret = match saved.place {
             Place::Key(secret) => secret,
-            Place::Keyring(name) => {
-                with_entry(name, keyring::Entry::get_password).with_context(|| {
+            Place::Keyring(entry_name) => {
+                with_entry(entry_name, keyring::Entry::get_password).with_context(|| {
                     format!(
-                        "cannot read the key of `{profile}` from {source}. Unlock that, or run \
-                         `belay login {profile}`"
+                        "cannot read the key of `{name}` from {source}. Unlock that, or run \
+                         `belay login {name}`"
                     )
                 })?
             }
@@ -94,50 +131,46 @@ impl Vault {
         }))
     }
 
-    pub fn keep_in_keyring(&self, endpoint: &Endpoint, key: &Key) -> Result<()> {
-        let name = match self.saved()?.remove(&endpoint.profile).map(|saved| saved.place) {
-            Some(Place::Keyring(name)) => name,
-            _ => format!("{}-{:08x}", endpoint.profile, fastrand::u32(..)),
+    pub fn keep_in_keyring(&self, owner: KeyOwner, key: &Key) -> Result<()> {
+        let entry_name = match self.saved()?.remove(&owner.name()).map(|saved| saved.place) {
+            Some(Place::Keyring(entry_name)) => entry_name,
+            _ => format!("{}-{:08x}", owner.name(), fastrand::u32(..)),
         };
         let secret = key.expose().to_owned();
-        with_entry(name.clone(), move |entry| entry.set_password(&secret))?;
-        self.note(endpoint, ("keyring", &name))
+        with_entry(entry_name.clone(), move |entry| entry.set_password(&secret))?;
+        self.note(owner, ("keyring", &entry_name))
     }
 
-    pub fn keep_in_file(&self, endpoint: &Endpoint, key: &Key) -> Result<()> {
-        self.note(endpoint, ("key", key.expose()))
+    pub fn keep_in_file(&self, owner: KeyOwner, key: &Key) -> Result<()> {
+        self.note(owner, ("key", key.expose()))
     }
 
-    fn note(&self, endpoint: &Endpoint, place: (&str, &str)) -> Result<()> {
+    fn note(&self, owner: KeyOwner, place: (&str, &str)) -> Result<()> {
         edit_toml(&self.file, |keys| {
-            let saved = InlineTable::from_iter([("server", &*server_of(endpoint)), place]);
-            keys[&endpoint.profile] = toml_edit::value(saved);
+            let saved = InlineTable::from_iter([("server", &*owner.origin()), place]);
+            keys[&owner.name()] = toml_edit::value(saved);
             Ok(())
         })
     }
 
     /// Removes a profile's key, and says where it was.
-    pub fn forget(&self, profile: &str) -> Result<Option<String>> {
-        let Some(saved) = self.saved()?.remove(profile) else { return Ok(None) };
+    pub fn forget(&self, name: &str) -> Result<Option<String>> {
+        let Some(saved) = self.saved()?.remove(name) else { return Ok(None) };
         let source = self.describe(&saved);
-        if let Place::Keyring(name) = saved.place {
+        if let Place::Keyring(entry_name) = saved.place {
             let delete = |entry: &keyring::Entry| match entry.delete_credential() {
                 Err(keyring::Error::NoEntry) => Ok(()),
                 deleted => deleted,
             };
-            with_entry(name, delete)
-                .with_context(|| format!("cannot remove the key of `{profile}` from {source}"))?;
+            with_entry(entry_name, delete)
+                .with_context(|| format!("cannot remove the key of `{name}` from {source}"))?;
         }
         edit_toml(&self.file, |keys| {
-            keys.remove(profile);
+            keys.remove(name);
             Ok(())
         })?;
         Ok(Some(source))
     }
-}
-
-fn server_of(endpoint: &Endpoint) -> String {
-    endpoint.base_url.origin().ascii_serialization()
 }
 
 /// Uses the keyring on a thread of its own: its client blocks, and may never be answered.

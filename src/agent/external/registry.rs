@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::Launch;
 use super::presets::{CUSTOM, PRESETS, Preset};
 use crate::config::agents::AgentSettings;
-use crate::config::{Endpoint, Folders, Key, ProviderKind, Recipient, Vault};
+use crate::config::{Endpoint, Folders, Key, KeyOwner, ProviderKind, Recipient, Vault};
 use crate::process::{self, Environment, Exit, Jobs, StdioChild};
 
 /// The name of Belay's own agent.
@@ -137,7 +137,7 @@ impl AgentRegistry {
             Some(label) => {
                 self.check_account(agent, label)?;
                 member.name = format!("{agent}:{label}");
-                member.key = Vault::new(&self.folders).key(&Self::key_owner(agent, label)?)?;
+                member.key = Vault::new(&self.folders).key(KeyOwner::Account { agent, label })?;
                 member.home = Some(self.home(agent, label));
             }
             None => {
@@ -184,12 +184,6 @@ impl AgentRegistry {
     /// The folder in which an agent keeps an account's login and sessions.
     pub fn home(&self, agent: &str, label: &str) -> PathBuf {
         self.folders.data.join("accounts").join(agent).join(label)
-    }
-
-    /// What an account's key is saved for. The vault binds a key to a server, and this is none.
-    pub fn key_owner(agent: &str, label: &str) -> Result<Endpoint> {
-        let nowhere = Endpoint::new(ProviderKind::Mock, "agent:account".parse()?, "");
-        Ok(Endpoint { profile: format!("{agent}:{label}"), ..nowhere })
     }
 
     /// The shell command that logs an account in.

@@ -11,7 +11,7 @@ use super::{Query, Target, print_table};
 use crate::cli::launch::{Environment, implied_model};
 use crate::cli::terminal::{self, Keyboard, errln, outln};
 use crate::cli::{Usage, json};
-use crate::config::{Endpoint, Key, ModelChoice, ProviderKind, Vault};
+use crate::config::{Endpoint, Key, KeyOwner, ModelChoice, ProviderKind, Vault};
 use crate::frontend::tui::Dialog;
 use crate::history::conversation::Store;
 use crate::model::{Collected, Model, Request, SignIn, tokens};
@@ -53,7 +53,7 @@ pub async fn login(environment: &Environment, login: Login) -> Result<()> {
         None if terminal::is_interactive() => typed(endpoint, environment).await?,
         None => piped()?,
     };
-    match keep(&vault, &own, &key, file_allowed) {
+    match keep(&vault, KeyOwner::provider(&own), &key, file_allowed) {
         Err(error)
             if error.is::<NoKeyring>()
                 && let Some(keyboard) = Keyboard::find() =>
@@ -61,7 +61,7 @@ pub async fn login(environment: &Environment, login: Login) -> Result<()> {
             let question =
                 format!("There is no keyring. Keep the key in {}?", vault.file().display());
             ensure!(keyboard.confirm(&question).await, error);
-            keep(&vault, &own, &key, true)
+            keep(&vault, KeyOwner::provider(&own), &key, true)
         }
         kept => kept,
     }
@@ -75,17 +75,17 @@ pub async fn login(environment: &Environment, login: Login) -> Result<()> {
 struct NoKeyring(anyhow::Error);
 
 /// Saves a key, and says where.
-pub fn keep(vault: &Vault, endpoint: &Endpoint, key: &Key, file_allowed: bool) -> Result<()> {
-    let (secret, profile) = (key.expose(), &endpoint.profile);
+pub fn keep(vault: &Vault, owner: KeyOwner, key: &Key, file_allowed: bool) -> Result<()> {
+    let (secret, profile) = (key.expose(), owner.name());
     ensure!(
         !secret.is_empty() && secret.chars().all(|c| c.is_ascii_graphic()),
         Usage("that is not a key: it is empty, or holds a space or another odd character".into())
     );
-    match vault.keep_in_keyring(endpoint, key) {
+    match vault.keep_in_keyring(owner, key) {
         Ok(()) => outln!("The key of `{profile}` is in the system keyring."),
         Err(error) => {
             ensure!(file_allowed, NoKeyring(error));
-            vault.keep_in_file(endpoint, key)?;
+            vault.keep_in_file(owner, key)?;
             let file = vault.file().display();
             outln!(
                 "There is no keyring here, so the key of `{profile}` is in {file}, which only you can read."
