@@ -1,4 +1,7 @@
-//! What is known about models: from `assets/models.toml`, or from a server in the same terms.
+//! What is known about models: their limits, abilities and prices.
+//!
+//! The catalogue is `assets/models.toml`, which is compiled in. What a server reports is read into
+//! the same [`ModelMetadata`], so that the sources can be merged with [`ModelMetadata::or`].
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -15,25 +18,31 @@ static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Catalogue {
-    /// By provider type, then by role.
+    /// The default models, by provider type and then by role.
     roles: BTreeMap<String, BTreeMap<String, String>>,
-    /// By provider type: US dollars for a thousand searches.
+    /// The fee in US dollars for a thousand web searches, by provider type.
     search: BTreeMap<String, f64>,
     models: BTreeMap<String, ModelMetadata>,
 }
 
-/// `None` stands for unknown.
+/// What one source knows about a model. In every field, `None` means unknown.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelMetadata {
+    /// The most input tokens that the model takes.
     pub window: Option<u64>,
+    /// The most tokens that the model writes in one reply.
     pub max_output: Option<u64>,
+    /// Whether the model has tool calling.
     pub tools: Option<bool>,
+    /// Whether the model takes images.
     pub vision: Option<bool>,
     pub thinking: Option<Thinking>,
+    /// The levels that the model accepts. If unknown, low, medium and high are assumed.
     pub efforts: Option<Vec<Level>>,
     pub price: Option<Price>,
-    /// US dollars for a thousand requests that search, where that does not go by their searches.
+    /// The fee in US dollars for a thousand requests that search, for a model that is billed by the
+    /// request and not by the search.
     pub search_per_request: Option<f64>,
     /// Whether the server will know more once it has loaded the model.
     #[serde(skip)]
@@ -44,10 +53,11 @@ pub struct ModelMetadata {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Thinking {
+    /// The model takes no setting for reasoning.
     Never,
-    /// By a number of tokens.
+    /// The model is given a number of tokens.
     Budget,
-    /// By a [`Level`].
+    /// The model is given a [`Level`].
     Levels,
 }
 
@@ -63,7 +73,7 @@ pub enum Level {
 }
 
 impl Level {
-    /// In tokens, for a model that thinks by [`Thinking::Budget`].
+    /// Returns the level as a number of tokens, for a model with [`Thinking::Budget`].
     pub fn budget(self) -> u64 {
         match self {
             Self::Low => 2048,
@@ -73,20 +83,20 @@ impl Level {
     }
 }
 
-/// US dollars for a million tokens.
+/// A model's prices, in US dollars for a million tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,
     pub output: f64,
-    /// For input read from the cache, if that differs.
+    /// The price of input read from the cache, if it differs from `input`.
     pub cached: Option<f64>,
-    /// For input written to the cache, if that differs.
+    /// The price of input written to the cache, if it differs from `input`.
     pub cache_write: Option<f64>,
     pub surcharge: Option<Surcharge>,
 }
 
-/// What a prompt of over `above` tokens multiplies the prices by.
+/// The factors by which the input and output prices rise for a prompt of over `above` tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Surcharge {
@@ -99,7 +109,8 @@ impl Price {
     pub const FREE: Self =
         Self { input: 0.0, output: 0.0, cached: None, cache_write: None, surcharge: None };
 
-    /// The cost of a request that wrote `written` of its input tokens to the cache.
+    /// Returns the cost in US dollars of a request that wrote `written` of its input tokens to the
+    /// cache.
     pub fn of(&self, usage: Usage, written: u64) -> f64 {
         let fresh = usage.input.saturating_sub(usage.cached + written);
         let input = fresh as f64 * self.input
@@ -112,7 +123,7 @@ impl Price {
 }
 
 impl ModelMetadata {
-    /// These facts, with the gaps filled from `other`.
+    /// Fills the gaps in this metadata from `other`. A limit of zero counts as a gap.
     pub fn or(self, other: Self) -> Self {
         Self {
             window: self.window.filter(|&window| window > 0).or(other.window),
@@ -127,7 +138,10 @@ impl ModelMetadata {
         }
     }
 
-    /// The model's level for `effort`: that one, else the next lower, else its lowest.
+    /// Returns the level to send for `effort`, or `None` to leave the choice to the model.
+    ///
+    /// If the model lacks that level, the next lower one is used, or else its lowest. For example,
+    /// `Max` becomes `High` for a model with the usual three levels.
     pub fn level(&self, effort: Effort) -> Option<Level> {
         let wanted = match effort {
             _ if self.thinking == Some(Thinking::Never) => return None,
@@ -142,8 +156,9 @@ impl ModelMetadata {
     }
 }
 
-/// The catalogue's entry for `model`, which may end in the date of a snapshot.
-pub fn facts(model: &str) -> ModelMetadata {
+/// Looks `model` up in the catalogue, first as it is and then without a trailing date such as
+/// `-20250101`. For an unknown model, every field is `None`.
+pub fn lookup(model: &str) -> ModelMetadata {
     let undated = ["-20250101", "-2025-01-01"].into_iter().filter_map(|shape| {
         let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
         let fits = |(a, b): (char, char)| a == b || (a.is_ascii_digit() && b.is_ascii_digit());
@@ -153,20 +168,21 @@ pub fn facts(model: &str) -> ModelMetadata {
     entry.cloned().unwrap_or_default()
 }
 
-/// What `searches` in one request cost beside its tokens, if that is known.
+/// Returns the fee in US dollars for one request's `searches`, on top of its tokens, if known.
 pub fn search_fee(kind: ProviderKind, model: &str, searches: u64) -> Option<f64> {
-    let for_thousand = match facts(model).search_per_request {
+    let for_thousand = match lookup(model).search_per_request {
         Some(fee) => fee * searches.min(1) as f64,
         None => CATALOGUE.search.get(vendor(kind))? * searches as f64,
     };
     Some(for_thousand / 1e3)
 }
 
-/// The model that fills `role` at a type's vendor: a `Role`'s name, or `image`.
+/// Returns the vendor's default model for `role`, which is a `Role`'s name or `image`.
 pub fn default_model(kind: ProviderKind, role: &str) -> Option<&'static str> {
     CATALOGUE.roles.get(vendor(kind))?.get(role).map(String::as_str)
 }
 
+/// Returns the catalogue's key for a provider type. OpenAI's two types share one.
 fn vendor(kind: ProviderKind) -> &'static str {
     if kind == ProviderKind::OpenaiResponses { ProviderKind::Openai } else { kind }.name()
 }

@@ -13,26 +13,31 @@ use crate::util::text;
 
 const MAX_EVENT: usize = 16 << 20;
 
+/// One unit of a response body.
 #[derive(Debug, PartialEq)]
 pub enum Frame {
     Event(Value),
-    /// `data: [DONE]`
+    /// The line `data: [DONE]`, which ends a stream in OpenAI's format.
     Done,
     /// Text that should have been JSON.
     Garbled(String),
 }
 
+/// An incremental parser for one response body, whose chunks may be split at any byte.
 #[derive(Default)]
 pub struct Framer {
+    /// The start of a line whose end has not arrived.
     line: Vec<u8>,
     /// The `data:` lines of an event that is not yet whole.
     data: String,
-    /// Lines that belong to no event.
-    loose: String,
+    /// Lines that belong to no event. They are parsed together at the end of the body, since they
+    /// may be one JSON document of several lines.
+    stray: String,
 }
 
 impl Framer {
-    /// Advances `bytes` past the next frame. `None` once they are used up.
+    /// Returns the next frame, and advances `bytes` past it. Returns `None` once `bytes` is used
+    /// up, and keeps any partial frame for the next call.
     pub fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Frame>, Failure> {
         while let Some(line) = memchr(b'\n', bytes).and_then(|end| bytes.split_off(..=end)) {
             self.line.extend_from_slice(line);
@@ -41,7 +46,7 @@ impl Framer {
             }
         }
         self.line.extend_from_slice(mem::take(bytes));
-        if self.line.len() + self.data.len() + self.loose.len() > MAX_EVENT {
+        if self.line.len() + self.data.len() + self.stray.len() > MAX_EVENT {
             let limit = text::bytes(MAX_EVENT as u64);
             let message = format!("The server sent an event over {limit}. Check the base URL.");
             return Err(Failure::permanent(FailureKind::Server, message));
@@ -49,15 +54,16 @@ impl Framer {
         Ok(None)
     }
 
-    /// What was left when the body ended. Half an event is dropped.
+    /// Returns the frames that remain at the end of the body. An unfinished event is dropped.
     pub fn finish(&mut self) -> Vec<Frame> {
         let last = self.end_line();
-        let loose = (!self.loose.is_empty()).then(|| {
-            event(&self.loose).unwrap_or_else(|| Frame::Garbled(mem::take(&mut self.loose)))
+        let stray = (!self.stray.is_empty()).then(|| {
+            event(&self.stray).unwrap_or_else(|| Frame::Garbled(mem::take(&mut self.stray)))
         });
-        last.into_iter().chain(loose).collect()
+        last.into_iter().chain(stray).collect()
     }
 
+    /// Parses the buffered line, and empties the buffer while keeping its allocation.
     fn end_line(&mut self) -> Option<Frame> {
         let mut line = mem::take(&mut self.line);
         let frame = self.read_line(&line);
@@ -87,7 +93,7 @@ impl Framer {
             _ => {
                 let whole = line.starts_with('{').then(|| event(line)).flatten();
                 if whole.is_none() {
-                    self.loose.push_str(line);
+                    self.stray.push_str(line);
                 }
                 whole
             }
@@ -96,6 +102,7 @@ impl Framer {
 }
 
 fn event(text: &str) -> Option<Frame> {
-    // Unlike `from_str`, this is compiled in serde_json, which a release builds for speed.
+    // `Value`'s `FromStr` is compiled within serde_json, which a release optimises for speed. The
+    // generic `serde_json::from_str` would be compiled in this crate, for size.
     text.parse().ok().map(Frame::Event)
 }

@@ -1,5 +1,14 @@
 //! Making any history valid for any provider.
 //!
+//! A stored conversation may hold calls without results, empty replies, or call ids that another
+//! provider made, and servers reject all of these. [`repair`] turns it into strictly alternating
+//! turns in which every call has an answer:
+//!
+//! ```text
+//! stored:    user, reply(calls a, b), result(a), user, user
+//! repaired:  user, reply(calls a, b), user(result a, "interrupted" for b, both texts)
+//! ```
+//!
 //! Repairs depend only on what comes before the next reply, so a longer history repairs to an
 //! extension of a shorter one, and prompt caches hit.
 
@@ -12,27 +21,30 @@ use sha1::{Digest, Sha1};
 use crate::protocol::{Image, Message, Reply, ToolCall, ToolResult};
 use crate::util::text;
 
+/// The output given for a call that has no result.
 const INTERRUPTED: &str = "Interrupted, outcome unknown: this call may not have run, or only in \
                            part. Check before you repeat it.";
+/// The text of a user turn that would otherwise be empty.
 const CONTINUE: &str = "Continue.";
 
-/// One side's turn. They alternate, and the user's come first and last.
+/// One side's turn in a repaired history. Turns alternate, and the first and last are the user's.
 #[derive(Debug)]
 pub enum Turn {
-    User(Said),
+    User(UserTurn),
     Assistant(Reply),
 }
 
-/// Never empty.
+/// All that goes to the model between two replies. After [`repair`], a user turn is never empty.
 #[derive(Debug, Default)]
-pub struct Said {
-    /// One for each call of the reply before, in order.
+pub struct UserTurn {
+    /// One answer for each call of the preceding reply, in the order of the calls.
     pub answers: Vec<Answer>,
     /// The user's messages since that reply. None is blank.
     pub texts: Vec<String>,
     pub images: Vec<Image>,
 }
 
+/// A tool call's result as the model is sent it. `id` and `name` are those of the repaired call.
 #[derive(Debug)]
 pub struct Answer {
     pub id: String,
@@ -41,22 +53,25 @@ pub struct Answer {
     pub output: String,
 }
 
-impl Said {
+impl UserTurn {
     /// Whether the user said anything, beyond the tools' answers.
-    pub fn speaks(&self) -> bool {
+    pub fn has_message(&self) -> bool {
         !self.texts.is_empty() || !self.images.is_empty()
     }
 
+    /// Returns the user's messages as one text.
     pub fn text(&self) -> String {
         self.texts.join("\n\n")
     }
 }
 
-/// `messages` as turns, whose call ids are unique and satisfy `accepts_id`.
+/// Converts `messages` to valid turns, whose call ids are unique and satisfy `accepts_id`.
+///
+/// Empty replies are dropped, and so are results that answer no call of the preceding reply.
 pub fn repair(messages: &[Arc<Message>], accepts_id: impl Fn(&str) -> bool) -> Vec<Turn> {
     let mut ids = HashSet::new();
     let mut turns = Vec::new();
-    let mut said = Said::default();
+    let mut said = UserTurn::default();
     // The original id of each call in `said.answers`, until its result is found.
     let mut awaited: Vec<Option<&str>> = Vec::new();
     for message in messages {
@@ -86,7 +101,7 @@ pub fn repair(messages: &[Arc<Message>], accepts_id: impl Fn(&str) -> bool) -> V
                 }
                 let answers = reply.calls.iter().map(unanswered).collect();
                 turns.extend([user_turn(said), Turn::Assistant(reply)]);
-                said = Said { answers, ..Said::default() };
+                said = UserTurn { answers, ..UserTurn::default() };
                 awaited = original.calls.iter().map(|call| Some(call.id.as_str())).collect();
             }
         }
@@ -95,8 +110,8 @@ pub fn repair(messages: &[Arc<Message>], accepts_id: impl Fn(&str) -> bool) -> V
     turns
 }
 
-fn user_turn(mut said: Said) -> Turn {
-    if said.answers.is_empty() && !said.speaks() {
+fn user_turn(mut said: UserTurn) -> Turn {
+    if said.answers.is_empty() && !said.has_message() {
         said.texts.push(CONTINUE.into());
     }
     Turn::User(said)
@@ -114,9 +129,10 @@ fn output(result: &ToolResult) -> String {
     }
 }
 
-/// A model's bad call stays in the history, and must not make every later request invalid.
+/// Gives a malformed call a valid name and an object as its arguments. Such a call stays in the
+/// history, and would otherwise make every later request invalid.
 fn make_sendable(call: &mut ToolCall) {
-    let name = call.name.replace(|c| !is_word(c), "_");
+    let name = call.name.replace(|c| !is_name_char(c), "_");
     call.name = if name.is_empty() { "unnamed".into() } else { text::head(&name, 64).into() };
     if !call.arguments.is_object() {
         let raw = call.arguments.as_str().unwrap_or_default();
@@ -125,7 +141,7 @@ fn make_sendable(call: &mut ToolCall) {
 }
 
 /// Whether every provider allows `c` in names and ids.
-pub fn is_word(c: char) -> bool {
+pub fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
@@ -134,6 +150,7 @@ pub fn is_universal_id(id: &str) -> bool {
     id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
+/// Derives a universal id from `id`. It is not random, so that every request gets the same one.
 fn derived_id(id: &str, position: usize) -> String {
     let digest = Sha1::digest(format!("{position} {id}"));
     digest.iter().take(9).filter_map(|&byte| char::from_digit(u32::from(byte) % 36, 36)).collect()

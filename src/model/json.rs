@@ -1,17 +1,19 @@
-//! Forgiving access to JSON that servers and models wrote.
+//! Parsing the almost valid JSON that models write, and small helpers for building requests.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jsonc_parser::ParseOptions;
 use serde_json::{Value, json};
 
+/// Returns a quick hash of `value`. It may change with the Rust version, so never store it.
 pub fn hash(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
 }
 
-/// Copies the fields of `extra` into the object `target`.
+/// Returns `target` with the fields of `extra` laid over it. Unless both are objects, `target` is
+/// returned unchanged.
 pub fn merged(mut target: Value, extra: &Value) -> Value {
     if let (Some(target), Some(extra)) = (target.as_object_mut(), extra.as_object()) {
         target.extend(extra.clone());
@@ -19,13 +21,13 @@ pub fn merged(mut target: Value, extra: &Value) -> Value {
     target
 }
 
-/// JSON, allowing only slips that have one reading: single quotes, bare keys, trailing commas,
-/// and line breaks within strings.
+/// Parses JSON, and allows only mistakes that have one reading, such as single quotes, bare keys,
+/// trailing commas and line breaks within strings.
 pub fn parse_loosely(text: &str) -> Option<Value> {
     let options = ParseOptions {
         allow_missing_commas: false,
         allow_non_finite_numbers: false,
-        // This would turn "\d+" into "d+".
+        // Extended escapes would turn the regular expression "\d+" into "d+".
         allow_extended_string_escapes: false,
         ..ParseOptions::default()
     };
@@ -33,7 +35,8 @@ pub fn parse_loosely(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().or_else(|| is_shallow(text).then(loosely).flatten())
 }
 
-/// The forgiving parser recurses, with large frames. It gets the limit that the strict one has.
+/// Whether `text` is nested at most 128 deep, which is serde_json's own limit. The forgiving parser
+/// recurses with large frames, so deeper input could overflow the stack.
 fn is_shallow(text: &str) -> bool {
     let mut depth = 0;
     quoted_chars(text).filter(|&(_, is_quoted)| !is_quoted).all(|(c, _)| {
@@ -42,6 +45,7 @@ fn is_shallow(text: &str) -> bool {
     })
 }
 
+/// Escapes the raw line breaks and tabs within the strings of `text`.
 fn escape_controls(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for (c, is_quoted) in quoted_chars(text) {
@@ -72,7 +76,7 @@ pub fn split_value(text: &str) -> (&str, &str) {
     text.split_at(end)
 }
 
-/// Each character, and whether it lies within a string.
+/// Yields each character of `text`, and whether it lies within a single- or double-quoted string.
 fn quoted_chars(text: &str) -> impl Iterator<Item = (char, bool)> {
     let (mut quote, mut escaped) = (None, false);
     text.chars().map(move |c| {
@@ -87,7 +91,10 @@ fn quoted_chars(text: &str) -> impl Iterator<Item = (char, bool)> {
     })
 }
 
-/// A call's arguments as an object, or else `raw` as a string.
+/// Parses a call's arguments into an object. Blank arguments are an empty object.
+///
+/// Anything else that is not an object is returned as a string that holds `raw`, so that the call
+/// fails when it is run and the model learns why.
 pub fn arguments(raw: &str) -> Value {
     if matches!(raw.trim(), "" | "null") {
         return json!({});
@@ -99,7 +106,7 @@ pub fn arguments(raw: &str) -> Value {
     value.filter(Value::is_object).unwrap_or_else(|| raw.into())
 }
 
-/// Arguments as text, whether the server sent them as text or as an object.
+/// Returns a call's arguments as text, whether the server sent them as text or as an object.
 pub fn raw_arguments(value: &Value) -> String {
     match value {
         Value::Null => String::new(),

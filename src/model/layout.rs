@@ -1,13 +1,22 @@
-//! A reply's opaque data: the order of its parts, and what the provider attached to them.
+//! The format of a reply's opaque data: the order of its parts, and what the provider attached.
 //!
-//! Text and calls are stored once, in the reply itself, and only referred to here.
+//! Providers want a reply back as they made it, with signed reasoning in its place between the text
+//! and the calls. A [`Reply`] holds only one text and a list of calls, so its opaque data lists
+//! [`Slot`]s, which refer to those without copying them:
+//!
+//! ```text
+//! reply:  text "Hi.Bye.", calls [a]
+//! slots:  Kept(reasoning), Text(3 bytes), Call, Text(4 bytes)
+//! parts:  reasoning, "Hi.", a, "Bye."
+//! ```
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::protocol::{Reply, ToolCall};
 
-/// Stored: change it compatibly.
+/// The place of one part in a reply. Slots are stored with conversations, so change them
+/// compatibly.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Slot {
@@ -15,26 +24,31 @@ pub enum Slot {
     Kept(Value),
     /// The next `bytes` of the text. `extra` holds fields that go back with them, or null.
     Text { bytes: usize, extra: Value },
-    /// The next call.
+    /// The next call. `extra` holds fields that go back with it, or null.
     Call { extra: Value },
 }
 
 impl Slot {
+    /// Whether the slot holds anything that the reply itself does not.
     pub fn holds_data(&self) -> bool {
         let (Self::Kept(data) | Self::Text { extra: data, .. } | Self::Call { extra: data }) = self;
         !data.is_null()
     }
 }
 
-/// A [`Slot`] with what it refers to.
+/// A [`Slot`] with the text or call that it refers to.
 pub enum Part<'a> {
     Kept(Value),
-    /// Blank only if it has extra fields.
+    /// Text and its extra fields. The text is blank only if there are such fields.
     Text(&'a str, Value),
     Call(&'a ToolCall, Value),
 }
 
-/// All of `reply`, in the order in which it was made.
+/// Returns all of `reply`, in the order in which the model made it.
+///
+/// Without opaque data, the text comes first and then the calls. No text or call is lost if the
+/// slots do not match the reply: the last text slot takes all the remaining text, and the remaining
+/// calls go at the end.
 pub fn parts(reply: &Reply) -> Vec<Part<'_>> {
     let stored = reply.opaque.as_ref().and_then(|opaque| Vec::deserialize(&opaque.data).ok());
     let mut slots: Vec<Slot> = stored.unwrap_or_default();

@@ -1,4 +1,7 @@
-//! A model that plays a script. `docs/providers.md` gives the format.
+//! A model that plays a script, for tests and demos. `docs/providers.md` gives the format.
+//!
+//! The next step is found by counting the replies in the request, so a rewound or resumed
+//! conversation goes on from the right place.
 
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,20 +10,22 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::reply::{Fragment, ReplyBuilder};
+use super::reply::{CallFragment, ReplyBuilder};
 use super::{
     ASSUMED_WINDOW, Capabilities, Completion, Price, Request, StreamEvent, StreamSender, json,
 };
 use crate::config::Endpoint;
 use crate::protocol::{Failure, FailureKind, Message, Usage};
 
-const OVER: &str = "The script is over: this model has nothing more to say.";
+const END_OF_SCRIPT: &str = "The script is over: this model has nothing more to say.";
 
+/// A parsed script, with the endpoint that named it.
 pub struct Script {
     pub endpoint: Endpoint,
     steps: Vec<Step>,
 }
 
+/// One reply of the script, or one failure in place of a reply.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Step {
@@ -29,7 +34,9 @@ struct Step {
     calls: Vec<Call>,
     delay_ms: u64,
     error: Option<Error>,
+    /// Text that a message or a tool result since the last reply must contain.
     expect: Option<String>,
+    /// What the model says if `expect` is not met, after which the script ends.
     otherwise: Option<String>,
 }
 
@@ -47,12 +54,14 @@ struct Error {
     kind: FailureKind,
     message: String,
     retry_after_ms: Option<u64>,
-    /// An error leaves no trace in the history, so this is what moves the script on.
+    /// Whether the error has been returned. An error leaves no reply in the history to count, so
+    /// this flag moves the script on.
     #[serde(skip)]
     played: AtomicBool,
 }
 
 impl Script {
+    /// Reads the script whose path is the endpoint's model.
     pub fn load(endpoint: Endpoint) -> Result<Self, Failure> {
         let text = fs::read_to_string(&endpoint.model).map_err(|error| {
             let path = &endpoint.model;
@@ -77,15 +86,16 @@ impl Script {
         Capabilities { window, tool_calling: true, vision: None, price: Some(Price::FREE) }
     }
 
+    /// Streams the next step to `out`, word by word.
     pub async fn reply(
         &self,
         request: &Request,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<Completion, Failure> {
         let (text, step) = match self.next_step(request)? {
-            Some(step) if step.fits(request) => (step.text.as_str(), step),
+            Some(step) if step.is_expectation_met(request) => (step.text.as_str(), step),
             Some(step) => (step.otherwise(), &Step { delay_ms: step.delay_ms, ..Step::default() }),
-            None => (OVER, &Step::default()),
+            None => (END_OF_SCRIPT, &Step::default()),
         };
         let mut builder = ReplyBuilder::default();
         let writers = [ReplyBuilder::reasoning as fn(&mut ReplyBuilder, &str), ReplyBuilder::text];
@@ -95,22 +105,23 @@ impl Script {
                     tokio::time::sleep(Duration::from_millis(step.delay_ms)).await;
                 }
                 write(&mut builder, word);
-                out.send(builder.take_pieces()).await;
+                out.send(builder.take_events()).await;
             }
         }
         for Call { name, arguments } in &step.calls {
             let arguments = &json::raw_arguments(arguments);
-            builder.call(Fragment { name, arguments, ..Fragment::default() });
+            builder.begin_call(CallFragment { name, arguments, ..CallFragment::default() });
         }
         builder.cost = Some(0.0);
         let completion = builder.complete(request, "mock");
-        out.send(builder.take_pieces()).await;
+        out.send(builder.take_events()).await;
         out.send([StreamEvent::Usage { usage: estimate(request, builder.size), cache_writes: 0 }])
             .await;
         completion
     }
 
-    /// The step after those whose replies are in `request`.
+    /// Returns the step after those whose replies are in `request`, or `None` if the script is
+    /// over. An error step is returned as `Err`, once.
     fn next_step(&self, request: &Request) -> Result<Option<&Step>, Failure> {
         let mut steps = self.steps.iter();
         for message in &request.messages {
@@ -133,8 +144,8 @@ impl Script {
 }
 
 impl Step {
-    /// Whether what came after the last reply holds the expected text.
-    fn fits(&self, request: &Request) -> bool {
+    /// Whether a message since the last reply holds the expected text, if the step expects any.
+    fn is_expectation_met(&self, request: &Request) -> bool {
         let mut news = request.messages.iter().rev().map_while(|message| match &**message {
             Message::User { text, .. } => Some(text),
             Message::Tool(result) => Some(&result.output),
@@ -160,7 +171,7 @@ impl Error {
     }
 }
 
-/// Usage at four bytes a token, so that meters and budgets work with a script too.
+/// Estimates usage at four bytes a token, so that meters and budgets work with a script too.
 fn estimate(request: &Request, reply_bytes: usize) -> Usage {
     let tools = request.tools.iter().map(|t| t.description.len() + t.parameters.to_string().len());
     let messages = request.messages.iter().map(|message| match &**message {

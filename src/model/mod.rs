@@ -1,8 +1,18 @@
 //! Talking to models. Nothing outside this module knows a wire format.
 //!
-//! A request is repaired (`history`), encoded by a provider (`wire`) and sent (`api`). The reply
-//! is cut into events (`frames`), which the provider decodes into a `builder`. When a server rejects
-//! one part of a request, `fallbacks` finds a form that it accepts.
+//! A caller makes a [`Model`] from an endpoint, and passes a [`Request`] to [`Model::stream`].
+//! `remote` then takes the request through these stages:
+//!
+//! 1. `fallbacks` builds a prompt that the server should accept. To do so, `history` repairs the
+//!    messages, `schema` simplifies the tools' schemas, and `prompted` describes the tools in text
+//!    if the model has no tool calling.
+//! 2. A format in `wire` encodes the prompt, and `api` sends it.
+//! 3. `body` reads the response, `frames` cuts it into JSON events, and the format decodes each
+//!    event into the builder in `reply`, which yields [`StreamEvent`]s.
+//! 4. If the server answers with an error, `rejection` classifies it. Where only one part of the
+//!    request was at fault, `fallbacks` gives that part up and the request is sent again.
+//!
+//! Retrying after a transient failure, such as a rate limit, is left to the caller.
 
 mod api;
 mod body;
@@ -48,7 +58,8 @@ use crate::util::text;
 /// The part of the system prompt that is the same in every project.
 pub const RULES: &str = include_str!("../../assets/prompts/system.md");
 
-/// The window of a model of which nothing tells.
+/// The context window, in tokens, of a model that the settings, the server and the catalogue all
+/// say nothing about.
 pub const ASSUMED_WINDOW: u64 = 128_000;
 
 /// One model at one endpoint. Clones share what was learned about the server.
@@ -61,61 +72,69 @@ enum Backend {
     Mock(Arc<Script>),
 }
 
+/// What a model is asked to reply to, in a form that is the same for every provider.
 #[derive(Debug, Clone)]
 pub struct Request {
     pub system: Arc<str>,
     pub tools: Arc<[ToolSpec]>,
-    /// Need not be well formed: it is repaired on the way out.
+    /// The conversation so far. It need not be well formed, as `history` repairs it before it is
+    /// sent.
     pub messages: Vec<Arc<Message>>,
 }
 
+/// One item of a reply as it arrives from [`Model::stream`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum StreamEvent {
+    /// More of the reply's text.
     Text(String),
+    /// More of the model's reasoning.
     Reasoning(String),
     /// Progress while a call's arguments arrive. The name is empty until it is known.
-    Calling {
-        name: String,
-        bytes: usize,
-    },
+    Calling { name: String, bytes: usize },
+    /// A message for the user about the request, such as that an image was left out.
     Notice(String),
-    /// What the request has used so far. Each replaces the one before.
+    /// What the request has used so far. Each report replaces the one before.
     Usage {
         usage: Usage,
         /// The part of the input that was written to the provider's cache.
         cache_writes: u64,
     },
+    /// The finished reply, which is the last event of a stream that did not fail.
     Done(Completion),
 }
 
+/// A finished reply, with why it ended and what it cost.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Completion {
-    /// Its text and reasoning are the pieces, joined. Its call ids are new to the conversation.
+    /// The reply's text and reasoning equal the streamed events, joined. No id of its calls occurs
+    /// earlier in the conversation.
     pub reply: Reply,
     pub stop: Stop,
-    /// The name of a call that the output limit cut. It is not among the reply's calls.
+    /// The name of a call that the output limit cut short. That call is not in `reply`.
     pub cut_call: Option<String>,
-    /// In US dollars, if known.
+    /// The cost in US dollars, if known.
     pub cost: Option<f64>,
 }
 
-/// Why a reply ended. Only with `End` is it sure to hold text or a call.
+/// Why a reply ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Stop {
+    /// The model finished. Only such a reply is sure to hold text or a call.
     End,
+    /// The reply reached the output limit or the end of the context window.
     Length,
-    /// With the reason in the vendor's words.
+    /// The model or a content filter refused, for this reason in the vendor's words.
     Refusal(String),
 }
 
 impl Stop {
-    /// A refusal for these reasons, of which any may be empty.
+    /// Joins the non-empty `reasons` into a refusal of one line.
     fn refusal(reasons: &[&str]) -> Self {
         let given = Vec::from_iter(reasons.iter().copied().filter(|reason| !reason.is_empty()));
         Self::Refusal(text::one_line(&given.join(": "), 500))
     }
 
-    /// Why the reply is no answer, if it is none.
+    /// Returns the failure to report if the reply was cut off or refused.
     pub fn failure(&self) -> Option<Failure> {
         Some(match self {
             Self::End => return None,
@@ -127,34 +146,40 @@ impl Stop {
             Self::Refusal(reason) => Failure::permanent(
                 FailureKind::Refusal,
                 format!(
-                    "The model refused to answer ({reason}). Rephrase the task, or use another model."
+                    "The model refused to answer ({reason}). Rephrase the task, or use another \
+                     model."
                 ),
             ),
         })
     }
 }
 
-/// What a request apart from the conversation used, such as a search.
+/// The usage and cost of a request outside the conversation, such as a web search.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Charge {
     pub usage: Option<Usage>,
-    /// In US dollars, if known.
+    /// The cost in US dollars, if known.
     pub cost: Option<f64>,
 }
 
+/// What a model can do at its endpoint. See [`Model::capabilities`].
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Capabilities {
-    /// In tokens, as really served.
+    /// The context window in tokens, as the server provides it. The model's own limit may be
+    /// higher.
     pub window: u64,
     /// Whether the server takes tools itself. If not, they are described in the prompt.
     pub tool_calling: bool,
+    /// Whether the model takes images, if known.
     pub vision: Option<bool>,
     pub price: Option<Price>,
 }
 
+/// One entry in a provider's list of models.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ModelInfo {
     pub id: String,
+    /// The context window in tokens, if known.
     pub window: Option<u64>,
 }
 
@@ -165,22 +190,23 @@ impl std::fmt::Debug for Model {
 }
 
 impl Model {
-    /// Does nothing slow, and contacts nobody.
+    /// Creates a model without contacting its server. For the mock provider, reads the script.
     pub fn new(endpoint: Endpoint) -> Result<Self, Failure> {
-        Ok(Self(match wire::provider(&endpoint) {
-            Some(provider) => Backend::Remote(Remote::new(endpoint, provider)?.into()),
+        Ok(Self(match wire::format_of(&endpoint) {
+            Some(format) => Backend::Remote(Remote::new(endpoint, format)?.into()),
             None => Backend::Mock(Script::load(endpoint)?.into()),
         }))
     }
 
-    /// The mock model, playing the script in `script`.
+    /// Creates a mock model that plays `script`, which is JSON text and not a path.
     pub fn scripted(script: &str) -> Result<Self, Failure> {
         let kind = ProviderKind::Mock;
         let endpoint = Endpoint::new(kind, kind.default_url(), "scripted demo");
         Ok(Self(Backend::Mock(Script::parse(endpoint, script)?.into())))
     }
 
-    /// The model at `endpoint`, which for a script is this one still.
+    /// Returns the model at `endpoint`. A mock model is reused if `endpoint` names its script,
+    /// which may not exist as a file.
     pub fn at(&self, endpoint: Endpoint) -> Result<Self, Failure> {
         match &self.0 {
             Backend::Mock(script) if script.endpoint.model == endpoint.model => Ok(self.clone()),
@@ -195,7 +221,10 @@ impl Model {
         }
     }
 
-    /// The user's settings, else what the server says, else the catalogue, else a guess.
+    /// Returns what the model can do, which may take a request to the server.
+    ///
+    /// Each value comes from the first source that has it: the user's settings, the server, the
+    /// catalogue, or a default.
     pub async fn capabilities(&self) -> Capabilities {
         match &self.0 {
             Backend::Remote(remote) => remote.capabilities().await,
@@ -203,7 +232,7 @@ impl Model {
         }
     }
 
-    /// The models that the endpoint offers.
+    /// Asks the endpoint which models it offers.
     pub async fn list(&self) -> Result<Vec<ModelInfo>, Failure> {
         match &self.0 {
             Backend::Remote(remote) => remote.list().await,
@@ -213,7 +242,7 @@ impl Model {
         }
     }
 
-    /// What a search by the provider cost, going by the `reply` to it.
+    /// Works out what a [`SearchRequest`] used and cost from the provider's `reply` to it.
     pub async fn charge_for_search(&self, reply: &serde_json::Value) -> Charge {
         let (Endpoint { kind, model, .. }, mut builder) =
             (self.endpoint(), reply::ReplyBuilder::default());
@@ -227,7 +256,8 @@ impl Model {
         }
     }
 
-    /// What a response whose body came in `chunks` would amount to. `None` for a script.
+    /// Decodes a response body that arrived in `chunks`, without any I/O, for the fuzzer. Returns
+    /// `None` for a mock model, which has no wire format.
     pub fn decode(
         &self,
         request: &Request,
@@ -237,7 +267,8 @@ impl Model {
         Some(remote.decode_body(request, chunks))
     }
 
-    /// One attempt at a reply, which ends with `Done` or an error. Dropping the stream cancels it.
+    /// Makes one attempt at a reply. The stream ends with [`StreamEvent::Done`] or an error, and
+    /// dropping it cancels the request.
     pub fn stream(&self, request: Request) -> BoxStream<'static, Result<StreamEvent, Failure>> {
         let backend = self.0.clone();
         generate(|mut out| async move {
@@ -250,16 +281,18 @@ impl Model {
         })
     }
 
-    /// One attempt at a reply that nobody watches arrive. It is stopped after `most` bytes of
-    /// text, or where its reasoning seems to have no end.
-    pub async fn collect(&self, request: Request, most: usize) -> Collected {
+    /// Makes one attempt at a reply that is not shown as it arrives, such as a summary.
+    ///
+    /// The request is cancelled after `max_bytes` of text or 256 KiB of reasoning, in case the
+    /// model never stops.
+    pub async fn collect(&self, request: Request, max_bytes: usize) -> Collected {
         let mut collected = Collected { text: String::new(), usage: None, ending: Ok(None) };
-        let (mut pieces, mut reasoned) = (self.stream(request), 0);
-        while collected.text.len() < most
+        let (mut events, mut reasoned) = (self.stream(request), 0);
+        while collected.text.len() < max_bytes
             && reasoned < 256 << 10
-            && let Some(piece) = pieces.next().await
+            && let Some(event) = events.next().await
         {
-            match piece {
+            match event {
                 Ok(StreamEvent::Text(text)) => collected.text += &text,
                 Ok(StreamEvent::Reasoning(text)) => reasoned += text.len(),
                 Ok(StreamEvent::Usage { usage, .. }) => collected.usage = Some(usage),
@@ -272,20 +305,22 @@ impl Model {
     }
 }
 
-/// All that came of a request.
+/// The outcome of [`Model::collect`]. The text and usage so far are kept even after a failure.
 pub struct Collected {
     pub text: String,
     pub usage: Option<Usage>,
-    /// `None` if it was stopped for its length.
+    /// How the request ended. `Ok(None)` means that it was cancelled for its length.
     pub ending: Result<Option<Completion>, Failure>,
 }
 
 impl Collected {
+    /// Returns the finished reply, unless the request failed or was cancelled.
     pub fn completion(&self) -> Option<&Completion> {
         self.ending.as_ref().ok()?.as_ref()
     }
 
-    /// The text, even if it was cut, unless there is none or the model refused.
+    /// Returns the text, even if it was cut short. Fails if the request failed, the model refused
+    /// or the text is blank.
     pub fn any_text(self) -> Result<String, Failure> {
         let refusal = self.ending?.and_then(|it| it.stop.failure());
         refusal.filter(|it| it.kind == FailureKind::Refusal).map_or(Ok(()), Err)?;
@@ -293,7 +328,7 @@ impl Collected {
         Some(self.text).filter(|text| !text.trim().is_empty()).ok_or_else(nothing)
     }
 
-    /// The text, if the model brought it to an end.
+    /// Returns the text as [`Self::any_text`] does, but also fails if it was cut short.
     pub fn whole_text(self) -> Result<String, Failure> {
         let is_whole = self.completion().is_some_and(|completion| completion.stop == Stop::End);
         let cut =
@@ -321,7 +356,7 @@ pub fn dollars(cost: Option<f64>) -> String {
     }
 }
 
-/// Where a [`generate`]d stream's items go.
+/// The handle through which the producer in [`generate`] yields items.
 struct StreamSender<T>(mpsc::Sender<Result<T, Failure>>);
 
 impl<T> StreamSender<T> {
@@ -333,7 +368,8 @@ impl<T> StreamSender<T> {
     }
 }
 
-/// The items that `produce` sends, then its error. It runs only while the stream is polled.
+/// Turns an async function into a stream of the items that it sends, followed by its error if it
+/// fails. The function runs only while the stream is polled, so dropping the stream cancels it.
 fn generate<T, F>(
     produce: impl FnOnce(StreamSender<T>) -> F,
 ) -> BoxStream<'static, Result<T, Failure>>

@@ -1,11 +1,17 @@
-//! Tools for a model without tool calling: the prompt describes them, and it replies in JSON.
+//! Tools for a model without tool calling: the prompt describes them, and the model replies in
+//! JSON.
+//!
+//! A reply is either `{"name": …, "arguments": …}` or `{"answer": "…"}`, and is held to that by a
+//! JSON Schema where the server supports one. This file rewrites the request, and `inline_tags` and
+//! `text_calls` read the reply. Such models tend to be small, so much here guards against their
+//! usual mistakes.
 
 use std::mem;
 
 use serde_json::{Value, json};
 
 use super::RULES;
-use super::history::{Said, Turn};
+use super::history::{Turn, UserTurn};
 use super::wire::Prompt;
 use crate::protocol::{Message, Reply, ToolSpec};
 use crate::util::json::Lenient;
@@ -13,46 +19,53 @@ use crate::util::json::Lenient;
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
 const EXAMPLES: &str = include_str!("../../assets/prompts/examples.md");
 const AFTER_EXAMPLES: &str = "That was practice. This is the real project.";
-/// Without it, a weak model goes on calling tools long after its work is done.
+/// Follows each successful result. Without the reminder, a weak model goes on calling tools long
+/// after its work is done.
 const REMINDER: &str = "\n\nIf the task is now done, reply with {\"answer\": \"…\"}.";
 
-/// Held to this, a model cannot invent a home folder in front of a path.
+/// The pattern for `path` arguments, which keeps a model from inventing a home folder in front of a
+/// path.
 const RELATIVE_PATH: &str = r#"^[^/"\\\n][^"\\\n]*$"#;
 
-/// Moves the tools into the system prompt, and their calls and results into the text.
+/// Moves the tools into the system prompt, and their calls and results into the turns' text. If the
+/// prompt has no tools, only the calls and results are rewritten.
 pub fn rewrite(prompt: &mut Prompt) {
     let tools = mem::take(&mut prompt.tools);
     if tools.is_empty() {
         return flatten(&mut prompt.turns, false);
     }
     let barred = failed_twice(&prompt.turns);
-    prompt.format = Some(reply_schema(tools.iter().filter(|tool| Some(&*tool.name) != barred)));
+    prompt.reply_schema =
+        Some(reply_schema(tools.iter().filter(|tool| Some(&*tool.name) != barred)));
     flatten(&mut prompt.turns, true);
 
-    // What every conversation shares comes first, where a local server has it cached.
+    // The text that all conversations share comes first, where a local server has it cached. The
+    // rest of the system prompt moves behind the examples, into the first real turn.
     let list: Vec<_> = tools.iter().map(describe).collect();
-    let mut own = mem::replace(&mut prompt.system, format!("{INSTRUCTIONS}\n{}", list.join("\n")));
+    let mut project_prompt =
+        mem::replace(&mut prompt.system, format!("{INSTRUCTIONS}\n{}", list.join("\n")));
     let rules = format!("\n\n{}", RULES.trim());
-    if own.contains(&rules) {
-        own = own.replacen(&rules, "", 1);
+    if project_prompt.contains(&rules) {
+        project_prompt = project_prompt.replacen(&rules, "", 1);
         prompt.system += &rules;
     }
     if let Some(Turn::User(first)) = prompt.turns.first_mut() {
-        first.texts.insert(0, format!("{AFTER_EXAMPLES}\n\n{own}"));
+        first.texts.insert(0, format!("{AFTER_EXAMPLES}\n\n{project_prompt}"));
     }
     prompt.turns.splice(..0, examples());
 }
 
-/// A weak model follows turns that it seems to have taken far better than it follows rules.
+/// Returns a made-up opening for the conversation. A weak model imitates turns that it seems to
+/// have taken far better than it obeys rules.
 fn examples() -> impl Iterator<Item = Turn> {
     EXAMPLES.trim_end().split("\n---\n").enumerate().map(|(index, text)| match index % 2 {
-        0 => Turn::User(Said { texts: vec![text.into()], ..Said::default() }),
+        0 => Turn::User(UserTurn { texts: vec![text.into()], ..UserTurn::default() }),
         _ => Turn::Assistant(Reply { text: text.into(), ..Reply::default() }),
     })
 }
 
-/// The tool whose last two calls were the same and failed. A weak model would go on like that
-/// whatever it is told.
+/// Returns the tool whose last two calls were identical, if the latest one failed. That tool is
+/// left out of the next reply's schema, as a weak model would repeat the call whatever it is told.
 fn failed_twice(turns: &[Turn]) -> Option<&str> {
     let [.., Turn::Assistant(first), _, Turn::Assistant(second), Turn::User(said)] = turns else {
         return None;
@@ -65,11 +78,13 @@ fn failed_twice(turns: &[Turn]) -> Option<&str> {
     (is_repeat && !answer.ok).then_some(&second.name)
 }
 
+/// Rewrites calls and results as plain text. With `answers_in_json`, earlier final replies are also
+/// wrapped as `{"answer": …}`, so that the history shows only the form that is asked for.
 fn flatten(turns: &mut [Turn], answers_in_json: bool) {
     for turn in turns {
         match turn {
             Turn::User(said) => {
-                // A weak model attends to the end, which would be the files that came with a request.
+                // A weak model heeds the end of a turn most, so the request moves behind its files.
                 if answers_in_json {
                     let requests: Vec<_> =
                         said.texts.extract_if(.., |text| is_request(text)).collect();
@@ -107,8 +122,9 @@ fn is_request(text: &str) -> bool {
     !(is_file || text.starts_with(Message::ATTACHED) || text.starts_with(Message::NOTE))
 }
 
+/// Returns a tool's entry in the system prompt.
 fn describe(tool: &ToolSpec) -> String {
-    let mut text = format!("- {} {}: {}", tool.name, shape(&tool.parameters), tool.description);
+    let mut text = format!("- {} {}: {}", tool.name, shorthand(&tool.parameters), tool.description);
     for (name, property) in tool.parameters["properties"].as_object().into_iter().flatten() {
         if let Some(description) = property["description"].as_str() {
             text.push_str(&format!("\n  {name}: {description}"));
@@ -117,29 +133,30 @@ fn describe(tool: &ToolSpec) -> String {
     text
 }
 
-/// A schema in the shorthand that models know from TypeScript.
-fn shape(schema: &Value) -> String {
+/// Writes a schema in the shorthand that models know from TypeScript:
+/// `{path: string, n?: integer}`.
+fn shorthand(schema: &Value) -> String {
     let either = |options: &Value, show: fn(&Value) -> String| {
         options.items().iter().map(show).collect::<Vec<_>>().join(" | ")
     };
     if let Some(properties) = schema["properties"].as_object() {
         let fields = properties.iter().map(|(name, property)| {
             let is_required = schema["required"].items().iter().any(|required| required == name);
-            format!("{name}{}: {}", if is_required { "" } else { "?" }, shape(property))
+            format!("{name}{}: {}", if is_required { "" } else { "?" }, shorthand(property))
         });
         format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
     } else if let Some(values) = schema.get("enum") {
         either(values, Value::to_string)
     } else if let Some(options) = schema.get("anyOf") {
-        either(options, shape)
+        either(options, shorthand)
     } else if let Some(items) = schema.get("items") {
-        format!("[{}]", shape(items))
+        format!("[{}]", shorthand(items))
     } else {
         schema["type"].as_str().unwrap_or("any").into()
     }
 }
 
-/// A JSON Schema that allows one call or an answer.
+/// Returns a JSON Schema that allows either one call to one of `tools` or a final answer.
 fn reply_schema<'a>(tools: impl Iterator<Item = &'a ToolSpec>) -> Value {
     let object = |properties: Value, required: &[&str]| {
         json!({
@@ -152,7 +169,7 @@ fn reply_schema<'a>(tools: impl Iterator<Item = &'a ToolSpec>) -> Value {
     let calls = tools.map(|tool| {
         let mut arguments = tool.parameters.clone();
         let path = arguments.pointer_mut("/properties/path").and_then(Value::as_object_mut);
-        // An MCP server's tool may need an absolute one.
+        // An MCP server's tool may need an absolute path.
         if let Some(path) = path.filter(|_| !tool.name.starts_with(ToolSpec::MCP_PREFIX)) {
             path.insert("pattern".into(), RELATIVE_PATH.into());
         }

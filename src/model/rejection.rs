@@ -1,4 +1,8 @@
-//! What a server's error means. Statuses mislead, so its words count for more.
+//! Working out what a server's error means.
+//!
+//! Servers disagree on statuses: a prompt that is too long may get 400, 413, 429 or 500. So an
+//! error is classified by known phrases in its text as well as by its status. The lists of phrases
+//! here are in lower case.
 
 use std::time::{Duration, SystemTime};
 
@@ -38,25 +42,28 @@ const NO_SUCH_MODEL: &[&str] =
     &["not found", "not_found", "not exist", "invalid model", "unknown model", "not a valid model"];
 const NO_CREDIT: &[&str] =
     &["insufficient_quota", "perday", "credit balance", "insufficient balance", "billing_error"];
-/// Local servers report these as their own fault, but the same request will fail again.
+/// Phrases in errors that local servers report with status 500, although the same request would
+/// fail again.
 const UNFIT_REQUEST: &[&str] =
     &["jinja", "template", "must alternate", "image", "mmproj", "more system memory"];
-/// The model's slip and not the request's: another try may go well.
+/// Phrases in errors that the model's output caused, so that the same request may yet succeed.
 const BAD_GENERATION: &[&str] = &["tool_use_failed", "error parsing tool call"];
 
 /// An error as a server reported it, by status or within a stream.
 pub struct Rejection {
-    /// Zero if an error within a stream names none.
+    /// The HTTP status, or zero if an error within a stream names none.
     status: u16,
     message: String,
-    /// The message and the codes around it, in lower case.
-    words: String,
+    /// The message and the error's codes in lower case, which is the text searched for phrases.
+    search_text: String,
     retry_after: Option<Duration>,
+    /// The header `x-should-retry`, which overrides Belay's own judgement.
     should_retry: Option<bool>,
 }
 
 impl Rejection {
-    pub fn of_response(response: &Response, body: &str) -> Self {
+    /// Reads the error from a response whose status is not a success.
+    pub fn from_response(response: &Response, body: &str) -> Self {
         let (status, headers) = (response.status(), response.headers());
         // A gateway's error page adds nothing to its status, and its words would mislead.
         let body = if body.trim_start().starts_with('<') { "" } else { body };
@@ -74,8 +81,8 @@ impl Rejection {
         }
     }
 
-    /// The error that a stream's event reports, if any.
-    pub fn of_event(event: &Value) -> Option<Self> {
+    /// Returns the error that a stream's event reports, if any.
+    pub fn from_event(event: &Value) -> Option<Self> {
         let is_error = |error: &Value| error.is_object() || !error.text().is_empty();
         let holder = [event, &event["response"], &event["choices"][0], &event[0]]
             .into_iter()
@@ -84,6 +91,7 @@ impl Rejection {
         holder.or(is_flat.then_some(event)).map(Self::new)
     }
 
+    /// Reads an error's JSON, trying each place where some server puts the message and the codes.
     fn new(body: &Value) -> Self {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
@@ -101,8 +109,9 @@ impl Rejection {
         });
         Self {
             status: status.filter(|status| (400..600).contains(status)).unwrap_or(0) as u16,
-            // A wrong path is often quoted, and says nothing about a model.
-            words: format!("{message} {}", codes.join(" "))
+            // An error about a wrong path often quotes it, and "/v1/models" must not be taken for a
+            // mention of a model.
+            search_text: format!("{message} {}", codes.join(" "))
                 .to_lowercase()
                 .replace("/v1/models", ""),
             message,
@@ -112,28 +121,31 @@ impl Rejection {
     }
 
     /// Whether the error holds any of these lower-case phrases.
-    pub fn says(&self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.words.contains(phrase))
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.search_text.contains(phrase))
     }
 
-    /// The number after `marker`, as in `tools[3]`.
+    /// Returns the number that follows `marker` in the error: 3 for `tools[` in `tools[3]`.
     pub fn number_after(&self, marker: &str) -> Option<usize> {
-        let (_, rest) = self.words.split_once(marker)?;
+        let (_, rest) = self.search_text.split_once(marker)?;
         rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
     }
 
-    /// The window that an overflow error names.
+    /// Returns the context window that the error names, if it reports an overflow.
     pub fn window(&self) -> Option<u64> {
         let window = WINDOW.iter().find_map(|marker| self.number_after(marker))?;
-        (window >= 1024 && self.says(OVERFLOW)).then_some(window as u64)
+        (window >= 1024 && self.mentions(OVERFLOW)).then_some(window as u64)
     }
 
     pub fn message(&self) -> &str {
         &self.message
     }
 
+    /// Whether the URL itself was not found, as opposed to a model or an item that the request
+    /// names.
     pub fn is_wrong_path(&self) -> bool {
-        matches!(self.status, 404 | 405) && !self.says(&["model", "no endpoints", "item with id"])
+        matches!(self.status, 404 | 405)
+            && !self.mentions(&["model", "no endpoints", "item with id"])
     }
 
     /// Whether the server objects to something in the request.
@@ -141,29 +153,29 @@ impl Rejection {
         self.classify() == (FailureKind::InvalidRequest, false)
     }
 
-    /// The kind of failure, and whether it may pass.
+    /// Returns the kind of failure, and whether it is transient.
     fn classify(&self) -> (FailureKind, bool) {
         use FailureKind::*;
         let (kind, transient) = match self.status {
             401 => (Auth, false),
-            _ if self.says(BAD_KEY) => (Auth, false),
-            _ if self.says(NO_CREDIT) => (RateLimit, false),
+            _ if self.mentions(BAD_KEY) => (Auth, false),
+            _ if self.mentions(NO_CREDIT) => (RateLimit, false),
             402 => (RateLimit, self.retry_after.is_some()),
-            // This one request is over the limit for a minute: waiting cannot help.
-            429 if self.says(&["request too large"]) => (ContextOverflow, false),
+            // This one request exceeds the limit for a whole minute, so waiting cannot help.
+            429 if self.mentions(&["request too large"]) => (ContextOverflow, false),
             429 => (RateLimit, true),
-            413 if self.says(&["image"]) => (InvalidRequest, false),
+            413 if self.mentions(&["image"]) => (InvalidRequest, false),
             413 => (ContextOverflow, false),
-            _ if self.says(OVERFLOW) => (ContextOverflow, false),
-            0 | 400 | 404 | 422 if self.says(&["model"]) && self.says(NO_SUCH_MODEL) => {
+            _ if self.mentions(OVERFLOW) => (ContextOverflow, false),
+            0 | 400 | 404 | 422 if self.mentions(&["model"]) && self.mentions(NO_SUCH_MODEL) => {
                 (ModelNotFound, false)
             }
-            404 if self.says(&["no endpoints found for"]) => (ModelNotFound, false),
+            404 if self.mentions(&["no endpoints found for"]) => (ModelNotFound, false),
             403 => (Auth, false),
-            _ if self.says(BAD_GENERATION) => (Server, true),
-            status if status <= 500 && self.says(UNFIT_REQUEST) => (InvalidRequest, false),
-            0 if self.says(&["rate_limit"]) => (RateLimit, true),
-            0 if self.says(&["invalid_"]) => (InvalidRequest, false),
+            _ if self.mentions(BAD_GENERATION) => (Server, true),
+            status if status <= 500 && self.mentions(UNFIT_REQUEST) => (InvalidRequest, false),
+            0 if self.mentions(&["rate_limit"]) => (RateLimit, true),
+            0 if self.mentions(&["invalid_"]) => (InvalidRequest, false),
             408 => (Timeout, true),
             0 | 409 | 500.. => (Server, true),
             300..400 => (Config, false),
@@ -173,44 +185,49 @@ impl Rejection {
         (kind, self.should_retry.unwrap_or(transient))
     }
 
+    /// Returns the failure to show to the user, which quotes the server and names a fix if there is
+    /// one.
     pub fn explain(&self, api: &Api) -> Failure {
         let (kind, transient) = self.classify();
         let (origin, endpoint) = (api.origin(), &api.endpoint);
-        let (model, said) = (&endpoint.model, api.quote(&self.message));
-        let said = said.trim_end_matches('.');
+        let (model, reason) = (&endpoint.model, api.quote(&self.message));
+        let reason = reason.trim_end_matches('.');
         let status = if self.status == 0 { String::new() } else { format!(" ({})", self.status) };
         let message = match kind {
             FailureKind::Auth => match &endpoint.key {
                 Some(key) => format!(
-                    "{origin} refused the key from {}: {said}. Correct it, or run `belay login`.",
+                    "{origin} refused the key from {}: {reason}. Correct it, or run `belay login`.",
                     key.source
                 ),
                 None => {
                     let variable = endpoint.kind.key_variable().filter(|_| endpoint.is_vendor());
                     let set = variable.map(|name| format!(", or set {name}")).unwrap_or_default();
-                    format!("{origin} needs a key: {said}. Run `belay login`{set}.")
+                    format!("{origin} needs a key: {reason}. Run `belay login`{set}.")
                 }
             },
             FailureKind::ModelNotFound if endpoint.kind == ProviderKind::Ollama => {
                 format!("{origin} has no model `{model}`. Get it with `ollama pull {model}`.")
             }
             FailureKind::ModelNotFound => format!(
-                "{origin} has no model `{model}`: {said}. `belay provider models` lists them."
+                "{origin} has no model `{model}`: {reason}. `belay provider models` lists them."
             ),
-            FailureKind::RateLimit if transient => format!("{origin} limits the rate: {said}."),
+            FailureKind::RateLimit if transient => format!("{origin} limits the rate: {reason}."),
             FailureKind::RateLimit => format!(
-                "The quota at {origin} is used up: {said}. Add credit, or switch to another model."
+                "The quota at {origin} is used up: {reason}. Add credit, or switch to another \
+                 model."
             ),
             FailureKind::ContextOverflow => {
-                format!("The conversation is too long for `{model}`: {said}.")
+                format!("The conversation is too long for `{model}`: {reason}.")
             }
             FailureKind::Config => format!(
-                "{origin} has no {} API at this URL{status}: {said}. Check the base URL and the \
+                "{origin} has no {} API at this URL{status}: {reason}. Check the base URL and the \
                  provider's type.",
                 endpoint.kind.name()
             ),
-            FailureKind::InvalidRequest => format!("{origin} refused the request{status}: {said}."),
-            _ => format!("{origin} failed{status}: {said}."),
+            FailureKind::InvalidRequest => {
+                format!("{origin} refused the request{status}: {reason}.")
+            }
+            _ => format!("{origin} failed{status}: {reason}."),
         };
         Failure { kind, message, transient, retry_after: self.retry_after }
     }
@@ -224,6 +241,7 @@ fn seconds(count: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(count).ok()
 }
 
+/// Reads the delay that the headers ask for, given in milliseconds, in seconds or as a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let number = |name| header(headers, name)?.parse::<f64>().ok();
     let date = || {

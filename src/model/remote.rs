@@ -1,4 +1,8 @@
-//! A model behind an HTTP API: what it can do, and one attempt at a reply.
+//! A model behind an HTTP API.
+//!
+//! [`Remote`] drives one attempt at a reply: it builds the prompt, sends it, and reads the stream
+//! under the endpoint's timeouts. It also remembers what the server has said about the model, and
+//! which parts of a request the server has rejected.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,13 +13,13 @@ use tokio::time::{Instant, timeout};
 use super::api::{Api, RequestError};
 use super::body::Body;
 use super::catalogue::{self, ModelMetadata, Price};
-use super::fallbacks::{Conceded, Fallbacks};
+use super::fallbacks::{Fallbacks, Retry};
 use super::frames::{Frame, Framer};
 use super::history::Turn;
-use super::inline_tags::Expect;
+use super::inline_tags::ExpectedCalls;
 use super::rejection::Rejection;
 use super::reply::ReplyBuilder;
-use super::wire::{Prompt, Provider};
+use super::wire::{Prompt, WireFormat};
 use super::{
     ASSUMED_WINDOW, Capabilities, Completion, ModelInfo, Request, StreamEvent, StreamSender,
 };
@@ -24,40 +28,48 @@ use crate::config::{Endpoint, OwnPrice, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message};
 use crate::util::text;
 
-/// How long a look at the server's models may hold up a request.
-const LOOK: Duration = Duration::from_secs(4);
-/// How long a failed look is not repeated.
-const LOOK_AGAIN: Duration = Duration::from_secs(20);
-/// How long usage may lag behind the end of a reply.
-const LINGER: Duration = Duration::from_secs(3);
+/// How long asking the server about its models may hold up a request.
+const METADATA_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long to wait before asking about the model again, after a failure or a provisional answer.
+const METADATA_RETRY_DELAY: Duration = Duration::from_secs(20);
+/// How long to wait for the usage report once the reply itself is complete.
+const USAGE_TIMEOUT: Duration = Duration::from_secs(3);
+/// The size of a response body at which the reply counts as endless.
 const MAX_BODY: usize = 256 << 20;
+/// The size of the decoded text, reasoning and calls at which the reply counts as endless.
 const MAX_REPLY: usize = 8 << 20;
 
+/// One model at one server, with all that has been learned about the two.
 pub struct Remote {
     pub api: Api,
-    provider: &'static dyn Provider,
-    /// Opaque data goes back only to the origin that made it.
-    origin: String,
-    look: tokio::sync::Mutex<Look>,
+    format: &'static dyn WireFormat,
+    /// The wire format, server and model, which are stored with a reply's opaque data. That data is
+    /// sent back only where all three are the same.
+    opaque_origin: String,
+    cached_metadata: tokio::sync::Mutex<CachedMetadata>,
     fallbacks: Mutex<Fallbacks>,
     warned_of_truncation: AtomicBool,
 }
 
-/// What the server has said of the model.
-struct Look {
-    facts: ModelMetadata,
-    /// When to ask again, if ever.
+/// What the server last said about the model.
+struct CachedMetadata {
+    metadata: ModelMetadata,
+    /// When to ask again, or `None` if the answer is final.
     due: Option<Instant>,
 }
 
 impl Remote {
-    pub fn new(endpoint: Endpoint, provider: &'static dyn Provider) -> Result<Self, Failure> {
-        let api = Api::new(endpoint, provider)?;
+    pub fn new(endpoint: Endpoint, format: &'static dyn WireFormat) -> Result<Self, Failure> {
+        let api = Api::new(endpoint, format)?;
         Ok(Self {
-            origin: format!("{} {} {}", provider.name(), api.origin(), api.endpoint.model),
+            opaque_origin: format!("{} {} {}", format.name(), api.origin(), api.endpoint.model),
             api,
-            provider,
-            look: Look { facts: ModelMetadata::default(), due: Some(Instant::now()) }.into(),
+            format,
+            cached_metadata: CachedMetadata {
+                metadata: ModelMetadata::default(),
+                due: Some(Instant::now()),
+            }
+            .into(),
             fallbacks: Mutex::default(),
             warned_of_truncation: AtomicBool::new(false),
         })
@@ -68,22 +80,25 @@ impl Remote {
     }
 
     pub async fn capabilities(&self) -> Capabilities {
-        let ModelMetadata { window, tools, vision, price, .. } = self.facts().await;
+        let ModelMetadata { window, tools, vision, price, .. } = self.metadata().await;
         let window = window.unwrap_or(ASSUMED_WINDOW);
         Capabilities { window, tool_calling: tools != Some(false), vision, price }
     }
 
+    /// Lists the server's models. A window that the list omits is taken from the catalogue.
     pub async fn list(&self) -> Result<Vec<ModelInfo>, Failure> {
-        let info = |(id, facts): (String, ModelMetadata)| ModelInfo {
-            window: facts.or(catalogue::facts(&id)).window,
+        let info = |(id, metadata): (String, ModelMetadata)| ModelInfo {
+            window: metadata.or(catalogue::lookup(&id)).window,
             id,
         };
-        Ok(self.provider.list(&self.api).await?.into_iter().map(info).collect())
+        Ok(self.format.list(&self.api).await?.into_iter().map(info).collect())
     }
 
-    async fn facts(&self) -> ModelMetadata {
+    /// Merges all that is known about the model. Settings and what rejections have revealed come
+    /// first, then the server, then the catalogue, then assumptions.
+    async fn metadata(&self) -> ModelMetadata {
         let endpoint = &self.api.endpoint;
-        let served = self.served().await;
+        let served = self.server_metadata().await;
         let tools = endpoint.tool_calling.or(self.fallbacks().prompted.then_some(false));
         let price =
             endpoint.prices.get(&endpoint.model).map(|&OwnPrice { input, output, cached }| Price {
@@ -94,73 +109,86 @@ impl Remote {
             });
         let window = endpoint.context_window.into_iter().chain(self.fallbacks().window).min();
         let chosen = ModelMetadata { window, tools, price, ..ModelMetadata::default() };
-        let mut listed = catalogue::facts(&endpoint.model);
+        let mut listed = catalogue::lookup(&endpoint.model);
         // Another host may sell the same model at another price.
         listed.price.take_if(|_| !endpoint.is_vendor() && !endpoint.is_loopback());
-        // Any other server on loopback may be a gateway to a paid model, unless it says what it is.
+        // Only Ollama is assumed to be free. Another server on loopback may be a gateway to a paid
+        // model, unless its list of models shows otherwise (see `wire::compatible`).
         let is_free = endpoint.kind == ProviderKind::Ollama && runs_locally(endpoint);
         let price = is_free.then_some(Price::FREE);
         let assumed = ModelMetadata {
-            window: self.provider.assumed_window(),
+            window: self.format.assumed_window(),
             price,
             ..ModelMetadata::default()
         };
         chosen.or(served).or(listed).or(assumed)
     }
 
-    async fn served(&self) -> ModelMetadata {
-        let mut look = self.look.lock().await;
-        if look.due.is_some_and(|due| due <= Instant::now()) {
-            look.due = match timeout(LOOK, self.provider.describe(&self.api)).await {
-                Ok(Ok(facts)) => {
-                    look.facts = facts;
-                    look.facts.is_provisional.then(|| Instant::now() + LOOK_AGAIN)
+    /// Returns what the server says about the model, and asks only if the cached answer is due.
+    async fn server_metadata(&self) -> ModelMetadata {
+        let mut cache = self.cached_metadata.lock().await;
+        if cache.due.is_some_and(|due| due <= Instant::now()) {
+            cache.due = match timeout(METADATA_TIMEOUT, self.format.describe(&self.api)).await {
+                Ok(Ok(metadata)) => {
+                    cache.metadata = metadata;
+                    cache.metadata.is_provisional.then(|| Instant::now() + METADATA_RETRY_DELAY)
                 }
-                // These fail at once, and the user is about to start the server or pull the model.
+                // On loopback these failures are instant, so asking every time is cheap, and the
+                // user is probably about to start the server or pull the model.
                 Ok(Err(Failure {
                     kind: FailureKind::Network | FailureKind::ModelNotFound,
                     ..
                 })) if self.api.endpoint.is_loopback() => Some(Instant::now()),
                 Ok(Err(failure)) if !failure.transient => None,
-                _ => Some(Instant::now() + LOOK_AGAIN),
+                _ => Some(Instant::now() + METADATA_RETRY_DELAY),
             };
         }
-        look.facts.clone()
+        cache.metadata.clone()
     }
 
+    /// Streams one reply to `out`.
+    ///
+    /// If the server rejects the request before any output, and [`Fallbacks::downgrade`] finds a
+    /// part to give up, the request is sent again without that part.
     pub async fn reply(
         &self,
         request: &Request,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<Completion, Failure> {
         loop {
-            let facts = self.facts().await;
-            if facts.vision == Some(false) && ends_with_image(request) {
+            let metadata = self.metadata().await;
+            if metadata.vision == Some(false) && ends_with_image(request) {
                 let notice = format!("`{}` cannot see images.", self.api.endpoint.model);
                 out.send([StreamEvent::Notice(notice)]).await;
             }
-            let prompted = facts.tools == Some(false) && !request.tools.is_empty();
-            let prompt =
-                self.fallbacks().shape(request, &self.api, self.provider, facts, &self.origin);
-            let mut builder = ReplyBuilder::new(Expect { tools: request.tools.clone(), prompted });
+            let prompted = metadata.tools == Some(false) && !request.tools.is_empty();
+            let prompt = self.fallbacks().build_prompt(
+                request,
+                &self.api,
+                self.format,
+                metadata,
+                &self.opaque_origin,
+            );
+            let mut builder =
+                ReplyBuilder::new(ExpectedCalls { tools: request.tools.clone(), prompted });
             let exchanged = self.exchange(&prompt, &mut builder, out).await;
             if let Err(RequestError::Rejected(rejection)) = &exchanged
                 && builder.size == 0
             {
-                let conceded = self.fallbacks().downgrade(rejection, &prompt, &self.api);
-                if let Some(Conceded(notice)) = conceded {
+                let retry = self.fallbacks().downgrade(rejection, &prompt, &self.api);
+                if let Some(Retry(notice)) = retry {
                     out.send(notice.map(StreamEvent::Notice)).await;
                     continue;
                 }
             }
-            builder.cost = builder.cost.or_else(|| cost(prompt.facts.price?, &builder));
+            builder.cost = builder.cost.or_else(|| cost(prompt.metadata.price?, &builder));
             let outcome = match exchanged {
-                Ok(()) => builder.complete(request, &self.origin),
-                Err(setback) => Err(self.suggest_model(self.api.explain(setback)).await),
+                Ok(()) => builder.complete(request, &self.opaque_origin),
+                Err(error) => Err(self.suggest_model(self.api.explain(error)).await),
             };
-            out.send(builder.take_pieces()).await;
+            out.send(builder.take_events()).await;
             out.send(self.truncation_warning(&prompt, &builder).map(StreamEvent::Notice)).await;
-            out.send(builder.usage_piece()).await;
+            out.send(builder.usage_event()).await;
             return outcome;
         }
     }
@@ -172,12 +200,12 @@ impl Remote {
         builder: &mut ReplyBuilder,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
-        let (url, body) = self.provider.encode(&self.api, prompt);
+        let (url, body) = self.format.encode(&self.api, prompt);
         let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
         let sent = timeout(limit, self.api.send(url, Some(&body))).await;
         let response = sent.map_err(|_| self.no_first_token())??;
         match self.read(Body::new(response), started, builder, out).await {
-            // Only the usage was still to come.
+            // The reply was complete, and only its usage report was lost.
             Err(RequestError::Failed(failure)) if failure.transient && builder.stop.is_some() => {
                 Ok(())
             }
@@ -186,6 +214,8 @@ impl Remote {
         }
     }
 
+    /// Decodes `body` into `builder` until the reply ends, and forwards the events to `out`.
+    /// `started` is when the request was sent, from which the wait for the first token counts.
     async fn read(
         &self,
         mut body: Body,
@@ -197,11 +227,11 @@ impl Remote {
         let (mut framer, mut progressed) = (Framer::default(), started);
         while !builder.closed {
             // Keep-alives hold off the idle limit, but not for longer than a first token may take.
-            let patience = |limit: Duration| limit.saturating_sub(progressed.elapsed());
+            let remaining = |limit: Duration| limit.saturating_sub(progressed.elapsed());
             let wait = match (&builder.stop, builder.size) {
-                (Some(_), _) => limits.idle.min(patience(LINGER)),
-                (None, 0) => patience(limits.first_token),
-                (None, _) => limits.idle.min(patience(limits.first_token.max(limits.idle))),
+                (Some(_), _) => limits.idle.min(remaining(USAGE_TIMEOUT)),
+                (None, 0) => remaining(limits.first_token),
+                (None, _) => limits.idle.min(remaining(limits.first_token.max(limits.idle))),
             };
 
             let chunk = timeout(wait, body.next()).await.map_err(|_| match builder.size {
@@ -209,12 +239,13 @@ impl Remote {
                 _ => self.api.timed_out("paused its reply for over", limits.idle, "idle_timeout"),
             })?;
 
-            let chunk = chunk.map_err(|error| self.api.unreachable(error))?;
+            let chunk = chunk.map_err(|error| self.api.network_failure(error))?;
             let (before, had_usage) = ((builder.size, builder.stop.is_some()), builder.usage);
-            self.absorb(chunk.as_deref(), &mut framer, builder)?;
-            // It comes first, so that a reply which is stopped at its first word is charged by it.
-            out.send(builder.usage_piece().filter(|_| builder.usage != had_usage)).await;
-            out.send(builder.take_pieces()).await;
+            self.decode_chunk(chunk.as_deref(), &mut framer, builder)?;
+            // Usage is sent before the text, so that a reply which the caller cancels at its first
+            // word is still charged for its input.
+            out.send(builder.usage_event().filter(|_| builder.usage != had_usage)).await;
+            out.send(builder.take_events()).await;
             if (builder.size, builder.stop.is_some()) != before {
                 progressed = Instant::now();
             }
@@ -229,38 +260,45 @@ impl Remote {
         Ok(())
     }
 
+    /// Decodes a whole response body without any I/O.
     pub fn decode_body(&self, request: &Request, chunks: &[&[u8]]) -> Result<Completion, Failure> {
         let prompted = self.api.endpoint.tool_calling == Some(false);
-        let mut builder = ReplyBuilder::new(Expect { tools: request.tools.clone(), prompted });
+        let mut builder =
+            ReplyBuilder::new(ExpectedCalls { tools: request.tools.clone(), prompted });
         let mut framer = Framer::default();
         for chunk in chunks.iter().copied().map(Some).chain([None]) {
-            self.absorb(chunk, &mut framer, &mut builder).map_err(|why| self.api.explain(why))?;
+            self.decode_chunk(chunk, &mut framer, &mut builder)
+                .map_err(|why| self.api.explain(why))?;
         }
-        builder.complete(request, &self.origin)
+        builder.complete(request, &self.opaque_origin)
     }
 
     /// Adds a chunk of the body to `builder`. `None` is the body's end.
-    fn absorb(
+    fn decode_chunk(
         &self,
         chunk: Option<&[u8]>,
         framer: &mut Framer,
         builder: &mut ReplyBuilder,
     ) -> Result<(), RequestError> {
         let Some(mut bytes) = chunk else {
-            return framer.finish().into_iter().try_for_each(|frame| self.decode(frame, builder));
+            return framer
+                .finish()
+                .into_iter()
+                .try_for_each(|frame| self.decode_frame(frame, builder));
         };
         while let Some(frame) = framer.next(&mut bytes)? {
-            self.decode(frame, builder)?;
+            self.decode_frame(frame, builder)?;
         }
         Ok(())
     }
 
-    fn decode(&self, frame: Frame, builder: &mut ReplyBuilder) -> Result<(), RequestError> {
+    /// Adds one frame to `builder`. Frames after the end of the reply are ignored.
+    fn decode_frame(&self, frame: Frame, builder: &mut ReplyBuilder) -> Result<(), RequestError> {
         match frame {
             _ if builder.closed => {}
             Frame::Event(event) => {
-                let decoded = self.provider.decode(&event, builder);
-                if let Some(rejection) = Rejection::of_event(&event) {
+                let decoded = self.format.decode(&event, builder);
+                if let Some(rejection) = Rejection::from_event(&event) {
                     return Err(RequestError::Rejected(rejection));
                 }
                 if let Err(why) = decoded {
@@ -288,10 +326,11 @@ impl Remote {
         Failure::transient(FailureKind::Network, message)
     }
 
+    /// Adds the closest name from the server's list to a failure about an unknown model.
     async fn suggest_model(&self, mut failure: Failure) -> Failure {
         let wanted = &self.api.endpoint.model;
         if failure.kind == FailureKind::ModelNotFound
-            && let Ok(Ok(models)) = timeout(LOOK, self.list()).await
+            && let Ok(Ok(models)) = timeout(METADATA_TIMEOUT, self.list()).await
             && let others = models.iter().map(|model| model.id.as_str()).filter(|id| id != wanted)
             && let Some(nearest) = text::nearest(wanted, others)
         {
@@ -300,16 +339,17 @@ impl Remote {
         failure
     }
 
-    /// Local servers may drop the start of a long prompt, and say so only through their count.
+    /// Returns a warning, at most once, if the server counted far fewer tokens than `prompt` holds.
+    /// Local servers may drop the start of a long prompt, and only their count shows it.
     fn truncation_warning(&self, prompt: &Prompt, builder: &ReplyBuilder) -> Option<String> {
-        /// Far more than any tokenizer averages on code or prose.
+        /// A bound that is far above what any tokenizer averages on code or prose.
         const BYTES_PER_TOKEN: u64 = 8;
         /// Half the smallest window that servers default to: a lower count is no sign of a cut.
         const FEWEST_KEPT: u64 = 1024;
         let read = builder.usage?.input;
         let is_short = read >= FEWEST_KEPT && read * BYTES_PER_TOKEN < visible_bytes(prompt) as u64;
-        let is_news = || !self.warned_of_truncation.swap(true, Ordering::Relaxed);
-        (runs_locally(&self.api.endpoint) && is_short && is_news()).then(|| {
+        let is_first_warning = || !self.warned_of_truncation.swap(true, Ordering::Relaxed);
+        (runs_locally(&self.api.endpoint) && is_short && is_first_warning()).then(|| {
             format!(
                 "The server read only {read} tokens, and seems to have dropped part of the \
                  conversation. Give it a larger window, or set `context_window` to the one it has."
@@ -318,7 +358,7 @@ impl Remote {
     }
 }
 
-/// Whether the model itself runs on the user's hardware, as far as can be told.
+/// Whether the model appears to run on the user's own hardware.
 pub fn runs_locally(endpoint: &Endpoint) -> bool {
     match endpoint.kind {
         ProviderKind::Ollama => !super::wire::ollama::is_hosted(endpoint),
@@ -327,6 +367,7 @@ pub fn runs_locally(endpoint: &Endpoint) -> bool {
     }
 }
 
+/// Returns the reply's cost at `price`. A free model costs nothing even if it reports no usage.
 fn cost(price: Price, builder: &ReplyBuilder) -> Option<f64> {
     let usage = builder.usage.or((price == Price::FREE).then(Default::default))?;
     Some(price.of(usage, builder.cache_writes))
@@ -337,10 +378,10 @@ fn ends_with_image(request: &Request) -> bool {
     matches!(last, Some(Message::User { images, .. }) if !images.is_empty())
 }
 
-/// The size of the prompt's text, without the white space that tokenizers pack tightly.
+/// Returns the size of the prompt's text without white space, which tokenizers pack tightly.
 fn visible_bytes(prompt: &Prompt) -> usize {
     let texts = prompt.turns.iter().flat_map(|turn| match turn {
-        Turn::User(said) => said.answers.iter().map(|a| &a.output).chain(&said.texts).collect(),
+        Turn::User(user) => user.answers.iter().map(|a| &a.output).chain(&user.texts).collect(),
         Turn::Assistant(reply) => vec![&reply.text],
     });
     texts.chain([&prompt.system]).flat_map(|text| text.split_whitespace()).map(str::len).sum()

@@ -1,4 +1,9 @@
-//! A reply while it arrives. Providers write to it, and it yields the pieces to show.
+//! Assembling a reply while it arrives.
+//!
+//! A wire format writes what it decodes to a [`ReplyBuilder`]. After each chunk, the caller takes
+//! the events to show, and at the end it calls [`ReplyBuilder::complete`]. The work that all
+//! formats share is done here: joining the fragments of calls, finding reasoning and calls within
+//! the text (`inline_tags`), and recording what must go back to the provider (`layout`).
 
 use std::collections::HashSet;
 use std::mem;
@@ -6,58 +11,67 @@ use std::mem;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::inline_tags::{Expect, InlineTagParser};
+use super::inline_tags::{ExpectedCalls, InlineTagParser};
 use super::layout::Slot;
 use super::{Completion, Request, Stop, StreamEvent, json};
 use crate::protocol::{Failure, FailureKind, Message, Opaque, Reply, ToolCall, Usage};
 
+/// A reply that is still arriving.
 #[derive(Default)]
 pub struct ReplyBuilder {
     pub usage: Option<Usage>,
     /// The part of the input that was written to the provider's cache.
     pub cache_writes: u64,
-    /// As the server reported it.
+    /// The cost in US dollars. A wire format sets it only if the server reports one.
     pub cost: Option<f64>,
-    /// Set once the reply is whole. Usage may still follow.
+    /// Why the reply ended, once it has. A usage report may still follow.
     pub stop: Option<Stop>,
-    /// Set once nothing more will follow.
+    /// Whether the stream has ended, so that not even a usage report will follow.
     pub closed: bool,
-    /// Bytes of text, reasoning and calls so far.
+    /// The bytes of text, reasoning and calls so far.
     pub size: usize,
     /// Whether the text is a refusal, whatever `stop` says.
     refused: bool,
     reply: Reply,
-    calls: Vec<OpenCall>,
+    calls: Vec<PartialCall>,
+    /// The order of the reply's parts, which becomes its opaque data if any part has data attached.
     slots: Vec<Slot>,
     tags: InlineTagParser,
-    pieces: Vec<StreamEvent>,
+    /// The events that the caller has yet to take.
+    events: Vec<StreamEvent>,
 }
 
-/// Part of a call. Any field may be missing.
+/// Part of a tool call, as one event carries it. Any field may be empty.
 #[derive(Default)]
-pub struct Fragment<'a> {
+pub struct CallFragment<'a> {
+    /// The number by which the server tells parallel calls apart.
     pub index: Option<u64>,
     pub id: &'a str,
     pub name: &'a str,
     pub arguments: &'a str,
 }
 
+/// A call whose fragments are still being joined.
 #[derive(Default)]
-struct OpenCall {
+struct PartialCall {
     index: Option<u64>,
     id: String,
     name: String,
     arguments: String,
 }
 
-impl OpenCall {
+impl PartialCall {
+    /// Whether the arguments are a complete JSON object.
     fn is_whole(&self) -> bool {
         self.arguments.trim_end().ends_with('}')
             && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
     }
 
     /// Whether `next`, which has this call's index or none, belongs to another call.
-    fn ends_before(&self, next: &Fragment) -> bool {
+    ///
+    /// Some servers give all calls the same index, or no ids, so the content has to decide. For
+    /// example, `{"path":` begins a new call after `{"path":"a"}`, but continues `{"options":`.
+    fn ends_before(&self, next: &CallFragment) -> bool {
         let named = !next.name.is_empty() && !self.name.is_empty();
         let reopens = || next.arguments.trim_start().starts_with('{') && self.is_whole();
         match (self.id.as_str(), next.id) {
@@ -72,10 +86,11 @@ impl OpenCall {
 }
 
 impl ReplyBuilder {
-    pub fn new(expect: Expect) -> Self {
-        Self { tags: InlineTagParser::new(expect), ..Self::default() }
+    pub fn new(expected: ExpectedCalls) -> Self {
+        Self { tags: InlineTagParser::new(expected), ..Self::default() }
     }
 
+    /// Adds text, which may turn out to hold reasoning or calls.
     pub fn text(&mut self, text: &str) {
         if text.is_empty() {
             return;
@@ -85,16 +100,17 @@ impl ReplyBuilder {
             _ => self.slots.push(Slot::Text { bytes: text.len(), extra: Value::Null }),
         }
         self.size += text.len();
-        for piece in self.tags.push(text) {
-            self.show(piece);
+        for event in self.tags.push(text) {
+            self.emit(event);
         }
     }
 
-    /// Sets the text that follows apart from the text before, for [`Self::attach`].
+    /// Begins a new part of text, so that [`Self::attach`] does not apply to the text before it.
     pub fn begin_text(&mut self) {
         self.slots.push(Slot::Text { bytes: 0, extra: Value::Null });
     }
 
+    /// Adds text that the server labelled as a refusal.
     pub fn refusal(&mut self, text: &str) {
         self.refused |= !text.is_empty();
         self.text(text);
@@ -102,56 +118,61 @@ impl ReplyBuilder {
 
     pub fn reasoning(&mut self, text: &str) {
         self.size += text.len();
-        self.show(StreamEvent::Reasoning(text.into()));
+        self.emit(StreamEvent::Reasoning(text.into()));
     }
 
-    fn show(&mut self, piece: StreamEvent) {
-        match &piece {
+    /// Adds the event's text to the reply, and queues the event, joined to the last one if it can
+    /// be.
+    fn emit(&mut self, event: StreamEvent) {
+        match &event {
             StreamEvent::Text(text) | StreamEvent::Reasoning(text) if text.is_empty() => return,
             StreamEvent::Text(text) => self.reply.text.push_str(text),
             StreamEvent::Reasoning(text) => self.reply.reasoning.push_str(text),
             _ => {}
         }
-        match (self.pieces.last_mut(), piece) {
+        match (self.events.last_mut(), event) {
             (Some(StreamEvent::Text(last)), StreamEvent::Text(text))
             | (Some(StreamEvent::Reasoning(last)), StreamEvent::Reasoning(text)) => *last += &text,
-            (_, piece) => self.pieces.push(piece),
+            (_, event) => self.events.push(event),
         }
     }
 
-    /// Adds to the call with the fragment's id, else its index, else the latest; or begins one.
-    pub fn fragment(&mut self, fragment: Fragment) {
+    /// Adds a fragment to the call that it belongs to, or begins a new call. The call is looked up
+    /// by the fragment's id, then by its index, and without an index is the latest one.
+    pub fn add_fragment(&mut self, fragment: CallFragment) {
         if [fragment.id, fragment.name, fragment.arguments] == [""; 3] {
             return;
         }
-        let in_place = |call: &OpenCall| fragment.index.is_none() || call.index == fragment.index;
+        let in_place =
+            |call: &PartialCall| fragment.index.is_none() || call.index == fragment.index;
         let by_id =
-            |call: &OpenCall| !call.id.is_empty() && call.id == fragment.id && in_place(call);
+            |call: &PartialCall| !call.id.is_empty() && call.id == fragment.id && in_place(call);
         let open = self.calls.iter().rposition(by_id).or(self.calls.iter().rposition(in_place));
         match open.filter(|&at| !self.calls[at].ends_before(&fragment)) {
             Some(at) => self.extend_call(at, fragment),
-            None => self.call(fragment),
+            None => self.begin_call(fragment),
         }
     }
 
     /// Begins a call.
-    pub fn call(&mut self, fragment: Fragment) {
-        self.calls.push(OpenCall { index: fragment.index, ..OpenCall::default() });
+    pub fn begin_call(&mut self, fragment: CallFragment) {
+        self.calls.push(PartialCall { index: fragment.index, ..PartialCall::default() });
         self.slots.push(Slot::Call { extra: Value::Null });
         self.extend_call(self.calls.len() - 1, fragment);
     }
 
     /// Adds to the arguments of the call begun with `index`.
-    pub fn arguments(&mut self, index: Option<u64>, arguments: &str) {
+    pub fn append_arguments(&mut self, index: Option<u64>, arguments: &str) {
         if let Some(at) = self.calls.iter().rposition(|call| call.index == index) {
-            self.extend_call(at, Fragment { arguments, ..Fragment::default() });
+            self.extend_call(at, CallFragment { arguments, ..CallFragment::default() });
         }
     }
 
-    /// Takes the final form of a call, whose fragments may not all have been sent.
-    pub fn restate_call(&mut self, whole: Fragment) {
+    /// Replaces a call's arguments with their final form, since a server may not have streamed them
+    /// all. Begins the call if it is new.
+    pub fn restate_call(&mut self, whole: CallFragment) {
         let Some(at) = self.calls.iter().rposition(|call| call.index == whole.index) else {
-            return self.call(whole);
+            return self.begin_call(whole);
         };
         if !whole.arguments.is_empty() {
             self.calls[at].arguments.clear();
@@ -159,7 +180,7 @@ impl ReplyBuilder {
         self.extend_call(at, whole);
     }
 
-    fn extend_call(&mut self, at: usize, fragment: Fragment) {
+    fn extend_call(&mut self, at: usize, fragment: CallFragment) {
         let call = &mut self.calls[at];
         for (field, value) in [(&mut call.id, fragment.id), (&mut call.name, fragment.name)] {
             if field.is_empty() {
@@ -168,24 +189,25 @@ impl ReplyBuilder {
         }
         call.arguments.push_str(fragment.arguments);
         self.size += fragment.name.len() + fragment.arguments.len();
-        self.pieces
+        self.events
             .push(StreamEvent::Calling { name: call.name.clone(), bytes: call.arguments.len() });
     }
 
-    /// Adds a block that must go back verbatim.
-    pub fn keep(&mut self, block: Value) {
+    /// Adds a block, such as signed reasoning, that must go back to the provider verbatim.
+    pub fn keep_block(&mut self, block: Value) {
         self.slots.push(Slot::Kept(block));
     }
 
-    /// The latest block given to [`Self::keep`].
-    pub fn kept(&mut self) -> Option<&mut Value> {
+    /// Returns the latest block given to [`Self::keep_block`].
+    pub fn last_kept_block(&mut self) -> Option<&mut Value> {
         self.slots.iter_mut().rev().find_map(|slot| match slot {
             Slot::Kept(block) => Some(block),
             _ => None,
         })
     }
 
-    /// Attaches a field that must go back with the latest text or call.
+    /// Attaches a field to the latest part, if that is text or a call, to go back to the provider
+    /// with it. A null value is ignored.
     pub fn attach(&mut self, key: &str, value: &Value) {
         if let Some(Slot::Text { extra, .. } | Slot::Call { extra }) = self.slots.last_mut()
             && !value.is_null()
@@ -194,27 +216,33 @@ impl ReplyBuilder {
         }
     }
 
-    /// The usage so far, as a piece.
-    pub fn usage_piece(&self) -> Option<StreamEvent> {
+    /// Returns the usage so far as an event, if the server has reported any.
+    pub fn usage_event(&self) -> Option<StreamEvent> {
         Some(StreamEvent::Usage { usage: self.usage?, cache_writes: self.cache_writes })
     }
 
-    pub fn take_pieces(&mut self) -> Vec<StreamEvent> {
-        mem::take(&mut self.pieces)
+    /// Takes the events that were queued since the last call.
+    pub fn take_events(&mut self) -> Vec<StreamEvent> {
+        mem::take(&mut self.events)
     }
 
-    /// The finished reply to `request`. It may leave last pieces to take.
+    /// Finishes the reply to `request`, and labels its opaque data with `origin`.
+    ///
+    /// Text that was held back is released, so take the events once more afterwards. Calls written
+    /// as text count only if there are no real ones. An empty reply, or a call without a name, is a
+    /// transient failure.
     pub fn complete(&mut self, request: &Request, origin: &str) -> Result<Completion, Failure> {
-        let (rest, written) = mem::take(&mut self.tags).finish();
-        self.show(rest);
+        let (rest, text_calls) = mem::take(&mut self.tags).finish();
+        self.emit(rest);
         let stop = match self.refused {
             true => Stop::refusal(&["refusal", &self.reply.text]),
             false => self.stop.clone().unwrap_or(Stop::End),
         };
         let mut calls = mem::take(&mut self.calls);
         if calls.is_empty() {
-            let open = |(name, arguments)| OpenCall { name, arguments, ..OpenCall::default() };
-            calls.extend(written.into_iter().map(open));
+            let open =
+                |(name, arguments)| PartialCall { name, arguments, ..PartialCall::default() };
+            calls.extend(text_calls.into_iter().map(open));
         }
         let cut = calls.pop_if(|call| stop == Stop::Length && !call.is_whole());
         if matches!(stop, Stop::Refusal(_)) {
@@ -228,7 +256,7 @@ impl ReplyBuilder {
             return unusable("The model sent an empty reply.");
         }
         let mut reply = mem::take(&mut self.reply);
-        reply.calls = identify(calls, request);
+        reply.calls = finish_calls(calls, request);
         let has_data = self.slots.iter().any(Slot::holds_data);
         reply.opaque = has_data.then(|| Opaque { origin: origin.into(), data: json!(self.slots) });
         Ok(Completion { reply, stop, cut_call: cut.map(|call| call.name), cost: self.cost })
@@ -236,17 +264,17 @@ impl ReplyBuilder {
 }
 
 /// Parses the calls' arguments, and replaces ids that are missing or already taken.
-fn identify(calls: Vec<OpenCall>, request: &Request) -> Vec<ToolCall> {
+fn finish_calls(calls: Vec<PartialCall>, request: &Request) -> Vec<ToolCall> {
     let earlier = request.messages.iter().flat_map(|message| match &**message {
         Message::Assistant(reply) => reply.calls.as_slice(),
         _ => &[],
     });
     let mut taken: HashSet<String> = earlier.map(|call| call.id.clone()).collect();
-    let identified = calls.into_iter().map(|OpenCall { mut id, name, arguments, .. }| {
+    let finished = calls.into_iter().map(|PartialCall { mut id, name, arguments, .. }| {
         while id.is_empty() || !taken.insert(id.clone()) {
             id = (0..9).map(|_| fastrand::alphanumeric()).collect();
         }
         ToolCall { id, name, arguments: json::arguments(&arguments) }
     });
-    identified.collect()
+    finished.collect()
 }

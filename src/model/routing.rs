@@ -1,34 +1,40 @@
-//! Which role suits a task, and which model fills a role.
+//! Choosing a role for a task, and the model that fills a role.
+//!
+//! A role, such as `fast` or `deep`, names a kind of model without naming a vendor. Routing goes by
+//! phrases in the task, and asks no model.
 
 use super::catalogue::default_model;
 use super::remote::runs_locally;
 use crate::config::{Endpoint, ProviderKind, Role};
 use crate::util::text;
 
+/// Phrases of tasks that need hard reasoning.
 const DEEP: &[&str] =
     &["architect", "root cause", "race condition", "deadlock", "trade-off", "tradeoff", "audit"];
+/// Phrases of tasks that change much code.
 const LARGE: &[&str] =
     &["refactor", "migrate", "rewrite", "redesign", "from scratch", "across the", "whole codebase"];
-const SLIGHT: &[&str] = &["what is", "what does", "where is", "which file", "list the", "show me"];
+/// How simple questions about the code begin.
+const LOOKUP: &[&str] = &["what is", "what does", "where is", "which file", "list the", "show me"];
 
-/// The role for a conversation that begins with `task`. Most work is for [`Role::Code`].
+/// Chooses the role for a conversation that begins with `task`. Most tasks get [`Role::Code`].
 pub fn route(task: &str, has_images: bool) -> Role {
     let task = text::head(task.trim(), 4000).to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| task.contains(phrase));
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| task.contains(phrase));
     let steps = task.lines().filter_map(text::list_item).count();
-    let is_lookup = SLIGHT.iter().any(|start| task.starts_with(start))
+    let is_lookup = LOOKUP.iter().any(|start| task.starts_with(start))
         && task.len() <= 80
-        && !says(&["wrong", "fix", "fail", " and "]);
+        && !mentions(&["wrong", "fix", "fail", " and "]);
     match () {
         () if has_images => Role::Vision,
-        () if says(DEEP) => Role::Deep,
-        () if says(LARGE) || steps >= 5 => Role::CodeMax,
+        () if mentions(DEEP) => Role::Deep,
+        () if mentions(LARGE) || steps >= 5 => Role::CodeMax,
         () if is_lookup => Role::Fast,
         () => Role::Code,
     }
 }
 
-/// The profile's model for `role`, else the vendor's.
+/// Returns the model that the profile names for `role`, or else the vendor's default.
 pub fn model_for(endpoint: &Endpoint, role: Role) -> Option<&str> {
     // Many hosts speak OpenAI's API, and few of them have its models.
     let is_compatible =
@@ -38,14 +44,16 @@ pub fn model_for(endpoint: &Endpoint, role: Role) -> Option<&str> {
     endpoint.roles.get(&role).map(String::as_str).or(default)
 }
 
-/// `endpoint` with the model of `role`, if it has one.
+/// Returns `endpoint` switched to the model for `role`, or `None` if no model fills that role.
 pub fn in_role(endpoint: &Endpoint, role: Role) -> Option<Endpoint> {
     let model = model_for(endpoint, role)?.to_owned();
     Some(Endpoint { model, role: Some(role), ..endpoint.clone() })
 }
 
-/// `endpoint` with a role in place of its model resolved. With no model named, it takes the role
-/// `code` and is left open to routing; the model stays empty if nothing fills that role.
+/// Replaces a role's name, or no name at all, in `endpoint.model` with a real model.
+///
+/// With no model named, the endpoint takes the role `code`, and routing may change that unless the
+/// model runs locally. The model stays empty if nothing fills that role.
 pub(super) fn settle(endpoint: Endpoint) -> Endpoint {
     if !endpoint.model.is_empty() {
         let role = Role::ALL.into_iter().find(|role| role.name() == endpoint.model);

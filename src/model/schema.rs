@@ -1,12 +1,16 @@
-//! Translating tools' JSON Schemas into the subset that every provider reads.
+//! Translating tools' JSON Schemas into the subset that every provider accepts.
+//!
+//! Providers support different parts of JSON Schema, and reject a whole request for one tool that
+//! uses another part. The translated schema only guides the model: each tool checks its arguments.
 
 use serde_json::{Map, Value, json};
 
 use super::json::merged;
 use crate::util::json::Lenient;
 
-/// Keywords that pass unchanged. The rest only narrow what is valid, and the tool checks that.
-const PLAIN: &[&str] = &[
+/// Keywords that are copied unchanged. Any keyword that is neither listed nor translated is
+/// dropped.
+const COPIED_KEYWORDS: &[&str] = &[
     "type",
     "description",
     "enum",
@@ -17,20 +21,23 @@ const PLAIN: &[&str] = &[
     "minItems",
     "maxItems",
 ];
-/// References may multiply each other: past this many, they allow any object.
+/// The most references that are inlined in one schema, as nested ones can grow it exponentially.
 const MAX_EXPANSIONS: usize = 200;
 
-/// `schema` with a plain object at its root, and without references, `const`, `oneOf`, `allOf`,
-/// lists of types or null alternatives.
+/// Returns `schema` with a plain object at its root, and without references, `const`, `oneOf`,
+/// `allOf`, lists of types or null alternatives.
+///
+/// Alternatives at the root are merged into one object, which has the properties of all of them and
+/// requires those that every one requires.
 pub fn portable(schema: &Value) -> Value {
-    let mut translator = Translator { root: schema, open: vec!["#"], expansions: 0 };
+    let mut translator = Translator { root: schema, expanding: vec!["#"], expansions: 0 };
     let mut root = translator.translate(schema);
     let options = root.shift_remove("anyOf").unwrap_or_default();
     let shared =
         |name: &&Value| options.items().iter().all(|o| o["required"].items().contains(name));
     let required: Vec<_> = options[0]["required"].items().iter().filter(shared).collect();
     for option in options.items() {
-        absorb(&mut root, &json!({ "properties": option["properties"], "required": required }));
+        merge_into(&mut root, &json!({ "properties": option["properties"], "required": required }));
     }
     root.shift_remove("enum");
     root.insert("type".into(), "object".into());
@@ -43,8 +50,8 @@ pub fn portable(schema: &Value) -> Value {
 
 struct Translator<'a> {
     root: &'a Value,
-    /// The references being expanded.
-    open: Vec<&'a str>,
+    /// The references being expanded, by which a cycle is detected.
+    expanding: Vec<&'a str>,
     expansions: usize,
 }
 
@@ -67,16 +74,16 @@ impl<'a> Translator<'a> {
                 ("type", Value::Array(_)) | ("required", Value::Bool(_)) | (_, Value::Null) => {
                     continue;
                 }
-                (key, _) if PLAIN.contains(&key) => (key, value.clone()),
+                (key, _) if COPIED_KEYWORDS.contains(&key) => (key, value.clone()),
                 _ => continue,
             };
             out.insert(key.into(), value);
         }
         if let Some(reference) = schema["$ref"].as_str() {
-            absorb(&mut out, &self.expand(reference));
+            merge_into(&mut out, &self.expand(reference));
         }
         for part in schema["allOf"].items() {
-            absorb(&mut out, &self.translate(part).into());
+            merge_into(&mut out, &self.translate(part).into());
         }
         let listed = schema["anyOf"].items().iter().chain(schema["oneOf"].items());
         let mut options: Vec<Value> = listed.map(|option| self.translate(option).into()).collect();
@@ -84,7 +91,7 @@ impl<'a> Translator<'a> {
         options.retain(|option| option["type"] != "null");
         match options.as_slice() {
             [] => {}
-            [only] => absorb(&mut out, only),
+            [only] => merge_into(&mut out, only),
             _ => drop(out.insert("anyOf".into(), options.into_iter().map(with_items).collect())),
         }
         if out.get("enum").is_some_and(|values| values.items().iter().all(Value::is_string)) {
@@ -96,27 +103,30 @@ impl<'a> Translator<'a> {
         out
     }
 
+    /// Returns the translated target of `reference`. A reference that is unknown, cyclic or over
+    /// the limit becomes a schema for any object.
     fn expand(&mut self, reference: &'a str) -> Value {
         let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
-        let may_expand = !self.open.contains(&reference) && self.expansions < MAX_EXPANSIONS;
+        let may_expand = !self.expanding.contains(&reference) && self.expansions < MAX_EXPANSIONS;
         let Some(target) = target.filter(|_| may_expand) else {
             return json!({ "type": "object" });
         };
         self.expansions += 1;
-        self.open.push(reference);
+        self.expanding.push(reference);
         let expanded = self.translate(target);
-        self.open.pop();
+        self.expanding.pop();
         expanded.into()
     }
 }
 
-/// OpenAI and Gemini refuse an array that does not say what it holds.
+/// Gives an array's schema `items` if it has none, since OpenAI and Gemini refuse it without.
 fn with_items(schema: Value) -> Value {
     if schema["type"] == "array" { merged(json!({ "items": {} }), &schema) } else { schema }
 }
 
-/// Adds what `other` says to `schema`.
-fn absorb(schema: &mut Map<String, Value>, other: &Value) {
+/// Merges `other` into `schema`. `required`, `enum` and `properties` are united, and for any other
+/// keyword that both have, `schema` wins.
+fn merge_into(schema: &mut Map<String, Value>, other: &Value) {
     for (key, theirs) in other.as_object().into_iter().flatten() {
         match (key.as_str(), schema.get_mut(key), theirs) {
             (_, _, Value::Null) => {}
@@ -128,7 +138,7 @@ fn absorb(schema: &mut Map<String, Value>, other: &Value) {
             ("properties", Some(Value::Object(ours)), Value::Object(theirs)) => {
                 for (name, property) in theirs {
                     if let Value::Object(ours) = ours.entry(name).or_insert(json!({})) {
-                        absorb(ours, property);
+                        merge_into(ours, property);
                     }
                 }
             }

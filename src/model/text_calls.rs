@@ -1,18 +1,32 @@
-//! Tool calls that a model wrote as text, in the form of its own family.
+//! Parsing tool calls that a model wrote as text.
+//!
+//! Each model family is trained on its own syntax for calls, and a server that does not know the
+//! syntax passes it on as text. These are the main forms:
+//!
+//! ```text
+//! <tool_call>{"name": "f", "arguments": {…}}</tool_call>    Hermes, Qwen
+//! <function=f><parameter=x>1</parameter></function>         Qwen3-Coder
+//! <function=f>{…}</function>                                Llama
+//! [TOOL_CALLS]f[ARGS]{…}                                    Mistral
+//! {"name": "f", "arguments": {…}}                           bare, or in a code fence
+//! ```
+//!
+//! A model may also merely quote a call, and that one must not run. So a call never begins within a
+//! Markdown quote or code span, and [`extract`] checks where in the reply it stands.
 
 use serde_json::{Map, Value};
 
-use super::history::is_word;
-use super::inline_tags::Expect;
+use super::history::is_name_char;
+use super::inline_tags::ExpectedCalls;
 use super::json::{self, split_value};
 use crate::protocol::ToolSpec;
 use crate::util::json::Lenient;
 use crate::util::text;
 
 /// A tool's name and its raw arguments.
-pub type Written = (String, String);
+pub type TextCall = (String, String);
 
-/// How calls begin. A space stands for any white space, or none.
+/// How tagged calls begin. In this list and the next two, a space stands for optional white space.
 const TAGGED: &[&str] = &[
     "<tool_call> {",
     "<tool_call> <function=",
@@ -21,26 +35,30 @@ const TAGGED: &[&str] = &[
     "[TOOL_REQUEST] {",
     "<|python_tag|> {",
 ];
+/// How calls in plain JSON begin.
 const BARE: &[&str] =
     &[r#"{ "name" :"#, r#"{ "arguments" :"#, r#"{ "type" : "function" , "name" :"#];
+/// How calls in a code fence begin.
 const FENCED: &[&str] = &[r#"```json { "name" :"#, r#"``` { "name" :"#];
 const OPENING_TAGS: &[&str] =
     &["<tool_call>", "[TOOL_CALLS]", "[TOOL_REQUEST]", "<|python_tag|>", "```json", "```"];
 const CLOSING_TAGS: &[&str] = &["</tool_call>", "[END_TOOL_REQUEST]", "<|eom_id|>", "```", ";"];
-/// Longer white space within an opening rules it out, so that none is scanned without end.
+/// The most white space that a pattern may skip. Without a limit, endless white space would be held
+/// back and scanned again with every chunk.
 const MAX_GAP: usize = 256;
 
+/// Whether streamed text begins with a pattern. The best of several matches is the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Match {
     No,
-    /// More text will tell.
+    /// The text ends within the pattern, so only more text can decide.
     Maybe,
-    /// With the length of the match.
+    /// The pattern matches this many bytes.
     Yes(usize),
 }
 
 /// Whether `text` begins with `pattern`, in which a space stands for optional white space.
-pub fn opens(text: &str, pattern: &str) -> Match {
+pub fn match_start(text: &str, pattern: &str) -> Match {
     let mut rest = text;
     for (index, word) in pattern.split(' ').enumerate() {
         let next = if index == 0 { rest } else { rest.trim_start() };
@@ -54,22 +72,24 @@ pub fn opens(text: &str, pattern: &str) -> Match {
     Match::Yes(text.len() - rest.len())
 }
 
-/// A position in Markdown: enough of it to tell whether text there is quoted.
+/// A position in streamed Markdown, with just enough state to know whether text there is quoted.
 #[derive(Default, Clone, Copy)]
-pub struct Prose {
+pub struct MarkdownCursor {
+    /// Whether anything but white space has been passed.
     begun: bool,
+    /// Whether anything but white space has been passed on this line.
     line_begun: bool,
     block_quote: bool,
-    /// The length of the run of backticks that opened the current span or fence.
+    /// The length of the run of backticks that opened the current span or fence, or 0 outside code.
     code: usize,
-    /// The backticks just before this position.
+    /// The number of backticks just before this position.
     run: usize,
     previous: char,
 }
 
-impl Prose {
-    /// Moves past the first character of `rest`.
-    pub fn step(&mut self, rest: &mut &str) -> Option<char> {
+impl MarkdownCursor {
+    /// Removes the first character of `rest`, moves past it, and returns it.
+    pub fn advance(&mut self, rest: &mut &str) -> Option<char> {
         let mut chars = rest.chars();
         let c = chars.next()?;
         *rest = chars.as_str();
@@ -98,61 +118,76 @@ impl Prose {
         self.code > 0 || self.block_quote || matches!(self.previous, '`' | '"' | '\'' | '“')
     }
 
+    /// Whether only white space precedes this position on its line, outside any quote or code.
     pub fn at_line_start(&self) -> bool {
         !self.line_begun && !self.is_quoted()
     }
 
-    /// Whether a call may begin here, at the start of `rest`.
-    pub fn call_opens(&self, rest: &str, expect: &Expect) -> Match {
-        if expect.tools.is_empty() || self.is_quoted() || !rest.starts_with(['<', '[', '{', '`']) {
+    /// Whether a call begins at this position, where `rest` is the text from here on.
+    ///
+    /// Unless the prompt asked for JSON, a bare call must begin a line, and a fenced one must begin
+    /// the reply.
+    pub fn match_call_start(&self, rest: &str, expected: &ExpectedCalls) -> Match {
+        if expected.tools.is_empty() || self.is_quoted() || !rest.starts_with(['<', '[', '{', '`'])
+        {
             return Match::No;
         }
-        let bare = if !self.line_begun || expect.prompted { BARE } else { &[] };
-        let fenced = if !self.begun || expect.prompted { FENCED } else { &[] };
+        let bare = if !self.line_begun || expected.prompted { BARE } else { &[] };
+        let fenced = if !self.begun || expected.prompted { FENCED } else { &[] };
         let patterns = TAGGED.iter().chain(bare).chain(fenced);
-        patterns.map(|pattern| opens(rest, pattern)).max().unwrap_or(Match::No)
+        patterns.map(|pattern| match_start(rest, pattern)).max().unwrap_or(Match::No)
     }
 }
 
-/// Splits the end of a reply, which begins at `prose`, into text and calls.
+/// Splits `held`, the end of a reply from the position `cursor` on, into text and calls.
 ///
-/// Calls with prose both before and after them are examples, unless the prompt asked for them.
-pub fn extract(held: &str, mut prose: Prose, expect: &Expect) -> (String, Vec<Written>) {
+/// Calls count only if one begins or ends the reply, unless the prompt asked for them. So "I will
+/// look. CALL" is a call, while "Write CALL to read a file." is an example and stays text.
+pub fn extract(
+    held: &str,
+    mut cursor: MarkdownCursor,
+    expected: &ExpectedCalls,
+) -> (String, Vec<TextCall>) {
     let (mut rest, mut text, mut calls) = (held, String::new(), Vec::new());
     let (mut leads, mut ends) = (false, false);
     loop {
-        if let Match::Yes(_) = prose.call_opens(rest, expect)
-            && let Some((found, after)) = parse(rest, prose, expect)
+        if let Match::Yes(_) = cursor.match_call_start(rest, expected)
+            && let Some((found, after)) = parse(rest, cursor, expected)
         {
             calls.extend(found);
-            (rest, leads, ends) = (after.trim_start(), leads || !prose.begun, true);
+            (rest, leads, ends) = (after.trim_start(), leads || !cursor.begun, true);
             continue;
         }
-        let Some(c) = prose.step(&mut rest) else { break };
+        let Some(c) = cursor.advance(&mut rest) else { break };
         text.push(c);
         ends = false;
     }
-    if leads || ends || expect.prompted { (text, calls) } else { (held.into(), Vec::new()) }
+    if leads || ends || expected.prompted { (text, calls) } else { (held.into(), Vec::new()) }
 }
 
-/// The calls at the start of `source`, and what follows them.
-fn parse<'a>(source: &'a str, prose: Prose, expect: &Expect) -> Option<(Vec<Written>, &'a str)> {
+/// Parses the calls at the start of `source`, and returns them with the text that follows.
+fn parse<'a>(
+    source: &'a str,
+    cursor: MarkdownCursor,
+    expected: &ExpectedCalls,
+) -> Option<(Vec<TextCall>, &'a str)> {
     let body = strip_any(source, OPENING_TAGS).unwrap_or(source).trim_start();
     let (calls, after) = if let Some(function) = body.strip_prefix("<function=") {
-        let (call, after) = parse_function(function, &expect.tools)?;
+        let (call, after) = parse_function(function, &expected.tools)?;
         (vec![call], after)
     } else if body.starts_with(['{', '[']) {
         let (value, after) = split_value(body);
         let calls = match json::parse_loosely(value) {
             Some(Value::Array(calls)) => calls.iter().map(from_object).collect::<Option<_>>()?,
             Some(call) => vec![from_object(&call)?],
-            // The arguments' own text is no object either, and tells the model what went wrong.
+            // Broken JSON becomes the call's raw arguments, so that the call fails and the model
+            // learns what went wrong.
             None => vec![(name_in(value).into(), value.into())],
         };
         (calls, after)
     } else {
-        // Mistral: NAME[ARGS]{…}
-        let (name, rest) = body.split_at(body.find(|c| !is_word(c))?);
+        // This is Mistral's form, NAME[ARGS]{…}.
+        let (name, rest) = body.split_at(body.find(|c| !is_name_char(c))?);
         let rest = rest.strip_prefix("[ARGS]").unwrap_or(rest);
         let (arguments, after) = split_value(Some(rest).filter(|rest| rest.starts_with('{'))?);
         (vec![(name.into(), arguments.into())], after)
@@ -160,11 +195,11 @@ fn parse<'a>(source: &'a str, prose: Prose, expect: &Expect) -> Option<(Vec<Writ
     let closed = strip_any(after.trim_start(), CLOSING_TAGS);
     let is_tagged =
         source.starts_with(['<', '[']) || after.trim_start().starts_with("</tool_call>");
-    let is_offered = |(name, _): &Written| expect.tools.iter().any(|tool| tool.name == *name);
-    // Untagged JSON is often just JSON.
+    let is_offered = |(name, _): &TextCall| expected.tools.iter().any(|tool| tool.name == *name);
+    // JSON without a tag is often just data, so it needs further signs of being a call.
     let is_call = is_tagged
-        || (calls.iter().all(is_offered) && (expect.prompted || !prose.begun))
-        || (expect.prompted
+        || (calls.iter().all(is_offered) && (expected.prompted || !cursor.begun))
+        || (expected.prompted
             && text::head(source, source.len() - after.len()).contains("\"arguments\""));
     is_call.then_some((calls, closed.unwrap_or(after)))
 }
@@ -173,7 +208,7 @@ fn strip_any<'a>(text: &'a str, prefixes: &[&str]) -> Option<&'a str> {
     prefixes.iter().find_map(|prefix| text.strip_prefix(prefix))
 }
 
-fn from_object(call: &Value) -> Option<Written> {
+fn from_object(call: &Value) -> Option<TextCall> {
     let name = call["name"].as_str()?.into();
     match call.get("arguments").or(call.get("parameters")) {
         Some(arguments) => Some((name, json::raw_arguments(arguments))),
@@ -181,9 +216,10 @@ fn from_object(call: &Value) -> Option<Written> {
     }
 }
 
-/// Qwen3-Coder's form, after `<function=`. Llama puts JSON between the same tags.
-fn parse_function<'a>(source: &'a str, tools: &[ToolSpec]) -> Option<(Written, &'a str)> {
-    let (name, body) = source.split_once('>').filter(|(name, _)| name.chars().all(is_word))?;
+/// Parses the text after `<function=`, which holds `<parameter=…>` tags (Qwen3-Coder) or JSON
+/// (Llama). A parameter's text has no type, so the tool's schema decides whether it is a string.
+fn parse_function<'a>(source: &'a str, tools: &[ToolSpec]) -> Option<(TextCall, &'a str)> {
+    let (name, body) = source.split_once('>').filter(|(name, _)| name.chars().all(is_name_char))?;
     let mut rest = body.trim_start();
     if rest.starts_with('{') {
         let (arguments, after) = split_value(rest);
@@ -212,7 +248,8 @@ fn parse_function<'a>(source: &'a str, tools: &[ToolSpec]) -> Option<(Written, &
     }
 }
 
-/// A parameter's value and what follows it. Values are not escaped, and may hold the closing tag.
+/// Splits `text` into a parameter's value and what follows it. Values are not escaped, so a closing
+/// tag counts only if another parameter or the end of the function comes next.
 fn split_parameter(text: &str) -> Option<(&str, &str)> {
     text.match_indices("</parameter>").find_map(|(at, tag)| {
         let after = text.split_at(at + tag.len()).1.trim_start();
@@ -221,10 +258,10 @@ fn split_parameter(text: &str) -> Option<(&str, &str)> {
     })
 }
 
-/// The tool that a broken or unfinished call names, or nothing.
+/// Returns the name of the tool in a broken or unfinished call, or `""` if there is none yet.
 pub fn name_in(call: &str) -> &str {
     let after = ["<function=", "\"name\"", "[TOOL_CALLS]"].iter().find_map(|marker| {
         call.split_once(marker).map(|(_, after)| after.trim_start_matches([':', ' ', '"']))
     });
-    after.and_then(|after| after.split_once(|c| !is_word(c))).map_or("", |(name, _)| name)
+    after.and_then(|after| after.split_once(|c| !is_name_char(c))).map_or("", |(name, _)| name)
 }

@@ -4,24 +4,28 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Lookup, MAX_PAGES, Prompt, Provider, set_list};
+use super::{Lookup, MAX_PAGES, Prompt, WireFormat, set_list};
 use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::{Level, ModelMetadata, Thinking};
-use crate::model::history::{Said, Turn};
+use crate::model::history::{Turn, UserTurn};
 use crate::model::layout::{self, Part};
-use crate::model::reply::{Fragment, ReplyBuilder};
+use crate::model::reply::{CallFragment, ReplyBuilder};
 use crate::protocol::{Image, Reply, ToolSpec};
 use crate::util::json::Lenient;
 
-/// The API demands an output limit. Older models count it against the window.
+/// The usual output limit, which the API requires. It is modest because older models count it
+/// against the context window.
 const OUTPUT: u64 = 32_000;
+/// The output limit for models that take an effort level, whose reasoning counts as output.
 const OUTPUT_WITH_LEVELS: u64 = 64_000;
-const SMALLEST_BUDGET: u64 = 1024;
+/// The smallest thinking budget that the API accepts.
+const MIN_BUDGET: u64 = 1024;
 
+/// The format of `POST /v1/messages`.
 pub struct Anthropic;
 
-impl Provider for Anthropic {
+impl WireFormat for Anthropic {
     fn name(&self) -> &'static str {
         "anthropic"
     }
@@ -35,13 +39,15 @@ impl Provider for Anthropic {
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
-        let ModelMetadata { thinking, max_output, .. } = prompt.facts;
+        let ModelMetadata { thinking, max_output, .. } = prompt.metadata;
         let wanted = if thinking == Some(Thinking::Levels) { OUTPUT_WITH_LEVELS } else { OUTPUT };
         let max_tokens = wanted.min(max_output.unwrap_or(OUTPUT));
         let mut messages: Vec<_> = prompt.turns.iter().map(message).collect();
         let mut system = Vec::from_iter((!prompt.system.is_empty()).then(|| text(&prompt.system)));
         if !prompt.quirks.no_extras {
-            // The end of the request before is marked too: a mark looks back only twenty blocks.
+            // Cache breakpoints go on the system prompt and the last two user turns. The earlier
+            // turn ended the previous request, and needs its own because the API looks back only
+            // twenty blocks from a breakpoint.
             let users = messages.iter_mut().rev().step_by(2).take(2);
             let ends = users.filter_map(|user| user["content"].as_array_mut()?.last_mut());
             for block in ends.chain(&mut system) {
@@ -56,7 +62,7 @@ impl Provider for Anthropic {
         match (thinking, prompt.level) {
             (Some(Thinking::Budget), Some(level)) => {
                 let budget = level.budget().min(max_tokens * 3 / 4);
-                if budget >= SMALLEST_BUDGET && may_begin_thinking(&prompt.turns) {
+                if budget >= MIN_BUDGET && may_begin_thinking(&prompt.turns) {
                     body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget });
                 }
             }
@@ -78,7 +84,7 @@ impl Provider for Anthropic {
             ("message_start", ..) => read_usage(&event["message"]["usage"], builder),
             (_, "text", _) => builder.text(block["text"].text()),
             (_, "thinking" | "redacted_thinking", _) => {
-                builder.keep(block.clone());
+                builder.keep_block(block.clone());
                 builder.reasoning(block["thinking"].text());
             }
             (_, "tool_use", _) => {
@@ -86,14 +92,16 @@ impl Provider for Anthropic {
                 let input = block["input"].as_object().filter(|input| !input.is_empty());
                 let arguments = &input.map(|input| json!(input).to_string()).unwrap_or_default();
                 let (id, name) = (block["id"].text(), block["name"].text());
-                builder.call(Fragment { index, id, name, arguments });
+                builder.begin_call(CallFragment { index, id, name, arguments });
             }
             (_, _, "text_delta") => builder.text(delta["text"].text()),
-            (_, _, "input_json_delta") => builder.arguments(index, delta["partial_json"].text()),
-            (_, _, "signature_delta") => extend_thought(builder, "signature", delta),
+            (_, _, "input_json_delta") => {
+                builder.append_arguments(index, delta["partial_json"].text())
+            }
+            (_, _, "signature_delta") => extend_thinking(builder, "signature", delta),
             (_, _, "thinking_delta") => {
                 builder.reasoning(delta["thinking"].text());
-                extend_thought(builder, "thinking", delta);
+                extend_thinking(builder, "thinking", delta);
             }
             ("message_delta", ..) => {
                 read_usage(&event["usage"], builder);
@@ -123,8 +131,9 @@ impl Provider for Anthropic {
                 let cursor = after.map(|id| ("after_id", id));
                 url.query_pairs_mut().append_pair("limit", "1000").extend_pairs(cursor);
                 let page = api.fetch(url, None).await?;
-                models
-                    .extend(page["data"].items().iter().map(|m| (m["id"].text().into(), facts(m))));
+                models.extend(
+                    page["data"].items().iter().map(|m| (m["id"].text().into(), read_metadata(m))),
+                );
                 after = page["last_id"].as_str().map(String::from);
                 if page["has_more"] != true || after.is_none() {
                     break;
@@ -136,11 +145,12 @@ impl Provider for Anthropic {
 
     fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         let url = api.url(&format!("models/{}", api.endpoint.model));
-        Box::pin(async { Ok(facts(&api.fetch(url, None).await?)) })
+        Box::pin(async { Ok(read_metadata(&api.fetch(url, None).await?)) })
     }
 }
 
-fn facts(model: &Value) -> ModelMetadata {
+/// Reads an entry of the Models API.
+fn read_metadata(model: &Value) -> ModelMetadata {
     let can = &model["capabilities"];
     let supported = |feature: &Value| feature["supported"].as_bool();
     let types = &can["thinking"]["types"];
@@ -164,13 +174,14 @@ fn facts(model: &Value) -> ModelMetadata {
     }
 }
 
-/// With a budget, a run of calls that began without thinking must go on without it.
+/// Whether a thinking budget may be sent. The API refuses to turn thinking on in the middle of a
+/// run of calls whose first reply had none.
 fn may_begin_thinking(turns: &[Turn]) -> bool {
     let opening = turns.windows(2).rev().find_map(|pair| match pair {
-        [Turn::User(said), Turn::Assistant(reply)] if said.answers.is_empty() => Some(reply),
+        [Turn::User(user), Turn::Assistant(reply)] if user.answers.is_empty() => Some(reply),
         _ => None,
     });
-    let is_mid_run = matches!(turns.last(), Some(Turn::User(said)) if !said.answers.is_empty());
+    let is_mid_run = matches!(turns.last(), Some(Turn::User(user)) if !user.answers.is_empty());
     !is_mid_run || opening.is_some_and(|reply| reply.opaque.is_some())
 }
 
@@ -184,13 +195,15 @@ fn text(text: &str) -> Value {
 
 fn message(turn: &Turn) -> Value {
     match turn {
-        Turn::User(said) => json!({ "role": "user", "content": user(said) }),
-        Turn::Assistant(reply) => json!({ "role": "assistant", "content": assistant(reply) }),
+        Turn::User(user) => json!({ "role": "user", "content": encode_user(user) }),
+        Turn::Assistant(reply) => {
+            json!({ "role": "assistant", "content": encode_assistant(reply) })
+        }
     }
 }
 
-fn user(said: &Said) -> Vec<Value> {
-    let results = said.answers.iter().map(|answer| {
+fn encode_user(user: &UserTurn) -> Vec<Value> {
+    let results = user.answers.iter().map(|answer| {
         json!({
             "type": "tool_result",
             "tool_use_id": answer.id,
@@ -198,17 +211,17 @@ fn user(said: &Said) -> Vec<Value> {
             "is_error": !answer.ok,
         })
     });
-    let images = said.images.iter().map(|Image { media_type, base64 }| {
+    let images = user.images.iter().map(|Image { media_type, base64 }| {
         let source = json!({ "type": "base64", "media_type": media_type, "data": base64 });
         json!({ "type": "image", "source": source })
     });
-    results.chain(images).chain(said.texts.iter().map(|said| text(said))).collect()
+    results.chain(images).chain(user.texts.iter().map(|it| text(it))).collect()
 }
 
-fn assistant(reply: &Reply) -> Vec<Value> {
+fn encode_assistant(reply: &Reply) -> Vec<Value> {
     let block = |part| match part {
         Part::Kept(thought) => thought,
-        Part::Text(said, _) => text(said),
+        Part::Text(part, _) => text(part),
         Part::Call(call, _) => {
             json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments })
         }
@@ -216,15 +229,17 @@ fn assistant(reply: &Reply) -> Vec<Value> {
     layout::parts(reply).into_iter().map(block).collect()
 }
 
-fn extend_thought(builder: &mut ReplyBuilder, field: &str, delta: &Value) {
-    if let Some(Value::Object(thought)) = builder.kept()
+/// Appends the delta's `field` to the same field of the latest thinking block.
+fn extend_thinking(builder: &mut ReplyBuilder, field: &str, delta: &Value) {
+    if let Some(Value::Object(thought)) = builder.last_kept_block()
         && let Value::String(so_far) = thought.entry(field).or_insert("".into())
     {
         so_far.push_str(delta[field].text());
     }
 }
 
-/// Counts are running totals, and a later report may leave some out.
+/// Updates the builder's usage from `report`. Counts are running totals, and a later report may
+/// leave some out. Anthropic's `input_tokens` excludes cached tokens, while Belay's includes them.
 pub fn read_usage(report: &Value, builder: &mut ReplyBuilder) {
     if !report.is_object() {
         return;

@@ -3,21 +3,25 @@
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{BRIDGE, Lookup, Prompt, Provider, Quirks, UNSIGNED, compatible, data_url, set_list};
+use super::{
+    FILLER_REPLY, Lookup, PLACEHOLDER_SIGNATURE, Prompt, Quirks, WireFormat, compatible, data_url,
+    set_list,
+};
 use crate::config::{Endpoint, ProviderKind};
 use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::ModelMetadata;
-use crate::model::history::{Said, Turn};
+use crate::model::history::{Turn, UserTurn};
 use crate::model::json::{merged, raw_arguments};
 use crate::model::layout::{self, Part};
-use crate::model::reply::{Fragment, ReplyBuilder};
+use crate::model::reply::{CallFragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
 use crate::util::json::Lenient;
 
+/// The format of `POST /v1/chat/completions`.
 pub struct Chat;
 
-impl Provider for Chat {
+impl WireFormat for Chat {
     fn name(&self) -> &'static str {
         "chat"
     }
@@ -29,11 +33,11 @@ impl Provider for Chat {
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
         let endpoint = &api.endpoint;
         let mut messages = messages(prompt);
-        // Claude caches only what is marked.
+        // Claude caches a prompt only up to an explicit breakpoint.
         if is_openrouter(endpoint) && endpoint.model.contains("claude") && !prompt.quirks.no_extras
         {
-            messages.first_mut().map(mark_for_cache);
-            messages.last_mut().map(mark_for_cache);
+            messages.first_mut().map(add_cache_breakpoint);
+            messages.last_mut().map(add_cache_breakpoint);
         }
         let mut body = json!({ "model": endpoint.model, "stream": true });
         set_list(&mut body, "messages", messages);
@@ -48,7 +52,7 @@ impl Provider for Chat {
             Some(level) => body["reasoning_effort"] = json!(level),
             None => {}
         }
-        if let Some(schema) = &prompt.format {
+        if let Some(schema) = &prompt.reply_schema {
             let format = json!({ "name": "reply", "schema": schema });
             body["response_format"] = json!({ "type": "json_schema", "json_schema": format });
         }
@@ -71,7 +75,7 @@ impl Provider for Chat {
         }
         builder.refusal(delta["refusal"].text());
         for call in delta["tool_calls"].items() {
-            builder.fragment(Fragment {
+            builder.add_fragment(CallFragment {
                 index: call["index"].as_u64(),
                 id: call["id"].text(),
                 name: call["function"]["name"].text(),
@@ -106,13 +110,14 @@ fn is_openrouter(endpoint: &Endpoint) -> bool {
         || endpoint.base_url.host_str() == Some("openrouter.ai")
 }
 
+/// Encodes a tool's definition. Ollama's API takes the same form.
 pub fn tool(tool: &ToolSpec) -> Value {
     let ToolSpec { name, description, parameters } = tool;
     let function = json!({ "name": name, "description": description, "parameters": parameters });
     with_function(json!({ "type": "function" }), function)
 }
 
-/// `json!` would copy it.
+/// Moves `function` into `object`. Nesting it with `json!` would copy it.
 fn with_function(mut object: Value, function: Value) -> Value {
     object["function"] = function;
     object
@@ -125,17 +130,17 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
     }
     for turn in &prompt.turns {
         match turn {
-            Turn::Assistant(reply) => messages.push(assistant(reply, prompt.quirks)),
-            Turn::User(said) => {
-                messages.extend(said.answers.iter().map(|answer| {
+            Turn::Assistant(reply) => messages.push(encode_assistant(reply, prompt.quirks)),
+            Turn::User(user) => {
+                messages.extend(user.answers.iter().map(|answer| {
                     json!({ "role": "tool", "tool_call_id": answer.id, "content": answer.output })
                 }));
-                if said.speaks() {
-                    if prompt.quirks.strict_history && !said.answers.is_empty() {
-                        let bridge = Reply { text: BRIDGE.into(), ..Reply::default() };
-                        messages.push(assistant(&bridge, prompt.quirks));
+                if user.has_message() {
+                    if prompt.quirks.strict_history && !user.answers.is_empty() {
+                        let filler = Reply { text: FILLER_REPLY.into(), ..Reply::default() };
+                        messages.push(encode_assistant(&filler, prompt.quirks));
                     }
-                    messages.push(user(said));
+                    messages.push(encode_user(user));
                 }
             }
         }
@@ -143,18 +148,18 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
     messages
 }
 
-fn user(said: &Said) -> Value {
-    if said.images.is_empty() {
-        return json!({ "role": "user", "content": said.text() });
+fn encode_user(user: &UserTurn) -> Value {
+    if user.images.is_empty() {
+        return json!({ "role": "user", "content": user.text() });
     }
-    let texts = said.texts.iter().map(|text| json!({ "type": "text", "text": text }));
-    let images = said.images.iter();
+    let texts = user.texts.iter().map(|text| json!({ "type": "text", "text": text }));
+    let images = user.images.iter();
     let images =
         images.map(|image| json!({ "type": "image_url", "image_url": { "url": data_url(image) } }));
     json!({ "role": "user", "content": texts.chain(images).collect::<Vec<_>>() })
 }
 
-fn assistant(reply: &Reply, quirks: Quirks) -> Value {
+fn encode_assistant(reply: &Reply, quirks: Quirks) -> Value {
     let text = Some(&reply.text).filter(|text| !text.trim().is_empty());
     let mut message = json!({ "role": "assistant", "content": text });
     if quirks.wants_reasoning {
@@ -181,14 +186,14 @@ fn assistant(reply: &Reply, quirks: Quirks) -> Value {
     if quirks.wants_signature
         && let Some(Value::Object(first)) = calls.first_mut()
     {
-        let unsigned = json!({ "google": { "thought_signature": UNSIGNED } });
+        let unsigned = json!({ "google": { "thought_signature": PLACEHOLDER_SIGNATURE } });
         first.entry("extra_content").or_insert(unsigned);
     }
     set_list(&mut message, "tool_calls", calls);
     message
 }
 
-fn mark_for_cache(message: &mut Value) {
+fn add_cache_breakpoint(message: &mut Value) {
     let content = &mut message["content"];
     if content.is_string() {
         *content = json!([{ "type": "text", "text": content }]);
@@ -198,6 +203,7 @@ fn mark_for_cache(message: &mut Value) {
     }
 }
 
+/// Records the tokens and the cost in `usage`, unless it is not a usage report.
 pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     if !usage["prompt_tokens"].is_u64() {
         return;
@@ -205,7 +211,7 @@ pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     let (input, details) = (usage["prompt_tokens"].count(), &usage["prompt_tokens_details"]);
     builder.usage = Some(Usage {
         input,
-        // Some leave reasoning out of the completion's count, but not out of the total.
+        // Some servers leave reasoning out of the completion's count, but not out of the total.
         output: usage["completion_tokens"]
             .count()
             .max(usage["total_tokens"].count().saturating_sub(input)),
@@ -215,7 +221,8 @@ pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     builder.cost = reported_cost(usage);
 }
 
-/// With the user's own key, OpenRouter's cost is only its fee, and the vendor bills the rest.
+/// Returns the cost in US dollars that OpenRouter reports. With the user's own vendor key, `cost`
+/// is only OpenRouter's fee, so what the vendor bills is added.
 pub fn reported_cost(usage: &Value) -> Option<f64> {
     let upstream = match usage["is_byok"] == true {
         true => usage["cost_details"]["upstream_inference_cost"].as_f64()?,
@@ -224,19 +231,20 @@ pub fn reported_cost(usage: &Value) -> Option<f64> {
     Some(usage["cost"].as_f64()? + upstream)
 }
 
-/// Shows reasoning, and keeps the fields in which it must go back on the message.
+/// Adds a delta's reasoning to the reply, and keeps the fields in which the server wants it back.
 fn read_reasoning(delta: &Value, builder: &mut ReplyBuilder) {
     let (content, details) = (delta["reasoning_content"].text(), &delta["reasoning_details"]);
     builder.reasoning(if content.is_empty() { delta["reasoning"].text() } else { content });
     if content.is_empty() && !details.is_array() {
         return;
     }
-    if builder.kept().is_none() {
-        builder.keep(json!({}));
+    if builder.last_kept_block().is_none() {
+        builder.keep_block(json!({}));
     }
-    let Some(Value::Object(fields)) = builder.kept() else { return };
+    let Some(Value::Object(fields)) = builder.last_kept_block() else { return };
     if !content.is_empty() {
-        // Only a mark: the text is the reply's reasoning.
+        // The empty field only records that the server uses it. The reply's reasoning is filled in
+        // when the message is sent back.
         fields.insert("reasoning_content".into(), "".into());
     }
     if details.is_array()
@@ -246,7 +254,8 @@ fn read_reasoning(delta: &Value, builder: &mut ReplyBuilder) {
     }
 }
 
-/// Joins the fragments of one block of reasoning. Its signature comes in a late one.
+/// Adds `detail` to the last block of reasoning if it continues that block, or else as a new block.
+/// A block is complete once it has its signature, which comes in a late fragment.
 fn merge_detail(kept: &mut Vec<Value>, detail: &Value) {
     let continues = |last: &&mut Value| {
         matches!(detail["type"].text(), "reasoning.text" | "reasoning.summary")

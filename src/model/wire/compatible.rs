@@ -1,4 +1,7 @@
-//! The model lists of OpenAI and the servers that follow it, each with fields of its own.
+//! Learning about models from OpenAI and the servers that imitate it.
+//!
+//! All of them answer `GET /v1/models`, each with extra fields of its own. Where that list lacks
+//! the context window, a local server is asked through its own API.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,12 +12,12 @@ use crate::model::catalogue::{Level, ModelMetadata, Price, Thinking};
 use crate::protocol::Failure;
 use crate::util::json::Lenient;
 
-/// As vLLM, OpenRouter, Groq and Mistral name the window.
+/// The fields in which vLLM, OpenRouter, Groq and Mistral give the context window.
 const WINDOW: [&str; 4] =
     ["max_model_len", "context_length", "context_window", "max_context_length"];
 
-/// How the servers that run a model themselves sign their list: llama.cpp, LM Studio, Ollama and
-/// others. A gateway names the vendor there, or itself.
+/// The `owned_by` values of servers that run a model themselves, which makes it free on loopback.
+/// LM Studio says `organization_owner` and Ollama `library`. A gateway names the vendor or itself.
 const ENGINES: [&str; 8] = [
     "llamacpp",
     "organization_owner",
@@ -32,11 +35,13 @@ async fn entries(api: &Api) -> Result<Vec<Value>, Failure> {
     entries.as_array().cloned().ok_or_else(|| api.not_an_api(&list.to_string()))
 }
 
+/// Fetches every model's id, with what the list says about it.
 pub async fn list(api: &Api) -> Result<Vec<(String, ModelMetadata)>, Failure> {
-    let named = |entry: &Value| Some((entry["id"].as_str()?.into(), facts(entry)));
+    let named = |entry: &Value| Some((entry["id"].as_str()?.into(), read_metadata(entry)));
     Ok(entries(api).await?.iter().filter_map(named).collect())
 }
 
+/// Fetches what the server says about the endpoint's model.
 pub async fn describe(api: &Api) -> Result<ModelMetadata, Failure> {
     let endpoint = &api.endpoint;
     // OpenAI's own list holds only names.
@@ -51,7 +56,7 @@ pub async fn describe(api: &Api) -> Result<ModelMetadata, Failure> {
         .or_else(|| find(endpoint.model.rsplit_once(':')?.0))
         .or(entries.first().filter(|_| entries.len() == 1))
         .unwrap_or(&Value::Null);
-    let mut listed = facts(entry);
+    let mut listed = read_metadata(entry);
     let is_own_hardware = endpoint.is_loopback() && !super::ollama::is_hosted(endpoint);
     if is_own_hardware && ENGINES.contains(&entry["owned_by"].text()) {
         listed.price = Some(Price::FREE);
@@ -72,7 +77,7 @@ pub async fn describe(api: &Api) -> Result<ModelMetadata, Failure> {
     }
 }
 
-fn facts(entry: &Value) -> ModelMetadata {
+fn read_metadata(entry: &Value) -> ModelMetadata {
     let has = |list: &Value, item: &str| Some(list.as_array()?.iter().any(|each| each == item));
     let (parameters, can) = (&entry["supported_parameters"], &entry["capabilities"]);
     let efforts = entry["reasoning"]["supported_efforts"].as_array();
@@ -89,7 +94,7 @@ fn facts(entry: &Value) -> ModelMetadata {
     }
 }
 
-/// OpenRouter gives dollars for one token, as text, and -1 for unknown.
+/// Reads OpenRouter's prices, which are strings of dollars for one token, with -1 for unknown.
 fn price(pricing: &Value) -> Option<Price> {
     let rate = |key| {
         pricing[key].text().parse().ok().filter(|&rate: &f64| rate >= 0.0).map(|rate| rate * 1e6)
@@ -125,7 +130,8 @@ async fn ollama(api: &Api) -> Result<ModelMetadata, Failure> {
     Ok(loaded(running["models"].items().iter().find(is_it)))
 }
 
-/// These servers choose the window when they load a model, so an early look must be repeated.
+/// Reads the window of a model that LM Studio or Ollama has loaded. These servers choose the window
+/// when they load a model, so until then the answer is provisional.
 fn loaded(instance: Option<&Value>) -> ModelMetadata {
     let window = instance.and_then(|instance| instance["context_length"].as_u64());
     ModelMetadata { window, is_provisional: window.is_none(), ..ModelMetadata::default() }

@@ -3,26 +3,28 @@
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{BRIDGE, Lookup, MAX_PAGES, Prompt, Provider, UNSIGNED, set_list};
+use super::{FILLER_REPLY, Lookup, MAX_PAGES, PLACEHOLDER_SIGNATURE, Prompt, WireFormat, set_list};
 use crate::config::Endpoint;
 use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::{ModelMetadata, Thinking};
-use crate::model::history::{Said, Turn};
+use crate::model::history::{Turn, UserTurn};
 use crate::model::json::{merged, raw_arguments};
 use crate::model::layout::{self, Part};
-use crate::model::reply::{Fragment, ReplyBuilder};
+use crate::model::reply::{CallFragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
 use crate::util::json::Lenient;
 
 const SIGNATURE: &str = "thoughtSignature";
 
+/// The finish reasons that mean a refusal. Some also occur with the prefix `IMAGE_`.
 const REFUSALS: [&str; 7] =
     ["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"];
 
+/// The format of `POST /v1beta/models/MODEL:streamGenerateContent`.
 pub struct Google;
 
-impl Provider for Google {
+impl WireFormat for Google {
     fn name(&self) -> &'static str {
         "google"
     }
@@ -45,10 +47,10 @@ impl Provider for Google {
         let tools =
             (!declarations.is_empty()).then(|| json!({ "functionDeclarations": declarations }));
         set_list(&mut body, "tools", tools);
-        if prompt.facts.thinking != Some(Thinking::Never) {
+        if prompt.metadata.thinking != Some(Thinking::Never) {
             let mut config = json!({ "includeThoughts": true });
             match prompt.level {
-                Some(level) if prompt.facts.thinking == Some(Thinking::Budget) => {
+                Some(level) if prompt.metadata.thinking == Some(Thinking::Budget) => {
                     config["thinkingBudget"] = level.budget().into();
                 }
                 Some(level) => config["thinkingLevel"] = json!(level).text().to_uppercase().into(),
@@ -96,7 +98,7 @@ impl Provider for Google {
                     model["supportedGenerationMethods"].items().contains(&"generateContent".into())
                 });
                 let id = |model: &Value| model["name"].text().trim_start_matches("models/").into();
-                models.extend(generating.map(|model| (id(model), facts(model))));
+                models.extend(generating.map(|model| (id(model), read_metadata(model))));
                 token = Some(page["nextPageToken"].text().to_owned()).filter(|t| !t.is_empty());
                 if token.is_none() {
                     break;
@@ -107,15 +109,18 @@ impl Provider for Google {
     }
 
     fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
-        Box::pin(async { Ok(facts(&api.fetch(api.url(&resource(&api.endpoint)), None).await?)) })
+        Box::pin(async {
+            Ok(read_metadata(&api.fetch(api.url(&resource(&api.endpoint)), None).await?))
+        })
     }
 }
 
+/// Returns the path of the endpoint's model, whether or not the user wrote `models/` before it.
 pub fn resource(endpoint: &Endpoint) -> String {
     format!("models/{}", endpoint.model.trim_start_matches("models/"))
 }
 
-fn facts(model: &Value) -> ModelMetadata {
+fn read_metadata(model: &Value) -> ModelMetadata {
     ModelMetadata {
         window: model["inputTokenLimit"].as_u64(),
         thinking: (model["thinking"] == false).then_some(Thinking::Never),
@@ -133,16 +138,16 @@ fn contents(turns: &[Turn]) -> Vec<Value> {
     for turn in turns {
         match turn {
             Turn::Assistant(reply) => contents.push(content("model", model_parts(reply))),
-            Turn::User(said) if said.answers.is_empty() => {
-                contents.push(content("user", user_parts(said)))
+            Turn::User(user) if user.answers.is_empty() => {
+                contents.push(content("user", user_parts(user)))
             }
-            Turn::User(said) => {
+            Turn::User(user) => {
                 let calls = contents.last().map_or(&[][..], |reply| reply["parts"].items());
-                contents.push(content("user", responses(said, calls)));
-                // The answers to calls must have their turn to themselves.
-                if said.speaks() {
-                    contents.push(content("model", vec![json!({ "text": BRIDGE })]));
-                    contents.push(content("user", user_parts(said)));
+                contents.push(content("user", responses(user, calls)));
+                // Gemini refuses a turn that mixes function responses with other parts.
+                if user.has_message() {
+                    contents.push(content("model", vec![json!({ "text": FILLER_REPLY })]));
+                    contents.push(content("user", user_parts(user)));
                 }
             }
         }
@@ -150,16 +155,17 @@ fn contents(turns: &[Turn]) -> Vec<Value> {
     contents
 }
 
-fn user_parts(said: &Said) -> Vec<Value> {
-    let images = said.images.iter();
+fn user_parts(user: &UserTurn) -> Vec<Value> {
+    let images = user.images.iter();
     let images =
         images.map(|i| json!({ "inlineData": { "mimeType": i.media_type, "data": i.base64 } }));
-    images.chain(said.texts.iter().map(|text| json!({ "text": text }))).collect()
+    images.chain(user.texts.iter().map(|text| json!({ "text": text }))).collect()
 }
 
-fn responses(said: &Said, reply_parts: &[Value]) -> Vec<Value> {
+/// Encodes the answers to the calls in `reply_parts`, each with its call's id if that has one.
+fn responses(user: &UserTurn, reply_parts: &[Value]) -> Vec<Value> {
     let calls = reply_parts.iter().filter_map(|part| part.get("functionCall"));
-    let responses = said.answers.iter().zip(calls).map(|(answer, call)| {
+    let responses = user.answers.iter().zip(calls).map(|(answer, call)| {
         let outcome = json!({ if answer.ok { "output" } else { "error" }: answer.output });
         let mut response = json!({ "name": answer.name, "response": outcome });
         if let Some(id) = call.get("id") {
@@ -185,11 +191,12 @@ fn model_parts(reply: &Reply) -> Vec<Value> {
     };
     let mut parts: Vec<_> = layout::parts(reply).into_iter().map(encode).collect();
     if let Some(Value::Object(first)) = parts.iter_mut().find(|p| p.get("functionCall").is_some()) {
-        first.entry(SIGNATURE).or_insert(UNSIGNED.into());
+        first.entry(SIGNATURE).or_insert(PLACEHOLDER_SIGNATURE.into());
     }
     parts
 }
 
+/// Records the tokens in `usage`, unless it is not a usage report. Reasoning counts as output.
 pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     if usage["promptTokenCount"].is_u64() {
         builder.usage = Some(Usage {
@@ -204,7 +211,7 @@ fn read_part(part: &Value, builder: &mut ReplyBuilder) {
     let signature = &part[SIGNATURE];
     if let Some(call) = part.get("functionCall") {
         let arguments = &raw_arguments(call.get("args").unwrap_or(&json!({})));
-        builder.call(Fragment {
+        builder.begin_call(CallFragment {
             index: None,
             id: call["id"].text(),
             name: call["name"].text(),
@@ -214,7 +221,7 @@ fn read_part(part: &Value, builder: &mut ReplyBuilder) {
     } else if part["thought"] == true {
         builder.reasoning(part["text"].text());
         if !signature.is_null() {
-            builder.keep(part.clone());
+            builder.keep_block(part.clone());
         }
     } else {
         if !signature.is_null() {

@@ -1,4 +1,8 @@
-//! The wire formats. Adding one takes a file here and a line in [`provider`].
+//! The wire formats: how each API spells a request and a streamed reply.
+//!
+//! Each format implements [`WireFormat`]. Encoding and decoding do no I/O, and leave the repair of
+//! the history and the assembly of the reply to code that all formats share. Adding a format takes
+//! a file here and a line in [`format_of`].
 
 mod anthropic;
 mod chat;
@@ -19,8 +23,8 @@ use super::reply::ReplyBuilder;
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, Image, ToolSpec};
 
-/// The format that `endpoint` speaks. The mock has none.
-pub fn provider(endpoint: &Endpoint) -> Option<&'static dyn Provider> {
+/// Returns the format that `endpoint` speaks, or `None` for the mock provider.
+pub fn format_of(endpoint: &Endpoint) -> Option<&'static dyn WireFormat> {
     Some(match endpoint.kind {
         // OpenAI's newer models refuse tools together with reasoning in Chat Completions.
         ProviderKind::Openai if endpoint.is_vendor() => &responses::Responses,
@@ -33,13 +37,15 @@ pub fn provider(endpoint: &Endpoint) -> Option<&'static dyn Provider> {
     })
 }
 
+/// A pending request for information about models, boxed so that [`WireFormat`] can be `dyn`.
 pub type Lookup<'a, T> = BoxFuture<'a, Result<T, Failure>>;
 
-pub trait Provider: Sync {
-    /// Part of the stored origin of opaque data.
+/// One API's way to encode requests, decode replies and describe models. A format has no state.
+pub trait WireFormat: Sync {
+    /// The format's name. It is stored in the origin of opaque data, so it must not change.
     fn name(&self) -> &'static str;
 
-    /// What comes between a bare base URL and a request's path.
+    /// The path between a bare base URL and a request's own path.
     fn version(&self) -> &'static str {
         "/v1"
     }
@@ -49,44 +55,47 @@ pub trait Provider: Sync {
         ("authorization", "Bearer ")
     }
 
+    /// The headers, other than the key, that every request needs.
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }
 
-    /// Must accept nine letters or digits.
+    /// Whether the API accepts `id` for a tool call. Every format must accept nine letters or
+    /// digits, which is the form that refused ids are replaced with.
     fn accepts_id(&self, id: &str) -> bool {
-        id.len() <= 64 && id.chars().all(history::is_word)
+        id.len() <= 64 && id.chars().all(history::is_name_char)
     }
 
-    /// The window where nothing else tells.
+    /// The context window to use if the settings, the server and the catalogue give none.
     fn assumed_window(&self) -> Option<u64> {
         None
     }
 
-    /// Where to post what, for a streamed reply.
+    /// Returns the URL and the body of the POST that asks for a streamed reply to `prompt`.
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value);
 
-    /// Adds one event to `builder`, or says why the generation failed. The caller sees to events
-    /// that hold an `error`.
+    /// Adds one event to `builder`, or returns the server's reason why the generation failed. The
+    /// caller handles events that hold an `error`.
     fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str>;
 
-    /// Every model's id, with what the list says about it.
+    /// Fetches every model's id, with what the list says about it.
     fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>>;
 
-    /// What the server says about the endpoint's model.
+    /// Fetches what the server says about the endpoint's model.
     fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata>;
 }
 
-/// A request that is ready to encode: all that it holds may be sent.
+/// A request that is ready to encode. It has been repaired and downgraded, so all of it may be
+/// sent.
 pub struct Prompt {
     pub system: String,
     pub tools: Vec<ToolSpec>,
     pub turns: Vec<Turn>,
     /// A JSON Schema to hold the reply to, where the server can.
-    pub format: Option<Value>,
-    /// `None` leaves the effort to the model.
+    pub reply_schema: Option<Value>,
+    /// The reasoning effort, or `None` to leave it to the model.
     pub level: Option<Level>,
-    pub facts: ModelMetadata,
+    pub metadata: ModelMetadata,
     pub quirks: Quirks,
 }
 
@@ -97,15 +106,16 @@ pub struct Quirks {
     pub strict_history: bool,
     /// Every reply in the history needs `reasoning_content`, if only an empty one.
     pub wants_reasoning: bool,
-    /// The first call of every reply needs Gemini's signature, or the stand-in for one.
+    /// The first call of every reply needs Gemini's signature, or the placeholder for one.
     pub wants_signature: bool,
     /// Optional fields are refused: those for usage, caching and summaries of reasoning.
     pub no_extras: bool,
 }
 
 impl Quirks {
-    /// Adds the quirks that are known ahead. Others cost one rejected request to learn.
-    pub fn with_those_of(mut self, endpoint: &Endpoint) -> Self {
+    /// Adds the quirks that `endpoint` is known to have. Any other costs a rejected request to
+    /// learn.
+    pub fn with_known_for(mut self, endpoint: &Endpoint) -> Self {
         let host = endpoint.base_url.host_str().unwrap_or_default();
         let model = endpoint.model.to_lowercase();
         let is_mistral = host.ends_with(".mistral.ai");
@@ -116,14 +126,15 @@ impl Quirks {
     }
 }
 
-/// Of a list of models, at a thousand a page.
+/// The most pages that are fetched of a list of models, at a thousand models a page.
 const MAX_PAGES: usize = 20;
 
-/// Google's stand-in for the signature of a call that another model made.
-const UNSIGNED: &str = "skip_thought_signature_validator";
+/// The value that Google accepts as the signature of a call that another model made.
+const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
-/// What the model is made to say where a strict history needs its turn.
-const BRIDGE: &str = "I have the results.";
+/// A made-up reply that goes between tool results and a user's message, for servers that refuse one
+/// right after the other.
+const FILLER_REPLY: &str = "I have the results.";
 
 fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)

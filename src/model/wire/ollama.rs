@@ -1,18 +1,20 @@
-//! Ollama's own API. Its OpenAI-compatible one cannot set the window.
+//! Ollama's own API, for replies and for downloading models.
+//!
+//! Ollama also has an OpenAI-compatible API, but that one cannot set the context window.
 
 use futures::stream::BoxStream;
 use reqwest::Url;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{Lookup, Prompt, Provider, chat, set_list};
+use super::{Lookup, Prompt, WireFormat, chat, set_list};
 use crate::config::{Endpoint, ProviderKind};
 use crate::model::api::Api;
 use crate::model::catalogue::{ModelMetadata, Thinking};
 use crate::model::frames::{Frame, Framer};
 use crate::model::history::Turn;
 use crate::model::json::raw_arguments;
-use crate::model::reply::{Fragment, ReplyBuilder};
+use crate::model::reply::{CallFragment, ReplyBuilder};
 use crate::model::{Stop, StreamSender, generate};
 use crate::protocol::{Failure, FailureKind, Usage};
 use crate::util::json::Lenient;
@@ -21,9 +23,10 @@ use crate::util::json::Lenient;
 /// not fit in memory.
 const WINDOW: u64 = 32_768;
 
+/// The format of `POST /api/chat`.
 pub struct Ollama;
 
-impl Provider for Ollama {
+impl WireFormat for Ollama {
     fn name(&self) -> &'static str {
         "ollama"
     }
@@ -40,8 +43,8 @@ impl Provider for Ollama {
         let mut body = json!({
             "model": api.endpoint.model,
             "stream": true,
-            "options": { "num_ctx": prompt.facts.window },
-            // An error in place of silently dropping the oldest messages.
+            "options": { "num_ctx": prompt.metadata.window },
+            // These two make an overflow an error. By default, Ollama silently drops old messages.
             "truncate": false,
             "shift": false,
         });
@@ -50,7 +53,7 @@ impl Provider for Ollama {
         if let Some(level) = prompt.level {
             body["think"] = json!(level);
         }
-        if let Some(schema) = &prompt.format {
+        if let Some(schema) = &prompt.reply_schema {
             body["format"] = schema.clone();
             // At the default of 0.8, a weak model fills the schema with invented paths.
             body["options"]["temperature"] = json!(0.2);
@@ -62,14 +65,15 @@ impl Provider for Ollama {
 
     fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str> {
         let message = &event["message"];
-        if !message["thinking"].text().is_empty() && builder.kept().is_none() {
-            // Only a mark, so that the reasoning goes back to this model and no other.
-            builder.keep("thinking".into());
+        if !message["thinking"].text().is_empty() && builder.last_kept_block().is_none() {
+            // The block only gives the reply opaque data, so that its reasoning goes back to this
+            // model and no other.
+            builder.keep_block("thinking".into());
         }
         builder.reasoning(message["thinking"].text());
         builder.text(message["content"].text());
         for call in message["tool_calls"].items() {
-            builder.call(Fragment {
+            builder.begin_call(CallFragment {
                 index: None,
                 id: call["id"].text(),
                 name: call["function"]["name"].text(),
@@ -119,6 +123,8 @@ pub fn is_hosted(endpoint: &Endpoint) -> bool {
         || [":cloud", "-cloud"].iter().any(|tag| endpoint.model.ends_with(tag))
 }
 
+/// Chooses the context window from the response of `/api/show`. A hosted model gets its ceiling. A
+/// local one gets [`WINDOW`] or its Modelfile's larger `num_ctx`, up to its ceiling.
 fn window(shown: &Value, hosted: bool) -> Option<u64> {
     let mut info = shown["model_info"].as_object()?.iter();
     let is_ceiling = |key: &str| matches!(key.split_once('.'), Some((_, "context_length")));
@@ -136,8 +142,8 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
     }
     for turn in &prompt.turns {
         match turn {
-            Turn::User(said) => {
-                messages.extend(said.answers.iter().map(|answer| {
+            Turn::User(user) => {
+                messages.extend(user.answers.iter().map(|answer| {
                     json!({
                         "role": "tool",
                         "tool_call_id": answer.id,
@@ -145,9 +151,9 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
                         "content": answer.output,
                     })
                 }));
-                if said.speaks() {
-                    let mut message = json!({ "role": "user", "content": said.text() });
-                    set_list(&mut message, "images", said.images.iter().map(|i| json!(i.base64)));
+                if user.has_message() {
+                    let mut message = json!({ "role": "user", "content": user.text() });
+                    set_list(&mut message, "images", user.images.iter().map(|i| json!(i.base64)));
                     messages.push(message);
                 }
             }
@@ -168,15 +174,18 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
     messages
 }
 
+/// One progress report of a [`pull`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PullProgress {
+    /// Ollama's description of the current stage, made safe to print.
     pub status: String,
-    /// Bytes of the layer being fetched. Both are zero between layers.
+    /// The bytes fetched of the current layer. Between layers, this and `total` are zero.
     pub done: u64,
     pub total: u64,
 }
 
-/// Has the Ollama server at `base_url` download `model`. Ends without an error only on success.
+/// Has the Ollama server at `base_url` download `model`. The stream ends without an error only if
+/// the download succeeded.
 pub fn pull(base_url: Url, model: &str) -> BoxStream<'static, Result<PullProgress, Failure>> {
     let endpoint = Endpoint::new(ProviderKind::Ollama, base_url, model);
     generate(|out| download(endpoint, out))
@@ -196,7 +205,7 @@ async fn download(endpoint: Endpoint, mut out: StreamSender<PullProgress>) -> Re
     let mut framer = Framer::default();
     loop {
         let chunk = timeout(idle, response.chunk()).await.map_err(|_| failed("it stalled"))?;
-        let chunk = chunk.map_err(|error| api.unreachable(error))?;
+        let chunk = chunk.map_err(|error| api.network_failure(error))?;
         let mut bytes = chunk.as_deref().unwrap_or(b"\n");
         while let Some(frame) = framer.next(&mut bytes)? {
             let Frame::Event(event) = frame else { continue };

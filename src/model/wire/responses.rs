@@ -1,30 +1,34 @@
 //! OpenAI's Responses API, used without storing anything at the server.
+//!
+//! Every request therefore carries the whole history, with the model's reasoning in the encrypted
+//! form in which it arrived.
 
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Lookup, Prompt, Provider, compatible, data_url, set_list};
+use super::{Lookup, Prompt, WireFormat, compatible, data_url, set_list};
 use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::{ModelMetadata, Thinking};
-use crate::model::history::{Said, Turn};
+use crate::model::history::{Turn, UserTurn};
 use crate::model::json::{hash, merged};
 use crate::model::layout::{self, Part};
-use crate::model::reply::{Fragment, ReplyBuilder};
+use crate::model::reply::{CallFragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
 use crate::util::json::Lenient;
 
+/// The format of `POST /v1/responses`.
 pub struct Responses;
 
-impl Provider for Responses {
+impl WireFormat for Responses {
     fn name(&self) -> &'static str {
         "responses"
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
         let items = prompt.turns.iter().flat_map(|turn| match turn {
-            Turn::User(said) => user(said),
-            Turn::Assistant(reply) => assistant(reply),
+            Turn::User(user) => encode_user(user),
+            Turn::Assistant(reply) => encode_assistant(reply),
         });
         let mut body = json!({ "model": api.endpoint.model, "stream": true, "store": false });
         if !prompt.system.is_empty() {
@@ -32,7 +36,7 @@ impl Provider for Responses {
         }
         set_list(&mut body, "tools", prompt.tools.iter().map(tool));
         set_list(&mut body, "input", items);
-        if prompt.facts.thinking != Some(Thinking::Never) {
+        if prompt.metadata.thinking != Some(Thinking::Never) {
             body["include"] = json!(["reasoning.encrypted_content"]);
             if let Some(level) = prompt.level {
                 body["reasoning"]["effort"] = json!(level);
@@ -42,11 +46,12 @@ impl Provider for Responses {
             }
         }
         if api.endpoint.is_vendor() {
-            // Sends the requests of one conversation to one cache.
+            // Requests with the same opening get the same key, so a conversation stays on one
+            // cache.
             let opening = hash(&(&prompt.system, &body["input"][0]));
             body["prompt_cache_key"] = format!("{opening:x}").into();
         }
-        if let Some(schema) = &prompt.format {
+        if let Some(schema) = &prompt.reply_schema {
             let format = json!({
                 "type": "json_schema",
                 "name": "reply",
@@ -70,7 +75,7 @@ impl Provider for Responses {
             "reasoning_summary_part.added" if event["summary_index"].count() > 0 => {
                 builder.reasoning("\n\n");
             }
-            "function_call_arguments.delta" => builder.arguments(index, delta),
+            "function_call_arguments.delta" => builder.append_arguments(index, delta),
             "completed" | "incomplete" => end(&event["response"], builder),
             "failed" => return Err("the server gave no reason"),
             _ => {}
@@ -88,7 +93,8 @@ impl Provider for Responses {
 }
 
 fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
-    // Left out, `strict` is on wherever the schema can be bent to it.
+    // Unless `strict` is false, the server rewrites the schema into its strict form wherever it
+    // can.
     json!({
         "type": "function",
         "name": name,
@@ -98,23 +104,24 @@ fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
     })
 }
 
-fn user(said: &Said) -> Vec<Value> {
-    let outputs = said.answers.iter().map(|answer| {
+fn encode_user(user: &UserTurn) -> Vec<Value> {
+    let outputs = user.answers.iter().map(|answer| {
         json!({ "type": "function_call_output", "call_id": answer.id, "output": answer.output })
     });
-    let texts = said.texts.iter().map(|text| json!({ "type": "input_text", "text": text }));
-    let images = said.images.iter().map(
+    let texts = user.texts.iter().map(|text| json!({ "type": "input_text", "text": text }));
+    let images = user.images.iter().map(
         |image| json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" }),
     );
     let content: Vec<_> = texts.chain(images).collect();
-    let message =
-        said.speaks().then(|| json!({ "type": "message", "role": "user", "content": content }));
+    let message = user
+        .has_message()
+        .then(|| json!({ "type": "message", "role": "user", "content": content }));
     outputs.chain(message).collect()
 }
 
-fn assistant(reply: &Reply) -> Vec<Value> {
+fn encode_assistant(reply: &Reply) -> Vec<Value> {
     let mut parts = layout::parts(reply);
-    // Reasoning is refused without the item that followed it.
+    // The API refuses reasoning that no other item follows, so trailing reasoning is dropped.
     while parts.pop_if(|part| matches!(part, Part::Kept(_))).is_some() {}
     let item = |part| match part {
         Part::Kept(reasoning) => reasoning,
@@ -150,12 +157,13 @@ fn begin_item(item: &Value, index: Option<u64>, builder: &mut ReplyBuilder) {
         "message" => builder.begin_text(),
         "function_call" => {
             let (id, name) = (item["call_id"].text(), item["name"].text());
-            builder.call(Fragment { index, id, name, arguments: "" });
+            builder.begin_call(CallFragment { index, id, name, arguments: "" });
         }
         _ => return,
     }
-    // An id ties an item to the reasoning before it, and is refused without that.
-    if builder.kept().is_some() {
+    // An id ties an item to the reasoning before it, and the API refuses the id without that
+    // reasoning.
+    if builder.last_kept_block().is_some() {
         builder.attach("id", &item["id"]);
     }
 }
@@ -165,11 +173,16 @@ fn end_item(item: &Value, index: Option<u64>, builder: &mut ReplyBuilder) {
     let is_self_contained =
         item["encrypted_content"].is_string() || !item["content"].items().is_empty();
     match item["type"].text() {
-        "reasoning" if is_self_contained => builder.keep(item.clone()),
+        "reasoning" if is_self_contained => builder.keep_block(item.clone()),
         "message" => builder.attach("phase", &item["phase"]),
         "function_call" => {
             let (id, name) = (item["call_id"].text(), item["name"].text());
-            builder.restate_call(Fragment { index, id, name, arguments: item["arguments"].text() });
+            builder.restate_call(CallFragment {
+                index,
+                id,
+                name,
+                arguments: item["arguments"].text(),
+            });
         }
         _ => {}
     }
@@ -185,6 +198,7 @@ fn end(response: &Value, builder: &mut ReplyBuilder) {
     builder.closed = true;
 }
 
+/// Replaces the builder's tokens and cost with those in `usage`.
 pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
     let details = &usage["input_tokens_details"];
     builder.usage = usage.is_object().then(|| Usage {

@@ -7,7 +7,7 @@
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Provider, anthropic, chat, google, responses};
+use super::{WireFormat, anthropic, chat, google, responses};
 use crate::config::{Endpoint, ProviderKind};
 use crate::model::reply::ReplyBuilder;
 use crate::util::json::Lenient;
@@ -93,7 +93,7 @@ impl SearchRequest {
     /// Addresses `body` to `path`, with the API version and the headers of `format`.
     fn post(
         endpoint: &Endpoint,
-        format: &dyn Provider,
+        format: &dyn WireFormat,
         path: &str,
         body: Value,
         read: fn(&Value) -> Findings,
@@ -164,7 +164,7 @@ pub fn read_usage(kind: ProviderKind, reply: &Value, builder: &mut ReplyBuilder)
             google::read_usage(&reply["usageMetadata"], builder);
             reply["candidates"][0]["groundingMetadata"]["webSearchQueries"].items().len() as u64
         }
-        // Its fee is part of the cost that it reports.
+        // OpenRouter includes the search fee in the cost that it reports.
         ProviderKind::Openrouter => {
             chat::read_usage(&reply["usage"], builder);
             1
