@@ -1,10 +1,11 @@
-//! The `[agents.NAME]` tables.
+//! The `[agents.NAME]` tables, which configure other agents that Belay can hand work to.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
+// The settings of one other agent, such as Claude Code or Codex.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {

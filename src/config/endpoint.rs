@@ -10,33 +10,36 @@ use serde::Deserialize;
 use super::limits::Dollars;
 use crate::protocol::Effort;
 
+/// One model at one server, with the key and the limits for requests to it.
 #[derive(Debug, Clone)]
 pub struct Endpoint {
-    /// The name of its profile, or else of its type.
+    /// The name of the profile, or of the provider type if no profile is used.
     pub profile: String,
     pub kind: ProviderKind,
-    /// As the user gave it: with or without a version part or a trailing slash.
+    /// The URL as the user gave it, with or without a version part or a trailing slash.
     pub base_url: Url,
     /// The model's id; for [`ProviderKind::Mock`], the path of its script.
     pub model: String,
     /// The role that chose the model, if one did.
     pub role: Option<Role>,
-    /// Whether the model stays, whatever the task.
+    /// Whether routing must keep this model, whatever the task.
     pub pinned: bool,
+    /// The models that the profile names for roles.
     pub roles: BTreeMap<Role, String>,
-    /// By model. These go before the server's and the catalogue's.
+    /// The user's own prices by model, which override the server's and the catalogue's.
     pub prices: BTreeMap<String, OwnPrice>,
     pub key: Option<Key>,
     pub effort: Effort,
-    /// Overrides what the server reports.
+    /// The window in tokens that the user set, which overrides what the server reports.
     pub context_window: Option<u64>,
-    /// `Some(false)` describes tools in the prompt; `None` finds out.
+    /// Whether the model has tool calling, or `None` to find out. Without it, tools are described
+    /// in the prompt.
     pub tool_calling: Option<bool>,
     pub timeouts: Timeouts,
 }
 
 impl Endpoint {
-    /// An endpoint with no key and default settings.
+    /// Creates an endpoint with no key and default settings.
     pub fn new(kind: ProviderKind, base_url: Url, model: impl Into<String>) -> Self {
         let local = kind == ProviderKind::Ollama || is_loopback(&base_url);
         Self {
@@ -56,7 +59,7 @@ impl Endpoint {
         }
     }
 
-    /// The model with its role and effort: "qwen3-coder · medium".
+    /// Returns the model with its role and effort, for display: "qwen3-coder · medium".
     pub fn label(&self) -> String {
         let effort =
             (self.effort != Effort::Auto).then(|| format!("{:?}", self.effort).to_lowercase());
@@ -68,21 +71,25 @@ impl Endpoint {
         is_loopback(&self.base_url)
     }
 
-    /// Whether this is the type's own vendor, and not a compatible server.
+    /// Whether the server is at the provider type's default origin, and not a compatible one
+    /// elsewhere.
     pub fn is_vendor(&self) -> bool {
         self.base_url.origin() == self.kind.default_url().origin()
     }
 }
 
-/// The host, if it is an address. The parser has already normalised forms such as `0x7f.1`.
+/// Returns the host of `url` if it is an IP address. The URL parser has already normalised forms
+/// such as `0x7f.1`.
 pub fn address_of(url: &Url) -> Option<std::net::IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
+/// Whether the host of `url` is `localhost` or a loopback address. No name is resolved.
 pub fn is_loopback(url: &Url) -> bool {
     url.host_str() == Some("localhost") || address_of(url).is_some_and(|ip| ip.is_loopback())
 }
 
+// The API that a provider speaks, which settings and messages call its "type".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProviderKind {
@@ -96,6 +103,7 @@ pub enum ProviderKind {
 }
 
 impl ProviderKind {
+    /// Returns the type's name as settings and flags spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Openai => "openai",
@@ -108,6 +116,7 @@ impl ProviderKind {
         }
     }
 
+    /// Returns the base URL to use if the user gives none.
     pub fn default_url(self) -> Url {
         let url = match self {
             Self::Openai | Self::OpenaiResponses => "https://api.openai.com/v1",
@@ -120,7 +129,7 @@ impl ProviderKind {
         url.parse().expect("these URLs are well formed")
     }
 
-    /// The variable in which this vendor's key is usually kept.
+    /// Returns the environment variable in which this vendor's key is usually kept.
     pub fn key_variable(self) -> Option<&'static str> {
         match self {
             Self::Openai | Self::OpenaiResponses => Some("OPENAI_API_KEY"),
@@ -166,11 +175,11 @@ pub struct OwnPrice {
     pub cached: Option<Dollars>,
 }
 
-/// An API key. It cannot be printed by accident.
+/// An API key. `Debug` shows only its source, so the secret cannot be printed by accident.
 #[derive(Clone)]
 pub struct Key {
     secret: String,
-    /// Where it came from, for messages: "OPENAI_API_KEY".
+    /// Where the key came from, for messages: "OPENAI_API_KEY".
     pub source: String,
 }
 
@@ -179,11 +188,13 @@ impl Key {
         Self { secret: secret.trim().to_owned(), source: source.into() }
     }
 
+    /// Reads the key in `variable`, unless that is unset or blank.
     pub fn from_environment(variable: &str) -> Option<Self> {
         let secret = std::env::var(variable).ok().filter(|secret| !secret.trim().is_empty())?;
         Some(Self::new(&secret, variable))
     }
 
+    /// Returns the secret itself.
     pub fn expose(&self) -> &str {
         &self.secret
     }
@@ -195,13 +206,14 @@ impl fmt::Debug for Key {
     }
 }
 
+/// The time limits for a request to a model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Timeouts {
-    /// The setting `connect_timeout`.
+    /// The limit for opening a connection, set by `connect_timeout`.
     pub connect: Duration,
-    /// From sending a request to the first piece of its reply: `first_token_timeout`.
+    /// The limit from sending a request to the start of its reply, set by `first_token_timeout`.
     pub first_token: Duration,
-    /// Between two pieces: `idle_timeout`.
+    /// The limit for a pause within a reply, set by `idle_timeout`.
     pub idle: Duration,
 }
 

@@ -10,13 +10,14 @@ use toml_edit::DocumentMut;
 use super::create_private_folder;
 use crate::util::text;
 
-/// A missing file reads as an empty one.
+/// Reads and parses a TOML file. A missing file reads as an empty one.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse_toml(&read_text(path)?, path)
 }
 
+/// Parses `source`, the text of the file at `path`. An error names the file and the line.
 pub fn parse_toml<T: DeserializeOwned>(source: &str, path: &Path) -> Result<T> {
-    // A carriage return would otherwise stay in a hook of several lines.
+    // A carriage return would otherwise stay in a multi-line string, such as a hook's command.
     let source = &source.replace("\r\n", "\n");
     toml::from_str(source).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
@@ -25,7 +26,8 @@ pub fn parse_toml<T: DeserializeOwned>(source: &str, path: &Path) -> Result<T> {
     })
 }
 
-/// Changes a file, and keeps its comments.
+/// Applies `change` to a TOML file, and keeps its comments and line endings. A missing file is
+/// created, and one that is not valid TOML in UTF-8 is refused.
 pub fn edit_toml(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
     let source = read_text(path)?;
     ensure!(
@@ -40,7 +42,8 @@ pub fn edit_toml(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()
     write_private(path, document.to_string().replace('\n', ending).as_bytes())
 }
 
-/// Replaces a file in one step, through a link if it is one. Only the user can read it afterwards.
+/// Replaces a file atomically with one that only the user can read. If `path` is a symbolic link,
+/// its target is replaced.
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().context("a file has a folder")?;
@@ -54,7 +57,7 @@ pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// A missing file reads as an empty one.
+/// Reads a file as text, with U+FFFD for invalid bytes. A missing file reads as an empty one.
 pub fn read_text(path: &Path) -> Result<String> {
     match std::fs::read(path) {
         Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),

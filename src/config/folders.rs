@@ -8,14 +8,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 
+/// The two folders in which Belay keeps its files. They may be the same, and may not exist yet.
 #[derive(Debug, Clone)]
 pub struct Folders {
+    /// The folder for settings and keys.
     pub config: PathBuf,
+    /// The folder for what Belay records, such as conversations, journals and grants.
     pub data: PathBuf,
 }
 
 impl Folders {
-    /// `BELAY_HOME` if it is set, else the XDG folders. Nothing is created.
+    /// Returns `BELAY_HOME` if it is set, or else the XDG folders. Nothing is created.
     pub fn locate() -> Result<Self> {
         if let Some(home) = std::env::var_os("BELAY_HOME").filter(|home| !home.is_empty()) {
             return Ok(Self::within(&std::path::absolute(home)?));
@@ -25,6 +28,7 @@ impl Folders {
         Ok(Self { config: xdg.config_dir().join("belay"), data: xdg.data_dir().join("belay") })
     }
 
+    /// Uses `home` as both folders.
     pub fn within(home: &Path) -> Self {
         Self { config: home.to_owned(), data: home.to_owned() }
     }
@@ -33,7 +37,7 @@ impl Folders {
         self.config.join("config.toml")
     }
 
-    /// What replaces Belay's own rules in the system prompt, if it exists.
+    /// Returns the path of the optional file that replaces Belay's own rules in the system prompt.
     pub fn system_prompt_file(&self) -> PathBuf {
         self.config.join("system.md")
     }
@@ -42,7 +46,7 @@ impl Folders {
         self.data.join("journals")
     }
 
-    /// The folders that are closed to the agent.
+    /// Returns the folders that the agent may not access.
     pub fn private(&self) -> [PathBuf; 2] {
         [self.config.clone(), self.data.clone()]
     }
@@ -55,11 +59,13 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     })
 }
 
-/// SQLite reports some failures for want of room as plain I/O errors.
+/// Whether the disk that holds `folder` has less than 1 MiB free. Callers check this because SQLite
+/// reports some failures on a full disk as plain I/O errors.
 pub fn is_disk_full(folder: &Path) -> bool {
     has_less_room(folder, 1 << 20)
 }
 
+/// Whether the disk that holds `folder` is known to have fewer than `bytes` free.
 pub fn has_less_room(folder: &Path, bytes: u64) -> bool {
     rustix::fs::statvfs(folder)
         .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < bytes)

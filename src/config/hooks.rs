@@ -1,4 +1,7 @@
-//! Hooks as they are written, and the scripts that they run.
+//! Hooks as the settings define them, and finding the scripts that they run.
+//!
+//! Trusting a hook such as `sh scripts/check.sh` means trusting that script too. So a hook's
+//! scripts are part of what the user trusts, and are hashed so that a later change is noticed.
 
 use std::fs::File;
 use std::io;
@@ -19,11 +22,12 @@ pub struct Hook {
     pub command: String,
     /// In seconds.
     pub timeout: Option<NonZeroU32>,
-    /// Its scripts in the project, each with the hash that it had when trust was checked.
+    /// The hook's scripts in the project, each with the hash that it had when trust was checked.
     #[serde(skip)]
     pinned: Vec<(PathBuf, Option<[u8; 32]>)>,
 }
 
+// The moment at which a hook runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum HookEvent {
@@ -35,6 +39,7 @@ pub enum HookEvent {
 }
 
 impl HookEvent {
+    /// Whether a hook for this event can stop the prompt or the call that triggered it.
     pub fn can_veto(self) -> bool {
         matches!(self, Self::PromptSubmit | Self::PreTool)
     }
@@ -60,6 +65,7 @@ impl ToolPattern {
         self.0.iter().any(|glob| glob.is_match(tool))
     }
 
+    /// Yields the alternatives as they were written, wildcards included.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|glob| glob.glob().glob())
     }
@@ -70,7 +76,8 @@ impl TryFrom<String> for ToolPattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         let is_valid = |name: &&str| {
-            // No tool is named like `Bash`, and a hook for it would guard nothing.
+            // A name like `Bash` is another agent's. No tool here has it, so its hook would never
+            // run.
             name.starts_with(|c: char| !c.is_uppercase() || name.contains('_'))
                 && name.chars().all(|c| c.is_alphanumeric() || "_-*".contains(c))
         };
@@ -91,8 +98,11 @@ pub fn is_interpreter(program: &str) -> bool {
 }
 
 impl Hook {
-    /// The files that its command runs: programs named by a path, what interpreters are given, and
-    /// whatever has the name of a script.
+    /// Returns the files that the hook's command appears to run, with relative paths under `root`.
+    ///
+    /// These are programs named by a path, the first argument of an interpreter, and arguments with
+    /// a script's extension. For example, `./lint && python3 check && uv run x.py` gives `lint`,
+    /// `check` and `x.py`.
     pub fn scripts(&self, root: &Path) -> Vec<PathBuf> {
         const ROOT: [&str; 4] = ["$PWD", "${PWD}", "$(pwd)", "$(git rev-parse --show-toplevel)"];
         const ENDINGS: [&str; 9] =
@@ -120,18 +130,22 @@ impl Hook {
         scripts
     }
 
+    /// Records the hashes of the hook's scripts in the project, for [`Self::changed_script`].
     pub(super) fn pin_scripts(&mut self, root: &Path) {
         let scripts = self.scripts(root).into_iter().filter(|script| script.starts_with(root));
         self.pinned = scripts.map(|script| (script.clone(), hash(&script))).collect();
     }
 
-    /// A script that is no longer the one that was trusted, as after a switch of branch.
+    /// Returns a script that has changed since trust was checked, as after a switch of branch.
     pub fn changed_script(&self) -> Option<&Path> {
         let changed = self.pinned.iter().find(|(script, trusted)| hash(script) != *trusted);
         changed.map(|(script, _)| script.as_path())
     }
 
-    /// Whether it runs a script that this project supplies, where another would supply another.
+    /// Whether the hook runs a script that the project at `root` supplies.
+    ///
+    /// A user's hook `./check.sh` does, since each project brings its own. A hook that gives the
+    /// script's absolute path does not, since the user chose that very file.
     pub fn runs_code_of(&self, root: &Path) -> bool {
         self.scripts(root).iter().any(|script| {
             script.starts_with(root)

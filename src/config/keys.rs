@@ -1,4 +1,5 @@
-//! The keys of providers and search engines, which commands do not get.
+//! Collecting the keys of providers and search engines, so that they can be withheld from commands
+//! and redacted from output.
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -10,8 +11,9 @@ use super::{Folders, Key, ProviderKind, Settings, Vault};
 /// are read only when they are used.
 #[derive(Debug, Clone, Default)]
 pub struct ProviderKeys {
-    /// The variables in which a key may be.
+    /// The environment variables that may hold a key, whether or not they are set.
     pub variables: Vec<String>,
+    /// The keys in those variables and in the vault's file.
     pub keys: Vec<Key>,
 }
 

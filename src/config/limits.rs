@@ -11,6 +11,7 @@ pub struct UsageSettings {
     pub month: Cap,
 }
 
+// The limits for one period. An unset field sets no limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cap {
@@ -49,11 +50,12 @@ impl std::str::FromStr for Dollars {
     }
 }
 
+/// A rolling period that ends at the present, with its cap.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Period {
-    /// Its key in `[usage]`.
+    /// The period's key in `[usage]`.
     pub name: &'static str,
-    /// Completes "the last …".
+    /// The period's name in messages, which completes "the last …".
     #[serde(skip)]
     pub label: &'static str,
     pub seconds: i64,
@@ -61,6 +63,7 @@ pub struct Period {
 }
 
 impl UsageSettings {
+    /// Returns the three periods, shortest first, whether or not they have a cap.
     pub fn periods(&self) -> [Period; 3] {
         let period =
             |name, label, hours: i64, cap| Period { name, label, seconds: hours * 3600, cap };

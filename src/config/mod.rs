@@ -1,4 +1,11 @@
-//! Settings and their layers, Belay's folders, and keys.
+//! Settings, Belay's own folders, and keys.
+//!
+//! [`Settings::load`] lays a trusted project's `config.toml` over the user's.
+//! [`Settings::endpoint`] then combines the settings with the flags into the [`Endpoint`] that a
+//! model is reached at.
+//!
+//! Doc comments on the types that derive `JsonSchema` are published in the schema of the settings,
+//! so remarks for readers of the code are in plain comments there.
 
 pub mod agents;
 mod endpoint;

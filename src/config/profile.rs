@@ -1,4 +1,8 @@
-//! From settings and flags to the one endpoint that a run uses.
+//! Resolving settings and flags into an [`Endpoint`].
+//!
+//! A profile is a named provider in the settings. The name of a provider type, such as `ollama`,
+//! also works as a profile with nothing set. Flags override the top-level settings, and for the
+//! model and the base URL those override the profile.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -61,8 +65,9 @@ pub struct ModelChoice {
 }
 
 impl ModelChoice {
-    /// Whether a flag has named a model or its server. A variable that stands for a flag is rather
-    /// the user's default.
+    /// Whether a flag named the provider, the server or the model. A value from a variable such as
+    /// `BELAY_MODEL` does not count, because it is the user's default and not a choice for this
+    /// run.
     pub fn is_by_flag(&self) -> bool {
         let given =
             [("PROVIDER", &self.provider), ("BASE_URL", &self.base_url), ("MODEL", &self.model)];
@@ -72,10 +77,11 @@ impl ModelChoice {
     }
 }
 
-/// Where a conversation is sent. It is stored with the conversation: change it compatibly.
+/// The model or agent that a conversation is sent to. A recipient is stored with its conversation,
+/// so change this type compatibly.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recipient {
-    /// This and `model` are empty if Belay's own agent has no model.
+    /// The profile's name. It and `model` are empty if Belay's own agent has no model.
     pub profile: String,
     pub model: String,
     /// The server's address, unless the profile gives it.
@@ -86,7 +92,7 @@ pub struct Recipient {
     pub agent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_model: Option<String>,
-    /// Whether the user chose it for this conversation, and not as their default.
+    /// Whether the user chose this recipient for this conversation, and not as their default.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_own_choice: bool,
 }
@@ -99,18 +105,22 @@ impl Recipient {
 }
 
 impl Settings {
-    /// The name of the profile or type to use, if one is chosen.
+    /// Returns the name of the profile or type to use, if any. A base URL alone implies `openai`.
     pub fn chosen_provider<'a>(&'a self, choice: &'a ModelChoice) -> Option<&'a str> {
         let any_url = choice.base_url.as_ref().or(self.base_url.as_ref());
         choice.provider.as_deref().or(self.provider.as_deref()).or(any_url.and(Some("openai")))
     }
 
-    /// The endpoint to use, or `None` if no provider is chosen. Its model is empty if none is named.
+    /// Returns the endpoint to use, or `None` if no provider is chosen. Its model is empty if none
+    /// is named.
     pub fn endpoint(&self, choice: &ModelChoice, folders: &Folders) -> Result<Option<Endpoint>> {
         self.chosen_provider(choice).map(|name| self.endpoint_of(name, choice, folders)).transpose()
     }
 
-    /// The endpoint of the profile `name`, with its key.
+    /// Returns the endpoint of the profile `name`, with its key.
+    ///
+    /// A key goes only to the server that it belongs to, or to loopback. For example, `--provider
+    /// openai --base-url https://example.com` sends neither the saved key nor `OPENAI_API_KEY`.
     pub fn endpoint_of(
         &self,
         name: &str,
@@ -120,7 +130,7 @@ impl Settings {
         let (mut endpoint, own) =
             (self.address_of(name, choice)?, self.address_of(name, &ModelChoice::default())?);
         if endpoint.base_url.origin() == own.base_url.origin() || endpoint.is_loopback() {
-            endpoint.key = own_key(&own, &self.profile(name)?, folders)?;
+            endpoint.key = profile_key(&own, &self.profile(name)?, folders)?;
         }
         if endpoint.key.is_none() && (endpoint.is_vendor() || endpoint.is_loopback()) {
             endpoint.key = endpoint.kind.key_variable().and_then(Key::from_environment);
@@ -128,7 +138,7 @@ impl Settings {
         Ok(endpoint)
     }
 
-    /// The endpoint of the profile `name`, without a key.
+    /// Returns the endpoint of the profile `name` without a key, so the keyring is never asked.
     pub fn address_of(&self, name: &str, choice: &ModelChoice) -> Result<Endpoint> {
         let mut profile = self.profile(name)?;
         // The top-level `model` and `base_url` were written for the top-level `provider`.
@@ -160,7 +170,7 @@ impl Settings {
         Ok(endpoint)
     }
 
-    /// The profile of this name, or a bare one if it names a type.
+    /// Returns the profile `name`, or one with nothing set if `name` is a provider type.
     pub fn profile(&self, name: &str) -> Result<Profile> {
         if let Some(profile) = self.providers.get(name) {
             return Ok(profile.clone());
@@ -176,8 +186,11 @@ impl Settings {
     }
 }
 
-fn own_key(endpoint: &Endpoint, profile: &Profile, folders: &Folders) -> Result<Option<Key>> {
-    let Some(variable) = &profile.api_key_env else { return Vault::new(folders).key(KeyOwner::provider(endpoint)) };
+/// Returns the key in the profile's `api_key_env` if it names a variable, or else its saved key.
+fn profile_key(endpoint: &Endpoint, profile: &Profile, folders: &Folders) -> Result<Option<Key>> {
+    let Some(variable) = &profile.api_key_env else {
+        return Vault::new(folders).key(KeyOwner::provider(endpoint));
+    };
     let name = &endpoint.profile;
     match Key::from_environment(variable) {
         Some(key) => Ok(Some(key)),
@@ -185,6 +198,7 @@ fn own_key(endpoint: &Endpoint, profile: &Profile, folders: &Folders) -> Result<
     }
 }
 
+/// Parses a base URL that the user wrote, which must be HTTP or HTTPS.
 pub fn parse_url(text: &str) -> Result<Url> {
     let hint = "write it like http://localhost:11434";
     let url: Url =

@@ -1,4 +1,7 @@
 //! Rules that allow or deny commands by their first words.
+//!
+//! For example, the rule `git push` covers `git push origin main`. This file parses and stores
+//! rules, and the gate applies them.
 
 use serde::Deserialize;
 
@@ -11,7 +14,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Takes in `others`, which were written in `source`.
+    /// Adds the rules in `others`, and records `source` as where they were written.
     pub fn add(&mut self, others: Self, source: &str) {
         let sourced = |rule| Rule { source: source.to_owned(), ..rule };
         self.allow.extend(others.allow.into_iter().map(sourced));
@@ -32,7 +35,7 @@ impl Rule {
     /// The source of the rules that were saved in reviews.
     pub const SAVED: &str = "saved";
 
-    /// The rule that an answer to a review saves. `None` without words.
+    /// Creates the rule that an answer to a review saves. Returns `None` if `words` is empty.
     pub fn saved(words: &[String]) -> Option<Self> {
         (!words.is_empty()).then(|| Self { words: words.to_vec(), source: Self::SAVED.to_owned() })
     }
@@ -48,7 +51,8 @@ impl std::str::FromStr for Rule {
     fn from_str(text: &str) -> Result<Self, String> {
         let bad =
             |why| format!("the rule `{text}` {why}. Give a command's first words: \"git push\"");
-        // Such a rule would match nothing, and a deny rule would do so in silence.
+        // A rule with wildcards or shell syntax would match nothing, and a deny rule that never
+        // matches would go unnoticed.
         let mut unquoted = text.split(['\'', '"']).step_by(2);
         if unquoted.any(|part| part.contains(|c| "*?;&|<>()$`#\n".contains(c))) {
             return Err(bad("holds a wildcard or shell syntax"));

@@ -1,4 +1,4 @@
-//! What the user lets into the sandbox, and what Belay keeps out.
+//! The `[sandbox]` table: what the user lets into the sandbox, and what Belay keeps out.
 
 use std::path::PathBuf;
 
@@ -14,14 +14,16 @@ pub struct SandboxSettings {
     pub enabled: Option<bool>,
     pub writable: Vec<PathBuf>,
     pub network: Option<bool>,
-    /// Belay's own folders.
+    /// Belay's own folders, which commands in the sandbox cannot see.
     #[serde(skip)]
     pub hidden: Vec<PathBuf>,
-    /// The files that grant permissions.
+    /// The files that grant permissions, which commands in the sandbox cannot change.
     #[serde(skip)]
     pub read_only: Vec<PathBuf>,
 }
 
+// Accepts a boolean as well as a table. `remote = "Self"` above makes the derived code an inherent
+// function, which `visit_map` calls for the table.
 impl<'de> Deserialize<'de> for SandboxSettings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct FlagOrTable;

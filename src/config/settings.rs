@@ -1,4 +1,7 @@
-//! The keys of `config.toml`, and how the project's are laid over the user's.
+//! The settings in `config.toml`, and how a project's are laid over the user's.
+//!
+//! A project's settings can run commands and redirect requests, so they count only once the user
+//! has trusted the project's files with their exact content. Until then, only its deny rules apply.
 
 mod grants;
 mod project;
@@ -21,6 +24,7 @@ use super::{
 };
 use crate::protocol::{Approval, Effort, Mode};
 
+// The settings in effect for one project. One `config.toml` parses into the same type.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -55,17 +59,20 @@ pub struct Settings {
     pub rewind: RewindSettings,
     pub providers: BTreeMap<String, Profile>,
     pub agents: BTreeMap<String, AgentSettings>,
-    /// Whether the user has trusted this project. No file can say so.
+    /// Whether the user has trusted this project's files as they are. No settings file can set
+    /// this.
     #[serde(skip)]
     pub trusted: bool,
-    /// What the project holds that is ignored for want of trust.
+    /// Names, for the user, of what is ignored because the project is not trusted.
     #[serde(skip)]
     pub ignored: Vec<&'static str>,
-    /// Why the project's deny rules cannot be read. No agent may start then, but all else works.
+    /// Why the project's files or deny rules cannot be read. No agent may start without those
+    /// rules, but every other command works.
     #[serde(skip)]
     pub fault: Option<String>,
 }
 
+// The `[rewind]` table, which limits the size of what the journal stores.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RewindSettings {
@@ -74,7 +81,10 @@ pub struct RewindSettings {
 }
 
 impl Settings {
-    /// The user's settings, under those of the project if it is trusted as it is now.
+    /// Loads the user's settings, and lays the project's over them if its files are trusted.
+    ///
+    /// Tables are merged key by key, and the project's value wins. Rules, hooks and the sandbox's
+    /// writable paths are the exception: those of both files apply.
     pub fn load(folders: &Folders, project_root: &Path) -> Result<Self> {
         let (user_file, project_file) = (folders.config_file(), project_root.join(project::CONFIG));
         let granted = Grants::of(folders, project_root).read()?;
@@ -82,11 +92,12 @@ impl Settings {
         let user_text = read_text(&user_file)?;
         let mut user: Self = parse_toml(&user_text, &user_file)?;
         let mut fault = None;
-        let mut note = |error: &anyhow::Error| fault = Some(format!("{error:#}"));
+        let mut record_fault = |error: &anyhow::Error| fault = Some(format!("{error:#}"));
+        // If the user's own file is also the project's, it must not count twice or need trust.
         let files = match user_file.canonicalize() {
             Ok(real) if real == project_file => ProjectFiles::default(),
             _ => ProjectFiles::read(project_root, &user.hooks)
-                .inspect_err(&mut note)
+                .inspect_err(&mut record_fault)
                 .unwrap_or_default(),
         };
         let trusted = granted.trusted == Some(files.digest());
@@ -97,7 +108,7 @@ impl Settings {
             overlay(&mut both, parse_toml(&project_text, &project_file)?);
             (both.try_into()?, project)
         } else {
-            let deny = files.deny_rules().inspect_err(note).unwrap_or_default();
+            let deny = files.deny_rules().inspect_err(record_fault).unwrap_or_default();
             let mut ignored = files.needing_trust();
             if user.hooks.extract_if(.., |hook| hook.runs_code_of(project_root)).count() > 0 {
                 ignored.push("your hooks that run its scripts");
@@ -123,7 +134,8 @@ impl Settings {
         Ok(Self { trusted: trusted && fault.is_none(), fault, ..settings })
     }
 
-    /// Under the variables that stand for settings. Those of the model stand for its flags.
+    /// Lays the environment variables that stand for settings, such as `BELAY_MODE`, over them. The
+    /// variables that choose a model are read with the flags, into a `ModelChoice`.
     pub fn with_variables(mut self) -> Result<Self> {
         fn choice<T: ValueEnum>(name: &str) -> Result<Option<T>> {
             let parse = |value: String| {
@@ -144,18 +156,19 @@ impl Settings {
             self.plan.take_if(|plans| *plans);
         }
         self.approval = choice("BELAY_APPROVAL")?.or(self.approval);
-        // An empty one turns the check off.
+        // Unlike the other variables, an empty `BELAY_VERIFY` counts: it turns verification off.
         self.verify = std::env::var("BELAY_VERIFY").ok().or(self.verify);
         self.with = variable("BELAY_WITH").or(self.with);
         Ok(self)
     }
 
-    /// What trusting the project would put into effect.
+    /// Reads the files that trusting the project would put into effect.
     pub fn files_to_trust(folders: &Folders, project_root: &Path) -> Result<ProjectFiles> {
         ProjectFiles::read(project_root, &read_toml::<Self>(&folders.config_file())?.hooks)
     }
 
-    /// The files that decide what Belay runs, both as they are named and where links lead.
+    /// Returns the files that decide what Belay runs: the project's settings, its MCP servers and
+    /// the hooks' scripts. Each is listed both as it is named and with links resolved.
     pub fn permission_files(&self, root: &Path) -> Vec<PathBuf> {
         let scripts = self.hooks.iter().flat_map(|hook| hook.scripts(root));
         let named = scripts.chain([project::CONFIG, project::SERVERS].map(|name| root.join(name)));
@@ -163,6 +176,7 @@ impl Settings {
     }
 }
 
+/// Merges `over` into `under`. Tables are merged recursively, and any other value is replaced.
 fn overlay(under: &mut toml::Table, over: toml::Table) {
     for (key, value) in over {
         match (under.get_mut(&key), value) {

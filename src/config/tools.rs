@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
+/// The environment variable that usually holds the key for Brave Search.
 pub const BRAVE_KEY: &str = "BRAVE_API_KEY";
+/// The environment variable that usually holds the key for Tavily.
 pub const TAVILY_KEY: &str = "TAVILY_API_KEY";
 
 /// `[web]`.
@@ -17,6 +19,7 @@ pub struct WebSettings {
     pub private_origins: Vec<String>,
 }
 
+// The service behind the `search_web` tool. `Provider` is the model's provider.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SearchEngine {

@@ -1,6 +1,11 @@
 //! Keys that the user saved: in the system's keyring, or by their choice in a private file.
 //!
-//! `keys.toml` says where each is, so the keyring is asked only for a key that it holds.
+//! `keys.toml` has an entry for every key, so the keyring is asked only for a key that it holds:
+//!
+//! ```toml
+//! openai = { server = "https://api.openai.com", keyring = "openai-1a2b3c4d" }
+//! "claude:work" = { server = "null", key = "…" }
+//! ```
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +19,7 @@ use toml_edit::InlineTable;
 
 use super::{Endpoint, Folders, Key, edit_toml, is_loopback, read_toml};
 
-/// Time enough to unlock a keyring.
+/// How long to wait for the keyring, which may be asking the user to unlock it.
 const KEYRING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Whom a saved key belongs to.
@@ -53,22 +58,26 @@ impl<'a> KeyOwner<'a> {
     }
 }
 
+/// One entry of `keys.toml`.
 #[derive(Deserialize)]
-struct Saved {
-    /// The origin that it was given for.
+struct SavedKey {
+    /// The origin of the server that the key was saved for.
     server: String,
     #[serde(flatten)]
-    place: Place,
+    storage: Storage,
 }
 
+/// Where a key's secret is stored.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Place {
+enum Storage {
+    /// The secret itself, in the file.
     Key(String),
-    /// The name of its entry, which no other config folder shares.
+    /// The name of a keyring entry. A random suffix keeps two config folders from sharing one.
     Keyring(String),
 }
 
+/// A handle to the saved keys. Every operation reads `keys.toml` afresh.
 #[derive(Debug)]
 pub struct Vault {
     file: PathBuf,
@@ -79,27 +88,32 @@ impl Vault {
         Self { file: folders.config.join("keys.toml") }
     }
 
+    /// Returns the path of `keys.toml`.
     pub fn file(&self) -> &Path {
         &self.file
     }
 
-    fn saved(&self) -> Result<BTreeMap<String, Saved>> {
+    fn saved(&self) -> Result<BTreeMap<String, SavedKey>> {
         read_toml(&self.file)
     }
 
-    /// Where a profile's key is kept, if it is. The keyring is not asked.
+    /// Describes where the key with this [`KeyOwner::name`] is kept, if there is one. The keyring
+    /// is not asked.
     pub fn source(&self, name: &str) -> Result<Option<String>> {
         Ok(self.saved()?.get(name).map(|saved| self.describe(saved)))
     }
 
-    fn describe(&self, saved: &Saved) -> String {
-        match saved.place {
-            Place::Key(_) => self.file.display().to_string(),
-            Place::Keyring(_) => "the system keyring".to_owned(),
+    fn describe(&self, saved: &SavedKey) -> String {
+        match saved.storage {
+            Storage::Key(_) => self.file.display().to_string(),
+            Storage::Keyring(_) => "the system keyring".to_owned(),
         }
     }
 
-    /// Fails if the profile has been pointed at another server since its key was saved.
+    /// Returns the key saved for `owner`, if any.
+    ///
+    /// Fails if the profile has been pointed at another server since the key was saved, unless that
+    /// server is on loopback.
     pub fn key(&self, owner: KeyOwner) -> Result<Option<Key>> {
         let name = &owner.name();
         let Some(saved) = self.saved()?.remove(name) else { return Ok(None) };
@@ -110,54 +124,57 @@ impl Vault {
              login {name}` or `belay logout {name}`",
             saved.server
         );
-        let secret = match saved.place {
-            Place::Key(secret) => secret,
-            Place::Keyring(entry_name) => {
-                with_entry(entry_name, keyring::Entry::get_password).with_context(|| {
+        let secret = match saved.storage {
+            Storage::Key(secret) => secret,
+            Storage::Keyring(entry_name) => with_entry(entry_name, keyring::Entry::get_password)
+                .with_context(|| {
                     format!(
                         "cannot read the key of `{name}` from {source}. Unlock that, or run \
                          `belay login {name}`"
                     )
-                })?
-            }
+                })?,
         };
         Ok(Some(Key::new(&secret, source)))
     }
 
+    /// Returns the secrets that are in `keys.toml` itself, and none from the keyring.
     pub(super) fn secrets_in_file(&self) -> Result<impl Iterator<Item = String>> {
-        Ok(self.saved()?.into_values().filter_map(|saved| match saved.place {
-            Place::Key(secret) => Some(secret),
-            Place::Keyring(_) => None,
+        Ok(self.saved()?.into_values().filter_map(|saved| match saved.storage {
+            Storage::Key(secret) => Some(secret),
+            Storage::Keyring(_) => None,
         }))
     }
 
+    /// Saves `key` in the system's keyring. Fails if no keyring can be used.
     pub fn keep_in_keyring(&self, owner: KeyOwner, key: &Key) -> Result<()> {
-        let entry_name = match self.saved()?.remove(&owner.name()).map(|saved| saved.place) {
-            Some(Place::Keyring(entry_name)) => entry_name,
+        let entry_name = match self.saved()?.remove(&owner.name()).map(|saved| saved.storage) {
+            Some(Storage::Keyring(entry_name)) => entry_name,
             _ => format!("{}-{:08x}", owner.name(), fastrand::u32(..)),
         };
         let secret = key.expose().to_owned();
         with_entry(entry_name.clone(), move |entry| entry.set_password(&secret))?;
-        self.note(owner, ("keyring", &entry_name))
+        self.write_entry(owner, ("keyring", &entry_name))
     }
 
+    /// Saves `key` as plain text in `keys.toml`, which only the user can read.
     pub fn keep_in_file(&self, owner: KeyOwner, key: &Key) -> Result<()> {
-        self.note(owner, ("key", key.expose()))
+        self.write_entry(owner, ("key", key.expose()))
     }
 
-    fn note(&self, owner: KeyOwner, place: (&str, &str)) -> Result<()> {
+    /// Writes the entry for `owner`. `storage` is the field and the value that spell a [`Storage`].
+    fn write_entry(&self, owner: KeyOwner, storage: (&str, &str)) -> Result<()> {
         edit_toml(&self.file, |keys| {
-            let saved = InlineTable::from_iter([("server", &*owner.origin()), place]);
+            let saved = InlineTable::from_iter([("server", &*owner.origin()), storage]);
             keys[&owner.name()] = toml_edit::value(saved);
             Ok(())
         })
     }
 
-    /// Removes a profile's key, and says where it was.
+    /// Removes the key with this [`KeyOwner::name`], and describes where it was, if there was one.
     pub fn forget(&self, name: &str) -> Result<Option<String>> {
         let Some(saved) = self.saved()?.remove(name) else { return Ok(None) };
         let source = self.describe(&saved);
-        if let Place::Keyring(entry_name) = saved.place {
+        if let Storage::Keyring(entry_name) = saved.storage {
             let delete = |entry: &keyring::Entry| match entry.delete_credential() {
                 Err(keyring::Error::NoEntry) => Ok(()),
                 deleted => deleted,
@@ -173,7 +190,8 @@ impl Vault {
     }
 }
 
-/// Uses the keyring on a thread of its own: its client blocks, and may never be answered.
+/// Runs `act` on the keyring entry `name`, with a time limit. It runs on a thread of its own,
+/// because the keyring's client blocks and may never get an answer.
 fn with_entry<T: Send + 'static>(
     name: String,
     act: impl FnOnce(&keyring::Entry) -> keyring::Result<T> + Send + 'static,

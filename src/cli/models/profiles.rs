@@ -8,7 +8,9 @@ use super::{Query, keys, print_table};
 use crate::cli::launch::Environment;
 use crate::cli::terminal::{errln, outln};
 use crate::cli::{Usage, json};
-use crate::config::{self, Endpoint, Folders, Key, KeyOwner, ModelChoice, ProviderKind, Settings, Vault};
+use crate::config::{
+    self, Endpoint, Folders, Key, KeyOwner, ModelChoice, ProviderKind, Settings, Vault,
+};
 use crate::model::{Model, tokens};
 
 #[derive(Debug, clap::Subcommand)]
@@ -92,7 +94,12 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
         Endpoint { profile: name.clone(), ..Endpoint::new(kind, url, model.unwrap_or_default()) };
     let (vault, is_own_type) = (Vault::new(folders), name == kind.name() && endpoint.is_vendor());
     match api_key {
-        Some(secret) => keys::keep(&vault, KeyOwner::provider(&endpoint), &Key::new(&secret, "--api-key"), true)?,
+        Some(secret) => keys::keep(
+            &vault,
+            KeyOwner::provider(&endpoint),
+            &Key::new(&secret, "--api-key"),
+            true,
+        )?,
         None => ensure!(
             is_own_type || vault.source(&name)?.is_none(),
             "a key is saved as `{name}`, for another server. Choose another name, or run `belay logout {name}`"

@@ -1,4 +1,7 @@
-//! The files through which a project can make Belay do things. Trust is bound to their content.
+//! The files through which a project can make Belay do things.
+//!
+//! These are its settings, its MCP servers, its command templates and the scripts that hooks run.
+//! Trust is bound to a digest of them all, so a change to any one needs the user's trust again.
 
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read};
@@ -18,38 +21,41 @@ const TEMPLATES: [&str; 2] = [".belay/commands", ".claude/commands"];
 const MAX_FILE: u64 = 16 << 20;
 const MAX_TEMPLATES: usize = 500;
 
-/// The files are read once, so what is shown and what is trusted are the same bytes.
+/// The content of the project's files that need trust. They are read once, so that the bytes shown
+/// to the user are the bytes that get trusted.
 #[derive(Debug, Clone, Default)]
 pub struct ProjectFiles {
     root: PathBuf,
-    /// By their path from the root.
+    /// Each file's content, by its path from the root.
     files: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl ProjectFiles {
-    /// `own_hooks` are the user's, which may run the project's scripts too.
-    pub fn read(root: &Path, own_hooks: &[Hook]) -> Result<Self> {
+    /// Reads the files of the project at `root`. The project's scripts that `user_hooks` run are
+    /// included, since the project decides what those do.
+    pub fn read(root: &Path, user_hooks: &[Hook]) -> Result<Self> {
         #[derive(Default, Deserialize)]
         struct Hooks {
             hooks: Vec<Hook>,
         }
 
         let mut found = Self { root: root.to_owned(), files: BTreeMap::new() };
-        found.take_in(&root.join(CONFIG))?;
-        found.take_in(&root.join(SERVERS))?;
+        found.add_file(&root.join(CONFIG))?;
+        found.add_file(&root.join(SERVERS))?;
         // Hooks that cannot be read are reported where they would be used.
         let hooks = toml::from_str::<Hooks>(&found.config()).unwrap_or_default().hooks;
-        let borrowing = own_hooks.iter().filter(|hook| hook.runs_code_of(root));
-        let scripts = hooks.iter().chain(borrowing).flat_map(|hook| hook.scripts(root));
+        let using_project = user_hooks.iter().filter(|hook| hook.runs_code_of(root));
+        let scripts = hooks.iter().chain(using_project).flat_map(|hook| hook.scripts(root));
         let folders = TEMPLATES.iter().filter_map(|folder| root.join(folder).read_dir().ok());
         let templates = folders.flatten().flatten().take(MAX_TEMPLATES).map(|entry| entry.path());
         for path in scripts.chain(templates).filter(|path| path.is_file()) {
-            found.take_in(&path)?;
+            found.add_file(&path)?;
         }
         Ok(found)
     }
 
-    fn take_in(&mut self, path: &Path) -> Result<()> {
+    /// Reads the file at `path` into the set, unless it is missing or outside the project.
+    fn add_file(&mut self, path: &Path) -> Result<()> {
         let Ok(name) = path.strip_prefix(&self.root) else { return Ok(()) };
         let read = || {
             let metadata = match path.metadata() {
@@ -69,11 +75,12 @@ impl ProjectFiles {
         Ok(())
     }
 
-    /// Each file's path from the root, and its text.
+    /// Yields each file's path from the root, and its text.
     pub fn texts(&self) -> impl Iterator<Item = (&Path, String)> {
         self.files.iter().map(|(name, bytes)| (name.as_path(), decode(bytes)))
     }
 
+    /// Returns a hash of all the files' names and content. It is stored as the record of trust.
     pub fn digest(&self) -> String {
         let mut all = Sha256::new();
         for (name, bytes) in &self.files {
@@ -83,6 +90,7 @@ impl ProjectFiles {
         format!("{:x}", all.finalize())
     }
 
+    /// Returns the text of the project's settings, which is empty if it has none.
     pub(super) fn config(&self) -> String {
         decode(self.files.get(Path::new(CONFIG)).map_or(&[], Vec::as_slice))
     }
@@ -92,7 +100,8 @@ impl ProjectFiles {
         parse_toml::<super::Settings>(&self.config(), &self.root.join(CONFIG)).map(drop)
     }
 
-    /// All that counts without trust. Other mistakes in the file do not stand in their way.
+    /// Returns the project's deny rules, which apply even without trust. Only `[rules]` is checked,
+    /// so that a mistaken setting elsewhere in the file does not disable them.
     pub(super) fn deny_rules(&self) -> Result<Vec<Rule>> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -111,7 +120,7 @@ impl ProjectFiles {
         Ok(parse_toml::<File>(&self.config(), &self.root.join(CONFIG))?.rules.deny)
     }
 
-    /// The files and folders that hold something which needs trust.
+    /// Returns the files and folders that hold something which needs trust.
     pub(super) fn needing_trust(&self) -> Vec<&'static str> {
         let settings: toml::Table = toml::from_str(&self.config()).unwrap_or_default();
         let only_denies =
