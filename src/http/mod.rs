@@ -17,9 +17,10 @@ use crate::protocol::{Failure, FailureKind};
 
 const MAX_REDIRECTS: usize = 5;
 
-/// A client for requests to the origin of `url`, built on first use.
+/// Returns a client for requests to the origin of `url`, which is built on first use and cached.
 ///
-/// Each thread has its own: a connection ends with the runtime that made it, such as another agent's.
+/// Each thread has its own cache. A pooled connection dies with the runtime that opened it, so a
+/// client must not be shared between agents that run on different threads.
 pub fn client(url: &Url, connect_timeout: Duration) -> Result<Client, Failure> {
     thread_local! {
         static CLIENTS: RefCell<BTreeMap<(Route, Duration), Client>> = RefCell::default();
@@ -37,7 +38,7 @@ pub fn client(url: &Url, connect_timeout: Duration) -> Result<Client, Failure> {
     Ok(client)
 }
 
-/// The settings of [`client`], for a caller that needs its own resolver or redirect policy.
+/// Returns the settings of [`client`], for a caller that needs its own resolver or redirect policy.
 ///
 /// Redirects are followed within one origin only, so no header can carry a key elsewhere.
 pub fn builder(url: &Url) -> Result<ClientBuilder, Failure> {
@@ -57,8 +58,8 @@ pub fn builder(url: &Url) -> Result<ClientBuilder, Failure> {
     })
 }
 
-/// What must be added so that `SSL_CERT_FILE` extends the system's roots. Left alone, it replaces
-/// them on Linux and is ignored on macOS.
+/// Returns the root certificates to add so that `SSL_CERT_FILE` extends the system's roots. Without
+/// them, the variable would replace the system's roots on Linux and be ignored on macOS.
 fn extra_roots() -> Result<Vec<Certificate>, Failure> {
     let Some(file) = env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty()) else {
         return Ok(Vec::new());
@@ -80,11 +81,13 @@ fn extra_roots() -> Result<Vec<Certificate>, Failure> {
     Ok(roots.iter().flat_map(|root| Certificate::from_der(root)).collect())
 }
 
-/// The innermost reason for `error`: the outer ones only say that a request failed.
+/// Returns the message of the innermost cause of `error`. The outer ones only say that a request
+/// failed.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
+/// The kinds of destination that need different clients. Loopback never goes through a proxy.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Route {
     Loopback,

@@ -2,19 +2,24 @@
 
 use rusqlite::{Connection, TransactionBehavior};
 
+/// Why a database could not be brought up to date.
 #[derive(Debug, thiserror::Error)]
 pub enum MigrationError {
+    /// The database's version is beyond the last script.
     #[error("a newer Belay wrote it: update Belay to open it")]
     Newer,
     #[error(transparent)]
     Sql(#[from] rusqlite::Error),
 }
 
-/// The scripts that build a schema. Each takes it from the script's index to the next version,
-/// which is kept in `user_version`. A script that was released must never change.
+/// The SQL scripts that build a schema, in order.
+///
+/// Script `n` takes the database from version `n` to `n + 1`, and the version is kept in SQLite's
+/// `user_version`. A script that was released must never change.
 pub struct Migrations(pub &'static [&'static str]);
 
 impl Migrations {
+    /// Whether any script has yet to be run on `db`.
     pub fn are_due(&self, db: &Connection) -> Result<bool, MigrationError> {
         Ok(self.version(db)? < self.0.len())
     }

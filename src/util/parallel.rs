@@ -1,3 +1,5 @@
+//! A parallel `map` over a slice, on scoped threads.
+
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
@@ -8,7 +10,9 @@ const ITEMS_PER_THREAD: usize = 8;
 static THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get().min(12)));
 
-/// `work` on every item, on several threads. The results are in the items' order.
+/// Applies `work` to every item on several threads, and returns the results in the items' order.
+///
+/// The calling thread works too, so a short slice starts no thread. A panic in `work` is passed on.
 pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let drain = || {

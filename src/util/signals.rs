@@ -1,4 +1,4 @@
-//! Signals that Belay handles itself.
+//! Receiving several Unix signals as one queue.
 
 use std::collections::VecDeque;
 use std::io;
@@ -7,22 +7,26 @@ use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+/// Listeners for a set of signals. Repeats of a signal that has not been read may count as one.
 pub struct Signals {
     watched: Vec<(i32, Signal)>,
-    held: VecDeque<i32>,
+    /// Signals that [`Self::ignore_pending`] read but did not discard.
+    queued: VecDeque<i32>,
 }
 
 impl Signals {
+    /// Starts listening for `numbers`. Their default actions stay off for the life of the process.
     pub fn watch(numbers: &[i32]) -> io::Result<Self> {
         let watch = |&number| Ok((number, signal(SignalKind::from_raw(number))?));
         Ok(Self {
             watched: numbers.iter().map(watch).collect::<io::Result<_>>()?,
-            held: VecDeque::new(),
+            queued: VecDeque::new(),
         })
     }
 
+    /// Waits for a signal, and returns its number.
     pub async fn next(&mut self) -> i32 {
-        if let Some(number) = self.held.pop_front() {
+        if let Some(number) = self.queued.pop_front() {
             return number;
         }
         std::future::poll_fn(|cx| {
@@ -35,12 +39,12 @@ impl Signals {
         .await
     }
 
-    /// Forgets those of `numbers` that have already arrived.
+    /// Discards the signals in `numbers` that have already arrived. Other signals stay queued.
     pub async fn ignore_pending(&mut self, numbers: &[i32]) {
         let mut others = VecDeque::new();
         while let Ok(number) = tokio::time::timeout(Duration::from_millis(1), self.next()).await {
             others.extend((!numbers.contains(&number)).then_some(number));
         }
-        self.held = others;
+        self.queued = others;
     }
 }

@@ -1,21 +1,22 @@
-//! Making foreign text safe to print, and cutting it without splitting a character.
+//! Helpers for text: cutting it without splitting a character, making untrusted text safe to print,
+//! and formatting numbers for people.
 
 use std::borrow::Cow;
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-/// The longest start of `text` that fits in `max` bytes.
+/// Returns the longest start of `text` that fits in `max` bytes.
 pub fn head(text: &str, max: usize) -> &str {
     text.split_at(text.floor_char_boundary(max)).0
 }
 
-/// The longest end of `text` that fits in `max` bytes.
+/// Returns the longest end of `text` that fits in `max` bytes.
 pub fn tail(text: &str, max: usize) -> &str {
     text.split_at(text.ceil_char_boundary(text.len().saturating_sub(max))).1
 }
 
-/// `text` in at most `columns` terminal cells, ending in `…` if it was cut.
+/// Fits `text` into `columns` terminal cells, and ends it with `…` if it was cut.
 pub fn ellipsize(text: &str, columns: usize) -> Cow<'_, str> {
     if text.width() <= columns {
         return text.into();
@@ -27,21 +28,22 @@ pub fn ellipsize(text: &str, columns: usize) -> Cow<'_, str> {
     fitting.chain(["…"]).collect::<String>().into()
 }
 
-/// `text` as one printable line of at most `columns` cells, for titles and lists.
+/// Returns `text` as one printable line of at most `columns` cells, for titles and lists.
 pub fn one_line(text: &str, columns: usize) -> String {
     let printable = strip_controls(head(text.trim_start(), columns.saturating_mul(16)));
     let words: Vec<_> = printable.split_whitespace().collect();
     ellipsize(&words.join(" "), columns).into_owned()
 }
 
-/// The text of a line such as "2. Add the test".
+/// Returns the text of a numbered list item: "Add the test" for the line "2. Add the test".
 pub fn list_item(line: &str) -> Option<&str> {
     let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
     let text = rest.strip_prefix(". ").or(rest.strip_prefix(") "))?;
     (rest.len() < line.len()).then(|| text.trim())
 }
 
-/// A path as a shell would take it: perhaps quoted, as terminals do on a drop, or under `~/`.
+/// Reads a path that the user typed. It may be quoted as for a shell, which terminals do when a
+/// file is dropped on them, and may begin with `~/` or with the `@` of a mention.
 pub fn typed_path(typed: &str) -> std::path::PathBuf {
     let word = shlex::split(typed).filter(|words| words.len() == 1).map(|words| words.concat());
     let path = word.as_deref().unwrap_or(typed);
@@ -51,12 +53,12 @@ pub fn typed_path(typed: &str) -> std::path::PathBuf {
     }
 }
 
-/// "1 file", "2 files".
+/// Formats a number with a noun whose plural is regular: "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first `most` names: "a, b and 3 more".
+/// Lists the first `most` names and counts the rest: "a, b and 3 more".
 pub fn some_of(names: impl IntoIterator<Item = String>, most: usize) -> String {
     let mut names = names.into_iter();
     let named = names.by_ref().take(most).collect::<Vec<_>>().join(", ");
@@ -66,7 +68,7 @@ pub fn some_of(names: impl IntoIterator<Item = String>, most: usize) -> String {
     }
 }
 
-/// A size as people say it: "812 B", "3.4 MB".
+/// Formats a size in units of 1024: "812 B", "3.4 MB".
 pub fn bytes(size: u64) -> String {
     let units = [("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10)];
     match units.into_iter().find(|&(_, unit)| size >= unit) {
@@ -76,7 +78,7 @@ pub fn bytes(size: u64) -> String {
     }
 }
 
-/// How long ago something was: "just now", "5 min ago".
+/// Formats how long ago something happened: "just now", "5 min ago".
 pub fn age(seconds: i64) -> String {
     match seconds {
         ..60 => "just now".to_owned(),
@@ -86,7 +88,7 @@ pub fn age(seconds: i64) -> String {
     }
 }
 
-/// The candidate that `typo` most likely meant, if any is close.
+/// Returns the candidate that `typo` most likely meant, if any is close.
 pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     candidates
         .into_iter()
@@ -96,26 +98,29 @@ pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// `text` without escape sequences and control characters. Tabs and line feeds stay.
+/// Removes escape sequences and control characters from `text`. Tabs and line feeds stay.
 pub fn strip_controls(text: &str) -> String {
     Stripper::default().push(text)
 }
 
-/// [`strip_controls`] for text that arrives in pieces, which may split a sequence.
+/// The state of [`strip_controls`] for text that arrives in pieces, which may split a sequence.
 ///
 /// A line feed ends any sequence, so one that is never terminated hides a line at most.
 #[derive(Debug, Default, Clone, Copy)]
 pub enum Stripper {
+    /// Outside any sequence.
     #[default]
     Text,
+    /// After `ESC`.
     Escape,
-    /// `ESC [`, up to a final letter.
+    /// After `ESC [`, up to a final letter.
     Csi,
-    /// `ESC ]` and its kin, up to a bell or a string terminator.
+    /// After `ESC ]` or another opener of a string, up to a bell or a string terminator.
     Payload,
 }
 
 impl Stripper {
+    /// Returns the printable part of the next `piece`.
     pub fn push(&mut self, piece: &str) -> String {
         let mut printable = String::with_capacity(piece.len());
         printable.extend(piece.chars().filter(|&c| self.keeps(c)));
@@ -139,7 +144,7 @@ impl Stripper {
     }
 }
 
-/// `text` with every character that could hide or reorder others spelled out, as `<U+202E>`.
+/// Spells out every character of `text` that could hide or reorder others, as `<U+202E>`.
 ///
 /// Reviews use this in place of stripping: the user must see all of what they approve.
 pub fn reveal(text: &str) -> Cow<'_, str> {
@@ -150,7 +155,7 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect::<String>().into()
 }
 
-/// A file's name on one line, with nothing hidden.
+/// Makes a file's name printable as [`reveal`] does, and also spells out line feeds and tabs.
 pub fn file_name(name: &str) -> String {
     reveal(name).replace('\n', "<U+000A>").replace('\t', "<U+0009>")
 }

@@ -1,4 +1,4 @@
-//! Fetching one page from an address that has been checked.
+//! Fetching one page. The guard checks every redirect, and every address that a name resolves to.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -15,17 +15,21 @@ use crate::http;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 
+/// The outcome of a fetch that did not fail.
 pub enum Fetched {
     Page {
+        /// The page's address after any redirects.
         url: Url,
         text: String,
+        /// Whether `text` is all of the page. A page may be too long, slow or deeply nested.
         is_whole: bool,
     },
-    /// A redirect to another host, which the user has not been asked about.
+    /// A redirect to another host or port. It is not followed, as the gate has not seen that host.
     Elsewhere(Url),
 }
 
 impl Guard {
+    /// Fetches `url` as text, following redirects within its host and port.
     pub async fn fetch(&self, mut url: Url) -> Result<Fetched> {
         let deadline = Instant::now() + FETCH_TIMEOUT;
         for _ in 0..=MAX_REDIRECTS {
@@ -44,9 +48,10 @@ impl Guard {
                 continue;
             }
             ensure!(status.is_success(), "{url} answered {status}");
-            let kind = header(CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
+            let content_type = header(CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
             let (body, is_whole) = read_body(response, deadline).await;
-            let converting = tokio::task::spawn_blocking(move || page::to_text(&body, &kind));
+            let converting =
+                tokio::task::spawn_blocking(move || page::to_text(&body, &content_type));
             let converted = timeout_at(Instant::now() + FETCH_TIMEOUT, converting).await;
             let (text, is_all) = converted.context("its HTML takes too long to read")???;
             return Ok(Fetched::Page { url, text, is_whole: is_whole && is_all });
@@ -54,7 +59,10 @@ impl Guard {
         bail!("it redirects more than {MAX_REDIRECTS} times, perhaps in a loop")
     }
 
-    /// Connects to the very addresses that were checked. A proxy would look the name up again.
+    /// Sends a GET to exactly the addresses that the guard has checked.
+    ///
+    /// A second look-up of the name could return a private address (DNS rebinding). A proxy would
+    /// make such a look-up, so none is used.
     async fn get(&self, url: &Url) -> Result<Response> {
         let host = url.host_str().context("the URL has no host")?;
         let mut client = http::builder(url)?.no_proxy().redirect(Policy::none());

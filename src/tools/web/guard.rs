@@ -1,4 +1,7 @@
-//! Which addresses a model may reach. Nothing here touches the network.
+//! Deciding which URLs a model may fetch. Nothing here touches the network.
+//!
+//! A model's requests come from the user's machine, so they could reach local services or a cloud's
+//! metadata. Only HTTPS to public addresses is allowed, plus the origins that the user has listed.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -9,8 +12,9 @@ use crate::util::text;
 
 const MAX_URL: usize = 4096;
 
-/// IANA's special-purpose blocks, multicast, the reserved rest, and Azure's host service.
-const CLOSED_V4: [([u8; 4], u32); 15] = [
+/// The IPv4 blocks that are not public, each as an address and a prefix length. They are IANA's
+/// special-purpose blocks, multicast, the reserved range above it, and Azure's host service.
+const NON_PUBLIC_V4: [([u8; 4], u32); 15] = [
     ([0, 0, 0, 0], 8),
     ([10, 0, 0, 0], 8),
     ([100, 64, 0, 0], 10),
@@ -28,18 +32,25 @@ const CLOSED_V4: [([u8; 4], u32); 15] = [
     ([224, 0, 0, 0], 3),
 ];
 
+/// The policy for which URLs may be fetched.
 #[derive(Debug)]
 pub struct Guard {
-    /// The origins that the user has opened.
-    opened: Vec<Url>,
+    /// The origins in `[web] private_origins`, which need be neither public nor HTTPS.
+    private_origins: Vec<Url>,
 }
 
 impl Guard {
+    /// Creates a guard that also allows `private_origins`. Entries that are not URLs are ignored.
     pub fn new(private_origins: &[String]) -> Self {
-        Self { opened: private_origins.iter().filter_map(|origin| origin.parse().ok()).collect() }
+        Self {
+            private_origins: private_origins
+                .iter()
+                .filter_map(|origin| origin.parse().ok())
+                .collect(),
+        }
     }
 
-    /// What the model wrote, as a URL that may be fetched as far as its text shows.
+    /// Parses a URL that the model wrote, and checks all that can be checked without resolving it.
     pub fn parse(&self, written: &str) -> Result<Url> {
         let url = written.trim().parse().with_context(|| {
             format!("`{}` is not a URL like https://example.com", text::one_line(written, 80))
@@ -48,11 +59,12 @@ impl Guard {
         Ok(url)
     }
 
-    /// Whether `url` may be fetched, given the addresses that its host has.
+    /// Fails unless `url` may be fetched. `resolved` holds the addresses of its host, if they are
+    /// known yet, and a single private one is enough for a refusal.
     pub fn check(&self, url: &Url, resolved: &[IpAddr]) -> Result<()> {
         ensure!(url.as_str().len() <= MAX_URL, "the URL is over {MAX_URL} bytes long");
         ensure!(url.username().is_empty() && url.password().is_none(), "a URL may hold no login");
-        if self.opened.iter().any(|opened| opened.origin() == url.origin()) {
+        if self.private_origins.iter().any(|allowed| allowed.origin() == url.origin()) {
             return Ok(());
         }
         ensure!(url.scheme() == "https", "only https:// URLs are fetched, and not {url}");
@@ -72,7 +84,7 @@ impl Guard {
 
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
-        IpAddr::V4(address) => CLOSED_V4.iter().all(|&(block, bits)| {
+        IpAddr::V4(address) => NON_PUBLIC_V4.iter().all(|&(block, bits)| {
             (address.to_bits() ^ u32::from_be_bytes(block)) >> (32 - bits) != 0
         }),
         IpAddr::V6(address) => is_public_v6(address),
@@ -85,7 +97,7 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
         [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
             is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into())
         }
-        // Teredo and other protocols, documentation, and 6to4.
+        // These blocks are for Teredo and other protocols, for documentation, and for 6to4.
         [0x2001, ..0x200 | 0xdb8, ..] | [0x3fff, ..0x1000, ..] | [0x2002, ..] => false,
         [first, ..] => (0x2000..0x4000).contains(&first),
     }

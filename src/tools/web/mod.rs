@@ -1,4 +1,7 @@
-//! The web: fetching public pages, and searching.
+//! Fetching public pages and searching the web, for the tools in `builtin::web`.
+//!
+//! `guard` decides which URLs may be fetched, `fetch` gets a page, and `page` converts it to text.
+//! `search` sends queries to a search engine or to the model's provider.
 
 mod fetch;
 mod guard;
@@ -17,9 +20,11 @@ use crate::config::tools::WebSettings;
 
 const MAX_BODY: usize = 5 << 20;
 
+/// The web access of one agent, as its settings configure it.
 #[derive(Debug)]
 pub struct Web {
     pub guard: Guard,
+    /// The search service, or `None` if none is configured and the provider has none.
     pub search: Option<Search>,
 }
 
@@ -32,7 +37,8 @@ impl Web {
     }
 }
 
-/// As much of a body as arrives within the limits, and whether that is all of it.
+/// Reads a body until it ends, fails, exceeds [`MAX_BODY`] or reaches `deadline`. Returns what
+/// arrived, and whether that is all of it.
 async fn read_body(response: Response, deadline: Instant) -> (Vec<u8>, bool) {
     let (mut pieces, mut body) = (response.bytes_stream(), Vec::new());
     while body.len() <= MAX_BODY {

@@ -1,4 +1,4 @@
-//! From the bytes of a page to text that a model can read.
+//! Converting the bytes of a page to text that a model can read. HTML becomes Markdown.
 
 use std::collections::HashMap;
 
@@ -8,28 +8,33 @@ use htmd::element_handler::{Element, HandlerResult, Handlers};
 
 use crate::util::text;
 
-/// HTML is parsed in time that grows with the square of its depth, and converted by recursion.
+/// The nesting depth at which a page is cut off. Parsing HTML takes time that grows with the square
+/// of its depth, and the conversion recurses.
 const MAX_DEPTH: usize = 500;
+/// The stack size of the thread that converts HTML.
 const STACK: usize = 64 << 20;
 
+/// Elements that are left out together with their content.
 const SKIPPED: &str = "script style noscript template svg iframe object canvas nav img";
 const TABLE_PARTS: [&str; 7] = ["table", "thead", "tbody", "tfoot", "tr", "th", "td"];
 /// Elements that need no end tag.
 const UNCLOSED: &str =
     "area base br col dd dt embed hr img input li link meta option p source td th tr track wbr";
 
-/// The text, and whether that is all of it. `kind` is the `Content-Type`, in lower case.
-pub fn to_text(body: &[u8], kind: &str) -> Result<(String, bool)> {
-    let charset = kind.split_once("charset=").and_then(|(_, rest)| rest.split(';').next());
+/// Returns the text of `body`, and whether that is all of it. Fails for media and binary data.
+/// `content_type` must be in lower case.
+pub fn to_text(body: &[u8], content_type: &str) -> Result<(String, bool)> {
+    let charset = content_type.split_once("charset=").and_then(|(_, rest)| rest.split(';').next());
     let encoding = charset.and_then(|name| Encoding::for_label(name.trim_matches('"').as_bytes()));
     let content = encoding.unwrap_or(UTF_8).decode(body).0;
-    let is_media = ["image/", "audio/", "video/", "/pdf"].iter().any(|media| kind.contains(media));
+    let is_media =
+        ["image/", "audio/", "video/", "/pdf"].iter().any(|media| content_type.contains(media));
     ensure!(
         !is_media && !content.contains('\0'),
         "it is not text, but {}",
-        text::one_line(kind, 60)
+        text::one_line(content_type, 60)
     );
-    if !kind.contains("html") {
+    if !content_type.contains("html") {
         return Ok((content.into_owned(), true));
     }
     let html = shallow_part(&content);
@@ -44,7 +49,8 @@ pub fn to_text(body: &[u8], kind: &str) -> Result<(String, bool)> {
     Ok((markdown, html.len() == content.len()))
 }
 
-/// Every cell in its place. The converter's own tables drop the header cell of a row.
+/// Converts one element of a table, and keeps every cell in its column. The converter's own
+/// handling of tables drops the header cell of a row.
 fn table_part(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let content = handlers.walk_children_content(element.node, element.context);
     let content = content.trim();
@@ -57,7 +63,8 @@ fn table_part(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResul
     Some(markdown.into())
 }
 
-/// `html` up to where too many elements are open.
+/// Returns `html` up to the first tag at which more than [`MAX_DEPTH`] elements are open. The depth
+/// is estimated by a scan of the tags, because a real parse is the cost to be avoided.
 fn shallow_part(html: &str) -> &str {
     let (mut open, mut depth) = (HashMap::<String, usize>::new(), 0);
     let mut inert_until = None;
@@ -70,7 +77,7 @@ fn shallow_part(html: &str) -> &str {
         let name = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next();
         let name = name.unwrap_or_default().to_ascii_lowercase();
         let is_element = name.starts_with(|c: char| c.is_ascii_alphabetic());
-        // What a script, a comment or a drawing holds looks like tags that never end.
+        // Comments and scripts may hold text that looks like unclosed tags, so they are skipped.
         inert_until = inert_until.filter(|&end| end > at);
         if inert_until.is_none() && tag.starts_with("<!--") {
             inert_until = Some(tag.find("-->").map_or(html.len(), |length| at + length));
@@ -81,6 +88,7 @@ fn shallow_part(html: &str) -> &str {
             inert_until =
                 Some(tag.match_indices("</").find(closes).map_or(html.len(), |it| at + it.0));
         }
+        // Within SVG, unlike in HTML, a tag such as `<path/>` closes itself.
         let is_shape = name != "svg"
             && open.get("svg").is_some_and(|&count| count > 0)
             && text::head(rest, 4096).split('>').next().is_some_and(|it| it.ends_with('/'));

@@ -1,4 +1,7 @@
 //! Searching the web, through the model's provider or a search engine.
+//!
+//! A search is built first and sent afterwards, so that the gate can check its host in between. The
+//! search engines' APIs are spelled out here, and the providers' are in [`SearchRequest`].
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -18,9 +21,10 @@ use crate::util::json::Lenient;
 use crate::util::text;
 
 const MAX_RESULTS: usize = 8;
-/// A provider's search is a whole reply of a model.
+/// The time limit for a search. It is long because a provider's search is a whole reply of a model.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The configured search service, which builds a [`Query`] for each search.
 #[derive(Debug)]
 pub struct Search {
     engine: SearchEngine,
@@ -30,31 +34,37 @@ pub struct Search {
 /// One search, ready to be sent.
 pub struct Query {
     pub url: Url,
-    /// `None` for a GET.
+    /// The JSON to post, or `None` for a GET.
     body: Option<Value>,
     headers: Vec<(&'static str, String)>,
+    /// The key in `headers`, which is removed from the response in case the server echoes it.
     key: Option<Key>,
+    /// Extracts the findings from the response.
     read: fn(&Value) -> Findings,
     /// The model that answers, if it is a provider's search.
     model: Option<Model>,
 }
 
-/// What a search has found.
+/// What a search found, ready to give to the model.
 pub struct Results {
+    /// The summary if there is one, then the title, URL and excerpt of each hit.
     pub text: String,
+    /// The number of hits in `text`.
     pub count: usize,
-    /// What a provider's search has cost.
+    /// What the search used and cost, if a provider ran it.
     pub charge: Option<Charge>,
 }
 
 impl Search {
-    /// `None` where there is nothing to search with.
+    /// Chooses the search engine in `settings`, or else the provider's own search. Returns `None`
+    /// if there is neither.
     pub fn new(settings: &WebSettings, endpoint: &Endpoint) -> Option<Self> {
         let engine = settings.search.or(has_search(endpoint).then_some(SearchEngine::Provider))?;
         Some(Self { engine, settings: settings.clone() })
     }
 
-    /// A provider's search goes to that of `model`, which is the one in use now.
+    /// Builds a search for `words`, and sends nothing. A provider's search goes to `model`, since
+    /// the user may have switched models after this `Search` was made.
     pub fn query(&self, words: &str, model: &Model) -> Result<Query> {
         match self.engine {
             SearchEngine::Provider => {
@@ -68,7 +78,7 @@ impl Search {
             }
             SearchEngine::Brave => {
                 let usual = "https://api.search.brave.com/res/v1/web/search";
-                let (mut url, key) = self.address(usual, BRAVE_KEY)?;
+                let (mut url, key) = self.url_and_key(usual, BRAVE_KEY)?;
                 url.query_pairs_mut().append_pair("q", words).append_pair("text_decorations", "0");
                 Ok(Query {
                     url,
@@ -80,7 +90,7 @@ impl Search {
                 })
             }
             SearchEngine::Tavily => {
-                let (url, key) = self.address("https://api.tavily.com/search", TAVILY_KEY)?;
+                let (url, key) = self.url_and_key("https://api.tavily.com/search", TAVILY_KEY)?;
                 Ok(Query {
                     url,
                     body: Some(json!({ "query": words, "max_results": MAX_RESULTS })),
@@ -102,8 +112,9 @@ impl Search {
         }
     }
 
-    /// The key in a vendor's usual variable goes to that vendor alone.
-    fn address(&self, usual_url: &str, usual_variable: &str) -> Result<(Url, Key)> {
+    /// Returns a search engine's URL and key. The key in `usual_variable` is never used with a
+    /// custom `search_url`, so that it reaches only its own vendor.
+    fn url_and_key(&self, usual_url: &str, usual_variable: &str) -> Result<(Url, Key)> {
         let WebSettings { search_url, search_key_env, .. } = &self.settings;
         let variable = search_key_env.as_deref().or(search_url.is_none().then_some(usual_variable));
         let variable = variable.context("with `search_url`, [web] needs `search_key_env` too")?;
@@ -114,6 +125,7 @@ impl Search {
 }
 
 impl Query {
+    /// Runs the search, and formats the first hits with distinct URLs.
     pub async fn send(self) -> Result<Results> {
         let (host, deadline) = (self.url.authority(), Instant::now() + SEARCH_TIMEOUT);
         let client = http::client(&self.url, Duration::from_secs(15))?;
@@ -152,7 +164,7 @@ impl Query {
     }
 }
 
-/// A server that is merely compatible with a vendor's does not have its search.
+/// Whether `endpoint` is a vendor with its own search. A merely compatible server has none.
 fn has_search(endpoint: &Endpoint) -> bool {
     endpoint.is_vendor() && SearchRequest::new(endpoint, "").is_some()
 }
