@@ -1,4 +1,7 @@
-//! Which of the project's files have changed since the last look.
+//! Finding out which of the project's files have changed, by comparing their metadata.
+//!
+//! Nothing watches the disk. The index and each language server own a [`ChangeTracker`], and ask it
+//! before they answer a query.
 
 use std::collections::HashMap;
 use std::fs::Metadata;
@@ -9,18 +12,22 @@ use std::time::{Duration, SystemTime};
 use ignore::WalkState;
 use parking_lot::Mutex;
 
+use super::parallel;
 use crate::project::Project;
 
+/// The most files and folders that are tracked. The walk stops at this number.
 pub const MAX_ENTRIES: usize = 200_000;
-/// A file system's clock ticks coarsely, so a second change this soon may leave the same stamp.
-const TICK: Duration = Duration::from_millis(50);
+/// A file system's clock is coarse, so two changes within this time may get the same timestamp.
+const CLOCK_TICK: Duration = Duration::from_millis(50);
 
+/// The metadata of the project's files as of the last call to [`Self::changes`].
 #[derive(Debug, Default)]
 pub struct ChangeTracker {
-    /// Files, and folders, whose stamp changes when an entry comes or goes.
+    /// Folders are included, because a folder's stamp changes when an entry is added or removed.
     entries: HashMap<PathBuf, Stamp>,
 }
 
+/// What happened to a file between two calls to [`ChangeTracker::changes`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     Created,
@@ -28,13 +35,15 @@ pub enum Change {
     Deleted,
 }
 
+/// The metadata that shows whether a path has changed, without reading its content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Stamp {
     is_file: bool,
     inode: u64,
     size: u64,
+    /// The ctime, as seconds and nanoseconds.
     changed: (i64, i64),
-    /// Whether the last change was too recent for the stamp to be trusted.
+    /// Whether the path changed so recently that another change could leave the same ctime.
     racy: bool,
 }
 
@@ -42,26 +51,31 @@ impl Stamp {
     fn of(metadata: &Metadata, now: SystemTime) -> Self {
         let changed = (metadata.ctime(), metadata.ctime_nsec());
         let since_epoch = Duration::new(changed.0.max(0) as u64, changed.1 as u32);
-        let tick = if changed.1 == 0 { Duration::from_secs(2) } else { TICK };
+        // A ctime without nanoseconds suggests a file system that counts in whole seconds.
+        let tick = if changed.1 == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
         let racy = SystemTime::UNIX_EPOCH + since_epoch + tick > now;
         let (is_file, inode, size) = (metadata.is_file(), metadata.ino(), metadata.len());
         Self { is_file, inode, size, changed, racy }
     }
 
-    fn holds_for(self, new: Option<&Self>) -> bool {
+    fn proves_unchanged(self, new: Option<&Self>) -> bool {
         !self.racy && new == Some(&self)
     }
 }
 
 impl ChangeTracker {
-    /// The files that differ. It walks only if a folder or an ignore file has changed.
+    /// Returns the files that changed since the last call. The first call reports all as created.
+    ///
+    /// Every known path is checked with `stat`. The project is walked again only if a folder or an
+    /// ignore file has changed, or a file has gone.
     pub fn changes(&mut self, project: &Project) -> Vec<(PathBuf, Change)> {
         let now = SystemTime::now();
         let known: Vec<_> = self.entries.iter().collect();
-        let stale = in_parallel(&known, |&(path, old)| {
+        let stale = parallel::filter_map(&known, |&(path, old)| {
             let new = path.symlink_metadata().ok().map(|metadata| Stamp::of(&metadata, now));
-            (!old.holds_for(new.as_ref())).then(|| (path.clone(), new))
+            (!old.proves_unchanged(new.as_ref())).then(|| (path.clone(), new))
         });
+        // An item is `None` if the change may have altered which files there are.
         let edited = stale.into_iter().map(|(path, new)| {
             let is_edit = self.entries[&path].is_file && !is_ignore_file(&path);
             new.filter(|new| new.is_file && is_edit).map(|new| (path, new))
@@ -75,10 +89,12 @@ impl ChangeTracker {
         }
     }
 
+    /// Whether the project is small enough for all of its files to be tracked.
     pub fn is_complete(&self) -> bool {
         self.entries.len() < MAX_ENTRIES
     }
 
+    /// Takes the stamps of a new walk, and returns how its files differ from the previous ones.
     fn replace(&mut self, entries: HashMap<PathBuf, Stamp>) -> Vec<(PathBuf, Change)> {
         let mut old = std::mem::replace(&mut self.entries, entries);
         old.retain(|_, stamp| stamp.is_file);
@@ -86,7 +102,7 @@ impl ChangeTracker {
         for (path, new) in self.entries.iter().filter(|(_, stamp)| stamp.is_file) {
             match old.remove(path) {
                 None => changes.push((path.clone(), Change::Created)),
-                Some(stamp) if stamp.holds_for(Some(new)) => {}
+                Some(stamp) if stamp.proves_unchanged(Some(new)) => {}
                 Some(_) => changes.push((path.clone(), Change::Modified)),
             }
         }
@@ -113,27 +129,4 @@ fn walk(project: &Project, now: SystemTime) -> HashMap<PathBuf, Stamp> {
         });
     }
     entries.into_inner()
-}
-
-/// `filter_map` on every core. The results are in the items' order.
-pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Option<R> + Sync) -> Vec<R> {
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(12));
-    let batches = Mutex::new(items.chunks((items.len() / (threads * 16)).max(1)).enumerate());
-    let done = Mutex::new(Vec::new());
-    let drain = || {
-        for (index, batch) in std::iter::from_fn(|| batches.lock().next()) {
-            let results: Vec<_> = batch.iter().filter_map(&work).collect();
-            done.lock().push((index, results));
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 1..threads.min(items.len()) {
-            // Without another thread, this one does it all.
-            _ = std::thread::Builder::new().spawn_scoped(scope, drain);
-        }
-        drain();
-    });
-    let mut done = done.into_inner();
-    done.sort_by_key(|&(index, _)| index);
-    done.into_iter().flat_map(|(_, results)| results).collect()
 }

@@ -1,7 +1,9 @@
-//! What each file says, as hashed terms. It is built on first use, and then kept up to date.
+//! An index in memory of the words in each of the project's files. It is built on first use, and
+//! brought up to date before each query.
 //!
-//! Parsing is a hundred times slower than reading, so the index holds words only. A file is parsed
-//! when an answer needs its symbols.
+//! Parsing is a hundred times slower than reading, so the index holds words only, as the hashed
+//! terms that `words.rs` makes. A file is parsed when an answer needs its symbols. The two large
+//! queries are in `rank.rs` and `map.rs`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,17 +13,19 @@ use anyhow::{Result, ensure};
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::changes::{Change, ChangeTracker, MAX_ENTRIES, in_parallel};
+use super::changes::{Change, ChangeTracker, MAX_ENTRIES};
 use super::language::Language;
 use super::words::{self, Term, TermMap};
-use super::{Symbol, Syntax};
+use super::{Symbol, Syntax, parallel};
 use crate::project::{Project, read_text};
 
-/// A larger file was not written by hand.
+/// The size above which a file is taken to be generated, and is neither indexed nor parsed.
 pub const MAX_SOURCE: u64 = 1 << 20;
+/// The number of lines at the top of a file that count as its opening.
 const OPENING_LINES: usize = 40;
 const LOCK_FILES: [&str; 4] = [".lock", "-lock.json", "-lock.yaml", "go.sum"];
 
+/// The word index of one project. Every query goes through [`Self::refresh`].
 #[derive(Debug)]
 pub struct Index {
     project: Arc<Project>,
@@ -30,50 +34,57 @@ pub struct Index {
 
 #[derive(Debug, Default)]
 struct State {
-    survey: ChangeTracker,
-    /// Changed, and not yet read, because a query was stopped.
+    tracker: ChangeTracker,
+    /// The files that have changed but have not been read yet, because a query was cancelled.
     unread: Vec<PathBuf>,
-    files: BTreeMap<PathBuf, File>,
+    files: BTreeMap<PathBuf, IndexedFile>,
 }
 
-/// The index while it matches the disk.
+/// The index, locked and up to date with the disk, for the length of one query.
 pub struct Indexed<'a> {
     pub(super) project: &'a Project,
     pub(super) cancel: &'a CancellationToken,
     state: MutexGuard<'a, State>,
 }
 
+/// What the index holds about one file.
 #[derive(Debug)]
-pub(super) struct File {
-    /// Sorted, with how each is used in `usages`.
+pub(super) struct IndexedFile {
+    /// The file's distinct terms, sorted. `usages[i]` says how `terms[i]` is used.
     terms: Box<[Term]>,
     usages: Box<[Usage]>,
+    /// The number of terms in the file, counting repeats.
     pub length: u32,
+    /// The terms of the file's path within the project, without the extension.
     pub path_terms: Box<[Term]>,
-    /// The identifiers outside comments, sorted. Empty unless it is in a known language.
+    /// The hashes of the whole identifiers outside comment lines, sorted. The list is empty if
+    /// Belay has no grammar for the file.
     pub names: Box<[Term]>,
     pub role: Role,
     symbols: OnceLock<Vec<Symbol>>,
 }
 
+/// How one term is used in one file.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Usage {
     pub count: u16,
-    /// Whether it is in the first lines, where a file says what it is for.
-    pub opens: bool,
+    /// Whether the term is in the first lines, where a file says what it is for.
+    pub in_opening: bool,
+    /// Whether the term is on any line that is not a comment.
     in_code: bool,
 }
 
 impl Usage {
-    fn and(self, other: Self) -> Self {
+    fn merge(self, other: Self) -> Self {
         Self {
             count: self.count.saturating_add(other.count),
-            opens: self.opens | other.opens,
+            in_opening: self.in_opening | other.in_opening,
             in_code: self.in_code | other.in_code,
         }
     }
 }
 
+/// The kind of file, as guessed from its path. Ranking prefers `Source` to the other kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Source,
@@ -88,19 +99,20 @@ impl Index {
         Self { project, state: Mutex::default() }
     }
 
-    /// Reads what has changed. If that is stopped, the next call goes on from there.
+    /// Reads the files that have changed, and returns the index ready for a query. If the reading
+    /// is cancelled, the next call continues it.
     pub fn refresh<'a>(&'a self, cancel: &'a CancellationToken) -> Result<Indexed<'a>> {
         let mut guard = self.state.lock();
-        let State { survey, unread, files } = &mut *guard;
-        for (path, change) in survey.changes(&self.project) {
+        let State { tracker, unread, files } = &mut *guard;
+        for (path, change) in tracker.changes(&self.project) {
             files.remove(&path);
             unread.extend((change != Change::Deleted).then_some(path));
         }
         while !unread.is_empty() {
             ensure!(!cancel.is_cancelled(), "stopped");
             let batch = unread.split_off(unread.len().saturating_sub(2000));
-            files.extend(in_parallel(&batch, |path| {
-                Some((path.clone(), File::read(path, &self.project)?))
+            files.extend(parallel::filter_map(&batch, |path| {
+                Some((path.clone(), IndexedFile::read(path, &self.project)?))
             }));
         }
         Ok(Indexed { project: &self.project, cancel, state: guard })
@@ -108,25 +120,26 @@ impl Index {
 }
 
 impl Indexed<'_> {
-    /// With no folder, all of them.
-    pub(super) fn files_in(&self, folder: Option<&Path>) -> Vec<(&Path, &File)> {
+    /// Returns the files below `folder`, or every file if it is `None`.
+    pub(super) fn files_in(&self, folder: Option<&Path>) -> Vec<(&Path, &IndexedFile)> {
         self.files().filter(|(path, _)| folder.is_none_or(|it| path.starts_with(it))).collect()
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = (&Path, &File)> {
+    pub(super) fn files(&self) -> impl Iterator<Item = (&Path, &IndexedFile)> {
         self.state.files.iter().map(|(path, file)| (&**path, file))
     }
 
-    /// What an answer should add if the project was too large to take in.
+    /// Returns a warning to add to an answer if the project is too large to be indexed in full.
     pub fn shortfall(&self) -> Option<String> {
         let note = || format!("The project has over {MAX_ENTRIES} files; the rest are not indexed");
-        (!self.state.survey.is_complete()).then(note)
+        (!self.state.tracker.is_complete()).then(note)
     }
 
-    /// The source files whose code may hold `name`, those nearest to `origin` first.
+    /// Returns the source files whose code may contain `name`, those nearest to `origin` first.
     pub fn mentioning(&self, name: &str, origin: &Path) -> Vec<&Path> {
         let terms: Vec<_> = words::names(name).map(words::hash).collect();
-        let has_all = |file: &File| terms.iter().all(|term| file.names.binary_search(term).is_ok());
+        let has_all =
+            |file: &IndexedFile| terms.iter().all(|term| file.names.binary_search(term).is_ok());
         let mut paths: Vec<_> =
             self.files().filter(|(_, file)| has_all(file)).map(|(path, _)| path).collect();
         let shared = |path: &Path| path.iter().zip(origin).take_while(|(a, b)| a == b).count();
@@ -134,9 +147,10 @@ impl Indexed<'_> {
         paths
     }
 
-    /// For each of `paths`, the lines that define `name`, or else all that use it.
+    /// Returns the lines in `paths` that define `name` if `definitions` is set, and otherwise the
+    /// lines that use it.
     pub fn find(&self, paths: &[&Path], name: &str, definitions: bool) -> Vec<(PathBuf, usize)> {
-        let found = in_parallel(paths, |&path| {
+        let found = parallel::filter_map(paths, |&path| {
             let file = self.state.files.get(path).filter(|_| !self.cancel.is_cancelled())?;
             let lines = if definitions {
                 let named = file.symbols(path).iter().filter(|it| it.name == name);
@@ -150,8 +164,9 @@ impl Indexed<'_> {
     }
 }
 
-impl File {
-    /// `None` for what is not worth searching.
+impl IndexedFile {
+    /// Returns `None` for a file that is not worth searching: a lock file, or one that is too
+    /// large, minified or not text.
     fn read(path: &Path, project: &Project) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy();
         let metadata = path.symlink_metadata().ok().filter(|metadata| metadata.is_file())?;
@@ -164,13 +179,14 @@ impl File {
     }
 
     fn new(relative: &Path, text: &str) -> Self {
-        // Most names recur, so each is split once.
+        // Most names recur, so they are counted first, and each is then split into terms only once.
         let mut seen = TermMap::with_capacity_and_hasher(text.len() / 32, Default::default());
         for (index, line) in text.lines().enumerate() {
-            let here = Usage { count: 1, opens: index < OPENING_LINES, in_code: !is_comment(line) };
+            let here =
+                Usage { count: 1, in_opening: index < OPENING_LINES, in_code: !is_comment(line) };
             for name in words::names(line) {
                 let (_, usage) = seen.entry(words::hash(name)).or_insert((name, Usage::default()));
-                *usage = usage.and(here);
+                *usage = usage.merge(here);
             }
         }
         let mut used = Vec::with_capacity(seen.len() * 2);
@@ -178,8 +194,9 @@ impl File {
             words::split(name, |term| used.push((term, usage)));
         }
         used.sort_unstable_by_key(|&(term, _)| term);
-        let total =
-            |same: &[(Term, Usage)]| same.iter().map(|it| it.1).fold(Usage::default(), Usage::and);
+        let total = |same: &[(Term, Usage)]| {
+            same.iter().map(|it| it.1).fold(Usage::default(), Usage::merge)
+        };
         let (terms, usages): (Vec<_>, Vec<_>) =
             used.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, total(same))).unzip();
 
@@ -206,7 +223,8 @@ impl File {
         self.terms.binary_search(&term).map(|index| self.usages[index]).unwrap_or_default()
     }
 
-    /// Parses it on the first call. A file that cannot be parsed has none.
+    /// Returns the file's symbols, parsing it on the first call. A file that cannot be parsed has
+    /// no symbols.
     pub fn symbols(&self, path: &Path) -> &[Symbol] {
         let parse = || anyhow::Ok(Syntax::parse(path, &read_text(path)?)?.symbols());
         self.symbols.get_or_init(|| parse().unwrap_or_default())
@@ -227,12 +245,14 @@ impl Role {
     }
 }
 
+/// Guesses from how a line starts whether it is a comment, in any language.
 fn is_comment(line: &str) -> bool {
     let start = line.trim_ascii_start().as_bytes();
     matches!(start, [b'/', b'/', ..] | [b'#' | b'*', b' ', ..])
         || (start.starts_with(b"/*") && memchr::memmem::find(start, b"*/").is_none())
 }
 
+/// Whether `text` is over 4 KB and its lines average over 500 bytes.
 pub(super) fn is_minified(text: &str) -> bool {
     text.len() > 4096
         && text.len() / (memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1) > 500

@@ -1,17 +1,20 @@
-//! The languages that Belay can parse.
+//! The languages that Belay can parse, each with its tree-sitter grammar and query.
 
 use std::path::Path;
 use std::sync::OnceLock;
 
 use tree_sitter::Query;
 
+/// The names of the languages, for use in messages.
 pub const LANGUAGE_NAMES: &str = "Rust, Python, JavaScript, TypeScript, Go, Java, C, C++ and Bash";
 
+/// A tree-sitter grammar, the file extensions that select it, and its query for definitions.
 pub struct Language {
     extensions: &'static [&'static str],
     pub grammar: fn() -> tree_sitter::Language,
+    /// The text of the query, joined from files in `assets/queries`.
     source: &'static str,
-    /// Compiling takes up to 60 ms, so it waits for the first use.
+    /// The query is compiled on first use, because compiling takes up to 60 ms.
     query: OnceLock<Query>,
 }
 
@@ -29,7 +32,7 @@ macro_rules! language {
 static LANGUAGES: [Language; 10] = {
     use tree_sitter_typescript::{LANGUAGE_TSX as TSX, LANGUAGE_TYPESCRIPT as TYPESCRIPT};
     const JAVASCRIPT: [&str; 4] = ["js", "jsx", "mjs", "cjs"];
-    // A `.h` file may be either, and the grammar of C++ reads nearly all of C.
+    // A `.h` file may be C or C++, and the grammar of C++ reads nearly all of C.
     const CPP: [&str; 7] = ["cc", "cpp", "cxx", "h", "hh", "hpp", "hxx"];
     [
         language!(tree_sitter_rust::LANGUAGE, ["rs"], "rust"),
@@ -50,7 +53,8 @@ impl Language {
         LANGUAGES.iter().find(|language| language.extensions.contains(&extension(path)))
     }
 
-    /// Finds the definitions. Where two patterns capture one name, the first decides its kind.
+    /// Returns the query that finds definitions. Where two of its patterns capture one name, the
+    /// first pattern decides the kind of the symbol.
     pub fn query(&self) -> &Query {
         self.query.get_or_init(|| {
             Query::new(&(self.grammar)(), self.source).expect("a test compiles every query")
@@ -58,7 +62,7 @@ impl Language {
     }
 }
 
-/// Empty if there is none.
+/// Returns the extension of `path`, or an empty string if it has none.
 pub fn extension(path: &Path) -> &str {
     path.extension().and_then(|extension| extension.to_str()).unwrap_or_default()
 }

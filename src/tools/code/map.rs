@@ -1,36 +1,41 @@
-//! The definitions that the rest of the project leans on most.
+//! The outline that `repo_map` gives: the definitions that the rest of the project uses most.
+//!
+//! A definition scores by the number of files whose code contains its name. Names are not resolved,
+//! so the score is lowered where a name is likely to mean something else.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::changes::in_parallel;
-use super::index::{File, Role};
+use super::index::{IndexedFile, Role};
 use super::language::extension;
 use super::words::{self, Term, TermMap};
-use super::{Indexed, Symbol};
+use super::{Indexed, Symbol, parallel};
 
-/// How many words of source are parsed for one map: about 12 MB.
+/// The most words of source that are parsed for one map, which is about 12 MB.
 const MAX_PARSED: u64 = 2_000_000;
 
-/// For each name, the numbers of the files whose code holds it, in order.
+/// For each identifier, the sorted numbers of the files whose code contains it.
 struct Mentions(TermMap<Vec<u32>>);
 
+/// An outline of the project, and how much it leaves out.
 pub struct Map {
-    /// Each file's path, and below it its chosen definitions.
+    /// Each file's path, followed by an indented line for each of its chosen definitions.
     pub text: String,
+    /// The number of definitions that were chosen, out of the `total` that were ranked.
     pub shown: usize,
     pub total: usize,
-    /// Source files that were not parsed, as there were too many.
+    /// The number of source files that were not parsed, because of the limit on one map.
     pub unparsed: usize,
 }
 
 impl Indexed<'_> {
-    /// The most used definitions below `folder` that fit in `budget` bytes.
+    /// Outlines the most used definitions below `folder`, as many as fit in `budget` bytes.
     pub fn map(&self, folder: Option<&Path>, budget: usize) -> Map {
         let mentions = Mentions::new(self.files().map(|(_, file)| file));
         let mut files = self.files_in(folder);
         files.retain(|(_, file)| !file.names.is_empty());
+        // The most imported source files come first, in case not all can be parsed.
         files.sort_by_cached_key(|(path, file)| {
             (file.role != Role::Source, Reverse(mentions.of(module_name(path)).len()))
         });
@@ -39,7 +44,7 @@ impl Indexed<'_> {
             words += u64::from(file.length);
             words <= MAX_PARSED
         });
-        let parsed = in_parallel(&files[..affordable.count()], |&(path, file)| {
+        let parsed = parallel::filter_map(&files[..affordable.count()], |&(path, file)| {
             (!self.cancel.is_cancelled()).then(|| (path, file.role, file.symbols(path)))
         });
 
@@ -49,6 +54,7 @@ impl Indexed<'_> {
         for &(file, index) in &ranked {
             let (path, _, symbols) = parsed[file];
             let have = chosen.get(path).map(|(_, have)| have);
+            // A definition is shown below those that enclose it, so they count towards the budget.
             let new: Vec<_> = std::iter::successors(Some(index), |&index| symbols[index].parent)
                 .filter(|index| have.is_none_or(|have| !have.contains(index)))
                 .collect();
@@ -70,7 +76,8 @@ impl Indexed<'_> {
     }
 }
 
-/// Each definition as the index of its file and its own, most used first.
+/// Returns the definitions, most used first, each as an index into `parsed` and an index into that
+/// file's symbols.
 fn rank(parsed: &[(&Path, Role, &[Symbol])], mentions: &Mentions) -> Vec<(usize, usize)> {
     let mut definers = TermMap::<f32>::default();
     for symbol in parsed.iter().flat_map(|(.., symbols)| *symbols).filter(|it| it.kind != "impl") {
@@ -85,19 +92,20 @@ fn rank(parsed: &[(&Path, Role, &[Symbol])], mentions: &Mentions) -> Vec<(usize,
             if is_local || ["impl", "field", "module"].contains(&symbol.kind) {
                 continue;
             }
-            // `len` or `path` may mean anything, unless the file also names what it belongs to.
-            let is_plain = symbol.name.chars().all(char::is_lowercase);
+            // A name such as `len` or `path` may mean anything. A file counts as using a member, or
+            // such a name, only if it also names the type or the module that owns it.
+            let is_common_word = symbol.name.chars().all(char::is_lowercase);
             let owner = parent.map(|parent| term(&parent.name));
-            let owner = owner.or_else(|| is_plain.then(|| module_name(path)));
+            let owner = owner.or_else(|| is_common_word.then(|| module_name(path)));
             let users = mentions.of(term(&symbol.name)).iter().filter(|file| {
                 owner.is_none_or(|owner| mentions.of(owner).binary_search(file).is_ok())
             });
             let is_shared = role == Role::Source && !is_private(symbol, parent, path);
             let weight = if is_shared { 1.0 } else { 0.1 };
-            let doubt = definers[&term(&symbol.name)] * if is_plain { 3.0 } else { 1.0 };
-            scores.push((weight * users.count() as f32 / doubt, index));
+            let ambiguity = definers[&term(&symbol.name)] * if is_common_word { 3.0 } else { 1.0 };
+            scores.push((weight * users.count() as f32 / ambiguity, index));
         }
-        // Each further definition from one file is worth less, so the map covers more of them.
+        // Each further definition from one file is worth less, so that the map covers more files.
         scores.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (place, (score, index)) in scores.into_iter().enumerate() {
             ranked.push((score / (place as f32 + 1.0).sqrt(), file, index));
@@ -108,7 +116,7 @@ fn rank(parsed: &[(&Path, Role, &[Symbol])], mentions: &Mentions) -> Vec<(usize,
 }
 
 impl Mentions {
-    fn new<'a>(files: impl Iterator<Item = &'a File>) -> Self {
+    fn new<'a>(files: impl Iterator<Item = &'a IndexedFile>) -> Self {
         let mut mentions = TermMap::<Vec<u32>>::default();
         for (number, file) in (0..).zip(files) {
             file.names.iter().for_each(|&name| mentions.entry(name).or_default().push(number));
@@ -121,7 +129,8 @@ impl Mentions {
     }
 }
 
-/// Other files cannot mean a private definition, however often they use its name.
+/// Guesses whether a definition is private. Other files cannot mean a private definition, however
+/// often they use its name.
 fn is_private(symbol: &Symbol, parent: Option<&Symbol>, path: &Path) -> bool {
     let starts = |word| symbol.signature.starts_with(word);
     match extension(path) {
@@ -139,7 +148,8 @@ fn term(name: &str) -> Term {
     words::hash(name.as_bytes())
 }
 
-/// What other files call this one when they import it.
+/// Returns the name by which other files import `path`: its stem, or the name of its folder for
+/// `mod.rs`, `index.js`, `__init__.py` and Go.
 fn module_name(path: &Path) -> Term {
     let stem = path.file_stem().unwrap_or_default();
     let is_folder =

@@ -1,10 +1,19 @@
-//! Understanding source code: its syntax, an index of its words, and language servers.
+//! What the tools know about source code. There are three sources, from the cheapest to the most
+//! exact:
+//!
+//! - [`Index`] holds the words of every text file. It backs `codebase_search` and `repo_map`.
+//! - [`Syntax`] parses one file with tree-sitter, for its definitions and its syntax errors.
+//! - [`Servers`] starts language servers, which resolve names and report type errors.
+//!
+//! Errors from the parser and from the servers are collected in [`Problems`]. `docs/code.md`
+//! describes the behaviour.
 
 mod changes;
 mod index;
 mod language;
 mod lsp;
 mod map;
+mod parallel;
 mod problems;
 mod rank;
 mod syntax;

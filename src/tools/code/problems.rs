@@ -1,4 +1,4 @@
-//! The errors and warnings that are known in the project.
+//! The errors and warnings that language servers and the parser have found in the project.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-/// How the parser's own messages start.
+/// The start of every message from tree-sitter, which tells those apart from a server's messages.
 pub(super) const SYNTAX_ERROR: &str = "syntax error";
 const MAX_FILES: usize = 500;
 const MAX_IN_FILE: usize = 200;
@@ -37,6 +37,8 @@ impl Severity {
     }
 }
 
+/// The latest problems of each file, shared by the tools, the language servers and the workspace.
+/// The number of files and the number of problems in each are capped.
 #[derive(Debug, Default)]
 pub struct Problems {
     by_file: Mutex<BTreeMap<PathBuf, Vec<Problem>>>,
@@ -45,7 +47,7 @@ pub struct Problems {
 }
 
 impl Problems {
-    /// By file, with each file's errors before its warnings.
+    /// Returns every problem, ordered by file, with each file's errors before its warnings.
     pub fn all(&self) -> Vec<Problem> {
         self.by_file.lock().values().flatten().cloned().collect()
     }
@@ -54,15 +56,17 @@ impl Problems {
         self.by_file.lock().get(path).cloned().unwrap_or_default()
     }
 
+    /// Returns a receiver that is notified whenever the problems of any file change.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
 
-    /// The files that tools have written, which are worth checking again.
+    /// Returns the files that tools have written, which are worth checking again.
     pub fn edited(&self) -> BTreeSet<PathBuf> {
         self.edited.lock().clone()
     }
 
+    /// Adds `path` to [`Self::edited`], unless that set is full.
     pub fn note_edit(&self, path: &Path) {
         let mut edited = self.edited.lock();
         if edited.len() < MAX_FILES {
@@ -70,15 +74,15 @@ impl Problems {
         }
     }
 
-    /// Replaces the parser's errors in one file. What a live server has said stays, as it will not
-    /// say it again.
+    /// Replaces the parser's errors in one file. With `has_server`, the problems that the language
+    /// server reported are kept, because the server will not report them again.
     pub fn set_syntax(&self, path: &Path, mut errors: Vec<Problem>, has_server: bool) {
-        let is_servers = |old: &Problem| has_server && !old.message.starts_with(SYNTAX_ERROR);
-        errors.extend(self.of(path).into_iter().filter(is_servers));
+        let is_from_server = |old: &Problem| has_server && !old.message.starts_with(SYNTAX_ERROR);
+        errors.extend(self.of(path).into_iter().filter(is_from_server));
         self.set(path, errors);
     }
 
-    /// Replaces what is known of one file.
+    /// Replaces all the problems of one file.
     pub fn set(&self, path: &Path, mut problems: Vec<Problem>) {
         problems.sort_by_key(|problem| (problem.severity, problem.line));
         problems.dedup();
@@ -97,10 +101,14 @@ impl Problems {
     }
 }
 
-/// The errors in `after` that `before` does not account for. An error that only moved is not new.
+/// Returns the errors in `after` that are not in `before`. An error that only moved to another line
+/// is not new.
+///
+/// For example, if one message was on line 9 before, and is on lines 4 and 9 after, the new error
+/// is the one on line 4.
 pub fn introduced(mut before: Vec<Problem>, mut after: Vec<Problem>) -> Vec<Problem> {
     after.retain(|problem| problem.severity == Severity::Error);
-    // Those that stayed in place are paired first, so that of two alike the new one is named.
+    // Errors on the same line are paired first, so that of two equal messages the new one remains.
     for may_have_moved in [false, true] {
         after.retain(|new| {
             let is_same = |old: &Problem| {

@@ -1,4 +1,5 @@
-//! What tree-sitter can say of one file: its definitions, its uses of a name, its syntax errors.
+//! Parsing one file with tree-sitter, for its definitions, its uses of a name and its syntax
+//! errors.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -16,12 +17,13 @@ use super::problems::SYNTAX_ERROR;
 use super::{LANGUAGE_NAMES, Problem, Severity, occurrences};
 use crate::util::text;
 
-/// Error recovery can take quadratic time.
+/// The limit on one parse or query, as tree-sitter's error recovery can take quadratic time.
 const PARSE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ERRORS: usize = 20;
-/// Nothing deeper in the tree is taken for a definition.
+/// The depth in the syntax tree below which definitions are not looked for.
 const MAX_DEPTH: u32 = 64;
 
+/// The syntax tree of one file, with the text that it was parsed from.
 pub struct Syntax<'a> {
     path: &'a Path,
     source: &'a str,
@@ -29,27 +31,31 @@ pub struct Syntax<'a> {
     tree: Tree,
 }
 
+/// A definition in a file, such as a function, a type or a field.
 #[derive(Debug, Clone)]
 pub struct Symbol {
     pub name: String,
-    /// The capture in `assets/queries`: "function", "class", "field" and so on.
+    /// The name of the capture in `assets/queries`: "function", "class", "field" and so on.
     pub kind: &'static str,
-    /// The line of its name, from 1.
+    /// The line that the name is on, counted from 1.
     pub line: usize,
     pub last_line: usize,
-    /// Its start, up to its body, on one line.
+    /// The text of the definition up to its body, joined into one line.
     pub signature: String,
-    /// The index of the symbol that it lies in.
+    /// The index of the enclosing symbol in the list that [`Syntax::symbols`] returns.
     pub parent: Option<usize>,
+    /// The number of symbols that enclose this one.
     pub depth: usize,
 }
 
 impl<'a> Syntax<'a> {
+    /// Whether Belay has a grammar for this kind of file.
     pub fn knows(path: &Path) -> bool {
         Language::of(path).is_some()
     }
 
-    /// The error says why this file is not parsed.
+    /// Parses `source` in the language of `path`. The error says why the file is refused; syntax
+    /// errors do not make this fail.
     pub fn parse(path: &'a Path, source: &'a str) -> Result<Self> {
         let language =
             Language::of(path).with_context(|| format!("only {LANGUAGE_NAMES} are parsed"))?;
@@ -58,14 +64,14 @@ impl<'a> Syntax<'a> {
         let mut parser = Parser::new();
         parser.set_language(&(language.grammar)())?;
         let started = Instant::now();
-        let mut progress = |_: &ParseState| within_patience(started);
+        let mut progress = |_: &ParseState| stop_after_timeout(started);
         let options = ParseOptions::new().progress_callback(&mut progress);
         let mut read = |at: usize, _| source.as_bytes().get(at..).unwrap_or_default();
         let tree = parser.parse_with_options(&mut read, None, Some(options));
         Ok(Self { path, source, language, tree: tree.context("parsing it takes too long")? })
     }
 
-    /// In the order of the file, so each comes after the one that it lies in.
+    /// Returns the definitions in the order of the file, so each comes after its parent.
     pub fn symbols(&self) -> Vec<Symbol> {
         let mut symbols: Vec<Symbol> = Vec::new();
         let mut around: Vec<(usize, Node)> = Vec::new();
@@ -87,12 +93,12 @@ impl<'a> Syntax<'a> {
         symbols
     }
 
-    /// Each definition with its name and kind.
+    /// Returns each definition's node, the node of its name, and its kind, outer definitions first.
     fn definitions(&self) -> Vec<(Node<'_>, Node<'_>, &'static str)> {
         let (query, mut cursor) = (self.language.query(), QueryCursor::new());
         cursor.set_max_start_depth(Some(MAX_DEPTH));
         let started = Instant::now();
-        let mut progress = |_: &QueryCursorState| within_patience(started);
+        let mut progress = |_: &QueryCursorState| stop_after_timeout(started);
         let options = QueryCursorOptions::new().progress_callback(&mut progress);
         let (root, source) = (self.tree.root_node(), self.source.as_bytes());
         let mut matches = cursor.matches_with_options(query, root, source, options);
@@ -107,6 +113,7 @@ impl<'a> Syntax<'a> {
                 if kind == "declarator" { ("function", declaration(node)) } else { (kind, node) };
             found.push((matched.pattern_index, (node, name, kind)));
         }
+        // Of the patterns that captured one name, only the first is kept.
         found.sort_by_key(|&(pattern, (_, name, _))| (name.start_byte(), pattern));
         found.dedup_by_key(|(_, (_, name, _))| name.start_byte());
         found.sort_by_key(|(_, (node, ..))| (node.start_byte(), usize::MAX - node.end_byte()));
@@ -126,7 +133,7 @@ impl<'a> Syntax<'a> {
         text::one_line(joined.trim_end_matches([' ', '{', ':', ';']), 160)
     }
 
-    /// The lines on which `name` stands as code, and not in a comment or a string.
+    /// Returns the lines on which `name` occurs as code, and not in a comment or a string.
     pub fn uses(&self, name: &str) -> Vec<usize> {
         let root = self.tree.root_node();
         let nodes = occurrences(self.source, name)
@@ -140,13 +147,14 @@ impl<'a> Syntax<'a> {
         lines
     }
 
+    /// Returns the file's first syntax errors, in order.
     pub fn errors(&self) -> Vec<Problem> {
         let (mut errors, mut pending) = (Vec::new(), vec![self.tree.root_node()]);
         while let Some(node) = pending.pop().filter(|_| errors.len() < MAX_ERRORS) {
             let before = pending.len();
             pending.extend(node.children(&mut node.walk()).filter(Node::has_error));
             pending[before..].reverse();
-            // The innermost error is the nearest to the cause.
+            // Only the innermost errors are reported, as they are the nearest to the cause.
             if pending.len() > before || !node.has_error() {
                 continue;
             }
@@ -167,7 +175,7 @@ impl<'a> Syntax<'a> {
     }
 }
 
-fn within_patience(started: Instant) -> ControlFlow<()> {
+fn stop_after_timeout(started: Instant) -> ControlFlow<()> {
     if started.elapsed() < PARSE_TIMEOUT {
         ControlFlow::Continue(())
     } else {
@@ -175,11 +183,13 @@ fn within_patience(started: Instant) -> ControlFlow<()> {
     }
 }
 
-/// `int a, b;` is one node with two names, and neither lies in the other.
+/// Whether `inner`, which starts no earlier than `outer`, lies inside it. A node does not enclose
+/// itself: `int a, b;` is one node with two names, and neither is the other's parent.
 fn encloses(outer: Node, inner: Node) -> bool {
     outer != inner && inner.end_byte() <= outer.end_byte()
 }
 
+/// Returns the whole C or C++ declaration that a function's declarator is part of.
 fn declaration(declarator: Node) -> Node {
     let mut outwards = std::iter::successors(Some(declarator), Node::parent);
     outwards.find(|node| !node.kind().ends_with("declarator")).unwrap_or(declarator)

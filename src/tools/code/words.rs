@@ -1,19 +1,25 @@
-//! From text to the terms that the index compares: `parseHTTPHeaders` gives parse, http, header.
+//! Turning text into the terms that the index compares.
+//!
+//! Text is cut into names, a name into words, and a word is reduced to its stem, whose hash is the
+//! term. So `parseHTTPHeaders` has every term of "parsing http header". A question goes through the
+//! same steps as a file.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
 /// The hash of a name, or of a word's stem.
 pub type Term = u32;
-pub type TermMap<V> = HashMap<Term, V, BuildHasherDefault<Spread>>;
+/// A map keyed by terms, which does not hash them a second time.
+pub type TermMap<V> = HashMap<Term, V, BuildHasherDefault<TermHasher>>;
 
-/// Longer runs of letters are data.
+/// A longer run of letters is taken to be data, such as base64, and is not indexed.
 const MAX_NAME: usize = 80;
-/// A stem is cut here, so that "config" meets "configuration".
+/// A stem is cut to this length, so that "config" matches "configuration".
 const MAX_STEM: usize = 6;
 const SUFFIXES: [&str; 12] =
     ["ations", "ation", "ings", "ing", "ions", "ion", "ers", "er", "ed", "ly", "es", "s"];
 
+/// The words of a question that say nothing about which file is meant.
 const STOP_WORDS: &str = "a about after all an and any are as at be been between by can code do \
     does each find for from given happen happens has have how i if in into is it its much of on \
     one or other our same several should so some than that the their them then there these they \
@@ -28,11 +34,11 @@ const SHORT_FORMS: &str = "address addr, argument arg, authenticate auth, buffer
     request req, response resp, source src, string str, synchronous sync, temporary tmp, \
     variable var";
 
-/// A [`Term`] is a hash already.
+/// A hasher that only spreads a [`Term`], which is a hash already, over 64 bits.
 #[derive(Default)]
-pub struct Spread(u64);
+pub struct TermHasher(u64);
 
-impl Hasher for Spread {
+impl Hasher for TermHasher {
     fn write(&mut self, bytes: &[u8]) {
         self.write_u32(hash(bytes));
     }
@@ -46,11 +52,12 @@ impl Hasher for Spread {
     }
 }
 
-/// FNV-1a.
+/// Hashes with 32-bit FNV-1a.
 pub fn hash(bytes: &[u8]) -> Term {
     bytes.iter().fold(0x811c_9dc5, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
+/// Whether `byte` is an ASCII letter or digit, an underscore, or part of a non-ASCII character.
 fn is_in_name(byte: u8) -> bool {
     static TABLE: [bool; 256] = {
         let (mut table, mut byte) = ([true; 256], 0);
@@ -63,13 +70,13 @@ fn is_in_name(byte: u8) -> bool {
     TABLE[usize::from(byte)]
 }
 
-/// The identifiers and words of `text`.
+/// Returns the identifiers and words of `text`.
 pub fn names(text: &str) -> impl Iterator<Item = &[u8]> {
     let runs = text.as_bytes().split(|&byte| !is_in_name(byte));
     runs.filter(|run| (1..=MAX_NAME).contains(&run.len()) && !run[0].is_ascii_digit())
 }
 
-/// The offsets at which `name` stands as a whole word.
+/// Returns the byte offsets at which `name` occurs as a whole word.
 pub fn occurrences<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = usize> + 'a {
     let joins = |c: char| c.is_alphanumeric() || c == '_';
     text.match_indices(name).map(|(at, _)| at).filter(move |&at| {
@@ -78,7 +85,8 @@ pub fn occurrences<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = usi
     })
 }
 
-/// Calls `found` with the term of each word in a name, and of the whole if it has several.
+/// Calls `found` with the term of each word in `name`, and with the hash of the whole name if it
+/// has several words.
 pub fn split(name: &[u8], mut found: impl FnMut(Term)) {
     if !name.is_ascii() {
         return split_unicode(&String::from_utf8_lossy(name), &mut found);
@@ -96,7 +104,8 @@ pub fn split(name: &[u8], mut found: impl FnMut(Term)) {
     }
 }
 
-/// Scripts that write no spaces are taken a character at a time.
+/// Splits a name that is not ASCII. In a script without spaces, such as Chinese, each character is
+/// a term.
 fn split_unicode(name: &str, found: &mut dyn FnMut(Term)) {
     let is_unspaced = |c: char| c >= '\u{2e80}' && c.is_alphabetic();
     name.matches(is_unspaced).for_each(|character| found(hash(character.as_bytes())));
@@ -112,6 +121,7 @@ fn split_unicode(name: &str, found: &mut dyn FnMut(Term)) {
     }
 }
 
+/// Whether a camel-case word starts at `at`, as at both `H`s of `parseHTTPHeaders`.
 fn starts_word(name: &[u8], at: usize) -> bool {
     let before_lowercase = name.get(at + 1).is_some_and(u8::is_ascii_lowercase);
     name[at].is_ascii_uppercase() && (!name[at - 1].is_ascii_uppercase() || before_lowercase)
@@ -125,7 +135,7 @@ fn stem(word: &[u8]) -> Term {
     lower.make_ascii_lowercase();
     let stripped = |suffix: &&str| lower.strip_suffix(suffix.as_bytes()).filter(|it| it.len() > 2);
     let mut length = SUFFIXES.iter().find_map(stripped).map_or(length, <[u8]>::len);
-    // "make" and "making", "stop" and "stopped", "retry" and "retries".
+    // These rules make "make" match "making", "stop" "stopped", and "retry" "retries".
     match lower[..length] {
         [_, _, .., last, end] if end == b'e' || end == last => length -= 1,
         [_, _, .., b'y'] => lower[length - 1] = b'i',
@@ -134,7 +144,8 @@ fn stem(word: &[u8]) -> Term {
     hash(&lower[..length.min(MAX_STEM)])
 }
 
-/// The terms of a question, each with its weight.
+/// Returns the terms of a question with their weights. A word's short or long form is added at half
+/// the weight, so that "directory" also finds `dir`.
 pub fn of_question(question: &str) -> Vec<(Term, f32)> {
     let is_stop_word =
         |name: &&[u8]| STOP_WORDS.split(' ').any(|word| word.as_bytes().eq_ignore_ascii_case(name));

@@ -1,4 +1,4 @@
-//! OAuth for remote servers: logging in, and keeping the tokens.
+//! OAuth for remote MCP servers: logging in, and storing the tokens.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -15,22 +15,24 @@ use super::ServerConfig;
 use super::config::expand;
 use crate::config::{self, Folders};
 
-/// One server's tokens, in a file that only the user can read. Instances take turns to refresh
-/// them, since a refresh token may work only once.
+/// One server's tokens, in a file that only the user can read. Belay's processes refresh them under
+/// a lock, since a refresh token may work only once.
 struct TokenFile(PathBuf);
 
 impl TokenFile {
-    /// Filed by address, so that a project cannot borrow a login by naming its server alike.
+    /// The file is named after the server's address, so that a project cannot use the user's login
+    /// by giving its own server the same name.
     fn of(url: &Url, folders: &Folders) -> Self {
         Self(folders.data.join("mcp").join(format!("{:.32x}.tokens", Sha256::digest(url.as_str()))))
     }
 
+    /// Returns the path of the file that [`save_challenge`] writes.
     fn challenge(&self) -> PathBuf {
         self.0.with_extension("challenge")
     }
 }
 
-fn storage(error: impl std::fmt::Display) -> AuthError {
+fn storage_error(error: impl std::fmt::Display) -> AuthError {
     AuthError::InternalError(format!("cannot keep the login: {error}"))
 }
 
@@ -41,8 +43,8 @@ impl CredentialStore for TokenFile {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        config::write_private(&self.0, &serde_json::to_vec(&credentials).map_err(storage)?)
-            .map_err(storage)
+        config::write_private(&self.0, &serde_json::to_vec(&credentials).map_err(storage_error)?)
+            .map_err(storage_error)
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
@@ -51,9 +53,9 @@ impl CredentialStore for TokenFile {
     }
 
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let lock = File::create(self.0.with_extension("lock")).map_err(storage)?;
+        let lock = File::create(self.0.with_extension("lock")).map_err(storage_error)?;
         let held = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await;
-        Ok(Some(CredentialRefreshGuard::new(held.map_err(storage)?.map_err(storage)?)))
+        Ok(Some(CredentialRefreshGuard::new(held.map_err(storage_error)?.map_err(storage_error)?)))
     }
 }
 
@@ -63,15 +65,16 @@ async fn manager(url: &Url, folders: &Folders) -> Result<AuthorizationManager> {
     Ok(manager)
 }
 
-/// Keeps what a server asked for in refusing, such as more scope, for the next login to ask for.
-pub fn note_challenge(config: &ServerConfig, challenge: &str, folders: &Folders) {
+/// Saves the challenge with which a server refused a request, so that the next login can meet it,
+/// for example by asking for a wider scope.
+pub fn save_challenge(config: &ServerConfig, challenge: &str, folders: &Folders) {
     if let Ok(Some(url)) = config.remote_url() {
-        // Without it, the login asks for what the server advertises.
+        // If this write fails, the login asks for what the server advertises.
         _ = config::write_private(&TokenFile::of(&url, folders).challenge(), challenge.as_bytes());
     }
 }
 
-/// The tokens of the user's login to this server, to keep out of what it says.
+/// Returns the tokens of the user's login to this server, for redacting the server's output.
 pub fn tokens(config: &ServerConfig, folders: &Folders) -> Vec<String> {
     let read = |url| std::fs::read(TokenFile::of(&url, folders).0).ok();
     let stored = config.remote_url().ok().flatten().and_then(read).unwrap_or_default();
@@ -80,7 +83,7 @@ pub fn tokens(config: &ServerConfig, folders: &Folders) -> Vec<String> {
     ["access_token", "refresh_token"].into_iter().filter_map(token).collect()
 }
 
-/// What signs requests to this server, if the user has logged in to it.
+/// Returns the manager that authorises requests to this server, if the user has logged in to it.
 pub async fn saved_login(
     config: &ServerConfig,
     url: &Url,
@@ -103,12 +106,12 @@ pub async fn saved_login(
     Ok(Some(manager))
 }
 
-/// A login that waits for the browser.
+/// A login that has begun, and waits for the user to approve it in a browser.
 pub struct Login(AuthorizationSession);
 
 impl Login {
-    /// Registers afresh unless a client is configured, so a registration that was dropped is no
-    /// obstacle.
+    /// Begins a login. Unless the config names a client, Belay registers anew each time, so it does
+    /// not matter if the server has dropped an earlier registration.
     pub async fn begin(config: &ServerConfig, redirect: &str, folders: &Folders) -> Result<Self> {
         let url = config.remote_url()?.context("a local server needs no login")?;
         let mut manager = manager(&url, folders).await?;
@@ -133,16 +136,18 @@ impl Login {
         }
     }
 
-    /// For the user to open.
+    /// Returns the address that the user must open in a browser.
     pub fn address(&self) -> &str {
         self.0.get_authorization_url()
     }
 
-    /// Takes the address that the browser was sent on to, and keeps the tokens.
+    /// Completes the login and stores its tokens. `callback` is the address that the browser was
+    /// redirected to.
     pub async fn finish(self, callback: &str) -> Result<()> {
         Ok(self.0.handle_callback_url(callback).await.map(drop)?)
     }
 
+    /// Deletes the stored login to this server.
     pub fn forget(config: &ServerConfig, folders: &Folders) {
         if let Ok(Some(url)) = config.remote_url() {
             let file = TokenFile::of(&url, folders);

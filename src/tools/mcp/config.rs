@@ -1,4 +1,4 @@
-//! Which servers there are: the user's `mcp.json`, and the project's `.mcp.json`.
+//! The files that list MCP servers: the user's `mcp.json`, and the project's `.mcp.json`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::config::{self, Folders};
 
-/// One server, in the form that other agents use too. Their own keys are ignored.
+/// One server's entry, in the format that other agents use too. Unknown keys are ignored.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServerConfig {
@@ -32,12 +32,14 @@ pub struct ServerConfig {
     pub disabled_tools: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<u32>,
-    /// Why its entry cannot be read. It fails with that, and the other servers start.
+    /// Why the entry could not be read. The server then fails with this reason, and the other
+    /// servers still start.
     #[serde(skip)]
     pub fault: Option<String>,
 }
 
-/// For an authoriser that does not let clients register themselves.
+/// A client that the user registered by hand, for an authorisation server that does not let clients
+/// register themselves.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OauthClient {
@@ -48,7 +50,7 @@ pub struct OauthClient {
     pub callback_port: Option<u16>,
 }
 
-/// Values may be secrets, so only the place is ever shown.
+/// Variables and headers may hold secrets, so only [`ServerConfig::place`] is shown.
 impl std::fmt::Debug for ServerConfig {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.place())
@@ -56,7 +58,7 @@ impl std::fmt::Debug for ServerConfig {
 }
 
 impl ServerConfig {
-    /// The command, or the address without its query.
+    /// Returns the server's command line, or its address without the query.
     pub fn place(&self) -> String {
         match &self.url {
             Some(url) => url.split('?').next().unwrap_or_default().to_owned(),
@@ -64,7 +66,8 @@ impl ServerConfig {
         }
     }
 
-    /// `None` for a local server.
+    /// Returns the expanded address, or `None` for a local server. The address must be HTTPS, or
+    /// HTTP on loopback.
     pub fn remote_url(&self) -> Result<Option<Url>> {
         let Some(url) = &self.url else { return Ok(None) };
         ensure!(
@@ -78,7 +81,8 @@ impl ServerConfig {
         Ok(Some(url))
     }
 
-    /// Its variables, headers and address, among which there may be secrets.
+    /// Returns the expanded variables, headers and address, so that the redactor can learn the
+    /// secrets among them.
     pub fn settings(&self) -> impl Iterator<Item = (&str, String)> {
         let named =
             self.env.iter().chain(&self.headers).map(|(name, value)| (name.as_str(), value));
@@ -112,7 +116,7 @@ pub fn user_file(folders: &Folders) -> PathBuf {
     folders.config.join("mcp.json")
 }
 
-/// A missing file has no servers.
+/// Reads the servers of one file, apart from the disabled ones. A missing file has no servers.
 pub fn read_servers(path: &Path) -> Result<BTreeMap<String, ServerConfig>> {
     let read = |(name, mut entry): (String, Value)| {
         let variables = entry.get_mut("env").and_then(Value::as_object_mut).into_iter().flatten();
@@ -137,7 +141,8 @@ fn read_json<T: serde::de::DeserializeOwned + Default>(path: &Path) -> Result<T>
     }
 }
 
-/// Adds one of the user's servers, or with `None` removes it. The rest of the file stays.
+/// Adds a server to the user's file, or removes it if `server` is `None`. The file's other entries
+/// are kept.
 pub fn set_server(folders: &Folders, name: &str, server: Option<&ServerConfig>) -> Result<()> {
     let path = user_file(folders);
     let mut file: serde_json::Map<_, _> = read_json(&path)?;

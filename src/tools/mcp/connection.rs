@@ -1,4 +1,4 @@
-//! Opening a connection, over a child's pipes or over HTTP.
+//! Opening a connection to an MCP server, over a child process's pipes or over HTTP.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -32,15 +32,18 @@ use crate::process::{Job, Jobs};
 use crate::util::text;
 
 const MAX_MESSAGE: usize = 32 << 20;
-const MAX_CHATTER: usize = 2048;
+const MAX_LOG: usize = 2048;
 
+/// An open connection that has completed the handshake.
 pub type Service = RunningService<RoleClient, Client>;
 
-/// Holds the server's challenge, if it sent one.
+/// The error of a server that demands a login. It holds the `WWW-Authenticate` challenge, if the
+/// server sent one.
 #[derive(Debug, thiserror::Error)]
 #[error("it needs a login: run `belay mcp login` with its name")]
 pub struct NeedsLogin(pub Option<String>);
 
+/// Belay's side of the protocol. It declares no capabilities, and listens only for changed tools.
 pub struct Client {
     tools_changed: Arc<Notify>,
 }
@@ -57,23 +60,23 @@ impl ClientHandler for Client {
     }
 }
 
-/// The end of what a local server printed beside the protocol.
+/// The process of a local server, and the end of what it printed apart from protocol messages.
 #[derive(Debug, Clone, Default)]
-pub struct Chatter {
-    /// Lines on standard output that were no messages.
-    noise: Arc<Mutex<String>>,
+pub struct ProcessLog {
+    /// The lines on standard output that were not messages.
+    stray_lines: Arc<Mutex<String>>,
     job: Arc<Mutex<Option<Job>>>,
 }
 
-impl Chatter {
-    /// Starts afresh with a new process.
-    fn follow(&self, job: Job) {
-        self.noise.lock().clear();
+impl ProcessLog {
+    /// Switches to a new process, and discards the output of the previous one.
+    fn attach(&self, job: Job) {
+        self.stray_lines.lock().clear();
         *self.job.lock() = Some(job);
     }
 
-    /// Ends the process, which may hold a port or a lock that the next one needs.
-    pub async fn stop_source(&self) {
+    /// Stops the process, which may hold a port or a lock that its successor needs.
+    pub async fn stop_process(&self) {
         let job = self.job.lock().clone();
         if let Some(job) = job {
             job.stop().await;
@@ -81,39 +84,44 @@ impl Chatter {
     }
 
     fn push(&self, bytes: &[u8]) {
-        let mut noise = self.noise.lock();
-        *noise = text::tail(&format!("{noise}{}", String::from_utf8_lossy(bytes)), MAX_CHATTER)
-            .to_owned();
+        let mut stray_lines = self.stray_lines.lock();
+        *stray_lines =
+            text::tail(&format!("{stray_lines}{}", String::from_utf8_lossy(bytes)), MAX_LOG)
+                .to_owned();
     }
 
+    /// Returns the stray lines followed by the end of standard error, without control characters.
     pub fn latest(&self) -> String {
         let stderr =
-            self.job.lock().as_ref().map(|job| job.latest_output(MAX_CHATTER)).unwrap_or_default();
-        text::strip_controls(format!("{}{stderr}", self.noise.lock()).trim_end())
+            self.job.lock().as_ref().map(|job| job.latest_output(MAX_LOG)).unwrap_or_default();
+        text::strip_controls(format!("{}{stderr}", self.stray_lines.lock()).trim_end())
     }
 }
 
+/// Connects to a server. `tools_changed` is notified whenever the server says that its tools have
+/// changed.
 pub async fn open(
     config: &ServerConfig,
     folder: &Path,
     folders: &Folders,
     jobs: &Jobs,
-    chatter: &Chatter,
+    log: &ProcessLog,
     tools_changed: Arc<Notify>,
 ) -> Result<Service> {
     let client = Client { tools_changed };
     match config.remote_url()? {
         Some(url) => remote(client, config, &url, folders).await,
-        None => local(client, config, folder, jobs, chatter).await,
+        None => local(client, config, folder, jobs, log).await,
     }
 }
 
+/// Starts a local server. Its environment is `PATH`, `HOME` and the variables in its config.
 async fn local(
     client: Client,
     config: &ServerConfig,
     folder: &Path,
     jobs: &Jobs,
-    chatter: &Chatter,
+    log: &ProcessLog,
 ) -> Result<Service> {
     let program = config.command.as_ref().context("it has neither a command nor a url")?;
     let argv: Vec<OsString> = [program]
@@ -126,26 +134,26 @@ async fn local(
     for (name, value) in &config.env {
         environment.push((name.into(), expand(value)?.into()));
     }
-    let peer = jobs
+    let child = jobs
         .start_peer(argv, folder, &environment)
         .with_context(|| format!("cannot start `{program}`"))?;
-    chatter.follow(peer.job.clone());
-    match client.serve((without_noise(peer.output, chatter.clone()), peer.input)).await {
+    log.attach(child.job.clone());
+    match client.serve((only_messages(child.output, log.clone()), child.input)).await {
         Ok(service) => Ok(service),
         Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(error.into()),
         Err(_) => {
-            _ = tokio::time::timeout(Duration::from_millis(500), peer.job.exited()).await;
-            let last_words =
-                chatter.latest().lines().next_back().map(|line| format!(", saying: {line}"));
-            Err(anyhow!("it ended without answering{}", last_words.unwrap_or_default()))
+            _ = tokio::time::timeout(Duration::from_millis(500), child.job.exited()).await;
+            let last_line =
+                log.latest().lines().next_back().map(|line| format!(", saying: {line}"));
+            Err(anyhow!("it ended without answering{}", last_line.unwrap_or_default()))
         }
     }
 }
 
-/// Passes on the lines that can be messages. The others are kept for the user to see.
-fn without_noise(
+/// Passes on the lines of `stdout` that can be JSON messages, and puts the others in `log`.
+fn only_messages(
     stdout: impl AsyncRead + Send + Unpin,
-    chatter: Chatter,
+    log: ProcessLog,
 ) -> impl AsyncRead + Send + Unpin {
     let lines = FramedRead::new(
         stdout,
@@ -154,7 +162,7 @@ fn without_noise(
     let messages = lines.map_err(std::io::Error::other).try_filter(move |line| {
         let is_message = line.trim_ascii().starts_with(b"{");
         if !is_message && !line.trim_ascii().is_empty() {
-            chatter.push(&[b"[not MCP, on standard output] ", &line[..], b"\n"].concat());
+            log.push(&[b"[not MCP, on standard output] ", &line[..], b"\n"].concat());
         }
         future::ready(is_message)
     });
@@ -163,6 +171,7 @@ fn without_noise(
     )
 }
 
+/// Connects over streamable HTTP, with the user's saved login if there is one.
 async fn remote(
     client: Client,
     config: &ServerConfig,
@@ -206,6 +215,7 @@ async fn remote(
     })
 }
 
+/// Turns the SDK's error into [`NeedsLogin`], or into a short message for the user.
 pub fn explain(error: ServiceError) -> anyhow::Error {
     match error {
         error
@@ -221,7 +231,8 @@ pub fn explain(error: ServiceError) -> anyhow::Error {
     }
 }
 
-/// Whether the authoriser has dropped Belay's registration. The SDK says so only in its text.
+/// Whether the authorisation server has dropped Belay's registration. The SDK reports this only in
+/// the text of its error.
 fn is_unknown_client(error: &(dyn std::error::Error + 'static)) -> bool {
     format!("{error} {}", http::root_cause(error)).contains("invalid_client")
 }

@@ -1,4 +1,8 @@
 //! Tools from other programs, over the Model Context Protocol.
+//!
+//! `config.rs` reads which servers there are. Each becomes a [`Server`], which connects in the
+//! background (`connection.rs`), with the user's login if it needs one (`auth.rs`). A server's
+//! tools are cached on disk, so a prompt seldom has to wait for the connection.
 
 mod auth;
 mod config;
@@ -19,10 +23,10 @@ use crate::config::Folders;
 use crate::process::Jobs;
 use crate::protocol::ToolSpec;
 
-/// What the name of every server's tool starts with.
+/// The start of the name under which the model is offered any MCP tool.
 pub const PREFIX: &str = crate::protocol::ToolSpec::MCP_PREFIX;
 
-/// Every server that is configured. Each connects by itself, and none holds up another.
+/// Every configured server. Each connects in a task of its own, so none holds up another.
 #[derive(Debug, Clone, Default)]
 pub struct Servers(Arc<[Arc<Server>]>);
 
@@ -42,14 +46,16 @@ impl Servers {
         &self.0
     }
 
-    /// Waits for the servers whose tools are not known yet, not even from last time.
-    pub async fn settle(&self, patience: Duration) {
+    /// Waits, for `timeout` at most, until each server with no cached tools has connected or
+    /// failed.
+    pub async fn settle(&self, timeout: Duration) {
         let unknown = self.0.iter().filter(|server| server.tools().is_empty());
-        _ = tokio::time::timeout(patience, futures::future::join_all(unknown.map(|s| s.settled())))
+        _ = tokio::time::timeout(timeout, futures::future::join_all(unknown.map(|s| s.settled())))
             .await;
     }
 
-    /// The tools to offer by name: whole servers, smallest first, for as long as `tokens` lasts.
+    /// Returns the tools to offer the model by name. Whole servers are taken, the smallest first,
+    /// for as long as they fit in `tokens`.
     pub fn within_budget(&self, mut tokens: usize) -> Vec<ToolSpec> {
         let mut servers: Vec<_> = self.0.iter().collect();
         servers.sort_by_key(|server| server.tokens());
@@ -64,7 +70,8 @@ impl Servers {
             .collect()
     }
 
-    /// The server that has, or will have, the tool that the model calls `name`.
+    /// Returns the server of the tool that the model calls `name`. If no server lists the tool, as
+    /// while one is connecting, the prefix of the name decides.
     pub fn owner_of(&self, name: &str) -> Option<Arc<Server>> {
         let has_it =
             |server: &&Arc<Server>| server.tools().iter().any(|tool| tool.spec.name == name);
@@ -72,7 +79,7 @@ impl Servers {
         self.0.iter().find(has_it).or_else(named).cloned()
     }
 
-    /// Each server's state, cost and last words, in Markdown.
+    /// Describes each server's status, cost in tokens and latest output, in Markdown.
     pub fn report(&self) -> String {
         if self.0.is_empty() {
             return "There are no servers. Add one with `belay mcp add`.".to_owned();
@@ -92,7 +99,7 @@ impl Servers {
         self.0.iter().map(section).collect::<Vec<_>>().join("\n")
     }
 
-    /// Connects again to those that are down, and says which they are.
+    /// Reconnects the servers that are down, and returns a sentence for the user that names them.
     pub fn restart(&self) -> String {
         let mut restarted = Vec::new();
         for server in self.all() {
@@ -106,7 +113,8 @@ impl Servers {
         }
     }
 
-    /// Ends remote sessions. Local servers end with the other jobs.
+    /// Closes every connection, which ends remote sessions. The processes of local servers end with
+    /// Belay's other jobs.
     pub async fn close(&self) {
         futures::future::join_all(self.0.iter().map(|server| server.close())).await;
     }

@@ -1,15 +1,17 @@
-//! What a call gave, as text and images.
+//! Converting the result of an MCP call into the text and images that a model can read.
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
 use crate::protocol::Image;
 
+/// The result of a call to an MCP tool. Content that is neither text nor an image is replaced by a
+/// placeholder in `text`.
 #[derive(Debug, Default)]
 pub struct CallResult {
     pub ok: bool,
     pub text: String,
-    /// Not checked yet.
+    /// The images as the server sent them. Their format and size have not been checked.
     pub images: Vec<Image>,
 }
 
@@ -32,9 +34,10 @@ impl From<CallToolResult> for CallResult {
             _ => "[content of a kind that is left out]".to_owned(),
         };
         let mut parts: Vec<_> = result.content.into_iter().map(describe).collect();
+        // Structured content often repeats the text, and is added only if it says something else.
         let is_new = |structure: &Value| {
             let said = parts.join("\n");
-            // A lone field is how some servers wrap their text.
+            // Some servers wrap their text in an object with one field, such as `{"result": …}`.
             let only = structure.as_object().filter(|fields| fields.len() == 1);
             let wrapped = only.and_then(|fields| fields.values().next());
             let parsed = serde_json::from_str(&said).unwrap_or(Value::String(said));

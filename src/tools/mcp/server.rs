@@ -1,4 +1,9 @@
-//! One server's state over time, and calling its tools.
+//! One MCP server: connecting to it, keeping its list of tools up to date, and calling them.
+//!
+//! ```text
+//! Connecting ──▶ Ready ──▶ Down ──(the user restarts it)──▶ Connecting
+//!     └─────────────────────▲
+//! ```
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,7 +22,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{self, Chatter, NeedsLogin};
+use super::connection::{self, NeedsLogin, ProcessLog};
 use super::{CallResult, PREFIX, ServerConfig, auth};
 use crate::config::{self, Folders};
 use crate::process::Jobs;
@@ -25,28 +30,32 @@ use crate::protocol::ToolSpec;
 use crate::util::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// The seconds that a call may take, unless the server's config says otherwise.
 const CALL_TIMEOUT: u32 = 300;
 const MAX_PAGES: usize = 100;
-/// Providers refuse a longer name.
+/// The longest name of a tool that providers accept.
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 2048;
 
+/// One configured server, whether or not it is connected.
 #[derive(Debug)]
 pub struct Server {
     pub name: String,
     pub config: ServerConfig,
     state: watch::Sender<State>,
+    /// The enabled tools. They come from the cache while connecting, and are cleared when down.
     tools: Mutex<Vec<RemoteTool>>,
-    chatter: Chatter,
+    log: ProcessLog,
     closing: CancellationToken,
-    /// Where its tools are remembered, so that the next prompt need not wait for them.
+    /// The file that caches the list of tools, so that the next start need not wait for the server.
     cache: PathBuf,
-    /// Where a local one runs.
+    /// The folder that a local server runs in.
     folder: PathBuf,
     folders: Folders,
     jobs: Jobs,
 }
 
+/// A [`Status`], together with the connection while there is one.
 #[derive(Debug, Clone)]
 enum State {
     Connecting,
@@ -64,6 +73,7 @@ impl State {
     }
 }
 
+/// The state of a server's connection, as the user is shown it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Status {
     Connecting,
@@ -83,14 +93,16 @@ impl std::fmt::Display for Status {
     }
 }
 
+/// A tool of a server.
 #[derive(Debug, Clone)]
 pub struct RemoteTool {
-    /// As the server calls it.
+    /// The server's own name for the tool. The model knows it by the name in `spec`.
     pub name: String,
     pub spec: ToolSpec,
 }
 
 impl Server {
+    /// Loads the server's cached tools, and starts connecting in the background.
     pub fn start(
         name: String,
         config: ServerConfig,
@@ -112,20 +124,21 @@ impl Server {
             jobs: jobs.clone(),
             state: watch::Sender::new(State::Connecting),
             tools: Mutex::default(),
-            chatter: Chatter::default(),
+            log: ProcessLog::default(),
             closing: CancellationToken::new(),
         });
-        let remembered =
+        let cached =
             std::fs::read(&server.cache).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        server.set_tools(remembered.unwrap_or_default());
+        server.set_tools(cached.unwrap_or_default());
 
         tokio::spawn(server.clone().run());
         server
     }
 
-    /// Connects again if it is down, and says whether it was.
+    /// Connects again if the server is down, and returns whether it was down.
     ///
-    /// This is left to the user: a local server is not sandboxed, and its code may have changed.
+    /// Only the user may ask for this, because a local server is not sandboxed, and its code may
+    /// have changed since it was started.
     pub fn restart(self: &Arc<Self>) -> bool {
         self.state.send_if_modified(|state| {
             let is_down = matches!(state, State::Down(_));
@@ -137,14 +150,15 @@ impl Server {
         })
     }
 
+    /// Serves one connection to its end, and records why it ended.
     async fn run(self: Arc<Self>) {
         let status = match self.serve().await {
             Ok(()) => Status::Failed("it was closed".to_owned()),
-            Err(error) if self.wants_login(&error) => Status::NeedsLogin,
+            Err(error) if self.check_needs_login(&error) => Status::NeedsLogin,
             Err(error) => Status::Failed(text::one_line(&self.redact(format!("{error:#}")), 400)),
         };
         self.tools.lock().clear();
-        self.closing.run_until_cancelled(self.chatter.stop_source()).await;
+        self.closing.run_until_cancelled(self.log.stop_process()).await;
         self.state.send_replace(State::Down(status));
     }
 
@@ -160,11 +174,11 @@ impl Server {
                 &self.folder,
                 &self.folders,
                 &self.jobs,
-                &self.chatter,
+                &self.log,
                 changed.clone(),
             )
             .await?;
-            self.refresh(service.peer()).await.map(|()| service)
+            self.refresh_tools(service.peer()).await.map(|()| service)
         };
         let connect = tokio::time::timeout(CONNECT_TIMEOUT, connect);
         let Some(connected) = self.closing.run_until_cancelled(connect).await else {
@@ -176,25 +190,26 @@ impl Server {
         self.state.send_replace(State::Ready(peer.clone()));
 
         let mut ended = std::pin::pin!(service.waiting());
-        let follow = async {
+        let refresh_on_change = async {
             loop {
                 changed.notified().await;
-                // The old list serves until a new one can be had.
-                _ = tokio::time::timeout(CONNECT_TIMEOUT, self.refresh(&peer)).await;
+                // If the new list cannot be fetched, the old one stays in use.
+                _ = tokio::time::timeout(CONNECT_TIMEOUT, self.refresh_tools(&peer)).await;
             }
         };
         tokio::select! {
             _ = &mut ended => bail!(
                 "it ended the connection. `/mcp restart` starts it again. {}",
-                text::tail(self.chatter.latest().trim(), 300)
+                text::tail(self.log.latest().trim(), 300)
             ),
-            _ = self.closing.run_until_cancelled(follow) => stop.cancel(),
+            _ = self.closing.run_until_cancelled(refresh_on_change) => stop.cancel(),
         }
         _ = ended.await;
         Ok(())
     }
 
-    async fn refresh(&self, peer: &Peer<RoleClient>) -> Result<()> {
+    /// Fetches the list of tools and caches it. A server that lacks the method has no tools.
+    async fn refresh_tools(&self, peer: &Peer<RoleClient>) -> Result<()> {
         let tools = match peer.list_all_tools_with_max_pages(MAX_PAGES).await {
             Err(ServiceError::McpError(error))
                 if error.code == rmcp::model::ErrorCode::METHOD_NOT_FOUND =>
@@ -205,7 +220,7 @@ impl Server {
         };
         let json = serde_json::to_vec(&tools)?;
         if std::fs::read(&self.cache).ok().as_ref() != Some(&json) {
-            // Only the next start is slower without it.
+            // A failure to write the cache only makes the next start slower.
             _ = config::write_private(&self.cache, &json);
         }
         self.set_tools(tools);
@@ -234,14 +249,16 @@ impl Server {
         *self.tools.lock() = tools;
     }
 
+    /// Returns the start of the names under which this server's tools are offered.
     pub(super) fn prefix(&self) -> String {
-        format!("{PREFIX}{}__", plain(&self.name))
+        format!("{PREFIX}{}__", sanitise(&self.name))
     }
 
-    /// A name that every provider takes. One that had to be altered gets a hash, to stay unique.
+    /// Returns a name for `tool` that every provider accepts. A name that had to be altered or
+    /// shortened ends in a hash of the original, so that it stays unique.
     fn offered_name(&self, tool: &str) -> String {
         let (exact, offered) =
-            (format!("{PREFIX}{}__{tool}", self.name), self.prefix() + &plain(tool));
+            (format!("{PREFIX}{}__{tool}", self.name), self.prefix() + &sanitise(tool));
         if offered == exact && offered.len() <= MAX_NAME {
             return offered;
         }
@@ -252,7 +269,7 @@ impl Server {
         self.tools.lock().clone()
     }
 
-    /// About what offering all its tools costs in each request.
+    /// Estimates the tokens that offering all of this server's tools adds to each request.
     pub fn tokens(&self) -> usize {
         let bytes = |spec: &ToolSpec| {
             spec.name.len() + spec.description.len() + spec.parameters.to_string().len()
@@ -264,17 +281,19 @@ impl Server {
         self.state.borrow().status()
     }
 
-    /// Its last lines on standard error, and anything on standard output that was not the protocol.
+    /// Returns the redacted end of a local server's standard error, and of the lines on its
+    /// standard output that were not messages.
     pub fn stderr(&self) -> String {
-        self.redact(self.chatter.latest())
+        self.redact(self.log.latest())
     }
 
+    /// Waits until the server has connected or failed, and returns its status.
     pub async fn settled(&self) -> Status {
         _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Connecting)).await;
         self.status()
     }
 
-    /// Its status now, and after each change.
+    /// Streams the current status, and then the status after each change.
     pub fn statuses(&self) -> impl Stream<Item = Status> {
         let mut state = self.state.subscribe();
         state.mark_changed();
@@ -285,6 +304,7 @@ impl Server {
         })
     }
 
+    /// Closes the connection, and waits half a second at most for it to end.
     pub async fn close(&self) {
         self.closing.cancel();
         let mut state = self.state.subscribe();
@@ -292,23 +312,24 @@ impl Server {
         _ = tokio::time::timeout(Duration::from_millis(500), down).await;
     }
 
-    /// Whether this is the server's refusal, in which case what it asked for is kept.
-    fn wants_login(&self, error: &anyhow::Error) -> bool {
+    /// Whether `error` is a demand for a login. If so, its challenge is saved for the next login.
+    fn check_needs_login(&self, error: &anyhow::Error) -> bool {
         let Some(NeedsLogin(challenge)) = error.downcast_ref() else { return false };
         challenge
             .iter()
-            .for_each(|challenge| auth::note_challenge(&self.config, challenge, &self.folders));
+            .for_each(|challenge| auth::save_challenge(&self.config, challenge, &self.folders));
         true
     }
 
-    /// A login's tokens are looked up each time, as they are renewed.
+    /// Redacts secrets from `text`. The login's tokens are read each time, as they may be renewed.
     fn redact(&self, text: String) -> String {
         let tokens = auth::tokens(&self.config, &self.folders).into_iter();
         self.jobs.redactor().learn_settings(tokens.map(|token| ("token", token)));
         self.jobs.redactor().redact(text)
     }
 
-    /// Calls the tool that the model knows as `name`. Dropping the future tells the server to stop.
+    /// Calls the tool that the model knows as `name`. Dropping the future cancels the call on the
+    /// server.
     pub async fn call(&self, name: &str, arguments: Map<String, Value>) -> Result<CallResult> {
         let limit = Duration::from_secs(self.config.timeout_seconds.unwrap_or(CALL_TIMEOUT).into());
         let status =
@@ -326,7 +347,7 @@ impl Server {
             let request = ClientRequest::CallToolRequest(Request::new(params));
             let handle =
                 peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
-            let mut pending = Pending(Some((peer.clone(), handle.id.clone())));
+            let mut pending = CancelOnDrop(Some((peer.clone(), handle.id.clone())));
             let answer = handle.await_response().await;
             pending.0 = None;
             answer
@@ -338,7 +359,7 @@ impl Server {
             }
             Ok(Ok(_)) => "it answered with something other than a result".to_owned(),
             Ok(Err(error)) => match connection::explain(error) {
-                error if self.wants_login(&error) => Status::NeedsLogin.to_string(),
+                error if self.check_needs_login(&error) => Status::NeedsLogin.to_string(),
                 error => format!("{error:#}"),
             },
             Err(_) => format!("it did not answer in {} s", limit.as_secs()),
@@ -347,10 +368,10 @@ impl Server {
     }
 }
 
-/// A request that is cancelled if it is dropped unanswered.
-struct Pending(Option<(Peer<RoleClient>, RequestId)>);
+/// A guard that cancels a request on the server, unless it is emptied before it is dropped.
+struct CancelOnDrop(Option<(Peer<RoleClient>, RequestId)>);
 
-impl Drop for Pending {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let Some((peer, id)) = self.0.take() {
             tokio::spawn(async move {
@@ -360,6 +381,7 @@ impl Drop for Pending {
     }
 }
 
-fn plain(name: &str) -> String {
+/// Replaces every character other than an ASCII letter, a digit or `-` with `_`.
+fn sanitise(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

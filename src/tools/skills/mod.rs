@@ -1,4 +1,7 @@
-//! Skills: folders with a `SKILL.md`, of which the model is told the gist and loads the rest.
+//! Skills: folders of instructions, each with a `SKILL.md`.
+//!
+//! The model is given only the name and the description of each skill. It loads the instructions,
+//! and the files beside them, when it needs them.
 
 mod catalogue;
 
@@ -12,10 +15,12 @@ use crate::config::Folders;
 use crate::project::{Project, is_sensitive_name, read_prose};
 use crate::util::text;
 
-const PLACES: [&str; 3] = [".belay/skills", ".agents/skills", ".claude/skills"];
+/// The folders that hold skills, below the project's root and below the user's home.
+const SKILL_FOLDERS: [&str; 3] = [".belay/skills", ".agents/skills", ".claude/skills"];
 const MAX_SKILLS: usize = 200;
 const MAX_DESCRIPTION: usize = 400;
 
+/// A skill's name and description, each one line long. The rest is read from `folder` on demand.
 #[derive(Debug, Clone, Serialize)]
 pub struct Skill {
     pub name: String,
@@ -23,11 +28,12 @@ pub struct Skill {
     pub folder: PathBuf,
 }
 
+/// The skills that are available in a project.
 #[derive(Debug, Clone, Default)]
 pub struct Skills {
-    /// Of two with one name only the first: the project's come before the user's.
+    /// The skills, with no name twice. A project's skill hides a user's of the same name.
     pub found: Vec<Skill>,
-    /// The files that could not be read, and why.
+    /// A sentence for each `SKILL.md` that could not be read, with the reason.
     pub problems: Vec<String>,
 }
 
@@ -38,18 +44,19 @@ struct FrontMatter {
 }
 
 impl Skills {
+    /// Finds the skills of the project, then the user's, and then those of catalogues.
     pub fn discover(project: &Project, folders: &Folders, home: Option<&Path>) -> Self {
-        let below = |base: &Path| PLACES.map(|place| base.join(place));
-        // A repository's links must not lead the model out of it.
-        let own = below(project.root()).into_iter().flat_map(|place| files_in(&place, 2));
+        let below = |base: &Path| SKILL_FOLDERS.map(|place| base.join(place));
+        // A link in a repository must not lead the model to a file outside the project.
+        let own = below(project.root()).into_iter().flat_map(|place| skill_files(&place, 2));
         let own = own.filter(|file| project.resolve(file).is_ok());
         let users =
             [folders.config.join("skills")].into_iter().chain(home.into_iter().flat_map(below));
-        let synced = files_in(&catalogue::folder(folders), 5);
+        let synced = skill_files(&catalogue::folder(folders), 5);
 
         let mut skills = Self::default();
         for file in
-            own.chain(users.flat_map(|place| files_in(&place, 2))).chain(synced).take(MAX_SKILLS)
+            own.chain(users.flat_map(|place| skill_files(&place, 2))).chain(synced).take(MAX_SKILLS)
         {
             match Skill::read(&file) {
                 Ok(skill) if skills.get(&skill.name).is_some() => {}
@@ -66,7 +73,7 @@ impl Skills {
         self.found.iter().find(|skill| skill.name == name)
     }
 
-    /// A line of Markdown for each.
+    /// Returns a Markdown list of the names and descriptions.
     pub fn list(&self) -> String {
         self.found
             .iter()
@@ -75,7 +82,9 @@ impl Skills {
     }
 }
 
-fn files_in(place: &Path, depth: usize) -> Vec<PathBuf> {
+/// Finds each `SKILL.md` at most `depth` levels below `place`. Links are not followed in the deep
+/// search of catalogues.
+fn skill_files(place: &Path, depth: usize) -> Vec<PathBuf> {
     if !place.is_dir() {
         return Vec::new();
     }
@@ -119,7 +128,7 @@ impl Skill {
         })
     }
 
-    /// Its instructions, and the names of the files that come with them.
+    /// Returns the body of `SKILL.md`, followed by the names of the skill's other files.
     pub fn instructions(&self) -> Result<String> {
         let source = read_prose(&self.folder.join("SKILL.md"))?;
         let mut text = split(&source).map_or(&*source, |(_, body)| body).trim().to_owned();
@@ -142,7 +151,7 @@ impl Skill {
         Ok(text)
     }
 
-    /// One of the files that come with it.
+    /// Reads one of the skill's files. A sensitive file, or one outside its folder, is refused.
     pub fn file(&self, name: &str) -> Result<String> {
         let path = self
             .folder

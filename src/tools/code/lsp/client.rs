@@ -1,4 +1,8 @@
-//! One running server: requests and their answers, and what it says unasked.
+//! The client of one running language server.
+//!
+//! A task, [`Client::run`], owns the process and its pipes. Callers queue messages for that task,
+//! and wait either for an answer or for a change in the shared [`Status`]. Every wait ends when the
+//! server fails. `documents.rs` keeps the server's copies of the files up to date.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,11 +25,12 @@ use crate::tools::code::changes::ChangeTracker;
 use crate::tools::code::{Problem, Problems, Severity};
 use crate::util::text;
 
-/// What a server answers when its state changed under a request.
+/// The error code for a request that a change made out of date. Such a request is sent again.
 const CONTENT_MODIFIED: i64 = -32801;
-/// How long a lookup waits for a file to be checked. Some servers never report.
-const SETTLE_WAIT: Duration = Duration::from_secs(5);
+/// How long a lookup waits for its file to be checked, as some servers never report diagnostics.
+const DIAGNOSTICS_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A connection to one process of a language server. Once it has failed, it stays failed.
 #[derive(Debug)]
 pub struct Client {
     pub name: String,
@@ -35,23 +40,26 @@ pub struct Client {
     pub(super) problems: Arc<Problems>,
     pub(super) status: watch::Sender<Status>,
     pub(super) documents: Mutex<Documents>,
-    pub(super) survey: Mutex<ChangeTracker>,
+    /// Finds the changes on disk that the server has not been sent.
+    pub(super) tracker: Mutex<ChangeTracker>,
     outbox: mpsc::Sender<Value>,
     last_id: AtomicU64,
+    /// Where to deliver the answer to each open request, by the request's id.
     waiting: Mutex<HashMap<u64, oneshot::Sender<Value>>>,
 }
 
+/// What is known of the server's state.
 #[derive(Debug, Default)]
 pub(super) struct Status {
-    /// Set once it is initialized.
+    /// The server's capabilities, or `None` until it has answered `initialize`.
     pub capabilities: Option<Value>,
-    /// Why it is no longer in use: "ended (exit code 1)".
+    /// Why the server is out of use, worded to follow its name: "ended (exit code 1)".
     failure: Option<String>,
-    /// The tokens of the work that it reports progress on.
+    /// The progress tokens of the work that the server has begun and not ended.
     working: HashSet<String>,
-    /// Whether it has loaded the project, if it is a server that says so.
+    /// Whether the server has loaded the project, or `None` for a server that does not report that.
     pub loaded: Option<bool>,
-    /// The open files whose latest text it has not yet reported on.
+    /// The open files whose latest text has no diagnostics yet, each with the version of that text.
     pub unchecked: HashMap<PathBuf, i64>,
 }
 
@@ -61,19 +69,21 @@ impl Status {
     }
 }
 
+/// What to ask a server about a name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lookup {
     Definition,
     References,
 }
 
-/// A file, and a line in it from 1.
+/// A file, and a line in it counted from 1.
 pub type Location = (PathBuf, usize);
 
 impl Client {
+    /// Returns at once, and initialises the server in the background.
     pub(super) fn start(
         name: &str,
-        peer: StdioChild,
+        child: StdioChild,
         timeout: Duration,
         project: Arc<Project>,
         problems: Arc<Problems>,
@@ -86,12 +96,12 @@ impl Client {
             problems,
             status: watch::Sender::default(),
             documents: Mutex::default(),
-            survey: Mutex::default(),
+            tracker: Mutex::default(),
             outbox,
             last_id: AtomicU64::new(0),
             waiting: Mutex::default(),
         });
-        tokio::spawn(client.clone().attend(peer, queued));
+        tokio::spawn(client.clone().run(child, queued));
         client
     }
 
@@ -99,13 +109,15 @@ impl Client {
         self.status.borrow().failure.clone()
     }
 
+    /// Puts the server out of use, which makes [`Self::run`] stop it. The first reason is kept.
     fn fail(&self, reason: String) {
         self.status.send_modify(|status| _ = status.failure.get_or_insert(reason));
     }
 
-    async fn attend(self: Arc<Self>, peer: StdioChild, mut queued: mpsc::Receiver<Value>) {
+    /// Initialises the server and carries its messages until it fails, and then stops its process.
+    async fn run(self: Arc<Self>, child: StdioChild, mut queued: mpsc::Receiver<Value>) {
         let (job, mut input, mut output) =
-            (peer.job, peer.input, tokio::io::BufReader::new(peer.output));
+            (child.job, child.input, tokio::io::BufReader::new(child.output));
         let writing = async {
             while let Some(message) = queued.recv().await {
                 framing::write(&mut input, &message).await?;
@@ -120,7 +132,8 @@ impl Client {
                 }
             }
         };
-        // A server's pipes break as it dies, and its last words say more than that does.
+        // A server's pipes break as it dies. The pause lets its exit be reported instead, because
+        // its last output explains more than a broken pipe does.
         let broken = async {
             let reason = tokio::select! {
                 error = reading => format!("does not speak the protocol: {error}"),
@@ -136,7 +149,7 @@ impl Client {
             }
             reason = broken => self.fail(reason),
             Err(error) = self.initialize() => self.fail(format!("did not start: {error}")),
-            _ = self.until(|_| false) => {}
+            _ = self.wait_until(|_| false) => {}
         }
         job.stop().await;
     }
@@ -144,7 +157,7 @@ impl Client {
     async fn initialize(self: &Arc<Self>) -> Result<()> {
         let folder = |root: &PathBuf| json!({ "uri": uri(root), "name": root.to_string_lossy() });
         let mut parameters = json!({
-            // In a sandbox the server could not see our process, and would take it for dead.
+            // A sandboxed server cannot see Belay's process, and would conclude that it had died.
             "processId": null,
             "clientInfo": { "name": "belay" },
             "rootUri": uri(self.project.root()),
@@ -159,20 +172,22 @@ impl Client {
             },
         });
         if self.name == "typescript" {
-            // Left alone it downloads type packages, and answers from one file while it loads.
+            // By default this server downloads type packages, and answers from a single file while
+            // it is loading the project.
             parameters["initializationOptions"] = json!({
                 "disableAutomaticTypingAcquisition": true,
                 "tsserver": { "useSyntaxServer": "never" },
             });
         }
-        // Later changes are told against this first look.
+        // The tracker's first scan is the baseline against which later changes are found.
         let client = self.clone();
-        tokio::task::spawn_blocking(move || client.survey.lock().changes(&client.project)).await?;
+        tokio::task::spawn_blocking(move || client.tracker.lock().changes(&client.project)).await?;
         let answer = self.request("initialize", parameters).await?;
         self.notify("initialized", json!({}));
         self.status.send_modify(|status| {
             status.capabilities = Some(answer["capabilities"].clone());
-            // It says so only a moment later, and answers nothing useful until it has loaded.
+            // rust-analyzer answers nothing useful until it has loaded the project, but it reports
+            // that it is loading only a moment after this answer.
             if answer["serverInfo"]["name"] == "rust-analyzer" {
                 status.loaded.get_or_insert(false);
             }
@@ -180,10 +195,11 @@ impl Client {
         Ok(())
     }
 
-    /// Waits until `holds`, or until the server has failed.
-    pub(super) async fn until(&self, holds: impl Fn(&Status) -> bool) -> Result<()> {
+    /// Waits until `condition` holds. Returns an error if the server fails first.
+    pub(super) async fn wait_until(&self, condition: impl Fn(&Status) -> bool) -> Result<()> {
         let mut status = self.status.subscribe();
-        match &status.wait_for(|status| status.failure.is_some() || holds(status)).await?.failure {
+        let is_over = |status: &Status| status.failure.is_some() || condition(status);
+        match &status.wait_for(is_over).await?.failure {
             Some(failure) => bail!("{} {failure}", self.name),
             None => Ok(()),
         }
@@ -200,7 +216,7 @@ impl Client {
         self.send(json!({ "method": method, "params": parameters }));
     }
 
-    /// A server that gives no answer in time is ended.
+    /// Sends a request and waits for its result. A server that does not answer in time is stopped.
     pub(super) async fn request(&self, method: &str, parameters: Value) -> Result<Value> {
         for _ in 0..3 {
             let id = self.last_id.fetch_add(1, Ordering::Relaxed);
@@ -209,7 +225,7 @@ impl Client {
             self.waiting.lock().insert(id, sender);
             self.send(json!({ "id": id, "method": method, "params": parameters }));
             let watchdog = async {
-                if timeout(self.timeout, self.until(|_| false)).await.is_err() {
+                if timeout(self.timeout, self.wait_until(|_| false)).await.is_err() {
                     self.fail(format!("gave no answer in {} s", self.timeout.as_secs()));
                 }
             };
@@ -227,6 +243,7 @@ impl Client {
         Err(anyhow!("{} is still loading", self.name))
     }
 
+    /// Handles one message from the server: an answer, a request or a notification.
     fn receive(&self, message: Value) {
         let parameters = &message["params"];
         match (message["method"].as_str(), message.get("id")) {
@@ -245,7 +262,7 @@ impl Client {
                 };
                 self.send(json!({ "id": id, "result": result }));
             }
-            (Some("textDocument/publishDiagnostics"), _) => self.take_diagnostics(parameters),
+            (Some("textDocument/publishDiagnostics"), _) => self.record_diagnostics(parameters),
             (Some("$/progress"), _) => self.status.send_modify(|status| {
                 let token = parameters["token"].to_string();
                 match parameters["value"]["kind"].as_str() {
@@ -261,7 +278,9 @@ impl Client {
         }
     }
 
-    fn take_diagnostics(&self, report: &Value) {
+    /// Stores the diagnostics of a file in the project, unless they are for an older text than the
+    /// one that is awaited.
+    fn record_diagnostics(&self, report: &Value) {
         let Some(path) = path(&report["uri"]).and_then(|path| self.project.resolve(path).ok())
         else {
             return;
@@ -285,7 +304,10 @@ impl Client {
         self.status.send_modify(|status| _ = status.unchecked.remove(&*path));
     }
 
-    /// `column` counts UTF-16 units from 0, and `line` counts from 1.
+    /// Asks for the definition of, or the references to, the name at a position in `text`. Finding
+    /// nothing is an error.
+    ///
+    /// `line_number` counts from 1, and `column` counts UTF-16 units from 0.
     pub async fn look_up(
         self: &Arc<Self>,
         lookup: Lookup,
@@ -293,12 +315,13 @@ impl Client {
         text: &str,
         (line_number, column): (usize, usize),
     ) -> Result<Vec<Location>> {
-        self.catch_up(file).await?;
+        self.sync_from_disk(file).await?;
         self.show(file, text);
-        // A server that is still loading answers from the part that it has.
-        let loaded = timeout(self.timeout, self.until(|status| status.loaded != Some(false))).await;
+        // A server that is still loading would answer from only part of the project.
+        let loaded =
+            timeout(self.timeout, self.wait_until(|status| status.loaded != Some(false))).await;
         loaded.map_err(|_| anyhow!("{} is still loading", self.name))??;
-        timeout(SETTLE_WAIT, self.settle(file)).await.unwrap_or(Ok(()))?;
+        timeout(DIAGNOSTICS_TIMEOUT, self.wait_for_diagnostics(file)).await.unwrap_or(Ok(()))?;
         let mut parameters = json!({
             "textDocument": { "uri": uri(file) },
             "position": { "line": line_number - 1, "character": column },

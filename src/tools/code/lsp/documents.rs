@@ -1,4 +1,7 @@
-//! Keeping a server's view of the files true, and knowing when it has checked one.
+//! Keeping a language server's copies of the files up to date, and waiting for its diagnostics.
+//!
+//! A server pushes diagnostics when it likes, and never says that it has finished.
+//! [`Client::wait_for_diagnostics`] holds the rule for when to stop waiting.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,30 +18,35 @@ use crate::tools::code::{Problem, Severity};
 use crate::util::text;
 
 const MAX_OPEN: usize = 64;
-/// A server may report on one change in several messages.
-const QUIET: Duration = Duration::from_millis(60);
-/// Where no report is sure to come, this much silence after a change is the answer. rust-analyzer
-/// never repeats itself, and no server must report on a file because another has changed.
-const SILENCE: Duration = Duration::from_millis(600);
+/// How long to wait for a further report, as a server may report on one change in several messages.
+const DEBOUNCE: Duration = Duration::from_millis(60);
+/// How long after a change to wait for a report that may never come. rust-analyzer does not repeat
+/// unchanged diagnostics, and no server has to report on one file because another has changed.
+const NO_REPORT_TIMEOUT: Duration = Duration::from_millis(600);
+/// The command by which typescript-language-server passes a request on to `tsserver`.
 const TSSERVER: &str = "typescript.tsserverRequest";
 
-/// The open files, with the text that the server has, least recently shown first.
+/// The files that are open in the server.
 #[derive(Debug, Default)]
 pub(super) struct Documents {
+    /// Each file with the text that the server has, the least recently used first.
     open: Vec<(PathBuf, String)>,
+    /// The version of the latest text that was sent. One counter serves all files.
     version: i64,
     last_change: Option<Instant>,
 }
 
 impl Client {
-    /// Brings the problems of `path` up to date, as if it held `text`. It may wait for ever.
+    /// Brings the problems of `path` up to date, as if the file held `text`. This may wait for
+    /// ever, so the caller must set a timeout.
     pub async fn check(self: &Arc<Self>, path: &Path, text: &str) -> Result<()> {
-        self.catch_up(path).await?;
+        self.sync_from_disk(path).await?;
         self.show(path, text);
-        self.settle(path).await
+        self.wait_for_diagnostics(path).await
     }
 
-    /// Tells the server that `path` holds `text`, if it is ready and does not know that.
+    /// Sends `text` as the content of `path`, unless the server has that text or is not
+    /// initialised.
     pub fn show(&self, path: &Path, text: &str) {
         if self.status.borrow().capabilities.is_none() {
             return;
@@ -79,14 +87,15 @@ impl Client {
         self.problems.set(path, Vec::new());
     }
 
-    /// Waits for the server to start, and tells it what commands and people have changed.
-    /// The text of `except` is the caller's to give.
-    pub(super) async fn catch_up(self: &Arc<Self>, except: &Path) -> Result<()> {
-        self.until(|status| status.capabilities.is_some()).await?;
+    /// Waits for the server to start, and sends it the changes that were made on disk since the
+    /// last call. The text of `except` is not sent, because the caller sends its own.
+    pub(super) async fn sync_from_disk(self: &Arc<Self>, except: &Path) -> Result<()> {
+        self.wait_until(|status| status.capabilities.is_some()).await?;
         let (client, except) = (self.clone(), except.to_owned());
-        // Once begun this runs to its end, so that no change is noticed and then dropped.
-        let tell = move || {
-            let changes = client.survey.lock().changes(&client.project);
+        // A blocking task runs to its end even if the caller is cancelled, so a change that the
+        // tracker has reported is never lost.
+        let send_changes = move || {
+            let changes = client.tracker.lock().changes(&client.project);
             let event = |(path, change): &(PathBuf, Change)| {
                 let kind = match change {
                     Change::Created => 1,
@@ -104,31 +113,38 @@ impl Client {
             }
             let open: Vec<_> = client.documents.lock().open.iter().map(|it| it.0.clone()).collect();
             for path in open.iter().filter(|&path| *path != except) {
-                // It may have become a link that leads out of the project.
+                // The path is resolved again, as it may have become a link out of the project.
                 match client.project.resolve(path).ok().and_then(|real| read_text(&real).ok()) {
                     Some(text) => client.show(path, &text),
                     None => client.close(path),
                 }
             }
         };
-        Ok(tokio::task::spawn_blocking(tell).await?)
+        Ok(tokio::task::spawn_blocking(send_changes).await?)
     }
 
-    /// Waits until the server has said all that it will of the latest text of `path`.
-    pub(super) async fn settle(&self, path: &Path) -> Result<()> {
+    /// Waits until the server seems to have sent all its diagnostics for the latest text of `path`.
+    ///
+    /// The server must be idle, and must have sent the report that it owes on a new text. It must
+    /// then stay silent for [`DEBOUNCE`]. If it owed no report, the wait also lasts until
+    /// [`NO_REPORT_TIMEOUT`] after the last change.
+    pub(super) async fn wait_for_diagnostics(&self, path: &Path) -> Result<()> {
         if self.has_command(TSSERVER) {
             return self.ask_tsserver(path).await;
         }
-        let mut news = self.status.subscribe();
-        let is_sure =
+        let mut updates = self.status.subscribe();
+        // A server that reports on its loading is taken for rust-analyzer, which may send nothing.
+        let owes_report =
             |status: &Status| status.loaded.is_none() && status.unchecked.contains_key(path);
-        let report_is_due = is_sure(&news.borrow());
+        let report_is_due = owes_report(&updates.borrow());
         loop {
-            self.until(|status| status.is_idle() && !is_sure(status)).await?;
-            news.mark_unchanged();
+            self.wait_until(|status| status.is_idle() && !owes_report(status)).await?;
+            updates.mark_unchanged();
             let changed = self.documents.lock().last_change.filter(|_| !report_is_due);
-            let pause = changed.map_or(QUIET, |at| SILENCE.saturating_sub(at.elapsed()).max(QUIET));
-            if tokio::time::timeout(pause, news.changed()).await.is_err() {
+            let pause = changed.map_or(DEBOUNCE, |at| {
+                NO_REPORT_TIMEOUT.saturating_sub(at.elapsed()).max(DEBOUNCE)
+            });
+            if tokio::time::timeout(pause, updates.changed()).await.is_err() {
                 return Ok(());
             }
         }
@@ -141,7 +157,8 @@ impl Client {
         commands.is_some_and(|commands| commands.iter().any(|command| command == name))
     }
 
-    /// typescript-language-server reports in unversioned parts, with no sign of which is the last.
+    /// Requests the diagnostics of `path` from `tsserver`. The ones that typescript-language-server
+    /// pushes come in parts, with no version and no sign of which part is the last.
     async fn ask_tsserver(&self, path: &Path) -> Result<()> {
         let problem = |found: &Value| {
             let severity = match found["category"].as_str()? {

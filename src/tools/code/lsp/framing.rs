@@ -1,4 +1,4 @@
-//! The framing of the messages to and from a server.
+//! The Language Server Protocol's framing: a `Content-Length` header, a blank line, and JSON.
 
 use std::io;
 

@@ -1,4 +1,7 @@
-//! Language servers: which one serves a file, and starting it on first need.
+//! Language servers: choosing the one for a file, and starting it when it is first needed.
+//!
+//! [`Servers`] holds the settings and hands out a [`Client`] for each running server. A server that
+//! has failed is started again on the next need, up to a limit.
 
 mod client;
 mod documents;
@@ -21,28 +24,31 @@ use crate::process::sandbox::Sandbox;
 use crate::process::{Jobs, StdioChild, find_program};
 use crate::project::Project;
 
-/// A server that has failed this often is left alone.
+/// A server that has failed this many times is not started again.
 const MAX_STARTS: usize = 3;
+/// The seconds that one answer may take, unless the settings say otherwise.
 const DEFAULT_TIMEOUT: u64 = 30;
 
-/// Name, command and extensions.
+/// The name, the command and the file extensions of each server that needs no settings.
 const KNOWN: [(&str, &str, &str); 5] = [
     ("rust-analyzer", "rust-analyzer", "rs"),
     ("pyright", "pyright-langserver --stdio", "py pyi"),
     ("typescript", "typescript-language-server --stdio", "ts tsx mts cts js jsx mjs cjs"),
     ("gopls", "gopls", "go"),
-    // Its background index would be written into the project.
+    // With a background index, clangd would write files into the project.
     ("clangd", "clangd --background-index=false", "c cc cpp cxx h hh hpp hxx"),
 ];
 
+/// The enabled language servers of one project, whether or not they are running.
 #[derive(Debug)]
 pub struct Servers {
     project: Arc<Project>,
     jobs: Jobs,
     problems: Arc<Problems>,
+    /// Whether the user trusts the project. No server is started otherwise.
     trusted: bool,
     sandbox: Mutex<Option<Sandbox>>,
-    /// Those from the settings come first.
+    /// The servers from the settings come first, and so take precedence over the known ones.
     servers: Vec<Server>,
 }
 
@@ -50,7 +56,7 @@ pub struct Servers {
 struct Server {
     name: String,
     settings: LanguageServerSettings,
-    /// The latest process, and how many there have been.
+    /// The client of the latest process, and the number of times that the server was started.
     started: Mutex<(Option<Arc<Client>>, usize)>,
 }
 
@@ -85,7 +91,7 @@ impl Servers {
         }
     }
 
-    /// Whether a server is set up for this kind of file. It need not be installed.
+    /// Whether a server is set up for this kind of file. The server need not be installed.
     pub fn serve(&self, path: &Path) -> bool {
         self.find(path).is_some()
     }
@@ -97,7 +103,8 @@ impl Servers {
         })
     }
 
-    /// The server for `path`, started if need be. The error says why there is none.
+    /// Returns the client of the server for `path`, starting the server if need be. The error says
+    /// why there is no server.
     pub fn client(&self, path: &Path) -> Result<Arc<Client>> {
         let Server { name, settings, started } =
             self.find(path).context("no language server is set up for this kind of file")?;
@@ -120,15 +127,15 @@ impl Servers {
 
         *starts += 1;
         let argv = [program.into()].into_iter().chain(arguments.iter().map(OsString::from));
-        let peer = self.start(argv.collect()).with_context(|| format!("{name} failed"))?;
+        let child = self.spawn(argv.collect()).with_context(|| format!("{name} failed"))?;
         let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT).clamp(1, 3600);
         let (project, problems) = (self.project.clone(), self.problems.clone());
-        let new = Client::start(name, peer, Duration::from_secs(timeout), project, problems);
+        let new = Client::start(name, child, Duration::from_secs(timeout), project, problems);
         Ok(client.insert(new).clone())
     }
 
-    /// Every language server is started here.
-    fn start(&self, argv: Vec<OsString>) -> Result<StdioChild> {
+    /// Starts a server's process, inside the sandbox if one is set.
+    fn spawn(&self, argv: Vec<OsString>) -> Result<StdioChild> {
         let root = self.project.root();
         let argv = match &*self.sandbox.lock() {
             Some(sandbox) => sandbox.wrap(&argv, root)?,
@@ -137,7 +144,8 @@ impl Servers {
         Ok(self.jobs.start_peer(argv, root, self.jobs.environment())?)
     }
 
-    /// Those that start from now on do so inside this sandbox, or not at all if it does not work.
+    /// Sets the sandbox for servers that start from here on. If the sandbox does not work, they do
+    /// not start.
     pub fn confine(&self, sandbox: Option<Sandbox>) {
         *self.sandbox.lock() = sandbox;
     }
