@@ -1,37 +1,43 @@
-//! The agents that Belay knows by name.
+//! The external agents that Belay knows by name, and how to start, install and log in to each.
 
 use anyhow::Result;
 
 use super::{AgentProtocol, ExternalAgent, Launch, Start, acp, claude, codex, launch};
 
+/// What Belay knows of one external agent without any config.
 #[derive(Debug)]
 pub struct Preset {
     pub name: &'static str,
     pub command: &'static [&'static str],
-    /// Keeps its own rules, and the project's settings for it, from going before the gate.
+    /// Adjusts the launch, so that neither the agent's own rules nor the project's settings for it
+    /// can bypass the gate.
     pub prepare: fn(&mut Launch) -> Result<()>,
+    /// Creates the translator for the agent's protocol.
     pub open: fn(&ExternalAgent, Start, &Launch) -> Box<dyn AgentProtocol>,
+    /// The default rank among the installed agents. The highest is preferred.
     pub priority: i32,
-    /// The command that installs or updates it.
+    /// The command that installs or updates the agent.
     pub install: &'static str,
-    /// The command that logs in.
+    /// The command with which the user logs in.
     pub login: &'static str,
-    /// The arguments with which it exits 1 if it is logged out.
+    /// The arguments that make the agent exit with 1 if it is logged out. They are empty if the
+    /// agent has no such check.
     pub login_status: &'static [&'static str],
-    /// Whether its own settings let it work without a login, whatever `login_status` says.
+    /// Whether the agent's own settings let it work without a login, whatever `login_status` says.
     pub needs_no_login: fn(&Launch) -> bool,
     /// The method that an ACP agent must be told to authenticate with.
     pub auth_method: Option<&'static str>,
-    /// The variable that moves its logins to another folder.
+    /// The variable that makes the agent keep its login in another folder.
     pub home: Option<&'static str>,
-    /// The variables that it may take a key from. An account's key goes in the first.
+    /// The variables that the agent may take a key from. An account's key goes in the first.
     pub keys: &'static [&'static str],
+    /// The variables that are always set for the agent.
     pub env: &'static [(&'static str, &'static str)],
     /// Whether `env` makes an ACP agent ask before every change.
     pub always_asks: bool,
 }
 
-/// An agent that only the config knows.
+/// The preset of an ACP agent that only the config names, and the defaults of the other presets.
 pub const CUSTOM: Preset = Preset {
     name: "",
     command: &[],
@@ -114,13 +120,13 @@ pub const PRESETS: &[Preset] = &[
             "OPENROUTER_API_KEY",
         ],
         env: &[
-            // Belay's plugin lets searches through again, once it is there to filter them.
+            // Searches ask here. Belay's plugin allows them again, as it can filter their results.
             (
                 "OPENCODE_PERMISSION",
                 r#"{"*":"ask","edit":"ask","bash":"ask","read":"ask","grep":"ask","task":"deny"}"#,
             ),
             ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
-            // It would load no plugin, and so not Belay's.
+            // In pure mode opencode would load no plugin, not even Belay's.
             ("OPENCODE_PURE", "0"),
         ],
         always_asks: true,
@@ -128,7 +134,7 @@ pub const PRESETS: &[Preset] = &[
     },
 ];
 
-/// The names that are looked for on `PATH`.
+/// Returns the names of the presets' programs, which are looked for on `PATH`.
 pub fn programs() -> impl Iterator<Item = &'static str> {
     PRESETS.iter().filter_map(|preset| preset.command.first().copied())
 }

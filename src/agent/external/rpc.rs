@@ -1,4 +1,6 @@
-//! The JSON-RPC that Codex and ACP share. A request's id is its method, as one of each is open at most.
+//! The JSON-RPC messages that Codex and ACP share.
+//!
+//! Belay uses a request's method as its id, since it never has two requests of one method open.
 
 use serde_json::{Value, json};
 
@@ -17,12 +19,14 @@ impl Outbox {
         self.send(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }));
     }
 
+    /// Answers `request` with the error "method not found".
     pub(super) fn refuse(&mut self, request: &Value) {
         let error = json!({ "code": -32601, "message": "Belay does not offer this" });
         self.send(json!({ "jsonrpc": "2.0", "id": request["id"], "error": error }));
     }
 
-    /// A request must be answered, or the agent waits for ever. A notification need not be known.
+    /// Handles a message with an unknown method. A request is refused and reported, or the agent
+    /// would wait for ever. A notification is ignored.
     pub(super) fn decline(&mut self, message: &Value) {
         if message.get("id").is_some() {
             self.refuse(message);

@@ -1,4 +1,5 @@
-//! Codex distrusts the project, and asks about the commands that the user's rules for it allow.
+//! Starts Codex so that it distrusts the project, and asks even about the commands that the user's
+//! Codex rules allow.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,9 +9,9 @@ use anyhow::{Context, Result};
 use super::Launch;
 use crate::config::read_toml;
 
-/// The features that act without asking, or after the turn. With `unified_exec_tty` it could type
-/// any command into a shell that was approved once.
-const WITHHELD: [&str; 8] = [
+/// The features of Codex that act without asking, or after the turn has ended. With
+/// `unified_exec_tty`, for example, it could type any command into a shell that was approved once.
+const DISABLED_FEATURES: [&str; 8] = [
     "apps",
     "browser_use",
     "computer_use",
@@ -21,29 +22,33 @@ const WITHHELD: [&str; 8] = [
     "view_image",
 ];
 
-/// Stands in for `prefix_rule` in the copy of a rules file.
+/// A function that replaces `prefix_rule` in the copy of a rules file, and always decides to ask.
 const ASKING_RULE: &str = "\
 def asking_rule(pattern, *_rest, **_named):
     prefix_rule(pattern = pattern, decision = \"prompt\")
 ";
 
+/// Overrides the user's rules, disables features, and marks the project as untrusted.
+///
 /// No setting makes Codex ignore the user's rules, but the strictest rule for a command wins. So
-/// each gets a twin that asks, in a project of Belay's own in which the thread then begins.
+/// each rules file is copied with every decision changed to "prompt": a rule that allows `git push`
+/// gains a copy that asks about `git push`. The copies go in a temporary project that Codex trusts,
+/// and the thread begins in that project so that Codex loads them.
 pub fn prepare(launch: &mut Launch) -> Result<()> {
     for (index, path) in rules_files(launch).iter().enumerate() {
         let rules =
             fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let twins = format!("{ASKING_RULE}\n{}", rules.replace("prefix_rule", "asking_rule"));
-        launch.write(&format!(".codex/rules/{index}.rules"), &twins)?;
+        let asking = format!("{ASKING_RULE}\n{}", rules.replace("prefix_rule", "asking_rule"));
+        launch.write(&format!(".codex/rules/{index}.rules"), &asking)?;
     }
-    let features = WITHHELD.map(|feature| format!("features.{feature}=false"));
+    let features = DISABLED_FEATURES.map(|feature| format!("features.{feature}=false"));
     for setting in features.into_iter().chain([format!("projects={}", projects(launch))]) {
         launch.arguments.extend(["-c".to_owned(), setting]);
     }
     Ok(())
 }
 
-/// Whether the user's config names a provider other than OpenAI's, which needs no login there.
+/// Whether the user's Codex config selects a provider that needs no OpenAI login.
 pub fn has_own_provider(launch: &Launch) -> bool {
     let provider_needs_login = || {
         let config: toml::Table = read_toml(&home(launch)?.join("config.toml")).ok()?;
@@ -55,7 +60,7 @@ pub fn has_own_provider(launch: &Launch) -> bool {
     provider_needs_login() == Some(false)
 }
 
-/// The folder of the user's settings for Codex.
+/// Returns the folder of the user's settings for Codex.
 fn home(launch: &Launch) -> Option<PathBuf> {
     let usual = || Some(launch.path_in("HOME").or_else(std::env::home_dir)?.join(".codex"));
     launch.path_in("CODEX_HOME").or_else(usual)
@@ -68,8 +73,10 @@ fn rules_files(launch: &Launch) -> Vec<PathBuf> {
     entries.map(|entry| entry.path()).filter(|path| is_rules(path) && path.is_file()).collect()
 }
 
-/// Codex looks up the trust of each folder on the way to its own, and records as trusted a project
-/// that has no entry.
+/// Returns the `projects` setting, which trusts only the temporary project.
+///
+/// The working folder and every folder above it need an entry, because Codex looks up each of them,
+/// and records a project that has no entry as trusted.
 fn projects(launch: &Launch) -> toml::Value {
     let entry = |folder: &Path, level: &str| {
         let trust = toml::Table::from_iter([("trust_level".to_owned(), level.into())]);

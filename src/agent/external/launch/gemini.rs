@@ -1,23 +1,26 @@
-//! Gemini CLI distrusts the project, and follows a policy of Belay's.
+//! Starts Gemini CLI so that it distrusts the project, and obeys the policy in `gemini.toml`.
 
 use anyhow::Result;
 
 use super::Launch;
 
-/// What its model must know of the policy, as a denial gives no reason over ACP.
+/// What Gemini's model must be told of the policy, because a denial carries no reason over ACP.
 pub const NOTE: &str =
     "<belay>grep_search works only with `names_only: true`. Read the files that it names.</belay>";
 
+/// Passes Belay's policy, marks the project as untrusted, and supplies the user's own variables.
 pub fn prepare(launch: &mut Launch) -> Result<()> {
     let policy = launch.write("policy.toml", include_str!("gemini.toml"))?;
     launch.arguments.extend(["--policy".to_owned(), policy]);
-    // In a folder that it distrusts it skips this file too, which is where many keep their key.
+    // In an untrusted folder, Gemini CLI also skips the user's `~/.gemini/.env`. Many users keep
+    // their key there, so Belay passes the file's variables on.
     let home = launch.path_in("GEMINI_CLI_HOME").or_else(|| launch.path_in("HOME"));
     let own = home.and_then(|home| std::fs::read_to_string(home.join(".gemini/.env")).ok());
     for (name, value) in own.iter().flat_map(|own| own.lines()).filter_map(assignment) {
         launch.environment.entry(name.into()).or_insert_with(|| value.into());
     }
-    // Unless these are set, it takes them from the `.env` of a project that it distrusts.
+    // Unless these variables are set, even to nothing, Gemini CLI takes them from the `.env` of an
+    // untrusted project.
     for name in
         ["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"]
     {
@@ -27,7 +30,7 @@ pub fn prepare(launch: &mut Launch) -> Result<()> {
     Ok(())
 }
 
-/// The name and the value on one line of a dotenv file.
+/// Parses one line of a dotenv file into a name and a value.
 fn assignment(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.split_once('=')?;
     let (name, value) = (name.trim().trim_start_matches("export ").trim(), value.trim());

@@ -1,13 +1,16 @@
-// The plugin that opencode runs behind Belay. It closes what no setting of opencode's can.
+// The plugin that Belay starts opencode with. It closes the ways round the gate that no setting of
+// opencode's can close. `opencode.rs` passes its options.
 
 import { realpathSync } from "node:fs";
 
+// Turns every "allow" in a permission rule into "ask".
 const asking = (rule) => {
     if (typeof rule === "string") return rule === "allow" ? "ask" : rule;
     return Object.fromEntries(Object.entries(rule).map(([name, inner]) => [name, asking(inner)]));
 };
 
-// The last rule that matches wins. Questions, and the requests of subagents, do not reach an ACP client.
+// Belay's fixed rules go last, because the last rule that matches wins. Questions and subagents are
+// denied, because their requests do not reach an ACP client.
 const restrained = (permission = {}) => {
     const fixed = { glob: "allow", grep: "allow", todowrite: "allow", question: "deny", task: "deny" };
     const rules = Object.entries(asking(typeof permission === "string" ? { "*": permission } : permission));
@@ -28,13 +31,14 @@ export const Belay = async ({ directory }, { sensitive, borrowed }) => {
             for (const holder of [config, ...Object.values(config.agent ?? {})]) {
                 holder.permission = restrained(holder.permission);
             }
-            // Both would run programs of the project's.
+            // Language servers and formatters would run the project's programs without asking.
             config.lsp = config.formatter = false;
         },
 
         async event({ event: { type, properties } }) {
             if (type === "permission.asked" && properties.permission === "bash") asked.add(properties.tool?.callID);
-            // Over ACP it counts only a turn's last request, and calls a cut answer complete.
+            // Over ACP, opencode counts only a turn's last request, and reports a cut answer as
+            // complete. So the plugin sends Belay the tokens and the ending of each request.
             if (properties?.part?.type === "step-finish") {
                 const { reason, tokens } = properties.part;
                 const step = { jsonrpc: "2.0", method: "_belay/step", params: { reason, tokens } };
@@ -42,7 +46,8 @@ export const Belay = async ({ directory }, { sensitive, borrowed }) => {
             }
         },
 
-        // It asks about no line in which it finds no program, such as `> notes.txt`.
+        // opencode does not ask about a command line that names no program, such as `> notes.txt`,
+        // so a command that it has not asked about is refused.
         async "shell.env"({ callID }, { env }) {
             for (const name of borrowed) env[name] = "";
             if (callID && !asked.delete(callID)) throw new Error("This line names no program. Put `true` before it.");
@@ -50,14 +55,15 @@ export const Belay = async ({ directory }, { sensitive, borrowed }) => {
 
         async "tool.execute.after"({ tool }, result) {
             if (tool === "grep" && result.metadata.matches > 0) {
-                // Each file is its path and a colon, and then its indented lines.
+                // The output has each file's path and a colon, and then its indented matches.
                 const files = [...result.output.matchAll(/^(\/.*):\n(?: {2}Line [^]*?)(?=^\/.*:\n|$(?![^]))/gm)];
                 const open = files.filter(([, path]) => !isSensitive(path)).map(([lines]) => lines);
                 if (open.length < files.length || !files.length) result.output = open.join("") || "No files found";
             }
-            // It appends the instructions of a file's folders, and follows a link to get them.
-            const isLure = (path) => isSensitive(path) || !realpathSync(path).startsWith(`${directory}/`);
-            if (tool === "read" && result.metadata.loaded?.some(isLure)) {
+            // `read` appends the instruction files of the file's folders, and follows links to
+            // them. They are cut off if one leads to a sensitive file or out of the working folder.
+            const isForbidden = (path) => isSensitive(path) || !realpathSync(path).startsWith(`${directory}/`);
+            if (tool === "read" && result.metadata.loaded?.some(isForbidden)) {
                 result.output = result.output.split("\n\n<system-reminder>\n")[0];
             }
         },

@@ -1,4 +1,4 @@
-//! opencode runs a plugin of Belay's, and none of the project's.
+//! Starts opencode with Belay's plugin, `opencode.mjs`, and with no plugin of the project's.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,15 +13,17 @@ use crate::project::sensitive_globs;
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const RETRIES: &str = "npm_config_fetch_retries";
 
+/// Adds Belay's plugin to opencode's config. Fails if the project has a plugin of its own.
 pub fn prepare(launch: &mut Launch) -> Result<()> {
-    if let Some(path) = plugin_of_project(launch) {
+    if let Some(path) = project_plugin(launch) {
         bail!(
             "it would run {} unasked, whatever it is told. Move that away, or use another agent",
             path.display()
         );
     }
-    // Before any plugin it installs a package, which without a network would take over a minute.
-    // The plugin keeps the borrowed setting from its commands.
+    // opencode installs an npm package before it loads any plugin, and without a network npm's
+    // retries take over a minute. Belay turns them off unless the user has set the variable, and
+    // the plugin clears the variables in `borrowed` for the commands that opencode runs.
     let borrowed = launch.variable(RETRIES).is_none().then_some(RETRIES);
     borrowed.into_iter().for_each(|name| launch.set(name, "0"));
 
@@ -36,9 +38,9 @@ pub fn prepare(launch: &mut Launch) -> Result<()> {
     Ok(())
 }
 
-/// A file of the project's that is a plugin or names one. opencode loads these even when it is
-/// told to leave the project's config alone.
-fn plugin_of_project(launch: &Launch) -> Option<PathBuf> {
+/// Finds a file in the project that is a plugin or names one. opencode loads such plugins even when
+/// it is told to ignore the project's config.
+fn project_plugin(launch: &Launch) -> Option<PathBuf> {
     let home = launch.path_in("HOME");
     for folder in launch.folder.ancestors().take_while(|&it| Some(it) != home.as_deref()) {
         let own = folder.join(".opencode");
@@ -63,7 +65,8 @@ fn may_name_plugin(config: &Path) -> bool {
             let is_set = |key| config.get(key).is_some_and(|list| *list != json!([]));
             is_set("plugin") || is_set("plugins")
         }
-        // Its own parser may accept what this one does not.
+        // opencode's parser may accept what this one rejects, so any text that could spell the key
+        // counts.
         Err(_) => text.contains("plugin") || text.contains("\\u"),
     }
 }
@@ -90,7 +93,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(&path, content).unwrap();
             let launch = Launch::new(project.path().join("src"), Vec::new());
-            assert_eq!(plugin_of_project(&launch), is_plugin.then_some(path));
+            assert_eq!(project_plugin(&launch), is_plugin.then_some(path));
         }
     }
 }
