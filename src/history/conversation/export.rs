@@ -1,4 +1,4 @@
-//! A conversation as a document.
+//! Rendering a conversation as a Markdown document for people to read.
 
 use std::fs::File;
 use std::io::Write;
@@ -22,7 +22,7 @@ const HTML_BLOCKS: [(&str, &str); 8] = [
     ("<textarea", "</textarea>"),
 ];
 
-/// The branch in use, with all that compaction has left out of the model's view.
+/// Renders the branch in use, including the entries that compaction has hidden from the model.
 pub fn markdown(store: &Store, id: &str) -> Result<String> {
     let summary = store.summary(id)?.context("Nothing has been said yet")?;
     let entries = with_replies_joined(store.branch(id)?);
@@ -31,7 +31,8 @@ pub fn markdown(store: &Store, id: &str) -> Result<String> {
     Ok(text::strip_controls(&sections.join("\n\n")) + "\n")
 }
 
-/// The entries, with a reply that the output limit cut and its continuation as one.
+/// Returns the entries, with the text of each reply that the output limit cut moved to the front of
+/// its continuation.
 fn with_replies_joined(branch: Vec<Node>) -> Vec<Entry> {
     let mut entries = Vec::new();
     for Node { mut entry, .. } in branch {
@@ -46,10 +47,11 @@ fn with_replies_joined(branch: Vec<Node>) -> Vec<Entry> {
     entries
 }
 
-/// A model's Markdown, with the code block or the HTML closed that it left open, which would
-/// swallow the rest of the document.
-fn closed(markdown: &str) -> String {
+/// Closes a code block or an HTML block that a model left open, which would otherwise swallow the
+/// rest of the document.
+fn with_blocks_closed(markdown: &str) -> String {
     let markdown = markdown.trim();
+    // A block is open if it swallows a heading that is put after the text.
     let followed = format!("{markdown}\n\n# Next");
     let open = Parser::new(&followed).into_offset_iter().last().and_then(|(event, range)| {
         let block = followed.get(range)?.trim_start();
@@ -77,7 +79,7 @@ fn section(entry: &Entry) -> Option<String> {
             let calls = reply.calls.iter().map(|call| {
                 format!("Called `{}`:\n\n{}", call.name, fenced(&call.arguments.to_string()))
             });
-            let said = Some(closed(&reply.text)).filter(|text| !text.is_empty());
+            let said = Some(with_blocks_closed(&reply.text)).filter(|text| !text.is_empty());
             said.into_iter().chain(calls).collect::<Vec<_>>().join("\n\n")
         }
         Entry::Result { result, .. } => {
@@ -87,21 +89,22 @@ fn section(entry: &Entry) -> Option<String> {
                 fenced(&result.output)
             )
         }
-        Entry::Answer { text } => closed(text),
+        Entry::Answer { text } => with_blocks_closed(text),
         Entry::Attachment(attached) => format!("(Attached: {})", attached.path.display()),
         Entry::Damaged { id } => format!("(Entry {id} is damaged.)"),
         _ => return None,
     })
 }
 
-/// A code block that nothing in `text` can close.
+/// Wraps `text` in a code block whose fence is longer than any run of backticks inside it.
 pub fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
-/// Writes [`markdown`] to a new file in `folder`. An empty `name` stands for one made from the id.
+/// Writes [`markdown`] to a new file in `folder`, and returns its path. If `name` is empty, the
+/// file is named after the conversation's id.
 pub fn save(store: &Store, id: &str, folder: &Path, name: &str) -> Result<PathBuf> {
     let name =
         if name.is_empty() { format!("belay-{id}.md").into() } else { text::typed_path(name) };

@@ -1,4 +1,7 @@
-//! The attachments and pasted images that are kept with conversations.
+//! Listing, reading and removing the attachments and pasted images of conversations.
+//!
+//! These files have no table of their own: their content is inside the JSON of the entry that
+//! brought them.
 
 use std::path::Path;
 
@@ -12,9 +15,11 @@ use super::{Entry, EntryId, Store};
 use crate::project::attachment::{Attachment, Content};
 use crate::protocol::Image;
 
+/// The description of an attachment or a pasted image, without its content.
 #[derive(Debug, Serialize)]
 pub struct KeptFile {
-    /// Its entry's id, and for a pasted image the start of its hash: `12`, `14.9f2c`.
+    /// The id of the file's entry, as in `12`. A pasted image adds the start of its hash, as in
+    /// `14.9f2c`, because one prompt can hold several.
     pub id: String,
     pub conversation: String,
     pub name: String,
@@ -25,7 +30,7 @@ pub struct KeptFile {
 }
 
 impl Store {
-    /// Those of one project or of all, oldest first.
+    /// Returns the files of one project or of all projects, oldest first.
     pub fn files(&self, project: Option<&Path>) -> Result<Vec<KeptFile>> {
         let db = self.db();
         let mut query = db.prepare(
@@ -39,7 +44,8 @@ impl Store {
         let mut files = Vec::new();
         while let Some(row) = rows.next()? {
             let Ok(entry) = super::json::parse(row.get_ref(3)?.as_bytes()?) else { continue };
-            for Held { id, name, media_type, bytes } in held(row.get(0)?, &entry)? {
+            for EmbeddedFile { id, name, media_type, bytes } in embedded_files(row.get(0)?, &entry)?
+            {
                 let (conversation, time, size) = (row.get(1)?, row.get(2)?, bytes.len());
                 files.push(KeptFile { id, conversation, name, media_type, size, time });
             }
@@ -47,13 +53,18 @@ impl Store {
         Ok(files)
     }
 
-    /// A file's name, and its content as the model was sent it.
+    /// Returns a file's name, and its content as it was sent to the model.
     pub fn file(&self, id: &str) -> Result<(String, Vec<u8>)> {
         let (.., file) = self.find_file(id)?;
         Ok((file.name, file.bytes))
     }
 
-    /// Erases a file's content, and gives its name. The model then reads that it was removed.
+    /// Erases a file's content, and returns its name. In place of an attachment, the model then
+    /// reads that it was removed.
+    ///
+    /// Conversations are otherwise append-only, but this updates the entry in place. The user wants
+    /// the bytes gone from the disk, and an appended entry could only hide them. The entry keeps
+    /// its id and its parent, so the tree and its checkpoints are unchanged.
     pub fn remove_file(&self, id: &str) -> Result<String> {
         let (entry_id, mut entry, index, file) = self.find_file(id)?;
         match &mut entry {
@@ -66,29 +77,35 @@ impl Store {
         Ok(file.name)
     }
 
-    fn find_file(&self, id: &str) -> Result<(EntryId, Entry, usize, Held)> {
+    /// Returns the id of the entry that holds a file, the entry, the file's index in it, and the
+    /// file.
+    fn find_file(&self, id: &str) -> Result<(EntryId, Entry, usize, EmbeddedFile)> {
         let missing = || format!("there is no file {id}; `belay files list` shows them");
         let entry_id = id.split('.').next().and_then(|n| n.parse().ok()).with_context(missing)?;
         let conversation = self.conversation_of(entry_id)?.with_context(missing)?;
         let node = self.tree(&conversation)?.into_iter().find(|node| node.id == entry_id);
         let entry = node.with_context(missing)?.entry;
-        let found = held(entry_id, &entry)?.into_iter().enumerate().find(|(_, file)| file.id == id);
+        let found = embedded_files(entry_id, &entry)?
+            .into_iter()
+            .enumerate()
+            .find(|(_, file)| file.id == id);
         let (index, file) = found.with_context(missing)?;
         Ok((entry_id, entry, index, file))
     }
 }
 
-struct Held {
+/// A file inside an entry, with its content decoded.
+struct EmbeddedFile {
     id: String,
     name: String,
     media_type: String,
     bytes: Vec<u8>,
 }
 
-fn held(id: EntryId, entry: &Entry) -> Result<Vec<Held>> {
-    let picture = |id, name, image: &Image| -> Result<Held> {
+fn embedded_files(id: EntryId, entry: &Entry) -> Result<Vec<EmbeddedFile>> {
+    let picture = |id, name, image: &Image| -> Result<EmbeddedFile> {
         let bytes = BASE64_STANDARD.decode(&image.base64)?;
-        Ok(Held { id, name, media_type: image.media_type.clone(), bytes })
+        Ok(EmbeddedFile { id, name, media_type: image.media_type.clone(), bytes })
     };
     match entry {
         Entry::Attachment(Attachment { path, content }) => {
@@ -96,7 +113,7 @@ fn held(id: EntryId, entry: &Entry) -> Result<Vec<Held>> {
             let id = id.to_string();
             Ok(match content {
                 Content::Text(text) => {
-                    vec![Held {
+                    vec![EmbeddedFile {
                         id,
                         name,
                         media_type: "text/plain".into(),
@@ -109,7 +126,7 @@ fn held(id: EntryId, entry: &Entry) -> Result<Vec<Held>> {
         }
         Entry::Prompt { images, .. } => {
             let pasted = |image: &Image| {
-                // Unlike its place in the prompt, this stays when another image is removed.
+                // The id uses a hash, since an index would change when another image is removed.
                 let hash = Sha256::digest(&image.base64);
                 let tag = format!("{:02x}{:02x}", hash[0], hash[1]);
                 let extension = image.media_type.trim_start_matches("image/");

@@ -1,11 +1,13 @@
-//! Reading JSON that Belay wrote.
+//! Parsing JSON that Belay wrote, which may nest more deeply than serde_json allows by default.
 
 use serde::de::{DeserializeOwned, Error as _};
 
-/// A call's arguments may nest as deeply as serde_json allows, which is 128 levels, and an entry or
-/// an export puts more around them. Far deeper text would overflow the stack.
+/// The deepest nesting that is parsed. A call's arguments may use all of serde_json's 128 levels,
+/// and an entry or an export adds more around them. Without any limit, a damaged or hostile file
+/// could overflow the stack.
 const MAX_DEPTH: usize = 160;
 
+/// Parses `json`, and on failure tries again without serde_json's limit on depth.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(json).or_else(|_| {
         if depth(json) > MAX_DEPTH {
@@ -19,6 +21,7 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
     })
 }
 
+/// Returns the deepest nesting of arrays and objects in `json`.
 fn depth(json: &[u8]) -> usize {
     let (mut depth, mut deepest, mut in_string) = (0_usize, 0, false);
     let mut bytes = json.iter();

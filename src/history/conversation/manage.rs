@@ -1,4 +1,4 @@
-//! Looking after stored conversations: searching, renaming and deleting them.
+//! Searching, renaming and deleting stored conversations.
 
 use std::fs::File;
 use std::path::Path;
@@ -9,7 +9,8 @@ use super::{Entry, Store, Summary};
 use crate::util::text;
 
 impl Store {
-    /// The conversations in which somebody said `words`, whatever the case, each with that line.
+    /// Returns the conversations whose prompts, replies or title contain `words`, ignoring case.
+    /// Each comes with an excerpt of the first line that matches.
     pub fn search(&self, words: &str, project: Option<&Path>) -> Result<Vec<(Summary, String)>> {
         let (words, mut found) = (words.to_lowercase(), Vec::new());
         for summary in self.list(project)? {
@@ -39,17 +40,19 @@ impl Store {
         Ok(())
     }
 
+    /// Erases a conversation, unless a running Belay has it open.
     pub fn delete(&self, id: &str) -> Result<()> {
         let lock = self.folder().join("locks").join(id);
         let is_open = File::open(&lock).is_ok_and(|file| file.try_lock().is_err());
         ensure!(!is_open, "it is open in another Belay. Quit that first");
-        self.forget_typed(id)?;
+        self.remove_from_workspace(id)?;
         self.erase("DELETE FROM conversations WHERE id = ?", [id])?;
         _ = std::fs::remove_file(lock);
         Ok(())
     }
 
-    /// Runs a statement so that what it removes is in none of the database's files afterwards.
+    /// Runs a statement so that the data that it removes is overwritten in the database, and does
+    /// not stay in the write-ahead log.
     pub(super) fn erase(&self, statement: &str, parameters: impl rusqlite::Params) -> Result<()> {
         let db = self.db();
         db.pragma_update(None, "secure_delete", true)?;

@@ -1,5 +1,6 @@
-//! One conversation as one file, to go on with elsewhere. It holds no approval, rule or file content
-//! beyond what the model was shown.
+//! Exporting a conversation as one JSON file, and importing it to continue it elsewhere.
+//!
+//! The file holds no approval, no rule, and no file content beyond what the model was shown.
 
 use std::path::Path;
 
@@ -14,6 +15,7 @@ use crate::secrets::{Redact, Redactor};
 const FORMAT: &str = "belay-conversation";
 const VERSION: u32 = 1;
 
+/// The fields that identify the format. They are checked before the rest is parsed.
 #[derive(Serialize, Deserialize)]
 struct Header {
     format: String,
@@ -29,10 +31,10 @@ struct Portable {
 }
 
 impl Store {
-    /// The branch in use, as JSON.
+    /// Returns the branch in use as JSON.
     pub fn export(&self, id: &str) -> Result<String> {
         let title = self.summary(id)?.context("there is no such conversation")?.title;
-        // A damaged entry keeps its place, as masking and compaction count entries.
+        // A damaged entry becomes an empty one, because masking and compaction count entries.
         let readable = |node: Node| match node.entry {
             Entry::Damaged { .. } => Entry::Answer { text: String::new() },
             entry => entry,
@@ -42,8 +44,9 @@ impl Store {
         Ok(serde_json::to_string_pretty(&Portable { header, title, entries })?)
     }
 
-    /// Stores all of it as a new conversation of `project`, or nothing, and gives its id.
-    /// `mark` is where that project's journal stands, and `system` is its own system prompt.
+    /// Stores an export as a new conversation of `project`, in one transaction, and returns its id.
+    ///
+    /// `system` is the system prompt of `project`, and `mark` is where its journal stands.
     pub fn import(
         &self,
         json: &str,
@@ -73,7 +76,8 @@ impl Store {
         for entry in entries {
             let insert =
                 "INSERT INTO entries (conversation, parent, time, entry) VALUES (?, ?, ?, ?)";
-            let values = params![id, head, now(), serde_json::to_string(&localised(entry, mark))?];
+            let values =
+                params![id, head, now(), serde_json::to_string(&without_local_state(entry, mark))?];
             head = Some(transaction.prepare_cached(insert)?.insert(values)?);
         }
         transaction.execute("UPDATE conversations SET head = ? WHERE id = ?", params![head, id])?;
@@ -82,13 +86,14 @@ impl Store {
     }
 }
 
-/// Without what was true only where it came from: files read, checkpoints, and the profile in use.
-fn localised(mut entry: Entry, now: Mark) -> Entry {
+/// Removes what was true only where the entry came from: which files the model has read, the
+/// journal's marks, an external agent's session, and the model in use.
+fn without_local_state(mut entry: Entry, now: Mark) -> Entry {
     match &mut entry {
         Entry::Prompt { mark: Some(mark), .. } => *mark = now,
         Entry::Result { seen, .. } | Entry::Mention { seen, .. } => seen.clear(),
         Entry::Delegated { session, .. } => *session = None,
-        // An entry stays in its place, as masking and compaction count entries.
+        // The entry is emptied and not dropped, because masking and compaction count entries.
         Entry::Model { .. } => entry = Entry::Answer { text: String::new() },
         _ => {}
     }

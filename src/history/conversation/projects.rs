@@ -1,4 +1,5 @@
-//! Which conversations belong to which project, when folders are renamed and repositories made.
+//! The queries that keep conversations with their project when folders are renamed and repositories
+//! are made. `rewind/follow.rs` decides what moves.
 
 use std::path::{Path, PathBuf};
 
@@ -9,31 +10,31 @@ use super::Store;
 use crate::project::Identity;
 
 impl Store {
-    /// Where the folder with this identity was last opened.
-    pub fn place_of(&self, identity: Identity) -> Result<Option<PathBuf>> {
+    /// Returns the path at which the folder with this identity was last opened.
+    pub fn location_of(&self, identity: Identity) -> Result<Option<PathBuf>> {
         let query = "SELECT path FROM projects WHERE identity = ?";
         let path: Option<String> =
             self.db().query_row(query, [identity.to_string()], |row| row.get(0)).optional()?;
         Ok(path.map(PathBuf::from))
     }
 
-    /// The identity of the folder that was last opened at `root`.
-    pub fn folder_at(&self, root: &Path) -> Result<Option<Identity>> {
+    /// Returns the identity of the folder that was last opened at `root`.
+    pub fn identity_at(&self, root: &Path) -> Result<Option<Identity>> {
         let query = "SELECT identity FROM projects WHERE path = ? ORDER BY rowid DESC";
         let identity: Option<String> =
             self.db().query_row(query, [root.to_string_lossy()], |row| row.get(0)).optional()?;
         Ok(identity.and_then(|identity| identity.parse().ok()))
     }
 
-    /// Notes that the folder with this identity is at `root`, and no other is.
-    pub fn note_place(&self, identity: Identity, root: &Path) -> Result<()> {
+    /// Records that the folder with this identity is at `root`, and that no other folder is.
+    pub fn record_location(&self, identity: Identity, root: &Path) -> Result<()> {
         let (db, values) = (self.db(), (identity.to_string(), root.to_string_lossy()));
         db.execute("DELETE FROM projects WHERE identity = ? OR path = ?", values.clone())?;
         db.execute("REPLACE INTO projects (identity, path) VALUES (?, ?)", values)?;
         Ok(())
     }
 
-    /// Files everything of the project that was at `old` under `new`.
+    /// Moves the conversations and the workspace's state of the project at `old` to `new`.
     pub fn move_project(&self, old: &Path, new: &Path) -> Result<()> {
         let paths = [new.to_string_lossy(), old.to_string_lossy()];
         let db = self.db();
@@ -46,8 +47,8 @@ impl Store {
         Ok(())
     }
 
-    /// The conversations that began in `root` or below it and are filed under another project, each
-    /// as its id, that project and its working folder.
+    /// Returns the conversations that began in or below `root` but are stored under another
+    /// project. Each is its id, the root of that project, and its working folder.
     pub fn begun_within(&self, root: &Path) -> Result<Vec<(String, PathBuf, PathBuf)>> {
         let db = self.db();
         let mut query = db.prepare(

@@ -1,4 +1,7 @@
-//! The rewinds that can still be redone: a stack for each project.
+//! The records of the rewinds that can still be redone.
+//!
+//! The records form a stack: a rewind pushes one, and a redo removes the latest. A new turn removes
+//! those of its conversation.
 
 use std::path::Path;
 
@@ -13,18 +16,20 @@ use crate::history::journal::{Mark, StepId};
 pub struct RewindRecord {
     pub id: i64,
     pub conversation: String,
+    /// The journal's position before the rewind.
     pub mark: Mark,
+    /// The conversation's head before the rewind.
     pub old_head: Option<EntryId>,
-    /// The journal's step for it. A rewind that changed no file has none, nor has an unfinished one.
+    /// The journal's step for the rewind, or `None` if it changed no file or did not get that far.
     pub step: Option<StepId>,
-    /// Whether it is under way, or was killed.
+    /// Whether the rewind is under way, or was killed.
     pub is_unfinished: bool,
-    /// The turn that it takes back, if it takes back just one.
+    /// The turn that the rewind takes back, if it takes back just one.
     pub turn: Option<EntryId>,
 }
 
 impl Store {
-    /// Records a rewind that is about to begin.
+    /// Records a rewind that is about to begin, as unfinished, and returns the record's id.
     pub fn push_rewind(
         &self,
         conversation: &str,
@@ -43,14 +48,15 @@ impl Store {
         Ok(())
     }
 
-    /// Notes that the conversation's files and chat agree again, or that the model knows they do not.
+    /// Marks the conversation's rewinds as finished. Call this once its files and its chat agree
+    /// again, or the model has been told that they do not.
     pub fn finish_rewinds(&self, conversation: &str) -> Result<()> {
         let update = "UPDATE rewinds SET unfinished = false WHERE conversation = ? AND unfinished";
         self.db().execute(update, [conversation])?;
         Ok(())
     }
 
-    /// The latest in the project, or in one of its conversations.
+    /// Returns the latest rewind of `conversation`, or without one the latest in `project`.
     pub fn last_rewind(
         &self,
         project: &Path,
@@ -75,7 +81,8 @@ impl Store {
         Ok(())
     }
 
-    /// A new turn starts a new branch. The old one stays reachable as a checkpoint.
+    /// Removes a conversation's records, because a new turn starts a new branch and ends the chance
+    /// to redo. The old branch stays reachable through its checkpoints.
     pub(super) fn forget_rewinds(&self, conversation: &str) -> Result<()> {
         self.db().execute("DELETE FROM rewinds WHERE conversation = ?", [conversation])?;
         Ok(())

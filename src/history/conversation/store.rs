@@ -1,4 +1,11 @@
-//! The database that holds every conversation.
+//! The SQLite database that holds the conversations of every project.
+//!
+//! A conversation is a row of `conversations` and a tree of `entries`, each of which names its
+//! parent. The row's `head` is the last entry of the branch in use. Appending adds a child and
+//! makes it the head. A rewind moves the head, and deletes nothing.
+//!
+//! This file reads and appends entries. The other files of this folder add the methods of [`Store`]
+//! for one subject each, such as usage or rewinds.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +25,8 @@ use crate::util::migrations::Migrations;
 const MIGRATIONS: Migrations =
     Migrations(&[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")]);
 
+/// A handle to the database. Clones share one connection, and other Belay processes may be writing
+/// to the same file.
 #[derive(Debug, Clone)]
 pub struct Store {
     db: Arc<Mutex<Connection>>,
@@ -28,13 +37,16 @@ pub struct Store {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Summary {
     pub id: String,
+    /// The path of the project's root.
     pub project: String,
     pub title: String,
-    /// Seconds since 1970.
+    /// When the head last changed, in seconds since 1970.
     pub updated: i64,
+    /// The last entry of the branch in use, or `None` at the very start.
     #[serde(skip)]
     pub head: Option<EntryId>,
-    /// How often the head was moved other than by appending.
+    /// How often the head was moved other than by appending. A process that has the conversation
+    /// open compares this count to notice a rewind.
     #[serde(skip)]
     pub moves: i64,
 }
@@ -49,6 +61,7 @@ impl Summary {
 }
 
 impl Store {
+    /// Opens the database in `folder`, creating or migrating it if need be.
     pub fn open(folder: &Path) -> Result<Self> {
         create_private_folder(folder)?;
         let path = folder.join("conversations.db");
@@ -66,7 +79,7 @@ impl Store {
         &self.folder
     }
 
-    /// The conversations of one project or of all, the most recent first.
+    /// Returns the conversations of one project or of all projects, the most recent first.
     pub fn list(&self, project: Option<&Path>) -> Result<Vec<Summary>> {
         let db = self.db();
         let mut query = db.prepare(&format!(
@@ -83,7 +96,8 @@ impl Store {
         Ok(self.db().prepare_cached(&query)?.query_row([id], Summary::from_row).optional()?)
     }
 
-    /// The conversation that the user means by `latest`, by an id, or by the start of one.
+    /// Returns the conversation that the user means by `latest`, by an id, or by the start of an
+    /// id. Only `latest` is limited to `project`.
     pub fn find(&self, name: &str, project: &Path) -> Result<Summary> {
         if name == "latest" {
             let latest = self.list(Some(project))?.into_iter().next();
@@ -100,8 +114,8 @@ impl Store {
         }
     }
 
-    /// Every entry of a conversation, on every branch, oldest first. One that cannot be read is
-    /// [`Entry::Damaged`].
+    /// Returns every entry of a conversation, on every branch, oldest first. An entry that cannot
+    /// be read becomes [`Entry::Damaged`].
     pub fn tree(&self, conversation: &str) -> Result<Vec<Node>> {
         let db = self.db();
         let mut query = db.prepare(
@@ -116,7 +130,7 @@ impl Store {
         rows.collect()
     }
 
-    /// A sentence for the user about each entry of a conversation that cannot be read.
+    /// Returns a sentence for the user about each entry of a conversation that cannot be read.
     pub fn damage(&self, conversation: &str) -> Result<Vec<String>> {
         Ok(self
             .tree(conversation)?
@@ -125,20 +139,20 @@ impl Store {
             .collect())
     }
 
-    /// The entries of the branch in use, oldest first.
+    /// Returns the entries of the branch in use, oldest first.
     pub fn branch(&self, conversation: &str) -> Result<Vec<Node>> {
         let head = self.summary(conversation)?.and_then(|summary| summary.head);
         Ok(super::branch::branch_to(self.tree(conversation)?, head))
     }
 
-    /// The latest prompt that started a turn, on whatever branch.
+    /// Returns the latest prompt that started a turn, on any branch.
     pub fn last_turn(&self, conversation: &str) -> Result<Option<EntryId>> {
         let query = "SELECT id FROM entries WHERE conversation = ?
                      AND iif(json_valid(entry), entry ->> 'mark', NULL) IS NOT NULL ORDER BY id DESC";
         Ok(self.db().query_row(query, [conversation], |row| row.get(0)).optional()?)
     }
 
-    /// Where a conversation was last sent, on whatever branch.
+    /// Returns the model or agent that a conversation was last sent to, on any branch.
     pub fn recipient(&self, conversation: &str) -> Result<Option<Recipient>> {
         let query = r#"SELECT entry FROM entries WHERE conversation = ?
                        AND entry LIKE '{"type":"model"%' ORDER BY id DESC"#;
@@ -148,7 +162,7 @@ impl Store {
         parsed.context("the entry that names its model is damaged")
     }
 
-    /// Whether another agent's `session` went on after the entry `seen`, on whatever branch.
+    /// Whether an external agent's `session` has an entry later than `seen`, on any branch.
     pub fn session_went_on(
         &self,
         conversation: &str,
@@ -160,7 +174,7 @@ impl Store {
         Ok(self.db().prepare(query)?.exists((conversation, seen, session))?)
     }
 
-    /// The conversation that holds an entry.
+    /// Returns the id of the conversation that holds an entry.
     pub fn conversation_of(&self, entry: EntryId) -> Result<Option<String>> {
         let query = "SELECT conversation FROM entries WHERE id = ?";
         Ok(self.db().query_row(query, [entry], |row| row.get(0)).optional()?)
@@ -188,8 +202,11 @@ impl Store {
         system.with_context(|| format!("no conversation has the id `{id}`"))
     }
 
-    /// Adds an entry below `parent` and makes it the head, unless the head has been moved
-    /// since it had been moved `moves` times.
+    /// Adds an entry below `parent`, and makes it the head.
+    ///
+    /// `moves` is the [`Summary::moves`] that the caller last saw. If a rewind has raised the count
+    /// since, the entry is stored but the head stays where the rewind put it. With `None`, the head
+    /// always moves.
     pub fn append(
         &self,
         conversation: &str,
@@ -215,7 +232,8 @@ impl Store {
         Ok(Node { id, parent, time, entry })
     }
 
-    /// Keeps the text of a reply that is still arriving, until the head moves on from `head`.
+    /// Saves the text of a reply that is still arriving, if the head is still `head`. The text is
+    /// cleared when the head next changes.
     pub(super) fn save_unfinished(
         &self,
         id: &str,
@@ -245,7 +263,7 @@ impl Store {
         self.save_json(id, "run_plan", plan)
     }
 
-    /// That of the latest `belay run` in the conversation.
+    /// Returns the plan of the latest `belay run` in the conversation.
     pub fn run_plan<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
         self.json(id, "run_plan")
     }
@@ -264,7 +282,7 @@ impl Store {
         Ok(json.as_deref().map(serde_json::from_str).transpose()?)
     }
 
-    /// Makes the conversation go on from `head`. `None` is its very start.
+    /// Makes the conversation continue from `head`, where `None` is its very start.
     pub fn move_head(&self, conversation: &str, head: Option<EntryId>) -> Result<()> {
         let update =
             "UPDATE conversations SET head = ?, updated = ?, moves = moves + 1, unfinished = NULL
@@ -279,8 +297,9 @@ fn connect(path: &Path) -> Result<Connection> {
     db.busy_timeout(Duration::from_secs(10))?;
     db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
     if MIGRATIONS.are_due(&db)? {
-        let alone = std::fs::File::open(path.parent().unwrap_or(path))?;
-        alone.lock()?;
+        // Locking the folder lets only one process migrate at a time.
+        let folder_lock = std::fs::File::open(path.parent().unwrap_or(path))?;
+        folder_lock.lock()?;
         MIGRATIONS.run(&mut db)?;
     }
     Ok(db)

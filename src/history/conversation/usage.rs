@@ -1,4 +1,6 @@
-//! What was asked of each model, and what it cost. This outlives the conversations.
+//! The tokens and cost of each request to a model, and the user's caps on them.
+//!
+//! Usage is recorded apart from conversations, so deleting a conversation does not lower it.
 
 use anyhow::{Result, bail};
 use rusqlite::params;
@@ -19,12 +21,12 @@ pub struct ModelUse {
     pub requests: u64,
     #[serde(flatten)]
     pub usage: Usage,
-    /// Of the requests whose price is known. `None` if there is none.
+    /// The cost in dollars of the requests whose price is known, or `None` if no price is known.
     pub cost: Option<f64>,
     pub unpriced_requests: u64,
 }
 
-/// What was used in a period that ends now.
+/// The usage of each model in a period that ends at the present.
 #[derive(Debug, Serialize)]
 pub struct Tally {
     #[serde(flatten)]
@@ -32,29 +34,32 @@ pub struct Tally {
     pub models: Vec<ModelUse>,
 }
 
-/// A limit on cost. It stops whatever it cannot count.
+/// A limit on cost. While one is set, a request whose cost cannot be counted is refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CostLimit {
-    /// `--max-cost`.
+    /// The flag `--max-cost`.
     Flag,
-    /// The cap of the period with this name.
+    /// The config's cap for the period with this name.
     Cap(&'static str),
 }
 
-/// Who is about to make a request.
+/// The model or agent that is about to make a request.
 #[derive(Debug, Clone, Copy)]
 pub enum Spender<'a> {
+    /// A model's name, and its price if that is known.
     Model(&'a str, Option<Price>),
+    /// An external agent's name. Its cost is never known beforehand.
     Agent(&'a str),
 }
 
 impl CostLimit {
+    /// Returns the first cap on cost in `settings`, if there is one.
     pub fn cap_in(settings: &UsageSettings) -> Option<Self> {
         let capped = settings.periods().into_iter().find(|period| period.cap.cost.is_some());
         capped.map(|period| Self::Cap(period.name))
     }
 
-    /// The refusal of a request whose cost would not be known.
+    /// Returns the error for a request whose cost this limit could not count.
     pub fn cannot_count(self, spender: Spender) -> Failure {
         let (limit, instead) = match self {
             Self::Flag => ("--max-cost".to_owned(), "--max-tokens"),
@@ -72,7 +77,7 @@ impl CostLimit {
 }
 
 impl Store {
-    /// Fails if a cap is reached, or could not count the request.
+    /// Fails if a cap is reached, or if a cap on cost is set and `spender` has no known price.
     pub fn check_caps(&self, settings: &UsageSettings, spender: Spender) -> Result<()> {
         if let Some(reached) = self.reached_cap(settings)? {
             bail!(reached);
@@ -86,7 +91,7 @@ impl Store {
     }
 
     pub fn record_usage(&self, at: &Endpoint, usage: Usage, cost: Option<f64>) -> Result<()> {
-        // No real request is this large, and sums of such counts cannot overflow.
+        // Counts are clamped to `u32`, which no real request exceeds, so that sums cannot overflow.
         let [input, output, cached] =
             [usage.input, usage.output, usage.cached].map(|n| u32::try_from(n).unwrap_or(u32::MAX));
         let values = params![now(), at.profile, at.model, input, output, cached, cost];
@@ -100,7 +105,7 @@ impl Store {
         settings.periods().into_iter().map(|period| self.tally(period)).collect()
     }
 
-    /// Says which cap is reached, if one is.
+    /// Returns a message for the user if a cap is reached.
     pub fn reached_cap(&self, settings: &UsageSettings) -> Result<Option<String>> {
         for period in settings.periods().into_iter().filter(|period| period.cap != Cap::default()) {
             let (tally, Period { name, label, cap, .. }) = (self.tally(period)?, period);
@@ -149,7 +154,7 @@ impl Tally {
     }
 }
 
-/// Lines that read well both as they are and as Markdown.
+/// A tally is shown as lines that read well both as plain text and as Markdown.
 impl std::fmt::Display for Tally {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Period { label, cap, .. } = self.period;

@@ -1,4 +1,5 @@
-//! What the workspace remembers of a project between runs.
+//! The state that the workspace keeps for a project between runs, such as drafts and the history of
+//! prompts. It is stored as one JSON value, whose type belongs to the front end.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,11 +13,13 @@ use serde_json::{Map, Value};
 use super::{Entry, Store};
 
 impl Store {
+    /// Returns the stored state of `project`, or the default if there is none.
     pub fn workspace<T: DeserializeOwned + Default>(&self, project: &Path) -> Result<T> {
         read(&self.db(), project)
     }
 
-    /// Replaces what is stored with what `change` makes of it, in one step.
+    /// Replaces the stored state with the result of `change`. One transaction covers the read and
+    /// the write, so another Belay's update is not lost.
     pub fn update_workspace<T>(&self, project: &Path, change: impl FnOnce(T) -> T) -> Result<()>
     where
         T: DeserializeOwned + Serialize + Default,
@@ -29,8 +32,8 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Takes a conversation's draft and its prompts out of what its project's workspace remembers.
-    pub(super) fn forget_typed(&self, conversation: &str) -> Result<()> {
+    /// Removes a conversation's draft and prompts from the state of its project's workspace.
+    pub(super) fn remove_from_workspace(&self, conversation: &str) -> Result<()> {
         let Some(summary) = self.summary(conversation)? else { return Ok(()) };
         let tree = self.tree(conversation)?;
         let prompts = HashSet::<_>::from_iter(tree.iter().filter_map(|node| match &node.entry {

@@ -1,4 +1,5 @@
-//! The changes that there are to review.
+//! The changed files that the user can review: those of a turn, of a conversation, or since git's
+//! HEAD.
 
 use std::path::PathBuf;
 
@@ -11,9 +12,10 @@ use crate::history::journal::{Baseline, Content, StepKind};
 use crate::project;
 use crate::protocol::{Bytes, ChangeKind};
 
-/// Reading more from git, a file at a time, would take too long to wait for.
+/// The most uncommitted files to show. Git is run once for each, so more would take too long.
 const MAX_UNCOMMITTED: usize = 2000;
 
+/// How much of a conversation a review covers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Span {
     /// The latest turn that has changes in effect.
@@ -21,19 +23,24 @@ pub enum Span {
     Conversation,
 }
 
+/// One changed path, with the bytes that a diff compares.
 #[derive(Debug, Clone)]
 pub struct Changed {
     pub path: PathBuf,
     pub kind: ChangeKind,
+    /// The old bytes. A side is `None` if it is absent or a folder, and both sides are `None` if
+    /// either is a secret or unknown.
     pub before: Option<Bytes>,
     pub after: Option<Bytes>,
-    /// Why the bytes are not the whole story, in which case the file is only to look at.
+    /// Why the bytes do not describe the whole change, as for a link or a change of mode. A file
+    /// with a caveat can be viewed, but not edited through its diff.
     pub caveat: Option<String>,
-    /// Why part of it may be the user's own work.
+    /// Why part of the change may be the user's own work.
     pub doubt: Option<String>,
 }
 
 impl History {
+    /// Returns the files that the conversation changed within `span`.
     pub fn changes(&self, conversation: &str, span: Span) -> Result<Vec<Changed>> {
         let since = match span {
             Span::Conversation => None,
@@ -55,7 +62,7 @@ impl History {
     }
 }
 
-/// Everything that differs from HEAD, whoever changed it.
+/// Returns the files that differ from HEAD, whoever changed them, apart from sensitive ones.
 pub fn uncommitted(git: &Git) -> Result<Vec<Changed>> {
     let paths = git.uncommitted()?;
     ensure!(paths.len() <= MAX_UNCOMMITTED, "over {MAX_UNCOMMITTED} files differ from HEAD");
@@ -108,7 +115,7 @@ impl Changed {
     }
 }
 
-/// A path's content as a diff shows it.
+/// Returns a path's content as a diff shows it.
 fn shown_bytes(content: &Content) -> Option<Bytes> {
     match content {
         Content::File { bytes, .. } => Some(bytes.clone()),

@@ -1,4 +1,48 @@
-//! From what the user asked for to a place in the conversation and a goal for the journal.
+//! Resolving what the user asked to rewind into a [`Destination`]: the entry that becomes the
+//! conversation's head, and the goal that the journal plans for. Nothing here writes.
+//!
+//! Most targets name their destination. A plain `belay rewind` does not, and has to choose a turn.
+//!
+//! # Which turn a plain rewind takes back
+//!
+//! A plain rewind takes back the latest turn that has work left. Repeating it thus walks back
+//! through the turns, and a change that cannot be taken back does not bar the way to the turns
+//! before it. A turn has work left if any of these holds:
+//!
+//! 1. One of its changes is in effect, and no rewind has tried to take that change back.
+//! 2. A rewind of the turn was killed before it finished.
+//! 3. The turn lost something that the journal could not record (a gap), this rewind moves the
+//!    chat, and the turn is still on the chat's branch.
+//! 4. An earlier rewind had to leave one of its changes, and some of that can be taken back by now
+//!    without confirmation.
+//!
+//! If no turn has work left, the latest turn with a change in effect is chosen anyway, so that the
+//! user sees what was left and can confirm it.
+//!
+//! For example, turn 1 writes `c`, turn 2 writes `a` and `b`, and turn 3 only answers a question.
+//! The user then edits the lines that the agent wrote in `a`, and rewinds three times:
+//!
+//! ```text
+//!              at first        after rewind 1     after rewind 2     after rewind 3
+//!
+//! turn 3       ● no changes    ○                  ○                  ○
+//!              │               │                  │                  │
+//! turn 2       ● a, b          ○ a (left)         ○ a (left)         ○ a (left)
+//!              │               │                  │                  │
+//! turn 1       ● c             ● c                ○                  ○
+//!
+//! ● on the chat's branch    ○ rewound    a, b, c: the changes that are in effect
+//! ```
+//!
+//! - Rewind 1 skips turn 3, which changed nothing, and chooses turn 2 by rule 1. It takes back `b`,
+//!   and leaves `a` because the user's edit overlaps. The chat goes to before turn 2.
+//! - Rewind 2 skips turn 2, as `a` has been tried and still cannot go. It takes back `c`. Choosing
+//!   simply the latest change in effect would pick turn 2 for ever, and never reach `c`.
+//! - Rewind 3 finds no turn with work left, and offers `a` again. Turn 2 is off the chat's branch,
+//!   so the chat stays where it is.
+//!
+//! Had the user undone their edit of `a` after rewind 1, rewind 2 would have chosen turn 2 again by
+//! rule 4, and taken back `a`.
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,21 +53,24 @@ use crate::history::journal::{Goal, Origin, StepKind, StepSummary};
 use crate::protocol::{CheckpointId, Prompt, RewindScope, RewindTarget};
 use crate::util::text;
 
+/// Where a rewind leads, for both the chat and the files.
 #[derive(Debug, Clone)]
 pub struct Destination {
     pub conversation: String,
-    /// Completes "Go back to …".
+    /// Words that complete the sentence "Go back to …".
     pub description: String,
-    /// The prompt that followed, to offer it again.
+    /// The prompt that followed the destination, which is offered to the user again.
     pub prompt: Option<Prompt>,
+    /// The entry that becomes the head if the chat moves. `None` is the start of the conversation.
     pub(super) head: Option<EntryId>,
+    /// What the journal should do to the files, or `None` if they have nowhere to go.
     pub(super) goal: Option<Goal>,
-    /// The record of the rewind that this undoes.
+    /// For a redo, the id of the record of the rewind that it undoes.
     pub(super) redoes: Option<i64>,
 }
 
 impl History {
-    /// May narrow `scope`, where the chat has no place to go.
+    /// Resolves `target`. If the chat has nowhere to go, `scope` is narrowed to the files.
     pub(super) fn locate(
         &self,
         conversation: Option<&str>,
@@ -59,6 +106,8 @@ impl History {
         }
     }
 
+    /// Returns the moment before the last prompt, whether or not its turn changed a file. Without a
+    /// `conversation`, the project's latest is used.
     fn before_last_prompt(&self, conversation: Option<&str>) -> Result<Destination> {
         let latest =
             self.store.list(Some(self.project.root()))?.into_iter().next().map(|found| found.id);
@@ -68,16 +117,8 @@ impl History {
         Ok(Destination::before(conversation, &last))
     }
 
-    /// Before the latest turn that did something which a rewind has yet to see to.
-    ///
-    /// A rewind that had to leave part of a turn must not bar the way to the turns before it:
-    ///
-    /// | Turn | It | First `belay rewind` | Second |
-    /// |---|---|---|---|
-    /// | 2 | wrote `a`, which the user then edited, and `b` | takes back `b`, and leaves `a` | passes over it |
-    /// | 1 | wrote `c` | | takes back `c` |
-    ///
-    /// Turn 2 is tried again if `a` can go by then, or if no other turn is left.
+    /// Returns the moment before the turn that a plain rewind takes back. The module's comment
+    /// states the rule.
     fn before_last_change(
         &self,
         conversation: Option<&str>,
@@ -93,21 +134,22 @@ impl History {
             conversation: origin.conversation.clone(),
             turn: origin.turn,
         };
-        let place = |origin: &Origin| -> Result<_> {
+        // Counts the later turns on the chat's branch, or gives `None` if the turn is not on it.
+        let turns_after = |origin: &Origin| -> Result<_> {
             let branch = self.branch(&origin.conversation)?;
             Ok(branch.iter().rev().position(|turn| turn.id == origin.turn))
         };
-        let cut_short = self.store.last_rewind(self.project.root(), conversation)?;
-        let cut_short =
-            cut_short.filter(|rewind| rewind.is_unfinished).and_then(|rewind| rewind.turn);
-        let is_due = |turn: &&[&StepSummary]| {
+        let last_rewind = self.store.last_rewind(self.project.root(), conversation)?;
+        let interrupted_turn =
+            last_rewind.filter(|rewind| rewind.is_unfinished).and_then(|rewind| rewind.turn);
+        let has_work_left = |turn: &&[&StepSummary]| {
             let origin = &turn[0].origin;
             let changes = || turn.iter().flat_map(|step| &step.changes).filter(|it| it.in_effect);
             // A gap cannot be marked as taken back, so it counts until the chat has left its turn.
             let has_gap = turn.iter().flat_map(|step| &step.gaps).any(|gap| gap.reason.is_loss());
             changes().any(|change| !change.was_left)
-                || cut_short == Some(origin.turn)
-                || (has_gap && scope.has_chat() && matches!(place(origin), Ok(Some(_))))
+                || interrupted_turn == Some(origin.turn)
+                || (has_gap && scope.has_chat() && matches!(turns_after(origin), Ok(Some(_))))
                 || (changes().next().is_some()
                     && self.journal.plan(&goal(origin)).is_ok_and(|plan| plan.does_anything()))
         };
@@ -115,7 +157,7 @@ impl History {
         let mut turns = actions.chunk_by(|a, b| a.origin.turn == b.origin.turn).rev();
         let last_in_effect = || actions.iter().rfind(|step| step.in_effect());
         let origin = &turns
-            .find(is_due)
+            .find(has_work_left)
             .and_then(<[_]>::last)
             .or_else(last_in_effect)
             .context(
@@ -125,10 +167,10 @@ impl History {
 
         let mut destination = match self.turn(&origin.conversation, origin.turn)? {
             Some(turn) => Destination::before(&origin.conversation, &turn),
-            // Files outlive a conversation that was deleted.
+            // The journal keeps the steps of a conversation that was deleted.
             None => Destination::bare(&origin.conversation, format!("before “{}”", origin.label)),
         };
-        match place(origin)? {
+        match turns_after(origin)? {
             None => *scope = RewindScope::Files,
             Some(later @ 1..) if scope.has_chat() => {
                 destination.description +=
@@ -139,6 +181,8 @@ impl History {
         Ok(Destination { goal: Some(goal(origin)), ..destination })
     }
 
+    /// Returns the destination that `id` names. The checkpoint must belong to the `open`
+    /// conversation, or to another conversation of this project.
     fn at_checkpoint(&self, open: Option<&str>, id: CheckpointId) -> Result<Destination> {
         let missing =
             || format!("there is no checkpoint {id} here; `belay rewind --list` shows them");
@@ -162,13 +206,15 @@ impl History {
         })
     }
 
+    /// Returns where things stood before the last rewind, which is the destination of a redo.
     fn before_last_rewind(&self, conversation: Option<&str>) -> Result<Destination> {
         let record = self.store.last_rewind(self.project.root(), conversation)?.context(
             "there is no rewind to redo; `belay rewind --list` shows every checkpoint you can go to",
         )?;
         let steps = self.journal.steps(Some(&record.conversation))?;
         let next = steps.iter().find(|step| step.mark() > record.mark);
-        // A rewind of the chat alone leaves no step, and the next one then belongs to another.
+        // A rewind that was killed has not recorded its step, so the step is looked for after the
+        // rewind's mark. A rewind of the chat alone has no step, so the next may be another's.
         let own =
             next.filter(|step| step.kind == StepKind::Rewind && step.origin.turn == record.id);
         Ok(Destination {
@@ -179,7 +225,7 @@ impl History {
         })
     }
 
-    /// The turns on the branch in use, oldest first.
+    /// Returns the turns on the branch in use, oldest first.
     fn branch(&self, conversation: &str) -> Result<Vec<Turn>> {
         let (turns, owners) = turns(self.store.tree(conversation)?);
         let head = self.store.summary(conversation)?.and_then(|summary| summary.head);
@@ -198,6 +244,7 @@ impl History {
 }
 
 impl Destination {
+    /// Returns the moment just before the prompt of `turn`.
     fn before(conversation: &str, turn: &Turn) -> Self {
         Self {
             prompt: Some(turn.prompt.clone()),
@@ -207,6 +254,7 @@ impl Destination {
         }
     }
 
+    /// Returns a destination with no prompt, head or goal, for the caller to fill in.
     fn bare(conversation: &str, description: String) -> Self {
         let conversation = conversation.to_owned();
         Self { conversation, description, prompt: None, head: None, goal: None, redoes: None }

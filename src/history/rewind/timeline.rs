@@ -1,4 +1,15 @@
-//! A conversation's checkpoints, laid out as a graph.
+//! A conversation's checkpoints, laid out as the rows of a graph.
+//!
+//! The conversation's tree of entries is first grouped into a tree of turns. The branch in use then
+//! runs down the left, and each abandoned branch hangs off the point where it forked:
+//!
+//! ```text
+//! ● Add validation
+//! ├─○ Try a regex
+//! │ ◌ the end of this branch
+//! ● Use the schema instead
+//! ◉ now
+//! ```
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -10,22 +21,23 @@ use crate::history::conversation::{Entry, EntryId, Node};
 use crate::history::journal::{Mark, StepKind};
 use crate::protocol::{CheckpointId, Prompt};
 
-/// A row of the timeline. The branch in use runs down the left; the others hang off it.
+/// A row of the timeline, which is a moment that the user can rewind to.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Checkpoint {
-    /// `None` for the present when no turn leads to it.
+    /// The id to rewind to. It is `None` only for the present, when no turn leads to it.
     pub id: Option<CheckpointId>,
     pub place: Place,
     /// Seconds since 1970.
     pub time: i64,
-    /// The files that the turn changed.
+    /// The files that the prompt's turn changed. The set is empty for the end of a branch.
     pub files: BTreeSet<PathBuf>,
-    /// 0 on the branch in use.
+    /// How far the row is indented, which is 0 on the branch in use.
     pub depth: usize,
-    /// Whether it is the first row of an abandoned branch.
+    /// Whether this is the first row of an abandoned branch.
     pub forks: bool,
 }
 
+/// The moment that a [`Checkpoint`] stands for.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Place {
     /// Just before this prompt.
@@ -37,7 +49,7 @@ pub enum Place {
 }
 
 impl Checkpoint {
-    /// The lines that lead to this row, and its dot.
+    /// Returns the row's part of the graph: the lines that lead to it, and its dot.
     pub fn graph(&self) -> String {
         let dot = match (&self.place, self.depth) {
             (Place::Now, _) => "◉",
@@ -50,20 +62,26 @@ impl Checkpoint {
     }
 }
 
+/// A prompt that started a turn, and the extent of the entries that followed it.
 #[derive(Debug)]
 pub(super) struct Turn {
-    /// Its prompt's entry.
+    /// The id of the prompt's entry.
     pub id: EntryId,
     pub prompt: Prompt,
+    /// Where the journal stood when the turn began.
     pub mark: Mark,
+    /// The parent of the prompt's entry.
     pub entry_before: Option<EntryId>,
+    /// The turn's last entry, not counting the notices that rewinds added.
     pub last: EntryId,
+    /// The id of the previous turn on this turn's branch.
     pub turn_before: Option<EntryId>,
     began: i64,
     ended: i64,
 }
 
-/// The turns in a tree, oldest first, and the turn that each entry belongs to.
+/// Groups a tree's entries into turns. Returns the turns, oldest first, and for each entry the
+/// index of its turn.
 pub(super) fn turns(tree: Vec<Node>) -> (Vec<Turn>, HashMap<EntryId, usize>) {
     let (mut turns, mut owners) = (Vec::<Turn>::new(), HashMap::new());
     for Node { id, parent, time, entry } in tree {
@@ -98,7 +116,7 @@ pub(super) fn turns(tree: Vec<Node>) -> (Vec<Turn>, HashMap<EntryId, usize>) {
 }
 
 impl History {
-    /// Oldest first, ending in [`Place::Now`].
+    /// Returns the rows of the timeline from top to bottom. The last is [`Place::Now`].
     pub fn timeline(&self, conversation: &str) -> Result<Vec<Checkpoint>> {
         let (turns, owners) = turns(self.store.tree(conversation)?);
         let head = self.store.summary(conversation)?.and_then(|summary| summary.head);
@@ -119,15 +137,17 @@ impl History {
                 wanted = turn.turn_before;
             }
         }
-        graph.follow(None, 0);
+        graph.push_branch(None, 0);
         let id = present.map(|turn| CheckpointId::After(turn.id));
         graph.push_end(id, Place::Now, crate::history::conversation::now(), 0);
         Ok(graph.rows)
     }
 }
 
+/// The tree of turns, and the rows that have been made from it so far.
 #[derive(Default)]
 struct Graph<'a> {
+    /// The turns that follow each turn, oldest first. The key `None` is the conversation's start.
     children: HashMap<Option<EntryId>, Vec<&'a Turn>>,
     in_use: HashSet<EntryId>,
     files: HashMap<EntryId, BTreeSet<PathBuf>>,
@@ -135,9 +155,11 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    /// Adds everything after `last` and returns the final turn of that line. A line goes on with the
-    /// turn in use, or off the branch in use, with the newest.
-    fn follow(&mut self, mut last: Option<&'a Turn>, depth: usize) -> Option<&'a Turn> {
+    /// Adds the rows of every turn after `last`, and returns the final turn of that branch.
+    ///
+    /// Where the tree forks, the branch in use continues with the turn that is in use, and an
+    /// abandoned branch continues with its newest turn. The other turns start deeper branches.
+    fn push_branch(&mut self, mut last: Option<&'a Turn>, depth: usize) -> Option<&'a Turn> {
         loop {
             let mut next = self.children.remove(&last.map(|turn| turn.id)).unwrap_or_default();
             let onward = match depth {
@@ -146,7 +168,7 @@ impl<'a> Graph<'a> {
             };
             for first in next {
                 self.push_turn(first, depth + 1, true);
-                let end = self.follow(Some(first), depth + 1).unwrap_or(first);
+                let end = self.push_branch(Some(first), depth + 1).unwrap_or(first);
                 self.push_end(Some(CheckpointId::After(end.id)), Place::End, end.ended, depth + 1);
             }
             let Some(turn) = onward else { return last };
