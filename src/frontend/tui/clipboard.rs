@@ -1,4 +1,5 @@
-//! The system's clipboard. These calls block, so they belong on another thread.
+//! Copying to and pasting from the system's clipboard. [`copy`] and [`paste`] block, so call them
+//! off the UI thread.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -13,10 +14,10 @@ use parking_lot::Mutex;
 use crate::project::attachment;
 use crate::protocol::Image;
 
-/// Kept for good: under X11, what was copied goes when its owner does.
+/// The handle is never dropped, because under X11 copied text vanishes with its owner.
 static CLIPBOARD: Mutex<Option<Clipboard>> = Mutex::new(None);
 
-/// Where a copy is known to have arrived.
+/// Where copied text is known to have arrived.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Copied {
     Clipboard,
@@ -24,6 +25,7 @@ pub enum Copied {
     Nowhere,
 }
 
+/// The content of the clipboard.
 #[derive(Debug)]
 pub enum Pasted {
     Text(String),
@@ -36,6 +38,7 @@ fn with_clipboard<T>(work: impl FnOnce(&mut Clipboard) -> Result<T>) -> Result<T
     work(slot.insert(clipboard.context("there is no clipboard here. /attach takes a file")?))
 }
 
+/// Copies `text` to the system's clipboard, or failing that to tmux's buffer.
 pub fn copy(text: &str) -> Copied {
     // Over SSH, this machine's clipboard is not the user's.
     let is_local = std::env::var_os("SSH_CONNECTION").is_none();
@@ -57,11 +60,13 @@ fn load_tmux_buffer(text: &str) -> Result<()> {
     Ok(written?)
 }
 
-/// Asks the terminal to copy. It does not say whether it did.
+/// Returns the control sequence that asks the terminal to copy `text`. The terminal does not report
+/// whether it did.
 pub fn osc52(text: &str) -> String {
     format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))
 }
 
+/// Returns the clipboard's image if it has one, and otherwise its text.
 pub fn paste() -> Result<Pasted> {
     with_clipboard(|clipboard| {
         let Ok(image) = clipboard.get_image() else {

@@ -1,4 +1,7 @@
-//! A full screen that asks one thing at a time, for use before there is a workspace.
+//! A full-screen dialog that asks one question at a time, for use before there is a workspace.
+//!
+//! Each question is an async method that draws and reads keys until it has an answer. Esc gives
+//! `None`, which means one step back. Ctrl+C or a signal to quit gives the error [`Interrupted`].
 
 use anyhow::Result;
 use ratatui::buffer::Buffer;
@@ -18,11 +21,13 @@ use super::widgets::{cells, draw_lines, draw_list, frame, inside, spread, step};
 use super::wrap::Rich;
 use crate::util::{Signals, text};
 
+/// One option of [`Dialog::choose`]. The detail is shown muted, at the right of the row.
 pub struct Choice {
     pub label: String,
     pub detail: String,
 }
 
+/// A series of questions. It holds the terminal until it is dropped.
 pub struct Dialog {
     terminal: Terminal,
     keys: Keyboard,
@@ -30,7 +35,7 @@ pub struct Dialog {
     keymap: Keymap,
     theme: Theme,
     title: &'static str,
-    /// Shown above the next question, once.
+    /// An error that is shown above the question, until a question is answered or left.
     problem: Option<String>,
 }
 
@@ -40,7 +45,7 @@ enum Input {
     Other,
 }
 
-/// The user wants out altogether, where Esc only goes back a step.
+/// The error by which the user leaves the dialog altogether, whereas Esc only goes back a step.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;
@@ -62,11 +67,12 @@ impl Dialog {
         Self { title, ..self }
     }
 
+    /// Shows `problem` above the next question.
     pub fn complain(&mut self, problem: &str) {
         self.problem = Some(text::strip_controls(problem));
     }
 
-    /// The index of the choice. `None` on Esc.
+    /// Asks the user to pick one of `choices`. Returns its index, or `None` on Esc.
     pub async fn choose(&mut self, question: &str, choices: &[Choice]) -> Result<Option<usize>> {
         let mut selected = 0;
         loop {
@@ -93,8 +99,8 @@ impl Dialog {
                 },
             )?;
             match self.input(Scope::List).await? {
-                Input::Command(Command::Submit) => return Ok(self.settle(Some(selected))),
-                Input::Command(Command::Cancel) => return Ok(self.settle(None)),
+                Input::Command(Command::Submit) => return Ok(self.finish_question(Some(selected))),
+                Input::Command(Command::Cancel) => return Ok(self.finish_question(None)),
                 Input::Command(command) => {
                     selected = step(selected, command.distance(10).unwrap_or(0), choices.len())
                 }
@@ -103,7 +109,7 @@ impl Dialog {
         }
     }
 
-    /// A line of text, of which only the length shows if it is `secret`. `None` on Esc.
+    /// Asks for a line of text, which is shown as dots if it is `secret`. Returns `None` on Esc.
     pub async fn ask(
         &mut self,
         question: &str,
@@ -122,9 +128,9 @@ impl Dialog {
             })?;
             match self.input(Scope::Text).await? {
                 Input::Command(Command::Submit) => {
-                    return Ok(self.settle(Some(editor.text().trim().to_owned())));
+                    return Ok(self.finish_question(Some(editor.text().trim().to_owned())));
                 }
-                Input::Command(Command::Cancel) => return Ok(self.settle(None)),
+                Input::Command(Command::Cancel) => return Ok(self.finish_question(None)),
                 Input::Command(command) => _ = editor.command(command),
                 Input::Text(text) => editor.insert(text.trim_matches(['\r', '\n'])),
                 Input::Other => {}
@@ -132,7 +138,8 @@ impl Dialog {
         }
     }
 
-    /// Shows `message`, with a bar if `fraction` is known, until `work` is done. `None` on Esc.
+    /// Shows `message` until `work` is done, with a progress bar if `fraction` is known. On Esc,
+    /// drops `work` and returns `None`.
     pub async fn wait<T>(
         &mut self,
         message: &str,
@@ -162,7 +169,8 @@ impl Dialog {
         }
     }
 
-    fn settle<T>(&mut self, answer: T) -> T {
+    /// Clears the problem that was shown with the question, and passes `answer` through.
+    fn finish_question<T>(&mut self, answer: T) -> T {
         self.problem = None;
         answer
     }
@@ -188,6 +196,7 @@ impl Dialog {
         })
     }
 
+    /// Draws the box with the question, and calls `body` to fill the `rows` rows below it.
     fn draw(
         &mut self,
         question: &str,

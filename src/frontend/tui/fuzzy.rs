@@ -1,4 +1,5 @@
-//! Finding things: by a few of their letters in a list, and by an exact phrase in text.
+//! The two kinds of search in the workspace: fuzzy matching in a list of names, and an exact phrase
+//! in text.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -15,7 +16,8 @@ use crate::util::text;
 
 const MAX_QUERY: usize = 200;
 
-/// The indices of the names that fit `query`, best first. An empty query keeps their order.
+/// Returns the indices of the names that match `query`, best first. An empty query matches every
+/// name, in the given order.
 pub fn rank<'a>(query: &str, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
     if query.trim().is_empty() {
         return (0..names.count()).collect();
@@ -32,12 +34,12 @@ pub fn rank<'a>(query: &str, names: impl Iterator<Item = &'a str>) -> Vec<usize>
     scored.into_iter().map(|(.., index)| index).collect()
 }
 
-/// A phrase to look for. Case counts only if it has a capital.
+/// A phrase to search for. Case is ignored unless the phrase has a capital letter.
 #[derive(Debug, Clone)]
 pub struct Needle(RegexMatcher);
 
 impl Needle {
-    /// `None` for an empty phrase.
+    /// Returns `None` for an empty phrase.
     pub fn new(phrase: &str) -> Option<Self> {
         let phrase = Some(text::head(phrase, MAX_QUERY)).filter(|phrase| !phrase.is_empty())?;
         RegexMatcherBuilder::new().fixed_strings(true).case_smart(true).build(phrase).ok().map(Self)
@@ -47,7 +49,7 @@ impl Needle {
         self.0.is_match(text.as_bytes()) == Ok(true)
     }
 
-    /// Adds `style` wherever the phrase stands in `line`.
+    /// Adds `style` to each occurrence of the phrase in `line`.
     pub fn mark(&self, line: &mut Line<'static>, style: Style) {
         let (text, mut found) = (line.to_string(), Vec::<Range<usize>>::new());
         _ = self.0.find_iter(text.as_bytes(), |hit| {
@@ -66,10 +68,10 @@ impl Needle {
     }
 }
 
-/// Which match a search goes to.
+/// Which match a search moves to from the current one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Seek {
-    /// The phrase has changed: stay if it still fits here.
+    /// The phrase has changed, so the search stays on the current match if that still matches.
     Nearest,
     Up,
     Down,

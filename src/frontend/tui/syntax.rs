@@ -1,4 +1,8 @@
-//! Highlighting code off the UI thread, into a few kinds of token that the theme colours.
+//! Syntax highlighting, done off the UI thread.
+//!
+//! A view owns a [`Highlights`], which sends its lines in batches to the highlighting thread. That
+//! thread owns the [`Parsers`]. The result is a few kinds of [`Token`] and not colours, so a change
+//! of theme needs no new parse. Lines are drawn plain until their tokens arrive.
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -9,14 +13,14 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 use super::effect::{Cx, Task};
 use super::theme::Theme;
 
-/// A longer line is left plain: some grammars take seconds over minified code.
+/// A line of more bytes is left plain, because some grammars take seconds over minified code.
 const MAX_LINE: usize = 1000;
-/// Lines in one job, so that the first colours come soon.
+/// The most lines in one job, so that the first colours arrive soon.
 const BATCH: usize = 200;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
-/// The first that fits a scope decides.
+/// The token for each prefix of a syntect scope. The first prefix that matches decides.
 static TOKENS: LazyLock<Vec<(Scope, Token)>> = LazyLock::new(|| {
     use Token::*;
     let table = [
@@ -41,6 +45,7 @@ static TOKENS: LazyLock<Vec<(Scope, Token)>> = LazyLock::new(|| {
     table.into_iter().filter_map(|(name, token)| Some((Scope::new(name).ok()?, token))).collect()
 });
 
+/// A kind of source text that a theme gives a style to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Token {
     Plain,
@@ -66,21 +71,22 @@ impl Token {
     }
 }
 
-/// The tokens of a line, each with the byte at which it starts.
+/// The tokens of a line, each with the byte offset at which it starts.
 pub type Tokens = Vec<(usize, Token)>;
 
-/// The colours of some lines of code. More lines may come, and parsing resumes where it stopped.
+/// The tokens of some lines of code. More lines may be added, and parsing resumes where it stopped.
 #[derive(Debug, Default)]
 pub struct Highlights {
-    /// A fence's language, or a file's name.
+    /// A fence's language or a file's name. It is cleared if highlighting fails, to stop retries.
     language: String,
     lines: Vec<Tokens>,
-    /// Names its parser, which cannot leave the thread that highlights.
+    /// The key of this text's parser in [`Parsers`], as a parser cannot leave its thread.
     id: u64,
     job: Task<Option<Vec<Tokens>>>,
 }
 
-/// Where the latest [`Highlights`] stopped. One that has dropped out goes on with a fresh parser.
+/// The parsers of the most recently advanced [`Highlights`], each where it stopped. A text whose
+/// parser has been evicted continues with a new one.
 #[derive(Default)]
 pub struct Parsers(VecDeque<(u64, Parser)>);
 
@@ -91,7 +97,7 @@ impl Highlights {
         Self { language: language.to_owned(), id: fastrand::u64(..), ..Self::default() }
     }
 
-    /// How many lines have their colours.
+    /// Returns the number of lines that have their tokens.
     pub fn len(&self) -> usize {
         self.lines.len()
     }
@@ -100,7 +106,8 @@ impl Highlights {
         self.lines.get(index).map_or(&[], Vec::as_slice)
     }
 
-    /// Takes in finished work, and starts on the next of `code`: all the lines so far.
+    /// Collects a finished batch, and starts the next. `code` must give all the lines so far, from
+    /// the first.
     pub fn advance<'a>(&mut self, code: impl Iterator<Item = &'a str>, cx: &mut Cx) {
         match self.job.take() {
             Some(Ok(Some(lines))) => self.lines.extend(lines),
@@ -120,16 +127,16 @@ impl Highlights {
 }
 
 impl Parsers {
-    const KEPT: usize = 32;
+    const MAX_KEPT: usize = 32;
 
-    /// `None` if the language is unknown.
+    /// Parses the next lines of the text `id`. Returns `None` if the language is unknown.
     fn resume(&mut self, id: u64, language: &str, lines: &[String]) -> Option<Vec<Tokens>> {
         let saved =
             self.0.iter().position(|(owner, _)| *owner == id).and_then(|at| self.0.remove(at));
         let mut parser = saved.map(|(_, parser)| parser).or_else(|| Parser::new(language))?;
         let tokens = lines.iter().map(|line| parser.line(line)).collect();
         self.0.push_front((id, parser));
-        self.0.truncate(Self::KEPT);
+        self.0.truncate(Self::MAX_KEPT);
         Some(tokens)
     }
 }
@@ -162,12 +169,13 @@ impl Parser {
     }
 }
 
+/// Returns the token of the innermost scope that has one.
 fn token(stack: &ScopeStack) -> Token {
     let kind = |scope: &Scope| TOKENS.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
     stack.as_slice().iter().rev().find_map(kind).map_or(Token::Plain, |&(_, token)| token)
 }
 
-/// The style of the byte at `offset`.
+/// Returns the style of the byte at `offset` in a line with these tokens.
 pub fn style_at(tokens: &[(usize, Token)], offset: usize, theme: &Theme) -> Style {
     let index = tokens.partition_point(|&(start, _)| start <= offset).checked_sub(1);
     index.map_or(Style::new(), |index| tokens[index].1.style(theme))

@@ -1,4 +1,4 @@
-//! Taking over the terminal, and giving it back as it was on every way out.
+//! Taking over the terminal, and restoring it on every way out, including a panic.
 
 use std::io::{self, BufWriter, Stdout, Write};
 use std::mem::ManuallyDrop;
@@ -14,23 +14,27 @@ use ratatui::layout::Position;
 
 use super::theme::approximate;
 
-/// The alternate screen, cleared; bracketed paste; reports of focus; and keys such as Shift+Enter
-/// where the terminal can tell them apart.
+/// Switches to a cleared alternate screen, and turns on bracketed paste, reports of focus, and the
+/// keyboard protocol that tells keys such as Shift+Enter apart.
 const ENTER: &str = "\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1004h\x1b[>1u";
+/// Ends any synchronised update, undoes [`ENTER`], resets the style and shows the cursor.
 const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?1004l\x1b[?2004l\x1b[0m\x1b[?25h\x1b[?1049l";
-/// Buttons, the wheel and dragging, but no other motion.
-const TAKE_MOUSE: &str = "\x1b[?1002h\x1b[?1006h";
+/// Turns on reports of buttons, the wheel and dragging, but of no other motion.
+const CAPTURE_MOUSE: &str = "\x1b[?1002h\x1b[?1006h";
 const RELEASE_MOUSE: &str = "\x1b[?1006l\x1b[?1002l";
 
+/// Whether the terminal is taken over. The panic hook needs to know this without a [`Terminal`].
 static ENTERED: AtomicBool = AtomicBool::new(false);
-/// A panic on another thread, which is printed once there is a screen to print it on.
-static LATE_PANIC: Mutex<Option<String>> = Mutex::new(None);
+/// The message of a panic on another thread. It is printed after the alternate screen is left,
+/// where it would otherwise vanish.
+static DEFERRED_PANIC: Mutex<Option<String>> = Mutex::new(None);
 
 type Screen = ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>;
 
-/// The full screen, until it is dropped.
+/// The terminal in raw mode on the alternate screen. Dropping this restores the terminal.
 pub struct Terminal {
-    /// Its own `drop` panics once the terminal has been closed, and does nothing that ours does not.
+    /// Ratatui's `drop` is skipped: it panics if the terminal has been closed, and [`LEAVE`] does
+    /// its work.
     screen: ManuallyDrop<Screen>,
     true_colour: bool,
     has_mouse: bool,
@@ -48,7 +52,7 @@ impl Terminal {
         Ok(terminal)
     }
 
-    /// Gives the terminal back for as long as `work` takes.
+    /// Restores the terminal while `work` runs, so that another program can use it.
     pub fn lend<T>(&mut self, work: impl FnOnce() -> T) -> io::Result<T> {
         leave();
         let result = work();
@@ -59,7 +63,7 @@ impl Terminal {
 
     pub fn set_mouse(&mut self, taken: bool) -> io::Result<()> {
         self.has_mouse = taken;
-        tell(if taken { TAKE_MOUSE } else { RELEASE_MOUSE })
+        tell(if taken { CAPTURE_MOUSE } else { RELEASE_MOUSE })
     }
 
     /// Makes the next frame draw every cell.
@@ -68,7 +72,8 @@ impl Terminal {
         execute!(io::stdout(), terminal::Clear(terminal::ClearType::All))
     }
 
-    /// Sends the cells that changed, as one update. `view` gives the cursor's place.
+    /// Draws a frame, and sends the cells that changed as one update. `view` fills the buffer and
+    /// returns where to show the cursor.
     pub fn draw(&mut self, view: impl FnOnce(&mut Buffer) -> Option<Position>) -> io::Result<()> {
         queue!(self.screen.backend_mut(), BeginSynchronizedUpdate)?;
         self.screen.draw(|frame| {
@@ -87,7 +92,7 @@ impl Drop for Terminal {
     fn drop(&mut self) {
         _ = self.screen.backend_mut().flush();
         leave();
-        if let Some(panic) = LATE_PANIC.lock().take() {
+        if let Some(panic) = DEFERRED_PANIC.lock().take() {
             _ = writeln!(io::stderr(), "{panic}");
         }
     }
@@ -103,7 +108,8 @@ fn enter() -> io::Result<()> {
     tell(ENTER)
 }
 
-/// Writes a control sequence of Belay's own.
+/// Writes a control sequence to the terminal at once. The sequence is not escaped, so it must be
+/// Belay's own.
 pub fn tell(sequence: &str) -> io::Result<()> {
     io::stdout().write_all(sequence.as_bytes())?;
     io::stdout().flush()
@@ -116,11 +122,13 @@ fn leave() {
     }
 }
 
+/// Installs a panic hook that restores the terminal before the message is printed. A panic on
+/// another thread leaves the screen up, and its message is deferred.
 fn restore_on_panic() {
     let (report, owner) = (std::panic::take_hook(), std::thread::current().id());
     std::panic::set_hook(Box::new(move |panic| {
         if std::thread::current().id() != owner && ENTERED.load(Ordering::SeqCst) {
-            *LATE_PANIC.lock() = Some(panic.to_string());
+            *DEFERRED_PANIC.lock() = Some(panic.to_string());
         } else {
             leave();
             report(panic);

@@ -1,4 +1,7 @@
-//! Colours, as data in `themes/`.
+//! Themes: the styles that the workspace draws with.
+//!
+//! A theme is a TOML file. The built-in ones are in `themes/`, and a user's file is laid over one
+//! of them.
 
 use std::path::Path;
 
@@ -10,7 +13,7 @@ use crate::config::parse_toml;
 use crate::protocol::{ChangeKind, Mode};
 use crate::tools::Severity;
 
-/// Dark or light, as the terminal is.
+/// The name that selects the dark or the light theme, to match the terminal's background.
 pub const AUTO: &str = "auto";
 
 const BUILTIN: [(&str, &str); 4] = [
@@ -20,9 +23,10 @@ const BUILTIN: [(&str, &str); 4] = [
     ("terminal", include_str!("../../../themes/terminal.toml")),
 ];
 
-/// Declares a table of a theme file.
+/// Declares the struct for one table of a theme file: its styles in braces, then any other fields.
 macro_rules! styles {
-    ($name:ident { $($style:ident),* } $($table:ident: $kind:ty),*) => {
+    ($(#[$doc:meta])* $name:ident { $($style:ident),* } $($table:ident: $kind:ty),*) => {
+        $(#[$doc])*
         #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
@@ -33,24 +37,36 @@ macro_rules! styles {
 }
 
 styles! {
+    /// Every style that the workspace draws with. The fields are the keys of a theme file.
     Theme { muted, border, accent, success, warning, error, selection, found, prompt, heading, code, link }
     base: Option<String>, mode: ModeStyles, diff: DiffStyles, syntax: SyntaxStyles
 }
-styles! { ModeStyles { ask, plan, agent } }
-styles! { DiffStyles { added, removed, added_word, removed_word } }
-styles! { SyntaxStyles { comment, keyword, string, constant, function, r#type } }
+styles! {
+    /// The style of the label of each mode.
+    ModeStyles { ask, plan, agent }
+}
+styles! {
+    /// The styles of changed lines, and of the changed words within them.
+    DiffStyles { added, removed, added_word, removed_word }
+}
+styles! {
+    /// The style of each kind of token in highlighted code.
+    SyntaxStyles { comment, keyword, string, constant, function, r#type }
+}
 
 impl Theme {
     pub fn dark() -> Self {
         parse_toml(BUILTIN[0].1, "dark".as_ref()).expect("it is built in")
     }
 
+    /// Returns each built-in theme with its name.
     pub fn builtin() -> impl Iterator<Item = (String, Self)> {
         let parse = |name: &str, source| parse_toml(source, name.as_ref()).expect("it is built in");
         BUILTIN.into_iter().map(move |(name, source)| (name.to_owned(), parse(name, source)))
     }
 
-    /// A user's file. What it leaves out comes from its `base`, else its namesake, else dark.
+    /// Parses a user's theme. The styles that it leaves out come from the built-in theme that its
+    /// `base` names, or else from the one called `name`, or else from the dark one.
     pub fn custom(name: &str, source: &str, path: &Path) -> Result<Self> {
         let builtin = |name: &str| BUILTIN.iter().find(|(known, _)| *known == name).map(|it| it.1);
         let base = match parse_toml::<Self>(source, path)?.base {
@@ -69,6 +85,7 @@ impl Theme {
         Ok(merged.try_into()?)
     }
 
+    /// Returns a theme that uses only bold, underlined and reversed text.
     pub fn colourless() -> Self {
         let (bold, reversed) = (Style::new().bold(), Style::new().reversed());
         Self {
@@ -95,7 +112,7 @@ impl Theme {
         }
     }
 
-    /// The sign for a problem, and its style.
+    /// Returns the sign for a problem of this severity, and its style.
     pub fn of_problem(&self, severity: Severity) -> (char, Style) {
         match severity {
             Severity::Error => ('✗', self.error),
@@ -112,6 +129,7 @@ impl Theme {
     }
 }
 
+/// Parses a style such as `"bold red on #202020"`.
 fn style<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Style, D::Error> {
     let description = String::deserialize(deserializer)?;
     let colour = |word: &str| {
@@ -133,12 +151,14 @@ fn style<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Style, D::Error> 
     Ok(style)
 }
 
-/// The nearest of the 256 colours that every terminal has.
+/// Maps an RGB colour to a near one in the 256-colour palette, for terminals without true colour.
 pub fn approximate(colour: Color) -> Color {
     const LEVELS: [u8; 6] = [0, 95, 135, 175, 215, 255];
     let Color::Rgb(red, green, blue) = colour else { return colour };
     let channels = [red, green, blue];
     let (low, high) = (red.min(green).min(blue), red.max(green).max(blue));
+    // A colour that is nearly grey maps to the palette's ramp of greys, which is finer than its
+    // cube.
     if high - low < 24
         && (8..=238).contains(&high)
         && green <= blue.max(red)
@@ -147,7 +167,7 @@ pub fn approximate(colour: Color) -> Color {
         return Color::Indexed(232 + (low.midpoint(high).saturating_sub(3) / 10).min(23));
     }
     let level = |value: u8| (0..6).min_by_key(|&i| LEVELS[usize::from(i)].abs_diff(value));
-    // A dark tint must not round to black: its hue is what it is there for.
+    // The strongest channel of a dark tint is rounded up, or the tint would turn black.
     let lifted =
         |value| if high < 48 + 16 && value == high { 1 } else { level(value).unwrap_or(0) };
     let [red, green, blue]: [u8; 3] = channels.map(lifted);

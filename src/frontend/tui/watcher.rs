@@ -1,4 +1,4 @@
-//! Noticing changes in the few folders that are on screen.
+//! Watching the few folders that are on screen, so that the file tree shows outside changes.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,28 +7,30 @@ use std::sync::{Arc, mpsc};
 use notify::{RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
-/// Watches the folders that were last sent, until the sender is dropped.
+/// Starts a thread that notifies `changed` of any change in the set of folders that was last sent
+/// to it. The thread ends when the sender is dropped.
 ///
-/// Where the system refuses a watch, the tree still follows the agent's changes and the focus.
+/// A watch that the system refuses is ignored. The tree is still refreshed after the agent's
+/// changes and when the focus returns.
 pub fn spawn(changed: Arc<Notify>) -> mpsc::Sender<BTreeSet<PathBuf>> {
-    let (sender, wishes) = mpsc::channel::<BTreeSet<PathBuf>>();
+    let (sender, requests) = mpsc::channel::<BTreeSet<PathBuf>>();
     std::thread::spawn(move || {
         let notify = changed.clone();
         let on_event = move |event: notify::Result<notify::Event>| {
-            // Reading a folder is an event too.
+            // Reading a folder is an event too, and reacting to it would refresh the tree for ever.
             if !event.is_ok_and(|event| event.kind.is_access()) {
                 notify.notify_one();
             }
         };
         let Ok(mut watcher) = notify::recommended_watcher(on_event) else { return };
         let mut watched = BTreeSet::new();
-        for wanted in wishes {
+        for wanted in requests {
             watched.difference(&wanted).for_each(|folder: &PathBuf| _ = watcher.unwatch(folder));
             for folder in wanted.difference(&watched) {
                 _ = watcher.watch(folder, RecursiveMode::NonRecursive);
             }
             watched = wanted;
-            // Something may have changed between the listing and the watch.
+            // A folder may have changed after it was listed and before it was watched.
             changed.notify_one();
         }
     });

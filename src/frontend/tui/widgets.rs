@@ -10,7 +10,7 @@ use super::theme::Theme;
 use crate::project::diff::Stat;
 use crate::util::text;
 
-/// A rounded box. Focus shows in the weight of its title as well as in colour.
+/// Returns a rounded box. Focus shows in a bold title as well as in colour.
 pub fn frame<'a>(title: &str, focused: bool, theme: &Theme) -> Block<'a> {
     let (border, heading) =
         if focused { (theme.accent, theme.accent.bold()) } else { (theme.border, theme.muted) };
@@ -24,17 +24,18 @@ pub fn frame<'a>(title: &str, focused: bool, theme: &Theme) -> Block<'a> {
     ]))
 }
 
-/// The room inside a [`frame`], a cell away from its sides.
+/// Returns the area inside a [`frame`], with one cell of padding on the left and the right.
 pub fn inside(area: Rect) -> Rect {
     area.inner(Margin::new(2, 1))
 }
 
-/// Draws a box over whatever is there.
+/// Clears `area`, and draws `block` there.
 pub fn cover(block: Block, area: Rect, buffer: &mut Buffer) {
     Clear.render(area, buffer);
     block.render(area, buffer);
 }
 
+/// Draws one line on each row of `area`, and drops the lines that do not fit.
 pub fn draw_lines<'a, L>(lines: impl IntoIterator<Item = L>, area: Rect, buffer: &mut Buffer)
 where
     L: std::borrow::Borrow<Line<'a>>,
@@ -44,7 +45,8 @@ where
     }
 }
 
-/// One row with `right` at its far end. `text` is cut if all will not fit.
+/// Returns a row of `marker` and `text`, with `right` aligned to its far end. `text` is shortened
+/// if the row would be too wide.
 pub fn spread(
     marker: Vec<Span<'static>>,
     text: Span<'_>,
@@ -59,6 +61,7 @@ pub fn spread(
     marker.into_iter().chain([text, gap]).chain(right).collect()
 }
 
+/// Renders the numbers of added and removed lines, as in `+3 −1`. A zero is left out.
 pub fn stat(stat: Stat, theme: &Theme) -> Vec<Span<'static>> {
     let part = |count, sign, style: Style| {
         (count > 0).then(|| Span::styled(format!(" {sign}{count}"), style))
@@ -69,7 +72,8 @@ pub fn stat(stat: Stat, theme: &Theme) -> Vec<Span<'static>> {
         .collect()
 }
 
-/// A path that loses its folders, not its name, when it must be cut.
+/// Shortens a path to `width` by dropping its leading folders, as in `…/tui/mod.rs`. The file's
+/// name is always kept, even if it is too wide.
 pub fn short_path(path: &str, width: usize) -> String {
     let tails = path.match_indices('/').map(|(slash, _)| format!("…{}", path.split_at(slash).1));
     let mut forms = std::iter::once(path.to_owned()).chain(tails).peekable();
@@ -78,12 +82,13 @@ pub fn short_path(path: &str, width: usize) -> String {
         .map_or_else(String::new, |(_, form)| form)
 }
 
-/// The first row to draw so that `selected` is in view, near the middle.
+/// Returns the first row to draw so that `selected` is near the middle of the view.
 pub fn first_visible(selected: usize, count: usize, height: u16) -> usize {
     selected.saturating_sub(usize::from(height) / 2).min(count.saturating_sub(height.into()))
 }
 
-/// The first row to draw: `top` if `selected` is in view from there, else the nearest that shows it.
+/// Returns the first row to draw: the nearest to `top` that shows `selected` with a few rows around
+/// it.
 pub fn keep_in_view(top: usize, selected: usize, count: usize, height: u16) -> usize {
     let height = usize::from(height).max(1);
     let margin = (height / 4).min(3);
@@ -91,16 +96,18 @@ pub fn keep_in_view(top: usize, selected: usize, count: usize, height: u16) -> u
     top.max((selected + margin + 1).saturating_sub(height)).min(count.saturating_sub(height))
 }
 
-/// `index` moved by `by`, within `count` items.
+/// Returns `index` moved by `by`, clamped to a list of `count` items.
 pub fn step(index: usize, by: isize, count: usize) -> usize {
     index.saturating_add_signed(by).min(count.saturating_sub(1))
 }
 
+/// Converts a count to a size on screen, saturating at `u16::MAX`.
 pub fn cells(rows: usize) -> u16 {
     rows.try_into().unwrap_or(u16::MAX)
 }
 
-/// Draws the rows around the selected one. `row` is handed the pointer, or a blank, to begin with.
+/// Draws the rows of a list around the selected one. `row` gets an index and the span to start
+/// with, which is a pointer on the selected row and a blank on the others.
 pub fn draw_list(
     count: usize,
     selected: Option<usize>,
@@ -117,13 +124,13 @@ pub fn draw_list(
     draw_lines(rows, area, buffer);
 }
 
-/// The row that [`draw_list`] put at this position.
+/// Returns the index of the item that [`draw_list`] drew at this position.
 pub fn row_at(at: Position, count: usize, selected: usize, area: Rect) -> Option<usize> {
     let row = area.contains(at).then(|| usize::from(at.y - area.y))?;
     Some(first_visible(selected, count, area.height) + row).filter(|&index| index < count)
 }
 
-/// Names side by side for a frame's edge, the one in force in brackets.
+/// Renders names side by side for a frame's edge, with the chosen one in brackets.
 pub fn tabs(names: impl IntoIterator<Item = (String, bool)>, theme: &Theme) -> Line<'static> {
     let tab = |(name, chosen)| match chosen {
         true => Span::styled(format!(" [{name}] "), theme.accent.bold()),

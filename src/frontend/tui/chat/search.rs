@@ -1,4 +1,4 @@
-//! Finding a phrase in the transcript, and the pieces of it that can be copied.
+//! Searching the transcript for a phrase, and listing the pieces of it that can be copied.
 
 use super::Chat;
 use super::item::{Content, Look};
@@ -7,17 +7,18 @@ use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::fuzzy::{Needle, Seek};
 use crate::frontend::tui::markdown::Block;
 
+/// The state of a search in the transcript.
 #[derive(Debug, Default)]
 pub struct Search {
     pub needle: Option<Needle>,
-    /// Its row does not count the blank one above a part.
+    /// The current match. Its row does not count the blank row above a part.
     pub hit: Option<Spot>,
-    /// To do at the next layout, when the rows are known.
+    /// The move to make at the next layout, when the rows are known.
     pub pending: Option<Seek>,
 }
 
 impl Chat {
-    /// An empty phrase ends the search.
+    /// Searches for `phrase` at the next layout. An empty phrase ends the search.
     pub fn find(&mut self, phrase: &str, seek: Seek) {
         self.search.needle = Needle::new(phrase);
         self.search.hit.take_if(|_| phrase.is_empty());
@@ -28,16 +29,18 @@ impl Chat {
         self.search.pending = Some(seek);
     }
 
-    /// Goes to the next match, from the end and round again. Only parts that match are laid out.
+    /// Makes the pending move, and returns the match. A new search starts at the last item, and
+    /// every search wraps round. Only the parts that contain the phrase are laid out.
     pub(super) fn seek(&mut self, look: Look, cx: &mut Cx) -> Option<Spot> {
         let (seek, needle) = (self.search.pending.take()?, self.search.needle.clone()?);
         let (from, count) =
             (self.search.hit.filter(|hit| hit.item < self.items.len()), self.items.len());
         let start = from.map_or(count.checked_sub(1)?, |hit| hit.item);
-        let found = (0..=count).find_map(|turn| {
-            let item = if seek == Seek::Down { start + turn } else { start + count - turn } % count;
+        let found = (0..=count).find_map(|distance| {
+            let offset = if seek == Seek::Down { distance } else { count - distance };
+            let item = (start + offset) % count;
             let hits = self.hits_in(item, &needle, look, cx).into_iter();
-            let mut hits = hits.filter(|&hit| match (from.filter(|_| turn == 0), seek) {
+            let mut hits = hits.filter(|&hit| match (from.filter(|_| distance == 0), seek) {
                 (None, _) => true,
                 (Some(from), Seek::Nearest) => hit <= from,
                 (Some(from), Seek::Up) => hit < from,
@@ -54,6 +57,7 @@ impl Chat {
         found
     }
 
+    /// Returns the rows of an item that contain the phrase, unfolding the item if it has any.
     fn hits_in(&mut self, item: usize, needle: &Needle, look: Look, cx: &mut Cx) -> Vec<Spot> {
         let (entry, mut hits) = (&mut self.items[item], Vec::new());
         for part in 0..entry.parts() {
@@ -61,7 +65,8 @@ impl Chat {
                 entry.set_unfolded(true);
                 let rows = entry.rows(part, look, cx).iter().enumerate();
                 let rows: Vec<_> = rows.filter(|(_, row)| needle.is_in(&row.to_string())).collect();
-                // A phrase that is wrapped, or hidden in markup, stands in no one row.
+                // A phrase that is wrapped or hidden in markup is in no single row, so the part's
+                // first row stands for it.
                 let rows = rows.iter().map(|&(row, _)| row).chain(rows.is_empty().then_some(0));
                 hits.extend(rows.map(|row| Spot { item, part, row }));
             }
@@ -69,7 +74,7 @@ impl Chat {
         hits
     }
 
-    /// What can be copied, newest first: each kind, and its source text.
+    /// Returns what can be copied, newest first, each as the name of its kind and its source text.
     pub fn pieces(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.items.iter().rev().flat_map(|item| match &item.content {
             Content::Prompt(text) => vec![("prompt", text.clone())],

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::layout::Cell;
-use super::{DiffView, Marks, RUN};
+use super::{CHUNK_LINES, DiffView, Marks};
 use crate::frontend::tui::syntax::style_at;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::cells;
@@ -15,6 +15,7 @@ use crate::frontend::tui::wrap;
 use crate::project::diff::{LineKind, changed_words};
 
 impl DiffView {
+    /// Draws the rows that the last [`Self::lay_out`] put in view.
     pub fn view(&self, area: Rect, buffer: &mut Buffer, marks: Marks, theme: &Theme) {
         let side = cells(self.layout.side_width());
         for ((index, row), place) in
@@ -58,6 +59,7 @@ impl DiffView {
         Line::from(vec![title, range])
     }
 
+    /// Renders one cell: the line number, the sign, and the text with its changed words emphasised.
     fn cell(
         &self,
         hunk: usize,
@@ -81,8 +83,8 @@ impl DiffView {
             }
         };
         let side = usize::from(line.kind != LineKind::Removed);
-        let colours = self.highlights.get(&(hunk, cell.line / RUN));
-        let tokens = colours.map_or(&[][..], |sides| sides[side].line(cell.line % RUN));
+        let colours = self.highlights.get(&(hunk, cell.line / CHUNK_LINES));
+        let tokens = colours.map_or(&[][..], |sides| sides[side].line(cell.line % CHUNK_LINES));
         let style = |offset| match style_at(tokens, offset, theme) {
             _ if dropped => theme.muted,
             syntax if words.iter().any(|range| range.contains(&offset)) => syntax.patch(word),

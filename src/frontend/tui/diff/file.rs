@@ -1,4 +1,4 @@
-//! A changed file, compared and ready to show.
+//! A changed file, as a row in a list and as a diff.
 
 use std::path::PathBuf;
 
@@ -16,6 +16,7 @@ use crate::project::diff::{Diff, Stat};
 use crate::protocol::ChangeKind;
 use crate::util::text;
 
+/// A changed file with its diff computed, ready to draw.
 #[derive(Debug)]
 pub struct FileView {
     pub changed: Changed,
@@ -26,16 +27,16 @@ pub struct FileView {
 /// A file in a list of changes.
 #[derive(Debug, Clone)]
 pub struct FileSummary {
-    /// Safe to print.
+    /// The path to show, which is safe to print.
     pub name: String,
     pub path: PathBuf,
     pub kind: ChangeKind,
-    /// `None` for a binary file.
+    /// The numbers of added and removed lines, or `None` for a binary file.
     pub stat: Option<Stat>,
 }
 
 impl FileView {
-    /// This compares, so it belongs in a job.
+    /// Computes the diff, which can be slow, so call this off the UI thread.
     pub fn new(changed: Changed, project: &Project) -> Self {
         let name = text::file_name(&project.display(&changed.path));
         let diff = Diff::new(changed.before.as_deref(), changed.after.as_deref());
@@ -48,6 +49,7 @@ impl FileView {
         }
     }
 
+    /// Draws the diff, or the reason why there are no lines to show.
     pub fn view(&self, area: Rect, buffer: &mut Buffer, marks: Marks, theme: &Theme) {
         if !self.view.diff.hunks.is_empty() {
             return self.view.view(area, buffer, marks, theme);
@@ -59,6 +61,7 @@ impl FileView {
 }
 
 impl FileSummary {
+    /// Renders the file's row in a list: `marker`, the kind of change, the name and the counts.
     pub fn row(&self, mut marker: Vec<Span<'static>>, width: u16, theme: &Theme) -> Line<'static> {
         let style = theme.of_change(self.kind);
         marker.push(Span::styled(format!("{} ", self.kind.letter()), style));

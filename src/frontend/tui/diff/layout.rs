@@ -1,33 +1,36 @@
-//! The rows that a diff takes at one width.
+//! Turning a diff into the rows that it takes on screen at one width.
 
 use std::ops::Range;
 
 use crate::frontend::tui::wrap::{self, Break};
 use crate::project::diff::{Diff, Hunk, LineKind};
 
+/// The rows of a diff for one width, either unified or side by side.
 #[derive(Debug, Default)]
 pub struct Layout {
     pub rows: Vec<Row>,
     width: u16,
     pub split: bool,
-    /// The cells that a line number takes.
+    /// The width of a line number. It is 0 only in the default layout, which fits no width.
     pub digits: usize,
 }
 
-/// A hunk's heading if it has no cells. Unified, it has only the first.
+/// One row on screen. A row with no cells is a hunk's heading.
 #[derive(Debug)]
 pub struct Row {
     pub hunk: usize,
+    /// The left and the right side. A unified layout uses only the first.
     pub cells: [Option<Cell>; 2],
 }
 
-/// As much of one line as fits in a row.
+/// The part of one line of the diff that fits in one row.
 #[derive(Debug, Clone)]
 pub struct Cell {
     /// An index into the hunk's lines.
     pub line: usize,
+    /// The range of the line's text that this cell shows.
     pub bytes: Range<usize>,
-    /// The line that this one replaces, or that replaces it.
+    /// The index of the line that this one replaces, or that replaces it.
     pub partner: Option<usize>,
 }
 
@@ -36,13 +39,14 @@ impl Row {
         self.cells.iter().flatten().map(|cell| cell.line)
     }
 
-    /// Where it is in the diff, whatever the layout.
-    pub fn place(&self) -> (usize, Option<usize>) {
+    /// Returns the row's hunk and line, which identify it in any layout. A heading has no line.
+    pub fn position(&self) -> (usize, Option<usize>) {
         (self.hunk, self.lines().last())
     }
 
-    pub fn holds(&self, place: Option<(usize, Option<usize>)>) -> bool {
-        place.is_none_or(|(hunk, line)| {
+    /// Whether this row shows a [`Self::position`] from another layout. Any row matches `None`.
+    pub fn is_at(&self, position: Option<(usize, Option<usize>)>) -> bool {
+        position.is_none_or(|(hunk, line)| {
             hunk == self.hunk && line.is_none_or(|line| self.lines().any(|own| own == line))
         })
     }
@@ -63,7 +67,7 @@ impl Layout {
         self.digits > 0 && (self.width, self.split) == (width, split)
     }
 
-    /// The cells of one side, beside the column for the cursor.
+    /// Returns the width of one side, after one column is taken for the cursor.
     pub fn side_width(&self) -> usize {
         usize::from(self.width).saturating_sub(1) / (1 + usize::from(self.split))
     }
@@ -91,7 +95,8 @@ impl Layout {
     }
 }
 
-/// Pairs each removed line with the added one at the same place in its change.
+/// Pairs the nth line of each run of removed lines with the nth of the added lines that follow it.
+/// Returns the partner of each of the hunk's lines.
 fn partners(hunk: &Hunk) -> Vec<Option<usize>> {
     let mut partners = vec![None; hunk.lines.len()];
     let (mut start, mut removed) = (0, 0..0);

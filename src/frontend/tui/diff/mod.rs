@@ -1,5 +1,8 @@
 //! One file's diff on screen: unified or side by side, with a cursor. Long lines wrap, so that
 //! nothing is ever hidden past the edge.
+//!
+//! This file holds the state and the movement. `layout.rs` turns the diff into rows for one width,
+//! `draw.rs` draws the rows in view, and `file.rs` adds the file's name and summary.
 
 mod draw;
 mod file;
@@ -17,55 +20,61 @@ use super::syntax::Highlights;
 use super::widgets::step;
 use crate::project::diff::{Diff, Line, LineKind};
 
-/// A hunk is highlighted in runs of this many lines, and only when one comes into view.
-const RUN: usize = 200;
-/// Below this, side by side has no room.
+/// A hunk is highlighted in chunks of this many lines, each only when it comes into view.
+const CHUNK_LINES: usize = 200;
+/// The least width for a side-by-side view. A narrower view is unified.
 const SPLIT_WIDTH: u16 = 70;
 
+/// A diff with its scroll position, cursor and syntax colours. Call [`Self::lay_out`] before
+/// drawing it.
 #[derive(Debug, Default)]
 pub struct DiffView {
     pub diff: Diff,
     name: String,
+    /// Whether the user wants the sides next to each other, where there is room.
     pub split: bool,
     layout: Layout,
+    /// The index of the first row in view.
     top: usize,
     height: usize,
-    /// An index into the layout's rows.
+    /// The index of the row that the cursor is on.
     cursor: usize,
-    /// By hunk and run: the old side's colours, and the new side's.
+    /// The colours of the old side and of the new side, by the indices of the hunk and the chunk.
     highlights: HashMap<(usize, usize), [Highlights; 2]>,
 }
 
-/// How a [`DiffView`] is being used.
+/// What a [`DiffView`] draws in its margin, which depends on what the user is doing with it.
 #[derive(Clone, Copy)]
 pub enum Marks<'a> {
-    /// Only to read.
+    /// The diff is only being read.
     None,
-    /// To tick hunks: the current one stands out, and each says whether it is kept.
+    /// The user is ticking hunks. The current one stands out, and the slice says which are kept.
     Hunks(&'a [bool]),
-    /// To point at lines. Those that the function accepts carry a comment.
+    /// The user is pointing at lines. The function says which lines carry a comment.
     Lines(&'a dyn Fn(&Line) -> bool),
 }
 
 impl DiffView {
-    /// `name` decides the syntax colours.
+    /// Creates a view of `diff`. The file's `name` selects the syntax to highlight.
     pub fn new(name: &str, diff: Diff) -> Self {
         Self { diff, name: name.to_owned(), ..Self::default() }
     }
 
-    /// The number of rows that it takes at this width.
+    /// Lays the diff out for `width`, keeping the cursor on its line, and returns the number of
+    /// rows.
     pub fn measure(&mut self, width: u16) -> usize {
         let split = self.split && width >= SPLIT_WIDTH;
         if !self.layout.is_for(width, split) {
-            let place = self.layout.rows.get(self.cursor).map(Row::place);
+            let position = self.layout.rows.get(self.cursor).map(Row::position);
             let offset = self.cursor.saturating_sub(self.top);
             self.layout = Layout::new(&self.diff, width, split);
-            self.cursor = self.layout.rows.iter().position(|row| row.holds(place)).unwrap_or(0);
+            self.cursor = self.layout.rows.iter().position(|row| row.is_at(position)).unwrap_or(0);
             self.top = self.cursor.saturating_sub(offset);
         }
         self.layout.rows.len()
     }
 
+    /// Fits the view to `area`, scrolls to the cursor, and starts highlighting the rows in view.
     pub fn lay_out(&mut self, area: Rect, cx: &mut Cx) {
         let count = self.measure(area.width);
         self.height = area.height.into();
@@ -75,16 +84,18 @@ impl DiffView {
         self.top = self.top.min(count.saturating_sub(self.height));
 
         let visible = self.layout.rows.iter().skip(self.top).take(self.height);
-        let mut runs: Vec<_> =
-            visible.flat_map(|row| row.lines().map(|line| (row.hunk, line / RUN))).collect();
-        runs.sort_unstable();
-        runs.dedup();
-        for (hunk, run) in runs {
+        let mut chunks: Vec<_> = visible
+            .flat_map(|row| row.lines().map(|line| (row.hunk, line / CHUNK_LINES)))
+            .collect();
+        chunks.sort_unstable();
+        chunks.dedup();
+        for (hunk, chunk) in chunks {
             let new = || [Highlights::new(&self.name), Highlights::new(&self.name)];
-            let sides = self.highlights.entry((hunk, run)).or_insert_with(new);
-            let lines = || self.diff.hunks[hunk].lines.iter().skip(run * RUN).take(RUN);
+            let sides = self.highlights.entry((hunk, chunk)).or_insert_with(new);
+            let lines =
+                || self.diff.hunks[hunk].lines.iter().skip(chunk * CHUNK_LINES).take(CHUNK_LINES);
             for (side, other) in sides.iter_mut().zip([LineKind::Added, LineKind::Removed]) {
-                // A blank stands for each line of the other side, so that indices stay the same.
+                // Each line of the other side is passed as a blank, so that indices stay the same.
                 side.advance(
                     lines().map(|line| if line.kind == other { "" } else { &line.text }),
                     cx,
@@ -93,11 +104,13 @@ impl DiffView {
         }
     }
 
+    /// Returns the index of the hunk that the cursor is in.
     pub fn hunk(&self) -> usize {
         self.layout.rows.get(self.cursor).map_or(0, |row| row.hunk)
     }
 
-    /// The line under the cursor: the new one where there are two, and on a heading the first change.
+    /// Returns the line under the cursor. On a row with two lines this is the new one, and on a
+    /// hunk's heading it is the hunk's first change.
     pub fn line(&self) -> Option<&Line> {
         let row = self.layout.rows.get(self.cursor)?;
         let lines = &self.diff.hunks[row.hunk].lines;
@@ -105,7 +118,7 @@ impl DiffView {
         row.lines().last().map(|line| &lines[line]).or_else(first_change)
     }
 
-    /// How many rows lie above and below the view.
+    /// Returns the numbers of rows above and below the view.
     pub fn hidden(&self) -> (usize, usize) {
         (self.top, self.layout.rows.len().saturating_sub(self.top + self.height))
     }
@@ -120,14 +133,15 @@ impl DiffView {
         }
     }
 
-    /// Moves the view, and takes the cursor along.
+    /// Scrolls by `by` rows, and moves the cursor as far as is needed to keep it in view.
     pub fn scroll(&mut self, by: isize) {
         let count = self.layout.rows.len();
         self.top = step(self.top, by, count.saturating_sub(self.height) + 1);
         self.cursor = self.cursor.max(self.top).min((self.top + self.height).saturating_sub(1));
     }
 
-    /// Scrolls while more of the current hunk lies that way, then goes on to the next.
+    /// Scrolls if the current hunk continues out of view in that direction, and otherwise moves
+    /// `by` hunks.
     pub fn browse(&mut self, by: isize) {
         let beyond = if by < 0 { self.top.checked_sub(1) } else { Some(self.top + self.height) };
         let hunk = self.hunk();
@@ -141,7 +155,7 @@ impl DiffView {
         }
     }
 
-    /// Moves the cursor. Says whether the command was one for that.
+    /// Carries out a command that moves the cursor or the view. Returns false for any other.
     pub fn command(&mut self, command: Command) -> bool {
         match (command, command.distance(self.height)) {
             (Command::PageUp | Command::PageDown, Some(by)) => self.scroll(by),

@@ -1,4 +1,7 @@
-//! A fenced code block. Only lines that are new, or newly coloured, are laid out again.
+//! A fenced code block that may still be arriving.
+//!
+//! The block keeps its wrapped rows between frames. Only lines that are new, or whose colours have
+//! just arrived, are laid out again.
 
 use ratatui::text::{Line, Span};
 
@@ -6,23 +9,27 @@ use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::syntax::{Highlights, style_at};
 use crate::frontend::tui::wrap::{self, Break};
 
+/// The lines of one fenced code block, and their rows on screen.
 #[derive(Debug)]
 pub struct Code {
-    /// The run of backticks or tildes that opened it. Empty once it is closed.
+    /// The backticks or tildes that opened the block. The string is empty once the block is closed.
     fence: String,
+    /// The indentation of the opening fence, which is removed from each line.
     indent: usize,
+    /// The complete lines, without the fences.
     pub lines: Vec<String>,
+    /// The line that is still arriving.
     partial: Option<String>,
     highlights: Highlights,
     rows: Vec<Line<'static>>,
-    /// The first row of each line that is laid out.
+    /// For each line that is laid out, the index of its first row.
     starts: Vec<usize>,
-    /// The width and theme that `rows` were made for.
+    /// The width and the value of [`Cx::restyles`] that `rows` were made for.
     laid_out: (usize, u32),
 }
 
 impl Code {
-    /// `None` unless `line` opens a fence.
+    /// Starts a block if `line` is an opening fence.
     pub fn open(line: &str) -> Option<Self> {
         let start = line.trim_start();
         let mark = start.chars().next().filter(|mark| ['`', '~'].contains(mark))?;
@@ -45,6 +52,7 @@ impl Code {
         !self.fence.is_empty()
     }
 
+    /// Adds a complete line, or closes the block if the line is its closing fence.
     pub fn push_line(&mut self, line: &str) {
         let bare = line.trim();
         if bare.starts_with(&self.fence) && bare.chars().all(|c| self.fence.starts_with(c)) {
@@ -55,7 +63,7 @@ impl Code {
     }
 
     pub fn set_partial(&mut self, line: &str) {
-        self.forget_from(self.lines.len());
+        self.invalidate_from(self.lines.len());
         self.partial = (!line.is_empty()).then(|| self.unindented(line));
     }
 
@@ -65,20 +73,22 @@ impl Code {
         line.split_at(spaces).1.to_owned()
     }
 
-    fn forget_from(&mut self, line: usize) {
+    /// Discards the rows of `line` and of all later lines.
+    fn invalidate_from(&mut self, line: usize) {
         if let Some(&row) = self.starts.get(line) {
             self.rows.truncate(row);
             self.starts.truncate(line);
         }
     }
 
+    /// Brings [`Self::rows`] up to date with the text, the colours and `width`.
     pub fn lay_out(&mut self, width: usize, cx: &mut Cx) {
         let coloured = self.highlights.len();
         self.highlights.advance(self.lines.iter().map(String::as_str), cx);
         if std::mem::replace(&mut self.laid_out, (width, cx.restyles)) != self.laid_out {
-            self.forget_from(0);
+            self.invalidate_from(0);
         } else if self.highlights.len() > coloured {
-            self.forget_from(coloured);
+            self.invalidate_from(coloured);
         }
         let indent = " ".repeat(self.indent.min(width / 4));
         let room = width.saturating_sub(indent.len() + 2).max(1);

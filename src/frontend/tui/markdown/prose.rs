@@ -1,4 +1,7 @@
-//! Markdown other than fenced code, as rows.
+//! Rendering Markdown other than fenced code into wrapped, styled rows.
+//!
+//! The parser's inline events collect in one piece of styled text. At the end of each block, that
+//! text is wrapped, and each row is put behind the margins of the open quotes and list items.
 
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use ratatui::style::{Modifier, Style};
@@ -9,9 +12,11 @@ use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::wrap::Rich;
 use crate::util::text;
 
+/// Renders `source` as rows of `width` cells.
 pub fn render(source: &str, width: usize, theme: &Theme) -> Vec<Line<'static>> {
     let mut writer = Writer { theme, width, page: Page::default() };
-    // The rest of a list item that a code block interrupted is indented, but is not code.
+    // Text that continues a list item after a code block is indented. The indentation becomes a
+    // margin, or the parser could take the text for an indented code block.
     let indent = source.bytes().take_while(|&byte| byte == b' ').count();
     let margin = " ".repeat(indent);
     let source: String =
@@ -31,28 +36,33 @@ struct Writer<'a> {
     page: Page,
 }
 
+/// The finished rows, and the state of the elements that are still open.
 #[derive(Default)]
 struct Page {
     rows: Vec<Line<'static>>,
     /// The paragraph or cell being written.
     text: Rich,
+    /// The combined style at each open tag, the innermost last.
     styles: Vec<Style>,
     margins: Vec<Margin>,
     /// The next number of each open list; `None` for bullets.
     lists: Vec<Option<u64>>,
-    /// Each open link's address, and where its text starts.
+    /// Each open link's address, and the offset in `text` at which its label starts.
     links: Vec<(String, usize)>,
     table: Option<Table>,
-    gap_due: bool,
+    /// Whether a blank row must go before the next block.
+    needs_blank_row: bool,
 }
 
-/// What stands before each row inside a quote or a list item.
+/// The prefix of each row inside a quote or a list item.
 struct Margin {
+    /// The prefix of the first row, such as a bullet, until it has been used.
     first: Option<Span<'static>>,
     rest: Span<'static>,
 }
 
 impl Margin {
+    /// Returns a margin with `marker` on the first row, and as many spaces on the others.
     fn hanging(marker: Span<'static>) -> Self {
         Self { rest: " ".repeat(marker.width()).into(), first: Some(marker) }
     }
@@ -74,7 +84,7 @@ impl Writer<'_> {
             Event::Rule => {
                 self.write(&"─".repeat(self.room()), self.theme.border);
                 self.flush();
-                self.page.gap_due = true;
+                self.page.needs_blank_row = true;
             }
             _ => {}
         }
@@ -127,7 +137,7 @@ impl Writer<'_> {
         match tag {
             TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::CodeBlock | TagEnd::HtmlBlock => {
                 self.flush();
-                self.page.gap_due = true;
+                self.page.needs_blank_row = true;
             }
             TagEnd::BlockQuote(_) | TagEnd::Item => {
                 self.flush();
@@ -135,9 +145,9 @@ impl Writer<'_> {
             }
             TagEnd::List(_) => {
                 self.page.lists.pop();
-                self.page.gap_due |= self.page.lists.is_empty();
+                self.page.needs_blank_row |= self.page.lists.is_empty();
             }
-            // Where a link leads is never hidden behind its text.
+            // A link's address is always shown, so that its label cannot hide where it leads.
             TagEnd::Link | TagEnd::Image => {
                 let (address, start) = self.page.links.pop().unwrap_or_default();
                 if self.page.text.text().split_at(start).1 != address {
@@ -152,7 +162,7 @@ impl Writer<'_> {
                 let rows =
                     self.page.table.take().map(|table| table.render(self.room(), self.theme));
                 self.emit(rows.unwrap_or_default());
-                self.page.gap_due = true;
+                self.page.needs_blank_row = true;
             }
             _ => {}
         }
@@ -160,20 +170,23 @@ impl Writer<'_> {
 
     fn write(&mut self, text: &str, style: Style) {
         let style = self.page.styles.last().copied().unwrap_or_default().patch(style);
-        // An entity such as `&#27;` becomes a control character only now.
+        // An entity such as `&#27;` has only just been decoded into a control character.
         self.page.text.push(&text::strip_controls(text), style);
     }
 
+    /// Returns the width that the margins leave for text.
     fn room(&self) -> usize {
         let margins: usize = self.page.margins.iter().map(|margin| margin.rest.width()).sum();
         self.width.saturating_sub(margins).max(8)
     }
 
+    /// Ends the pending text, and adds any blank row before a new margin can apply to it.
     fn start_block(&mut self) {
         self.flush();
         self.emit(Vec::new());
     }
 
+    /// Wraps the pending text, and adds it to the page.
     fn flush(&mut self) {
         let text = std::mem::take(&mut self.page.text);
         if !text.text().is_empty() {
@@ -183,9 +196,10 @@ impl Writer<'_> {
         }
     }
 
+    /// Adds `rows` to the page behind the margins, after a blank row if one is needed.
     fn emit(&mut self, rows: Vec<Vec<Span<'static>>>) {
-        let Page { rows: page, margins, gap_due, .. } = &mut self.page;
-        if std::mem::take(gap_due) && !page.is_empty() {
+        let Page { rows: page, margins, needs_blank_row, .. } = &mut self.page;
+        if std::mem::take(needs_blank_row) && !page.is_empty() {
             page.push(margins.iter().map(|margin| margin.rest.clone()).collect());
         }
         for row in rows {

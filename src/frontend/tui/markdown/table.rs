@@ -1,4 +1,4 @@
-//! A Markdown table, with cells wrapped so that it fits.
+//! Rendering a Markdown table, with its cells wrapped so that it fits the width.
 
 use pulldown_cmark::Alignment;
 use ratatui::text::Span;
@@ -7,11 +7,12 @@ use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::wrap::{self, Rich};
 
 const SEPARATOR: &str = " │ ";
-const NARROWEST: usize = 3;
+const MIN_COLUMN_WIDTH: usize = 3;
 
+/// The cells of a table, collected until the widths of its columns can be chosen.
 pub struct Table {
     alignments: Vec<Alignment>,
-    /// Row by row, the heading first.
+    /// The cells row by row, starting with the heading.
     cells: Vec<Rich>,
 }
 
@@ -47,7 +48,9 @@ impl Table {
         rows
     }
 
-    /// Each column as wide as it wants, up to the largest limit that lets them all fit.
+    /// Gives each column the width of its widest cell, up to the largest limit at which all fit.
+    ///
+    /// For example, with room for 40 cells, columns that want 5, 30 and 60 get 5, 17 and 17.
     fn column_widths(&self, width: usize) -> Vec<usize> {
         let columns = self.alignments.len();
         let wanted = |column| {
@@ -57,7 +60,7 @@ impl Table {
         let wanted: Vec<_> = (0..columns).map(wanted).collect();
         let room = width.saturating_sub(wrap::cells(SEPARATOR) * columns.saturating_sub(1));
         let fits = |&limit: &usize| wanted.iter().map(|&w| w.min(limit)).sum::<usize>() <= room;
-        let limit = (NARROWEST..=room).rev().find(fits).unwrap_or(NARROWEST);
+        let limit = (MIN_COLUMN_WIDTH..=room).rev().find(fits).unwrap_or(MIN_COLUMN_WIDTH);
         wanted.into_iter().map(|width| width.min(limit)).collect()
     }
 }
