@@ -1,5 +1,8 @@
+//! The ways in which a call to the journal can fail.
+
 use std::path::PathBuf;
 
+/// A failure of the journal. The messages are written for the user, and say what to do next.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(

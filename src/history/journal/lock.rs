@@ -1,4 +1,6 @@
-//! The project's lock, and the recovery that comes with taking it.
+//! The project's lock, which lets one step or rewind run at a time.
+//!
+//! Whoever takes the lock first finishes any step that a crash left open.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +13,8 @@ use super::store::FileLock;
 use super::{Error, Journal};
 use crate::project::Identity;
 
-/// The right to change the project's files and record it. One exists at a time, among all processes.
+/// The right to change the project's files and to record the changes. A project has at most one
+/// `Lock` at a time, across all processes.
 #[derive(Debug)]
 pub struct Lock {
     pub(super) journal: Journal,
@@ -33,7 +36,8 @@ impl Root {
         File::open(path).ok().map(|folder| (folder, Identity::at(path)))
     }
 
-    /// Fails if the folder is somewhere else by now. One that was deleted may be made again.
+    /// Fails if the project's folder has been moved. If the folder was deleted, a new folder at the
+    /// same path is accepted in its place.
     fn check(&self) -> Result<(), Error> {
         let mut slot = self.folder.lock();
         let held =
@@ -59,13 +63,14 @@ impl Root {
 }
 
 impl Journal {
-    /// Fails if the project's folder was moved since this was opened. Nothing may then be written
-    /// at the old path, where there is nothing or another project.
+    /// Fails if the project's folder was moved since the journal was opened. Nothing may then be
+    /// written at the old path, which is empty or holds another project.
     pub fn check_place(&self) -> Result<(), Error> {
         self.root.check()
     }
 
-    /// `None` while another step or rewind runs. Whatever a crash left open is recorded first.
+    /// Takes the lock, and finishes any step that a crash left open. `None` while another step or
+    /// rewind holds the lock.
     pub fn try_lock(&self) -> Result<Option<Lock>, Error> {
         self.check_place()?;
         let Some(held) = self.store.try_lock("step.lock")? else { return Ok(None) };
@@ -79,7 +84,8 @@ impl Journal {
         Ok(Some(lock))
     }
 
-    /// Lets a reader see a crashed step without having to take the lock itself.
+    /// Finishes a step that a crash left open, unless the lock is held. Readers call this so that
+    /// they see the crashed step.
     pub(super) fn recover_if_idle(&self) -> Result<(), Error> {
         if self.store.read(Step::unfinished)?.is_some() {
             self.try_lock()?;

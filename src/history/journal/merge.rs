@@ -1,15 +1,21 @@
-//! Three-way merge of text, exact to the byte.
+//! Three-way merge of text by lines, which preserves line ends, encoding and the final newline.
+//!
+//! The diffs come from `similar`, but its `TextMerge` is not used. Like git, `TextMerge` joins
+//! edits that touch into one conflict, whereas `docs/journal.md` promises that a rewind keeps the
+//! user's edit of the very next line. With the base `a b`, one side's `A b` and the other's `a B`
+//! (a letter is a line), `TextMerge` reports a conflict and [`merge`] gives `A B`.
 
 use std::ops::Range;
 
 use similar::{Algorithm, DiffOp};
 
+/// The result of a merge. The bytes never contain conflict markers.
 pub struct Merged {
     pub bytes: Vec<u8>,
     pub conflict: bool,
 }
 
-/// `ours` with the edits that lead from `base` to `theirs`. Where both sides changed the same
+/// Applies to `ours` the edits that lead from `base` to `theirs`. Where both sides changed the same
 /// lines, or any part of a binary file, `theirs` wins and the result is marked as a conflict.
 ///
 /// Unlike diff3, edits of neighbouring lines do not conflict unless their order is in doubt.
@@ -38,7 +44,7 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
 
 type Line<'a> = &'a [u8];
 
-/// How all of `texts` spell a line feed. `None` if they are binary.
+/// The bytes of a line feed in the encoding that all `texts` share. `None` if any text is binary.
 fn line_feed(texts: [&[u8]; 3]) -> Option<&'static [u8]> {
     let are_utf16 = |bom| texts.iter().all(|it| it.starts_with(bom) && it.len().is_multiple_of(2));
     if are_utf16(b"\xff\xfe") {
@@ -50,8 +56,8 @@ fn line_feed(texts: [&[u8]; 3]) -> Option<&'static [u8]> {
     }
 }
 
-/// A line feed separates lines here and does not end them, so a last line that lacks one is like
-/// any other, and no merge can run two lines together.
+/// Splits `text` into lines. A line feed counts as a separator and not as a terminator, so a last
+/// line without one is like any other line, and no merge can run two lines together.
 fn lines<'a>(text: &'a [u8], line_feed: &[u8]) -> Vec<Line<'a>> {
     let (mut lines, mut start) = (Vec::new(), 0);
     for (index, unit) in text.chunks_exact(line_feed.len()).enumerate() {
@@ -70,7 +76,7 @@ enum Side {
     Theirs,
 }
 
-/// Lines of the base, and what one side has in their place.
+/// A range of the base's lines, and the lines that one side has in their place.
 struct Edit<'a> {
     side: Side,
     range: Range<usize>,
@@ -110,7 +116,8 @@ fn edits<'a>(base: &[Line<'a>], changed: &'a [Line<'a>], side: Side) -> Vec<Edit
     edits
 }
 
-/// Takes the next run of colliding edits off `rest`, and gives the lines of the base it spans.
+/// Removes the next run of colliding edits from `rest`. Returns that run, and the range of the
+/// base's lines that it spans.
 fn next_cluster<'a, 'b>(rest: &mut &'b [Edit<'a>]) -> Option<(&'b [Edit<'a>], Range<usize>)> {
     let first = rest.first()?;
     let (mut furthest, mut length) = (first, 1);
@@ -123,7 +130,7 @@ fn next_cluster<'a, 'b>(rest: &mut &'b [Edit<'a>]) -> Option<(&'b [Edit<'a>], Ra
     Some((rest.split_off(..length)?, first.range.start..furthest.range.end))
 }
 
-/// One side's version of `range`, if it has an edit in the cluster.
+/// One side's version of the base's lines in `range`. `None` if that side has no edit in `cluster`.
 fn apply<'a>(
     base: &[Line<'a>],
     range: &Range<usize>,

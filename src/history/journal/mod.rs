@@ -1,9 +1,22 @@
-//! The record of what each action did to the files, and the way back.
+//! The journal records what each action did to the project's files, and can take that back.
 //!
-//! A step is the difference between two snapshots around one action. A rewind reverses steps by
-//! three-way merge against the disk, and is a step itself. `docs/journal.md` tells the whole story.
+//! A *step* is the difference between the snapshots before and after one action, and has one
+//! *change* for each path. A *rewind* reverses changes by a three-way merge against the disk, and
+//! is a step itself. A *gap* is something that a rewind cannot bring back. A *doubt* is a reason
+//! why the user may not want a change reversed. `docs/journal.md` describes the behaviour.
 //!
-//! Every call blocks.
+//! | To learn about | Read |
+//! |---|---|
+//! | The types that callers see | `record`, `state` |
+//! | Recording an action | `step`, then `findings` and `background` |
+//! | Taking a snapshot | `tree`, `walk`, `scan` |
+//! | Finding what changed, and who changed it | `compare`, `copies`, `author` |
+//! | Previewing a rewind | `plan`, `merge` |
+//! | Carrying out a rewind | `rewind`, `restore`, `parking` |
+//! | HEAD, the refs and the index | `git` |
+//! | Storage | `store`, `log`, `content`, `borrow`, `evict` |
+//!
+//! Every call blocks the calling thread.
 
 mod access;
 mod author;
@@ -64,11 +77,12 @@ use self::store::Store;
 pub use self::tree::{Coverage, Uncovered};
 use crate::project::Project;
 
+/// The settings that bound what the journal scans and stores. Sizes are in bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// A larger file is not copied, nor is one that is larger than the store.
+    /// The size of the largest file that is copied. `max_store` limits that size too.
     pub max_file: u64,
-    /// Past this size, old steps are evicted.
+    /// The store's cap. Old steps are evicted when the store grows past it.
     pub max_store: u64,
     /// Whether the whole project is scanned around a command.
     pub observe: bool,
@@ -80,7 +94,7 @@ impl Default for Limits {
     }
 }
 
-/// One project's journal. Clones share it, and so do other processes.
+/// One project's journal. Clones share one cache, and all processes in the project share one store.
 #[derive(Clone)]
 pub struct Journal {
     project: Arc<Project>,
@@ -92,7 +106,8 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Opens the project's store, a private folder below `stores`, and creates it if need be.
+    /// Opens the project's store, which is a private folder below `stores`. A missing store is
+    /// created.
     pub fn open(stores: &Path, project: &Project, limits: Limits) -> Result<Self, Error> {
         let journal = Self {
             project: Arc::new(project.clone()),
@@ -106,7 +121,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// The present position in the log. A step that has begun lies before it.
+    /// The current position in the log. A step that is still open lies before this position.
     pub fn mark(&self) -> Result<Mark, Error> {
         self.store.read(log::mark)
     }
@@ -132,12 +147,13 @@ impl Journal {
         self.store.stores()
     }
 
+    /// The folder of this project's store.
     pub fn folder(&self) -> &Path {
         self.store.folder()
     }
 
-    /// Call on the way out: [`Self::warm`] and the scan before a command end at once with
-    /// [`Error::Stopped`], now and from now on. An open step can still finish.
+    /// Prepares for exit. From this call on, [`Self::warm`] and the scan before an action end at
+    /// once with [`Error::Stopped`]. A step that is already open can still finish.
     pub fn stop(&self) {
         self.stopped.store(true, Ordering::Relaxed);
     }

@@ -1,5 +1,20 @@
-//! Where a rewind puts the folders that it takes out of the project and has no copy of: a `.git`
-//! that the agent made, or the build output in a folder that goes. A redo moves them back.
+//! Parking: moving a folder out of the project where a rewind would otherwise have to delete it.
+//!
+//! The store has no copy of a `.git` or of a rebuilt folder, so a redo could not bring one back
+//! after a deletion. For example, the agent runs:
+//!
+//! ```text
+//! mkdir site && cd site && git init && npm install eslint
+//! ```
+//!
+//! A rewind deletes `site/package.json` and the other ordinary files, whose content is in the
+//! store. It renames `site/.git` and `site/node_modules` to `parked/<id>`, and then removes the
+//! empty `site`. A redo renames both folders back.
+//!
+//! - A `.git` is parked only if nobody has used the repository since the agent created it.
+//! - A rebuilt folder is parked only if its parent folder is removed too.
+//! - A folder on another file system than `parked` stays in the project, and is reported as a gap.
+//! - A parked folder is deleted after seven days.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,12 +27,15 @@ use super::state::Hash;
 use crate::config::create_private_folder;
 use crate::process;
 
+/// The folder `parked`, in which each parked folder is named by the id of its
+/// [`State::Opaque`](super::state::State::Opaque).
 pub struct Parking {
     folder: PathBuf,
 }
 
 impl Journal {
-    /// One serves all projects, as a project's root can change when its `.git` is parked.
+    /// All projects share one parking folder, because a project's root can change when its `.git`
+    /// is parked.
     pub(super) fn parking(&self) -> Parking {
         Parking { folder: self.store.stores().join("parked") }
     }
@@ -28,7 +46,7 @@ impl Parking {
         self.place(id).exists()
     }
 
-    /// Whether `path` is on the same file system, so that it can be moved here at once.
+    /// Whether `path` is on the parking folder's file system, so that a rename can park it.
     pub fn can_take(&self, path: &Path) -> bool {
         let device = |path: &Path| Some(path.ancestors().find_map(|it| it.metadata().ok())?.dev());
         device(path) == device(&self.folder)
@@ -46,7 +64,7 @@ impl Parking {
     pub fn remove_expired(&self) {
         let limit = process::now() - RETENTION.as_nanos() as i64;
         for parked in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            // Being moved is the last thing that set its ctime.
+            // The rename set the folder's ctime, so the ctime is the time of parking.
             if Stamp::at(&parked.path()).is_some_and(|stamp| stamp.changed < limit) {
                 _ = fs::remove_dir_all(parked.path());
             }

@@ -1,4 +1,4 @@
-//! The words of the log.
+//! The types in which the journal describes its log: positions, steps, doubts and gaps.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::ChangeKind;
 
-/// A position in the log, between two steps. The default lies before every store's beginning.
+/// A position in the log, between two steps. The default mark lies before the start of every store.
 #[derive(
     Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Mark(pub i64);
 
-/// Rises with each step, and is at least the time in microseconds, so that a new store never
-/// repeats the ids of one that was deleted.
+/// The id of a step. Ids rise with each step. An id is at least the current time in microseconds,
+/// so a new store never repeats the ids of a deleted store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StepId(pub i64);
 
@@ -31,31 +31,33 @@ impl StepId {
     }
 }
 
-/// On whose behalf a step was taken.
+/// The conversation, turn and action that a step belongs to.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Origin {
     pub conversation: String,
-    /// The id of the prompt's entry.
+    /// The id of the conversation entry that holds the turn's prompt.
     pub turn: i64,
-    /// "Edit src/a.rs".
+    /// The action as the user sees it, such as "Edit src/a.rs".
     pub label: String,
 }
 
+/// Whether a step records an action or a rewind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StepKind {
     Action,
     Rewind,
 }
 
+/// A finished step, without the content of its files.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StepSummary {
     pub id: StepId,
     pub origin: Origin,
     pub kind: StepKind,
-    /// The step that this one reversed, if its goal was [`super::Goal::Undo`].
+    /// The step that this step reversed, if this is a rewind with the goal [`super::Goal::Undo`].
     pub undoes: Option<StepId>,
     pub time: SystemTime,
-    /// A folder is listed only where no path below it tells of it.
+    /// A folder that was created or deleted is listed only if the step changed nothing in it.
     pub changes: Vec<StepChange>,
     pub gaps: Vec<Gap>,
 }
@@ -66,52 +68,58 @@ impl StepSummary {
         self.id.mark()
     }
 
-    /// Whether any of its changes has not been taken back.
+    /// Whether any change of the step is still in effect.
     pub fn in_effect(&self) -> bool {
         self.changes.iter().any(|change| change.in_effect)
     }
 }
 
-/// A change that counts as the agent's. All changes to one repository are one, with the path of
-/// its `.git`.
+/// A change that counts as the agent's. All of a step's changes to one repository appear as one
+/// change, whose path is the repository's `.git`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StepChange {
     pub path: PathBuf,
     pub kind: ChangeKind,
-    /// False once it was taken back, or the user chose to keep it.
+    /// False once a rewind has reversed the change, or the user has chosen to keep it.
     pub in_effect: bool,
-    /// Whether a rewind has tried to take it back, and had to leave it.
+    /// Whether a rewind was asked to reverse the change, and left it in effect.
     pub was_left: bool,
 }
 
-/// Why reversing a change may not be what the user wants. Graver doubts compare greater.
+/// Why the user may not want a change reversed.
+///
+/// The order of the variants matters: a graver doubt compares greater, and
+/// [`Self::needs_confirmation`] and [`Self::is_exempt`] are thresholds in that order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
     #[default]
     None,
-    /// A command could have made it, but ran for so long that the user could have too.
+    /// A command could have made the change, but ran for so long that the user could have too.
     DuringCommand,
-    /// A process that the agent left running could have made it, and so could the user.
+    /// A process that the agent left running could have made the change, and so could the user.
     Background,
-    /// A source file that changed while tests ran, and that they could have written.
+    /// A source file changed while tests ran, and the tests could have written it.
     DuringTests,
-    /// A database that a program has open.
+    /// The file belongs to a database that a program has open.
     InUse,
-    /// The command names the file, but the last write to it was somebody else's.
+    /// The command names the file, but somebody else wrote the file last.
     Shared,
-    /// The file may have been moved here from a place that rewind cannot put it back to.
+    /// The file may have been moved here from a place to which a rewind cannot return it.
     MaybeMoved,
-    /// The file is a copy of one that has gone and does not come back.
+    /// The file is a copy of another file, which is gone and which the rewind does not restore.
     LastCopy,
-    /// Found after a crash, so anyone may have made it since.
+    /// The change was found after a crash, so anyone may have made it.
     AfterCrash,
-    /// Git wrote the file to follow a commit or a stash that stays as it is.
+    /// Git wrote the file as part of a checkout, a merge or a stash pop that the rewind cannot
+    /// reverse.
     FollowsGit,
-    /// Seen while another agent had the turn, but none of its calls can have made it.
+    /// The change happened during another agent's turn, but none of that agent's calls can have
+    /// made it.
     BetweenCalls,
-    /// Seen while a command ran, at a moment when the command was not writing.
+    /// The change happened while a command ran but was not writing, so the user probably saved the
+    /// file.
     Saved,
-    /// The user chose to keep it in an earlier rewind.
+    /// The user chose to keep the file in an earlier rewind.
     Kept,
 }
 
@@ -121,8 +129,8 @@ impl Doubt {
         self > Self::DuringCommand
     }
 
-    /// Whether the change is not the agent's to take back, so that a rewind which leaves it is
-    /// complete all the same.
+    /// Whether the change is exempt from rewinds: it is not the agent's to take back, so a rewind
+    /// that leaves it still counts as complete.
     pub fn is_exempt(self) -> bool {
         self >= Self::FollowsGit
     }
@@ -148,7 +156,8 @@ impl fmt::Display for Doubt {
     }
 }
 
-/// Something that changed and cannot be brought back.
+/// Something that a rewind cannot bring back. A gap without a path concerns the step or the rewind
+/// as a whole.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gap {
     pub path: Option<PathBuf>,
@@ -161,29 +170,32 @@ impl Gap {
     }
 }
 
+/// Why a rewind cannot bring something back. The `Display` text explains each reason to the user.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum GapReason {
-    /// Only in steps of format 1, which covered no ignored file.
+    /// The file is ignored by git. Only steps of store format 1 have this reason.
     Ignored,
     Sensitive,
     TooLarge,
     Unreadable,
     Special,
-    /// Only in steps of format 1, which did not record git's state.
+    /// HEAD moved. Only steps of store format 1 have this reason, as they did not record git's
+    /// state.
     HeadMoved,
     NotObserved,
     Evicted,
     Lost,
     StoreFull,
     Obstructed,
-    /// A process was left running, and the Belay that followed its changes has died.
+    /// A process was left running, and the Belay that was recording its changes has died.
     LeftRunning,
-    /// A process was left running, and its changes are being followed.
+    /// A process was left running, and a Belay is still recording its changes.
     StillRunning,
+    /// The folder holds dependencies, build output or caches, which a tool can make again.
     Rebuilt,
     TooMany,
     Expired,
-    /// A `.git` folder was deleted, replaced or damaged.
+    /// A `.git` folder was deleted, replaced or damaged, or libgit2 does not know its format.
     Repository,
     GitSettings,
     GitMoved,
@@ -198,7 +210,7 @@ impl GapReason {
         !matches!(self, Self::Rebuilt | Self::StillRunning)
     }
 
-    /// Whether what is not copied for this reason is content that the user may need.
+    /// Whether a path that has no copy for this reason may hold content that the user needs.
     pub(super) fn is_precious(self) -> bool {
         self.is_loss() && !matches!(self, Self::Special | Self::Repository)
     }

@@ -1,4 +1,7 @@
-//! Carrying out a plan, as a step of its own.
+//! Carrying out a plan. The rewind is recorded as a step of its own, so that it can be undone.
+//!
+//! [`Lock::apply`] stores the content that will be replaced, logs every change that it intends,
+//! writes git's state and the files, and then retracts from the log the changes that failed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
@@ -17,18 +20,20 @@ use crate::protocol::FileChange;
 /// The user's answers to a preview.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Choices {
-    /// Files to keep as they are, now and in later rewinds. A repository's `.git` keeps its state.
+    /// The files to leave as they are, in this rewind and in later ones. The path of a `.git`
+    /// stands for that repository's state.
     pub skip: BTreeSet<PathBuf>,
-    /// Files to restore though they need confirmation. On an overlap the checkpoint wins where the
-    /// two conflict, and redo brings the user's version back.
+    /// The files to restore although they need confirmation. Where the user's edit overlaps, the
+    /// checkpoint wins in the conflicting lines, and a redo brings the user's version back.
     pub confirm: BTreeSet<PathBuf>,
 }
 
+/// What a rewind did, and what it left.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Outcome {
-    /// `None` if there was nothing to record.
+    /// The rewind's own step. `None` if there was nothing to record.
     pub step: Option<StepId>,
-    /// Files and links, not folders, sorted by path.
+    /// The files and links that were restored, sorted by path. Folders are not listed.
     pub restored: Vec<FileChange>,
     /// The `.git` of each repository whose state was put back.
     pub repositories: Vec<PathBuf>,
@@ -36,21 +41,25 @@ pub struct Outcome {
     pub left: Vec<Left>,
 }
 
+/// A path that a rewind did not restore, or restored only in part.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Left {
     pub path: PathBuf,
     pub reason: LeftReason,
 }
 
+/// Why a rewind left a path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum LeftReason {
+    /// A later edit conflicts with the rewind, and the user did not confirm the file.
     Overlap,
+    /// The change is in doubt, and the user did not confirm the file.
     Unconfirmed(Doubt),
     ChangedSincePreview,
     Gap(GapReason),
-    /// It depends on another path, which could not be restored.
+    /// The path depends on another path, which could not be restored.
     Withheld,
-    /// The system's words for why writing failed.
+    /// Writing failed, with this message from the system or from git.
     Failed(String),
 }
 
@@ -72,9 +81,10 @@ impl fmt::Display for LeftReason {
 }
 
 impl Lock {
-    /// Does what the plan previewed, except to files that have changed since.
+    /// Does what `plan` previewed, but leaves any file that has changed since the preview.
     ///
-    /// After an error no file has been touched. Otherwise the outcome tells all that was left.
+    /// If this returns an error, no file has been touched. Otherwise the outcome lists every path
+    /// that was left.
     pub fn apply(&self, plan: &Plan, choices: &Choices, origin: Origin) -> Result<Outcome, Error> {
         let (journal, began) = (&self.journal, process::now());
         let mut selection = self.prepare(plan, choices)?;
@@ -101,13 +111,14 @@ impl Lock {
             _ => failures.contains_key(&change.path),
         };
         let unmade = Vec::from_iter(changes.extract_if(.., is_unmade));
-        // The files have changed, so the user must hear how. If the store cannot note it now, the
-        // intent is there, and the next holder of the lock does.
+        // The files have changed, so the caller must get the outcome even if the step cannot be
+        // closed now. The intent is in the log, so the next holder of the lock closes the step.
         let id = journal
             .with_reserve(|| self.close_rewind(&step, &unmade, false))
             .unwrap_or(Some(step.id));
         _ = self.trim(&step);
-        // What this did to git is not the work of a process in the background.
+        // Forget the cached git state, or the rewind's changes to git would be attributed to a
+        // background process.
         journal.cache().git = None;
         let writes = WriteLog::unknown(began..process::now());
         journal.announce(&Evidence::of_paths(rewrites.keys().cloned(), writes));
@@ -115,7 +126,8 @@ impl Lock {
         let restored_repositories = repositories.iter().map(|it| it.work_tree.join(".git"));
         let repositories =
             restored_repositories.filter(|path| !failures.contains_key(path)).collect();
-        // That a folder stays because a file in it did goes without saying.
+        // An implied path, such as a folder that stays because a file in it stayed, is reported
+        // only if writing it failed.
         left.extend(failures.into_iter().filter(|(path, reason)| {
             !rewrites.get(path).is_some_and(|it| it.implied)
                 || matches!(reason, LeftReason::Failed(_))
@@ -128,10 +140,12 @@ impl Lock {
         })
     }
 
-    /// What to write, with the content on both sides safe in the store.
+    /// Selects what to write, and makes sure that the store has the old and the new content of each
+    /// file.
     fn prepare(&self, plan: &Plan, choices: &Choices) -> Result<Selection, Error> {
         let (journal, mut disk) = (&self.journal, Disk::new(&self.journal));
-        // This opens the folders that a step has closed, before anything in them is looked at.
+        // Make readable the folders whose read permission a step removed, before the paths in them
+        // are read.
         let folders = plan.paths.iter().filter(|(_, it)| it.now.state.is_folder());
         folders.for_each(|(path, it)| _ = disk.look_for(path, &it.now.state));
         let listed = HashSet::<&PathBuf>::from_iter(plan.files.iter().map(|file| &file.path));
@@ -159,10 +173,11 @@ impl Lock {
         Ok(journal.select(plan, choices, excluded, &mut disk))
     }
 
-    /// Writes the files and git's state, and gives what could not be written.
+    /// Writes the files and git's state, and returns the paths that could not be written.
     ///
-    /// Git goes back only if all the chosen files can, and those only if git did. Otherwise a file
-    /// could be taken back without the stash or the commit that holds its content.
+    /// Git's state is restored only if the content of every chosen file could be staged, and the
+    /// files are replaced only if git's state was restored. Otherwise a file could be taken back
+    /// without the stash entry or the commit that holds its content.
     fn restore(
         &self,
         step: &Step,
@@ -192,13 +207,14 @@ impl Lock {
         }
         let git_went_back = failures.is_empty();
         failures.extend(restorer.commit());
-        // A flag needs its file, which the user may have chosen to keep deleted.
+        // Setting an index flag fails if the user chose to keep its file deleted, so errors are
+        // ignored.
         repositories.iter().filter(|_| git_went_back).for_each(|it| _ = it.restore_flags());
         failures
     }
 
-    /// Records how far a rewind had come when its process died. It goes no further, except that a
-    /// path caught between two states is taken to the second.
+    /// Records how far a rewind had come when its process died. The rewind is not continued, except
+    /// at a path that was half-way between being a file and being a folder.
     pub(super) fn recover_rewind(&self, step: &Step) -> Result<(), Error> {
         let intended = self.journal.store.read(|db| log::changes(db, "s.id = ?", [step.id]))?;
         let intended = intended.into_iter().map(|logged| logged.change);
@@ -209,7 +225,8 @@ impl Lock {
         self.close_rewind(step, &[files, git].concat(), true).map(drop)
     }
 
-    /// Corrects the step's intent for the changes that were not seen to be made, and ends it.
+    /// Closes the rewind's step. `unmade` are the intended changes that are not known to have been
+    /// made. Each is checked against the disk, and retracted or corrected in the log.
     fn close_rewind(
         &self,
         step: &Step,
@@ -231,7 +248,8 @@ impl Lock {
                 let transition = Transition { from: transition.from.clone(), to: State::Absent };
                 corrections.push(Change { transition, ..change.clone() });
             } else if crashed && now != transition.from {
-                // Edited since the crash: it may have been written before, so keep the way back.
+                // The path was edited after the crash. The rewind may have written it before that,
+                // so the change stays in the log, in doubt.
                 corrections.push(Change { doubt: Doubt::AfterCrash, ..change.clone() });
             }
         }
@@ -244,7 +262,8 @@ impl Lock {
     }
 }
 
-/// The repositories whose state is to be written. What is settled of the others joins `selection`.
+/// Returns the plans of the repositories that need writing. Adds to `selection` the flips, the
+/// leftovers and the obstacle of every repository.
 fn choose_repositories(
     plan: &Plan,
     choices: &Choices,
@@ -261,7 +280,8 @@ fn choose_repositories(
         }
         let changing = repository.leaving(&selection.unfinished);
         if !changing.changes().is_empty() {
-            // Which files go back depends on how far git does, so nothing can be done.
+            // The plan for the files depends on the plan for git, so a stale repository makes the
+            // whole plan stale.
             if !repository.is_current() {
                 return Err(Error::Stale(path));
             }

@@ -1,4 +1,4 @@
-//! What a path can hold.
+//! What a path can hold: its [`State`], a [`Transition`] between two states, and its content.
 
 use std::fmt;
 use std::io::{self, Read};
@@ -10,7 +10,7 @@ use sha1::{Digest, Sha1};
 use super::GapReason;
 use crate::protocol::ChangeKind;
 
-/// The name that git gives to a blob of this content.
+/// The hash of some content. It equals the SHA-1 id that git gives to a blob of that content.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Hash(pub [u8; 20]);
 
@@ -20,7 +20,8 @@ impl Hash {
         Self(Sha1::new().chain_update(header).chain_update(bytes).finalize().into())
     }
 
-    /// The hash of the next `length` bytes, which are never all in memory. Fails if there are fewer.
+    /// Hashes the next `length` bytes of `reader` in bounded memory. Fails if the reader has fewer
+    /// bytes.
     pub fn of_stream(reader: impl Read, length: u64) -> io::Result<Self> {
         let mut hasher = Sha1::new().chain_update(format!("blob {length}\0"));
         let mut reader =
@@ -57,10 +58,11 @@ impl fmt::Debug for Hash {
     }
 }
 
-/// What is at a path, with content by its hash. A mode is the permission bits alone.
+/// What is at a path. A file's content is given by its hash, and a mode has only the permission
+/// bits.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum State {
-    /// Known not to exist.
+    /// The path is known not to exist.
     Absent,
     Folder {
         mode: u32,
@@ -70,10 +72,10 @@ pub enum State {
         hash: Hash,
         mode: u32,
     },
-    /// Something is there, and there is no copy of it.
+    /// Something is at the path, and the store has no copy of it.
     Uncaptured(GapReason),
-    /// A file or folder of which there is no copy, but which a rewind can move as a whole. The id
-    /// is the same at each place that it was moved to.
+    /// A file or folder that the store has no copy of, but that a rewind can move as a whole. The
+    /// id stays the same when the file or folder is moved.
     Opaque {
         reason: GapReason,
         id: Hash,
@@ -99,13 +101,14 @@ impl State {
         matches!(self, Self::Folder { .. })
     }
 
-    /// Whether it exists and is no folder.
+    /// Whether the state is anything but [`Self::Absent`] or [`Self::Folder`]. An uncaptured or
+    /// opaque folder counts as a leaf, since the journal does not record the paths in it.
     pub fn is_leaf(&self) -> bool {
         !self.is_absent() && !self.is_folder()
     }
 }
 
-/// A path's way from one state to another.
+/// The states of one path before and after a change.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Transition {
     pub from: State,
@@ -117,7 +120,7 @@ impl Transition {
         Self { from: self.to.clone(), to: self.from.clone() }
     }
 
-    /// A file that gives way to a folder counts as deleted, as it does to git.
+    /// How the change is shown. As in git, a file that is replaced by a folder counts as deleted.
     pub fn kind(&self) -> ChangeKind {
         let counts = |state: &State| state.is_leaf() || (state.is_folder() && !self.has_leaf());
         match (counts(&self.from), counts(&self.to)) {
@@ -131,12 +134,14 @@ impl Transition {
         self.from.is_leaf() || self.to.is_leaf()
     }
 
-    /// Whether a folder comes or goes, and nothing else.
+    /// Whether the transition creates a folder where there was nothing, or deletes one and leaves
+    /// nothing.
     pub fn is_bare_folder(&self) -> bool {
         !self.has_leaf() && self.from.is_absent() != self.to.is_absent()
     }
 
-    /// Whether a folder and a file trade places, which no single system call does.
+    /// Whether a folder replaces a file or a file replaces a folder. No single system call does
+    /// that.
     pub fn is_swap(&self) -> bool {
         self.has_leaf() && (self.from.is_folder() || self.to.is_folder())
     }
@@ -145,13 +150,14 @@ impl Transition {
         self.from.gap().or(self.to.gap())
     }
 
-    /// Whether nothing changed. A step records that where other changes hold only with this path
-    /// as it is: HEAD for the index, and each file of a database for the others.
+    /// Whether the path did not change, and is recorded only as context for other changes. For
+    /// example, a change to the index is valid only for one HEAD, and a change to one file of a
+    /// database is valid only with the database's other files as they were.
     pub fn is_context(&self) -> bool {
         self.from == self.to && self.gap().is_none()
     }
 
-    /// Whether it changes a file or a link, as opposed to only a folder or git's state.
+    /// Whether the transition changes a file or a link, and not just a folder or git's state.
     pub fn is_of_file(&self) -> bool {
         let is_file = |state: &State| match *state {
             State::Uncaptured(reason) | State::Opaque { reason, .. } => {
@@ -166,7 +172,7 @@ impl Transition {
         [&self.from, &self.to].iter().any(|state| matches!(state, State::Git(_)))
     }
 
-    /// The reason and the id of an opaque file or folder that comes or goes.
+    /// The reason and the id of the [`State::Opaque`] on either side, if there is one.
     pub fn opaque(&self) -> Option<(GapReason, Hash)> {
         [&self.from, &self.to].into_iter().find_map(|state| match *state {
             State::Opaque { reason, id } => Some((reason, id)),
@@ -175,7 +181,7 @@ impl Transition {
     }
 }
 
-/// What is at a path, with its content.
+/// What is at a path, with a file's bytes loaded so that they can be shown.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Content {
     Absent,
@@ -187,21 +193,25 @@ pub enum Content {
     },
     /// A file whose content must not be shown.
     Secret,
-    /// Something that is too large to load, or of which there is no copy.
+    /// The content is too large to load, or the store has no copy of it.
     Unknown,
 }
 
-/// A state, and where its content is if it is a file.
+/// A state together with the place from which a file's content can be loaded.
 #[derive(Clone)]
 pub struct Version {
     pub state: State,
     pub body: Body,
 }
 
+/// Where the content of a [`Version`] is.
 #[derive(Clone)]
 pub enum Body {
+    /// In the store, under the state's hash. A state that is not a file has this body too.
     Stored,
+    /// In the file at this path, which may change before it is loaded.
     OnDisk(PathBuf),
+    /// In memory only, as the result of a merge.
     Merged(Arc<[u8]>),
 }
 

@@ -1,4 +1,8 @@
-//! Recording one action.
+//! Recording one action as a step.
+//!
+//! [`Lock::begin`] takes a snapshot and logs the step as open. The caller then runs the action.
+//! [`OpenStep::finish`] takes a second snapshot and logs the difference. If the process dies in
+//! between, the next process to take the lock finishes the step.
 
 use std::collections::HashMap;
 use std::fs;
@@ -26,8 +30,9 @@ use crate::protocol::FileChange;
 /// Where an action may write.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Scope {
-    /// A file tool's targets: absolute, with no link among their folders. They are captured with
-    /// all below them and any missing folders above them, even in a folder that is left out.
+    /// Only at a file tool's targets, which are absolute paths with no link among their folders.
+    /// The snapshot covers each target, everything below it and any missing folders above it, even
+    /// inside a folder that a scan of the project leaves out.
     Paths(Vec<PathBuf>),
     /// Anywhere in the project.
     Tree,
@@ -42,7 +47,7 @@ pub struct OpenStep {
     notes: Notes,
 }
 
-/// What no scan can tell of a step.
+/// What is known about a step apart from its snapshots.
 #[derive(Debug, Default)]
 struct Notes {
     parties: Parties,
@@ -51,6 +56,7 @@ struct Notes {
     crashed: bool,
 }
 
+/// The state from which a step started.
 #[derive(Debug)]
 enum Before {
     Targets(Snapshot),
@@ -64,12 +70,12 @@ impl Before {
     }
 }
 
-/// What an action did.
+/// What a finished step recorded.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Recorded {
-    /// `None` if there was nothing to record.
+    /// The new step. `None` if there was nothing to record.
     pub step: Option<StepId>,
-    /// Files and links, not folders, sorted by path.
+    /// The files and links that the agent changed, sorted by path. Folders are not listed.
     pub changes: Vec<FileChange>,
     pub gaps: Vec<Gap>,
 }
@@ -117,10 +123,12 @@ impl Lock {
         self.journal.store.write_durably(|db| Step::open(db, origin, intent))
     }
 
-    /// Records the step of a process that died, as far as the disk still tells of it.
+    /// Finishes a step that was left open, by comparing its first snapshot with the disk as it is
+    /// now.
     pub(super) fn recover_action(&self, step: &Step) -> Result<(), Error> {
         self.expected()?.keys().for_each(|path| project::remove_unfinished(path));
-        // If it was this process that failed to record the step, it still holds the secrets.
+        // If this process opened the step, its cached snapshot still has the content of secrets,
+        // which the stored snapshot lacks.
         let cached = self.journal.cached()?;
         let before = self.journal.store.read(|db| {
             Ok(match step.intent {
@@ -153,7 +161,8 @@ impl Lock {
         let mut found = match before {
             Before::Targets(before) => {
                 let after = &journal.scan(&before.starts(), before, Pass::After)?.snapshot;
-                // Only the tool can have changed its targets in so short a time.
+                // A file tool runs so briefly that every change to its targets counts as the
+                // tool's.
                 let writes = WriteLog::unknown(step.id.0 * 1000..process::now());
                 notes.parties.own = Evidence::of_paths(before.starts(), writes);
                 Findings::of(journal, Comparison { before, after, began: None }, &notes.parties)?
@@ -196,7 +205,8 @@ impl Lock {
             false => journal.store.write_durably(commit)?,
         };
         if let Some(saved) = saved {
-            // A snapshot that came from the store has not been checked for missing content.
+            // After a crash, the snapshot may have come from the store without a check for missing
+            // content, so it is not cached.
             journal.remember(saved.filter(|_| !notes.crashed));
         }
         if !notes.crashed && !found.changes.is_empty() {
@@ -205,7 +215,7 @@ impl Lock {
         Ok(found.into_recorded(id))
     }
 
-    /// What the open step said it would write.
+    /// The hashes that the open step announced through [`OpenStep::expect`], by path.
     fn expected(&self) -> Result<HashMap<PathBuf, Hash>, Error> {
         self.journal.store.read(|db| {
             db.prepare("SELECT path, hash FROM expected")?
@@ -214,7 +224,8 @@ impl Lock {
         })
     }
 
-    /// After a crash, only a file that holds just what the step said it would write is the agent's.
+    /// Gives [`Doubt::AfterCrash`] to every change of a crashed step, except where the file holds
+    /// exactly the content that the step announced.
     fn doubt_unexpected(&self, changes: &mut [Change]) -> Result<(), Error> {
         let expected = self.expected()?;
         for change in changes {
@@ -228,27 +239,29 @@ impl Lock {
 }
 
 impl OpenStep {
-    /// Says what the action is about to write. If Belay then crashes, a file that holds just this
-    /// is known to be the agent's work, and is rewound without a question.
+    /// Announces that the action is about to write `bytes` to `path`. If Belay then crashes, a file
+    /// with exactly this content is known to be the agent's work, and is rewound without
+    /// confirmation.
     pub fn expect(&self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
         let row = (path_bytes(path), Hash::of(bytes));
         let store = &self.lock.journal.store;
         store.write(|db| db.execute("REPLACE INTO expected VALUES (?, ?)", row).map(drop))
     }
 
-    /// Says what is known of the action, and of the agent's processes that ran beside it. Without
-    /// this, all that changed counts as the action's.
+    /// Sets the evidence about the action itself, and about the agent's background processes.
+    /// Without evidence, every change counts as the action's.
     pub fn set_evidence(&mut self, own: Evidence, background: Vec<Evidence>) {
         (self.notes.parties.own, self.notes.parties.background) = (own, background);
     }
 
-    /// Says that the action has left a process running: see [`Lock::catch_up`].
+    /// Notes that the action has left a process running. [`Lock::catch_up`] records what that
+    /// process changes later.
     pub fn note_running(&mut self) {
         self.notes.gaps.push(Gap { path: None, reason: GapReason::StillRunning });
     }
 
-    /// Finishes a step of the whole tree, and begins the next from the same snapshot, so that
-    /// nothing can change unseen between them.
+    /// Finishes a step of [`Scope::Tree`], and begins the next step from the same snapshot, so that
+    /// no change can fall between the two.
     pub fn split(self) -> Result<(Recorded, Self), Error> {
         let Self { lock, step, before, mut notes } = self;
         let inbox = Some(Inbox::open(&lock.journal));
@@ -268,13 +281,14 @@ impl OpenStep {
     /// is recorded when the lock is next taken.
     pub fn finish(mut self) -> Result<Recorded, Error> {
         let recorded = self.lock.record(&self.step, &self.before, &mut self.notes)?;
-        // The step is safe, and the next one tries again.
+        // A failed eviction loses nothing: the step is already recorded, and the next step evicts
+        // again.
         _ = self.lock.trim(&self.step);
         Ok(recorded)
     }
 }
 
-/// The first folder on the way to `target` that does not exist, else `target`.
+/// The outermost ancestor of `target` that does not exist, or `target` itself if its folder exists.
 fn outermost_missing(target: &Path) -> &Path {
     let is_missing = |path: &&Path| fs::symlink_metadata(path).is_err_and(|it| is_absence(&it));
     target.ancestors().take_while(is_missing).last().unwrap_or(target)

@@ -1,4 +1,4 @@
-//! What is known of one party's work, and how well a change fits that.
+//! What is known about one party's work, and how well a change fits that evidence.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -10,26 +10,29 @@ use serde::{Deserialize, Serialize};
 use super::Write;
 use crate::process::{Nanos, WriteLog};
 
-/// What is known of a command or a file tool. The default knows nothing, and so fits any change.
+/// What is known about a command or a file tool, from its text and from counting its writes. The
+/// default evidence rules nothing out, and so fits any change.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Evidence {
-    /// What it can change beside its `targets`.
+    /// What the party can change besides its `targets`.
     pub reach: Reach,
-    /// The paths that its text says it changes, with all below them.
+    /// The paths that the command's text says it changes. A target includes everything below it.
     pub targets: HashSet<PathBuf>,
-    /// Those of them that did not exist, and that are no copies.
+    /// The targets that did not exist before the command, and that are not copies.
     pub creations: Vec<PathBuf>,
-    /// What its text says it copies or moves.
+    /// The paths that the command's text says it copies or moves.
     pub sources: Vec<Source>,
-    /// Whether its text has a git command that writes.
+    /// Whether the command's text has a git command that writes.
     pub runs_git: bool,
-    /// Whether its text hands work to a process whose writes are not counted.
+    /// Whether the command's text hands work to a process whose writes are not counted.
     pub evades_meter: bool,
+    /// When the party wrote, and how many bytes.
     pub writes: WriteLog,
-    /// Whether all this rests on what another agent told of its calls.
+    /// Whether the evidence comes from another agent's report of its calls.
     pub is_reported: bool,
 }
 
+/// A path whose content a command copies, moves or packs, according to the command's text.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Source {
     pub path: PathBuf,
@@ -53,31 +56,37 @@ impl Default for Evidence {
     }
 }
 
+/// What a party can change besides the paths that it names. A wider reach compares greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reach {
     Nothing,
-    /// Anything but the source files that exist, and git's state.
+    /// Anything except existing source files and git's state.
     NoSources,
     Anything,
 }
 
-/// A test runner also writes progress and caches, so its count can exceed the size of a source file
-/// that it wrote by up to this many bytes. For a file that it made, more is allowed.
+/// A test runner also writes progress and caches, so its byte count can exceed the size of a source
+/// file that it edited by up to this much.
 const EDIT_SLACK: u64 = 64;
+/// The same allowance for a source file that the test runner created.
 const NEW_FILE_SLACK: u64 = 512;
 
 /// How well a change fits a party's evidence. A better fit compares greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
+    /// The party cannot have made the change.
     Impossible,
     /// The party did not write the file last, though it may have written it before.
     Unlikely,
-    /// The same, for a file that the party says it writes.
+    /// Like `Unlikely`, but the party's text names the file.
     Overwritten,
-    /// The party seldom writes source files, but this one is new, or as large as what it wrote.
+    /// The party seldom writes source files, but this file is new, or its size matches what the
+    /// party wrote.
     Suggestive,
-    /// The party was writing at that moment. The shorter it wrote in all, the more that means.
+    /// The party was writing at that moment. The less time the party spent writing in all, the
+    /// better the fit.
     Possible(Reverse<Duration>),
+    /// The party was writing at that moment, and it names the file or wrote just the file's size.
     Certain,
 }
 
@@ -88,13 +97,14 @@ impl Evidence {
         Self { reach: Reach::Nothing, targets, writes, ..Self::default() }
     }
 
-    /// With what the command was counted to write.
+    /// Sets the writes that were counted for the command. If the command hands work to a process
+    /// that is not counted, the counts are treated as unknown.
     pub fn with_writes(mut self, writes: WriteLog) -> Self {
         self.writes = if self.evades_meter { writes.into_unknown() } else { writes };
         self
     }
 
-    /// Adds what the text of another command tells, which ran as part of the same work.
+    /// Adds the evidence from the text of `other`, a command that ran as part of the same work.
     pub fn include(&mut self, other: Self) {
         self.reach = self.reach.max(other.reach);
         self.targets.extend(other.targets);
@@ -104,6 +114,7 @@ impl Evidence {
         self.evades_meter |= other.evades_meter;
     }
 
+    /// Whether `path` is a target, or is below one.
     pub fn names(&self, path: &Path) -> bool {
         path.ancestors().any(|it| self.targets.contains(it))
     }

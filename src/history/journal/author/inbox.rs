@@ -1,8 +1,9 @@
-//! How one Belay tells the others what it changes, so that their commands are not blamed for it.
+//! How one Belay tells the others what it changes, so that they do not attribute those changes to
+//! their own commands.
 //!
-//! The project's lock does not keep them apart if the change is the user's `!` command, or if one
-//! Belay works in a folder of the other's project. So each open step of a whole project has a file
-//! in the folder `inboxes`, to which every Belay appends its evidence, as a line of JSON.
+//! The project's lock does not hold back the user's `!` command, or a Belay that works in a
+//! subfolder of the project. So each open step that scans a whole project has a file in the folder
+//! `inboxes`. Every Belay appends its evidence to those files, as a line of JSON.
 
 use std::fs::{self, File};
 use std::io::Write as _;
@@ -16,7 +17,8 @@ use crate::history::journal::log::is_alive;
 /// What a line of an inbox holds: the sender's folders, and its evidence.
 type Message = (Vec<PathBuf>, Evidence);
 
-/// A step's file, which is removed when this is dropped. Without one, a step has just less evidence.
+/// The file in which an open step receives evidence. Dropping the `Inbox` removes the file. If the
+/// file cannot be created, the step goes on with less evidence.
 #[derive(Debug)]
 pub struct Inbox {
     path: PathBuf,
@@ -30,7 +32,7 @@ impl Inbox {
         Self { path }
     }
 
-    /// The evidence of those who work in one of `roots`, or around one.
+    /// The evidence from senders whose folders are inside one of `roots`, or contain one.
     pub fn read(&self, roots: &[PathBuf]) -> Vec<Evidence> {
         let overlaps = |a: &PathBuf| roots.iter().any(|b| a.starts_with(b) || b.starts_with(a));
         let text = fs::read_to_string(&self.path).unwrap_or_default();
@@ -46,7 +48,7 @@ impl Drop for Inbox {
 }
 
 impl Journal {
-    /// Tells every step that is open elsewhere of work that has just been done here.
+    /// Sends `evidence` of work that this process has just done to the inbox of every open step.
     pub fn announce(&self, evidence: &Evidence) {
         self.announce_to_all_but(None, evidence);
     }

@@ -1,8 +1,19 @@
-//! Telling whose a change is, when the user may have saved a file while a command ran.
+//! Deciding who made a change, since the user may save a file while a command runs.
 //!
-//! Each party that was at work has its [`Evidence`]: the step's own command, the processes that the
-//! agent left running, and any other Belay. A change goes to the party whose evidence fits it best,
-//! and to the user if nobody's does.
+//! A *party* is something that was at work during the step: the step's own command, a process that
+//! the agent left running, a `!` command or another Belay. Each party has its [`Evidence`], which
+//! says what its text names and when it wrote how many bytes. A change goes to the party whose
+//! evidence fits it best, and to the user if no evidence fits.
+//!
+//! For example, `python gen.py` runs for ten seconds. Its only write is of 2,000 bytes, in second
+//! 3. The scan afterwards finds four changes:
+//!
+//! | Change | How the command's evidence fits | Result |
+//! |---|---|---|
+//! | `out.txt`, 2,000 bytes, at second 3 | Time and size match | The agent's, without doubt |
+//! | `a.md`, edited at second 1 | Nothing was written yet | The user's, and not recorded |
+//! | `b.md`, edited at second 7 | Only an earlier write is possible | Unticked: [`Doubt::Saved`] |
+//! | `old.txt`, deleted | A deletion has no time | Ticked: [`Doubt::DuringCommand`] |
 
 mod evidence;
 mod inbox;
@@ -20,13 +31,16 @@ use super::compare::{Comparison, Observed};
 use super::log::Change;
 use super::{Doubt, Journal};
 
-/// A save is unlikely to fall by chance into so short a time.
+/// A change that a command could have made is not doubted if the user had at most this long to make
+/// it instead.
 const BRIEF: Duration = Duration::from_secs(1);
 
-/// All who were at work during a step, but for the user.
+/// The evidence of everything that was at work during a step, except the user.
 #[derive(Debug, Default)]
 pub struct Parties {
+    /// The step's own action.
     pub own: Evidence,
+    /// The processes that the agent left running.
     pub background: Vec<Evidence>,
     /// The user's `!` commands, and the steps of other Belays.
     pub others: Vec<Evidence>,
@@ -44,7 +58,7 @@ impl Parties {
         let mut verdicts: HashMap<&Path, _> =
             observed.iter().map(|it| (it.change.path.as_path(), judge(it))).collect();
 
-        // A rename writes no bytes, so only its old path can tell whose it is.
+        // A rename writes no bytes, so its new path is the user's if its old path is.
         for Observed { change, .. } in observed {
             let is_gone = |source: &&Path| comparison.after.entry(source).is_none();
             let of_source =
@@ -53,7 +67,8 @@ impl Parties {
                 verdicts.insert(&change.path, verdict);
             }
         }
-        // A folder that came or went is whose its content is. Deeper paths come later.
+        // A folder that was created or deleted gets the least doubt among the changes in it.
+        // `observed` is sorted by path, so in reverse a folder comes after its contents.
         let mut within = HashMap::<&Path, Option<Doubt>>::new();
         for Observed { change, .. } in observed.iter().rev() {
             let path = change.path.as_path();
@@ -75,13 +90,14 @@ impl Parties {
         observed.iter().filter_map(with_doubt).collect()
     }
 
-    /// How sure it is that `write` is the agent's. `None` if it is known not to be.
+    /// The doubt that `write` is the agent's. `None` if the write is known not to be the agent's.
     pub fn judge(&self, write: &Write<'_>) -> Option<Doubt> {
         let best = |parties: &[Evidence]| parties.iter().map(|it| it.fit(write)).max();
         let own = self.own.fit(write);
         match (best(&self.others).filter(|&other| other > own), own) {
             (Some(Fit::Certain), _) => return None,
-            // Without a time, any command at all would fit.
+            // The other party fits better. That counts only for a timed write, since any command
+            // fits a write without a time.
             (Some(Fit::Possible(_)), Fit::Possible(_)) if write.is_timed() => {
                 return Some(Doubt::Saved);
             }
@@ -96,7 +112,9 @@ impl Parties {
         }
         match (best(&self.background), own) {
             (Some(Fit::Certain), _) => Some(Doubt::None),
-            // A server writes its logs for whoever uses it, and nothing is lost by them.
+            // Additions to an ignored file are not attributed to a background process. They are
+            // usually a server's log, which grows whoever uses the server, and they destroy
+            // nothing.
             (Some(Fit::Possible(_) | Fit::Suggestive | Fit::Overwritten), _)
                 if !write.adds_to_ignored() =>
             {
@@ -108,8 +126,12 @@ impl Parties {
         }
     }
 
-    /// For how long a change of the user's would have passed for this one of the command's, which
-    /// was writing for `busy`. A deletion has no time, and tests seldom write what git would list.
+    /// For how long a change by the user could have been mistaken for `write`. That is usually
+    /// `busy`, the time that the command spent writing.
+    ///
+    /// It is the command's whole duration for a deletion, which has no time, and under a test
+    /// runner, which seldom writes files that git would list. Neither exception applies to an
+    /// ignored file.
     fn exposure(&self, write: &Write<'_>, busy: Duration) -> Duration {
         let is_unusual = write.is_removal() || self.own.is_testing(write);
         if is_unusual && !write.is_ignored() { self.own.writes.duration() } else { busy }

@@ -1,4 +1,5 @@
-//! One change as a write: when it was made, and how many bytes it took at the least.
+//! Viewing a change as a write: when the write happened, and how many bytes it needed at least.
+//! Both are compared with a party's [`WriteLog`].
 
 use std::ops::Range;
 use std::path::Path;
@@ -13,24 +14,31 @@ use crate::process::{Nanos, PROGRAMS, WriteLog};
 const MILLISECOND: Nanos = 1_000_000;
 const SECOND: Nanos = 1000 * MILLISECOND;
 
-/// How long before a file's mtime its bytes may have been counted. A database syncs between its
-/// last write and the truncation that sets the time, so a binary file gets longer.
+/// How long before a file's mtime the bytes of its last write may have been counted.
 const LEAD: Nanos = 10 * MILLISECOND;
+/// The longer lead for a binary file. A database syncs between its last write and the truncation
+/// that sets its mtime.
 const BINARY_LEAD: Nanos = 300 * MILLISECOND;
-/// How long after it. The time is set as a write begins, and the count as it ends.
+/// How long after a file's mtime the bytes may have been counted. The kernel sets the mtime when a
+/// write begins, and raises the count when the write ends.
 const DELAY: Nanos = Clock::LAG + 15 * MILLISECOND;
 const DELAY_PER_BYTE: Nanos = 20;
 
-/// A smaller number of bytes equals a file's size too often by chance.
+/// The smallest size for which a matching byte count is evidence. Smaller sizes match too often by
+/// chance.
 const TELLING_SIZE: u64 = 16;
 
+/// One change to a file or to git's state, whose author is to be decided.
 pub struct Write<'a> {
     path: &'a Path,
-    /// The file's mtime, if a write during the step set that.
+    /// The file's mtime, if a write during the step set it.
     time: Option<Nanos>,
+    /// `None` for a change to git's state.
     file: Option<FileWrite<'a>>,
 }
 
+/// A change to a file, with what is needed to load its content and to compare it with the step's
+/// other changes.
 struct FileWrite<'a> {
     journal: &'a Journal,
     observed: &'a Observed,
@@ -93,34 +101,37 @@ impl<'a> Write<'a> {
         self.file.as_ref().is_some_and(FileWrite::is_ignored)
     }
 
-    /// Whether it made an ignored file that is no secret, or appended to one.
+    /// Whether the write created or appended to an ignored file that is not a secret.
     pub(super) fn adds_to_ignored(&self) -> bool {
         self.file.as_ref().is_some_and(|file| file.is_ignored() && file.only_adds())
     }
 
-    /// Whether it changed git's state, or a source file that existed and that people write.
+    /// Whether the write changed git's state, or an existing source file that is neither ignored
+    /// nor generated.
     pub(super) fn is_to_source(&self) -> bool {
         self.file.as_ref().is_none_or(|file| file.is_source(&file.observed.change.transition.from))
     }
 
-    /// Whether it wrote a new source file, of a kind that people write.
+    /// Whether the write created a source file that is neither ignored nor generated.
     pub(super) fn makes_source(&self) -> bool {
         let Some(file) = self.file.as_ref().filter(|_| self.is_timed()) else { return false };
         let Transition { from, to } = &file.observed.change.transition;
         from.is_absent() && file.is_source(to)
     }
 
-    /// Whether the party with this log did anything before.
+    /// Whether `log` shows any bytes written before this write. For a copy or a write without a
+    /// time, any activity counts.
     pub(super) fn follows_any_of(&self, log: &WriteLog) -> bool {
         // A copy may share its source's blocks, and then takes no write.
         let is_copy = self.file.as_ref().is_some_and(|file| file.observed.change.source.is_some());
         self.time.filter(|_| !is_copy).map_or(log.was_active, |time| log.bytes_in(0..time) > 0)
     }
 
-    /// Whether the party with this log can have made it.
+    /// Whether the party whose writes are in `log` can have made this write.
     ///
-    /// A file may be written bit by bit, so only its last byte must fall near its mtime. The rest
-    /// must fall between that and the file's creation, or the start of the log for an old file.
+    /// A file may be written in pieces, so only its last byte must be counted near its mtime. The
+    /// other bytes must be counted between the file's creation and its mtime. For a file that is
+    /// older than the log, the whole log up to the mtime counts.
     pub(super) fn could_come_from(&self, log: &WriteLog) -> bool {
         if self.time.is_none() {
             return self.follows_any_of(log);
@@ -139,8 +150,8 @@ impl<'a> Write<'a> {
             }
     }
 
-    /// Whether the party wrote just as many bytes at that moment as the file has, alone or with
-    /// the others that changed then.
+    /// Whether the bytes that `log` counts at the file's mtime match the file's size, or the total
+    /// size of the files that changed at that moment.
     pub(super) fn is_all_of(&self, log: &WriteLog) -> bool {
         let (Some(time), Some(FileWrite { observed, all, .. })) = (self.time, &self.file) else {
             return false;
@@ -159,19 +170,19 @@ impl<'a> Write<'a> {
                 && wrote(all.iter().filter(is_at_once).map(|it| it.new.size).sum()))
     }
 
-    /// Whether the party wrote the file's size at that moment, and fewer than `slack` bytes more.
+    /// Whether `log` counts the file's size at its mtime, with fewer than `slack` bytes to spare.
     pub(super) fn matches_size(&self, log: &WriteLog, slack: u64) -> bool {
         let (Some(_), Some(file)) = (self.time, &self.file) else { return false };
         let size = file.observed.new.size;
         log.wrote_just(size..size + slack, self.period(LEAD))
     }
 
-    /// Whether the file was written at a moment when, of the party's processes, only test runners wrote.
+    /// Whether test runners were the only processes in `log` that wrote at the file's mtime.
     pub(super) fn is_amid_runners(&self, log: &WriteLog) -> bool {
         self.is_timed() && !self.is_git() && log.is_by_runners(self.period(LEAD))
     }
 
-    /// The time in which the write's last bytes were counted.
+    /// The period in which the write's last bytes must have been counted.
     fn period(&self, lead: Nanos) -> Range<Nanos> {
         let time = self.time.unwrap_or_default();
         let size = self.file.as_ref().map_or(0, |file| file.observed.new.size as Nanos);
@@ -214,8 +225,8 @@ impl FileWrite<'_> {
         self.content(&self.observed.change.transition.to).is_none_or(|new| new.contains(&0))
     }
 
-    /// The fewest bytes that can have made the change. Zeros take none, as a hole reads as zeros,
-    /// and a file that was changed in place needs only the bytes that differ.
+    /// The fewest written bytes that can have made the change. Zero bytes need no write, since a
+    /// hole reads as zeros. A file that was changed in place needs only the bytes that differ.
     fn least_bytes(&self) -> u64 {
         let Observed { change, old, new } = self.observed;
         let Some(after) = self.content(&change.transition.to) else { return 1 };
@@ -224,7 +235,8 @@ impl FileWrite<'_> {
             Some(None) => return 1,
             before => before.flatten().unwrap_or_default(),
         };
-        // Such a change is what a memory map makes, and some file systems count none of its pages.
+        // A binary file that keeps its size may have been changed through a memory map, and some
+        // file systems count none of those writes.
         if before.len() == after.len() && after.contains(&0) && !after.starts_with(sqlite::MAGIC) {
             return 0;
         }

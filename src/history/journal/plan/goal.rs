@@ -1,8 +1,23 @@
-//! From where the user wants to go to the changes that must be reversed or made again.
+//! Turning a [`Goal`] into the changes that must be reversed or made again.
 //!
-//! Each change in the log is in effect or not, and a rewind records which it flipped. A goal names
-//! a set of changes that should be in effect, and the way there is the difference from the present
-//! set. Abandoned branches, unticked files and files-only rewinds need nothing more.
+//! Each change in the log is either in effect or not, and a rewind records which changes it
+//! flipped. A goal names the set of changes that should be in effect. The changes that are in
+//! effect and not in that set are *surplus*, and are reversed, newest first. The changes of the set
+//! that are not in effect are *missing*, and are made again, oldest first.
+//!
+//! For example, take this log:
+//!
+//! ```text
+//!                                  in effect afterwards
+//! step 1   edit A                  A
+//! step 2   edit B                  A B
+//! step 3   rewind to after step 1  A
+//! step 4   edit C                  A C
+//! ```
+//!
+//! The goal "as after step 2" names the set `A B`. So C is surplus and is reversed, and then B is
+//! missing and is made again. The same rule covers abandoned branches of a conversation, files that
+//! the user left unticked, and rewinds of the files alone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -15,36 +30,40 @@ use crate::history::journal::state::{State, Transition};
 use crate::history::journal::store::{Counter, Sql};
 use crate::history::journal::{Doubt, Gap, GapReason, Mark, StepId};
 
+/// The state to which a rewind should bring the files.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Goal {
-    /// The files as of that position, as far as this conversation changed them.
+    /// Bring the files to their state at `mark`, as far as this conversation changed them.
     At { conversation: String, mark: Mark },
-    /// Reverse just what is in effect of that turn.
+    /// Reverse the changes of one turn that are still in effect, and keep those of later turns.
     WithoutTurn { conversation: String, turn: i64 },
     /// Reverse one step exactly: redo after a rewind, or take back a dropped hunk.
     Undo(StepId),
 }
 
-/// One change on the way to a goal, turned the way that it is to be made.
+/// One logged change as a rewind must make it. If the change is to be reversed, `transition` is
+/// already reversed.
 #[derive(Debug, Clone)]
 pub struct Hop {
     pub path: PathBuf,
     pub transition: Transition,
     /// The step that made the change.
     pub step: StepId,
+    /// Whether `step` is itself a rewind.
     pub by_rewind: bool,
     pub is_reversal: bool,
-    /// Hops are made in rising order, and those of one step have the same.
+    /// Hops are made in rising order of this key. The hops of one step have equal keys.
     pub order: (Phase, i64),
     pub doubt: Doubt,
-    /// The path of which the content that goes may be a copy.
+    /// The path from which the content that this hop removes may have been copied.
     pub source: Option<PathBuf>,
     pub secret: bool,
     pub follows_git: bool,
-    /// To be recorded if the hop is made.
+    /// The flips to record if the hop is made.
     pub flips: Vec<Flip>,
 }
 
+/// The two halves of a rewind: surplus changes are reversed before missing changes are made again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     Back,
@@ -52,8 +71,9 @@ pub enum Phase {
 }
 
 impl Hop {
-    /// Takes in the next hop of the same path if nothing happened between the two, so that the
-    /// user's edits can conflict only with their net effect. Otherwise gives it back.
+    /// Joins `next`, the following hop of the same path, into this hop, so that the user's edits
+    /// can conflict only with the net effect of the two. Returns `next` unjoined if the path
+    /// changed between the hops, or if only one of them needs confirmation.
     pub fn join(&mut self, next: Self) -> Option<Self> {
         let needs_confirmation = [self.doubt, next.doubt].map(Doubt::needs_confirmation);
         if self.transition.to != next.transition.from
@@ -72,14 +92,15 @@ impl Hop {
 /// What a goal asks of one path.
 #[derive(Debug, Clone, Default)]
 pub struct Route {
-    /// In order.
+    /// The hops, in the order in which they are made.
     pub hops: Vec<Hop>,
-    /// Those that need no writing.
+    /// The flips that depend on no hop, and so need no writing.
     pub flips: Vec<Flip>,
 }
 
 impl Route {
-    /// The way back from `step`, which made the change `own` to a path and flipped others of it.
+    /// The route that undoes `step` for one path. `own` is the step's own change to the path, and
+    /// `flipped` are the path's earlier changes that the step flipped.
     fn undoing(step: StepId, own: Option<&Logged>, flipped: &[&Logged]) -> Self {
         let mut route = Self::default();
         let is_as_left = |logged: &&&Logged| logged.in_effect() == logged.in_effect_at(step.mark());
@@ -93,7 +114,8 @@ impl Route {
                 route.reverse(own);
                 flipped.iter().for_each(|logged| route.flip(logged, !logged.in_effect()));
             }
-            // A later rewind has gone part of the way, so the rest is gone change by change.
+            // A later rewind has flipped some of the same changes, so the step's own change cannot
+            // be reversed as a whole. The remaining changes are flipped back one by one.
             Some(own) => {
                 let rest = flipped.iter().filter(is_as_left).filter(|it| !it.by_rewind);
                 let (surplus, missing): (Vec<&Logged>, Vec<_>) =
@@ -146,7 +168,8 @@ impl Route {
         }
     }
 
-    /// Adds a flip that depends on the last hop, if there is one.
+    /// Adds a flip to the last hop, so that it is recorded only if that hop is made. On a route
+    /// without hops, the flip is always recorded.
     fn flip(&mut self, logged: &Logged, in_effect: bool) {
         self.hops
             .last_mut()
@@ -155,6 +178,7 @@ impl Route {
     }
 }
 
+/// What a goal asks of every path, according to the log alone.
 pub struct Routes {
     pub paths: BTreeMap<PathBuf, Route>,
     pub gaps: Vec<Gap>,
@@ -206,7 +230,8 @@ impl Routes {
                 differing.partition(|logged| logged.in_effect());
             let mut route = Route::default();
             surplus.iter().rev().for_each(|logged| route.reverse(logged));
-            // The parts of git's state depend on each other, so all must go by the same steps.
+            // The parts of git's state depend on each other, so all of them are replayed from the
+            // original steps, and none from a rewind's step.
             let is_usable =
                 |written: &Vec<Logged>| !written.iter().any(|it| it.change.transition.is_git());
             match sole_rewind(db, path, &changes, &missing)?.filter(is_usable) {
@@ -252,8 +277,8 @@ impl Routes {
         }
     }
 
-    /// Says so if the way to `mark`, or to a turn of which nothing is known, needs steps that
-    /// are gone.
+    /// Adds a gap if reaching `mark` needs steps that were evicted, or that were in a store which
+    /// has been deleted. `mark` is `None` for a turn of which the log has no step.
     fn note_loss(&mut self, db: &Connection, conversation: &str, mark: Option<Mark>) -> Sql<()> {
         let sql = "SELECT mark FROM evicted WHERE conversation = ?";
         let evicted = db.query_row(sql, [conversation], |row| row.get(0).map(Mark)).optional()?;
@@ -268,14 +293,15 @@ impl Routes {
     }
 }
 
-/// What the log tells of the steps on a way, beside their changes.
+/// What the log says about the steps from a rewind's oldest step on, apart from their changes.
 #[derive(Default)]
 pub struct StepFacts {
     /// The branch on which each step ended.
     pub branches: HashMap<StepId, PathBuf>,
     /// The commits that each step made.
     pub commits: HashMap<StepId, Vec<String>>,
-    /// The paths whose content some step has destroyed for good, or that a rewind had to leave.
+    /// The paths whose old content a step destroyed without a copy, and the secrets that a rewind
+    /// could not restore.
     pub losses: BTreeSet<PathBuf>,
 }
 
@@ -312,9 +338,11 @@ fn by_path(changes: &[Logged]) -> HashMap<&Path, Vec<&Logged>> {
     by_path
 }
 
-/// If one rewind took back just the `missing` ones of a path's `changes`, what it wrote there, if
-/// anything. Reversing that is more exact than making them again: it also returns what the user
-/// gave up to the rewind.
+/// If a single rewind took back exactly the `missing` ones among a path's `changes`, returns what
+/// that rewind wrote to the path, which may be nothing.
+///
+/// Reversing that write is more exact than making the changes again, because it also brings back
+/// any edit of the user's that the rewind overwrote.
 fn sole_rewind(
     db: &Connection,
     path: &Path,

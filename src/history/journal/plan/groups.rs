@@ -1,4 +1,5 @@
-//! The paths that go back together or not at all: the ends of renames, and a database's files.
+//! Grouping the paths that are restored together or not at all: the two ends of a rename, and the
+//! files of a database.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -11,12 +12,14 @@ use crate::history::journal::sqlite::Database;
 use crate::history::journal::state::{Hash, State};
 use crate::history::journal::{Doubt, LeftReason};
 
-/// Disjoint sets of paths. Each path points towards the one that stands for its set.
+/// Disjoint sets of paths, as a union-find forest. Each path maps to its parent, and the root of a
+/// tree represents the set.
 #[derive(Default)]
 pub struct Groups(HashMap<PathBuf, PathBuf>);
 
 impl Groups {
-    /// Numbers the groups in `paths`, and holds back each that has a database which was written since.
+    /// Gives each of `paths` its group's number. A group needs confirmation if it has a database
+    /// that is in use, or that somebody else has written to since the steps.
     pub fn form(
         paths: &mut BTreeMap<PathBuf, PathPlan>,
         moves: &[Move],
@@ -78,12 +81,13 @@ impl Groups {
     }
 }
 
-/// The databases of which the plan has a file.
+/// The databases that have at least one file in the plan.
 fn databases(paths: &BTreeMap<PathBuf, PathPlan>, disk: &mut Disk<'_>) -> BTreeSet<Database> {
     let files = paths.iter().filter(|(_, it)| !it.now.state.is_folder() && !it.flips.is_empty());
     let candidates = BTreeSet::from_iter(files.map(|(path, _)| Database::of(path)));
     let is_one = |database: &Database| {
-        // The log is there for any database that a step changed, if only to say that there was none.
+        // A step that changes a database always records the path of its write-ahead log, even if
+        // that file does not exist.
         let log = &database.sides[0];
         let is_file =
             |it: &PathPlan| [&it.now, &it.confirmed.version].iter().any(|it| it.state.is_leaf());
@@ -93,14 +97,15 @@ fn databases(paths: &BTreeMap<PathBuf, PathPlan>, disk: &mut Disk<'_>) -> BTreeS
     candidates.into_iter().filter(is_one).collect()
 }
 
-/// Whether anybody but the steps has written to a database since the first of them.
+/// Whether anything other than the steps has written to `database` since the first of those steps.
 fn is_written_since(
     database: &Database,
     paths: &BTreeMap<PathBuf, PathPlan>,
     hops: &BTreeMap<&Path, Vec<&Hop>>,
     disk: &mut Disk<'_>,
 ) -> bool {
-    // Merely opening a database can leave an empty log.
+    // Merely opening a database can leave an empty write-ahead log, so an empty file counts as
+    // absent.
     let content = |state: &State| state.hash().filter(|&hash| hash != Hash::of(b""));
     let mut is_as_left = |file: &PathBuf| match (paths.get(file), hops.get(file.as_path())) {
         (Some(plan), Some(hops)) => {
@@ -113,8 +118,8 @@ fn is_written_since(
     !database.data_files().all(&mut is_as_left)
 }
 
-/// Makes each of a database's files end up just as the last hop has it, and none be merged. If one
-/// of them cannot, none changes.
+/// Plans each file of `database` to end up exactly as its last hop says, without merging. If one of
+/// the files cannot, none of them changes.
 fn set_whole(
     database: &Database,
     paths: &mut BTreeMap<PathBuf, PathPlan>,

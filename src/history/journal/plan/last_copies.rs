@@ -1,7 +1,19 @@
-//! The last look before a file goes: whether it resembles one that should come back and does not.
+//! The final check before a file is removed or replaced: whether it holds the last copy of lines
+//! that the rewind should restore to another file, and does not.
 //!
-//! Sources tell of exact copies alone. This finds a copy that was edited since, or whose original
-//! stays as it is for a reason that only the whole selection shows.
+//! The simulation already protects a copy whose recorded source is gone. This check compares lines,
+//! so it also finds a copy that was edited, and a copy whose original is not restored because of
+//! the user's choices. For example:
+//!
+//! ```text
+//! step 1   cp notes.md draft.md
+//! step 2   add a title to draft.md
+//! step 3   rm notes.md
+//! ```
+//!
+//! A rewind of all three steps restores `notes.md` and deletes `draft.md`, and nothing is lost. But
+//! if the user unticks `notes.md`, that file stays deleted, and its lines exist only in `draft.md`.
+//! So `draft.md` stays too, with [`Doubt::LastCopy`], unless the user confirms it.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -11,13 +23,14 @@ use crate::history::journal::disk::Disk;
 use crate::history::journal::state::{Hash, Version};
 use crate::history::journal::{Choices, Doubt, Journal, LeftReason};
 
-/// With more versions than this that do not come back, only the first are compared.
+/// At most this many versions that are not restored are compared.
 const MAX_VERSIONS: usize = 200;
 
 pub const LAST_COPY: LeftReason = LeftReason::Unconfirmed(Doubt::LastCopy);
 
 impl Journal {
-    /// Like [`Selection::of`], but it leaves each file that holds the last of another's lines.
+    /// Like [`Selection::of`], but also leaves each file that holds the last copy of another file's
+    /// lines.
     pub(in crate::history::journal) fn select(
         &self,
         plan: &Plan,
@@ -35,7 +48,7 @@ impl Journal {
         }
     }
 
-    /// The groups in `selection` that must stay after all.
+    /// The groups whose rewrites in `selection` would destroy a last copy.
     fn last_copies(
         &self,
         plan: &Plan,
@@ -43,7 +56,8 @@ impl Journal {
         selection: &Selection,
         disk: &mut Disk<'_>,
     ) -> Vec<usize> {
-        // Each version that does not come back, with those of its lines that its path then lacks.
+        // For each version that is not restored: the lines that its path will lack, and all its
+        // lines.
         let mut unrestored = Vec::new();
         for (path, it) in selection.unfinished.iter().map(|path| (path, &plan.paths[path])) {
             let planned = selection.rewrites.get(path).map(|it| it.target.clone());
@@ -77,7 +91,8 @@ impl Journal {
         suspects.into_iter().filter(is_last).map(|(group, _)| group).collect()
     }
 
-    /// The hashes of a file's lines that are not blank. None for what is large, or no file.
+    /// The hashes of a file's non-blank lines, each trimmed. The set is empty if `version` is not a
+    /// file, or cannot be loaded.
     pub(super) fn lines(&self, path: &Path, version: &Version) -> HashSet<Hash> {
         let bytes = self.load(path, version).ok().flatten().unwrap_or_default();
         let lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);

@@ -1,8 +1,16 @@
-//! Working out the final state of every path and repository before anything is written.
+//! Planning a rewind: working out the final state of every path and repository before anything is
+//! written.
 //!
-//! A goal gives hops (`goal`), which become moves (`moves`), which are made on a copy of the disk's
-//! state (`simulation`). The paths that must go together form groups (`groups`). The user's choices
-//! then pick a result for each group, and those are fitted into one tree (`selection`).
+//! | Stage | Module | Result |
+//! |---|---|---|
+//! | 1 | `goal` | *Hops*: the logged changes to reverse or to make again, in order |
+//! | 2 | `moves` | *Moves*: the same hops, with the two ends of each rename paired |
+//! | 3 | `simulation` | Two *targets* for each path: one without confirmation, and one with it |
+//! | 4 | `groups` | *Groups* of paths that are restored together or not at all |
+//! | 5 | `selection` | *Rewrites*: the targets that the user chose, fitted into one valid tree |
+//! | 6 | `last_copies` | The same rewrites, less any that would destroy a last copy |
+//!
+//! Stages 5 and 6 run for the preview, and again with the user's choices when the plan is applied.
 
 mod goal;
 mod groups;
@@ -33,28 +41,31 @@ use crate::protocol::ChangeKind;
 /// What a rewind would do, given the disk at the time of planning.
 #[derive(Debug, Clone)]
 pub struct Plan {
-    /// Sorted by path. A folder is listed only where no path below it tells of it.
+    /// The files to show in a preview, sorted by path. A folder that is created or deleted is
+    /// listed only if no path in it changes.
     pub files: Vec<PlannedFile>,
     pub gaps: Vec<Gap>,
-    /// Whether it takes back a command, which may have done more outside the project.
+    /// Whether the rewind takes back a command, which may also have had effects outside the
+    /// project.
     pub has_commands: bool,
     pub(super) paths: BTreeMap<PathBuf, Arc<PathPlan>>,
     pub(super) repositories: Vec<GitPlan>,
-    /// For changes that need no writing.
+    /// The flips of changes that need no writing.
     pub(super) flips: Vec<Flip>,
     pub(super) undoes: Option<StepId>,
 }
 
-/// A file, or a repository's state under the path of its `.git`.
+/// One line of a preview: a file, or a repository's state under the path of its `.git`.
 #[derive(Debug, Clone)]
 pub struct PlannedFile {
     pub path: PathBuf,
-    /// What the rewind does to it.
+    /// What the rewind does to the file.
     pub kind: ChangeKind,
-    /// A later edit conflicts with the rewind.
+    /// Whether a later edit conflicts with the rewind.
     pub overlap: bool,
     pub doubt: Doubt,
-    /// Whether it goes back part of the way even if it needs confirmation and does not get it.
+    /// Whether some changes to the file are reversed even if the user withholds the confirmation
+    /// that the rest need.
     pub goes_partly: bool,
     /// Files with the same number are restored or left together, as are the two ends of a rename.
     pub group: usize,
@@ -68,15 +79,16 @@ pub struct PlannedFile {
 pub(super) struct PathPlan {
     pub group: usize,
     pub now: Version,
-    /// What it becomes by default, and what it becomes if the user confirms.
+    /// What the path becomes by default.
     pub careful: Target,
+    /// What the path becomes if the user confirms it.
     pub confirmed: Target,
     pub secret: bool,
-    /// The states that the goal leads it through.
+    /// The state after each of the path's hops.
     earlier: Vec<State>,
     /// Every flip that the goal asks of the path.
     pub flips: Vec<Flip>,
-    /// Whether it comes and goes with other paths, and so is not listed.
+    /// Whether the path is created or removed only along with other paths, and so is not listed.
     pub implied: bool,
     doubt: Doubt,
 }
@@ -98,7 +110,8 @@ impl PathPlan {
         }
     }
 
-    /// The result that is shown: the confirmed one, unless only the careful one differs.
+    /// The version that the preview shows. That is the confirmed target, unless the confirmed
+    /// target would leave the path as it is.
     fn shown(&self) -> &Version {
         let confirmed = &self.confirmed.version;
         if confirmed.state == self.now.state { &self.careful.version } else { confirmed }
@@ -110,7 +123,8 @@ impl PathPlan {
 }
 
 impl Plan {
-    /// Equal for two plans of one process that would do the same to the same content.
+    /// A hash that is equal for two plans which would do the same to the same content. Digests can
+    /// be compared only within one process.
     pub fn digest(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for file in &self.files {
@@ -122,22 +136,22 @@ impl Plan {
         hasher.finish()
     }
 
-    /// Whether it changes anything without a confirmation.
+    /// Whether the plan changes anything if the user confirms nothing.
     pub fn does_anything(&self) -> bool {
         self.files.iter().any(|file| !file.needs_confirmation() || file.goes_partly)
     }
 }
 
 impl PlannedFile {
-    /// Whether it goes back in full only if it is in [`Choices::confirm`].
+    /// Whether the file is restored in full only if it is in [`Choices::confirm`].
     pub fn needs_confirmation(&self) -> bool {
         self.overlap || self.doubt.needs_confirmation()
     }
 }
 
 impl Journal {
-    /// Previews a rewind against the disk as it is now. Fails if content that it needs is damaged,
-    /// or if the work was done on another branch.
+    /// Previews a rewind against the disk as it is now. Fails if stored content that the rewind
+    /// needs is damaged, or if the work to take back was done on another branch.
     pub fn plan(&self, goal: &Goal) -> Result<Plan, Error> {
         self.recover_if_idle()?;
         let (Routes { paths: routes, gaps, has_commands }, facts) = self.store.read(|db| {
@@ -187,15 +201,16 @@ impl Journal {
         Ok(plan)
     }
 
-    /// What a planned file holds now, and what it will hold. On an overlap, that has the
-    /// checkpoint's side of each conflict.
+    /// What a planned file holds now, and what it will hold after the rewind. On an overlap, the
+    /// second content has the checkpoint's side of each conflict.
     pub fn contents(&self, file: &PlannedFile) -> Result<(Content, Content), Error> {
         let Some(plan) = &file.plan else { return Ok((Content::Unknown, Content::Unknown)) };
         let content = |version| self.content(&file.path, version, plan.secret);
         Ok((content(&plan.now)?, content(plan.shown())?))
     }
 
-    /// `unused` are the repositories that can go as a whole.
+    /// Simulates `hops` and groups the paths. `unused` are the repositories that the steps created
+    /// and that nobody has used since, whose `.git` can be parked as a whole.
     fn plan_paths(
         &self,
         hops: &[Hop],
@@ -236,7 +251,8 @@ impl Journal {
         let mut paths = BTreeMap::new();
         for ((path, now), (mut careful, mut confirmed)) in results {
             let (now, hops) = (now.version, &by_path[path.as_path()]);
-            // A path that is back already has no overlap, unless a version of the user's lies between.
+            // A path that already has its final state has no overlap, unless the user changed the
+            // path between two of its hops.
             let is_unbroken =
                 hops.windows(2).all(|it| it[0].transition.to == it[1].transition.from);
             if is_unbroken && [&careful, &confirmed].iter().all(|it| it.version.state == now.state)
@@ -247,7 +263,7 @@ impl Journal {
                 if target.version.state.hash() != now.state.hash() {
                     self.verify(&path, &target.version)?;
                 }
-                // The state of a repository goes with its folder.
+                // Parking a `.git` also takes back every change to that repository's state.
                 target.flips.extend(
                     unused.get(&path).filter(|_| target.stop.is_none()).into_iter().flatten(),
                 );
@@ -273,7 +289,8 @@ impl Journal {
         Ok(paths)
     }
 
-    /// A file that is back only because the user has stashed the agent's change is not done with.
+    /// Reports a gap for each file that lacks the agent's change only because the user has stashed
+    /// that change. The change stays in effect, since popping the stash would bring it back.
     fn stop_stashed(&self, hops: &[Hop], paths: &mut BTreeMap<PathBuf, PathPlan>) {
         let stashed = LazyCell::new(|| {
             Repository::at(self.project.root())
@@ -296,7 +313,9 @@ impl Journal {
         }
     }
 
-    /// Refuses steps that ended on another branch, unless their work has come along to this one.
+    /// Fails if a step to reverse ended on another branch that still exists. The step is accepted
+    /// if HEAD has all of that branch's commits, and the rewind finds some of that branch's work in
+    /// the files.
     fn check_branch(
         &self,
         hops: &[Hop],
@@ -340,8 +359,9 @@ fn plan_repositories(
         .map(|(work_tree, hops)| GitPlan::new(work_tree, &hops, files, &facts.commits))
 }
 
-/// Drops the hops that are not the agent's to take back, as if the user had made them between two
-/// steps. A path that has no others keeps them, so that the preview can offer it.
+/// Drops the hops that are not the agent's to take back, as if the user had made those changes
+/// between two steps. A path that has only such hops keeps them, so that the preview can offer the
+/// path unticked.
 fn exempt(hops: &mut Vec<Hop>, repositories: &[GitPlan]) {
     for hop in hops.iter_mut().filter(|hop| hop.follows_git) {
         let stays = |it: &GitPlan| {
@@ -356,8 +376,8 @@ fn exempt(hops: &mut Vec<Hop>, repositories: &[GitPlan]) {
     hops.retain(|hop| !hop.doubt.is_exempt() || !agents.contains(&hop.path));
 }
 
-/// Marks the folders that come or go with paths below them, and the rebuilt folders that do so with
-/// the folder that they are in.
+/// Sets [`PathPlan::implied`] for each folder that is created or deleted along with paths in it,
+/// and for each rebuilt folder that is parked or unparked along with its parent.
 fn mark_implied(paths: &mut BTreeMap<PathBuf, PathPlan>) {
     let mut members = HashMap::<usize, usize>::new();
     paths.values().for_each(|plan| *members.entry(plan.group).or_default() += 1);
@@ -368,7 +388,8 @@ fn mark_implied(paths: &mut BTreeMap<PathBuf, PathPlan>) {
             && members[&plan.group] == 1;
         let is_bare = transition.is_bare_folder() && !plan.careful.version.state.is_leaf();
         plan.implied = is_output || (is_bare && parents.contains(path.as_path()));
-        // Such a folder goes only if it is empty, and comes only if it is needed, so it asks nothing.
+        // An implied folder needs no confirmation: it is deleted only if it is empty, and created
+        // only if it is needed.
         if plan.implied {
             plan.careful = plan.confirmed.clone();
         }

@@ -1,4 +1,5 @@
-//! Turning hops into moves: the two sides of a rename become one, and a path's hops are joined.
+//! Turning hops into moves. The two ends of a rename become one move, and consecutive hops of one
+//! path are joined.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -7,10 +8,11 @@ use super::Hop;
 use crate::history::journal::Journal;
 use crate::history::journal::state::{Hash, State};
 
-/// Past this many pairs in one step, files are not compared to find one that was moved and edited.
+/// If a step has more pairs of a deleted and a created file than this, their lines are not compared
+/// to find files that were both renamed and edited.
 const MAX_PAIRS: usize = 400;
 
-/// What is done at once, or not at all.
+/// One or two hops that are made together or not at all.
 #[derive(Debug)]
 pub enum Move {
     One(Hop),
@@ -23,7 +25,8 @@ pub enum Move {
 
 /// The moves for `hops`, which are in order.
 pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
-    // Whether a copy's source exists is asked in mid-way, so no hop of the source may be skipped.
+    // The simulation checks between moves whether the source of a copy exists, so the hops of a
+    // source are never joined.
     let sources = HashSet::<PathBuf>::from_iter(hops.iter().filter_map(|hop| hop.source.clone()));
     let (mut moves, mut joinable) = (Vec::new(), HashMap::<PathBuf, usize>::new());
     let mut hops = hops.into_iter().peekable();
@@ -36,7 +39,8 @@ pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
             [&leaving, &arriving].iter().for_each(|hop| _ = joinable.remove(&hop.path));
             moves.push(Move::Rename { leaving, arriving });
         }
-        // A copy goes after the source that the same step removed is back.
+        // A copy is removed only after its source, which the same step may have deleted, is
+        // restored.
         rest.sort_by_key(|hop| hop.source.is_some());
         for hop in rest {
             let is_plain = hop.source.is_none() && !sources.contains(&hop.path);
@@ -54,7 +58,7 @@ pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
     moves
 }
 
-/// What a rename carries along.
+/// The part of a state that stays the same in a rename.
 #[derive(PartialEq, Eq, Hash)]
 enum Payload<'a> {
     Content(Hash),
@@ -71,7 +75,7 @@ impl<'a> Payload<'a> {
     }
 }
 
-/// The pairs of one step's hops that are renames, as (leaving, arriving), and the other hops.
+/// Splits one step's hops into renames, as pairs of (leaving, arriving), and the other hops.
 fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop>) {
     let payload = |state| Payload::of(state);
     let leaves = |hop: &Hop| Payload::of(&hop.transition.from) != Payload::of(&hop.transition.to);
@@ -86,7 +90,8 @@ fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop
     );
     let mut pairs = Vec::new();
 
-    // Equal content under the same name, and then under any name. All empty files are equal.
+    // Pair files of equal content, first those with the same file name and then any. Empty files
+    // are all equal, so they are paired only by name.
     let empty = Payload::Content(Hash::of(b""));
     for by_name in [true, false] {
         let key = |index: usize, state| (payload(state), name(index).filter(|_| by_name));

@@ -13,12 +13,14 @@ use crate::history::journal::{Choices, Gap, GapReason, LeftReason};
 #[derive(Default)]
 pub struct Selection {
     pub rewrites: BTreeMap<PathBuf, Rewrite>,
-    /// For paths that need no writing.
+    /// The flips of paths that need no writing.
     pub flips: Vec<Flip>,
+    /// The flips that the goal asks for and that are not made.
     pub leftovers: Vec<Leftover>,
-    /// What should go back and does not, or not all the way. Skipped paths are not listed.
+    /// The paths that the goal asks to restore and that are not fully restored. Paths that the user
+    /// skipped are not listed.
     pub left: BTreeMap<PathBuf, LeftReason>,
-    /// The same with the skipped paths.
+    /// Every path that is not fully restored, including those that the user skipped.
     pub unfinished: Vec<PathBuf>,
     /// The rebuilt folders that stay.
     pub gaps: Vec<Gap>,
@@ -29,7 +31,7 @@ pub struct Selection {
 pub struct Rewrite {
     pub now: Version,
     pub target: Version,
-    /// `None` for a folder that is made only to hold others.
+    /// The path's group. `None` for a folder that is created only to hold other paths.
     pub group: Option<usize>,
     pub secret: bool,
     pub implied: bool,
@@ -51,7 +53,9 @@ impl Rewrite {
 }
 
 impl Selection {
-    /// The groups in `excluded` stay as they are, each for its reason.
+    /// Selects the rewrites for `choices`. Each group in `excluded` stays as it is, for the reason
+    /// given. A group that turns out to be obstructed is excluded too, and the selection is made
+    /// again.
     pub fn of(
         plan: &Plan,
         choices: &Choices,
@@ -77,7 +81,7 @@ impl Selection {
             )
         });
         let mut selection = Self::default();
-        // Deepest first, to know at a folder whether anything in it is rewritten.
+        // Visit the deepest paths first, so that each folder is reached after the paths in it.
         let mut needed = HashSet::<&Path>::new();
         for (path, it) in plan.paths.iter().rev() {
             let target = if confirmed.contains(&it.group) { &it.confirmed } else { &it.careful };
@@ -118,7 +122,8 @@ impl Selection {
         selection
     }
 
-    /// Only a folder that ends up empty is removed. Gives the groups that needed its place.
+    /// Cancels the removal of each folder that would not end up empty. Returns the groups that
+    /// needed such a folder's path for a file.
     fn keep_occupied_folders(&mut self, disk: &mut Disk<'_>) -> Vec<usize> {
         let leaves = |it: &Rewrite| it.now.state.is_folder() && !it.target.state.is_folder();
         let leaving =
@@ -138,7 +143,7 @@ impl Selection {
             {
                 match (rewrite.goes(), rewrite.implied) {
                     (false, _) => obstructed.extend(rewrite.group),
-                    // It has become the user's folder.
+                    // The folder now counts as the user's, so its creation counts as taken back.
                     (true, false) => self.flips.extend(rewrite.flips),
                     (true, true) => {}
                 }
@@ -147,7 +152,7 @@ impl Selection {
         obstructed
     }
 
-    /// A rebuilt folder that the agent made is taken out only with the folder that it is in.
+    /// Cancels the parking of each rebuilt folder whose parent folder stays.
     fn keep_output_of_folders_that_stay(&mut self) {
         let is_output =
             |it: &Rewrite| it.implied && it.transition().opaque().is_some() && it.goes();
@@ -163,8 +168,8 @@ impl Selection {
         }
     }
 
-    /// What comes back needs folders above it, also if the user has removed them since. Gives the
-    /// groups for which something else is in the way.
+    /// Adds the missing folders above each path that is created, even if the user removed those
+    /// folders. Returns the groups that are obstructed, as by a file where a folder is needed.
     fn provide_parents(&mut self, disk: &mut Disk<'_>) -> Vec<usize> {
         let is_opaque = |it: &Rewrite| it.transition().opaque().is_some();
         let arriving = self.rewrites.iter().filter(|(_, it)| it.now.state.is_absent());

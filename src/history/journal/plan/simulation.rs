@@ -20,13 +20,13 @@ use crate::history::journal::merge::merge;
 use crate::history::journal::state::{State, Transition, Version};
 use crate::history::journal::{Doubt, Error, Gap, GapReason, Journal, LeftReason};
 
-/// Where a path ends up.
+/// The version at which a path ends up in one run of the simulation.
 #[derive(Debug, Clone)]
 pub struct Target {
     pub version: Version,
-    /// Those of the hops that were made.
+    /// The flips of the hops that were made.
     pub flips: Vec<Flip>,
-    /// Why it goes no further.
+    /// Why the path's remaining hops were not made. `None` if every hop was made.
     pub stop: Option<LeftReason>,
 }
 
@@ -36,16 +36,18 @@ impl From<Version> for Target {
     }
 }
 
+/// One run of the moves over the paths' versions in memory. It writes nothing.
 #[derive(Clone)]
 pub struct Simulation<'a> {
     pub journal: &'a Journal,
-    /// The paths whose content is lost for good, so that a copy of one must stay.
+    /// The paths whose content is lost for good. A copy of such a path is not removed without
+    /// confirmation.
     pub losses: &'a BTreeSet<PathBuf>,
     pub losses_by_name: &'a ByName<'a>,
     /// The `.git` folders that the steps made, and that nobody has used since.
     pub unused_repositories: &'a HashSet<PathBuf>,
     pub is_confirmed: bool,
-    /// Every path that a move names, at first as it is on the disk.
+    /// The current target of every path that a move names. Each starts as the version on the disk.
     pub targets: BTreeMap<PathBuf, Target>,
     /// The rebuilt folders that do not come back.
     pub gaps: Vec<Gap>,
@@ -102,7 +104,7 @@ impl Simulation<'_> {
         Ok(next.and_then(|next| self.unless_in_doubt(hop, &now, next)))
     }
 
-    /// The next versions of both paths. What the user has done to the file goes along with it.
+    /// The next versions of both ends of a rename. The user's edits to the file move with it.
     fn rename(&mut self, leaving: &Hop, arriving: &Hop) -> Result<Next<(Version, Version)>, Error> {
         let [there, here] = [leaving, arriving].map(|hop| self.targets[&hop.path].clone());
         if let Some(stop) = there.stop.or(here.stop) {
@@ -145,7 +147,8 @@ impl Simulation<'_> {
     fn merged(&self, hop: &Hop, now: Version, transition: &Transition) -> Result<Next, Error> {
         let (before, journal) = (now.state.clone(), self.journal);
         let merged = journal.merge_into(&hop.path, now, transition).and_then(|(next, conflict)| {
-            // The copy of a secret may have expired, which must be known before its own copies go.
+            // The stored copy of a secret may have expired. Check that now, so that later moves do
+            // not remove files which are copies of the secret.
             if hop.secret && next.state.hash() != before.hash() {
                 journal.verify(&hop.path, &next)?;
             }
@@ -156,14 +159,15 @@ impl Simulation<'_> {
                 Err(LeftReason::Gap(GapReason::Expired))
             }
             (Err(error), _) => return Err(error),
-            // There would be no copy of what is replaced.
+            // The path is uncaptured now, so replacing it would destroy content that has no copy.
             (Ok((next, _)), Some(reason)) if next.state != before => Err(LeftReason::Gap(reason)),
             (Ok((_, true)), _) if !self.is_confirmed => Err(LeftReason::Overlap),
             (Ok((next, _)), _) => Ok(next),
         })
     }
 
-    /// An opaque folder that a step made is taken out of the project, and brought back by a redo.
+    /// The next version for a hop that removes an opaque folder or brings it back.
+    /// `journal/parking.rs` has the rules.
     fn park_or_unpark(&mut self, hop: &Hop, now: &Version, reason: GapReason) -> Next {
         let (to, parking) = (&hop.transition.to, self.journal.parking());
         let obstacle = match (&now.state, to) {
@@ -193,7 +197,7 @@ impl Simulation<'_> {
         }
     }
 
-    /// Stops a hop that would remove a copy of something which is not there, and does not come back.
+    /// Stops a hop that would remove a copy whose source is gone and has not been restored.
     fn unless_last_copy(&self, hop: &Hop, next: Version) -> Next {
         let now = &self.targets[&hop.path].version.state;
         let is_lost = |source: &Path| {
@@ -221,7 +225,8 @@ impl Simulation<'_> {
 }
 
 impl Journal {
-    /// Merges a transition into `now`, and tells whether they conflict. If so, the transition wins.
+    /// Merges a transition into `now`. Returns the result, and whether the two conflict. In a
+    /// conflict, the transition wins.
     pub(in crate::history::journal) fn merge_into(
         &self,
         path: &Path,
@@ -254,14 +259,16 @@ impl Journal {
             (&Folder { mode: base }, &Folder { mode: ours }, &Folder { mode: theirs }) => {
                 (Folder { mode: merge_modes(base, ours, theirs) }.into(), false)
             }
-            // It is back already, in a mode of the user's choosing.
+            // The folder or file already exists as wanted, so it keeps the mode that the user gave
+            // it.
             (_, Folder { .. }, Folder { .. }) => (now, false),
             (_, File { hash: ours, .. }, File { hash: theirs, .. }) if ours == theirs => {
                 (now, false)
             }
             // The file to delete has gone, and the user has made a folder of that name, which stays.
             (File { .. } | Link(_), Folder { .. }, Absent) => (now, false),
-            // A folder's mode is no reason to bring the folder back.
+            // The transition changes only a folder's mode, which is no reason to recreate the
+            // folder.
             (Folder { .. }, _, Folder { .. }) => (now, false),
             (Folder { .. }, Folder { .. }, _) | (Uncaptured(_), Uncaptured(_), _) => {
                 (to.clone().into(), false)
@@ -271,7 +278,7 @@ impl Journal {
     }
 }
 
-/// Bit by bit, so modes never conflict.
+/// Merges modes bit by bit, so that they never conflict.
 fn merge_modes(base: u32, ours: u32, theirs: u32) -> u32 {
     base ^ ((base ^ ours) | (base ^ theirs))
 }
