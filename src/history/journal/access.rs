@@ -1,4 +1,5 @@
-//! Reading a file or folder that a command has closed to its own owner, as `chmod 644 *` does.
+//! Reading a file or folder after a command has removed its owner's permission to read it, as
+//! `chmod 644 *` does to a folder.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -10,13 +11,13 @@ use rustix::fs::FileType;
 
 use super::snapshot::Stamp;
 
-/// The paths that were given their owner's read permission, each with its real mode. They get that
-/// back when this is dropped.
+/// The paths that were made readable for a while, each with its real mode. Dropping the `Access`
+/// restores those modes.
 #[derive(Default)]
 pub struct Access(Mutex<BTreeMap<PathBuf, u32>>);
 
 impl Access {
-    /// Makes `path` readable if its mode is all that keeps this user out.
+    /// Makes `path` readable, if its mode denies the owner and this user may change the mode.
     pub fn open(&self, path: &Path, stamp: Stamp) {
         let mode = stamp.permissions();
         if is_closed(stamp) && set_mode(path, mode | needed(stamp)) {
@@ -24,7 +25,7 @@ impl Access {
         }
     }
 
-    /// The mode that `path` had before it was opened.
+    /// The mode that `path` had before it was made readable. `None` if the mode was not changed.
     pub fn real_mode(&self, path: &Path) -> Option<u32> {
         self.0.lock().get(path).copied()
     }
@@ -36,6 +37,8 @@ impl Drop for Access {
     }
 }
 
+/// Whether the mode keeps the owner from reading the file or listing the folder. Always false when
+/// running as root.
 pub fn is_closed(stamp: Stamp) -> bool {
     stamp.mode & needed(stamp) != needed(stamp) && !rustix::process::geteuid().is_root()
 }

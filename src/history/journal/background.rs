@@ -1,7 +1,9 @@
-//! Recording what the processes that the agent left running change between its steps.
+//! Recording what the agent's background processes change between its steps.
 //!
-//! The Belay that started them catches up every few seconds, before each of its steps, and when
-//! they end. Until they have ended, the step that left them running has a gap which says so.
+//! The Belay that started the processes *catches up*, which means that it scans the project and
+//! records their changes as a step. It does so every few seconds, before each of its steps, and
+//! when the processes end. Until they end, the step that started them has a
+//! [`GapReason::StillRunning`].
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -25,7 +27,8 @@ impl Lock {
         let journal = &self.journal;
         let scanning = journal.store.lock(SCAN_LOCK)?;
         let saved = journal.latest()?;
-        // The snapshot of another Belay may have the processes' changes in it already.
+        // Compare with this process's own snapshot, since one that another Belay stored may already
+        // include the processes' changes.
         let own = journal.cache().latest.clone().unwrap_or_else(|| saved.clone());
         let before = &*own.snapshot;
         if journal.refusal().is_some() || before.starts() != sorted(journal.project.roots()) {
@@ -71,15 +74,16 @@ impl Lock {
 }
 
 impl Journal {
-    /// Says that all the processes which this Belay left running have ended, and are caught up with.
+    /// Removes this Belay's [`GapReason::StillRunning`] gaps. Call this once all its background
+    /// processes have ended and their changes are recorded.
     pub fn note_all_ended(&self) -> Result<(), Error> {
         let sql = "DELETE FROM gaps WHERE reason = ? AND step IN (SELECT id FROM steps WHERE process = ?)";
         let values = (GapReason::StillRunning, std::process::id());
         self.store.write(|db| db.execute(sql, values).map(drop))
     }
 
-    /// Asks each Belay that follows running processes here to catch up now. Gives the files that
-    /// those remove once they have.
+    /// Asks each Belay that has background processes in this project to catch up now. Returns the
+    /// request files, each of which its Belay removes after catching up.
     pub fn request_catch_up(&self) -> Result<Vec<PathBuf>, Error> {
         let sql = "SELECT DISTINCT process FROM gaps JOIN steps ON id = step WHERE reason = ?";
         let followers: Vec<i32> = self.store.read(|db| {
@@ -90,7 +94,8 @@ impl Journal {
         Ok(requests.filter(|request| fs::File::create(request).is_ok()).collect())
     }
 
-    /// The file by which others ask this process to catch up. It removes that once it has.
+    /// The file that others create to ask this process to catch up. This process must remove the
+    /// file after catching up.
     pub fn catch_up_request(&self) -> PathBuf {
         self.request_to(std::process::id())
     }
@@ -99,8 +104,9 @@ impl Journal {
         self.folder().join(format!("catch-up-{process}"))
     }
 
-    /// A path that a file tool, a rewind or another Belay's command has changed since `last_step`
-    /// is compared with what that left.
+    /// Removes from `observed` what the steps after `last_step` have already recorded. A path that
+    /// a file tool, a rewind or another Belay's command changed is compared with the state that
+    /// this step left.
     fn discount_steps(&self, observed: &mut Vec<Observed>, last_step: i64) -> Result<(), Error> {
         let since = self.store.read(|db| log::changes(db, "s.id > ?", [last_step]))?;
         let since = since.iter().map(|it| &it.change).filter(|change| !change.doubt.is_exempt());

@@ -1,4 +1,5 @@
-//! The agent's changes as they stand, for review.
+//! The agent's changes that are still in effect, as the content before and after for each file, for
+//! the user to review.
 
 use std::path::PathBuf;
 
@@ -10,12 +11,15 @@ use super::{Content, Doubt, Error, Journal, Mark};
 /// Once this much content is loaded, that of further files is [`Content::Unknown`].
 const MAX_BYTES: usize = 256 << 20;
 
+/// One file that the agent changed. The difference between `before` and `after` is the agent's
+/// work.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Baseline {
     pub path: PathBuf,
-    /// The file now with the agent's changes reversed, so that the user's own edits are on both
-    /// sides, but for those that overlap.
+    /// The current file with the agent's changes reversed. The user's own edits are therefore on
+    /// both sides, except those that overlap the agent's.
     pub before: Content,
+    /// The file as it is now.
     pub after: Content,
     /// Whether a later edit lies within the agent's change, and so shows as part of it.
     pub overlap: bool,
@@ -64,7 +68,7 @@ impl Journal {
         Ok(baselines)
     }
 
-    /// `now` with `hops` merged into it, and whether any conflicted.
+    /// Merges `hops` into `now`. Returns the result, and whether any hop conflicted.
     fn without(&self, now: &Version, hops: &[Hop]) -> Result<(Version, bool), Error> {
         let merged = hops.iter().try_fold((now.clone(), false), |(version, overlap), hop| {
             let (next, conflict) = self.merge_into(&hop.path, version, &hop.transition)?;

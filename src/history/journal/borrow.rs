@@ -18,6 +18,8 @@ use super::codec::path_bytes;
 use super::state::Hash;
 use crate::git::{Launcher, Repository};
 
+/// The store's bare repository, whose objects are hard links to those of the project's
+/// repositories.
 pub struct Borrowed {
     git_dir: PathBuf,
 }
@@ -52,7 +54,7 @@ impl Borrowed {
         }
     }
 
-    /// Those of `hashes` that can be read from here.
+    /// Those of `hashes` whose objects the bare repository has.
     pub fn holding(&self, hashes: &HashSet<Hash>) -> HashSet<Hash> {
         let mut held = HashSet::new();
         _ = self.cat_file("--batch-check", hashes, |hash, _, _| {
@@ -62,7 +64,7 @@ impl Borrowed {
         held
     }
 
-    /// Hands the content of each of `hashes` that is here and intact to `take`.
+    /// Calls `take` with the content of each of `hashes` whose object is present and intact.
     pub fn read<E>(
         &self,
         hashes: &HashSet<Hash>,
@@ -80,16 +82,20 @@ impl Borrowed {
         result
     }
 
-    /// The room taken by objects that their repositories have dropped, or that are not protected.
+    /// The total size of the objects that [`Self::release_orphans`] would remove.
     pub fn orphaned_size(&self) -> u64 {
         self.orphans().iter().filter_map(|path| fs::metadata(path).ok()).map(|it| it.len()).sum()
     }
 
+    /// Removes the links to objects that their repositories have dropped, or that this user can
+    /// write to.
     pub fn release_orphans(&self) {
         self.orphans().into_iter().for_each(|path| _ = fs::remove_file(path));
     }
 
-    /// Link counts cannot tell: the store of another worktree may hold the same objects.
+    /// The linked objects that no lending repository has any more, or that are writable. The
+    /// lenders' folders are listed because link counts would mislead: another worktree's store may
+    /// link the same objects.
     fn orphans(&self) -> Vec<PathBuf> {
         let lenders = Vec::from_iter(files_in(&self.git_dir.join("lenders")).map(|it| it.path()));
         let mut orphans = Vec::new();
@@ -104,7 +110,8 @@ impl Borrowed {
         orphans
     }
 
-    /// Makes the bare repository, and notes in it the object folder that lends to it.
+    /// Creates the bare repository, and records in it that the object folder `lender` lends
+    /// objects.
     fn initialize(&self, lender: &Path) -> io::Result<()> {
         for folder in ["objects/pack", "refs", "lenders"] {
             fs::create_dir_all(self.git_dir.join(folder))?;
@@ -113,7 +120,7 @@ impl Borrowed {
         if !note.is_symlink() {
             symlink(lender, note)?;
         }
-        // Written whole, as git takes a folder with an empty HEAD for no repository.
+        // HEAD is written by a rename, since git does not accept a repository whose HEAD is empty.
         fs::write(self.git_dir.join("HEAD.new"), "ref: refs/heads/none\n")?;
         fs::rename(self.git_dir.join("HEAD.new"), self.git_dir.join("HEAD"))
     }

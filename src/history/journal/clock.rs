@@ -1,4 +1,5 @@
-//! The time as the project's file systems tell it.
+//! Reading the time from the project's file systems, whose clocks set the times of files and may
+//! differ from the system's clock.
 
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -14,9 +15,9 @@ use crate::process::{self, Nanos};
 /// The time at the start of a scan, by the clocks of the file systems that it covers.
 #[derive(Debug, Clone)]
 pub struct Clock {
-    /// By device. The first is the store's.
+    /// The time on each device. The first reading is from the store's device.
     readings: Vec<(u64, Nanos)>,
-    /// Whether they all agree with the system's clock, which that of a file server may not.
+    /// Whether every reading agrees with the system's clock. A file server's clock may not.
     pub is_exact: bool,
 }
 
@@ -26,7 +27,8 @@ impl Clock {
     /// The kernel takes a file's times from a clock that lags by up to one tick.
     pub const LAG: Nanos = 15_000_000;
 
-    /// Touches a file of the store, and makes a nameless one in any of `roots` that is elsewhere.
+    /// Reads the clocks by touching a file in the store, and a nameless temp file in each of
+    /// `roots` that is on another device.
     pub fn read(journal: &Journal, roots: &[PathBuf]) -> Result<Self, Error> {
         let reading = |file: fs::File| {
             let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
@@ -56,7 +58,8 @@ impl Clock {
         self.readings.iter().map(|reading| reading.1).min().unwrap_or_default()
     }
 
-    /// A file on `device` with an earlier time than this was not touched since the scan began.
+    /// The start of the scan by the clock of `device`. A file on that device with an earlier time
+    /// has not been touched since the scan began.
     pub fn on(&self, device: u64) -> Nanos {
         let own = self.readings.iter().find(|reading| reading.0 == device);
         own.map_or(self.readings[0].1 - Self::MARGIN, |reading| reading.1)

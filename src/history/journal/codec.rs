@@ -1,4 +1,4 @@
-//! The bytes in which the store keeps states and listings. Numbers are little-endian.
+//! The binary encoding in which the store keeps states and listings. Numbers are little-endian.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -132,6 +132,7 @@ fn put_state(out: &mut Vec<u8>, state: &State) {
     }
 }
 
+/// The bytes that remain to be decoded. Each method returns `None` if the bytes are malformed.
 struct Reader<'a>(&'a [u8]);
 
 impl Reader<'_> {

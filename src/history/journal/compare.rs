@@ -1,4 +1,4 @@
-//! From two snapshots to what an action did.
+//! Comparing the snapshots before and after an action, to find the paths that changed.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
@@ -12,7 +12,7 @@ use super::snapshot::{Entry, Listing, Snapshot, Stamp};
 use super::state::{Hash, State, Transition};
 use super::{Gap, GapReason};
 
-/// A change, with what `stat` told of the path before and after.
+/// A change whose author is not yet decided, with the path's stamps before and after.
 #[derive(Debug, Clone)]
 pub struct Observed {
     pub change: Change,
@@ -32,7 +32,8 @@ impl Observed {
 pub struct Comparison<'a> {
     pub before: &'a Snapshot,
     pub after: &'a Snapshot,
-    /// When the first was taken. `None` if that is not known, or nothing can have come in unseen.
+    /// When `before` was taken. `None` if that is not known, or if only the action can have changed
+    /// the paths.
     pub began: Option<&'a Clock>,
 }
 
@@ -44,6 +45,7 @@ struct Side<'a> {
     listing: Option<&'a Arc<Listing>>,
 }
 
+/// A path that differs between the two snapshots.
 struct Difference<'a> {
     path: PathBuf,
     old: Side<'a>,
@@ -53,10 +55,11 @@ struct Difference<'a> {
 }
 
 impl Comparison<'_> {
-    /// The changes, sorted by path, and the rebuilt folders in which something changed.
+    /// Returns the changes, sorted by path, and a gap for each rebuilt folder in which something
+    /// changed.
     ///
-    /// `named` are paths that the action is known to have written. They tell of changes too deep
-    /// in a folder that is left out for the snapshots to show.
+    /// `named` are the paths that the action is known to have written. They reveal changes that lie
+    /// too deep in a left-out folder for the snapshots to show.
     pub fn changes(&self, named: &HashSet<PathBuf>) -> (Vec<Observed>, Vec<Gap>) {
         let left_out = |path: &Path| {
             let [old, new] = [self.before, self.after].map(|it| it.entry(path));
@@ -103,8 +106,9 @@ impl Comparison<'_> {
         Some(birth(&metadata)? < self.began?.on(metadata.dev()))
     }
 
-    /// Finds what has no copy and can be taken back all the same: what the action only moved, and
-    /// the repositories and rebuilt folders that it made.
+    /// Makes [`State::Opaque`] the uncaptured paths that a rewind can take back without a copy:
+    /// files and folders that the action only moved, and the repositories and rebuilt folders that
+    /// it created.
     fn mark_opaque(&self, observed: &mut [Observed]) {
         let is_gone = |it: &Observed| {
             it.change.transition.from.gap().is_some() && it.change.transition.to.is_absent()
@@ -119,7 +123,8 @@ impl Comparison<'_> {
                 continue;
             }
             let is_old = self.predates_action(path);
-            // A deleted file's inode is soon used again. A file that was also written is no mere move.
+            // An equal inode does not prove a move, since a deleted file's inode is soon reused. A
+            // file must also have kept its size and mtime.
             let is_moved = |&source: &usize| {
                 observed[source].old.identity() == new.identity()
                     || (new.is_folder() && is_old == Some(true))
@@ -158,7 +163,7 @@ fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<
             } else if old.listing.or(new.listing).is_some() && !old.hides() && !new.hides() {
                 folders.push((path.clone(), old.listing, new.listing, None));
             }
-            // The entries of a watched folder tell all else that its stamp could.
+            // For a watched folder, only the mode is compared. Its entries show every other change.
             let differs = if is_watched {
                 old.stamp.mode != new.stamp.mode
             } else {
@@ -172,7 +177,8 @@ fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<
     differences
 }
 
-/// The entries of two listings by name. Of a listing that both share, only the folders.
+/// Pairs the entries of two listings by name. If both snapshots share the listing, no file in it
+/// changed, so only its folders are returned.
 fn pairs<'a>(
     olds: Option<&'a Arc<Listing>>,
     news: Option<&'a Arc<Listing>>,
@@ -202,7 +208,8 @@ impl<'a> Side<'a> {
         Self { state, stamp, is_secret: entry.is_some_and(|entry| entry.secret.is_some()), listing }
     }
 
-    /// Whether there may be paths below it that were not captured, and so not known to be absent.
+    /// Whether the path may have uncaptured paths below it, which therefore cannot be taken as
+    /// absent.
     fn hides(&self) -> bool {
         self.state.gap().is_some() && (self.stamp.is_folder() || self.stamp == Stamp::default())
     }
@@ -210,7 +217,8 @@ impl<'a> Side<'a> {
 
 fn differ(old: &Side<'_>, new: &Side<'_>, name: &OsStr) -> bool {
     match (old.state.gap(), new.state.gap()) {
-        // Nearly every git command touches it. What those change is read through git.
+        // Nearly every git command touches `.git`, so only its replacement counts here. The module
+        // `git` records the changes inside it.
         (Some(_), Some(_)) if name == ".git" => old.stamp.inode != new.stamp.inode,
         // Writing to a FIFO or a device changes nothing that lasts.
         (Some(GapReason::Special), Some(GapReason::Special)) => old.stamp.inode != new.stamp.inode,

@@ -1,4 +1,5 @@
-//! Loading and keeping the content of files, wherever the store has it.
+//! Loading and storing the content of files. The store keeps content in its database, in `large/`
+//! or in `secrets/`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,11 +11,13 @@ use super::store::put_blob;
 use super::{Error, GapReason, Journal};
 use crate::project::MAX_FILE;
 
-/// A larger file is never loaded into memory. So it is not merged or shown, but only copied.
+/// The size of the largest file that is loaded into memory. A larger file is copied, but never
+/// merged or shown.
 pub const MAX_LOADED: u64 = MAX_FILE;
 
 impl Journal {
-    /// The bytes of a version of the file `path`, checked against their hash. `None` if it is large.
+    /// Loads a version of the file `path`, and checks the bytes against their hash. `None` if the
+    /// content is larger than [`MAX_LOADED`].
     pub(super) fn load(&self, path: &Path, version: &Version) -> Result<Option<Arc<[u8]>>, Error> {
         let missing = || Error::MissingCopy(path.to_owned());
         let hash = version.state.hash().ok_or_else(missing)?;
@@ -34,7 +37,7 @@ impl Journal {
         Ok(Some(bytes.into()))
     }
 
-    /// Fails unless the store has an intact copy of `version`, or it needs none.
+    /// Fails if `version` is a stored file whose copy is missing or damaged.
     pub(super) fn verify(&self, path: &Path, version: &Version) -> Result<(), Error> {
         let (Some(hash), Body::Stored) = (version.state.hash(), &version.body) else {
             return Ok(());

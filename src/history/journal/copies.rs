@@ -10,8 +10,8 @@ use super::log::Change;
 use super::state::Hash;
 use super::{Doubt, Evidence, GapReason, Source};
 
-/// Gives each change that may have made a copy its source. Where the source is unknown and may
-/// have gone, the change gets [`Doubt::MaybeMoved`].
+/// Sets the `source` of each change that may have made a copy. If the source is unknown and may be
+/// gone, the change gets [`Doubt::MaybeMoved`].
 ///
 /// `made_outside` are the paths outside the project that hold nothing but the agent's own work.
 pub fn trace(
@@ -50,7 +50,7 @@ pub fn trace(
     }
 }
 
-/// Where content comes from, by a command's text.
+/// The sources that a command's text names, arranged for looking up the source of a written path.
 struct Told<'a> {
     /// The source of each destination.
     copied: HashMap<&'a Path, &'a Path>,
@@ -96,7 +96,8 @@ impl<'a> Told<'a> {
 pub struct ByName<'a>(HashMap<&'a [u8], Vec<&'a Path>>);
 
 impl<'a> ByName<'a> {
-    /// Another path whose name `copy` has or starts with, as `dev.sqlite.gz` does `dev.sqlite`.
+    /// Another path whose file name equals the name of `copy`, or is a prefix of it. For the copy
+    /// `dev.sqlite.gz`, that may be `dev.sqlite`.
     pub fn original_of(&self, copy: &Path) -> Option<&'a Path> {
         let name = copy.file_name()?.as_encoded_bytes();
         let namesakes = (1..=name.len()).rev().filter_map(|length| self.0.get(&name[..length]));
@@ -119,8 +120,8 @@ fn new_content(Change { transition, .. }: &Change) -> Option<Hash> {
     transition.to.hash().filter(|&hash| transition.from.hash() != Some(hash))
 }
 
-/// Where the content that the changes wrote was before. Of several places, one that the same step
-/// changed is preferred, as the copy may then be a move.
+/// For each content that the changes wrote, a path that held the content before the step. Among
+/// several paths, one that the same step changed is preferred, since the copy may then be a move.
 fn originals(observed: &[Observed], comparison: Comparison<'_>) -> HashMap<Hash, PathBuf> {
     let written = observed.iter().filter(|it| it.new.size > 0);
     let written =
@@ -138,14 +139,14 @@ fn originals(observed: &[Observed], comparison: Comparison<'_>) -> HashMap<Hash,
     originals
 }
 
-/// What a step took away.
+/// The files whose content a step removed or replaced.
 struct Losses {
     /// The inodes of the files that a rewind can put back.
     restorable: HashSet<u64>,
-    /// The identities of the files that it cannot.
+    /// The identities of the files that a rewind cannot put back.
     identities: HashSet<(u64, i64, u64)>,
-    /// Whether one of those has gone, or a file outside the project that the command read and that
-    /// no change was traced to.
+    /// Whether a file vanished that a rewind cannot put back. That is an uncaptured file, or a
+    /// source outside the snapshot that the command names and that no change was traced to.
     has_vanished: bool,
 }
 
@@ -169,8 +170,9 @@ impl Losses {
     }
 }
 
-/// Whether the file is older than the step and has no other name. As the step did not find it, it
-/// was moved here from outside the project, or from a folder that is left out.
+/// Whether the file is older than the step and has no other hard link. The first snapshot did not
+/// have such a file, so it was moved here from outside the project or from a folder that is left
+/// out.
 fn came_from_elsewhere(path: &Path, comparison: Comparison<'_>) -> bool {
     comparison.predates_action(path) == Some(true)
         && fs::symlink_metadata(path).is_ok_and(|metadata| metadata.nlink() == 1)

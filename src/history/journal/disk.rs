@@ -1,4 +1,5 @@
-//! Reading single paths, following no link and taking names exactly.
+//! Reading single paths from the disk. No link is followed, and a name must match exactly, even on
+//! a file system that ignores case.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -28,7 +29,8 @@ pub fn hash_regular(path: &Path, limit: u64) -> Result<Hash, GapReason> {
     Hash::of_stream(file, size).map_err(|_| GapReason::Unreadable)
 }
 
-/// A regular file and its size. Never waits on a FIFO that has taken its place.
+/// Opens a regular file of at most `limit` bytes, and returns it with its size. This never blocks,
+/// even if a FIFO has replaced the file.
 pub fn open_regular(path: &Path, limit: u64) -> Result<(File, u64), GapReason> {
     let unreadable = |_: io::Error| GapReason::Unreadable;
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
@@ -47,7 +49,7 @@ pub fn start_flush(path: &Path) {
     #[cfg(target_os = "linux")]
     if let Ok((file, _)) = open_regular(path, u64::MAX) {
         use std::os::fd::AsRawFd;
-        // SAFETY: it takes no pointer, and the descriptor is open.
+        // SAFETY: the call takes no pointer, and the descriptor is open.
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
     #[cfg(not(target_os = "linux"))]
@@ -59,7 +61,7 @@ pub fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-/// The state of something that exists and is no regular file.
+/// The state of a path that exists and is not a regular file.
 pub fn irregular_state(path: impl FnOnce() -> PathBuf, stamp: Stamp) -> State {
     match stamp.file_type() {
         FileType::Directory => State::Folder { mode: stamp.permissions() },
@@ -71,7 +73,8 @@ pub fn irregular_state(path: impl FnOnce() -> PathBuf, stamp: Stamp) -> State {
 }
 
 impl Journal {
-    /// What the system finds at `path`, whose folders are taken on trust.
+    /// Reads what is at `path`. Unlike [`Disk::read`], this does not check the folders above `path`
+    /// for links or for their spelling.
     pub(super) fn read_path(&self, path: &Path) -> Version {
         let stamp = match fs::symlink_metadata(path) {
             Ok(metadata) => Stamp::of(&metadata),
@@ -89,17 +92,20 @@ impl Journal {
     }
 }
 
-/// A view of the disk that remembers the folders it has seen. Make a new one after writing.
+/// A view of the disk that caches the names in each folder it lists. The cache is never refreshed,
+/// so make a new view after writing.
 pub struct Disk<'a> {
     journal: &'a Journal,
     folders: HashMap<PathBuf, Names>,
     access: Access,
 }
 
+/// The result of listing a folder.
 enum Names {
-    /// Absent, or a file or link.
+    /// The path is absent, or is a file or a link.
     NoFolder,
     Listed(HashSet<OsString>),
+    /// The folder cannot be listed, so any name may exist in it.
     Unlisted,
 }
 
@@ -108,7 +114,8 @@ impl<'a> Disk<'a> {
         Self { journal, folders: HashMap::new(), access: Access::default() }
     }
 
-    /// A path is absent if it leads through a link, or if only another spelling of it exists.
+    /// Reads what is at `path`. The path counts as absent if it leads through a link, or if only
+    /// another spelling of it exists.
     pub fn look(&mut self, path: &Path) -> Version {
         if !self.may_exist(path) {
             return State::Absent.into();
@@ -120,10 +127,11 @@ impl<'a> Disk<'a> {
         found
     }
 
-    /// Like [`Self::look`], for a path that a step left as `expected`.
+    /// Like [`Self::read`], for a path that a step left in the state `expected`.
     ///
-    /// If that step closed the path to its owner, it is opened for as long as this view exists, so
-    /// look at a folder before what is in it. What is opaque is not read, but taken to be the same.
+    /// If that step removed the owner's read permission, the path is made readable for as long as
+    /// this view exists. So read a folder before the paths in it. If `expected` is opaque, whatever
+    /// exists at the path is assumed to match.
     pub fn look_for(&mut self, path: &Path, expected: &State) -> Version {
         match (expected, self.stamp(path)) {
             (State::Opaque { .. }, Some(_)) => return expected.clone().into(),
@@ -159,7 +167,8 @@ impl<'a> Disk<'a> {
         let found = inode(&given).filter(|_| !self.may_exist(&given))?;
         let names = self.names(folder)?;
         let fold = |name: &OsStr| name.to_string_lossy().to_lowercase();
-        // Case first, as FUSE gives each spelling an inode. The inode finds another Unicode form.
+        // Match by case first, since FUSE gives each spelling its own inode. Matching by inode
+        // finds a name in another Unicode form.
         let by_case = names.iter().find(|listed| fold(listed) == fold(name));
         let by_inode = || names.iter().find(|listed| inode(&folder.join(listed)) == Some(found));
         by_case.or_else(by_inode).map(|listed| folder.join(listed))
@@ -172,7 +181,8 @@ impl<'a> Disk<'a> {
             Names::Listed(names) => names.contains(name),
             Names::Unlisted => true,
         };
-        // The way to the project is known to be spelled right, and may lead through huge folders.
+        // The project's roots and their ancestors are known to be spelled right, and listing the
+        // ancestors could be slow.
         if self.journal.project.roots().iter().any(|root| root.starts_with(path)) {
             return self.may_exist(parent) && !parent.is_symlink();
         }

@@ -1,4 +1,4 @@
-//! Keeping the store under its cap.
+//! Keeping the store under its cap, and deleting secrets and parked folders that have expired.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -18,13 +18,17 @@ use super::{Error, Journal, Lock, StepId};
 const SLACK: u64 = 64 << 20;
 
 impl Lock {
-    /// Sweeps out unused content and, past the cap, evicts the oldest turns. `latest` stays with
-    /// the turns that it rewound, and so do the latest turn and the one that each running Belay is in.
+    /// Deletes unused content if the store has grown enough, and evicts the oldest turns if the
+    /// store is still over its cap.
+    ///
+    /// Never evicted are the step `latest`, the turns that it rewound, the latest turn, and the
+    /// current turn of each running Belay.
     pub(super) fn trim(&self, latest: &Step) -> Result<(), Error> {
         let (store, cap) = (&self.journal.store, self.journal.limits.max_store);
         let (size, swept) =
             (store.size()?, store.read(|db| Counter::SweptSize.get(db))?.unsigned_abs());
-        // A store that its snapshot alone fills is not swept again at each step.
+        // If the last sweep left the store over its cap, the next waits for more growth or a new
+        // turn, so that not every step sweeps.
         let limit = if swept > cap {
             swept + cap / 10
         } else {
@@ -38,8 +42,9 @@ impl Lock {
         store.write(|db| {
             let needed = contents.sweep(db)?;
             if contents.size(db)? > cap {
-                // Some way under the cap, so that the next step need not do this again. If the
-                // snapshot leaves less than a tenth of the cap, the turns get that much besides.
+                // Evict to a tenth under the cap, so that the next step need not evict again. If
+                // the snapshot leaves less than a tenth of the cap for the turns, they get a tenth
+                // anyway.
                 evict(db, &mut contents, latest, (cap - cap / 10).max(needed + cap / 10))?;
             }
             Counter::SweptSize.set(db, contents.size(db)? as i64)
@@ -50,18 +55,19 @@ impl Lock {
 }
 
 impl Journal {
-    /// Removes this project's secrets that are past their time.
+    /// Deletes this project's stored secrets that are older than [`RETENTION`].
     pub(super) fn expire_own(&self) {
         self.store.secrets().remove_older_than(RETENTION, |_| true);
     }
 
-    /// The same for every project, as some are never opened again, and for all that is parked.
+    /// Deletes the expired secrets of every project, since some projects are never opened again.
+    /// Also deletes expired parked folders and unfinished copies.
     pub(super) fn expire_all(&self) {
         for store in fs::read_dir(self.store.stores()).into_iter().flatten().flatten() {
             Objects::secrets_in(&store.path()).remove_older_than(RETENTION, |_| true);
         }
         self.parking().remove_expired();
-        // What is not named by a hash is a copy that was cut short.
+        // A file in `large/` whose name is not a hash is a copy that was interrupted.
         self.store.large().remove_older_than(Duration::from_secs(24 * 3600), |hash| hash.is_none());
     }
 }
@@ -72,7 +78,7 @@ fn starts_turn(db: &Connection, step: &Step) -> Sql<bool> {
     Ok(!db.prepare_cached(sql)?.exists((&step.origin.conversation, step.origin.turn, step.id))?)
 }
 
-/// The store's content, and what uses it.
+/// The reference counts of the store's content, during one eviction.
 #[derive(Default)]
 struct Contents {
     /// How many changes and snapshot entries use each hash.
@@ -162,7 +168,8 @@ fn turns_in_use(db: &Connection, latest: &Step) -> Sql<HashSet<(String, i64)>> {
 }
 
 fn drop_step(db: &Connection, contents: &mut Contents, id: StepId) -> Sql<()> {
-    // A mark needs the step if it lies before it, or before a rewind that flipped its changes.
+    // Note which marks can no longer be reached: those before the step, and those before a rewind
+    // that flipped one of the step's changes.
     let note = "INSERT INTO evicted
                 SELECT conversation, max(id, coalesce((SELECT max(rewind) FROM changes c
                     JOIN flips ON change = c.id WHERE step = ?1), 0))

@@ -1,4 +1,5 @@
-//! From two snapshots and the evidence to what a step will hold.
+//! Working out what a step records, from its two snapshots and the evidence: the changes, their
+//! sources and authors, and the content to store.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +11,11 @@ use super::state::{Hash, State};
 use super::store::put_blob;
 use super::{Error, Gap, GapReason, Journal, Reach, Recorded, StepId, copies, sqlite};
 
-/// What the agent did, with all the content that it takes to reverse it safe in the store.
+/// What the agent did in one step. The content that is needed to reverse the changes is already in
+/// the store.
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// Those to files are sorted by path.
+    /// The changes to files, sorted by path, followed by the changes to git's state.
     pub changes: Vec<Change>,
     pub gaps: Vec<Gap>,
     /// The commits that the action made.
@@ -32,6 +34,7 @@ impl Findings {
         Ok(Self { gaps, ..Self::among(journal, observed, comparison, parties)? })
     }
 
+    /// Like [`Self::of`], for changes that the caller has already found. The result has no gaps.
     pub fn among(
         journal: &Journal,
         mut observed: Vec<Observed>,
@@ -76,14 +79,15 @@ impl Findings {
     }
 }
 
-/// Copies the borrowed content of the changes into the store, so that no step depends on git. What
-/// cannot be had is marked as lost.
+/// Copies the borrowed content of `changes` into the store, so that no step depends on git. Content
+/// that cannot be read is marked as lost.
 fn copy_borrowed(
     journal: &Journal,
     changes: Vec<&mut Change>,
     comparison: Comparison<'_>,
 ) -> Result<(), Error> {
-    // Git may have a secret too, which must not get into the database that way.
+    // A secret that git tracks could be read from the borrowed objects, and must not be copied into
+    // the database.
     let plain_hashes = |Change { path, transition, secret, .. }: &Change| {
         let was_plain = || comparison.before.entry(path).is_some_and(|old| old.secret.is_none());
         [
@@ -107,9 +111,12 @@ fn copy_borrowed(
     Ok(())
 }
 
-/// Stores the secrets that were changed or removed, which until now were only in memory. The new
-/// content of a changed one is stored too, as the base for a merge with later edits. So is that of a
-/// new one if the step removed a file, which may have become it.
+/// Stores the old content of the secrets that the step changed or removed, which until now was only
+/// in memory.
+///
+/// The new content of a changed secret is stored too, as the base for a merge with later edits. A
+/// newly created secret is stored only if the step removed a file, since that file may have been
+/// renamed to the secret.
 fn store_secrets(
     journal: &Journal,
     changes: &mut [Change],
@@ -131,7 +138,7 @@ fn store_secrets(
             store.secrets().put(content).map_err(|error| store.io_error(error))?;
             stored.push(Hash::of(content));
         }
-        // After a crash, what was in memory has gone.
+        // After a crash, the old content is no longer in memory.
         if old.is_some_and(|old| !stored.contains(&old))
             && journal.verify(path, &transition.from.clone().into()).is_err()
         {

@@ -1,4 +1,4 @@
-//! The log of steps, as rows.
+//! Reading and writing the log: the database's rows of steps, changes, flips, leftovers and gaps.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -19,10 +19,10 @@ pub struct Change {
     pub path: PathBuf,
     pub transition: Transition,
     pub doubt: Doubt,
-    /// The path of which the new content may be a copy.
+    /// The path from which the new content may have been copied.
     pub source: Option<PathBuf>,
     pub secret: bool,
-    /// Whether git wrote the file to follow HEAD or the stash.
+    /// Whether git wrote the file as part of a checkout, a merge or a stash pop.
     pub follows_git: bool,
 }
 
@@ -38,7 +38,7 @@ impl Change {
         }
     }
 
-    /// `None` unless the agent changed a file or a link.
+    /// The change as front ends show it. `None` unless the agent changed a file or a link.
     pub fn to_file_change(&self) -> Option<FileChange> {
         (self.transition.is_of_file() && !self.doubt.is_exempt())
             .then(|| FileChange { path: self.path.clone(), kind: self.transition.kind() })
@@ -52,11 +52,13 @@ pub struct Logged {
     pub step: StepId,
     pub by_rewind: bool,
     pub change: Change,
-    /// Whether it is left out of lists, as is a folder that came or went with the paths below it.
+    /// Whether lists omit the change, as they omit a folder that was created or deleted along with
+    /// the paths in it.
     pub implied: bool,
-    /// Whether a rewind has had to leave it.
+    /// Whether a rewind was asked to reverse the change, and left it in effect.
     pub was_left: bool,
-    /// The rewinds that took it back or put it in effect again, oldest first.
+    /// Each rewind that flipped the change, oldest first, with whether the change was in effect
+    /// afterwards.
     pub flips: Vec<(StepId, bool)>,
 }
 
@@ -79,7 +81,7 @@ impl Logged {
     }
 }
 
-/// That a rewind takes a change back, or puts it in effect again.
+/// The record that a rewind takes one change back, or puts it in effect again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Flip {
     change: i64,
@@ -90,11 +92,11 @@ pub struct Flip {
 #[derive(Debug, Clone, Copy)]
 pub struct Leftover {
     pub flip: Flip,
-    /// Whether that was the user's choice.
+    /// Whether the user chose to keep the change.
     pub kept: bool,
 }
 
-/// What an unfinished step set out to do, which tells how to recover it.
+/// What an open step set out to do. The intent decides how the step is recovered after a crash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
     Tree,
@@ -102,6 +104,7 @@ pub enum Intent {
     Rewind { undoes: Option<StepId> },
 }
 
+/// A step that is being written to the log. It is open from [`Self::open`] until [`Self::close`].
 #[derive(Debug, Clone)]
 pub struct Step {
     pub id: StepId,
@@ -115,7 +118,8 @@ impl Step {
         step.insert(db).map(|()| step)
     }
 
-    /// The step that is open, in this process or another, or that a crash left so.
+    /// The open step, if there is one. It may be running in any process, or be left over from a
+    /// crash.
     pub fn unfinished(db: &Connection) -> Sql<Option<Self>> {
         let sql = "SELECT id, conversation, turn, label, undoes, open FROM steps
                    WHERE open IS NOT NULL";
@@ -201,7 +205,8 @@ impl Step {
         Ok(())
     }
 
-    /// Notes what a rewind left in effect, and forgets what the rewind that it undoes had left.
+    /// Records the changes that this rewind left in effect. If this step undoes another rewind, it
+    /// deletes that rewind's leftovers instead.
     pub fn leave(&self, db: &Connection, leftovers: &[Leftover]) -> Sql<()> {
         if let Intent::Rewind { undoes: Some(undone) } = self.intent {
             return db.execute("DELETE FROM leftovers WHERE rewind = ?", [undone]).map(drop);
@@ -212,7 +217,7 @@ impl Step {
         in_effect.try_for_each(|it| insert.execute((self.id, it.kept, it.flip.change)).map(drop))
     }
 
-    /// Takes back what a rewind said it would do to a path.
+    /// Removes from this rewind's step the change and the flips that it had intended for `path`.
     pub fn retract(&self, db: &Connection, path: &Path) -> Sql<()> {
         let flips = "DELETE FROM flips WHERE rewind = ?1 AND change IN
                      (SELECT c.id FROM steps s CROSS JOIN changes c ON c.step = s.id AND c.path = ?2)";
@@ -222,8 +227,8 @@ impl Step {
         Ok(())
     }
 
-    /// Ends the step, on the `branch` that is now checked out. One that has nothing to tell is
-    /// dropped, and gives `None`.
+    /// Closes the step, and records `branch` as the branch that is checked out. A step that
+    /// recorded nothing is deleted, and the result is then `None`.
     pub fn close(&self, db: &Connection, branch: Option<&Path>) -> Sql<Option<StepId>> {
         let drop_empty = "DELETE FROM steps WHERE id = ?1
                           AND NOT EXISTS (SELECT 1 FROM changes WHERE step = ?1)
@@ -242,7 +247,7 @@ pub fn is_alive(process: i32) -> bool {
     Pid::from_raw(process.max(0)).is_some_and(|process| test_kill_process(process).is_ok())
 }
 
-/// Reads columns 1 to 3.
+/// Reads an [`Origin`] from columns 1 to 3 of `row`.
 fn origin(row: &Row<'_>) -> Sql<Origin> {
     Ok(Origin { conversation: row.get(1)?, turn: row.get(2)?, label: row.get(3)? })
 }
@@ -253,9 +258,11 @@ pub fn mark(db: &Connection) -> Sql<Mark> {
     db.query_row(sql, [Counter::Born.get(db)?], |row| row.get(0).map(Mark))
 }
 
-/// The changes that meet `condition` on their step `s` or themselves `c`, oldest first.
+/// The changes that meet the SQL `condition`, oldest first. In the condition, `c` is the change and
+/// `s` is its step.
 ///
-/// Keeping a file keeps it as it is, so every earlier change to it has [`Doubt::Kept`] too.
+/// When the user keeps a file, the whole file stays as it is. So every earlier change by an action
+/// to that file is returned with [`Doubt::Kept`] too.
 pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec<Logged>> {
     let kept = "SELECT path, max(id) FROM leftovers JOIN changes ON id = change
                 WHERE kept GROUP BY path";
@@ -294,7 +301,8 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
     Ok(found)
 }
 
-/// The gaps of the steps `s` that meet `condition`, beside those that their changes tell of.
+/// The gaps of the steps `s` that meet the SQL `condition`. Gaps that follow from a change's
+/// uncaptured state are not included.
 pub fn gaps(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec<(StepId, Gap)>> {
     db.prepare_cached(&format!(
         "SELECT step, path, reason, process FROM gaps g JOIN steps s ON s.id = step

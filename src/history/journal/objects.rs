@@ -18,9 +18,10 @@ use super::state::Hash;
 use crate::config::create_private_folder;
 use crate::process;
 
-/// How long a secret is kept, and a folder that a rewind took out of the project.
+/// How long stored secrets and parked folders are kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// A private folder of files, each named by the hash of its content.
 pub struct Objects {
     folder: PathBuf,
 }
@@ -49,7 +50,7 @@ impl Objects {
         hash_regular(&self.path(hash), u64::MAX) == Ok(hash)
     }
 
-    /// The content, if it is here and intact.
+    /// The content with this hash, if its file exists and is intact.
     pub fn read(&self, hash: Hash) -> Option<Vec<u8>> {
         fs::read(self.path(hash)).ok().filter(|bytes| Hash::of(bytes) == hash)
     }
@@ -60,8 +61,8 @@ impl Objects {
         self.keep(temp, Hash::of(bytes))
     }
 
-    /// Copies a file, and gives the hash of the copy. Where the file system can, the two share
-    /// their blocks until one is changed. They never share an inode.
+    /// Copies `file` into the folder, and returns the hash of the copy. Where the file system
+    /// allows, the two files share blocks until one is changed. They never share an inode.
     pub fn copy(&self, file: &Path) -> io::Result<Hash> {
         let temp = self.temp()?;
         fs::copy(file, temp.path())?;
@@ -71,7 +72,8 @@ impl Objects {
         self.keep(temp, hash).map(|()| hash)
     }
 
-    /// Takes in a file of another store, if that has it. It keeps its age.
+    /// Hard-links the file for `hash` from `other`, if `other` has one. The file keeps its mtime,
+    /// so a secret expires no later than it would have.
     pub fn share(&self, other: &Self, hash: Hash) -> io::Result<()> {
         if !other.path(hash).exists() || self.path(hash).exists() {
             return Ok(());

@@ -1,4 +1,5 @@
-//! Which folders hold dependencies, build output or caches. The data is `assets/rebuilt.toml`.
+//! Recognising *rebuilt* folders, which hold dependencies, build output or caches. A tool can make
+//! them again, so the journal does not copy them. The lists of names are in `assets/rebuilt.toml`.
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,6 +15,7 @@ static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../assets/rebuilt.toml")).expect("the tests read this file")
 });
 
+/// The content of `assets/rebuilt.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Lists {
@@ -24,6 +26,7 @@ struct Lists {
     beside: HashMap<String, Vec<String>>,
 }
 
+/// Whether `folder` is a rebuilt folder. A folder with a tracked file in it never is.
 pub fn is_rebuilt(folder: &Path, tracking: Tracking) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let is_in = |list: &[String]| list.iter().any(|listed| *listed == name);

@@ -1,4 +1,5 @@
-//! Following a project that was renamed or moved, or that a new repository has split.
+//! Moving the log to another store, when a project was renamed or moved, or when a new repository
+//! has changed the project's root.
 
 use std::collections::HashSet;
 use std::fs;
@@ -13,11 +14,11 @@ use super::store::{Counter, DATABASE, Sql, Store, put_blob};
 use super::{Error, Journal, log};
 
 impl Journal {
-    /// Hands the store of the project that was at `old` to the one at `new`, unless that has steps
-    /// of its own.
+    /// Gives the store of the project that was at `old` to the project at `new`, and rewrites the
+    /// paths in its log. Does nothing if the project at `new` has steps of its own.
     pub fn relocate(stores: &Path, old: &Path, new: &Path) -> Result<(), Error> {
         let (from, to) = (Store::folder_for(stores, old), Store::folder_for(stores, new));
-        // Two instances must not both do this.
+        // Lock the folder of stores, so that two processes do not both move the store.
         let _alone = fs::File::open(stores).and_then(|folder| folder.lock().map(|()| folder));
         let has_steps = |db: &Connection| db.prepare("SELECT 1 FROM steps")?.exists([]);
         if !from.exists() || Store::open(stores, new)?.read(has_steps)? {
@@ -41,8 +42,9 @@ impl Journal {
             .map_err(|error| store.io_error(error))
     }
 
-    /// Moves one conversation's steps from the store of the project at `old` to that of the project
-    /// at `new`. One lies within the other, so the paths stay as they are.
+    /// Moves one conversation's steps from the store of the project at `old` to the store of the
+    /// project at `new`. One project lies within the other, so the paths in the log stay as they
+    /// are.
     pub fn transfer(
         stores: &Path,
         conversation: &str,

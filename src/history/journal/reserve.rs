@@ -1,4 +1,4 @@
-//! Room that is set aside, so that the action which fills the disk can still be recorded.
+//! Disk space that is set aside, so that an action which fills the disk can still be recorded.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use crate::config::has_less_room;
 const SIZE: u64 = 2 << 20;
 
 impl Journal {
-    /// Sets the room aside, unless that is done or the disk has none to spare.
+    /// Creates the reserve file, unless it exists or the disk is nearly full.
     pub(super) fn keep_reserve(&self) {
         let file = self.reserve();
         if !file.exists() && !has_less_room(self.folder(), 4 * SIZE) {
@@ -20,7 +20,7 @@ impl Journal {
         }
     }
 
-    /// Runs `work`, and once more with the room given up if the disk is full.
+    /// Runs `work`. If the disk is full, deletes the reserve file and runs `work` once more.
     pub(super) fn with_reserve<T>(
         &self,
         mut work: impl FnMut() -> Result<T, Error>,
@@ -31,7 +31,7 @@ impl Journal {
         }
     }
 
-    /// One serves all projects.
+    /// The path of the reserve file, which all projects share.
     fn reserve(&self) -> PathBuf {
         self.store.stores().join("reserve")
     }

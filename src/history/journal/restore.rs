@@ -1,4 +1,5 @@
-//! The only code in the journal that writes to the project's files.
+//! Writing a rewind's changes to the project's files. No other code in the journal creates,
+//! replaces or deletes those files.
 //!
 //! All new content is first written to temp files. Only then is anything replaced, and files are
 //! deleted last. So a full disk never leaves a renamed file under neither name.
@@ -15,7 +16,7 @@ use super::snapshot::Stamp;
 use super::state::{Hash, State, Transition};
 use super::{Journal, LeftReason, StepId};
 
-/// A folder has these permissions at least while its entries are written.
+/// A folder has at least these permissions while its entries are written.
 const WORKABLE: u32 = 0o700;
 
 impl From<io::Error> for LeftReason {
@@ -27,26 +28,30 @@ impl From<io::Error> for LeftReason {
     }
 }
 
-/// One path's change, and how far it has come.
+/// The change to one path, and its progress.
 struct Task {
     path: PathBuf,
     transition: Transition,
     group: Option<usize>,
-    /// Whether something must be deleted before there is room for it.
+    /// Whether the task must wait for the deletions, because something else occupies its path.
     is_late: bool,
-    /// The temp file that holds its new content.
+    /// The temp file that holds the path's new content.
     temp: Option<PathBuf>,
-    /// `None` while it is yet to be done.
+    /// `None` until the task has been tried.
     result: Option<Result<(), LeftReason>>,
 }
 
+/// Writes the rewrites of one rewind: call [`Self::stage`], and then [`Self::commit`]. Once a path
+/// fails, the remaining paths of its group are not changed.
 pub struct Restorer<'a> {
     journal: &'a Journal,
-    /// Known from the step alone, so that recovery can find what a crash left.
+    /// The start of each temp file's name. It depends only on the step's id, so that recovery can
+    /// find the temp files after a crash.
     temp_prefix: String,
     /// Sorted by path.
     tasks: Vec<Task>,
-    /// Where each opaque file or folder that leaves its path is, by its id.
+    /// For each opaque file or folder that leaves its path, the index of that task, by the opaque
+    /// id.
     departures: HashMap<Hash, usize>,
     failed_groups: HashSet<usize>,
 }
@@ -82,13 +87,16 @@ impl<'a> Restorer<'a> {
         Self { journal, temp_prefix, tasks, departures, failed_groups: HashSet::new() }
     }
 
-    /// Makes the new folders, and writes all new content beside its place. Tells whether all of
-    /// that worked. If not, no file will be deleted unless as one end of a rename, since it may
-    /// hold what could not be written.
+    /// Creates the new folders, and writes all new content to temp files. Returns whether all of
+    /// that succeeded.
+    ///
+    /// After a failure, no file will be deleted except as the old end of a rename, since the file
+    /// may hold the content that could not be written.
     pub fn stage(&mut self) -> bool {
         for Task { path, transition, .. } in &self.tasks {
             if let State::Folder { mode } = transition.from {
-                // If this fails, so does what needed it, and that is reported.
+                // If the mode cannot be set, the writes in the folder fail too, and those failures
+                // are reported.
                 _ = set_folder_mode(path, mode | WORKABLE);
             }
         }
@@ -148,7 +156,8 @@ impl<'a> Restorer<'a> {
         failures
     }
 
-    /// Clears up after a restore of `changes` that was killed.
+    /// Cleans up after a process was killed while it restored `changes`: removes the temp files,
+    /// finishes half-made swaps of a file and a folder, and resets the modes of folders.
     pub fn tidy(journal: &'a Journal, step: StepId, changes: &[Change]) {
         let changes = changes.iter().map(|it| (it.path.clone(), it.transition.clone(), None));
         let mut restorer = Self::of(journal, step, changes.collect());
@@ -176,7 +185,8 @@ impl<'a> Restorer<'a> {
                 (&State::Folder { mode }, _) if now == mode | WORKABLE => {
                     _ = set_folder_mode(path, mode)
                 }
-                // As `make` leaves a new folder, whatever the umask took.
+                // The folder is new, and still has the mode that `apply_task` created it with, less
+                // the umask.
                 (from, &State::Folder { mode })
                     if !from.is_folder() && now & 0o777 & !(mode | WORKABLE) == 0 =>
                 {
@@ -187,7 +197,8 @@ impl<'a> Restorer<'a> {
         }
     }
 
-    /// Makes those of the tasks at `indices` that are due and whose group has not failed.
+    /// Applies each task at `indices` that is due, has not been tried, and whose group has not
+    /// failed.
     fn run(&mut self, indices: impl Iterator<Item = usize>, is_due: impl Fn(&Task) -> bool) {
         for index in indices {
             let task = &self.tasks[index];
@@ -203,7 +214,8 @@ impl<'a> Restorer<'a> {
         let task = &mut self.tasks[index];
         self.failed_groups.extend(task.group.filter(|_| result.is_err()));
         task.result = Some(result.clone());
-        // One rename both empties the old path and fills the new.
+        // Moving an opaque file or folder is one rename, which also completes the task of its old
+        // path.
         if let (Ok(()), State::Opaque { id, .. }) = (result, &task.transition.to)
             && let Some(&departure) = self.departures.get(id)
         {
@@ -211,10 +223,12 @@ impl<'a> Restorer<'a> {
         }
     }
 
-    /// Changes one path, unless it is no longer as expected. Folders get their mode later.
+    /// Changes one path, unless the path is no longer in the expected state. A folder gets its
+    /// final mode at the end of [`Self::commit`].
     fn make(&self, index: usize) -> Result<(), LeftReason> {
         let Task { path, transition: Transition { from, to }, temp, .. } = &self.tasks[index];
-        // As late as can be, so that an edit has the least time to slip in.
+        // Check just before writing, so that the user has the least time to edit the file in
+        // between.
         self.check(path, from)?;
         match (to, temp) {
             (_, Some(temp)) => {
@@ -254,7 +268,8 @@ impl<'a> Restorer<'a> {
         let is_as_expected = match (expected, Stamp::at(path)) {
             (State::Opaque { .. }, stamp) => stamp.is_some(),
             (State::Folder { .. }, stamp) => stamp.is_some_and(Stamp::is_folder),
-            // A file that a step closed to its owner was opened and compared a moment ago.
+            // A file that its owner may not read was compared when the rewind was prepared, so only
+            // its mode is checked here.
             (&State::File { mode, .. }, Some(stamp)) if super::access::is_closed(stamp) => {
                 mode == stamp.permissions()
             }
@@ -280,7 +295,8 @@ impl<'a> Restorer<'a> {
                 let file = File::options().write(true).create_new(true).mode(0o600).open(&temp)?;
                 self.journal.write_out(path, to, temp)?;
                 if let Ok(old) = fs::symlink_metadata(&path) {
-                    // Only root can give a file away, and only root needs to.
+                    // Keep the old file's owner. Only root may change an owner, so a failure is
+                    // ignored.
                     _ = unix::fchown(&file, Some(old.uid()), Some(old.gid()));
                     if old.is_file() {
                         crate::project::copy_attributes(path, &file)?;
@@ -306,7 +322,7 @@ fn set_folder_mode(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-/// Whether the way to `path` leads through real folders alone.
+/// Whether every ancestor of `path` is a folder, and none is a link.
 fn is_direct(path: &Path) -> bool {
     path.ancestors().skip(1).all(is_real_folder)
 }

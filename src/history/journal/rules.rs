@@ -13,7 +13,7 @@ use super::snapshot::Stamp;
 /// How git sees a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tracking {
-    /// For a folder: something below it is tracked.
+    /// The path is in the index. A folder is tracked if any path below it is.
     Tracked,
     Untracked,
     Ignored,
@@ -32,23 +32,25 @@ pub struct Rules {
     ignored: bool,
 }
 
+/// A repository that a scan found, with its index at the time of that scan.
 #[derive(Debug)]
 pub struct Checkout {
     pub repository: Repository,
-    /// `None` if git cannot list it.
+    /// `None` if git cannot list the index.
     pub index: Option<Index>,
 }
 
-/// What a folder adds to the rules above it.
+/// What one folder adds to the rules of its parent: ignore patterns, and perhaps a repository.
 #[derive(Debug, Default, PartialEq)]
 pub struct Sources {
-    /// Lowest precedence first.
+    /// The text of the ignore files, joined with the lowest precedence first.
     patterns: Vec<u8>,
     repository: Option<(Repository, Option<Stamp>)>,
 }
 
 impl Sources {
-    /// `has` tells whether the folder has an entry of some name.
+    /// Reads the ignore files that `folder` adds. `has` says whether the folder has an entry of a
+    /// given name.
     pub fn read(folder: &Path, has: impl Fn(&OsStr) -> bool) -> Self {
         let repository = has(".git".as_ref()).then(|| Repository::at(folder)).flatten();
         let mut files = Vec::new();

@@ -1,4 +1,5 @@
-//! The second half of a scan: reading the files that the walk found changed, and keeping them.
+//! The second half of a scan: reading the files that the walk found new or changed, and storing
+//! their content.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -24,26 +25,28 @@ use crate::util::parallel;
 const BATCH_BYTES: u64 = 4 << 20;
 const BATCH_FILES: usize = 512;
 
-/// With more changed files than this, flushing them would take too long.
+/// A scan flushes the changed files only if there are at most this many, since more would take too
+/// long. [`start_flush`] says why files are flushed.
 const MAX_FLUSHED: usize = 100;
 
-/// How much secret content a snapshot holds in memory.
+/// The most bytes of secrets that a snapshot holds in memory.
 const MAX_SECRETS: u64 = 64 << 20;
 
-/// A large file is copied only if the disk has this much room besides.
+/// A large file is copied only if this much room remains on the disk afterwards.
 const SPARE_DISK: u64 = 256 << 20;
 
 /// A snapshot that has just been taken.
 pub struct Scan {
     pub snapshot: Snapshot,
-    /// When it began.
+    /// When the scan began.
     pub clock: Clock,
-    /// `false` if it stopped at [`super::walk::MAX_ENTRIES`].
+    /// `false` if the scan stopped at [`super::walk::MAX_ENTRIES`].
     pub is_complete: bool,
 }
 
 impl Journal {
-    /// A snapshot of `starts`, with as much content kept as the store's cap allows.
+    /// Takes a snapshot of `starts`, and stores as much content as the store's cap allows. Files
+    /// that have not changed since `previous` are not read again.
     pub(super) fn scan(
         &self,
         starts: &[PathBuf],
@@ -105,7 +108,8 @@ impl Journal {
         unread
     }
 
-    /// Marks the copies of secrets that the snapshot of the whole project has found.
+    /// Marks each of `files` that the stored snapshot of the whole project knows as a secret. A
+    /// scan of a few paths could not recognise the copy of a secret by itself.
     fn mark_known_secrets(&self, files: &mut [Unread]) -> Result<(), Error> {
         for siblings in files.chunk_by_mut(|a, b| a.path.parent() == b.path.parent()) {
             let folder = siblings[0].path.parent().unwrap_or(&siblings[0].path);
@@ -125,11 +129,12 @@ struct Unread {
     index: usize,
     path: PathBuf,
     size: u64,
-    /// Whether the previous snapshot had nothing there.
+    /// Whether the previous snapshot had nothing at this path.
     is_new: bool,
-    /// What the previous snapshot had there, and so is kept already.
+    /// The hash that the previous snapshot had for this path. That content needs no new copy.
     kept: Option<Hash>,
-    /// What git has staged there, and so may be borrowed.
+    /// The hash that git has staged for this path. That content may be borrowed from the
+    /// repository.
     staged: Option<(Hash, Arc<Checkout>)>,
     is_secret: bool,
 }
@@ -141,12 +146,12 @@ struct Capture<'a> {
     pass: Pass,
     /// Whether this is the project's first snapshot, in which every file is new.
     is_first: bool,
-    /// The size of the snapshot's own copies so far.
+    /// The total size of the content that is copied for the snapshot so far.
     used: u64,
-    /// The same for the secrets that it holds.
+    /// The total size of the secrets that the snapshot holds in memory so far.
     held: u64,
-    /// The secrets of the previous snapshot and those that have changed since, by which their
-    /// copies are known.
+    /// The content of the previous snapshot's secrets and of those read since, for recognising
+    /// copies of them.
     secrets: secrets::Known,
 }
 
@@ -176,14 +181,16 @@ impl<'a> Capture<'a> {
         let total: u64 = entries.filter(is_counted).map(|entry| entry.stamp.size).sum();
         if total > self.journal.limits.max_store {
             self.used = self.size_of_copies();
-            // What was covered comes first, then the project's own files, then the smallest.
+            // Not everything fits. Files that were covered come first, then files that git does not
+            // ignore, then the smallest.
             files.sort_by_cached_key(|file| {
                 let listing = &self.snapshot.listings[&file.folder];
                 let tracking = listing.tracking(&file.path, &listing.entries[file.index]);
                 (file.kept.is_none(), tracking == Tracking::Ignored, file.size)
             });
         }
-        // Secrets are read first, so that their new content is known in the other files.
+        // Secrets are read first, so that copies of their new content are recognised in the other
+        // files.
         files.sort_by_key(|file| !file.is_secret);
         let wanted = self.read(files)?;
         if !wanted.is_empty() {
@@ -193,7 +200,8 @@ impl<'a> Capture<'a> {
         Ok(())
     }
 
-    /// The size of the distinct content that is kept so far, less what git has too.
+    /// The size of the distinct content in the snapshot so far, not counting content that can be
+    /// borrowed from git.
     fn size_of_copies(&self) -> u64 {
         let copies = self.snapshot.entries().filter_map(|(folder, listing, entry)| {
             let (hash, index) = (entry.state.hash()?, listing.rules.as_ref()?.index());
@@ -204,16 +212,17 @@ impl<'a> Capture<'a> {
         copies.collect::<HashMap<_, _>>().values().sum()
     }
 
-    /// Whether there is room for a copy of `file`. A file that was covered stays so. What the user
-    /// has made since the last scan may pass the cap by a quarter, so that a command which fills
-    /// the store does not push it out.
+    /// Whether the store has room for a copy of `file`. A file that was covered always has room.
+    /// Files that the user has created since the last scan may exceed the cap by a quarter, so that
+    /// they are covered even after a command has filled the store.
     fn has_room_for(&self, file: &Unread) -> bool {
         let cap = self.journal.limits.max_store;
         let is_users = self.pass == Pass::Before && file.is_new && !self.is_first;
         file.kept.is_some() || self.used + file.size <= cap + if is_users { cap / 4 } else { 0 }
     }
 
-    /// Reads `files`, and returns those that may be borrowed and are not yet kept.
+    /// Reads `files` into the snapshot. Returns the files that were not copied because they may be
+    /// borrowed from git.
     fn read(&mut self, files: Vec<Unread>) -> Result<Vec<Unread>, Error> {
         let (mut files, mut wanted) = (VecDeque::from(files), Vec::new());
         while !files.is_empty() {
@@ -229,7 +238,8 @@ impl<'a> Capture<'a> {
                 {
                     self.set(&file, Err(GapReason::Sensitive));
                 } else if file.size > MAX_LOADED && !batch.is_empty() {
-                    // The files before it have the first claim to the room.
+                    // Finish the batch first, since the earlier files have priority for the room in
+                    // the store.
                     files.push_front(file);
                     break;
                 } else if file.size > MAX_LOADED {
@@ -268,7 +278,8 @@ impl<'a> Capture<'a> {
                     self.used += if staged == Some(hash) { 0 } else { file.size };
                     self.set(&file, Ok(hash));
                 }
-                // What an action changed is copied at once, so that no step depends on git.
+                // Content is borrowed only before an action. What an action changed is copied at
+                // once, so that no step depends on git.
                 Ok((hash, _)) if staged == Some(hash) && self.pass == Pass::Before => {
                     self.set(&file, Ok(hash));
                     wanted.push(file);
@@ -325,7 +336,8 @@ impl<'a> Capture<'a> {
         }
     }
 
-    /// Links the objects of files that are as git has staged them. Returns those to copy after all.
+    /// Borrows git's objects for `files`, whose content is as git has staged it. Returns the files
+    /// that could not be borrowed, and so must be copied.
     fn borrow(&mut self, files: Vec<Unread>) -> Vec<Unread> {
         let mut wanted = HashMap::new();
         for (hash, checkout) in files.iter().filter_map(|file| file.staged.as_ref()) {

@@ -1,4 +1,5 @@
-//! Telling which files are secrets, beside those whose names are closed to the agent.
+//! Recognising the secrets that [`Project::is_sensitive`] does not name: ignored files with
+//! suspicious names, the targets of links with sensitive names, and copies of other secrets.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -8,9 +9,11 @@ use super::snapshot::{Entry, Snapshot};
 use super::state::State;
 use crate::project::{Project, is_suspected};
 
-/// A larger file with such a name is more likely data.
+/// The largest file that counts as a secret because of a suspicious name. A larger file is more
+/// likely data.
 const LARGEST_BY_NAME: u64 = 1 << 20;
-/// A shorter secret turns up in other files by chance.
+/// The length of the shortest secret that is searched for in other files. A shorter one would match
+/// by chance.
 const SHORTEST: usize = 8;
 
 /// Whether the file's name suggests a secret. That counts only for a file which git ignores.
@@ -41,8 +44,8 @@ impl Known {
         }
     }
 
-    /// Whether `new` holds the whole of a secret that the file's `old` content did not. A file that
-    /// did is rather the secret's template, as `.env.example` is.
+    /// Whether the content `new` contains a whole secret that the file's `old` content did not. A
+    /// file that already contained the secret is more likely its template, as `.env.example` is.
     pub fn is_gained(&self, new: &[u8], old: impl Fn() -> Option<Vec<u8>>) -> bool {
         let holds = |bytes: &[u8], secret: &[u8]| memchr::memmem::find(bytes, secret).is_some();
         self.0.iter().any(|it| holds(new, it) && old().is_none_or(|old| !holds(&old, it)))

@@ -1,4 +1,4 @@
-//! What was on the disk at one moment.
+//! Snapshots: what was on the disk at one moment, and how the store saves and loads that.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -16,15 +16,17 @@ use super::rules::{Rules, Tracking};
 use super::state::{Hash, State};
 use super::store::Sql;
 
-/// The listings of folders by their paths. The content of a folder with no listing is unknown.
+/// The state of the scanned paths at one moment, as a listing for each folder. The content of a
+/// folder without a listing is unknown.
 ///
-/// The places where the scan started are the entries of the empty path, named by absolute paths.
+/// The listing of the empty path is special: its entries are the paths at which the scan started,
+/// and their names are absolute paths.
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
     pub listings: HashMap<PathBuf, Arc<Listing>>,
 }
 
-/// Snapshots share the listings that did not change.
+/// The entries of one folder. Successive snapshots share the listings that did not change.
 #[derive(Debug, Clone)]
 pub struct Listing {
     /// Sorted by name.
@@ -33,18 +35,20 @@ pub struct Listing {
     pub rules: Option<Arc<Rules>>,
 }
 
+/// One name in a folder, with its state and its stamp.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
     pub name: OsString,
     pub state: State,
     pub stamp: Stamp,
-    /// The file was so fresh that it could change again and keep its stamp.
+    /// Whether the file was as new as the scan, so that it could change again without changing its
+    /// stamp. The next scan reads such a file again.
     pub racy: bool,
     pub secret: Option<Secret>,
 }
 
-/// The content of a secret file, which a snapshot holds in memory alone. It is `None` in a snapshot
-/// that was loaded from the store.
+/// The content of a secret file, which a snapshot holds only in memory. The content is `None` in a
+/// snapshot that was loaded from the store.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(pub Option<Arc<[u8]>>);
 
@@ -60,7 +64,8 @@ impl Entry {
     }
 }
 
-/// What `stat` tells of a file. Times are in nanoseconds.
+/// The result of `stat` for one path. `modified` is the mtime and `changed` is the ctime, both in
+/// nanoseconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub mode: u32,
@@ -99,7 +104,8 @@ impl Stamp {
         self.mode & 0o7777
     }
 
-    /// What a rename keeps. The inode alone would not do: a deleted file's is soon reused.
+    /// The parts of the stamp that a rename preserves. The inode alone is not enough, since a
+    /// deleted file's inode is soon reused.
     pub fn identity(self) -> (u64, i64, u64) {
         (self.inode, self.modified, self.size)
     }
@@ -130,12 +136,14 @@ impl Listing {
     }
 }
 
-/// Which of the two stored snapshots.
+/// One of the two snapshots that the store holds. The number is the value of the column
+/// `listings.shelf`.
 #[derive(Debug, Clone, Copy)]
 pub enum SnapshotSlot {
-    /// The latest of the whole project: the stat cache, and what an open command started from.
+    /// The latest snapshot of the whole project. It spares the next scan from reading unchanged
+    /// files, and an open command's step started from it.
     Tree = 0,
-    /// What an open file-tool step started from.
+    /// The snapshot from which a file tool's open step started.
     Targets = 1,
 }
 
@@ -168,7 +176,8 @@ impl Snapshot {
         plain.filter_map(|(.., entry)| entry.state.hash())
     }
 
-    /// A listing that cannot be read is left out, and so is unknown.
+    /// Loads the snapshot in `slot`. A listing that cannot be decoded is skipped, so its folder's
+    /// content is unknown.
     pub fn load(db: &Connection, shelf: SnapshotSlot) -> Sql<Self> {
         let mut query =
             db.prepare_cached("SELECT folder, entries FROM listings WHERE shelf = ?")?;
@@ -181,8 +190,8 @@ impl Snapshot {
         Ok(Self { listings })
     }
 
-    /// Replaces what is on the shelf. If that is known to be `stored`, only differences are
-    /// written. Tells whether anything was.
+    /// Replaces the snapshot in `slot` with this one. If the caller passes the slot's current
+    /// snapshot as `stored`, only the differences are written. Returns whether any row changed.
     pub fn save(&self, db: &Connection, shelf: SnapshotSlot, stored: Option<&Self>) -> Sql<bool> {
         let mut rows = 0;
         if let Some(stored) = stored {

@@ -1,5 +1,7 @@
-//! SQLite databases in the project. One is a file and up to three side files, which are valid only
-//! together: an old file under a newer write-ahead log is malformed.
+//! Treating each SQLite database in the project as a unit.
+//!
+//! A database is a main file and up to three side files, which are valid only together. For
+//! example, an old main file under a newer write-ahead log is malformed.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
@@ -15,7 +17,8 @@ use super::disk::open_regular;
 use super::log::Change;
 use super::state::{State, Transition};
 
-/// The last is only an index of the log, and changes whenever the database is read.
+/// The suffixes of the side files. The `-shm` file is only an index of the write-ahead log, and
+/// changes even when the database is read.
 const SUFFIXES: [&str; 3] = ["-wal", "-journal", "-shm"];
 pub const MAGIC: &[u8; 16] = b"SQLite format 3\0";
 
@@ -27,7 +30,8 @@ pub struct Database {
 }
 
 impl Database {
-    /// The database of which `path` would be a file.
+    /// The database that `path` belongs to, if `path` is a database's file at all. Only the name is
+    /// looked at.
     pub fn of(path: &Path) -> Self {
         let stem = SUFFIXES.iter().find_map(|it| path_bytes(path).strip_suffix(it.as_bytes()));
         let main = stem.map_or(path, |stem| Path::new(OsStr::from_bytes(stem))).to_owned();
@@ -39,7 +43,7 @@ impl Database {
         [&self.main].into_iter().chain(&self.sides)
     }
 
-    /// All its files but the index of the log.
+    /// The database's files except the `-shm` file, which holds no data.
     pub fn data_files(&self) -> impl Iterator<Item = &PathBuf> {
         self.files().take(3)
     }
@@ -51,7 +55,8 @@ impl Database {
         file.is_ok_and(|(mut file, _)| file.read_exact(&mut start).is_ok() && start == *MAGIC)
     }
 
-    /// Whether a process holds a lock on it, as one that has it open in WAL mode always does.
+    /// Whether a process holds a lock on the main file. A process that has the database open in WAL
+    /// mode always does.
     pub fn is_in_use(&self) -> bool {
         open_regular(&self.main, u64::MAX).is_ok_and(|(file, _)| {
             fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).is_ok_and(|lock| lock.is_some())
@@ -76,10 +81,10 @@ pub fn changed(observed: &[Observed], comparison: Comparison<'_>) -> BTreeSet<Da
     candidates.filter(is_database).map(|(_, database)| database).collect()
 }
 
-/// Makes a step hold all of each database's files or none. Those that it did not change are added
-/// as they were, so that a rewind can tell whether they still are.
+/// Makes a step record either all the files of a database or none. A file that the step did not
+/// change is added as context, so that a rewind can tell whether the file has changed since.
 ///
-/// `all` are the step's changes, sorted by path, and `agents` those that may be the agent's.
+/// `all` are the step's changes, sorted by path. `agents` are the changes that may be the agent's.
 pub fn complete(agents: &mut Vec<Change>, all: &[Observed], comparison: Comparison<'_>) {
     let databases = changed(all, comparison);
     let files = HashSet::<&PathBuf>::from_iter(databases.iter().flat_map(Database::files));

@@ -1,4 +1,4 @@
-//! The project's private folder: its database, the content in it, and its lock files.
+//! The store: a project's private folder, with its database, its stored content and its lock files.
 
 use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -22,13 +22,17 @@ pub const DATABASE: &str = "journal.db";
 const MIGRATIONS: Migrations =
     Migrations(&[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")]);
 
+/// The result of a query, before the store turns a failure into an [`Error`].
 pub type Sql<T> = rusqlite::Result<T>;
 
+/// One project's store. The folder may be deleted at any time, and the next use then creates an
+/// empty store.
 pub struct Store {
     folder: PathBuf,
     database: Mutex<Option<Database>>,
 }
 
+/// A connection, with the inode of its file, which shows whether the file has been replaced.
 struct Database {
     connection: Connection,
     inode: u64,
@@ -74,12 +78,13 @@ impl Store {
         self.connected(|connection| query(&*connection.transaction()?))
     }
 
-    /// A transaction that outlives the process, but perhaps not a power cut.
+    /// Runs `change` in a transaction that survives a crash of the process, but perhaps not a power
+    /// cut.
     pub fn write<T>(&self, change: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
         self.connected(|connection| transact(connection, change))
     }
 
-    /// A transaction that is on the disk when this returns, with all those before it.
+    /// Runs `change` in a transaction, and syncs that transaction and all earlier ones to the disk.
     pub fn write_durably<T>(&self, change: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
         self.connected(|connection| {
             connection.pragma_update(None, "synchronous", "FULL")?;
@@ -112,7 +117,7 @@ impl Store {
     pub fn lacking(&self, hashes: impl IntoIterator<Item = Hash>) -> Result<HashSet<Hash>, Error> {
         let (large, mut lacking) = (self.large().sizes(), HashSet::new());
         let hashes = Vec::from_iter(hashes.into_iter().filter(|hash| !large.contains_key(hash)));
-        // In pieces, so that other threads get their turn at the database.
+        // Query in batches, so that other threads can use the database in between.
         for piece in hashes.chunks(1024) {
             self.read(|db| {
                 let mut held = db.prepare_cached("SELECT 1 FROM blobs WHERE hash = ?")?;
@@ -140,7 +145,8 @@ impl Store {
         })
     }
 
-    /// One of the store's small files beside the database.
+    /// Opens the file `name` in the store's folder. The file and the folder are created if they are
+    /// missing.
     pub fn file(&self, name: &str) -> Result<File, Error> {
         let open = || File::options().append(true).create(true).open(self.folder.join(name));
         open().or_else(|_| self.create_folder().map(|()| open())?.map_err(|e| self.io_error(e)))
@@ -176,7 +182,7 @@ impl Store {
             Some(ErrorCode::SystemIoFailure) if crate::config::is_disk_full(&folder) => {
                 Error::DiskFull { folder }
             }
-            // With no code, a row did not hold what it should.
+            // An error without an SQLite code means that a row could not be decoded.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             | None => Error::Damaged { folder, cause },
             Some(_) => Error::Unusable { folder, cause },
@@ -188,8 +194,8 @@ impl Store {
         created.map_err(|error| self.io_error(error))
     }
 
-    /// Runs `work` on the database that is in the folder now: writing on in one that was deleted
-    /// would keep nothing.
+    /// Runs `work` on the database that is in the folder now. If the file was deleted or replaced,
+    /// this reconnects first, since writes to the old file would be lost.
     fn connected<T>(&self, work: impl FnOnce(&mut Connection) -> Sql<T>) -> Result<T, Error> {
         let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
         let inode = self.inode().ok();
@@ -221,7 +227,7 @@ fn connect(path: &Path) -> Result<Connection, MigrationError> {
     connection.pragma_update(None, "foreign_keys", true)?;
     connection.pragma_update(None, "journal_size_limit", 4 << 20)?;
     if MIGRATIONS.are_due(&connection)? {
-        // This takes effect only before the first table is made.
+        // `auto_vacuum` takes effect only if it is set before the first table is created.
         connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         MIGRATIONS.run(&mut connection)?;
     }
@@ -234,7 +240,7 @@ fn transact<T>(connection: &mut Connection, change: impl FnOnce(&Connection) -> 
     transaction.commit().map(|()| result)
 }
 
-/// Stores content, and mends the copy that is there if it is damaged.
+/// Stores `bytes` under `hash`. An existing copy is replaced if it is damaged.
 pub fn put_blob(db: &Connection, hash: Hash, bytes: &[u8]) -> Sql<()> {
     let sql = "INSERT INTO blobs VALUES (?1, ?2)
                ON CONFLICT (hash) DO UPDATE SET bytes = ?2 WHERE bytes != ?2";
@@ -246,14 +252,17 @@ pub fn used_size(db: &Connection) -> Sql<u64> {
     Ok(((pragma("page_count")? - pragma("freelist_count")?) * pragma("page_size")?).unsigned_abs())
 }
 
+/// A number that the store keeps in its table `meta`.
 #[derive(Clone, Copy)]
 pub enum Counter {
     /// When the store was created. An earlier mark is from another store.
     Born,
+    /// The id of the latest step that was opened.
     LastId,
-    /// Changes with the stored snapshot of the project, so a process can tell if its copy is stale.
+    /// Rises whenever the stored snapshot of the project changes, so that a process can tell
+    /// whether its cached snapshot is stale.
     Generation,
-    /// The size after unused content was last swept out.
+    /// The store's size after unused content was last deleted.
     SweptSize,
     /// The last step that the project's snapshot takes into account.
     Scanned,

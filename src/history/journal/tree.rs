@@ -18,13 +18,15 @@ use super::store::{Counter, FileLock, Sql};
 use super::walk::{MAX_ENTRIES, Pass};
 use super::{Error, Gap, GapReason, Journal, Tracking};
 
-/// Held while the project's snapshot is renewed, and while unused content is swept out, which
-/// would otherwise take what the new snapshot has copied. Never held while waiting for a step.
+/// The lock that is held while the project is scanned, and while unused content is deleted. Without
+/// it, eviction could delete content that a scan has copied for a snapshot that is not yet saved.
+/// The lock is never held while waiting for a step.
 pub const SCAN_LOCK: &str = "scan.lock";
 
 /// What rewind can take back in this project.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Coverage {
+    /// Both commands and file tools are recorded.
     Whole,
     /// Commands are not observed, for the reason given.
     FileToolsOnly(String),
@@ -44,7 +46,7 @@ impl From<&Uncovered> for Gap {
     }
 }
 
-/// What one process remembers between steps.
+/// What one process caches between steps.
 #[derive(Default)]
 pub struct Cache {
     pub refs: RefCache,
@@ -52,18 +54,20 @@ pub struct Cache {
     pub git: Option<GitStates>,
     /// The paths outside the project that the agent's commands wrote, such as temp files.
     pub made_outside: HashSet<PathBuf>,
-    /// The snapshot that this process took last. Another may have stored a newer one.
+    /// The snapshot that this process took last. Another process may have stored a newer one.
     pub latest: Option<Saved>,
-    /// A refusal that was slow to reach, and so stands until the process ends.
+    /// Why the project is not scanned, if it took a whole scan to find that out. The reason stands
+    /// until the process ends.
     refusal: Option<String>,
 }
 
-/// A snapshot as it is in the store, for as long as the store's generation is this one.
+/// A snapshot of the project that was saved. It equals the stored snapshot for as long as
+/// [`Counter::Generation`] equals `generation`.
 #[derive(Debug, Clone)]
 pub struct Saved {
     pub snapshot: Arc<Snapshot>,
     generation: i64,
-    /// The last step that had begun when it was taken.
+    /// The last step that had begun when the snapshot was taken.
     pub last_step: i64,
 }
 
@@ -77,8 +81,9 @@ impl Saved {
         })
     }
 
-    /// Stores `snapshot` in place of this one. `None` if the store has been replaced meanwhile,
-    /// and so lacks the content that both stand on.
+    /// Stores `snapshot` in place of this one. `None` if the store's generation has changed
+    /// meanwhile, as when the store was deleted and so lacks the content that both snapshots refer
+    /// to.
     pub fn replace(&self, db: &Connection, snapshot: Arc<Snapshot>) -> Sql<Option<Self>> {
         let mut generation = Counter::Generation.get(db)?;
         if generation != self.generation {
@@ -102,8 +107,8 @@ pub struct Renewed {
 }
 
 impl Journal {
-    /// Takes the first snapshot, so that the first command need not. Steps of file tools and every
-    /// reading call go on meanwhile; a command's step waits for it.
+    /// Takes the first snapshot ahead of time, so that the first command need not. A command's step
+    /// waits for this call, but file tools' steps and calls that only read do not.
     pub fn warm(&self) -> Result<Coverage, Error> {
         self.check_place()?;
         self.recover_if_idle()?;
@@ -119,7 +124,7 @@ impl Journal {
         Ok(self.renew(&scanning)?.map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
     }
 
-    /// Why the project is not to be scanned at all.
+    /// Why the project must not be scanned as a whole. `None` if it may be.
     pub(super) fn refusal(&self) -> Option<String> {
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
         let is_vast = |root: &&PathBuf| {
@@ -158,7 +163,8 @@ impl Journal {
         uncovered
     }
 
-    /// Scans the project, or tells why it will not.
+    /// Scans the project and saves the snapshot. The inner error says why the project is not
+    /// scanned.
     pub(super) fn renew(&self, _scanning: &FileLock) -> Result<Result<Renewed, String>, Error> {
         if let Some(why) = self.refusal() {
             return Ok(Err(why));
@@ -180,20 +186,23 @@ impl Journal {
         self.cache().latest = saved;
     }
 
-    /// The stored snapshot, if this process has it in memory, and with it the secrets.
+    /// The stored snapshot, if this process has it cached. Only a cached snapshot has the content
+    /// of secrets.
     pub(super) fn cached(&self) -> Result<Option<Saved>, Error> {
         let generation = self.store.read(|db| Counter::Generation.get(db))?;
         Ok(self.cache().latest.clone().filter(|cached| cached.generation == generation))
     }
 
-    /// The stored snapshot, in which every hash stands for content that can be had.
+    /// The stored snapshot of the project. A file whose content is neither stored nor borrowed any
+    /// more is marked as [`GapReason::Lost`].
     pub(super) fn latest(&self) -> Result<Saved, Error> {
         if let Some(cached) = self.cached()? {
             return Ok(cached);
         }
         let borrowed = self.borrowed();
         if borrowed.orphaned_size() > 0 {
-            // First, so that whatever happens no process goes on counting on them.
+            // Invalidate every process's cached snapshot first, so that none relies on the released
+            // objects even if this process dies.
             self.store.write(|db| Counter::Generation.advance(db))?;
             borrowed.release_orphans();
         }

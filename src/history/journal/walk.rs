@@ -20,26 +20,33 @@ use super::state::State;
 use super::{Error, GapReason, Journal};
 use crate::util::parallel;
 
-/// What a scan holds in memory is bounded by this many paths.
+/// A scan stops after this many paths, which bounds its memory.
 pub const MAX_ENTRIES: usize = 2_000_000;
 
 /// An ignored folder with more entries than this would slow every step, and is left out.
 const MAX_IGNORED_ENTRIES: usize = 100_000;
 
-/// How many entries of a folder that is left out are watched, to tell that a command changed it.
+/// In a folder that is left out, the stamps of up to this many entries are watched, to notice that
+/// a command changed the folder.
 const MAX_WATCHED: usize = 100;
 
-/// The state of a file until it has been read, and for good if there is no room for it.
+/// The state of a file that has not been read yet. The file keeps this state if the store has no
+/// room for it.
 pub const UNREAD: State = State::Uncaptured(GapReason::StoreFull);
 
+/// Whether a scan runs before or after an action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pass {
-    /// Before an action, or with none. It judges anew what was left out, and can be stopped.
+    /// Before an action, or without one. This pass decides afresh which folders to leave out, and
+    /// [`Journal::stop`] can end it.
     Before,
-    /// After an action. What was left out before it stays so, or it would seem to be new.
+    /// After an action. What the earlier pass left out stays left out, or it would look as if the
+    /// action had created it.
     After,
 }
 
+/// One listing of everything below `starts`. Unchanged entries are taken from the `previous`
+/// snapshot.
 pub struct Walk<'a> {
     journal: &'a Journal,
     starts: &'a [PathBuf],
@@ -58,7 +65,7 @@ struct Visit {
     watch: Option<Watch>,
 }
 
-/// The listing of a folder that is left out, whose entries are watched by their stamps alone.
+/// How to list a folder that is left out. Its entries are watched by their stamps, and never read.
 #[derive(Clone, Copy)]
 struct Watch {
     reason: GapReason,
@@ -78,8 +85,8 @@ impl<'a> Walk<'a> {
         Self { journal, starts, previous, pass, clock, access, left_out: OnceLock::new() }
     }
 
-    /// A snapshot in which new and changed files are [`UNREAD`]. Past [`MAX_ENTRIES`], the rest of
-    /// the folders stay unlisted, and the flag is `false`.
+    /// Returns a snapshot in which new and changed files are [`UNREAD`], and whether that snapshot
+    /// is complete. Past [`MAX_ENTRIES`], the remaining folders are not listed.
     pub fn run(&self) -> Result<(Snapshot, bool), Error> {
         let mut snapshot = Snapshot::default();
         let (top, mut waiting) = self.top();
@@ -123,7 +130,8 @@ impl<'a> Walk<'a> {
         (Arc::new(listing), below)
     }
 
-    /// `None` if the folder cannot be read, or is left out and too big to watch.
+    /// Lists one folder, and returns its listing and the subfolders to visit. `None` if the folder
+    /// cannot be read, or is left out and too big to watch.
     fn list(&self, visit: &Visit) -> Option<(Arc<Listing>, Vec<Visit>)> {
         let folder = visit.folder.as_path();
         let previous = self.previous.listing(folder);
@@ -163,7 +171,8 @@ impl<'a> Walk<'a> {
         Some((listing, below))
     }
 
-    /// A folder that the previous snapshot covered stays covered, whatever the rules say by now.
+    /// Why `folder` is left out of the snapshot, or `None` if it is covered. A folder that the
+    /// previous snapshot covered stays covered, whatever the ignore rules say now.
     fn reason_to_leave_out(
         &self,
         folder: &Path,
@@ -189,7 +198,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The reason why a folder that the action has moved was left out at its old place.
+    /// If the action moved a folder that was left out, the reason why it was left out at its old
+    /// path.
     fn was_left_out_elsewhere(&self, stamp: Stamp) -> Option<GapReason> {
         let collect = || {
             let entries = self.previous.entries().map(|(.., entry)| entry);
@@ -200,7 +210,8 @@ impl<'a> Walk<'a> {
         left_out.get(&stamp.identity()).copied()
     }
 
-    /// Belay's own data, or a start of the walk, which has its own entry.
+    /// Whether `path` is omitted from its folder's listing: it is Belay's own data, or it is a
+    /// start of the walk, which has an entry of its own.
     fn is_foreign(&self, path: &Path) -> bool {
         let is = |other: &Path| other.as_os_str() == path.as_os_str();
         self.journal.project.is_private(path)
@@ -241,7 +252,8 @@ impl<'a> Walk<'a> {
         Entry { name, state, stamp, racy, secret: known.and_then(|known| known.secret.clone()) }
     }
 
-    /// What the user has closed is left alone, and so is not covered.
+    /// Makes `path` readable for the scan if the journal could read it before, or if the action
+    /// created it. A path that was unreadable from the start is left alone, and so is not covered.
     fn open_if_closed_by_action(&self, path: &Path, stamp: Stamp, old: Option<&Entry>) {
         let was_read = |old: &Entry| {
             old.state.hash().is_some()
@@ -257,8 +269,8 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// The entries of a folder, sorted by name. More than `limit` is an error. Sockets are passed over:
-/// they hold nothing, and end with their servers.
+/// The entries of a folder, sorted by name. Fails if there are more than `limit`. Sockets are
+/// skipped, since a socket has no content and is useless once its server ends.
 fn read_folder(folder: &Path, limit: usize) -> io::Result<Vec<(OsString, Metadata)>> {
     let entries = fs::read_dir(folder)?.take(limit + 1);
     let mut entries: Vec<_> =
@@ -295,7 +307,8 @@ fn has_too_many_entries(ignored: &Path) -> bool {
     false
 }
 
-/// The folders to visit below one that is listed. In one that is left out, they share the room that is left.
+/// The subfolders of `listing` to visit. Inside a watched folder, the subfolders share the
+/// remaining [`Watch::room`] equally.
 fn subfolders(folder: &Path, listing: &Listing, watch: Option<Watch>) -> Vec<Visit> {
     let folders = listing.entries.iter().filter(|entry| entry.stamp.is_folder());
     let room = watch.map_or(MAX_WATCHED, |watch| {
