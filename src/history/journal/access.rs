@@ -18,9 +18,9 @@ pub struct Access(Mutex<BTreeMap<PathBuf, u32>>);
 
 impl Access {
     /// Makes `path` readable, if its mode denies the owner and this user may change the mode.
-    pub fn open(&self, path: &Path, stamp: Stamp) {
+    pub fn make_readable(&self, path: &Path, stamp: Stamp) {
         let mode = stamp.permissions();
-        if is_closed(stamp) && set_mode(path, mode | needed(stamp)) {
+        if denies_owner(stamp) && set_mode(path, mode | needed(stamp)) {
             self.0.lock().insert(path.to_owned(), mode);
         }
     }
@@ -39,7 +39,7 @@ impl Drop for Access {
 
 /// Whether the mode keeps the owner from reading the file or listing the folder. Always false when
 /// running as root.
-pub fn is_closed(stamp: Stamp) -> bool {
+pub fn denies_owner(stamp: Stamp) -> bool {
     stamp.mode & needed(stamp) != needed(stamp) && !rustix::process::geteuid().is_root()
 }
 

@@ -22,16 +22,19 @@ use super::{Error, Evidence, GapReason, Journal, Lock, Origin, Recorded};
 use crate::process::WriteLog;
 
 impl Lock {
-    /// Scans the project, and records as one step what `processes` have changed since the last scan.
+    /// Scans the project, and records as one step what `processes` have changed since the last
+    /// scan.
     pub fn catch_up(&self, origin: Origin, processes: Vec<Evidence>) -> Result<Recorded, Error> {
         let journal = &self.journal;
         let scanning = journal.store.lock(SCAN_LOCK)?;
-        let saved = journal.latest()?;
+        let saved = journal.stored_snapshot()?;
         // Compare with this process's own snapshot, since one that another Belay stored may already
         // include the processes' changes.
         let own = journal.cache().latest.clone().unwrap_or_else(|| saved.clone());
         let before = &*own.snapshot;
-        if journal.refusal().is_some() || before.starts() != sorted(journal.project.roots()) {
+        if journal.reason_not_to_scan().is_some()
+            || before.starts() != sorted(journal.project.roots())
+        {
             return Ok(Recorded::default());
         }
         let Scan { snapshot: after, clock, .. } =
@@ -40,7 +43,7 @@ impl Lock {
             processes.iter().map(|it| it.writes.start()).min().map(|start| clock.earlier(start));
         let comparison = Comparison { before, after: &after, began: began.as_ref() };
         let mut observed = comparison.changes(&HashSet::new()).0;
-        journal.discount_steps(&mut observed, own.last_step)?;
+        journal.subtract_logged_changes(&mut observed, own.last_step)?;
 
         let own = Evidence::of_paths(Vec::new(), WriteLog::default());
         let parties = Parties { own, background: processes, others: Vec::new() };
@@ -64,10 +67,10 @@ impl Lock {
             }
             Ok((step, saved.replace(db, after)?))
         })?;
-        journal.remember(saved);
+        journal.cache_snapshot(saved);
         drop(scanning);
         if let Some(step) = &step {
-            _ = self.trim(step);
+            _ = self.enforce_cap(step);
         }
         Ok(found.into_recorded(step.map(|step| step.id)))
     }
@@ -86,11 +89,11 @@ impl Journal {
     /// request files, each of which its Belay removes after catching up.
     pub fn request_catch_up(&self) -> Result<Vec<PathBuf>, Error> {
         let sql = "SELECT DISTINCT process FROM gaps JOIN steps ON id = step WHERE reason = ?";
-        let followers: Vec<i32> = self.store.read(|db| {
+        let processes: Vec<i32> = self.store.read(|db| {
             db.prepare(sql)?.query_map([GapReason::StillRunning], |row| row.get(0))?.collect()
         })?;
         let requests =
-            followers.into_iter().filter(|&it| log::is_alive(it)).map(|it| self.request_to(it));
+            processes.into_iter().filter(|&it| log::is_alive(it)).map(|it| self.request_to(it));
         Ok(requests.filter(|request| fs::File::create(request).is_ok()).collect())
     }
 
@@ -107,7 +110,11 @@ impl Journal {
     /// Removes from `observed` what the steps after `last_step` have already recorded. A path that
     /// a file tool, a rewind or another Belay's command changed is compared with the state that
     /// this step left.
-    fn discount_steps(&self, observed: &mut Vec<Observed>, last_step: i64) -> Result<(), Error> {
+    fn subtract_logged_changes(
+        &self,
+        observed: &mut Vec<Observed>,
+        last_step: i64,
+    ) -> Result<(), Error> {
         let since = self.store.read(|db| log::changes(db, "s.id > ?", [last_step]))?;
         let since = since.iter().map(|it| &it.change).filter(|change| !change.doubt.is_exempt());
         let left = HashMap::<&Path, &Change>::from_iter(since.map(|it| (&*it.path, it)));

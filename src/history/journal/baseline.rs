@@ -42,7 +42,7 @@ impl Journal {
             if hops.is_empty() {
                 continue;
             }
-            let now = disk.look(&path);
+            let now = disk.read(&path);
             let (before, overlap) = self.without(&now, &hops)?;
             let is_same = before.state == now.state && now.state.gap().is_none();
             if is_same || !(before.state.is_leaf() || now.state.is_leaf()) {

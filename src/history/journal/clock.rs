@@ -60,7 +60,7 @@ impl Clock {
 
     /// The start of the scan by the clock of `device`. A file on that device with an earlier time
     /// has not been touched since the scan began.
-    pub fn on(&self, device: u64) -> Nanos {
+    pub fn start_on(&self, device: u64) -> Nanos {
         let own = self.readings.iter().find(|reading| reading.0 == device);
         own.map_or(self.readings[0].1 - Self::MARGIN, |reading| reading.1)
     }

@@ -103,7 +103,7 @@ impl Comparison<'_> {
     /// Whether what is now at `path` was created before the action. `None` if that is not known.
     pub fn predates_action(&self, path: &Path) -> Option<bool> {
         let metadata = path.symlink_metadata().ok()?;
-        Some(birth(&metadata)? < self.began?.on(metadata.dev()))
+        Some(birth(&metadata)? < self.began?.start_on(metadata.dev()))
     }
 
     /// Makes [`State::Opaque`] the uncaptured paths that a rewind can take back without a copy:
@@ -160,7 +160,10 @@ fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<
             if is_watched {
                 let inside = inside.clone().or_else(|| Some(path.clone()));
                 folders.push((path.clone(), old.listing, new.listing, inside));
-            } else if old.listing.or(new.listing).is_some() && !old.hides() && !new.hides() {
+            } else if old.listing.or(new.listing).is_some()
+                && !old.may_have_unknown_children()
+                && !new.may_have_unknown_children()
+            {
                 folders.push((path.clone(), old.listing, new.listing, None));
             }
             // For a watched folder, only the mode is compared. Its entries show every other change.
@@ -210,7 +213,7 @@ impl<'a> Side<'a> {
 
     /// Whether the path may have uncaptured paths below it, which therefore cannot be taken as
     /// absent.
-    fn hides(&self) -> bool {
+    fn may_have_unknown_children(&self) -> bool {
         self.state.gap().is_some() && (self.stamp.is_folder() || self.stamp == Stamp::default())
     }
 }

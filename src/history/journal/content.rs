@@ -47,7 +47,12 @@ impl Journal {
     }
 
     /// Makes sure that the store has an intact copy of `version`.
-    pub(super) fn keep(&self, path: &Path, version: &Version, secret: bool) -> Result<(), Error> {
+    pub(super) fn store_version(
+        &self,
+        path: &Path,
+        version: &Version,
+        secret: bool,
+    ) -> Result<(), Error> {
         let (Some(hash), store) = (version.state.hash(), &self.store) else { return Ok(()) };
         match (&version.body, self.load(path, version)?) {
             (Body::Stored, _) => self.verify(path, version),

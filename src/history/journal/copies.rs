@@ -23,26 +23,27 @@ pub fn trace(
     let originals = originals(observed, comparison);
     let is_agents = |source: &&Source| source.path.ancestors().any(|it| made_outside.contains(it));
     let (own_sources, sources): (Vec<_>, Vec<_>) = evidence.sources.iter().partition(is_agents);
-    let (told, told_own) = (Told::of(&sources, evidence), Told::of(&own_sources, evidence));
+    let (named, named_own) =
+        (NamedSources::of(&sources, evidence), NamedSources::of(&own_sources, evidence));
     for Observed { change, .. } in observed.iter_mut() {
         let Some(hash) = new_content(change) else { continue };
-        let told = told.source(&change.path);
+        let named = named.source(&change.path);
         // Equal content elsewhere in the project may itself be only a copy of what was moved here.
-        let is_from_outside = told
+        let is_from_outside = named
             .as_ref()
-            .is_some_and(|told| comparison.before.entry(told).is_none() && !told.exists());
-        change.source = originals.get(&hash).filter(|_| !is_from_outside).cloned().or(told);
+            .is_some_and(|named| comparison.before.entry(named).is_none() && !named.exists());
+        change.source = originals.get(&hash).filter(|_| !is_from_outside).cloned().or(named);
     }
 
-    let losses = Losses::among(observed, comparison, &sources);
+    let removals = Removals::among(observed, comparison, &sources);
     for Observed { change, old, new } in observed {
         if new_content(change).is_none_or(|hash| originals.contains_key(&hash)) {
             continue;
         }
-        let is_agents = told_own.source(&change.path).is_some();
-        let has_arrived = old.inode != new.inode && !losses.restorable.contains(&new.inode);
-        if losses.identities.contains(&new.identity())
-            || (losses.has_vanished && !change.transition.from.is_leaf())
+        let is_agents = named_own.source(&change.path).is_some();
+        let has_arrived = old.inode != new.inode && !removals.restorable.contains(&new.inode);
+        if removals.identities.contains(&new.identity())
+            || (removals.has_vanished && !change.transition.from.is_leaf())
             || (has_arrived && !is_agents && came_from_elsewhere(&change.path, comparison))
         {
             change.doubt = Doubt::MaybeMoved;
@@ -51,7 +52,7 @@ pub fn trace(
 }
 
 /// The sources that a command's text names, arranged for looking up the source of a written path.
-struct Told<'a> {
+struct NamedSources<'a> {
     /// The source of each destination.
     copied: HashMap<&'a Path, &'a Path>,
     /// The sources that have no destination.
@@ -60,7 +61,7 @@ struct Told<'a> {
     evidence: &'a Evidence,
 }
 
-impl<'a> Told<'a> {
+impl<'a> NamedSources<'a> {
     fn of(sources: &[&'a Source], evidence: &'a Evidence) -> Self {
         let copied =
             sources.iter().rev().filter_map(|it| Some((it.destination.as_deref()?, &*it.path)));
@@ -140,7 +141,7 @@ fn originals(observed: &[Observed], comparison: Comparison<'_>) -> HashMap<Hash,
 }
 
 /// The files whose content a step removed or replaced.
-struct Losses {
+struct Removals {
     /// The inodes of the files that a rewind can put back.
     restorable: HashSet<u64>,
     /// The identities of the files that a rewind cannot put back.
@@ -150,11 +151,11 @@ struct Losses {
     has_vanished: bool,
 }
 
-impl Losses {
+impl Removals {
     fn among(observed: &[Observed], comparison: Comparison<'_>, sources: &[&Source]) -> Self {
         let restorable = observed.iter().filter(|it| it.change.transition.from.hash().is_some());
         let is_lost =
-            |it: &&Observed| it.change.transition.from.gap().is_some_and(GapReason::is_precious);
+            |it: &&Observed| it.change.transition.from.gap().is_some_and(GapReason::may_be_needed);
         let lost = || observed.iter().filter(is_lost);
         let traced = observed.iter().filter_map(|it| it.change.source.as_deref());
         let traced = HashSet::<&Path>::from_iter(traced.flat_map(Path::ancestors));

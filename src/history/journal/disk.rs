@@ -116,7 +116,7 @@ impl<'a> Disk<'a> {
 
     /// Reads what is at `path`. The path counts as absent if it leads through a link, or if only
     /// another spelling of it exists.
-    pub fn look(&mut self, path: &Path) -> Version {
+    pub fn read(&mut self, path: &Path) -> Version {
         if !self.may_exist(path) {
             return State::Absent.into();
         }
@@ -132,17 +132,17 @@ impl<'a> Disk<'a> {
     /// If that step removed the owner's read permission, the path is made readable for as long as
     /// this view exists. So read a folder before the paths in it. If `expected` is opaque, whatever
     /// exists at the path is assumed to match.
-    pub fn look_for(&mut self, path: &Path, expected: &State) -> Version {
+    pub fn read_expecting(&mut self, path: &Path, expected: &State) -> Version {
         match (expected, self.stamp(path)) {
             (State::Opaque { .. }, Some(_)) => return expected.clone().into(),
             (&(State::File { mode, .. } | State::Folder { mode }), Some(stamp))
                 if mode == stamp.permissions() =>
             {
-                self.access.open(path, stamp);
+                self.access.make_readable(path, stamp);
             }
             _ => {}
         }
-        self.look(path)
+        self.read(path)
     }
 
     pub fn stamp(&mut self, path: &Path) -> Option<Stamp> {

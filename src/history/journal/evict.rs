@@ -23,7 +23,7 @@ impl Lock {
     ///
     /// Never evicted are the step `latest`, the turns that it rewound, the latest turn, and the
     /// current turn of each running Belay.
-    pub(super) fn trim(&self, latest: &Step) -> Result<(), Error> {
+    pub(super) fn enforce_cap(&self, latest: &Step) -> Result<(), Error> {
         let (store, cap) = (&self.journal.store, self.journal.limits.max_store);
         let (size, swept) =
             (store.size()?, store.read(|db| Counter::SweptSize.get(db))?.unsigned_abs());
@@ -56,13 +56,13 @@ impl Lock {
 
 impl Journal {
     /// Deletes this project's stored secrets that are older than [`RETENTION`].
-    pub(super) fn expire_own(&self) {
+    pub(super) fn remove_expired_secrets(&self) {
         self.store.secrets().remove_older_than(RETENTION, |_| true);
     }
 
     /// Deletes the expired secrets of every project, since some projects are never opened again.
     /// Also deletes expired parked folders and unfinished copies.
-    pub(super) fn expire_all(&self) {
+    pub(super) fn remove_all_expired(&self) {
         for store in fs::read_dir(self.store.stores()).into_iter().flatten().flatten() {
             Objects::secrets_in(&store.path()).remove_older_than(RETENTION, |_| true);
         }
@@ -82,7 +82,7 @@ fn starts_turn(db: &Connection, step: &Step) -> Sql<bool> {
 #[derive(Default)]
 struct Contents {
     /// How many changes and snapshot entries use each hash.
-    users: HashMap<Hash, usize>,
+    references: HashMap<Hash, usize>,
     /// The size of each large file.
     large: HashMap<Hash, u64>,
     /// The large files to remove once the database no longer names them.
@@ -95,7 +95,7 @@ impl Contents {
         let of_snapshot =
             HashSet::<Hash>::from_iter(Snapshot::load(db, SnapshotSlot::Tree)?.hashes());
         for &hash in of_snapshot.iter().chain(&hashes_of(db, StepId(i64::MIN), StepId(i64::MAX))?) {
-            *self.users.entry(hash).or_default() += 1;
+            *self.references.entry(hash).or_default() += 1;
         }
         let mut sizes: Vec<(Hash, u64)> = db
             .prepare("SELECT hash, length(bytes) FROM blobs")?
@@ -103,7 +103,7 @@ impl Contents {
             .collect::<Sql<_>>()?;
         sizes.extend(self.large.clone());
         for (hash, _) in &sizes {
-            if !self.users.contains_key(hash) {
+            if !self.references.contains_key(hash) {
                 self.delete(db, *hash)?;
             }
         }
@@ -115,7 +115,7 @@ impl Contents {
     }
 
     fn release(&mut self, db: &Connection, hash: Hash) -> Sql<()> {
-        let count = self.users.entry(hash).or_insert(1);
+        let count = self.references.entry(hash).or_insert(1);
         *count -= 1;
         if *count == 0 { self.delete(db, hash) } else { Ok(()) }
     }

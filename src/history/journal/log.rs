@@ -193,7 +193,7 @@ impl Step {
         commits.iter().try_for_each(|commit| insert.execute((self.id, commit)).map(drop))
     }
 
-    pub fn flip(&self, db: &Connection, flips: impl IntoIterator<Item = Flip>) -> Sql<()> {
+    pub fn add_flips(&self, db: &Connection, flips: impl IntoIterator<Item = Flip>) -> Sql<()> {
         // A change may have been evicted since the plan was made.
         let sql = "INSERT OR IGNORE INTO flips SELECT id, ?, ? FROM changes WHERE id = ?";
         let mut insert = db.prepare_cached(sql)?;
@@ -207,7 +207,7 @@ impl Step {
 
     /// Records the changes that this rewind left in effect. If this step undoes another rewind, it
     /// deletes that rewind's leftovers instead.
-    pub fn leave(&self, db: &Connection, leftovers: &[Leftover]) -> Sql<()> {
+    pub fn add_leftovers(&self, db: &Connection, leftovers: &[Leftover]) -> Sql<()> {
         if let Intent::Rewind { undoes: Some(undone) } = self.intent {
             return db.execute("DELETE FROM leftovers WHERE rewind = ?", [undone]).map(drop);
         }
@@ -255,7 +255,7 @@ fn origin(row: &Row<'_>) -> Sql<Origin> {
 pub fn mark(db: &Connection) -> Sql<Mark> {
     let sql = "SELECT max(coalesce((SELECT max(id) FROM steps), 0),
                           coalesce((SELECT max(mark) FROM evicted), 0), ?)";
-    db.query_row(sql, [Counter::Born.get(db)?], |row| row.get(0).map(Mark))
+    db.query_row(sql, [Counter::Created.get(db)?], |row| row.get(0).map(Mark))
 }
 
 /// The changes that meet the SQL `condition`, oldest first. In the condition, `c` is the change and

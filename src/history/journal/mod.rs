@@ -117,7 +117,7 @@ impl Journal {
             stopped: Arc::default(),
             root: Arc::new(lock::Root::open(project.root())),
         };
-        journal.expire_own();
+        journal.remove_expired_secrets();
         Ok(journal)
     }
 

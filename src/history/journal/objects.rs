@@ -58,7 +58,7 @@ impl Objects {
     pub fn put(&self, bytes: &[u8]) -> io::Result<()> {
         let mut temp = self.temp()?;
         temp.write_all(bytes)?;
-        self.keep(temp, Hash::of(bytes))
+        self.persist(temp, Hash::of(bytes))
     }
 
     /// Copies `file` into the folder, and returns the hash of the copy. Where the file system
@@ -69,7 +69,7 @@ impl Objects {
         fs::set_permissions(temp.path(), Permissions::from_mode(0o600))?;
         let copy = File::open(temp.path())?;
         let hash = Hash::of_stream(&copy, copy.metadata()?.len())?;
-        self.keep(temp, hash).map(|()| hash)
+        self.persist(temp, hash).map(|()| hash)
     }
 
     /// Hard-links the file for `hash` from `other`, if `other` has one. The file keeps its mtime,
@@ -102,7 +102,7 @@ impl Objects {
         NamedTempFile::new_in(&self.folder)
     }
 
-    fn keep(&self, temp: NamedTempFile, hash: Hash) -> io::Result<()> {
+    fn persist(&self, temp: NamedTempFile, hash: Hash) -> io::Result<()> {
         temp.as_file().sync_all()?;
         temp.persist(self.path(hash))?;
         File::open(&self.folder)?.sync_all()

@@ -211,7 +211,7 @@ impl GapReason {
     }
 
     /// Whether a path that has no copy for this reason may hold content that the user needs.
-    pub(super) fn is_precious(self) -> bool {
+    pub(super) fn may_be_needed(self) -> bool {
         self.is_loss() && !matches!(self, Self::Special | Self::Repository)
     }
 }

@@ -79,7 +79,8 @@ fn copy_rows(conversation: &str, source: &Connection, target: &Connection) -> Sq
         target.query_row("SELECT coalesce(max(id), 0) FROM changes", [], |row| row.get(0))?;
     let steps = "(SELECT id FROM steps WHERE conversation = ?1 AND open IS NULL)";
     let changes = format!("(SELECT id FROM changes WHERE step IN {steps})");
-    // Each table with the rows that belong to the conversation, and whether it starts with a change's id.
+    // Each table, the condition for the conversation's rows, and whether the first column is a
+    // change's id.
     for (table, condition, is_renumbered) in [
         ("steps", format!("id IN {steps}"), false),
         ("changes", format!("id IN {changes}"), true),
@@ -103,5 +104,5 @@ fn copy_rows(conversation: &str, source: &Connection, target: &Connection) -> Sq
         }
     }
     // The conversation's marks must not seem to be from a store that was lost.
-    Counter::Born.set(target, Counter::Born.get(target)?.min(Counter::Born.get(source)?))
+    Counter::Created.set(target, Counter::Created.get(target)?.min(Counter::Created.get(source)?))
 }

@@ -12,7 +12,7 @@ const SIZE: u64 = 2 << 20;
 
 impl Journal {
     /// Creates the reserve file, unless it exists or the disk is nearly full.
-    pub(super) fn keep_reserve(&self) {
+    pub(super) fn ensure_reserve(&self) {
         let file = self.reserve();
         if !file.exists() && !has_less_room(self.folder(), 4 * SIZE) {
             _ = fs::File::create(file)

@@ -17,7 +17,7 @@ use super::state::{Hash, State, Transition};
 use super::{Journal, LeftReason, StepId};
 
 /// A folder has at least these permissions while its entries are written.
-const WORKABLE: u32 = 0o700;
+const OWNER_ACCESS: u32 = 0o700;
 
 impl From<io::Error> for LeftReason {
     fn from(error: io::Error) -> Self {
@@ -97,7 +97,7 @@ impl<'a> Restorer<'a> {
             if let State::Folder { mode } = transition.from {
                 // If the mode cannot be set, the writes in the folder fail too, and those failures
                 // are reported.
-                _ = set_folder_mode(path, mode | WORKABLE);
+                _ = set_folder_mode(path, mode | OWNER_ACCESS);
             }
         }
         self.run(0..self.tasks.len(), |task| task.transition.to.is_folder() && !task.is_late);
@@ -158,7 +158,7 @@ impl<'a> Restorer<'a> {
 
     /// Cleans up after a process was killed while it restored `changes`: removes the temp files,
     /// finishes half-made swaps of a file and a folder, and resets the modes of folders.
-    pub fn tidy(journal: &'a Journal, step: StepId, changes: &[Change]) {
+    pub fn clean_up_after_crash(journal: &'a Journal, step: StepId, changes: &[Change]) {
         let changes = changes.iter().map(|it| (it.path.clone(), it.transition.clone(), None));
         let mut restorer = Self::of(journal, step, changes.collect());
         let folders = restorer.tasks.iter().flat_map(|task| task.path.ancestors().skip(1));
@@ -173,7 +173,7 @@ impl<'a> Restorer<'a> {
             let Task { path, transition, .. } = &mut restorer.tasks[index];
             if transition.is_swap() && Stamp::at(path).is_none() {
                 transition.from = State::Absent;
-                _ = restorer.write_temp(index).and_then(|()| restorer.make(index));
+                _ = restorer.write_temp(index).and_then(|()| restorer.apply_task(index));
             }
         }
         for Task { path, transition, .. } in restorer.tasks.iter().rev() {
@@ -182,13 +182,13 @@ impl<'a> Restorer<'a> {
                 continue;
             };
             match (&transition.from, &transition.to) {
-                (&State::Folder { mode }, _) if now == mode | WORKABLE => {
+                (&State::Folder { mode }, _) if now == mode | OWNER_ACCESS => {
                     _ = set_folder_mode(path, mode)
                 }
                 // The folder is new, and still has the mode that `apply_task` created it with, less
                 // the umask.
                 (from, &State::Folder { mode })
-                    if !from.is_folder() && now & 0o777 & !(mode | WORKABLE) == 0 =>
+                    if !from.is_folder() && now & 0o777 & !(mode | OWNER_ACCESS) == 0 =>
                 {
                     _ = set_folder_mode(path, mode);
                 }
@@ -204,7 +204,7 @@ impl<'a> Restorer<'a> {
             let task = &self.tasks[index];
             let has_failed = task.group.is_some_and(|group| self.failed_groups.contains(&group));
             if task.result.is_none() && is_due(task) && !has_failed {
-                let result = self.make(index);
+                let result = self.apply_task(index);
                 self.finish(index, result);
             }
         }
@@ -225,7 +225,7 @@ impl<'a> Restorer<'a> {
 
     /// Changes one path, unless the path is no longer in the expected state. A folder gets its
     /// final mode at the end of [`Self::commit`].
-    fn make(&self, index: usize) -> Result<(), LeftReason> {
+    fn apply_task(&self, index: usize) -> Result<(), LeftReason> {
         let Task { path, transition: Transition { from, to }, temp, .. } = &self.tasks[index];
         // Check just before writing, so that the user has the least time to edit the file in
         // between.
@@ -245,7 +245,7 @@ impl<'a> Restorer<'a> {
                 if from.is_leaf() {
                     fs::remove_file(path)?;
                 }
-                DirBuilder::new().mode(mode & 0o777 | WORKABLE).create(path)?;
+                DirBuilder::new().mode(mode & 0o777 | OWNER_ACCESS).create(path)?;
             }
             (&State::Opaque { id, .. }, _) if from.is_absent() => {
                 let place = self.departures.get(&id).map(|&index| self.tasks[index].path.clone());
@@ -262,7 +262,7 @@ impl<'a> Restorer<'a> {
     }
 
     fn check(&self, path: &Path, expected: &State) -> Result<(), LeftReason> {
-        if !is_direct(path) {
+        if !has_real_ancestors(path) {
             return Err(LeftReason::OBSTRUCTED);
         }
         let is_as_expected = match (expected, Stamp::at(path)) {
@@ -270,7 +270,7 @@ impl<'a> Restorer<'a> {
             (State::Folder { .. }, stamp) => stamp.is_some_and(Stamp::is_folder),
             // A file that its owner may not read was compared when the rewind was prepared, so only
             // its mode is checked here.
-            (&State::File { mode, .. }, Some(stamp)) if super::access::is_closed(stamp) => {
+            (&State::File { mode, .. }, Some(stamp)) if super::access::denies_owner(stamp) => {
                 mode == stamp.permissions()
             }
             _ => self.journal.read_path(path).state == *expected,
@@ -286,7 +286,7 @@ impl<'a> Restorer<'a> {
         if !is_new {
             return Ok(());
         }
-        let is_usable = |folder: &&Path| is_real_folder(folder) && is_direct(folder);
+        let is_usable = |folder: &&Path| is_real_folder(folder) && has_real_ancestors(folder);
         let folder = path.ancestors().skip(1).find(is_usable).ok_or(LeftReason::OBSTRUCTED)?;
         let temp = temp.insert(folder.join(format!("{}{index}.tmp", self.temp_prefix)));
         match *to {
@@ -302,7 +302,8 @@ impl<'a> Restorer<'a> {
                         crate::project::copy_attributes(path, &file)?;
                     }
                 }
-                // A file system without modes gives every file the same one, and may refuse to set it.
+                // A file system without modes gives every file the same mode, and may refuse to set
+                // one.
                 if file.metadata()?.mode() & 0o7777 != mode {
                     file.set_permissions(Permissions::from_mode(mode))?;
                 }
@@ -315,7 +316,7 @@ impl<'a> Restorer<'a> {
 
 fn set_folder_mode(path: &Path, mode: u32) -> io::Result<()> {
     match Stamp::at(path) {
-        Some(now) if now.is_folder() && now.permissions() != mode && is_direct(path) => {
+        Some(now) if now.is_folder() && now.permissions() != mode && has_real_ancestors(path) => {
             fs::set_permissions(path, Permissions::from_mode(mode))
         }
         _ => Ok(()),
@@ -323,7 +324,7 @@ fn set_folder_mode(path: &Path, mode: u32) -> io::Result<()> {
 }
 
 /// Whether every ancestor of `path` is a folder, and none is a link.
-fn is_direct(path: &Path) -> bool {
+fn has_real_ancestors(path: &Path) -> bool {
     path.ancestors().skip(1).all(is_real_folder)
 }
 

@@ -97,8 +97,8 @@ impl Lock {
                 let step = Step::open(db, origin.clone(), Intent::Rewind { undoes: plan.undoes })?;
                 step.add(db, &changes, &[])?;
                 let of_writes = rewrites.values().flat_map(|it| &it.flips);
-                step.flip(db, of_writes.chain(&flips).chain(&plan.flips).copied())?;
-                step.leave(db, &leftovers)?;
+                step.add_flips(db, of_writes.chain(&flips).chain(&plan.flips).copied())?;
+                step.add_leftovers(db, &leftovers)?;
                 Ok(step)
             })
         })?;
@@ -116,7 +116,7 @@ impl Lock {
         let id = journal
             .with_reserve(|| self.close_rewind(&step, &unmade, false))
             .unwrap_or(Some(step.id));
-        _ = self.trim(&step);
+        _ = self.enforce_cap(&step);
         // Forget the cached git state, or the rewind's changes to git would be attributed to a
         // background process.
         journal.cache().git = None;
@@ -147,19 +147,22 @@ impl Lock {
         // Make readable the folders whose read permission a step removed, before the paths in them
         // are read.
         let folders = plan.paths.iter().filter(|(_, it)| it.now.state.is_folder());
-        folders.for_each(|(path, it)| _ = disk.look_for(path, &it.now.state));
+        folders.for_each(|(path, it)| _ = disk.read_expecting(path, &it.now.state));
         let listed = HashSet::<&PathBuf>::from_iter(plan.files.iter().map(|file| &file.path));
         let mut excluded = HashMap::new();
         for (path, rewrite) in &Selection::of(plan, choices, HashMap::new(), &mut disk).rewrites {
             let Rewrite { now, target, secret, group, implied, .. } = rewrite;
-            // Some mix of choices may clear the way for a path that the preview said was obstructed.
+            // The user's choices may unblock a path that the preview reported as obstructed. That
+            // path still stays, since the preview did not list it.
             if !implied && !listed.contains(path) {
                 excluded.extend(group.map(|it| (it, LeftReason::OBSTRUCTED)));
                 continue;
             }
-            let kept = match disk.look_for(path, &now.state).state == now.state {
+            let kept = match disk.read_expecting(path, &now.state).state == now.state {
                 true if now.state.hash() == target.state.hash() => Ok(()),
-                true => [now, target].iter().try_for_each(|it| journal.keep(path, it, *secret)),
+                true => {
+                    [now, target].iter().try_for_each(|it| journal.store_version(path, it, *secret))
+                }
                 false => Err(Error::Stale(path.clone())),
             };
             match kept {
@@ -219,9 +222,11 @@ impl Lock {
         let intended = self.journal.store.read(|db| log::changes(db, "s.id = ?", [step.id]))?;
         let intended = intended.into_iter().map(|logged| logged.change);
         let (git, mut files): (Vec<_>, Vec<_>) = intended.partition(|it| it.transition.is_git());
-        Restorer::tidy(&self.journal, step.id, &files);
+        Restorer::clean_up_after_crash(&self.journal, step.id, &files);
         let mut disk = Disk::new(&self.journal);
-        files.retain(|it| disk.look_for(&it.path, &it.transition.to).state != it.transition.to);
+        files.retain(|it| {
+            disk.read_expecting(&it.path, &it.transition.to).state != it.transition.to
+        });
         self.close_rewind(step, &[files, git].concat(), true).map(drop)
     }
 
@@ -243,7 +248,7 @@ impl Lock {
                 continue;
             }
             retracted.push(path);
-            let now = disk.look_for(path, &transition.from).state;
+            let now = disk.read_expecting(path, &transition.from).state;
             if now.is_absent() && transition.is_swap() {
                 let transition = Transition { from: transition.from.clone(), to: State::Absent };
                 corrections.push(Change { transition, ..change.clone() });

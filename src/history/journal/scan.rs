@@ -99,7 +99,7 @@ impl Journal {
                     path,
                     size: entry.stamp.size,
                     is_new: old.is_none(),
-                    kept: old.and_then(|old| old.state.hash()),
+                    previous_hash: old.and_then(|old| old.state.hash()),
                     staged,
                     is_secret,
                 });
@@ -132,7 +132,7 @@ struct Unread {
     /// Whether the previous snapshot had nothing at this path.
     is_new: bool,
     /// The hash that the previous snapshot had for this path. That content needs no new copy.
-    kept: Option<Hash>,
+    previous_hash: Option<Hash>,
     /// The hash that git has staged for this path. That content may be borrowed from the
     /// repository.
     staged: Option<(Hash, Arc<Checkout>)>,
@@ -186,7 +186,7 @@ impl<'a> Capture<'a> {
             files.sort_by_cached_key(|file| {
                 let listing = &self.snapshot.listings[&file.folder];
                 let tracking = listing.tracking(&file.path, &listing.entries[file.index]);
-                (file.kept.is_none(), tracking == Tracking::Ignored, file.size)
+                (file.previous_hash.is_none(), tracking == Tracking::Ignored, file.size)
             });
         }
         // Secrets are read first, so that copies of their new content are recognised in the other
@@ -218,7 +218,8 @@ impl<'a> Capture<'a> {
     fn has_room_for(&self, file: &Unread) -> bool {
         let cap = self.journal.limits.max_store;
         let is_users = self.pass == Pass::Before && file.is_new && !self.is_first;
-        file.kept.is_some() || self.used + file.size <= cap + if is_users { cap / 4 } else { 0 }
+        file.previous_hash.is_some()
+            || self.used + file.size <= cap + if is_users { cap / 4 } else { 0 }
     }
 
     /// Reads `files` into the snapshot. Returns the files that were not copied because they may be
@@ -274,7 +275,7 @@ impl<'a> Capture<'a> {
                     }
                     self.set(&file, Ok(hash)).secret = Some(Secret(Some(bytes)));
                 }
-                Ok((hash, _)) if file.kept == Some(hash) => {
+                Ok((hash, _)) if file.previous_hash == Some(hash) => {
                     self.used += if staged == Some(hash) { 0 } else { file.size };
                     self.set(&file, Ok(hash));
                 }
@@ -300,10 +301,11 @@ impl<'a> Capture<'a> {
     }
 
     fn is_copy_of_secret(&self, file: &Unread, hash: Hash, bytes: &[u8]) -> bool {
-        file.kept != Some(hash) && self.secrets.is_gained(bytes, || self.kept_content(file.kept?))
+        file.previous_hash != Some(hash)
+            && self.secrets.is_gained(bytes, || self.stored_content(file.previous_hash?))
     }
 
-    fn kept_content(&self, hash: Hash) -> Option<Vec<u8>> {
+    fn stored_content(&self, hash: Hash) -> Option<Vec<u8>> {
         let mut content = self.journal.store.blob(hash).ok()?;
         if content.is_none() {
             let Ok(()) = self.journal.borrowed().read(&[hash].into(), |_, bytes| {
@@ -323,7 +325,7 @@ impl<'a> Capture<'a> {
             && let Ok(hash) = hash_regular(&file.path, file.size)
             && stored.contains_key(&hash)
         {
-            self.used += if file.kept == Some(hash) { file.size } else { 0 };
+            self.used += if file.previous_hash == Some(hash) { file.size } else { 0 };
             self.set(file, Ok(hash));
         } else if self.has_room_for(file) && !has_less_room(store.folder(), file.size + SPARE_DISK)
         {

@@ -178,10 +178,10 @@ impl Snapshot {
 
     /// Loads the snapshot in `slot`. A listing that cannot be decoded is skipped, so its folder's
     /// content is unknown.
-    pub fn load(db: &Connection, shelf: SnapshotSlot) -> Sql<Self> {
+    pub fn load(db: &Connection, slot: SnapshotSlot) -> Sql<Self> {
         let mut query =
             db.prepare_cached("SELECT folder, entries FROM listings WHERE shelf = ?")?;
-        let (mut rows, mut listings) = (query.query([shelf as u8])?, HashMap::new());
+        let (mut rows, mut listings) = (query.query([slot as u8])?, HashMap::new());
         while let Some(row) = rows.next()? {
             if let Some(listing) = Listing::decode(row.get_ref(1)?) {
                 listings.insert(row.get::<_, StoredPath>(0)?.0, Arc::new(listing));
@@ -192,16 +192,16 @@ impl Snapshot {
 
     /// Replaces the snapshot in `slot` with this one. If the caller passes the slot's current
     /// snapshot as `stored`, only the differences are written. Returns whether any row changed.
-    pub fn save(&self, db: &Connection, shelf: SnapshotSlot, stored: Option<&Self>) -> Sql<bool> {
+    pub fn save(&self, db: &Connection, slot: SnapshotSlot, stored: Option<&Self>) -> Sql<bool> {
         let mut rows = 0;
         if let Some(stored) = stored {
             let mut delete =
                 db.prepare_cached("DELETE FROM listings WHERE shelf = ? AND folder = ?")?;
             for folder in stored.listings.keys().filter(|&folder| self.listing(folder).is_none()) {
-                rows += delete.execute((shelf as u8, path_bytes(folder)))?;
+                rows += delete.execute((slot as u8, path_bytes(folder)))?;
             }
         } else {
-            rows += db.execute("DELETE FROM listings WHERE shelf = ?", [shelf as u8])?;
+            rows += db.execute("DELETE FROM listings WHERE shelf = ?", [slot as u8])?;
         }
         let mut replace = db.prepare_cached("REPLACE INTO listings VALUES (?, ?, ?)")?;
         for (folder, listing) in &self.listings {
@@ -209,7 +209,7 @@ impl Snapshot {
                 |old: &Arc<Listing>| Arc::ptr_eq(old, listing) || old.entries == listing.entries;
             if !stored.and_then(|stored| stored.listing(folder)).is_some_and(same) {
                 let entries = codec::encode_listing(&listing.entries);
-                rows += replace.execute((shelf as u8, path_bytes(folder), entries))?;
+                rows += replace.execute((slot as u8, path_bytes(folder), entries))?;
             }
         }
         Ok(rows > 0)

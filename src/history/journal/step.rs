@@ -20,7 +20,7 @@ use super::log::{Change, Intent, Step};
 use super::snapshot::{Snapshot, SnapshotSlot};
 use super::state::Hash;
 use super::store::Sql;
-use super::tree::{Renewed, SCAN_LOCK, Saved};
+use super::tree::{Rescanned, SCAN_LOCK, SavedSnapshot};
 use super::walk::Pass;
 use super::{Doubt, Error, Evidence, Gap, GapReason, Journal, Lock, Origin, Reach, StepId};
 use crate::process::{self, WriteLog};
@@ -60,12 +60,12 @@ struct Notes {
 #[derive(Debug)]
 enum Before {
     Targets(Snapshot),
-    Tree { saved: Saved, clock: Option<Clock>, git: GitStates },
+    Tree { saved: SavedSnapshot, clock: Option<Clock>, git: GitStates },
     NotObserved,
 }
 
 impl Before {
-    fn tree(journal: &Journal, saved: Saved, clock: Option<Clock>) -> Self {
+    fn tree(journal: &Journal, saved: SavedSnapshot, clock: Option<Clock>) -> Self {
         Self::Tree { git: GitStates::read(journal, &saved.snapshot), saved, clock }
     }
 }
@@ -83,7 +83,7 @@ pub struct Recorded {
 impl Lock {
     /// Takes the snapshot before an action. The old content and the intent are durable on return.
     pub fn begin(self, origin: Origin, scope: Scope) -> Result<OpenStep, Error> {
-        self.journal.keep_reserve();
+        self.journal.ensure_reserve();
         let inbox = (scope == Scope::Tree).then(|| Inbox::open(&self.journal));
         let (step, before) = match scope {
             Scope::Paths(targets) => self.begin_paths(origin, &targets)?,
@@ -108,10 +108,11 @@ impl Lock {
 
     fn begin_tree(&self, origin: Origin) -> Result<(Step, Before), Error> {
         let journal = &self.journal;
-        let scanning = journal.refusal().is_none().then(|| journal.wait_to_scan()).transpose()?;
-        let renewed = scanning.as_ref().map(|scanning| journal.renew(scanning)).transpose()?;
-        let before = match renewed {
-            Some(Ok(Renewed { saved, clock })) => Before::tree(journal, saved, Some(clock)),
+        let scanning =
+            journal.reason_not_to_scan().is_none().then(|| journal.wait_to_scan()).transpose()?;
+        let rescanned = scanning.as_ref().map(|scanning| journal.rescan(scanning)).transpose()?;
+        let before = match rescanned {
+            Some(Ok(Rescanned { saved, clock })) => Before::tree(journal, saved, Some(clock)),
             _ => Before::NotObserved,
         };
         Ok((self.open(origin, &before)?, before))
@@ -133,7 +134,7 @@ impl Lock {
         let before = self.journal.store.read(|db| {
             Ok(match step.intent {
                 Intent::Tree => {
-                    let saved = cached.map_or_else(|| Saved::load(db), Ok)?;
+                    let saved = cached.map_or_else(|| SavedSnapshot::load(db), Ok)?;
                     Before::Tree { saved, clock: None, git: GitStates::default() }
                 }
                 _ => Before::Targets(Snapshot::load(db, SnapshotSlot::Targets)?),
@@ -157,7 +158,7 @@ impl Lock {
         before: &Before,
         notes: &mut Notes,
     ) -> Result<Recorded, Error> {
-        let (journal, mut renewal) = (&self.journal, None);
+        let (journal, mut to_save) = (&self.journal, None);
         let mut found = match before {
             Before::Targets(before) => {
                 let after = &journal.scan(&before.starts(), before, Pass::After)?.snapshot;
@@ -177,7 +178,7 @@ impl Lock {
                 let git_now = GitStates::read(journal, &after);
                 found.add_git(git, &git_now, &notes.parties);
                 journal.cache().git = Some(git_now);
-                renewal = Some((saved, Arc::new(after), scanning));
+                to_save = Some((saved, Arc::new(after), scanning));
                 found
             }
             Before::NotObserved if notes.parties.own.reach == Reach::Nothing => Findings::default(),
@@ -195,7 +196,7 @@ impl Lock {
         let commit = |db: &_| {
             step.add(db, &found.changes, &found.gaps)?;
             step.add_commits(db, &found.commits)?;
-            let saved = renewal.as_ref().map(|(saved, after, _)| saved.replace(db, after.clone()));
+            let saved = to_save.as_ref().map(|(saved, after, _)| saved.replace(db, after.clone()));
             Snapshot::default().save(db, SnapshotSlot::Targets, None)?;
             db.execute("DELETE FROM expected WHERE true", [])?;
             Ok((step.close(db, branch.as_deref())?, saved.transpose()?))
@@ -207,7 +208,7 @@ impl Lock {
         if let Some(saved) = saved {
             // After a crash, the snapshot may have come from the store without a check for missing
             // content, so it is not cached.
-            journal.remember(saved.filter(|_| !notes.crashed));
+            journal.cache_snapshot(saved.filter(|_| !notes.crashed));
         }
         if !notes.crashed && !found.changes.is_empty() {
             journal.announce_to_all_but(notes.inbox.as_ref(), &notes.parties.own);
@@ -269,7 +270,7 @@ impl OpenStep {
         let _scanning = lock.journal.store.lock(SCAN_LOCK)?;
         let before = match before {
             Before::Tree { clock, .. } => {
-                Before::tree(&lock.journal, lock.journal.latest()?, clock)
+                Before::tree(&lock.journal, lock.journal.stored_snapshot()?, clock)
             }
             _ => Before::NotObserved,
         };
@@ -283,7 +284,7 @@ impl OpenStep {
         let recorded = self.lock.record(&self.step, &self.before, &mut self.notes)?;
         // A failed eviction loses nothing: the step is already recorded, and the next step evicts
         // again.
-        _ = self.lock.trim(&self.step);
+        _ = self.lock.enforce_cap(&self.step);
         Ok(recorded)
     }
 }

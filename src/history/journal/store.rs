@@ -256,7 +256,7 @@ pub fn used_size(db: &Connection) -> Sql<u64> {
 #[derive(Clone, Copy)]
 pub enum Counter {
     /// When the store was created. An earlier mark is from another store.
-    Born,
+    Created,
     /// The id of the latest step that was opened.
     LastId,
     /// Rises whenever the stored snapshot of the project changes, so that a process can tell
@@ -271,7 +271,7 @@ pub enum Counter {
 impl Counter {
     fn key(self) -> &'static str {
         match self {
-            Self::Born => "born",
+            Self::Created => "born",
             Self::LastId => "last_id",
             Self::Generation => "generation",
             Self::SweptSize => "swept_size",

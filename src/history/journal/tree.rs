@@ -55,23 +55,23 @@ pub struct Cache {
     /// The paths outside the project that the agent's commands wrote, such as temp files.
     pub made_outside: HashSet<PathBuf>,
     /// The snapshot that this process took last. Another process may have stored a newer one.
-    pub latest: Option<Saved>,
+    pub latest: Option<SavedSnapshot>,
     /// Why the project is not scanned, if it took a whole scan to find that out. The reason stands
     /// until the process ends.
-    refusal: Option<String>,
+    reason_not_to_scan: Option<String>,
 }
 
 /// A snapshot of the project that was saved. It equals the stored snapshot for as long as
 /// [`Counter::Generation`] equals `generation`.
 #[derive(Debug, Clone)]
-pub struct Saved {
+pub struct SavedSnapshot {
     pub snapshot: Arc<Snapshot>,
     generation: i64,
     /// The last step that had begun when the snapshot was taken.
     pub last_step: i64,
 }
 
-impl Saved {
+impl SavedSnapshot {
     pub fn load(db: &Connection) -> Sql<Self> {
         let snapshot = Arc::new(Snapshot::load(db, SnapshotSlot::Tree)?);
         Ok(Self {
@@ -101,8 +101,8 @@ impl Saved {
 }
 
 /// A snapshot of the project that has just been taken and saved.
-pub struct Renewed {
-    pub saved: Saved,
+pub struct Rescanned {
+    pub saved: SavedSnapshot,
     pub clock: Clock,
 }
 
@@ -112,8 +112,8 @@ impl Journal {
     pub fn warm(&self) -> Result<Coverage, Error> {
         self.check_place()?;
         self.recover_if_idle()?;
-        self.expire_all();
-        if let Some(why) = self.refusal() {
+        self.remove_all_expired();
+        if let Some(why) = self.reason_not_to_scan() {
             return Ok(Coverage::FileToolsOnly(why));
         }
         let scanning = self.wait_to_scan()?;
@@ -121,21 +121,21 @@ impl Journal {
         if self.store.read(Step::unfinished)?.is_some_and(|step| step.intent == Intent::Tree) {
             return Ok(Coverage::Whole);
         }
-        Ok(self.renew(&scanning)?.map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
+        Ok(self.rescan(&scanning)?.map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
     }
 
     /// Why the project must not be scanned as a whole. `None` if it may be.
-    pub(super) fn refusal(&self) -> Option<String> {
+    pub(super) fn reason_not_to_scan(&self) -> Option<String> {
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
-        let is_vast = |root: &&PathBuf| {
+        let holds_home_or_root = |root: &&PathBuf| {
             *root == Path::new("/") || home.as_ref().is_some_and(|home| home.starts_with(root))
         };
         if !self.limits.observe {
             Some("observing is turned off".to_owned())
-        } else if let Some(root) = self.project.roots().iter().find(is_vast) {
+        } else if let Some(root) = self.project.roots().iter().find(holds_home_or_root) {
             Some(format!("{} is or holds a home or root folder", root.display()))
         } else {
-            self.cache().refusal.clone()
+            self.cache().reason_not_to_scan.clone()
         }
     }
 
@@ -151,11 +151,13 @@ impl Journal {
 
     /// What the latest snapshot of this process does not cover, sorted by path.
     pub fn uncovered(&self) -> Vec<Uncovered> {
-        let Some(Saved { snapshot, .. }) = self.cache().latest.clone() else { return Vec::new() };
+        let Some(SavedSnapshot { snapshot, .. }) = self.cache().latest.clone() else {
+            return Vec::new();
+        };
         // A listing without rules is part of a folder that is itself uncovered.
         let entries = snapshot.entries().filter(|(_, listing, _)| listing.rules.is_some());
         let mut uncovered = Vec::from_iter(entries.filter_map(|(folder, listing, entry)| {
-            let reason = entry.state.gap().filter(|reason| reason.is_precious())?;
+            let reason = entry.state.gap().filter(|reason| reason.may_be_needed())?;
             let path = folder.join(&entry.name);
             Some(Uncovered { tracking: listing.tracking(&path, entry), path, reason })
         }));
@@ -165,37 +167,37 @@ impl Journal {
 
     /// Scans the project and saves the snapshot. The inner error says why the project is not
     /// scanned.
-    pub(super) fn renew(&self, _scanning: &FileLock) -> Result<Result<Renewed, String>, Error> {
-        if let Some(why) = self.refusal() {
+    pub(super) fn rescan(&self, _scanning: &FileLock) -> Result<Result<Rescanned, String>, Error> {
+        if let Some(why) = self.reason_not_to_scan() {
             return Ok(Err(why));
         }
-        let latest = self.latest()?;
+        let latest = self.stored_snapshot()?;
         let Scan { snapshot, clock, is_complete } =
             self.scan(self.project.roots(), &latest.snapshot, Pass::Before)?;
         if !is_complete {
             let why = format!("the project has more than {MAX_ENTRIES} files");
-            return Ok(Err(self.cache().refusal.insert(why).clone()));
+            return Ok(Err(self.cache().reason_not_to_scan.insert(why).clone()));
         }
         let saved = self.store.write(|db| latest.replace(db, Arc::new(snapshot)))?;
-        self.remember(saved.clone());
+        self.cache_snapshot(saved.clone());
         let deleted = || "the store was deleted during the snapshot".to_owned();
-        Ok(saved.map(|saved| Renewed { saved, clock }).ok_or_else(deleted))
+        Ok(saved.map(|saved| Rescanned { saved, clock }).ok_or_else(deleted))
     }
 
-    pub(super) fn remember(&self, saved: Option<Saved>) {
+    pub(super) fn cache_snapshot(&self, saved: Option<SavedSnapshot>) {
         self.cache().latest = saved;
     }
 
     /// The stored snapshot, if this process has it cached. Only a cached snapshot has the content
     /// of secrets.
-    pub(super) fn cached(&self) -> Result<Option<Saved>, Error> {
+    pub(super) fn cached(&self) -> Result<Option<SavedSnapshot>, Error> {
         let generation = self.store.read(|db| Counter::Generation.get(db))?;
         Ok(self.cache().latest.clone().filter(|cached| cached.generation == generation))
     }
 
     /// The stored snapshot of the project. A file whose content is neither stored nor borrowed any
     /// more is marked as [`GapReason::Lost`].
-    pub(super) fn latest(&self) -> Result<Saved, Error> {
+    pub(super) fn stored_snapshot(&self) -> Result<SavedSnapshot, Error> {
         if let Some(cached) = self.cached()? {
             return Ok(cached);
         }
@@ -206,7 +208,7 @@ impl Journal {
             self.store.write(|db| Counter::Generation.advance(db))?;
             borrowed.release_orphans();
         }
-        let stored = self.store.read(Saved::load)?;
+        let stored = self.store.read(SavedSnapshot::load)?;
         let not_copied = self.store.lacking(stored.snapshot.hashes())?;
         let gone: HashSet<_> = &not_copied - &borrowed.holding(&not_copied);
         if gone.is_empty() {
@@ -220,8 +222,8 @@ impl Journal {
                 }
             }
         }
-        let mended = self.store.write(|db| stored.replace(db, Arc::new(snapshot)))?;
-        Ok(mended.unwrap_or(stored))
+        let updated = self.store.write(|db| stored.replace(db, Arc::new(snapshot)))?;
+        Ok(updated.unwrap_or(stored))
     }
 
     pub(super) fn cache(&self) -> MutexGuard<'_, Cache> {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::fs::FileType;
 
-use super::access::{Access, is_closed};
+use super::access::{Access, denies_owner};
 use super::clock::Clock;
 use super::disk::{irregular_state, is_absence};
 use super::rebuilt::is_rebuilt;
@@ -150,7 +150,7 @@ impl<'a> Walk<'a> {
         for (name, metadata) in found {
             while olds.next_if(|old| old.name < name).is_some() {}
             let old = olds.next_if(|old| old.name == name);
-            if old.is_none() && self.is_foreign(&folder.join(&name)) {
+            if old.is_none() && self.is_omitted(&folder.join(&name)) {
                 continue;
             }
             let left_out = match &rules {
@@ -212,7 +212,7 @@ impl<'a> Walk<'a> {
 
     /// Whether `path` is omitted from its folder's listing: it is Belay's own data, or it is a
     /// start of the walk, which has an entry of its own.
-    fn is_foreign(&self, path: &Path) -> bool {
+    fn is_omitted(&self, path: &Path) -> bool {
         let is = |other: &Path| other.as_os_str() == path.as_os_str();
         self.journal.project.is_private(path)
             || is(self.journal.store.stores())
@@ -228,8 +228,8 @@ impl<'a> Walk<'a> {
         left_out: Option<GapReason>,
     ) -> Entry {
         let stamp = Stamp::of(metadata);
-        if left_out.is_none() && is_closed(stamp) {
-            self.open_if_closed_by_action(&folder.join(&name), stamp, old);
+        if left_out.is_none() && denies_owner(stamp) {
+            self.make_readable_if_covered(&folder.join(&name), stamp, old);
         }
         let is_known = |old: &&Entry| match old.state {
             State::File { .. } => !old.racy && old.secret.as_ref().is_none_or(|it| it.0.is_some()),
@@ -248,13 +248,13 @@ impl<'a> Walk<'a> {
             }
             _ => UNREAD,
         };
-        let racy = stamp.changed.max(stamp.modified) >= self.clock.on(metadata.dev());
+        let racy = stamp.changed.max(stamp.modified) >= self.clock.start_on(metadata.dev());
         Entry { name, state, stamp, racy, secret: known.and_then(|known| known.secret.clone()) }
     }
 
     /// Makes `path` readable for the scan if the journal could read it before, or if the action
     /// created it. A path that was unreadable from the start is left alone, and so is not covered.
-    fn open_if_closed_by_action(&self, path: &Path, stamp: Stamp, old: Option<&Entry>) {
+    fn make_readable_if_covered(&self, path: &Path, stamp: Stamp, old: Option<&Entry>) {
         let was_read = |old: &Entry| {
             old.state.hash().is_some()
                 || (old.state.is_folder() && self.previous.listing(path).is_some())
@@ -264,7 +264,7 @@ impl<'a> Walk<'a> {
             Pass::After => old.is_none_or(was_read),
         };
         if is_actions {
-            self.access.open(path, stamp);
+            self.access.make_readable(path, stamp);
         }
     }
 }

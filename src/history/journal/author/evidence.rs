@@ -122,7 +122,7 @@ impl Evidence {
     /// Whether, at the time of `write`, the party ran only programs that edit no source files, such
     /// as test runners and compilers.
     pub(super) fn is_testing(&self, write: &Write<'_>) -> bool {
-        self.reach == Reach::NoSources || write.is_amid_runners(&self.writes)
+        self.reach == Reach::NoSources || write.is_while_only_runners_wrote(&self.writes)
     }
 
     pub(super) fn fit(&self, write: &Write<'_>) -> Fit {
@@ -131,7 +131,7 @@ impl Evidence {
             return Fit::Impossible;
         }
         match write.could_come_from(&self.writes) {
-            true if is_named || write.is_all_of(&self.writes) => Fit::Certain,
+            true if is_named || write.accounts_for_bytes_in(&self.writes) => Fit::Certain,
             true if self.is_testing(write) && write.is_to_source() => {
                 let matches = write.matches_size(&self.writes, EDIT_SLACK);
                 if matches { Fit::Suggestive } else { Fit::Unlikely }
@@ -143,7 +143,7 @@ impl Evidence {
                 Fit::Suggestive
             }
             true => Fit::Possible(Reverse(self.writes.busy_time())),
-            false if !write.follows_any_of(&self.writes) => Fit::Impossible,
+            false if !write.is_after_activity_in(&self.writes) => Fit::Impossible,
             false if is_named => Fit::Overwritten,
             false => Fit::Unlikely,
         }

@@ -33,7 +33,7 @@ use super::{Doubt, Journal};
 
 /// A change that a command could have made is not doubted if the user had at most this long to make
 /// it instead.
-const BRIEF: Duration = Duration::from_secs(1);
+const MAX_AMBIGUOUS_TIME: Duration = Duration::from_secs(1);
 
 /// The evidence of everything that was at work during a step, except the user.
 #[derive(Debug, Default)]
@@ -54,9 +54,10 @@ impl Parties {
         observed: &[Observed],
         comparison: Comparison<'_>,
     ) -> Vec<Change> {
-        let judge = |it: &Observed| self.judge(&Write::to_file(journal, it, observed, comparison));
+        let doubt_of =
+            |it: &Observed| self.doubt_of(&Write::to_file(journal, it, observed, comparison));
         let mut verdicts: HashMap<&Path, _> =
-            observed.iter().map(|it| (it.change.path.as_path(), judge(it))).collect();
+            observed.iter().map(|it| (it.change.path.as_path(), doubt_of(it))).collect();
 
         // A rename writes no bytes, so its new path is the user's if its old path is.
         for Observed { change, .. } in observed {
@@ -91,7 +92,7 @@ impl Parties {
     }
 
     /// The doubt that `write` is the agent's. `None` if the write is known not to be the agent's.
-    pub fn judge(&self, write: &Write<'_>) -> Option<Doubt> {
+    pub fn doubt_of(&self, write: &Write<'_>) -> Option<Doubt> {
         let best = |parties: &[Evidence]| parties.iter().map(|it| it.fit(write)).max();
         let own = self.own.fit(write);
         match (best(&self.others).filter(|&other| other > own), own) {
@@ -102,7 +103,9 @@ impl Parties {
                 return Some(Doubt::Saved);
             }
             (_, Fit::Certain) => return Some(Doubt::None),
-            (_, Fit::Possible(busy)) if self.exposure(write, busy.0) <= BRIEF => {
+            (_, Fit::Possible(busy))
+                if self.ambiguous_time(write, busy.0) <= MAX_AMBIGUOUS_TIME =>
+            {
                 return Some(Doubt::None);
             }
             (_, Fit::Possible(_)) => return Some(Doubt::DuringCommand),
@@ -132,7 +135,7 @@ impl Parties {
     /// It is the command's whole duration for a deletion, which has no time, and under a test
     /// runner, which seldom writes files that git would list. Neither exception applies to an
     /// ignored file.
-    fn exposure(&self, write: &Write<'_>, busy: Duration) -> Duration {
+    fn ambiguous_time(&self, write: &Write<'_>, busy: Duration) -> Duration {
         let is_unusual = write.is_removal() || self.own.is_testing(write);
         if is_unusual && !write.is_ignored() { self.own.writes.duration() } else { busy }
     }

@@ -26,7 +26,7 @@ const DELAY_PER_BYTE: Nanos = 20;
 
 /// The smallest size for which a matching byte count is evidence. Smaller sizes match too often by
 /// chance.
-const TELLING_SIZE: u64 = 16;
+const MIN_DISTINCTIVE_SIZE: u64 = 16;
 
 /// One change to a file or to git's state, whose author is to be decided.
 pub struct Write<'a> {
@@ -121,7 +121,7 @@ impl<'a> Write<'a> {
 
     /// Whether `log` shows any bytes written before this write. For a copy or a write without a
     /// time, any activity counts.
-    pub(super) fn follows_any_of(&self, log: &WriteLog) -> bool {
+    pub(super) fn is_after_activity_in(&self, log: &WriteLog) -> bool {
         // A copy may share its source's blocks, and then takes no write.
         let is_copy = self.file.as_ref().is_some_and(|file| file.observed.change.source.is_some());
         self.time.filter(|_| !is_copy).map_or(log.was_active, |time| log.bytes_in(0..time) > 0)
@@ -134,7 +134,7 @@ impl<'a> Write<'a> {
     /// older than the log, the whole log up to the mtime counts.
     pub(super) fn could_come_from(&self, log: &WriteLog) -> bool {
         if self.time.is_none() {
-            return self.follows_any_of(log);
+            return self.is_after_activity_in(log);
         }
         let (near, wide) = (self.period(LEAD), self.period(BINARY_LEAD));
         let Some(file) = &self.file else { return log.bytes_in(wide) > 0 };
@@ -152,12 +152,12 @@ impl<'a> Write<'a> {
 
     /// Whether the bytes that `log` counts at the file's mtime match the file's size, or the total
     /// size of the files that changed at that moment.
-    pub(super) fn is_all_of(&self, log: &WriteLog) -> bool {
+    pub(super) fn accounts_for_bytes_in(&self, log: &WriteLog) -> bool {
         let (Some(time), Some(FileWrite { observed, all, .. })) = (self.time, &self.file) else {
             return false;
         };
         let wrote = |size: u64| {
-            size >= TELLING_SIZE
+            size >= MIN_DISTINCTIVE_SIZE
                 && log.wrote_just(size..size + 1 + size.min(512) / 64, self.period(LEAD))
         };
         let is_at_once = |other: &&Observed| {
@@ -178,7 +178,7 @@ impl<'a> Write<'a> {
     }
 
     /// Whether test runners were the only processes in `log` that wrote at the file's mtime.
-    pub(super) fn is_amid_runners(&self, log: &WriteLog) -> bool {
+    pub(super) fn is_while_only_runners_wrote(&self, log: &WriteLog) -> bool {
         self.is_timed() && !self.is_git() && log.is_by_runners(self.period(LEAD))
     }
 

@@ -180,7 +180,7 @@ impl Update<'_> {
     fn authorship(&self, key: &Path, time: Option<i64>) -> Option<Doubt> {
         // A file that is older than the step did not bring the change, as when a ref is deleted.
         let time = time.filter(|&time| time >= self.parties.own.writes.start());
-        self.parties.judge(&Write::to_git(key, time)).filter(|doubt| !doubt.needs_confirmation())
+        self.parties.doubt_of(&Write::to_git(key, time)).filter(|doubt| !doubt.needs_confirmation())
     }
 }
 

@@ -147,7 +147,7 @@ impl Route {
     }
 
     /// Makes changes again by reversing what the rewind that took them back wrote.
-    fn unrewind(&mut self, written: &Logged) {
+    fn reverse_rewind(&mut self, written: &Logged) {
         let (transition, flips) = (written.change.transition.reversed(), vec![written.flip(false)]);
         self.hops.push(Hop { transition, flips, is_reversal: true, ..Self::forward(written) });
     }
@@ -197,7 +197,7 @@ impl Routes {
                 let mut routes = Self::without(db, &condition, (conversation, turn))?;
                 let sql = format!("SELECT 1 FROM steps s WHERE {condition}");
                 if !db.prepare(&sql)?.exists((conversation, turn))? {
-                    routes.note_loss(db, conversation, None)?;
+                    routes.add_gaps_for_missing_steps(db, conversation, None)?;
                 }
                 Ok(routes)
             }
@@ -221,7 +221,7 @@ impl Routes {
     fn at(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
         let later = format!("{ACTIONS_OF} AND s.id > ?2");
         let mut routes = Self::with_gaps_of(db, &later, (conversation, mark.0))?;
-        routes.note_loss(db, conversation, Some(mark))?;
+        routes.add_gaps_for_missing_steps(db, conversation, Some(mark))?;
 
         let changes = log::changes(db, ACTIONS_OF, [conversation])?;
         for (path, changes) in by_path(&changes) {
@@ -234,9 +234,9 @@ impl Routes {
             // original steps, and none from a rewind's step.
             let is_usable =
                 |written: &Vec<Logged>| !written.iter().any(|it| it.change.transition.is_git());
-            match sole_rewind(db, path, &changes, &missing)?.filter(is_usable) {
+            match writes_of_sole_rewind(db, path, &changes, &missing)?.filter(is_usable) {
                 Some(written) => {
-                    written.iter().for_each(|logged| route.unrewind(logged));
+                    written.iter().for_each(|logged| route.reverse_rewind(logged));
                     missing.iter().for_each(|logged| route.flip(logged, true));
                 }
                 None => missing.iter().for_each(|logged| route.remake(logged)),
@@ -249,8 +249,8 @@ impl Routes {
     fn undo(db: &Connection, step: StepId) -> Sql<Self> {
         let mut routes = Self::with_gaps_of(db, "s.id = ?", [step])?;
         if !db.prepare("SELECT 1 FROM steps WHERE id = ?")?.exists([step])? {
-            let is_foreign = step.0 < Counter::Born.get(db)?;
-            let reason = if is_foreign { GapReason::Lost } else { GapReason::Evicted };
+            let predates_store = step.0 < Counter::Created.get(db)?;
+            let reason = if predates_store { GapReason::Lost } else { GapReason::Evicted };
             routes.gaps.push(Gap { path: None, reason });
             return Ok(routes);
         }
@@ -279,14 +279,19 @@ impl Routes {
 
     /// Adds a gap if reaching `mark` needs steps that were evicted, or that were in a store which
     /// has been deleted. `mark` is `None` for a turn of which the log has no step.
-    fn note_loss(&mut self, db: &Connection, conversation: &str, mark: Option<Mark>) -> Sql<()> {
+    fn add_gaps_for_missing_steps(
+        &mut self,
+        db: &Connection,
+        conversation: &str,
+        mark: Option<Mark>,
+    ) -> Sql<()> {
         let sql = "SELECT mark FROM evicted WHERE conversation = ?";
         let evicted = db.query_row(sql, [conversation], |row| row.get(0).map(Mark)).optional()?;
-        let born = Mark(Counter::Born.get(db)?);
+        let created = Mark(Counter::Created.get(db)?);
         if mark < evicted {
             self.gaps.push(Gap { path: None, reason: GapReason::Evicted });
         }
-        if mark.is_some_and(|mark| mark < born) {
+        if mark.is_some_and(|mark| mark < created) {
             self.gaps.push(Gap { path: None, reason: GapReason::Lost });
         }
         Ok(())
@@ -319,7 +324,7 @@ impl StepFacts {
         let lossy = "s.id >= ? AND (substr(before, 1, 1) = CAST('?' AS BLOB)
                                     OR c.id IN (SELECT change FROM leftovers WHERE NOT kept))";
         let is_loss = |logged: &Logged| match logged.change.transition.from {
-            State::Uncaptured(reason) => reason.is_precious(),
+            State::Uncaptured(reason) => reason.may_be_needed(),
             ref before => logged.change.secret && before.is_leaf(),
         };
         let changes = log::changes(db, lossy, [first])?.into_iter().filter(is_loss);
@@ -343,7 +348,7 @@ fn by_path(changes: &[Logged]) -> HashMap<&Path, Vec<&Logged>> {
 ///
 /// Reversing that write is more exact than making the changes again, because it also brings back
 /// any edit of the user's that the rewind overwrote.
-fn sole_rewind(
+fn writes_of_sole_rewind(
     db: &Connection,
     path: &Path,
     changes: &[&Logged],

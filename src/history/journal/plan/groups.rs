@@ -32,16 +32,16 @@ impl Groups {
                 groups.unite(&leaving.path, &arriving.path);
             }
         }
-        let mut disturbed = Vec::new();
+        let mut held_back = Vec::new();
         for database in databases(paths, disk) {
-            set_whole(&database, paths, hops, disk);
+            plan_as_unit(&database, paths, hops, disk);
             let changes =
                 |file| paths.get(file).is_some_and(|it| it.confirmed.version.state != it.now.state);
             if database.data_files().any(changes) {
                 if is_written_since(&database, paths, hops, disk) {
-                    disturbed.push((database.main.clone(), LeftReason::Overlap));
+                    held_back.push((database.main.clone(), LeftReason::Overlap));
                 } else if database.is_in_use() {
-                    disturbed.push((database.main.clone(), LeftReason::Unconfirmed(Doubt::InUse)));
+                    held_back.push((database.main.clone(), LeftReason::Unconfirmed(Doubt::InUse)));
                 }
             }
             database.sides.iter().for_each(|side| groups.unite(side, &database.main));
@@ -50,16 +50,16 @@ impl Groups {
         let mut numbers = HashMap::new();
         let mut number = |path: &Path| {
             let next = numbers.len();
-            *numbers.entry(groups.leader(path).to_owned()).or_insert(next)
+            *numbers.entry(groups.representative(path).to_owned()).or_insert(next)
         };
         paths.iter_mut().for_each(|(path, plan)| plan.group = number(path));
-        let disturbed =
-            HashMap::<_, _>::from_iter(disturbed.iter().map(|(main, why)| (number(main), why)));
+        let held_back =
+            HashMap::<_, _>::from_iter(held_back.iter().map(|(main, why)| (number(main), why)));
         let secret =
             HashSet::<usize>::from_iter(paths.values().filter(|it| it.secret).map(|it| it.group));
         for plan in paths.values_mut() {
             plan.secret = secret.contains(&plan.group);
-            if let Some(&why) = disturbed.get(&plan.group) {
+            if let Some(&why) = held_back.get(&plan.group) {
                 let changes = plan.confirmed.version.state != plan.now.state;
                 plan.careful =
                     Target { stop: changes.then(|| why.clone()), ..plan.now.clone().into() };
@@ -67,14 +67,14 @@ impl Groups {
         }
     }
 
-    fn leader<'a>(&'a self, path: &'a Path) -> &'a Path {
+    fn representative<'a>(&'a self, path: &'a Path) -> &'a Path {
         std::iter::successors(Some(path), |&it| self.0.get(it).map(PathBuf::as_path))
             .last()
             .unwrap_or(path)
     }
 
     fn unite(&mut self, a: &Path, b: &Path) {
-        let [a, b] = [a, b].map(|path| self.leader(path).to_owned());
+        let [a, b] = [a, b].map(|path| self.representative(path).to_owned());
         if a != b {
             self.0.insert(a, b);
         }
@@ -120,7 +120,7 @@ fn is_written_since(
 
 /// Plans each file of `database` to end up exactly as its last hop says, without merging. If one of
 /// the files cannot, none of them changes.
-fn set_whole(
+fn plan_as_unit(
     database: &Database,
     paths: &mut BTreeMap<PathBuf, PathPlan>,
     hops: &BTreeMap<&Path, Vec<&Hop>>,
@@ -139,7 +139,7 @@ fn set_whole(
             continue;
         }
         let plan =
-            paths.entry(file.clone()).or_insert_with(|| PathPlan::unchanged(disk.look(file)));
+            paths.entry(file.clone()).or_insert_with(|| PathPlan::unchanged(disk.read(file)));
         let stay = |stop: &LeftReason| {
             let is_affected = last.is_some_and(|hop| !hop.transition.is_context());
             Target { stop: is_affected.then(|| stop.clone()), ..plan.now.clone().into() }

@@ -61,7 +61,7 @@ impl Journal {
         let mut unrestored = Vec::new();
         for (path, it) in selection.unfinished.iter().map(|path| (path, &plan.paths[path])) {
             let planned = selection.rewrites.get(path).map(|it| it.target.clone());
-            let result = self.lines(path, &planned.unwrap_or_else(|| disk.look(path)));
+            let result = self.lines(path, &planned.unwrap_or_else(|| disk.read(path)));
             for state in it.earlier.iter().take(MAX_VERSIONS - unrestored.len()) {
                 let lines = self.lines(path, &state.clone().into());
                 unrestored.extend((!lines.is_subset(&result)).then(|| (&lines - &result, lines)));

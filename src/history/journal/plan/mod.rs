@@ -180,13 +180,13 @@ impl Journal {
         let (unused, repositories) =
             plan_repositories(&git_hops, &hops, &facts).partition(GitPlan::is_emptied);
         plan.repositories = repositories;
-        exempt(&mut hops, &plan.repositories);
+        drop_exempt_hops(&mut hops, &plan.repositories);
 
         let mut disk = Disk::new(self);
         let mut paths = self.plan_paths(&hops, &facts, unused, &mut disk, &mut plan.gaps)?;
         self.check_branch(&hops, &git_hops, &facts, &paths)?;
         if !git_hops.iter().any(|hop| hop.path.ends_with(git::STASH)) {
-            self.stop_stashed(&hops, &mut paths);
+            self.leave_stashed_files(&hops, &mut paths);
         }
         mark_implied(&mut paths);
         plan.paths = paths.into_iter().map(|(path, it)| (path, Arc::new(it))).collect();
@@ -221,8 +221,8 @@ impl Journal {
     ) -> Result<BTreeMap<PathBuf, PathPlan>, Error> {
         let mut by_path = BTreeMap::<&Path, Vec<&Hop>>::new();
         hops.iter().for_each(|hop| by_path.entry(&hop.path).or_default().push(hop));
-        let look = |(&path, hops): (&&Path, &Vec<&Hop>)| {
-            (path.to_owned(), Target::from(disk.look_for(path, &hops[0].transition.from)))
+        let read_target = |(&path, hops): (&&Path, &Vec<&Hop>)| {
+            (path.to_owned(), Target::from(disk.read_expecting(path, &hops[0].transition.from)))
         };
         let unused = HashMap::<_, _>::from_iter(
             unused.into_iter().map(|it| (it.work_tree.join(".git"), it.flips)),
@@ -233,7 +233,7 @@ impl Journal {
             losses_by_name: &facts.losses.iter().map(PathBuf::as_path).collect(),
             unused_repositories: &unused.keys().cloned().collect(),
             is_confirmed: false,
-            targets: by_path.iter().map(look).collect(),
+            targets: by_path.iter().map(read_target).collect(),
             gaps: Vec::new(),
         };
         let moves = moves::moves(self, hops.to_vec());
@@ -291,7 +291,7 @@ impl Journal {
 
     /// Reports a gap for each file that lacks the agent's change only because the user has stashed
     /// that change. The change stays in effect, since popping the stash would bring it back.
-    fn stop_stashed(&self, hops: &[Hop], paths: &mut BTreeMap<PathBuf, PathPlan>) {
+    fn leave_stashed_files(&self, hops: &[Hop], paths: &mut BTreeMap<PathBuf, PathPlan>) {
         let stashed = LazyCell::new(|| {
             Repository::at(self.project.root())
                 .map(|it| git::stashed_files(&it))
@@ -362,7 +362,7 @@ fn plan_repositories(
 /// Drops the hops that are not the agent's to take back, as if the user had made those changes
 /// between two steps. A path that has only such hops keeps them, so that the preview can offer the
 /// path unticked.
-fn exempt(hops: &mut Vec<Hop>, repositories: &[GitPlan]) {
+fn drop_exempt_hops(hops: &mut Vec<Hop>, repositories: &[GitPlan]) {
     for hop in hops.iter_mut().filter(|hop| hop.follows_git) {
         let stays = |it: &GitPlan| {
             hop.path.starts_with(&it.work_tree) && it.stuck_steps.contains(&hop.step)

@@ -95,39 +95,38 @@ fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop
     let empty = Payload::Content(Hash::of(b""));
     for by_name in [true, false] {
         let key = |index: usize, state| (payload(state), name(index).filter(|_| by_name));
-        let mut offers = HashMap::<_, Vec<_>>::new();
-        leaving
-            .drain(..)
-            .rev()
-            .for_each(|it| offers.entry(key(it, &step[it].transition.from)).or_default().push(it));
+        let mut candidates = HashMap::<_, Vec<_>>::new();
+        leaving.drain(..).rev().for_each(|it| {
+            candidates.entry(key(it, &step[it].transition.from)).or_default().push(it)
+        });
         arriving.retain(|&to| {
             let key = key(to, &step[to].transition.to);
-            let from = offers
+            let from = candidates
                 .get_mut(&key)
                 .filter(|_| by_name || key.0.as_ref() != Some(&empty))
                 .and_then(Vec::pop);
             pairs.extend(from.map(|from| (from, to)));
             from.is_none()
         });
-        leaving = offers.into_values().flatten().collect();
+        leaving = candidates.into_values().flatten().collect();
         leaving.sort_unstable();
     }
 
     leaving.retain(|&index| step[index].transition.to.is_absent());
     if (1..=MAX_PAIRS).contains(&(leaving.len() * arriving.len())) {
         let lines = |hop: &Hop, state: &State| journal.lines(&hop.path, &state.clone().into());
-        let mut offers = Vec::from_iter(
+        let mut candidates = Vec::from_iter(
             leaving.iter().map(|&it| (it, lines(&step[it], &step[it].transition.from))),
         );
         for to in arriving {
             let wanted = lines(&step[to], &step[to].transition.to);
-            let shared = |offer: &HashSet<Hash>| offer.intersection(&wanted).count();
-            let is_alike = |(_, (_, offer)): &(_, &(_, HashSet<_>))| {
-                shared(offer) > 0 && shared(offer) * 2 >= offer.len().max(wanted.len())
+            let shared = |candidate: &HashSet<Hash>| candidate.intersection(&wanted).count();
+            let is_alike = |(_, (_, candidate)): &(_, &(_, HashSet<_>))| {
+                shared(candidate) > 0 && shared(candidate) * 2 >= candidate.len().max(wanted.len())
             };
             let best =
-                offers.iter().enumerate().filter(is_alike).max_by_key(|(_, it)| shared(&it.1));
-            pairs.extend(best.map(|(at, _)| at).map(|at| (offers.remove(at).0, to)));
+                candidates.iter().enumerate().filter(is_alike).max_by_key(|(_, it)| shared(&it.1));
+            pairs.extend(best.map(|(at, _)| at).map(|at| (candidates.remove(at).0, to)));
         }
     }
 

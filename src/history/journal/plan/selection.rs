@@ -47,7 +47,7 @@ impl Rewrite {
         Change { secret: self.secret, ..Change::new(path.to_owned(), self.transition()) }
     }
 
-    fn goes(&self) -> bool {
+    fn is_removal(&self) -> bool {
         self.target.state.is_absent()
     }
 }
@@ -66,7 +66,7 @@ impl Selection {
             let mut selection = Self::choose(plan, choices, &excluded);
             let mut obstructed = selection.keep_occupied_folders(disk);
             selection.keep_output_of_folders_that_stay();
-            obstructed.extend(selection.provide_parents(disk));
+            obstructed.extend(selection.add_missing_parents(disk));
             if obstructed.is_empty() {
                 return selection;
             }
@@ -131,17 +131,18 @@ impl Selection {
         let mut obstructed = Vec::new();
         for folder in leaving.into_iter().rev() {
             let emptied = disk.names(&folder).is_some_and(|names| {
-                names
-                    .iter()
-                    .all(|name| self.rewrites.get(&folder.join(name)).is_some_and(Rewrite::goes))
+                names.iter().all(|name| {
+                    self.rewrites.get(&folder.join(name)).is_some_and(Rewrite::is_removal)
+                })
             });
             let below = self.rewrites.range(folder.clone()..).skip(1);
-            let refilled =
-                below.take_while(|(path, _)| path.starts_with(&folder)).any(|(_, it)| !it.goes());
+            let refilled = below
+                .take_while(|(path, _)| path.starts_with(&folder))
+                .any(|(_, it)| !it.is_removal());
             if (!emptied || refilled)
                 && let Some(rewrite) = self.rewrites.remove(&folder)
             {
-                match (rewrite.goes(), rewrite.implied) {
+                match (rewrite.is_removal(), rewrite.implied) {
                     (false, _) => obstructed.extend(rewrite.group),
                     // The folder now counts as the user's, so its creation counts as taken back.
                     (true, false) => self.flips.extend(rewrite.flips),
@@ -155,7 +156,7 @@ impl Selection {
     /// Cancels the parking of each rebuilt folder whose parent folder stays.
     fn keep_output_of_folders_that_stay(&mut self) {
         let is_output =
-            |it: &Rewrite| it.implied && it.transition().opaque().is_some() && it.goes();
+            |it: &Rewrite| it.implied && it.transition().opaque().is_some() && it.is_removal();
         let parent_goes = |path: &Path| {
             path.parent()
                 .and_then(|parent| self.rewrites.get(parent))
@@ -170,7 +171,7 @@ impl Selection {
 
     /// Adds the missing folders above each path that is created, even if the user removed those
     /// folders. Returns the groups that are obstructed, as by a file where a folder is needed.
-    fn provide_parents(&mut self, disk: &mut Disk<'_>) -> Vec<usize> {
+    fn add_missing_parents(&mut self, disk: &mut Disk<'_>) -> Vec<usize> {
         let is_opaque = |it: &Rewrite| it.transition().opaque().is_some();
         let arriving = self.rewrites.iter().filter(|(_, it)| it.now.state.is_absent());
         let mut obstructed = Vec::new();
@@ -178,7 +179,7 @@ impl Selection {
             let (mut missing, mut above) = (Vec::new(), State::Absent);
             for folder in path.ancestors().skip(1) {
                 let planned = self.rewrites.get(folder).map(|it| it.target.state.clone());
-                above = planned.unwrap_or_else(|| disk.look(folder).state);
+                above = planned.unwrap_or_else(|| disk.read(folder).state);
                 if !above.is_absent() {
                     break;
                 }

@@ -265,7 +265,7 @@ impl Journal {
             (_, File { hash: ours, .. }, File { hash: theirs, .. }) if ours == theirs => {
                 (now, false)
             }
-            // The file to delete has gone, and the user has made a folder of that name, which stays.
+            // The user has replaced the file to delete with a folder, which stays.
             (File { .. } | Link(_), Folder { .. }, Absent) => (now, false),
             // The transition changes only a folder's mode, which is no reason to recreate the
             // folder.
