@@ -1,7 +1,8 @@
-//! The suspicious reading of a command: everything that it may run, name or write to.
+//! Finding everything that a shell command might run, name or write to.
 //!
-//! The guard, deny rules and the search for sensitive paths rest on it. It errs towards finding
-//! too much.
+//! The guard, deny rules and the search for sensitive paths use this analysis, so it errs towards
+//! finding too much. For example, `sudo -u bob git push` yields the calls `sudo …`, `bob …` and
+//! `git push`, because the analysis does not know whether `-u` takes a value.
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
@@ -15,24 +16,26 @@ const SHELLS: &str = "sh bash dash zsh ksh ash fish";
 const WRAPPERS: &str = "sudo doas su runuser pkexec env command builtin exec eval nohup nice ionice \
     time timeout setsid stdbuf xargs parallel watch busybox flock chroot unshare strace taskset \
     caffeinate script trap coproc";
-/// Those of them that take an operand first.
+/// Wrappers that take an operand before the command, as in `flock FILE COMMAND`.
 const WITH_OPERAND: &str = "su flock chroot";
 /// Programs for which `run` or `exec` is followed by another command.
 const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle yarn";
-/// Only their `exec` does: `run` takes the name of a script.
+/// Programs for which only `exec` is followed by a command. Their `run` takes the name of a script.
 const PACKAGE_MANAGERS: &str = "npm pnpm";
 const FIND_EXEC: &str = "-exec -execdir -ok -okdir";
+/// The kinds of syntax node whose whole text is read, and so counts towards [`MAX_WORK`].
 const READ_WHOLE: &str = "command redirected_statement file_redirect variable_assignment for_statement \
     array heredoc_body herestring_redirect function_definition";
 const MAX_NESTING: usize = 8;
 /// How many bytes of nested scripts and wrapped calls are followed.
 const MAX_WORK: usize = 2 << 20;
 
+/// One program that a command line may run, with its arguments.
 #[derive(Debug)]
 pub struct Call {
-    /// Never empty.
+    /// The program, then its arguments. Never empty.
     pub words: Vec<Word>,
-    /// Where it runs, after the `cd`s before it.
+    /// The folder in which the call runs, after the `cd`s before it.
     pub folder: PathBuf,
 }
 
@@ -49,7 +52,7 @@ impl Call {
         self.arguments().filter(|argument| !argument.starts_with('-'))
     }
 
-    /// What a call of `git` is to do, whatever options come first.
+    /// The subcommand of a call of `git`: `push` for `git -C web push`. `None` for other programs.
     pub fn git_verb(&self) -> Option<&str> {
         let mut pairs = self.words.windows(2).map(|pair| (&*pair[0].text, &*pair[1].text));
         let is_verb = |(before, word): &(&str, &str)| {
@@ -59,39 +62,46 @@ impl Call {
     }
 }
 
+/// Everything that one command line might do, going by its text.
 #[derive(Debug, Default)]
 pub struct CommandAnalysis {
-    /// A wrapper is here, and so is what it wraps.
+    /// Every possible call. A wrapper such as `sudo` is listed, and so is the call that it wraps.
     pub calls: Vec<Call>,
-    /// Words outside calls, with their folder: in redirects, assignments, loops and tests.
-    pub loose: Vec<(Word, PathBuf)>,
-    /// Where output is redirected to.
+    /// The words outside calls, in redirects, assignments, loops and arrays. Each comes with the
+    /// folder that is current there.
+    pub other_words: Vec<(Word, PathBuf)>,
+    /// The paths to which output is redirected.
     pub written: Vec<PathBuf>,
     /// Here-documents and here-strings.
     pub inputs: Vec<String>,
     pub fork_bomb: bool,
-    /// Whether some of it could not be parsed, or was nested too deeply to follow.
-    pub obscure: bool,
+    /// Whether part of the line could not be parsed, or was too long or too deeply nested to
+    /// follow.
+    pub incomplete: bool,
     pub home: Option<PathBuf>,
     variables: HashMap<String, String>,
     folder: PathBuf,
     /// What `echo` and `printf` print, which a pipe may make into arguments or a script.
     printed: Vec<Word>,
+    /// The bytes read so far, which [`MAX_WORK`] limits.
     work: usize,
 }
 
+/// An item on the stack with which the syntax tree is walked.
 enum Step<'tree> {
     Visit(Node<'tree>),
-    Return(PathBuf),
+    /// Go back to this folder, because a subshell has ended.
+    RestoreFolder(PathBuf),
 }
 
 impl CommandAnalysis {
+    /// Analyses `line` as if it were run in `folder`.
     pub fn of(line: &str, folder: &Path, home: Option<&Path>) -> Self {
         let mut analysis =
             Self { folder: folder.to_owned(), home: home.map(Path::to_owned), ..Self::default() };
         analysis.variables.extend(home.map(|home| ("HOME".to_owned(), home.display().to_string())));
-        analysis.enter(folder.to_owned());
-        analysis.script(line, 0);
+        analysis.change_folder(folder.to_owned());
+        analysis.read_script(line, 0);
         let reads_script = |call: &Call| {
             among(call.program(), SHELLS)
                 && (call.operands().next().is_none() || call.arguments().any(|flag| flag == "-s"))
@@ -99,36 +109,38 @@ impl CommandAnalysis {
         if analysis.calls.iter().any(reads_script) {
             let printed = joined(&analysis.printed).replace("\\n", "\n");
             for script in analysis.inputs.clone().into_iter().chain([printed]) {
-                analysis.script(&script, 1);
+                analysis.read_script(&script, 1);
             }
         }
         analysis
     }
 
-    fn affords(&mut self, bytes: usize, nesting: usize) -> bool {
+    /// Counts `bytes` towards [`MAX_WORK`], and returns whether the analysis may go on. Past a
+    /// limit, the analysis is marked as incomplete.
+    fn within_budget(&mut self, bytes: usize, nesting: usize) -> bool {
         self.work += bytes + self.folder.as_os_str().len();
-        let affords = self.work <= MAX_WORK && nesting <= MAX_NESTING;
-        self.obscure |= !affords;
-        affords
+        let within_budget = self.work <= MAX_WORK && nesting <= MAX_NESTING;
+        self.incomplete |= !within_budget;
+        within_budget
     }
 
-    fn script(&mut self, source: &str, nesting: usize) {
-        if !self.affords(source.len(), nesting) {
+    fn read_script(&mut self, source: &str, nesting: usize) {
+        if !self.within_budget(source.len(), nesting) {
             return;
         }
-        // The parser takes a continued line for a space, and the shell for nothing.
+        // The shell drops a backslash with its line break, but the parser would read a space.
         let source = &source.replace("\\\n", "");
         let tree = syntax::parse(source);
         let mut steps = Vec::from_iter(tree.as_ref().map(|tree| Step::Visit(tree.root_node())));
         while let Some(step) = steps.pop() {
             match step {
-                Step::Return(folder) => self.enter(folder),
+                Step::RestoreFolder(folder) => self.change_folder(folder),
                 Step::Visit(node) => {
                     if among(node.kind(), "subshell command_substitution") {
-                        steps.push(Step::Return(self.folder.clone()));
+                        steps.push(Step::RestoreFolder(self.folder.clone()));
                     }
                     // Each level of `$(…)` reads all the text within it.
-                    if among(node.kind(), READ_WHOLE) && !self.affords(node.byte_range().len(), 0) {
+                    if among(node.kind(), READ_WHOLE) && !self.within_budget(node.byte_range().len(), 0) {
                         return;
                     }
                     self.visit(node, source, nesting);
@@ -137,11 +149,12 @@ impl CommandAnalysis {
             }
         }
         if tree.as_ref().is_none_or(|tree| tree.root_node().has_error()) {
-            self.obscure = true;
-            // The shell still runs the lines before a mistake.
+            self.incomplete = true;
+            // The shell still runs the lines before a syntax error, so look for calls without the
+            // parser.
             for piece in source.split(|c| ";&|()`\n".contains(c)) {
                 let words = piece.split_whitespace().map(|word| Word::read(word, &self.variables));
-                self.command(words.collect(), nesting + 1);
+                self.record_command(words.collect(), nesting + 1);
             }
         }
     }
@@ -156,19 +169,19 @@ impl CommandAnalysis {
         match node.kind() {
             "command" => {
                 let words = [field(node, "name"), field(node, "argument")].concat();
-                self.command(words, nesting);
+                self.record_command(words, nesting);
             }
             "redirected_statement" => {
                 // In `git >log push` the parser gives `push` to the redirect.
                 let redirects = children(node).into_iter();
-                let strays = redirects.flat_map(|r| field(r, "destination").into_iter().skip(1));
-                let strays: Vec<_> = strays.collect();
+                let extra_words = redirects.flat_map(|r| field(r, "destination").into_iter().skip(1));
+                let extra_words: Vec<_> = extra_words.collect();
                 let ends = std::iter::successors(node.child(0), |&body| {
                     children(body).pop().filter(|_| body.kind() != "command")
                 });
-                if let Some(last) = ends.last().filter(|_| !strays.is_empty()) {
-                    let words = [field(last, "name"), field(last, "argument"), strays].concat();
-                    self.command(words, nesting);
+                if let Some(last) = ends.last().filter(|_| !extra_words.is_empty()) {
+                    let words = [field(last, "name"), field(last, "argument"), extra_words].concat();
+                    self.record_command(words, nesting);
                 }
             }
             "file_redirect" => {
@@ -176,7 +189,7 @@ impl CommandAnalysis {
                 if text(node, source).contains('>') {
                     self.written.push(resolve(&self.folder, &target.text));
                 }
-                self.name([target]);
+                self.record_words([target]);
             }
             "variable_assignment" | "for_statement" => {
                 let name = [field(node, "name"), field(node, "variable")].concat().pop();
@@ -184,12 +197,12 @@ impl CommandAnalysis {
                 if let Some((name, value)) = name.zip(values.first()) {
                     self.variables.insert(name.text, value.text.clone());
                 }
-                self.name(values);
+                self.record_words(values);
             }
             "array" => {
                 let items = children(node).into_iter();
                 let items = items.map(|item| Word::read(text(item, source), &self.variables));
-                self.name(items.collect::<Vec<_>>());
+                self.record_words(items.collect::<Vec<_>>());
             }
             "heredoc_body" => self.inputs.push(text(node, source).to_owned()),
             "herestring_redirect" => {
@@ -206,17 +219,17 @@ impl CommandAnalysis {
         }
     }
 
-    fn name(&mut self, words: impl IntoIterator<Item = Word>) {
+    fn record_words(&mut self, words: impl IntoIterator<Item = Word>) {
         for word in words {
-            if self.affords(word.text.len(), 0) {
-                self.loose.push((word, self.folder.clone()));
+            if self.within_budget(word.text.len(), 0) {
+                self.other_words.push((word, self.folder.clone()));
             }
         }
     }
 
-    /// Records a call, and each call that its wrappers may make. As their options are not known,
-    /// a word after an option is taken both for its value and for the program.
-    fn command(&mut self, mut words: Vec<Word>, nesting: usize) {
+    /// Records a call, and each call that its wrappers may make. The options of wrappers are not
+    /// known, so a word after an option is taken both as the option's value and as the program.
+    fn record_command(&mut self, mut words: Vec<Word>, nesting: usize) {
         if words.iter().any(|word| among(base_name(&word.text), "xargs parallel")) {
             words.extend(self.printed.iter().take(256).cloned());
         }
@@ -233,17 +246,17 @@ impl CommandAnalysis {
                 continue;
             }
             let rest = &words[at..];
-            if !self.affords(rest.iter().map(|word| word.text.len() + 1).sum(), nesting) {
+            if !self.within_budget(rest.iter().map(|word| word.text.len() + 1).sum(), nesting) {
                 return;
             }
-            self.call(Call { words: rest.to_vec(), folder: self.folder.clone() });
+            self.record_call(Call { words: rest.to_vec(), folder: self.folder.clone() });
             let is_script = text.contains(|c: char| c.is_whitespace() || ";&|<>(`".contains(c));
             if before == "eval" {
-                self.script(&joined(rest), nesting + 1);
+                self.read_script(&joined(rest), nesting + 1);
             } else if is_script && !text.starts_with(['$', '`']) {
                 let folder = self.folder.clone();
-                self.script(text, nesting + 1);
-                self.enter(folder);
+                self.read_script(text, nesting + 1);
+                self.change_folder(folder);
             }
             expects_program = among(previous, WRAPPERS)
                 || among(previous, SHELLS)
@@ -253,13 +266,13 @@ impl CommandAnalysis {
         }
     }
 
-    fn call(&mut self, call: Call) {
+    fn record_call(&mut self, call: Call) {
         match call.program() {
             "cd" | "pushd" => {
                 let known = |name| self.variables.get(name).map(String::as_str);
                 let back = call.arguments().any(|argument| argument == "-");
                 let target = call.operands().next().or(known(if back { "OLDPWD" } else { "HOME" }));
-                self.enter(resolve(&self.folder, target.unwrap_or(".")));
+                self.change_folder(resolve(&self.folder, target.unwrap_or(".")));
             }
             "echo" | "printf" => {
                 let is_flag = |word: &&Word| word.text.starts_with('-');
@@ -271,7 +284,7 @@ impl CommandAnalysis {
         self.calls.push(call);
     }
 
-    fn enter(&mut self, folder: PathBuf) {
+    fn change_folder(&mut self, folder: PathBuf) {
         self.variables.insert("OLDPWD".to_owned(), self.folder.display().to_string());
         self.variables.insert("PWD".to_owned(), folder.display().to_string());
         self.folder = folder;
@@ -289,7 +302,7 @@ fn joined(words: &[Word]) -> String {
     words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
 }
 
-/// `path` from `folder`, without a look at the disk.
+/// Joins `path` to `folder` and removes each `..`, without looking at the disk.
 pub fn resolve(folder: &Path, path: &str) -> PathBuf {
     let mut resolved = PathBuf::new();
     for component in folder.join(path).components() {

@@ -1,4 +1,7 @@
-//! What a command's text tells of the files that it will change.
+//! Predicting from a command's text which files it will change or destroy.
+//!
+//! The gate uses the prediction to ask before a loss that rewind cannot undo. The journal uses it
+//! to tell the command's changes from the user's.
 
 use std::collections::HashSet;
 use std::fs::{self, Metadata};
@@ -8,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::analysis::{Call, CommandAnalysis, resolve};
-use super::paths::matches;
+use super::paths::expand_wildcards;
 use super::syntax::{Word, among};
 use crate::history::journal::{Evidence, Reach, Source, Tracking, Uncovered};
 use crate::process::PROGRAMS;
@@ -17,7 +20,7 @@ use crate::process::PROGRAMS;
 const ERASERS: &str = "shred truncate";
 /// Programs that change their operands and keep the content.
 const TOUCHERS: &str = "mkdir rmdir touch chmod";
-/// Programs that put their other operands at the place of the last.
+/// Programs whose last operand is the destination of the other operands.
 const COPIERS: &str = "cp mv ln install rsync";
 /// Programs that make new files from those of their operands that exist.
 const PACKERS: &str = "cat tar zip gzip bzip2 xz zstd gunzip";
@@ -26,13 +29,14 @@ const DETACHERS: &str = "nohup setsid disown coproc daemonize";
 
 const MAX_SCRIPT_DEPTH: u8 = 4;
 
-/// The paths that a command names, by what it does to them. Read it just before the command runs,
-/// as it depends on which paths exist.
+/// The paths that a command names, sorted by what the command does to them. Compute this just
+/// before the command runs, because the result depends on which paths exist.
 pub struct Effects {
     evidence: Evidence,
-    /// The paths that lose their content, each with the kinds of file below it that do.
+    /// The paths that lose their content, each with the kinds of file below it that are affected.
+    /// For example, `git clean -f` destroys only untracked files.
     destroyed: Vec<(PathBuf, &'static [Tracking])>,
-    /// Whether it has git delete the commits that no ref leads to.
+    /// Whether the command makes git delete unreachable commits.
     prunes: bool,
 }
 
@@ -63,7 +67,7 @@ impl Effects {
         effects
     }
 
-    /// What the journal needs to know. The log of writes is for the caller to add.
+    /// The evidence for the journal. The caller adds the log of writes once the command has run.
     pub fn into_evidence(self) -> Evidence {
         self.evidence
     }
@@ -73,7 +77,7 @@ impl Effects {
         self.destroyed.iter().any(|(path, _)| path.exists())
     }
 
-    /// Whether the command would destroy `file`, or part of it if it is a folder.
+    /// Whether the command would destroy `file` or, if `file` is a folder, something in it.
     pub fn destroys(&self, file: &Uncovered) -> bool {
         self.destroyed.iter().any(|(path, kinds)| {
             let is_inside = path.starts_with(&file.path) && path.exists();
@@ -138,7 +142,7 @@ impl Effects {
             self.evidence.targets.extend(new.into_iter().filter(|_| among(program, "tar zip")));
         } else if program == "dd" {
             let outputs = call.arguments().filter_map(|word| word.strip_prefix("of="));
-            outputs.for_each(|path| self.overwrite(real(&resolve(&call.folder, path))));
+            outputs.for_each(|path| self.overwrite(with_real_parent(&resolve(&call.folder, path))));
         } else if program == "find" && has("-delete rm shred") {
             let starts = call.arguments().take_while(|word| !word.starts_with('-')).count();
             operands.truncate(starts);
@@ -149,7 +153,7 @@ impl Effects {
         } else if reach_of_program(call) != Reach::Nothing {
             let words = Vec::from_iter(call.arguments());
             let outputs = words.windows(2).filter(|pair| among(pair[0], "-o --output"));
-            let outputs = outputs.map(|pair| real(&resolve(&call.folder, pair[1])));
+            let outputs = outputs.map(|pair| with_real_parent(&resolve(&call.folder, pair[1])));
             self.destroyed.extend(outputs.filter(|path| path.is_file()).map(|path| (path, ALL)));
         }
     }
@@ -185,14 +189,14 @@ fn erases_indirectly(analysis: &CommandAnalysis, line: &str) -> bool {
             && has_word("remove rmSync rmtree unlink unlinkSync"))
 }
 
-/// The paths that exist among all that looks like one in the line, also inside quotes.
+/// The existing paths that any word of the line could name, including the words inside quotes.
 fn mentioned(line: &str, folder: &Path) -> impl Iterator<Item = PathBuf> {
     let words = line.split(|c: char| c.is_whitespace() || "\"'`(),;|&<>=".contains(c));
     let words = words.filter(|text| !text.is_empty());
     let words = words.map(|text| Word { text: text.to_owned(), literal: true, pattern: true });
     words
-        .flat_map(|word| matches(&word, folder))
-        .map(|path| real(&resolve(&path, ".")))
+        .flat_map(|word| expand_wildcards(&word, folder))
+        .map(|path| with_real_parent(&resolve(&path, ".")))
         .filter(|path| path.exists() && path.parent().is_some())
 }
 
@@ -204,19 +208,21 @@ fn redirected(analysis: &CommandAnalysis, line: &str) -> Vec<PathBuf> {
         let is_stream = among(&name, "1 2 -") && line.contains(&format!(">&{name}"));
         !path.starts_with("/dev") && !is_stream
     };
-    analysis.written.iter().filter(is_file).map(|path| real(path)).collect()
+    analysis.written.iter().filter(is_file).map(|path| with_real_parent(path)).collect()
 }
 
-/// `depth` is how many more scripts of a `package.json` are followed, one from the other.
+/// What the line can change apart from the paths that it names. One script of a `package.json` may
+/// run another, and `depth` is how many more levels are followed.
 fn reach_of_line(analysis: &CommandAnalysis, line: &str, depth: u8) -> Reach {
     let redirected = redirected(analysis, line);
-    // A target that is computed, or that has another name, may lead to a source file.
+    // A redirect may write to a source file if its target is computed, or is a symbolic or hard
+    // link.
     let is_unclear = |path: &PathBuf| {
         let has_other_name = |it: Metadata| it.is_symlink() || it.nlink() > 1;
         line.contains(['$', '`']) || path.symlink_metadata().is_ok_and(has_other_name)
     };
     let asks_for_edits = line.split_whitespace().any(|word| PROGRAMS.asks_for_edits(word));
-    if analysis.obscure || asks_for_edits || redirected.iter().any(is_unclear) {
+    if analysis.incomplete || asks_for_edits || redirected.iter().any(is_unclear) {
         return Reach::Anything;
     }
     let least = if redirected.is_empty() { Reach::Nothing } else { Reach::NoSources };
@@ -224,7 +230,8 @@ fn reach_of_line(analysis: &CommandAnalysis, line: &str, depth: u8) -> Reach {
     analysis.calls.iter().map(reach).fold(least, Reach::max)
 }
 
-/// For a call such as `npm test`: the reach of that script, with those that run before and after.
+/// For a call such as `npm test`, the reach of the script `test` together with `pretest` and
+/// `posttest`. `None` for any other call.
 fn reach_of_scripts(call: &Call, depth: u8) -> Option<Reach> {
     let depth = depth.checked_sub(1)?;
     PROGRAMS.script_runners.iter().find(|runner| *runner == call.program())?;
@@ -242,7 +249,7 @@ fn reach_of_scripts(call: &Call, depth: u8) -> Option<Reach> {
 
 fn reach_of_program(call: &Call) -> Reach {
     let (program, arguments) = (call.program(), Vec::from_iter(call.arguments()));
-    // The survey takes the `5` of `timeout 5 ls` for a program too.
+    // The analysis also reports the `5` of `timeout 5 ls` as a program.
     let is_number = program.trim_end_matches(['s', 'm']).parse::<f64>().is_ok();
     let is_from_path = !call.words[0].text.contains('/');
     if is_number || (is_from_path && PROGRAMS.read_only.contains(program, &arguments)) {
@@ -254,7 +261,8 @@ fn reach_of_program(call: &Call) -> Reach {
     }
 }
 
-/// A process that `(work &)` starts can come and go between two samples, and nobody waits for it.
+/// Whether the line starts a background process in a subshell, as `(work &)` does. Nothing waits
+/// for that process, so it can start and end between two samples of the meter.
 fn detaches_in_subshell(line: &str) -> bool {
     let squeezed: String = line.split_whitespace().collect();
     ["&)", "&'", "&\""].iter().any(|ending| squeezed.contains(ending))
@@ -268,15 +276,15 @@ fn has_letter(call: &Call, letter: char) -> bool {
 fn operands(call: &Call) -> Vec<PathBuf> {
     let words =
         call.words[1..].iter().filter(|it| !it.text.is_empty() && !it.text.starts_with('-'));
-    let expanded = words.flat_map(|word| match matches(word, &call.folder) {
+    let expanded = words.flat_map(|word| match expand_wildcards(word, &call.folder) {
         found if found.is_empty() => vec![call.folder.join(&word.text)],
         found => found,
     });
-    expanded.map(|path| real(&resolve(&path, "."))).collect()
+    expanded.map(|path| with_real_parent(&resolve(&path, "."))).collect()
 }
 
 /// `path` with the links among its folders resolved.
-fn real(path: &Path) -> PathBuf {
+fn with_real_parent(path: &Path) -> PathBuf {
     let resolved = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     resolved().unwrap_or_else(|| path.to_owned())
 }

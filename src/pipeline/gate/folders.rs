@@ -1,4 +1,4 @@
-//! The folders in which a part of a plain chain may run, after the `cd`s before it.
+//! Tracking the folders in which each part of a plain chain may run.
 
 use std::path::PathBuf;
 
@@ -8,12 +8,17 @@ use crate::project::{PathError, Project};
 
 const MAX_FOLDERS: usize = 64;
 
+/// The possible working folders of the current part of a chain.
+///
+/// In `cd a && ls`, `ls` runs only if `cd` succeeded, so it certainly runs in `a`. In `cd a; ls`,
+/// it runs either in `a` or in the starting folder.
 pub struct Folders<'a> {
     project: &'a Project,
-    /// A `cd` may fail or be skipped, so each adds to these. The first is the working folder, and
-    /// the last is where they lead if all succeed.
+    /// Every folder that the chain may have reached, since a `cd` may fail or be skipped. The first
+    /// is the starting folder. The last is the one reached if every `cd` succeeds.
     possible: Vec<PathBuf>,
-    /// Whether the part runs only if all have succeeded, as in `cd a && ls | head`.
+    /// Whether the current part runs only if every `cd` before it succeeded, as in
+    /// `cd a && ls | head`.
     is_certain: bool,
     /// Whether the part before was a `cd`. `None` before the first part.
     follows_cd: Option<bool>,
@@ -29,18 +34,18 @@ impl<'a> Folders<'a> {
         }
     }
 
-    /// Call it for each part in turn.
-    pub fn go_on_to(&mut self, part: &Part) {
+    /// Makes `part` the current part. Call this for each part of the chain, in order.
+    pub fn advance_to(&mut self, part: &Part) {
         let is_cd = part.words[0] == "cd";
-        // A `cd` in a pipe moves only a shell of its own.
+        // A `cd` in a pipeline changes the folder of its own subshell only.
         self.is_certain &= self
             .follows_cd
             .replace(is_cd)
             .is_none_or(|follows_cd| part.conditional || (part.piped && !follows_cd && !is_cd));
     }
 
-    /// The name of the folder in which the part runs, unless it may run in several. The working
-    /// folder is `.`.
+    /// The name of the folder in which the current part runs, or `None` if several are possible.
+    /// The starting folder is named `.`.
     pub fn certain(&self) -> Option<String> {
         let [folder] = self.current() else { return None };
         let folder = resolve(folder, ".");
@@ -51,17 +56,19 @@ impl<'a> Folders<'a> {
         &self.possible[if self.is_certain { self.possible.len() - 1 } else { 0 }..]
     }
 
-    /// Whether a word, and the value in it if it is like `--file=a`, names nothing outside the project.
-    pub fn hold(&self, word: &str) -> bool {
+    /// Whether `word`, read as a path from each possible folder, stays inside the project. In a
+    /// word such as `--file=a`, the value is checked too.
+    pub fn is_inside_project(&self, word: &str) -> bool {
         let leaves = |path| matches!(self.project.resolve(path), Err(PathError::Outside(_)));
         word.split('=').all(|name| !self.current().iter().any(|folder| leaves(folder.join(name))))
     }
 
-    /// Whether a call that a default rule is for keeps to the project. A `cd` is followed.
-    pub fn stay_inside(&mut self, words: &[String]) -> bool {
+    /// Whether a call that a default rule matches stays inside the project. If the call is such a
+    /// `cd`, its target is added to the possible folders.
+    pub fn check_default_call(&mut self, words: &[String]) -> bool {
         match words {
             [cd, target] if cd == "cd" && !target.starts_with('-') => {
-                let is_inside = self.possible.len() < MAX_FOLDERS && self.hold(target);
+                let is_inside = self.possible.len() < MAX_FOLDERS && self.is_inside_project(target);
                 let reached = self.current().iter().take(MAX_FOLDERS).map(|it| it.join(target));
                 self.possible.extend(Vec::from_iter(reached).into_iter().filter(|_| is_inside));
                 is_inside
@@ -70,7 +77,7 @@ impl<'a> Folders<'a> {
             // `ls -RL` goes wherever links lead.
             _ => words[1..].iter().all(|word| match word.strip_prefix('-') {
                 Some(option) if option.contains('L') || option.starts_with("-de") => false,
-                _ => self.hold(word),
+                _ => self.is_inside_project(word),
             }),
         }
     }

@@ -1,4 +1,4 @@
-//! The catastrophes that are refused whatever the settings say.
+//! The guard, which refuses commands that would wreck the machine, whatever the settings say.
 
 use std::path::Path;
 
@@ -11,19 +11,20 @@ const DISKS: &str = "sd hd vd xvd nvme mmcblk disk rdisk md dm- loop mapper/ mem
 const DISK_WRITERS: &str = "mke2fs mkswap wipefs shred blkdiscard tee truncate fdisk sfdisk sgdisk \
     gdisk parted";
 const HALTING: &str = "shutdown reboot halt poweroff";
-/// With none of these, `find` takes everything.
+/// The tests that narrow what `find` matches. Without one, `find` is taken to match every file.
 const FIND_FILTERS: &str =
     "-name -iname -path -ipath -regex -iregex -mtime -mmin -newer -size -empty";
 
-/// What the command would do, if that is a catastrophe.
-pub fn catastrophe(analysis: &CommandAnalysis) -> Option<&'static str> {
+/// The forbidden thing that the command would do, worded to follow "it would". `None` if the guard
+/// has no objection.
+pub fn violation(analysis: &CommandAnalysis) -> Option<&'static str> {
     let home = analysis.home.as_deref();
     let any = |is: &dyn Fn(&Call) -> bool| analysis.calls.iter().any(is);
     if analysis.fork_bomb {
         Some("start a fork bomb")
     } else if analysis.written.iter().any(|path| is_disk(path)) || any(&writes_to_disk) {
         Some("write to a disk device")
-    } else if any(&|call| swept(call).iter().any(|target| is_vital(target, &call.folder, home))) {
+    } else if any(&|call| recursive_targets(call).iter().any(|target| is_protected_folder(target, &call.folder, home))) {
         Some("wreck a home, root or system folder")
     } else if any(&halts) {
         Some("stop the machine or all of your processes")
@@ -32,20 +33,21 @@ pub fn catastrophe(analysis: &CommandAnalysis) -> Option<&'static str> {
     }
 }
 
-/// A path such as `$OUT/*`, whose removal is a catastrophe if its variable is empty.
+/// The first target that is a home, root or system folder if its variable is empty. For example,
+/// `rm -r "$OUT"/*` would then be `rm -r /*`.
 pub fn unset_variable_target(analysis: &CommandAnalysis) -> Option<&str> {
     analysis.calls.iter().find_map(|call| {
-        swept(call).into_iter().find(|target| {
+        recursive_targets(call).into_iter().find(|target| {
             let rest = target.find('/').and_then(|slash| target.get(slash..));
             target.starts_with('$')
                 && !target.contains(":?")
-                && rest.is_some_and(|rest| is_vital(rest, &call.folder, analysis.home.as_deref()))
+                && rest.is_some_and(|rest| is_protected_folder(rest, &call.folder, analysis.home.as_deref()))
         })
     })
 }
 
-/// The paths that a call removes or changes with all that is below them.
-fn swept(call: &Call) -> Vec<&str> {
+/// The paths that a call removes, moves or changes together with everything below them.
+fn recursive_targets(call: &Call) -> Vec<&str> {
     let has = |list: &str| call.arguments().any(|argument| among(argument, list));
     let mut pairs = call.arguments().zip(call.arguments().skip(1).chain([""]));
     let filters = pairs.any(|(option, value)| among(option, FIND_FILTERS) && !matches_all(value));
@@ -84,16 +86,18 @@ fn matches_all(pattern: &str) -> bool {
     among(pattern.trim_start_matches('.'), "* ** ?* ??* [!.]* [^.]* [a-z]* [A-Z]* [a-zA-Z]*")
 }
 
-fn is_vital(target: &str, folder: &Path, home: Option<&Path>) -> bool {
+/// Whether `target`, seen from `folder`, is a home, root or system folder, or all the content of
+/// one.
+fn is_protected_folder(target: &str, folder: &Path, home: Option<&Path>) -> bool {
     if target.is_empty() {
         return false;
     }
     let mut path = resolve(folder, target);
-    // All that is in a folder is as good as the folder.
+    // Removing `/usr/*` is as bad as removing `/usr`.
     while path.file_name().is_some_and(|name| matches_all(&name.to_string_lossy())) {
         path.pop();
     }
-    // Only what is reached through a link is lost, and not what a removed link led to.
+    // `rm -r link` removes only the link, but `rm -r link/` reaches the folder behind it.
     let real = path.canonicalize().ok().filter(|_| target.ends_with(['/', '*', '.']));
     let real_home = home.and_then(|home| home.canonicalize().ok());
     let is_somebodys_home =

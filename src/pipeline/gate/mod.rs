@@ -1,4 +1,12 @@
-//! Whether an action runs, asks or is refused. It only decides: the pipeline does the asking.
+//! The gate decides whether an action runs, asks the user first, or is refused.
+//!
+//! [`decide`] takes an [`Intent`] and a [`Policy`], and returns a [`Decision`]. The gate only
+//! decides: the pipeline does the asking and the running.
+//!
+//! A shell command is read in two ways, so that a mistake in either errs on the safe side.
+//! `analysis` finds everything that the command might do, and is used to forbid. `simple_command`
+//! accepts only what it fully understands, and is used to allow. So `sudo git push` matches the
+//! deny rule `git push`, but not an allow rule with the same words.
 
 mod analysis;
 mod effects;
@@ -23,22 +31,26 @@ use crate::history::journal::{Reach, Uncovered};
 use crate::project::Project;
 use crate::protocol::{Approval, Mode};
 
+/// The reason given for asking about a command such as `git gc --prune=now`.
 pub const DESTROYS_HISTORY: &str = "It can delete commits for good, which rewind cannot bring back";
 
-/// A prepared action, as far as the gate cares.
+/// What a prepared action is about to do, reduced to the facts that the gate needs.
 #[derive(Debug, Clone)]
 pub enum Intent<'a> {
-    /// Paths are absolute and confined. `destroys` is set for a deletion.
+    /// A change to files. The paths are absolute and inside the project. `destroys` is set for a
+    /// deletion.
     Write {
         paths: Vec<&'a Path>,
         destroys: bool,
     },
+    /// A shell command line.
     Command(&'a str),
-    /// A command with which another agent means to read. If that is all it can do, only the guard,
-    /// the deny rules and sensitive paths can stop it.
+    /// A command that an external agent runs in order to read. If the command provably only reads,
+    /// it is judged as in agent mode under `yolo`, so the mode and the approval mode do not stop
+    /// it. Otherwise it is judged as any other command.
     ReadOnlyCommand(&'a str),
-    /// Something that reaches beyond the project, such as a web request. `kind` is what accepting
-    /// all would cover: "requests to docs.rs".
+    /// An action that reaches beyond the project, such as a web request. `kind` names the group
+    /// that "accept all" would cover, for example "requests to docs.rs".
     Request {
         kind: &'a str,
         writes: bool,
@@ -57,37 +69,43 @@ impl Intent<'_> {
     }
 }
 
+/// The settings and facts against which the gate judges an [`Intent`].
 #[derive(Debug, Clone, Copy)]
 pub struct Policy<'a> {
     pub project: &'a Project,
     pub mode: Mode,
     pub approval: Approval,
     pub rules: &'a Rules,
-    /// Those beside `.belay/` and `.mcp.json`, such as the scripts of hooks.
+    /// Files that decide what Belay may run, such as the scripts of hooks. `.belay/` and
+    /// `.mcp.json` always count, and need not be listed.
     pub permission_files: &'a [PathBuf],
-    /// What rewind could not bring back.
+    /// The files at risk that rewind could not bring back.
     pub uncovered: &'a [Uncovered],
     /// The home folder that commands see.
     pub home: Option<&'a Path>,
     /// Whether there is a sandbox that works.
     pub has_sandbox: bool,
-    /// Whether the user wants every command in it.
+    /// Whether the user wants every command to run in the sandbox.
     pub confines_all: bool,
 }
 
+/// The gate's answer for one action.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Decision {
+    /// Runs without asking, outside the sandbox.
     Run,
-    /// Runs, but only in the sandbox.
+    /// Runs without asking, in the sandbox.
     Confine,
     /// Asks, unless the user has accepted all of this kind for the turn.
     Ask {
         kind: String,
-        /// Whether it then runs in the sandbox.
+        /// Whether the command runs in the sandbox once it is approved.
         confined: bool,
     },
-    /// Asks whatever else was allowed, for this reason.
+    /// Asks even if a rule, the approval mode or "accept all" would allow the action. The string is
+    /// the reason shown to the user.
     AlwaysAsk(String),
+    /// Does not run and does not ask. The string is the reason.
     Refuse(String),
 }
 
@@ -98,8 +116,8 @@ impl Decision {
     }
 }
 
-/// The order is: the guard, the mode, deny rules, sensitive and permission files, what rewind does
-/// not cover, allow rules, and the approval mode.
+/// Judges an action. The checks run in this order: the guard, the mode, deny rules, sensitive paths
+/// and permission files, files that rewind does not cover, allow rules, and the approval mode.
 pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
     match (intent, refusal_in(policy.mode)) {
@@ -115,11 +133,12 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
             let real = |path: &PathBuf| {
                 path.canonicalize().unwrap_or_else(|_| analysis::resolve(path, "."))
             };
-            // A server is often told of the project as a whole.
+            // A server is often given the project's root. The root contains the permission files,
+            // but naming it or a folder above it does not count as touching them.
             let mut parts =
                 paths.iter().map(real).filter(|it| !policy.project.root().starts_with(it));
             match parts.find(|path| refusal.is_none() && policy.touches_permissions(path)) {
-                Some(path) => policy.insist_on(&path),
+                Some(path) => policy.ask_about_permission_file(&path),
                 None => decide(&Intent::Request { kind, writes: true }, policy),
             }
         }
@@ -128,9 +147,9 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
         (Intent::Write { paths, destroys }, None) => {
             let granting = paths.iter().find(|path| policy.touches_permissions(path));
             match (granting, policy.approval, destroys) {
-                (Some(path), ..) => policy.insist_on(path),
+                (Some(path), ..) => policy.ask_about_permission_file(path),
                 (_, Approval::Yolo, _) => Decision::Run,
-                _ if let Some(file) = policy.uncovered.first() => policy.insist_on_loss_of(file),
+                _ if let Some(file) = policy.uncovered.first() => policy.ask_about_loss_of(file),
                 (_, Approval::Trusted, false) => Decision::Run,
                 _ => ask("writes"),
             }
@@ -141,7 +160,7 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
 fn decide_command(line: &str, policy: &Policy) -> Decision {
     let Policy { project, rules, approval, .. } = *policy;
     let analysis = CommandAnalysis::of(line, project.cwd(), policy.home);
-    if let Some(harm) = guard::catastrophe(&analysis) {
+    if let Some(harm) = guard::violation(&analysis) {
         return Decision::Refuse(format!("it would {harm}, which the guard never allows."));
     }
     if let Some(refusal) = refusal_in(policy.mode) {
@@ -164,18 +183,18 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
         return Decision::AlwaysAsk(format!("It names the sensitive path {word}"));
     }
     if let Some(path) = paths::possibly_written(&analysis).find(|p| policy.is_permission_file(p)) {
-        return policy.insist_on(&path);
+        return policy.ask_about_permission_file(&path);
     }
     if let Some(rule) = rules::possible_denial(&analysis, &rules.deny) {
         return Decision::AlwaysAsk(format!("It computes what it runs, which may be `{rule}`"));
     }
-    if analysis.obscure {
+    if analysis.incomplete {
         return Decision::AlwaysAsk("It cannot be parsed, so no rule can be checked".to_owned());
     }
     if let Some(file) =
         effects.and_then(|it| policy.uncovered.iter().find(|file| it.destroys(file)))
     {
-        return policy.insist_on_loss_of(file);
+        return policy.ask_about_loss_of(file);
     }
 
     let parts = coverage(line, &rules.allow, project);
@@ -189,7 +208,8 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
         // A rule for a test runner must not let tests that the model wrote out of the sandbox.
         (true, _) if passes && approval == Approval::Trusted && !is_default => Decision::Confine,
         (_, false) if passes => Decision::Run,
-        // Rewind does not bring back the folders that tools rebuild.
+        // A deletion asks even in the sandbox, because rewind does not bring back the folders that
+        // build tools generate.
         (true, _) if approval == Approval::Trusted && paths::deletes(&analysis, project) => {
             Decision::Ask { kind: "commands that delete".to_owned(), confined: true }
         }
@@ -199,7 +219,7 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
     }
 }
 
-/// Why nothing but reading is possible in `mode`, if so.
+/// The message that refuses a write or a command in `mode`, or `None` if the mode allows them.
 pub fn refusal_in(mode: Mode) -> Option<String> {
     let instead = match mode {
         Mode::Ask => "Answer from what you can read",
@@ -233,17 +253,18 @@ impl Policy<'_> {
             || self.permission_files.iter().any(is_it)
     }
 
-    /// Moving a folder moves the scripts in it.
+    /// Whether `path` is a permission file, or a folder above one of `permission_files`. Moving
+    /// such a folder would move the scripts in it.
     fn touches_permissions(&self, path: &Path) -> bool {
         self.is_permission_file(path) || self.permission_files.iter().any(|it| it.starts_with(path))
     }
 
-    fn insist_on_loss_of(&self, file: &Uncovered) -> Decision {
+    fn ask_about_loss_of(&self, file: &Uncovered) -> Decision {
         let name = self.project.display(&file.path);
         Decision::AlwaysAsk(format!("It would destroy {name}, of which rewind has no copy"))
     }
 
-    fn insist_on(&self, path: &Path) -> Decision {
+    fn ask_about_permission_file(&self, path: &Path) -> Decision {
         Decision::AlwaysAsk(format!("{} decides what Belay may run", self.project.display(path)))
     }
 }

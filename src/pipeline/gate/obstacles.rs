@@ -1,7 +1,7 @@
-//! What a command's text says that the sandbox will keep it from doing.
+//! Predicting from a command's text that it cannot work in the sandbox.
 //!
-//! Such a command is better not started inside. Git and `curl -s` can fail without a word, and the
-//! rest of the line would go on as if they had not: `git stash; pytest` would test the wrong code.
+//! Such a command is better not started there. Git and `curl -s` can fail silently, and the rest of
+//! the line would still run: `git stash; pytest` would test the wrong code.
 
 use reqwest::Url;
 
@@ -11,12 +11,14 @@ use crate::config::is_loopback;
 use crate::process::PROGRAMS;
 use crate::project::Project;
 
-/// Why `line` cannot work in the sandbox, as a clause, if its text tells.
+/// Why `line` cannot work in the sandbox, as a clause such as "it needs the network". `None` if the
+/// text shows no reason.
 pub fn obstacle(line: &str, project: &Project, has_network: bool) -> Option<&'static str> {
     let analysis = CommandAnalysis::of(line, project.cwd(), None);
     let writes_repository = |call: &Call| {
         let arguments = Vec::from_iter(call.arguments());
-        // The folder does not exist if it is computed, as `$TMPDIR` is.
+        // After `cd $TMPDIR` the folder is recorded with the variable unexpanded, so it does not
+        // exist and does not count as the project's.
         let is_here =
             project.is_repository() && project.contains(&call.folder) && call.folder.exists();
         is_here

@@ -1,4 +1,5 @@
-//! The sensitive paths and permission files that a command names.
+//! Finding the paths that a command names: those that are sensitive, those that it may write to,
+//! and those that it deletes.
 
 use std::path::{Path, PathBuf};
 
@@ -9,11 +10,11 @@ use super::syntax::{Word, among};
 use crate::config::is_interpreter;
 use crate::project::Project;
 
-/// Options whose value is a path to stay away from.
+/// Options whose value is a path that the program skips.
 const EXCLUDING: &str = "--exclude --exclude-dir --ignore --ignore-dir";
 /// Options of `git` and `gh` whose value is prose.
 const PROSE: &str = "-m -am --message -t --title -b --body";
-/// Programs whose first operand is a pattern, unless an option gives that.
+/// Programs whose first operand is a pattern, unless one of [`PATTERN_OPTIONS`] is given.
 const MATCHERS: &str = "grep rg jq";
 const PATTERN_OPTIONS: &str = "-e -f --regexp --file --from-file --files";
 /// Programs that write to none of the files they are given.
@@ -22,20 +23,21 @@ const MAX_MATCHES: usize = 5000;
 
 /// The first word that names a sensitive path.
 pub fn sensitive(analysis: &CommandAnalysis, project: &Project) -> Option<String> {
-    let closed = Closed { project };
-    let mut loose = analysis.loose.iter();
+    let sensitive_paths = SensitivePaths { project };
+    let mut other_words = analysis.other_words.iter();
     let interprets = analysis.calls.iter().any(|call| is_interpreter(call.program()));
     let mut code = analysis.inputs.iter().filter(|_| interprets).flat_map(|input| pieces(input));
     let mut opened = analysis.calls.iter().flat_map(|call| {
         let words = call.words.iter().enumerate().filter(|(index, _)| may_open(call, *index));
         words.map(|(_, word)| (word, &call.folder))
     });
-    (opened.find_map(|(word, folder)| closed.named_in(word, folder)))
-        .or_else(|| loose.find_map(|(word, folder)| closed.named_in(word, folder)))
-        .or_else(|| code.find(|piece| closed.is_named_by(piece, project.cwd())).map(Into::into))
+    (opened.find_map(|(word, folder)| sensitive_paths.named_in(word, folder)))
+        .or_else(|| other_words.find_map(|(word, folder)| sensitive_paths.named_in(word, folder)))
+        .or_else(|| code.find(|piece| sensitive_paths.is_named_by(piece, project.cwd())).map(Into::into))
 }
 
-/// Whether a call may open what its word at `index` names.
+/// Whether the call may open the path that its word at `index` names. `cat .env` opens `.env`,
+/// while `echo .env` and `grep .env notes.txt` only mention it.
 fn may_open(call: &Call, index: usize) -> bool {
     let at = |index: Option<usize>| index.and_then(|i| call.words.get(i)).map_or("", |w| &w.text);
     let (word, before) = (at(Some(index)), at(index.checked_sub(1)));
@@ -43,7 +45,7 @@ fn may_open(call: &Call, index: usize) -> bool {
         among(before, options) || word.split_once('=').is_some_and(|(name, _)| among(name, options))
     };
     let is_pattern = || {
-        // A letter's value may be attached, and an option that takes one may stand just before.
+        // `-e` and `-f` count anywhere in a group of short options, as in `-ie` or `-efoo`.
         let gives_pattern = |flag: &str| match flag.strip_prefix('-') {
             Some(letters) if !letters.starts_with('-') => letters.contains(['e', 'f']),
             _ => among(flag.split('=').next().unwrap_or(flag), PATTERN_OPTIONS),
@@ -65,17 +67,19 @@ fn may_open(call: &Call, index: usize) -> bool {
     !is_only_mentioned && !is_value_of(EXCLUDING)
 }
 
-struct Closed<'a> {
+/// Checks the words of a command against the project's sensitive paths.
+struct SensitivePaths<'a> {
     project: &'a Project,
 }
 
-impl Closed<'_> {
+impl SensitivePaths<'_> {
+    /// The sensitive path that `word` names: as a whole, in part, or through its wildcards.
     fn named_in(&self, word: &Word, folder: &Path) -> Option<String> {
         let mut written = pieces(&word.text).chain([word.text.as_str()]);
         if let Some(piece) = written.find(|piece| self.is_named_by(piece, folder)) {
             return Some(piece.to_owned());
         }
-        let found = matches(word, folder).into_iter().find(|path| self.holds(path));
+        let found = expand_wildcards(word, folder).into_iter().find(|path| self.contains(path));
         found.map(|path| self.project.display(&path))
     }
 
@@ -85,23 +89,24 @@ impl Closed<'_> {
         let is_code = (word.ends_with(".key") || (word.ends_with(".env") && word != ".env"))
             && !word.contains('/')
             && !path.exists();
-        !word.is_empty() && !is_code && self.holds(&path)
+        !word.is_empty() && !is_code && self.contains(&path)
     }
 
-    fn holds(&self, path: &Path) -> bool {
+    fn contains(&self, path: &Path) -> bool {
         (path.starts_with("/proc") && path.ends_with("environ"))
             || self.project.names_sensitive(path)
             || self.project.is_sensitive(&resolve(path, "."))
     }
 }
 
-/// What may be paths in `--file=a`, `HEAD:a` or `open('a')`.
+/// Splits a word into the pieces that may be paths, such as `a` in `--file=a`, `HEAD:a` or
+/// `open('a')`.
 fn pieces(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || "=:,@'\"`()<>;|&".contains(c))
 }
 
-/// What the shell would make of a word's wildcards.
-pub fn matches(word: &Word, folder: &Path) -> Vec<PathBuf> {
+/// The paths to which the shell would expand the wildcards in `word`. Empty if it has none.
+pub fn expand_wildcards(word: &Word, folder: &Path) -> Vec<PathBuf> {
     let mut found = Vec::from_iter(word.pattern.then(|| folder.to_owned()));
     for part in Path::new(&word.text).iter().filter(|_| word.pattern) {
         let pattern = part.to_str().filter(|part| part.contains(['*', '?', '[', '{']));
@@ -129,7 +134,7 @@ pub fn possibly_written(analysis: &CommandAnalysis) -> impl Iterator<Item = Path
     let named = analysis.calls.iter().filter(move |call| !reads(call)).flat_map(|call| {
         call.words[1..].iter().flat_map(|word| {
             let pieces = pieces(&word.text).filter(|piece| !piece.is_empty());
-            pieces.map(|piece| resolve(&call.folder, piece)).chain(matches(word, &call.folder))
+            pieces.map(|piece| resolve(&call.folder, piece)).chain(expand_wildcards(word, &call.folder))
         })
     });
     analysis.written.iter().cloned().chain(named)
@@ -140,7 +145,7 @@ pub fn deletes(analysis: &CommandAnalysis, project: &Project) -> bool {
     let is_there = |path: PathBuf| path.exists() && project.resolve_entry(path).is_ok();
     let names_something = |call: &Call| {
         call.words[1..].iter().any(|word| {
-            let mut paths = matches(word, &call.folder).into_iter();
+            let mut paths = expand_wildcards(word, &call.folder).into_iter();
             is_there(call.folder.join(&word.text)) || paths.any(is_there)
         })
     };

@@ -1,12 +1,16 @@
-//! Commands that can only read, for an agent that has no other way of reading.
+//! Recognising commands that can only read, such as `cat a | head`.
+//!
+//! Some external agents have no tool for reading files, and run such commands instead.
 
 use super::simple_command::{Chain, Part};
 use super::syntax::among;
 use crate::project::{PathError, Project, is_sensitive_name};
 
-/// These make `find` another program, so a rule covers them only by naming them.
+/// The options with which `find` writes, deletes or runs a program. An allow rule covers one of
+/// these options only if the rule spells it out.
 pub const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir -delete -fls -fprint -fprint0 -fprintf";
-/// The others can run a program, follow links, or look into hidden files such as `.env`.
+/// The safe short options of ripgrep. Some of the other options run a program, follow links, or
+/// search hidden files such as `.env`.
 const RG_LETTERS: &str = "ABCFHNScehilmnosvwx0123456789";
 const RG_LONG: &str = "-- --count --files --files-with-matches --fixed-strings --ignore-case --line-number \
     --max-count --no-heading --smart-case";
@@ -51,10 +55,12 @@ fn is_reader(Part { words, piped, .. }: &Part) -> bool {
     }
 }
 
-/// Whether ripgrep keeps to what it searches by default, given `word` after `previous`.
+/// Whether the argument `word`, which follows `previous`, leaves ripgrep searching only files that
+/// it searches by default.
 fn is_plain_search(previous: &str, word: &str) -> bool {
     if among(previous, "-g --glob") {
-        // A glob goes before the rule that passes over hidden files.
+        // A glob overrides ripgrep's rule to skip hidden files, so only an exclusion or a harmless
+        // `*.ext` is safe.
         let ending = word.strip_prefix("*.").filter(|it| it.chars().all(char::is_alphanumeric));
         return word.starts_with('!')
             || (ending.is_some_and(|it| !it.is_empty()) && !is_sensitive_name(word.as_ref()));

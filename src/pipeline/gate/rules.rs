@@ -8,18 +8,19 @@ use crate::config::{Rule, is_interpreter};
 use crate::process::PROGRAMS;
 use crate::project::Project;
 
-/// Commands that can neither write nor print a file, as people read them. They hold only inside
-/// the project.
+/// The commands that are allowed without a rule, worded for display. They can neither write a file
+/// nor print one, and are allowed only inside the project.
 pub const DEFAULT_RULES: [&str; 6] =
     ["ls", "pwd", "cd", "head (on a pipe)", "tail (on a pipe)", "wc (on a pipe)"];
-/// Why one part of a chain may run.
+/// The reason why one part of a chain may run: a default rule, or an allow rule.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cover<'a> {
     Default,
     Rule(&'a Rule),
 }
 
-/// Each part of a plain chain, with what covers it. `None` if the command is not one.
+/// The words of each part of a plain chain, with the rule that covers that part, if any. `None` if
+/// `line` is not a plain chain.
 pub fn coverage<'a>(
     line: &str,
     allow: &'a [Rule],
@@ -34,17 +35,20 @@ pub fn coverage<'a>(
     Some(parts.into_iter().map(covered).collect())
 }
 
-/// What covers the next part of a chain. `folders` moves on to that part.
+/// Advances `folders` to `part`, and returns the rule that covers the part.
 fn next_cover<'a>(part: &Part, folders: &mut Folders, allow: &'a [Rule]) -> Option<Cover<'a>> {
-    folders.go_on_to(part);
-    if is_default(part) && folders.stay_inside(&part.words) {
+    folders.advance_to(part);
+    if is_default(part) && folders.check_default_call(&part.words) {
         return Some(Cover::Default);
     }
     allow.iter().find(|rule| allows(rule, part, folders)).map(Cover::Rule)
 }
 
-/// A rule that the user wrote covers any arguments. One that was saved covers those of
-/// `cargo test`, but after `git clean -n` it covers only `git clean -n`.
+/// Whether `rule` covers `part`.
+///
+/// A rule that the user wrote covers further arguments. A rule saved in a review does so only for
+/// programs that build, test or show, and only for safe arguments. So the saved rule `cargo test`
+/// covers `cargo test parser`, but the saved rule `git clean -n` covers nothing but `git clean -n`.
 fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
     let is_saved = rule.source == Rule::SAVED;
     if is_saved && !takes_arguments(rule.words()) {
@@ -52,7 +56,7 @@ fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
     }
     let Some(rest) = part.words.strip_prefix(rule.words()) else { return false };
     match is_saved {
-        true => rest.iter().all(|word| !PROGRAMS.is_unsafe_option(word) && folders.hold(word)),
+        true => rest.iter().all(|word| !PROGRAMS.is_unsafe_option(word) && folders.is_inside_project(word)),
         false => {
             base_name(&part.words[0]) != "find"
                 || !rest.iter().any(|word| among(word, super::reading::FIND_ACTIONS))
@@ -60,10 +64,11 @@ fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
     }
 }
 
-/// The words of the saved rule that covers just this part.
+/// The words of a saved rule that covers exactly this part, or `None` if no rule can.
 ///
-/// The same words do something else in another folder, so after `cd web` they are
-/// `env -C web npm ci`. With another input they do too, so there are none after a pipe.
+/// The same words do something else in another folder, so the rule names the folder:
+/// `cd web && npm ci` is saved as `env -C web npm ci`. They also do something else with another
+/// input, so a part after a pipe gets no rule. Filters such as `grep` are exempt from both.
 fn exact_words(part: &Part, folders: &Folders) -> Option<Vec<String>> {
     let arguments = Vec::from_iter(part.words[1..].iter().map(String::as_str));
     if PROGRAMS.filters.contains(base_name(&part.words[0]), &arguments) {
@@ -74,14 +79,14 @@ fn exact_words(part: &Part, folders: &Folders) -> Option<Vec<String>> {
     Some([start, &part.words].concat())
 }
 
-/// The lengths of the starts of `words` after which a saved rule covers further arguments.
-fn safe_starts(words: &[String]) -> Vec<usize> {
+/// The lengths of the prefixes of `words` that, as saved rules, would cover further arguments.
+fn safe_prefix_lengths(words: &[String]) -> Vec<usize> {
     let arguments = Vec::from_iter(words[1..].iter().map(String::as_str));
     PROGRAMS.safe_with_arguments.lengths(base_name(&words[0]), &arguments).collect()
 }
 
 fn takes_arguments(words: &[String]) -> bool {
-    safe_starts(words).contains(&words.len())
+    safe_prefix_lengths(words).contains(&words.len())
 }
 
 /// A rule that a review would save, as the user is shown it: `cargo test …`, or `rm -r dist`.
@@ -107,20 +112,21 @@ fn is_default(Part { words, piped, .. }: &Part) -> bool {
     }
 }
 
-/// The narrowest rules that would let the command run unasked. Empty if none can.
+/// The narrowest rules to add to `allow` so that the command runs without asking. Empty if no rules
+/// can do that, or none are needed.
 pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
     let (mut rules, mut folders) = (allow.to_vec(), Folders::new(project));
     for part in Chain::read(line).map(|chain| chain.parts).unwrap_or_default() {
         if next_cover(&part, &mut folders, &rules).is_some() {
             continue;
         }
-        // A `cd` is uncovered if it leaves the project, and must not carry rules with it. An
-        // interpreter alone runs whatever it is given.
+        // A `cd` that is not covered may leave the project, where the rules for later parts must
+        // not apply. An interpreter without arguments runs whatever it reads. Neither gets a rule.
         let words = &part.words;
         if words[0] == "cd" || matches!(&words[..], [program] if is_interpreter(program)) {
             return Vec::new();
         }
-        let start = safe_starts(words).into_iter().max().map(|length| words[..length].to_vec());
+        let start = safe_prefix_lengths(words).into_iter().max().map(|length| words[..length].to_vec());
         let mut candidates =
             start.into_iter().chain(exact_words(&part, &folders)).filter_map(|it| Rule::saved(&it));
         match candidates
@@ -136,12 +142,13 @@ pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
 /// The first rule that denies one of the calls.
 pub fn denial<'a>(analysis: &CommandAnalysis, deny: &'a [Rule]) -> Option<&'a Rule> {
     let denies = |rule: &Rule, call: &Call| {
-        call.program().eq_ignore_ascii_case(base_name(&rule.words()[0])) && has_rest(rule, call)
+        call.program().eq_ignore_ascii_case(base_name(&rule.words()[0])) && has_rule_arguments(rule, call)
     };
     deny.iter().find(|rule| analysis.calls.iter().any(|call| denies(rule, call)))
 }
 
-/// The first rule that may deny a call whose program or subcommand is known only once it runs.
+/// The first deny rule that may match a call whose program or subcommand is computed when it runs.
+/// For example, `git $VERB` may match `git push`.
 pub fn possible_denial<'a>(analysis: &CommandAnalysis, deny: &'a [Rule]) -> Option<&'a Rule> {
     let may_deny = |rule: &Rule, call: &Call| {
         let is_computed = call.program().contains(['$', '`']) || call.words[0].pattern;
@@ -151,13 +158,15 @@ pub fn possible_denial<'a>(analysis: &CommandAnalysis, deny: &'a [Rule]) -> Opti
                 .git_verb()
                 .or(call.arguments().next())
                 .is_some_and(|verb| verb.contains(['$', '`']));
-        hides_subcommand || (is_computed && (call.words.len() == 1 || has_rest(rule, call)))
+        hides_subcommand || (is_computed && (call.words.len() == 1 || has_rule_arguments(rule, call)))
     };
     deny.iter().find(|rule| analysis.calls.iter().any(|call| may_deny(rule, call)))
 }
 
-/// Whether the call has the rule's other words: options anywhere, and the others in order.
-fn has_rest(rule: &Rule, call: &Call) -> bool {
+/// Whether the call has the words of the rule that follow the program. Options may be anywhere, and
+/// the other words must be in order. So `rm -rf` matches `rm -f -r x`, and `git push` matches
+/// `git -C . push`.
+fn has_rule_arguments(rule: &Rule, call: &Call) -> bool {
     let letters = |word: &str| match (call.program(), word) {
         ("rm", "--recursive") => Some("r".to_owned()),
         ("rm", "--force") => Some("f".to_owned()),

@@ -1,7 +1,9 @@
-//! The strict reading of a command, on which allow rules rest.
+//! The strict parser of commands, against which allow rules are matched.
 //!
-//! It accepts only chains of calls whose every byte is accounted for. So where the parser and the
-//! shell might disagree, nothing matches.
+//! It accepts only a plain chain: calls made of literal words, joined by `&&`, `||`, `;`, `|` or
+//! line breaks. Every byte of the line must be accounted for, so that no rule matches where the
+//! parser and the shell might disagree. `cargo test 2>&1 | tail -5` is a plain chain.
+//! `cargo test $FLAGS` and `cargo test >log` are not.
 
 use std::collections::HashMap;
 
@@ -15,16 +17,18 @@ const HARMLESS: &str = "2>&1 1>&2 >&2 >/dev/null 1>/dev/null 2>/dev/null &>/dev/
 const EVALUATING: &str = "printf test read let wait getopts mapfile readarray";
 const MAX_DEPTH: usize = 100;
 
+/// One call of a plain chain.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Part {
-    /// Never empty.
+    /// The program, then its arguments. Never empty.
     pub words: Vec<String>,
-    /// Whether its input is a pipe.
+    /// Whether the call reads its input from a pipe.
     pub piped: bool,
-    /// Whether it follows `&&`, and so runs only if what is before it has succeeded.
+    /// Whether the call follows `&&`, and so runs only if the command before it succeeded.
     pub conditional: bool,
 }
 
+/// A plain chain of calls. One that [`Chain::read`] returns has at least one part.
 #[derive(Debug, Default)]
 pub struct Chain {
     pub parts: Vec<Part>,
@@ -34,6 +38,7 @@ pub struct Chain {
 }
 
 impl Chain {
+    /// Parses `line`, or returns `None` if it is not a plain chain.
     pub fn read(line: &str) -> Option<Self> {
         let tree = syntax::parse(line)?;
         let (root, mut chain) = (tree.root_node(), Self::default());
@@ -41,11 +46,12 @@ impl Chain {
         if root.has_error() || !around.into_iter().all(|gap| is_blank(gap, true)) {
             return None;
         }
-        chain.take(root, line, 0)?;
+        chain.add_node(root, line, 0)?;
         (!chain.parts.is_empty()).then_some(chain)
     }
 
-    fn take(&mut self, node: Node, line: &str, depth: usize) -> Option<()> {
+    /// Adds the calls in `node` to the chain. `None` if the node holds anything that is not plain.
+    fn add_node(&mut self, node: Node, line: &str, depth: usize) -> Option<()> {
         match node.kind() {
             "program" | "list" | "pipeline" | "redirected_statement" if depth < MAX_DEPTH => {
                 let (mut end, mut may_break) = (node.start_byte(), true);
@@ -53,7 +59,7 @@ impl Chain {
                     let gap = line.get(end..child.start_byte())?;
                     let is_apart = may_break || !child.is_named() || !gap.is_empty();
                     (is_apart && is_blank(gap, may_break || depth == 0)).then_some(())?;
-                    self.take(child, line, depth + 1)?;
+                    self.add_node(child, line, depth + 1)?;
                     (end, may_break) = (child.end_byte(), !child.is_named());
                 }
                 is_blank(line.get(end..node.end_byte())?, true).then_some(())?;

@@ -1,4 +1,4 @@
-//! Shell source as a tree, and the value of one word.
+//! Parsing shell source into a tree, and working out the value of one word.
 
 use std::collections::HashMap;
 use std::iter::Peekable;
@@ -20,7 +20,7 @@ pub fn children(node: Node) -> Vec<Node> {
     node.children(&mut node.walk()).collect()
 }
 
-/// Whether `word` is in a list of words that spaces separate.
+/// Whether `word` is in `list`, whose words are separated by spaces.
 pub fn among(word: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
@@ -30,20 +30,23 @@ pub fn base_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }
 
+/// One word of a command, with the value that the shell would give it, as far as that is known.
 #[derive(Debug, Clone, Default)]
 pub struct Word {
-    /// Without quotes. An expansion whose value is not known stays as it was written.
+    /// The word without its quotes. An expansion whose value is not known stays as it was written.
     pub text: String,
     /// Whether the shell is certain to pass on exactly `text`.
     pub literal: bool,
-    /// Whether it has a wildcard or brace outside quotes.
+    /// Whether the word has a wildcard or a brace outside quotes.
     pub pattern: bool,
 }
 
-/// Variables can double a word at each assignment.
+/// The length past which variables are no longer expanded. Without a limit, each `a=$a$a` would
+/// double the word.
 const MAX_EXPANDED: usize = 4096;
 
 impl Word {
+    /// Removes the quotes and escapes from `source`, and expands `~` and the known `variables`.
     pub fn read(source: &str, variables: &HashMap<String, String>) -> Self {
         let mut word = Self { literal: true, ..Self::default() };
         let (mut chars, mut quote) = (source.chars().peekable(), None);
@@ -96,7 +99,7 @@ impl Word {
         }
     }
 
-    /// The words that its first pair of braces makes of it.
+    /// Expands the word's first pair of braces: `a.{c,h}` gives `a.c` and `a.h`.
     pub fn alternatives(self) -> Vec<Self> {
         let parts = self.text.split_once('{').filter(|_| self.pattern);
         match parts.and_then(|(start, rest)| Some((start, rest.split_once('}')?))) {
