@@ -11,21 +11,22 @@ use crate::project::{
     Project, is_installed, is_sensitive_name, is_suspected, is_suspected_source, read_text,
 };
 
-/// The search goes by depth, and stops after this many folders.
+/// How many folders the search visits, shallowest first.
 const MAX_FOLDERS: usize = 20_000;
-/// A larger file is data, and not settings.
+/// The largest file that is read. A larger file is taken to hold data, not settings.
 const MAX_FILE: u64 = 4 << 20;
-/// Within this time of a change, another may leave the time of the file as it is.
+/// The resolution of file times. Two changes this close together may get the same time.
 const CLOCK_GRAIN: Duration = Duration::from_millis(50);
 
-/// What was found, so that a later search costs one `stat` for each folder and sensitive file.
+/// The search for sensitive files. It remembers what it found, so that a later search costs one
+/// `stat` for each folder and each sensitive file.
 pub struct Files {
     project: Arc<Project>,
     folders: HashMap<PathBuf, Listing>,
     read: HashMap<PathBuf, Option<Stamp>>,
 }
 
-/// What matters of a folder's content.
+/// The subfolders to search in one folder, and the files in it that may hold secrets.
 #[derive(Default)]
 struct Listing {
     stamp: Option<Stamp>,
@@ -33,7 +34,8 @@ struct Listing {
     files: Vec<PathBuf>,
 }
 
-/// Differs after a change: the inode, the size, and the time of the last change.
+/// A file's inode, size and change time (seconds and nanoseconds). A change to the file changes its
+/// stamp.
 type Stamp = (u64, u64, i64, i64);
 
 impl Files {
@@ -99,7 +101,8 @@ impl Files {
     }
 }
 
-/// `None` if the next change could not be told by it.
+/// The stamp of `path`. `None` if the path is missing, or changed so recently that another change
+/// might leave the stamp the same.
 fn stamp(path: &Path) -> Option<Stamp> {
     let metadata = path.metadata().ok()?;
     let is_fresh = metadata.modified().ok()?.elapsed().is_ok_and(|age| age < CLOCK_GRAIN);

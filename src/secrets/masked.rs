@@ -8,15 +8,17 @@ use memchr::memmem;
 use super::{MARKER, Redactor};
 use crate::project::{EditError, Edited, TextFile};
 
-/// A file as the model sees it, and as it is.
+/// A file in the redacted form that the model sees, with the secret behind each marker.
 ///
-/// An edit is made to what the model sees. Then each marker gets its secret back, if it is certain
-/// which that is. Any other marker stays one.
+/// An edit is made to the redacted form. Each marker then gets its secret back, if it is certain
+/// which secret that is. Any other marker stays in the text. For example, if the model changes
+/// `KEY=[redacted]` to `export KEY=[redacted]`, the file keeps the real key.
 #[derive(Default)]
 pub struct Masked {
+    /// The file with its secrets redacted.
     pub shown: TextFile,
-    /// What each marker stands for, by its offset in `shown`. One that is really in the file stands
-    /// for itself.
+    /// The value behind each marker, by the marker's offset in `shown`. If the real file contains
+    /// the text `[redacted]`, that marker's value is the marker itself.
     values: BTreeMap<usize, Vec<u8>>,
     redactor: Redactor,
 }
@@ -36,7 +38,8 @@ impl Masked {
         Self { shown, values, redactor: redactor.clone() }
     }
 
-    /// [`TextFile::edit`], for which a part of a marker is no match.
+    /// Like [`TextFile::edit`], but a match must not start or end inside a marker. Returns the file
+    /// with its secrets restored.
     pub fn edit(&self, old: &str, new: &str, all: bool) -> Result<TextFile, EditError> {
         let splits_marker = |offset: usize| {
             let last = self.values.range(..offset).next_back();
@@ -47,6 +50,7 @@ impl Masked {
         Ok(self.restore(self.shown.edit(old, new, all, is_match)?))
     }
 
+    /// Like [`TextFile::overwrite`]. Returns the file with its secrets restored.
     pub fn overwrite(&self, content: &str) -> Result<TextFile, EditError> {
         let file = self.shown.overwrite(content)?;
         let places = vec![(0..self.shown.body().len(), 0..file.body().len())];
@@ -58,12 +62,12 @@ impl Masked {
         if self.values.is_empty() {
             return file;
         }
-        // The offset of each marker in `new`, with that of the one in `old` that it is.
+        // Maps the offset of each marker in `new` to the offset of the same marker in `old`.
         let (mut pairs, mut from) = (BTreeMap::new(), (0, 0));
         for (was, is) in places.into_iter().chain([(old.len()..old.len(), new.len()..new.len())]) {
             pairs.extend(markers(new, from.1..is.start).zip(markers(old, from.0..was.start)));
             from = (was.end, is.end);
-            pairs.extend(self.identify(was, new, is));
+            pairs.extend(self.pair_markers(was, new, is));
         }
 
         let (mut body, mut copied, mut restored) = (Vec::new(), 0, Vec::new());
@@ -75,7 +79,8 @@ impl Masked {
         }
         body.extend(&new[copied..]);
 
-        // A secret that was known by the words around it must stay hidden without them.
+        // The edit may have removed the words by which a secret was recognised. Learn the value of
+        // such a secret, so that it stays hidden.
         let hidden = self.redactor.secrets_in(&body);
         restored.retain(|(at, _)| !hidden.iter().any(|secret| secret.contains(at)));
         let uncovered =
@@ -84,9 +89,10 @@ impl Masked {
         file.with_body(body)
     }
 
-    /// Which of the markers that were in the place `was` are in the place `is` of `new`. They are
-    /// known by their line, or else by the name before them.
-    fn identify(&self, was: Range<usize>, new: &[u8], is: Range<usize>) -> HashMap<usize, usize> {
+    /// Pairs the markers in the range `is` of `new` with those in the range `was` of the old text,
+    /// and returns the old offset for each new one. Markers are paired by the text of their line,
+    /// or failing that by the name before them.
+    fn pair_markers(&self, was: Range<usize>, new: &[u8], is: Range<usize>) -> HashMap<usize, usize> {
         let (old, mut pairs) = (self.shown.body(), HashMap::new());
         for key in [line_at, name_before] {
             let mut groups = HashMap::<&[u8], (Vec<usize>, Vec<usize>)>::new();
@@ -99,7 +105,8 @@ impl Masked {
             for (olds, news) in groups.into_values() {
                 let value = |at: &usize| self.values.get(at);
                 let is_one_value = olds.iter().all(|at| value(at) == value(&olds[0]));
-                // Several secrets that look alike may have been swapped, or one of them removed.
+                // Different secrets with the same line or name may have been swapped, or one of
+                // them removed. They are paired only if the text between them is unchanged.
                 let is_untouched = span(old, &olds) == span(new, &news);
                 if news.len() <= olds.len() && (is_one_value || is_untouched) {
                     pairs.extend(news.into_iter().zip(olds));

@@ -1,10 +1,11 @@
 //! Keeping secrets out of the conversation, the events and the drafts.
 //!
-//! A secret is known by its value or by its shape. The values come from the project's sensitive
-//! files (`files`), from variables and from keys, and `setting` says which of them are secrets. The
-//! shapes are those of well-known tokens (`shapes`) and of private keys (`private_key`).
+//! A secret is recognised by its value or by its shape. The values come from the project's
+//! sensitive files (`files`), from environment variables and from providers' keys, and `setting`
+//! decides which of them are secrets. The shapes are those of well-known tokens (`shapes`) and of
+//! private keys (`private_key`).
 //!
-//! Redaction is in line: it removes no line break, so line numbers hold.
+//! Redaction never removes a line break, so line numbers stay the same.
 
 mod environment;
 mod files;
@@ -38,7 +39,7 @@ use crate::config::Key;
 use crate::project::{Project, read_prose};
 use crate::util::text;
 
-/// What stands in the place of a secret.
+/// The text that replaces a secret.
 pub const MARKER: &str = "[redacted]";
 const MAX_LABELS: usize = 1000;
 
@@ -52,24 +53,25 @@ struct Shared {
     values: RwLock<Values>,
     /// `None` without a project.
     files: Option<Mutex<Files>>,
-    /// The word before each marker that was put in: `token` for `TOKEN = "[redacted]"`.
+    /// The word before each marker that this redactor inserted: `token` for `TOKEN = "[redacted]"`.
     labels: Mutex<HashSet<Vec<u8>>>,
 }
 
-/// The secrets in a text.
+/// The byte ranges of the secrets that were found in a text.
 struct Found {
     secrets: Vec<Range<usize>>,
-    /// From this offset on, the result may change if the text goes on.
-    open: usize,
+    /// The offset from which the result could change if more text were appended. A [`Stream`] holds
+    /// back the text from here on.
+    undecided_from: usize,
 }
 
 impl Found {
     fn none(text: &[u8]) -> Self {
-        Self { secrets: Vec::new(), open: text.len() }
+        Self { secrets: Vec::new(), undecided_from: text.len() }
     }
 
-    fn leave_open(&mut self, from: usize) {
-        self.open = self.open.min(from);
+    fn mark_undecided(&mut self, from: usize) {
+        self.undecided_from = self.undecided_from.min(from);
     }
 }
 
@@ -80,12 +82,13 @@ impl std::fmt::Debug for Redactor {
 }
 
 impl Redactor {
-    /// Reads nothing until [`Self::refresh`].
+    /// A redactor for the project's secrets. It reads no file until [`Self::refresh`] is called.
     pub fn for_project(project: Arc<Project>) -> Self {
         Self(Arc::new(Shared { files: Some(Files::new(project).into()), ..Shared::default() }))
     }
 
-    /// Learns the secrets of the project's files that are new or have changed. It blocks.
+    /// Learns the secrets in the project's files that are new or have changed. This blocks on the
+    /// disk.
     pub fn refresh(&self) {
         if let Some(files) = &self.0.files {
             // The lock is held to the end, so that a second caller waits for what the first found.
@@ -94,7 +97,8 @@ impl Redactor {
         }
     }
 
-    /// Learns the secrets among variables, which go by their names.
+    /// Learns the secrets among environment variables. A value that only looks random is not a
+    /// secret here: the variable's name must suggest one.
     pub fn learn_variables(&self, variables: &[(OsString, OsString)]) {
         let secrets = |(name, value): &(OsString, OsString)| {
             setting::in_setting(
@@ -106,8 +110,8 @@ impl Redactor {
         self.learn(variables.iter().flat_map(secrets).collect());
     }
 
-    /// Learns the secrets among what the user has set for a server or an agent. These also go by
-    /// their values, as in a `.env` file.
+    /// Learns the secrets among the settings that the user gave to a server or an agent. As in a
+    /// `.env` file, a value that looks random can be a secret even if its name does not say so.
     pub fn learn_settings<N: AsRef<str>, V: AsRef<str>>(
         &self,
         settings: impl IntoIterator<Item = (N, V)>,
@@ -118,12 +122,13 @@ impl Redactor {
         self.learn(settings.into_iter().flat_map(secrets).collect());
     }
 
-    /// Learns the lines of the private keys in a file, of which a search may show just one.
+    /// Learns each line of the private keys in a file. A search may print one such line alone,
+    /// without the header by which a key is recognised.
     pub fn learn_private_keys(&self, path: &Path) {
         self.learn(setting::lines_of_keys(&read_prose(path).unwrap_or_default()));
     }
 
-    /// Learns each key that is no placeholder.
+    /// Learns each of `keys` that is not a placeholder.
     pub fn learn_keys<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) {
         self.learn(keys.into_iter().filter_map(setting::of_key).collect());
     }
@@ -132,7 +137,8 @@ impl Redactor {
         self.0.values.write().extend(secrets);
     }
 
-    /// The secrets are in order, and do not touch.
+    /// Finds the secrets in `text`. The ranges are sorted, and those that touch or overlap are
+    /// merged.
     fn find(&self, text: &[u8]) -> Found {
         let mut found = Found::none(text);
         shapes::find(text, &mut found);
@@ -156,8 +162,8 @@ impl Redactor {
         !self.secrets_in(text).is_empty()
     }
 
-    /// [`text::one_line`] of the redacted text. The cut comes second, as half of a secret would not
-    /// be recognised.
+    /// Redacts `text`, then shortens it with [`text::one_line`]. The order matters, because a
+    /// secret that was cut in half would not be recognised.
     pub fn one_line(&self, text: &str, max: usize) -> String {
         text::one_line(&String::from_utf8_lossy(&self.redact_bytes(text.as_bytes())), max)
     }
@@ -176,7 +182,8 @@ impl Redactor {
         }
     }
 
-    /// The `part` of `text`, with a marker for each of `secrets` that reaches into it.
+    /// Copies the `part` of `text`, with a marker in place of each of `secrets` that overlaps the
+    /// part.
     fn replace(&self, text: &[u8], part: Range<usize>, secrets: &[Range<usize>]) -> Vec<u8> {
         let (mut shown, mut copied) = (Vec::with_capacity(part.len()), part.start);
         for secret in secrets.iter().filter(|it| it.end > part.start && it.start < part.end) {
@@ -196,18 +203,20 @@ impl Redactor {
         }
     }
 
-    /// Takes the markers in a text that an earlier run redacted for this redactor's own.
+    /// Records the markers in a text that an earlier run redacted, as if this redactor had inserted
+    /// them.
     pub fn adopt_markers(&self, text: &str) {
         before_markers(text.as_bytes()).for_each(|before| self.note_label(before));
     }
 
-    /// Whether this redactor has put in any marker.
+    /// Whether this redactor has inserted or adopted any marker.
     pub fn has_redacted(&self) -> bool {
         !self.0.labels.lock().is_empty()
     }
 
-    /// Whether `text` seems to copy a marker that this redactor put in, as opposed to merely using
-    /// the same word. After `TOKEN = "[redacted]"`, that holds for `token=[redacted]`.
+    /// Whether `text` seems to copy a marker that this redactor inserted, and not merely to use the
+    /// same word. A copy is recognised by the word before it: once `TOKEN = "[redacted]"` has been
+    /// shown, `token=[redacted]` is a copy, and `print("[redacted]")` is not.
     pub fn has_copied_marker(&self, text: &[u8]) -> bool {
         before_markers(text).filter_map(label).any(|it| self.0.labels.lock().contains(&it))
     }

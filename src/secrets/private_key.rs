@@ -1,23 +1,24 @@
 //! Finding private keys in the PEM, OpenSSH and PGP formats.
 //!
-//! A key's lines may carry anything before and after them: a line number, a diff's sign, a file's
-//! name, or the quotes and `\n` of a string. So what is hidden is the base64 in each line. Code that
-//! only names the header has none, and stays as it is.
+//! A key's lines may have other text around them: a line number, a diff's sign, a file's name, or
+//! the quotes and `\n` of a string. So only the base64 in each line is hidden. Source code that
+//! merely mentions the header has no base64, and stays as it is.
 
 use std::ops::Range;
 
 use memchr::memmem;
 
 use super::Found;
-use super::stream::unfinished;
+use super::stream::partial_match_start;
 
 const HEADER: &str = "PRIVATE KEY";
 const FOOTER: &[u8] = b"-----END";
-/// No key is longer.
+/// The greatest length of a key, in bytes.
 const LONGEST: usize = 32 << 10;
-/// How many lines may hold no key, as its own header fields and a blank line do not.
+/// How many lines without base64 a key may contain, such as its header fields and a blank line.
 const MAX_OTHER_LINES: usize = 5;
 
+/// Adds the base64 of each private key in `text` to `found`.
 pub fn find(text: &[u8], found: &mut Found) {
     let mut read = 0;
     for at in memmem::find_iter(text, HEADER) {
@@ -29,19 +30,20 @@ pub fn find(text: &[u8], found: &mut Found) {
         let body = at + HEADER.len()..text.len().min(at + LONGEST);
         match read_body(text, body.clone(), &mut found.secrets) {
             Some(end) => read = end,
-            None if body.end == text.len() => return found.leave_open(at),
+            None if body.end == text.len() => return found.mark_undecided(at),
             None => read = body.end,
         }
     }
-    found.leave_open(unfinished(text, HEADER.len(), &[HEADER], |header| header.as_bytes()));
+    found.mark_undecided(partial_match_start(text, HEADER.len(), &[HEADER], |header| header.as_bytes()));
 }
 
-/// Whether `line` has as long a run of base64 as a line of a key has.
+/// Whether `line` has a run of base64 that is long enough to be a line of a private key.
 pub fn may_be_of_private_key(line: &str) -> bool {
     base64_runs(line.as_bytes(), 0..line.len()).iter().any(|run| run.len() >= 20)
 }
 
-/// Gives where the key ends, or `None` if `body` ends first.
+/// Adds the base64 of the key in `body` to `secrets`. Returns the offset at which the key ends, or
+/// `None` if `body` ends first.
 fn read_body(text: &[u8], body: Range<usize>, secrets: &mut Vec<Range<usize>>) -> Option<usize> {
     let (earlier, mut others) = (secrets.len(), 0);
     let mut lines = lines(text, body).peekable();
@@ -58,7 +60,7 @@ fn read_body(text: &[u8], body: Range<usize>, secrets: &mut Vec<Range<usize>>) -
         let full = Vec::from_iter(runs.iter().filter(is_full).cloned());
         let ends_next =
             lines.peek().is_some_and(|it| memmem::find(&text[it.clone()], FOOTER).is_some());
-        // The last line is as long as what was left over.
+        // The last line of a key can be of any length, so it is recognised by the footer after it.
         let is_last =
             ends_next || (footer.is_some() && (is_bare || text[line.clone()].ends_with(b" ")));
         others += usize::from(full.is_empty());
@@ -73,7 +75,7 @@ fn read_body(text: &[u8], body: Range<usize>, secrets: &mut Vec<Range<usize>>) -
     None
 }
 
-/// The lines of `part`, which a line feed ends, or the `\n` that a string has for one.
+/// The lines of `part`. A line ends at a line feed, or at the escape `\n` in a string.
 fn lines(text: &[u8], part: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let (mut start, text) = (Some(part.start), &text[..part.end]);
     std::iter::from_fn(move || {
@@ -89,14 +91,16 @@ fn base64_runs(text: &[u8], line: Range<usize>) -> Vec<Range<usize>> {
     let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
     let (mut runs, mut start) = (Vec::new(), line.start);
     for run in text[line].split(|byte| !is_base64(byte)) {
-        // A lone letter is that of an escape, and a lone sign joins two strings.
+        // A single character is not key data: it is the letter of an escape, or a `+` between two
+        // strings.
         runs.extend((run.len() > 1).then_some(start..start + run.len()));
         start += run.len() + 1;
     }
     runs
 }
 
-/// Whether a run is no rule of slashes, and no word.
+/// Whether a run looks like encoded data, and not like a row of slashes or a lower-case word. `A`
+/// is enough by itself, because zero bytes encode as `AAAA`.
 fn is_mixed(run: &[u8]) -> bool {
     let kinds = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
     kinds.into_iter().filter(|is_kind| run.iter().any(is_kind)).count() >= 2 || run.contains(&b'A')

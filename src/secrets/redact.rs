@@ -1,11 +1,11 @@
-//! Redacting each text in the protocol's values.
+//! Redacting the text inside the protocol's events and messages.
 
 use serde_json::Value;
 
 use super::Redactor;
 use crate::protocol::{Event, Failure, PlanItem, Reply, ToolCall, ToolResult};
 
-/// A value that holds text in which a secret may be.
+/// A value whose text may contain secrets, and can be redacted in place.
 pub trait Redact {
     fn redact(&mut self, redactor: &Redactor);
 }
@@ -61,7 +61,8 @@ impl Redact for Reply {
     fn redact(&mut self, redactor: &Redactor) {
         let said = [&self.text, &self.reasoning];
         if said.iter().any(|text| redactor.has_secret(text.as_bytes())) {
-            // The provider's data repeats the reasoning under a signature, and counts the text's bytes.
+            // The provider's opaque data holds a signed copy of the reasoning and byte counts of
+            // the text. It cannot be redacted, so it is dropped.
             self.opaque = None;
             self.text.redact(redactor);
             self.reasoning.redact(redactor);
@@ -95,7 +96,8 @@ impl Redact for Event {
             }
             Self::Plan(items) => items.redact(redactor),
             Self::Done(done) => done.answer.redact(redactor),
-            // The user must see exactly what they approve, and an answer is made from those bytes.
+            // A review is not redacted: the user must see exactly what they approve, and their
+            // answer is built from those bytes.
             Self::Review(_) => {}
             // This is the user's own text, on its way back to the composer.
             Self::Queued(_) | Self::PromptReturned(_) => {}

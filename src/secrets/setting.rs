@@ -1,4 +1,4 @@
-//! Which settings are secrets, going by the name, the value and where they stand.
+//! Deciding which settings are secrets, from a setting's name, its value and its source.
 
 use std::sync::LazyLock;
 
@@ -10,9 +10,10 @@ use super::words::{
 use super::{Found, private_key};
 use crate::config::Key;
 
-/// A shorter value turns up by chance.
+/// The shortest value that can be hidden wherever it appears. A shorter value would match by
+/// chance.
 const SHORTEST: usize = 8;
-/// A shorter value is hidden nowhere.
+/// The shortest value that is hidden at all.
 const SHORTEST_BESIDE_NAME: usize = 4;
 
 const QUOTED: &str = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"#;
@@ -50,27 +51,31 @@ pub struct Secret {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Everywhere,
-    /// A value of several words may also name a file.
+    /// Everywhere except in a path, because a value made of words may also be the name of a file.
     OutsidePaths,
-    /// A short or ordinary word is hidden only after this name, or where it stands alone.
+    /// Only after this name, or where the value stands alone. This is for short values and ordinary
+    /// words.
     After(String),
-    /// One end of a random secret is hidden with all that adjoins it, as a program may cut the rest.
+    /// Everywhere, together with the token characters on both sides. The value is one end of a
+    /// random secret, which a program may have shortened.
     End,
 }
 
-/// Where a setting stands.
+/// Where a setting was found, which decides how readily it is taken for a secret.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Source {
-    /// Among variables, of which most are no secrets.
+    /// Among environment variables, most of which are not secrets.
     Environment,
     /// In a file that is closed, or that is suspected and ignored by git.
     SecretFile,
-    /// In a suspected file that git would commit. That may be a translation or a manifest.
+    /// In a suspected file that git would commit. Such a file may be just a translation or a
+    /// manifest.
     SharedFile,
 }
 
+/// A provider's key as a secret. `None` if the key is a placeholder, a path or very short.
 pub fn of_key(key: &Key) -> Option<Secret> {
-    judge(&key.source, Name::Secret, key.expose(), Source::Environment)
+    classify(&key.source, Name::Secret, key.expose(), Source::Environment)
 }
 
 /// The secrets in the text of a file, whatever its syntax.
@@ -87,12 +92,13 @@ pub fn in_file(text: &str, source: Source) -> Vec<Secret> {
     secrets
 }
 
-/// A line without what makes it an item of a list in YAML or JSON.
+/// Strips the dash, quotes and comma that make `line` an item of a YAML or JSON list.
 fn list_item(line: &str) -> &str {
     line.trim().trim_start_matches("- ").trim_end_matches(',').trim_matches(['"', '\''])
 }
 
-/// What a program may take a value for: as it is written, and without its escapes.
+/// The values that a program may read from `written`. A quoted value is read both with and without
+/// its escapes. An unquoted value loses its trailing comment.
 fn readings(written: &str) -> Vec<String> {
     let unquoted = |quote| written.strip_prefix(quote)?.strip_suffix(quote);
     match unquoted('"').or(unquoted('\'')) {
@@ -112,12 +118,13 @@ fn in_bare_line(line: &str) -> Vec<Secret> {
         _ if line.trim_end_matches('=').contains(['=', ':', '"', '<']) => Vec::new(),
         _ => line
             .split(',')
-            .filter_map(|it| judge("", Name::Suggestive, it, Source::SecretFile))
+            .filter_map(|it| classify("", Name::Suggestive, it, Source::SecretFile))
             .collect(),
     }
 }
 
-/// Each line of a private key is a secret of its own, as a search may print just one.
+/// The lines of the private keys in `text`. Each line is a separate secret, because a search may
+/// print just one.
 pub fn lines_of_keys(text: &str) -> Vec<Secret> {
     let mut found = Found::none(text.as_bytes());
     private_key::find(text.as_bytes(), &mut found);
@@ -126,7 +133,7 @@ pub fn lines_of_keys(text: &str) -> Vec<Secret> {
     lines.map(|line| Secret { value: line.to_owned(), scope: Scope::Everywhere }).collect()
 }
 
-/// The secrets in one value: itself, or parts of it.
+/// The secrets in one setting: the whole value, or parts of it such as the password in a URL.
 pub fn in_setting(name: &str, value: &str, source: Source) -> Vec<Secret> {
     let (kind, value) = (Name::of(name), value.trim());
     if value.contains("-----BEGIN") {
@@ -141,13 +148,13 @@ pub fn in_setting(name: &str, value: &str, source: Source) -> Vec<Secret> {
         let (kind, value) = token.map_or((kind, value), |token| (Name::Secret, token));
         let mut secrets = in_inner_settings(value, kind, source);
         if secrets.is_empty() || kind == Name::Secret {
-            secrets.extend(value.lines().filter_map(|line| judge(name, kind, line.trim(), source)));
+            secrets.extend(value.lines().filter_map(|line| classify(name, kind, line.trim(), source)));
         }
         // A list of keys, or a user with a password.
         if matches!(kind, Name::Secret | Name::Suggestive) && value.contains([',', ':']) {
             let parts =
                 value.split([',', ':']).map(|it| it.trim_matches([' ', '[', ']', '"', '\'']));
-            secrets.extend(parts.filter_map(|part| judge(name, Name::Suggestive, part, source)));
+            secrets.extend(parts.filter_map(|part| classify(name, Name::Suggestive, part, source)));
         }
         secrets
     }
@@ -158,9 +165,10 @@ fn default_in(value: &str) -> Option<&str> {
     Some(value.strip_prefix("${")?.strip_suffix('}')?.split_once(":-")?.1)
 }
 
-/// The secrets among the settings that a value of the `kind` holds, which go by their names.
+/// The secrets among the settings nested in `value`, such as `Server=db;Password=…`. `kind`
+/// classifies the outer setting's name, and each nested setting is judged by its own name.
 fn in_inner_settings(value: &str, kind: Name, source: Source) -> Vec<Secret> {
-    // Most variables hold none, and never need the pattern compiled.
+    // Most variables have no nested settings, so this saves compiling the pattern.
     if !value.contains('=') && (source == Source::Environment || !value.contains(':')) {
         return Vec::new();
     }
@@ -171,20 +179,20 @@ fn in_inner_settings(value: &str, kind: Name, source: Source) -> Vec<Secret> {
     };
     let secrets = |(_, [name, written]): (&str, [&str; 2])| {
         let values = readings(written).into_iter();
-        Vec::from_iter(values.filter_map(|value| judge(name, Name::of(name), &value, source)))
+        Vec::from_iter(values.filter_map(|value| classify(name, Name::of(name), &value, source)))
     };
     INNER_SETTING.captures_iter(value).map(|found| found.extract()).flat_map(secrets).collect()
 }
 
-/// A URL stays readable but for its password and the secrets in its query. If it `is_secret`, as a
-/// webhook's is, then the random parts of its path go too.
+/// The secrets in a URL: its password, a random user name, and the secrets in its query. If
+/// `is_secret` is set, as for a webhook, the random parts of its path are secrets too.
 fn in_url(url: &str, is_secret: bool) -> Vec<Secret> {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let (rest, query) = rest.split_once(['?', ';']).unwrap_or((rest, ""));
     let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let parts = place.split('/').skip(1).filter(|_| is_secret).chain([user]);
-    let random = parts.filter_map(|part| judge("", Name::Neutral, part, Source::SecretFile));
+    let random = parts.filter_map(|part| classify("", Name::Neutral, part, Source::SecretFile));
     let pairs = query.split(['&', ';']).filter_map(|pair| pair.split_once('='));
     let named = pairs.flat_map(|(name, value)| in_setting(name, value, Source::Environment));
     // In `https://host:8080/a@b` there is no password.
@@ -193,14 +201,19 @@ fn in_url(url: &str, is_secret: bool) -> Vec<Secret> {
     random.chain(named).chain(in_password(user, password)).collect()
 }
 
-/// A password as a URL has it, and as the program that reads the URL would print it.
+/// A password both as it is written in a URL and percent-decoded, as a program would print it.
 fn in_password(user: &str, written: &str) -> Vec<Secret> {
     let decoded = percent_encoding::percent_decode_str(written).decode_utf8_lossy();
-    let secret = |password| judge(user, Name::Secret, password, Source::Environment);
+    let secret = |password| classify(user, Name::Secret, password, Source::Environment);
     [written, &decoded].into_iter().filter_map(secret).collect()
 }
 
-fn judge(name: &str, kind: Name, value: &str, source: Source) -> Option<Secret> {
+/// Decides whether one value is a secret, and where to hide it.
+///
+/// For example, `DB_PASSWORD=sunshine` is hidden only after its name or alone, because the value is
+/// an ordinary word. `STRIPE=a8Kq2Zx9Lm4Rt7` is hidden everywhere if it comes from `.env`, and
+/// nowhere if it is an environment variable.
+fn classify(name: &str, kind: Name, value: &str, source: Source) -> Option<Secret> {
     let is_prose = value.contains(char::is_whitespace) || !value.is_ascii();
     let is_number = value.chars().all(|c| c.is_ascii_digit() || c == '.');
     let is_secret = match (kind, source) {

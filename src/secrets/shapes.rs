@@ -9,12 +9,12 @@ use regex::bytes::Regex;
 use serde::Deserialize;
 
 use super::Found;
-use super::stream::unfinished;
+use super::stream::partial_match_start;
 use super::words::{is_placeholder, is_words, looks_random};
 
-/// No token is longer.
+/// The greatest length of a token after its start, in bytes.
 const LONGEST: usize = 8 << 10;
-/// No start is longer.
+/// The greatest length of a shape's start, in bytes.
 const LONGEST_START: usize = 32;
 
 static SHAPES: LazyLock<Shapes> = LazyLock::new(|| {
@@ -40,6 +40,8 @@ struct Shapes {
     searcher: AhoCorasick,
 }
 
+/// One kind of token: one of the literal `starts`, such as `ghp_`, followed by a match of the
+/// regular expression `rest`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Shape {
@@ -54,6 +56,7 @@ struct Shape {
     regex: OnceLock<Regex>,
 }
 
+/// Adds the tokens in `text` to `found`.
 pub fn find(text: &[u8], found: &mut Found) {
     let Shapes { shapes, starts, searcher } = &*SHAPES;
     let last_word = last_word(text);
@@ -73,19 +76,20 @@ pub fn find(text: &[u8], found: &mut Found) {
             found.secrets.extend(is_secret.then_some(place));
         }
         if hit.end() >= last_word {
-            found.leave_open(hit.start());
+            found.mark_undecided(hit.start());
         }
     }
-    found.leave_open(unfinished(text, LONGEST_START, starts, |(start, _)| start.as_bytes()));
+    found.mark_undecided(partial_match_start(text, LONGEST_START, starts, |(start, _)| start.as_bytes()));
 }
 
 impl Shape {
-    /// The match for the start that is at `start`, and whether to hide it.
+    /// Matches the rest of the shape after `start`. Returns the range of the token, and whether to
+    /// hide it.
     fn read(&self, text: &[u8], start: Range<usize>) -> Option<(Range<usize>, bool)> {
         let compile = || Regex::new(&format!("(?-u)^(?:{})", self.rest));
         let regex = self.regex.get_or_init(|| compile().expect("the tests use each shape"));
         let rest = &text[start.end..text.len().min(start.end + LONGEST)];
-        // Most starts lead nowhere, and this is much cheaper than finding groups.
+        // Most starts are not followed by a token, and `is_match` is much cheaper than `captures`.
         let groups = regex.is_match(rest).then(|| regex.captures(rest))??;
         let part = groups.get(1).or(groups.get(0))?;
         let value = String::from_utf8_lossy(part.as_bytes());
@@ -98,7 +102,8 @@ impl Shape {
     }
 }
 
-/// Whether a letter at `at` goes on with a word. It does not after an escape such as `\n`.
+/// Whether the character at `at` continues a word. The letter of an escape such as `\n` does not
+/// count as part of a word.
 fn is_mid_word(text: &[u8], at: usize) -> bool {
     text[at].is_ascii_alphanumeric()
         && match text[..at] {
@@ -107,8 +112,8 @@ fn is_mid_word(text: &[u8], at: usize) -> bool {
         }
 }
 
-/// Where the word begins with which `text` ends, with the spaces and signs that lead up to it. A
-/// start that reaches this far may be that of a token which is not complete.
+/// The offset of the last word of `text`, including the spaces, quotes, `:` and `=` before it. A
+/// shape's start that reaches this offset may belong to a token that is not yet complete.
 fn last_word(text: &[u8]) -> usize {
     let backwards = || text.iter().rev().take(LONGEST);
     let word = backwards().take_while(|byte| byte.is_ascii_graphic()).count();

@@ -2,14 +2,18 @@
 
 use super::Redactor;
 
-/// How much of what was passed on is kept, for the name that may stand before a value.
+/// How many bytes that were already returned are kept, because the name before a value can decide
+/// whether the value is hidden.
 const CONTEXT: usize = 64;
 
-/// Holds back only an end that may be the start of a secret.
+/// Redacts a text piece by piece. It holds back only an ending that may be the start of a secret.
+///
+/// For example, a piece that ends in `ghp_ab` is returned without those characters, until later
+/// pieces show whether they begin a token.
 #[derive(Debug)]
 pub struct Stream {
     redactor: Redactor,
-    /// The end of what was passed on, followed by what is held back.
+    /// The last bytes that were returned, unredacted, followed by the bytes that are held back.
     text: Vec<u8>,
     /// Where in `text` the held part begins.
     held: usize,
@@ -20,19 +24,20 @@ impl Stream {
         Self { redactor, text: Vec::new(), held: 0 }
     }
 
-    /// What can be shown now.
+    /// Adds a piece, and returns the redacted text that is now safe to show.
     pub fn push(&mut self, piece: &[u8]) -> Vec<u8> {
         self.text.extend(piece);
         let found = self.redactor.find(&self.text);
-        let split = found.secrets.iter().find(|secret| secret.contains(&found.open));
-        let end = split.map_or(found.open, |secret| secret.start).max(self.held);
+        let split = found.secrets.iter().find(|secret| secret.contains(&found.undecided_from));
+        let end = split.map_or(found.undecided_from, |secret| secret.start).max(self.held);
         let shown = self.redactor.replace(&self.text, self.held..end, &found.secrets);
         self.text.drain(..end.saturating_sub(CONTEXT));
         self.held = end.min(CONTEXT);
         shown
     }
 
-    /// What was held back, now that the text has ended. The next piece begins a new text.
+    /// Ends the text, and returns the redacted form of what was held back. The next piece begins a
+    /// new text.
     pub fn finish(&mut self) -> Vec<u8> {
         let (text, held) = (std::mem::take(&mut self.text), std::mem::take(&mut self.held));
         if held == text.len() {
@@ -42,12 +47,13 @@ impl Stream {
     }
 }
 
-/// Where the longest end of `text` begins that is the start of one of `sorted`, or all of one. If
-/// there is none, that is the length of `text`. None of `sorted` is over `longest` bytes.
+/// The offset of the longest suffix of `text` that is a prefix of an item of `sorted`, or a whole
+/// item. The length of `text` if there is no such suffix. No item may be over `longest` bytes.
 ///
-/// Up to three letters at the end of a word do not count, or most words would lose their last
-/// letter for a moment. The rest of such a secret is still hidden.
-pub(super) fn unfinished<T>(
+/// A suffix of up to three bytes that continues a word is ignored, or most words would have their
+/// last letter held back for a moment. If such a suffix does begin a secret, the rest of the secret
+/// is still hidden.
+pub(super) fn partial_match_start<T>(
     text: &[u8],
     longest: usize,
     sorted: &[T],

@@ -4,21 +4,24 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::Found;
 use super::setting::{Scope, Secret};
-use super::stream::unfinished;
+use super::stream::partial_match_start;
 use super::words::{is_words, switches};
 use crate::util::text;
 
-/// A longer value is looked for in parts, which bounds what a stream has to hold back.
+/// The longest value that is searched for whole. A longer value is searched for in parts, which
+/// bounds what a stream has to hold back.
 const LONGEST: usize = 256;
-/// How long an end of a secret has to be, not to turn up by chance.
+/// How many characters at each end of a random secret are also searched for alone. Fewer would
+/// match by chance.
 const END: usize = 10;
 const MAX_VALUES: usize = 40_000;
 /// A DFA is the fastest searcher, but takes some 300 bytes for each byte of the values.
 const MAX_DFA_BYTES: usize = 8 << 10;
 
+/// The known secret values, with a searcher that finds them all in one pass.
 #[derive(Default)]
 pub struct Values {
-    /// Sorted, and in the order of the searcher's patterns.
+    /// Sorted. The searcher's patterns have the same indices.
     secrets: Vec<Secret>,
     searcher: Option<AhoCorasick>,
 }
@@ -54,7 +57,7 @@ impl Values {
                     let end =
                         hit.end() + after.iter().take(LONGEST).take_while(is_of_token).count();
                     found.secrets.push(start..end);
-                    found.leave_open(if end == text.len() { start } else { text.len() });
+                    found.mark_undecided(if end == text.len() { start } else { text.len() });
                     continue;
                 }
                 Scope::Everywhere => true,
@@ -65,7 +68,7 @@ impl Values {
             };
             found.secrets.extend(is_hidden.then(|| hit.range()));
         }
-        found.leave_open(unfinished(text, LONGEST, &self.secrets, |it| it.value.as_bytes()));
+        found.mark_undecided(partial_match_start(text, LONGEST, &self.secrets, |it| it.value.as_bytes()));
     }
 }
 
@@ -78,7 +81,7 @@ fn spellings(secret: &Secret) -> Vec<Secret> {
     let mut parts = Vec::new();
     for mut rest in [secret.value.as_str(), &in_json, &in_url] {
         while !rest.is_empty() {
-            // No part is left so short that it would turn up by chance.
+            // Cutting off only half of the limit keeps the last part too long to match by chance.
             let part = text::head(rest, if rest.len() > LONGEST { LONGEST / 2 } else { LONGEST });
             parts.push(Secret { value: part.to_owned(), scope: secret.scope.clone() });
             rest = rest.split_at(part.len()).1;
@@ -88,7 +91,8 @@ fn spellings(secret: &Secret) -> Vec<Secret> {
     parts
 }
 
-/// The first and the last letters of a random secret. A vendor's prefix is passed over.
+/// The first and the last [`END`] characters of a random secret, which is often all that a test
+/// runner prints of it. A vendor's short prefix, such as `sk-`, is skipped.
 fn ends(secret: &Secret) -> Vec<Secret> {
     let runs = secret.value.split(|c: char| !c.is_ascii_alphanumeric());
     let mut runs = runs.filter(|run| run.len() > END && secret.scope == Scope::Everywhere);
@@ -104,7 +108,7 @@ fn is_in_path(before: &[u8], after: &[u8]) -> bool {
     before.ends_with(b"/") || after.starts_with(b"/") || has_ending
 }
 
-/// Whether a value stands as in `NAME=value` or `"name": "value"`.
+/// Whether a match directly follows `name`, as in `NAME=value` or `"name": "value"`.
 fn is_value_of(name: &str, before: &[u8], after: &[u8]) -> bool {
     let gap = before.iter().rev().take_while(|byte| b" \t:=>\"'\\".contains(byte)).count();
     let start = (before.len() - gap).checked_sub(name.len());
@@ -114,8 +118,9 @@ fn is_value_of(name: &str, before: &[u8], after: &[u8]) -> bool {
         && !after.first().is_some_and(u8::is_ascii_alphanumeric)
 }
 
-/// Whether a value is all of its line, as `printenv NAME` prints it. A word has to be all of the
-/// text, as it may also be a line of `ls` or of `requirements.txt`.
+/// Whether a match fills its line, as in the output of `printenv NAME`. A value made of ordinary
+/// words must fill the whole text, because it could also be a line of `ls` or of
+/// `requirements.txt`.
 fn is_alone(value: &str, before: &[u8], after: &[u8]) -> bool {
     match is_words(value) {
         true => before.is_empty() && after.len() <= 2 && after.trim_ascii().is_empty(),

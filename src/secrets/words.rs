@@ -1,4 +1,5 @@
-//! What a name or a value looks like. The data is `assets/secret-words.toml`.
+//! Heuristics for whether a setting's name or value looks like a secret. The word lists are in
+//! `assets/secret-words.toml`.
 
 use std::sync::LazyLock;
 
@@ -36,13 +37,14 @@ struct Words {
 /// What a setting's name says of its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Name {
-    /// `DB_PASSWORD`, `apiKey`.
+    /// The name says that the value is a secret: `DB_PASSWORD`, `apiKey`.
     Secret,
-    /// A secret is named, but not last or not clearly: `PASSWORD_POLICY`, `CACHE_KEY`.
+    /// The name mentions a secret, but the value may be something else: `PASSWORD_POLICY`,
+    /// `CACHE_KEY`.
     Suggestive,
-    /// `STRIPE`.
+    /// The name says nothing either way: `STRIPE`.
     Neutral,
-    /// `TOKEN_FILE`, `user_id`.
+    /// The name says that the value is not a secret: `TOKEN_FILE`, `user_id`.
     Plain,
 }
 
@@ -84,7 +86,7 @@ fn split_name(name: &str) -> Vec<String> {
 pub fn is_placeholder(value: &str) -> bool {
     let lower = value.to_lowercase();
     let is_variable = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-    // Most values have none of these signs, and never need the pattern compiled.
+    // Checking for these characters first saves compiling the pattern for most values.
     let is_template = (value.contains(['{', '(', '<', '[', '%'])
         && switches(value) < 5
         && TEMPLATE.is_match(value))
@@ -111,7 +113,7 @@ pub fn is_words(value: &str) -> bool {
     value.split(['-', '_', '.', ' ', '/']).all(is_word)
 }
 
-/// Whether a value holds a word such as `secret`, which no ordinary name would.
+/// Whether a value contains `secret` or `pass`, which an ordinary identifier rarely does.
 pub fn mentions_secret(value: &str) -> bool {
     let lower = value.to_lowercase();
     lower.contains("secret") || lower.contains("pass")
@@ -128,7 +130,7 @@ pub fn is_identifier(value: &str) -> bool {
             || (word.bytes().all(|it| it.is_ascii_alphanumeric()) && is_camel_case())
     };
     let parts = Vec::from_iter(value.split(['-', '_', '.', '/']));
-    // `hunter2` and `shop-live-4242` are more often secrets.
+    // Values such as `hunter2` and `shop-live-4242` are more often secrets than identifiers.
     let is_numbered = match parts.len() {
         1 => value.ends_with(|c: char| c.is_ascii_digit()),
         _ => value.len() >= 12 && value.contains(char::is_numeric) && !value.contains(['.', '/']),
@@ -136,7 +138,8 @@ pub fn is_identifier(value: &str) -> bool {
     !is_numbered && parts.iter().all(|part| is_part(part) && !looks_random(part))
 }
 
-/// How often a value goes from letters to digits, from digits to letters, or up to a capital.
+/// How often a value changes between letters and digits, or from lower case to upper case. `aB3x`
+/// has three switches. Random values have many, and words have few.
 pub fn switches(value: &str) -> usize {
     let is_switch = |pair: &&[u8]| {
         pair.iter().all(u8::is_ascii_alphanumeric)
@@ -146,7 +149,7 @@ pub fn switches(value: &str) -> usize {
     value.as_bytes().windows(2).filter(is_switch).count()
 }
 
-/// Whether a machine seems to have made a value up, going by its [`switches`].
+/// Whether a value looks randomly generated, going by its length and its [`switches`].
 pub fn looks_random(value: &str) -> bool {
     let is_long = || value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= 20);
     let enough = match value.contains(|c: char| c.is_ascii_digit()) {
