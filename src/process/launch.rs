@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use super::Meter;
 
-/// Makes the usual tools finish, or fail at once, where they would wait for a person.
+/// Variables that make common tools finish, or fail at once, where they would wait for a person.
 const UNATTENDED: [(&str, &str); 8] = [
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
@@ -25,7 +25,7 @@ const UNATTENDED: [(&str, &str); 8] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-/// Exactly what to start.
+/// A full description of a command to start.
 #[derive(Debug, Clone)]
 pub struct Launch {
     /// The command as people read it.
@@ -33,13 +33,14 @@ pub struct Launch {
     /// The program and its arguments.
     pub argv: Vec<OsString>,
     pub folder: PathBuf,
-    /// Whether it gets a terminal of its own. If not, it has none, and no input.
+    /// Whether the command gets a terminal of its own. Otherwise it has no terminal and no input.
     pub terminal: bool,
-    /// Counts what it writes, from its start on.
+    /// The meter that counts the command's writes from its start, if they are to be counted.
     pub meter: Option<Meter>,
 }
 
 impl Launch {
+    /// A launch that runs `line` in a shell.
     pub fn shell(line: &str, folder: &Path) -> Self {
         // Models write for bash, so it is used where there is one.
         let bash = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
@@ -53,8 +54,9 @@ impl Launch {
         }
     }
 
-    /// Runs `words`, which are all that `line` says, without a shell. A built-in still needs one,
-    /// and a program that is missing gets the shell's usual complaint.
+    /// A launch that runs `words`, the parsed form of `line`, without a shell. If the program is
+    /// not found, `line` runs in a shell after all: the program may be a built-in, and otherwise
+    /// the shell prints its usual error.
     pub fn call(line: &str, words: &[String], folder: &Path, environment: &Environment) -> Self {
         let shell = Self::shell(line, folder);
         let exists = |program: &String| match program.contains('/') {
@@ -67,7 +69,8 @@ impl Launch {
         }
     }
 
-    /// The command, and our end of its pipe or terminal, which does not block.
+    /// Builds the command with its output connected to a pipe or a terminal. Also returns Belay's
+    /// end of that connection, which is non-blocking.
     pub(super) fn connect(&self, environment: &Environment) -> io::Result<(Command, OwnedFd)> {
         let mut command = self.command(environment)?;
         let (ours, theirs) = match self.terminal {
@@ -82,7 +85,7 @@ impl Launch {
         Ok((command, ours))
     }
 
-    /// All but its streams.
+    /// Builds the command, leaving its standard streams for the caller to set.
     pub(super) fn command(&self, environment: &Environment) -> io::Result<Command> {
         let (program, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
@@ -93,7 +96,7 @@ impl Launch {
             .envs(environment.iter().cloned());
         command.envs(self.meter.as_ref().map(|meter| (meter.marker.name(), "1")));
         let terminal = self.terminal;
-        let lead = move || {
+        let start_session = move || {
             rustix::process::setsid()?;
             if terminal {
                 rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
@@ -101,13 +104,15 @@ impl Launch {
             Ok(())
         };
         // SAFETY: plain system calls, which are safe between fork and exec.
-        unsafe { command.pre_exec(lead) };
+        unsafe { command.pre_exec(start_session) };
         Ok(command)
     }
 }
 
+/// Environment variables, as pairs of a name and a value.
 pub type Environment = [(OsString, OsString)];
 
+/// The last value of the variable `name` that is not empty, as a path.
 pub fn variable<'a>(environment: &'a Environment, name: &str) -> Option<&'a Path> {
     let found = environment.iter().rfind(|(key, value)| key == name && !value.is_empty());
     found.map(|(_, value)| Path::new(value))
@@ -119,7 +124,8 @@ pub fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     folders.filter(|folder| folder.is_absolute())
 }
 
-/// A program on `PATH`. Relative entries are passed over, as they would lead into the project.
+/// Finds a program on `PATH`. Relative entries are skipped, because they would start_session into the
+/// project.
 pub fn find_program(name: &str, environment: &Environment) -> Option<PathBuf> {
     search_path(environment).map(|folder| folder.join(name)).find(|program| is_program(program))
 }

@@ -1,7 +1,7 @@
 //! Counting what a command's processes write, by sampling `/proc`.
 //!
-//! The meter only reads, so `sudo`, daemons and debuggers work as they always do. Where it cannot
-//! count, as without `/proc`, it says that anything may have been written.
+//! The meter only reads, so `sudo`, daemons and debuggers work as they always do. Where the meter
+//! cannot count, as without `/proc`, it reports that anything may have been written.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
@@ -18,10 +18,11 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 const PAGE: u64 = 4096;
 
-/// Follows one command and all that it starts, for as long as a clone of the meter exists.
+/// Counts the writes of one command and of every process that the command starts, for as long as a
+/// clone of the meter exists.
 #[derive(Clone)]
 pub struct Meter {
-    /// Marks the command's environment, by which its daemons are found.
+    /// The variable in the command's environment by which its daemons are found.
     pub(super) marker: EnvMarker,
     sampler: Arc<Mutex<Option<Sampler>>>,
 }
@@ -40,7 +41,7 @@ impl Default for Meter {
 }
 
 impl Meter {
-    /// A meter for a job that runs already.
+    /// A meter for a job that is already running.
     pub fn of(job: &Job) -> Self {
         let mut meter = Self::default();
         meter.marker = job.tree().marker.unwrap_or(meter.marker);
@@ -64,7 +65,8 @@ impl Meter {
             is_over: false,
         });
         let sampler = Arc::downgrade(&self.sampler);
-        // Without the thread, each sample covers the whole time since the last reading.
+        // If the thread cannot start, the meter still works: each reading takes one sample that
+        // covers the whole time since the last.
         _ = thread::Builder::new().name("meter".into()).spawn(move || keep_sampling(&sampler));
     }
 
@@ -73,8 +75,9 @@ impl Meter {
         self.sampler.lock().as_ref().is_some_and(|sampler| !sampler.is_over)
     }
 
-    /// What was written since the last reading. If the command still runs, the log says that it may
-    /// write anything in the next moment, in which the caller looks at the files.
+    /// Takes the log of what was written since the last reading. If the command is still running,
+    /// the log also says that anything may be written in the next half second, while the caller
+    /// looks at the files.
     pub fn read(&self) -> WriteLog {
         let mut slot = self.sampler.lock();
         let Some(sampler) = &mut *slot else { return WriteLog::default() };
@@ -101,14 +104,16 @@ fn keep_sampling(sampler: &Weak<Mutex<Option<Sampler>>>) {
     }
 }
 
+/// The command's known processes, and their counts at the latest sample.
 struct Sampler {
     job: Job,
     marker: EnvMarker,
     members: HashMap<i32, Process>,
     /// The processes that were found not to be the command's.
     unrelated: HashSet<i32>,
-    /// The id that the system had given out last, at each of the two latest listings. While it
-    /// stays, no process can have joined. Two, as a process has its id before it is listed.
+    /// The newest process id on the system, at each of the two latest listings of `/proc`. While
+    /// that id stays the same, no process has started, and the listing is skipped. Two listings are
+    /// needed because a process gets its id before it appears in `/proc`.
     last_pids: [Option<i32>; 2],
     total: Counts,
     /// The members' page faults, which rise with nearly anything that a process does.
@@ -125,7 +130,8 @@ impl Sampler {
         if self.is_over {
             return;
         }
-        // What is written while the processes are read may be counted now or the next time.
+        // A write that happens during this sample may be counted now or in the next sample, so the
+        // next period starts at `began`.
         let (began, has_ended) = (now(), self.job.ended().is_some());
         let could_list = self.find_members().is_some();
         let others_before = self.counts_of_non_runners();
@@ -138,7 +144,7 @@ impl Sampler {
             .filter(|_| could_list && could_count && !self.members.is_empty());
         let by_runners = self.members.values().any(|it| it.is_runner)
             && self.counts_of_non_runners() == others_before;
-        self.log.push_by(self.sampled..now(), bytes.unwrap_or(WriteLog::UNKNOWN), by_runners);
+        self.log.push_sample(self.sampled..now(), bytes.unwrap_or(WriteLog::UNKNOWN), by_runners);
         let faults = self.members.values().map(|member| member.faults).sum();
         self.log.was_active |= bytes != Some(0) || faults != self.faults;
         (self.sampled, self.printed, self.faults) = (began, printed, faults);
@@ -170,7 +176,7 @@ impl Sampler {
             let belongs = |process: &Process| {
                 session_of(pid) == leader
                     || self.members.contains_key(&process.parent)
-                    || self.marker.is_worn_by(pid)
+                    || self.marker.is_set_in(pid)
             };
             let is_candidate = !self.unrelated.contains(&pid) && is_younger(pid);
             match is_candidate.then(|| Process::read(pid)).flatten().filter(belongs) {
@@ -190,10 +196,10 @@ impl Sampler {
         Some(())
     }
 
-    /// Reads each member anew, and tells whether all their writes are accounted for.
+    /// Reads each member's counts again, and returns whether all their writes are accounted for.
     ///
-    /// A process's counts pass to its parent when that waits for it, so the last writes of one
-    /// that has gone are known only if its parent is still a member.
+    /// A process's counts pass to its parent when the parent waits for it. So the last writes of a
+    /// process that has gone are known only if its parent is still a member.
     fn update_members(&mut self) -> bool {
         let (old, mut is_complete) = (std::mem::take(&mut self.members), true);
         let mut parents_of_gone = Vec::new();
@@ -204,7 +210,8 @@ impl Sampler {
                 continue;
             };
             let counts = Counts::read(pid);
-            // A zombie's counts are closed to ordinary users, but they no longer change.
+            // Ordinary users cannot read a zombie's counts, but those counts no longer change. A
+            // client such as `docker` has its writes done by a process that is not a member.
             is_complete &= !PROGRAMS.clients.contains(&process.name, &[])
                 && (counts.is_some() || before.is_zombie);
             // A new name means that the process runs another program, which may be a test runner.
@@ -218,13 +225,15 @@ impl Sampler {
     }
 }
 
+/// What `/proc` says about one process.
 struct Process {
     parent: i32,
     is_zombie: bool,
     /// Its own minor page faults, and those of the children that it has waited for.
     faults: u64,
     name: String,
-    /// Whether it is a program that edits no source file, or was started by one.
+    /// Whether the process is a program that edits no source file, such as a test runner, or was
+    /// started by one.
     is_runner: bool,
     counts: Counts,
 }
@@ -263,7 +272,7 @@ fn runs_tests(pid: i32) -> bool {
             .is_some_and(|it| !PROGRAMS.has_edit_variable(&String::from_utf8_lossy(&it)))
 }
 
-/// From `/proc/PID/io`, which includes the children that the process has waited for.
+/// The counters of `/proc/PID/io`, which include the children that the process has waited for.
 #[derive(Clone, Copy, Default)]
 struct Counts {
     /// `wchar`: the bytes given to `write` and its like.

@@ -1,4 +1,4 @@
-//! What is known of programs by their names. The data is `assets/programs.toml`.
+//! What Belay knows about programs from their names. The data is `assets/programs.toml`.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -54,7 +54,8 @@ impl Programs {
         names_place || self.asks_for_edits(word) || words.chain([lower.as_str()]).any(is_listed)
     }
 
-    /// [`Self::asks_for_edits`] for a whole environment, in which only the start of a word counts: `PREFIX` does not.
+    /// Like [`Self::asks_for_edits`], for the content of `/proc/PID/environ`. Only the start of a
+    /// word counts here, so `PREFIX` does not match `fix`.
     pub fn has_edit_variable(&self, environment: &str) -> bool {
         let environment = environment.to_lowercase();
         let mut words = environment.split(['\0', '=', '_']);
@@ -72,12 +73,14 @@ impl Programs {
 pub struct Calls(Vec<String>);
 
 impl Calls {
-    /// Whether a call of `program` with `arguments` starts as one of the list does.
+    /// Whether the call of `program` with `arguments` starts with an entry of the list. The entry
+    /// `cargo test` matches `cargo test --lib`.
     pub fn contains(&self, program: &str, arguments: &[&str]) -> bool {
         self.lengths(program, arguments).next().is_some()
     }
 
-    /// How many words each entry has with which such a call starts.
+    /// The number of words in each entry that the call starts with. A version in the program's
+    /// name, as in `python3.12`, is ignored.
     pub fn lengths(&self, program: &str, arguments: &[&str]) -> impl Iterator<Item = usize> {
         let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let starts_call = move |listed: &&String| {

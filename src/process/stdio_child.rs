@@ -10,16 +10,20 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use super::tree::EnvMarker;
 use super::{Environment, Job, Jobs, Launch};
 
+/// A running program, with the pipes to its standard input and output.
 pub struct StdioChild {
-    /// Its output is the program's standard error.
+    /// The job that runs the program. The job's captured output is the program's standard error.
     pub job: Job,
     pub input: Sender,
     pub output: Receiver,
 }
 
 impl Jobs {
-    /// Like any job, it ends with Belay, however Belay ends, and on Linux so do its daemons. It
-    /// gets `environment` and a badge, and no more.
+    /// Starts a program with pipes to its standard input and output. The program gets only
+    /// `environment` and an [`EnvMarker`].
+    ///
+    /// Like any job, the program ends when Belay does, even if Belay is killed. On Linux, so do the
+    /// daemons that it starts.
     pub fn start_peer(
         &self,
         argv: Vec<OsString>,

@@ -1,4 +1,4 @@
-//! A command and everything that it started.
+//! Finding and ending a command together with all the processes that it started.
 
 use std::time::Duration;
 
@@ -8,14 +8,16 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_p
 const GRACE: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(10);
 
-/// The processes in the session that a command leads, and any others that bear its badge.
+/// The processes in the session that a command leads, and any others that have the command's
+/// [`EnvMarker`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ProcessTree {
     pub leader: Pid,
     pub marker: Option<EnvMarker>,
 }
 
-/// A variable that all descendants inherit, by which those in sessions of their own are found.
+/// An environment variable with a random name, which a command's descendants inherit. It identifies
+/// those that have moved to a session of their own, as daemons do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct EnvMarker(u64);
 
@@ -29,7 +31,8 @@ impl EnvMarker {
         format!("BELAY_CHILD_{:016X}", self.0)
     }
 
-    pub fn is_worn_by(self, pid: i32) -> bool {
+    /// Whether the environment of the process `pid` has this variable.
+    pub fn is_set_in(self, pid: i32) -> bool {
         let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         memchr::memmem::find(&environment, self.name().as_bytes()).is_some()
     }
@@ -43,8 +46,9 @@ impl ProcessTree {
         }
     }
 
-    /// Whether anything runs on now that the leader has exited. The sandbox's own init process
-    /// always does for a moment, so if it is alone it is waited for.
+    /// Whether any process is still running now that the leader has exited. The sandbox's init
+    /// process always outlives the leader for a moment, so if only that process is left, this waits
+    /// for it to end.
     pub async fn lingers(self) -> bool {
         let is_init = |pid: &Pid| {
             let name = std::fs::read(format!("/proc/{}/comm", pid.as_raw_pid()));
@@ -61,7 +65,7 @@ impl ProcessTree {
         self.is_alive()
     }
 
-    /// TERM, then KILL for whatever is left.
+    /// Sends TERM to every process, then KILL to those that are left after [`GRACE`].
     pub async fn end(self) {
         for signal in [Signal::TERM, Signal::KILL] {
             self.signal(signal);
@@ -85,11 +89,11 @@ impl ProcessTree {
         }
     }
 
-    /// Those still running, where `/proc` lists processes.
+    /// The processes of the tree that are still running. `None` where there is no `/proc`.
     fn members(self) -> Option<Vec<Pid>> {
         let belongs = |&pid: &i32| {
             session_of(pid) == self.leader.as_raw_pid()
-                || self.marker.is_some_and(|it| it.is_worn_by(pid))
+                || self.marker.is_some_and(|it| it.is_set_in(pid))
         };
         let members = all_processes()?.filter(belongs).filter(|&pid| !is_zombie(pid));
         Some(members.filter_map(Pid::from_raw).collect())
@@ -108,7 +112,8 @@ pub fn session_of(pid: i32) -> i32 {
     unsafe { libc::getsid(pid) }
 }
 
-/// In a container nobody may be there to reap an orphan.
+/// Whether the process has exited. A zombie must count as gone, because in a container there may be
+/// no init process to reap it.
 fn is_zombie(pid: i32) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     stat.rsplit_once(") ").is_none_or(|(_, fields)| fields.starts_with('Z'))

@@ -7,22 +7,23 @@ use std::process::{Child, Command, Stdio};
 
 use super::tree::{EnvMarker, ProcessTree};
 
-/// Keeps a list of process groups and badges, and acts on it when the pipe closes. A line replaces
-/// the list, or after a `+` adds to it.
+/// The watchdog's program. It keeps a list of process groups and marker variables, and ends their
+/// processes when its input closes. A line of input replaces the list, or adds to the list if the
+/// line starts with `+`.
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM
 while read -r line; do
     case $line in
-    +*) families="$families ${line#+}" ;;
-    *) families=$line ;;
+    +*) trees="$trees ${line#+}" ;;
+    *) trees=$line ;;
     esac
 done
-[ -n "$families" ] || exit
+[ -n "$trees" ] || exit
 signal() {
-    for family in $families; do
-        case $family in
-        [0-9]*) kill "-$1" "-$family" ;;
-        *) kill "-$1" $(grep -lsF "$family" /proc/[0-9]*/environ | cut -d/ -f3) ;;
+    for tree in $trees; do
+        case $tree in
+        [0-9]*) kill "-$1" "-$tree" ;;
+        *) kill "-$1" $(grep -lsF "$tree" /proc/[0-9]*/environ | cut -d/ -f3) ;;
         esac
     done
 }
@@ -31,6 +32,8 @@ sleep 1
 signal KILL
 "#;
 
+/// A shell that reads a pipe from Belay. The pipe closes however Belay ends, and the shell then
+/// ends the processes on its list.
 #[derive(Debug)]
 pub struct Watchdog(Child);
 
@@ -46,8 +49,8 @@ impl Watchdog {
         matches!(self.0.try_wait(), Ok(None))
     }
 
-    /// Makes the command's process add itself to the list before its program runs. If that were
-    /// left to Belay, a kill just after the start would leave it running.
+    /// Makes the command's process add itself to the list before its program runs. If Belay added
+    /// the process after starting it, killing Belay in between would leave the process running.
     pub fn expect(
         &self,
         command: &mut tokio::process::Command,
@@ -56,18 +59,19 @@ impl Watchdog {
         let pipe = self.0.stdin.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         let mut pipe = PipeWriter::from(pipe.as_fd().try_clone_to_owned()?);
         let marker = marker.map(EnvMarker::name).unwrap_or_default();
-        let enlist = move || writeln!(pipe, "+{} {marker}", std::process::id());
-        // SAFETY: it takes no lock and allocates nothing, so it is safe between fork and exec.
-        unsafe { command.pre_exec(enlist) };
+        let register = move || writeln!(pipe, "+{} {marker}", std::process::id());
+        // SAFETY: the closure takes no lock and allocates nothing, so it is safe between fork and
+        // exec.
+        unsafe { command.pre_exec(register) };
         Ok(())
     }
 
-    /// Replaces the list of what to end.
-    pub fn watch(&mut self, families: impl Iterator<Item = ProcessTree>) {
+    /// Replaces the list of process trees that the watchdog would end.
+    pub fn watch(&mut self, trees: impl Iterator<Item = ProcessTree>) {
         let words = |ProcessTree { leader, marker }| {
             [Some(leader.as_raw_pid().to_string()), marker.map(EnvMarker::name)]
         };
-        let words: Vec<_> = families.flat_map(words).flatten().collect();
+        let words: Vec<_> = trees.flat_map(words).flatten().collect();
         if let Some(pipe) = &mut self.0.stdin {
             _ = pipe.write_all((words.join(" ") + "\n").as_bytes());
         }
@@ -76,7 +80,7 @@ impl Watchdog {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        // Waiting closes its input first.
+        // `wait` first closes the watchdog's input, which makes the watchdog finish.
         _ = self.0.wait();
     }
 }

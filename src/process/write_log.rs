@@ -1,4 +1,5 @@
-//! How many bytes a command wrote, and when.
+//! The record of how many bytes a command wrote, and when. The journal compares it with the changed
+//! files to tell the command's changes from the user's.
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
@@ -15,10 +16,10 @@ pub fn now() -> Nanos {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as Nanos)
 }
 
-/// The periods in which a command wrote, oldest first. It wrote nothing at any other time.
+/// The periods in which a command wrote, oldest first. The command wrote nothing at any other time.
 ///
-/// The counts leave out what the command printed, and include what it wrote to its own pipes and
-/// to files anywhere. So they are upper bounds on what it wrote to the project.
+/// The counts leave out what the command printed, and include what it wrote to its own pipes and to
+/// files anywhere. So they are upper bounds on what it wrote to the project.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriteLog {
     start: Nanos,
@@ -28,13 +29,14 @@ pub struct WriteLog {
     pub was_active: bool,
 }
 
+/// One period in which the command wrote.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Sample {
     period: Range<Nanos>,
-    /// The running total of bytes at its start and its end. It grows by [`WriteLog::UNKNOWN`] if
-    /// the writes could not be counted.
+    /// The running total of bytes at the start and at the end of the period. The total grows by
+    /// [`WriteLog::UNKNOWN`] if the writes could not be counted.
     bytes: Range<u128>,
-    /// The same for the nanoseconds that the periods last.
+    /// The running total of the periods' lengths, in nanoseconds, before and after this period.
     busy: Range<u64>,
     /// Whether only test runners and the like were at work, which edit no source file.
     by_runners: bool,
@@ -48,6 +50,7 @@ impl WriteLog {
         Self { start, ..Self::default() }
     }
 
+    /// A log that says that the command may have written anything during `period`.
     pub fn unknown(period: Range<Nanos>) -> Self {
         let mut log = Self { was_active: true, ..Self::starting_at(period.start) };
         log.push(period, Self::UNKNOWN);
@@ -58,22 +61,22 @@ impl WriteLog {
         self.start
     }
 
-    /// The time from its start to its last count.
+    /// The time from the start of the log to its last count.
     pub fn duration(&self) -> Duration {
         Duration::from_nanos(self.end.saturating_sub(self.start).max(0) as u64)
     }
 
-    /// The same stretch of time without the counts.
+    /// A log in which anything may have been written, from this log's start to its last write.
     pub fn into_unknown(self) -> Self {
         Self::unknown(self.start..self.samples.last().map_or(self.start, |last| last.period.end))
     }
 
     /// Adds a period that follows all the others.
     pub fn push(&mut self, period: Range<Nanos>, bytes: u64) {
-        self.push_by(period, bytes, false);
+        self.push_sample(period, bytes, false);
     }
 
-    pub(super) fn push_by(&mut self, period: Range<Nanos>, bytes: u64, by_runners: bool) {
+    pub(super) fn push_sample(&mut self, period: Range<Nanos>, bytes: u64, by_runners: bool) {
         self.end = period.end;
         if bytes > 0 {
             let (count, time) =
@@ -118,7 +121,8 @@ impl WriteLog {
         total.unwrap_or(0).try_into().unwrap_or(Self::UNKNOWN)
     }
 
-    /// Whether some stretch of `period` saw a number of bytes that lies in `amount`.
+    /// Whether some run of consecutive samples in `period` adds up to a number of bytes within
+    /// `amount`. For example, samples of 7, 40 and 2 bytes can account for 42 bytes, but not for 9.
     pub fn wrote_just(&self, amount: Range<u64>, period: Range<Nanos>) -> bool {
         let samples = self.touching(period);
         samples.iter().any(|first| {
@@ -135,7 +139,7 @@ impl WriteLog {
         !samples.is_empty() && samples.iter().all(|sample| sample.by_runners)
     }
 
-    /// The length of all its periods together.
+    /// The total length of the periods in which the command wrote.
     pub fn busy_time(&self) -> Duration {
         let ends = self.samples.first().zip(self.samples.last());
         Duration::from_nanos(ends.map_or(0, |(first, last)| last.busy.end - first.busy.start))

@@ -1,22 +1,25 @@
-//! A layout as options for bubblewrap. Later mounts cover earlier ones.
+//! Translating a [`Layout`] into options for bubblewrap. Later mounts cover earlier ones.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use super::layout::{Layout, SHADOWED};
 
+/// The advice that is shown when the probe fails.
 pub const FIX: &str =
     "Allow unprivileged user namespaces: on Ubuntu, with an AppArmor profile for bwrap";
-/// A read-only mount still lets a process connect to the sockets in it, and most are in this.
+/// The folder that holds most of the system's sockets. It is replaced with an empty one, because a
+/// read-only mount still lets a process connect to a socket.
 const EMPTIED: &str = "/run";
 
+/// The options for `bwrap` that run a command in `folder`, up to and including `--`.
 pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
     let mut options = Vec::new();
     let mut add = |option: &str, paths: &[&Path]| {
         options.extend(option.split(' ').map(OsString::from));
         options.extend(paths.iter().map(OsString::from));
     };
-    // Root would otherwise keep the right to undo the mounts.
+    // Without `--cap-drop`, a command run by root could undo the mounts.
     add("--unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc", &[]);
     let is_folder = |folder: &&str| Path::new(folder).is_dir() && !Path::new(folder).is_symlink();
     let (emptied, shadowed) =
@@ -34,7 +37,7 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
         add("--share-net", &[]);
     }
     let writable = layout.writable.iter().map(AsRef::as_ref);
-    let writable: std::collections::BTreeSet<&Path> = writable.chain(layout.pinned()).collect();
+    let writable: std::collections::BTreeSet<&Path> = writable.chain(layout.pinned_folders()).collect();
     writable.into_iter().for_each(|path| add("--bind", &[path, path]));
     layout.read_only.iter().for_each(|path| add("--ro-bind", &[path, path]));
     // Deepest first, as nothing can be mounted in a folder once it is hidden.
@@ -44,7 +47,7 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
             add("--remount-ro", &[path]);
         } else {
             // Not `/dev/null`: pytest gives up on a folder that lists a device as a file.
-            add("--ro-bind", &[&layout.blank(), path]);
+            add("--ro-bind", &[&layout.blank_file(), path]);
         }
     }
     emptied.inspect(|folder| add("--remount-ro", &[folder.as_ref()]));

@@ -1,7 +1,7 @@
 //! Reading git's own trace of the commands that it ran in the sandbox.
 //!
-//! With `.git` read-only, `git stash` fails without a word. In a script that goes on, the trace is
-//! the only sign.
+//! With `.git` read-only, `git stash` fails silently. If a script then carries on, the trace is the
+//! only sign of the failure.
 
 use std::collections::HashMap;
 use std::path::Path;

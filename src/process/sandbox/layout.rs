@@ -10,25 +10,31 @@ use crate::config::SandboxSettings;
 use crate::process::{self, Environment};
 use crate::project::{Project, credentials_in, is_installed, is_sensitive_name};
 
+/// The variables that are set to point build caches into the private folder.
 const CACHES: [&str; 5] =
     ["XDG_CACHE_HOME", "GOCACHE", "npm_config_cache", "CCACHE_DIR", "UV_CACHE_DIR"];
-/// The folders for which the sandbox has its own on Linux, as it must hide the sockets in them.
+/// The folders that the sandbox replaces with private ones on Linux, to hide the sockets in them.
 pub const SHADOWED: [&str; 2] = ["/tmp", "/var/tmp"];
-/// Where those are, in the private folder.
+/// The subfolder of the private folder that holds the replacements for [`SHADOWED`].
 pub const SHADOWS: &str = "root";
-/// Where git notes what it runs, in the private folder.
+/// The file in the private folder to which git writes its trace.
 pub const GIT_TRACE: &str = "cache/git-trace";
 const MAX_SEARCHED: usize = 1_000_000;
-/// Each is a mount.
+/// How many paths may be hidden or read-only. Each of them costs a mount.
 const MAX_COVERED: usize = 1000;
 const MAX_PROTECTED: usize = 200;
 
-/// Every path exists, and has its links resolved. Later fields win over earlier ones.
+/// The access that one confined command gets to the file system and the network.
+///
+/// The paths in `writable`, `read_only` and `hidden` exist and are canonical. Where they overlap,
+/// `hidden` wins over `read_only`, which wins over `writable`.
 #[derive(Debug)]
 pub struct Layout {
-    /// The home folder and those in `PATH`, which must stay in sight. They are as they were named.
+    /// The home folder and the folders in `PATH`, which must stay visible. Their links are not
+    /// resolved.
     pub needed: BTreeSet<PathBuf>,
-    /// Only folders in it are writable, so that no link can take the place of what is mounted.
+    /// The sandbox's private folder. Only its subfolders are writable, so that a command cannot
+    /// replace one of them with a link before the next mount.
     private: PathBuf,
     pub writable: BTreeSet<PathBuf>,
     pub read_only: BTreeSet<PathBuf>,
@@ -69,13 +75,14 @@ impl Layout {
         Ok(layout)
     }
 
-    /// A read-only mount still lets a process connect to a socket, such as that of Docker or of an
-    /// SSH agent. Linux lists those that are in use.
+    /// Hides the Unix sockets outside the writable folders, such as that of Docker or of an SSH
+    /// agent. A read-only mount would still let a process connect to them. Linux lists the sockets
+    /// in use in `/proc/net/unix`.
     fn hide_sockets(&mut self) {
         let table = std::fs::read_to_string("/proc/net/unix").unwrap_or_default();
         let bound =
             table.lines().filter_map(|row| Some(Path::new("/").join(row.split_once(" /")?.1)));
-        let is_in_sight = |socket: &PathBuf| {
+        let is_visible = |socket: &PathBuf| {
             let is_replaced =
                 ["/run", "/dev"].iter().chain(&SHADOWED).any(|it| socket.starts_with(it));
             let is_below =
@@ -85,11 +92,12 @@ impl Layout {
                 && !is_below(&self.hidden)
         };
         let sockets =
-            Vec::from_iter(existing(BTreeSet::from_iter(bound)).into_iter().filter(is_in_sight));
+            Vec::from_iter(existing(BTreeSet::from_iter(bound)).into_iter().filter(is_visible));
         self.hidden.extend(sockets);
     }
 
-    /// Makes `paths` read-only. If they are too many, their folders stand for the deepest.
+    /// Makes `paths` read-only. While there are more than [`MAX_PROTECTED`], the deepest paths are
+    /// replaced by their parent folders.
     pub fn protect(&mut self, paths: &[PathBuf], project: &Project) {
         let mut paths = BTreeSet::from_iter(paths.iter().map(PathBuf::as_path));
         while paths.len() > MAX_PROTECTED {
@@ -106,8 +114,9 @@ impl Layout {
         self.read_only.extend(existing(paths.into_iter().map(Path::to_owned)));
     }
 
-    /// Adds the project's repositories, settings and secrets, ignored by git or not.
-    pub fn search(&mut self, project: &Project) -> Result<()> {
+    /// Searches the project, including the files that git ignores. Makes `.git`, `.belay` and
+    /// `.mcp.json` read-only, and hides the sensitive files.
+    pub fn protect_project_files(&mut self, project: &Project) -> Result<()> {
         let (mut folders, mut searched) = (project.roots().to_vec(), 0);
         while let Some(folder) = folders.pop() {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
@@ -130,13 +139,14 @@ impl Layout {
                  in a smaller folder, or use --approval always"
             );
         }
-        // A link must not bring into sight what the sandbox leaves out.
+        // Mounting the target of a link could expose a path that the sandbox otherwise leaves out,
+        // so only paths in writable folders are kept.
         self.read_only.retain(|path| self.writable.iter().any(|root| path.starts_with(root)));
         Ok(())
     }
 
     /// An empty file that nobody may read, to stand in for a hidden one.
-    pub fn blank(&self) -> PathBuf {
+    pub fn blank_file(&self) -> PathBuf {
         self.private.join("blank")
     }
 
@@ -144,12 +154,12 @@ impl Layout {
         self.private.join("tmp")
     }
 
-    /// What stands in for one of [`SHADOWED`].
+    /// The private folder that replaces `folder`, which is one of [`SHADOWED`].
     pub fn shadow(&self, folder: &str) -> PathBuf {
         shadow(&self.private, folder)
     }
 
-    /// As `NAME=value`.
+    /// The environment variables to set in the sandbox, each as `NAME=value`.
     pub fn variables(&self) -> Vec<OsString> {
         let caches = CACHES.map(|name| (name, self.private.join("cache").join(name)));
         let set = |(name, path): (&str, PathBuf)| {
@@ -160,9 +170,10 @@ impl Layout {
         caches.into_iter().chain(own).map(set).chain(offline).collect()
     }
 
-    /// The writable folders above what is covered. Renaming one would carry a secret out of sight of
-    /// the next search, or make way for a forged script.
-    pub fn pinned(&self) -> BTreeSet<&Path> {
+    /// The writable folders above a read-only or hidden path, which must not be renamed. A rename
+    /// could move a secret to where the next search does not look, or make room for a forged
+    /// script.
+    pub fn pinned_folders(&self) -> BTreeSet<&Path> {
         let above =
             self.read_only.iter().chain(&self.hidden).flat_map(|path| path.ancestors().skip(1));
         above.filter(|folder| self.writable.iter().any(|root| folder.starts_with(root))).collect()
@@ -180,7 +191,8 @@ pub fn added_paths(
         Some((rest, home)) => home.join(rest),
         None => project.root().join(path),
     };
-    // What is in the project is writable anyway, and could be swapped for a link to elsewhere.
+    // A path inside the project is left out: it is writable anyway, and a command could replace it
+    // with a link to somewhere else.
     let is_outside = |path: &PathBuf| {
         path.iter().any(|part| part == "..") || !project.roots().iter().any(|r| path.starts_with(r))
     };

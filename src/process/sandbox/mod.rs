@@ -1,7 +1,7 @@
 //! Confining a command: bubblewrap on Linux, `sandbox-exec` on macOS.
 //!
-//! [`Sandbox::probe`] says whether it works here, and [`Sandbox::wrap`] turns a command into one
-//! that runs inside.
+//! [`Sandbox::probe`] checks that the sandbox works on this machine. [`Sandbox::wrap`] then turns a
+//! command into one that runs in the sandbox.
 
 mod bubblewrap;
 mod git_trace;
@@ -32,12 +32,14 @@ use crate::project::{self, Project};
 use crate::util::text;
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
-const PROBE_LIMIT: Duration = Duration::from_secs(20);
-/// Passes only if it can write where it should, and can neither write `$1` nor read `$2`.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+/// A script that succeeds only if it can write to `$TMPDIR`, and can neither write `$1` nor read
+/// `$2`.
 const PROBE: &str =
     r#": >"$TMPDIR/probe" && ! (: >"$1") 2>/dev/null && ! (read -r _ <"$2") 2>/dev/null"#;
 
-/// Clones share one probe and one private folder, which goes with the last of them.
+/// The sandbox for one project's commands. Clones share the result of the probe and one private
+/// folder, which is deleted when the last clone is dropped.
 #[derive(Debug, Clone)]
 pub struct Sandbox(Arc<Shared>);
 
@@ -46,11 +48,12 @@ struct Shared {
     project: Arc<Project>,
     settings: SandboxSettings,
     environment: Vec<(OsString, OsString)>,
-    probed: OnceCell<Result<Proven, String>>,
+    probed: OnceCell<Result<Backend, String>>,
 }
 
+/// A sandbox program with its private folder. It is kept only if it passes the probe.
 #[derive(Debug)]
-struct Proven {
+struct Backend {
     program: PathBuf,
     /// Holds the temp folder and the build caches.
     private: TempDir,
@@ -66,10 +69,11 @@ impl Sandbox {
         Self(Arc::new(Shared { project, settings, environment, probed: OnceCell::new() }))
     }
 
-    /// Whether it works, which is tried once. The error names the cause and the fix.
+    /// Checks that the sandbox works. The check runs once, and later calls return the same result.
+    /// The error names the cause and the fix.
     pub async fn probe(&self) -> Result<(), &str> {
-        let prove = async || self.0.prove().await.map_err(|error| format!("{error:#}"));
-        self.0.probed.get_or_init(prove).await.as_ref().map(drop).map_err(String::as_str)
+        let run_probe = async || self.0.run_probe().await.map_err(|error| format!("{error:#}"));
+        self.0.probed.get_or_init(run_probe).await.as_ref().map(drop).map_err(String::as_str)
     }
 
     /// The paths that should be writable but cannot be, as they do not exist.
@@ -83,7 +87,7 @@ impl Sandbox {
         self.0.settings.network.unwrap_or(false)
     }
 
-    /// A git command that has failed to write to the repository since this was last asked.
+    /// The first git command that failed to write to the repository since the last call, if any.
     pub fn take_failed_git_write(&self) -> Option<String> {
         let trace = self.0.probed.get()?.as_ref().ok()?.private.path().join(layout::GIT_TRACE);
         let events = project::read_file(&trace);
@@ -92,20 +96,21 @@ impl Sandbox {
     }
 
     /// The files that commands have left in the sandbox's own `/tmp` and `/var/tmp`, where the user
-    /// will not find them: each as a command names it, with the time of its last change.
+    /// will not find them. Maps each path, as seen in the sandbox, to its modification time.
     pub fn stranded_files(&self) -> BTreeMap<PathBuf, SystemTime> {
-        let Some(Ok(proven)) = self.0.probed.get() else { return BTreeMap::new() };
-        stranded::below(&proven.private.path().join(layout::SHADOWS))
+        let Some(Ok(backend)) = self.0.probed.get() else { return BTreeMap::new() };
+        stranded::below(&backend.private.path().join(layout::SHADOWS))
     }
 
-    /// The program and arguments that run `argv` inside, in `folder`. The probe must have passed.
+    /// The program and arguments that run `argv` in the sandbox, in `folder`. The probe must have
+    /// passed.
     ///
-    /// It blocks while it searches the project for secrets to hide.
+    /// This blocks while it searches the project for secrets to hide.
     pub fn wrap(&self, argv: &[OsString], folder: &Path) -> Result<Vec<OsString>> {
         self.wrap_protecting(argv, folder, &[])
     }
 
-    /// [`Self::wrap`] for a launch, which can only read the paths in `protected`.
+    /// Like [`Self::wrap`], for a [`Launch`]. The paths in `protected` are also made read-only.
     pub fn confine(&self, launch: Launch, protected: &[PathBuf]) -> Result<Launch> {
         Ok(Launch {
             argv: self.wrap_protecting(&launch.argv, &launch.folder, protected)?,
@@ -119,21 +124,21 @@ impl Sandbox {
         folder: &Path,
         protected: &[PathBuf],
     ) -> Result<Vec<OsString>> {
-        let proven = self.0.probed.get().and_then(|probed| probed.as_ref().ok());
-        let proven = proven.context("the sandbox has not passed its probe")?;
-        let mut layout = self.0.layout(proven)?;
+        let backend = self.0.probed.get().and_then(|probed| probed.as_ref().ok());
+        let backend = backend.context("the sandbox has not passed its probe")?;
+        let mut layout = self.0.layout(backend)?;
         layout.protect(protected, &self.0.project);
-        layout.search(&self.0.project)?;
-        Ok(proven.wrap(&layout, argv, folder))
+        layout.protect_project_files(&self.0.project)?;
+        Ok(backend.wrap(&layout, argv, folder))
     }
 }
 
 impl Shared {
-    fn layout(&self, proven: &Proven) -> Result<Layout> {
-        Layout::new(&self.project, &self.settings, &self.environment, proven.private.path())
+    fn layout(&self, backend: &Backend) -> Result<Layout> {
+        Layout::new(&self.project, &self.settings, &self.environment, backend.private.path())
     }
 
-    async fn prove(&self) -> Result<Proven> {
+    async fn run_probe(&self) -> Result<Backend> {
         let home = process::variable(&self.environment, "HOME");
         let home = home.and_then(|home| home.canonicalize().ok()).unwrap_or("/".into());
         ensure!(
@@ -141,10 +146,10 @@ impl Shared {
             "the project holds your whole home folder. Start Belay in a folder of its own"
         );
         let private = tempfile::Builder::new().prefix("belay-sandbox-").tempdir()?;
-        let proven = Proven { program: self.program()?, private };
+        let backend = Backend { program: self.program()?, private };
 
-        let mut layout = self.layout(&proven)?;
-        OpenOptions::new().write(true).create_new(true).mode(0o000).open(layout.blank())?;
+        let mut layout = self.layout(&backend)?;
+        OpenOptions::new().write(true).create_new(true).mode(0o000).open(layout.blank_file())?;
         let [locked, secret] = ["locked", "secret"].map(|name| layout.temp().join(name));
         for file in [&locked, &secret] {
             std::fs::write(file, "probe\n")?;
@@ -153,29 +158,29 @@ impl Shared {
         layout.hidden.insert(secret.clone());
         let script = ["/bin/sh", "-c", PROBE, "probe"].map(OsString::from);
         let argv = [&script[..], &[locked.into(), secret.into()]].concat();
-        let argv = proven.wrap(&layout, &argv, self.project.cwd());
+        let argv = backend.wrap(&layout, &argv, self.project.cwd());
         let mut probe = tokio::process::Command::new(&argv[0]);
         probe.args(&argv[1..]).env_clear().stdin(Stdio::null()).kill_on_drop(true);
-        let ran = tokio::time::timeout(PROBE_LIMIT, probe.output()).await;
+        let ran = tokio::time::timeout(PROBE_TIMEOUT, probe.output()).await;
         let output = ran.context("the sandbox's probe hangs")??;
         ensure!(
             output.status.success(),
             "{} failed its probe ({}). {}",
-            proven.program.display(),
+            backend.program.display(),
             text::one_line(
                 &format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr)),
                 200
             ),
             if IS_MACOS { seatbelt::FIX } else { bubblewrap::FIX },
         );
-        Ok(proven)
+        Ok(backend)
     }
 
     fn program(&self) -> Result<PathBuf> {
         if IS_MACOS {
             return Ok(seatbelt::PROGRAM.into());
         }
-        // One in the project could have been put there by the agent.
+        // A `bwrap` inside the project is not trusted, because the agent could have put it there.
         let is_outside = |path: &PathBuf| !self.project.roots().iter().any(|r| path.starts_with(r));
         let found = process::search_path(&self.environment).map(|folder| folder.join("bwrap"));
         let mut found = found.filter_map(|path| path.canonicalize().ok()).filter(is_outside);
@@ -183,7 +188,7 @@ impl Shared {
     }
 }
 
-impl Proven {
+impl Backend {
     fn wrap(&self, layout: &Layout, argv: &[OsString], folder: &Path) -> Vec<OsString> {
         let options =
             if IS_MACOS { seatbelt::options(layout) } else { bubblewrap::options(layout, folder) };

@@ -1,4 +1,5 @@
-//! A layout as a profile for macOS's `sandbox-exec`. Later rules win over earlier ones.
+//! Translating a [`Layout`] into a profile for macOS's `sandbox-exec`. Later rules win over earlier
+//! ones.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -6,6 +7,7 @@ use std::path::Path;
 use super::layout::Layout;
 
 pub const PROGRAM: &str = "/usr/bin/sandbox-exec";
+/// The advice that is shown when the probe fails.
 pub const FIX: &str = "Start Belay outside any other sandbox";
 
 const BASE: &str = r#"(version 1)
@@ -36,7 +38,7 @@ pub fn options(layout: &Layout) -> Vec<OsString> {
     for path in &layout.writable {
         rule("allow file-write*", "subpath", path);
     }
-    layout.pinned().iter().for_each(|path| rule("deny file-write-unlink", "literal", path));
+    layout.pinned_folders().iter().for_each(|path| rule("deny file-write-unlink", "literal", path));
     layout.read_only.iter().for_each(|path| rule("deny file-write*", "subpath", path));
     layout.hidden.iter().for_each(|path| rule("deny file-read* file-write*", "subpath", path));
     if layout.network {

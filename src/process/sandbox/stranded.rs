@@ -6,7 +6,8 @@ use std::time::SystemTime;
 
 const MAX_FILES: usize = 1000;
 
-/// Each file below `root` as a command names it, with the time of its last change.
+/// The files below `root`, each by its path in the sandbox, with its modification time. `root` is
+/// the folder that stands for `/`.
 pub fn below(root: &Path) -> BTreeMap<PathBuf, SystemTime> {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.standard_filters(false)
@@ -18,7 +19,8 @@ pub fn below(root: &Path) -> BTreeMap<PathBuf, SystemTime> {
     walk.build().flatten().take(MAX_FILES).filter_map(stranded).collect()
 }
 
-/// Whether a name in `/tmp` is one that programs give to files of their own, as Java does.
+/// Whether `name` looks like a program's own scratch file, such as a lock file or Java's
+/// `hsperfdata_*`. The user has no use for those.
 fn is_working_file(name: &str) -> bool {
     [".", "tmp.", "hsperfdata_"].iter().any(|start| name.starts_with(start))
         || [".tmp", ".lock", ".lck", ".pid", ".so"].iter().any(|ending| name.ends_with(ending))

@@ -1,8 +1,9 @@
-//! Telling from a command's output that it ran into the sandbox.
+//! Recognising from a command's output that the sandbox blocked something.
 
-/// What programs say, in lower case, of a write that the sandbox refused.
+/// The error messages, in lower case, for a write that the sandbox refused.
 const READ_ONLY: [&str; 2] = ["read-only file system", "erofs"];
-/// The same of the network. A program that looks for updates says so too, and works all the same.
+/// The error messages for a blocked network. A program that only checks for updates prints these
+/// too, and still succeeds.
 const OFFLINE: [&str; 6] = [
     "network is unreachable",
     "could not resolve",
@@ -11,7 +12,7 @@ const OFFLINE: [&str; 6] = [
     "eai_again",
     "enetunreach",
 ];
-/// These often have other causes.
+/// Error messages that the sandbox can cause, but that often have other causes.
 const AMBIGUOUS: [&str; 7] = [
     "operation not permitted",
     "couldn't connect to server",
@@ -21,20 +22,25 @@ const AMBIGUOUS: [&str; 7] = [
     "enotfound",
     "econnrefused",
 ];
-/// What programs say of a hidden file, and tests of their own users.
+/// The error message for a hidden file. Tests of access control print it too, so it counts only on
+/// a line that names a hidden path.
 const DENIED: &str = "permission denied";
 
 /// How a confined command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
     Failed,
-    /// It succeeded, but as with `a; b` and `a | b` that says nothing of its first part.
+    /// The line succeeded, but it is not a single call. In `a; b` or `a | b`, `a` may still have
+    /// failed.
     LastPartPassed,
     Passed,
 }
 
-/// The line of `output` that shows the sandbox at work, if one does. The better the command ended,
-/// the clearer that has to be. `is_closed` says whether a word is a path that the sandbox hides.
+/// The first line of `output` that suggests that the sandbox blocked something. `is_closed` says
+/// whether a word is a path that the sandbox hides.
+///
+/// The more successful the command was, the clearer the message must be. For example, "connection
+/// refused" counts only after a failure, but "read-only file system" always counts.
 pub fn symptom(output: &str, status: Status, is_closed: impl Fn(&str) -> bool) -> Option<&str> {
     let lists: &[&[&str]] = match status {
         Status::Failed => &[&READ_ONLY, &OFFLINE, &AMBIGUOUS],
@@ -49,8 +55,9 @@ pub fn symptom(output: &str, status: Status, is_closed: impl Fn(&str) -> bool) -
     })
 }
 
-/// Whether `line` has `sign` as an error has it: `touch: a: read-only file system`. The name of a
-/// test and a string in its source do not count, nor does `ModuleNotFoundError` for `enotfound`.
+/// Whether `line` contains `sign` as an error message would: `touch: a: read-only file system`. The
+/// name of a test and a string in source code do not count. Nor does `ModuleNotFoundError` count as
+/// `enotfound`.
 fn reports(line: &str, sign: &str) -> bool {
     line.match_indices(sign).any(|(at, _)| {
         let before = line.split_at(at).0;
