@@ -1,4 +1,5 @@
-//! Files and images that the user sends along: checked, and made small enough for any provider.
+//! Reading the files and images that the user attaches to a prompt. Each is checked, and an image
+//! is made small enough for any provider.
 
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
@@ -17,29 +18,33 @@ use crate::util::text;
 /// How many files and images one prompt may carry.
 pub const MAX_COUNT: usize = 20;
 const MAX_TEXT: usize = 1 << 20;
-/// In pixels. Providers scale a longer side down themselves, or refuse it.
+/// The longest side of an image, in pixels. Providers scale a larger image down, or refuse it.
 const MAX_SIDE: u32 = 1568;
-/// With base64's third added, this is under the lowest limit of any provider.
+/// The largest image, in bytes. Base64 adds a third, and the result is still under every provider's
+/// limit.
 const MAX_IMAGE: usize = 3 << 20;
 
+/// A file that the user attached to a prompt, with the content that it had then.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attachment {
-    /// As the user gave it.
+    /// The path as the user gave it.
     pub path: PathBuf,
     pub content: Content,
 }
 
+/// What an attachment holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Text(String),
     Image(Image),
-    /// By `belay files remove`.
+    /// The content was deleted by `belay files remove`.
     Removed,
 }
 
 impl Attachment {
-    /// The content decides what a file is, and not its name.
+    /// Reads the file at `path`. The content decides whether it is text or an image, and the name
+    /// does not.
     pub fn read(project: &Project, path: &Path) -> Result<Self> {
         let content = || {
             let bytes = read_bytes(project, path)?;
@@ -57,7 +62,8 @@ impl Attachment {
     }
 }
 
-/// A file that the user named. It may lie outside the project, but may not be sensitive.
+/// Reads a file that the user named. The file may be outside the project, but must not be
+/// sensitive.
 pub fn read_bytes(project: &Project, path: &Path) -> Result<Vec<u8>> {
     ensure!(
         !project.names_sensitive(path),
@@ -77,16 +83,17 @@ pub fn fit_pasted(image: &Image) -> Result<Image> {
     fitted().context("cannot attach the pasted image")
 }
 
-/// Bare pixels, as a clipboard holds them.
+/// Scales and encodes raw pixels, such as those from a clipboard.
 pub fn fit_pixels(pixels: RgbaImage) -> Result<Image> {
     shrink(pixels.into(), Orientation::NoTransforms, ImageFormat::Png)
 }
 
+/// Checks an encoded image, and converts it if a provider might not accept it as it is.
 fn fit(bytes: Vec<u8>) -> Result<Image> {
     let format = format_of(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?;
     let (picture, orientation) =
         decode(&bytes, format).context("the image is damaged or too large to read")?;
-    // Not every provider takes a GIF, or turns a photo upright.
+    // Some providers refuse GIFs, and some ignore a photo's orientation.
     let is_plain = format != ImageFormat::Gif && orientation == Orientation::NoTransforms;
     if is_plain && !is_large(&picture) && bytes.len() <= MAX_IMAGE {
         return Ok(encoded(&bytes, format));
@@ -98,7 +105,8 @@ fn is_large(picture: &DynamicImage) -> bool {
     picture.width().max(picture.height()) > MAX_SIDE
 }
 
-/// Scaled down and upright: as a PNG, unless it was a JPEG or would be too large.
+/// Scales the picture down if it is large, and turns it upright. The result is a PNG, unless the
+/// original was a JPEG or the PNG would be too large: then it is a JPEG.
 fn shrink(
     mut picture: DynamicImage,
     orientation: Orientation,

@@ -10,9 +10,11 @@ use super::{TextFile, lines, without_ending};
 use crate::util::text;
 
 const CONTEXT: usize = 3;
-/// Past this the diff is still right, but may not be the shortest.
+/// How long to search for a short diff. After this time the diff is still correct, but may be
+/// longer.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// The line-by-line differences between two versions of a text file.
 #[derive(Debug, Clone, Default)]
 pub struct Diff {
     old: TextFile,
@@ -20,26 +22,31 @@ pub struct Diff {
     pub hunks: Vec<Hunk>,
 }
 
+/// A group of nearby changed lines, with the unchanged lines around them as context.
 #[derive(Debug, Clone)]
 pub struct Hunk {
-    /// The lines that it spans in each version, counted from 0, with context.
+    /// The lines that the hunk spans in the old version, counted from 0, including context.
     pub old: Range<usize>,
+    /// The same for the new version.
     pub new: Range<usize>,
     pub lines: Vec<Line>,
 }
 
+/// One line of a hunk, ready to be shown.
 #[derive(Debug, Clone)]
 pub struct Line {
     pub kind: LineKind,
-    /// Counted from 1.
+    /// The line's number in the old version, counted from 1. `None` for an added line.
     pub old_number: Option<usize>,
+    /// The line's number in the new version, counted from 1. `None` for a removed line.
     pub new_number: Option<usize>,
-    /// Safe to print: without its ending, and with hidden characters spelled out.
+    /// The text, safe to print: it has no line ending, and invisible characters are spelled out.
     pub text: String,
-    /// Set where the ending is part of what changed: "CRLF", "no newline".
+    /// A label for the line ending, if the ending is part of the change: "CRLF" or "no newline".
     pub ending: Option<&'static str>,
 }
 
+/// Whether a line is in both versions, only in the old one, or only in the new one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LineKind {
     Context,
@@ -57,7 +64,7 @@ impl LineKind {
     }
 }
 
-/// Lines added and removed.
+/// How many lines a diff adds and removes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stat {
     pub added: usize,
@@ -75,7 +82,8 @@ impl std::fmt::Display for Stat {
 }
 
 impl Diff {
-    /// `None` if either side is binary. A missing side counts as empty.
+    /// Compares two versions, or returns `None` if either is binary. A missing version counts as
+    /// empty.
     pub fn new(before: Option<&[u8]>, after: Option<&[u8]>) -> Option<Self> {
         let old = TextFile::decode(before.unwrap_or_default())?;
         let new = TextFile::decode(after.unwrap_or_default())?;

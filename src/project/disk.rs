@@ -1,4 +1,4 @@
-//! Whole files, read within a limit and replaced in one step.
+//! Reading whole files up to a size limit, and replacing them atomically.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -38,14 +38,15 @@ pub fn read_file(path: &Path) -> io::Result<Option<Vec<u8>>> {
     Ok(Some(content))
 }
 
-/// Replaces a file so that a crash leaves the old content or the new.
+/// Replaces a file so that a crash leaves either the old content or the new.
 ///
-/// An existing file keeps its mode, owner and extended attributes; a new one follows the umask and gets its folders.
+/// An existing file keeps its mode, owner and extended attributes. A new file follows the umask,
+/// and its missing parent folders are created.
 pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
     let existing = path.metadata().ok();
     if existing.is_some() {
-        // Renaming over a file would get round its being read-only.
+        // A rename would replace even a read-only file, so check first that the file is writable.
         File::options().write(true).open(path)?;
     }
     fs::create_dir_all(folder)?;
@@ -55,7 +56,7 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = builder.tempfile_in(folder)?;
     file.write_all(content)?;
     if let Some(old) = existing {
-        // Only root may give a file away, and for anyone else the file is theirs already.
+        // Only root may give a file to another user, so a failure here is ignored.
         _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
         copy_attributes(path, file.as_file())?;
         file.as_file().set_permissions(old.permissions())?;
@@ -67,10 +68,10 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
 
 /// Gives `to` the extended attributes of the file at `from`, its access control list among them.
 pub fn copy_attributes(from: &Path, to: &File) -> io::Result<()> {
-    // A file system that has none refuses to list them.
+    // Listing fails on a file system without extended attributes, where there is nothing to copy.
     for name in xattr::list(from).into_iter().flatten() {
         let copied = xattr::get(from, &name)?.map_or(Ok(()), |value| to.set_xattr(&name, &value));
-        // The system sets these itself, and may let nobody else.
+        // The system sets these attributes itself and may refuse a copy, which is not an error.
         if !["security.", "com.apple."].iter().any(|it| name.as_bytes().starts_with(it.as_bytes()))
         {
             copied?;
@@ -79,7 +80,7 @@ pub fn copy_attributes(from: &Path, to: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Removes what a [`write_file`] to `path` left beside it when its process was killed.
+/// Removes the temporary files that [`write_file`] left beside `path` if its process was killed.
 pub fn remove_unfinished(path: &Path) {
     let prefix = temp_prefix(path);
     for entry in path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {

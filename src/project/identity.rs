@@ -1,4 +1,4 @@
-//! Knowing a folder again after it was renamed.
+//! Recognising a folder after it was renamed or moved.
 
 use std::collections::VecDeque;
 use std::fs::{self, Metadata};
@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::UNIX_EPOCH;
 
-/// How far a folder that has left its place is looked for: the levels up, and the folders in all.
+/// How many levels above its old place the search for a moved folder goes.
 const LEVELS_UP: usize = 3;
+/// How many folders that search visits in all.
 const MAX_SEARCHED: usize = 5000;
 
-/// What a folder keeps when it is moved within its file system. Inodes are reused, so this takes the
-/// time of birth too, and a file system that does not record that gives no identities.
+/// A folder's inode and creation time, which stay the same when the folder moves within its file
+/// system. The time is needed because inodes are reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Identity {
     inode: u64,
@@ -20,6 +21,8 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// The identity of `folder`. `None` if the folder is missing, or its file system does not
+    /// record creation times.
     pub fn at(folder: &Path) -> Option<Self> {
         Self::of(&folder.symlink_metadata().ok()?)
     }
@@ -29,7 +32,7 @@ impl Identity {
         Some(Self { inode: metadata.ino(), born })
     }
 
-    /// Looks for the folder near `place`, where it no longer is, nearest first.
+    /// Searches for the folder around `place`, its former path, trying the nearest folders first.
     pub fn find_near(self, place: &Path) -> Option<PathBuf> {
         let mut searched = place;
         for above in place.ancestors().skip(1).take(LEVELS_UP) {

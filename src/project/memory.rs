@@ -1,4 +1,5 @@
-//! What a project says to agents: its instruction files, and Belay's memory of it.
+//! A project's instructions for agents: `AGENTS.md` or `CLAUDE.md`, and the notes in
+//! `.belay/memory.md`.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Project, ProjectPath, TextFile, read_file, read_prose};
 use crate::util::text;
 
-/// The most of one file that a model is sent.
+/// How many bytes of one file are sent to a model at most.
 const MAX_INSTRUCTIONS: usize = 32 << 10;
 
 impl Project {
@@ -33,7 +34,8 @@ impl Project {
         self.read_instructions(&self.memory_file())
     }
 
-    /// The memory file, what it holds, and what it would hold with `note` added.
+    /// Prepares adding `note` to the memory file, without writing. Returns the file's path, its
+    /// current content if it exists, and its new content.
     pub fn memory_with(&self, note: &str) -> Result<(ProjectPath, Option<Vec<u8>>, Vec<u8>)> {
         ensure!(!note.trim().is_empty(), "the note is empty");
         let path = self.resolve(self.memory_file())?;

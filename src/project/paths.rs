@@ -1,4 +1,7 @@
-//! The project's boundary.
+//! Which paths belong to the project, and which of them are closed to the agent.
+//!
+//! [`Project::resolve`] turns a path that a model gave into a [`ProjectPath`], or says why the path
+//! may not be used.
 
 use std::io;
 use std::ops::Deref;
@@ -9,17 +12,21 @@ use super::{credentials_in, is_sensitive_name, is_suspected};
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-/// Where Belay works. All paths in it are canonical.
+/// The folders in which Belay works, and the paths that are closed to the agent. The roots and the
+/// working folder are canonical.
 #[derive(Debug, Clone)]
 pub struct Project {
-    /// The project's own root first, then those of `--add-dir`. None lies inside another added one.
+    /// The project's own root, then the folders of `--add-dir`. No added folder lies inside another
+    /// root.
     roots: Vec<PathBuf>,
     cwd: PathBuf,
     home: Option<PathBuf>,
+    /// Belay's own folders, which are closed wherever they are.
     private: Vec<PathBuf>,
     /// Where the user's other programs keep their logins.
     credentials: Vec<PathBuf>,
-    /// These lie among them, but are there to be read.
+    /// The user's folder of skills, which stays readable even where it lies inside one of
+    /// `credentials`.
     skills: Vec<PathBuf>,
 }
 
@@ -41,6 +48,7 @@ impl AsRef<Path> for ProjectPath {
     }
 }
 
+/// Why a path may not be used. Each variant holds the path as it was given.
 #[derive(Debug, thiserror::Error)]
 pub enum PathError {
     #[error("{0} is outside the project. Give a path relative to the working folder")]
@@ -71,7 +79,8 @@ impl Project {
         Ok(Self { roots, cwd, home: None, private, credentials: Vec::new(), skills: Vec::new() })
     }
 
-    /// Closes the credentials in a home folder, both as they are named and where links lead.
+    /// Sets the home folder, and closes the credentials in it. If one of them is a link, both the
+    /// link and its target are closed.
     pub fn with_home(mut self, home: Option<&Path>) -> Self {
         let Some(home) = home.and_then(follow_links) else { return self };
         let both = |place: PathBuf| place.canonicalize().into_iter().chain([place]);
@@ -98,18 +107,20 @@ impl Project {
         &self.cwd
     }
 
-    /// Confines `path`, following every link, the last too. It need not exist.
+    /// Resolves every link in `path`, including a final one, and checks that the result is inside
+    /// the project and not sensitive. The path need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> Result<ProjectPath, PathError> {
         let path = path.as_ref();
         self.confine(path, follow_links(&self.absolute(path)?))
     }
 
-    /// Like [`Self::resolve`], but a final link stands for itself, as when it is moved or deleted.
+    /// Like [`Self::resolve`], but does not follow a final link. Use it to move or delete an entry.
     pub fn resolve_entry(&self, path: impl AsRef<Path>) -> Result<ProjectPath, PathError> {
         self.confine(path.as_ref(), self.locate_entry(path.as_ref()).ok())
     }
 
-    /// Where [`Self::resolve_entry`] finds `path`, even if that is outside or sensitive.
+    /// Resolves `path` as [`Self::resolve_entry`] does, but also accepts a path that is outside the
+    /// project or sensitive.
     pub fn locate_entry(&self, path: &Path) -> Result<PathBuf, PathError> {
         let absolute = self.absolute(path)?;
         let real = match (absolute.parent(), absolute.file_name()) {
@@ -119,8 +130,10 @@ impl Project {
         real.ok_or_else(|| PathError::LinkLoop(path.display().to_string()))
     }
 
-    /// A first folder that a shell would expand is not taken for a name, unless it exists: `~` and
-    /// `$HOME` are the home folder, and `~bob` or `$OUT` are not known.
+    /// Makes `path` absolute, allowing for a first component that a shell would expand.
+    ///
+    /// `~/a` and `$HOME/a` are in the home folder. `~bob/a` and `$OUT/a` count as outside the
+    /// project, unless the working folder has an entry with that literal name.
     fn absolute(&self, path: &Path) -> Result<PathBuf, PathError> {
         let text = path.to_string_lossy();
         let (first, rest) = text.split_once('/').map_or((&*text, None), |(a, b)| (a, Some(b)));
@@ -146,7 +159,7 @@ impl Project {
         if !self.contains(&real) {
             return Err(PathError::Outside(name()));
         }
-        // `.env` is no less secret for being a link to `config/local`.
+        // The given name counts too: `.env` is closed even if it is a link to `config/local`.
         let is_named = given.file_name().is_some_and(is_sensitive_name);
         if is_named || self.is_sensitive(&real) || self.is_ignored_secret(&real) {
             return Err(PathError::Sensitive(name()));
@@ -154,8 +167,8 @@ impl Project {
         Ok(ProjectPath(real))
     }
 
-    /// Whether this is a file such as `credentials.json` that git ignores. It is closed to the file
-    /// tools, but commands may use it, and its secrets are redacted from what they print.
+    /// Whether `path` is a file such as `credentials.json` that git ignores. Such a file is closed
+    /// to the file tools. Commands may use it, and its secrets are redacted from their output.
     fn is_ignored_secret(&self, path: &Path) -> bool {
         is_suspected(path) && path.is_file() && self.is_ignored(path)
     }
@@ -177,7 +190,8 @@ impl Project {
             || below_root.unwrap_or(path).iter().any(is_sensitive_name)
     }
 
-    /// Whether a walk must stop at this entry of a folder that is not closed.
+    /// Whether a walk must skip `entry` because it is sensitive. Only the entry itself is checked,
+    /// so the folders above it must be known to be open.
     pub fn closes(&self, entry: &Path) -> bool {
         entry.file_name().is_some_and(is_sensitive_name)
             || self.credentials.iter().any(|place| place.as_os_str() == entry.as_os_str())
@@ -194,7 +208,8 @@ impl Project {
         self.is_sensitive(&path) || follow_links(&path).is_some_and(|real| self.is_sensitive(&real))
     }
 
-    /// An absolute path as people and models see it: from the working folder where possible.
+    /// Formats an absolute path for people and models: relative to the working folder if the path
+    /// is under the project's root, and absolute otherwise.
     pub fn display(&self, path: &Path) -> String {
         let mut bases = self.cwd.ancestors().take_while(|base| base.starts_with(self.root()));
         let mut up = PathBuf::new();
@@ -212,7 +227,8 @@ impl Project {
 
 /// The root of the project around a canonical folder: the git root above it, else the folder.
 ///
-/// A repository at the home folder or above it holds dotfiles, and is no root for a folder below.
+/// A repository at or above the home folder is taken to hold dotfiles, and is ignored. So with only
+/// `~/.git`, the root for `~/notes` is `~/notes`.
 pub fn root_of(folder: &Path) -> &Path {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     let holds_home = |above: &Path| home.as_ref().is_some_and(|home| home.starts_with(above));
@@ -220,7 +236,8 @@ pub fn root_of(folder: &Path) -> &Path {
     candidates.find(|above| has_repository(above)).unwrap_or(folder)
 }
 
-/// An empty `.git` is none: sandboxes leave such mount points behind, also in `/tmp`.
+/// Whether `folder` has a `.git`. An empty `.git` folder does not count, because sandboxes leave
+/// such mount points behind, even in `/tmp`.
 fn has_repository(folder: &Path) -> bool {
     let git = folder.join(".git");
     git.is_file() || git.read_dir().is_ok_and(|mut entries| entries.next().is_some())
@@ -234,8 +251,8 @@ fn canonical_folder(path: &Path) -> io::Result<PathBuf> {
     if real.is_dir() { Ok(real) } else { Err(named(io::ErrorKind::NotADirectory.into())) }
 }
 
-/// `canonicalize` for a path that need not exist. A dangling link leads to its target, since
-/// writing through it would create that. `None` if links loop.
+/// Like `canonicalize`, for a path that need not exist. A dangling link resolves to its target,
+/// since writing through the link would create the target. `None` if the links form a loop.
 fn follow_links(path: &Path) -> Option<PathBuf> {
     fn walk(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()> {
         for component in path.components() {

@@ -18,6 +18,7 @@ struct Lists {
     suspected: Suspected,
 }
 
+/// The names that are always closed to the agent.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Closed {
@@ -28,6 +29,7 @@ struct Closed {
     in_home: Vec<String>,
 }
 
+/// The names of files that may hold secrets, and are closed only if git ignores them.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Suspected {
@@ -37,7 +39,7 @@ struct Suspected {
     sources: Vec<String>,
 }
 
-/// What is closed in a home folder, beside the names that are closed everywhere.
+/// The paths that are closed in a home folder, in addition to the names that are closed everywhere.
 pub fn credentials_in(home: &Path) -> impl Iterator<Item = PathBuf> {
     LISTS.closed.in_home.iter().map(|name| home.join(name))
 }
@@ -78,7 +80,8 @@ pub fn is_suspected_source(name: &OsStr) -> bool {
     LISTS.suspected.sources.iter().any(|source| name.eq_ignore_ascii_case(source))
 }
 
-/// Whether `part`, or its plural, ends a word of `name`. So `tokenizer.json` has no `token`.
+/// Whether a word of `name` ends in `part`, optionally followed by `s` or `key`. So `token` matches
+/// `api_tokens.json`, but not `tokenizer.json`.
 fn has_word(name: &str, part: &str) -> bool {
     let ends_word = |after: &str| {
         let after = after.strip_prefix("key").or(after.strip_prefix('s')).unwrap_or(after);
@@ -91,7 +94,8 @@ fn is_template(name: &str) -> bool {
     name.split(['.', '-', '_']).any(|word| LISTS.closed.templates.iter().any(|it| it == word))
 }
 
-/// The closed names for another program to pass over. They take in the templates too.
+/// The closed names as globs, for telling another program which files to skip. The globs also match
+/// templates such as `.env.example`.
 pub fn sensitive_globs() -> impl Iterator<Item = String> {
     let Closed { names, starts, endings, .. } = &LISTS.closed;
     let with_env = |list: &'static [String]| list.iter().map(String::as_str).chain([".env"]);
@@ -100,8 +104,11 @@ pub fn sensitive_globs() -> impl Iterator<Item = String> {
     names.iter().cloned().chain(starts).chain(ends)
 }
 
-/// Whether a search for secrets passes over this folder. Dependencies and build output are large,
-/// and their certificates are no secrets. A command can forge a marker, so the name must fit too.
+/// Whether `folder` holds dependencies or build output, which a search for secrets skips. Such
+/// folders are large, and the certificates in them are not secrets.
+///
+/// A marker file such as `CACHEDIR.TAG` is not enough, because a command could create one anywhere.
+/// The folder's name must fit too.
 pub fn is_installed(folder: &Path) -> bool {
     match folder.file_name().and_then(|name| name.to_str()) {
         Some("node_modules" | "site-packages") => true,

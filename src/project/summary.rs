@@ -46,7 +46,7 @@ impl Project {
         facts.into_iter().flatten().chain(added).collect::<Vec<_>>().join("\n\n")
     }
 
-    /// The commonest among a sample of the files.
+    /// The four most common languages in a sample of the files.
     fn languages(&self) -> Option<String> {
         let mut files = BTreeMap::<&str, usize>::new();
         for entry in self.walk(self.cwd()).max_depth(Some(8)).build().take(MAX_SAMPLED).flatten() {
@@ -62,7 +62,8 @@ impl Project {
         (!names.is_empty()).then(|| names.join(", "))
     }
 
-    /// Naming real files keeps a weak model from inventing them.
+    /// A short list of the working folder's files. Naming real files keeps a weak model from
+    /// inventing some.
     fn layout(&self) -> String {
         let (mut entries, mut more) = self.outline(self.cwd(), MAX_LISTED);
         if entries.is_empty() {

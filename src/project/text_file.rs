@@ -1,4 +1,4 @@
-//! A text file that can be changed without disturbing the bytes around the change.
+//! Reading and writing text so that an edit keeps the file's encoding and all its other bytes.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -8,16 +8,19 @@ use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
 use super::read_file;
 
+/// The content of a text file. Encoding it gives back exactly the bytes that were decoded, even if
+/// they are not valid UTF-8.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct TextFile {
     /// The encoding that a byte order mark named.
     bom: Option<&'static Encoding>,
-    /// The content after the mark. UTF-16 is held as UTF-8; anything else as it is on disk.
+    /// The content after the byte order mark. UTF-16 is converted to UTF-8, and anything else is
+    /// kept as it is on disk.
     body: Vec<u8>,
 }
 
 impl TextFile {
-    /// `None` if the file is binary.
+    /// Decodes the bytes of a file, or returns `None` if the file is binary.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let (bom, body) = match Encoding::for_bom(bytes) {
             None => (None, bytes.to_vec()),
@@ -61,19 +64,19 @@ impl TextFile {
         str::from_utf8(&self.body).is_ok()
     }
 
-    /// The encoding that its byte order mark names, if it has one.
+    /// The name of the encoding that the file's byte order mark gives, if the file has one.
     pub fn bom(&self) -> Option<&'static str> {
         self.bom.map(Encoding::name)
     }
 }
 
-/// A text file without its byte order mark.
+/// Reads a text file, without its byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = read_file(path)?.context("it does not exist")?;
     Ok(TextFile::decode(&bytes).context("it is a binary file")?.text().into_owned())
 }
 
-/// [`read_text`] with plain line feeds, for what is never written back.
+/// Like [`read_text`], but turns CRLF into LF. Use it only for text that is never written back.
 pub fn read_prose(path: &Path) -> Result<String> {
     Ok(read_text(path)?.replace("\r\n", "\n"))
 }

@@ -1,4 +1,4 @@
-//! The project's files as the agent may see them.
+//! Listing the project's files, without those that are ignored or sensitive.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,8 @@ impl Project {
         let in_repository = self.is_repository();
         walk.hidden(false).require_git(in_repository).parents(in_repository);
         if !in_repository {
-            // Nothing marks where the rules of the folders above should stop, so they are named.
+            // Without a repository, the walker would read ignore files all the way up to `/`. So
+            // those inside the project are added one by one.
             let above = start.ancestors().skip(1).take_while(|folder| self.contains(folder));
             for folder in Vec::from_iter(above).into_iter().rev() {
                 for name in [".gitignore", ".ignore"] {
@@ -32,7 +33,7 @@ impl Project {
         walk
     }
 
-    /// Whether an ignore file leaves out `path`, which exists, or a folder above it.
+    /// Whether an ignore file excludes `path` or a folder above it. `path` must exist.
     pub fn is_ignored(&self, path: &Path) -> bool {
         let Some(root) = self.roots().iter().find(|root| path.starts_with(root)) else {
             return false;
@@ -57,7 +58,7 @@ impl Project {
         (found.into_iter().skip(1).take(limit).collect(), more)
     }
 
-    /// Every file as people name it, shallowest first.
+    /// The names of the project's files, as [`Self::display`] formats them, shallowest first.
     pub fn file_names(&self) -> Vec<String> {
         let entries = self.roots().iter().flat_map(|root| self.walk(root).build().flatten());
         let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
@@ -67,7 +68,7 @@ impl Project {
         names.into_iter().map(|(_, name)| name).collect()
     }
 
-    /// What is directly in `folder`, by name, each with whether it is a folder.
+    /// The entries directly in `folder`, sorted by name, each with whether it is a folder.
     pub fn children(&self, folder: &Path) -> Vec<(PathBuf, bool)> {
         let entries = self.walk(folder).max_depth(Some(1)).build().flatten().skip(1);
         let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|t| t.is_dir());

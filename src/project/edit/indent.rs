@@ -1,13 +1,19 @@
-//! Carrying the model's indentation and spacing over into the file's own style.
+//! Converting the indentation and spacing of the model's text to the style of the file.
 
 use crate::project::lines;
 
 /// How wide a tab counts when indents are compared.
 const TAB: usize = 4;
 
-/// Learns from lines that matched but for whitespace how the model's indents map to the file's.
+/// A mapping from the model's indents to the file's, learned from lines that matched except for
+/// whitespace.
+///
+/// For example, if the model quoted with four spaces a line that the file indents with one tab,
+/// then a new line with eight spaces gets two tabs.
 pub struct Reindent<'a> {
+    /// The lines as the model quoted them.
     quoted: &'a [&'a str],
+    /// The same lines as they are in the file.
     actual: &'a [&'a [u8]],
     /// The width of each quoted line's indent, with that line's real indent. Sorted, never empty.
     known: Vec<(usize, &'a [u8])>,
@@ -26,7 +32,8 @@ impl<'a> Reindent<'a> {
         Self { quoted, actual, known, uses_tabs: first == Some(&b'\t') }
     }
 
-    /// The lines of `new` as the file would have them. One that was quoted is kept byte for byte.
+    /// The lines of `new` in the file's style. A line that repeats a quoted line gets the file's
+    /// own bytes.
     pub fn apply(&self, new: &[&str]) -> Vec<u8> {
         let scale = self.scale(new);
         let mut next_quoted = 0;
@@ -47,7 +54,7 @@ impl<'a> Reindent<'a> {
         new.iter().enumerate().map(convert).collect::<Vec<_>>().join(&b'\n')
     }
 
-    /// How many of the file's columns one of the model's stands for.
+    /// How many columns of indent in the file correspond to one column in the model's text.
     fn scale(&self, new: &[&str]) -> f64 {
         let (low, high) = (self.known[0], self.known[self.known.len() - 1]);
         if high.0 > low.0 && width(high.1) > width(low.1) {
@@ -75,7 +82,9 @@ impl<'a> Reindent<'a> {
     }
 }
 
-/// `code` with the file's own gaps between its words, where it only repeats a misquoted one.
+/// Restores the file's spacing in a changed line, wherever `code` repeats a gap that the model
+/// misquoted. If the file has `a  = 1` and the model changes `a = 1` to `a = 2`, the result is
+/// `a  = 2`.
 fn respaced(code: &[u8], quoted: &[u8], actual: &[u8]) -> Vec<u8> {
     let [new, quoted, actual] = [code, quoted.trim_ascii(), actual.trim_ascii()].map(|line| {
         Vec::from_iter(line.chunk_by(|a, b| a.is_ascii_whitespace() == b.is_ascii_whitespace()))

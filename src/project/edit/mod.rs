@@ -11,6 +11,7 @@ use self::indent::Reindent;
 use super::{TextFile, lines, without_ending};
 use crate::util::text;
 
+/// Why an edit was not made. The messages are for the model, and say how to correct the call.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EditError {
     #[error("old_text is empty. Quote the text to replace, or use write_file for a new file")]
@@ -34,21 +35,22 @@ pub enum EditError {
     MidCharacter,
 }
 
-/// A stretch of the body and what replaces it, with line feeds for endings.
+/// A byte range of the body, and the text that replaces it. The text has LF line endings.
 type Replacement = (Range<usize>, Vec<u8>);
 
 /// A file after an edit.
 pub struct Edited {
     pub file: TextFile,
-    /// Each stretch that was replaced, in order: where it was in the body, and where it is now.
+    /// For each replacement, in order, its byte range in the old body and its range in the new
+    /// body.
     pub places: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl TextFile {
-    /// Replaces the one place that holds `old`, or with `all`, every place.
+    /// Replaces `old` with `new`. `old` must occur exactly once, unless `all` is set.
     ///
-    /// Line endings never matter. Other whitespace is forgiven only if nothing matches exactly.
-    /// A place counts only if `is_match` accepts its range in the body.
+    /// Line endings are ignored when matching. Other differences in whitespace are ignored only if
+    /// nothing matches exactly. A match counts only if `is_match` accepts its range in the body.
     pub fn edit(
         &self,
         old: &str,
@@ -100,7 +102,8 @@ impl TextFile {
         if text.is_ascii() || self.is_unicode() { Ok(()) } else { Err(EditError::UnknownEncoding) }
     }
 
-    /// Applies replacements that are in order. One that overlaps the one before is skipped.
+    /// Applies replacements that are sorted by position. A replacement that overlaps the previous
+    /// one is skipped.
     fn replace(&self, replacements: Vec<Replacement>) -> Edited {
         let (body, mut places) = (self.body(), Vec::new());
         let (mut result, mut copied) = (Vec::with_capacity(body.len()), 0);
@@ -118,7 +121,8 @@ impl TextFile {
     }
 }
 
-/// Appends `new` in place of `old`. Lines in both keep their ending; others take a neighbour's.
+/// Appends `new`, which replaces `old`, to `out`. A line that is kept or changed keeps its line
+/// ending. An inserted line takes the ending of the line before it, or `ending` at the start.
 fn splice<'a>(out: &mut Vec<u8>, old: &'a [u8], new: &[u8], mut ending: &'a [u8]) {
     let (old, new): (Vec<_>, Vec<_>) = (lines(old).collect(), lines(new).collect());
     let bare = |lines: &[&[u8]]| lines.iter().map(|line| without_ending(line).to_vec()).collect();
@@ -144,7 +148,7 @@ fn splice<'a>(out: &mut Vec<u8>, old: &'a [u8], new: &[u8], mut ending: &'a [u8]
     }
 }
 
-/// The ending of the line at `offset`, or of the one before if that has none.
+/// The line ending of the line at `offset`, or of the previous line if that line has none.
 fn ending_at(body: &[u8], offset: usize) -> &'static [u8] {
     let after = memchr::memchr(b'\n', &body[offset..]).map(|found| offset + found);
     match after.or_else(|| memchr::memrchr(b'\n', body)) {
@@ -153,7 +157,7 @@ fn ending_at(body: &[u8], offset: usize) -> &'static [u8] {
     }
 }
 
-/// Every place that holds `old` once CRLF is read as LF, overlapping ones too.
+/// Every occurrence of `old` when CRLF is read as LF, including occurrences that overlap.
 fn exact_matches(body: &[u8], old: &str, new: &str) -> Vec<Replacement> {
     let mut unix = Vec::with_capacity(body.len());
     let mut shortened = Vec::new(); // where in `unix` a line feed lost its carriage return
@@ -174,7 +178,7 @@ fn exact_matches(body: &[u8], old: &str, new: &str) -> Vec<Replacement> {
 
 /// Every run of whole lines that has the tokens of `old`, line for line.
 fn loose_matches(body: &[u8], old: &str, new: &str) -> Vec<Replacement> {
-    // Blank lines around `old` only frame it, and so do their counterparts around `new`.
+    // Ignore blank lines at either end of `old`, and up to as many at the same end of `new`.
     let (mut wanted, mut given): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
     for _ in 0..2 {
         while wanted.pop_if(|line| line.trim().is_empty()).is_some() {
@@ -203,14 +207,16 @@ fn loose_matches(body: &[u8], old: &str, new: &str) -> Vec<Replacement> {
     found
 }
 
-/// In Shift-JIS, GBK and their kin, the second byte of a character can look like ASCII.
+/// Whether `offset` may be in the middle of a character. In Shift-JIS, GBK and similar encodings,
+/// the second byte of a character can look like ASCII.
 fn may_split_character(body: &[u8], offset: usize) -> bool {
     let high = body[..offset].iter().rev().take_while(|byte| !byte.is_ascii()).count();
     high % 2 == 1 && body.get(offset).is_some_and(|&byte| byte >= 0x40)
 }
 
-/// Words, runs of operators, single marks, and the spaces inside double quotes.
-/// `a = 1` has the tokens of `a=1`, but `a b` has not those of `ab`, nor `- -` those of `--`.
+/// Splits a line into words, runs of operators, single punctuation marks, and the spaces inside
+/// double quotes. So `a = 1` has the same tokens as `a=1`, but `a b` differs from `ab`, and `- -`
+/// from `--`.
 fn tokens(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
     let is_operator = |byte: &u8| b"+-*/%=<>!&|^".contains(byte);
@@ -236,8 +242,8 @@ fn line_numbers(body: &[u8], found: &[Replacement]) -> String {
     numbers.join(", ")
 }
 
-/// The stretch of the file that shares most with `old`, for the model to copy from. It would copy
-/// line numbers too.
+/// A message that quotes the lines most similar to `old`, for the model to copy from. The lines are
+/// not numbered, because the model would copy the numbers too.
 fn nearest_lines(content: &str, old: &str) -> String {
     const MAX_LINES: usize = 20;
     let wanted: Vec<_> = old.trim().lines().take(MAX_LINES).map(str::trim).collect();

@@ -1,3 +1,5 @@
+//! Tests of editing and overwriting text files.
+
 use super::*;
 
 fn try_edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, EditError> {
