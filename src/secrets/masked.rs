@@ -92,7 +92,12 @@ impl Masked {
     /// Pairs the markers in the range `is` of `new` with those in the range `was` of the old text,
     /// and returns the old offset for each new one. Markers are paired by the text of their line,
     /// or failing that by the name before them.
-    fn pair_markers(&self, was: Range<usize>, new: &[u8], is: Range<usize>) -> HashMap<usize, usize> {
+    fn pair_markers(
+        &self,
+        was: Range<usize>,
+        new: &[u8],
+        is: Range<usize>,
+    ) -> HashMap<usize, usize> {
         let (old, mut pairs) = (self.shown.body(), HashMap::new());
         for key in [line_at, name_before] {
             let mut groups = HashMap::<&[u8], (Vec<usize>, Vec<usize>)>::new();

@@ -34,7 +34,9 @@ pub fn find(text: &[u8], found: &mut Found) {
             None => read = body.end,
         }
     }
-    found.mark_undecided(partial_match_start(text, HEADER.len(), &[HEADER], |header| header.as_bytes()));
+    found.mark_undecided(partial_match_start(text, HEADER.len(), &[HEADER], |header| {
+        header.as_bytes()
+    }));
 }
 
 /// Whether `line` has a run of base64 that is long enough to be a line of a private key.

@@ -148,7 +148,8 @@ pub fn in_setting(name: &str, value: &str, source: Source) -> Vec<Secret> {
         let (kind, value) = token.map_or((kind, value), |token| (Name::Secret, token));
         let mut secrets = in_inner_settings(value, kind, source);
         if secrets.is_empty() || kind == Name::Secret {
-            secrets.extend(value.lines().filter_map(|line| classify(name, kind, line.trim(), source)));
+            secrets
+                .extend(value.lines().filter_map(|line| classify(name, kind, line.trim(), source)));
         }
         // A list of keys, or a user with a password.
         if matches!(kind, Name::Secret | Name::Suggestive) && value.contains([',', ':']) {

@@ -79,7 +79,9 @@ pub fn find(text: &[u8], found: &mut Found) {
             found.mark_undecided(hit.start());
         }
     }
-    found.mark_undecided(partial_match_start(text, LONGEST_START, starts, |(start, _)| start.as_bytes()));
+    found.mark_undecided(partial_match_start(text, LONGEST_START, starts, |(start, _)| {
+        start.as_bytes()
+    }));
 }
 
 impl Shape {

@@ -68,7 +68,9 @@ impl Values {
             };
             found.secrets.extend(is_hidden.then(|| hit.range()));
         }
-        found.mark_undecided(partial_match_start(text, LONGEST, &self.secrets, |it| it.value.as_bytes()));
+        found.mark_undecided(partial_match_start(text, LONGEST, &self.secrets, |it| {
+            it.value.as_bytes()
+        }));
     }
 }
 

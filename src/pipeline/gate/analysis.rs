@@ -140,7 +140,9 @@ impl CommandAnalysis {
                         steps.push(Step::RestoreFolder(self.folder.clone()));
                     }
                     // Each level of `$(…)` reads all the text within it.
-                    if among(node.kind(), READ_WHOLE) && !self.within_budget(node.byte_range().len(), 0) {
+                    if among(node.kind(), READ_WHOLE)
+                        && !self.within_budget(node.byte_range().len(), 0)
+                    {
                         return;
                     }
                     self.visit(node, source, nesting);
@@ -174,13 +176,15 @@ impl CommandAnalysis {
             "redirected_statement" => {
                 // In `git >log push` the parser gives `push` to the redirect.
                 let redirects = children(node).into_iter();
-                let extra_words = redirects.flat_map(|r| field(r, "destination").into_iter().skip(1));
+                let extra_words =
+                    redirects.flat_map(|r| field(r, "destination").into_iter().skip(1));
                 let extra_words: Vec<_> = extra_words.collect();
                 let ends = std::iter::successors(node.child(0), |&body| {
                     children(body).pop().filter(|_| body.kind() != "command")
                 });
                 if let Some(last) = ends.last().filter(|_| !extra_words.is_empty()) {
-                    let words = [field(last, "name"), field(last, "argument"), extra_words].concat();
+                    let words =
+                        [field(last, "name"), field(last, "argument"), extra_words].concat();
                     self.record_command(words, nesting);
                 }
             }

@@ -24,7 +24,9 @@ pub fn violation(analysis: &CommandAnalysis) -> Option<&'static str> {
         Some("start a fork bomb")
     } else if analysis.written.iter().any(|path| is_disk(path)) || any(&writes_to_disk) {
         Some("write to a disk device")
-    } else if any(&|call| recursive_targets(call).iter().any(|target| is_protected_folder(target, &call.folder, home))) {
+    } else if any(&|call| {
+        recursive_targets(call).iter().any(|target| is_protected_folder(target, &call.folder, home))
+    }) {
         Some("wreck a home, root or system folder")
     } else if any(&halts) {
         Some("stop the machine or all of your processes")
@@ -41,7 +43,9 @@ pub fn unset_variable_target(analysis: &CommandAnalysis) -> Option<&str> {
             let rest = target.find('/').and_then(|slash| target.get(slash..));
             target.starts_with('$')
                 && !target.contains(":?")
-                && rest.is_some_and(|rest| is_protected_folder(rest, &call.folder, analysis.home.as_deref()))
+                && rest.is_some_and(|rest| {
+                    is_protected_folder(rest, &call.folder, analysis.home.as_deref())
+                })
         })
     })
 }

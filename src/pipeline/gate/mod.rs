@@ -39,10 +39,7 @@ pub const DESTROYS_HISTORY: &str = "It can delete commits for good, which rewind
 pub enum Intent<'a> {
     /// A change to files. The paths are absolute and inside the project. `destroys` is set for a
     /// deletion.
-    Write {
-        paths: Vec<&'a Path>,
-        destroys: bool,
-    },
+    Write { paths: Vec<&'a Path>, destroys: bool },
     /// A shell command line.
     Command(&'a str),
     /// A command that an external agent runs in order to read. If the command provably only reads,
@@ -51,15 +48,9 @@ pub enum Intent<'a> {
     ReadOnlyCommand(&'a str),
     /// An action that reaches beyond the project, such as a web request. `kind` names the group
     /// that "accept all" would cover, for example "requests to docs.rs".
-    Request {
-        kind: &'a str,
-        writes: bool,
-    },
+    Request { kind: &'a str, writes: bool },
     /// A call to an MCP server, which may write to any of the absolute paths that it is given.
-    ServerCall {
-        kind: &'a str,
-        paths: &'a [PathBuf],
-    },
+    ServerCall { kind: &'a str, paths: &'a [PathBuf] },
 }
 
 impl Intent<'_> {

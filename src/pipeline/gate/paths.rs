@@ -33,7 +33,9 @@ pub fn sensitive(analysis: &CommandAnalysis, project: &Project) -> Option<String
     });
     (opened.find_map(|(word, folder)| sensitive_paths.named_in(word, folder)))
         .or_else(|| other_words.find_map(|(word, folder)| sensitive_paths.named_in(word, folder)))
-        .or_else(|| code.find(|piece| sensitive_paths.is_named_by(piece, project.cwd())).map(Into::into))
+        .or_else(|| {
+            code.find(|piece| sensitive_paths.is_named_by(piece, project.cwd())).map(Into::into)
+        })
 }
 
 /// Whether the call may open the path that its word at `index` names. `cat .env` opens `.env`,
@@ -134,7 +136,9 @@ pub fn possibly_written(analysis: &CommandAnalysis) -> impl Iterator<Item = Path
     let named = analysis.calls.iter().filter(move |call| !reads(call)).flat_map(|call| {
         call.words[1..].iter().flat_map(|word| {
             let pieces = pieces(&word.text).filter(|piece| !piece.is_empty());
-            pieces.map(|piece| resolve(&call.folder, piece)).chain(expand_wildcards(word, &call.folder))
+            pieces
+                .map(|piece| resolve(&call.folder, piece))
+                .chain(expand_wildcards(word, &call.folder))
         })
     });
     analysis.written.iter().cloned().chain(named)

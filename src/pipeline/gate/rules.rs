@@ -56,7 +56,9 @@ fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
     }
     let Some(rest) = part.words.strip_prefix(rule.words()) else { return false };
     match is_saved {
-        true => rest.iter().all(|word| !PROGRAMS.is_unsafe_option(word) && folders.is_inside_project(word)),
+        true => rest
+            .iter()
+            .all(|word| !PROGRAMS.is_unsafe_option(word) && folders.is_inside_project(word)),
         false => {
             base_name(&part.words[0]) != "find"
                 || !rest.iter().any(|word| among(word, super::reading::FIND_ACTIONS))
@@ -126,7 +128,8 @@ pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
         if words[0] == "cd" || matches!(&words[..], [program] if is_interpreter(program)) {
             return Vec::new();
         }
-        let start = safe_prefix_lengths(words).into_iter().max().map(|length| words[..length].to_vec());
+        let start =
+            safe_prefix_lengths(words).into_iter().max().map(|length| words[..length].to_vec());
         let mut candidates =
             start.into_iter().chain(exact_words(&part, &folders)).filter_map(|it| Rule::saved(&it));
         match candidates
@@ -142,7 +145,8 @@ pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
 /// The first rule that denies one of the calls.
 pub fn denial<'a>(analysis: &CommandAnalysis, deny: &'a [Rule]) -> Option<&'a Rule> {
     let denies = |rule: &Rule, call: &Call| {
-        call.program().eq_ignore_ascii_case(base_name(&rule.words()[0])) && has_rule_arguments(rule, call)
+        call.program().eq_ignore_ascii_case(base_name(&rule.words()[0]))
+            && has_rule_arguments(rule, call)
     };
     deny.iter().find(|rule| analysis.calls.iter().any(|call| denies(rule, call)))
 }
@@ -158,7 +162,8 @@ pub fn possible_denial<'a>(analysis: &CommandAnalysis, deny: &'a [Rule]) -> Opti
                 .git_verb()
                 .or(call.arguments().next())
                 .is_some_and(|verb| verb.contains(['$', '`']));
-        hides_subcommand || (is_computed && (call.words.len() == 1 || has_rule_arguments(rule, call)))
+        hides_subcommand
+            || (is_computed && (call.words.len() == 1 || has_rule_arguments(rule, call)))
     };
     deny.iter().find(|rule| analysis.calls.iter().any(|call| may_deny(rule, call)))
 }

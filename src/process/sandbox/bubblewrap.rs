@@ -37,7 +37,8 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
         add("--share-net", &[]);
     }
     let writable = layout.writable.iter().map(AsRef::as_ref);
-    let writable: std::collections::BTreeSet<&Path> = writable.chain(layout.pinned_folders()).collect();
+    let writable: std::collections::BTreeSet<&Path> =
+        writable.chain(layout.pinned_folders()).collect();
     writable.into_iter().for_each(|path| add("--bind", &[path, path]));
     layout.read_only.iter().for_each(|path| add("--ro-bind", &[path, path]));
     // Deepest first, as nothing can be mounted in a folder once it is hidden.
