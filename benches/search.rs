@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Context as _, Result, ensure};
-use belay::config::{Endpoint, ProviderKind};
 use belay::process::Jobs;
 use belay::project::Project;
 use belay::tools::code::Index;
@@ -147,14 +146,13 @@ fn populate(root: &Path, crates: &[PathBuf]) -> Result<u64> {
 }
 
 fn context(project: Arc<Project>) -> Context {
-    let (jobs, kind) = (Jobs::new(Vec::new()), ProviderKind::Mock);
-    let endpoint = Endpoint::new(kind, kind.default_url(), "");
+    let jobs = Jobs::new(Vec::new());
     Context {
-        services: Services::new(project.clone(), jobs.clone(), &Default::default(), &endpoint),
+        services: Services::new(project.clone(), jobs.clone(), &Default::default(), None),
         project,
         reads: Arc::default(),
         jobs,
-        model: belay::model::Model::scripted("[]").expect("an empty script is valid"),
+        model: None,
         viewing: None,
         budget: 1 << 20,
         cancel: CancellationToken::new(),

@@ -11,15 +11,14 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use belay::config::{Endpoint, ProviderKind};
-use belay::frontend::tui::{Effect, Msg, Parsers, State};
+use belay::frontend::tui::{Effect, Msg, Parsers, Workspace};
+use belay::git;
 use belay::history::conversation::Store;
 use belay::history::journal::Journal;
+use belay::history::reader::Reader;
 use belay::history::rewind::History;
-use belay::process::Jobs;
 use belay::project::Project;
 use belay::protocol::{Event, FileEdit, Proposal, RequestId, Review};
-use belay::tools::Services;
 use belay::util::text;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -66,8 +65,8 @@ fn spread(mut times: Vec<Duration>) -> String {
 
 /// The workspace with no terminal and no agent.
 struct Bare {
-    state: State,
-    history: History,
+    workspace: Workspace,
+    reader: Reader,
     parsers: Parsers,
     frames: [Buffer; 2],
 }
@@ -75,17 +74,14 @@ struct Bare {
 impl Bare {
     fn new(root: &Path, home: &Path) -> Result<Self> {
         let project = Arc::new(Project::discover(root, &[], &[])?);
-        let endpoint = Endpoint::new(ProviderKind::Openai, "http://localhost".parse()?, "m");
-        let services = Services::new(
-            project.clone(),
-            Jobs::new(vec![("PATH".into(), "/usr/bin:/bin".into())]),
-            &Default::default(),
-            &endpoint,
-        );
+        let git =
+            git::Reader::new(project.clone(), &[("PATH".into(), "/usr/bin:/bin".into())], false);
         let journal = Journal::open(&home.join("bare"), &project, Default::default())?;
+        let history = History { store: Store::open(home)?, journal, project: project.clone() };
+        let (state, saved, opening) = Default::default();
         Ok(Self {
-            state: State::new(Default::default(), Default::default(), services, Instant::now()),
-            history: History { store: Store::open(home)?, journal, project },
+            workspace: Workspace::new(state, project, saved, opening, Instant::now()),
+            reader: Reader::new(history, git, Default::default()),
             parsers: Parsers::default(),
             frames: [Buffer::empty(SCREEN), Buffer::empty(SCREEN)],
         })
@@ -95,16 +91,16 @@ impl Bare {
     /// The jobs that it starts are done afterwards, as other threads would do them.
     fn frame(&mut self, msg: Msg) -> Duration {
         let start = Instant::now();
-        let mut effects = self.state.update(msg, start);
-        effects.extend(self.state.update(Msg::Frame(SCREEN), start));
+        let mut effects = self.workspace.update(msg, start);
+        effects.extend(self.workspace.update(Msg::Frame(SCREEN), start));
         self.frames.swap(0, 1);
         self.frames[1].reset();
-        self.state.view(&mut self.frames[1]);
+        self.workspace.view(&mut self.frames[1]);
         std::hint::black_box(self.frames[0].diff(&self.frames[1]));
         let spent = start.elapsed();
         for effect in effects {
             match effect {
-                Effect::Run(job) => job(&self.history),
+                Effect::Run(job) => job(&self.reader),
                 Effect::Highlight(job) => job(&mut self.parsers),
                 _ => {}
             }

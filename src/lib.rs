@@ -29,6 +29,8 @@ pub mod pipeline;
 
 pub mod agent;
 
+pub mod host;
+
 pub mod frontend;
 
 pub mod cli;

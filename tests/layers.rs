@@ -41,3 +41,36 @@ fn a_module_imports_only_from_those_before_it() {
     }
     assert!(imports > 100, "the scan found only {imports} imports");
 }
+
+/// All that a front end may import from the modules below it. None of it can change a conversation or a
+/// project's files behind the agent's back.
+const FOR_FRONT_ENDS: [&str; 10] = [
+    "protocol::",
+    "history::reader",
+    "util::",
+    "config::",
+    "project::Project",
+    "project::TextFile",
+    "project::attachment",
+    "project::diff::",
+    "project::read_text_lf",
+    "frontend::",
+];
+
+#[test]
+fn front_ends_import_only_the_protocol_and_readers() {
+    let mut imports = 0;
+    for (_, name, source) in sources().into_iter().filter(|(module, ..)| module == "frontend") {
+        for rest in source.split("crate::").skip(1) {
+            let (start, group) =
+                rest.split(';').next().unwrap().split_once('{').unwrap_or((rest, ""));
+            for item in group.split(',').filter(|item| item.trim() != "}") {
+                let path = format!("{start}{}", item.trim());
+                let is_allowed = FOR_FRONT_ENDS.iter().any(|allowed| path.starts_with(allowed));
+                assert!(is_allowed, "src/{name} imports {}", path.lines().next().unwrap());
+                imports += 1;
+            }
+        }
+    }
+    assert!(imports > 100, "the scan found only {imports} imports");
+}

@@ -1,85 +1,80 @@
-//! Limits on what a run may spend.
+//! Counting what requests use, and enforcing the limits on that.
+//!
+//! There are two kinds of limit. A *budget* comes from flags such as `--max-cost`, belongs to one
+//! conversation, and starts afresh after it has stopped a turn. A *cap* comes from the config, and
+//! covers all conversations over a day, a week or a month. A limit on cost refuses any request whose
+//! cost it could not count.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::Agent;
 use super::external::ExternalAgent;
 use crate::config::Endpoint;
-use crate::history::conversation::{CostLimit, Spender};
-use crate::model::{Charge, Price, dollars};
+use crate::config::limits::{Cap, UsageSettings};
+use crate::history::conversation::{CostLimit, Spender, Store};
+use crate::model::{Charge, Model, Price};
+use crate::pipeline::{EventSink, Interrupts};
 use crate::protocol::{Event, Usage};
-use crate::util::text;
+use crate::util::{dollars, text};
 
+/// The most that a conversation may use before it stops. It is stored, so change it compatibly.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub requests: Option<u64>,
     pub tokens: Option<u64>,
-    /// Counted only while a turn runs.
+    /// Only the time during which a turn runs is counted.
     pub time: Option<Duration>,
     /// In US dollars.
     pub cost: Option<f64>,
 }
 
-#[derive(Debug)]
-pub struct Spending {
-    account: Account,
-    /// What this run was given. It goes before a conversation's own budget.
+/// Counts every request of one agent, those of its subagents included. Clones share the counts.
+#[derive(Debug, Clone)]
+pub struct BudgetTracker {
+    /// The budget that this run was given, which replaces the one that a conversation has stored.
     given: Budget,
-    running_since: Option<Instant>,
-    /// Since the start. `None` once a request's price is unknown.
-    total_cost: Option<f64>,
-    has_begun: bool,
+    caps: Arc<UsageSettings>,
+    store: Store,
+    events: EventSink,
+    spending: Arc<Mutex<Spending>>,
 }
 
-/// A budget and what was spent since it last ran out. It is stored with the conversation.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
+struct Spending {
+    /// The id of the conversation with which `account` is stored.
+    conversation: Option<String>,
+    account: Account,
+    turn_started: Option<Instant>,
+    /// The cost since the agent started, of the requests whose price is known.
+    known_cost: f64,
+    has_unpriced: bool,
+    has_made_request: bool,
+    /// Whether the cost of the last request is missing from `account`.
+    last_was_unpriced: bool,
+    /// Whether that has stopped this turn. The user may then try again.
+    has_refused_unpriced: bool,
+}
+
+/// A budget, and what was spent since it last ran out. It is stored with the conversation.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Account {
     budget: Budget,
     requests: u64,
     tokens: u64,
     time: Duration,
     cost: f64,
-    /// Whether the cost of the last request is missing from `cost`.
-    #[serde(skip)]
-    is_blind: bool,
 }
 
 impl Spending {
-    pub fn new(budget: Budget) -> Self {
-        let account = Account { budget, ..Account::default() };
-        Self {
-            account,
-            given: budget,
-            running_since: None,
-            total_cost: Some(0.0),
-            has_begun: false,
-        }
-    }
-
-    pub fn start_clock(&mut self) {
-        self.running_since = Some(Instant::now());
-    }
-
-    pub fn stop_clock(&mut self) {
-        self.account.time += self.running_since.take().map_or(Duration::ZERO, |at| at.elapsed());
-    }
-
-    pub fn has_begun(&self) -> bool {
-        self.has_begun
-    }
-
-    pub fn total_cost(&self) -> Option<f64> {
-        self.total_cost
-    }
-
-    /// Says which limit is reached, if one is.
+    /// Names the part of the budget that is spent, if one is.
     fn reached_limit(&self) -> Option<String> {
         let spent = &self.account;
         let Budget { requests, tokens, time, cost } = spent.budget;
-        let elapsed = spent.time + self.running_since.map_or(Duration::ZERO, |at| at.elapsed());
+        let elapsed = spent.time + self.turn_started.map_or(Duration::ZERO, |at| at.elapsed());
         Some(if let Some(most) = requests.filter(|&most| spent.requests >= most) {
             format!("{} (--max-turns)", text::count(most as usize, "request"))
         } else if let Some(most) = tokens.filter(|&most| spent.tokens >= most) {
@@ -91,133 +86,187 @@ impl Spending {
         })
     }
 
-    /// Like [`Self::reached_limit`], but the user's next message then has a fresh budget.
-    fn take_exhaustion(&mut self) -> Option<String> {
-        self.stop_clock();
-        self.start_clock();
-        let limit = self.reached_limit()?;
-        self.account = Account { budget: self.account.budget, ..Account::default() };
-        Some(format!("The budget of {limit} is spent. The conversation can go on from here."))
+    /// The conversation's id and its account, if there is a budget worth storing.
+    fn to_store(&self) -> Option<(String, Account)> {
+        let id = self.conversation.clone().filter(|_| self.account.budget != Budget::default())?;
+        Some((id, self.account.clone()))
     }
 }
 
-impl Agent {
-    /// Whether a budget or a cap forbids another request.
-    pub(super) fn is_spent(&self) -> Result<bool> {
-        let cap = self.history.store.reached_cap(&self.desk.providers.settings.usage)?;
-        Ok(cap.or_else(|| self.spending.reached_limit()).is_some())
+impl BudgetTracker {
+    pub fn new(given: Budget, caps: UsageSettings, store: Store, events: EventSink) -> Self {
+        let account = Account { budget: given, ..Account::default() };
+        let spending = Arc::new(Mutex::new(Spending { account, ..Spending::default() }));
+        Self { given, caps: Arc::new(caps), store, events, spending }
     }
 
-    /// Before each request: says why none may be made, if that is so.
-    pub(super) async fn exhaustion(&mut self) -> Result<Option<String>> {
-        let caps = &self.desk.providers.settings.usage;
-        let reason =
-            self.history.store.reached_cap(caps)?.or_else(|| self.spending.take_exhaustion());
-        let limit = self.cost_limit();
-        let Some(limit) = limit.filter(|_| reason.is_none()) else { return Ok(reason) };
-        let asked = self.link.cancellation().run_until_cancelled_owned(self.model.capabilities());
-        let Some(price) = asked.await.map(|capabilities| capabilities.price) else {
-            return Ok(None);
-        };
-        let model = &self.model.endpoint().model;
-        let is_blind = std::mem::take(&mut self.spending.account.is_blind);
-        match price {
-            None => bail!(limit.cannot_count(Spender::Model(model, None))),
-            Some(Price::FREE) if limit == CostLimit::Flag => {
-                let notice = format!("`{model}` counts as free, so --max-cost cannot stop it.");
-                self.link.notice_once(&notice).await;
-            }
-            Some(_) if is_blind => bail!(limit.cannot_count(Spender::Model(model, price))),
-            Some(_) => {}
-        }
-        Ok(None)
-    }
-
-    /// Like [`Self::exhaustion`], before a turn of another agent.
-    pub(super) fn spent_on(&mut self, member: &ExternalAgent) -> Result<Option<String>> {
-        self.check_priced(member)?;
-        let cap = self.history.store.reached_cap(&self.desk.providers.settings.usage)?;
-        Ok(cap.or_else(|| self.spending.take_exhaustion()))
-    }
-
-    pub(super) fn check_priced(&self, member: &ExternalAgent) -> Result<()> {
-        self.cost_limit()
-            .map_or(Ok(()), |limit| bail!(limit.cannot_count(Spender::Agent(&member.name))))
-    }
-
-    /// Before a request that is no part of a turn, such as that for a commit's message.
-    pub(super) async fn check_caps(&self) -> Result<()> {
-        let (with, price) = (self.desk.with(), self.model.capabilities());
-        let spender = match &with {
-            Some(member) => Spender::Agent(&member.name),
-            None => Spender::Model(&self.model.endpoint().model, price.await.price),
-        };
-        self.history.store.check_caps(&self.desk.providers.settings.usage, spender)
-    }
-
-    fn cost_limit(&self) -> Option<CostLimit> {
-        let flag = self.spending.account.budget.cost.map(|_| CostLimit::Flag);
-        flag.or(CostLimit::cap_in(&self.desk.providers.settings.usage))
-    }
-
-    /// Counts what a call has cost at the model's provider, if anything.
-    pub(super) async fn charge_for_call(&mut self, charge: Option<Charge>) -> Result<()> {
-        let Some(Charge { usage, cost }) = charge else { return Ok(()) };
-        self.charge(usage, Usage::default(), cost).await
-    }
-
-    /// Counts one request of another agent.
-    pub(super) async fn charge_for(&mut self, member: &ExternalAgent, usage: Usage) -> Result<()> {
-        let at = member.as_endpoint();
-        self.charge_at(at, Some(usage), usage, None).await
-    }
-
-    /// Counts one request. Where the server reported nothing, budgets and caps take the `estimate`.
-    pub(super) async fn charge(
-        &mut self,
-        usage: Option<Usage>,
-        estimate: Usage,
-        cost: Option<f64>,
-    ) -> Result<()> {
-        self.charge_at(self.model.endpoint().clone(), usage, estimate, cost).await
-    }
-
-    async fn charge_at(
-        &mut self,
-        at: Endpoint,
-        usage: Option<Usage>,
-        estimate: Usage,
-        cost: Option<f64>,
-    ) -> Result<()> {
-        let (counted, spending) = (usage.unwrap_or(estimate), &mut self.spending);
-        spending.has_begun = true;
-        spending.total_cost = spending.total_cost.zip(cost).map(|(total, cost)| total + cost);
-        let account = &mut spending.account;
-        account.requests += 1;
-        account.tokens =
-            account.tokens.saturating_add(counted.input).saturating_add(counted.output);
-        account.cost += cost.unwrap_or_default();
-        account.is_blind = cost.is_none();
-        self.history.store.record_usage(&at, counted, cost)?;
-        self.save_budget()?;
-        if let Some(usage) = usage {
-            self.link.emit(Event::Usage { usage, cost }).await;
+    /// Counts for the conversation `id` from now on. It goes on with what is left of its own budget,
+    /// unless this run was given one. This blocks.
+    pub fn switch_to(&self, id: &str) -> Result<()> {
+        let stored =
+            (self.given == Budget::default()).then(|| self.store.budget(id)).transpose()?;
+        let mut spending = self.spending.lock();
+        spending.conversation = Some(id.to_owned());
+        if let Some(account) = stored {
+            spending.account = account.unwrap_or_default();
         }
         Ok(())
     }
 
-    pub(super) fn save_budget(&self) -> Result<()> {
-        if self.spending.account.budget == Budget::default() {
-            return Ok(());
-        }
-        self.history.store.save_budget(self.conversation.id(), &self.spending.account)
+    /// The cost since the agent started. `None` if any request's price is unknown.
+    pub fn total_cost(&self) -> Option<f64> {
+        let spending = self.spending.lock();
+        (!spending.has_unpriced).then_some(spending.known_cost)
     }
 
-    /// A conversation goes on with what is left of its budget, unless this run has a new one.
-    pub(super) fn restore_budget(&mut self) -> Result<()> {
-        if self.spending.given == Budget::default() {
-            self.spending.account =
-                self.history.store.budget(self.conversation.id())?.unwrap_or_default();
+    pub fn has_made_request(&self) -> bool {
+        self.spending.lock().has_made_request
+    }
+
+    pub fn start_turn(&self) {
+        self.spending.lock().turn_started = Some(Instant::now());
+    }
+
+    /// Stops the clock, and stores the account. If the budget `was_spent` and has stopped the turn, the
+    /// next turn gets a fresh one.
+    pub async fn end_turn(&self, was_spent: bool) -> Result<()> {
+        let to_store = {
+            let spending = &mut *self.spending.lock();
+            spending.account.time +=
+                spending.turn_started.take().map_or(Duration::ZERO, |at| at.elapsed());
+            if was_spent && spending.reached_limit().is_some() {
+                spending.account =
+                    Account { budget: spending.account.budget, ..Account::default() };
+                spending.last_was_unpriced = false;
+            }
+            spending.last_was_unpriced &= !std::mem::take(&mut spending.has_refused_unpriced);
+            spending.to_store()
+        };
+        let Some((id, account)) = to_store else { return Ok(()) };
+        self.store.call(move |store| store.save_budget(&id, &account)).await
+    }
+
+    /// Whether a budget or a cap forbids another request.
+    pub async fn is_spent(&self) -> Result<bool> {
+        Ok(self.reached_limit().await?.is_some())
+    }
+
+    /// Says which cap or budget is reached, if one is.
+    async fn reached_limit(&self) -> Result<Option<String>> {
+        if self.caps.periods().iter().any(|period| period.cap != Cap::default()) {
+            let caps = self.caps.clone();
+            if let Some(cap) = self.store.call(move |store| store.reached_cap(&caps)).await? {
+                return Ok(Some(cap));
+            }
+        }
+        let limit = self.spending.lock().reached_limit();
+        Ok(limit.map(|it| {
+            format!("The budget of {it} is spent. The conversation can go on from here.")
+        }))
+    }
+
+    fn cost_limit(&self) -> Option<CostLimit> {
+        let flag = self.spending.lock().account.budget.cost.map(|_| CostLimit::Flag);
+        flag.or(CostLimit::cap_in(&self.caps))
+    }
+
+    /// Call this before a turn's request to `model`. Says which limit is reached, if one is, and fails
+    /// if a limit on cost could not count the request.
+    pub async fn check_model(
+        &self,
+        model: &Model,
+        interrupts: &Interrupts,
+    ) -> Result<Option<String>> {
+        let reached = self.reached_limit().await?;
+        let Some(limit) = self.cost_limit().filter(|_| reached.is_none()) else {
+            return Ok(reached);
+        };
+        let Some(capabilities) = interrupts.unless_cancelled(model.capabilities()).await else {
+            return Ok(None);
+        };
+        let name = &model.endpoint().model;
+        match capabilities.price {
+            Some(Price::FREE) if limit == CostLimit::Flag => {
+                let notice = format!("`{name}` counts as free, so --max-cost cannot stop it.");
+                self.events.notice_once(&notice).await;
+            }
+            price => {
+                let mut spending = self.spending.lock();
+                if price.is_none() || spending.last_was_unpriced {
+                    spending.has_refused_unpriced = true;
+                    bail!(limit.cannot_count(Spender::Model(name, price)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Like [`Self::check_model`], for an external agent. What one costs is never known.
+    pub async fn check_agent(&self, agent: &ExternalAgent) -> Result<Option<String>> {
+        if let Some(limit) = self.cost_limit() {
+            bail!(limit.cannot_count(Spender::Agent(&agent.name)));
+        }
+        self.reached_limit().await
+    }
+
+    /// Call this before a request outside any turn, such as for a commit message. Only caps apply to
+    /// one. It fails if a cap is reached, or could not count the request.
+    pub async fn check_caps(&self, spender: Spender<'_>) -> Result<()> {
+        let caps = self.caps.clone();
+        if let Some(reached) = self.store.call(move |store| store.reached_cap(&caps)).await? {
+            bail!(reached);
+        }
+        match CostLimit::cap_in(&self.caps) {
+            Some(cap) if !matches!(spender, Spender::Model(_, Some(_))) => {
+                bail!(cap.cannot_count(spender))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Counts what a tool call has used at `model`'s provider, as a web search does.
+    pub async fn charge_for_call(
+        &self,
+        model: &Model,
+        Charge { usage, cost }: Charge,
+    ) -> Result<()> {
+        self.charge(model.endpoint().clone(), usage, Usage::default(), cost).await
+    }
+
+    /// Counts one request that an external agent has reported.
+    pub async fn charge_for_agent(&self, agent: &ExternalAgent, usage: Usage) -> Result<()> {
+        self.charge(agent.as_endpoint(), Some(usage), usage, None).await
+    }
+
+    /// Counts one request. If the server reported no `usage`, budgets and caps take the `estimate`.
+    pub async fn charge(
+        &self,
+        endpoint: Endpoint,
+        usage: Option<Usage>,
+        estimate: Usage,
+        cost: Option<f64>,
+    ) -> Result<()> {
+        let counted = usage.unwrap_or(estimate);
+        let to_store = {
+            let spending = &mut *self.spending.lock();
+            spending.has_made_request = true;
+            spending.known_cost += cost.unwrap_or_default();
+            spending.has_unpriced |= cost.is_none();
+            spending.last_was_unpriced = cost.is_none();
+            let account = &mut spending.account;
+            account.requests += 1;
+            account.tokens =
+                account.tokens.saturating_add(counted.input).saturating_add(counted.output);
+            account.cost += cost.unwrap_or_default();
+            spending.to_store()
+        };
+        let save = move |store: &Store| {
+            store.record_usage(&endpoint, counted, cost)?;
+            to_store.map_or(Ok(()), |(id, account)| store.save_budget(&id, &account))
+        };
+        self.store.call(save).await?;
+        if let Some(usage) = usage {
+            self.events.emit(Event::Usage { usage, cost }).await;
         }
         Ok(())
     }

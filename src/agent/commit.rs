@@ -1,63 +1,48 @@
-//! `/commit`: draft a message for what is staged, and commit once it is accepted.
+//! `/commit`: draft a message for what is staged, and commit once the user accepts it.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::Agent;
+use super::Drafter;
+use super::env::Env;
 use crate::git::Writer;
-use crate::model::Request;
-use crate::pipeline::gate;
-use crate::protocol::{Answer, Event, Message, Proposal, Review};
+use crate::protocol::{Answer, Exit, Mode, Proposal};
 use crate::util::blocking;
 
-const MAX_MESSAGE: usize = 16 << 10;
+pub async fn run(env: &Env) -> Result<()> {
+    let (user, jobs) = (&env.user, &env.services.jobs);
+    ensure!(user.approvals.mode() == Mode::Agent, "Committing needs agent mode.");
+    let repository = Writer::open(env.project().clone(), jobs.clone())?;
+    let commit = blocking(move || repository.prepare_commit(false)).await?;
 
-impl Agent {
-    pub(super) async fn commit(&mut self) -> Result<()> {
-        if gate::refusal_in(self.link.mode()).is_some() {
-            bail!("Committing needs agent mode.");
-        }
-        let (project, jobs) = (self.history.project.clone(), self.pipeline.jobs.clone());
-        let repository = Writer::open(project, jobs.clone())?;
-        let commit = blocking(move || repository.prepare_commit(false)).await?;
-        self.follow_model()?;
-        let cancel = self.link.cancellation();
-        let drafted = async {
-            self.check_caps().await?;
-            if let Some(member) = self.desk.with() {
-                return self.draft_with(member, &commit.draft_request, MAX_MESSAGE).await;
-            }
-            let material =
-                commit.draft_request.material_within(self.model.capabilities().await.window);
-            let request = Request {
-                system: commit.draft_request.instructions.into(),
-                tools: [].into(),
-                messages: vec![Message::user(material).into()],
-            };
-            Ok(self.ask_aside(request, MAX_MESSAGE).await?.whole_text()?)
-        };
-        let Some(draft) = cancel.run_until_cancelled(drafted).await else { return Ok(()) };
-        let draft = commit.draft_request.tidy(&draft?);
+    let selection = &env.selector.selection();
+    let drafter = Drafter { selection, budget: &env.budget, jobs, folder: env.project().cwd() };
+    let Some(draft) = user.interrupts.unless_cancelled(drafter.write(&commit.draft_request)).await
+    else {
+        return Ok(());
+    };
+    let draft = draft?;
+    env.notice(commit.stat.trim_end()).await;
+    let review = user.approvals.review("Commit with this message?", Proposal::Draft(draft.clone()));
+    let Ok(Answer::Accept { amended, .. }) = review.await else {
+        env.notice("Nothing was committed.").await;
+        return Ok(());
+    };
+    let message = amended.map_or(draft, |text| String::from_utf8_lossy(&text).into_owned());
 
-        self.link.notice(commit.stat.trim_end()).await;
-        let proposal = Proposal::Draft(draft.clone());
-        let review = |id| Event::Review(Review::plain(id, "Commit with this message?", proposal));
-        let Ok(Answer::Accept { amended, .. }) = self.link.ask(review).await else {
-            self.link.notice("Nothing was committed.").await;
-            return Ok(());
-        };
-        let message = amended.map_or(draft, |text| String::from_utf8_lossy(&text).into_owned());
-        let text = message.clone();
-        let (launch, _message_file) = blocking(move || commit.launch(&text)).await?;
-        let job = jobs.start(launch)?;
-        let Some(exit) = cancel.run_until_cancelled(job.exited()).await else {
-            job.stop().await;
-            return Ok(());
-        };
-        let said = job.capture().text;
-        if exit != crate::process::Exit::Code(0) {
-            bail!("git did not commit ({exit}). {}\nThe message was:\n{message}", said.trim());
-        }
-        self.link.notice(said.trim()).await;
-        Ok(())
+    // Git runs as a job, so that the user can stop a slow hook.
+    let (launch, _message_file) = {
+        let message = message.clone();
+        blocking(move || commit.launch(&message)).await?
+    };
+    let job = jobs.start(launch)?;
+    let Some(exit) = user.interrupts.unless_cancelled(job.exited()).await else {
+        job.stop().await;
+        return Ok(());
+    };
+    let said = job.capture().text;
+    if exit != Exit::Code(0) {
+        bail!("git did not commit ({exit}). {}\nThe message was:\n{message}", said.trim());
     }
+    env.notice(said.trim()).await;
+    Ok(())
 }

@@ -1,36 +1,39 @@
-//! What fills the model's window.
+//! Estimating what fills the model's window. No tokenizer is used: a token counts as four bytes.
 
 use std::sync::Arc;
 
 use futures::FutureExt;
 use serde_json::Value;
 
-use super::Agent;
-use crate::history::conversation::Entry;
-use crate::model::{ASSUMED_WINDOW, dollars, tokens};
+use super::env::Env;
+use crate::history::conversation::{Conversation, Entry};
+use crate::model::ASSUMED_WINDOW;
 use crate::protocol::{ContextUse, Event, Message, ToolSpec, Usage};
+use crate::util::{dollars, tokens};
 
 pub const BYTES_PER_TOKEN: u64 = 4;
-/// Near what providers charge for an image of the largest size that is sent.
+/// About what providers charge for an image of the largest size that is sent.
 const IMAGE_TOKENS: u64 = 1600;
-/// The most that is held back for a reply.
+/// The most tokens that are held back for a reply.
 const MAX_RESERVE: u64 = 32_000;
 
-/// In tokens. The parts are estimates; `used` rests on the server's count where there is one.
+/// What fills the window, in tokens. The parts are estimates; `used` rests on the server's count where there is one.
 #[derive(Debug, Clone, Default)]
 pub struct Breakdown {
     pub instructions: u64,
     pub tools: u64,
     pub messages: u64,
+    /// The output of tools.
     pub output: u64,
     pub used: u64,
     pub last_request: Option<Usage>,
     pub cost: Option<f64>,
+    /// The summary that stands for the start of the conversation, if it was compacted.
     pub summary: Option<String>,
 }
 
 impl Breakdown {
-    /// What no compaction can free.
+    /// The tokens that no compaction can free.
     pub fn fixed(&self) -> u64 {
         self.instructions + self.tools
     }
@@ -41,6 +44,7 @@ impl Breakdown {
         free - (free / 4).min(MAX_RESERVE)
     }
 
+    /// The text of `/context`.
     pub fn markdown(&self, window: u64) -> String {
         let percent = |part: u64, whole: u64| part.saturating_mul(100) / whole.max(1);
         let mut text = format!(
@@ -70,63 +74,73 @@ impl Breakdown {
     }
 }
 
-impl Agent {
-    pub(super) fn measure(&self, window: u64) -> Breakdown {
-        let view = self.conversation.view();
-        let mut parts = Breakdown {
-            instructions: self.conversation.system().map_or(0, |text| estimate_text(text)),
-            tools: self.tools(window).iter().map(estimate_tool).sum(),
-            cost: self.spending.total_cost(),
-            summary: view.summary.map(String::from),
-            ..Breakdown::default()
-        };
-        for message in self.conversation.messages() {
-            match **message {
-                Message::Tool(_) => parts.output += estimate(message),
-                _ => parts.messages += estimate(message),
-            }
+/// Measures what the next request would hold, for a model with this `window`.
+pub fn measure(env: &Env, conversation: &Conversation, window: u64) -> Breakdown {
+    let view = conversation.view();
+    let mut parts = Breakdown {
+        instructions: conversation.system().map_or(0, |text| estimate_text(text)),
+        tools: tools(env, conversation, window).iter().map(estimate_tool).sum(),
+        cost: env.budget.total_cost(),
+        summary: view.summary.map(String::from),
+        ..Breakdown::default()
+    };
+    for message in conversation.messages() {
+        match **message {
+            Message::Tool(_) => parts.output += estimate(message),
+            _ => parts.messages += estimate(message),
         }
-        let mut since = 0;
-        for node in view.branch[view.settled..].iter().rev() {
-            match &node.entry {
-                Entry::Reply { usage: Some(usage), .. } if usage.input > 0 => {
-                    parts.last_request = Some(*usage);
-                    break;
-                }
-                // Another model counts in other tokens.
-                Entry::Model { .. } => break,
-                entry => since += entry.message().as_ref().map_or(0, estimate),
-            }
-        }
-        parts.used = match parts.last_request {
-            Some(usage) => usage.input.saturating_add(usage.output).saturating_add(since),
-            None => parts.fixed() + parts.messages + parts.output,
-        };
-        parts
     }
-
-    /// `None` if the user stops the turn before the server has said.
-    pub(super) async fn window(&self) -> Option<u64> {
-        let asked = self.link.cancellation().run_until_cancelled_owned(self.model.capabilities());
-        asked.await.map(|capabilities| capabilities.window)
-    }
-
-    pub(super) async fn report_context(&self) {
-        // Another agent tells of its own.
-        if self.desk.with().is_some() {
-            return self.link.emit(Event::Context(ContextUse::default())).await;
+    // The server's count of the last request is exact, so only what came after it is estimated.
+    let mut since = 0;
+    for node in view.branch[view.last_shrink..].iter().rev() {
+        match &node.entry {
+            Entry::Reply { usage: Some(usage), .. } if usage.input > 0 => {
+                parts.last_request = Some(*usage);
+                break;
+            }
+            // Another model counts in other tokens.
+            Entry::Model { .. } => break,
+            entry => since += entry.message().as_ref().map_or(0, estimate),
         }
-        // Before the first request, nothing is asked of the server.
-        let served = if self.spending.has_begun() { self.window().await } else { None };
-        // A turn that was stopped waits for nothing, but the server may have said already.
-        let is_stopped = self.link.is_cancelled();
-        let known = || Some(self.model.capabilities().now_or_never()?.window);
-        let served = served.or_else(|| is_stopped.then(known)?);
-        let window = served.or(self.model.endpoint().context_window);
-        let parts = self.measure(window.unwrap_or(ASSUMED_WINDOW));
-        let used = if self.conversation.system().is_some() { parts.used } else { 0 };
-        self.desk.show_context(parts);
-        self.link.emit(Event::Context(ContextUse { used, window })).await;
+    }
+    parts.used = match parts.last_request {
+        Some(usage) => usage.input.saturating_add(usage.output).saturating_add(since),
+        None => parts.fixed() + parts.messages + parts.output,
+    };
+    parts
+}
+
+/// Tells front ends how full the window is, and keeps the details for `/context`.
+pub async fn report(env: &Env, conversation: &Conversation) {
+    let selection = env.selector.selection();
+    let Some(model) = selection.working_model() else {
+        // An external agent reports its own use, with each of its requests.
+        return env.emit(Event::Context(ContextUse::default())).await;
+    };
+    let served = if env.is_cancelled() {
+        // A turn that was stopped waits for nothing, but the server may have answered already.
+        model.capabilities().now_or_never().map(|capabilities| capabilities.window)
+    } else if env.budget.has_made_request() {
+        env.window(model).await
+    } else {
+        // Belay contacts no server before the first prompt.
+        None
+    };
+    let window = served.or(model.endpoint().context_window);
+    let parts = measure(env, conversation, window.unwrap_or(ASSUMED_WINDOW));
+    let used = if conversation.system().is_some() { parts.used } else { 0 };
+    *env.context.lock() = parts;
+    env.emit(Event::Context(ContextUse { used, window })).await;
+}
+
+/// The tools of a request: the built-in ones for this `window`, and the MCP tools that the conversation
+/// was offered at its start.
+pub fn tools(env: &Env, conversation: &Conversation, window: u64) -> Arc<[ToolSpec]> {
+    let mut early = conversation.entries().take_while(|it| !matches!(it, Entry::Reply { .. }));
+    let own = env.registry.specs(window);
+    match early.find(|entry| matches!(entry, Entry::Offer { .. })) {
+        Some(Entry::Offer { tools }) => own.iter().chain(tools).cloned().collect(),
+        _ => own,
     }
 }
 
@@ -139,7 +153,8 @@ pub fn estimate_tool(tool: &ToolSpec) -> u64 {
     (bytes as u64).div_ceil(BYTES_PER_TOKEN)
 }
 
-/// About that of its JSON, without writing any: this is asked of the whole history at each request.
+/// The rough size of `value` as JSON. Nothing is serialised, as this runs over the whole history for
+/// each request.
 fn written_size(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len() + 2,
@@ -153,7 +168,9 @@ fn written_size(value: &Value) -> usize {
 
 pub fn estimate(message: &Arc<Message>) -> u64 {
     match &**message {
-        Message::User { text, images } => estimate_text(text) + images.len() as u64 * IMAGE_TOKENS,
+        Message::User { text, images, .. } => {
+            estimate_text(text) + images.len() as u64 * IMAGE_TOKENS
+        }
         Message::Tool(result) => estimate_text(&result.output),
         Message::Assistant(reply) => {
             let calls =

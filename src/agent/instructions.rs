@@ -2,18 +2,29 @@
 
 use anyhow::{Context, Result};
 
+use crate::agent::env::Env;
 use crate::config::Folders;
 use crate::model::RULES;
 use crate::process::Jobs;
 use crate::project::{self, Project};
 use crate::tools;
 use crate::tools::skills::Skills;
+use crate::util::blocking;
 
+/// A few lines on what kind of project this is, and how it is tested.
 pub fn summary(project: &Project, jobs: &Jobs) -> String {
     project.summary(tools::test_command(project, jobs.environment()).as_deref())
 }
 
-/// The project's summary, Belay's rules or the user's `system.md`, and the project's own rules.
+/// Builds the [`system_prompt`] for this agent, on a blocking thread.
+pub async fn build(env: &Env) -> Result<String> {
+    let (services, folders) = (env.services.clone(), env.selector.providers().folders.clone());
+    blocking(move || system_prompt(&services.project, &services.jobs, &folders, &services.skills))
+        .await
+}
+
+/// Joins the project's summary, Belay's rules or the user's `system.md`, the project's own rules, its memory
+/// and the list of skills. This blocks.
 pub fn system_prompt(
     project: &Project,
     jobs: &Jobs,
@@ -41,5 +52,5 @@ fn rules(folders: &Folders) -> Result<String> {
     if !path.exists() {
         return Ok(RULES.to_owned());
     }
-    project::read_prose(&path).with_context(|| format!("cannot read {}", path.display()))
+    project::read_text_lf(&path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,122 +1,206 @@
-//! Taking a prompt into the conversation, with its files.
+//! What enters the conversation from outside the model: prompts, their files, notes and instructions.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
-use super::{Agent, instructions, replay};
-use crate::history::conversation::Entry;
+use super::env::Env;
+use super::{instructions, replay, undo};
+use crate::config::HookEvent;
+use crate::history::conversation::{Conversation, Entry};
 use crate::history::journal::Mark;
 use crate::project::attachment::{self, Attachment, Content};
-use crate::protocol::{Event, Failure, FailureKind, Image, Prompt};
+use crate::protocol::{Event, Failure, FailureKind, Image, Mode, Prompt};
 use crate::tools::{Outcome, mentioned_files};
 use crate::util::blocking;
 
-/// A prompt whose files were read, and whose images fit any provider.
-struct Checked {
+/// A prompt whose files have been read, and whose images fit any provider.
+struct Loaded {
     text: String,
     images: Vec<Image>,
     attachments: Vec<Attachment>,
 }
 
-impl Agent {
-    pub(super) async fn open_turn(&mut self, prompt: Prompt) -> Result<()> {
-        self.history.journal.check_place()?;
-        self.history.reclaim(self.conversation.id())?;
-        self.follow_unfinished_rewind().await?;
-        self.follow_outside_rewind().await?;
-        let prompt = self.check(prompt).await?;
-        if self.conversation.system().is_none() {
-            let (project, folders) =
-                (self.history.project.clone(), self.desk.providers.folders.clone());
-            let (skills, jobs) =
-                (self.pipeline.services.skills.clone(), self.pipeline.jobs.clone());
-            let system =
-                blocking(move || instructions::system_prompt(&project, &jobs, &folders, &skills))
-                    .await?;
-            self.conversation.begin(&self.history.project, &prompt.text, system)?;
-            let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
-            let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
-            self.route(&prompt.text, has_images).await;
-        }
-        self.follow_model()?;
-        self.enter(prompt, Some(self.history.journal.mark()?)).await?;
-        // Only now does a new conversation have a turn with which to note its model.
-        self.follow_model()
+/// Enters the prompt that starts a turn. If it is the conversation's first, this also fixes the system
+/// prompt and picks a model for the task.
+pub async fn enter_first(
+    env: &Env,
+    conversation: &mut Conversation,
+    prompt: &Prompt,
+) -> Result<()> {
+    run_hooks(env, conversation, prompt).await?;
+    let (history, id) = (env.history.clone(), conversation.id().to_owned());
+    blocking(move || {
+        history.journal.check_not_moved()?;
+        history.reclaim(&id)
+    })
+    .await?;
+    undo::wait_for_unfinished_rewind(env, conversation).await?;
+    replay::reload_if_rewound(env, conversation).await?;
+    let prompt = load(env, prompt.clone()).await?;
+    if conversation.system().is_none() {
+        let system = instructions::build(env).await?;
+        conversation.begin(env.project().clone(), &prompt.text, system).await?;
+        let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
+        let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
+        env.selector.route(&prompt.text, has_images).await;
     }
-
-    async fn check(&self, Prompt { text, images, attachments }: Prompt) -> Result<Checked> {
-        let project = self.history.project.clone();
-        self.pipeline.refresh_secrets().await;
-        let checked = blocking(move || {
-            let most = attachment::MAX_COUNT;
-            ensure!(
-                images.len() + attachments.len() <= most,
-                "attach at most {most} files at once"
-            );
-            let images = images.iter().map(attachment::fit_pasted).collect::<Result<_>>()?;
-            let attachments = attachments.iter().map(|path| Attachment::read(&project, path));
-            Ok(Checked { text, images, attachments: attachments.collect::<Result<_>>()? })
-        });
-        let refuse = |error| Failure::permanent(FailureKind::InvalidRequest, format!("{error:#}"));
-        Ok(checked.await.map_err(refuse)?)
+    if let Some(model) = env.selector.selection().model {
+        env.services.redactor.learn_keys(&model.endpoint().key);
     }
+    // A change of model is stored before the prompt, so that a rewind to this turn keeps it. A new
+    // conversation can store its model only once it has a turn, hence the second call.
+    env.selector.record_in(conversation).await?;
+    let journal = env.history.journal.clone();
+    let mark = blocking(move || Ok(journal.mark()?)).await?;
+    enter(env, conversation, prompt, Some(mark)).await?;
+    env.selector.record_in(conversation).await
+}
 
-    /// Stores a prompt. With a `mark`, it starts a turn.
-    async fn enter(&mut self, prompt: Checked, mark: Option<Mark>) -> Result<()> {
-        let Checked { text, images, attachments } = prompt;
-        self.conversation.append(Entry::Prompt { text: text.clone(), images, mark })?;
-        self.note_turn();
-        let has_secret = self.pipeline.services.redactor.has_secret(text.as_bytes());
-        self.link.emit(Event::Prompt(text)).await;
-        if has_secret {
-            self.link.notice("Your message held a secret, which is hidden from the model.").await;
-        }
-        for attachment in attachments {
-            let notice = replay::attached(&attachment);
-            self.conversation.append(Entry::Attachment(attachment))?;
-            self.link.emit(notice).await;
-        }
-        Ok(())
-    }
-
-    /// Enters what the user sent in mid-turn, and says whether there was anything.
-    pub(super) async fn take_steering(&mut self) -> Result<bool> {
-        let mut is_steered = false;
-        for prompt in self.link.take_steering().await {
-            let checked = async {
-                self.admit(&prompt).await?;
-                self.check(prompt.clone()).await
-            };
-            match checked.await {
-                Ok(checked) => self.enter(checked, None).await?,
-                Err(error) => {
-                    self.link.notice(format!("{error:#}")).await;
-                    self.link.emit(Event::PromptReturned(prompt)).await;
-                    continue;
-                }
+/// Enters all that has come up since the last request: notes, steering prompts, the instructions of
+/// newly touched folders, and a change of mode. Returns whether the user has steered.
+pub async fn take_inbox(env: &Env, conversation: &mut Conversation) -> Result<bool> {
+    store_notes(env, conversation).await?;
+    let mut is_steered = false;
+    for prompt in env.user.inbox.take_steering().await {
+        let loaded = async {
+            run_hooks(env, conversation, &prompt).await?;
+            load(env, prompt.clone()).await
+        };
+        match loaded.await {
+            Ok(loaded) => {
+                enter(env, conversation, loaded, None).await?;
+                read_mentions(env, conversation, prompt.text).await?;
+                is_steered = true;
             }
-            self.read_mentions(prompt.text).await?;
-            is_steered = true;
-        }
-        Ok(is_steered)
-    }
-
-    pub(super) async fn read_mentions(&mut self, prompt: String) -> Result<()> {
-        let context = self.tool_context().await;
-        if context.cancel.is_cancelled() {
-            return Ok(());
-        }
-        let bare = self.desk.with().is_none() && !self.model.capabilities().await.tool_calling;
-        for (path, read) in blocking(move || Ok(mentioned_files(&prompt, bare, &context))).await? {
-            if !read.ok {
-                self.link.notice(format!("{path} was not sent. {}", read.output)).await;
-                continue;
+            Err(error) => {
+                env.notice(format!("{error:#}")).await;
+                env.emit(Event::PromptReturned(prompt)).await;
             }
+        }
+    }
+    for (path, text) in unread_instructions(env, conversation) {
+        conversation.append(Entry::Instructions { path, text }).await?;
+    }
+    let mode = env.user.approvals.mode();
+    if mode != conversation.announced_mode() {
+        conversation.append(Entry::Mode { mode }).await?;
+    }
+    if mode == Mode::Agent {
+        env.pipeline.recorder.start_first_snapshot();
+    }
+    Ok(is_steered)
+}
+
+/// Moves the notes in the inbox into the conversation.
+pub async fn store_notes(env: &Env, conversation: &mut Conversation) -> Result<()> {
+    for text in env.user.inbox.take_notes() {
+        conversation.append(Entry::Note { text }).await?;
+    }
+    Ok(())
+}
+
+/// Enters the files that `prompt` points at with `@`.
+pub async fn read_mentions(
+    env: &Env,
+    conversation: &mut Conversation,
+    prompt: String,
+) -> Result<()> {
+    let selection = env.selector.selection();
+    let model = selection.working_model();
+    let context = env.tool_context(conversation, model).await;
+    if context.cancel.is_cancelled() {
+        return Ok(());
+    }
+    let is_weak = match model {
+        Some(model) => !model.capabilities().await.tool_calling,
+        None => false,
+    };
+    for (path, read) in blocking(move || Ok(mentioned_files(&prompt, is_weak, &context))).await? {
+        if read.is_ok() {
             let Outcome { output: content, seen, .. } = read;
-            seen.iter().for_each(|seen| Arc::make_mut(&mut self.reads).learn(seen));
-            self.conversation.append(Entry::Mention { path, content, seen })?;
+            conversation.append(Entry::Mention { path, content, seen }).await?;
+        } else {
+            env.notice(format!("{path} was not sent. {}", read.output)).await;
         }
-        Ok(())
     }
+    Ok(())
+}
+
+/// Runs the `prompt-submit` hooks, and fails if one vetoes the prompt.
+async fn run_hooks(env: &Env, conversation: &Conversation, prompt: &Prompt) -> Result<(), Failure> {
+    let (details, origin) = (json!({ "prompt": prompt.text }), conversation.origin(""));
+    env.pipeline.hooks.run(HookEvent::PromptSubmit, details, &origin).await.map_err(|reason| {
+        Failure::permanent(
+            FailureKind::InvalidRequest,
+            format!("A hook vetoed the prompt: {reason}"),
+        )
+    })
+}
+
+async fn load(env: &Env, Prompt { text, images, attachments }: Prompt) -> Result<Loaded> {
+    let (project, redactor) = (env.project().clone(), env.services.redactor.clone());
+    let loaded = blocking(move || {
+        // The prompt may quote a secret from a file that is new since the last turn.
+        redactor.refresh();
+        let most = attachment::MAX_COUNT;
+        ensure!(images.len() + attachments.len() <= most, "attach at most {most} files at once");
+        let images = images.iter().map(attachment::fit_pasted).collect::<Result<_>>()?;
+        let attachments = attachments.iter().map(|path| Attachment::read(&project, path));
+        Ok(Loaded { text, images, attachments: attachments.collect::<Result<_>>()? })
+    });
+    let refuse = |error| Failure::permanent(FailureKind::InvalidRequest, format!("{error:#}"));
+    Ok(loaded.await.map_err(refuse)?)
+}
+
+/// Stores a prompt. With a `mark` it starts a turn, and without one it steers.
+async fn enter(
+    env: &Env,
+    conversation: &mut Conversation,
+    Loaded { text, images, attachments }: Loaded,
+    mark: Option<Mark>,
+) -> Result<()> {
+    conversation.append(Entry::Prompt { text: text.clone(), images, mark }).await?;
+    replay::update_recorder(env, conversation);
+    let has_secret = env.services.redactor.has_secret(text.as_bytes());
+    env.emit(Event::Prompt(text)).await;
+    if has_secret {
+        env.notice("Your message held a secret, which is hidden from the model.").await;
+    }
+    for attachment in attachments {
+        let notice = replay::attached(&attachment);
+        conversation.append(Entry::Attachment(attachment)).await?;
+        env.emit(notice).await;
+    }
+    Ok(())
+}
+
+/// The instruction files, by path and text, that the model has not been given although it has touched
+/// their folders since its last reply.
+fn unread_instructions(env: &Env, conversation: &Conversation) -> Vec<(String, String)> {
+    let (project, view) = (env.project(), conversation.view());
+    let (mut touched, mut given) = (BTreeSet::from([project.cwd().to_owned()]), BTreeSet::new());
+    let mut is_recent = true;
+    for node in view.branch[view.start..].iter().rev() {
+        match &node.entry {
+            Entry::Instructions { path, .. } => _ = given.insert(path),
+            Entry::Reply { .. } => is_recent = false,
+            Entry::Result { seen, changed, .. } if is_recent => {
+                let files = seen.iter().map(|read| &read.path).chain(changed);
+                let folder_of = |file| Some(project.resolve(file).ok()?.parent()?.to_owned());
+                touched.extend(files.filter_map(folder_of));
+            }
+            Entry::Mention { seen, .. } if is_recent => {
+                let folders = seen.iter().filter_map(|read| Path::new(&read.path).parent());
+                touched.extend(folders.map(Path::to_owned));
+            }
+            _ => {}
+        }
+    }
+    let folders = BTreeSet::from_iter(touched.iter().flat_map(|it| project.nested_folders(it)));
+    let files = folders.into_iter().filter_map(|folder| project.instructions_in(folder));
+    let files = files.map(|(path, text)| (project.display(&path), text));
+    files.filter(|(path, _)| !given.contains(path)).collect()
 }

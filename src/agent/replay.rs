@@ -1,18 +1,60 @@
-//! What follows from a stored conversation when it is opened.
+//! Showing front ends a stored conversation, when it is opened or has moved to another branch.
 
+use anyhow::Result;
+
+use super::context;
+use super::env::Env;
 use crate::history::conversation::{Conversation, Entry};
+use crate::pipeline::CurrentTurn;
 use crate::project::attachment::Attachment;
-use crate::protocol::{Event, ToolResult};
-use crate::tools::{ReadTracker, Registry};
+use crate::protocol::{Event, ToolResult, ToolStatus};
+use crate::tools::{CallLabel, Registry};
+
+/// Tells front ends, and the recorder, which conversation and branch the agent is now on.
+pub async fn announce(env: &Env, conversation: &Conversation) {
+    update_recorder(env, conversation);
+    let (id, history) = (conversation.id(), events(conversation, &env.registry));
+    tracing::info!(conversation = id, events = history.len(), "opened");
+    env.emit(Event::Opened { id: id.to_owned(), history }).await;
+    context::report(env, conversation).await;
+    for notice in Vec::from_iter(conversation.entries().filter_map(|entry| entry.damage(id))) {
+        env.events().notice_once(&notice).await;
+    }
+    if conversation.is_shared() {
+        let notice = "This conversation is open in another Belay. What you add here becomes a branch \
+                      of its own.";
+        env.notice(notice).await;
+    }
+}
+
+/// Moves to the stored head if `belay rewind` has moved it from another terminal, and returns whether
+/// it had.
+pub async fn reload_if_rewound(env: &Env, conversation: &mut Conversation) -> Result<bool> {
+    let was_rewound = conversation.was_rewound().await?;
+    if was_rewound {
+        conversation.reload().await?;
+        announce(env, conversation).await;
+        env.notice("This conversation was rewound from another terminal.").await;
+    }
+    Ok(was_rewound)
+}
+
+/// Tells the recorder of the latest turn. Until a new conversation has one, what background processes
+/// write is still recorded under the conversation before it.
+pub fn update_recorder(env: &Env, conversation: &Conversation) {
+    let recorder = &env.pipeline.recorder;
+    let earlier = recorder.current_origin().filter(|_| conversation.turn().is_none());
+    let origin = earlier.unwrap_or_else(|| conversation.origin(""));
+    recorder.set_turn(CurrentTurn { origin, head: conversation.watch_head() });
+}
 
 /// The events that a front end would have seen on this branch.
-pub fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
+fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
     let mut events = Vec::new();
-    let mut unanswered: Vec<String> = Vec::new();
-    let abandon = |id| {
-        let output =
-            "Belay stopped before this had a result. It may or may not have run.".to_owned();
-        let result = ToolResult { id, ok: false, output, truncated: None };
+    let mut unanswered: Vec<&String> = Vec::new();
+    let abandon = |id: &String| {
+        let output = "Belay stopped before this had a result. It may or may not have run.";
+        let result = ToolResult::new(id, ToolStatus::Interrupted, output);
         Event::ToolResult { result, summary: "interrupted".to_owned() }
     };
     for entry in conversation.entries() {
@@ -26,18 +68,18 @@ pub fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
                 events.extend(said(&reply.reasoning).map(Event::Reasoning));
                 events.extend(said(&reply.text).map(Event::Text));
                 for call in &reply.calls {
-                    unanswered.push(call.id.clone());
-                    events
-                        .push(Event::ToolCall { call: call.clone(), title: registry.title(call) });
+                    unanswered.push(&call.id);
+                    let CallLabel { title, kind } = registry.label(call);
+                    events.push(Event::ToolCall { call: call.clone(), title, kind });
                 }
             }
             Entry::Result { result, summary, .. } => {
-                unanswered.retain(|id| *id != result.id);
+                unanswered.retain(|&id| *id != result.id);
                 events.push(Event::ToolResult { result: result.clone(), summary: summary.clone() });
             }
             Entry::Answer { text } => events.push(Event::Text(text.clone())),
             Entry::Attachment(attachment) => events.push(attached(attachment)),
-            Entry::Compacted { summary, .. } => events.push(compaction(summary)),
+            Entry::Compacted { summary, .. } => events.push(compacted(summary)),
             Entry::Note { .. }
             | Entry::Instructions { .. }
             | Entry::Pictures { .. }
@@ -59,19 +101,15 @@ pub fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
     events
 }
 
+/// The notice of an attachment, which is the same live and in a replay.
 pub fn attached(attachment: &Attachment) -> Event {
     Event::Notice(format!("Attached {}.", attachment.path.display()))
 }
 
-pub fn compaction(summary: &str) -> Event {
+/// The notice of a compaction, which is the same live and in a replay.
+pub fn compacted(summary: &str) -> Event {
     Event::Notice(format!(
         "The conversation was summarised. The model keeps your requests, the plan, the list of \
          changed files, and this:\n{summary}"
     ))
-}
-
-pub fn reads(conversation: &Conversation) -> ReadTracker {
-    let mut reads = ReadTracker::default();
-    conversation.view().file_reads().for_each(|seen| reads.learn(seen));
-    reads
 }

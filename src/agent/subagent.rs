@@ -1,94 +1,82 @@
-//! Read-only copies of the agent, each with a context of its own.
+//! Subagents: read-only copies of the agent, each with a context of its own.
+//!
+//! A subagent runs the same turn loop as the main agent, so it retries, notices loops and makes room
+//! in its window in the same way. It spends the same budget. What differs is its surroundings: nobody
+//! sees its events or can be asked, it is in ask mode, and its conversation is never stored.
 
-use std::sync::Arc;
+use anyhow::{Result, bail};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
 
-use anyhow::{Context as _, Result, bail, ensure};
-use futures::StreamExt;
-use tokio::sync::Mutex;
-
-use super::Agent;
-use super::request::size;
-use crate::model::Request;
-use crate::pipeline::Pipeline;
-use crate::pipeline::link::{Link, Outlet};
-use crate::protocol::{Message, Mode, Reply, ToolResult};
-use crate::tools::{Context, Outcome, Signal};
+use super::env::{Env, TurnOptions};
+use super::turn::Turn;
+use super::worker::{ModelWorker, Role, Worker};
+use crate::history::conversation::{Conversation, Entry};
+use crate::model::Model;
+use crate::protocol::DoneReason;
+use crate::tools::Outcome;
 use crate::util::text;
 
+/// How many subagents run at once.
 const AT_ONCE: usize = 4;
-const MAX_REQUESTS: usize = 30;
-const MAX_REPLY: usize = 256 << 10;
-const BRIEF: &str = "<belay>Another agent asks you this. You can only read. Find out, then answer \
-    briefly, with paths and line numbers.</belay>";
+/// How many requests one subagent may make.
+pub const MAX_REQUESTS: usize = 30;
+const INSTRUCTIONS: &str = "<belay>Another agent asks you this. You can only read. Find out, then \
+    answer briefly, with paths and line numbers.</belay>";
 
-impl Agent {
-    /// Gives an outcome for each task, in order.
-    pub(super) async fn scout(&mut self, tasks: Vec<String>) -> Vec<Outcome> {
-        let context = Context { reads: Arc::default(), ..self.tool_context().await };
-        // Nobody hears it, and it can ask nobody.
-        let link = Link::new(Outlet::closed(), false, Mode::Ask, self.link.approval());
-        let pipeline = Pipeline { link: link.clone(), ..self.pipeline.clone() };
-        let (count, agent) = (tasks.len(), Mutex::new(self));
-        let scouts: Vec<_> =
-            tasks.into_iter().map(|task| explore(&agent, &pipeline, &context, task)).collect();
-        let all = futures::stream::iter(scouts).buffered(AT_ONCE);
-        let all = all.map(|found| found.unwrap_or_else(|error| Outcome::error(&error))).collect();
-        let mut all = std::pin::pin!(all);
-        let found = context.cancel.run_until_cancelled(&mut all).await;
-        found.unwrap_or_else(|| vec![Outcome::failed("The user stopped this.", "stopped"); count])
+/// Runs a subagent for each task, and returns their outcomes in order. Each task comes with the most
+/// bytes that its answer may take.
+///
+/// The future is boxed because the loop that a subagent runs is the one that calls this.
+pub fn run_all(
+    env: &Env,
+    parent: &Conversation,
+    model: &Model,
+    tasks: Vec<(String, usize)>,
+) -> BoxFuture<'static, Vec<Outcome>> {
+    let start = |(task, budget)| {
+        let ran = run(env_for_subagent(env), parent.child(), model.clone(), task, budget);
+        ran.map(|outcome| outcome.unwrap_or_else(|error| Outcome::error(&error))).boxed()
+    };
+    let subagents = Vec::from_iter(tasks.into_iter().map(start));
+    futures::stream::iter(subagents).buffered(AT_ONCE).collect().boxed()
+}
+
+fn env_for_subagent(env: &Env) -> Env {
+    let user = env.user.for_subagent();
+    let pipeline = env.pipeline.for_user(user.clone());
+    let options = TurnOptions::default();
+    Env { user, pipeline, options, context: Default::default(), ..env.clone() }
+}
+
+async fn run(
+    env: Env,
+    mut conversation: Conversation,
+    model: Model,
+    task: String,
+    budget: usize,
+) -> Result<Outcome> {
+    let text = format!("{INSTRUCTIONS}\n{task}");
+    conversation.append(Entry::Prompt { text, images: Vec::new(), mark: None }).await?;
+    let worker = Worker::Model(ModelWorker::new(model, Role::Subagent));
+    let done = Turn::new(&env, &mut conversation).run(worker).await?;
+    match done.reason {
+        DoneReason::Interrupted => Ok(Outcome::stopped("The user stopped this.")),
+        DoneReason::Budget => bail!("the budget was spent before it had an answer"),
+        _ => Ok(report(&done.answer, text::count(requests_in(&conversation), "request"), budget)),
     }
 }
 
-async fn explore(
-    agent: &Mutex<&mut Agent>,
-    pipeline: &Pipeline,
-    context: &Context,
-    task: String,
-) -> Result<Outcome> {
-    let (model, system, origin) = {
-        let agent = agent.lock().await;
-        let system = agent.conversation.system().cloned().unwrap_or_default();
-        (agent.model.clone(), system, agent.origin(String::new()))
-    };
-    let tools = pipeline.registry.specs(model.capabilities().await.window);
-    let mut messages = vec![Arc::new(Message::user(format!("{BRIEF}\n{task}")))];
-    for requests in 1..=MAX_REQUESTS {
-        ensure!(!agent.lock().await.is_spent()?, "the budget was spent before it had an answer");
-        let request =
-            Request { system: system.clone(), tools: tools.clone(), messages: messages.clone() };
-        let (input, collected) = (size(&request), model.collect(request, MAX_REPLY).await);
-        agent.lock().await.charge_aside(input, &collected).await?;
-        let completion = collected.ending?.context("its reply had no end")?;
-        let Reply { text, calls, .. } = completion.reply.clone();
-        if let Some(failure) = completion.stop.failure().filter(|_| calls.is_empty()) {
-            bail!(failure);
-        }
-        messages.push(Arc::new(Message::Assistant(completion.reply)));
+/// How many requests have been answered in a subagent's conversation.
+pub fn requests_in(conversation: &Conversation) -> usize {
+    conversation.entries().filter(|entry| matches!(entry, Entry::Reply { .. })).count()
+}
 
-        let mut answer = calls.is_empty().then_some(text);
-        for call in calls {
-            let Outcome { mut ok, mut output, truncated, signal, charge, .. } =
-                pipeline.call(&call, context.clone(), origin.clone()).await;
-            agent.lock().await.charge_for_call(charge).await?;
-            match signal {
-                Some(Signal::Finish { answer: summary }) => answer = Some(summary),
-                Some(_) => (ok, output) = (false, "That tool is not yours to use.".to_owned()),
-                None => {}
-            }
-            messages.push(Arc::new(Message::Tool(ToolResult {
-                id: call.id,
-                ok,
-                output,
-                truncated,
-            })));
-        }
-        if let Some(answer) = answer {
-            return Ok(super::relay::report(
-                answer,
-                text::count(requests, "request"),
-                context.budget,
-            ));
-        }
+/// The outcome of a delegated task, with its `answer` cut to `budget` bytes.
+pub fn report(answer: &str, summary: String, budget: usize) -> Outcome {
+    let outcome = Outcome::ok(text::head(answer, budget), summary);
+    match answer.len() > budget {
+        true => outcome.cut("The answer is too long. Ask for less".to_owned()),
+        false => outcome,
     }
-    bail!("it had no answer after {MAX_REQUESTS} requests. Give it a smaller task")
 }

@@ -1,112 +1,124 @@
-//! Taking things back at the user's word: rewinds and dropped hunks.
+//! Taking things back: rewinds, and hunks that the user drops.
 
 use anyhow::{Result, ensure};
 
-use super::Agent;
-use crate::history::conversation::{self, Entry};
+use super::env::Env;
+use super::replay;
+use crate::history::conversation::{self, Conversation, Entry};
 use crate::history::journal::{Choices, Doubt, Origin, Plan};
-use crate::history::rewind::{DROPS, Preview};
+use crate::history::rewind::{Preview, Report};
 use crate::protocol::{Event, FileWrite, Rewind, RewindTarget};
+use crate::tools::{Change, Write};
 use crate::util::blocking;
 
-impl Agent {
-    pub(super) async fn rewind(&mut self, rewind: Rewind) -> Result<()> {
-        let Some(lock) = self.pipeline.lock_for_rewind().await? else { return Ok(()) };
-        let (history, id) = (self.history.clone(), self.conversation.id().to_owned());
-        let Rewind { target, scope, mut skip, confirm, previewed } = rewind;
-        let (Preview { destination, scope, .. }, report) = blocking(move || {
-            let preview = history.preview(Some(&id), target, scope)?;
-            let unchanged =
-                previewed.is_none() || previewed == preview.plan.as_ref().map(Plan::digest);
-            ensure!(
-                unchanged,
-                "Files have changed since the preview, so nothing was rewound. Look again."
-            );
-            if let (RewindTarget::Certain(_), Some(plan)) = (target, &preview.plan) {
-                let in_doubt = plan.files.iter().filter(|file| file.doubt == Doubt::DuringCommand);
-                skip.extend(in_doubt.map(|file| file.path.clone()));
-            }
-            let report = history.perform(&lock, &preview, &Choices { skip, confirm })?;
-            Ok((preview, report))
-        })
-        .await?;
-
-        self.conversation.reload()?;
-        self.announce().await;
-        let files = report.summary();
-        let what = match (scope.has_files(), scope.has_chat()) {
-            (true, true) if !report.changed_anything() => "the chat".to_owned(),
-            (true, true) if !report.restored.is_empty() && !report.repositories.is_empty() => {
-                format!("the chat, {files}")
-            }
-            (true, true) => format!("the chat and {files}"),
-            (true, false) => files,
-            (false, _) => "the chat".to_owned(),
-        };
-        // The director says it in its own words.
-        if !matches!(target, RewindTarget::Certain(_)) {
-            self.link.notice(format!("Rewound {what} to {}.", destination.description)).await;
+/// Rewinds at the user's word, and tells them what was taken back.
+pub async fn rewind(env: &Env, conversation: &mut Conversation, rewind: Rewind) -> Result<()> {
+    let Some((Preview { destination, scope, .. }, report)) =
+        perform(env, conversation, rewind).await?
+    else {
+        return Ok(());
+    };
+    let files = report.summary();
+    let what = match (scope.has_files(), scope.has_chat()) {
+        (true, true) if !report.changed_anything() => "the chat".to_owned(),
+        (true, true) if !report.restored.is_empty() && !report.repositories.is_empty() => {
+            format!("the chat, {files}")
         }
-        for shortfall in report.shortfalls(&self.history.project) {
-            self.link.notice(shortfall).await;
-        }
-        for change in report.restored {
-            self.link.emit(Event::FileChange(change)).await;
-        }
-        if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
-            self.link.emit(Event::PromptReturned(prompt)).await;
-        }
-        Ok(())
+        (true, true) => format!("the chat and {files}"),
+        (true, false) => files,
+        (false, _) => "the chat".to_owned(),
+    };
+    env.notice(format!("Rewound {what} to {}.", destination.description)).await;
+    announce(env, &report).await;
+    if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
+        env.emit(Event::PromptReturned(prompt)).await;
     }
+    Ok(())
+}
 
-    /// Waits for a rewind that another terminal is making. If it was killed, the model is told.
-    pub(super) async fn follow_unfinished_rewind(&mut self) -> Result<()> {
-        let (history, id) = (self.history.clone(), self.conversation.id().to_owned());
-        if !history.has_unfinished_rewind(Some(&id))? {
-            return Ok(());
+/// Does a rewind, and replays the conversation. Returns what was planned and what was done, or `None`
+/// if the user stopped waiting for the project's lock.
+pub async fn perform(
+    env: &Env,
+    conversation: &mut Conversation,
+    Rewind { target, scope, mut skip, confirm, previewed }: Rewind,
+) -> Result<Option<(Preview, Report)>> {
+    let Some(lock) = env.pipeline.recorder.lock_for_rewind().await? else { return Ok(None) };
+    let (history, id) = (env.history.clone(), conversation.id().to_owned());
+    let rewound = blocking(move || {
+        let preview = history.preview(Some(&id), target, scope)?;
+        ensure!(
+            previewed.is_none() || previewed == preview.plan.as_ref().map(Plan::digest),
+            "Files have changed since the preview, so nothing was rewound. Look again."
+        );
+        // Nobody has seen a preview of the director's rewind, so it leaves what may be the user's.
+        if let (RewindTarget::TurnAlone(_), Some(plan)) = (target, &preview.plan) {
+            let in_doubt = plan.files.iter().filter(|file| file.doubt == Doubt::DuringCommand);
+            skip.extend(in_doubt.map(|file| file.path.clone()));
         }
-        if self.pipeline.lock().await?.is_some() && history.has_unfinished_rewind(Some(&id))? {
-            let text = "A rewind was cut short, so some of your changes are reverted and others \
-                        are not. Read a file again before you rely on it.";
-            self.conversation.append(Entry::Rewound { text: text.to_owned() })?;
-            history.store.finish_rewinds(&id)?;
-            self.link
-                .notice(
-                    "A rewind was cut short, so files may not match the chat. The model is told.",
-                )
-                .await;
-        }
-        Ok(())
-    }
+        let report = history.perform(&lock, &preview, &Choices { skip, confirm })?;
+        Ok((preview, report))
+    })
+    .await?;
+    conversation.reload().await?;
+    replay::announce(env, conversation).await;
+    Ok(Some(rewound))
+}
 
-    /// `belay rewind` may have moved the conversation while it was open here.
-    pub(super) async fn follow_outside_rewind(&mut self) -> Result<bool> {
-        let rewound = self.conversation.was_rewound()?;
-        if rewound {
-            self.conversation.reload()?;
-            self.announce().await;
-            self.link.notice("This conversation was rewound from another terminal.").await;
-        }
-        Ok(rewound)
+/// Tells the user which files a rewind has changed, and what it could not bring back.
+pub async fn announce(env: &Env, report: &Report) {
+    for shortfall in report.shortfalls(env.project()) {
+        env.notice(shortfall).await;
     }
+    for change in &report.restored {
+        env.emit(Event::FileChange(change.clone())).await;
+    }
+}
 
-    pub(super) async fn rewrite(&mut self, rewrite: FileWrite) -> Result<()> {
-        self.follow_outside_rewind().await?;
-        let name = self.history.project.display(&rewrite.path);
-        let text = format!("In {name}, the user {}", rewrite.description);
-        let origin = Origin {
-            conversation: DROPS.to_owned(),
-            turn: conversation::now(),
-            label: format!("Drop from {name}"),
-        };
-        let outcome = self.pipeline.rewrite(rewrite, origin).await;
-        ensure!(outcome.ok, "{name} was left as it is. {}", outcome.output);
-        if self.conversation.turn().is_some() {
-            self.conversation.append(Entry::Note { text })?;
-        }
-        for change in outcome.changes {
-            self.link.emit(Event::FileChange(change)).await;
-        }
-        Ok(())
+/// Waits for a rewind that another terminal is making. If that one was killed, the model is told that
+/// the files may not be as it remembers.
+pub async fn wait_for_unfinished_rewind(env: &Env, conversation: &mut Conversation) -> Result<()> {
+    let id = conversation.id().to_owned();
+    let is_unfinished = || {
+        let (history, id) = (env.history.clone(), id.clone());
+        blocking(move || history.has_unfinished_rewind(Some(&id)))
+    };
+    // A rewind that is still running holds the lock, so one that is unfinished after that was killed.
+    if is_unfinished().await?
+        && env.pipeline.recorder.lock().await?.is_some()
+        && is_unfinished().await?
+    {
+        let text = "A rewind was cut short, so some of your changes are reverted and others are not. \
+                    Read a file again before you rely on it.";
+        conversation.append(Entry::Rewound { text: text.to_owned() }).await?;
+        env.history.store.call(move |store| store.finish_rewinds(&id)).await?;
+        env.notice("A rewind was cut short, so files may not match the chat. The model is told.")
+            .await;
     }
+    Ok(())
+}
+
+/// Makes a change that the user asked for, such as dropping a hunk, and tells the model of it.
+pub async fn write_file(
+    env: &Env,
+    conversation: &mut Conversation,
+    write: FileWrite,
+) -> Result<()> {
+    replay::reload_if_rewound(env, conversation).await?;
+    let FileWrite { path, before, after, description } = write;
+    let (name, path) = (env.project().display(&path), env.project().resolve_entry(&path)?);
+    let change = match after {
+        Some(after) => Change::Write(Write { path, before, after, known: false }),
+        None => Change::Delete { path, before },
+    };
+    let label = format!("Drop from {name}");
+    let origin = Origin::of_drop(conversation::now(), label);
+    let outcome = env.pipeline.recorder.apply(change, origin).await;
+    ensure!(outcome.is_ok(), "{name} was left as it is. {}", outcome.output);
+    if conversation.turn().is_some() {
+        conversation
+            .append(Entry::Note { text: format!("In {name}, the user {description}") })
+            .await?;
+    }
+    Ok(())
 }

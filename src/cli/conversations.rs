@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::json;
-use super::launch::Environment;
-use super::terminal::{self, errln, out, outln, print_table, write_new};
+use crate::frontend::lines::json;
+use crate::frontend::lines::terminal::{self, errln, out, outln, print_table, write_new};
 use crate::history::conversation::{self, Summary, export};
+use crate::host::Environment;
 use crate::util::text;
 
 const MAX_IMPORT: u64 = 256 << 20;

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 
-use super::args::{ProjectArgs, RunArgs};
-use super::launch::{Environment, FrontendKind};
-use super::workspace::{open, require_terminal};
+use super::workspace;
+use crate::agent::Setup;
 use crate::config::Folders;
 use crate::frontend::tui;
+use crate::host::{self, Environment, LaunchSpec};
 use crate::model::Model;
 
 const SCRIPT: &str = include_str!("../../assets/demo/script.json");
@@ -18,7 +18,7 @@ const WELCOME: &str = "This is a demo. The model is a script, whatever you type;
     reviews and rewind are real. The project is a scratch copy, removed when you quit. Press Enter.";
 
 pub async fn run() -> Result<u8> {
-    require_terminal()?;
+    workspace::require_terminal()?;
     let scratch = tempfile::Builder::new().prefix("belay-demo-").tempdir();
     let scratch = scratch.context("cannot create a scratch folder for the demo")?;
     let project = scratch.path().join("cart");
@@ -27,20 +27,14 @@ pub async fn run() -> Result<u8> {
         std::fs::write(project.join(name), content)?;
     }
 
-    let place = ProjectArgs { folder: Some(project), ..ProjectArgs::default() };
-    let environment = Environment::within(Folders::within(&scratch.path().join("belay")), &place)?;
-    let mut launched = environment.launch(
-        Model::scripted(SCRIPT)?.into(),
-        &RunArgs::default(),
-        FrontendKind::Workspace,
-    )?;
-    // They are about files that the demo does not keep.
-    launched.notices.clear();
-    let opening = tui::Opening {
-        model: "scripted demo".to_owned(),
-        notices: vec![WELCOME.to_owned()],
-        draft: "The tests fail. Find out why, and fix it.".to_owned(),
-        ..Default::default()
-    };
-    Ok(open(&environment, launched, opening, false).await?.exit_code)
+    let folders = Folders::within(&scratch.path().join("belay"));
+    let environment = Environment::new(folders, &project, &[], std::env::vars_os().collect())?;
+    let frontend = workspace::frontend(workspace::is_dumb_terminal());
+    let setup =
+        LaunchSpec::default().setup(&environment, Model::scripted(SCRIPT)?.into(), frontend)?;
+    // The usual notices are about files that the demo does not keep.
+    let launched = host::launch(Setup { notices: vec![WELCOME.to_owned()], ..setup }).await?;
+    let draft = "The tests fail. Find out why, and fix it.".to_owned();
+    let opening = tui::Opening { draft, ..Default::default() };
+    Ok(workspace::open(&environment, launched, opening, frontend).await?.exit_code)
 }

@@ -7,11 +7,11 @@ use futures::StreamExt;
 use futures::future::join_all;
 use reqwest::Url;
 
-use super::launch::Environment;
-use super::models::{choose, save_profile};
+use super::provider::{choose, save_profile};
 use crate::agent::external::AgentRegistry;
 use crate::config::{self, Endpoint, Folders, Key, KeyOwner, ProviderKind, Vault};
 use crate::frontend::tui::{Choice, Dialog, Interrupted};
+use crate::host::Environment;
 use crate::model::{self, Model};
 use crate::process::Jobs;
 use crate::util::text;
@@ -29,9 +29,11 @@ const VENDORS: [(&str, ProviderKind); 4] = [
     ("Google", ProviderKind::Google),
     ("OpenRouter", ProviderKind::Openrouter),
 ];
-const LOOK: Duration = Duration::from_millis(700);
+/// How long a local server gets to list its models.
+const PROBE_TIMEOUT: Duration = Duration::from_millis(700);
 const SUGGESTED_PULL: &str = "qwen3-coder";
 
+/// How the set-up ended.
 pub enum Ending {
     /// The config now names a provider or an agent.
     Saved,
@@ -47,13 +49,14 @@ struct Draft {
     key_was_typed: bool,
 }
 
+/// One line of the first menu.
 #[derive(Clone)]
 enum Offer {
     Profile(String),
     Found(Draft),
     Pull(Draft),
     Agent(String),
-    /// With the reason.
+    /// An agent that cannot be used, with the reason.
     Unusable(String),
     Key,
     Address,
@@ -66,7 +69,7 @@ pub async fn set_up(environment: &Environment) -> Result<Ending> {
         let choice = Choice { label: name.clone(), detail: "a profile of yours".to_owned() };
         (Offer::Profile(name.clone()), choice)
     });
-    let found = offers(&environment.roster(), &environment.jobs()?).await;
+    let found = offers(&environment.agents(), &environment.jobs()?).await;
     let (offers, choices): (Vec<_>, Vec<_>) = profiles.chain(found).unzip();
     let mut dialog = Dialog::open()?;
     loop {
@@ -112,20 +115,21 @@ pub async fn set_up(environment: &Environment) -> Result<Ending> {
     }
 }
 
-async fn offers(roster: &AgentRegistry, jobs: &Jobs) -> Vec<(Offer, Choice)> {
+async fn offers(registry: &AgentRegistry, jobs: &Jobs) -> Vec<(Offer, Choice)> {
     let choice =
         |label: &str, detail: &str| Choice { label: label.to_owned(), detail: detail.to_owned() };
     let look = LOCAL.map(async |(name, label, kind, url)| {
         let draft = Draft::new(name, kind, url.parse().ok()?);
         let models =
-            tokio::time::timeout(LOOK, Model::new(draft.endpoint.clone()).ok()?.list()).await;
+            tokio::time::timeout(PROBE_TIMEOUT, Model::new(draft.endpoint.clone()).ok()?.list())
+                .await;
         Some((draft, label, url, models.ok()?.ok()?.len()))
     });
     let (mut offers, mut later) = (Vec::new(), Vec::new());
-    let agents = roster
+    let agents = registry
         .names()
         .into_iter()
-        .map(async |name| Some((name, roster.member(name).ok()?.check_login(jobs).await)));
+        .map(async |name| Some((name, registry.get(name).ok()?.check_login(jobs).await)));
     let (servers, agents) = tokio::join!(join_all(look), join_all(agents));
     for (draft, label, url, models) in servers.into_iter().flatten() {
         if draft.endpoint.kind == ProviderKind::Ollama {
@@ -248,7 +252,7 @@ async fn pull(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
     Ok(Some(draft))
 }
 
-/// Says whether it did: the user may decline to keep the key in a file.
+/// Saves the profile and its key, and returns whether it has. The user may decline to keep the key in a file.
 async fn save(dialog: &mut Dialog, draft: &Draft, folders: &Folders) -> Result<bool> {
     let (vault, endpoint) = (Vault::new(folders), &draft.endpoint);
     match endpoint.key.as_ref().filter(|_| draft.key_was_typed) {

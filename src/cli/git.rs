@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 
 use super::drafting::DraftArgs;
-use super::launch::Environment;
-use super::terminal::{self, errln};
+use crate::frontend::lines::terminal::{self, errln};
 use crate::git::Writer;
+use crate::host::Environment;
 
 #[derive(Debug, clap::Subcommand)]
-pub enum GitCommand {
+pub enum Command {
     /// Commit what is staged, with a drafted message
     Commit {
         /// Stage every change first, new files too
@@ -41,10 +41,10 @@ pub enum GitCommand {
     },
 }
 
-pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
+pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     let repository = Writer::open(environment.project.clone(), environment.jobs()?)?;
     match command {
-        GitCommand::Commit { all, push, drafting } => {
+        Command::Commit { all, push, drafting } => {
             let commit = repository.prepare_commit(all)?;
             commit
                 .left_out
@@ -52,7 +52,7 @@ pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
                 .for_each(|name| errln!("{name} is a sensitive path, and is left out."));
             errln!("{}", commit.stat.trim_end());
             let message = drafting
-                .settle(environment, &commit.draft_request, "Commit with this message")
+                .agree_on(environment, &commit.draft_request, "Commit with this message")
                 .await?;
             commit.make(&message)?;
             if push {
@@ -65,20 +65,20 @@ pub async fn run(environment: &Environment, command: GitCommand) -> Result<()> {
             }
             Ok(())
         }
-        GitCommand::Pr { draft, base, drafting } => {
-            let (base, brief) = repository.draft_request_for_pull_request(base)?;
-            let deed = format!(
+        Command::Pr { draft, base, drafting } => {
+            let (base, request) = repository.draft_request_for_pull_request(base)?;
+            let question = format!(
                 "Push {} to {}, and open this against {base}",
                 repository.branch()?,
                 repository.remote()?
             );
-            let text = drafting.settle(environment, &brief, &deed).await?;
+            let text = drafting.agree_on(environment, &request, &question).await?;
             repository.push()?;
             repository.open_pull_request(&base, &text, draft)
         }
-        GitCommand::Branch { purpose, drafting } => {
+        Command::Branch { purpose, drafting } => {
             let name = drafting
-                .settle(
+                .agree_on(
                     environment,
                     &repository.draft_request_for_branch(purpose)?,
                     "Switch to this new branch",

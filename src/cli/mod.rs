@@ -1,25 +1,36 @@
-//! The command line: arguments, the commands, and the front ends that print lines.
+//! The command line. `args.rs` lists the commands, and [`dispatch`] sends each to the file of its name.
 
-mod agents;
+mod accounts;
+mod acp;
 mod args;
-mod control;
+mod command_rules;
+mod config;
 mod conversations;
 mod demo;
+mod doctor;
 mod drafting;
 mod examples;
-mod extensions;
+mod files;
 mod first_run;
+mod flags;
 mod git;
 mod headless;
-mod json;
-mod launch;
-mod lines;
-mod models;
+mod image;
+mod login;
+mod mcp;
+mod memory;
+mod provider;
+mod providers;
+mod reference;
 mod resume;
 mod rewind;
 mod run;
-mod terminal;
-mod upkeep;
+mod skills;
+mod target;
+mod task;
+mod trust;
+mod update;
+mod usage;
 mod workspace;
 
 use std::process::ExitCode;
@@ -27,15 +38,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use self::args::{Args, Command};
-use self::launch::Environment;
-use self::terminal::errln;
+use crate::config::Folders;
+use crate::frontend::lines::json;
+use crate::frontend::lines::terminal::{self, errln};
+use crate::host::{UsageError, log};
 use crate::protocol::Mode;
 
-/// An error in how Belay was called, as opposed to one in what it did.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
-
+/// Runs the command that Belay was started with.
 pub fn main() -> ExitCode {
     let (result, as_events) = match Args::read() {
         Ok(args) => {
@@ -44,13 +53,13 @@ pub fn main() -> ExitCode {
             (run(args), as_events)
         }
         Err(error) if error.use_stderr() && Args::asks_for_events() => {
-            (Err(Usage(error.to_string()).into()), true)
+            (Err(UsageError(error.to_string()).into()), true)
         }
         Err(error) => error.exit(),
     };
     let code =
         result.and_then(|code| terminal::check_output().map(|()| code)).unwrap_or_else(|error| {
-            let code = if error.is::<Usage>() { 2 } else { 1 };
+            let code = if error.is::<UsageError>() { 2 } else { 1 };
             if as_events {
                 json::print_fatal(&error, code);
             }
@@ -63,6 +72,12 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<u8> {
+    // The demo leaves nothing behind, and a command that needs the folders says itself if there are none.
+    if let Ok(folders) = Folders::locate()
+        && !matches!(args.command, Some(Command::Demo))
+    {
+        log::start(&folders)?;
+    }
     // The front end has the main thread, and each agent its own. The worker serves the rest.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -72,32 +87,49 @@ fn run(args: Args) -> Result<u8> {
     code
 }
 
-async fn dispatch(args: Args) -> Result<u8> {
-    let environment = || Environment::load(&args.place);
-    match args.command {
-        None => workspace::run(environment()?, args.run, args.prompt).await,
-        Some(Command::Agent { task, run }) => headless::run(environment()?, run, task, false).await,
-        Some(Command::Run { task, run }) => run::run(environment()?, run, task).await,
-        Some(Command::Agents(command)) => agents::run(&environment()?, command).await.map(|()| 0),
-        Some(Command::Chat { question, mut run }) => {
+/// Returns the exit status.
+async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
+    let environment = || project.environment();
+    let Some(command) = command else { return workspace::run(environment()?, &run, prompt).await };
+    match command {
+        Command::Agent { task, run } => return headless::agent(&environment()?, &run, task).await,
+        Command::Run { task, run } => return run::run(&environment()?, &run, task).await,
+        Command::Chat { question, mut run } => {
             run.control.mode.get_or_insert(Mode::Ask);
-            if question.is_none() && !run.json && terminal::is_interactive() {
-                workspace::run(environment()?, run, None).await
-            } else {
-                headless::run(environment()?, run, question, true).await
-            }
+            return match question.is_none() && !run.json && terminal::is_interactive() {
+                true => workspace::run(environment()?, &run, None).await,
+                false => headless::chat(&environment()?, &run, question).await,
+            };
         }
-        Some(Command::Demo) => demo::run().await,
-        Some(Command::Rewind(rewind)) => rewind::run(&environment()?, &rewind).await,
-        Some(Command::Models(command)) => models::run(&environment()?, command).await.map(|()| 0),
-        Some(Command::Control(command)) => control::run(&environment()?, command).await,
-        Some(Command::Conversations { command }) => {
-            conversations::run(&environment()?, command).await.map(|()| 0)
-        }
-        Some(Command::Git(command)) => git::run(&environment()?, command).await.map(|()| 0),
-        Some(Command::Extensions(command)) => {
-            extensions::run(&args.place, command).await.map(|()| 0)
-        }
-        Some(Command::Upkeep(command)) => upkeep::run(&args.place, command).await.map(|()| 0),
+        Command::Demo => return demo::run().await,
+        Command::Rewind(args) => return rewind::run(&environment()?, &args).await,
+        Command::Trust(args) => return trust::run(&environment()?, &args).await,
+
+        Command::Conversations { command } => conversations::run(&environment()?, command).await?,
+        Command::Provider(command) => provider::run(&environment()?, command).await?,
+        Command::Login(args) => login::login(&environment()?, args).await?,
+        Command::Logout(target) => login::logout(&environment()?, &target)?,
+        Command::Whoami(query) => login::whoami(&environment()?, &query)?,
+        Command::Ping(query) => login::ping(&environment()?, &query).await?,
+        Command::Usage { json } => usage::run(&environment()?, json)?,
+        Command::Files(command) => files::run(&environment()?, command)?,
+        Command::Image(command) => image::run(&environment()?, command).await?,
+        Command::SystemPrompt => reference::system_prompt(&environment()?)?,
+        Command::Providers { json } => providers::run(&environment()?, json).await?,
+        Command::Accounts { command, json } => accounts::run(&environment()?, command, json)?,
+        Command::CommandRules(args) => command_rules::run(&environment()?, args).await?,
+        Command::Git(command) => git::run(&environment()?, command).await?,
+        Command::Mcp(command) => mcp::run(&environment()?, command).await?,
+        Command::Skills(command) => skills::run(&environment()?, command).await?,
+        Command::Memory { note, json } => memory::run(&environment()?, &note.join(" "), json)?,
+        Command::Acp(run) => acp::serve(run.spec(), project.add_dir.clone()).await?,
+        Command::Config(command) => config::run(command)?,
+        Command::Doctor(doctor) => doctor.run(&project).await?,
+        Command::Completion { shell } => reference::completion(shell),
+        Command::Man => reference::manual()?,
+        Command::Schema { of } => reference::schema(of),
+        Command::Update { yes } => update::run(yes).await?,
+        Command::Version { json } => reference::version(json),
     }
+    Ok(0)
 }

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 
-use super::launch::Environment;
-use super::terminal::{Keyboard, errln};
+use crate::frontend::lines::terminal::{Keyboard, errln};
 use crate::frontend::tui::{Choice, Dialog, Interrupted};
 use crate::history::conversation::{self, Summary};
+use crate::host::Environment;
 use crate::util::text;
 
 const QUESTION: &str = "Which conversation do you want to go on with?";
-/// In plain mode. `belay conversations` lists the rest.
+/// How many conversations plain mode offers. `belay conversations` lists the rest.
 const MAX_LINES: usize = 20;
 
 /// The name of the conversation to resume, as `--resume` takes it. `None` if the user wants none.

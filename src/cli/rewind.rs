@@ -4,23 +4,58 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::args::RewindArgs;
-use super::launch::Environment;
-use super::terminal::{self, Keyboard, errln, outln};
+use crate::frontend::lines::terminal::{errln, outln};
+use crate::frontend::lines::{json, rewind};
 use crate::history::conversation;
-use crate::history::journal::{Choices, Lock, PlannedFile};
-use crate::history::rewind::{self, History, Place, Preview};
-use crate::protocol::{ChangeKind, RewindScope, RewindTarget};
+use crate::history::journal::{Choices, Lock};
+use crate::history::rewind::{History, Place, Preview};
+use crate::host::Environment;
+use crate::protocol::{CheckpointId, RewindScope, RewindTarget};
 use crate::util::{Signals, text};
 
 /// How many conversations `--list` shows.
 const LISTED: usize = 10;
-const CATCHING_UP: Duration = Duration::from_secs(5);
+/// How long another Belay gets to record what its background processes have changed.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn run(environment: &Environment, args: &RewindArgs) -> Result<u8> {
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Show the checkpoints and the size of the store
+    #[arg(long, conflicts_with_all = ["to", "redo", "files_only", "chat_only"])]
+    list: bool,
+    /// Go to this checkpoint, on any branch
+    #[arg(long, value_name = "CHECKPOINT", conflicts_with = "redo")]
+    to: Option<CheckpointId>,
+    /// Undo the last rewind
+    #[arg(long)]
+    redo: bool,
+    /// Show what would happen, as a diff, and do nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Leave the conversation where it is
+    #[arg(long, conflicts_with = "chat_only")]
+    files_only: bool,
+    /// Leave the files as they are
+    #[arg(long)]
+    chat_only: bool,
+    /// Leave this file or folder as it is; .git leaves commits, branches and the index (repeatable)
+    #[arg(long, value_name = "PATH")]
+    keep: Vec<PathBuf>,
+    /// Restore this file or folder too, though the preview says to leave it (repeatable)
+    #[arg(long, value_name = "PATH")]
+    also: Vec<PathBuf>,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// With --list, print JSON
+    #[arg(long, requires = "list", conflicts_with_all = ["yes", "dry_run", "to", "redo"])]
+    json: bool,
+}
+
+pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
     let history = environment.history(None, None)?;
     if args.list {
         return list(&history, args.json).map(|()| 0);
@@ -48,13 +83,18 @@ pub async fn run(environment: &Environment, args: &RewindArgs) -> Result<u8> {
         skip: chosen(&history, &preview, "--keep", &args.keep)?,
         confirm: chosen(&history, &preview, "--also", &args.also)?,
     };
-    show(&history, &preview, &choices, args.dry_run)?;
+    let effect_on = |file: &_| args.dry_run.then(|| history.effect_on(file)).transpose();
+    rewind::show(&history.project, &preview, &choices, effect_on)?;
     if args.dry_run {
         return Ok(0);
     }
     // Other Belays are not held up while the user thinks.
     lock.take_if(|_| !args.yes);
-    let Some(choices) = confirm(&history, &preview, choices, args.yes).await? else {
+    let choices = match args.yes {
+        true => Some(choices),
+        false => rewind::confirm(&history.project, &preview, choices).await?,
+    };
+    let Some(choices) = choices else {
         errln!("Nothing was changed.");
         return Ok(1);
     };
@@ -71,7 +111,7 @@ pub async fn run(environment: &Environment, args: &RewindArgs) -> Result<u8> {
         }
     };
 
-    // From here on it goes to the end, or files and chat would disagree.
+    // From here on the rewind must run to its end, or files and chat would disagree.
     let _deferred = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let report = history.perform(&lock, &preview, &choices)?;
     let next = if report.redoable { " Undo this with: belay rewind --redo" } else { "" };
@@ -90,11 +130,12 @@ fn chosen(
     let mut chosen = BTreeSet::new();
     for path in given {
         let real = history.project.locate_entry(path)?;
-        let below = files(preview).iter().filter(|file| file.path.starts_with(&real));
+        let below = preview.files().iter().filter(|file| file.path.starts_with(&real));
         let groups = BTreeSet::from_iter(below.map(|file| file.group));
         let gaps =
             preview.plan.iter().flat_map(|plan| &plan.gaps).filter_map(|gap| gap.path.as_ref());
-        let files = files(preview)
+        let files = preview
+            .files()
             .iter()
             .filter(|file| groups.contains(&file.group))
             .map(|file| &file.path);
@@ -110,84 +151,10 @@ fn chosen(
     Ok(chosen)
 }
 
-fn name(history: &History, path: &std::path::Path) -> String {
-    text::file_name(&history.project.display(path))
-}
-
-fn files(preview: &Preview) -> &[PlannedFile] {
-    preview.plan.as_ref().map_or(&[], |plan| &plan.files)
-}
-
-pub fn show(
-    history: &History,
-    preview: &Preview,
-    choices: &Choices,
-    with_diffs: bool,
-) -> Result<()> {
-    let what = match preview.scope {
-        RewindScope::Both => "files and chat",
-        RewindScope::Files => "the files",
-        RewindScope::Chat => "the chat",
-    };
-    outln!("Rewind {what} to {}:", preview.destination.description);
-    for file in files(preview) {
-        let is_held = file.needs_confirmation() && !choices.confirm.contains(&file.path);
-        let is_left = choices.skip.contains(&file.path) || (is_held && !file.goes_partly);
-        let verb = match file.kind {
-            _ if is_left => "leave   ",
-            _ if is_held => "in part ",
-            ChangeKind::Created => "recreate",
-            ChangeKind::Modified => "restore ",
-            ChangeKind::Deleted => "delete  ",
-        };
-        let remark = rewind::remark(file).map(|remark| format!("  ({remark})")).unwrap_or_default();
-        outln!("  {verb} {}{remark}", name(history, &file.path));
-        if with_diffs && !is_left && !is_held {
-            let effect = history.effect_on(file)?;
-            terminal::diff(
-                &mut std::io::stdout(),
-                effect.before.as_deref(),
-                effect.after.as_deref(),
-            );
-        }
-    }
-    if files(preview).is_empty() {
-        outln!("  no file changes");
-    }
-    preview.uncovered(&history.project).iter().for_each(|gap| outln!("  not covered: {gap}"));
-    Ok(())
-}
-
-/// `None` if the user says no.
-pub async fn confirm(
-    history: &History,
-    preview: &Preview,
-    mut choices: Choices,
-    yes: bool,
-) -> Result<Option<Choices>> {
-    if yes {
-        return Ok(Some(choices));
-    }
-    let Some(keyboard) = Keyboard::find() else {
-        bail!("nothing was changed, as there is no terminal to ask on. Pass --yes to go ahead");
-    };
-    let mut asked = BTreeSet::new();
-    for file in files(preview)
-        .iter()
-        .filter(|file| file.doubt.needs_confirmation() && !file.doubt.is_exempt())
-    {
-        let is_decided = choices.skip.contains(&file.path) || choices.confirm.contains(&file.path);
-        let question = format!("{}: {}. Take it back?", name(history, &file.path), file.doubt);
-        if !is_decided && asked.insert(file.group) && keyboard.confirm(&question).await {
-            choices.confirm.insert(file.path.clone());
-        }
-    }
-    Ok(keyboard.confirm("Go ahead?").await.then_some(choices))
-}
-
 /// Gives a Belay that has left a process running here a moment to record what that has changed.
 async fn wait_for_background(history: &History) -> Result<()> {
-    let (requests, deadline) = (history.journal.request_catch_up()?, Instant::now() + CATCHING_UP);
+    let (requests, deadline) =
+        (history.journal.request_background_changes()?, Instant::now() + CATCH_UP_TIMEOUT);
     while requests.iter().any(|request| request.exists()) && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
@@ -240,7 +207,7 @@ fn list(history: &History, as_json: bool) -> Result<()> {
         }
     }
     if as_json {
-        super::json::print(&json!({ "checkpoints": listed, "store_bytes": size }));
+        json::print(&json!({ "checkpoints": listed, "store_bytes": size }));
     } else if conversations.is_empty() {
         outln!("There are no checkpoints in this project yet.");
     } else {

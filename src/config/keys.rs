@@ -1,6 +1,8 @@
 //! Collecting the keys of providers and search engines, so that they can be withheld from commands
 //! and redacted from output.
 
+use std::ffi::OsString;
+
 use anyhow::Result;
 use clap::ValueEnum;
 
@@ -18,14 +20,22 @@ pub struct ProviderKeys {
 }
 
 impl ProviderKeys {
-    pub fn gather(settings: &Settings, folders: &Folders) -> Result<Self> {
+    pub fn gather(
+        settings: &Settings,
+        folders: &Folders,
+        environment: &[(OsString, OsString)],
+    ) -> Result<Self> {
         let vendors = ProviderKind::value_variants().iter().filter_map(|kind| kind.key_variable());
         let own = settings.providers.values().filter_map(|profile| profile.api_key_env.as_deref());
         let engines =
             [BRAVE_KEY, TAVILY_KEY].into_iter().chain(settings.web.search_key_env.as_deref());
         let variables: Vec<_> = vendors.chain(own).chain(engines).map(String::from).collect();
 
-        let set = variables.iter().filter_map(|variable| Key::from_environment(variable));
+        let set = environment.iter().filter_map(|(name, value)| {
+            let (name, secret) = (name.to_str()?, value.to_str()?);
+            let is_key = variables.iter().any(|it| it == name) && !secret.trim().is_empty();
+            is_key.then(|| Key::new(secret, name))
+        });
         let vault = Vault::new(folders);
         let saved = vault.secrets_in_file()?.map(|secret| Key::new(&secret, "key"));
         Ok(Self { keys: set.chain(saved).collect(), variables })

@@ -7,13 +7,14 @@
 //! Doc comments on the types that derive `JsonSchema` are published in the schema of the settings,
 //! so remarks for readers of the code are in plain comments there.
 
-pub mod agents;
+pub(crate) mod agents;
 mod endpoint;
 mod file;
 mod folders;
 mod hooks;
 mod keys;
-pub mod limits;
+pub(crate) mod limits;
+pub(crate) mod mcp;
 mod profile;
 mod rules;
 mod sandbox;
@@ -21,15 +22,17 @@ mod settings;
 pub mod tools;
 mod vault;
 
-pub use self::endpoint::{
-    Endpoint, Key, OwnPrice, ProviderKind, Role, Timeouts, address_of, is_loopback,
-};
-pub use self::file::{edit_toml, parse_toml, read_text, read_toml, write_private};
-pub use self::folders::{Folders, create_private_folder, has_less_room, is_disk_full};
-pub use self::hooks::{Hook, HookEvent, is_interpreter};
-pub use self::keys::ProviderKeys;
-pub use self::profile::{ModelChoice, Profile, Recipient, parse_url};
-pub use self::rules::{Rule, Rules};
-pub use self::sandbox::SandboxSettings;
-pub use self::settings::{Grants, ProjectFiles, Settings};
-pub use self::vault::{KeyOwner, Vault};
+pub use self::endpoint::{Endpoint, Key, ProviderKind, Timeouts};
+pub(crate) use self::endpoint::{OwnPrice, Role, address_of, is_loopback};
+pub use self::file::parse_toml;
+pub(crate) use self::file::{edit_toml, read_text, read_toml, write_private};
+pub use self::folders::Folders;
+pub(crate) use self::folders::{create_private_folder, has_less_room, is_disk_full};
+pub(crate) use self::hooks::{Hook, HookEvent, is_interpreter};
+pub(crate) use self::keys::ProviderKeys;
+pub(crate) use self::profile::{ModelChoice, Profile, Recipient, parse_url};
+pub(crate) use self::rules::Rule;
+pub use self::rules::Rules;
+pub(crate) use self::sandbox::SandboxSettings;
+pub use self::settings::{Grants, Settings};
+pub(crate) use self::vault::{KeyOwner, Vault};

@@ -7,6 +7,7 @@ mod grants;
 mod project;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
@@ -136,29 +137,30 @@ impl Settings {
 
     /// Lays the environment variables that stand for settings, such as `BELAY_MODE`, over them. The
     /// variables that choose a model are read with the flags, into a `ModelChoice`.
-    pub fn with_variables(mut self) -> Result<Self> {
-        fn choice<T: ValueEnum>(name: &str) -> Result<Option<T>> {
-            let parse = |value: String| {
+    pub fn with_variables(mut self, variables: &[(OsString, OsString)]) -> Result<Self> {
+        fn one_of<T: ValueEnum>(name: &str, value: &str) -> Result<T> {
+            T::from_str(value, false).map_err(|_| {
                 let known = T::value_variants().iter().filter_map(T::to_possible_value);
                 let known = Vec::from_iter(known.map(|it| it.get_name().to_owned())).join(", ");
-                T::from_str(&value, false)
-                    .map_err(|_| anyhow!("{name} is `{value}`, but must be one of {known}"))
-            };
-            variable(name).map(parse).transpose()
+                anyhow!("{name} is `{value}`, but must be one of {known}")
+            })
         }
 
-        fn variable(name: &str) -> Option<String> {
-            std::env::var(name).ok().filter(|value| !value.is_empty())
+        for (name, value) in variables {
+            let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
+            match name {
+                // Unlike the other variables, an empty `BELAY_VERIFY` counts: it turns the check off.
+                "BELAY_VERIFY" => self.verify = Some(value.to_owned()),
+                _ if value.is_empty() => {}
+                "BELAY_MODE" => {
+                    self.mode = Some(one_of(name, value)?);
+                    self.plan.take_if(|plans| *plans);
+                }
+                "BELAY_APPROVAL" => self.approval = Some(one_of(name, value)?),
+                "BELAY_WITH" => self.with = Some(value.to_owned()),
+                _ => {}
+            }
         }
-
-        if let Some(mode) = choice("BELAY_MODE")? {
-            self.mode = Some(mode);
-            self.plan.take_if(|plans| *plans);
-        }
-        self.approval = choice("BELAY_APPROVAL")?.or(self.approval);
-        // Unlike the other variables, an empty `BELAY_VERIFY` counts: it turns verification off.
-        self.verify = std::env::var("BELAY_VERIFY").ok().or(self.verify);
-        self.with = variable("BELAY_WITH").or(self.with);
         Ok(self)
     }
 

@@ -1,4 +1,26 @@
 //! The front ends: everything that shows a conversation to a user or to another program.
+//!
+//! | Folder | Front ends |
+//! |---|---|
+//! | [`tui`] | The workspace, on the full screen |
+//! | [`lines`] | Plain mode, and headless runs with or without `--json` |
+//! | [`acp`] | Editors, through the Agent Client Protocol |
+//!
+//! Each is given a `protocol::Client` and a `history::reader::Reader`, and can reach the agent in no
+//! other way. `tests/layers.rs` lists what this module may import.
 
-pub mod acp;
+pub(crate) mod acp;
+mod agent_view;
+pub(crate) mod lines;
+mod slash;
+mod templates;
 pub mod tui;
+
+pub use self::templates::Templates;
+
+/// How an interactive front end was left.
+pub struct Closing {
+    /// The conversation that was open, if anything was said in it.
+    pub conversation: Option<String>,
+    pub exit_code: u8,
+}

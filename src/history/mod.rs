@@ -2,4 +2,5 @@
 
 pub mod conversation;
 pub mod journal;
+pub mod reader;
 pub mod rewind;

@@ -1,6 +1,6 @@
 //! The HTTP client that everything shares, so that proxies and certificates work alike everywhere.
 
-pub mod browser;
+pub(crate) mod browser;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -13,17 +13,21 @@ use tokio::task::yield_now;
 const LONG: usize = 64 << 10;
 /// Chunks that follow each other more closely are a flood.
 const FLOOD_GAP: Duration = Duration::from_millis(3);
+/// How long a flood is left to gather between two batches.
 const GATHER: Duration = Duration::from_millis(15);
 /// A batch of this size means that the reader is behind, and has no time to lose.
 const FULL: usize = 64 << 10;
 
+/// A response's body, read in batches of chunks.
 pub struct Body {
     rest: Rest,
+    /// The bytes that have been returned so far.
     pub received: usize,
     last_batch: Instant,
     is_flooding: bool,
 }
 
+/// What follows the bytes that have been read.
 #[derive(Default)]
 enum Rest {
     Open(Response),
@@ -45,7 +49,7 @@ impl Body {
         Self { rest, received: 0, last_batch: Instant::now(), is_flooding: false }
     }
 
-    /// `None` at the end. Dropping the future closes the body.
+    /// Returns the next batch, or `None` at the end. Dropping the future closes the body.
     pub async fn next(&mut self) -> reqwest::Result<Option<Vec<u8>>> {
         let mut response = match mem::take(&mut self.rest) {
             Rest::Open(response) => response,
@@ -53,13 +57,12 @@ impl Body {
             Rest::Ended => return Ok(None),
         };
         if self.is_flooding {
-            // The thread is the agent's own. Were it parked instead, each packet would wake it.
-            std::thread::sleep(GATHER);
+            tokio::time::sleep(GATHER).await;
         }
         let Some(first) = response.chunk().await? else { return Ok(None) };
         let mut batch = Batch { bytes: first.into(), chunks: 1, rest: Rest::Open(response) };
         if self.received > LONG {
-            // As a task of its own, so that each chunk does not poll the whole turn.
+            // The batch is filled in a task of its own, so that each chunk does not poll the whole turn.
             batch = tokio::spawn(batch.filled()).await.unwrap_or_default();
             let took = mem::replace(&mut self.last_batch, Instant::now()).elapsed();
             self.is_flooding = took < FLOOD_GAP * batch.chunks && batch.bytes.len() < FULL;
@@ -71,7 +74,7 @@ impl Body {
 }
 
 impl Batch {
-    /// With the chunks that have already arrived. It waits for no others.
+    /// Adds the chunks that have already arrived, and waits for no others.
     async fn filled(mut self) -> Self {
         while self.bytes.len() < FULL
             && let Rest::Open(response) = &mut self.rest

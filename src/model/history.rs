@@ -18,7 +18,7 @@ use std::sync::Arc;
 use serde_json::json;
 use sha1::{Digest, Sha1};
 
-use crate::protocol::{Image, Message, Reply, ToolCall, ToolResult};
+use crate::protocol::{Image, Message, Reply, Source, ToolCall, ToolResult};
 use crate::util::text;
 
 /// The output given for a call that has no result.
@@ -41,6 +41,8 @@ pub struct UserTurn {
     pub answers: Vec<Answer>,
     /// The user's messages since that reply. None is blank.
     pub texts: Vec<String>,
+    /// The positions in `texts` of those that the user wrote, and not Belay.
+    pub requests: Vec<usize>,
     pub images: Vec<Image>,
 }
 
@@ -76,14 +78,18 @@ pub fn repair(messages: &[Arc<Message>], accepts_id: impl Fn(&str) -> bool) -> V
     let mut awaited: Vec<Option<&str>> = Vec::new();
     for message in messages {
         match &**message {
-            Message::User { text, images } => {
-                said.texts.extend(Some(text).filter(|text| !text.trim().is_empty()).cloned());
+            Message::User { source, text, images } => {
+                if !text.trim().is_empty() {
+                    said.requests.extend((*source == Source::User).then_some(said.texts.len()));
+                    said.texts.push(text.clone());
+                }
                 said.images.extend_from_slice(images);
             }
             Message::Tool(result) => {
                 if let Some(at) = awaited.iter().position(|&id| id == Some(&result.id)) {
                     awaited[at] = None;
-                    (said.answers[at].ok, said.answers[at].output) = (result.ok, output(result));
+                    (said.answers[at].ok, said.answers[at].output) =
+                        (result.is_ok(), output(result));
                 }
             }
             Message::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {

@@ -42,15 +42,16 @@ use futures::channel::mpsc;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, SinkExt, StreamExt};
 
-pub use self::catalogue::{Price, default_model};
-pub use self::images::{SourceImage, generate_image};
+pub(crate) use self::catalogue::Price;
+pub use self::catalogue::default_model;
+pub(crate) use self::images::{SourceImage, generate_image};
 use self::mock::Script;
-pub use self::pkce::SignIn;
+pub(crate) use self::pkce::SignIn;
 pub use self::providers::Providers;
 use self::remote::Remote;
-pub use self::routing::{in_role, route};
-pub use self::wire::ollama::{PullProgress, pull};
-pub use self::wire::search::{Findings, SearchHit, SearchRequest};
+pub(crate) use self::routing::{in_role, route};
+pub use self::wire::ollama::pull;
+pub(crate) use self::wire::search::{Findings, SearchHit, SearchRequest};
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message, Reply, ToolSpec, Usage};
 use crate::util::text;
@@ -334,25 +335,6 @@ impl Collected {
         let cut =
             || Failure::permanent(FailureKind::OutputLimit, "The model did not finish its draft.");
         Some(self.any_text()?).filter(|_| is_whole).ok_or_else(cut)
-    }
-}
-
-/// A count of tokens as people say it: "812", "3.4k", "128k", "1.2M".
-pub fn tokens(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        1000..100_000 => format!("{:.1}k", count as f64 / 1e3).replace(".0", ""),
-        100_000..1_000_000 => format!("{}k", count / 1000),
-        _ => format!("{:.1}M", count as f64 / 1e6).replace(".0", ""),
-    }
-}
-
-/// A cost as people say it. Neither an unknown nor a small one reads as zero.
-pub fn dollars(cost: Option<f64>) -> String {
-    match cost {
-        None => "unknown".to_owned(),
-        Some(cost) if cost > 0.0 && cost < 0.01 => format!("${:.4}", cost.max(0.0001)),
-        Some(cost) => format!("${cost:.2}"),
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::RULES;
 use super::history::{Turn, UserTurn};
 use super::wire::Prompt;
-use crate::protocol::{Message, Reply, ToolSpec};
+use crate::protocol::{Reply, ToolSpec};
 use crate::util::json::Lenient;
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/tools.md");
@@ -86,9 +86,11 @@ fn flatten(turns: &mut [Turn], answers_in_json: bool) {
             Turn::User(said) => {
                 // A weak model heeds the end of a turn most, so the request moves behind its files.
                 if answers_in_json {
-                    let requests: Vec<_> =
-                        said.texts.extract_if(.., |text| is_request(text)).collect();
-                    said.texts.extend(requests.iter().map(|request| format!("Request: {request}")));
+                    // Each request that is moved to the end shifts the later ones down by one.
+                    for (moved, at) in mem::take(&mut said.requests).into_iter().enumerate() {
+                        let request = said.texts.remove(at - moved);
+                        said.texts.push(format!("Request: {request}"));
+                    }
                 }
                 let results = said.answers.drain(..).map(|answer| {
                     let outcome = if answer.ok { "Result" } else { "Error" };
@@ -113,13 +115,6 @@ fn flatten(turns: &mut [Turn], answers_in_json: bool) {
             }
         }
     }
-}
-
-/// Whether the user wrote this, and not Belay.
-fn is_request(text: &str) -> bool {
-    let heading = text.lines().next().unwrap_or_default();
-    let is_file = heading.starts_with(Message::MENTIONED) && heading.ends_with(':');
-    !(is_file || text.starts_with(Message::ATTACHED) || text.starts_with(Message::NOTE))
 }
 
 /// Returns a tool's entry in the system prompt.

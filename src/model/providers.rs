@@ -14,11 +14,12 @@ use crate::protocol::ModelOption;
 /// How long one provider may hold up the list of all.
 const LIST_TIMEOUT: Duration = Duration::from_secs(8);
 
+/// Turns the names that users give models into endpoints, going by the settings and this run's flags.
 #[derive(Debug, Clone)]
 pub struct Providers {
     pub settings: Settings,
     pub folders: Folders,
-    /// What this run was started with.
+    /// The provider and model that flags and variables chose for this run.
     pub choice: ModelChoice,
 }
 
@@ -49,7 +50,7 @@ impl Providers {
         let Self { settings, folders, choice: _ } = self;
         let usual = settings.chosen_provider(&self.choice);
         let names_server = given.provider.is_some() || given.base_url.is_some();
-        // A script is no model that could be told too much.
+        // A scripted model sends nothing anywhere, so a resumed conversation may use another script.
         let is_script = usual == Some(ProviderKind::Mock.name()) && usual == Some(&stored.profile);
         if stored.profile.is_empty()
             || is_script
@@ -126,7 +127,7 @@ impl Providers {
         };
         let mut options: Vec<_> = Role::ALL.into_iter().filter_map(role).collect();
         let mut problems = Vec::new();
-        for (profile, listed) in self.lists(current).await {
+        for (profile, listed) in self.lists(Some(current)).await {
             let is_here = profile == here.profile;
             let models = listed.unwrap_or_else(|error| {
                 problems.push(format!("`{profile}` lists no models: {error:#}"));
@@ -136,7 +137,7 @@ impl Providers {
             });
             options.extend(models.into_iter().map(|ModelInfo { id, window }| {
                 let in_use = (is_here && id == here.model).then(|| "in use".to_owned());
-                let window = window.map(|window| format!("{} tokens", super::tokens(window)));
+                let window = window.map(|window| format!("{} tokens", crate::util::tokens(window)));
                 let is_plain = is_here && self.settings.profile(&id).is_err();
                 ModelOption {
                     name: if is_plain { id } else { format!("{id}@{profile}") },
@@ -147,16 +148,15 @@ impl Providers {
         (options, problems)
     }
 
-    /// Asks the provider in use and every profile, all at once, for their models.
-    pub async fn lists(&self, current: &Model) -> Vec<(String, Result<Vec<ModelInfo>>)> {
-        let here = &current.endpoint().profile;
-        let others = self.settings.providers.keys().filter(|&name| name != here);
+    /// Asks the provider of `current` and every profile, all at once, for their models.
+    pub async fn lists(&self, current: Option<&Model>) -> Vec<(String, Result<Vec<ModelInfo>>)> {
+        let here = current.map(|model| &model.endpoint().profile);
+        let others = self.settings.providers.keys().filter(|&name| Some(name) != here);
         let open =
             |name: &String| (name.clone(), self.endpoint(name).and_then(|e| Ok(Model::new(e)?)));
+        let in_use = here.cloned().zip(current.cloned().map(Ok));
         let mut asked = Vec::new();
-        for (name, model) in
-            [(here.clone(), Ok(current.clone()))].into_iter().chain(others.map(open))
-        {
+        for (name, model) in in_use.into_iter().chain(others.map(open)) {
             asked.push(async { (name, list(model).await) });
         }
         futures::future::join_all(asked).await

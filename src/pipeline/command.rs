@@ -1,141 +1,178 @@
 //! A command's way through the pipeline, from the gate to its outcome.
 
+use std::sync::Arc;
+
+use super::authorizer::{Authorizer, ReviewText};
+use super::confined::ConfinedRun;
 use super::gate::{self, Decision, Intent};
-use super::{CallContext, Pipeline, Recording, Stopped, failure, refusal, with_remarks};
+use super::markers::MarkerGuard;
+use super::recorder::Recording;
+use super::{
+    CallContext, HookRunner, NotRun, Recorder, User, execute, failure, redact_and_cut, refusal,
+    with_remarks,
+};
 use crate::history::journal::Origin;
-use crate::process::Launch;
+use crate::process::{Jobs, Launch};
+use crate::project::Project;
 use crate::protocol::{Approval, Check, Event, Proposal};
 use crate::tools::{Outcome, ShellCommand};
 use crate::util::blocking;
 
-impl Pipeline {
-    /// Runs the user's check. The error is the outcome of one that did not get to run.
-    pub async fn check(&self, command: ShellCommand, origin: Origin) -> Result<Outcome, Stopped> {
-        let occasion = CallContext { id: "check", origin: &origin, call: None };
-        Ok(self.fit_to_show(self.command(command, occasion).await?))
+/// Runs the commands that a model asks for, and the user's check.
+#[derive(Debug, Clone)]
+pub struct CommandRunner {
+    pub(super) project: Arc<Project>,
+    pub(super) jobs: Jobs,
+    pub(super) user: User,
+    pub(super) authorizer: Authorizer,
+    pub(super) hooks: HookRunner,
+    pub(super) recorder: Recorder,
+    pub(super) markers: MarkerGuard,
+}
+
+impl CommandRunner {
+    /// Runs the check. It passes the gate like any command, but no hooks run for it.
+    pub async fn check(&self, command: ShellCommand, origin: Origin) -> Result<Outcome, NotRun> {
+        let cx = CallContext { id: None, origin: &origin, hooked: None };
+        Ok(redact_and_cut(self.authorize_and_run(command, cx).await?, self.jobs.redactor()))
     }
 
-    pub(super) async fn command(
+    pub(super) async fn authorize_and_run(
         &self,
         mut command: ShellCommand,
-        occasion: CallContext<'_>,
-    ) -> Result<Outcome, Stopped> {
-        let is_check = occasion.call.is_none();
-        let title = if is_check { "Run the check" } else { "Run a command" };
-        let caution = self.command_caution(&command.line).await?;
-        let proposal = self.proposal(&command);
-        let consent = self
-            .gate(&Intent::Command(&command.line), occasion.id, title, proposal, caution)
-            .await?;
+        cx: CallContext<'_>,
+    ) -> Result<Outcome, NotRun> {
+        let is_check = cx.id.is_none();
+        let review = ReviewText {
+            call: cx.id,
+            title: if is_check { "Run the check" } else { "Run a command" },
+            caution: self.caution(&command.line, &self.authorizer).await?,
+            proposal: self.proposal(&command.line),
+        };
+        let consent = self.authorizer.authorize(&Intent::Command(&command.line), review).await?;
         let mut remark = self.amend(&mut command, consent.amended.as_deref()).await?;
-        self.before_tool(occasion, remark.is_some().then_some(&command.line)).await?;
+        self.hooks.before_tool(cx, remark.is_some().then_some(&command.line)).await?;
         if is_check {
-            self.link.emit(Event::Check(Check::Running)).await;
+            self.user.events.emit(Event::Check(Check::Running)).await;
         }
 
-        // The signs of the sandbox are looked for in the output as it came.
+        // The digest comes last, because signs of the sandbox are looked for in the raw output.
         let digest = std::mem::replace(&mut command.digest, std::convert::identity);
-        let confined = consent.confined || self.must_confine().await;
-        let mut outcome = match self.permissions.sandbox.as_ref().filter(|_| confined) {
+        let confined = consent.confined || self.authorizer.must_confine().await;
+        let mut outcome = match self.authorizer.permissions().sandbox.as_ref().filter(|_| confined)
+        {
             Some(sandbox) => {
-                let (outcome, note) = self.run_confined(sandbox, &mut command, occasion).await?;
+                let (outcome, note) =
+                    ConfinedRun { runner: self, sandbox, command, cx }.run().await?;
                 remark = remark.into_iter().chain(note).reduce(|all, next| all + "\n" + &next);
                 outcome
             }
-            None => self.run(&command, false, occasion).await?,
+            None => self.run(&command, false, cx).await?,
         };
         let changes = std::mem::take(&mut outcome.changes);
         Ok(with_remarks(Outcome { changes, ..digest(outcome) }, remark, consent.comment))
     }
 
-    /// What the review of a command says of rewind. The gate needs that to be up to date, if the
-    /// command destroys something or will be reviewed anyway.
-    pub(super) async fn command_caution(&self, line: &str) -> Result<Option<String>, Stopped> {
-        let is_first = !self.coverage.initialized();
-        if let Some(caution) = self.coverage_caution().await? {
+    /// What the review of a command should say about files that rewind cannot bring back.
+    ///
+    /// The list of those files is from the last snapshot. A new one is slow, so it is taken only if
+    /// `authorizer` would ask anyway, or the command destroys something.
+    pub(super) async fn caution(
+        &self,
+        line: &str,
+        authorizer: &Authorizer,
+    ) -> Result<Option<String>, NotRun> {
+        let (recorder, approvals) = (&self.recorder, &self.user.approvals);
+        let may_be_stale = recorder.has_first_snapshot();
+        if let Some(caution) = recorder.coverage_caution().await? {
             return Ok(Some(caution));
         }
-        if self.link.approval() != Approval::Yolo && !is_first {
-            let is_reviewed = match self.decide(&Intent::Command(line)).await {
-                Decision::Ask { kind, .. } => !self.link.accepts_all(&kind),
+        if approvals.approval() != Approval::Yolo && may_be_stale {
+            let is_reviewed = match authorizer.decide(&Intent::Command(line)).await {
+                Decision::Ask { kind, .. } => !approvals.accepts_all(&kind),
                 decision => matches!(decision, Decision::AlwaysAsk(_)),
             };
-            if is_reviewed || self.effects(line, self.project.cwd()).destroys_something() {
-                self.refresh_uncovered().await;
+            if is_reviewed || recorder.effects(line, self.project.cwd()).destroys_something() {
+                recorder.refresh_uncovered().await;
             }
         }
-        Ok(self.describe_uncovered(&self.journal.uncovered()))
+        Ok(recorder.describe_uncovered(&recorder.journal().uncovered()))
     }
 
-    pub(super) fn proposal(&self, command: &ShellCommand) -> Proposal {
+    pub(super) fn proposal(&self, line: &str) -> Proposal {
         let folder = self.project.cwd().display().to_string();
-        Proposal::Command { command: command.line.clone(), folder }
+        Proposal::Command { command: line.to_owned(), folder }
     }
 
-    /// Takes the user's edit if the guard and the deny rules pass it, and says so for the model.
+    /// Puts the user's edit in place of `command`, unless the gate refuses it. Returns a remark for
+    /// the model if the command has changed.
     pub(super) async fn amend(
         &self,
         command: &mut ShellCommand,
         amended: Option<&[u8]>,
-    ) -> Result<Option<String>, Stopped> {
+    ) -> Result<Option<String>, NotRun> {
         let line = amended.map(|line| String::from_utf8_lossy(line).trim().to_owned());
         let Some(line) = line.filter(|line| *line != command.line) else { return Ok(None) };
         command.line = ShellCommand::new(line, None).map_err(failure)?.line;
-        let line = &command.line;
-        match self.decide(&Intent::Command(line)).await {
+        self.check_amended(&command.line).await.map(Some)
+    }
+
+    /// Checks the user's own version of a command against the guard and the deny rules. Returns the
+    /// remark that tells the model of it.
+    pub(super) async fn check_amended(&self, line: &str) -> Result<String, NotRun> {
+        match self.authorizer.decide(&Intent::Command(line)).await {
             Decision::Refuse(why) => {
                 Err(refusal(&format!("the user changed it to `{line}`, but {why}")))
             }
-            _ => Ok(Some(format!("The user changed the command. What was really run: {line}"))),
+            _ => Ok(format!("The user changed the command. What was really run: {line}")),
         }
     }
 
-    pub(super) async fn must_confine(&self) -> bool {
-        match &self.permissions.sandbox {
-            Some(sandbox) if self.permissions.confines_all => sandbox.probe().await.is_ok(),
-            _ => false,
-        }
-    }
-
+    /// Runs a command that has been authorized, as one step.
     pub(super) async fn run(
         &self,
         command: &ShellCommand,
         confined: bool,
-        occasion: CallContext<'_>,
-    ) -> Result<Outcome, Stopped> {
+        cx: CallContext<'_>,
+    ) -> Result<Outcome, NotRun> {
         let words = gate::simple_call(&command.line).unwrap_or_default();
         let (line, folder) = (&command.line, self.project.cwd());
-        let tracker = self.track(line, folder);
+        let tracker = self.recorder.track(line, folder);
         let launch = Launch::call(line, &words, folder, self.jobs.environment());
         let mut launch = Launch { meter: Some(tracker.meter.clone()), ..launch };
-        let mut unconfinable = None;
-        // This runs within the step, whose snapshot knows what rewind does not cover.
+        let sandbox = self.authorizer.permissions().sandbox.clone().filter(|_| confined);
+        let mut could_not_confine = false;
+        // This runs inside the step, whose snapshot has just found what rewind does not cover.
         let run = async {
-            let mut uncovered = self.journal.uncovered();
-            if let Some(sandbox) = self.permissions.sandbox.clone().filter(|_| confined) {
+            if let Some(sandbox) = sandbox {
+                let uncovered = self.recorder.journal().uncovered();
                 let paths = Vec::from_iter(uncovered.into_iter().map(|it| it.path));
-                match blocking(move || sandbox.confine(launch, &paths)).await {
-                    Ok(confined) => launch = confined,
-                    Err(error) => return Ok(Outcome::error(unconfinable.insert(error))),
-                }
-            } else if self.link.approval() == Approval::Yolo {
-                let effects = self.effects(line, folder);
-                if effects.destroys_history() {
-                    self.link.notice(format!("{}.", gate::DESTROYS_HISTORY)).await;
-                }
-                uncovered.retain(|file| effects.destroys(file));
-                if let Some(caution) = self.describe_uncovered(&uncovered) {
-                    self.link.notice(format!("{caution}, which this command may destroy.")).await;
-                }
+                let confining = blocking(move || sandbox.confine(launch, &paths));
+                launch = confining.await.inspect_err(|_| could_not_confine = true)?;
+            } else if self.user.approvals.approval() == Approval::Yolo {
+                self.warn_of_losses(line).await;
             }
-            command.run(occasion.id, launch, &self.jobs, &self.link).await
+            execute(command, cx.id, launch, &self.jobs, &self.user).await
         };
-        let since = self.services.redactor.has_redacted().then(|| self.journal.mark().ok());
+        let watched = self.markers.watch().await;
         let mut outcome =
-            self.journaled(occasion.origin.clone(), Recording::Command(tracker), run).await;
-        if let Some(since) = since.flatten() {
-            self.restore_secrets(&mut outcome, since, occasion.origin).await;
+            self.recorder.record(cx.origin.clone(), Recording::Command(tracker), run).await;
+        if let Some(since) = watched {
+            self.markers.restore_secrets(&mut outcome, since, cx.origin).await;
         }
-        if unconfinable.is_some() { Err(outcome.into()) } else { Ok(outcome) }
+        if could_not_confine { Err(outcome.into()) } else { Ok(outcome) }
+    }
+
+    /// Says what an unreviewed command may destroy for good.
+    async fn warn_of_losses(&self, line: &str) {
+        let effects = self.recorder.effects(line, self.project.cwd());
+        if effects.destroys_history() {
+            self.user.events.notice(format!("{}.", gate::DESTROYS_HISTORY)).await;
+        }
+        let mut uncovered = self.recorder.journal().uncovered();
+        uncovered.retain(|file| effects.destroys(file));
+        if let Some(caution) = self.recorder.describe_uncovered(&uncovered) {
+            self.user.events.notice(format!("{caution}, which this command may destroy.")).await;
+        }
     }
 }

@@ -1,118 +1,157 @@
-//! The one way from a call to its result: prepare, gate, hook, snapshot, recheck, run, snapshot, hook.
+//! The one way from a tool call to its result.
+//!
+//! ```text
+//! prepare ─▶ gate ─▶ review ─▶ pre-tool hooks ─▶ snapshot ─▶ run ─▶ snapshot ─▶ post-tool hooks
+//! ```
+//!
+//! A tool only *prepares* an [`Action`]: a value that says exactly what would happen. The [`gate`]
+//! judges that value, the user may review it, and the same value is then carried out. [`Pipeline`]
+//! takes a call through the stages, each of which is a type of its own:
+//!
+//! | Type | Job |
+//! |---|---|
+//! | `Authorizer` | Asks the gate, and the user if the gate says so |
+//! | [`HookRunner`] | Runs the user's hooks |
+//! | [`Recorder`] | Takes the snapshots around an action, so that it can be rewound |
+//! | [`CommandRunner`] | Runs a command, in the sandbox or outside it |
+//! | `MarkerGuard` | Keeps `[redacted]` from being written over a real secret |
+//! | [`ExternalGate`] | Applies all of these to the requests of another agent |
 
+mod authorizer;
 mod background;
-mod blocked;
 mod command;
-mod consent;
+mod confined;
+mod execute;
 mod external;
 pub mod gate;
 mod hooks;
-pub mod link;
-mod recording;
-mod requested;
-mod secrets;
-mod trial;
+mod markers;
+mod recorder;
+mod user;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
-use parking_lot::Mutex;
-use tokio::sync::OnceCell;
-
-pub use self::background::{Background, Tracker};
-pub use self::external::Passed;
+pub use self::authorizer::Permissions;
+use self::authorizer::{Authorizer, ReviewText};
+pub(crate) use self::command::CommandRunner;
+pub(crate) use self::execute::{control_process, execute};
+pub use self::external::Edit;
+pub(crate) use self::external::{Approved, ExternalGate, RequestedAction};
 use self::gate::Intent;
-use self::link::{Link, Unanswered};
-use self::recording::Recording;
-pub use self::recording::Turn;
-pub use self::requested::{Edit, RequestedAction};
-use crate::config::{Grants, Hook, Rules};
-use crate::history::journal::{Coverage, Journal, Origin};
-use crate::process::Jobs;
-use crate::process::sandbox::Sandbox;
+pub(crate) use self::hooks::HookRunner;
+use self::markers::MarkerGuard;
+use self::recorder::Recording;
+pub(crate) use self::recorder::{CurrentTurn, Recorder};
+pub use self::user::User;
+pub(crate) use self::user::{EventSink, Interrupts, Ruling, Unanswered};
+use crate::history::journal::{Journal, Origin};
 use crate::project::Project;
-use crate::protocol::{Answer, Approval, Event, FileWrite, Proposal, Question, ToolCall};
-use crate::secrets::Redact;
-use crate::tools::change::{Change, Write};
-use crate::tools::{Action, Context, Outcome, Registry, Request, Services, Work};
+use crate::protocol::{Answer, Approval, Event, Proposal, Question, ToolCall, ToolStatus};
+use crate::secrets::{Redact, Redactor};
+use crate::tools::{Action, Change, Context, Outcome, Registry, Request, Services, Work};
 use crate::util::{blocking, text};
 
 /// No result is larger, whatever its tool does.
 const MAX_OUTPUT: usize = 128 << 10;
-/// In a rejection, what comes before the user's own words.
-pub const THEIR_REASON: &str = "Their reason:";
 
+/// Takes the calls of Belay's own model from their arguments to their outcome.
 #[derive(Debug, Clone)]
 pub struct Pipeline {
-    pub registry: Registry,
-    pub project: Arc<Project>,
-    pub journal: Journal,
-    pub jobs: Jobs,
-    pub services: Services,
-    pub permissions: Permissions,
-    pub link: Link,
-    /// What the first snapshot found that rewind can cover.
-    pub coverage: Arc<OnceCell<Coverage>>,
-    pub background: Background,
-    /// The conversation's latest turn, once it has one.
-    pub turn: Arc<Mutex<Option<Turn>>>,
+    registry: Registry,
+    user: User,
+    authorizer: Authorizer,
+    markers: MarkerGuard,
+    pub recorder: Recorder,
+    pub hooks: HookRunner,
+    pub commands: CommandRunner,
 }
 
-/// What stands between a call and its running.
-#[derive(Debug, Clone, Default)]
-pub struct Permissions {
-    /// A rule that is saved in a review joins these.
-    pub rules: Arc<Mutex<Rules>>,
-    /// Where such a rule is kept for later runs.
-    pub grants: Option<Grants>,
-    pub hooks: Vec<Hook>,
-    pub permission_files: Vec<PathBuf>,
-    pub sandbox: Option<Sandbox>,
-    /// Whether every command runs in the sandbox, and not just those that `trusted` lets through.
-    pub confines_all: bool,
-}
-
-/// What an action is carried out for.
+/// Says for which call, and as part of which turn, an action is carried out.
 #[derive(Clone, Copy)]
 struct CallContext<'a> {
-    /// Ties events to it.
-    id: &'a str,
+    /// The id by which front ends know the call. `None` for the check, which no model asked for.
+    id: Option<&'a str>,
     origin: &'a Origin,
-    /// `None` for the check, which no model asked for.
-    call: Option<&'a ToolCall>,
+    /// The call as hooks are shown it. `None` if no hook is to run.
+    hooked: Option<&'a ToolCall>,
 }
 
-/// The outcome of a call that did not get to run.
-type Stopped = Box<Outcome>;
+/// The outcome of a call that did not get to run. The box keeps `Result`s small.
+pub type NotRun = Box<Outcome>;
 
 impl Pipeline {
-    /// Always gives an outcome: whatever goes wrong is the model's to know.
+    pub fn new(registry: Registry, journal: Journal, permissions: Permissions, user: User) -> Self {
+        let recorder = Recorder::new(journal, &registry.env().services, user.clone());
+        Self::with_recorder(registry, recorder, permissions, user)
+    }
+
+    /// The same pipeline for another `user`. File changes still go to the original user.
+    pub fn for_user(&self, user: User) -> Self {
+        let permissions = self.authorizer.permissions().clone();
+        Self::with_recorder(self.registry.clone(), self.recorder.clone(), permissions, user)
+    }
+
+    fn with_recorder(
+        registry: Registry,
+        recorder: Recorder,
+        permissions: Permissions,
+        user: User,
+    ) -> Self {
+        let services = &registry.env().services;
+        let hooks =
+            HookRunner::new(permissions.hooks.clone(), services, recorder.clone(), user.clone());
+        let authorizer =
+            Authorizer::new(permissions, services, recorder.journal().clone(), user.clone());
+        let markers = MarkerGuard::new(services, recorder.clone(), user.events.clone());
+        let commands = CommandRunner {
+            project: services.project.clone(),
+            jobs: services.jobs.clone(),
+            user: user.clone(),
+            authorizer: authorizer.clone(),
+            hooks: hooks.clone(),
+            recorder: recorder.clone(),
+            markers: markers.clone(),
+        };
+        Self { registry, user, authorizer, markers, recorder, hooks, commands }
+    }
+
+    /// The gate for the requests of another agent.
+    pub fn external(&self) -> ExternalGate {
+        ExternalGate::new(self.commands.clone())
+    }
+
+    /// Runs one call. This always returns an outcome, since the model should know whatever goes wrong.
     pub async fn call(&self, call: &ToolCall, context: Context, origin: Origin) -> Outcome {
+        let redactor = &self.services().redactor;
         let action = match self.prepare(call, context).await {
             Ok(action) => action,
-            Err(stopped) => return self.fit_to_show(*stopped),
+            Err(not_run) => return redact_and_cut(*not_run, redactor),
         };
-        let meant = match &action {
+        // Hooks see a server's tool under its own name, even if it was reached through `call_tool`.
+        let hooked = match &action {
             Action::Request(Request { server: Some(server), .. }) => &server.call.clone(),
             _ => call,
         };
-        let occasion = CallContext { id: &call.id, origin: &origin, call: Some(meant) };
-        match self.perform(action, occasion).await {
-            Ok(outcome) => self.after_tool(meant, self.fit_to_show(outcome), &origin).await,
-            Err(stopped) => self.fit_to_show(*stopped),
+        let cx = CallContext { id: Some(&call.id), origin: &origin, hooked: Some(hooked) };
+        match self.perform(&call.id, action, cx).await {
+            Ok(outcome) => {
+                self.hooks.after_tool(hooked, redact_and_cut(outcome, redactor), &origin).await
+            }
+            Err(not_run) => redact_and_cut(*not_run, redactor),
         }
     }
 
-    /// The output is redacted before it is cut, as half of a secret would not be recognised.
-    fn fit_to_show(&self, mut outcome: Outcome) -> Outcome {
-        outcome.output.redact(&self.services.redactor);
-        outcome.within(MAX_OUTPUT, "Ask for less")
+    fn services(&self) -> &Services {
+        &self.registry.env().services
     }
 
-    async fn prepare(&self, call: &ToolCall, context: Context) -> Result<Action, Stopped> {
+    fn project(&self) -> &Arc<Project> {
+        &self.services().project
+    }
+
+    async fn prepare(&self, call: &ToolCall, context: Context) -> Result<Action, NotRun> {
         let tool = self.registry.find(&call.name).map_err(failure)?;
-        if let Some(reason) = gate::refusal_in(self.link.mode()).filter(|_| tool.writes) {
+        if let Some(reason) = gate::refusal_in(self.user.approvals.mode()).filter(|_| tool.writes) {
             return Err(refusal(&reason));
         }
         let (call, cancel) = (call.clone(), context.cancel.clone());
@@ -124,50 +163,58 @@ impl Pipeline {
         }
     }
 
-    /// Any call may start one, and it runs the project's build scripts unasked.
+    /// Any call may start a language server, and one of those runs the project's build scripts
+    /// without a review. So servers are confined whenever unreviewed commands would be.
     async fn confine_language_servers(&self) {
-        let Permissions { sandbox, confines_all, .. } = &self.permissions;
-        let wanted = *confines_all || self.link.approval() == Approval::Trusted;
-        let sandbox = match sandbox.as_ref().filter(|_| wanted && self.services.trusted) {
-            // A sandbox that has failed its probe starts nothing.
-            Some(sandbox) if sandbox.probe().await.is_ok() || *confines_all => {
-                Some(sandbox.clone())
-            }
+        let Permissions { sandbox, sandbox_all, .. } = self.authorizer.permissions();
+        let wanted = *sandbox_all || self.user.approvals.approval() == Approval::Trusted;
+        let sandbox = match sandbox.as_ref().filter(|_| wanted && self.services().trusted) {
+            // With `sandbox_all` and a broken sandbox, no server starts at all.
+            Some(sandbox) if sandbox.probe().await.is_ok() || *sandbox_all => Some(sandbox.clone()),
             _ => None,
         };
-        self.services.servers.confine(sandbox);
+        self.services().servers.confine(sandbox);
     }
 
-    /// Takes a prepared action through the gate and carries it out.
-    async fn perform(&self, action: Action, occasion: CallContext<'_>) -> Result<Outcome, Stopped> {
-        self.check_markers(&action)?;
-        let unvetoed = self.before_tool(occasion, None);
+    /// Takes the prepared action of the call `id` through the gate, and carries it out.
+    async fn perform(
+        &self,
+        id: &str,
+        action: Action,
+        cx: CallContext<'_>,
+    ) -> Result<Outcome, NotRun> {
+        self.markers.check(&action)?;
+        let unvetoed = self.hooks.before_tool(cx, None);
         match action {
             Action::Done(outcome) => unvetoed.await.map(|()| outcome),
             Action::Ask { question, options } => {
                 unvetoed.await?;
-                Ok(self.ask(occasion.id.to_owned(), question, options).await)
+                Ok(self.ask(id.to_owned(), question, options).await)
             }
             Action::Later(work) => {
                 unvetoed.await?;
                 let outcome = self.until_stopped(work).await;
-                self.refresh_secrets().await;
+                self.services().redactor.refresh_async().await;
                 Ok(outcome)
             }
-            Action::Request(request) => self.request(request, occasion).await,
-            Action::Change(change) => self.change(change, occasion).await,
-            Action::Command(command) => self.command(command, occasion).await,
+            Action::Request(request) => self.request(request, cx).await,
+            Action::Change(change) => self.change(change, cx).await,
+            Action::Command(command) => self.commands.authorize_and_run(command, cx).await,
         }
     }
 
     async fn ask(&self, call: String, text: String, options: Vec<String>) -> Outcome {
-        match self.link.ask(|id| Event::Question(Question { id, call, text, options })).await {
+        let question = |id| Event::Question(Question { id, call, text, options });
+        match self.user.approvals.ask(question).await {
             Ok(Answer::Text(answer)) => {
                 Outcome::ok(format!("The user answered: {answer}"), text::one_line(&answer, 40))
             }
-            Ok(_) => Outcome::failed("The user chose not to answer.", "no answer"),
+            Ok(_) => {
+                Outcome::new(ToolStatus::Rejected, "The user chose not to answer.", "no answer")
+            }
             Err(Unanswered::Cancelled) => Outcome::interrupted(),
-            Err(Unanswered::Unattended) => Outcome::failed(
+            Err(Unanswered::Unattended) => Outcome::new(
+                ToolStatus::Unattended,
                 "Nobody is here to answer. Choose what is most sensible, and say what you assumed.",
                 "nobody to ask",
             ),
@@ -175,113 +222,77 @@ impl Pipeline {
     }
 
     async fn until_stopped(&self, work: Work) -> Outcome {
-        match self.link.cancellation().run_until_cancelled(work).await {
+        match self.user.interrupts.unless_cancelled(work).await {
             Some(done) => done.unwrap_or_else(|error| Outcome::error(&error)),
-            None => Outcome::failed("The user stopped this before it was done.", "stopped"),
+            None => Outcome::stopped("The user stopped this before it was done."),
         }
     }
 
-    async fn request(
-        &self,
-        request: Request,
-        occasion: CallContext<'_>,
-    ) -> Result<Outcome, Stopped> {
-        let origin = occasion.origin.clone();
+    async fn request(&self, request: Request, cx: CallContext<'_>) -> Result<Outcome, NotRun> {
         let Request { description, kind, writes, lasting, server, work } = request;
-        let caution = if writes { self.coverage_caution().await? } else { None };
+        let caution = if writes { self.recorder.coverage_caution().await? } else { None };
         let intent = match &server {
             Some(server) => Intent::ServerCall { kind: &kind, paths: &server.paths },
             None => Intent::Request { kind: &kind, writes },
         };
-        let consent = self
-            .gate(&intent, occasion.id, &origin.label, Proposal::Other(description), caution)
-            .await?;
-        if lasting && consent.asked {
-            self.link.accept_lastingly(&kind);
+        let proposal = Proposal::Other(description);
+        let review = ReviewText { call: cx.id, title: &cx.origin.label, proposal, caution };
+        let consent = self.authorizer.authorize(&intent, review).await?;
+        if lasting && consent.was_asked {
+            self.user.approvals.accept_until_exit(&kind);
         }
-        self.before_tool(occasion, None).await?;
-        let outcome = match writes {
-            true => {
-                self.journaled(origin, Recording::Request, async {
-                    Ok(self.until_stopped(work).await)
-                })
-                .await
-            }
-            false => self.until_stopped(work).await,
+        self.hooks.before_tool(cx, None).await?;
+        let outcome = if writes {
+            let work = async { Ok(self.until_stopped(work).await) };
+            self.recorder.record(cx.origin.clone(), Recording::Request, work).await
+        } else {
+            self.until_stopped(work).await
         };
         Ok(with_remarks(outcome, None, consent.comment))
     }
 
-    async fn change(
-        &self,
-        mut change: Change,
-        occasion: CallContext<'_>,
-    ) -> Result<Outcome, Stopped> {
-        let origin = occasion.origin.clone();
+    async fn change(&self, mut change: Change, cx: CallContext<'_>) -> Result<Outcome, NotRun> {
         let destroys = matches!(change, Change::Delete { .. });
         let intent = Intent::Write { paths: change.paths(), destroys };
-        let (proposal, caution) = (change.proposal(&self.project), change.caution());
-        let consent =
-            self.gate(&intent, occasion.id, &origin.label, proposal, caution.clone()).await?;
+        let (proposal, caution) = (change.proposal(self.project()), change.caution());
+        let review =
+            ReviewText { call: cx.id, title: &cx.origin.label, proposal, caution: caution.clone() };
+        let consent = self.authorizer.authorize(&intent, review).await?;
         let remark = match (&mut change, consent.amended) {
             (Change::Write(write), Some(amended)) if amended != write.after => {
+                // Dropping every hunk is a rejection.
                 if write.before.as_ref() == Some(&amended) {
-                    return Err(self.rejection(consent.comment, &[&write.path]));
+                    return Err(self.authorizer.rejection(consent.comment, &[&write.path]));
                 }
                 Some(write.amend(amended))
             }
             _ => caution,
         };
-        self.before_tool(occasion, None).await?;
+        self.hooks.before_tool(cx, None).await?;
         let written = if let Change::Write(write) = &change { Some(write.clone()) } else { None };
-        let outcome = self.write(change, origin).await;
-        let mut outcome = with_remarks(outcome, remark, consent.comment);
-        if let Some(write) = written.filter(|_| outcome.ok) {
-            let (cancel, problems) = (self.link.cancellation(), self.services.after_write(&write));
-            outcome =
-                with_remarks(outcome, cancel.run_until_cancelled(problems).await.flatten(), None);
-        }
-        Ok(outcome)
-    }
-
-    /// Makes a change that needs no further consent, as a step that can be rewound.
-    async fn write(&self, change: Change, origin: Origin) -> Outcome {
-        let paths = change.paths().into_iter().map(Into::into).collect();
-        let project = self.project.clone();
-        let expected = match &change {
-            Change::Write(write) => Some((write.path.clone(), write.after.clone())),
-            _ => None,
-        };
-        self.journaled(
-            origin,
-            Recording::Files { paths, expected },
-            blocking(move || change.apply(&project)),
-        )
-        .await
-    }
-
-    /// Makes a change that the user asked for by hand.
-    pub async fn rewrite(&self, rewrite: FileWrite, origin: Origin) -> Outcome {
-        let path = match self.project.resolve_entry(&rewrite.path) {
-            Ok(path) => path,
-            Err(error) => return Outcome::error(&error.into()),
-        };
-        let change = match (rewrite.before, rewrite.after) {
-            (before, Some(after)) => Change::Write(Write { path, before, after, known: false }),
-            (before, None) => Change::Delete { path, before },
-        };
-        self.write(change, origin).await
+        let outcome = self.recorder.apply(change, cx.origin.clone()).await;
+        let outcome = with_remarks(outcome, remark, consent.comment);
+        let Some(write) = written.filter(|_| outcome.is_ok()) else { return Ok(outcome) };
+        let problems = self.user.interrupts.unless_cancelled(self.services().after_write(&write));
+        Ok(with_remarks(outcome, problems.await.flatten(), None))
     }
 }
 
-fn failure(error: anyhow::Error) -> Stopped {
+/// The output is redacted before it is cut, as half of a secret would not be recognised.
+fn redact_and_cut(mut outcome: Outcome, redactor: &Redactor) -> Outcome {
+    outcome.output.redact(redactor);
+    outcome.within(MAX_OUTPUT, "Ask for less")
+}
+
+fn failure(error: anyhow::Error) -> NotRun {
     Outcome::error(&error).into()
 }
 
-fn refusal(reason: &str) -> Stopped {
-    Outcome::failed(format!("Refused: {reason}"), "refused").into()
+fn refusal(reason: &str) -> NotRun {
+    Outcome::refused(reason).into()
 }
 
+/// Appends Belay's own `remark` and the user's `comment` to what the model reads.
 fn with_remarks(mut outcome: Outcome, remark: Option<String>, comment: Option<String>) -> Outcome {
     let comment = comment.map(|comment| format!("The user comments: {comment}"));
     for remark in remark.into_iter().chain(comment) {

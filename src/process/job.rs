@@ -1,6 +1,5 @@
-//! One running command.
+//! One running command: reading its output, waiting for its end, and stopping it.
 
-use std::num::NonZeroU16;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -16,13 +15,16 @@ use tokio::sync::watch;
 
 use super::Launch;
 use super::output::{Captured, Output};
+use super::screen::Emulator;
 use super::tree::ProcessTree;
+use crate::protocol::{Exit, Process, ProcessId};
 use crate::secrets::{Redactor, Stream};
 
-/// Columns and rows, until somebody looks at it.
+/// The columns and rows of a background job's terminal, until a front end sets its size.
 pub(super) const FIRST_SIZE: (u16, u16) = (120, 30);
-const SCROLLBACK: usize = 2000;
 
+/// A command with all the processes that it starts. Clones refer to the same job, and dropping one
+/// does not stop it.
 #[derive(Clone)]
 pub struct Job(Arc<Shared>);
 
@@ -30,19 +32,22 @@ struct Shared {
     launch: Launch,
     started: Instant,
     tree: ProcessTree,
+    /// The pipe or terminal from which its output is read.
     channel: AsyncFd<OwnedFd>,
-    /// What is read passes this on its way to `output` and `unread`. Only `screen` has it as it came.
+    /// Redacts output on its way to `output` and `unread`. Only `screen` gets it unredacted.
     redacting: Mutex<Stream>,
     output: Mutex<Output>,
     /// How many bytes have been read, less the carriage returns that a terminal adds.
     received: AtomicU64,
-    /// What has come since [`Job::take_unread`].
+    /// The output since the last [`Job::take_unread`].
     unread: Mutex<Output>,
-    /// Only a job in the background has one.
-    screen: Mutex<Option<vt100::Parser>>,
-    /// Sent on whenever there is output, too.
+    /// The emulated terminal, which only a job in the background has.
+    screen: Mutex<Option<Emulator>>,
+    /// Counts the changes to what [`Job::snapshot`] returns.
+    version: AtomicU64,
+    /// Also sent on, unchanged, whenever a background job prints.
     progress: watch::Sender<Progress>,
-    /// Tells whoever shows the background jobs.
+    /// Wakes whoever shows the background jobs.
     changed: watch::Sender<()>,
 }
 
@@ -52,21 +57,6 @@ enum Progress {
     /// The shell has exited, but something that it started has not.
     Lingering(Exit),
     Over(Exit),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-}
-
-impl std::fmt::Display for Exit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exit code {code}"),
-            Self::Signal(signal) => write!(f, "killed by signal {signal}"),
-        }
-    }
 }
 
 impl std::fmt::Debug for Job {
@@ -83,7 +73,7 @@ impl Job {
         redactor: Redactor,
         changed: watch::Sender<()>,
     ) -> std::io::Result<Self> {
-        // SAFETY: it owns the descriptor, which therefore stays open and the same.
+        // SAFETY: the `AsyncFd` owns the descriptor, which therefore stays open and the same.
         let channel = unsafe { AsyncFd::register_with_interest(channel, Interest::READABLE) }?;
         Ok(Self(Arc::new(Shared {
             launch,
@@ -95,13 +85,14 @@ impl Job {
             received: AtomicU64::new(0),
             unread: Mutex::default(),
             screen: Mutex::default(),
+            version: AtomicU64::new(0),
             progress: watch::Sender::new(Progress::Running),
             changed,
         })))
     }
 
-    /// Reads the output for as long as anything in the family lives. Then [`Self::close`] is due.
-    pub(super) async fn attend(&self, mut child: Child) -> Exit {
+    /// Reads the output until no process of the job is left. The caller then calls [`Self::close`].
+    pub(super) async fn read_to_end(&self, mut child: Child) -> Exit {
         let mut buffer = vec![0; 64 << 10];
         let status = tokio::select! {
             status = child.wait() => status,
@@ -115,7 +106,7 @@ impl Job {
         // All that the shell wrote is in the pipe by now. What it left running may write on and on.
         for _ in 0..32 {
             let Ok(size @ 1..) = rustix::io::read(&self.0.channel, &mut buffer) else { break };
-            self.take_in(&buffer[..size]);
+            self.receive(&buffer[..size]);
         }
         self.keep(&self.0.redacting.lock().finish());
         if self.0.tree.lingers().await {
@@ -132,8 +123,13 @@ impl Job {
     pub(super) fn close(&self, exit: Exit) {
         self.0.progress.send_replace(Progress::Over(exit));
         if self.0.screen.lock().is_some() {
-            self.0.changed.send_replace(());
+            self.mark_changed();
         }
+    }
+
+    fn mark_changed(&self) {
+        self.0.version.fetch_add(1, Ordering::Relaxed);
+        self.0.changed.send_replace(());
     }
 
     async fn read(&self, buffer: &mut [u8]) {
@@ -141,20 +137,20 @@ impl Job {
         while let Ok(size @ 1..) =
             channel.async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, &mut *buffer)?)).await
         {
-            self.take_in(&buffer[..size]);
+            self.receive(&buffer[..size]);
             // A flood must leave the thread to others now and then.
             tokio::task::yield_now().await;
         }
     }
 
-    fn take_in(&self, bytes: &[u8]) {
+    fn receive(&self, bytes: &[u8]) {
         let added =
             if self.0.launch.terminal { memchr::memchr_iter(b'\n', bytes).count() } else { 0 };
         self.0.received.fetch_add((bytes.len() - added) as u64, Ordering::Relaxed);
         self.keep(&self.0.redacting.lock().push(bytes));
         if let Some(screen) = &mut *self.0.screen.lock() {
-            self.paint(screen, bytes);
-            self.0.changed.send_replace(());
+            self.print(screen, bytes);
+            self.mark_changed();
         }
     }
 
@@ -166,23 +162,15 @@ impl Job {
         }
     }
 
-    fn paint(&self, screen: &mut vt100::Parser, bytes: &[u8]) {
-        if self.0.launch.terminal {
-            return screen.process(bytes);
-        }
-        // A terminal would have added the carriage returns.
-        for line in crate::project::lines(bytes) {
-            screen.process(line);
-            screen.process(if line.ends_with(b"\n") { b"\r" } else { b"" });
-        }
+    fn print(&self, screen: &mut Emulator, bytes: &[u8]) {
+        if self.0.launch.terminal { screen.print(bytes) } else { screen.print_piped(bytes) }
     }
 
-    /// From now on it has a screen, and keeps what is unread.
+    /// Gives the job a screen, and starts keeping its unread output.
     pub(super) fn go_to_background(&self) {
-        let [columns, rows] = [FIRST_SIZE.0, FIRST_SIZE.1].map(at_least_two);
         let mut slot = self.0.screen.lock();
-        let screen = slot.insert(vt100::Parser::new(rows, columns, SCROLLBACK));
-        self.paint(screen, self.capture().text.as_bytes());
+        let screen = slot.insert(Emulator::new(FIRST_SIZE.0, FIRST_SIZE.1));
+        self.print(screen, self.capture().text.as_bytes());
     }
 
     pub(super) fn tree(&self) -> ProcessTree {
@@ -241,12 +229,12 @@ impl Job {
         }
     }
 
-    /// How many bytes it has printed.
+    /// How many bytes the job has printed.
     pub fn printed(&self) -> u64 {
         self.0.output.lock().total()
     }
 
-    /// How many bytes it has written to its output, whether or not they have been read yet.
+    /// How many bytes the job has written to its output, whether or not they have been read yet.
     pub(super) fn output_written(&self) -> u64 {
         let received = self.0.received.load(Ordering::Relaxed);
         received + rustix::io::ioctl_fionread(&self.0.channel).unwrap_or(0)
@@ -256,66 +244,60 @@ impl Job {
         self.0.output.lock().latest(max)
     }
 
+    /// The start and the end of all that the job has printed, redacted.
     pub fn capture(&self) -> Captured {
         self.0.output.lock().capture()
     }
 
-    /// What it has printed in the background since this was last called.
+    /// What the job has printed in the background since this was last called.
     pub fn take_unread(&self) -> Captured {
         std::mem::take(&mut *self.0.unread.lock()).capture()
     }
 
-    /// Looks at a background job's screen, scrolled back by `back` rows at most.
-    pub fn screen<T>(&self, back: usize, look: impl FnOnce(&vt100::Screen) -> T) -> Option<T> {
-        let mut parser = self.0.screen.lock();
-        let screen = parser.as_mut()?.screen_mut();
-        screen.set_scrollback(back);
-        let seen = look(screen);
-        screen.set_scrollback(0);
-        Some(seen)
+    /// A number that changes whenever the result of [`Self::snapshot`] does, apart from its age.
+    pub fn version(&self) -> u64 {
+        self.0.version.load(Ordering::Relaxed)
     }
 
-    /// Types at its terminal, if it has one. What it is too busy to take is dropped.
+    /// The job as front ends see it. `None` unless it is in the background.
+    pub fn snapshot(&self, id: ProcessId) -> Option<Process> {
+        let mut slot = self.0.screen.lock();
+        let screen = slot.as_mut()?;
+        Some(Process {
+            id,
+            pid: self.0.tree.leader.as_raw_pid().cast_unsigned(),
+            command: self.0.launch.line.clone(),
+            has_terminal: self.0.launch.terminal,
+            age: self.0.started.elapsed(),
+            exit: self.ended(),
+            latest: screen.latest_lines(),
+            screen: screen.screen(),
+        })
+    }
+
+    /// Types at the job's terminal, if it has one. What the job is too busy to take is dropped.
     pub fn type_in(&self, bytes: &[u8]) {
         if self.0.launch.terminal {
+            self.scroll(isize::MAX);
             _ = rustix::io::write(&self.0.channel, bytes);
         }
     }
 
-    pub fn resize(&self, columns: u16, rows: u16) {
-        let [columns, rows] = [columns, rows].map(at_least_two);
-        if let Some(parser) = &mut *self.0.screen.lock() {
-            // A narrower screen cuts long lines off. Printed afresh they wrap, but lose their colours.
-            let (screen, width) = (parser.screen(), usize::from(columns.get()));
-            let narrows =
-                columns < at_least_two(screen.size().1.into()) && !screen.alternate_screen();
-            let printed = if narrows { self.capture().text } else { String::new() };
-            if printed.lines().any(|line| line.chars().count() > width) {
-                *parser = vt100::Parser::new(rows, columns, SCROLLBACK);
-                parser.process(printed.replace('\n', "\r\n").as_bytes());
-            }
-            let screen = parser.screen();
-            // Shrinking drops rows from the foot, where the latest output is: scroll it up first.
-            let (row, column) = screen.cursor_position();
-            if let Some(excess @ 1..) =
-                (row + 1).checked_sub(rows.get()).filter(|_| !screen.alternate_screen())
-            {
-                parser.process(format!("\x1b[{excess}S\x1b[{rows};{}H", column + 1).as_bytes());
-            }
-            parser.screen_mut().set_size(rows, columns);
+    /// Scrolls a background job's screen: back if `by` is negative.
+    pub fn scroll(&self, by: isize) {
+        if let Some(screen) = &mut *self.0.screen.lock() {
+            screen.scroll(by);
+            self.mark_changed();
         }
-        let size = rustix::termios::Winsize {
-            ws_row: rows.get(),
-            ws_col: columns.get(),
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        };
-        _ = rustix::termios::tcsetwinsize(&self.0.channel, size);
-        self.0.changed.send_replace(());
     }
-}
 
-/// A wide character needs two cells.
-fn at_least_two(cells: u16) -> NonZeroU16 {
-    NonZeroU16::MIN.saturating_add(cells.max(2) - 1)
+    /// Sets the size of a background job's terminal.
+    pub fn resize(&self, columns: u16, rows: u16) {
+        if let Some(screen) = &mut *self.0.screen.lock() {
+            let [ws_col, ws_row] = screen.resize(columns, rows, || self.capture().text);
+            let size = rustix::termios::Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 };
+            _ = rustix::termios::tcsetwinsize(&self.0.channel, size);
+            self.mark_changed();
+        }
+    }
 }

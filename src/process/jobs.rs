@@ -23,6 +23,7 @@ const MAX_LOGS: usize = 20;
 /// Past this, background jobs that have ended are forgotten, oldest first.
 const MAX_LISTED: usize = 16;
 
+/// Starts commands, and makes sure that none outlives Belay. Clones share the list.
 #[derive(Debug, Clone)]
 pub struct Jobs {
     environment: Arc<[(OsString, OsString)]>,
@@ -68,7 +69,7 @@ impl Jobs {
         self.start_with(launch, |_| {})
     }
 
-    /// Starts it on a terminal of its own, under a new id or in place of an earlier job.
+    /// Starts a command on a terminal of its own, under a new id or in place of an earlier job.
     pub fn start_in_background(
         &self,
         launch: Launch,
@@ -99,19 +100,19 @@ impl Jobs {
         meter.inspect(|meter| meter.follow(&job, started));
         prepare(&job);
 
-        let (registry, attended) = (self.registry.clone(), job.clone());
+        let (registry, running) = (self.registry.clone(), job.clone());
         tokio::spawn(async move {
-            let exit = attended.attend(child).await;
+            let exit = running.read_to_end(child).await;
             let mut registry = registry.lock();
-            registry.release(attended.tree());
-            registry.keep_log(attended.log_path());
-            attended.close(exit);
+            registry.release(running.tree());
+            registry.keep_log(running.log_path());
+            running.close(exit);
         });
         Ok(job)
     }
 
     /// Lets a job that was started in the foreground go on in the background.
-    pub fn detach(&self, job: &Job) -> ProcessId {
+    pub fn move_to_background(&self, job: &Job) -> ProcessId {
         job.go_to_background();
         self.list(job.clone(), None)
     }
@@ -185,7 +186,7 @@ impl Registry {
             Ok((child, ProcessTree { leader: leader.ok_or(io::ErrorKind::NotFound)?, marker }))
         });
         self.alive.extend(spawned.as_ref().map(|&(_, tree)| tree));
-        // After a failure too, as the process that could not run its program is on the list.
+        // This is due after a failure too: the child told the watchdog of itself before its exec failed.
         self.update_watchdog();
         spawned
     }

@@ -24,7 +24,7 @@ impl Jobs {
     ///
     /// Like any job, the program ends when Belay does, even if Belay is killed. On Linux, so do the
     /// daemons that it starts.
-    pub fn start_peer(
+    pub fn start_stdio_child(
         &self,
         argv: Vec<OsString>,
         folder: &Path,

@@ -123,7 +123,7 @@ impl WriteLog {
 
     /// Whether some run of consecutive samples in `period` adds up to a number of bytes within
     /// `amount`. For example, samples of 7, 40 and 2 bytes can account for 42 bytes, but not for 9.
-    pub fn wrote_just(&self, amount: Range<u64>, period: Range<Nanos>) -> bool {
+    pub fn wrote_amount(&self, amount: Range<u64>, period: Range<Nanos>) -> bool {
         let samples = self.touching(period);
         samples.iter().any(|first| {
             let [least, past] =
@@ -171,8 +171,8 @@ mod tests {
         [(0, 7), (10, 40), (20, 2), (30, WriteLog::UNKNOWN)]
             .into_iter()
             .for_each(|(start, bytes)| log.push(start..start + 10, bytes));
-        assert!(log.wrote_just(42..43, 0..40));
-        assert!(!log.wrote_just(9..10, 0..40) && !log.wrote_just(42..43, 25..40));
+        assert!(log.wrote_amount(42..43, 0..40));
+        assert!(!log.wrote_amount(9..10, 0..40) && !log.wrote_amount(42..43, 25..40));
         assert_eq!((log.bytes_in(35..36), log.bytes_in(41..50)), (WriteLog::UNKNOWN, 0));
     }
 }

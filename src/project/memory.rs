@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Project, ProjectPath, TextFile, read_file, read_prose};
+use super::{Project, ProjectPath, TextFile, read_file, read_text_lf};
 use crate::util::text;
 
 /// How many bytes of one file are sent to a model at most.
@@ -54,7 +54,7 @@ impl Project {
     }
 
     fn read_instructions(&self, path: &Path) -> Option<String> {
-        let whole = read_prose(&self.resolve(path).ok()?).ok()?;
+        let whole = read_text_lf(&self.resolve(path).ok()?).ok()?;
         let whole = whole.trim();
         let more = if whole.len() > MAX_INSTRUCTIONS {
             "\n[Cut at 32 KB: read the file for the rest]"

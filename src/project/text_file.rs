@@ -77,7 +77,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Like [`read_text`], but turns CRLF into LF. Use it only for text that is never written back.
-pub fn read_prose(path: &Path) -> Result<String> {
+pub fn read_text_lf(path: &Path) -> Result<String> {
     Ok(read_text(path)?.replace("\r\n", "\n"))
 }
 

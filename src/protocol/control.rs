@@ -1,7 +1,8 @@
-//! How much the agent may do, and what it means to do.
+//! How much the agent may do, how hard it thinks, and what it plans.
 
 use serde::{Deserialize, Serialize};
 
+/// What the agent may do.
 #[derive(
     Debug,
     Clone,
@@ -34,6 +35,7 @@ impl Mode {
         }
     }
 
+    /// The mode after this one, when the user cycles through them.
     pub fn next(self) -> Self {
         match self {
             Self::Ask => Self::Plan,
@@ -43,8 +45,18 @@ impl Mode {
     }
 }
 
+/// When the agent asks before it acts.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Approval {
@@ -57,17 +69,64 @@ pub enum Approval {
     Yolo,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+/// How hard a model should think.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    #[default]
+    Auto,
+    Low,
+    Medium,
+    High,
+    Max,
+}
+
+/// One step of a plan. It is stored, so change it compatibly.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PlanItem {
     pub text: String,
     #[serde(default)]
     pub status: PlanStatus,
+    /// The agent to which the director gave this step, once it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
 }
 
+impl PlanItem {
+    /// A step that no particular agent was given.
+    pub fn new(text: impl Into<String>, status: PlanStatus) -> Self {
+        Self { text: text.into(), status, agent: None }
+    }
+
+    /// The step with its agent, for front ends that show one line: "Add tests (codex)".
+    pub fn label(&self) -> String {
+        match &self.agent {
+            Some(agent) => format!("{} ({agent})", self.text),
+            None => self.text.clone(),
+        }
+    }
+}
+
+/// How far one step of a plan has got.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
+// The `update_todo` tool has this type in its schema, where a description would cost tokens.
+#[schemars(description = "")]
 pub enum PlanStatus {
     #[default]
     Pending,

@@ -1,137 +1,153 @@
+//! What the agent tells front ends.
+
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Failure, FileChange, Mode, PlanItem, Prompt, Question, RequestId, Review, ToolCall,
-    ToolResult, Usage,
+    Approval, Failure, FileChange, Mode, OpId, PlanItem, Problem, Process, ProcessId, Prompt,
+    Question, RequestId, Review, ToolCall, ToolKind, ToolResult, Usage,
 };
 
-/// What the agent tells a front end. Text in it is as it came: strip it before printing.
-#[derive(Debug, Clone, PartialEq)]
+/// Something that happened in the agent. Every client gets every event, in the same order.
+///
+/// Secrets in an event's text are redacted, but control sequences are not: strip them before printing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// The conversation is now this one. `history` retells it, in events.
-    Opened {
-        id: String,
-        history: Vec<Event>,
-    },
-    Control {
-        mode: Mode,
-        approval: Approval,
-    },
-    /// The model in use, with its role or effort: "qwen3-coder · medium".
-    Model(String),
-    Models(Vec<ModelOption>),
-    /// `text` is Markdown.
-    Report {
-        title: String,
-        text: String,
-    },
-    /// Whether commands that run unasked are confined. It is known once that was first needed.
-    Sandbox(bool),
-    /// The state of `--verify`.
-    Check(Check),
-    /// A prompt entered the conversation: it starts a turn, or steers the running one.
-    Prompt(String),
-    /// The steering that waits for the next step.
-    Queued(Vec<String>),
-    /// A prompt that belongs in the composer again: it was not used, or was rewound.
-    PromptReturned(Prompt),
-    Activity(Activity),
-    Text(String),
-    Reasoning(String),
-    /// The pieces since the last request was sent are void.
-    Retry {
-        failure: Failure,
-        wait: Duration,
-    },
-    /// `cost` is in dollars, where the price is known.
-    Usage {
-        usage: Usage,
-        cost: Option<f64>,
-    },
-    Context(ContextUse),
-    /// `title` is for people: "Edit src/main.rs".
-    ToolCall {
-        call: ToolCall,
-        title: String,
-    },
-    /// The latest lines of a running command. They replace the earlier ones.
-    ToolOutput {
-        id: String,
-        tail: String,
-    },
-    /// `summary` is a few words for people: "+14 −2".
-    ToolResult {
-        result: ToolResult,
-        summary: String,
-    },
-    FileChange(FileChange),
-    Review(Review),
-    Question(Question),
-    /// That review or question was answered or withdrawn.
-    RequestClosed(RequestId),
-    Plan(Vec<PlanItem>),
-    Notice(String),
-    Error(Failure),
-    /// Ends every turn, and every other op that keeps the agent busy.
+    /// The answer to an op: it has taken effect, has started as work, or was refused. Only the client
+    /// that sent the op knows its id, and so only that client shows a refusal.
+    Ack { op: OpId, result: Result<(), Failure> },
+    /// A piece of work has begun. The agent is busy until the next `Done`.
+    Started,
+    /// The work has ended, in whatever way.
     Done(Done),
+    /// The agent has opened a conversation, or has moved to another branch of it. `history` replays
+    /// that branch, and replaces all that a front end has shown so far.
+    Opened { id: String, history: Vec<Event> },
+
+    /// A prompt has entered the conversation, to start a turn or to steer the running one.
+    Prompt(String),
+    /// The prompts that now wait to steer the next request.
+    Queued(Vec<String>),
+    /// A prompt that belongs in the composer again, because it was not used or was rewound.
+    PromptReturned(Prompt),
+    /// The agent has moved on to another part of its work.
+    Activity(Activity),
+    /// The next piece of the model's text.
+    Text(String),
+    /// The next piece of the model's reasoning.
+    Reasoning(String),
+    /// A request failed, and is sent again after `wait`. The text and reasoning since the last
+    /// `Activity::Waiting` or `Activity::Continuing` are void.
+    Retry { failure: Failure, wait: Duration },
+    /// A call is about to be judged and run. `title` is for people: "Edit src/main.rs".
+    ToolCall { call: ToolCall, title: String, kind: ToolKind },
+    /// The latest lines of a call's running command. They replace the lines that were sent before.
+    ToolOutput { id: String, tail: String },
+    /// A call has ended. `summary` is a few words for people: "+14 −2".
+    ToolResult { result: ToolResult, summary: String },
+    /// The agent's work, or a rewind, has changed a file.
+    FileChange(FileChange),
+    /// The work waits until the user answers this review.
+    Review(Review),
+    /// The work waits until the user answers this question.
+    Question(Question),
+    /// The review or question with this id was answered or withdrawn.
+    RequestClosed(RequestId),
+    /// The whole plan, as it now stands.
+    Plan(Vec<PlanItem>),
+    /// The check (`--verify`) has started or ended.
+    Check(Check),
+    /// Something that the user should know, and that is not an error.
+    Notice(String),
+    /// The work has failed. `Done` follows.
+    Error(Failure),
+
+    /// The mode and the approval mode now in force.
+    Control { mode: Mode, approval: Approval },
+    /// The label of the model or agent that takes the next turn: "qwen3-coder · medium".
+    Model(String),
+    /// The models to choose from, for `Op::ListModels`.
+    Models(Vec<ModelOption>),
+    /// A report in Markdown, for `Op::Report`.
+    Report { title: String, text: String },
+    /// Whether the sandbox works. This is sent when the sandbox is first needed.
+    Sandbox(bool),
+    /// What one request used. `cost` is in US dollars, if the price is known.
+    Usage { usage: Usage, cost: Option<f64> },
+    /// How full the model's window now is.
+    Context(ContextUse),
+    /// A background process has started, printed something or ended.
+    Process(Box<Process>),
+    /// A background process is no longer listed.
+    ProcessRemoved(ProcessId),
+    /// All the errors and warnings that are now known in the project.
+    Problems(Vec<Problem>),
 }
 
-/// What a busy agent is doing now.
-#[derive(Debug, Clone, PartialEq)]
+/// What a busy agent is doing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Activity {
     /// A request was sent, and nothing has come back yet.
     Waiting,
-    /// The same, for a request that goes on with a text which the output limit cut.
+    /// Like `Waiting`, but the request continues a text that the output limit cut off.
     Continuing,
-    /// The model is writing a call's arguments.
+    /// The model is writing a call's arguments. The name is empty until it is known.
     Calling { name: String, bytes: usize },
-    /// The call with this id was let through and has started.
+    /// The call with this id has passed the gate, and its command has started.
     Running(String),
-    /// Another Belay is changing this project.
+    /// The check's command has started.
+    Checking,
+    /// The agent waits for another Belay that is changing this project.
     Locked,
     /// The conversation is being summarised.
     Compacting,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A model that the user can switch to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelOption {
-    /// What `Op::SetModel` takes.
+    /// The name that `Op::SetModel` takes.
     pub name: String,
+    /// A few words for people, such as the size of its window.
     pub detail: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The state of the command that must pass before a turn is done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Check {
     Running,
     Passed,
     Failed { attempt: u32, of: u32 },
 }
 
-/// Tokens in the model's window.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// How much of the model's window is in use, in tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContextUse {
     pub used: u64,
-    /// `None` until it is known.
+    /// `None` until the size is known.
     pub window: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// How a piece of work ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Done {
     pub reason: DoneReason,
+    /// The model's final answer. It is empty for work that is not a turn or a run.
     pub answer: String,
-    /// In dollars. `None` if any request's price is unknown.
+    /// The cost in US dollars since the agent started. `None` if any request's price is unknown.
     pub cost: Option<f64>,
-    /// Whether an action was rejected, or blocked by the sandbox, and nobody could be asked.
+    /// Whether an action needed approval, or was blocked by the sandbox, and nobody could be asked.
     pub unattended_rejection: bool,
     /// Whether the user, a rule or a hook said no to an action.
     pub denied: bool,
-    /// Whether the user asked for an action in another form, and Belay cannot tell if it came.
-    pub sent_back: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+/// Why a piece of work ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DoneReason {
     Finished,
@@ -143,6 +159,7 @@ pub enum DoneReason {
 }
 
 impl Done {
+    /// An ending with no answer, in which nothing was denied.
     pub fn because(reason: DoneReason) -> Self {
         Self {
             reason,
@@ -150,10 +167,10 @@ impl Done {
             cost: None,
             unattended_rejection: false,
             denied: false,
-            sent_back: false,
         }
     }
 
+    /// The exit status of a headless run that ends like this. `docs/automation.md` lists them.
     pub fn exit_code(&self) -> u8 {
         match self.reason {
             DoneReason::Error => 1,

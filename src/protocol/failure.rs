@@ -1,17 +1,19 @@
+//! Errors as front ends see them.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Why a request, or a turn, failed.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+/// Why a request, an op or a piece of work failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
-    /// Names the cause and the fix. Never holds a key.
+    /// A sentence that names the cause and the fix. It never holds a key.
     pub message: String,
     /// Whether the same request may succeed later.
     pub transient: bool,
-    /// How long the server asked us to wait.
+    /// How long the server asked Belay to wait before it tries again.
     pub retry_after: Option<Duration>,
 }
 
@@ -25,6 +27,7 @@ impl Failure {
     }
 }
 
+/// The class of a failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {

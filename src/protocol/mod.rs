@@ -1,24 +1,49 @@
-//! The plain data that every other module speaks.
+//! What front ends and the agent say to each other.
 //!
-//! A front end changes things only by sending an [`Op`], and learns of it only from an [`Event`].
+//! A front end holds a [`Client`]. It changes things only by sending an [`Op`], and learns what
+//! happened only from [`Event`]s. It starts from a [`State`], which sums up the events that were
+//! sent before it connected, so it can connect at any moment.
+//!
+//! A prompt that runs one tool looks like this:
+//!
+//! ```text
+//! front end                agent
+//!   Prompt (id 7)  ───▶
+//!                  ◀───    Started, Ack (id 7), Prompt
+//!                  ◀───    Text…, ToolCall, Review (request 1)
+//!   Answer (id 8)  ───▶
+//!                  ◀───    Ack (id 8), RequestClosed, FileChange, ToolResult
+//!                  ◀───    Text…, Done
+//! ```
+//!
+//! Everything here is plain data that survives a round trip through JSON. No sentence in it is meant
+//! to be parsed: whatever a front end must act on has a type.
 
 mod change;
+mod client;
 mod control;
+mod encoding;
 mod event;
 mod failure;
 mod message;
 mod op;
+mod problem;
+mod process;
 mod review;
+mod rewind;
+mod state;
+mod tool;
 
 pub use self::change::{ChangeKind, FileChange};
-pub use self::control::{Approval, Mode, PlanItem, PlanStatus};
+pub use self::client::{AgentGone, Client, OpId, OpSender, Submission};
+pub use self::control::{Approval, Effort, Mode, PlanItem, PlanStatus};
 pub use self::event::{Activity, Check, ContextUse, Done, DoneReason, Event, ModelOption};
 pub use self::failure::{Failure, FailureKind};
-pub use self::message::{
-    Effort, Image, Message, Opaque, Reply, ToolCall, ToolResult, ToolSpec, Usage,
-};
-pub use self::op::{
-    CheckpointId, FileWrite, Op, ProcessId, ProcessOp, Prompt, Rewind, RewindScope, RewindTarget,
-    Topic, Viewing, mention,
-};
-pub use self::review::{Answer, Bytes, FileEdit, Proposal, Question, RequestId, Review};
+pub use self::message::{Image, Message, Opaque, Reply, Source, Usage};
+pub use self::op::{FileWrite, Op, Prompt, RunSpec, RunTask, Topic, Viewing, mention};
+pub use self::problem::{Problem, Severity};
+pub use self::process::{Colour, Exit, Process, ProcessId, ProcessOp, Screen, TextRun, TextStyle};
+pub use self::review::{Answer, Bytes, FileEdit, Proposal, Question, Request, RequestId, Review};
+pub use self::rewind::{CheckpointId, Rewind, RewindScope, RewindTarget};
+pub use self::state::{ListedProcess, OpenCall, Phase, State, Status, Time, Work};
+pub use self::tool::{ToolCall, ToolKind, ToolResult, ToolSpec, ToolStatus};

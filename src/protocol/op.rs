@@ -1,90 +1,114 @@
-use std::collections::BTreeSet;
+//! What a front end can ask of the agent.
+
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use super::{Answer, Approval, Bytes, Effort, Image, Mode, RequestId};
+use serde::{Deserialize, Serialize};
 
-/// What a front end asks of the agent. Dropping the sender shuts the agent down.
-#[derive(Debug, Clone, PartialEq)]
+use super::{
+    Answer, Approval, Bytes, Effort, Image, Mode, ProcessId, ProcessOp, RequestId, Rewind, encoding,
+};
+
+/// A request from a front end. Each is answered by exactly one [`Event::Ack`].
+///
+/// Some ops are *work* (see [`Op::is_work`]). The agent does one piece of work at a time, between an
+/// [`Event::Started`] and an [`Event::Done`]. Work that arrives meanwhile waits its turn, and is
+/// acknowledged when it starts. Every other op takes effect at once, even in the middle of a turn.
+///
+/// [`Event::Ack`]: super::Event::Ack
+/// [`Event::Started`]: super::Event::Started
+/// [`Event::Done`]: super::Event::Done
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Op {
-    /// Starts a turn, or steers the next step of the one that is running.
+    /// Starts a turn. If a turn or a run is under way, the prompt *steers* it instead: it is queued
+    /// (`Event::Queued`), and enters the conversation before the next request.
     Prompt(Prompt),
-    /// Something for the model alone to read, with its next request.
-    Note(String),
-    /// Takes back the steering that has not been used yet. It comes back as `Event::PromptReturned`.
-    Unqueue,
-    Cancel,
-    Answer(RequestId, Answer),
-    SetMode(Mode),
-    SetApproval(Approval),
-    /// Switches to the conversation with this id, or to a new one.
-    Open(Option<String>),
+    /// Has the director plan a task and give each step to an agent. `Event::Plan` shows the progress.
+    Run(RunSpec),
+    /// Runs a command that the user typed. It passes no gate and rewind does not cover it, but the
+    /// model is told of it. Front ends see it as a tool call.
+    Shell { command: String, background: bool },
+    /// Switches to an empty conversation, which `Event::Opened` announces.
+    NewConversation,
+    /// Switches to the stored conversation with this id, and to the model or agent that it last used.
+    Resume(String),
+    /// Moves the files, the conversation or both to another checkpoint. `Event::Opened` then replays
+    /// the conversation.
     Rewind(Rewind),
+    /// Makes a change of the user's own, such as dropping a hunk, as a step that can be undone.
     WriteFile(FileWrite),
-    /// Drafts a message for what is staged, and commits once it is accepted.
+    /// Drafts a message for what is staged, puts it in a review, and commits if that is accepted.
     Commit,
-    /// Goes on with another model, from the next request on: a role, an id, a profile or
-    /// `MODEL@PROFILE`. Answered by `Event::Model`, or by a notice that says why not.
-    SetModel(String),
-    SetEffort(Effort),
-    /// Gives the turns from here on to this agent, or `AGENT:ACCOUNT`. Belay's own is `belay`.
-    SetAgent(String),
-    /// Answered by `Event::Models`.
-    ListModels,
-    /// Summarises the conversation now, with care for this focus.
+    /// Summarises the conversation now, optionally with special care for one subject.
     Compact(Option<String>),
-    /// Puts the latest summary in a review, and takes the user's edit of it.
+    /// Puts the latest summary in a review, and keeps the user's edit of it.
     EditSummary,
-    /// Connects again to the MCP servers that are down. Answered by `Event::Report`.
-    RestartServers,
-    /// Answered by `Event::Report`.
-    Report(Topic),
-    /// The user's own command. It is not gated or journaled, and the model is told of it.
-    Shell {
-        command: String,
-        background: bool,
-    },
-    /// Lets the running foreground command go on as a background process.
-    BackgroundCommand,
-    Process(ProcessId, ProcessOp),
-    /// What the user has open in the viewer.
-    View(Option<Viewing>),
-}
+    /// Gives the next turns to another agent, named `AGENT` or `AGENT:ACCOUNT`. The name `belay`
+    /// selects Belay's own model. `Event::Model` confirms the change.
+    SetAgent(String),
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Prompt {
-    pub text: String,
-    pub images: Vec<Image>,
-    /// Text files and images to send along, which the agent reads and checks.
-    pub attachments: Vec<PathBuf>,
+    /// Stops the work under way, which then ends with `DoneReason::Interrupted`. Background
+    /// processes keep running, and waiting work still starts. Does nothing if the agent is idle.
+    Cancel,
+    /// Answers the open review or question. Refused if that request is no longer open.
+    Answer(RequestId, Answer),
+    /// Takes back the queued prompts. They return, joined, in `Event::PromptReturned`.
+    Unqueue,
+    /// Changes the mode, which an open review obeys too. `Event::Control` confirms the change.
+    SetMode(Mode),
+    /// Changes the approval mode, in the same way as [`Op::SetMode`].
+    SetApproval(Approval),
+    /// Uses another model from the next request on. The name is a role, an id, a profile or
+    /// `MODEL@PROFILE`. `Event::Model` confirms the change. Refused while another agent is selected.
+    SetModel(String),
+    /// Changes how hard the model thinks, in the same way as [`Op::SetModel`].
+    SetEffort(Effort),
+    /// Asks every provider for its models. `Event::Models` comes before the acknowledgement.
+    ListModels,
+    /// Asks for a report. `Event::Report` comes before the acknowledgement.
+    Report(Topic),
+    /// Reconnects to the MCP servers that are down, and says which in an `Event::Report`.
+    RestartServers,
+    /// Stops waiting for the running foreground command, which goes on as a background process.
+    BackgroundCommand,
+    /// Controls a background process. Refused if there is none with this id.
+    Process(ProcessId, ProcessOp),
+    /// Says which file the user has open, for the tools that read the viewer.
+    View(Option<Viewing>),
+    /// Stops the work under way, refuses waiting work, ends all processes, and then closes every
+    /// client's event channel.
+    Shutdown,
 }
 
 impl Op {
-    /// Whether the agent is busy with it until its `Done`. The others take effect even in mid-turn.
+    /// Whether this op keeps the agent busy until an `Event::Done`.
     pub fn is_work(&self) -> bool {
-        use Op::*;
         matches!(
             self,
-            Prompt(_)
-                | Shell { .. }
-                | SetAgent(_)
-                | Open(_)
-                | Compact(_)
-                | EditSummary
-                | Commit
-                | Rewind(_)
-                | WriteFile(_)
+            Self::Prompt(_)
+                | Self::Run(_)
+                | Self::Shell { .. }
+                | Self::NewConversation
+                | Self::Resume(_)
+                | Self::Rewind(_)
+                | Self::WriteFile(_)
+                | Self::Commit
+                | Self::Compact(_)
+                | Self::EditSummary
+                | Self::SetAgent(_)
         )
     }
 }
 
-/// The word with which a prompt points at the file `name`. As a mention ends at the first space, a
-/// file that has one joins the `attachments` instead.
-pub fn mention(name: &str, attachments: &mut Vec<PathBuf>) -> String {
-    if !name.contains(char::is_whitespace) {
-        return format!("@{name}");
-    }
-    attachments.push(name.into());
-    format!("`{name}`")
+/// A message from the user, with whatever goes along with it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub text: String,
+    pub images: Vec<Image>,
+    /// Text files and images, which the agent reads and checks.
+    #[serde(with = "encoding::paths")]
+    pub attachments: Vec<PathBuf>,
 }
 
 impl<T: Into<String>> From<T> for Prompt {
@@ -93,131 +117,87 @@ impl<T: Into<String>> From<T> for Prompt {
     }
 }
 
-/// One end of a turn, which is known by its prompt's entry. Written `12`, and `12+` for the end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum CheckpointId {
-    Before(i64),
-    After(i64),
-}
-
-impl CheckpointId {
-    pub fn turn(self) -> i64 {
-        let (Self::Before(turn) | Self::After(turn)) = self;
-        turn
+/// Returns the word with which a prompt points at the file `name`, usually `@name`.
+///
+/// A mention ends at the first space, so a file with a space in its name is added to `attachments`
+/// instead.
+pub fn mention(name: &str, attachments: &mut Vec<PathBuf>) -> String {
+    if !name.contains(char::is_whitespace) {
+        return format!("@{name}");
     }
+    attachments.push(name.into());
+    format!("`{name}`")
 }
 
-impl std::fmt::Display for CheckpointId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Before(turn) => write!(f, "{turn}"),
-            Self::After(turn) => write!(f, "{turn}+"),
-        }
-    }
+/// What the director is to do, for `belay run` and `/run`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunSpec {
+    /// `None` goes on with the steps that are left of this conversation's last run.
+    pub task: Option<RunTask>,
+    /// Files that go with every step, since each step may have an agent of its own.
+    #[serde(with = "encoding::paths")]
+    pub attachments: Vec<PathBuf>,
+    /// The agent to try first. Without one, the selected external agent is first, if there is any.
+    pub first_agent: Option<String>,
+    /// Whether the user accepts the plan before it is followed. In plan mode they always do.
+    pub reviews_plan: bool,
+    /// Whether the run was started from a shell, so that its advice names `belay` commands and not
+    /// slash commands.
+    pub is_from_shell: bool,
 }
 
-impl std::str::FromStr for CheckpointId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = match text.strip_suffix('+') {
-            Some(turn) => turn.parse().map(Self::After),
-            None => text.parse().map(Self::Before),
-        };
-        parsed.map_err(|_| "a checkpoint looks like 12 or 12+; `belay rewind --list` shows them")
-    }
+/// The task of a new run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunTask {
+    /// The whole task, piped input included.
+    pub text: String,
+    /// The part of the task that the user wrote. Only a list in here can become the plan, as a list
+    /// in piped input is data.
+    pub written: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Rewind {
-    pub target: RewindTarget,
-    pub scope: RewindScope,
-    /// Files to leave as they are.
-    pub skip: BTreeSet<PathBuf>,
-    /// Files to restore although the user's own edits are in the way.
-    pub confirm: BTreeSet<PathBuf>,
-    /// The digest of the plan that the user was shown. If the plan is another by now, nothing is done.
-    pub previewed: Option<u64>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum RewindTarget {
-    /// Before the last turn in this project whose changes are still in effect.
-    #[default]
-    LastTurn,
-    Checkpoint(CheckpointId),
-    /// Before this turn, but only for what is surely the agent's, as nobody has seen a preview.
-    Certain(i64),
-    /// Back to where things stood before the last rewind.
-    Redo,
-    /// Puts back the hunk that was last dropped. The chat stays where it is.
-    LastDrop,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum RewindScope {
-    #[default]
-    Both,
-    Files,
-    Chat,
-}
-
-impl RewindScope {
-    pub fn has_files(self) -> bool {
-        self != Self::Chat
-    }
-
-    pub fn has_chat(self) -> bool {
-        self != Self::Files
-    }
-}
-
-/// A change that the user makes from the workspace, such as dropping a hunk.
-#[derive(Debug, Clone, PartialEq)]
+/// A change to one file that the user makes from a front end.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileWrite {
+    #[serde(with = "encoding::path")]
     pub path: PathBuf,
-    /// What the user was looking at. `None` is no file.
+    /// The content that the user was looking at, or `None` for no file. The write fails if the file
+    /// holds anything else by now.
+    #[serde(with = "encoding::optional_bytes")]
     pub before: Option<Bytes>,
+    /// `None` deletes the file.
+    #[serde(with = "encoding::optional_bytes")]
     pub after: Option<Bytes>,
     /// What the user did, as the model will read it: "dropped this hunk: …".
     pub description: String,
 }
 
 /// Something that the agent can report on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Topic {
-    /// What fills the window.
+    /// What fills the model's window.
     Context,
     Usage,
     Tools,
     Providers,
+    /// The MCP servers.
     Servers,
     Skills,
     Memory,
     /// A fresh summary of the repository.
     Repository,
+    /// The list of background processes.
+    Processes,
+    /// The latest output of one background process.
+    Process(ProcessId),
 }
 
-/// Counted from 1, in the order in which processes went to the background.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ProcessId(pub u32);
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum ProcessOp {
-    Input(Vec<u8>),
-    Resize {
-        columns: u16,
-        rows: u16,
-    },
-    Stop,
-    Restart,
-    /// Stops it, and takes it off the list.
-    Dismiss,
-}
-
-#[derive(Debug, Clone, PartialEq)]
+/// The file that the user has open in the viewer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Viewing {
+    #[serde(with = "encoding::path")]
     pub path: PathBuf,
     /// The selected lines, counted from 1.
-    pub selection: Option<std::ops::RangeInclusive<usize>>,
+    pub selection: Option<RangeInclusive<usize>>,
 }

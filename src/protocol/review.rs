@@ -2,29 +2,54 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::encoding;
+
+/// The content of a file, which is cheap to clone and need not be text.
 pub type Bytes = Arc<[u8]>;
 
-/// Ties an [`Answer`] to the review or question that it answers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Ties an [`Answer`] to the review or question that it answers. An agent never reuses one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RequestId(pub u64);
 
-#[derive(Debug, Clone, PartialEq)]
+/// Something that the work waits for the user to answer. At most one is open at a time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Review(Review),
+    Question(Question),
+}
+
+impl Request {
+    pub fn id(&self) -> RequestId {
+        match self {
+            Self::Review(review) => review.id,
+            Self::Question(question) => question.id,
+        }
+    }
+}
+
+/// A request to accept, edit or reject a proposal.
+///
+/// A review is not redacted: the user must see exactly the bytes that will be used.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub id: RequestId,
     /// The id of the call that waits for the answer, if one does.
     pub call: Option<String>,
     pub title: String,
     pub proposal: Proposal,
-    /// Things the user should weigh: "names the sensitive path .env".
+    /// Things that the user should weigh: "names the sensitive path .env".
     pub cautions: Vec<String>,
-    /// What [`Answer::ACCEPT_ALL`] would cover, such as "writes". `None` if it is not on offer.
+    /// What [`Answer::ACCEPT_ALL`] would cover, such as "writes". `None` if that is not offered.
     pub kind: Option<String>,
-    /// The allow rules that [`Answer::AcceptAndSave`] would keep. Empty if that is not on offer.
+    /// The allow rules that [`Answer::AcceptAndSave`] would keep. Empty if that is not offered.
     pub rules: Vec<String>,
 }
 
 impl Review {
-    /// One that is only to be accepted, edited or rejected.
+    /// A review that belongs to no call, has no cautions, and grants nothing beyond itself.
     pub fn plain(id: RequestId, title: &str, proposal: Proposal) -> Self {
         let title = title.to_owned();
         Self {
@@ -39,14 +64,16 @@ impl Review {
     }
 }
 
-/// Exactly what will happen on acceptance.
-#[derive(Debug, Clone, PartialEq)]
+/// Exactly what will happen if a review is accepted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Proposal {
     Edit(FileEdit),
     Command {
         command: String,
         folder: String,
     },
+    /// The steps of a plan.
     Plan(Vec<String>),
     /// A text that will be used as it stands, such as a commit message.
     Draft(String),
@@ -54,40 +81,49 @@ pub enum Proposal {
     Other(String),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// A file before and after a proposed change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileEdit {
-    /// As shown to the user.
+    /// The path as it is shown to the user.
     pub path: String,
-    /// `None` if the file does not exist.
+    /// `None` if the file does not exist yet.
+    #[serde(with = "encoding::optional_bytes")]
     pub before: Option<Bytes>,
-    /// `None` if it is deleted.
+    /// `None` if the change deletes the file.
+    #[serde(with = "encoding::optional_bytes")]
     pub after: Option<Bytes>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// A question that the model asks with the `ask_user` tool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: RequestId,
     /// The id of the call that asks.
     pub call: String,
     pub text: String,
+    /// Suggested answers. The user may also write their own.
     pub options: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// The user's answer to a [`Request`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Answer {
     Accept {
-        /// What to use in place of the proposal: a file's content, a command, or a step a line.
+        /// What to use in place of the proposal: a file's content, a command, or a plan with a step
+        /// on each line.
+        #[serde(with = "encoding::optional_bytes")]
         amended: Option<Bytes>,
-        /// Also accept everything of this kind until the turn ends.
+        /// Whether to accept everything of this review's kind until the turn ends.
         all: bool,
+        /// A remark for the model.
         comment: Option<String>,
     },
     /// Accepts, and saves the review's rules for this user and project.
     AcceptAndSave,
-    Reject {
-        reason: Option<String>,
-    },
-    /// Answers a [`Question`]. It never approves anything.
+    /// A `reason` tells the model to try again in another way.
+    Reject { reason: Option<String> },
+    /// Answers a [`Question`]. Given to a review, it counts as a rejection.
     Text(String),
 }
 

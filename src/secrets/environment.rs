@@ -10,9 +10,12 @@ use crate::config::ProviderKeys;
 /// Commands cannot do without these, whatever they hold.
 const NEEDED: [&str; 4] = ["PATH", "HOME", "PWD", "TMPDIR"];
 
-/// Belay's own environment without the providers' keys, under whatever name. The user's other
+/// Returns `variables` without the providers' keys, under whatever name. The user's other
 /// secrets stay, as commands need them, and are redacted from what the commands print.
-pub fn without_keys(keys: &ProviderKeys) -> Vec<(OsString, OsString)> {
+pub fn without_keys(
+    variables: &[(OsString, OsString)],
+    keys: &ProviderKeys,
+) -> Vec<(OsString, OsString)> {
     let mut values = Values::default();
     // A key that is an ordinary word may be the value of any variable.
     let is_distinct = |secret: &Secret| !matches!(secret.scope, Scope::After(_));
@@ -22,10 +25,10 @@ pub fn without_keys(keys: &ProviderKeys) -> Vec<(OsString, OsString)> {
         values.find(value, &mut found);
         !found.secrets.is_empty()
     };
-    let stays = |(name, value): &(OsString, OsString)| {
+    let stays = |(name, value): &&(OsString, OsString)| {
         NEEDED.iter().any(|needed| name == needed)
             || !(keys.variables.iter().any(|key| *name == **key)
                 || holds_key(value.as_encoded_bytes()))
     };
-    std::env::vars_os().filter(stays).collect()
+    variables.iter().filter(stays).cloned().collect()
 }

@@ -27,16 +27,16 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
-pub use self::environment::without_keys;
+pub(crate) use self::environment::without_keys;
 use self::files::Files;
-pub use self::masked::Masked;
-pub use self::private_key::may_be_of_private_key;
-pub use self::redact::Redact;
+pub(crate) use self::masked::Masked;
+pub(crate) use self::private_key::may_be_of_private_key;
+pub(crate) use self::redact::Redact;
 use self::setting::{Secret, Source};
 pub use self::stream::Stream;
 use self::values::Values;
 use crate::config::Key;
-use crate::project::{Project, read_prose};
+use crate::project::{Project, read_text_lf};
 use crate::util::text;
 
 /// The text that replaces a secret.
@@ -97,6 +97,12 @@ impl Redactor {
         }
     }
 
+    /// Does [`Self::refresh`] on a blocking thread.
+    pub async fn refresh_async(&self) {
+        let redactor = self.clone();
+        _ = tokio::task::spawn_blocking(move || redactor.refresh()).await;
+    }
+
     /// Learns the secrets among environment variables. A value that only looks random is not a
     /// secret here: the variable's name must suggest one.
     pub fn learn_variables(&self, variables: &[(OsString, OsString)]) {
@@ -125,7 +131,7 @@ impl Redactor {
     /// Learns each line of the private keys in a file. A search may print one such line alone,
     /// without the header by which a key is recognised.
     pub fn learn_private_keys(&self, path: &Path) {
-        self.learn(setting::lines_of_keys(&read_prose(path).unwrap_or_default()));
+        self.learn(setting::lines_of_keys(&read_text_lf(path).unwrap_or_default()));
     }
 
     /// Learns each of `keys` that is not a placeholder.

@@ -81,8 +81,10 @@ impl Redact for Event {
             | Self::Notice(text)
             | Self::Report { text, .. }
             | Self::ToolOutput { tail: text, .. } => text.redact(redactor),
-            Self::Retry { failure, .. } | Self::Error(failure) => failure.redact(redactor),
-            Self::ToolCall { call, title } => {
+            Self::Retry { failure, .. }
+            | Self::Ack { result: Err(failure), .. }
+            | Self::Error(failure) => failure.redact(redactor),
+            Self::ToolCall { call, title, .. } => {
                 call.redact(redactor);
                 title.redact(redactor);
             }
@@ -101,7 +103,12 @@ impl Redact for Event {
             Self::Review(_) => {}
             // This is the user's own text, on its way back to the composer.
             Self::Queued(_) | Self::PromptReturned(_) => {}
-            Self::Control { .. }
+            // These show the user their own terminals and source code. They go to no model or store.
+            Self::Process(_) | Self::Problems(_) => {}
+            Self::Ack { .. }
+            | Self::Started
+            | Self::ProcessRemoved(_)
+            | Self::Control { .. }
             | Self::Model(_)
             | Self::Models(_)
             | Self::Sandbox(_)

@@ -7,28 +7,31 @@ use anyhow::{Result, anyhow, bail};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::builtin::command::ShellCommand;
+use super::Services;
+use super::builtin::ShellCommand;
 use super::change::Change;
-use super::{ReadTracker, Services};
-use crate::history::conversation::FileRead;
+use crate::history::conversation::{FileRead, ReadTracker};
 use crate::model::{Charge, Model};
 use crate::process::Jobs;
 use crate::project::{PathError, Project, ProjectPath};
-use crate::protocol::{FileChange, Image, PlanItem, ToolCall, Viewing};
+use crate::protocol::{FileChange, Image, PlanItem, ToolCall, ToolStatus, Viewing};
 use crate::util::text;
 
 /// What a tool may look at while it prepares.
 #[derive(Debug, Clone)]
 pub struct Context {
     pub project: Arc<Project>,
+    /// The file content that the model has seen.
     pub reads: Arc<ReadTracker>,
     pub jobs: Jobs,
     pub services: Services,
-    /// The model that made the call.
-    pub model: Model,
+    /// The model that made the call. `None` when a file is read for another agent's prompt.
+    pub model: Option<Model>,
+    /// The file that the user has open.
     pub viewing: Option<Viewing>,
     /// The most bytes that a result should take.
     pub budget: usize,
+    /// Cancelled when the user stops the turn. A slow `prepare` should then give up.
     pub cancel: CancellationToken,
 }
 
@@ -36,8 +39,10 @@ pub struct Context {
 pub enum Action {
     /// Nothing is left to do: the call only read, or only signals the loop.
     Done(Outcome),
+    /// A change to files.
     Change(Change),
     Command(ShellCommand),
+    /// A question for the user.
     Ask {
         question: String,
         options: Vec<String>,
@@ -48,8 +53,10 @@ pub enum Action {
     Request(Request),
 }
 
+/// Work that starts only when the pipeline polls it.
 pub type Work = BoxFuture<'static, Result<Outcome>>;
 
+/// An action that the gate knows only by its description, such as a fetch.
 pub struct Request {
     /// All that the user is shown.
     pub description: String,
@@ -59,6 +66,7 @@ pub struct Request {
     pub writes: bool,
     /// Whether accepting it once accepts its kind until Belay exits, as with a host.
     pub lasting: bool,
+    /// Set if the request is a call to an MCP server.
     pub server: Option<ServerCall>,
     pub work: Work,
 }
@@ -77,57 +85,76 @@ impl Action {
     }
 }
 
+/// All that came of a call. The model reads `output`; the rest is for the loop and for people.
 #[derive(Debug, Clone, Default)]
 pub struct Outcome {
-    pub ok: bool,
-    /// For the model.
+    pub status: ToolStatus,
     pub output: String,
-    /// For people, in a few words.
+    /// A few words for people: "+14 −2".
     pub summary: String,
-    /// Whether it needed approval, and nobody was there to give it.
-    pub unattended: bool,
+    /// Why `output` is not all there was, if it was cut.
     pub truncated: Option<String>,
+    /// The file content that `output` shows the model.
     pub seen: Vec<FileRead>,
+    /// The changes to files that were observed on disk.
     pub changes: Vec<FileChange>,
-    /// What another agent changed, which the user was told of as it happened.
-    pub relayed: Vec<FileChange>,
-    /// Not checked yet.
+    /// Images for the model. Their size and format have not been checked yet.
     pub images: Vec<Image>,
-    /// What the call has cost at the model's provider.
+    /// What the call has cost at the model's provider, as a web search does.
     pub charge: Option<Charge>,
     pub signal: Option<Signal>,
 }
 
-/// How a tool steers the loop.
+/// Something that a tool asks of the turn loop, which alone holds the model and the conversation.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Signal {
-    Finish {
-        answer: String,
-    },
+    /// End the turn with this answer.
+    Finish { answer: String },
+    /// Replace the plan.
     Plan(Vec<PlanItem>),
-    /// A task for a read-only copy of the agent.
-    Scout(String),
-    Delegate {
-        agent: String,
-        task: String,
-    },
+    /// Give this task to a subagent.
+    Subagent(String),
+    /// Give this task to another agent.
+    Delegate { agent: String, task: String },
 }
 
 impl Outcome {
+    pub fn new(status: ToolStatus, output: impl Into<String>, summary: impl Into<String>) -> Self {
+        Self { status, output: output.into(), summary: summary.into(), ..Self::default() }
+    }
+
     pub fn ok(output: impl Into<String>, summary: impl Into<String>) -> Self {
-        Self { ok: true, output: output.into(), summary: summary.into(), ..Self::default() }
+        Self::new(ToolStatus::Ok, output, summary)
     }
 
     pub fn failed(output: impl Into<String>, summary: impl Into<String>) -> Self {
-        Self { ok: false, ..Self::ok(output, summary) }
+        Self::new(ToolStatus::Failed, output, summary)
     }
 
     pub fn error(error: &anyhow::Error) -> Self {
-        Self::failed(format!("Error: {error:#}"), "failed")
+        Self::with_cause(ToolStatus::Error, &format!("{error:#}"), "failed")
     }
 
+    pub fn refused(reason: &str) -> Self {
+        Self::with_cause(ToolStatus::Refused, reason, "refused")
+    }
+
+    fn with_cause(status: ToolStatus, cause: &str, summary: &str) -> Self {
+        Self::new(status, [status.label().unwrap_or_default(), cause].concat(), summary)
+    }
+
+    /// The outcome of a call that the user stopped before it began.
     pub fn interrupted() -> Self {
-        Self::failed("The user stopped the turn before this ran.", "stopped")
+        Self::stopped("The user stopped the turn before this ran.")
+    }
+
+    /// The outcome of a call that was stopped, as `output` explains.
+    pub fn stopped(output: &str) -> Self {
+        Self::new(ToolStatus::Interrupted, output, "stopped")
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.status.is_ok()
     }
 
     /// Marks the output as cut. `reason` also says how to get the rest.
@@ -137,7 +164,7 @@ impl Outcome {
         self
     }
 
-    /// With as many whole lines as fit in `budget` bytes.
+    /// Cuts the output to the whole lines that fit in `budget` bytes. `advice` says how to get the rest.
     pub fn within(mut self, budget: usize, advice: &str) -> Self {
         if self.output.len() <= budget {
             return self;
@@ -150,7 +177,7 @@ impl Outcome {
         self.cut(format!("Cut at {shown} of {whole}. {advice}"))
     }
 
-    /// As many of `rows` as fit in `budget` bytes, a row a line.
+    /// An outcome that lists as many of `rows` as fit in `budget` bytes, one on each line.
     pub fn listing(rows: &[String], budget: usize, summary: String, advice: &str) -> Self {
         let mut size = 0;
         let fits = |row: &&String| {
@@ -168,6 +195,7 @@ impl Outcome {
 }
 
 impl Context {
+    /// The real path that a model means by `path`. Fails if it is outside the project, or sensitive.
     pub fn resolve(&self, path: &str) -> Result<ProjectPath> {
         self.project.resolve(path).map_err(|error| match error {
             PathError::Outside(_) => anyhow!("{error}{}", self.suggestion(path)),
@@ -184,7 +212,7 @@ impl Context {
         Ok(resolved)
     }
 
-    /// Models invent leading folders, so look for the same name elsewhere.
+    /// Suggests files of the same name in other folders, since models often invent leading folders.
     fn suggestion(&self, path: &str) -> String {
         let name = Path::new(path).file_name();
         let entries = self.project.walk(self.project.root()).build().take(20_000).flatten();

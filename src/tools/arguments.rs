@@ -23,8 +23,9 @@ pub fn spec<T: Tool>() -> ToolSpec {
 /// Cuts a schema down to the subset that every provider takes, and that costs fewest tokens.
 fn simplify(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut() else { return };
-    keywords.retain(|keyword, _| {
+    keywords.retain(|keyword, value| {
         ["type", "description", "properties", "required", "items", "enum"].contains(&&**keyword)
+            && *value != ""
     });
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {

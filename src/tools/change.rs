@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::Outcome;
-use super::seen::whole_file_read;
+use crate::history::conversation::FileRead;
 use crate::history::journal;
 use crate::project::diff::Diff;
 use crate::project::{self, Project, ProjectPath};
@@ -135,7 +135,7 @@ impl Write {
         if meddled {
             outcome.output += " The user changed the file meanwhile, and that was kept too.";
         } else if self.known {
-            outcome.seen.push(whole_file_read(&self.path, &content));
+            outcome.seen.push(FileRead::whole(&self.path, &content));
         }
         Ok(outcome)
     }

@@ -1,25 +1,33 @@
-//! The tools that a model can call, and the one pipeline that every action goes through.
+//! The tools that a model can call, and the services behind them.
+//!
+//! A tool is a type that implements [`Tool`]. It turns a call's arguments into an [`Action`], and
+//! changes nothing itself: the pipeline judges the action and carries it out. `builtin` has the tools,
+//! and explains how to add one. The other folders are what tools work with:
+//!
+//! | Folder | Provides |
+//! |---|---|
+//! | [`code`] | Symbols, the search index and language servers |
+//! | [`mcp`] | Connections to MCP servers |
+//! | [`skills`] | Finding and reading skills |
+//! | [`web`] | Fetching and searching, behind the address guard |
 
 mod action;
 mod arguments;
 mod builtin;
-pub mod change;
+mod change;
 pub mod code;
-pub mod mcp;
+pub(crate) mod mcp;
 mod registry;
-mod seen;
 mod services;
-pub mod skills;
+pub(crate) mod skills;
 pub mod web;
 
-pub use self::action::{Action, Context, Outcome, Request, ServerCall, Signal, Work};
-pub use self::builtin::background::control_process;
-pub use self::builtin::builtin;
-pub use self::builtin::command::ShellCommand;
-pub use self::builtin::mention::mentioned_files;
-pub use self::builtin::search::GrepSearch;
-pub use self::builtin::testing::test_command;
-pub use self::code::{Problem, Severity};
-pub use self::registry::{Registry, Tool, ToolEnv};
-pub use self::seen::ReadTracker;
+pub use self::action::{Action, Context, Outcome, Request, Signal};
+pub(crate) use self::action::{ServerCall, Work};
+pub use self::builtin::{GrepSearch, builtin};
+pub(crate) use self::builtin::{ShellCommand, mentioned_files, test_command, unread_output};
+pub(crate) use self::change::Change;
+pub use self::change::Write;
+pub use self::registry::Tool;
+pub(crate) use self::registry::{CallLabel, Registry, ToolEnv};
 pub use self::services::Services;

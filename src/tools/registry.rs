@@ -6,15 +6,18 @@ use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::builtin::mcp::CallTool;
+use super::builtin::CallTool;
 use super::{Action, Context, Services, arguments};
-use crate::protocol::{ToolCall, ToolSpec};
+use crate::protocol::{ToolCall, ToolKind, ToolSpec};
 use crate::util::text;
 
 /// A tool is the type of its arguments. The doc comments of the type and its fields are what the
 /// model reads.
 pub trait Tool: DeserializeOwned + JsonSchema {
+    /// The name by which the model calls it.
     const NAME: &'static str;
+    /// How front ends show a call.
+    const KIND: ToolKind;
     /// Whether a model with a small window is offered it.
     const CORE: bool = false;
     /// Whether it can change anything, and so is refused outside agent mode.
@@ -27,7 +30,7 @@ pub trait Tool: DeserializeOwned + JsonSchema {
         true
     }
 
-    /// The line shown while it runs. A call with an empty one is shown only if it fails.
+    /// The line that people see for a call, starting with a verb: "Read src/main.rs".
     fn title(&self) -> String;
 
     /// Works out exactly what would happen. It may read, and block, but changes nothing.
@@ -36,7 +39,7 @@ pub trait Tool: DeserializeOwned + JsonSchema {
     fn prepare(self, context: &Context) -> Result<Action>;
 }
 
-/// What decides which tools can work.
+/// The surroundings that decide which tools can work.
 #[derive(Debug, Clone)]
 pub struct ToolEnv {
     pub services: Services,
@@ -44,11 +47,20 @@ pub struct ToolEnv {
     pub viewer: bool,
 }
 
+/// How a call is shown to people.
+#[derive(Debug, Clone)]
+pub struct CallLabel {
+    /// One redacted line.
+    pub title: String,
+    pub kind: ToolKind,
+}
+
+/// The tools that can work here, in the order in which models are told of them.
 #[derive(Debug, Clone)]
 pub struct Registry {
     env: ToolEnv,
     tools: Vec<Arc<Declared>>,
-    /// Those of the core tools, and those of all.
+    /// The specs of the core tools, and the specs of all tools. Each is built on first use.
     specs: [OnceLock<Arc<[ToolSpec]>>; 2],
 }
 
@@ -56,6 +68,7 @@ pub struct Registry {
 #[derive(Debug)]
 pub(crate) struct Declared {
     spec: ToolSpec,
+    kind: ToolKind,
     core: bool,
     pub writes: bool,
     title: fn(&ToolSpec, &ToolCall) -> Result<String>,
@@ -73,12 +86,14 @@ impl Registry {
         Self { env, tools: Vec::new(), specs: Default::default() }
     }
 
+    /// Adds the tool `T`, if it can work here.
     pub fn with<T: Tool>(mut self) -> Self {
         if !T::is_offered(&self.env) {
             return self;
         }
         self.tools.push(Arc::new(Declared {
             spec: arguments::spec::<T>(),
+            kind: T::KIND,
             core: T::CORE,
             writes: T::WRITES,
             title: |spec, call| Ok(arguments::parse::<T>(spec, &call.arguments)?.title()),
@@ -87,7 +102,7 @@ impl Registry {
         self
     }
 
-    /// What a model with this window is offered.
+    /// The tools for a model whose window holds `window` tokens.
     pub fn specs(&self, window: u64) -> Arc<[ToolSpec]> {
         let is_roomy = window >= 32_000;
         let offered = self.tools.iter().filter(|tool| tool.core || is_roomy);
@@ -99,15 +114,19 @@ impl Registry {
         &self.env
     }
 
-    pub fn title(&self, call: &ToolCall) -> String {
-        let title = self.find(&call.name).and_then(|tool| (tool.title)(&tool.spec, call));
-        self.env.services.redactor.one_line(title.as_ref().unwrap_or(&call.name), 200)
+    /// A call of an unknown tool, or with arguments that do not fit, is shown by its name.
+    pub fn label(&self, call: &ToolCall) -> CallLabel {
+        let known = self.find(&call.name).and_then(|it| Ok(((it.title)(&it.spec, call)?, it.kind)));
+        let (title, kind) = known.unwrap_or_else(|_| (call.name.clone(), ToolKind::Other));
+        CallLabel { title: self.env.services.redactor.one_line(&title, 200), kind }
     }
 
+    /// The tool of this name. A name that starts like an MCP tool's is always found.
     pub(crate) fn find(&self, name: &str) -> Result<Arc<Declared>> {
         if name.starts_with(crate::tools::mcp::PREFIX) {
             return Ok(Arc::new(Declared {
                 spec: arguments::spec::<CallTool>(),
+                kind: CallTool::KIND,
                 core: CallTool::CORE,
                 writes: CallTool::WRITES,
                 title: |_, call| Ok(CallTool::direct(call)?.title()),

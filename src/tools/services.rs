@@ -4,29 +4,32 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::builtin::diagnostics;
 use super::change::Write;
-use super::code::{Index, Problem, Problems, Servers};
-use super::mcp;
+use super::code::{Index, Problems, Servers};
 use super::skills::Skills;
 use super::web::Web;
+use super::{builtin, mcp};
 use crate::config::{Endpoint, Settings};
 use crate::git;
 use crate::process::Jobs;
 use crate::project::Project;
+use crate::protocol::Problem;
 use crate::secrets::Redactor;
 
+/// The long-lived helpers that tools use, such as the index and the MCP servers. Clones share them.
 #[derive(Debug, Clone)]
 pub struct Services {
     pub project: Arc<Project>,
     pub jobs: Jobs,
-    /// The redactor that `jobs` has too.
+    /// The same redactor that `jobs` passes all output through.
     pub redactor: Redactor,
     pub git: git::Reader,
     pub index: Arc<Index>,
     pub mcp: mcp::Servers,
     pub skills: Arc<Skills>,
+    /// Whether the user trusts the project's own settings.
     pub(crate) trusted: bool,
+    /// The language servers.
     pub(crate) servers: Arc<Servers>,
     pub(crate) problems: Arc<Problems>,
     /// `None` under `--no-web`.
@@ -34,12 +37,13 @@ pub struct Services {
 }
 
 impl Services {
-    /// Reads nothing and starts nothing: each service waits for its first use.
+    /// Reads nothing and starts nothing: each service waits for its first use. `endpoint` is that of
+    /// the model, whose provider may offer a web search.
     pub fn new(
         project: Arc<Project>,
         jobs: Jobs,
         settings: &Settings,
-        endpoint: &Endpoint,
+        endpoint: Option<&Endpoint>,
     ) -> Self {
         let problems = Arc::<Problems>::default();
         let servers = Servers::new(project.clone(), jobs.clone(), problems.clone(), settings);
@@ -58,6 +62,7 @@ impl Services {
         }
     }
 
+    /// Adds the MCP servers and the skills, of which there are none at first.
     pub fn extended(self, mcp: mcp::Servers, skills: Skills) -> Self {
         Self { mcp, skills: Arc::new(skills), ..self }
     }
@@ -74,9 +79,10 @@ impl Services {
 
     /// What the model should know of the errors that a write has introduced.
     pub(crate) async fn after_write(&self, write: &Write) -> Option<String> {
-        diagnostics::after_write(self, write).await
+        builtin::after_write(self, write).await
     }
 
+    /// Closes the MCP connections, and ends every process.
     pub async fn shut_down(&self) {
         self.mcp.close().await;
         self.jobs.end_all().await;

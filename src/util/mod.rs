@@ -1,15 +1,17 @@
 //! Small helpers that know nothing of agents, models or projects.
 
-pub mod editor;
-pub mod json;
-pub mod migrations;
-pub mod parallel;
+mod amounts;
+pub(crate) mod editor;
+pub(crate) mod json;
+pub(crate) mod migrations;
+pub(crate) mod parallel;
 mod signals;
 pub mod text;
 
 use anyhow::Result;
 
-pub use self::signals::Signals;
+pub(crate) use self::amounts::{dollars, tokens};
+pub(crate) use self::signals::Signals;
 
 /// Runs `work` on a thread that may block, so that the async runtime stays responsive.
 ///

@@ -1,37 +1,47 @@
-//! A parallel `map` over a slice, on scoped threads.
+//! Parallel maps over a slice, on scoped threads.
+//!
+//! No pool is kept, so an idle Belay has no threads for this. The calling thread works too, and does it
+//! all if no other can be started. Results are in the items' order, and a panic is passed on.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{panic, thread};
+use std::thread;
 
-/// Fewer items than this do not pay for starting a thread.
-const ITEMS_PER_THREAD: usize = 8;
+use parking_lot::Mutex;
 
 static THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get().min(12)));
 
-/// Applies `work` to every item on several threads, and returns the results in the items' order.
-///
-/// The calling thread works too, so a short slice starts no thread. A panic in `work` is passed on.
+/// Applies `work` to every item. It is for quick work, such as a `stat`, so a few items start no thread.
 pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let next = AtomicUsize::new(0);
+    run(items, items.len() / 8, |item| Some(work(item)))
+}
+
+/// Applies `work` to every item, and keeps the `Some` results. It is for work that may be slow, such as
+/// parsing a file, so even two items get two threads.
+pub fn filter_map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Option<R> + Sync) -> Vec<R> {
+    run(items, items.len(), work)
+}
+
+fn run<T: Sync, R: Send>(
+    items: &[T],
+    most_threads: usize,
+    work: impl Fn(&T) -> Option<R> + Sync,
+) -> Vec<R> {
+    let batches = Mutex::new(items.chunks((items.len() / (*THREADS * 16)).max(1)).enumerate());
+    let done = Mutex::new(Vec::new());
     let drain = || {
-        let claim = || {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            items.get(index).map(|item| (index, work(item)))
-        };
-        std::iter::from_fn(claim).collect::<Vec<_>>()
-    };
-    let mut results = thread::scope(|scope| {
-        let others: Vec<_> = (1..THREADS.min(items.len() / ITEMS_PER_THREAD))
-            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, drain).ok())
-            .collect();
-        let mut results = drain();
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));
+        for (index, batch) in std::iter::from_fn(|| batches.lock().next()) {
+            let results = Vec::from_iter(batch.iter().filter_map(&work));
+            done.lock().push((index, results));
         }
-        results
+    };
+    thread::scope(|scope| {
+        for _ in 1..THREADS.min(most_threads) {
+            _ = thread::Builder::new().spawn_scoped(scope, drain);
+        }
+        drain();
     });
-    results.sort_by_key(|&(index, _)| index);
-    results.into_iter().map(|(_, result)| result).collect()
+    let mut done = done.into_inner();
+    done.sort_by_key(|&(index, _)| index);
+    done.into_iter().flat_map(|(_, results)| results).collect()
 }

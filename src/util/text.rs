@@ -169,6 +169,13 @@ fn is_hidden(c: char) -> bool {
     invisible || (c.is_control() && c != '\t' && c != '\n')
 }
 
+/// A code block that nothing in `text` can close.
+pub fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,6 @@
 //! `--verify`.
 
+use belay::agent::CheckCommand;
 use belay::protocol::{Answer, Check, DoneReason, Event};
 
 use crate::support::call::write;
@@ -9,8 +10,9 @@ use crate::support::{Driver, Scratch, Server, Turn, assert_has};
 fn a_failure_goes_back_to_the_model_and_each_run_passes_the_gate() {
     let scratch = Scratch::new();
     let turns = vec![Turn::text("Done."), write("needed", "x"), Turn::text("Now done.")];
-    let mut driver =
-        Driver::with(&scratch, turns, |s| s.control.verify = Some(("cat needed".into(), 3)));
+    let mut driver = Driver::with(&scratch, turns, |s| {
+        s.check.command = CheckCommand::Line("cat needed".into())
+    });
     driver.prompt("go");
     let titles = [(); 3].map(|()| driver.answer(Answer::ACCEPT).title);
     assert_eq!(titles, ["Run the check", "Write needed", "Run the check"]);
@@ -46,7 +48,8 @@ fn a_check_that_may_not_run_is_never_taken_for_passed() {
 fn a_check_that_the_user_rejects_has_not_passed() {
     let scratch = Scratch::new();
     let turns = vec![Turn::text("Done.")];
-    let mut driver = Driver::with(&scratch, turns, |s| s.control.verify = Some(("true".into(), 3)));
+    let mut driver =
+        Driver::with(&scratch, turns, |s| s.check.command = CheckCommand::Line("true".into()));
     driver.prompt("go");
     driver.answer(Answer::Reject { reason: None });
     assert_eq!(driver.finish().reason, DoneReason::CheckFailed);

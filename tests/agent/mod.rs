@@ -6,10 +6,12 @@ mod checks;
 mod context;
 mod director;
 mod endings;
-mod external;
+pub mod external;
 mod interruptions;
+mod ops;
 mod planning;
 mod resuming;
+mod subagents;
 mod switching;
 mod turn;
 mod weak;
@@ -32,10 +34,10 @@ const KINDS: [ProviderKind; 6] = [
 /// An agent that never asks, with its endpoint adjusted.
 fn agent(scratch: &Scratch, turns: Vec<Turn>, adjust: impl FnOnce(&mut Endpoint)) -> Driver {
     Driver::with(scratch, turns, |setup| {
-        let mut endpoint = setup.model.endpoint().clone();
+        let mut endpoint = setup.selection.model.as_ref().unwrap().endpoint().clone();
         adjust(&mut endpoint);
-        setup.model = Model::new(endpoint).unwrap();
-        setup.control.approval = Approval::Yolo;
+        setup.selection = Model::new(endpoint).unwrap().into();
+        setup.approval = Approval::Yolo;
     })
 }
 

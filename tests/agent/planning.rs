@@ -24,9 +24,8 @@ fn only_a_complex_task_plans_by_itself() {
         (&pasted, false),
     ] {
         let scratch = Scratch::new();
-        let mut driver = Driver::with(&scratch, vec![Turn::text("ok")], |s| {
-            s.control.plans_complex_tasks = true
-        });
+        let mut driver =
+            Driver::with(&scratch, vec![Turn::text("ok")], |s| s.plans_complex_tasks = true);
         driver.prompt(task).finish();
         let is_plan = |event: &Event| matches!(event, Event::Control { mode: Mode::Plan, .. });
         assert_eq!(driver.events.iter().any(is_plan), plans, "{task}");
@@ -52,7 +51,7 @@ fn unattended_only_the_flag_plans_and_yes_accepts() {
 fn a_reason_asks_for_another_plan_and_a_bare_rejection_ends_the_asking() {
     let scratch = Scratch::new();
     let turns = vec![plan(), plan(), Turn::text("It was:\n1. Write it")];
-    let mut driver = Driver::with(&scratch, turns, |setup| setup.control.mode = Mode::Plan);
+    let mut driver = Driver::with(&scratch, turns, |setup| setup.mode = Mode::Plan);
     driver.prompt("go").answer(Answer::Reject { reason: Some("tests first".into()) });
     driver.answer(Answer::REJECT);
     driver.finish();

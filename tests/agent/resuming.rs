@@ -59,7 +59,7 @@ fn a_conversation_whose_profile_is_gone_goes_nowhere_unasked() {
     assert_has(&scratch.run(&["agent", "--resume"]).exits(1).stderr, "was sent to `local`");
 
     let mut driver = Driver::new(&scratch, vec![]);
-    driver.send(Op::Open(Some(driver.history.store.list(None).unwrap()[0].id.clone())));
+    driver.send(Op::Resume(driver.history.store.list(None).unwrap()[0].id.clone()));
     assert_eq!(driver.finish().reason, DoneReason::Error);
     assert!(cloud.requests().is_empty());
     scratch.run(&["agent", "--resume", "--provider", "cloud"]).exits(0);
@@ -69,9 +69,9 @@ fn a_conversation_whose_profile_is_gone_goes_nowhere_unasked() {
 fn a_draft_stays_with_its_conversation_when_another_is_opened() {
     let scratch = Scratch::new();
     let mut screen = Screen::new(Driver::new(&scratch, vec![Turn::text("ok")]), 80, 24);
-    screen.keys("first\n").settle().keys("for the first").driver.send(Op::Open(None));
+    screen.keys("first\n").settle().keys("for the first").driver.send(Op::NewConversation);
     let first = screen.driver.conversation();
-    screen.settle().lacks("for the first").driver.send(Op::Open(Some(first)));
+    screen.settle().lacks("for the first").driver.send(Op::Resume(first));
     screen.settle().shows("› for the first").press(KeyCode::Up).shows("› first");
 }
 

@@ -33,7 +33,7 @@ fn one_conversation_passes_through_every_provider_and_resumes_with_the_last() {
 
     server.push(Turn::text("Back."));
     let mut driver = Driver::new(&scratch, vec![]);
-    driver.send(Op::Open(Some(id)));
+    driver.send(Op::Resume(id));
     driver.finish();
     assert_eq!(driver.prompt("again").finish().answer, "Back.");
     assert_has(&server.requests().last().unwrap().to_string(), "openai-responses");
@@ -58,9 +58,11 @@ fn the_models_of_every_profile_are_offered_and_a_bad_choice_changes_nothing() {
     });
     assert_eq!(names, ["test-model", "g@keyless", "test-model@other"]);
     assert_has(&report(&mut driver, Topic::Providers), "**keyless**: not usable");
-    driver.send(Op::SetModel("other".into()));
+    assert_has(
+        &driver.ask(Op::SetModel("other".into())).unwrap_err().message,
+        "choose MODEL@other",
+    );
     assert_eq!(driver.prompt("hi").finish().answer, "ok");
-    assert_has(&driver.remarks(), "choose MODEL@other");
 }
 
 #[test]

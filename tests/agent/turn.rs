@@ -138,7 +138,7 @@ fn malformed_and_mistyped_arguments_are_coerced_or_explained() {
     assert_has(&results[1].output, "==> b <==\n1\tx");
     assert_eq!(scratch.read("a"), "5\n2\n3\n");
     assert_has(&results[3].output, "{path: string, offset?: integer, limit?: integer}");
-    assert!(!results[4].ok);
+    assert!(!results[4].is_ok());
     assert_has(&results[5].output, "Use one of: list_files, read_file");
 }
 
@@ -175,31 +175,39 @@ fn an_endless_sentence_is_cut_short() {
     assert_has(&driver.remarks(), "keeps repeating the same text");
 }
 
-#[test]
-fn a_stalled_closed_or_empty_reply_is_retried_and_nothing_is_doubled() {
-    let scratch = Scratch::new();
-    let reply = || run("echo ran >> log").with_text("On it now.");
-    let turns = vec![
-        reply().stall_after(2),
-        reply().close_after(4),
-        reply(),
-        Turn::text(""),
-        Turn::text("ok"),
-    ];
-    let mut driver = Driver::with(&scratch, turns, |setup| {
-        let mut endpoint = setup.model.endpoint().clone();
-        endpoint.timeouts.idle = Duration::from_secs(2);
-        (setup.model, setup.control.approval) =
-            (Model::new(endpoint).unwrap(), belay::protocol::Approval::Yolo);
-    });
-    assert_eq!(driver.prompt("go").finish().answer, "ok");
+fn retries(driver: &Driver) -> Vec<FailureKind> {
     let kind = |event: &Event| {
         if let Event::Retry { failure, .. } = event { Some(failure.kind) } else { None }
     };
-    let kinds: Vec<_> = driver.events.iter().filter_map(kind).collect();
-    assert_eq!(kinds, [FailureKind::Timeout, FailureKind::Network, FailureKind::EmptyReply]);
+    driver.events.iter().filter_map(kind).collect()
+}
+
+#[test]
+fn a_closed_or_empty_reply_is_retried_without_doubling_anything() {
+    let scratch = Scratch::new();
+    let reply = || run("echo ran >> log").with_text("On it now.");
+    let turns = vec![reply().close_after(4), reply(), Turn::text(""), Turn::text("ok")];
+    let mut driver = Driver::yolo(&scratch, turns);
+    assert_eq!(driver.prompt("go").finish().answer, "ok");
+    assert_eq!(retries(&driver), [FailureKind::Network, FailureKind::EmptyReply]);
     assert_eq!(scratch.read("log"), "ran\n");
     assert_eq!(driver.last_request().matches("On it").count(), 1);
+}
+
+#[test]
+fn a_stalled_reply_is_retried() {
+    let scratch = Scratch::new();
+    // Every reply stalls, so a slow machine cannot change what happens.
+    let mut driver =
+        Driver::with(&scratch, vec![Turn::text("On it now.").stall_after(2); 9], |setup| {
+            let mut endpoint = setup.selection.model.as_ref().unwrap().endpoint().clone();
+            endpoint.timeouts.idle = Duration::from_millis(50);
+            setup.selection = Model::new(endpoint).unwrap().into();
+        });
+    driver.prompt("go").until(|event| matches!(event, Event::Retry { .. }).then_some(()));
+    assert_eq!(retries(&driver), [FailureKind::Timeout]);
+    eventually("the second request", || driver.server.requests().len() >= 2);
+    assert!(!driver.last_request().contains("On it"));
 }
 
 #[test]
@@ -238,7 +246,8 @@ fn what_the_user_ran_stays_with_its_conversation() {
     let scratch = Scratch::new();
     let mut driver = Driver::new(&scratch, vec![Turn::text("one"), Turn::text("two")]);
     driver.prompt("first").finish();
-    for op in [Op::Shell { command: "echo MARKER".into(), background: false }, Op::Open(None)] {
+    for op in [Op::Shell { command: "echo MARKER".into(), background: false }, Op::NewConversation]
+    {
         driver.send(op);
         driver.finish();
     }

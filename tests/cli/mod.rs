@@ -2,5 +2,6 @@
 
 mod conversations;
 mod git;
+mod log;
 mod profiles;
-mod upkeep;
+mod setup;

@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde_json::{Value, json};
 
 use crate::support::call::{edit, run};
-use crate::support::{Scratch, Server, Turn, assert_has, assert_lacks};
+use crate::support::{Scratch, Server, Turn, assert_has, assert_lacks, eventually};
 
 struct Editor {
     child: Child,
@@ -181,11 +181,8 @@ fn an_editor_that_stops_reading_is_no_error() {
     let params = json!({ "protocolVersion": 1 });
     let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params });
     writeln!(input, "{request}").unwrap();
-    // The end of its input would let it go too, so that comes only if it is still there.
-    std::thread::spawn(move || {
-        std::thread::sleep(crate::support::HANG_TIMEOUT);
-        drop(input);
-    });
+    // `input` stays open, since its end would make Belay exit too.
+    eventually("Belay to exit", || belay.try_wait().unwrap().is_some());
     assert!(belay.wait().unwrap().success());
 }
 
@@ -234,4 +231,15 @@ fn a_refusal_and_a_cut_answer_have_their_own_stop_reasons() {
     assert_eq!(editor.say(&session, "go")["result"]["stopReason"], "refusal");
     assert_has(&json!(editor.heard).to_string(), "content_filter");
     assert_eq!(editor.say(&session, "again")["result"]["stopReason"], "max_tokens");
+}
+
+#[test]
+fn a_template_is_offered_and_filled_in() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![Turn::text("ok")]));
+    scratch.write("../home/belay/commands/greet.md", "Say hello to $ARGUMENTS.");
+    let mut editor = Editor::start(&scratch, &server);
+    let session = editor.open(&scratch);
+    assert_eq!(editor.say(&session, "/greet the cat")["result"]["stopReason"], "end_turn");
+    assert_has(&server.requests()[0]["messages"].to_string(), "Say hello to the cat.");
+    assert_has(&json!(editor.heard).to_string(), r#""name":"greet""#);
 }

@@ -206,3 +206,13 @@ fn chat_changes_nothing_whatever_the_variables_say() {
     crate::support::Run::of(scratch.belay_on(&server, &["chat", "go"]).envs(variables)).exits(0);
     assert!(!scratch.has("a"));
 }
+
+#[test]
+fn a_template_is_filled_in_but_a_path_is_not_taken_for_one() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![Turn::text("ok"); 2]));
+    scratch.write("../home/belay/commands/greet.md", "Say hello to $ARGUMENTS.");
+    scratch.run_on(&server, &["agent", "/greet the cat"]).exits(0);
+    scratch.run_on(&server, &["agent", "/greet/bin is missing"]).exits(0);
+    assert_has(&server.requests()[0]["messages"].to_string(), "Say hello to the cat.");
+    assert_has(&server.requests()[1]["messages"].to_string(), "/greet/bin is missing");
+}

@@ -62,7 +62,7 @@ fn shell(line: &[u8]) {
         permission_files: &[],
         home: Some("/nonexistent/home".as_ref()),
         has_sandbox: true,
-        confines_all: false,
+        sandbox_all: false,
     };
     let decide = |line: &str| gate::decide(&Intent::Command(line), &policy);
     assert!(matches!(decide(&format!("git push\n{line}")), Decision::Refuse(_)));

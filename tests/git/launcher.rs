@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 
 use belay::git::{Launcher, Writer};
-use belay::process::{Exit, Jobs};
+use belay::process::Jobs;
+use belay::protocol::Exit;
 
 use super::project;
 use crate::support::{PATH, Run, Scratch};

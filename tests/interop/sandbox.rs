@@ -125,8 +125,8 @@ fn a_blocked_command_runs_again_outside_once_approved() {
     let mut driver = Driver::with(&scratch, turns, |setup| {
         let project = setup.history.project.clone();
         let sandbox = Sandbox::new(project, Default::default(), scratch.environment());
-        setup.control.permissions.sandbox = Some(sandbox);
-        setup.control.approval = Approval::Trusted;
+        setup.permissions.sandbox = Some(sandbox);
+        setup.approval = Approval::Trusted;
     });
     assert_has(&driver.prompt("go").answer(Answer::ACCEPT).cautions[0], "Read-only");
     driver.answer(Answer::REJECT);

@@ -1,6 +1,6 @@
 //! Whole conversations, on every wire format.
 
-use belay::protocol::{Effort, Image, Opaque};
+use belay::protocol::{Effort, Image, Opaque, Source};
 
 use super::*;
 use crate::support::server::without_cache_marks;
@@ -77,7 +77,7 @@ async fn any_history_is_repaired_for_any_provider() {
     let pool = [
         Message::user("go on"),
         Message::user(" "),
-        Message::User { text: String::new(), images: vec![image] },
+        Message::User { source: Source::User, text: String::new(), images: vec![image] },
         calling(&["a", "b"]),
         calling(&["a", "a", "", "functions.read:0", &long_id]),
         reply(Reply::default()),

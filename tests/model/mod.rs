@@ -15,7 +15,7 @@ use belay::config::Endpoint;
 use belay::config::ProviderKind::{self, *};
 use belay::model::{Completion, Model, Request, Stop, StreamEvent};
 use belay::protocol::{
-    Failure, FailureKind, Message, Reply, ToolCall, ToolResult, ToolSpec, Usage,
+    Failure, FailureKind, Message, Reply, ToolCall, ToolResult, ToolSpec, ToolStatus, Usage,
 };
 use futures::StreamExt;
 use serde_json::{Value, json};
@@ -73,7 +73,7 @@ fn request(messages: &[Message]) -> Request {
 }
 
 fn result(id: &str, output: &str) -> Message {
-    Message::Tool(ToolResult { id: id.into(), ok: true, output: output.into(), truncated: None })
+    Message::Tool(ToolResult::new(id, ToolStatus::Ok, output))
 }
 
 /// All that one attempt yielded.
@@ -106,7 +106,7 @@ impl Heard {
     fn extend(&self, history: &mut Vec<Message>) {
         let reply = &self.done().reply;
         // Through JSON, as a resumed conversation would be.
-        history.push(serde_json::from_value(json!(Message::Assistant(reply.clone()))).unwrap());
+        history.push(Message::Assistant(serde_json::from_value(json!(reply)).unwrap()));
         history.extend(reply.calls.iter().map(|call| result(&call.id, "ok")));
     }
 }

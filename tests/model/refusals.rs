@@ -1,6 +1,6 @@
 //! Servers that refuse one part of a request.
 
-use belay::protocol::{Effort, Image};
+use belay::protocol::{Effort, Image, Source};
 
 use super::*;
 
@@ -124,7 +124,7 @@ async fn a_refused_image_becomes_a_note() {
         let model = model(kind, &server);
         let image = |data: &str| Image { media_type: "image/png".into(), base64: data.into() };
         let images = vec![image("R29vZA"), image("QmFk")];
-        let mut history = vec![Message::User { text: "look".into(), images }];
+        let mut history = vec![Message::User { source: Source::User, text: "look".into(), images }];
         let heard = hear(&model, request(&history)).await;
         assert_eq!(heard.notices.len(), 1);
         heard.extend(&mut history);

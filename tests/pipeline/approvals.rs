@@ -54,7 +54,7 @@ fn ask_and_plan_modes_refuse_where_calls_run_whatever_the_approval() {
         driver.send(Op::SetMode(mode));
         driver.prompt("go").finish();
         assert_eq!(
-            driver.results().iter().map(|result| result.ok).collect::<Vec<_>>(),
+            driver.results().iter().map(|result| result.is_ok()).collect::<Vec<_>>(),
             [false, false, true]
         );
         assert!(!scratch.has("m"));
@@ -142,7 +142,7 @@ fn sensitive_paths_are_closed_by_every_file_tool() {
     let mut driver = Driver::yolo(&scratch, turns);
     driver.prompt("go").finish();
     driver.results()[..8].iter().for_each(|result| assert_has(&result.output, "sensitive path"));
-    assert!(driver.results()[9].ok);
+    assert!(driver.results()[9].is_ok());
     assert_lacks(&driver.last_request(), "MARKER");
 }
 
@@ -170,7 +170,7 @@ fn with_nobody_to_ask_actions_are_rejected_and_questions_return() {
         Turn::call("ask_user", json!({ "question": "May I?" })),
         Turn::text("ok"),
     ];
-    let mut driver = Driver::with(&scratch, turns, |setup| setup.attended = false);
+    let mut driver = Driver::with(&scratch, turns, |setup| setup.is_attended = false);
     assert_eq!(driver.prompt("go").finish().exit_code(), 5);
     assert_has(&driver.results()[0].output, "nobody is here");
     assert_has(&driver.results()[1].output, "Nobody is here");
@@ -194,8 +194,7 @@ fn neither_an_answer_in_words_nor_one_to_an_earlier_request_approves() {
 fn trusted_writes_without_asking_but_asks_before_deleting() {
     let scratch = Scratch::new();
     let turns = vec![write("a", "x"), Turn::call("delete_file", json!({ "path": "a" }))];
-    let mut driver =
-        Driver::with(&scratch, turns, |setup| setup.control.approval = Approval::Trusted);
+    let mut driver = Driver::with(&scratch, turns, |setup| setup.approval = Approval::Trusted);
     assert_eq!(driver.prompt("go").review().title, "Delete a");
 }
 

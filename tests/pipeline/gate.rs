@@ -36,7 +36,7 @@ impl Bench {
             permission_files: &[self.scratch.path("scripts/guard")],
             home: Some(&self.scratch.home),
             has_sandbox: false,
-            confines_all: false,
+            sandbox_all: false,
         };
         adjust(&mut policy);
         match gate::decide(&Intent::Command(line), &policy) {
@@ -86,7 +86,7 @@ fn no_allow_rule_outranks_the_guard_the_mode_or_a_deny_rule() {
 fn the_sandbox_stands_in_for_a_question_only_where_it_works() {
     use Approval::*;
     let bench = Bench::new(&["make"], &[]);
-    for (approval, has_sandbox, confines_all, expected) in [
+    for (approval, has_sandbox, sandbox_all, expected) in [
         (Trusted, true, false, ["confine", "confine", "insist"]),
         (Trusted, false, false, ["ask", "run", "insist"]),
         (Always, true, true, ["ask", "confine", "insist"]),
@@ -95,7 +95,7 @@ fn the_sandbox_stands_in_for_a_question_only_where_it_works() {
     ] {
         let decide = |line| {
             bench.decide(line, |p| {
-                (p.approval, p.has_sandbox, p.confines_all) = (approval, has_sandbox, confines_all);
+                (p.approval, p.has_sandbox, p.sandbox_all) = (approval, has_sandbox, sandbox_all);
             })
         };
         assert_eq!(["touch a", "make", "cat .env"].map(decide), expected, "{approval:?}");

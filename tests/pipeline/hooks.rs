@@ -69,8 +69,8 @@ fn the_user_is_asked_in_the_place_of_a_guard_that_fails() {
     let (scratch, names) = (Scratch::new(), ["a", "b", "c"]);
     let turns = names.map(|name| write(name, "x")).into_iter().chain([Turn::text("ok")]);
     let mut driver = Driver::with(&scratch, turns.collect(), |setup| {
-        setup.control.approval = Approval::Yolo;
-        setup.control.permissions.hooks =
+        setup.approval = Approval::Yolo;
+        setup.permissions.hooks =
             vec![toml::from_str("event = 'pre-tool'\ncommand = './missing'").unwrap()];
     });
     assert_has(&driver.prompt("go").answer(Answer::REJECT).cautions[0], "./missing");

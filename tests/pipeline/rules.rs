@@ -12,7 +12,7 @@ fn a_saved_rule_covers_its_command_and_no_other_and_can_be_listed_and_removed() 
     let scratch = Scratch::new();
     let turns = vec![run("touch a"), run("ls && touch a"), run("rm a"), Turn::text("ok")];
     let grants = Grants::of(&Folders::within(&scratch.belay_home()), &scratch.project);
-    let mut driver = Driver::with(&scratch, turns, |s| s.control.permissions.grants = Some(grants));
+    let mut driver = Driver::with(&scratch, turns, |s| s.permissions.grants = Some(grants));
     assert_eq!(driver.prompt("go").answer(Answer::AcceptAndSave).rules, ["touch a"]);
     assert_eq!(driver.answer(Answer::REJECT).rules, ["rm a"]);
     driver.finish();
@@ -42,7 +42,7 @@ fn the_allow_flag_lets_through_only_what_it_names() {
 fn a_command_that_the_user_edited_meets_the_deny_rules_again() {
     let scratch = Scratch::new();
     let mut driver = Driver::with(&scratch, vec![run("touch a"), Turn::text("ok")], |setup| {
-        setup.control.permissions.rules.lock().deny.push("mkdir".parse().unwrap());
+        setup.permissions.rules.lock().deny.push("mkdir".parse().unwrap());
     });
     let amended = Some(b"touch a; mkdir m"[..].into());
     driver.prompt("go").answer(Answer::Accept { amended, all: false, comment: None });

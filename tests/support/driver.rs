@@ -1,19 +1,19 @@
 //! A real agent in this process, driven through ops and events.
 
-use std::sync::Arc;
+use std::fmt::Debug;
 
-use belay::agent::external::AgentRegistry;
-use belay::agent::{self, Crew, Handle, Setup};
-use belay::config::{Endpoint, Folders, ProviderKind, Settings, read_toml};
-use belay::history::conversation::Store;
-use belay::history::journal::Journal;
+use belay::agent::{Handle, Setup};
+use belay::config::{Endpoint, Folders, ProviderKind};
+use belay::history::reader::Reader;
 use belay::history::rewind::History;
-use belay::model::{Model, Providers};
-use belay::process::Jobs;
-use belay::project::Project;
-use belay::protocol::{Answer, Approval, Done, Event, Op, Review, ToolResult};
-use belay::secrets::Redactor;
+use belay::host::{self, Environment, FrontendKind, LaunchSpec, Launched};
+use belay::model::Model;
+use belay::protocol::{
+    Answer, Approval, Client, Done, Event, Failure, Op, Review, State, Submission, ToolResult,
+};
 use belay::tools::Services;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
 use super::{HANG_TIMEOUT, Scratch, Server, Turn};
@@ -23,7 +23,12 @@ pub struct Driver {
     pub history: History,
     /// Every event so far.
     pub events: Vec<Event>,
-    agent: Option<Handle>,
+    pub reader: Reader,
+    /// The state from which `events` go on.
+    pub first_state: State,
+    services: Services,
+    client: Option<Client>,
+    handle: Handle,
     runtime: Runtime,
 }
 
@@ -35,72 +40,81 @@ impl Driver {
 
     /// An agent that never asks.
     pub fn yolo(scratch: &Scratch, turns: Vec<Turn>) -> Self {
-        Self::with(scratch, turns, |setup| setup.control.approval = Approval::Yolo)
+        Self::with(scratch, turns, |setup| setup.approval = Approval::Yolo)
     }
 
+    /// An agent that is launched as the workspace launches one, but for what `adjust` changes.
     pub fn with(scratch: &Scratch, turns: Vec<Turn>, adjust: impl FnOnce(&mut Setup)) -> Self {
         let (server, folders) = (Server::start(turns), Folders::within(&scratch.belay_home()));
-        let project =
-            Arc::new(Project::discover(&scratch.project, &[], &folders.private()).unwrap());
-        let history = History {
-            store: Store::open(&folders.data).unwrap(),
-            journal: Journal::open(&folders.journals(), &project, Default::default()).unwrap(),
-            project,
-        };
-        let endpoint = Endpoint::new(ProviderKind::Openai, server.url().parse().unwrap(), "m");
-        let Settings { agents, .. } = read_toml(&folders.config_file()).unwrap();
-        let roster = AgentRegistry { agents, folders: folders.clone(), environment: Vec::new() };
-        let mut setup = Setup {
-            crew: Crew { roster, with: None, has_model: true },
-            model: Model::new(endpoint.clone()).unwrap(),
-            providers: Providers {
-                settings: read_toml(&folders.config_file()).unwrap(),
-                folders,
-                choice: Default::default(),
-            },
-            history: history.clone(),
-            services: Services::new(
-                history.project.clone(),
-                Jobs::new(scratch.environment())
-                    .with_redactor(Redactor::for_project(history.project.clone())),
-                &Default::default(),
-                &endpoint,
-            ),
-            viewer: true,
-            control: Default::default(),
-            budget: Default::default(),
-            attachments: Vec::new(),
-            attended: true,
-            resume: None,
-        };
-        adjust(&mut setup);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
             .build()
             .unwrap();
-        let agent = Some(runtime.block_on(async { agent::spawn(setup) }).unwrap());
-        Self { server, history, events: Vec::new(), agent, runtime }
+        let environment =
+            Environment::new(folders, &scratch.project, &[], scratch.environment()).unwrap();
+        let endpoint = Endpoint::new(ProviderKind::Openai, server.url().parse().unwrap(), "m");
+        let spec = LaunchSpec { plan: Some(false), ..LaunchSpec::default() };
+        let selection = Model::new(endpoint).unwrap().into();
+        let setup = runtime
+            .block_on(async { spec.setup(&environment, selection, FrontendKind::Workspace) });
+        // The notices name the scratch folder, which differs from run to run.
+        let mut setup = Setup { notices: Vec::new(), ..setup.unwrap() };
+        adjust(&mut setup);
+
+        let (history, services) = (setup.history.clone(), setup.services.clone());
+        let Launched { client, handle, reader } = runtime.block_on(host::launch(setup)).unwrap();
+        let (first_state, client) = (client.state.clone(), Some(client));
+        Self {
+            server,
+            history,
+            events: Vec::new(),
+            reader,
+            first_state,
+            services,
+            client,
+            handle,
+            runtime,
+        }
     }
 
     pub fn services(&self) -> &Services {
-        &self.agent.as_ref().unwrap().services
+        &self.services
     }
 
-    pub fn send(&self, op: Op) {
-        self.agent.as_ref().unwrap().ops.try_send(op).unwrap();
+    pub fn send(&self, op: impl Into<Submission>) {
+        self.client.as_ref().unwrap().ops.try_send(through_json(&op.into())).unwrap();
+    }
+
+    /// Sends an op, and reads on until it is acknowledged.
+    #[track_caller]
+    pub fn ask(&mut self, op: Op) -> Result<(), Failure> {
+        let submission = Submission::from(op);
+        let id = submission.id;
+        self.send(submission);
+        loop {
+            match self.next() {
+                Event::Ack { op, result } if op == id => return result,
+                _ => {}
+            }
+        }
+    }
+
+    /// Connects a second client.
+    pub fn connect(&self) -> Client {
+        self.runtime.block_on(self.handle.connect()).unwrap()
     }
 
     #[track_caller]
     pub fn next(&mut self) -> Event {
-        let events = &mut self.agent.as_mut().unwrap().events;
+        let events = &mut self.client.as_mut().unwrap().events;
         let event = self
             .runtime
             .block_on(async { tokio::time::timeout(HANG_TIMEOUT, events.recv()).await });
         let Ok(Some(event)) = event else {
             panic!("no event after {:#?}", self.events.last_chunk::<3>())
         };
-        self.events.push(event.clone());
+        self.events.push(through_json(&event));
         event
     }
 
@@ -181,8 +195,17 @@ impl Driver {
     }
 }
 
+/// A copy of `value` by way of JSON, as a socket would carry it. Every op and event of every test takes
+/// this way, so one that does not survive it is found.
+#[track_caller]
+pub fn through_json<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: &T) -> T {
+    let copy = serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap();
+    assert_eq!(*value, copy);
+    copy
+}
+
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.runtime.block_on(self.agent.take().unwrap().shut_down());
+        self.runtime.block_on(self.client.take().unwrap().shut_down());
     }
 }

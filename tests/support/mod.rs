@@ -8,7 +8,7 @@ pub mod server;
 
 use std::time::{Duration, Instant};
 
-pub use self::driver::Driver;
+pub use self::driver::{Driver, through_json};
 pub use self::pty::Pty;
 pub use self::scratch::{PATH, Run, Scratch};
 pub use self::screen::Screen;

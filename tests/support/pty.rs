@@ -78,7 +78,8 @@ impl Pty {
     #[track_caller]
     pub fn answer(&mut self, text: &str, keys: &str) -> &mut Self {
         self.wait_for(text).wait_for("r reject");
-        std::thread::sleep(Duration::from_millis(400));
+        // The grace began before the review was drawn, so it is over after this.
+        std::thread::sleep(belay::frontend::tui::GRACE);
         self.send(keys)
     }
 

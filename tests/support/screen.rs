@@ -2,10 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use belay::frontend::tui::{
-    Copied, Effect, Msg, Opening, Parsers, Pasted, Preferences, SavedState, State,
-};
-use belay::protocol::{Event, Image, Op};
+use belay::frontend::tui::{Copied, Effect, Msg, Opening, Parsers, Pasted, SavedState, Workspace};
+use belay::protocol::{Event, Image, Op, OpId};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use termina::event::{
@@ -27,28 +25,29 @@ pub struct Screen {
     pub has_quit: bool,
     /// Whether ops are only recorded, and do not reach the agent.
     pub offline: bool,
+    /// The ops that were sent offline. They are acknowledged before the next `Event::Done`.
+    unacknowledged: Vec<OpId>,
     pub buffer: Buffer,
     pub cursor: Option<Position>,
-    pub state: State,
+    pub workspace: Workspace,
     parsers: Parsers,
     now: Instant,
 }
 
 impl Screen {
     pub fn new(driver: Driver, width: u16, height: u16) -> Self {
-        Self::with(driver, Preferences::default(), SavedState::default(), width, height)
+        Self::with(driver, Opening::default(), SavedState::default(), width, height)
     }
 
     pub fn with(
         driver: Driver,
-        preferences: Preferences,
-        remembered: SavedState,
+        opening: Opening,
+        saved: SavedState,
         width: u16,
         height: u16,
     ) -> Self {
-        let (opening, now) =
-            (Opening { model: "m".to_owned(), preferences, ..Opening::default() }, Instant::now());
-        let state = State::new(opening, remembered, driver.services().clone(), now);
+        let (project, now) = (driver.reader.project().clone(), Instant::now());
+        let workspace = Workspace::new(driver.first_state.clone(), project, saved, opening, now);
         let mut screen = Self {
             driver,
             sent: Vec::new(),
@@ -59,7 +58,8 @@ impl Screen {
             told: String::new(),
             has_quit: false,
             offline: false,
-            state,
+            unacknowledged: Vec::new(),
+            workspace,
             parsers: Parsers::default(),
             now,
         };
@@ -69,25 +69,31 @@ impl Screen {
 
     /// Hands over a message, then draws until no job is left.
     pub fn update(&mut self, msg: Msg) -> &mut Self {
-        let mut effects = self.state.update(msg, self.now);
+        if let Msg::Agent(Event::Done(_)) = msg {
+            for op in std::mem::take(&mut self.unacknowledged) {
+                self.update(Msg::Agent(Event::Ack { op, result: Ok(()) }));
+            }
+        }
+        let mut effects = self.workspace.update(msg, self.now);
         loop {
             effects.drain(..).for_each(|effect| self.perform(effect));
-            effects = self.state.update(Msg::Frame(self.buffer.area), self.now);
+            effects = self.workspace.update(Msg::Frame(self.buffer.area), self.now);
             if effects.is_empty() {
                 break;
             }
         }
         self.buffer.reset();
-        self.cursor = self.state.view(&mut self.buffer);
+        self.cursor = self.workspace.view(&mut self.buffer);
         self
     }
 
     fn perform(&mut self, effect: Effect) {
         match effect {
-            Effect::Send(op) => {
-                self.sent.push(op.clone());
-                if !self.offline {
-                    self.driver.send(op);
+            Effect::Send(submission) => {
+                self.sent.push(submission.op.clone());
+                match self.offline {
+                    true => self.unacknowledged.push(submission.id),
+                    false => self.driver.send(submission),
                 }
             }
             Effect::Copy(text, result) => {
@@ -100,7 +106,7 @@ impl Screen {
             }
             Effect::Tell(sequence) => self.told += &sequence,
             Effect::Quit => self.has_quit = true,
-            Effect::Run(job) => job(&self.driver.history),
+            Effect::Run(job) => job(&self.driver.reader),
             Effect::Highlight(job) => job(&mut self.parsers),
             Effect::Edit { content, result, .. } => {
                 _ = result.send(Ok((self.editor)(String::from_utf8(content).unwrap()).into()));
@@ -179,10 +185,12 @@ impl Screen {
         found.unwrap_or_else(|| panic!("no {text:?} on:\n{screen}"))
     }
 
-    /// Draws again and again until `text` shows, as it takes for what a process prints.
+    /// Passes on the agent's events until `text` shows.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> &mut Self {
-        super::eventually(text, || self.wait(0).text().contains(text));
+        while !self.text().contains(text) {
+            self.until(|_| true);
+        }
         self
     }
 

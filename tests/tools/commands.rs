@@ -196,7 +196,7 @@ fn a_foreground_command_can_be_moved_to_the_background_and_restarted() {
     assert_has(&driver.results()[0].output, "still runs, as process 1");
     let job = driver.services().jobs.get(ProcessId(1)).unwrap();
     job.resize(20, 2);
-    assert_eq!(job.screen(0, |screen| screen.contents()).unwrap().trim(), "up");
+    assert_eq!(job.snapshot(ProcessId(1)).unwrap().latest, ["up"]);
 
     driver.send(Op::Process(ProcessId(1), ProcessOp::Restart));
     eventually("the second run", || scratch.read("log") == "up\nup\n" && job.ended().is_some());

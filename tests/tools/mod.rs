@@ -15,6 +15,7 @@ mod web;
 use std::ffi::OsString;
 
 use belay::config::{Settings, parse_toml};
+use belay::model::Model;
 use belay::process::Jobs;
 use belay::protocol::{Approval, ToolResult};
 use belay::tools::Services;
@@ -42,8 +43,13 @@ impl Caller {
     ) -> Self {
         Self(Driver::with(scratch, Vec::new(), |setup| {
             let (project, jobs) = (setup.history.project.clone(), Jobs::new(environment));
-            setup.services = Services::new(project, jobs, &settings, setup.model.endpoint());
-            setup.control.approval = approval;
+            setup.services = Services::new(
+                project,
+                jobs,
+                &settings,
+                setup.selection.model.as_ref().map(Model::endpoint),
+            );
+            setup.approval = approval;
         }))
     }
 
@@ -64,7 +70,7 @@ impl Caller {
     #[track_caller]
     pub fn call(&mut self, tool: &str, arguments: Value) -> String {
         let result = self.result(tool, arguments);
-        assert!(result.ok, "{}", result.output);
+        assert!(result.is_ok(), "{}", result.output);
         result.output
     }
 
@@ -72,7 +78,7 @@ impl Caller {
     #[track_caller]
     pub fn error(&mut self, tool: &str, arguments: Value) -> String {
         let result = self.result(tool, arguments);
-        assert!(!result.ok, "{}", result.output);
+        assert!(!result.is_ok(), "{}", result.output);
         result.output
     }
 

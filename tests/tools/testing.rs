@@ -65,14 +65,14 @@ fn counts_and_failures_come_first_even_from_the_middle_of_a_long_output() {
     ));
     let start = "6000 passed, 1 failed, 2 skipped [exit code 101]\nFAILED cart::adds\n\n\
         ---- cart::adds stdout ----\nleft: 1\n";
-    assert!(!result.ok && result.output.starts_with(start), "{}", result.output);
+    assert!(!result.is_ok() && result.output.starts_with(start), "{}", result.output);
     assert_lacks(&result.output, "fine");
 }
 
 #[test]
 fn a_pass_is_one_line_a_build_error_is_whole_and_endless_failures_are_cut() {
     let passed = run("echo 'test a ... ok'; echo 'test result: ok. 1 passed; 0 failed; 0 ignored'");
-    assert_eq!((passed.ok, &*passed.output), (true, "1 passed, 0 failed [exit code 0]"));
+    assert_eq!((passed.is_ok(), &*passed.output), (true, "1 passed, 0 failed [exit code 0]"));
     assert_eq!(run("echo 'error: no `b`'; exit 101").output, "error: no `b`\n[exit code 101]");
     let long = run("seq 9000; echo 'test result: FAILED. 0 passed; 1 failed'; exit 101");
     assert_has(&long.truncated.unwrap(), "Run fewer");

@@ -191,11 +191,13 @@ async fn each_provider_is_asked_in_its_own_format() {
         let site = Site::json(reply);
         let mut endpoint = Endpoint::new(kind, site.origin.parse().unwrap(), "m");
         endpoint.key = Some(Key::new("dummy", "test"));
-        assert!(Search::new(&settings("").web, &endpoint).is_none());
+        assert!(Search::new(&settings("").web, Some(&endpoint)).is_none());
         assert!(
-            Search::new(&settings("").web, &Endpoint::new(kind, kind.default_url(), "m")).is_some()
+            Search::new(&settings("").web, Some(&Endpoint::new(kind, kind.default_url(), "m")))
+                .is_some()
         );
-        let search = Search::new(&settings("web.search = 'provider'").web, &endpoint).unwrap();
+        let search =
+            Search::new(&settings("web.search = 'provider'").web, Some(&endpoint)).unwrap();
         let found =
             search.query("is it so", &Model::new(endpoint).unwrap()).unwrap().send().await.unwrap();
         assert_eq!((found.text.as_str(), found.count), ("Yes.\n\nT\nhttps://a.example", 1));

@@ -1,184 +1,171 @@
-//! `belay run`: plans a task, and has each step done by the best agent that can.
+//! The director, behind `belay run` and `/run`: it plans a task, and has each step done by the best
+//! agent that can.
+//!
+//! A run is one piece of work, made of ordinary turns of the open conversation: one for the plan, and
+//! one for each step. If an agent fails, its half-done turn is rewound, and the next agent takes over
+//! for the rest of the run:
+//!
+//! ```text
+//! plan ─ step 1 (codex) ─┬─ step 2 (codex)      rate limited, and rewound
+//!                        └─ step 2 (belay) ─ step 3 (belay)
+//! ```
 
-mod conduit;
 mod plan;
+mod ranking;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::conduit::{Conduit, Ended};
 use self::plan::Plan;
-use super::{Handle, failure_of};
+use self::ranking::Ranking;
+use super::env::{Env, TurnOptions};
+use super::planner::{self, PlanReview};
+use super::turn::{ActiveConversation, failure_of};
+use super::{CheckCommand, undo};
 use crate::git::Position;
-use crate::history::conversation::EntryId;
-use crate::history::rewind::History;
+use crate::history::conversation::{Entry, EntryId};
+use crate::pipeline::Unanswered;
 use crate::protocol::{
-    CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, Op, PlanStatus, Prompt,
-    Proposal, Rewind, RewindTarget,
+    Answer, CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, PlanStatus, Prompt,
+    Proposal, Rewind, RewindTarget, RunSpec, RunTask,
 };
+use crate::tools;
 use crate::util::blocking;
 
-/// How a run is to go.
-pub struct Orders {
-    /// The agents that the user has named in settings or flags, best first.
-    pub named: Vec<String>,
-    /// Those that are merely installed. They get no work unless the user agrees.
-    pub installed: Vec<String>,
-    /// Whether somebody can be asked.
-    pub is_attended: bool,
-    pub source: Source,
-    pub approval: PlanApproval,
-    /// That of the steps.
-    pub mode: Mode,
-    /// They go with every step, as each may have an agent of its own.
-    pub attachments: Vec<PathBuf>,
-}
-
-/// Where the plan comes from.
-pub enum Source {
-    /// It is that of the conversation with this id, whose run was cut short.
-    Resumed(String),
-    /// It is Belay's model's if `asks_model`, else a list in what the user `wrote`.
-    New { asks_model: bool, wrote: String },
-}
-
-#[derive(Clone, Copy)]
-pub enum PlanApproval {
-    Unneeded,
-    Ask,
-    NobodyToAsk,
-}
-
-struct Director {
-    conduit: Conduit,
-    history: History,
-    /// The agents that may work and have not failed, best first.
-    ranking: VecDeque<String>,
-    /// Those about which the user has yet to be asked.
-    installed: Vec<String>,
-    is_attended: bool,
+/// A run under way.
+struct Director<'a> {
+    /// The surroundings of the run itself, whose events are all shown.
+    env: &'a Env,
+    active: &'a mut ActiveConversation,
     attachments: Vec<PathBuf>,
+    /// How the run's turns differ from the user's own.
+    options: TurnOptions,
     plan: Plan,
-    /// How the run stands.
+    /// How the run would end if it ended now.
     done: Done,
 }
 
-/// Puts a director before `agent`. It takes one prompt.
-pub fn direct(agent: Handle, history: History, orders: Orders) -> Result<Handle> {
-    Handle::serving(agent.services.clone(), move |ops, events| {
-        Ok(async move {
-            let mut director = Director {
-                conduit: Conduit::new(agent, history.project.clone(), ops, events),
-                history,
-                ranking: orders.named.clone().into(),
-                installed: orders.installed.clone(),
-                is_attended: orders.is_attended,
-                attachments: orders.attachments.clone(),
-                plan: Plan::default(),
-                done: Done::because(DoneReason::Finished),
-            };
-            if let Some(task) = director.conduit.task().await {
-                let ran = director.run(task, orders).await;
-                director.sum_up(ran).await;
-            }
-            director.conduit.shut_down().await;
-        })
-    })
+/// What came of one turn.
+struct Attempt {
+    result: Result<Done, Failure>,
+    /// The turn's id, if it got as far as beginning.
+    turn: Option<EntryId>,
+    /// The files that were seen to change on disk.
+    changed: Vec<String>,
 }
 
-impl Director {
-    async fn run(&mut self, task: String, orders: Orders) -> Result<()> {
-        if self.ranking.is_empty() && !self.enlist_installed().await {
+/// Carries out a run, and sums it up. Afterwards the agent that the user had selected is back.
+pub async fn run(env: &Env, active: &mut ActiveConversation, spec: RunSpec) -> Done {
+    let RunSpec { task, attachments, first_agent, reviews_plan, is_from_shell } = spec;
+    let first_agent = first_agent.or(env.selector.selection().agent.map(|agent| agent.name));
+    let selected = env.selector.suspend_agent().await;
+    let options = TurnOptions { plans_complex_tasks: false, ..env.options.clone() };
+    let (plan, done) = (Plan::default(), Done::because(DoneReason::Finished));
+    let mut director = Director { env, active, attachments, options, plan, done };
+    let ran = director.run(task, first_agent, reviews_plan).await;
+    env.selector.restore_agent(selected).await;
+    director.sum_up(ran, is_from_shell).await
+}
+
+impl Director<'_> {
+    async fn run(
+        &mut self,
+        task: Option<RunTask>,
+        first_agent: Option<String>,
+        reviews_plan: bool,
+    ) -> Result<()> {
+        let env = self.env;
+        let mut ranking = Ranking::new(env, first_agent).await?;
+        self.choose_check().await?;
+        if ranking.best().is_none() && !ranking.ask_for_installed(env).await {
             let message = "No model or agent is chosen to do the work. Name one with --with.";
             bail!(Failure::permanent(FailureKind::Config, message));
         }
-        self.plan = match orders.source {
-            Source::Resumed(id) => self.stored_plan(&id)?,
-            Source::New { asks_model, wrote } => {
-                let proposal = if asks_model { self.proposal(&task).await? } else { String::new() };
-                // The plan is stored apart from the conversation, so it is redacted here.
-                let redactor = self.conduit.services().redactor.clone();
-                blocking(move || {
-                    redactor.refresh();
-                    Ok(Plan::new(redactor.redact(task), &proposal, &redactor.redact(wrote)))
-                })
-                .await?
-            }
+        let plan = match task {
+            Some(task) => self.new_plan(task, ranking.has_own_model()).await?,
+            None => self.stored_plan().await?,
         };
         if self.done.reason != DoneReason::Finished {
-            self.plan = Plan::default();
             return Ok(());
         }
-        self.history.store.save_run_plan(&self.conduit.conversation, &self.plan)?;
-        if !self.is_approved(orders.approval).await? {
+        self.plan = plan;
+        self.save_plan().await?;
+        let is_plan_mode = env.user.approvals.mode() == Mode::Plan;
+        if (reviews_plan || is_plan_mode) && !self.review_plan().await? {
             return Ok(());
         }
-        self.conduit.send(Op::SetMode(orders.mode)).await?;
-        let mut has_passed = false;
-        while let Some(index) = self.plan.next_step() {
-            let carried = self.carry_out(index).await;
-            // A check that has yet to pass may be one for the whole task.
-            let is_early = !has_passed && index + 1 < self.plan.steps.len();
-            has_passed |= self.done.reason == DoneReason::Finished;
-            if self.done.reason == DoneReason::CheckFailed && is_early {
-                self.conduit
-                    .notice("The check may need the later steps, so the run goes on.")
-                    .await;
-                self.done.reason = DoneReason::Finished;
-            }
-            if carried.is_ok()
-                && self.done.exit_code() == 0
-                && !self.done.denied
-                && self.done.sent_back
-            {
-                let title = format!("Is step {} done?", index + 1);
-                let why = "You rejected an action in it. Accept if what followed made up for that.";
-                self.done.denied = !self.conduit.ask(&title, Proposal::Other(why.into())).await;
-            }
-            // Later steps would build on what was not done.
-            let is_done = carried.is_ok()
-                && !self.conduit.is_stopped
-                && self.done.reason == DoneReason::Finished
-                && !self.done.unattended_rejection
-                && !self.done.denied;
-            self.mark(index, if is_done { PlanStatus::Done } else { PlanStatus::Blocked }).await?;
-            if !is_done {
-                carried?;
-                ensure!(
-                    !self.done.denied || self.done.exit_code() != 0 || self.conduit.is_stopped,
-                    "An action in step {} was rejected, so the run stops there.",
-                    index + 1
-                );
-                return Ok(());
+        if env.user.approvals.mode() == Mode::Plan {
+            env.user.approvals.set_mode(Mode::Agent).await;
+        }
+        self.follow_plan(&mut ranking).await
+    }
+
+    /// Without a check of the user's, the project's tests check each step.
+    async fn choose_check(&mut self) -> Result<()> {
+        if self.options.check.command != CheckCommand::Unset {
+            return Ok(());
+        }
+        let (project, jobs) = (self.env.project().clone(), self.env.services.jobs.clone());
+        match blocking(move || Ok(tools::test_command(&project, jobs.environment()))).await? {
+            Some(line) => self.options.check.command = CheckCommand::Line(line),
+            None => {
+                let notice =
+                    "No test command was found, so nothing checks the steps. --verify names one.";
+                self.env.notice(notice).await;
             }
         }
         Ok(())
     }
 
-    /// What Belay's own model answers when it is asked for a plan.
-    async fn proposal(&mut self, task: &str) -> Result<String> {
-        self.conduit.send(Op::SetMode(Mode::Ask)).await?;
-        let Ended { done, failure, .. } =
-            self.prompt(task, Some(plan::REQUEST.into()), false).await?;
-        match failure {
-            Some(failure) if failure.kind == FailureKind::Refusal => return Err(failure.into()),
-            Some(failure) => {
-                self.conduit.notice(format!("The model made no plan. {failure}")).await
-            }
-            None => self.done.reason = done.reason,
-        }
-        Ok(done.answer)
+    async fn new_plan(
+        &mut self,
+        RunTask { text, written }: RunTask,
+        asks_model: bool,
+    ) -> Result<Plan> {
+        let proposal = if asks_model { self.ask_for_plan(&text).await? } else { String::new() };
+        // The plan is stored apart from the conversation, so it is redacted here.
+        let redactor = &self.env.services.redactor;
+        redactor.refresh_async().await;
+        let [text, proposal, written] = [text, proposal, written].map(|it| redactor.redact(it));
+        Ok(Plan::new(text, &proposal, &written))
     }
 
-    /// A step that was rewound since is to be done again.
-    fn stored_plan(&self, conversation: &str) -> Result<Plan> {
-        let store = &self.history.store;
-        let stored = store.run_plan(conversation)?.filter(|plan: &Plan| !plan.steps.is_empty());
+    /// What Belay's own model answers, in ask mode, when it is asked for a plan. The answer is not shown.
+    async fn ask_for_plan(&mut self, task: &str) -> Result<String> {
+        let approvals = &self.env.user.approvals;
+        let mode = approvals.mode();
+        approvals.set_mode(Mode::Ask).await;
+        let is_hidden =
+            |it: &Event| matches!(it, Event::Text(_) | Event::Reasoning(_) | Event::Plan(_));
+        let attempt = self.attempt(task, Some(plan::REQUEST.into()), is_hidden).await;
+        // A mode that the user has chosen meanwhile stays.
+        if approvals.mode() == Mode::Ask {
+            approvals.set_mode(mode).await;
+        }
+        match attempt.result {
+            Ok(done) => {
+                self.done.reason = done.reason;
+                Ok(done.answer)
+            }
+            Err(failure) if failure.kind == FailureKind::Refusal => Err(failure.into()),
+            Err(failure) => {
+                self.env.notice(format!("The model made no plan. {failure}")).await;
+                Ok(String::new())
+            }
+        }
+    }
+
+    /// The plan of the conversation's last run. A step that has been rewound since is to be done again.
+    async fn stored_plan(&self) -> Result<Plan> {
+        let conversation = &self.active.conversation;
+        let id = conversation.id().to_owned();
+        let stored = self.env.history.store.call(move |store| store.run_plan::<Plan>(&id)).await?;
+        let stored = stored.filter(|plan| !plan.steps.is_empty());
         let mut plan =
             stored.context("that conversation has no plan to go on with. Give a task")?;
-        let branch: HashSet<_> = store.branch(conversation)?.iter().map(|node| node.id).collect();
+        let branch = HashSet::<_>::from_iter(conversation.view().branch.iter().map(|node| node.id));
         for step in &mut plan.steps {
             if step.turn.take_if(|turn| !branch.contains(turn)).is_some() {
                 (step.status, step.changed) = (PlanStatus::Pending, Vec::new());
@@ -187,172 +174,232 @@ impl Director {
         Ok(plan)
     }
 
-    async fn is_approved(&mut self, approval: PlanApproval) -> Result<bool> {
-        match approval {
-            PlanApproval::Unneeded => Ok(true),
-            PlanApproval::Ask => {
-                let steps = self.plan.steps.iter().map(|step| step.text.clone()).collect();
-                let is_accepted =
-                    self.conduit.ask("Follow this plan?", Proposal::Plan(steps)).await;
+    /// Has the user accept or edit the plan. Returns whether the run goes on.
+    async fn review_plan(&mut self) -> Result<bool> {
+        let env = self.env;
+        let steps = self.plan.steps.iter().map(|step| step.text.clone()).collect();
+        match planner::review(env, steps).await {
+            PlanReview::Accepted { steps, comment } => {
+                let steps = steps.into_iter().map(|step| env.services.redactor.redact(step));
+                self.plan.replace_steps(steps.collect());
+                comment.inspect(|it| env.user.inbox.note(format!("The user comments: {it}")));
+                return Ok(true);
+            }
+            PlanReview::SentBack(_) | PlanReview::Rejected => {
+                bail!("You rejected the plan, so nothing was done.")
+            }
+            PlanReview::Unanswered(Unanswered::Unattended) => self.done.unattended_rejection = true,
+            PlanReview::Unanswered(Unanswered::Cancelled) => {}
+        }
+        Ok(false)
+    }
+
+    /// Carries out the steps that are left, and stops at the first that is not done, since later steps
+    /// would build on it.
+    async fn follow_plan(&mut self, ranking: &mut Ranking) -> Result<()> {
+        let env = self.env;
+        let mut has_passed = false;
+        while let Some(index) = self.plan.next_step() {
+            let carried = self.carry_out(index, ranking).await;
+            // The check may test the whole task. So until it has passed once, its failure stops only
+            // the last step.
+            let is_early = !has_passed && index + 1 < self.plan.steps.len();
+            has_passed |= self.done.reason == DoneReason::Finished;
+            if self.done.reason == DoneReason::CheckFailed && is_early {
+                env.notice("The check may need the later steps, so the run goes on.").await;
+                self.done.reason = DoneReason::Finished;
+            }
+            let has_finished = carried.is_ok() && self.done.exit_code() == 0;
+            if has_finished && !self.done.denied && env.user.approvals.has_unrevised_action() {
+                let title = format!("Is step {} done?", index + 1);
+                let why = "You rejected an action in it. Accept if what followed made up for that.";
+                let answer = env.user.approvals.review(&title, Proposal::Other(why.into())).await;
+                self.done.denied = !matches!(answer, Ok(Answer::Accept { .. }));
+            }
+            let is_done = has_finished && !self.done.denied && !env.is_cancelled();
+            self.mark(index, if is_done { PlanStatus::Done } else { PlanStatus::Blocked }).await?;
+            if !is_done {
+                carried?;
                 ensure!(
-                    is_accepted || self.conduit.is_stopped,
-                    "You rejected the plan, so nothing was done."
+                    !has_finished || env.is_cancelled(),
+                    "An action in step {} was rejected, so the run stops there.",
+                    index + 1
                 );
-                Ok(is_accepted)
-            }
-            PlanApproval::NobodyToAsk => {
-                self.done.unattended_rejection = true;
-                Ok(false)
-            }
-        }
-    }
-
-    /// Asks, once in a run, whether the agents that are merely installed may work. Says if they may.
-    async fn enlist_installed(&mut self) -> bool {
-        let installed = std::mem::take(&mut self.installed);
-        let Some(first) = installed.first() else { return false };
-        if !self.is_attended {
-            let notice = format!(
-                "{first} is installed, but gets no work unless you name it: pass --with {first}, or \
-                 add `[agents.{first}]` to your config."
-            );
-            self.conduit.notice(notice).await;
-            return false;
-        }
-        let proposal = format!(
-            "Send the task and the project's code to {}, under your login there.",
-            installed.join(", and if that fails to ")
-        );
-        let is_accepted = self
-            .conduit
-            .ask("Use an agent that you did not name?", Proposal::Other(proposal))
-            .await;
-        self.ranking.extend(installed.into_iter().filter(|_| is_accepted));
-        is_accepted
-    }
-
-    /// Tries the agents in turn, until one brings the step to an end.
-    async fn carry_out(&mut self, index: usize) -> Result<()> {
-        self.done.answer.clear();
-        while let Some(agent) = self.ranking.front().cloned().filter(|_| !self.conduit.is_stopped) {
-            self.conduit.has_stand_in = self.ranking.len() > 1;
-            self.plan.steps[index].agent = Some(agent.clone());
-            let mut ended = self.conduit.perform(Op::SetAgent(agent.clone()), true).await?;
-            self.mark(index, PlanStatus::InProgress).await?;
-            let (before, position) = (self.last_turn()?, self.git_position().await?);
-            if ended.failure.is_none() && !self.conduit.is_stopped {
-                let (text, note) = self.plan.brief(index);
-                ended = self.prompt(&text, note, true).await?;
-            }
-            let turn = self.last_turn()?.filter(|&turn| Some(turn) != before);
-            let Some(failure) = ended.failure.filter(|_| !self.conduit.is_stopped) else {
-                self.plan.steps[index].add(turn, ended.changed);
-                self.done = ended.done;
                 break;
-            };
-            self.ranking.pop_front();
-            // The agent has worked, and the fault is in the step. Another may not get round that.
-            let is_final = matches!(failure.kind, FailureKind::Refusal | FailureKind::OutputLimit);
-            let is_asking = !is_final && self.ranking.is_empty() && !self.installed.is_empty();
-            if is_asking && self.is_attended {
-                self.conduit.notice(failure.to_string()).await;
             }
-            if is_asking {
-                self.enlist_installed().await;
-            }
-            // With nobody to take over, the half-done step is the user's to keep or rewind.
-            let Some(next) = self.ranking.front().cloned().filter(|_| !is_final) else {
-                self.plan.steps[index].add(turn, ended.changed);
-                return Err(failure.into());
-            };
-            if !is_asking {
-                self.conduit.notice(failure.to_string()).await;
-            }
-            if let Some(turn) = turn {
-                self.rewind(turn, index, ended.changed).await?;
-            }
-            ensure!(
-                self.git_position().await? == position,
-                "{agent} failed, and what was committed or staged during the step could not be \
-                 taken back. See `git status` and `git reflog`"
-            );
-            self.conduit.notice(format!("{next} takes over from {agent}.")).await;
         }
         Ok(())
     }
 
-    /// `note` is for the model alone. The reply's text is `shown` or not.
-    async fn prompt(&mut self, text: &str, note: Option<String>, shown: bool) -> Result<Ended> {
-        if let Some(note) = note {
-            self.conduit.send(Op::Note(note)).await?;
+    /// Tries the agents in turn, until one brings the step to an end.
+    async fn carry_out(&mut self, index: usize, ranking: &mut Ranking) -> Result<()> {
+        let env = self.env;
+        self.done.answer.clear();
+        while let Some(agent) = ranking.best().filter(|_| !env.is_cancelled()) {
+            self.options.fails_on_rate_limit = ranking.has_stand_in();
+            self.plan.steps[index].agent = Some(agent.clone());
+            self.mark(index, PlanStatus::InProgress).await?;
+            let position = self.git_position().await?;
+            let Attempt { result, turn, changed } = match env.selector.choose_agent(&agent).await {
+                Ok(()) => {
+                    let (text, note) = self.plan.prompt_for(index);
+                    // The Plan pane shows the run's plan, and not one that an agent makes for its step.
+                    self.attempt(&text, note, |event| matches!(event, Event::Plan(_))).await
+                }
+                Err(error) => {
+                    Attempt { result: Err(failure_of(error)), turn: None, changed: Vec::new() }
+                }
+            };
+            let failure = match result {
+                Err(failure) if !env.is_cancelled() => failure,
+                ended => {
+                    self.plan.steps[index].add(turn, changed);
+                    self.done = ended.unwrap_or(Done::because(DoneReason::Interrupted));
+                    break;
+                }
+            };
+
+            // After a refusal or a cut answer the fault is in the step, so no other agent is tried.
+            let is_final = matches!(failure.kind, FailureKind::Refusal | FailureKind::OutputLimit);
+            ranking.drop_best();
+            let asks = !is_final && ranking.best().is_none() && ranking.has_installed();
+            if asks {
+                if env.user.approvals.is_attended() {
+                    env.notice(failure.to_string()).await;
+                }
+                ranking.ask_for_installed(env).await;
+            }
+            // With nobody to take over, the half-done step is the user's to keep or rewind.
+            let Some(next) = ranking.best().filter(|_| !is_final) else {
+                self.plan.steps[index].add(turn, changed);
+                return Err(failure.into());
+            };
+            let notices = match turn {
+                Some(turn) => self.take_back(turn, index, changed).await?,
+                None => Vec::new(),
+            };
+            // A rewind replaces the chat, so these notices come after it.
+            for notice in (!asks).then(|| failure.to_string()).into_iter().chain(notices) {
+                env.notice(notice).await;
+            }
+            ensure!(
+                self.git_position().await? == position,
+                "{agent} failed, and what was committed or staged during the step could not be taken \
+                 back. See `git status` and `git reflog`"
+            );
+            env.notice(format!("{next} takes over from {agent}.")).await;
         }
-        let prompt = Prompt { attachments: self.attachments.clone(), ..text.into() };
-        self.conduit.perform(Op::Prompt(prompt), shown).await
+        Ok(())
     }
 
-    /// Takes back the half-done step that began with `turn`, in which files `changed`.
-    async fn rewind(
+    /// Runs one turn with the prompt `text`, and a `note` that only the worker reads. The turn's events
+    /// are shown, but for those that `is_hidden` picks.
+    async fn attempt(
+        &mut self,
+        text: &str,
+        note: Option<String>,
+        is_hidden: fn(&Event) -> bool,
+    ) -> Attempt {
+        let mut env = Env { options: self.options.clone(), ..self.env.clone() };
+        env.user.events = env.user.events.hiding(is_hidden);
+        env.user.approvals.begin_turn();
+        env.pipeline.recorder.start_listing_changes();
+        let prompt = Prompt { attachments: self.attachments.clone(), ..text.into() };
+        let before = self.active.conversation.turn();
+        let ran = async {
+            self.active.open_turn(&env, &prompt).await?;
+            note.inspect(|note| env.user.inbox.note(note));
+            let done = self.active.run_turn(&env, prompt.text).await;
+            let stored = self.active.store_notes(&env).await;
+            done.and_then(|done| stored.map(|()| done))
+        };
+        let result = ran.await.map_err(failure_of);
+        let (mut changed, mut seen) =
+            (env.pipeline.recorder.finish_listing_changes(), HashSet::new());
+        changed.retain(|path| seen.insert(path.clone()));
+        Attempt {
+            result,
+            turn: self.active.conversation.turn().filter(|&turn| Some(turn) > before),
+            changed: changed.iter().map(|path| env.project().display(path)).collect(),
+        }
+    }
+
+    /// Rewinds the half-done step that began with `turn` and `changed` these files. Returns what the
+    /// user should be told of that.
+    async fn take_back(
         &mut self,
         turn: EntryId,
         index: usize,
         mut changed: Vec<String>,
-    ) -> Result<()> {
-        let rewind = Rewind { target: RewindTarget::Certain(turn), ..Rewind::default() };
-        let rewound = self.conduit.perform(Op::Rewind(rewind), false).await?;
-        if let Some(failure) = rewound.failure {
-            return Err(failure.into());
-        }
-        if !rewound.changed.is_empty() {
-            let (number, files) = (index + 1, plan::files(&rewound.changed));
+    ) -> Result<Vec<String>> {
+        let (env, mut notices) = (self.env, Vec::new());
+        let rewind = Rewind { target: RewindTarget::TurnAlone(turn), ..Rewind::default() };
+        let rewound = undo::perform(env, &mut self.active.conversation, rewind).await?;
+        let report = rewound.map(|(_, report)| report).unwrap_or_default();
+        undo::announce(env, &report).await;
+        let restored =
+            Vec::from_iter(report.restored.iter().map(|it| env.project().display(&it.path)));
+        if !restored.is_empty() {
+            let (number, files) = (index + 1, plan::files(&restored));
             let kept = "Its work is kept on a branch: see `belay rewind --list`.";
-            self.conduit.notice(format!("Step {number} was taken back: {files}. {kept}")).await;
+            notices.push(format!("Step {number} was taken back: {files}. {kept}"));
         }
-        changed.retain(|path| !rewound.changed.contains(path));
+        changed.retain(|path| !restored.contains(path));
         if !changed.is_empty() {
-            let files = plan::files(&changed);
-            self.conduit.notice(format!("Not taken back, as it may be yours: {files}.")).await;
+            notices.push(format!("Not taken back, as it may be yours: {}.", plan::files(&changed)));
         }
-        Ok(())
+        Ok(notices)
     }
 
-    async fn sum_up(&mut self, ran: Result<()>) {
-        let conduit = &self.conduit;
-        if let Err(error) = ran {
-            conduit.emit(Event::Error(failure_of(error))).await;
+    /// Tells the user how the run went, and the ways back and onwards.
+    async fn sum_up(mut self, ran: Result<()>, is_from_shell: bool) -> Done {
+        let (env, conversation) = (self.env, &mut self.active.conversation);
+        let has_turn = conversation.turn().is_some();
+        // With this entry, the Plan pane shows the run again when the conversation is resumed.
+        let stored = match has_turn && self.plan.has_begun() {
+            true => conversation.append(Entry::Plan { items: self.plan.items() }).await,
+            false => Ok(()),
+        };
+        if let Err(error) = ran.and(stored) {
+            env.emit(Event::Error(failure_of(error))).await;
             self.done.reason = DoneReason::Error;
-        } else if conduit.is_stopped {
+        } else if env.is_cancelled() {
             self.done.reason = DoneReason::Interrupted;
         }
+
         let changing = self.plan.steps.iter().filter(|step| !step.changed.is_empty());
         if let Some(first) = changing.filter_map(|step| step.turn).next().map(CheckpointId::Before)
         {
-            conduit.notice(format!("Take it all back with: belay rewind --to {first}")).await;
+            let command = if is_from_shell { "belay rewind --to" } else { "/rewind" };
+            env.notice(format!("Take it all back with: {command} {first}")).await;
         }
-        if self.plan.next_step().is_some() && self.last_turn().is_ok_and(|turn| turn.is_some()) {
-            conduit
-                .notice(format!("Go on with: belay run --resume {}", conduit.conversation))
-                .await;
+        if self.plan.next_step().is_some() && has_turn {
+            let from_shell = || format!("belay run --resume {}", conversation.id());
+            let command = if is_from_shell { from_shell() } else { "/run".to_owned() };
+            env.notice(format!("Go on with: {command}")).await;
         }
-        // The last agent's words have been shown as they came.
+        // The last agent's own words were shown as they came, so only the summary is new.
         let (said, summary) = (self.done.answer.trim(), self.plan.summary());
         let rest = if said.is_empty() { summary } else { format!("\n\n{summary}") };
         let answer = format!("{said}{rest}");
-        conduit.emit(Event::Text(rest)).await;
-        conduit.emit(Event::Done(Done { answer, cost: conduit.cost, ..self.done.clone() })).await;
+        env.emit(Event::Text(rest)).await;
+        Done { answer, ..self.done }
     }
 
     async fn git_position(&self) -> Result<Position> {
-        let git = self.conduit.services().git.clone();
+        let git = self.env.services.git.clone();
         blocking(move || Ok(git.position())).await
     }
 
-    fn last_turn(&self) -> Result<Option<EntryId>> {
-        self.history.store.last_turn(&self.conduit.conversation)
-    }
-
+    /// Sets a step's status, and shows and stores the plan.
     async fn mark(&mut self, index: usize, status: PlanStatus) -> Result<()> {
         self.plan.steps[index].status = status;
-        self.conduit.emit(Event::Plan(self.plan.items())).await;
-        self.history.store.save_run_plan(&self.conduit.conversation, &self.plan)
+        self.env.emit(Event::Plan(self.plan.items())).await;
+        self.save_plan().await
+    }
+
+    async fn save_plan(&self) -> Result<()> {
+        let (id, plan) = (self.active.conversation.id().to_owned(), self.plan.clone());
+        self.env.history.store.call(move |store| store.save_run_plan(&id, &plan)).await
     }
 }

@@ -10,7 +10,8 @@ use super::{
     failure, items, launch, stopped, string, text, unanswered,
 };
 use crate::pipeline::{Edit, RequestedAction};
-use crate::protocol::{Failure, FailureKind, Usage};
+use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
+use crate::tools::CallLabel;
 
 const VERSION: u64 = 1;
 const READ_ONLY_MODES: [&str; 3] = ["ask", "read-only", "plan"];
@@ -89,7 +90,7 @@ impl AgentProtocol for Acp {
             "session/update" => self.update(&params["update"], out),
             "session/request_permission" => {
                 let call = self.track(&params["toolCall"], true, out);
-                out.ask(&call["toolCallId"], wants(&call), message);
+                out.ask(&call["toolCallId"], actions(&call), message);
             }
             "_belay/step" => {
                 let tokens = |at: &str| params["tokens"].pointer(at).map_or(0, count);
@@ -277,7 +278,15 @@ impl Acp {
                     _ => string(&call["title"]),
                 };
             let acts = ["edit", "delete", "move", "execute"].contains(&kind);
-            out.call(&call["toolCallId"], kind, input, title, acts);
+            // Belay's kinds have the protocol's names.
+            let label = CallLabel {
+                title,
+                kind: serde_json::from_value(kind.into())
+                    .ok()
+                    .filter(|&it| it != ToolKind::Answer)
+                    .unwrap_or(ToolKind::Other),
+            };
+            out.call(&call["toolCallId"], kind, input, label, acts);
         }
         call
     }
@@ -312,13 +321,13 @@ fn told_folder(call: &Value) -> Option<&str> {
     splits.filter(|(_, rest)| is_end(rest)).map(|(folder, _)| folder).next()
 }
 
-fn wants(call: &Value) -> Vec<RequestedAction> {
+fn actions(call: &Value) -> Vec<RequestedAction> {
     let (kind, input) = (text(&call["kind"]), &call["rawInput"]);
     let details = format!("{}\n{input:#}", text(&call["title"]));
     let diffs = items(&call["content"]).iter().filter(|part| part["type"] == "diff");
     let diffs: Vec<_> = diffs.map(edit).collect();
     let paths = items(&call["locations"]).iter().map(|place| text(&place["path"]).into());
-    let mut wants = match kind {
+    let mut actions = match kind {
         "edit" if !diffs.is_empty() => Vec::new(),
         // Some agents give the command only as the title.
         "execute" => {
@@ -336,14 +345,14 @@ fn wants(call: &Value) -> Vec<RequestedAction> {
     };
     // Where a move leads may be named nowhere that Belay looks.
     if kind == "move" {
-        wants.push(RequestedAction::Other {
+        actions.push(RequestedAction::Other {
             tool: kind.to_owned(),
             details: details.clone(),
             writes: true,
         });
     }
-    wants.extend(diffs);
-    match wants.is_empty() {
+    actions.extend(diffs);
+    match actions.is_empty() {
         true => {
             vec![RequestedAction::Other {
                 tool: kind.to_owned(),
@@ -351,7 +360,7 @@ fn wants(call: &Value) -> Vec<RequestedAction> {
                 writes: !READING.contains(&kind),
             }]
         }
-        false => wants,
+        false => actions,
     }
 }
 
@@ -399,12 +408,12 @@ mod tests {
         let call =
             json!({ "kind": "execute", "rawInput": { "command": "rm a" }, "content": [diff] });
         assert!(matches!(
-            wants(&call)[..],
+            actions(&call)[..],
             [RequestedAction::Command { .. }, RequestedAction::Edit(..)]
         ));
         let call = json!({ "kind": "move", "locations": [{ "path": "a" }] });
         assert!(matches!(
-            wants(&call)[..],
+            actions(&call)[..],
             [RequestedAction::Edit(..), RequestedAction::Other { writes: true, .. }]
         ));
     }

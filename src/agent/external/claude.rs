@@ -11,7 +11,8 @@ use super::{
 };
 use crate::pipeline::{Edit, RequestedAction};
 use crate::project::sensitive_globs;
-use crate::protocol::{Failure, FailureKind, Usage};
+use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
+use crate::tools::CallLabel;
 
 pub const ENV: [(&str, &str); 3] = [
     // The gate reads each command as run in the working folder.
@@ -162,7 +163,7 @@ impl AgentProtocol for Claude {
         respond(&ask.request, response, out);
     }
 
-    fn hears_reasons(&self) -> bool {
+    fn passes_reasons(&self) -> bool {
         true
     }
 
@@ -260,7 +261,8 @@ impl Claude {
                 let subject = fields.iter().find_map(|field| input[field].as_str());
                 let verb = if name == "Bash" { "Run" } else { name };
                 let title = format!("{verb} {}", subject.unwrap_or_default());
-                return out.call(&block["id"], name, input, title, ACTING.contains(&name));
+                let label = CallLabel { title, kind: kind_of(name) };
+                return out.call(&block["id"], name, input, label, ACTING.contains(&name));
             }
         }
         out.plan(&self.tasks.clone().into(), "subject");
@@ -344,5 +346,17 @@ fn want(tool: &str, input: &Value) -> RequestedAction {
             details: format!("{input:#}"),
             writes: !["WebFetch", "WebSearch"].contains(&tool),
         },
+    }
+}
+
+/// The kind of one of Claude Code's tools.
+fn kind_of(tool: &str) -> ToolKind {
+    match tool {
+        "Bash" => ToolKind::Execute,
+        "Read" | "LS" => ToolKind::Read,
+        "Glob" | "Grep" | "WebSearch" => ToolKind::Search,
+        "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => ToolKind::Edit,
+        "WebFetch" => ToolKind::Fetch,
+        _ => ToolKind::Other,
     }
 }

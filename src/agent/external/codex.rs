@@ -11,7 +11,8 @@ use super::{
 };
 use crate::config::Key;
 use crate::pipeline::{Edit, RequestedAction};
-use crate::protocol::{Failure, FailureKind, Usage};
+use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
+use crate::tools::CallLabel;
 
 /// The errors with which the vendor declines a request.
 const REFUSALS: [&str; 4] =
@@ -102,9 +103,9 @@ impl AgentProtocol for Codex {
             }
             "item/fileChange/requestApproval" => {
                 let changes = self.changes.get(text(&params["itemId"])).map_or(&[][..], items);
-                let mut wants: Vec<_> = changes.iter().flat_map(edits).collect();
-                wants.extend(wants.is_empty().then(|| undescribed(params)));
-                out.ask(&params["itemId"], wants, message);
+                let mut actions: Vec<_> = changes.iter().flat_map(edits).collect();
+                actions.extend(actions.is_empty().then(|| undescribed(params)));
+                out.ask(&params["itemId"], actions, message);
             }
             "mcpServer/elicitation/request" => self.elicited(message, out),
             "item/agentMessage/delta" if is_main => {
@@ -244,21 +245,33 @@ impl Codex {
                 let line = script(text(&item["command"]));
                 let actions = items(&item["commandActions"]);
                 let acts = actions.is_empty() || actions.iter().any(|it| it["type"] == "unknown");
-                out.call(id, "shell", &json!({ "command": line }), format!("Run {line}"), acts);
+                let label = CallLabel { title: format!("Run {line}"), kind: ToolKind::Execute };
+                out.call(id, "shell", &json!({ "command": line }), label, acts);
             }
             "fileChange" => {
                 let changes = &item["changes"];
                 let paths: Vec<_> = items(changes).iter().map(|it| text(&it["path"])).collect();
                 let title = format!("Edit {}", paths.join(", "));
-                out.call(id, "apply_patch", &json!({ "changes": changes }), title, true);
+                let label = CallLabel { title, kind: ToolKind::Edit };
+                out.call(id, "apply_patch", &json!({ "changes": changes }), label, true);
                 self.changes.insert(string(id), changes.clone());
             }
             "mcpToolCall" => {
                 let title = format!("{}: {}", text(&item["server"]), text(&item["tool"]));
-                out.call(id, "mcp", &item["arguments"], title, true);
+                out.call(
+                    id,
+                    "mcp",
+                    &item["arguments"],
+                    CallLabel { title, kind: ToolKind::Other },
+                    true,
+                );
                 self.server_calls.push(item.clone());
             }
-            "webSearch" => out.call(id, "web_search", item, "Search the web".to_owned(), false),
+            "webSearch" => {
+                let label =
+                    CallLabel { title: "Search the web".to_owned(), kind: ToolKind::Search };
+                out.call(id, "web_search", item, label, false)
+            }
             _ => {}
         }
     }

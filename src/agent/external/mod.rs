@@ -1,8 +1,9 @@
 //! Other coding agents, run as child processes that ask before they act.
 //!
-//! A [`AgentProtocol`] only translates one protocol, and does no I/O. A [`AgentProcess`] runs the process.
+//! An [`AgentProtocol`] only translates one protocol, and does no I/O. An [`AgentProcess`] runs the process.
 
 mod acp;
+mod call_log;
 mod claude;
 mod codex;
 mod launch;
@@ -10,6 +11,7 @@ mod presets;
 mod process;
 mod registry;
 mod rpc;
+mod turn;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -18,12 +20,15 @@ use serde_json::Value;
 
 use self::launch::Launch;
 pub use self::presets::programs;
-pub use self::process::AgentProcess;
-pub use self::registry::{AgentRegistry, ExternalAgent, OWN};
+pub(crate) use self::process::AgentProcess;
+pub(crate) use self::registry::{AgentRegistry, ExternalAgent, OWN};
+pub(super) use self::turn::{Ending, ExternalTurn, TurnOutcome};
 use crate::pipeline::RequestedAction;
 use crate::protocol::{
-    Failure, FailureKind, Image, PlanItem, PlanStatus, ToolCall, ToolResult, Usage,
+    Failure, FailureKind, Image, PlanItem, PlanStatus, ToolCall, ToolKind, ToolResult, ToolStatus,
+    Usage,
 };
+use crate::tools::CallLabel;
 
 /// One protocol for driving an agent, a JSON value a line.
 trait AgentProtocol: Send + Sync {
@@ -39,7 +44,7 @@ trait AgentProtocol: Send + Sync {
     fn answer(&mut self, ask: &PermissionRequest, refusal: Option<&str>, out: &mut Outbox);
 
     /// Whether the words of a refusal reach the agent's model.
-    fn hears_reasons(&self) -> bool {
+    fn passes_reasons(&self) -> bool {
         false
     }
 
@@ -75,6 +80,7 @@ pub enum Update {
     Call {
         call: ToolCall,
         title: String,
+        kind: ToolKind,
         acts: bool,
     },
     Result(ToolResult),
@@ -93,7 +99,7 @@ pub enum Update {
 pub struct PermissionRequest {
     /// The id of the call that it is for.
     pub call: String,
-    pub wants: Vec<RequestedAction>,
+    pub actions: Vec<RequestedAction>,
     /// The message that asked.
     request: Value,
 }
@@ -114,27 +120,34 @@ impl Outbox {
         self.updates.push_back(update);
     }
 
-    fn call(&mut self, id: &Value, name: &str, arguments: &Value, title: String, acts: bool) {
+    fn call(
+        &mut self,
+        id: &Value,
+        name: &str,
+        arguments: &Value,
+        CallLabel { title, kind }: CallLabel,
+        acts: bool,
+    ) {
         let arguments = arguments.as_object().cloned().unwrap_or_default().into();
         let call = ToolCall { id: string(id), name: name.to_owned(), arguments };
-        self.tell(Update::Call { call, title, acts });
+        self.tell(Update::Call { call, title, kind, acts });
     }
 
     fn result(&mut self, id: &Value, ok: bool, output: String) {
-        self.tell(Update::Result(ToolResult { id: string(id), ok, output, truncated: None }));
+        self.tell(Update::Result(ToolResult::new(string(id), ToolStatus::ok_if(ok), output)));
     }
 
-    fn ask(&mut self, call: &Value, wants: Vec<RequestedAction>, request: &Value) {
+    fn ask(&mut self, call: &Value, actions: Vec<RequestedAction>, request: &Value) {
         self.tell(Update::Ask(PermissionRequest {
             call: string(call),
-            wants,
+            actions,
             request: request.clone(),
         }));
     }
 
     /// `field` is the one that holds a step's text.
     fn plan(&mut self, steps: &Value, field: &str) {
-        let item = |step: &Value| PlanItem { text: string(&step[field]), status: status(step) };
+        let item = |step: &Value| PlanItem::new(string(&step[field]), status(step));
         self.tell(Update::Plan(items(steps).iter().take(100).map(item).collect()));
     }
 }

@@ -23,11 +23,11 @@ const SILENCE_AT_START: u32 = 60;
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct AgentProcess {
-    pub member: ExternalAgent,
+    pub agent: ExternalAgent,
     pub read_only: bool,
     /// The agent's id for it, once it has one.
     pub id: Option<String>,
-    delegate: Box<dyn AgentProtocol>,
+    protocol: Box<dyn AgentProtocol>,
     out: Outbox,
     job: Job,
     input: Option<Sender>,
@@ -38,30 +38,31 @@ pub struct AgentProcess {
 }
 
 impl AgentProcess {
-    pub fn start(member: ExternalAgent, start: Start, jobs: &Jobs) -> Result<Self, Failure> {
+    pub fn start(agent: ExternalAgent, start: Start, jobs: &Jobs) -> Result<Self, Failure> {
         let read_only = start.read_only;
-        let mut launch = Launch::new(start.folder.clone(), member.environment(jobs.environment()));
-        (member.preset.prepare)(&mut launch).map_err(|error| {
-            let message = format!("Cannot start {}: {error:#}.", member.name);
+        let mut launch = Launch::new(start.folder.clone(), agent.environment(jobs.environment()));
+        (agent.preset.prepare)(&mut launch).map_err(|error| {
+            let message = format!("Cannot start {}: {error:#}.", agent.name);
             Failure::permanent(FailureKind::Config, message)
         })?;
-        let delegate = (member.preset.open)(&member, start, &launch);
-        let argv = member.command(&[delegate.arguments(), launch.arguments.clone()].concat());
+        let protocol = (agent.preset.open)(&agent, start, &launch);
+        let argv = agent.command(&[protocol.arguments(), launch.arguments.clone()].concat());
         let environment: Vec<_> = launch.environment.clone().into_iter().collect();
         let StdioChild { job, input, output } =
-            jobs.start_peer(argv, &launch.folder, &environment).map_err(|error| {
-                let (name, program) = (&member.name, member.program.display());
+            jobs.start_stdio_child(argv, &launch.folder, &environment).map_err(|error| {
+                let (name, program) = (&agent.name, agent.program.display());
                 let message =
                     format!("Cannot start {name} ({program}): {error}. Install it again.");
                 Failure::permanent(FailureKind::Config, message)
             })?;
+        tracing::info!(agent = agent.name, program = ?agent.program, read_only, "external agent started");
         let lines = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE);
         let (input, output, out) = (Some(input), FramedRead::new(output, lines), Outbox::default());
         Ok(Self {
-            member,
+            agent,
             read_only,
             id: None,
-            delegate,
+            protocol,
             out,
             job,
             input,
@@ -88,17 +89,17 @@ impl AgentProcess {
             task.text.insert_str(0, "The task:\n");
         }
         self.is_working = true;
-        self.delegate.prompt(task, &mut self.out);
+        self.protocol.prompt(task, &mut self.out);
     }
 
     /// `refusal` is `None` to allow it.
-    pub fn answer(&mut self, ask: &PermissionRequest, refusal: Option<&str>) {
-        self.delegate.answer(ask, refusal, &mut self.out);
+    pub fn answer(&mut self, request: &PermissionRequest, refusal: Option<&str>) {
+        self.protocol.answer(request, refusal, &mut self.out);
     }
 
     /// Whether the words of a refusal reach the agent's model.
-    pub fn hears_reasons(&self) -> bool {
-        self.delegate.hears_reasons()
+    pub fn passes_reasons(&self) -> bool {
+        self.protocol.passes_reasons()
     }
 
     /// Cancel safe. A `patient` wait has no end, as while one of its tools is running.
@@ -107,7 +108,7 @@ impl AgentProcess {
             if let Some(update) = self.out.updates.pop_front() {
                 break update;
             }
-            let mut seconds = self.member.settings.timeout.map_or(SILENCE, Into::into);
+            let mut seconds = self.agent.settings.timeout.map_or(SILENCE, Into::into);
             if self.id.is_none() {
                 seconds = seconds.min(SILENCE_AT_START);
             }
@@ -161,7 +162,7 @@ impl AgentProcess {
         let why = match line {
             Some(Ok(line)) => {
                 match serde_json::from_slice(&line) {
-                    Ok(message @ serde_json::Value::Object(_)) => self.delegate.read(&message, out),
+                    Ok(message @ serde_json::Value::Object(_)) => self.protocol.read(&message, out),
                     _ if line.trim_ascii().is_empty() => {}
                     _ => out.tell(Update::Unknown(String::from_utf8_lossy(&line).into_owned())),
                 }
@@ -175,19 +176,19 @@ impl AgentProcess {
         };
         Err(Failure::permanent(
             FailureKind::Config,
-            format!("{}. {}", sentence(&why), self.member.how_to_update()),
+            format!("{}. {}", sentence(&why), self.agent.how_to_update()),
         ))
     }
 
     /// Adds the agent's name and the fix.
     fn explain(&self, failure: Failure) -> Failure {
-        let ExternalAgent { name, key, .. } = &self.member;
+        let ExternalAgent { name, key, .. } = &self.agent;
         let fix = match failure.kind {
-            FailureKind::Auth => format!(" {}.", self.member.how_to_log_in()),
+            FailureKind::Auth => format!(" {}.", self.agent.how_to_log_in()),
             FailureKind::RateLimit => " Wait, or use another account or agent.".to_owned(),
             FailureKind::Timeout => {
-                let agent = name.split(':').next().unwrap_or_default();
-                format!(" Check that it works by itself, or raise `agents.{agent}.timeout`.")
+                let table = name.split(':').next().unwrap_or_default();
+                format!(" Check that it works by itself, or raise `agents.{table}.timeout`.")
             }
             _ => String::new(),
         };
@@ -201,11 +202,11 @@ impl AgentProcess {
     /// Stops its turn and its process. It first gets a moment to save its session.
     pub async fn close(&mut self) {
         if self.is_working && self.id.is_some() {
-            self.delegate.interrupt(&mut self.out);
+            self.protocol.interrupt(&mut self.out);
             let ended = async {
                 while self.is_working {
-                    if let Update::Ask(ask) = self.next(true).await {
-                        self.answer(&ask, Some("The user stopped the turn."));
+                    if let Update::Ask(request) = self.next(true).await {
+                        self.answer(&request, Some("The user stopped the turn."));
                     }
                 }
             };
@@ -221,12 +222,15 @@ impl AgentProcess {
     /// `used` gets what each of its requests used, also if it fails.
     pub async fn draft(
         &mut self,
-        brief: &DraftRequest,
+        draft_request: &DraftRequest,
         most: usize,
         used: &mut Vec<Usage>,
     ) -> Result<String, Failure> {
-        let text =
-            format!("{}\n\n{}", brief.instructions, text::head(brief.material(), MAX_MATERIAL));
+        let text = format!(
+            "{}\n\n{}",
+            draft_request.instructions,
+            text::head(draft_request.material(), MAX_MATERIAL)
+        );
         self.prompt(Task { text, images: Vec::new() });
         let endless = Failure::permanent(FailureKind::NoProgress, "its draft had no end");
         let (mut draft, mut ending) = (String::new(), Err(self.explain(endless)));
@@ -235,7 +239,9 @@ impl AgentProcess {
                 Update::Text(piece) => draft += &piece,
                 Update::Call { .. } => draft.clear(),
                 Update::Usage(usage) => used.push(usage),
-                Update::Ask(ask) => self.answer(&ask, Some("Use no tools. Just write the text.")),
+                Update::Ask(request) => {
+                    self.answer(&request, Some("Use no tools. Just write the text."))
+                }
                 Update::Ended(ended) => {
                     ending = ended;
                     break;

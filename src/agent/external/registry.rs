@@ -11,7 +11,8 @@ use super::Launch;
 use super::presets::{CUSTOM, PRESETS, Preset};
 use crate::config::agents::AgentSettings;
 use crate::config::{Endpoint, Folders, Key, KeyOwner, ProviderKind, Recipient, Vault};
-use crate::process::{self, Environment, Exit, Jobs, StdioChild};
+use crate::process::{self, Environment, Jobs, StdioChild};
+use crate::protocol::Exit;
 
 /// The name of Belay's own agent.
 pub const OWN: &str = "belay";
@@ -119,7 +120,7 @@ impl AgentRegistry {
     }
 
     /// `name` is `AGENT` or `AGENT:ACCOUNT`. This may wait for the keyring.
-    pub fn member(&self, name: &str) -> Result<ExternalAgent> {
+    pub fn get(&self, name: &str) -> Result<ExternalAgent> {
         let (agent, label) = name.split_once(':').map_or((name, None), |(a, l)| (a, Some(l)));
         let (program, settings, preset) =
             (self.program(agent)?, self.settings(agent), preset(agent));
@@ -151,7 +152,7 @@ impl AgentRegistry {
     /// The other agent to which a conversation was last sent, if it was sent to one.
     pub fn recall(&self, stored: &Recipient) -> Result<Option<ExternalAgent>> {
         let Some(name) = &stored.agent else { return Ok(None) };
-        let mut member = self.member(name).with_context(|| {
+        let mut member = self.get(name).with_context(|| {
             format!(
                 "the conversation was sent to {name}, which cannot be used. To send it elsewhere, \
                  pass --with or --provider with --resume"
@@ -217,7 +218,7 @@ impl ExternalAgent {
             return Ok(());
         }
         let StdioChild { job, output: _kept_open, input } =
-            jobs.start_peer(argv, "/".as_ref(), &environment)?;
+            jobs.start_stdio_child(argv, "/".as_ref(), &environment)?;
         drop(input);
         let exit = tokio::time::timeout(LOGIN_CHECK, job.exited()).await;
         job.stop().await;

@@ -3,41 +3,33 @@
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema as acp;
+use anyhow::Result;
 
 use super::Opening;
-use crate::history::conversation::Summary;
+use crate::config::mcp::ServerConfig;
+use crate::frontend::Templates;
+use crate::frontend::slash::{self, Reach, Slash, Typed};
+use crate::history::reader::Summary;
 use crate::project::Project;
 use crate::protocol::{Image, Op, Prompt, Rewind, RewindTarget, Topic, mention};
-use crate::tools::mcp::ServerConfig;
 
-type MakeOp = fn(&str) -> Op;
-type Command = (&'static str, &'static str, MakeOp);
-
-/// Each slash command's name and description, and the op that it makes of what follows it.
-pub const COMMANDS: [Command; 9] = [
-    ("rewind", "Take back the last turn that changed files", |_| rewind(RewindTarget::LastTurn)),
-    ("redo", "Undo the last rewind", |_| rewind(RewindTarget::Redo)),
-    ("compact", "Summarise the conversation", |focus| {
-        Op::Compact(Some(focus.to_owned()).filter(|f| !f.is_empty()))
-    }),
-    ("model", "Go on with another model", |name| {
-        if name.is_empty() { Op::Report(Topic::Providers) } else { Op::SetModel(name.to_owned()) }
-    }),
-    ("commit", "Commit what is staged", |_| Op::Commit),
-    ("context", "Show what fills the window", |_| Op::Report(Topic::Context)),
-    ("usage", "Show tokens and cost", |_| Op::Report(Topic::Usage)),
-    ("mcp", "Show the MCP servers, or `restart` those that are down", |what| {
-        if what == "restart" { Op::RestartServers } else { Op::Report(Topic::Servers) }
-    }),
-    ("skills", "Show the skills", |_| Op::Report(Topic::Skills)),
-];
-
-fn rewind(target: RewindTarget) -> Op {
-    Op::Rewind(Rewind { target, ..Rewind::default() })
+/// The slash commands that the editor is to offer: those that need no terminal, and the templates.
+pub fn commands(templates: &Templates) -> Vec<acp::AvailableCommand> {
+    let command = |(name, description): (&str, &str)| {
+        let is_rewind = name == Slash::Rewind.name();
+        let description =
+            if is_rewind { "Take back the last turn that changed files" } else { description };
+        acp::AvailableCommand::new(name.trim_start_matches('/'), description)
+    };
+    slash::offered(Reach::Everywhere, templates).map(command).collect()
 }
 
-/// The op that a message stands for, and what was left out of it.
-pub fn op(blocks: Vec<acp::ContentBlock>, project: &Project) -> (Op, Vec<String>) {
+/// Returns the op that a message stands for, and a notice for each part of it that was left out.
+pub fn op(
+    blocks: Vec<acp::ContentBlock>,
+    project: &Project,
+    templates: &Templates,
+) -> Result<(Op, Vec<String>)> {
     let (mut prompt, mut embedded, mut left_out) = (Prompt::default(), String::new(), Vec::new());
     for block in blocks {
         match block {
@@ -71,19 +63,37 @@ pub fn op(blocks: Vec<acp::ContentBlock>, project: &Project) -> (Op, Vec<String>
             _ => left_out.push("Audio and binary content were not sent.".to_owned()),
         }
     }
-    let typed = prompt.text.trim().to_owned();
-    let (word, rest) = typed.split_once(char::is_whitespace).unwrap_or((&typed, ""));
-    let op = match COMMANDS.iter().find(|(name, ..)| word.strip_prefix('/') == Some(name)) {
-        Some((.., make)) => make(rest.trim()),
-        None => Op::Prompt(Prompt { text: typed + &embedded, ..prompt }),
+    // An editor may have commands of its own, so a name that is unknown here is sent as text.
+    let typed = prompt.text.trim();
+    let command = slash::split(typed).and_then(|(name, rest)| Some((Slash::named(name)?, rest)));
+    let op = match command.filter(|(command, _)| command.reach() == Reach::Everywhere) {
+        Some((command, argument)) => command_op(command, argument)?,
+        None => {
+            let text = templates.expand(typed)?.unwrap_or_else(|| typed.to_owned()) + &embedded;
+            Op::Prompt(Prompt { text, ..prompt })
+        }
     };
-    (op, left_out)
+    Ok((op, left_out))
+}
+
+/// An editor has no menus or previews of Belay's, so a rewind is made at once.
+fn command_op(command: Slash, argument: &str) -> Result<Op> {
+    let rewind = |target| Op::Rewind(Rewind { target, ..Rewind::default() });
+    Ok(match (command.with(argument)?, command) {
+        (Typed::Op(op), _) => op,
+        (_, Slash::Rewind) if argument.is_empty() => rewind(RewindTarget::LastTurn),
+        (_, Slash::Rewind) => rewind(slash::rewind_target(argument)?),
+        (_, Slash::Redo) => rewind(RewindTarget::Redo),
+        (_, Slash::Model) => Op::Report(Topic::Providers),
+        _ => return Err(command.needs_argument()),
+    })
 }
 
 fn path_of(uri: &str) -> Option<PathBuf> {
     uri.parse::<reqwest::Url>().ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
 }
 
+/// How the editor wants a session opened. Servers of a transport that Belay lacks are left out.
 pub fn opening(
     folder: PathBuf,
     added: Vec<PathBuf>,

@@ -22,37 +22,49 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use self::session::{Connection, Session};
-use crate::agent::Handle;
-use crate::history::conversation::Summary;
-use crate::history::rewind::History;
-use crate::tools::mcp::ServerConfig;
+use super::Templates;
+use crate::config::mcp::ServerConfig;
+use crate::history::reader::{Reader, Summary};
+use crate::protocol::Client;
 
 /// How the editor wants a conversation opened.
 pub struct Opening {
     pub folder: PathBuf,
+    /// Further folders in which the agent may work.
     pub added: Vec<PathBuf>,
+    /// The id of a conversation to go on with.
     pub resume: Option<String>,
+    /// The editor's own MCP servers.
     pub servers: BTreeMap<String, ServerConfig>,
 }
 
-/// What the front end needs of whoever knows the settings.
-pub trait Host: Send + Sync {
-    /// Also gives what the user should be told first.
-    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<(Handle, History, Vec<String>)>>;
+/// A conversation whose agent has been started.
+pub struct Opened {
+    pub client: Client,
+    pub reader: Reader,
+    pub templates: Templates,
+    /// What the user should be told first, apart from what the agent says.
+    pub notices: Vec<String>,
+}
+
+/// Starts agents. An editor can open any folder, so each one is launched with that folder's settings.
+pub trait Launcher: Send + Sync {
+    fn open(&self, opening: Opening) -> BoxFuture<'_, Result<Opened>>;
 
     /// The conversations of the project around `folder`, or of all projects.
     fn list(&self, folder: Option<PathBuf>) -> Result<Vec<Summary>>;
 }
 
+/// The sessions that the editor has open.
 #[derive(Clone)]
 struct Sessions {
-    host: Arc<dyn Host>,
+    launcher: Arc<dyn Launcher>,
     open: Arc<Mutex<HashMap<acp::SessionId, Arc<Session>>>>,
 }
 
 /// Serves one editor on standard input and output, until it goes or `stop` is done.
-pub async fn serve(host: Arc<dyn Host>, stop: impl Future<Output = ()>) -> Result<()> {
-    let sessions = Sessions { host, open: Arc::default() };
+pub async fn serve(launcher: Arc<dyn Launcher>, stop: impl Future<Output = ()>) -> Result<()> {
+    let sessions = Sessions { launcher, open: Arc::default() };
     let [for_new, for_load, for_list, for_prompt, for_mode, for_cancel] =
         std::array::from_fn(|_| sessions.clone());
     // A handler holds up every other message, so whatever waits is spawned.
@@ -95,7 +107,7 @@ pub async fn serve(host: Arc<dyn Host>, stop: impl Future<Output = ()>) -> Resul
         .on_receive_request(
             async move |request: acp::ListSessionsRequest, responder, _| {
                 let listed = for_list
-                    .host
+                    .launcher
                     .list(request.cwd)
                     .map(|all| all.into_iter().map(content::session_info).collect());
                 responder.respond_with_result(
@@ -161,7 +173,7 @@ fn editor_has_gone() -> bool {
 }
 
 impl Sessions {
-    /// Opens a session in the background, answers the request for it, and then greets the user.
+    /// Opens a session in the background, answers the request for it, and then lists the commands.
     fn answer_opening<R: JsonRpcResponse>(
         &self,
         opening: Opening,
@@ -174,7 +186,7 @@ impl Sessions {
             match sessions.open(opening, client).await {
                 Ok(session) => {
                     responder.respond(response(&session))?;
-                    session.greet()
+                    session.announce_commands()
                 }
                 Err(error) => responder.respond_with_error(explain(error)),
             }
@@ -189,8 +201,7 @@ impl Sessions {
         if let Some(session) = already {
             session.close().await;
         }
-        let (agent, history, notices) = self.host.open(opening).await?;
-        let session = Session::start(agent, history, notices, connection).await?;
+        let session = Session::start(self.launcher.open(opening).await?, connection).await?;
         self.open.lock().insert(session.id.clone(), session.clone());
         Ok(session)
     }

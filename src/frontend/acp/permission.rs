@@ -5,20 +5,21 @@ use agent_client_protocol::v1::schema::{self as acp, PermissionOptionKind as Kin
 use super::session::Connection;
 use super::updates::{diff, verbatim};
 use crate::project::Project;
-use crate::protocol::{Answer, Event, Op, Proposal, Review};
+use crate::protocol::{Answer, Op, Proposal, Request, Review};
 use crate::util::text::reveal;
 
-/// Puts a review or a question to the editor. Anything but a choice is a rejection.
+/// Puts a review or a question to the editor, and returns the op that answers it. `call` is the id of
+/// its tool call, if the editor knows that. Anything but one of the choices is a rejection.
 pub async fn ask(
-    event: Event,
+    request: Request,
     call: Option<String>,
     session: &acp::SessionId,
     project: &Project,
     connection: &Connection,
-) -> Option<Op> {
-    let (id, fields, choices) = match event {
-        Event::Review(review) => (review.id, shown(&review, project), review_choices(&review)),
-        Event::Question(question) => {
+) -> Op {
+    let (id, fields, choices) = match request {
+        Request::Review(review) => (review.id, shown(&review, project), review_choices(&review)),
+        Request::Question(question) => {
             let fields = acp::ToolCallUpdateFields::new().content(vec![question.text.into()]);
             let options = question
                 .options
@@ -33,7 +34,6 @@ pub async fn ask(
                     .collect(),
             )
         }
-        _ => return None,
     };
     let option = |(index, (name, kind, _)): (usize, &(String, Kind, Answer))| {
         acp::PermissionOption::new(index.to_string(), name, *kind)
@@ -58,7 +58,7 @@ pub async fn ask(
     let answer = chosen
         .and_then(|index| choices.into_iter().nth(index))
         .map_or(Answer::REJECT, |(.., answer)| answer);
-    Some(Op::Answer(id, answer))
+    Op::Answer(id, answer)
 }
 
 fn review_choices(review: &Review) -> Vec<(String, Kind, Answer)> {

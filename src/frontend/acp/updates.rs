@@ -1,140 +1,160 @@
 //! The agent's events  updates.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use agent_client_protocol::v1::schema::{self as acp, SessionUpdate};
 
-use crate::history::conversation::export::fenced;
-use crate::history::rewind::{History, Span};
+use crate::history::reader::{Reader, Span};
 use crate::project::TextFile;
-use crate::protocol::{Activity, ContextUse, Event, PlanItem, PlanStatus, ToolResult};
+use crate::protocol::{
+    Activity, ContextUse, Event, PlanItem, PlanStatus, Request, State, Status, Time, ToolKind,
+    ToolResult,
+};
 use crate::util::blocking;
-use crate::util::text::strip_controls;
+use crate::util::text::{fenced, strip_controls};
 
 /// The most files of one call whose diffs are sent.
 const MAX_DIFFS: usize = 20;
 
+/// Turns the events of one agent into what the editor shows.
 pub struct Translator {
-    history: History,
-    conversation: String,
-    /// The calls that are shown and have no result yet.
-    calls: HashSet<String>,
-    /// What the running call has changed.
+    reader: Reader,
+    /// The status just before the event that is being translated. Its times mean nothing.
+    status: Status,
+    /// The files that the running call has changed.
     changed: Vec<PathBuf>,
 }
 
 impl Translator {
-    pub fn new(history: History, conversation: String) -> Self {
-        Self { history, conversation, calls: HashSet::new(), changed: Vec::new() }
-    }
-
-    /// The call that a review or a question belongs to, if the editor has been shown it.
-    pub fn call_behind(&self, event: &Event) -> Option<String> {
-        let call = match event {
-            Event::Review(review) => review.call.as_ref()?,
-            Event::Question(question) => &question.call,
-            _ => return None,
+    /// A translator that goes on from `state`, and the updates that replay its transcript.
+    pub fn starting_from(state: State, reader: Reader) -> (Self, Vec<SessionUpdate>) {
+        let mut past = Self { reader, status: Status::default(), changed: Vec::new() };
+        let events = state.transcript.iter().flat_map(|event| match event {
+            Event::Opened { history, .. } => history,
+            event => std::slice::from_ref(event),
+        });
+        let replay = |event| {
+            let update = past.update_for(event);
+            past.status.apply(event, Time::ZERO);
+            update
         };
-        self.calls.get(call).cloned()
+        let updates = events.filter_map(replay).collect();
+        (Self { status: state.status, ..past }, updates)
     }
 
-    /// For an event that is happening now.
-    pub async fn translate(&mut self, event: Event) -> Option<SessionUpdate> {
-        match event {
+    /// The open review or question, and the id of its call if the editor has been shown that.
+    pub fn open_request(&self) -> Option<(Request, Option<String>)> {
+        let request = self.status.request.clone()?;
+        let call = match &request {
+            Request::Review(review) => review.call.clone(),
+            Request::Question(question) => Some(question.call.clone()),
+        };
+        Some((request, call.filter(|id| self.is_shown(id))))
+    }
+
+    /// Translates an event that is happening now. A call's result comes with the diffs of its changes.
+    pub async fn translate(&mut self, event: &Event) -> Option<SessionUpdate> {
+        let update = match event {
             // The editor shows what it sent by itself.
             Event::Prompt(_) => {
                 self.changed.clear();
                 None
             }
-            Event::ToolResult { result, .. } if !self.changed.is_empty() => {
-                let (history, conversation) = (self.history.clone(), self.conversation.clone());
-                let changes = blocking(move || history.changes(&conversation, Span::Turn))
-                    .await
-                    .unwrap_or_default();
-                let paths = std::mem::take(&mut self.changed);
-                let own =
-                    changes.iter().filter(|change| paths.contains(&change.path)).take(MAX_DIFFS);
-                let diffs = own.filter_map(|change| {
-                    diff(&change.path, change.before.as_deref(), change.after.as_deref())
-                });
-                self.finish(result, diffs.collect(), paths)
+            Event::FileChange(change) => {
+                self.changed.push(change.path.clone());
+                None
             }
-            event => self.retell(event),
-        }
+            Event::ToolResult { result, .. } if !self.changed.is_empty() => {
+                let paths = std::mem::take(&mut self.changed);
+                self.finish(result, self.diffs_of(&paths).await, paths)
+            }
+            event => self.update_for(event),
+        };
+        self.status.apply(event, Time::ZERO);
+        update
     }
 
-    /// For an event of the past, or one that needs nothing read.
-    pub fn retell(&mut self, event: Event) -> Option<SessionUpdate> {
+    async fn diffs_of(&self, paths: &[PathBuf]) -> Vec<acp::ToolCallContent> {
+        let (reader, id) =
+            (self.reader.clone(), self.status.conversation.clone().unwrap_or_default());
+        let changes = blocking(move || reader.changes(&id, Span::Turn)).await.unwrap_or_default();
+        let own = changes.iter().filter(|change| paths.contains(&change.path)).take(MAX_DIFFS);
+        own.filter_map(|it| diff(&it.path, it.before.as_deref(), it.after.as_deref())).collect()
+    }
+
+    fn is_shown(&self, call: &str) -> bool {
+        self.status.call(call).is_some_and(|call| call.kind != ToolKind::Answer)
+    }
+
+    /// The update for an event, as far as that needs nothing read from disk.
+    fn update_for(&self, event: &Event) -> Option<SessionUpdate> {
         let chunk = |text: &str| acp::ContentChunk::new(strip_controls(text).into());
         let fields = acp::ToolCallUpdateFields::new;
-        let update = |id: String, fields| {
-            SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(id, fields))
+        let update = |id: &String, fields| {
+            SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(id.clone(), fields))
         };
         Some(match event {
-            Event::Prompt(text) => SessionUpdate::UserMessageChunk(chunk(&text)),
-            Event::Text(text) => message(text),
-            Event::Reasoning(text) => SessionUpdate::AgentThoughtChunk(chunk(&text)),
-            Event::Notice(text) => message(format!("\n\n*{text}*\n\n")),
-
+            Event::Prompt(text) => SessionUpdate::UserMessageChunk(chunk(text)),
+            Event::Text(text) | Event::Report { text, .. } => message(text),
+            Event::Reasoning(text) => SessionUpdate::AgentThoughtChunk(chunk(text)),
+            Event::Notice(text) => message(&format!("\n\n*{text}*\n\n")),
             Event::Retry { failure, .. } => {
-                message(format!("\n\n*Starting this reply again: {failure}*\n\n"))
+                message(&format!("\n\n*Starting this reply again: {failure}*\n\n"))
             }
-            Event::ToolCall { call, title } if !title.is_empty() => {
-                self.calls.insert(call.id.clone());
-                let path = call.arguments["path"]
-                    .as_str()
-                    .and_then(|path| self.history.project.resolve(path).ok());
-                let locations =
-                    path.map(|path| acp::ToolCallLocation::new(&*path)).into_iter().collect();
-                let shown =
-                    acp::ToolCall::new(call.id, &title).kind(kind(&title)).locations(locations);
-                SessionUpdate::ToolCall(shown.raw_input(call.arguments))
+            Event::ToolCall { call, title, kind } => {
+                let path = call.arguments["path"].as_str();
+                let path = path.and_then(|path| self.reader.project().resolve(path).ok());
+                let locations = Vec::from_iter(path.map(|path| acp::ToolCallLocation::new(&*path)));
+                let shown = acp::ToolCall::new(call.id.clone(), title).kind(acp_kind(*kind)?);
+                SessionUpdate::ToolCall(
+                    shown.locations(locations).raw_input(call.arguments.clone()),
+                )
             }
-            Event::Activity(Activity::Running(id)) if self.calls.contains(&id) => {
+            Event::Activity(Activity::Running(id)) if self.is_shown(id) => {
                 update(id, fields().status(acp::ToolCallStatus::InProgress))
             }
-            Event::ToolOutput { id, tail } if self.calls.contains(&id) => {
-                update(id, fields().content(vec![verbatim(&tail)]))
+            Event::ToolOutput { id, tail } if self.is_shown(id) => {
+                update(id, fields().content(vec![verbatim(tail)]))
             }
-            Event::ToolResult { result, .. } => return self.finish(result, Vec::new(), Vec::new()),
-            Event::FileChange(change) => {
-                self.changed.push(change.path);
-                return None;
-            }
+            Event::ToolResult { result, .. } => self.finish(result, Vec::new(), Vec::new())?,
             Event::Plan(items) => {
-                SessionUpdate::Plan(acp::Plan::new(items.into_iter().map(plan_entry).collect()))
+                SessionUpdate::Plan(acp::Plan::new(items.iter().map(plan_entry).collect()))
             }
             Event::Control { mode, .. } => {
                 SessionUpdate::CurrentModeUpdate(acp::CurrentModeUpdate::new(mode.name()))
             }
-            Event::Context(ContextUse { used, window: Some(window), .. }) => {
-                SessionUpdate::UsageUpdate(acp::UsageUpdate::new(used, window))
+            Event::Context(ContextUse { used, window: Some(window) }) => {
+                SessionUpdate::UsageUpdate(acp::UsageUpdate::new(*used, *window))
             }
             _ => return None,
         })
     }
 
+    /// The update that ends a call, with `content` before its output, and the `paths` that it changed.
     fn finish(
-        &mut self,
-        result: ToolResult,
+        &self,
+        result: &ToolResult,
         mut content: Vec<acp::ToolCallContent>,
         paths: Vec<PathBuf>,
     ) -> Option<SessionUpdate> {
-        self.calls.take(&result.id)?;
         content.push(verbatim(&result.output));
-        let status =
-            if result.ok { acp::ToolCallStatus::Completed } else { acp::ToolCallStatus::Failed };
-        let locations: Vec<_> =
-            paths.into_iter().take(MAX_DIFFS).map(acp::ToolCallLocation::new).collect();
+        let status = if result.is_ok() {
+            acp::ToolCallStatus::Completed
+        } else {
+            acp::ToolCallStatus::Failed
+        };
+        let locations =
+            Vec::from_iter(paths.into_iter().take(MAX_DIFFS).map(acp::ToolCallLocation::new));
         let fields = acp::ToolCallUpdateFields::new().status(status).content(content);
         let fields = fields.locations(Some(locations).filter(|locations| !locations.is_empty()));
-        Some(SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(result.id, fields)))
+        let update = acp::ToolCallUpdate::new(result.id.clone(), fields);
+        self.is_shown(&result.id).then_some(SessionUpdate::ToolCallUpdate(update))
     }
 }
 
-pub fn message(text: String) -> SessionUpdate {
-    SessionUpdate::AgentMessageChunk(acp::ContentChunk::new(strip_controls(&text).into()))
+/// A piece of the agent's message.
+pub fn message(text: &str) -> SessionUpdate {
+    SessionUpdate::AgentMessageChunk(acp::ContentChunk::new(strip_controls(text).into()))
 }
 
 /// Text in a fence that nothing in it can close, since editors read content as Markdown.
@@ -142,7 +162,7 @@ pub fn verbatim(text: &str) -> acp::ToolCallContent {
     fenced(&strip_controls(text)).into()
 }
 
-/// `None` for a binary file.
+/// A change to one file, for the editor to show as a diff. `None` for a binary file.
 pub fn diff(
     path: &Path,
     before: Option<&[u8]>,
@@ -155,26 +175,27 @@ pub fn diff(
     Some(acp::Diff::new(path, new).old_text(before.map(|_| old)).into())
 }
 
-/// Editors choose an icon by this. A title starts with what the tool does.
-fn kind(title: &str) -> acp::ToolKind {
-    match title.split(' ').next().unwrap_or_default() {
-        "Read" | "List" | "Load" => acp::ToolKind::Read,
-        "Edit" | "Write" | "Create" | "Remember" => acp::ToolKind::Edit,
-        "Delete" => acp::ToolKind::Delete,
-        "Move" => acp::ToolKind::Move,
-        "Search" | "Find" => acp::ToolKind::Search,
-        "Run" | "Start" | "Stop" => acp::ToolKind::Execute,
-        "Fetch" => acp::ToolKind::Fetch,
-        _ => acp::ToolKind::Other,
-    }
+/// Editors choose an icon by this. `None` for a call that they are not shown.
+fn acp_kind(kind: ToolKind) -> Option<acp::ToolKind> {
+    Some(match kind {
+        ToolKind::Read => acp::ToolKind::Read,
+        ToolKind::Search => acp::ToolKind::Search,
+        ToolKind::Edit => acp::ToolKind::Edit,
+        ToolKind::Move => acp::ToolKind::Move,
+        ToolKind::Delete => acp::ToolKind::Delete,
+        ToolKind::Execute => acp::ToolKind::Execute,
+        ToolKind::Fetch => acp::ToolKind::Fetch,
+        ToolKind::Other => acp::ToolKind::Other,
+        ToolKind::Answer => return None,
+    })
 }
 
-fn plan_entry(item: PlanItem) -> acp::PlanEntry {
+fn plan_entry(item: &PlanItem) -> acp::PlanEntry {
     let (status, remark) = match item.status {
         PlanStatus::Pending => (acp::PlanEntryStatus::Pending, ""),
         PlanStatus::Blocked => (acp::PlanEntryStatus::Pending, " (blocked)"),
         PlanStatus::InProgress => (acp::PlanEntryStatus::InProgress, ""),
         PlanStatus::Done => (acp::PlanEntryStatus::Completed, ""),
     };
-    acp::PlanEntry::new(item.text + remark, acp::PlanEntryPriority::Medium, status)
+    acp::PlanEntry::new(item.label() + remark, acp::PlanEntryPriority::Medium, status)
 }

@@ -1,56 +1,66 @@
-//! The one table of named commands. Keymaps, hints, help and slash commands all read it.
+//! The commands that keys can be bound to. Keymaps, hints, help and the palette all read this table.
+//!
+//! A keymap names a command in snake case, so a variant's name is part of the documented interface.
 
 use serde::Deserialize;
 
+use crate::frontend::slash::Slash;
+
 macro_rules! commands {
-    ($($name:ident $($slash:literal)?: $description:literal,)*) => {
+    ($($slashed:ident = $slash:ident,)* ; $($name:ident: $description:literal,)*) => {
+        /// Something that the user can have the workspace do with one key.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
         #[serde(rename_all = "snake_case")]
-        pub enum Command { $($name,)* }
+        pub enum Command { $($slashed,)* $($name,)* }
 
         impl Command {
-            const ALL: &[Self] = &[$(Self::$name,)*];
+            const ALL: &[Self] = &[$(Self::$slashed,)* $(Self::$name,)*];
 
-            /// Those that can be typed in the composer, with their names.
-            pub const SLASHED: &[(&str, Self)] = &[$($(($slash, Self::$name),)?)*];
+            /// The slash command that does the same.
+            pub fn slash(self) -> Option<Slash> {
+                match self { $(Self::$slashed => Some(Slash::$slash),)* _ => None }
+            }
 
             pub fn description(self) -> &'static str {
-                match self { $(Self::$name => $description,)* }
+                match self {
+                    $(Self::$slashed => Slash::$slash.description(),)*
+                    $(Self::$name => $description,)*
+                }
             }
         }
     };
 }
 
 commands! {
-    Help "/help": "Show keys and commands",
-    NextMode "/mode": "Switch between ask, plan and agent",
-    Approval "/approval": "Choose what the agent may do unasked",
-    Model "/model": "Choose the model",
-    Effort "/effort": "Choose how hard the model thinks",
-    Timeline "/rewind": "Open the timeline, to go back or forward",
-    Changes "/diff": "Review the changes hunk by hunk",
-    New "/new": "Start a new conversation",
-    Resume "/resume": "Go on with an earlier conversation",
-    Attach "/attach": "Send a file or an image with the next message",
-    Compact "/compact": "Summarise the conversation to make room",
-    EditSummary "/summary": "Correct the summary that the model reads",
-    Context "/context": "Show what fills the model's window",
-    Usage "/usage": "Show tokens and cost",
-    Tools "/tools": "List the agent's tools",
-    Providers "/providers": "List the models and agents that are usable here",
-    With "/with": "Give the next tasks to another agent",
-    Scan "/scan": "Summarise the repository",
-    Commit "/commit": "Commit what is staged",
-    Memory "/memory": "Show what is remembered of the project",
-    Mcp "/mcp": "Show the MCP servers, or `restart` those that are down",
-    Skills "/skills": "List the skills",
-    Search "/search": "Search the chat, or the open file",
-    Copy "/copy": "Copy a message or a code block",
-    Export "/export": "Save the conversation as Markdown",
-    Transcript "/transcript": "Read the conversation in $EDITOR",
-    Theme "/theme": "Choose the colours",
-    Quit "/quit": "Quit",
-
+    Help = Help,
+    NextMode = Mode,
+    Approval = Approval,
+    Model = Model,
+    Effort = Effort,
+    Timeline = Rewind,
+    Changes = Diff,
+    New = New,
+    Resume = Resume,
+    Attach = Attach,
+    Compact = Compact,
+    EditSummary = Summary,
+    Context = Context,
+    Usage = Usage,
+    Tools = Tools,
+    Providers = Providers,
+    With = With,
+    Scan = Scan,
+    Commit = Commit,
+    Memory = Memory,
+    Mcp = Mcp,
+    Skills = Skills,
+    Search = Search,
+    Copy = Copy,
+    Export = Export,
+    Transcript = Transcript,
+    Theme = Theme,
+    Quit = Quit,
+    ;
     FindFile: "Open a file by name",
     History: "Search earlier prompts",
     Paste: "Paste an image from the clipboard",
@@ -69,7 +79,7 @@ commands! {
     Suspend: "Suspend Belay",
     Redraw: "Draw the screen again",
 
-    // The palette offers those above.
+    // The palette lists only the commands above.
     Palette: "Find any command",
     Cancel: "Close this, or stop the turn; twice when idle, open the timeline",
     Interrupt: "Clear the draft, or stop the turn; twice when idle, quit",
@@ -140,20 +150,17 @@ commands! {
 }
 
 impl Command {
-    pub fn named(slash: &str) -> Option<Self> {
-        Self::SLASHED.iter().find(|(name, _)| *name == slash).map(|&(_, command)| command)
+    /// The command that does the same as `slash`. A few slash commands have none.
+    pub fn of(slash: Slash) -> Option<Self> {
+        Self::ALL.iter().copied().find(|command| command.slash() == Some(slash))
     }
 
-    pub fn slash(self) -> Option<&'static str> {
-        Self::SLASHED.iter().find(|(_, command)| *command == self).map(|&(name, _)| name)
-    }
-
-    /// Those that the palette lists.
+    /// The commands that the palette lists.
     pub fn offered() -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied().take_while(|&command| command != Self::Palette)
     }
 
-    /// How far it moves in a list of which `height` rows are in view, if it is a movement.
+    /// How far this command moves in a list of which `height` rows are in view, if it is a movement.
     pub fn distance(self, height: usize) -> Option<isize> {
         let page = height.saturating_sub(2).max(1).cast_signed();
         Some(match self {

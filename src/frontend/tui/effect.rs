@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
@@ -14,19 +15,23 @@ use super::command::Command;
 use super::fuzzy::Seek;
 use super::syntax::Parsers;
 use super::theme::Theme;
-use crate::history::rewind::History;
-use crate::protocol::{Op, ProcessId};
-use crate::tools::{Problem, Services};
+use crate::frontend::agent_view::AgentView;
+use crate::frontend::slash::Slash;
+use crate::history::reader::Reader;
+use crate::project::Project;
+use crate::protocol::{Event, Failure, Op, Problem, ProcessId, Status, Submission, Time};
 
+/// Where the runtime sends the result of an effect.
 pub type Reply<T> = oneshot::Sender<Result<T>>;
 
 pub type HighlightJob = Box<dyn FnOnce(&mut Parsers) + Send>;
 
+/// I/O that the runtime is to perform.
 pub enum Effect {
-    Send(Op),
-    /// Work for another thread, which reads through the handle. A `Msg::Wake` follows.
-    Run(Box<dyn FnOnce(&History) + Send>),
-    /// The same, for the thread that highlights.
+    Send(Submission),
+    /// Blocking work for another thread. A `Msg::Wake` follows.
+    Run(Box<dyn FnOnce(&Reader) + Send>),
+    /// Like `Run`, for the thread that highlights.
     Highlight(HighlightJob),
     /// Hands the terminal to `$EDITOR`, on a file of this name. A `Msg::Wake` follows.
     Edit {
@@ -34,7 +39,7 @@ pub enum Effect {
         content: Vec<u8>,
         result: Reply<Vec<u8>>,
     },
-    /// The same for a file of the project, which is changed in place.
+    /// Like `Edit`, for a file of the project, which is changed in place.
     Open(PathBuf, Reply<Vec<u8>>),
     Copy(String, Reply<Copied>),
     Paste(Reply<Pasted>),
@@ -53,23 +58,34 @@ pub enum Effect {
 #[derive(Debug, Clone)]
 pub enum Intent {
     Run(Command),
+    /// Runs a slash command that is not just an op, with its argument.
+    Slash(Slash, String),
     Op(Op),
+    /// Shows a message in the status line.
     Say(String),
+    /// Shows a message in the chat.
     Notice(String),
-    /// Replaces the draft, which stays in the history.
+    /// Replaces the draft, which stays in the reader.
     Draft(String),
     Mention(PathBuf, Option<RangeInclusive<usize>>),
     Attach(PathBuf),
     View(PathBuf),
-    /// Shows a process's terminal, and perhaps starts typing at it.
-    Watch(ProcessId, bool),
+    /// Shows a process's terminal.
+    ShowProcess {
+        id: ProcessId,
+        is_typing: bool,
+    },
     Find(String, Seek),
     Copy(String),
-    /// Shows text in `$EDITOR`, under this name.
-    Edit(String, String),
-    Theme(String),
-    /// Saves the theme that is in force.
-    KeepTheme,
+    /// Shows a text in `$EDITOR`, as a file of this name. Changes to it are not kept.
+    Edit {
+        name: String,
+        text: String,
+    },
+    /// Uses the theme of this name for now.
+    TryTheme(String),
+    /// Uses the theme of this name, and saves the choice.
+    KeepTheme(String),
     Quit,
     Nothing,
 }
@@ -89,7 +105,7 @@ impl<T> Task<T> {
         self.0.is_some()
     }
 
-    /// The result, once.
+    /// Takes the result, if it has come.
     pub fn take(&mut self) -> Option<Result<T>> {
         let result = match self.0.as_mut()?.try_recv() {
             Err(TryRecvError::Empty) => return None,
@@ -106,13 +122,14 @@ pub struct Cx {
     pub theme: Theme,
     /// How often the theme has changed. Rows made under another count are out of date.
     pub restyles: u32,
-    /// Only to read from.
-    pub services: Services,
+    pub project: Arc<Project>,
+    pub agent: AgentView,
+    /// The agent's problems, by file.
     pub problems: BTreeMap<PathBuf, Vec<Problem>>,
+    /// The time of the message that is being handled. Nothing in the workspace reads a clock.
     pub now: Instant,
-    /// Whether the agent is working.
-    pub busy: bool,
-    pub conversation: String,
+    /// One moment on both clocks, the window's and the agent's.
+    joined: (Instant, Time),
     effects: Vec<Effect>,
     intents: VecDeque<Intent>,
     /// An editor whose result is of no interest unless it failed.
@@ -122,28 +139,49 @@ pub struct Cx {
 }
 
 impl Cx {
-    pub fn new(theme: Theme, services: Services, now: Instant) -> Self {
-        let (conversation, effects, intents, editing, flash) = Default::default();
+    /// `status` holds at the window's time `now`, which is the agent's `time`.
+    pub fn new(
+        theme: Theme,
+        project: Arc<Project>,
+        status: Status,
+        now: Instant,
+        time: Time,
+    ) -> Self {
         Self {
             theme,
             restyles: 0,
-            services,
-            problems: BTreeMap::new(),
+            project,
+            problems: by_file(&status.problems),
+            agent: AgentView::new(status),
             now,
-            busy: false,
-            conversation,
-            effects,
-            intents,
-            editing,
-            flash,
+            joined: (now, time),
+            effects: Vec::new(),
+            intents: VecDeque::new(),
+            editing: Task::default(),
+            flash: None,
         }
     }
 
-    pub fn set_problems(&mut self, problems: Vec<Problem>) {
-        self.problems.clear();
-        for problem in problems {
-            self.problems.entry(problem.path.clone()).or_default().push(problem);
+    pub fn status(&self) -> &Status {
+        &self.agent.status
+    }
+
+    /// The id of the open conversation, for a task to take along.
+    pub fn conversation(&self) -> String {
+        self.agent.conversation().to_owned()
+    }
+
+    /// [`Self::now`] on the agent's clock, which the times in [`Status`] go by.
+    pub fn time(&self) -> Time {
+        self.joined.1 + self.now.saturating_duration_since(self.joined.0)
+    }
+
+    /// Brings the status up to date. If `event` refuses one of this window's ops, returns why.
+    pub fn apply<'a>(&mut self, event: &'a Event) -> Option<&'a Failure> {
+        if let Event::Problems(problems) = event {
+            self.problems = by_file(problems);
         }
+        self.agent.apply(event, self.time())
     }
 
     pub fn restyle(&mut self, theme: Theme) {
@@ -155,10 +193,6 @@ impl Cx {
         self.intents.push_back(intent);
     }
 
-    pub fn intend_all(&mut self, intents: impl IntoIterator<Item = Intent>) {
-        self.intents.extend(intents);
-    }
-
     pub fn next_intent(&mut self) -> Option<Intent> {
         self.intents.pop_front()
     }
@@ -168,35 +202,32 @@ impl Cx {
     }
 
     pub fn send(&mut self, op: Op) {
-        self.push(Effect::Send(op));
-    }
-
-    /// Sends an op that keeps the agent busy until its `Done`.
-    pub fn start(&mut self, op: Op) {
-        self.busy = true;
-        self.send(op);
+        let submission = self.agent.submit(op);
+        self.push(Effect::Send(submission));
     }
 
     /// Whether the agent is free. If not, the user is told to wait.
     pub fn require_idle(&mut self) -> bool {
-        if self.busy {
+        let is_busy = self.agent.is_busy();
+        if is_busy {
             self.say("The agent is working: wait for it, or stop it first");
         }
-        !self.busy
+        !is_busy
     }
 
     pub fn say(&mut self, message: impl Into<String>) {
         self.flash = Some(message.into());
     }
 
+    /// Has `work` done on another thread.
     pub fn run<T: Send + 'static>(
         &mut self,
-        work: impl FnOnce(&History) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
     ) -> Task<T> {
         let (sender, receiver) = oneshot::channel();
-        self.push(Effect::Run(Box::new(move |history| {
+        self.push(Effect::Run(Box::new(move |reader| {
             if !sender.is_closed() {
-                _ = sender.send(work(history));
+                _ = sender.send(work(reader));
             }
         })));
         Task(Some(receiver))
@@ -230,12 +261,20 @@ impl Cx {
         self.editing = self.ask(|result| Effect::Open(path.to_owned(), result));
     }
 
-    /// A job's result if it has come. An error goes to the status line.
-    pub fn receive<T>(&mut self, job: &mut Task<T>) -> Option<T> {
-        job.take()?.map_err(|error| self.say(format!("{error:#}"))).ok()
+    /// A task's result if it has come. An error goes to the status line.
+    pub fn receive<T>(&mut self, task: &mut Task<T>) -> Option<T> {
+        task.take()?.map_err(|error| self.say(format!("{error:#}"))).ok()
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
         std::mem::take(&mut self.effects)
     }
+}
+
+fn by_file(problems: &[Problem]) -> BTreeMap<PathBuf, Vec<Problem>> {
+    let mut by_file = BTreeMap::<_, Vec<_>>::new();
+    for problem in problems {
+        by_file.entry(problem.path.clone()).or_default().push(problem.clone());
+    }
+    by_file
 }

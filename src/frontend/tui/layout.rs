@@ -1,18 +1,25 @@
-//! Where everything goes.
+//! Dividing the screen among the parts of the workspace.
 
 use std::collections::BTreeSet;
 
 use ratatui::layout::{Constraint, Layout, Position, Rect};
 use serde::{Deserialize, Serialize};
 
-use super::state::{Focus, State};
+use super::effect::Cx;
+use super::modals::Modal;
+use super::panes::Panes;
+use super::tab::{Focus, Tab};
 use super::widgets::{cells, inside};
 
 /// Below this width the panes become tabs.
 const WIDE: u16 = 110;
+/// The fewest columns and rows in which the workspace is drawn.
 pub const SMALLEST: (u16, u16) = (30, 10);
 
-/// How the user has arranged the panes.
+/// The most queued prompts that are shown.
+pub const MAX_QUEUED: usize = 3;
+
+/// How the user has arranged the panes. It is stored, so change it compatibly.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Arrangement {
@@ -42,25 +49,29 @@ impl Arrangement {
     }
 }
 
+/// Where each part is in one frame. All are empty if the screen is too small.
 #[derive(Debug, Default)]
 pub struct Areas {
     pub screen: Rect,
     pub header: Rect,
+    /// The chat with its frame, which holds `transcript` and `activity`.
     pub chat: Rect,
     pub transcript: Rect,
     /// What the agent is doing, and the steering that waits.
     pub activity: Rect,
     pub request: Rect,
     pub composer: Rect,
-    /// Those in view, frames included.
+    /// The panes that are in view, with their frames.
     pub panes: Vec<(Focus, Rect)>,
     /// Whether panes take turns in the chat's frame.
     pub tabbed: bool,
-    pub modal: Rect,
+    /// The place of the modal on top, if one is open.
+    pub modal: Option<Rect>,
     pub status: Rect,
 }
 
 impl Areas {
+    /// The part at `position`, and its frame.
     pub fn at(&self, position: Position) -> Option<(Focus, Rect)> {
         let main = [
             (Focus::Request, self.request),
@@ -73,113 +84,105 @@ impl Areas {
     pub fn of(&self, pane: Focus) -> Option<Rect> {
         self.panes.iter().find(|(placed, _)| *placed == pane).map(|&(_, area)| area)
     }
+
+    /// The first half of laying out a frame: the columns, the composer and the modal. All the room above
+    /// the composer is left in `chat`, for [`Self::fill`] to divide.
+    pub fn outline(
+        screen: Rect,
+        tab: &mut Tab,
+        modal: Option<&mut dyn Modal>,
+        cx: &mut Cx,
+    ) -> Self {
+        // A review that cannot be seen must not be answered, nor an empty pane keep the keys.
+        let is_unseen = is_too_small(screen) && tab.focus == Focus::Request;
+        if is_unseen || tab.panes.get(tab.focus).is_some_and(|pane| pane.title(cx).is_none()) {
+            tab.focus = Focus::Composer;
+        }
+        if is_too_small(screen) {
+            return Self::default();
+        }
+        let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
+        let [header, body, status] = Layout::vertical(rows).areas(screen);
+        let tabbed = screen.width < WIDE || tab.panes.arrangement.zoomed;
+        let (main, panes) = if tabbed { (body, Vec::new()) } else { columns(body, &tab.panes, cx) };
+
+        let height = tab.composer.lay_out(main.width, cx).min((main.height / 3).max(3));
+        let [chat, composer] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(main);
+        let modal =
+            modal.map(|modal| modal.lay_out(if modal.is_bar() { composer } else { body }, cx));
+        Self { screen, header, chat, composer, panes, tabbed, modal, status, ..Self::default() }
+    }
+
+    /// The second half: the request, the viewer or a process's output, and the chat share the middle
+    /// column. Then each part lays out its own content.
+    pub fn fill(&mut self, tab: &mut Tab, cx: &mut Cx) {
+        if is_too_small(self.screen) {
+            return;
+        }
+        let chat = &mut self.chat;
+        self.request = tab.request.modal_mut().map(|it| it.lay_out(*chat, cx)).unwrap_or_default();
+        chat.height -= self.request.height;
+        let centre =
+            tab.panes.shown(cx).map(|(pane, ..)| pane).find(|it| Focus::CENTRE.contains(it));
+        if let Some(pane) = centre.filter(|_| !self.tabbed) {
+            let tenths = 6u16.saturating_add_signed(tab.panes.arrangement.viewer.into());
+            let height = match chat.height {
+                ..12 if tab.focus == pane => chat.height,
+                ..12 => 0,
+                all => all / 10 * tenths + all % 10 * tenths / 10,
+            };
+            self.panes.push((pane, Rect { height, ..*chat }));
+            (chat.y, chat.height) = (chat.y + height, chat.height - height);
+        }
+
+        let is_working = cx.agent.is_busy() && !tab.request.is_open();
+        let rows = cells(cx.status().queued.len().min(MAX_QUEUED) + usize::from(is_working));
+        [self.transcript, self.activity] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(rows)])
+                .spacing(rows.min(1))
+                .areas(inside(*chat));
+        tab.chat.lay_out(self.transcript, cx);
+        if self.tabbed && tab.panes.get(tab.focus).is_some() {
+            let height = chat.height.min(self.transcript.height + 2);
+            self.panes.push((tab.focus, Rect { height, ..*chat }));
+        }
+        for &(focus, area) in &self.panes {
+            tab.panes.get_mut(focus).into_iter().for_each(|pane| pane.lay_out(inside(area), cx));
+        }
+    }
 }
 
 pub fn is_too_small(area: Rect) -> bool {
     area.width < SMALLEST.0 || area.height < SMALLEST.1
 }
 
-impl State {
-    pub(super) fn lay_out(&mut self, screen: Rect) {
-        // A review that cannot be seen must not be answered, nor an empty pane keep the keys.
-        let unseen = is_too_small(screen) && self.focus == Focus::Request;
-        if unseen || self.pane(self.focus).is_some_and(|pane| pane.title().is_none()) {
-            self.focus = Focus::Composer;
-        }
-        if is_too_small(screen) {
-            return self.areas = Areas::default();
-        }
-        let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
-        let [header, body, status] = Layout::vertical(rows).areas(screen);
-        let tabbed = screen.width < WIDE || self.arrangement.zoomed;
-        let placed: Vec<_> = self.panes().map(|(focus, ..)| focus).filter(|_| !tabbed).collect();
-        let (main, mut panes) = self.columns(body, &placed);
+/// The middle column, and the panes on either side of it.
+fn columns(body: Rect, panes: &Panes, cx: &Cx) -> (Rect, Vec<(Focus, Rect)>) {
+    let placed = Vec::from_iter(panes.shown(cx).map(|(focus, ..)| focus));
+    let stacked: Vec<_> = Focus::RIGHT.into_iter().filter(|pane| placed.contains(pane)).collect();
+    let width = |is_shown: bool, usual: u16, steps: i8| {
+        let wanted =
+            usual.saturating_add_signed(i16::from(steps) * 3).clamp(14, body.width / 3 + 14);
+        Constraint::Max(if is_shown { wanted } else { 0 })
+    };
+    let has_files = placed.contains(&Focus::Files);
+    let [left, main, right] = Layout::horizontal([
+        width(has_files, (body.width / 6).clamp(24, 36), panes.arrangement.left),
+        Constraint::Min(SMALLEST.0),
+        width(!stacked.is_empty(), (body.width / 4).clamp(32, 48), panes.arrangement.right),
+    ])
+    .areas(body);
 
-        let composer =
-            self.composer.lay_out(main.width, &mut self.cx).min((main.height / 3).max(3));
-        let [above, composer] =
-            Layout::vertical([Constraint::Fill(1), Constraint::Length(composer)]).areas(main);
-        let modal = self.modals.last_mut().map_or(body, |modal| {
-            let room = if modal.is_bar() { composer } else { body };
-            modal.lay_out(room, &mut self.cx)
-        });
-        self.follow_intents();
-        let request = self
-            .request
-            .as_mut()
-            .map_or(Rect::default(), |open| open.modal.lay_out(above, &mut self.cx));
-        let mut chat = Rect { height: above.height - request.height, ..above };
-        if let Some(&pane) = placed.iter().find(|pane| Focus::CENTRE.contains(pane)) {
-            let tenths = 6u16.saturating_add_signed(self.arrangement.viewer.into());
-            let height = match chat.height {
-                ..12 if self.focus == pane => chat.height,
-                ..12 => 0,
-                all => all / 10 * tenths + all % 10 * tenths / 10,
-            };
-            panes.push((pane, Rect { height, ..chat }));
-            chat = Rect { y: chat.y + height, height: chat.height - height, ..chat };
+    // Each pane is as tall as it wants if all fit; the last takes what is left.
+    let heights = stacked.iter().enumerate().map(|(index, &focus)| {
+        let wanted = panes.get(focus).map_or(0, |pane| pane.height(inside(right).width, cx));
+        match index + 1 == stacked.len() {
+            true => Constraint::Fill(1),
+            false => Constraint::Length(cells(wanted + 2).min(right.height / cells(stacked.len()))),
         }
-
-        let busy = self.cx.busy && self.request.is_none();
-        let activity = cells(self.queued.len().min(3) + usize::from(busy));
-        let [transcript, activity] =
-            Layout::vertical([Constraint::Fill(1), Constraint::Length(activity)])
-                .spacing(activity.min(1))
-                .areas(inside(chat));
-        self.chat.lay_out(transcript, &mut self.cx);
-        if tabbed && self.pane(self.focus).is_some() {
-            panes.push((
-                self.focus,
-                Rect { height: chat.height.min(transcript.height + 2), ..chat },
-            ));
-        }
-        for &(focus, area) in &panes {
-            self.with_pane(focus, |pane, cx| pane.lay_out(inside(area), cx));
-        }
-        self.areas = Areas {
-            screen,
-            header,
-            chat,
-            transcript,
-            activity,
-            request,
-            composer,
-            panes,
-            tabbed,
-            modal,
-            status,
-        };
-    }
-
-    /// The middle column, and the panes on either side of it.
-    fn columns(&self, body: Rect, placed: &[Focus]) -> (Rect, Vec<(Focus, Rect)>) {
-        let stacked: Vec<_> =
-            Focus::RIGHT.into_iter().filter(|pane| placed.contains(pane)).collect();
-        let width = |is_shown: bool, usual: u16, steps: i8| {
-            let wanted =
-                usual.saturating_add_signed(i16::from(steps) * 3).clamp(14, body.width / 3 + 14);
-            Constraint::Max(if is_shown { wanted } else { 0 })
-        };
-        let has_files = placed.contains(&Focus::Files);
-        let [left, main, right] = Layout::horizontal([
-            width(has_files, (body.width / 6).clamp(24, 36), self.arrangement.left),
-            Constraint::Min(SMALLEST.0),
-            width(!stacked.is_empty(), (body.width / 4).clamp(32, 48), self.arrangement.right),
-        ])
-        .areas(body);
-
-        // Each is as tall as it wants if all fit; the last takes what is left.
-        let heights = stacked.iter().enumerate().map(|(index, &focus)| {
-            let wanted = self.pane(focus).map_or(0, |pane| pane.height(inside(right).width));
-            match index + 1 == stacked.len() {
-                true => Constraint::Fill(1),
-                false => {
-                    Constraint::Length(cells(wanted + 2).min(right.height / cells(stacked.len())))
-                }
-            }
-        });
-        let rows = Layout::vertical(heights).split(right);
-        let panes = stacked.into_iter().zip(rows.iter().copied());
-        (main, panes.chain(has_files.then_some((Focus::Files, left))).collect())
-    }
+    });
+    let rows = Layout::vertical(heights).split(right);
+    let panes = stacked.into_iter().zip(rows.iter().copied());
+    (main, panes.chain(has_files.then_some((Focus::Files, left))).collect())
 }

@@ -1,9 +1,21 @@
 //! The workspace: the full-screen front end.
 //!
-//! [`State::update`] turns a [`Msg`] into [`Effect`]s and does no I/O, [`State::view`] only reads,
-//! and `runtime` performs the effects and feeds the results back.
+//! [`Workspace::update`] turns a [`Msg`] into [`Effect`]s and does no I/O. [`Workspace::view`] only
+//! reads. `runtime.rs` performs the effects and feeds their results back, so a test can drive the whole
+//! workspace without a terminal.
+//!
+//! ```text
+//! Workspace          the window: preferences, modals, the mouse
+//! ├─ Cx              what every part is handed: the agent's status, the theme, the time
+//! └─ Tab             one conversation, and which of its parts has the keys
+//!    ├─ Chat
+//!    ├─ Composer
+//!    ├─ RequestBox   the open review or question
+//!    └─ Panes        files, viewer, plan, changes, processes, a process's output
+//! ```
+//!
+//! A part never reaches into another. It asks the workspace with an `Intent`.
 
-mod background;
 mod chat;
 mod chrome;
 mod clipboard;
@@ -13,38 +25,42 @@ mod dialog;
 mod diff;
 mod editor;
 mod effect;
-mod events;
 mod fuzzy;
-mod input;
 mod keyboard;
 mod keymap;
 mod layout;
+mod letters;
 mod markdown;
+mod menus;
 mod modals;
+mod mouse;
 mod pace;
 mod panes;
 mod preferences;
-mod remembered;
+mod request;
 mod runtime;
-mod slash;
-mod state;
+mod saved;
 mod syntax;
+mod tab;
+mod tasks;
 mod terminal;
 mod theme;
 mod view;
 mod watcher;
 mod widgets;
+mod workspace;
 mod wrap;
 
 pub use self::clipboard::{Copied, Pasted};
 pub use self::command::Command;
-pub use self::dialog::{Choice, Dialog, Interrupted};
+pub use self::dialog::Interrupted;
+pub(crate) use self::dialog::{Choice, Dialog};
 pub use self::effect::Effect;
 pub use self::preferences::Preferences;
-pub use self::remembered::SavedState;
-pub use self::runtime::{Closing, run};
-pub use self::slash::{Templates, Typed};
-pub use self::state::{Msg, Opening, State};
+pub use self::request::GRACE;
+pub use self::runtime::run;
+pub use self::saved::SavedState;
 pub use self::syntax::Parsers;
 pub use self::terminal::Terminal;
 pub use self::theme::Theme;
+pub use self::workspace::{Msg, Opening, Workspace};

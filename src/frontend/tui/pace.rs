@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 use crate::protocol::Event;
 
 const FRAME: Duration = Duration::from_millis(33);
-/// For text that fills the screen several times a second. More frames of it would only be a blur.
+/// The time between frames for text that fills the screen several times a second. More frames of it would only be a blur.
 const FLOODED_FRAME: Duration = Duration::from_millis(100);
-/// Bytes a millisecond: over a thousand tokens a second.
+/// The bytes a millisecond from which text counts as a flood: over a thousand tokens a second.
 const FLOOD: u128 = 5;
 
+/// Limits the frame rate, and lowers it while text floods in.
 pub struct Pace {
     drawn: Instant,
-    /// Bytes of text since then.
+    /// The bytes of text that have come since the last frame.
     streamed: usize,
     is_flooded: bool,
 }
@@ -32,13 +33,14 @@ impl Pace {
         *self = Self { is_flooded, ..Self::new(now) };
     }
 
-    /// Says when to draw it.
+    /// Returns when the frame that shows `event` is due.
     pub fn note_event(&mut self, event: &Event) -> Instant {
         match event {
             Event::Text(text) | Event::Reasoning(text) => {
                 self.streamed += text.len();
                 self.at_leisure()
             }
+            Event::Process(_) | Event::Problems(_) => self.at_leisure(),
             // The flood is over, and its end has waited long enough.
             _ if self.is_flooded => self.drawn,
             _ => self.soon(),
@@ -50,7 +52,7 @@ impl Pace {
         self.drawn + FRAME
     }
 
-    /// The same, for what can wait while text floods in.
+    /// Like [`Self::soon`], for what can wait while text floods in.
     pub fn at_leisure(&self) -> Instant {
         self.drawn + if self.is_flooded { FLOODED_FRAME } else { FRAME }
     }

@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
+use termina::style::RgbColor;
 
 use super::keymap::Keymap;
-use super::slash::{files_in, read_text};
 use super::theme::{self, Theme};
 use crate::config::{Folders, Settings, edit_toml};
+use crate::frontend::templates::{files_in, read_text};
 use crate::util::text;
 
+/// How the workspace looks, and which keys it has.
 #[derive(Debug, Clone)]
 pub struct Preferences {
+    /// Where a choice of theme is saved. `None` saves nothing.
     pub folders: Option<Folders>,
     pub themes: Vec<(String, Theme)>,
     /// One of `themes`, or [`theme::AUTO`].
@@ -22,8 +25,6 @@ pub struct Preferences {
     pub colourless: bool,
     pub keymap: Keymap,
     pub notify: bool,
-    /// Whether the project's templates count.
-    pub trusted: bool,
 }
 
 impl Default for Preferences {
@@ -36,13 +37,12 @@ impl Default for Preferences {
             colourless: false,
             keymap: Keymap::default(),
             notify: true,
-            trusted: false,
         }
     }
 }
 
 impl Preferences {
-    /// With what the environment says of the terminal.
+    /// The defaults, adjusted to what the environment variables say of the terminal.
     pub fn detect() -> Self {
         let variable = |name| std::env::var(name).unwrap_or_default();
         let has_few_colours = variable("COLORTERM").is_empty()
@@ -55,12 +55,11 @@ impl Preferences {
         Self { detected, colourless: !variable("NO_COLOR").is_empty(), ..Self::default() }
     }
 
-    /// Whatever is broken falls back to the default, with a notice.
+    /// Reads the user's choices and files. Whatever is broken falls back to the default, with a notice.
     pub fn load(self, settings: &Settings, folders: &Folders, notices: &mut Vec<String>) -> Self {
         let mut loaded = Self {
             folders: Some(folders.clone()),
             notify: settings.notify.unwrap_or(true),
-            trusted: settings.trusted,
             ..self
         };
         let own = files_in(&folders.config.join("themes"), "toml");
@@ -86,6 +85,15 @@ impl Preferences {
         loaded
     }
 
+    /// Takes the terminal's answer about its background, which decides between light and dark.
+    pub fn set_background(&mut self, RgbColor { red, green, blue }: RgbColor) {
+        let brightness =
+            0.299 * f32::from(red) + 0.587 * f32::from(green) + 0.114 * f32::from(blue);
+        if self.detected != "terminal" {
+            self.detected = if brightness > 128.0 { "light" } else { "dark" };
+        }
+    }
+
     pub fn theme_names(&self) -> impl Iterator<Item = &str> {
         [theme::AUTO].into_iter().chain(self.themes.iter().map(|(name, _)| name.as_str()))
     }
@@ -105,7 +113,7 @@ impl Preferences {
         found.filter(|_| !self.colourless).map_or_else(Theme::colourless, |(_, it)| it.clone())
     }
 
-    /// Work that writes the choice of theme to the user's config.
+    /// Returns blocking work that writes the choice of theme to the user's config.
     pub fn save_theme(&self) -> impl FnOnce() -> Result<()> + use<> {
         let (file, name) = (self.folders.as_ref().map(Folders::config_file), self.theme.clone());
         move || {

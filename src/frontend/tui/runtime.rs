@@ -1,27 +1,27 @@
-//! The loop around the state: it waits for messages, performs effects, and draws.
+//! The loop around the workspace: it waits for messages, performs effects, and draws.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use futures::FutureExt;
 use ratatui::layout::Rect;
 use tokio::sync::Notify;
-use tokio::task::JoinHandle;
 
 use super::effect::{Effect, HighlightJob};
 use super::keyboard::Keyboard;
 use super::pace::Pace;
-use super::remembered::SavedState;
-use super::state::{Msg, Opening, State};
+use super::saved::Saver;
 use super::syntax::Parsers;
 use super::terminal::{Terminal, tell};
+use super::workspace::{Msg, Opening, Workspace};
 use super::{clipboard, watcher};
-use crate::agent::Handle;
-use crate::history::rewind::History;
-use crate::secrets::Redact;
+use crate::frontend::Closing;
+use crate::history::reader::Reader;
+use crate::protocol::{Client, Submission};
 use crate::util::{Signals, editor};
 
 /// How long a burst of keys may go undrawn.
@@ -36,37 +36,34 @@ const SAVE_DELAY: Duration = Duration::from_secs(1);
 /// Asks for the colour of the background. The answer, if one comes, is input like any other.
 const ASK_BACKGROUND: &str = "\x1b]11;?\x1b\\";
 
-pub struct Closing {
-    /// The conversation that was open, if anything was said in it.
-    pub conversation: Option<String>,
-    pub exit_code: u8,
-}
-
 struct Runtime {
-    state: State,
+    workspace: Workspace,
     terminal: Terminal,
-    /// Of the last frame.
+    /// The size of the last frame.
     area: Rect,
     keyboard: Keyboard,
-    agent: Handle,
-    history: History,
+    client: Client,
+    reader: Reader,
     effects: VecDeque<Effect>,
     job_done: Arc<Notify>,
-    /// Started on first need. Each piece of code has one job in it at most.
+    /// The queue of the highlighter's thread, which is started on first need. Each piece of code has at
+    /// most one job in it.
     highlighter: Option<mpsc::Sender<HighlightJob>>,
     disk_changed: Arc<Notify>,
     watcher: mpsc::Sender<BTreeSet<PathBuf>>,
     signals: Signals,
-    /// What this window last read or stored, and the job that stores it.
-    saved: (SavedState, Option<JoinHandle<Result<()>>>),
+    saver: Saver,
 }
 
-pub async fn run(agent: Handle, history: History, opening: Opening) -> Result<Closing> {
-    let remembered: SavedState = history.store.workspace(history.project.root())?;
+/// Takes over the terminal until the user quits, and then shuts the agent down.
+pub async fn run(mut client: Client, reader: Reader, opening: Opening) -> Result<Closing> {
+    let (saver, saved) = Saver::open(reader.window_store())?;
+    let state = std::mem::take(&mut client.state);
     let disk_changed = Arc::<Notify>::default();
+    let git = reader.clone();
     let mut runtime = Runtime {
-        saved: (remembered.clone(), None),
-        state: State::new(opening, remembered, agent.services.clone(), Instant::now()),
+        workspace: Workspace::new(state, reader.project().clone(), saved, opening, Instant::now()),
+        saver,
         signals: Signals::watch(&[
             libc::SIGTERM,
             libc::SIGHUP,
@@ -78,42 +75,42 @@ pub async fn run(agent: Handle, history: History, opening: Opening) -> Result<Cl
         terminal: Terminal::enter().context("cannot take over the terminal")?,
         area: Rect::ZERO,
         keyboard: Keyboard::new()?,
-        agent,
-        history,
+        client,
+        reader,
         effects: VecDeque::new(),
         job_done: Arc::default(),
         highlighter: None,
-        watcher: watcher::spawn(disk_changed.clone()),
+        watcher: watcher::spawn(disk_changed.clone(), move || git.git_dir()),
         disk_changed,
     };
     let exit_code = runtime.serve().await;
 
-    runtime.save();
-    let Runtime { state, terminal, agent, history, saved: (_, saving), .. } = runtime;
+    let Runtime { workspace, terminal, client, reader, mut saver, .. } = runtime;
+    saver.save(workspace.saved_state());
     drop(terminal);
-    let saved = finished(saving).await;
-    agent.shut_down().await;
+    let saved = saver.finish().await;
+    client.shut_down().await;
     saved.context("cannot save the draft")?;
-    let conversation = history.store.summary(&state.cx.conversation)?.map(|summary| summary.id);
+    let id = workspace.conversation();
+    let conversation = reader.is_stored(id)?.then(|| id.to_owned());
     Ok(Closing { conversation, exit_code: exit_code? })
 }
 
 impl Runtime {
+    /// The main loop. Returns the exit status.
     async fn serve(&mut self) -> Result<u8> {
         self.terminal.set_mouse(true)?;
         tell(ASK_BACKGROUND)?;
         let (mut pace, mut due) = (Pace::new(Instant::now()), Some(Instant::now()));
         let (mut save_at, mut is_colouring) = (None::<Instant>, false);
-        let mut problems = self.agent.services.problem_changes();
-        let mut processes = self.agent.services.jobs.changes();
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
                 if !std::mem::take(&mut is_colouring) {
-                    self.take_in_events(&mut pace);
+                    self.take_queued_events(&mut pace);
                 }
                 self.draw()?;
                 pace.note_frame(Instant::now());
-                due = self.state.next_wake();
+                due = self.workspace.next_wake();
             }
             while let Some(effect) = self.effects.pop_front() {
                 if matches!(effect, Effect::Quit) {
@@ -140,16 +137,13 @@ impl Runtime {
                     _ => return Ok(128 + libc::SIGHUP as u8),
                 },
                 () = self.job_done.notified(), if is_calm => {
-                    can_wait = self.state.cx.busy;
+                    can_wait = self.workspace.is_busy();
                     Msg::Wake
                 }
-                event = self.agent.events.recv(), if is_calm => match event {
-                    Some(event) => Msg::Agent(event),
-                    None => bail!("the agent stopped unexpectedly. The conversation is saved"),
-                },
+                event = self.client.next_event(), if is_calm => Msg::Agent(event?),
                 Some(()) = at(due) => {
                     if pace.is_flooded() && !is_colouring {
-                        self.take_in_events(&mut pace);
+                        self.take_queued_events(&mut pace);
                         (is_colouring, due) = (true, Some(Instant::now() + COLOURING));
                         self.lay_out_ahead();
                         continue;
@@ -158,17 +152,10 @@ impl Runtime {
                 }
                 Some(()) = at(save_at) => {
                     save_at = None;
-                    self.save();
+                    self.saver.save(self.workspace.saved_state());
                     continue;
                 }
-                () = self.disk_changed.notified(), if is_calm && !self.state.outside.stale => Msg::Disk,
-                Ok(()) = problems.changed(), if is_calm => {
-                    Msg::Problems(self.agent.services.problems())
-                }
-                Ok(()) = processes.changed(), if is_calm => {
-                    can_wait = true;
-                    Msg::Wake
-                }
+                () = self.disk_changed.notified(), if is_calm && self.workspace.heeds_disk() => Msg::Disk,
             };
             if matches!(msg, Msg::Terminal(_)) {
                 save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
@@ -176,60 +163,60 @@ impl Runtime {
             let wanted = match &msg {
                 Msg::Terminal(_) if self.keyboard.has_more() => Instant::now() + BURST,
                 Msg::Agent(event) => pace.note_event(event),
-                Msg::Disk | Msg::Problems(_) => pace.soon(),
+                Msg::Disk => pace.soon(),
                 _ if can_wait => pace.at_leisure(),
                 _ => Instant::now(),
             };
             due = Some(due.map_or(wanted, |due| due.min(wanted)));
-            self.effects.extend(self.state.update(msg, Instant::now()));
+            self.update(msg);
         }
     }
 
-    /// Those that are waiting, and no more: the agent may be as fast as this.
-    fn take_in_events(&mut self, pace: &mut Pace) {
-        for _ in 0..self.agent.events.len() {
-            let Ok(event) = self.agent.events.try_recv() else { break };
+    fn update(&mut self, msg: Msg) {
+        self.effects.extend(self.workspace.update(msg, Instant::now()));
+    }
+
+    /// Sends an op. Events are taken meanwhile, as an agent that cannot emit takes no ops either.
+    async fn send(&mut self, submission: Submission) {
+        let ops = self.client.ops.clone();
+        let mut sending = pin!(ops.send(submission));
+        loop {
+            tokio::select! {
+                biased;
+                _ = &mut sending => return,
+                Some(event) = self.client.events.recv() => self.update(Msg::Agent(event)),
+            }
+        }
+    }
+
+    /// Takes only the events that are already queued, or a fast agent would starve the drawing.
+    fn take_queued_events(&mut self, pace: &mut Pace) {
+        for _ in 0..self.client.events.len() {
+            let Ok(event) = self.client.events.try_recv() else { break };
             pace.note_event(&event);
-            self.effects.extend(self.state.update(Msg::Agent(event), Instant::now()));
+            self.update(Msg::Agent(event));
         }
-    }
-
-    /// Stores the draft and the history, after the save before. Only the last reports a failure.
-    fn save(&mut self) {
-        let (mut now, history) = (self.state.remembered(), self.history.clone());
-        let (mut base, previous) = std::mem::replace(&mut self.saved, (now.clone(), None));
-        let redactor = self.agent.services.redactor.clone();
-        let store = move || {
-            now.redact(&redactor);
-            base.redact(&redactor);
-            let root = history.project.root();
-            history.store.update_workspace(root, |stored| now.merged(&base, stored))
-        };
-        self.saved.1 = Some(tokio::spawn(async {
-            _ = finished(previous).await;
-            tokio::task::spawn_blocking(store).await?
-        }));
     }
 
     /// Starts the highlighter on the coming frame's code, which in a flood is gone by the one after.
     fn lay_out_ahead(&mut self) {
-        self.effects.extend(self.state.update(Msg::Frame(self.area), Instant::now()));
+        self.update(Msg::Frame(self.area));
     }
 
     fn draw(&mut self) -> Result<()> {
         Ok(self.terminal.draw(|buffer| {
             self.area = buffer.area;
-            self.effects.extend(self.state.update(Msg::Frame(buffer.area), Instant::now()));
-            self.state.view(buffer)
+            self.effects.extend(self.workspace.update(Msg::Frame(buffer.area), Instant::now()));
+            self.workspace.view(buffer)
         })?)
     }
 
     async fn perform(&mut self, effect: Effect) -> Result<()> {
         match effect {
-            Effect::Send(op) => _ = self.agent.ops.send(op).await,
+            Effect::Send(submission) => self.send(submission).await,
             Effect::Run(job) => {
-                let history = self.history.clone();
-                self.in_background(move || job(&history));
+                let reader = self.reader.clone();
+                self.in_background(move || job(&reader));
             }
             Effect::Copy(text, result) => {
                 self.in_background(move || _ = result.send(Ok(clipboard::copy(&text))))
@@ -267,22 +254,19 @@ impl Runtime {
         tokio::spawn(tokio::task::spawn_blocking(work).map(move |_| done.notify_one()));
     }
 
+    /// Gives the terminal to another program while `work` runs.
     async fn lend<T>(&mut self, work: impl FnOnce() -> T) -> Result<T> {
         let result = self.terminal.lend(work)?;
-        // What was typed meanwhile was not meant for us.
+        // A Ctrl+C that was typed meanwhile was meant for that program.
         self.signals.ignore_pending(&[libc::SIGINT, libc::SIGQUIT]).await;
         self.job_done.notify_one();
         Ok(result)
     }
 }
 
+/// Waits until `time`. Without one it returns `None` at once, which disables a branch of `select!`.
 async fn at(time: Option<Instant>) -> Option<()> {
     tokio::time::sleep_until(time?.into()).map(Some).await
-}
-
-async fn finished(saving: Option<JoinHandle<Result<()>>>) -> Result<()> {
-    let Some(saving) = saving else { return Ok(()) };
-    saving.await?
 }
 
 fn highlighter(done: Arc<Notify>) -> mpsc::Sender<HighlightJob> {

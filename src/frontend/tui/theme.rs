@@ -10,8 +10,7 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::config::parse_toml;
-use crate::protocol::{ChangeKind, Mode};
-use crate::tools::Severity;
+use crate::protocol::{ChangeKind, Mode, Severity};
 
 /// The name that selects the dark or the light theme, to match the terminal's background.
 pub const AUTO: &str = "auto";

@@ -2,73 +2,131 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Position, Rect};
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
 use super::command::Command;
-use super::keymap::Scope;
-use super::layout::{SMALLEST, is_too_small};
-use super::modals::{Hint, hints};
-use super::state::{Focus, State};
+use super::effect::Cx;
+use super::keymap::{Keymap, Scope};
+use super::layout::{Areas, MAX_QUEUED, SMALLEST, is_too_small};
+use super::modals::{Hint, Modal, hints};
+use super::tab::{Focus, Tab};
 use super::widgets::{cells, draw_lines, frame, inside, spread, tabs};
+use super::{chrome, panes};
 use crate::protocol::Mode;
 use crate::util::text;
 
-impl State {
-    /// Draws the frame that the last [`super::Msg::Frame`] laid out, and gives the cursor's place.
-    pub fn view(&self, buffer: &mut Buffer) -> Option<Position> {
-        let (areas, theme) = (&self.areas, &self.cx.theme);
+/// The workspace, borrowed for drawing and for telling what is where.
+pub struct View<'a> {
+    pub cx: &'a Cx,
+    pub tab: &'a Tab,
+    /// The modal on top.
+    pub modal: Option<&'a dyn Modal>,
+    pub areas: &'a Areas,
+    pub keymap: &'a Keymap,
+}
+
+/// Something that can be clicked.
+pub enum Target {
+    /// The strip of checkpoints in the status line.
+    Checkpoints,
+    /// The context meter, and what follows it.
+    Meter,
+    /// The name of a pane, where panes take turns in the chat's frame.
+    Name(Focus),
+    /// A part of the tab, with its frame.
+    Part(Focus, Rect),
+}
+
+impl View<'_> {
+    /// Whose keys apply.
+    pub fn scope(&self) -> Scope {
+        self.modal.map_or_else(|| self.tab.scope(), |modal| modal.scope())
+    }
+
+    /// The modal or the request that has the keys, if one has.
+    fn layer(&self) -> Option<&dyn Modal> {
+        self.modal.or(self.tab.request.modal().filter(|_| self.tab.focus == Focus::Request))
+    }
+
+    /// What a click at `at` hits, if no modal is open.
+    pub fn target(&self, at: Position) -> Option<Target> {
+        // Which of the texts that stand in a row from the column `edge` has been hit.
+        let hit = |mut edge: u16, widths: &mut dyn Iterator<Item = usize>| {
+            widths.map(cells).position(|width| {
+                edge = edge.saturating_add(width);
+                at.x < edge
+            })
+        };
+        let Areas { status, chat, tabbed, .. } = *self.areas;
+        if status.contains(at) {
+            let mut widths = self.gauges().into_iter().map(|spans| Line::from(spans).width());
+            [Target::Checkpoints, Target::Meter].into_iter().nth(hit(0, &mut widths)?)
+        } else if tabbed && at.y == chat.y && chat.height >= 3 {
+            let (panes, names) = self.tabs();
+            Some(Target::Name(panes[hit(chat.x + 1, &mut names.iter().map(Span::width))?]))
+        } else {
+            self.areas.at(at).map(|(focus, area)| Target::Part(focus, area))
+        }
+    }
+
+    /// Draws everything, and returns where the cursor belongs.
+    pub fn draw(&self, buffer: &mut Buffer) -> Option<Position> {
+        let (areas, theme) = (self.areas, &self.cx.theme);
         if is_too_small(buffer.area) {
             let message = format!("Too small. Belay needs {}×{}.", SMALLEST.0, SMALLEST.1);
             Paragraph::new(message).wrap(Wrap { trim: true }).render(buffer.area, buffer);
             return None;
         }
-        self.status
-            .header(areas.header.width, &self.files.status, theme)
+        self.tab
+            .chrome
+            .header(areas.header.width, &self.tab.panes.files.status, self.cx)
             .render(areas.header, buffer);
         self.status_line().render(areas.status, buffer);
-        self.view_chat(buffer);
-        let has_keys = |focus| self.focus == focus && self.modals.is_empty();
+        self.draw_chat(buffer);
+        let has_keys = |focus| self.tab.focus == focus && self.modal.is_none();
         let mut cursor = None;
-        for (focus, pane, title) in self.panes() {
+        for (focus, pane, title) in self.tab.panes.shown(self.cx) {
             let Some(area) = areas.of(focus) else { continue };
             if !areas.tabbed {
                 frame(&title, has_keys(focus), theme).render(area, buffer);
             }
-            pane.view(inside(area), buffer, self.focus == focus, theme);
-            cursor = cursor.or(pane.cursor(inside(area)).filter(|_| has_keys(focus)));
+            pane.view(inside(area), buffer, self.tab.focus == focus, self.cx);
+            cursor = cursor.or(pane.cursor(inside(area), self.cx).filter(|_| has_keys(focus)));
         }
-        if let Some(request) = &self.request {
-            let caret = request.modal.view(areas.request, buffer, has_keys(Focus::Request), theme);
+        if let Some(request) = self.tab.request.modal() {
+            let caret = request.view(areas.request, buffer, has_keys(Focus::Request), theme);
             cursor = cursor.or(caret.filter(|_| has_keys(Focus::Request)));
         }
         let typing = has_keys(Focus::Composer);
-        let caret = self.composer.view(areas.composer, buffer, typing, self.placeholder(), theme);
+        let caret =
+            self.tab.composer.view(areas.composer, buffer, typing, self.placeholder(), theme);
         if typing {
             let top = areas.header.bottom();
             let above = Rect { y: top, height: areas.composer.y - top, ..areas.composer };
-            self.composer.completion.view(above, buffer, theme);
+            self.tab.composer.completion.view(above, buffer, theme);
             cursor = Some(caret);
         }
-        if let Some(modal) = self.modals.last() {
-            cursor = modal.view(areas.modal, buffer, true, theme);
-        }
-        for row in self.selection.into_iter().flat_map(|selection| selection.rows()) {
-            buffer.set_style(row, Style::new().reversed());
+        if let Some(modal) = self.modal {
+            cursor = modal.view(areas.modal.unwrap_or_default(), buffer, true, theme);
         }
         cursor
     }
 
     /// The panes that take turns in the chat's frame, and a span for the name of each.
-    pub(super) fn tabs(&self) -> (Vec<Focus>, Line<'static>) {
-        let panes = self.panes().map(|(focus, _, title)| (focus, title, focus == self.focus));
-        let chat = (Focus::Composer, "Chat".to_owned(), self.pane(self.focus).is_none());
+    fn tabs(&self) -> (Vec<Focus>, Line<'static>) {
+        let panes = self
+            .tab
+            .panes
+            .shown(self.cx)
+            .map(|(focus, _, title)| (focus, title, focus == self.tab.focus));
+        let chat =
+            (Focus::Composer, "Chat".to_owned(), self.tab.panes.get(self.tab.focus).is_none());
         let mut all: Vec<_> = [chat].into_iter().chain(panes).collect();
         let names = |all: &[(Focus, String, bool)]| {
             tabs(all.iter().map(|(_, name, chosen)| (name.clone(), *chosen)), &self.cx.theme)
         };
-        // The one in use stays in view.
+        // The name of the pane in use stays in view.
         while names(&all).width() + 2 > self.areas.chat.width.into()
             && all.iter().skip(2).any(|&(.., chosen)| chosen)
         {
@@ -77,33 +135,33 @@ impl State {
         (all.iter().map(|&(focus, ..)| focus).collect(), names(&all))
     }
 
-    fn view_chat(&self, buffer: &mut Buffer) {
-        let (areas, theme) = (&self.areas, &self.cx.theme);
+    fn draw_chat(&self, buffer: &mut Buffer) {
+        let (areas, theme) = (self.areas, &self.cx.theme);
         if areas.chat.height < 3 {
             return;
         }
-        let is_covered = areas.tabbed && self.pane(self.focus).is_some();
-        let focused = (self.focus == Focus::Chat || is_covered) && self.modals.is_empty();
-        let mut block = match areas.tabbed && self.panes().next().is_some() {
+        let is_covered = areas.tabbed && self.tab.panes.get(self.tab.focus).is_some();
+        let focused = (self.tab.focus == Focus::Chat || is_covered) && self.modal.is_none();
+        let mut block = match areas.tabbed && self.tab.panes.shown(self.cx).next().is_some() {
             true => frame("", focused, theme).title(self.tabs().1),
             false => frame("Chat", focused, theme),
         };
-        if !self.chat.is_following() && !is_covered {
+        if !self.tab.chat.is_following() && !is_covered {
             block =
                 block.title_bottom(Line::styled(" ↓ more below ", theme.warning).right_aligned());
         }
-        if self.arrangement.zoomed {
+        if self.tab.panes.arrangement.zoomed {
             block = block.title_bottom(Line::styled(" zoomed ", theme.muted));
         }
         block.render(areas.chat, buffer);
         match is_covered {
             true => {}
-            false if self.chat.is_empty() => self.view_welcome(buffer),
-            false => draw_lines(self.chat.visible(), areas.transcript, buffer),
+            false if self.tab.chat.is_empty() => self.draw_welcome(buffer),
+            false => draw_lines(self.tab.chat.visible(), areas.transcript, buffer),
         }
 
         let width = areas.activity.width;
-        let queued = self.queued.iter().rev().take(3).rev().map(|message| {
+        let queued = self.cx.status().queued.iter().rev().take(MAX_QUEUED).rev().map(|message| {
             let message = Span::raw(text::one_line(message, width.into()));
             spread(
                 vec![Span::styled("↳ ", theme.accent)],
@@ -112,15 +170,16 @@ impl State {
                 width.into(),
             )
         });
-        let step = self.plan.in_progress().filter(|_| areas.of(Focus::Plan).is_none());
+        let step =
+            panes::step_in_progress(self.cx.status()).filter(|_| areas.of(Focus::Plan).is_none());
         draw_lines(
-            queued.chain([self.status.activity(step, width, &self.cx)]),
+            queued.chain([chrome::activity(step.as_deref(), width, self.cx)]),
             areas.activity,
             buffer,
         );
     }
 
-    fn view_welcome(&self, buffer: &mut Buffer) {
+    fn draw_welcome(&self, buffer: &mut Buffer) {
         let theme = &self.cx.theme;
         let lines = [
             Line::styled("belay", theme.accent.bold()),
@@ -134,9 +193,9 @@ impl State {
     }
 
     fn placeholder(&self) -> &'static str {
-        match self.status.mode {
-            _ if self.focus == Focus::Request => "Keys answer the agent now",
-            _ if self.cx.busy => "Type to steer the next step",
+        match self.cx.status().mode {
+            _ if self.tab.focus == Focus::Request => "Keys answer the agent now",
+            _ if self.cx.agent.is_busy() => "Type to steer the next step",
             Mode::Ask => "Ask about the project",
             Mode::Plan => "Describe what to plan",
             Mode::Agent => "Describe a task   @ files   / commands   ! shell",
@@ -148,13 +207,13 @@ impl State {
         if let Some(layer) = self.layer() {
             return layer.hints();
         }
-        let mut first = match (self.pane(self.focus), self.focus) {
+        let mut first = match (self.tab.panes.get(self.tab.focus), self.tab.focus) {
             (Some(pane), _) if pane.scope() == Scope::Terminal => return pane.hints(),
             (Some(pane), _) => pane.hints(),
             (_, Focus::Composer) => return self.composer_hints(),
             _ => hints([(Search, "find"), (Copy, "copy"), (Details, "details")]),
         };
-        if self.request.as_ref().is_some_and(|request| !request.seen) {
+        if self.tab.request.is_unseen() {
             first.insert(0, (NextPane, "go to the review".to_owned()));
         }
         first.extend(hints([(Cancel, "back"), (Zoom, "zoom"), (Help, "help")]));
@@ -163,20 +222,20 @@ impl State {
 
     fn composer_hints(&self) -> Vec<Hint> {
         use Command::*;
-        let mut all = if self.composer.completion.is_open() {
+        let mut all = if self.tab.composer.completion.is_open() {
             return hints([(NextPane, "complete"), (Down, "move"), (Cancel, "close")]);
-        } else if self.request.is_some() {
+        } else if self.tab.request.is_open() {
             return hints([(NextPane, "go to the review"), (Submit, "queue"), (Cancel, "stop")]);
-        } else if !self.queued.is_empty() {
+        } else if !self.cx.status().queued.is_empty() {
             hints([(Cancel, "stop"), (Up, "edit the queue")])
-        } else if self.cx.busy && self.status.runs_command {
+        } else if self.cx.agent.is_busy() && self.cx.status().runs_command() {
             hints([(Cancel, "stop"), (Detach, "to background"), (Submit, "steer")])
-        } else if self.cx.busy {
+        } else if self.cx.agent.is_busy() {
             hints([(Cancel, "stop"), (Submit, "steer"), (Details, "details")])
         } else {
             hints([(Palette, "commands"), (NextMode, "mode"), (Newline, "new line")])
         };
-        if self.composer.has_folds() {
+        if self.tab.composer.has_folds() {
             all.insert(0, (Details, "unfold the paste".to_owned()));
         }
         all.extend(hints([(NextPane, "panes"), (Help, "help")]));
@@ -186,14 +245,8 @@ impl State {
     /// The checkpoints, and the context meter with what follows it.
     fn gauges(&self) -> [Vec<Span<'static>>; 2] {
         let needed =
-            if self.focus == Focus::Composer && self.layer().is_none() { 100 } else { 150 };
-        self.status.gauges(self.areas.status.width >= needed, &self.cx.theme)
-    }
-
-    /// The columns at which the checkpoints end, and the meter.
-    pub(super) fn gauge_widths(&self) -> [u16; 2] {
-        let [first, second] = self.gauges().map(|spans| cells(Line::from(spans).width()));
-        [first, first + second]
+            if self.tab.focus == Focus::Composer && self.layer().is_none() { 100 } else { 150 };
+        self.tab.chrome.gauges(self.areas.status.width >= needed, self.cx)
     }
 
     fn status_line(&self) -> Line<'static> {
@@ -207,7 +260,7 @@ impl State {
         }
         let mut spans = Vec::new();
         for (command, label) in self.hints() {
-            let Some(key) = self.preferences.keymap.key(self.scope(), command) else { continue };
+            let Some(key) = self.keymap.key(self.scope(), command) else { continue };
             let hint = [
                 Span::styled(format!(" {key}"), theme.accent),
                 Span::styled(format!(" {label} "), theme.muted),

@@ -8,11 +8,14 @@ use notify::{RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
 /// Starts a thread that notifies `changed` of any change in the set of folders that was last sent
-/// to it. The thread ends when the sender is dropped.
+/// to it, or in the folder that `git_dir` finds. The thread ends when the sender is dropped.
 ///
 /// A watch that the system refuses is ignored. The tree is still refreshed after the agent's
 /// changes and when the focus returns.
-pub fn spawn(changed: Arc<Notify>) -> mpsc::Sender<BTreeSet<PathBuf>> {
+pub fn spawn(
+    changed: Arc<Notify>,
+    git_dir: impl Fn() -> Option<PathBuf> + Send + 'static,
+) -> mpsc::Sender<BTreeSet<PathBuf>> {
     let (sender, requests) = mpsc::channel::<BTreeSet<PathBuf>>();
     std::thread::spawn(move || {
         let notify = changed.clone();
@@ -24,7 +27,8 @@ pub fn spawn(changed: Arc<Notify>) -> mpsc::Sender<BTreeSet<PathBuf>> {
         };
         let Ok(mut watcher) = notify::recommended_watcher(on_event) else { return };
         let mut watched = BTreeSet::new();
-        for wanted in requests {
+        for mut wanted in requests {
+            wanted.extend(git_dir());
             watched.difference(&wanted).for_each(|folder: &PathBuf| _ = watcher.unwatch(folder));
             for folder in wanted.difference(&watched) {
                 _ = watcher.watch(folder, RecursiveMode::NonRecursive);

@@ -1,59 +1,106 @@
 //! One conversation, open at one branch.
+//!
+//! The store holds a tree of entries with a *head*. The branch is the path from the root to the head,
+//! and it is kept in memory, along with what follows from it: the messages that the model reads, and
+//! the file content that it has seen. Appending adds a child to the head. A rewind only moves the
+//! head, so the next prompt becomes a second child and nothing is lost:
+//!
+//! ```text
+//! prompt 1 ─ reply ─┬─ prompt 2 ─ reply      abandoned by a rewind
+//!                   └─ prompt 3 ─ reply  ◀── head
+//! ```
+//!
+//! Methods that use the store are async and run SQLite on a blocking thread, since another Belay may
+//! be holding the database.
 
 use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Entry, EntryId, Node, Store, View};
+use super::{Entry, EntryId, Node, ReadTracker, Store, View};
 use crate::config::{Recipient, create_private_folder};
+use crate::history::journal::Origin;
 use crate::project::Project;
 use crate::protocol::{Message, Mode, PlanItem, Reply, ToolResult};
 use crate::secrets::{Redact, Redactor, Stream};
 use crate::util::text;
 
+/// The branch of a conversation that an agent works on.
+///
 /// All that enters it is redacted first, so neither the store nor the model gets a secret.
 #[derive(Debug)]
 pub struct Conversation {
-    store: Store,
+    /// `None` for a subagent's conversation, which lives only in memory.
+    store: Option<Store>,
     redactor: Redactor,
     id: String,
-    /// The frozen system prompt. `None` until the conversation is first stored.
+    /// The system prompt, which never changes. `None` until the conversation has begun.
     system: Option<Arc<str>>,
-    /// From the root to the head.
+    /// The entries from the root to the head.
     branch: Vec<Node>,
     messages: Vec<Arc<Message>>,
+    reads: Arc<ReadTracker>,
+    /// How often rewinds had moved the stored head when the branch was loaded. If the store's count
+    /// is higher, another terminal has rewound the conversation since.
     moves: i64,
-    /// Held while no other instance has the conversation open.
+    /// A locked file, held if this is the first Belay to have the conversation open.
     claim: Option<File>,
+    /// For a subagent's conversation, the turn of its parent that started it.
+    parent_turn: Option<EntryId>,
 }
 
-/// Tells whether a conversation was rewound since this was made.
+/// Tells whether a conversation has been rewound since this value was made.
 #[derive(Debug, Clone)]
 pub struct HeadWatch {
-    store: Store,
+    store: Option<Store>,
     id: String,
     moves: i64,
 }
 
 impl HeadWatch {
-    pub fn has_moved(&self) -> Result<bool> {
-        Ok(self.store.summary(&self.id)?.is_some_and(|stored| stored.moves != self.moves))
+    pub async fn has_moved(self) -> Result<bool> {
+        let Self { store: Some(store), id, moves } = self else { return Ok(false) };
+        store.call(move |store| Ok(store.summary(&id)?.is_some_and(|it| it.moves != moves))).await
     }
 }
 
 impl Conversation {
-    /// Nothing is stored until [`Self::begin`].
+    /// An empty conversation. Nothing is stored until [`Self::begin`].
     pub fn new(store: Store, redactor: Redactor) -> Self {
-        let (id, branch, messages) = (super::new_id(), Vec::new(), Vec::new());
-        Self { store, redactor, id, system: None, branch, messages, moves: 0, claim: None }
+        Self::empty(Some(store), redactor, super::new_id())
     }
 
+    fn empty(store: Option<Store>, redactor: Redactor, id: String) -> Self {
+        Self {
+            store,
+            redactor,
+            id,
+            system: None,
+            branch: Vec::new(),
+            messages: Vec::new(),
+            reads: Arc::default(),
+            moves: 0,
+            claim: None,
+            parent_turn: None,
+        }
+    }
+
+    /// An empty conversation for a subagent, with this one's system prompt. It is never stored, and
+    /// its steps are recorded under this one's current turn.
+    pub fn child(&self) -> Self {
+        let empty = Self::empty(None, self.redactor.clone(), self.id.clone());
+        Self { system: self.system.clone(), parent_turn: self.turn(), ..empty }
+    }
+
+    /// Loads a stored conversation at its head. This blocks.
+    ///
+    /// If Belay was killed while a reply was arriving, the part that was saved becomes that reply.
     pub fn resume(store: Store, redactor: Redactor, id: &str) -> Result<Self> {
-        let system = Some(store.system_prompt(id)?.into());
-        let mut conversation = Self { id: id.to_owned(), system, ..Self::new(store, redactor) };
-        conversation.claim = conversation.claim()?;
-        conversation.reload()?;
+        let mut conversation = Self::empty(Some(store.clone()), redactor, id.to_owned());
+        conversation.system = Some(store.system_prompt(id)?.into());
+        conversation.claim = claim(&store, id)?;
+        conversation.set_branch(load(&store, id)?);
         for message in &conversation.messages {
             if let Message::User { text, .. } | Message::Tool(ToolResult { output: text, .. }) =
                 &**message
@@ -61,38 +108,43 @@ impl Conversation {
                 conversation.redactor.adopt_markers(text);
             }
         }
-        if let Some(text) = conversation.store.unfinished(id)?.filter(|_| !conversation.is_shared())
-        {
-            conversation
-                .append(Entry::Reply { reply: Reply { text, ..Reply::default() }, usage: None })?;
+        if let Some(text) = store.unfinished(id)?.filter(|_| !conversation.is_shared()) {
+            let reply = Reply { text: conversation.redactor.redact(text), ..Reply::default() };
+            let (entry, moves) = (Entry::Reply { reply, usage: None }, Some(conversation.moves));
+            conversation.push(store.append(id, conversation.head(), entry, moves)?);
         }
         Ok(conversation)
     }
 
     /// Stores a new conversation, with the system prompt that it keeps for good.
-    pub fn begin(&mut self, project: &Project, first_prompt: &str, system: String) -> Result<()> {
-        let [prompt, system] = [first_prompt.to_owned(), system].map(|it| self.redactor.redact(it));
-        self.store.create(&self.id, project, &text::one_line(&prompt, 80), &system)?;
-        self.system = Some(system.into());
-        self.claim = self.claim()?;
+    pub async fn begin(
+        &mut self,
+        project: Arc<Project>,
+        first_prompt: &str,
+        system: String,
+    ) -> Result<()> {
+        let title = text::one_line(&self.redactor.redact(first_prompt.to_owned()), 80);
+        let system = Arc::<str>::from(self.redactor.redact(system));
+        if let Some(store) = &self.store {
+            let (id, system) = (self.id.clone(), system.clone());
+            let create = move |store: &Store| {
+                store.create(&id, &project, &title, &system)?;
+                claim(store, &id)
+            };
+            self.claim = store.call(create).await?;
+        }
+        self.system = Some(system);
         Ok(())
     }
 
-    fn claim(&self) -> Result<Option<File>> {
-        let folder = self.store.folder().join("locks");
-        create_private_folder(&folder)?;
-        let file = File::create(folder.join(&self.id))?;
-        Ok(file.try_lock().is_ok().then_some(file))
-    }
-
-    /// Whether another instance had it open first. Each then grows a branch of its own.
+    /// Whether another Belay had the conversation open first. Each then grows a branch of its own.
     pub fn is_shared(&self) -> bool {
-        self.system.is_some() && self.claim.is_none()
+        self.store.is_some() && self.system.is_some() && self.claim.is_none()
     }
 
-    /// Whether it was rewound, perhaps from another terminal, since it was last loaded.
-    pub fn was_rewound(&self) -> Result<bool> {
-        self.watch_head().has_moved()
+    /// Whether the conversation was rewound, perhaps from another terminal, since it was last loaded.
+    pub async fn was_rewound(&self) -> Result<bool> {
+        self.watch_head().has_moved().await
     }
 
     pub fn watch_head(&self) -> HeadWatch {
@@ -100,42 +152,74 @@ impl Conversation {
     }
 
     /// Moves to the head that is stored.
-    pub fn reload(&mut self) -> Result<()> {
-        let Some(stored) = self.store.summary(&self.id)? else { return Ok(()) };
-        self.moves = stored.moves;
-        self.branch = branch_to(self.store.tree(&self.id)?, stored.head);
-        self.messages = self.view().messages().collect();
+    pub async fn reload(&mut self) -> Result<()> {
+        let (Some(store), id) = (&self.store, self.id.clone()) else { return Ok(()) };
+        let loaded = store.call(move |store| load(store, &id)).await?;
+        self.set_branch(loaded);
         Ok(())
     }
 
-    pub fn append(&mut self, mut entry: Entry) -> Result<EntryId> {
+    fn set_branch(&mut self, (branch, moves): (Vec<Node>, i64)) {
+        (self.branch, self.moves) = (branch, moves);
+        self.rebuild();
+    }
+
+    /// Works out again all that follows from the branch.
+    fn rebuild(&mut self) {
+        self.messages = self.view().messages().collect();
+        let mut reads = ReadTracker::default();
+        self.view().file_reads().for_each(|read| reads.add(read));
+        self.reads = Arc::new(reads);
+    }
+
+    /// Redacts an entry, stores it, and makes it the head.
+    pub async fn append(&mut self, mut entry: Entry) -> Result<()> {
         entry.redact(&self.redactor);
-        if entry.starts_turn() {
-            self.store.forget_rewinds(&self.id)?;
+        let (id, parent, moves) = (self.id.clone(), self.head(), self.moves);
+        let node = match &self.store {
+            None => Node { id: parent.map_or(1, |id| id + 1), parent, time: super::now(), entry },
+            Some(store) => {
+                let save = move |store: &Store| {
+                    // A new turn ends the chance to redo earlier rewinds.
+                    if entry.starts_turn() {
+                        store.forget_rewinds(&id)?;
+                    }
+                    store.append(&id, parent, entry, Some(moves))
+                };
+                store.call(save).await.context("cannot save the conversation")?
+            }
+        };
+        self.push(node);
+        Ok(())
+    }
+
+    fn push(&mut self, node: Node) {
+        if let Entry::Result { seen, .. } | Entry::Mention { seen, .. } = &node.entry {
+            seen.iter().for_each(|read| Arc::make_mut(&mut self.reads).add(read));
         }
-        let saved = self.store.append(&self.id, self.head(), entry, Some(self.moves));
-        let node = saved.context("cannot save the conversation")?;
-        let id = node.id;
         let shrinks = matches!(node.entry, Entry::Masked { .. } | Entry::Compacted { .. });
         self.messages.extend(node.entry.message());
         self.branch.push(node);
         if shrinks {
-            self.messages = self.view().messages().collect();
+            self.rebuild();
         }
-        Ok(id)
     }
 
-    /// Keeps the text of a reply that is still arriving. If Belay is killed, it becomes the reply.
-    pub fn save_unfinished(&self, text: &str) -> Result<()> {
+    /// Keeps the text of a reply that is still arriving, for [`Self::resume`] to find after a kill.
+    pub async fn save_unfinished(&self, text: &str) -> Result<()> {
+        let Some(store) = &self.store else { return Ok(()) };
         let redacted = Stream::new(self.redactor.clone()).push(text.as_bytes());
-        self.store.save_unfinished(&self.id, self.head(), &String::from_utf8_lossy(&redacted))
+        let (id, head) = (self.id.clone(), self.head());
+        store
+            .call(move |it| it.save_unfinished(&id, head, &String::from_utf8_lossy(&redacted)))
+            .await
     }
 
     pub fn view(&self) -> View<'_> {
         View::of(&self.branch)
     }
 
-    /// Where this branch was last sent.
+    /// The model or agent to which this branch was last sent.
     pub fn recipient(&self) -> Option<&Recipient> {
         self.entries().rev().find_map(|entry| match entry {
             Entry::Model(recipient) => Some(recipient),
@@ -160,6 +244,13 @@ impl Conversation {
         self.branch.iter().rfind(|node| node.entry.starts_turn()).map(|node| node.id)
     }
 
+    /// The origin of a step that is taken now, as part of the latest turn.
+    pub fn origin(&self, label: impl Into<String>) -> Origin {
+        let turn = self.parent_turn.or(self.turn()).unwrap_or_default();
+        Origin { conversation: self.id.clone(), turn, label: label.into() }
+    }
+
+    /// The entries of the branch, oldest first.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
         self.branch.iter().map(|node| &node.entry)
     }
@@ -169,6 +260,12 @@ impl Conversation {
         &self.messages
     }
 
+    /// The file content that the model has been shown, and can still see.
+    pub fn reads(&self) -> Arc<ReadTracker> {
+        self.reads.clone()
+    }
+
+    /// The latest plan on this branch.
     pub fn plan(&self) -> &[PlanItem] {
         let plans = self.entries().rev().find_map(|entry| match entry {
             Entry::Plan { items } => Some(items.as_slice()),
@@ -187,7 +284,21 @@ impl Conversation {
     }
 }
 
-/// The nodes from the root to `head`. `tree` is in order of id.
+/// Locks the file that marks a conversation as open. `None` if another Belay has locked it.
+fn claim(store: &Store, id: &str) -> Result<Option<File>> {
+    let folder = store.folder().join("locks");
+    create_private_folder(&folder)?;
+    let file = File::create(folder.join(id))?;
+    Ok(file.try_lock().is_ok().then_some(file))
+}
+
+/// The stored branch, and how often its head has been moved. Both are empty if nothing is stored.
+fn load(store: &Store, id: &str) -> Result<(Vec<Node>, i64)> {
+    let Some(stored) = store.summary(id)? else { return Ok(Default::default()) };
+    Ok((branch_to(store.tree(id)?, stored.head), stored.moves))
+}
+
+/// The nodes from the root to `head`. `tree` must be in order of id.
 pub(super) fn branch_to(tree: Vec<Node>, head: Option<EntryId>) -> Vec<Node> {
     let mut wanted = head;
     let on_branch =

@@ -1,17 +1,17 @@
 //! What a conversation is made of. Entries are stored as JSON: change them compatibly.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::FileRead;
 use crate::config::Recipient;
 use crate::history::journal::Mark;
 use crate::project::attachment::{Attachment, Content};
-use crate::protocol::{Image, Message, Mode, PlanItem, Reply, ToolResult, ToolSpec, Usage};
+use crate::protocol::{Image, Message, Mode, PlanItem, Reply, Source, ToolResult, ToolSpec, Usage};
 use crate::secrets::{Redact, Redactor};
 
-/// Unique among all conversations, and larger for later entries.
+/// The id of an entry. It is unique among all conversations, and larger for later entries.
 pub type EntryId = i64;
 
 /// An entry at its place in the tree.
@@ -24,6 +24,7 @@ pub struct Node {
     pub entry: Entry,
 }
 
+/// One thing that was said or done in a conversation. Not every entry is a message to the model.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Entry {
@@ -32,42 +33,26 @@ pub enum Entry {
         text: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
-        /// Where the journal stood. `None` if this steers a turn instead of starting one.
+        /// Where the journal stood when the turn began. `None` if this prompt steers a turn instead of starting one.
         mark: Option<Mark>,
     },
     /// What Belay told the model.
-    Note {
-        text: String,
-    },
+    Note { text: String },
     /// A file that the prompt before it points at, as it was read.
-    Mention {
-        path: String,
-        content: String,
-        seen: Vec<FileRead>,
-    },
+    Mention { path: String, content: String, seen: Vec<FileRead> },
     /// A file that was sent along with the prompt before it.
     Attachment(Attachment),
     /// The instruction file of a folder that the agent has touched.
-    Instructions {
-        path: String,
-        text: String,
-    },
+    Instructions { path: String, text: String },
     /// The images that the calls before it gave.
-    Pictures {
-        images: Vec<Image>,
-    },
+    Pictures { images: Vec<Image> },
     /// The tools of servers that this conversation is offered by name.
-    Offer {
-        tools: Vec<ToolSpec>,
-    },
+    Offer { tools: Vec<ToolSpec> },
     /// What the model was told of a rewind that left files and chat out of step.
-    Rewound {
-        text: String,
-    },
-    Reply {
-        reply: Reply,
-        usage: Option<Usage>,
-    },
+    Rewound { text: String },
+    /// What the model answered. `usage` is as the server reported it.
+    Reply { reply: Reply, usage: Option<Usage> },
+    /// The result of one call of the reply before it.
     Result {
         result: ToolResult,
         summary: String,
@@ -78,50 +63,23 @@ pub enum Entry {
         changed: Vec<String>,
     },
     /// An answer that the model gave through a call, as the user was shown it.
-    Answer {
-        text: String,
-    },
-    Plan {
-        items: Vec<PlanItem>,
-    },
+    Answer { text: String },
+    /// The whole plan, which replaces any earlier one.
+    Plan { items: Vec<PlanItem> },
     /// The model was told that this mode is in force.
-    Mode {
-        mode: Mode,
-    },
+    Mode { mode: Mode },
     /// The conversation began or went on with this model or agent.
     Model(Recipient),
     /// Another agent has worked up to here, in a session of its own, and changed these files.
-    Delegated {
-        agent: String,
-        session: Option<String>,
-        changed: Vec<String>,
-    },
+    Delegated { agent: String, session: Option<String>, changed: Vec<String> },
     /// Tool output is hidden from the model, but for that in the `kept` entries before this one.
-    Masked {
-        kept: usize,
-    },
+    Masked { kept: usize },
     /// The model reads `briefing`, which holds `summary`, in place of all but the `kept` entries
     /// before this one.
-    Compacted {
-        summary: String,
-        briefing: String,
-        kept: usize,
-    },
+    Compacted { summary: String, briefing: String, kept: usize },
     /// Stands for the stored entry `id`, which cannot be read. It is never stored itself.
     #[serde(skip)]
-    Damaged {
-        id: EntryId,
-    },
-}
-
-/// Part of a file that the model has been shown.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileRead {
-    pub path: String,
-    /// Of the whole file at the time.
-    pub hash: String,
-    /// Counted from 0.
-    pub lines: Range<usize>,
+    Damaged { id: EntryId },
 }
 
 impl Entry {
@@ -141,29 +99,32 @@ impl Entry {
 
     /// What the model reads of this entry.
     pub fn message(&self) -> Option<Arc<Message>> {
-        let note = |text: &str| Message::user(format!("{}{text}</belay>", Message::NOTE));
+        let note = |text: &str| Message::context(format!("<belay>{text}</belay>"));
         Some(Arc::new(match self {
             Self::Prompt { text, images, .. } => {
-                Message::User { text: text.clone(), images: images.clone() }
+                Message::User { source: Source::User, text: text.clone(), images: images.clone() }
             }
             Self::Note { text } | Self::Rewound { text } => note(text),
             Self::Mention { path, content, .. } => {
-                Message::user(format!("{}{path}:\n{content}", Message::MENTIONED))
+                Message::context(format!("The file {path}:\n{content}"))
             }
             Self::Attachment(Attachment { path, content }) => {
-                let name = format!("{}{}", Message::ATTACHED, path.display());
+                let name = format!("The user attached {}", path.display());
                 match content {
-                    Content::Text(text) => Message::user(format!("{name}:\n{text}")),
-                    Content::Image(image) => {
-                        Message::User { text: name + ".", images: vec![image.clone()] }
-                    }
-                    Content::Removed => Message::user(name + ", and has since removed it."),
+                    Content::Text(text) => Message::context(format!("{name}:\n{text}")),
+                    Content::Image(image) => Message::User {
+                        source: Source::Belay,
+                        text: name + ".",
+                        images: vec![image.clone()],
+                    },
+                    Content::Removed => Message::context(name + ", and has since removed it."),
                 }
             }
             Self::Instructions { path, text } => {
                 note(&format!("The project's instructions for that folder, from {path}:\n{text}"))
             }
             Self::Pictures { images } => Message::User {
+                source: Source::Belay,
                 text: "<belay>The images that those calls gave.</belay>".to_owned(),
                 images: images.clone(),
             },

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use pulldown_cmark::{Event, Parser, TagEnd};
 
 use super::{Entry, Node, Store};
-use crate::util::text;
+use crate::util::text::{self, fenced};
 
 /// The start and the end of each kind of HTML block that a blank line does not end.
 const HTML_BLOCKS: [(&str, &str); 8] = [
@@ -85,7 +85,7 @@ fn section(entry: &Entry) -> Option<String> {
         Entry::Result { result, .. } => {
             format!(
                 "{}:\n\n{}",
-                if result.ok { "Result" } else { "Failed" },
+                if result.is_ok() { "Result" } else { "Failed" },
                 fenced(&result.output)
             )
         }
@@ -94,13 +94,6 @@ fn section(entry: &Entry) -> Option<String> {
         Entry::Damaged { id } => format!("(Entry {id} is damaged.)"),
         _ => return None,
     })
-}
-
-/// Wraps `text` in a code block whose fence is longer than any run of backticks inside it.
-pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
 /// Writes [`markdown`] to a new file in `folder`, and returns its path. If `name` is empty, the

@@ -8,19 +8,34 @@ mod json;
 mod manage;
 mod portable;
 mod projects;
+mod reads;
 mod rewinds;
 mod store;
 mod usage;
 mod view;
 mod workspace;
 
-pub use self::branch::{Conversation, HeadWatch};
-pub use self::entry::{Entry, EntryId, FileRead, Node};
-pub use self::files::KeptFile;
-pub use self::rewinds::RewindRecord;
-pub use self::store::{Store, Summary};
-pub use self::usage::{CostLimit, Spender, Tally};
+pub use self::branch::Conversation;
+pub(crate) use self::branch::HeadWatch;
+pub(crate) use self::entry::{Entry, EntryId, Node};
+pub(crate) use self::files::KeptFile;
+pub(crate) use self::reads::{FileRead, ReadTracker};
+pub use self::store::Store;
+pub(crate) use self::store::Summary;
+pub(crate) use self::usage::{CostLimit, Spender};
 pub use self::view::View;
+
+impl Store {
+    /// Runs `query` on a blocking thread. Async code uses the store only through this, as a query
+    /// can wait for seconds on another Belay's transaction.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let store = self.clone();
+        crate::util::blocking(move || query(&store)).await
+    }
+}
 
 /// Seconds since 1970.
 pub fn now() -> i64 {

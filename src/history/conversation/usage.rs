@@ -2,16 +2,16 @@
 //!
 //! Usage is recorded apart from conversations, so deleting a conversation does not lower it.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use rusqlite::params;
 use serde::Serialize;
 
 use super::{Store, now};
 use crate::config::Endpoint;
 use crate::config::limits::{Cap, Dollars, Period, UsageSettings};
-use crate::model::{Price, dollars, tokens};
+use crate::model::Price;
 use crate::protocol::{Failure, FailureKind, Usage};
-use crate::util::text;
+use crate::util::{dollars, text, tokens};
 
 /// One model's part of a [`Tally`].
 #[derive(Debug, Serialize)]
@@ -77,19 +77,6 @@ impl CostLimit {
 }
 
 impl Store {
-    /// Fails if a cap is reached, or if a cap on cost is set and `spender` has no known price.
-    pub fn check_caps(&self, settings: &UsageSettings, spender: Spender) -> Result<()> {
-        if let Some(reached) = self.reached_cap(settings)? {
-            bail!(reached);
-        }
-        match CostLimit::cap_in(settings) {
-            Some(cap) if !matches!(spender, Spender::Model(_, Some(_))) => {
-                bail!(cap.cannot_count(spender))
-            }
-            _ => Ok(()),
-        }
-    }
-
     pub fn record_usage(&self, at: &Endpoint, usage: Usage, cost: Option<f64>) -> Result<()> {
         // Counts are clamped to `u32`, which no real request exceeds, so that sums cannot overflow.
         let [input, output, cached] =

@@ -1,4 +1,4 @@
-//! What the model reads of a branch, once masking and compaction have had their say.
+//! What the model reads of a branch, once masking and compaction are applied.
 
 use std::sync::Arc;
 
@@ -9,24 +9,32 @@ use crate::protocol::{Message, Reply, ToolResult};
 const SHORT: usize = 200;
 const MASK: &str = "[Removed to save room. Get it again if you need it, in small parts.]";
 
-/// Positions are indices into the branch.
+/// A branch as the model sees it. All positions are indices into `branch`:
+///
+/// ```text
+/// 0 ············ start ············ masked ············ end
+///   replaced by    shown, but with    shown in full
+///   the briefing   long output hidden
+/// ```
 #[derive(Debug, Clone, Copy)]
 pub struct View<'a> {
     pub branch: &'a [Node],
-    /// The latest summary and the briefing that holds it, which stands for all before `start`.
+    /// The latest summary, if the conversation has been compacted.
     pub summary: Option<&'a str>,
+    /// The message that holds the summary, and stands for all entries before `start`.
     briefing: Option<&'a str>,
     pub start: usize,
-    /// Output before this is masked.
+    /// Long output before this position is masked.
     masked: usize,
-    /// Replies before this were made for a history that has since changed.
-    pub settled: usize,
+    /// The position of the latest masking or compaction. Replies before it were made for a history
+    /// that has since changed.
+    pub last_shrink: usize,
 }
 
 impl<'a> View<'a> {
     pub(super) fn of(branch: &'a [Node]) -> Self {
         let mut view =
-            Self { branch, summary: None, briefing: None, start: 0, masked: 0, settled: 0 };
+            Self { branch, summary: None, briefing: None, start: 0, masked: 0, last_shrink: 0 };
         for (index, node) in branch.iter().enumerate() {
             match &node.entry {
                 Entry::Masked { kept } => {
@@ -39,7 +47,7 @@ impl<'a> View<'a> {
                 }
                 _ => continue,
             }
-            view.settled = index;
+            view.last_shrink = index;
         }
         view
     }
@@ -50,7 +58,7 @@ impl<'a> View<'a> {
     }
 
     pub fn messages(self) -> impl Iterator<Item = Arc<Message>> {
-        let briefing = self.briefing.map(|text| Arc::new(Message::user(text)));
+        let briefing = self.briefing.map(|text| Arc::new(Message::context(text)));
         let rest = (self.start..self.branch.len()).filter_map(move |index| self.message(index));
         briefing.into_iter().chain(rest)
     }
@@ -59,26 +67,27 @@ impl<'a> View<'a> {
         let is_masked = |output: &str| index < self.masked && output.len() > SHORT;
         Some(Arc::new(match &self.branch[index].entry {
             Entry::Result { result, .. } if is_masked(&result.output) => {
-                let (id, ok) = (result.id.clone(), result.ok);
-                Message::Tool(ToolResult { id, ok, output: MASK.to_owned(), truncated: None })
+                Message::Tool(ToolResult::new(&result.id, result.status, MASK))
             }
             Entry::Mention { path, content, .. } if is_masked(content) => {
-                Message::user(format!("The file {path}:\n{MASK}"))
+                Message::context(format!("The file {path}:\n{MASK}"))
             }
             // A signature covers the history that it was made for.
-            Entry::Reply { reply, .. } if index < self.settled => {
+            Entry::Reply { reply, .. } if index < self.last_shrink => {
                 Message::Assistant(Reply { opaque: None, ..reply.clone() })
             }
             entry => return entry.message(),
         }))
     }
 
-    /// The file content that is still before the model's eyes.
+    /// The file content that the model can still see.
     pub fn file_reads(self) -> impl Iterator<Item = &'a FileRead> {
         let visible = self.branch.iter().enumerate().skip(self.start.max(self.masked));
         visible.flat_map(move |(index, node)| match &node.entry {
-            // What an edit lets the model know rests on a read, which may be gone.
-            Entry::Result { changed, .. } if index < self.settled && !changed.is_empty() => &[][..],
+            // The model knows an edited file only through an earlier read, which may be hidden now.
+            Entry::Result { changed, .. } if index < self.last_shrink && !changed.is_empty() => {
+                &[][..]
+            }
             Entry::Result { seen, .. } | Entry::Mention { seen, .. } => seen,
             _ => &[],
         })

@@ -79,7 +79,7 @@ impl Lock {
 impl Journal {
     /// Removes this Belay's [`GapReason::StillRunning`] gaps. Call this once all its background
     /// processes have ended and their changes are recorded.
-    pub fn note_all_ended(&self) -> Result<(), Error> {
+    pub fn clear_running_gaps(&self) -> Result<(), Error> {
         let sql = "DELETE FROM gaps WHERE reason = ? AND step IN (SELECT id FROM steps WHERE process = ?)";
         let values = (GapReason::StillRunning, std::process::id());
         self.store.write(|db| db.execute(sql, values).map(drop))
@@ -87,7 +87,7 @@ impl Journal {
 
     /// Asks each Belay that has background processes in this project to catch up now. Returns the
     /// request files, each of which its Belay removes after catching up.
-    pub fn request_catch_up(&self) -> Result<Vec<PathBuf>, Error> {
+    pub fn request_background_changes(&self) -> Result<Vec<PathBuf>, Error> {
         let sql = "SELECT DISTINCT process FROM gaps JOIN steps ON id = step WHERE reason = ?";
         let processes: Vec<i32> = self.store.read(|db| {
             db.prepare(sql)?.query_map([GapReason::StillRunning], |row| row.get(0))?.collect()

@@ -65,14 +65,14 @@ impl Root {
 impl Journal {
     /// Fails if the project's folder was moved since the journal was opened. Nothing may then be
     /// written at the old path, which is empty or holds another project.
-    pub fn check_place(&self) -> Result<(), Error> {
+    pub fn check_not_moved(&self) -> Result<(), Error> {
         self.root.check()
     }
 
     /// Takes the lock, and finishes any step that a crash left open. `None` while another step or
     /// rewind holds the lock.
     pub fn try_lock(&self) -> Result<Option<Lock>, Error> {
-        self.check_place()?;
+        self.check_not_moved()?;
         let Some(held) = self.store.try_lock("step.lock")? else { return Ok(None) };
         let lock = Lock { journal: self.clone(), _held: held };
         if let Some(step) = self.store.read(Step::unfinished)? {

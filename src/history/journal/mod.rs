@@ -61,20 +61,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use self::author::{Evidence, Reach, Source};
-pub use self::baseline::Baseline;
+pub(crate) use self::baseline::Baseline;
 pub use self::error::Error;
 pub use self::lock::Lock;
-pub use self::merge::merge;
+pub(crate) use self::merge::merge;
 pub use self::plan::{Goal, Plan, PlannedFile};
-pub use self::record::{
-    Doubt, Gap, GapReason, Mark, Origin, StepChange, StepId, StepKind, StepSummary,
-};
-pub use self::rewind::{Choices, Left, LeftReason, Outcome};
-pub use self::rules::Tracking;
+pub use self::record::{Doubt, Gap, GapReason, Mark, Origin, StepKind};
+pub(crate) use self::record::{StepChange, StepId, StepSummary};
+pub(crate) use self::rewind::LeftReason;
+pub use self::rewind::{Choices, Left, Outcome};
+pub(crate) use self::rules::Tracking;
 pub use self::state::Content;
 pub use self::step::{OpenStep, Recorded, Scope};
 use self::store::Store;
-pub use self::tree::{Coverage, Uncovered};
+pub use self::tree::Coverage;
+pub(crate) use self::tree::Uncovered;
 use crate::project::Project;
 
 /// The settings that bound what the journal scans and stores. Sizes are in bytes.

@@ -32,6 +32,9 @@ impl StepId {
 }
 
 /// The conversation, turn and action that a step belongs to.
+///
+/// Two kinds of step belong to no turn: a hunk that the user drops, and a rewind. They are stored in the
+/// same columns, so make and read those only with the functions here.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Origin {
     pub conversation: String,
@@ -39,6 +42,31 @@ pub struct Origin {
     pub turn: i64,
     /// The action as the user sees it, such as "Edit src/a.rs".
     pub label: String,
+}
+
+impl Origin {
+    /// What is stored as the conversation of dropped hunks. No real id is like it.
+    pub const DROPS: &str = "drops";
+
+    /// The origin of a change that the user makes by hand at `time`, in Unix seconds. The time stands
+    /// for the turn, so that old drops are evicted one by one like old turns.
+    pub fn of_drop(time: i64, label: String) -> Self {
+        Self { conversation: Self::DROPS.to_owned(), turn: time, label }
+    }
+
+    pub fn is_drop(&self) -> bool {
+        self.conversation == Self::DROPS
+    }
+
+    /// The origin of a rewind. `record` is its id in the conversation store, if it can be redone.
+    pub fn of_rewind(conversation: String, record: Option<i64>) -> Self {
+        Self { conversation, turn: record.unwrap_or_default(), label: "Rewind".to_owned() }
+    }
+
+    /// Whether this origin, of a step that is a rewind, was made for `record`.
+    pub fn is_of_rewind(&self, record: i64) -> bool {
+        self.turn == record
+    }
 }
 
 /// Whether a step records an action or a rewind.

@@ -110,7 +110,7 @@ impl Journal {
     /// Takes the first snapshot ahead of time, so that the first command need not. A command's step
     /// waits for this call, but file tools' steps and calls that only read do not.
     pub fn warm(&self) -> Result<Coverage, Error> {
-        self.check_place()?;
+        self.check_not_moved()?;
         self.recover_if_idle()?;
         self.remove_all_expired();
         if let Some(why) = self.reason_not_to_scan() {

@@ -46,8 +46,8 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::History;
 use super::timeline::{Turn, turns};
-use super::{DROPS, History};
 use crate::history::conversation::EntryId;
 use crate::history::journal::{Goal, Origin, StepKind, StepSummary};
 use crate::protocol::{CheckpointId, Prompt, RewindScope, RewindTarget};
@@ -83,7 +83,7 @@ impl History {
             }
             RewindTarget::LastTurn => self.before_last_change(conversation, scope),
             RewindTarget::Checkpoint(id) => self.at_checkpoint(conversation, id),
-            RewindTarget::Certain(turn) => {
+            RewindTarget::TurnAlone(turn) => {
                 let before = self.at_checkpoint(conversation, CheckpointId::Before(turn))?;
                 let goal = Goal::WithoutTurn { conversation: before.conversation.clone(), turn };
                 Ok(Destination { goal: Some(goal), ..before })
@@ -91,14 +91,14 @@ impl History {
             RewindTarget::Redo => self.before_last_rewind(conversation),
             RewindTarget::LastDrop => {
                 *scope = RewindScope::Files;
-                let steps = self.journal.steps(Some(DROPS))?;
+                let steps = self.journal.steps(Some(Origin::DROPS))?;
                 let last =
                     steps.iter().rfind(|step| step.kind == StepKind::Action && step.in_effect());
                 let goal = Some(Goal::Undo(last.context("there is no drop to undo")?.id));
                 Ok(Destination {
                     goal,
                     ..Destination::bare(
-                        conversation.unwrap_or(DROPS),
+                        conversation.unwrap_or(Origin::DROPS),
                         "before the last drop".to_owned(),
                     )
                 })
@@ -126,9 +126,7 @@ impl History {
     ) -> Result<Destination> {
         let steps = self.journal.steps(conversation)?;
         let mut actions = Vec::from_iter(
-            steps
-                .iter()
-                .filter(|step| step.kind == StepKind::Action && step.origin.conversation != DROPS),
+            steps.iter().filter(|step| step.kind == StepKind::Action && !step.origin.is_drop()),
         );
         let goal = |origin: &Origin| Goal::WithoutTurn {
             conversation: origin.conversation.clone(),
@@ -215,8 +213,8 @@ impl History {
         let next = steps.iter().find(|step| step.mark() > record.mark);
         // A rewind that was killed has not recorded its step, so the step is looked for after the
         // rewind's mark. A rewind of the chat alone has no step, so the next may be another's.
-        let own =
-            next.filter(|step| step.kind == StepKind::Rewind && step.origin.turn == record.id);
+        let own = next
+            .filter(|step| step.kind == StepKind::Rewind && step.origin.is_of_rewind(record.id));
         Ok(Destination {
             head: record.old_head,
             goal: record.step.or(own.map(|step| step.id)).map(Goal::Undo),

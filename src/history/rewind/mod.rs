@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use self::changes::{Changed, Span, uncommitted};
-pub use self::destination::Destination;
+pub(crate) use self::changes::{Changed, Span, uncommitted};
+pub(crate) use self::destination::Destination;
 use self::follow::Stores;
-pub use self::timeline::{Checkpoint, Place};
+pub use self::timeline::Checkpoint;
+pub(crate) use self::timeline::Place;
 use super::conversation::{Entry, Node, Store};
 use super::journal::{
     Choices, Doubt, Gap, Goal, Journal, Left, LeftReason, Limits, Lock, Origin, Outcome, Plan,
@@ -24,10 +25,6 @@ use crate::config::Folders;
 use crate::project::Project;
 use crate::protocol::{FileChange, RewindScope, RewindTarget};
 use crate::util::text;
-
-/// The journal files dropped hunks under this in place of a conversation. They are the user's own
-/// edits, so no rewind of a turn brings them back.
-pub const DROPS: &str = "drops";
 
 /// The project's past. Only [`History::perform`] writes, and that takes the project's lock.
 #[derive(Debug, Clone)]
@@ -171,12 +168,7 @@ impl History {
             }
             false => None,
         };
-        let origin = Origin {
-            conversation: conversation.clone(),
-            // A rewind belongs to no turn. This is how its record finds it again.
-            turn: record.unwrap_or_default(),
-            label: "Rewind".to_owned(),
-        };
+        let origin = Origin::of_rewind(conversation.clone(), record);
         let mut report = match plan.as_ref().map(|plan| lock.apply(plan, choices, origin)) {
             None => Report::default(),
             Some(Ok(outcome)) => {
@@ -254,6 +246,11 @@ impl History {
 }
 
 impl Preview {
+    /// The files that the rewind would change, or leaves for a reason.
+    pub fn files(&self) -> &[PlannedFile] {
+        self.plan.as_ref().map_or(&[], |plan| &plan.files)
+    }
+
     /// Whether it leads to the same place by the same changes.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let key = |it: &Self| (it.destination.head, it.scope, it.plan.as_ref().map(Plan::digest));

@@ -23,8 +23,9 @@ use std::path::{Path, PathBuf};
 
 use self::analysis::CommandAnalysis;
 pub use self::effects::Effects;
-pub use self::obstacles::obstacle;
-pub use self::rules::{Cover, DEFAULT_RULES, coverage, describe_rule, suggest};
+pub(crate) use self::obstacles::obstacle;
+pub use self::rules::suggest;
+pub(crate) use self::rules::{Cover, DEFAULT_RULES, coverage, describe_rule};
 pub use self::simple_command::simple_call;
 use crate::config::Rules;
 use crate::history::journal::{Reach, Uncovered};
@@ -77,7 +78,7 @@ pub struct Policy<'a> {
     /// Whether there is a sandbox that works.
     pub has_sandbox: bool,
     /// Whether the user wants every command to run in the sandbox.
-    pub confines_all: bool,
+    pub sandbox_all: bool,
 }
 
 /// The gate's answer for one action.
@@ -114,7 +115,7 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     match (intent, refusal_in(policy.mode)) {
         (Intent::ReadOnlyCommand(line), _) if reading::only_reads(line, policy.project) => {
             let (mode, approval) = (Mode::Agent, Approval::Yolo);
-            decide_command(line, &Policy { mode, approval, confines_all: false, ..*policy })
+            decide_command(line, &Policy { mode, approval, sandbox_all: false, ..*policy })
         }
         (Intent::Command(line) | Intent::ReadOnlyCommand(line), _) => decide_command(line, policy),
         (Intent::Write { .. } | Intent::Request { writes: true, .. }, Some(refusal)) => {
@@ -194,7 +195,7 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
     };
     let passes = approval == Approval::Yolo || all(|cover| cover.is_some());
     let is_default = all(|cover| cover == Some(Cover::Default));
-    match (policy.has_sandbox, policy.confines_all) {
+    match (policy.has_sandbox, policy.sandbox_all) {
         (true, true) if passes => Decision::Confine,
         // A rule for a test runner must not let tests that the model wrote out of the sandbox.
         (true, _) if passes && approval == Approval::Trusted && !is_default => Decision::Confine,

@@ -1,67 +1,111 @@
-//! The user's hooks, each as a step that can be rewound.
+//! The user's hooks. `docs/hooks.md` describes them.
+//!
+//! Each run of a hook is a step of its own, so that what a formatter changes can be rewound. A hook
+//! that can veto fails closed: if it cannot run, the action needs the user's approval.
 
 mod run;
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use self::run::Verdict;
-pub(super) use self::run::applies;
-use super::link::{self, Unanswered};
-use super::{CallContext, Pipeline, Recording, Stopped, THEIR_REASON, refusal};
-use crate::config::HookEvent;
+use self::run::HookAnswer;
+use super::recorder::Recording;
+use super::{CallContext, NotRun, Recorder, Ruling, Unanswered, User, refusal};
+use crate::config::{Hook, HookEvent};
 use crate::history::journal::Origin;
-use crate::protocol::{Answer, Event, FileChange, Proposal, Review, ToolCall};
-use crate::tools::Outcome;
+use crate::process::Jobs;
+use crate::project::Project;
+use crate::protocol::{Answer, Event, FileChange, Proposal, Review, ToolCall, ToolSpec};
+use crate::tools::{Outcome, Services};
 use crate::util::text;
 
-impl Pipeline {
-    /// Runs the hooks for `event`, whose own fields are in `details`. The error is a veto's reason.
-    pub async fn hooks(
-        &self,
-        event: HookEvent,
-        details: Value,
-        origin: &Origin,
-    ) -> Result<(), String> {
-        self.hooks_for(None, event, details, origin).await
+/// Runs the hooks that apply to an event.
+#[derive(Debug, Clone)]
+pub struct HookRunner {
+    hooks: Arc<[Hook]>,
+    project: Arc<Project>,
+    jobs: Jobs,
+    recorder: Recorder,
+    user: User,
+}
+
+/// What came of running all the hooks for one event.
+#[derive(Default)]
+struct Ran {
+    changes: Vec<FileChange>,
+    /// The reason for the veto that ended the run, if there was one.
+    veto: Option<String>,
+}
+
+impl HookRunner {
+    pub(super) fn new(
+        hooks: Vec<Hook>,
+        services: &Services,
+        recorder: Recorder,
+        user: User,
+    ) -> Self {
+        let (project, jobs) = (services.project.clone(), services.jobs.clone());
+        Self { hooks: hooks.into(), project, jobs, recorder, user }
     }
 
-    /// `call` is the id of the call that the event is about, if it is about one.
-    async fn hooks_for(
-        &self,
-        call: Option<&str>,
-        event: HookEvent,
-        details: Value,
-        origin: &Origin,
-    ) -> Result<(), String> {
-        let (changes, veto) = self.run_hooks(call, event, details, origin).await;
-        for change in changes {
-            self.link.emit(Event::FileChange(change)).await;
+    /// Whether any hook would run for `event` on a call of `tool`.
+    pub(super) fn has(&self, event: HookEvent, tool: &str) -> bool {
+        self.hooks.iter().any(|hook| run::applies(hook, event, Some(tool)))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.hooks.is_empty()
+    }
+
+    /// Warns of each hook that matches a misspelt tool name, as it would silently guard nothing.
+    pub async fn warn_of_misspellings(&self, tools: impl Fn() -> Arc<[ToolSpec]>) {
+        let patterns = self.hooks.iter().filter_map(|hook| hook.tools.as_ref());
+        for name in patterns.flat_map(|it| it.names()).filter(|name| !name.contains('*')) {
+            let tools = tools();
+            let distance = |tool: &&ToolSpec| strsim::damerau_levenshtein(name, &tool.name);
+            let nearest = tools.iter().min_by_key(distance);
+            if let Some(ToolSpec { name: meant, .. }) =
+                nearest.filter(|it| matches!(distance(it), 1 | 2))
+            {
+                let notice =
+                    format!("A hook matches `{name}`, which is no tool. Did you mean `{meant}`?");
+                self.user.events.notice(notice).await;
+            }
         }
-        veto.map_or(Ok(()), Err)
     }
 
-    /// `edited` is the command that the user put in place of the model's.
+    /// Runs the hooks for an event that is not about a call. `details` holds the event's own fields.
+    /// The error is the reason for a veto.
+    pub async fn run(
+        &self,
+        event: HookEvent,
+        details: Value,
+        origin: &Origin,
+    ) -> Result<(), String> {
+        self.run_all(None, event, details, origin).await.veto.map_or(Ok(()), Err)
+    }
+
+    /// Runs the `pre-tool` hooks. `edited` is the command that the user put in place of the model's.
     pub(super) async fn before_tool(
         &self,
-        occasion: CallContext<'_>,
+        cx: CallContext<'_>,
         edited: Option<&str>,
-    ) -> Result<(), Stopped> {
-        let Some(call) = occasion.call else { return Ok(()) };
+    ) -> Result<(), NotRun> {
+        let Some(call) = cx.hooked else { return Ok(()) };
         let mut arguments = call.arguments.clone();
         if let Some((fields, line)) = arguments.as_object_mut().zip(edited) {
             fields.insert("command".to_owned(), line.into());
         }
         let details = json!({ "tool": call.name, "arguments": arguments });
-        let hooked =
-            self.hooks_for(Some(occasion.id), HookEvent::PreTool, details, occasion.origin).await;
-        // A hook that was stopped has not had its say.
-        if self.link.is_cancelled() {
+        let Ran { veto, .. } = self.run_all(cx.id, HookEvent::PreTool, details, cx.origin).await;
+        // A hook that the user stopped has not allowed anything.
+        if self.user.interrupts.is_cancelled() {
             return Err(Outcome::interrupted().into());
         }
-        hooked.map_err(|reason| {
-            self.link.record(link::Verdict::Denied);
-            refusal(&format!("a hook vetoed this: {reason}"))
-        })
+        let Some(reason) = veto else { return Ok(()) };
+        self.user.approvals.record(Ruling::Denied);
+        Err(refusal(&format!("a hook vetoed this: {reason}")))
     }
 
     /// Runs the `post-tool` hooks for a call, and adds what they changed to its outcome.
@@ -71,12 +115,12 @@ impl Pipeline {
         mut outcome: Outcome,
         origin: &Origin,
     ) -> Outcome {
-        let Outcome { ok, output, .. } = &outcome;
+        let (ok, output) = (outcome.is_ok(), &outcome.output);
         let details =
             json!({ "tool": call.name, "arguments": call.arguments, "ok": ok, "output": output });
-        let (changes, _) = self.run_hooks(None, HookEvent::PostTool, details, origin).await;
-        let names: Vec<_> =
-            changes.iter().take(20).map(|c| self.project.display(&c.path)).collect();
+        let Ran { changes, .. } = self.run_all(None, HookEvent::PostTool, details, origin).await;
+        let names =
+            Vec::from_iter(changes.iter().take(20).map(|it| self.project.display(&it.path)));
         if !names.is_empty() {
             outcome.output += &format!("\nA hook then changed {}.", names.join(", "));
         }
@@ -84,21 +128,21 @@ impl Pipeline {
         outcome
     }
 
-    /// Gives what they changed, and the veto that ended them, if any.
-    async fn run_hooks(
+    /// `call` is the id of the call that waits for the hooks, if one does.
+    async fn run_all(
         &self,
         call: Option<&str>,
         event: HookEvent,
         mut details: Value,
         origin: &Origin,
-    ) -> (Vec<FileChange>, Option<String>) {
+    ) -> Ran {
         details["event"] = event.name().into();
         details["conversation"] = origin.conversation.as_str().into();
         details["cwd"] = self.project.cwd().to_string_lossy().into();
-        let (tool, cancel) = (details["tool"].as_str(), self.link.cancellation());
-        let (mut changes, mut veto) = (Vec::new(), None);
-        for hook in self.permissions.hooks.iter().filter(|hook| applies(hook, event, tool)) {
-            if veto.is_some() || self.coverage_caution().await.is_err() {
+        let (tool, cancel) = (details["tool"].as_str(), self.user.interrupts.token());
+        let (root, mut ran) = (self.project.root(), Ran::default());
+        for hook in self.hooks.iter().filter(|hook| run::applies(hook, event, tool)) {
+            if ran.veto.is_some() || self.recorder.coverage_caution().await.is_err() {
                 break;
             }
             let name = format!("{} hook `{}`", event.name(), text::one_line(&hook.command, 60));
@@ -107,38 +151,37 @@ impl Pipeline {
                 let notice = format!(
                     "{script} has changed, so the {name} cannot run. Run `belay trust`, and start again."
                 );
-                self.link.notice_once(&notice).await;
-                // Changing a guard must not be a way past it.
-                veto = event.can_veto().then_some(notice);
+                self.user.events.notice_once(&notice).await;
+                // Changing a guard's script must not be a way past the guard.
+                ran.veto = event.can_veto().then_some(notice);
                 continue;
             }
-            let tracker = self.track(&hook.command, self.project.root());
+            let tracker = self.recorder.track(&hook.command, root);
             let meter = tracker.meter.clone();
-            let run = async {
-                match run::run(hook, &details, self.project.root(), &self.jobs, meter, &cancel)
-                    .await?
+            let work = async {
+                if let HookAnswer::Veto(reason) =
+                    run::run(hook, &details, root, &self.jobs, meter, &cancel).await?
                 {
-                    Verdict::Pass => {}
-                    Verdict::Veto(reason) => veto = Some(reason),
+                    ran.veto = Some(reason);
                 }
-                Ok(Outcome::ok("", ""))
+                Ok(Outcome::default())
             };
             let origin = Origin { label: format!("Run the {name}"), ..origin.clone() };
-            let outcome = self.journaled(origin, Recording::Command(tracker), run).await;
-            if !outcome.ok && !cancel.is_cancelled() {
-                let why = outcome.output.trim_start_matches("Error: ");
+            let outcome = self.recorder.record(origin, Recording::Command(tracker), work).await;
+            if !outcome.is_ok() && !cancel.is_cancelled() {
+                let why = outcome.status.cause(&outcome.output).unwrap_or(&outcome.output);
                 let failure = format!("The {name} failed: {}", why.trim_end_matches('.'));
-                self.link.notice(&failure).await;
+                self.user.events.notice(&failure).await;
                 if event.can_veto() {
-                    veto = self.go_on_without(&name, failure, &details, call).await.err();
+                    ran.veto = self.go_on_without(&name, failure, &details, call).await.err();
                 }
             }
-            changes.extend(outcome.changes);
+            ran.changes.extend(outcome.changes);
         }
-        (changes, veto)
+        ran
     }
 
-    /// Asks the user in the place of a guard that has failed. The error is a veto's reason.
+    /// Asks the user in place of a hook that has failed. The error is the reason for a veto.
     async fn go_on_without(
         &self,
         hook: &str,
@@ -146,8 +189,8 @@ impl Pipeline {
         details: &Value,
         call: Option<&str>,
     ) -> Result<(), String> {
-        let kind = format!("without the {hook}");
-        if self.link.accepts_all(&kind) {
+        let (approvals, kind) = (&self.user.approvals, format!("without the {hook}"));
+        if approvals.accepts_all(&kind) {
             return Ok(());
         }
         let subject = match details["prompt"].as_str() {
@@ -166,19 +209,19 @@ impl Pipeline {
                 ..Review::plain(id, "Go on without the hook?", Proposal::Other(subject))
             })
         };
-        match self.link.ask(review).await {
+        match approvals.ask(review).await {
             Ok(Answer::Accept { all, .. }) => {
                 if all {
-                    self.link.accept_all(&kind);
+                    approvals.accept_for_turn(&kind);
                 }
                 Ok(())
             }
             Err(Unanswered::Unattended) => {
-                self.link.record(link::Verdict::NobodyToAsk);
+                approvals.record(Ruling::NobodyToAsk);
                 Err(format!("{failure}. Nobody is here to approve going on without it."))
             }
             Ok(Answer::Reject { reason: Some(reason) }) => {
-                Err(format!("{failure}. {THEIR_REASON} {reason}"))
+                Err(format!("{failure}. Their reason: {reason}"))
             }
             _ => Err(format!("{failure}. The user does not go on without it.")),
         }

@@ -24,7 +24,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use self::layout::Layout;
-pub use self::symptoms::{Status, symptom};
+pub(crate) use self::symptoms::{Status, symptom};
 use super::Launch;
 use crate::config::SandboxSettings;
 use crate::process;

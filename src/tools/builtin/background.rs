@@ -1,4 +1,4 @@
-//! Processes that run on while the conversation does.
+//! The tools that start, read and stop background processes.
 
 use std::time::Duration;
 
@@ -9,14 +9,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::command::ShellCommand;
-use crate::pipeline::link::Link;
-use crate::process::{Exit, Job, Jobs, Launch};
-use crate::protocol::{ProcessId, ProcessOp};
+use crate::process::{Job, Jobs};
+use crate::protocol::{ProcessId, ToolKind};
 use crate::tools::{Action, Context, Outcome, Tool};
-use crate::util::text;
 
-/// Long enough to see a command fail at once.
-const FIRST_LOOK: Duration = Duration::from_millis(300);
 const DEFAULT_WAIT: u64 = 30;
 const MAX_WAIT: u64 = 600;
 
@@ -28,6 +24,7 @@ pub struct BackgroundCommand {
 
 impl Tool for BackgroundCommand {
     const NAME: &str = "background_command";
+    const KIND: ToolKind = ToolKind::Execute;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
@@ -54,6 +51,7 @@ pub struct GetCommandOutput {
 
 impl Tool for GetCommandOutput {
     const NAME: &str = "get_command_output";
+    const KIND: ToolKind = ToolKind::Execute;
 
     fn title(&self) -> String {
         format!("Check process {}", self.id)
@@ -73,7 +71,7 @@ impl Tool for GetCommandOutput {
                 job.wait_for_unread(found),
             )
             .await;
-            Ok(news(self.id, &job))
+            Ok(unread_output(ProcessId(self.id), &job))
         }))
     }
 }
@@ -86,6 +84,7 @@ pub struct KillCommand {
 
 impl Tool for KillCommand {
     const NAME: &str = "kill_command";
+    const KIND: ToolKind = ToolKind::Execute;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
@@ -110,66 +109,15 @@ fn find(id: u32, jobs: &Jobs) -> Result<Job> {
     })
 }
 
-/// The unread output, and how the process stands.
-fn news(id: u32, job: &Job) -> Outcome {
+/// A process's unread output, followed by whether it is still running.
+pub fn unread_output(ProcessId(id): ProcessId, job: &Job) -> Outcome {
     let (ended, unread) = (job.ended(), job.take_unread());
     let summary = ended.map_or("running".to_owned(), |exit| exit.to_string());
-    // The running time tells a wait for a slow process from going in circles.
+    // The running time makes each result differ, so that waiting is not taken for a loop.
     let status = ended
         .map_or(format!("running for {} s", job.started().elapsed().as_secs()), |exit| {
             exit.to_string()
         });
     let output = format!("{}\n[process {id}: {status}]", unread.text.trim_end());
     Outcome { truncated: unread.truncated, ..Outcome::ok(output.trim_start_matches('\n'), summary) }
-}
-
-pub(super) async fn start(launch: Launch, jobs: &Jobs, link: &Link) -> Result<Outcome> {
-    let (id, job) = jobs.start_in_background(launch, None).context("cannot start the command")?;
-    let early = tokio::time::timeout(FIRST_LOOK, job.over()).await.ok();
-    let outcome =
-        Outcome { ok: early.is_none_or(|exit| exit == Exit::Code(0)), ..news(id.0, &job) };
-    if early.is_none() {
-        report_end(id, job, link);
-    }
-    Ok(outcome)
-}
-
-/// Tells the model when the process has ended.
-pub(super) fn report_end(id: ProcessId, job: Job, link: &Link) {
-    let link = link.clone();
-    tokio::spawn(async move {
-        let (exit, command) = (job.over().await, text::one_line(&job.launch().line, 80));
-        link.note(format!("Process {} (`{command}`) has ended: {exit}.", id.0));
-    });
-}
-
-/// Does what the user asked of a background process, without waiting for it.
-pub fn control_process(id: ProcessId, op: ProcessOp, jobs: &Jobs, link: &Link) {
-    let Some(job) = jobs.get(id) else { return };
-    let (jobs, link) = (jobs.clone(), link.clone());
-    match op {
-        ProcessOp::Input(bytes) => job.type_in(&bytes),
-        ProcessOp::Resize { columns, rows } => job.resize(columns, rows),
-        ProcessOp::Stop => _ = tokio::spawn(async move { job.stop().await }),
-        ProcessOp::Dismiss => {
-            jobs.forget(id);
-            tokio::spawn(async move { job.stop().await });
-        }
-        ProcessOp::Restart => {
-            _ = tokio::spawn(async move {
-                job.stop().await;
-                // Of two quick restarts, only the first finds the job that it stopped still listed.
-                if jobs.get(id).is_none_or(|listed| listed.started() != job.started()) {
-                    return;
-                }
-                match jobs.start_in_background(job.launch().clone(), Some(id)) {
-                    Ok((_, job)) => {
-                        link.note(format!("The user restarted process {}.", id.0));
-                        report_end(id, job, &link);
-                    }
-                    Err(error) => link.notice(format!("Cannot start it again: {error}")).await,
-                }
-            })
-        }
-    }
 }

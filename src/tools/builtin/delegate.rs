@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Request, Signal, Tool};
 
 /// Hand a task to a read-only copy of you with a fresh context. Several calls in one reply run at once.
@@ -17,6 +18,7 @@ pub struct Delegate {
 
 impl Tool for Delegate {
     const NAME: &str = "delegate";
+    const KIND: ToolKind = ToolKind::Other;
 
     fn title(&self) -> String {
         match &self.agent {
@@ -30,7 +32,7 @@ impl Tool for Delegate {
         ensure!(!task.trim().is_empty(), "the task is empty");
         let handing = |signal| Outcome { signal: Some(signal), ..Outcome::ok("", "") };
         let Some(agent) = agent.filter(|agent| !agent.is_empty()) else {
-            return Ok(Action::Done(handing(Signal::Scout(task))));
+            return Ok(Action::Done(handing(Signal::Subagent(task))));
         };
         Ok(Action::Request(Request {
             description: format!("Start {agent} with this task:\n{task}"),

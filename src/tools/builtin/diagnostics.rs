@@ -9,8 +9,9 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use crate::project::{Project, ProjectPath, TextFile};
+use crate::protocol::{Problem, ToolKind};
 use crate::tools::change::Write;
-use crate::tools::code::{self, Problem, Syntax};
+use crate::tools::code::{self, Syntax};
 use crate::tools::{Action, Context, Outcome, Services, Tool};
 use crate::util::{blocking, text};
 
@@ -28,6 +29,7 @@ pub struct GetDiagnostics {
 
 impl Tool for GetDiagnostics {
     const NAME: &str = "get_diagnostics";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn title(&self) -> String {
         format!("Check {}", self.path)
@@ -49,6 +51,7 @@ pub struct GetProblems {}
 
 impl Tool for GetProblems {
     const NAME: &str = "get_problems";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn title(&self) -> String {
         "Check for problems".to_owned()

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::protocol::ToolKind;
 use crate::tools::code::{self, Indexed, LANGUAGE_NAMES, Passage, Syntax};
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
@@ -25,6 +26,7 @@ pub struct CodebaseSearch {
 
 impl Tool for CodebaseSearch {
     const NAME: &str = "codebase_search";
+    const KIND: ToolKind = ToolKind::Search;
 
     fn title(&self) -> String {
         format!("Look for {}", self.query)
@@ -69,6 +71,7 @@ pub struct RepoMap {
 
 impl Tool for RepoMap {
     const NAME: &str = "repo_map";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn title(&self) -> String {
         format!("Map {}", self.path.as_deref().unwrap_or("the project"))
@@ -101,6 +104,7 @@ pub struct ListSymbols {
 
 impl Tool for ListSymbols {
     const NAME: &str = "list_symbols";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn title(&self) -> String {
         format!("Outline {}", self.path)

@@ -9,6 +9,7 @@ use nucleo_matcher::{Config, Matcher};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
 
@@ -24,6 +25,7 @@ pub struct ListFiles {
 
 impl Tool for ListFiles {
     const NAME: &str = "list_files";
+    const KIND: ToolKind = ToolKind::Read;
     const CORE: bool = true;
 
     fn title(&self) -> String {
@@ -66,6 +68,7 @@ pub struct GlobSearch {
 
 impl Tool for GlobSearch {
     const NAME: &str = "glob_search";
+    const KIND: ToolKind = ToolKind::Search;
 
     fn title(&self) -> String {
         format!("Find {}", self.pattern)
@@ -98,6 +101,7 @@ pub struct SearchFiles {
 
 impl Tool for SearchFiles {
     const NAME: &str = "search_files";
+    const KIND: ToolKind = ToolKind::Search;
 
     fn title(&self) -> String {
         format!("Find {}", self.query)

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::project::Project;
-use crate::protocol::{ToolCall, ToolSpec};
+use crate::protocol::{ToolCall, ToolKind, ToolSpec, ToolStatus};
 use crate::tools::mcp::{CallResult, RemoteTool, Status};
 use crate::tools::{Action, Context, Outcome, Request, ServerCall, Tool, ToolEnv, arguments};
 use crate::util::text;
@@ -25,6 +25,7 @@ pub struct SearchTools {
 
 impl Tool for SearchTools {
     const NAME: &str = "search_tools";
+    const KIND: ToolKind = ToolKind::Search;
     const CORE: bool = true;
 
     fn is_offered(env: &ToolEnv) -> bool {
@@ -96,6 +97,7 @@ impl CallTool {
 
 impl Tool for CallTool {
     const NAME: &str = "call_tool";
+    const KIND: ToolKind = ToolKind::Other;
     const CORE: bool = true;
     // A server's word that a tool only reads is not taken.
     const WRITES: bool = true;
@@ -146,7 +148,8 @@ impl Tool for CallTool {
             let CallResult { ok, text, images } = server.call(&name, arguments).await?;
             let summary =
                 if ok { text::count(text.lines().count(), "line") } else { "failed".to_owned() };
-            Ok(Outcome { ok, images, ..Outcome::ok(text, summary) }.within(budget, "Ask for less"))
+            Ok(Outcome { images, ..Outcome::new(ToolStatus::ok_if(ok), text, summary) }
+                .within(budget, "Ask for less"))
         };
         Ok(Action::Request(Request {
             description,

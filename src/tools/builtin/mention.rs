@@ -26,7 +26,7 @@ pub fn mentioned_files(prompt: &str, bare: bool, context: &Context) -> Vec<(Stri
     let read = |path: &str| {
         let read =
             ReadFile::whole(path).read(context, share).unwrap_or_else(|e| Outcome::error(&e));
-        if !(bare && read.ok) {
+        if !(bare && read.is_ok()) {
             return read;
         }
         let lines =

@@ -1,24 +1,40 @@
 //! The tools that Belay itself provides, with a file for each family.
+//!
+//! To add a tool:
+//!
+//! 1. Declare a struct of its arguments that derives `Deserialize` and `JsonSchema`. The doc comments
+//!    of the struct and its fields are what the model reads, so keep them short.
+//! 2. Implement [`Tool`](super::Tool) for it. `memory.rs` is a small example of a tool that writes,
+//!    and `skills.rs` of one that only reads.
+//! 3. Add a line to [`builtin`], a row to `docs/tools.md`, and a test under `tests/tools/`.
 
-pub mod background;
-pub mod command;
+mod background;
+mod command;
 mod delegate;
-pub mod diagnostics;
+mod diagnostics;
 mod explore;
 mod git;
-mod knowhow;
 mod list;
-pub mod mcp;
-pub mod mention;
+mod mcp;
+mod memory;
+mod mention;
 mod navigate;
 mod read;
-pub mod search;
-pub mod testing;
+mod search;
+mod skills;
+mod testing;
 mod turn;
 mod viewer;
 mod web;
 mod write;
 
+pub use self::background::unread_output;
+pub use self::command::ShellCommand;
+pub(super) use self::diagnostics::after_write;
+pub(super) use self::mcp::CallTool;
+pub use self::mention::mentioned_files;
+pub use self::search::GrepSearch;
+pub use self::testing::test_command;
 use super::{Registry, ToolEnv};
 
 /// Every built-in tool. The order is part of the prompt, so it never depends on anything.
@@ -56,8 +72,8 @@ pub fn builtin(env: ToolEnv) -> Registry {
         .with::<web::SearchWeb>()
         .with::<viewer::GetActiveFile>()
         .with::<viewer::GetSelection>()
-        .with::<knowhow::LoadSkill>()
-        .with::<knowhow::Remember>()
+        .with::<skills::LoadSkill>()
+        .with::<memory::Remember>()
         .with::<mcp::SearchTools>()
         .with::<mcp::CallTool>()
         .with::<delegate::Delegate>()

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::protocol::ToolKind;
 use crate::tools::code::{self, LANGUAGE_NAMES, Location, Lookup};
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::{blocking, text};
@@ -30,6 +31,7 @@ pub struct GoToDefinition {
 
 impl Tool for GoToDefinition {
     const NAME: &str = "go_to_definition";
+    const KIND: ToolKind = ToolKind::Search;
 
     fn title(&self) -> String {
         format!("Find the definition of {}", self.place.symbol)
@@ -49,6 +51,7 @@ pub struct FindReferences {
 
 impl Tool for FindReferences {
     const NAME: &str = "find_references";
+    const KIND: ToolKind = ToolKind::Search;
 
     fn title(&self) -> String {
         format!("Find uses of {}", self.place.symbol)

@@ -4,8 +4,9 @@ use anyhow::{Context as _, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::history::conversation::FileRead;
 use crate::project::{self, TextFile};
-use crate::tools::seen::file_read;
+use crate::protocol::{ToolKind, ToolStatus};
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
 
@@ -25,6 +26,7 @@ pub struct ReadFile {
 
 impl Tool for ReadFile {
     const NAME: &str = "read_file";
+    const KIND: ToolKind = ToolKind::Read;
     const CORE: bool = true;
 
     fn title(&self) -> String {
@@ -91,7 +93,7 @@ impl ReadFile {
         let output = if total == 0 { "[The file is empty]".to_owned() } else { rows.join("\n") };
         let mut outcome = Outcome::ok(output, summary);
         let seen_to = first_cut.unwrap_or(if end == total { usize::MAX } else { end });
-        outcome.seen.push(file_read(&path, &bytes, start..seen_to));
+        outcome.seen.push(FileRead::new(&path, &bytes, start..seen_to));
         if !file.is_unicode() {
             outcome.output += "\n[Not UTF-8: \u{fffd} stands for other bytes. Edit around them]";
         }
@@ -116,6 +118,7 @@ pub struct ReadMultipleFiles {
 
 impl Tool for ReadMultipleFiles {
     const NAME: &str = "read_multiple_files";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn title(&self) -> String {
         format!("Read {}", self.paths.join(", "))
@@ -131,7 +134,7 @@ impl Tool for ReadMultipleFiles {
             let one = ReadFile::whole(&path).read(context, share);
             let one = one.unwrap_or_else(|error| Outcome::error(&error));
             all.output += &format!("{}\n\n", one.output);
-            all.ok |= one.ok;
+            all.status = ToolStatus::ok_if(all.is_ok() || one.is_ok());
             all.seen.extend(one.seen);
             all.truncated = all.truncated.or(one.truncated);
         }

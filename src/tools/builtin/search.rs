@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::list::Glob;
+use crate::protocol::ToolKind;
 use crate::secrets::may_be_of_private_key;
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
@@ -33,6 +34,7 @@ pub struct GrepSearch {
 
 impl Tool for GrepSearch {
     const NAME: &str = "grep_search";
+    const KIND: ToolKind = ToolKind::Search;
     const CORE: bool = true;
 
     fn title(&self) -> String {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::protocol::{PlanItem, PlanStatus};
+use crate::protocol::{PlanItem, PlanStatus, ToolKind};
 use crate::tools::{Action, Context, Outcome, Signal, Tool};
 
 const MAX_ITEMS: usize = 100;
@@ -19,6 +19,7 @@ pub struct AskUser {
 
 impl Tool for AskUser {
     const NAME: &str = "ask_user";
+    const KIND: ToolKind = ToolKind::Other;
 
     fn title(&self) -> String {
         format!("Ask {}", self.question)
@@ -34,11 +35,20 @@ impl Tool for AskUser {
 /// Set the whole plan that the user sees. Use it for work of three steps or more.
 #[derive(Deserialize, JsonSchema)]
 pub struct UpdateTodo {
-    items: Vec<PlanItem>,
+    items: Vec<Item>,
+}
+
+// A `PlanItem` without the fields that are not the model's to set.
+#[derive(Deserialize, JsonSchema)]
+struct Item {
+    text: String,
+    #[serde(default)]
+    status: PlanStatus,
 }
 
 impl Tool for UpdateTodo {
     const NAME: &str = "update_todo";
+    const KIND: ToolKind = ToolKind::Other;
     const ALIASES: &[(&str, &str)] = &[("todos", "items")];
 
     fn title(&self) -> String {
@@ -50,7 +60,8 @@ impl Tool for UpdateTodo {
         let done = self.items.iter().filter(|item| item.status == PlanStatus::Done).count();
         let progress = format!("{done}/{} done", self.items.len());
         let outcome = Outcome::ok(format!("Plan updated: {progress}."), progress);
-        Ok(Action::Done(Outcome { signal: Some(Signal::Plan(self.items)), ..outcome }))
+        let items = self.items.into_iter().map(|item| PlanItem::new(item.text, item.status));
+        Ok(Action::Done(Outcome { signal: Some(Signal::Plan(items.collect())), ..outcome }))
     }
 }
 
@@ -63,10 +74,11 @@ pub struct Finish {
 
 impl Tool for Finish {
     const NAME: &str = "finish";
+    const KIND: ToolKind = ToolKind::Answer;
     const CORE: bool = true;
 
     fn title(&self) -> String {
-        String::new()
+        "Finish".to_owned()
     }
 
     fn prepare(self, _: &Context) -> Result<Action> {

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::read::ReadFile;
+use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Tool, ToolEnv};
 
 /// Read the file that the user has open.
@@ -13,6 +14,7 @@ pub struct GetActiveFile {}
 
 impl Tool for GetActiveFile {
     const NAME: &str = "get_active_file";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.viewer
@@ -35,6 +37,7 @@ pub struct GetSelection {}
 
 impl Tool for GetSelection {
     const NAME: &str = "get_selection";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.viewer

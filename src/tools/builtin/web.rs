@@ -5,6 +5,7 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::protocol::ToolKind;
 use crate::tools::web::{Fetched, Results};
 use crate::tools::{Action, Context, Outcome, Request, Tool, ToolEnv};
 use crate::util::text;
@@ -19,6 +20,7 @@ pub struct FetchUrl {
 
 impl Tool for FetchUrl {
     const NAME: &str = "fetch_url";
+    const KIND: ToolKind = ToolKind::Fetch;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.web.is_some()
@@ -70,6 +72,7 @@ pub struct SearchWeb {
 
 impl Tool for SearchWeb {
     const NAME: &str = "search_web";
+    const KIND: ToolKind = ToolKind::Search;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.web.as_ref().is_some_and(|web| web.search.is_some())
@@ -82,7 +85,8 @@ impl Tool for SearchWeb {
     fn prepare(self, context: &Context) -> Result<Action> {
         ensure!((1..=400).contains(&self.query.trim().len()), "give a query of up to 400 bytes");
         let search = context.services.web.as_ref().and_then(|web| web.search.as_ref());
-        let query = search.context("no search is set up")?.query(&self.query, &context.model)?;
+        let model = context.model.as_ref().context("no model is selected")?;
+        let query = search.context("no search is set up")?.query(&self.query, model)?;
         let (url, budget) = (query.url.clone(), context.budget / 2);
         let host = url.host_str().unwrap_or_default().to_owned();
         Ok(request(&url, format!("Search through {host} for: {}", self.query), async move {

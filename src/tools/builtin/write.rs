@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::project::{self, ProjectPath, TextFile};
+use crate::protocol::ToolKind;
 use crate::secrets::Masked;
 use crate::tools::change::{Change, Write};
 use crate::tools::{Action, Context, Outcome, Tool};
@@ -18,6 +19,7 @@ pub struct WriteFile {
 
 impl Tool for WriteFile {
     const NAME: &str = "write_file";
+    const KIND: ToolKind = ToolKind::Edit;
     const CORE: bool = true;
     const WRITES: bool = true;
 
@@ -67,6 +69,7 @@ pub struct EditFile {
 
 impl Tool for EditFile {
     const NAME: &str = "edit_file";
+    const KIND: ToolKind = ToolKind::Edit;
     const CORE: bool = true;
     const WRITES: bool = true;
 
@@ -115,6 +118,7 @@ pub struct CreateDirectory {
 
 impl Tool for CreateDirectory {
     const NAME: &str = "create_directory";
+    const KIND: ToolKind = ToolKind::Edit;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
@@ -140,6 +144,7 @@ pub struct MoveFile {
 
 impl Tool for MoveFile {
     const NAME: &str = "move_file";
+    const KIND: ToolKind = ToolKind::Move;
     const CORE: bool = true;
     const WRITES: bool = true;
 
@@ -170,6 +175,7 @@ pub struct DeleteFile {
 
 impl Tool for DeleteFile {
     const NAME: &str = "delete_file";
+    const KIND: ToolKind = ToolKind::Delete;
     const CORE: bool = true;
     const WRITES: bool = true;
 

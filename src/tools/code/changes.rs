@@ -12,8 +12,8 @@ use std::time::{Duration, SystemTime};
 use ignore::WalkState;
 use parking_lot::Mutex;
 
-use super::parallel;
 use crate::project::Project;
+use crate::util::parallel;
 
 /// The most files and folders that are tracked. The walk stops at this number.
 pub const MAX_ENTRIES: usize = 200_000;

@@ -16,8 +16,9 @@ use tokio_util::sync::CancellationToken;
 use super::changes::{Change, ChangeTracker, MAX_ENTRIES};
 use super::language::Language;
 use super::words::{self, Term, TermMap};
-use super::{Symbol, Syntax, parallel};
+use super::{Symbol, Syntax};
 use crate::project::{Project, read_text};
+use crate::util::parallel;
 
 /// The size above which a file is taken to be generated, and is neither indexed nor parsed.
 pub const MAX_SOURCE: u64 = 1 << 20;

@@ -10,7 +10,8 @@ use std::path::Path;
 use super::index::{IndexedFile, Role};
 use super::language::extension;
 use super::words::{self, Term, TermMap};
-use super::{Indexed, Symbol, parallel};
+use super::{Indexed, Symbol};
+use crate::util::parallel;
 
 /// The most words of source that are parsed for one map, which is about 12 MB.
 const MAX_PARSED: u64 = 2_000_000;

@@ -6,36 +6,12 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use crate::protocol::{Problem, Severity};
+
 /// The start of every message from tree-sitter, which tells those apart from a server's messages.
 pub(super) const SYNTAX_ERROR: &str = "syntax error";
 const MAX_FILES: usize = 500;
 const MAX_IN_FILE: usize = 200;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Problem {
-    /// Absolute.
-    pub path: PathBuf,
-    /// From 1.
-    pub line: usize,
-    pub severity: Severity,
-    /// One line, without control characters.
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    Error,
-    Warning,
-}
-
-impl Severity {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-        }
-    }
-}
 
 /// The latest problems of each file, shared by the tools, the language servers and the workspace.
 /// The number of files and the number of problems in each are capped.

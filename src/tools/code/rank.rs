@@ -7,10 +7,11 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::Indexed;
 use super::index::{IndexedFile, Role, Usage};
 use super::words::{self, Term};
-use super::{Indexed, parallel};
 use crate::project::read_text;
+use crate::util::parallel;
 
 /// The number of files that go on to the second pass.
 const CANDIDATES: usize = 24;

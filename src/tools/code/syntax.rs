@@ -14,7 +14,8 @@ use tree_sitter::{
 use super::index::{MAX_SOURCE, is_minified};
 use super::language::Language;
 use super::problems::SYNTAX_ERROR;
-use super::{LANGUAGE_NAMES, Problem, Severity, occurrences};
+use super::{LANGUAGE_NAMES, occurrences};
+use crate::protocol::{Problem, Severity};
 use crate::util::text;
 
 /// The limit on one parse or query, as tree-sitter's error recovery can take quadratic time.

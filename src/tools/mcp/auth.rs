@@ -12,7 +12,7 @@ use rmcp::transport::auth::{
 use sha2::{Digest, Sha256};
 
 use super::ServerConfig;
-use super::config::expand;
+use crate::config::mcp::expand;
 use crate::config::{self, Folders};
 
 /// One server's tokens, in a file that only the user can read. Belay's processes refresh them under

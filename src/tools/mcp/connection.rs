@@ -24,9 +24,9 @@ use tokio::sync::Notify;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::io::StreamReader;
 
-use super::config::expand;
 use super::{ServerConfig, auth};
 use crate::config::Folders;
+use crate::config::mcp::expand;
 use crate::http;
 use crate::process::{Job, Jobs};
 use crate::util::text;
@@ -135,7 +135,7 @@ async fn local(
         environment.push((name.into(), expand(value)?.into()));
     }
     let child = jobs
-        .start_peer(argv, folder, &environment)
+        .start_stdio_child(argv, folder, &environment)
         .with_context(|| format!("cannot start `{program}`"))?;
     log.attach(child.job.clone());
     match client.serve((only_messages(child.output, log.clone()), child.input)).await {

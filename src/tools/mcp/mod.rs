@@ -1,11 +1,10 @@
 //! Tools from other programs, over the Model Context Protocol.
 //!
-//! `config.rs` reads which servers there are. Each becomes a [`Server`], which connects in the
+//! `config::mcp` reads which servers there are. Each becomes a [`Server`], which connects in the
 //! background (`connection.rs`), with the user's login if it needs one (`auth.rs`). A server's
 //! tools are cached on disk, so a prompt seldom has to wait for the connection.
 
 mod auth;
-mod config;
 mod connection;
 mod result;
 mod server;
@@ -16,10 +15,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::auth::Login;
-pub use self::config::{OauthClient, ServerConfig, read_servers, set_server, user_file};
 pub use self::result::CallResult;
 pub use self::server::{RemoteTool, Server, Status};
 use crate::config::Folders;
+use crate::config::mcp::ServerConfig;
 use crate::process::Jobs;
 use crate::protocol::ToolSpec;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::catalogue::{add_catalogue, update_catalogues};
 use crate::config::Folders;
-use crate::project::{Project, is_sensitive_name, read_prose};
+use crate::project::{Project, is_sensitive_name, read_text_lf};
 use crate::util::text;
 
 /// The folders that hold skills, below the project's root and below the user's home.
@@ -102,7 +102,7 @@ fn skill_files(place: &Path, depth: usize) -> Vec<PathBuf> {
 
 impl Skill {
     fn read(file: &Path) -> Result<Self> {
-        Self::parse(&read_prose(file)?, file.parent().unwrap_or(file))
+        Self::parse(&read_text_lf(file)?, file.parent().unwrap_or(file))
     }
 
     pub fn parse(source: &str, folder: &Path) -> Result<Self> {
@@ -130,7 +130,7 @@ impl Skill {
 
     /// Returns the body of `SKILL.md`, followed by the names of the skill's other files.
     pub fn instructions(&self) -> Result<String> {
-        let source = read_prose(&self.folder.join("SKILL.md"))?;
+        let source = read_text_lf(&self.folder.join("SKILL.md"))?;
         let mut text = split(&source).map_or(&*source, |(_, body)| body).trim().to_owned();
         let entries = ignore::WalkBuilder::new(&self.folder)
             .parents(false)
@@ -163,7 +163,7 @@ impl Skill {
             inside.is_some_and(|rest| !rest.iter().any(is_sensitive_name)),
             "{name} is not part of the skill"
         );
-        read_prose(&path)
+        read_text_lf(&path)
     }
 }
 

@@ -12,9 +12,10 @@ use futures::StreamExt;
 use reqwest::Response;
 use tokio::time::{Instant, timeout_at};
 
-pub use self::fetch::Fetched;
-pub use self::guard::Guard;
-pub use self::search::{Results, Search};
+pub(crate) use self::fetch::Fetched;
+pub(crate) use self::guard::Guard;
+pub(crate) use self::search::Results;
+pub use self::search::Search;
 use crate::config::Endpoint;
 use crate::config::tools::WebSettings;
 
@@ -29,7 +30,7 @@ pub struct Web {
 }
 
 impl Web {
-    pub fn new(settings: &WebSettings, endpoint: &Endpoint) -> Self {
+    pub fn new(settings: &WebSettings, endpoint: Option<&Endpoint>) -> Self {
         Self {
             guard: Guard::new(&settings.private_origins),
             search: Search::new(settings, endpoint),

@@ -58,8 +58,10 @@ pub struct Results {
 impl Search {
     /// Chooses the search engine in `settings`, or else the provider's own search. Returns `None`
     /// if there is neither.
-    pub fn new(settings: &WebSettings, endpoint: &Endpoint) -> Option<Self> {
-        let engine = settings.search.or(has_search(endpoint).then_some(SearchEngine::Provider))?;
+    pub fn new(settings: &WebSettings, endpoint: Option<&Endpoint>) -> Option<Self> {
+        let engine = settings
+            .search
+            .or(endpoint.is_some_and(has_search).then_some(SearchEngine::Provider))?;
         Some(Self { engine, settings: settings.clone() })
     }
 

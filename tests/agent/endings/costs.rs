@@ -129,9 +129,11 @@ fn an_interrupted_request_is_charged_at_the_price_of_the_cache() {
     ]);
     let scratch = Scratch::new();
     let mut driver = Driver::with(&scratch, vec![begun.stall_after(1)], |setup| {
-        let url = setup.model.endpoint().base_url.clone();
-        setup.model =
-            Model::new(Endpoint::new(ProviderKind::Anthropic, url, "claude-haiku-4-5")).unwrap();
+        let url = setup.selection.model.as_ref().unwrap().endpoint().base_url.clone();
+        setup.selection =
+            Model::new(Endpoint::new(ProviderKind::Anthropic, url, "claude-haiku-4-5"))
+                .unwrap()
+                .into();
     });
     driver.prompt("go").until(|event| matches!(event, Event::Text(_)).then_some(()));
     driver.send(Op::Cancel);

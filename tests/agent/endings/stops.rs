@@ -103,7 +103,7 @@ fn a_refused_summary_or_look_is_not_taken_for_one() {
     ];
     let mut driver = Driver::new(&scratch, turns);
     driver.prompt("go").finish();
-    assert!(!driver.results()[0].ok && driver.results()[0].output.contains("refused"));
+    assert!(!driver.results()[0].is_ok() && driver.results()[0].output.contains("refused"));
     driver.send(belay::protocol::Op::Compact(None));
     driver.finish();
     assert_has(&driver.remarks(), "The conversation stays as it was");

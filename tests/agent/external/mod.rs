@@ -1,7 +1,6 @@
 //! Other agents, played by shell scripts. `tests/interop/agents.rs` runs the real ones.
 
 mod commands;
-mod delegate;
 mod protocols;
 mod turns;
 

@@ -50,12 +50,7 @@ fn an_acp_agent_takes_config_alone_and_is_only_ever_allowed_once() {
     let mut belay = acp_ends(stub, "Done.").behind(&scratch, "mine");
     belay.prompt("Go").answer(Answer::ACCEPT_ALL);
     assert_eq!(belay.finish().answer, "Done.");
-    assert!(
-        belay.events.contains(&Event::Plan(vec![PlanItem {
-            text: "Step".into(),
-            status: PlanStatus::Done
-        }]))
-    );
+    assert!(belay.events.contains(&Event::Plan(vec![PlanItem::new("Step", PlanStatus::Done)])));
     assert_has(&log(&scratch, "mine"), r#""optionId":"now""#);
 }
 

@@ -1,7 +1,7 @@
 //! The composer: typing, selecting, undoing, pasting and recalling.
 
 use belay::config::{Folders, Settings};
-use belay::frontend::tui::{Msg, Preferences};
+use belay::frontend::tui::{Msg, Opening, Preferences};
 use belay::protocol::{Event, Mode, Op};
 use ratatui::style::Modifier;
 use termina::event::{KeyCode, Modifiers};
@@ -13,7 +13,8 @@ fn idle(scratch: &Scratch) -> Screen {
 }
 
 fn with_preferences(scratch: &Scratch, preferences: Preferences) -> Screen {
-    Screen::with(Driver::new(scratch, Vec::new()), preferences, Default::default(), 80, 24)
+    let opening = Opening { preferences, ..Opening::default() };
+    Screen::with(Driver::new(scratch, Vec::new()), opening, Default::default(), 80, 24)
 }
 
 fn with_keymap(scratch: &Scratch, name: &str) -> Screen {
@@ -189,7 +190,7 @@ fn shift_with_up_and_down_selects_rows_and_recalls_nothing() {
 #[test]
 fn the_selection_shows_without_colour() {
     let scratch = Scratch::new();
-    let colourless = Preferences { colourless: true, ..Preferences::default() };
+    let colourless = Preferences { colourless: true, ..Default::default() };
     let mut screen = with_preferences(&scratch, colourless);
     assert_eq!(selected(send(screen.keys("one two"), &[CTRL_SHIFT_LEFT])), "two");
 }

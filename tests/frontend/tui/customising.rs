@@ -1,5 +1,6 @@
 use belay::config::{Folders, Settings};
-use belay::frontend::tui::{Preferences, Theme};
+use belay::frontend::Templates;
+use belay::frontend::tui::{Opening, Preferences, Theme};
 use belay::protocol::Op;
 use ratatui::style::{Color, Style};
 
@@ -17,7 +18,10 @@ fn open(scratch: &Scratch, files: &[(&str, &str)], trusted: bool) -> (Screen, St
     let mut notices = Vec::new();
     let preferences = Preferences::default().load(&settings, &folders, &mut notices);
     let driver = Driver::new(scratch, vec![Turn::text("# Heading")]);
-    (Screen::with(driver, preferences, Default::default(), 100, 30), notices.join("\n"))
+    let (templates, problems) =
+        Templates::load(Some(&folders.config), driver.reader.project(), trusted);
+    let opening = Opening { preferences, templates, notices: problems, ..Opening::default() };
+    (Screen::with(driver, opening, Default::default(), 100, 30), notices.join("\n"))
 }
 
 fn colour_of(screen: &Screen, text: &str) -> Option<Color> {

@@ -36,7 +36,7 @@ fn slash_commands_become_ops() {
         ("/effort\nmax", Op::SetEffort(Effort::Max)),
         ("/approval trusted", Op::SetApproval(Approval::Trusted)),
         ("/model fast", Op::SetModel("fast".into())),
-        ("/new", Op::Open(None)),
+        ("/new", Op::NewConversation),
         ("!make && ls", shell("make && ls", false)),
         ("!make &", shell("make", true)),
     ] {
@@ -70,7 +70,7 @@ fn a_report_and_a_change_of_effort_leave_the_workspace_idle() {
     let scratch = Scratch::new();
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 80, 24);
     screen.keys("/effort high\n/tools\n").until(|event| matches!(event, Event::Report { .. }));
-    assert_eq!(screen.shows("Describe a task").wait(1000).state.next_wake(), None);
+    assert_eq!(screen.shows("Describe a task").wait(1000).workspace.next_wake(), None);
 }
 
 #[test]
@@ -154,7 +154,10 @@ fn a_word_from_long_ago_is_found_even_in_folded_output() {
     hear(&mut screen, [Event::Opened { id: "a".into(), history }]).shows("answer 2499.");
     screen.control('s').keys("walrus").shows("The Walrus.").lacks("a walrus");
     screen.press(KeyCode::Up).shows("a walrus").snapshot("search").keys("es").shows("Not found");
-    assert_eq!(screen.keys("\x1b\x1b").shows("answer 2499.").wait(1000).state.next_wake(), None);
+    assert_eq!(
+        screen.keys("\x1b\x1b").shows("answer 2499.").wait(1000).workspace.next_wake(),
+        None
+    );
 }
 
 #[test]

@@ -1,6 +1,5 @@
 use belay::frontend::tui::Msg;
-use belay::protocol::{Activity, Event, Op, Viewing};
-use belay::tools::{Problem, Severity};
+use belay::protocol::{Activity, Event, Op, Problem, Severity, Viewing};
 use ratatui::style::Color;
 use termina::event::KeyCode;
 
@@ -70,7 +69,7 @@ fn zoom_size_and_hidden_panes_survive_a_restart() {
     assert_eq!(screen.keys("\t++").place_of("Chat").0, usual + 6);
     screen.keys("z").shows("[Files]").keys("zq").lacks("Files").shows("alt+1 brings it back");
 
-    let saved = serde_json::to_string(&screen.keys("draft").state.remembered()).unwrap();
+    let saved = serde_json::to_string(&screen.keys("draft").workspace.saved_state()).unwrap();
     let remembered = serde_json::from_str(&saved).unwrap();
     let mut screen =
         Screen::with(Driver::new(&scratch, vec![]), Default::default(), remembered, 130, 36);
@@ -94,10 +93,16 @@ fn a_process_is_watched_typed_at_restarted_and_stopped() {
         .snapshot("processes");
     let green = screen.keys("\n").snapshot("output").place_of("ready");
     assert_eq!(screen.buffer[green].fg, Color::Indexed(2));
-    screen.keys("iyes\n").wait_for("│ got yes").keys("\x1bg").shows("│ ready").keys("G");
+    screen
+        .keys("iyes\n")
+        .wait_for("│ got yes")
+        .keys("\x1bg")
+        .wait_for("│ ready")
+        .keys("G")
+        .wait_for("│ got yes");
     screen.keys("d").shows("stop it first").keys("r").wait_for("│ ready");
     screen.keys("s").wait_for("sh serve · stopped").keys("d");
-    crate::support::eventually("it to go", || !screen.wait(0).text().contains("Processes"));
+    screen.until(|event| matches!(event, Event::ProcessRemoved(_))).lacks("Processes");
 }
 
 #[test]
@@ -132,9 +137,9 @@ fn problems_are_marked_in_the_tree_and_spelled_out_in_the_viewer() {
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
     let path = screen.driver.history.project.root().join("src/cart.rs");
     let problem = Problem { path, line: 2, severity: Severity::Error, message: "no total".into() };
-    screen.update(Msg::Problems(vec![problem]));
+    screen.update(Msg::Agent(Event::Problems(vec![problem])));
     assert_eq!(screen.place_of("✗").1, screen.place_of("src").1);
     screen.click("src").click("cart.rs");
     assert_eq!(screen.place_of("✗ no total").1, screen.place_of("1 //").1 + 1);
-    screen.update(Msg::Problems(vec![])).lacks("✗");
+    screen.update(Msg::Agent(Event::Problems(vec![]))).lacks("✗");
 }

@@ -1,79 +1,12 @@
+//! Random keys, clicks, sizes and events.
+
 use belay::frontend::tui::Msg;
-use belay::protocol::{
-    Activity, Answer, Done, DoneReason, Event, FileEdit, Op, PlanItem, PlanStatus, Proposal,
-    Question, RequestId, Review, ToolCall, ToolResult,
-};
+use belay::protocol::{Answer, Op, RequestId};
 use fastrand::Rng;
 use termina::event::{KeyCode, Modifiers, MouseButton, MouseEventKind};
 
+use super::random::{event, text};
 use crate::support::{Driver, Scratch, Screen, numbered_lines};
-
-fn text(rng: &mut Rng) -> String {
-    let alphabet = [
-        "a",
-        "r ",
-        "漢",
-        "👩‍👩‍👧",
-        "e\u{301}",
-        "\n",
-        "\t",
-        "\n```rust\n",
-        "|a|b|\n|-|-|\n",
-        "\x1b[2J",
-        "@",
-        "/",
-    ];
-    (0..rng.usize(..40)).filter_map(|_| rng.choice(alphabet)).collect()
-}
-
-fn event(rng: &mut Rng, id: RequestId) -> Event {
-    let words = text(rng);
-    let review = |proposal| {
-        let (title, cautions, rules) = ("Review".into(), vec![words.clone()], vec![words.clone()]);
-        Event::Review(Review {
-            id,
-            call: None,
-            title,
-            proposal,
-            cautions,
-            kind: Some("writes".into()),
-            rules,
-        })
-    };
-    match rng.u8(..14) {
-        0 => Event::Prompt(words),
-        1 | 2 => Event::Text(words),
-        3 => Event::Reasoning(words),
-        4 => review(Proposal::Command { command: text(rng), folder: text(rng) }),
-        5 => {
-            let [before, after] = [text(rng), text(rng)].map(|it| Some(it.as_bytes().into()));
-            review(Proposal::Edit(FileEdit { path: text(rng), before, after }))
-        }
-        6 => Event::Question(Question {
-            id: RequestId(0),
-            call: String::new(),
-            text: words,
-            options: vec![text(rng)],
-        }),
-        7 => Event::Plan(vec![
-            PlanItem { text: words, status: PlanStatus::InProgress };
-            rng.usize(..9)
-        ]),
-        8 => Event::ToolCall {
-            call: ToolCall { id: "1".into(), name: "a".into(), arguments: 1.into() },
-            title: words,
-        },
-        9 => {
-            let result =
-                ToolResult { id: "1".into(), ok: rng.bool(), output: words, truncated: None };
-            Event::ToolResult { result, summary: text(rng) }
-        }
-        10 => Event::Activity(Activity::Running("1".into())),
-        11 => Event::Queued(vec![words; rng.usize(..5)]),
-        12 => Event::RequestClosed(RequestId(id.0 - 1)),
-        _ => Event::Done(Done::because(DoneReason::Finished)),
-    }
-}
 
 fn key(rng: &mut Rng) -> (Modifiers, KeyCode) {
     use KeyCode::*;
@@ -114,16 +47,18 @@ fn nothing_panics_and_only_its_own_keys_answer_a_review() {
     for seed in 0..8 {
         let (mut rng, mut screen) =
             (Rng::with_seed(seed), Screen::new(Driver::new(&scratch, vec![]), 120, 24));
-        screen.keys("!seq 99; sleep 600 &\n").settle().offline = true;
+        screen.keys("!seq 99; sleep 600 &\n").settle().wait_for("Processes 1").offline = true;
         let mut pressed = None;
-        for step in 1..500 {
+        for step in 1..600 {
             screen.sent.clear();
             let (area, before) = (screen.buffer.area, pressed);
             let place = |rng: &mut Rng| (rng.u16(..=area.width), rng.u16(..=area.height));
             match rng.u8(..20) {
                 0 if rng.bool() => screen.resize(rng.u16(1..40), rng.u16(1..14)),
                 0 | 1 => screen.resize(rng.u16(30..150), rng.u16(10..30)),
-                2..5 => screen.update(Msg::Agent(event(&mut rng, RequestId(step)))),
+                2..5 | 19 => {
+                    screen.update(Msg::Agent(event(&mut rng, RequestId(step), &scratch.path("a"))))
+                }
                 5 => screen.paste(&text(&mut rng)),
                 6 => screen.wait(rng.u64(..1500)),
                 7 => screen.drag(place(&mut rng), place(&mut rng)),

@@ -208,7 +208,7 @@ fn with_uncovered_file(commands: &[&str], approval: Approval) -> (Scratch, Drive
     let scratch = messy();
     user(&scratch, "mkdir data; dd if=/dev/null of=data/huge.bin bs=1048576 seek=3000 2>&1");
     let turns = commands.iter().map(|command| run(command)).chain([Turn::text("ok")]);
-    let driver = Driver::with(&scratch, turns.collect(), |setup| setup.control.approval = approval);
+    let driver = Driver::with(&scratch, turns.collect(), |setup| setup.approval = approval);
     (scratch, driver)
 }
 

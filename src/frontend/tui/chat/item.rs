@@ -15,6 +15,7 @@ use crate::util::text;
 /// A longer prompt is folded, as it is mostly a paste.
 const PROMPT_LINES: usize = 12;
 
+/// What an item holds, without control sequences.
 #[derive(Debug)]
 pub enum Content {
     Prompt(String),
@@ -25,6 +26,7 @@ pub enum Content {
     Error(String),
 }
 
+/// An item of the chat, with its rows as they were last laid out.
 #[derive(Debug)]
 pub struct Item {
     pub content: Content,
@@ -35,6 +37,7 @@ pub struct Item {
     unfolded: bool,
 }
 
+/// All that an item's rows depend on, apart from its content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Look {
     pub width: usize,
@@ -47,6 +50,7 @@ impl Item {
         Self { content, rows: Vec::new(), laid_out: None, unfolded: false }
     }
 
+    /// The content, to change. The rows are laid out again afterwards.
     pub fn edit(&mut self) -> &mut Content {
         self.laid_out = None;
         &mut self.content
@@ -63,9 +67,7 @@ impl Item {
     pub fn has(&self, part: usize, needle: &Needle) -> bool {
         match &self.content {
             Content::Answer(document) => document.blocks.get(part).is_some_and(|it| it.has(needle)),
-            Content::Call(call) => {
-                !call.title.is_empty() && (needle.is_in(&call.title) || needle.is_in(&call.output))
-            }
+            Content::Call(call) => needle.is_in(&call.title) || needle.is_in(&call.output),
             Content::Prompt(text)
             | Content::Reasoning(text)
             | Content::Notice(text)

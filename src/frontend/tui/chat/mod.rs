@@ -5,8 +5,6 @@ mod scroll;
 mod search;
 mod tool;
 
-use std::time::Instant;
-
 use ratatui::text::Line;
 
 use self::item::{Content, Item};
@@ -14,9 +12,10 @@ use self::scroll::Spot;
 use self::search::Search;
 use self::tool::Call;
 use super::markdown::Document;
-use crate::protocol::{Activity, Event};
+use crate::protocol::{Activity, Done, DoneReason, Event, ToolKind};
 use crate::util::text::{self, Stripper, strip_controls};
 
+/// The conversation as the user reads it.
 #[derive(Debug, Default)]
 pub struct Chat {
     items: Vec<Item>,
@@ -50,8 +49,15 @@ impl Chat {
         self.push(Content::Notice(strip_controls(text)));
     }
 
-    pub fn apply(&mut self, event: &Event, now: Instant) {
+    /// Takes an event. Every event that has an effect here must be kept in `State::transcript`, or a
+    /// window that connects later would show another chat.
+    pub fn apply(&mut self, event: &Event) {
         match event {
+            Event::Opened { history, .. } => {
+                *self = Self::default();
+                history.iter().for_each(|event| self.apply(event));
+                self.end_stream();
+            }
             Event::Prompt(text) => self.push(Content::Prompt(strip_controls(text))),
             Event::Text(piece) => self.stream(piece, false),
             Event::Reasoning(piece) => self.stream(piece, true),
@@ -82,10 +88,11 @@ impl Chat {
                 self.end_stream();
                 kept.inspect(|kept| self.stream(kept, false));
             }
-            Event::ToolCall { call, title } => {
+            Event::ToolCall { kind: ToolKind::Answer, .. } => self.end_stream(),
+            Event::ToolCall { call, title, .. } => {
                 self.push(Content::Call(Call::new(&call.id, title).into()))
             }
-            Event::Activity(Activity::Running(id)) => self.update_call(id, |call| call.start(now)),
+            Event::Activity(Activity::Running(id)) => self.update_call(id, Call::start),
             Event::ToolOutput { id, tail } => self.update_call(id, |call| call.show(tail)),
             Event::ToolResult { result, summary } => {
                 self.update_call(&result.id, |call| call.finish(result, summary));
@@ -95,6 +102,7 @@ impl Chat {
             }
             Event::Notice(text) => self.notice(text),
             Event::Error(failure) => self.push(Content::Error(strip_controls(&failure.message))),
+            Event::Done(Done { reason: DoneReason::Interrupted, .. }) => self.notice("Stopped."),
             Event::Done(_) => self.end_stream(),
             _ => {}
         }
@@ -126,7 +134,7 @@ impl Chat {
         }
     }
 
-    pub fn end_stream(&mut self) {
+    fn end_stream(&mut self) {
         self.stripper = Stripper::default();
         if std::mem::take(&mut self.streaming)
             && let Some(Content::Answer(document)) = self.items.last_mut().map(Item::edit)

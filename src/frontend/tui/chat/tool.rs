@@ -1,7 +1,5 @@
 //! A tool call in the transcript.
 
-use std::time::Instant;
-
 use ratatui::text::{Line, Span};
 
 use super::item::Look;
@@ -15,22 +13,23 @@ use crate::util::text::{self, strip_controls};
 /// Lines of a command's output that show without asking.
 const LIVE_LINES: usize = 6;
 
+/// One call: a row with its title and summary, and below that its output or why it failed.
 #[derive(Debug)]
 pub struct Call {
     pub id: String,
     pub title: String,
     stage: Stage,
     pub output: String,
-    /// Why it could not be made.
+    /// Why the call could not be made.
     cause: Option<String>,
-    /// Whether it is a command that ran, whose last lines stay in view.
+    /// Whether the call is a command that ran, whose last lines stay in view.
     ran: bool,
 }
 
 #[derive(Debug)]
 enum Stage {
     Waiting,
-    Running(Instant),
+    Running,
     Over { ok: bool, summary: String },
 }
 
@@ -40,8 +39,8 @@ impl Call {
         Self { id, title, stage: Stage::Waiting, output: String::new(), cause: None, ran: false }
     }
 
-    pub fn start(&mut self, now: Instant) {
-        (self.stage, self.ran) = (Stage::Running(now), true);
+    pub fn start(&mut self) {
+        (self.stage, self.ran) = (Stage::Running, true);
     }
 
     pub fn show(&mut self, output: &str) {
@@ -51,20 +50,20 @@ impl Call {
     pub fn finish(&mut self, result: &ToolResult, summary: &str) {
         self.show(&result.output);
         self.cause = result.cause().filter(|_| !self.ran).map(strip_controls);
-        self.stage = Stage::Over { ok: result.ok, summary: text::one_line(summary, 40) };
+        self.stage = Stage::Over { ok: result.is_ok(), summary: text::one_line(summary, 40) };
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Running(_))
+        matches!(self.stage, Stage::Running)
     }
 
     pub fn rows(&self, look: Look, cx: &Cx) -> Vec<Line<'static>> {
         let theme = &cx.theme;
         let (mark, style, summary) = match &self.stage {
-            _ if self.title.is_empty() => return Vec::new(),
             Stage::Waiting => ('○', theme.muted, String::new()),
-            Stage::Running(since) => {
-                let elapsed = cx.now.saturating_duration_since(*since);
+            Stage::Running => {
+                let started = cx.status().call(&self.id).and_then(|call| call.started);
+                let elapsed = started.map(|at| cx.time().saturating_sub(at)).unwrap_or_default();
                 (spinner(elapsed), theme.accent, format!("{} s", elapsed.as_secs()))
             }
             Stage::Over { ok: true, summary } => ('✓', theme.success, summary.clone()),

@@ -6,9 +6,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Span;
 
+use crate::frontend::Templates;
+use crate::frontend::slash::{self, Reach};
 use crate::frontend::tui::effect::{Cx, Task};
 use crate::frontend::tui::fuzzy::rank;
-use crate::frontend::tui::slash::Templates;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{
     cells, cover, draw_list, frame, inside, short_path, spread, step,
@@ -18,11 +19,12 @@ use crate::util::text;
 const MAX_OFFERS: usize = 100;
 const MAX_ROWS: usize = 10;
 
+/// The list of offers above the composer.
 #[derive(Debug, Default)]
 pub struct Completion {
-    /// With its first sign. Empty if there is nothing to complete.
+    /// The word at the caret, with its `/` or `@`. Empty if there is nothing to complete.
     word: String,
-    /// Each with its sign, and a description.
+    /// What the word could become, each with a description.
     offers: Vec<(String, String)>,
     selected: usize,
     dismissed: bool,
@@ -37,7 +39,7 @@ impl Completion {
         let mut stale = self.word != word;
         if stale {
             if word.starts_with('@') && !self.word.starts_with('@') {
-                self.listing = cx.run(|history| Ok(history.project.file_names()));
+                self.listing = cx.run(|reader| Ok(reader.project().file_names()));
                 self.offers.clear();
             }
             (self.word, self.selected, self.dismissed) = (word.to_owned(), 0, false);
@@ -56,8 +58,15 @@ impl Completion {
                 });
             }
             Some(("/", query)) => {
-                let all: Vec<_> = templates.commands().collect();
-                let best = rank(query, all.iter().map(|(name, _)| *name)).into_iter();
+                let all: Vec<_> = slash::offered(Reach::FullScreen, templates).collect();
+                let mut best = rank(query, all.iter().map(|(name, _)| *name));
+                // Of the names that begin with the word, the table lists the likelier first: `/r` is
+                // `/rewind`, although `/run` is shorter.
+                best.sort_by_key(|&at| match all[at].0.strip_prefix(word) {
+                    Some(rest) => (!rest.is_empty(), at),
+                    None => (true, usize::MAX),
+                });
+                let best = best.into_iter();
                 self.offers = best.map(|at| (all[at].0.to_owned(), all[at].1.to_owned())).collect();
                 self.ranking = Task::default();
             }
@@ -81,7 +90,7 @@ impl Completion {
         self.selected = step(self.selected, by, self.offers.len());
     }
 
-    /// Nothing while the offers are still those for an earlier word.
+    /// The selected offer. `None` while the offers are still those for an earlier word.
     pub fn chosen(&self) -> Option<&str> {
         let is_current = self.is_open() && !self.ranking.is_pending();
         self.offers.get(self.selected).filter(|_| is_current).map(|(name, _)| name.as_str())

@@ -21,9 +21,9 @@ use super::clipboard::Pasted;
 use super::command::Command;
 use super::editor::{self, Editor};
 use super::effect::{Cx, Effect, Intent, Task};
-use super::slash::Templates;
 use super::theme::Theme;
 use super::widgets::{draw_lines, frame, inside};
+use crate::frontend::Templates;
 use crate::project::attachment;
 use crate::protocol::{Image, Prompt};
 use crate::util::text;
@@ -56,8 +56,8 @@ pub struct Composer {
 }
 
 impl Composer {
-    pub fn new(draft: &str, history: Vec<String>) -> Self {
-        let mut composer = Self { history, ..Self::default() };
+    pub fn new(draft: &str, history: Vec<String>, templates: Templates) -> Self {
+        let mut composer = Self { history, templates, ..Self::default() };
         composer.editor.set(draft);
         composer
     }

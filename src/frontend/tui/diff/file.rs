@@ -10,7 +10,7 @@ use ratatui::widgets::Widget;
 use super::{DiffView, Marks};
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{self, short_path, spread};
-use crate::history::rewind::Changed;
+use crate::history::reader::Changed;
 use crate::project::Project;
 use crate::project::diff::{Diff, Stat};
 use crate::protocol::ChangeKind;

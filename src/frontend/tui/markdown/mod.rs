@@ -145,11 +145,8 @@ impl Document {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::{Endpoint, ProviderKind};
     use crate::frontend::tui::Theme;
-    use crate::process::Jobs;
     use crate::project::Project;
-    use crate::tools::Services;
 
     const SAMPLE: &str = "# Title\n\nSome *text* with `code`, 漢字 and a [link](https://example.com).\n\n\
         1. one\n   - nested and long enough to wrap around\n2. two\n\n   ```rust\n   let a = 1;\n\n   ```\n\n   more\n\n\
@@ -158,11 +155,9 @@ mod tests {
 
     fn render<'a>(pieces: impl Iterator<Item = &'a str>) -> String {
         let project = Project::discover(".".as_ref(), &[], &[]).unwrap();
-        let endpoint =
-            Endpoint::new(ProviderKind::Openai, "http://localhost".parse().unwrap(), "m");
-        let services =
-            Services::new(project.into(), Jobs::new(vec![]), &Default::default(), &endpoint);
-        let mut cx = Cx::new(Theme::dark(), services, std::time::Instant::now());
+        let (status, now, time) =
+            (Default::default(), std::time::Instant::now(), Default::default());
+        let mut cx = Cx::new(Theme::dark(), project.into(), status, now, time);
         let mut document = Document::default();
         for piece in pieces {
             document.push(piece);
@@ -183,7 +178,7 @@ mod tests {
     #[test]
     fn renders_the_same_however_it_is_split() {
         let whole = render([SAMPLE].into_iter());
-        insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false }, {
+        insta::with_settings!({ snapshot_path => "../../../../snapshots", prepend_module_to_snapshot => false }, {
             insta::assert_snapshot!("markdown", whole);
         });
         let mut rng = fastrand::Rng::with_seed(7);

@@ -6,6 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::{Flow, Hint, Modal, hints};
+use crate::frontend::slash::Slash;
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::keymap::{Key, Keymap, Scope};
@@ -29,9 +30,10 @@ const SECTIONS: [(Scope, &str); 13] = [
     (Scope::Text, "While you type"),
 ];
 
+/// The page of keys and commands.
 pub struct Help {
     /// Each heading, with what to press or type and what that does.
-    sections: Vec<(&'static str, Vec<(String, Command)>)>,
+    sections: Vec<(&'static str, Vec<(String, &'static str)>)>,
     rows: Vec<Line<'static>>,
     top: usize,
     height: usize,
@@ -39,13 +41,16 @@ pub struct Help {
 
 impl Help {
     pub fn new(keymap: &Keymap) -> Self {
-        let slashed = Command::SLASHED.iter().map(|&(name, command)| (name.to_owned(), command));
+        let slashed = Slash::ALL.iter().map(|it| (it.name().to_owned(), it.description()));
         let spell =
             |keys: &[Key]| keys.iter().take(2).map(Key::to_string).collect::<Vec<_>>().join(", ");
         let keyed = SECTIONS.map(|(scope, heading)| {
             (
                 heading,
-                keymap.bindings(scope).map(|(command, keys)| (spell(keys), command)).collect(),
+                keymap
+                    .bindings(scope)
+                    .map(|(command, keys)| (spell(keys), command.description()))
+                    .collect(),
             )
         });
         let mut sections = Vec::from(keyed);
@@ -79,9 +84,9 @@ impl Modal for Help {
         self.rows.clear();
         for (heading, entries) in &self.sections {
             self.rows.push(Line::styled(*heading, cx.theme.heading));
-            for (keys, command) in entries {
+            for (keys, description) in entries {
                 let keys = Span::styled(format!("  {keys:<22} "), cx.theme.code);
-                let description = Rich::new(command.description(), Style::new());
+                let description = Rich::new(description, Style::new());
                 self.rows.extend(description.hang(keys, inside(room).width.into()));
             }
             self.rows.push(Line::default());

@@ -33,6 +33,7 @@ pub fn hints<const N: usize>(hints: [(Command, &str); N]) -> Vec<Hint> {
     hints.into_iter().map(|(command, label)| (command, label.to_owned())).collect()
 }
 
+/// What a modal has made of a command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
     Handled,
@@ -47,6 +48,7 @@ impl From<bool> for Flow {
     }
 }
 
+/// A layer that takes the keys: a menu, the timeline, a review and the like.
 pub trait Modal {
     /// Whose keys apply now. In [`Scope::Text`], typing and pasting reach [`Self::insert`].
     fn scope(&self) -> Scope;
@@ -57,33 +59,33 @@ pub trait Modal {
 
     fn insert(&mut self, _text: &str) {}
 
-    /// The mouse wheel.
+    /// Takes a turn of the mouse wheel.
     fn scroll(&mut self, _by: isize) {}
 
-    /// A click at `at`, when it covers `area`.
+    /// Takes a click at `at`. The modal covers `area`.
     fn click(&mut self, _at: Position, _area: Rect, _cx: &mut Cx) -> Flow {
         Flow::Ignored
     }
 
-    /// The agent has finished something, so files or checkpoints may have changed.
+    /// Reads files and checkpoints again, as the agent has finished some work.
     fn refresh(&mut self, _cx: &mut Cx) {}
 
     /// Sees each of the agent's events.
-    fn hear(&mut self, event: &Event, cx: &mut Cx) {
+    fn on_event(&mut self, event: &Event, cx: &mut Cx) {
         if matches!(event, Event::Done(_)) {
             self.refresh(cx);
         }
     }
 
-    /// Whether it takes the composer's place, and leaves the panes in view.
+    /// Whether the modal takes the composer's place, and leaves the panes in view.
     fn is_bar(&self) -> bool {
         false
     }
 
-    /// Takes in finished jobs, and gives the part of `room` that it will cover.
+    /// Takes in finished tasks, and returns the part of `room` that the modal will cover.
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect;
 
-    /// Gives the place for the terminal's cursor, if it wants one.
+    /// Draws the modal, and returns where the terminal's cursor belongs, if it is to be shown.
     fn view(
         &self,
         area: Rect,

@@ -19,28 +19,32 @@ use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{
     cells, cover, draw_lines, draw_list, frame, inside, row_at, spread, step,
 };
-use crate::history::rewind::History;
+use crate::history::reader::Reader;
 use crate::protocol::{Event, Op};
 use crate::util::text;
 
 const MAX_ROWS: usize = 16;
-/// More than any screen shows.
+/// The bytes of a preview that are laid out, which is more than any screen shows.
 const MAX_PREVIEW: usize = 16 << 10;
 
-/// Gives Markdown. It runs on another thread.
-pub type Preview = Arc<dyn Fn(&History) -> Result<String> + Send + Sync>;
+/// Makes an entry's preview, as Markdown. It runs on another thread.
+pub type Preview = Arc<dyn Fn(&Reader) -> Result<String> + Send + Sync>;
 
+/// One line of a [`Picker`].
 pub struct Entry {
     label: String,
     detail: String,
+    /// What happens when the entry is chosen.
     intent: Intent,
+    /// What happens as soon as the entry is selected.
+    trial: Option<Intent>,
     preview: Option<Preview>,
 }
 
 impl Entry {
     pub fn new(label: &str, detail: &str, intent: Intent) -> Self {
         let (label, detail) = (text::one_line(label, 300), text::one_line(detail, 100));
-        Self { label, detail, intent, preview: None }
+        Self { label, detail, intent, trial: None, preview: None }
     }
 
     /// Puts `name` in a column before the label.
@@ -48,18 +52,24 @@ impl Entry {
         Self { label: format!("{name:<12} {}", self.label), ..self }
     }
 
+    pub fn with_trial(self, trial: Intent) -> Self {
+        Self { trial: Some(trial), ..self }
+    }
+
     pub fn with_preview(self, preview: Preview) -> Self {
         Self { preview: Some(preview), ..self }
     }
 }
 
+/// Where the entries come from.
 enum Source {
     Ready,
     Task(Task<Vec<Entry>>),
-    /// They come as [`Event::Models`].
+    /// The entries come as [`Event::Models`].
     Models,
 }
 
+/// A menu with a query above it, and a preview beside it if its entries have one.
 pub struct Picker {
     title: String,
     source: Source,
@@ -68,11 +78,11 @@ pub struct Picker {
     /// Indices of the entries that fit the query.
     matches: Vec<usize>,
     selected: usize,
-    /// The entry that was last shown off.
+    /// The entry whose preview and trial are in force.
     shown: Option<usize>,
     previewing: Task<String>,
     preview: Document,
-    /// If there is one, each entry is tried as it is selected, and this undoes that.
+    /// Undoes the entries' trials, if the picker is closed without a choice.
     revert: Option<Intent>,
 }
 
@@ -92,8 +102,8 @@ impl Picker {
         }
     }
 
-    pub fn loading(title: &str, job: Task<Vec<Entry>>) -> Self {
-        Self { source: Source::Task(job), ..Self::new(title, Vec::new()) }
+    pub fn loading(title: &str, task: Task<Vec<Entry>>) -> Self {
+        Self { source: Source::Task(task), ..Self::new(title, Vec::new()) }
     }
 
     pub fn of_models() -> Self {
@@ -105,7 +115,7 @@ impl Picker {
         Self { selected, ..self }
     }
 
-    pub fn live(self, revert: Intent) -> Self {
+    pub fn reverting_with(self, revert: Intent) -> Self {
         Self { revert: Some(revert), ..self }
     }
 
@@ -156,9 +166,6 @@ impl Modal for Picker {
             (Command::Submit, _) => {
                 let Some(entry) = self.current() else { return Flow::Handled };
                 cx.intend(entry.intent.clone());
-                if self.revert.is_some() {
-                    cx.intend(Intent::KeepTheme);
-                }
                 return Flow::Close;
             }
             (Command::Cancel | Command::Interrupt, _) => {
@@ -192,7 +199,7 @@ impl Modal for Picker {
         self.command(Command::Submit, cx)
     }
 
-    fn hear(&mut self, event: &Event, _: &mut Cx) {
+    fn on_event(&mut self, event: &Event, _: &mut Cx) {
         if let (Source::Models, Event::Models(models)) = (&self.source, event) {
             let entries = models.iter().map(|model| {
                 let intent = Intent::Op(Op::SetModel(model.name.clone()));
@@ -203,9 +210,9 @@ impl Modal for Picker {
     }
 
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
-        if let Source::Task(job) = &mut self.source {
-            let entries = cx.receive(job);
-            if !job.is_pending() {
+        if let Source::Task(task) = &mut self.source {
+            let entries = cx.receive(task);
+            if !task.is_pending() {
                 self.fill(entries.unwrap_or_default());
             }
         }
@@ -214,9 +221,9 @@ impl Modal for Picker {
             let preview = self.current().and_then(|entry| entry.preview.clone());
             self.preview = Document::default();
             self.previewing =
-                preview.map(|it| cx.run(move |history| it(history))).unwrap_or_default();
-            if let Some(entry) = self.current().filter(|_| self.revert.is_some()) {
-                cx.intend(entry.intent.clone());
+                preview.map(|it| cx.run(move |reader| it(reader))).unwrap_or_default();
+            if let Some(trial) = self.current().and_then(|entry| entry.trial.clone()) {
+                cx.intend(trial);
             }
         }
         if let Some(markdown) = cx.receive(&mut self.previewing) {

@@ -16,6 +16,7 @@ use crate::frontend::tui::wrap::Rich;
 use crate::protocol::{Answer, Op, Question};
 use crate::util::text::strip_controls;
 
+/// A question with its numbered options, above a field for any other answer.
 pub struct QuestionModal {
     question: Question,
     chosen: usize,

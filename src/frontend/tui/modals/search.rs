@@ -13,6 +13,7 @@ use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{cover, frame, inside};
 use crate::util::text;
 
+/// The search field, which takes the composer's place and searches as the user types.
 pub struct SearchBar {
     field: Field,
     /// The phrase that was last looked for.
@@ -29,7 +30,7 @@ impl SearchBar {
         cx.intend(Intent::Find(self.sought.clone(), seek));
     }
 
-    fn catch_up(&mut self, cx: &mut Cx) {
+    fn seek_if_changed(&mut self, cx: &mut Cx) {
         if self.sought != self.field.editor.text() {
             self.seek(Seek::Nearest, cx);
         }
@@ -51,7 +52,7 @@ impl Modal for SearchBar {
             Command::Up | Command::Search => self.seek(Seek::Up, cx),
             Command::Down => self.seek(Seek::Down, cx),
             Command::Submit => {
-                self.catch_up(cx);
+                self.seek_if_changed(cx);
                 return Flow::Close;
             }
             Command::Cancel | Command::Interrupt => {
@@ -69,7 +70,7 @@ impl Modal for SearchBar {
     }
 
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
-        self.catch_up(cx);
+        self.seek_if_changed(cx);
         self.field.lay_out(inside(room).width);
         foot(room, 1)
     }

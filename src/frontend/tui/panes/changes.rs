@@ -11,11 +11,11 @@ use crate::frontend::tui::command::Command;
 use crate::frontend::tui::diff::{FileSummary, FileView};
 use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::modals::{Hint, hints};
-use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{draw_list, first_visible, step};
-use crate::history::rewind::Span;
+use crate::history::reader::Span;
 use crate::protocol::ChangeKind;
 
+/// The Changes pane.
 #[derive(Debug, Default)]
 pub struct ChangesPane {
     files: Vec<FileSummary>,
@@ -33,16 +33,16 @@ impl ChangesPane {
         self.files.iter().map(|file| (file.path.clone(), file.kind)).collect()
     }
 
-    /// Loads once at a time, however many changes come in meanwhile. Says whether the list is new.
-    pub fn catch_up(&mut self, cx: &mut Cx) -> bool {
+    /// Returns whether a new list has come. Only one load runs at a time, however many changes there are.
+    pub fn poll(&mut self, cx: &mut Cx) -> bool {
         let is_new = cx.receive(&mut self.loading).map(|files| self.files = files).is_some();
-        self.move_by(0);
+        self.move_by(0, cx);
         if !self.loading.is_pending() && std::mem::take(&mut self.stale) {
-            let conversation = cx.conversation.clone();
-            self.loading = cx.run(move |history| {
-                let changes = history.changes(&conversation, Span::Conversation)?.into_iter();
+            let conversation = cx.conversation();
+            self.loading = cx.run(move |reader| {
+                let changes = reader.changes(&conversation, Span::Conversation)?.into_iter();
                 Ok(changes
-                    .map(|changed| FileView::new(changed, &history.project).summary)
+                    .map(|changed| FileView::new(changed, reader.project()).summary)
                     .collect())
             });
         }
@@ -51,11 +51,11 @@ impl ChangesPane {
 }
 
 impl Pane for ChangesPane {
-    fn title(&self) -> Option<String> {
+    fn title(&self, _: &Cx) -> Option<String> {
         (!self.files.is_empty()).then(|| format!("Changes {}", self.files.len()))
     }
 
-    fn height(&self, _: u16) -> usize {
+    fn height(&self, _: u16, _: &Cx) -> usize {
         self.files.len()
     }
 
@@ -75,11 +75,12 @@ impl Pane for ChangesPane {
         }
     }
 
-    fn move_by(&mut self, by: isize) {
+    fn move_by(&mut self, by: isize, _: &mut Cx) {
         self.selected = step(self.selected, by, self.files.len());
     }
 
-    fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, theme: &Theme) {
+    fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, cx: &Cx) {
+        let theme = &cx.theme;
         let row = |index: usize, pointer| {
             self.files[index].row(Vec::from_iter(focused.then_some(pointer)), area.width, theme)
         };

@@ -13,7 +13,6 @@ use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::modals::{Hint, hints};
-use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{draw_lines, keep_in_view, spread, step};
 use crate::project::Project;
 use crate::protocol::ChangeKind;
@@ -26,12 +25,14 @@ struct Row {
     is_folder: bool,
 }
 
+/// The Files pane.
 #[derive(Debug, Default)]
 pub struct FilesPane {
     rows: Vec<Row>,
     has_listed: bool,
     selected: usize,
     top: usize,
+    /// The folders that are unfolded.
     pub open: BTreeSet<PathBuf>,
     /// How files differ from HEAD.
     pub status: BTreeMap<PathBuf, ChangeKind>,
@@ -50,15 +51,13 @@ impl FilesPane {
 
     pub fn reload(&mut self, cx: &mut Cx) {
         self.list(cx);
-        let git = cx.services.git.clone();
-        self.comparing =
-            cx.run(move |_| Ok(git.open().and_then(|git| git.uncommitted()).unwrap_or_default()));
+        self.comparing = cx.run(|reader| Ok(reader.git_status().unwrap_or_default()));
     }
 
     fn list(&mut self, cx: &mut Cx) {
         let open = self.open.clone();
-        self.listing = cx.run(move |history| {
-            let (project, mut rows) = (&history.project, Vec::new());
+        self.listing = cx.run(move |reader| {
+            let (project, mut rows) = (reader.project(), Vec::new());
             let added = project.roots()[1..].iter().map(|root| (root.clone(), true));
             let top = project.children(project.root()).into_iter().chain(added).collect();
             descend(project, top, 0, &open, &mut rows);
@@ -66,7 +65,7 @@ impl FilesPane {
         });
     }
 
-    pub fn catch_up(&mut self, cx: &mut Cx) {
+    pub fn poll(&mut self, cx: &mut Cx) {
         if let Some(rows) = cx.receive(&mut self.listing) {
             let current = self.rows.get(self.selected).map(|row| &row.path);
             let same = rows.iter().position(|row| Some(&row.path) == current);
@@ -87,7 +86,7 @@ impl FilesPane {
             (true, false) => ("▸ ", theme.accent),
             (false, _) => ("  ", Style::new()),
         };
-        // A closed folder answers for what is in it.
+        // A closed folder gets the marks of the files in it.
         let path = Some(row.path.as_path()).filter(|_| !is_open);
         let worst = within(&cx.problems, path).flatten().map(|problem| problem.severity).min();
         let touched = within(&self.touched, path).next().map(|_| ('●', theme.accent));
@@ -115,6 +114,7 @@ fn within<'a, T>(
     path.into_iter().flat_map(below).map(|(_, value)| value)
 }
 
+/// Adds a row for each of `entries`, folders first, and below each open folder the rows of its content.
 fn descend(
     project: &Project,
     mut entries: Vec<(PathBuf, bool)>,
@@ -131,8 +131,8 @@ fn descend(
 }
 
 impl Pane for FilesPane {
-    fn title(&self) -> Option<String> {
-        // It has its place before the tree is read, so that the first frames do not jump.
+    fn title(&self, _: &Cx) -> Option<String> {
+        // The pane has its place before the tree is read, so that the first frames do not jump.
         (!self.rows.is_empty() || !self.has_listed).then(|| "Files".to_owned())
     }
 
@@ -163,7 +163,7 @@ impl Pane for FilesPane {
                 self.open.insert(path.clone());
                 self.list(cx);
             }
-            (Command::Right, true, true) => self.move_by(1),
+            (Command::Right, true, true) => self.move_by(1, cx),
             (Command::Left, ..) => {
                 let parent = self.rows[..self.selected].iter().rposition(|row| row.depth < *depth);
                 self.selected = parent.unwrap_or(self.selected);
@@ -171,13 +171,13 @@ impl Pane for FilesPane {
             (Command::Submit | Command::Right, false, _) => cx.intend(Intent::View(path.clone())),
             (Command::EditExternally, false, _) => cx.open_in_editor(path),
             (Command::Mention, ..) => cx.intend(Intent::Mention(path.clone(), None)),
-            (Command::Copy, ..) => cx.intend(Intent::Copy(cx.services.project.display(path))),
+            (Command::Copy, ..) => cx.intend(Intent::Copy(cx.project.display(path))),
             _ => return false,
         }
         true
     }
 
-    fn move_by(&mut self, by: isize) {
+    fn move_by(&mut self, by: isize, _: &mut Cx) {
         self.selected = step(self.selected, by, self.rows.len());
     }
 
@@ -194,7 +194,8 @@ impl Pane for FilesPane {
         self.lines = rows.map(|row| self.row(row, area.width, cx)).collect();
     }
 
-    fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, theme: &Theme) {
+    fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, cx: &Cx) {
+        let theme = &cx.theme;
         if let Some(row) =
             area.rows().nth(self.selected.saturating_sub(self.top)).filter(|_| focused)
         {

@@ -6,28 +6,37 @@ mod output;
 mod plan;
 mod processes;
 mod viewer;
+mod watch;
+
+use std::path::PathBuf;
+use std::time::Instant;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-pub use self::changes::ChangesPane;
-pub use self::files::FilesPane;
-pub use self::output::OutputPane;
-pub use self::plan::PlanPane;
-pub use self::processes::ProcessesPane;
-pub use self::viewer::Viewer;
+use self::changes::ChangesPane;
+use self::files::FilesPane;
+use self::output::OutputPane;
+use self::plan::PlanPane;
+pub use self::plan::step_in_progress;
+use self::processes::ProcessesPane;
+use self::viewer::Viewer;
+use self::watch::WatchState;
 use super::command::Command;
 use super::effect::Cx;
-use super::keymap::Scope;
+use super::keymap::{Keymap, Scope};
+use super::layout::Arrangement;
 use super::modals::Hint;
-use super::theme::Theme;
+use super::tab::Focus;
+use crate::protocol::{Event, Op, ProcessId, Viewing};
 
+/// One pane. The workspace draws its frame, and gives it the keys while it has the focus.
 pub trait Pane {
     /// `None` while there is nothing to show.
-    fn title(&self) -> Option<String>;
+    fn title(&self, cx: &Cx) -> Option<String>;
 
-    /// The rows that it would like at this width, where it shares a column.
-    fn height(&self, _width: u16) -> usize {
+    /// The rows that the pane would like at this width, where it shares a column.
+    fn height(&self, _width: u16, _: &Cx) -> usize {
         0
     }
 
@@ -42,17 +51,155 @@ pub trait Pane {
         false
     }
 
-    fn move_by(&mut self, by: isize);
+    fn move_by(&mut self, by: isize, cx: &mut Cx);
 
     /// A click on a row of `area`.
     fn click(&mut self, _row: usize, _area: Rect, _: &mut Cx) {}
 
-    /// It is about to be drawn in `area`.
+    /// Prepares to be drawn in `area`.
     fn lay_out(&mut self, _area: Rect, _: &mut Cx) {}
 
-    fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, theme: &Theme);
+    fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, cx: &Cx);
 
-    fn cursor(&self, _area: Rect) -> Option<Position> {
+    fn cursor(&self, _area: Rect, _: &Cx) -> Option<Position> {
         None
+    }
+}
+
+/// All the panes of a tab, and how the user has arranged them.
+#[derive(Debug, Default)]
+pub struct Panes {
+    pub files: FilesPane,
+    pub viewer: Viewer,
+    pub output: OutputPane,
+    pub changes: ChangesPane,
+    plan: PlanPane,
+    processes: ProcessesPane,
+    pub arrangement: Arrangement,
+    pub disk: WatchState,
+    /// What the agent was last told of the viewer.
+    viewing: Option<Viewing>,
+}
+
+impl Panes {
+    pub fn new(arrangement: Arrangement) -> Self {
+        Self { arrangement, ..Self::default() }
+    }
+
+    /// The pane that `focus` names, if it names one.
+    pub fn get(&self, focus: Focus) -> Option<&dyn Pane> {
+        Some(match focus {
+            Focus::Files => &self.files,
+            Focus::Viewer => &self.viewer,
+            Focus::Output => &self.output,
+            Focus::Plan => &self.plan,
+            Focus::Changes => &self.changes,
+            Focus::Processes => &self.processes,
+            Focus::Composer | Focus::Request | Focus::Chat => return None,
+        })
+    }
+
+    pub fn get_mut(&mut self, focus: Focus) -> Option<&mut dyn Pane> {
+        Some(match focus {
+            Focus::Files => &mut self.files,
+            Focus::Viewer => &mut self.viewer,
+            Focus::Output => &mut self.output,
+            Focus::Plan => &mut self.plan,
+            Focus::Changes => &mut self.changes,
+            Focus::Processes => &mut self.processes,
+            Focus::Composer | Focus::Request | Focus::Chat => return None,
+        })
+    }
+
+    /// The panes that have something to show and are not hidden, with their titles.
+    pub fn shown(&self, cx: &Cx) -> impl Iterator<Item = (Focus, &dyn Pane, String)> {
+        let all = [Focus::Files].into_iter().chain(Focus::CENTRE).chain(Focus::RIGHT);
+        all.filter(|focus| !self.arrangement.hidden.contains(focus)).filter_map(|focus| {
+            let pane = self.get(focus)?;
+            Some((focus, pane, pane.title(cx)?))
+        })
+    }
+
+    /// Shows a file above the chat, and returns the pane that should get the keys.
+    pub fn open_file(&mut self, path: PathBuf, cx: &mut Cx) -> Focus {
+        (self.viewer, self.output) = (Viewer::open(path, cx), OutputPane::default());
+        Focus::Viewer
+    }
+
+    /// Like [`Self::open_file`], for a process's terminal.
+    pub fn open_process(&mut self, id: ProcessId, is_typing: bool, cx: &mut Cx) -> Focus {
+        (self.viewer, self.output) = (Viewer::default(), OutputPane::open(id, is_typing, cx));
+        Focus::Output
+    }
+
+    /// Closes or hides `pane`, and returns the part that should get the keys.
+    pub fn hide(&mut self, pane: Focus, keymap: &Keymap, cx: &mut Cx) -> Focus {
+        let way_back = match pane {
+            Focus::Chat | Focus::Composer | Focus::Request => return pane,
+            Focus::Viewer | Focus::Output => {
+                (self.viewer, self.output) = Default::default();
+                let list = if pane == Focus::Viewer { Focus::Files } else { Focus::Processes };
+                return if self.arrangement.hidden.contains(&list) {
+                    Focus::Composer
+                } else {
+                    list
+                };
+            }
+            Focus::Files => Command::ShowFiles,
+            Focus::Plan => Command::ShowPlan,
+            Focus::Changes => Command::ShowChanges,
+            Focus::Processes => Command::ShowProcesses,
+        };
+        self.arrangement.hidden.insert(pane);
+        let key = keymap.key(Scope::Global, way_back);
+        cx.say(format!(
+            "Hidden. {} brings it back",
+            key.map_or("The palette".to_owned(), |it| it.to_string())
+        ));
+        Focus::Composer
+    }
+
+    /// Starts afresh, as when a conversation has been opened.
+    pub fn reload(&mut self, cx: &Cx) {
+        self.plan.show_next_step(cx.status());
+        self.changes.invalidate();
+        self.disk.invalidate();
+    }
+
+    pub fn on_event(&mut self, event: &Event, cx: &mut Cx) {
+        match event {
+            Event::Plan(_) => self.plan.show_next_step(cx.status()),
+            Event::FileChange(_) => {
+                self.changes.invalidate();
+                self.disk.invalidate();
+            }
+            Event::ProcessRemoved(_) => self.processes.move_by(0, cx),
+            Event::Done(_) => self.disk.invalidate(),
+            _ => {}
+        }
+    }
+
+    /// Takes in the results of finished tasks, and starts those that are due.
+    pub fn poll(&mut self, cx: &mut Cx) {
+        if self.changes.poll(cx) {
+            self.files.touched = self.changes.paths();
+        }
+        self.files.poll(cx);
+        self.viewer.poll(cx);
+        if !self.files.is_loading() && self.disk.take_due(cx.now) {
+            self.files.reload(cx);
+            self.viewer.reload(cx);
+        }
+        self.disk.watch(self.files.open.iter().cloned().chain(self.viewer.folder()), cx);
+        if self.viewer.viewing() != self.viewing {
+            self.viewing = self.viewer.viewing();
+            cx.send(Op::View(self.viewing.clone()));
+        }
+    }
+
+    /// When a pane will change by itself.
+    pub fn next_wake(&self, cx: &Cx) -> Option<Instant> {
+        let reload = self.disk.due(cx.now).filter(|_| !self.files.is_loading());
+        reload.into_iter().chain(processes::next_change(cx)).min()
     }
 }

@@ -7,66 +7,77 @@ use ratatui::text::{Line, Span};
 
 use super::Pane;
 use crate::frontend::tui::command::Command;
+use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::modals::{Hint, hints};
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{draw_lines, first_visible, step};
 use crate::frontend::tui::wrap::Rich;
-use crate::protocol::{PlanItem, PlanStatus};
+use crate::protocol::{PlanItem, PlanStatus, Status};
 use crate::util::text;
 
+/// The most columns of a step that are shown.
+const MAX_STEP: usize = 300;
+
+/// The Plan pane. In a run of the director, each step is followed by the agent that it was given to.
 #[derive(Debug, Default)]
 pub struct PlanPane {
-    items: Vec<PlanItem>,
-    /// The item that is kept in view.
+    /// The step that is kept in view.
     current: usize,
 }
 
 impl PlanPane {
-    pub fn set(&mut self, mut items: Vec<PlanItem>) {
-        items.iter_mut().for_each(|item| item.text = text::one_line(&item.text, 300));
-        self.current = items.iter().position(|item| item.status != PlanStatus::Done).unwrap_or(0);
-        self.items = items;
-    }
-
-    pub fn in_progress(&self) -> Option<&str> {
-        self.items.iter().find(|item| item.status == PlanStatus::InProgress).map(|item| &*item.text)
-    }
-
-    fn rows(items: &[PlanItem], width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let rows = |item: &PlanItem| {
-            let (mark, mark_style, style) = match item.status {
-                PlanStatus::Pending => ("○ ", theme.muted, Style::new()),
-                PlanStatus::InProgress => ("▸ ", theme.accent, theme.accent.bold()),
-                PlanStatus::Done => ("✓ ", theme.success, theme.muted),
-                PlanStatus::Blocked => ("✗ ", theme.error, theme.error),
-            };
-            Rich::new(&item.text, style).hang(Span::styled(mark, mark_style), width.into())
-        };
-        items.iter().flat_map(rows).collect()
+    pub fn show_next_step(&mut self, status: &Status) {
+        self.current =
+            status.plan.iter().position(|item| item.status != PlanStatus::Done).unwrap_or(0);
     }
 }
 
+/// The step that the agent is on, as one line.
+pub fn step_in_progress(status: &Status) -> Option<String> {
+    let item = status.plan.iter().find(|item| item.status == PlanStatus::InProgress)?;
+    Some(text::one_line(&item.label(), MAX_STEP))
+}
+
+fn rows(items: &[PlanItem], width: u16, theme: &Theme) -> Vec<Line<'static>> {
+    let rows = |item: &PlanItem| {
+        let (mark, mark_style, style) = match item.status {
+            PlanStatus::Pending => ("○ ", theme.muted, Style::new()),
+            PlanStatus::InProgress => ("▸ ", theme.accent, theme.accent.bold()),
+            PlanStatus::Done => ("✓ ", theme.success, theme.muted),
+            PlanStatus::Blocked => ("✗ ", theme.error, theme.error),
+        };
+        let mut rich = Rich::new(&text::one_line(&item.text, MAX_STEP), style);
+        if let Some(agent) = &item.agent {
+            rich.push(&format!(" ({})", text::one_line(agent, 40)), theme.muted);
+        }
+        rich.hang(Span::styled(mark, mark_style), width.into())
+    };
+    items.iter().flat_map(rows).collect()
+}
+
 impl Pane for PlanPane {
-    fn title(&self) -> Option<String> {
-        let done = self.items.iter().filter(|item| item.status == PlanStatus::Done).count();
-        (!self.items.is_empty()).then(|| format!("Plan {done}/{}", self.items.len()))
+    fn title(&self, cx: &Cx) -> Option<String> {
+        let plan = &cx.status().plan;
+        let done = plan.iter().filter(|item| item.status == PlanStatus::Done).count();
+        (!plan.is_empty()).then(|| format!("Plan {done}/{}", plan.len()))
     }
 
-    fn height(&self, width: u16) -> usize {
-        Self::rows(&self.items, width, &Theme::default()).len()
+    fn height(&self, width: u16, cx: &Cx) -> usize {
+        rows(&cx.status().plan, width, &cx.theme).len()
     }
 
     fn hints(&self) -> Vec<Hint> {
         hints([(Command::Down, "scroll")])
     }
 
-    fn move_by(&mut self, by: isize) {
-        self.current = step(self.current, by, self.items.len());
+    fn move_by(&mut self, by: isize, cx: &mut Cx) {
+        self.current = step(self.current, by, cx.status().plan.len());
     }
 
-    fn view(&self, area: Rect, buffer: &mut Buffer, _: bool, theme: &Theme) {
-        let rows = Self::rows(&self.items, area.width, theme);
-        let current = Self::rows(&self.items[..self.current], area.width, theme).len();
-        draw_lines(&rows[first_visible(current, rows.len(), area.height)..], area, buffer);
+    fn view(&self, area: Rect, buffer: &mut Buffer, _: bool, cx: &Cx) {
+        let plan = &cx.status().plan;
+        let [above, all] =
+            [&plan[..self.current], plan].map(|items| rows(items, area.width, &cx.theme));
+        draw_lines(&all[first_visible(above.len(), all.len(), area.height)..], area, buffer);
     }
 }

@@ -10,14 +10,13 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Pane;
+use crate::frontend::templates::read_text;
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::fuzzy::{Needle, Seek};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::modals::{Hint, hints};
-use crate::frontend::tui::slash::read_text;
 use crate::frontend::tui::syntax::{Highlights, style_at};
-use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{draw_lines, keep_in_view, short_path, step};
 use crate::frontend::tui::wrap::{self, Break, Rich};
 use crate::protocol::Viewing;
@@ -25,16 +24,17 @@ use crate::util::text;
 
 /// The most of one line that is shown.
 const MAX_LINE: usize = 4 << 10;
-/// Later lines stay plain: their colours would take parsing all before them.
+/// Lines after this many stay plain, as colouring a line takes parsing all the lines before it.
 const MAX_COLOURED: usize = 20_000;
 
+/// The file viewer. It is closed while it has no path.
 #[derive(Debug, Default)]
 pub struct Viewer {
     path: Option<PathBuf>,
     name: String,
     lines: Vec<String>,
     /// Why there are no lines.
-    problem: Option<String>,
+    error: Option<String>,
     highlights: Highlights,
     loading: Task<Vec<String>>,
     cursor: usize,
@@ -48,7 +48,7 @@ pub struct Viewer {
 
 impl Viewer {
     pub fn open(path: PathBuf, cx: &mut Cx) -> Self {
-        let name = text::file_name(&cx.services.project.display(&path));
+        let name = text::file_name(&cx.project.display(&path));
         let mut viewer = Self { path: Some(path), name, ..Self::default() };
         viewer.reload(cx);
         viewer
@@ -56,28 +56,28 @@ impl Viewer {
 
     pub fn reload(&mut self, cx: &mut Cx) {
         let Some(path) = self.path.clone() else { return };
-        self.loading = cx.run(move |history| -> Result<_> {
-            let text = read_text(&history.project.resolve(path)?)?;
+        self.loading = cx.run(move |reader| -> Result<_> {
+            let text = read_text(&reader.project().resolve(path)?)?;
             Ok(text.lines().map(String::from).collect())
         });
     }
 
-    pub fn catch_up(&mut self) {
+    pub fn poll(&mut self, cx: &mut Cx) {
         match self.loading.take() {
-            Some(Ok(lines)) if lines == self.lines => self.problem = None,
+            Some(Ok(lines)) if lines == self.lines => self.error = None,
             Some(Ok(lines)) => {
                 self.follow_selection(&lines);
-                (self.lines, self.problem) = (lines, None);
+                (self.lines, self.error) = (lines, None);
                 self.highlights = Highlights::new(&self.name);
             }
             Some(Err(error)) => {
                 let cause = text::strip_controls(&error.root_cause().to_string());
-                (self.lines, self.problem) =
+                (self.lines, self.error) =
                     (Vec::new(), Some(format!("Cannot show this: {cause}.")));
             }
             None => return,
         }
-        self.move_by(0);
+        self.move_by(0, cx);
         self.mark.take_if(|mark| *mark >= self.lines.len());
     }
 
@@ -109,13 +109,13 @@ impl Viewer {
         Some(self.path.as_ref()?.parent()?.to_owned())
     }
 
-    /// What the agent may know of it.
+    /// What the agent may know of the open file.
     pub fn viewing(&self) -> Option<Viewing> {
         let path = self.path.clone().filter(|_| !self.lines.is_empty())?;
         Some(Viewing { path, selection: self.selection() })
     }
 
-    /// Counted from 1.
+    /// The selected lines, counted from 1.
     fn selection(&self) -> Option<RangeInclusive<usize>> {
         self.mark.map(|mark| mark.min(self.cursor) + 1..=mark.max(self.cursor) + 1)
     }
@@ -173,7 +173,7 @@ fn shown(line: &str) -> String {
 }
 
 impl Pane for Viewer {
-    fn title(&self) -> Option<String> {
+    fn title(&self, _: &Cx) -> Option<String> {
         let lines = self.selection().map(|lines| format!(":{}-{}", lines.start(), lines.end()));
         self.path.as_ref().map(|_| short_path(&self.name, 32) + &lines.unwrap_or_default())
     }
@@ -215,7 +215,7 @@ impl Pane for Viewer {
         true
     }
 
-    fn move_by(&mut self, by: isize) {
+    fn move_by(&mut self, by: isize, _: &mut Cx) {
         self.cursor = step(self.cursor, by, self.lines.len());
     }
 
@@ -242,10 +242,11 @@ impl Pane for Viewer {
         (self.rows, self.top) = (rows.take(height).collect(), top);
     }
 
-    fn view(&self, area: Rect, buffer: &mut Buffer, _: bool, theme: &Theme) {
-        match &self.problem {
-            Some(problem) => {
-                let rows = Rich::new(problem, theme.warning).hang("".into(), area.width.into());
+    fn view(&self, area: Rect, buffer: &mut Buffer, _: bool, cx: &Cx) {
+        let theme = &cx.theme;
+        match &self.error {
+            Some(error) => {
+                let rows = Rich::new(error, theme.warning).hang("".into(), area.width.into());
                 draw_lines(rows, area, buffer)
             }
             None => draw_lines(self.rows.iter().map(|(_, row)| row), area, buffer),

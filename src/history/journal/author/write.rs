@@ -158,7 +158,7 @@ impl<'a> Write<'a> {
         };
         let wrote = |size: u64| {
             size >= MIN_DISTINCTIVE_SIZE
-                && log.wrote_just(size..size + 1 + size.min(512) / 64, self.period(LEAD))
+                && log.wrote_amount(size..size + 1 + size.min(512) / 64, self.period(LEAD))
         };
         let is_at_once = |other: &&Observed| {
             other.change.transition.to.is_leaf() && other.new.modified.abs_diff(time) <= LEAD as u64
@@ -174,7 +174,7 @@ impl<'a> Write<'a> {
     pub(super) fn matches_size(&self, log: &WriteLog, slack: u64) -> bool {
         let (Some(_), Some(file)) = (self.time, &self.file) else { return false };
         let size = file.observed.new.size;
-        log.wrote_just(size..size + slack, self.period(LEAD))
+        log.wrote_amount(size..size + slack, self.period(LEAD))
     }
 
     /// Whether test runners were the only processes in `log` that wrote at the file's mtime.

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::{arguments, open, pathspec_arguments, resolve_range, truncated_outcome};
 use crate::git::{ChangedFile, Git, excluding, secret_paths};
 use crate::project::TextFile;
+use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
 
@@ -25,6 +26,7 @@ pub struct GitDiff {
 
 impl Tool for GitDiff {
     const NAME: &str = "git_diff";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.project.is_repository()
@@ -57,6 +59,7 @@ pub struct GitShow {
 
 impl Tool for GitShow {
     const NAME: &str = "git_show";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.project.is_repository()

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::{
     arguments, open, pathspec_arguments, repository_path, resolve_range, truncated_outcome,
 };
+use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
 
@@ -28,6 +29,7 @@ pub struct GitLog {
 
 impl Tool for GitLog {
     const NAME: &str = "git_log";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.project.is_repository()
@@ -86,6 +88,7 @@ pub struct GitBlame {
 
 impl Tool for GitBlame {
     const NAME: &str = "git_blame";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.project.is_repository()

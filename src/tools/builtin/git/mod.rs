@@ -17,6 +17,7 @@ use serde::Deserialize;
 pub use self::diff::{GitDiff, GitShow};
 pub use self::history::{GitBlame, GitLog};
 use crate::git::{Git, Status, StatusEntry};
+use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
 
@@ -26,6 +27,7 @@ pub struct GitStatus {}
 
 impl Tool for GitStatus {
     const NAME: &str = "git_status";
+    const KIND: ToolKind = ToolKind::Read;
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.project.is_repository()

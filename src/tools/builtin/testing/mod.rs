@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use self::runner::Site;
 pub use self::runner::test_command;
+use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, ShellCommand, Tool};
 
 const DEFAULT_TIMEOUT: u64 = 600;
@@ -26,6 +27,7 @@ pub struct RunTests {
 
 impl Tool for RunTests {
     const NAME: &str = "run_tests";
+    const KIND: ToolKind = ToolKind::Execute;
     const WRITES: bool = true;
 
     fn title(&self) -> String {

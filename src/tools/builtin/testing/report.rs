@@ -30,9 +30,8 @@ pub fn digest(plain: Outcome) -> Outcome {
         summary += &format!(", {skipped} skipped");
     }
     let status = plain.output.lines().last().unwrap_or_default();
-    let mut outcome =
-        Outcome { ok: plain.ok, ..Outcome::ok(format!("{summary} {status}"), summary) };
-    if plain.ok && failed == 0 {
+    let mut outcome = Outcome::new(plain.status, format!("{summary} {status}"), summary);
+    if plain.is_ok() && failed == 0 {
         return outcome;
     }
 

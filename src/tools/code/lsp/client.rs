@@ -21,8 +21,9 @@ use super::documents::Documents;
 use super::framing;
 use crate::process::StdioChild;
 use crate::project::Project;
+use crate::protocol::{Problem, Severity};
+use crate::tools::code::Problems;
 use crate::tools::code::changes::ChangeTracker;
-use crate::tools::code::{Problem, Problems, Severity};
 use crate::util::text;
 
 /// The error code for a request that a change made out of date. Such a request is sent again.

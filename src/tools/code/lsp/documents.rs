@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::client::{Client, Status, uri};
 use crate::project::read_text;
+use crate::protocol::{Problem, Severity};
 use crate::tools::code::changes::Change;
 use crate::tools::code::language::extension;
-use crate::tools::code::{Problem, Severity};
 use crate::util::text;
 
 const MAX_OPEN: usize = 64;

@@ -141,7 +141,7 @@ impl Servers {
             Some(sandbox) => sandbox.wrap(&argv, root)?,
             None => argv,
         };
-        Ok(self.jobs.start_peer(argv, root, self.jobs.environment())?)
+        Ok(self.jobs.start_stdio_child(argv, root, self.jobs.environment())?)
     }
 
     /// Sets the sandbox for servers that start from here on. If the sandbox does not work, they do

@@ -15,7 +15,7 @@ use crate::frontend::tui::effect::{Cx, Task};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{inside, row_at, step};
-use crate::history::rewind::{self, Span};
+use crate::history::reader::Span;
 use crate::protocol::{FileWrite, Op, Rewind, RewindTarget};
 use crate::util::text;
 
@@ -46,6 +46,7 @@ impl Extent {
     }
 }
 
+/// The changed files beside the diff of the selected one. `/diff` opens it.
 #[derive(Default)]
 pub struct ChangesModal {
     extent: Extent,
@@ -103,7 +104,7 @@ impl ChangesModal {
         };
         let (path, before) = (changed.path.clone(), changed.after.clone());
         let description = format!("dropped, and so reverted, {what}");
-        cx.start(Op::WriteFile(FileWrite { path, before, after, description }));
+        cx.send(Op::WriteFile(FileWrite { path, before, after, description }));
     }
 
     /// Moves by hunk, and on into the next file at either end.
@@ -173,7 +174,7 @@ impl Modal for ChangesModal {
                 if !cx.require_idle() || self.loading.is_pending() => {}
             Command::DropHunk => self.drop_hunk(warned == Some(command), cx),
             Command::Undo => {
-                cx.start(Op::Rewind(Rewind { target: RewindTarget::LastDrop, ..Rewind::default() }))
+                cx.send(Op::Rewind(Rewind { target: RewindTarget::LastDrop, ..Rewind::default() }))
             }
             Command::Comment | Command::Submit => {
                 if let Some((name, line)) =
@@ -189,7 +190,7 @@ impl Modal for ChangesModal {
                 cx.say("There are no comments to send")
             }
             Command::SendComments => {
-                cx.start(Op::Prompt(self.comments.message().into()));
+                cx.send(Op::Prompt(self.comments.message().into()));
                 return Flow::Close;
             }
             Command::NextScope => {
@@ -224,16 +225,15 @@ impl Modal for ChangesModal {
     }
 
     fn refresh(&mut self, cx: &mut Cx) {
-        let (conversation, extent) = (cx.conversation.clone(), self.extent);
-        let git = cx.services.git.clone();
-        self.loading = cx.run(move |history| {
+        let (conversation, extent) = (cx.conversation(), self.extent);
+        self.loading = cx.run(move |reader| {
             let changes = match extent {
-                Extent::Agent(span) => history.changes(&conversation, span)?,
-                Extent::Uncommitted => rewind::uncommitted(&git.open()?)?,
+                Extent::Agent(span) => reader.changes(&conversation, span)?,
+                Extent::Uncommitted => reader.uncommitted()?,
             };
             Ok(changes
                 .into_iter()
-                .map(|changed| FileView::new(changed, &history.project))
+                .map(|changed| FileView::new(changed, reader.project()))
                 .collect())
         });
     }

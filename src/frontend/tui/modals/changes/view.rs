@@ -10,7 +10,7 @@ use crate::frontend::tui::diff::Marks;
 use crate::frontend::tui::modals::field::Field;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{cells, cover, draw_list, frame, inside, tabs};
-use crate::history::rewind::Span;
+use crate::history::reader::Span;
 use crate::util::text;
 
 pub struct Areas {

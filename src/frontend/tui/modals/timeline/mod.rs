@@ -15,23 +15,25 @@ use crate::frontend::tui::effect::{Cx, Task};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{inside, row_at, step};
-use crate::history::journal::{Plan, PlannedFile};
-use crate::history::rewind::{Checkpoint, History, Place};
-use crate::protocol::{Op, Rewind, RewindScope, RewindTarget};
+use crate::history::reader::{Checkpoint, Place, Plan, PlannedFile, Reader};
+use crate::protocol::{CheckpointId, Op, Rewind, RewindScope, RewindTarget};
 use crate::util::text;
 
 /// Of more files than this, the rest are listed without their line counts.
 const MAX_COUNTED: usize = 100;
 
+/// The checkpoints beside the preview of a rewind to the selected one. `/rewind` opens it.
 #[derive(Default)]
 pub struct Timeline {
+    /// The checkpoint to select once they have been loaded.
+    wanted: Option<CheckpointId>,
     checkpoints: Vec<Checkpoint>,
     loading: Task<Vec<Checkpoint>>,
     selected: usize,
     /// Whether the preview is of undoing the last rewind, and not of the selected checkpoint.
     redo: bool,
     scope: RewindScope,
-    /// `Err` holds what to say in its place.
+    /// The preview, or what to say in its place.
     preview: Option<Result<Preview, String>>,
     previewing: Task<Preview>,
     /// Whether keys go to the files, and not to the checkpoints.
@@ -44,6 +46,7 @@ pub struct Timeline {
     split: bool,
 }
 
+/// What going to a target would do, ready to draw.
 struct Preview {
     description: String,
     files: Vec<(PlannedFile, FileSummary)>,
@@ -53,20 +56,20 @@ struct Preview {
 
 impl Preview {
     fn load(
-        history: &History,
+        reader: &Reader,
         conversation: &str,
         target: RewindTarget,
         scope: RewindScope,
     ) -> anyhow::Result<Self> {
-        let preview = history.preview(Some(conversation), target, scope)?;
+        let preview = reader.preview(conversation, target, scope)?;
         let (gaps, digest) =
-            (preview.uncovered(&history.project), preview.plan.as_ref().map(Plan::digest));
+            (preview.uncovered(reader.project()), preview.plan.as_ref().map(Plan::digest));
         let (destination, files) =
             (preview.destination, preview.plan.map(|plan| plan.files).unwrap_or_default());
         let summarise = |(index, file): (usize, PlannedFile)| {
-            let name = text::file_name(&history.project.display(&file.path));
-            let summary = match (index < MAX_COUNTED).then(|| history.effect_on(&file)) {
-                Some(Ok(changed)) => FileView::new(changed, &history.project).summary,
+            let name = text::file_name(&reader.project().display(&file.path));
+            let summary = match (index < MAX_COUNTED).then(|| reader.effect_on(&file)) {
+                Some(Ok(changed)) => FileView::new(changed, reader.project()).summary,
                 _ => FileSummary {
                     path: file.path.clone(),
                     name,
@@ -86,8 +89,13 @@ impl Preview {
 }
 
 impl Timeline {
-    pub fn new(cx: &mut Cx) -> Self {
+    /// Opens with the preview of going to `target`, or by default of taking back the last turn.
+    pub fn new(target: Option<RewindTarget>, cx: &mut Cx) -> Self {
         let mut timeline = Self::default();
+        match target {
+            Some(RewindTarget::Checkpoint(id)) => timeline.wanted = Some(id),
+            target => timeline.redo = target == Some(RewindTarget::Redo),
+        }
         timeline.refresh(cx);
         timeline
     }
@@ -110,10 +118,10 @@ impl Timeline {
     fn load_preview(&mut self, cx: &mut Cx) {
         (self.file, self.in_files) = (0, false);
         self.toggled.clear();
-        let (conversation, scope) = (cx.conversation.clone(), self.scope);
+        let (conversation, scope) = (cx.conversation(), self.scope);
         self.previewing = match self.target() {
             Some(target) => {
-                cx.run(move |history| Preview::load(history, &conversation, target, scope))
+                cx.run(move |reader| Preview::load(reader, &conversation, target, scope))
             }
             None => {
                 self.preview = Some(Err("You are here. Nothing lies before this yet.".to_owned()));
@@ -125,8 +133,9 @@ impl Timeline {
 
     fn load_diff(&mut self, cx: &mut Cx) {
         self.comparing = match self.files().get(self.file).map(|(file, _)| file.clone()) {
-            Some(file) => cx
-                .run(move |history| Ok(FileView::new(history.effect_on(&file)?, &history.project))),
+            Some(file) => {
+                cx.run(move |reader| Ok(FileView::new(reader.effect_on(&file)?, reader.project())))
+            }
             None => {
                 self.diff = None;
                 Task::default()
@@ -135,7 +144,7 @@ impl Timeline {
     }
 
     fn go(&self, cx: &mut Cx) -> Flow {
-        // Only what has been shown is done.
+        // A rewind is sent only once its preview is on the screen.
         let (Some(target), Some(Ok(preview)), false) =
             (self.target(), &self.preview, self.previewing.is_pending())
         else {
@@ -153,7 +162,7 @@ impl Timeline {
             if file.needs_confirmation() { &mut confirm } else { &mut skip }
                 .insert(file.path.clone());
         }
-        cx.start(Op::Rewind(Rewind {
+        cx.send(Op::Rewind(Rewind {
             target,
             scope: self.scope,
             skip,
@@ -255,15 +264,25 @@ impl Modal for Timeline {
     }
 
     fn refresh(&mut self, cx: &mut Cx) {
-        let conversation = cx.conversation.clone();
-        self.loading = cx.run(move |history| history.timeline(&conversation));
+        let conversation = cx.conversation();
+        self.loading = cx.run(move |reader| reader.timeline(&conversation));
     }
 
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
         if let Some(checkpoints) = cx.receive(&mut self.loading) {
-            // The likeliest wish is to take back the last turn.
+            let wanted = self
+                .wanted
+                .take()
+                .map(|id| checkpoints.iter().position(|it| it.id == Some(id)).ok_or(id));
             let last_turn = checkpoints.iter().rposition(|c| c.depth == 0 && c.place != Place::Now);
-            self.selected = last_turn.unwrap_or(checkpoints.len().saturating_sub(1));
+            self.selected = match wanted {
+                Some(Ok(index)) => index,
+                Some(Err(id)) => {
+                    cx.say(format!("This conversation has no checkpoint {id}"));
+                    checkpoints.len().saturating_sub(1)
+                }
+                None => last_turn.unwrap_or(checkpoints.len().saturating_sub(1)),
+            };
             self.checkpoints = checkpoints;
             self.load_preview(cx);
         }

@@ -12,8 +12,7 @@ use crate::frontend::tui::widgets::{
     cells, cover, draw_lines, draw_list, frame, inside, spread, tabs,
 };
 use crate::frontend::tui::wrap::Rich;
-use crate::history::journal::Doubt;
-use crate::history::rewind::{self, Checkpoint, Place};
+use crate::history::reader::{self, Checkpoint, Doubt, Place};
 use crate::protocol::RewindScope;
 use crate::util::text;
 
@@ -126,7 +125,7 @@ impl Timeline {
         };
         notes.push(Line::styled("─".repeat(width.into()), theme.border));
         let mut heading = Rich::new(&summary.name, Style::new().bold());
-        if let Some(remark) = rewind::remark(file) {
+        if let Some(remark) = reader::remark(file) {
             let choice = match (file.needs_confirmation(), self.is_ticked(file)) {
                 (false, _) => "",
                 (true, false) if file.goes_partly => {

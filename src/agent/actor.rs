@@ -1,0 +1,193 @@
+//! The agent's main loop: it does one piece of work at a time, and takes ops all the while.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::env::{Env, TurnOptions};
+use super::ops::OpQueue;
+use super::selection::Selector;
+use super::turn::{ActiveConversation, failure_of};
+use super::{BudgetTracker, Setup, commit, compaction, director, monitors, replay, shell, undo};
+use crate::history::conversation::Conversation;
+use crate::pipeline::{EventSink, Pipeline, User};
+use crate::protocol::{Done, DoneReason, Event, Op, Submission};
+use crate::tools::{self, ToolEnv};
+use crate::util::blocking;
+
+/// A running agent.
+pub struct Agent {
+    env: Env,
+    active: ActiveConversation,
+    /// The files from `--attach`, until the first prompt takes them.
+    attachments: Vec<PathBuf>,
+    /// What the user is told at the start.
+    notices: Vec<String>,
+}
+
+impl Agent {
+    /// Opens the conversation. This blocks, and starts nothing.
+    pub fn new(setup: Setup, events: EventSink) -> Result<Self> {
+        let Setup { history, services, attachments, notices, .. } = setup;
+        let user = User::new(events.clone(), setup.is_attended, setup.mode, setup.approval);
+        let registry =
+            tools::builtin(ToolEnv { services: services.clone(), viewer: setup.has_viewer });
+        let caps = setup.providers.settings.usage.clone();
+        let env = Env {
+            pipeline: Pipeline::new(
+                registry.clone(),
+                history.journal.clone(),
+                setup.permissions,
+                user.clone(),
+            ),
+            budget: BudgetTracker::new(setup.budget, caps, history.store.clone(), events.clone()),
+            selector: Selector::new(setup.selection, setup.providers, setup.agents, events),
+            options: TurnOptions {
+                check: setup.check,
+                plans_complex_tasks: setup.plans_complex_tasks,
+                fails_on_rate_limit: false,
+            },
+            context: Default::default(),
+            history,
+            services,
+            registry,
+            user,
+        };
+        let conversation = open(&env, setup.resume.as_deref())?;
+        env.budget.switch_to(conversation.id())?;
+        Ok(Self { env, active: ActiveConversation::new(conversation), attachments, notices })
+    }
+
+    /// Runs until the agent is shut down.
+    pub async fn serve(mut self, ops: mpsc::Receiver<Submission>) {
+        let env = self.env.clone();
+        self.introduce().await;
+        let monitors = monitors::spawn(&env);
+        let mut queue = OpQueue::new(ops, env.clone());
+        while let Some(Submission { id, op }) = queue.next_work().await {
+            env.user.interrupts.reset();
+            env.user.approvals.begin_turn();
+            env.emit(Event::Started).await;
+            env.emit(Event::Ack { op: id, result: Ok(()) }).await;
+
+            let (is_steerable, finished) =
+                (matches!(op, Op::Prompt(_) | Op::Run(_)), CancellationToken::new());
+            let work = async {
+                let _finished = finished.drop_guard_ref();
+                self.work(op).await
+            };
+            let (done, ()) = tokio::join!(work, queue.serve_until(&finished, is_steerable));
+
+            tracing::info!(reason = ?done.reason, "work ended");
+            env.user.inbox.return_steering().await;
+            env.emit(Event::Done(done)).await;
+        }
+        drop(monitors);
+        self.shut_down().await;
+    }
+
+    /// Sends the events with which every agent starts.
+    async fn introduce(&mut self) {
+        let env = &self.env;
+        replay::announce(env, &self.active.conversation).await;
+        for notice in self.notices.drain(..) {
+            env.notice(notice).await;
+        }
+        env.selector.announce().await;
+        env.user.approvals.announce().await;
+        env.pipeline.hooks.warn_of_misspellings(|| env.registry.specs(u64::MAX)).await;
+    }
+
+    /// Does one piece of work. An error is reported to the user, and becomes part of the result.
+    async fn work(&mut self, op: Op) -> Done {
+        let result = self.dispatch(op).await;
+        let stored = self.active.store_notes(&self.env).await;
+        let done = match result.and_then(|done| stored.map(|()| done)) {
+            Ok(done) => done,
+            Err(error) => {
+                self.env.emit(Event::Error(failure_of(error))).await;
+                self.env.user.approvals.with_denials(Done::because(DoneReason::Error))
+            }
+        };
+        Done { cost: self.env.budget.total_cost(), ..done }
+    }
+
+    async fn dispatch(&mut self, op: Op) -> Result<Done> {
+        let (env, conversation) = (&self.env, &mut self.active.conversation);
+        match op {
+            Op::Prompt(mut prompt) => {
+                prompt.attachments.append(&mut self.attachments);
+                if let Err(error) = self.active.open_turn(env, &prompt).await {
+                    env.emit(Event::PromptReturned(prompt)).await;
+                    return Err(error);
+                }
+                return self.active.run_turn(env, prompt.text).await;
+            }
+            Op::Run(mut spec) => {
+                spec.attachments.append(&mut self.attachments);
+                return Ok(director::run(env, &mut self.active, spec).await);
+            }
+            Op::Shell { command, background } => shell::run(env, command, background).await?,
+            Op::NewConversation => self.switch_to(None).await?,
+            Op::Resume(id) if id == conversation.id() => {}
+            Op::Resume(id) => self.switch_to(Some(id)).await?,
+            Op::Rewind(rewind) => undo::rewind(env, conversation, rewind).await?,
+            Op::WriteFile(write) => undo::write_file(env, conversation, write).await?,
+            Op::Commit => commit::run(env).await?,
+            Op::Compact(focus) => compaction::compact(env, conversation, focus).await?,
+            Op::EditSummary => compaction::edit_summary(env, conversation).await?,
+            Op::SetAgent(name) => env.selector.choose_agent(&name).await?,
+            other => unreachable!("{other:?} is not work"),
+        }
+        Ok(Done::because(DoneReason::Finished))
+    }
+
+    /// Leaves the open conversation for the stored one with this `id`, or for a new one. If that one
+    /// or its model cannot be used, nothing changes.
+    async fn switch_to(&mut self, id: Option<String>) -> Result<()> {
+        let env = self.env.clone();
+        let (next, recipient) = blocking(move || {
+            let next = open(&env, id.as_deref())?;
+            let recipient = env.history.store.recipient(next.id())?;
+            Ok((next, recipient))
+        })
+        .await?;
+        if let Some(recipient) = recipient {
+            self.env.selector.recall(recipient).await?;
+        }
+        let (budget, id) = (self.env.budget.clone(), next.id().to_owned());
+        blocking(move || budget.switch_to(&id)).await?;
+        self.active.close(&self.env).await;
+        self.env.user.inbox.take_notes();
+        self.active = ActiveConversation::new(next);
+        replay::announce(&self.env, &self.active.conversation).await;
+        Ok(())
+    }
+
+    async fn shut_down(mut self) {
+        let env = &self.env;
+        // The `session-end` hooks must run although the last work was cancelled.
+        env.user.interrupts.reset();
+        // A model that the user chose after the last turn should be the one that a resume finds.
+        if env.selector.has_chosen()
+            && let Err(error) = env.selector.record_in(&mut self.active.conversation).await
+        {
+            tracing::warn!("the choice of model was not saved: {error:#}");
+        }
+        self.active.close(env).await;
+        env.history.journal.stop();
+        env.services.shut_down().await;
+        env.pipeline.recorder.finish().await;
+    }
+}
+
+/// Loads the stored conversation with this `id`, or makes a new one. This blocks.
+fn open(env: &Env, id: Option<&str>) -> Result<Conversation> {
+    let (store, redactor) = (env.history.store.clone(), env.services.redactor.clone());
+    match id {
+        Some(id) => Conversation::resume(store, redactor, id),
+        None => Ok(Conversation::new(store, redactor)),
+    }
+}

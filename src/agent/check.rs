@@ -1,0 +1,93 @@
+//! The check: a command, such as the project's tests, that must pass before a turn is done.
+
+use anyhow::Result;
+
+use super::env::Env;
+use crate::history::conversation::Conversation;
+use crate::protocol::{Check, DoneReason, Event, Mode, ToolStatus};
+use crate::tools::ShellCommand;
+use crate::util::text;
+
+/// In seconds. A whole test suite may be slow.
+const TIMEOUT: u64 = 1800;
+
+/// What `--verify` and `--verify-attempts` ask for.
+#[derive(Debug, Clone)]
+pub struct CheckOptions {
+    pub command: CheckCommand,
+    /// How often the check may fail before the turn gives up.
+    pub attempts: u32,
+}
+
+/// Which command is the check.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CheckCommand {
+    /// The user has named none. A turn has no check, and the director uses the project's tests.
+    Unset,
+    /// The user has asked for no check at all.
+    Off,
+    Line(String),
+}
+
+impl Default for CheckOptions {
+    fn default() -> Self {
+        Self { command: CheckCommand::Unset, attempts: 3 }
+    }
+}
+
+/// Runs the check each time that the worker of one turn thinks it is done.
+#[derive(Default)]
+pub struct Checker {
+    failures: u32,
+}
+
+impl Checker {
+    /// Returns how the turn ends, or `None` if the worker is to fix a failure. A note with the check's
+    /// output is then in the inbox.
+    pub async fn check(
+        &mut self,
+        env: &Env,
+        conversation: &Conversation,
+    ) -> Result<Option<DoneReason>> {
+        let (CheckOptions { command: CheckCommand::Line(line), attempts }, Mode::Agent) =
+            (&env.options.check, env.user.approvals.mode())
+        else {
+            return Ok(Some(DoneReason::Finished));
+        };
+        let name = format!("The check `{}`", text::one_line(line, 80));
+        let command = ShellCommand::new(line.clone(), Some(TIMEOUT))?;
+        let origin = conversation.origin("Run the check");
+        let outcome = match env.pipeline.commands.check(command, origin).await {
+            Ok(outcome) => outcome,
+            Err(_) if env.is_cancelled() => return Ok(Some(DoneReason::Interrupted)),
+            // `Finished` is right here: an unattended rejection already gives exit status 5.
+            Err(not_run) if not_run.status == ToolStatus::Unattended => {
+                env.notice(format!("{name} needs approval, so it did not run.")).await;
+                return Ok(Some(DoneReason::Finished));
+            }
+            Err(not_run) => {
+                env.notice(format!("{name} did not run. {}", not_run.output)).await;
+                return Ok(Some(DoneReason::CheckFailed));
+            }
+        };
+        if outcome.is_ok() {
+            env.emit(Event::Check(Check::Passed)).await;
+            env.notice(format!("{name} passed.")).await;
+            return Ok(Some(DoneReason::Finished));
+        }
+
+        self.failures += 1;
+        let (attempt, of, output) = (self.failures, *attempts, outcome.output);
+        env.emit(Event::Check(Check::Failed { attempt, of })).await;
+        if env.is_cancelled() {
+            return Ok(Some(DoneReason::Interrupted));
+        }
+        env.user
+            .inbox
+            .note(format!("The check `{line}` failed. Fix the cause, not the check:\n{output}"));
+        let is_last = attempt >= of;
+        let end = if is_last { text::tail(&output, 1500) } else { "" };
+        env.notice(format!("{name} failed (attempt {attempt} of {of}).\n{end}").trim_end()).await;
+        Ok(is_last.then_some(DoneReason::CheckFailed))
+    }
+}

@@ -1,0 +1,95 @@
+//! What all of an agent's work shares.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::context::Breakdown;
+use super::selection::Selector;
+use super::{BudgetTracker, CheckOptions};
+use crate::history::conversation::Conversation;
+use crate::history::rewind::History;
+use crate::model::{ASSUMED_WINDOW, Model};
+use crate::pipeline::{EventSink, Pipeline, User};
+use crate::project::Project;
+use crate::protocol::Event;
+use crate::tools::{Context, Registry, Services};
+
+/// The surroundings in which a turn runs. Nothing needs a mutable `Env`, so ops can be handled while
+/// work is using it.
+///
+/// A subagent and the director's steps each run in a clone with a few fields changed.
+#[derive(Debug, Clone)]
+pub struct Env {
+    pub history: History,
+    pub services: Services,
+    pub registry: Registry,
+    pub pipeline: Pipeline,
+    pub user: User,
+    pub selector: Selector,
+    pub budget: BudgetTracker,
+    pub options: TurnOptions,
+    /// The latest measurement of the window, kept so that `/context` can answer in mid-turn.
+    pub context: Arc<Mutex<Breakdown>>,
+}
+
+/// How turns are run.
+#[derive(Debug, Clone, Default)]
+pub struct TurnOptions {
+    pub check: CheckOptions,
+    /// Whether a complex task starts in plan mode.
+    pub plans_complex_tasks: bool,
+    /// Whether a rate limit fails the turn at once, because another agent can take over.
+    pub fails_on_rate_limit: bool,
+}
+
+impl Env {
+    pub fn project(&self) -> &Arc<Project> {
+        &self.history.project
+    }
+
+    pub fn events(&self) -> &EventSink {
+        &self.user.events
+    }
+
+    pub async fn emit(&self, event: Event) {
+        self.events().emit(event).await;
+    }
+
+    pub async fn notice(&self, text: impl Into<String>) {
+        self.events().notice(text).await;
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.user.interrupts.is_cancelled()
+    }
+
+    /// The size of `model`'s window in tokens. `None` if the user stops the work while the server is
+    /// being asked.
+    pub async fn window(&self, model: &Model) -> Option<u64> {
+        Some(self.user.interrupts.unless_cancelled(model.capabilities()).await?.window)
+    }
+
+    /// What a tool is given for a call by `model`, or for a read on behalf of an external agent.
+    pub async fn tool_context(
+        &self,
+        conversation: &Conversation,
+        model: Option<&Model>,
+    ) -> Context {
+        let window = match model {
+            Some(model) => self.window(model).await.unwrap_or_default(),
+            None => ASSUMED_WINDOW,
+        };
+        Context {
+            project: self.project().clone(),
+            reads: conversation.reads(),
+            jobs: self.services.jobs.clone(),
+            services: self.services.clone(),
+            model: model.cloned(),
+            viewing: self.user.inbox.viewing(),
+            // A byte for each token of the window is about a quarter of it.
+            budget: (window as usize).clamp(2 << 10, 100 << 10),
+            cancel: self.user.interrupts.token(),
+        }
+    }
+}

@@ -1,0 +1,454 @@
+//! One turn of an external agent: showing it, judging its requests, and recording its changes.
+//!
+//! The agent acts by itself, so the rule is that it works only while a step of the journal is open.
+//! The step is *closed* while the agent waits for a review, so that what changes then is known to be
+//! the user's. It is *split* when the agent's calls are over, so that what changes while the agent
+//! only thinks is not put down to those calls:
+//!
+//! ```text
+//! agent   thinks ─ asks ┄┄┄┄┄┄┄┄ edits a.rs ─ thinks ─ ends
+//! user                  saves b.rs, accepts
+//! steps   [──── 1 ────]          [─── 2 ───][──── 3 ────]
+//! ```
+//!
+//! Here a rewind takes back `a.rs` from step 2, and leaves `b.rs`, which changed between steps. If
+//! the agent asks while another of its calls is still running, that call gets a moment to end. After
+//! that the step must stay open through the review.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{Instant, sleep_until};
+
+use super::call_log::CallLog;
+use super::{AgentProcess, PermissionRequest, Update};
+use crate::agent::env::Env;
+use crate::agent::planner;
+use crate::history::conversation::{Conversation, Entry};
+use crate::history::journal::Origin;
+use crate::pipeline::{Approved, ExternalGate, NotRun};
+use crate::protocol::{
+    Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolKind,
+    ToolResult, ToolStatus,
+};
+use crate::tools::Outcome;
+use crate::util::text;
+
+/// How long a request waits for the calls that were let through before it to end.
+const WAIT_FOR_CALLS: Duration = Duration::from_secs(2);
+/// How much of a call's output is kept.
+const MAX_OUTPUT: usize = 32 << 10;
+/// An agent is stopped once a reply has this many bytes, or this many calls and requests are open.
+const MAX_REPLY: usize = 4 << 20;
+const MAX_OPEN: usize = 1000;
+
+/// What came of a turn.
+pub struct TurnOutcome {
+    pub ending: Ending,
+    /// What the agent said after its last call.
+    pub answer: String,
+    pub changes: Vec<FileChange>,
+    /// Whether the user said something in a review that the agent's protocol could not carry. It waits
+    /// in the inbox, for another turn.
+    pub has_unread_notes: bool,
+}
+
+/// How a turn ended.
+pub enum Ending {
+    Finished,
+    /// The user or a budget stopped it.
+    Stopped,
+    Failed(Failure),
+}
+
+/// A turn under way, in a process that has been given its prompt.
+pub struct ExternalTurn<'a> {
+    env: &'a Env,
+    gate: ExternalGate,
+    process: &'a mut AgentProcess,
+    /// Where the turn is stored. `None` if it is only one call of Belay's own model.
+    conversation: Option<&'a mut Conversation>,
+    origin: Origin,
+    log: CallLog,
+    /// What the agent has said since its last result.
+    reply: Reply,
+    calls: Vec<OpenCall>,
+    /// The requests that have no answer yet, oldest first.
+    requests: VecDeque<PermissionRequest>,
+    /// The approval of the first request, if it was given while the step was still open.
+    approved: Option<Approved>,
+    /// Whether a call that can write has ended in the open step.
+    has_acted: bool,
+    /// The calls that have ended, and whose `post-tool` hooks wait for the step to end.
+    awaiting_hooks: Vec<(ToolCall, ToolResult)>,
+    ending: Option<Ending>,
+    answer: String,
+    changes: Vec<FileChange>,
+    has_unread_notes: bool,
+}
+
+/// A call that has no result yet.
+struct OpenCall {
+    call: ToolCall,
+    kind: ToolKind,
+    /// Whether the call can change anything.
+    acts: bool,
+    /// What the `post-tool` hooks will be shown of it.
+    hooked: Vec<ToolCall>,
+    /// Belay's answer to its request. `None` until it has asked and been answered.
+    permission: Option<Result<(), NotRun>>,
+}
+
+impl<'a> ExternalTurn<'a> {
+    /// A turn that is shown in full, and stored in `conversation`.
+    pub fn in_conversation(
+        env: &'a Env,
+        process: &'a mut AgentProcess,
+        conversation: &'a mut Conversation,
+    ) -> Self {
+        let turn = Self::as_one_call(env, process, conversation.origin(""));
+        Self { conversation: Some(conversation), ..turn }
+    }
+
+    /// A turn for a delegated task. Its calls are shown but its text is not, and nothing is stored.
+    pub fn as_one_call(env: &'a Env, process: &'a mut AgentProcess, origin: Origin) -> Self {
+        Self {
+            env,
+            gate: env.pipeline.external(),
+            origin: Origin { label: format!("Work of {}", process.agent.name), ..origin },
+            log: CallLog::new(process.meter(), process.agent.is_known()),
+            process,
+            conversation: None,
+            reply: Reply::default(),
+            calls: Vec::new(),
+            requests: VecDeque::new(),
+            approved: None,
+            has_acted: false,
+            awaiting_hooks: Vec::new(),
+            ending: None,
+            answer: String::new(),
+            changes: Vec::new(),
+            has_unread_notes: false,
+        }
+    }
+
+    /// Runs the turn to its end. The process is left alive only after a stored turn that finished.
+    pub async fn run(mut self) -> Result<TurnOutcome> {
+        self.env.emit(Event::Activity(Activity::Waiting)).await;
+        let ran = self.run_steps().await;
+        if ran.is_err() || !matches!(self.ending, Some(Ending::Finished)) {
+            self.close().await;
+        }
+        ran?;
+        while let Some(OpenCall { call, .. }) = self.calls.first() {
+            let output = "The turn ended before this had a result, so it was stopped.";
+            self.end_call(ToolResult::new(&call.id, ToolStatus::Interrupted, output)).await?;
+        }
+        let Self { conversation, reply, ending, answer, changes, has_unread_notes, .. } = self;
+        if let Some(conversation) = conversation.filter(|_| reply != Reply::default()) {
+            conversation.append(Entry::Reply { reply, usage: None }).await?;
+        }
+        let ending = ending.unwrap_or(Ending::Stopped);
+        Ok(TurnOutcome { ending, answer, changes, has_unread_notes })
+    }
+
+    /// Alternates between letting the agent work in a step, and what needs the step closed.
+    async fn run_steps(&mut self) -> Result<()> {
+        let env = self.env;
+        while self.ending.is_none() && !env.is_cancelled() && self.work_in_step().await? {
+            for (call, result) in std::mem::take(&mut self.awaiting_hooks) {
+                let outcome = Outcome::new(result.status, result.output, "");
+                let hooked = env.pipeline.hooks.after_tool(&call, outcome, &self.origin).await;
+                self.changes.extend(hooked.changes);
+            }
+            if self.ending.is_none() && !self.requests.is_empty() {
+                let decision = match self.approved.take() {
+                    Some(approved) => Ok(approved),
+                    None => self.authorize_first().await,
+                };
+                self.answer_first(decision).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens a step, and closes it when the turn ends or the journal's lock is needed for something
+    /// else. Returns false if the user stopped the work before the step could open.
+    ///
+    /// There is a step in ask and plan mode too, since Belay cannot make an agent keep to those.
+    async fn work_in_step(&mut self) -> Result<bool> {
+        let recorder = &self.env.pipeline.recorder;
+        let Some(mut step) = recorder.begin_external_step(self.origin.clone()).await? else {
+            return Ok(false);
+        };
+        let read = loop {
+            let read = self.read_updates().await;
+            let (own, mut background) = self.log.take_evidence();
+            background.extend(recorder.take_background_evidence());
+            step.set_evidence(own, background);
+            self.has_acted = false;
+            let needs_lock = !self.requests.is_empty() || !self.awaiting_hooks.is_empty();
+            if read.is_err() || self.ending.is_some() || needs_lock {
+                break read;
+            }
+            let changes;
+            (changes, step) = recorder.split_step(step).await?;
+            self.changes.extend(changes);
+        };
+        if read.is_err() {
+            self.close().await;
+        }
+        self.changes.extend(recorder.finish_step(step).await);
+        read.map(|()| true)
+    }
+
+    /// Takes the agent's updates until its turn is over, its calls are, or the first request is to be
+    /// answered outside the step.
+    async fn read_updates(&mut self) -> Result<()> {
+        let cancel = self.env.user.interrupts.token();
+        let mut deadline = Instant::now() + WAIT_FOR_CALLS;
+        while self.ending.is_none() {
+            if self.requests.is_empty() {
+                deadline = Instant::now() + WAIT_FOR_CALLS;
+            }
+            if (self.has_acted || !self.requests.is_empty()) && !self.is_acting() {
+                return Ok(());
+            }
+            let runs_a_call = self.calls.iter().any(|it| !matches!(it.permission, Some(Err(_))));
+            tokio::select! {
+                biased;
+                () = cancel.cancelled() => self.ending = Some(Ending::Stopped),
+                () = sleep_until(deadline), if !self.requests.is_empty() => {
+                    // A call is still running, so the step stays open through this review.
+                    match self.authorize_first().await {
+                        Ok(approved) if self.gate.commit_needs_lock(&approved) => {
+                            self.approved = Some(approved);
+                            return Ok(());
+                        }
+                        decision => self.answer_first(decision).await,
+                    }
+                }
+                update = self.process.next(runs_a_call) => self.apply(update).await?,
+            }
+        }
+        // Once the step is closed, nothing of the agent's may go on writing.
+        let is_at_rest = matches!(self.ending, Some(Ending::Finished)) && !self.is_acting();
+        if self.conversation.is_none() || !is_at_rest {
+            self.close().await;
+        }
+        Ok(())
+    }
+
+    /// Whether a call that can write is under way. While any request is open, a call that has had no
+    /// answer is taken to be waiting for one.
+    fn is_acting(&self) -> bool {
+        self.calls.iter().any(|call| match &call.permission {
+            Some(permission) => permission.is_ok() && call.acts,
+            None => call.acts && self.requests.is_empty(),
+        })
+    }
+
+    async fn authorize_first(&self) -> Result<Approved, NotRun> {
+        let request = &self.requests[0];
+        self.gate.authorize(&self.process.agent.name, &request.call, &request.actions).await
+    }
+
+    /// Gives the agent its yes or no to the first request.
+    async fn answer_first(&mut self, decision: Result<Approved, NotRun>) {
+        let Some(request) = self.requests.pop_front() else { return };
+        let (env, passes_reasons) = (self.env, self.process.passes_reasons());
+        let (mut notes, mut evidence, mut hooked) = (Vec::new(), None, Vec::new());
+        let mut permission = match decision {
+            Ok(mut approved) => {
+                (evidence, hooked) = (Some(approved.evidence()), self.gate.hooked_calls(&approved));
+                notes.extend(
+                    approved.comments.drain(..).map(|it| format!("The user comments: {it}")),
+                );
+                let label = format!("Your change to a request of {}", self.process.agent.name);
+                let origin = Origin { label, ..self.origin.clone() };
+                let committed = self.gate.commit_approval(&request.call, approved, &origin).await;
+                let unread = committed.as_ref().err().filter(|_| !passes_reasons);
+                notes.extend(unread.map(|not_run| not_run.output.clone()));
+                committed
+            }
+            Err(not_run) => {
+                if not_run.status == ToolStatus::SentBack && !passes_reasons {
+                    notes.push(not_run.output.clone());
+                }
+                Err(not_run)
+            }
+        };
+        if let Err(not_run) = &mut permission {
+            self.changes.append(&mut not_run.changes);
+        }
+        if env.is_cancelled() {
+            permission = Err(Outcome::interrupted().into());
+        }
+        self.has_unread_notes |= !notes.is_empty();
+        notes.into_iter().for_each(|note| env.user.inbox.note(note));
+
+        self.process.answer(&request, permission.as_ref().err().map(|it| it.output.as_str()));
+        let call = self.calls.iter_mut().find(|open| open.call.id == request.call);
+        if let Some(evidence) = evidence.filter(|_| permission.is_ok()) {
+            self.log.approve(&request.call, evidence, call.is_some());
+        }
+        if let Some(call) = call {
+            if permission.is_ok() {
+                call.hooked.extend(hooked);
+                env.emit(Event::Activity(Activity::Running(request.call))).await;
+            }
+            call.permission = Some(permission);
+        }
+    }
+
+    async fn apply(&mut self, update: Update) -> Result<()> {
+        let (env, name) = (self.env, self.process.agent.name.clone());
+        let is_stored = self.conversation.is_some();
+        match update {
+            Update::Opened(_) => {}
+            Update::Text(piece) => {
+                self.reply.text += &piece;
+                self.answer += &piece;
+                if is_stored {
+                    env.emit(Event::Text(piece)).await;
+                }
+            }
+            Update::Reasoning(piece) if is_stored => {
+                self.reply.reasoning += &piece;
+                env.emit(Event::Reasoning(piece)).await;
+            }
+            Update::Reasoning(_) => {}
+            Update::Plan(items) => {
+                if let Some(conversation) = &mut self.conversation {
+                    planner::store(env, conversation, items).await?;
+                }
+            }
+            Update::Call { call, title, kind, acts } => {
+                self.begin_call(call, title, kind, acts).await
+            }
+            Update::Result(result) => {
+                self.end_call(result).await?;
+                env.emit(Event::Activity(Activity::Waiting)).await;
+                if self.calls.is_empty() && env.budget.is_spent().await? {
+                    self.ending = Some(Ending::Stopped);
+                }
+            }
+            Update::Ask(request) if request.actions.iter().all(|it| self.gate.is_harmless(it)) => {
+                self.process.answer(&request, None);
+            }
+            Update::Ask(request) => {
+                // A call that asks for the first time has not begun. One that asks again may have.
+                let asks_first =
+                    |it: &OpenCall| it.call.id == request.call && it.permission.is_none();
+                if self.calls.iter().any(asks_first) {
+                    self.log.hold(&request.call);
+                }
+                self.requests.push_back(request);
+            }
+            Update::Usage(usage) => {
+                env.budget.charge_for_agent(&self.process.agent, usage).await?;
+                if is_stored {
+                    let used = usage.input + usage.output;
+                    env.emit(Event::Context(ContextUse { used, window: None })).await;
+                }
+            }
+            // A rate limit is not waited out if somebody else can go on: the model that delegated
+            // this task, or the director's next agent.
+            Update::Retrying(failure)
+                if failure.kind == FailureKind::RateLimit
+                    && (!is_stored || env.options.fails_on_rate_limit) =>
+            {
+                self.ending = Some(Ending::Failed(failure));
+            }
+            Update::Retrying(failure) => {
+                // Unlike after a retry of Belay's own, the text so far stands.
+                env.emit(Event::Activity(Activity::Waiting)).await;
+                env.emit(Event::Retry { failure, wait: Duration::ZERO }).await;
+            }
+            Update::Unknown(what) => {
+                if env.events().is_first_mention(&format!("{name} is not understood")) {
+                    let what = env.services.redactor.one_line(&what, 80);
+                    env.notice(format!(
+                        "{name} sent `{what}`, which Belay does not know and skips. If something is \
+                         amiss, update both."
+                    ))
+                    .await;
+                }
+            }
+            Update::Ended(ending) => {
+                self.ending = Some(ending.map_or_else(Ending::Failed, |()| Ending::Finished));
+            }
+        }
+        let size = self.reply.text.len() + self.reply.reasoning.len();
+        if size > MAX_REPLY || self.calls.len() + self.requests.len() > MAX_OPEN {
+            let message =
+                format!("{name} went on without end, and was stopped. Rephrase the task.");
+            self.ending =
+                Some(Ending::Failed(Failure::permanent(FailureKind::NoProgress, message)));
+        }
+        Ok(())
+    }
+
+    async fn begin_call(&mut self, call: ToolCall, title: String, kind: ToolKind, acts: bool) {
+        let env = self.env;
+        self.log.announce(&call, acts, env.project());
+        // Paths are shortened, but a command is shown exactly as it runs.
+        let here = format!("{}/", env.project().cwd().display());
+        let title = if kind == ToolKind::Execute { title } else { title.replace(&here, "") };
+        let title = env.services.redactor.one_line(&title, 200);
+        self.answer.clear();
+        let open =
+            OpenCall { call: call.clone(), kind, acts, hooked: Vec::new(), permission: None };
+        self.calls.push(open);
+        env.emit(Event::ToolCall { call, title, kind }).await;
+    }
+
+    async fn end_call(&mut self, mut result: ToolResult) -> Result<()> {
+        let env = self.env;
+        let Some(index) = self.calls.iter().position(|open| open.call.id == result.id) else {
+            return Ok(());
+        };
+        let OpenCall { call, kind, acts, hooked, permission } = self.calls.remove(index);
+        self.log.end(&call.id);
+        self.has_acted |= permission.as_ref().map_or(acts, Result::is_ok);
+        // Agents report only that a call failed. Unless it ran a command, its output is the cause.
+        if result.status == ToolStatus::Failed && kind != ToolKind::Execute {
+            result.status = ToolStatus::Error;
+        }
+        let summary = match permission {
+            Some(Err(not_run)) => {
+                (result.status, result.output) = (not_run.status, not_run.output);
+                not_run.summary
+            }
+            None if acts && result.is_ok() => "without asking".to_owned(),
+            _ => String::new(),
+        };
+        env.services.redactor.refresh_async().await;
+        result.output = env.services.redactor.redact(result.output);
+        if result.output.len() > MAX_OUTPUT {
+            result.output = text::head(&result.output, MAX_OUTPUT).to_owned();
+            result.truncated = Some("Belay keeps only the start".to_owned());
+        }
+        self.awaiting_hooks.extend(hooked.into_iter().map(|call| (call, result.clone())));
+
+        // Each call is stored right before its result, so that any model can go on from here.
+        let reply = Reply { calls: vec![call], ..std::mem::take(&mut self.reply) };
+        if let Some(conversation) = &mut self.conversation {
+            conversation.append(Entry::Reply { reply, usage: None }).await?;
+            let (result, summary) = (result.clone(), summary.clone());
+            let (seen, changed) = Default::default();
+            conversation.append(Entry::Result { result, summary, seen, changed }).await?;
+        }
+        env.emit(Event::ToolResult { result, summary }).await;
+        Ok(())
+    }
+
+    /// Refuses the open requests, and ends the process.
+    async fn close(&mut self) {
+        for request in self.requests.drain(..) {
+            self.process.answer(&request, Some("The turn was stopped."));
+        }
+        self.process.close().await;
+    }
+}

@@ -1,0 +1,73 @@
+//! Tasks that turn changes outside any turn into events: of MCP servers, processes and problems.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::task::JoinSet;
+
+use super::env::Env;
+use crate::pipeline::EventSink;
+use crate::process::Jobs;
+use crate::protocol::Event;
+use crate::tools::Services;
+use crate::tools::mcp::{Server, Status};
+
+/// The least time between two updates. It is one frame, as front ends would not draw more.
+const THROTTLE: Duration = Duration::from_millis(33);
+
+/// Starts the tasks. They end when the set is dropped.
+pub fn spawn(env: &Env) -> JoinSet<()> {
+    let (services, events) = (&env.services, env.events());
+    let servers = services.mcp.all().iter();
+    let mut tasks = JoinSet::from_iter(servers.map(|it| report_server(it.clone(), events.clone())));
+    tasks.spawn(report_processes(services.jobs.clone(), events.clone()));
+    tasks.spawn(report_problems(services.clone(), events.clone()));
+    tasks
+}
+
+/// Tells the user whenever a server fails, and when it is back.
+async fn report_server(server: Arc<Server>, events: EventSink) {
+    let (mut statuses, mut has_failed) = (pin!(server.statuses()), false);
+    while let Some(status) = statuses.next().await {
+        tracing::info!(server = server.name, "MCP server {status}");
+        has_failed |= matches!(status, Status::Failed(_) | Status::NeedsLogin);
+        if has_failed && status != Status::Connecting {
+            events.notice(format!("The MCP server {} {status}", server.name)).await;
+        }
+    }
+}
+
+async fn report_processes(jobs: Jobs, events: EventSink) {
+    // For each process, the run and the version of it that front ends have.
+    let (mut changes, mut sent) = (jobs.changes(), BTreeMap::new());
+    loop {
+        let mut earlier = std::mem::take(&mut sent);
+        for (id, job) in jobs.background() {
+            let version = (job.started(), job.version());
+            sent.insert(id, version);
+            if earlier.remove(&id) != Some(version)
+                && let Some(process) = job.snapshot(id)
+            {
+                events.emit(Event::Process(process.into())).await;
+            }
+        }
+        for id in earlier.into_keys() {
+            events.emit(Event::ProcessRemoved(id)).await;
+        }
+        if !sent.is_empty() {
+            tokio::time::sleep(THROTTLE).await;
+        }
+        _ = changes.changed().await;
+    }
+}
+
+async fn report_problems(services: Services, events: EventSink) {
+    let mut changes = services.problem_changes();
+    while changes.changed().await.is_ok() {
+        events.emit(Event::Problems(services.problems())).await;
+        tokio::time::sleep(THROTTLE).await;
+    }
+}

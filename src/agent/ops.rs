@@ -1,0 +1,107 @@
+//! Taking ops from clients: applying those that act at once, and queueing those that are work.
+
+use std::collections::VecDeque;
+
+use anyhow::{Result, anyhow};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::env::Env;
+use super::reports;
+use super::turn::failure_of;
+use crate::pipeline::control_process;
+use crate::protocol::{Event, Op, OpId, Submission};
+
+/// How many pieces of work may wait for the one under way.
+const MAX_WAITING: usize = 100;
+
+/// The ops of all clients. Every op that it takes is acknowledged here, apart from work that starts.
+pub struct OpQueue {
+    ops: mpsc::Receiver<Submission>,
+    env: Env,
+    waiting: VecDeque<Submission>,
+    is_shut_down: bool,
+}
+
+impl OpQueue {
+    pub fn new(ops: mpsc::Receiver<Submission>, env: Env) -> Self {
+        Self { ops, env, waiting: VecDeque::new(), is_shut_down: false }
+    }
+
+    /// Takes ops until there is work to do. `None` means that the agent is to shut down.
+    pub async fn next_work(&mut self) -> Option<Submission> {
+        while self.waiting.is_empty() && !self.is_shut_down {
+            let next = self.ops.recv().await;
+            self.take(next, false).await;
+        }
+        self.waiting.pop_front()
+    }
+
+    /// Takes ops until the work under way is `finished`. If that work `is_steerable`, a prompt steers
+    /// it. An op that has been taken is always seen through, even if the work ends meanwhile.
+    pub async fn serve_until(&mut self, finished: &CancellationToken, is_steerable: bool) {
+        while !self.is_shut_down
+            && let Some(next) = finished.run_until_cancelled(self.ops.recv()).await
+        {
+            self.take(next, is_steerable).await;
+        }
+    }
+
+    /// `next` is `None` once the last client has gone.
+    async fn take(&mut self, next: Option<Submission>, is_steerable: bool) {
+        let Some(Submission { id, op }) = next else { return self.shut_down().await };
+        let env = self.env.clone();
+        let (user, selector) = (&env.user, &env.selector);
+        let mut result = Ok(());
+        match op {
+            Op::Prompt(prompt) if is_steerable => result = user.inbox.steer(prompt).await,
+            Op::Cancel => user.interrupts.cancel(),
+            Op::Answer(request, answer) => result = user.approvals.answer(request, answer),
+            Op::Unqueue => user.inbox.return_steering().await,
+            Op::SetMode(mode) => user.approvals.set_mode(mode).await,
+            Op::SetApproval(approval) => user.approvals.set_approval(approval).await,
+            Op::SetModel(name) => result = selector.choose_model(&name).await,
+            Op::SetEffort(effort) => result = selector.set_effort(effort).await,
+            // These two may wait for servers, and must not hold up the ops behind them.
+            Op::ListModels => {
+                return self.spawn(id, async move { env.selector.list_models().await });
+            }
+            Op::Report(topic) => {
+                return self.spawn(id, async move { reports::send(&env, topic).await });
+            }
+            Op::RestartServers => {
+                let (title, text) = ("MCP servers".to_owned(), env.services.mcp.restart());
+                env.emit(Event::Report { title, text }).await;
+            }
+            Op::BackgroundCommand => user.interrupts.move_to_background(),
+            Op::Process(process, op) => {
+                result = control_process(process, op, &env.services.jobs, user)
+            }
+            Op::View(viewing) => user.inbox.set_viewing(viewing),
+            Op::Shutdown => self.shut_down().await,
+            _ if self.waiting.len() >= MAX_WAITING => {
+                result = Err(anyhow!("{MAX_WAITING} commands are waiting already."))
+            }
+            op => return self.waiting.push_back(Submission { id, op }),
+        }
+        acknowledge(&self.env, id, result).await;
+    }
+
+    /// Applies an op in the background, and then acknowledges it.
+    fn spawn(&self, id: OpId, apply: impl Future<Output = Result<()>> + Send + 'static) {
+        let env = self.env.clone();
+        tokio::spawn(async move { acknowledge(&env, id, apply.await).await });
+    }
+
+    async fn shut_down(&mut self) {
+        self.is_shut_down = true;
+        self.env.user.interrupts.cancel();
+        for Submission { id, .. } in std::mem::take(&mut self.waiting) {
+            acknowledge(&self.env, id, Err(anyhow!("The agent is shutting down."))).await;
+        }
+    }
+}
+
+async fn acknowledge(env: &Env, op: OpId, result: Result<()>) {
+    env.emit(Event::Ack { op, result: result.map_err(failure_of) }).await;
+}

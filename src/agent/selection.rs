@@ -1,0 +1,255 @@
+//! Which model or external agent does the work, and switching to another.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::watch;
+
+use super::external::{AgentRegistry, ExternalAgent, OWN};
+use crate::config::{Endpoint, ModelChoice, Recipient};
+use crate::history::conversation::{Conversation, Entry};
+use crate::model::{self, Model, Providers};
+use crate::pipeline::EventSink;
+use crate::protocol::{Effort, Event, Failure, FailureKind};
+use crate::util::blocking;
+
+/// Who does the work: the external agent if there is one, and else the model.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    /// Belay's own model. Beside an external agent, it is kept for `/with belay`.
+    pub model: Option<Model>,
+    pub agent: Option<ExternalAgent>,
+}
+
+/// Holds the [`Selection`], which the user can change in mid-turn. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Selector(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    selection: watch::Sender<Selection>,
+    /// Whether the user has chosen a model or an agent since the start.
+    has_chosen: AtomicBool,
+    providers: Providers,
+    agents: AgentRegistry,
+    events: EventSink,
+}
+
+/// The external agent that was selected before the director took over, and how.
+pub struct SavedAgent {
+    agent: Option<ExternalAgent>,
+    has_chosen: bool,
+}
+
+impl Selection {
+    /// What front ends show of it: the agent's name, or the model with its role or effort.
+    pub fn label(&self) -> String {
+        let agent = self.agent.as_ref().map(|agent| agent.name.clone());
+        agent.or_else(|| Some(self.model.as_ref()?.endpoint().label())).unwrap_or_default()
+    }
+
+    /// The model, unless an external agent works in its place.
+    pub fn working_model(&self) -> Option<&Model> {
+        self.model.as_ref().filter(|_| self.agent.is_none())
+    }
+}
+
+impl From<Model> for Selection {
+    fn from(model: Model) -> Self {
+        Self { model: Some(model), agent: None }
+    }
+}
+
+impl Selector {
+    pub fn new(
+        selection: Selection,
+        providers: Providers,
+        agents: AgentRegistry,
+        events: EventSink,
+    ) -> Self {
+        let (selection, has_chosen) = (watch::Sender::new(selection), AtomicBool::new(false));
+        Self(Arc::new(Shared { selection, has_chosen, providers, agents, events }))
+    }
+
+    pub fn providers(&self) -> &Providers {
+        &self.0.providers
+    }
+
+    pub fn agents(&self) -> &AgentRegistry {
+        &self.0.agents
+    }
+
+    pub fn selection(&self) -> Selection {
+        self.0.selection.borrow().clone()
+    }
+
+    /// Belay's own model, even while an external agent is selected.
+    pub fn model(&self) -> Result<Model, Failure> {
+        self.0.selection.borrow().model.clone().ok_or_else(|| {
+            let message = format!(
+                "The agent `{OWN}` has no model. Add one with `belay provider add`, or go on with \
+                 another agent."
+            );
+            Failure::permanent(FailureKind::Config, message)
+        })
+    }
+
+    /// Changes whenever the selection does.
+    pub fn changes(&self) -> watch::Receiver<Selection> {
+        self.0.selection.subscribe()
+    }
+
+    pub fn has_chosen(&self) -> bool {
+        self.0.has_chosen.load(Ordering::Relaxed)
+    }
+
+    /// Tells front ends what is selected.
+    pub async fn announce(&self) {
+        let label = self.0.selection.borrow().label();
+        self.0.events.emit(Event::Model(label)).await;
+    }
+
+    async fn select(&self, change: impl FnOnce(&mut Selection)) {
+        self.0.selection.send_modify(change);
+        self.announce().await;
+    }
+
+    /// The model, for an op that makes no sense while an external agent is selected.
+    fn working_model(&self) -> Result<Model> {
+        if self.0.selection.borrow().agent.is_some() {
+            bail!(
+                "Another agent is at work, with a model of its own. `/with belay` goes back to \
+                 Belay's."
+            );
+        }
+        Ok(self.model()?)
+    }
+
+    /// Switches to the model that the user has named.
+    pub async fn choose_model(&self, name: &str) -> Result<()> {
+        let model = self.providers().resolve(self.working_model()?.endpoint(), name);
+        let model = model.context("The model stays as it is")?;
+        self.0.has_chosen.store(true, Ordering::Relaxed);
+        self.select(|it| it.model = Some(model)).await;
+        Ok(())
+    }
+
+    pub async fn set_effort(&self, effort: Effort) -> Result<()> {
+        let current = self.working_model()?;
+        let model = current.at(Endpoint { effort, ..current.endpoint().clone() })?;
+        self.select(|it| it.model = Some(model)).await;
+        Ok(())
+    }
+
+    /// Gives the next turns to the agent of this name, which may be Belay's own.
+    pub async fn choose_agent(&self, name: &str) -> Result<()> {
+        let agent = self.find_agent(name).await?;
+        self.0.has_chosen.store(true, Ordering::Relaxed);
+        self.select(|it| it.agent = agent).await;
+        Ok(())
+    }
+
+    /// The external agent of this name, or `None` for Belay's own. Fails if it cannot work.
+    pub async fn find_agent(&self, name: &str) -> Result<Option<ExternalAgent>, Failure> {
+        if name == OWN {
+            return self.model().map(|_| None);
+        }
+        let (agents, name) = (self.agents().clone(), name.to_owned());
+        let found = blocking(move || agents.get(&name)).await;
+        found
+            .map(Some)
+            .map_err(|error| Failure::permanent(FailureKind::Config, format!("{error:#}")))
+    }
+
+    /// Selects Belay's own model, and returns what [`Self::restore_agent`] needs to undo that and any
+    /// later [`Self::choose_agent`].
+    pub async fn suspend_agent(&self) -> SavedAgent {
+        let mut agent = None;
+        self.select(|it| agent = it.agent.take()).await;
+        SavedAgent { agent, has_chosen: self.has_chosen() }
+    }
+
+    pub async fn restore_agent(&self, SavedAgent { agent, has_chosen }: SavedAgent) {
+        self.0.has_chosen.store(has_chosen, Ordering::Relaxed);
+        self.select(|it| it.agent = agent).await;
+    }
+
+    /// Sends the models that the user could switch to. The list is sent even if it is empty.
+    pub async fn list_models(&self) -> Result<()> {
+        let current = self.working_model();
+        let (options, problems) = match &current {
+            Ok(current) => self.providers().options(current).await,
+            Err(_) => Default::default(),
+        };
+        for problem in problems {
+            self.0.events.notice(problem).await;
+        }
+        self.0.events.emit(Event::Models(options)).await;
+        current.map(drop)
+    }
+
+    /// Chooses a model by its role for a conversation's first task, unless the user has pinned one.
+    pub async fn route(&self, task: &str, has_images: bool) {
+        let Ok(current) = self.working_model() else { return };
+        let role = model::route(task, has_images);
+        let Some(routed) = model::in_role(current.endpoint(), role).filter(|it| !it.pinned) else {
+            return;
+        };
+        let (name, role, events) = (&routed.model, role.name(), &self.0.events);
+        events
+            .notice(format!("Using {name}, in the role {role}. -m or /model picks another."))
+            .await;
+        match current.at(routed) {
+            Ok(model) => self.select(|it| it.model = Some(model)).await,
+            Err(failure) => events.notice(format!("The model stays as it is: {failure}")).await,
+        }
+    }
+
+    /// The selection in the form that conversations store.
+    fn recipient(&self) -> Recipient {
+        let Selection { model, agent } = self.selection();
+        let own = model.map(|model| self.providers().recipient(model.endpoint()));
+        Recipient {
+            agent_model: agent.as_ref().and_then(|agent| agent.settings.model.clone()),
+            agent: agent.map(|agent| agent.name),
+            is_own_choice: self.has_chosen() || self.providers().choice.is_by_flag(),
+            ..own.unwrap_or_default()
+        }
+    }
+
+    /// Stores the selection in `conversation` if it has changed, so that a resume goes to the same place.
+    pub async fn record_in(&self, conversation: &mut Conversation) -> Result<()> {
+        let now = self.recipient();
+        let is_stored = conversation.recipient().is_some_and(|stored| stored.is_same_as(&now));
+        if !is_stored && conversation.turn().is_some() {
+            conversation.append(Entry::Model(now)).await?;
+        }
+        Ok(())
+    }
+
+    /// Selects what a conversation was last sent to. If that cannot be used, nothing changes.
+    pub async fn recall(&self, stored: Recipient) -> Result<()> {
+        if stored.is_same_as(&self.recipient()) {
+            return Ok(());
+        }
+        let (selector, current) = (self.clone(), self.selection().model);
+        let recalled = blocking(move || {
+            let agent = selector.agents().recall(&stored)?;
+            let endpoint = selector.providers().recall(&stored, &ModelChoice::default());
+            // Beside an external agent the model is not needed yet, so it may be unusable.
+            let endpoint = if agent.is_some() { endpoint.unwrap_or_default() } else { endpoint? };
+            let model = match (endpoint, current) {
+                (Some(endpoint), Some(current)) => {
+                    Some(current.at(Endpoint { effort: current.endpoint().effort, ..endpoint })?)
+                }
+                (Some(endpoint), None) => Some(Model::new(endpoint)?),
+                (None, current) => current,
+            };
+            Ok(Selection { model, agent })
+        })
+        .await?;
+        self.select(|it| *it = recalled).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Running the calls in one reply of Belay's own model.
+
+use anyhow::Result;
+
+use super::{Role, external};
+use crate::agent::subagent;
+use crate::agent::turn::Turn;
+use crate::history::conversation::Entry;
+use crate::model::Model;
+use crate::project::attachment;
+use crate::protocol::{Event, Image, ToolCall, ToolResult};
+use crate::tools::{CallLabel, Outcome, Signal};
+use crate::util::blocking;
+
+/// How many changed files are stored with one result.
+const MAX_CHANGED: usize = 100;
+
+/// What the calls of one reply came to.
+#[derive(Default)]
+pub struct CallsDone {
+    /// The answer that the model gave through the `finish` tool, if it did and may finish.
+    pub answer: Option<String>,
+    /// Whether there was any call but `finish`.
+    pub has_worked: bool,
+    pub has_changed_a_file: bool,
+}
+
+/// Runs `calls` in order, and stores a result for each. Subagents are the exception: they run
+/// together, after the other calls.
+pub async fn run(
+    turn: &mut Turn<'_>,
+    model: &Model,
+    role: Role,
+    calls: &[ToolCall],
+) -> Result<CallsDone> {
+    let env = turn.env;
+    let labels = Vec::from_iter(calls.iter().map(|call| env.registry.label(call)));
+    for (call, CallLabel { title, kind }) in calls.iter().cloned().zip(labels.clone()) {
+        env.emit(Event::ToolCall { call, title, kind }).await;
+    }
+    let (mut done, mut all_ok) = (CallsDone::default(), true);
+    let (mut images, mut subagents) = (Vec::new(), Vec::new());
+    for (call, label) in calls.iter().zip(labels) {
+        if turn.conversation.was_rewound().await? {
+            env.user.interrupts.cancel();
+        }
+        let context = env.tool_context(turn.conversation, Some(model)).await;
+        let budget = context.budget;
+        let mut outcome =
+            env.pipeline.call(call, context, turn.conversation.origin(label.title)).await;
+        done.has_worked |= !matches!(outcome.signal, Some(Signal::Finish { .. }));
+        match outcome.signal.take() {
+            None => {}
+            Some(Signal::Finish { answer }) if all_ok => done.answer = Some(answer),
+            Some(Signal::Finish { .. }) => {
+                outcome = Outcome::failed("Not finished: an earlier call failed.", "too early");
+            }
+            Some(_) if role == Role::Subagent => {
+                outcome = Outcome::failed("That tool is not yours to use.", "refused");
+            }
+            Some(Signal::Plan(items)) => {
+                let reviewed = turn.planner.set(env, turn.conversation, items).await?;
+                outcome = reviewed.unwrap_or(outcome);
+            }
+            Some(Signal::Subagent(task)) => {
+                subagents.push((call, (task, budget)));
+                continue;
+            }
+            Some(Signal::Delegate { agent, task }) => {
+                let delegated =
+                    external::delegate(env, turn.conversation, agent, task, budget).await;
+                outcome = delegated.unwrap_or_else(|error| Outcome::error(&error));
+            }
+        }
+        all_ok &= outcome.is_ok();
+        done.has_changed_a_file |= !outcome.changes.is_empty();
+        images.append(&mut outcome.images);
+        store_result(turn, model, call, outcome).await?;
+    }
+
+    if !subagents.is_empty() {
+        let (calls, tasks): (Vec<_>, _) = subagents.into_iter().unzip();
+        let outcomes = subagent::run_all(env, turn.conversation, model, tasks).await;
+        for (call, outcome) in calls.into_iter().zip(outcomes) {
+            store_result(turn, model, call, outcome).await?;
+        }
+        // The model cannot finish before it has read what its subagents found.
+        done.answer = None;
+    }
+    store_images(turn, images).await?;
+    Ok(done)
+}
+
+async fn store_result(
+    turn: &mut Turn<'_>,
+    model: &Model,
+    call: &ToolCall,
+    outcome: Outcome,
+) -> Result<()> {
+    let env = turn.env;
+    let Outcome { status, output, summary, truncated, seen, changes, charge, .. } = outcome;
+    tracing::debug!(tool = call.name, ?status, changed = changes.len(), "call ended");
+    turn.loops.observe(call, &output);
+    let result = ToolResult { id: call.id.clone(), status, output, truncated };
+    let changed = changes.iter().take(MAX_CHANGED).map(|it| env.project().display(&it.path));
+    let entry = Entry::Result {
+        result: result.clone(),
+        summary: summary.clone(),
+        seen,
+        changed: changed.collect(),
+    };
+    // The call has had its effect, so the user sees its result even if that cannot be stored.
+    let saved = turn.conversation.append(entry).await;
+    env.emit(Event::ToolResult { result, summary }).await;
+    saved?;
+    match charge {
+        Some(charge) => env.budget.charge_for_call(model, charge).await,
+        None => Ok(()),
+    }
+}
+
+/// Shows the model the images that its calls returned, or else why they cannot be sent.
+async fn store_images(turn: &mut Turn<'_>, images: Vec<Image>) -> Result<()> {
+    if images.is_empty() {
+        return Ok(());
+    }
+    let fit =
+        move || images.iter().take(attachment::MAX_COUNT).map(attachment::fit_pasted).collect();
+    let entry = match blocking(fit).await {
+        Ok(images) => Entry::Pictures { images },
+        Err(error) => Entry::Note { text: format!("The images are left out: {error:#}") },
+    };
+    turn.conversation.append(entry).await
+}

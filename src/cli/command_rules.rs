@@ -1,0 +1,126 @@
+//! `belay command-rules`.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
+
+use crate::config::{Grants, Rule, Rules};
+use crate::frontend::lines::terminal::{errln, outln};
+use crate::host::{Environment, LaunchSpec};
+use crate::pipeline::gate::{self, Cover, Decision, Intent, Policy};
+use crate::protocol::{Approval, Mode};
+use crate::util::text;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Say what would be decided for this command, without running it. Put it in quotes
+    command: Vec<String>,
+    /// Remove a rule that was saved in a review
+    #[arg(long, value_name = "RULE", conflicts_with = "command")]
+    remove: Option<Rule>,
+    /// Count this allow rule too
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<Rule>,
+    /// Decide as under this approval mode
+    #[arg(long)]
+    approval: Option<Approval>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(environment: &Environment, args: Args) -> Result<()> {
+    let Args { command, remove, allow, approval, json } = args;
+    let project = &environment.project;
+    if let Some(rule) = remove {
+        let removed = Grants::of(&environment.folders, project.root()).remove_rule(&rule)?;
+        ensure!(
+            removed,
+            "no rule `{rule}` is saved here. `belay command-rules` shows each rule's source"
+        );
+        outln!("Removed the rule `{rule}`.");
+        return Ok(());
+    }
+    environment.trust_notice().inspect(|notice| errln!("{notice}"));
+    if let Some(fault) = &environment.settings.fault {
+        bail!("{fault}");
+    }
+    let spec = LaunchSpec { allow, approval, ..LaunchSpec::default() };
+    let approval = spec.approval(&environment.settings);
+    let permissions = spec.permissions(environment, environment.variables()?);
+    let rules = permissions.rules.lock().clone();
+    let line = match &command[..] {
+        [] => {
+            list(&rules, json);
+            return Ok(());
+        }
+        [line] => line.clone(),
+        words => shlex::try_join(words.iter().map(String::as_str))?,
+    };
+    let wants_sandbox = approval == Approval::Trusted || permissions.sandbox_all;
+    let has_sandbox = match permissions.sandbox.as_ref().filter(|_| wants_sandbox) {
+        Some(sandbox) => {
+            sandbox.probe().await.inspect_err(|why| errln!("No sandbox: {why}.")).is_ok()
+        }
+        None => false,
+    };
+    let home = std::env::home_dir();
+    let policy = Policy {
+        uncovered: &[],
+        project,
+        mode: Mode::Agent,
+        approval,
+        rules: &rules,
+        permission_files: &permissions.permission_files,
+        home: home.as_deref(),
+        has_sandbox,
+        sandbox_all: permissions.sandbox_all,
+    };
+    explain(&line, &policy, json);
+    Ok(())
+}
+
+fn list(rules: &Rules, json: bool) {
+    let row = |effect, rule: &Rule| (effect, rule.to_string(), rule.source.clone());
+    let rows = (rules.deny.iter().map(|rule| row("deny", rule)))
+        .chain(rules.allow.iter().map(|rule| row("allow", rule)))
+        .chain(gate::DEFAULT_RULES.map(|rule| ("allow", rule.to_owned(), "default".to_owned())));
+    if json {
+        let object =
+            |(effect, rule, source)| json!({ "effect": effect, "rule": rule, "source": source });
+        return outln!("{}", rows.map(object).collect::<serde_json::Value>());
+    }
+    for (effect, rule, source) in rows {
+        outln!("{effect:5}  {:24}  {source}", text::reveal(&rule));
+    }
+}
+
+fn explain(line: &str, policy: &Policy, json: bool) {
+    let parts = gate::coverage(line, &policy.rules.allow, policy.project);
+    let describe = |(words, cover): &(Vec<String>, Option<Cover>)| match cover {
+        Some(Cover::Default) => format!("`{}` is allowed by a default rule.", words.join(" ")),
+        Some(Cover::Rule(rule)) => {
+            format!("`{}` is allowed by the rule `{rule}` ({}).", words.join(" "), rule.source)
+        }
+        None => format!("No rule covers `{}`.", words.join(" ")),
+    };
+    let mut by_rules = match &parts {
+        Some(parts) => parts.iter().map(describe).collect(),
+        None => {
+            vec!["No rule can cover it, as it is more than a chain of plain commands.".to_owned()]
+        }
+    };
+    if policy.approval == Approval::Yolo {
+        by_rules.push("The approval mode is yolo.".to_owned());
+    }
+    let (decision, reasons) = match gate::decide(&Intent::Command(line), policy) {
+        Decision::Run => ("allow", by_rules),
+        Decision::Confine => ("sandbox", by_rules),
+        Decision::Ask { .. } => ("ask", by_rules),
+        Decision::AlwaysAsk(reason) => ("ask", vec![format!("{reason}.")]),
+        Decision::Refuse(reason) => ("deny", vec![format!("Refused: {reason}")]),
+    };
+    match json {
+        true => outln!("{}", json!({ "command": line, "decision": decision, "reasons": reasons })),
+        false => outln!("{decision}\n  {}", reasons.join("\n  ")),
+    }
+}

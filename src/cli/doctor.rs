@@ -1,0 +1,174 @@
+//! `belay doctor`.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Serialize;
+
+use super::flags::{ModelArgs, ProjectArgs};
+use crate::agent::external::OWN;
+use crate::config::Folders;
+use crate::frontend::lines::json;
+use crate::frontend::lines::terminal::outln;
+use crate::frontend::tui::Preferences;
+use crate::host::{Environment, NO_MODEL, WorkerChoice, log};
+use crate::process::find_program;
+use crate::process::sandbox::Sandbox;
+use crate::util::text;
+
+#[derive(Debug, clap::Args)]
+pub struct Doctor {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelArgs,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Status,
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    /// The check failed, but Belay works all the same.
+    Warning,
+    Failed,
+}
+
+impl Doctor {
+    pub async fn run(&self, project: &ProjectArgs) -> Result<()> {
+        let mut findings = Vec::new();
+        let mut note = |check, if_not, result: Result<String>| {
+            let (status, detail) = result
+                .map_or_else(|error| (if_not, format!("{error:#}")), |detail| (Status::Ok, detail));
+            if !self.json {
+                let word = match status {
+                    Status::Ok => "ok",
+                    Status::Warning => "note",
+                    Status::Failed => "FAILED",
+                };
+                outln!("{word:<7}{check:<9}{detail}");
+            }
+            findings.push(Finding { check, status, detail });
+        };
+        let whole = |environment: Environment| match &environment.settings.fault {
+            Some(fault) => Err(anyhow!("{fault}")),
+            None => Ok(environment),
+        };
+        match project.environment().and_then(whole) {
+            Ok(environment) => self.examine(&environment, &mut note).await?,
+            Err(error) => note(
+                "config",
+                Status::Failed,
+                Err(anyhow!("{error:#}. `belay config edit` opens yours")),
+            ),
+        }
+        if self.json {
+            json::print(&findings);
+        }
+        let failed = findings.iter().filter(|finding| finding.status == Status::Failed).count();
+        ensure!(failed == 0, "{} failed", text::count(failed, "check"));
+        Ok(())
+    }
+
+    async fn examine(
+        &self,
+        environment: &Environment,
+        note: &mut impl FnMut(&'static str, Status, Result<String>),
+    ) -> Result<()> {
+        let Environment { settings, folders, project, .. } = environment;
+        note("config", Status::Failed, Ok(Folders::config_file(folders).display().to_string()));
+        let mut problems = Vec::new();
+        Preferences::default().load(settings, folders, &mut problems);
+        for problem in problems {
+            note("config", Status::Warning, Err(anyhow!(problem)));
+        }
+        let size =
+            environment.history(None, None).and_then(|history| Ok(history.journal.size()?));
+        note(
+            "storage",
+            Status::Failed,
+            size.map(|size| {
+                format!("{}; rewind holds {} here", folders.data.display(), text::bytes(size))
+            }),
+        );
+        note(
+            "log",
+            Status::Warning,
+            log::level().map(|level| {
+                format!("{}, at the level {level} (BELAY_LOG)", log::path(folders).display())
+            }),
+        );
+        note("model", Status::Failed, self.model(environment).await);
+
+        let variables = environment.variables()?;
+        for (program, purpose) in
+            [("git", "the git tools and `belay commit`"), ("gh", "`belay pr`")]
+        {
+            let found = find_program(program, &variables);
+            note(
+                program,
+                Status::Warning,
+                found
+                    .map(|path| path.display().to_string())
+                    .with_context(|| format!("install it for {purpose}")),
+            );
+        }
+        let sandbox = Sandbox::new(project.clone(), settings.sandbox.clone(), variables);
+        note(
+            "sandbox",
+            Status::Warning,
+            sandbox
+                .probe()
+                .await
+                .map(|()| "passed its probe".to_owned())
+                .map_err(|why| anyhow!("{why}")),
+        );
+        let trust = match &settings.ignored[..] {
+            [] => Ok("nothing of the project's is ignored".to_owned()),
+            ignored => Err(anyhow!("ignored until you run `belay trust`: {}", ignored.join(", "))),
+        };
+        note("trust", Status::Warning, trust);
+        let servers = environment
+            .servers()
+            .map(|all| format!("{}; `belay mcp test` connects", text::count(all.len(), "server")));
+        note("mcp", Status::Warning, servers);
+        let skills = environment.skills();
+        let count = text::count(skills.found.len(), "skill");
+        note(
+            "skills",
+            Status::Warning,
+            if skills.problems.is_empty() {
+                Ok(count)
+            } else {
+                Err(anyhow!(skills.problems.join("; ")))
+            },
+        );
+        Ok(())
+    }
+
+    /// Asks for the list of models, which costs nothing.
+    async fn model(&self, environment: &Environment) -> Result<String> {
+        let worker = WorkerChoice { model: self.model.choice(), with: None };
+        if let Some(name) = worker.agent_name(environment).filter(|&name| name != OWN) {
+            let agent = environment.agents().get(name)?;
+            return Ok(format!("that of {}, at {}", agent.name, agent.program.display()));
+        }
+        let model = worker.own_model(environment).await?.context(NO_MODEL)?;
+        let (listed, endpoint) = (model.list().await?, model.endpoint());
+        let is_listed = listed.iter().any(|info| {
+            info.id.strip_suffix(":latest").unwrap_or(&info.id) == endpoint.model
+                || info.id == endpoint.model
+        });
+        let caveat = if is_listed {
+            ""
+        } else {
+            ", which the server does not list: see `belay provider models`"
+        };
+        Ok(format!("{} at {}{caveat}", endpoint.model, endpoint.profile))
+    }
+}

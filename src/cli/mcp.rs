@@ -1,0 +1,222 @@
+//! `belay mcp`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use crate::config::mcp::{self, OauthClient, ServerConfig};
+use crate::frontend::lines::json;
+use crate::frontend::lines::terminal::{errln, outln, print_table};
+use crate::host::{Environment, UsageError};
+use crate::http::browser::{self, Callback};
+use crate::tools::mcp::{Login, Servers, Status};
+use crate::util::text;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Add a server for all your projects
+    Add(Add),
+    /// List the servers, without starting them
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Connect, and show each server's state, tools, token cost and errors
+    Test {
+        /// By default, all
+        name: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Log in to a remote server, through the browser
+    Login { name: String },
+    /// Remove a server of yours, and its login
+    Remove { name: String },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Add {
+    name: String,
+    /// The address of a remote server
+    #[arg(long, required_unless_present = "command", conflicts_with_all = ["command", "env"])]
+    url: Option<String>,
+    /// For a remote server. ${VAR} in the value is filled in when it is used
+    #[arg(short = 'H', long, value_name = "NAME: VALUE", requires = "url")]
+    header: Vec<String>,
+    /// For an authoriser at which Belay cannot register itself
+    #[arg(long, value_name = "ID", requires = "url")]
+    client_id: Option<String>,
+    /// Write it as ${VAR}
+    #[arg(long, value_name = "SECRET", requires = "client_id")]
+    client_secret: Option<String>,
+    /// The port of the client's redirect address, http://localhost:PORT/callback
+    #[arg(long, value_name = "PORT", requires = "client_id")]
+    callback_port: Option<u16>,
+    /// For a local server. ${VAR} in the value is filled in when it is used
+    #[arg(short, long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// The command of a local server
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+pub async fn run(environment: &Environment, command: Command) -> Result<()> {
+    let folders = &environment.folders;
+    match command {
+        Command::Add(add) => {
+            mcp::set_server(folders, &add.name, Some(&add.to_config()?))?;
+            outln!("Added. Try it with: belay mcp test {}", shlex::try_quote(&add.name)?);
+        }
+        Command::Remove { name } => {
+            let server = mcp::read_servers(&mcp::user_file(folders))?.remove(&name);
+            mcp::set_server(folders, &name, None)?;
+            server.iter().for_each(|server| Login::forget(server, folders));
+        }
+        Command::List { json } => list(environment, json)?,
+        Command::Test { name, json } => test(environment, name.as_deref(), json).await?,
+        Command::Login { name } => login(environment, &name).await?,
+    }
+    Ok(())
+}
+
+impl Add {
+    fn to_config(&self) -> Result<ServerConfig> {
+        // What is malformed may be a secret, so it is not repeated.
+        let pairs = |given: &[String],
+                     separators: &[char],
+                     form: &str|
+         -> Result<BTreeMap<_, _>, UsageError> {
+            let split = |pair: &String| {
+                pair.split_once(separators)
+                    .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+            };
+            given
+                .iter()
+                .map(split)
+                .collect::<Option<_>>()
+                .ok_or_else(|| UsageError(format!("write it as {form}")))
+        };
+        let oauth = |client_id| OauthClient {
+            client_id,
+            client_secret: self.client_secret.clone(),
+            callback_port: self.callback_port,
+        };
+        let server = ServerConfig {
+            command: self.command.first().cloned(),
+            args: self.command.iter().skip(1).cloned().collect(),
+            env: pairs(&self.env, &['='], "--env NAME=VALUE")?,
+            url: self.url.clone(),
+            headers: pairs(&self.header, &[':', '='], "--header 'NAME: VALUE'")?,
+            oauth: self.client_id.clone().map(oauth),
+            ..ServerConfig::default()
+        };
+        if self.url.as_ref().is_some_and(|url| !url.contains("${")) {
+            server.remote_url().map_err(|error| UsageError(format!("{error:#}")))?;
+        }
+        Ok(server)
+    }
+}
+
+fn list(environment: &Environment, as_json: bool) -> Result<()> {
+    let project = if environment.settings.trusted { "project" } else { "project, not trusted" };
+    let files = [
+        (mcp::user_file(&environment.folders), "user"),
+        (environment.project.root().join(".mcp.json"), project),
+    ];
+    let mut rows = Vec::new();
+    for (file, source) in files {
+        rows.extend(
+            mcp::read_servers(&file)?
+                .into_iter()
+                .map(|(name, server)| [name, source.to_owned(), server.place()]),
+        );
+    }
+    match &rows[..] {
+        _ if as_json => json::print(&Vec::from_iter(rows.iter().map(
+            |[name, source, place]| json!({ "name": name, "source": source, "server": place }),
+        ))),
+        [] => errln!("There are no servers. Add one with: belay mcp add NAME -- COMMAND"),
+        rows => print_table(rows),
+    }
+    Ok(())
+}
+
+/// Starts the servers, or the one named, waits until each has answered or failed, and looks at them.
+async fn visit<T>(
+    environment: &Environment,
+    name: Option<&str>,
+    look: impl FnOnce(&Servers) -> T,
+) -> Result<T> {
+    let mut configs = environment.servers()?;
+    if let Some(name) = name {
+        configs.retain(|other, _| other == name);
+        ensure!(
+            !configs.is_empty(),
+            "there is no server `{name}` in force. `belay mcp list` shows them"
+        );
+    }
+    let jobs = environment.jobs()?;
+    errln!("Connecting to {}…", text::count(configs.len(), "server"));
+    let servers = Servers::start(configs, environment.project.root(), &environment.folders, &jobs);
+    futures::future::join_all(servers.all().iter().map(|server| server.settled())).await;
+    let seen = look(&servers);
+    servers.close().await;
+    jobs.end_all().await;
+    Ok(seen)
+}
+
+async fn test(environment: &Environment, name: Option<&str>, as_json: bool) -> Result<()> {
+    let report = |servers: &Servers| {
+        let mut listed = Vec::new();
+        for server in servers.all() {
+            let (status, tokens, stderr) =
+                (server.status().to_string(), server.tokens(), server.stderr());
+            let tools: Vec<_> = server.tools().into_iter().map(|tool| tool.name).collect();
+            if !as_json {
+                outln!(
+                    "{}: {status}; {}, about {tokens} tokens",
+                    server.name,
+                    text::count(tools.len(), "tool")
+                );
+                tools.iter().for_each(|tool| outln!("  {tool}"));
+                stderr.lines().for_each(|line| outln!("  │ {line}"));
+            }
+            listed.push(json!({ "name": server.name, "status": status, "tools": tools, "tokens": tokens, "stderr": stderr }));
+        }
+        if as_json {
+            json::print(&listed);
+        }
+        servers.all().iter().filter(|server| server.status() != Status::Ready).count()
+    };
+    match visit(environment, name, report).await? {
+        0 => Ok(()),
+        failed => bail!("{} cannot be used", text::count(failed, "server")),
+    }
+}
+
+async fn login(environment: &Environment, name: &str) -> Result<()> {
+    // Connecting makes the server say what it wants.
+    let server = visit(environment, Some(name), |servers| servers.all()[0].config.clone()).await?;
+    let port = server.oauth.as_ref().and_then(|client| client.callback_port).unwrap_or(0);
+    let callback =
+        Callback::listen(port, "callback").await.context("cannot listen for the browser")?;
+    let login = Login::begin(&server, callback.url.as_str(), &environment.folders).await?;
+    errln!(
+        "Log in on this page:\n{}\nIf your browser is on another machine, paste the address that it ends up at.",
+        login.address()
+    );
+    browser::open(login.address(), environment.variables()?);
+
+    let mut pasted = BufReader::new(tokio::io::stdin()).lines();
+    let address = tokio::select! {
+        visit = callback.visit() => visit?.to_string(),
+        Ok(Some(line)) = pasted.next_line() => line,
+    };
+    login.finish(address.trim()).await.context("the login failed")?;
+    outln!("Logged in to {name}.");
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! `belay skills`.
+
+use anyhow::{Context, Result, ensure};
+
+use super::drafting::DraftArgs;
+use crate::frontend::lines::json;
+use crate::frontend::lines::terminal::{errln, outln, print_table, write_new};
+use crate::git::DraftRequest;
+use crate::host::Environment;
+use crate::tools::skills::{self, Skill};
+use crate::util::text;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List the skills that the model is told of
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Draft a skill for this project
+    Create {
+        /// What it is for
+        #[arg(required = true)]
+        description: Vec<String>,
+        #[command(flatten)]
+        drafting: DraftArgs,
+    },
+    /// Add a git repository of skills, or update those that were added
+    Sync { git_url: Option<String> },
+}
+
+pub async fn run(environment: &Environment, command: Command) -> Result<()> {
+    let (folders, project) = (&environment.folders, &environment.project);
+    match command {
+        Command::List { json } => {
+            let skills = environment.skills();
+            skills.problems.iter().for_each(|problem| errln!("{problem}"));
+            let row = |skill: &Skill| {
+                [
+                    skill.name.clone(),
+                    text::one_line(&skill.description, 70),
+                    project.display(&skill.folder),
+                ]
+            };
+            match &skills.found[..] {
+                found if json => json::print(&found),
+                [] => errln!("There are no skills. Make one with: belay skills create DESCRIPTION"),
+                found => print_table(&found.iter().map(row).collect::<Vec<_>>()),
+            }
+        }
+        Command::Create { description, drafting } => {
+            let request = DraftRequest::new(
+                include_str!("../../assets/prompts/skill.md"),
+                description.join(" "),
+                std::convert::identity,
+                &environment.redactor()?,
+            );
+            let source = drafting.agree_on(environment, &request, "Save this skill").await?;
+            let name = Skill::parse(&source, "".as_ref()).context("the draft is no skill")?.name;
+            let is_plain = !name.is_empty()
+                && name.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_');
+            ensure!(is_plain, "the draft's name `{name}` is not words joined by hyphens");
+            let folder = project.resolve(project.root().join(".belay/skills").join(name))?;
+            std::fs::create_dir_all(&folder)?;
+            write_new(&folder.join("SKILL.md"), format!("{source}\n").as_bytes())?;
+            outln!("{}", project.display(&folder.join("SKILL.md")));
+        }
+        Command::Sync { git_url: Some(url) } => {
+            skills::add_catalogue(&url, folders, &environment.variables()?)?;
+            outln!("There are now {}.", text::count(environment.skills().found.len(), "skill"));
+        }
+        Command::Sync { git_url: None } => {
+            let updates = skills::update_catalogues(folders, &environment.variables()?);
+            ensure!(
+                !updates.is_empty(),
+                "no catalogue was added yet. Give its address: belay skills sync GIT_URL"
+            );
+            for (folder, update) in updates {
+                update.with_context(|| format!("cannot update {}", folder.display()))?;
+                outln!("Updated {}", folder.display());
+            }
+        }
+    }
+    Ok(())
+}

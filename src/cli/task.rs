@@ -1,0 +1,77 @@
+//! The task of a command: its argument, with a template filled in, and whatever is piped in.
+
+use std::io::{self, IsTerminal, Read};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::frontend::Templates;
+use crate::frontend::lines::terminal::errln;
+use crate::host::{Environment, LaunchSpec, UsageError};
+use crate::protocol::RunTask;
+use crate::util::text;
+
+const MAX_PIPED: u64 = 4 << 20;
+/// How long a pipe may stay open before the user is told that Belay waits for it.
+const PIPE_HINT_DELAY: Duration = Duration::from_secs(1);
+
+/// Reads the task. There may be none only if a conversation is resumed.
+pub fn read(
+    environment: &Environment,
+    spec: &LaunchSpec,
+    argument: Option<String>,
+) -> Result<Option<RunTask>> {
+    let argument = argument.map(|typed| expand(environment, typed)).transpose()?;
+    let text = with_piped_input(argument.clone())?;
+    if text.trim().is_empty() {
+        let problem = "there is no task. Give it as an argument, or pipe it in";
+        ensure!(spec.resume.is_some(), UsageError(problem.to_owned()));
+        return Ok(None);
+    }
+    Ok(Some(RunTask { written: argument.unwrap_or_else(|| text.clone()), text }))
+}
+
+/// The templates in force, and a notice for each file that cannot be used as one.
+pub fn templates(environment: &Environment) -> (Templates, Vec<String>) {
+    let Environment { folders, project, settings, .. } = environment;
+    Templates::load(Some(&folders.config), project, settings.trusted)
+}
+
+/// Fills in the template that `typed` names. Any other text stays as it is.
+pub fn expand(environment: &Environment, typed: String) -> Result<String> {
+    if !typed.starts_with('/') {
+        return Ok(typed);
+    }
+    Ok(templates(environment).0.expand(&typed)?.unwrap_or(typed))
+}
+
+/// The task with whatever is piped in, however long that takes to come.
+fn with_piped_input(task: Option<String>) -> Result<String> {
+    let input = io::stdin();
+    if input.is_terminal() {
+        return Ok(task.unwrap_or_default());
+    }
+    let (mut bytes, (done, waiting)) = (Vec::new(), mpsc::channel::<()>());
+    let read = std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if waiting.recv_timeout(PIPE_HINT_DELAY) == Err(RecvTimeoutError::Timeout) {
+                errln!(
+                    "Waiting for standard input to end. If nothing is piped in, add `</dev/null`."
+                );
+            }
+        });
+        let _done = done;
+        input.take(MAX_PIPED + 1).read_to_end(&mut bytes)
+    });
+    read.context("cannot read standard input")?;
+    let too_much = format!(
+        "more than {} is piped in. Name the file in the task instead",
+        text::bytes(MAX_PIPED)
+    );
+    ensure!(bytes.len() as u64 <= MAX_PIPED, UsageError(too_much));
+    let piped = encoding_rs::UTF_8.decode(&bytes).0;
+    let parts =
+        task.as_deref().into_iter().chain([piped.trim_end()]).filter(|part| !part.is_empty());
+    Ok(parts.collect::<Vec<_>>().join("\n\n"))
+}

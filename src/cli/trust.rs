@@ -1,0 +1,58 @@
+//! `belay trust`.
+
+use anyhow::{Context, Result};
+
+use crate::config::{Grants, Settings};
+use crate::frontend::lines::terminal::{Keyboard, outln};
+use crate::host::Environment;
+use crate::util::text;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// End the trust
+    #[arg(long, conflicts_with = "yes")]
+    revoke: bool,
+}
+
+pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
+    let root = environment.project.root();
+    let grants = Grants::of(&environment.folders, root);
+    if args.revoke {
+        grants.set_trust(None)?;
+        outln!("{} is not trusted.", root.display());
+        return Ok(0);
+    }
+
+    let files = Settings::files_to_trust(&environment.folders, root)?;
+    files.validate()?;
+    for (name, content) in files.texts() {
+        outln!("{}", text::file_name(&name.to_string_lossy()));
+        if content.contains('\0') {
+            outln!("  (binary)");
+        } else {
+            content.lines().for_each(|line| outln!("  | {}", text::reveal(line)));
+        }
+        outln!("");
+    }
+    if environment.settings.trusted {
+        outln!("{} is already trusted.", root.display());
+        return Ok(0);
+    }
+    outln!(
+        "Trust puts the project's settings, hooks, commands and servers into effect, and lets \
+         language servers run its code. Its settings can choose where your prompts go. It ends when one of these files changes."
+    );
+    if !args.yes {
+        let keyboard = Keyboard::find().context("nobody is here to confirm. Pass --yes")?;
+        if !keyboard.confirm(&format!("Trust {}?", root.display())).await {
+            outln!("Nothing was changed.");
+            return Ok(1);
+        }
+    }
+    grants.set_trust(Some(&files.digest()))?;
+    outln!("{} is trusted.", root.display());
+    Ok(0)
+}

@@ -1,0 +1,68 @@
+//! The front ends that only ever add lines: headless runs, and plain mode.
+//!
+//! Both show events through the one [`Printer`], which keeps track of the agent. How an event is worded
+//! is up to its [`Style`]:
+//!
+//! | Style | Used by | Looks like |
+//! |---|---|---|
+//! | [`Progress`] | `belay agent`, `run` and `chat` | The answer on standard output, and `✓ Read a.rs` on standard error |
+//! | `Labelled` | Plain mode | `Done: Read a.rs. 12 lines` |
+//! | [`Json`] | `--json` | `{"type":"tool_result",…}` |
+
+mod ask;
+pub mod headless;
+pub mod json;
+mod labelled;
+pub mod plain;
+mod progress;
+pub mod rewind;
+pub mod terminal;
+
+pub use self::json::Json;
+pub use self::progress::Progress;
+use super::agent_view::AgentView;
+use crate::protocol::{Event, OpenCall, State, Status, Time, ToolKind};
+
+/// One way of wording events.
+pub trait Style {
+    /// Prints what there is to say about `event`. `status` is as it was just before the event.
+    fn print(&mut self, event: &Event, status: &Status);
+
+    /// Like [`Self::print`], for an event in the history of a conversation that has been opened.
+    fn print_past(&mut self, _event: &Event, _status: &Status) {}
+}
+
+/// Prints an agent's events in one style.
+struct Printer {
+    agent: AgentView,
+    style: Box<dyn Style>,
+}
+
+impl Printer {
+    /// Prints the transcript in `state`, and goes on from there.
+    fn new(state: State, style: Box<dyn Style>) -> Self {
+        let mut printer = Self { agent: AgentView::default(), style };
+        state.transcript.iter().for_each(|event| printer.print(event));
+        Self { agent: AgentView::new(state.status), ..printer }
+    }
+
+    /// No style shows how long anything has taken, so every event is given the same time.
+    fn print(&mut self, event: &Event) {
+        if let Event::Opened { history, .. } = event {
+            let mut status = Status::default();
+            for event in history {
+                self.style.print_past(event, &status);
+                status.apply(event, Time::ZERO);
+            }
+        }
+        self.style.print(event, &self.agent.status);
+        if let Some(refusal) = self.agent.apply(event, Time::ZERO) {
+            self.style.print(&Event::Notice(refusal.to_string()), &self.agent.status);
+        }
+    }
+}
+
+/// The open call with this id, unless it is one that people are not shown.
+fn shown_call<'a>(status: &'a Status, id: &str) -> Option<&'a OpenCall> {
+    status.call(id).filter(|call| call.kind != ToolKind::Answer)
+}

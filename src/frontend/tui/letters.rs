@@ -1,0 +1,115 @@
+//! Telling an answer to a review from the first letter of a sentence.
+//!
+//! `a` accepts, and also begins "also run the linter". So a letter that decides something waits for
+//! a pause. If another letter comes first, all of them were typing, and belong in the composer.
+
+use std::time::{Duration, Instant};
+
+use super::command::Command;
+
+/// Longer than a typist takes between two letters of a word.
+const PAUSE: Duration = Duration::from_millis(600);
+/// After this long, a letter is no longer taken for the start of what is typed next.
+const MEMORY: Duration = Duration::from_millis(1200);
+
+/// The letters that a review has lately taken.
+#[derive(Debug, Default)]
+pub struct Letters {
+    text: String,
+    last: Option<Instant>,
+    /// How many of the letters ticked or unticked a hunk.
+    toggles: usize,
+    /// The last letter, if it has had no effect yet.
+    held: Option<char>,
+    /// What the held letter will do after the pause.
+    pending: Option<Command>,
+}
+
+/// What a letter is taken to mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// The letter only moves between hunks or ticks one, so it takes effect at once.
+    Harmless,
+    /// The letter has no effect until a pause shows that it began no message.
+    Held,
+    /// The user is writing a message.
+    Typing,
+}
+
+impl Letters {
+    /// Takes a letter that is bound to `command`. One that `is_early` came before the review could
+    /// be read, and does nothing.
+    pub fn take(
+        &mut self,
+        letter: char,
+        command: Command,
+        is_early: bool,
+        now: Instant,
+    ) -> Reading {
+        self.forget_stale(now);
+        if self.held.is_some_and(|held| held != letter) {
+            return Reading::Typing;
+        }
+        self.text.push(letter);
+        self.last = Some(now);
+        if !is_early && !waits(command) {
+            self.held = None;
+            self.toggles += usize::from(command == Command::Toggle);
+            return Reading::Harmless;
+        }
+        // A rule outlasts the turn, so saving one takes two presses.
+        let is_repeated = self.held.replace(letter).is_some();
+        let is_meant = !is_early && (is_repeated || command != Command::AcceptAndSave);
+        self.pending = is_meant.then_some(command);
+        Reading::Held
+    }
+
+    pub fn pending(&self) -> Option<Command> {
+        self.pending
+    }
+
+    /// When the pending command takes effect, unless a key comes first.
+    pub fn due(&self) -> Option<Instant> {
+        self.pending.and(self.last).map(|last| last + PAUSE)
+    }
+
+    /// Gives the pending command to carry out.
+    pub fn confirm(&mut self) -> Option<Command> {
+        self.pending?;
+        std::mem::take(self).pending
+    }
+
+    /// The letters no longer answer anything, but may still begin a message.
+    pub fn withdraw(&mut self) {
+        (self.pending, self.toggles) = (None, 0);
+    }
+
+    /// Gives the letters back as the start of a message, and how many toggles they caused.
+    pub fn reclaim(&mut self, now: Instant) -> (String, usize) {
+        self.forget_stale(now);
+        let Self { text, toggles, .. } = std::mem::take(self);
+        (text, toggles)
+    }
+
+    fn forget_stale(&mut self, now: Instant) {
+        if self.pending.is_none() && self.last.is_some_and(|last| now - last > MEMORY) {
+            *self = Self::default();
+        }
+    }
+}
+
+/// Whether a command answers the review, or opens something that would take the next letters.
+fn waits(command: Command) -> bool {
+    use Command::*;
+    matches!(
+        command,
+        Accept
+            | AcceptAll
+            | AcceptAndSave
+            | Reject
+            | RejectWithReason
+            | Comment
+            | EditExternally
+            | Help
+    )
+}

@@ -1,0 +1,145 @@
+//! What front ends may read for themselves, without asking the agent.
+//!
+//! Panes and previews read a lot, and the agent may be busy. Both stores serve several processes at
+//! once, so a front end reads them directly. It gets these narrow types, through which it can change
+//! neither a conversation nor the project's files. All their methods block.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::conversation::{Store, export};
+pub(crate) use super::conversation::{Summary, now};
+pub(crate) use super::journal::{Choices, Doubt, Plan, PlannedFile};
+use super::rewind::{self, History};
+pub(crate) use super::rewind::{Changed, Checkpoint, Place, Preview, Span, remark};
+use crate::git;
+use crate::project::Project;
+use crate::protocol::{ChangeKind, RewindScope, RewindTarget};
+use crate::secrets::Redactor;
+
+/// Reads one project's conversations, checkpoints and git status.
+#[derive(Debug, Clone)]
+pub struct Reader {
+    history: History,
+    git: git::Reader,
+    redactor: Redactor,
+}
+
+/// Keeps what a window remembers between runs, such as its drafts and its layout. The agent never
+/// reads any of that.
+#[derive(Debug, Clone)]
+pub struct WindowStore {
+    store: Store,
+    root: PathBuf,
+    redactor: Redactor,
+}
+
+impl Reader {
+    pub fn new(history: History, git: git::Reader, redactor: Redactor) -> Self {
+        Self { history, git, redactor }
+    }
+
+    pub fn project(&self) -> &Arc<Project> {
+        &self.history.project
+    }
+
+    pub fn window_store(&self) -> WindowStore {
+        let (store, root) = (self.history.store.clone(), self.project().root().to_owned());
+        WindowStore { store, root, redactor: self.redactor.clone() }
+    }
+
+    /// The project's conversations, the most recent first.
+    pub fn conversations(&self) -> Result<Vec<Summary>> {
+        self.history.store.list(Some(self.project().root()))
+    }
+
+    /// The conversation that the user means by `latest`, by an id, or by the start of one.
+    pub fn find(&self, name: &str) -> Result<Summary> {
+        self.history.store.find(name, self.project().root())
+    }
+
+    /// Whether a conversation is stored, which it is from its first prompt on.
+    pub fn is_stored(&self, conversation: &str) -> Result<bool> {
+        Ok(self.history.store.summary(conversation)?.is_some())
+    }
+
+    /// A conversation as a Markdown document.
+    pub fn markdown(&self, conversation: &str) -> Result<String> {
+        export::markdown(&self.history.store, conversation)
+    }
+
+    /// Saves [`Self::markdown`] as a new file, and returns its path. An empty `name` picks one.
+    pub fn export(&self, conversation: &str, name: &str) -> Result<PathBuf> {
+        export::save(&self.history.store, conversation, self.project().cwd(), name)
+    }
+
+    /// A conversation's checkpoints, on all its branches.
+    pub fn timeline(&self, conversation: &str) -> Result<Vec<Checkpoint>> {
+        self.history.timeline(conversation)
+    }
+
+    /// What a rewind would do.
+    pub fn preview(
+        &self,
+        conversation: &str,
+        target: RewindTarget,
+        scope: RewindScope,
+    ) -> Result<Preview> {
+        self.history.preview(Some(conversation), target, scope)
+    }
+
+    /// What a rewind would do to one of its files.
+    pub fn effect_on(&self, file: &PlannedFile) -> Result<Changed> {
+        self.history.effect_on(file)
+    }
+
+    /// The agent's changes that are in effect, each with the file's content before and after.
+    pub fn changes(&self, conversation: &str, span: Span) -> Result<Vec<Changed>> {
+        self.history.changes(conversation, span)
+    }
+
+    /// Every file that differs from git's HEAD, whoever changed it, with its content before and after.
+    pub fn uncommitted(&self) -> Result<Vec<Changed>> {
+        rewind::uncommitted(&self.git.open()?)
+    }
+
+    /// The same files as [`Self::uncommitted`], without reading their content.
+    pub fn git_status(&self) -> Result<BTreeMap<PathBuf, ChangeKind>> {
+        self.git.open()?.uncommitted()
+    }
+
+    /// The branch that is checked out, or the start of the commit's id.
+    pub fn branch(&self) -> Option<String> {
+        self.git.branch()
+    }
+
+    /// The folder in which git keeps this checkout's HEAD and index.
+    pub fn git_dir(&self) -> Option<PathBuf> {
+        self.git.git_dir()
+    }
+}
+
+impl WindowStore {
+    pub fn load<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        self.store.workspace(&self.root)
+    }
+
+    /// Replaces what is stored by `change` of it, in one transaction. Pass each text through
+    /// [`Self::redact`] first.
+    pub fn update<T: Serialize + DeserializeOwned + Default>(
+        &self,
+        change: impl FnOnce(T) -> T,
+    ) -> Result<()> {
+        self.store.update_workspace(&self.root, change)
+    }
+
+    /// Hides the secrets in a text that is about to be stored.
+    pub fn redact(&self, text: &mut String) {
+        *text = self.redactor.redact(std::mem::take(text));
+    }
+}

@@ -1,0 +1,158 @@
+//! What Belay finds around it: its folders, the settings, the project and the variables.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::UsageError;
+use crate::agent::external::AgentRegistry;
+use crate::agent::{self, Budget, BudgetTracker};
+use crate::config::mcp::{self, ServerConfig};
+use crate::config::{Folders, ModelChoice, ProviderKeys, Settings};
+use crate::history::conversation::Store;
+use crate::history::journal::Limits;
+use crate::history::rewind::History;
+use crate::model::Providers;
+use crate::pipeline::EventSink;
+use crate::process::{self, Jobs};
+use crate::project::Project;
+use crate::secrets::{self, Redactor};
+use crate::tools::skills::Skills;
+
+/// What every command starts from. Making one reads the settings, and starts nothing.
+#[derive(Debug)]
+pub struct Environment {
+    pub folders: Folders,
+    /// The user's settings, under those of a trusted project, under the `BELAY_` variables.
+    pub settings: Settings,
+    pub project: Arc<Project>,
+    /// The MCP servers that an editor brings along.
+    pub editor_servers: BTreeMap<String, ServerConfig>,
+    /// The user's environment variables, keys and all.
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Environment {
+    /// The environment of the project around `folder`. The agent may also work in the `added` folders.
+    pub fn new(
+        folders: Folders,
+        folder: &Path,
+        added: &[PathBuf],
+        variables: Vec<(OsString, OsString)>,
+    ) -> Result<Self> {
+        let project = Project::discover(folder, added, &folders.private())
+            .map_err(|error| UsageError(error.to_string()))?
+            .with_home(home(&variables).as_deref());
+        let (settings, editor_servers) = Default::default();
+        let mut environment =
+            Self { folders, settings, project: Arc::new(project), editor_servers, variables };
+        environment.reload_settings()?;
+        Ok(environment)
+    }
+
+    /// Reads the settings again, as after the first-run set-up has written some.
+    pub fn reload_settings(&mut self) -> Result<()> {
+        let stored = Settings::load(&self.folders, self.project.root())?;
+        let settings = stored.with_variables(&self.variables);
+        self.settings = settings.map_err(|error| UsageError(error.to_string()))?;
+        Ok(())
+    }
+
+    /// Opens the project's stores. `observe` overrides the setting of that name, and `resumed` names a
+    /// conversation that is to go on here.
+    pub fn history(&self, observe: Option<bool>, resumed: Option<&str>) -> Result<History> {
+        let (defaults, caps) = (Limits::default(), &self.settings.rewind);
+        let megabytes = |count: u32| u64::from(count) << 20;
+        let limits = Limits {
+            max_file: caps.max_file_mb.map_or(defaults.max_file, megabytes),
+            max_store: caps.max_store_mb.map_or(defaults.max_store, megabytes),
+            observe: observe.or(self.settings.observe).unwrap_or(defaults.observe),
+        };
+        History::open(&self.folders, self.project.clone(), limits, resumed)
+    }
+
+    /// Counts requests that belong to no conversation, against the user's caps.
+    pub fn usage_tracker(&self) -> Result<BudgetTracker> {
+        let (caps, store) = (self.settings.usage.clone(), Store::open(&self.folders.data)?);
+        Ok(BudgetTracker::new(Budget::default(), caps, store, EventSink::silent()))
+    }
+
+    pub fn providers(&self, choice: ModelChoice) -> Providers {
+        Providers { settings: self.settings.clone(), folders: self.folders.clone(), choice }
+    }
+
+    pub fn agents(&self) -> AgentRegistry {
+        let (agents, folders) = (self.settings.agents.clone(), self.folders.clone());
+        AgentRegistry { agents, folders, environment: self.variables.clone() }
+    }
+
+    /// The MCP servers in force: the user's, under a trusted project's, under an editor's.
+    pub fn servers(&self) -> Result<BTreeMap<String, ServerConfig>> {
+        let mut servers = mcp::read_servers(&mcp::user_file(&self.folders))?;
+        if self.settings.trusted {
+            servers.extend(mcp::read_servers(&self.project.root().join(".mcp.json"))?);
+        }
+        servers.extend(self.editor_servers.clone());
+        Ok(servers)
+    }
+
+    /// Starts commands without Belay's keys, and with their output redacted.
+    pub fn jobs(&self) -> Result<Jobs> {
+        let keys = self.keys()?;
+        let variables = secrets::without_keys(&self.variables, &keys);
+        Ok(Jobs::new(variables).with_redactor(self.redactor_with(&keys)))
+    }
+
+    /// The environment variables, but for those that hold Belay's keys.
+    pub fn variables(&self) -> Result<Vec<(OsString, OsString)>> {
+        Ok(secrets::without_keys(&self.variables, &self.keys()?))
+    }
+
+    /// A redactor that knows the secrets in keys, variables and settings. It has yet to read the
+    /// project's files.
+    pub fn redactor(&self) -> Result<Redactor> {
+        Ok(self.redactor_with(&self.keys()?))
+    }
+
+    fn keys(&self) -> Result<ProviderKeys> {
+        ProviderKeys::gather(&self.settings, &self.folders, &self.variables)
+    }
+
+    fn redactor_with(&self, keys: &ProviderKeys) -> Redactor {
+        let redactor = Redactor::for_project(self.project.clone());
+        redactor.learn_keys(&keys.keys);
+        redactor.learn_variables(&self.variables);
+        redactor.learn_settings(self.settings.agents.values().flat_map(|agent| &agent.env));
+        redactor
+    }
+
+    /// What the user should be told if some of the project's settings are not in effect.
+    pub fn trust_notice(&self) -> Option<String> {
+        (!self.settings.ignored.is_empty()).then(|| {
+            format!(
+                "Ignored, apart from deny rules, as this project is not trusted as it is now: {}. \
+                 Review that with `belay trust`.",
+                self.settings.ignored.join(", ")
+            )
+        })
+    }
+
+    pub fn skills(&self) -> Skills {
+        Skills::discover(&self.project, &self.folders, home(&self.variables).as_deref())
+    }
+
+    /// The system prompt of a conversation that began now.
+    pub fn system_prompt(&self) -> Result<String> {
+        let jobs = self.jobs()?;
+        let prompt = agent::system_prompt(&self.project, &jobs, &self.folders, &self.skills())?;
+        jobs.redactor().refresh();
+        Ok(jobs.redactor().redact(prompt))
+    }
+}
+
+fn home(variables: &[(OsString, OsString)]) -> Option<PathBuf> {
+    process::variable(variables, "HOME").map(PathBuf::from).or_else(std::env::home_dir)
+}

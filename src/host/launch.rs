@@ -1,0 +1,190 @@
+//! Laying a launch's options over the settings, and starting the agent.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+
+use super::{Environment, WorkerChoice, log};
+use crate::agent::{self, Budget, CheckCommand, CheckOptions, Handle, Selection, Setup};
+use crate::config::{Grants, Rule, Rules, Settings};
+use crate::history::reader::Reader;
+use crate::pipeline::Permissions;
+use crate::process::sandbox::Sandbox;
+use crate::protocol::{Approval, Client, Mode};
+use crate::tools::{Services, mcp};
+
+/// What the user asks for in one launch. Whatever is left out falls back to the settings.
+#[derive(Debug, Clone, Default)]
+pub struct LaunchSpec {
+    pub worker: WorkerChoice,
+    pub mode: Option<Mode>,
+    /// `Some(true)` starts with a plan. `Some(false)` never does, even on a complex task.
+    pub plan: Option<bool>,
+    pub approval: Option<Approval>,
+    /// More allow rules, for this run alone.
+    pub allow: Vec<Rule>,
+    /// Whether every command runs in the sandbox.
+    pub sandbox: bool,
+    /// The check. A blank one turns off that of the settings.
+    pub verify: Option<String>,
+    pub verify_attempts: Option<NonZeroU32>,
+    pub no_web: bool,
+    /// Whether rewind watches what commands change.
+    pub observe: Option<bool>,
+    pub budget: Budget,
+    /// Files that go with the first prompt.
+    pub attachments: Vec<PathBuf>,
+    /// The conversation to go on with: `latest`, an id, or the start of one.
+    pub resume: Option<String>,
+}
+
+/// Who is at the other end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FrontendKind {
+    /// The full screen, which has a file viewer.
+    Workspace,
+    /// Somebody who answers line by line, or through an editor.
+    Lines,
+    /// Nobody, so whatever needs approval is rejected.
+    Unattended,
+}
+
+/// An agent that waits for its first op.
+pub struct Launched {
+    /// For the first front end.
+    pub client: Client,
+    /// For any later one.
+    pub handle: Handle,
+    pub reader: Reader,
+}
+
+/// Starts an agent.
+pub async fn launch(setup: Setup) -> Result<Launched> {
+    let Services { git, redactor, .. } = &setup.services;
+    log::redact_with(redactor);
+    let (version, project) = (env!("CARGO_PKG_VERSION"), setup.history.project.root());
+    tracing::info!(version, ?project, worker = setup.selection.label(), "starting");
+    let reader = Reader::new(setup.history.clone(), git.clone(), redactor.clone());
+    let (client, handle) = agent::spawn(setup).await?;
+    Ok(Launched { client, handle, reader })
+}
+
+impl LaunchSpec {
+    /// Gathers all that an agent starts with. This opens the stores, and starts the MCP servers on the
+    /// current runtime.
+    pub fn setup(
+        &self,
+        environment: &Environment,
+        selection: Selection,
+        frontend: FrontendKind,
+    ) -> Result<Setup> {
+        let Environment { folders, settings, project, .. } = environment;
+        if let Some(fault) = &settings.fault {
+            bail!("{fault}");
+        }
+        let mut notices = Vec::from_iter(environment.trust_notice());
+        if !folders.journals().exists() {
+            notices.push(format!(
+                "So that changes can be rewound, Belay keeps copies of project files in {}. It \
+                 copies a secret only if the agent changes or removes it, and for seven days.",
+                folders.journals().display()
+            ));
+        }
+        let history = environment.history(self.observe, self.resume.as_deref())?;
+        let resume = self.resume.as_ref().map(|name| history.store.find(name, project.root()));
+        let resume = resume.transpose()?.map(|summary| summary.id);
+        let services = self.services(environment, &selection, &mut notices)?;
+        let plan = self.plan.or(settings.plan);
+        Ok(Setup {
+            selection,
+            providers: environment.providers(self.worker.model.clone()),
+            agents: environment.agents(),
+            history,
+            mode: self.mode(settings),
+            approval: self.approval(settings),
+            permissions: self.permissions(environment, services.jobs.environment().to_vec()),
+            services,
+            check: self.check(settings),
+            budget: self.budget,
+            plans_complex_tasks: frontend != FrontendKind::Unattended && plan != Some(false),
+            has_viewer: frontend == FrontendKind::Workspace,
+            is_attended: frontend != FrontendKind::Unattended,
+            resume,
+            attachments: self.attachments.clone(),
+            notices,
+        })
+    }
+
+    /// The mode to start in. Options go before settings, and `plan` makes agent mode plan mode.
+    pub fn mode(&self, settings: &Settings) -> Mode {
+        match (self.mode, self.plan, settings.plan) {
+            (Some(Mode::Agent), Some(true), _) => Mode::Plan,
+            (Some(mode), ..) => mode,
+            (None, Some(true), _) | (None, None, Some(true)) => Mode::Plan,
+            (None, Some(false), _) if settings.mode == Some(Mode::Plan) => Mode::Agent,
+            (None, ..) => settings.mode.unwrap_or_default(),
+        }
+    }
+
+    pub fn check(&self, settings: &Settings) -> CheckOptions {
+        let command = match self.verify.as_ref().or(settings.verify.as_ref()) {
+            None => CheckCommand::Unset,
+            Some(line) if line.trim().is_empty() => CheckCommand::Off,
+            Some(line) => CheckCommand::Line(line.clone()),
+        };
+        let attempts = self.verify_attempts.or(settings.verify_attempts);
+        CheckOptions {
+            command,
+            attempts: attempts.map_or(CheckOptions::default().attempts, Into::into),
+        }
+    }
+
+    pub fn approval(&self, settings: &Settings) -> Approval {
+        self.approval.or(settings.approval).unwrap_or_default()
+    }
+
+    /// The rules, hooks and sandbox in force. Commands in the sandbox get these `variables`.
+    pub fn permissions(
+        &self,
+        environment: &Environment,
+        variables: Vec<(OsString, OsString)>,
+    ) -> Permissions {
+        let Environment { settings, folders, project, .. } = environment;
+        let mut rules = settings.rules.clone();
+        rules.add(Rules { allow: self.allow.clone(), deny: Vec::new() }, "--allow");
+        Permissions {
+            rules: Arc::new(Mutex::new(rules)),
+            grants: Some(Grants::of(folders, project.root())),
+            hooks: settings.hooks.clone(),
+            permission_files: settings.permission_files(project.root()),
+            sandbox: Some(Sandbox::new(project.clone(), settings.sandbox.clone(), variables)),
+            sandbox_all: self.sandbox || settings.sandbox.enabled == Some(true),
+        }
+    }
+
+    /// A broken list of servers or a broken skill does not stop the launch, but adds to `notices`.
+    fn services(
+        &self,
+        environment: &Environment,
+        selection: &Selection,
+        notices: &mut Vec<String>,
+    ) -> Result<Services> {
+        let Environment { settings, folders, project, .. } = environment;
+        let (jobs, endpoint) =
+            (environment.jobs()?, selection.model.as_ref().map(|it| it.endpoint()));
+        jobs.redactor().learn_keys(endpoint.and_then(|endpoint| endpoint.key.as_ref()));
+        let servers = environment.servers().unwrap_or_else(|error| {
+            notices.push(format!("No MCP server is started: {error:#}"));
+            Default::default()
+        });
+        let servers = mcp::Servers::start(servers, project.root(), folders, &jobs);
+        let mut skills = environment.skills();
+        notices.append(&mut skills.problems);
+        let settings = Settings { no_web: self.no_web || settings.no_web, ..settings.clone() };
+        Ok(Services::new(project.clone(), jobs, &settings, endpoint).extended(servers, skills))
+    }
+}

@@ -1,0 +1,262 @@
+//! Putting an action before the gate, and before the user if the gate says so.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::gate::{self, Decision, Intent, Policy};
+use super::{NotRun, Ruling, Unanswered, User, refusal};
+use crate::config::{Grants, Hook, Rule, Rules};
+use crate::history::journal::{GapReason, Journal, Tracking, Uncovered};
+use crate::process::sandbox::Sandbox;
+use crate::process::{self, Jobs};
+use crate::project::Project;
+use crate::protocol::{Answer, Approval, Bytes, Event, Mode, Proposal, Review, ToolStatus};
+use crate::tools::{Outcome, Services};
+
+/// The user's standing rules on what may run, and how.
+#[derive(Debug, Clone, Default)]
+pub struct Permissions {
+    /// The allow and deny rules. A rule that the user saves in a review is added here.
+    pub rules: Arc<Mutex<Rules>>,
+    /// Where such a rule is kept for later runs.
+    pub grants: Option<Grants>,
+    pub hooks: Vec<Hook>,
+    /// The files that grant permissions. Changing one always needs a review.
+    pub permission_files: Vec<PathBuf>,
+    pub sandbox: Option<Sandbox>,
+    /// Whether every command runs in the sandbox, and not just those that `trusted` lets through.
+    pub sandbox_all: bool,
+}
+
+/// Decides whether an action may go ahead. The gate only judges; this type does the asking.
+#[derive(Debug, Clone)]
+pub struct Authorizer {
+    permissions: Permissions,
+    project: Arc<Project>,
+    jobs: Jobs,
+    journal: Journal,
+    user: User,
+}
+
+/// What the review of an action says, should one be needed.
+pub struct ReviewText<'a> {
+    /// The id of the call that waits for the answer.
+    pub call: Option<&'a str>,
+    pub title: &'a str,
+    pub proposal: Proposal,
+    pub caution: Option<String>,
+}
+
+/// How an action was let through, and what the user added in accepting it.
+#[derive(Default)]
+pub struct Consent {
+    pub was_asked: bool,
+    /// Whether the action may run only in the sandbox.
+    pub confined: bool,
+    /// What the user put in place of the proposal.
+    pub amended: Option<Bytes>,
+    pub comment: Option<String>,
+}
+
+impl Authorizer {
+    pub fn new(
+        permissions: Permissions,
+        services: &Services,
+        journal: Journal,
+        user: User,
+    ) -> Self {
+        let (project, jobs) = (services.project.clone(), services.jobs.clone());
+        Self { permissions, project, jobs, journal, user }
+    }
+
+    pub fn permissions(&self) -> &Permissions {
+        &self.permissions
+    }
+
+    /// An authorizer that lets nothing through on the ground that the sandbox would contain it.
+    pub fn without_sandbox(&self) -> Self {
+        let permissions = Permissions { sandbox: None, ..self.permissions.clone() };
+        Self { permissions, ..self.clone() }
+    }
+
+    /// The gate's decision, under the mode and the rules in force now.
+    pub async fn decide(&self, intent: &Intent<'_>) -> Decision {
+        let (permissions, approvals) = (&self.permissions, &self.user.approvals);
+        let (mode, approval) = (approvals.mode(), approvals.approval());
+        let has_sandbox = matches!(intent, Intent::Command(_))
+            && (approval == Approval::Trusted || permissions.sandbox_all)
+            && self.probe_sandbox().await;
+        let uncovered = match intent {
+            Intent::Command(_) => self.journal.uncovered(),
+            // A move, which has two paths, needs no copy.
+            Intent::Write { paths, .. } if paths.len() == 1 && !self.journal.can_copy(paths[0]) => {
+                let (path, reason) = (paths[0].to_owned(), GapReason::TooLarge);
+                vec![Uncovered { path, reason, tracking: Tracking::Untracked }]
+            }
+            _ => Vec::new(),
+        };
+        let policy = Policy {
+            uncovered: &uncovered,
+            project: &self.project,
+            mode,
+            approval,
+            rules: &permissions.rules.lock(),
+            permission_files: &permissions.permission_files,
+            home: process::variable(self.jobs.environment(), "HOME"),
+            has_sandbox,
+            sandbox_all: permissions.sandbox_all,
+        };
+        gate::decide(intent, &policy)
+    }
+
+    /// Lets an action through, asking the user first if the gate says so.
+    ///
+    /// If the user changes the mode while the review is open, and the gate then decides otherwise, the
+    /// review is withdrawn and the new decision holds.
+    pub async fn authorize(
+        &self,
+        intent: &Intent<'_>,
+        text: ReviewText<'_>,
+    ) -> Result<Consent, NotRun> {
+        let approvals = &self.user.approvals;
+        loop {
+            let mut control = approvals.control_changes();
+            let decision = self.decide(intent).await;
+            let confined = decision.confines();
+            let unasked = Consent { confined, ..Consent::default() };
+            let (kind, reason) = match decision.clone() {
+                Decision::Run | Decision::Confine => return Ok(unasked),
+                Decision::Ask { kind, .. } if approvals.accepts_all(&kind) => return Ok(unasked),
+                Decision::Refuse(reason) => {
+                    // Ask and plan mode are meant to change nothing, so a refusal there is no denial.
+                    if approvals.mode() == Mode::Agent {
+                        approvals.record(Ruling::Denied);
+                    }
+                    return Err(refusal(&reason));
+                }
+                Decision::Ask { kind, .. } => (Some(kind), None),
+                Decision::AlwaysAsk(reason) => (None, Some(reason)),
+            };
+            let rules = if kind.is_some() { self.savable_rules(intent).await } else { Vec::new() };
+            let escapes = matches!(intent, Intent::Command(_))
+                && approvals.approval() == Approval::Trusted
+                && !(confined || self.permissions.sandbox_all);
+            let outside = escapes.then(|| "It will run outside the sandbox".to_owned());
+            let review = |id| {
+                Event::Review(Review {
+                    id,
+                    call: text.call.map(String::from),
+                    title: text.title.to_owned(),
+                    proposal: text.proposal.clone(),
+                    cautions: reason.iter().chain(&outside).chain(&text.caution).cloned().collect(),
+                    kind: kind.clone(),
+                    rules: rules.iter().map(gate::describe_rule).collect(),
+                })
+            };
+            let decision_changes = async {
+                while control.changed().await.is_ok() && self.decide(intent).await == decision {}
+            };
+            let (amended, comment) = match approvals.ask_until(review, decision_changes).await {
+                Ok(None) => continue,
+                Ok(Some(Answer::Accept { amended, all, comment })) => {
+                    kind.iter().filter(|_| all).for_each(|kind| approvals.accept_for_turn(kind));
+                    (amended, comment)
+                }
+                Ok(Some(Answer::AcceptAndSave)) => {
+                    self.save(rules).await;
+                    (None, None)
+                }
+                Ok(Some(Answer::Reject { reason })) => {
+                    return Err(self.rejection(reason, intent.paths()));
+                }
+                Ok(Some(Answer::Text(_))) => return Err(self.rejection(None, intent.paths())),
+                Err(Unanswered::Cancelled) => return Err(Outcome::interrupted().into()),
+                Err(Unanswered::Unattended) => return Err(self.nobody_to_ask(reason)),
+            };
+            approvals.record(Ruling::Accepted(intent.paths()));
+            // The mode may have changed in the same moment as the user accepted.
+            return match self.decide(intent).await {
+                Decision::Refuse(reason) => Err(refusal(&reason)),
+                _ => Ok(Consent { was_asked: true, confined, amended, comment }),
+            };
+        }
+    }
+
+    /// Records that the user rejected a change to `paths`, and words that for the model.
+    pub fn rejection(&self, reason: Option<String>, paths: &[&Path]) -> NotRun {
+        let (ruling, status, advice) = match reason {
+            Some(reason) => {
+                (Ruling::SentBack(paths), ToolStatus::SentBack, format!("Their reason: {reason}"))
+            }
+            None => {
+                let advice = "Do not try it again; find another way, or ask what they want.";
+                (Ruling::Denied, ToolStatus::Rejected, advice.to_owned())
+            }
+        };
+        self.user.approvals.record(ruling);
+        let output = format!("The user rejected this, and nothing was done. {advice}");
+        Outcome::new(status, output, "rejected").into()
+    }
+
+    /// Whether even a command that the user has accepted must run in the sandbox.
+    pub async fn must_confine(&self) -> bool {
+        match &self.permissions.sandbox {
+            Some(sandbox) if self.permissions.sandbox_all => sandbox.probe().await.is_ok(),
+            _ => false,
+        }
+    }
+
+    /// Whether the sandbox works. The user is told the first time.
+    async fn probe_sandbox(&self) -> bool {
+        let (Some(sandbox), events) = (&self.permissions.sandbox, &self.user.events) else {
+            return false;
+        };
+        let probed = sandbox.probe().await;
+        if events.is_first_mention("sandbox") {
+            events.emit(Event::Sandbox(probed.is_ok())).await;
+            if let Err(why) = probed {
+                events.notice(format!("There is no sandbox, so commands ask: {why}.")).await;
+            }
+            for path in sandbox.missing_paths() {
+                let path = path.display();
+                events
+                    .notice(format!("`sandbox.writable` names {path}, which does not exist."))
+                    .await;
+            }
+        }
+        probed.is_ok()
+    }
+
+    /// The rules that would have spared the user this review.
+    async fn savable_rules(&self, intent: &Intent<'_>) -> Vec<Rule> {
+        match intent {
+            Intent::Command(line)
+                if !self.permissions.sandbox_all || self.probe_sandbox().await =>
+            {
+                gate::suggest(line, &self.permissions.rules.lock().allow, &self.project)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    async fn save(&self, rules: Vec<Rule>) {
+        let saved = self.permissions.grants.as_ref().map(|grants| grants.save_rules(&rules));
+        self.permissions.rules.lock().allow.extend(rules);
+        if let Some(Err(error)) = saved {
+            let notice = format!("The rule holds only until you quit: {error:#}");
+            self.user.events.notice(notice).await;
+        }
+    }
+
+    fn nobody_to_ask(&self, reason: Option<String>) -> NotRun {
+        self.user.approvals.record(Ruling::NobodyToAsk);
+        let output = format!(
+            "Rejected: this needs the user's approval, and nobody is here to give it.{} Do not try \
+             again. Say what you would have done.",
+            reason.map(|reason| format!(" {reason}.")).unwrap_or_default()
+        );
+        Outcome::new(ToolStatus::Unattended, output, "rejected: nobody to ask").into()
+    }
+}

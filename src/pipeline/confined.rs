@@ -1,0 +1,183 @@
+//! Running a command in the sandbox, and what follows when the sandbox is in its way.
+//!
+//! The user may then let the command run outside. If they do not, its outcome is a failure even when
+//! it exited with status 0, so that nobody takes it for done.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::{CallContext, CommandRunner, NotRun, Ruling, Unanswered, gate, refusal, with_remarks};
+use crate::process::sandbox::{self, Sandbox, Status};
+use crate::protocol::{Answer, Approval, Event, Review, ToolStatus};
+use crate::tools::{Outcome, ShellCommand};
+use crate::util::text;
+
+/// The kind of action that accepting all of these reviews covers.
+const OUTSIDE: &str = "commands outside the sandbox";
+const LIMITS: &str = "The sandbox has no network, hides secrets, and allows writes only to the \
+    project (not .git, nor files that rewind does not cover) and $TMPDIR.";
+/// Added to a command that failed with no sign of the sandbox, as some blocks leave none.
+const REMINDER: &str = "[It ran in the sandbox: no network, no secrets, and .git is read-only]";
+/// The name under which files left in the sandbox's `/tmp` count as blocked.
+const STRANDED: &str = "/tmp";
+
+/// One authorized command that is to run in the sandbox.
+pub struct ConfinedRun<'a> {
+    pub runner: &'a CommandRunner,
+    pub sandbox: &'a Sandbox,
+    pub command: ShellCommand,
+    pub cx: CallContext<'a>,
+}
+
+impl ConfinedRun<'_> {
+    /// Runs the command in the sandbox, and outside if the sandbox is in its way and the user agrees.
+    /// Also returns what the model should know about that.
+    pub async fn run(mut self) -> Result<(Outcome, Option<String>), NotRun> {
+        let (CommandRunner { project, user, .. }, sandbox) = (self.runner, self.sandbox);
+        if let Some(why) = gate::obstacle(&self.command.line, project, sandbox.has_network()) {
+            let reason = format!("It cannot work in the sandbox, as {why}");
+            return match self.run_outside("Run it outside the sandbox", &reason).await {
+                Ok(outcome) => Ok((outcome, None)),
+                Err(mut not_run) => {
+                    not_run.output = format!("None of it was run. {reason}. {}", not_run.output);
+                    Err(not_run)
+                }
+            };
+        }
+
+        let before = sandbox.stranded_files();
+        let mut outcome = self.runner.run(&self.command, true, self.cx).await?;
+        let stranded = self.report_stranded(&before, &sandbox.stranded_files()).await;
+        let in_git =
+            sandbox.take_failed_git_write().map(|it| format!("`{it}` could not write to .git"));
+        let symptom = self.symptom(&outcome).or(in_git);
+        let Some(symptom) = symptom.filter(|_| !user.interrupts.is_cancelled()) else {
+            user.approvals.record(Ruling::Unblocked(&self.command.line));
+            let remark = stranded.or((!outcome.is_ok()).then(|| REMINDER.to_owned()));
+            return Ok((outcome, remark));
+        };
+        let reason = format!("It failed in the sandbox: {symptom}");
+        match self.run_outside("Run it again outside the sandbox", &reason).await {
+            Ok(mut again) => {
+                // The second run's changes come later, and may be to the same files.
+                again.changes.splice(..0, outcome.changes);
+                let remark = "It failed in the sandbox, so this is a second run, outside.";
+                Ok((again, Some(remark.to_owned())))
+            }
+            Err(not_run) => {
+                (outcome.status, outcome.summary) = (ToolStatus::Failed, not_run.summary);
+                Ok((outcome, Some(format!("The sandbox blocked it. {}", not_run.output))))
+            }
+        }
+    }
+
+    /// The line of the output that shows the sandbox blocking the command, if there is one.
+    fn symptom(&self, outcome: &Outcome) -> Option<String> {
+        let (project, line) = (&self.runner.project, &self.command.line);
+        // A search prints the content of files, which may look like a symptom, and it is meant to pass
+        // over the hidden ones.
+        if gate::changes_nothing(line, project) {
+            return None;
+        }
+        let status = match (outcome.is_ok(), gate::simple_call(line)) {
+            (false, _) => Status::Failed,
+            (true, None) => Status::LastPartPassed,
+            (true, Some(_)) => Status::Passed,
+        };
+        let is_closed = |word: &str| project.names_sensitive(word.as_ref());
+        let symptom = sandbox::symptom(&outcome.output, status, is_closed)?;
+        Some(self.runner.jobs.redactor().one_line(symptom, 200))
+    }
+
+    /// Tells the user of the files that the command wrote to the sandbox's own `/tmp`, where they will
+    /// not find them. Returns the same news for the model.
+    async fn report_stranded(
+        &self,
+        before: &BTreeMap<PathBuf, SystemTime>,
+        after: &BTreeMap<PathBuf, SystemTime>,
+    ) -> Option<String> {
+        let user = &self.runner.user;
+        if after.is_empty() {
+            user.approvals.record(Ruling::Unblocked(STRANDED));
+        }
+        let written = after.iter().filter(|(path, time)| before.get(*path) != Some(time));
+        let names = text::some_of(written.map(|(path, _)| path.display().to_string()), 5);
+        if names.is_empty() {
+            return None;
+        }
+        if !user.approvals.is_attended() {
+            user.approvals.record(Ruling::Blocked(STRANDED));
+        }
+        let notice = format!("Written only in the sandbox, and gone when Belay exits: {names}.");
+        user.events.notice_once(&notice).await;
+        Some(format!(
+            "The sandbox has a /tmp of its own, so the user does not get {names}. Move what should \
+             last into the project, and delete the rest. For scratch files, use $TMPDIR."
+        ))
+    }
+
+    /// Runs the command outside the sandbox if the user, who is shown `reason`, agrees.
+    async fn run_outside(&mut self, title: &str, reason: &str) -> Result<Outcome, NotRun> {
+        let (runner, cx) = (self.runner, self.cx);
+        let (approvals, line) = (&runner.user.approvals, &self.command.line);
+        let review = |id| {
+            Event::Review(Review {
+                call: cx.id.map(String::from),
+                cautions: vec![reason.to_owned()],
+                kind: Some(OUTSIDE.to_owned()),
+                ..Review::plain(id, title, runner.proposal(line))
+            })
+        };
+        let mut control = approvals.control_changes();
+        let sandbox_all = runner.authorizer.permissions().sandbox_all;
+        let needs_no_review = async {
+            while sandbox_all || approvals.approval() != Approval::Yolo {
+                _ = control.changed().await;
+            }
+        };
+        let answer = match approvals.accepts_all(OUTSIDE) {
+            true => Ok(None),
+            false => approvals.ask_until(review, needs_no_review).await,
+        };
+        let blocked = |status, why: &str| {
+            Err(Outcome::new(status, format!("{LIMITS} {why}"), "blocked by the sandbox").into())
+        };
+        let (amended, comment) = match answer {
+            Ok(None | Some(Answer::AcceptAndSave)) => (None, None),
+            Ok(Some(Answer::Accept { amended, all, comment })) => {
+                if all {
+                    approvals.accept_for_turn(OUTSIDE);
+                }
+                (amended, comment)
+            }
+            Ok(Some(Answer::Reject { reason: Some(reason) })) => {
+                approvals.record(Ruling::SentBack(&[]));
+                return blocked(
+                    ToolStatus::SentBack,
+                    &format!("The user keeps it there: {reason}"),
+                );
+            }
+            Ok(Some(_)) => {
+                approvals.record(Ruling::Denied);
+                return blocked(ToolStatus::Rejected, "It was not approved to run outside.");
+            }
+            Err(Unanswered::Cancelled) => return Err(Outcome::interrupted().into()),
+            Err(Unanswered::Unattended) => {
+                approvals.record(Ruling::Blocked(line));
+                let notice = format!("{reason}. Nobody can approve running it outside.");
+                runner.user.events.notice(notice).await;
+                let why = "Nobody is here to approve running it outside. Say what was not done.";
+                return blocked(ToolStatus::Unattended, why);
+            }
+        };
+        if let Some(reason) = gate::refusal_in(approvals.mode()) {
+            return Err(refusal(&reason));
+        }
+        let remark = runner.amend(&mut self.command, amended.as_deref()).await?;
+        if remark.is_some() {
+            runner.hooks.before_tool(cx, Some(&self.command.line)).await?;
+        }
+        Ok(with_remarks(runner.run(&self.command, false, cx).await?, remark, comment))
+    }
+}

@@ -1,0 +1,328 @@
+//! Judging the requests of other agents.
+//!
+//! Another agent carries out its actions itself, so all that Belay can give it is a yes or a no. A
+//! request goes through two stages, because the second may need the journal's lock, and the first must
+//! not hold that lock while the user thinks:
+//!
+//! 1. [`ExternalGate::authorize`] puts each action before the gate and the user.
+//! 2. [`ExternalGate::commit_approval`] runs the hooks, and checks that the files are still as they
+//!    were reviewed. If the user edited the proposal, Belay carries out their version itself, and the
+//!    agent gets a no that says so.
+
+mod requested;
+mod trial;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+pub use self::requested::{Edit, RequestedAction};
+use super::authorizer::{Authorizer, Consent, ReviewText};
+use super::gate::{Decision, Intent};
+use super::{CallContext, CommandRunner, NotRun, failure, redact_and_cut, refusal};
+use crate::config::HookEvent;
+use crate::history::journal::{Evidence, Origin};
+use crate::process::WriteLog;
+use crate::project::{self, PathError, Project, ProjectPath};
+use crate::protocol::{Bytes, FileEdit, Proposal, ToolCall};
+use crate::tools::{Change, ShellCommand, Write};
+
+/// The kind of action that covers every read through which an agent may see a secret.
+const SECRET_READS: &str = "reads of secrets";
+
+/// The pipeline as it applies to another agent.
+#[derive(Debug, Clone)]
+pub struct ExternalGate {
+    /// Belay cannot confine what another agent runs, so this authorizer knows of no sandbox.
+    authorizer: Authorizer,
+    /// Runs what the user put in place of a request.
+    runner: CommandRunner,
+}
+
+/// A request that the gate and the user have let through, and that has yet to be committed.
+#[derive(Default)]
+pub struct Approved {
+    /// What hooks are shown: the calls with which Belay's own model would do the same.
+    calls: Vec<ToolCall>,
+    /// Each file with the content that it had in the review.
+    reviewed: Vec<(ProjectPath, Option<Bytes>)>,
+    amendment: Option<Amendment>,
+    /// What the user wrote in accepting.
+    pub comments: Vec<String>,
+    /// What each action says that it will change.
+    evidence: Vec<Evidence>,
+}
+
+/// What the user put in place of a request.
+enum Amendment {
+    Command(ShellCommand),
+    /// The string is the remark that tells the agent of it.
+    Write(Write, String),
+}
+
+/// The agent that asks, and the id of its call.
+#[derive(Clone, Copy)]
+struct Asker<'a> {
+    agent: &'a str,
+    call: &'a str,
+}
+
+impl Approved {
+    /// What the request says about the changes that the agent will now make.
+    pub fn evidence(&self) -> Evidence {
+        let mut all = Evidence::of_paths(Vec::new(), WriteLog::default());
+        self.evidence.iter().for_each(|part| all.include(part.clone()));
+        all
+    }
+
+    /// Adds an action, as the call of Belay's own `tool` that would do the same.
+    fn add(&mut self, tool: &str, arguments: Value, consent: Consent) {
+        self.calls.push(ToolCall { id: String::new(), name: tool.to_owned(), arguments });
+        self.comments.extend(consent.comment);
+    }
+}
+
+impl ExternalGate {
+    pub(super) fn new(runner: CommandRunner) -> Self {
+        Self { authorizer: runner.authorizer.without_sandbox(), runner }
+    }
+
+    fn project(&self) -> &Project {
+        &self.runner.project
+    }
+
+    /// Whether an action needs no review, no hook and no step.
+    pub fn is_harmless(&self, action: &RequestedAction) -> bool {
+        let is_hooked = |event| self.runner.hooks.has(event, "read_file");
+        matches!(action, RequestedAction::Read(path) if self.is_open(path))
+            && ![HookEvent::PreTool, HookEvent::PostTool].into_iter().any(is_hooked)
+    }
+
+    /// The calls of a request for which a `post-tool` hook is to run.
+    pub fn hooked_calls(&self, approved: &Approved) -> Vec<ToolCall> {
+        let is_hooked = |call: &&ToolCall| self.runner.hooks.has(HookEvent::PostTool, &call.name);
+        approved.calls.iter().filter(is_hooked).cloned().collect()
+    }
+
+    /// Whether a file is in the project and holds no secret.
+    fn is_open(&self, path: &Path) -> bool {
+        self.project().resolve(path).is_ok() && !self.holds_secret(path)
+    }
+
+    fn holds_secret(&self, path: &Path) -> bool {
+        let content = project::read_file(&self.project().cwd().join(path)).ok().flatten();
+        content.is_some_and(|content| self.runner.jobs.redactor().has_secret(&content))
+    }
+
+    /// Puts each action that `agent` asks for, in its call with the id `call`, before the gate. The
+    /// actions after one that the user edits are not looked at, as the agent will get a no.
+    pub async fn authorize(
+        &self,
+        agent: &str,
+        call: &str,
+        actions: &[RequestedAction],
+    ) -> Result<Approved, NotRun> {
+        let (asker, mut approved) = (Asker { agent, call }, Approved::default());
+        for action in actions.iter().filter(|action| !self.is_harmless(action)) {
+            match action {
+                _ if approved.amendment.is_some() => break,
+                RequestedAction::Command { line, folder } => {
+                    let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
+                    self.authorize_command(asker, line, &mut approved).await?
+                }
+                RequestedAction::ReadOnlyCommand { line, folder } => {
+                    let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
+                    self.authorize_read_only_command(asker, line, &mut approved).await?
+                }
+                RequestedAction::Edit(path, edit) => {
+                    self.authorize_edit(asker, path, edit, &mut approved).await?
+                }
+                RequestedAction::Read(path) => {
+                    let consent = self.authorize_read(asker, path).await?;
+                    approved.add("read_file", json!({ "path": path.to_string_lossy() }), consent);
+                }
+                RequestedAction::Other { tool, details, writes } => {
+                    approved.evidence.extend(writes.then(Evidence::default));
+                    let kind = &format!("{tool} calls of {agent}");
+                    let intent = Intent::Request { kind, writes: *writes };
+                    let proposal = Proposal::Other(details.clone());
+                    let consent = self.ask(asker, &intent, tool, proposal, None).await?;
+                    approved.add(tool, json!({ "details": details }), consent);
+                }
+            }
+        }
+        Ok(approved)
+    }
+
+    /// `what` completes the review's title, after the agent's name.
+    async fn ask(
+        &self,
+        Asker { agent, call }: Asker<'_>,
+        intent: &Intent<'_>,
+        what: &str,
+        proposal: Proposal,
+        caution: Option<String>,
+    ) -> Result<Consent, NotRun> {
+        let title = &format!("{agent}: {what}");
+        let review = ReviewText { call: Some(call), title, proposal, caution };
+        self.authorizer.authorize(intent, review).await
+    }
+
+    async fn authorize_command(
+        &self,
+        asker: Asker<'_>,
+        line: String,
+        approved: &mut Approved,
+    ) -> Result<(), NotRun> {
+        let outside = || "It will run outside Belay's sandbox".to_owned();
+        let caution = self.authorizer.permissions().sandbox_all.then(outside);
+        let caution = caution.or(self.runner.caution(&line, &self.authorizer).await?);
+        let (intent, proposal) = (Intent::Command(&line), self.runner.proposal(&line));
+        let consent = self.ask(asker, &intent, "run a command", proposal, caution).await?;
+        let amended = consent.amended.as_deref().map(String::from_utf8_lossy);
+        let amended = amended.map(|it| it.trim().to_owned()).filter(|it| *it != line.trim());
+        let command = amended.clone().map(|line| ShellCommand::new(line, None)).transpose();
+        approved.amendment = command.map_err(failure)?.map(Amendment::Command);
+        approved.evidence.push(self.evidence_of(&line));
+        approved.add("run_command", json!({ "command": amended.unwrap_or(line) }), consent);
+        Ok(())
+    }
+
+    async fn authorize_read_only_command(
+        &self,
+        asker: Asker<'_>,
+        line: String,
+        approved: &mut Approved,
+    ) -> Result<(), NotRun> {
+        let CommandRunner { project, jobs, user, .. } = &self.runner;
+        let (mut intent, mut caution) = (Intent::ReadOnlyCommand(&line), None);
+        if self.authorizer.decide(&intent).await == Decision::Run
+            && trial::may_print_secret(&line, project, jobs, &user.interrupts).await
+        {
+            intent = Intent::Request { kind: SECRET_READS, writes: false };
+            caution = Some(format!("It may print a secret, which {} would see", asker.agent));
+        }
+        let proposal = Proposal::Other(line.clone());
+        let consent = self.ask(asker, &intent, "run a command", proposal, caution).await?;
+        approved.evidence.push(self.evidence_of(&line));
+        approved.add("run_command", json!({ "command": line }), consent);
+        Ok(())
+    }
+
+    async fn authorize_edit(
+        &self,
+        asker: Asker<'_>,
+        path: &Path,
+        edit: &Edit,
+        approved: &mut Approved,
+    ) -> Result<(), NotRun> {
+        let path = self.project().resolve(path).map_err(|error| refusal(&error.to_string()))?;
+        let (name, destroys) = (self.project().display(&path), *edit == Edit::Delete);
+        let before = project::read_file(&path).map_err(|error| failure(error.into()))?;
+        let before = before.map(Bytes::from);
+        let result = edit.applied_to(before.as_deref()).map(|after| after.map(Bytes::from));
+        let proposal = match result.clone() {
+            Ok(after) => {
+                Proposal::Edit(FileEdit { path: name.clone(), before: before.clone(), after })
+            }
+            Err(description) => Proposal::Other(description),
+        };
+        let (verb, tool) =
+            if destroys { ("delete", "delete_file") } else { ("edit", "write_file") };
+        let intent = Intent::Write { paths: vec![&path], destroys };
+        let consent = self.ask(asker, &intent, &format!("{verb} {name}"), proposal, None).await?;
+        if let (Ok(Some(after)), Some(amended)) = (result, consent.amended.clone())
+            && amended != after
+        {
+            let mut write =
+                Write { path: path.clone(), before: before.clone(), after, known: false };
+            let remark = write.amend(amended);
+            approved.amendment = Some(Amendment::Write(write, remark));
+        }
+        // The evidence stays open to other paths, as the agent's own hooks may run a formatter.
+        let targets = [path.to_path_buf()].into();
+        approved.evidence.push(Evidence { targets, ..Evidence::default() });
+        approved.reviewed.push((path, before));
+        approved.add(tool, json!({ "path": name }), consent);
+        Ok(())
+    }
+
+    /// The agent reads the file itself, so Belay cannot redact it. A secret in it needs a review.
+    async fn authorize_read(&self, asker: Asker<'_>, path: &Path) -> Result<Consent, NotRun> {
+        if self.is_open(path) {
+            return Ok(Consent::default());
+        }
+        let (resolved, holds_secret) = (self.project().resolve(path), self.holds_secret(path));
+        if self.project().names_sensitive(path)
+            || matches!(resolved, Err(PathError::Sensitive(_)))
+            || (holds_secret && project::is_suspected(path))
+        {
+            return Err(refusal(&PathError::Sensitive(path.display().to_string()).to_string()));
+        }
+        let kind = if resolved.is_ok() { SECRET_READS } else { "reads outside the project" };
+        let intent = Intent::Request { kind, writes: false };
+        let proposal = Proposal::Other(format!("Read {}", path.display()));
+        let caution =
+            holds_secret.then(|| format!("It holds a secret, which {} would see", asker.agent));
+        self.ask(asker, &intent, "read a file", proposal, caution).await
+    }
+
+    fn evidence_of(&self, line: &str) -> Evidence {
+        self.runner.recorder.effects(line, self.project().cwd()).into_evidence()
+    }
+
+    /// The gate assumes that a command runs in the working folder, so another `folder` becomes a `cd`.
+    fn line_from_here(&self, line: &str, folder: Option<&Path>) -> Result<String> {
+        let cwd = self.project().cwd();
+        let folder: Option<PathBuf> = folder.map(|folder| cwd.join(folder));
+        Ok(match folder.filter(|folder| folder != cwd) {
+            Some(folder) => {
+                format!("cd {} && {line}", shlex::try_quote(&folder.to_string_lossy())?)
+            }
+            None => line.to_owned(),
+        })
+    }
+
+    /// Whether [`Self::commit_approval`] may make a step of its own, and so needs the journal's lock.
+    pub fn commit_needs_lock(&self, approved: &Approved) -> bool {
+        approved.amendment.is_some() || !self.runner.hooks.is_empty()
+    }
+
+    /// The last stage before the agent may go ahead with its call `call`. The error is the no that the
+    /// agent gets, also where Belay has carried out the user's own version.
+    pub async fn commit_approval(
+        &self,
+        call: &str,
+        approved: Approved,
+        origin: &Origin,
+    ) -> Result<(), NotRun> {
+        let (runner, cx) = (&self.runner, CallContext { id: Some(call), origin, hooked: None });
+        for call in &approved.calls {
+            runner.hooks.before_tool(CallContext { hooked: Some(call), ..cx }, None).await?;
+        }
+        let (mut done, remark) = match approved.amendment {
+            None => return self.check_unchanged(&approved.reviewed),
+            Some(Amendment::Write(write, remark)) => {
+                (runner.recorder.apply(Change::Write(write), origin.clone()).await, remark)
+            }
+            Some(Amendment::Command(command)) => {
+                let remark = runner.check_amended(&command.line).await?;
+                (runner.run(&command, runner.authorizer.must_confine().await, cx).await?, remark)
+            }
+        };
+        done.output = format!("Your request was not carried out. {remark}\n{}", done.output);
+        done.summary = "changed by you".to_owned();
+        Err(redact_and_cut(done, runner.jobs.redactor()).into())
+    }
+
+    /// The agent may hold a file's old content, and would write over what the user did meanwhile.
+    fn check_unchanged(&self, reviewed: &[(ProjectPath, Option<Bytes>)]) -> Result<(), NotRun> {
+        let has_changed = |(path, before): &&(ProjectPath, Option<Bytes>)| {
+            !project::read_file(path).is_ok_and(|now| now.as_deref() == before.as_deref())
+        };
+        let Some((path, _)) = reviewed.iter().find(has_changed) else { return Ok(()) };
+        let name = self.project().display(path);
+        Err(refusal(&format!("the user changed {name} meanwhile. Read it, and try again.")))
+    }
+}

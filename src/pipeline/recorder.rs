@@ -1,0 +1,395 @@
+//! The snapshots around an action, which make it a step that can be rewound.
+//!
+//! Every change that the agent makes to files goes through the [`Recorder`], which is therefore also
+//! what sends `Event::FileChange`. A command may leave a process running that goes on writing after
+//! its step has ended. The recorder then scans the project now and then, and records those changes as
+//! further steps of the latest turn.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::background::{Background, Tracker};
+use super::gate::Effects;
+use super::{NotRun, User};
+use crate::history::conversation::HeadWatch;
+use crate::history::journal::{
+    Coverage, Evidence, Gap, Journal, Lock, OpenStep, Origin, Recorded, Scope, Uncovered,
+};
+use crate::history::rewind::describe_gaps;
+use crate::process::{self, Jobs, Meter, WriteLog};
+use crate::project::{Project, ProjectPath};
+use crate::protocol::{Activity, Bytes, Event, FileChange};
+use crate::tools::{Change, Outcome, Services};
+use crate::util::blocking;
+
+/// How often the recorder looks whether a scan for background changes is due.
+const POLL: Duration = Duration::from_millis(100);
+/// The least time between two such scans. It grows to a hundred times what one scan takes.
+const SCAN_PERIOD: Duration = Duration::from_secs(2);
+/// How long a Belay that is closing waits for another one's lock.
+const LAST_WAIT: Duration = Duration::from_secs(3);
+
+/// Records actions in the journal. Clones share all state.
+#[derive(Debug, Clone)]
+pub struct Recorder {
+    journal: Journal,
+    project: Arc<Project>,
+    jobs: Jobs,
+    user: User,
+    /// What the first snapshot found that rewind can cover.
+    coverage: Arc<OnceCell<Coverage>>,
+    background: Background,
+    turn: Arc<Mutex<Option<CurrentTurn>>>,
+    /// The paths that have changed since [`Self::start_listing_changes`], if that was called.
+    changed: Arc<Mutex<Option<Vec<PathBuf>>>>,
+}
+
+/// The turn that the agent is in, or was in last.
+#[derive(Debug, Clone)]
+pub struct CurrentTurn {
+    /// Changes by background processes are recorded under this origin.
+    pub origin: Origin,
+    /// Tells whether another terminal has rewound the conversation.
+    pub head: HeadWatch,
+}
+
+/// The kind of action that a step records.
+pub(super) enum Recording {
+    /// A file tool. By `expected`, the content that it means to write, its write is recognised after
+    /// a crash.
+    Files {
+        paths: Vec<PathBuf>,
+        expected: Option<(ProjectPath, Bytes)>,
+    },
+    Command(Tracker),
+    /// A call to a server, of which nothing is known but how long it takes.
+    Request,
+}
+
+impl Recorder {
+    pub(super) fn new(journal: Journal, services: &Services, user: User) -> Self {
+        Self {
+            journal,
+            project: services.project.clone(),
+            jobs: services.jobs.clone(),
+            user,
+            coverage: Arc::default(),
+            background: Background::default(),
+            turn: Arc::default(),
+            changed: Arc::default(),
+        }
+    }
+
+    pub(super) fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// The origin that background changes are recorded under, once there is one.
+    pub fn current_origin(&self) -> Option<Origin> {
+        self.turn.lock().as_ref().map(|turn| turn.origin.clone())
+    }
+
+    pub fn set_turn(&self, turn: CurrentTurn) {
+        *self.turn.lock() = Some(turn);
+    }
+
+    pub fn start_listing_changes(&self) {
+        *self.changed.lock() = Some(Vec::new());
+    }
+
+    /// The paths that have changed since [`Self::start_listing_changes`], in order and with repeats.
+    pub fn finish_listing_changes(&self) -> Vec<PathBuf> {
+        self.changed.lock().take().unwrap_or_default()
+    }
+
+    pub(super) fn has_first_snapshot(&self) -> bool {
+        self.coverage.initialized()
+    }
+
+    /// Starts on the first snapshot without waiting for it, so that it is taken while the model thinks.
+    pub fn start_first_snapshot(&self) {
+        if !self.has_first_snapshot() {
+            let recorder = self.clone();
+            tokio::spawn(async move { _ = recorder.first_snapshot().await });
+        }
+    }
+
+    async fn first_snapshot(&self) -> &Coverage {
+        let snapshot = async || {
+            let journal = self.journal.clone();
+            let warmed = blocking(move || Ok(journal.warm()?)).await;
+            warmed.unwrap_or_else(|error| Coverage::FileToolsOnly(format!("{error:#}")))
+        };
+        self.coverage.get_or_init(snapshot).await
+    }
+
+    /// Waits for the first snapshot. Returns a caution if rewind cannot cover commands here at all.
+    pub(super) async fn coverage_caution(&self) -> Result<Option<String>, NotRun> {
+        match self.user.interrupts.unless_cancelled(self.first_snapshot()).await {
+            None => Err(Outcome::interrupted().into()),
+            Some(Coverage::Whole) => Ok(None),
+            Some(Coverage::FileToolsOnly(why)) => {
+                let caution = format!("Rewind cannot take back what commands change here: {why}");
+                self.user.events.notice_once(&caution).await;
+                Ok(Some(caution))
+            }
+        }
+    }
+
+    /// What the text of a command says that it will change, if it is run in `folder`.
+    pub(super) fn effects(&self, line: &str, folder: &Path) -> Effects {
+        Effects::of(line, folder, process::variable(self.jobs.environment(), "HOME"))
+    }
+
+    /// Prepares to track a command that is about to start. Its launch must be given the meter.
+    pub fn track(&self, line: &str, folder: &Path) -> Tracker {
+        Tracker { text: self.effects(line, folder).into_evidence(), meter: Meter::default() }
+    }
+
+    /// The evidence of the processes that are still running, for the time since it was last taken.
+    pub fn take_background_evidence(&self) -> Vec<Evidence> {
+        self.background.take_evidence()
+    }
+
+    /// Takes a new snapshot, so that [`Journal::uncovered`] describes the present.
+    pub(super) async fn refresh_uncovered(&self) {
+        // A new snapshot would hide what background processes have changed, so that is recorded first.
+        if self.background.is_empty() || self.record_background_if_idle().await {
+            let journal = self.journal.clone();
+            let warmed = blocking(move || Ok(journal.warm()?));
+            // If this fails, so does the step that follows, and that says why.
+            _ = self.user.interrupts.unless_cancelled(warmed).await;
+        }
+    }
+
+    /// A caution that names the files in `uncovered`, if there are any.
+    pub(super) fn describe_uncovered(&self, uncovered: &[Uncovered]) -> Option<String> {
+        let gaps = Vec::from_iter(uncovered.iter().map(Gap::from));
+        describe_gaps(&gaps, &self.project).map(|gaps| format!("Rewind cannot bring back {gaps}"))
+    }
+
+    /// Makes a change that needs no further consent, as one step.
+    pub async fn apply(&self, change: Change, origin: Origin) -> Outcome {
+        let paths = change.paths().into_iter().map(Into::into).collect();
+        let expected = match &change {
+            Change::Write(write) => Some((write.path.clone(), write.after.clone())),
+            _ => None,
+        };
+        let project = self.project.clone();
+        let work = blocking(move || change.apply(&project));
+        self.record(origin, Recording::Files { paths, expected }, work).await
+    }
+
+    /// Runs `work` between two snapshots. If the first cannot be saved, nothing runs.
+    pub(super) async fn record(
+        &self,
+        origin: Origin,
+        recording: Recording,
+        work: impl Future<Output = Result<Outcome>>,
+    ) -> Outcome {
+        let (scope, expected) = match &recording {
+            Recording::Files { paths, expected } => (Scope::Paths(paths.clone()), expected.clone()),
+            Recording::Command(_) | Recording::Request => (Scope::Tree, None),
+        };
+        let mut step = match self.begin_step(origin, scope, expected).await {
+            Ok(Some(step)) => step,
+            Ok(None) => return Outcome::interrupted(),
+            Err(error) => return Outcome::error(&error),
+        };
+        let began = process::now();
+        let mut outcome = match self.user.interrupts.is_cancelled() {
+            true => Outcome::interrupted(),
+            false => work.await.unwrap_or_else(|error| Outcome::error(&error)),
+        };
+        if !matches!(recording, Recording::Files { .. }) {
+            self.jobs.redactor().refresh_async().await;
+        }
+        match recording {
+            Recording::Files { .. } => {}
+            Recording::Request => {
+                let own = Evidence::default().with_writes(WriteLog::unknown(began..process::now()));
+                step.set_evidence(own, self.background.take_evidence());
+            }
+            Recording::Command(tracker) => {
+                step.set_evidence(tracker.take_evidence(), self.background.take_evidence());
+                if tracker.meter.is_running() {
+                    step.note_running();
+                    if self.background.add(tracker) {
+                        tokio::spawn(self.clone().record_background_periodically());
+                    }
+                }
+            }
+        }
+        outcome.changes = self.finish_step(step).await;
+        outcome
+    }
+
+    /// Begins a step in which another agent may change anything. `None` if the user stopped the work.
+    pub async fn begin_external_step(&self, origin: Origin) -> Result<Option<OpenStep>> {
+        match self.coverage_caution().await {
+            Ok(_) => self.begin_step(origin, Scope::Tree, None).await,
+            Err(_interrupted) => Ok(None),
+        }
+    }
+
+    async fn begin_step(
+        &self,
+        origin: Origin,
+        scope: Scope,
+        expected: Option<(ProjectPath, Bytes)>,
+    ) -> Result<Option<OpenStep>> {
+        let begin = async {
+            let Some(lock) = self.lock().await? else { return Ok(None) };
+            // Another terminal may have rewound the turn while this waited for a review or the lock.
+            let head = self.turn.lock().as_ref().map(|turn| turn.head.clone());
+            if let Some(head) = head
+                && head.has_moved().await?
+            {
+                self.user.interrupts.cancel();
+                return Ok(None);
+            }
+            let lock = self.record_background(lock).await?;
+            blocking(move || {
+                let step = lock.begin(origin, scope)?;
+                expected.map(|(path, bytes)| step.expect(&path, &bytes)).transpose()?;
+                Ok(Some(step))
+            })
+            .await
+        };
+        begin.await.context("nothing was done, as rewind could not save the old state")
+    }
+
+    /// Ends a step and begins the next without releasing the lock. Returns the first one's changes.
+    pub async fn split_step(&self, step: OpenStep) -> Result<(Vec<FileChange>, OpenStep)> {
+        let split = blocking(move || Ok(step.split()?)).await;
+        let (recorded, next) = split.context("rewind could not record the agent's work")?;
+        Ok((self.announce(recorded).await, next))
+    }
+
+    /// Ends a step, and returns its changes.
+    pub async fn finish_step(&self, step: OpenStep) -> Vec<FileChange> {
+        match blocking(move || Ok(step.finish()?)).await {
+            Ok(recorded) => self.announce(recorded).await,
+            Err(error) => {
+                tracing::error!("a step could not be recorded: {error:#}");
+                self.user.events.notice(format!("Rewind could not record this: {error:#}")).await;
+                Vec::new()
+            }
+        }
+    }
+
+    /// Tells the user what a step has changed, and what of that rewind cannot bring back.
+    async fn announce(&self, Recorded { changes, mut gaps, .. }: Recorded) -> Vec<FileChange> {
+        gaps.retain(|gap| gap.reason.is_loss());
+        if let Some(gaps) = describe_gaps(&gaps, &self.project) {
+            self.user.events.notice(format!("Rewind will not cover {gaps}")).await;
+        }
+        if let Some(changed) = &mut *self.changed.lock() {
+            changed.extend(changes.iter().map(|change| change.path.clone()));
+        }
+        for change in &changes {
+            self.user.events.emit(Event::FileChange(change.clone())).await;
+        }
+        changes
+    }
+
+    /// Takes the project's lock, and records what background processes have changed so far.
+    pub async fn lock_for_rewind(&self) -> Result<Option<Lock>> {
+        let Some(lock) = self.lock().await? else { return Ok(None) };
+        self.record_background(lock).await.map(Some)
+    }
+
+    /// Waits for the project's lock. `None` if the user stopped waiting.
+    pub async fn lock(&self) -> Result<Option<Lock>> {
+        let mut announced = false;
+        while !self.user.interrupts.is_cancelled() {
+            if let Some(lock) = self.try_lock().await? {
+                return Ok(Some(lock));
+            }
+            if !std::mem::replace(&mut announced, true) {
+                self.user.events.emit(Event::Activity(Activity::Locked)).await;
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+        Ok(None)
+    }
+
+    async fn try_lock(&self) -> Result<Option<Lock>> {
+        let journal = self.journal.clone();
+        blocking(move || Ok(journal.try_lock()?)).await
+    }
+
+    /// Runs for as long as any background process does. `belay rewind` in another terminal asks for a
+    /// scan at once by creating a file, and learns that it is done when the file is gone.
+    async fn record_background_periodically(self) {
+        let (request, mut due) = (self.journal.catch_up_request(), Instant::now() + SCAN_PERIOD);
+        while !self.background.is_empty() {
+            tokio::time::sleep(POLL).await;
+            let is_asked = request.exists();
+            if is_asked || Instant::now() >= due || self.background.has_ended_process() {
+                let began = Instant::now();
+                // If a step holds the lock, that step records the background changes itself.
+                if self.record_background_if_idle().await {
+                    due = Instant::now()
+                        + (began.elapsed() * 100).clamp(SCAN_PERIOD, SCAN_PERIOD * 30);
+                    if is_asked {
+                        _ = std::fs::remove_file(&request);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Records the last changes of background processes. Call this after ending them, on the way out.
+    pub async fn finish(&self) {
+        let deadline = Instant::now() + LAST_WAIT;
+        while !self.background.is_empty() && Instant::now() < deadline {
+            if self.record_background_if_idle().await {
+                // A daemon may outlive Belay. What it changes from now on counts as the user's.
+                let journal = self.journal.clone();
+                _ = blocking(move || Ok(journal.clear_running_gaps()?)).await;
+                return;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Returns false, having done nothing, if somebody else holds the lock.
+    async fn record_background_if_idle(&self) -> bool {
+        match self.try_lock().await {
+            Ok(None) => return false,
+            Ok(Some(lock)) => {
+                if let Err(error) = self.record_background(lock).await {
+                    tracing::warn!("background changes could not be recorded: {error:#}");
+                }
+            }
+            // The project has moved or its store is unusable, which the next step reports.
+            Err(_) => self.background.clear(),
+        }
+        true
+    }
+
+    /// Records what background processes have changed since the last scan, under the latest turn.
+    async fn record_background(&self, lock: Lock) -> Result<Lock> {
+        let origin = self.current_origin().filter(|_| !self.background.is_empty());
+        let Some(origin) = origin else { return Ok(lock) };
+        let origin =
+            Origin { label: "Work of a process that was left running".to_owned(), ..origin };
+        let (background, journal) = (self.background.clone(), self.journal.clone());
+        let (recorded, lock) = blocking(move || {
+            let recorded = lock.catch_up(origin, background.take_evidence_and_prune())?;
+            if background.is_empty() {
+                journal.clear_running_gaps()?;
+            }
+            Ok((recorded, lock))
+        })
+        .await?;
+        self.announce(recorded).await;
+        Ok(lock)
+    }
+}

@@ -1,0 +1,173 @@
+//! Asking the user, and what they have allowed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+
+use super::denials::{Denials, Ruling};
+use super::{EventSink, Interrupts};
+use crate::protocol::{Answer, Approval, Done, Event, Mode, Proposal, RequestId, Review};
+
+/// The mode, the approval mode, the open request, and the grants that the user gave in reviews.
+#[derive(Debug, Clone)]
+pub struct Approvals {
+    events: EventSink,
+    interrupts: Interrupts,
+    is_attended: bool,
+    control: watch::Sender<(Mode, Approval)>,
+    requests: Arc<Mutex<Requests>>,
+}
+
+#[derive(Debug, Default)]
+struct Requests {
+    last_id: u64,
+    open: Option<(RequestId, oneshot::Sender<Answer>)>,
+    /// The kinds of action that need no review until the turn ends, such as "writes".
+    accepted_for_turn: HashSet<String>,
+    /// The kinds of action that need no review until Belay exits.
+    accepted_until_exit: HashSet<String>,
+    denials: Denials,
+}
+
+/// Why a request got no answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unanswered {
+    /// Nobody is there, so the request was never shown.
+    Unattended,
+    /// The user stopped the work.
+    Cancelled,
+}
+
+impl Approvals {
+    pub(super) fn new(
+        events: EventSink,
+        interrupts: Interrupts,
+        is_attended: bool,
+        mode: Mode,
+        approval: Approval,
+    ) -> Self {
+        let control = watch::Sender::new((mode, approval));
+        Self { events, interrupts, is_attended, control, requests: Arc::default() }
+    }
+
+    /// Whether anybody is there to answer.
+    pub fn is_attended(&self) -> bool {
+        self.is_attended
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.control.borrow().0
+    }
+
+    pub fn approval(&self) -> Approval {
+        self.control.borrow().1
+    }
+
+    pub async fn set_mode(&self, mode: Mode) {
+        self.control.send_modify(|control| control.0 = mode);
+        self.announce().await;
+    }
+
+    pub async fn set_approval(&self, approval: Approval) {
+        self.control.send_modify(|control| control.1 = approval);
+        self.announce().await;
+    }
+
+    /// Tells front ends the mode and the approval mode.
+    pub async fn announce(&self) {
+        let (mode, approval) = *self.control.borrow();
+        self.events.emit(Event::Control { mode, approval }).await;
+    }
+
+    /// Changes whenever the mode or the approval mode is set, so that an open review can be judged
+    /// again.
+    pub fn control_changes(&self) -> watch::Receiver<(Mode, Approval)> {
+        self.control.subscribe()
+    }
+
+    /// Asks the user about a proposal that belongs to no call.
+    pub async fn review(&self, title: &str, proposal: Proposal) -> Result<Answer, Unanswered> {
+        self.ask(|id| Event::Review(Review::plain(id, title, proposal))).await
+    }
+
+    /// Sends the review or question that `request` builds, and waits for its answer.
+    pub async fn ask(
+        &self,
+        request: impl FnOnce(RequestId) -> Event,
+    ) -> Result<Answer, Unanswered> {
+        self.ask_until(request, std::future::pending()).await?.ok_or(Unanswered::Cancelled)
+    }
+
+    /// Like [`Self::ask`], but withdraws the request and returns `None` if `obsolete` completes first.
+    pub async fn ask_until(
+        &self,
+        request: impl FnOnce(RequestId) -> Event,
+        obsolete: impl Future<Output = ()>,
+    ) -> Result<Option<Answer>, Unanswered> {
+        if !self.is_attended {
+            return Err(Unanswered::Unattended);
+        }
+        let (sender, answer) = oneshot::channel();
+        let id = {
+            let mut requests = self.requests.lock();
+            requests.last_id += 1;
+            let id = RequestId(requests.last_id);
+            requests.open.insert((id, sender)).0
+        };
+        self.events.emit(request(id)).await;
+        let cancel = self.interrupts.token();
+        let answer = tokio::select! {
+            biased;
+            () = cancel.cancelled() => Err(Unanswered::Cancelled),
+            answer = answer => answer.map(Some).or(Err(Unanswered::Cancelled)),
+            () = obsolete => Ok(None),
+        };
+        self.events.emit(Event::RequestClosed(id)).await;
+        answer
+    }
+
+    /// Passes an answer to the work that waits for it. Only the first answer to a request counts.
+    pub fn answer(&self, id: RequestId, answer: Answer) -> Result<()> {
+        let open = self.requests.lock().open.take_if(|(open, _)| *open == id);
+        let sent = open.and_then(|(_, sender)| sender.send(answer).ok());
+        sent.context("That request was already closed, so your answer had no effect.")
+    }
+
+    /// Forgets the last turn's grants and denials.
+    pub fn begin_turn(&self) {
+        let mut requests = self.requests.lock();
+        requests.accepted_for_turn.clear();
+        requests.denials = Denials::default();
+    }
+
+    pub fn accept_for_turn(&self, kind: &str) {
+        self.requests.lock().accepted_for_turn.insert(kind.to_owned());
+    }
+
+    pub fn accept_until_exit(&self, kind: &str) {
+        self.requests.lock().accepted_until_exit.insert(kind.to_owned());
+    }
+
+    /// Whether the user has accepted all actions of this kind.
+    pub fn accepts_all(&self, kind: &str) -> bool {
+        let requests = self.requests.lock();
+        requests.accepted_for_turn.contains(kind) || requests.accepted_until_exit.contains(kind)
+    }
+
+    pub fn record(&self, ruling: Ruling) {
+        self.requests.lock().denials.record(ruling);
+    }
+
+    /// Returns `done` with what this turn was kept from doing.
+    pub fn with_denials(&self, done: Done) -> Done {
+        self.requests.lock().denials.add_to(done)
+    }
+
+    /// Whether the user sent back an action in this turn, and Belay cannot tell that it was redone.
+    pub fn has_unrevised_action(&self) -> bool {
+        self.requests.lock().denials.has_unrevised_action()
+    }
+}

@@ -1,0 +1,65 @@
+//! How running work reaches the user, and how the user reaches it.
+//!
+//! Work runs while the agent keeps taking ops, so the two share these four types. Each is a cheap
+//! handle, and its clones refer to the same thing.
+
+mod approvals;
+mod denials;
+mod events;
+mod inbox;
+mod interrupts;
+
+pub use self::approvals::{Approvals, Unanswered};
+pub use self::denials::Ruling;
+pub use self::events::EventSink;
+pub use self::inbox::Inbox;
+pub use self::interrupts::Interrupts;
+use crate::protocol::{Approval, Mode};
+
+/// The user, as running work sees them.
+#[derive(Debug, Clone)]
+pub struct User {
+    /// Shows the user what happens.
+    pub events: EventSink,
+    /// Asks the user, and remembers what they allow.
+    pub approvals: Approvals,
+    /// Holds what the model has yet to read.
+    pub inbox: Inbox,
+    /// Says when the user stops the work.
+    pub interrupts: Interrupts,
+}
+
+impl User {
+    /// If the user is not `attending`, every review and question goes unanswered.
+    pub fn new(events: EventSink, attending: bool, mode: Mode, approval: Approval) -> Self {
+        Self::with_interrupts(events, Interrupts::default(), attending, mode, approval)
+    }
+
+    /// The user of a subagent, who sees nothing, cannot be asked, and allows only reading. Stopping
+    /// this user's work stops the subagent too.
+    pub fn for_subagent(&self) -> Self {
+        let (interrupts, approval) = (self.interrupts.child(), self.approvals.approval());
+        Self::with_interrupts(EventSink::silent(), interrupts, false, Mode::Ask, approval)
+    }
+
+    fn with_interrupts(
+        events: EventSink,
+        interrupts: Interrupts,
+        attending: bool,
+        mode: Mode,
+        approval: Approval,
+    ) -> Self {
+        Self {
+            approvals: Approvals::new(
+                events.clone(),
+                interrupts.clone(),
+                attending,
+                mode,
+                approval,
+            ),
+            inbox: Inbox::new(events.clone()),
+            events,
+            interrupts,
+        }
+    }
+}
