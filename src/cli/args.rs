@@ -96,7 +96,8 @@ pub enum Command {
         json: bool,
     },
     /// Show the rules in force, or which one decides a command
-    CommandRules(command_rules::Args),
+    #[command(name = "command-rules")]
+    Rules(command_rules::Args),
     /// Show what the project's settings would run or change, and trust them
     Trust(trust::Args),
     #[command(flatten)]

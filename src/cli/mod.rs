@@ -117,7 +117,7 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
         Command::SystemPrompt => reference::system_prompt(&environment()?)?,
         Command::Providers { json } => providers::run(&environment()?, json).await?,
         Command::Accounts { command, json } => accounts::run(&environment()?, command, json)?,
-        Command::CommandRules(args) => command_rules::run(&environment()?, args).await?,
+        Command::Rules(args) => command_rules::run(&environment()?, args).await?,
         Command::Git(command) => git::run(&environment()?, command).await?,
         Command::Mcp(command) => mcp::run(&environment()?, command).await?,
         Command::Skills(command) => skills::run(&environment()?, command).await?,
