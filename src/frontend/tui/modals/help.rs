@@ -1,4 +1,4 @@
-//! Every command with its keys, from the keymap in force.
+//! The help page, which lists the slash commands and the keys of the keymap in use.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -32,7 +32,8 @@ const SECTIONS: [(Scope, &str); 13] = [
 
 /// The page of keys and commands.
 pub struct Help {
-    /// Each heading, with what to press or type and what that does.
+    /// Each section's heading and entries. An entry is the keys or slash command, and a
+    /// description.
     sections: Vec<(&'static str, Vec<(String, &'static str)>)>,
     rows: Vec<Line<'static>>,
     top: usize,
@@ -41,20 +42,20 @@ pub struct Help {
 
 impl Help {
     pub fn new(keymap: &Keymap) -> Self {
-        let slashed = Slash::ALL.iter().map(|it| (it.name().to_owned(), it.description()));
-        let spell =
+        let slash_commands = Slash::ALL.iter().map(|it| (it.name().to_owned(), it.description()));
+        let key_names =
             |keys: &[Key]| keys.iter().take(2).map(Key::to_string).collect::<Vec<_>>().join(", ");
-        let keyed = SECTIONS.map(|(scope, heading)| {
+        let key_sections = SECTIONS.map(|(scope, heading)| {
             (
                 heading,
                 keymap
                     .bindings(scope)
-                    .map(|(command, keys)| (spell(keys), command.description()))
+                    .map(|(command, keys)| (key_names(keys), command.description()))
                     .collect(),
             )
         });
-        let mut sections = Vec::from(keyed);
-        sections.insert(1, ("Commands", slashed.collect::<Vec<_>>()));
+        let mut sections = Vec::from(key_sections);
+        sections.insert(1, ("Commands", slash_commands.collect::<Vec<_>>()));
         sections.retain(|(_, entries)| !entries.is_empty());
         Self { sections, rows: Vec::new(), top: 0, height: 0 }
     }

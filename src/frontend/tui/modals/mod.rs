@@ -1,4 +1,4 @@
-//! Layers over the workspace. Each has its own state, keys and view.
+//! Modals: the layers that open over the workspace. Each has its own state, keys and view.
 
 mod changes;
 mod field;
@@ -26,14 +26,14 @@ use super::keymap::Scope;
 use super::theme::Theme;
 use crate::protocol::Event;
 
-/// A command, and a word or two for the hint bar. The most useful come first.
+/// A command and its short label in the hint bar. A list of hints has the most useful first.
 pub type Hint = (Command, String);
 
 pub fn hints<const N: usize>(hints: [(Command, &str); N]) -> Vec<Hint> {
     hints.into_iter().map(|(command, label)| (command, label.to_owned())).collect()
 }
 
-/// What a modal has made of a command.
+/// The outcome of passing a command or a click to a modal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
     Handled,
@@ -50,7 +50,8 @@ impl From<bool> for Flow {
 
 /// A layer that takes the keys: a menu, the timeline, a review and the like.
 pub trait Modal {
-    /// Whose keys apply now. In [`Scope::Text`], typing and pasting reach [`Self::insert`].
+    /// Returns the scope whose key bindings apply now. In [`Scope::Text`], typing and pasting reach
+    /// [`Self::insert`].
     fn scope(&self) -> Scope;
 
     fn hints(&self) -> Vec<Hint>;
@@ -59,10 +60,10 @@ pub trait Modal {
 
     fn insert(&mut self, _text: &str) {}
 
-    /// Takes a turn of the mouse wheel.
+    /// Handles the mouse wheel.
     fn scroll(&mut self, _by: isize) {}
 
-    /// Takes a click at `at`. The modal covers `area`.
+    /// Handles a click at `at`. The modal covers `area`.
     fn click(&mut self, _at: Position, _area: Rect, _cx: &mut Cx) -> Flow {
         Flow::Ignored
     }
@@ -70,7 +71,7 @@ pub trait Modal {
     /// Reads files and checkpoints again, as the agent has finished some work.
     fn refresh(&mut self, _cx: &mut Cx) {}
 
-    /// Sees each of the agent's events.
+    /// Handles an event from the agent. By default, the modal is refreshed on [`Event::Done`].
     fn on_event(&mut self, event: &Event, cx: &mut Cx) {
         if matches!(event, Event::Done(_)) {
             self.refresh(cx);
@@ -82,7 +83,8 @@ pub trait Modal {
         false
     }
 
-    /// Takes in finished tasks, and returns the part of `room` that the modal will cover.
+    /// Collects the results of finished tasks, and returns the part of `room` that the modal will
+    /// cover.
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect;
 
     /// Draws the modal, and returns where the terminal's cursor belongs, if it is to be shown.
@@ -95,10 +97,11 @@ pub trait Modal {
     ) -> Option<Position>;
 }
 
-/// The foot of `room`, tall enough for `rows` inside a frame if there is space.
+/// Returns the bottom part of `room`, tall enough for `rows` inside a frame if there is space.
 fn foot(room: Rect, rows: usize) -> Rect {
     let wanted = super::widgets::cells(rows + 2);
-    // Less than a frame with a row in it is of no use to what lies behind.
+    // A pane needs three rows to show a frame and one row of content. If fewer would be left, the
+    // modal takes all the room.
     let height = if room.height.saturating_sub(wanted) < 3 { room.height } else { wanted };
     Rect { y: room.bottom() - height, height, ..room }
 }

@@ -1,4 +1,5 @@
-//! Text to be read in full before it is approved: nothing in it is hidden or cut.
+//! Showing the text of a review. Long lines wrap and control characters are made visible, so that
+//! the user can read all that they approve.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -13,13 +14,16 @@ use crate::frontend::tui::widgets::{draw_lines, step};
 use crate::frontend::tui::wrap::{self, Break, Rich};
 use crate::util::text::reveal;
 
+/// A scrolling view of plain text or of a shell command. Call [`Self::measure`] and [`Self::fit`]
+/// before drawing it.
 #[derive(Default)]
 pub struct Pager {
     lines: Vec<String>,
     is_command: bool,
     highlights: Highlights,
     rows: Vec<Line<'static>>,
-    /// The width, theme and number of coloured lines that `rows` were made for.
+    /// The width, the value of [`Cx::restyles`] and the number of coloured lines that `rows` were
+    /// made for.
     laid_out: (u16, u32, usize),
     top: usize,
     height: usize,
@@ -34,7 +38,7 @@ impl Pager {
         Self { is_command: true, highlights: Highlights::new("bash"), ..Self::new(command) }
     }
 
-    /// Says whether the command was one that scrolls.
+    /// Carries out a command that scrolls. Returns false for any other.
     pub fn command(&mut self, command: Command) -> bool {
         command.distance(self.height).map(|by| self.scroll(by)).is_some()
     }
@@ -57,7 +61,7 @@ impl Pager {
         self.top = step(self.top, by, self.rows.len().saturating_sub(self.height) + 1);
     }
 
-    /// The number of rows that it takes at this width.
+    /// Lays the text out for `width`, and returns the number of rows.
     pub fn measure(&mut self, width: u16, cx: &mut Cx) -> usize {
         self.highlights.advance(self.lines.iter().map(String::as_str), cx);
         if std::mem::replace(&mut self.laid_out, (width, cx.restyles, self.highlights.len()))

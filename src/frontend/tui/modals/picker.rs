@@ -1,4 +1,5 @@
-//! A list to choose from by typing a few letters. The palette and every other menu is one.
+//! A list that the user filters by typing a few letters. The palette and all other menus are
+//! pickers.
 
 use std::sync::Arc;
 
@@ -24,10 +25,10 @@ use crate::protocol::{Event, Op};
 use crate::util::text;
 
 const MAX_ROWS: usize = 16;
-/// The bytes of a preview that are laid out, which is more than any screen shows.
+/// How many bytes of a preview are laid out. This is more than any screen shows.
 const MAX_PREVIEW: usize = 16 << 10;
 
-/// Makes an entry's preview, as Markdown. It runs on another thread.
+/// A function that makes an entry's preview, as Markdown. It runs on another thread.
 pub type Preview = Arc<dyn Fn(&Reader) -> Result<String> + Send + Sync>;
 
 /// One line of a [`Picker`].
@@ -36,15 +37,15 @@ pub struct Entry {
     detail: String,
     /// What happens when the entry is chosen.
     intent: Intent,
-    /// What happens as soon as the entry is selected.
-    trial: Option<Intent>,
+    /// What happens as soon as the entry is selected, such as trying out a theme.
+    on_select: Option<Intent>,
     preview: Option<Preview>,
 }
 
 impl Entry {
     pub fn new(label: &str, detail: &str, intent: Intent) -> Self {
         let (label, detail) = (text::one_line(label, 300), text::one_line(detail, 100));
-        Self { label, detail, intent, trial: None, preview: None }
+        Self { label, detail, intent, on_select: None, preview: None }
     }
 
     /// Puts `name` in a column before the label.
@@ -52,8 +53,8 @@ impl Entry {
         Self { label: format!("{name:<12} {}", self.label), ..self }
     }
 
-    pub fn with_trial(self, trial: Intent) -> Self {
-        Self { trial: Some(trial), ..self }
+    pub fn with_trial(self, on_select: Intent) -> Self {
+        Self { on_select: Some(on_select), ..self }
     }
 
     pub fn with_preview(self, preview: Preview) -> Self {
@@ -78,11 +79,11 @@ pub struct Picker {
     /// Indices of the entries that fit the query.
     matches: Vec<usize>,
     selected: usize,
-    /// The entry whose preview and trial are in force.
+    /// The index of the entry whose preview is shown and whose `on_select` was last sent.
     shown: Option<usize>,
     previewing: Task<String>,
     preview: Document,
-    /// Undoes the entries' trials, if the picker is closed without a choice.
+    /// The intent that undoes the entries' `on_select`, if the picker is closed without a choice.
     revert: Option<Intent>,
 }
 
@@ -137,7 +138,8 @@ impl Picker {
         self.entries.first().is_some_and(|entry| entry.preview.is_some())
     }
 
-    /// The query, the list, and the preview with the rule that sets it off.
+    /// Returns the areas of the query, the list and the preview. The preview's area includes its
+    /// border.
     fn areas(&self, area: Rect) -> [Rect; 3] {
         let (room, share) = (inside(area), u16::from(self.has_previews()));
         let shares = [Constraint::Fill(2), Constraint::Fill(3)];
@@ -222,8 +224,8 @@ impl Modal for Picker {
             self.preview = Document::default();
             self.previewing =
                 preview.map(|it| cx.run(move |reader| it(reader))).unwrap_or_default();
-            if let Some(trial) = self.current().and_then(|entry| entry.trial.clone()) {
-                cx.intend(trial);
+            if let Some(on_select) = self.current().and_then(|entry| entry.on_select.clone()) {
+                cx.intend(on_select);
             }
         }
         if let Some(markdown) = cx.receive(&mut self.previewing) {
@@ -244,7 +246,7 @@ impl Modal for Picker {
     }
 
     fn view(&self, area: Rect, buffer: &mut Buffer, _: bool, theme: &Theme) -> Option<Position> {
-        // What lies behind recedes, unless it is what the user is choosing the look of.
+        // The workspace behind the picker is dimmed, unless the user is trying out its themes.
         if self.revert.is_none() {
             buffer.set_style(buffer.area.inner(Margin::new(0, 1)), theme.border);
         }

@@ -1,4 +1,4 @@
-//! A question from the model: pick an answer, or write one.
+//! The modal for a question from the model. The user picks an answer or writes one.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};

@@ -1,4 +1,5 @@
-//! The review: exactly what would be written or run, to accept, change or reject.
+//! The review modal, which shows exactly what would be written or run. The user accepts, changes or
+//! rejects the proposal.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
@@ -18,8 +19,10 @@ use crate::project::diff::Diff;
 use crate::protocol::{Answer, Bytes, FileEdit, Op, Proposal, Review};
 use crate::util::text::{self, reveal};
 
+/// One open [`Review`], with the user's edits, ticks and comment. None of these reach the agent
+/// until the user answers.
 pub struct ReviewModal {
-    /// Its proposal follows what the user edits.
+    /// The review. Its proposal is updated when the user edits the content.
     review: Review,
     edited: bool,
     body: Body,
@@ -32,7 +35,7 @@ pub struct ReviewModal {
     /// The open field, and the command that opened it.
     field: Option<(Field, Command)>,
     comment: Option<String>,
-    /// Cautions and the like, above the body.
+    /// The rows above the body: the cautions, the rules to save and the user's comment.
     preface: Vec<Line<'static>>,
 }
 
@@ -55,11 +58,11 @@ impl ReviewModal {
             comment: None,
             preface: Vec::new(),
         };
-        modal.present(cx);
+        modal.rebuild_body(cx);
         modal
     }
 
-    fn present(&mut self, cx: &mut Cx) {
+    fn rebuild_body(&mut self, cx: &mut Cx) {
         self.kept.clear();
         self.toggled.clear();
         self.body = match self.review.proposal.clone() {
@@ -74,7 +77,8 @@ impl ReviewModal {
         };
     }
 
-    /// What accepting would write or run, with a name for a file that holds it.
+    /// Returns a file name to edit the proposal under, and the content that accepting would write
+    /// or run. A deletion and a [`Proposal::Other`] have no such content.
     fn content(&self) -> Option<(&str, Bytes)> {
         match (&self.review.proposal, &self.body) {
             (Proposal::Edit(FileEdit { after: None, .. }) | Proposal::Other(_), _) => None,
@@ -90,7 +94,7 @@ impl ReviewModal {
         }
     }
 
-    fn take_edit(&mut self, content: Vec<u8>, cx: &mut Cx) {
+    fn apply_user_edit(&mut self, content: Vec<u8>, cx: &mut Cx) {
         let text = String::from_utf8_lossy(&content).trim().to_owned();
         match &mut self.review.proposal {
             Proposal::Edit(edit) => edit.after = Some(content.into()),
@@ -103,7 +107,7 @@ impl ReviewModal {
             Proposal::Other(_) => {}
         }
         self.edited = true;
-        self.present(cx);
+        self.rebuild_body(cx);
     }
 
     fn acceptance(&self, all: bool) -> Answer {
@@ -115,7 +119,9 @@ impl ReviewModal {
         Answer::Accept { amended, all, comment: self.comment.clone() }
     }
 
-    /// The rules on offer. They describe the command as it was proposed.
+    /// Returns the allow rules that the user may save. There are none after an edit, as the rules
+    /// describe the command as proposed, or after a comment, which [`Answer::AcceptAndSave`] cannot
+    /// carry.
     fn rules(&self) -> &[String] {
         if self.edited || self.comment.is_some() { &[] } else { &self.review.rules }
     }
@@ -199,7 +205,7 @@ impl Modal for ReviewModal {
         }
         let remark = self.comment.as_deref().unwrap_or_default();
         match (command, &mut self.body) {
-            // Nothing is accepted unseen.
+            // An edit cannot be accepted until its diff is on the screen.
             (Command::Accept | Command::AcceptAll, _) if self.comparing.is_pending() => {}
             (Command::Accept, _) => return self.answer(self.acceptance(false), cx),
             (Command::AcceptAll, _) => return self.answer(self.acceptance(true), cx),
@@ -242,7 +248,7 @@ impl Modal for ReviewModal {
 
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
         if let Some(content) = cx.receive(&mut self.editing) {
-            self.take_edit(content, cx);
+            self.apply_user_edit(content, cx);
         }
         if let (Some(diff), Proposal::Edit(edit)) =
             (cx.receive(&mut self.comparing), &self.review.proposal)
