@@ -1,10 +1,11 @@
-//! Comments on lines, which go to the agent as one message.
+//! The user's comments on lines of a diff, which go to the agent as one message.
 
 use std::collections::BTreeMap;
 
 use crate::project::diff::{Line, LineKind};
 
-/// By file, line number and whether the line was removed: the line's text, and the comment.
+/// The comments that are not sent yet. The key is the file, the line number and whether the line
+/// was removed. The value is the line's text and the comment.
 #[derive(Debug, Default)]
 pub struct Comments(BTreeMap<(String, usize, bool), (String, String)>);
 
@@ -18,6 +19,8 @@ impl Comments {
         self.0.len()
     }
 
+    /// Returns the comment on `line`, unless the line's text has changed since the comment was
+    /// made.
     pub fn get(&self, file: &str, line: &Line) -> Option<&str> {
         let (quoted, comment) = self.0.get(&key(file, line))?;
         (*quoted == line.text).then_some(comment)

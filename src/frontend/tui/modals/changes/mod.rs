@@ -1,4 +1,4 @@
-//! Going through changes that are already on disk: drop a hunk, or comment on lines.
+//! The modal for changes that are already on disk. The user can drop a hunk, or comment on lines.
 
 mod comments;
 mod view;
@@ -19,7 +19,7 @@ use crate::history::reader::Span;
 use crate::protocol::{FileWrite, Op, Rewind, RewindTarget};
 use crate::util::text;
 
-/// The most of a dropped hunk that the model is shown.
+/// How many bytes of a dropped hunk are quoted to the model.
 const MAX_QUOTE: usize = 4 << 10;
 
 /// Which changes are shown.
@@ -58,7 +58,7 @@ pub struct ChangesModal {
     split: bool,
     comments: Comments,
     field: Option<Field>,
-    /// The command that the user was just warned of. Given again, it goes ahead.
+    /// The command that the user was just warned about. Repeating the command confirms it.
     warned: Option<Command>,
 }
 
@@ -69,8 +69,9 @@ impl ChangesModal {
         modal
     }
 
-    /// Shows fresh files, with the cursor as near as can be to where it was.
-    fn show(&mut self, mut files: Vec<FileView>, width: u16) {
+    /// Replaces the files with newly loaded ones, keeping the selected file and hunk where
+    /// possible.
+    fn set_files(&mut self, mut files: Vec<FileView>, width: u16) {
         if let Some(old) = self.files.get(self.selected)
             && let Some(index) = files.iter().position(|new| new.changed.path == old.changed.path)
         {
@@ -107,7 +108,7 @@ impl ChangesModal {
         cx.send(Op::WriteFile(FileWrite { path, before, after, description }));
     }
 
-    /// Moves by hunk, and on into the next file at either end.
+    /// Moves by `by` hunks. Past the first or last hunk, selects the previous or next file.
     fn step_hunk(&mut self, by: isize) {
         let Some(FileView { view, .. }) = self.files.get_mut(self.selected) else { return };
         match view.hunk().checked_add_signed(by).filter(|&hunk| hunk < view.diff.hunks.len()) {
@@ -169,7 +170,8 @@ impl Modal for ChangesModal {
                 self.warned = Some(command);
                 cx.say("Your comments are not sent yet. Close again to discard them");
             }
-            // What is on screen is out of date until the last drop has been read back.
+            // The diff on screen is out of date until the files have been reloaded after the last
+            // drop.
             Command::DropHunk | Command::Undo
                 if !cx.require_idle() || self.loading.is_pending() => {}
             Command::DropHunk => self.drop_hunk(warned == Some(command), cx),
@@ -245,7 +247,7 @@ impl Modal for ChangesModal {
         {
             self.problem =
                 loaded.as_ref().err().map(|error| text::one_line(&format!("{error:#}"), 200));
-            self.show(loaded.unwrap_or_default(), room.width);
+            self.set_files(loaded.unwrap_or_default(), room.width);
         }
         let width = self.areas(room).diff.width;
         self.field.iter_mut().for_each(|field| _ = field.lay_out(width));

@@ -1,4 +1,4 @@
-//! The list of changed files beside, or on a narrow screen above, one file's diff.
+//! Drawing the changes modal. The list of files is beside the diff, or above it on a narrow screen.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
@@ -13,11 +13,12 @@ use crate::frontend::tui::widgets::{cells, cover, draw_list, frame, inside, tabs
 use crate::history::reader::Span;
 use crate::util::text;
 
+/// Where the parts of the changes modal are on screen.
 pub struct Areas {
     pub list: Rect,
     file: Rect,
     pub diff: Rect,
-    /// For the comment that is being written, or is under the cursor.
+    /// The area of the comment that is being written, or of the comment on the cursor's line.
     comment: Rect,
 }
 

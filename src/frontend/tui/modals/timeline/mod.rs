@@ -1,4 +1,5 @@
-//! The timeline: move along the checkpoints, see what going there would do, and go.
+//! The timeline modal, in which the user selects a checkpoint, previews a rewind to it, and
+//! confirms the rewind.
 
 mod view;
 
@@ -19,13 +20,13 @@ use crate::history::reader::{Checkpoint, Place, Plan, PlannedFile, Reader};
 use crate::protocol::{CheckpointId, Op, Rewind, RewindScope, RewindTarget};
 use crate::util::text;
 
-/// Of more files than this, the rest are listed without their line counts.
+/// How many files of a preview get line counts. The rest are listed without counts.
 const MAX_COUNTED: usize = 100;
 
 /// The checkpoints beside the preview of a rewind to the selected one. `/rewind` opens it.
 #[derive(Default)]
 pub struct Timeline {
-    /// The checkpoint to select once they have been loaded.
+    /// The checkpoint to select once the checkpoints have been loaded.
     wanted: Option<CheckpointId>,
     checkpoints: Vec<Checkpoint>,
     loading: Task<Vec<Checkpoint>>,
@@ -33,7 +34,7 @@ pub struct Timeline {
     /// Whether the preview is of undoing the last rewind, and not of the selected checkpoint.
     redo: bool,
     scope: RewindScope,
-    /// The preview, or what to say in its place.
+    /// The preview, or a message that says why there is none.
     preview: Option<Result<Preview, String>>,
     previewing: Task<Preview>,
     /// Whether keys go to the files, and not to the checkpoints.
@@ -46,7 +47,7 @@ pub struct Timeline {
     split: bool,
 }
 
-/// What going to a target would do, ready to draw.
+/// What a rewind to a target would do, ready to draw.
 struct Preview {
     description: String,
     files: Vec<(PlannedFile, FileSummary)>,
@@ -143,7 +144,7 @@ impl Timeline {
         };
     }
 
-    fn go(&self, cx: &mut Cx) -> Flow {
+    fn send_rewind(&self, cx: &mut Cx) -> Flow {
         // A rewind is sent only once its preview is on the screen.
         let (Some(target), Some(Ok(preview)), false) =
             (self.target(), &self.preview, self.previewing.is_pending())
@@ -201,7 +202,7 @@ impl Modal for Timeline {
 
     fn command(&mut self, command: Command, cx: &mut Cx) -> Flow {
         match (command, command.distance(0)) {
-            (Command::Submit, _) => return self.go(cx),
+            (Command::Submit, _) => return self.send_rewind(cx),
             (Command::NextPane, _) => self.in_files = !self.in_files && !self.files().is_empty(),
             (Command::Toggle, _) if self.previewing.is_pending() => {}
             (Command::Toggle, _) => {

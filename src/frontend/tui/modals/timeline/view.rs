@@ -1,4 +1,5 @@
-//! The graph of checkpoints, the files that a rewind would change, and one file's diff.
+//! Drawing the timeline: the graph of checkpoints, the files that a rewind would change, and one
+//! file's diff.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -18,6 +19,7 @@ use crate::util::text;
 
 const MAX_GAPS: usize = 3;
 
+/// Where the parts of the timeline are on screen.
 pub struct Areas {
     pub graph: Rect,
     preview: Rect,
@@ -102,7 +104,8 @@ impl Timeline {
         }
     }
 
-    /// What there is to know beyond the list: what is not covered, and about the file shown.
+    /// Returns the rows between the file list and the diff. They say what the rewind cannot
+    /// restore, and name the selected file with any remark on it.
     fn notes(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
         let note = |text: &str, style| Rich::new(text, style).hang(Span::raw(""), width.into());
         let preview = match &self.preview {
