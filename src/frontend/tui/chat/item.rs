@@ -1,4 +1,4 @@
-//! One thing in the transcript, and its rows.
+//! One item of the transcript, such as a prompt, an answer or a tool call, and its rows on screen.
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -12,7 +12,7 @@ use crate::frontend::tui::widgets::spread;
 use crate::frontend::tui::wrap::Rich;
 use crate::util::text;
 
-/// A longer prompt is folded, as it is mostly a paste.
+/// How many lines of a prompt show while it is folded. A longer prompt is usually a paste.
 const PROMPT_LINES: usize = 12;
 
 /// What an item holds, without control sequences.
@@ -31,9 +31,9 @@ pub enum Content {
 pub struct Item {
     pub content: Content,
     rows: Vec<Line<'static>>,
-    /// What `rows` were made for.
+    /// The options that `rows` were made for, or `None` if the rows are out of date.
     laid_out: Option<Look>,
-    /// Whether a search has found something in it.
+    /// Whether the item is shown in full because a search found a match in it.
     unfolded: bool,
 }
 
@@ -50,13 +50,14 @@ impl Item {
         Self { content, rows: Vec::new(), laid_out: None, unfolded: false }
     }
 
-    /// The content, to change. The rows are laid out again afterwards.
+    /// Returns the content for changing, and marks the rows as out of date.
     pub fn edit(&mut self) -> &mut Content {
         self.laid_out = None;
         &mut self.content
     }
 
-    /// An answer has a part for each block, so that a long one too costs only what is in view.
+    /// Returns the number of parts, each of which is laid out separately. An answer has a part for
+    /// each block, so that only the visible blocks of a long answer are laid out.
     pub fn parts(&self) -> usize {
         match &self.content {
             Content::Answer(document) => document.blocks.len().max(1),

@@ -19,11 +19,13 @@ use crate::util::text::{self, Stripper, strip_controls};
 #[derive(Debug, Default)]
 pub struct Chat {
     items: Vec<Item>,
-    /// Where the reply under way begins, so that a retry can take it back.
-    attempt: usize,
-    /// If that request goes on with an answer that was cut: how long the answer was.
+    /// The index of the first item of the current request's reply. A retry discards the reply from
+    /// there on, except for notices.
+    reply_start: usize,
+    /// If the current request continues an answer that was cut off, the length in bytes that the
+    /// answer had. A retry truncates the answer to this length.
     continued: Option<usize>,
-    /// Whether the next text or reasoning goes on with the last item.
+    /// Whether the next piece of text or reasoning may be appended to the last item.
     streaming: bool,
     stripper: Stripper,
     /// Whether reasoning and tool output are unfolded.
@@ -49,8 +51,8 @@ impl Chat {
         self.push(Content::Notice(strip_controls(text)));
     }
 
-    /// Takes an event. Every event that has an effect here must be kept in `State::transcript`, or a
-    /// window that connects later would show another chat.
+    /// Updates the chat with an event. Every event that has an effect here must be kept in
+    /// `State::transcript`, or a window that connects later would show a different chat.
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Opened { history, .. } => {
@@ -63,10 +65,10 @@ impl Chat {
             Event::Reasoning(piece) => self.stream(piece, true),
             Event::Activity(Activity::Waiting) => {
                 self.end_stream();
-                (self.attempt, self.continued) = (self.items.len(), None);
+                (self.reply_start, self.continued) = (self.items.len(), None);
             }
             Event::Activity(Activity::Continuing) => {
-                self.attempt = self.items.len();
+                self.reply_start = self.items.len();
                 self.continued = match self.items.last().map(|item| &item.content) {
                     Some(Content::Answer(document)) if self.streaming => {
                         Some(document.source.len())
@@ -75,7 +77,7 @@ impl Chat {
                 };
             }
             Event::Retry { .. } => {
-                let void = self.items.split_off(self.attempt.min(self.items.len()));
+                let discarded = self.items.split_off(self.reply_start.min(self.items.len()));
                 let kept = self.continued.and_then(|length| match self.items.pop()?.content {
                     Content::Answer(document) => {
                         Some(text::head(&document.source, length).to_owned())
@@ -83,7 +85,7 @@ impl Chat {
                     _ => None,
                 });
                 self.items.extend(
-                    void.into_iter().filter(|item| matches!(item.content, Content::Notice(_))),
+                    discarded.into_iter().filter(|item| matches!(item.content, Content::Notice(_))),
                 );
                 self.end_stream();
                 kept.inspect(|kept| self.stream(kept, false));
@@ -144,9 +146,9 @@ impl Chat {
     }
 
     fn update_call(&mut self, id: &str, update: impl FnOnce(&mut Call)) {
-        let is_it =
+        let has_id =
             |item: &&mut Item| matches!(&item.content, Content::Call(call) if call.id == id);
-        if let Some(Content::Call(call)) = self.items.iter_mut().rfind(is_it).map(Item::edit) {
+        if let Some(Content::Call(call)) = self.items.iter_mut().rfind(has_id).map(Item::edit) {
             update(call);
         }
     }

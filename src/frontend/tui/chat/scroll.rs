@@ -97,21 +97,21 @@ impl Chat {
         Spot { row: at.row - count, ..at }
     }
 
-    /// Returns the spot `count` rows below `at`, and passes each row on the way to `visit`. A blank
-    /// row between parts is passed as `None`.
+    /// Returns the spot `count` rows below `at`, and passes each row on the way to `on_row`. A
+    /// blank row between parts is passed as `None`.
     fn move_down(
         &mut self,
         mut at: Spot,
         mut count: usize,
         look: Look,
         cx: &mut Cx,
-        mut visit: impl FnMut(Option<&Line<'static>>),
+        mut on_row: impl FnMut(Option<&Line<'static>>),
     ) -> Spot {
         while count > 0 && at.item < self.items.len() {
             let parts = self.items[at.item].parts();
             let (gap, rows) = self.part(at, look, cx);
             while count > 0 && at.row < gap + rows.len() {
-                visit(at.row.checked_sub(gap).map(|row| &rows[row]));
+                on_row(at.row.checked_sub(gap).map(|row| &rows[row]));
                 (at.row, count) = (at.row + 1, count - 1);
             }
             if at.row >= gap + rows.len() {

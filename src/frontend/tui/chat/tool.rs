@@ -10,7 +10,7 @@ use crate::frontend::tui::wrap::{Rich, TAB};
 use crate::protocol::ToolResult;
 use crate::util::text::{self, strip_controls};
 
-/// Lines of a command's output that show without asking.
+/// How many of the last lines of a command's output show while details are folded.
 const LIVE_LINES: usize = 6;
 
 /// One call: a row with its title and summary, and below that its output or why it failed.
@@ -30,7 +30,7 @@ pub struct Call {
 enum Stage {
     Waiting,
     Running,
-    Over { ok: bool, summary: String },
+    Finished { ok: bool, summary: String },
 }
 
 impl Call {
@@ -50,7 +50,7 @@ impl Call {
     pub fn finish(&mut self, result: &ToolResult, summary: &str) {
         self.show(&result.output);
         self.cause = result.cause().filter(|_| !self.ran).map(strip_controls);
-        self.stage = Stage::Over { ok: result.is_ok(), summary: text::one_line(summary, 40) };
+        self.stage = Stage::Finished { ok: result.is_ok(), summary: text::one_line(summary, 40) };
     }
 
     pub fn is_running(&self) -> bool {
@@ -66,8 +66,8 @@ impl Call {
                 let elapsed = started.map(|at| cx.time().saturating_sub(at)).unwrap_or_default();
                 (spinner(elapsed), theme.accent, format!("{} s", elapsed.as_secs()))
             }
-            Stage::Over { ok: true, summary } => ('✓', theme.success, summary.clone()),
-            Stage::Over { ok: false, summary } => ('✗', theme.error, summary.clone()),
+            Stage::Finished { ok: true, summary } => ('✓', theme.success, summary.clone()),
+            Stage::Finished { ok: false, summary } => ('✗', theme.error, summary.clone()),
         };
         let (verb, subject) = self.title.split_once(' ').unwrap_or((&self.title, ""));
         let marker = vec![Span::styled(format!("{mark} "), style), Span::raw(format!("{verb} "))];

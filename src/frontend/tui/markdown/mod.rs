@@ -1,4 +1,5 @@
-//! Markdown that arrives in pieces. It is split into blocks, and only the last ever changes.
+//! Rendering Markdown that arrives in pieces. The text is split into blocks, and only the last
+//! block ever changes, so earlier blocks keep their rows.
 
 mod code;
 mod prose;
@@ -11,20 +12,23 @@ use super::effect::Cx;
 use super::fuzzy::Needle;
 use crate::util::text::strip_controls;
 
+/// A part of a [`Document`] that is laid out separately from the others.
 #[derive(Debug)]
 pub enum Block {
     Prose(Prose),
     Code(Box<Code>),
 }
 
+/// A block of Markdown other than fenced code, and its rows on screen.
 #[derive(Debug, Default)]
 pub struct Prose {
-    /// Whole lines.
+    /// The complete lines.
     source: String,
     /// A line that is still arriving.
     partial: String,
     rows: Vec<Line<'static>>,
-    /// The width and theme that `rows` were made for, unless they are out of date.
+    /// The width and the value of [`Cx::restyles`] that `rows` were made for, or `None` if the rows
+    /// are out of date.
     laid_out: Option<(usize, u32)>,
 }
 
@@ -81,7 +85,7 @@ impl Document {
         document
     }
 
-    /// `piece` must be free of control characters.
+    /// Appends `piece`, which must be free of control characters.
     pub fn push(&mut self, piece: &str) {
         self.source += piece;
         for part in piece.split_inclusive('\n') {
@@ -91,7 +95,8 @@ impl Document {
                 self.end_line(line.trim_end_matches('\n'));
             }
         }
-        // What may yet become a fence is held back, so that it never flashes up as text.
+        // A partial line that may yet become a fence is held back, so that a fence never flashes up
+        // as text.
         let start = self.line.trim_start();
         let may_be_fence =
             ["```", "~~~"].iter().any(|f| f.starts_with(start) || start.starts_with(f));
@@ -101,7 +106,7 @@ impl Document {
         }
     }
 
-    /// Shows whatever was held back. Nothing more will come.
+    /// Ends the document, and shows any partial line that was held back.
     pub fn finish(&mut self) {
         if !self.line.is_empty() {
             self.push("\n");
@@ -125,7 +130,8 @@ impl Document {
         }
     }
 
-    /// The block that `line` belongs to. Prose ends at a blank line that no indented one follows.
+    /// Returns the block that `line` belongs to, starting a new one if need be. After a blank line,
+    /// a line that is not indented starts a new block of prose.
     fn block_for(&mut self, line: &str) -> &mut Block {
         let continues = match self.blocks.last() {
             Some(Block::Code(code)) => code.is_open(),
