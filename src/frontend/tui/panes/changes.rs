@@ -1,4 +1,4 @@
-//! The files that this conversation has changed.
+//! The Changes pane, which lists the files that this conversation has changed.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use crate::frontend::tui::widgets::{draw_list, first_visible, step};
 use crate::history::reader::Span;
 use crate::protocol::ChangeKind;
 
-/// The Changes pane.
+/// The list of changed files. It is reloaded in the background after [`Self::invalidate`].
 #[derive(Debug, Default)]
 pub struct ChangesPane {
     files: Vec<FileSummary>,
@@ -33,7 +33,8 @@ impl ChangesPane {
         self.files.iter().map(|file| (file.path.clone(), file.kind)).collect()
     }
 
-    /// Returns whether a new list has come. Only one load runs at a time, however many changes there are.
+    /// Collects a finished load, starts another if the list is stale, and returns whether a new
+    /// list has arrived. Only one load runs at a time, however often the list is invalidated.
     pub fn poll(&mut self, cx: &mut Cx) -> bool {
         let is_new = cx.receive(&mut self.loading).map(|files| self.files = files).is_some();
         self.move_by(0, cx);

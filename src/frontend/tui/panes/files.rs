@@ -1,4 +1,4 @@
-//! The project as a tree. Only folders that are open are read, and watched.
+//! The Files pane, which shows the project as a tree. Only open folders are read and watched.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ struct Row {
     is_folder: bool,
 }
 
-/// The Files pane.
+/// The file tree, with marks for problems, git's status and the agent's changes.
 #[derive(Debug, Default)]
 pub struct FilesPane {
     rows: Vec<Row>,
@@ -60,7 +60,7 @@ impl FilesPane {
             let (project, mut rows) = (reader.project(), Vec::new());
             let added = project.roots()[1..].iter().map(|root| (root.clone(), true));
             let top = project.children(project.root()).into_iter().chain(added).collect();
-            descend(project, top, 0, &open, &mut rows);
+            add_rows(project, top, 0, &open, &mut rows);
             Ok(rows)
         });
     }
@@ -103,7 +103,7 @@ impl FilesPane {
     }
 }
 
-/// What `map` holds for `path`, and for the files below it.
+/// Returns the values that `map` holds for `path` and for the files below it.
 fn within<'a, T>(
     map: &'a BTreeMap<PathBuf, T>,
     path: Option<&'a Path>,
@@ -114,8 +114,9 @@ fn within<'a, T>(
     path.into_iter().flat_map(below).map(|(_, value)| value)
 }
 
-/// Adds a row for each of `entries`, folders first, and below each open folder the rows of its content.
-fn descend(
+/// Adds a row for each of `entries`, folders first. The rows of an open folder's content follow the
+/// folder's own row.
+fn add_rows(
     project: &Project,
     mut entries: Vec<(PathBuf, bool)>,
     depth: usize,
@@ -126,13 +127,14 @@ fn descend(
     for (path, is_folder) in entries {
         let below = (is_folder && open.contains(&path)).then(|| project.children(&path));
         rows.push(Row { path, depth, is_folder });
-        descend(project, below.unwrap_or_default(), depth + 1, open, rows);
+        add_rows(project, below.unwrap_or_default(), depth + 1, open, rows);
     }
 }
 
 impl Pane for FilesPane {
     fn title(&self, _: &Cx) -> Option<String> {
-        // The pane has its place before the tree is read, so that the first frames do not jump.
+        // The pane is shown even before the tree is read, so that the layout does not jump at
+        // start-up.
         (!self.rows.is_empty() || !self.has_listed).then(|| "Files".to_owned())
     }
 

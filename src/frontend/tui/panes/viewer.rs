@@ -1,4 +1,5 @@
-//! One file, highlighted, in which lines can be found and pointed out to the agent.
+//! The viewer pane, which shows one file with syntax colours. The user can search the file, and
+//! select lines to copy or to mention to the agent.
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -22,7 +23,7 @@ use crate::frontend::tui::wrap::{self, Break, Rich};
 use crate::protocol::Viewing;
 use crate::util::text;
 
-/// The most of one line that is shown.
+/// How many bytes of a line are shown.
 const MAX_LINE: usize = 4 << 10;
 /// Lines after this many stay plain, as colouring a line takes parsing all the lines before it.
 const MAX_COLOURED: usize = 20_000;
@@ -38,7 +39,7 @@ pub struct Viewer {
     highlights: Highlights,
     loading: Task<Vec<String>>,
     cursor: usize,
-    /// The other end of the selection.
+    /// The line at which the selection began. The cursor is at the selection's other end.
     mark: Option<usize>,
     top: usize,
     needle: Option<Needle>,
@@ -66,7 +67,7 @@ impl Viewer {
         match self.loading.take() {
             Some(Ok(lines)) if lines == self.lines => self.error = None,
             Some(Ok(lines)) => {
-                self.follow_selection(&lines);
+                self.relocate_selection(&lines);
                 (self.lines, self.error) = (lines, None);
                 self.highlights = Highlights::new(&self.name);
             }
@@ -81,8 +82,9 @@ impl Viewer {
         self.mark.take_if(|mark| *mark >= self.lines.len());
     }
 
-    /// Keeps the selection on the same text in the `new` lines, or else ends it.
-    fn follow_selection(&mut self, new: &[String]) {
+    /// Moves the selection to the nearest copy of its text in the `new` lines, or clears the
+    /// selection if the text is gone.
+    fn relocate_selection(&mut self, new: &[String]) {
         let Some(mark) = self.mark else { return };
         let (first, last) = (mark.min(self.cursor), mark.max(self.cursor));
         let selected = &self.lines[first..=last];
@@ -109,7 +111,7 @@ impl Viewer {
         Some(self.path.as_ref()?.parent()?.to_owned())
     }
 
-    /// What the agent may know of the open file.
+    /// Returns the open file's path and selection for the agent, or `None` if no lines are shown.
     pub fn viewing(&self) -> Option<Viewing> {
         let path = self.path.clone().filter(|_| !self.lines.is_empty())?;
         Some(Viewing { path, selection: self.selection() })
@@ -127,10 +129,10 @@ impl Viewer {
 
     fn seek(&mut self, seek: Seek, cx: &mut Cx) {
         let (count, Some(needle)) = (self.lines.len(), &self.needle) else { return };
-        let index = |turn| match seek {
-            Seek::Nearest => (self.cursor + turn) % count,
-            Seek::Down => (self.cursor + turn + 1) % count,
-            Seek::Up => (self.cursor + count - turn - 1) % count,
+        let index = |distance| match seek {
+            Seek::Nearest => (self.cursor + distance) % count,
+            Seek::Down => (self.cursor + distance + 1) % count,
+            Seek::Up => (self.cursor + count - distance - 1) % count,
         };
         match (0..count).map(index).find(|&index| needle.is_in(&self.lines[index])) {
             Some(index) => self.cursor = index,
@@ -142,7 +144,7 @@ impl Viewer {
         let theme = &cx.theme;
         let digits = self.lines.len().to_string().len();
         let whole = &self.lines[index];
-        let line = shown(whole) + if whole.len() > MAX_LINE { "…" } else { "" };
+        let line = printable(whole) + if whole.len() > MAX_LINE { "…" } else { "" };
         let is_selected = self.selection().is_some_and(|lines| lines.contains(&(index + 1)));
         let (sign, number_style) = match (index == self.cursor, is_selected) {
             (true, _) => ('▸', theme.accent.bold()),
@@ -168,7 +170,7 @@ impl Viewer {
     }
 }
 
-fn shown(line: &str) -> String {
+fn printable(line: &str) -> String {
     text::reveal(text::head(line, MAX_LINE)).into_owned()
 }
 
