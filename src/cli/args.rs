@@ -159,13 +159,15 @@ impl Args {
         with_examples(Self::command(), "belay")
     }
 
-    /// Flags may also stand before their command: `belay -m x agent …`.
+    /// Parses the process's arguments. Flags may also stand before their command, as in
+    /// `belay -m x agent …`.
     pub fn read() -> Result<Self, clap::Error> {
         let (mut words, definition): (Vec<_>, _) =
             (std::env::args_os().collect(), Self::definition());
         let matches = |words: &[_]| definition.clone().try_get_matches_from(words);
         let mut found = matches(&words)?;
-        // A word that could be the command is a flag's value if the line up to it lacks one.
+        // A word may equal the command's name and yet be a flag's value, as the first `agent` is in
+        // `belay -m agent agent`. The word is the command only if the words before it parse alone.
         let is_command = |&at: &usize| {
             words[at].to_str() == found.subcommand_name()
                 && (at == 1 || matches(&words[..at]).is_ok())
@@ -180,7 +182,7 @@ impl Args {
         Self::from_arg_matches(&found)
     }
 
-    /// Whether a line that could not be parsed seems to expect its error as JSON Lines.
+    /// Whether a command line that could not be parsed seems to expect its error as JSON Lines.
     pub fn asks_for_events() -> bool {
         let has = |word: &str| std::env::args_os().any(|given| given == word);
         has("--json") && (has("agent") || has("run") || has("chat"))

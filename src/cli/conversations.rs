@@ -1,4 +1,5 @@
-//! `belay conversations`.
+//! `belay conversations`: listing, searching, renaming, deleting, exporting and importing stored
+//! conversations.
 
 use std::path::{Path, PathBuf};
 
@@ -60,6 +61,7 @@ pub enum Command {
     Import { file: PathBuf },
 }
 
+// The flags that `list` and `search` share.
 #[derive(Debug, Default, clap::Args)]
 pub struct Listing {
     /// Those of every project
@@ -70,6 +72,7 @@ pub struct Listing {
     json: bool,
 }
 
+// The format of an exported conversation.
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     Markdown,
@@ -149,7 +152,8 @@ fn read(file: &Path) -> Result<String> {
     crate::config::read_text(file)
 }
 
-/// Each conversation comes with the line that a search found in it.
+/// Prints conversations as a table or as JSON. Each is paired with the line that a search matched
+/// in it, which is empty if there was no search.
 fn list(found: &[(Summary, String)], listing: &Listing) {
     if listing.json {
         let describe = |(summary, line): &(Summary, String)| {

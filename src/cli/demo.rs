@@ -32,7 +32,7 @@ pub async fn run() -> Result<u8> {
     let frontend = workspace::frontend(workspace::is_dumb_terminal());
     let setup =
         LaunchSpec::default().setup(&environment, Model::scripted(SCRIPT)?.into(), frontend)?;
-    // The usual notices are about files that the demo does not keep.
+    // The welcome replaces the usual notices, which are about files that the demo does not keep.
     let launched = host::launch(Setup { notices: vec![WELCOME.to_owned()], ..setup }).await?;
     let draft = "The tests fail. Find out why, and fix it.".to_owned();
     let opening = tui::Opening { draft, ..Default::default() };

@@ -9,6 +9,7 @@ use crate::git::DraftRequest;
 use crate::host::{Environment, NO_MODEL};
 use crate::util::{editor, text};
 
+// The flags of every command that has a model draft a text.
 #[derive(Debug, clap::Args)]
 pub struct DraftArgs {
     /// Take the draft as it is, and ask nothing
@@ -19,7 +20,8 @@ pub struct DraftArgs {
 }
 
 impl DraftArgs {
-    /// Has a text drafted, and returns it once the user has said yes to `question`, perhaps after edits.
+    /// Asks a model for a draft, and returns the draft once the user has accepted it, perhaps after
+    /// editing it. Fails if the user rejects the draft.
     pub async fn agree_on(
         &self,
         environment: &Environment,

@@ -1,4 +1,5 @@
-//! Setting up a model when none is chosen: offer what is here, or take an address or a key.
+//! The first-run set-up, for when no model is chosen. It offers the profiles, servers, keys and
+//! agents found on this machine, or asks for an address or a key.
 
 use std::time::Duration;
 
@@ -41,9 +42,9 @@ pub enum Ending {
     Quit,
 }
 
-/// A profile in the making. Its model is chosen last.
+/// A profile that is not saved yet. Its model is chosen last.
 #[derive(Clone)]
-struct Draft {
+struct NewProfile {
     endpoint: Endpoint,
     /// Whether the user typed the key, which then has to be saved.
     key_was_typed: bool,
@@ -51,10 +52,10 @@ struct Draft {
 
 /// One line of the first menu.
 #[derive(Clone)]
-enum Offer {
+enum MenuItem {
     Profile(String),
-    Found(Draft),
-    Pull(Draft),
+    Found(NewProfile),
+    Pull(NewProfile),
     Agent(String),
     /// An agent that cannot be used, with the reason.
     Unusable(String),
@@ -67,10 +68,10 @@ pub async fn set_up(environment: &Environment) -> Result<Ending> {
     let Environment { folders, settings, .. } = environment;
     let profiles = settings.providers.keys().map(|name| {
         let choice = Choice { label: name.clone(), detail: "a profile of yours".to_owned() };
-        (Offer::Profile(name.clone()), choice)
+        (MenuItem::Profile(name.clone()), choice)
     });
-    let found = offers(&environment.agents(), &environment.jobs()?).await;
-    let (offers, choices): (Vec<_>, Vec<_>) = profiles.chain(found).unzip();
+    let found = menu_items(&environment.agents(), &environment.jobs()?).await;
+    let (items, choices): (Vec<_>, Vec<_>) = profiles.chain(found).unzip();
     let mut dialog = Dialog::open()?;
     loop {
         let attempt = async {
@@ -79,31 +80,31 @@ pub async fn set_up(environment: &Environment) -> Result<Ending> {
             let Some(index) = dialog.choose(question, &choices).await? else {
                 return Ok(Some(Ending::Quit));
             };
-            let draft = match offers[index].clone() {
-                Offer::Demo => return Ok(Some(Ending::Demo)),
-                Offer::Unusable(why) => bail!(why),
-                Offer::Agent(name) => {
+            let profile = match items[index].clone() {
+                MenuItem::Demo => return Ok(Some(Ending::Demo)),
+                MenuItem::Unusable(why) => bail!(why),
+                MenuItem::Agent(name) => {
                     config::edit_toml(&folders.config_file(), |config| {
                         config["with"] = toml_edit::value(name);
                         Ok(())
                     })?;
                     return Ok(Some(Ending::Saved));
                 }
-                Offer::Profile(name) => {
+                MenuItem::Profile(name) => {
                     config::edit_toml(&folders.config_file(), |config| choose(config, &name))?;
                     return Ok(Some(Ending::Saved));
                 }
-                Offer::Found(draft) => choose_model(&mut dialog, draft).await?,
-                Offer::Pull(draft) => pull(&mut dialog, draft).await?,
-                Offer::Key => take_key(&mut dialog).await?,
-                Offer::Address => take_address(&mut dialog).await?,
+                MenuItem::Found(profile) => choose_model(&mut dialog, profile).await?,
+                MenuItem::Pull(profile) => pull(&mut dialog, profile).await?,
+                MenuItem::Key => ask_for_vendor(&mut dialog).await?,
+                MenuItem::Address => ask_for_address(&mut dialog).await?,
             };
-            let Some(mut draft) = draft else { return Ok(None) };
-            let stem = draft.endpoint.profile.clone();
+            let Some(mut profile) = profile else { return Ok(None) };
+            let stem = profile.endpoint.profile.clone();
             let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
             let free = names.find(|name| !settings.providers.contains_key(name));
-            draft.endpoint.profile = free.unwrap_or_default();
-            anyhow::Ok(save(&mut dialog, &draft, folders).await?.then_some(Ending::Saved))
+            profile.endpoint.profile = free.unwrap_or_default();
+            anyhow::Ok(save(&mut dialog, &profile, folders).await?.then_some(Ending::Saved))
         };
         match attempt.await {
             Ok(Some(ending)) => return Ok(ending),
@@ -115,62 +116,64 @@ pub async fn set_up(environment: &Environment) -> Result<Ending> {
     }
 }
 
-async fn offers(registry: &AgentRegistry, jobs: &Jobs) -> Vec<(Offer, Choice)> {
+async fn menu_items(registry: &AgentRegistry, jobs: &Jobs) -> Vec<(MenuItem, Choice)> {
     let choice =
         |label: &str, detail: &str| Choice { label: label.to_owned(), detail: detail.to_owned() };
-    let look = LOCAL.map(async |(name, label, kind, url)| {
-        let draft = Draft::new(name, kind, url.parse().ok()?);
+    let probes = LOCAL.map(async |(name, label, kind, url)| {
+        let profile = NewProfile::new(name, kind, url.parse().ok()?);
         let models =
-            tokio::time::timeout(PROBE_TIMEOUT, Model::new(draft.endpoint.clone()).ok()?.list())
+            tokio::time::timeout(PROBE_TIMEOUT, Model::new(profile.endpoint.clone()).ok()?.list())
                 .await;
-        Some((draft, label, url, models.ok()?.ok()?.len()))
+        Some((profile, label, url, models.ok()?.ok()?.len()))
     });
-    let (mut offers, mut later) = (Vec::new(), Vec::new());
+    let (mut items, mut later) = (Vec::new(), Vec::new());
     let agents = registry
         .names()
         .into_iter()
         .map(async |name| Some((name, registry.get(name).ok()?.check_login(jobs).await)));
-    let (servers, agents) = tokio::join!(join_all(look), join_all(agents));
-    for (draft, label, url, models) in servers.into_iter().flatten() {
-        if draft.endpoint.kind == ProviderKind::Ollama {
-            later.push((Offer::Pull(draft.clone()), choice("Download a model into Ollama", "")));
+    let (servers, agents) = tokio::join!(join_all(probes), join_all(agents));
+    for (profile, label, url, models) in servers.into_iter().flatten() {
+        if profile.endpoint.kind == ProviderKind::Ollama {
+            later.push((
+                MenuItem::Pull(profile.clone()),
+                choice("Download a model into Ollama", ""),
+            ));
         }
         if models > 0 {
-            offers.push((
-                Offer::Found(draft),
+            items.push((
+                MenuItem::Found(profile),
                 choice(&format!("{label}, with {}", text::count(models, "model")), url),
             ));
         }
     }
     for (label, kind) in VENDORS {
         if let Some(key) = kind.key_variable().and_then(Key::from_environment) {
-            let (mut draft, detail) = (
-                Draft::new(kind.name(), kind, kind.default_url()),
+            let (mut profile, detail) = (
+                NewProfile::new(kind.name(), kind, kind.default_url()),
                 format!("key in {}", key.source),
             );
-            draft.endpoint.key = Some(key);
-            offers.push((Offer::Found(draft), choice(label, &detail)));
+            profile.endpoint.key = Some(key);
+            items.push((MenuItem::Found(profile), choice(label, &detail)));
         }
     }
     for (name, login) in agents.into_iter().flatten() {
-        let (offer, agent) = (Offer::Agent(name.to_owned()), |detail| choice(name, detail));
+        let (item, agent) = (MenuItem::Agent(name.to_owned()), |detail| choice(name, detail));
         match login {
-            Ok(()) => offers.push((offer, agent("installed here; uses its own login"))),
-            Err(why) => {
-                later.push((Offer::Unusable(why.to_string()), agent("installed, but logged out")))
-            }
+            Ok(()) => items.push((item, agent("installed here; uses its own login"))),
+            Err(why) => later
+                .push((MenuItem::Unusable(why.to_string()), agent("installed, but logged out"))),
         }
     }
-    offers.extend(later);
-    offers.extend([
-        (Offer::Key, choice("Enter an API key", "Anthropic, OpenAI, Google, OpenRouter")),
-        (Offer::Address, choice("Enter a server's address", "any that speaks OpenAI's API")),
-        (Offer::Demo, choice("Run the demo", "needs no model")),
+    items.extend(later);
+    items.extend([
+        (MenuItem::Key, choice("Enter an API key", "Anthropic, OpenAI, Google, OpenRouter")),
+        (MenuItem::Address, choice("Enter a server's address", "any that speaks OpenAI's API")),
+        (MenuItem::Demo, choice("Run the demo", "needs no model")),
     ]);
-    offers
+    items
 }
 
-impl Draft {
+impl NewProfile {
     fn new(name: &str, kind: ProviderKind, url: Url) -> Self {
         Self {
             endpoint: Endpoint { profile: name.to_owned(), ..Endpoint::new(kind, url, "") },
@@ -179,44 +182,44 @@ impl Draft {
     }
 }
 
-async fn take_key(dialog: &mut Dialog) -> Result<Option<Draft>> {
+async fn ask_for_vendor(dialog: &mut Dialog) -> Result<Option<NewProfile>> {
     let choices =
         VENDORS.map(|(label, _)| Choice { label: label.to_owned(), detail: String::new() });
     let Some(index) = dialog.choose("Whose key is it?", &choices).await? else { return Ok(None) };
     let kind = VENDORS[index].1;
-    with_key(dialog, Draft::new(kind.name(), kind, kind.default_url())).await
+    ask_for_key(dialog, NewProfile::new(kind.name(), kind, kind.default_url())).await
 }
 
-async fn take_address(dialog: &mut Dialog) -> Result<Option<Draft>> {
+async fn ask_for_address(dialog: &mut Dialog) -> Result<Option<NewProfile>> {
     let question = "The server's address, such as http://localhost:8000/v1";
     let Some(address) = dialog.ask(question, "", false).await? else { return Ok(None) };
-    // Without a scheme, only this machine is spoken to in the clear.
+    // An address without a scheme gets HTTP if it is on loopback, and HTTPS otherwise.
     let local = config::parse_url(&format!("http://{address}")).ok().filter(config::is_loopback);
     let url = match local {
         _ if address.contains("://") => config::parse_url(&address)?,
         Some(url) => url,
         None => config::parse_url(&format!("https://{address}"))?,
     };
-    with_key(dialog, Draft::new("server", ProviderKind::Openai, url)).await
+    ask_for_key(dialog, NewProfile::new("server", ProviderKind::Openai, url)).await
 }
 
-async fn with_key(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
+async fn ask_for_key(dialog: &mut Dialog, mut profile: NewProfile) -> Result<Option<NewProfile>> {
     let question = "The API key, if one is needed. It will be kept in the system keyring.";
     let Some(secret) = dialog.ask(question, "", true).await? else { return Ok(None) };
-    draft.key_was_typed = !secret.is_empty();
-    draft.endpoint.key = draft.key_was_typed.then(|| Key::new(&secret, "what you typed"));
-    choose_model(dialog, draft).await
+    profile.key_was_typed = !secret.is_empty();
+    profile.endpoint.key = profile.key_was_typed.then(|| Key::new(&secret, "what you typed"));
+    choose_model(dialog, profile).await
 }
 
-async fn choose_model(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
-    let server = Model::new(draft.endpoint.clone())?;
+async fn choose_model(dialog: &mut Dialog, mut profile: NewProfile) -> Result<Option<NewProfile>> {
+    let server = Model::new(profile.endpoint.clone())?;
     let Some(models) = dialog.wait("Asking for the list of models…", None, server.list()).await?
     else {
         return Ok(None);
     };
     let mut models = models?;
-    ensure!(!models.is_empty(), "{} has no models", draft.endpoint.base_url);
-    let suggested = model::default_model(draft.endpoint.kind, "code");
+    ensure!(!models.is_empty(), "{} has no models", profile.endpoint.base_url);
+    let suggested = model::default_model(profile.endpoint.kind, "code");
     models.sort_by_key(|model| Some(&*model.id) != suggested);
     let choice = |model: &model::ModelInfo| Choice {
         label: model.id.clone(),
@@ -226,16 +229,16 @@ async fn choose_model(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Dr
     let index =
         if choices.len() == 1 { Some(0) } else { dialog.choose("Which model?", &choices).await? };
     Ok(index.map(|index| {
-        draft.endpoint.model = models.swap_remove(index).id;
-        draft
+        profile.endpoint.model = models.swap_remove(index).id;
+        profile
     }))
 }
 
-async fn pull(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
+async fn pull(dialog: &mut Dialog, mut profile: NewProfile) -> Result<Option<NewProfile>> {
     let question =
         "Which model should Ollama download? A large one needs as much memory as its size.";
     let Some(name) = dialog.ask(question, SUGGESTED_PULL, false).await? else { return Ok(None) };
-    let mut updates = model::pull(draft.endpoint.base_url.clone(), &name);
+    let mut updates = model::pull(profile.endpoint.base_url.clone(), &name);
     let (mut message, mut fraction) = (format!("Downloading {name}…"), None);
     loop {
         match dialog.wait(&message, fraction, updates.next()).await? {
@@ -248,14 +251,15 @@ async fn pull(dialog: &mut Dialog, mut draft: Draft) -> Result<Option<Draft>> {
             }
         }
     }
-    draft.endpoint.model = name;
-    Ok(Some(draft))
+    profile.endpoint.model = name;
+    Ok(Some(profile))
 }
 
-/// Saves the profile and its key, and returns whether it has. The user may decline to keep the key in a file.
-async fn save(dialog: &mut Dialog, draft: &Draft, folders: &Folders) -> Result<bool> {
-    let (vault, endpoint) = (Vault::new(folders), &draft.endpoint);
-    match endpoint.key.as_ref().filter(|_| draft.key_was_typed) {
+/// Saves the profile and any key that the user typed. Returns false, with nothing saved, if there
+/// is no keyring and the user declines to keep the key in a file.
+async fn save(dialog: &mut Dialog, profile: &NewProfile, folders: &Folders) -> Result<bool> {
+    let (vault, endpoint) = (Vault::new(folders), &profile.endpoint);
+    match endpoint.key.as_ref().filter(|_| profile.key_was_typed) {
         Some(key) if vault.keep_in_keyring(KeyOwner::provider(endpoint), key).is_err() => {
             let question = "There is no keyring to use here. Keep the key in a file?";
             let in_file = Choice {
@@ -268,7 +272,8 @@ async fn save(dialog: &mut Dialog, draft: &Draft, folders: &Folders) -> Result<b
             }
             vault.keep_in_file(KeyOwner::provider(endpoint), key)?;
         }
-        // A key that was saved under this name was meant for another server.
+        // Any key that was saved earlier under this profile's name was meant for another server,
+        // and must not be sent to this one.
         None if !endpoint.is_vendor() => _ = vault.forget(&endpoint.profile)?,
         _ => {}
     }

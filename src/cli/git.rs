@@ -1,4 +1,4 @@
-//! `belay commit`, `belay pr` and `belay branch`.
+//! `belay commit`, `belay pr` and `belay branch`: git operations whose text a model drafts.
 
 use anyhow::{Context, Result};
 

@@ -1,4 +1,4 @@
-//! `belay provider`.
+//! `belay provider`: adding, choosing, listing and removing profiles, and listing their models.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -81,7 +81,7 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
     let is_variable = |name: &str| {
         is_word(name, "_") && (name == name.to_uppercase() || std::env::var_os(name).is_some())
     };
-    // The value is not repeated: it may be a key.
+    // The error does not quote the value, which may be a key passed by mistake.
     ensure!(
         api_key_env.as_deref().is_none_or(is_variable),
         UsageError("--api-key-env takes the name of a variable, such as WORK_KEY".into())
@@ -117,7 +117,8 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
     Ok(())
 }
 
-/// Writes the profile of `endpoint` to the user's config, and with `in_use` chooses it.
+/// Writes the profile of `endpoint` to the user's config. If `in_use` is true, it also becomes the
+/// profile in use.
 pub fn save_profile(
     folders: &Folders,
     endpoint: &Endpoint,
@@ -143,13 +144,15 @@ pub fn save_profile(
     })
 }
 
+/// Makes `name` the profile in use in the config `document`.
 pub fn choose(document: &mut DocumentMut, name: &str) -> Result<()> {
     let before = document.get("provider").and_then(Item::as_value).cloned();
     let previous = before.as_ref().and_then(|value| value.as_str());
     if previous == Some(name) {
         return Ok(());
     }
-    // The top-level `base_url` and `model` were written for the provider before, and go with it.
+    // The top-level `base_url` and `model` belong to the previous provider, so they move into its
+    // profile.
     let has_address = document.contains_key("base_url");
     if let Some(previous) = previous.or(has_address.then_some("openai")) {
         for key in ["base_url", "model"] {

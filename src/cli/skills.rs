@@ -1,4 +1,4 @@
-//! `belay skills`.
+//! `belay skills`: listing skills, drafting a new one, and syncing git repositories of skills.
 
 use anyhow::{Context, Result, ensure};
 
