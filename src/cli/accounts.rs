@@ -1,4 +1,4 @@
-//! `belay accounts`.
+//! `belay accounts`: managing the logins and keys that external agents run under.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;

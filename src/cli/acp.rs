@@ -38,7 +38,8 @@ impl acp::Launcher for Launcher {
             environment.editor_servers = servers;
             let mut spec = LaunchSpec { resume, ..self.spec.clone() };
             if let Some(id) = &spec.resume {
-                // A session that could only read must not come back able to write.
+                // A conversation that was last in a read-only mode resumes in that mode, unless a
+                // flag names another.
                 let branch = Store::open(&environment.folders.data)?.branch(id).unwrap_or_default();
                 let last = branch.iter().rev().find_map(|node| match node.entry {
                     Entry::Mode { mode } => Some(mode),

@@ -1,4 +1,5 @@
-//! `belay command-rules`.
+//! `belay command-rules`: listing the allow and deny rules, removing a saved rule, and explaining
+//! what the gate would decide for a command.
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;

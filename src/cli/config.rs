@@ -1,5 +1,5 @@
-//! `belay config`. It works on the user's file, and reads it without judging it, so that a
-//! mistake in it can be mended.
+//! `belay config`: reading and changing the user's config file. The file is read as plain TOML and
+//! not as settings, so that an invalid setting can still be shown and corrected.
 
 use anyhow::{Context, Result, anyhow, bail};
 use toml_edit::{DocumentMut, Item, Key, Table, TableLike, Value};
@@ -65,7 +65,8 @@ pub fn run(command: Command) -> Result<()> {
             }
         }
         Command::Set { key, value } => config::edit_toml(&path, |document| {
-            // `model = 7` and `verify = true` are meant as text, which the settings' types tell.
+            // The value is tried as TOML first, and then as a string. For example, `model = 7` and
+            // `verify = true` are invalid settings, so they are saved as "7" and "true".
             let readings = value.parse::<Value>().into_iter().chain([Value::from(&value)]);
             let mut problem = None;
             for reading in readings {
@@ -98,7 +99,8 @@ pub fn run(command: Command) -> Result<()> {
     Ok(())
 }
 
-/// A theme or a keymap that is missing is not refused, as its file may be written next.
+/// Warns if the theme or keymap that was just set cannot be loaded. This is not an error, as the
+/// user may be about to write its file.
 fn warn_of_preference(key: &str, settings: Settings, folders: &Folders) {
     let alone = match key {
         "theme" => Settings { keymap: None, ..settings },
@@ -116,7 +118,7 @@ fn parts(key: &str) -> Result<Vec<Key>> {
     })
 }
 
-/// The table that holds `key`, made if need be, and the key's last part.
+/// Returns the table that holds `key`, creating the table if need be, and the key's last part.
 fn table_of<'a>(
     document: &'a mut DocumentMut,
     key: &str,

@@ -1,4 +1,4 @@
-//! `belay doctor`.
+//! `belay doctor`: checking the config, storage, model and tools, and reporting on each.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
@@ -14,6 +14,7 @@ use crate::process::find_program;
 use crate::process::sandbox::Sandbox;
 use crate::util::text;
 
+// The arguments of `belay doctor`.
 #[derive(Debug, clap::Args)]
 pub struct Doctor {
     /// Print JSON
@@ -42,9 +43,11 @@ enum Status {
 impl Doctor {
     pub async fn run(&self, project: &ProjectArgs) -> Result<()> {
         let mut findings = Vec::new();
-        let mut note = |check, if_not, result: Result<String>| {
-            let (status, detail) = result
-                .map_or_else(|error| (if_not, format!("{error:#}")), |detail| (Status::Ok, detail));
+        let mut note = |check, on_failure, result: Result<String>| {
+            let (status, detail) = result.map_or_else(
+                |error| (on_failure, format!("{error:#}")),
+                |detail| (Status::Ok, detail),
+            );
             if !self.json {
                 let word = match status {
                     Status::Ok => "ok",
@@ -55,12 +58,12 @@ impl Doctor {
             }
             findings.push(Finding { check, status, detail });
         };
-        let whole = |environment: Environment| match &environment.settings.fault {
+        let without_fault = |environment: Environment| match &environment.settings.fault {
             Some(fault) => Err(anyhow!("{fault}")),
             None => Ok(environment),
         };
-        match project.environment().and_then(whole) {
-            Ok(environment) => self.examine(&environment, &mut note).await?,
+        match project.environment().and_then(without_fault) {
+            Ok(environment) => self.run_checks(&environment, &mut note).await?,
             Err(error) => note(
                 "config",
                 Status::Failed,
@@ -75,7 +78,7 @@ impl Doctor {
         Ok(())
     }
 
-    async fn examine(
+    async fn run_checks(
         &self,
         environment: &Environment,
         note: &mut impl FnMut(&'static str, Status, Result<String>),
@@ -103,7 +106,7 @@ impl Doctor {
                 format!("{}, at the level {level} (BELAY_LOG)", log::path(folders).display())
             }),
         );
-        note("model", Status::Failed, self.model(environment).await);
+        note("model", Status::Failed, self.check_model(environment).await);
 
         let variables = environment.variables()?;
         for (program, purpose) in
@@ -151,8 +154,9 @@ impl Doctor {
         Ok(())
     }
 
-    /// Asks for the list of models, which costs nothing.
-    async fn model(&self, environment: &Environment) -> Result<String> {
+    /// Checks the model or external agent in use. A model's server is asked only for its list of
+    /// models, which costs nothing.
+    async fn check_model(&self, environment: &Environment) -> Result<String> {
         let worker = WorkerChoice { model: self.model.choice(), with: None };
         if let Some(name) = worker.agent_name(environment).filter(|&name| name != OWN) {
             let agent = environment.agents().get(name)?;

@@ -1,12 +1,13 @@
-//! An example for the help of every command.
+//! Adding examples to the help of every command.
 
 use clap::Command;
 
-/// A command's help shows the lines that start with its name.
+/// One example on each line. A command's help shows the lines that start with the command's name.
 const EXAMPLES: &str = include_str!("../../assets/examples.txt");
 const MAX_SHOWN: usize = 3;
 
-/// `path` is how `command` is typed: "belay mcp add".
+/// Adds examples to the help of `command` and its subcommands. `path` is the command as it is
+/// typed, such as "belay mcp add".
 pub fn with_examples(command: Command, path: &str) -> Command {
     let is_own = |line: &&str| {
         line.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))

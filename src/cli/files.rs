@@ -1,4 +1,4 @@
-//! `belay files`.
+//! `belay files`: listing, saving and removing the attachments kept with conversations.
 
 use std::path::PathBuf;
 

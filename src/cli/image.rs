@@ -1,4 +1,4 @@
-//! `belay image`.
+//! `belay image`: making or editing an image with a provider's image model.
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,7 @@ pub enum Command {
     },
 }
 
+// The flags that `generate` and `edit` share.
 #[derive(Debug, clap::Args)]
 pub struct ImageArgs {
     /// What to make or change
@@ -45,7 +46,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     let project = &environment.project;
     ensure!(!prompt.trim().is_empty(), UsageError("the prompt is empty".into()));
     let output = output.map(|path| project.cwd().join(path));
-    // Checked first, since the image has to be paid for.
+    // The output path is checked before the request, since the image has to be paid for.
     if let Some(path) = &output {
         ensure!(path.symlink_metadata().is_err(), "{} exists: name a new file", path.display());
         ensure!(
@@ -89,7 +90,8 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     Ok(())
 }
 
-/// The provider in use with its image model; with none chosen, a vendor whose key is set.
+/// Returns the endpoint of the provider in use, with an image model. If no provider is chosen, uses
+/// OpenAI or else Google, if its key is in the environment.
 fn image_endpoint(environment: &Environment, mut args: ModelArgs) -> Result<Endpoint> {
     if environment.settings.chosen_provider(&args.choice()).is_none() {
         let has_key =

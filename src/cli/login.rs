@@ -1,4 +1,5 @@
-//! `belay login`, `logout`, `whoami` and `ping`.
+//! `belay login`, `logout`, `whoami` and `ping`: saving and removing a profile's key, and showing
+//! and testing the profile.
 
 use std::io::{self, IsTerminal, Read};
 use std::sync::Arc;
@@ -53,8 +54,8 @@ pub async fn login(environment: &Environment, login: Args) -> Result<()> {
     let key = match login.api_key {
         Some(secret) => Key::new(&secret, "--api-key"),
         None if login.browser => through_browser(endpoint, environment).await?,
-        None if terminal::is_interactive() => typed(endpoint, environment).await?,
-        None => piped()?,
+        None if terminal::is_interactive() => ask_for_key(endpoint, environment).await?,
+        None => read_piped_key()?,
     };
     match keep(&vault, KeyOwner::provider(&own), &key, file_allowed) {
         Err(error)
@@ -77,7 +78,8 @@ pub async fn login(environment: &Environment, login: Args) -> Result<()> {
 )]
 struct NoKeyring(anyhow::Error);
 
-/// Saves a key, and says where.
+/// Saves a key in the keyring, and prints where it went. Without a keyring, the key goes in a
+/// private file if `file_allowed`, and otherwise the call fails.
 pub fn keep(vault: &Vault, owner: KeyOwner, key: &Key, file_allowed: bool) -> Result<()> {
     let (secret, profile) = (key.expose(), owner.name());
     ensure!(
@@ -100,7 +102,7 @@ pub fn keep(vault: &Vault, owner: KeyOwner, key: &Key, file_allowed: bool) -> Re
     Ok(())
 }
 
-async fn typed(endpoint: Endpoint, environment: &Environment) -> Result<Key> {
+async fn ask_for_key(endpoint: Endpoint, environment: &Environment) -> Result<Key> {
     let has_browser = endpoint.kind == ProviderKind::Openrouter;
     let or_else = if has_browser { ", or nothing to sign in through the browser" } else { "" };
     let question = format!("The API key of {}{or_else}", endpoint.profile);
@@ -111,7 +113,7 @@ async fn typed(endpoint: Endpoint, environment: &Environment) -> Result<Key> {
     Ok(Key::new(&secret, "what you typed"))
 }
 
-fn piped() -> Result<Key> {
+fn read_piped_key() -> Result<Key> {
     ensure!(
         !io::stdin().is_terminal(),
         UsageError("pipe the key in, or run this in a terminal".into())
@@ -174,7 +176,7 @@ pub fn describe(endpoint: &Endpoint, key_source: Option<&str>) -> Value {
     })
 }
 
-/// Without the parts of a URL that may hold a secret.
+/// Returns the endpoint's URL without the user name, password and query, which may hold a secret.
 pub fn shown_url(endpoint: &Endpoint) -> String {
     let mut url = endpoint.base_url.clone();
     _ = (url.set_username(""), url.set_password(None));

@@ -1,4 +1,4 @@
-//! `belay mcp`.
+//! `belay mcp`: adding, listing, testing, logging in to and removing MCP servers.
 
 use std::collections::BTreeMap;
 
@@ -85,7 +85,7 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
 
 impl Add {
     fn to_config(&self) -> Result<ServerConfig> {
-        // What is malformed may be a secret, so it is not repeated.
+        // The error does not quote a malformed pair, which may hold a secret.
         let pairs = |given: &[String],
                      separators: &[char],
                      form: &str|
@@ -145,11 +145,12 @@ fn list(environment: &Environment, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-/// Starts the servers, or the one named, waits until each has answered or failed, and looks at them.
-async fn visit<T>(
+/// Starts all servers, or only the one named, and waits until each has connected or failed. Then
+/// calls `inspect`, stops the servers, and returns the result of `inspect`.
+async fn with_servers<T>(
     environment: &Environment,
     name: Option<&str>,
-    look: impl FnOnce(&Servers) -> T,
+    inspect: impl FnOnce(&Servers) -> T,
 ) -> Result<T> {
     let mut configs = environment.servers()?;
     if let Some(name) = name {
@@ -163,10 +164,10 @@ async fn visit<T>(
     errln!("Connecting to {}…", text::count(configs.len(), "server"));
     let servers = Servers::start(configs, environment.project.root(), &environment.folders, &jobs);
     futures::future::join_all(servers.all().iter().map(|server| server.settled())).await;
-    let seen = look(&servers);
+    let result = inspect(&servers);
     servers.close().await;
     jobs.end_all().await;
-    Ok(seen)
+    Ok(result)
 }
 
 async fn test(environment: &Environment, name: Option<&str>, as_json: bool) -> Result<()> {
@@ -192,15 +193,17 @@ async fn test(environment: &Environment, name: Option<&str>, as_json: bool) -> R
         }
         servers.all().iter().filter(|server| server.status() != Status::Ready).count()
     };
-    match visit(environment, name, report).await? {
+    match with_servers(environment, name, report).await? {
         0 => Ok(()),
         failed => bail!("{} cannot be used", text::count(failed, "server")),
     }
 }
 
 async fn login(environment: &Environment, name: &str) -> Result<()> {
-    // Connecting makes the server say what it wants.
-    let server = visit(environment, Some(name), |servers| servers.all()[0].config.clone()).await?;
+    // Connecting first saves the challenge with which the server refuses, which `Login::begin` uses
+    // to find the authoriser.
+    let server =
+        with_servers(environment, Some(name), |servers| servers.all()[0].config.clone()).await?;
     let port = server.oauth.as_ref().and_then(|client| client.callback_port).unwrap_or(0);
     let callback =
         Callback::listen(port, "callback").await.context("cannot listen for the browser")?;
@@ -213,7 +216,7 @@ async fn login(environment: &Environment, name: &str) -> Result<()> {
 
     let mut pasted = BufReader::new(tokio::io::stdin()).lines();
     let address = tokio::select! {
-        visit = callback.visit() => visit?.to_string(),
+        redirect = callback.visit() => redirect?.to_string(),
         Ok(Some(line)) = pasted.next_line() => line,
     };
     login.finish(address.trim()).await.context("the login failed")?;

@@ -1,4 +1,4 @@
-//! `belay memory`.
+//! `belay memory`: showing the project's memory, or adding a note to it.
 
 use anyhow::{Context, Result};
 

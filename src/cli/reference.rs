@@ -12,6 +12,7 @@ use crate::host::Environment;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+// Which schema `belay schema` prints.
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Subject {
     Config,
@@ -50,7 +51,7 @@ pub fn system_prompt(environment: &Environment) -> Result<()> {
     Ok(())
 }
 
-/// Prints one page for everything: the command's own options, and then each subcommand's help.
+/// Prints a single manual page: the options of `belay` itself, and then each subcommand's help.
 pub fn manual() -> Result<()> {
     let page = &mut Vec::new();
     let mut belay = Args::definition().disable_help_subcommand(true);

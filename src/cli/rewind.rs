@@ -1,4 +1,4 @@
-//! `belay rewind`.
+//! `belay rewind`: listing checkpoints, and previewing and performing a rewind from the shell.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ use crate::util::{Signals, text};
 /// How many conversations `--list` shows.
 const LISTED: usize = 10;
 /// How long another Belay gets to record what its background processes have changed.
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -76,19 +76,20 @@ pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
         );
     }
     wait_for_background(&history).await?;
-    // With the lock, the preview has all of a command that is running in another Belay.
+    // Taking the lock waits for any command that another Belay is running, so that the preview
+    // includes all of that command's changes.
     let mut lock = if args.dry_run { None } else { Some(wait_for_lock(&history).await?) };
     let preview = history.preview(None, target, scope)?;
     let choices = Choices {
-        skip: chosen(&history, &preview, "--keep", &args.keep)?,
-        confirm: chosen(&history, &preview, "--also", &args.also)?,
+        skip: paths_for_flag(&history, &preview, "--keep", &args.keep)?,
+        confirm: paths_for_flag(&history, &preview, "--also", &args.also)?,
     };
     let effect_on = |file: &_| args.dry_run.then(|| history.effect_on(file)).transpose();
     rewind::show(&history.project, &preview, &choices, effect_on)?;
     if args.dry_run {
         return Ok(0);
     }
-    // Other Belays are not held up while the user thinks.
+    // The lock is released while the user is asked, so that other Belay processes can go on.
     lock.take_if(|_| !args.yes);
     let choices = match args.yes {
         true => Some(choices),
@@ -120,8 +121,9 @@ pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
     Ok(u8::from(!report.is_complete()))
 }
 
-/// The preview's paths at or below those that were given to `flag`, and all that goes with them.
-fn chosen(
+/// Returns the preview's paths at or below those that were given to `flag`, and the other files of
+/// their groups, such as the other end of a rename.
+fn paths_for_flag(
     history: &History,
     preview: &Preview,
     flag: &str,
@@ -151,10 +153,11 @@ fn chosen(
     Ok(chosen)
 }
 
-/// Gives a Belay that has left a process running here a moment to record what that has changed.
+/// Asks each Belay that has background processes in this project to record their changes, and waits
+/// up to [`BACKGROUND_TIMEOUT`] for the answers.
 async fn wait_for_background(history: &History) -> Result<()> {
     let (requests, deadline) =
-        (history.journal.request_background_changes()?, Instant::now() + CATCH_UP_TIMEOUT);
+        (history.journal.request_background_changes()?, Instant::now() + BACKGROUND_TIMEOUT);
     while requests.iter().any(|request| request.exists()) && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }

@@ -17,6 +17,7 @@ pub struct Target {
     model: ModelArgs,
 }
 
+// The arguments of a command that reports on one profile, as text or as JSON.
 #[derive(Debug, clap::Args)]
 pub struct Query {
     /// Print JSON
@@ -40,7 +41,7 @@ impl Target {
         environment.providers(self.choice()).first()?.context(instead.unwrap_or(NO_PROVIDER.into()))
     }
 
-    /// The profile's endpoint without a key, which may not exist yet.
+    /// Returns the profile's endpoint without looking up its key, as the key may not exist yet.
     pub fn address(&self, environment: &Environment) -> Result<Endpoint> {
         let (settings, choice) = (&environment.settings, self.choice());
         settings.address_of(settings.chosen_provider(&choice).context(NO_PROVIDER)?, &choice)

@@ -1,4 +1,4 @@
-//! `belay trust`.
+//! `belay trust`: showing the project's files that need trust, and granting or revoking trust.
 
 use anyhow::{Context, Result};
 

@@ -16,7 +16,8 @@ const PACKAGE: &str = env!("CARGO_PKG_NAME");
 /// The page of releases, in a binary that the release workflow built.
 const RELEASES: Option<&str> = option_env!("BELAY_RELEASES");
 
-/// Cargo's `.crates.toml`: the programs of each package, which is named with its version and source.
+/// Cargo's `.crates.toml`, which maps "name version (source)" to the programs that the package
+/// installed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Installed {
@@ -46,14 +47,16 @@ pub async fn run(yes: bool) -> Result<()> {
     Ok(())
 }
 
-/// How cargo would install `binary` again. `None` if it has no record of having done so.
+/// Returns the arguments with which cargo would install `binary` again, or `None` if cargo has no
+/// record of installing it.
 fn install_arguments(binary: &Path) -> Result<Option<Vec<String>>> {
     let Some(root) = binary.parent().filter(|it| it.ends_with("bin")).and_then(Path::parent) else {
         return Ok(None);
     };
     let Installed { v1 } = read_toml(&root.join(".crates.toml"))?;
     let source = v1.iter().find_map(|(package, programs)| {
-        // A record of another version is that of a binary which this one has replaced.
+        // A record of another version is ignored, as it describes a binary that this one has
+        // replaced.
         let source = package.strip_prefix(&format!("{PACKAGE} {VERSION} ("))?.strip_suffix(')');
         source.filter(|_| programs.iter().any(|program| binary.ends_with(program)))
     });
@@ -64,7 +67,8 @@ fn install_arguments(binary: &Path) -> Result<Option<Vec<String>>> {
     Ok(Some([&start, &from[..], &["--root".to_owned(), root.display().to_string()]].concat()))
 }
 
-/// `source` is like `git+https://host/belay?branch=next#1a2b3c`.
+/// Returns the arguments of `cargo install` that select `source`, which looks like
+/// `git+https://host/belay?branch=next#1a2b3c`.
 fn source_arguments(source: &str) -> Option<Vec<String>> {
     let (kind, address) = source.split_once('+')?;
     let mut url: Url = address.parse().ok()?;

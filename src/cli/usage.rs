@@ -1,4 +1,4 @@
-//! `belay usage`.
+//! `belay usage`: printing tokens and cost by model, against the user's caps.
 
 use anyhow::Result;
 
