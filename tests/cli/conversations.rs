@@ -1,3 +1,5 @@
+//! `belay conversations`: listing, searching, renaming, deleting, exporting and importing.
+
 use crate::support::call::{read, write};
 use crate::support::{Scratch, Server, Turn, assert_has, assert_lacks};
 

@@ -1,3 +1,5 @@
+//! The commands that set up and describe Belay: `config`, `doctor`, `schema`, `update` and others.
+
 use std::process::Stdio;
 
 use serde_json::Value;

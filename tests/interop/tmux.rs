@@ -1,3 +1,5 @@
+//! The workspace inside a real tmux: keys, pastes, resizing and copying.
+
 use crate::support::call::write;
 use crate::support::{Run, Scratch, Server, Turn, eventually};
 

@@ -1,3 +1,5 @@
+//! MCP servers: connecting, offering and calling their tools, trust and failures.
+
 use serde_json::{Value, json};
 
 use crate::support::{

@@ -1,3 +1,5 @@
+//! Skills, project memory and nested instruction files.
+
 use serde_json::json;
 
 use crate::support::call::read;

@@ -1,3 +1,5 @@
+//! The changes modal: choosing which changes to show, dropping hunks and commenting on lines.
+
 use termina::event::KeyCode;
 
 use crate::support::call::{edit, write};

@@ -1,3 +1,5 @@
+//! The chat on screen: streaming, scrolling, retries and terminal sizes.
+
 use belay::protocol::{Event, Op};
 use serde_json::json;
 use termina::event::KeyCode;

@@ -1,3 +1,5 @@
+//! Themes, keymaps and prompt templates in the workspace.
+
 use belay::config::{Folders, Settings};
 use belay::frontend::Templates;
 use belay::frontend::tui::{Opening, Preferences, Theme};

@@ -1,3 +1,5 @@
+//! Slash commands, pickers, completion, pasting, search and copying in the workspace.
+
 use belay::frontend::tui::Msg;
 use belay::protocol::{
     Answer, Approval, Check, Done, DoneReason, Effort, Event, ModelOption, Op, Proposal, RequestId,

@@ -1,3 +1,5 @@
+//! The panes beside the chat: the file tree, the viewer and the processes.
+
 use belay::frontend::tui::Msg;
 use belay::protocol::{Activity, Event, Op, Problem, Severity, Viewing};
 use ratatui::style::Color;

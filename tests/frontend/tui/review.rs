@@ -1,3 +1,5 @@
+//! Answering reviews and questions in the workspace.
+
 use belay::protocol::{Event, Op};
 use serde_json::json;
 use termina::event::KeyCode;

@@ -1,3 +1,5 @@
+//! Previewing and performing a rewind from the timeline.
+
 use crate::support::call::{edit, run, write};
 use crate::support::{Driver, Scratch, Screen, Turn};
 
