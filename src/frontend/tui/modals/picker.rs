@@ -38,14 +38,14 @@ pub struct Entry {
     /// What happens when the entry is chosen.
     intent: Intent,
     /// What happens as soon as the entry is selected, such as trying out a theme.
-    on_select: Option<Intent>,
+    trial: Option<Intent>,
     preview: Option<Preview>,
 }
 
 impl Entry {
     pub fn new(label: &str, detail: &str, intent: Intent) -> Self {
         let (label, detail) = (text::one_line(label, 300), text::one_line(detail, 100));
-        Self { label, detail, intent, on_select: None, preview: None }
+        Self { label, detail, intent, trial: None, preview: None }
     }
 
     /// Puts `name` in a column before the label.
@@ -53,8 +53,8 @@ impl Entry {
         Self { label: format!("{name:<12} {}", self.label), ..self }
     }
 
-    pub fn with_trial(self, on_select: Intent) -> Self {
-        Self { on_select: Some(on_select), ..self }
+    pub fn with_trial(self, trial: Intent) -> Self {
+        Self { trial: Some(trial), ..self }
     }
 
     pub fn with_preview(self, preview: Preview) -> Self {
@@ -79,11 +79,11 @@ pub struct Picker {
     /// Indices of the entries that fit the query.
     matches: Vec<usize>,
     selected: usize,
-    /// The index of the entry whose preview is shown and whose `on_select` was last sent.
+    /// The index of the entry whose preview is shown and whose `trial` was last sent.
     shown: Option<usize>,
     previewing: Task<String>,
     preview: Document,
-    /// The intent that undoes the entries' `on_select`, if the picker is closed without a choice.
+    /// The intent that undoes the entries' `trial`, if the picker is closed without a choice.
     revert: Option<Intent>,
 }
 
@@ -224,8 +224,8 @@ impl Modal for Picker {
             self.preview = Document::default();
             self.previewing =
                 preview.map(|it| cx.run(move |reader| it(reader))).unwrap_or_default();
-            if let Some(on_select) = self.current().and_then(|entry| entry.on_select.clone()) {
-                cx.intend(on_select);
+            if let Some(trial) = self.current().and_then(|entry| entry.trial.clone()) {
+                cx.intend(trial);
             }
         }
         if let Some(markdown) = cx.receive(&mut self.previewing) {
