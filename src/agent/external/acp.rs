@@ -1,4 +1,9 @@
-//! Any agent that speaks the Agent Client Protocol.
+//! The translator for agents that speak the Agent Client Protocol (ACP): Cursor, Gemini CLI,
+//! opencode, and any agent that only the config names.
+//!
+//! The first prompt waits for a handshake, in which each response triggers the next request:
+//! `initialize`, `authenticate` if needed, `session/new` or `session/load`, and `session/set_mode`
+//! if needed. Each turn is then one `session/prompt`.
 
 use std::collections::HashMap;
 
@@ -6,30 +11,37 @@ use serde_json::{Map, Value, json};
 
 use super::presets::Preset;
 use super::{
-    AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update, count,
-    failure, items, launch, stopped, string, text, unanswered,
+    AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update, failure,
+    launch, stopped, unanswered,
 };
 use crate::pipeline::{Edit, RequestedAction};
 use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
 use crate::tools::CallLabel;
+use crate::util::json::Lenient;
 
 const VERSION: u64 = 1;
+/// The ids that agents give to modes in which they change nothing.
 const READ_ONLY_MODES: [&str; 3] = ["ask", "read-only", "plan"];
-const READING: [&str; 4] = ["read", "search", "think", "fetch"];
+/// The kinds of tool call that change nothing.
+const READ_ONLY_KINDS: [&str; 4] = ["read", "search", "think", "fetch"];
 
+/// The state of one ACP connection, which carries a single session.
 #[derive(Default)]
 pub struct Acp {
     start: Start,
-    /// Whether it is known to ask before every change, so that the gate can keep it read-only.
+    /// Whether the agent is known to ask before every change. If so, the gate can keep the agent
+    /// read-only, and no mode needs to be set.
     always_asks: bool,
-    /// The way of logging in that it must be told to use.
+    /// The method that the agent must be told to authenticate with.
     auth_method: Option<&'static str>,
     is_gemini: bool,
     can_resume: bool,
-    /// Waits for the session.
-    first: Option<Task>,
-    session: Value,
-    /// What is known of each open call, and whether that was passed on.
+    /// The first task, which is held until the session is ready.
+    pending_task: Option<Task>,
+    /// Null until the agent has created or loaded the session.
+    session_id: Value,
+    /// By id, the fields received so far for each open call, and whether the call has been
+    /// announced.
     calls: HashMap<String, (Map<String, Value>, bool)>,
     turn: Turn,
 }
@@ -37,19 +49,22 @@ pub struct Acp {
 /// What has happened in the turn under way.
 #[derive(Default)]
 struct Turn {
-    /// Whether it has said anything since its latest call.
+    /// Whether the agent has sent any text since its latest call.
     has_answered: bool,
-    /// Whether the latest of its requests was refused.
+    /// Whether the agent's latest request for permission was refused.
     was_refused: bool,
-    /// Why the agent's latest request to its model ended. Only opencode tells, through Belay's plugin.
+    /// Why the agent's latest request to its model ended. Only opencode reports this, through
+    /// Belay's plugin.
     finish: Option<String>,
 }
 
-pub fn open(member: &ExternalAgent, start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
-    let &Preset { always_asks, auth_method, .. } = member.preset;
+/// Creates the translator for any ACP agent but Gemini CLI.
+pub fn open(agent: &ExternalAgent, start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
+    let &Preset { always_asks, auth_method, .. } = agent.preset;
     Box::new(Acp { start, always_asks, auth_method, ..Acp::default() })
 }
 
+/// Creates the translator for Gemini CLI, which reports usage and blocked replies in its own way.
 pub fn open_gemini(_: &ExternalAgent, start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
     Box::new(Acp { start, is_gemini: true, ..Acp::default() })
 }
@@ -61,11 +76,11 @@ impl AgentProtocol for Acp {
 
     fn prompt(&mut self, mut task: Task, out: &mut Outbox) {
         self.turn = Turn::default();
-        if self.session.is_null() {
+        if self.session_id.is_null() {
             if self.is_gemini && self.start.resume.is_none() {
                 task.text = format!("{}\n\n{}", launch::gemini::NOTE, task.text);
             }
-            self.first = Some(task);
+            self.pending_task = Some(task);
             let client = json!({ "name": "belay", "version": env!("CARGO_PKG_VERSION") });
             let params = json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });
             return out.request("initialize", params);
@@ -74,40 +89,41 @@ impl AgentProtocol for Acp {
             |image| json!({ "type": "image", "mimeType": image.media_type, "data": image.base64 }),
         );
         let prompt: Vec<_> = images.chain([json!({ "type": "text", "text": task.text })]).collect();
-        out.request("session/prompt", json!({ "sessionId": self.session, "prompt": prompt }));
+        out.request("session/prompt", json!({ "sessionId": self.session_id, "prompt": prompt }));
     }
 
     fn read(&mut self, message: &Value, out: &mut Outbox) {
         let params = &message["params"];
-        match text(&message["method"]) {
+        match message["method"].text() {
             "" => {
-                if let Err(failure) = self.response(message, out) {
+                if let Err(failure) = self.handle_response(message, out) {
                     out.tell(Update::Ended(Err(failure)));
                 }
             }
-            // A session that is being loaded retells its past.
-            "session/update" if self.first.is_some() => {}
-            "session/update" => self.update(&params["update"], out),
+            // While the agent loads a session, it replays that session's earlier updates.
+            "session/update" if self.pending_task.is_some() => {}
+            "session/update" => self.handle_update(&params["update"], out),
             "session/request_permission" => {
-                let call = self.track(&params["toolCall"], true, out);
+                let call = self.merge_call(&params["toolCall"], true, out);
                 out.ask(&call["toolCallId"], actions(&call), message);
             }
             "_belay/step" => {
-                let tokens = |at: &str| params["tokens"].pointer(at).map_or(0, count);
+                let tokens = |at: &str| params["tokens"].pointer(at).map_or(0, Value::count);
                 let cached = tokens("/cache/read");
                 let input = tokens("/input") + tokens("/cache/write") + cached;
                 let output = tokens("/output") + tokens("/reasoning");
                 out.tell(Update::Usage(Usage { input, output, cached }));
-                self.turn.finish = Some(string(&params["reason"]));
+                self.turn.finish = Some(params["reason"].string());
             }
-            // opencode sends this although it was not offered, and then writes the file itself.
+            // opencode sends this request although Belay did not offer the method. Once refused, it
+            // writes the file itself.
             "fs/write_text_file" => out.refuse(message),
             "cursor/ask_question" => {
                 out.respond(message, json!({ "outcome": { "outcome": "skipped" } }))
             }
             // Accepting the plan approves nothing: each of its steps still comes before the gate.
             "cursor/create_plan" => {
-                out.tell(Update::Text(string(&params["plan"])));
+                out.tell(Update::Text(params["plan"].string()));
                 out.plan(&params["todos"], "content");
                 let outcome = if self.start.read_only { "rejected" } else { "accepted" };
                 out.respond(message, json!({ "outcome": { "outcome": outcome } }));
@@ -123,10 +139,10 @@ impl AgentProtocol for Acp {
         out: &mut Outbox,
     ) {
         self.turn.was_refused = refusal.is_some();
-        // Never "always": the next request must come here too.
+        // An "always" option is never chosen, as the agent would then stop asking the gate.
         let kind = refusal.map_or("allow_once", |_| "reject_once");
         let outcome =
-            match items(&request["params"]["options"]).iter().find(|it| it["kind"] == kind) {
+            match request["params"]["options"].items().iter().find(|it| it["kind"] == kind) {
                 Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
                 None => json!({ "outcome": "cancelled" }),
             };
@@ -134,27 +150,28 @@ impl AgentProtocol for Acp {
     }
 
     fn interrupt(&mut self, out: &mut Outbox) {
-        out.notify("session/cancel", json!({ "sessionId": self.session }));
+        out.notify("session/cancel", json!({ "sessionId": self.session_id }));
     }
 }
 
 impl Acp {
-    fn response(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Failure> {
+    /// Handles the response to one of Belay's requests, whose id is the request's method.
+    fn handle_response(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Failure> {
         if let Some(error) = message.get("error") {
-            return Err(failure(None, text(&error["message"])));
+            return Err(failure(None, error["message"].text()));
         }
         let result = &message["result"];
-        match text(&message["id"]) {
+        match message["id"].text() {
             "initialize" if result["protocolVersion"] != VERSION => {
                 let version = &result["protocolVersion"];
-                return Err(unfit(&format!(
+                return Err(unsupported(&format!(
                     "it speaks version {version} of ACP. Update it, or Belay"
                 )));
             }
             "initialize" => {
                 self.can_resume = result["agentCapabilities"]["loadSession"] == true;
                 let is_offered =
-                    |id: &&str| items(&result["authMethods"]).iter().any(|it| it["id"] == *id);
+                    |id: &&str| result["authMethods"].items().iter().any(|it| it["id"] == *id);
                 match self.auth_method.filter(is_offered) {
                     Some(id) => out.request("authenticate", json!({ "methodId": id })),
                     None => self.open_session(out)?,
@@ -162,36 +179,37 @@ impl Acp {
             }
             "authenticate" => self.open_session(out)?,
             "session/new" | "session/load" => {
-                let id = self.start.resume.clone().unwrap_or(string(&result["sessionId"]));
-                self.session = id.into();
+                let id = self.start.resume.clone().unwrap_or(result["sessionId"].string());
+                self.session_id = id.into();
                 match self.mode_to_set(&result["modes"])? {
                     Some(mode) => {
-                        let params = json!({ "sessionId": self.session, "modeId": mode });
+                        let params = json!({ "sessionId": self.session_id, "modeId": mode });
                         out.request("session/set_mode", params);
                     }
-                    None => self.begin(out),
+                    None => self.send_pending_task(out),
                 }
             }
-            "session/set_mode" => self.begin(out),
+            "session/set_mode" => self.send_pending_task(out),
             "session/prompt" => {
                 if result["usage"].is_object() && self.turn.finish.is_none() {
                     out.tell(Update::Usage(usage(&result["usage"], self.is_gemini)));
                 }
                 self.calls.clear();
-                out.tell(Update::Ended(self.ending(text(&result["stopReason"]))));
+                out.tell(Update::Ended(self.ending(result["stopReason"].text())));
             }
             _ => {}
         }
         Ok(())
     }
 
+    /// Decides from the agent's stop `reason` whether the turn finished or failed.
     fn ending(&self, reason: &str) -> Result<(), Failure> {
         let Turn { has_answered, was_refused, finish } = &self.turn;
         let (kind, reason) = match reason {
             "refusal" => (FailureKind::Refusal, reason),
             "max_tokens" => (FailureKind::OutputLimit, reason),
             "max_turn_requests" => (FailureKind::NoProgress, reason),
-            // Some agents end their turn this way when they are told no.
+            // Some agents end their turn as cancelled after a refusal, which is no failure.
             "cancelled" if !was_refused => (FailureKind::Other, reason),
             _ if finish.as_deref() == Some("length") => (FailureKind::OutputLimit, "length"),
             // Gemini CLI says `end_turn` for a reply that was blocked, too.
@@ -209,34 +227,38 @@ impl Acp {
                 params["sessionId"] = id.as_str().into();
                 out.request("session/load", params);
             }
-            Some(_) => return Err(unfit("it cannot resume a session")),
+            Some(_) => return Err(unsupported("it cannot resume a session")),
         }
         Ok(())
     }
 
+    /// The mode that the session must switch to, if any. Fails if the agent must be read-only and
+    /// has no such mode.
     fn mode_to_set<'a>(&self, modes: &'a Value) -> Result<Option<&'a str>, Failure> {
-        let mut ids = items(&modes["availableModes"]).iter().map(|mode| text(&mode["id"]));
-        let is_read_only = READ_ONLY_MODES.contains(&text(&modes["currentModeId"]));
+        let mut ids = modes["availableModes"].items().iter().map(|mode| mode["id"].text());
+        let is_read_only = READ_ONLY_MODES.contains(&modes["currentModeId"].text());
         match self.start.read_only {
             _ if self.always_asks => Ok(None),
             true => ids.find(|id| READ_ONLY_MODES.contains(id)).map(Some).ok_or_else(|| {
-                unfit("it has no read-only mode. Use it in agent mode, or choose another agent")
+                unsupported(
+                    "it has no read-only mode. Use it in agent mode, or choose another agent",
+                )
             }),
-            // A session that is resumed may still be in the mode that Belay once set.
+            // A resumed session may still be in a read-only mode that Belay set earlier.
             false => Ok(ids.find(|id| is_read_only && ["default", "agent"].contains(id))),
         }
     }
 
-    fn begin(&mut self, out: &mut Outbox) {
-        out.tell(Update::Opened(string(&self.session)));
-        if let Some(task) = self.first.take() {
+    fn send_pending_task(&mut self, out: &mut Outbox) {
+        out.tell(Update::Opened(self.session_id.string()));
+        if let Some(task) = self.pending_task.take() {
             self.prompt(task, out);
         }
     }
 
-    fn update(&mut self, update: &Value, out: &mut Outbox) {
-        let piece = || string(&update["content"]["text"]);
-        match text(&update["sessionUpdate"]) {
+    fn handle_update(&mut self, update: &Value, out: &mut Outbox) {
+        let piece = || update["content"]["text"].string();
+        match update["sessionUpdate"].text() {
             "agent_message_chunk" => {
                 self.turn.has_answered = true;
                 out.tell(Update::Text(piece()));
@@ -246,13 +268,13 @@ impl Acp {
             "tool_call" | "tool_call_update" => {
                 self.turn.has_answered = false;
                 // While a call is pending, its arguments may still be on their way.
-                let status = text(&update["status"]);
-                let call = self.track(update, !["", "pending"].contains(&status), out);
+                let status = update["status"].text();
+                let call = self.merge_call(update, !["", "pending"].contains(&status), out);
                 if ["completed", "failed"].contains(&status) {
                     let parts =
-                        items(&call["content"]).iter().map(|it| text(&it["content"]["text"]));
+                        call["content"].items().iter().map(|it| it["content"]["text"].text());
                     out.result(&call["toolCallId"], status == "completed", parts.collect());
-                    self.calls.remove(text(&call["toolCallId"]));
+                    self.calls.remove(call["toolCallId"].text());
                 }
             }
             kind if kind.ends_with("_update") || kind == "user_message_chunk" => {}
@@ -260,12 +282,13 @@ impl Acp {
         }
     }
 
-    /// Adds `news` to what is known of its call, and gives all of that.
-    fn track(&mut self, news: &Value, announce: bool, out: &mut Outbox) -> Value {
-        let (known, is_announced) = self.calls.entry(string(&news["toolCallId"])).or_default();
+    /// Merges `fields` into what is known of their call, and returns the whole call. With
+    /// `announce`, the call is also reported, unless it has been already.
+    fn merge_call(&mut self, fields: &Value, announce: bool, out: &mut Outbox) -> Value {
+        let (known, is_announced) = self.calls.entry(fields["toolCallId"].string()).or_default();
         // A request for permission may leave empty what an update has already said.
         let blank = [Value::Null, json!([]), json!({})];
-        let given = news.as_object().into_iter().flatten().filter(|(_, it)| !blank.contains(it));
+        let given = fields.as_object().into_iter().flatten().filter(|(_, it)| !blank.contains(it));
         known.extend(given.map(|(name, value)| (name.clone(), value.clone())));
         let call = Value::Object(known.clone());
         if announce && !std::mem::replace(is_announced, true) {
@@ -275,10 +298,10 @@ impl Acp {
                     ("execute", Some(line), _) => format!("Run {line}"),
                     ("edit", _, Some(path)) => format!("Edit {path}"),
                     ("read", _, Some(path)) => format!("Read {path}"),
-                    _ => string(&call["title"]),
+                    _ => call["title"].string(),
                 };
             let acts = ["edit", "delete", "move", "execute"].contains(&kind);
-            // Belay's kinds have the protocol's names.
+            // The names of `ToolKind` are those of ACP, so serde can convert the kind.
             let label = CallLabel {
                 title,
                 kind: serde_json::from_value(kind.into())
@@ -292,18 +315,23 @@ impl Acp {
     }
 }
 
-fn unfit(why: &str) -> Failure {
+fn unsupported(why: &str) -> Failure {
     Failure::permanent(FailureKind::Config, why)
 }
 
-/// Agents differ in whether the input takes in the cache, and the output the thoughts. The total
-/// tells, except that Gemini CLI leaves the thoughts out of that too.
+/// Converts an agent's token counts so that the input includes the cache, and the output includes
+/// the reasoning.
+///
+/// Agents differ in whether their counts include those already, and the total shows which do. For
+/// example, with an input of 300, an output of 100 and 3600 cached tokens, a total of 4000 means
+/// that the input leaves out the cache. Gemini CLI is a special case, as it leaves the reasoning
+/// out of the total too.
 fn usage(usage: &Value, is_gemini: bool) -> Usage {
     let [input, output, cached, written, thoughts] =
         ["inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens", "thoughtTokens"]
-            .map(|name| count(&usage[name]));
+            .map(|name| usage[name].count());
     let cache = cached + written;
-    let (cache, thoughts) = match usage.get("totalTokens").map(count) {
+    let (cache, thoughts) = match usage.get("totalTokens").map(Value::count) {
         _ if is_gemini => (0, thoughts),
         Some(total) if total == input + output => (0, 0),
         Some(total) if total == input + output + thoughts => (0, thoughts),
@@ -313,27 +341,29 @@ fn usage(usage: &Value, is_gemini: bool) -> Usage {
     Usage { input: input + cache, output: output + thoughts, cached }
 }
 
-/// Gemini CLI tells a command's folder only in words: `[in FOLDER] (DESCRIPTION) [background]`.
-fn told_folder(call: &Value) -> Option<&str> {
-    let words = text(&call["content"][0]["content"]["text"]).strip_prefix("[in ")?;
+/// The folder of a Gemini CLI command, which is given only in the call's description: `[in FOLDER]
+/// (DESCRIPTION) [background]`.
+fn folder_from_description(call: &Value) -> Option<&str> {
+    let words = call["content"][0]["content"]["text"].text().strip_prefix("[in ")?;
     let is_end = |rest: &str| rest == "]" || rest.starts_with("] (") || rest == "] [background]";
     let splits = words.match_indices(']').map(|(end, _)| words.split_at(end));
     splits.filter(|(_, rest)| is_end(rest)).map(|(folder, _)| folder).next()
 }
 
+/// What `call` would do, for the gate to judge. The result is never empty.
 fn actions(call: &Value) -> Vec<RequestedAction> {
-    let (kind, input) = (text(&call["kind"]), &call["rawInput"]);
-    let details = format!("{}\n{input:#}", text(&call["title"]));
-    let diffs = items(&call["content"]).iter().filter(|part| part["type"] == "diff");
+    let (kind, input) = (call["kind"].text(), &call["rawInput"]);
+    let details = format!("{}\n{input:#}", call["title"].text());
+    let diffs = call["content"].items().iter().filter(|part| part["type"] == "diff");
     let diffs: Vec<_> = diffs.map(edit).collect();
-    let paths = items(&call["locations"]).iter().map(|place| text(&place["path"]).into());
+    let paths = call["locations"].items().iter().map(|place| place["path"].text().into());
     let mut actions = match kind {
         "edit" if !diffs.is_empty() => Vec::new(),
         // Some agents give the command only as the title.
         "execute" => {
-            let line = input["command"].as_str().unwrap_or(text(&call["title"])).to_owned();
+            let line = input["command"].as_str().unwrap_or(call["title"].text()).to_owned();
             let folder = ["cwd", "workdir"].iter().find_map(|name| input[name].as_str());
-            let folder = folder.or_else(|| told_folder(call));
+            let folder = folder.or_else(|| folder_from_description(call));
             vec![RequestedAction::Command { line, folder: folder.map(Into::into) }]
         }
         "read" => paths.map(RequestedAction::Read).collect(),
@@ -343,7 +373,8 @@ fn actions(call: &Value) -> Vec<RequestedAction> {
         }
         _ => Vec::new(),
     };
-    // Where a move leads may be named nowhere that Belay looks.
+    // The call's locations may leave out the destination, so a move also counts as an unknown
+    // action that writes.
     if kind == "move" {
         actions.push(RequestedAction::Other {
             tool: kind.to_owned(),
@@ -357,7 +388,7 @@ fn actions(call: &Value) -> Vec<RequestedAction> {
             vec![RequestedAction::Other {
                 tool: kind.to_owned(),
                 details,
-                writes: !READING.contains(&kind),
+                writes: !READ_ONLY_KINDS.contains(&kind),
             }]
         }
         false => actions,
@@ -365,10 +396,10 @@ fn actions(call: &Value) -> Vec<RequestedAction> {
 }
 
 fn edit(diff: &Value) -> RequestedAction {
-    let (old, new) = (string(&diff["oldText"]), string(&diff["newText"]));
+    let (old, new) = (diff["oldText"].string(), diff["newText"].string());
     let edit =
         if old.is_empty() { Edit::Content(new) } else { Edit::Replace { old, new, all: false } };
-    RequestedAction::Edit(text(&diff["path"]).into(), edit)
+    RequestedAction::Edit(diff["path"].text().into(), edit)
 }
 
 #[cfg(test)]
@@ -398,7 +429,7 @@ mod tests {
         for words in ["[in app/[id]]", "[in app/[id]] (See [a] (b))", "[in app/[id]] [background]"]
         {
             let call = json!({ "content": [{ "content": { "text": words } }] });
-            assert_eq!(told_folder(&call), Some("app/[id]"));
+            assert_eq!(folder_from_description(&call), Some("app/[id]"));
         }
     }
 

@@ -1,7 +1,7 @@
-//! What another agent's calls tell of whose a change is.
+//! Evidence, from an external agent's calls, of which changes in a step are the agent's.
 //!
-//! The agent runs its calls itself, so all that is known is what it says of them, and what its
-//! processes are counted to write.
+//! The agent runs its calls itself. So Belay knows only what the agent reports about them, and what
+//! a [`Meter`] counts its processes writing.
 
 use std::collections::HashMap;
 
@@ -12,56 +12,64 @@ use crate::project::Project;
 use crate::protocol::ToolCall;
 
 /// A call that needs no approval may have begun this long before Belay reads of it.
-const HEAD_START: Nanos = 500_000_000;
+const MAX_REPORT_DELAY: Nanos = 500_000_000;
 
 /// The calls of one turn that can write, by id.
 pub struct CallLog {
     meter: Meter,
-    /// Those that are under way, or that ended in the step under way.
-    calls: HashMap<String, Acting>,
+    /// The calls that are under way, or that ended in the open step.
+    calls: HashMap<String, WritingCall>,
     /// Commands that the agent said it runs in the background, where they outlast their calls.
     background: Vec<Evidence>,
-    /// Whether the agent can be counted on to tell of its calls.
-    tells_calls: bool,
+    /// Whether the agent can be relied on to report its calls.
+    reports_calls: bool,
 }
 
-struct Acting {
-    text: Evidence,
+/// A call that can write.
+struct WritingCall {
+    /// What the call's arguments say that it may change.
+    evidence: Evidence,
+    /// The earliest time at which the call may have begun.
     since: Nanos,
     has_ended: bool,
 }
 
 impl CallLog {
-    pub fn new(meter: Meter, tells_calls: bool) -> Self {
-        Self { meter, calls: HashMap::new(), background: Vec::new(), tells_calls }
+    pub fn new(meter: Meter, reports_calls: bool) -> Self {
+        Self { meter, calls: HashMap::new(), background: Vec::new(), reports_calls }
     }
 
-    /// The agent has told of a call, which may be running already.
+    /// Records a call that the agent has reported, and that may be running already.
     pub fn announce(&mut self, call: &ToolCall, acts: bool, project: &Project) {
-        self.tells_calls = true;
+        self.reports_calls = true;
         if !acts {
             return;
         }
-        let text = call.arguments["command"].as_str().map_or_else(Evidence::default, |line| {
+        let evidence = call.arguments["command"].as_str().map_or_else(Evidence::default, |line| {
             Effects::of(line, project.cwd(), std::env::home_dir().as_deref()).into_evidence()
         });
         if call.arguments["run_in_background"] == true {
-            self.background.push(Evidence { reach: Reach::Nothing, ..text.clone() });
+            self.background.push(Evidence { reach: Reach::Nothing, ..evidence.clone() });
         }
-        let since = process::now() - HEAD_START;
-        self.calls.entry(call.id.clone()).or_insert(Acting { text, since, has_ended: false });
+        let since = process::now() - MAX_REPORT_DELAY;
+        self.calls.entry(call.id.clone()).or_insert(WritingCall {
+            evidence,
+            since,
+            has_ended: false,
+        });
     }
 
-    /// The call has asked for approval, and so has not begun.
+    /// Forgets a call until it is approved. A call that is asking for approval has not begun.
     pub fn hold(&mut self, id: &str) {
         self.calls.remove(id);
     }
 
-    /// The call may now do what `text` says. One that was not announced will get no result.
-    pub fn approve(&mut self, id: &str, text: Evidence, is_announced: bool) {
+    /// Records that a call may now do what `evidence` describes. A call that was never announced
+    /// will get no result, so it counts for one step only.
+    pub fn approve(&mut self, id: &str, evidence: Evidence, is_announced: bool) {
         self.calls.insert(
             id.to_owned(),
-            Acting { text, since: process::now(), has_ended: !is_announced },
+            WritingCall { evidence, since: process::now(), has_ended: !is_announced },
         );
     }
 
@@ -69,17 +77,21 @@ impl CallLog {
         self.calls.entry(id.to_owned()).and_modify(|call| call.has_ended = true);
     }
 
-    /// The evidence for the step that is ending: the calls', and that of the background commands.
+    /// Returns the evidence for the step that is ending: first that of the calls, and then that of
+    /// each background command. Calls that have ended are forgotten.
     pub fn take_evidence(&mut self) -> (Evidence, Vec<Evidence>) {
         let mut writes = self.meter.read();
-        let background =
-            self.background.iter().map(|text| text.clone().with_writes(writes.clone())).collect();
-        if !self.tells_calls {
+        let background = self
+            .background
+            .iter()
+            .map(|evidence| evidence.clone().with_writes(writes.clone()))
+            .collect();
+        if !self.reports_calls {
             return (Evidence::default().with_writes(writes), background);
         }
         let mut own =
             Evidence { is_reported: true, ..Evidence::of_paths(Vec::new(), WriteLog::default()) };
-        self.calls.values().for_each(|call| own.include(call.text.clone()));
+        self.calls.values().for_each(|call| own.include(call.evidence.clone()));
         if let Some(first) = self.calls.values().map(|call| call.since).min() {
             writes.forget_before(first);
         }

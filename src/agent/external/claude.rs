@@ -1,4 +1,8 @@
-//! Claude Code: `stream-json`, with its control protocol.
+//! The translator for Claude Code, which is_answer `stream-json` with a control protocol.
+//!
+//! Belay registers a `PreToolUse` hook, so a call reaches it as a `hook_callback` request, and is
+//! judged there. If Claude Code then asks about the same call with `can_use_tool`, Belay repeats
+//! its approval without asking the gate again.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,65 +10,76 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{
-    AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update, count,
-    failure, items, stopped, string, text,
+    AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update, failure,
+    stopped,
 };
 use crate::pipeline::{Edit, RequestedAction};
 use crate::project::sensitive_globs;
 use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
 use crate::tools::CallLabel;
+use crate::util::json::Lenient;
 
+/// The variables that are always set for Claude Code.
 pub const ENV: [(&str, &str); 3] = [
-    // The gate reads each command as run in the working folder.
+    // The gate assumes that each command starts in the working folder.
     ("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1"),
-    // Work in the background would go on after its turn, where no snapshot follows it.
+    // A background task would outlast the turn, and no step of the journal would record its
+    // changes.
     ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
-    // It would attach any file that a text names after an `@`.
+    // Claude Code would otherwise attach any file that a prompt names after an `@`.
     ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
 ];
 
 /// The tools that can change something.
-const ACTING: [&str; 4] = ["Bash", "Edit", "Write", "NotebookEdit"];
-const ALSO_ASKING: [&str; 6] = ["Read", "Grep", "Glob", "WebFetch", "WebSearch", "mcp__*"];
-/// The tools that reach nothing outside its session. What they lead to comes before the gate.
-const INWARD: &str = "Agent,Task,Skill,ToolSearch,TodoWrite,TaskCreate,TaskGet,TaskList,\
+const WRITING_TOOLS: [&str; 4] = ["Bash", "Edit", "Write", "NotebookEdit"];
+/// The other tools for which Claude Code is made to ask.
+const OTHER_GATED_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "WebFetch", "WebSearch", "mcp__*"];
+/// The tools that reach nothing outside Claude Code's session, and so need no approval. Any call
+/// that they lead to still comes before the gate.
+const INTERNAL_TOOLS: &str = "Agent,Task,Skill,ToolSearch,TodoWrite,TaskCreate,TaskGet,TaskList,\
     TaskUpdate,TaskOutput,TaskStop,ReportFindings,SubagentHandback,WaitForMcpServers";
-/// These need its own interface, or would move the work to where or when Belay does not look.
-const WITHHELD: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,\
+/// The tools that are turned off. They need Claude Code's own interface, or would move the work to
+/// a place or time that Belay does not watch.
+const DISALLOWED_TOOLS: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,\
     Monitor,CronCreate,CronDelete,CronList,ScheduleWakeup,RemoteTrigger,Workflow,ListAgents,\
     SendMessage";
-/// How long its hook waits for a review, in seconds: about the most that a timer of its can hold.
+/// How long the hook waits for a review, in seconds. This is about the most that a timer in Claude
+/// Code can hold.
 const HOOK_TIMEOUT: u32 = 2_000_000;
 
+/// The state of the connection to one Claude Code process.
 #[derive(Default)]
 pub struct Claude {
     start: Start,
     model: Option<String>,
-    is_greeted: bool,
-    /// Whether the text block under way has come in pieces.
+    is_initialized: bool,
+    /// Whether the current text block has been streamed, so that its complete form must be skipped.
     has_streamed: bool,
+    /// The input tokens of the current request, kept until its output tokens are reported.
     usage: Usage,
+    /// The plan, as built by `TaskCreate` and `TaskUpdate` calls.
     tasks: Vec<Value>,
-    /// Whether its latest message said that the output limit was reached.
+    /// Whether the latest assistant message said that the output limit was reached.
     is_cut: bool,
-    /// The calls that were passed on, and have no result yet.
-    open: HashSet<String>,
-    /// The tool and the input of each open call that the gate let through at the hook.
-    passed: HashMap<String, (Value, Value)>,
+    /// The ids of the calls that have been announced, and have no result yet.
+    open_calls: HashSet<String>,
+    /// By id, the tool and the input of each open call that the gate approved at the hook.
+    approved_calls: HashMap<String, (Value, Value)>,
 }
 
-pub fn open(member: &ExternalAgent, mut start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
+/// Creates the translator for Claude Code.
+pub fn open(agent: &ExternalAgent, mut start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
     start.servers.take_if(|path| !lists_servers(path));
-    Box::new(Claude { start, model: member.settings.model.clone(), ..Claude::default() })
+    Box::new(Claude { start, model: agent.settings.model.clone(), ..Claude::default() })
 }
 
 impl AgentProtocol for Claude {
     fn arguments(&self) -> Vec<String> {
-        // A rule to ask goes before any rule of the user's to allow.
-        let asking = [&ACTING[..], &ALSO_ASKING].concat();
+        // An `ask` rule takes precedence over the user's `allow` rules.
+        let asking = [&WRITING_TOOLS[..], &OTHER_GATED_TOOLS].concat();
         let settings = json!({
             "permissions": { "ask": asking },
-            // The user's settings go before its environment.
+            // The user's settings would override the process's environment, so set it here too.
             "env": BTreeMap::from(ENV),
             // No hook is told of the commands in the text of a skill.
             "disableSkillShellExecution": true,
@@ -75,8 +90,9 @@ impl AgentProtocol for Claude {
             --setting-sources=user";
         let varying = [
             Some(format!("--settings={settings}")),
-            Some(format!("--disallowedTools={WITHHELD}")),
-            // It has these only if they are named, and could else search only through its shell.
+            Some(format!("--disallowedTools={DISALLOWED_TOOLS}")),
+            // Claude Code has these tools only if they are named. Without them it could search only
+            // through its shell.
             Some("--allowedTools=Grep,Glob".to_owned()),
             self.start.servers.as_ref().map(|path| format!("--mcp-config={}", path.display())),
             self.model.as_ref().map(|model| format!("--model={model}")),
@@ -86,9 +102,10 @@ impl AgentProtocol for Claude {
     }
 
     fn prompt(&mut self, task: Task, out: &mut Outbox) {
-        if !std::mem::replace(&mut self.is_greeted, true) {
-            // A hook of the user's can answer a request for permission before Belay does. None can
-            // overrule a denial by this one, which also sees the tools that never ask.
+        if !std::mem::replace(&mut self.is_initialized, true) {
+            // A hook of the user's can answer a request for permission before Belay does, but
+            // cannot overrule a denial by Belay's hook. Belay's hook also sees the tools that never
+            // ask.
             let hook = json!({ "hookCallbackIds": ["gate"], "timeout": HOOK_TIMEOUT });
             control(json!({ "subtype": "initialize", "hooks": { "PreToolUse": [hook] } }), out);
         }
@@ -103,42 +120,42 @@ impl AgentProtocol for Claude {
     }
 
     fn read(&mut self, message: &Value, out: &mut Outbox) {
-        let blocks = items(&message["message"]["content"]).iter();
-        // The words of its own subagents are not the answer.
-        let speaks = message["parent_tool_use_id"].is_null() && message["error"].is_null();
+        let blocks = message["message"]["content"].items().iter();
+        // Error messages and the text of Claude Code's subagents are not part of the answer.
+        let is_answer = message["parent_tool_use_id"].is_null() && message["error"].is_null();
         if message["type"] == "assistant" {
             self.is_cut = message["error"] == "max_output_tokens";
         }
-        match (text(&message["type"]), text(&message["subtype"])) {
-            ("system", "init") => out.tell(Update::Opened(string(&message["session_id"]))),
+        match (message["type"].text(), message["subtype"].text()) {
+            ("system", "init") => out.tell(Update::Opened(message["session_id"].string())),
             ("system", "api_retry") => {
                 let status = message["error_status"].as_u64();
                 out.tell(Update::Retrying(failure(
                     status,
-                    &text(&message["error"]).replace('_', " "),
+                    &message["error"].text().replace('_', " "),
                 )));
             }
-            ("stream_event", _) if speaks => self.stream(&message["event"], out),
-            ("assistant", _) => blocks.for_each(|block| match text(&block["type"]) {
-                "tool_use" => self.call(block, out),
-                "text" if speaks && !std::mem::take(&mut self.has_streamed) => {
-                    out.tell(Update::Text(string(&block["text"])));
+            ("stream_event", _) if is_answer => self.handle_stream_event(&message["event"], out),
+            ("assistant", _) => blocks.for_each(|block| match block["type"].text() {
+                "tool_use" => self.handle_tool_use(block, out),
+                "text" if is_answer && !std::mem::take(&mut self.has_streamed) => {
+                    out.tell(Update::Text(block["text"].string()));
                 }
                 _ => {}
             }),
             ("user", _) => {
                 for block in blocks.filter(|block| block["type"] == "tool_result") {
-                    let parts = items(&block["content"]).iter().map(|part| text(&part["text"]));
-                    let output = parts.chain([text(&block["content"])]).collect();
-                    self.open.remove(text(&block["tool_use_id"]));
-                    self.passed.remove(text(&block["tool_use_id"]));
+                    let parts = block["content"].items().iter().map(|part| part["text"].text());
+                    let output = parts.chain([block["content"].text()]).collect();
+                    self.open_calls.remove(block["tool_use_id"].text());
+                    self.approved_calls.remove(block["tool_use_id"].text());
                     out.result(&block["tool_use_id"], block["is_error"] != true, output);
                 }
             }
-            ("control_request", _) => self.request(message, out),
+            ("control_request", _) => self.handle_request(message, out),
             ("result", _) => {
-                self.open.clear();
-                self.passed.clear();
+                self.open_calls.clear();
+                self.approved_calls.clear();
                 out.tell(Update::Ended(self.ending(message)));
             }
             ("system" | "stream_event" | "control_response" | "control_cancel_request", _) => {}
@@ -149,11 +166,11 @@ impl AgentProtocol for Claude {
 
     fn answer(&mut self, ask: &PermissionRequest, refusal: Option<&str>, out: &mut Outbox) {
         let request = &ask.request["request"];
-        let (tool, input) = call_in(request);
+        let (tool, input) = tool_and_input(request);
         let input = allowed_input(tool, input);
         let response = match (request["subtype"] == "hook_callback", refusal) {
             (true, None) => {
-                self.passed.insert(ask.call.clone(), (tool.clone(), input.clone()));
+                self.approved_calls.insert(ask.call.clone(), (tool.clone(), input.clone()));
                 hook_output(json!({ "permissionDecision": "allow", "updatedInput": input }))
             }
             (true, Some(reason)) => denial(reason),
@@ -173,27 +190,29 @@ impl AgentProtocol for Claude {
 }
 
 impl Claude {
-    fn request(&mut self, message: &Value, out: &mut Outbox) {
+    fn handle_request(&mut self, message: &Value, out: &mut Outbox) {
         let request = &message["request"];
-        let (id, (tool, input)) = (&request["tool_use_id"], call_in(request));
-        let is_inward = INWARD.split(',').any(|name| tool == name);
-        match text(&request["subtype"]) {
-            "hook_callback" if is_inward && input["isolation"].is_string() => {
+        let (id, (tool, input)) = (&request["tool_use_id"], tool_and_input(request));
+        let is_internal = INTERNAL_TOOLS.split(',').any(|name| tool == name);
+        match request["subtype"].text() {
+            "hook_callback" if is_internal && input["isolation"].is_string() => {
                 respond(message, denial("Work in this folder: leave out `isolation`."), out);
             }
-            "hook_callback" if is_inward => respond(message, json!({}), out),
-            // The input is the one that was judged, whatever a hook of the user's made of it.
+            "hook_callback" if is_internal => respond(message, json!({}), out),
+            // Allow the input that the gate judged, even if a hook of the user's has since changed
+            // it.
             "can_use_tool"
-                if let Some((_, judged)) = self.passed.get(text(id)).filter(|it| it.0 == *tool) =>
+                if let Some((_, judged)) =
+                    self.approved_calls.get(id.text()).filter(|it| it.0 == *tool) =>
             {
                 respond(message, json!({ "behavior": "allow", "updatedInput": judged }), out);
             }
             "hook_callback" | "can_use_tool" => {
                 // The request of a subagent can arrive before its call.
                 if request["subtype"] == "hook_callback" {
-                    self.call(&json!({ "id": id, "name": tool, "input": input }), out);
+                    self.handle_tool_use(&json!({ "id": id, "name": tool, "input": input }), out);
                 }
-                out.ask(id, vec![want(text(tool), input)], message);
+                out.ask(id, vec![requested_action(tool.text(), input)], message);
             }
             other => {
                 let (id, error) = (&message["request_id"], "Belay does not offer this");
@@ -204,11 +223,12 @@ impl Claude {
         }
     }
 
-    /// A failure may well have the subtype "success".
+    /// Decides from a `result` message whether the turn finished or failed. The subtype is ignored,
+    /// since it can be "success" for a failure.
     fn ending(&mut self, result: &Value) -> Result<(), Failure> {
-        let (reason, is_cut) = (text(&result["stop_reason"]), std::mem::take(&mut self.is_cut));
+        let (reason, is_cut) = (result["stop_reason"].text(), std::mem::take(&mut self.is_cut));
         let why = (result["is_error"] == true)
-            .then(|| result["result"].as_str().unwrap_or(text(&result["errors"][0])));
+            .then(|| result["result"].as_str().unwrap_or(result["errors"][0].text()));
         let kind = match reason {
             "refusal" => FailureKind::Refusal,
             "max_tokens" | "model_context_window_exceeded" => FailureKind::OutputLimit,
@@ -221,55 +241,57 @@ impl Claude {
         Err(stopped(kind, if is_cut { "max_output_tokens" } else { reason }, why))
     }
 
-    fn stream(&mut self, event: &Value, out: &mut Outbox) {
+    fn handle_stream_event(&mut self, event: &Value, out: &mut Outbox) {
         let delta = &event["delta"];
-        match (text(&event["type"]), text(&delta["type"])) {
+        match (event["type"].text(), delta["type"].text()) {
             ("message_start", _) => {
-                let tokens = |name: &str| count(&event["message"]["usage"][name]);
+                let tokens = |name: &str| event["message"]["usage"][name].count();
                 let cached = tokens("cache_read_input_tokens");
                 let input = tokens("input_tokens") + tokens("cache_creation_input_tokens") + cached;
                 self.usage = Usage { input, output: 0, cached };
             }
             ("message_delta", _) => {
-                let output = count(&event["usage"]["output_tokens"]);
+                let output = event["usage"]["output_tokens"].count();
                 out.tell(Update::Usage(Usage { output, ..self.usage }));
             }
             (_, "text_delta") => {
                 self.has_streamed = true;
-                out.tell(Update::Text(string(&delta["text"])));
+                out.tell(Update::Text(delta["text"].string()));
             }
-            (_, "thinking_delta") => out.tell(Update::Reasoning(string(&delta["thinking"]))),
+            (_, "thinking_delta") => out.tell(Update::Reasoning(delta["thinking"].string())),
             _ => {}
         }
     }
 
-    fn call(&mut self, block: &Value, out: &mut Outbox) {
-        let (name, input) = (text(&block["name"]), &block["input"]);
+    /// Announces a call, once. A call of a planning tool is reported as a new plan instead.
+    fn handle_tool_use(&mut self, block: &Value, out: &mut Outbox) {
+        let (name, input) = (block["name"].text(), &block["input"]);
         match name {
             "TodoWrite" => return out.plan(&input["todos"], "content"),
             "TaskCreate" => self.tasks.push(json!({ "subject": input["subject"] })),
             "TaskUpdate" if input["status"].is_string() => {
                 let index =
-                    text(&input["taskId"]).parse().ok().and_then(|n: usize| n.checked_sub(1));
+                    input["taskId"].text().parse().ok().and_then(|n: usize| n.checked_sub(1));
                 if let Some(task) = index.and_then(|index| self.tasks.get_mut(index)) {
                     task["status"] = input["status"].clone();
                 }
             }
-            _ if !self.open.insert(string(&block["id"])) => return,
+            _ if !self.open_calls.insert(block["id"].string()) => return,
             _ => {
                 let fields = ["command", "file_path", "pattern", "url", "query", "description"];
                 let subject = fields.iter().find_map(|field| input[field].as_str());
                 let verb = if name == "Bash" { "Run" } else { name };
                 let title = format!("{verb} {}", subject.unwrap_or_default());
                 let label = CallLabel { title, kind: kind_of(name) };
-                return out.call(&block["id"], name, input, label, ACTING.contains(&name));
+                return out.call(&block["id"], name, input, label, WRITING_TOOLS.contains(&name));
             }
         }
         out.plan(&self.tasks.clone().into(), "subject");
     }
 }
 
-/// Claude Code does not start with a file of servers that has any other form.
+/// Whether the file at `path` has an `mcpServers` object. Claude Code refuses to start with an MCP
+/// config of any other form.
 fn lists_servers(path: &Path) -> bool {
     let file = std::fs::read(path).ok().and_then(|it| serde_json::from_slice::<Value>(&it).ok());
     file.is_some_and(|file| file["mcpServers"].is_object())
@@ -296,33 +318,36 @@ fn denial(reason: &str) -> Value {
 }
 
 /// The tool and the input that a request is about.
-fn call_in(request: &Value) -> (&Value, &Value) {
-    match text(&request["subtype"]) {
+fn tool_and_input(request: &Value) -> (&Value, &Value) {
+    match request["subtype"].text() {
         "hook_callback" => (&request["input"]["tool_name"], &request["input"]["tool_input"]),
         _ => (&request["tool_name"], &request["input"]),
     }
 }
 
-/// What it asked for, but a search passes over sensitive files.
+/// The input with which an approved call runs: `input` itself, except that `Grep` is made to skip
+/// sensitive files.
 fn allowed_input(tool: &Value, input: &Value) -> Value {
     let mut input = input.clone();
     if tool == "Grep" && input.is_object() {
         let closed: String = sensitive_globs().map(|glob| format!(" !{glob}")).collect();
-        input["glob"] = format!("{}{closed}", text(&input["glob"])).trim_start().into();
+        input["glob"] = format!("{}{closed}", input["glob"].text()).trim_start().into();
     }
     input
 }
 
-/// The folder below which a `Glob` lists names. Its pattern may lead out of its path.
+/// The folder below which a `Glob` call lists names. The call's pattern may lead out of its path,
+/// as `../*` does.
 fn listed_folder(input: &Value) -> PathBuf {
-    let pattern = text(&input["pattern"]);
+    let pattern = input["pattern"].text();
     let fixed = pattern.split(['*', '?', '[', '{']).next().unwrap_or_default();
     let folder = fixed.trim_end_matches(|c| c != '/');
     Path::new(input["path"].as_str().unwrap_or(".")).join(folder)
 }
 
-fn want(tool: &str, input: &Value) -> RequestedAction {
-    let (field, path) = (|name: &str| string(&input[name]), text(&input["file_path"]).into());
+/// What a call of `tool` would do, for the gate to judge.
+fn requested_action(tool: &str, input: &Value) -> RequestedAction {
+    let (field, path) = (|name: &str| input[name].string(), input["file_path"].text().into());
     match tool {
         "Bash" if input["command"].is_string() => {
             RequestedAction::Command { line: field("command"), folder: None }

@@ -1,6 +1,33 @@
-//! Other coding agents, run as child processes that ask before they act.
+//! External agents: other coding agents, run as child processes that ask Belay before they act.
 //!
-//! An [`AgentProtocol`] only translates one protocol, and does no I/O. An [`AgentProcess`] runs the process.
+//! # How a turn flows
+//!
+//! The caller is `agent/worker/external.rs`, which chooses the agent's session and words the task.
+//!
+//! 1. `registry.rs` resolves a name such as `codex:work` to an [`ExternalAgent`], from the config
+//!    and the agent's entry in `presets.rs`.
+//! 2. `process.rs` starts the agent as an [`AgentProcess`], with the settings from `launch/` that
+//!    make the agent ask before it acts. All I/O with the agent happens in `process.rs`.
+//! 3. An [`AgentProtocol`] (`acp.rs`, `claude.rs` or `codex.rs`) translates the [`Task`] into the
+//!    agent's messages, and the agent's messages into [`Update`]s. `rpc.rs` has the JSON-RPC
+//!    messages that ACP and Codex share.
+//! 4. `turn.rs` reads the updates in an [`ExternalTurn`]. It shows and stores them, puts each
+//!    [`PermissionRequest`] to the gate, and keeps a step of the journal open while the agent works.
+//! 5. `call_log.rs` gives the journal its evidence of which changes in a step are the agent's.
+//!
+//! The turn ends with a [`TurnOutcome`]. The process may be kept for the next turn.
+//!
+//! # Adding a kind of agent
+//!
+//! An agent that speaks ACP needs no code, since a user can give its command in the config. To make
+//! Belay know an agent by name:
+//!
+//! 1. Add an entry to `PRESETS` in `presets.rs`.
+//! 2. Unless the agent speaks ACP, implement [`AgentProtocol`] in a new file, and set the preset's
+//!    `open` to a function that creates the translator.
+//! 3. If the agent's own settings could let it act without asking, turn them off in a new file
+//!    under `launch/`, and set the preset's `prepare`.
+//! 4. Describe the agent in `docs/agents.md`, and add tests under `tests/agent/external/`.
 
 mod acp;
 mod call_log;
@@ -29,54 +56,64 @@ use crate::protocol::{
     Usage,
 };
 use crate::tools::CallLabel;
+use crate::util::json::Lenient;
 
-/// One protocol for driving an agent, a JSON value a line.
+/// A translator for the protocol of one kind of agent, in which each message is a line of JSON.
+///
+/// A translator does no I/O. It puts messages for the agent and updates for Belay in an [`Outbox`].
 trait AgentProtocol: Send + Sync {
-    /// What follows the program on its command line.
+    /// The command-line arguments that the protocol needs.
     fn arguments(&self) -> Vec<String>;
 
-    /// Starts a turn, and before the first one the session.
+    /// Starts a turn. Before the first turn, this also opens the agent's session.
     fn prompt(&mut self, task: Task, out: &mut Outbox);
 
+    /// Handles one message from the agent.
     fn read(&mut self, message: &Value, out: &mut Outbox);
 
-    /// `refusal` is `None` to allow it.
-    fn answer(&mut self, ask: &PermissionRequest, refusal: Option<&str>, out: &mut Outbox);
+    /// Answers `request`. `refusal` is the reason for refusing it, or `None` to allow it.
+    fn answer(&mut self, request: &PermissionRequest, refusal: Option<&str>, out: &mut Outbox);
 
     /// Whether the words of a refusal reach the agent's model.
     fn passes_reasons(&self) -> bool {
         false
     }
 
+    /// Asks the agent to stop the turn under way.
     fn interrupt(&mut self, out: &mut Outbox);
 }
 
-/// How a session begins.
+/// The options with which an agent's session begins.
 #[derive(Debug, Clone, Default)]
 pub struct Start {
+    /// The folder that the agent works in.
     pub folder: PathBuf,
+    /// Whether the agent is to change nothing, as in ask and plan mode.
     pub read_only: bool,
     /// The project's `.mcp.json`, if the user trusts it. No other settings of a project's reach
     /// an agent, as `belay trust` shows none of them.
     pub servers: Option<PathBuf>,
-    /// The agent's id of the session to go on with.
+    /// The agent's id of the session to resume, or `None` for a new session.
     pub resume: Option<String>,
 }
 
+/// The prompt for one turn of an agent.
 #[derive(Debug, Clone, Default)]
 pub struct Task {
     pub text: String,
     pub images: Vec<Image>,
 }
 
-/// What an agent tells of its turn.
+/// Something that an agent reports during a turn, in a form that is the same for every protocol.
 #[derive(Debug)]
 pub enum Update {
-    /// It has a session, with this id.
+    /// The agent has opened or resumed the session with this id.
     Opened(String),
+    /// A piece of the agent's reply.
     Text(String),
+    /// A piece of the agent's reasoning.
     Reasoning(String),
-    /// `acts` is set for a call that can change something.
+    /// The agent has announced a tool call. `acts` is set if the call can change something.
     Call {
         call: ToolCall,
         title: String,
@@ -86,27 +123,32 @@ pub enum Update {
     Result(ToolResult),
     Ask(PermissionRequest),
     Plan(Vec<PlanItem>),
+    /// Tokens that the agent has used, in addition to those that it reported before.
     Usage(Usage),
-    /// A request to its model failed, and it will try again.
+    /// A request to the agent's model failed, and the agent will try again.
     Retrying(Failure),
-    /// It sent something by this name that Belay does not know.
+    /// The agent sent something that Belay does not know. Holds the message's name, or the whole
+    /// line if that is not a JSON object.
     Unknown(String),
+    /// The turn is over.
     Ended(Result<(), Failure>),
 }
 
 /// A request for permission. The agent waits for the answer.
 #[derive(Debug)]
 pub struct PermissionRequest {
-    /// The id of the call that it is for.
+    /// The id of the tool call that needs the permission.
     pub call: String,
+    /// What the call would do, for the gate to judge.
     pub actions: Vec<RequestedAction>,
-    /// The message that asked.
+    /// The agent's original message, from which the protocol builds the answer.
     request: Value,
 }
 
+/// What a protocol has produced, and the process has yet to pass on.
 #[derive(Default)]
 struct Outbox {
-    /// For the agent's standard input.
+    /// The bytes to write to the agent's standard input.
     unsent: Vec<u8>,
     updates: VecDeque<Update>,
 }
@@ -129,38 +171,38 @@ impl Outbox {
         acts: bool,
     ) {
         let arguments = arguments.as_object().cloned().unwrap_or_default().into();
-        let call = ToolCall { id: string(id), name: name.to_owned(), arguments };
+        let call = ToolCall { id: id.string(), name: name.to_owned(), arguments };
         self.tell(Update::Call { call, title, kind, acts });
     }
 
     fn result(&mut self, id: &Value, ok: bool, output: String) {
-        self.tell(Update::Result(ToolResult::new(string(id), ToolStatus::ok_if(ok), output)));
+        self.tell(Update::Result(ToolResult::new(id.string(), ToolStatus::ok_if(ok), output)));
     }
 
     fn ask(&mut self, call: &Value, actions: Vec<RequestedAction>, request: &Value) {
         self.tell(Update::Ask(PermissionRequest {
-            call: string(call),
+            call: call.string(),
             actions,
             request: request.clone(),
         }));
     }
 
-    /// `field` is the one that holds a step's text.
+    /// Reports the agent's plan. `field` names the field that holds a step's text.
     fn plan(&mut self, steps: &Value, field: &str) {
-        let item = |step: &Value| PlanItem::new(string(&step[field]), status(step));
-        self.tell(Update::Plan(items(steps).iter().take(100).map(item).collect()));
+        let item = |step: &Value| PlanItem::new(step[field].string(), plan_status(step));
+        self.tell(Update::Plan(steps.items().iter().take(100).map(item).collect()));
     }
 }
 
-fn status(step: &Value) -> PlanStatus {
-    match text(&step["status"]) {
+fn plan_status(step: &Value) -> PlanStatus {
+    match step["status"].text() {
         "completed" => PlanStatus::Done,
         "in_progress" | "inProgress" => PlanStatus::InProgress,
         _ => PlanStatus::Pending,
     }
 }
 
-/// The failure that an agent's words and the HTTP status behind them stand for.
+/// Classifies an agent's error by its HTTP `status`, if there is one, and by its `message`.
 fn failure(status: Option<u64>, message: &str) -> Failure {
     let words = message.to_lowercase().replace(['_', ' '], "");
     let has = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
@@ -184,25 +226,16 @@ fn stopped(kind: FailureKind, reason: &str, words: Option<&str>) -> Failure {
     Failure::permanent(kind, format!("It stopped before the end: {reason}. {words}").trim_end())
 }
 
-/// The failure of an agent that does not pass on why its model said nothing.
+/// The failure of a turn that ended with no answer, for agents that do not report why.
 fn unanswered() -> Failure {
     let why = "It ended without an answer, as it does when its model refuses or is cut off";
     Failure::permanent(FailureKind::EmptyReply, why)
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 fn string(value: &Value) -> String {
-    text(value).to_owned()
+    value.string()
 }
 
 fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn count(value: &Value) -> u64 {
-    // No real request is larger, and sums of such counts cannot overflow.
-    value.as_u64().unwrap_or_default().min(u32::MAX.into())
+    value.items()
 }

@@ -1,4 +1,5 @@
-//! An agent's process, and the lines to and from it.
+//! Running an external agent's process: starting it, exchanging lines of JSON with it, and stopping
+//! it.
 
 use std::time::Duration;
 
@@ -14,30 +15,37 @@ use crate::process::{Job, Jobs, Meter, StdioChild};
 use crate::protocol::{Failure, FailureKind, Usage};
 use crate::util::text;
 
+/// The most bytes of a draft's material that are sent to the agent.
 const MAX_MATERIAL: usize = 100 << 10;
+/// The most bytes in one message from the agent.
 const MAX_LINE: usize = 64 << 20;
-/// In seconds: how long it may be silent at work, and before it has a session.
-const SILENCE: u32 = 600;
-const SILENCE_AT_START: u32 = 60;
-/// How long it gets to end a turn, and then to exit, before it is killed.
-const GRACE: Duration = Duration::from_secs(2);
+/// How many seconds the agent may be silent during a turn, unless its settings say otherwise.
+const IDLE_TIMEOUT: u32 = 600;
+/// The most seconds that the agent may be silent before it has opened a session.
+const STARTUP_TIMEOUT: u32 = 60;
+/// How long the agent gets to end its turn, and then to exit, before it is killed.
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
+/// The process of an external agent, which holds one session. Dropping this stops the process.
 pub struct AgentProcess {
     pub agent: ExternalAgent,
     pub read_only: bool,
-    /// The agent's id for it, once it has one.
+    /// The agent's id of its session, once the session is open.
     pub id: Option<String>,
     protocol: Box<dyn AgentProtocol>,
     out: Outbox,
     job: Job,
+    /// The agent's standard input. `None` once the process has been closed.
     input: Option<Sender>,
     output: FramedRead<Receiver, AnyDelimiterCodec>,
+    /// Whether a turn is under way.
     is_working: bool,
-    /// Keeps the files that the agent was started with.
+    /// Keeps the temporary files that the agent was started with from being deleted.
     _launch: Launch,
 }
 
 impl AgentProcess {
+    /// Starts the process. The session is opened by the first [`Self::prompt`].
     pub fn start(agent: ExternalAgent, start: Start, jobs: &Jobs) -> Result<Self, Failure> {
         let read_only = start.read_only;
         let mut launch = Launch::new(start.folder.clone(), agent.environment(jobs.environment()));
@@ -81,9 +89,10 @@ impl AgentProcess {
         self.input.is_some() && self.job.ended().is_none()
     }
 
-    /// Like [`Self::answer`], this is sent only once [`Self::next`] is awaited.
+    /// Queues `task` as a new turn. Nothing is sent until [`Self::next`] is awaited.
     pub fn prompt(&mut self, mut task: Task) {
-        // An agent would take this for a command of its own, which may run a shell or attach files.
+        // An agent would take a prompt that starts with `/`, `!` or `$` for one of its own
+        // commands, which may run a shell or attach files.
         let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
         if task.text.trim_start_matches(is_blank).starts_with(['/', '!', '$']) {
             task.text.insert_str(0, "The task:\n");
@@ -92,7 +101,8 @@ impl AgentProcess {
         self.protocol.prompt(task, &mut self.out);
     }
 
-    /// `refusal` is `None` to allow it.
+    /// Queues the answer to `request`. `refusal` is the reason for refusing it, or `None` to allow
+    /// it.
     pub fn answer(&mut self, request: &PermissionRequest, refusal: Option<&str>) {
         self.protocol.answer(request, refusal, &mut self.out);
     }
@@ -102,20 +112,23 @@ impl AgentProcess {
         self.protocol.passes_reasons()
     }
 
-    /// Cancel safe. A `patient` wait has no end, as while one of its tools is running.
-    pub async fn next(&mut self, patient: bool) -> Update {
+    /// Sends what is queued, and waits for the agent's next update. This is cancel safe.
+    ///
+    /// A long silence ends the turn with a timeout, unless `is_running_call` is set: a tool may
+    /// take any time.
+    pub async fn next(&mut self, is_running_call: bool) -> Update {
         let update = loop {
             if let Some(update) = self.out.updates.pop_front() {
                 break update;
             }
-            let mut seconds = self.agent.settings.timeout.map_or(SILENCE, Into::into);
+            let mut seconds = self.agent.settings.timeout.map_or(IDLE_TIMEOUT, Into::into);
             if self.id.is_none() {
-                seconds = seconds.min(SILENCE_AT_START);
+                seconds = seconds.min(STARTUP_TIMEOUT);
             }
             match timeout(Duration::from_secs(seconds.into()), self.exchange()).await {
                 Ok(Ok(())) => {}
                 Ok(Err(failure)) => break Update::Ended(Err(failure)),
-                Err(_) if patient => {}
+                Err(_) if is_running_call => {}
                 Err(_) => {
                     let why = format!("it said nothing for {seconds} s");
                     break Update::Ended(Err(Failure::permanent(FailureKind::Timeout, why)));
@@ -124,7 +137,7 @@ impl AgentProcess {
         };
         match update {
             Update::Opened(id) => Update::Opened(self.id.insert(id).clone()),
-            // No number of tries will mend a login.
+            // Retrying cannot fix a failed login, so the turn ends at once.
             Update::Retrying(failure) if failure.kind == FailureKind::Auth => {
                 Update::Ended(Err(self.explain(failure)))
             }
@@ -146,10 +159,10 @@ impl AgentProcess {
                 _ => std::future::pending().await,
             }
         };
-        // What it started may hold the pipe open.
+        // A child of the agent may hold the pipe open, so the agent's exit also ends the read.
         let gone = async {
             job.exited().await;
-            tokio::time::sleep(GRACE).await;
+            tokio::time::sleep(GRACE_PERIOD).await;
         };
         let line = tokio::select! {
             written = write => {
@@ -169,18 +182,18 @@ impl AgentProcess {
                 return Ok(());
             }
             Some(Err(error)) => format!("its output cannot be read: {error}"),
-            None => match timeout(GRACE, job.over()).await {
+            None => match timeout(GRACE_PERIOD, job.over()).await {
                 Ok(exit) => format!("it ended early ({exit}). {}", job.latest_output(600)),
                 Err(_) => "it closed its output".to_owned(),
             },
         };
         Err(Failure::permanent(
             FailureKind::Config,
-            format!("{}. {}", sentence(&why), self.agent.how_to_update()),
+            format!("{}. {}", trim_full_stop(&why), self.agent.how_to_update()),
         ))
     }
 
-    /// Adds the agent's name and the fix.
+    /// Adds the agent's name and advice on a fix to `failure`, and hides the account's key.
     fn explain(&self, failure: Failure) -> Failure {
         let ExternalAgent { name, key, .. } = &self.agent;
         let fix = match failure.kind {
@@ -195,11 +208,11 @@ impl AgentProcess {
         let why = crate::secrets::hide_key(key.as_ref(), failure.message);
         Failure::permanent(
             failure.kind,
-            format!("{name}: {}.{fix}", sentence(text::head(&why, 2000))),
+            format!("{name}: {}.{fix}", trim_full_stop(text::head(&why, 2000))),
         )
     }
 
-    /// Stops its turn and its process. It first gets a moment to save its session.
+    /// Stops the turn and the process. The agent first gets a moment to save its session.
     pub async fn close(&mut self) {
         if self.is_working && self.id.is_some() {
             self.protocol.interrupt(&mut self.out);
@@ -210,20 +223,22 @@ impl AgentProcess {
                     }
                 }
             };
-            _ = timeout(GRACE, ended).await;
+            _ = timeout(GRACE_PERIOD, ended).await;
         }
         if self.input.take().is_some() && self.id.is_some() {
-            _ = timeout(GRACE, self.job.exited()).await;
+            _ = timeout(GRACE_PERIOD, self.job.exited()).await;
         }
         self.job.stop().await;
     }
 
-    /// Has it write one text, of under `most` bytes, and refuses whatever it asks for.
-    /// `used` gets what each of its requests used, also if it fails.
+    /// Has the agent write one text of under `max_bytes`, and then closes the process. Every
+    /// request for permission is refused.
+    ///
+    /// The usage that the agent reports is added to `used`, even if the draft fails.
     pub async fn draft(
         &mut self,
         draft_request: &DraftRequest,
-        most: usize,
+        max_bytes: usize,
         used: &mut Vec<Usage>,
     ) -> Result<String, Failure> {
         let text = format!(
@@ -234,7 +249,7 @@ impl AgentProcess {
         self.prompt(Task { text, images: Vec::new() });
         let endless = Failure::permanent(FailureKind::NoProgress, "its draft had no end");
         let (mut draft, mut ending) = (String::new(), Err(self.explain(endless)));
-        while draft.len() < most {
+        while draft.len() < max_bytes {
             match self.next(false).await {
                 Update::Text(piece) => draft += &piece,
                 Update::Call { .. } => draft.clear(),
@@ -259,7 +274,7 @@ impl AgentProcess {
     }
 }
 
-/// So that one which is abandoned does not work on unseen.
+/// Stops the process, so that an abandoned agent does not go on working unseen.
 impl Drop for AgentProcess {
     fn drop(&mut self) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
@@ -269,6 +284,6 @@ impl Drop for AgentProcess {
     }
 }
 
-fn sentence(words: &str) -> &str {
+fn trim_full_stop(words: &str) -> &str {
     words.trim_end_matches(['.', ' ', '\n'])
 }

@@ -1,4 +1,4 @@
-//! The agents that the user has, and their accounts.
+//! Finding the external agents that the user has installed or configured, and their accounts.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,13 +17,15 @@ use crate::protocol::Exit;
 /// The name of Belay's own agent.
 pub const OWN: &str = "belay";
 const OWN_PRIORITY: i32 = 60;
-const LOGIN_CHECK: Duration = Duration::from_secs(5);
+const LOGIN_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The agents that Belay can use: the presets, and those that the config adds.
 #[derive(Debug, Clone)]
 pub struct AgentRegistry {
+    /// The config's settings, by agent name.
     pub agents: BTreeMap<String, AgentSettings>,
     pub folders: Folders,
-    /// The user's, keys and all. Agents are looked for on its `PATH`.
+    /// The user's whole environment, including keys. Agents are looked for on its `PATH`.
     pub environment: Vec<(OsString, OsString)>,
 }
 
@@ -34,18 +36,19 @@ pub struct ExternalAgent {
     pub name: String,
     pub program: PathBuf,
     pub settings: AgentSettings,
-    /// The account's.
+    /// The account's key, if an account is in use and has one.
     pub key: Option<Key>,
     pub(super) preset: &'static Preset,
     arguments: Vec<String>,
-    /// The account's.
+    /// The folder of the account's login and sessions, if an account is in use.
     home: Option<PathBuf>,
-    /// The keys that it would find in the user's shell. `None` under an account.
-    inherited: Option<Vec<(OsString, OsString)>>,
+    /// The variables of the user's environment that hold keys for this agent. `None` if an account
+    /// is in use.
+    inherited_keys: Option<Vec<(OsString, OsString)>>,
 }
 
 impl AgentRegistry {
-    /// Every other agent, installed or not.
+    /// The names of all external agents, installed or not.
     pub fn names(&self) -> Vec<&str> {
         let custom = self.agents.keys().map(String::as_str);
         let custom = custom.filter(|&name| name != OWN && preset(name).name.is_empty());
@@ -56,13 +59,17 @@ impl AgentRegistry {
         self.agents.get(agent).cloned().unwrap_or_default()
     }
 
+    /// The agent's rank, from its settings or else its default. The highest is preferred.
     pub fn priority(&self, agent: &str) -> i32 {
         let usual = if agent == OWN { OWN_PRIORITY } else { preset(agent).priority };
         self.settings(agent).priority.unwrap_or(usual)
     }
 
-    /// The agents that are enabled and installed, best first, each with its account in use and
-    /// then with its others.
+    /// The names of the agents that are enabled and installed, best first. Belay's own agent is
+    /// among them if `has_model` is set.
+    ///
+    /// Each agent's bare name, which stands for its account in use, is followed by its other
+    /// accounts: `codex`, `codex:work`, `gemini`.
     pub fn ranking(&self, has_model: bool) -> Vec<String> {
         let mut agents = self.names();
         agents.retain(|agent| self.program(agent).is_ok());
@@ -84,6 +91,7 @@ impl AgentRegistry {
         name == OWN || self.agents.contains_key(name.split(':').next().unwrap_or(name))
     }
 
+    /// Fails, with a list of the valid names, unless `agent` names an external agent.
     pub fn check_name(&self, agent: &str) -> Result<()> {
         let names = self.names();
         ensure!(
@@ -119,17 +127,17 @@ impl AgentRegistry {
         }
     }
 
-    /// `name` is `AGENT` or `AGENT:ACCOUNT`. This may wait for the keyring.
+    /// Resolves `name`, which is `AGENT` or `AGENT:ACCOUNT`. This may block on the keyring.
     pub fn get(&self, name: &str) -> Result<ExternalAgent> {
         let (agent, label) = name.split_once(':').map_or((name, None), |(a, l)| (a, Some(l)));
         let (program, settings, preset) =
             (self.program(agent)?, self.settings(agent), preset(agent));
-        let mut member = ExternalAgent {
+        let mut found = ExternalAgent {
             name: agent.to_owned(),
             arguments: self.command(agent).split_off(1),
             key: None,
             home: None,
-            inherited: None,
+            inherited_keys: None,
             settings: settings.clone(),
             program,
             preset,
@@ -137,29 +145,29 @@ impl AgentRegistry {
         match label.or(settings.account.as_deref()) {
             Some(label) => {
                 self.check_account(agent, label)?;
-                member.name = format!("{agent}:{label}");
-                member.key = Vault::new(&self.folders).key(KeyOwner::Account { agent, label })?;
-                member.home = Some(self.home(agent, label));
+                found.name = format!("{agent}:{label}");
+                found.key = Vault::new(&self.folders).key(KeyOwner::Account { agent, label })?;
+                found.home = Some(self.home(agent, label));
             }
             None => {
                 let keys = self.environment.iter().filter(|(name, _)| preset.takes_key_from(name));
-                member.inherited = Some(keys.cloned().collect());
+                found.inherited_keys = Some(keys.cloned().collect());
             }
         }
-        Ok(member)
+        Ok(found)
     }
 
-    /// The other agent to which a conversation was last sent, if it was sent to one.
+    /// The external agent to which a conversation was last sent, if it was sent to one.
     pub fn recall(&self, stored: &Recipient) -> Result<Option<ExternalAgent>> {
         let Some(name) = &stored.agent else { return Ok(None) };
-        let mut member = self.get(name).with_context(|| {
+        let mut found = self.get(name).with_context(|| {
             format!(
                 "the conversation was sent to {name}, which cannot be used. To send it elsewhere, \
                  pass --with or --provider with --resume"
             )
         })?;
-        member.settings.model.clone_from(&stored.agent_model);
-        Ok(Some(member))
+        found.settings.model.clone_from(&stored.agent_model);
+        Ok(Some(found))
     }
 
     pub fn check_account(&self, agent: &str, label: &str) -> Result<()> {
@@ -170,7 +178,8 @@ impl AgentRegistry {
         Ok(())
     }
 
-    /// Fails unless an account with or without a key would be apart from the user's usual login.
+    /// Fails unless Belay can keep a new account of `agent` apart from the user's usual login.
+    /// `has_key` says whether the account would have a key.
     pub fn check_separable(&self, agent: &str, has_key: bool) -> Result<()> {
         self.check_name(agent)?;
         let Preset { home, keys, .. } = preset(agent);
@@ -194,21 +203,21 @@ impl AgentRegistry {
 }
 
 impl ExternalAgent {
-    /// Whether it is one of the presets, which all report their calls.
+    /// Whether the agent is one of the presets, which all report their calls.
     pub fn is_known(&self) -> bool {
         !self.preset.name.is_empty()
     }
 
-    /// What its requests are filed under in the record of usage.
+    /// The endpoint under which the agent's usage is recorded. No request is ever sent to it.
     pub fn as_endpoint(&self) -> Endpoint {
         let model = self.settings.model.clone().unwrap_or(self.name.clone());
         let nowhere = Endpoint::new(ProviderKind::Mock, ProviderKind::Mock.default_url(), model);
         Endpoint { profile: self.name.clone(), ..nowhere }
     }
 
-    /// Fails if it has no key, and says itself that it is logged out.
+    /// Fails if the agent has no key, and its own status command says that it is logged out.
     pub async fn check_login(&self, jobs: &Jobs) -> Result<()> {
-        let has_key = self.key.is_some() || self.inherited.iter().flatten().next().is_some();
+        let has_key = self.key.is_some() || self.inherited_keys.iter().flatten().next().is_some();
         if has_key || self.preset.login_status.is_empty() {
             return Ok(());
         }
@@ -220,7 +229,7 @@ impl ExternalAgent {
         let StdioChild { job, output: _kept_open, input } =
             jobs.start_stdio_child(argv, "/".as_ref(), &environment)?;
         drop(input);
-        let exit = tokio::time::timeout(LOGIN_CHECK, job.exited()).await;
+        let exit = tokio::time::timeout(LOGIN_CHECK_TIMEOUT, job.exited()).await;
         job.stop().await;
         ensure!(
             exit != Ok(Exit::Code(1)),
@@ -231,19 +240,20 @@ impl ExternalAgent {
         Ok(())
     }
 
-    /// Its command line, with `more` at the end.
+    /// The agent's command line, with `more` at the end.
     pub(super) fn command(&self, more: &[impl AsRef<str>]) -> Vec<OsString> {
         let arguments =
             self.arguments.iter().map(String::as_str).chain(more.iter().map(AsRef::as_ref));
         [self.program.clone().into()].into_iter().chain(arguments.map(Into::into)).collect()
     }
 
-    /// `clean` is the environment of commands, which holds no provider's key.
+    /// The environment of the agent's process. It builds on `clean`, the environment of commands,
+    /// which holds no provider's key.
     pub(super) fn environment(&self, clean: &Environment) -> Vec<(OsString, OsString)> {
         let preset = self.preset;
         let mut all: BTreeMap<_, _> = clean.iter().cloned().collect();
         all.retain(|name, _| !preset.takes_key_from(name));
-        all.extend(self.inherited.iter().flatten().cloned());
+        all.extend(self.inherited_keys.iter().flatten().cloned());
         all.extend(self.settings.env.iter().map(|(name, value)| (name.into(), value.into())));
         all.extend(preset.env.iter().map(|(name, value)| (name.into(), value.into())));
         let (key, home) = (self.key.as_ref(), self.home.as_ref());
@@ -278,6 +288,7 @@ impl Preset {
         self.keys.iter().any(|key| variable == key)
     }
 
+    /// The shell command that logs in, and keeps the login in `folder` if the agent allows that.
     fn login_at(&self, folder: Option<&Path>) -> String {
         let Some((variable, folder)) = self.home.zip(folder) else { return self.login.to_owned() };
         let folder = folder.to_string_lossy();
@@ -285,6 +296,7 @@ impl Preset {
     }
 }
 
+/// The preset named `agent`, or [`CUSTOM`] if there is none.
 fn preset(agent: &str) -> &'static Preset {
     PRESETS.iter().find(|preset| preset.name == agent).unwrap_or(&CUSTOM)
 }

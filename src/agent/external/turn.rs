@@ -35,29 +35,30 @@ use crate::protocol::{
 use crate::tools::Outcome;
 use crate::util::text;
 
-/// How long a request waits for the calls that were let through before it to end.
+/// How long a request for permission waits for earlier calls to end.
 const WAIT_FOR_CALLS: Duration = Duration::from_secs(2);
-/// How much of a call's output is kept.
+/// How many bytes of a call's output are kept.
 const MAX_OUTPUT: usize = 32 << 10;
-/// An agent is stopped once a reply has this many bytes, or this many calls and requests are open.
+/// The agent is stopped once a reply has more bytes than this.
 const MAX_REPLY: usize = 4 << 20;
+/// The agent is stopped once more calls and requests than this are open.
 const MAX_OPEN: usize = 1000;
 
-/// What came of a turn.
+/// The result of an external agent's turn.
 pub struct TurnOutcome {
     pub ending: Ending,
     /// What the agent said after its last call.
     pub answer: String,
     pub changes: Vec<FileChange>,
-    /// Whether the user said something in a review that the agent's protocol could not carry. It waits
-    /// in the inbox, for another turn.
+    /// Whether the user said something in a review that the agent's protocol could not carry. Such
+    /// notes wait in the inbox for another turn.
     pub has_unread_notes: bool,
 }
 
 /// How a turn ended.
 pub enum Ending {
     Finished,
-    /// The user or a budget stopped it.
+    /// The user or a budget stopped the turn.
     Stopped,
     Failed(Failure),
 }
@@ -67,7 +68,7 @@ pub struct ExternalTurn<'a> {
     env: &'a Env,
     gate: ExternalGate,
     process: &'a mut AgentProcess,
-    /// Where the turn is stored. `None` if it is only one call of Belay's own model.
+    /// Where the turn is stored. `None` for a task that Belay's own model delegated.
     conversation: Option<&'a mut Conversation>,
     origin: Origin,
     log: CallLog,
@@ -94,9 +95,9 @@ struct OpenCall {
     kind: ToolKind,
     /// Whether the call can change anything.
     acts: bool,
-    /// What the `post-tool` hooks will be shown of it.
-    hooked: Vec<ToolCall>,
-    /// Belay's answer to its request. `None` until it has asked and been answered.
+    /// The calls that stand for this one when the `post-tool` hooks run.
+    hook_calls: Vec<ToolCall>,
+    /// Belay's answer to the call's request for permission. `None` until there is an answer.
     permission: Option<Result<(), NotRun>>,
 }
 
@@ -153,7 +154,8 @@ impl<'a> ExternalTurn<'a> {
         Ok(TurnOutcome { ending, answer, changes, has_unread_notes })
     }
 
-    /// Alternates between letting the agent work in a step, and what needs the step closed.
+    /// Alternates between letting the agent work in a step, and doing what needs the step closed:
+    /// running `post-tool` hooks, and answering a request.
     async fn run_steps(&mut self) -> Result<()> {
         let env = self.env;
         while self.ending.is_none() && !env.is_cancelled() && self.work_in_step().await? {
@@ -176,7 +178,7 @@ impl<'a> ExternalTurn<'a> {
     /// Opens a step, and closes it when the turn ends or the journal's lock is needed for something
     /// else. Returns false if the user stopped the work before the step could open.
     ///
-    /// There is a step in ask and plan mode too, since Belay cannot make an agent keep to those.
+    /// There is a step in ask and plan mode too, since Belay cannot force an agent to be read-only.
     async fn work_in_step(&mut self) -> Result<bool> {
         let recorder = &self.env.pipeline.recorder;
         let Some(mut step) = recorder.begin_external_step(self.origin.clone()).await? else {
@@ -203,8 +205,9 @@ impl<'a> ExternalTurn<'a> {
         read.map(|()| true)
     }
 
-    /// Takes the agent's updates until its turn is over, its calls are, or the first request is to be
-    /// answered outside the step.
+    /// Handles the agent's updates until the step should end. That is when the turn is over, when
+    /// the calls that can write have ended, or when the oldest request is to be answered outside
+    /// the step.
     async fn read_updates(&mut self) -> Result<()> {
         let cancel = self.env.user.interrupts.token();
         let mut deadline = Instant::now() + WAIT_FOR_CALLS;
@@ -232,9 +235,9 @@ impl<'a> ExternalTurn<'a> {
                 update = self.process.next(runs_a_call) => self.apply(update).await?,
             }
         }
-        // Once the step is closed, nothing of the agent's may go on writing.
-        let is_at_rest = matches!(self.ending, Some(Ending::Finished)) && !self.is_acting();
-        if self.conversation.is_none() || !is_at_rest {
+        // No process of the agent's may go on writing once the step is closed.
+        let is_idle = matches!(self.ending, Some(Ending::Finished)) && !self.is_acting();
+        if self.conversation.is_none() || !is_idle {
             self.close().await;
         }
         Ok(())
@@ -254,7 +257,8 @@ impl<'a> ExternalTurn<'a> {
         self.gate.authorize(&self.process.agent.name, &request.call, &request.actions).await
     }
 
-    /// Gives the agent its yes or no to the first request.
+    /// Sends `decision` to the agent as the answer to its oldest request. What the user said in the
+    /// review goes to the inbox if the answer cannot carry it.
     async fn answer_first(&mut self, decision: Result<Approved, NotRun>) {
         let Some(request) = self.requests.pop_front() else { return };
         let (env, passes_reasons) = (self.env, self.process.passes_reasons());
@@ -295,7 +299,7 @@ impl<'a> ExternalTurn<'a> {
         }
         if let Some(call) = call {
             if permission.is_ok() {
-                call.hooked.extend(hooked);
+                call.hook_calls.extend(hooked);
                 env.emit(Event::Activity(Activity::Running(request.call))).await;
             }
             call.permission = Some(permission);
@@ -353,7 +357,7 @@ impl<'a> ExternalTurn<'a> {
                     env.emit(Event::Context(ContextUse { used, window: None })).await;
                 }
             }
-            // A rate limit is not waited out if somebody else can go on: the model that delegated
+            // A rate limit is not waited out if another worker can take over: the model that delegated
             // this task, or the director's next agent.
             Update::Retrying(failure)
                 if failure.kind == FailureKind::RateLimit
@@ -362,7 +366,7 @@ impl<'a> ExternalTurn<'a> {
                 self.ending = Some(Ending::Failed(failure));
             }
             Update::Retrying(failure) => {
-                // Unlike after a retry of Belay's own, the text so far stands.
+                // The text so far is kept, whereas a retry of Belay's own model discards it.
                 env.emit(Event::Activity(Activity::Waiting)).await;
                 env.emit(Event::Retry { failure, wait: Duration::ZERO }).await;
             }
@@ -399,7 +403,7 @@ impl<'a> ExternalTurn<'a> {
         let title = env.services.redactor.one_line(&title, 200);
         self.answer.clear();
         let open =
-            OpenCall { call: call.clone(), kind, acts, hooked: Vec::new(), permission: None };
+            OpenCall { call: call.clone(), kind, acts, hook_calls: Vec::new(), permission: None };
         self.calls.push(open);
         env.emit(Event::ToolCall { call, title, kind }).await;
     }
@@ -409,7 +413,7 @@ impl<'a> ExternalTurn<'a> {
         let Some(index) = self.calls.iter().position(|open| open.call.id == result.id) else {
             return Ok(());
         };
-        let OpenCall { call, kind, acts, hooked, permission } = self.calls.remove(index);
+        let OpenCall { call, kind, acts, hook_calls, permission } = self.calls.remove(index);
         self.log.end(&call.id);
         self.has_acted |= permission.as_ref().map_or(acts, Result::is_ok);
         // Agents report only that a call failed. Unless it ran a command, its output is the cause.
@@ -430,9 +434,10 @@ impl<'a> ExternalTurn<'a> {
             result.output = text::head(&result.output, MAX_OUTPUT).to_owned();
             result.truncated = Some("Belay keeps only the start".to_owned());
         }
-        self.awaiting_hooks.extend(hooked.into_iter().map(|call| (call, result.clone())));
+        self.awaiting_hooks.extend(hook_calls.into_iter().map(|call| (call, result.clone())));
 
-        // Each call is stored right before its result, so that any model can go on from here.
+        // Each call is stored right before its result, so that the conversation is valid for any
+        // model that continues it.
         let reply = Reply { calls: vec![call], ..std::mem::take(&mut self.reply) };
         if let Some(conversation) = &mut self.conversation {
             conversation.append(Entry::Reply { reply, usage: None }).await?;
