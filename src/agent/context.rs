@@ -17,7 +17,7 @@ const IMAGE_TOKENS: u64 = 1600;
 /// The most tokens that are held back for a reply.
 const MAX_RESERVE: u64 = 32_000;
 
-/// What fills the window, in tokens. The parts are estimates; `used` rests on the server's count where there is one.
+/// What fills the model's window, in tokens. The parts are estimates.
 #[derive(Debug, Clone, Default)]
 pub struct Breakdown {
     pub instructions: u64,
@@ -25,8 +25,12 @@ pub struct Breakdown {
     pub messages: u64,
     /// The output of tools.
     pub output: u64,
+    /// The total, which builds on the server's count of the last request if there is one.
     pub used: u64,
+    /// The server's count of the last request, unless the model has changed or the conversation has
+    /// shrunk since.
     pub last_request: Option<Usage>,
+    /// The cost in dollars since Belay started, if it is known.
     pub cost: Option<f64>,
     /// The summary that stands for the start of the conversation, if it was compacted.
     pub summary: Option<String>,
@@ -38,7 +42,8 @@ impl Breakdown {
         self.instructions + self.tools
     }
 
-    /// How large the conversation may grow. The reserve for a reply scales with what is free.
+    /// How many tokens the conversation may take. A quarter of what [`Self::fixed`] leaves of the
+    /// `window` is reserved for the reply, up to [`MAX_RESERVE`].
     pub fn room(&self, window: u64) -> u64 {
         let free = window.saturating_sub(self.fixed());
         free - (free / 4).min(MAX_RESERVE)
@@ -98,7 +103,7 @@ pub fn measure(env: &Env, conversation: &Conversation, window: u64) -> Breakdown
                 parts.last_request = Some(*usage);
                 break;
             }
-            // Another model counts in other tokens.
+            // An earlier model's count does not apply, as its tokenizer may differ.
             Entry::Model { .. } => break,
             entry => since += entry.message().as_ref().map_or(0, estimate),
         }
@@ -118,7 +123,7 @@ pub async fn report(env: &Env, conversation: &Conversation) {
         return env.emit(Event::Context(ContextUse::default())).await;
     };
     let served = if env.is_cancelled() {
-        // A turn that was stopped waits for nothing, but the server may have answered already.
+        // A stopped turn must not wait for the server, so use the answer only if it is ready.
         model.capabilities().now_or_never().map(|capabilities| capabilities.window)
     } else if env.budget.has_made_request() {
         env.window(model).await
@@ -144,28 +149,31 @@ pub fn tools(env: &Env, conversation: &Conversation, window: u64) -> Arc<[ToolSp
     }
 }
 
+/// Estimates the tokens of `text`.
 pub fn estimate_text(text: &str) -> u64 {
     (text.len() as u64).div_ceil(BYTES_PER_TOKEN)
 }
 
+/// Estimates the tokens of a tool's name, description and schema.
 pub fn estimate_tool(tool: &ToolSpec) -> u64 {
-    let bytes = tool.name.len() + tool.description.len() + 2 + written_size(&tool.parameters);
+    let bytes = tool.name.len() + tool.description.len() + 2 + json_size(&tool.parameters);
     (bytes as u64).div_ceil(BYTES_PER_TOKEN)
 }
 
 /// The rough size of `value` as JSON. Nothing is serialised, as this runs over the whole history for
 /// each request.
-fn written_size(value: &Value) -> usize {
+fn json_size(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len() + 2,
-        Value::Array(items) => 1 + items.iter().map(|item| written_size(item) + 1).sum::<usize>(),
+        Value::Array(items) => 1 + items.iter().map(|item| json_size(item) + 1).sum::<usize>(),
         Value::Object(fields) => {
-            1 + fields.iter().map(|(key, it)| key.len() + 4 + written_size(it)).sum::<usize>()
+            1 + fields.iter().map(|(key, it)| key.len() + 4 + json_size(it)).sum::<usize>()
         }
         _ => 4,
     }
 }
 
+/// Estimates the tokens of `message`. An assistant's reasoning is not counted.
 pub fn estimate(message: &Arc<Message>) -> u64 {
     match &**message {
         Message::User { text, images, .. } => {
@@ -174,7 +182,7 @@ pub fn estimate(message: &Arc<Message>) -> u64 {
         Message::Tool(result) => estimate_text(&result.output),
         Message::Assistant(reply) => {
             let calls =
-                reply.calls.iter().map(|call| call.name.len() + 1 + written_size(&call.arguments));
+                reply.calls.iter().map(|call| call.name.len() + 1 + json_size(&call.arguments));
             estimate_text(&reply.text) + (calls.sum::<usize>() as u64).div_ceil(BYTES_PER_TOKEN)
         }
     }

@@ -1,4 +1,4 @@
-//! The system prompt. It is built once, when a conversation begins.
+//! Building the system prompt, which happens once, when a conversation begins.
 
 use anyhow::{Context, Result};
 
@@ -47,6 +47,7 @@ pub fn system_prompt(
     Ok(prompt)
 }
 
+/// The user's `system.md` if it exists, and otherwise Belay's built-in rules.
 fn rules(folders: &Folders) -> Result<String> {
     let path = folders.system_prompt_file();
     if !path.exists() {

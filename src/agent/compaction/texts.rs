@@ -1,4 +1,5 @@
-//! The texts of a compaction: the record that is summarised, and what then stands in its place.
+//! The texts of a compaction: the transcript that a model summarises, and the briefing that then
+//! replaces the start of the conversation.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -10,10 +11,11 @@ use crate::util::text;
 
 /// How many bytes of one call or result the summariser reads.
 const MAX_STEP: usize = 1200;
-/// The fewest bytes that are kept of a request, unless it is left out.
+/// A user's request is never shortened to fewer bytes than this, though it may be left out.
 const MIN_REQUEST: usize = 200;
 
-/// The entries from the view's start to `end`, in pieces of at most `size` bytes.
+/// A transcript of the entries from the view's start to `end`, in pieces of about `size` bytes at
+/// most.
 pub fn record(view: View, end: usize, size: usize) -> Vec<String> {
     let mut pieces = Vec::<String>::new();
     for message in view.branch[view.start..end].iter().filter_map(|node| node.entry.message()) {
@@ -39,7 +41,8 @@ pub fn record(view: View, end: usize, size: usize) -> Vec<String> {
     pieces
 }
 
-/// A summary that needs no model: the one before, and the last of what the agent said and did.
+/// A summary that is made without a model, in about `size` bytes: the previous summary, followed by
+/// the latest things that the agent said and did before `end`.
 pub fn digest(view: View, end: usize, size: usize) -> String {
     let mut steps = String::new();
     for node in &view.branch[view.start..end] {
@@ -68,7 +71,7 @@ pub fn digest(view: View, end: usize, size: usize) -> String {
 /// user's requests in about `size` bytes, the plan, and the changed files.
 pub fn briefing(conversation: &Conversation, end: usize, summary: &str, size: usize) -> String {
     let (mut requests, mut changed, mut attached) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-    let mut carried = String::new();
+    let mut attachment_texts = String::new();
     for entry in conversation.entries().take(end) {
         match entry {
             Entry::Prompt { text, .. } => requests.push(text.as_str()),
@@ -76,9 +79,9 @@ pub fn briefing(conversation: &Conversation, end: usize, summary: &str, size: us
                 changed.extend(paths.iter().cloned())
             }
             Entry::Attachment(Attachment { path, content: Content::Text(text) })
-                if carried.len() + text.len() <= size =>
+                if attachment_texts.len() + text.len() <= size =>
             {
-                carried += &format!("## {}\n{text}\n", path.display());
+                attachment_texts += &format!("## {}\n{text}\n", path.display());
             }
             Entry::Attachment(attachment) => {
                 _ = attached.insert(attachment.path.display().to_string())
@@ -102,7 +105,7 @@ pub fn briefing(conversation: &Conversation, end: usize, summary: &str, size: us
         .to_owned();
     for (heading, body) in [
         ("What the user asked, in order", fit_requests(requests, size)),
-        ("What the user attached", carried),
+        ("What the user attached", attachment_texts),
         ("Summary of the work", summary.to_owned()),
         ("The plan", conversation.plan().iter().map(step).collect()),
         ("Files changed so far", names(changed)),
@@ -122,21 +125,23 @@ pub fn briefing(conversation: &Conversation, end: usize, summary: &str, size: us
     text
 }
 
-/// Shortens the longest requests first. If there are too many even so, those after the first go.
+/// Lists the user's requests in about `size` bytes, shortening the longest first. If they still do
+/// not fit, the oldest are left out, except for the very first.
 fn fit_requests(mut requests: Vec<&str>, size: usize) -> String {
-    let total =
-        |requests: &[&str], most: usize| requests.iter().map(|r| r.len().min(most)).sum::<usize>();
+    let total = |requests: &[&str], max_len: usize| {
+        requests.iter().map(|r| r.len().min(max_len)).sum::<usize>()
+    };
     let mut left_out = 0;
     while requests.len() > 2 && total(&requests, MIN_REQUEST) > size {
         requests.remove(1);
         left_out += 1;
     }
-    let mut most = size;
-    while most > MIN_REQUEST && total(&requests, most) > size {
-        most = (most * 7 / 8).max(MIN_REQUEST);
+    let mut max_len = size;
+    while max_len > MIN_REQUEST && total(&requests, max_len) > size {
+        max_len = (max_len * 7 / 8).max(MIN_REQUEST);
     }
     let mut lines: Vec<_> =
-        requests.iter().map(|request| format!("- {}", clip(request, most))).collect();
+        requests.iter().map(|request| format!("- {}", clip(request, max_len))).collect();
     if left_out > 0 {
         lines.insert(1, format!("[{} left out]", text::count(left_out, "request")));
     }
