@@ -32,7 +32,7 @@ struct Shared {
     launch: Launch,
     started: Instant,
     tree: ProcessTree,
-    /// The pipe or terminal from which its output is read.
+    /// The pipe or terminal from which the job's output is read.
     channel: AsyncFd<OwnedFd>,
     /// Redacts output on its way to `output` and `unread`. Only `screen` gets it unredacted.
     redacting: Mutex<Stream>,
@@ -45,17 +45,19 @@ struct Shared {
     screen: Mutex<Option<Emulator>>,
     /// Counts the changes to what [`Job::snapshot`] returns.
     version: AtomicU64,
-    /// Also sent on, unchanged, whenever a background job prints.
-    progress: watch::Sender<Progress>,
-    /// Wakes whoever shows the background jobs.
+    /// The job's state. Its receivers are also woken whenever a background job prints.
+    state: watch::Sender<State>,
+    /// Wakes the receivers of [`super::Jobs::changes`].
     changed: watch::Sender<()>,
 }
 
+/// How far a job is from its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum State {
     Running,
     /// The shell has exited, but something that it started has not.
     Lingering(Exit),
+    /// The shell and everything that it started have exited.
     Over(Exit),
 }
 
@@ -86,7 +88,7 @@ impl Job {
             unread: Mutex::default(),
             screen: Mutex::default(),
             version: AtomicU64::new(0),
-            progress: watch::Sender::new(Progress::Running),
+            state: watch::Sender::new(State::Running),
             changed,
         })))
     }
@@ -103,16 +105,17 @@ impl Job {
             Ok((Some(code), _)) => Exit::Code(code),
             _ => Exit::Code(-1),
         };
-        // All that the shell wrote is in the pipe by now. What it left running may write on and on.
+        // All that the shell wrote is in the pipe by now. The reads are limited, because a process
+        // that the shell left running may never stop writing.
         for _ in 0..32 {
             let Ok(size @ 1..) = rustix::io::read(&self.0.channel, &mut buffer) else { break };
             self.receive(&buffer[..size]);
         }
-        self.keep(&self.0.redacting.lock().finish());
+        self.store_output(&self.0.redacting.lock().finish());
         if self.0.tree.lingers().await {
-            self.0.progress.send_replace(Progress::Lingering(exit));
+            self.0.state.send_replace(State::Lingering(exit));
             self.read(&mut buffer).await;
-            self.keep(&self.0.redacting.lock().finish());
+            self.store_output(&self.0.redacting.lock().finish());
             while self.0.tree.is_alive() {
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
@@ -120,8 +123,9 @@ impl Job {
         exit
     }
 
+    /// Marks the job as over, and wakes those who wait for that.
     pub(super) fn close(&self, exit: Exit) {
-        self.0.progress.send_replace(Progress::Over(exit));
+        self.0.state.send_replace(State::Over(exit));
         if self.0.screen.lock().is_some() {
             self.mark_changed();
         }
@@ -138,7 +142,7 @@ impl Job {
             channel.async_io(Interest::READABLE, |fd| Ok(rustix::io::read(fd, &mut *buffer)?)).await
         {
             self.receive(&buffer[..size]);
-            // A flood must leave the thread to others now and then.
+            // Yield, so that a command that prints without pause cannot starve other tasks.
             tokio::task::yield_now().await;
         }
     }
@@ -147,18 +151,18 @@ impl Job {
         let added =
             if self.0.launch.terminal { memchr::memchr_iter(b'\n', bytes).count() } else { 0 };
         self.0.received.fetch_add((bytes.len() - added) as u64, Ordering::Relaxed);
-        self.keep(&self.0.redacting.lock().push(bytes));
+        self.store_output(&self.0.redacting.lock().push(bytes));
         if let Some(screen) = &mut *self.0.screen.lock() {
             self.print(screen, bytes);
             self.mark_changed();
         }
     }
 
-    fn keep(&self, redacted: &[u8]) {
+    fn store_output(&self, redacted: &[u8]) {
         self.0.output.lock().push(redacted);
         if self.0.screen.lock().is_some() {
             self.0.unread.lock().push(redacted);
-            self.0.progress.send_modify(|_| ());
+            self.0.state.send_modify(|_| ());
         }
     }
 
@@ -191,33 +195,32 @@ impl Job {
 
     /// How the shell ended, once nothing that it started is left.
     pub fn ended(&self) -> Option<Exit> {
-        match *self.0.progress.borrow() {
-            Progress::Over(exit) => Some(exit),
+        match *self.0.state.borrow() {
+            State::Over(exit) => Some(exit),
             _ => None,
         }
     }
 
     /// Waits for the shell, but not for what it left running.
     pub async fn exited(&self) -> Exit {
-        match self.0.progress.subscribe().wait_for(|&now| now != Progress::Running).await.as_deref()
-        {
-            Ok(&(Progress::Lingering(exit) | Progress::Over(exit))) => exit,
+        match self.0.state.subscribe().wait_for(|&now| now != State::Running).await.as_deref() {
+            Ok(&(State::Lingering(exit) | State::Over(exit))) => exit,
             _ => Exit::Code(-1),
         }
     }
 
     /// Waits until nothing that the command started is left.
     pub async fn over(&self) -> Exit {
-        _ = self.0.progress.subscribe().wait_for(|now| matches!(now, Progress::Over(_))).await;
+        _ = self.0.state.subscribe().wait_for(|now| matches!(now, State::Over(_))).await;
         self.exited().await
     }
 
     /// Waits until the unread output satisfies `is_enough`, or the job is over.
     pub async fn wait_for_unread(&self, is_enough: impl Fn(&str) -> bool) {
-        let mut progress = self.0.progress.subscribe();
+        let mut state = self.0.state.subscribe();
         while self.ended().is_none() && !is_enough(&{ self.0.unread.lock().capture() }.text) {
-            _ = progress.changed().await;
-            // A flood is looked at now and then, and not at every read.
+            _ = state.changed().await;
+            // Pause, so that fast output is not searched again after every read.
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
@@ -240,6 +243,7 @@ impl Job {
         received + rustix::io::ioctl_fionread(&self.0.channel).unwrap_or(0)
     }
 
+    /// About the last `max` bytes that the job has printed, redacted.
     pub fn latest_output(&self, max: usize) -> String {
         self.0.output.lock().latest(max)
     }
@@ -254,7 +258,8 @@ impl Job {
         std::mem::take(&mut *self.0.unread.lock()).capture()
     }
 
-    /// A number that changes whenever the result of [`Self::snapshot`] does, apart from its age.
+    /// A number that changes whenever the result of [`Self::snapshot`] does, apart from the job's
+    /// age.
     pub fn version(&self) -> u64 {
         self.0.version.load(Ordering::Relaxed)
     }
@@ -275,7 +280,8 @@ impl Job {
         })
     }
 
-    /// Types at the job's terminal, if it has one. What the job is too busy to take is dropped.
+    /// Types `bytes` at the job's terminal, if it has one. Input that the terminal has no room for
+    /// is dropped.
     pub fn type_in(&self, bytes: &[u8]) {
         if self.0.launch.terminal {
             self.scroll(isize::MAX);

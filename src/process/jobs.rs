@@ -20,7 +20,7 @@ use crate::secrets::Redactor;
 
 /// How many logs of long output are kept in the temp folder.
 const MAX_LOGS: usize = 20;
-/// Past this, background jobs that have ended are forgotten, oldest first.
+/// How many background jobs are listed before ended ones are forgotten, oldest first.
 const MAX_LISTED: usize = 16;
 
 /// Starts commands, and makes sure that none outlives Belay. Clones share the list.
@@ -32,17 +32,19 @@ pub struct Jobs {
     changed: watch::Sender<()>,
 }
 
+/// The state that all clones of [`Jobs`] share.
 #[derive(Debug, Default)]
 struct Registry {
     alive: Vec<ProcessTree>,
     watchdog: Option<Watchdog>,
+    /// The logs of jobs that have ended, oldest first.
     logs: VecDeque<PathBuf>,
     background: BTreeMap<ProcessId, Job>,
     last_id: u32,
 }
 
 impl Jobs {
-    /// Commands get this environment, and nothing of Belay's own.
+    /// Creates an empty list. Commands get `environment`, and inherit no variable from Belay.
     pub fn new(environment: Vec<(OsString, OsString)>) -> Self {
         Self {
             environment: environment.into(),
@@ -52,7 +54,7 @@ impl Jobs {
         }
     }
 
-    /// All that commands print passes this redactor before it is cut or logged.
+    /// Sets the redactor that all output passes through before it is cut or logged.
     pub fn with_redactor(self, redactor: Redactor) -> Self {
         Self { redactor, ..self }
     }
@@ -65,6 +67,7 @@ impl Jobs {
         &self.environment
     }
 
+    /// Starts a command in the foreground.
     pub fn start(&self, launch: Launch) -> io::Result<Job> {
         self.start_with(launch, |_| {})
     }
@@ -76,10 +79,10 @@ impl Jobs {
         id: Option<ProcessId>,
     ) -> io::Result<(ProcessId, Job)> {
         let job = self.start_with(Launch { terminal: true, ..launch }, Job::go_to_background)?;
-        Ok((self.list(job.clone(), id), job))
+        Ok((self.add_to_background(job.clone(), id), job))
     }
 
-    /// `prepare` runs before any output is read.
+    /// Starts a command, and calls `prepare` on its job before any output is read.
     fn start_with(&self, launch: Launch, prepare: impl FnOnce(&Job)) -> io::Result<Job> {
         let (command, channel) = launch.connect(&self.environment)?;
         self.spawn(launch, command, channel, None, prepare)
@@ -114,10 +117,11 @@ impl Jobs {
     /// Lets a job that was started in the foreground go on in the background.
     pub fn move_to_background(&self, job: &Job) -> ProcessId {
         job.go_to_background();
-        self.list(job.clone(), None)
+        self.add_to_background(job.clone(), None)
     }
 
-    fn list(&self, job: Job, id: Option<ProcessId>) -> ProcessId {
+    /// Lists `job` under `id`, or under a new id if that is `None`.
+    fn add_to_background(&self, job: Job, id: Option<ProcessId>) -> ProcessId {
         let mut registry = self.registry.lock();
         registry.last_id += u32::from(id.is_none());
         let id = id.unwrap_or(ProcessId(registry.last_id));
@@ -132,12 +136,13 @@ impl Jobs {
         id
     }
 
+    /// Removes a job from the background list, without stopping it.
     pub fn forget(&self, id: ProcessId) {
         self.registry.lock().background.remove(&id);
         self.changed.send_replace(());
     }
 
-    /// The background jobs, oldest first, ended ones too.
+    /// The background jobs, oldest first, including those that have ended.
     pub fn background(&self) -> Vec<(ProcessId, Job)> {
         self.registry.lock().background.iter().map(|(&id, job)| (id, job.clone())).collect()
     }
@@ -146,7 +151,7 @@ impl Jobs {
         self.registry.lock().background.get(&id).cloned()
     }
 
-    /// Changes whenever a background job starts, prints or ends.
+    /// A receiver that is woken whenever a background job starts, prints or ends.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
@@ -186,7 +191,8 @@ impl Registry {
             Ok((child, ProcessTree { leader: leader.ok_or(io::ErrorKind::NotFound)?, marker }))
         });
         self.alive.extend(spawned.as_ref().map(|&(_, tree)| tree));
-        // This is due after a failure too: the child told the watchdog of itself before its exec failed.
+        // The watchdog is updated after a failure too, because the child registers with it before
+        // the exec that may fail.
         self.update_watchdog();
         spawned
     }
@@ -202,6 +208,7 @@ impl Registry {
         }
     }
 
+    /// Records the log of a job that has ended, and deletes the oldest logs beyond [`MAX_LOGS`].
     fn keep_log(&mut self, log: Option<PathBuf>) {
         self.logs.extend(log);
         for old in self.logs.drain(..self.logs.len().saturating_sub(MAX_LOGS)) {

@@ -1,4 +1,5 @@
-//! What a command printed: its start and end in memory, and a capped log of the rest on disk.
+//! What a command printed: the start and the end in memory, and for long output a capped log on
+//! disk.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,11 +7,16 @@ use std::path::{Path, PathBuf};
 
 use crate::util::text;
 
+/// How many bytes are kept from the start of the output.
 const HEAD: usize = 6 << 10;
+/// How many bytes are kept from the end of the output.
 const TAIL: usize = 14 << 10;
+/// The most bytes that are written to a log.
 const MAX_LOG: u64 = 10 << 20;
+/// The words before the path of a complete log, by which [`whole_log`] finds the path.
 const WHOLE_LOG: &str = "all of it is in ";
 
+/// A command's output, which takes a bounded amount of memory however much is pushed.
 #[derive(Debug, Default)]
 pub struct Output {
     head: Vec<u8>,
@@ -25,11 +31,12 @@ pub struct Output {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Captured {
     pub text: String,
-    /// Why there is a gap in the middle, if there is one.
+    /// A note on how much is missing from the middle of `text`, if anything is.
     pub truncated: Option<String>,
 }
 
 impl Output {
+    /// Creates an output that starts a log file once it is too long to keep in memory.
     pub fn logged() -> Self {
         Self { wants_log: true, ..Self::default() }
     }
@@ -60,6 +67,7 @@ impl Output {
         Ok(log.keep()?)
     }
 
+    /// How many bytes have been pushed.
     pub fn total(&self) -> u64 {
         self.total
     }
@@ -74,6 +82,7 @@ impl Output {
         printable(&all[all.len().saturating_sub(max)..])
     }
 
+    /// The whole output if it is short, and otherwise its start and end with a note in between.
     pub fn capture(&self) -> Captured {
         let Some(missing) = self.total.checked_sub((HEAD + TAIL) as u64).filter(|&n| n > 0) else {
             return Captured { text: self.latest(HEAD + TAIL), truncated: None };
@@ -89,12 +98,13 @@ impl Output {
     }
 }
 
-/// The log that has all of an output, from the reason why that was cut.
+/// The path of the log that a [`Captured::truncated`] note names, if that log is complete.
 pub fn whole_log(truncated: &str) -> Option<&Path> {
     truncated.split_once(WHOLE_LOG).map(|(_, path)| Path::new(path))
 }
 
-/// Text as it would stand on a screen: of a line that was redrawn, only the last state.
+/// Decodes `bytes` and strips control codes. Of a line that was redrawn with carriage returns, such
+/// as a progress bar, only the last state is kept.
 fn printable(bytes: &[u8]) -> String {
     let decoded = String::from_utf8_lossy(bytes);
     let last_state = |line: &str| {

@@ -1,4 +1,7 @@
-//! Moving files and conversation together: where one can go, what that would do, and doing it.
+//! Rewinding files and conversation together.
+//!
+//! [`History::preview`] works out what a rewind to some target would do, and [`History::perform`]
+//! then does it and returns a [`Report`].
 
 mod changes;
 mod destination;
@@ -26,7 +29,8 @@ use crate::project::Project;
 use crate::protocol::{FileChange, RewindScope, RewindTarget};
 use crate::util::text;
 
-/// The project's past. Only [`History::perform`] writes, and that takes the project's lock.
+/// A project's conversations and its journal. Only [`History::perform`] changes the project's
+/// files, and it needs the project's lock.
 #[derive(Debug, Clone)]
 pub struct History {
     pub store: Store,
@@ -50,6 +54,7 @@ pub struct Report {
     pub restored: Vec<FileChange>,
     /// The `.git` of each repository whose state was put back.
     pub repositories: Vec<PathBuf>,
+    /// The files that were not restored, or only in part, each with the reason.
     pub left: Vec<Left>,
     /// What else did not come back, apart from folders that tools rebuild.
     pub losses: Vec<Gap>,
@@ -58,7 +63,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether all came back that the user did not choose to keep.
+    /// Whether everything was restored, apart from what the user chose to keep.
     pub fn is_complete(&self) -> bool {
         self.left.is_empty() && self.losses.is_empty()
     }
@@ -110,8 +115,12 @@ impl History {
         Ok(Self { journal: Journal::open(&journals, &project, limits)?, store, project })
     }
 
-    /// Call it before a turn. A `git init` may have given the conversation's folder another root, and
-    /// a Belay that was started since has then filed it there, though its steps are recorded here.
+    /// Moves `conversation` back to this project if another Belay has filed it elsewhere. Call this
+    /// before a turn.
+    ///
+    /// For example, `git init` makes the working folder a project of its own. A Belay that starts
+    /// there then moves the conversation to the new project, though this Belay still records the
+    /// conversation's steps in the old one.
     pub fn reclaim(&self, conversation: &str) -> Result<()> {
         let root = self.project.root();
         let filed = self.store.summary(conversation)?.map(|summary| PathBuf::from(summary.project));
@@ -121,13 +130,15 @@ impl History {
         elsewhere.map_or(Ok(()), |filed| stores.move_conversation(conversation, &filed, root))
     }
 
-    /// Whether the latest rewind of a conversation, or of any here, is under way or was killed.
+    /// Whether the latest rewind of `conversation` is under way or was killed. With `None`, the
+    /// latest rewind of any conversation in the project is checked.
     pub fn has_unfinished_rewind(&self, conversation: Option<&str>) -> Result<bool> {
         let last = self.store.last_rewind(self.project.root(), conversation)?;
         Ok(last.is_some_and(|rewind| rewind.is_unfinished))
     }
 
-    /// Without a `conversation`, the target may lie in any of the project's.
+    /// Works out what a rewind to `target` would do. Without a `conversation`, the target may lie
+    /// in any conversation of the project.
     pub fn preview(
         &self,
         conversation: Option<&str>,
@@ -148,8 +159,9 @@ impl History {
         Ok(Changed { caveat: of_git.or(changed.caveat), ..changed })
     }
 
-    /// Moves the files and then the chat. The caller holds the lock through both, so that a turn that
-    /// waits for it finds the chat moved.
+    /// Carries out `preview`: restores the files, and then moves the conversation's head. The
+    /// caller holds the lock through both, so a turn that waits for the lock finds the head already
+    /// moved.
     pub fn perform(&self, lock: &Lock, preview: &Preview, choices: &Choices) -> Result<Report> {
         let Preview { target, destination, scope, plan } = preview;
         let conversation = &destination.conversation;
@@ -159,7 +171,8 @@ impl History {
             Some(Goal::WithoutTurn { turn, .. }) => Some(turn),
             _ => None,
         };
-        // Recorded first, so that a rewind that is killed half-way can be redone too.
+        // The rewind is recorded before it is applied, so that a redo works even if Belay is killed
+        // half-way.
         let record = match stored.is_some()
             && !matches!(target, RewindTarget::Redo | RewindTarget::LastDrop)
         {
@@ -192,19 +205,20 @@ impl History {
                 && node.parent == head
                 && matches!(node.entry, Entry::Rewound { .. })
         };
-        let idle = !report.changed_anything()
+        let is_no_op = !report.changed_anything()
             && (head == old_head || self.store.tree(conversation)?.iter().any(is_note_on_head));
-        let is_told = |path: &PathBuf| {
+        let is_accounted_for = |path: &PathBuf| {
             choices.skip.contains(path) || report.left.iter().any(|it| it.path == *path)
         };
-        let is_loss = |gap: &&Gap| gap.reason.is_loss() && !gap.path.as_ref().is_some_and(is_told);
+        let is_loss =
+            |gap: &&Gap| gap.reason.is_loss() && !gap.path.as_ref().is_some_and(is_accounted_for);
         report.losses = plan.iter().flat_map(|plan| &plan.gaps).filter(is_loss).cloned().collect();
-        report.redoable = record.is_some() && !idle;
-        if let Some(id) = destination.redoes.or(record.filter(|_| idle)) {
+        report.redoable = record.is_some() && !is_no_op;
+        if let Some(id) = destination.redoes.or(record.filter(|_| is_no_op)) {
             self.store.forget_rewind(id)?;
         }
-        if stored.is_some() && !idle {
-            if let Some(text) = self.explain(preview, &report, choices) {
+        if stored.is_some() && !is_no_op {
+            if let Some(text) = self.note_for_model(preview, &report, choices) {
                 let node = self.store.append(conversation, head, Entry::Rewound { text }, None)?;
                 self.store.move_head(conversation, Some(node.id))?;
             } else {
@@ -215,8 +229,14 @@ impl History {
         Ok(report)
     }
 
-    /// What the model must know where the files no longer match what it remembers.
-    fn explain(&self, preview: &Preview, report: &Report, choices: &Choices) -> Option<String> {
+    /// The note that tells the model that the files no longer match the conversation. `None` if
+    /// they do match.
+    fn note_for_model(
+        &self,
+        preview: &Preview,
+        report: &Report,
+        choices: &Choices,
+    ) -> Option<String> {
         let restored =
             report.restored.iter().map(|change| &change.path).chain(&report.repositories);
         let restored = restored.map(|path| self.project.display(path));
@@ -251,13 +271,13 @@ impl Preview {
         self.plan.as_ref().map_or(&[], |plan| &plan.files)
     }
 
-    /// Whether it leads to the same place by the same changes.
+    /// Whether both previews lead to the same entry of the conversation, by the same changes.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let key = |it: &Self| (it.destination.head, it.scope, it.plan.as_ref().map(Plan::digest));
         key(self) == key(other)
     }
 
-    /// What it cannot bring back, a line each.
+    /// A line for each thing that the rewind cannot bring back.
     pub fn uncovered(&self, project: &Project) -> Vec<String> {
         let Some(plan) = &self.plan else { return Vec::new() };
         let outside =
@@ -269,7 +289,7 @@ impl Preview {
     }
 }
 
-/// What rewind does not cover, in one line. `None` if that is nothing.
+/// Describes in one line what a rewind does not cover. `None` if there are no gaps.
 pub fn describe_gaps(gaps: &[Gap], project: &Project) -> Option<String> {
     let described = gaps.iter().map(|gap| describe_gap(gap, project));
     (!gaps.is_empty()).then(|| text::some_of(described, 5))
