@@ -1,4 +1,4 @@
-//! A tool's schema, and reading what the model sent against it.
+//! Deriving a tool's JSON schema, and parsing a model's arguments against that schema.
 
 use anyhow::{Result, anyhow};
 use schemars::generate::SchemaSettings;
@@ -8,9 +8,12 @@ use super::Tool;
 use crate::protocol::ToolSpec;
 use crate::util::text;
 
-/// Fields in which models say why they make a call. They ask for nothing.
-const REMARKS: [&str; 5] = ["description", "explanation", "justification", "reason", "activeForm"];
+/// Fields in which models say why they make a call. Unlike other unknown fields, these are safe to
+/// ignore.
+const IGNORED_FIELDS: [&str; 5] =
+    ["description", "explanation", "justification", "reason", "activeForm"];
 
+/// The name, description and schema that the model is shown for the tool `T`.
 pub fn spec<T: Tool>() -> ToolSpec {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut parameters = settings.into_generator().into_root_schema_for::<T>().to_value();
@@ -39,16 +42,22 @@ fn simplify(schema: &mut Value) {
     }
 }
 
+/// Parses a model's `arguments` for the tool `T`. Aliases, empty optional fields and losslessly
+/// convertible types are accepted. An error tells the model how to call the tool.
 pub fn parse<T: Tool>(spec: &ToolSpec, arguments: &Value) -> Result<T> {
     let wrong = |problem: &dyn std::fmt::Display| {
-        anyhow!("{problem}. Nothing was run. Call {} with {}", spec.name, shape(&spec.parameters))
+        anyhow!(
+            "{problem}. Nothing was run. Call {} with {}",
+            spec.name,
+            describe_schema(&spec.parameters)
+        )
     };
     if !arguments.is_object() {
         return Err(wrong(&"the arguments are not a complete JSON object"));
     }
     let mut arguments = arguments.clone();
     if let Some(fields) = arguments.as_object_mut() {
-        // Models fill in what they mean to leave out.
+        // Models often send null or an empty string for a field that they mean to leave out.
         fields.retain(|name, field| {
             !field.is_null() && (field != "" || is_required(&spec.parameters, name))
         });
@@ -68,8 +77,8 @@ pub fn parse<T: Tool>(spec: &ToolSpec, arguments: &Value) -> Result<T> {
     serde_json::from_value(arguments).map_err(|error| wrong(&error))
 }
 
-/// The fields that `schema` does not have, at any depth. To drop one would be to do something else
-/// than was asked, as with a `workdir`.
+/// The fields of `value` that `schema` does not have, at any depth. Such a field is an error,
+/// because ignoring one such as `workdir` would do something other than what the model asked.
 fn unknown_fields<'a>(value: &'a Value, schema: &Value) -> Vec<&'a str> {
     match (value, schema["properties"].as_object()) {
         (Value::Array(items), _) => {
@@ -78,7 +87,7 @@ fn unknown_fields<'a>(value: &'a Value, schema: &Value) -> Vec<&'a str> {
         (Value::Object(fields), Some(known)) => {
             let unknown = |(name, field): (&'a String, &'a Value)| match known.get(name) {
                 Some(schema) => unknown_fields(field, schema),
-                None if field.is_null() || REMARKS.contains(&name.as_str()) => Vec::new(),
+                None if field.is_null() || IGNORED_FIELDS.contains(&name.as_str()) => Vec::new(),
                 None => vec![name.as_str()],
             };
             fields.iter().flat_map(unknown).collect()
@@ -87,7 +96,8 @@ fn unknown_fields<'a>(value: &'a Value, schema: &Value) -> Vec<&'a str> {
     }
 }
 
-/// Gives `value` the type that `schema` wants, where that loses nothing.
+/// Converts `value` to the type that `schema` wants, where that loses nothing. For example, `"3"`
+/// becomes `3` for an integer, and `"a"` becomes `["a"]` for an array.
 pub fn coerce(value: &mut Value, schema: &Value) {
     let wanted = schema["type"].as_str().unwrap_or_default();
     let converted = match (&*value, wanted) {
@@ -120,11 +130,11 @@ fn is_required(schema: &Value, field: &str) -> bool {
 }
 
 /// A schema in a few words: `{path: string, limit?: integer}`.
-fn shape(schema: &Value) -> String {
+fn describe_schema(schema: &Value) -> String {
     if let Some(fields) = schema["properties"].as_object() {
         let field = |(name, field): (&String, &Value)| {
             let optional = if is_required(schema, name) { "" } else { "?" };
-            format!("{name}{optional}: {}", shape(field))
+            format!("{name}{optional}: {}", describe_schema(field))
         };
         return format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(", "));
     }
@@ -132,7 +142,7 @@ fn shape(schema: &Value) -> String {
         (Value::Array(values), _) => {
             values.iter().map(Value::to_string).collect::<Vec<_>>().join("|")
         }
-        (_, items @ Value::Object(_)) => format!("[{}]", shape(items)),
+        (_, items @ Value::Object(_)) => format!("[{}]", describe_schema(items)),
         _ => schema["type"].as_str().unwrap_or("any").to_owned(),
     }
 }

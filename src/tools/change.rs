@@ -14,6 +14,7 @@ use crate::project::{self, Project, ProjectPath};
 use crate::protocol::{Bytes, FileEdit, Proposal};
 use crate::util::text;
 
+/// A change to files that a tool has prepared. Nothing is written until [`Change::apply`].
 #[derive(Debug, Clone)]
 pub enum Change {
     Write(Write),
@@ -29,16 +30,19 @@ pub enum Change {
     CreateFolder(ProjectPath),
 }
 
+/// The creation of a file, or the replacement of its content.
 #[derive(Debug, Clone)]
 pub struct Write {
     pub path: ProjectPath,
+    /// The content when the write was prepared, or `None` if there was no file.
     pub before: Option<Bytes>,
     pub after: Bytes,
-    /// Whether the model knows all of `after`.
+    /// Whether the model knows all of `after`, so that the file counts as read once it is written.
     pub known: bool,
 }
 
 impl Change {
+    /// The paths that the change affects. There is always at least one.
     pub fn paths(&self) -> Vec<&Path> {
         match self {
             Self::Write(Write { path, .. })
@@ -50,6 +54,7 @@ impl Change {
         }
     }
 
+    /// The change as it is shown to the user for review.
     pub fn proposal(&self, project: &Project) -> Proposal {
         let name = |path: &ProjectPath| project.display(path);
         let edit = |path, before: &Option<Bytes>, after| {
@@ -82,7 +87,8 @@ impl Change {
         (old >= 20 && new * 2 < old).then(|| format!("The file shrinks from {old} to {new} lines"))
     }
 
-    /// Makes the change, unless the disk no longer is as it was reviewed.
+    /// Makes the change. Fails if the disk has changed since the review in a way that conflicts
+    /// with it.
     pub fn apply(&self, project: &Project) -> Result<Outcome> {
         for path in self.paths() {
             let same = project.resolve_entry(path).is_ok_and(|now| *now == *path);
@@ -110,12 +116,14 @@ impl Change {
 }
 
 impl Write {
+    /// Writes the file, merging in any edits that were made since `before` was read. Fails without
+    /// writing if those edits conflict.
     fn apply(&self, name: &str) -> Result<Outcome> {
         let cannot = || format!("cannot write {name}");
         let now = project::read_file(&self.path).with_context(cannot)?;
-        let meddled = now.as_deref() != self.before.as_deref();
+        let changed_meanwhile = now.as_deref() != self.before.as_deref();
         let content = match (&self.before, &now) {
-            _ if !meddled => Some(self.after.to_vec()),
+            _ if !changed_meanwhile => Some(self.after.to_vec()),
             (Some(before), Some(now)) => Some(journal::merge(before, now, &self.after))
                 .filter(|m| !m.conflict)
                 .map(|m| m.bytes),
@@ -132,7 +140,7 @@ impl Write {
         let stat = stat.unwrap_or_else(|| text::bytes(content.len() as u64));
         let verb = if now.is_some() { "Changed" } else { "Created" };
         let mut outcome = Outcome::ok(format!("{verb} {name} ({stat})."), stat);
-        if meddled {
+        if changed_meanwhile {
             outcome.output += " The user changed the file meanwhile, and that was kept too.";
         } else if self.known {
             outcome.seen.push(FileRead::whole(&self.path, &content));
@@ -140,7 +148,8 @@ impl Write {
         Ok(outcome)
     }
 
-    /// Takes the user's version in place of the model's, and says so for the model.
+    /// Replaces the model's content with the user's `amended` version. Returns a note that tells
+    /// the model what is written instead.
     pub fn amend(&mut self, amended: Bytes) -> String {
         const MAX_DIFF: usize = 8 << 10;
         let diff = Diff::new(self.before.as_deref(), Some(&amended)).unwrap_or_default().unified();

@@ -13,7 +13,9 @@ use crate::process::{Job, Jobs};
 use crate::protocol::{ProcessId, ToolKind};
 use crate::tools::{Action, Context, Outcome, Tool};
 
+/// How many seconds `get_command_output` waits for a pattern if the model gives no timeout.
 const DEFAULT_WAIT: u64 = 30;
+/// The longest that `get_command_output` waits, in seconds.
 const MAX_WAIT: u64 = 600;
 
 /// Start a server or watcher on a terminal of its own, and get its id.

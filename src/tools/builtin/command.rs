@@ -9,10 +9,12 @@ use serde::Deserialize;
 use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool};
 
-/// In seconds, as is the next.
+/// How many seconds a command may run if the model gives no timeout.
 const DEFAULT_TIMEOUT: u64 = 300;
+/// The longest timeout that the model can ask for, in seconds.
 const MAX_TIMEOUT: u64 = 3600;
-/// Linux refuses a longer argument.
+/// The most bytes in a command. The command is one argument to the shell, and Linux limits an
+/// argument to 128 KiB.
 const MAX_COMMAND: usize = 120 << 10;
 
 /// Run a shell command in the working folder. It has no terminal and no input.
@@ -50,7 +52,8 @@ pub struct ShellCommand {
 }
 
 impl ShellCommand {
-    /// A missing or zero limit in `seconds` means the default.
+    /// Checks `line`, and makes a foreground command of it. If `seconds` is missing or zero, the
+    /// default timeout applies.
     pub fn new(line: String, seconds: Option<u64>) -> Result<Self> {
         ensure!(!line.trim().is_empty(), "the command is empty");
         ensure!(line.len() <= MAX_COMMAND, "the command is too long. Put it in a script");

@@ -1,4 +1,5 @@
-//! Handing a task on. The loop carries it out, as it holds the model and the budgets.
+//! The tool that hands a task to a subagent or an external agent. The tool only returns a
+//! [`Signal`]. The turn loop runs the task, since the loop has the model and the budgets.
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
@@ -30,18 +31,19 @@ impl Tool for Delegate {
     fn prepare(self, _: &Context) -> Result<Action> {
         let Self { task, agent } = self;
         ensure!(!task.trim().is_empty(), "the task is empty");
-        let handing = |signal| Outcome { signal: Some(signal), ..Outcome::ok("", "") };
+        let with_signal = |signal| Outcome { signal: Some(signal), ..Outcome::ok("", "") };
         let Some(agent) = agent.filter(|agent| !agent.is_empty()) else {
-            return Ok(Action::Done(handing(Signal::Subagent(task))));
+            return Ok(Action::Done(with_signal(Signal::Subagent(task))));
         };
         Ok(Action::Request(Request {
             description: format!("Start {agent} with this task:\n{task}"),
             kind: format!("tasks for {agent}"),
-            // Each thing that it does comes before the gate again.
+            // Starting the agent writes nothing. Each of its actions comes before the gate
+            // separately.
             writes: false,
             lasting: false,
             server: None,
-            work: Box::pin(async move { Ok(handing(Signal::Delegate { agent, task })) }),
+            work: Box::pin(async move { Ok(with_signal(Signal::Delegate { agent, task })) }),
         }))
     }
 }

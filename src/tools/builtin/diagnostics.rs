@@ -1,4 +1,5 @@
-//! Errors and warnings: of one file, of the project, and those that an edit has just made.
+//! The tools that report the errors and warnings of a file or of the project, and the check for new
+//! errors after an edit.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,9 +16,10 @@ use crate::tools::code::{self, Syntax};
 use crate::tools::{Action, Context, Outcome, Services, Tool};
 use crate::util::{blocking, text};
 
-/// The longest that an edit waits for a language server, and then for the parser.
-const SERVER_WAIT: Duration = Duration::from_secs(3);
-const PARSER_WAIT: Duration = Duration::from_secs(1);
+/// The longest that an edit waits for a language server.
+const SERVER_TIMEOUT: Duration = Duration::from_secs(3);
+/// The longest that an edit then waits for tree-sitter.
+const PARSER_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_NEW_ERRORS: usize = 10;
 const MAX_CHECKED: usize = 40;
 
@@ -100,7 +102,8 @@ impl Tool for GetProblems {
     }
 }
 
-/// Brings the problems of a file up to date. If no server did, gives a note that says why.
+/// Brings the known problems of a file up to date. If only its syntax could be checked, returns a
+/// note that says why no language server checked it.
 async fn check(services: &Services, path: &ProjectPath) -> Result<Option<String>> {
     let file = path.clone();
     let source = blocking(move || crate::project::read_text(&file)).await?;
@@ -143,6 +146,11 @@ fn row(Problem { path, line, severity, message }: &Problem, project: &Project) -
     format!("{}:{line}: {}: {message}", project.display(path), severity.name())
 }
 
+/// Checks a file that has just been written, and returns a note for the model on the errors that
+/// the write introduced, or on why the check was incomplete.
+///
+/// A language server is asked first. If it finds no new errors because it is missing, slow or
+/// failing, tree-sitter checks the syntax.
 pub(crate) async fn after_write(services: &Services, write: &Write) -> Option<String> {
     let decode = |bytes: &[u8]| Some(TextFile::decode(bytes)?.text().into_owned());
     let (path, problems) = (&write.path, &services.problems);
@@ -159,7 +167,7 @@ pub(crate) async fn after_write(services: &Services, write: &Write) -> Option<St
             baseline = Some(problems.all());
             client.check(path, &after).await
         };
-        let checked = timeout(SERVER_WAIT, compare).await;
+        let checked = timeout(SERVER_TIMEOUT, compare).await;
         errors = baseline.map(|old| code::introduced(old, problems.all())).unwrap_or_default();
         is_slow = checked.is_err();
         note = Some(match checked {
@@ -180,7 +188,7 @@ pub(crate) async fn after_write(services: &Services, write: &Write) -> Option<St
         describe("New syntax errors, by tree-sitter", &errors, services)
     };
     let found = match describe("New errors", &errors, services) {
-        None => timeout(PARSER_WAIT, by_parser).await.ok().flatten(),
+        None => timeout(PARSER_TIMEOUT, by_parser).await.ok().flatten(),
         by_server => by_server,
     };
     found.into_iter().chain(note).reduce(|found, note| format!("{found}\n{note}"))

@@ -1,4 +1,5 @@
-//! Finding one's way in code: by intent, by what matters most, and by a file's outline.
+//! The tools that explore code: a search in plain words, a map of the project's most used
+//! definitions, and the outline of one file.
 
 use std::path::PathBuf;
 
@@ -11,10 +12,11 @@ use crate::tools::code::{self, Indexed, LANGUAGE_NAMES, Passage, Syntax};
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
 
-/// How many results are shown with their text, and how many in all.
-const QUOTED: usize = 6;
-const LISTED: usize = 12;
-const MAP_TOKENS: usize = 2000;
+/// How many search results are shown with their text.
+const MAX_QUOTED: usize = 6;
+/// How many search results are shown in all.
+const MAX_LISTED: usize = 12;
+const DEFAULT_MAP_TOKENS: usize = 2000;
 
 /// Find code by what it does, in plain words, when you do not know its name. Best first.
 #[derive(Deserialize, JsonSchema)]
@@ -36,11 +38,11 @@ impl Tool for CodebaseSearch {
         let folder = folder(context, self.path.as_deref())?;
         let index = context.services.index.refresh(&context.cancel)?;
         let passages = index.search(&self.query, folder.as_deref());
-        let show = |(place, passage): (usize, &Passage)| {
+        let show = |(rank, passage): (usize, &Passage)| {
             let last = passage.first_line + passage.lines.len().saturating_sub(1);
             let name = context.project.display(&passage.path);
             let mut shown = format!("{name}:{}-{last}", passage.first_line);
-            if place < QUOTED {
+            if rank < MAX_QUOTED {
                 for (number, line) in (passage.first_line..).zip(&passage.lines) {
                     shown += &format!("\n{number}\t{}", text::ellipsize(line, 160));
                 }
@@ -48,7 +50,7 @@ impl Tool for CodebaseSearch {
             }
             shown
         };
-        let rows: Vec<_> = passages.iter().take(LISTED).enumerate().map(show).collect();
+        let rows: Vec<_> = passages.iter().take(MAX_LISTED).enumerate().map(show).collect();
         let outcome = match rows.len() {
             0 => Outcome::ok("No file has these words. Try those the code would use.", "no match"),
             found => {
@@ -56,7 +58,7 @@ impl Tool for CodebaseSearch {
                 Outcome::listing(&rows, context.budget, summary, "Ask a narrower question")
             }
         };
-        Ok(done(outcome, &index))
+        Ok(with_index_shortfall(outcome, &index))
     }
 }
 
@@ -79,7 +81,7 @@ impl Tool for RepoMap {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let folder = folder(context, self.path.as_deref())?;
-        let tokens = self.tokens.filter(|&tokens| tokens > 0).unwrap_or(MAP_TOKENS);
+        let tokens = self.tokens.filter(|&tokens| tokens > 0).unwrap_or(DEFAULT_MAP_TOKENS);
         let index = context.services.index.refresh(&context.cancel)?;
         let map = index.map(folder.as_deref(), tokens.saturating_mul(4).min(context.budget));
         let mut outcome = Outcome::ok(map.text, text::count(map.shown, "definition"));
@@ -92,7 +94,7 @@ impl Tool for RepoMap {
             }
             outcome = outcome.cut(reason + ". Give a path or more tokens, or use list_symbols");
         }
-        Ok(done(outcome, &index))
+        Ok(with_index_shortfall(outcome, &index))
     }
 }
 
@@ -135,6 +137,7 @@ fn folder(context: &Context, path: Option<&str>) -> Result<Option<PathBuf>> {
     path.map(|path| Ok(context.existing(path)?.to_path_buf())).transpose()
 }
 
-fn done(outcome: Outcome, index: &Indexed) -> Action {
+/// Finishes the call with `outcome`, which is marked as cut if the index is incomplete.
+fn with_index_shortfall(outcome: Outcome, index: &Indexed) -> Action {
     Action::Done(index.shortfall().into_iter().fold(outcome, Outcome::cut))
 }

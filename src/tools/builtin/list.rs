@@ -1,4 +1,4 @@
-//! Finding files by place and by name.
+//! The tools that list a folder, and find files by a glob or by a rough name.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
 
 const MAX_ENTRIES: usize = 500;
-const MAX_ALIKE: usize = 20;
+const MAX_FUZZY_MATCHES: usize = 20;
 
 /// List a folder. Folders end in a slash; ignored files are left out.
 #[derive(Deserialize, JsonSchema)]
@@ -119,12 +119,15 @@ impl Tool for SearchFiles {
             Pattern::new(&self.query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
         let mut found = pattern.match_list(paths, &mut Matcher::new(Config::DEFAULT.match_paths()));
         found.sort_by(|a, b| (b.1, a.0.len(), &a.0).cmp(&(a.1, b.0.len(), &b.0)));
-        let best: Vec<_> = found.iter().take(MAX_ALIKE).map(|(path, _)| path.as_str()).collect();
+        let best: Vec<_> =
+            found.iter().take(MAX_FUZZY_MATCHES).map(|(path, _)| path.as_str()).collect();
         let outcome = Outcome::ok(best.join("\n"), text::count(found.len(), "file"));
         Ok(Action::Done(match found.len() {
             0 => Outcome::ok("No file matches. Ignored files are not searched.", "no match"),
-            1..=MAX_ALIKE => outcome,
-            all => outcome.cut(format!("The best {MAX_ALIKE} of {all}. Give more of the name")),
+            1..=MAX_FUZZY_MATCHES => outcome,
+            all => {
+                outcome.cut(format!("The best {MAX_FUZZY_MATCHES} of {all}. Give more of the name"))
+            }
         }))
     }
 }
@@ -143,12 +146,13 @@ impl Glob {
         Ok(Self(glob.context("the glob is not valid")?.compile_matcher()))
     }
 
-    /// A relative pattern is tried from the folder that is searched, and from the working folder.
+    /// Whether `path` matches. A relative pattern is tried from `start`, where the search began,
+    /// and from the working folder `cwd`.
     pub fn matches(&self, path: &Path, start: &Path, cwd: &Path) -> bool {
         let from = |base| path.strip_prefix(base).is_ok_and(|rest| self.0.is_match(rest));
         match self.0.glob().glob().starts_with('/') {
             true => self.0.is_match(path),
-            // The search may be of one file.
+            // If `start` is itself the file, the pattern is also tried from the file's folder.
             false => {
                 from(start) || from(cwd) || (path == start && start.parent().is_some_and(from))
             }

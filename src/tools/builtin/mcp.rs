@@ -1,4 +1,5 @@
-//! The tools of MCP servers: by their own names, or through a pair that searches and calls.
+//! Access to the tools of MCP servers. The model calls such a tool by its own name, or finds it
+//! with `search_tools` and calls it with `call_tool`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -68,6 +69,7 @@ impl Tool for SearchTools {
     }
 }
 
+/// Scores `tool` for a search. A word counts three in the name, and one in the description.
 fn relevance(tool: &RemoteTool, words: &[&str]) -> usize {
     let (name, description) = (tool.spec.name.to_lowercase(), tool.spec.description.to_lowercase());
     words
@@ -85,7 +87,7 @@ pub struct CallTool {
 }
 
 impl CallTool {
-    /// A call of a server's tool by its own name is the same call.
+    /// Converts a call of a server's tool by its own name to the equivalent `call_tool`.
     pub fn direct(call: &ToolCall) -> Result<Self> {
         let arguments = call
             .arguments
@@ -99,7 +101,7 @@ impl Tool for CallTool {
     const NAME: &str = "call_tool";
     const KIND: ToolKind = ToolKind::Other;
     const CORE: bool = true;
-    // A server's word that a tool only reads is not taken.
+    // A server's claim that a tool only reads is not trusted.
     const WRITES: bool = true;
 
     fn is_offered(env: &ToolEnv) -> bool {
@@ -132,7 +134,7 @@ impl Tool for CallTool {
             arguments::coerce(&mut arguments, &tool.spec.parameters);
         }
         let paths = paths_in("", &arguments, context.project.cwd());
-        if let Some(path) = paths.iter().find(|path| is_closed(path, &context.project)) {
+        if let Some(path) = paths.iter().find(|path| is_off_limits(path, &context.project)) {
             let path = context.project.display(path);
             bail!("{path} is a sensitive path, and is closed to servers too");
         }
@@ -162,10 +164,14 @@ impl Tool for CallTool {
     }
 }
 
+/// An argument is taken for a path if its name contains one of these.
 const PATH_KEYS: [&str; 5] = ["path", "file", "dir", "dest", "target"];
 
-/// The arguments that are paths, and not merely words that look like one. `key` is what `value` is
-/// called.
+/// The paths among the arguments in `value`, at any depth. `key` is the name of the field that
+/// holds `value`.
+///
+/// A string is a path if it names something on disk, or if its key suggests a path and it is not a
+/// remote URL.
 fn paths_in(key: &str, value: &Value, cwd: &Path) -> Vec<PathBuf> {
     match value {
         Value::String(given) if given.len() < 4096 => {
@@ -191,8 +197,9 @@ fn paths_in(key: &str, value: &Value, cwd: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// The project's settings may hold keys too.
-fn is_closed(path: &Path, project: &Project) -> bool {
+/// Whether `path` must not be passed to a server: it is sensitive, or it is one of the project's
+/// settings files, which may hold keys.
+fn is_off_limits(path: &Path, project: &Project) -> bool {
     [".mcp.json", ".belay/config.toml"].iter().any(|file| path.ends_with(file))
         || project.names_sensitive(path)
 }

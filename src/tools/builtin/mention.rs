@@ -1,4 +1,4 @@
-//! Files that a prompt points at, read as `read_file` would read them.
+//! Reading the files that a prompt mentions, as `read_file` would read them.
 
 use super::read::ReadFile;
 use crate::tools::{Context, Outcome};
@@ -7,8 +7,8 @@ const MAX_FILES: usize = 10;
 
 /// The files that `prompt` names as `@path`, each with the outcome of reading it.
 ///
-/// With `bare`, a path counts without its `@`, and lines have no numbers: weak models rarely think
-/// of reading a file themselves, and copy the numbers into their edits.
+/// `bare` is for weak models. It makes a path count without its `@`, since such models rarely read
+/// a file by themselves. It also drops the line numbers, which they would copy into their edits.
 pub fn mentioned_files(prompt: &str, bare: bool, context: &Context) -> Vec<(String, Outcome)> {
     let mut paths: Vec<&str> = Vec::new();
     for word in prompt.split_whitespace().take(10_000) {

@@ -37,7 +37,7 @@ pub use self::search::GrepSearch;
 pub use self::testing::test_command;
 use super::{Registry, ToolEnv};
 
-/// Every built-in tool. The order is part of the prompt, so it never depends on anything.
+/// Every built-in tool. The order is fixed, because it is part of the prompt.
 pub fn builtin(env: ToolEnv) -> Registry {
     Registry::new(env)
         .with::<list::ListFiles>()

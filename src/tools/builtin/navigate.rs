@@ -1,4 +1,5 @@
-//! From a use of a name to its definition, and back.
+//! The tools that find a symbol's definition and its uses. They ask a language server, and fall
+//! back on matching the name with tree-sitter.
 
 use std::path::{Path, PathBuf};
 
@@ -15,8 +16,9 @@ use crate::util::{blocking, text};
 const MAX_FILES: usize = 400;
 const MAX_SHOWN: usize = 500;
 
+// The arguments that both tools share. A doc comment here could reach the model.
 #[derive(Deserialize, JsonSchema)]
-struct Place {
+struct SymbolPosition {
     path: String,
     line: usize,
     symbol: String,
@@ -26,7 +28,7 @@ struct Place {
 #[derive(Deserialize, JsonSchema)]
 pub struct GoToDefinition {
     #[serde(flatten)]
-    place: Place,
+    position: SymbolPosition,
 }
 
 impl Tool for GoToDefinition {
@@ -34,11 +36,11 @@ impl Tool for GoToDefinition {
     const KIND: ToolKind = ToolKind::Search;
 
     fn title(&self) -> String {
-        format!("Find the definition of {}", self.place.symbol)
+        format!("Find the definition of {}", self.position.symbol)
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        self.place.look_up(Lookup::Definition, context)
+        self.position.look_up(Lookup::Definition, context)
     }
 }
 
@@ -46,7 +48,7 @@ impl Tool for GoToDefinition {
 #[derive(Deserialize, JsonSchema)]
 pub struct FindReferences {
     #[serde(flatten)]
-    place: Place,
+    position: SymbolPosition,
 }
 
 impl Tool for FindReferences {
@@ -54,15 +56,15 @@ impl Tool for FindReferences {
     const KIND: ToolKind = ToolKind::Search;
 
     fn title(&self) -> String {
-        format!("Find uses of {}", self.place.symbol)
+        format!("Find uses of {}", self.position.symbol)
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        self.place.look_up(Lookup::References, context)
+        self.position.look_up(Lookup::References, context)
     }
 }
 
-impl Place {
+impl SymbolPosition {
     fn look_up(self, lookup: Lookup, context: &Context) -> Result<Action> {
         let path = context.existing(&self.path)?;
         let source = crate::project::read_text(&path)
@@ -74,15 +76,16 @@ impl Place {
             let found = async { client?.look_up(lookup, &path, &source, position).await }.await;
             blocking(move || match found {
                 Ok(locations) => Ok(listing(&locations, &context)),
-                Err(why) => by_name(lookup, &name, &path, &why, &context),
+                Err(why) => look_up_by_name(lookup, &name, &path, &why, &context),
             })
             .await
         }))
     }
 
-    /// The bare name, with its line and its column in UTF-16 units. The line may be a little off.
+    /// Finds the symbol in `source`, and returns its unqualified name with its line and its column
+    /// in UTF-16 units. The line that the model gave may be off by up to three.
     fn locate(&self, source: &str) -> Result<(String, (usize, usize))> {
-        // Of `cart.total()` or `Cart::total`, it is the last part that is meant.
+        // In `cart.total()` or `Cart::total`, the symbol that is meant is `total`.
         let written = self.symbol.split(['(', '<']).next().unwrap_or_default().trim();
         let written = written.trim_end_matches('!');
         let name = written.rsplit(['.', ':']).next().unwrap_or_default();
@@ -105,8 +108,9 @@ impl Place {
     }
 }
 
-/// The answer that syntax alone gives.
-fn by_name(
+/// Looks `name` up with tree-sitter, in the files nearest to `origin`. `why` is the reason that no
+/// language server answered.
+fn look_up_by_name(
     lookup: Lookup,
     name: &str,
     origin: &Path,
@@ -142,7 +146,8 @@ fn listing(locations: &[Location], context: &Context) -> Outcome {
     }
 }
 
-/// A server may point anywhere, but only what the file tools could read is quoted.
+/// A row for each of the `places` in the file at `path`. A language server may name any file, so
+/// the line's text is shown only if the file tools could read it.
 fn quote(path: &Path, places: &[(PathBuf, usize)], context: &Context) -> Vec<String> {
     let name = context.project.display(path);
     let source =

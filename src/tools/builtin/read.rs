@@ -1,4 +1,4 @@
-//! Reading files.
+//! The tools that read text files. Each read records which lines the model has seen.
 
 use anyhow::{Context as _, Result, bail, ensure};
 use schemars::JsonSchema;
@@ -11,6 +11,7 @@ use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
 
 const MAX_LINES: usize = 2000;
+/// The most bytes that are shown of a line, unless it is the only line asked for.
 const MAX_LINE: usize = 2000;
 const MAX_FILES: usize = 20;
 
@@ -47,6 +48,8 @@ impl ReadFile {
         Self { offset: Some(*lines.start()), limit: Some(lines.count()), ..Self::whole(path) }
     }
 
+    /// Reads the requested lines, numbered and redacted, in about `budget` bytes. Besides the
+    /// project's files, the log of a command's long output can be read.
     pub(super) fn read(&self, context: &Context, budget: usize) -> Result<Outcome> {
         let name = &self.path;
         let path = match context.jobs.has_log(name.as_ref()) {

@@ -1,4 +1,4 @@
-//! Searching the content of files.
+//! The tool that searches the content of files with a regular expression.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,9 +16,10 @@ use crate::secrets::may_be_of_private_key;
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
 
-/// The search stops here. It is well above what is shown, so that most searches run to their end
-/// and give the same result every time.
+/// The search stops after this many matches. The limit is well above what is shown, so that most
+/// searches run to their end and give the same result every time.
 const MAX_FOUND: usize = 5000;
+/// The most bytes that are shown of a matching line.
 const MAX_LINE: usize = 300;
 
 /// Search file contents with a regular expression. Gives path:line:text.
@@ -60,6 +61,7 @@ impl Tool for GrepSearch {
 }
 
 impl GrepSearch {
+    /// The path, line number and redacted text of each matching line, in no particular order.
     fn search(&self, context: &Context) -> Result<Vec<(String, u64, String)>> {
         let start = context.existing(self.path.as_deref().unwrap_or("."))?;
         let glob = self.glob.as_deref().map(Glob::new).transpose()?;

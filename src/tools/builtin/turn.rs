@@ -1,4 +1,4 @@
-//! The tools that steer the turn.
+//! The tools that steer the turn: asking the user, updating the plan, and finishing.
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
@@ -38,7 +38,7 @@ pub struct UpdateTodo {
     items: Vec<Item>,
 }
 
-// A `PlanItem` without the fields that are not the model's to set.
+// A `PlanItem` with only the fields that the model may set.
 #[derive(Deserialize, JsonSchema)]
 struct Item {
     text: String,

@@ -1,4 +1,4 @@
-//! What the user is looking at in the workspace's viewer.
+//! The tools that read the file or the selection that the user has open in the workspace's viewer.
 
 use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
@@ -56,6 +56,7 @@ impl Tool for GetSelection {
     }
 }
 
+/// Performs `read`, and puts the file's `name` above the output.
 fn labelled(name: &str, read: &ReadFile, context: &Context) -> Result<Action> {
     let mut outcome = read.read(context, context.budget)?;
     outcome.output.insert_str(0, &format!("==> {name} <==\n"));

@@ -1,4 +1,5 @@
-//! Reading and searching the web. Each host passes the gate before anything is sent to it.
+//! The tools that fetch a page and search the web. Each host passes the gate before anything is
+//! sent to it.
 
 use anyhow::{Context as _, Result, ensure};
 use reqwest::Url;
@@ -36,7 +37,7 @@ impl Tool for FetchUrl {
         Ok(request(&url.clone(), format!("Fetch {url}"), async move {
             match web.guard.fetch(url).await? {
                 Fetched::Page { url, text, is_whole } => {
-                    page(&url, &text, is_whole, self.offset.unwrap_or(0), budget)
+                    page_outcome(&url, &text, is_whole, self.offset.unwrap_or(0), budget)
                 }
                 Fetched::Elsewhere(url) => Ok(Outcome::ok(
                     format!("It redirects to another host. To follow, fetch {url}"),
@@ -47,12 +48,20 @@ impl Tool for FetchUrl {
     }
 }
 
-fn page(url: &Url, text: &str, is_whole: bool, offset: usize, budget: usize) -> Result<Outcome> {
+/// Shows up to `budget` bytes of a page's `text`, from `offset` on. `is_whole` says whether `text`
+/// is the whole page.
+fn page_outcome(
+    url: &Url,
+    text: &str,
+    is_whole: bool,
+    offset: usize,
+    budget: usize,
+) -> Result<Outcome> {
     ensure!(!text.trim().is_empty() || !is_whole, "the page has no text. It may need JavaScript");
     ensure!(offset < text.len().max(1), "the page has only {} bytes", text.len());
     let (skipped, rest) = text.split_at(text.floor_char_boundary(offset));
     let shown = text::head(rest, budget);
-    let outcome = Outcome::ok(untrusted(url.as_str(), shown), text::bytes(text.len() as u64));
+    let outcome = Outcome::ok(fence_untrusted(url.as_str(), shown), text::bytes(text.len() as u64));
     Ok(if shown.len() < rest.len() {
         let (next, all) = (skipped.len() + shown.len(), text.len());
         let over = if is_whole { "" } else { "over " };
@@ -94,7 +103,7 @@ impl Tool for SearchWeb {
             let shown = text::head(&found, budget);
             let outcome = Outcome {
                 charge,
-                ..Outcome::ok(untrusted(&host, shown), text::count(count, "result"))
+                ..Outcome::ok(fence_untrusted(&host, shown), text::count(count, "result"))
             };
             Ok(match shown.len() < found.len() {
                 true => outcome.cut("The results are cut. Ask a narrower question".to_owned()),
@@ -104,6 +113,7 @@ impl Tool for SearchWeb {
     }
 }
 
+/// An action that runs `work` once the gate allows requests to the host of `url`.
 fn request(
     url: &Url,
     description: String,
@@ -120,8 +130,9 @@ fn request(
     })
 }
 
-/// Fences text from the web. Nothing in it can close the fence, or pass for a word from Belay.
-fn untrusted(source: &str, content: &str) -> String {
+/// Wraps text from the web in `<untrusted>` tags. Tags in the text that could close the fence, or
+/// pass for a message from Belay, are escaped.
+fn fence_untrusted(source: &str, content: &str) -> String {
     let mut content = text::strip_controls(content);
     let lower = content.to_ascii_lowercase();
     for (at, _) in lower.rmatch_indices('<') {

@@ -87,6 +87,8 @@ impl Tool for EditFile {
     }
 }
 
+/// Reads a file that is to be changed: its bytes, and its text with the secrets masked. `None` if
+/// there is no such file.
 fn read_text(
     path: &ProjectPath,
     name: &str,
@@ -99,6 +101,7 @@ fn read_text(
     Ok(Some((bytes, Masked::new(file, &context.services.redactor))))
 }
 
+/// The action that replaces a file's content, or does nothing if `after` equals `before`.
 fn replace(path: ProjectPath, before: Vec<u8>, after: Vec<u8>, known: bool) -> Action {
     if before == after {
         return Action::Done(Outcome::ok(
@@ -153,7 +156,8 @@ impl Tool for MoveFile {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let (from, to) = (entry(context, &self.from)?, context.project.resolve_entry(&self.to)?);
+        let (from, to) =
+            (removable_entry(context, &self.from)?, context.project.resolve_entry(&self.to)?);
         let taken = to.symlink_metadata().is_ok();
         ensure!(!taken, "{} exists. Give the full new path, or delete it first", self.to);
         ensure!(!to.starts_with(&*from), "a folder cannot move into itself");
@@ -184,7 +188,7 @@ impl Tool for DeleteFile {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let (name, path) = (&self.path, entry(context, &self.path)?);
+        let (name, path) = (&self.path, removable_entry(context, &self.path)?);
         let kind = path.symlink_metadata()?.file_type();
         let full = kind.is_dir() && path.read_dir()?.next().is_some();
         ensure!(!full, "{name} is a folder that is not empty. Delete its files first");
@@ -194,8 +198,9 @@ impl Tool for DeleteFile {
     }
 }
 
-/// Something that exists below a root. A link stands for itself.
-fn entry(context: &Context, name: &str) -> Result<ProjectPath> {
+/// Resolves `name` for a move or a deletion, without following a symlink at its end. The entry must
+/// exist, and must neither be a root of the project nor hold the working folder.
+fn removable_entry(context: &Context, name: &str) -> Result<ProjectPath> {
     let path = context.project.resolve_entry(name)?;
     ensure!(path.symlink_metadata().is_ok(), "{name} does not exist");
     ensure!(!context.project.cwd().starts_with(&*path), "{name} holds the working folder");

@@ -126,8 +126,8 @@ fn patch(
         return Ok(Outcome::ok("No differences.", "no differences"));
     }
 
-    // Limited to a path, git takes a file that was renamed to it for a new one. The old name may
-    // be sensitive, so renames are listed for the whole repository.
+    // When a diff is limited to a path, git reports a file that was renamed to that path as new.
+    // The old name may be sensitive, so renames are listed for the whole repository.
     let renames =
         if path.is_some() { list(&arguments(["--diff-filter=R", "--"]))? } else { Vec::new() };
     let secrets = secret_paths(changed.iter().chain(&renames), project);

@@ -44,7 +44,8 @@ impl Tool for GitLog {
         let git = open(context)?;
         let range = resolve_range(&git, self.revision.as_deref().unwrap_or(""));
         if range.is_err() && self.revision.is_none() {
-            // HEAD names no commit in a broken repository either, which this command reports.
+            // HEAD also fails to resolve in a broken repository. This command fails only in that
+            // case, and so tells it from a repository without commits.
             git.run(["rev-parse", "--git-dir"])?;
             return Ok(Action::Done(Outcome::ok("No commits yet.", "none")));
         }

@@ -1,4 +1,5 @@
-//! Running a project's tests with the runner that it uses.
+//! The tool that runs a project's tests. `runner.rs` chooses the command, and `report.rs` condenses
+//! its output.
 
 mod report;
 mod runner;
@@ -7,7 +8,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::runner::Site;
+use self::runner::RunnerFinder;
 pub use self::runner::test_command;
 use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, ShellCommand, Tool};
@@ -37,8 +38,9 @@ impl Tool for RunTests {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let start = context.existing(self.path.as_deref().unwrap_or("."))?;
-        let site = Site { project: &context.project, environment: context.jobs.environment() };
-        let line = site.command_line(&start, self.path.is_some(), self.filter.as_deref())?;
+        let finder =
+            RunnerFinder { project: &context.project, environment: context.jobs.environment() };
+        let line = finder.command_line(&start, self.path.is_some(), self.filter.as_deref())?;
         let mut command = ShellCommand::new(line, self.timeout.or(Some(DEFAULT_TIMEOUT)))?;
         command.digest = report::digest;
         Ok(Action::Command(command))

@@ -1,6 +1,7 @@
-//! From what a test runner printed to counts, the names of the failures, and their details.
+//! Condensing a test runner's output to the counts, the names of the failures, and their details.
 //!
-//! A line is read by its form and not by the runner that was started: a script may run any of them.
+//! Each line is recognised by its form, whichever runner was started, since a test script may run
+//! any runner.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,7 @@ use crate::util::text;
 const MAX_NAMED: usize = 40;
 const MAX_DETAILS: usize = 12 << 10;
 
-/// How each runner begins the account of a failure.
+/// The prefixes with which runners begin the details of a failure.
 const FAILURE_STARTS: [&str; 9] =
     ["---- ", "FAIL", "ERROR: ", "____", "● ", "not ok ", "✖ failing", "--- FAIL", "error"];
 
@@ -21,6 +22,8 @@ struct Counts {
     skipped: usize,
 }
 
+/// Condenses the `plain` outcome of a test command. The outcome is returned unchanged if its output
+/// has no counts of tests.
 pub fn digest(plain: Outcome) -> Outcome {
     let whole = whole_output(&plain);
     let lines: Vec<_> = whole.lines().collect();
@@ -57,7 +60,7 @@ pub fn digest(plain: Outcome) -> Outcome {
     }
 }
 
-/// A long output has a gap in its middle, and then names the log that has it all.
+/// The command's whole output. If `plain` was cut, the output is read from the log where possible.
 fn whole_output(plain: &Outcome) -> String {
     let log = plain.truncated.as_deref().and_then(crate::process::whole_log);
     let logged = log.and_then(|path| std::fs::read(path).ok());
@@ -67,18 +70,18 @@ fn whole_output(plain: &Outcome) -> String {
     )
 }
 
-/// `None` if no line counts tests.
+/// Adds up the counts of tests in `lines`. `None` if no line has any.
 fn count(lines: &[&str]) -> Option<Counts> {
     let mut counts = None::<Counts>;
     for &line in lines {
         let words: Vec<_> =
             line.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
-        let is_pytests =
+        let is_pytest_summary =
             matches!(words[..], [_, "passed" | "failed" | "skipped" | "error" | "errors", ..])
                 && line.contains(" in ")
                 && line.trim_end_matches([' ', '=']).ends_with(['s', ')']);
-        if is_pytests {
-            // It has the last word over whatever its tests printed.
+        if is_pytest_summary {
+            // pytest's summary overrides any counts that the tests themselves printed.
             counts = None;
         }
         let mut add = |word: &str, number: &str| {
@@ -98,7 +101,7 @@ fn count(lines: &[&str]) -> Option<Counts> {
             ["test", "result", ..] | ["Tests", ..] | [_, "passing" | "failing" | "pending", ..] => {
                 words.windows(2).for_each(|pair| add(pair[1], pair[0]));
             }
-            _ if is_pytests => {
+            _ if is_pytest_summary => {
                 words.windows(2).for_each(|pair| add(pair[1], pair[0]));
             }
             // go.

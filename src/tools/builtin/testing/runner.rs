@@ -11,7 +11,8 @@ use crate::project::{Project, read_text};
 const PYTHON_MANIFESTS: [&str; 5] =
     ["pyproject.toml", "pytest.ini", "setup.py", "setup.cfg", "tox.ini"];
 
-/// A file, what it must hold, and the command that it implies. `run_tests` cannot read these.
+/// Runners that only [`test_command`] knows, and `run_tests` does not. Each row has a file, the
+/// text that the file must contain, and the command that runs the tests.
 const OTHER_RUNNERS: &[(&str, &str, &str)] = &[
     ("pom.xml", "", "mvn test"),
     ("gradlew", "", "./gradlew test"),
@@ -21,25 +22,29 @@ const OTHER_RUNNERS: &[(&str, &str, &str)] = &[
     ("Makefile", "\ncheck:", "make check"),
 ];
 
+/// Finds the test runner of a project, from its files and from the programs on the environment's
+/// `PATH`.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct RunnerFinder<'a> {
     pub project: &'a Project,
     pub environment: &'a Environment,
 }
 
+/// A test runner that `run_tests` can start.
 #[derive(Debug, Clone, Copy)]
 enum Runner {
     Cargo,
     Go,
     Pytest,
     Unittest,
-    /// The package manager, and the option with which its test script picks tests by name.
+    /// The `test` script of a `package.json`. Holds the package manager, and the option with which
+    /// the script picks tests by name.
     Script(&'static str, Option<&'static str>),
 }
 
 /// The command that runs all the project's tests, if any is found.
 pub fn test_command(project: &Project, environment: &Environment) -> Option<String> {
-    let known = Site { project, environment }.command_line(project.cwd(), false, None);
+    let known = RunnerFinder { project, environment }.command_line(project.cwd(), false, None);
     let holds = |name: &str, part: &str| {
         let content = project.resolve(name).ok().and_then(|path| read_text(&path).ok());
         content.is_some_and(|content| format!("\n{content}").contains(part))
@@ -48,12 +53,13 @@ pub fn test_command(project: &Project, environment: &Environment) -> Option<Stri
     known.ok().or_else(|| other().map(|&(.., command)| command.to_owned()))
 }
 
-impl Site<'_> {
-    /// For the package that holds `start`, or with `only_there` for the tests at `start`.
+impl RunnerFinder<'_> {
+    /// The shell command that runs the tests of the package that holds `start`. With
+    /// `only_at_start`, the command is narrowed to that file or folder if the runner allows it.
     pub fn command_line(
         self,
         start: &Path,
-        only_there: bool,
+        only_at_start: bool,
         filter: Option<&str>,
     ) -> Result<String> {
         let is_inside = |folder: &&Path| self.project.resolve(folder).is_ok();
@@ -64,14 +70,15 @@ impl Site<'_> {
             false => Runner::declared(folder, self),
         };
         let declared = folders.clone().find_map(|it| Some((it, declared(it)?)));
-        // Python needs no manifest. Its tests import from the outermost folder.
+        // A Python project needs no manifest. Without one, the tests run from the outermost folder
+        // that has any, so that their imports resolve.
         let bare = || folders.clone().filter(|folder| python_tests(folder).is_some()).last();
         let (folder, runner) = declared
             .or_else(|| bare().map(|folder| (folder, Runner::python(folder, self))))
             .context("no test runner was found. Give a package's folder, or use run_command")?;
 
         let target = start.strip_prefix(folder)?.to_string_lossy();
-        let target = (only_there && !target.is_empty()).then_some(&*target);
+        let target = (only_at_start && !target.is_empty()).then_some(&*target);
         if let Some(filter) = filter {
             ensure!(!filter.starts_with('-'), "filter takes a test's name, not an option");
         }
@@ -86,7 +93,8 @@ impl Site<'_> {
 }
 
 impl Runner {
-    fn declared(folder: &Path, site: Site) -> Option<Self> {
+    /// The runner that a manifest in `folder` implies.
+    fn declared(folder: &Path, finder: RunnerFinder) -> Option<Self> {
         let has = |name: &str| folder.join(name).exists();
         if has("Cargo.toml") {
             return Some(Self::Cargo);
@@ -94,21 +102,21 @@ impl Runner {
         if has("go.mod") {
             return Some(Self::Go);
         }
-        Self::script(folder, site).or_else(|| Self::declared_python(folder, site))
+        Self::script(folder, finder).or_else(|| Self::declared_python(folder, finder))
     }
 
-    fn declared_python(folder: &Path, site: Site) -> Option<Self> {
+    fn declared_python(folder: &Path, finder: RunnerFinder) -> Option<Self> {
         let has_manifest = PYTHON_MANIFESTS.iter().any(|name| folder.join(name).exists());
-        has_manifest.then(|| Self::python(folder, site))
+        has_manifest.then(|| Self::python(folder, finder))
     }
 
-    fn script(folder: &Path, site: Site) -> Option<Self> {
+    fn script(folder: &Path, finder: RunnerFinder) -> Option<Self> {
         let package: Value =
             serde_json::from_str(&read_text(&folder.join("package.json")).ok()?).ok()?;
         let script = package["scripts"]["test"].as_str();
         let script = script.filter(|script| !script.contains("no test specified"))?;
         let named = package["packageManager"].as_str().unwrap_or_default();
-        let folders = folder.ancestors().take_while(|it| site.project.resolve(it).is_ok());
+        let folders = folder.ancestors().take_while(|it| finder.project.resolve(it).is_ok());
         let is_used = |(manager, lock): &(&str, &str)| {
             named.starts_with(manager) || folders.clone().any(|folder| folder.join(lock).exists())
         };
@@ -118,22 +126,22 @@ impl Runner {
         Some(Self::Script(manager.map_or("npm", |it| it.0), by_name.map(|it| it.1)))
     }
 
-    fn python(folder: &Path, site: Site) -> Self {
+    fn python(folder: &Path, finder: RunnerFinder) -> Self {
         let mentions = |name| read_text(&folder.join(name)).is_ok_and(|it| it.contains("pytest"));
         let own = ["pytest.ini", "conftest.py", "tests/conftest.py", ".venv/bin/pytest"];
         let is_wanted = own.iter().any(|name| folder.join(name).exists())
             || PYTHON_MANIFESTS.into_iter().any(mentions)
-            || find_program("pytest", site.environment).is_some();
+            || find_program("pytest", finder.environment).is_some();
         if is_wanted { Self::Pytest } else { Self::Unittest }
     }
 
-    /// `target` is a file or folder below `folder`.
+    /// The words of the command to run in `folder`. `target` is a file or folder below `folder`.
     fn command(
         self,
         folder: &Path,
         target: Option<&str>,
         filter: Option<&str>,
-        site: Site,
+        finder: RunnerFinder,
     ) -> Result<Vec<String>> {
         let is_file = target.is_some_and(|target| folder.join(target).is_file());
         let local = target.map(|target| format!("./{target}"));
@@ -150,7 +158,7 @@ impl Runner {
                 ["go", "test", "-v", &packages].into_iter().chain(by_name("-run")).collect()
             }
             Self::Pytest => {
-                let on_path = find_program("pytest", site.environment).is_some();
+                let on_path = find_program("pytest", finder.environment).is_some();
                 let module = [python, "-m"].into_iter().filter(|_| has_venv || !on_path);
                 let options = ["pytest", "-q", "--tb", "short"].into_iter().chain(by_name("-k"));
                 // A project without a manifest is not installed, so its tests import from its folder.
@@ -160,7 +168,7 @@ impl Runner {
                 imports.chain(module).chain(options).chain(local.as_deref()).collect()
             }
             Self::Unittest => {
-                // Discovery does not look inside a folder that is no package.
+                // unittest's discovery does not descend into a folder that is not a package.
                 let start = target.or_else(|| python_tests(folder));
                 let start = start.filter(|it| !folder.join(it).join("__init__.py").exists());
                 let place = match (target, start) {
@@ -184,7 +192,7 @@ impl Runner {
     }
 }
 
-/// The place in `folder` that holds Python tests.
+/// Which of `.`, `tests` and `test` in `folder` holds Python tests, if any does.
 fn python_tests(folder: &Path) -> Option<&'static str> {
     let is_test = |name: &str| name.starts_with("test") && name.ends_with(".py");
     [".", "tests", "test"].into_iter().find(|place| {
