@@ -63,7 +63,12 @@ async fn run(
     match done.reason {
         DoneReason::Interrupted => Ok(Outcome::stopped("The user stopped this.")),
         DoneReason::Budget => bail!("the budget was spent before it had an answer"),
-        _ => Ok(report(&done.answer, text::count(requests_in(&conversation), "request"), budget)),
+        _ => Ok(report(
+            &env,
+            done.answer,
+            text::count(requests_in(&conversation), "request"),
+            budget,
+        )),
     }
 }
 
@@ -72,9 +77,10 @@ pub fn requests_in(conversation: &Conversation) -> usize {
     conversation.entries().filter(|entry| matches!(entry, Entry::Reply { .. })).count()
 }
 
-/// The outcome of a delegated task, with its `answer` cut to `budget` bytes.
-pub fn report(answer: &str, summary: String, budget: usize) -> Outcome {
-    let outcome = Outcome::ok(text::head(answer, budget), summary);
+/// The outcome of a delegated task, with its `answer` redacted and then cut to `budget` bytes.
+pub fn report(env: &Env, answer: String, summary: String, budget: usize) -> Outcome {
+    let answer = env.services.redactor.redact(answer);
+    let outcome = Outcome::ok(text::head(&answer, budget), summary);
     match answer.len() > budget {
         true => outcome.cut("The answer is too long. Ask for less".to_owned()),
         false => outcome,

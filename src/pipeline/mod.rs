@@ -206,9 +206,10 @@ impl Pipeline {
     async fn ask(&self, call: String, text: String, options: Vec<String>) -> Outcome {
         let question = |id| Event::Question(Question { id, call, text, options });
         match self.user.approvals.ask(question).await {
-            Ok(Answer::Text(answer)) => {
-                Outcome::ok(format!("The user answered: {answer}"), text::one_line(&answer, 40))
-            }
+            Ok(Answer::Text(answer)) => Outcome::ok(
+                format!("The user answered: {answer}"),
+                self.services().redactor.one_line(&answer, 40),
+            ),
             Ok(_) => {
                 Outcome::new(ToolStatus::Rejected, "The user chose not to answer.", "no answer")
             }

@@ -68,9 +68,29 @@ impl Values {
             };
             found.secrets.extend(is_hidden.then(|| hit.range()));
         }
-        found.mark_undecided(partial_match_start(text, LONGEST, &self.secrets, |it| {
-            it.value.as_bytes()
-        }));
+        self.find_shortened(text, found);
+        found.mark_undecided(self.partial_match_start(text));
+    }
+
+    /// Finds the values that were cut short by an ellipsis before they could be redacted, as in a title
+    /// or a quoted line: `correct horse ba…`.
+    fn find_shortened(&self, text: &[u8], found: &mut Found) {
+        let mut from = 0;
+        for end in memchr::memmem::find_iter(text, "…") {
+            let start = from + self.partial_match_start(&text[from..end]);
+            let is_cut = |it: &Secret| {
+                !matches!(it.scope, Scope::After(_))
+                    && it.value.as_bytes().starts_with(&text[start..end])
+            };
+            if end - start >= END && self.secrets.iter().any(is_cut) {
+                found.secrets.push(start..end);
+            }
+            from = end;
+        }
+    }
+
+    fn partial_match_start(&self, text: &[u8]) -> usize {
+        partial_match_start(text, LONGEST, &self.secrets, |it| it.value.as_bytes())
     }
 }
 

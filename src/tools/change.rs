@@ -156,7 +156,9 @@ impl Write {
         let more = if diff.len() > MAX_DIFF { "\n[Cut: read the file for the rest]" } else { "" };
         self.after = amended;
         self.known &= more.is_empty();
-        let shown = text::head(&diff, MAX_DIFF);
+        // Only whole lines are shown, as half of a secret would not be recognised.
+        let fitting = text::head(&diff, MAX_DIFF);
+        let shown = fitting.trim_end_matches(|c| c != '\n' && !more.is_empty());
         format!(
             "The user did not take your change as it was. What was really written:\n{shown}{more}"
         )

@@ -183,3 +183,14 @@ fn a_stream_holds_back_only_what_may_become_a_secret() {
     assert_eq!(push(&format!(" use {}", github_token())), " use ");
     assert_has(&push(" now\n"), "[redacted] now\n");
 }
+
+#[test]
+fn a_value_that_was_shortened_with_an_ellipsis_is_hidden() {
+    let phrase = "correct horse battery staple and seven more plain words";
+    let redactor = of_project(&Scratch::new().with(".env", format!("DB_PASSWORD='{phrase}'\n")));
+    for columns in 15..phrase.len() {
+        let shortened = belay::util::text::one_line(&format!("use {phrase}"), columns);
+        assert_lacks(&redactor.redact(format!("Wait… {shortened} next")), "correct");
+    }
+    assert_eq!(redactor.redact("That is correct…".into()), "That is correct…");
+}

@@ -231,11 +231,3 @@ fn unanswered() -> Failure {
     let why = "It ended without an answer, as it does when its model refuses or is cut off";
     Failure::permanent(FailureKind::EmptyReply, why)
 }
-
-fn string(value: &Value) -> String {
-    value.string()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.items()
-}

@@ -208,7 +208,7 @@ impl AgentProcess {
         let why = crate::secrets::hide_key(key.as_ref(), failure.message);
         Failure::permanent(
             failure.kind,
-            format!("{name}: {}.{fix}", trim_full_stop(text::head(&why, 2000))),
+            format!("{name}: {}.{fix}", trim_full_stop(&text::ellipsize(&why, 2000))),
         )
     }
 

@@ -4,7 +4,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Outbox, Update, string};
+use super::{Outbox, Update};
+use crate::util::json::Lenient;
 
 impl Outbox {
     pub(super) fn request(&mut self, method: &str, params: Value) {
@@ -30,7 +31,7 @@ impl Outbox {
     pub(super) fn decline(&mut self, message: &Value) {
         if message.get("id").is_some() {
             self.refuse(message);
-            self.tell(Update::Unknown(string(&message["method"])));
+            self.tell(Update::Unknown(message["method"].string()));
         }
     }
 }

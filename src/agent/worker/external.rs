@@ -180,7 +180,7 @@ pub async fn delegate(
     let TurnOutcome { ending, answer, changes, .. } =
         ExternalTurn::as_one_call(env, &mut process, conversation.origin("")).run().await?;
     let outcome = match ending {
-        Ending::Finished => subagent::report(&answer, "done".to_owned(), budget),
+        Ending::Finished => subagent::report(env, answer, "done".to_owned(), budget),
         Ending::Failed(failure) => Outcome::error(&failure.into()),
         Ending::Stopped => Outcome::stopped("It was stopped before it was done."),
     };

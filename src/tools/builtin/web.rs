@@ -34,11 +34,16 @@ impl Tool for FetchUrl {
     fn prepare(self, context: &Context) -> Result<Action> {
         let web = context.services.web.clone().context("the web is turned off")?;
         let (url, budget) = (web.guard.parse(&self.url)?, context.budget / 2);
+        let redactor = context.services.redactor.clone();
         Ok(request(&url.clone(), format!("Fetch {url}"), async move {
             match web.guard.fetch(url).await? {
-                Fetched::Page { url, text, is_whole } => {
-                    page_outcome(&url, &text, is_whole, self.offset.unwrap_or(0), budget)
-                }
+                Fetched::Page { url, text, is_whole } => page_outcome(
+                    &url,
+                    &redactor.redact(text),
+                    is_whole,
+                    self.offset.unwrap_or(0),
+                    budget,
+                ),
                 Fetched::Elsewhere(url) => Ok(Outcome::ok(
                     format!("It redirects to another host. To follow, fetch {url}"),
                     "redirects",

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
 use super::Launch;
-use crate::agent::external::items;
 use crate::project::sensitive_globs;
+use crate::util::json::Lenient;
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const RETRIES: &str = "npm_config_fetch_retries";
@@ -33,7 +33,7 @@ pub fn prepare(launch: &mut Launch) -> Result<()> {
     let sensitive: Vec<_> = sensitive_globs().collect();
     let options = json!({ "sensitive": sensitive, "borrowed": borrowed.as_slice() });
     let plugins = config.entry("plugin").or_insert(Value::Null);
-    *plugins = [items(plugins), &[json!([plugin, options])]].concat().into();
+    *plugins = [plugins.items(), &[json!([plugin, options])]].concat().into();
     launch.set(CONFIG, Value::Object(config).to_string());
     Ok(())
 }
