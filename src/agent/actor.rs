@@ -116,12 +116,17 @@ impl Agent {
 
     async fn dispatch(&mut self, op: Op) -> Result<Done> {
         let (env, conversation) = (&self.env, &mut self.active.conversation);
+        let can_be_stopped =
+            matches!(op, Op::Shell { .. } | Op::Commit | Op::Compact(_) | Op::EditSummary);
         match op {
             Op::Prompt(mut prompt) => {
                 prompt.attachments.append(&mut self.attachments);
                 if let Err(error) = self.active.open_turn(env, &prompt).await {
                     env.emit(Event::PromptReturned(prompt)).await;
-                    return Err(error);
+                    return match env.is_cancelled() {
+                        true => Ok(Done::because(DoneReason::Interrupted)),
+                        false => Err(error),
+                    };
                 }
                 return self.active.run_turn(env, prompt.text).await;
             }
@@ -133,7 +138,9 @@ impl Agent {
             Op::NewConversation => self.switch_to(None).await?,
             Op::Resume(id) if id == conversation.id() => {}
             Op::Resume(id) => self.switch_to(Some(id)).await?,
-            Op::Rewind(rewind) => undo::rewind(env, conversation, rewind).await?,
+            Op::Rewind(rewind) => {
+                return undo::rewind(env, conversation, rewind).await.map(Done::because);
+            }
             Op::WriteFile(write) => undo::write_file(env, conversation, write).await?,
             Op::Commit => commit::run(env).await?,
             Op::Compact(focus) => compaction::compact(env, conversation, focus).await?,
@@ -141,7 +148,8 @@ impl Agent {
             Op::SetAgent(name) => env.selector.choose_agent(&name).await?,
             other => unreachable!("{other:?} is not work"),
         }
-        Ok(Done::because(DoneReason::Finished))
+        let was_stopped = can_be_stopped && self.env.is_cancelled();
+        Ok(Done::because(if was_stopped { DoneReason::Interrupted } else { DoneReason::Finished }))
     }
 
     /// Leaves the open conversation for the stored one with this `id`, or for a new one. If that one

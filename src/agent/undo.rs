@@ -7,16 +7,20 @@ use super::replay;
 use crate::history::conversation::{self, Conversation, Entry};
 use crate::history::journal::{Choices, Doubt, Origin, Plan};
 use crate::history::rewind::{Preview, Report};
-use crate::protocol::{Event, FileWrite, Rewind, RewindTarget};
+use crate::protocol::{DoneReason, Event, FileWrite, Rewind, RewindTarget};
 use crate::tools::{Change, Write};
 use crate::util::blocking;
 
 /// Rewinds at the user's word, and tells them what was taken back.
-pub async fn rewind(env: &Env, conversation: &mut Conversation, rewind: Rewind) -> Result<()> {
+pub async fn rewind(
+    env: &Env,
+    conversation: &mut Conversation,
+    rewind: Rewind,
+) -> Result<DoneReason> {
     let Some((Preview { destination, scope, .. }, report)) =
         perform(env, conversation, rewind).await?
     else {
-        return Ok(());
+        return Ok(DoneReason::Interrupted);
     };
     let files = report.summary();
     let what = match (scope.has_files(), scope.has_chat()) {
@@ -33,7 +37,7 @@ pub async fn rewind(env: &Env, conversation: &mut Conversation, rewind: Rewind) 
     if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
         env.emit(Event::PromptReturned(prompt)).await;
     }
-    Ok(())
+    Ok(DoneReason::Finished)
 }
 
 /// Does a rewind, and replays the conversation. Returns what was planned and what was done, or `None`

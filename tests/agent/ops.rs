@@ -1,8 +1,8 @@
 //! What the protocol promises of ops, and of several clients.
 
 use belay::protocol::{
-    Answer, Approval, Event, Mode, Op, ProcessId, ProcessOp, Request, RequestId, Submission,
-    ToolKind, ToolStatus, Topic,
+    Answer, Approval, DoneReason, Event, Mode, Op, ProcessId, ProcessOp, Request, RequestId,
+    Submission, ToolKind, ToolStatus, Topic,
 };
 
 use crate::support::call::{read, run, write};
@@ -98,4 +98,13 @@ fn each_call_has_a_kind_and_a_status() {
             (ToolKind::Edit, ToolStatus::Rejected),
         ]
     );
+}
+
+#[test]
+fn work_that_is_no_turn_ends_as_interrupted_too() {
+    let scratch = Scratch::new();
+    let mut driver = Driver::new(&scratch, Vec::new());
+    driver.ask(Op::Shell { command: "sleep 600".into(), background: false }).unwrap();
+    driver.send(Op::Cancel);
+    assert_eq!(driver.finish().reason, DoneReason::Interrupted);
 }

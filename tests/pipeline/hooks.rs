@@ -1,6 +1,6 @@
 //! The user's hooks.
 
-use belay::protocol::{Answer, Approval};
+use belay::protocol::{Answer, Approval, DoneReason, Event, Op};
 use serde_json::{Value, json};
 
 use crate::support::call::{read, run, write};
@@ -160,4 +160,22 @@ fn a_misspelt_tool_is_pointed_out() {
     scratch.configure(hook("pre-tool", "true", "match = \"run_comand\""));
     let run = scratch.run_on(&Server::start(vec![Turn::text("ok")]), &["agent", "go"]).exits(0);
     assert_has(&run.stderr, "Did you mean `run_command`?");
+}
+
+#[test]
+fn a_prompt_whose_guard_was_stopped_goes_back_to_the_user() {
+    let scratch = Scratch::new();
+    scratch.configure(hook(
+        "prompt-submit",
+        "grep -q unvetted || exit 0; touch ../started; sleep 600",
+        "",
+    ));
+    let mut driver = Driver::yolo(&scratch, vec![Turn::text("ok")]);
+    driver.prompt("unvetted");
+    crate::support::eventually("the hook to start", || scratch.has("../started"));
+    driver.send(Op::Cancel);
+    assert_eq!(driver.finish().reason, DoneReason::Interrupted);
+    assert!(driver.events.contains(&Event::PromptReturned("unvetted".into())));
+    driver.prompt("another").finish();
+    assert!(!driver.last_request().contains("unvetted"));
 }

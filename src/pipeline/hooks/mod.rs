@@ -83,7 +83,14 @@ impl HookRunner {
         details: Value,
         origin: &Origin,
     ) -> Result<(), String> {
-        self.run_all(None, event, details, origin).await.veto.map_or(Ok(()), Err)
+        let Ran { veto, .. } = self.run_all(None, event, details, origin).await;
+        // A hook that the user stopped has not allowed anything.
+        let is_guarded =
+            event.can_veto() && self.hooks.iter().any(|it| run::applies(it, event, None));
+        if is_guarded && self.user.interrupts.is_cancelled() {
+            return Err("it was stopped before it had answered".to_owned());
+        }
+        veto.map_or(Ok(()), Err)
     }
 
     /// Runs the `pre-tool` hooks. `edited` is the command that the user put in place of the model's.
