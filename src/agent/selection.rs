@@ -170,9 +170,19 @@ impl Selector {
         SavedAgent { agent, has_chosen: self.has_chosen() }
     }
 
-    pub async fn restore_agent(&self, SavedAgent { agent, has_chosen }: SavedAgent) {
-        self.0.has_chosen.store(has_chosen, Ordering::Relaxed);
-        self.select(|it| it.agent = agent).await;
+    /// Like [`Self::choose_agent`]. If `saved` is the agent of this name, it keeps the model that the user
+    /// gave it.
+    pub async fn choose_agent_for_step(&self, name: &str, saved: &SavedAgent) -> Result<()> {
+        self.choose_agent(name).await?;
+        if let Some(agent) = saved.agent.clone().filter(|agent| agent.name == name) {
+            self.select(|it| it.agent = Some(agent)).await;
+        }
+        Ok(())
+    }
+
+    pub async fn restore_agent(&self, saved: &SavedAgent) {
+        self.0.has_chosen.store(saved.has_chosen, Ordering::Relaxed);
+        self.select(|it| it.agent.clone_from(&saved.agent)).await;
     }
 
     /// Sends the models that the user could switch to. The list is sent even if it is empty.

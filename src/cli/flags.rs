@@ -176,17 +176,22 @@ pub fn validate_check(
     settings: &Settings,
     frontend: FrontendKind,
 ) -> Result<()> {
-    ensure!(
-        spec.verify_attempts.is_none()
-            || matches!(spec.check(settings).command, CheckCommand::Line(_)),
-        UsageError("--verify-attempts needs a check: pass --verify COMMAND".to_owned())
-    );
+    validate_attempts(spec, settings)?;
     // In the workspace, the user can leave ask mode.
     ensure!(
         spec.verify.is_none()
             || spec.mode(settings) != Mode::Ask
             || frontend == FrontendKind::Workspace,
         UsageError("--verify cannot work in ask mode, which runs no commands".to_owned())
+    );
+    Ok(())
+}
+
+pub fn validate_attempts(spec: &LaunchSpec, settings: &Settings) -> Result<()> {
+    ensure!(
+        spec.verify_attempts.is_none()
+            || matches!(spec.check(settings).command, CheckCommand::Line(_)),
+        UsageError("--verify-attempts needs a check: pass --verify COMMAND".to_owned())
     );
     Ok(())
 }

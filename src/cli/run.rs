@@ -4,14 +4,15 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
-use super::flags::RunArgs;
+use super::flags::{RunArgs, validate_attempts};
 use super::headless::attendance;
 use super::task;
-use crate::agent::Selection;
 use crate::agent::external::OWN;
+use crate::agent::{CheckCommand, Selection};
 use crate::frontend::lines::{Json, Progress, Style, headless};
 use crate::host::{self, Environment};
 use crate::protocol::{Mode, Op, RunSpec};
+use crate::tools;
 
 pub async fn run(
     environment: &Environment,
@@ -23,6 +24,13 @@ pub async fn run(
     let mode = spec.mode.or(environment.settings.mode).unwrap_or_default();
     let reviews_plan = spec.plan.replace(false).unwrap_or(mode == Mode::Plan);
     spec.mode = Some(if mode == Mode::Ask { mode } else { Mode::Agent });
+
+    // Without a check of the user's, the director uses the project's tests, if it has any.
+    let check = spec.check(&environment.settings).command;
+    if spec.verify_attempts.is_some() && check == CheckCommand::Unset {
+        spec.verify = tools::test_command(&environment.project, &environment.variables()?);
+    }
+    validate_attempts(&spec, &environment.settings)?;
 
     let task = task::read(environment, &spec, argument)?;
     let (model, first_agent) = match spec.worker.recall(environment, spec.resume.as_deref()).await?

@@ -1,12 +1,14 @@
-//! `belay run`.
+//! The director: `belay run`, and `Op::Run`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use belay::protocol::{Answer, Event, Mode, Op, RunSpec, RunTask};
+
 use super::external::{Stub, acp, acp_ends, claude, log};
 use crate::support::call::write;
-use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
+use crate::support::{Driver, Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
 
 #[test]
 fn after_a_rate_limit_in_mid_step_the_next_agent_finishes_on_a_clean_tree() {
@@ -311,4 +313,57 @@ fn a_step_whose_edit_was_sent_back_and_then_accepted_is_done() {
     pty.wait_for("[r]eject").send("R\r").wait_for("Reason:").send("say y\r");
     crate::support::eventually("the second review", || pty.raw().matches("[r]eject").count() == 2);
     assert_eq!(pty.send("a\r").exit_code(), Some(0));
+}
+
+fn run_op(task: &str, reviews_plan: bool) -> Op {
+    let task = Some(RunTask { text: task.into(), written: task.into() });
+    Op::Run(RunSpec { task, reviews_plan, ..RunSpec::default() })
+}
+
+#[test]
+fn a_mode_that_the_user_chooses_while_the_plan_is_made_stays() {
+    let scratch = Scratch::new();
+    let asks = Turn::call("ask_user", serde_json::json!({ "question": "Which?" }));
+    let mut driver = Driver::yolo(
+        &scratch,
+        vec![asks, Turn::text("1. Write"), write("a", "x"), Turn::text("No.")],
+    );
+    driver.send(run_op("Go", false));
+    let question =
+        driver.until(|event| if let Event::Question(it) = event { Some(it.id) } else { None });
+    driver.ask(Op::SetMode(Mode::Ask)).unwrap();
+    driver.send(Op::Answer(question, Answer::Text("This".into())));
+    driver.finish();
+    assert!(!scratch.has("a"));
+}
+
+#[test]
+fn what_the_user_has_said_reaches_the_agent_that_takes_over() {
+    let scratch = Scratch::new();
+    scratch.configure(acp_ends(acp(), "Done.").install(&scratch, "mine"));
+    let turns = vec![Turn::text("1. Mend it"), write("a", "x"), Turn::http(429, "{}")];
+    let mut driver = Driver::new(&scratch, turns);
+    driver.send(run_op("Go", true));
+    driver.answer(Answer::Accept {
+        amended: None,
+        all: false,
+        comment: Some("Spare the migrations".into()),
+    });
+    let review = driver.review();
+    driver.prompt("Use tabs").send(Op::Answer(review.id, Answer::ACCEPT));
+    assert_has(&driver.finish().answer, "(mine): done");
+    assert_has(&log(&scratch, "mine"), "Spare the migrations");
+    assert_has(&log(&scratch, "mine"), "Use tabs");
+
+    // The conversation is Belay's own model's again, also when it is resumed.
+    assert_eq!(
+        driver.history.store.recipient(&driver.conversation()).unwrap().unwrap().agent,
+        None
+    );
+}
+
+#[test]
+fn attempts_without_any_check_are_a_usage_error() {
+    let run = Scratch::new().run(&["run", "Go", "--verify-attempts", "2"]).exits(2);
+    assert_has(&run.stderr, "--verify-attempts needs a check");
 }

@@ -22,6 +22,7 @@ use self::plan::Plan;
 use self::ranking::Ranking;
 use super::env::{Env, TurnOptions};
 use super::planner::{self, PlanReview};
+use super::selection::SavedAgent;
 use super::turn::{ActiveConversation, failure_of};
 use super::{CheckCommand, undo};
 use crate::git::Position;
@@ -42,6 +43,8 @@ struct Director<'a> {
     attachments: Vec<PathBuf>,
     /// How the run's turns differ from the user's own.
     options: TurnOptions,
+    /// The agent that the user had selected before the run.
+    selected: SavedAgent,
     plan: Plan,
     /// How the run would end if it ended now.
     done: Done,
@@ -63,9 +66,13 @@ pub async fn run(env: &Env, active: &mut ActiveConversation, spec: RunSpec) -> D
     let selected = env.selector.suspend_agent().await;
     let options = TurnOptions { plans_complex_tasks: false, ..env.options.clone() };
     let (plan, done) = (Plan::default(), Done::because(DoneReason::Finished));
-    let mut director = Director { env, active, attachments, options, plan, done };
-    let ran = director.run(task, first_agent, reviews_plan).await;
-    env.selector.restore_agent(selected).await;
+    let mut director = Director { env, active, attachments, options, selected, plan, done };
+    let mut ran = director.run(task, first_agent, reviews_plan).await;
+    env.selector.restore_agent(&director.selected).await;
+    // The user is shown their own choice again, so a resume must not go to the last step's agent.
+    if !is_from_shell {
+        ran = ran.and(env.selector.record_in(&mut director.active.conversation).await);
+    }
     director.sum_up(ran, is_from_shell).await
 }
 
@@ -135,15 +142,11 @@ impl Director<'_> {
     /// What Belay's own model answers, in ask mode, when it is asked for a plan. The answer is not shown.
     async fn ask_for_plan(&mut self, task: &str) -> Result<String> {
         let approvals = &self.env.user.approvals;
-        let mode = approvals.mode();
-        approvals.set_mode(Mode::Ask).await;
+        approvals.displace_mode(Mode::Ask).await;
         let is_hidden =
             |it: &Event| matches!(it, Event::Text(_) | Event::Reasoning(_) | Event::Plan(_));
         let attempt = self.attempt(task, Some(plan::REQUEST.into()), is_hidden).await;
-        // A mode that the user has chosen meanwhile stays.
-        if approvals.mode() == Mode::Ask {
-            approvals.set_mode(mode).await;
-        }
+        approvals.restore_mode().await;
         match attempt.result {
             Ok(done) => {
                 self.done.reason = done.reason;
@@ -182,7 +185,7 @@ impl Director<'_> {
             PlanReview::Accepted { steps, comment } => {
                 let steps = steps.into_iter().map(|step| env.services.redactor.redact(step));
                 self.plan.replace_steps(steps.collect());
-                comment.inspect(|it| env.user.inbox.note(format!("The user comments: {it}")));
+                self.plan.comments.extend(comment.map(|it| env.services.redactor.redact(it)));
                 return Ok(true);
             }
             PlanReview::SentBack(_) | PlanReview::Rejected => {
@@ -240,16 +243,17 @@ impl Director<'_> {
             self.plan.steps[index].agent = Some(agent.clone());
             self.mark(index, PlanStatus::InProgress).await?;
             let position = self.git_position().await?;
-            let Attempt { result, turn, changed } = match env.selector.choose_agent(&agent).await {
-                Ok(()) => {
-                    let (text, note) = self.plan.prompt_for(index);
-                    // The Plan pane shows the run's plan, and not one that an agent makes for its step.
-                    self.attempt(&text, note, |event| matches!(event, Event::Plan(_))).await
-                }
-                Err(error) => {
-                    Attempt { result: Err(failure_of(error)), turn: None, changed: Vec::new() }
-                }
-            };
+            let Attempt { result, turn, changed } =
+                match env.selector.choose_agent_for_step(&agent, &self.selected).await {
+                    Ok(()) => {
+                        let (text, note) = self.plan.prompt_for(index);
+                        // The Plan pane shows the run's plan, and not one that an agent makes for its step.
+                        self.attempt(&text, note, |event| matches!(event, Event::Plan(_))).await
+                    }
+                    Err(error) => {
+                        Attempt { result: Err(failure_of(error)), turn: None, changed: Vec::new() }
+                    }
+                };
             let failure = match result {
                 Err(failure) if !env.is_cancelled() => failure,
                 ended => {
@@ -333,6 +337,14 @@ impl Director<'_> {
         mut changed: Vec<String>,
     ) -> Result<Vec<String>> {
         let (env, mut notices) = (self.env, Vec::new());
+        // What the user said during the step goes with the rewind, but holds for the next agent too.
+        let branch = self.active.conversation.view().branch;
+        let steering =
+            branch.iter().filter(|node| node.id > turn).filter_map(|node| match &node.entry {
+                Entry::Prompt { text, .. } => Some(text.clone()),
+                _ => None,
+            });
+        self.plan.comments.extend(steering);
         let rewind = Rewind { target: RewindTarget::TurnAlone(turn), ..Rewind::default() };
         let rewound = undo::perform(env, &mut self.active.conversation, rewind).await?;
         let report = rewound.map(|(_, report)| report).unwrap_or_default();

@@ -23,6 +23,9 @@ pub struct Plan {
     /// Whether the user has changed the steps. A lone step is then no longer just the task.
     #[serde(default)]
     is_edited: bool,
+    /// What the user has said that every step must heed.
+    #[serde(default)]
+    pub comments: Vec<String>,
 }
 
 /// One step of a [`Plan`], and how far it has got.
@@ -44,7 +47,7 @@ impl Plan {
         // A list of one item is only a remark within the task.
         let own = || list(wrote).filter(|items| items.len() > 1);
         let items = list(proposal).or_else(own).unwrap_or_else(|| vec![task.clone()]);
-        Self { task, steps: items.into_iter().map(Step::new).collect(), is_edited: false }
+        Self { task, steps: items.into_iter().map(Step::new).collect(), ..Self::default() }
     }
 
     /// Takes the steps as the user accepted them. A step that they left as it was keeps its progress.
@@ -69,15 +72,17 @@ impl Plan {
 
     /// A step's prompt, and a note that sets it in the whole plan.
     pub fn prompt_for(&self, index: usize) -> (String, Option<String>) {
-        let Self { task, steps, .. } = self;
+        let Self { task, steps, comments, .. } = self;
+        let comments =
+            String::from_iter(comments.iter().map(|it| format!("\n\nThe user adds: {it}")));
         if steps.len() == 1 && !self.is_edited {
-            return (task.clone(), None);
+            return (task.clone() + &comments, None);
         }
         let list: String =
             (1..).zip(steps).map(|(n, step)| format!("\n{n}. {}", step.text)).collect();
         let note = format!(
             "That is step {} of the plan below. Those before it are done. Do only this one.\
-             {list}\n\nThe whole task:\n{task}",
+             {list}\n\nThe whole task:\n{task}{comments}",
             index + 1
         );
         (steps[index].text.clone(), Some(note))

@@ -11,7 +11,7 @@ use crate::frontend::Templates;
 use crate::frontend::slash::{self, Reach, Slash, Typed};
 use crate::history::reader::Summary;
 use crate::project::Project;
-use crate::protocol::{Image, Op, Prompt, Rewind, RewindTarget, Topic, mention};
+use crate::protocol::{Image, Op, Prompt, Rewind, RewindTarget, RunSpec, Topic, mention};
 
 /// The slash commands that the editor is to offer: those that need no terminal, and the templates.
 pub fn commands(templates: &Templates) -> Vec<acp::AvailableCommand> {
@@ -67,7 +67,20 @@ pub fn op(
     let typed = prompt.text.trim();
     let command = slash::split(typed).and_then(|(name, rest)| Some((Slash::named(name)?, rest)));
     let op = match command.filter(|(command, _)| command.reach() == Reach::Everywhere) {
-        Some((command, argument)) => command_op(command, argument)?,
+        Some((command, argument)) => {
+            let mut op = command_op(command, argument)?;
+            if let Op::Run(RunSpec { task: Some(task), attachments, .. }) = &mut op {
+                task.text += &std::mem::take(&mut embedded);
+                attachments.append(&mut prompt.attachments);
+            }
+            if !(embedded.is_empty() && prompt.attachments.is_empty() && prompt.images.is_empty()) {
+                left_out.push(format!(
+                    "Some attachments were not sent, as {} cannot take them.",
+                    command.name()
+                ));
+            }
+            op
+        }
         None => {
             let text = templates.expand(typed)?.unwrap_or_else(|| typed.to_owned()) + &embedded;
             Op::Prompt(Prompt { text, ..prompt })

@@ -18,6 +18,8 @@ pub struct Approvals {
     interrupts: Interrupts,
     is_attended: bool,
     control: watch::Sender<(Mode, Approval)>,
+    /// The user's mode, while Belay has put another in its place.
+    displaced_mode: Arc<Mutex<Option<Mode>>>,
     requests: Arc<Mutex<Requests>>,
 }
 
@@ -50,7 +52,14 @@ impl Approvals {
         approval: Approval,
     ) -> Self {
         let control = watch::Sender::new((mode, approval));
-        Self { events, interrupts, is_attended, control, requests: Arc::default() }
+        Self {
+            events,
+            interrupts,
+            is_attended,
+            control,
+            displaced_mode: Arc::default(),
+            requests: Arc::default(),
+        }
     }
 
     /// Whether anybody is there to answer.
@@ -67,6 +76,22 @@ impl Approvals {
     }
 
     pub async fn set_mode(&self, mode: Mode) {
+        self.change_mode(mode, None).await;
+    }
+
+    /// Sets the mode until [`Self::restore_mode`].
+    pub async fn displace_mode(&self, mode: Mode) {
+        self.change_mode(mode, Some(self.mode())).await;
+    }
+
+    /// Undoes [`Self::displace_mode`], unless the user has chosen a mode since, even the same one.
+    pub async fn restore_mode(&self) {
+        let Some(mode) = *self.displaced_mode.lock() else { return };
+        self.set_mode(mode).await;
+    }
+
+    async fn change_mode(&self, mode: Mode, displaced: Option<Mode>) {
+        *self.displaced_mode.lock() = displaced;
         self.control.send_modify(|control| control.0 = mode);
         self.announce().await;
     }
