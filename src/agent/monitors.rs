@@ -58,7 +58,7 @@ async fn report_processes(jobs: Jobs, events: EventSink) {
             events.emit(Event::ProcessRemoved(id)).await;
         }
         if !sent.is_empty() {
-            tokio::time::sleep(THROTTLE).await;
+            pause(&events).await;
         }
         _ = changes.changed().await;
     }
@@ -68,6 +68,15 @@ async fn report_problems(services: Services, events: EventSink) {
     let mut changes = services.problem_changes();
     while changes.changed().await.is_ok() {
         events.emit(Event::Problems(services.problems())).await;
+        pause(&events).await;
+    }
+}
+
+/// Waits until the next update may be sent. A front end reads nothing while the user is in `$EDITOR`, and
+/// updates of a chatty process must not fill its channel meanwhile, as that would stall the turn.
+async fn pause(events: &EventSink) {
+    tokio::time::sleep(THROTTLE).await;
+    while !events.are_clients_keeping_up().await {
         tokio::time::sleep(THROTTLE).await;
     }
 }

@@ -1,8 +1,10 @@
 //! What the workspace keeps of a project between runs, which several windows may change at once.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
@@ -120,8 +122,9 @@ impl Drafts {
 /// Stores a window's [`SavedState`] in the background, one save after another.
 pub struct Saver {
     store: WindowStore,
-    /// What this window last read or stored.
-    base: SavedState,
+    /// What this window last read, or last stored with success. After a save that failed, the next one
+    /// therefore makes its changes too.
+    base: Arc<Mutex<SavedState>>,
     task: Option<JoinHandle<Result<()>>>,
 }
 
@@ -129,14 +132,15 @@ impl Saver {
     /// Also returns what is stored now. This blocks.
     pub fn open(store: WindowStore) -> Result<(Self, SavedState)> {
         let stored: SavedState = store.load()?;
-        Ok((Self { store, base: stored.clone(), task: None }, stored))
+        Ok((Self { store, base: Arc::new(stored.clone().into()), task: None }, stored))
     }
 
     pub fn save(&mut self, state: SavedState) {
-        let (base, store) = (std::mem::replace(&mut self.base, state.clone()), self.store.clone());
+        let (base, store) = (self.base.clone(), self.store.clone());
         let save = move || {
-            let (state, base) = (state.redacted(&store), base.redacted(&store));
-            store.update(|stored| state.merged(&base, stored))
+            let (now, before) =
+                (state.clone().redacted(&store), base.lock().clone().redacted(&store));
+            store.update(|stored| now.merged(&before, stored)).map(|()| *base.lock() = state)
         };
         let previous = self.task.take();
         self.task = Some(tokio::spawn(async {

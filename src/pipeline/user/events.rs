@@ -91,6 +91,12 @@ impl EventSink {
         }
     }
 
+    /// Whether every client's channel is at least half empty.
+    pub async fn are_clients_keeping_up(&self) -> bool {
+        let output = self.shared.output.lock().await;
+        output.clients.iter().all(|client| client.is_closed() || client.capacity() >= CAPACITY / 2)
+    }
+
     pub async fn notice(&self, text: impl Into<String>) {
         self.emit(Event::Notice(text.into())).await;
     }
