@@ -49,7 +49,7 @@ use crate::project::Project;
 use crate::protocol::{Answer, Approval, Event, Proposal, Question, ToolCall, ToolStatus};
 use crate::secrets::{Redact, Redactor};
 use crate::tools::{Action, Change, Context, Outcome, Registry, Request, Services, Work};
-use crate::util::{blocking, text};
+use crate::util::blocking;
 
 /// No result is larger, whatever its tool does.
 const MAX_OUTPUT: usize = 128 << 10;
