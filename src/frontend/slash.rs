@@ -104,7 +104,7 @@ pub fn interpret(line: &str, templates: &Templates) -> Result<Typed> {
         return Ok(Typed::Message(line.trim().to_owned()));
     };
     if let Some(command) = Slash::named(name) {
-        return command.with(argument);
+        return command.with(&command.expand_task(argument, templates)?);
     }
     if let Some(message) = templates.expand(line)? {
         return Ok(Typed::Message(message));
@@ -133,6 +133,12 @@ pub fn split(line: &str) -> Option<(&str, &str)> {
 impl Slash {
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|command| command.name() == name)
+    }
+
+    /// Fills in a template that is given as the task of `/run`. Any other argument stays as it is.
+    pub fn expand_task(self, argument: &str, templates: &Templates) -> Result<String> {
+        let expanded = if self == Self::Run { templates.expand(argument)? } else { None };
+        Ok(expanded.unwrap_or_else(|| argument.to_owned()))
     }
 
     /// What this command means with `argument`, which may be empty.

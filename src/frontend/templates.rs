@@ -67,7 +67,12 @@ impl Templates {
             template.is_some() || !self.untrusted.contains(name),
             "{name} is the project's, which is not trusted. See `belay trust`"
         );
-        Ok(template.map(|template| template.fill(arguments)))
+        let message = template.map(|template| template.fill(arguments));
+        ensure!(
+            message.as_ref().is_none_or(|it| !it.trim().is_empty()),
+            "The file of {name} has no text to send"
+        );
+        Ok(message)
     }
 }
 

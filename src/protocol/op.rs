@@ -134,7 +134,7 @@ pub fn mention(name: &str, attachments: &mut Vec<PathBuf>) -> String {
 pub struct RunSpec {
     /// `None` goes on with the steps that are left of this conversation's last run.
     pub task: Option<RunTask>,
-    /// Files that go with every step, since each step may have an agent of its own.
+    /// Files that each agent in the run is given with its first step.
     #[serde(with = "encoding::paths")]
     pub attachments: Vec<PathBuf>,
     /// The agent to try first. Without one, the selected external agent is first, if there is any.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use belay::protocol::{Answer, Event, Mode, Op, RunSpec, RunTask};
+use belay::protocol::{Answer, Event, Mode, Op, Proposal, RunSpec, RunTask};
 
 use super::external::{Stub, acp, acp_ends, claude, log};
 use crate::support::call::write;
@@ -366,4 +366,60 @@ fn what_the_user_has_said_reaches_the_agent_that_takes_over() {
 fn attempts_without_any_check_are_a_usage_error() {
     let run = Scratch::new().run(&["run", "Go", "--verify-attempts", "2"]).exits(2);
     assert_has(&run.stderr, "--verify-attempts needs a check");
+}
+
+#[test]
+fn a_plan_that_is_rejected_with_a_reason_is_revised() {
+    let scratch = Scratch::new();
+    let turns = ["1. Paint\n2. Sell", "1. Only paint", "Painted."].map(Turn::text);
+    let mut driver = Driver::yolo(&scratch, turns.into());
+    driver.send(run_op("Go", true));
+    driver.answer(Answer::Reject { reason: Some("Do not sell".into()) });
+    assert_eq!(driver.answer(Answer::ACCEPT).proposal, Proposal::Plan(vec!["Only paint".into()]));
+    assert_has(&driver.finish().answer, "Only paint (belay): done");
+    assert_has(&driver.server.requests()[1].to_string(), "Do not sell");
+}
+
+#[test]
+fn a_plan_that_is_rejected_is_not_kept_to_go_on_with() {
+    let scratch = Scratch::new();
+    let mut driver = Driver::yolo(&scratch, vec![Turn::text("1. Paint\n2. Sell")]);
+    driver.send(run_op("Go", true));
+    driver.answer(Answer::REJECT);
+    driver.finish();
+    driver.send(Op::Run(RunSpec::default()));
+    driver.finish();
+    assert_lacks(&driver.remarks(), "Go on with:");
+    assert_has(&driver.remarks(), "no plan to go on with");
+}
+
+#[test]
+fn the_plan_is_asked_for_again_if_the_model_only_answers_the_steering() {
+    let scratch = Scratch::new();
+    let asks = Turn::call("ask_user", serde_json::json!({ "question": "Which?" }));
+    let texts = ["Understood.", "1. Paint\n2. Sell", "Painted.", "Sold."].map(Turn::text);
+    let mut driver = Driver::yolo(&scratch, [vec![asks], texts.into()].concat());
+    driver.send(run_op("Go", false));
+    let question =
+        driver.until(|event| if let Event::Question(it) = event { Some(it.id) } else { None });
+    driver.prompt("Be brief").send(Op::Answer(question, Answer::Text("This".into())));
+    assert_has(&driver.finish().answer, "2. Sell (belay): done");
+}
+
+#[test]
+fn a_step_that_needs_a_change_is_not_done_in_ask_mode() {
+    let scratch = Scratch::new();
+    let server =
+        Server::start(vec![Turn::text("1. Write\n2. More"), write("a", "x"), Turn::text("Done!")]);
+    let run = scratch.run_on(&server, &["run", "Go", "--mode", "ask", "--yes"]).exits(1);
+    assert_has(&run.stderr, "ask mode does not allow");
+    assert_lacks(&run.stdout, "): done");
+}
+
+#[test]
+fn one_worker_gets_an_attachment_once() {
+    let scratch = Scratch::new().with("brief", "MARKER");
+    let server = Server::start(["1. Paint\n2. Sell", "Painted.", "Sold."].map(Turn::text).into());
+    scratch.run_on(&server, &["run", "Go", "--attach", "brief", "--yes"]).exits(0);
+    assert_eq!(server.requests()[2].to_string().matches("MARKER").count(), 1);
 }

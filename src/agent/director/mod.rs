@@ -30,7 +30,7 @@ use crate::history::conversation::{Entry, EntryId};
 use crate::pipeline::Unanswered;
 use crate::protocol::{
     Answer, CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, PlanStatus, Prompt,
-    Proposal, Rewind, RewindTarget, RunSpec, RunTask,
+    Proposal, Rewind, RewindTarget, RunSpec, RunTask, ToolStatus,
 };
 use crate::tools;
 use crate::util::blocking;
@@ -41,6 +41,8 @@ struct Director<'a> {
     env: &'a Env,
     active: &'a mut ActiveConversation,
     attachments: Vec<PathBuf>,
+    /// The label of the worker that was last given `attachments`, and need not get them again.
+    attached_for: Option<String>,
     /// How the run's turns differ from the user's own.
     options: TurnOptions,
     /// The agent that the user had selected before the run.
@@ -66,7 +68,8 @@ pub async fn run(env: &Env, active: &mut ActiveConversation, spec: RunSpec) -> D
     let selected = env.selector.suspend_agent().await;
     let options = TurnOptions { plans_complex_tasks: false, ..env.options.clone() };
     let (plan, done) = (Plan::default(), Done::because(DoneReason::Finished));
-    let mut director = Director { env, active, attachments, options, selected, plan, done };
+    let mut director =
+        Director { env, active, attachments, attached_for: None, options, selected, plan, done };
     let mut ran = director.run(task, first_agent, reviews_plan).await;
     env.selector.restore_agent(&director.selected).await;
     // The user is shown their own choice again, so a resume must not go to the last step's agent.
@@ -84,23 +87,26 @@ impl Director<'_> {
         reviews_plan: bool,
     ) -> Result<()> {
         let env = self.env;
+        if task.is_none() {
+            self.plan = self.stored_plan().await?;
+            if self.plan.next_step().is_none() {
+                env.notice("Every step of the last run is done.").await;
+                return Ok(());
+            }
+        }
         let mut ranking = Ranking::new(env, first_agent).await?;
         self.choose_check().await?;
         if ranking.best().is_none() && !ranking.ask_for_installed(env).await {
             let message = "No model or agent is chosen to do the work. Name one with --with.";
             bail!(Failure::permanent(FailureKind::Config, message));
         }
-        let plan = match task {
-            Some(task) => self.new_plan(task, ranking.has_own_model()).await?,
-            None => self.stored_plan().await?,
-        };
-        if self.done.reason != DoneReason::Finished {
-            return Ok(());
+        if let Some(task) = task {
+            self.make_plan(task, ranking.has_own_model()).await?;
         }
-        self.plan = plan;
-        self.save_plan().await?;
-        let is_plan_mode = env.user.approvals.mode() == Mode::Plan;
-        if (reviews_plan || is_plan_mode) && !self.review_plan().await? {
+        let needs_review = reviews_plan || env.user.approvals.mode() == Mode::Plan;
+        if self.done.reason != DoneReason::Finished
+            || (needs_review && !self.review_plan(ranking.has_own_model()).await?)
+        {
             return Ok(());
         }
         if env.user.approvals.mode() == Mode::Plan {
@@ -126,26 +132,37 @@ impl Director<'_> {
         Ok(())
     }
 
-    async fn new_plan(
+    /// Sets the plan for a new task, unless the turn in which the model writes it is stopped.
+    async fn make_plan(
         &mut self,
         RunTask { text, written }: RunTask,
         asks_model: bool,
-    ) -> Result<Plan> {
+    ) -> Result<()> {
         let proposal = if asks_model { self.ask_for_plan(&text).await? } else { String::new() };
-        // The plan is stored apart from the conversation, so it is redacted here.
-        let redactor = &self.env.services.redactor;
-        redactor.refresh_async().await;
-        let [text, proposal, written] = [text, proposal, written].map(|it| redactor.redact(it));
-        Ok(Plan::new(text, &proposal, &written))
+        if self.done.reason == DoneReason::Finished {
+            // The plan is stored apart from the conversation, so it is redacted here.
+            let redactor = &self.env.services.redactor;
+            redactor.refresh_async().await;
+            let [text, proposal, written] = [text, proposal, written].map(|it| redactor.redact(it));
+            self.plan.begin(text, &proposal, &written);
+        }
+        Ok(())
     }
 
     /// What Belay's own model answers, in ask mode, when it is asked for a plan. The answer is not shown.
-    async fn ask_for_plan(&mut self, task: &str) -> Result<String> {
+    async fn ask_for_plan(&mut self, prompt: &str) -> Result<String> {
         let approvals = &self.env.user.approvals;
         approvals.displace_mode(Mode::Ask).await;
         let is_hidden =
             |it: &Event| matches!(it, Event::Text(_) | Event::Reasoning(_) | Event::Plan(_));
-        let attempt = self.attempt(task, Some(plan::REQUEST.into()), is_hidden).await;
+        let mut attempt = self.attempt(prompt, Some(plan::REQUEST.into()), is_hidden).await;
+        // If the user has steered, the last reply may answer them and not hold the plan.
+        let lacks_plan =
+            |done: &Done| done.reason == DoneReason::Finished && !plan::is_in(&done.answer);
+        while self.keep_steering(attempt.turn) && attempt.result.as_ref().is_ok_and(lacks_plan) {
+            attempt =
+                self.attempt("Now give the plan.", Some(plan::REQUEST.into()), is_hidden).await;
+        }
         approvals.restore_mode().await;
         match attempt.result {
             Ok(done) => {
@@ -167,7 +184,7 @@ impl Director<'_> {
         let stored = self.env.history.store.call(move |store| store.run_plan::<Plan>(&id)).await?;
         let stored = stored.filter(|plan| !plan.steps.is_empty());
         let mut plan =
-            stored.context("that conversation has no plan to go on with. Give a task")?;
+            stored.context("This conversation has no plan to go on with. Give a task.")?;
         let branch = HashSet::<_>::from_iter(conversation.view().branch.iter().map(|node| node.id));
         for step in &mut plan.steps {
             if step.turn.take_if(|turn| !branch.contains(turn)).is_some() {
@@ -177,24 +194,35 @@ impl Director<'_> {
         Ok(plan)
     }
 
-    /// Has the user accept or edit the plan. Returns whether the run goes on.
-    async fn review_plan(&mut self) -> Result<bool> {
-        let env = self.env;
-        let steps = self.plan.steps.iter().map(|step| step.text.clone()).collect();
-        match planner::review(env, steps).await {
-            PlanReview::Accepted { steps, comment } => {
-                let steps = steps.into_iter().map(|step| env.services.redactor.redact(step));
-                self.plan.replace_steps(steps.collect());
-                self.plan.comments.extend(comment.map(|it| env.services.redactor.redact(it)));
-                return Ok(true);
+    /// Has the user accept or edit the plan. If they reject it with a reason, the model revises it, where
+    /// there is one. Returns whether the run goes on.
+    async fn review_plan(&mut self, has_model: bool) -> Result<bool> {
+        let (env, redactor) = (self.env, &self.env.services.redactor);
+        while self.done.reason == DoneReason::Finished {
+            let steps = self.plan.steps.iter().map(|step| step.text.clone()).collect();
+            match planner::review(env, steps).await {
+                PlanReview::Accepted { steps, comment } => {
+                    self.plan
+                        .replace_steps(steps.into_iter().map(|it| redactor.redact(it)).collect());
+                    self.plan.comments.extend(comment.map(|it| redactor.redact(it)));
+                    return Ok(true);
+                }
+                PlanReview::SentBack(reason) if has_model => {
+                    let proposal = self.ask_for_plan(&reason).await?;
+                    self.plan.revise(&redactor.redact(proposal));
+                    self.plan.comments.push(redactor.redact(reason));
+                }
+                PlanReview::SentBack(_) | PlanReview::Rejected => {
+                    self.plan = Plan::default();
+                    bail!("You rejected the plan, so nothing was done.")
+                }
+                PlanReview::Unanswered(why) => {
+                    self.done.unattended_rejection |= why == Unanswered::Unattended;
+                    break;
+                }
             }
-            PlanReview::SentBack(_) | PlanReview::Rejected => {
-                bail!("You rejected the plan, so nothing was done.")
-            }
-            PlanReview::Unanswered(Unanswered::Unattended) => self.done.unattended_rejection = true,
-            PlanReview::Unanswered(Unanswered::Cancelled) => {}
         }
-        Ok(false)
+        self.save_plan().await.map(|()| false)
     }
 
     /// Carries out the steps that are left, and stops at the first that is not done, since later steps
@@ -259,7 +287,7 @@ impl Director<'_> {
                 ended => {
                     self.plan.steps[index].add(turn, changed);
                     self.done = ended.unwrap_or(Done::because(DoneReason::Interrupted));
-                    break;
+                    return self.check_not_read_only(turn);
                 }
             };
 
@@ -308,7 +336,10 @@ impl Director<'_> {
         env.user.events = env.user.events.hiding(is_hidden);
         env.user.approvals.begin_turn();
         env.pipeline.recorder.start_listing_changes();
-        let prompt = Prompt { attachments: self.attachments.clone(), ..text.into() };
+        let worker = env.selector.selection().label();
+        let is_new = self.attached_for.replace(worker.clone()) != Some(worker);
+        let attachments = if is_new { self.attachments.clone() } else { Vec::new() };
+        let prompt = Prompt { attachments, ..text.into() };
         let before = self.active.conversation.turn();
         let ran = async {
             self.active.open_turn(&env, &prompt).await?;
@@ -328,6 +359,35 @@ impl Director<'_> {
         }
     }
 
+    /// The entries that the open conversation has gained since `turn` began.
+    fn entries_since(&self, turn: Option<EntryId>) -> impl Iterator<Item = &Entry> {
+        let branch = self.active.conversation.view().branch.iter();
+        branch.filter(move |node| turn.is_some_and(|turn| node.id > turn)).map(|node| &node.entry)
+    }
+
+    /// Adds the prompts with which the user steered `turn` to the plan's comments. Returns whether there
+    /// were any.
+    fn keep_steering(&mut self, turn: Option<EntryId>) -> bool {
+        let steering = Vec::from_iter(self.entries_since(turn).filter_map(|entry| match entry {
+            Entry::Prompt { text, .. } => Some(text.clone()),
+            _ => None,
+        }));
+        self.plan.comments.extend_from_slice(&steering);
+        !steering.is_empty()
+    }
+
+    /// Fails if the turn was refused an action because the mode allows no changes.
+    fn check_not_read_only(&self, turn: Option<EntryId>) -> Result<()> {
+        let is_refused = |entry: &Entry| matches!(entry, Entry::Result { result, .. } if result.status == ToolStatus::Refused);
+        let mode = self.env.user.approvals.mode();
+        ensure!(
+            mode == Mode::Agent || !self.entries_since(turn).any(is_refused),
+            "The step needs an action that {} mode does not allow, so the run stops there.",
+            mode.name()
+        );
+        Ok(())
+    }
+
     /// Rewinds the half-done step that began with `turn` and `changed` these files. Returns what the
     /// user should be told of that.
     async fn take_back(
@@ -338,13 +398,7 @@ impl Director<'_> {
     ) -> Result<Vec<String>> {
         let (env, mut notices) = (self.env, Vec::new());
         // What the user said during the step goes with the rewind, but holds for the next agent too.
-        let branch = self.active.conversation.view().branch;
-        let steering =
-            branch.iter().filter(|node| node.id > turn).filter_map(|node| match &node.entry {
-                Entry::Prompt { text, .. } => Some(text.clone()),
-                _ => None,
-            });
-        self.plan.comments.extend(steering);
+        self.keep_steering(Some(turn));
         let rewind = Rewind { target: RewindTarget::TurnAlone(turn), ..Rewind::default() };
         let rewound = undo::perform(env, &mut self.active.conversation, rewind).await?;
         let report = rewound.map(|(_, report)| report).unwrap_or_default();

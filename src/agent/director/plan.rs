@@ -42,12 +42,18 @@ pub struct Step {
 }
 
 impl Plan {
-    /// The steps are the list in the model's `proposal`, else the one that the user `wrote`, else the task itself.
-    pub fn new(task: String, proposal: &str, wrote: &str) -> Self {
+    /// Sets the task and its steps: the list in the model's `proposal`, else the one that the user
+    /// `wrote`, else the task itself.
+    pub fn begin(&mut self, task: String, proposal: &str, wrote: &str) {
         // A list of one item is only a remark within the task.
         let own = || list(wrote).filter(|items| items.len() > 1);
         let items = list(proposal).or_else(own).unwrap_or_else(|| vec![task.clone()]);
-        Self { task, steps: items.into_iter().map(Step::new).collect(), ..Self::default() }
+        (self.task, self.steps) = (task, items.into_iter().map(Step::new).collect());
+    }
+
+    /// Takes the steps from the model's new `proposal`, if that holds a list.
+    pub fn revise(&mut self, proposal: &str) {
+        list(proposal).into_iter().for_each(|items| self.replace_steps(items));
     }
 
     /// Takes the steps as the user accepted them. A step that they left as it was keeps its progress.
@@ -124,6 +130,11 @@ impl Step {
         let text = text::one_line(&self.text, 100);
         PlanItem { text, status: self.status, agent: self.agent.clone() }
     }
+}
+
+/// Whether `text` holds a list that could be a plan.
+pub fn is_in(text: &str) -> bool {
+    list(text).is_some()
 }
 
 /// A list of paths for a sentence.

@@ -68,7 +68,7 @@ pub fn op(
     let command = slash::split(typed).and_then(|(name, rest)| Some((Slash::named(name)?, rest)));
     let op = match command.filter(|(command, _)| command.reach() == Reach::Everywhere) {
         Some((command, argument)) => {
-            let mut op = command_op(command, argument)?;
+            let mut op = command_op(command, &command.expand_task(argument, templates)?)?;
             if let Op::Run(RunSpec { task: Some(task), attachments, .. }) = &mut op {
                 task.text += &std::mem::take(&mut embedded);
                 attachments.append(&mut prompt.attachments);

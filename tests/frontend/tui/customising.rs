@@ -159,3 +159,17 @@ fn a_projects_templates_count_only_once_it_is_trusted() {
         .keys(" 7\n");
     assert_eq!(screen.sent, [Op::Prompt("Fix 7 now.".into())]);
 }
+
+#[test]
+fn a_template_can_be_the_task_of_a_run_but_cannot_be_empty() {
+    let scratch = Scratch::new();
+    let (mut screen, _) = open(
+        &scratch,
+        &[("commands/fix.md", "Fix $ARGUMENTS."), ("commands/blank.md", "\n")],
+        false,
+    );
+    screen.offline = true;
+    screen.keys("/blank\n").shows("has no text").control('u').keys("/run /fix 3\n");
+    let [Op::Run(run)] = &screen.sent[..] else { panic!("{:?}", screen.sent) };
+    assert_eq!(run.task.as_ref().unwrap().text, "Fix 3.");
+}
