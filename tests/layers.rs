@@ -34,7 +34,10 @@ fn a_module_imports_only_from_those_before_it() {
                     .next()
                     .unwrap();
                 assert!(rank(target).is_some(), "src/{name} imports the unknown `{target}`");
-                assert!(rank(target) <= rank(&module), "src/{name} imports `{target}` from above");
+                assert!(
+                    rank(target) <= rank(&module),
+                    "src/{name} imports `{target}`, a later module"
+                );
                 imports += 1;
             }
         }

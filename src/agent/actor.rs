@@ -97,6 +97,8 @@ impl Agent {
         }
         env.selector.announce().await;
         env.user.approvals.announce().await;
+        let (version, project) = (env!("CARGO_PKG_VERSION"), env.project().root());
+        tracing::info!(version, ?project, worker = env.selector.selection().label(), "started");
         env.pipeline.hooks.warn_of_misspellings(|| env.registry.specs(u64::MAX)).await;
     }
 

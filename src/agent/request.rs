@@ -214,7 +214,7 @@ impl Partial {
                 price.map(|price| price.of(usage.unwrap_or(estimate), cache_writes))
             }
         };
-        tracing::info!(model = model.endpoint().model, ?usage, ?cost, "request ended");
+        tracing::debug!(model = model.endpoint().model, ?usage, ?cost, "request ended");
         budget.charge(model.endpoint().clone(), usage, estimate, cost).await
     }
 }

@@ -1,4 +1,6 @@
 //! The groups of flags that several commands share. The doc comments of fields are the help text.
+//!
+//! The types have plain comments, as clap would print a doc comment as the help of the whole command.
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -12,6 +14,7 @@ use crate::config::{Folders, ModelChoice, Rule, Settings};
 use crate::host::{Environment, FrontendKind, LaunchSpec, UsageError, WorkerChoice};
 use crate::protocol::{Approval, Effort, Mode};
 
+// Which folders Belay works in. Every command takes these.
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Project")]
 pub struct ProjectArgs {
@@ -23,6 +26,7 @@ pub struct ProjectArgs {
     pub add_dir: Vec<PathBuf>,
 }
 
+// Which model to ask.
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelArgs {
@@ -40,6 +44,7 @@ pub struct ModelArgs {
     pub effort: Option<Effort>,
 }
 
+// Which model or external agent does the work.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct WorkerArgs {
     #[command(flatten)]
@@ -49,6 +54,7 @@ pub struct WorkerArgs {
     pub with: Option<String>,
 }
 
+// All that a command takes which launches an agent.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct RunArgs {
     #[command(flatten)]
@@ -92,6 +98,7 @@ pub struct RunArgs {
     pub plain: bool,
 }
 
+// What the agent may do, and how its work is checked.
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Control")]
 pub struct ControlArgs {

@@ -29,7 +29,7 @@ use crate::protocol::{Approval, Effort, Mode};
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// A profile's name, or a type.
+    /// The name of a profile under `[providers]`, or a type such as `ollama`.
     pub provider: Option<String>,
     pub base_url: Option<String>,
     pub model: Option<String>,
@@ -154,6 +154,7 @@ impl Settings {
                 _ if value.is_empty() => {}
                 "BELAY_MODE" => {
                     self.mode = Some(one_of(name, value)?);
+                    // The variable goes before `plan = true` in a file, which would mean plan mode.
                     self.plan.take_if(|plans| *plans);
                 }
                 "BELAY_APPROVAL" => self.approval = Some(one_of(name, value)?),

@@ -1,4 +1,6 @@
 //! Settings of the web tools and the language servers.
+//!
+//! Doc comments here are published in the schema of the settings. Plain comments are not.
 
 use serde::Deserialize;
 
@@ -29,7 +31,7 @@ pub enum SearchEngine {
     Searxng,
 }
 
-/// `[language_servers.NAME]`. Under the name of a known server, what is unset stays as it was.
+/// `[language_servers.NAME]`. For a server that Belay knows, a field that is not set keeps its default.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LanguageServerSettings {

@@ -41,10 +41,7 @@ impl Templates {
         for (name, path) in own.chain(shared).take(MAX_TEMPLATES) {
             let name = format!("/{name}");
             match read_text(&path) {
-                Ok(_)
-                    if slash::split(&name) != Some((&name, ""))
-                        || Slash::named(&name).is_some() =>
-                {
+                Ok(_) if !is_free_name(&name) => {
                     problems.push(format!("{} cannot be a command: rename it.", path.display()))
                 }
                 Ok(source) => _ = templates.insert(name, Template::parse(&source)),
@@ -94,6 +91,11 @@ impl Template {
             false => format!("{}\n\n{arguments}", self.body),
         }
     }
+}
+
+/// Whether `name` can be typed as a command, and is not that of a built-in one.
+fn is_free_name(name: &str) -> bool {
+    slash::split(name) == Some((name, "")) && Slash::named(name).is_none()
 }
 
 /// The files with this extension, each with its bare name. A missing folder has none.

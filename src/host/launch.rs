@@ -66,8 +66,6 @@ pub struct Launched {
 pub async fn launch(setup: Setup) -> Result<Launched> {
     let Services { git, redactor, .. } = &setup.services;
     log::redact_with(redactor);
-    let (version, project) = (env!("CARGO_PKG_VERSION"), setup.history.project.root());
-    tracing::info!(version, ?project, worker = setup.selection.label(), "starting");
     let reader = Reader::new(setup.history.clone(), git.clone(), redactor.clone());
     let (client, handle) = agent::spawn(setup).await?;
     Ok(Launched { client, handle, reader })

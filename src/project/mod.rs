@@ -19,7 +19,7 @@ pub(crate) use self::identity::Identity;
 pub use self::paths::Project;
 pub(crate) use self::paths::{PathError, ProjectPath, root_of};
 pub(crate) use self::sensitive::{
-    credentials_in, is_installed, is_sensitive_name, is_suspected, is_suspected_source,
+    credentials_in, is_dependency_folder, is_sensitive_name, is_suspected, is_suspected_source,
     sensitive_globs,
 };
 pub use self::text_file::{TextFile, read_text_lf};

@@ -109,7 +109,7 @@ pub fn sensitive_globs() -> impl Iterator<Item = String> {
 ///
 /// A marker file such as `CACHEDIR.TAG` is not enough, because a command could create one anywhere.
 /// The folder's name must fit too.
-pub fn is_installed(folder: &Path) -> bool {
+pub fn is_dependency_folder(folder: &Path) -> bool {
     match folder.file_name().and_then(|name| name.to_str()) {
         Some("node_modules" | "site-packages") => true,
         Some("target") => folder.join("CACHEDIR.TAG").exists(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::setting::{self, Secret, Source};
 use crate::project::{
-    Project, is_installed, is_sensitive_name, is_suspected, is_suspected_source, read_text,
+    Project, is_dependency_folder, is_sensitive_name, is_suspected, is_suspected_source, read_text,
 };
 
 /// How many folders the search visits, shallowest first.
@@ -79,7 +79,7 @@ impl Files {
                 let is_foreign =
                     !is_closed && !is_sensitive_name(&name) && self.project.is_sensitive(&path);
                 listing.folders.extend(
-                    (name != ".git" && !is_foreign && !is_installed(&path)).then_some(path),
+                    (name != ".git" && !is_foreign && !is_dependency_folder(&path)).then_some(path),
                 );
             } else if name != ".git"
                 && (is_closed || is_sensitive_name(&name) || is_suspected(&entry.path()))

@@ -107,7 +107,7 @@ pub fn trusted(toml: &str) -> Settings {
 }
 
 #[test]
-fn these_tools_take_little_of_a_request_and_are_offered_only_where_they_work() {
+fn the_code_git_and_web_tools_take_little_of_a_request_and_are_offered_only_where_they_work() {
     let names = "search_files codebase_search repo_map list_symbols go_to_definition \
         find_references get_diagnostics get_problems git_status git_diff git_log git_show \
         git_blame run_tests fetch_url search_web";
@@ -122,4 +122,15 @@ fn these_tools_take_little_of_a_request_and_are_offered_only_where_they_work() {
     assert!(size <= 6000, "{size}");
     assert_eq!(ours(Scratch::new(), "").len(), 10);
     assert_eq!(ours(Scratch::new(), "no_web = true\nweb.search = 'brave'").len(), 9);
+}
+
+#[test]
+fn the_manual_names_every_tool() {
+    let scratch = Scratch::new().committed();
+    let tools = Caller::configured(&scratch, settings("web.search = 'brave'")).offered();
+    assert!(tools.len() > 30, "only {} are offered", tools.len());
+    for name in tools.iter().map(|tool| tool["name"].as_str().unwrap()) {
+        let is_named = include_str!("../../docs/tools.md").contains(&format!("`{name}`"));
+        assert!(is_named, "add `{name}` to the table in docs/tools.md");
+    }
 }

@@ -1,4 +1,4 @@
-//! The agent's events  updates.
+//! Translating the agent's events into ACP's session updates.
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +19,8 @@ const MAX_DIFFS: usize = 20;
 /// Turns the events of one agent into what the editor shows.
 pub struct Translator {
     reader: Reader,
-    /// The status just before the event that is being translated. Its times mean nothing.
+    /// The status just before the event that is being translated. Editors are shown no durations, so every
+    /// event is applied with the same time.
     status: Status,
     /// The files that the running call has changed.
     changed: Vec<PathBuf>,

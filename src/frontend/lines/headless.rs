@@ -19,7 +19,7 @@ pub async fn run(
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let ops = client.ops.clone();
     ops.send(work).await?;
-    let mut has_given_up = false;
+    let mut has_sent_cancel = false;
     let done = loop {
         let event = tokio::select! {
             event = client.next_event() => event?,
@@ -33,7 +33,7 @@ pub async fn run(
         }
         printer.print(&event);
         // With nobody reading, the work would go on unseen.
-        if terminal::has_lost_output() && !std::mem::replace(&mut has_given_up, true) {
+        if terminal::has_lost_output() && !std::mem::replace(&mut has_sent_cancel, true) {
             ops.send(Op::Cancel).await?;
         }
         if let (Event::Review(_) | Event::Question(_), Some(request), Some(keyboard)) =

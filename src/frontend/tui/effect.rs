@@ -24,6 +24,7 @@ use crate::protocol::{Event, Failure, Op, Problem, ProcessId, Status, Submission
 /// Where the runtime sends the result of an effect.
 pub type Reply<T> = oneshot::Sender<Result<T>>;
 
+/// Work for the thread that highlights code.
 pub type HighlightJob = Box<dyn FnOnce(&mut Parsers) + Send>;
 
 /// I/O that the runtime is to perform.

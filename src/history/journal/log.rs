@@ -1,4 +1,9 @@
-//! Reading and writing the log: the database's rows of steps, changes, flips, leftovers and gaps.
+//! Reading and writing the journal's log of steps, in its database.
+//!
+//! A *step* is one action or one rewind, and has a *change* for each path that it altered. A *gap* is
+//! something that the step may have altered and that has no copy. A rewind does not delete changes. It
+//! records *flips*, each of which takes one change out of effect or puts it back, and *leftovers*, for
+//! the flips that it was asked to make and did not.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -18,9 +23,11 @@ use crate::protocol::{ChangeKind, FileChange};
 pub struct Change {
     pub path: PathBuf,
     pub transition: Transition,
+    /// Why the change may not be the agent's to take back.
     pub doubt: Doubt,
     /// The path from which the new content may have been copied.
     pub source: Option<PathBuf>,
+    /// Whether the file holds secrets, whose copies are kept apart.
     pub secret: bool,
     /// Whether git wrote the file as part of a checkout, a merge or a stash pop.
     pub follows_git: bool,
@@ -88,7 +95,7 @@ pub struct Flip {
     in_effect: bool,
 }
 
-/// A flip that a rewind did not make.
+/// A flip that a rewind was asked to make, and left out.
 #[derive(Debug, Clone, Copy)]
 pub struct Leftover {
     pub flip: Flip,
@@ -99,9 +106,13 @@ pub struct Leftover {
 /// What an open step set out to do. The intent decides how the step is recovered after a crash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
+    /// An action that may write anywhere, such as a command. The whole tree is scanned around it.
     Tree,
+    /// An action that names the paths which it writes, such as an edit.
     Paths,
-    Rewind { undoes: Option<StepId> },
+    Rewind {
+        undoes: Option<StepId>,
+    },
 }
 
 /// A step that is being written to the log. It is open from [`Self::open`] until [`Self::close`].
@@ -143,7 +154,9 @@ impl Step {
         let Origin { conversation, turn, label } = &self.origin;
         let process = std::process::id();
         db.prepare_cached(
-            "INSERT OR IGNORE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?8 = 'tree')",
+            "INSERT OR IGNORE INTO steps
+                 (id, conversation, turn, label, is_rewind, undoes, process, open, is_command)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?8 = 'tree')",
         )?
         .execute((self.id, conversation, turn, label, open == "rewind", undoes, process, open))
         .map(drop)
@@ -154,15 +167,17 @@ impl Step {
         self.insert(db)?;
         let parents: HashSet<_> =
             changes.iter().filter_map(|change| change.path.parent()).collect();
-        let mut places_of_opaque = HashMap::<_, usize>::new();
+        // For each file or folder that has no copy, at how many paths it appears. At two, it was moved.
+        let mut path_counts = HashMap::<_, usize>::new();
         for opaque in changes.iter().filter_map(|change| change.transition.opaque()) {
-            *places_of_opaque.entry(opaque).or_default() += 1;
+            *path_counts.entry(opaque).or_default() += 1;
         }
         let mut insert =
             db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
         for Change { path, transition, doubt, source, secret, follows_git } in changes {
             let is_unmoved_output =
-                |it: (_, _)| it.0 == GapReason::Rebuilt && places_of_opaque[&it] == 1;
+                |it: (_, _)| it.0 == GapReason::Rebuilt && path_counts[&it] == 1;
+            // An implied change is needed to restore others, and is not shown to the user.
             let implied = (transition.is_bare_folder() && parents.contains(path.as_path()))
                 || transition.is_context()
                 || transition.opaque().is_some_and(is_unmoved_output);
@@ -252,6 +267,7 @@ fn origin(row: &Row<'_>) -> Sql<Origin> {
     Ok(Origin { conversation: row.get(1)?, turn: row.get(2)?, label: row.get(3)? })
 }
 
+/// The position after the latest step, even if that step has since been evicted.
 pub fn mark(db: &Connection) -> Sql<Mark> {
     let sql = "SELECT max(coalesce((SELECT max(id) FROM steps), 0),
                           coalesce((SELECT max(mark) FROM evicted), 0), ?)";
@@ -335,6 +351,7 @@ pub fn summaries(db: &Connection, conversation: Option<&str>) -> Sql<Vec<StepSum
                 origin: origin(row)?,
                 kind: if row.get(5)? { StepKind::Rewind } else { StepKind::Action },
                 undoes: row.get(4)?,
+                // A step's id is the time at which it was opened, in microseconds.
                 time: SystemTime::UNIX_EPOCH + Duration::from_micros(id.0.unsigned_abs()),
                 changes: Vec::new(),
                 gaps: Vec::new(),

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use crate::config::SandboxSettings;
 use crate::process::{self, Environment};
-use crate::project::{Project, credentials_in, is_installed, is_sensitive_name};
+use crate::project::{Project, credentials_in, is_dependency_folder, is_sensitive_name};
 
 /// The variables that are set to point build caches into the private folder.
 const CACHES: [&str; 5] =
@@ -19,7 +19,7 @@ pub const SHADOWED: [&str; 2] = ["/tmp", "/var/tmp"];
 pub const SHADOWS: &str = "root";
 /// The file in the private folder to which git writes its trace.
 pub const GIT_TRACE: &str = "cache/git-trace";
-const MAX_SEARCHED: usize = 1_000_000;
+const MAX_ENTRIES_SCANNED: usize = 1_000_000;
 /// How many paths may be hidden or read-only. Each of them costs a mount.
 const MAX_COVERED: usize = 1000;
 const MAX_PROTECTED: usize = 200;
@@ -122,7 +122,7 @@ impl Layout {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 let (name, path) = (entry.file_name(), entry.path());
                 let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                if is_folder && is_installed(&path) {
+                if is_folder && is_dependency_folder(&path) {
                     continue;
                 } else if name == ".git" || name == ".belay" || name == ".mcp.json" {
                     self.read_only.extend(path.canonicalize());
@@ -134,7 +134,8 @@ impl Layout {
                 searched += 1;
             }
             ensure!(
-                searched <= MAX_SEARCHED && self.hidden.len() + self.read_only.len() <= MAX_COVERED,
+                searched <= MAX_ENTRIES_SCANNED
+                    && self.hidden.len() + self.read_only.len() <= MAX_COVERED,
                 "the project has too many files for the sandbox to hide its secrets. Start Belay \
                  in a smaller folder, or use --approval always"
             );

@@ -4,9 +4,14 @@
 //!
 //! 1. Declare a struct of its arguments that derives `Deserialize` and `JsonSchema`. The doc comments
 //!    of the struct and its fields are what the model reads, so keep them short.
-//! 2. Implement [`Tool`](super::Tool) for it. `memory.rs` is a small example of a tool that writes,
-//!    and `skills.rs` of one that only reads.
-//! 3. Add a line to [`builtin`], a row to `docs/tools.md`, and a test under `tests/tools/`.
+//! 2. Implement [`Tool`](super::Tool) for it. `read.rs` has a tool that reads a file, and `memory.rs` a
+//!    small one that writes. **Turn a path into a `ProjectPath` with `Context::resolve` or `existing`
+//!    before you touch it.** They refuse what is outside the project or sensitive, and no gate stands
+//!    between `prepare` and a read. The pipeline redacts the output.
+//! 3. Add a line to [`builtin`], beside its family.
+//! 4. Name it in the table of `docs/tools.md`, which a test compares with the tools on offer, and under
+//!    "New" in the changelog.
+//! 5. Test it with `Caller`, in a file under `tests/tools/`, and run `cargo test tools::`.
 
 mod background;
 mod command;

@@ -98,7 +98,7 @@ pub trait Modal {
 }
 
 /// Returns the bottom part of `room`, tall enough for `rows` inside a frame if there is space.
-fn foot(room: Rect, rows: usize) -> Rect {
+fn bottom_rows(room: Rect, rows: usize) -> Rect {
     let wanted = super::widgets::cells(rows + 2);
     // A pane needs three rows to show a frame and one row of content. If fewer would be left, the
     // modal takes all the room.

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::field::Field;
-use super::{Flow, Hint, Modal, foot, hints};
+use super::{Flow, Hint, Modal, bottom_rows, hints};
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::keymap::Scope;
@@ -92,7 +92,7 @@ impl Modal for QuestionModal {
                 style,
             ));
         }
-        foot(room, self.rows.len() + usize::from(self.field.lay_out(width)))
+        bottom_rows(room, self.rows.len() + usize::from(self.field.lay_out(width)))
     }
 
     fn view(

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 
 use super::field::Field;
 use super::pager::Pager;
-use super::{Flow, Hint, Modal, foot, hints};
+use super::{Flow, Hint, Modal, bottom_rows, hints};
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::diff::{DiffView, Marks};
 use crate::frontend::tui::effect::{Cx, Task};
@@ -279,7 +279,7 @@ impl Modal for ReviewModal {
             Body::Diff(view) => view.measure(width),
             Body::Text(text) => text.measure(width, cx),
         };
-        let area = foot(room, self.preface.len() + body + usize::from(field));
+        let area = bottom_rows(room, self.preface.len() + body + usize::from(field));
         let [_, body, _] = self.areas(area);
         match &mut self.body {
             Body::Diff(view) => view.lay_out(body, cx),

@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::field::Field;
-use super::{Flow, Hint, Modal, foot, hints};
+use super::{Flow, Hint, Modal, bottom_rows, hints};
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::{Cx, Intent};
 use crate::frontend::tui::fuzzy::Seek;
@@ -72,7 +72,7 @@ impl Modal for SearchBar {
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
         self.seek_if_changed(cx);
         self.field.lay_out(inside(room).width);
-        foot(room, 1)
+        bottom_rows(room, 1)
     }
 
     fn is_bar(&self) -> bool {

@@ -76,6 +76,7 @@ pub struct Panes {
     plan: PlanPane,
     processes: ProcessesPane,
     pub arrangement: Arrangement,
+    /// Knows whether files may have changed since the panes read them.
     pub disk: WatchState,
     /// What the agent was last told of the viewer.
     viewing: Option<Viewing>,
@@ -126,7 +127,7 @@ impl Panes {
         Focus::Viewer
     }
 
-    /// Like [`Self::open_file`], for a process's terminal.
+    /// Like [`Self::open_file`], for a process's terminal. If the user `is_typing`, keys go to the process.
     pub fn open_process(&mut self, id: ProcessId, is_typing: bool, cx: &mut Cx) -> Focus {
         (self.viewer, self.output) = (Viewer::default(), OutputPane::open(id, is_typing, cx));
         Focus::Output
@@ -173,6 +174,7 @@ impl Panes {
                 self.changes.invalidate();
                 self.disk.invalidate();
             }
+            // Moving by nothing keeps the selection within the shorter list.
             Event::ProcessRemoved(_) => self.processes.move_by(0, cx),
             Event::Done(_) => self.disk.invalidate(),
             _ => {}
