@@ -65,10 +65,14 @@ pub async fn next_reply(
         _ => None,
     };
     let reply = completion.map_or(&partial.reply, |completion| &completion.reply).clone();
-    if completion.is_some() || reply != Reply::default() {
-        conversation.append(Entry::Reply { reply, usage: partial.usage }).await?;
-    }
-    partial.charge(&env.budget, model, completion).await?;
+    let save = async {
+        if completion.is_some() || reply != Reply::default() {
+            conversation.append(Entry::Reply { reply, usage: partial.usage }).await?;
+        }
+        anyhow::Ok(())
+    };
+    let (saved, charged) = tokio::join!(save, partial.charge(&env.budget, model, completion));
+    saved.and(charged)?;
     context::report(env, conversation).await;
     Ok(response)
 }

@@ -224,7 +224,7 @@ impl Remote {
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
         let limits = self.api.endpoint.timeouts;
-        let (mut framer, mut progressed) = (Framer::default(), started);
+        let (mut framer, mut progressed) = (Framer::for_reply(self.format), started);
         while !builder.closed {
             // Keep-alives hold off the idle limit, but not for longer than a first token may take.
             let remaining = |limit: Duration| limit.saturating_sub(progressed.elapsed());
@@ -265,7 +265,7 @@ impl Remote {
         let prompted = self.api.endpoint.tool_calling == Some(false);
         let mut builder =
             ReplyBuilder::new(ExpectedCalls { tools: request.tools.clone(), prompted });
-        let mut framer = Framer::default();
+        let mut framer = Framer::for_reply(self.format);
         for chunk in chunks.iter().copied().map(Some).chain([None]) {
             self.decode_chunk(chunk, &mut framer, &mut builder)
                 .map_err(|why| self.api.explain(why))?;
@@ -307,6 +307,7 @@ impl Remote {
                     return Err(Failure::transient(FailureKind::Server, message).into());
                 }
             }
+            Frame::Text(text) => builder.text(&text),
             Frame::Done => builder.closed = true,
             Frame::Garbled(text) if builder.size == 0 && !text.trim_start().starts_with('{') => {
                 return Err(self.api.not_an_api(&text).into());

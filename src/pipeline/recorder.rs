@@ -245,16 +245,17 @@ impl Recorder {
     ) -> Result<Option<OpenStep>> {
         let begin = async {
             let Some(lock) = self.lock().await? else { return Ok(None) };
-            // Another terminal may have rewound the turn while this waited for a review or the lock.
-            let head = self.turn.lock().as_ref().map(|turn| turn.head.clone());
-            if let Some(head) = head
-                && head.has_moved().await?
-            {
-                self.user.interrupts.cancel();
-                return Ok(None);
-            }
             let lock = self.record_background(lock).await?;
+            let head = self.turn.lock().as_ref().map(|turn| turn.head.clone());
+            let interrupts = self.user.interrupts.clone();
             blocking(move || {
+                // Another terminal may have rewound the turn during a review or the wait for the lock.
+                if let Some(head) = head
+                    && head.has_moved()?
+                {
+                    interrupts.cancel();
+                    return Ok(None);
+                }
                 let step = lock.begin(origin, scope)?;
                 expected.map(|(path, bytes)| step.expect(&path, &bytes)).transpose()?;
                 Ok(Some(step))

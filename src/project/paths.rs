@@ -205,7 +205,8 @@ impl Project {
     /// Whether a word of a command names something sensitive, itself or through a link.
     pub fn names_sensitive(&self, word: &Path) -> bool {
         let path = self.cwd.join(word);
-        self.is_sensitive(&path) || follow_links(&path).is_some_and(|real| self.is_sensitive(&real))
+        self.is_sensitive(&path)
+            || follow_links(&path).is_some_and(|real| real != path && self.is_sensitive(&real))
     }
 
     /// Formats an absolute path for people and models: relative to the working folder if the path

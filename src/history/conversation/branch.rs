@@ -24,7 +24,7 @@ use crate::history::journal::Origin;
 use crate::project::Project;
 use crate::protocol::{Message, Mode, PlanItem, Reply, ToolResult};
 use crate::secrets::{Redact, Redactor, Stream};
-use crate::util::text;
+use crate::util::{blocking, text};
 
 /// The branch of a conversation that an agent works on.
 ///
@@ -59,9 +59,10 @@ pub struct HeadWatch {
 }
 
 impl HeadWatch {
-    pub async fn has_moved(self) -> Result<bool> {
+    /// Asks the store, and so blocks.
+    pub fn has_moved(&self) -> Result<bool> {
         let Self { store: Some(store), id, moves } = self else { return Ok(false) };
-        store.call(move |store| Ok(store.summary(&id)?.is_some_and(|it| it.moves != moves))).await
+        Ok(store.summary(id)?.is_some_and(|summary| summary.moves != *moves))
     }
 }
 
@@ -144,7 +145,8 @@ impl Conversation {
 
     /// Whether the conversation was rewound, perhaps from another terminal, since it was last loaded.
     pub async fn was_rewound(&self) -> Result<bool> {
-        self.watch_head().has_moved().await
+        let head = self.watch_head();
+        blocking(move || head.has_moved()).await
     }
 
     pub fn watch_head(&self) -> HeadWatch {

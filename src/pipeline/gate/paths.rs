@@ -1,7 +1,7 @@
 //! Finding the paths that a command names: those that are sensitive, those that it may write to,
 //! and those that it deletes.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use globset::Glob;
 
@@ -77,7 +77,8 @@ struct SensitivePaths<'a> {
 impl SensitivePaths<'_> {
     /// The sensitive path that `word` names: as a whole, in part, or through its wildcards.
     fn named_in(&self, word: &Word, folder: &Path) -> Option<String> {
-        let mut written = pieces(&word.text).chain([word.text.as_str()]);
+        let mut written =
+            pieces(&word.text).filter(|piece| *piece != word.text).chain([word.text.as_str()]);
         if let Some(piece) = written.find(|piece| self.is_named_by(piece, folder)) {
             return Some(piece.to_owned());
         }
@@ -97,7 +98,8 @@ impl SensitivePaths<'_> {
     fn contains(&self, path: &Path) -> bool {
         (path.starts_with("/proc") && path.ends_with("environ"))
             || self.project.names_sensitive(path)
-            || self.project.is_sensitive(&resolve(path, "."))
+            || (path.components().any(|part| part == Component::ParentDir)
+                && self.project.is_sensitive(&resolve(path, ".")))
     }
 }
 
