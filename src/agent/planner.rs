@@ -7,7 +7,7 @@ use crate::history::conversation::{Conversation, Entry};
 use crate::pipeline::{Ruling, Unanswered};
 use crate::protocol::{Answer, Approval, Event, Mode, PlanItem, PlanStatus, Proposal, ToolStatus};
 use crate::tools::Outcome;
-use crate::util::text::list_item;
+use crate::util::text::{among, list_item};
 
 /// Handles the plans that the worker of one turn makes.
 #[derive(Default)]
@@ -154,7 +154,6 @@ fn is_complex(task: &str) -> bool {
     const OTHERS: &str = "add build change convert create delete design document extract fix \
         implement introduce make move remove rename replace split support update wire write";
     const FILLERS: &str = "also and finally first next please then";
-    let among = |word: &str, list: &str| list.split(' ').any(|listed| listed == word);
 
     let prose = task.split("```").step_by(2).collect::<String>().to_lowercase();
     let clauses = prose.split(['\n', '.', ',', ';', ':']).flat_map(|part| part.split(" and "));

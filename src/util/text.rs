@@ -88,6 +88,11 @@ pub fn age(seconds: i64) -> String {
     }
 }
 
+/// Whether `word` is in `list`, whose words are separated by spaces.
+pub fn among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
 /// Returns the candidate that `typo` most likely meant, if any is close.
 pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     candidates

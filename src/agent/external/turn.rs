@@ -307,7 +307,7 @@ impl<'a> ExternalTurn<'a> {
     }
 
     async fn apply(&mut self, update: Update) -> Result<()> {
-        let (env, name) = (self.env, self.process.agent.name.clone());
+        let env = self.env;
         let is_stored = self.conversation.is_some();
         match update {
             Update::Opened(_) => {}
@@ -371,6 +371,7 @@ impl<'a> ExternalTurn<'a> {
                 env.emit(Event::Retry { failure, wait: Duration::ZERO }).await;
             }
             Update::Unknown(what) => {
+                let name = &self.process.agent.name;
                 if env.events().is_first_mention(&format!("{name} is not understood")) {
                     let what = env.services.redactor.one_line(&what, 80);
                     env.notice(format!(
@@ -386,6 +387,7 @@ impl<'a> ExternalTurn<'a> {
         }
         let size = self.reply.text.len() + self.reply.reasoning.len();
         if size > MAX_REPLY || self.calls.len() + self.requests.len() > MAX_OPEN {
+            let name = &self.process.agent.name;
             let message =
                 format!("{name} went on without end, and was stopped. Rephrase the task.");
             self.ending =

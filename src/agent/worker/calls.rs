@@ -12,9 +12,6 @@ use crate::protocol::{Event, Image, ToolCall, ToolResult};
 use crate::tools::{CallLabel, Outcome, Signal};
 use crate::util::blocking;
 
-/// How many changed files are stored with one result.
-const MAX_CHANGED: usize = 100;
-
 /// What the calls of one reply came to.
 #[derive(Default)]
 pub struct CallsDone {
@@ -102,13 +99,8 @@ async fn store_result(
     tracing::debug!(tool = call.name, ?status, changed = changes.len(), "call ended");
     turn.loops.observe(call, &output);
     let result = ToolResult { id: call.id.clone(), status, output, truncated };
-    let changed = changes.iter().take(MAX_CHANGED).map(|it| env.project().display(&it.path));
-    let entry = Entry::Result {
-        result: result.clone(),
-        summary: summary.clone(),
-        seen,
-        changed: changed.collect(),
-    };
+    let changed = super::names_to_store(env, &changes);
+    let entry = Entry::Result { result: result.clone(), summary: summary.clone(), seen, changed };
     // The call has had its effect, so the user sees its result even if that cannot be stored.
     let saved = turn.conversation.append(entry).await;
     env.emit(Event::ToolResult { result, summary }).await;

@@ -122,7 +122,7 @@ impl<'a> ExternalWorker<'a> {
         if session.is_none() && changes.is_empty() {
             return Ok(());
         }
-        let changed = changes.iter().take(100).map(|it| env.project().display(&it.path)).collect();
+        let changed = super::names_to_store(env, changes);
         conversation
             .append(Entry::Delegated { agent: self.agent.name.clone(), session, changed })
             .await

@@ -13,6 +13,10 @@ use super::env::Env;
 use super::external::AgentProcess;
 use super::turn::Turn;
 use crate::history::conversation::Conversation;
+use crate::protocol::FileChange;
+
+/// How many changed files are stored with one entry of a conversation.
+const MAX_CHANGED: usize = 100;
 
 /// Takes the steps of one turn, and holds what it needs to remember between them.
 pub enum Worker<'a> {
@@ -71,4 +75,9 @@ impl<'a> Worker<'a> {
             Self::External(worker) => worker.step(turn.env, turn.conversation).await,
         }
     }
+}
+
+/// The names of the changed files, as an entry of the conversation keeps them.
+fn names_to_store(env: &Env, changes: &[FileChange]) -> Vec<String> {
+    changes.iter().take(MAX_CHANGED).map(|change| env.project().display(&change.path)).collect()
 }

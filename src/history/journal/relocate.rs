@@ -1,5 +1,5 @@
-//! Moving the log to another store, when a project was renamed or moved, or when a new repository
-//! has changed the project's root.
+//! Moving recorded steps to another store, when a project was renamed or moved, or when a new
+//! repository has changed the project's root.
 
 use std::collections::HashSet;
 use std::fs;
@@ -43,8 +43,8 @@ impl Journal {
     }
 
     /// Moves one conversation's steps from the store of the project at `old` to the store of the
-    /// project at `new`. One project lies within the other, so the paths in the log stay as they
-    /// are.
+    /// project at `new`. Only the project's root has changed and no file has moved, so the steps
+    /// keep their paths.
     pub fn transfer(
         stores: &Path,
         conversation: &str,

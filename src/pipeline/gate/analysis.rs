@@ -9,7 +9,8 @@ use std::path::{Component, Path, PathBuf};
 
 use tree_sitter::Node;
 
-use super::syntax::{self, Word, among, base_name, children, text};
+use super::syntax::{self, Word, base_name, children, text};
+use crate::util::text::among;
 
 const SHELLS: &str = "sh bash dash zsh ksh ash fish";
 /// Programs whose arguments, after options, are another command.

@@ -12,9 +12,10 @@ use serde_json::Value;
 
 use super::analysis::{Call, CommandAnalysis, resolve};
 use super::paths::expand_wildcards;
-use super::syntax::{Word, among};
+use super::syntax::Word;
 use crate::history::journal::{Evidence, Reach, Source, Tracking, Uncovered};
 use crate::process::PROGRAMS;
+use crate::util::text::among;
 
 /// Programs that destroy the content of their operands in place.
 const ERASERS: &str = "shred truncate";

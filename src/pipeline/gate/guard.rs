@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::analysis::{Call, CommandAnalysis, resolve};
-use super::syntax::{among, base_name};
+use super::syntax::base_name;
+use crate::util::text::among;
 
 const SYSTEM_FOLDERS: &str = "/ /bin /boot /dev /etc /home /lib /lib64 /opt /root /sbin /srv /usr \
     /usr/bin /usr/lib /usr/local /usr/share /var /Applications /Library /System /Users";

@@ -6,10 +6,10 @@
 use reqwest::Url;
 
 use super::analysis::{Call, CommandAnalysis};
-use super::syntax::among;
 use crate::config::is_loopback;
 use crate::process::PROGRAMS;
 use crate::project::Project;
+use crate::util::text::among;
 
 /// Why `line` cannot work in the sandbox, as a clause such as "it needs the network". `None` if the
 /// text shows no reason.

@@ -6,9 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use globset::Glob;
 
 use super::analysis::{Call, CommandAnalysis, resolve};
-use super::syntax::{Word, among};
+use super::syntax::Word;
 use crate::config::is_interpreter;
 use crate::project::Project;
+use crate::util::text::among;
 
 /// Options whose value is a path that the program skips.
 const EXCLUDING: &str = "--exclude --exclude-dir --ignore --ignore-dir";

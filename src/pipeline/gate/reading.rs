@@ -3,8 +3,8 @@
 //! Some external agents have no tool for reading files, and run such commands instead.
 
 use super::simple_command::{Chain, Part};
-use super::syntax::among;
 use crate::project::{PathError, Project, is_sensitive_name};
+use crate::util::text::among;
 
 /// The options with which `find` writes, deletes or runs a program. An allow rule covers one of
 /// these options only if the rule spells it out.

@@ -3,10 +3,11 @@
 use super::analysis::{Call, CommandAnalysis};
 use super::folders::Folders;
 use super::simple_command::{Chain, Part};
-use super::syntax::{among, base_name};
+use super::syntax::base_name;
 use crate::config::{Rule, is_interpreter};
 use crate::process::PROGRAMS;
 use crate::project::Project;
+use crate::util::text::among;
 
 /// The commands that are allowed without a rule, worded for display. They can neither write a file
 /// nor print one, and are allowed only inside the project.

@@ -9,7 +9,8 @@ use std::collections::HashMap;
 
 use tree_sitter::Node;
 
-use super::syntax::{self, Word, among, children, text};
+use super::syntax::{self, Word, children, text};
+use crate::util::text::among;
 
 /// Redirects that write to no file.
 const HARMLESS: &str = "2>&1 1>&2 >&2 >/dev/null 1>/dev/null 2>/dev/null &>/dev/null </dev/null";

@@ -20,11 +20,6 @@ pub fn children(node: Node) -> Vec<Node> {
     node.children(&mut node.walk()).collect()
 }
 
-/// Whether `word` is in `list`, whose words are separated by spaces.
-pub fn among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
-}
-
 /// A program's name without its folder.
 pub fn base_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
