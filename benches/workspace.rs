@@ -11,7 +11,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use belay::frontend::tui::{Effect, Msg, Parsers, Workspace};
+use belay::frontend::tui::{Effect, Msg, NewTab, Parsers, Workspace};
 use belay::git;
 use belay::history::conversation::Store;
 use belay::history::journal::Journal;
@@ -78,9 +78,10 @@ impl Bare {
             git::Reader::new(project.clone(), &[("PATH".into(), "/usr/bin:/bin".into())], false);
         let journal = Journal::open(&home.join("bare"), &project, Default::default())?;
         let history = History { store: Store::open(home)?, journal, project: project.clone() };
-        let (state, saved, opening) = Default::default();
+        let (saved, templates, notices) = Default::default();
+        let tab = NewTab { id: "a".to_owned(), project, saved, templates, notices };
         Ok(Self {
-            workspace: Workspace::new(state, project, saved, opening, Instant::now()),
+            workspace: Workspace::new(tab, Default::default(), Instant::now()),
             reader: Reader::new(history, git, Default::default()),
             parsers: Parsers::default(),
             frames: [Buffer::empty(SCREEN), Buffer::empty(SCREEN)],
@@ -98,7 +99,7 @@ impl Bare {
         self.workspace.view(&mut self.frames[1]);
         std::hint::black_box(self.frames[0].diff(&self.frames[1]));
         let spent = start.elapsed();
-        for effect in effects {
+        for (_, effect) in effects {
             match effect {
                 Effect::Run(job) => job(&self.reader),
                 Effect::Highlight(job) => job(&mut self.parsers),
@@ -126,13 +127,13 @@ fn chat(root: &Path, home: &Path, messages: usize) -> Result<()> {
     let turn = |number| [Event::Prompt(format!("Question {number}")), Event::Text(answer.clone())];
     let history = (0..messages / 2).flat_map(turn).collect();
     let mut bare = Bare::new(root, home)?;
-    let opening = bare.frame(Msg::Agent(Event::Opened { id: "a".to_owned(), history }));
+    let opening = bare.frame(Msg::Agent("a".into(), Event::Opened { id: "a".to_owned(), history }));
     println!("| Opening {messages} messages | {opening:.2?} |");
     println!(
         "| Frame with {messages} messages: typing | {} |",
         bare.frames(|| key(KeyCode::Char('a')))
     );
-    let piece = || Msg::Agent(Event::Text("more words ".to_owned()));
+    let piece = || Msg::Agent("a".into(), Event::Text("more words ".to_owned()));
     println!("| Frame with {messages} messages: streaming | {} |", bare.frames(piece));
     println!(
         "| Frame with {messages} messages: paging up | {} |",
@@ -148,7 +149,7 @@ fn diff(root: &Path, home: &Path, lines: usize) -> Result<()> {
     let proposal = Proposal::Edit(FileEdit { path: "a.rs".to_owned(), before, after });
     let review = Review::plain(RequestId(1), "", proposal);
     let (mut bare, start) = (Bare::new(root, home)?, Instant::now());
-    bare.frame(Msg::Agent(Event::Review(review)));
+    bare.frame(Msg::Agent("a".into(), Event::Review(review)));
     let opening = start.elapsed() + bare.frame(Msg::Wake);
     println!("| Opening a diff of {lines} lines | {opening:.2?} |");
     println!("| Frame in that diff: paging down | {} |", bare.frames(|| key(KeyCode::PageDown)));

@@ -5,6 +5,7 @@ mod cli;
 mod frontend;
 mod git;
 mod history;
+mod host;
 mod model;
 mod pipeline;
 mod secrets;

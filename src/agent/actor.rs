@@ -1,6 +1,7 @@
 //! The agent's main loop: it does one piece of work at a time, and takes ops all the while.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::mpsc;
@@ -10,12 +11,13 @@ use super::env::{Env, TurnOptions};
 use super::ops::OpQueue;
 use super::selection::Selector;
 use super::turn::{ActiveConversation, failure_of};
-use super::{BudgetTracker, Setup, commit, compaction, director, monitors, replay, shell, undo};
+use super::{
+    BudgetTracker, Setup, commit, compaction, director, monitors, recovery, replay, shell, undo,
+};
 use crate::history::conversation::Conversation;
 use crate::pipeline::{EventSink, Pipeline, User};
 use crate::protocol::{Done, DoneReason, Event, Op, Submission};
 use crate::tools::{self, ToolEnv};
-use crate::util::blocking;
 
 /// A running agent.
 pub struct Agent {
@@ -35,7 +37,15 @@ impl Agent {
         let registry =
             tools::builtin(ToolEnv { services: services.clone(), viewer: setup.has_viewer });
         let caps = setup.providers.settings.usage.clone();
+        let (store, redactor) = (history.store.clone(), services.redactor.clone());
+        let conversation = match &setup.resume {
+            Some(id) => Conversation::resume(store, redactor, id)?,
+            None => Conversation::new(store, redactor, setup.new_id),
+        };
+        let title = history.store.summary(conversation.id())?.map(|summary| summary.title);
         let env = Env {
+            conversation: conversation.id().into(),
+            title: Arc::new(title.into()),
             pipeline: Pipeline::new(
                 registry.clone(),
                 history.journal.clone(),
@@ -55,8 +65,7 @@ impl Agent {
             registry,
             user,
         };
-        let conversation = open(&env, setup.resume.as_deref())?;
-        env.budget.switch_to(conversation.id())?;
+        env.budget.count_for(conversation.id())?;
         Ok(Self { env, active: ActiveConversation::new(conversation), attachments, notices })
     }
 
@@ -69,16 +78,19 @@ impl Agent {
         while let Some(Submission { id, op }) = queue.next_work().await {
             env.user.interrupts.reset();
             env.user.approvals.begin_turn();
+            let is_turn = matches!(op, Op::Prompt(_) | Op::Run(_));
+            if is_turn {
+                env.events().turn_log().begin_turn();
+            }
             env.emit(Event::Started).await;
             env.emit(Event::Ack { op: id, result: Ok(()) }).await;
 
-            let (is_steerable, finished) =
-                (matches!(op, Op::Prompt(_) | Op::Run(_)), CancellationToken::new());
+            let finished = CancellationToken::new();
             let work = async {
                 let _finished = finished.drop_guard_ref();
                 self.work(op).await
             };
-            let (done, ()) = tokio::join!(work, queue.serve_until(&finished, is_steerable));
+            let (done, ()) = tokio::join!(work, queue.serve_until(&finished, is_turn));
 
             tracing::info!(reason = ?done.reason, "work ended");
             env.user.inbox.return_steering().await;
@@ -91,7 +103,15 @@ impl Agent {
     /// Sends the events with which every agent starts.
     async fn introduce(&mut self) {
         let env = &self.env;
+        let recovered = recovery::recover(env, &mut self.active.conversation).await;
         replay::announce(env, &self.active.conversation).await;
+        let title = env.title.lock().clone().map(Event::Title);
+        let recovered = recovered.unwrap_or_else(|error| {
+            vec![Event::Notice(format!("Belay cannot tell how the last turn ended: {error:#}"))]
+        });
+        for event in title.into_iter().chain(recovered) {
+            env.emit(event).await;
+        }
         for notice in self.notices.drain(..) {
             env.notice(notice).await;
         }
@@ -137,9 +157,6 @@ impl Agent {
                 return Ok(director::run(env, &mut self.active, spec).await);
             }
             Op::Shell { command, background } => shell::run(env, command, background).await?,
-            Op::NewConversation => self.switch_to(None).await?,
-            Op::Resume(id) if id == conversation.id() => {}
-            Op::Resume(id) => self.switch_to(Some(id)).await?,
             Op::Rewind(rewind) => {
                 return undo::rewind(env, conversation, rewind).await.map(Done::because);
             }
@@ -152,28 +169,6 @@ impl Agent {
         }
         let was_stopped = can_be_stopped && self.env.is_cancelled();
         Ok(Done::because(if was_stopped { DoneReason::Interrupted } else { DoneReason::Finished }))
-    }
-
-    /// Leaves the open conversation for the stored one with this `id`, or for a new one. If that one
-    /// or its model cannot be used, nothing changes.
-    async fn switch_to(&mut self, id: Option<String>) -> Result<()> {
-        let env = self.env.clone();
-        let (next, recipient) = blocking(move || {
-            let next = open(&env, id.as_deref())?;
-            let recipient = env.history.store.recipient(next.id())?;
-            Ok((next, recipient))
-        })
-        .await?;
-        if let Some(recipient) = recipient {
-            self.env.selector.recall(recipient).await?;
-        }
-        let (budget, id) = (self.env.budget.clone(), next.id().to_owned());
-        blocking(move || budget.switch_to(&id)).await?;
-        self.active.close(&self.env).await;
-        self.env.user.inbox.take_notes();
-        self.active = ActiveConversation::new(next);
-        replay::announce(&self.env, &self.active.conversation).await;
-        Ok(())
     }
 
     async fn shut_down(mut self) {
@@ -190,14 +185,5 @@ impl Agent {
         env.history.journal.stop();
         env.services.shut_down().await;
         env.pipeline.recorder.finish().await;
-    }
-}
-
-/// Loads the stored conversation with this `id`, or makes a new one. This blocks.
-fn open(env: &Env, id: Option<&str>) -> Result<Conversation> {
-    let (store, redactor) = (env.history.store.clone(), env.services.redactor.clone());
-    match id {
-        Some(id) => Conversation::resume(store, redactor, id),
-        None => Ok(Conversation::new(store, redactor)),
     }
 }

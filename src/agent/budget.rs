@@ -41,6 +41,7 @@ pub struct BudgetTracker {
     store: Store,
     events: EventSink,
     spending: Arc<Mutex<Spending>>,
+    is_aside: bool,
 }
 
 #[derive(Debug, Default)]
@@ -97,12 +98,12 @@ impl BudgetTracker {
     pub fn new(given: Budget, caps: UsageSettings, store: Store, events: EventSink) -> Self {
         let account = Account { budget: given, ..Account::default() };
         let spending = Arc::new(Mutex::new(Spending { account, ..Spending::default() }));
-        Self { given, caps: Arc::new(caps), store, events, spending }
+        Self { given, caps: Arc::new(caps), store, events, spending, is_aside: false }
     }
 
-    /// Counts for the conversation `id` from now on. It goes on with what is left of its own budget,
-    /// unless this run was given one. This blocks.
-    pub fn switch_to(&self, id: &str) -> Result<()> {
+    /// Counts for the conversation `id`, which goes on with what is left of its own budget unless this
+    /// run was given one. This blocks.
+    pub fn count_for(&self, id: &str) -> Result<()> {
         let stored =
             (self.given == Budget::default()).then(|| self.store.budget(id)).transpose()?;
         let mut spending = self.spending.lock();
@@ -111,6 +112,12 @@ impl BudgetTracker {
             spending.account = account.unwrap_or_default();
         }
         Ok(())
+    }
+
+    /// The same tracker for requests beside the turn. Their cost counts, but they use up none of the
+    /// turn's requests.
+    pub fn aside(&self) -> Self {
+        Self { events: self.events.aside(), is_aside: true, ..self.clone() }
     }
 
     /// The cost since the agent started. `None` if any request's price is unknown.
@@ -254,7 +261,7 @@ impl BudgetTracker {
             spending.has_unpriced |= cost.is_none();
             spending.last_was_unpriced = cost.is_none();
             let account = &mut spending.account;
-            account.requests += 1;
+            account.requests += u64::from(!self.is_aside);
             account.tokens =
                 account.tokens.saturating_add(counted.input).saturating_add(counted.output);
             account.cost += cost.unwrap_or_default();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::context::Breakdown;
@@ -21,6 +22,10 @@ use crate::tools::{Context, Registry, Services};
 /// A subagent and the director's steps each run in a clone with a few fields changed.
 #[derive(Debug, Clone)]
 pub struct Env {
+    /// The id of the agent's conversation.
+    pub conversation: Arc<str>,
+    /// The conversation's title, once it has a prompt or a name.
+    pub title: Arc<Mutex<Option<String>>>,
     pub history: History,
     pub services: Services,
     pub registry: Registry,
@@ -58,6 +63,17 @@ impl Env {
 
     pub async fn notice(&self, text: impl Into<String>) {
         self.events().notice(text).await;
+    }
+
+    /// Makes a title of `words`, and tells front ends. A conversation that has not begun is stored
+    /// under that title when it does.
+    pub async fn rename(&self, words: &str) -> Result<()> {
+        let title = Conversation::title_from(words, &self.services.redactor);
+        let (id, stored) = (self.conversation.clone(), title.clone());
+        self.history.store.call(move |store| store.rename(&id, &stored)).await?;
+        *self.title.lock() = Some(title.clone());
+        self.emit(Event::Title(title)).await;
+        Ok(())
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -27,17 +27,21 @@ mod monitors;
 mod ops;
 mod planner;
 mod prompt;
+mod recovery;
 mod replay;
 mod reports;
 mod request;
 mod selection;
 mod shell;
+mod side_question;
 mod subagent;
 mod turn;
 mod undo;
 mod worker;
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use tokio::sync::mpsc;
@@ -80,6 +84,8 @@ pub struct Setup {
     pub is_attended: bool,
     /// The id of a stored conversation to go on with.
     pub resume: Option<String>,
+    /// The id that the conversation gets if it is a new one.
+    pub new_id: String,
     /// Files that go with the first prompt.
     pub attachments: Vec<PathBuf>,
     /// What the user is told as soon as the conversation is open.
@@ -91,6 +97,7 @@ pub struct Setup {
 pub struct Handle {
     ops: mpsc::WeakSender<Submission>,
     events: EventSink,
+    has_crashed: Arc<AtomicBool>,
 }
 
 impl Handle {
@@ -100,14 +107,19 @@ impl Handle {
         let ops = self.ops.upgrade().filter(|ops| !ops.is_closed()).ok_or(AgentGone)?;
         Ok(Client { state, ops: OpSender::new(ops), events })
     }
+
+    /// Whether the agent has ended in a panic. Ask once a client's events have ended.
+    pub fn has_crashed(&self) -> bool {
+        self.has_crashed.load(Ordering::Relaxed)
+    }
 }
 
-/// Starts an agent, and returns its first client. The agent runs until it gets `Op::Shutdown`, or its
-/// last client is dropped.
+/// Starts an agent, and returns its first `N` clients, which miss no event. The agent runs until it gets
+/// `Op::Shutdown`, or its last client is dropped.
 ///
 /// The agent has a thread and a runtime of its own. So nothing that it does can hold up a key, and
 /// its tasks pass tokens to each other without waking another thread.
-pub async fn spawn(setup: Setup) -> Result<(Client, Handle)> {
+pub async fn spawn<const N: usize>(setup: Setup) -> Result<([Client; N], Handle)> {
     let (mode, approval, model) = (setup.mode, setup.approval, setup.selection.label());
     let status = Status { mode, approval, model, ..Status::default() };
     let events =
@@ -115,16 +127,25 @@ pub async fn spawn(setup: Setup) -> Result<(Client, Handle)> {
     let agent = Agent::new(setup, events.clone())?;
 
     let (sender, ops) = mpsc::channel(256);
-    let handle = Handle { ops: sender.downgrade(), events: events.clone() };
-    let client = handle.connect().await?;
+    let has_crashed = Arc::<AtomicBool>::default();
+    let handle = Handle {
+        ops: sender.downgrade(),
+        events: events.clone(),
+        has_crashed: has_crashed.clone(),
+    };
+    let mut clients = Vec::new();
+    for _ in 0..N {
+        clients.push(handle.connect().await?);
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::Builder::new().name("agent".into()).spawn(move || {
         if let Err(panic) = runtime.block_on(runtime.spawn(agent.serve(ops))) {
             tracing::error!("the agent has crashed: {panic}");
+            has_crashed.store(true, Ordering::Relaxed);
         }
         // A first snapshot may still be under way, and needs no finishing.
         runtime.shutdown_background();
         events.close();
     })?;
-    Ok((client, handle))
+    Ok((clients.try_into().expect("there are N of them"), handle))
 }

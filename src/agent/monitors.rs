@@ -72,7 +72,7 @@ async fn report_problems(services: Services, events: EventSink) {
     }
 }
 
-/// Waits until the next update may be sent. A front end reads nothing while the user is in `$EDITOR`, and
+/// Waits until the next update may be sent. A headless run reads nothing while it asks the user, and
 /// updates of a chatty process must not fill its channel meanwhile, as that would stall the turn.
 async fn pause(events: &EventSink) {
     tokio::time::sleep(THROTTLE).await;

@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::env::Env;
-use super::reports;
 use super::turn::failure_of;
+use super::{reports, side_question};
 use crate::pipeline::control_process;
 use crate::protocol::{Event, Op, OpId, Submission};
 
@@ -62,7 +62,11 @@ impl OpQueue {
             Op::SetApproval(approval) => user.approvals.set_approval(approval).await,
             Op::SetModel(name) => result = selector.choose_model(&name).await,
             Op::SetEffort(effort) => result = selector.set_effort(effort).await,
-            // These two may wait for servers, and must not hold up the ops behind them.
+            Op::Rename(title) => result = env.rename(&title).await,
+            // These three may wait for servers, and must not hold up the ops behind them.
+            Op::SideQuestion(question) => {
+                return self.spawn(id, async move { side_question::answer(&env, question).await });
+            }
             Op::ListModels => {
                 return self.spawn(id, async move { env.selector.list_models().await });
             }

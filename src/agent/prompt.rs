@@ -42,7 +42,10 @@ pub async fn enter_first(
     let prompt = load(env, prompt.clone()).await?;
     if conversation.system().is_none() {
         let system = instructions::build(env).await?;
-        conversation.begin(env.project().clone(), &prompt.text, system).await?;
+        let from_prompt = || Conversation::title_from(&prompt.text, &env.services.redactor);
+        let title = env.title.lock().get_or_insert_with(from_prompt).clone();
+        conversation.begin(env.project().clone(), &title, system).await?;
+        env.emit(Event::Title(title)).await;
         let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
         let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
         env.selector.route(&prompt.text, has_images).await;

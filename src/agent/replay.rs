@@ -39,13 +39,10 @@ pub async fn reload_if_rewound(env: &Env, conversation: &mut Conversation) -> Re
     Ok(was_rewound)
 }
 
-/// Tells the recorder of the latest turn. Until a new conversation has one, what background processes
-/// write is still recorded under the conversation before it.
+/// Tells the recorder of the latest turn.
 pub fn update_recorder(env: &Env, conversation: &Conversation) {
-    let recorder = &env.pipeline.recorder;
-    let earlier = recorder.current_origin().filter(|_| conversation.turn().is_none());
-    let origin = earlier.unwrap_or_else(|| conversation.origin(""));
-    recorder.set_turn(CurrentTurn { origin, head: conversation.watch_head() });
+    let (origin, head) = (conversation.origin(""), conversation.watch_head());
+    env.pipeline.recorder.set_turn(CurrentTurn { origin, head, history: env.history.clone() });
 }
 
 /// The events that a front end would have seen on this branch.

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
-use tokio::time::{Instant, sleep_until};
 
 use super::BudgetTracker;
 use super::context::{self, estimate, estimate_text, estimate_tool};
@@ -21,8 +20,6 @@ const ATTEMPTS_AFTER_TIMEOUT: u32 = 3;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// If a server asks for a longer wait than this, the turn fails, so that the user can decide.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
-/// How long streamed text may go unsaved.
-const SAVE_WITHIN: Duration = Duration::from_millis(400);
 
 /// How a request ended, if the turn can go on from there.
 pub enum Response {
@@ -103,6 +100,7 @@ async fn with_retries(
     let (mut attempt, mut switches) = (1, env.selector.changes());
     loop {
         env.emit(Event::Activity(activity.clone())).await;
+        env.events().turn_log().begin_reply(conversation.head());
         let failure = match stream(env, conversation, model, partial).await {
             Ok(response) => return Ok(response),
             Err(failure) => failure,
@@ -112,14 +110,13 @@ async fn with_retries(
         if failed.usage.is_some() {
             failed.charge(&env.budget, model, None).await?;
         }
-        if !failed.reply.text.is_empty() {
-            conversation.save_unfinished("").await?;
-        }
         if failure.kind == FailureKind::ContextOverflow {
             return Ok(Response::Overflow(failure));
         }
         let Some(wait) = wait_before_retry(env, &failure, attempt) else { bail!(failure) };
         env.emit(Event::Retry { failure, wait }).await;
+        // The text so far is void.
+        env.events().turn_log().begin_reply(conversation.head());
         if tokio::time::timeout(wait, switches.changed()).await.is_ok() {
             return Ok(Response::Interrupted);
         }
@@ -155,17 +152,8 @@ async fn stream(
     (partial.input, partial.cached) = (size(&request), cached_prefix(conversation));
     let mut events = model.stream(request);
     let [mut in_text, mut in_reasoning] = <[RepetitionDetector; 2]>::default();
-    let mut save_at = None;
     loop {
-        let next = tokio::select! {
-            next = events.next() => next,
-            () = sleep_until(save_at.unwrap_or_else(Instant::now)), if save_at.is_some() => {
-                // If the store fails, that is reported when the whole reply is saved.
-                _ = conversation.save_unfinished(&partial.reply.text).await;
-                save_at = None;
-                continue;
-            }
-        };
+        let next = events.next().await;
         let ended =
             || Failure::transient(FailureKind::Network, "the reply ended before it was complete");
         let event = match next.ok_or_else(ended)?? {
@@ -175,7 +163,6 @@ async fn stream(
                 continue;
             }
             StreamEvent::Text(text) => {
-                save_at.get_or_insert_with(|| Instant::now() + SAVE_WITHIN);
                 partial.reply.text += &text;
                 Event::Text(text)
             }

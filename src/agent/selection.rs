@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::external::{AgentRegistry, ExternalAgent, OWN};
-use crate::config::{Endpoint, ModelChoice, Recipient};
+use crate::config::Endpoint;
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::{self, Model, Providers};
 use crate::pipeline::EventSink;
-use crate::protocol::{Effort, Event, Failure, FailureKind};
+use crate::protocol::{Chosen, Effort, Event, Failure, FailureKind, Recipient};
 use crate::util::blocking;
 
 /// Who does the work: the external agent if there is one, and else the model.
@@ -31,6 +32,8 @@ struct Shared {
     selection: watch::Sender<Selection>,
     /// Whether the user has chosen a model or an agent since the start.
     has_chosen: AtomicBool,
+    /// The effort that the user has set since the start.
+    effort: Mutex<Option<Effort>>,
     providers: Providers,
     agents: AgentRegistry,
     events: EventSink,
@@ -69,7 +72,14 @@ impl Selector {
         events: EventSink,
     ) -> Self {
         let (selection, has_chosen) = (watch::Sender::new(selection), AtomicBool::new(false));
-        Self(Arc::new(Shared { selection, has_chosen, providers, agents, events }))
+        Self(Arc::new(Shared {
+            selection,
+            has_chosen,
+            effort: Mutex::default(),
+            providers,
+            agents,
+            events,
+        }))
     }
 
     pub fn providers(&self) -> &Providers {
@@ -107,6 +117,8 @@ impl Selector {
     /// Tells front ends what is selected.
     pub async fn announce(&self) {
         let label = self.0.selection.borrow().label();
+        let chosen = Chosen { recipient: self.recipient(), effort: *self.0.effort.lock() };
+        self.0.events.emit(Event::Chosen(chosen.into())).await;
         self.0.events.emit(Event::Model(label)).await;
     }
 
@@ -138,6 +150,7 @@ impl Selector {
     pub async fn set_effort(&self, effort: Effort) -> Result<()> {
         let current = self.working_model()?;
         let model = current.at(Endpoint { effort, ..current.endpoint().clone() })?;
+        *self.0.effort.lock() = Some(effort);
         self.select(|it| it.model = Some(model)).await;
         Ok(())
     }
@@ -235,31 +248,6 @@ impl Selector {
         if !is_stored && conversation.turn().is_some() {
             conversation.append(Entry::Model(now)).await?;
         }
-        Ok(())
-    }
-
-    /// Selects what a conversation was last sent to. If that cannot be used, nothing changes.
-    pub async fn recall(&self, stored: Recipient) -> Result<()> {
-        if stored.is_same_as(&self.recipient()) {
-            return Ok(());
-        }
-        let (selector, current) = (self.clone(), self.selection().model);
-        let recalled = blocking(move || {
-            let agent = selector.agents().recall(&stored)?;
-            let endpoint = selector.providers().recall(&stored, &ModelChoice::default());
-            // Beside an external agent the model is not needed yet, so it may be unusable.
-            let endpoint = if agent.is_some() { endpoint.unwrap_or_default() } else { endpoint? };
-            let model = match (endpoint, current) {
-                (Some(endpoint), Some(current)) => {
-                    Some(current.at(Endpoint { effort: current.endpoint().effort, ..endpoint })?)
-                }
-                (Some(endpoint), None) => Some(Model::new(endpoint)?),
-                (None, current) => current,
-            };
-            Ok(Selection { model, agent })
-        })
-        .await?;
-        self.select(|it| *it = recalled).await;
         Ok(())
     }
 }

@@ -119,7 +119,7 @@ impl ActiveConversation {
         Ok(())
     }
 
-    /// Call this before the conversation is left, for another or for good.
+    /// Call this before the agent shuts down.
     pub async fn close(&mut self, env: &Env) {
         if let Some(mut process) = self.process.take() {
             process.close().await;

@@ -11,6 +11,7 @@ use super::task;
 use crate::frontend::acp::{self, Opened, Opening};
 use crate::history::conversation::{Entry, Store, Summary};
 use crate::host::{self, FrontendKind, LaunchSpec, Launched, NO_MODEL};
+use crate::process::Lineage;
 use crate::protocol::Mode;
 use crate::util::Signals;
 
@@ -22,6 +23,7 @@ struct Launcher {
 }
 
 pub async fn serve(spec: LaunchSpec, added: Vec<PathBuf>) -> Result<()> {
+    Lineage::descend()?;
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     acp::serve(Arc::new(Launcher { spec, added }), async { _ = signals.next().await }).await
 }

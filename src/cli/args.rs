@@ -30,6 +30,9 @@ pub enum Command {
     Agent {
         /// Piped input is added to it
         task: Option<String>,
+        /// Print the conversation's id and return, while the task goes on
+        #[arg(long)]
+        detach: bool,
         #[command(flatten)]
         run: RunArgs,
     },
@@ -46,6 +49,35 @@ pub enum Command {
         question: Option<String>,
         #[command(flatten)]
         run: RunArgs,
+    },
+    /// List the live conversations of every project, those that wait for you first
+    Ps {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Open the workspace on a live conversation
+    Attach {
+        /// Without one, all that are live in this project, or else in any
+        id: Option<String>,
+        /// The workspace as append-only lines, for screen readers and dumb terminals
+        #[arg(long)]
+        plain: bool,
+    },
+    /// Wait for a conversation's turn to end, and print its answer
+    Wait {
+        id: String,
+        /// Print the last events as JSON Lines, and nothing else
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a live conversation and its processes
+    Stop {
+        #[arg(required_unless_present = "all")]
+        id: Option<String>,
+        /// Those of every project
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
     },
     /// Try the workspace on a scratch project, with a scripted model
     Demo,
@@ -146,10 +178,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run_args(&self) -> Option<&RunArgs> {
+    /// Whether the command prints events as JSON Lines, and so its errors too.
+    pub fn prints_events(&self) -> bool {
         match self {
-            Self::Agent { run, .. } | Self::Run { run, .. } | Self::Chat { run, .. } => Some(run),
-            _ => None,
+            Self::Agent { run, .. } | Self::Run { run, .. } | Self::Chat { run, .. } => run.json,
+            Self::Wait { json, .. } => *json,
+            _ => false,
         }
     }
 }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use crate::frontend::Parting;
 use crate::frontend::lines::json;
 use crate::frontend::lines::terminal::{self, errln, out, outln, print_table, write_new};
 use crate::history::conversation::{self, Summary, export};
-use crate::host::Environment;
+use crate::host::{self, Environment, Registry};
+use crate::protocol::Op;
 use crate::util::text;
 
 const MAX_IMPORT: u64 = 256 << 20;
@@ -115,7 +117,15 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
             out(&document(&id, if json { Format::Portable } else { Format::Markdown })?)
         }
         Command::Rename { id, title } => {
-            store.rename(&find_to_change(&id)?.id, &title.join(" "))?
+            let (id, title) = (find_to_change(&id)?.id, title.join(" "));
+            store.rename(&id, &title)?;
+            // A host is told too, for its windows and its listing.
+            let registry = Registry::new(&environment.folders);
+            if registry.joinable(&id).is_some() {
+                let client = host::connect(registry, &id);
+                _ = client.ops.send(Op::Rename(title)).await;
+                Parting::LeaveRunning.part(client).await;
+            }
         }
         Command::Delete { id, yes } => {
             let Summary { id, title, .. } = find_to_change(&id)?;

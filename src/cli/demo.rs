@@ -2,12 +2,11 @@
 
 use anyhow::{Context, Result};
 
+use super::hosts::Hosts;
 use super::workspace;
-use crate::agent::Setup;
 use crate::config::Folders;
 use crate::frontend::tui;
-use crate::host::{self, Environment, LaunchSpec};
-use crate::model::Model;
+use crate::host::{Demo, Environment, HostSpec, LaunchSpec};
 
 const SCRIPT: &str = include_str!("../../assets/demo/script.json");
 const FILES: [(&str, &str); 2] = [
@@ -29,12 +28,12 @@ pub async fn run() -> Result<u8> {
 
     let folders = Folders::within(&scratch.path().join("belay"));
     let environment = Environment::new(folders, &project, &[], std::env::vars_os().collect())?;
-    let frontend = workspace::frontend(workspace::is_dumb_terminal());
-    let setup =
-        LaunchSpec::default().setup(&environment, Model::scripted(SCRIPT)?.into(), frontend)?;
-    // The welcome replaces the usual notices, which are about files that the demo does not keep.
-    let launched = host::launch(Setup { notices: vec![WELCOME.to_owned()], ..setup }).await?;
+    let frontend = workspace::frontend(false);
+    let demo = Some(Demo { script: SCRIPT.to_owned(), welcome: WELCOME.to_owned() });
+    let spec = HostSpec { demo, ..HostSpec::new(&environment, LaunchSpec::default(), frontend) };
+    let hosts = Hosts::new(&environment.folders, frontend);
+    let connection = hosts.start(spec, &environment, environment.history(None, None)?)?;
     let draft = "The tests fail. Find out why, and fix it.".to_owned();
     let opening = tui::Opening { draft, ..Default::default() };
-    Ok(workspace::open(&environment, launched, opening, frontend).await?.exit_code)
+    Ok(workspace::open(&environment, hosts, vec![connection], opening, frontend).await?.exit_code)
 }

@@ -157,7 +157,7 @@ impl Doctor {
     /// Checks the model or external agent in use. A model's server is asked only for its list of
     /// models, which costs nothing.
     async fn check_model(&self, environment: &Environment) -> Result<String> {
-        let worker = WorkerChoice { model: self.model.choice(), with: None };
+        let worker = WorkerChoice { model: self.model.choice(), ..WorkerChoice::default() };
         if let Some(name) = worker.agent_name(environment).filter(|&name| name != OWN) {
             let agent = environment.agents().get(name)?;
             return Ok(format!("that of {}, at {}", agent.name, agent.program.display()));

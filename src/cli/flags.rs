@@ -147,7 +147,7 @@ impl ModelArgs {
 
 impl WorkerArgs {
     pub fn choice(&self) -> WorkerChoice {
-        WorkerChoice { model: self.model.choice(), with: self.with.clone() }
+        WorkerChoice { model: self.model.choice(), with: self.with.clone(), inherited: None }
     }
 }
 

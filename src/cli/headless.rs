@@ -8,7 +8,8 @@ use super::flags::{RunArgs, validate_check};
 use super::task;
 use crate::frontend::lines::terminal::Keyboard;
 use crate::frontend::lines::{Json, Progress, Style, headless};
-use crate::host::{self, Environment, FrontendKind, NO_MODEL};
+use crate::host::{self, Environment, FrontendKind, LaunchSpec, NO_MODEL};
+use crate::process::Lineage;
 use crate::protocol::Op;
 
 /// The task of a resumed conversation that is given none.
@@ -34,8 +35,9 @@ async fn run_turn(
     argument: Option<String>,
     streams: bool,
 ) -> Result<u8> {
+    Lineage::descend()?;
     let spec = args.spec();
-    let task = task::read(environment, &spec, argument)?;
+    let prompt = prompt(environment, &spec, argument)?;
     let selection =
         spec.worker.resolve(environment, spec.resume.as_deref()).await?.context(NO_MODEL)?;
     let (keyboard, frontend) = attendance();
@@ -46,8 +48,16 @@ async fn run_turn(
         true => Box::new(Json::new(project)),
         false => Box::new(Progress::for_turn(project, streams)),
     };
-    let prompt = task.map_or(GO_ON.to_owned(), |task| task.text);
     headless::run(client, Op::Prompt(prompt.into()), style, keyboard).await
+}
+
+/// The task, with whatever is piped in.
+pub fn prompt(
+    environment: &Environment,
+    spec: &LaunchSpec,
+    argument: Option<String>,
+) -> Result<String> {
+    Ok(task::read(environment, spec, argument)?.map_or(GO_ON.to_owned(), |task| task.text))
 }
 
 /// The keyboard of whoever can answer reviews, and the kind of front end that follows from it.

@@ -7,6 +7,7 @@ mod command_rules;
 mod config;
 mod conversations;
 mod demo;
+mod detached;
 mod doctor;
 mod drafting;
 mod examples;
@@ -15,7 +16,9 @@ mod first_run;
 mod flags;
 mod git;
 mod headless;
+mod hosts;
 mod image;
+mod live;
 mod login;
 mod mcp;
 mod memory;
@@ -41,15 +44,17 @@ use self::args::{Args, Command};
 use crate::config::Folders;
 use crate::frontend::lines::json;
 use crate::frontend::lines::terminal::{self, errln};
-use crate::host::{UsageError, log};
-use crate::protocol::Mode;
+use crate::host::{self, UsageError, log};
+use crate::protocol::{Closure, Mode};
 
 /// Runs the command that Belay was started with.
 pub fn main() -> ExitCode {
+    if let Some(window) = host::take_first_window() {
+        return block_on(host::serve(window)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let (result, as_events) = match Args::read() {
         Ok(args) => {
-            let as_events =
-                args.command.as_ref().and_then(Command::run_args).is_some_and(|run| run.json);
+            let as_events = args.command.as_ref().is_some_and(Command::prints_events);
             (run(args), as_events)
         }
         Err(error) if error.use_stderr() && Args::asks_for_events() => {
@@ -59,7 +64,12 @@ pub fn main() -> ExitCode {
     };
     let code =
         result.and_then(|code| terminal::check_output().map(|()| code)).unwrap_or_else(|error| {
-            let code = if error.is::<UsageError>() { 2 } else { 1 };
+            let (error, is_usage) = match error.downcast() {
+                Ok(Closure::Refused { failure, is_usage }) => (failure.into(), is_usage),
+                Ok(closure) => (closure.into(), false),
+                Err(error) => (error, false),
+            };
+            let code = if is_usage || error.is::<UsageError>() { 2 } else { 1 };
             if as_events {
                 json::print_fatal(&error, code);
             }
@@ -78,13 +88,17 @@ fn run(args: Args) -> Result<u8> {
     {
         log::start(&folders)?;
     }
+    block_on(dispatch(args))
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // The front end has the main thread, and each agent its own. The worker serves the rest.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let code = runtime.block_on(dispatch(args));
+    let result = runtime.block_on(work);
     // A snapshot or a read of the terminal may still be under way, and neither needs finishing.
     runtime.shutdown_background();
-    code
+    result
 }
 
 /// Returns the exit status.
@@ -92,7 +106,12 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
     let environment = || project.environment();
     let Some(command) = command else { return workspace::run(environment()?, &run, prompt).await };
     match command {
-        Command::Agent { task, run } => return headless::agent(&environment()?, &run, task).await,
+        Command::Agent { task, run, detach: true } => {
+            return detached::start(&environment()?, &run, task).await;
+        }
+        Command::Agent { task, run, .. } => {
+            return headless::agent(&environment()?, &run, task).await;
+        }
         Command::Run { task, run } => return run::run(&environment()?, &run, task).await,
         Command::Chat { question, mut run } => {
             run.control.mode.get_or_insert(Mode::Ask);
@@ -101,10 +120,14 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
                 false => headless::chat(&environment()?, &run, question).await,
             };
         }
+        Command::Attach { id, plain } => return workspace::attach(&project, id, plain).await,
+        Command::Wait { id, json } => return detached::wait(&environment()?, &id, json).await,
         Command::Demo => return demo::run().await,
         Command::Rewind(args) => return rewind::run(&environment()?, &args).await,
         Command::Trust(args) => return trust::run(&environment()?, &args).await,
 
+        Command::Ps { json } => live::list(json)?,
+        Command::Stop { id, all: _ } => live::stop(&project, id.as_deref()).await?,
         Command::Conversations { command } => conversations::run(&environment()?, command).await?,
         Command::Provider(command) => provider::run(&environment()?, command).await?,
         Command::Login(args) => login::login(&environment()?, args).await?,

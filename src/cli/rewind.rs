@@ -13,7 +13,7 @@ use crate::history::conversation;
 use crate::history::journal::{Choices, Lock};
 use crate::history::rewind::{History, Place, Preview};
 use crate::host::Environment;
-use crate::protocol::{CheckpointId, RewindScope, RewindTarget};
+use crate::protocol::{CheckpointId, Holder, RewindScope, RewindTarget};
 use crate::util::{Signals, text};
 
 /// How many conversations `--list` shows.
@@ -172,7 +172,8 @@ async fn wait_for_lock(history: &History) -> Result<Lock> {
             return Ok(lock);
         }
         if !std::mem::replace(&mut announced, true) {
-            errln!("Waiting for another Belay in this project. Ctrl+C gives up.");
+            let holder = history.lock_holder()?.unwrap_or(Holder::Other);
+            errln!("Waiting for {holder}. Ctrl+C gives up.");
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }

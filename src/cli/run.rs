@@ -11,6 +11,7 @@ use crate::agent::external::OWN;
 use crate::agent::{CheckCommand, Selection};
 use crate::frontend::lines::{Json, Progress, Style, headless};
 use crate::host::{self, Environment};
+use crate::process::Lineage;
 use crate::protocol::{Mode, Op, RunSpec};
 use crate::tools;
 
@@ -19,6 +20,7 @@ pub async fn run(
     args: &RunArgs,
     argument: Option<String>,
 ) -> Result<u8> {
+    Lineage::descend()?;
     let mut spec = args.spec();
     // A run always has a plan, so `--plan` and plan mode here ask only for a review of it.
     let mode = spec.mode.or(environment.settings.mode).unwrap_or_default();

@@ -7,13 +7,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::encoding;
 
 /// The two folders in which Belay keeps its files. They may be the same, and may not exist yet.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Folders {
     /// The folder for settings and keys.
+    #[serde(with = "encoding::path")]
     pub config: PathBuf,
     /// The folder for what Belay records, such as conversations, journals and grants.
+    #[serde(with = "encoding::path")]
     pub data: PathBuf,
 }
 

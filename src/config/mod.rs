@@ -30,7 +30,7 @@ pub use self::folders::Folders;
 pub(crate) use self::folders::{create_private_folder, has_less_room, is_disk_full};
 pub(crate) use self::hooks::{Hook, HookEvent, is_interpreter};
 pub(crate) use self::keys::ProviderKeys;
-pub(crate) use self::profile::{ModelChoice, Profile, Recipient, parse_url};
+pub(crate) use self::profile::{ModelChoice, Profile, parse_url};
 pub(crate) use self::rules::Rule;
 pub use self::rules::Rules;
 pub(crate) use self::sandbox::SandboxSettings;

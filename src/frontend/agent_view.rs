@@ -26,6 +26,12 @@ impl AgentView {
 
     /// Takes the next event. If that refuses one of this front end's own ops, returns why.
     pub fn apply<'a>(&mut self, event: &'a Event, now: Time) -> Option<&'a Failure> {
+        // Acknowledgements may be among the events that a client has missed before it joins again.
+        if matches!(event, Event::Joined(_) | Event::Closed(_))
+            && self.status.conversation.is_some()
+        {
+            self.pending.clear();
+        }
         self.status.apply(event, now);
         let Event::Ack { op, result } = event else { return None };
         self.pending.remove(op).and(result.as_ref().err())
@@ -34,6 +40,11 @@ impl AgentView {
     /// Whether the agent is working, or will be as soon as it gets an op that has been sent.
     pub fn is_busy(&self) -> bool {
         self.status.is_busy() || self.pending.values().any(|&is_work| is_work)
+    }
+
+    /// Whether stopping the agent would cut anything short.
+    pub fn has_work(&self) -> bool {
+        self.is_busy() || self.status.running_processes().next().is_some()
     }
 
     /// The id of the open conversation. While the agent is starting it is empty, and so matches none.

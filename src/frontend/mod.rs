@@ -11,16 +11,11 @@
 
 pub(crate) mod acp;
 mod agent_view;
+mod conversations;
 pub(crate) mod lines;
 mod slash;
 mod templates;
 pub mod tui;
 
+pub use self::conversations::{Closing, Connection, Conversations, Parent, Parting, Target};
 pub use self::templates::Templates;
-
-/// How an interactive front end was left.
-pub struct Closing {
-    /// The conversation that was open, if anything was said in it.
-    pub conversation: Option<String>,
-    pub exit_code: u8,
-}

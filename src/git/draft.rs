@@ -17,6 +17,8 @@ pub struct DraftRequest {
     redactor: Redactor,
     /// Brings a reply into the form that was asked for, as by dropping a preamble.
     shape: fn(String) -> String,
+    /// Whether the text is Markdown, in which a fence round the whole is meant.
+    keeps_fence: bool,
 }
 
 impl DraftRequest {
@@ -33,7 +35,13 @@ impl DraftRequest {
             material: redactor.redact(material),
             redactor: redactor.clone(),
             shape,
+            keeps_fence: false,
         }
+    }
+
+    /// The same request for a text in Markdown.
+    pub fn keeping_fence(self) -> Self {
+        Self { keeps_fence: true, ..self }
     }
 
     /// The whole of what the text is about, such as a diff.
@@ -43,7 +51,12 @@ impl DraftRequest {
 
     /// Turns the model's reply into the draft that the user is shown.
     pub fn tidy(&self, reply: &str) -> String {
-        (self.shape)(self.redactor.redact(without_fence_or_signature(reply)))
+        let text = if self.keeps_fence {
+            reply.trim().to_owned()
+        } else {
+            without_fence_or_signature(reply)
+        };
+        (self.shape)(self.redactor.redact(text))
     }
 
     /// The material, cut to fill about half of a context window of `window` tokens.

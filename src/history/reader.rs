@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -17,6 +17,7 @@ pub(crate) use super::conversation::{Summary, now};
 pub(crate) use super::journal::{Choices, Doubt, Plan, PlannedFile};
 use super::rewind::{self, History};
 pub(crate) use super::rewind::{Changed, Checkpoint, Place, Preview, Span, remark};
+use crate::config::Key;
 use crate::git;
 use crate::project::Project;
 use crate::protocol::{ChangeKind, RewindScope, RewindTarget};
@@ -28,7 +29,11 @@ pub struct Reader {
     history: History,
     git: git::Reader,
     redactor: Redactor,
+    key: Arc<LazyKey>,
 }
+
+/// A key that is looked up on first need, as the keyring can be slow.
+type LazyKey = LazyLock<Option<Key>, Box<dyn FnOnce() -> Option<Key> + Send>>;
 
 /// Keeps what a window remembers between runs, such as its drafts and its layout. The agent never
 /// reads any of that.
@@ -37,11 +42,17 @@ pub struct WindowStore {
     store: Store,
     root: PathBuf,
     redactor: Redactor,
+    key: Arc<LazyKey>,
 }
 
 impl Reader {
     pub fn new(history: History, git: git::Reader, redactor: Redactor) -> Self {
-        Self { history, git, redactor }
+        Self { history, git, redactor, key: Arc::new(LazyLock::new(Box::new(|| None))) }
+    }
+
+    /// Has the window's store hide one more key, which the redactor does not know yet.
+    pub fn with_key(self, look_up: impl FnOnce() -> Option<Key> + Send + 'static) -> Self {
+        Self { key: Arc::new(LazyLock::new(Box::new(look_up))), ..self }
     }
 
     pub fn project(&self) -> &Arc<Project> {
@@ -50,7 +61,7 @@ impl Reader {
 
     pub fn window_store(&self) -> WindowStore {
         let (store, root) = (self.history.store.clone(), self.project().root().to_owned());
-        WindowStore { store, root, redactor: self.redactor.clone() }
+        WindowStore { store, root, redactor: self.redactor.clone(), key: self.key.clone() }
     }
 
     /// The project's conversations, the most recent first.
@@ -136,6 +147,12 @@ impl WindowStore {
         change: impl FnOnce(T) -> T,
     ) -> Result<()> {
         self.store.update_workspace(&self.root, change)
+    }
+
+    /// Reads the project's secrets again, for [`Self::redact`].
+    pub fn learn_secrets(&self) {
+        self.redactor.learn_keys(&**self.key);
+        self.redactor.refresh();
     }
 
     /// Hides the secrets in a text that is about to be stored.

@@ -12,8 +12,10 @@ use crate::agent::external::AgentRegistry;
 use crate::agent::{self, Budget, BudgetTracker};
 use crate::config::mcp::{self, ServerConfig};
 use crate::config::{Folders, ModelChoice, ProviderKeys, Settings};
+use crate::git;
 use crate::history::conversation::Store;
 use crate::history::journal::Limits;
+use crate::history::reader::Reader;
 use crate::history::rewind::History;
 use crate::model::Providers;
 use crate::pipeline::EventSink;
@@ -138,6 +140,27 @@ impl Environment {
                 self.settings.ignored.join(", ")
             )
         })
+    }
+
+    /// What the user should be told before Belay first copies their files. Ask before [`Self::history`].
+    pub fn first_use_notice(&self) -> Option<String> {
+        let journals = self.folders.journals();
+        (!journals.exists()).then(|| {
+            format!(
+                "So that changes can be rewound, Belay keeps copies of project files in {}. It \
+                 copies a secret only if the agent changes or removes it, and for seven days.",
+                journals.display()
+            )
+        })
+    }
+
+    /// A reader for a window, whose agent is in another process. `choice` names the model whose key
+    /// the window must not store, should the user type it.
+    pub fn reader(&self, history: History, choice: ModelChoice) -> Result<Reader> {
+        let (jobs, providers) = (self.jobs()?, self.providers(choice));
+        let git = git::Reader::new(self.project.clone(), jobs.environment(), self.settings.trusted);
+        let key = move || providers.first().ok()??.key;
+        Ok(Reader::new(history, git, jobs.redactor().clone()).with_key(key))
     }
 
     pub fn skills(&self) -> Skills {

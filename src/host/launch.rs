@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::{Environment, WorkerChoice, log};
 use crate::agent::{self, Budget, CheckCommand, CheckOptions, Handle, Selection, Setup};
 use crate::config::{Grants, Rule, Rules, Settings};
+use crate::history::conversation;
 use crate::history::reader::Reader;
 use crate::pipeline::Permissions;
 use crate::process::sandbox::Sandbox;
-use crate::protocol::{Approval, Client, Mode};
+use crate::protocol::{Approval, Client, Mode, encoding};
 use crate::tools::{Services, mcp};
 
 /// What the user asks for in one launch. Whatever is left out falls back to the settings.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct LaunchSpec {
     pub worker: WorkerChoice,
     pub mode: Option<Mode>,
@@ -37,18 +39,21 @@ pub struct LaunchSpec {
     pub observe: Option<bool>,
     pub budget: Budget,
     /// Files that go with the first prompt.
+    #[serde(with = "encoding::paths")]
     pub attachments: Vec<PathBuf>,
     /// The conversation to go on with: `latest`, an id, or the start of one.
     pub resume: Option<String>,
 }
 
 /// Who is at the other end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FrontendKind {
     /// The full screen, which has a file viewer.
     Workspace,
     /// Somebody who answers line by line, or through an editor.
     Lines,
+    /// Nobody for now. A review waits until somebody attaches.
+    Detached,
     /// Nobody, so whatever needs approval is rejected.
     Unattended,
 }
@@ -67,7 +72,7 @@ pub async fn launch(setup: Setup) -> Result<Launched> {
     let Services { git, redactor, .. } = &setup.services;
     log::redact_with(redactor);
     let reader = Reader::new(setup.history.clone(), git.clone(), redactor.clone());
-    let (client, handle) = agent::spawn(setup).await?;
+    let ([client], handle) = agent::spawn(setup).await?;
     Ok(Launched { client, handle, reader })
 }
 
@@ -80,18 +85,12 @@ impl LaunchSpec {
         selection: Selection,
         frontend: FrontendKind,
     ) -> Result<Setup> {
-        let Environment { folders, settings, project, .. } = environment;
+        let Environment { settings, project, .. } = environment;
         if let Some(fault) = &settings.fault {
             bail!("{fault}");
         }
         let mut notices = Vec::from_iter(environment.trust_notice());
-        if !folders.journals().exists() {
-            notices.push(format!(
-                "So that changes can be rewound, Belay keeps copies of project files in {}. It \
-                 copies a secret only if the agent changes or removes it, and for seven days.",
-                folders.journals().display()
-            ));
-        }
+        notices.extend(environment.first_use_notice());
         let history = environment.history(self.observe, self.resume.as_deref())?;
         let resume = self.resume.as_ref().map(|name| history.store.find(name, project.root()));
         let resume = resume.transpose()?.map(|summary| summary.id);
@@ -108,10 +107,12 @@ impl LaunchSpec {
             services,
             check: self.check(settings),
             budget: self.budget,
-            plans_complex_tasks: frontend != FrontendKind::Unattended && plan != Some(false),
+            plans_complex_tasks: matches!(frontend, FrontendKind::Workspace | FrontendKind::Lines)
+                && plan != Some(false),
             has_viewer: frontend == FrontendKind::Workspace,
             is_attended: frontend != FrontendKind::Unattended,
             resume,
+            new_id: conversation::new_id(),
             attachments: self.attachments.clone(),
             notices,
         })

@@ -1,12 +1,14 @@
 //! Working out who does the work at the start, from flags, settings and a resumed conversation.
 
 use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
 
 use super::{Environment, UsageError};
 use crate::agent::Selection;
-use crate::agent::external::OWN;
+use crate::agent::external::{ExternalAgent, OWN};
 use crate::config::{Endpoint, ModelChoice};
 use crate::model::Model;
+use crate::protocol::Recipient;
 use crate::util::text;
 
 /// The error when nothing chooses a model or an agent.
@@ -14,11 +16,14 @@ pub const NO_MODEL: &str = "no model is chosen. Run `belay` once to set one up, 
     and --model, or --with AGENT";
 
 /// What flags, and the variables that stand for them, say about who does the work.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkerChoice {
     pub model: ModelChoice,
     /// The name of an agent, from `--with`.
     pub with: Option<String>,
+    /// Who takes over from an open conversation, as after `/new`. The flags were given for that one, so
+    /// this goes before them.
+    pub inherited: Option<Recipient>,
 }
 
 impl WorkerChoice {
@@ -27,6 +32,12 @@ impl WorkerChoice {
     pub fn agent_name<'a>(&'a self, environment: &'a Environment) -> Option<&'a str> {
         let usual = environment.settings.with.as_deref().filter(|_| !self.names_server());
         self.with.as_deref().or(usual)
+    }
+
+    /// Whether this choice or the settings name a provider or another agent.
+    pub fn names_somebody(&self, environment: &Environment) -> bool {
+        self.agent_name(environment).is_some_and(|name| name != OWN)
+            || environment.settings.chosen_provider(&self.model).is_some()
     }
 
     fn names_server(&self) -> bool {
@@ -70,6 +81,13 @@ impl WorkerChoice {
         environment: &Environment,
         resumed: Option<&str>,
     ) -> Result<Option<Selection>> {
+        if let Some(inherited) = &self.inherited {
+            let agent = environment.agents().recall(inherited)?;
+            return self
+                .beside(agent, environment, inherited, &ModelChoice::default())
+                .await
+                .map(Some);
+        }
         let Some(name) = resumed else { return Ok(None) };
         let store = environment.history(None, resumed)?.store;
         let id = store.find(name, environment.project.root())?.id;
@@ -90,12 +108,23 @@ impl WorkerChoice {
         if let Some(agent) = agent.as_mut().filter(|_| !self.names_server()) {
             agent.settings.model = given.model.take().or(agent.settings.model.take());
         }
-        let endpoint = environment.providers(self.model.clone()).recall(&stored, &given);
+        self.beside(agent, environment, &stored, &given).await.map(Some)
+    }
+
+    /// Selects `agent`, and the model of `stored` as far as `given` names no other.
+    async fn beside(
+        &self,
+        agent: Option<ExternalAgent>,
+        environment: &Environment,
+        stored: &Recipient,
+        given: &ModelChoice,
+    ) -> Result<Selection> {
+        let endpoint = environment.providers(self.model.clone()).recall(stored, given);
         let model = match &agent {
             Some(_) => model_for_later(endpoint),
             None => Some(model_at(endpoint?.context(NO_MODEL)?).await?),
         };
-        Ok(Some(Selection { model, agent }))
+        Ok(Selection { model, agent })
     }
 }
 

@@ -6,10 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::routing::{model_for, settle};
 use super::{Model, ModelInfo};
-use crate::config::{
-    Endpoint, Folders, ModelChoice, ProviderKind, Recipient, Role, Settings, parse_url,
-};
-use crate::protocol::ModelOption;
+use crate::config::{Endpoint, Folders, ModelChoice, ProviderKind, Role, Settings, parse_url};
+use crate::protocol::{ModelOption, Recipient};
 
 /// How long one provider may hold up the list of all.
 const LIST_TIMEOUT: Duration = Duration::from_secs(8);

@@ -14,6 +14,9 @@ pub struct Tracker {
     pub text: Evidence,
     /// Counts what the command's processes write.
     pub meter: Meter,
+    /// Whether the command waits for another conversation that is changing the project. If not, it
+    /// runs beside that one, and is no step of its own.
+    pub waits: bool,
 }
 
 impl Tracker {

@@ -14,16 +14,16 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::background::{Background, Tracker};
-use super::gate::Effects;
+use super::gate::{self, Effects};
 use super::{NotRun, User};
 use crate::history::conversation::HeadWatch;
 use crate::history::journal::{
-    Coverage, Evidence, Gap, Journal, Lock, OpenStep, Origin, Recorded, Scope, Uncovered,
+    Coverage, Evidence, Gap, Journal, Lock, OpenStep, Origin, Reach, Recorded, Scope, Uncovered,
 };
-use crate::history::rewind::describe_gaps;
+use crate::history::rewind::{History, describe_gaps};
 use crate::process::{self, Jobs, Meter, WriteLog};
 use crate::project::{Project, ProjectPath};
-use crate::protocol::{Activity, Bytes, Event, FileChange};
+use crate::protocol::{Activity, Bytes, Event, FileChange, Holder};
 use crate::tools::{Change, Outcome, Services};
 use crate::util::blocking;
 
@@ -31,6 +31,8 @@ use crate::util::blocking;
 const POLL: Duration = Duration::from_millis(100);
 /// The least time between two such scans. It grows to a hundred times what one scan takes.
 const SCAN_PERIOD: Duration = Duration::from_secs(2);
+/// How long the holder of the lock gets to say who it is, before the user is told of the wait anyway.
+const UNNAMED_WAIT: Duration = Duration::from_millis(500);
 /// How long a Belay that is closing waits for another one's lock.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
@@ -56,6 +58,8 @@ pub struct CurrentTurn {
     pub origin: Origin,
     /// Tells whether another terminal has rewound the conversation.
     pub head: HeadWatch,
+    /// Tells which conversation holds the project's lock.
+    pub history: History,
 }
 
 /// The kind of action that a step records.
@@ -69,6 +73,15 @@ pub(super) enum Recording {
     Command(Tracker),
     /// A call to a server, of which nothing is known but how long it takes.
     Request,
+}
+
+/// What came of asking for the project's lock, or for a step, which holds that lock.
+pub enum Claim<T> {
+    Granted(T),
+    /// Another conversation has the lock, and the caller chose not to wait.
+    Busy,
+    /// The user stopped the work.
+    Stopped,
 }
 
 impl Recorder {
@@ -90,7 +103,7 @@ impl Recorder {
     }
 
     /// The origin that background changes are recorded under, once there is one.
-    pub fn current_origin(&self) -> Option<Origin> {
+    fn current_origin(&self) -> Option<Origin> {
         self.turn.lock().as_ref().map(|turn| turn.origin.clone())
     }
 
@@ -148,7 +161,17 @@ impl Recorder {
 
     /// Prepares to track a command that is about to start. Its launch must be given the meter.
     pub fn track(&self, line: &str, folder: &Path) -> Tracker {
-        Tracker { text: self.effects(line, folder).into_evidence(), meter: Meter::default() }
+        let text = self.evidence(line, folder);
+        Tracker { waits: text.may_write(), text, meter: Meter::default() }
+    }
+
+    /// What the text of a command says that it will change, as the journal takes it.
+    pub(super) fn evidence(&self, line: &str, folder: &Path) -> Evidence {
+        let evidence = self.effects(line, folder).into_evidence();
+        match evidence.may_write() && gate::only_reads(line, &self.project) {
+            true => Evidence { reach: Reach::Nothing, ..evidence },
+            false => evidence,
+        }
     }
 
     /// The evidence of the processes that are still running, for the time since it was last taken.
@@ -196,9 +219,11 @@ impl Recorder {
             Recording::Files { paths, expected } => (Scope::Paths(paths.clone()), expected.clone()),
             Recording::Command(_) | Recording::Request => (Scope::Tree, None),
         };
-        let mut step = match self.begin_step(origin, scope, expected).await {
-            Ok(Some(step)) => step,
-            Ok(None) => return Outcome::interrupted(),
+        let waits = !matches!(recording, Recording::Command(Tracker { waits: false, .. }));
+        let mut step = match self.begin_step(origin, scope, expected, waits).await {
+            Ok(Claim::Granted(step)) => step,
+            Ok(Claim::Busy) => return self.run_unrecorded(recording, work).await,
+            Ok(Claim::Stopped) => return Outcome::interrupted(),
             Err(error) => return Outcome::error(&error),
         };
         let began = process::now();
@@ -229,11 +254,30 @@ impl Recorder {
         outcome
     }
 
-    /// Begins a step in which another agent may change anything. `None` if the user stopped the work.
-    pub async fn begin_external_step(&self, origin: Origin) -> Result<Option<OpenStep>> {
+    /// Runs `work` beside another conversation's step, which must not take its changes for its own.
+    async fn run_unrecorded(
+        &self,
+        recording: Recording,
+        work: impl Future<Output = Result<Outcome>>,
+    ) -> Outcome {
+        let outcome = work.await.unwrap_or_else(|error| Outcome::error(&error));
+        self.jobs.redactor().refresh_async().await;
+        if let Recording::Command(tracker) = recording {
+            self.journal.announce(&tracker.take_evidence());
+        }
+        outcome
+    }
+
+    /// Begins a step in which another agent may change anything. Unless the caller `waits`, there is
+    /// no step while another conversation has one.
+    pub async fn begin_external_step(
+        &self,
+        origin: Origin,
+        waits: bool,
+    ) -> Result<Claim<OpenStep>> {
         match self.coverage_caution().await {
-            Ok(_) => self.begin_step(origin, Scope::Tree, None).await,
-            Err(_interrupted) => Ok(None),
+            Ok(_) => self.begin_step(origin, Scope::Tree, None, waits).await,
+            Err(_interrupted) => Ok(Claim::Stopped),
         }
     }
 
@@ -242,10 +286,14 @@ impl Recorder {
         origin: Origin,
         scope: Scope,
         expected: Option<(ProjectPath, Bytes)>,
-    ) -> Result<Option<OpenStep>> {
+        waits: bool,
+    ) -> Result<Claim<OpenStep>> {
         let begin = async {
-            let Some(lock) = self.lock().await? else { return Ok(None) };
-            let lock = self.record_background(lock).await?;
+            let lock = match self.claim_lock(waits).await? {
+                Claim::Granted(lock) => self.record_background(lock).await?,
+                Claim::Busy => return Ok(Claim::Busy),
+                Claim::Stopped => return Ok(Claim::Stopped),
+            };
             let head = self.turn.lock().as_ref().map(|turn| turn.head.clone());
             let interrupts = self.user.interrupts.clone();
             blocking(move || {
@@ -254,11 +302,11 @@ impl Recorder {
                     && head.has_moved()?
                 {
                     interrupts.cancel();
-                    return Ok(None);
+                    return Ok(Claim::Stopped);
                 }
                 let step = lock.begin(origin, scope)?;
                 expected.map(|(path, bytes)| step.expect(&path, &bytes)).transpose()?;
-                Ok(Some(step))
+                Ok(Claim::Granted(step))
             })
             .await
         };
@@ -307,17 +355,41 @@ impl Recorder {
 
     /// Waits for the project's lock. `None` if the user stopped waiting.
     pub async fn lock(&self) -> Result<Option<Lock>> {
-        let mut announced = false;
+        let Claim::Granted(lock) = self.claim_lock(true).await? else { return Ok(None) };
+        Ok(Some(lock))
+    }
+
+    /// Takes the project's lock. If another Belay has it and the caller `waits`, the user is told for
+    /// whom. The lock is always waited for during a mere scan, which is brief.
+    async fn claim_lock(&self, waits: bool) -> Result<Claim<Lock>> {
+        let (began, mut announced) = (Instant::now(), None);
         while !self.user.interrupts.is_cancelled() {
             if let Some(lock) = self.try_lock().await? {
-                return Ok(Some(lock));
+                if announced.is_some() {
+                    self.user.events.emit(Event::Activity(Activity::Unlocked)).await;
+                }
+                return Ok(Claim::Granted(lock));
             }
-            if !std::mem::replace(&mut announced, true) {
-                self.user.events.emit(Event::Activity(Activity::Locked)).await;
+            let unnamed = announced.is_none() && began.elapsed() > UNNAMED_WAIT;
+            match self.other_holder().await?.or(unnamed.then_some(Holder::Other)) {
+                Some(_) if !waits => return Ok(Claim::Busy),
+                Some(holder) if announced.as_ref() != Some(&holder) => {
+                    announced = Some(holder.clone());
+                    self.user.events.emit(Event::Activity(Activity::Locked(holder))).await;
+                }
+                _ => tokio::time::sleep(Duration::from_millis(25)).await,
             }
-            tokio::time::sleep(Duration::from_millis(25)).await;
         }
-        Ok(None)
+        Ok(Claim::Stopped)
+    }
+
+    /// Who has a step open, unless that is this conversation.
+    async fn other_holder(&self) -> Result<Option<Holder>> {
+        let Some(CurrentTurn { origin, history, .. }) = self.turn.lock().clone() else {
+            return Ok(None);
+        };
+        let is_own = |it: &Holder| matches!(it, Holder::Conversation { id, .. } if *id == origin.conversation);
+        Ok(blocking(move || history.lock_holder()).await?.filter(|holder| !is_own(holder)))
     }
 
     async fn try_lock(&self) -> Result<Option<Lock>> {

@@ -4,6 +4,7 @@
 mod job;
 mod jobs;
 mod launch;
+mod lineage;
 mod meter;
 mod output;
 mod programs;
@@ -18,6 +19,7 @@ pub(crate) use self::job::Job;
 pub use self::jobs::Jobs;
 pub use self::launch::{Environment, Launch, find_program};
 pub(crate) use self::launch::{is_program, search_path, variable};
+pub(crate) use self::lineage::Lineage;
 pub(crate) use self::meter::Meter;
 pub(crate) use self::output::whole_log;
 pub(crate) use self::programs::PROGRAMS;

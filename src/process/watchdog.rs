@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use super::tree::{EnvMarker, ProcessTree};
 
-/// The watchdog's program. It keeps a list of process groups and marker variables, and ends their
+/// The watchdog's program. It keeps a list of sessions and marker variables, and ends their
 /// processes when its input closes. A line of input replaces the list, or adds to the list if the
 /// line starts with `+`.
 const SCRIPT: &str = r#"
@@ -22,7 +22,9 @@ done
 signal() {
     for tree in $trees; do
         case $tree in
-        [0-9]*) kill "-$1" "-$tree" ;;
+        [0-9]*)
+            kill "-$1" "-$tree"
+            kill "-$1" $(grep -lsE "\) . [0-9]+ [0-9]+ $tree " /proc/[0-9]*/stat | cut -d/ -f3) ;;
         *) kill "-$1" $(grep -lsF "$tree" /proc/[0-9]*/environ | cut -d/ -f3) ;;
         esac
     done

@@ -11,8 +11,8 @@ pub struct Client {
     /// The sum of all events that the agent sent before the first one in `events`.
     pub state: State,
     pub ops: OpSender,
-    /// The agent waits when this channel is full, so a front end must keep reading it. The channel
-    /// closes when the agent has shut down.
+    /// An agent in this process waits when the channel is full, whereas a host never waits. The
+    /// channel closes when the agent has shut down, or its host has let the client go.
     pub events: mpsc::Receiver<Event>,
 }
 
@@ -45,6 +45,14 @@ impl Client {
     pub async fn shut_down(mut self) {
         let drain = async { while self.events.recv().await.is_some() {} };
         _ = tokio::join!(self.ops.send(Op::Shutdown), drain);
+    }
+
+    /// Leaves the agent to its work. If it is in a host that has nothing left to do, and that nobody
+    /// else is attached to, this waits until the host has exited.
+    pub async fn leave(self) {
+        let Self { ops, mut events, .. } = self;
+        drop(ops);
+        while events.recv().await.is_some() {}
     }
 }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Failure, FileChange, Mode, OpId, PlanItem, Problem, Process, ProcessId, Prompt,
-    Question, RequestId, Review, ToolCall, ToolKind, ToolResult, Usage,
+    Approval, Chosen, Closure, Failure, FileChange, Mode, OpId, PlanItem, Problem, Process,
+    ProcessId, Prompt, Question, RequestId, Review, State, ToolCall, ToolKind, ToolResult, Usage,
 };
 
-/// Something that happened in the agent. Every client gets every event, in the same order.
+/// Something that happened in the agent. Every client gets every event, in the same order, apart from
+/// the last three, which a host sends to one client about its own connection.
 ///
 /// Secrets in an event's text are redacted, but control sequences are not: strip them before printing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -68,6 +69,10 @@ pub enum Event {
     Control { mode: Mode, approval: Approval },
     /// The label of the model or agent that takes the next turn: "qwen3-coder · medium".
     Model(String),
+    /// The same choice in full. It comes just before each `Model`.
+    Chosen(Box<Chosen>),
+    /// The conversation's title.
+    Title(String),
     /// The models to choose from, for `Op::ListModels`.
     Models(Vec<ModelOption>),
     /// A report in Markdown, for `Op::Report`.
@@ -84,6 +89,14 @@ pub enum Event {
     ProcessRemoved(ProcessId),
     /// All the errors and warnings that are now known in the project.
     Problems(Vec<Problem>),
+
+    /// The client has joined, and this state replaces all that it knew. It comes first, and again
+    /// whenever the client has fallen too far behind to be sent what it missed.
+    Joined(Box<State>),
+    /// The start of a long transcript, which the `Joined` before it has left out to be quick.
+    Earlier(Vec<Event>),
+    /// The connection has ended.
+    Closed(Closure),
 }
 
 /// What a busy agent is doing.
@@ -100,10 +113,34 @@ pub enum Activity {
     Running(String),
     /// The check's command has started.
     Checking,
-    /// The agent waits for another Belay that is changing this project.
-    Locked,
+    /// The agent wants to write, and waits for another Belay that is changing this project.
+    Locked(Holder),
+    /// That wait is over.
+    Unlocked,
     /// The conversation is being summarised.
     Compacting,
+}
+
+/// Who holds a project's lock.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Holder {
+    Conversation {
+        id: String,
+        title: String,
+    },
+    /// A Belay that is in no conversation, such as `belay rewind`, or has not yet said which it is in.
+    Other,
+}
+
+impl std::fmt::Display for Holder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Conversation { id, title } => write!(f, "“{title}” ({id})")?,
+            Self::Other => f.write_str("another Belay")?,
+        }
+        f.write_str(", which is changing this project")
+    }
 }
 
 /// A model that the user can switch to.

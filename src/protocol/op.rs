@@ -29,10 +29,6 @@ pub enum Op {
     /// Runs a command that the user typed. It passes no gate and rewind does not cover it, but the
     /// model is told of it. Front ends see it as a tool call.
     Shell { command: String, background: bool },
-    /// Switches to an empty conversation, which `Event::Opened` announces.
-    NewConversation,
-    /// Switches to the stored conversation with this id, and to the model or agent that it last used.
-    Resume(String),
     /// Moves the files, the conversation or both to another checkpoint. `Event::Opened` then replays
     /// the conversation.
     Rewind(Rewind),
@@ -64,6 +60,11 @@ pub enum Op {
     SetModel(String),
     /// Changes how hard the model thinks, in the same way as [`Op::SetModel`].
     SetEffort(Effort),
+    /// Gives the conversation a title. `Event::Title` confirms the change.
+    Rename(String),
+    /// Asks a question about the conversation, of which neither the question nor the answer becomes
+    /// a part. The answer is an `Event::Report`, which comes before the acknowledgement.
+    SideQuestion(String),
     /// Asks every provider for its models. `Event::Models` comes before the acknowledgement.
     ListModels,
     /// Asks for a report. `Event::Report` comes before the acknowledgement.
@@ -89,8 +90,6 @@ impl Op {
             Self::Prompt(_)
                 | Self::Run(_)
                 | Self::Shell { .. }
-                | Self::NewConversation
-                | Self::Resume(_)
                 | Self::Rewind(_)
                 | Self::WriteFile(_)
                 | Self::Commit

@@ -8,12 +8,13 @@
 //! - The transcript is what has happened, kept as the events themselves. A front end replays them
 //!   through the code that handles live events, which is why it ends up showing the same thing.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Approval, Check, ContextUse, Done, Event, Mode, PlanItem, Problem, Process,
+    Activity, Approval, Check, Chosen, ContextUse, Done, Event, Mode, PlanItem, Problem, Process,
     ProcessId, Request, ToolKind,
 };
 
@@ -38,10 +39,14 @@ pub struct Status {
     pub conversation: Option<String>,
     /// Whether anything has been said in the open conversation, even if it was then rewound.
     pub has_begun: bool,
+    /// Empty until the conversation has a prompt or a name.
+    pub title: String,
     pub mode: Mode,
     pub approval: Approval,
     /// The label of the model or agent that takes the next turn.
     pub model: String,
+    /// `None` only while the agent is starting.
+    pub chosen: Option<Chosen>,
     /// Whether the sandbox works. `None` until it is first needed.
     pub sandbox: Option<bool>,
     /// The state of the latest turn's check, if it has one.
@@ -140,6 +145,36 @@ impl State {
             _ => {}
         }
     }
+
+    /// Shortens the transcript to about its last `kept` events, and returns the rest as a transcript
+    /// of its own. The cut is at a prompt or a call, and never between a call and its result.
+    pub fn split_off_earlier(&mut self, kept: usize) -> Option<Vec<Event>> {
+        let (Event::Opened { id, history }, since) = self.transcript.split_first_mut()? else {
+            return None;
+        };
+        let mut open = HashSet::<_>::from_iter(self.status.calls.iter().map(|call| &call.id));
+        let mut backwards = history.iter().chain(since.iter()).rev().enumerate();
+        let (from_end, _) = backwards.find(|&(from_end, event)| {
+            match event {
+                Event::ToolResult { result, .. } => _ = open.insert(&result.id),
+                Event::ToolOutput { id, .. } | Event::Activity(Activity::Running(id)) => {
+                    _ = open.insert(id)
+                }
+                Event::ToolCall { call, .. } => _ = open.remove(&call.id),
+                _ => {}
+            }
+            let is_start = match event {
+                Event::ToolCall { kind, .. } => *kind != ToolKind::Answer,
+                _ => matches!(event, Event::Prompt(_)),
+            };
+            from_end >= kept && is_start && open.is_empty()
+        })?;
+        let (cut, stored) = (history.len() + since.len() - 1 - from_end, history.len());
+        let rest = history.split_off(cut.min(stored));
+        let opened = Event::Opened { id: id.clone(), history: std::mem::replace(history, rest) };
+        let since = self.transcript.drain(1..1 + cut.saturating_sub(stored));
+        Some([opened].into_iter().chain(since).collect())
+    }
 }
 
 impl Status {
@@ -186,6 +221,13 @@ impl Status {
             Event::Check(check) => self.check = Some(*check),
             Event::Control { mode, approval } => (self.mode, self.approval) = (*mode, *approval),
             Event::Model(label) => self.model.clone_from(label),
+            Event::Chosen(chosen) => self.chosen = Some((**chosen).clone()),
+            Event::Title(title) => self.title.clone_from(title),
+            Event::Closed(_) => {
+                (self.work, self.request, self.calls, self.queued, self.processes) =
+                    Default::default()
+            }
+            Event::Joined(state) => self.clone_from(&state.status),
             Event::Sandbox(works) => self.sandbox = Some(*works),
             Event::Usage { cost: Some(cost), .. } => self.cost += cost,
             Event::Usage { cost: None, .. } => self.has_unpriced = true,
@@ -200,6 +242,7 @@ impl Status {
             Event::ProcessRemoved(id) => self.processes.retain(|it| it.process.id != *id),
             Event::Problems(problems) => self.problems.clone_from(problems),
             Event::Ack { .. }
+            | Event::Earlier(_)
             | Event::PromptReturned(_)
             | Event::Activity(_)
             | Event::Text(_)

@@ -79,6 +79,7 @@ impl Redact for Event {
             | Self::Text(text)
             | Self::Reasoning(text)
             | Self::Notice(text)
+            | Self::Title(text)
             | Self::Report { text, .. }
             | Self::ToolOutput { tail: text, .. } => text.redact(redactor),
             Self::Retry { failure, .. }
@@ -105,7 +106,10 @@ impl Redact for Event {
             Self::Queued(_) | Self::PromptReturned(_) => {}
             // These show the user their own terminals and source code. They go to no model or store.
             Self::Process(_) | Self::Problems(_) => {}
+            // A host makes these out of events that are redacted already.
+            Self::Joined(_) | Self::Earlier(_) | Self::Closed(_) => {}
             Self::Ack { .. }
+            | Self::Chosen(_)
             | Self::Started
             | Self::ProcessRemoved(_)
             | Self::Control { .. }

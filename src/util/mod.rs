@@ -22,3 +22,9 @@ pub async fn blocking<T: Send + 'static>(
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
+
+/// Waits until `time`. Without one it returns `None` at once, which disables a branch of `select!`.
+pub(crate) async fn at(time: Option<std::time::Instant>) -> Option<()> {
+    tokio::time::sleep_until(time?.into()).await;
+    Some(())
+}

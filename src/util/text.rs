@@ -80,11 +80,16 @@ pub fn bytes(size: u64) -> String {
 
 /// Formats how long ago something happened: "just now", "5 min ago".
 pub fn age(seconds: i64) -> String {
+    if seconds < 60 { "just now".to_owned() } else { format!("{} ago", duration(seconds)) }
+}
+
+/// Formats a length of time in its largest whole unit: "40 s", "5 min", "2 days".
+pub fn duration(seconds: i64) -> String {
     match seconds {
-        ..60 => "just now".to_owned(),
-        60..3600 => format!("{} min ago", seconds / 60),
-        3600..86_400 => format!("{} h ago", seconds / 3600),
-        _ => format!("{} ago", count(seconds as usize / 86_400, "day")),
+        ..60 => format!("{seconds} s"),
+        60..3600 => format!("{} min", seconds / 60),
+        3600..86_400 => format!("{} h", seconds / 3600),
+        _ => count(seconds as usize / 86_400, "day"),
     }
 }
 

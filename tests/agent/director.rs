@@ -356,10 +356,7 @@ fn what_the_user_has_said_reaches_the_agent_that_takes_over() {
     assert_has(&log(&scratch, "mine"), "Use tabs");
 
     // The conversation is Belay's own model's again, also when it is resumed.
-    assert_eq!(
-        driver.history.store.recipient(&driver.conversation()).unwrap().unwrap().agent,
-        None
-    );
+    assert_eq!(driver.history.store.recipient(&driver.id.clone()).unwrap().unwrap().agent, None);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{KINDS, agent};
 use crate::support::call::{read, run, write};
 use crate::support::server::without_cache_marks;
-use crate::support::{Driver, Run, Scratch, Server, Turn, assert_has, eventually};
+use crate::support::{Driver, Run, Scratch, Server, Turn, assert_has};
 
 fn flags(kind: ProviderKind, server: &Server) -> [String; 6] {
     ["--provider", kind.name(), "--model", "m", "--base-url", &server.url()].map(String::from)
@@ -78,16 +78,10 @@ fn text_that_was_streamed_survives_a_kill() {
     let scratch = Scratch::new();
     let server =
         Server::start(vec![Turn::text("Halfway through it").stall_after(2), Turn::text("ok")]);
-    let mut child =
-        scratch.belay_on(&server, &["agent", "go"]).stderr(Stdio::null()).spawn().unwrap();
-    eventually("the request", || server.requests().len() == 1);
-    let db = rusqlite::Connection::open(scratch.belay_home().join("conversations.db")).unwrap();
-    eventually("the text to be saved", || {
-        db.prepare("SELECT 1 FROM conversations WHERE unfinished NOT NULL")
-            .unwrap()
-            .exists([])
-            .unwrap()
-    });
+    let mut command = scratch.belay_on(&server, &["agent", "go", "--json"]);
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(child.stdout.take().unwrap()));
+    lines.find(|line| line.as_ref().unwrap().contains("Halfway"));
     child.kill().unwrap();
     child.wait().unwrap();
     scratch.run_on(&server, &["agent", "--resume"]).exits(0);

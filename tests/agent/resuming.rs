@@ -1,12 +1,10 @@
 //! A conversation goes on where it was sent, and with its own draft.
 
 use belay::config::ProviderKind;
-use belay::protocol::{DoneReason, Op};
 use rustix::process::Signal;
-use termina::event::KeyCode;
 
 use super::profile;
-use crate::support::{Driver, Pty, Run, Scratch, Screen, Server, Turn, assert_has, assert_lacks};
+use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
 
 fn models_asked(server: &Server) -> Vec<String> {
     server.requests().iter().map(|request| request["model"].as_str().unwrap().to_owned()).collect()
@@ -58,21 +56,10 @@ fn a_conversation_whose_profile_is_gone_goes_nowhere_unasked() {
     scratch.run(&["provider", "remove", "local"]).exits(0);
     assert_has(&scratch.run(&["agent", "--resume"]).exits(1).stderr, "was sent to `local`");
 
-    let mut driver = Driver::new(&scratch, vec![]);
-    driver.send(Op::Resume(driver.history.store.list(None).unwrap()[0].id.clone()));
-    assert_eq!(driver.finish().reason, DoneReason::Error);
+    let mut pty = Pty::start(scratch.belay(&[]), 100, 30);
+    pty.wait_for("› ").say("/resume latest").wait_for("was sent to `local`");
     assert!(cloud.requests().is_empty());
     scratch.run(&["agent", "--resume", "--provider", "cloud"]).exits(0);
-}
-
-#[test]
-fn a_draft_stays_with_its_conversation_when_another_is_opened() {
-    let scratch = Scratch::new();
-    let mut screen = Screen::new(Driver::new(&scratch, vec![Turn::text("ok")]), 80, 24);
-    screen.keys("first\n").settle().keys("for the first").driver.send(Op::NewConversation);
-    let first = screen.driver.conversation();
-    screen.settle().lacks("for the first").driver.send(Op::Resume(first));
-    screen.settle().shows("› for the first").press(KeyCode::Up).shows("› first");
 }
 
 #[test]
@@ -87,7 +74,7 @@ fn a_bare_resume_offers_a_choice_and_queued_text_waits_in_its_own_conversation()
         .wait_for("Working on")
         .say("queued for A")
         .wait_for("edit the queue");
-    a.signal(Signal::HUP);
+    a.signal(Signal::TERM);
     a.exit_code();
     scratch.run_on(&server, &["agent", "task B"]).exits(0);
 

@@ -28,14 +28,11 @@ fn one_conversation_passes_through_every_provider_and_resumes_with_the_last() {
     driver.send(Op::SetEffort(Effort::High));
     driver.until(|event| (*event == Event::Model("tag:7b · high".into())).then_some(()));
     assert!(driver.events.contains(&Event::Model("m".into())));
-    let id = driver.conversation();
+    let id = driver.id.clone();
     drop(driver);
 
     server.push(Turn::text("Back."));
-    let mut driver = Driver::new(&scratch, vec![]);
-    driver.send(Op::Resume(id));
-    driver.finish();
-    assert_eq!(driver.prompt("again").finish().answer, "Back.");
+    assert_eq!(scratch.run(&["agent", "again", "--resume", &id]).exits(0).stdout, "Back.\n");
     assert_has(&server.requests().last().unwrap().to_string(), "openai-responses");
     assert_eq!(server.rejections(), [""; 0]);
 }

@@ -89,7 +89,7 @@ fn a_stop_in_mid_arguments_leaves_no_call_behind() {
         .until(|e| matches!(e, Event::Activity(Activity::Calling { .. })).then_some(()));
     driver.send(Op::Cancel);
     driver.finish();
-    let id = driver.conversation();
+    let id = driver.id.clone();
     drop(driver);
 
     let mut driver = resumed(&scratch, id, vec![Turn::text("ok")]);
@@ -107,7 +107,7 @@ fn a_stop_between_two_calls_answers_both_and_reruns_neither() {
     driver.review();
     driver.send(Op::Cancel);
     driver.finish();
-    let id = driver.conversation();
+    let id = driver.id.clone();
     drop(driver);
 
     let mut driver = resumed(&scratch, id, vec![Turn::text("ok")]);
@@ -234,25 +234,11 @@ fn a_second_instance_is_told_and_grows_a_branch_of_its_own() {
     let scratch = Scratch::new();
     let mut first = Driver::new(&scratch, vec![Turn::text("1"), Turn::text("2")]);
     first.prompt("start").finish();
-    let mut second = resumed(&scratch, first.conversation(), vec![Turn::text("3")]);
+    let mut second = resumed(&scratch, first.id.clone(), vec![Turn::text("3")]);
     second.prompt("elsewhere").finish();
     assert_has(&second.remarks(), "open in another Belay");
     first.prompt("here").finish();
     assert_lacks(&first.last_request(), "elsewhere");
-}
-
-#[test]
-fn what_the_user_ran_stays_with_its_conversation() {
-    let scratch = Scratch::new();
-    let mut driver = Driver::new(&scratch, vec![Turn::text("one"), Turn::text("two")]);
-    driver.prompt("first").finish();
-    for op in [Op::Shell { command: "echo MARKER".into(), background: false }, Op::NewConversation]
-    {
-        driver.send(op);
-        driver.finish();
-    }
-    driver.prompt("second").finish();
-    assert_lacks(&driver.last_request(), "MARKER");
 }
 
 #[test]

@@ -52,13 +52,7 @@ fn run_until(moment: Moment) -> Run {
         stdout,
         stderr: Vec::new(),
     });
-    eventually("its commands to end", || !is_in_use(&scratch));
+    eventually("its commands to end", || !scratch.is_in_use());
     assert_nothing_is_lost(&scratch, &run.lines());
     run
-}
-
-/// Whether any process has the project as its working folder, where `/proc` tells.
-fn is_in_use(scratch: &Scratch) -> bool {
-    let mut processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes.any(|it| it.path().join("cwd").read_link().is_ok_and(|cwd| cwd == scratch.project))
 }

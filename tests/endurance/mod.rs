@@ -1,6 +1,7 @@
 //! What must survive: kills, a full disk, other instances, and input past the limits.
 
 mod disk;
+mod hosts;
 mod instances;
 mod kills;
 mod limits;

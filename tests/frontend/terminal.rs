@@ -207,7 +207,7 @@ fn a_light_background_is_heeded_when_the_terminal_answers_and_no_color_always() 
     let mut pty = open(&scratch, &server, &[]);
     let colour = |pty: &Pty| pty.screen().cell(0, 1).unwrap().fgcolor();
     let dark = colour(&pty);
-    assert_has(&pty.raw(), "\x1b]11;?");
+    eventually("the question", || pty.raw().contains("\x1b]11;?"));
     pty.send("\x1b]11;rgb:ffff/ffff/ffff\x07ok").wait_for("› ok");
     assert_ne!(colour(&pty), dark);
 
@@ -251,7 +251,7 @@ fn plain_mode_only_adds_labelled_lines_and_has_every_action() {
         pty.send("y\r").wait_for("Not sent: go");
         assert!(!scratch.has("a"));
         pty.send("!sleep 600 &\r").wait_for("[process 1").send("/quit\r").wait_for("still running");
-        assert_eq!(pty.send("/quit\r").exit_code(), Some(0));
+        assert_eq!(pty.send("s\r").exit_code(), Some(0));
         let raw = pty.raw();
         assert!(
             !raw.contains(['│', '─', '✓']) && raw.contains('\x07') && !raw.contains('\x1b'),

@@ -224,3 +224,13 @@ fn a_socket_in_the_home_folder_cannot_be_reached() {
     Run::of(scratch.command("python3").arg("connect.py")).exits(0);
     assert!(!confined(&scratch, ["python3 connect.py"])[0].0);
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_socket_of_a_host_cannot_be_seen() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![run("touch a")]));
+    let id = crate::host::detach(&scratch, &server, &["go"]);
+    scratch.write("look.sh", format!("test -S \"$BELAY_HOME/live/{id}.sock\""));
+    Run::of(scratch.command("sh").arg("look.sh")).exits(0);
+    assert!(!confined(&scratch, ["sh look.sh"])[0].0);
+}

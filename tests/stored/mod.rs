@@ -46,6 +46,17 @@ fn conversations_resume_and_their_changes_rewind() {
 }
 
 #[test]
+fn a_reply_that_a_kill_left_unfinished_in_version_1_is_kept() {
+    let scratch = copy_of(fixtures().iter().find(|it| it.ends_with("v1")).unwrap());
+    let db = rusqlite::Connection::open(scratch.belay_home().join("conversations.db")).unwrap();
+    let update = "UPDATE conversations SET unfinished = 'Half a \"reply' RETURNING id";
+    let id: String = db.query_row(update, [], |row| row.get(0)).unwrap();
+    drop(db);
+    let shown = scratch.run(&["conversations", "show", &id]).exits(0).stdout;
+    ["Tidied.", "Half a \"reply"].iter().for_each(|part| assert_has(&shown, part));
+}
+
+#[test]
 fn exports_import_and_keys_are_found() {
     for fixture in fixtures() {
         let (scratch, export) = (copy_of(&fixture), fixture.join("export.json"));

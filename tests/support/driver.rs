@@ -19,6 +19,8 @@ use tokio::runtime::Runtime;
 use super::{HANG_TIMEOUT, Scratch, Server, Turn};
 
 pub struct Driver {
+    /// The id of the conversation.
+    pub id: String,
     pub server: Server,
     pub history: History,
     /// Every event so far.
@@ -62,10 +64,12 @@ impl Driver {
         let mut setup = Setup { notices: Vec::new(), ..setup.unwrap() };
         adjust(&mut setup);
 
+        let id = setup.resume.clone().unwrap_or(setup.new_id.clone());
         let (history, services) = (setup.history.clone(), setup.services.clone());
         let Launched { client, handle, reader } = runtime.block_on(host::launch(setup)).unwrap();
         let (first_state, client) = (client.state.clone(), Some(client));
         Self {
+            id,
             server,
             history,
             events: Vec::new(),
@@ -185,13 +189,6 @@ impl Driver {
     /// The messages of the latest request, as JSON text.
     pub fn last_request(&self) -> String {
         self.server.requests().last().unwrap()["messages"].to_string()
-    }
-
-    pub fn conversation(&self) -> String {
-        let id = |event: &Event| {
-            if let Event::Opened { id, .. } = event { Some(id.clone()) } else { None }
-        };
-        self.events.iter().rev().find_map(id).unwrap()
     }
 }
 

@@ -8,6 +8,7 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal};
 use rustix::pty::{self, OpenptFlags};
@@ -17,7 +18,8 @@ use super::{HANG_TIMEOUT, eventually};
 
 pub struct Pty {
     child: Child,
-    master: File,
+    /// `None` after a hang-up.
+    master: Option<Arc<File>>,
     /// Kept open, so that the terminal's modes can be read after the child has gone.
     slave: File,
     output: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
@@ -51,20 +53,26 @@ impl Pty {
             vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0),
             Vec::new(),
         )));
-        let (shared, mut reader) = (output.clone(), master.try_clone().unwrap());
+        let master = Arc::new(master);
+        let (shared, reader) = (output.clone(), Arc::downgrade(&master));
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
-            while let Ok(size @ 1..) = reader.read(&mut buffer) {
+            while let Some(master) = reader.upgrade() {
+                let soon = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+                if poll(&mut [PollFd::new(&master, PollFlags::IN)], Some(&soon)) != Ok(1) {
+                    continue;
+                }
+                let Ok(size @ 1..) = (&*master).read(&mut buffer) else { break };
                 let (parser, raw) = &mut *shared.lock().unwrap();
                 parser.process(&buffer[..size]);
                 raw.extend(&buffer[..size]);
             }
         });
-        Self { child, master, slave, output }
+        Self { child, master: Some(master), slave, output }
     }
 
     pub fn send(&mut self, keys: &str) -> &mut Self {
-        self.master.write_all(keys.as_bytes()).unwrap();
+        self.master.as_deref().unwrap().write_all(keys.as_bytes()).unwrap();
         self
     }
 
@@ -100,6 +108,13 @@ impl Pty {
             std::thread::sleep(Duration::from_millis(10));
         }
         self
+    }
+
+    /// Closes the terminal, as closing its window or losing an SSH link does, and waits for the process.
+    #[track_caller]
+    pub fn hang_up(&mut self) {
+        self.master = None;
+        self.exit_code();
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -141,8 +141,30 @@ impl Scratch {
         Run::of(&mut self.belay(arguments))
     }
 
+    /// What `belay ps --json` lists.
+    pub fn live(&self) -> Vec<Value> {
+        serde_json::from_str(&self.run(&["ps", "--json"]).exits(0).stdout).unwrap()
+    }
+
+    /// Whether any process works in the scratch folder, where `/proc` tells.
+    pub fn is_in_use(&self) -> bool {
+        let mut processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        processes.any(|it| {
+            it.path().join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(&self.root))
+        })
+    }
+
     pub fn run_on(&self, server: &Server, arguments: &[&str]) -> Run {
         Run::of(&mut self.belay_on(server, arguments))
+    }
+}
+
+/// A host outlives its window, so those that a test has left are stopped before their folder goes.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if self.belay_home().join("live").read_dir().is_ok_and(|mut files| files.next().is_some()) {
+            _ = self.belay(&["stop", "--all"]).current_dir(&self.root).output();
+        }
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use belay::frontend::tui::{Copied, Effect, Msg, Opening, Parsers, Pasted, SavedState, Workspace};
+use belay::frontend::tui::{
+    Copied, Effect, Msg, NewTab, Opening, Parsers, Pasted, SavedState, Workspace,
+};
+use belay::frontend::{Target, Templates};
 use belay::protocol::{Event, Image, Op, OpId};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -17,12 +20,16 @@ pub struct Screen {
     pub driver: Driver,
     /// The ops that the workspace has sent.
     pub sent: Vec<Op>,
+    /// The ops of other tabs than the first, which have no agent, each with its tab.
+    pub sent_elsewhere: Vec<(String, Op)>,
     /// Plays the user's `$EDITOR`.
     pub editor: fn(String) -> String,
     /// What was copied, and the control sequences that went to the terminal itself.
     pub copied: Vec<String>,
     pub told: String,
     pub has_quit: bool,
+    /// The other conversations that the workspace has asked for. None is really opened.
+    pub opened: Vec<Target>,
     /// Whether ops are only recorded, and do not reach the agent.
     pub offline: bool,
     /// The ops that were sent offline. They are acknowledged before the next `Event::Done`.
@@ -36,47 +43,65 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(driver: Driver, width: u16, height: u16) -> Self {
-        Self::with(driver, Opening::default(), SavedState::default(), width, height)
+        Self::with(
+            driver,
+            Opening::default(),
+            Templates::default(),
+            SavedState::default(),
+            width,
+            height,
+        )
     }
 
     pub fn with(
         driver: Driver,
         opening: Opening,
+        templates: Templates,
         saved: SavedState,
         width: u16,
         height: u16,
     ) -> Self {
         let (project, now) = (driver.reader.project().clone(), Instant::now());
-        let workspace = Workspace::new(driver.first_state.clone(), project, saved, opening, now);
+        let tab = NewTab { id: driver.id.clone(), project, saved, templates, notices: Vec::new() };
+        let (workspace, state) = (Workspace::new(tab, opening, now), driver.first_state.clone());
         let mut screen = Self {
             driver,
             sent: Vec::new(),
+            sent_elsewhere: Vec::new(),
             editor: |text| text,
             buffer: Buffer::empty(Rect::new(0, 0, width, height)),
             cursor: None,
             copied: Vec::new(),
             told: String::new(),
             has_quit: false,
+            opened: Vec::new(),
             offline: false,
             unacknowledged: Vec::new(),
             workspace,
             parsers: Parsers::default(),
             now,
         };
-        screen.until(|event| matches!(event, Event::Control { .. }));
         screen
+            .event(Event::Joined(state.into()))
+            .until(|event| matches!(event, Event::Control { .. }));
+        screen
+    }
+
+    /// Hands over an event, as if the agent had sent it.
+    pub fn event(&mut self, event: Event) -> &mut Self {
+        if let Event::Done(_) = event {
+            for op in std::mem::take(&mut self.unacknowledged) {
+                self.event(Event::Ack { op, result: Ok(()) });
+            }
+        }
+        self.update(Msg::Agent(self.driver.id.as_str().into(), event))
     }
 
     /// Hands over a message, then draws until no job is left.
     pub fn update(&mut self, msg: Msg) -> &mut Self {
-        if let Msg::Agent(Event::Done(_)) = msg {
-            for op in std::mem::take(&mut self.unacknowledged) {
-                self.update(Msg::Agent(Event::Ack { op, result: Ok(()) }));
-            }
-        }
         let mut effects = self.workspace.update(msg, self.now);
         loop {
-            effects.drain(..).for_each(|effect| self.perform(effect));
+            effects.drain(..).for_each(|(tab, effect)| self.perform(&tab, effect));
             effects = self.workspace.update(Msg::Frame(self.buffer.area), self.now);
             if effects.is_empty() {
                 break;
@@ -87,8 +112,11 @@ impl Screen {
         self
     }
 
-    fn perform(&mut self, effect: Effect) {
+    fn perform(&mut self, tab: &str, effect: Effect) {
         match effect {
+            Effect::Send(submission) if tab != self.driver.id => {
+                self.sent_elsewhere.push((tab.to_owned(), submission.op))
+            }
             Effect::Send(submission) => {
                 self.sent.push(submission.op.clone());
                 match self.offline {
@@ -105,7 +133,8 @@ impl Screen {
                 _ = result.send(Ok(Pasted::Image(image)));
             }
             Effect::Tell(sequence) => self.told += &sequence,
-            Effect::Quit => self.has_quit = true,
+            Effect::Connect(target, _) => self.opened.push(target),
+            Effect::Quit(_) => self.has_quit = true,
             Effect::Run(job) => job(&self.driver.reader),
             Effect::Highlight(job) => job(&mut self.parsers),
             Effect::Edit { content, result, .. } => {
@@ -121,7 +150,7 @@ impl Screen {
         loop {
             let event = self.driver.next();
             let found = is_it(&event);
-            self.update(Msg::Agent(event));
+            self.event(event);
             if found {
                 return self;
             }

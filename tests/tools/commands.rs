@@ -88,18 +88,17 @@ fn a_command_does_not_outlive_a_belay_that_is_killed_as_it_starts() {
 }
 
 #[test]
-fn nothing_outlives_belay_however_it_ends() {
-    for signal in [None, Some(Signal::HUP), Some(Signal::TERM), Some(Signal::KILL)] {
+fn nothing_outlives_its_host_however_that_ends() {
+    for signal in [None, Some(Signal::TERM), Some(Signal::KILL)] {
         let scratch = Scratch::new();
         let server = Server::start(vec![run(&format!("({STUBBORN}) &")), Turn::text("Started.")]);
         let mut pty = Pty::start(scratch.belay_on(&server, &["--yes", "go"]), 80, 24);
         pty.wait_for("Started.");
         let pid = stubborn_pid(&scratch);
         match signal {
-            Some(signal) => pty.signal(signal),
+            Some(signal) => crate::host::signal_host(&scratch.live()[0], signal),
             None => _ = pty.say("/quit").wait_for("still running").send("quit\r"),
         }
-        pty.exit_code();
         eventually("the command to end", || !is_running(&pid));
     }
 }

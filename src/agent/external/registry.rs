@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use super::Launch;
 use super::presets::{CUSTOM, PRESETS, Preset};
 use crate::config::agents::AgentSettings;
-use crate::config::{Endpoint, Folders, Key, KeyOwner, ProviderKind, Recipient, Vault};
+use crate::config::{Endpoint, Folders, Key, KeyOwner, ProviderKind, Vault};
 use crate::process::{self, Environment, Jobs, StdioChild};
-use crate::protocol::Exit;
+use crate::protocol::{Exit, Recipient};
 
 /// The name of Belay's own agent.
 pub const OWN: &str = "belay";

@@ -27,7 +27,7 @@ use crate::agent::env::Env;
 use crate::agent::planner;
 use crate::history::conversation::{Conversation, Entry};
 use crate::history::journal::Origin;
-use crate::pipeline::{Approved, ExternalGate, NotRun};
+use crate::pipeline::{Approved, Claim, ExternalGate, NotRun};
 use crate::protocol::{
     Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolKind,
     ToolResult, ToolStatus,
@@ -81,6 +81,10 @@ pub struct ExternalTurn<'a> {
     approved: Option<Approved>,
     /// Whether a call that can write has ended in the open step.
     has_acted: bool,
+    /// Whether the agent was allowed to write, and may not have done so yet.
+    may_write: bool,
+    /// Whether the agent works outside any step, as another conversation holds the project's lock.
+    is_unrecorded: bool,
     /// The calls that have ended, and whose `post-tool` hooks wait for the step to end.
     awaiting_hooks: Vec<(ToolCall, ToolResult)>,
     ending: Option<Ending>,
@@ -126,6 +130,8 @@ impl<'a> ExternalTurn<'a> {
             requests: VecDeque::new(),
             approved: None,
             has_acted: false,
+            may_write: false,
+            is_unrecorded: false,
             awaiting_hooks: Vec::new(),
             ending: None,
             answer: String::new(),
@@ -137,6 +143,9 @@ impl<'a> ExternalTurn<'a> {
     /// Runs the turn to its end. The process is left alive only after a stored turn that finished.
     pub async fn run(mut self) -> Result<TurnOutcome> {
         self.env.emit(Event::Activity(Activity::Waiting)).await;
+        if let Some(conversation) = &self.conversation {
+            self.env.events().turn_log().begin_reply(conversation.head());
+        }
         let ran = self.run_steps().await;
         if ran.is_err() || !matches!(self.ending, Some(Ending::Finished)) {
             self.close().await;
@@ -178,18 +187,31 @@ impl<'a> ExternalTurn<'a> {
     /// Opens a step, and closes it when the turn ends or the journal's lock is needed for something
     /// else. Returns false if the user stopped the work before the step could open.
     ///
-    /// There is a step in ask and plan mode too, since Belay cannot force an agent to be read-only.
+    /// There is a step in ask and plan mode too, since Belay cannot force an agent to be read-only. But
+    /// while another conversation holds the lock, an agent that asks before it writes goes on without
+    /// a step until it is allowed to write.
     async fn work_in_step(&mut self) -> Result<bool> {
         let recorder = &self.env.pipeline.recorder;
-        let Some(mut step) = recorder.begin_external_step(self.origin.clone()).await? else {
-            return Ok(false);
+        let asks_first = self.process.agent.is_known() || self.process.read_only;
+        let waits = self.may_write || !asks_first;
+        let claim = recorder.begin_external_step(self.origin.clone(), waits).await?;
+        self.is_unrecorded = matches!(claim, Claim::Busy);
+        let mut step = match claim {
+            Claim::Granted(step) => step,
+            Claim::Stopped => return Ok(false),
+            Claim::Busy => {
+                self.read_updates().await?;
+                self.env.history.journal.announce(&self.log.take_evidence().0);
+                self.has_acted = false;
+                return Ok(true);
+            }
         };
         let read = loop {
             let read = self.read_updates().await;
             let (own, mut background) = self.log.take_evidence();
             background.extend(recorder.take_background_evidence());
             step.set_evidence(own, background);
-            self.has_acted = false;
+            self.may_write &= !std::mem::take(&mut self.has_acted) || self.is_acting();
             let needs_lock = !self.requests.is_empty() || !self.awaiting_hooks.is_empty();
             if read.is_err() || self.ending.is_some() || needs_lock {
                 break read;
@@ -225,7 +247,7 @@ impl<'a> ExternalTurn<'a> {
                 () = sleep_until(deadline), if !self.requests.is_empty() => {
                     // A call is still running, so the step stays open through this review.
                     match self.authorize_first().await {
-                        Ok(approved) if self.gate.commit_needs_lock(&approved) => {
+                        Ok(approved) if self.gate.commit_needs_lock(&approved) || (self.is_unrecorded && approved.evidence().may_write()) => {
                             self.approved = Some(approved);
                             return Ok(());
                         }
@@ -295,6 +317,7 @@ impl<'a> ExternalTurn<'a> {
         self.process.answer(&request, permission.as_ref().err().map(|it| it.output.as_str()));
         let call = self.calls.iter_mut().find(|open| open.call.id == request.call);
         if let Some(evidence) = evidence.filter(|_| permission.is_ok()) {
+            self.may_write |= evidence.may_write();
             self.log.approve(&request.call, evidence, call.is_some());
         }
         if let Some(call) = call {
@@ -427,7 +450,13 @@ impl<'a> ExternalTurn<'a> {
                 (result.status, result.output) = (not_run.status, not_run.output);
                 not_run.summary
             }
-            None if acts && result.is_ok() => "without asking".to_owned(),
+            None if acts && result.is_ok() => {
+                if self.is_unrecorded {
+                    let name = &self.process.agent.name;
+                    env.notice(format!("{name} acted without asking while another conversation was changing the project, so rewind does not cover that.")).await;
+                }
+                "without asking".to_owned()
+            }
             _ => String::new(),
         };
         env.services.redactor.refresh_async().await;
@@ -446,6 +475,7 @@ impl<'a> ExternalTurn<'a> {
             let (result, summary) = (result.clone(), summary.clone());
             let (seen, changed) = Default::default();
             conversation.append(Entry::Result { result, summary, seen, changed }).await?;
+            env.events().turn_log().begin_reply(conversation.head());
         }
         env.emit(Event::ToolResult { result, summary }).await;
         Ok(())

@@ -4,8 +4,24 @@ use anyhow::Result;
 
 use super::terminal::{self, Keyboard};
 use super::{Printer, Style, ask};
-use crate::protocol::{Client, Event, Op};
+use crate::protocol::{Client, Done, Event, Failure, Op, Status};
 use crate::util::Signals;
+
+/// Prints the end of a turn that has run elsewhere, and returns its exit status.
+pub fn print_ending(
+    conversation: String,
+    error: Option<Failure>,
+    done: Done,
+    style: Box<dyn Style>,
+) -> u8 {
+    let (mut printer, code) = (Printer::new(Status::default(), style), done.exit_code());
+    let opened = Event::Opened { id: conversation, history: Vec::new() };
+    [Some(opened), error.map(Event::Error), Some(Event::Done(done))]
+        .iter()
+        .flatten()
+        .for_each(|event| printer.print(event));
+    code
+}
 
 /// Sends `work`, prints what happens until it is done, shuts the agent down, and returns the exit
 /// status. Reviews and questions are asked on `keyboard`. A signal stops the work.
@@ -15,7 +31,7 @@ pub async fn run(
     style: Box<dyn Style>,
     keyboard: Option<Keyboard>,
 ) -> Result<u8> {
-    let mut printer = Printer::new(std::mem::take(&mut client.state), style);
+    let mut printer = Printer::new(std::mem::take(&mut client.state.status), style);
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let ops = client.ops.clone();
     ops.send(work).await?;

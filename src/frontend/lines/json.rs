@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::Style;
 use crate::project::Project;
 use crate::protocol::{
-    self, ChangeKind, Done, DoneReason, Event, Failure, FailureKind, PlanStatus, Status,
+    self, Activity, ChangeKind, Done, DoneReason, Event, Failure, FailureKind, Holder, PlanStatus,
+    Status,
 };
 use crate::util::text::{Stripper, strip_controls};
 
@@ -27,6 +28,7 @@ enum Line<'a> {
     Plan { items: Vec<PlanItem> },
     Usage { input: u64, output: u64, cached: u64 },
     Retry { kind: FailureKind, wait_ms: u128, message: String },
+    Waiting { conversation: Option<&'a str>, title: Option<&'a str>, message: String },
     Notice { text: String },
     Error { kind: FailureKind, message: String },
     Done { reason: DoneReason, answer: String, cost: Option<f64>, denied: bool, exit_code: u8 },
@@ -88,6 +90,13 @@ impl Style for Json {
                 wait_ms: wait.as_millis(),
                 message: strip_controls(&failure.message),
             },
+            Event::Activity(Activity::Locked(holder)) => {
+                let (conversation, title) = match holder {
+                    Holder::Conversation { id, title } => (Some(&**id), Some(&**title)),
+                    Holder::Other => (None, None),
+                };
+                Line::Waiting { conversation, title, message: format!("Waiting for {holder}") }
+            }
             Event::Notice(text) => Line::Notice { text: strip_controls(text) },
             Event::Error(Failure { kind, message, .. }) => {
                 Line::Error { kind: *kind, message: strip_controls(message) }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::terminal::{out, outln};
 use super::{Style, shown_call};
 use crate::project::Project;
-use crate::protocol::{Activity, Check, DoneReason, Event, PlanStatus, Status};
+use crate::protocol::{Activity, Check, DoneReason, Event, PlanStatus, Request, Status};
 use crate::util::text::{self, Stripper};
 
 /// Prints for a screen reader: whole lines, all on standard output, with no symbols or colours.
@@ -22,6 +22,9 @@ impl Style for Labelled {
     fn print(&mut self, event: &Event, status: &Status) {
         if let Event::Text(piece) = event {
             return self.answer(piece);
+        }
+        if let Event::Joined(state) = event {
+            return self.introduce(&state.status);
         }
         if let Some(line) = self.describe(event, status) {
             self.end_answer();
@@ -40,6 +43,20 @@ impl Style for Labelled {
 impl Labelled {
     pub fn new(project: Arc<Project>) -> Self {
         Self { project, line: String::new(), answering: false, stripper: Stripper::default() }
+    }
+
+    /// Says what holds in a conversation that was open before this client joined.
+    fn introduce(&mut self, status: &Status) {
+        let Some(id) = status.conversation.clone() else { return };
+        let (mode, approval) = (status.mode, status.approval);
+        let opened = Event::Opened { id, history: Vec::new() };
+        let facts = [opened, Event::Model(status.model.clone()), Event::Control { mode, approval }];
+        facts.iter().for_each(|fact| self.print(fact, status));
+        match &status.request {
+            Some(Request::Review(_)) => outln!("Review:"),
+            Some(Request::Question(_)) => outln!("Question:"),
+            None => outln!("{}", if status.is_busy() { "Working." } else { "Ready." }),
+        }
     }
 
     fn answer(&mut self, piece: &str) {
@@ -69,6 +86,7 @@ impl Labelled {
                     format!("{approval:?}").to_lowercase()
                 )
             }
+            Event::Earlier(_) => "Notice: That is only the end. /transcript prints all.".to_owned(),
             Event::Model(model) => format!("Model: {model}"),
             Event::Models(models) => {
                 models.iter().map(|it| format!("Model {}: {}\n", it.name, it.detail)).collect()
@@ -87,9 +105,7 @@ impl Labelled {
             Event::Activity(Activity::Running(id)) => {
                 format!("Running: {}", shown_call(status, id)?.title)
             }
-            Event::Activity(Activity::Locked) => {
-                "Waiting: another Belay is changing this project".to_owned()
-            }
+            Event::Activity(Activity::Locked(holder)) => format!("Waiting: for {holder}"),
             Event::ToolResult { result, summary } => {
                 let call = shown_call(status, &result.id)?;
                 let (title, ran) = (&call.title, call.started.is_some());

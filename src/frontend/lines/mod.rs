@@ -21,7 +21,7 @@ pub mod terminal;
 pub use self::json::Json;
 pub use self::progress::Progress;
 use super::agent_view::AgentView;
-use crate::protocol::{Event, OpenCall, State, Status, Time, ToolKind};
+use crate::protocol::{Event, OpenCall, Status, Time, ToolKind};
 
 /// One way of wording events.
 pub trait Style {
@@ -39,21 +39,27 @@ struct Printer {
 }
 
 impl Printer {
-    /// Prints the transcript in `state`, and goes on from there.
-    fn new(state: State, style: Box<dyn Style>) -> Self {
-        let mut printer = Self { agent: AgentView::default(), style };
-        state.transcript.iter().for_each(|event| printer.print(event));
-        Self { agent: AgentView::new(state.status), ..printer }
+    /// A printer for a client that has missed no event, or whose first is `Event::Joined`.
+    fn new(status: Status, style: Box<dyn Style>) -> Self {
+        Self { agent: AgentView::new(status), style }
+    }
+
+    fn print_past(&mut self, events: &[Event], status: &mut Status) {
+        for event in events {
+            match event {
+                Event::Opened { history, .. } => self.print_past(history, status),
+                _ => self.style.print_past(event, status),
+            }
+            status.apply(event, Time::ZERO);
+        }
     }
 
     /// No style shows how long anything has taken, so every event is given the same time.
     fn print(&mut self, event: &Event) {
-        if let Event::Opened { history, .. } = event {
-            let mut status = Status::default();
-            for event in history {
-                self.style.print_past(event, &status);
-                status.apply(event, Time::ZERO);
-            }
+        match event {
+            Event::Opened { history, .. } => self.print_past(history, &mut Status::default()),
+            Event::Joined(state) => self.print_past(&state.transcript, &mut Status::default()),
+            _ => {}
         }
         self.style.print(event, &self.agent.status);
         if let Some(refusal) = self.agent.apply(event, Time::ZERO) {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use tokio::io::Interest;
@@ -11,10 +12,13 @@ use super::labelled::Labelled;
 use super::terminal::{self, Keyboard, has_input, has_unfinished_line, out, outln, read_lines};
 use super::{Printer, ask, rewind};
 use crate::frontend::slash::{self, Reach, Slash, Typed};
-use crate::frontend::{Closing, Templates};
+use crate::frontend::{Closing, Connection, Conversations, Parent, Parting, Target};
 use crate::history::reader::{self, Choices, Place, Reader, Span};
 use crate::project::attachment::Attachment;
-use crate::protocol::{Client, Event, Op, Prompt, Rewind, RewindScope, RewindTarget};
+use crate::protocol::{
+    AgentGone, Client, Closure, Event, Listing, Op, Prompt, Request, Rewind, RewindScope,
+    RewindTarget, Status,
+};
 use crate::util::{Signals, text};
 
 const HELP: &str = "\
@@ -25,94 +29,109 @@ End a line with \\ to go on in the next. Control C stops the turn, and quits whe
 pub struct Opening {
     /// A message to send at once.
     pub prompt: Option<String>,
-    pub templates: Templates,
     /// What the user is told first.
     pub notices: Vec<String>,
     /// Whether the bell rings when the agent asks or is done.
     pub rings_bell: bool,
 }
 
+/// Plain mode shows one conversation at a time. Going to another leaves the work of the last running.
 struct Plain {
-    client: Client,
-    reader: Reader,
+    conversations: Arc<dyn Conversations>,
+    open: Connection,
     printer: Printer,
     keyboard: Keyboard,
     signals: Signals,
-    /// The signal that has cut a question short, until the main loop has seen it.
-    interruption: Option<i32>,
-    templates: Templates,
     /// The next message so far: lines that ended in a backslash, and attachments.
     draft: Prompt,
     rings_bell: bool,
-    /// Whether the user was just told that quitting stops the processes.
-    was_warned: bool,
+    closing: Closing,
 }
 
-/// Runs until the user quits, and then shuts the agent down.
-pub async fn run(mut client: Client, reader: Reader, opening: Opening) -> Result<Closing> {
-    let Opening { prompt, templates, notices, rings_bell } = opening;
-    let state = std::mem::take(&mut client.state);
-    outln!("Belay, with {}. Type a message, or /help.", state.status.model);
+/// Whether plain mode goes on, or ends with this parting and exit status.
+type Flow = ControlFlow<(Parting, u8)>;
+
+const GO_ON: Flow = ControlFlow::Continue(());
+
+/// Runs until the user quits, or the conversation ends.
+pub async fn run(
+    conversations: Arc<dyn Conversations>,
+    first: Connection,
+    opening: Opening,
+) -> Result<Closing> {
+    let Opening { prompt, notices, rings_bell } = opening;
+    outln!("Belay. Type a message, or /help.");
     notices.iter().for_each(|notice| outln!("Notice: {notice}"));
     let mut plain = Plain {
         keyboard: Keyboard::find().context("--plain needs a terminal on standard error too")?,
         signals: Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?,
-        printer: Printer::new(state, Box::new(Labelled::new(reader.project().clone()))),
+        printer: printer_for(&first),
         draft: Prompt::default(),
-        interruption: None,
-        was_warned: false,
-        client,
-        reader,
-        templates,
+        closing: Closing::default(),
+        open: first,
+        conversations,
         rings_bell,
     };
-    let exit_code = plain.serve(prompt).await;
-    let Plain { client, reader, printer, .. } = plain;
-    client.shut_down().await;
-    let id = printer.agent.conversation();
-    let conversation = reader.is_stored(id)?.then(|| id.to_owned());
-    Ok(Closing { conversation, exit_code: exit_code? })
+    let (parting, exit_code) = plain.serve(prompt).await?;
+    let Plain { open, printer, mut closing, .. } = plain;
+    part(open, &printer, parting, &mut closing).await?;
+    Ok(Closing { exit_code, ..closing })
+}
+
+fn printer_for(connection: &Connection) -> Printer {
+    connection.notices.iter().for_each(|notice| outln!("Notice: {notice}"));
+    Printer::new(Status::default(), Box::new(Labelled::new(connection.reader.project().clone())))
+}
+
+/// Leaves a conversation. An idle one is never stopped, as another window may be using it.
+async fn part(
+    open: Connection,
+    printer: &Printer,
+    parting: Parting,
+    closing: &mut Closing,
+) -> Result<()> {
+    let has_work = printer.agent.has_work();
+    if has_work { parting } else { Parting::LeaveRunning }.part(open.client).await;
+    closing.add(&open.id, has_work && parting == Parting::LeaveRunning, &open.reader)
+}
+
+fn on_signal(signal: i32) -> Flow {
+    ControlFlow::Break((Parting::on_signal(signal), 128 + signal as u8))
 }
 
 impl Plain {
-    /// The main loop. Returns the exit status.
-    async fn serve(&mut self, prompt: Option<String>) -> Result<u8> {
+    /// The main loop. Returns how it ended.
+    async fn serve(&mut self, prompt: Option<String>) -> Result<(Parting, u8)> {
         if let Some(text) = prompt {
             self.send_message(text).await?;
         }
-        self.answer_request().await?;
         // SAFETY: Belay never closes or replaces its standard input.
         let input = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
         loop {
             let flow = tokio::select! {
                 biased;
                 signal = self.signals.next() => match signal {
-                    libc::SIGINT if self.printer.agent.is_busy() => {
-                        ControlFlow::Continue(self.send(Op::Cancel).await?)
-                    }
-                    libc::SIGINT => self.quit(),
-                    other => return Ok(128 + other as u8),
+                    libc::SIGINT if self.printer.agent.is_busy() => ControlFlow::Continue(self.send(Op::Cancel).await?),
+                    libc::SIGINT => self.quit().await,
+                    other => on_signal(other),
                 },
-                event = self.client.next_event() => ControlFlow::Continue(self.on_event(event?).await?),
+                event = self.open.client.next_event() => self.on_event(event?).await?,
                 line = next_lines(&input) => match line {
                     Some(line) => self.on_line(&line).await.unwrap_or_else(|error| {
                         outln!("Error: {error:#}");
-                        ControlFlow::Continue(())
+                        GO_ON
                     }),
-                    None => ControlFlow::Break(()),
+                    None => self.quit().await,
                 },
             };
-            if let Some(signal) = self.interruption.take().filter(|&it| it != libc::SIGINT) {
-                return Ok(128 + signal as u8);
-            }
-            if flow.is_break() {
-                return Ok(0);
+            if let ControlFlow::Break(ending) = flow {
+                return Ok(ending);
             }
         }
     }
 
     async fn send(&mut self, op: Op) -> Result<()> {
-        Ok(self.client.ops.send(self.printer.agent.submit(op)).await?)
+        Ok(self.open.client.ops.send(self.printer.agent.submit(op)).await?)
     }
 
     async fn send_message(&mut self, text: String) -> Result<()> {
@@ -120,61 +139,86 @@ impl Plain {
         self.send(Op::Prompt(prompt)).await
     }
 
-    async fn on_event(&mut self, event: Event) -> Result<()> {
-        self.printer.print(&event);
-        let asks = matches!(event, Event::Review(_) | Event::Question(_));
-        if self.rings_bell && (asks || matches!(event, Event::Done(_))) {
-            _ = rustix::io::write(io::stdout(), b"\x07");
+    async fn on_event(&mut self, event: Event) -> Result<Flow> {
+        let asks = matches!(event, Event::Review(_) | Event::Question(_) | Event::Joined(_));
+        let flow = show(&mut self.printer, event, self.rings_bell)?;
+        if asks { self.answer_request().await } else { Ok(flow) }
+    }
+
+    /// Asks the user the open review or question, until there is none. Another window may be first to
+    /// answer it.
+    async fn answer_request(&mut self) -> Result<Flow> {
+        while let Some(request) = self.printer.agent.status.request.clone() {
+            let Client { ops, events, .. } = &mut self.open.client;
+            let is_open = |printer: &Printer| {
+                printer.agent.status.request.as_ref().map(Request::id) == Some(request.id())
+            };
+            let closed = async {
+                let mut flow = GO_ON;
+                while is_open(&self.printer) {
+                    flow = show(
+                        &mut self.printer,
+                        events.recv().await.ok_or(AgentGone)?,
+                        self.rings_bell,
+                    )?;
+                }
+                anyhow::Ok(flow)
+            };
+            let op = tokio::select! {
+                biased;
+                signal = self.signals.next() => match signal {
+                    libc::SIGINT => Op::Cancel,
+                    other => return Ok(on_signal(other)),
+                },
+                answer = ask::answer(&request, &self.keyboard, ops) => match self.keyboard.has_hung_up() {
+                    true => return Ok(on_signal(libc::SIGHUP)),
+                    false => answer,
+                },
+                flow = closed => match flow? {
+                    ControlFlow::Continue(()) => {
+                        outln!("\nThat was settled in another window.");
+                        continue;
+                    }
+                    ending => return Ok(ending),
+                },
+            };
+            self.send(op).await?;
+            break;
         }
-        if asks { self.answer_request().await } else { Ok(()) }
+        Ok(GO_ON)
     }
 
-    /// Asks the user the open review or question, if there is one.
-    async fn answer_request(&mut self) -> Result<()> {
-        let Some(request) = &self.printer.agent.status.request else { return Ok(()) };
-        let op = tokio::select! {
-            biased;
-            answer = ask::answer(request, &self.keyboard, &self.client.ops) => answer,
-            signal = self.signals.next() => {
-                self.interruption = Some(signal);
-                Op::Cancel
-            }
-        };
-        self.send(op).await
-    }
-
-    async fn on_line(&mut self, line: &str) -> Result<ControlFlow<()>> {
+    async fn on_line(&mut self, line: &str) -> Result<Flow> {
         let line = line.trim_end();
         if let Some(start) = line.strip_suffix('\\') {
             self.draft.text.extend([start, "\n"]);
             out("More: ");
-            return Ok(ControlFlow::Continue(()));
+            return Ok(GO_ON);
         }
         let whole = std::mem::take(&mut self.draft.text) + line;
         // Several lines come at once only from a paste, which is never a command.
         let is_pasted = line.contains('\n') && whole == line;
-        match slash::interpret(&whole, &self.templates) {
+        match slash::interpret(&whole, &self.open.templates) {
             _ if whole.trim().is_empty() => {}
             _ if is_pasted => self.send_message(whole.trim().to_owned()).await?,
             Ok(Typed::Message(text)) => self.send_message(text).await?,
             Ok(Typed::Op(op)) => self.send(op).await?,
-            Ok(Typed::Command(Slash::Quit, _)) => return Ok(self.quit()),
-            Ok(Typed::Command(command, argument)) => self.command(command, &argument).await?,
+            Ok(Typed::Command(Slash::Quit, _)) => return Ok(self.quit().await),
+            Ok(Typed::Command(command, argument)) => return self.command(command, &argument).await,
             Err(error) => return Err(error),
         }
-        self.was_warned = false;
-        Ok(ControlFlow::Continue(()))
+        Ok(GO_ON)
     }
 
     /// The commands that open something on the full screen print it here.
-    async fn command(&mut self, command: Slash, argument: &str) -> Result<()> {
-        let (reader, id) = (self.reader.clone(), self.printer.agent.conversation().to_owned());
+    async fn command(&mut self, command: Slash, argument: &str) -> Result<Flow> {
+        let (reader, id) = (self.open.reader.clone(), self.printer.agent.conversation().to_owned());
         match (command, argument) {
             _ if command.reach() == Reach::FullScreen => {
                 bail!("The terminal does that in plain mode")
             }
             (Slash::Help, _) => {
-                for (name, description) in slash::offered(Reach::Terminal, &self.templates) {
+                for (name, description) in slash::offered(Reach::Terminal, &self.open.templates) {
                     outln!("{name}: {description}");
                 }
                 outln!("{HELP}");
@@ -192,45 +236,108 @@ impl Plain {
             }
             (Slash::Transcript, _) => outln!("{}", reader.markdown(&id)?),
             (Slash::Resume, "") => list_conversations(&reader)?,
-            (Slash::Resume, name) => self.send(Op::Resume(reader.find(name)?.id)).await?,
+            (Slash::Resume, name) => {
+                self.switch(|parent| Target::Resume(name.to_owned(), parent))?
+            }
+            (Slash::New, _) => self.switch(Target::New)?,
+            (Slash::Fork, _) => self.switch(Target::Fork)?,
+            (Slash::Live, _) => list_live(&*self.conversations)?,
             (Slash::Diff, _) => list_changes(&reader, &id)?,
             (Slash::Rewind, "") => list_checkpoints(&reader, &id)?,
-            (Slash::Rewind, target) => self.rewind(&id, slash::rewind_target(target)?).await?,
-            (Slash::Redo, _) => self.rewind(&id, RewindTarget::Redo).await?,
+            (Slash::Rewind, target) => {
+                return self.rewind(&id, slash::rewind_target(target)?).await;
+            }
+            (Slash::Redo, _) => return self.rewind(&id, RewindTarget::Redo).await,
             _ => return Err(command.needs_argument()),
         }
-        Ok(())
+        Ok(GO_ON)
     }
 
     /// Shows the preview of a rewind, and sends it if the user agrees.
-    async fn rewind(&mut self, conversation: &str, target: RewindTarget) -> Result<()> {
-        let (project, scope) = (self.reader.project(), RewindScope::Both);
-        let preview = self.reader.preview(conversation, target, scope)?;
+    async fn rewind(&mut self, conversation: &str, target: RewindTarget) -> Result<Flow> {
+        let (project, scope) = (self.open.reader.project(), RewindScope::Both);
+        let preview = self.open.reader.preview(conversation, target, scope)?;
         rewind::show(project, &preview, &Choices::default(), |_| Ok(None))?;
         let choices = tokio::select! {
             choices = rewind::confirm(project, &preview, Choices::default()) => choices?,
-            signal = self.signals.next() => {
-                self.interruption = Some(signal);
-                None
-            }
+            signal = self.signals.next() => match signal {
+                libc::SIGINT => None,
+                other => return Ok(on_signal(other)),
+            },
         };
         let Some(Choices { skip, confirm }) = choices else {
             outln!("Nothing was changed.");
-            return Ok(());
+            return Ok(GO_ON);
         };
         let previewed = preview.plan.as_ref().map(|plan| plan.digest());
-        self.send(Op::Rewind(Rewind { target, scope, skip, confirm, previewed })).await
+        self.send(Op::Rewind(Rewind { target, scope, skip, confirm, previewed })).await?;
+        Ok(GO_ON)
     }
 
-    /// Quits, unless processes are running and the user has yet to be warned of that.
-    fn quit(&mut self) -> ControlFlow<()> {
-        if self.printer.agent.status.running_processes().next().is_none() || self.was_warned {
-            return ControlFlow::Break(());
+    /// Goes to another conversation.
+    fn switch(&mut self, target: impl FnOnce(Parent) -> Target) -> Result<()> {
+        let next = self
+            .conversations
+            .open(target(Parent::of(&self.open.id, &self.printer.agent.status)))?;
+        if self.printer.agent.has_work() && next.id != self.open.id {
+            outln!("Its work goes on. Come back with: /resume {}", self.open.id);
         }
-        outln!("Processes are still running. Quit again to stop them.");
-        self.was_warned = true;
-        ControlFlow::Continue(())
+        let printer = std::mem::replace(&mut self.printer, printer_for(&next));
+        let last = std::mem::replace(&mut self.open, next);
+        self.closing.running.retain(|id| *id != self.open.id);
+        if printer.agent.has_work() && last.id != self.open.id {
+            self.closing.running.push(last.id);
+        }
+        tokio::spawn(Parting::LeaveRunning.part(last.client));
+        Ok(())
     }
+
+    /// Quits, after asking what becomes of any work under way.
+    async fn quit(&mut self) -> Flow {
+        if self.keyboard.has_hung_up() {
+            return on_signal(libc::SIGHUP);
+        }
+        if !self.printer.agent.has_work() {
+            return ControlFlow::Break((Parting::LeaveRunning, 0));
+        }
+        let question = "Work is still running. [l]eave it running, [s]top it, or Enter to stay? ";
+        let answer = tokio::select! {
+            biased;
+
+            signal = self.signals.next() => return on_signal(signal),
+            answer = self.keyboard.ask(question) => answer,
+        };
+        match answer.as_deref() {
+            Some("l") | None => ControlFlow::Break((Parting::LeaveRunning, 0)),
+            Some("s" | "/quit") => ControlFlow::Break((Parting::Stop, 0)),
+            Some(_) => GO_ON,
+        }
+    }
+}
+
+/// Prints an event. One that ends the connection ends plain mode too.
+fn show(printer: &mut Printer, event: Event, rings_bell: bool) -> Result<Flow> {
+    printer.print(&event);
+    match event {
+        Event::Closed(Closure::Stopped) => {
+            outln!("Notice: The conversation was stopped from elsewhere.");
+            return Ok(ControlFlow::Break((Parting::Stop, 0)));
+        }
+        Event::Closed(closure) => return Err(closure.into()),
+        Event::Review(_) | Event::Question(_) | Event::Done(_) if rings_bell => {
+            _ = rustix::io::write(io::stdout(), b"\x07")
+        }
+        _ => {}
+    }
+    Ok(GO_ON)
+}
+
+fn list_live(conversations: &dyn Conversations) -> Result<()> {
+    for Listing { id, state, title, project, last_line, .. } in conversations.live()? {
+        outln!("{id}: {}, {title}, in {}. {last_line}", state.name(), project.display());
+    }
+    outln!("Go to one with: /resume ID");
+    Ok(())
 }
 
 fn list_conversations(reader: &Reader) -> Result<()> {

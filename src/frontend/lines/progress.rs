@@ -50,9 +50,7 @@ impl Style for Progress {
                 shown_call(status, id).inspect(|call| self.started(&call.title));
             }
             Event::Activity(Activity::Checking) => self.started("Run the check"),
-            Event::Activity(Activity::Locked) => {
-                errln!("Waiting for another Belay in this project…")
-            }
+            Event::Activity(Activity::Locked(holder)) => errln!("Waiting for {holder}…"),
             Event::ToolResult { result, summary } => {
                 shown_call(status, &result.id)
                     .inspect(|it| Self::result(&it.title, result, summary));

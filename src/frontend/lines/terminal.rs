@@ -160,6 +160,11 @@ impl Keyboard {
         tokio::task::spawn_blocking(read).await.ok()?
     }
 
+    /// Whether the terminal has gone, as when its window was closed.
+    pub fn has_hung_up(&self) -> bool {
+        rustix::termios::tcgetattr(&self.0).is_err()
+    }
+
     pub async fn confirm(&self, question: &str) -> bool {
         let answer = self.ask(&format!("{question} [y/N] ")).await.unwrap_or_default();
         ["y", "yes"].contains(&answer.to_lowercase().as_str())

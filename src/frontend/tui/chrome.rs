@@ -42,7 +42,7 @@ pub fn activity(step: Option<&str>, width: u16, cx: &Cx) -> Line<'static> {
     let elapsed = work.map_or(Duration::ZERO, |work| cx.time().saturating_sub(work.started));
     let marker = vec![Span::styled(format!("{} ", spinner(elapsed)), cx.theme.accent)];
     let doing = match work.map_or(&Phase::Working, |work| &work.phase) {
-        Phase::Working => "Working",
+        Phase::Working | Phase::Activity(Activity::Unlocked) => "Working",
         Phase::Thinking => "Thinking",
         Phase::Writing => "Writing",
         Phase::Activity(Activity::Waiting | Activity::Continuing) => "Waiting for the model",
@@ -51,7 +51,9 @@ pub fn activity(step: Option<&str>, width: u16, cx: &Cx) -> Line<'static> {
         }
         Phase::Activity(Activity::Running(_)) => "Running a command",
         Phase::Activity(Activity::Checking) => "Running the check",
-        Phase::Activity(Activity::Locked) => "Waiting for another Belay in this project",
+        Phase::Activity(Activity::Locked(holder)) => {
+            &format!("Waiting for {}", text::one_line(&holder.to_string(), 200))
+        }
         Phase::Activity(Activity::Compacting) => "Summarising the conversation",
         Phase::Retrying { reason, at } => {
             let wait = at.saturating_sub(cx.time()).as_secs_f64().ceil();
@@ -99,7 +101,7 @@ impl Chrome {
             (_, Approval::Yolo) => ("never asks", theme.error.bold()),
         };
         let model = text::one_line(&status.model, usize::from(width / 3).min(60));
-        let right = vec![
+        let mut right = vec![
             Span::styled(
                 format!(" {} ", status.mode.name().to_uppercase()),
                 theme.of_mode(status.mode),
@@ -112,6 +114,8 @@ impl Chrome {
             },
             Span::styled(format!(" · {model} "), theme.muted),
         ];
+        // Until the host has answered, the status is only a default.
+        right.retain(|_| !status.model.is_empty() || status.conversation.is_some());
         let name = vec![
             Span::styled(" belay  ", theme.accent.bold()),
             Span::raw(format!("{}  ", text::one_line(&project, 30))),

@@ -41,6 +41,9 @@ commands! {
     Changes = Diff,
     New = New,
     Resume = Resume,
+    Live = Live,
+    Fork = Fork,
+    CloseTab = Close,
     Attach = Attach,
     Compact = Compact,
     EditSummary = Summary,
@@ -61,6 +64,8 @@ commands! {
     Theme = Theme,
     Quit = Quit,
     ;
+    NextTab: "Go to the next tab",
+    PreviousTab: "Go to the previous tab",
     FindFile: "Open a file by name",
     History: "Search earlier prompts",
     Paste: "Paste an image from the clipboard",

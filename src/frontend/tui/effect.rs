@@ -13,13 +13,15 @@ use tokio::sync::oneshot::error::TryRecvError;
 use super::clipboard::{Copied, Pasted};
 use super::command::Command;
 use super::fuzzy::Seek;
+use super::saved::SavedState;
 use super::syntax::Parsers;
 use super::theme::Theme;
 use crate::frontend::agent_view::AgentView;
 use crate::frontend::slash::Slash;
+use crate::frontend::{Parting, Target};
 use crate::history::reader::Reader;
 use crate::project::Project;
-use crate::protocol::{Event, Failure, Op, Problem, ProcessId, Status, Submission, Time};
+use crate::protocol::{Closure, Event, Failure, Op, Problem, ProcessId, Status, Submission, Time};
 
 /// Where the runtime sends the result of an effect.
 pub type Reply<T> = oneshot::Sender<Result<T>>;
@@ -50,12 +52,33 @@ pub enum Effect {
     Mouse(bool),
     /// From now on, a change in one of these folders gives a `Msg::Disk`.
     Watch(BTreeSet<PathBuf>),
+    /// Sets the terminal's title.
+    Title(String),
+    /// Opens a conversation. A `Msg::Connected` follows, before any other key is read.
+    Connect(Target, Placement),
+    /// Ends the connection of a tab that is gone, and keeps what it has saved.
+    Disconnect(Parting, Option<SavedState>),
+    /// Reads the live conversations now. A `Msg::Live` follows.
+    ListLive,
     Suspend,
     Redraw,
-    Quit,
+    Quit(Parting),
 }
 
-/// What a pane or a modal wants of the workspace around it.
+/// Where a conversation goes once it is open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    /// In a new tab, which is shown.
+    Front,
+    /// Like `Front`, but the tab that is shown now is closed if nothing has happened in it.
+    OverBlank,
+    /// In a new tab, behind the one that is shown.
+    Behind,
+    /// In no tab. The list of live conversations shows its review.
+    Preview,
+}
+
+/// What a pane or a modal wants of the tab around it.
 #[derive(Debug, Clone)]
 pub enum Intent {
     Run(Command),
@@ -83,12 +106,30 @@ pub enum Intent {
         name: String,
         text: String,
     },
+    Window(WindowIntent),
+    Nothing,
+}
+
+/// What a tab wants of the window around it.
+#[derive(Debug, Clone)]
+pub enum WindowIntent {
+    Run(Command),
+    /// Opens the conversation that the user means by this name.
+    Resume(String),
+    /// Starts another host for the tab, whose own has ended.
+    Reopen,
     /// Uses the theme of this name for now.
     TryTheme(String),
     /// Uses the theme of this name, and saves the choice.
     KeepTheme(String),
-    Quit,
-    Nothing,
+    CloseTab(Parting),
+    Quit(Parting),
+}
+
+impl From<WindowIntent> for Intent {
+    fn from(intent: WindowIntent) -> Self {
+        Self::Window(intent)
+    }
 }
 
 /// A result on its way. Dropping it abandons the work, so the newest request wins.
@@ -118,13 +159,19 @@ impl<T> Task<T> {
     }
 }
 
-/// What every part of the workspace is handed while it updates.
+/// The id of a tab, which is that of its conversation.
+pub type TabId = Arc<str>;
+
+/// What every part of a tab is handed while it updates.
 pub struct Cx {
+    pub id: TabId,
     pub theme: Theme,
     /// How often the theme has changed. Rows made under another count are out of date.
     pub restyles: u32,
     pub project: Arc<Project>,
     pub agent: AgentView,
+    /// Why the connection to the host has ended, if it has.
+    pub closure: Option<Closure>,
     /// The agent's problems, by file.
     pub problems: BTreeMap<PathBuf, Vec<Problem>>,
     /// The time of the message that is being handled. Nothing in the workspace reads a clock.
@@ -140,22 +187,18 @@ pub struct Cx {
 }
 
 impl Cx {
-    /// `status` holds at the window's time `now`, which is the agent's `time`.
-    pub fn new(
-        theme: Theme,
-        project: Arc<Project>,
-        status: Status,
-        now: Instant,
-        time: Time,
-    ) -> Self {
+    /// The context of the conversation `id`, of which nothing else is known until it is joined.
+    pub fn new(id: &str, theme: Theme, project: Arc<Project>, now: Instant) -> Self {
         Self {
+            id: id.into(),
             theme,
             restyles: 0,
             project,
-            problems: by_file(&status.problems),
-            agent: AgentView::new(status),
+            problems: BTreeMap::new(),
+            agent: AgentView::default(),
+            closure: None,
             now,
-            joined: (now, time),
+            joined: (now, Time::ZERO),
             effects: Vec::new(),
             intents: VecDeque::new(),
             editing: Task::default(),
@@ -169,7 +212,7 @@ impl Cx {
 
     /// The id of the open conversation, for a task to take along.
     pub fn conversation(&self) -> String {
-        self.agent.conversation().to_owned()
+        self.id.to_string()
     }
 
     /// [`Self::now`] on the agent's clock, which the times in [`Status`] go by.
@@ -179,8 +222,14 @@ impl Cx {
 
     /// Brings the status up to date. If `event` refuses one of this window's ops, returns why.
     pub fn apply<'a>(&mut self, event: &'a Event) -> Option<&'a Failure> {
-        if let Event::Problems(problems) = event {
-            self.problems = by_file(problems);
+        match event {
+            Event::Problems(problems) => self.problems = by_file(problems),
+            Event::Joined(state) => {
+                (self.problems, self.joined) =
+                    (by_file(&state.status.problems), (self.now, state.now))
+            }
+            Event::Closed(closure) => self.closure = Some(closure.clone()),
+            _ => {}
         }
         self.agent.apply(event, self.time())
     }
@@ -194,6 +243,10 @@ impl Cx {
         self.intents.push_back(intent);
     }
 
+    pub fn ask_window(&mut self, intent: WindowIntent) {
+        self.intend(intent.into());
+    }
+
     pub fn next_intent(&mut self) -> Option<Intent> {
         self.intents.pop_front()
     }
@@ -203,6 +256,9 @@ impl Cx {
     }
 
     pub fn send(&mut self, op: Op) {
+        if self.closure.is_some() {
+            return self.say("This conversation has ended. Enter resumes it");
+        }
         let submission = self.agent.submit(op);
         self.push(Effect::Send(submission));
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
 use serde::{Deserialize, Serialize};
 
+use super::body::{Body, Focus};
 use super::effect::Cx;
 use super::modals::Modal;
 use super::panes::Panes;
-use super::tab::{Focus, Tab};
 use super::widgets::{cells, inside};
 
 /// Below this width the panes become tabs.
@@ -20,7 +20,7 @@ pub const SMALLEST: (u16, u16) = (30, 10);
 pub const MAX_QUEUED: usize = 3;
 
 /// How the user has arranged the panes. It is stored, so change it compatibly.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Arrangement {
     pub hidden: BTreeSet<Focus>,
@@ -89,46 +89,47 @@ impl Areas {
     /// the composer is left in `chat`, for [`Self::fill`] to divide.
     pub fn outline(
         screen: Rect,
-        tab: &mut Tab,
+        body: &mut Body,
         modal: Option<&mut dyn Modal>,
         cx: &mut Cx,
     ) -> Self {
         // A review that cannot be seen must not be answered, nor an empty pane keep the keys.
-        let is_unseen = is_too_small(screen) && tab.focus == Focus::Request;
-        if is_unseen || tab.panes.get(tab.focus).is_some_and(|pane| pane.title(cx).is_none()) {
-            tab.focus = Focus::Composer;
+        let is_unseen = is_too_small(screen) && body.focus == Focus::Request;
+        if is_unseen || body.panes.get(body.focus).is_some_and(|pane| pane.title(cx).is_none()) {
+            body.focus = Focus::Composer;
         }
         if is_too_small(screen) {
             return Self::default();
         }
         let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
-        let [header, body, status] = Layout::vertical(rows).areas(screen);
-        let tabbed = screen.width < WIDE || tab.panes.arrangement.zoomed;
-        let (main, panes) = if tabbed { (body, Vec::new()) } else { columns(body, &tab.panes, cx) };
+        let [header, middle, status] = Layout::vertical(rows).areas(screen);
+        let tabbed = screen.width < WIDE || body.panes.arrangement.zoomed;
+        let (main, panes) =
+            if tabbed { (middle, Vec::new()) } else { columns(middle, &body.panes, cx) };
 
-        let height = tab.composer.lay_out(main.width, cx).min((main.height / 3).max(3));
+        let height = body.composer.lay_out(main.width, cx).min((main.height / 3).max(3));
         let [chat, composer] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(main);
         let modal =
-            modal.map(|modal| modal.lay_out(if modal.is_bar() { composer } else { body }, cx));
+            modal.map(|modal| modal.lay_out(if modal.is_bar() { composer } else { middle }, cx));
         Self { screen, header, chat, composer, panes, tabbed, modal, status, ..Self::default() }
     }
 
     /// The second half: the request, the viewer or a process's output, and the chat share the middle
     /// column. Then each part lays out its own content.
-    pub fn fill(&mut self, tab: &mut Tab, cx: &mut Cx) {
+    pub fn fill(&mut self, body: &mut Body, cx: &mut Cx) {
         if is_too_small(self.screen) {
             return;
         }
         let chat = &mut self.chat;
-        self.request = tab.request.modal_mut().map(|it| it.lay_out(*chat, cx)).unwrap_or_default();
+        self.request = body.request.modal_mut().map(|it| it.lay_out(*chat, cx)).unwrap_or_default();
         chat.height -= self.request.height;
         let centre =
-            tab.panes.shown(cx).map(|(pane, ..)| pane).find(|it| Focus::CENTRE.contains(it));
+            body.panes.shown(cx).map(|(pane, ..)| pane).find(|it| Focus::CENTRE.contains(it));
         if let Some(pane) = centre.filter(|_| !self.tabbed) {
-            let tenths = 6u16.saturating_add_signed(tab.panes.arrangement.viewer.into());
+            let tenths = 6u16.saturating_add_signed(body.panes.arrangement.viewer.into());
             let height = match chat.height {
-                ..12 if tab.focus == pane => chat.height,
+                ..12 if body.focus == pane => chat.height,
                 ..12 => 0,
                 all => all / 10 * tenths + all % 10 * tenths / 10,
             };
@@ -136,19 +137,19 @@ impl Areas {
             (chat.y, chat.height) = (chat.y + height, chat.height - height);
         }
 
-        let is_working = cx.agent.is_busy() && !tab.request.is_open();
+        let is_working = cx.agent.is_busy() && !body.request.is_open();
         let rows = cells(cx.status().queued.len().min(MAX_QUEUED) + usize::from(is_working));
         [self.transcript, self.activity] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(rows)])
                 .spacing(rows.min(1))
                 .areas(inside(*chat));
-        tab.chat.lay_out(self.transcript, cx);
-        if self.tabbed && tab.panes.get(tab.focus).is_some() {
+        body.chat.lay_out(self.transcript, cx);
+        if self.tabbed && body.panes.get(body.focus).is_some() {
             let height = chat.height.min(self.transcript.height + 2);
-            self.panes.push((tab.focus, Rect { height, ..*chat }));
+            self.panes.push((body.focus, Rect { height, ..*chat }));
         }
         for &(focus, area) in &self.panes {
-            tab.panes.get_mut(focus).into_iter().for_each(|pane| pane.lay_out(inside(area), cx));
+            body.panes.get_mut(focus).into_iter().for_each(|pane| pane.lay_out(inside(area), cx));
         }
     }
 }

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 
+use super::body::Body;
 use super::chat::Chat;
 use super::command::Command;
-use super::effect::{Cx, Intent};
+use super::effect::{Cx, Intent, WindowIntent};
 use super::keymap::{Keymap, Scope};
 use super::modals::{Entry, Picker};
 use super::preferences::Preferences;
 use super::tab::Tab;
-use crate::frontend::Templates;
 use crate::frontend::slash::{self, Reach, Slash};
+use crate::frontend::{Parting, Templates};
 use crate::history::reader;
-use crate::protocol::{Op, Status};
+use crate::protocol::Op;
 use crate::util::text;
 
 /// The most messages and code blocks that are offered for copying.
@@ -24,15 +25,15 @@ const MAX_PIECES: usize = 300;
 /// The menu that `command` opens, if it opens one now.
 pub fn for_command(
     command: Command,
-    tab: &Tab,
+    body: &Body,
     preferences: &Preferences,
     cx: &mut Cx,
 ) -> Option<Picker> {
     Some(match command {
-        Command::Palette => palette(&preferences.keymap, &tab.composer.templates),
+        Command::Palette => palette(&preferences.keymap, &body.composer.templates),
         Command::History => {
             let entry = |text: &String| Entry::new(text, "", Intent::Draft(text.clone()));
-            Picker::new("Earlier prompts", tab.composer.history.iter().rev().map(entry).collect())
+            Picker::new("Earlier prompts", body.composer.history.iter().rev().map(entry).collect())
         }
         Command::Approval => {
             let current = cx.status().approval.to_possible_value().unwrap_or_default();
@@ -43,12 +44,11 @@ pub fn for_command(
             cx.send(Op::ListModels);
             Picker::of_models()
         }
-        Command::Resume if cx.require_idle() => conversations(cx),
+        Command::Resume => conversations(cx),
         Command::FindFile => project_files("Open a file", Intent::View, cx),
         Command::Attach => project_files("Attach a file", Intent::Attach, cx),
         Command::Theme => themes(preferences),
-        Command::Copy => pieces(&tab.chat),
-        Command::Quit => confirm_quit(cx.status()),
+        Command::Copy => pieces(&body.chat),
         _ => return None,
     })
 }
@@ -75,7 +75,7 @@ fn conversations(cx: &mut Cx) -> Picker {
         let others = reader.conversations()?.into_iter().filter(|summary| summary.id != current);
         let entries = others.map(|summary| {
             let (id, age) = (summary.id, text::age(reader::now() - summary.updated));
-            Entry::new(&summary.title, &age, Intent::Op(Op::Resume(id.clone())))
+            Entry::new(&summary.title, &age, WindowIntent::Resume(id.clone()).into())
                 .with_preview(Arc::new(move |reader| reader.markdown(&id)))
         });
         Ok(entries.collect())
@@ -94,12 +94,12 @@ fn project_files(title: &str, intent: fn(PathBuf) -> Intent, cx: &mut Cx) -> Pic
 
 fn themes(preferences: &Preferences) -> Picker {
     let entry = |name: &str| {
-        Entry::new(name, "", Intent::KeepTheme(name.to_owned()))
-            .with_trial(Intent::TryTheme(name.to_owned()))
+        Entry::new(name, "", WindowIntent::KeepTheme(name.to_owned()).into())
+            .with_trial(WindowIntent::TryTheme(name.to_owned()).into())
     };
     Picker::new("Theme", preferences.theme_names().map(entry).collect())
         .starting_at(&preferences.theme)
-        .reverting_with(Intent::TryTheme(preferences.theme.clone()))
+        .reverting_with(WindowIntent::TryTheme(preferences.theme.clone()).into())
 }
 
 /// The chat's messages and code blocks, to copy.
@@ -114,14 +114,26 @@ fn pieces(chat: &Chat) -> Picker {
     Picker::new("Copy", entries.collect())
 }
 
-fn confirm_quit(status: &Status) -> Picker {
-    let running =
-        Vec::from_iter(status.running_processes().map(|process| process.command.as_str()));
+/// Asks what becomes of the work in `tabs`, which the user wants to leave. `verb` says how: "Quit".
+pub fn confirm_parting(tabs: &[&Tab], verb: &str, then: fn(Parting) -> WindowIntent) -> Picker {
+    let describe = |tab: &&Tab| {
+        let status = tab.cx.status();
+        let processes = status.running_processes().map(|process| process.command.clone());
+        Vec::from_iter(
+            tab.cx.agent.is_busy().then(|| tab.name().to_owned()).into_iter().chain(processes),
+        )
+    };
+    let work = Vec::from_iter(tabs.iter().flat_map(describe)).join(", ");
     let entries = vec![
+        Entry::new(
+            "Leave it running",
+            "`belay attach` comes back",
+            then(Parting::LeaveRunning).into(),
+        ),
+        Entry::new(&format!("{verb}, and stop it"), &work, then(Parting::Stop).into()),
         Entry::new("Stay", "", Intent::Nothing),
-        Entry::new("Quit, and stop them", &running.join(", "), Intent::Quit),
     ];
-    Picker::new("Processes are still running", entries)
+    Picker::new("Work is still running", entries)
 }
 
 /// A menu of an enum's values, which sends `op` of the chosen one.

@@ -5,17 +5,22 @@
 //! workspace without a terminal.
 //!
 //! ```text
-//! Workspace          the window: preferences, modals, the mouse
-//! ├─ Cx              what every part is handed: the agent's status, the theme, the time
-//! └─ Tab             one conversation, and which of its parts has the keys
-//!    ├─ Chat
-//!    ├─ Composer
-//!    ├─ RequestBox   the open review or question
-//!    └─ Panes        files, viewer, plan, changes, processes, a process's output
+//! Workspace             the window: preferences, the mouse, the terminal's title
+//! ├─ LiveList           who needs the user, while that is open
+//! └─ Tabs
+//!    └─ Tab             one conversation, with its modals
+//!       ├─ Cx           what every part is handed: the agent's status, the theme, the time
+//!       └─ Body         which of these has the keys:
+//!          ├─ Chat
+//!          ├─ Composer
+//!          ├─ RequestBox   the open review or question
+//!          └─ Panes        files, viewer, plan, changes, processes, a process's output
 //! ```
 //!
-//! A part never reaches into another. It asks the workspace with an `Intent`.
+//! A part never reaches into another. It asks its tab with an `Intent`, and a tab asks the window with
+//! a `WindowIntent`.
 
+mod body;
 mod chat;
 mod chrome;
 mod clipboard;
@@ -30,6 +35,8 @@ mod keyboard;
 mod keymap;
 mod layout;
 mod letters;
+mod links;
+mod live_list;
 mod markdown;
 mod menus;
 mod modals;
@@ -42,6 +49,7 @@ mod runtime;
 mod saved;
 mod syntax;
 mod tab;
+mod tabs;
 mod tasks;
 mod terminal;
 mod theme;
@@ -55,12 +63,13 @@ pub use self::clipboard::{Copied, Pasted};
 pub use self::command::Command;
 pub use self::dialog::Interrupted;
 pub(crate) use self::dialog::{Choice, Dialog};
-pub use self::effect::Effect;
+pub use self::effect::{Effect, Placement, TabId};
 pub use self::preferences::Preferences;
 pub use self::request::GRACE;
 pub use self::runtime::run;
 pub use self::saved::SavedState;
 pub use self::syntax::Parsers;
+pub use self::tab::NewTab;
 pub use self::terminal::Terminal;
 pub use self::theme::Theme;
 pub use self::workspace::{Msg, Opening, Workspace};

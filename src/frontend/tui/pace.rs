@@ -41,6 +41,8 @@ impl Pace {
                 self.at_leisure()
             }
             Event::Process(_) | Event::Problems(_) => self.at_leisure(),
+            // The user is looking at an empty tab.
+            Event::Joined(_) | Event::Opened { .. } => self.drawn,
             // The flood is over, and its end has waited long enough.
             _ if self.is_flooded => self.drawn,
             _ => self.soon(),

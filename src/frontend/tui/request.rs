@@ -55,6 +55,10 @@ impl RequestBox {
         }
     }
 
+    pub fn id(&self) -> Option<RequestId> {
+        self.open.as_ref().map(|open| open.id)
+    }
+
     pub fn is_open(&self) -> bool {
         self.open.is_some()
     }

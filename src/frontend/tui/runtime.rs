@@ -1,8 +1,6 @@
 //! The loop around the workspace: it waits for messages, performs effects, and draws.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::path::PathBuf;
-use std::pin::pin;
+use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -11,18 +9,19 @@ use futures::FutureExt;
 use ratatui::layout::Rect;
 use tokio::sync::Notify;
 
-use super::effect::{Effect, HighlightJob};
+use super::clipboard;
+use super::effect::{Effect, HighlightJob, Placement, TabId};
 use super::keyboard::Keyboard;
+use super::links::Links;
 use super::pace::Pace;
-use super::saved::Saver;
 use super::syntax::Parsers;
+use super::tab::NewTab;
 use super::terminal::{Terminal, tell};
+use super::watcher::Watcher;
 use super::workspace::{Msg, Opening, Workspace};
-use super::{clipboard, watcher};
-use crate::frontend::Closing;
-use crate::history::reader::Reader;
-use crate::protocol::{Client, Submission};
-use crate::util::{Signals, editor};
+use crate::frontend::{Closing, Connection, Conversations, Parting, Target};
+use crate::protocol::{Closure, Event, Failure, FailureKind};
+use crate::util::{Signals, at, editor};
 
 /// How long a burst of keys may go undrawn.
 const BURST: Duration = Duration::from_millis(33);
@@ -36,34 +35,45 @@ const SAVE_DELAY: Duration = Duration::from_secs(1);
 /// Asks for the colour of the background. The answer, if one comes, is input like any other.
 const ASK_BACKGROUND: &str = "\x1b]11;?\x1b\\";
 
+/// How long after a listing has changed the live conversations are read. Changes come in bursts, and
+/// the lock of a killed host is released only just after its file is reported closed.
+const LIVE_DELAY: Duration = Duration::from_millis(50);
+
 struct Runtime {
     workspace: Workspace,
     terminal: Terminal,
     /// The size of the last frame.
     area: Rect,
     keyboard: Keyboard,
-    client: Client,
-    reader: Reader,
-    effects: VecDeque<Effect>,
+    conversations: Arc<dyn Conversations>,
+    links: Links,
+    effects: VecDeque<(TabId, Effect)>,
     job_done: Arc<Notify>,
     /// The queue of the highlighter's thread, which is started on first need. Each piece of code has at
     /// most one job in it.
     highlighter: Option<mpsc::Sender<HighlightJob>>,
-    disk_changed: Arc<Notify>,
-    watcher: mpsc::Sender<BTreeSet<PathBuf>>,
+    watcher: Watcher,
     signals: Signals,
-    saver: Saver,
+    /// Whether the terminal was asked for its background. That waits until a host has answered, as the
+    /// reply would otherwise reach the shell if the host could not start.
+    has_asked_background: bool,
 }
 
-/// Takes over the terminal until the user quits, and then shuts the agent down.
-pub async fn run(mut client: Client, reader: Reader, opening: Opening) -> Result<Closing> {
-    let (saver, saved) = Saver::open(reader.window_store())?;
-    let state = std::mem::take(&mut client.state);
-    let disk_changed = Arc::<Notify>::default();
-    let git = reader.clone();
+/// Takes over the terminal until the user quits, with a tab for each of `connections`.
+pub async fn run(
+    conversations: Arc<dyn Conversations>,
+    connections: Vec<Connection>,
+    opening: Opening,
+) -> Result<Closing> {
+    let mut links = Links::default();
+    let tabs: Result<Vec<_>> = connections.into_iter().map(|it| links.add(it)).collect();
+    let mut tabs = tabs?.into_iter();
     let mut runtime = Runtime {
-        workspace: Workspace::new(state, reader.project().clone(), saved, opening, Instant::now()),
-        saver,
+        workspace: Workspace::new(
+            tabs.next().context("there is no conversation")?,
+            opening,
+            Instant::now(),
+        ),
         signals: Signals::watch(&[
             libc::SIGTERM,
             libc::SIGHUP,
@@ -72,37 +82,36 @@ pub async fn run(mut client: Client, reader: Reader, opening: Opening) -> Result
             libc::SIGTSTP,
             libc::SIGWINCH,
         ])?,
+        watcher: Watcher::spawn(conversations.live_folder()?),
         terminal: Terminal::enter().context("cannot take over the terminal")?,
         area: Rect::ZERO,
         keyboard: Keyboard::new()?,
-        client,
-        reader,
+        conversations,
+        links,
         effects: VecDeque::new(),
         job_done: Arc::default(),
         highlighter: None,
-        watcher: watcher::spawn(disk_changed.clone(), move || git.git_dir()),
-        disk_changed,
+        has_asked_background: false,
     };
-    let exit_code = runtime.serve().await;
+    tabs.for_each(|tab| runtime.update(Msg::Connected(Ok(tab.into()), Placement::Behind)));
+    let ending = runtime.serve().await;
 
-    let Runtime { workspace, terminal, client, reader, mut saver, .. } = runtime;
-    saver.save(workspace.saved_state());
+    let Runtime { workspace, terminal, links, .. } = runtime;
     drop(terminal);
-    let saved = saver.finish().await;
-    client.shut_down().await;
-    saved.context("cannot save the draft")?;
-    let id = workspace.conversation();
-    let conversation = reader.is_stored(id)?.then(|| id.to_owned());
-    Ok(Closing { conversation, exit_code: exit_code? })
+    // An error here is the window's own, such as a terminal that has gone, so the work goes on.
+    let parting = ending.as_ref().map_or(Parting::LeaveRunning, |&(parting, _)| parting);
+    let closing = links.close(&workspace, parting).await;
+    Ok(Closing { exit_code: ending?.1, ..closing? })
 }
 
 impl Runtime {
-    /// The main loop. Returns the exit status.
-    async fn serve(&mut self) -> Result<u8> {
+    /// The main loop. Returns what becomes of the work, and the exit status.
+    async fn serve(&mut self) -> Result<(Parting, u8)> {
         self.terminal.set_mouse(true)?;
-        tell(ASK_BACKGROUND)?;
         let (mut pace, mut due) = (Pace::new(Instant::now()), Some(Instant::now()));
-        let (mut save_at, mut is_colouring) = (None::<Instant>, false);
+        let (mut save_at, mut list_at, mut is_colouring) =
+            (None::<Instant>, None::<Instant>, false);
+        let on_signal = |signal| Ok((Parting::on_signal(signal), 128 + signal as u8));
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
                 if !std::mem::take(&mut is_colouring) {
@@ -112,35 +121,40 @@ impl Runtime {
                 pace.note_frame(Instant::now());
                 due = self.workspace.next_wake();
             }
-            while let Some(effect) = self.effects.pop_front() {
-                if matches!(effect, Effect::Quit) {
-                    return Ok(0);
+            while let Some((tab, effect)) = self.effects.pop_front() {
+                if let Effect::Quit(parting) = effect {
+                    return Ok((parting, 0));
                 }
-                self.perform(effect).await?;
+                self.perform(tab, effect).await?;
+            }
+            match self.workspace.closure() {
+                Some(Closure::Stopped) => return Ok((Parting::Stop, 0)),
+                Some(closure) => return Err(closure.clone().into()),
+                None => {}
             }
 
             // Once the next frame is due soon, only a key or a signal wakes the loop before it.
             let is_calm = !is_colouring && due.is_none_or(|due| due > pace.soon());
+            let is_starting = !self.has_asked_background;
             let mut can_wait = false;
             let msg = tokio::select! {
                 biased;
                 signal = self.signals.next() => match signal {
                     libc::SIGTSTP => {
-                        self.effects.push_back(Effect::Suspend);
+                        self.suspend().await?;
                         Msg::Wake
                     }
                     libc::SIGWINCH => Msg::Wake,
-                    other => return Ok(128 + other as u8),
+                    other => return on_signal(other),
                 },
                 key = self.keyboard.next() => match key {
                     Some(event) => Msg::Terminal(event),
-                    _ => return Ok(128 + libc::SIGHUP as u8),
+                    _ => return on_signal(libc::SIGHUP),
                 },
                 () = self.job_done.notified(), if is_calm => {
                     can_wait = self.workspace.is_busy();
                     Msg::Wake
                 }
-                event = self.client.next_event(), if is_calm => Msg::Agent(event?),
                 Some(()) = at(due) => {
                     if pace.is_flooded() && !is_colouring {
                         self.take_queued_events(&mut pace);
@@ -152,18 +166,31 @@ impl Runtime {
                 }
                 Some(()) = at(save_at) => {
                     save_at = None;
-                    self.saver.save(self.workspace.saved_state());
+                    self.links.save(&self.workspace, Parting::LeaveRunning);
                     continue;
                 }
-                () = self.disk_changed.notified(), if is_calm && self.workspace.heeds_disk() => Msg::Disk,
+                Some(()) = at(list_at) => {
+                    list_at = None;
+                    self.live()
+                }
+                (tab, event) = self.links.next_event(), if is_calm || is_starting => Msg::Agent(tab, event),
+                () = self.watcher.live_changed.notified(), if list_at.is_none() => {
+                    list_at = Some(Instant::now() + LIVE_DELAY);
+                    continue;
+                }
+                () = self.watcher.disk_changed.notified(), if is_calm && self.workspace.heeds_disk() => Msg::Disk,
             };
-            if matches!(msg, Msg::Terminal(_)) {
+            if matches!(msg, Msg::Terminal(_) | Msg::Agent(_, Event::PromptReturned(_))) {
                 save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
             }
             let wanted = match &msg {
                 Msg::Terminal(_) if self.keyboard.has_more() => Instant::now() + BURST,
-                Msg::Agent(event) => pace.note_event(event),
-                Msg::Disk => pace.soon(),
+                Msg::Agent(tab, event) if self.workspace.shows(tab) => pace.note_event(event),
+                Msg::Agent(_, Event::Text(_) | Event::Reasoning(_) | Event::Process(_)) => {
+                    self.update(msg);
+                    continue;
+                }
+                Msg::Agent(..) | Msg::Disk | Msg::Live(_) => pace.soon(),
                 _ if can_wait => pace.at_leisure(),
                 _ => Instant::now(),
             };
@@ -173,29 +200,41 @@ impl Runtime {
     }
 
     fn update(&mut self, msg: Msg) {
+        if let Msg::Agent(tab, Event::Joined(_)) = &msg
+            && !std::mem::replace(&mut self.has_asked_background, true)
+        {
+            self.effects.push_back((tab.clone(), Effect::Tell(ASK_BACKGROUND.to_owned())));
+        }
         self.effects.extend(self.workspace.update(msg, Instant::now()));
     }
 
-    /// Sends an op. Events are taken meanwhile, as an agent that cannot emit takes no ops either.
-    async fn send(&mut self, submission: Submission) {
-        let ops = self.client.ops.clone();
-        let mut sending = pin!(ops.send(submission));
-        loop {
-            tokio::select! {
-                biased;
-                _ = &mut sending => return,
-                Some(event) = self.client.events.recv() => self.update(Msg::Agent(event)),
+    fn take_queued_events(&mut self, pace: &mut Pace) {
+        for (tab, event) in self.links.queued_events() {
+            if self.workspace.shows(&tab) {
+                pace.note_event(&event);
             }
+            self.update(Msg::Agent(tab, event));
         }
     }
 
-    /// Takes only the events that are already queued, or a fast agent would starve the drawing.
-    fn take_queued_events(&mut self, pace: &mut Pace) {
-        for _ in 0..self.client.events.len() {
-            let Ok(event) = self.client.events.try_recv() else { break };
-            pace.note_event(&event);
-            self.update(Msg::Agent(event));
-        }
+    /// Reads the listings, which are a few small files.
+    fn live(&self) -> Msg {
+        let live = self.conversations.live();
+        Msg::Live(live.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default())
+    }
+
+    /// Opens a conversation. No key is read meanwhile, as it may be meant for the new tab.
+    async fn connect(&mut self, target: Target) -> Result<Box<NewTab>> {
+        self.links.save(&self.workspace, Parting::LeaveRunning);
+        self.links.wait_for_saves().await?;
+        Ok(self.links.add(self.conversations.open(target)?)?.into())
+    }
+
+    async fn suspend(&mut self) -> Result<()> {
+        let this = rustix::process::getpid();
+        Ok(self
+            .lend(|| rustix::process::kill_process(this, rustix::process::Signal::STOP))
+            .await??)
     }
 
     /// Starts the highlighter on the coming frame's code, which in a flood is gone by the one after.
@@ -211,12 +250,32 @@ impl Runtime {
         })?)
     }
 
-    async fn perform(&mut self, effect: Effect) -> Result<()> {
+    async fn perform(&mut self, tab: TabId, effect: Effect) -> Result<()> {
         match effect {
-            Effect::Send(submission) => self.send(submission).await,
+            Effect::Send(submission) => {
+                let op = submission.id;
+                if self.links.send(&tab, submission).is_err() {
+                    let failure = Failure::permanent(
+                        FailureKind::Other,
+                        "That was not sent, as the conversation does not answer.",
+                    );
+                    self.update(Msg::Agent(tab, Event::Ack { op, result: Err(failure) }));
+                }
+            }
+            Effect::Connect(target, placement) => {
+                let connected = self.connect(target).await;
+                self.update(Msg::Connected(connected, placement));
+                self.job_done.notify_one();
+            }
+            Effect::Disconnect(parting, saved) => self.links.remove(&tab, parting, saved),
+            Effect::ListLive => {
+                self.update(self.live());
+                self.job_done.notify_one();
+            }
             Effect::Run(job) => {
-                let reader = self.reader.clone();
-                self.in_background(move || job(&reader));
+                if let Some(reader) = self.links.reader(&tab) {
+                    self.in_background(move || job(&reader));
+                }
             }
             Effect::Copy(text, result) => {
                 self.in_background(move || _ = result.send(Ok(clipboard::copy(&text))))
@@ -226,7 +285,12 @@ impl Runtime {
                 let start = || highlighter(self.job_done.clone());
                 _ = self.highlighter.get_or_insert_with(start).send(job);
             }
-            Effect::Watch(folders) => _ = self.watcher.send(folders),
+            Effect::Watch(folders) => self
+                .links
+                .reader(&tab)
+                .into_iter()
+                .for_each(|reader| self.watcher.watch(folders.clone(), reader)),
+            Effect::Title(title) => self.terminal.set_title(title)?,
             Effect::Tell(sequence) => tell(&sequence)?,
             Effect::Mouse(taken) => self.terminal.set_mouse(taken)?,
             Effect::Edit { name, content, result } => {
@@ -236,12 +300,8 @@ impl Runtime {
                 _ = result
                     .send(self.lend(|| editor::edit_in_place(&path).map(|()| Vec::new())).await?)
             }
-            Effect::Suspend => {
-                let this = rustix::process::getpid();
-                self.lend(|| rustix::process::kill_process(this, rustix::process::Signal::STOP))
-                    .await??;
-            }
-            Effect::Redraw | Effect::Quit => {
+            Effect::Suspend => self.suspend().await?,
+            Effect::Redraw | Effect::Quit(_) => {
                 self.terminal.redraw()?;
                 self.job_done.notify_one();
             }
@@ -262,11 +322,6 @@ impl Runtime {
         self.job_done.notify_one();
         Ok(result)
     }
-}
-
-/// Waits until `time`. Without one it returns `None` at once, which disables a branch of `select!`.
-async fn at(time: Option<Instant>) -> Option<()> {
-    tokio::time::sleep_until(time?.into()).map(Some).await
 }
 
 fn highlighter(done: Arc<Notify>) -> mpsc::Sender<HighlightJob> {

@@ -1,4 +1,4 @@
-//! What the workspace keeps of a project between runs, which several windows may change at once.
+//! What the workspace keeps of a project between runs, which several tabs and windows may change at once.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,16 +8,15 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use super::composer::{Composer, MAX_HISTORY};
+use super::composer::MAX_HISTORY;
 use super::layout::Arrangement;
 use crate::history::reader::WindowStore;
-use crate::protocol::Status;
 
 /// A project's drafts, earlier prompts and layout.
 ///
 /// It is stored as JSON, so change it compatibly. Deleting a conversation edits `drafts` and `history`
 /// in that JSON.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SavedState {
     /// The draft of the next new conversation.
@@ -77,67 +76,68 @@ impl SavedState {
     }
 }
 
-/// Keeps a draft for each conversation, of which the open one's is in the composer.
+/// The stored drafts, of which one is in a tab's composer.
 pub struct Drafts {
     saved: SavedState,
-    /// The open conversation's id, and whether anything has been said in it.
-    open: Option<(String, bool)>,
+    conversation: String,
+    /// Whether the draft was stored under its conversation's id, which shows that that has begun.
+    was_own: bool,
 }
 
 impl Drafts {
-    pub fn new(saved: SavedState) -> Self {
-        Self { saved, open: None }
+    /// Also returns the draft of `conversation`.
+    pub fn new(mut saved: SavedState, conversation: &str) -> (Self, String) {
+        let own = saved.drafts.remove(conversation);
+        let (was_own, draft) = (own.is_some(), own.unwrap_or_else(|| saved.take_draft(None)));
+        (Self { saved, conversation: conversation.to_owned(), was_own }, draft)
     }
 
-    /// If another conversation is now open, puts the composer's draft away and takes out that one's.
-    /// What was typed before the first conversation opened stays in the composer.
-    pub fn follow(&mut self, status: &Status, composer: &mut Composer) {
-        let Some(next) = &status.conversation else { return };
-        match self.open.replace((next.clone(), status.has_begun)) {
-            Some((id, _)) if id == *next => return,
-            Some((id, has_begun)) => {
-                self.saved.set_draft(has_begun.then_some(&id), composer.take_draft())
-            }
-            None => {}
-        }
-        let mut draft = self.saved.take_draft(Some(next));
-        if draft.is_empty() && !status.has_begun {
-            draft = self.saved.take_draft(None);
-        }
-        composer.put_before_draft(&draft);
-    }
-
-    /// All the drafts, with `draft` as that of the open conversation.
-    pub fn with(&self, draft: String) -> SavedState {
+    /// All the drafts, with `draft` as this conversation's.
+    pub fn with(&self, draft: String, has_begun: bool) -> SavedState {
         let mut saved = self.saved.clone();
-        match &self.open {
-            Some((id, has_begun)) => saved.set_draft(has_begun.then_some(id), draft),
-            None if draft.is_empty() => {}
-            None => saved.set_draft(None, draft),
-        }
+        saved.set_draft((has_begun || self.was_own).then_some(&self.conversation), draft);
         saved
     }
 }
 
-/// Stores a window's [`SavedState`] in the background, one save after another.
+/// Stores a tab's [`SavedState`] in the background, one save after another.
 pub struct Saver {
     store: WindowStore,
     /// What this window last read, or last stored with success. After a save that failed, the next one
     /// therefore makes its changes too.
     base: Arc<Mutex<SavedState>>,
+    /// Whether the store has read the project's secrets yet.
+    has_learnt: bool,
     task: Option<JoinHandle<Result<()>>>,
 }
 
 impl Saver {
-    /// Also returns what is stored now. This blocks.
-    pub fn open(store: WindowStore) -> Result<(Self, SavedState)> {
-        let stored: SavedState = store.load()?;
-        Ok((Self { store, base: Arc::new(stored.clone().into()), task: None }, stored))
+    /// Also returns what is stored now. The draft of the next new conversation is left out of that,
+    /// unless this tab `is_next_new`. This blocks.
+    pub fn open(store: WindowStore, is_next_new: bool) -> Result<(Self, SavedState)> {
+        let mut stored: SavedState = store.load()?;
+        if !is_next_new {
+            stored.draft.clear();
+        }
+        let base = Arc::new(stored.clone().into());
+        Ok((Self { store, base, has_learnt: false, task: None }, stored))
     }
 
     pub fn save(&mut self, state: SavedState) {
         let (base, store) = (self.base.clone(), self.store.clone());
+        let (is_same, has_sent) = {
+            let base = base.lock();
+            (state == *base, state.history != base.history)
+        };
+        if is_same && self.task.as_ref().is_none_or(JoinHandle::is_finished) {
+            return;
+        }
+        // Reading the project's secrets can take a while, so that is not done for every key.
+        let learns = !std::mem::replace(&mut self.has_learnt, true) || has_sent;
         let save = move || {
+            if learns {
+                store.learn_secrets();
+            }
             let (now, before) =
                 (state.clone().redacted(&store), base.lock().clone().redacted(&store));
             store.update(|stored| now.merged(&before, stored)).map(|()| *base.lock() = state)
@@ -154,8 +154,8 @@ impl Saver {
     }
 
     /// Waits for the last save, and returns how that went.
-    pub async fn finish(self) -> Result<()> {
-        let Some(task) = self.task else { return Ok(()) };
+    pub async fn finish(&mut self) -> Result<()> {
+        let Some(task) = self.task.take() else { return Ok(()) };
         task.await?
     }
 }

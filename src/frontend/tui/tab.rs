@@ -1,391 +1,364 @@
-//! One conversation's part of the window.
+//! One conversation in the window, and the routing of each message to the part that it is for.
 
-use std::ops::RangeInclusive;
-use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use serde::{Deserialize, Serialize};
 
-use super::chat::Chat;
-use super::chrome::Chrome;
+use super::body::{Body, Focus};
 use super::command::Command;
-use super::composer::{Composer, as_message};
-use super::effect::{Cx, Intent};
+use super::composer::Composer;
+use super::effect::{Cx, Effect, Intent, WindowIntent};
 use super::fuzzy::Seek;
 use super::keymap::{Key, Keymap, Scope};
 use super::layout::Areas;
-use super::panes::Panes;
-use super::request::{KeyUse, RequestBox};
-use super::saved::{Drafts, SavedState};
-use super::widgets::inside;
-use crate::frontend::Templates;
+use super::menus;
+use super::modals::{ChangesModal, Flow, Help, Modal, SearchBar, Timeline};
+use super::mouse::{Gesture, Selection};
+use super::preferences::Preferences;
+use super::saved::SavedState;
+use super::tasks::Tasks;
+use super::theme::Theme;
+use super::view::{Target, View};
 use crate::frontend::slash::{self, Slash, Typed};
-use crate::protocol::{self, Event, Op};
+use crate::frontend::{Parent, Templates};
+use crate::project::Project;
+use crate::protocol::{DoneReason, Event, Op, RewindTarget, UNTITLED};
+use crate::util::text;
 
-/// A part of a tab that can have the keys. It is stored, so change it compatibly.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Focus {
-    Composer,
-    /// The open review or question.
-    Request,
-    Chat,
-    Files,
-    Viewer,
-    /// A process's terminal.
-    Output,
-    Plan,
-    Changes,
-    Processes,
+/// How often the spinner moves.
+const TICK: Duration = Duration::from_millis(100);
+/// Two presses of a key within this time count as a double press.
+const DOUBLE_PRESS: Duration = Duration::from_millis(1000);
+
+/// What a tab starts with. All else comes as events, beginning with `Event::Joined`.
+pub struct NewTab {
+    /// The id of the conversation.
+    pub id: String,
+    pub project: Arc<Project>,
+    pub saved: SavedState,
+    pub templates: Templates,
+    /// What the user is told once the conversation is open.
+    pub notices: Vec<String>,
 }
 
-impl Focus {
-    /// One of these at a time stands above the chat.
-    pub const CENTRE: [Self; 2] = [Self::Viewer, Self::Output];
-    /// These are stacked in the right column.
-    pub const RIGHT: [Self; 3] = [Self::Plan, Self::Changes, Self::Processes];
-}
-
-/// The chat, the composer and the panes of the open conversation.
+/// A conversation's body, with the modals over it. What concerns more than one tab is left to the
+/// window, as a [`WindowIntent`].
 pub struct Tab {
-    pub chrome: Chrome,
-    pub chat: Chat,
-    pub composer: Composer,
-    pub request: RequestBox,
-    pub panes: Panes,
-    /// The part that has the keys, unless a modal is open.
-    pub focus: Focus,
-    drafts: Drafts,
-    /// What the user is told as soon as a conversation is open.
-    notices: Vec<String>,
+    pub cx: Cx,
+    pub body: Body,
+    pub tasks: Tasks,
+    /// How the work ended, if it did while another tab was shown.
+    pub unseen_end: Option<DoneReason>,
+    /// The last one is on top, and has the keys.
+    modals: Vec<Box<dyn Modal>>,
+    /// Where the last frame put everything.
+    areas: Areas,
+    /// A command that does more if it is given again at once, and when it was given.
+    armed: Option<(Command, Instant)>,
 }
 
 impl Tab {
     pub fn new(
-        draft: &str,
-        templates: Templates,
-        mut saved: SavedState,
-        notices: Vec<String>,
+        NewTab { id, project, saved, templates, notices }: NewTab,
+        theme: Theme,
+        now: Instant,
     ) -> Self {
-        Self {
-            chrome: Chrome::default(),
-            chat: Chat::default(),
-            composer: Composer::new(draft, std::mem::take(&mut saved.history), templates),
-            request: RequestBox::default(),
-            panes: Panes::new(saved.arrangement.clone()),
-            focus: Focus::Composer,
-            drafts: Drafts::new(saved),
-            notices,
-        }
+        let (cx, body) =
+            (Cx::new(&id, theme, project, now), Body::new(&id, templates, saved, notices));
+        let (modals, areas, tasks) = Default::default();
+        Self { cx, body, tasks, unseen_end: None, modals, areas, armed: None }
     }
 
-    /// Shows what happened before this window connected: `transcript`, and the status in `cx`.
-    pub fn join(&mut self, transcript: &[Event], cx: &mut Cx) {
-        transcript.iter().for_each(|event| self.chat.apply(event));
-        if cx.status().conversation.is_some() {
-            self.on_opened(cx);
-        }
-        self.open_request(false, cx);
+    /// The conversation's title, or words that stand for a missing one.
+    pub fn name(&self) -> &str {
+        Some(self.cx.status().title.as_str()).filter(|it| !it.is_empty()).unwrap_or(UNTITLED)
     }
 
-    /// Takes an event that `cx` has already applied. The tab `is_covered` while a modal is open.
-    pub fn on_event(&mut self, event: Event, is_covered: bool, cx: &mut Cx) {
-        self.chat.apply(&event);
-        self.panes.on_event(&event, cx);
-        match event {
-            Event::Opened { .. } => self.on_opened(cx),
-            Event::Prompt(_) => self.drafts.follow(cx.status(), &mut self.composer),
-            Event::PromptReturned(prompt) => self.composer.restore(prompt),
-            Event::Review(_) | Event::Question(_) => self.open_request(is_covered, cx),
-            Event::RequestClosed(id) => {
-                self.request.close(id);
-                self.leave_closed_request();
-            }
-            Event::Done(_) => self.chrome.reload(cx),
+    /// Whether closing the tab would lose nothing.
+    pub fn is_blank(&self) -> bool {
+        let Self { cx, body: Body { composer, .. }, .. } = self;
+        !(cx.status().has_begun || cx.agent.has_work() || composer.has_extras())
+            && composer.editor.is_empty()
+    }
+
+    pub fn as_parent(&self) -> Parent {
+        Parent::of(&self.cx.id, self.cx.status())
+    }
+
+    pub fn areas(&self) -> &Areas {
+        &self.areas
+    }
+
+    pub fn as_view<'a>(&'a self, keymap: &'a Keymap) -> View<'a> {
+        let Self { cx, body, areas, .. } = self;
+        View { cx, body, modal: self.modals.last().map(|modal| &**modal), areas, keymap }
+    }
+
+    /// When the tab will change by itself while it is shown.
+    pub fn next_wake(&self) -> Option<Instant> {
+        let (cx, body) = (&self.cx, &self.body);
+        let tick = (cx.agent.is_busy() && !body.request.is_open()).then(|| cx.now + TICK);
+        [tick, body.request.due(), body.panes.next_wake(cx)].into_iter().flatten().min()
+    }
+
+    /// Call this when the tab comes into view. A key that was meant for what was there before must not
+    /// answer its review.
+    pub fn on_shown(&mut self) {
+        self.body.request.forget_letters();
+        self.body.request.restart_grace(self.cx.now);
+        self.body.panes.disk.reset();
+        (self.unseen_end, self.cx.flash) = (None, None);
+    }
+
+    /// The first half of laying out a frame. Follow the intents before [`Self::fill`], as a modal may
+    /// have changed the theme or searched the chat.
+    pub fn outline(&mut self, area: Rect) {
+        if self.tasks.poll(&mut self.cx) {
+            self.body.panes.disk.invalidate();
+        }
+        self.body.poll(&mut self.cx);
+        let modal = self.modals.last_mut().map(|modal| &mut **modal as _);
+        self.areas = Areas::outline(area, &mut self.body, modal, &mut self.cx);
+    }
+
+    pub fn fill(&mut self) {
+        self.areas.fill(&mut self.body, &mut self.cx);
+    }
+
+    pub fn on_event(&mut self, event: Event) {
+        if let Some(refusal) = self.cx.apply(&event) {
+            self.body.chat.notice(&refusal.message);
+        }
+        self.modals.iter_mut().for_each(|modal| modal.on_event(&event, &mut self.cx));
+        match &event {
+            // A modal covers the chat, where errors are shown.
+            Event::Error(failure) if !self.modals.is_empty() => self.cx.say(&failure.message),
+            Event::Report { .. } => self.cx.flash = None,
             _ => {}
         }
+        self.body.on_event(event, !self.modals.is_empty(), &mut self.cx);
     }
 
-    fn on_opened(&mut self, cx: &mut Cx) {
-        self.drafts.follow(cx.status(), &mut self.composer);
-        self.panes.reload(cx);
-        self.chrome.reload(cx);
-        self.notices.drain(..).for_each(|notice| self.chat.notice(&notice));
-    }
-
-    /// Shows the agent's request, if it has one. It takes the keys only if they are not in use.
-    fn open_request(&mut self, is_covered: bool, cx: &mut Cx) {
-        let Some(request) = cx.status().request.clone() else { return };
-        self.request.open(request, cx);
-        if is_covered || !matches!(self.focus, Focus::Composer | Focus::Request) {
-            cx.say("The agent is waiting for you");
-        } else if self.composer.editor.is_empty() {
-            self.request.mark_seen();
-            (self.focus, cx.flash) = (Focus::Request, None);
+    pub fn on_paste(&mut self, text: &str) {
+        match self.modals.last_mut() {
+            Some(modal) => modal.insert(text),
+            None => self.body.insert(text, Composer::paste, &mut self.cx),
         }
     }
 
-    fn leave_closed_request(&mut self) {
-        if self.focus == Focus::Request && !self.request.is_open() {
-            self.focus = Focus::Composer;
+    pub fn on_gesture(&mut self, gesture: Gesture, keymap: &Keymap) {
+        match gesture {
+            Gesture::Wheel(at, by) => self.on_wheel(at, by),
+            Gesture::Click(at) => self.on_click(at, keymap),
+            Gesture::Drag(selection) => self.on_drag(selection, keymap),
         }
     }
 
-    /// Takes in the results of finished tasks, before a frame.
-    pub fn poll(&mut self, cx: &mut Cx) {
-        self.chrome.poll(cx);
-        self.panes.poll(cx);
-    }
+    /// A key goes to the modal on top, or else to the body. What they ignore is a command of the tab.
+    pub fn on_key(&mut self, key: Key, keymap: &Keymap) {
+        self.cx.flash = None;
+        let command = keymap.command(self.as_view(keymap).scope(), key);
+        let armed = self.armed.take().filter(|&(_, at)| self.cx.now - at < DOUBLE_PRESS);
+        let is_double = armed.is_some_and(|(armed, _)| Some(armed) == command);
 
-    pub fn answer_if_due(&mut self, cx: &mut Cx) {
-        self.request.answer_if_due(cx);
-        self.leave_closed_request();
-    }
-
-    /// Queued prompts that were never used are saved as part of the draft.
-    pub fn saved_state(&self, cx: &Cx) -> SavedState {
-        let mut parts = Vec::from_iter(cx.status().queued.iter().map(|text| as_message(text)));
-        parts.extend(Some(self.composer.text()).filter(|draft| !draft.is_empty()));
-        let mut saved = self.drafts.with(parts.join("\n\n"));
-        (saved.history, saved.arrangement) =
-            (self.composer.earlier(), self.panes.arrangement.clone());
-        saved
-    }
-
-    /// Whose keys apply, if no modal is open.
-    pub fn scope(&self) -> Scope {
-        match (self.focus, self.request.modal()) {
-            (Focus::Request, Some(request)) => request.scope(),
-            (Focus::Composer, _) if self.composer.normal => Scope::Normal,
-            (Focus::Composer, _) => Scope::Composer,
-            (focus, _) => self.panes.get(focus).map_or(Scope::Chat, |pane| pane.scope()),
-        }
-    }
-
-    /// Takes a key that is bound to no command.
-    pub fn type_key(&mut self, key: Key, cx: &mut Cx) {
-        match (self.scope(), key.text()) {
-            (Scope::Terminal, _) => self.panes.output.press(key, cx),
-            // Backspace, for one, takes back the letter that a review holds.
-            (_, None) => self.request.forget_letters(),
-            (Scope::Normal, _) => {}
-            (_, Some(letter)) => self.insert(&letter.to_string(), Composer::insert, cx),
-        }
-    }
-
-    /// Gives text to the process or the field that has the keys. If none has, `enter` puts it in the
-    /// composer, after the letters that a review took before they turned out to begin a message.
-    pub fn insert(&mut self, text: &str, enter: fn(&mut Composer, &str), cx: &mut Cx) {
-        let scope = self.scope();
-        if scope == Scope::Terminal {
-            return self.panes.output.paste(text, cx);
-        }
-        if self.focus == Focus::Request && scope == Scope::Text {
-            return self.request.insert(text, cx);
-        }
-        let start = self.request.return_letters(cx);
-        (self.focus, self.composer.normal) = (Focus::Composer, false);
-        self.composer.insert(start.trim_start());
-        enter(&mut self.composer, text);
-    }
-
-    /// Gives a key and its command to the part that has the keys. Returns whether that has used it.
-    pub fn on_key(&mut self, key: Key, command: Command, areas: &Areas, cx: &mut Cx) -> bool {
-        if self.focus != Focus::Request {
-            self.request.forget_letters();
-        }
-        match (self.focus, command) {
-            (Focus::Request, _) => match self.request.on_key(key, command, cx) {
-                KeyUse::Used => self.leave_closed_request(),
-                KeyUse::Typed(letter) => self.insert(&letter.to_string(), Composer::insert, cx),
-                KeyUse::Ignored => return false,
+        match (self.modals.last_mut(), command) {
+            (Some(modal), None) => {
+                key.text().into_iter().for_each(|it| modal.insert(&it.to_string()))
+            }
+            (Some(modal), Some(command)) => match (modal.command(command, &mut self.cx), command) {
+                (Flow::Close, _) | (Flow::Ignored, Command::Cancel | Command::Interrupt) => {
+                    self.close_modal()
+                }
+                (
+                    Flow::Ignored,
+                    Command::Help
+                    | Command::Suspend
+                    | Command::Redraw
+                    | Command::Mouse
+                    | Command::Live
+                    | Command::NextTab
+                    | Command::PreviousTab,
+                ) => self.cx.intend(Intent::Run(command)),
+                _ => {}
             },
-            (Focus::Composer, Command::Submit) => self.submit(cx),
-            (Focus::Composer, Command::Up)
-                if self.composer.editor.is_empty() && !cx.status().queued.is_empty() =>
-            {
-                cx.send(Op::Unqueue)
+            (None, None) => self.body.type_key(key, &mut self.cx),
+            (None, Some(command)) if self.body.on_key(key, command, &self.areas, &mut self.cx) => {}
+            (None, Some(Command::Cancel)) => self.cancel(is_double, keymap),
+            (None, Some(Command::Interrupt)) => self.interrupt(is_double, keymap),
+            (None, Some(command)) => self.cx.intend(Intent::Run(command)),
+        }
+    }
+
+    fn cancel(&mut self, is_double: bool, keymap: &Keymap) {
+        if self.cx.agent.is_busy() {
+            self.cx.send(Op::Cancel);
+        } else if is_double {
+            self.cx.intend(Intent::Run(Command::Timeline));
+        } else {
+            self.body.chat.find("", Seek::Nearest);
+            self.body.chat.follow();
+            self.arm(Command::Cancel, "open the timeline", keymap);
+        }
+    }
+
+    /// Does the least destructive thing that there is to do.
+    fn interrupt(&mut self, is_double: bool, keymap: &Keymap) {
+        let composer = &mut self.body.composer;
+        if !composer.editor.is_empty() {
+            composer.clear();
+            self.cx.say("Draft cleared. ↑ brings it back");
+        } else if self.cx.agent.is_busy() {
+            self.cx.send(Op::Cancel);
+        } else if !std::mem::take(&mut composer.attachments).is_empty() {
+            self.cx.say("Attachments removed");
+        } else if is_double {
+            self.cx.intend(Intent::Run(Command::Quit));
+        } else {
+            self.arm(Command::Interrupt, "quit", keymap);
+        }
+    }
+
+    fn arm(&mut self, command: Command, purpose: &str, keymap: &Keymap) {
+        self.armed = Some((command, self.cx.now));
+        if let Some(key) = keymap.key(Scope::Global, command) {
+            self.cx.say(format!("Press {key} again to {purpose}"));
+        }
+    }
+
+    fn on_wheel(&mut self, at: Position, by: isize) {
+        let under = self.areas.at(at).map_or(Focus::Chat, |(focus, _)| focus);
+        match self.modals.last_mut().filter(|modal| !modal.is_bar()) {
+            Some(modal) => modal.scroll(by),
+            None => self.body.scroll(under, by, &mut self.cx),
+        }
+    }
+
+    fn on_click(&mut self, at: Position, keymap: &Keymap) {
+        if let Some(modal) = self.modals.last_mut() {
+            if modal.click(at, self.areas.modal.unwrap_or_default(), &mut self.cx) == Flow::Close {
+                self.close_modal();
             }
-            (Focus::Composer, _) => return self.composer.command(command, cx),
-            _ => return self.pane_command(command, areas, cx),
-        }
-        true
-    }
-
-    /// The chat counts as a pane here.
-    fn pane_command(&mut self, command: Command, areas: &Areas, cx: &mut Cx) -> bool {
-        if self.panes.get_mut(self.focus).is_some_and(|pane| pane.command(command, cx)) {
-            return true;
-        }
-        let area = areas.of(self.focus).map_or(areas.transcript, inside);
-        match (command, self.focus, command.distance(area.height.into())) {
-            (Command::Cancel, ..) => self.focus = Focus::Composer,
-            (Command::Top, Focus::Chat, _) => self.chat.scroll_to_top(),
-            (Command::Bottom, Focus::Chat, _) => self.chat.follow(),
-            (Command::NextMatch, Focus::Chat, _) => self.chat.find_again(Seek::Up),
-            (Command::PreviousMatch, Focus::Chat, _) => self.chat.find_again(Seek::Down),
-            (_, focus, Some(by)) => self.scroll(focus, by, cx),
-            _ => return false,
-        }
-        true
-    }
-
-    /// Scrolls `part`, or the chat if that is the composer.
-    pub fn scroll(&mut self, part: Focus, by: isize, cx: &mut Cx) {
-        match (part, self.request.modal_mut(), self.panes.get_mut(part)) {
-            (Focus::Request, Some(request), _) => request.scroll(by),
-            (_, _, Some(pane)) => pane.move_by(by, cx),
-            _ => self.chat.scroll_by(by),
-        }
-    }
-
-    /// Takes a click on `part`, whose frame is `area`.
-    pub fn click(&mut self, part: Focus, at: Position, area: Rect, cx: &mut Cx) {
-        // Letters are commands in the chat, and a click there is rarely a wish for that.
-        self.focus = if part == Focus::Chat { Focus::Composer } else { part };
-        let area = inside(area);
-        if let Some(pane) = self.panes.get_mut(part).filter(|_| area.contains(at)) {
-            pane.click((at.y - area.y).into(), area, cx);
-        }
-    }
-
-    fn submit(&mut self, cx: &mut Cx) {
-        // Enter runs a command that it completes, but only fills in a file.
-        let is_file = self.composer.editor.word().starts_with('@');
-        if self.composer.complete() && is_file {
             return;
         }
-        let draft = self.composer.text();
-        if draft.trim().is_empty() && !self.composer.has_extras() {
+        match self.as_view(keymap).target(at) {
+            Some(Target::Checkpoints) => self.cx.intend(Intent::Run(Command::Timeline)),
+            Some(Target::Meter) => self.cx.intend(Intent::Run(Command::Context)),
+            Some(Target::Name(focus)) => self.body.focus = focus,
+            Some(Target::Part(focus, area)) => self.body.click(focus, at, area, &mut self.cx),
+            None => {}
+        }
+    }
+
+    /// Copies what was dragged over. In the viewer, a drag over several rows selects whole lines.
+    fn on_drag(&mut self, selection: Selection, keymap: &Keymap) {
+        let start = self.areas.at(selection.start()).map(|(focus, _)| focus);
+        let (from, to) = selection.row_numbers();
+        if start == Some(Focus::Viewer) && self.modals.is_empty() && from != to {
+            self.body.focus = Focus::Viewer;
+            return self.body.panes.viewer.select_rows(from, to, &mut self.cx);
+        }
+        let mut buffer = Buffer::empty(self.areas.screen);
+        self.as_view(keymap).draw(&mut buffer);
+        self.tasks.copy(selection.text(&buffer), &mut self.cx);
+    }
+
+    /// Carries out a command that means the same wherever it is given.
+    fn run(&mut self, command: Command, preferences: &Preferences) {
+        if let Some(Ok(Typed::Op(op))) = command.slash().map(|slash| slash.with("")) {
+            self.body.send(op, &mut self.cx);
             return;
         }
-        match slash::interpret(&draft, &self.composer.templates) {
-            Err(problem) => cx.say(problem.to_string()),
-            Ok(Typed::Message(text)) => {
-                self.composer.clear();
-                let prompt = self.composer.prompt(text);
-                self.send(Op::Prompt(prompt), cx);
+        let (cx, body, keymap) = (&mut self.cx, &mut self.body, &preferences.keymap);
+        let modal: Box<dyn Modal> = match command {
+            Command::Help => Box::new(Help::new(keymap)),
+            Command::Timeline => Box::new(Timeline::new(None, cx)),
+            Command::Changes => Box::new(ChangesModal::new(body.panes.changes.selected, cx)),
+            Command::Search => return self.run_slash(Slash::Search, ""),
+            Command::Export => return self.tasks.export("", cx),
+            Command::Transcript => return self.tasks.edit_transcript(cx),
+
+            Command::Suspend => return cx.push(Effect::Suspend),
+            Command::Redraw => return cx.push(Effect::Redraw),
+            Command::New
+            | Command::Fork
+            | Command::Live
+            | Command::NextTab
+            | Command::PreviousTab
+            | Command::CloseTab
+            | Command::Mouse
+            | Command::Quit => return cx.ask_window(WindowIntent::Run(command)),
+            _ => match menus::for_command(command, body, preferences, cx) {
+                Some(menu) => Box::new(menu),
+                None => return body.run(command, &self.areas, keymap, cx),
+            },
+        };
+        self.open_modal(modal);
+    }
+
+    /// Carries out a slash command that is not just an op.
+    fn run_slash(&mut self, command: Slash, argument: &str) {
+        let cx = &mut self.cx;
+        match (command, argument) {
+            (Slash::Export, name) => self.tasks.export(name, cx),
+            (Slash::Search, phrase) => {
+                self.body.begin_search(cx);
+                self.open_modal(Box::new(SearchBar::new(phrase)));
             }
-            Ok(Typed::Op(op)) => {
-                self.composer.clear();
-                if !self.send(op, cx) {
-                    self.composer.editor.set(&draft);
+            (Slash::Redo, _) => self.open_timeline(RewindTarget::Redo),
+            (_, "") => Command::of(command).into_iter().for_each(|it| cx.intend(Intent::Run(it))),
+            (Slash::Rewind, target) => match slash::rewind_target(target) {
+                Ok(target) => self.open_timeline(target),
+                Err(problem) => cx.say(problem.to_string()),
+            },
+            (Slash::Attach, path) => self.tasks.attach(text::typed_path(path), cx),
+            (Slash::Resume, name) => cx.ask_window(WindowIntent::Resume(name.to_owned())),
+            (Slash::Theme, name) => cx.ask_window(WindowIntent::KeepTheme(name.to_owned())),
+            _ => cx.say(format!("{} takes nothing after it", command.name())),
+        }
+    }
+
+    fn open_timeline(&mut self, target: RewindTarget) {
+        let timeline = Timeline::new(Some(target), &mut self.cx);
+        self.open_modal(Box::new(timeline));
+    }
+
+    pub fn open_modal(&mut self, modal: Box<dyn Modal>) {
+        self.body.request.forget_letters();
+        self.modals.push(modal);
+    }
+
+    fn close_modal(&mut self) {
+        self.modals.pop();
+        // The review that comes back into view must not get a key that was meant for the modal.
+        self.body.request.restart_grace(self.cx.now);
+    }
+
+    /// Carries out what the parts have asked for, up to the next intent that is the window's.
+    pub fn follow_intents(&mut self, preferences: &Preferences) -> Option<WindowIntent> {
+        while let Some(intent) = self.cx.next_intent() {
+            let (cx, body) = (&mut self.cx, &mut self.body);
+            match intent {
+                Intent::Run(command) => self.run(command, preferences),
+                Intent::Slash(command, argument) => self.run_slash(command, &argument),
+                Intent::Op(op) => _ = body.send(op, cx),
+                Intent::Say(message) => cx.say(message),
+                Intent::Notice(notice) => body.chat.notice(&notice),
+                Intent::Draft(text) => body.replace_draft(&text),
+                Intent::Mention(path, lines) => body.mention(&path, lines, cx),
+                Intent::Attach(path) => body.composer.attachments.push(path),
+                Intent::View(path) => body.focus = body.panes.open_file(path, cx),
+                Intent::ShowProcess { id, is_typing } => {
+                    body.focus = body.panes.open_process(id, is_typing, cx)
                 }
-            }
-            Ok(Typed::Command(command, argument)) => {
-                // `/quit` is kept out of the history, where it would be the first thing after every start.
-                if command == Slash::Quit {
-                    self.composer.editor.take();
-                }
-                self.composer.clear();
-                cx.intend(Intent::Slash(command, argument));
+                Intent::Find(phrase, seek) => body.find(&phrase, seek, cx),
+                Intent::Copy(text) => self.tasks.copy(text, cx),
+                Intent::Edit { name, text } => cx.editing = cx.edit(&name, text.into()),
+                Intent::Window(intent) => return Some(intent),
+                Intent::Nothing => {}
             }
         }
-        self.composer.normal = false;
-    }
-
-    /// Sends an op that the user has asked for, and returns whether it has. Most work is not sent while
-    /// the agent is busy, and the user is told so.
-    pub fn send(&mut self, mut op: Op, cx: &mut Cx) -> bool {
-        match op {
-            // The next press of the key must go on from this mode, even before the agent confirms it.
-            Op::SetMode(mode) => cx.agent.status.mode = mode,
-            Op::Report(_) | Op::RestartServers | Op::Prompt(_) => self.chat.follow(),
-            Op::Shell { .. } if cx.agent.is_busy() => cx.say("It will run when the agent is done"),
-            _ if op.is_work() && !cx.require_idle() => return false,
-            Op::Shell { .. } | Op::Compact(_) => self.chat.follow(),
-            Op::Run(ref mut run) => {
-                run.attachments.append(&mut self.composer.attachments);
-                self.chat.follow();
-            }
-            _ => {}
-        }
-        cx.send(op);
-        true
-    }
-
-    /// Carries out a command that concerns only this tab, wherever it was given.
-    pub fn run(&mut self, command: Command, areas: &Areas, keymap: &Keymap, cx: &mut Cx) {
-        let arrangement = &mut self.panes.arrangement;
-        match command {
-            Command::NextMode => _ = self.send(Op::SetMode(cx.status().mode.next()), cx),
-            Command::NextPane => self.focus_next(cx),
-            Command::ShowFiles => self.show(Focus::Files, keymap, cx),
-            Command::ShowPlan => self.show(Focus::Plan, keymap, cx),
-            Command::ShowChanges => self.show(Focus::Changes, keymap, cx),
-            Command::ShowProcesses => self.show(Focus::Processes, keymap, cx),
-            Command::Hide => self.focus = self.panes.hide(self.focus, keymap, cx),
-            Command::Zoom => arrangement.zoomed ^= true,
-            Command::Grow => arrangement.grow(self.focus, 1),
-            Command::Shrink => arrangement.grow(self.focus, -1),
-            Command::ResetLayout => *arrangement = Default::default(),
-            Command::Details => self.chat.toggle_details(),
-            Command::Detach => cx.send(Op::BackgroundCommand),
-            Command::PageUp | Command::PageDown => {
-                self.chat.scroll_by(command.distance(areas.transcript.height.into()).unwrap_or(0));
-            }
-            Command::Paste | Command::EditExternally if self.focus != Focus::Request => {
-                self.focus = Focus::Composer;
-                self.composer.command(command, cx);
-            }
-            _ => {}
-        }
-    }
-
-    fn focus_next(&mut self, cx: &Cx) {
-        let mut order = vec![Focus::Composer];
-        order.extend(self.request.is_open().then_some(Focus::Request));
-        order.extend(self.panes.shown(cx).map(|(focus, ..)| focus));
-        order.push(Focus::Chat);
-        let next = order.iter().position(|&focus| focus == self.focus).map_or(0, |index| index + 1);
-        // From any pane, a review that has not been looked at is one key away.
-        self.focus =
-            if self.request.is_unseen() { Focus::Request } else { order[next % order.len()] };
-        self.request.mark_seen();
-    }
-
-    /// Goes to a pane, or hides it if it already has the keys.
-    fn show(&mut self, pane: Focus, keymap: &Keymap, cx: &mut Cx) {
-        if self.focus == pane {
-            return self.focus = self.panes.hide(pane, keymap, cx);
-        }
-        self.panes.arrangement.hidden.remove(&pane);
-        match self.panes.get(pane).and_then(|pane| pane.title(cx)) {
-            Some(_) => self.focus = pane,
-            None => cx.say("That pane has nothing to show yet"),
-        }
-    }
-
-    /// Replaces the draft, which stays in the history.
-    pub fn replace_draft(&mut self, text: &str) {
-        self.composer.clear();
-        self.composer.editor.set(text);
-        self.focus = Focus::Composer;
-    }
-
-    /// Points at a file, or at some of its lines, in the draft.
-    pub fn mention(&mut self, path: &Path, lines: Option<RangeInclusive<usize>>, cx: &Cx) {
-        let name = protocol::mention(&cx.project.display(path), &mut self.composer.attachments);
-        self.composer.add(&match lines.map(RangeInclusive::into_inner) {
-            Some((first, last)) if first == last => format!("{name} (line {first})"),
-            Some((first, last)) => format!("{name} (lines {first}-{last})"),
-            None => name,
-        });
-        self.focus = Focus::Composer;
-    }
-
-    /// Forgets the last search. The next is in the viewer if that has the keys, and else in the chat.
-    pub fn begin_search(&mut self, cx: &mut Cx) {
-        if !matches!(self.focus, Focus::Viewer | Focus::Composer) {
-            self.focus = Focus::Chat;
-        }
-        self.find("", Seek::Nearest, cx);
-    }
-
-    pub fn find(&mut self, phrase: &str, seek: Seek, cx: &mut Cx) {
-        match self.focus {
-            Focus::Viewer => self.panes.viewer.find(phrase, seek, cx),
-            _ => self.chat.find(phrase, seek),
-        }
+        None
     }
 }

@@ -1,4 +1,4 @@
-//! The window's own background tasks, such as copying or exporting.
+//! A tab's own background tasks, such as copying or exporting.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,6 @@ use super::clipboard::{Copied, osc52};
 use super::effect::{Cx, Effect, Intent, Task};
 use super::preferences::Preferences;
 use crate::project::attachment::Attachment;
-use crate::protocol::Op;
 use crate::util::text;
 
 /// The tasks that belong to no pane or modal. An error in one goes to the status line.
@@ -32,13 +31,6 @@ impl Tasks {
         self.pending_intents.push(cx.run(move |reader| {
             Attachment::read(reader.project(), &path).map(|_| Intent::Attach(path))
         }));
-    }
-
-    /// Resumes the conversation that the user means by `name`.
-    pub fn resume(&mut self, name: &str, cx: &mut Cx) {
-        let name = name.to_owned();
-        self.pending_intents
-            .push(cx.run(move |reader| Ok(Intent::Op(Op::Resume(reader.find(&name)?.id)))));
     }
 
     /// Saves the conversation as Markdown. An empty `name` picks one.

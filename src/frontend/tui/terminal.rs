@@ -14,11 +14,11 @@ use ratatui::layout::Position;
 
 use super::theme::approximate;
 
-/// Switches to a cleared alternate screen, and turns on bracketed paste, reports of focus, and the
+/// Saves the title, switches to a cleared alternate screen, and turns on bracketed paste, reports of focus, and the
 /// keyboard protocol that tells keys such as Shift+Enter apart.
-const ENTER: &str = "\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1004h\x1b[>1u";
+const ENTER: &str = "\x1b[22;0t\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1004h\x1b[>1u";
 /// Ends any synchronised update, undoes [`ENTER`], resets the style and shows the cursor.
-const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?1004l\x1b[?2004l\x1b[0m\x1b[?25h\x1b[?1049l";
+const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?1004l\x1b[?2004l\x1b[0m\x1b[?25h\x1b[?1049l\x1b[23;0t";
 /// Turns on reports of buttons, the wheel and dragging, but of no other motion.
 const CAPTURE_MOUSE: &str = "\x1b[?1002h\x1b[?1006h";
 const RELEASE_MOUSE: &str = "\x1b[?1006l\x1b[?1002l";
@@ -38,6 +38,7 @@ pub struct Terminal {
     screen: ManuallyDrop<Screen>,
     true_colour: bool,
     has_mouse: bool,
+    title: String,
 }
 
 impl Terminal {
@@ -46,8 +47,12 @@ impl Terminal {
         HOOK.call_once(restore_on_panic);
         let true_colour =
             std::env::var("COLORTERM").is_ok_and(|v| v == "truecolor" || v == "24bit");
-        let terminal =
-            Self { screen: ManuallyDrop::new(blank_screen()?), true_colour, has_mouse: false };
+        let terminal = Self {
+            screen: ManuallyDrop::new(blank_screen()?),
+            true_colour,
+            has_mouse: false,
+            title: String::new(),
+        };
         enter()?;
         Ok(terminal)
     }
@@ -58,12 +63,19 @@ impl Terminal {
         let result = work();
         enter()?;
         self.set_mouse(self.has_mouse)?;
+        self.set_title(self.title.clone())?;
         self.redraw().map(|()| result)
     }
 
     pub fn set_mouse(&mut self, taken: bool) -> io::Result<()> {
         self.has_mouse = taken;
         tell(if taken { CAPTURE_MOUSE } else { RELEASE_MOUSE })
+    }
+
+    /// `title` must be free of control characters.
+    pub fn set_title(&mut self, title: String) -> io::Result<()> {
+        self.title = title;
+        tell(&format!("\x1b]2;{}\x07", self.title))
     }
 
     /// Makes the next frame draw every cell.

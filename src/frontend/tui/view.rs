@@ -5,21 +5,22 @@ use ratatui::layout::{Constraint, Position, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
+use super::body::{Body, Focus};
 use super::command::Command;
 use super::effect::Cx;
 use super::keymap::{Keymap, Scope};
 use super::layout::{Areas, MAX_QUEUED, SMALLEST, is_too_small};
 use super::modals::{Hint, Modal, hints};
-use super::tab::{Focus, Tab};
+use super::theme::Theme;
 use super::widgets::{cells, draw_lines, frame, inside, spread, tabs};
 use super::{chrome, panes};
 use crate::protocol::Mode;
 use crate::util::text;
 
-/// The workspace, borrowed for drawing and for telling what is where.
+/// One tab, borrowed for drawing and for telling what is where.
 pub struct View<'a> {
     pub cx: &'a Cx,
-    pub tab: &'a Tab,
+    pub body: &'a Body,
     /// The modal on top.
     pub modal: Option<&'a dyn Modal>,
     pub areas: &'a Areas,
@@ -34,19 +35,19 @@ pub enum Target {
     Meter,
     /// The name of a pane, where panes take turns in the chat's frame.
     Name(Focus),
-    /// A part of the tab, with its frame.
+    /// A part of the body, with its frame.
     Part(Focus, Rect),
 }
 
 impl View<'_> {
     /// Whose keys apply.
     pub fn scope(&self) -> Scope {
-        self.modal.map_or_else(|| self.tab.scope(), |modal| modal.scope())
+        self.modal.map_or_else(|| self.body.scope(), |modal| modal.scope())
     }
 
     /// The modal or the request that has the keys, if one has.
     fn layer(&self) -> Option<&dyn Modal> {
-        self.modal.or(self.tab.request.modal().filter(|_| self.tab.focus == Focus::Request))
+        self.modal.or(self.body.request.modal().filter(|_| self.body.focus == Focus::Request))
     }
 
     /// What a click at `at` hits, if no modal is open.
@@ -73,38 +74,38 @@ impl View<'_> {
     /// Draws everything, and returns where the cursor belongs.
     pub fn draw(&self, buffer: &mut Buffer) -> Option<Position> {
         let (areas, theme) = (self.areas, &self.cx.theme);
-        if is_too_small(buffer.area) {
+        if is_too_small(areas.screen) {
             let message = format!("Too small. Belay needs {}×{}.", SMALLEST.0, SMALLEST.1);
             Paragraph::new(message).wrap(Wrap { trim: true }).render(buffer.area, buffer);
             return None;
         }
-        self.tab
+        self.body
             .chrome
-            .header(areas.header.width, &self.tab.panes.files.status, self.cx)
+            .header(areas.header.width, &self.body.panes.files.status, self.cx)
             .render(areas.header, buffer);
         self.status_line().render(areas.status, buffer);
         self.draw_chat(buffer);
-        let has_keys = |focus| self.tab.focus == focus && self.modal.is_none();
+        let has_keys = |focus| self.body.focus == focus && self.modal.is_none();
         let mut cursor = None;
-        for (focus, pane, title) in self.tab.panes.shown(self.cx) {
+        for (focus, pane, title) in self.body.panes.shown(self.cx) {
             let Some(area) = areas.of(focus) else { continue };
             if !areas.tabbed {
                 frame(&title, has_keys(focus), theme).render(area, buffer);
             }
-            pane.view(inside(area), buffer, self.tab.focus == focus, self.cx);
+            pane.view(inside(area), buffer, self.body.focus == focus, self.cx);
             cursor = cursor.or(pane.cursor(inside(area), self.cx).filter(|_| has_keys(focus)));
         }
-        if let Some(request) = self.tab.request.modal() {
+        if let Some(request) = self.body.request.modal() {
             let caret = request.view(areas.request, buffer, has_keys(Focus::Request), theme);
             cursor = cursor.or(caret.filter(|_| has_keys(Focus::Request)));
         }
         let typing = has_keys(Focus::Composer);
         let caret =
-            self.tab.composer.view(areas.composer, buffer, typing, self.placeholder(), theme);
+            self.body.composer.view(areas.composer, buffer, typing, self.placeholder(), theme);
         if typing {
             let top = areas.header.bottom();
             let above = Rect { y: top, height: areas.composer.y - top, ..areas.composer };
-            self.tab.composer.completion.view(above, buffer, theme);
+            self.body.composer.completion.view(above, buffer, theme);
             cursor = Some(caret);
         }
         if let Some(modal) = self.modal {
@@ -116,12 +117,12 @@ impl View<'_> {
     /// The panes that take turns in the chat's frame, and a span for the name of each.
     fn tabs(&self) -> (Vec<Focus>, Line<'static>) {
         let panes = self
-            .tab
+            .body
             .panes
             .shown(self.cx)
-            .map(|(focus, _, title)| (focus, title, focus == self.tab.focus));
+            .map(|(focus, _, title)| (focus, title, focus == self.body.focus));
         let chat =
-            (Focus::Composer, "Chat".to_owned(), self.tab.panes.get(self.tab.focus).is_none());
+            (Focus::Composer, "Chat".to_owned(), self.body.panes.get(self.body.focus).is_none());
         let mut all: Vec<_> = [chat].into_iter().chain(panes).collect();
         let names = |all: &[(Focus, String, bool)]| {
             tabs(all.iter().map(|(_, name, chosen)| (name.clone(), *chosen)), &self.cx.theme)
@@ -140,24 +141,24 @@ impl View<'_> {
         if areas.chat.height < 3 {
             return;
         }
-        let is_covered = areas.tabbed && self.tab.panes.get(self.tab.focus).is_some();
-        let focused = (self.tab.focus == Focus::Chat || is_covered) && self.modal.is_none();
-        let mut block = match areas.tabbed && self.tab.panes.shown(self.cx).next().is_some() {
+        let is_covered = areas.tabbed && self.body.panes.get(self.body.focus).is_some();
+        let focused = (self.body.focus == Focus::Chat || is_covered) && self.modal.is_none();
+        let mut block = match areas.tabbed && self.body.panes.shown(self.cx).next().is_some() {
             true => frame("", focused, theme).title(self.tabs().1),
             false => frame("Chat", focused, theme),
         };
-        if !self.tab.chat.is_following() && !is_covered {
+        if !self.body.chat.is_following() && !is_covered {
             block =
                 block.title_bottom(Line::styled(" ↓ more below ", theme.warning).right_aligned());
         }
-        if self.tab.panes.arrangement.zoomed {
+        if self.body.panes.arrangement.zoomed {
             block = block.title_bottom(Line::styled(" zoomed ", theme.muted));
         }
         block.render(areas.chat, buffer);
         match is_covered {
             true => {}
-            false if self.tab.chat.is_empty() => self.draw_welcome(buffer),
-            false => draw_lines(self.tab.chat.visible(), areas.transcript, buffer),
+            false if self.body.chat.is_empty() => self.draw_welcome(buffer),
+            false => draw_lines(self.body.chat.visible(), areas.transcript, buffer),
         }
 
         let width = areas.activity.width;
@@ -194,7 +195,8 @@ impl View<'_> {
 
     fn placeholder(&self) -> &'static str {
         match self.cx.status().mode {
-            _ if self.tab.focus == Focus::Request => "Keys answer the agent now",
+            _ if self.cx.closure.is_some() => "This conversation has ended. Enter resumes it",
+            _ if self.body.focus == Focus::Request => "Keys answer the agent now",
             _ if self.cx.agent.is_busy() => "Type to steer the next step",
             Mode::Ask => "Ask about the project",
             Mode::Plan => "Describe what to plan",
@@ -207,13 +209,13 @@ impl View<'_> {
         if let Some(layer) = self.layer() {
             return layer.hints();
         }
-        let mut first = match (self.tab.panes.get(self.tab.focus), self.tab.focus) {
+        let mut first = match (self.body.panes.get(self.body.focus), self.body.focus) {
             (Some(pane), _) if pane.scope() == Scope::Terminal => return pane.hints(),
             (Some(pane), _) => pane.hints(),
             (_, Focus::Composer) => return self.composer_hints(),
             _ => hints([(Search, "find"), (Copy, "copy"), (Details, "details")]),
         };
-        if self.tab.request.is_unseen() {
+        if self.body.request.is_unseen() {
             first.insert(0, (NextPane, "go to the review".to_owned()));
         }
         first.extend(hints([(Cancel, "back"), (Zoom, "zoom"), (Help, "help")]));
@@ -222,9 +224,9 @@ impl View<'_> {
 
     fn composer_hints(&self) -> Vec<Hint> {
         use Command::*;
-        let mut all = if self.tab.composer.completion.is_open() {
+        let mut all = if self.body.composer.completion.is_open() {
             return hints([(NextPane, "complete"), (Down, "move"), (Cancel, "close")]);
-        } else if self.tab.request.is_open() {
+        } else if self.body.request.is_open() {
             return hints([(NextPane, "go to the review"), (Submit, "queue"), (Cancel, "stop")]);
         } else if !self.cx.status().queued.is_empty() {
             hints([(Cancel, "stop"), (Up, "edit the queue")])
@@ -235,7 +237,7 @@ impl View<'_> {
         } else {
             hints([(Palette, "commands"), (NextMode, "mode"), (Newline, "new line")])
         };
-        if self.tab.composer.has_folds() {
+        if self.body.composer.has_folds() {
             all.insert(0, (Details, "unfold the paste".to_owned()));
         }
         all.extend(hints([(NextPane, "panes"), (Help, "help")]));
@@ -245,30 +247,46 @@ impl View<'_> {
     /// The checkpoints, and the context meter with what follows it.
     fn gauges(&self) -> [Vec<Span<'static>>; 2] {
         let needed =
-            if self.tab.focus == Focus::Composer && self.layer().is_none() { 100 } else { 150 };
-        self.tab.chrome.gauges(self.areas.status.width >= needed, self.cx)
+            if self.body.focus == Focus::Composer && self.layer().is_none() { 100 } else { 150 };
+        self.body.chrome.gauges(self.areas.status.width >= needed, self.cx)
     }
 
     fn status_line(&self) -> Line<'static> {
         let (width, theme) = (usize::from(self.areas.status.width), &self.cx.theme);
         let gauges = self.gauges().concat();
-        let mut room = width.saturating_sub(gauges.iter().map(Span::width).sum::<usize>() + 2);
+        let room = width.saturating_sub(gauges.iter().map(Span::width).sum::<usize>() + 2);
         if let Some(flash) = &self.cx.flash {
             let message = Span::styled(text::one_line(flash, width - 2) + " ", theme.warning);
             let gauges = if message.width() <= room { gauges } else { Vec::new() };
             return spread(gauges, "".into(), vec![message], width);
         }
-        let mut spans = Vec::new();
-        for (command, label) in self.hints() {
-            let Some(key) = self.keymap.key(self.scope(), command) else { continue };
-            let hint = [
-                Span::styled(format!(" {key}"), theme.accent),
-                Span::styled(format!(" {label} "), theme.muted),
-            ];
-            let Some(left) = room.checked_sub(hint.iter().map(Span::width).sum()) else { break };
-            room = left;
-            spans.extend(hint);
-        }
-        spread(gauges, "".into(), spans, width)
+        spread(
+            gauges,
+            "".into(),
+            hint_spans(self.hints(), self.keymap, self.scope(), room, theme),
+            width,
+        )
     }
+}
+
+/// As many of `hints` as fit in `room` columns, each after its key in `scope`.
+pub fn hint_spans(
+    hints: Vec<Hint>,
+    keymap: &Keymap,
+    scope: Scope,
+    mut room: usize,
+    theme: &Theme,
+) -> Vec<Span<'static>> {
+    let mut spans = Vec::new();
+    for (command, label) in hints {
+        let Some(key) = keymap.key(scope, command) else { continue };
+        let hint = [
+            Span::styled(format!(" {key}"), theme.accent),
+            Span::styled(format!(" {label} "), theme.muted),
+        ];
+        let Some(left) = room.checked_sub(hint.iter().map(Span::width).sum()) else { break };
+        room = left;
+        spans.extend(hint);
+    }
+    spans
 }

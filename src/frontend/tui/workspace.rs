@@ -1,42 +1,38 @@
-//! The window, and the routing of each message to the part that it is for.
+//! The window: its tabs, the list of live conversations, and all that concerns more than one of them.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use anyhow::Result;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+use ratatui::widgets::Widget;
 use termina::escape::osc::{ColorOrQuery, DynamicColorNumber, Osc};
-use termina::event::{Event as Input, KeyEventKind};
+use termina::event::{Event as Input, KeyEventKind, MouseEvent};
 
 use super::command::Command;
-use super::composer::{Composer, MAX_PASTE};
-use super::effect::{Cx, Effect, Intent};
-use super::fuzzy::Seek;
+use super::composer::MAX_PASTE;
+use super::effect::{Effect, Intent, Placement, TabId, WindowIntent};
 use super::keymap::{Key, Scope};
-use super::layout::Areas;
+use super::layout::{SMALLEST, is_too_small};
+use super::live_list::{ListAction, LiveList};
 use super::menus;
-use super::modals::{ChangesModal, Flow, Help, Modal, SearchBar, Timeline};
-use super::mouse::{Gesture, Mouse, Selection};
+use super::mouse::{Gesture, Mouse};
 use super::preferences::Preferences;
 use super::saved::SavedState;
-use super::tab::{Focus, Tab};
-use super::tasks::Tasks;
-use super::view::{Target, View};
-use crate::frontend::Templates;
-use crate::frontend::slash::{self, Slash, Typed};
-use crate::project::Project;
-use crate::protocol::{DoneReason, Event, Op, RewindTarget, State};
+use super::tab::{NewTab, Tab};
+use super::tabs::{Strip, Tabs};
+use crate::frontend::{Parting, Target};
+use crate::protocol::{Closure, DoneReason, Event, Listing, LiveState, Op};
 use crate::util::text;
-
-/// How often the spinner moves.
-const TICK: Duration = Duration::from_millis(100);
-/// Two presses of a key within this time count as a double press.
-const DOUBLE_PRESS: Duration = Duration::from_millis(1000);
 
 /// Something that has happened, and that may change the workspace.
 pub enum Msg {
-    Agent(Event),
+    Agent(TabId, Event),
     Terminal(Input),
+    /// The result of an [`Effect::Connect`].
+    Connected(Result<Box<NewTab>>, Placement),
+    /// The live conversations of every project, as they are now.
+    Live(Vec<Listing>),
     /// Something in the background has finished, or time has passed.
     Wake,
     /// Something has changed in a folder that is watched.
@@ -48,139 +44,248 @@ pub enum Msg {
 /// How the workspace opens.
 #[derive(Debug, Default)]
 pub struct Opening {
-    /// What the user is told once the conversation is open.
+    /// What the user is told in the first tab.
     pub notices: Vec<String>,
     pub draft: String,
     /// A message to send at once.
     pub prompt: Option<String>,
-    pub templates: Templates,
     pub preferences: Preferences,
 }
 
 /// All that the full screen shows. It changes only through [`Self::update`].
 pub struct Workspace {
-    cx: Cx,
     preferences: Preferences,
-    tab: Tab,
-    /// The last one is on top, and has the keys.
-    modals: Vec<Box<dyn Modal>>,
-    /// Where the last frame put everything.
-    areas: Areas,
+    tabs: Tabs,
+    /// The strip of tabs, if the last frame has one in its top row.
+    strip: Option<Strip>,
+    /// The latest listings. `None` until the first have come.
+    live: Option<Vec<Listing>>,
+    /// While this is open, it takes the place of the tabs.
+    list: Option<LiveList>,
+    /// The conversation for which a preview was last asked, so that one that fails is asked for once.
+    previewed: Option<String>,
     mouse: Mouse,
-    tasks: Tasks,
-    /// A command that does more if it is given again at once, and when it was given.
-    armed: Option<(Command, Instant)>,
+    /// The terminal's title.
+    title: String,
     /// Whether the terminal has said that the user is looking elsewhere.
     is_away: bool,
+    /// The effects of tabs that have just been closed.
+    last_effects: Vec<(TabId, Effect)>,
+    screen: Rect,
 }
 
 impl Workspace {
-    /// A workspace that shows `state`, and goes on from there with the agent's next event.
-    pub fn new(
-        state: State,
-        project: Arc<Project>,
-        saved: SavedState,
-        opening: Opening,
-        now: Instant,
-    ) -> Self {
-        let Opening { notices, draft, prompt, templates, preferences } = opening;
-        let mut cx = Cx::new(preferences.current_theme(), project, state.status, now, state.now);
-        let mut tab = Tab::new(&draft, templates, saved, notices);
-        tab.join(&state.transcript, &mut cx);
+    pub fn new(mut first: NewTab, opening: Opening, now: Instant) -> Self {
+        let Opening { notices, draft, prompt, preferences } = opening;
+        first.notices.splice(..0, notices);
+        let mut tab = Tab::new(first, preferences.current_theme(), now);
+        tab.body.composer.put_before_draft(&draft);
         if let Some(text) = prompt.filter(|prompt| !prompt.trim().is_empty()) {
-            cx.send(Op::Prompt(text.into()));
+            tab.cx.send(Op::Prompt(text.into()));
         }
-        let (modals, areas, mouse, tasks) = Default::default();
-        Self { cx, preferences, tab, modals, areas, mouse, tasks, armed: None, is_away: false }
+        let (strip, live, list, previewed, mouse, title, is_away, last_effects, screen) =
+            Default::default();
+        Self {
+            preferences,
+            tabs: Tabs::new(tab),
+            strip,
+            live,
+            list,
+            previewed,
+            mouse,
+            title,
+            is_away,
+            last_effects,
+            screen,
+        }
     }
 
-    /// Takes a message that has come at the time `now`, and returns the I/O to perform.
-    pub fn update(&mut self, msg: Msg, now: Instant) -> Vec<Effect> {
-        self.cx.now = now;
+    /// Takes a message that has come at the time `now`. Returns the I/O to perform, each with the tab
+    /// that asks for it.
+    pub fn update(&mut self, msg: Msg, now: Instant) -> Vec<(TabId, Effect)> {
+        self.tabs.all_mut().for_each(|tab| tab.cx.now = now);
         match msg {
-            Msg::Agent(event) => self.on_event(event),
+            Msg::Agent(id, event) => self.on_event(&id, event),
             Msg::Terminal(input) => self.on_input(input),
-            Msg::Disk => self.tab.panes.disk.invalidate(),
+            Msg::Connected(Ok(new), placement) => self.add(*new, placement, now),
+            Msg::Connected(Err(error), _) => self.on_open_error(&error),
+            Msg::Live(live) => self.on_live(live),
+            Msg::Disk => self.tabs.shown_mut().body.panes.disk.invalidate(),
             Msg::Frame(screen) => self.lay_out(screen),
-            Msg::Wake => self.tab.answer_if_due(&mut self.cx),
+            Msg::Wake => self.on_wake(),
         }
         self.follow_intents();
-        self.cx.take_effects()
+        self.update_list();
+        let mut effects = std::mem::take(&mut self.last_effects);
+        for tab in self.tabs.all_mut() {
+            effects.extend(tab.cx.take_effects().into_iter().map(|it| (tab.cx.id.clone(), it)));
+        }
+        effects
     }
 
     /// Draws the frame that the last [`Msg::Frame`] laid out, and returns where the cursor belongs.
     pub fn view(&self, buffer: &mut Buffer) -> Option<Position> {
-        let cursor = self.as_view().draw(buffer);
+        let keymap = &self.preferences.keymap;
+        if let Some(list) = self.list.as_ref().filter(|_| !is_too_small(self.screen)) {
+            return list.view(buffer, &self.tabs, keymap);
+        }
+        self.strip
+            .iter()
+            .for_each(|strip| (&strip.line).render(Rect { height: 1, ..self.screen }, buffer));
+        let cursor = self.tabs.shown().as_view(keymap).draw(buffer);
         self.mouse.highlight(buffer);
         cursor
     }
 
     /// When the screen will change by itself. Never, while nothing runs and the disk is quiet.
     pub fn next_wake(&self) -> Option<Instant> {
-        let (cx, tab) = (&self.cx, &self.tab);
-        let tick = (cx.agent.is_busy() && !tab.request.is_open()).then(|| cx.now + TICK);
-        [tick, tab.request.due(), tab.panes.next_wake(cx)].into_iter().flatten().min()
+        match &self.list {
+            Some(list) => list.asking(&self.tabs)?.body.request.due(),
+            None => self.tabs.shown().next_wake(),
+        }
     }
 
-    /// What is to be kept for the next run.
-    pub fn saved_state(&self) -> SavedState {
-        self.tab.saved_state(&self.cx)
+    /// What each tab keeps for the next run, if the window were left now with this `parting`.
+    pub fn saved_states(&self, parting: Parting) -> impl Iterator<Item = (&TabId, SavedState)> {
+        self.tabs.open().iter().map(move |tab| (&tab.cx.id, tab.body.saved_state(parting, &tab.cx)))
+    }
+
+    /// Whether the conversation `id` has a tab, and work that stopping it would cut short.
+    pub(super) fn has_work(&self, id: &str) -> bool {
+        self.tabs.open().iter().any(|tab| *tab.cx.id == *id && tab.cx.agent.has_work())
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.cx.agent.is_busy()
+        self.tabs.shown().cx.agent.is_busy()
     }
 
-    pub(super) fn conversation(&self) -> &str {
-        self.cx.agent.conversation()
+    /// Whether the chat of the conversation `id` is on the screen.
+    pub(super) fn shows(&self, id: &str) -> bool {
+        self.list.is_none() && *self.tabs.shown().cx.id == *id
+    }
+
+    /// Why the window has no more use, if so: all its conversations were stopped, or none could start.
+    pub(super) fn closure(&self) -> Option<&Closure> {
+        let mut closures = self.tabs.open().iter().map(|tab| match &tab.cx.closure {
+            Some(Closure::Refused { .. }) if tab.cx.status().conversation.is_some() => None,
+            Some(Closure::Lost) => None,
+            closure => closure.as_ref(),
+        });
+        closures.try_fold(None, |first, next| Some(first.or(Some(next?))))?
     }
 
     /// Whether a [`Msg::Disk`] would be news. It is not while files are already due to be read again.
     pub(super) fn heeds_disk(&self) -> bool {
-        !self.tab.panes.disk.is_stale()
-    }
-
-    fn as_view(&self) -> View<'_> {
-        let Self { cx, tab, areas, preferences, .. } = self;
-        let modal = self.modals.last().map(|modal| &**modal);
-        View { cx, tab, modal, areas, keymap: &preferences.keymap }
+        !self.tabs.shown().body.panes.disk.is_stale()
     }
 
     fn lay_out(&mut self, screen: Rect) {
-        if self.tasks.poll(&mut self.cx) {
-            self.tab.panes.disk.invalidate();
+        self.screen = screen;
+        self.update_title();
+        match &mut self.list {
+            Some(list) if !is_too_small(screen) => return list.lay_out(screen, &mut self.tabs),
+            // A review that cannot be seen must not be answered.
+            Some(_) => self.close_list(),
+            None => {}
         }
-        self.tab.poll(&mut self.cx);
-        let modal = self.modals.last_mut().map(|modal| &mut **modal as _);
-        self.areas = Areas::outline(screen, &mut self.tab, modal, &mut self.cx);
-        // A modal may have changed the theme or searched the chat, which this frame must show.
+        let (waiting, keymap) = (self.waiting_elsewhere(), &self.preferences.keymap);
+        let has_strip = (self.tabs.open().len() > 1 || waiting > 0)
+            && screen.height > SMALLEST.1
+            && !is_too_small(screen);
+        let (key, top) = (keymap.key(Scope::Composer, Command::Live), u16::from(has_strip));
+        self.tabs.shown_mut().outline(Rect {
+            y: screen.y + top,
+            height: screen.height - top,
+            ..screen
+        });
         self.follow_intents();
-        self.areas.fill(&mut self.tab, &mut self.cx);
+        self.tabs.shown_mut().fill();
+        let theme = &self.tabs.shown().cx.theme;
+        self.strip =
+            has_strip.then(|| Strip::new(&self.tabs, waiting, key, screen.width.into(), theme));
     }
 
-    fn on_event(&mut self, event: Event) {
-        if let Some(refusal) = self.cx.apply(&event) {
-            self.tab.chat.notice(&refusal.message);
-        }
-        self.modals.iter_mut().for_each(|modal| modal.on_event(&event, &mut self.cx));
-        match &event {
-            // A modal covers the chat, where errors are shown.
-            Event::Error(failure) if !self.modals.is_empty() => self.cx.say(&failure.message),
-            Event::Review(_) | Event::Question(_) => self.notify("Belay is waiting for you"),
-            Event::Done(done) => match done.reason {
-                DoneReason::Interrupted => {}
-                DoneReason::Finished => self.notify("Belay has finished"),
-                _ => self.notify("Belay has stopped"),
-            },
-            _ => {}
-        }
-        self.tab.on_event(event, !self.modals.is_empty(), &mut self.cx);
+    /// How many conversations wait for the user, apart from the one that is shown.
+    fn waiting_elsewhere(&self) -> usize {
+        let others = self.tabs.open().iter().filter(|tab| tab.cx.id != self.tabs.shown().cx.id);
+        let untabbed = self.live.iter().flatten().filter(|it| self.tabs.position(&it.id).is_none());
+        let states =
+            others.map(|tab| LiveState::of(tab.cx.status())).chain(untabbed.map(|it| it.state));
+        states.filter(|&state| state == LiveState::Waiting).count()
     }
 
-    /// If the user is away, rings the bell, and notifies the desktop where the terminal can.
-    fn notify(&mut self, message: &'static str) {
+    fn update_title(&mut self) {
+        let tab = self.tabs.shown();
+        let others = match self.waiting_elsewhere() {
+            0 => String::new(),
+            count => format!("({count} waiting) "),
+        };
+        let (state, name) = (LiveState::of(tab.cx.status()).name(), text::one_line(tab.name(), 60));
+        let title = format!("{others}{state} · {name} · Belay");
+        if title != self.title {
+            self.title.clone_from(&title);
+            self.tabs.shown_mut().cx.push(Effect::Title(title));
+        }
+    }
+
+    fn on_wake(&mut self) {
+        let tab = match &self.list {
+            Some(list) => list.asking_mut(&mut self.tabs),
+            None => Some(self.tabs.shown_mut()),
+        };
+        tab.into_iter().for_each(|tab| tab.body.answer_if_due(&mut tab.cx));
+    }
+
+    fn on_event(&mut self, id: &str, event: Event) {
+        let is_shown = *self.tabs.shown().cx.id == *id;
+        let Some(tab) = self.tabs.get_mut(id) else { return };
+        let news = match &event {
+            Event::Review(_) | Event::Question(_) => Some("is waiting for you"),
+            Event::Done(done) if done.reason != DoneReason::Interrupted => {
+                tab.unseen_end = (!is_shown).then_some(done.reason);
+                Some(if done.reason == DoneReason::Finished {
+                    "has finished"
+                } else {
+                    "has stopped"
+                })
+            }
+            Event::Closed(Closure::Lost) => Some("has stopped"),
+            _ => None,
+        };
+        let news = news.map(|news| (news, tab.cx.status().title.clone()));
+        tab.on_event(event);
+        if let Some((news, title)) = news.filter(|_| self.tabs.position(id).is_some()) {
+            self.notify(news, &title, !is_shown);
+        }
+    }
+
+    /// Takes new listings, and tells of each conversation that has begun to wait with no window on it.
+    fn on_live(&mut self, live: Vec<Listing>) {
+        let is_unheard = |it: &&Listing| it.state == LiveState::Waiting && it.windows == 0;
+        if let Some(old) = self.live.take() {
+            let was_waiting =
+                |id| old.iter().any(|it| it.id == id && it.state == LiveState::Waiting);
+            for listing in live.iter().filter(is_unheard).filter(|it| !was_waiting(it.id.clone())) {
+                self.notify("is waiting for you", &listing.title, true);
+            }
+        }
+        self.live = Some(live);
+    }
+
+    /// If the user is away, rings the bell, and notifies the desktop where the terminal can. News of a
+    /// conversation that `is_out_of_sight` also goes to the status line.
+    fn notify(&mut self, news: &str, title: &str, is_out_of_sight: bool) {
+        let (cx, title) = (&mut self.tabs.shown_mut().cx, text::one_line(title, 40));
+        if is_out_of_sight
+            && self.list.is_none()
+            && !title.is_empty()
+            && cx.status().request.is_none()
+        {
+            cx.say(format!("“{title}” {news}"));
+        }
         if self.is_away && self.preferences.notify {
-            self.cx.push(Effect::Tell(format!("\x1b]9;{message}\x07\x07")));
+            let gap = if title.is_empty() { "" } else { ": " };
+            cx.push(Effect::Tell(format!("\x1b]9;Belay {news}{gap}{title}\x07\x07")));
         }
     }
 
@@ -189,21 +294,19 @@ impl Workspace {
             Input::Key(key) if key.kind != KeyEventKind::Release => self.on_key(key.into()),
             Input::Paste(text) if text.len() > MAX_PASTE => {
                 let most = text::bytes(MAX_PASTE as u64);
-                self.cx.say(format!("That paste is over {most}. Put it in a file"));
+                self.tabs
+                    .shown_mut()
+                    .cx
+                    .say(format!("That paste is over {most}. Put it in a file"));
             }
-            Input::Paste(text) => match self.modals.last_mut() {
-                Some(modal) => modal.insert(&text),
-                None => self.tab.insert(&text, Composer::paste, &mut self.cx),
+            Input::Paste(text) => match &self.list {
+                Some(list) => list.on_paste(&text, &mut self.tabs),
+                None => self.tabs.shown_mut().on_paste(&text),
             },
-            Input::Mouse(event) => match self.mouse.on_event(event, &self.areas) {
-                Some(Gesture::Wheel(at, by)) => self.on_wheel(at, by),
-                Some(Gesture::Click(at)) => self.on_click(at),
-                Some(Gesture::Drag(selection)) => self.on_drag(selection),
-                None => {}
-            },
+            Input::Mouse(event) => self.on_mouse(event),
             Input::FocusIn => {
                 self.is_away = false;
-                self.tab.panes.disk.invalidate();
+                self.tabs.shown_mut().body.panes.disk.invalidate();
             }
             Input::FocusOut => self.is_away = true,
             Input::Osc(Osc::ChangeDynamicColors(
@@ -212,219 +315,199 @@ impl Workspace {
             )) => {
                 if let [ColorOrQuery::Color(colour)] = colours[..] {
                     self.preferences.set_background(colour);
-                    self.cx.restyle(self.preferences.current_theme());
+                    self.restyle();
                 }
             }
             _ => {}
         }
-        self.tab.composer.follow_caret(&mut self.cx);
+        let Tab { body, cx, .. } = self.tabs.shown_mut();
+        body.composer.follow_caret(cx);
     }
 
-    /// A key goes to the modal on top, or else to the tab. What they ignore is a command of the window.
     fn on_key(&mut self, key: Key) {
-        self.cx.flash = None;
-        let command = self.preferences.keymap.command(self.as_view().scope(), key);
-        let armed = self.armed.take().filter(|&(_, at)| self.cx.now - at < DOUBLE_PRESS);
-        let is_double = armed.is_some_and(|(armed, _)| Some(armed) == command);
-
-        match (self.modals.last_mut(), command) {
-            (Some(modal), None) => {
-                key.text().into_iter().for_each(|it| modal.insert(&it.to_string()))
-            }
-            (Some(modal), Some(command)) => match (modal.command(command, &mut self.cx), command) {
-                (Flow::Close, _) | (Flow::Ignored, Command::Cancel | Command::Interrupt) => {
-                    self.close_modal()
-                }
-                (
-                    Flow::Ignored,
-                    Command::Help | Command::Suspend | Command::Redraw | Command::Mouse,
-                ) => self.run(command),
-                _ => {}
-            },
-            (None, None) => self.tab.type_key(key, &mut self.cx),
-            (None, Some(command)) if self.tab.on_key(key, command, &self.areas, &mut self.cx) => {}
-            (None, Some(Command::Cancel)) => self.cancel(is_double),
-            (None, Some(Command::Interrupt)) => self.interrupt(is_double),
-            (None, Some(command)) => self.run(command),
-        }
-    }
-
-    fn cancel(&mut self, is_double: bool) {
-        if self.is_busy() {
-            self.cx.send(Op::Cancel);
-        } else if is_double {
-            self.run(Command::Timeline);
-        } else {
-            self.tab.chat.find("", Seek::Nearest);
-            self.tab.chat.follow();
-            self.arm(Command::Cancel, "open the timeline");
-        }
-    }
-
-    /// Does the least destructive thing that there is to do.
-    fn interrupt(&mut self, is_double: bool) {
-        let composer = &mut self.tab.composer;
-        if !composer.editor.is_empty() {
-            composer.clear();
-            self.cx.say("Draft cleared. ↑ brings it back");
-        } else if self.cx.agent.is_busy() {
-            self.cx.send(Op::Cancel);
-        } else if !std::mem::take(&mut composer.attachments).is_empty() {
-            self.cx.say("Attachments removed");
-        } else if is_double {
-            self.run(Command::Quit);
-        } else {
-            self.arm(Command::Interrupt, "quit");
-        }
-    }
-
-    fn arm(&mut self, command: Command, purpose: &str) {
-        self.armed = Some((command, self.cx.now));
-        if let Some(key) = self.preferences.keymap.key(Scope::Global, command) {
-            self.cx.say(format!("Press {key} again to {purpose}"));
-        }
-    }
-
-    fn on_wheel(&mut self, at: Position, by: isize) {
-        let under = self.areas.at(at).map_or(Focus::Chat, |(focus, _)| focus);
-        match self.modals.last_mut().filter(|modal| !modal.is_bar()) {
-            Some(modal) => modal.scroll(by),
-            None => self.tab.scroll(under, by, &mut self.cx),
-        }
-    }
-
-    fn on_click(&mut self, at: Position) {
-        if let Some(modal) = self.modals.last_mut() {
-            if modal.click(at, self.areas.modal.unwrap_or_default(), &mut self.cx) == Flow::Close {
-                self.close_modal();
-            }
-            return;
-        }
-        match self.as_view().target(at) {
-            Some(Target::Checkpoints) => self.run(Command::Timeline),
-            Some(Target::Meter) => self.run(Command::Context),
-            Some(Target::Name(focus)) => self.tab.focus = focus,
-            Some(Target::Part(focus, area)) => self.tab.click(focus, at, area, &mut self.cx),
+        let keymap = &self.preferences.keymap;
+        let Some(list) = &mut self.list else { return self.tabs.shown_mut().on_key(key, keymap) };
+        self.tabs.shown_mut().cx.flash = None;
+        match list.on_key(key, keymap, &mut self.tabs) {
+            Some(ListAction::GoTo(id)) if self.tabs.get(&id).is_some() => self.show(&id),
+            Some(ListAction::GoTo(id)) => self.connect(Target::Live(id), Placement::OverBlank),
+            Some(ListAction::Close) => self.close_list(),
+            Some(ListAction::Run(command)) => self.tabs.shown_mut().cx.intend(Intent::Run(command)),
             None => {}
         }
     }
 
-    /// Copies what was dragged over. In the viewer, a drag over several rows selects whole lines.
-    fn on_drag(&mut self, selection: Selection) {
-        let start = self.areas.at(selection.start()).map(|(focus, _)| focus);
-        let (from, to) = selection.row_numbers();
-        if start == Some(Focus::Viewer) && self.modals.is_empty() && from != to {
-            self.tab.focus = Focus::Viewer;
-            return self.tab.panes.viewer.select_rows(from, to, &mut self.cx);
-        }
-        let mut buffer = Buffer::empty(self.areas.screen);
-        self.view(&mut buffer);
-        self.tasks.copy(selection.text(&buffer), &mut self.cx);
-    }
-
-    /// Carries out a command that means the same wherever it is given.
-    fn run(&mut self, command: Command) {
-        if let Some(Ok(Typed::Op(op))) = command.slash().map(|slash| slash.with("")) {
-            self.tab.send(op, &mut self.cx);
-            return;
-        }
-        let (cx, tab, keymap) = (&mut self.cx, &mut self.tab, &self.preferences.keymap);
-        let modal: Box<dyn Modal> = match command {
-            Command::Help => Box::new(Help::new(keymap)),
-            Command::Timeline => Box::new(Timeline::new(None, cx)),
-            Command::Changes => Box::new(ChangesModal::new(tab.panes.changes.selected, cx)),
-            Command::Search => return self.run_slash(Slash::Search, ""),
-            Command::Export => return self.tasks.export("", cx),
-            Command::Transcript => return self.tasks.edit_transcript(cx),
-            Command::Mouse => return self.mouse.toggle_capture(keymap, cx),
-            Command::Suspend => return cx.push(Effect::Suspend),
-            Command::Redraw => return cx.push(Effect::Redraw),
-            Command::Quit if cx.status().running_processes().next().is_none() => {
-                return cx.push(Effect::Quit);
+    fn on_mouse(&mut self, event: MouseEvent) {
+        let Some(gesture) = self.mouse.on_event(event, self.tabs.shown().areas()) else { return };
+        match (&mut self.list, &self.strip, gesture) {
+            (Some(list), _, Gesture::Wheel(at, by)) => list.on_wheel(at, by, &mut self.tabs),
+            (Some(list), _, Gesture::Click(at)) => list.on_click(at),
+            (Some(_), ..) => {}
+            (_, Some(strip), Gesture::Click(at)) if at.y == self.screen.y => {
+                match strip.tab_at(at.x) {
+                    Some(index) if index < self.tabs.open().len() => self.tabs.show_at(index),
+                    _ => self.run(Command::Live),
+                }
             }
-            _ => match menus::for_command(command, tab, &self.preferences, cx) {
-                Some(menu) => Box::new(menu),
-                None => return tab.run(command, &self.areas, keymap, cx),
-            },
-        };
-        self.open_modal(modal);
-    }
-
-    /// Carries out a slash command that is not just an op.
-    fn run_slash(&mut self, command: Slash, argument: &str) {
-        let cx = &mut self.cx;
-        match (command, argument) {
-            (Slash::Export, name) => self.tasks.export(name, cx),
-            (Slash::Search, phrase) => {
-                self.tab.begin_search(cx);
-                self.open_modal(Box::new(SearchBar::new(phrase)));
-            }
-            (Slash::Redo, _) => self.open_timeline(RewindTarget::Redo),
-            (_, "") => Command::of(command).into_iter().for_each(|command| self.run(command)),
-            (Slash::Rewind, target) => match slash::rewind_target(target) {
-                Ok(target) => self.open_timeline(target),
-                Err(problem) => cx.say(problem.to_string()),
-            },
-            (Slash::Attach, path) => self.tasks.attach(text::typed_path(path), cx),
-            (Slash::Resume, name) => self.tasks.resume(name, cx),
-            (Slash::Theme, name) => cx.intend(Intent::KeepTheme(name.to_owned())),
-            _ => cx.say(format!("{} takes nothing after it", command.name())),
+            (.., gesture) => self.tabs.shown_mut().on_gesture(gesture, &self.preferences.keymap),
         }
-    }
-
-    fn open_timeline(&mut self, target: RewindTarget) {
-        let timeline = Timeline::new(Some(target), &mut self.cx);
-        self.open_modal(Box::new(timeline));
-    }
-
-    fn open_modal(&mut self, modal: Box<dyn Modal>) {
-        self.tab.request.forget_letters();
-        self.modals.push(modal);
-    }
-
-    fn close_modal(&mut self) {
-        self.modals.pop();
-        // The review that comes back into view must not get a key that was meant for the modal.
-        self.tab.request.restart_grace(self.cx.now);
     }
 
     fn follow_intents(&mut self) {
-        while let Some(intent) = self.cx.next_intent() {
-            let (cx, tab) = (&mut self.cx, &mut self.tab);
+        while let Some(intent) = self.tabs.shown_mut().follow_intents(&self.preferences) {
+            let parent = self.tabs.shown().as_parent();
             match intent {
-                Intent::Run(command) => self.run(command),
-                Intent::Slash(command, argument) => self.run_slash(command, &argument),
-                Intent::Op(op) => _ = tab.send(op, cx),
-                Intent::Say(message) => cx.say(message),
-                Intent::Notice(notice) => tab.chat.notice(&notice),
-                Intent::Draft(text) => tab.replace_draft(&text),
-                Intent::Mention(path, lines) => tab.mention(&path, lines, cx),
-                Intent::Attach(path) => tab.composer.attachments.push(path),
-                Intent::View(path) => tab.focus = tab.panes.open_file(path, cx),
-                Intent::ShowProcess { id, is_typing } => {
-                    tab.focus = tab.panes.open_process(id, is_typing, cx)
+                WindowIntent::Run(command) => self.run(command),
+                WindowIntent::Resume(name) => {
+                    self.connect(Target::Resume(name, parent), Placement::OverBlank)
                 }
-                Intent::Find(phrase, seek) => tab.find(&phrase, seek, cx),
-                Intent::Copy(text) => self.tasks.copy(text, cx),
-                Intent::Edit { name, text } => cx.editing = cx.edit(&name, text.into()),
-                Intent::TryTheme(name) => _ = self.use_theme(&name),
-                Intent::KeepTheme(name) => {
+                WindowIntent::Reopen => self.connect(Target::Again(parent), Placement::Front),
+                WindowIntent::TryTheme(name) => _ = self.use_theme(&name),
+                WindowIntent::KeepTheme(name) => {
                     if self.use_theme(&name) {
-                        self.tasks.save_theme(&self.preferences, &mut self.cx);
+                        let Tab { tasks, cx, .. } = self.tabs.shown_mut();
+                        tasks.save_theme(&self.preferences, cx);
                     }
                 }
-                Intent::Quit => cx.push(Effect::Quit),
-                Intent::Nothing => {}
+                WindowIntent::CloseTab(parting) => self.close_tab(&parent.id, parting),
+                WindowIntent::Quit(parting) => self.tabs.shown_mut().cx.push(Effect::Quit(parting)),
             }
         }
+    }
+
+    /// Carries out one of the commands that a tab leaves to the window.
+    fn run(&mut self, command: Command) {
+        let (parent, is_alone) = (self.tabs.shown().as_parent(), self.tabs.open().len() == 1);
+        match command {
+            Command::New => self.connect(Target::New(parent), Placement::Front),
+            Command::Fork => self.connect(Target::Fork(parent), Placement::Front),
+            Command::Live => {
+                self.tabs.shown_mut().on_shown();
+                self.list = Some(LiveList::default());
+                self.tabs.shown_mut().cx.push(Effect::ListLive);
+            }
+            Command::NextTab | Command::PreviousTab if is_alone => {
+                self.tabs.shown_mut().cx.say("There is no other tab. /new opens one")
+            }
+            Command::NextTab => self.tabs.show_next(1),
+            Command::PreviousTab => self.tabs.show_next(-1),
+            Command::CloseTab if !is_alone => {
+                self.part(|tab| *tab.cx.id == parent.id, "Close the tab", WindowIntent::CloseTab)
+            }
+            Command::CloseTab | Command::Quit => self.part(|_| true, "Quit", WindowIntent::Quit),
+            Command::Mouse => {
+                self.mouse.toggle_capture(&self.preferences.keymap, &mut self.tabs.shown_mut().cx)
+            }
+            _ => {}
+        }
+    }
+
+    /// Does `then`, after asking what becomes of any work in the tabs that it `closes`.
+    fn part(
+        &mut self,
+        closes: impl Fn(&Tab) -> bool,
+        verb: &str,
+        then: fn(Parting) -> WindowIntent,
+    ) {
+        let working = Vec::from_iter(
+            self.tabs.open().iter().filter(|tab| closes(tab) && tab.cx.agent.has_work()),
+        );
+        if working.is_empty() {
+            return self.tabs.shown_mut().cx.ask_window(then(Parting::LeaveRunning));
+        }
+        let question = menus::confirm_parting(&working, verb, then);
+        self.tabs.shown_mut().open_modal(Box::new(question));
+    }
+
+    fn connect(&mut self, target: Target, placement: Placement) {
+        self.tabs.shown_mut().cx.push(Effect::Connect(target, placement));
+    }
+
+    fn on_open_error(&mut self, error: &anyhow::Error) {
+        let (message, tab) =
+            (format!("That conversation cannot be opened: {error:#}"), self.tabs.shown_mut());
+        match self.list {
+            Some(_) => tab.cx.say(format!("{error:#}")),
+            None => tab.body.chat.notice(&message),
+        }
+    }
+
+    /// Takes in a conversation that has been opened. One that is here already is only shown.
+    fn add(&mut self, new: NewTab, placement: Placement, now: Instant) {
+        let (id, last) = (new.id.clone(), self.tabs.shown().cx.id.clone());
+        let replaces =
+            placement == Placement::OverBlank && *last != id && self.tabs.shown().is_blank();
+        match self.tabs.get_mut(&id) {
+            Some(tab) => tab.cx.closure = None,
+            None => {
+                let tab = Tab::new(new, self.preferences.current_theme(), now);
+                match placement {
+                    Placement::Preview => self.tabs.preview = Some(tab),
+                    _ => self.tabs.push(tab),
+                }
+            }
+        }
+        if matches!(placement, Placement::Front | Placement::OverBlank) {
+            self.show(&id);
+        }
+        if replaces {
+            self.close_tab(&last, Parting::LeaveRunning);
+        }
+    }
+
+    fn show(&mut self, id: &str) {
+        self.list = None;
+        self.tabs.show(id);
+    }
+
+    fn close_tab(&mut self, id: &str, parting: Parting) {
+        let Some(tab) = self.tabs.remove(id) else { return };
+        let saved = tab.body.saved_state(parting, &tab.cx);
+        self.disconnect(tab, parting, Some(saved));
+    }
+
+    fn disconnect(&mut self, mut tab: Tab, parting: Parting, saved: Option<SavedState>) {
+        tab.cx.push(Effect::Disconnect(parting, saved));
+        let effects = tab.cx.take_effects().into_iter();
+        self.last_effects.extend(effects.map(|effect| (tab.cx.id.clone(), effect)));
+    }
+
+    fn close_list(&mut self) {
+        self.list = None;
+        self.tabs.shown_mut().on_shown();
+    }
+
+    /// Brings the list up to date, and joins the selected conversation if it waits and has no tab.
+    fn update_list(&mut self) {
+        self.list
+            .iter_mut()
+            .for_each(|list| list.update(self.live.as_deref().unwrap_or_default(), &self.tabs));
+        let selected = self.list.as_ref().and_then(LiveList::selected);
+        let wanted = selected
+            .filter(|it| it.state == LiveState::Waiting && self.tabs.position(&it.id).is_none());
+        let (selected, wanted) = (selected.map(|it| it.id.clone()), wanted.map(|it| it.id.clone()));
+        self.previewed.take_if(|id| Some(&*id) != selected.as_ref());
+        if let Some(preview) =
+            self.tabs.preview.take_if(|tab| Some(&*tab.cx.id) != selected.as_deref())
+        {
+            self.disconnect(preview, Parting::LeaveRunning, None);
+        }
+        if let Some(id) = wanted.filter(|_| self.previewed.is_none()) {
+            self.previewed = Some(id.clone());
+            self.connect(Target::Live(id), Placement::Preview);
+        }
+    }
+
+    fn restyle(&mut self) {
+        self.tabs.all_mut().for_each(|tab| tab.cx.restyle(self.preferences.current_theme()));
     }
 
     /// Returns whether there is such a theme. If not, the user is told.
     fn use_theme(&mut self, name: &str) -> bool {
         let chosen = self.preferences.choose(name);
         match &chosen {
-            Ok(()) => self.cx.restyle(self.preferences.current_theme()),
-            Err(problem) => self.cx.say(problem.to_string()),
+            Ok(()) => self.restyle(),
+            Err(problem) => self.tabs.shown_mut().cx.say(problem.to_string()),
         }
         chosen.is_ok()
     }

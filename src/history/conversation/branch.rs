@@ -19,11 +19,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{Entry, EntryId, Node, ReadTracker, Store, View};
-use crate::config::{Recipient, create_private_folder};
+use crate::config::create_private_folder;
 use crate::history::journal::Origin;
 use crate::project::Project;
-use crate::protocol::{Message, Mode, PlanItem, Reply, ToolResult};
-use crate::secrets::{Redact, Redactor, Stream};
+use crate::protocol::{Message, Mode, PlanItem, Recipient, ToolResult};
+use crate::secrets::{Redact, Redactor};
 use crate::util::{blocking, text};
 
 /// The branch of a conversation that an agent works on.
@@ -68,8 +68,8 @@ impl HeadWatch {
 
 impl Conversation {
     /// An empty conversation. Nothing is stored until [`Self::begin`].
-    pub fn new(store: Store, redactor: Redactor) -> Self {
-        Self::empty(Some(store), redactor, super::new_id())
+    pub fn new(store: Store, redactor: Redactor, id: String) -> Self {
+        Self::empty(Some(store), redactor, id)
     }
 
     fn empty(store: Option<Store>, redactor: Redactor, id: String) -> Self {
@@ -95,8 +95,6 @@ impl Conversation {
     }
 
     /// Loads a stored conversation at its head. This blocks.
-    ///
-    /// If Belay was killed while a reply was arriving, the part that was saved becomes that reply.
     pub fn resume(store: Store, redactor: Redactor, id: &str) -> Result<Self> {
         let mut conversation = Self::empty(Some(store.clone()), redactor, id.to_owned());
         conversation.system = Some(store.system_prompt(id)?.into());
@@ -109,22 +107,22 @@ impl Conversation {
                 conversation.redactor.adopt_markers(text);
             }
         }
-        if let Some(text) = store.unfinished(id)?.filter(|_| !conversation.is_shared()) {
-            let reply = Reply { text: conversation.redactor.redact(text), ..Reply::default() };
-            let (entry, moves) = (Entry::Reply { reply, usage: None }, Some(conversation.moves));
-            conversation.push(store.append(id, conversation.head(), entry, moves)?);
-        }
         Ok(conversation)
+    }
+
+    /// The title that `words` make, such as those of the first prompt.
+    pub fn title_from(words: &str, redactor: &Redactor) -> String {
+        text::one_line(&redactor.redact(words.to_owned()), 80)
     }
 
     /// Stores a new conversation, with the system prompt that it keeps for good.
     pub async fn begin(
         &mut self,
         project: Arc<Project>,
-        first_prompt: &str,
+        title: &str,
         system: String,
     ) -> Result<()> {
-        let title = text::one_line(&self.redactor.redact(first_prompt.to_owned()), 80);
+        let title = title.to_owned();
         let system = Arc::<str>::from(self.redactor.redact(system));
         if let Some(store) = &self.store {
             let (id, system) = (self.id.clone(), system.clone());
@@ -205,16 +203,6 @@ impl Conversation {
         if shrinks {
             self.rebuild();
         }
-    }
-
-    /// Keeps the text of a reply that is still arriving, for [`Self::resume`] to find after a kill.
-    pub async fn save_unfinished(&self, text: &str) -> Result<()> {
-        let Some(store) = &self.store else { return Ok(()) };
-        let redacted = Stream::new(self.redactor.clone()).push(text.as_bytes());
-        let (id, head) = (self.id.clone(), self.head());
-        store
-            .call(move |it| it.save_unfinished(&id, head, &String::from_utf8_lossy(&redacted)))
-            .await
     }
 
     pub fn view(&self) -> View<'_> {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::FileRead;
-use crate::config::Recipient;
 use crate::history::journal::Mark;
 use crate::project::attachment::{Attachment, Content};
-use crate::protocol::{Image, Message, Mode, PlanItem, Reply, Source, ToolResult, ToolSpec, Usage};
+use crate::protocol::{
+    Image, Message, Mode, PlanItem, Recipient, Reply, Source, ToolCall, ToolResult, ToolSpec,
+    ToolStatus, Usage,
+};
 use crate::secrets::{Redact, Redactor};
 
 /// The id of an entry. It is unique among all conversations, and larger for later entries.
@@ -86,6 +88,34 @@ impl Entry {
     /// The note between a reply that the output limit cut and the reply that goes on with it.
     pub const CONTINUE: &str = "The output limit cut off your reply. Go on from exactly where it \
         stopped, in mid-word if need be. Repeat nothing, and think less.";
+
+    /// The result of a call that Belay could not see to its end.
+    pub fn interrupted(call: &str, output: &str, summary: &str) -> Self {
+        let result = ToolResult::new(call, ToolStatus::Interrupted, output);
+        Self::Result { result, summary: summary.to_owned(), seen: Vec::new(), changed: Vec::new() }
+    }
+
+    /// The calls of a branch's last reply that have no result, unless a prompt has followed them.
+    pub fn unanswered_calls<'a>(
+        branch: impl DoubleEndedIterator<Item = &'a Self>,
+    ) -> Vec<&'a ToolCall> {
+        let mut answered = Vec::new();
+        for entry in branch.rev() {
+            match entry {
+                Self::Result { result, .. } => answered.push(&result.id),
+                Self::Reply { reply, .. } => {
+                    return reply
+                        .calls
+                        .iter()
+                        .filter(|call| !answered.contains(&&call.id))
+                        .collect();
+                }
+                Self::Prompt { .. } => break,
+                _ => {}
+            }
+        }
+        Vec::new()
+    }
 
     pub fn starts_turn(&self) -> bool {
         matches!(self, Self::Prompt { mark: Some(_), .. })

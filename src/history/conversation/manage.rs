@@ -44,9 +44,10 @@ impl Store {
     pub fn delete(&self, id: &str) -> Result<()> {
         let lock = self.folder().join("locks").join(id);
         let is_open = File::open(&lock).is_ok_and(|file| file.try_lock().is_err());
-        ensure!(!is_open, "it is open in another Belay. Quit that first");
+        ensure!(!is_open, "it is open in another Belay. Quit that first, or run `belay stop {id}`");
         self.remove_from_workspace(id)?;
         self.erase("DELETE FROM conversations WHERE id = ?", [id])?;
+        _ = std::fs::remove_file(self.turn_log_path(id));
         _ = std::fs::remove_file(lock);
         Ok(())
     }

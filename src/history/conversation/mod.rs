@@ -4,13 +4,14 @@ mod branch;
 mod entry;
 pub mod export;
 mod files;
-mod json;
+pub(crate) mod json;
 mod manage;
 mod portable;
 mod projects;
 mod reads;
 mod rewinds;
 mod store;
+mod turn_log;
 mod usage;
 mod view;
 mod workspace;
@@ -22,6 +23,7 @@ pub(crate) use self::files::KeptFile;
 pub(crate) use self::reads::{FileRead, ReadTracker};
 pub use self::store::Store;
 pub(crate) use self::store::Summary;
+pub(crate) use self::turn_log::{CallStage, Ending, LoggedCall, LoggedTurn, TurnLog};
 pub(crate) use self::usage::{CostLimit, Spender};
 pub use self::view::View;
 
@@ -42,6 +44,7 @@ pub fn now() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs().cast_signed())
 }
 
-fn new_id() -> String {
+/// An id for a new conversation.
+pub fn new_id() -> String {
     format!("{:012x}", fastrand::u64(..1 << 48))
 }

@@ -1,4 +1,4 @@
-//! Exporting a conversation as one JSON file, and importing it to continue it elsewhere.
+//! Copying a conversation: to one JSON file, from such a file, or to a fork.
 //!
 //! The file holds no approval, no rule, and no file content beyond what the model was shown.
 
@@ -34,11 +34,6 @@ impl Store {
     /// Returns the branch in use as JSON.
     pub fn export(&self, id: &str) -> Result<String> {
         let title = self.summary(id)?.context("there is no such conversation")?.title;
-        // A damaged entry becomes an empty one, because masking and compaction count entries.
-        let readable = |node: Node| match node.entry {
-            Entry::Damaged { .. } => Entry::Answer { text: String::new() },
-            entry => entry,
-        };
         let entries = self.branch(id)?.into_iter().map(readable).collect();
         let header = Header { format: FORMAT.to_owned(), version: VERSION };
         Ok(serde_json::to_string_pretty(&Portable { header, title, entries })?)
@@ -67,22 +62,69 @@ impl Store {
         title.redact(redactor);
         entries.redact(redactor);
 
+        let entries = entries.into_iter().map(|entry| without_local_state(entry, mark));
+        self.insert_whole(project, &title, system, entries)
+    }
+
+    /// Stores a copy of the branch in use as a new conversation, and returns its id.
+    ///
+    /// The changes that the original has made stay its own, so all the copy's turns get the journal's
+    /// present `mark`.
+    pub fn fork(&self, id: &str, mark: Mark) -> Result<String> {
+        let original =
+            self.summary(id)?.context("nothing has been said yet, so there is nothing to fork")?;
+        let copy = |node: Node| match readable(node) {
+            entry @ (Entry::Prompt { .. } | Entry::Delegated { .. }) => {
+                without_local_state(entry, mark)
+            }
+            entry => entry,
+        };
+        let mut entries = Vec::from_iter(self.branch(id)?.into_iter().map(copy));
+        let answers = Vec::from_iter(Entry::unanswered_calls(entries.iter()).into_iter().map(|call| {
+            let output = "The conversation was forked before this had a result. It goes on in the original, and not here.";
+            Entry::interrupted(&call.id, output, "left to the original")
+        }));
+        entries.extend(answers);
+        let title = format!("Fork of {}", original.title);
+        self.insert_whole(
+            original.project.as_ref(),
+            &title,
+            &self.system_prompt(id)?,
+            entries.into_iter(),
+        )
+    }
+
+    /// Stores a new conversation in one transaction, and returns its id.
+    fn insert_whole(
+        &self,
+        project: &Path,
+        title: &str,
+        system: &str,
+        entries: impl Iterator<Item = Entry>,
+    ) -> Result<String> {
         let (id, mut db, mut head) = (super::new_id(), self.db(), None);
         let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
         transaction.execute(
             "INSERT INTO conversations (id, project, title, system, updated) VALUES (?, ?, ?, ?, ?)",
-            params![id, project.to_string_lossy(), crate::util::text::one_line(&title, 80), system, now()],
+            params![id, project.to_string_lossy(), crate::util::text::one_line(title, 80), system, now()],
         )?;
         for entry in entries {
             let insert =
                 "INSERT INTO entries (conversation, parent, time, entry) VALUES (?, ?, ?, ?)";
-            let values =
-                params![id, head, now(), serde_json::to_string(&without_local_state(entry, mark))?];
+            let values = params![id, head, now(), serde_json::to_string(&entry)?];
             head = Some(transaction.prepare_cached(insert)?.insert(values)?);
         }
         transaction.execute("UPDATE conversations SET head = ? WHERE id = ?", params![head, id])?;
         transaction.commit()?;
         Ok(id)
+    }
+}
+
+/// A damaged entry becomes an empty one, because masking and compaction count entries.
+fn readable(node: Node) -> Entry {
+    match node.entry {
+        Entry::Damaged { .. } => Entry::Answer { text: String::new() },
+        entry => entry,
     }
 }
 

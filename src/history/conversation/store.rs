@@ -18,12 +18,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Entry, EntryId, Node, json, now};
-use crate::config::{Recipient, create_private_folder, is_disk_full};
+use crate::config::{create_private_folder, is_disk_full};
 use crate::project::Project;
+use crate::protocol::Recipient;
 use crate::util::migrations::Migrations;
 
-const MIGRATIONS: Migrations =
-    Migrations(&[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")]);
+const MIGRATIONS: Migrations = Migrations(&[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+]);
 
 /// A handle to the database. Clones share one connection, and other Belay processes may be writing
 /// to the same file.
@@ -224,31 +228,12 @@ impl Store {
             .insert(params![conversation, parent, time, json])?;
         transaction
             .prepare_cached(
-                "UPDATE conversations SET head = ?, updated = ?, unfinished = NULL
+                "UPDATE conversations SET head = ?, updated = ?
                  WHERE id = ? AND moves = coalesce(?, moves)",
             )?
             .execute(params![id, time, conversation, moves])?;
         transaction.commit()?;
         Ok(Node { id, parent, time, entry })
-    }
-
-    /// Saves the text of a reply that is still arriving, if the head is still `head`. The text is
-    /// cleared when the head next changes.
-    pub(super) fn save_unfinished(
-        &self,
-        id: &str,
-        head: Option<EntryId>,
-        text: &str,
-    ) -> Result<()> {
-        let update =
-            "UPDATE conversations SET unfinished = nullif(?, '') WHERE id = ? AND head IS ?";
-        self.db().prepare_cached(update)?.execute(params![text, id, head])?;
-        Ok(())
-    }
-
-    pub(super) fn unfinished(&self, id: &str) -> Result<Option<String>> {
-        let query = "SELECT unfinished FROM conversations WHERE id = ?";
-        Ok(self.db().query_row(query, [id], |row| row.get(0))?)
     }
 
     pub fn save_budget(&self, id: &str, budget: &impl Serialize) -> Result<()> {
@@ -284,8 +269,7 @@ impl Store {
 
     /// Makes the conversation continue from `head`, where `None` is its very start.
     pub fn move_head(&self, conversation: &str, head: Option<EntryId>) -> Result<()> {
-        let update =
-            "UPDATE conversations SET head = ?, updated = ?, moves = moves + 1, unfinished = NULL
+        let update = "UPDATE conversations SET head = ?, updated = ?, moves = moves + 1
             WHERE id = ?";
         self.db().execute(update, params![head, now(), conversation])?;
         Ok(())

@@ -32,7 +32,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn of(branch: &'a [Node]) -> Self {
+    pub fn of(branch: &'a [Node]) -> Self {
         let mut view =
             Self { branch, summary: None, briefing: None, start: 0, masked: 0, last_shrink: 0 };
         for (index, node) in branch.iter().enumerate() {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::log::{Intent, Step};
 use super::store::FileLock;
-use super::{Error, Journal};
+use super::{Error, Journal, Origin};
 use crate::project::Identity;
 
 /// The right to change the project's files and to record the changes. A project has at most one
@@ -82,6 +82,11 @@ impl Journal {
             }
         }
         Ok(Some(lock))
+    }
+
+    /// The origin of the step that is open. The lock is held a little longer than its step is open.
+    pub fn open_step(&self) -> Result<Option<Origin>, Error> {
+        Ok(self.store.read(Step::unfinished)?.map(|step| step.origin))
     }
 
     /// Finishes a step that a crash left open, unless the lock is held. Readers call this so that

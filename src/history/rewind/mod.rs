@@ -19,14 +19,14 @@ pub(crate) use self::destination::Destination;
 use self::follow::Stores;
 pub use self::timeline::Checkpoint;
 pub(crate) use self::timeline::Place;
-use super::conversation::{Entry, Node, Store};
+use super::conversation::{Entry, Node, Store, Summary};
 use super::journal::{
     Choices, Doubt, Gap, Goal, Journal, Left, LeftReason, Limits, Lock, Origin, Outcome, Plan,
     PlannedFile,
 };
 use crate::config::Folders;
 use crate::project::Project;
-use crate::protocol::{FileChange, RewindScope, RewindTarget};
+use crate::protocol::{FileChange, Holder, RewindScope, RewindTarget};
 use crate::util::text;
 
 /// A project's conversations and its journal. Only [`History::perform`] changes the project's
@@ -128,6 +128,15 @@ impl History {
         let elsewhere =
             filed.filter(|filed| filed != root && self.project.cwd().starts_with(filed));
         elsewhere.map_or(Ok(()), |filed| stores.move_conversation(conversation, &filed, root))
+    }
+
+    /// Who holds the project's lock, going by the step that is open. `None` if no step is.
+    pub fn lock_holder(&self) -> Result<Option<Holder>> {
+        let Some(origin) = self.journal.open_step()? else { return Ok(None) };
+        Ok(Some(match self.store.summary(&origin.conversation)? {
+            Some(Summary { id, title, .. }) => Holder::Conversation { id, title },
+            None => Holder::Other,
+        }))
     }
 
     /// Whether the latest rewind of `conversation` is under way or was killed. With `None`, the

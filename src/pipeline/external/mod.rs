@@ -269,7 +269,7 @@ impl ExternalGate {
     }
 
     fn evidence_of(&self, line: &str) -> Evidence {
-        self.runner.recorder.effects(line, self.project().cwd()).into_evidence()
+        self.runner.recorder.evidence(line, self.project().cwd())
     }
 
     /// The gate assumes that a command runs in the working folder, so another `folder` becomes a `cd`.

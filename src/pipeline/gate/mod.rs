@@ -24,6 +24,7 @@ use std::path::{Path, PathBuf};
 use self::analysis::CommandAnalysis;
 pub use self::effects::Effects;
 pub(crate) use self::obstacles::obstacle;
+pub(crate) use self::reading::only_reads;
 pub use self::rules::suggest;
 pub(crate) use self::rules::{Cover, DEFAULT_RULES, coverage, describe_rule};
 pub use self::simple_command::simple_call;
@@ -113,7 +114,7 @@ impl Decision {
 pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
     match (intent, refusal_in(policy.mode)) {
-        (Intent::ReadOnlyCommand(line), _) if reading::only_reads(line, policy.project) => {
+        (Intent::ReadOnlyCommand(line), _) if only_reads(line, policy.project) => {
             let (mode, approval) = (Mode::Agent, Approval::Yolo);
             decide_command(line, &Policy { mode, approval, sandbox_all: false, ..*policy })
         }
@@ -223,7 +224,7 @@ pub fn refusal_in(mode: Mode) -> Option<String> {
 
 /// Whether a command, going by its text, only reads.
 pub fn changes_nothing(line: &str, project: &Project) -> bool {
-    reading::only_reads(line, project)
+    only_reads(line, project)
         || Effects::of(line, project.cwd(), None).into_evidence().reach == Reach::Nothing
 }
 

@@ -83,7 +83,7 @@ impl HookRunner {
         details: Value,
         origin: &Origin,
     ) -> Result<(), String> {
-        let Ran { veto, .. } = self.run_all(None, event, details, origin).await;
+        let Ran { veto, .. } = self.run_all(None, event, details, origin, false).await;
         // A hook that the user stopped has not allowed anything.
         let is_guarded =
             event.can_veto() && self.hooks.iter().any(|it| run::applies(it, event, None));
@@ -105,7 +105,8 @@ impl HookRunner {
             fields.insert("command".to_owned(), line.into());
         }
         let details = json!({ "tool": call.name, "arguments": arguments });
-        let Ran { veto, .. } = self.run_all(cx.id, HookEvent::PreTool, details, cx.origin).await;
+        let Ran { veto, .. } =
+            self.run_all(cx.id, HookEvent::PreTool, details, cx.origin, false).await;
         // A hook that the user stopped has not allowed anything.
         if self.user.interrupts.is_cancelled() {
             return Err(Outcome::interrupted().into());
@@ -125,7 +126,10 @@ impl HookRunner {
         let (ok, output) = (outcome.is_ok(), &outcome.output);
         let details =
             json!({ "tool": call.name, "arguments": call.arguments, "ok": ok, "output": output });
-        let Ran { changes, .. } = self.run_all(None, HookEvent::PostTool, details, origin).await;
+        let follows_write = !outcome.changes.is_empty()
+            || ["write_file", "edit_file"].contains(&call.name.as_str());
+        let Ran { changes, .. } =
+            self.run_all(None, HookEvent::PostTool, details, origin, follows_write).await;
         let names =
             Vec::from_iter(changes.iter().take(20).map(|it| self.project.display(&it.path)));
         if !names.is_empty() {
@@ -136,12 +140,16 @@ impl HookRunner {
     }
 
     /// `call` is the id of the call that waits for the hooks, if one does.
+    ///
+    /// Only a hook that `follows_write`, as a formatter does, waits for another conversation that is
+    /// changing the project. Otherwise a hook on every call would make reading wait.
     async fn run_all(
         &self,
         call: Option<&str>,
         event: HookEvent,
         mut details: Value,
         origin: &Origin,
+        follows_write: bool,
     ) -> Ran {
         details["event"] = event.name().into();
         details["conversation"] = origin.conversation.as_str().into();
@@ -163,7 +171,8 @@ impl HookRunner {
                 ran.veto = event.can_veto().then_some(notice);
                 continue;
             }
-            let tracker = self.recorder.track(&hook.command, root);
+            let mut tracker = self.recorder.track(&hook.command, root);
+            tracker.waits &= follows_write;
             let meter = tracker.meter.clone();
             let work = async {
                 if let HookAnswer::Veto(reason) =

@@ -1,6 +1,6 @@
 //! The one way by which events reach front ends.
 //!
-//! Each event is redacted, folded into the [`State`] and sent to every client, all under one lock.
+//! Each event is redacted, folded into the [`State`], logged and sent to every client, all under one lock.
 //! A client that connects takes the same lock, so its state and its first event never overlap or
 //! leave a gap.
 
@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use tokio::sync::{Mutex, mpsc};
 
+use crate::history::conversation::TurnLog;
 use crate::protocol::{Event, State};
 use crate::secrets::{Redact, Redactor, Stream};
 
@@ -22,12 +23,15 @@ pub struct EventSink {
     shared: Arc<Shared>,
     /// Picks the events that this handle drops.
     is_hidden: fn(&Event) -> bool,
+    /// Whether this handle is for something beside the work, whose events end no text.
+    is_aside: bool,
 }
 
 #[derive(Debug)]
 struct Shared {
     redactor: Redactor,
     started: Instant,
+    turn_log: TurnLog,
     /// The subjects that have been mentioned once, and are not to be repeated.
     mentioned: parking_lot::Mutex<HashSet<String>>,
     output: Mutex<Output>,
@@ -48,9 +52,14 @@ impl EventSink {
     pub fn new(redactor: Redactor, state: State) -> Self {
         let stream = Stream::new(redactor.clone());
         let output = Mutex::new(Output { state, clients: Vec::new(), stream, is_reasoning: false });
-        let shared =
-            Shared { redactor, started: Instant::now(), mentioned: Default::default(), output };
-        Self { shared: Arc::new(shared), is_hidden: |_| false }
+        let shared = Shared {
+            redactor,
+            started: Instant::now(),
+            turn_log: TurnLog::default(),
+            mentioned: Default::default(),
+            output,
+        };
+        Self { shared: Arc::new(shared), is_hidden: |_| false, is_aside: false }
     }
 
     /// A sink that drops every event.
@@ -60,7 +69,17 @@ impl EventSink {
 
     /// A handle to the same sink that drops the events which `is_hidden` picks.
     pub fn hiding(&self, is_hidden: fn(&Event) -> bool) -> Self {
-        Self { shared: self.shared.clone(), is_hidden }
+        Self { is_hidden, ..self.clone() }
+    }
+
+    /// A handle to the same sink, for what goes on beside the work and may report in mid-reply.
+    pub fn aside(&self) -> Self {
+        Self { is_aside: true, ..self.clone() }
+    }
+
+    /// The log of these events. It writes nothing until it is opened.
+    pub fn turn_log(&self) -> &TurnLog {
+        &self.shared.turn_log
     }
 
     /// Adds a client, and returns the state so far with a channel of all later events.
@@ -85,8 +104,11 @@ impl EventSink {
         let mut output = self.shared.output.lock().await;
         output.wait_for_room().await;
         let now = self.shared.started.elapsed();
-        for event in output.redact(event, &self.shared.redactor).into_iter().flatten() {
+        for event in
+            output.redact(event, self.is_aside, &self.shared.redactor).into_iter().flatten()
+        {
             output.state.apply(&event, now);
+            self.shared.turn_log.note(&event, &output.state.status);
             output.broadcast(event);
         }
     }
@@ -130,7 +152,12 @@ impl Output {
     }
 
     /// Returns the held-back end of the text that `event` ends, if any, and then `event` redacted.
-    fn redact(&mut self, mut event: Event, redactor: &Redactor) -> [Option<Event>; 2] {
+    fn redact(
+        &mut self,
+        mut event: Event,
+        is_aside: bool,
+        redactor: &Redactor,
+    ) -> [Option<Event>; 2] {
         let held_back = match &event {
             Event::Text(piece) | Event::Reasoning(piece) => {
                 let is_reasoning = matches!(event, Event::Reasoning(_));
@@ -144,6 +171,8 @@ impl Output {
             | Event::Queued(_)
             | Event::PromptReturned(_)
             | Event::Control { .. }
+            | Event::Chosen(_)
+            | Event::Title(_)
             | Event::Model(_)
             | Event::Models(_)
             | Event::Report { .. }
@@ -152,6 +181,7 @@ impl Output {
             | Event::Process(_)
             | Event::ProcessRemoved(_)
             | Event::Problems(_) => None,
+            _ if is_aside => None,
             _ => self.end_text(),
         };
         event.redact(redactor);

@@ -1,12 +1,16 @@
 //! Another agent behind the chat, the gate and rewind.
 
 use belay::protocol::{
-    Answer, Approval, CheckpointId, DoneReason, Event, Op, Proposal, Rewind, RewindTarget,
+    Activity, Answer, Approval, CheckpointId, DoneReason, Event, Op, Proposal, Rewind, RewindTarget,
 };
 use serde_json::json;
 
 use super::{Stub, claude, log, starts};
-use crate::support::{Run, Scratch, Turn, assert_has, assert_lacks, eventually, is_running};
+use crate::host::UNTIL_GO;
+use crate::support::call::run;
+use crate::support::{
+    Driver, Run, Scratch, Turn, assert_has, assert_lacks, eventually, is_running,
+};
 
 const NAME: &str = "claude-code";
 
@@ -132,7 +136,7 @@ fn after_a_rewind_or_another_agent_it_starts_afresh_from_a_summary() {
     belay.send(Op::SetApproval(Approval::Yolo));
     belay.prompt("First").finish();
     belay.prompt("Second").finish();
-    let tree = belay.history.store.tree(&belay.conversation()).unwrap();
+    let tree = belay.history.store.tree(&belay.id).unwrap();
     let second = tree.iter().rfind(|node| node.entry.starts_turn()).unwrap().id;
     let target = RewindTarget::Checkpoint(CheckpointId::Before(second));
     belay.send(Op::Rewind(Rewind { target, ..Rewind::default() }));
@@ -317,4 +321,32 @@ fn a_post_tool_hook_follows_another_agents_call_and_can_be_rewound() {
     assert_eq!((&told["arguments"]["path"], &told["ok"]), (&json!("a"), &json!(true)));
     scratch.run(&["rewind", "--yes"]).exits(0);
     assert!(!scratch.has("a") && !scratch.has("told"));
+}
+
+#[test]
+fn beside_another_conversation_it_reads_at_once_and_waits_only_to_write() {
+    let scratch = Scratch::new().with("a", "plum");
+    let mut holder =
+        Driver::yolo(&scratch, vec![run(&format!("touch held; {UNTIL_GO}")), Turn::text("ok")]);
+    holder.prompt("hold it");
+    eventually("the command to start", || scratch.has("held"));
+    let stub =
+        claude().runs("cat a >/dev/null").ends("Read.").turn().runs("touch b").ends("Written.");
+    let mut belay = stub.behind(&scratch, "claude-code");
+    belay.send(Op::SetApproval(Approval::Yolo));
+    assert_eq!(belay.prompt("read").finish().answer, "Read.");
+
+    belay
+        .prompt("write")
+        .until(|event| matches!(event, Event::Activity(Activity::Locked(_))).then_some(()));
+    assert!(!scratch.has("b"));
+    scratch.write("go", "");
+    belay.finish();
+    assert!(
+        belay
+            .events
+            .iter()
+            .any(|it| matches!(it, Event::FileChange(change) if change.path.ends_with("b")))
+    );
+    holder.finish();
 }

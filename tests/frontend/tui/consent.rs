@@ -1,6 +1,5 @@
 //! Typing over an open review answers nothing, and a paste runs nothing.
 
-use belay::frontend::tui::Msg;
 use belay::protocol::{Answer, Event, FileEdit, Op, Proposal, RequestId, Review};
 use fastrand::Rng;
 use termina::event::KeyCode;
@@ -14,7 +13,7 @@ fn offline(scratch: &Scratch) -> Screen {
 }
 
 /// An edit of two hunks, or a command with a rule to save.
-fn review(id: u64) -> Msg {
+pub fn review(id: u64) -> Event {
     let (before, after) =
         (numbered_lines(30), numbered_lines(30).replace("line 1\n", "").replace("line 29", ""));
     let [before, after] = [before, after].map(|text| Some(text.into_bytes().into()));
@@ -23,11 +22,7 @@ fn review(id: u64) -> Msg {
         _ => Proposal::Command { command: "git commit".into(), folder: ".".into() },
     };
     let offers = Review::plain(RequestId(id), "Review", proposal);
-    Msg::Agent(Event::Review(Review {
-        kind: Some("such".into()),
-        rules: vec!["git commit".into()],
-        ..offers
-    }))
+    Event::Review(Review { kind: Some("such".into()), rules: vec!["git commit".into()], ..offers })
 }
 
 /// Most words begin with letters that a review has a use for.
@@ -53,9 +48,9 @@ fn sentences_typed_over_reviews_answer_none_and_lose_no_letter() {
         let slowest = rng.u64(1..510);
         for (index, letter) in text.chars().enumerate() {
             if index == opens_at {
-                screen.update(review(id)).wait(if index == 0 { rng.u64(..1500) } else { 0 });
+                screen.event(review(id)).wait(if index == 0 { rng.u64(..1500) } else { 0 });
             } else if index == opens_at + changes_at {
-                screen.update(Msg::Agent(Event::RequestClosed(RequestId(id)))).update(review(id));
+                screen.event(Event::RequestClosed(RequestId(id))).event(review(id));
             }
             screen.press(KeyCode::Char(letter)).wait(rng.u64(..slowest));
         }
@@ -82,14 +77,14 @@ fn a_single_key_answers_after_a_pause_or_with_enter_and_any_other_key_takes_it_b
         ("ss", Answer::AcceptAndSave),
     ] {
         let mut screen = offline(&scratch);
-        assert!(!screen.update(review(1)).wait(1000).keys(keys).wait(500).has_answered());
+        assert!(!screen.event(review(1)).wait(1000).keys(keys).wait(500).has_answered());
         assert_eq!(screen.wait(100).sent, [Op::Answer(RequestId(1), answer)]);
     }
-    assert!(offline(&scratch).update(review(1)).wait(1000).keys("a\n").has_answered());
+    assert!(offline(&scratch).event(review(1)).wait(1000).keys("a\n").has_answered());
     for key in [KeyCode::Backspace, KeyCode::Escape, KeyCode::Down] {
         assert!(
             !offline(&scratch)
-                .update(review(1))
+                .event(review(1))
                 .wait(1000)
                 .keys("a")
                 .press(key)
@@ -98,10 +93,10 @@ fn a_single_key_answers_after_a_pause_or_with_enter_and_any_other_key_takes_it_b
         );
     }
     let mut screen = offline(&scratch);
-    screen.update(review(1)).wait(1000).keys("a").update(review(3));
+    screen.event(review(1)).wait(1000).keys("a").event(review(3));
     assert!(!screen.wait(3000).has_answered(), "the key was for the review before");
     let mut screen = offline(&scratch);
-    screen.update(review(1)).wait(1000).keys("a").shows("Accept…").paste("bsolutely not");
+    screen.event(review(1)).wait(1000).keys("a").shows("Accept…").paste("bsolutely not");
     screen.shows("absolutely not").lacks("Accept…");
 }
 
@@ -118,7 +113,7 @@ fn only_a_typed_exclamation_mark_starts_a_command() {
         screen.paste(&cell).lacks("shell ·").keys(" why?\n").press(KeyCode::Up).keys("\n");
         let message = || Op::Prompt(format!("{} why?", cell.trim_start()).into());
         assert_eq!(screen.sent, [message(), message()]);
-        screen.update(Msg::Agent(Event::PromptReturned(cell.trim().into()))).keys("\n");
+        screen.event(Event::PromptReturned(cell.trim().into())).keys("\n");
         assert!(matches!(screen.sent[2], Op::Prompt(_)));
     }
     let mut screen = offline(&scratch);

@@ -22,8 +22,8 @@ fn open(scratch: &Scratch, files: &[(&str, &str)], trusted: bool) -> (Screen, St
     let driver = Driver::new(scratch, vec![Turn::text("# Heading")]);
     let (templates, problems) =
         Templates::load(Some(&folders.config), driver.reader.project(), trusted);
-    let opening = Opening { preferences, templates, notices: problems, ..Opening::default() };
-    (Screen::with(driver, opening, Default::default(), 100, 30), notices.join("\n"))
+    let opening = Opening { preferences, notices: problems, ..Opening::default() };
+    (Screen::with(driver, opening, templates, Default::default(), 100, 30), notices.join("\n"))
 }
 
 fn colour_of(screen: &Screen, text: &str) -> Option<Color> {

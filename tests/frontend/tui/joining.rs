@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use belay::agent::CheckCommand;
-use belay::frontend::tui::{Effect, Msg, Parsers, Workspace};
+use belay::frontend::tui::{Effect, Msg, NewTab, Parsers, Workspace};
 use belay::history::reader::Reader;
 use belay::protocol::{Answer, Event, Op, RequestId, State, Time};
 use fastrand::Rng;
@@ -18,6 +18,8 @@ use crate::support::{Driver, Scratch, Turn, through_json};
 /// Tall enough for most of the chat, and wide enough for every pane.
 const SCREEN: Rect = Rect::new(0, 0, 130, 70);
 
+const ID: &str = "first";
+
 /// A workspace that only watches.
 struct Window<'a> {
     workspace: Workspace,
@@ -27,19 +29,25 @@ struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    fn join(state: &State, reader: &'a Reader) -> Self {
+    /// Joins as a host has it done: the last `kept` events or so first, and then the rest.
+    fn join(state: &State, kept: usize, reader: &'a Reader, parsers: &mut Parsers) -> Self {
         let (zero, project) = (Instant::now(), reader.project().clone());
-        let (saved, opening) = Default::default();
-        let workspace =
-            Workspace::new(through_json(state), project, saved, opening, zero + state.now);
-        Self { workspace, reader, zero }
+        let (saved, templates, notices) = Default::default();
+        let tab = NewTab { id: ID.into(), project, saved, templates, notices };
+        let workspace = Workspace::new(tab, Default::default(), zero);
+        let (mut window, mut end) = (Self { workspace, reader, zero }, state.clone());
+        let earlier = end.split_off_earlier(kept).map(Event::Earlier);
+        for event in [Event::Joined(end.into())].into_iter().chain(earlier) {
+            window.update(Msg::Agent(ID.into(), through_json(&event)), state.now, parsers);
+        }
+        window
     }
 
     /// Returns whether that has started any task.
     fn update(&mut self, msg: Msg, time: Time, parsers: &mut Parsers) -> bool {
         let effects = self.workspace.update(msg, self.zero + time);
         let has_effects = !effects.is_empty();
-        for effect in effects {
+        for (_, effect) in effects {
             match effect {
                 Effect::Run(task) => task(self.reader),
                 Effect::Highlight(task) => task(parsers),
@@ -62,14 +70,14 @@ impl<'a> Window<'a> {
 /// from the start: at once, and again after the last event.
 fn assert_any_window_can_join(mut state: State, events: &[Event], reader: &Reader, case: &str) {
     let parsers = &mut Parsers::default();
-    let (mut first, mut joined) = (Window::join(&state, reader), Vec::new());
+    let (mut first, mut joined) = (Window::join(&state, usize::MAX, reader, parsers), Vec::new());
     for (index, event) in (0..).zip(events) {
         let time = Duration::from_millis(700) * index;
         state.apply(event, time);
         for window in joined.iter_mut().chain([&mut first]) {
-            window.update(Msg::Agent(event.clone()), time, parsers);
+            window.update(Msg::Agent(ID.into(), event.clone()), time, parsers);
         }
-        let mut window = Window::join(&state, reader);
+        let mut window = Window::join(&state, index as usize % 7, reader, parsers);
         assert_eq!(
             window.screen(time, parsers),
             first.screen(time, parsers),
@@ -94,7 +102,7 @@ fn with_random_events() {
     let cases = std::env::var("BELAY_CASES").map_or(25, |count| count.parse().unwrap());
     for seed in 0..cases {
         let mut rng = Rng::with_seed(seed);
-        let opened = Event::Opened { id: "first".into(), history: Vec::new() };
+        let opened = Event::Opened { id: ID.into(), history: Vec::new() };
         let rest = (1..40).map(|step| random::event(&mut rng, RequestId(step), &scratch.path("a")));
         let events = Vec::from_iter([opened].into_iter().chain(rest));
         assert_any_window_can_join(

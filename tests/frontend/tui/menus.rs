@@ -1,5 +1,6 @@
 //! Slash commands, pickers, completion, pasting, search and copying in the workspace.
 
+use belay::frontend::Target;
 use belay::frontend::tui::Msg;
 use belay::protocol::{
     Answer, Approval, Check, Done, DoneReason, Effort, Event, ModelOption, Op, Proposal, RequestId,
@@ -17,7 +18,7 @@ fn offline(scratch: &Scratch) -> Screen {
 }
 
 fn hear(screen: &mut Screen, events: impl IntoIterator<Item = Event>) -> &mut Screen {
-    events.into_iter().for_each(|event| _ = screen.update(Msg::Agent(event)));
+    events.into_iter().for_each(|event| _ = screen.event(event));
     screen
 }
 
@@ -38,7 +39,8 @@ fn slash_commands_become_ops() {
         ("/effort\nmax", Op::SetEffort(Effort::Max)),
         ("/approval trusted", Op::SetApproval(Approval::Trusted)),
         ("/model fast", Op::SetModel("fast".into())),
-        ("/new", Op::NewConversation),
+        ("/rename The linter", Op::Rename("The linter".into())),
+        ("/btw why?", Op::SideQuestion("why?".into())),
         ("!make && ls", shell("make && ls", false)),
         ("!make &", shell("make", true)),
     ] {
@@ -139,8 +141,10 @@ fn an_earlier_conversation_is_previewed_resumed_and_exported() {
     let scratch = Scratch::new();
     let mut screen =
         Screen::new(Driver::new(&scratch, vec![Turn::text("It is **four**.")]), 80, 24);
-    screen.keys("Add two and two\n").settle().keys("/new\n").settle().lacks("four");
-    screen.keys("/resume\n").snapshot("conversations").keys("\n").settle().shows("It is four.");
+    screen.keys("Add two and two\n").settle();
+    let mut other = Screen::new(Driver::new(&scratch, vec![]), 80, 24);
+    other.keys("/resume\n").snapshot("conversations").keys("\n");
+    assert!(matches!(&other.opened[..], [Target::Resume(id, _)] if *id == screen.driver.id));
     screen.keys("/export talk.md\n").shows("Exported to talk.md");
     assert_has(&scratch.read("talk.md"), "> Add two and two\n\n## Belay\n\nIt is **four**.");
     screen.keys("/export talk.md\n").shows("another name");

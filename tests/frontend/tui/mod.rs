@@ -12,4 +12,5 @@ mod property;
 mod random;
 mod review;
 mod run;
+mod tabs;
 mod timeline;

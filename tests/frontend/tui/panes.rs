@@ -1,5 +1,6 @@
 //! The panes beside the chat: the file tree, the viewer and the processes.
 
+use belay::frontend::Parting;
 use belay::frontend::tui::Msg;
 use belay::protocol::{Activity, Event, Op, Problem, Severity, Viewing};
 use ratatui::style::Color;
@@ -71,10 +72,19 @@ fn zoom_size_and_hidden_panes_survive_a_restart() {
     assert_eq!(screen.keys("\t++").place_of("Chat").0, usual + 6);
     screen.keys("z").shows("[Files]").keys("zq").lacks("Files").shows("alt+1 brings it back");
 
-    let saved = serde_json::to_string(&screen.keys("draft").workspace.saved_state()).unwrap();
+    let saved = serde_json::to_string(
+        &screen.keys("draft").workspace.saved_states(Parting::Stop).next().unwrap().1,
+    )
+    .unwrap();
     let remembered = serde_json::from_str(&saved).unwrap();
-    let mut screen =
-        Screen::with(Driver::new(&scratch, vec![]), Default::default(), remembered, 130, 36);
+    let mut screen = Screen::with(
+        Driver::new(&scratch, vec![]),
+        Default::default(),
+        Default::default(),
+        remembered,
+        130,
+        36,
+    );
     assert_eq!(screen.lacks("Files").shows("› draft").alt('1').place_of("Chat").0, usual + 6);
 }
 
@@ -85,14 +95,7 @@ fn a_process_is_watched_typed_at_restarted_and_stopped() {
         "printf '\\033[32mready\\033[0m\\n'; read a; seq 99; echo got $a; sleep 600",
     );
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
-    screen
-        .keys("!sh serve &\n")
-        .settle()
-        .keys("/new\n")
-        .settle()
-        .wait_for("  ready")
-        .alt('4')
-        .snapshot("processes");
+    screen.keys("!sh serve &\n").settle().wait_for("  ready").alt('4').snapshot("processes");
     let green = screen.keys("\n").snapshot("output").place_of("ready");
     assert_eq!(screen.buffer[green].fg, Color::Indexed(2));
     screen
@@ -118,7 +121,7 @@ fn a_command_that_never_ends_is_moved_aside_and_only_an_explicit_choice_stops_it
 
     screen.keys("draft").control('c').control('p').keys("\x1b");
     assert!(!screen.sent.contains(&Op::Cancel));
-    screen.control('c').settle().control('c').control('c').shows("still running").keys("\n");
+    screen.control('c').settle().control('c').control('c').shows("still running").keys("stay\n");
     assert!(!screen.shows("running").has_quit);
     screen.wait(90 * 60_000 + 30_000).shows("1 h 30 min");
     assert!(screen.keys("/quit\n").press(KeyCode::Down).keys("\n").has_quit);
@@ -139,9 +142,9 @@ fn problems_are_marked_in_the_tree_and_spelled_out_in_the_viewer() {
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
     let path = screen.driver.history.project.root().join("src/cart.rs");
     let problem = Problem { path, line: 2, severity: Severity::Error, message: "no total".into() };
-    screen.update(Msg::Agent(Event::Problems(vec![problem])));
+    screen.event(Event::Problems(vec![problem]));
     assert_eq!(screen.place_of("✗").1, screen.place_of("src").1);
     screen.click("src").click("cart.rs");
     assert_eq!(screen.place_of("✗ no total").1, screen.place_of("1 //").1 + 1);
-    screen.update(Msg::Agent(Event::Problems(vec![]))).lacks("✗");
+    screen.event(Event::Problems(vec![])).lacks("✗");
 }

@@ -1,6 +1,5 @@
 //! Random keys, clicks, sizes and events.
 
-use belay::frontend::tui::Msg;
 use belay::protocol::{Answer, Op, RequestId};
 use fastrand::Rng;
 use termina::event::{KeyCode, Modifiers, MouseButton, MouseEventKind};
@@ -8,7 +7,7 @@ use termina::event::{KeyCode, Modifiers, MouseButton, MouseEventKind};
 use super::random::{event, text};
 use crate::support::{Driver, Scratch, Screen, numbered_lines};
 
-fn key(rng: &mut Rng) -> (Modifiers, KeyCode) {
+pub fn key(rng: &mut Rng) -> (Modifiers, KeyCode) {
     use KeyCode::*;
     let named = [
         Enter,
@@ -56,9 +55,7 @@ fn nothing_panics_and_only_its_own_keys_answer_a_review() {
             match rng.u8(..20) {
                 0 if rng.bool() => screen.resize(rng.u16(1..40), rng.u16(1..14)),
                 0 | 1 => screen.resize(rng.u16(30..150), rng.u16(10..30)),
-                2..5 | 19 => {
-                    screen.update(Msg::Agent(event(&mut rng, RequestId(step), &scratch.path("a"))))
-                }
+                2..5 | 19 => screen.event(event(&mut rng, RequestId(step), &scratch.path("a"))),
                 5 => screen.paste(&text(&mut rng)),
                 6 => screen.wait(rng.u64(..1500)),
                 7 => screen.drag(place(&mut rng), place(&mut rng)),

@@ -58,10 +58,15 @@ pub fn event(rng: &mut Rng, id: RequestId, file: &Path) -> Event {
             ];
             Event::Plan(steps.concat())
         }
+        11 if rng.bool() => Event::ToolCall {
+            call: ToolCall { id: "answer".into(), name: "a".into(), arguments: 1.into() },
+            title: words,
+            kind: ToolKind::Answer,
+        },
         11 | 12 => Event::ToolCall {
             call: ToolCall { id: call, name: "a".into(), arguments: 1.into() },
             title: words,
-            kind: if rng.u8(..4) == 0 { ToolKind::Answer } else { ToolKind::Execute },
+            kind: ToolKind::Execute,
         },
         13 | 14 => Event::ToolOutput { id: call, tail: words },
         15 => {

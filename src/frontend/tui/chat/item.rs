@@ -21,6 +21,7 @@ pub enum Content {
     Prompt(String),
     Reasoning(String),
     Answer(Document),
+    Report(Document),
     Call(Box<Call>),
     Notice(String),
     Error(String),
@@ -50,6 +51,10 @@ impl Item {
         Self { content, rows: Vec::new(), laid_out: None, unfolded: false }
     }
 
+    pub fn is_report(&self) -> bool {
+        matches!(self.content, Content::Report(_))
+    }
+
     /// Returns the content for changing, and marks the rows as out of date.
     pub fn edit(&mut self) -> &mut Content {
         self.laid_out = None;
@@ -60,14 +65,16 @@ impl Item {
     /// each block, so that only the visible blocks of a long answer are laid out.
     pub fn parts(&self) -> usize {
         match &self.content {
-            Content::Answer(document) => document.blocks.len().max(1),
+            Content::Answer(document) | Content::Report(document) => document.blocks.len().max(1),
             _ => 1,
         }
     }
 
     pub fn has(&self, part: usize, needle: &Needle) -> bool {
         match &self.content {
-            Content::Answer(document) => document.blocks.get(part).is_some_and(|it| it.has(needle)),
+            Content::Answer(document) | Content::Report(document) => {
+                document.blocks.get(part).is_some_and(|it| it.has(needle))
+            }
             Content::Call(call) => needle.is_in(&call.title) || needle.is_in(&call.output),
             Content::Prompt(text)
             | Content::Reasoning(text)
@@ -94,14 +101,16 @@ impl Item {
                 Content::Call(call) => call.rows(look, cx),
                 Content::Notice(text) => marked("· ", text, theme.muted),
                 Content::Error(text) => marked("✗ ", text, theme.error),
-                Content::Answer(_) => Vec::new(),
+                Content::Answer(_) | Content::Report(_) => Vec::new(),
             };
         }
         match &mut self.content {
-            Content::Answer(document) => document.blocks.get_mut(part).map_or(&[], |block| {
-                block.lay_out(width, cx);
-                block.rows()
-            }),
+            Content::Answer(document) | Content::Report(document) => {
+                document.blocks.get_mut(part).map_or(&[], |block| {
+                    block.lay_out(width, cx);
+                    block.rows()
+                })
+            }
             _ => &self.rows,
         }
     }

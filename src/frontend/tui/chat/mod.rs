@@ -12,7 +12,7 @@ use self::scroll::Spot;
 use self::search::Search;
 use self::tool::Call;
 use super::markdown::Document;
-use crate::protocol::{Activity, Done, DoneReason, Event, ToolKind};
+use crate::protocol::{Activity, Closure, Done, DoneReason, Event, ToolKind};
 use crate::util::text::{self, Stripper, strip_controls};
 
 /// The conversation as the user reads it.
@@ -60,7 +60,7 @@ impl Chat {
                 history.iter().for_each(|event| self.apply(event));
                 self.end_stream();
             }
-            Event::Prompt(text) => self.push(Content::Prompt(strip_controls(text))),
+            Event::Prompt(text) => self.push_lasting(Content::Prompt(strip_controls(text))),
             Event::Text(piece) => self.stream(piece, false),
             Event::Reasoning(piece) => self.stream(piece, true),
             Event::Activity(Activity::Waiting) => {
@@ -69,8 +69,9 @@ impl Chat {
             }
             Event::Activity(Activity::Continuing) => {
                 self.reply_start = self.items.len();
-                self.continued = match self.items.last().map(|item| &item.content) {
-                    Some(Content::Answer(document)) if self.streaming => {
+                let is_streaming = self.streaming;
+                self.continued = match self.last_said().map(|item| &item.content) {
+                    Some(Content::Answer(document)) if is_streaming => {
                         Some(document.source.len())
                     }
                     _ => None,
@@ -78,30 +79,38 @@ impl Chat {
             }
             Event::Retry { .. } => {
                 let discarded = self.items.split_off(self.reply_start.min(self.items.len()));
-                let kept = self.continued.and_then(|length| match self.items.pop()?.content {
+                let last = self.items.iter().rposition(|item| !item.is_report());
+let kept = self.continued.and_then(|length| match self.items.remove(last?).content {
                     Content::Answer(document) => {
                         Some(text::head(&document.source, length).to_owned())
                     }
                     _ => None,
                 });
                 self.items.extend(
-                    discarded.into_iter().filter(|item| matches!(item.content, Content::Notice(_))),
+                    discarded.into_iter().filter(|item| matches!(item.content, Content::Notice(_) | Content::Report(_))),
                 );
                 self.end_stream();
                 kept.inspect(|kept| self.stream(kept, false));
             }
             Event::ToolCall { kind: ToolKind::Answer, .. } => self.end_stream(),
             Event::ToolCall { call, title, .. } => {
-                self.push(Content::Call(Call::new(&call.id, title).into()))
+                self.push_lasting(Content::Call(Call::new(&call.id, title).into()))
             }
             Event::Activity(Activity::Running(id)) => self.update_call(id, Call::start),
             Event::ToolOutput { id, tail } => self.update_call(id, |call| call.show(tail)),
             Event::ToolResult { result, summary } => {
                 self.update_call(&result.id, |call| call.finish(result, summary));
             }
+            // A report may come in mid-reply. The reply then goes on above it.
             Event::Report { title, text } => {
-                self.push(Content::Answer(Document::of(&format!("## {title}\n\n{text}"))))
+                self.items.push(Item::new(Content::Report(Document::of(&format!("## {title}\n\n{text}")))))
             }
+            Event::Earlier(transcript) => self.put_before(transcript),
+            Event::Closed(Closure::Stopped) => self.notice("This conversation was stopped."),
+            Event::Closed(Closure::Lost) => {
+                self.push(Content::Error("This conversation's process was killed, or has crashed. All that you see is saved.".to_owned()))
+            }
+            Event::Closed(refusal) => self.push(Content::Error(strip_controls(&refusal.to_string()))),
             Event::Notice(text) => self.notice(text),
             Event::Error(failure) => self.push(Content::Error(strip_controls(&failure.message))),
             Event::Done(Done { reason: DoneReason::Interrupted, .. }) => self.notice("Stopped."),
@@ -110,16 +119,37 @@ impl Chat {
         }
     }
 
+    /// Adds the start of the transcript, and keeps the same rows in view.
+    fn put_before(&mut self, transcript: &[Event]) {
+        let mut earlier = Self::default();
+        transcript.iter().for_each(|event| earlier.apply(event));
+        earlier.end_stream();
+        let count = earlier.items.len();
+        self.items.splice(..0, earlier.items);
+        self.reply_start += count;
+        self.anchor.iter_mut().chain(&mut self.search.hit).for_each(|spot| spot.item += count);
+    }
+
+    /// The item that a piece of text may be appended to.
+    fn last_said(&mut self) -> Option<&mut Item> {
+        self.items.iter_mut().rfind(|item| !item.is_report())
+    }
+
     fn push(&mut self, content: Content) {
         self.end_stream();
         self.items.push(Item::new(content));
     }
 
+    /// Adds an item that no retry discards, nor anything before it.
+    fn push_lasting(&mut self, content: Content) {
+        self.push(content);
+        (self.reply_start, self.continued) = (self.items.len(), None);
+    }
+
     fn stream(&mut self, piece: &str, is_reasoning: bool) {
         let continues = self.streaming
             && self
-                .items
-                .last()
+                .last_said()
                 .is_some_and(|last| matches!(last.content, Content::Reasoning(_)) == is_reasoning);
         if !continues {
             self.push(match is_reasoning {
@@ -129,7 +159,7 @@ impl Chat {
             self.streaming = true;
         }
         let piece = self.stripper.push(piece);
-        match self.items.last_mut().map(Item::edit) {
+        match self.last_said().map(Item::edit) {
             Some(Content::Reasoning(text)) => *text += &piece,
             Some(Content::Answer(document)) => document.push(&piece),
             _ => {}
@@ -139,7 +169,7 @@ impl Chat {
     fn end_stream(&mut self) {
         self.stripper = Stripper::default();
         if std::mem::take(&mut self.streaming)
-            && let Some(Content::Answer(document)) = self.items.last_mut().map(Item::edit)
+            && let Some(Content::Answer(document)) = self.last_said().map(Item::edit)
         {
             document.finish();
         }

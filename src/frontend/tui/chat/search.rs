@@ -80,7 +80,7 @@ impl Chat {
             Content::Prompt(text) => vec![("prompt", text.clone())],
             Content::Call(call) => vec![("output", call.output.clone())],
             Content::Error(text) => vec![("error", text.clone())],
-            Content::Answer(document) => {
+            Content::Answer(document) | Content::Report(document) => {
                 let code = document.blocks.iter().rev().filter_map(|block| match block {
                     Block::Code(code) => Some(("code", code.lines.join("\n"))),
                     Block::Prose(_) => None,

@@ -146,14 +146,6 @@ impl Composer {
         }
     }
 
-    /// Takes the draft out, for its conversation to keep.
-    pub fn take_draft(&mut self) -> String {
-        let draft = self.text();
-        self.editor.take();
-        self.clear();
-        draft
-    }
-
     /// Moves the draft to the history, so that nothing typed is lost.
     pub fn clear(&mut self) {
         let drafts = self.recalled.take().map(|(_, draft)| draft).into_iter();

@@ -161,9 +161,7 @@ mod tests {
 
     fn render<'a>(pieces: impl Iterator<Item = &'a str>) -> String {
         let project = Project::discover(".".as_ref(), &[], &[]).unwrap();
-        let (status, now, time) =
-            (Default::default(), std::time::Instant::now(), Default::default());
-        let mut cx = Cx::new(Theme::dark(), project.into(), status, now, time);
+        let mut cx = Cx::new("", Theme::dark(), project.into(), std::time::Instant::now());
         let mut document = Document::default();
         for piece in pieces {
             document.push(piece);

@@ -22,12 +22,12 @@ pub use self::plan::step_in_progress;
 use self::processes::ProcessesPane;
 use self::viewer::Viewer;
 use self::watch::WatchState;
+use super::body::Focus;
 use super::command::Command;
 use super::effect::Cx;
 use super::keymap::{Keymap, Scope};
 use super::layout::Arrangement;
 use super::modals::Hint;
-use super::tab::Focus;
 use crate::protocol::{Event, Op, ProcessId, Viewing};
 
 /// One pane. The workspace draws its frame, and gives it the keys while it has the focus.
@@ -165,6 +165,11 @@ impl Panes {
         self.plan.show_next_step(cx.status());
         self.changes.invalidate();
         self.disk.invalidate();
+    }
+
+    /// Has the agent told again which file is open, as a new host does not know.
+    pub fn forget_viewing(&mut self) {
+        self.viewing = None;
     }
 
     pub fn on_event(&mut self, event: &Event, cx: &mut Cx) {

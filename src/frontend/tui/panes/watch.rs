@@ -23,6 +23,11 @@ impl WatchState {
         self.is_stale = true;
     }
 
+    /// Notes that another tab has had the watcher, so that nothing is watched or up to date.
+    pub fn reset(&mut self) {
+        *self = Self { is_stale: true, ..Self::default() };
+    }
+
     pub fn is_stale(&self) -> bool {
         self.is_stale
     }

@@ -97,6 +97,11 @@ impl Evidence {
         Self { reach: Reach::Nothing, targets, writes, ..Self::default() }
     }
 
+    /// Whether the party can change anything at all.
+    pub fn may_write(&self) -> bool {
+        self.reach != Reach::Nothing || !self.targets.is_empty() || self.runs_git
+    }
+
     /// Sets the writes that were counted for the command. If the command hands work to a process
     /// that is not counted, the counts are treated as unknown.
     pub fn with_writes(mut self, writes: WriteLog) -> Self {

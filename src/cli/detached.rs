@@ -1,0 +1,120 @@
+//! `belay agent --detach` and `belay wait`: a turn that runs in a host, with nobody watching.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::flags::{RunArgs, validate_check};
+use super::{headless, hosts};
+use crate::frontend::Parting;
+use crate::frontend::lines::terminal::{errln, outln};
+use crate::frontend::lines::{self, Json, Progress, Style, json};
+use crate::history::conversation::Ending;
+use crate::host::{self, Environment, FrontendKind, HostSpec, Registry, UsageError};
+use crate::protocol::{Activity, Client, Event, Listing, LiveState, Op, Submission};
+
+const POLL: Duration = Duration::from_millis(50);
+/// How long `belay wait` waits for a host to exit after its turn.
+const EXIT_WAIT: Duration = Duration::from_secs(10);
+
+/// Gives a task to a host, and prints the conversation's id.
+pub async fn start(environment: &Environment, args: &RunArgs, task: Option<String>) -> Result<u8> {
+    let (launch, registry) = (args.spec(), Registry::new(&environment.folders));
+    let prompt = headless::prompt(environment, &launch, task)?;
+    validate_check(&launch, &environment.settings, FrontendKind::Detached)?;
+    let mut spec = HostSpec::new(environment, launch.clone(), FrontendKind::Detached);
+    if let Some(name) = &launch.resume {
+        spec =
+            spec.resuming(hosts::find(&registry, name, &environment.history(None, Some(name))?)?);
+        if let Some(host) = registry.joinable(&spec.id) {
+            ensure!(
+                !hosts::has_new_flags(&launch, &host)?,
+                UsageError(hosts::flags_notice(&spec.id))
+            );
+        }
+    }
+    let id = spec.id.clone();
+    let mut client = host::connect_or_start(registry, id.clone(), Some(spec));
+    let entered = enter(&mut client, Op::Prompt(prompt.into()).into()).await;
+    Parting::LeaveRunning.part(client).await;
+    entered?;
+    match args.json {
+        true => json::print(&json!({ "type": "session", "id": id })),
+        false => outln!("{id}"),
+    }
+    Ok(0)
+}
+
+/// Sends a prompt, and waits until it has entered the conversation or may take long to. So a prompt
+/// that cannot be sent, as for want of its attachment, fails here and not unseen.
+async fn enter(client: &mut Client, prompt: Submission) -> Result<()> {
+    let (id, mut is_queued, mut has_started) = (prompt.id, false, false);
+    // If the host cannot start, the events say why.
+    _ = client.ops.send(prompt).await;
+    loop {
+        match client.next_event().await? {
+            Event::Closed(closure) => bail!(closure),
+            Event::Notice(notice) => errln!("{notice}"),
+            Event::Queued(_) => is_queued = true,
+            Event::Ack { op, result } if op == id => has_started = result.map(|()| true)?,
+            Event::Error(failure) if has_started => bail!(failure),
+            Event::Prompt(_)
+            | Event::Review(_)
+            | Event::Activity(Activity::Locked(_))
+            | Event::Done(_)
+                if has_started =>
+            {
+                return Ok(());
+            }
+            _ => {}
+        }
+        if has_started && is_queued {
+            return Ok(());
+        }
+    }
+}
+
+/// Waits for the end of a conversation's turn, prints its answer, and returns its exit status.
+///
+/// This reads the turn log and the listing, and connects to no host. So it works for a turn of any
+/// version of Belay, also one of `belay agent`, and keeps no host alive.
+pub async fn wait(environment: &Environment, name: &str, as_json: bool) -> Result<u8> {
+    let (history, registry) =
+        (environment.history(None, None)?, Registry::new(&environment.folders));
+    let id = hosts::find(&registry, name, &history)?;
+    let (mut told, mut deadline) = (None, None);
+    let situation = loop {
+        let listing = registry.get(&id).map(|host| host.listing);
+        let Some(logged) = history.store.logged_turn(&id)? else {
+            let question =
+                listing.filter(|it| it.state == LiveState::Waiting).map(|it| it.last_line);
+            if let Some(question) = question.as_ref().filter(|_| told != question) {
+                errln!("It is waiting for you: {question}\nAnswer with: belay attach {id}");
+            }
+            (told, deadline) = (question, None);
+            tokio::time::sleep(POLL).await;
+            continue;
+        };
+        // The next command may want the conversation, so a host that is about to exit is waited for.
+        let stays = |it: Listing| it.windows > 0 || it.processes > 0;
+        if listing.is_none_or(stays)
+            || *deadline.get_or_insert(Instant::now() + EXIT_WAIT) < Instant::now()
+        {
+            break logged.situation;
+        }
+        tokio::time::sleep(POLL / 5).await;
+    };
+    let ending = if situation.is_in_turn { Some(Ending::killed()) } else { situation.ending };
+    let Ending { done, error } = ending.with_context(|| {
+        format!(
+            "no turn of {id} is on record. `belay conversations show {id}` prints what was said"
+        )
+    })?;
+    let project = environment.project.clone();
+    let style: Box<dyn Style> = match as_json {
+        true => Box::new(Json::new(project)),
+        false => Box::new(Progress::for_turn(project, false)),
+    };
+    Ok(lines::headless::print_ending(id, error, done, style))
+}

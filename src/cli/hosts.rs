@@ -1,0 +1,154 @@
+//! Finding or starting the host of each conversation that a window opens.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::task;
+use crate::config::Folders;
+use crate::frontend::{Connection, Conversations, Parent, Target};
+use crate::history::conversation;
+use crate::history::rewind::History;
+use crate::host::{self, Environment, FrontendKind, HostSpec, LaunchSpec, LiveHost, Registry};
+use crate::protocol::Listing;
+
+/// The hosts that one window talks to.
+pub struct Hosts {
+    registry: Registry,
+    /// The kind of the window.
+    frontend: FrontendKind,
+    /// What each conversation that the window has opened was launched with, by id.
+    specs: Mutex<HashMap<String, HostSpec>>,
+}
+
+impl Hosts {
+    pub fn new(folders: &Folders, frontend: FrontendKind) -> Self {
+        Self { registry: Registry::new(folders), frontend, specs: Mutex::default() }
+    }
+
+    /// Starts a host for `spec`. `history` is that of `environment`.
+    pub fn start(
+        &self,
+        spec: HostSpec,
+        environment: &Environment,
+        history: History,
+    ) -> Result<Connection> {
+        self.connect(spec, true, environment, history)
+    }
+
+    pub fn join(&self, host: &LiveHost) -> Result<Connection> {
+        let spec = host.spec()?;
+        let environment = spec.environment()?;
+        self.connect(spec, false, &environment, environment.history(None, None)?)
+    }
+
+    fn connect(
+        &self,
+        spec: HostSpec,
+        may_start: bool,
+        environment: &Environment,
+        history: History,
+    ) -> Result<Connection> {
+        let id = spec.id.clone();
+        let client = host::connect_or_start(
+            self.registry.clone(),
+            id.clone(),
+            may_start.then(|| spec.clone()),
+        );
+        let reader = environment.reader(history, spec.launch.worker.model.clone())?;
+        let (templates, notices) = task::templates(environment);
+        self.specs.lock().insert(id.clone(), spec);
+        Ok(Connection { id, client, reader, templates, notices })
+    }
+
+    /// The spec of a new conversation that takes after `parent`, with its environment and history.
+    ///
+    /// The flags are the parent's and not the window's, so that a conversation which never asks does
+    /// not pass that on without its sandbox.
+    fn child_of(&self, parent: &Parent) -> Result<(HostSpec, Environment, History)> {
+        let spec =
+            self.specs.lock().get(&parent.id).cloned().context("that conversation is not open")?;
+        let mut launch = LaunchSpec { attachments: Vec::new(), resume: None, ..spec.launch };
+        if let Some((mode, approval, chosen)) = parent.choices.clone() {
+            (launch.mode, launch.approval) = (Some(mode), Some(approval));
+            launch.plan.take_if(|starts_with_plan| *starts_with_plan);
+            launch.worker.model.effort = chosen.effort.or(launch.worker.model.effort);
+            launch.worker.inherited = Some(chosen.recipient);
+        }
+        let spec = HostSpec { id: conversation::new_id(), frontend: self.frontend, launch, ..spec };
+        let environment = spec.environment()?;
+        let history = environment.history(None, None)?;
+        Ok((spec, environment, history))
+    }
+}
+
+impl Conversations for Hosts {
+    fn open(&self, target: Target) -> Result<Connection> {
+        let parent = match &target {
+            Target::Live(id) => {
+                return self.join(&self.registry.joinable(id).context("it is no longer live")?);
+            }
+            Target::New(parent)
+            | Target::Fork(parent)
+            | Target::Resume(_, parent)
+            | Target::Again(parent) => parent,
+        };
+        let (mut spec, environment, history) = self.child_of(parent)?;
+        let History { store, journal, .. } = &history;
+        match &target {
+            Target::Fork(parent) => spec = spec.resuming(store.fork(&parent.id, journal.mark()?)?),
+            Target::Again(parent) if store.summary(&parent.id)?.is_some() => {
+                spec = spec.resuming(parent.id.clone())
+            }
+            Target::Again(parent) => spec.id.clone_from(&parent.id),
+            Target::Resume(name, _) => {
+                let id = find(&self.registry, name, &history)?;
+                if let Some(host) = self.registry.joinable(&id) {
+                    return self.join(&host);
+                }
+                // It goes where it went before, and only failing that where its parent goes.
+                spec.launch.worker.inherited =
+                    store.recipient(&id)?.or(spec.launch.worker.inherited);
+                spec = spec.resuming(id);
+            }
+            Target::New(_) | Target::Live(_) => {}
+        }
+        self.start(spec, &environment, history)
+    }
+
+    fn live(&self) -> Result<Vec<Listing>> {
+        Ok(self.registry.list()?.into_iter().map(|host| host.listing).collect())
+    }
+
+    fn live_folder(&self) -> Result<PathBuf> {
+        Ok(self.registry.folder()?.to_owned())
+    }
+}
+
+/// The id of the conversation that the user means by `latest`, an id, or the start of one. A live one
+/// is found even before it is stored.
+pub fn find(registry: &Registry, name: &str, history: &History) -> Result<String> {
+    match history.store.find(name, history.project.root()) {
+        Ok(stored) => Ok(stored.id),
+        Err(error) => registry.find(name)?.map(|host| host.listing.id).ok_or(error),
+    }
+}
+
+/// Whether `launch` has a flag that the running `host` was not started with, and so cannot obey.
+pub fn has_new_flags(launch: &LaunchSpec, host: &LiveHost) -> Result<bool> {
+    let mut given = LaunchSpec { resume: None, ..launch.clone() };
+    let is_same = given == LaunchSpec { resume: None, ..host.spec()?.launch };
+    if !given.worker.model.is_by_flag() {
+        given.worker.model = Default::default();
+    }
+    Ok(!is_same && given != LaunchSpec::default())
+}
+
+/// Says that the flags of this launch cannot apply to the live conversation `id`.
+pub fn flags_notice(id: &str) -> String {
+    format!(
+        "This conversation is live, and keeps the flags that it was started with. To give it others, first run `belay stop {id}`."
+    )
+}
