@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
 
 import sample_answer
@@ -21,11 +22,8 @@ DONE = Reply("Done.")
 
 def resume(site: Site, messages: int) -> Readings:
     """Far more than fits the window, so the next turn has to summarise first."""
-    project, file = site.project(), site.home / "conversation.json"
-    entries = [entry for turn in range(messages // 4) for entry in _turn(turn)]
-    entries.append({"type": "answer", "text": "\n\nLAST"})
-    file.write_text(json.dumps({"format": "belay-conversation", "version": 1, "title": "Long", "entries": entries}))
-    site.run(project, site.program, "conversations", "import", file)
+    project = site.project()
+    import_conversation(site, project, messages)
     shown = site.workspace(project, "LAST", "--resume", "latest")
     turn = site.turn(project, [DONE], "--resume", "latest")
     return {
@@ -86,6 +84,15 @@ def instances(site: Site, count: int) -> Readings:
         "Until the last has finished, s": max(cost.seconds for cost in costs),
         "Peak memory of all, MB": sum(cost.peak_mb for cost in costs),
     }
+
+
+def import_conversation(site: Site, project: Path, messages: int) -> str:
+    """Stores a conversation that ends in the word LAST, and returns its id."""
+    file = site.home / "conversation.json"
+    entries = [entry for turn in range(messages // 4) for entry in _turn(turn)]
+    entries.append({"type": "answer", "text": "\n\nLAST"})
+    file.write_text(json.dumps({"format": "belay-conversation", "version": 1, "title": "Long", "entries": entries}))
+    return site.run(project, site.program, "conversations", "import", file).strip()
 
 
 def _commands(count: int) -> Iterator[Reply]:

@@ -69,7 +69,7 @@ class Site:
         return cost
 
     def workspace(self, project: Path, until: str, *flags: str) -> Cost:
-        """The time until the screen shows `until`, and the memory once all has come to rest."""
+        """The time until the screen shows `until`, and the memory of window and host once they are at rest."""
         command = [str(self.program), *flags, *model_flags("http://127.0.0.1:1")]
         with Terminal(command, self.env, project) as terminal:
             seconds = terminal.wait_for(until, PATIENCE) - terminal.started_at
@@ -77,7 +77,7 @@ class Site:
             while (now := terminal.tree.cpu_seconds()) > cpu_seconds + 0.001:
                 cpu_seconds = now
                 time.sleep(1)
-            return Cost(seconds, cpu_seconds, peak_mb(terminal.process.pid))
+            return Cost(seconds, cpu_seconds, sum(map(peak_mb, terminal.tree.pids())))
 
 
 def model_flags(url: str) -> list[str]:

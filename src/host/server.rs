@@ -10,6 +10,7 @@ use futures::future::OptionFuture;
 use rustix::fs::FileType;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
+use tokio::time::MissedTickBehavior;
 
 use super::connection::{self, Feed};
 use super::listing::Publisher;
@@ -149,6 +150,7 @@ impl Host {
 
     async fn run(mut self) {
         let mut socket_check = tokio::time::interval(SOCKET_CHECK);
+        socket_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let accept = OptionFuture::from(self.listener.as_ref().map(UnixListener::accept));
             let is_alone = self.windows.is_empty();

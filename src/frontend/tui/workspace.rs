@@ -330,7 +330,7 @@ impl Workspace {
         self.tabs.shown_mut().cx.flash = None;
         match list.on_key(key, keymap, &mut self.tabs) {
             Some(ListAction::GoTo(id)) if self.tabs.get(&id).is_some() => self.show(&id),
-            Some(ListAction::GoTo(id)) => self.connect(Target::Live(id), Placement::OverBlank),
+            Some(ListAction::GoTo(id)) => self.connect(Target::Live(id), Placement::Front),
             Some(ListAction::Close) => self.close_list(),
             Some(ListAction::Run(command)) => self.tabs.shown_mut().cx.intend(Intent::Run(command)),
             None => {}

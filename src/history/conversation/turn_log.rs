@@ -238,7 +238,11 @@ impl Writer {
             return Ok(());
         }
         self.situation = next;
-
+        if !status.has_begun && !self.situation.is_in_turn {
+            // The first prompt was refused, so there is no conversation to keep a log for.
+            self.file = None;
+            return fs::remove_file(&self.path);
+        }
         // While a command prints, the reply that called it is stored, so its text is no longer needed.
         let is_large = || {
             self.file
