@@ -6,6 +6,7 @@
 //! further steps of the latest turn.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -33,6 +34,8 @@ const POLL: Duration = Duration::from_millis(100);
 const SCAN_PERIOD: Duration = Duration::from_secs(2);
 /// How long the holder of the lock gets to say who it is, before the user is told of the wait anyway.
 const UNNAMED_WAIT: Duration = Duration::from_millis(500);
+/// How long a command that cannot write keeps its step, and so holds up other conversations' writes.
+const READER_HOLD: Duration = Duration::from_secs(1);
 /// How long a Belay that is closing waits for another one's lock.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
@@ -219,17 +222,33 @@ impl Recorder {
             Recording::Files { paths, expected } => (Scope::Paths(paths.clone()), expected.clone()),
             Recording::Command(_) | Recording::Request => (Scope::Tree, None),
         };
+        let mut work = pin!(async {
+            match self.user.interrupts.is_cancelled() {
+                true => Outcome::interrupted(),
+                false => work.await.unwrap_or_else(|error| Outcome::error(&error)),
+            }
+        });
         let waits = !matches!(recording, Recording::Command(Tracker { waits: false, .. }));
         let mut step = match self.begin_step(origin, scope, expected, waits).await {
             Ok(Claim::Granted(step)) => step,
-            Ok(Claim::Busy) => return self.run_unrecorded(recording, work).await,
+            Ok(Claim::Busy) => return self.run_unrecorded(&recording, work).await,
             Ok(Claim::Stopped) => return Outcome::interrupted(),
             Err(error) => return Outcome::error(&error),
         };
         let began = process::now();
-        let mut outcome = match self.user.interrupts.is_cancelled() {
-            true => Outcome::interrupted(),
-            false => work.await.unwrap_or_else(|error| Outcome::error(&error)),
+        let mut outcome = match &recording {
+            Recording::Command(tracker) if !tracker.text.may_write() => {
+                let Ok(outcome) = tokio::time::timeout(READER_HOLD, &mut work).await else {
+                    step.set_evidence(tracker.take_evidence(), self.background.take_evidence());
+                    return tokio::join!(
+                        self.finish_step(step),
+                        self.run_unrecorded(&recording, work)
+                    )
+                    .1;
+                };
+                outcome
+            }
+            _ => work.await,
         };
         if !matches!(recording, Recording::Files { .. }) {
             self.jobs.redactor().refresh_async().await;
@@ -254,13 +273,13 @@ impl Recorder {
         outcome
     }
 
-    /// Runs `work` beside another conversation's step, which must not take its changes for its own.
+    /// Runs `work` outside any step. Another conversation's step must not take its changes for its own.
     async fn run_unrecorded(
         &self,
-        recording: Recording,
-        work: impl Future<Output = Result<Outcome>>,
+        recording: &Recording,
+        work: impl Future<Output = Outcome>,
     ) -> Outcome {
-        let outcome = work.await.unwrap_or_else(|error| Outcome::error(&error));
+        let outcome = work.await;
         self.jobs.redactor().refresh_async().await;
         if let Recording::Command(tracker) = recording {
             self.journal.announce(&tracker.take_evidence());

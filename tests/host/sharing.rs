@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use super::{UNTIL_GO, detach};
+use super::{UNTIL_GO, attach, detach};
 use crate::support::call::{read, run, write};
 use crate::support::{Scratch, Server, Turn, assert_has, eventually};
 
@@ -50,4 +50,14 @@ fn a_writer_says_for_whom_it_waits_and_each_rewinds_its_own() {
     scratch.run(&["wait", &holder]).exits(0);
     scratch.run(&["rewind", "--yes"]).exits(0);
     assert!(!scratch.has("b") && scratch.has("held"));
+}
+
+#[test]
+fn a_long_command_that_cannot_write_holds_up_no_writer() {
+    let (scratch, sleeps) = (Scratch::new(), Server::start(vec![run("echo asleep; sleep 600")]));
+    let id = detach(&scratch, &sleeps, &["sleep", "--yes"]);
+    attach(&scratch, &[&id]).wait_for("│ asleep");
+    let writes = Server::start(vec![write("b", "mine"), Turn::text("Written.")]);
+    scratch.run_on(&writes, &["agent", "write b", "--yes"]).exits(0);
+    assert!(scratch.has("b") && scratch.live()[0]["state"] == "working");
 }

@@ -104,9 +104,10 @@ impl Strip {
             (waiting > 0)
                 .then(|| Span::styled(format!(" {waiting} waiting "), theme.warning.bold())),
         );
-        right.extend(
-            key.filter(|_| width >= 60).map(|key| Span::styled(format!(" {key} "), theme.accent)),
-        );
+        if let Some(key) = key.filter(|_| width >= 60) {
+            right.push(Span::styled(format!(" {key} "), theme.accent));
+            right.extend((waiting == 0).then(|| Span::styled("list ", theme.muted)));
+        }
         let room = width.saturating_sub(right.iter().map(Span::width).sum::<usize>() + 2);
         let each = (room / tabs.open.len()).clamp(WIDTHS.start, WIDTHS.end);
         let count = (room / each).clamp(1, tabs.open.len());
