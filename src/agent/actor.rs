@@ -53,7 +53,13 @@ impl Agent {
                 user.clone(),
             ),
             budget: BudgetTracker::new(setup.budget, caps, history.store.clone(), events.clone()),
-            selector: Selector::new(setup.selection, setup.providers, setup.agents, events),
+            selector: Selector::new(
+                setup.selection,
+                setup.is_picked,
+                setup.providers,
+                setup.agents,
+                events,
+            ),
             options: TurnOptions {
                 check: setup.check,
                 plans_complex_tasks: setup.plans_complex_tasks,
@@ -144,6 +150,8 @@ impl Agent {
             Op::Prompt(mut prompt) => {
                 prompt.attachments.append(&mut self.attachments);
                 if let Err(error) = self.active.open_turn(env, &prompt).await {
+                    // The turn log keeps the prompt, which may quote a secret that is not known yet.
+                    env.services.redactor.refresh_async().await;
                     env.emit(Event::PromptReturned(prompt)).await;
                     return match env.is_cancelled() {
                         true => Ok(Done::because(DoneReason::Interrupted)),
@@ -160,6 +168,7 @@ impl Agent {
             Op::Rewind(rewind) => {
                 return undo::rewind(env, conversation, rewind).await.map(Done::because);
             }
+            Op::Reload => _ = replay::reload_if_rewound(env, conversation).await?,
             Op::WriteFile(write) => undo::write_file(env, conversation, write).await?,
             Op::Commit => commit::run(env).await?,
             Op::Compact(focus) => compaction::compact(env, conversation, focus).await?,
@@ -180,6 +189,10 @@ impl Agent {
             && let Err(error) = env.selector.record_in(&mut self.active.conversation).await
         {
             tracing::warn!("the choice of model was not saved: {error:#}");
+        }
+        // A process may have ended since the last turn, which the model has yet to be told.
+        if let Err(error) = self.active.store_notes(env).await {
+            tracing::warn!("the notes for the model were not saved: {error:#}");
         }
         self.active.close(env).await;
         env.history.journal.stop();

@@ -68,6 +68,7 @@ impl Env {
     /// Makes a title of `words`, and tells front ends. A conversation that has not begun is stored
     /// under that title when it does.
     pub async fn rename(&self, words: &str) -> Result<()> {
+        self.services.redactor.refresh_async().await;
         let title = Conversation::title_from(words, &self.services.redactor);
         let (id, stored) = (self.conversation.clone(), title.clone());
         self.history.store.call(move |store| store.rename(&id, &stored)).await?;

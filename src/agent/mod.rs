@@ -65,6 +65,8 @@ use crate::tools::Services;
 pub struct Setup {
     /// Who does the work at first.
     pub selection: Selection,
+    /// Whether the user picked `selection` in an earlier run, or in the conversation that this takes after.
+    pub is_picked: bool,
     /// The models that the user can switch to.
     pub providers: Providers,
     /// The external agents that the user can switch to.

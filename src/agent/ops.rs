@@ -58,6 +58,7 @@ impl OpQueue {
             Op::Cancel => user.interrupts.cancel(),
             Op::Answer(request, answer) => result = user.approvals.answer(request, answer),
             Op::Unqueue => user.inbox.return_steering().await,
+            Op::TakeReturned => env.emit(Event::ReturnedTaken).await,
             Op::SetMode(mode) => user.approvals.set_mode(mode).await,
             Op::SetApproval(approval) => user.approvals.set_approval(approval).await,
             Op::SetModel(name) => result = selector.choose_model(&name).await,
@@ -100,7 +101,10 @@ impl OpQueue {
     async fn shut_down(&mut self) {
         self.is_shut_down = true;
         self.env.user.interrupts.cancel();
-        for Submission { id, .. } in std::mem::take(&mut self.waiting) {
+        for Submission { id, op } in std::mem::take(&mut self.waiting) {
+            if let Op::Prompt(prompt) = op {
+                self.env.emit(Event::PromptReturned(prompt)).await;
+            }
             acknowledge(&self.env, id, Err(anyhow!("The agent is shutting down."))).await;
         }
     }

@@ -28,45 +28,45 @@ pub async fn recover(env: &Env, conversation: &mut Conversation) -> Result<Vec<E
 
     let mut facts = Vec::new();
     if situation.is_in_turn {
+        facts.push("Belay was killed in the middle of the last turn.".to_owned());
         if let Some((after, reply)) = reply
             && reply != Default::default()
             && is_last_said(conversation, after)
         {
             conversation.append(Entry::Reply { reply, usage: None }).await?;
         }
-        let fates = Fate::of_all(&situation.calls);
-        let unanswered = Entry::unanswered_calls(conversation.entries()).into_iter();
-        let results = Vec::from_iter(unanswered.map(|call| {
-            let known = fates.iter().find(|(logged, _)| logged.id == call.id);
-            let (printed, fate) =
-                known.map_or(("", Fate::Unknown), |(call, fate)| (&call.output, *fate));
-            fate.result(&call.id, printed)
-        }));
-        for result in results {
-            conversation.append(result).await?;
+    } else if !situation.calls.is_empty() {
+        facts.push("Belay was killed.".to_owned());
+    }
+    let unanswered = Entry::unanswered_calls(conversation.entries()).into_iter();
+    let unanswered = Vec::from_iter(unanswered.map(|call| call.id.clone()));
+    for (index, call) in situation.calls.iter().enumerate() {
+        // Only the calls of Belay's own model are stored before they run, and only they run in order.
+        let is_own = unanswered.contains(&call.id);
+        let fate = Fate::of(&situation.calls, index, is_own);
+        if is_own {
+            conversation.append(fate.result(call)).await?;
         }
-        facts.push("Belay was killed in the middle of the last turn.".to_owned());
-        facts.extend(
-            fates.iter().map(|(call, fate)| format!("“{}” {}.", call.title, fate.describe())),
-        );
+        facts.push(format!("“{}” {}.", call.title, fate.describe()));
     }
     facts.extend(situation.processes.iter().map(|command| {
         format!("The background process `{command}` ended with the Belay that started it.")
     }));
-
-    let mut events = Vec::new();
     if !facts.is_empty() {
         conversation.append(Entry::Note { text: facts.join(" ") }).await?;
+    }
+
+    // The model was told of these when they ended.
+    facts.extend(situation.failed.iter().map(|(command, code)| {
+        format!("The background process `{command}` had failed, with exit code {code}.")
+    }));
+    let mut events = Vec::new();
+    if !facts.is_empty() {
         events.push(Event::Notice(facts.join("\n")));
-    }
-    if !situation.queued.is_empty() {
-        let text = situation.queued.join("\n\n");
-        events.push(Event::Notice(format!("This was queued, and never sent: {text}")));
-        events.push(Event::PromptReturned(text.into()));
-    }
-    if !events.is_empty() {
         log.clear();
     }
+    let unsent = [situation.returned, situation.queued].concat();
+    events.extend((!unsent.is_empty()).then(|| Event::PromptReturned(unsent.join("\n\n").into())));
     Ok(events)
 }
 
@@ -88,16 +88,18 @@ enum Fate {
 }
 
 impl Fate {
-    /// Calls run in order, so none had begun after the last that was running or waiting.
-    fn of_all(calls: &[LoggedCall]) -> Vec<(&LoggedCall, Self)> {
+    /// The fate of `calls[index]`. If calls `run_in_order`, none had begun after the last that was
+    /// running or waiting.
+    fn of(calls: &[LoggedCall], index: usize, run_in_order: bool) -> Self {
         let last = calls.iter().rposition(|call| call.stage != CallStage::Announced);
-        let fate = |index, call: &LoggedCall| match call.stage {
+        match calls[index].stage {
             CallStage::Running => Self::Ended,
             CallStage::Waiting => Self::Unanswered,
-            CallStage::Announced if last.is_some_and(|last| index > last) => Self::NotReached,
+            CallStage::Announced if run_in_order && last.is_some_and(|last| index > last) => {
+                Self::NotReached
+            }
             CallStage::Announced => Self::Unknown,
-        };
-        calls.iter().enumerate().map(|(index, call)| (call, fate(index, call))).collect()
+        }
     }
 
     /// Words that follow the call's name.
@@ -110,7 +112,7 @@ impl Fate {
         }
     }
 
-    fn result(self, call: &str, printed: &str) -> Entry {
+    fn result(self, LoggedCall { id: call, output: printed, .. }: &LoggedCall) -> Entry {
         let what = format!("Belay was killed, and this call {}.", self.describe());
         match self {
             Self::Unknown | Self::Ended => {

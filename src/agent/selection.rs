@@ -30,7 +30,7 @@ pub struct Selector(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     selection: watch::Sender<Selection>,
-    /// Whether the user has chosen a model or an agent since the start.
+    /// Whether the user has picked a model or an agent, as with `/model`.
     has_chosen: AtomicBool,
     /// The effort that the user has set since the start.
     effort: Mutex<Option<Effort>>,
@@ -67,11 +67,12 @@ impl From<Model> for Selection {
 impl Selector {
     pub fn new(
         selection: Selection,
+        is_picked: bool,
         providers: Providers,
         agents: AgentRegistry,
         events: EventSink,
     ) -> Self {
-        let (selection, has_chosen) = (watch::Sender::new(selection), AtomicBool::new(false));
+        let (selection, has_chosen) = (watch::Sender::new(selection), AtomicBool::new(is_picked));
         Self(Arc::new(Shared {
             selection,
             has_chosen,
@@ -117,7 +118,11 @@ impl Selector {
     /// Tells front ends what is selected.
     pub async fn announce(&self) {
         let label = self.0.selection.borrow().label();
-        let chosen = Chosen { recipient: self.recipient(), effort: *self.0.effort.lock() };
+        let chosen = Chosen {
+            recipient: self.recipient(),
+            is_picked: self.has_chosen(),
+            effort: *self.0.effort.lock(),
+        };
         self.0.events.emit(Event::Chosen(chosen.into())).await;
         self.0.events.emit(Event::Model(label)).await;
     }
@@ -214,7 +219,9 @@ impl Selector {
 
     /// Chooses a model by its role for a conversation's first task, unless the user has pinned one.
     pub async fn route(&self, task: &str, has_images: bool) {
-        let Ok(current) = self.working_model() else { return };
+        let Some(current) = self.working_model().ok().filter(|_| !self.has_chosen()) else {
+            return;
+        };
         let role = model::route(task, has_images);
         let Some(routed) = model::in_role(current.endpoint(), role).filter(|it| !it.pinned) else {
             return;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use crate::frontend::Parting;
+use super::hosts;
 use crate::frontend::lines::json;
 use crate::frontend::lines::terminal::{self, errln, out, outln, print_table, write_new};
 use crate::history::conversation::{self, Summary, export};
-use crate::host::{self, Environment, Registry};
+use crate::host::Environment;
 use crate::protocol::Op;
 use crate::util::text;
 
@@ -119,13 +119,7 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
         Command::Rename { id, title } => {
             let (id, title) = (find_to_change(&id)?.id, title.join(" "));
             store.rename(&id, &title)?;
-            // A host is told too, for its windows and its listing.
-            let registry = Registry::new(&environment.folders);
-            if registry.joinable(&id).is_some() {
-                let client = host::connect(registry, &id);
-                _ = client.ops.send(Op::Rename(title)).await;
-                Parting::LeaveRunning.part(client).await;
-            }
+            hosts::tell(&environment.folders, &id, Op::Rename(title)).await;
         }
         Command::Delete { id, yes } => {
             let Summary { id, title, .. } = find_to_change(&id)?;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::flags::{RunArgs, validate_check};
@@ -27,15 +27,15 @@ pub async fn start(environment: &Environment, args: &RunArgs, task: Option<Strin
     if let Some(name) = &launch.resume {
         spec =
             spec.resuming(hosts::find(&registry, name, &environment.history(None, Some(name))?)?);
-        if let Some(host) = registry.joinable(&spec.id) {
-            ensure!(
-                !hosts::has_new_flags(&launch, &host)?,
-                UsageError(hosts::flags_notice(&spec.id))
-            );
-        }
     }
-    let id = spec.id.clone();
+    let (id, live) = (spec.id.clone(), registry.joinable(&spec.id));
+    if let Some(notice) =
+        live.as_ref().map(|host| hosts::unmet_flags(&launch, host)).transpose()?.flatten()
+    {
+        bail!(UsageError(notice));
+    }
     let mut client = host::connect_or_start(registry, id.clone(), Some(spec));
+    launch.as_ops().filter(|_| live.is_some()).try_for_each(|op| client.ops.try_send(op))?;
     let entered = enter(&mut client, Op::Prompt(prompt.into()).into()).await;
     Parting::LeaveRunning.part(client).await;
     entered?;
@@ -106,7 +106,7 @@ pub async fn wait(environment: &Environment, name: &str, as_json: bool) -> Resul
         tokio::time::sleep(POLL / 5).await;
     };
     let ending = if situation.is_in_turn { Some(Ending::killed()) } else { situation.ending };
-    let Ending { done, error } = ending.with_context(|| {
+    let Ending { done, error, notice } = ending.with_context(|| {
         format!(
             "no turn of {id} is on record. `belay conversations show {id}` prints what was said"
         )
@@ -116,5 +116,10 @@ pub async fn wait(environment: &Environment, name: &str, as_json: bool) -> Resul
         true => Box::new(Json::new(project)),
         false => Box::new(Progress::for_turn(project, false)),
     };
-    Ok(lines::headless::print_ending(id, error, done, style))
+    Ok(lines::headless::print_ending(
+        id,
+        notice.map(Event::Notice).or(error.map(Event::Error)),
+        done,
+        style,
+    ))
 }

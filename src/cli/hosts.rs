@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
 use super::task;
 use crate::config::Folders;
-use crate::frontend::{Connection, Conversations, Parent, Target};
+use crate::frontend::{Connection, Conversations, Parent, Parting, Target};
 use crate::history::conversation;
 use crate::history::rewind::History;
 use crate::host::{self, Environment, FrontendKind, HostSpec, LaunchSpec, LiveHost, Registry};
-use crate::protocol::Listing;
+use crate::protocol::{Chosen, Listing, Op};
 
 /// The hosts that one window talks to.
 pub struct Hosts {
@@ -35,28 +35,36 @@ impl Hosts {
         environment: &Environment,
         history: History,
     ) -> Result<Connection> {
-        self.connect(spec, true, environment, history)
+        self.connect(spec.clone(), spec, environment, history)
     }
 
-    pub fn join(&self, host: &LiveHost) -> Result<Connection> {
-        let spec = host.spec()?;
+    /// Joins a host. Should that exit just now, the conversation is resumed with `launch`.
+    pub fn join(&self, host: &LiveHost, launch: &LaunchSpec) -> Result<Connection> {
+        let (spec, id) = (host.spec()?, &host.listing.id);
+        ensure!(
+            spec.folder.is_dir(),
+            "the folder of that conversation, {}, has gone. Run `belay stop {id}`, and then `belay --resume {id}` where the project is now",
+            spec.folder.display()
+        );
         let environment = spec.environment()?;
-        self.connect(spec, false, &environment, environment.history(None, None)?)
+        let history = environment.history(None, None)?;
+        let resumed =
+            HostSpec::new(&environment, launch.clone(), self.frontend).resuming(id.clone());
+        let connection = self.connect(spec, resumed, &environment, history)?;
+        launch.as_ops().try_for_each(|op| connection.client.ops.try_send(op))?;
+        Ok(connection)
     }
 
+    /// Connects to the host of `spec`. If there is none, one is started from `to_start`.
     fn connect(
         &self,
         spec: HostSpec,
-        may_start: bool,
+        to_start: HostSpec,
         environment: &Environment,
         history: History,
     ) -> Result<Connection> {
         let id = spec.id.clone();
-        let client = host::connect_or_start(
-            self.registry.clone(),
-            id.clone(),
-            may_start.then(|| spec.clone()),
-        );
+        let client = host::connect_or_start(self.registry.clone(), id.clone(), Some(to_start));
         let reader = environment.reader(history, spec.launch.worker.model.clone())?;
         let (templates, notices) = task::templates(environment);
         self.specs.lock().insert(id.clone(), spec);
@@ -73,9 +81,9 @@ impl Hosts {
         let mut launch = LaunchSpec { attachments: Vec::new(), resume: None, ..spec.launch };
         if let Some((mode, approval, chosen)) = parent.choices.clone() {
             (launch.mode, launch.approval) = (Some(mode), Some(approval));
-            launch.plan.take_if(|starts_with_plan| *starts_with_plan);
+            launch.plan = launch.plan.filter(|&starts_with_plan| !starts_with_plan);
             launch.worker.model.effort = chosen.effort.or(launch.worker.model.effort);
-            launch.worker.inherited = Some(chosen.recipient);
+            launch.worker.inherited = Some(chosen);
         }
         let spec = HostSpec { id: conversation::new_id(), frontend: self.frontend, launch, ..spec };
         let environment = spec.environment()?;
@@ -88,7 +96,10 @@ impl Conversations for Hosts {
     fn open(&self, target: Target) -> Result<Connection> {
         let parent = match &target {
             Target::Live(id) => {
-                return self.join(&self.registry.joinable(id).context("it is no longer live")?);
+                return self.join(
+                    &self.registry.joinable(id).context("it is no longer live")?,
+                    &LaunchSpec::default(),
+                );
             }
             Target::New(parent)
             | Target::Fork(parent)
@@ -106,11 +117,12 @@ impl Conversations for Hosts {
             Target::Resume(name, _) => {
                 let id = find(&self.registry, name, &history)?;
                 if let Some(host) = self.registry.joinable(&id) {
-                    return self.join(&host);
+                    return self.join(&host, &LaunchSpec::default());
                 }
                 // It goes where it went before, and only failing that where its parent goes.
-                spec.launch.worker.inherited =
-                    store.recipient(&id)?.or(spec.launch.worker.inherited);
+                if let Some(recipient) = store.recipient(&id)? {
+                    spec.launch.worker.inherited = Some(Chosen { recipient, ..Chosen::default() });
+                }
                 spec = spec.resuming(id);
             }
             Target::New(_) | Target::Live(_) => {}
@@ -136,19 +148,23 @@ pub fn find(registry: &Registry, name: &str, history: &History) -> Result<String
     }
 }
 
-/// Whether `launch` has a flag that the running `host` was not started with, and so cannot obey.
-pub fn has_new_flags(launch: &LaunchSpec, host: &LiveHost) -> Result<bool> {
-    let mut given = LaunchSpec { resume: None, ..launch.clone() };
-    let is_same = given == LaunchSpec { resume: None, ..host.spec()?.launch };
-    if !given.worker.model.is_by_flag() {
-        given.worker.model = Default::default();
-    }
-    Ok(!is_same && given != LaunchSpec::default())
+/// Says so if `launch` has flags that the running `host` was not started with, and cannot take now.
+pub fn unmet_flags(launch: &LaunchSpec, host: &LiveHost) -> Result<Option<String>> {
+    let id = &host.listing.id;
+    Ok(launch.asks_more_than(&host.spec()?.launch).then(|| {
+        format!(
+            "This conversation is live, and keeps the model, limits and other flags that it was \
+             started with. To give it others, first run `belay stop {id}`."
+        )
+    }))
 }
 
-/// Says that the flags of this launch cannot apply to the live conversation `id`.
-pub fn flags_notice(id: &str) -> String {
-    format!(
-        "This conversation is live, and keeps the flags that it was started with. To give it others, first run `belay stop {id}`."
-    )
+/// Sends an op to the conversation `id` if it is live, so that its windows learn of a change.
+pub async fn tell(folders: &Folders, id: &str, op: Op) {
+    let registry = Registry::new(folders);
+    if registry.joinable(id).is_some() {
+        let client = host::connect(registry, id);
+        _ = client.ops.send(op).await;
+        Parting::LeaveRunning.part(client).await;
+    }
 }

@@ -9,7 +9,7 @@ use crate::config::Folders;
 use crate::frontend::lines::json;
 use crate::frontend::lines::terminal::{errln, print_table};
 use crate::history::conversation;
-use crate::host::{self, Registry};
+use crate::host::{self, LiveHost, Registry};
 use crate::protocol::Listing;
 use crate::util::{dollars, text};
 
@@ -36,6 +36,11 @@ pub fn list(as_json: bool) -> Result<()> {
             listing.cost.map_or("?".to_owned(), |cost| dollars(Some(cost))),
             text::one_line(&listing.project.to_string_lossy(), 200),
             text::one_line(listing.name(), 50),
+            if listing.processes > 0 {
+                format!("({} running)", listing.processes)
+            } else {
+                String::new()
+            },
             if is_own_version { String::new() } else { format!("(Belay {})", listing.version) },
         ]
     };
@@ -72,5 +77,10 @@ pub async fn stop(project: &ProjectArgs, name: Option<&str>) -> Result<()> {
             if name.is_some() { "It has already ended." } else { "No conversation is live." }
         );
     }
-    join_all(hosts.iter().map(|host| host::stop(&registry, host))).await.into_iter().collect()
+    let stop = async |host: &LiveHost| {
+        host::stop(&registry, host).await?;
+        errln!("Stopped {}: {}", host.listing.id, host.listing.name());
+        Ok(())
+    };
+    join_all(hosts.iter().map(stop)).await.into_iter().collect()
 }

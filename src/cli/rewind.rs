@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use super::hosts;
 use crate::frontend::lines::terminal::{errln, outln};
 use crate::frontend::lines::{json, rewind};
 use crate::history::conversation;
 use crate::history::journal::{Choices, Lock};
 use crate::history::rewind::{History, Place, Preview};
 use crate::host::Environment;
-use crate::protocol::{CheckpointId, Holder, RewindScope, RewindTarget};
+use crate::protocol::{CheckpointId, Holder, Op, RewindScope, RewindTarget};
 use crate::util::{Signals, text};
 
 /// How many conversations `--list` shows.
@@ -118,6 +119,8 @@ pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
     let next = if report.redoable { " Undo this with: belay rewind --redo" } else { "" };
     outln!("Restored {}.{next}", report.summary());
     report.shortfalls(&history.project).iter().for_each(|shortfall| errln!("{shortfall}"));
+    drop(lock);
+    hosts::tell(&environment.folders, &preview.destination.conversation, Op::Reload).await;
     Ok(u8::from(!report.is_complete()))
 }
 

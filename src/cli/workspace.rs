@@ -12,7 +12,7 @@ use crate::frontend::lines::plain;
 use crate::frontend::lines::terminal::{self, errln};
 use crate::frontend::tui::{self, Preferences};
 use crate::frontend::{Closing, Connection};
-use crate::host::{Environment, FrontendKind, HostSpec, Registry, UsageError};
+use crate::host::{Environment, FrontendKind, HostSpec, LaunchSpec, Registry, UsageError};
 
 /// Opens the workspace, after the first-run set-up if no model is chosen.
 pub async fn run(
@@ -40,13 +40,12 @@ pub async fn run(
 
     let connection = if let Some(host) = resumed.as_ref().and_then(|(_, id)| registry.joinable(id))
     {
-        if hosts::has_new_flags(&launch, &host)? {
-            let notice = hosts::flags_notice(&host.listing.id);
-            // A prompt must not be sent to another model than the one that its flags name.
-            ensure!(prompt.is_none(), UsageError(notice));
+        if let Some(notice) = hosts::unmet_flags(&launch, &host)? {
+            // A prompt must not go to another model than its flags name, nor a sandbox be missing.
+            ensure!(prompt.is_none() && !launch.sandbox, UsageError(notice));
             notices.push(notice);
         }
-        hosts.join(&host)?
+        hosts.join(&host, &launch)?
     } else {
         let (recipient, id) = resumed.unzip();
         if recipient.flatten().is_none() && !launch.worker.names_somebody(&environment) {
@@ -61,7 +60,10 @@ pub async fn run(
         }
         validate_check(&launch, &environment.settings, frontend)?;
         let spec = HostSpec::new(&environment, launch, frontend);
-        let spec = id.into_iter().fold(spec, HostSpec::resuming);
+        let spec = match id {
+            Some(id) => spec.resuming(id),
+            None => spec,
+        };
         hosts.start(spec, &environment, environment.history(None, None)?)?
     };
     let opening = tui::Opening { prompt, notices, ..Default::default() };
@@ -105,7 +107,10 @@ pub async fn attach(project: &ProjectArgs, name: Option<String>, is_plain: bool)
     let (hosts, mut connections, mut errors) =
         (Hosts::new(&environment.folders, frontend), Vec::new(), Vec::new());
     for host in &live {
-        hosts.join(host).map(|it| connections.push(it)).unwrap_or_else(|error| errors.push(error));
+        match hosts.join(host, &LaunchSpec::default()) {
+            Ok(connection) => connections.push(connection),
+            Err(error) => errors.push(error),
+        }
     }
     if connections.is_empty() {
         bail!(errors.remove(0));
@@ -116,8 +121,9 @@ pub async fn attach(project: &ProjectArgs, name: Option<String>, is_plain: bool)
 }
 
 /// Says how to get back to each conversation that was open, and returns the exit status.
-fn report(Closing { running, stored, exit_code }: Closing) -> u8 {
+fn report(Closing { running, stopped, stored, exit_code }: Closing) -> u8 {
     stored.iter().for_each(|id| errln!("Go on with: belay --resume {id}"));
+    stopped.iter().for_each(|id| errln!("Stopped. Go on with: belay --resume {id}"));
     running.iter().for_each(|id| errln!("Still running: belay attach {id}"));
     exit_code
 }

@@ -89,18 +89,21 @@ impl Parting {
 pub struct Closing {
     /// The conversations that were open, and whose work goes on.
     pub running: Vec<String>,
+    /// The conversations that were open, and whose work was stopped.
+    pub stopped: Vec<String>,
     /// The other conversations that were open, if anything was said in them.
     pub stored: Vec<String>,
     pub exit_code: u8,
 }
 
 impl Closing {
-    /// Notes a conversation that was open.
-    pub fn add(&mut self, id: &str, is_running: bool, reader: &Reader) -> Result<()> {
-        if is_running {
-            self.running.push(id.to_owned());
-        } else if reader.is_stored(id)? {
-            self.stored.push(id.to_owned());
+    /// Notes a conversation that was open. `work` is what became of its work, if it had any.
+    pub fn add(&mut self, id: &str, work: Option<Parting>, reader: &Reader) -> Result<()> {
+        match work {
+            Some(Parting::LeaveRunning) => self.running.push(id.to_owned()),
+            _ if !reader.is_stored(id)? => {}
+            Some(Parting::Stop) => self.stopped.push(id.to_owned()),
+            None => self.stored.push(id.to_owned()),
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::wire::{self, Greeting, Receiver, Sender};
 use crate::agent::Handle;
-use crate::protocol::{Client, Closure, Event, Failure, OpSender, State, Submission};
+use crate::protocol::{Client, Closure, Event, OpSender, State, Submission};
 
 /// How many bytes of events are kept for a window that is not reading.
 const MAX_BACKLOG: usize = 4 << 20;
@@ -22,9 +22,9 @@ const FIRST_EVENTS: usize = 120;
 const GATHER: Duration = Duration::from_millis(4);
 
 /// Tells a window why it is not let in.
-pub async fn refuse(mut sender: Sender, failure: Failure, is_usage: bool) {
+pub async fn refuse(mut sender: Sender, refusal: Closure) {
     _ = sender.send(&Greeting::own()).await;
-    _ = sender.send(&Event::Closed(Closure::Refused { failure, is_usage })).await;
+    _ = sender.send(&Event::Closed(refusal)).await;
 }
 
 /// Serves a window as `client`, until the window leaves or the agent ends. The window's input stays

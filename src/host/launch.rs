@@ -16,7 +16,7 @@ use crate::history::conversation;
 use crate::history::reader::Reader;
 use crate::pipeline::Permissions;
 use crate::process::sandbox::Sandbox;
-use crate::protocol::{Approval, Client, Mode, encoding};
+use crate::protocol::{Approval, Client, Mode, Op, encoding};
 use crate::tools::{Services, mcp};
 
 /// What the user asks for in one launch. Whatever is left out falls back to the settings.
@@ -94,10 +94,14 @@ impl LaunchSpec {
         let history = environment.history(self.observe, self.resume.as_deref())?;
         let resume = self.resume.as_ref().map(|name| history.store.find(name, project.root()));
         let resume = resume.transpose()?.map(|summary| summary.id);
+        let stored = resume.as_ref().map(|id| history.store.recipient(id)).transpose()?.flatten();
+        let is_picked = self.worker.inherited.as_ref().is_some_and(|it| it.is_picked)
+            || stored.is_some_and(|it| it.is_own_choice);
         let services = self.services(environment, &selection, &mut notices)?;
         let plan = self.plan.or(settings.plan);
         Ok(Setup {
             selection,
+            is_picked,
             providers: environment.providers(self.worker.model.clone()),
             agents: environment.agents(),
             history,
@@ -116,6 +120,48 @@ impl LaunchSpec {
             attachments: self.attachments.clone(),
             notices,
         })
+    }
+
+    /// The same options, fit to be written to a file.
+    pub fn without_password(mut self) -> Self {
+        let url = &mut self.worker.model.base_url;
+        if let Some(mut parsed) = url.as_deref().and_then(|url| reqwest::Url::parse(url).ok())
+            && parsed.password().is_some()
+        {
+            _ = parsed.set_password(None);
+            *url = Some(parsed.into());
+        }
+        self
+    }
+
+    /// Whether these options ask for something that an agent launched with `running` lacks, and cannot be
+    /// given by an op. The mode and the approval mode can.
+    pub fn asks_more_than(&self, running: &Self) -> bool {
+        fn differs<T: PartialEq + Default>(given: &T, running: &T) -> bool {
+            *given != T::default() && given != running
+        }
+        let (given, own) = (self.clone().without_password().worker.model, &running.worker.model);
+        let names_other_model = self.worker.model.is_by_flag()
+            && (differs(&given.provider, &own.provider)
+                || differs(&given.base_url, &own.base_url)
+                || differs(&given.model, &own.model));
+        names_other_model
+            || differs(&self.worker.with, &running.worker.with)
+            || differs(&self.allow, &running.allow)
+            || differs(&self.sandbox, &running.sandbox)
+            || differs(&self.verify, &running.verify)
+            || differs(&self.verify_attempts, &running.verify_attempts)
+            || differs(&self.no_web, &running.no_web)
+            || differs(&self.observe, &running.observe)
+            || differs(&self.budget, &running.budget)
+            || !self.attachments.is_empty()
+    }
+
+    /// The ops that give a running agent the mode, the approval mode and the effort of these options.
+    pub fn as_ops(&self) -> impl Iterator<Item = Op> {
+        let mode = self.mode.or(self.plan.and_then(|plans| plans.then_some(Mode::Plan)));
+        let effort = self.worker.model.effort.map(Op::SetEffort);
+        [mode.map(Op::SetMode), self.approval.map(Op::SetApproval), effort].into_iter().flatten()
     }
 
     /// The mode to start in. Options go before settings, and `plan` makes agent mode plan mode.

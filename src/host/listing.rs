@@ -43,10 +43,16 @@ impl Publisher {
             version: Greeting::own().version,
             ..Listing::default()
         };
+        let spec = HostSpec { launch: spec.launch.clone().without_password(), ..spec.clone() };
         let published = LiveHost { listing, lineage, spec: serde_json::to_value(spec)? };
         registration.publish(&published)?;
-        let (is_behind, said, is_in_reply) = Default::default();
-        Ok(Self { published, published_at: Instant::now(), is_behind, said, is_in_reply })
+        Ok(Self {
+            published,
+            published_at: Instant::now(),
+            is_behind: false,
+            said: String::new(),
+            is_in_reply: false,
+        })
     }
 
     pub fn note(&mut self, event: &Event) {
@@ -55,7 +61,9 @@ impl Publisher {
                 self.said.clear();
                 let last =
                     history.iter().rfind(|it| matches!(it, Event::Text(_) | Event::Prompt(_)));
-                last.into_iter().for_each(|event| self.note(event));
+                if let Some(last) = last {
+                    self.note(last);
+                }
                 self.is_in_reply = false;
             }
             Event::Text(piece) => {

@@ -3,7 +3,8 @@
 //! | File | Purpose |
 //! |---|---|
 //! | `ID.lock` | Locked for as long as the host runs. If it is not, the host was killed |
-//! | `ID.sock` | Where windows connect. It is removed as soon as the host begins to stop |
+//! | `ID.sock` | Where windows connect |
+//! | `ID.stop` | The same socket, once the host has begun to stop and lets nobody in |
 //! | `ID.json` | The host's [`Listing`] |
 //!
 //! Lists read only these files, so a host that hangs or is of another version cannot hold one up.
@@ -15,6 +16,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -135,21 +137,37 @@ impl Registry {
     }
 
     pub(super) fn connect(&self, id: &str) -> io::Result<tokio::net::UnixStream> {
-        let stream = self.at_socket(id, UnixStream::connect_addr)?;
+        self.connect_to(id, "sock")
+    }
+
+    /// The process that listens on a conversation's socket. The system says which that is, whereas the
+    /// id in a listing might be from another machine or container.
+    pub(super) fn pid(&self, id: &str) -> Option<Pid> {
+        let stream = self.connect(id).or_else(|_| self.connect_to(id, "stop")).ok()?;
+        Pid::from_raw(stream.peer_cred().ok()?.pid()?)
+    }
+
+    fn connect_to(&self, id: &str, extension: &str) -> io::Result<tokio::net::UnixStream> {
+        let stream = self.at_socket(id, extension, UnixStream::connect_addr)?;
         stream.set_nonblocking(true)?;
         stream.try_into()
     }
 
     /// Calls `with` on the address of a conversation's socket. An address has room for about a hundred
     /// bytes, so a longer path is reached through a link that lasts only for the call.
-    fn at_socket<T>(&self, id: &str, with: fn(&SocketAddr) -> io::Result<T>) -> io::Result<T> {
-        if let Ok(address) = SocketAddr::from_pathname(self.path(id, "sock")) {
+    fn at_socket<T>(
+        &self,
+        id: &str,
+        extension: &str,
+        with: fn(&SocketAddr) -> io::Result<T>,
+    ) -> io::Result<T> {
+        if let Ok(address) = SocketAddr::from_pathname(self.path(id, extension)) {
             return with(&address);
         }
         let short = tempfile::Builder::new().prefix("belay-").tempdir_in("/tmp")?;
         let linked = Self { folder: short.path().join("live") };
         symlink(&self.folder, &linked.folder)?;
-        with(&SocketAddr::from_pathname(linked.path(id, "sock"))?)
+        with(&SocketAddr::from_pathname(linked.path(id, extension))?)
     }
 }
 
@@ -183,8 +201,8 @@ pub(super) fn other_version(id: &str, version: &str) -> String {
 impl Registration {
     /// Creates the socket, in place of any that a killed host has left.
     pub fn listen(&self) -> Result<tokio::net::UnixListener> {
-        self.remove_socket();
-        let listener = self.registry.at_socket(&self.id, UnixListener::bind_addr);
+        _ = fs::remove_file(self.registry.path(&self.id, "sock"));
+        let listener = self.registry.at_socket(&self.id, "sock", UnixListener::bind_addr);
         let listener = listener.with_context(|| {
             format!("cannot create a socket in {}", self.registry.folder.display())
         })?;
@@ -196,8 +214,10 @@ impl Registration {
         self.registry.has_socket(&self.id)
     }
 
-    pub fn remove_socket(&self) {
-        _ = fs::remove_file(self.registry.path(&self.id, "sock"));
+    /// Takes the socket out of windows' sight. It stays, so that `belay stop` can still tell whose it is.
+    pub fn withdraw_socket(&self) {
+        let [from, to] = ["sock", "stop"].map(|extension| self.registry.path(&self.id, extension));
+        _ = fs::rename(from, to);
     }
 
     pub fn publish(&self, host: &LiveHost) -> Result<()> {
@@ -215,7 +235,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        for extension in ["sock", "new", "json", "lock"] {
+        for extension in ["sock", "stop", "new", "json", "lock"] {
             _ = fs::remove_file(self.registry.path(&self.id, extension));
         }
     }

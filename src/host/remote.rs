@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 use tokio::sync::mpsc;
 
 use super::registry::other_version;
@@ -145,11 +145,12 @@ pub async fn stop(registry: &Registry, host: &LiveHost) -> Result<()> {
     host.check_lineage()?;
     let id = &host.listing.id;
     let Some(lock) = registry.open_lock(id) else { return Ok(()) };
-    // The system says whose socket it is, whereas the listing's id might be of another machine's process.
-    let pid = registry.connect(id).ok().and_then(|it| Pid::from_raw(it.peer_cred().ok()?.pid()?));
-    for signals in [&[Signal::TERM, Signal::CONT][..], &[Signal::KILL]] {
-        pid.into_iter()
-            .for_each(|pid| signals.iter().for_each(|&signal| _ = kill_process(pid, signal)));
+    let pid = registry.pid(id);
+    for signal in [Signal::TERM, Signal::KILL] {
+        if let Some(pid) = pid {
+            // A host that is suspended takes no TERM until it goes on.
+            _ = kill_process(pid, signal).and_then(|()| kill_process(pid, Signal::CONT));
+        }
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
             if lock.try_lock_shared().is_ok() {

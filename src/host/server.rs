@@ -6,7 +6,6 @@ use std::os::unix::net::UnixStream as StdStream;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::OptionFuture;
 use rustix::fs::FileType;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
@@ -15,13 +14,13 @@ use tokio::time::MissedTickBehavior;
 use super::connection::{self, Feed};
 use super::listing::Publisher;
 use super::registry::{NOT_FOR_COMMANDS, Registration};
-use super::wire::{self, Receiver, Sender};
+use super::wire::{self, Sender};
 use super::{HostSpec, Registry, UsageError, log};
 use crate::agent::{self, Handle};
-use crate::history::rewind::History;
 use crate::process::{Jobs, Lineage};
 use crate::protocol::{
-    Client, Event, Failure, FailureKind, Op, OpId, OpSender, Status, Submission, Time,
+    AgentGone, Client, Closure, Event, Failure, FailureKind, Op, OpId, OpSender, Status,
+    Submission, Time,
 };
 use crate::util::{Signals, at};
 
@@ -62,7 +61,7 @@ pub async fn serve(first_window: StdStream) -> Result<()> {
     let Some(spec) = receiver.next::<HostSpec>().await? else { return Ok(()) };
     match Host::start(&spec).await {
         Ok(Some((mut host, client))) => {
-            host.attach(receiver, sender, client);
+            host.windows.spawn(connection::serve(receiver, sender, client, host.agent.clone()));
             host.run().await;
         }
         // The window looks again, and finds the host that was first.
@@ -70,25 +69,24 @@ pub async fn serve(first_window: StdStream) -> Result<()> {
         Err(error) => {
             let kind = error.downcast_ref::<Failure>().map_or(FailureKind::Config, |it| it.kind);
             let failure = Failure::permanent(kind, format!("{error:#}"));
-            connection::refuse(sender, failure, error.is::<UsageError>()).await;
+            let is_usage = error.is::<UsageError>();
+            connection::refuse(sender, Closure::Refused { failure, is_usage }).await;
         }
     }
     Ok(())
 }
 
 struct Host {
-    id: String,
     agent: Handle,
     /// The host is a client of the agent too. These are its ops, its events, and their sum.
     ops: OpSender,
     feed: Feed,
     status: Status,
     jobs: Jobs,
-    history: History,
     registration: Registration,
     publisher: Publisher,
-    /// `None` once the host has begun to stop.
-    listener: Option<UnixListener>,
+    listener: UnixListener,
+    is_stopping: bool,
     /// The lineage that a process needs in order to be let in.
     lineage: Lineage,
     signals: Signals,
@@ -120,24 +118,23 @@ impl Host {
             return Ok(None);
         };
         let publisher = Publisher::start(spec, lineage, &registration)?;
-        let listener = Some(registration.listen()?);
+        let listener = registration.listen()?;
 
         let setup = spec.setup().await?;
         let signals = Signals::watch(&[libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
-        let (jobs, history) = (setup.services.jobs.clone(), setup.history.clone());
+        let jobs = setup.services.jobs.clone();
         log::redact_with(jobs.redactor());
         let ([Client { state, ops, events }, first], agent) = agent::spawn(setup).await?;
         let host = Self {
-            id: spec.id.clone(),
             agent,
             ops,
             feed: Feed::new(events),
             status: state.status,
             jobs,
-            history,
             registration,
             publisher,
             listener,
+            is_stopping: false,
             lineage,
             signals,
             windows: JoinSet::new(),
@@ -152,17 +149,16 @@ impl Host {
         let mut socket_check = tokio::time::interval(SOCKET_CHECK);
         socket_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let accept = OptionFuture::from(self.listener.as_ref().map(UnixListener::accept));
             let is_alone = self.windows.is_empty();
             tokio::select! {
                 batch = self.feed.next() => match batch {
-                    Some(events) => self.on_events(&events).await,
+                    Some(events) => self.on_events(&events),
                     None => break,
                 },
                 signal = self.signals.next() => if signal != libc::SIGHUP {
                     self.stop();
                 },
-                Some(Ok((stream, _))) = accept => self.admit(stream).await,
+                Ok((stream, _)) = self.listener.accept() => self.admit(stream),
                 Some(left) = self.windows.join_next() => self.leaving.extend(left),
                 Some(()) = at(self.publisher.due()) => {}
                 // If Belay's folder was deleted, nobody could ever answer or stop this host.
@@ -185,54 +181,43 @@ impl Host {
         std::mem::forget((told, self.leaving));
     }
 
-    async fn on_events(&mut self, events: &[Event]) {
+    fn on_events(&mut self, events: &[Event]) {
         for event in events {
             self.status.apply(event, Time::ZERO);
             self.publisher.note(event);
-            match event {
-                Event::Ack { op, .. } if self.exit_check == ExitCheck::Sent(*op) => {
-                    self.exit_check = ExitCheck::Acknowledged
-                }
-                Event::PromptReturned(prompt) if self.windows.is_empty() => {
-                    self.keep_as_draft(&prompt.text).await
-                }
-                _ => {}
+            if matches!(event, Event::Ack { op, .. } if self.exit_check == ExitCheck::Sent(*op)) {
+                self.exit_check = ExitCheck::Acknowledged;
             }
         }
     }
 
-    /// Keeps a prompt that has come back while there is no composer to take it.
-    async fn keep_as_draft(&self, text: &str) {
-        let (History { store, project, .. }, id) = (self.history.clone(), self.id.clone());
-        let text = self.jobs.redactor().redact(text.to_owned());
-        if let Err(error) =
-            store.call(move |store| store.add_to_draft(project.root(), &id, &text)).await
-        {
-            tracing::warn!("a prompt that was not sent could not be kept: {error:#}");
-        }
-    }
-
     /// Lets a process in if it is the user's own, and no conversation has started it.
-    async fn admit(&mut self, stream: UnixStream) {
+    fn admit(&mut self, stream: UnixStream) {
         let peer =
             stream.peer_cred().ok().filter(|it| it.uid() == rustix::process::geteuid().as_raw());
+        if self.is_stopping {
+            return;
+        }
         let Some(peer) = peer else { return tracing::warn!("another user tried to connect") };
         let (receiver, sender) = wire::split(stream);
         if !peer.pid().is_some_and(|pid| self.lineage.admits(pid)) {
             tracing::warn!(pid = peer.pid(), "a conversation's command was not let in");
             let failure = Failure::permanent(FailureKind::Other, NOT_FOR_COMMANDS);
-            tokio::spawn(connection::refuse(sender, failure, false));
-        } else if let Ok(client) = self.agent.connect().await {
-            self.attach(receiver, sender, client);
+            tokio::spawn(connection::refuse(sender, Closure::Refused { failure, is_usage: false }));
+        } else {
+            // The agent may be waiting for this loop to take its events, so the loop must not wait for it.
+            let agent = self.agent.clone();
+            self.windows.spawn(async move {
+                match agent.connect().await {
+                    Ok(client) => connection::serve(receiver, sender, client, agent).await,
+                    Err(AgentGone) => sender,
+                }
+            });
         }
     }
 
-    fn attach(&mut self, receiver: Receiver, sender: Sender, client: Client) {
-        self.windows.spawn(connection::serve(receiver, sender, client, self.agent.clone()));
-    }
-
     fn stop_if_not_needed(&mut self) {
-        if self.listener.is_none() {
+        if self.is_stopping {
             return;
         }
         // The list of jobs is asked, as the event of a new process may come after the turn's end.
@@ -254,8 +239,8 @@ impl Host {
 
     /// Lets no more windows in, and has the agent shut down.
     fn stop(&mut self) {
-        if self.listener.take().is_some() {
-            self.registration.remove_socket();
+        if !std::mem::replace(&mut self.is_stopping, true) {
+            self.registration.withdraw_socket();
             self.send(Op::Shutdown.into());
         }
     }

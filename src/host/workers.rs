@@ -8,7 +8,7 @@ use crate::agent::Selection;
 use crate::agent::external::{ExternalAgent, OWN};
 use crate::config::{Endpoint, ModelChoice};
 use crate::model::Model;
-use crate::protocol::Recipient;
+use crate::protocol::{Chosen, Recipient};
 use crate::util::text;
 
 /// The error when nothing chooses a model or an agent.
@@ -23,7 +23,7 @@ pub struct WorkerChoice {
     pub with: Option<String>,
     /// Who takes over from an open conversation, as after `/new`. The flags were given for that one, so
     /// this goes before them.
-    pub inherited: Option<Recipient>,
+    pub inherited: Option<Chosen>,
 }
 
 impl WorkerChoice {
@@ -81,7 +81,7 @@ impl WorkerChoice {
         environment: &Environment,
         resumed: Option<&str>,
     ) -> Result<Option<Selection>> {
-        if let Some(inherited) = &self.inherited {
+        if let Some(Chosen { recipient: inherited, .. }) = &self.inherited {
             let agent = environment.agents().recall(inherited)?;
             return self
                 .beside(agent, environment, inherited, &ModelChoice::default())

@@ -41,7 +41,7 @@ use self::gate::Intent;
 pub(crate) use self::hooks::HookRunner;
 use self::markers::MarkerGuard;
 use self::recorder::Recording;
-pub(crate) use self::recorder::{Claim, CurrentTurn, Recorder};
+pub(crate) use self::recorder::{Claim, CurrentTurn, Recorder, UNRECORDED};
 pub use self::user::User;
 pub(crate) use self::user::{EventSink, Interrupts, Ruling, Unanswered};
 use crate::history::journal::{Journal, Origin};

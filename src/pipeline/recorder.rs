@@ -39,6 +39,9 @@ const READER_HOLD: Duration = Duration::from_secs(1);
 /// How long a Belay that is closing waits for another one's lock.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
+/// What the user is told of something that may have written outside any step.
+pub const UNRECORDED: &str = "Another conversation was changing the project, so rewind does not cover anything that this changed.";
+
 /// Records actions in the journal. Clones share all state.
 #[derive(Debug, Clone)]
 pub struct Recorder {
@@ -261,16 +264,22 @@ impl Recorder {
             }
             Recording::Command(tracker) => {
                 step.set_evidence(tracker.take_evidence(), self.background.take_evidence());
-                if tracker.meter.is_running() {
+                if self.follow_if_running(tracker) {
                     step.note_running();
-                    if self.background.add(tracker) {
-                        tokio::spawn(self.clone().record_background_periodically());
-                    }
                 }
             }
         }
         outcome.changes = self.finish_step(step).await;
         outcome
+    }
+
+    /// Goes on recording the changes of a command, if it has left a process running. Returns whether it has.
+    fn follow_if_running(&self, tracker: Tracker) -> bool {
+        let is_running = tracker.meter.is_running();
+        if is_running && self.background.add(tracker) {
+            tokio::spawn(self.clone().record_background_periodically());
+        }
+        is_running
     }
 
     /// Runs `work` outside any step. Another conversation's step must not take its changes for its own.
@@ -283,6 +292,10 @@ impl Recorder {
         self.jobs.redactor().refresh_async().await;
         if let Recording::Command(tracker) = recording {
             self.journal.announce(&tracker.take_evidence());
+            if tracker.text.may_write() {
+                self.user.events.notice_once(&format!("A hook has run. {UNRECORDED}")).await;
+                self.follow_if_running(tracker.clone());
+            }
         }
         outcome
     }
@@ -390,8 +403,11 @@ impl Recorder {
                 return Ok(Claim::Granted(lock));
             }
             let unnamed = announced.is_none() && began.elapsed() > UNNAMED_WAIT;
-            match self.other_holder().await?.or(unnamed.then_some(Holder::Other)) {
-                Some(_) if !waits => return Ok(Claim::Busy),
+            let holder = self.other_holder().await?;
+            if holder.is_some() && !waits {
+                return Ok(Claim::Busy);
+            }
+            match holder.or(unnamed.then_some(Holder::Other)) {
                 Some(holder) if announced.as_ref() != Some(&holder) => {
                     announced = Some(holder.clone());
                     self.user.events.emit(Event::Activity(Activity::Locked(holder))).await;

@@ -31,8 +31,11 @@ pub enum Event {
     Prompt(String),
     /// The prompts that now wait to steer the next request.
     Queued(Vec<String>),
-    /// A prompt that belongs in the composer again, because it was not used or was rewound.
+    /// A prompt that belongs in the composer again, because it was not used or was rewound. It is kept
+    /// until a client sends `Op::TakeReturned`, even from one run to the next.
     PromptReturned(Prompt),
+    /// The returned prompts have found a composer.
+    ReturnedTaken,
     /// The agent has moved on to another part of its work.
     Activity(Activity),
     /// The next piece of the model's text.

@@ -32,6 +32,8 @@ pub enum Op {
     /// Moves the files, the conversation or both to another checkpoint. `Event::Opened` then replays
     /// the conversation.
     Rewind(Rewind),
+    /// Shows the conversation anew if another process has rewound it.
+    Reload,
     /// Makes a change of the user's own, such as dropping a hunk, as a step that can be undone.
     WriteFile(FileWrite),
     /// Drafts a message for what is staged, puts it in a review, and commits if that is accepted.
@@ -51,6 +53,8 @@ pub enum Op {
     Answer(RequestId, Answer),
     /// Takes back the queued prompts. They return, joined, in `Event::PromptReturned`.
     Unqueue,
+    /// Says that the returned prompts are in a composer now. `Event::ReturnedTaken` confirms that.
+    TakeReturned,
     /// Changes the mode, which an open review obeys too. `Event::Control` confirms the change.
     SetMode(Mode),
     /// Changes the approval mode, in the same way as [`Op::SetMode`].
@@ -91,6 +95,7 @@ impl Op {
                 | Self::Run(_)
                 | Self::Shell { .. }
                 | Self::Rewind(_)
+                | Self::Reload
                 | Self::WriteFile(_)
                 | Self::Commit
                 | Self::Compact(_)

@@ -35,6 +35,8 @@ impl Recipient {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chosen {
     pub recipient: Recipient,
+    /// Whether the user picked the recipient themselves, so that no default or routing may replace it.
+    pub is_picked: bool,
     /// The effort, if the user has set one in this conversation.
     pub effort: Option<Effort>,
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Activity, Approval, Check, Chosen, ContextUse, Done, Event, Mode, PlanItem, Problem, Process,
-    ProcessId, Request, ToolKind,
+    ProcessId, Prompt, Request, ToolKind,
 };
 
 /// A moment, given as the time since the agent started.
@@ -62,6 +62,8 @@ pub struct Status {
     pub calls: Vec<OpenCall>,
     /// The prompts that wait to steer the next request.
     pub queued: Vec<String>,
+    /// The prompts that have come back, and that no composer has taken yet.
+    pub returned: Vec<Prompt>,
     /// The review or question that the work waits for.
     pub request: Option<Request>,
     pub plan: Vec<PlanItem>,
@@ -203,6 +205,8 @@ impl Status {
                 self.plan = plan.unwrap_or_default();
             }
             Event::Prompt(_) => (self.has_begun, self.check) = (true, None),
+            Event::PromptReturned(prompt) => self.returned.push(prompt.clone()),
+            Event::ReturnedTaken => self.returned.clear(),
             Event::Queued(queued) => self.queued.clone_from(queued),
             Event::ToolCall { call, title, kind } => {
                 let (id, title) = (call.id.clone(), title.clone());
@@ -224,8 +228,9 @@ impl Status {
             Event::Chosen(chosen) => self.chosen = Some((**chosen).clone()),
             Event::Title(title) => self.title.clone_from(title),
             Event::Closed(_) => {
-                (self.work, self.request, self.calls, self.queued, self.processes) =
-                    Default::default()
+                (self.work, self.request) = (None, None);
+                // The next host has the prompts that were not sent, from the turn log.
+                (self.calls, self.queued, self.returned, self.processes) = Default::default();
             }
             Event::Joined(state) => self.clone_from(&state.status),
             Event::Sandbox(works) => self.sandbox = Some(*works),
@@ -243,7 +248,6 @@ impl Status {
             Event::Problems(problems) => self.problems.clone_from(problems),
             Event::Ack { .. }
             | Event::Earlier(_)
-            | Event::PromptReturned(_)
             | Event::Activity(_)
             | Event::Text(_)
             | Event::Reasoning(_)

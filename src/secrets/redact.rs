@@ -104,12 +104,14 @@ impl Redact for Event {
             Self::Review(_) => {}
             // This is the user's own text, on its way back to the composer.
             Self::Queued(_) | Self::PromptReturned(_) => {}
-            // These show the user their own terminals and source code. They go to no model or store.
+            // These show the user their own terminals and source code. They go to no model or store,
+            // but for the commands, which the turn log redacts.
             Self::Process(_) | Self::Problems(_) => {}
             // A host makes these out of events that are redacted already.
             Self::Joined(_) | Self::Earlier(_) | Self::Closed(_) => {}
             Self::Ack { .. }
             | Self::Chosen(_)
+            | Self::ReturnedTaken
             | Self::Started
             | Self::ProcessRemoved(_)
             | Self::Control { .. }

@@ -52,3 +52,14 @@ fn no_command_answers_a_review_though_it_hides_where_it_came_from() {
     assert_eq!(scratch.run(&["wait", &id]).exits(0).stdout, "Over.\n");
     assert!(scratch.has("a"));
 }
+
+#[test]
+fn a_password_in_a_flag_is_not_in_the_listing() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![write("a", "x")]));
+    let url = server.url().replace("://", "://me:dummy-pw-9@");
+    let flags = ["agent", "go", "--detach", "--provider", "openai", "-m", "m", "--base-url", &url];
+    let id = scratch.run(&flags).exits(0).stdout;
+    let listing = scratch.belay_home().join(format!("live/{}.json", id.trim()));
+    let listing = std::fs::read_to_string(listing).unwrap();
+    assert!(listing.contains("://me@") && !listing.contains("dummy-pw-9"), "{listing}");
+}

@@ -98,7 +98,7 @@ fn a_live_conversation_takes_another_task_but_no_other_flags() {
     let id = detach(&scratch, &server, &["first", "--yes"]);
     let refused =
         scratch.run_on(&elsewhere, &["agent", "private", "--detach", "--resume", &id]).exits(2);
-    assert_has(&refused.stderr, "keeps the flags");
+    assert_has(&refused.stderr, "keeps the model");
     eventually("the request", || server.requests().len() == 1);
     assert_eq!(
         scratch.run(&["agent", "second", "--detach", "--resume", &id]).exits(0).stdout.trim(),

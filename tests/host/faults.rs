@@ -1,7 +1,7 @@
 //! Hosts that are killed, hang or are of another version, and windows that do not read.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -141,4 +141,45 @@ fn a_host_whose_folder_is_deleted_ends() {
     wait_for_states(&scratch, &["waiting"]);
     std::fs::remove_dir_all(scratch.belay_home().join("live")).unwrap();
     eventually("the host to end", || !scratch.is_in_use());
+}
+
+#[test]
+fn windows_join_while_the_agent_floods_its_host() {
+    let script = json!([{ "text": (0..60_000).map(|n| format!("{n} ")).collect::<String>() }]);
+    let scratch = Scratch::new().with("script.json", script.to_string());
+    let flags = ["agent", "go", "--detach", "--provider", "mock", "--model", "script.json"];
+    let id = scratch.run(&flags).exits(0).stdout.trim().to_owned();
+    let socket = scratch.belay_home().join(format!("live/{id}.sock"));
+    eventually("the host to finish", || UnixStream::connect(&socket).is_err());
+    assert_has(&scratch.run(&["wait", &id]).exits(0).stdout, " 59999");
+}
+
+#[test]
+fn a_process_that_fails_with_nobody_there_is_told_of_afterwards() {
+    let turns = vec![
+        in_background(&format!("{UNTIL_GO}; exit 3")),
+        Turn::text("Up."),
+        Turn::text("I see."),
+    ];
+    let (scratch, server) = (Scratch::new(), Server::start(turns));
+    let id = detach(&scratch, &server, &["serve", "--yes"]);
+    scratch.run(&["wait", &id]).exits(0);
+    scratch.write("go", "");
+    assert_nothing_is_left(&scratch);
+    let resumed = scratch.run_on(&server, &["agent", "--resume", &id]).exits(0);
+    assert_has(&resumed.stderr, "had failed, with exit code 3");
+    assert_has(&server.requests()[2].to_string(), "has ended: exit code 3");
+}
+
+#[test]
+fn a_conversation_whose_folder_has_moved_says_how_to_go_on() {
+    let (scratch, server) =
+        (Scratch::new().with("app/a", ""), Server::start(vec![write("b", "x")]));
+    let id = detach(&scratch, &server, &["go", "-C", "app"]);
+    wait_for_states(&scratch, &["waiting"]);
+    std::fs::rename(scratch.path("app"), scratch.path("moved")).unwrap();
+    assert_has(
+        &attach(&scratch, &[&id]).wait_for("project is now").raw(),
+        &format!("belay stop {id}"),
+    );
 }

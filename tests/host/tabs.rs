@@ -2,7 +2,7 @@
 
 use super::{UNTIL_GO, assert_nothing_is_left, attach, detach, open, wait_for_states};
 use crate::support::call::{run, write};
-use crate::support::{Pty, Scratch, Server, Turn, assert_has, assert_lacks, eventually};
+use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks, eventually};
 
 const NEXT_TAB: &str = "\x1bn";
 const LIVE_LIST: &str = "\x0e";
@@ -157,4 +157,28 @@ fn plain_mode_goes_to_another_conversation_and_back() {
         .wait_for("Working.");
     scratch.write("go", "");
     pty.wait_for("Belay: A is done.");
+}
+
+#[test]
+fn a_model_that_the_user_picked_stays_their_pick_in_a_new_tab() {
+    let (scratch, cloud) = (Scratch::new(), Server::start(vec![]));
+    let local = Server::start(vec![Turn::text("Heard."), Turn::text("Again.")]);
+    let profile = |name, server: &Server| {
+        format!("[providers.{name}]\ntype = 'openai'\nmodel = 'm'\nbase_url = '{}'\n", server.url())
+    };
+    scratch.configure(profile("cloud", &cloud) + &profile("local", &local));
+    let belay = |arguments: &[&str]| {
+        let mut command = scratch.belay(arguments);
+        command.env("BELAY_PROVIDER", "cloud");
+        command
+    };
+    let mut pty = Pty::start(belay(&[]), 100, 30);
+    pty.wait_for("› ")
+        .say("/model small@local")
+        .wait_for("· small")
+        .say("/new")
+        .wait_for("New conversation]");
+    pty.say("private").wait_for("Heard.").wait_for("Describe a task").hang_up();
+    Run::of(&mut belay(&["agent", "--resume"])).exits(0);
+    assert_eq!((cloud.requests().len(), local.requests().len()), (0, 2));
 }

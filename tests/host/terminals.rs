@@ -158,3 +158,52 @@ fn a_long_conversation_is_joined_whole() {
         pty.send(&"\x1b[5~".repeat(30)).screen().contents().contains("› the very first words")
     });
 }
+
+#[test]
+fn a_message_that_was_never_used_waits_for_a_composer_and_comes_back_once() {
+    let (scratch, server) =
+        (Scratch::new(), Server::start(vec![write("a", "x\n"), Turn::text("ok")]));
+    let id = detach(&scratch, &server, &["go", "--max-turns", "1"]);
+    wait_for_states(&scratch, &["waiting"]);
+    scratch.run(&["agent", "never used", "--detach", "--resume", &id]).exits(0);
+    open(&scratch, &server, &[])
+        .send("\x0e")
+        .wait_for("tab answer here")
+        .send("\t")
+        .answer("+ x", "a")
+        .wait_for("0 of 2")
+        .hang_up();
+    assert_has(&scratch.run(&["wait", &id]).exits(3).stderr, "budget of 1 request");
+    detach(&scratch, &server, &["--resume", &id]);
+    scratch.run(&["wait", &id]).exits(0);
+    for _ in 0..2 {
+        let mut pty = attach(&scratch, &[&id]);
+        pty.wait_for("│ ok").wait_for("› never used").wait_for("2 checkpoints").hang_up();
+        assert_eq!(pty.screen().contents().matches("never used").count(), 1);
+    }
+}
+
+#[test]
+fn a_live_conversation_takes_a_mode_from_flags_and_shows_a_rewind_at_once() {
+    let turns = vec![write("a", "x\n"), in_background("sleep 600"), Turn::text("Written.")];
+    let (scratch, server) = (Scratch::new(), Server::start(turns));
+    let id = detach(&scratch, &server, &["go", "--yes"]);
+    scratch.run(&["wait", &id]).exits(0);
+    let mut pty = open(&scratch, &server, &["chat", "--resume", &id]);
+    assert_lacks(&pty.wait_for("ASK").wait_for("Written.").screen().contents(), "keeps the");
+    scratch.run(&["rewind", "--yes"]);
+    assert_lacks(&pty.wait_for("rewound from another terminal").screen().contents(), "Written.");
+}
+
+#[test]
+fn in_plain_mode_a_command_that_is_typed_at_a_review_is_no_message() {
+    let (scratch, server) =
+        (Scratch::new(), Server::start(vec![write("a", "x\n"), Turn::text("Over.")]));
+    let mut pty = Pty::start(scratch.belay_on(&server, &["go", "--plain"]), 100, 50);
+    pty.wait_for("[r]eject").send("/rename Plums\r");
+    eventually("the title", || {
+        scratch.live()[0]["title"] == "Plums" && pty.raw().matches("[r]eject,").count() == 2
+    });
+    pty.send("a\r").wait_for("Over.");
+    assert_lacks(&server.requests()[1].to_string(), "Plums");
+}

@@ -35,11 +35,14 @@ pub struct Preset {
     pub env: &'static [(&'static str, &'static str)],
     /// Whether `env` makes an ACP agent ask before every change.
     pub always_asks: bool,
+    /// Whether the agent, as Belay launches it, writes nothing before the gate has agreed.
+    pub asks_before_writing: bool,
 }
 
 /// The preset of an ACP agent that only the config names, and the defaults of the other presets.
 pub const CUSTOM: Preset = Preset {
     name: "",
+    asks_before_writing: false,
     command: &[],
     prepare: |_| Ok(()),
     open: acp::open,
@@ -58,6 +61,7 @@ pub const CUSTOM: Preset = Preset {
 pub const PRESETS: &[Preset] = &[
     Preset {
         name: "claude-code",
+        asks_before_writing: true,
         command: &["claude"],
         open: claude::open,
         priority: 50,
@@ -71,6 +75,7 @@ pub const PRESETS: &[Preset] = &[
     },
     Preset {
         name: "codex",
+        asks_before_writing: true,
         command: &["codex"],
         prepare: launch::codex::prepare,
         needs_no_login: launch::codex::has_own_provider,
@@ -94,6 +99,7 @@ pub const PRESETS: &[Preset] = &[
     },
     Preset {
         name: "gemini",
+        asks_before_writing: true,
         command: &["gemini", "--acp", "--approval-mode", "default"],
         prepare: launch::gemini::prepare,
         open: acp::open_gemini,
@@ -106,6 +112,7 @@ pub const PRESETS: &[Preset] = &[
     },
     Preset {
         name: "opencode",
+        asks_before_writing: true,
         command: &["opencode", "acp"],
         prepare: launch::opencode::prepare,
         priority: 10,

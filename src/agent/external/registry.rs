@@ -208,6 +208,10 @@ impl ExternalAgent {
         !self.preset.name.is_empty()
     }
 
+    pub fn asks_before_writing(&self) -> bool {
+        self.preset.asks_before_writing
+    }
+
     /// The endpoint under which the agent's usage is recorded. No request is ever sent to it.
     pub fn as_endpoint(&self) -> Endpoint {
         let model = self.settings.model.clone().unwrap_or(self.name.clone());

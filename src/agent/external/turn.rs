@@ -27,7 +27,7 @@ use crate::agent::env::Env;
 use crate::agent::planner;
 use crate::history::conversation::{Conversation, Entry};
 use crate::history::journal::Origin;
-use crate::pipeline::{Approved, Claim, ExternalGate, NotRun};
+use crate::pipeline::{Approved, Claim, ExternalGate, NotRun, UNRECORDED};
 use crate::protocol::{
     Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolKind,
     ToolResult, ToolStatus,
@@ -192,7 +192,7 @@ impl<'a> ExternalTurn<'a> {
     /// a step until it is allowed to write.
     async fn work_in_step(&mut self) -> Result<bool> {
         let recorder = &self.env.pipeline.recorder;
-        let asks_first = self.process.agent.is_known() || self.process.read_only;
+        let asks_first = self.process.agent.asks_before_writing() || self.process.read_only;
         let waits = self.may_write || !asks_first;
         let claim = recorder.begin_external_step(self.origin.clone(), waits).await?;
         self.is_unrecorded = matches!(claim, Claim::Busy);
@@ -211,7 +211,9 @@ impl<'a> ExternalTurn<'a> {
             let (own, mut background) = self.log.take_evidence();
             background.extend(recorder.take_background_evidence());
             step.set_evidence(own, background);
-            self.may_write &= !std::mem::take(&mut self.has_acted) || self.is_acting();
+            if std::mem::take(&mut self.has_acted) && !self.is_acting() {
+                self.may_write = false;
+            }
             let needs_lock = !self.requests.is_empty() || !self.awaiting_hooks.is_empty();
             if read.is_err() || self.ending.is_some() || needs_lock {
                 break read;
@@ -247,14 +249,21 @@ impl<'a> ExternalTurn<'a> {
                 () = sleep_until(deadline), if !self.requests.is_empty() => {
                     // A call is still running, so the step stays open through this review.
                     match self.authorize_first().await {
-                        Ok(approved) if self.gate.commit_needs_lock(&approved) || (self.is_unrecorded && approved.evidence().may_write()) => {
+                        Ok(approved) if self.needs_other_step(&approved) => {
                             self.approved = Some(approved);
                             return Ok(());
                         }
                         decision => self.answer_first(decision).await,
                     }
                 }
-                update = self.process.next(runs_a_call) => self.apply(update).await?,
+                update = self.process.next(runs_a_call) => {
+                    let may_act = matches!(update, Update::Call { acts: true, .. });
+                    self.apply(update).await?;
+                    // The lock may be free by now, and such a call should be recorded if it can be.
+                    if self.is_unrecorded && may_act && self.ending.is_none() {
+                        return Ok(());
+                    }
+                }
             }
         }
         // No process of the agent's may go on writing once the step is closed.
@@ -263,6 +272,12 @@ impl<'a> ExternalTurn<'a> {
             self.close().await;
         }
         Ok(())
+    }
+
+    /// Whether an approval must wait until the open step has ended, or until there is one.
+    fn needs_other_step(&self, approved: &Approved) -> bool {
+        self.gate.commit_needs_lock(approved)
+            || (self.is_unrecorded && approved.evidence().may_write())
     }
 
     /// Whether a call that can write is under way. While any request is open, a call that has had no
@@ -453,7 +468,8 @@ impl<'a> ExternalTurn<'a> {
             None if acts && result.is_ok() => {
                 if self.is_unrecorded {
                     let name = &self.process.agent.name;
-                    env.notice(format!("{name} acted without asking while another conversation was changing the project, so rewind does not cover that.")).await;
+                    let notice = format!("{name} acted without asking. {UNRECORDED}");
+                    env.notice(notice).await;
                 }
                 "without asking".to_owned()
             }

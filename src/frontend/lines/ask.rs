@@ -1,6 +1,7 @@
 //! Putting a review or a question to somebody who answers line by line.
 
 use super::terminal::{self, Keyboard, errln};
+use crate::frontend::slash::{self, Slash, Typed};
 use crate::protocol::{Answer, Op, OpSender, Proposal, Question, Request, Review};
 use crate::util::text;
 
@@ -39,6 +40,12 @@ async fn decide(review: &Review, keyboard: &Keyboard, ops: &OpSender) -> Answer 
             Some("s") if !review.rules.is_empty() => return Answer::AcceptAndSave,
             Some("r" | "n" | "no") | None => return Answer::REJECT,
             Some("R") => return Answer::Reject { reason: keyboard.ask("Reason: ").await },
+            Some(command) if let Some((name, argument)) = slash::split(command) => {
+                match Slash::named(name).map(|it| it.with(argument)) {
+                    Some(Ok(Typed::Op(op))) if !op.is_work() => _ = ops.send(op).await,
+                    _ => errln!("Answer this first, and then type {name}."),
+                }
+            }
             Some(message) if message.contains(char::is_whitespace) => {
                 _ = ops.send(Op::Prompt(message.into())).await;
                 errln!("That goes to the agent as a message, once you have answered this.");

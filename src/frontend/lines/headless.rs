@@ -4,19 +4,20 @@ use anyhow::Result;
 
 use super::terminal::{self, Keyboard};
 use super::{Printer, Style, ask};
-use crate::protocol::{Client, Done, Event, Failure, Op, Status};
+use crate::protocol::{Client, Done, Event, Op, Status};
 use crate::util::Signals;
 
-/// Prints the end of a turn that has run elsewhere, and returns its exit status.
+/// Prints the end of a turn that has run elsewhere, and returns its exit status. `cause` is the
+/// error or the notice that says why it ended short.
 pub fn print_ending(
     conversation: String,
-    error: Option<Failure>,
+    cause: Option<Event>,
     done: Done,
     style: Box<dyn Style>,
 ) -> u8 {
     let (mut printer, code) = (Printer::new(Status::default(), style), done.exit_code());
     let opened = Event::Opened { id: conversation, history: Vec::new() };
-    [Some(opened), error.map(Event::Error), Some(Event::Done(done))]
+    [Some(opened), cause, Some(Event::Done(done))]
         .iter()
         .flatten()
         .for_each(|event| printer.print(event));

@@ -52,6 +52,7 @@ impl Labelled {
         let opened = Event::Opened { id, history: Vec::new() };
         let facts = [opened, Event::Model(status.model.clone()), Event::Control { mode, approval }];
         facts.iter().for_each(|fact| self.print(fact, status));
+        status.returned.iter().for_each(|prompt| outln!("Not sent: {}", prompt.text));
         match &status.request {
             Some(Request::Review(_)) => outln!("Review:"),
             Some(Request::Question(_)) => outln!("Question:"),

@@ -90,9 +90,9 @@ async fn part(
     parting: Parting,
     closing: &mut Closing,
 ) -> Result<()> {
-    let has_work = printer.agent.has_work();
-    if has_work { parting } else { Parting::LeaveRunning }.part(open.client).await;
-    closing.add(&open.id, has_work && parting == Parting::LeaveRunning, &open.reader)
+    let work = printer.agent.has_work().then_some(parting);
+    work.unwrap_or(Parting::LeaveRunning).part(open.client).await;
+    closing.add(&open.id, work, &open.reader)
 }
 
 fn on_signal(signal: i32) -> Flow {
@@ -111,7 +111,9 @@ impl Plain {
             let flow = tokio::select! {
                 biased;
                 signal = self.signals.next() => match signal {
-                    libc::SIGINT if self.printer.agent.is_busy() => ControlFlow::Continue(self.send(Op::Cancel).await?),
+                    libc::SIGINT if self.printer.agent.is_busy() => {
+                        ControlFlow::Continue(self.send(Op::Cancel).await?)
+                    }
                     libc::SIGINT => self.quit().await,
                     other => on_signal(other),
                 },
@@ -142,6 +144,9 @@ impl Plain {
     async fn on_event(&mut self, event: Event) -> Result<Flow> {
         let asks = matches!(event, Event::Review(_) | Event::Question(_) | Event::Joined(_));
         let flow = show(&mut self.printer, event, self.rings_bell)?;
+        if !std::mem::take(&mut self.printer.agent.status.returned).is_empty() {
+            self.send(Op::TakeReturned).await?;
+        }
         if asks { self.answer_request().await } else { Ok(flow) }
     }
 
@@ -333,7 +338,8 @@ fn show(printer: &mut Printer, event: Event, rings_bell: bool) -> Result<Flow> {
 }
 
 fn list_live(conversations: &dyn Conversations) -> Result<()> {
-    for Listing { id, state, title, project, last_line, .. } in conversations.live()? {
+    for listing in conversations.live()? {
+        let (Listing { id, state, project, last_line, .. }, title) = (&listing, listing.name());
         outln!("{id}: {}, {title}, in {}. {last_line}", state.name(), project.display());
     }
     outln!("Go to one with: /resume ID");

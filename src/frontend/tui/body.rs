@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::chat::Chat;
 use super::chrome::Chrome;
 use super::command::Command;
-use super::composer::{Composer, as_message};
+use super::composer::Composer;
 use super::effect::{Cx, Intent, WindowIntent};
 use super::fuzzy::Seek;
 use super::keymap::{Key, Keymap, Scope};
@@ -18,8 +18,8 @@ use super::panes::Panes;
 use super::request::{KeyUse, RequestBox};
 use super::saved::{Drafts, SavedState};
 use super::widgets::inside;
+use crate::frontend::Templates;
 use crate::frontend::slash::{self, Slash, Typed};
-use crate::frontend::{Parting, Templates};
 use crate::protocol::{self, Event, Op, Request};
 
 /// A part of a tab that can have the keys. It is stored, so change it compatibly.
@@ -97,7 +97,9 @@ impl Body {
     }
 
     fn close_request(&mut self) {
-        self.request.id().into_iter().for_each(|id| self.request.close(id));
+        if let Some(id) = self.request.id() {
+            self.request.close(id);
+        }
         self.leave_closed_request();
     }
 
@@ -109,7 +111,6 @@ impl Body {
             Event::Opened { .. } => self.on_opened(cx),
             Event::Joined(state) => self.join(&state.transcript, is_covered, cx),
             Event::Closed(_) => self.close_request(),
-            Event::PromptReturned(prompt) => self.composer.restore(prompt),
             Event::Review(_) | Event::Question(_) => self.open_request(is_covered, cx),
             Event::RequestClosed(id) => {
                 self.request.close(id);
@@ -155,12 +156,17 @@ impl Body {
         self.leave_closed_request();
     }
 
-    /// If the work is about to stop, the queued prompts are saved as part of the draft.
-    pub fn saved_state(&self, parting: Parting, cx: &Cx) -> SavedState {
-        let unsent = cx.status().queued.iter().filter(|_| parting == Parting::Stop);
-        let mut parts = Vec::from_iter(unsent.map(|text| as_message(text)));
-        parts.extend(Some(self.composer.text()).filter(|draft| !draft.is_empty()));
-        let mut saved = self.drafts.with(parts.join("\n\n"), cx.status().has_begun);
+    /// Puts the prompts that have come back into the composer, and tells the agent that they are there.
+    pub fn take_returned(&mut self, cx: &mut Cx) {
+        let returned = std::mem::take(&mut cx.agent.status.returned);
+        if !returned.is_empty() {
+            returned.into_iter().for_each(|prompt| self.composer.restore(prompt));
+            cx.send(Op::TakeReturned);
+        }
+    }
+
+    pub fn saved_state(&self, cx: &Cx) -> SavedState {
+        let mut saved = self.drafts.with(self.composer.text(), cx.status().has_begun);
         (saved.history, saved.arrangement) =
             (self.composer.earlier(), self.panes.arrangement.clone());
         saved

@@ -83,10 +83,12 @@ impl Links {
         queued
     }
 
-    /// Starts to store each tab's draft, as it would be if the window were left with `parting`.
-    pub fn save(&mut self, workspace: &Workspace, parting: Parting) {
-        for (id, state) in workspace.saved_states(parting) {
-            self.links.get_mut(id).into_iter().for_each(|link| link.saver.save(state.clone()));
+    /// Starts to store each tab's draft.
+    pub fn save(&mut self, workspace: &Workspace) {
+        for (id, state) in workspace.saved_states() {
+            if let Some(link) = self.links.get_mut(id) {
+                link.saver.save(state);
+            }
         }
     }
 
@@ -99,7 +101,9 @@ impl Links {
     /// Ends a connection in the background, after storing `saved`.
     pub fn remove(&mut self, tab: &str, parting: Parting, saved: Option<SavedState>) {
         let Some(Link { client, mut saver, .. }) = self.links.remove(tab) else { return };
-        saved.into_iter().for_each(|saved| saver.save(saved));
+        if let Some(saved) = saved {
+            saver.save(saved);
+        }
         self.ending.spawn(async move {
             let saved = saver.finish().await;
             if let Some(client) = client {
@@ -112,7 +116,7 @@ impl Links {
     /// Stores the drafts, and ends every connection. An idle conversation is never stopped, as another
     /// window may be using it.
     pub async fn close(mut self, workspace: &Workspace, parting: Parting) -> Result<Closing> {
-        self.save(workspace, parting);
+        self.save(workspace);
         let readers =
             Vec::from_iter(self.links.iter().map(|(id, link)| (id.clone(), link.reader.clone())));
         for (id, _) in &readers {
@@ -125,11 +129,7 @@ impl Links {
         self.ending.join_all().await.into_iter().collect::<Result<()>>()?;
         let mut closing = Closing::default();
         for (id, reader) in readers {
-            closing.add(
-                &id,
-                workspace.has_work(&id) && parting == Parting::LeaveRunning,
-                &reader,
-            )?;
+            closing.add(&id, workspace.has_work(&id).then_some(parting), &reader)?;
         }
         Ok(closing)
     }
@@ -137,7 +137,9 @@ impl Links {
 
 impl Link {
     fn note(&mut self, event: Event) -> Event {
-        self.client.take_if(|_| matches!(event, Event::Closed(_)));
+        if let Event::Closed(_) = event {
+            self.client = None;
+        }
         event
     }
 }

@@ -67,6 +67,10 @@ impl LiveList {
         self.is_answering &= self.selected.is_some() && self.asking(tabs).is_some();
     }
 
+    pub fn is_answering(&self) -> bool {
+        self.is_answering
+    }
+
     fn index(&self) -> usize {
         self.listings
             .iter()

@@ -80,6 +80,7 @@ pub async fn run(
             libc::SIGINT,
             libc::SIGQUIT,
             libc::SIGTSTP,
+            libc::SIGCONT,
             libc::SIGWINCH,
         ])?,
         watcher: Watcher::spawn(conversations.live_folder()?),
@@ -135,6 +136,7 @@ impl Runtime {
 
             // Once the next frame is due soon, only a key or a signal wakes the loop before it.
             let is_calm = !is_colouring && due.is_none_or(|due| due > pace.soon());
+            let heeds_disk = is_calm && self.workspace.heeds_disk();
             let is_starting = !self.has_asked_background;
             let mut can_wait = false;
             let msg = tokio::select! {
@@ -142,6 +144,11 @@ impl Runtime {
                 signal = self.signals.next() => match signal {
                     libc::SIGTSTP => {
                         self.suspend().await?;
+                        Msg::Wake
+                    }
+                    // After a SIGSTOP, the shell has had the terminal without being lent it.
+                    libc::SIGCONT => {
+                        self.lend(|| ()).await?;
                         Msg::Wake
                     }
                     libc::SIGWINCH => Msg::Wake,
@@ -166,7 +173,7 @@ impl Runtime {
                 }
                 Some(()) = at(save_at) => {
                     save_at = None;
-                    self.links.save(&self.workspace, Parting::LeaveRunning);
+                    self.links.save(&self.workspace);
                     continue;
                 }
                 Some(()) = at(list_at) => {
@@ -178,9 +185,9 @@ impl Runtime {
                     list_at = Some(Instant::now() + LIVE_DELAY);
                     continue;
                 }
-                () = self.watcher.disk_changed.notified(), if is_calm && self.workspace.heeds_disk() => Msg::Disk,
+                () = self.watcher.disk_changed.notified(), if heeds_disk => Msg::Disk,
             };
-            if matches!(msg, Msg::Terminal(_) | Msg::Agent(_, Event::PromptReturned(_))) {
+            if matches!(msg, Msg::Terminal(_) | Msg::Agent(_, Event::ReturnedTaken)) {
                 save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
             }
             let wanted = match &msg {
@@ -225,7 +232,7 @@ impl Runtime {
 
     /// Opens a conversation. No key is read meanwhile, as it may be meant for the new tab.
     async fn connect(&mut self, target: Target) -> Result<Box<NewTab>> {
-        self.links.save(&self.workspace, Parting::LeaveRunning);
+        self.links.save(&self.workspace);
         self.links.wait_for_saves().await?;
         Ok(self.links.add(self.conversations.open(target)?)?.into())
     }
@@ -285,11 +292,11 @@ impl Runtime {
                 let start = || highlighter(self.job_done.clone());
                 _ = self.highlighter.get_or_insert_with(start).send(job);
             }
-            Effect::Watch(folders) => self
-                .links
-                .reader(&tab)
-                .into_iter()
-                .for_each(|reader| self.watcher.watch(folders.clone(), reader)),
+            Effect::Watch(folders) => {
+                if let Some(reader) = self.links.reader(&tab) {
+                    self.watcher.watch(folders, reader);
+                }
+            }
             Effect::Title(title) => self.terminal.set_title(title)?,
             Effect::Tell(sequence) => tell(&sequence)?,
             Effect::Mouse(taken) => self.terminal.set_mouse(taken)?,
@@ -318,7 +325,7 @@ impl Runtime {
     async fn lend<T>(&mut self, work: impl FnOnce() -> T) -> Result<T> {
         let result = self.terminal.lend(work)?;
         // A Ctrl+C that was typed meanwhile was meant for that program.
-        self.signals.ignore_pending(&[libc::SIGINT, libc::SIGQUIT]).await;
+        self.signals.ignore_pending(&[libc::SIGINT, libc::SIGQUIT, libc::SIGCONT]).await;
         self.job_done.notify_one();
         Ok(result)
     }

@@ -32,6 +32,10 @@ impl Tabs {
         &self.open
     }
 
+    pub fn open_mut(&mut self) -> &mut [Tab] {
+        &mut self.open
+    }
+
     pub fn shown(&self) -> &Tab {
         &self.open[self.shown]
     }
@@ -65,7 +69,9 @@ impl Tabs {
     /// Shows the conversation `id`. If that is the preview, it gets a tab.
     pub fn show(&mut self, id: &str) {
         self.open.extend(self.preview.take_if(|tab| *tab.cx.id == *id));
-        self.position(id).into_iter().for_each(|index| self.show_at(index));
+        if let Some(index) = self.position(id) {
+            self.show_at(index);
+        }
     }
 
     pub fn show_at(&mut self, index: usize) {

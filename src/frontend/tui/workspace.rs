@@ -83,20 +83,18 @@ impl Workspace {
         if let Some(text) = prompt.filter(|prompt| !prompt.trim().is_empty()) {
             tab.cx.send(Op::Prompt(text.into()));
         }
-        let (strip, live, list, previewed, mouse, title, is_away, last_effects, screen) =
-            Default::default();
         Self {
             preferences,
             tabs: Tabs::new(tab),
-            strip,
-            live,
-            list,
-            previewed,
-            mouse,
-            title,
-            is_away,
-            last_effects,
-            screen,
+            strip: None,
+            live: None,
+            list: None,
+            previewed: None,
+            mouse: Mouse::default(),
+            title: String::new(),
+            is_away: false,
+            last_effects: Vec::new(),
+            screen: Rect::ZERO,
         }
     }
 
@@ -116,6 +114,7 @@ impl Workspace {
         }
         self.follow_intents();
         self.update_list();
+        self.tabs.open_mut().iter_mut().for_each(|tab| tab.body.take_returned(&mut tab.cx));
         let mut effects = std::mem::take(&mut self.last_effects);
         for tab in self.tabs.all_mut() {
             effects.extend(tab.cx.take_effects().into_iter().map(|it| (tab.cx.id.clone(), it)));
@@ -129,9 +128,9 @@ impl Workspace {
         if let Some(list) = self.list.as_ref().filter(|_| !is_too_small(self.screen)) {
             return list.view(buffer, &self.tabs, keymap);
         }
-        self.strip
-            .iter()
-            .for_each(|strip| (&strip.line).render(Rect { height: 1, ..self.screen }, buffer));
+        if let Some(Strip { line, .. }) = &self.strip {
+            line.render(Rect { height: 1, ..self.screen }, buffer);
+        }
         let cursor = self.tabs.shown().as_view(keymap).draw(buffer);
         self.mouse.highlight(buffer);
         cursor
@@ -140,14 +139,16 @@ impl Workspace {
     /// When the screen will change by itself. Never, while nothing runs and the disk is quiet.
     pub fn next_wake(&self) -> Option<Instant> {
         match &self.list {
-            Some(list) => list.asking(&self.tabs)?.body.request.due(),
+            Some(list) => {
+                list.asking(&self.tabs).filter(|_| list.is_answering())?.body.request.due()
+            }
             None => self.tabs.shown().next_wake(),
         }
     }
 
-    /// What each tab keeps for the next run, if the window were left now with this `parting`.
-    pub fn saved_states(&self, parting: Parting) -> impl Iterator<Item = (&TabId, SavedState)> {
-        self.tabs.open().iter().map(move |tab| (&tab.cx.id, tab.body.saved_state(parting, &tab.cx)))
+    /// What each tab keeps for the next run.
+    pub fn saved_states(&self) -> impl Iterator<Item = (&TabId, SavedState)> {
+        self.tabs.open().iter().map(|tab| (&tab.cx.id, tab.body.saved_state(&tab.cx)))
     }
 
     /// Whether the conversation `id` has a tab, and work that stopping it would cut short.
@@ -166,12 +167,12 @@ impl Workspace {
 
     /// Why the window has no more use, if so: all its conversations were stopped, or none could start.
     pub(super) fn closure(&self) -> Option<&Closure> {
-        let mut closures = self.tabs.open().iter().map(|tab| match &tab.cx.closure {
+        let closures = self.tabs.open().iter().map(|tab| match &tab.cx.closure {
             Some(Closure::Refused { .. }) if tab.cx.status().conversation.is_some() => None,
             Some(Closure::Lost) => None,
             closure => closure.as_ref(),
         });
-        closures.try_fold(None, |first, next| Some(first.or(Some(next?))))?
+        closures.collect::<Option<Vec<_>>>()?.first().copied()
     }
 
     /// Whether a [`Msg::Disk`] would be news. It is not while files are already due to be read again.
@@ -230,10 +231,12 @@ impl Workspace {
 
     fn on_wake(&mut self) {
         let tab = match &self.list {
-            Some(list) => list.asking_mut(&mut self.tabs),
+            Some(list) => list.asking_mut(&mut self.tabs).filter(|_| list.is_answering()),
             None => Some(self.tabs.shown_mut()),
         };
-        tab.into_iter().for_each(|tab| tab.body.answer_if_due(&mut tab.cx));
+        if let Some(Tab { body, cx, .. }) = tab {
+            body.answer_if_due(cx);
+        }
     }
 
     fn on_event(&mut self, id: &str, event: Event) {
@@ -259,13 +262,12 @@ impl Workspace {
         }
     }
 
-    /// Takes new listings, and tells of each conversation that has begun to wait with no window on it.
+    /// Takes new listings, and tells of each conversation that now waits with no window on it.
     fn on_live(&mut self, live: Vec<Listing>) {
         let is_unheard = |it: &&Listing| it.state == LiveState::Waiting && it.windows == 0;
         if let Some(old) = self.live.take() {
-            let was_waiting =
-                |id| old.iter().any(|it| it.id == id && it.state == LiveState::Waiting);
-            for listing in live.iter().filter(is_unheard).filter(|it| !was_waiting(it.id.clone())) {
+            let is_news = |new: &&Listing| !old.iter().filter(is_unheard).any(|it| it.id == new.id);
+            for listing in live.iter().filter(is_unheard).filter(is_news) {
                 self.notify("is waiting for you", &listing.title, true);
             }
         }
@@ -424,8 +426,7 @@ impl Workspace {
     }
 
     fn on_open_error(&mut self, error: &anyhow::Error) {
-        let (message, tab) =
-            (format!("That conversation cannot be opened: {error:#}"), self.tabs.shown_mut());
+        let (message, tab) = (format!("No tab was opened: {error:#}"), self.tabs.shown_mut());
         match self.list {
             Some(_) => tab.cx.say(format!("{error:#}")),
             None => tab.body.chat.notice(&message),
@@ -437,6 +438,7 @@ impl Workspace {
         let (id, last) = (new.id.clone(), self.tabs.shown().cx.id.clone());
         let replaces =
             placement == Placement::OverBlank && *last != id && self.tabs.shown().is_blank();
+        let is_resumed = self.tabs.get(&id).is_some_and(|tab| tab.cx.closure.is_some());
         match self.tabs.get_mut(&id) {
             Some(tab) => tab.cx.closure = None,
             None => {
@@ -450,6 +452,9 @@ impl Workspace {
         if matches!(placement, Placement::Front | Placement::OverBlank) {
             self.show(&id);
         }
+        if is_resumed && !self.tabs.shown().body.composer.editor.is_empty() {
+            self.tabs.shown_mut().cx.say("Resumed. Enter now sends the draft");
+        }
         if replaces {
             self.close_tab(&last, Parting::LeaveRunning);
         }
@@ -462,7 +467,7 @@ impl Workspace {
 
     fn close_tab(&mut self, id: &str, parting: Parting) {
         let Some(tab) = self.tabs.remove(id) else { return };
-        let saved = tab.body.saved_state(parting, &tab.cx);
+        let saved = tab.body.saved_state(&tab.cx);
         self.disconnect(tab, parting, Some(saved));
     }
 
@@ -479,9 +484,9 @@ impl Workspace {
 
     /// Brings the list up to date, and joins the selected conversation if it waits and has no tab.
     fn update_list(&mut self) {
-        self.list
-            .iter_mut()
-            .for_each(|list| list.update(self.live.as_deref().unwrap_or_default(), &self.tabs));
+        if let Some(list) = &mut self.list {
+            list.update(self.live.as_deref().unwrap_or_default(), &self.tabs);
+        }
         let selected = self.list.as_ref().and_then(LiveList::selected);
         let wanted = selected
             .filter(|it| it.state == LiveState::Waiting && self.tabs.position(&it.id).is_none());

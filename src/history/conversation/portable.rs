@@ -80,12 +80,17 @@ impl Store {
             entry => entry,
         };
         let mut entries = Vec::from_iter(self.branch(id)?.into_iter().map(copy));
-        let answers = Vec::from_iter(Entry::unanswered_calls(entries.iter()).into_iter().map(|call| {
-            let output = "The conversation was forked before this had a result. It goes on in the original, and not here.";
-            Entry::interrupted(&call.id, output, "left to the original")
-        }));
+        let answers =
+            Vec::from_iter(Entry::unanswered_calls(entries.iter()).into_iter().map(|call| {
+                let output = "The conversation was forked before this had a result. It goes on in \
+                          the original, and not here.";
+                Entry::interrupted(&call.id, output, "left to the original")
+            }));
         entries.extend(answers);
-        let title = format!("Fork of {}", original.title);
+        let note =
+            "This conversation was forked here. Any background process belongs to the original.";
+        entries.push(Entry::Note { text: note.to_owned() });
+        let title = format!("Fork: {}", original.title);
         self.insert_whole(
             original.project.as_ref(),
             &title,

@@ -114,7 +114,9 @@ impl Store {
             (Some(a), Some(b)) => {
                 bail!("`{name}` could be {} or {}: give more of the id", a.id, b.id)
             }
-            _ => bail!("no conversation has the id `{name}`; `--resume latest` takes the last one"),
+            _ => bail!(
+                "no conversation has the id `{name}`; `belay conversations` lists them, and `latest` is the last"
+            ),
         }
     }
 

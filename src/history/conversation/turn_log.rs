@@ -20,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use super::{EntryId, Store};
 use crate::config::create_private_folder;
 use crate::protocol::{
-    Done, DoneReason, Event, Failure, FailureKind, OpenCall, Reply, Request, Status,
+    Done, DoneReason, Event, Exit, Failure, FailureKind, ListedProcess, OpenCall, Reply, Request,
+    Status,
 };
 use crate::secrets::Redactor;
 
@@ -48,8 +49,12 @@ pub struct Situation {
     pub calls: Vec<LoggedCall>,
     /// The commands of the background processes that were running.
     pub processes: Vec<String>,
+    /// The commands of the listed background processes that had failed, each with its exit code.
+    pub failed: Vec<(String, i32)>,
     /// The prompts that were queued, and had neither entered the conversation nor been given back.
     pub queued: Vec<String>,
+    /// The prompts that were given back, and that no composer had taken.
+    pub returned: Vec<String>,
     /// How the latest turn ended. `None` during a turn.
     pub ending: Option<Ending>,
 }
@@ -81,6 +86,8 @@ pub enum CallStage {
 pub struct Ending {
     pub done: Done,
     pub error: Option<Failure>,
+    /// Which budget or cap ended the turn, if one did.
+    pub notice: Option<String>,
 }
 
 impl Ending {
@@ -88,7 +95,7 @@ impl Ending {
     pub fn killed() -> Self {
         let message = "Belay was killed before the turn had ended. The conversation can be resumed";
         let error = Some(Failure::permanent(FailureKind::Other, message));
-        Self { done: Done::because(DoneReason::Error), error }
+        Self { done: Done::because(DoneReason::Error), error, notice: None }
     }
 }
 
@@ -114,6 +121,7 @@ struct Writer {
     situation: Situation,
     /// The error of the work under way, if it has one.
     error: Option<Failure>,
+    last_notice: Option<String>,
     redactor: Redactor,
 }
 
@@ -159,7 +167,8 @@ impl TurnLog {
     ) {
         let (path, situation) =
             (store.turn_log_path(conversation), Situation { ending, ..Situation::default() });
-        *self.0.lock() = Some(Writer { path, file: None, situation, error: None, redactor });
+        *self.0.lock() =
+            Some(Writer { path, file: None, situation, error: None, last_notice: None, redactor });
     }
 
     /// Forgets the old log but for its `ending`, as all else in it has been dealt with.
@@ -197,6 +206,7 @@ impl Writer {
         match event {
             Event::Text(piece) => return self.append(&Record::Text(piece)),
             Event::Reasoning(piece) => return self.append(&Record::Reasoning(piece)),
+            Event::Notice(notice) => self.last_notice = Some(notice.clone()),
             Event::Error(failure) => self.error = Some(failure.clone()),
             _ => {}
         }
@@ -216,18 +226,24 @@ impl Writer {
             status.calls.iter().map(|call| LoggedCall::of(call, output_of(call), status)).collect();
         match event {
             Event::Process(_) | Event::ProcessRemoved(_) => {
-                next.processes = status.running_processes().map(|it| redact(&it.command)).collect()
+                next.processes = status.running_processes().map(|it| redact(&it.command)).collect();
+                let failure = |it: &ListedProcess| match it.process.exit? {
+                    Exit::Code(code @ 1..) => Some((redact(&it.process.command), code)),
+                    _ => None,
+                };
+                next.failed = status.processes.iter().filter_map(failure).collect();
             }
             Event::Queued(queued) => next.queued.extend(queued.last().map(redact)),
             Event::Prompt(text) => next.queued.retain(|queued| queued != text),
-            Event::PromptReturned(prompt) => {
-                let returned = redact(&prompt.text);
-                next.queued.retain(|queued| !returned.contains(queued));
+            Event::PromptReturned(_) | Event::ReturnedTaken => {
+                next.returned = status.returned.iter().map(|it| redact(&it.text)).collect();
+                next.queued.retain(|queued| !next.returned.iter().any(|it| it.contains(queued)));
             }
             Event::Done(done) => {
                 let error = self.error.take();
+                let notice = self.last_notice.take().filter(|_| done.reason == DoneReason::Budget);
                 if std::mem::take(&mut next.is_in_turn) {
-                    next.ending = Some(Ending { done: done.clone(), error });
+                    next.ending = Some(Ending { done: done.clone(), error, notice });
                 }
             }
             _ => {}

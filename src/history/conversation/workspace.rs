@@ -32,19 +32,6 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Puts `text` before a conversation's draft, for the next window that opens it. The draft of a
-    /// conversation that is not stored is that of the project's next new one.
-    pub fn add_to_draft(&self, project: &Path, conversation: &str, text: &str) -> Result<()> {
-        let is_stored = self.summary(conversation)?.is_some();
-        self.update_workspace(project, |state: Map<String, Value>| {
-            let mut state = Value::Object(state);
-            let draft =
-                if is_stored { &mut state["drafts"][conversation] } else { &mut state["draft"] };
-            *draft = [text, draft.as_str().unwrap_or_default()].join("\n\n").trim_end().into();
-            serde_json::from_value(state).unwrap_or_default()
-        })
-    }
-
     /// Removes a conversation's draft and prompts from the state of its project's workspace.
     pub(super) fn remove_from_workspace(&self, conversation: &str) -> Result<()> {
         let Some(summary) = self.summary(conversation)? else { return Ok(()) };

@@ -38,6 +38,14 @@ struct Ran {
     veto: Option<String>,
 }
 
+/// What hooks are run for. Only those that follow a write, as a formatter does, wait for another
+/// conversation that is changing the project. Otherwise a hook on every call would make reading wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Write,
+    Other,
+}
+
 impl HookRunner {
     pub(super) fn new(
         hooks: Vec<Hook>,
@@ -83,7 +91,7 @@ impl HookRunner {
         details: Value,
         origin: &Origin,
     ) -> Result<(), String> {
-        let Ran { veto, .. } = self.run_all(None, event, details, origin, false).await;
+        let Ran { veto, .. } = self.run_all(None, event, details, origin, Cause::Other).await;
         // A hook that the user stopped has not allowed anything.
         let is_guarded =
             event.can_veto() && self.hooks.iter().any(|it| run::applies(it, event, None));
@@ -106,7 +114,7 @@ impl HookRunner {
         }
         let details = json!({ "tool": call.name, "arguments": arguments });
         let Ran { veto, .. } =
-            self.run_all(cx.id, HookEvent::PreTool, details, cx.origin, false).await;
+            self.run_all(cx.id, HookEvent::PreTool, details, cx.origin, Cause::Other).await;
         // A hook that the user stopped has not allowed anything.
         if self.user.interrupts.is_cancelled() {
             return Err(Outcome::interrupted().into());
@@ -126,10 +134,11 @@ impl HookRunner {
         let (ok, output) = (outcome.is_ok(), &outcome.output);
         let details =
             json!({ "tool": call.name, "arguments": call.arguments, "ok": ok, "output": output });
-        let follows_write = !outcome.changes.is_empty()
+        let has_written = !outcome.changes.is_empty()
             || ["write_file", "edit_file"].contains(&call.name.as_str());
+        let cause = if has_written { Cause::Write } else { Cause::Other };
         let Ran { changes, .. } =
-            self.run_all(None, HookEvent::PostTool, details, origin, follows_write).await;
+            self.run_all(None, HookEvent::PostTool, details, origin, cause).await;
         let names =
             Vec::from_iter(changes.iter().take(20).map(|it| self.project.display(&it.path)));
         if !names.is_empty() {
@@ -140,16 +149,13 @@ impl HookRunner {
     }
 
     /// `call` is the id of the call that waits for the hooks, if one does.
-    ///
-    /// Only a hook that `follows_write`, as a formatter does, waits for another conversation that is
-    /// changing the project. Otherwise a hook on every call would make reading wait.
     async fn run_all(
         &self,
         call: Option<&str>,
         event: HookEvent,
         mut details: Value,
         origin: &Origin,
-        follows_write: bool,
+        cause: Cause,
     ) -> Ran {
         details["event"] = event.name().into();
         details["conversation"] = origin.conversation.as_str().into();
@@ -172,7 +178,7 @@ impl HookRunner {
                 continue;
             }
             let mut tracker = self.recorder.track(&hook.command, root);
-            tracker.waits &= follows_write;
+            tracker.waits &= cause == Cause::Write;
             let meter = tracker.meter.clone();
             let work = async {
                 if let HookAnswer::Veto(reason) =

@@ -170,6 +170,7 @@ impl Output {
             Event::Ack { .. }
             | Event::Queued(_)
             | Event::PromptReturned(_)
+            | Event::ReturnedTaken
             | Event::Control { .. }
             | Event::Chosen(_)
             | Event::Title(_)

@@ -114,7 +114,7 @@ fn only_a_typed_exclamation_mark_starts_a_command() {
         let message = || Op::Prompt(format!("{} why?", cell.trim_start()).into());
         assert_eq!(screen.sent, [message(), message()]);
         screen.event(Event::PromptReturned(cell.trim().into())).keys("\n");
-        assert!(matches!(screen.sent[2], Op::Prompt(_)));
+        assert!(matches!(screen.sent[2..], [Op::TakeReturned, Op::Prompt(_)]));
     }
     let mut screen = offline(&scratch);
     screen.keys("!").paste("ls -l").shows("shell ·").keys("\n");

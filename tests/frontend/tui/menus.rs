@@ -133,7 +133,7 @@ fn images_and_attachments_go_along_and_come_back() {
     let Op::Prompt(prompt) = screen.lacks("1 image").sent[0].clone() else { panic!() };
     assert_eq!((prompt.images.len(), prompt.attachments.len()), (1, 1));
     hear(&mut screen, [Event::PromptReturned(prompt.clone())]).keys("\n");
-    assert_eq!(screen.sent[1], Op::Prompt(prompt));
+    assert_eq!(screen.sent[1..], [Op::TakeReturned, Op::Prompt(prompt)]);
 }
 
 #[test]

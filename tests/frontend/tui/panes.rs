@@ -1,6 +1,5 @@
 //! The panes beside the chat: the file tree, the viewer and the processes.
 
-use belay::frontend::Parting;
 use belay::frontend::tui::Msg;
 use belay::protocol::{Activity, Event, Op, Problem, Severity, Viewing};
 use ratatui::style::Color;
@@ -72,10 +71,9 @@ fn zoom_size_and_hidden_panes_survive_a_restart() {
     assert_eq!(screen.keys("\t++").place_of("Chat").0, usual + 6);
     screen.keys("z").shows("[Files]").keys("zq").lacks("Files").shows("alt+1 brings it back");
 
-    let saved = serde_json::to_string(
-        &screen.keys("draft").workspace.saved_states(Parting::Stop).next().unwrap().1,
-    )
-    .unwrap();
+    let saved =
+        serde_json::to_string(&screen.keys("draft").workspace.saved_states().next().unwrap().1)
+            .unwrap();
     let remembered = serde_json::from_str(&saved).unwrap();
     let mut screen = Screen::with(
         Driver::new(&scratch, vec![]),
@@ -95,7 +93,13 @@ fn a_process_is_watched_typed_at_restarted_and_stopped() {
         "printf '\\033[32mready\\033[0m\\n'; read a; seq 99; echo got $a; sleep 600",
     );
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
-    screen.keys("!sh serve &\n").settle().wait_for("  ready").alt('4').snapshot("processes");
+    screen
+        .keys("!sh serve &\n")
+        .settle()
+        .event(Event::Opened { id: "a".into(), history: Vec::new() })
+        .wait_for("  ready")
+        .alt('4')
+        .snapshot("processes");
     let green = screen.keys("\n").snapshot("output").place_of("ready");
     assert_eq!(screen.buffer[green].fg, Color::Indexed(2));
     screen

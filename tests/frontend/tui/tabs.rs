@@ -96,7 +96,10 @@ fn a_review_out_of_sight_takes_no_key_nor_one_that_was_meant_for_what_came_befor
 
     screen.alt('n').control('n').keys("\t").wait(1000).keys("also this").wait(1000);
     assert_eq!(screen.answers(), [] as [&(String, Op); 0]);
-    screen.wait(2000).answer('a');
+    // So is one whose conversation is no longer selected.
+    screen.wait(2000).keys("a").click("Run cargo test").wait(1000).keys("k").wait(1000);
+    assert_eq!(screen.answers(), [] as [&(String, Op); 0]);
+    screen.keys("\t").wait(2000).answer('a');
     assert_eq!(screen.answers(), [&("login".to_owned(), Op::Answer(RequestId(2), Answer::ACCEPT))]);
 }
 

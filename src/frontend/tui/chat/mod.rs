@@ -71,27 +71,11 @@ impl Chat {
                 self.reply_start = self.items.len();
                 let is_streaming = self.streaming;
                 self.continued = match self.last_said().map(|item| &item.content) {
-                    Some(Content::Answer(document)) if is_streaming => {
-                        Some(document.source.len())
-                    }
+                    Some(Content::Answer(document)) if is_streaming => Some(document.source.len()),
                     _ => None,
                 };
             }
-            Event::Retry { .. } => {
-                let discarded = self.items.split_off(self.reply_start.min(self.items.len()));
-                let last = self.items.iter().rposition(|item| !item.is_report());
-let kept = self.continued.and_then(|length| match self.items.remove(last?).content {
-                    Content::Answer(document) => {
-                        Some(text::head(&document.source, length).to_owned())
-                    }
-                    _ => None,
-                });
-                self.items.extend(
-                    discarded.into_iter().filter(|item| matches!(item.content, Content::Notice(_) | Content::Report(_))),
-                );
-                self.end_stream();
-                kept.inspect(|kept| self.stream(kept, false));
-            }
+            Event::Retry { .. } => self.discard_reply(),
             Event::ToolCall { kind: ToolKind::Answer, .. } => self.end_stream(),
             Event::ToolCall { call, title, .. } => {
                 self.push_lasting(Content::Call(Call::new(&call.id, title).into()))
@@ -102,21 +86,51 @@ let kept = self.continued.and_then(|length| match self.items.remove(last?).conte
                 self.update_call(&result.id, |call| call.finish(result, summary));
             }
             // A report may come in mid-reply. The reply then goes on above it.
-            Event::Report { title, text } => {
-                self.items.push(Item::new(Content::Report(Document::of(&format!("## {title}\n\n{text}")))))
-            }
+            Event::Report { title, text } => self
+                .items
+                .push(Item::new(Content::Report(Document::of(&format!("## {title}\n\n{text}"))))),
             Event::Earlier(transcript) => self.put_before(transcript),
-            Event::Closed(Closure::Stopped) => self.notice("This conversation was stopped."),
-            Event::Closed(Closure::Lost) => {
-                self.push(Content::Error("This conversation's process was killed, or has crashed. All that you see is saved.".to_owned()))
-            }
-            Event::Closed(refusal) => self.push(Content::Error(strip_controls(&refusal.to_string()))),
+            Event::Closed(closure) => self.close(closure),
             Event::Notice(text) => self.notice(text),
             Event::Error(failure) => self.push(Content::Error(strip_controls(&failure.message))),
             Event::Done(Done { reason: DoneReason::Interrupted, .. }) => self.notice("Stopped."),
             Event::Done(_) => self.end_stream(),
             _ => {}
         }
+    }
+
+    /// Takes out what the current request has said, for it is sent again.
+    fn discard_reply(&mut self) {
+        let discarded = self.items.split_off(self.reply_start.min(self.items.len()));
+        let last = self.items.iter().rposition(|item| !item.is_report());
+        let kept = self.continued.and_then(|length| match self.items.remove(last?).content {
+            Content::Answer(document) => Some(text::head(&document.source, length).to_owned()),
+            _ => None,
+        });
+        let stays = |item: &Item| matches!(item.content, Content::Notice(_) | Content::Report(_));
+        self.items.extend(discarded.into_iter().filter(stays));
+        self.end_stream();
+        kept.inspect(|kept| self.stream(kept, false));
+    }
+
+    /// Says why the connection has ended, and ends the calls that were under way.
+    fn close(&mut self, closure: &Closure) {
+        for item in &mut self.items {
+            if matches!(&item.content, Content::Call(call) if call.is_running())
+                && let Content::Call(call) = item.edit()
+            {
+                call.abandon();
+            }
+        }
+        self.push(match closure {
+            Closure::Stopped => {
+                Content::Notice("This conversation was stopped. Enter resumes it.".into())
+            }
+            Closure::Lost => Content::Error(
+                "This conversation's process was killed, or has crashed. Enter resumes it.".into(),
+            ),
+            Closure::Refused { failure, .. } => Content::Error(strip_controls(&failure.message)),
+        });
     }
 
     /// Adds the start of the transcript, and keeps the same rows in view.

@@ -53,6 +53,11 @@ impl Call {
         self.stage = Stage::Finished { ok: result.is_ok(), summary: text::one_line(summary, 40) };
     }
 
+    /// Ends a call whose result will not come.
+    pub fn abandon(&mut self) {
+        self.stage = Stage::Finished { ok: false, summary: "interrupted".to_owned() };
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.stage, Stage::Running)
     }
