@@ -58,8 +58,8 @@ pub struct Workspace {
     tabs: Tabs,
     /// The strip of tabs, if the last frame has one in its top row.
     strip: Option<Strip>,
-    /// The latest listings. `None` until the first have come.
-    live: Option<Vec<Listing>>,
+    /// The latest listings of live conversations.
+    live: Vec<Listing>,
     /// While this is open, it takes the place of the tabs.
     list: Option<LiveList>,
     /// The conversation for which a preview was last asked, so that one that fails is asked for once.
@@ -87,7 +87,7 @@ impl Workspace {
             preferences,
             tabs: Tabs::new(tab),
             strip: None,
-            live: None,
+            live: Vec::new(),
             list: None,
             previewed: None,
             mouse: Mouse::default(),
@@ -209,7 +209,7 @@ impl Workspace {
     /// How many conversations wait for the user, apart from the one that is shown.
     fn waiting_elsewhere(&self) -> usize {
         let others = self.tabs.open().iter().filter(|tab| tab.cx.id != self.tabs.shown().cx.id);
-        let untabbed = self.live.iter().flatten().filter(|it| self.tabs.position(&it.id).is_none());
+        let untabbed = self.live.iter().filter(|it| self.tabs.position(&it.id).is_none());
         let states =
             others.map(|tab| LiveState::of(tab.cx.status())).chain(untabbed.map(|it| it.state));
         states.filter(|&state| state == LiveState::Waiting).count()
@@ -265,13 +265,14 @@ impl Workspace {
     /// Takes new listings, and tells of each conversation that now waits with no window on it.
     fn on_live(&mut self, live: Vec<Listing>) {
         let is_unheard = |it: &&Listing| it.state == LiveState::Waiting && it.windows == 0;
-        if let Some(old) = self.live.take() {
-            let is_news = |new: &&Listing| !old.iter().filter(is_unheard).any(|it| it.id == new.id);
-            for listing in live.iter().filter(is_unheard).filter(is_news) {
+        let old = std::mem::take(&mut self.live);
+        for listing in live.iter().filter(is_unheard) {
+            let is_news = !old.iter().filter(is_unheard).any(|it| it.id == listing.id);
+            if is_news && self.tabs.position(&listing.id).is_none() {
                 self.notify("is waiting for you", &listing.title, true);
             }
         }
-        self.live = Some(live);
+        self.live = live;
     }
 
     /// If the user is away, rings the bell, and notifies the desktop where the terminal can. News of a
@@ -485,7 +486,7 @@ impl Workspace {
     /// Brings the list up to date, and joins the selected conversation if it waits and has no tab.
     fn update_list(&mut self) {
         if let Some(list) = &mut self.list {
-            list.update(self.live.as_deref().unwrap_or_default(), &self.tabs);
+            list.update(&self.live, &self.tabs);
         }
         let selected = self.list.as_ref().and_then(LiveList::selected);
         let wanted = selected
