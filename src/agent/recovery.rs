@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::env::Env;
 use crate::history::conversation::{
-    CallStage, Conversation, Ending, Entry, EntryId, LoggedCall, LoggedTurn,
+    CallStage, Conversation, Entry, EntryId, LoggedCall, LoggedTurn,
 };
 use crate::protocol::Event;
 
@@ -23,8 +23,7 @@ pub async fn recover(env: &Env, conversation: &mut Conversation) -> Result<Vec<E
         None => None,
     };
     let LoggedTurn { situation, reply } = logged.unwrap_or_default();
-    let ending = if situation.is_in_turn { Some(Ending::killed()) } else { situation.ending };
-    log.open(store, conversation.id(), ending, env.services.redactor.clone());
+    log.open(store, conversation.id(), situation.final_ending(), env.services.redactor.clone());
 
     let mut facts = Vec::new();
     if situation.is_in_turn {

@@ -105,8 +105,7 @@ pub async fn wait(environment: &Environment, name: &str, as_json: bool) -> Resul
         }
         tokio::time::sleep(POLL / 5).await;
     };
-    let ending = if situation.is_in_turn { Some(Ending::killed()) } else { situation.ending };
-    let Ending { done, error, notice } = ending.with_context(|| {
+    let Ending { done, error, notice } = situation.final_ending().with_context(|| {
         format!(
             "no turn of {id} is on record. `belay conversations show {id}` prints what was said"
         )

@@ -46,9 +46,4 @@ impl AgentView {
     pub fn has_work(&self) -> bool {
         self.is_busy() || self.status.running_processes().next().is_some()
     }
-
-    /// The id of the open conversation. While the agent is starting it is empty, and so matches none.
-    pub fn conversation(&self) -> &str {
-        self.status.conversation.as_deref().unwrap_or_default()
-    }
 }

@@ -67,9 +67,11 @@ pub enum Parting {
 }
 
 impl Parting {
-    /// A hang-up leaves the work running. Any other signal that ends a front end stops it.
-    pub fn on_signal(signal: i32) -> Self {
-        if signal == libc::SIGHUP { Self::LeaveRunning } else { Self::Stop }
+    /// The parting and the exit status of a front end that `signal` ends. A hang-up leaves the work
+    /// running, and any other signal stops it.
+    pub fn on_signal(signal: i32) -> (Self, u8) {
+        let parting = if signal == libc::SIGHUP { Self::LeaveRunning } else { Self::Stop };
+        (parting, 128 + signal as u8)
     }
 
     /// Ends the connection, and waits a while for a host that ends with it.

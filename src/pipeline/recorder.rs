@@ -476,7 +476,7 @@ impl Recorder {
                     tracing::warn!("background changes could not be recorded: {error:#}");
                 }
             }
-            // The project has moved or its store is unusable, which the next step reports.
+            // The project has moved, or its journal is unusable. The next action tells the user so.
             Err(_) => self.background.clear(),
         }
         true

@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Failure, Status, encoding};
 
-/// What a conversation is called until it has a title.
-pub const UNTITLED: &str = "New conversation";
+/// What to call a conversation with this `title`, which is empty until it has a prompt or a name.
+pub fn name_for(title: &str) -> &str {
+    if title.is_empty() { "New conversation" } else { title }
+}
 
 /// What a live conversation says of itself, for lists. Its texts are redacted.
 ///
@@ -41,7 +43,7 @@ pub struct Listing {
 impl Listing {
     /// The title, or words that stand for a missing one.
     pub fn name(&self) -> &str {
-        if self.title.is_empty() { UNTITLED } else { &self.title }
+        name_for(&self.title)
     }
 
     /// The key by which lists are sorted: those that wait come first, and then the newest.

@@ -41,7 +41,7 @@ pub use self::client::{AgentGone, Client, OpId, OpSender, Submission};
 pub use self::control::{Approval, Effort, Mode, PlanItem, PlanStatus};
 pub use self::event::{Activity, Check, ContextUse, Done, DoneReason, Event, Holder, ModelOption};
 pub use self::failure::{Failure, FailureKind};
-pub use self::live::{Closure, Listing, LiveState, UNTITLED};
+pub use self::live::{Closure, Listing, LiveState, name_for};
 pub use self::message::{Image, Message, Opaque, Reply, Source, Usage};
 pub use self::op::{FileWrite, Op, Prompt, RunSpec, RunTask, Topic, Viewing, mention};
 pub use self::problem::{Problem, Severity};

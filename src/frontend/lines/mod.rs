@@ -68,7 +68,8 @@ impl Printer {
     }
 }
 
-/// The open call with this id, unless it is one that people are not shown.
+/// The open call with this id. A call that only carries the final answer is left out, as the answer
+/// follows as text.
 fn shown_call<'a>(status: &'a Status, id: &str) -> Option<&'a OpenCall> {
     status.call(id).filter(|call| call.kind != ToolKind::Answer)
 }

@@ -96,7 +96,7 @@ async fn part(
 }
 
 fn on_signal(signal: i32) -> Flow {
-    ControlFlow::Break((Parting::on_signal(signal), 128 + signal as u8))
+    ControlFlow::Break(Parting::on_signal(signal))
 }
 
 impl Plain {
@@ -217,7 +217,7 @@ impl Plain {
 
     /// The commands that open something on the full screen print it here.
     async fn command(&mut self, command: Slash, argument: &str) -> Result<Flow> {
-        let (reader, id) = (self.open.reader.clone(), self.printer.agent.conversation().to_owned());
+        let (reader, id) = (self.open.reader.clone(), self.open.id.clone());
         match (command, argument) {
             _ if command.reach() == Reach::FullScreen => {
                 bail!("The terminal does that in plain mode")
@@ -308,7 +308,6 @@ impl Plain {
         let question = "Work is still running. [l]eave it running, [s]top it, or Enter to stay? ";
         let answer = tokio::select! {
             biased;
-
             signal = self.signals.next() => return on_signal(signal),
             answer = self.keyboard.ask(question) => answer,
         };

@@ -72,7 +72,8 @@ impl Style for Progress {
 }
 
 impl Progress {
-    /// The style for one turn. If it `streams`, all text goes to standard output as it comes.
+    /// The style of `belay agent` and `belay chat`. With `streams`, the model's text goes to standard output
+    /// as it comes. Without it, only the final answer does.
     pub fn for_turn(project: Arc<Project>, streams: bool) -> Self {
         let (stripper, reply, printed, changes, plan) = Default::default();
         Self { project, streams, sums_up: true, stripper, reply, printed, changes, plan }

@@ -23,6 +23,9 @@ use crate::history::reader::Reader;
 use crate::project::Project;
 use crate::protocol::{Closure, Event, Failure, Op, Problem, ProcessId, Status, Submission, Time};
 
+/// What the user is told in a tab whose host has ended.
+pub const ENDED: &str = "This conversation has ended. Enter resumes it";
+
 /// Where the runtime sends the result of an effect.
 pub type Reply<T> = oneshot::Sender<Result<T>>;
 
@@ -74,7 +77,7 @@ pub enum Placement {
     OverBlank,
     /// In a new tab, behind the one that is shown.
     Behind,
-    /// In no tab. The list of live conversations shows its review.
+    /// Outside the tabs, only so that the list of live conversations can show its open review.
     Preview,
 }
 
@@ -257,7 +260,7 @@ impl Cx {
 
     pub fn send(&mut self, op: Op) {
         if self.closure.is_some() {
-            return self.say("This conversation has ended. Enter resumes it");
+            return self.say(ENDED);
         }
         let submission = self.agent.submit(op);
         self.push(Effect::Send(submission));

@@ -112,7 +112,6 @@ impl Runtime {
         let (mut pace, mut due) = (Pace::new(Instant::now()), Some(Instant::now()));
         let (mut save_at, mut list_at, mut is_colouring) =
             (None::<Instant>, None::<Instant>, false);
-        let on_signal = |signal| Ok((Parting::on_signal(signal), 128 + signal as u8));
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
                 if !std::mem::take(&mut is_colouring) {
@@ -152,11 +151,11 @@ impl Runtime {
                         Msg::Wake
                     }
                     libc::SIGWINCH => Msg::Wake,
-                    other => return on_signal(other),
+                    other => return Ok(Parting::on_signal(other)),
                 },
                 key = self.keyboard.next() => match key {
                     Some(event) => Msg::Terminal(event),
-                    _ => return on_signal(libc::SIGHUP),
+                    _ => return Ok(Parting::on_signal(libc::SIGHUP)),
                 },
                 () = self.job_done.notified(), if is_calm => {
                     can_wait = self.workspace.is_busy();

@@ -24,7 +24,7 @@ use super::view::{Target, View};
 use crate::frontend::slash::{self, Slash, Typed};
 use crate::frontend::{Parent, Templates};
 use crate::project::Project;
-use crate::protocol::{DoneReason, Event, Op, RewindTarget, UNTITLED};
+use crate::protocol::{DoneReason, Event, Op, RewindTarget, name_for};
 use crate::util::text;
 
 /// How often the spinner moves.
@@ -73,7 +73,7 @@ impl Tab {
 
     /// The conversation's title, or words that stand for a missing one.
     pub fn name(&self) -> &str {
-        Some(self.cx.status().title.as_str()).filter(|it| !it.is_empty()).unwrap_or(UNTITLED)
+        name_for(&self.cx.status().title)
     }
 
     /// Whether closing the tab would lose nothing.

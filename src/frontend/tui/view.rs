@@ -7,7 +7,7 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 
 use super::body::{Body, Focus};
 use super::command::Command;
-use super::effect::Cx;
+use super::effect::{Cx, ENDED};
 use super::keymap::{Keymap, Scope};
 use super::layout::{Areas, MAX_QUEUED, SMALLEST, is_too_small};
 use super::modals::{Hint, Modal, hints};
@@ -195,7 +195,7 @@ impl View<'_> {
 
     fn placeholder(&self) -> &'static str {
         match self.cx.status().mode {
-            _ if self.cx.closure.is_some() => "This conversation has ended. Enter resumes it",
+            _ if self.cx.closure.is_some() => ENDED,
             _ if self.body.focus == Focus::Request => "Keys answer the agent now",
             _ if self.cx.agent.is_busy() => "Type to steer the next step",
             Mode::Ask => "Ask about the project",

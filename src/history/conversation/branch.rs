@@ -24,7 +24,7 @@ use crate::history::journal::Origin;
 use crate::project::Project;
 use crate::protocol::{Message, Mode, PlanItem, Recipient, ToolResult};
 use crate::secrets::{Redact, Redactor};
-use crate::util::{blocking, text};
+use crate::util::blocking;
 
 /// The branch of a conversation that an agent works on.
 ///
@@ -112,7 +112,7 @@ impl Conversation {
 
     /// The title that `words` make, such as those of the first prompt.
     pub fn title_from(words: &str, redactor: &Redactor) -> String {
-        text::one_line(&redactor.redact(words.to_owned()), 80)
+        redactor.one_line(words, 80)
     }
 
     /// Stores a new conversation, with the system prompt that it keeps for good.

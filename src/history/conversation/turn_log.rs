@@ -90,12 +90,16 @@ pub struct Ending {
     pub notice: Option<String>,
 }
 
-impl Ending {
-    /// The ending of a turn whose agent was killed.
-    pub fn killed() -> Self {
+impl Situation {
+    /// How the latest turn ended, for the log of an agent that has let go of it. A turn that is still
+    /// open there was killed.
+    pub fn final_ending(&self) -> Option<Ending> {
+        if !self.is_in_turn {
+            return self.ending.clone();
+        }
         let message = "Belay was killed before the turn had ended. The conversation can be resumed";
         let error = Some(Failure::permanent(FailureKind::Other, message));
-        Self { done: Done::because(DoneReason::Error), error, notice: None }
+        Some(Ending { done: Done::because(DoneReason::Error), error, notice: None })
     }
 }
 
@@ -248,12 +252,10 @@ impl Writer {
             }
             _ => {}
         }
-        let was_in_turn = self.situation.is_in_turn;
-        if next == self.situation || !(status.has_begun || was_in_turn) {
-            self.situation = next;
+        let last = std::mem::replace(&mut self.situation, next);
+        if self.situation == last || !(status.has_begun || last.is_in_turn) {
             return Ok(());
         }
-        self.situation = next;
         if !status.has_begun && !self.situation.is_in_turn {
             // The first prompt was refused, so there is no conversation to keep a log for.
             self.file = None;
