@@ -11,10 +11,9 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use belay::config::Folders;
 use belay::frontend::tui::{Effect, Msg, NewTab, Parsers, Workspace};
 use belay::git;
-use belay::history::conversation::Store;
-use belay::history::journal::Journal;
 use belay::history::reader::Reader;
 use belay::history::rewind::History;
 use belay::project::Project;
@@ -76,8 +75,12 @@ impl Bare {
         let project = Arc::new(Project::discover(root, &[], &[])?);
         let git =
             git::Reader::new(project.clone(), &[("PATH".into(), "/usr/bin:/bin".into())], false);
-        let journal = Journal::open(&home.join("bare"), &project, Default::default())?;
-        let history = History { store: Store::open(home)?, journal, project: project.clone() };
+        let history = History::open(
+            &Folders::within(&home.join("bare")),
+            project.clone(),
+            Default::default(),
+            None,
+        )?;
         let (saved, templates, notices) = Default::default();
         let tab = NewTab { id: "a".to_owned(), project, saved, templates, notices };
         Ok(Self {

@@ -17,3 +17,4 @@ mod interop;
 mod layers;
 mod stored;
 mod support;
+mod worktree;

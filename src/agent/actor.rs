@@ -12,17 +12,20 @@ use super::ops::OpQueue;
 use super::selection::Selector;
 use super::turn::{ActiveConversation, failure_of};
 use super::{
-    BudgetTracker, Setup, commit, compaction, director, monitors, recovery, replay, shell, undo,
+    BudgetTracker, Setup, commit, compaction, director, landing, monitors, race, recovery, replay,
+    shell, undo, worktree,
 };
 use crate::history::conversation::Conversation;
+use crate::history::worktree::Lease;
 use crate::pipeline::{EventSink, Pipeline, User};
-use crate::protocol::{Done, DoneReason, Event, Op, Submission};
+use crate::protocol::{Done, DoneReason, Event, Op, Submission, WorktreeInfo};
 use crate::tools::{self, ToolEnv};
 
 /// A running agent.
 pub struct Agent {
-    env: Env,
+    pub env: Env,
     active: ActiveConversation,
+    lease: Option<Lease>,
     /// The files from `--attach`, until the first prompt takes them.
     attachments: Vec<PathBuf>,
     /// What the user is told at the start.
@@ -32,11 +35,20 @@ pub struct Agent {
 impl Agent {
     /// Opens the conversation. This blocks, and starts nothing.
     pub fn new(setup: Setup, events: EventSink) -> Result<Self> {
-        let Setup { history, services, attachments, notices, .. } = setup;
         let user = User::new(events.clone(), setup.is_attended, setup.mode, setup.approval);
+        let (caps, store) = (setup.providers.settings.usage.clone(), setup.history.store.clone());
+        let budget = BudgetTracker::new(setup.budget, caps, store, events);
+        let agent = Self::with(setup, user, budget)?;
+        agent.env.budget.count_for(&agent.env.conversation)?;
+        Ok(agent)
+    }
+
+    /// Like [`Self::new`], with a `user` and a `budget` in place of those that `setup` describes.
+    pub fn with(setup: Setup, user: User, budget: BudgetTracker) -> Result<Self> {
+        let Setup { history, services, attachments, notices, children, .. } = setup;
+        let (worktree, lease) = setup.worktree.unzip();
         let registry =
             tools::builtin(ToolEnv { services: services.clone(), viewer: setup.has_viewer });
-        let caps = setup.providers.settings.usage.clone();
         let (store, redactor) = (history.store.clone(), services.redactor.clone());
         let conversation = match &setup.resume {
             Some(id) => Conversation::resume(store, redactor, id)?,
@@ -52,13 +64,13 @@ impl Agent {
                 setup.permissions,
                 user.clone(),
             ),
-            budget: BudgetTracker::new(setup.budget, caps, history.store.clone(), events.clone()),
+            budget,
             selector: Selector::new(
                 setup.selection,
                 setup.is_picked,
                 setup.providers,
                 setup.agents,
-                events,
+                user.events.clone(),
             ),
             options: TurnOptions {
                 check: setup.check,
@@ -66,13 +78,15 @@ impl Agent {
                 fails_on_rate_limit: false,
             },
             context: Default::default(),
+            attempts: Default::default(),
+            worktree,
+            children,
             history,
             services,
             registry,
             user,
         };
-        env.budget.count_for(conversation.id())?;
-        Ok(Self { env, active: ActiveConversation::new(conversation), attachments, notices })
+        Ok(Self { env, active: ActiveConversation::new(conversation), lease, attachments, notices })
     }
 
     /// Runs until the agent is shut down.
@@ -84,7 +98,7 @@ impl Agent {
         while let Some(Submission { id, op }) = queue.next_work().await {
             env.user.interrupts.reset();
             env.user.approvals.begin_turn();
-            let is_turn = matches!(op, Op::Prompt(_) | Op::Run(_));
+            let is_turn = matches!(op, Op::Prompt(_) | Op::Run(_) | Op::Race(_) | Op::Resolve);
             if is_turn {
                 env.events().turn_log().begin_turn();
             }
@@ -118,6 +132,13 @@ impl Agent {
         for event in title.into_iter().chain(recovered) {
             env.emit(event).await;
         }
+        if let Some(worktree) = &env.worktree {
+            env.emit(Event::Worktree(WorktreeInfo {
+                id: worktree.id.clone(),
+                path: worktree.path(),
+            }))
+            .await;
+        }
         for notice in self.notices.drain(..) {
             env.notice(notice).await;
         }
@@ -129,7 +150,7 @@ impl Agent {
     }
 
     /// Does one piece of work. An error is reported to the user, and becomes part of the result.
-    async fn work(&mut self, op: Op) -> Done {
+    pub async fn work(&mut self, op: Op) -> Done {
         let result = self.dispatch(op).await;
         let stored = self.active.store_notes(&self.env).await;
         let done = match result.and_then(|done| stored.map(|()| done)) {
@@ -162,8 +183,15 @@ impl Agent {
             }
             Op::Run(mut spec) => {
                 spec.attachments.append(&mut self.attachments);
+                worktree::make_ready(env).await?;
                 return Ok(director::run(env, &mut self.active, spec).await);
             }
+            Op::Race(mut spec) => {
+                spec.attachments.append(&mut self.attachments);
+                return Box::pin(race::run(env, &mut self.active, spec)).await;
+            }
+            Op::Land(spec) => return Box::pin(landing::run(env, &mut self.active, spec)).await,
+            Op::Resolve => return Box::pin(landing::resolve(env, &mut self.active)).await,
             Op::Shell { command, background } => shell::run(env, command, background).await?,
             Op::Rewind(rewind) => {
                 return undo::rewind(env, conversation, rewind).await.map(Done::because);
@@ -180,7 +208,7 @@ impl Agent {
         Ok(Done::because(if was_stopped { DoneReason::Interrupted } else { DoneReason::Finished }))
     }
 
-    async fn shut_down(mut self) {
+    pub async fn shut_down(mut self) {
         let env = &self.env;
         // The `session-end` hooks must run although the last work was cancelled.
         env.user.interrupts.reset();
@@ -198,5 +226,10 @@ impl Agent {
         env.history.journal.stop();
         env.services.shut_down().await;
         env.pipeline.recorder.finish().await;
+        drop(self.lease);
+        if let Some(worktree) = env.worktree.clone() {
+            let history = env.history.clone();
+            _ = tokio::task::spawn_blocking(move || worktree.remove_if_unused(&history)).await;
+        }
     }
 }

@@ -42,6 +42,16 @@ pub struct BudgetTracker {
     events: EventSink,
     spending: Arc<Mutex<Spending>>,
     is_aside: bool,
+    share: Option<Arc<Mutex<Share>>>,
+}
+
+/// The part of an agent that shares another's budget.
+#[derive(Debug)]
+struct Share {
+    /// Its own cost so far. `None` once a price is unknown.
+    cost: Option<f64>,
+    /// Whether its request under way is counted already, so that others cannot start too many meanwhile.
+    has_prepaid: bool,
 }
 
 #[derive(Debug, Default)]
@@ -71,11 +81,15 @@ struct Account {
 }
 
 impl Spending {
+    fn elapsed(&self) -> Duration {
+        self.account.time + self.turn_started.map_or(Duration::ZERO, |at| at.elapsed())
+    }
+
     /// Names the part of the budget that is spent, if one is.
     fn reached_limit(&self) -> Option<String> {
         let spent = &self.account;
         let Budget { requests, tokens, time, cost } = spent.budget;
-        let elapsed = spent.time + self.turn_started.map_or(Duration::ZERO, |at| at.elapsed());
+        let elapsed = self.elapsed();
         Some(if let Some(most) = requests.filter(|&most| spent.requests >= most) {
             format!("{} (--max-turns)", text::count(most as usize, "request"))
         } else if let Some(most) = tokens.filter(|&most| spent.tokens >= most) {
@@ -98,7 +112,7 @@ impl BudgetTracker {
     pub fn new(given: Budget, caps: UsageSettings, store: Store, events: EventSink) -> Self {
         let account = Account { budget: given, ..Account::default() };
         let spending = Arc::new(Mutex::new(Spending { account, ..Spending::default() }));
-        Self { given, caps: Arc::new(caps), store, events, spending, is_aside: false }
+        Self { given, caps: Arc::new(caps), store, events, spending, is_aside: false, share: None }
     }
 
     /// Counts for the conversation `id`, which goes on with what is left of its own budget unless this
@@ -120,8 +134,23 @@ impl BudgetTracker {
         Self { events: self.events.aside(), is_aside: true, ..self.clone() }
     }
 
+    /// The tracker of an agent that works for this one, within this one's turn and from its budget.
+    pub fn share(&self) -> Self {
+        let share = Some(Arc::new(Mutex::new(Share { cost: Some(0.0), has_prepaid: false })));
+        Self { events: self.events.aside(), share, ..self.clone() }
+    }
+
+    /// How much longer the turn may run, if the budget has a time.
+    pub fn time_left(&self) -> Option<Duration> {
+        let spending = self.spending.lock();
+        Some(spending.account.budget.time?.saturating_sub(spending.elapsed()))
+    }
+
     /// The cost since the agent started. `None` if any request's price is unknown.
     pub fn total_cost(&self) -> Option<f64> {
+        if let Some(share) = &self.share {
+            return share.lock().cost;
+        }
         let spending = self.spending.lock();
         (!spending.has_unpriced).then_some(spending.known_cost)
     }
@@ -131,12 +160,17 @@ impl BudgetTracker {
     }
 
     pub fn start_turn(&self) {
-        self.spending.lock().turn_started = Some(Instant::now());
+        if self.share.is_none() {
+            self.spending.lock().turn_started = Some(Instant::now());
+        }
     }
 
     /// Stops the clock, and stores the account. If the budget `was_spent` and has stopped the turn, the
     /// next turn gets a fresh one.
     pub async fn end_turn(&self, was_spent: bool) -> Result<()> {
+        if self.share.is_some() {
+            return Ok(());
+        }
         let to_store = {
             let spending = &mut *self.spending.lock();
             spending.account.time +=
@@ -185,6 +219,10 @@ impl BudgetTracker {
         interrupts: &Interrupts,
     ) -> Result<Option<String>> {
         let reached = self.reached_limit().await?;
+        if let Some(share) = self.share.as_ref().filter(|_| reached.is_none()) {
+            self.spending.lock().account.requests +=
+                u64::from(!std::mem::replace(&mut share.lock().has_prepaid, true));
+        }
         let Some(limit) = self.cost_limit().filter(|_| reached.is_none()) else {
             return Ok(reached);
         };
@@ -254,6 +292,11 @@ impl BudgetTracker {
         cost: Option<f64>,
     ) -> Result<()> {
         let counted = usage.unwrap_or(estimate);
+        let mut is_counted = self.is_aside;
+        if let Some(mut share) = self.share.as_ref().map(|share| share.lock()) {
+            share.cost = share.cost.zip(cost).map(|(so_far, cost)| so_far + cost);
+            is_counted |= std::mem::take(&mut share.has_prepaid);
+        }
         let to_store = {
             let spending = &mut *self.spending.lock();
             spending.has_made_request = true;
@@ -261,7 +304,7 @@ impl BudgetTracker {
             spending.has_unpriced |= cost.is_none();
             spending.last_was_unpriced = cost.is_none();
             let account = &mut spending.account;
-            account.requests += u64::from(!self.is_aside);
+            account.requests += u64::from(!is_counted);
             account.tokens =
                 account.tokens.saturating_add(counted.input).saturating_add(counted.output);
             account.cost += cost.unwrap_or_default();

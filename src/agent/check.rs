@@ -4,9 +4,11 @@ use anyhow::Result;
 
 use super::env::Env;
 use crate::history::conversation::Conversation;
+use crate::history::journal::Origin;
+use crate::pipeline::NotRun;
 use crate::protocol::{Check, DoneReason, Event, Mode, ToolStatus};
-use crate::tools::ShellCommand;
-use crate::util::text;
+use crate::tools::{Outcome, ShellCommand, test_command};
+use crate::util::{blocking, text};
 
 /// In seconds. A whole test suite may be slow.
 const TIMEOUT: u64 = 1800;
@@ -35,6 +37,27 @@ impl Default for CheckOptions {
     }
 }
 
+/// The check that judges a run, a race or a landing: the user's, or else the project's tests.
+pub async fn of_project(env: &Env) -> Result<Option<String>> {
+    let (project, jobs) = (env.project().clone(), env.services.jobs.clone());
+    match &env.options.check.command {
+        CheckCommand::Line(line) => Ok(Some(line.clone())),
+        CheckCommand::Off => Ok(None),
+        CheckCommand::Unset => {
+            blocking(move || Ok(test_command(&project, jobs.environment()))).await
+        }
+    }
+}
+
+/// Takes the check `line` through the gate, and runs it once.
+pub async fn run(env: &Env, line: &str, origin: Origin) -> Result<Result<Outcome, NotRun>> {
+    Ok(env
+        .pipeline
+        .commands
+        .check(ShellCommand::new(line.to_owned(), Some(TIMEOUT))?, origin)
+        .await)
+}
+
 /// Runs the check each time that the worker of one turn thinks it is done.
 #[derive(Default)]
 pub struct Checker {
@@ -55,9 +78,7 @@ impl Checker {
             return Ok(Some(DoneReason::Finished));
         };
         let name = format!("The check `{}`", text::one_line(line, 80));
-        let command = ShellCommand::new(line.clone(), Some(TIMEOUT))?;
-        let origin = conversation.origin("Run the check");
-        let outcome = match env.pipeline.commands.check(command, origin).await {
+        let outcome = match run(env, line, conversation.origin("Run the check")).await? {
             Ok(outcome) => outcome,
             Err(_) if env.is_cancelled() => return Ok(Some(DoneReason::Interrupted)),
             // `Finished` is right here: an unattended rejection already gives exit status 5.

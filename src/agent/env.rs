@@ -7,11 +7,12 @@ use parking_lot::Mutex;
 
 use super::context::Breakdown;
 use super::selection::Selector;
-use super::{BudgetTracker, CheckOptions};
+use super::{BudgetTracker, CheckOptions, Children};
 use crate::history::conversation::Conversation;
 use crate::history::rewind::History;
+use crate::history::worktree::Worktree;
 use crate::model::{ASSUMED_WINDOW, Model};
-use crate::pipeline::{EventSink, Pipeline, User};
+use crate::pipeline::{EventSink, Interrupts, Pipeline, User};
 use crate::project::Project;
 use crate::protocol::Event;
 use crate::tools::{Context, Registry, Services};
@@ -34,6 +35,11 @@ pub struct Env {
     pub selector: Selector,
     pub budget: BudgetTracker,
     pub options: TurnOptions,
+    /// The worktree that the project is, if Belay has made it.
+    pub worktree: Option<Worktree>,
+    pub children: Children,
+    /// What stops each attempt of the race under way.
+    pub attempts: Arc<Mutex<Vec<Interrupts>>>,
     /// The latest measurement of the window, kept so that `/context` can answer in mid-turn.
     pub context: Arc<Mutex<Breakdown>>,
 }

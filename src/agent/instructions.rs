@@ -11,6 +11,11 @@ use crate::tools;
 use crate::tools::skills::Skills;
 use crate::util::blocking;
 
+/// What a model or an external agent is told in a worktree that Belay has made.
+pub const IN_WORKTREE: &str = "You work in a worktree: a copy of the user's project, from which the \
+    user will take your changes, committed or not. Change nothing in the original. Others may be \
+    running servers, so use the ten ports from $BELAY_PORT on.";
+
 /// A few lines on what kind of project this is, and how it is tested.
 pub fn summary(project: &Project, jobs: &Jobs) -> String {
     project.summary(tools::test_command(project, jobs.environment()).as_deref())
@@ -32,6 +37,9 @@ pub fn system_prompt(
     skills: &Skills,
 ) -> Result<String> {
     let mut prompt = format!("{}\n\n{}", summary(project, jobs), rules(folders)?.trim());
+    if project.origin().is_some() {
+        prompt += &format!("\n\n{IN_WORKTREE}");
+    }
     if let Some((path, rules)) = project.instructions_in(project.root()) {
         prompt += &format!(
             "\n\nThe project's own instructions, from {}:\n\n{rules}",

@@ -2,7 +2,8 @@
 //!
 //! Start reading at `actor.rs`, which takes the ops, and then `turn.rs`, which has the one loop. The
 //! loop asks a *worker* for each step: Belay's own model, or an external agent. A subagent is the same
-//! loop on a conversation of its own, and the director is a series of turns.
+//! loop on a conversation of its own, and the director is a series of turns. A *child* is a whole
+//! further agent in a worktree, which this one drives: an entrant of a race, or a writing subagent.
 //!
 //! State is held in two places. `Env` has what all work shares, each part of which looks after its
 //! own data. The `Conversation` is borrowed mutably by the one piece of work that is running. Most
@@ -14,6 +15,7 @@
 mod actor;
 mod budget;
 mod check;
+mod child;
 mod commit;
 mod compaction;
 mod context;
@@ -22,11 +24,13 @@ mod draft;
 mod env;
 pub mod external;
 mod instructions;
+mod landing;
 mod loops;
 mod monitors;
 mod ops;
 mod planner;
 mod prompt;
+mod race;
 mod recovery;
 mod replay;
 mod reports;
@@ -38,6 +42,8 @@ mod subagent;
 mod turn;
 mod undo;
 mod worker;
+mod worktree;
+mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -51,11 +57,13 @@ pub use self::budget::Budget;
 pub(crate) use self::budget::BudgetTracker;
 pub use self::check::CheckCommand;
 pub(crate) use self::check::CheckOptions;
+pub use self::child::Children;
 pub(crate) use self::draft::Drafter;
 use self::external::AgentRegistry;
 pub(crate) use self::instructions::system_prompt;
 pub(crate) use self::selection::Selection;
 use crate::history::rewind::History;
+use crate::history::worktree::{Lease, Worktree};
 use crate::model::Providers;
 use crate::pipeline::{EventSink, Permissions};
 use crate::protocol::{AgentGone, Approval, Client, Mode, OpSender, State, Status, Submission};
@@ -92,6 +100,9 @@ pub struct Setup {
     pub attachments: Vec<PathBuf>,
     /// What the user is told as soon as the conversation is open.
     pub notices: Vec<String>,
+    /// The worktree that the project is, if Belay has made it, and the lease on it.
+    pub worktree: Option<(Worktree, Lease)>,
+    pub children: Children,
 }
 
 /// Connects further clients to a running agent. It does not keep the agent alive.
@@ -140,7 +151,8 @@ pub async fn spawn<const N: usize>(setup: Setup) -> Result<([Client; N], Handle)
         clients.push(handle.connect().await?);
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    std::thread::Builder::new().name("agent".into()).spawn(move || {
+    // The agent polls its children within its own future, which nests deeper than the usual stack allows.
+    std::thread::Builder::new().name("agent".into()).stack_size(16 << 20).spawn(move || {
         if let Err(panic) = runtime.block_on(runtime.spawn(agent.serve(ops))) {
             tracing::error!("the agent has crashed: {panic}");
             has_crashed.store(true, Ordering::Relaxed);

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::env::Env;
 use super::turn::failure_of;
-use super::{reports, side_question};
+use super::{race, reports, side_question};
 use crate::pipeline::control_process;
 use crate::protocol::{Event, Op, OpId, Submission};
 
@@ -56,6 +56,7 @@ impl OpQueue {
         match op {
             Op::Prompt(prompt) if is_steerable => result = user.inbox.steer(prompt).await,
             Op::Cancel => user.interrupts.cancel(),
+            Op::StopAttempt(number) => result = race::stop_attempt(&env, number),
             Op::Answer(request, answer) => result = user.approvals.answer(request, answer),
             Op::Unqueue => user.inbox.return_steering().await,
             Op::TakeReturned => env.emit(Event::ReturnedTaken).await,

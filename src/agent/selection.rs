@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::external::{AgentRegistry, ExternalAgent, OWN};
-use crate::config::Endpoint;
+use crate::config::{Endpoint, ProviderKind};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::{self, Model, Providers};
 use crate::pipeline::EventSink;
@@ -50,6 +50,21 @@ impl Selection {
     pub fn label(&self) -> String {
         let agent = self.agent.as_ref().map(|agent| agent.name.clone());
         agent.or_else(|| Some(self.model.as_ref()?.endpoint().label())).unwrap_or_default()
+    }
+
+    /// Who is sent what this selection is given: the agent's name, or the model with its server.
+    pub fn recipient(&self) -> String {
+        match self.working_model().map(Model::endpoint) {
+            Some(endpoint) if endpoint.kind == ProviderKind::Mock => "a scripted model".to_owned(),
+            Some(endpoint) => {
+                format!(
+                    "{} at {}",
+                    endpoint.model,
+                    endpoint.base_url.host_str().unwrap_or_default()
+                )
+            }
+            None => self.label(),
+        }
     }
 
     /// The model, unless an external agent works in its place.
@@ -145,7 +160,7 @@ impl Selector {
 
     /// Switches to the model that the user has named.
     pub async fn choose_model(&self, name: &str) -> Result<()> {
-        let model = self.providers().resolve(self.working_model()?.endpoint(), name);
+        let model = self.providers().resolve(Some(self.working_model()?.endpoint()), name);
         let model = model.context("The model stays as it is")?;
         self.0.has_chosen.store(true, Ordering::Relaxed);
         self.select(|it| it.model = Some(model)).await;
@@ -178,6 +193,23 @@ impl Selector {
         found
             .map(Some)
             .map_err(|error| Failure::permanent(FailureKind::Config, format!("{error:#}")))
+    }
+
+    /// Whom `name` means, as [`Self::choose_agent`] or else [`Self::choose_model`] would take it.
+    /// Nothing is selected, and nobody is contacted.
+    pub async fn find(&self, name: &str) -> Result<Selection> {
+        let (providers, model) = (self.providers().clone(), self.selection().model);
+        let is_agent = self.agents().names().contains(&name.split(':').next().unwrap_or(name));
+        if name == OWN || (is_agent && !providers.settings.providers.contains_key(name)) {
+            return Ok(Selection { agent: self.find_agent(name).await?, model });
+        }
+        let name = name.to_owned();
+        blocking(move || {
+            let current = model.map(|model| model.endpoint().clone());
+            let current = current.or_else(|| providers.first().ok().flatten());
+            Ok(providers.resolve(current.as_ref(), &name)?.into())
+        })
+        .await
     }
 
     /// Selects Belay's own model, and returns what [`Self::restore_agent`] needs to undo that and any

@@ -1,5 +1,7 @@
 //! A command that the user typed after `!`.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::env::Env;
@@ -12,32 +14,42 @@ use crate::tools::{Outcome, ShellCommand};
 ///
 /// What the command changes is the user's own work, so it is neither gated nor recorded as a step.
 pub async fn run(env: &Env, line: String, background: bool) -> Result<()> {
-    let (project, redactor) = (env.project(), &env.services.redactor);
     let command = ShellCommand { background, ..ShellCommand::new(line.clone(), Some(u64::MAX))? };
+    let title = format!("! {}", env.services.redactor.one_line(&line, 200));
+    let ToolResult { output, .. } = run_ungated(env, &command, title, env.project().cwd()).await;
+    match gate::sensitive_word(&line, env.project()) {
+        None => env.user.inbox.note(format!("The user ran `{line}`:\n{output}")),
+        Some(word) => {
+            env.notice(format!("That names {word}, so the model is not told of it.")).await
+        }
+    }
+    Ok(())
+}
+
+/// Runs a command of the user's own in `folder`, and shows it as a call with this `title`.
+pub async fn run_ungated(
+    env: &Env,
+    command: &ShellCommand,
+    title: String,
+    folder: &Path,
+) -> ToolResult {
+    let (line, redactor) = (&command.line, &env.services.redactor);
     let id = format!("shell-{}", fastrand::u64(..));
     let call =
         ToolCall { id: id.clone(), name: "shell".to_owned(), arguments: line.clone().into() };
-    let title = format!("! {}", redactor.one_line(&line, 200));
     env.emit(Event::ToolCall { call, title, kind: ToolKind::Execute }).await;
 
     redactor.refresh_async().await;
-    let tracker = env.pipeline.recorder.track(&line, project.cwd());
-    let launch =
-        Launch { meter: Some(tracker.meter.clone()), ..Launch::shell(&line, project.cwd()) };
-    let ran = execute(&command, Some(&id), launch, &env.services.jobs, &env.user).await;
+    let tracker = env.pipeline.recorder.track(line, folder);
+    let launch = Launch { meter: Some(tracker.meter.clone()), ..Launch::shell(line, folder) };
+    let ran = execute(command, Some(&id), launch, &env.services.jobs, &env.user).await;
     // A step that another Belay has open must not take these changes for its own.
     env.history.journal.announce(&tracker.take_evidence());
     redactor.refresh_async().await;
 
     let Outcome { status, output, summary, truncated, .. } =
         ran.unwrap_or_else(|error| Outcome::error(&error));
-    match gate::sensitive_word(&line, project) {
-        None => env.user.inbox.note(format!("The user ran `{line}`:\n{output}")),
-        Some(word) => {
-            env.notice(format!("That names {word}, so the model is not told of it.")).await
-        }
-    }
     let result = ToolResult { id, status, output, truncated };
-    env.emit(Event::ToolResult { result, summary }).await;
-    Ok(())
+    env.emit(Event::ToolResult { result: result.clone(), summary }).await;
+    result
 }

@@ -4,21 +4,22 @@
 //! in its window in the same way. It spends the same budget. What differs is its surroundings: nobody
 //! sees its events or can be asked, it is in ask mode, and its conversation is never stored.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 
 use super::env::{Env, TurnOptions};
+use super::external::ExternalAgent;
 use super::turn::Turn;
 use super::worker::{ModelWorker, Role, Worker};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::Model;
 use crate::protocol::DoneReason;
 use crate::tools::Outcome;
-use crate::util::text;
+use crate::util::{blocking, text};
 
 /// How many subagents run at once.
-const AT_ONCE: usize = 4;
+pub const AT_ONCE: usize = 4;
 /// How many requests one subagent may make.
 pub const MAX_REQUESTS: usize = 30;
 const INSTRUCTIONS: &str = "<belay>Another agent asks you this. You can only read. Find out, then \
@@ -70,6 +71,21 @@ async fn run(
             budget,
         )),
     }
+}
+
+/// The external agent that a model has named for a task.
+pub async fn find_agent(env: &Env, name: String) -> Result<ExternalAgent> {
+    let agents = env.selector.agents().clone();
+    blocking(move || {
+        let usable = agents.ranking(false);
+        let choice = match usable.is_empty() {
+            true => String::new(),
+            false => format!(", or use one of: {}", usable.join(", ")),
+        };
+        ensure!(usable.contains(&name), "`{name}` is not at hand. Leave `agent` out{choice}");
+        agents.get(&name)
+    })
+    .await
 }
 
 /// How many requests have been answered in a subagent's conversation.

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::BoxFuture;
 
-use super::flags::{ProjectArgs, validate_check};
+use super::flags::{ProjectArgs, RunArgs, validate_check};
 use super::task;
 use crate::frontend::acp::{self, Opened, Opening};
 use crate::history::conversation::{Entry, Store, Summary};
-use crate::host::{self, FrontendKind, LaunchSpec, Launched, NO_MODEL};
+use crate::host::{self, FrontendKind, LaunchSpec, Launched, NO_MODEL, UsageError};
 use crate::process::Lineage;
 use crate::protocol::Mode;
 use crate::util::Signals;
@@ -22,7 +22,10 @@ struct Launcher {
     added: Vec<PathBuf>,
 }
 
-pub async fn serve(spec: LaunchSpec, added: Vec<PathBuf>) -> Result<()> {
+pub async fn serve(args: &RunArgs, added: Vec<PathBuf>) -> Result<()> {
+    let problem = "the editor names the folder, so `belay acp` makes no worktree";
+    ensure!(!args.place.is_wanted(), UsageError(problem.to_owned()));
+    let spec = args.spec();
     Lineage::descend()?;
     let mut signals = Signals::watch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     acp::serve(Arc::new(Launcher { spec, added }), async { _ = signals.next().await }).await
@@ -63,6 +66,11 @@ impl acp::Launcher for Launcher {
         let is_everywhere = folder.is_none();
         let history =
             ProjectArgs { folder, add_dir: Vec::new() }.environment()?.history(None, None)?;
-        history.store.list((!is_everywhere).then(|| history.project.root()))
+        // An editor shows one checkout, so it is not offered the conversations of its worktrees.
+        if is_everywhere {
+            history.store.list(None)
+        } else {
+            history.store.list_in_checkout(history.project.root())
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::flags::{ProjectArgs, RunArgs};
 use super::target::{Query, Target};
 use super::{
     accounts, command_rules, config, conversations, doctor, files, git, image, login, mcp,
-    provider, reference, rewind, skills, trust,
+    provider, race, reference, rewind, skills, trust, worktree,
 };
 
 /// A terminal workspace where a coding agent works and you stay in charge
@@ -42,6 +42,13 @@ pub enum Command {
         task: Option<String>,
         #[command(flatten)]
         run: RunArgs,
+    },
+    /// Have several models or agents try one task, each in a worktree, and let the tests choose
+    Race(Box<race::Args>),
+    /// List, land and remove the worktrees that agents have worked in
+    Worktree {
+        #[command(subcommand)]
+        command: Option<worktree::Command>,
     },
     /// Ask about the project, changing nothing
     Chat {
@@ -182,6 +189,8 @@ impl Command {
     pub fn prints_events(&self) -> bool {
         match self {
             Self::Agent { run, .. } | Self::Run { run, .. } | Self::Chat { run, .. } => run.json,
+            Self::Race(args) => args.run.json,
+            Self::Worktree { command: Some(worktree::Command::Resolve { run, .. }) } => run.json,
             Self::Wait { json, .. } => *json,
             _ => false,
         }
@@ -219,6 +228,6 @@ impl Args {
     /// Whether a command line that could not be parsed seems to expect its error as JSON Lines.
     pub fn asks_for_events() -> bool {
         let has = |word: &str| std::env::args_os().any(|given| given == word);
-        has("--json") && (has("agent") || has("run") || has("chat"))
+        has("--json") && ["agent", "run", "chat", "race"].into_iter().any(has)
     }
 }

@@ -33,7 +33,7 @@ pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     let Args { command, remove, allow, approval, json } = args;
     let project = &environment.project;
     if let Some(rule) = remove {
-        let removed = Grants::of(&environment.folders, project.root()).remove_rule(&rule)?;
+        let removed = Grants::of(&environment.folders, &**project).remove_rule(&rule)?;
         ensure!(
             removed,
             "no rule `{rule}` is saved here. `belay command-rules` shows each rule's source"

@@ -6,12 +6,13 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::flags::{RunArgs, validate_check};
+use super::place::Place;
 use super::{headless, hosts};
 use crate::frontend::Parting;
 use crate::frontend::lines::terminal::{errln, outln};
 use crate::frontend::lines::{self, Json, Progress, Style, json};
 use crate::history::conversation::Ending;
-use crate::host::{self, Environment, FrontendKind, HostSpec, Registry, UsageError};
+use crate::host::{self, Environment, FrontendKind, Registry, UsageError};
 use crate::protocol::{Activity, Client, Event, Listing, LiveState, Op, Submission};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -20,10 +21,12 @@ const EXIT_WAIT: Duration = Duration::from_secs(10);
 
 /// Gives a task to a host, and prints the conversation's id.
 pub async fn start(environment: &Environment, args: &RunArgs, task: Option<String>) -> Result<u8> {
-    let (launch, registry) = (args.spec(), Registry::new(&environment.folders));
+    let (mut launch, registry) = (args.spec(), Registry::new(&environment.folders));
     let prompt = headless::prompt(environment, &launch, task)?;
     validate_check(&launch, &environment.settings, FrontendKind::Detached)?;
-    let mut spec = HostSpec::new(environment, launch.clone(), FrontendKind::Detached);
+    let mut place = Place::new(environment, &args.place, &mut launch)?;
+    place.notices.iter().for_each(|notice| errln!("{notice}"));
+    let mut spec = place.host_spec(launch.clone(), FrontendKind::Detached)?;
     if let Some(name) = &launch.resume {
         spec =
             spec.resuming(hosts::find(&registry, name, &environment.history(None, Some(name))?)?);
@@ -38,7 +41,11 @@ pub async fn start(environment: &Environment, args: &RunArgs, task: Option<Strin
     launch.as_ops().filter(|_| live.is_some()).try_for_each(|op| client.ops.try_send(op))?;
     let entered = enter(&mut client, Op::Prompt(prompt.into()).into()).await;
     Parting::LeaveRunning.part(client).await;
-    entered?;
+    let worktree = place.environment.worktree.as_ref().map(|it| it.id.clone());
+    entered.inspect_err(|_| place.tidy())?;
+    if let Some(id) = worktree {
+        errln!("It works in a worktree. Land that with: belay worktree land {id}");
+    }
     match args.json {
         true => json::print(&json!({ "type": "session", "id": id })),
         false => outln!("{id}"),

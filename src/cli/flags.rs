@@ -61,6 +61,8 @@ pub struct RunArgs {
     pub worker: WorkerArgs,
     #[command(flatten)]
     pub control: ControlArgs,
+    #[command(flatten)]
+    pub place: WorktreeArgs,
     /// Offer no web tools
     #[arg(long, help_heading = "Control")]
     pub no_web: bool,
@@ -129,6 +131,24 @@ pub struct ControlArgs {
     /// Give up after this many failed checks [default: 3]
     #[arg(long, value_name = "N", help_heading = "Checks")]
     pub verify_attempts: Option<NonZeroU32>,
+}
+
+// Whether the agent works in a worktree of its own.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Project")]
+pub struct WorktreeArgs {
+    /// Work in a new worktree: a copy of the project, whose changes you land later
+    #[arg(short, long, conflicts_with = "resume")]
+    pub worktree: bool,
+    /// Start the worktree from this commit or branch, without your uncommitted work
+    #[arg(long, value_name = "REF", conflicts_with = "resume")]
+    pub from: Option<String>,
+}
+
+impl WorktreeArgs {
+    pub fn is_wanted(&self) -> bool {
+        self.worktree || self.from.is_some()
+    }
 }
 
 impl ProjectArgs {

@@ -1,15 +1,19 @@
 //! `belay agent` and `belay chat QUESTION`: one turn without the full screen.
 
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::flags::{RunArgs, validate_check};
+use super::place::Place;
 use super::task;
+use crate::agent::Setup;
 use crate::frontend::lines::terminal::Keyboard;
 use crate::frontend::lines::{Json, Progress, Style, headless};
 use crate::host::{self, Environment, FrontendKind, LaunchSpec, NO_MODEL};
 use crate::process::Lineage;
+use crate::project::Project;
 use crate::protocol::Op;
 
 /// The task of a resumed conversation that is given none.
@@ -35,20 +39,41 @@ async fn run_turn(
     argument: Option<String>,
     streams: bool,
 ) -> Result<u8> {
-    Lineage::descend()?;
     let spec = args.spec();
     let prompt = prompt(environment, &spec, argument)?;
+    work(environment, args, spec, Op::Prompt(prompt.into()), streams).await
+}
+
+/// Launches an agent with `spec`, and has it do one turn.
+pub async fn work(
+    environment: &Environment,
+    args: &RunArgs,
+    mut spec: LaunchSpec,
+    turn: Op,
+    streams: bool,
+) -> Result<u8> {
+    Lineage::descend()?;
     let selection =
         spec.worker.resolve(environment, spec.resume.as_deref()).await?.context(NO_MODEL)?;
     let (keyboard, frontend) = attendance();
     validate_check(&spec, &environment.settings, frontend)?;
-    let client = host::launch(spec.setup(environment, selection, frontend)?).await?.client;
-    let project = environment.project.clone();
-    let style: Box<dyn Style> = match args.json {
-        true => Box::new(Json::new(project)),
-        false => Box::new(Progress::for_turn(project, streams)),
-    };
-    headless::run(client, Op::Prompt(prompt.into()), style, keyboard).await
+    let setup =
+        Place::new(environment, &args.place, &mut spec)?.setup(&spec, selection, frontend)?;
+    perform(setup, turn, args.json, |project| Progress::for_turn(project, streams), keyboard).await
+}
+
+/// Starts an agent, prints what it makes of `work`, and returns the exit status.
+pub async fn perform(
+    setup: Setup,
+    work: Op,
+    as_json: bool,
+    progress: impl FnOnce(Arc<Project>) -> Progress,
+    keyboard: Option<Keyboard>,
+) -> Result<u8> {
+    let project = setup.history.project.clone();
+    let style: Box<dyn Style> =
+        if as_json { Box::new(Json::new(project)) } else { Box::new(progress(project)) };
+    headless::run(host::launch(setup).await?.client, work, style, keyboard).await
 }
 
 /// The task, with whatever is piped in.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::task;
 use crate::config::Folders;
-use crate::frontend::{Connection, Conversations, Parent, Parting, Target};
+use crate::frontend::{Connection, Conversations, Parent, Parting, Target, WorktreeSpec};
 use crate::history::conversation;
 use crate::history::rewind::History;
 use crate::host::{self, Environment, FrontendKind, HostSpec, LaunchSpec, LiveHost, Registry};
@@ -90,6 +90,27 @@ impl Hosts {
         let history = environment.history(None, None)?;
         Ok((spec, environment, history))
     }
+
+    /// Makes a worktree, and starts a conversation in it that takes after `parent`.
+    fn open_in_worktree(&self, parent: &Parent, wanted: &WorktreeSpec) -> Result<Connection> {
+        let (spec, mut origin, _) = self.child_of(parent)?;
+        // A new task starts from the user's checkout, even if it is given in another worktree.
+        if origin.worktree.is_some() && !wanted.is_fork {
+            origin = origin.at(origin.project.users_root(), &spec.added)?;
+        }
+        let (environment, mut new) = origin.in_new_worktree(wanted.from.clone())?;
+        let (mut spec, history) = (spec.moved_to(&environment), environment.history(None, None)?);
+        if wanted.is_fork {
+            spec = spec.resuming(history.store.fork(&parent.id, history.journal.mark()?)?);
+        }
+        new.keep()?;
+        let mut connection = self.start(spec, &environment, history)?;
+        connection.notices.extend(new.notice());
+        wanted.task.iter().try_for_each(|task| {
+            connection.client.ops.try_send(Op::Prompt(task.as_str().into()))
+        })?;
+        Ok(connection)
+    }
 }
 
 impl Conversations for Hosts {
@@ -101,6 +122,7 @@ impl Conversations for Hosts {
                     &LaunchSpec::default(),
                 );
             }
+            Target::Worktree(parent, worktree) => return self.open_in_worktree(parent, worktree),
             Target::New(parent)
             | Target::Fork(parent)
             | Target::Resume(_, parent)
@@ -123,9 +145,14 @@ impl Conversations for Hosts {
                 if let Some(recipient) = store.recipient(&id)? {
                     spec.launch.worker.inherited = Some(Chosen { recipient, ..Chosen::default() });
                 }
-                spec = spec.resuming(id);
+                let environment = environment.of_conversation(&id, &history)?;
+                return self.start(
+                    spec.moved_to(&environment).resuming(id),
+                    &environment,
+                    environment.history(None, None)?,
+                );
             }
-            Target::New(_) | Target::Live(_) => {}
+            Target::New(_) | Target::Live(_) | Target::Worktree(..) => {}
         }
         self.start(spec, &environment, history)
     }

@@ -22,8 +22,10 @@ mod live;
 mod login;
 mod mcp;
 mod memory;
+mod place;
 mod provider;
 mod providers;
+mod race;
 mod reference;
 mod resume;
 mod rewind;
@@ -35,6 +37,7 @@ mod trust;
 mod update;
 mod usage;
 mod workspace;
+mod worktree;
 
 use std::process::ExitCode;
 
@@ -120,6 +123,8 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
                 false => headless::chat(&environment()?, &run, question).await,
             };
         }
+        Command::Race(args) => return race::run(&environment()?, *args).await,
+        Command::Worktree { command } => return worktree::run(&environment()?, command).await,
         Command::Attach { id, plain } => return workspace::attach(&project, id, plain).await,
         Command::Wait { id, json } => return detached::wait(&environment()?, &id, json).await,
         Command::Demo => return demo::run().await,
@@ -145,7 +150,7 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
         Command::Mcp(command) => mcp::run(&environment()?, command).await?,
         Command::Skills(command) => skills::run(&environment()?, command).await?,
         Command::Memory { note, json } => memory::run(&environment()?, &note.join(" "), json)?,
-        Command::Acp(run) => acp::serve(run.spec(), project.add_dir.clone()).await?,
+        Command::Acp(run) => acp::serve(&run, project.add_dir.clone()).await?,
         Command::Config(command) => config::run(command)?,
         Command::Doctor(doctor) => doctor.run(&project).await?,
         Command::Completion { shell } => reference::completion(shell),

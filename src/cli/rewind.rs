@@ -184,7 +184,7 @@ async fn wait_for_lock(history: &History) -> Result<Lock> {
 
 fn list(history: &History, as_json: bool) -> Result<()> {
     let (size, folder) = (history.journal.size()?, history.journal.folder().display());
-    let conversations = history.store.list(Some(history.project.root()))?;
+    let conversations = history.store.list_in_checkout(history.project.root())?;
     let mut listed = Vec::new();
     for summary in conversations.iter().take(if as_json { usize::MAX } else { LISTED }).rev() {
         if !as_json {

@@ -5,12 +5,13 @@ use std::io::{self, IsTerminal};
 use anyhow::Result;
 
 use super::flags::{RunArgs, validate_attempts};
-use super::headless::attendance;
+use super::headless::{attendance, perform};
+use super::place::Place;
 use super::task;
 use crate::agent::external::OWN;
 use crate::agent::{CheckCommand, Selection};
-use crate::frontend::lines::{Json, Progress, Style, headless};
-use crate::host::{self, Environment};
+use crate::frontend::lines::Progress;
+use crate::host::Environment;
 use crate::process::Lineage;
 use crate::protocol::{Mode, Op, RunSpec};
 use crate::tools;
@@ -46,14 +47,10 @@ pub async fn run(
         }
     };
     let (keyboard, frontend) = attendance();
-    let setup = spec.setup(environment, Selection { model, agent: None }, frontend)?;
-    let client = host::launch(setup).await?.client;
-    let project = environment.project.clone();
-    let style: Box<dyn Style> = match args.json {
-        true => Box::new(Json::new(project)),
-        false => Box::new(Progress::for_run(project, io::stdout().is_terminal())),
-    };
+    let place = Place::new(environment, &args.place, &mut spec)?;
+    let setup = place.setup(&spec, Selection { model, agent: None }, frontend)?;
     let run =
         RunSpec { task, first_agent, reviews_plan, is_from_shell: true, ..RunSpec::default() };
-    headless::run(client, Op::Run(run), style, keyboard).await
+    let progress = |project| Progress::for_run(project, io::stdout().is_terminal());
+    perform(setup, Op::Run(run), args.json, progress, keyboard).await
 }

@@ -19,9 +19,9 @@ pub struct Args {
 
 pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
     let root = environment.project.root();
-    let grants = Grants::of(&environment.folders, root);
+    let grants = Grants::of(&environment.folders, &*environment.project);
     if args.revoke {
-        grants.set_trust(None)?;
+        grants.revoke_trust()?;
         outln!("{} is not trusted.", root.display());
         return Ok(0);
     }
@@ -52,7 +52,8 @@ pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
             return Ok(1);
         }
     }
-    grants.set_trust(Some(&files.digest()))?;
+    let of_main = Settings::files_to_trust(&environment.folders, environment.project.main_root());
+    grants.trust(&files.digest(), of_main.is_ok_and(|it| it.digest() == files.digest()))?;
     outln!("{} is trusted.", root.display());
     Ok(0)
 }

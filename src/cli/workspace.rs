@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::flags::{ProjectArgs, RunArgs, validate_check};
 use super::hosts::{self, Hosts};
+use super::place::Place;
 use super::{demo, first_run, resume, task};
 use crate::frontend::lines::plain;
 use crate::frontend::lines::terminal::{self, errln};
 use crate::frontend::tui::{self, Preferences};
 use crate::frontend::{Closing, Connection};
-use crate::host::{Environment, FrontendKind, HostSpec, LaunchSpec, Registry, UsageError};
+use crate::host::{Environment, FrontendKind, LaunchSpec, Registry, UsageError};
 
 /// Opens the workspace, after the first-run set-up if no model is chosen.
 pub async fn run(
@@ -24,7 +25,8 @@ pub async fn run(
     require_terminal()?;
     let (frontend, registry) = (frontend(args.plain), Registry::new(&environment.folders));
     let prompt = prompt.map(|typed| task::expand(&environment, typed)).transpose()?;
-    let (mut launch, mut notices) = (args.spec(), Vec::from_iter(environment.first_use_notice()));
+    let first_use = environment.first_use_notice();
+    let (mut launch, mut notices) = (args.spec(), Vec::from_iter(first_use.clone()));
     if args.resume == Some(None) && prompt.is_none() {
         let is_plain = frontend == FrontendKind::Lines;
         let Some(name) = resume::choose(&environment, is_plain).await? else { return Ok(0) };
@@ -38,6 +40,7 @@ pub async fn run(
     }
     let hosts = Hosts::new(&environment.folders, frontend);
 
+    let mut started = None;
     let connection = if let Some(host) = resumed.as_ref().and_then(|(_, id)| registry.joinable(id))
     {
         if let Some(notice) = hosts::unmet_flags(&launch, &host)? {
@@ -59,15 +62,20 @@ pub async fn run(
             }
         }
         validate_check(&launch, &environment.settings, frontend)?;
-        let spec = HostSpec::new(&environment, launch, frontend);
+        launch.resume.clone_from(&id);
+        let place = started.insert(Place::new(&environment, &args.place, &mut launch)?);
+        notices.extend(place.notices.drain(..).filter(|it| Some(it) != first_use.as_ref()));
+        let spec = place.host_spec(launch, frontend)?;
         let spec = match id {
             Some(id) => spec.resuming(id),
             None => spec,
         };
-        hosts.start(spec, &environment, environment.history(None, None)?)?
+        hosts.start(spec, &place.environment, place.environment.history(None, None)?)?
     };
     let opening = tui::Opening { prompt, notices, ..Default::default() };
-    Ok(report(open(&environment, hosts, vec![connection], opening, frontend).await?))
+    let closing = open(&environment, hosts, vec![connection], opening, frontend).await;
+    started.into_iter().for_each(Place::tidy);
+    Ok(report(closing?))
 }
 
 /// Joins the conversation of this `name`. Without one, joins all that are live in this project, or
@@ -80,7 +88,7 @@ pub async fn attach(project: &ProjectArgs, name: Option<String>, is_plain: bool)
         Some(name) => Vec::from_iter(registry.find(name)?),
     };
     live.retain(|host| registry.joinable(&host.listing.id).is_some());
-    let is_here = |project: &Path| project == environment.project.root();
+    let is_here = |project: &Path| project == environment.project.users_root();
     if live.iter().any(|host| is_here(&host.listing.project)) {
         live.retain(|host| is_here(&host.listing.project));
     }

@@ -51,6 +51,10 @@ impl Folders {
         self.data.join("journals")
     }
 
+    pub fn worktrees(&self) -> PathBuf {
+        self.data.join("worktrees")
+    }
+
     /// Returns the folders that the agent may not access.
     pub fn private(&self) -> [PathBuf; 2] {
         [self.config.clone(), self.data.clone()]

@@ -34,5 +34,5 @@ pub(crate) use self::profile::{ModelChoice, Profile, parse_url};
 pub(crate) use self::rules::Rule;
 pub use self::rules::Rules;
 pub(crate) use self::sandbox::SandboxSettings;
-pub use self::settings::{Grants, Settings};
+pub use self::settings::{Checkout, Grants, Settings};
 pub(crate) use self::vault::{KeyOwner, Vault};

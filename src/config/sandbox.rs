@@ -20,6 +20,9 @@ pub struct SandboxSettings {
     /// The files that grant permissions, which commands in the sandbox cannot change.
     #[serde(skip)]
     pub read_only: Vec<PathBuf>,
+    /// The folders that commands can read although they lie in a `hidden` one.
+    #[serde(skip)]
+    pub visible: Vec<PathBuf>,
 }
 
 // Accepts a boolean as well as a table. `remote = "Self"` above makes the derived code an inherent

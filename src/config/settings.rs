@@ -15,7 +15,7 @@ use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use serde::Deserialize;
 
-pub use self::grants::Grants;
+pub use self::grants::{Checkout, Grants};
 pub use self::project::ProjectFiles;
 use super::agents::AgentSettings;
 use super::limits::UsageSettings;
@@ -58,6 +58,7 @@ pub struct Settings {
     pub web: WebSettings,
     pub language_servers: BTreeMap<String, LanguageServerSettings>,
     pub rewind: RewindSettings,
+    pub worktree: WorktreeSettings,
     pub providers: BTreeMap<String, Profile>,
     pub agents: BTreeMap<String, AgentSettings>,
     /// Whether the user has trusted this project's files as they are. No settings file can set
@@ -81,14 +82,24 @@ pub struct RewindSettings {
     pub max_store_mb: Option<u32>,
 }
 
+// The `[worktree]` table.
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorktreeSettings {
+    /// A command that makes a new worktree ready to work in, such as `npm ci`.
+    pub setup: Option<String>,
+}
+
 impl Settings {
     /// Loads the user's settings, and lays the project's over them if its files are trusted.
     ///
     /// Tables are merged key by key, and the project's value wins. Rules, hooks and the sandbox's
     /// writable paths are the exception: those of both files apply.
-    pub fn load(folders: &Folders, project_root: &Path) -> Result<Self> {
+    pub fn load<'a>(folders: &Folders, checkout: impl Into<Checkout<'a>>) -> Result<Self> {
+        let checkout = checkout.into();
+        let project_root = checkout.root;
         let (user_file, project_file) = (folders.config_file(), project_root.join(project::CONFIG));
-        let granted = Grants::of(folders, project_root).read()?;
+        let (trusted_digests, saved_rules) = Grants::of(folders, checkout).read()?;
         // Each file is parsed by itself first, so that an error can name its line.
         let user_text = read_text(&user_file)?;
         let mut user: Self = parse_toml(&user_text, &user_file)?;
@@ -101,7 +112,7 @@ impl Settings {
                 .inspect_err(&mut record_fault)
                 .unwrap_or_default(),
         };
-        let trusted = granted.trusted == Some(files.digest());
+        let trusted = trusted_digests.contains(&files.digest());
         let (mut settings, project) = if trusted {
             let project_text = files.config();
             let project: Self = parse_toml(&project_text, &project_file)?;
@@ -109,7 +120,7 @@ impl Settings {
             overlay(&mut both, parse_toml(&project_text, &project_file)?);
             (both.try_into()?, project)
         } else {
-            let deny = files.deny_rules().inspect_err(record_fault).unwrap_or_default();
+            let deny = files.deny_rules().inspect_err(&mut record_fault).unwrap_or_default();
             let mut ignored = files.needing_trust();
             if user.hooks.extract_if(.., |hook| hook.runs_code_of(project_root)).count() > 0 {
                 ignored.push("your hooks that run its scripts");
@@ -122,7 +133,15 @@ impl Settings {
         settings.rules = Rules::default();
         settings.rules.add(user.rules, &user_file.display().to_string());
         settings.rules.add(project.rules, project::CONFIG);
-        settings.rules.add(Rules { allow: granted.allow, deny: Vec::new() }, Rule::SAVED);
+        if checkout.main_root != project_root {
+            // The main checkout's file may be ignored by git, and so be missing from a worktree.
+            let shared = ProjectFiles::read(checkout.main_root, &[]).and_then(|it| it.deny_rules());
+            let mut deny = shared.inspect_err(record_fault).unwrap_or_default();
+            deny.retain(|rule| settings.rules.deny.iter().all(|own| own.words() != rule.words()));
+            let source = checkout.main_root.join(project::CONFIG).display().to_string();
+            settings.rules.add(Rules { allow: Vec::new(), deny }, &source);
+        }
+        settings.rules.add(Rules { allow: saved_rules, deny: Vec::new() }, Rule::SAVED);
         settings.hooks = [user.hooks, project.hooks].concat();
         settings.hooks.iter_mut().for_each(|hook| hook.pin_scripts(project_root));
         settings.sandbox = SandboxSettings {
@@ -131,6 +150,7 @@ impl Settings {
             writable: [user.sandbox.writable, project.sandbox.writable].concat(),
             hidden: folders.private().into(),
             read_only: settings.permission_files(project_root),
+            visible: Vec::new(),
         };
         Ok(Self { trusted: trusted && fault.is_none(), fault, ..settings })
     }

@@ -28,10 +28,37 @@ pub enum Target {
     /// The conversation that the user means by `latest`, an id, or the start of one. It is joined if it
     /// is live.
     Resume(String, Parent),
+    /// A conversation in a new worktree.
+    Worktree(Parent, WorktreeSpec),
     /// The parent itself, whose host has ended.
     Again(Parent),
     /// The live conversation with this id.
     Live(String),
+}
+
+/// What `/worktree` asks for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct WorktreeSpec {
+    /// The commit to start from, in place of the project as it is.
+    pub from: Option<String>,
+    /// The first prompt.
+    pub task: Option<String>,
+    /// Whether the conversation is a copy of its parent, and not a new one.
+    pub is_fork: bool,
+}
+
+impl WorktreeSpec {
+    /// If the turn of `status` waits for a busy checkout, and this names no task of its own, has that
+    /// turn go on in the worktree. The caller must then stop it.
+    pub fn take_over_waiting_turn(&mut self, status: &Status) -> bool {
+        self.is_fork = *self == Self::default() && status.waits_for_checkout();
+        if self.is_fork {
+            self.task = Some(
+                "You now have a worktree of your own. Go on from where you stopped.".to_owned(),
+            );
+        }
+        self.is_fork
+    }
 }
 
 /// An open conversation, whose project, flags and present choices another one starts with.

@@ -12,10 +12,14 @@
 pub(crate) mod acp;
 mod agent_view;
 mod conversations;
+mod flags;
 pub(crate) mod lines;
+mod picks;
 mod slash;
 mod templates;
 pub mod tui;
 
-pub use self::conversations::{Closing, Connection, Conversations, Parent, Parting, Target};
+pub use self::conversations::{
+    Closing, Connection, Conversations, Parent, Parting, Target, WorktreeSpec,
+};
 pub use self::templates::Templates;

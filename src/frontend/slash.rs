@@ -7,8 +7,11 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 
-use super::Templates;
-use crate::protocol::{Op, ProcessId, ProcessOp, RewindTarget, RunSpec, RunTask, Topic};
+use super::flags::Flagged;
+use super::{Templates, WorktreeSpec};
+use crate::protocol::{
+    LandSpec, Op, ProcessId, ProcessOp, RaceEnding, RaceSpec, RewindTarget, RunSpec, RunTask, Topic,
+};
 use crate::util::text;
 
 /// Which front ends offer a command. Each variant includes those before it.
@@ -60,6 +63,9 @@ slash_commands! {
     Live "/ps" Terminal: "List the live conversations, those that need you first",
     Btw "/btw" Everywhere: "Ask a side question, which the agent does not see",
     Fork "/fork" Terminal: "Go on with a copy of this conversation",
+    Worktree "/worktree" Terminal: "Start a conversation in a copy of the project",
+    Land "/land" Everywhere: "Bring a worktree's changes into the project",
+    Race "/race" Everywhere: "Have several models try a task: /race TASK --try A --try B",
     Rename "/rename" Everywhere: "Give this conversation a title",
     Close "/close" FullScreen: "Close this tab",
     Attach "/attach" Terminal: "Send a file or an image with the next message",
@@ -161,6 +167,12 @@ impl Slash {
                 let task = task.map(|text| RunTask { written: text.clone(), text });
                 Op::Run(RunSpec { task, ..RunSpec::default() })
             }
+            (Race, _) => race_op(argument)?,
+            (Land, Some(_)) if argument == "resolve" => Op::Resolve,
+            (Land, _) => {
+                let worktrees = argument.split_whitespace().map(String::from).collect();
+                Op::Land(LandSpec { worktrees, ..LandSpec::default() })
+            }
             (Mcp, Some(_)) if argument == "restart" => Op::RestartServers,
             (Mcp, Some(_)) => bail!("Type /mcp, or /mcp restart"),
             (Process, Some(_)) => process_op(argument)?,
@@ -179,7 +191,8 @@ impl Slash {
             (Skills, None) => Op::Report(Topic::Skills),
             (Scan, None) => Op::Report(Topic::Repository),
             (Process, None) => Op::Report(Topic::Processes),
-            (_, None) | (Rewind | Resume | Attach | Search | Export | Theme, Some(_)) => {
+            (_, None)
+            | (Rewind | Resume | Attach | Search | Export | Theme | Worktree, Some(_)) => {
                 return Ok(Typed::Command(self, argument.to_owned()));
             }
             (_, Some(_)) => bail!("{} takes nothing after it", self.name()),
@@ -199,6 +212,34 @@ pub fn rewind_target(argument: &str) -> Result<RewindTarget> {
         "redo" => Ok(RewindTarget::Redo),
         id => id.parse().map(RewindTarget::Checkpoint).map_err(anyhow::Error::msg),
     }
+}
+
+/// Reads the argument of `/worktree`: `--from REF` and a task, which may both be left out.
+pub fn worktree_spec(argument: &str) -> WorktreeSpec {
+    let line = Flagged::parse(argument, &["--from "]);
+    let task = (!line.task.is_empty()).then(|| line.task.to_owned());
+    WorktreeSpec { from: line.last("--from"), task, is_fork: false }
+}
+
+fn race_op(argument: &str) -> Result<Op> {
+    if let Some(Ok(number)) = argument.strip_prefix("stop ").map(|number| number.trim().parse()) {
+        return Ok(Op::StopAttempt(number));
+    }
+    let line = Flagged::parse(argument, &["--try ", "--verify ", "--judge ", "--from ", "--land"]);
+    let (task, entrants) = (line.task.to_owned(), line.all("--try"));
+    ensure!(
+        !task.is_empty() && !entrants.is_empty(),
+        "Name a task, and who tries it: /race TASK --try A --try B"
+    );
+    Ok(Op::Race(RaceSpec {
+        task,
+        entrants,
+        check: line.last("--verify"),
+        judge: line.last("--judge"),
+        from: line.last("--from"),
+        ending: line.last("--land").map_or(RaceEnding::Compare, |_| RaceEnding::LandBest),
+        ..RaceSpec::default()
+    }))
 }
 
 fn process_op(argument: &str) -> Result<Op> {

@@ -10,6 +10,7 @@
 //! | The git tools, the workspace | [`Reader`] and [`Git`] | [`Launcher::read_only`] |
 //! | The journal | [`Repository::run`] | [`Launcher::plumbing`] |
 //! | Commits, branches and pull requests | [`Writer`] | [`Launcher::as_user`] |
+//! | Making and removing worktrees | [`Repository::run`], and [`Git`] for their files | Both of those |
 //! | Catalogues of skills | The launcher itself | [`Launcher::as_user`] |
 
 mod changed;
@@ -21,6 +22,7 @@ mod reader;
 mod refs;
 mod repository;
 mod status;
+mod worktree;
 mod writer;
 
 pub(crate) use self::changed::{ChangedFile, excluding, secret_paths};
@@ -34,4 +36,5 @@ pub use self::refs::HeadTarget;
 pub(crate) use self::refs::Refs;
 pub use self::repository::Repository;
 pub(crate) use self::status::{Status, StatusEntry};
+pub(crate) use self::worktree::{BRANCH_PREFIX, FOLDER_PREFIX, LinkedWorktree, is_belays_worktree};
 pub use self::writer::Writer;

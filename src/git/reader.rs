@@ -62,6 +62,11 @@ impl Reader {
         Self { project, environment: environment.into(), trusted }
     }
 
+    /// A reader under the same terms for another checkout, or for a submodule.
+    pub fn of(&self, project: Project) -> Self {
+        Self { project: project.into(), ..self.clone() }
+    }
+
     /// Git for one piece of work. Do not keep it, as the repository may gain a filter.
     pub fn open(&self) -> Result<Git> {
         self.open_until(&CancellationToken::new())
@@ -99,7 +104,7 @@ impl Reader {
         Position { head, index: index.unwrap_or_default() }
     }
 
-    fn repository(&self) -> Option<Repository> {
+    pub fn repository(&self) -> Option<Repository> {
         Repository::at(self.project.root()).filter(|_| self.project.is_repository())
     }
 
@@ -114,7 +119,7 @@ impl Reader {
 #[derive(Debug)]
 pub struct Git {
     pub(super) project: Arc<Project>,
-    launcher: Launcher,
+    pub(super) launcher: Launcher,
     cancel: CancellationToken,
 }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -70,6 +71,22 @@ impl Repository {
             },
             Err(_) => None,
         }
+    }
+
+    /// The root of the main checkout, or a bare repository's folder, if this is a linked worktree.
+    ///
+    /// Any folder can name a repository in its `.git` file, so the repository must name it back.
+    pub fn main_root(&self) -> Option<PathBuf> {
+        let common = self.common_dir.canonicalize().ok()?;
+        let git_dir = self.git_dir.canonicalize().ok()?;
+        let named = std::fs::read(git_dir.join("gitdir")).ok()?;
+        let named = git_dir.join(OsStr::from_bytes(named.trim_ascii_end())).canonicalize().ok()?;
+        if git_dir.parent()? != common.join("worktrees") || named != self.work_tree.join(".git") {
+            return None;
+        }
+        let root = if common.ends_with(".git") { common.parent()? } else { &common };
+        // The repository of a submodule lies in another's `.git`, where nothing may be kept.
+        (!root.iter().any(|part| part == ".git")).then(|| root.to_owned())
     }
 
     pub fn index_file(&self) -> PathBuf {

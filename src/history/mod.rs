@@ -1,6 +1,8 @@
 //! What Belay stores of the past: conversations, the journal of file changes, and rewinding both.
+//! Worktrees are here too, since landing one is a step of the journal.
 
 pub mod conversation;
 pub mod journal;
 pub mod reader;
 pub mod rewind;
+pub mod worktree;

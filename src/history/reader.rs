@@ -60,7 +60,7 @@ impl Reader {
     }
 
     pub fn window_store(&self) -> WindowStore {
-        let (store, root) = (self.history.store.clone(), self.project().root().to_owned());
+        let (store, root) = (self.history.store.clone(), self.project().users_root().to_owned());
         WindowStore { store, root, redactor: self.redactor.clone(), key: self.key.clone() }
     }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::UsageError;
 use crate::agent::external::AgentRegistry;
@@ -17,6 +17,7 @@ use crate::history::conversation::Store;
 use crate::history::journal::Limits;
 use crate::history::reader::Reader;
 use crate::history::rewind::History;
+use crate::history::worktree::{NewWorktree, Recipe, Worktree, Worktrees};
 use crate::model::Providers;
 use crate::pipeline::EventSink;
 use crate::process::{self, Jobs};
@@ -25,15 +26,19 @@ use crate::secrets::{self, Redactor};
 use crate::tools::skills::Skills;
 
 /// What every command starts from. Making one reads the settings, and starts nothing.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Environment {
     pub folders: Folders,
     /// The user's settings, under those of a trusted project, under the `BELAY_` variables.
     pub settings: Settings,
     pub project: Arc<Project>,
+    /// The worktree that the project is, if Belay has made it.
+    pub worktree: Option<Worktree>,
     /// The MCP servers that an editor brings along.
     pub editor_servers: BTreeMap<String, ServerConfig>,
     /// The user's environment variables, keys and all.
+    inherited: Vec<(OsString, OsString)>,
+    /// The same, as this checkout's commands need them.
     variables: Vec<(OsString, OsString)>,
 }
 
@@ -43,23 +48,76 @@ impl Environment {
         folders: Folders,
         folder: &Path,
         added: &[PathBuf],
-        variables: Vec<(OsString, OsString)>,
+        inherited: Vec<(OsString, OsString)>,
     ) -> Result<Self> {
         let project = Project::discover(folder, added, &folders.private())
             .map_err(|error| UsageError(error.to_string()))?
-            .with_home(home(&variables).as_deref());
+            .with_home(home(&inherited).as_deref());
+        let worktrees = Worktrees::new(&folders);
+        let (worktree, project) = (worktrees.at(project.cwd()), Arc::new(worktrees.place(project)));
+        let variables = match &worktree {
+            Some(worktree) => worktree.variables(&inherited, project.users_root()),
+            None => inherited.clone(),
+        };
         let (settings, editor_servers) = Default::default();
         let mut environment =
-            Self { folders, settings, project: Arc::new(project), editor_servers, variables };
+            Self { folders, settings, project, worktree, editor_servers, inherited, variables };
         environment.reload_settings()?;
         Ok(environment)
     }
 
+    /// The environment of the same user in another `folder`, with these `added` folders.
+    pub fn at(&self, folder: &Path, added: &[PathBuf]) -> Result<Self> {
+        Self::new(self.folders.clone(), folder, added, self.inherited.clone())
+    }
+
+    /// What a worktree of the project is made with.
+    pub fn recipe(&self) -> Recipe {
+        // The worktree is trusted only if it has the same files, even those that git ignores.
+        let files =
+            Settings::files_to_trust(&self.folders, self.project.root()).unwrap_or_default();
+        let setup = self.settings.worktree.setup.clone().filter(|line| !line.trim().is_empty());
+        Recipe { from: None, setup, needed: files.names().map(Into::into).collect() }
+    }
+
+    /// Makes a worktree of the project, and returns the environment in it. The worktree starts at the
+    /// commit `from`, if that is given. It goes again unless it is kept.
+    pub fn in_new_worktree(&self, from: Option<String>) -> Result<(Self, NewWorktree)> {
+        let git = git::Reader::new(self.project.clone(), &self.variables()?, self.settings.trusted);
+        let recipe = Recipe { from, ..self.recipe() };
+        let new = self.history(None, None)?.worktrees.create(&self.project, &git, &recipe)?;
+        Ok((self.at(&new.worktree.folder_for(&self.project), &self.project.roots()[1..])?, new))
+    }
+
+    /// The environment in which the stored conversation `id` goes on. That is its worktree if Belay has
+    /// made it one, and otherwise here.
+    pub fn of_conversation(&self, id: &str, history: &History) -> Result<Self> {
+        let stored = history.store.summary(id)?.map(|summary| PathBuf::from(summary.project));
+        let Some(stored) = stored.filter(|stored| stored != self.project.root()) else {
+            return Ok(self.clone());
+        };
+        let folder = match history.worktrees.at(&stored) {
+            Some(worktree) => {
+                let id = &worktree.id;
+                ensure!(
+                    !worktree.is_missing(),
+                    "that conversation's worktree was deleted. After `belay worktree remove {id}`, it goes on in the project"
+                );
+                worktree.folder_for(&self.project)
+            }
+            // A conversation of the user's own checkout does not move into a worktree.
+            None if self.worktree.is_some() && stored.is_dir() => stored,
+            None => return Ok(self.clone()),
+        };
+        self.at(&folder, &self.project.roots()[1..])
+    }
+
     /// Reads the settings again, as after the first-run set-up has written some.
     pub fn reload_settings(&mut self) -> Result<()> {
-        let stored = Settings::load(&self.folders, self.project.root())?;
+        let stored = Settings::load(&self.folders, &*self.project)?;
         let settings = stored.with_variables(&self.variables);
         self.settings = settings.map_err(|error| UsageError(error.to_string()))?;
+        self.settings.sandbox.visible.extend(self.worktree.as_ref().map(Worktree::python_folder));
         Ok(())
     }
 

@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Environment, WorkerChoice, log};
-use crate::agent::{self, Budget, CheckCommand, CheckOptions, Handle, Selection, Setup};
+use crate::agent::{self, Budget, CheckCommand, CheckOptions, Children, Handle, Selection, Setup};
 use crate::config::{Grants, Rule, Rules, Settings};
 use crate::history::conversation;
 use crate::history::reader::Reader;
+use crate::history::worktree::Worktree;
 use crate::pipeline::Permissions;
 use crate::process::sandbox::Sandbox;
 use crate::protocol::{Approval, Client, Mode, Op, encoding};
@@ -89,6 +90,7 @@ impl LaunchSpec {
         if let Some(fault) = &settings.fault {
             bail!("{fault}");
         }
+        let lease = environment.worktree.as_ref().map(Worktree::lease).transpose()?;
         let mut notices = Vec::from_iter(environment.trust_notice());
         notices.extend(environment.first_use_notice());
         let history = environment.history(self.observe, self.resume.as_deref())?;
@@ -119,7 +121,33 @@ impl LaunchSpec {
             new_id: conversation::new_id(),
             attachments: self.attachments.clone(),
             notices,
+            worktree: environment.worktree.clone().zip(lease),
+            children: self.children(environment),
         })
+    }
+
+    /// How the agent's children are made. They get the same limits, but no check of their own, and no
+    /// added folders, which they would all share.
+    fn children(&self, environment: &Environment) -> Children {
+        let (attachments, resume, worker) = Default::default();
+        let spec = Self {
+            verify: Some(String::new()),
+            plan: Some(false),
+            attachments,
+            resume,
+            worker,
+            ..self.clone()
+        };
+        let parent = environment.clone();
+        let setup = move |worktree: &Worktree, selection| {
+            let environment = parent.at(&worktree.folder_for(&parent.project), &[])?;
+            Ok(Setup {
+                is_picked: true,
+                ..spec.setup(&environment, selection, FrontendKind::Detached)?
+            })
+        };
+        let parent = environment.clone();
+        Children { recipe: Arc::new(move || parent.recipe()), setup: Arc::new(setup) }
     }
 
     /// The same options, fit to be written to a file.
@@ -203,7 +231,7 @@ impl LaunchSpec {
         rules.add(Rules { allow: self.allow.clone(), deny: Vec::new() }, "--allow");
         Permissions {
             rules: Arc::new(Mutex::new(rules)),
-            grants: Some(Grants::of(folders, project.root())),
+            grants: Some(Grants::of(folders, &**project)),
             hooks: settings.hooks.clone(),
             permission_files: settings.permission_files(project.root()),
             sandbox: Some(Sandbox::new(project.clone(), settings.sandbox.clone(), variables)),
@@ -222,10 +250,12 @@ impl LaunchSpec {
         let (jobs, endpoint) =
             (environment.jobs()?, selection.model.as_ref().map(|it| it.endpoint()));
         jobs.redactor().learn_keys(endpoint.and_then(|endpoint| endpoint.key.as_ref()));
-        let servers = environment.servers().unwrap_or_else(|error| {
+        let mut servers = environment.servers().unwrap_or_else(|error| {
             notices.push(format!("No MCP server is started: {error:#}"));
             Default::default()
         });
+        // An agent with no worker only lands, checks, or directs others that have their own servers.
+        servers.retain(|_, _| selection.model.is_some() || selection.agent.is_some());
         let servers = mcp::Servers::start(servers, project.root(), folders, &jobs);
         let mut skills = environment.skills();
         notices.append(&mut skills.problems);

@@ -9,7 +9,6 @@ use super::wire::Greeting;
 use super::{HostSpec, LiveHost};
 use crate::history::conversation;
 use crate::process::Lineage;
-use crate::project::root_of;
 use crate::protocol::{Activity, Event, Listing, LiveState, Phase, Proposal, Request, Status};
 use crate::secrets::Redactor;
 use crate::util::text;
@@ -35,7 +34,7 @@ impl Publisher {
     pub fn start(spec: &HostSpec, lineage: Lineage, registration: &Registration) -> Result<Self> {
         let listing = Listing {
             id: spec.id.clone(),
-            project: root_of(&spec.folder).to_owned(),
+            project: spec.project.clone(),
             cost: Some(0.0),
             started: conversation::now(),
             windows: 1,

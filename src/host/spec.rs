@@ -21,6 +21,9 @@ pub struct HostSpec {
     /// The folder from which the user started Belay. A relative path in a flag may start there.
     #[serde(with = "encoding::path")]
     pub started_in: PathBuf,
+    /// The root of the user's checkout, which the conversation works in or has a worktree of.
+    #[serde(with = "encoding::path", default)]
+    pub project: PathBuf,
     /// The project's working folder.
     #[serde(with = "encoding::path")]
     pub folder: PathBuf,
@@ -48,12 +51,19 @@ impl HostSpec {
             id: conversation::new_id(),
             folders: environment.folders.clone(),
             started_in: std::env::current_dir().unwrap_or_else(|_| project.cwd().to_owned()),
+            project: project.users_root().to_owned(),
             folder: project.cwd().to_owned(),
             added: project.roots()[1..].to_vec(),
             frontend,
             launch: LaunchSpec { resume: None, ..launch },
             demo: None,
         }
+    }
+
+    /// The same spec for the working folder of `environment`.
+    pub fn moved_to(self, environment: &Environment) -> Self {
+        let project = &environment.project;
+        Self { project: project.users_root().to_owned(), folder: project.cwd().to_owned(), ..self }
     }
 
     /// The same spec for the stored conversation with this whole `id`.

@@ -94,7 +94,7 @@ impl Providers {
 
     /// The model that `name` means to somebody using `current`: a role or an id there, a profile,
     /// or `MODEL@PROFILE`. Nobody is contacted.
-    pub fn resolve(&self, current: &Endpoint, name: &str) -> Result<Model> {
+    pub fn resolve(&self, current: Option<&Endpoint>, name: &str) -> Result<Model> {
         let name = name.trim();
         ensure!(!name.is_empty(), "name a model, a role or a profile");
         let is_profile = |name| self.settings.profile(name).is_ok();
@@ -102,11 +102,21 @@ impl Providers {
         let (model, profile) = match name.rsplit_once('@') {
             Some((model, profile)) if is_profile(profile) => (model, profile),
             _ if is_profile(name) && !is_role => ("", name),
-            _ => (name, current.profile.as_str()),
+            _ => {
+                let problem = || {
+                    format!(
+                        "`{name}` is no profile, and no provider is chosen: name it as MODEL@PROFILE"
+                    )
+                };
+                (name, current.with_context(problem)?.profile.as_str())
+            }
         };
-        let mut endpoint = match profile == current.profile && !model.is_empty() {
-            true => Endpoint { role: None, ..current.clone() },
-            false => Endpoint { effort: current.effort, ..self.endpoint(profile)? },
+        let mut endpoint = match current {
+            Some(current) if profile == current.profile && !model.is_empty() => {
+                Endpoint { role: None, ..current.clone() }
+            }
+            Some(current) => Endpoint { effort: current.effort, ..self.endpoint(profile)? },
+            None => self.endpoint(profile)?,
         };
         if !model.is_empty() {
             model.clone_into(&mut endpoint.model);

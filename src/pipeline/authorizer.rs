@@ -12,7 +12,7 @@ use crate::history::journal::{GapReason, Journal, Tracking, Uncovered};
 use crate::process::sandbox::Sandbox;
 use crate::process::{self, Jobs};
 use crate::project::Project;
-use crate::protocol::{Answer, Approval, Bytes, Event, Mode, Proposal, Review, ToolStatus};
+use crate::protocol::{Answer, Approval, Bytes, Event, Mode, Pick, Proposal, Review, ToolStatus};
 use crate::tools::{Outcome, Services};
 
 /// The user's standing rules on what may run, and how.
@@ -58,6 +58,8 @@ pub struct Consent {
     /// What the user put in place of the proposal.
     pub amended: Option<Bytes>,
     pub comment: Option<String>,
+    /// What the user picked from a landing, in place of what was ticked at first.
+    pub picks: Option<Vec<Pick>>,
 }
 
 impl Authorizer {
@@ -148,6 +150,7 @@ impl Authorizer {
                 Event::Review(Review {
                     id,
                     call: text.call.map(String::from),
+                    asker: None,
                     title: text.title.to_owned(),
                     proposal: text.proposal.clone(),
                     cautions: reason.iter().chain(&outside).chain(&text.caution).cloned().collect(),
@@ -156,8 +159,13 @@ impl Authorizer {
                 })
             };
             let decision_changes = async {
-                while control.changed().await.is_ok() && self.decide(intent).await == decision {}
+                let is_accepted = || kind.as_ref().is_some_and(|kind| approvals.accepts_all(kind));
+                while control.changed().await.is_ok()
+                    && !is_accepted()
+                    && self.decide(intent).await == decision
+                {}
             };
+            let mut picks = None;
             let (amended, comment) = match approvals.ask_until(review, decision_changes).await {
                 Ok(None) => continue,
                 Ok(Some(Answer::Accept { amended, all, comment })) => {
@@ -168,10 +176,16 @@ impl Authorizer {
                     self.save(rules).await;
                     (None, None)
                 }
+                Ok(Some(Answer::Land { picks: chosen, .. })) => {
+                    picks = Some(chosen);
+                    (None, None)
+                }
                 Ok(Some(Answer::Reject { reason })) => {
                     return Err(self.rejection(reason, intent.paths()));
                 }
-                Ok(Some(Answer::Text(_))) => return Err(self.rejection(None, intent.paths())),
+                Ok(Some(Answer::Text(_) | Answer::Resolve)) => {
+                    return Err(self.rejection(None, intent.paths()));
+                }
                 Err(Unanswered::Cancelled) => return Err(Outcome::interrupted().into()),
                 Err(Unanswered::Unattended) => return Err(self.nobody_to_ask(reason)),
             };
@@ -179,7 +193,7 @@ impl Authorizer {
             // The mode may have changed in the same moment as the user accepted.
             return match self.decide(intent).await {
                 Decision::Refuse(reason) => Err(refusal(&reason)),
-                _ => Ok(Consent { was_asked: true, confined, amended, comment }),
+                _ => Ok(Consent { was_asked: true, confined, amended, comment, picks }),
             };
         }
     }

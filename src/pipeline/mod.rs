@@ -46,7 +46,9 @@ pub use self::user::User;
 pub(crate) use self::user::{EventSink, Interrupts, Ruling, Unanswered};
 use crate::history::journal::{Journal, Origin};
 use crate::project::Project;
-use crate::protocol::{Answer, Approval, Event, Proposal, Question, ToolCall, ToolStatus};
+use crate::protocol::{
+    Answer, Approval, ChangeKind, Event, Landing, Pick, Proposal, Question, ToolCall, ToolStatus,
+};
 use crate::secrets::{Redact, Redactor};
 use crate::tools::{Action, Change, Context, Outcome, Registry, Request, Services, Work};
 use crate::util::blocking;
@@ -113,6 +115,27 @@ impl Pipeline {
             markers: markers.clone(),
         };
         Self { registry, user, authorizer, markers, recorder, hooks, commands }
+    }
+
+    pub fn permissions(&self) -> &Permissions {
+        self.authorizer.permissions()
+    }
+
+    /// Takes the landing that the call `id` leads to through the gate, as a write to all its files.
+    /// Returns what may land.
+    pub async fn authorize_landing(
+        &self,
+        id: &str,
+        title: &str,
+        landing: Landing,
+    ) -> Result<Vec<Pick>, NotRun> {
+        let files = || landing.offers.iter().flat_map(|offer| &offer.files);
+        let paths = Vec::from_iter(files().map(|file| self.project().root().join(&file.name)));
+        let destroys = files().any(|file| file.kind == ChangeKind::Deleted);
+        let intent = Intent::Write { paths: paths.iter().map(AsRef::as_ref).collect(), destroys };
+        let (ticked, proposal) = (landing.picks.clone(), Proposal::Landing(landing.into()));
+        let review = ReviewText { call: Some(id), title, proposal, caution: None };
+        Ok(self.authorizer.authorize(&intent, review).await?.picks.unwrap_or(ticked))
     }
 
     /// The gate for the requests of another agent.

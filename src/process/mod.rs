@@ -24,5 +24,6 @@ pub(crate) use self::meter::Meter;
 pub(crate) use self::output::whole_log;
 pub(crate) use self::programs::PROGRAMS;
 pub(crate) use self::stdio_child::StdioChild;
+pub(crate) use self::tree::working_in;
 pub(crate) use self::write_log::Nanos;
 pub use self::write_log::{WriteLog, now};

@@ -118,3 +118,12 @@ fn is_zombie(pid: i32) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     stat.rsplit_once(") ").is_none_or(|(_, fields)| fields.starts_with('Z'))
 }
+
+/// The id and the name of a process whose working folder is at or below `folder`. Only Linux tells.
+pub fn working_in(folder: &std::path::Path) -> Option<(u32, String)> {
+    std::fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
+        let id = process.file_name().to_str()?.parse().ok()?;
+        process.path().join("cwd").read_link().ok().filter(|cwd| cwd.starts_with(folder))?;
+        Some((id, std::fs::read_to_string(process.path().join("comm")).ok()?.trim().to_owned()))
+    })
+}

@@ -69,7 +69,13 @@ pub fn read_bytes(project: &Project, path: &Path) -> Result<Vec<u8>> {
         !project.names_sensitive(path),
         "it is a sensitive path (secrets, keys, .git or Belay's own data) and is closed"
     );
-    project::read_file(&project.cwd().join(path))?.context("there is no such file")
+    let file = project.cwd().join(path);
+    match (project::read_file(&file)?, project.origin().zip(file.strip_prefix(project.root()).ok()))
+    {
+        // A worktree has no copy of what git ignores, such as a log.
+        (None, Some((origin, name))) => read_bytes(origin, name),
+        (bytes, _) => bytes.context("there is no such file"),
+    }
 }
 
 /// The format of an image, if Belay reads it.

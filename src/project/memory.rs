@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Project, ProjectPath, TextFile, read_file, read_text_lf};
 use crate::util::text;
 
+const MEMORY: &str = ".belay/memory.md";
 /// How many bytes of one file are sent to a model at most.
 const MAX_INSTRUCTIONS: usize = 32 << 10;
 
@@ -26,12 +27,18 @@ impl Project {
         folders
     }
 
+    /// The file that gets new notes. All checkouts of a repository share it.
     pub fn memory_file(&self) -> PathBuf {
-        self.root().join(".belay/memory.md")
+        self.main_root().join(MEMORY)
     }
 
+    /// The notes in [`Self::memory_file`], and then those that only this checkout's own file has.
     pub fn memory(&self) -> Option<String> {
-        self.read_instructions(&self.memory_file())
+        let shared = self.read_instructions(&self.memory_file());
+        let own = self.read_instructions(&self.root().join(MEMORY));
+        let (Some(shared), Some(own)) = (&shared, &own) else { return shared.or(own) };
+        let more = own.lines().filter(|line| !shared.lines().any(|known| known == *line));
+        Some(more.fold(shared.clone(), |all, line| all + "\n" + line))
     }
 
     /// Prepares adding `note` to the memory file, without writing. Returns the file's path, its

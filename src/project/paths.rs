@@ -6,8 +6,10 @@
 use std::io;
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use super::{credentials_in, is_sensitive_name, is_suspected};
+use crate::config::Checkout;
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -20,6 +22,10 @@ pub struct Project {
     /// root.
     roots: Vec<PathBuf>,
     cwd: PathBuf,
+    /// The root of the repository's main checkout. It differs from the first root in a worktree.
+    main_root: PathBuf,
+    /// In a worktree that Belay made, the checkout that it was made from.
+    origin: Option<Arc<Project>>,
     home: Option<PathBuf>,
     /// Belay's own folders, which are closed wherever they are.
     private: Vec<PathBuf>,
@@ -65,18 +71,37 @@ impl Project {
     /// `private` are Belay's own folders, which are closed wherever they are.
     pub fn discover(cwd: &Path, added: &[PathBuf], private: &[PathBuf]) -> io::Result<Self> {
         let cwd = canonical_folder(cwd)?;
-        let root = root_of(&cwd);
+        let main_root = root_of(&cwd).to_owned();
         let mut added: Vec<_> =
             added.iter().map(|dir| canonical_folder(&cwd.join(dir))).collect::<Result<_, _>>()?;
         added.sort();
-        let mut roots = vec![root.to_owned()];
+        let mut roots = vec![main_root.clone()];
         for folder in added {
             if !roots.iter().any(|root| folder.starts_with(root)) {
                 roots.push(folder);
             }
         }
         let private = private.iter().filter_map(|path| follow_links(&cwd.join(path))).collect();
-        Ok(Self { roots, cwd, home: None, private, credentials: Vec::new(), skills: Vec::new() })
+        let (origin, home, credentials, skills) = Default::default();
+        Ok(Self { roots, cwd, main_root, origin, home, private, credentials, skills })
+    }
+
+    /// Another project of the same user, which has only the canonical folder `root`.
+    pub fn at(&self, root: &Path) -> Self {
+        let (roots, cwd, main_root) = (vec![root.to_owned()], root.to_owned(), root.to_owned());
+        Self { roots, cwd, main_root, origin: None, ..self.clone() }
+    }
+
+    /// The same project as a linked worktree of the repository at `main_root`.
+    pub fn linked_to(self, main_root: PathBuf) -> Self {
+        Self { main_root, ..self }
+    }
+
+    /// The same project as the worktree at `root` that Belay made from `origin`. Such a worktree
+    /// lies in Belay's data folder, and is open all the same.
+    pub fn made_from(mut self, origin: Self, root: PathBuf) -> Self {
+        self.roots[0] = root;
+        Self { main_root: origin.main_root.clone(), origin: Some(origin.into()), ..self }
     }
 
     /// Sets the home folder, and closes the credentials in it. If one of them is a link, both the
@@ -92,6 +117,27 @@ impl Project {
 
     pub fn root(&self) -> &Path {
         &self.roots[0]
+    }
+
+    /// The folder to which trust, saved rules, memory and conversations belong. All checkouts of a
+    /// repository have the same one.
+    pub fn main_root(&self) -> &Path {
+        &self.main_root
+    }
+
+    /// The checkout that this one was made from, if it is a worktree that Belay made.
+    pub fn origin(&self) -> Option<&Arc<Self>> {
+        self.origin.as_ref()
+    }
+
+    /// [`Self::origin`], its own origin, and so on. The last is a checkout of the user's.
+    pub fn origins(&self) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(self.origin(), |project| project.origin())
+    }
+
+    /// The root of the user's own checkout: this one, or the one that this worktree goes back to.
+    pub fn users_root(&self) -> &Path {
+        self.origins().last().map_or(self.root(), |project| project.root())
     }
 
     pub fn is_repository(&self) -> bool {
@@ -156,7 +202,7 @@ impl Project {
     fn confine(&self, given: &Path, real: Option<PathBuf>) -> Result<ProjectPath, PathError> {
         let name = || given.display().to_string();
         let real = real.ok_or_else(|| PathError::LinkLoop(name()))?;
-        if !self.contains(&real) {
+        if !self.contains(&real) && real != self.memory_file() {
             return Err(PathError::Outside(name()));
         }
         // The given name counts too: `.env` is closed even if it is a link to `config/local`.
@@ -200,6 +246,7 @@ impl Project {
     /// Whether an absolute path is in one of Belay's own folders.
     pub fn is_private(&self, path: &Path) -> bool {
         self.private.iter().any(|folder| path.starts_with(folder))
+            && !(self.origin.is_some() && path.starts_with(self.root()))
     }
 
     /// Whether a word of a command names something sensitive, itself or through a link.
@@ -223,6 +270,12 @@ impl Project {
             shown if shown.is_empty() => ".".to_owned(),
             shown => shown.into_owned(),
         }
+    }
+}
+
+impl<'a> From<&'a Project> for Checkout<'a> {
+    fn from(project: &'a Project) -> Self {
+        Self { root: project.root(), main_root: project.main_root() }
     }
 }
 

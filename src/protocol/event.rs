@@ -1,12 +1,14 @@
 //! What the agent tells front ends.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Chosen, Closure, Failure, FileChange, Mode, OpId, PlanItem, Problem, Process,
-    ProcessId, Prompt, Question, RequestId, Review, State, ToolCall, ToolKind, ToolResult, Usage,
+    Approval, Attempt, Chosen, Closure, Failure, FileChange, Mode, OpId, PlanItem, Problem,
+    Process, ProcessId, Prompt, Question, RequestId, Review, State, ToolCall, ToolKind, ToolResult,
+    Usage, encoding,
 };
 
 /// Something that happened in the agent. Every client gets every event, in the same order, apart from
@@ -61,6 +63,10 @@ pub enum Event {
     RequestClosed(RequestId),
     /// The whole plan, as it now stands.
     Plan(Vec<PlanItem>),
+    /// An attempt of the race under way has got further. This replaces what was said of it before.
+    Attempt(Box<Attempt>),
+    /// Every attempt of the race has ended. The best comes first.
+    Ranking(Vec<Attempt>),
     /// The check (`--verify`) has started or ended.
     Check(Check),
     /// Something that the user should know, and that is not an error.
@@ -74,6 +80,8 @@ pub enum Event {
     Model(String),
     /// The same choice in full. It comes just before each `Model`.
     Chosen(Box<Chosen>),
+    /// The conversation works in this worktree. It is sent once, at the start.
+    Worktree(WorktreeInfo),
     /// The conversation's title.
     Title(String),
     /// The models to choose from, for `Op::ListModels`.
@@ -144,6 +152,14 @@ impl std::fmt::Display for Holder {
         }
         f.write_str(", which is changing this project")
     }
+}
+
+/// A worktree that Belay has made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorktreeInfo {
+    pub id: String,
+    #[serde(with = "encoding::path")]
+    pub path: PathBuf,
 }
 
 /// A model that the user can switch to.

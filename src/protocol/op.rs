@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, Bytes, Effort, Image, Mode, ProcessId, ProcessOp, RequestId, Rewind, encoding,
+    Answer, Approval, Bytes, Effort, Image, LandSpec, Mode, ProcessId, ProcessOp, RaceSpec,
+    RequestId, Rewind, encoding,
 };
 
 /// A request from a front end. Each is answered by exactly one [`Event::Ack`].
@@ -26,6 +27,13 @@ pub enum Op {
     Prompt(Prompt),
     /// Has the director plan a task and give each step to an agent. `Event::Plan` shows the progress.
     Run(RunSpec),
+    /// Has several models or agents try a task, each in a worktree. `Event::Attempt` shows the
+    /// progress, and `Event::Ranking` the result.
+    Race(RaceSpec),
+    /// Brings the work in worktrees over to the checkout that they were made from.
+    Land(LandSpec),
+    /// Starts a turn in which the agent resolves the overlaps between its worktree and the project.
+    Resolve,
     /// Runs a command that the user typed. It passes no gate and rewind does not cover it, but the
     /// model is told of it. Front ends see it as a tool call.
     Shell { command: String, background: bool },
@@ -49,6 +57,8 @@ pub enum Op {
     /// Stops the work under way, which then ends with `DoneReason::Interrupted`. Background
     /// processes keep running, and waiting work still starts. Does nothing if the agent is idle.
     Cancel,
+    /// Stops the attempt with this number. The race goes on without it.
+    StopAttempt(usize),
     /// Answers the open review or question. Refused if that request is no longer open.
     Answer(RequestId, Answer),
     /// Takes back the queued prompts. They return, joined, in `Event::PromptReturned`.
@@ -93,6 +103,9 @@ impl Op {
             self,
             Self::Prompt(_)
                 | Self::Run(_)
+                | Self::Race(_)
+                | Self::Land(_)
+                | Self::Resolve
                 | Self::Shell { .. }
                 | Self::Rewind(_)
                 | Self::Reload

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::encoding;
+use super::{Landing, Pick, encoding};
 
 /// The content of a file, which is cheap to clone and need not be text.
 pub type Bytes = Arc<[u8]>;
@@ -38,6 +38,8 @@ pub struct Review {
     pub id: RequestId,
     /// The id of the call that waits for the answer, if one does.
     pub call: Option<String>,
+    /// Who asks, if that is an entrant of a race or a subagent in a worktree.
+    pub asker: Option<String>,
     pub title: String,
     pub proposal: Proposal,
     /// Things that the user should weigh: "names the sensitive path .env".
@@ -49,12 +51,18 @@ pub struct Review {
 }
 
 impl Review {
+    /// `title`, after the name of whoever asks.
+    pub fn signed(&self, title: &str) -> String {
+        self.asker.as_ref().map_or_else(|| title.to_owned(), |asker| format!("{asker}: {title}"))
+    }
+
     /// A review that belongs to no call, has no cautions, and grants nothing beyond itself.
     pub fn plain(id: RequestId, title: &str, proposal: Proposal) -> Self {
         let title = title.to_owned();
         Self {
             id,
             call: None,
+            asker: None,
             title,
             proposal,
             cautions: Vec::new(),
@@ -77,6 +85,8 @@ pub enum Proposal {
     Plan(Vec<String>),
     /// A text that will be used as it stands, such as a commit message.
     Draft(String),
+    /// The work in worktrees, from which the user picks what lands.
+    Landing(Box<Landing>),
     /// An action that a few lines describe in full, such as a move.
     Other(String),
 }
@@ -121,6 +131,11 @@ pub enum Answer {
     },
     /// Accepts, and saves the review's rules for this user and project.
     AcceptAndSave,
+    /// Accepts a landing with these picks. If it `checks_first`, they land only once the check has
+    /// passed on the merged result.
+    Land { picks: Vec<Pick>, checks_first: bool },
+    /// Lands nothing, and has the agent resolve the overlaps in its worktree.
+    Resolve,
     /// A `reason` tells the model to try again in another way.
     Reject { reason: Option<String> },
     /// Answers a [`Question`]. Given to a review, it counts as a rejection.

@@ -14,8 +14,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Approval, Check, Chosen, ContextUse, Done, Event, Mode, PlanItem, Problem, Process,
-    ProcessId, Prompt, Request, ToolKind,
+    Activity, Approval, Attempt, Check, Chosen, ContextUse, Done, Event, Mode, PlanItem, Problem,
+    Process, ProcessId, Prompt, Request, ToolKind, WorktreeInfo,
 };
 
 /// A moment, given as the time since the agent started.
@@ -67,6 +67,10 @@ pub struct Status {
     /// The review or question that the work waits for.
     pub request: Option<Request>,
     pub plan: Vec<PlanItem>,
+    /// The attempts of the race under way, in order of number.
+    pub race: Vec<Attempt>,
+    /// The worktree that the conversation works in, if Belay has made one for it.
+    pub worktree: Option<WorktreeInfo>,
     /// The background processes, ended ones too, in order of id.
     pub processes: Vec<ListedProcess>,
     pub problems: Vec<Problem>,
@@ -180,6 +184,13 @@ impl State {
 }
 
 impl Status {
+    /// Whether the work waits for another conversation to finish writing in the same checkout.
+    pub fn waits_for_checkout(&self) -> bool {
+        self.work
+            .as_ref()
+            .is_some_and(|work| matches!(work.phase, Phase::Activity(Activity::Locked(_))))
+    }
+
     /// Folds in an event that happens at the time `now`.
     pub fn apply(&mut self, event: &Event, now: Time) {
         if let Some(work) = &mut self.work
@@ -192,6 +203,7 @@ impl Status {
             Event::Done(_) => {
                 self.work = None;
                 self.calls.clear();
+                self.race.clear();
                 self.check.take_if(|check| *check == Check::Running);
             }
             Event::Opened { id, history } => {
@@ -222,13 +234,21 @@ impl Status {
             Event::Question(question) => self.request = Some(Request::Question(question.clone())),
             Event::RequestClosed(id) => _ = self.request.take_if(|open| open.id() == *id),
             Event::Plan(items) => self.plan.clone_from(items),
+            Event::Attempt(attempt) => {
+                match self.race.binary_search_by_key(&attempt.number, |it| it.number) {
+                    Ok(at) => self.race[at].clone_from(attempt),
+                    Err(at) => self.race.insert(at, (**attempt).clone()),
+                }
+            }
+            Event::Ranking(_) => self.race.clear(),
+            Event::Worktree(worktree) => self.worktree = Some(worktree.clone()),
             Event::Check(check) => self.check = Some(*check),
             Event::Control { mode, approval } => (self.mode, self.approval) = (*mode, *approval),
             Event::Model(label) => self.model.clone_from(label),
             Event::Chosen(chosen) => self.chosen = Some((**chosen).clone()),
             Event::Title(title) => self.title.clone_from(title),
             Event::Closed(_) => {
-                (self.work, self.request) = (None, None);
+                (self.work, self.request, self.race) = Default::default();
                 // The next host has the prompts that were not sent, from the turn log.
                 (self.calls, self.queued, self.returned, self.processes) = Default::default();
             }

@@ -51,8 +51,8 @@ pub struct Redactor(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     values: RwLock<Values>,
-    /// `None` without a project.
-    files: Option<Mutex<Files>>,
+    /// The search in the project, and one in each checkout that a worktree was made from.
+    files: Mutex<Vec<Files>>,
     /// The word before each marker that this redactor inserted: `token` for `TOKEN = "[redacted]"`.
     labels: Mutex<HashSet<Vec<u8>>>,
 }
@@ -84,15 +84,16 @@ impl std::fmt::Debug for Redactor {
 impl Redactor {
     /// A redactor for the project's secrets. It reads no file until [`Self::refresh`] is called.
     pub fn for_project(project: Arc<Project>) -> Self {
-        Self(Arc::new(Shared { files: Some(Files::new(project).into()), ..Shared::default() }))
+        let checkouts = [&project].into_iter().chain(project.origins());
+        let files = Mutex::new(checkouts.cloned().map(Files::new).collect());
+        Self(Arc::new(Shared { files, ..Shared::default() }))
     }
 
     /// Learns the secrets in the project's files that are new or have changed. This blocks on the
     /// disk.
     pub fn refresh(&self) {
-        if let Some(files) = &self.0.files {
-            // The lock is held to the end, so that a second caller waits for what the first found.
-            let mut files = files.lock();
+        // The lock is held to the end, so that a second caller waits for what the first found.
+        for files in self.0.files.lock().iter_mut() {
             self.learn(files.read_changed());
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Redactor;
-use crate::protocol::{Event, Failure, PlanItem, Reply, ToolCall, ToolResult};
+use crate::protocol::{Attempt, Event, Failure, PlanItem, Reply, ToolCall, ToolResult};
 
 /// A value whose text may contain secrets, and can be redacted in place.
 pub trait Redact {
@@ -48,6 +48,13 @@ impl Redact for ToolResult {
 impl Redact for PlanItem {
     fn redact(&mut self, redactor: &Redactor) {
         self.text.redact(redactor);
+    }
+}
+
+impl Redact for Attempt {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.recent.redact(redactor);
+        self.remark.redact(redactor);
     }
 }
 
@@ -98,6 +105,8 @@ impl Redact for Event {
                 question.options.redact(redactor);
             }
             Self::Plan(items) => items.redact(redactor),
+            Self::Attempt(attempt) => attempt.redact(redactor),
+            Self::Ranking(attempts) => attempts.redact(redactor),
             Self::Done(done) => done.answer.redact(redactor),
             // A review is not redacted: the user must see exactly what they approve, and their
             // answer is built from those bytes.
@@ -111,6 +120,7 @@ impl Redact for Event {
             Self::Joined(_) | Self::Earlier(_) | Self::Closed(_) => {}
             Self::Ack { .. }
             | Self::Chosen(_)
+            | Self::Worktree(_)
             | Self::ReturnedTaken
             | Self::Started
             | Self::ProcessRemoved(_)

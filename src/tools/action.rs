@@ -116,6 +116,8 @@ pub enum Signal {
     Subagent(String),
     /// Give this task to another agent.
     Delegate { agent: String, task: String },
+    /// Have this task done in a worktree, by another agent or else by a copy of the model.
+    Writer { agent: Option<String>, task: String },
 }
 
 impl Outcome {

@@ -35,7 +35,7 @@ fn subagents_run_at_once_in_fresh_contexts() {
     assert_lacks(&requests[1]["messages"].to_string(), "quinces");
     let tools = requests[0]["tools"].as_array().unwrap();
     let tool = tools.iter().find(|tool| tool["function"]["name"] == "delegate").unwrap();
-    assert!(tool.to_string().len() <= 500, "{tool}");
+    assert!(tool.to_string().len() <= 600, "{tool}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::process::Command;
 use super::{assert_nothing_is_lost, project, steps};
 use crate::support::call::run;
 use crate::support::{Scratch, Server, Turn, assert_has};
+use crate::worktree;
 
 /// A small file system on a temp folder.
 struct Disk(tempfile::TempDir);
@@ -66,6 +67,39 @@ fn wherever_the_disk_fills_that_is_said_and_nothing_is_lost() {
             std::fs::remove_file(&ballast).unwrap();
             assert_nothing_is_lost(&scratch, &run.lines());
         }
+    }
+}
+
+#[test]
+#[ignore = "mounts a file system"]
+fn a_worktree_that_does_not_fit_is_not_half_made_and_a_landing_loses_nothing() {
+    let disk = Disk::mount();
+    let ballast = disk.0.path().join("ballast");
+    for room in [0, 8, 40, 100, 200, 300, 400, 500, 600].map(|kilobytes| kilobytes << 10) {
+        let scratch =
+            worktree::messy_in(Scratch::within(disk.0.path())).with("large", "x".repeat(500 << 10));
+        scratch.run(&["worktree", "list"]).exits(0);
+        fill(&ballast, room);
+        let refused =
+            scratch.run_on(&Server::start(vec![]), &["agent", "Go", "--worktree"]).exits(1);
+        assert!(
+            ["full", "no room", "No space"].iter().any(|it| refused.stderr.contains(it)),
+            "{refused:?}"
+        );
+        std::fs::remove_file(&ballast).unwrap();
+        assert_eq!(worktree::listed(&scratch), [""; 0]);
+        worktree::assert_no_trace(&scratch);
+
+        let tree = worktree::Tree::after(&scratch, "echo more >>large; echo more >>edited");
+        fill(&ballast, room);
+        let landing = tree.land(&scratch, &["--yes"]);
+        std::fs::remove_file(&ballast).unwrap();
+        assert!(scratch.read("large").len() >= 500 << 10, "{landing:?}");
+        tree.land(&scratch, &["--yes"]).exits(0);
+        assert_eq!(
+            ["large", "edited"].map(|it| scratch.read(it)),
+            ["large", "edited"].map(|it| tree.read(it))
+        );
     }
 }
 

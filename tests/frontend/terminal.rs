@@ -186,14 +186,20 @@ fn the_editor_gets_the_terminal_and_gives_it_back() {
 }
 
 #[test]
-fn the_demo_fixes_its_tests_and_leaves_nothing_behind() {
+fn the_demo_fixes_its_tests_goes_on_to_a_race_and_leaves_nothing_behind() {
     let scratch = Scratch::new();
     let mut pty = Pty::start(scratch.belay(&["demo"]), 120, 40);
     pty.wait_for("The model is a script")
         .send("\r")
         .answer("$ sh test.sh", "A")
         .answer("hunk 2/2", "a");
-    pty.wait_for("All four tests pass.").wait_for("Describe a task").say("/quit");
+    pty.wait_for("All four tests pass.")
+        .wait_for("press Enter for /race")
+        .send("\r")
+        .answer(": Edit discount.sh", "A");
+    pty.wait_for("a land 3 careful").wait_for("changed the tests").wait_for("✗ check failed");
+    std::thread::sleep(belay::frontend::tui::GRACE);
+    pty.send("a").wait_for("Landed 1 file").wait_for("Describe a task").say("/quit");
     assert_eq!(pty.exit_code(), Some(0));
     assert!(
         !scratch.belay_home().exists()

@@ -348,6 +348,37 @@ fn the_director_goes_from_one_that_is_rate_limited_to_the_next() {
 }
 
 #[test]
+#[ignore = "needs Claude Code and Codex"]
+fn they_race_belays_own_agent_and_the_one_that_passes_lands() {
+    for winner in ["claude-code", "codex", "belay"] {
+        let scratch =
+            Scratch::new().with("answer", "none\n").committed().with("notes", "uncommitted\n");
+        let line = |name| format!("cat notes && echo {name} >answer");
+        let agents = [Agent::claude(), Agent::codex(&scratch)];
+        scratch.configure(format!("{}{}", agents[0].config, agents[1].config));
+        agents
+            .iter()
+            .for_each(|agent| agent.play([(agent.shell)(&line(agent.name)), Turn::text("Done.")]));
+        let own =
+            Server::start(vec![crate::support::call::run(&line("belay")), Turn::text("Done.")]);
+
+        let check = format!("grep -qx {winner} answer");
+        let tries = ["--try", "claude-code", "--try", "codex", "--try", "belay"];
+        let race =
+            [&["race", "Sign it", "--yes", "--json", "--land", "--verify", &check][..], &tries]
+                .concat();
+        let attempts = scratch.run_on(&own, &race).exits(0).events("attempt");
+        assert_eq!(attempts[0]["try"], winner);
+        let results = Vec::from_iter(attempts.iter().map(|it| json!([it["check"], it["files"]])));
+        assert_eq!(results, ["passed", "failed", "failed"].map(|check| json!([check, ["answer"]])));
+        assert_eq!(
+            [scratch.read("answer"), scratch.read("notes")],
+            [format!("{winner}\n"), "uncommitted\n".into()]
+        );
+    }
+}
+
+#[test]
 #[ignore = "needs Claude Code"]
 fn claude_code_searches_in_ask_mode_but_not_in_sensitive_files() {
     let scratch = Scratch::new().with("notes.txt", "fruit quince").with("a/.env", "fruit medlar");

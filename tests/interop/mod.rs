@@ -5,3 +5,4 @@ mod ecosystem;
 mod language_servers;
 mod sandbox;
 mod tmux;
+mod worktrees;

@@ -155,3 +155,12 @@ pub fn clip(text: &str, size: usize) -> Cow<'_, str> {
     }
     format!("{} […] {}", text::head(text, size * 2 / 3), text::tail(text, size / 3)).into()
 }
+
+/// What another agent is told of the first `end` entries, when it takes over.
+pub fn handover(conversation: &Conversation, end: usize) -> String {
+    const SIZE: usize = 16 << 10;
+    let view = conversation.view();
+    let record = record(view, end, SIZE).join("\n\n");
+    let summary = [view.summary.unwrap_or_default(), text::tail(&record, SIZE)].join("\n");
+    briefing(conversation, end, summary.trim(), SIZE)
+}

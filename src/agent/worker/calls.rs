@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::{Role, external};
-use crate::agent::subagent;
 use crate::agent::turn::Turn;
+use crate::agent::{subagent, writer};
 use crate::history::conversation::Entry;
 use crate::model::Model;
 use crate::project::attachment;
@@ -36,7 +36,7 @@ pub async fn run(
         env.emit(Event::ToolCall { call, title, kind }).await;
     }
     let (mut done, mut all_ok) = (CallsDone::default(), true);
-    let (mut images, mut subagents) = (Vec::new(), Vec::new());
+    let (mut images, mut subagents, mut writers) = (Vec::new(), Vec::new(), Vec::new());
     for (call, label) in calls.iter().zip(labels) {
         if turn.conversation.was_rewound().await? {
             env.user.interrupts.cancel();
@@ -63,6 +63,13 @@ pub async fn run(
                 subagents.push((call, (task, budget)));
                 continue;
             }
+            Some(Signal::Writer { agent, task }) => {
+                writers.push((
+                    call,
+                    writer::Task { call: call.id.clone(), agent, text: task, budget },
+                ));
+                continue;
+            }
             Some(Signal::Delegate { agent, task }) => {
                 let delegated =
                     external::delegate(env, turn.conversation, agent, task, budget).await;
@@ -82,6 +89,15 @@ pub async fn run(
             store_result(turn, model, call, outcome).await?;
         }
         // The model cannot finish before it has read what its subagents found.
+        done.answer = None;
+    }
+    if !writers.is_empty() {
+        let (calls, tasks): (Vec<_>, _) = writers.into_iter().unzip();
+        for (call, written) in calls.into_iter().zip(writer::run_all(env, model, tasks).await) {
+            let outcome = writer::land(env, turn.conversation, written).await;
+            done.has_changed_a_file |= !outcome.changes.is_empty();
+            store_result(turn, model, call, outcome).await?;
+        }
         done.answer = None;
     }
     store_images(turn, images).await?;

@@ -15,14 +15,12 @@ use crate::agent::env::Env;
 use crate::agent::external::{
     AgentProcess, Ending, ExternalAgent, ExternalTurn, Start, Task, TurnOutcome,
 };
+use crate::agent::instructions::IN_WORKTREE;
 use crate::agent::subagent;
 use crate::history::conversation::{Conversation, Entry};
 use crate::protocol::{Failure, FileChange, Message, Mode};
 use crate::tools::Outcome;
-use crate::util::{blocking, text};
 
-/// How many bytes of the user's requests, and of the latest work, a new session is told.
-const SUMMARY_SIZE: usize = 16 << 10;
 /// How many extra steps a turn may take only to pass on what a refusal could not carry. The limit is
 /// there because a hook may veto for ever.
 const MAX_FOLLOW_UPS: u32 = 8;
@@ -161,17 +159,7 @@ pub async fn delegate(
     task: String,
     budget: usize,
 ) -> Result<Outcome> {
-    let agents = env.selector.agents().clone();
-    let agent = blocking(move || {
-        let usable = agents.ranking(false);
-        let choice = match usable.is_empty() {
-            true => String::new(),
-            false => format!(", or use one of: {}", usable.join(", ")),
-        };
-        ensure!(usable.contains(&name), "`{name}` is not at hand. Leave `agent` out{choice}");
-        agents.get(&name)
-    })
-    .await?;
+    let agent = subagent::find_agent(env, name).await?;
     ensure!(env.budget.check_agent(&agent).await?.is_none(), "the budget is spent");
     env.services.redactor.learn_keys(&agent.key);
     let mut process = start(env, &agent, None)?;
@@ -220,10 +208,7 @@ fn task(env: &Env, conversation: &Conversation, seen: Option<usize>) -> Task {
         let first = turn.max(work.map(|index| index + 1)).unwrap_or_default().max(view.start);
         parts.extend(project_notes(env));
         if first > 0 {
-            let record = texts::record(view, first, SUMMARY_SIZE).join("\n\n");
-            let summary =
-                [view.summary.unwrap_or_default(), text::tail(&record, SUMMARY_SIZE)].join("\n");
-            parts.push(texts::briefing(conversation, first, summary.trim(), SUMMARY_SIZE));
+            parts.push(texts::handover(conversation, first));
             parts.push("# What to do now".to_owned());
         }
         first
@@ -256,7 +241,8 @@ fn project_notes(env: &Env) -> Vec<String> {
         Some(env.services.redactor.redact(note))
     };
     let notes = [("instructions", instructions), ("memory", project.memory())];
-    notes.into_iter().filter_map(note).collect()
+    let place = project.origin().map(|_| format!("<belay>{IN_WORKTREE}</belay>"));
+    notes.into_iter().filter_map(note).chain(place).collect()
 }
 
 fn rule_of(mode: Mode) -> String {

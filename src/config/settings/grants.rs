@@ -11,63 +11,102 @@ use toml_edit::{Array, Item, Table};
 
 use crate::config::{Folders, Rule, edit_toml, read_toml};
 
-/// A handle to one project's table in `projects.toml`. Every operation reads the file afresh.
+/// A handle to a checkout's tables in `projects.toml`. Every operation reads the file afresh.
+///
+/// Grants belong to the repository, and go in the table of its main checkout. A worktree has a table
+/// of its own too, for trust in files that differ from the main checkout's.
 #[derive(Debug, Clone)]
 pub struct Grants {
     file: PathBuf,
-    project: String,
+    repository: String,
+    checkout: String,
 }
 
 /// The content of one project's table.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Granted {
+struct Granted {
     /// The digest of the files that were trusted.
-    pub trusted: Option<String>,
-    pub allow: Vec<Rule>,
+    trusted: Option<String>,
+    allow: Vec<Rule>,
+}
+
+/// Where a checkout is, and where the main checkout of its repository is.
+#[derive(Debug, Clone, Copy)]
+pub struct Checkout<'a> {
+    pub root: &'a Path,
+    pub main_root: &'a Path,
+}
+
+impl<'a> From<&'a PathBuf> for Checkout<'a> {
+    /// A checkout that is no worktree.
+    fn from(root: &'a PathBuf) -> Self {
+        Self { root, main_root: root }
+    }
 }
 
 impl Grants {
-    /// Returns the handle for the project at `root`, without reading anything.
-    pub fn of(folders: &Folders, root: &Path) -> Self {
-        Self { file: folders.data.join("projects.toml"), project: root.display().to_string() }
+    /// Returns the handle for `checkout`, without reading anything.
+    pub fn of<'a>(folders: &Folders, checkout: impl Into<Checkout<'a>>) -> Self {
+        let Checkout { root, main_root } = checkout.into();
+        let [checkout, repository] = [root, main_root].map(|it| it.display().to_string());
+        Self { file: folders.data.join("projects.toml"), repository, checkout }
     }
 
-    pub(super) fn read(&self) -> Result<Granted> {
+    /// The digests that are trusted, and the saved allow rules.
+    pub(super) fn read(&self) -> Result<(Vec<String>, Vec<Rule>)> {
+        let tables = self.tables()?;
+        let digests = tables.iter().filter_map(|(_, granted)| granted.trusted.clone()).collect();
+        Ok((digests, tables.into_iter().flat_map(|(_, granted)| granted.allow).collect()))
+    }
+
+    /// The tables that exist, with their names.
+    fn tables(&self) -> Result<Vec<(String, Granted)>> {
         let mut all: BTreeMap<String, Granted> = read_toml(&self.file)?;
-        Ok(all.remove(&self.project).unwrap_or_default())
+        let names = [&self.repository, &self.checkout];
+        Ok(names.into_iter().filter_map(|name| all.remove_entry(name)).collect())
     }
 
-    /// Trusts the project's files while they have this digest. `None` withdraws the trust.
-    pub fn set_trust(&self, digest: Option<&str>) -> Result<()> {
-        self.set("trusted", digest.map_or(Item::None, toml_edit::value))
+    /// Trusts the project's files while they have this digest. The trust `is_shared` with the other
+    /// checkouts if the main one has the same files.
+    pub fn trust(&self, digest: &str, is_shared: bool) -> Result<()> {
+        let table = if is_shared { &self.repository } else { &self.checkout };
+        self.set(table, "trusted", toml_edit::value(digest))
+    }
+
+    pub fn revoke_trust(&self) -> Result<()> {
+        self.tables()?.iter().try_for_each(|(table, _)| self.set(table, "trusted", Item::None))
     }
 
     /// Adds `rules` to the saved allow rules, replacing any with the same words.
     pub fn save_rules(&self, rules: &[Rule]) -> Result<()> {
-        let mut saved = self.read()?.allow;
+        let shared = self.tables()?.into_iter().filter(|(table, _)| *table == self.repository);
+        let mut saved = Vec::from_iter(shared.flat_map(|(_, granted)| granted.allow));
         saved.retain(|old| rules.iter().all(|new| new.words() != old.words()));
-        self.set_rules(&[&saved, rules].concat())
+        self.set_rules(&self.repository, &[&saved, rules].concat())
     }
 
     /// Removes a saved rule, and returns whether it was there.
     pub fn remove_rule(&self, rule: &Rule) -> Result<bool> {
-        let (removed, kept): (Vec<_>, Vec<_>) =
-            self.read()?.allow.into_iter().partition(|saved| saved.words() == rule.words());
-        self.set_rules(&kept)?;
-        Ok(!removed.is_empty())
+        let mut was_there = false;
+        for (table, Granted { mut allow, .. }) in self.tables()? {
+            was_there |= allow.extract_if(.., |saved| saved.words() == rule.words()).count() > 0;
+            self.set_rules(&table, &allow)?;
+        }
+        Ok(was_there)
     }
 
-    fn set_rules(&self, rules: &[Rule]) -> Result<()> {
-        self.set("allow", toml_edit::value(rules.iter().map(Rule::to_string).collect::<Array>()))
+    fn set_rules(&self, table: &str, rules: &[Rule]) -> Result<()> {
+        let rules = rules.iter().map(Rule::to_string).collect::<Array>();
+        self.set(table, "allow", toml_edit::value(rules))
     }
 
-    fn set(&self, key: &str, value: Item) -> Result<()> {
-        // Indexing below would panic if the project's entry were not a table, and `read` fails
+    fn set(&self, table: &str, key: &str, value: Item) -> Result<()> {
+        // Indexing below would panic if the project's entry were not a table, and `tables` fails
         // then.
-        self.read()?;
+        self.tables()?;
         edit_toml(&self.file, |projects| {
-            projects.entry(&self.project).or_insert(Item::Table(Table::new()))[key] = value;
+            projects.entry(table).or_insert(Item::Table(Table::new()))[key] = value;
             Ok(())
         })
     }

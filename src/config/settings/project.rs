@@ -80,6 +80,11 @@ impl ProjectFiles {
         self.files.iter().map(|(name, bytes)| (name.as_path(), decode(bytes)))
     }
 
+    /// Yields each file's path from the root.
+    pub fn names(&self) -> impl Iterator<Item = &Path> {
+        self.files.keys().map(PathBuf::as_path)
+    }
+
     /// Returns a hash of all the files' names and content. It is stored as the record of trust.
     pub fn digest(&self) -> String {
         let mut all = Sha256::new();

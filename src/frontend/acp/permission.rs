@@ -5,7 +5,7 @@ use agent_client_protocol::v1::schema::{self as acp, PermissionOptionKind as Kin
 use super::session::Connection;
 use super::updates::{diff, verbatim};
 use crate::project::Project;
-use crate::protocol::{Answer, Op, Proposal, Request, Review};
+use crate::protocol::{Answer, Offer, OfferedFile, Op, Proposal, Request, Review};
 use crate::util::text::reveal;
 
 /// Puts a review or a question to the editor, and returns the op that answers it. `call` is the id of
@@ -63,6 +63,15 @@ pub async fn ask(
 
 fn review_choices(review: &Review) -> Vec<(String, Kind, Answer)> {
     let mut choices = vec![("Accept".to_owned(), Kind::AllowOnce, Answer::ACCEPT)];
+    if let Proposal::Landing(landing) = &review.proposal
+        && landing.offers.len() > 1
+    {
+        let land = |(index, offer): (usize, &Offer)| {
+            let answer = Answer::Land { picks: offer.picks(index), checks_first: false };
+            (format!("Land {}", offer.name()), Kind::AllowOnce, answer)
+        };
+        choices = landing.offers.iter().enumerate().map(land).collect();
+    }
     choices.extend(review.kind.iter().map(|kind| {
         (format!("Accept all {kind} in this turn"), Kind::AllowAlways, Answer::ACCEPT_ALL)
     }));
@@ -79,25 +88,43 @@ fn review_choices(review: &Review) -> Vec<(String, Kind, Answer)> {
 
 fn shown(review: &Review, project: &Project) -> acp::ToolCallUpdateFields {
     let text = |text: &str| verbatim(&reveal(text));
-    let (title, body) = match &review.proposal {
+    let (mut title, mut content) =
+        (review.title.clone(), Vec::from_iter(review.cautions.iter().map(|it| text(it))));
+    match &review.proposal {
         Proposal::Edit(edit) => {
             let path = project
                 .resolve_entry(&edit.path)
                 .map_or(edit.path.clone().into(), |path| path.to_path_buf());
-            (
-                review.title.clone(),
+            content.push(
                 diff(&path, edit.before.as_deref(), edit.after.as_deref())
                     .unwrap_or_else(|| text("A binary file")),
-            )
+            );
         }
         Proposal::Command { command, .. } => {
-            (format!("Run {}", crate::util::text::one_line(command, 200)), text(command))
+            title = format!("Run {}", crate::util::text::one_line(command, 200));
+            content.push(text(command));
         }
-        Proposal::Plan(steps) => (review.title.clone(), text(&steps.join("\n"))),
-        Proposal::Draft(draft) | Proposal::Other(draft) => (review.title.clone(), text(draft)),
-    };
-    let cautions = review.cautions.iter().map(|caution| text(caution));
-    acp::ToolCallUpdateFields::new()
-        .title(title)
-        .content(cautions.chain([body]).collect::<Vec<_>>())
+        Proposal::Plan(steps) => content.push(text(&steps.join("\n"))),
+        Proposal::Draft(draft) | Proposal::Other(draft) => content.push(text(draft)),
+        Proposal::Landing(landing) => {
+            for offer in &landing.offers {
+                content.extend(
+                    offer.attempt.iter().map(|it| text(&format!("{}: {}", it.name(), it.facts()))),
+                );
+                content.extend(offer.files.iter().map(|file| offered(file, project)));
+            }
+        }
+    }
+    acp::ToolCallUpdateFields::new().title(review.signed(&title)).content(content)
+}
+
+/// The diff of a file that would land, or else why none is shown.
+fn offered(file: &OfferedFile, project: &Project) -> acp::ToolCallContent {
+    let path = project.users_root().join(&file.name);
+    let why = file.obstacle.as_ref().map(|it| format!("is left, as {it}")).or(file.caveat.clone());
+    let shown =
+        diff(&path, file.before.as_deref(), file.after.as_deref()).filter(|_| why.is_none());
+    shown.unwrap_or_else(|| {
+        verbatim(&format!("{}: {}", file.name.display(), why.as_deref().unwrap_or("a binary file")))
+    })
 }

@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::Style;
 use crate::project::Project;
 use crate::protocol::{
-    self, Activity, ChangeKind, Done, DoneReason, Event, Failure, FailureKind, Holder, PlanStatus,
-    Status,
+    self, Activity, Attempt, ChangeKind, Done, DoneReason, Event, Failure, FailureKind, Holder,
+    PlanStatus, Stage, Status, Verdict,
 };
 use crate::util::text::{Stripper, strip_controls};
 
@@ -29,6 +29,8 @@ enum Line<'a> {
     Usage { input: u64, output: u64, cached: u64 },
     Retry { kind: FailureKind, wait_ms: u128, message: String },
     Waiting { conversation: Option<&'a str>, title: Option<&'a str>, message: String },
+    Worktree { id: &'a str, path: String },
+    Attempt(AttemptLine<'a>),
     Notice { text: String },
     Error { kind: FailureKind, message: String },
     Done { reason: DoneReason, answer: String, cost: Option<f64>, denied: bool, exit_code: u8 },
@@ -39,6 +41,46 @@ enum Line<'a> {
 struct PlanItem {
     text: String,
     status: PlanStatus,
+}
+
+/// One attempt of a race, once all have ended. The best has the `rank` 1.
+#[derive(Serialize, schemars::JsonSchema)]
+struct AttemptLine<'a> {
+    r#try: &'a str,
+    number: usize,
+    rank: usize,
+    worktree: &'a str,
+    status: Stage,
+    check: Verdict,
+    files: &'a [String],
+    added: usize,
+    removed: usize,
+    changed_tests: bool,
+    time_ms: u128,
+    cost: Option<f64>,
+    message: String,
+}
+
+impl<'a> AttemptLine<'a> {
+    fn new(rank: usize, attempt: &'a Attempt) -> Self {
+        let &Attempt { number, stage, check, added, removed, changed_tests, time, cost, .. } =
+            attempt;
+        Self {
+            r#try: &attempt.entrant,
+            number,
+            rank,
+            worktree: &attempt.worktree,
+            status: stage,
+            check,
+            files: &attempt.files,
+            added,
+            removed,
+            changed_tests,
+            time_ms: time.as_millis(),
+            cost,
+            message: strip_controls(&attempt.remark),
+        }
+    }
 }
 
 /// The style of `--json`.
@@ -96,6 +138,15 @@ impl Style for Json {
                     Holder::Other => (None, None),
                 };
                 Line::Waiting { conversation, title, message: format!("Waiting for {holder}") }
+            }
+            Event::Worktree(worktree) => Line::Worktree {
+                id: &worktree.id,
+                path: worktree.path.to_string_lossy().into_owned(),
+            },
+            Event::Ranking(attempts) => {
+                return (1..)
+                    .zip(attempts)
+                    .for_each(|(rank, it)| print(&Line::Attempt(AttemptLine::new(rank, it))));
             }
             Event::Notice(text) => Line::Notice { text: strip_controls(text) },
             Event::Error(Failure { kind, message, .. }) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::terminal::{out, outln};
-use super::{Style, shown_call};
+use super::{Style, news_of, shown_call};
 use crate::project::Project;
 use crate::protocol::{Activity, Check, DoneReason, Event, PlanStatus, Request, Status};
 use crate::util::text::{self, Stripper};
@@ -52,6 +52,7 @@ impl Labelled {
         let opened = Event::Opened { id, history: Vec::new() };
         let facts = [opened, Event::Model(status.model.clone()), Event::Control { mode, approval }];
         facts.iter().for_each(|fact| self.print(fact, status));
+        status.worktree.iter().for_each(|it| self.print(&Event::Worktree(it.clone()), status));
         status.returned.iter().for_each(|prompt| outln!("Not sent: {}", prompt.text));
         match &status.request {
             Some(Request::Review(_)) => outln!("Review:"),
@@ -106,7 +107,9 @@ impl Labelled {
             Event::Activity(Activity::Running(id)) => {
                 format!("Running: {}", shown_call(status, id)?.title)
             }
-            Event::Activity(Activity::Locked(holder)) => format!("Waiting: for {holder}"),
+            Event::Activity(Activity::Locked(holder)) => {
+                format!("Waiting: for {holder}. /worktree goes on in a copy of the project.")
+            }
             Event::ToolResult { result, summary } => {
                 let call = shown_call(status, &result.id)?;
                 let (title, ran) = (&call.title, call.started.is_some());
@@ -139,6 +142,10 @@ impl Labelled {
                     .iter()
                     .map(|it| format!("Plan, {}: {}\n", word(it.status), it.label()))
                     .collect()
+            }
+            Event::Attempt(attempt) => format!("Attempt {}", news_of(attempt, status)?),
+            Event::Worktree(worktree) => {
+                format!("Worktree: {}. /land brings its changes over.", worktree.id)
             }
             Event::Review(_) => "Review:".to_owned(),
             Event::Question(_) => "Question:".to_owned(),

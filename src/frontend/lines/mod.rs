@@ -13,6 +13,7 @@ mod ask;
 pub mod headless;
 pub mod json;
 mod labelled;
+pub mod landing;
 pub mod plain;
 mod progress;
 pub mod rewind;
@@ -21,7 +22,7 @@ pub mod terminal;
 pub use self::json::Json;
 pub use self::progress::Progress;
 use super::agent_view::AgentView;
-use crate::protocol::{Event, OpenCall, Status, Time, ToolKind};
+use crate::protocol::{Attempt, Event, OpenCall, Stage, Status, Time, ToolKind};
 
 /// One way of wording events.
 pub trait Style {
@@ -66,6 +67,25 @@ impl Printer {
             self.style.print(&Event::Notice(refusal.to_string()), &self.agent.status);
         }
     }
+}
+
+/// What is new in `attempt` since `status`, if that is worth a line.
+fn news_of(attempt: &Attempt, status: &Status) -> Option<String> {
+    let before = status.race.iter().find(|it| it.number == attempt.number);
+    let news = match before {
+        None => format!("starts in the worktree {}", attempt.worktree),
+        Some(before) if attempt.stage.has_ended() && !before.stage.has_ended() => {
+            attempt.standing().to_owned()
+        }
+        Some(before) if attempt.stage == Stage::Checking && before.stage == Stage::Working => {
+            "runs the check".to_owned()
+        }
+        Some(before) if attempt.stage == Stage::Working && attempt.recent != before.recent => {
+            attempt.recent.last()?.clone()
+        }
+        Some(_) => return None,
+    };
+    Some(format!("{}: {news}", attempt.name()))
 }
 
 /// The open call with this id. A call that only carries the final answer is left out, as the answer

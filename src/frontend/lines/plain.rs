@@ -246,6 +246,13 @@ impl Plain {
             }
             (Slash::New, _) => self.switch(Target::New)?,
             (Slash::Fork, _) => self.switch(Target::Fork)?,
+            (Slash::Worktree, argument) => {
+                let mut worktree = slash::worktree_spec(argument);
+                if worktree.take_over_waiting_turn(&self.printer.agent.status) {
+                    self.send(Op::Cancel).await?;
+                }
+                self.switch(|parent| Target::Worktree(parent, worktree))?
+            }
             (Slash::Live, _) => list_live(&*self.conversations)?,
             (Slash::Diff, _) => list_changes(&reader, &id)?,
             (Slash::Rewind, "") => list_checkpoints(&reader, &id)?,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crossterm::style::Color;
 
 use super::terminal::{err, errln, out};
-use super::{Style, shown_call};
+use super::{Style, news_of, shown_call};
 use crate::project::Project;
 use crate::protocol::{
     Activity, Approval, ChangeKind, Done, DoneReason, Event, FileChange, PlanItem, PlanStatus,
@@ -50,7 +50,15 @@ impl Style for Progress {
                 shown_call(status, id).inspect(|call| self.started(&call.title));
             }
             Event::Activity(Activity::Checking) => self.started("Run the check"),
-            Event::Activity(Activity::Locked(holder)) => errln!("Waiting for {holder}…"),
+            Event::Activity(Activity::Locked(holder)) => {
+                errln!("Waiting for {holder}… With --worktree, a task need not wait.")
+            }
+            Event::Attempt(attempt) => {
+                news_of(attempt, status).iter().for_each(|news| err(&format!("{news}\n"), QUIET))
+            }
+            Event::Worktree(worktree) => {
+                errln!("Working in the worktree {}, at {}", worktree.id, worktree.path.display())
+            }
             Event::ToolResult { result, summary } => {
                 shown_call(status, &result.id)
                     .inspect(|it| Self::result(&it.title, result, summary));
@@ -168,7 +176,16 @@ impl Progress {
             for (path, kind) in &self.changes {
                 errln!("  {} {}", kind.letter(), text::file_name(&self.project.display(path)));
             }
-            errln!("Take it back with: belay rewind");
+        }
+        match &status.worktree {
+            Some(worktree) if status.has_begun => errln!(
+                "The project is as it was. Land the work with: belay worktree land {}",
+                worktree.id
+            ),
+            None if self.sums_up && !self.changes.is_empty() => {
+                errln!("Take it back with: belay rewind")
+            }
+            _ => {}
         }
         if done.unattended_rejection {
             let or_else = if status.approval == Approval::Yolo { "" } else { ", or pass --yes" };

@@ -75,12 +75,22 @@ fn write(
 /// Prints two versions of a file as a unified diff.
 pub fn diff(stream: &mut (impl Write + IsTerminal), before: Option<&[u8]>, after: Option<&[u8]>) {
     let Some(diff) = Diff::new(before, after) else {
-        return note_loss(write(stream, "(binary)\n", None));
+        return print(stream, "(binary)\n");
     };
     if let Some(change) = diff.encoding_change() {
-        note_loss(write(stream, &format!("({change})\n"), None));
+        print(stream, &format!("({change})\n"));
     }
-    for line in diff.unified().split_inclusive('\n') {
+    print_unified(stream, &diff.unified());
+}
+
+/// Prints to either stream, without control sequences.
+pub fn print(stream: &mut (impl Write + IsTerminal), text: &str) {
+    note_loss(write(stream, text, None));
+}
+
+/// Prints the lines of a unified diff in their colours.
+pub fn print_unified(stream: &mut (impl Write + IsTerminal), diff: &str) {
+    for line in diff.split_inclusive('\n') {
         let colour = match line.chars().next() {
             Some('+') => Some(Color::DarkGreen),
             Some('-') => Some(Color::DarkRed),

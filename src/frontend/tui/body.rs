@@ -20,7 +20,7 @@ use super::saved::{Drafts, SavedState};
 use super::widgets::inside;
 use crate::frontend::Templates;
 use crate::frontend::slash::{self, Slash, Typed};
-use crate::protocol::{self, Event, Op, Request};
+use crate::protocol::{self, DoneReason, Event, Op, RaceSpec, Request, RunSpec};
 
 /// A part of a tab that can have the keys. It is stored, so change it compatibly.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,6 +55,10 @@ pub struct Body {
     pub panes: Panes,
     /// The part that has the keys, unless a modal is open.
     pub focus: Focus,
+    /// What Enter sends from an empty composer, once the first turn is over.
+    pub suggested: Option<String>,
+    /// Whether the rewind under way is to be followed by a race.
+    pub races_next: bool,
     drafts: Drafts,
     /// What the user is told as soon as a conversation is open.
     notices: Vec<String>,
@@ -77,6 +81,8 @@ impl Body {
             request: RequestBox::default(),
             panes: Panes::new(arrangement),
             focus: Focus::Composer,
+            suggested: None,
+            races_next: false,
             drafts,
             notices,
         }
@@ -116,7 +122,13 @@ impl Body {
                 self.request.close(id);
                 self.leave_closed_request();
             }
-            Event::Done(_) => self.chrome.reload(cx),
+            Event::Done(done) => {
+                self.chrome.reload(cx);
+                if std::mem::take(&mut self.races_next) && done.reason == DoneReason::Finished {
+                    self.replace_draft(&format!("/race {} --try ", self.composer.text().trim()));
+                    cx.say("Name each entrant after --try");
+                }
+            }
             _ => {}
         }
     }
@@ -269,13 +281,21 @@ impl Body {
         }
     }
 
+    /// What Enter would send from an empty composer now.
+    pub fn suggestion(&self, cx: &Cx) -> Option<&str> {
+        self.suggested.as_deref().filter(|_| cx.status().has_begun && !cx.agent.is_busy())
+    }
+
     fn submit(&mut self, cx: &mut Cx) {
         // Enter runs a command that it completes, but only fills in a file.
         let is_file = self.composer.editor.word().starts_with('@');
         if self.composer.complete() && is_file {
             return;
         }
-        let draft = self.composer.text();
+        let mut draft = self.composer.text();
+        if draft.is_empty() && self.suggestion(cx).is_some() {
+            draft = self.suggested.take().unwrap_or_default();
+        }
         if draft.trim().is_empty() && !self.composer.has_extras() && cx.closure.is_none() {
             return;
         }
@@ -322,9 +342,10 @@ impl Body {
             }
             Op::Shell { .. } if cx.agent.is_busy() => cx.say("It will run when the agent is done"),
             _ if op.is_work() && !cx.require_idle() => return false,
-            Op::Shell { .. } | Op::Compact(_) => self.chat.follow(),
-            Op::Run(ref mut run) => {
-                run.attachments.append(&mut self.composer.attachments);
+            Op::Shell { .. } | Op::Compact(_) | Op::Land(_) | Op::Resolve => self.chat.follow(),
+            Op::Run(RunSpec { ref mut attachments, .. })
+            | Op::Race(RaceSpec { ref mut attachments, .. }) => {
+                attachments.append(&mut self.composer.attachments);
                 self.chat.follow();
             }
             _ => {}

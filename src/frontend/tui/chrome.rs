@@ -42,6 +42,7 @@ pub fn activity(step: Option<&str>, width: u16, cx: &Cx) -> Line<'static> {
     let elapsed = work.map_or(Duration::ZERO, |work| cx.time().saturating_sub(work.started));
     let marker = vec![Span::styled(format!("{} ", spinner(elapsed)), cx.theme.accent)];
     let doing = match work.map_or(&Phase::Working, |work| &work.phase) {
+        _ if !cx.status().race.is_empty() => "Racing",
         Phase::Working | Phase::Activity(Activity::Unlocked) => "Working",
         Phase::Thinking => "Thinking",
         Phase::Writing => "Writing",
@@ -93,7 +94,7 @@ impl Chrome {
         cx: &Cx,
     ) -> Line<'static> {
         let (status, theme) = (cx.status(), &cx.theme);
-        let project = cx.project.root().file_name().unwrap_or("/".as_ref()).to_string_lossy();
+        let project = cx.project.users_root().file_name().unwrap_or("/".as_ref()).to_string_lossy();
         let (approval, style) = match (status.mode, status.approval) {
             (Mode::Ask | Mode::Plan, _) => ("read-only", theme.muted),
             (_, Approval::Always) => ("asks first", theme.muted),
@@ -120,7 +121,8 @@ impl Chrome {
             Span::styled(" belay  ", theme.accent.bold()),
             Span::raw(format!("{}  ", text::one_line(&project, 30))),
         ];
-        let mut branch = self.facts.branch.clone().unwrap_or_default();
+        let worktree = status.worktree.as_ref().map(|it| format!("worktree {}", it.id));
+        let mut branch = worktree.or(self.facts.branch.clone()).unwrap_or_default();
         let signs =
             [(ChangeKind::Created, '+'), (ChangeKind::Modified, '~'), (ChangeKind::Deleted, '−')];
         for (kind, sign) in signs {

@@ -18,7 +18,7 @@ use super::syntax::Parsers;
 use super::theme::Theme;
 use crate::frontend::agent_view::AgentView;
 use crate::frontend::slash::Slash;
-use crate::frontend::{Parting, Target};
+use crate::frontend::{Parting, Target, WorktreeSpec};
 use crate::history::reader::Reader;
 use crate::project::Project;
 use crate::protocol::{Closure, Event, Failure, Op, Problem, ProcessId, Status, Submission, Time};
@@ -94,6 +94,8 @@ pub enum Intent {
     Notice(String),
     /// Replaces the draft, which stays in the reader.
     Draft(String),
+    /// Once the rewind that was just sent is done, makes a race of the prompt that it brings back.
+    RaceAfterRewind,
     Mention(PathBuf, Option<RangeInclusive<usize>>),
     Attach(PathBuf),
     View(PathBuf),
@@ -119,6 +121,8 @@ pub enum WindowIntent {
     Run(Command),
     /// Opens the conversation that the user means by this name.
     Resume(String),
+    /// Opens a conversation in a new worktree.
+    Worktree(WorktreeSpec),
     /// Starts another host for the tab, whose own has ended.
     Reopen,
     /// Uses the theme of this name for now.

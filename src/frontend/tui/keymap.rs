@@ -27,6 +27,7 @@ pub enum Scope {
     Normal,
     List,
     Review,
+    Landing,
     Changes,
     Timeline,
     Pane,
@@ -45,7 +46,9 @@ impl Scope {
             Self::Global | Self::Terminal => None,
             Self::Text | Self::List => Some(Self::Global),
             Self::Composer | Self::Normal => Some(Self::Text),
-            Self::Review | Self::Changes | Self::Timeline | Self::Pane => Some(Self::List),
+            Self::Review | Self::Landing | Self::Changes | Self::Timeline | Self::Pane => {
+                Some(Self::List)
+            }
             Self::Chat | Self::Files | Self::Viewer | Self::Processes => Some(Self::Pane),
         })
     }

@@ -9,6 +9,7 @@ use super::body::{Body, Focus};
 use super::effect::Cx;
 use super::modals::Modal;
 use super::panes::Panes;
+use super::race;
 use super::widgets::{cells, inside};
 
 /// Below this width the panes become tabs.
@@ -59,6 +60,8 @@ pub struct Areas {
     pub transcript: Rect,
     /// What the agent is doing, and the steering that waits.
     pub activity: Rect,
+    /// The progress of a race.
+    pub race: Rect,
     pub request: Rect,
     pub composer: Rect,
     /// The panes that are in view, with their frames.
@@ -103,7 +106,11 @@ impl Areas {
         }
         let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
         let [header, middle, status] = Layout::vertical(rows).areas(screen);
-        let tabbed = screen.width < WIDE || body.panes.arrangement.zoomed;
+        let is_covered = body.request.is_large() && body.focus == Focus::Request;
+        let tabbed = screen.width < WIDE
+            || body.panes.arrangement.zoomed
+            || is_covered
+            || !cx.status().race.is_empty();
         let (main, panes) =
             if tabbed { (middle, Vec::new()) } else { columns(middle, &body.panes, cx) };
 
@@ -122,8 +129,17 @@ impl Areas {
             return;
         }
         let chat = &mut self.chat;
-        self.request = body.request.modal_mut().map(|it| it.lay_out(*chat, cx)).unwrap_or_default();
+        let left = if body.request.is_large() && body.focus != Focus::Request {
+            chat.height / 2
+        } else {
+            0
+        };
+        let room = Rect { y: chat.y + left, height: chat.height - left, ..*chat };
+        self.request = body.request.modal_mut().map(|it| it.lay_out(room, cx)).unwrap_or_default();
         chat.height -= self.request.height;
+        let height = race::height(cx.status().race.len(), *chat);
+        chat.height -= height;
+        self.race = Rect { y: chat.bottom(), height, ..*chat };
         let centre =
             body.panes.shown(cx).map(|(pane, ..)| pane).find(|it| Focus::CENTRE.contains(it));
         if let Some(pane) = centre.filter(|_| !self.tabbed) {

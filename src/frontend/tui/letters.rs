@@ -54,7 +54,7 @@ impl Letters {
         self.last = Some(now);
         if !is_early && !waits(command) {
             self.held = None;
-            self.toggles += usize::from(command == Command::Toggle);
+            self.toggles += usize::from(matches!(command, Command::Toggle | Command::ToggleFile));
             return Reading::Harmless;
         }
         // A rule outlasts the turn, so saving one takes two presses.
@@ -106,6 +106,8 @@ fn waits(command: Command) -> bool {
         Accept
             | AcceptAll
             | AcceptAndSave
+            | CheckAndAccept
+            | Resolve
             | Reject
             | RejectWithReason
             | Comment

@@ -44,6 +44,7 @@ mod mouse;
 mod pace;
 mod panes;
 mod preferences;
+mod race;
 mod request;
 mod runtime;
 mod saved;

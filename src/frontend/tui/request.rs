@@ -6,8 +6,8 @@ use super::command::Command;
 use super::effect::{Cx, Intent};
 use super::keymap::Key;
 use super::letters::{Letters, Reading};
-use super::modals::{Flow, Modal, QuestionModal, ReviewModal};
-use crate::protocol::{Request, RequestId};
+use super::modals::{Flow, LandingModal, Modal, QuestionModal, ReviewModal};
+use crate::protocol::{Proposal, Request, RequestId, Review};
 
 /// A request ignores answers for this long, as the key was meant for what was there before.
 pub const GRACE: Duration = Duration::from_millis(300);
@@ -41,6 +41,12 @@ impl RequestBox {
     pub fn open(&mut self, request: Request, cx: &mut Cx) {
         let id = request.id();
         let modal: Box<dyn Modal> = match request {
+            Request::Review(Review {
+                title,
+                cautions,
+                proposal: Proposal::Landing(landing),
+                ..
+            }) => Box::new(LandingModal::new(id, title, cautions, *landing, cx)),
             Request::Review(review) => Box::new(ReviewModal::new(review, cx)),
             Request::Question(question) => Box::new(QuestionModal::new(question)),
         };
@@ -61,6 +67,11 @@ impl RequestBox {
 
     pub fn is_open(&self) -> bool {
         self.open.is_some()
+    }
+
+    /// Whether the request needs all the room while it has the keys.
+    pub fn is_large(&self) -> bool {
+        self.modal().is_some_and(Modal::is_large)
     }
 
     pub fn modal(&self) -> Option<&dyn Modal> {

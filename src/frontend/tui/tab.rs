@@ -276,6 +276,7 @@ impl Tab {
             Command::Timeline => Box::new(Timeline::new(None, cx)),
             Command::Changes => Box::new(ChangesModal::new(body.panes.changes.selected, cx)),
             Command::Search => return self.run_slash(Slash::Search, ""),
+            Command::Worktree => return self.run_slash(Slash::Worktree, ""),
             Command::Export => return self.tasks.export("", cx),
             Command::Transcript => return self.tasks.edit_transcript(cx),
 
@@ -305,6 +306,14 @@ impl Tab {
             (Slash::Search, phrase) => {
                 self.body.begin_search(cx);
                 self.open_modal(Box::new(SearchBar::new(phrase)));
+            }
+            (Slash::Worktree, argument) => {
+                let mut worktree = slash::worktree_spec(argument);
+                if worktree.take_over_waiting_turn(cx.status()) {
+                    cx.send(Op::Cancel);
+                }
+                cx.say("Making a worktree…");
+                cx.ask_window(WindowIntent::Worktree(worktree));
             }
             (Slash::Redo, _) => self.open_timeline(RewindTarget::Redo),
             (_, "") => Command::of(command).into_iter().for_each(|it| cx.intend(Intent::Run(it))),
@@ -346,6 +355,7 @@ impl Tab {
                 Intent::Say(message) => cx.say(message),
                 Intent::Notice(notice) => body.chat.notice(&notice),
                 Intent::Draft(text) => body.replace_draft(&text),
+                Intent::RaceAfterRewind => body.races_next = true,
                 Intent::Mention(path, lines) => body.mention(&path, lines, cx),
                 Intent::Attach(path) => body.composer.attachments.push(path),
                 Intent::View(path) => body.focus = body.panes.open_file(path, cx),

@@ -13,7 +13,7 @@ use super::layout::{Areas, MAX_QUEUED, SMALLEST, is_too_small};
 use super::modals::{Hint, Modal, hints};
 use super::theme::Theme;
 use super::widgets::{cells, draw_lines, frame, inside, spread, tabs};
-use super::{chrome, panes};
+use super::{chrome, panes, race};
 use crate::protocol::Mode;
 use crate::util::text;
 
@@ -85,6 +85,7 @@ impl View<'_> {
             .render(areas.header, buffer);
         self.status_line().render(areas.status, buffer);
         self.draw_chat(buffer);
+        race::draw_progress(&self.cx.status().race, areas.race, buffer, theme);
         let has_keys = |focus| self.body.focus == focus && self.modal.is_none();
         let mut cursor = None;
         for (focus, pane, title) in self.body.panes.shown(self.cx) {
@@ -100,8 +101,12 @@ impl View<'_> {
             cursor = cursor.or(caret.filter(|_| has_keys(Focus::Request)));
         }
         let typing = has_keys(Focus::Composer);
-        let caret =
-            self.body.composer.view(areas.composer, buffer, typing, self.placeholder(), theme);
+        let suggestion = self
+            .body
+            .suggestion(self.cx)
+            .map(|line| format!("Describe a task, or press Enter for {line}"));
+        let placeholder = suggestion.as_deref().unwrap_or(self.placeholder());
+        let caret = self.body.composer.view(areas.composer, buffer, typing, placeholder, theme);
         if typing {
             let top = areas.header.bottom();
             let above = Rect { y: top, height: areas.composer.y - top, ..areas.composer };
@@ -197,9 +202,13 @@ impl View<'_> {
         match self.cx.status().mode {
             _ if self.cx.closure.is_some() => ENDED,
             _ if self.body.focus == Focus::Request => "Keys answer the agent now",
+            _ if !self.cx.status().race.is_empty() => "/race stop NUMBER ends one attempt",
             _ if self.cx.agent.is_busy() => "Type to steer the next step",
             Mode::Ask => "Ask about the project",
             Mode::Plan => "Describe what to plan",
+            Mode::Agent if self.cx.status().worktree.is_some() => {
+                "Describe a task for this worktree   /land brings it over"
+            }
             Mode::Agent => "Describe a task   @ files   / commands   ! shell",
         }
     }
@@ -228,6 +237,8 @@ impl View<'_> {
             return hints([(NextPane, "complete"), (Down, "move"), (Cancel, "close")]);
         } else if self.body.request.is_open() {
             return hints([(NextPane, "go to the review"), (Submit, "queue"), (Cancel, "stop")]);
+        } else if self.cx.status().waits_for_checkout() {
+            hints([(Worktree, "go on in a worktree"), (Cancel, "stop")])
         } else if !self.cx.status().queued.is_empty() {
             hints([(Cancel, "stop"), (Up, "edit the queue")])
         } else if self.cx.agent.is_busy() && self.cx.status().runs_command() {

@@ -47,6 +47,8 @@ pub struct Opening {
     /// What the user is told in the first tab.
     pub notices: Vec<String>,
     pub draft: String,
+    /// What Enter sends from an empty composer, once the first turn is over.
+    pub suggestion: Option<String>,
     /// A message to send at once.
     pub prompt: Option<String>,
     pub preferences: Preferences,
@@ -76,10 +78,11 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(mut first: NewTab, opening: Opening, now: Instant) -> Self {
-        let Opening { notices, draft, prompt, preferences } = opening;
+        let Opening { notices, draft, suggestion, prompt, preferences } = opening;
         first.notices.splice(..0, notices);
         let mut tab = Tab::new(first, preferences.current_theme(), now);
         tab.body.composer.put_before_draft(&draft);
+        tab.body.suggested = suggestion;
         if let Some(text) = prompt.filter(|prompt| !prompt.trim().is_empty()) {
             tab.cx.send(Op::Prompt(text.into()));
         }
@@ -364,6 +367,9 @@ impl Workspace {
                 WindowIntent::Resume(name) => {
                     self.connect(Target::Resume(name, parent), Placement::OverBlank)
                 }
+                WindowIntent::Worktree(spec) => {
+                    self.connect(Target::Worktree(parent, spec), Placement::Front)
+                }
                 WindowIntent::Reopen => self.connect(Target::Again(parent), Placement::Front),
                 WindowIntent::TryTheme(name) => _ = self.use_theme(&name),
                 WindowIntent::KeepTheme(name) => {
@@ -430,7 +436,10 @@ impl Workspace {
         let (message, tab) = (format!("No tab was opened: {error:#}"), self.tabs.shown_mut());
         match self.list {
             Some(_) => tab.cx.say(format!("{error:#}")),
-            None => tab.body.chat.notice(&message),
+            None => {
+                tab.cx.flash = None;
+                tab.body.chat.notice(&message)
+            }
         }
     }
 

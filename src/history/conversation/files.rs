@@ -11,6 +11,7 @@ use rusqlite::params;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use super::store::IN_REPOSITORY;
 use super::{Entry, EntryId, Store};
 use crate::project::attachment::{Attachment, Content};
 use crate::protocol::Image;
@@ -33,13 +34,13 @@ impl Store {
     /// Returns the files of one project or of all projects, oldest first.
     pub fn files(&self, project: Option<&Path>) -> Result<Vec<KeptFile>> {
         let db = self.db();
-        let mut query = db.prepare(
+        let mut query = db.prepare(&format!(
             "SELECT entries.id, conversation, time, entry
              FROM entries JOIN conversations ON conversations.id = conversation
-             WHERE (?1 IS NULL OR project = ?1)
+             WHERE (?1 IS NULL OR {IN_REPOSITORY})
                 AND iif(json_valid(entry), entry ->> 'type' = 'attachment' OR entry -> 'images' IS NOT NULL, false)
              ORDER BY entries.id",
-        )?;
+        ))?;
         let mut rows = query.query([project.map(Path::to_string_lossy)])?;
         let mut files = Vec::new();
         while let Some(row) = rows.next()? {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rusqlite::OptionalExtension;
 
 use super::Store;
-use crate::project::Identity;
+use crate::project::{Identity, Project};
 
 impl Store {
     /// Returns the path at which the folder with this identity was last opened.
@@ -34,16 +34,56 @@ impl Store {
         Ok(())
     }
 
+    /// Records which repository the checkout of `project` belongs to.
+    pub fn record_checkout(&self, project: &Project) -> Result<()> {
+        let [root, main] = [project.root(), project.main_root()].map(Path::to_string_lossy);
+        let origin = project.origin().map(|_| project.users_root().to_string_lossy());
+        let db = self.db();
+        if root != main {
+            db.execute("REPLACE INTO checkouts VALUES (?, ?, ?)", (root, main, origin))?;
+        } else if db.prepare("SELECT 1 FROM checkouts WHERE path = ?")?.exists([&root])? {
+            db.execute("DELETE FROM checkouts WHERE path = ?", [root])?;
+        }
+        Ok(())
+    }
+
+    /// Returns `root`, and the roots of the worktrees that Belay made from it.
+    pub(super) fn with_worktrees(&self, root: &Path) -> Result<Vec<String>> {
+        let db = self.db();
+        let mut query =
+            db.prepare("SELECT ?1 UNION SELECT path FROM checkouts WHERE origin = ?1")?;
+        Ok(query
+            .query_map([root.to_string_lossy()], |row| row.get(0))?
+            .collect::<Result<_, _>>()?)
+    }
+
+    /// Gives the conversations of a worktree that is removed to the checkout that it was made from.
+    pub fn leave_worktree(&self, worktree: &Path, origin: &Path) -> Result<()> {
+        self.move_conversations(worktree, origin)?;
+        self.db().execute("DELETE FROM checkouts WHERE path = ?", [worktree.to_string_lossy()])?;
+        Ok(())
+    }
+
     /// Moves the conversations and the workspace's state of the project at `old` to `new`.
     pub fn move_project(&self, old: &Path, new: &Path) -> Result<()> {
-        let paths = [new.to_string_lossy(), old.to_string_lossy()];
-        let db = self.db();
-        db.execute(
+        self.move_conversations(old, new)?;
+        let (db, paths) = (self.db(), [new.to_string_lossy(), old.to_string_lossy()]);
+        for update in [
+            "UPDATE OR REPLACE workspaces SET project = ? WHERE project = ?",
+            "UPDATE checkouts SET repository = ? WHERE repository = ?",
+            "UPDATE checkouts SET origin = ? WHERE origin = ?",
+        ] {
+            db.execute(update, paths.clone())?;
+        }
+        Ok(())
+    }
+
+    fn move_conversations(&self, old: &Path, new: &Path) -> Result<()> {
+        self.db().execute(
             "UPDATE conversations SET project = ?1, folder = ?1 || substr(folder, length(?2) + 1)
              WHERE project = ?2",
-            paths.clone(),
+            [new.to_string_lossy(), old.to_string_lossy()],
         )?;
-        db.execute("UPDATE OR REPLACE workspaces SET project = ? WHERE project = ?", paths)?;
         Ok(())
     }
 

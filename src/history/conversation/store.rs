@@ -27,7 +27,13 @@ const MIGRATIONS: Migrations = Migrations(&[
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
 ]);
+
+/// The SQL condition that a conversation belongs to the same repository as the checkout `?1`.
+pub(super) const IN_REPOSITORY: &str =
+    "coalesce((SELECT repository FROM checkouts WHERE path = project), project)
+    = coalesce((SELECT repository FROM checkouts WHERE path = ?1), ?1)";
 
 /// A handle to the database. Clones share one connection, and other Belay processes may be writing
 /// to the same file.
@@ -83,16 +89,23 @@ impl Store {
         &self.folder
     }
 
-    /// Returns the conversations of one project or of all projects, the most recent first.
+    /// Returns the conversations of all projects, or of one and of the other checkouts of its
+    /// repository. The most recent come first.
     pub fn list(&self, project: Option<&Path>) -> Result<Vec<Summary>> {
         let db = self.db();
         let mut query = db.prepare(&format!(
-            "SELECT {} FROM conversations WHERE ?1 IS NULL OR project = ?1
+            "SELECT {} FROM conversations WHERE ?1 IS NULL OR {IN_REPOSITORY}
              ORDER BY updated DESC, head DESC",
             Summary::COLUMNS
         ))?;
         let rows = query.query_map([project.map(Path::to_string_lossy)], Summary::from_row)?;
         Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// Like [`Self::list`], for the one checkout at `root`.
+    pub fn list_in_checkout(&self, root: &Path) -> Result<Vec<Summary>> {
+        let all = self.list(Some(root))?.into_iter();
+        Ok(all.filter(|summary| summary.project == root.to_string_lossy()).collect())
     }
 
     pub fn summary(&self, id: &str) -> Result<Option<Summary>> {
@@ -101,11 +114,13 @@ impl Store {
     }
 
     /// Returns the conversation that the user means by `latest`, by an id, or by the start of an
-    /// id. Only `latest` is limited to `project`.
+    /// id. `latest` is the latest of the checkout `project` and of the worktrees that Belay made from
+    /// it, or else of its repository.
     pub fn find(&self, name: &str, project: &Path) -> Result<Summary> {
         if name == "latest" {
-            let latest = self.list(Some(project))?.into_iter().next();
-            return latest.context("this project has no conversation to resume yet");
+            let (all, near) = (self.list(Some(project))?, self.with_worktrees(project)?);
+            let latest = all.iter().find(|it| near.contains(&it.project)).or(all.first());
+            return latest.cloned().context("this project has no conversation to resume yet");
         }
         ensure!(!name.trim().is_empty(), "the conversation's id is empty");
         let mut matching = self.list(None)?.into_iter().filter(|found| found.id.starts_with(name));

@@ -17,12 +17,13 @@ pub const MAX_LOADED: u64 = MAX_FILE;
 
 impl Journal {
     /// Loads a version of the file `path`, and checks the bytes against their hash. `None` if the
-    /// content is larger than [`MAX_LOADED`].
+    /// content is larger than [`MAX_LOADED`], or was not kept.
     pub(super) fn load(&self, path: &Path, version: &Version) -> Result<Option<Arc<[u8]>>, Error> {
         let missing = || Error::MissingCopy(path.to_owned());
         let hash = version.state.hash().ok_or_else(missing)?;
-        let bytes = match &version.body {
-            Body::Merged(bytes) => return Ok(Some(bytes.clone())),
+        let bytes = match self.body_of(version) {
+            Body::Unkept => return Ok(None),
+            Body::Memory(bytes) => return Ok(Some(bytes.clone())),
             Body::OnDisk(place) => match read_regular(place, MAX_LOADED) {
                 Err(GapReason::TooLarge) => return Ok(None),
                 Ok(bytes) if Hash::of(&bytes) == hash => bytes,
@@ -35,6 +36,12 @@ impl Journal {
             },
         };
         Ok(Some(bytes.into()))
+    }
+
+    /// Where the content of `version` is. Incoming content is not in the store yet.
+    pub(super) fn body_of<'a>(&'a self, version: &'a Version) -> &'a Body {
+        let hash = version.state.hash().filter(|_| matches!(version.body, Body::Stored));
+        hash.and_then(|hash| self.incoming.get(&hash)).unwrap_or(&version.body)
     }
 
     /// Fails if `version` is a stored file whose copy is missing or damaged.
@@ -77,7 +84,7 @@ impl Journal {
     }
 
     /// A version as a preview may show it.
-    pub(super) fn content(
+    pub(in crate::history) fn content(
         &self,
         path: &Path,
         version: &Version,

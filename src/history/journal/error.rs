@@ -24,7 +24,7 @@ pub enum Error {
          Choose a checkpoint that does not need it"
     )]
     MissingCopy(PathBuf),
-    #[error("{0} has changed since the preview. Preview the rewind again")]
+    #[error("{0} has changed since the preview. Look at it again")]
     Stale(PathBuf),
     #[error(
         "nothing was changed: that work was done on the branch {0}, and is not on this one. \

@@ -78,7 +78,7 @@ impl Journal {
         if let Some(step) = self.store.read(Step::unfinished)? {
             match step.intent {
                 Intent::Tree | Intent::Paths => lock.recover_action(&step)?,
-                Intent::Rewind { .. } => lock.recover_rewind(&step)?,
+                Intent::Incoming | Intent::Rewind { .. } => lock.recover_rewind(&step)?,
             }
         }
         Ok(Some(lock))

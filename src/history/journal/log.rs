@@ -110,9 +110,18 @@ pub enum Intent {
     Tree,
     /// An action that names the paths which it writes, such as an edit.
     Paths,
+    /// An action that logs its changes before it makes them, as a rewind does.
+    Incoming,
     Rewind {
         undoes: Option<StepId>,
     },
+}
+
+impl Intent {
+    /// The step that a rewind with this intent reverses exactly, if there is one.
+    pub fn undoes(self) -> Option<StepId> {
+        if let Self::Rewind { undoes } = self { undoes } else { None }
+    }
 }
 
 /// A step that is being written to the log. It is open from [`Self::open`] until [`Self::close`].
@@ -138,6 +147,7 @@ impl Step {
             let intent = match row.get::<_, String>(5)?.as_str() {
                 "tree" => Intent::Tree,
                 "paths" => Intent::Paths,
+                "incoming" => Intent::Incoming,
                 _ => Intent::Rewind { undoes: row.get(4)? },
             };
             Ok(Self { id: row.get(0)?, origin: origin(row)?, intent })
@@ -146,11 +156,13 @@ impl Step {
     }
 
     fn insert(&self, db: &Connection) -> Sql<()> {
-        let (open, undoes) = match self.intent {
-            Intent::Tree => ("tree", None),
-            Intent::Paths => ("paths", None),
-            Intent::Rewind { undoes } => ("rewind", undoes),
+        let open = match self.intent {
+            Intent::Tree => "tree",
+            Intent::Paths => "paths",
+            Intent::Incoming => "incoming",
+            Intent::Rewind { .. } => "rewind",
         };
+        let undoes = self.intent.undoes();
         let Origin { conversation, turn, label } = &self.origin;
         let process = std::process::id();
         db.prepare_cached(
@@ -223,7 +235,7 @@ impl Step {
     /// Records the changes that this rewind left in effect. If this step undoes another rewind, it
     /// deletes that rewind's leftovers instead.
     pub fn add_leftovers(&self, db: &Connection, leftovers: &[Leftover]) -> Sql<()> {
-        if let Intent::Rewind { undoes: Some(undone) } = self.intent {
+        if let Some(undone) = self.intent.undoes() {
             return db.execute("DELETE FROM leftovers WHERE rewind = ?", [undone]).map(drop);
         }
         let sql = "INSERT OR IGNORE INTO leftovers SELECT id, ?, ? FROM changes WHERE id = ?";

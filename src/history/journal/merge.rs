@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use similar::{Algorithm, DiffOp};
 
-/// The result of a merge. The bytes never contain conflict markers.
+/// The result of a merge.
 pub struct Merged {
     pub bytes: Vec<u8>,
     pub conflict: bool,
@@ -20,6 +20,21 @@ pub struct Merged {
 ///
 /// Unlike diff3, edits of neighbouring lines do not conflict unless their order is in doubt.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
+    merge_with(base, ours, theirs, None)
+}
+
+/// Like [`merge`], but a conflict keeps both sides, each after one of the `markers` and before the
+/// next. The texts must not be UTF-16.
+pub fn merge_marking(base: &[u8], ours: &[u8], theirs: &[u8], markers: [&str; 3]) -> Merged {
+    merge_with(base, ours, theirs, Some(markers.map(str::as_bytes)))
+}
+
+/// Whether `content` is text, and so can be merged with other edits.
+pub fn is_mergeable(content: &[u8]) -> bool {
+    line_feed([content; 3]).is_some()
+}
+
+fn merge_with(base: &[u8], ours: &[u8], theirs: &[u8], markers: Option<[Line<'_>; 3]>) -> Merged {
     let sides = [base, ours, theirs];
     let Some(line_feed) = line_feed(sides) else {
         return Merged { bytes: theirs.to_vec(), conflict: true };
@@ -33,9 +48,15 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Merged {
     let mut rest = edits.as_slice();
     while let Some((cluster, range)) = next_cluster(&mut rest) {
         let [ours, theirs] = [Side::Ours, Side::Theirs].map(|it| apply(&base, &range, cluster, it));
-        conflict |= ours.is_some() && theirs.is_some() && ours != theirs;
+        let collides = ours.is_some() && theirs.is_some() && ours != theirs;
+        conflict |= collides;
         lines.extend(&base[done..range.start]);
-        lines.extend(theirs.or(ours).into_iter().flatten());
+        if let Some([start, middle, end]) = markers.filter(|_| collides) {
+            let [ours, theirs] = [ours, theirs].map(Option::unwrap_or_default);
+            lines.extend([&[start], &ours[..], &[middle], &theirs, &[end]].concat());
+        } else {
+            lines.extend(theirs.or(ours).into_iter().flatten());
+        }
         done = range.end;
     }
     lines.extend(&base[done..]);

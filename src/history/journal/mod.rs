@@ -12,6 +12,7 @@
 //! | Taking a snapshot | `tree`, `walk`, `scan` |
 //! | Finding what changed, and who changed it | `compare`, `copies`, `author` |
 //! | Previewing a rewind | `plan`, `merge` |
+//! | Merging in the changes of another checkout | `plan/incoming`, `listing` |
 //! | Carrying out a rewind | `rewind`, `restore`, `parking` |
 //! | HEAD, the refs and the index | `git` |
 //! | Storage | `store`, `log`, `content`, `borrow`, `evict` |
@@ -33,6 +34,7 @@ mod error;
 mod evict;
 mod findings;
 mod git;
+mod listing;
 mod lock;
 mod log;
 mod merge;
@@ -56,22 +58,31 @@ mod store;
 mod tree;
 mod walk;
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use self::author::{Evidence, Reach, Source};
 pub(crate) use self::baseline::Baseline;
+pub(super) use self::codec::{StoredPath, path_bytes};
+pub(super) use self::content::MAX_LOADED;
+pub(super) use self::disk::{hash_regular, read_regular};
 pub use self::error::Error;
+pub(super) use self::listing::{Listed, list};
 pub use self::lock::Lock;
 pub(crate) use self::merge::merge;
+pub(super) use self::merge::{is_mergeable, merge_marking};
+pub(super) use self::plan::Incoming;
 pub use self::plan::{Goal, Plan, PlannedFile};
 pub use self::record::{Doubt, Gap, GapReason, Mark, Origin, StepKind};
 pub(crate) use self::record::{StepChange, StepId, StepSummary};
 pub(crate) use self::rewind::LeftReason;
 pub use self::rewind::{Choices, Left, Outcome};
 pub(crate) use self::rules::Tracking;
+pub(super) use self::snapshot::Stamp;
 pub use self::state::Content;
+pub(super) use self::state::{Body, Hash, State, Version};
 pub use self::step::{OpenStep, Recorded, Scope};
 use self::store::Store;
 pub use self::tree::Coverage;
@@ -104,6 +115,8 @@ pub struct Journal {
     tree: Arc<Mutex<tree::Cache>>,
     stopped: Arc<AtomicBool>,
     root: Arc<lock::Root>,
+    /// While incoming changes are planned, where their content is.
+    incoming: Arc<HashMap<Hash, Body>>,
 }
 
 impl Journal {
@@ -117,9 +130,20 @@ impl Journal {
             tree: Arc::default(),
             stopped: Arc::default(),
             root: Arc::new(lock::Root::open(project.root())),
+            incoming: Arc::default(),
         };
         journal.remove_expired_secrets();
         Ok(journal)
+    }
+
+    /// Opens the journal of another checkout, with the same limits.
+    pub fn of(&self, project: &Project) -> Result<Self, Error> {
+        Self::open(self.stores(), project, self.limits)
+    }
+
+    /// Deletes the store of the project that was at `root`.
+    pub fn delete(stores: &Path, root: &Path) {
+        _ = std::fs::remove_dir_all(Store::folder_for(stores, root));
     }
 
     /// The current position in the log. A step that is still open lies before this position.
@@ -131,6 +155,26 @@ impl Journal {
     pub fn steps(&self, conversation: Option<&str>) -> Result<Vec<StepSummary>, Error> {
         self.recover_if_idle()?;
         self.store.read(|db| log::summaries(db, conversation))
+    }
+
+    /// The paths at which a change of `step` is in effect.
+    pub fn paths_in_effect(&self, step: StepId) -> Result<HashSet<PathBuf>, Error> {
+        self.paths_where("s.id = ?", [step])
+    }
+
+    /// The paths at which a file tool's change is in effect.
+    pub fn edited_paths(&self) -> Result<HashSet<PathBuf>, Error> {
+        self.paths_where("NOT is_command AND NOT is_rewind", [])
+    }
+
+    fn paths_where(
+        &self,
+        steps: &str,
+        params: impl rusqlite::Params,
+    ) -> Result<HashSet<PathBuf>, Error> {
+        self.recover_if_idle()?;
+        let changes = self.store.read(|db| log::changes(db, steps, params))?.into_iter();
+        Ok(changes.filter(log::Logged::in_effect).map(|logged| logged.change.path).collect())
     }
 
     /// The bytes that deleting [`Self::folder`] would free.

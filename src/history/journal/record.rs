@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use crate::process;
 use crate::protocol::ChangeKind;
 
 /// A position in the log, between two steps. The default mark lies before the start of every store.
@@ -33,7 +34,8 @@ impl StepId {
 
 /// The conversation, turn and action that a step belongs to.
 ///
-/// Two kinds of step belong to no turn: a hunk that the user drops, and a rewind. They are stored in the
+/// Some steps belong to no turn: a hunk that the user drops, a rewind, and a landing that is made from
+/// outside the project's conversations. They are stored in the
 /// same columns, so make and read those only with the functions here.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Origin {
@@ -56,6 +58,14 @@ impl Origin {
 
     pub fn is_drop(&self) -> bool {
         self.conversation == Self::DROPS
+    }
+
+    /// What is stored as the conversation of such landings.
+    pub const LANDINGS: &str = "landings";
+
+    /// The origin of a landing that belongs to no turn. Each counts as a turn of its own.
+    pub fn of_landing(label: String) -> Self {
+        Self { conversation: Self::LANDINGS.to_owned(), turn: process::now() / 1000, label }
     }
 
     /// The origin of a rewind. `record` is its id in the conversation store, if it can be redone.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
 use super::git::{self, GitPlan, GitState};
-use super::log::{self, Change, Intent, Leftover, Step};
+use super::log::{self, Change, Leftover, Step};
 use super::plan::{Rewrite, Selection};
 use super::restore::Restorer;
 use super::state::{State, Transition};
@@ -94,7 +94,7 @@ impl Lock {
         changes.extend(repositories.iter().flat_map(|it| it.changes()));
         let step = journal.with_reserve(|| {
             journal.store.write_durably(|db| {
-                let step = Step::open(db, origin.clone(), Intent::Rewind { undoes: plan.undoes })?;
+                let step = Step::open(db, origin.clone(), plan.intent)?;
                 step.add(db, &changes, &[])?;
                 let of_writes = rewrites.values().flat_map(|it| &it.flips);
                 step.add_flips(db, of_writes.chain(&flips).chain(&plan.flips).copied())?;
@@ -200,7 +200,7 @@ impl Lock {
         }
         for repository in repositories {
             let result = match is_staged {
-                true => repository.restore(step.id, plan.undoes).map_err(LeftReason::from),
+                true => repository.restore(step.id, plan.intent.undoes()).map_err(LeftReason::from),
                 false => Err(LeftReason::Withheld),
             };
             failures.extend(result.err().map(|reason| (repository.work_tree.join(".git"), reason)));

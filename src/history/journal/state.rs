@@ -211,14 +211,16 @@ pub enum Body {
     Stored,
     /// In the file at this path, which may change before it is loaded.
     OnDisk(PathBuf),
-    /// In memory only, as the result of a merge.
-    Merged(Arc<[u8]>),
+    /// In memory only, such as the result of a merge.
+    Memory(Arc<[u8]>),
+    /// Nowhere, since the content could not be merged or shown anyway.
+    Unkept,
 }
 
 impl Version {
-    pub fn merged(bytes: Vec<u8>, mode: u32) -> Self {
-        let state = State::File { hash: Hash::of(&bytes), mode };
-        Self { state, body: Body::Merged(bytes.into()) }
+    pub fn in_memory(bytes: impl Into<Arc<[u8]>>, mode: u32) -> Self {
+        let bytes = bytes.into();
+        Self { state: State::File { hash: Hash::of(&bytes), mode }, body: Body::Memory(bytes) }
     }
 }
 

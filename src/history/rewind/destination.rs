@@ -109,8 +109,12 @@ impl History {
     /// Returns the moment before the last prompt, whether or not its turn changed a file. Without a
     /// `conversation`, the project's latest is used.
     fn before_last_prompt(&self, conversation: Option<&str>) -> Result<Destination> {
-        let latest =
-            self.store.list(Some(self.project.root()))?.into_iter().next().map(|found| found.id);
+        let latest = self
+            .store
+            .list_in_checkout(self.project.root())?
+            .into_iter()
+            .next()
+            .map(|found| found.id);
         let conversation =
             conversation.or(latest.as_deref()).context("there is no conversation here")?;
         let last = self.branch(conversation)?.pop().context("the chat is at its start already")?;
@@ -206,7 +210,18 @@ impl History {
 
     /// Returns where things stood before the last rewind, which is the destination of a redo.
     fn before_last_rewind(&self, conversation: Option<&str>) -> Result<Destination> {
-        let record = self.store.last_rewind(self.project.root(), conversation)?.context(
+        let record = self.store.last_rewind(self.project.root(), conversation)?;
+        // The rewind of a landing outside any conversation has no record, but only its step.
+        let landings = self.journal.steps(Some(Origin::LANDINGS))?;
+        let is_redoable = |step: &&StepSummary| {
+            let is_latest = record.as_ref().is_none_or(|record| record.mark < step.mark());
+            step.kind == StepKind::Rewind && step.undoes.is_none() && step.in_effect() && is_latest
+        };
+        if let Some(step) = landings.iter().rfind(is_redoable).filter(|_| conversation.is_none()) {
+            let bare = Destination::bare(Origin::LANDINGS, "before the last rewind".to_owned());
+            return Ok(Destination { goal: Some(Goal::Undo(step.id)), ..bare });
+        }
+        let record = record.context(
             "there is no rewind to redo; `belay rewind --list` shows every checkpoint you can go to",
         )?;
         let steps = self.journal.steps(Some(&record.conversation))?;

@@ -16,12 +16,14 @@ use anyhow::Result;
 
 use crate::history::conversation::Store;
 use crate::history::journal::Journal;
+use crate::history::worktree::Worktrees;
 use crate::project::{Identity, root_of};
 
-/// The store of conversations and the folder of journals, which must move together.
+/// The conversations, the journals and the worktrees, which must move together.
 pub struct Stores<'a> {
     pub conversations: &'a Store,
     pub journals: &'a Path,
+    pub worktrees: &'a Worktrees,
 }
 
 impl Stores<'_> {
@@ -48,7 +50,7 @@ impl Stores<'_> {
             self.move_project(&old, root)?;
         }
         for (id, project, folder) in store.begun_within(root)? {
-            if folder.is_dir() && root_of(&folder) == root {
+            if folder.is_dir() && root_of(&folder) == root && self.worktrees.at(&folder).is_none() {
                 self.move_conversation(&id, &project, root)?;
             }
         }
@@ -66,12 +68,15 @@ impl Stores<'_> {
     /// identity.
     fn vanished_root_of(&self, conversation: &str, root: &Path) -> Option<PathBuf> {
         let old = PathBuf::from(self.conversations.find(conversation, root).ok()?.project);
-        let is_unused = || self.conversations.list(Some(root)).is_ok_and(|own| own.is_empty());
-        (!old.exists() && (old.file_name() == root.file_name() || is_unused())).then_some(old)
+        let is_unused =
+            || self.conversations.list_in_checkout(root).is_ok_and(|own| own.is_empty());
+        let has_vanished = !old.exists() && self.worktrees.at(&old).is_none();
+        (has_vanished && (old.file_name() == root.file_name() || is_unused())).then_some(old)
     }
 
     fn move_project(&self, old: &Path, new: &Path) -> Result<()> {
         Journal::relocate(self.journals, old, new)?;
+        self.worktrees.follow(old, new)?;
         self.conversations.move_project(old, new)
     }
 }

@@ -9,7 +9,7 @@ mod follow;
 mod timeline;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -24,6 +24,7 @@ use super::journal::{
     Choices, Doubt, Gap, Goal, Journal, Left, LeftReason, Limits, Lock, Origin, Outcome, Plan,
     PlannedFile,
 };
+use super::worktree::Worktrees;
 use crate::config::Folders;
 use crate::project::Project;
 use crate::protocol::{FileChange, Holder, RewindScope, RewindTarget};
@@ -36,6 +37,7 @@ pub struct History {
     pub store: Store,
     pub journal: Journal,
     pub project: Arc<Project>,
+    pub worktrees: Worktrees,
 }
 
 /// What a rewind would do.
@@ -111,8 +113,20 @@ impl History {
         resumed: Option<&str>,
     ) -> Result<Self> {
         let (store, journals) = (Store::open(&folders.data)?, folders.journals());
-        Stores { conversations: &store, journals: &journals }.follow(project.root(), resumed)?;
-        Ok(Self { journal: Journal::open(&journals, &project, limits)?, store, project })
+        let worktrees = Worktrees::new(folders);
+        let stores = Stores { conversations: &store, journals: &journals, worktrees: &worktrees };
+        stores.follow(project.root(), resumed)?;
+        store.record_checkout(&project)?;
+        Ok(Self { journal: Journal::open(&journals, &project, limits)?, store, project, worktrees })
+    }
+
+    /// The history of the checkout at `root`, which may be this one.
+    pub fn of_checkout(&self, root: &Path) -> Result<Self> {
+        if root == self.project.root() {
+            return Ok(self.clone());
+        }
+        let project = Arc::new(self.worktrees.place(self.project.at(root)));
+        Ok(Self { journal: self.journal.of(&project)?, project, ..self.clone() })
     }
 
     /// Moves `conversation` back to this project if another Belay has filed it elsewhere. Call this
@@ -124,7 +138,8 @@ impl History {
     pub fn reclaim(&self, conversation: &str) -> Result<()> {
         let root = self.project.root();
         let filed = self.store.summary(conversation)?.map(|summary| PathBuf::from(summary.project));
-        let stores = Stores { conversations: &self.store, journals: self.journal.stores() };
+        let (journals, worktrees) = (self.journal.stores(), &self.worktrees);
+        let stores = Stores { conversations: &self.store, journals, worktrees };
         let elsewhere =
             filed.filter(|filed| filed != root && self.project.cwd().starts_with(filed));
         elsewhere.map_or(Ok(()), |filed| stores.move_conversation(conversation, &filed, root))
@@ -222,7 +237,8 @@ impl History {
         let is_loss =
             |gap: &&Gap| gap.reason.is_loss() && !gap.path.as_ref().is_some_and(is_accounted_for);
         report.losses = plan.iter().flat_map(|plan| &plan.gaps).filter(is_loss).cloned().collect();
-        report.redoable = record.is_some() && !is_no_op;
+        let is_of_landing = conversation == Origin::LANDINGS && *target != RewindTarget::Redo;
+        report.redoable = (record.is_some() || is_of_landing) && !is_no_op;
         if let Some(id) = destination.redoes.or(record.filter(|_| is_no_op)) {
             self.store.forget_rewind(id)?;
         }

@@ -21,6 +21,10 @@ pub struct Approvals {
     /// The user's mode, while Belay has put another in its place.
     displaced_mode: Arc<Mutex<Option<Mode>>>,
     requests: Arc<Mutex<Requests>>,
+    /// Held while a request is open, so that those of several agents come one by one.
+    asking: Arc<tokio::sync::Mutex<()>>,
+    /// The name and the events of the agent that asks, unless that is the user's own.
+    asker: Option<(Arc<str>, EventSink)>,
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +63,19 @@ impl Approvals {
             control,
             displaced_mode: Arc::default(),
             requests: Arc::default(),
+            asking: Arc::default(),
+            asker: None,
         }
+    }
+
+    /// The same approvals for another agent. Its `events` get each request and its end too.
+    pub(super) fn on_behalf_of(
+        &self,
+        name: String,
+        events: EventSink,
+        interrupts: Interrupts,
+    ) -> Self {
+        Self { asker: Some((name.into(), events)), interrupts, ..self.clone() }
     }
 
     /// Whether anybody is there to answer.
@@ -107,8 +123,8 @@ impl Approvals {
         self.events.emit(Event::Control { mode, approval }).await;
     }
 
-    /// Changes whenever the mode or the approval mode is set, so that an open review can be judged
-    /// again.
+    /// Changes whenever the mode or the approval mode is set, or a kind of action is accepted, so that
+    /// an open review can be judged again.
     pub fn control_changes(&self) -> watch::Receiver<(Mode, Approval)> {
         self.control.subscribe()
     }
@@ -135,6 +151,13 @@ impl Approvals {
         if !self.is_attended {
             return Err(Unanswered::Unattended);
         }
+        let (cancel, mut obsolete) = (self.interrupts.token(), std::pin::pin!(obsolete));
+        let _asking = tokio::select! {
+            biased;
+            () = cancel.cancelled() => return Err(Unanswered::Cancelled),
+            () = &mut obsolete, if self.asker.is_some() => return Ok(None),
+            asking = self.asking.lock() => asking,
+        };
         let (sender, answer) = oneshot::channel();
         let id = {
             let mut requests = self.requests.lock();
@@ -142,16 +165,30 @@ impl Approvals {
             let id = RequestId(requests.last_id);
             requests.open.insert((id, sender)).0
         };
-        self.events.emit(request(id)).await;
-        let cancel = self.interrupts.token();
+        self.emit(request(id)).await;
         let answer = tokio::select! {
             biased;
             () = cancel.cancelled() => Err(Unanswered::Cancelled),
             answer = answer => answer.map(Some).or(Err(Unanswered::Cancelled)),
             () = obsolete => Ok(None),
         };
-        self.events.emit(Event::RequestClosed(id)).await;
+        self.emit(Event::RequestClosed(id)).await;
         answer
+    }
+
+    /// Sends a request or its end. Another agent's calls are not shown, so its request names it.
+    async fn emit(&self, mut event: Event) {
+        if let Some((name, events)) = &self.asker {
+            events.emit(event.clone()).await;
+            match &mut event {
+                Event::Review(review) => {
+                    (review.call, review.asker) = (None, Some(name.to_string()))
+                }
+                Event::Question(question) => question.text = format!("{name}: {}", question.text),
+                _ => {}
+            }
+        }
+        self.events.emit(event).await;
     }
 
     /// Passes an answer to the work that waits for it. Only the first answer to a request counts.
@@ -170,6 +207,7 @@ impl Approvals {
 
     pub fn accept_for_turn(&self, kind: &str) {
         self.requests.lock().accepted_for_turn.insert(kind.to_owned());
+        self.control.send_modify(|_| {});
     }
 
     pub fn accept_until_exit(&self, kind: &str) {

@@ -27,6 +27,11 @@ impl Interrupts {
         *self.cancel.lock() = CancellationToken::new();
     }
 
+    /// Like [`Self::reset`], for a part of the work of `parent`.
+    pub fn reset_within(&self, parent: &Self) {
+        *self.cancel.lock() = parent.token().child_token();
+    }
+
     /// Stops the work under way.
     pub fn cancel(&self) {
         self.token().cancel();

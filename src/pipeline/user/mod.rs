@@ -42,6 +42,14 @@ impl User {
         Self::with_interrupts(EventSink::silent(), interrupts, false, Mode::Ask, approval)
     }
 
+    /// The user of an agent that works for this one's in a worktree, and reports to `events`. Its
+    /// reviews reach this user under the `name`, and what the user allows holds for both.
+    pub fn for_child(&self, name: String, events: EventSink) -> Self {
+        let interrupts = self.interrupts.child();
+        let approvals = self.approvals.on_behalf_of(name, events.clone(), interrupts.clone());
+        Self { approvals, inbox: Inbox::new(events.clone()), events, interrupts }
+    }
+
     fn with_interrupts(
         events: EventSink,
         interrupts: Interrupts,

@@ -36,6 +36,9 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
     if layout.network {
         add("--share-net", &[]);
     }
+    for (folder, &is_visible) in &layout.surroundings {
+        if is_visible { add("--ro-bind", &[folder, folder]) } else { add("--tmpfs", &[folder]) }
+    }
     let writable = layout.writable.iter().map(AsRef::as_ref);
     let writable: std::collections::BTreeSet<&Path> =
         writable.chain(layout.pinned_folders()).collect();
@@ -51,6 +54,8 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
             add("--ro-bind", &[&layout.blank_file(), path]);
         }
     }
+    let around = layout.surroundings.iter().filter(|&(_, is_visible)| !is_visible);
+    around.for_each(|(folder, _)| add("--remount-ro", &[folder]));
     emptied.inspect(|folder| add("--remount-ro", &[folder.as_ref()]));
     add("--chdir", &[folder]);
     add("--", &[]);

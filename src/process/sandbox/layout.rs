@@ -1,6 +1,6 @@
 //! What a confined command may write, may only read, and cannot see.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -27,7 +27,7 @@ const MAX_PROTECTED: usize = 200;
 /// The access that one confined command gets to the file system and the network.
 ///
 /// The paths in `writable`, `read_only` and `hidden` exist and are canonical. Where they overlap,
-/// `hidden` wins over `read_only`, which wins over `writable`.
+/// `hidden` wins over `read_only`, which wins over `writable`. All three win over `surroundings`.
 #[derive(Debug)]
 pub struct Layout {
     /// The home folder and the folders in `PATH`, which must stay visible. Their links are not
@@ -36,6 +36,9 @@ pub struct Layout {
     /// The sandbox's private folder. Only its subfolders are writable, so that a command cannot
     /// replace one of them with a link before the next mount.
     private: PathBuf,
+    /// For a worktree: the folders around it and its other checkouts, each with whether it can be
+    /// read. A folder wins over those above it, so a worktree can lie in a hidden folder.
+    pub surroundings: BTreeMap<PathBuf, bool>,
     pub writable: BTreeSet<PathBuf>,
     pub read_only: BTreeSet<PathBuf>,
     pub hidden: BTreeSet<PathBuf>,
@@ -63,12 +66,18 @@ impl Layout {
         let added = added_paths(project, settings, environment);
         let writable = project.roots().iter().cloned().chain(own).chain(added);
         let needed = process::search_path(environment).chain(home.map(Path::to_owned));
+        let mut hidden = existing(hidden);
+        let is_around =
+            |folder: &PathBuf| project.origin().is_some() && project.root().starts_with(folder);
+        let around = hidden.extract_if(.., is_around).map(|folder| (folder, false));
+        let visible = existing(other_checkouts(project).chain(settings.visible.iter().cloned()));
         let mut layout = Self {
+            surroundings: around.chain(visible.into_iter().map(|folder| (folder, true))).collect(),
             needed: needed.filter(|path| path.exists()).collect(),
             private,
             writable: existing(writable),
             read_only: existing(settings.read_only.iter().cloned()),
-            hidden: existing(hidden),
+            hidden,
             network: settings.network.unwrap_or(false),
         };
         layout.hide_sockets();
@@ -115,14 +124,15 @@ impl Layout {
     }
 
     /// Searches the project, including the files that git ignores. Makes `.git`, `.belay` and
-    /// `.mcp.json` read-only, and hides the sensitive files.
+    /// `.mcp.json` read-only, and hides the sensitive files, also those of its other checkouts.
     pub fn protect_project_files(&mut self, project: &Project) -> Result<()> {
-        let (mut folders, mut searched) = (project.roots().to_vec(), 0);
+        let roots = project.roots().iter().cloned().chain(other_checkouts(project));
+        let (mut folders, mut searched) = (Vec::from_iter(roots), 0);
         while let Some(folder) = folders.pop() {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 let (name, path) = (entry.file_name(), entry.path());
                 let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                if is_folder && is_dependency_folder(&path) {
+                if is_folder && (is_dependency_folder(&path) || project.is_private(&path)) {
                     continue;
                 } else if name == ".git" || name == ".belay" || name == ".mcp.json" {
                     self.read_only.extend(path.canonicalize());
@@ -198,6 +208,13 @@ pub fn added_paths(
         path.iter().any(|part| part == "..") || !project.roots().iter().any(|r| path.starts_with(r))
     };
     settings.writable.iter().map(expand).filter(is_outside).collect()
+}
+
+/// The checkouts that a worktree comes from. They hold its repository, and perhaps its tools.
+fn other_checkouts(project: &Project) -> impl Iterator<Item = PathBuf> {
+    let roots = project.origins().map(|origin| origin.root()).chain([project.main_root()]);
+    BTreeSet::from_iter(roots.filter(|&root| root != project.root()).map(Path::to_owned))
+        .into_iter()
 }
 
 fn shadow(private: &Path, folder: &str) -> PathBuf {

@@ -35,8 +35,16 @@ pub fn options(layout: &Layout) -> Vec<OsString> {
         definition.push(path);
         options.extend(["-D".into(), definition]);
     };
+    for (folder, &is_visible) in &layout.surroundings {
+        // Programs look at each folder above their own, so a hidden one keeps its metadata.
+        rule(
+            if is_visible { "allow file-read*" } else { "deny file-read-data" },
+            "subpath",
+            folder,
+        );
+    }
     for path in &layout.writable {
-        rule("allow file-write*", "subpath", path);
+        rule("allow file-read-data file-write*", "subpath", path);
     }
     layout.pinned_folders().iter().for_each(|path| rule("deny file-write-unlink", "literal", path));
     layout.read_only.iter().for_each(|path| rule("deny file-write*", "subpath", path));

@@ -15,6 +15,9 @@ pub struct Delegate {
     task: String,
     /// Another agent instead, which can edit: claude-code, codex, …
     agent: Option<String>,
+    /// Let it edit a copy of the project. Its changes are then merged in
+    #[serde(default)]
+    worktree: bool,
 }
 
 impl Tool for Delegate {
@@ -24,26 +27,38 @@ impl Tool for Delegate {
     fn title(&self) -> String {
         match &self.agent {
             Some(agent) => format!("Hand to {agent}: {}", self.task),
+            None if self.worktree => format!("In a worktree: {}", self.task),
             None => format!("Look into: {}", self.task),
         }
     }
 
     fn prepare(self, _: &Context) -> Result<Action> {
-        let Self { task, agent } = self;
+        let Self { task, agent, worktree } = self;
         ensure!(!task.trim().is_empty(), "the task is empty");
         let with_signal = |signal| Outcome { signal: Some(signal), ..Outcome::ok("", "") };
         let Some(agent) = agent.filter(|agent| !agent.is_empty()) else {
-            return Ok(Action::Done(with_signal(Signal::Subagent(task))));
+            let signal = if worktree {
+                Signal::Writer { agent: None, task }
+            } else {
+                Signal::Subagent(task)
+            };
+            return Ok(Action::Done(with_signal(signal)));
+        };
+        let (description, kind) =
+            (format!("Start {agent} with this task:\n{task}"), format!("tasks for {agent}"));
+        let signal = match worktree {
+            true => Signal::Writer { agent: Some(agent), task },
+            false => Signal::Delegate { agent, task },
         };
         Ok(Action::Request(Request {
-            description: format!("Start {agent} with this task:\n{task}"),
-            kind: format!("tasks for {agent}"),
+            description,
+            kind,
             // Starting the agent writes nothing. Each of its actions comes before the gate
             // separately.
             writes: false,
             lasting: false,
             server: None,
-            work: Box::pin(async move { Ok(with_signal(Signal::Delegate { agent, task })) }),
+            work: Box::pin(async move { Ok(with_signal(signal)) }),
         }))
     }
 }

@@ -85,6 +85,7 @@ fn a_rule_is_saved_only_as_it_is_shown() {
         Event::Review(Review {
             id: RequestId(1),
             call: None,
+            asker: None,
             title: "Run".into(),
             proposal: Proposal::Command { command: "cargo test -q".into(), folder: ".".into() },
             cautions: vec![],

@@ -14,11 +14,12 @@ use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{cover, draw_lines, frame, inside, step};
 use crate::frontend::tui::wrap::Rich;
 
-const SECTIONS: [(Scope, &str); 13] = [
+const SECTIONS: [(Scope, &str); 14] = [
     (Scope::Global, "Everywhere"),
     (Scope::Composer, "In the composer"),
     (Scope::Normal, "In the composer's normal mode"),
     (Scope::Review, "In a review"),
+    (Scope::Landing, "In a landing, and when comparing attempts"),
     (Scope::Timeline, "In the timeline"),
     (Scope::Changes, "In the changes"),
     (Scope::Pane, "In any pane"),

@@ -3,6 +3,7 @@
 mod changes;
 mod field;
 mod help;
+mod landing;
 mod pager;
 mod picker;
 mod question;
@@ -15,6 +16,7 @@ use ratatui::layout::{Position, Rect};
 
 pub use self::changes::ChangesModal;
 pub use self::help::Help;
+pub use self::landing::LandingModal;
 pub use self::picker::{Entry, Picker};
 pub use self::question::QuestionModal;
 pub use self::review::ReviewModal;
@@ -80,6 +82,11 @@ pub trait Modal {
 
     /// Whether the modal takes the composer's place, and leaves the panes in view.
     fn is_bar(&self) -> bool {
+        false
+    }
+
+    /// Whether the modal, as a request, takes the room of the chat and the panes while it has the keys.
+    fn is_large(&self) -> bool {
         false
     }
 

@@ -74,6 +74,8 @@ impl ReviewModal {
             Proposal::Command { command, .. } => Body::Text(Pager::shell(&command).into()),
             Proposal::Plan(steps) => Body::text(&numbered(&steps)),
             Proposal::Draft(text) | Proposal::Other(text) => Body::text(&text),
+            // `LandingModal` shows those.
+            Proposal::Landing(_) => Body::text(""),
         };
     }
 
@@ -81,7 +83,12 @@ impl ReviewModal {
     /// or run. A deletion and a [`Proposal::Other`] have no such content.
     fn content(&self) -> Option<(&str, Bytes)> {
         match (&self.review.proposal, &self.body) {
-            (Proposal::Edit(FileEdit { after: None, .. }) | Proposal::Other(_), _) => None,
+            (
+                Proposal::Edit(FileEdit { after: None, .. })
+                | Proposal::Other(_)
+                | Proposal::Landing(_),
+                _,
+            ) => None,
             (Proposal::Edit(edit), Body::Diff(view)) if self.kept.contains(&false) => {
                 Some((&edit.path, view.diff.applying(|hunk| self.kept[hunk]).into()))
             }
@@ -104,7 +111,7 @@ impl ReviewModal {
                 *steps =
                     lines.map(|line| text::list_item(line).unwrap_or(line).to_owned()).collect();
             }
-            Proposal::Other(_) => {}
+            Proposal::Other(_) | Proposal::Landing(_) => {}
         }
         self.edited = true;
         self.rebuild_body(cx);
@@ -145,7 +152,11 @@ impl ReviewModal {
             Proposal::Edit(FileEdit { path, .. }) => format!("Edit {path}"),
             _ => self.review.title.clone(),
         };
-        format!("{}{}", reveal(&title), if self.edited { " (as you edited it)" } else { "" })
+        format!(
+            "{}{}",
+            reveal(&self.review.signed(&title)),
+            if self.edited { " (as you edited it)" } else { "" }
+        )
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Index, Repository, read_text, split_once};
-use crate::git::HeadTarget;
+use crate::git::{BRANCH_PREFIX, HeadTarget, is_belays_worktree};
 use crate::history::journal::codec::path_bytes;
 use crate::history::journal::rules::Checkout;
 use crate::history::journal::snapshot::Stamp;
@@ -256,6 +256,10 @@ pub fn value(state: &State) -> &[u8] {
 fn read_refs(repository: &Repository) -> anyhow::Result<BTreeMap<PathBuf, Arc<[u8]>>> {
     let refs = repository.refs()?;
     let listed = refs.list(&["refs/heads", "refs/tags", "refs/bisect", STASH])?.into_iter();
+    // The branches of Belay's worktrees come and go, and move, while other checkouts' steps run.
+    let own = repository.branch();
+    let listed =
+        listed.filter(|(name, _)| !name.starts_with(BRANCH_PREFIX) || Some(name) == own.as_ref());
     let mut values = BTreeMap::from_iter(listed.map(|(name, id)| (name, id.as_bytes().into())));
     if let Some(stash) = values.get_mut(Path::new(STASH)) {
         let entries = ["log", "-g", "--no-show-signature", "--format=%H %gs", STASH, "--"];
@@ -291,8 +295,8 @@ fn stamps_below(folder: &Path, names: &[&str]) -> Vec<(PathBuf, Stamp)> {
     stamps
 }
 
-/// A digest of the settings, the hooks, `info/exclude` and the names of the worktrees. The settings
-/// of branches are left out, as a push or a checkout writes those in passing.
+/// A digest of the settings, the hooks, `info/exclude` and the names of the user's worktrees. The
+/// settings of branches are left out, as a push or a checkout writes those in passing.
 fn settings_digest(repository: &Repository) -> Hash {
     let config = read_text(&repository.common_dir.join(CONFIG)).unwrap_or_default();
     let sections = config.split(|&byte| byte == b'[').filter(|it| !it.starts_with(b"branch \""));
@@ -300,7 +304,8 @@ fn settings_digest(repository: &Repository) -> Hash {
     let hooks =
         Vec::from_iter(hooks.iter().map(|(name, stamp)| (name, stamp.identity(), stamp.mode)));
     let worktrees = fs::read_dir(repository.common_dir.join("worktrees")).into_iter().flatten();
-    let worktrees = BTreeSet::from_iter(worktrees.flatten().map(|entry| entry.file_name()));
+    let worktrees = worktrees.flatten().map(|entry| entry.file_name());
+    let worktrees = BTreeSet::from_iter(worktrees.filter(|name| !is_belays_worktree(name)));
     Hash::of(
         &[Vec::from_iter(sections).concat(), format!("{hooks:?} {worktrees:?}").into_bytes()]
             .concat(),

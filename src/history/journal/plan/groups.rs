@@ -33,7 +33,7 @@ impl Groups {
             }
         }
         let mut held_back = Vec::new();
-        for database in databases(paths, disk) {
+        for database in databases(paths, hops, disk) {
             plan_as_unit(&database, paths, hops, disk);
             let changes =
                 |file| paths.get(file).is_some_and(|it| it.confirmed.version.state != it.now.state);
@@ -82,8 +82,14 @@ impl Groups {
 }
 
 /// The databases that have at least one file in the plan.
-fn databases(paths: &BTreeMap<PathBuf, PathPlan>, disk: &mut Disk<'_>) -> BTreeSet<Database> {
-    let files = paths.iter().filter(|(_, it)| !it.now.state.is_folder() && !it.flips.is_empty());
+fn databases(
+    paths: &BTreeMap<PathBuf, PathPlan>,
+    hops: &BTreeMap<&Path, Vec<&Hop>>,
+    disk: &mut Disk<'_>,
+) -> BTreeSet<Database> {
+    let files = paths
+        .iter()
+        .filter(|(path, it)| !it.now.state.is_folder() && hops.contains_key(path.as_path()));
     let candidates = BTreeSet::from_iter(files.map(|(path, _)| Database::of(path)));
     let is_one = |database: &Database| {
         // A step that changes a database always records the path of its write-ahead log, even if

@@ -14,6 +14,7 @@
 
 mod goal;
 mod groups;
+mod incoming;
 mod last_copies;
 mod moves;
 mod selection;
@@ -28,14 +29,15 @@ use std::sync::Arc;
 use self::goal::StepFacts;
 pub use self::goal::{Goal, Hop, Route, Routes};
 use self::groups::Groups;
+pub use self::incoming::Incoming;
 use self::last_copies::LAST_COPY;
 pub use self::selection::{Rewrite, Selection};
 use self::simulation::{Simulation, Target};
 use super::disk::Disk;
 use super::git::{self, GitPlan, Repository};
-use super::log::Flip;
+use super::log::{Flip, Intent};
 use super::state::{State, Transition, Version};
-use super::{Choices, Content, Doubt, Error, Gap, GapReason, Journal, LeftReason, StepId};
+use super::{Choices, Content, Doubt, Error, Gap, GapReason, Journal, LeftReason};
 use crate::protocol::ChangeKind;
 
 /// What a rewind would do, given the disk at the time of planning.
@@ -52,7 +54,8 @@ pub struct Plan {
     pub(super) repositories: Vec<GitPlan>,
     /// The flips of changes that need no writing.
     pub(super) flips: Vec<Flip>,
-    pub(super) undoes: Option<StepId>,
+    /// What kind of step carries the plan out.
+    pub(super) intent: Intent,
 }
 
 /// One line of a preview: a file, or a repository's state under the path of its `.git`.
@@ -123,6 +126,11 @@ impl PathPlan {
 }
 
 impl Plan {
+    fn empty(intent: Intent) -> Self {
+        let (files, gaps, paths, repositories, flips) = Default::default();
+        Self { files, gaps, has_commands: false, paths, repositories, flips, intent }
+    }
+
     /// A hash that is equal for two plans which would do the same to the same content. Digests can
     /// be compared only within one process.
     pub fn digest(&self) -> u64 {
@@ -163,15 +171,7 @@ impl Journal {
         })?;
         let undoes = if let Goal::Undo(step) = goal { Some(*step) } else { None };
         let flips = routes.values().flat_map(|route| &route.flips).copied().collect();
-        let mut plan = Plan {
-            files: vec![],
-            gaps,
-            has_commands,
-            paths: BTreeMap::new(),
-            repositories: vec![],
-            flips,
-            undoes,
-        };
+        let mut plan = Plan { gaps, has_commands, flips, ..Plan::empty(Intent::Rewind { undoes }) };
 
         let mut hops = Vec::from_iter(routes.into_values().flat_map(|route| route.hops));
         hops.sort_by_key(|hop| hop.order);
@@ -188,17 +188,27 @@ impl Journal {
         if !git_hops.iter().any(|hop| hop.path.ends_with(git::STASH)) {
             self.leave_stashed_files(&hops, &mut paths);
         }
+        Ok(self.complete(plan, paths, &mut disk))
+    }
+
+    /// Adds `paths` to `plan`, holds back the last copies among them, and lists the files.
+    fn complete(
+        &self,
+        mut plan: Plan,
+        mut paths: BTreeMap<PathBuf, PathPlan>,
+        disk: &mut Disk<'_>,
+    ) -> Plan {
         mark_implied(&mut paths);
         plan.paths = paths.into_iter().map(|(path, it)| (path, Arc::new(it))).collect();
-        let left = self.select(&plan, &Choices::default(), HashMap::new(), &mut disk).left;
+        let left = self.select(&plan, &Choices::default(), HashMap::new(), disk).left;
         for (path, it) in &mut plan.paths {
             if left.get(path) == Some(&LAST_COPY) && it.careful.stop != Some(LAST_COPY) {
                 Arc::make_mut(it).careful =
                     Target { stop: Some(LAST_COPY), ..it.now.clone().into() };
             }
         }
-        plan.list(&mut disk);
-        Ok(plan)
+        plan.list(disk);
+        plan
     }
 
     /// What a planned file holds now, and what it will hold after the rewind. On an overlap, the
@@ -261,6 +271,7 @@ impl Journal {
             }
             for target in [&mut careful, &mut confirmed] {
                 if target.version.state.hash() != now.state.hash() {
+                    target.version.body = self.body_of(&target.version).clone();
                     self.verify(&path, &target.version)?;
                 }
                 // Parking a `.git` also takes back every change to that repository's state.

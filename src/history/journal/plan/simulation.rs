@@ -251,7 +251,7 @@ impl Journal {
                     (load(from)?, self.load(path, &now)?, load(to)?)
                 {
                     let merged = merge(&base, &ours, &theirs);
-                    (Version::merged(merged.bytes, mode), merged.conflict)
+                    (Version::in_memory(merged.bytes, mode), merged.conflict)
                 } else {
                     (File { hash: theirs, mode }.into(), true)
                 }

@@ -12,7 +12,7 @@ use ratatui::layout::{Position, Rect};
 use super::{Flow, Hint, Modal, hints};
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::diff::{FileSummary, FileView};
-use crate::frontend::tui::effect::{Cx, Task};
+use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{inside, row_at, step};
@@ -172,6 +172,23 @@ impl Timeline {
         }));
         Flow::Close
     }
+
+    /// Goes to before the selected prompt, so that a race can try that prompt again.
+    fn race(&self, cx: &mut Cx) -> Flow {
+        let is_at_prompt = self
+            .checkpoints
+            .get(self.selected)
+            .is_some_and(|it| matches!(it.place, Place::Prompt(_)));
+        if self.redo || !is_at_prompt || self.scope != RewindScope::Both {
+            cx.say("To race a prompt again, select it, with files and chat");
+            return Flow::Handled;
+        }
+        let flow = self.send_rewind(cx);
+        if flow == Flow::Close {
+            cx.intend(Intent::RaceAfterRewind);
+        }
+        flow
+    }
 }
 
 impl Modal for Timeline {
@@ -194,6 +211,7 @@ impl Modal for Timeline {
         all.extend(hints([
             (NextScope, "files/chat"),
             (Cancel, "close"),
+            (Race, "race"),
             (PageDown, "diff"),
             (Split, "split"),
         ]));
@@ -203,6 +221,7 @@ impl Modal for Timeline {
     fn command(&mut self, command: Command, cx: &mut Cx) -> Flow {
         match (command, command.distance(0)) {
             (Command::Submit, _) => return self.send_rewind(cx),
+            (Command::Race, _) => return self.race(cx),
             (Command::NextPane, _) => self.in_files = !self.in_files && !self.files().is_empty(),
             (Command::Toggle, _) if self.previewing.is_pending() => {}
             (Command::Toggle, _) => {

@@ -1,0 +1,148 @@
+//! A child: a whole further agent, in a worktree of its own, that this agent drives.
+//!
+//! A child has its own conversation, journal, tools and processes. It shares its parent's user, who
+//! answers its reviews, and its parent's budget. Its events go only to the caller.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::mpsc;
+
+use super::actor::Agent;
+use super::env::Env;
+use super::{Selection, Setup, check, worktree};
+use crate::history::journal::Origin;
+use crate::history::rewind::History;
+use crate::history::worktree::{NewWorktree, Recipe, Worktree};
+use crate::pipeline::{EventSink, NotRun};
+use crate::project::Project;
+use crate::protocol::{Done, Event, Op, Prompt, State};
+use crate::tools::Outcome;
+use crate::util::blocking;
+
+/// How an agent's children are made. The host provides this, as it knows the settings and the flags.
+#[derive(Clone)]
+pub struct Children {
+    /// Says what a worktree of the project is made with. This blocks.
+    pub recipe: Arc<dyn Fn() -> Recipe + Send + Sync>,
+    /// Gathers what a child starts with. This blocks.
+    pub setup: Arc<SetupInWorktree>,
+}
+
+type SetupInWorktree = dyn Fn(&Worktree, Selection) -> Result<Setup> + Send + Sync;
+
+impl std::fmt::Debug for Children {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Children")
+    }
+}
+
+/// Makes a worktree of the agent's project, which starts at the commit `from` if that is given.
+pub async fn new_worktree(env: &Env, from: Option<String>) -> Result<NewWorktree> {
+    new_worktree_of(env, &env.history, from).await
+}
+
+/// Like [`new_worktree`], for any `checkout` of the agent's repository.
+pub async fn new_worktree_of(
+    env: &Env,
+    checkout: &History,
+    from: Option<String>,
+) -> Result<NewWorktree> {
+    let (history, git) = (checkout.clone(), env.services.git.of(Project::clone(&checkout.project)));
+    let recipe = env.children.recipe.clone();
+    blocking(move || history.worktrees.create(&history.project, &git, &Recipe { from, ..recipe() }))
+        .await
+}
+
+/// A running child. End it with [`Self::close`].
+pub struct Child {
+    agent: Agent,
+    events: mpsc::Receiver<Event>,
+}
+
+impl Child {
+    /// Starts an agent in `worktree`, which the user knows by `name`.
+    pub async fn start(
+        parent: &Env,
+        worktree: &Worktree,
+        selection: Selection,
+        name: String,
+    ) -> Result<Self> {
+        let (children, worktree) = (parent.children.clone(), worktree.clone());
+        let mut setup = blocking(move || (children.setup)(&worktree, selection)).await?;
+        // A rule that the user saves for one of them holds for all.
+        setup.permissions.rules = parent.pipeline.permissions().rules.clone();
+        let sink = EventSink::new(setup.services.redactor.clone(), State::default());
+        let (_, events) = sink.subscribe().await;
+        let (user, budget) = (parent.user.for_child(name, sink), parent.budget.share());
+        Ok(Self { agent: blocking(move || Agent::with(setup, user, budget)).await?, events })
+    }
+
+    pub fn env(&self) -> &Env {
+        &self.agent.env
+    }
+
+    /// Runs one turn, and shows each of its events to `observe`.
+    ///
+    /// The future is boxed because the child may run the code that calls this.
+    pub fn work<'a>(
+        &'a mut self,
+        prompt: Prompt,
+        observe: impl FnMut(Event) + Send + 'a,
+    ) -> BoxFuture<'a, Done> {
+        observed(self.agent.work(Op::Prompt(prompt)), &mut self.events, observe).boxed()
+    }
+
+    /// Makes the worktree ready, as a turn would.
+    pub async fn make_ready(&mut self) -> Result<()> {
+        observed(worktree::make_ready(&self.agent.env), &mut self.events, drop).await
+    }
+
+    /// Runs the check `line`. What that writes is no work of the child's, and never lands.
+    pub async fn check(
+        &mut self,
+        line: &str,
+        observe: impl FnMut(Event),
+    ) -> Result<Result<Outcome, NotRun>> {
+        let env = &self.agent.env;
+        let (history, worktree) = (env.history.clone(), env.worktree.clone());
+        let before =
+            blocking(move || worktree.map(|it| it.work(&history, &[])).transpose()).await?;
+        let origin = Origin {
+            conversation: env.conversation.to_string(),
+            turn: 0,
+            label: "Run the check".to_owned(),
+        };
+        let outcome = observed(check::run(env, line, origin), &mut self.events, observe).await?;
+        let history = env.history.clone();
+        blocking(move || before.map_or(Ok(()), |before| before.absorb_later_changes(&history)))
+            .await?;
+        Ok(outcome)
+    }
+
+    /// Ends the child, with all its processes.
+    pub async fn close(mut self) {
+        observed(self.agent.shut_down(), &mut self.events, drop).await
+    }
+}
+
+/// Awaits `work`, and meanwhile takes the `events` that it sends, as it would otherwise wait for room.
+async fn observed<T>(
+    work: impl Future<Output = T>,
+    events: &mut mpsc::Receiver<Event>,
+    mut observe: impl FnMut(Event),
+) -> T {
+    let mut work = pin!(work);
+    loop {
+        tokio::select! {
+            result = &mut work => {
+                std::iter::from_fn(|| events.try_recv().ok()).for_each(observe);
+                return result;
+            }
+            Some(event) = events.recv() => observe(event),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Writing subagents: each does a delegated task in a worktree, and its work then lands through the
+//! gate as one write.
+
+use anyhow::{Result, ensure};
+use futures::StreamExt;
+use tokio::sync::watch;
+
+use super::child::{self, Child};
+use super::env::Env;
+use super::{Selection, landing, subagent};
+use crate::history::conversation::Conversation;
+use crate::history::worktree::{Landed, Worktree};
+use crate::model::Model;
+use crate::protocol::{DoneReason, Event, Landing, Mode, ToolStatus};
+use crate::tools::Outcome;
+use crate::util::{blocking, text};
+
+/// How deeply worktrees may be made from worktrees by delegating.
+const MAX_DEPTH: usize = 2;
+const INSTRUCTIONS: &str =
+    "Another agent gives you this task. Do it, and then say briefly what you changed.";
+
+/// A task that a model has delegated.
+pub struct Task {
+    /// The id of the call.
+    pub call: String,
+    pub agent: Option<String>,
+    pub text: String,
+    /// The most bytes that the answer may take.
+    pub budget: usize,
+}
+
+/// A task that has been worked on.
+pub struct Written {
+    task: Task,
+    worktree: Worktree,
+    /// The answer, or why there is none.
+    outcome: Outcome,
+}
+
+/// Runs a subagent for each task, several at once, and returns what each has left.
+pub async fn run_all(env: &Env, model: &Model, tasks: Vec<Task>) -> Vec<Result<Written>> {
+    let writers = Vec::from_iter(tasks.into_iter().map(|task| run(env, model, task)));
+    futures::stream::iter(writers).buffered(subagent::AT_ONCE).collect().await
+}
+
+async fn run(env: &Env, model: &Model, task: Task) -> Result<Written> {
+    ensure!(
+        env.user.approvals.mode() == Mode::Agent,
+        "only agent mode can change files. Leave `worktree` out"
+    );
+    ensure!(env.project().origins().count() < MAX_DEPTH, "do this task yourself");
+    let agent = match task.agent.clone() {
+        Some(name) => Some(subagent::find_agent(env, name).await?),
+        None => None,
+    };
+    let selection = Selection { model: Some(model.clone()), agent };
+    let mut new = child::new_worktree(env, None).await?;
+    let name = format!("Subagent “{}”", env.services.redactor.one_line(&task.text, 30));
+    let mut child = Child::start(env, &new.worktree, selection, name).await?;
+    if let Err(error) = new.keep() {
+        child.close().await;
+        return Err(error);
+    }
+    child.env().user.inbox.note(INSTRUCTIONS);
+
+    let (mut failure, (latest, mut shown)) = (None, watch::channel(String::new()));
+    let work = child.work(task.text.as_str().into(), |event| match event {
+        Event::ToolCall { title, .. } => _ = latest.send(title),
+        Event::Error(error) => failure = Some(error),
+        _ => {}
+    });
+    let show_progress = async {
+        while shown.changed().await.is_ok() {
+            let tail = shown.borrow().clone();
+            env.emit(Event::ToolOutput { id: task.call.clone(), tail }).await;
+        }
+        std::future::pending().await
+    };
+    let done = tokio::select! {
+        done = work => done,
+        done = show_progress => done,
+    };
+    child.close().await;
+    let outcome = match (done.reason, failure) {
+        (DoneReason::Interrupted, _) => Outcome::stopped("The user stopped this."),
+        (DoneReason::Budget, _) => {
+            Outcome::failed("The budget was spent before it was done.", "out of budget")
+        }
+        (DoneReason::Error, Some(failure)) => Outcome::error(&failure.into()),
+        _ => subagent::report(env, done.answer, "done".to_owned(), task.budget),
+    };
+    Ok(Written { task, worktree: new.worktree.clone(), outcome })
+}
+
+/// Lands the work of a subagent that has finished, and returns what its parent is told. A worktree
+/// in which nothing is left is removed.
+pub async fn land(env: &Env, conversation: &Conversation, written: Result<Written>) -> Outcome {
+    let Written { task, worktree, mut outcome } = match written {
+        Ok(written) => written,
+        Err(error) => return Outcome::error(&error),
+    };
+    if outcome.is_ok() {
+        let told = match review_and_land(env, conversation, &task, &worktree).await {
+            Ok(Ok(Landed { files, left })) => {
+                let names = files.iter().map(|file| env.project().display(&file.path));
+                let names =
+                    if files.is_empty() { "no file".to_owned() } else { text::some_of(names, 50) };
+                let landed = Landed { files, left };
+                let shortfalls = String::from_iter(landed.shortfalls().map(|it| format!(" {it}")));
+                outcome.status = ToolStatus::ok_if(landed.left.is_empty());
+                (outcome.summary, outcome.changes) =
+                    (text::count(landed.files.len(), "file"), landed.files);
+                format!("[It changed {names}.{shortfalls}]")
+            }
+            Ok(Err(not_run)) => {
+                (outcome.status, outcome.summary) = (not_run.status, not_run.summary);
+                format!("[Its changes are not in the project. {}]", not_run.output)
+            }
+            Err(error) => {
+                outcome.status = ToolStatus::Failed;
+                format!("[Its changes are not in the project: {error:#}]")
+            }
+        };
+        outcome.output += &format!("\n{told}");
+    }
+    let (history, id) = (env.history.clone(), worktree.id.clone());
+    if blocking(move || worktree.remove_if_landed(&history)).await.is_err() {
+        env.notice(format!("A subagent's work that has not landed is in the worktree {id}. `belay worktree land {id}` brings it over.")).await;
+    }
+    outcome
+}
+
+async fn review_and_land(
+    env: &Env,
+    conversation: &Conversation,
+    task: &Task,
+    worktree: &Worktree,
+) -> Result<Result<Landed, Box<Outcome>>> {
+    let lander = landing::find_work(env, vec![worktree.clone()], Vec::new()).await?;
+    let offer = &lander.offers[0];
+    if offer.files.is_empty() {
+        return Ok(Ok(Landed::default()));
+    }
+    let title = format!("Land “{}”", env.services.redactor.one_line(&task.text, 50));
+    let landing =
+        Landing { picks: offer.picks(0), offers: lander.offers.clone(), ..Landing::default() };
+    Ok(match env.pipeline.authorize_landing(&task.call, &title, landing).await {
+        Ok(picks) => {
+            let landed = landing::apply(env, &lander, picks, conversation.origin(title)).await?;
+            landed.ok_or_else(|| Outcome::interrupted().into())
+        }
+        Err(not_run) => Err(not_run),
+    })
+}

@@ -1,0 +1,209 @@
+//! Removing a worktree without losing anything in it.
+//!
+//! Work that has not landed moves to the folder `kept`, from where it can still land. Commits stay
+//! on their branch. Only the folders that tools rebuild, and what the project has too, are deleted.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::start::{START, Start};
+use super::{Lander, Lease, Phase, Work, Worktree};
+use crate::history::journal::{Journal, State};
+use crate::history::rewind::History;
+use crate::process;
+use crate::util::text;
+
+/// What is left of a worktree that was removed.
+#[derive(Debug, Default)]
+pub struct Removal {
+    /// The folder that holds the work which had not landed, if there was any.
+    pub kept: Option<PathBuf>,
+    /// The folder that holds the ignored files which were new or changed, if there were any.
+    pub ignored: Option<PathBuf>,
+    /// The branches that hold the worktree's commits.
+    pub branches: Vec<String>,
+}
+
+impl Worktree {
+    /// The id of the latest conversation that has worked in the worktree.
+    pub fn conversation(&self, history: &History) -> Result<Option<String>> {
+        let latest = history.store.list_in_checkout(&self.path())?.into_iter().next();
+        Ok(latest.map(|summary| summary.id).or(self.record.conversation.clone()))
+    }
+
+    /// Removes the worktree. If it has work that has not landed, this fails unless the user
+    /// `is_willing`, and then keeps that work.
+    pub fn remove(mut self, history: &History, is_willing: bool) -> Result<Removal> {
+        let id = self.id.clone();
+        ensure!(
+            self.record.phase == Phase::Open,
+            "the worktree {id} is removed already. --purge deletes what was kept of it"
+        );
+        let _alone = self.claim(history)?;
+        let lander =
+            (!self.is_missing()).then(|| Lander::new(history, &[self.clone()], &[])).transpose()?;
+        let offer = lander.as_ref().map(|lander| &lander.offers[0]);
+        let files = offer
+            .iter()
+            .flat_map(|it| &it.files)
+            .map(|file| file.name.to_string_lossy().into_owned());
+        let unlanded = Vec::from_iter(files.chain(offer.iter().flat_map(|it| it.ignored.clone())));
+        if !unlanded.is_empty() && !is_willing {
+            let names = text::some_of(unlanded.iter().map(|name| text::file_name(name)), 8);
+            bail!(
+                "the worktree {id} has work that has not landed: {names}. Land it with `belay worktree land {id}`, or pass --yes, which keeps that work and removes the rest"
+            );
+        }
+        let mut removal = Removal::default();
+        let conversation = self.conversation(history)?;
+        if let Some(lander) = lander.filter(|_| !unlanded.is_empty()) {
+            let work = lander.work();
+            self.keep_files(work).context("cannot keep the work, so nothing was removed")?;
+            removal.kept = (!lander.offers[0].files.is_empty()).then(|| self.kept_folder());
+            removal.ignored = self
+                .keep_ignored(work)
+                .context("cannot keep the ignored files, so nothing was removed")?;
+        }
+        removal
+            .branches
+            .extend(self.in_git().map(|it| it.keep_detached_commits()).transpose()?.flatten());
+        let phase = if unlanded.is_empty() { Phase::Temporary } else { Phase::Removed };
+        history.store.leave_worktree(&self.path(), &self.record.project)?;
+        self.update(|record| (record.phase, record.conversation) = (phase, conversation))?;
+        removal.branches.extend(if phase == Phase::Removed {
+            self.delete_checkout()
+        } else {
+            self.erase()
+        }?);
+        Ok(removal)
+    }
+
+    /// Removes the worktree if nothing was ever said or changed in it, and nobody is using it.
+    pub fn remove_if_unused(&self, history: &History) {
+        let current = history.worktrees.get(&self.id).ok().filter(|it| it.record.race.is_none());
+        if let Some(current) =
+            current.filter(|it| it.conversation(history).is_ok_and(|it| it.is_none()))
+        {
+            _ = current.remove(history, false);
+        }
+    }
+
+    /// Removes the worktree unless it has work to land. Its ignored files are kept.
+    pub fn remove_if_landed(self, history: &History) -> Result<Removal> {
+        let lander = Lander::new(history, std::slice::from_ref(&self), &[])?;
+        ensure!(lander.offers[0].files.is_empty(), "it has work that has not landed");
+        self.remove(history, true)
+    }
+
+    /// Deletes the worktree, or what was kept of it, for good. Only its commits stay.
+    pub fn purge(mut self, history: &History) -> Result<Removal> {
+        let _alone = self.claim(history)?;
+        history.store.leave_worktree(&self.path(), &self.record.project)?;
+        self.update(|record| record.phase = Phase::Temporary)?;
+        Ok(Removal { branches: Vec::from_iter(self.erase()?), ..Removal::default() })
+    }
+
+    pub(super) fn kept_folder(&self) -> PathBuf {
+        self.folder.join("kept")
+    }
+
+    /// Takes the worktree for this process alone. Fails if anything uses it or depends on it.
+    fn claim(&self, history: &History) -> Result<Lease> {
+        let (id, path) = (&self.id, self.path());
+        let lease = self.try_lock()?;
+        let lease = lease.with_context(|| {
+            format!(
+                "the worktree {id} is in use by a running Belay. Close its tab, or see `belay ps`"
+            )
+        })?;
+        if let Some((pid, name)) = process::working_in(&path) {
+            bail!("the worktree {id} is in use: process {pid} ({name}) is working in it");
+        }
+        let is_locked = self.in_git().is_some_and(|linked| linked.is_locked());
+        ensure!(
+            !is_locked,
+            "the worktree {id} is locked. Run `git worktree unlock {}` first",
+            path.display()
+        );
+        if let Some(child) = history
+            .worktrees
+            .all()
+            .iter()
+            .find(|it| it.record.project == path && it.record.phase == Phase::Open)
+        {
+            bail!(
+                "the worktree {} was made from {id}, and lands there. Remove that one first",
+                child.id
+            );
+        }
+        Ok(lease)
+    }
+
+    /// Copies the changed files to the folder `kept`, with their start beside it.
+    fn keep_files(&self, work: &Work) -> Result<()> {
+        let kept = self.kept_folder();
+        delete_folder(&kept)?;
+        fs::create_dir(&kept)?;
+        for change in work.changes.iter().filter(|change| !change.to.state.is_absent()) {
+            let (from, to) = (self.path().join(&change.name), kept.join(&change.name));
+            fs::create_dir_all(to.parent().unwrap_or(&kept))?;
+            match &change.to.state {
+                State::Link(target) => symlink(target, to)?,
+                State::Folder { .. } => fs::create_dir_all(to)?,
+                // A link takes no room, so a worktree can be removed from a full disk.
+                _ => fs::hard_link(&from, &to)
+                    .or_else(|_| fs::copy(&from, &to).and_then(|_| File::open(to)?.sync_all()))?,
+            }
+        }
+        Start::record_kept(self, work.changes.iter().map(|it| (it.name.as_path(), &it.from)))
+    }
+
+    /// Moves the ignored files that are new or changed to a folder, and returns that if there are any.
+    fn keep_ignored(&self, work: &Work) -> Result<Option<PathBuf>> {
+        let folder = self.folder.join("ignored");
+        for name in &work.ignored {
+            let to = folder.join(name);
+            fs::create_dir_all(to.parent().unwrap_or(&folder))?;
+            fs::rename(self.path().join(name), to)?;
+        }
+        Ok(folder.exists().then_some(folder))
+    }
+
+    /// Deletes all that there is of the worktree. Returns its branch, if that stays.
+    pub(super) fn erase(&self) -> Result<Option<String>> {
+        let branch = self.delete_checkout()?;
+        delete_folder(&self.folder)?;
+        Ok(branch)
+    }
+
+    /// Deletes the worktree's files, its journal and its place in git. Returns its branch, if that stays.
+    fn delete_checkout(&self) -> Result<Option<String>> {
+        delete_folder(&self.path())?;
+        delete_folder(&self.python_folder())?;
+        _ = fs::remove_file(self.folder.join(START));
+        Journal::delete(&self.journals, &self.path());
+        let forgotten = self.in_git().map(|linked| linked.forget(self.record.commit.as_deref()));
+        Ok(forgotten.transpose().context("git cannot forget the worktree")?.flatten())
+    }
+}
+
+/// Deletes a folder that may be missing, or may hold read-only folders as Go's module cache does.
+fn delete_folder(folder: &Path) -> Result<()> {
+    let deleted = fs::remove_dir_all(folder).or_else(|error| match error.kind() {
+        io::ErrorKind::NotFound => Ok(()),
+        _ => {
+            let entries =
+                ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+            for entry in entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()))
+            {
+                _ = fs::set_permissions(entry.path(), Permissions::from_mode(0o700));
+            }
+            fs::remove_dir_all(folder)
+        }
+    });
+    deleted.with_context(|| format!("cannot delete {}", folder.display()))
+}
