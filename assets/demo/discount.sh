@@ -1,5 +1,5 @@
 #!/bin/sh
-# discount SUBTOTAL: what is taken off, in cents
+# discount SUBTOTAL, in cents
 discount() {
     echo 0
 }

@@ -197,7 +197,7 @@ fn the_demo_fixes_its_tests_goes_on_to_a_race_and_leaves_nothing_behind() {
         .wait_for("press Enter for /race")
         .send("\r")
         .answer(": Edit discount.sh", "A");
-    pty.wait_for("a land 3 careful").wait_for("changed the tests").wait_for("✗ check failed");
+    pty.wait_for("a land 3 careful").wait_for("changed tests").wait_for("✗ check failed");
     std::thread::sleep(belay::frontend::tui::GRACE);
     pty.send("a").wait_for("Landed 1 file").wait_for("Describe a task").say("/quit");
     assert_eq!(pty.exit_code(), Some(0));

@@ -80,6 +80,14 @@ fn change(root: &Path, rng: &mut Rng) {
     };
 }
 
+/// Both names of each file that `side` has renamed since `start`.
+fn renamed<'a>(start: &'a Files, side: &'a Files) -> impl Iterator<Item = &'a PathBuf> {
+    let pairs = start.iter().flat_map(|old| side.iter().map(move |new| (old, new)));
+    pairs
+        .filter(|(old, new)| old.0 != new.0 && !lines(Some(old.1)).is_disjoint(&lines(Some(new.1))))
+        .flat_map(|(old, new)| [old.0, new.0])
+}
+
 /// Checks the files `after` a landing. `ours` and `theirs` are the project's and the worktree's from
 /// before it, and `start` is what both began with. Returns whether anything was left.
 fn assert_nothing_is_lost(
@@ -89,6 +97,10 @@ fn assert_nothing_is_lost(
     after: &Files,
     landing: &Run,
 ) -> bool {
+    let moved =
+        BTreeSet::from_iter([ours, theirs].into_iter().flat_map(|side| renamed(start, side)));
+    let [old, all_ours, all_theirs, all_after] = [start, ours, theirs, after]
+        .map(|files| BTreeSet::from_iter(files.values().flat_map(|it| lines(Some(it)))));
     let mut is_any_left = false;
     for name in BTreeSet::from_iter(
         start.keys().chain(ours.keys()).chain(theirs.keys()).chain(after.keys()),
@@ -97,7 +109,15 @@ fn assert_nothing_is_lost(
         let is_named = |it: &Path| landing.stderr.contains(&format!("Left {} as", it.display()));
         let is_left = name.ancestors().any(is_named) && after == ours;
         is_any_left |= is_left;
-        if theirs == start || theirs == ours || is_left {
+        if moved.contains(name) {
+            // A merge follows a rename, so a line may end up in another file.
+            let needed = |line: &&[u8]| {
+                !old.contains(line) || (all_ours.contains(line) && all_theirs.contains(line))
+            };
+            let kept =
+                lines(ours).into_iter().chain(lines(theirs).into_iter().filter(|_| !is_left));
+            assert!(kept.filter(needed).all(|line| all_after.contains(line)), "{name:?}");
+        } else if theirs == start || theirs == ours || is_left {
             assert_eq!(after, ours, "{name:?}");
         } else if ours == start {
             assert_eq!(after, theirs, "{name:?} did not land, and is not named");

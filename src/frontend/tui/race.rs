@@ -60,19 +60,18 @@ pub fn draw_progress(attempts: &[Attempt], area: Rect, buffer: &mut Buffer, them
 /// A row for each attempt, with aligned columns: name, check, size, time and cost.
 pub fn table(attempts: &[&Attempt], theme: &Theme) -> Vec<Vec<Span<'static>>> {
     let cells = |attempt: &&Attempt| {
-        let mark = if attempt.changed_tests { "changed the tests" } else { "" };
+        let mark = if attempt.changed_tests { ", changed tests" } else { "" };
         [
             vec![Span::raw(text::one_line(&attempt.name(), 24))],
-            vec![standing(attempt, theme)],
+            vec![standing(attempt, theme), Span::styled(mark, theme.warning)],
             size(attempt, theme),
             vec![Span::styled(time(attempt), theme.muted)],
             vec![Span::styled(cost(attempt), theme.muted)],
-            vec![Span::styled(mark, theme.warning)],
         ]
     };
     let rows = Vec::from_iter(attempts.iter().map(cells));
     let width = |cell: &[Span]| cell.iter().map(Span::width).sum::<usize>();
-    let widths: [usize; 6] =
+    let widths: [usize; 5] =
         std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
     let pad = |(mut cell, room): (Vec<Span<'static>>, usize)| {
         cell.push(Span::raw(" ".repeat(room - width(&cell) + 2)));

@@ -151,6 +151,34 @@ impl Approvals {
         if !self.is_attended {
             return Err(Unanswered::Unattended);
         }
+        let id = {
+            let mut requests = self.requests.lock();
+            requests.last_id += 1;
+            RequestId(requests.last_id)
+        };
+        let Some((name, own_events)) = &self.asker else {
+            return self.put(id, request(id), obsolete).await;
+        };
+        let mut request = request(id);
+        own_events.emit(request.clone()).await;
+        // The user is not shown another agent's calls, so its request names it.
+        match &mut request {
+            Event::Review(review) => (review.call, review.asker) = (None, Some(name.to_string())),
+            Event::Question(question) => question.text = format!("{name}: {}", question.text),
+            _ => {}
+        }
+        let answer = self.put(id, request, obsolete).await;
+        own_events.emit(Event::RequestClosed(id)).await;
+        answer
+    }
+
+    /// Shows `request` once no other is open, and waits for its answer.
+    async fn put(
+        &self,
+        id: RequestId,
+        request: Event,
+        obsolete: impl Future<Output = ()>,
+    ) -> Result<Option<Answer>, Unanswered> {
         let (cancel, mut obsolete) = (self.interrupts.token(), std::pin::pin!(obsolete));
         let _asking = tokio::select! {
             biased;
@@ -159,36 +187,16 @@ impl Approvals {
             asking = self.asking.lock() => asking,
         };
         let (sender, answer) = oneshot::channel();
-        let id = {
-            let mut requests = self.requests.lock();
-            requests.last_id += 1;
-            let id = RequestId(requests.last_id);
-            requests.open.insert((id, sender)).0
-        };
-        self.emit(request(id)).await;
+        self.requests.lock().open = Some((id, sender));
+        self.events.emit(request).await;
         let answer = tokio::select! {
             biased;
             () = cancel.cancelled() => Err(Unanswered::Cancelled),
             answer = answer => answer.map(Some).or(Err(Unanswered::Cancelled)),
             () = obsolete => Ok(None),
         };
-        self.emit(Event::RequestClosed(id)).await;
+        self.events.emit(Event::RequestClosed(id)).await;
         answer
-    }
-
-    /// Sends a request or its end. Another agent's calls are not shown, so its request names it.
-    async fn emit(&self, mut event: Event) {
-        if let Some((name, events)) = &self.asker {
-            events.emit(event.clone()).await;
-            match &mut event {
-                Event::Review(review) => {
-                    (review.call, review.asker) = (None, Some(name.to_string()))
-                }
-                Event::Question(question) => question.text = format!("{name}: {}", question.text),
-                _ => {}
-            }
-        }
-        self.events.emit(event).await;
     }
 
     /// Passes an answer to the work that waits for it. Only the first answer to a request counts.

@@ -23,7 +23,11 @@ impl DiffView {
         {
             let lines = &self.diff.hunks[row.hunk].lines;
             let marker = match marks {
-                Marks::Hunks(_) if row.hunk == self.hunk() => Span::styled("▎", theme.accent),
+                Marks::Hunks(_) | Marks::Rival { has_keys: true, .. }
+                    if row.hunk == self.hunk() =>
+                {
+                    Span::styled("▎", theme.accent)
+                }
                 Marks::Lines(_) if index == self.cursor => Span::styled("▶", theme.accent),
                 Marks::Lines(commented) if row.lines().any(|line| commented(&lines[line])) => {
                     Span::styled("●", theme.warning)
@@ -51,7 +55,10 @@ impl DiffView {
     fn heading(&self, hunk: usize, marks: Marks, theme: &Theme) -> Line<'static> {
         let title = format!("hunk {}/{}", hunk + 1, self.diff.hunks.len());
         let title = match marks {
-            Marks::Hunks(kept) if kept[hunk] => Span::styled(format!("[x] {title}"), theme.accent),
+            Marks::Hunks(ticks) | Marks::Rival { ticks, .. } if ticks[hunk] => {
+                Span::styled(format!("[x] {title}"), theme.accent)
+            }
+            Marks::Rival { .. } => Span::raw(format!("[ ] {title}")),
             Marks::Hunks(_) => Span::styled(format!("[ ] {title}, dropped"), theme.warning),
             _ => Span::styled(title, theme.accent),
         };

@@ -50,6 +50,9 @@ pub enum Marks<'a> {
     None,
     /// The user is ticking hunks. The current one stands out, and the slice says which are kept.
     Hunks(&'a [bool]),
+    /// Like `Hunks`, for one of several rival versions, whose unticked hunks must stay easy to read.
+    /// The current hunk stands out only in the version that `has_keys`.
+    Rival { ticks: &'a [bool], has_keys: bool },
     /// The user is pointing at lines. The function says which lines carry a comment.
     Lines(&'a dyn Fn(&Line) -> bool),
 }

@@ -73,7 +73,7 @@ impl Screen {
         let attempts = cells(attempts_of(landing).len()).min(room.height / 4);
         let heights =
             [attempts, cells(notes.len()), cells(paths.len()).clamp(1, (room.height / 6).max(1))];
-        let gap = u16::from(attempts > 0 && room.height >= 24);
+        let gap = u16::from(attempts > 0 && room.height >= 20);
         let [top, versions] = Layout::vertical([
             Constraint::Length(heights.iter().sum::<u16>() + gap + 2),
             Constraint::Fill(1),
@@ -257,5 +257,11 @@ fn draw_version(
     }
     cover(block.title(Line::from(corner).right_aligned()), column.frame, buffer);
     draw_lines(&column.warning, inside(column.frame), buffer);
-    version.file.view(column.diff(), buffer, Marks::Hunks(&version.ticks), theme);
+    let ticks = &version.ticks;
+    let marks = if landing.offers.len() > 1 {
+        Marks::Rival { ticks, has_keys }
+    } else {
+        Marks::Hunks(ticks)
+    };
+    version.file.view(column.diff(), buffer, marks, theme);
 }
