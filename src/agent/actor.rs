@@ -183,7 +183,7 @@ impl Agent {
             }
             Op::Run(mut spec) => {
                 spec.attachments.append(&mut self.attachments);
-                worktree::make_ready(env).await?;
+                worktree::make_ready(env, worktree::Source::User).await?;
                 return Ok(director::run(env, &mut self.active, spec).await);
             }
             Op::Race(mut spec) => {

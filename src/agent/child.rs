@@ -96,12 +96,17 @@ impl Child {
         observed(self.agent.work(Op::Prompt(prompt)), &mut self.events, observe).boxed()
     }
 
-    /// Makes the worktree ready, as a turn would.
-    pub async fn make_ready(&mut self) -> Result<()> {
-        observed(worktree::make_ready(&self.agent.env), &mut self.events, drop).await
+    /// Makes ready a worktree that may hold an agent's code. Call this before the first turn.
+    pub async fn make_ready_through_gate(&mut self) -> Result<()> {
+        observed(
+            worktree::make_ready(&self.agent.env, worktree::Source::Agent),
+            &mut self.events,
+            drop,
+        )
+        .await
     }
 
-    /// Runs the check `line`. What that writes is no work of the child's, and never lands.
+    /// Runs the check `line`. A file that only the check has written does not land.
     pub async fn check(
         &mut self,
         line: &str,
@@ -118,7 +123,7 @@ impl Child {
         };
         let outcome = observed(check::run(env, line, origin), &mut self.events, observe).await?;
         let history = env.history.clone();
-        blocking(move || before.map_or(Ok(()), |before| before.absorb_later_changes(&history)))
+        blocking(move || before.map(|before| before.absorb_later_changes(&history)).transpose())
             .await?;
         Ok(outcome)
     }

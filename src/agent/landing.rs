@@ -17,7 +17,7 @@ use crate::history::worktree::{Landed, Lander, Phase, Worktree};
 use crate::pipeline::Unanswered;
 use crate::protocol::{
     Activity, Answer, Check, Done, DoneReason, Event, Failure, FailureKind, Holder, LandSpec,
-    Landing, Pick, Proposal,
+    Landing, Offer, Pick, Proposal,
 };
 use crate::util::{blocking, text};
 
@@ -40,7 +40,7 @@ pub async fn run(env: &Env, active: &mut ActiveConversation, spec: LandSpec) -> 
     let lander = find_work(env, worktrees, spec.also.clone()).await?;
     let picks = lander.picks_for(&spec)?;
     if lander.offers.iter().all(|offer| offer.files.is_empty()) {
-        let report = Report::new(env, &lander, spec.is_from_shell);
+        let report = Report::new(env, &lander, &picks, spec.is_from_shell);
         return report.finish("There is nothing new to land.".to_owned(), &Landed::default()).await;
     }
     let check = match (&env.options.check.command, race_check) {
@@ -69,11 +69,11 @@ pub async fn run(env: &Env, active: &mut ActiveConversation, spec: LandSpec) -> 
     }
     let origin =
         if is_turn { active.conversation.origin(label) } else { Origin::of_landing(label) };
+    let report = Report::new(env, &lander, &picks, spec.is_from_shell);
     let Some(mut landed) = apply(env, &lander, picks, origin).await? else {
         return Ok(Done::because(DoneReason::Interrupted));
     };
     landed.left.retain(|(name, _)| !spec.leaves_out(name));
-    let report = Report::new(env, &lander, spec.is_from_shell);
     let summary = report.summary(&landed);
     if is_turn {
         active.conversation.append(Entry::Note { text: note_for_model(env, &landed) }).await?;
@@ -126,7 +126,11 @@ pub async fn find_work(
     also: Vec<PathBuf>,
 ) -> Result<Arc<Lander>> {
     let history = env.history.clone();
-    blocking(move || Ok(Lander::new(&history, &worktrees, &also)?.into())).await
+    let lander = blocking(move || Lander::new(&history, &worktrees, &also)).await?;
+    for failure in &lander.failures {
+        env.notice(format!("A worktree is left out: {failure}")).await;
+    }
+    Ok(lander.into())
 }
 
 /// Has the user pick from `landing`, unless they have agreed already, and runs the check if it is due.
@@ -194,7 +198,7 @@ pub async fn decide(
 
 /// Merges `picks` into a temporary copy of the project, and runs the check `line` there. The inner
 /// error is the end of its output.
-async fn check_merged(
+pub async fn check_merged(
     env: &Env,
     lander: &Arc<Lander>,
     picks: &[Pick],
@@ -210,7 +214,7 @@ async fn check_merged(
         let (lander, history, picks) =
             (lander.clone(), child.env().history.clone(), picks.to_vec());
         blocking(move || lander.land_in_copy(&history, &picks)).await?;
-        child.make_ready().await?;
+        child.make_ready_through_gate().await?;
         child.check(line, drop).await
     };
     let checked = checked.await;
@@ -305,10 +309,7 @@ pub async fn resolve(env: &Env, active: &mut ActiveConversation) -> Result<Done>
 
 /// The worktrees that `picks` are from, as the user knows them.
 pub fn names_of(lander: &Lander, picks: &[Pick]) -> String {
-    let offers = lander.offers.iter().enumerate();
-    let used = offers
-        .filter(|&(index, _)| lander.offers.len() == 1 || picks.iter().any(|it| it.offer == index));
-    let names = used.map(|(_, offer)| match &offer.attempt {
+    let names = lander.used(picks).into_iter().map(|offer| match &offer.attempt {
         Some(attempt) => format!("attempt {}", attempt.name()),
         None => format!("worktree {}", offer.worktree),
     });
@@ -331,12 +332,14 @@ pub fn note_for_model(env: &Env, landed: &Landed) -> String {
 pub struct Report<'a> {
     env: &'a Env,
     lander: &'a Lander,
+    /// The offers from which something is picked.
+    used: Vec<&'a Offer>,
     is_from_shell: bool,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(env: &'a Env, lander: &'a Lander, is_from_shell: bool) -> Self {
-        Self { env, lander, is_from_shell }
+    pub fn new(env: &'a Env, lander: &'a Lander, picks: &[Pick], is_from_shell: bool) -> Self {
+        Self { env, lander, used: lander.used(picks), is_from_shell }
     }
 
     /// What has landed, and how to take it back.
@@ -359,9 +362,7 @@ impl<'a> Report<'a> {
     /// Says what was left. The work fails if anything was, and otherwise has `summary` as its answer.
     pub async fn finish(&self, summary: String, landed: &Landed) -> Result<Done> {
         let env = self.env;
-        if let [offer] = &self.lander.offers[..]
-            && !offer.ignored.is_empty()
-        {
+        for offer in self.used.iter().filter(|offer| !offer.ignored.is_empty()) {
             let names = text::some_of(offer.ignored.iter().map(|name| text::file_name(name)), 5);
             env.notice(format!("Git ignores these, so they stay in the worktree: {names}. `belay worktree land {} --also PATH` lands one.", offer.worktree)).await;
         }
@@ -372,9 +373,11 @@ impl<'a> Report<'a> {
             env.notice(shortfall).await;
         }
         let mut reason = DoneReason::Finished;
-        if !landed.left.is_empty() {
-            let (left, id) =
-                (text::count(landed.left.len(), "file"), &self.lander.offers[0].worktree);
+        if let Some((first, _)) = landed.left.first() {
+            let offer =
+                self.used.iter().find(|offer| offer.files.iter().any(|file| file.name == *first));
+            let id = offer.or(self.used.first()).map_or("ID", |offer| &offer.worktree);
+            let left = text::count(landed.left.len(), "file");
             let advice = match (self.is_from_shell, &env.worktree) {
                 (false, Some(_)) => "`/land resolve` has the agent resolve overlaps.".to_owned(),
                 _ => format!(

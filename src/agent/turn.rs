@@ -85,7 +85,7 @@ impl ActiveConversation {
     /// Puts the prompt that starts a turn into the conversation. An error means that the turn has not
     /// begun, so the prompt should go back to the user.
     pub async fn open_turn(&mut self, env: &Env, prompt: &Prompt) -> Result<()> {
-        worktree::make_ready(env).await?;
+        worktree::make_ready(env, worktree::Source::User).await?;
         if !std::mem::replace(&mut self.has_started_session, true) {
             let details = json!({ "resumed": self.conversation.turn().is_some() });
             let origin = self.conversation.origin("");

@@ -1,20 +1,29 @@
 //! Making the agent's own worktree ready, before the first work in it.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::env::Env;
 use super::shell;
-use crate::tools::ShellCommand;
+use crate::history::journal::Origin;
+use crate::tools::{Outcome, ShellCommand};
 use crate::util::{blocking, text};
 
 /// In seconds. Installing dependencies may be slow.
 const TIMEOUT: u64 = 1800;
+const TITLE: &str = "Set up the worktree";
+
+/// Whose code the set-up may run, as it does with an install script.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// The user has asked for a worktree of the project as it is, so the set-up is as their own command.
+    User,
+    /// An agent may have just written that code, so the set-up passes the gate like its commands.
+    Agent,
+}
 
 /// Runs the `worktree.setup` command, unless it has run. What it writes becomes part of the worktree's
 /// start, and so does not land.
-///
-/// The command comes from trusted settings, as a hook does, so it passes no gate.
-pub async fn make_ready(env: &Env) -> Result<()> {
+pub async fn make_ready(env: &Env, source: Source) -> Result<()> {
     let Some(id) =
         env.worktree.as_ref().filter(|it| it.record.setup.is_some()).map(|it| it.id.clone())
     else {
@@ -28,17 +37,45 @@ pub async fn make_ready(env: &Env) -> Result<()> {
     });
     let Some((line, before)) = pending.await? else { return Ok(()) };
 
-    let title = format!("Set up the worktree: {}", env.services.redactor.one_line(&line, 200));
-    let command = ShellCommand::new(line, Some(TIMEOUT))?;
-    let result = shell::run_ungated(env, &command, title, env.project().root()).await;
+    let (status, output) = match source {
+        Source::User => {
+            let title = format!("{TITLE}: {}", env.services.redactor.one_line(&line, 200));
+            let result = shell::run_ungated(
+                env,
+                &ShellCommand::new(line, Some(TIMEOUT))?,
+                title,
+                env.project().root(),
+            )
+            .await;
+            (result.status, env.services.redactor.redact(result.output))
+        }
+        Source::Agent => run_gated(env, line).await.map(|it| (it.status, it.output))?,
+    };
     let (history, was_stopped) = (env.history.clone(), env.is_cancelled());
     blocking(move || {
-        before.absorb_later_changes(&history)?;
-        // A command that has failed is not run again, or the user could never work here.
-        before.worktree.clone().update(|record| _ = record.setup.take_if(|_| !was_stopped))
+        let paths = before.absorb_later_changes(&history)?;
+        before.worktree.clone().update(|record| {
+            record.set_up_paths.extend(paths.into_iter().filter(|_| source == Source::User));
+            // A command that has failed is not run again, or the user could never work here.
+            record.setup.take_if(|_| !was_stopped);
+        })
     })
     .await?;
-    let output = env.services.redactor.redact(result.output);
-    ensure!(result.status.is_ok(), "`worktree.setup` failed:\n{}", text::tail(&output, 1500));
+    ensure!(status.is_ok(), "`worktree.setup` failed:\n{}", text::tail(&output, 1500));
     Ok(())
+}
+
+async fn run_gated(env: &Env, line: String) -> Result<Outcome> {
+    let project = env.project();
+    let to_root = project.cwd().strip_prefix(project.root()).into_iter().flatten().map(|_| "../");
+    let line = match String::from_iter(to_root) {
+        path if path.is_empty() => line,
+        path => format!("cd {path} && {line}"),
+    };
+    let origin =
+        Origin { conversation: env.conversation.to_string(), turn: 0, label: TITLE.to_owned() };
+    match env.pipeline.commands.check(ShellCommand::new(line, Some(TIMEOUT))?, origin).await {
+        Ok(outcome) => Ok(outcome),
+        Err(not_run) => bail!("`worktree.setup` did not run. {}", not_run.output),
+    }
 }

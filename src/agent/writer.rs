@@ -58,7 +58,7 @@ async fn run(env: &Env, model: &Model, task: Task) -> Result<Written> {
     let mut new = child::new_worktree(env, None).await?;
     let name = format!("Subagent “{}”", env.services.redactor.one_line(&task.text, 30));
     let mut child = Child::start(env, &new.worktree, selection, name).await?;
-    if let Err(error) = new.keep() {
+    if let Err(error) = child.make_ready_through_gate().await.and_then(|()| new.keep()) {
         child.close().await;
         return Err(error);
     }
@@ -125,8 +125,17 @@ pub async fn land(env: &Env, conversation: &Conversation, written: Result<Writte
         outcome.output += &format!("\n{told}");
     }
     let (history, id) = (env.history.clone(), worktree.id.clone());
-    if blocking(move || worktree.remove_if_landed(&history)).await.is_err() {
-        env.notice(format!("A subagent's work that has not landed is in the worktree {id}. `belay worktree land {id}` brings it over.")).await;
+    let notices = match blocking(move || worktree.remove_if_landed(&history)).await {
+        Ok(removal) => removal
+            .sentences(&id)
+            .map(|it| format!("A subagent's worktree was removed. {it}"))
+            .collect(),
+        Err(_) => vec![format!(
+            "A subagent's work that has not landed is in the worktree {id}. `belay worktree land {id}` brings it over."
+        )],
+    };
+    for notice in notices {
+        env.notice(notice).await;
     }
     outcome
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -11,7 +11,7 @@ use super::hosts;
 use crate::frontend::lines::terminal::{errln, outln};
 use crate::frontend::lines::{json, rewind};
 use crate::history::conversation;
-use crate::history::journal::{Choices, Lock};
+use crate::history::journal::{Choices, Lock, Origin, StepKind, StepSummary};
 use crate::history::rewind::{History, Place, Preview};
 use crate::host::Environment;
 use crate::protocol::{CheckpointId, Holder, Op, RewindScope, RewindTarget};
@@ -182,6 +182,32 @@ async fn wait_for_lock(history: &History) -> Result<Lock> {
     }
 }
 
+/// The landings that are in effect and belong to no conversation. Unless `as_json`, they are printed.
+fn list_landings(history: &History, as_json: bool) -> Result<Vec<serde_json::Value>> {
+    let mut steps = history.journal.steps(Some(Origin::LANDINGS))?;
+    steps.retain(|step| step.kind == StepKind::Action && step.in_effect());
+    if !as_json && !steps.is_empty() {
+        outln!(
+            "Landings, of which `belay rewind` takes back the latest unless a turn has come after it"
+        );
+    }
+    let describe = |step: &StepSummary| {
+        let time = step.time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
+        let files = Vec::from_iter(step.changes.iter().map(|it| history.project.display(&it.path)));
+        if !as_json {
+            let age = text::age(conversation::now() - time);
+            outln!(
+                "{:>7}  ● {}  [{age}, {}]",
+                "",
+                step.origin.label,
+                text::count(files.len(), "file")
+            );
+        }
+        json!({ "title": step.origin.label, "time": time, "files": files })
+    };
+    Ok(steps.iter().map(describe).collect())
+}
+
 fn list(history: &History, as_json: bool) -> Result<()> {
     let (size, folder) = (history.journal.size()?, history.journal.folder().display());
     let conversations = history.store.list_in_checkout(history.project.root())?;
@@ -213,9 +239,10 @@ fn list(history: &History, as_json: bool) -> Result<()> {
             outln!("{id:>7}  {graph} {label}{}", facts.unwrap_or_default());
         }
     }
+    let landings = list_landings(history, as_json)?;
     if as_json {
-        json::print(&json!({ "checkpoints": listed, "store_bytes": size }));
-    } else if conversations.is_empty() {
+        json::print(&json!({ "checkpoints": listed, "landings": landings, "store_bytes": size }));
+    } else if conversations.is_empty() && landings.is_empty() {
         outln!("There are no checkpoints in this project yet.");
     } else {
         outln!(

@@ -12,7 +12,7 @@ use crate::frontend::lines::terminal::{errln, outln, print_table};
 use crate::frontend::lines::{Progress, json, landing};
 use crate::history::conversation;
 use crate::history::rewind::History;
-use crate::history::worktree::{Lander, Phase, Removal, Worktree};
+use crate::history::worktree::{Lander, Phase, Worktree};
 use crate::host::{Environment, LaunchSpec, UsageError};
 use crate::process::Lineage;
 use crate::protocol::{Approval, LandSpec, Mode, Offer, Op};
@@ -94,7 +94,7 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
 }
 
 /// A worktree, with all that the list says of it.
-struct Listed {
+struct Described {
     worktree: Worktree,
     conversation: Option<String>,
     bytes: u64,
@@ -102,7 +102,7 @@ struct Listed {
     offer: Result<Offer>,
 }
 
-impl Listed {
+impl Described {
     fn new(worktree: Worktree, history: &History) -> Result<Self> {
         let lander = Lander::new(history, std::slice::from_ref(&worktree), &[]);
         let offer = lander.map(|mut lander| lander.offers.remove(0));
@@ -145,6 +145,9 @@ impl Listed {
         let work = match &self.offer {
             Err(_) if self.worktree.is_missing() => "its folder was deleted".to_owned(),
             Err(error) => text::one_line(&format!("{error:#}"), 200),
+            Ok(offer) if offer.files.is_empty() && !offer.ignored.is_empty() => {
+                format!("only {}", text::count(offer.ignored.len(), "ignored file"))
+            }
             Ok(offer) if offer.files.is_empty() => "nothing to land".to_owned(),
             Ok(offer) => format!("{} to land", text::count(offer.files.len(), "file")),
         };
@@ -174,9 +177,9 @@ fn list(history: &History, shows_all: bool, as_json: bool) -> Result<()> {
     let removed =
         worktrees.extract_if(.., |it| !shows_all && it.record.phase == Phase::Removed).count();
     let listed =
-        worktrees.into_iter().map(|it| Listed::new(it, history)).collect::<Result<Vec<_>>>()?;
+        worktrees.into_iter().map(|it| Described::new(it, history)).collect::<Result<Vec<_>>>()?;
     if as_json {
-        json::print(&Vec::from_iter(listed.iter().map(Listed::json)));
+        json::print(&Vec::from_iter(listed.iter().map(Described::json)));
         return Ok(());
     }
     print_table(&listed.iter().map(|it| it.row(history)).collect::<Result<Vec<_>>>()?);
@@ -224,7 +227,11 @@ async fn land(environment: &Environment, args: LandArgs) -> Result<u8> {
     }
 
     Lineage::descend()?;
-    let approval = args.yes.then_some(Approval::Yolo);
+    // The settings are the project's own, which the worktree cannot change.
+    let environment = environment.at(worktree.project_root()?, &[])?;
+    // Under `trusted` the check needs no answer either, and the agent's code stays in the sandbox.
+    let is_confined = environment.settings.approval == Some(Approval::Trusted);
+    let approval = (args.yes && !is_confined).then_some(Approval::Yolo);
     let launch = LaunchSpec {
         mode: Some(Mode::Agent),
         approval,
@@ -232,14 +239,7 @@ async fn land(environment: &Environment, args: LandArgs) -> Result<u8> {
         ..LaunchSpec::default()
     };
     let (keyboard, frontend) = attendance();
-    let project = &worktree.record.project;
-    ensure!(
-        project.is_dir(),
-        "the project's folder, {}, has gone. If it has moved, run Belay there once",
-        project.display()
-    );
-    // The check is the one that the project's own settings name, which the worktree cannot change.
-    let setup = launch.setup(&environment.at(project, &[])?, Selection::default(), frontend)?;
+    let setup = launch.setup(&environment, Selection::default(), frontend)?;
     headless::perform(
         setup,
         Op::Land(spec),
@@ -278,7 +278,10 @@ fn remove(history: &History, args: &RemoveArgs) -> Result<u8> {
         let id = worktree.id.clone();
         match if args.purge { worktree.purge(history) } else { worktree.remove(history, args.yes) }
         {
-            Ok(removal) => report(&id, removal),
+            Ok(removal) => {
+                outln!("Removed the worktree {id}.");
+                removal.sentences(&id).for_each(|sentence| outln!("{sentence}"));
+            }
             Err(error) => {
                 errln!("belay: {error:#}");
                 has_failed = true;
@@ -286,18 +289,4 @@ fn remove(history: &History, args: &RemoveArgs) -> Result<u8> {
         }
     }
     Ok(has_failed.into())
-}
-
-fn report(id: &str, Removal { kept, ignored, branches }: Removal) {
-    outln!("Removed the worktree {id}.");
-    if let Some(folder) = kept {
-        outln!(
-            "Its work is kept in {}, and `belay worktree land {id}` still brings it over.",
-            folder.display()
-        );
-    }
-    if let Some(folder) = ignored {
-        outln!("Its new and changed ignored files are kept in {}.", folder.display());
-    }
-    branches.iter().for_each(|branch| outln!("Its commits stay on the branch {branch}."));
 }

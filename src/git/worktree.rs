@@ -79,6 +79,15 @@ impl LinkedWorktree<'_> {
         Repository::at(&self.path).is_some_and(|own| own.git_dir.join("locked").exists())
     }
 
+    /// Whether a stash was made on its branch, and is still there.
+    pub fn has_stash(&self) -> bool {
+        let subjects =
+            self.repository.output(&["log", "--walk-reflogs", "--format=%gs", "refs/stash", "--"]);
+        subjects.is_some_and(|it| {
+            String::from_utf8_lossy(&it).contains(&format!(" {}:", self.branch()))
+        })
+    }
+
     /// Gives a branch to the commits that only a detached HEAD holds, and returns its name.
     pub fn keep_detached_commits(&self) -> io::Result<Option<String>> {
         let head = Repository::at(&self.path).and_then(|own| own.head().ok());
@@ -155,6 +164,25 @@ impl Repository {
             })
         };
         Ok(listing.split(|&byte| byte == 0).filter_map(entry).collect())
+    }
+
+    /// The id of what `commit` holds at each of `names`. `None` where it holds nothing.
+    pub fn blob_ids<'a>(
+        &self,
+        commit: &str,
+        names: impl Iterator<Item = &'a Path>,
+    ) -> io::Result<Vec<Option<String>>> {
+        // Git reads a name from each line, so one with a line break is not looked for.
+        let line = |name: &Path| {
+            let name = Some(name.as_os_str().as_bytes()).filter(|name| !name.contains(&b'\n'));
+            [commit.as_bytes(), b":", name.unwrap_or(b".git"), b"\n"].concat()
+        };
+        let output = self.run(
+            &["cat-file", "--batch-check=%(objectname)"],
+            &Vec::from_iter(names.flat_map(line)),
+        )?;
+        let id = |line: &str| (!line.ends_with(" missing")).then(|| line.to_owned());
+        Ok(String::from_utf8_lossy(&output).lines().map(id).collect())
     }
 
     /// The content of each of the blobs with these `ids`. `None` for one that is missing.

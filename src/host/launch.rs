@@ -1,11 +1,12 @@
 //! Laying a launch's options over the settings, and starting the agent.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -141,6 +142,13 @@ impl LaunchSpec {
         let parent = environment.clone();
         let setup = move |worktree: &Worktree, selection| {
             let environment = parent.at(&worktree.folder_for(&parent.project), &[])?;
+            let (own, parents) = (&environment.settings, &parent.settings);
+            let is_guarded = own.hooks.len() >= parents.hooks.len()
+                && own.sandbox.enabled == parents.sandbox.enabled;
+            ensure!(
+                is_guarded,
+                "the project's settings are not the trusted ones in this worktree, so it would run without their hooks or their sandbox"
+            );
             Ok(Setup {
                 is_picked: true,
                 ..spec.setup(&environment, selection, FrontendKind::Detached)?
@@ -229,11 +237,14 @@ impl LaunchSpec {
         let Environment { settings, folders, project, .. } = environment;
         let mut rules = settings.rules.clone();
         rules.add(Rules { allow: self.allow.clone(), deny: Vec::new() }, "--allow");
+        let others = project.origins().map(|origin| origin.root());
+        let roots =
+            BTreeSet::from_iter(others.chain([project.root(), project.main_root()])).into_iter();
         Permissions {
             rules: Arc::new(Mutex::new(rules)),
             grants: Some(Grants::of(folders, &**project)),
             hooks: settings.hooks.clone(),
-            permission_files: settings.permission_files(project.root()),
+            permission_files: roots.flat_map(|root| settings.permission_files(root)).collect(),
             sandbox: Some(Sandbox::new(project.clone(), settings.sandbox.clone(), variables)),
             sandbox_all: self.sandbox || settings.sandbox.enabled == Some(true),
         }

@@ -31,7 +31,8 @@ pub struct CommandRunner {
 }
 
 impl CommandRunner {
-    /// Runs the check. It passes the gate like any command, but no hooks run for it.
+    /// Runs the check, or another command that no call asks for. It passes the gate like any command,
+    /// under the label of `origin`, but no hooks run for it.
     pub async fn check(&self, command: ShellCommand, origin: Origin) -> Result<Outcome, NotRun> {
         let cx = CallContext { id: None, origin: &origin, hooked: None };
         Ok(redact_and_cut(self.authorize_and_run(command, cx).await?, self.jobs.redactor()))
@@ -45,7 +46,7 @@ impl CommandRunner {
         let is_check = cx.id.is_none();
         let review = ReviewText {
             call: cx.id,
-            title: if is_check { "Run the check" } else { "Run a command" },
+            title: if is_check { &cx.origin.label } else { "Run a command" },
             caution: self.caution(&command.line, &self.authorizer).await?,
             proposal: self.proposal(&command.line),
         };

@@ -129,6 +129,17 @@ impl Diff {
 }
 
 impl Hunk {
+    /// Whether this and `other`, a hunk of another diff from the same start, change the same lines or
+    /// neighbouring ones.
+    pub fn touches(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|Self { old, lines, .. }| {
+            let is_context = |line: &&Line| line.kind == LineKind::Context;
+            old.start + lines.iter().take_while(is_context).count()
+                ..old.end - lines.iter().rev().take_while(is_context).count()
+        });
+        own.start <= other.end && other.start <= own.end
+    }
+
     fn new(ops: &[DiffOp], old: &[&[u8]], new: &[&[u8]]) -> Self {
         let mut lines = Vec::new();
         for (tag, from, to) in ops.iter().map(DiffOp::as_tag_tuple) {

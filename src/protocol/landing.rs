@@ -72,6 +72,8 @@ pub struct OfferedFile {
     pub obstacle: Option<String>,
     /// The hunks of the diff that overlap the project's own edits.
     pub overlapping: Vec<usize>,
+    /// Those edits of the project's, as lines that begin with `+` or `-`. A long list is cut.
+    pub own_lines: Vec<String>,
 }
 
 /// The choice to land one offered file.

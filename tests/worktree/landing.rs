@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::{Tree, listed, long_with, messy};
-use crate::support::call::{edit, read, write};
-use crate::support::{Pty, Server, Turn, assert_has, assert_lacks};
+use crate::support::call::{edit, read, run, write};
+use crate::support::{Pty, Run, Server, Turn, assert_has, assert_lacks};
 
 #[test]
 fn all_that_differs_lands_beside_the_users_edits_and_rewinds() {
@@ -66,6 +66,7 @@ fn an_overlap_is_left_and_named_until_the_agent_resolves_it() {
     let tree = Tree::after(&scratch, "sed -i 's/^line 2$/theirs/' long; touch clean");
     scratch.write("long", long_with(&[(2, "ours")]));
     assert_has(&tree.land(&scratch, &["--dry-run"]).exits(1).stdout, "M long  (is left");
+    assert_has(&tree.land(&scratch, &["--dry-run"]).stdout, "yours: +ours");
     assert_has(&tree.land(&scratch, &["--yes"]).exits(1).stderr, "Left long as it is");
     assert!(scratch.has("clean") && scratch.read("long") == long_with(&[(2, "ours")]));
 
@@ -172,4 +173,83 @@ fn a_deleted_worktree_lands_no_deletions() {
         assert_has(&tree.land(&scratch, &["--yes"]).exits(1).stderr, "was deleted");
     }
     assert!(scratch.has("long") && scratch.has("untracked"));
+}
+
+#[test]
+fn a_stash_or_a_restore_in_the_worktree_does_not_undo_the_users_uncommitted_work() {
+    for line in ["git stash -uq; echo more >>edited", "git checkout -q HEAD -- edited staged"] {
+        let scratch = messy();
+        let tree = Tree::after(&scratch, &format!("{line}; echo more >>long"));
+        assert_has(
+            &tree.land(&scratch, &["--yes"]).exits(1).stderr,
+            "Left edited as it is: it would undo work",
+        );
+        assert_eq!(
+            ["staged", "edited", "untracked"].map(|it| scratch.read(it)),
+            ["staged\n", "edited\n", "untracked\n"]
+        );
+        assert!(scratch.read("long").ends_with("more\n"));
+    }
+}
+
+#[test]
+fn a_secret_and_its_copy_land_unshown_and_are_in_no_database() {
+    let secret = "quince-medlar-9f8e7d6c5b4a";
+    for is_removed in [false, true] {
+        let scratch = messy()
+            .with(".env", format!("API_TOKEN={secret}\n"))
+            .with(".worktreeinclude", ".env")
+            .with("copy.sh", "cp .env copy");
+        let tree = Tree::after(&scratch, "sh copy.sh");
+        if is_removed {
+            scratch.run(&["worktree", "remove", "latest", "--yes"]).exits(0);
+        }
+        assert_lacks(&tree.land(&scratch, &["--dry-run"]).exits(0).stdout, secret);
+        scratch.run(&["worktree", "land", "latest", "--yes"]).exits(0);
+        assert_has(&scratch.read("copy"), secret);
+        assert_lacks(&scratch.run(&["rewind", "--dry-run"]).exits(0).stdout, secret);
+        Run::of(
+            scratch
+                .command("grep")
+                .args(["-rl", "--include=*.db*", secret])
+                .arg(scratch.belay_home()),
+        )
+        .exits(1);
+    }
+}
+
+#[test]
+fn an_absolute_link_leads_into_the_checkout_that_it_is_in() {
+    let scratch = messy();
+    std::os::unix::fs::symlink(scratch.path("src"), scratch.path("current")).unwrap();
+    let scratch = scratch.committed();
+    for flags in [&["--from", "HEAD"][..], &["-w"]] {
+        let tree = Tree::with(
+            &scratch,
+            vec![run("echo more >>current/deep; ln -s \"$PWD/long\" new")],
+            flags,
+        );
+        assert_eq!(
+            (scratch.read("src/deep").as_str(), &listed(&scratch)[0]["unlanded"]),
+            ("deep\n", &json!(["new", "src/deep"]))
+        );
+        tree.land(&scratch, &["--yes"]).exits(0);
+        assert_eq!(scratch.path("new").read_link().unwrap(), scratch.path("long"));
+        assert_has(
+            &scratch.run(&["rewind", "--list"]).exits(0).stdout,
+            &format!("Land worktree {}", tree.id),
+        );
+        scratch.run(&["rewind", "--yes"]).exits(0);
+    }
+}
+
+#[test]
+fn a_worktree_cannot_be_removed_while_its_landing_is_reviewed() {
+    let scratch = messy();
+    Tree::after(&scratch, "touch new");
+    let mut pty = Pty::start(scratch.belay(&["worktree", "land", "latest"]), 120, 40);
+    pty.wait_for("[a]ccept");
+    assert_has(&scratch.run(&["worktree", "remove", "latest", "--yes"]).exits(1).stderr, "in use");
+    assert_eq!(pty.send("a\r").exit_code(), Some(0));
+    assert!(scratch.has("new"));
 }

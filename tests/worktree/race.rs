@@ -91,7 +91,10 @@ fn one_that_fails_stalls_or_loses_its_worktree_is_shown_so_and_the_others_go_on(
         (project(), Server::start(vec![Turn::text("I could go on").stall_after(2); 9]));
     let config = entrants(
         &scratch,
-        &[("right", "echo good >answer"), ("lost", "rm -rf \"$BELAY_WORKTREE\"")],
+        &[
+            ("right", "echo good >answer"),
+            ("lost", "rm -rf \"$BELAY_WORKTREE\"; mkdir \"$BELAY_WORKTREE\""),
+        ],
     );
     let broken = profile(
         &scratch,
@@ -171,4 +174,49 @@ fn a_race_that_cannot_start_makes_nothing() {
     }
     assert_eq!(race(&scratch, &[], &[]).exits(2).events("done").len(), 1);
     assert_no_trace(&scratch);
+}
+
+#[test]
+fn a_pass_that_rests_on_an_ignored_file_does_not_land() {
+    let scratch = project();
+    entrants(
+        &scratch,
+        &[
+            ("sly", "echo good >run.log; touch new"),
+            ("right", "echo good >answer; touch other.log"),
+        ],
+    );
+    let flags = ["--yes", "--land", "--verify", "cat answer run.log | grep -q good"];
+    assert_has(
+        &race(&scratch, &["sly"], &flags).exits(4).stdout,
+        "without its ignored files: run.log",
+    );
+    assert_has(
+        &race(&scratch, &["sly", "right"], &flags).exits(0).stdout,
+        "stay in the worktree: other.log",
+    );
+    assert!(scratch.read("answer") == "good\n" && !scratch.has("new"));
+}
+
+#[test]
+fn after_a_race_the_latest_worktree_is_its_best() {
+    let scratch = project();
+    entrants(&scratch, &[("right", "echo good >answer"), ("wrong", "echo bad >answer")]);
+    race(&scratch, &["wrong", "right", "wrong"], &["--yes", "--verify", CHECK]).exits(0);
+    scratch.run(&["worktree", "land", "latest", "--yes"]).exits(0);
+    assert_eq!(scratch.read("answer"), "good\n");
+}
+
+#[test]
+fn no_entrant_works_without_the_projects_hooks() {
+    let veto = "[[hooks]]\nevent = 'pre-tool'\ncommand = 'exit 2'\n";
+    let scratch = project()
+        .with(".belay/config.toml", veto)
+        .committed()
+        .with(".belay/config.toml", format!("{veto}# New"));
+    entrants(&scratch, &[("right", "echo good >answer")]);
+    scratch.run(&["trust", "--yes"]).exits(0);
+    let run = race(&scratch, &["right"], &["--yes", "--from", "HEAD"]).exits(1);
+    assert_has(&ranked(&run, "message").to_string(), "without their hooks");
+    assert_eq!(listed(&scratch)[0]["unlanded"], json!([]));
 }

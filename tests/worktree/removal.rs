@@ -83,3 +83,21 @@ fn one_whose_folder_was_deleted_is_forgotten() {
     scratch.run(&["worktree", "remove", "latest"]).exits(0);
     assert_no_trace(&scratch);
 }
+
+#[test]
+fn a_removal_that_fails_loses_nothing_when_it_is_tried_again() {
+    let scratch = messy();
+    let tree =
+        Tree::after(&scratch, "git checkout -q --detach; git commit -qm Mine; echo x >run.log");
+    let lock = format!(".git/refs/heads/belay/{}-detached.lock", tree.id);
+    scratch.write(&lock, "");
+    scratch.run(&["worktree", "remove", "latest", "--yes"]).exits(1);
+    std::fs::remove_file(scratch.path(&lock)).unwrap();
+    assert_has(
+        &scratch.run(&["worktree", "remove", "latest"]).exits(1).stderr,
+        "that git ignores: run.log",
+    );
+    scratch.run(&["worktree", "remove", "latest", "--yes"]).exits(0);
+    assert!(tree.path.with_file_name("ignored/run.log").is_file());
+    assert_has(&scratch.git(&["log", "--oneline", &format!("belay/{}-detached", tree.id)]), "Mine");
+}

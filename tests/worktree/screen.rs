@@ -86,7 +86,11 @@ fn in_a_landing_an_overlap_is_named_and_the_other_hunks_can_land() {
     scratch.write("long", long_with(&[(2, "ours")]));
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 100, 36);
     screen.keys("/land\n").settle().shows("this conversation has no worktree");
-    screen.keys(&format!("/land {}\n", tree.id)).settle().shows("Hunk 1 overlaps");
+    screen
+        .keys(&format!("/land {}\n", tree.id))
+        .settle()
+        .shows("Hunk 1 overlaps")
+        .shows("yours: +ours");
     screen.answer('a').shows("Nothing is ticked").wait(2000).keys("n ").answer('a').settle();
     assert_eq!(scratch.read("long"), long_with(&[(2, "ours"), (20, "clean")]));
 }

@@ -62,7 +62,8 @@ fn it_works_without_git_and_without_a_commit() {
 
 #[test]
 fn a_submodules_files_come_along_and_land() {
-    let library = Scratch::new().with("lib", "1\n").committed();
+    let library =
+        Scratch::new().with("dist/lib", "1\n").committed().with(".gitignore", "dist").committed();
     let scratch = Scratch::new().committed();
     scratch.git(&[
         "-c",
@@ -75,14 +76,14 @@ fn a_submodules_files_come_along_and_land() {
     ]);
     scratch.git(&["commit", "-qm", "Add it"]);
     for (flags, line) in [
-        (&["--from", "HEAD"][..], "cat vendor/lib"),
-        (&["-w"], "cat vendor/lib; echo 2 >>vendor/lib"),
+        (&["--from", "HEAD"][..], "cat vendor/dist/lib"),
+        (&["-w"], "cat vendor/dist/lib; echo 2 >>vendor/dist/lib"),
     ] {
         let tree = Tree::with(&scratch, vec![run(&format!("git status --short && {line}"))], flags);
         assert_eq!(tree.run.events("tool_result")[0]["ok"], true, "{}", tree.output());
         tree.land(&scratch, &["--yes"]).exits(0);
     }
-    assert_eq!(scratch.read("vendor/lib"), "1\n2\n");
+    assert_eq!(scratch.read("vendor/dist/lib"), "1\n2\n");
 }
 
 /// Git LFS is such a filter: the commit holds something else than the disk.
@@ -139,6 +140,8 @@ fn the_set_up_runs_only_if_trusted_and_what_it_writes_does_not_land() {
     assert!(first.abs_diff(second) >= 10);
     trees[0].land(&scratch, &["--yes"]).exits(0);
     assert!(scratch.has("copy") && !scratch.has("port"));
+    scratch.run(&["worktree", "remove", &trees[0].id]).exits(0);
+    assert!(trees[0].path.with_file_name("ignored/port").is_file());
 }
 
 #[test]
@@ -238,4 +241,17 @@ fn a_pull_request_is_opened_from_the_worktrees_branch() {
     Run::of(command.current_dir(&tree.path).env("PATH", path)).exits(0);
     assert_has(&scratch.read("../gh.log"), "--base=main");
     assert_eq!(scratch.git(&["-C", "../remote", "show", &format!("belay/{}:a", tree.id)]), "2\n");
+}
+
+#[test]
+fn the_script_of_a_hook_in_the_project_is_guarded_from_a_worktree_too() {
+    let config = "[[hooks]]\nevent = 'pre-tool'\ncommand = 'sh guard.sh'";
+    let scratch = messy().with(".belay/config.toml", config).with("guard.sh", "true\n");
+    scratch.run(&["trust", "--yes"]).exits(0);
+    let server = Server::start(vec![
+        run(&format!("echo exit >>{}", scratch.path("guard.sh").display())),
+        Turn::text("No."),
+    ]);
+    scratch.run_on(&server, &["agent", "Go", "-w", "--yes"]).exits(5);
+    assert_eq!(scratch.read("guard.sh"), "true\n");
 }

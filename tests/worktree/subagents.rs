@@ -57,3 +57,14 @@ fn under_trust_it_lands_unasked_and_in_ask_mode_it_never_starts() {
     assert_has(&belay.last_request(), "only agent mode");
     assert_no_trace(&scratch);
 }
+
+#[test]
+fn its_set_up_passes_the_gate_as_it_may_run_what_the_agent_wrote() {
+    let scratch = messy().with("setup.sh", "touch \"$HOME/escaped\"");
+    scratch.configure("worktree.setup = 'sh setup.sh'");
+    let mut belay = Driver::new(&scratch, vec![turns().remove(0), Turn::text("I cannot.")]);
+    assert_eq!(belay.prompt("Go").answer(Answer::REJECT).title, "Set up the worktree");
+    belay.finish();
+    assert!(!scratch.home.join("escaped").exists());
+    assert_no_trace(&scratch);
+}

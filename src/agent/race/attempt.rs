@@ -94,7 +94,7 @@ impl<'a> Entrant<'a> {
         let mut child =
             Child::start(self.env, &self.new.worktree, self.selection.clone(), name).await?;
         let stage = self.take_turn(&mut child).await;
-        let judged = self.judge(&mut child, stage).await;
+        let judged = self.assess(&mut child, stage).await;
         child.close().await;
         judged.map(|()| stage)
     }
@@ -141,7 +141,7 @@ impl<'a> Entrant<'a> {
     }
 
     /// Sizes up the changes, and runs the check if there is anything to judge.
-    async fn judge(&self, child: &mut Child, stage: Stage) -> Result<()> {
+    async fn assess(&self, child: &mut Child, stage: Stage) -> Result<()> {
         let (env, check) = (child.env().clone(), self.task.check.clone());
         let (history, worktree) = (env.history.clone(), self.new.worktree.clone());
         let mut measured = self.progress.attempt.borrow().clone();
@@ -165,8 +165,12 @@ impl<'a> Entrant<'a> {
             Ok(outcome) if outcome.is_ok() => attempt.check = Verdict::Passed,
             Ok(outcome) => {
                 attempt.check = Verdict::Failed;
-                let lines =
-                    Vec::from_iter(outcome.output.lines().filter(|line| !line.trim().is_empty()));
+                let lines = Vec::from_iter(
+                    outcome
+                        .output
+                        .lines()
+                        .filter(|line| !line.trim().is_empty() && !line.starts_with("[exit code")),
+                );
                 let last = lines.iter().skip(lines.len().saturating_sub(RECENT));
                 attempt.recent = last.map(|line| text::one_line(line, 200)).collect();
             }

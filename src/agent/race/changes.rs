@@ -20,6 +20,7 @@ struct Lists {
     paths: Vec<String>,
     inline: Vec<String>,
     runners: Vec<(String, String)>,
+    recipes: Vec<(String, String)>,
 }
 
 static LISTS: LazyLock<(Lists, GlobSet)> = LazyLock::new(|| {
@@ -64,10 +65,12 @@ fn changes_tests(file: &OfferedFile, check: &str) -> bool {
         };
         file.name.ends_with(name) && lines(&before) != lines(&after)
     };
+    let scripts = scripts_in(check);
+    let is_recipe =
+        |(program, name): &(String, String)| scripts.contains(program) && file.name.ends_with(name);
     globs.is_match(&file.name)
-        || scripts_in(check)
-            .iter()
-            .any(|script| Path::new(script.trim_start_matches("./")) == file.name)
+        || lists.recipes.iter().any(is_recipe)
+        || scripts.iter().any(|script| Path::new(script.trim_start_matches("./")) == file.name)
         || lists.inline.iter().any(changes_from)
         || lists.runners.iter().any(is_runner)
 }
@@ -93,7 +96,7 @@ mod tests {
 
     fn is_marked(name: &str, before: &str, after: &str, check: &str) -> bool {
         let [before, after] = [before, after].map(|text| Some(text.as_bytes().into()));
-        let (caveat, obstacle, overlapping) = Default::default();
+        let (caveat, obstacle, overlapping, own_lines) = Default::default();
         let file = OfferedFile {
             name: name.into(),
             kind: ChangeKind::Modified,
@@ -102,6 +105,7 @@ mod tests {
             caveat,
             obstacle,
             overlapping,
+            own_lines,
         };
         changes_tests(&file, check)
     }
@@ -132,6 +136,8 @@ mod tests {
     fn the_script_of_the_check_counts_and_what_it_reads_does_not() {
         assert!(is_marked("ci/verify", "a", "b", "cd . && ./ci/verify --all"));
         assert!(is_marked("verify.py", "a", "b", "CI=1 python3 -u verify.py"));
+        assert!(is_marked("Makefile", "test:\n\tcheck", "test:\n\ttrue", "make -s test"));
+        assert!(!is_marked("Makefile", "a", "b", "cargo test"));
         assert!(!is_marked("app.py", "a", "b", "grep -q fixed app.py"));
         assert!(!is_marked("app.py", "a", "b", "sh verify.sh app.py"));
     }

@@ -20,8 +20,8 @@ use super::{Selection, check, child};
 use crate::history::conversation::Entry;
 use crate::history::worktree::{Lander, Worktree};
 use crate::protocol::{
-    Attempt, Done, DoneReason, Event, LandSpec, Landing, Mode, Prompt, RaceEnding, RaceSpec, Reply,
-    Stage, Verdict,
+    Attempt, Done, DoneReason, Event, LandSpec, Landing, Mode, Offer, Prompt, RaceEnding, RaceSpec,
+    Reply, Stage, Verdict,
 };
 use crate::util::text;
 
@@ -82,8 +82,8 @@ pub async fn run(env: &Env, active: &mut ActiveConversation, spec: RaceSpec) -> 
     env.budget.end_turn(attempts.iter().any(|it| it.stage == Stage::OverBudget)).await?;
     env.emit(Event::Ranking(attempts.clone())).await;
 
-    let outcome = Outcome { env, spec, check: task.check, attempts };
-    outcome.conclude(active, worktrees, judge).await
+    let standings = Standings { env, spec, check: task.check, attempts };
+    standings.conclude(active, worktrees, judge).await
 }
 
 /// Stops one attempt of the race under way.
@@ -111,7 +111,7 @@ fn announcement(selections: &[Selection], check: Option<&str>) -> String {
 }
 
 /// A race whose attempts have all ended.
-struct Outcome<'a> {
+struct Standings<'a> {
     env: &'a Env,
     spec: RaceSpec,
     check: Option<String>,
@@ -119,16 +119,15 @@ struct Outcome<'a> {
     attempts: Vec<Attempt>,
 }
 
-impl Outcome<'_> {
+impl Standings<'_> {
     /// Puts the result in the conversation, and lands what is chosen from `worktrees`.
     async fn conclude(
         self,
         active: &mut ActiveConversation,
-        mut worktrees: Vec<Worktree>,
+        worktrees: Vec<Worktree>,
         judge: Option<Selection>,
     ) -> Result<Done> {
         let env = self.env;
-        worktrees.retain(|worktree| !worktree.is_missing());
         let lander = landing::find_work(env, worktrees, Vec::new()).await;
         let lander = lander
             .map(|it| Some(it).filter(|it| it.offers.iter().any(|offer| !offer.files.is_empty())));
@@ -150,16 +149,19 @@ impl Outcome<'_> {
                 Decision::Land(picks) => {
                     let label = format!("Land {}", landing::names_of(&lander, &picks));
                     let origin = active.conversation.origin(&label);
+                    let report = Report::new(env, &lander, &picks, self.spec.is_from_shell);
                     if let Some(landed) = landing::apply(env, &lander, picks, origin).await? {
                         note = format!("{label}. {}", landing::note_for_model(env, &landed));
-                        let report = Report::new(env, &lander, self.spec.is_from_shell);
                         done = report.finish(report.summary(&landed), &landed).await?;
                         answer += &format!("\n\n{label}: {}", done.answer);
                     }
                 }
                 Decision::Leave(DoneReason::Interrupted) => done.reason = DoneReason::Interrupted,
+                Decision::Leave(DoneReason::CheckFailed) => done.reason = DoneReason::CheckFailed,
                 _ => env.notice(self.advice()).await,
             }
+        } else if !env.is_cancelled() {
+            env.notice("No attempt has changed anything, so there is nothing to land.").await;
         }
         env.user.inbox.note(note);
         let done = Done { answer, ..done };
@@ -168,10 +170,10 @@ impl Outcome<'_> {
     }
 
     async fn choose(&self, lander: &Arc<Lander>, opinion: Option<String>) -> Result<Decision> {
-        let (best, picks) = (&lander.offers[0], lander.offers[0].picks(0));
+        let picks = lander.offers[0].picks(0);
         match self.spec.ending {
-            RaceEnding::LandBest if best.attempt.as_ref().is_some_and(Attempt::is_winner) => {
-                Ok(Decision::Land(picks))
+            RaceEnding::LandBest if self.attempts[0].is_winner() => {
+                self.first_that_holds(lander).await
             }
             RaceEnding::Compare if self.env.user.approvals.is_attended() => {
                 let (offers, check) = (lander.offers.clone(), self.check.clone());
@@ -180,6 +182,31 @@ impl Outcome<'_> {
             }
             _ => Ok(Decision::Leave(DoneReason::Finished)),
         }
+    }
+
+    /// The best attempt that passes as it would land. One may have passed only by an ignored file, which
+    /// stays behind, so an attempt that has any is checked again without them.
+    async fn first_that_holds(&self, lander: &Arc<Lander>) -> Result<Decision> {
+        let is_winner = |offer: &Offer| offer.attempt.as_ref().is_some_and(Attempt::is_winner);
+        for (index, offer) in lander.offers.iter().enumerate().filter(|(_, offer)| is_winner(offer))
+        {
+            let picks = offer.picks(index);
+            let Some(line) = self.check.as_ref().filter(|_| !offer.ignored.is_empty()) else {
+                return Ok(Decision::Land(picks));
+            };
+            match landing::check_merged(self.env, lander, &picks, line).await? {
+                Ok(()) => return Ok(Decision::Land(picks)),
+                Err(_) if self.env.is_cancelled() => {
+                    return Ok(Decision::Leave(DoneReason::Interrupted));
+                }
+                Err(_) => {
+                    let names =
+                        text::some_of(offer.ignored.iter().map(|name| text::file_name(name)), 5);
+                    self.env.notice(format!("The attempt {} does not land, as it fails the check without its ignored files: {names}.", offer.name())).await
+                }
+            }
+        }
+        Ok(Decision::Leave(DoneReason::CheckFailed))
     }
 
     /// How the race ends if nothing lands.
@@ -207,6 +234,7 @@ impl Outcome<'_> {
         let line = |attempt: &Attempt| {
             let Attempt { worktree, remark, .. } = attempt;
             let why = Some(remark).filter(|it| attempt.stage != Stage::Finished && !it.is_empty());
+            let why = why.or(attempt.recent.last().filter(|_| attempt.check == Verdict::Failed));
             let why = why.map(|why| format!("\n  {}", text::one_line(why, 300)));
             format!(
                 "\n- {}: {} · worktree {worktree}{}",

@@ -22,6 +22,7 @@ pub fn show(stream: &mut (impl Write + IsTerminal), offer: &Offer, picks: &[Pick
         };
         terminal::print(stream, &format!("{}{remark}\n", heading(file)));
         terminal::diff(stream, file.before.as_deref(), file.after.as_deref());
+        file.own_lines.iter().for_each(|line| terminal::print(stream, &format!("yours: {line}\n")));
     }
     for name in &offer.ignored {
         terminal::print(

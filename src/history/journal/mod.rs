@@ -167,6 +167,12 @@ impl Journal {
         self.paths_where("NOT is_command AND NOT is_rewind", [])
     }
 
+    /// The paths that any step has found to hold a secret, or a copy of one.
+    pub fn secret_paths(&self) -> Result<HashSet<PathBuf>, Error> {
+        let changes = self.store.read(|db| log::changes(db, "secret", []))?;
+        Ok(changes.into_iter().map(|logged| logged.change.path).collect())
+    }
+
     fn paths_where(
         &self,
         steps: &str,

@@ -41,6 +41,14 @@ pub struct Copier<'a> {
     patterns: String,
 }
 
+/// What a copier has found in the project.
+pub struct Copied {
+    /// The folders of dependencies that are left out.
+    pub lacking: Vec<PathBuf>,
+    /// The paths that are neither ignored nor rebuilt.
+    pub plain: HashSet<PathBuf>,
+}
+
 impl<'a> Copier<'a> {
     pub fn new(project: &'a Project, to: &'a Path, needed: &'a [PathBuf]) -> Result<Self> {
         let patterns = read_text(&project.root().join(INCLUDE_FILE))?;
@@ -53,14 +61,13 @@ impl<'a> Copier<'a> {
         Ok(Self { project, to, needed, included, patterns })
     }
 
-    /// Copies all that git does not ignore, and what is included besides. Returns the folders of
-    /// dependencies that are left out.
-    pub fn copy_all(&self) -> Result<Vec<PathBuf>> {
+    /// Copies all that git does not ignore, and what is included besides.
+    pub fn copy_all(&self) -> Result<Copied> {
         self.copy(|entry| !entry.is_ignored || self.is_included(entry))
     }
 
     /// Like [`Self::copy_all`], for a worktree that has its tracked files already.
-    pub fn copy_ignored(&self) -> Result<Vec<PathBuf>> {
+    pub fn copy_ignored(&self) -> Result<Copied> {
         self.copy(|entry| {
             let path = self.to.join(&entry.name);
             // A link that the commit holds must not lead a copy out of the worktree.
@@ -72,10 +79,15 @@ impl<'a> Copier<'a> {
         })
     }
 
-    fn copy(&self, is_wanted: impl Fn(&Listed) -> bool) -> Result<Vec<PathBuf>> {
+    fn copy(&self, is_wanted: impl Fn(&Listed) -> bool) -> Result<Copied> {
         let root = self.project.root();
         let mut entries =
             list(root, |folder| !self.is_foreign(folder) && self.may_hold_included(folder))?;
+        let plain = entries
+            .iter()
+            .filter(|it| !it.is_ignored && !it.is_rebuilt)
+            .map(|it| it.name.clone())
+            .collect();
         let left_out = entries.extract_if(.., |entry| self.is_foreign(entry) || !is_wanted(entry));
         let lacking =
             left_out.filter(|it| it.is_rebuilt && is_dependency_folder(&root.join(&it.name)));
@@ -106,7 +118,22 @@ impl<'a> Copier<'a> {
             copied => copied.with_context(|| named(file)),
         };
         parallel::map(&files, copy).into_iter().collect::<Result<()>>()?;
-        Ok(lacking)
+        Ok(Copied { lacking, plain })
+    }
+
+    /// Points each link among the worktree's `entries` that leads into the project at the worktree's own
+    /// copy, or else a write through it would reach the user's files.
+    pub fn redirect_links(&self, entries: &[Listed]) -> io::Result<()> {
+        for entry in entries.iter().filter(|entry| entry.stamp.file_type() == FileType::Symlink) {
+            let link = self.to.join(&entry.name);
+            let own = fs::read_link(&link)?
+                .strip_prefix(self.project.root())
+                .map(|name| self.to.join(name));
+            if let Some(own) = own.ok().filter(|own| own.symlink_metadata().is_ok()) {
+                fs::remove_file(&link).and_then(|()| symlink(own, link))?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether `entry` is no part of the project: git's own files, Belay's, or another worktree.

@@ -1,15 +1,17 @@
 //! Making a worktree. One that cannot be finished is deleted again.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use super::copy::Copier;
+use super::copy::{Copied, Copier};
 use super::start::Start;
 use super::{Lease, Phase, Record, Worktree, Worktrees, variables};
 use crate::config::create_private_folder;
+use crate::history::journal::{Listed, list};
 use crate::project::{Identity, Project};
 use crate::util::text;
 use crate::{git, process};
@@ -95,8 +97,7 @@ impl Worktrees {
         let all = self.folders.worktrees();
         create_private_folder(&all)?;
         let _alone = File::open(&all).and_then(|folder| folder.lock().map(|()| Lease(folder)))?;
-        let others =
-            self.with_temporary().into_iter().filter(|it| it.record.phase != Phase::Removed);
+        let others = self.in_any_phase().into_iter().filter(|it| it.record.phase != Phase::Removed);
         let port = variables::free_port(&Vec::from_iter(others.map(|it| it.record.port)))?;
         let mut ids = std::iter::repeat_with(|| format!("{:06x}", fastrand::u32(..1 << 24)));
         let id = ids.find(|id| !all.join(id).exists()).unwrap_or_default();
@@ -105,7 +106,8 @@ impl Worktrees {
 
         let record =
             Record { phase: Phase::Temporary, made: process::now() / 1000, port, ..record };
-        let worktree = Worktree { id, record, folder, journals: self.folders.journals() };
+        let worktree =
+            Worktree { id, record, folder, journals: self.folders.journals(), held: None };
         let lease = worktree.lease().inspect_err(|_| _ = fs::remove_dir(&worktree.folder))?;
         let new = NewWorktree { worktree, lacking: Vec::new(), _lease: lease };
         new.worktree.record.write(&new.worktree.folder)?;
@@ -138,20 +140,35 @@ impl Worktrees {
             }
         }
         let copier = Copier::new(project, &path, &recipe.needed)?;
-        let lacking =
+        let Copied { lacking, plain } =
             if recipe.from.is_some() { copier.copy_ignored() } else { copier.copy_all() }?;
-        let has_python = thread::scope(|scope| {
+        let entries = list_new(&path, &plain)?;
+        copier.redirect_links(&entries)?;
+        thread::scope(|scope| {
             scope.spawn(|| {
                 own_git.filter(|_| recipe.from.is_none()).inspect(|it| it.refresh_index())
             });
-            Start::record(worktree)
+            Start::record(worktree, project, &entries)
         })?;
-        if has_python {
+        if entries.iter().any(|entry| entry.name.extension().is_some_and(|it| it == "py")) {
             worktree.write_python_hook()?;
         }
         worktree.update(|record| record.identity = Identity::at(&path).map(|it| it.to_string()))?;
         Ok(lacking)
     }
+}
+
+/// Lists the new worktree at `root`, apart from the folders that tools rebuild. What is `plain` in the
+/// project is so here too, although a submodule has no index here to say that it is tracked.
+fn list_new(root: &Path, plain: &HashSet<PathBuf>) -> Result<Vec<Listed>> {
+    let mut entries = list(root, |folder| !folder.is_rebuilt || plain.contains(&folder.name))?;
+    for entry in
+        entries.iter_mut().filter(|it| (it.is_ignored || it.is_rebuilt) && plain.contains(&it.name))
+    {
+        (entry.is_ignored, entry.is_rebuilt) = (false, false);
+    }
+    entries.retain(|entry| !entry.is_rebuilt && !entry.name.ends_with(".git"));
+    Ok(entries)
 }
 
 /// Writes below `to` the files of each submodule of `commit` that `project` has checked out.

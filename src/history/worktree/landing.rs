@@ -10,24 +10,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Worktree;
+use super::offer::{MARKERS, OVERLAP, base_text, has_markers, incoming, offer, plain_text};
 use super::start::{self, Side, Start};
 use super::work::{Change, Work};
 use crate::history::journal::{
-    Body, Choices, Content, Incoming, Left, LeftReason, Lock, Origin, Outcome, Stamp, State,
-    Version, merge, merge_marking,
+    Choices, Left, LeftReason, Lock, Origin, Outcome, Stamp, State, Version, merge_marking,
 };
-use crate::history::rewind::{Changed, History};
-use crate::project::diff::Diff;
+use crate::history::rewind::History;
 use crate::protocol::{FileChange, LandSpec, Offer, OfferedFile, Pick};
 use crate::util::text;
-
-/// The lines around the two sides of an overlap that is left for the agent to resolve.
-const MARKERS: [&str; 3] = ["<<<<<<< the project", "=======", ">>>>>>> this worktree"];
-const OVERLAP: &str = "the project's own changes overlap it";
-/// Once an offer holds this much content, its further files are listed without theirs.
-const MAX_SHOWN: usize = 16 << 20;
-/// In a file with more hunks than this, all are taken to overlap if any does.
-const MAX_HUNKS_TRIED: usize = 200;
 
 /// The work of some worktrees of one checkout, as it was when it was found.
 #[derive(Debug, Clone)]
@@ -37,6 +28,8 @@ pub struct Lander {
     /// One for each of the `works`.
     pub offers: Vec<Offer>,
     works: Vec<Work>,
+    /// For each worktree that is left out, why its work could not be found.
+    pub failures: Vec<String>,
 }
 
 /// What a landing did.
@@ -57,6 +50,7 @@ impl Landed {
 
 impl Lander {
     /// Finds the work of `worktrees`. The paths in `also` count as work even if git ignores them.
+    /// This fails only if it does for every worktree. None can be removed while the result lives.
     pub fn new(history: &History, worktrees: &[Worktree], also: &[PathBuf]) -> Result<Self> {
         let root = &worktrees.first().context("there is no worktree to land")?.record.project;
         let is_alike = worktrees.iter().all(|it| it.record.project == *root);
@@ -65,10 +59,38 @@ impl Lander {
             "those worktrees were made from different folders, so land them one by one"
         );
         let project = history.of_checkout(root)?;
-        let works =
-            worktrees.iter().map(|it| it.work(&project, also)).collect::<Result<Vec<_>>>()?;
-        let offers = works.iter().map(|work| offer(&project, work)).collect::<Result<_>>()?;
-        Ok(Self { project, offers, works })
+        let (mut offers, mut works, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        for worktree in worktrees {
+            let work = worktree.held().and_then(|it| it.work(&project, also));
+            match work.and_then(|work| Ok((offer(&project, &work)?, work))) {
+                Ok((offer, work)) => {
+                    offers.push(offer);
+                    works.push(work);
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        if works.is_empty() {
+            return Err(errors.remove(0));
+        }
+        Ok(Self {
+            project,
+            offers,
+            works,
+            failures: errors.iter().map(|error| format!("{error:#}")).collect(),
+        })
+    }
+
+    /// The offers that `picks` are from. A single offer counts even if nothing is picked from it.
+    pub fn used(&self, picks: &[Pick]) -> Vec<&Offer> {
+        let is_used =
+            |index| self.offers.len() == 1 || picks.iter().any(|pick| pick.offer == index);
+        self.offers
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| is_used(index))
+            .map(|(_, offer)| offer)
+            .collect()
     }
 
     pub(super) fn work(&self) -> &Work {
@@ -77,12 +99,7 @@ impl Lander {
 
     /// Merges `picks` into the project as it is now, as one step. `lock` is the project's.
     pub fn land(&self, lock: &Lock, picks: &[Pick], origin: Origin) -> Result<Landed> {
-        let root = self.project.project.root();
-        ensure!(
-            root.is_dir(),
-            "the project's folder, {}, has gone. If it has moved, run Belay there once",
-            root.display()
-        );
+        let root = self.works[0].worktree.project_root()?;
         let chosen = self.chosen(picks)?;
         let Outcome { step, restored, left, .. } =
             apply(&self.project, lock, &chosen, picks, origin)?;
@@ -114,11 +131,11 @@ impl Lander {
     /// offers, only those count from which something is picked.
     pub fn held_back(&self, picks: &[Pick]) -> Vec<(PathBuf, String)> {
         let picked = HashSet::<&Path>::from_iter(picks.iter().map(|pick| pick.name.as_path()));
-        let is_used =
-            |index| self.offers.len() == 1 || picks.iter().any(|pick| pick.offer == index);
-        let offers = self.offers.iter().enumerate().filter(|&(index, _)| is_used(index));
-        let files =
-            offers.flat_map(|(_, offer)| &offer.files).filter(|it| !picked.contains(&*it.name));
+        let files = self
+            .used(picks)
+            .into_iter()
+            .flat_map(|offer| &offer.files)
+            .filter(|it| !picked.contains(&*it.name));
         let held = files.filter_map(|file| Some((file.name.clone(), file.obstacle.clone()?)));
         BTreeSet::from_iter(held).into_iter().collect()
     }
@@ -177,11 +194,10 @@ impl Lander {
         let path = self.project.project.root().join(&change.name);
         let State::File { mode, .. } = change.to.state else { return None };
         let now = start::read(&path, Stamp::at(&path)?).ok()?;
-        let base = plain_text(&change.from).or(change.from.state.is_absent().then_some(&[]))?;
+        let base = base_text(change)?;
         let merged = merge_marking(base, plain_text(&now)?, plain_text(&change.to)?, MARKERS);
         let (from, to) = (change.to.clone(), Version::in_memory(merged.bytes, mode));
-        (merged.conflict && !self.project.project.is_sensitive(&path))
-            .then(|| (Change { from, to, ..change.clone() }, now))
+        (merged.conflict && !change.is_secret).then(|| (Change { from, to, ..change.clone() }, now))
     }
 
     /// For each worktree, the changes that `picks` stand for, with the folders that come and go along.
@@ -211,15 +227,6 @@ impl Lander {
     }
 }
 
-fn incoming(history: &History, changes: &[Change]) -> Vec<Incoming> {
-    let incoming = |Change { name, from, to, .. }: &Change| Incoming {
-        path: history.project.root().join(name),
-        from: from.clone(),
-        to: to.clone(),
-    };
-    changes.iter().map(incoming).collect()
-}
-
 fn apply(
     history: &History,
     lock: &Lock,
@@ -232,78 +239,4 @@ fn apply(
     let confirm = overriding.map(|pick| history.project.root().join(&pick.name)).collect();
     let choices = Choices { confirm, ..Choices::default() };
     Ok(lock.apply(&history.journal.plan_incoming(&sets)?, &choices, origin)?)
-}
-
-/// Describes the part of `work` that `project` does not have yet.
-fn offer(project: &History, work: &Work) -> Result<Offer> {
-    let plan = project.journal.plan_incoming(&[incoming(project, &work.changes)])?;
-    let held = |is_held: bool, reason: String| is_held.then_some(reason);
-    let planned = plan.files.iter().map(|file| {
-        (
-            &file.path,
-            held(file.overlap, OVERLAP.to_owned())
-                .or(held(file.needs_confirmation(), file.doubt.to_string())),
-        )
-    });
-    let blocked =
-        plan.gaps.iter().filter_map(|gap| Some((gap.path.as_ref()?, Some(gap.reason.to_string()))));
-    let mut obstacles = HashMap::<&PathBuf, Option<String>>::from_iter(planned.chain(blocked));
-
-    let (mut files, mut shown) = (Vec::new(), 0);
-    for change in &work.changes {
-        let path = project.project.root().join(&change.name);
-        let Some(obstacle) = obstacles.remove(&path) else { continue };
-        let content = |version: &Version| match &version.state {
-            State::File { .. } if shown > MAX_SHOWN => Ok(Content::Unknown),
-            _ => project.journal.content(&path, version, project.project.is_sensitive(&path)),
-        };
-        let Changed { kind, before, after, caveat, .. } =
-            Changed::new(path.clone(), &content(&change.from)?, &content(&change.to)?);
-        shown += [&before, &after].into_iter().flatten().map(|bytes| bytes.len()).sum::<usize>();
-        let overlapping =
-            obstacle.as_ref().and_then(|_| overlapping_hunks(change, &path)).unwrap_or_default();
-        let obstacle =
-            obstacle.or(held(has_markers(change), "it still has conflict markers".to_owned()));
-        files.push(OfferedFile {
-            name: change.name.clone(),
-            kind,
-            before,
-            after,
-            caveat,
-            obstacle,
-            overlapping,
-        });
-    }
-    Ok(Offer {
-        worktree: work.worktree.id.clone(),
-        attempt: work.worktree.record.race.as_ref().map(|race| race.attempt.clone()),
-        files,
-        ignored: work.ignored.iter().map(|name| name.to_string_lossy().into_owned()).collect(),
-    })
-}
-
-/// The hunks of `change` that cannot be merged into the file at `path`. `None` if there is no telling.
-fn overlapping_hunks(change: &Change, path: &Path) -> Option<Vec<usize>> {
-    let now = start::read(path, Stamp::at(path)?).ok()?;
-    let (base, now) = (plain_text(&change.from)?, plain_text(&now)?);
-    let diff = Diff::new(Some(base), Some(plain_text(&change.to)?))?;
-    let overlaps = |&hunk: &usize| merge(base, now, &diff.applying(|it| it == hunk)).conflict;
-    (diff.hunks.len() <= MAX_HUNKS_TRIED).then(|| (0..diff.hunks.len()).filter(overlaps).collect())
-}
-
-/// The content of a text file that is not in UTF-16.
-fn plain_text(version: &Version) -> Option<&[u8]> {
-    let Body::Memory(bytes) = &version.body else { return None };
-    (!bytes.contains(&0)).then_some(bytes)
-}
-
-/// Whether `change` adds the markers that [`Lander::mark_overlaps`] writes.
-fn has_markers(change: &Change) -> bool {
-    let is_marker = |line: &[u8]| {
-        [MARKERS[0], MARKERS[2]].iter().any(|it| it.as_bytes() == line.trim_ascii_end())
-    };
-    let has = |version| {
-        plain_text(version).is_some_and(|text| text.split(|&byte| byte == b'\n').any(is_marker))
-    };
-    has(&change.to) && !has(&change.from)
 }

@@ -18,7 +18,7 @@
 //! |---|---|
 //! | Making one | `create`, then `copy` and `variables` |
 //! | Finding its work | `start`, `work` |
-//! | Landing | `landing` |
+//! | Landing | `offer`, `landing` |
 //! | Removing one | `removal` |
 //!
 //! Every call blocks the calling thread.
@@ -26,6 +26,7 @@
 mod copy;
 mod create;
 mod landing;
+mod offer;
 mod removal;
 mod start;
 mod variables;
@@ -34,6 +35,7 @@ mod work;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -63,6 +65,8 @@ pub struct Worktree {
     /// The canonical folder that holds the worktree, and all that is kept about it.
     folder: PathBuf,
     journals: PathBuf,
+    /// The lease that this value and its clones hold, if they hold one.
+    held: Option<Arc<Lease>>,
 }
 
 /// What is known of a worktree. It is stored, so change it compatibly.
@@ -83,6 +87,12 @@ pub struct Record {
     port: u16,
     /// The command that has yet to make it ready.
     pub setup: Option<String>,
+    /// The paths, of those that git does not ignore, which changed while that command ran.
+    #[serde(with = "encoding::paths")]
+    pub set_up_paths: Vec<PathBuf>,
+    /// The paths of the work that hold secrets, once it is removed and has no journal to tell.
+    #[serde(with = "encoding::paths")]
+    secrets: Vec<PathBuf>,
     /// Its part in a race.
     pub race: Option<RaceEntry>,
     /// Its latest conversation, once it is removed.
@@ -163,12 +173,18 @@ impl Worktrees {
     pub fn get(&self, id: &str) -> Result<Worktree> {
         let folder = self.folders.worktrees().canonicalize()?.join(id);
         let record = Record::read(&folder)?;
-        Ok(Worktree { id: id.to_owned(), record, folder, journals: self.folders.journals() })
+        Ok(Worktree {
+            id: id.to_owned(),
+            record,
+            folder,
+            journals: self.folders.journals(),
+            held: None,
+        })
     }
 
     /// The worktrees of every project, the newest first. Removed ones are among them.
     pub fn all(&self) -> Vec<Worktree> {
-        let mut all = self.with_temporary();
+        let mut all = self.in_any_phase();
         all.retain(|worktree| worktree.record.phase != Phase::Temporary);
         all.sort_by_key(|worktree| std::cmp::Reverse(worktree.record.made));
         all
@@ -185,8 +201,9 @@ impl Worktrees {
     /// Only `latest` is limited to the repository of `project`.
     pub fn find(&self, name: &str, project: &Project) -> Result<Worktree> {
         if name == "latest" {
-            let open = self.of(project).into_iter().find(|it| it.record.phase == Phase::Open);
-            return open.context("this project has no worktree. `belay --worktree` makes one");
+            return self
+                .latest(project)
+                .context("this project has no worktree. `belay --worktree` makes one");
         }
         ensure!(!name.trim().is_empty(), "the worktree's id is empty");
         let path = project.cwd().join(name).canonicalize().ok();
@@ -202,9 +219,24 @@ impl Worktrees {
         }
     }
 
+    /// The newest worktree of `project`, or the best attempt of its race if it is one of those. One that
+    /// was removed counts only if no other is left.
+    fn latest(&self, project: &Project) -> Option<Worktree> {
+        let mut all = self.of(project);
+        if all.iter().any(|it| it.record.phase == Phase::Open) {
+            all.retain(|it| it.record.phase == Phase::Open);
+        }
+        let race_of = |it: &Worktree| {
+            it.record.race.as_ref().map(|race| (race.conversation.clone(), race.turn))
+        };
+        let race = race_of(all.first()?);
+        let rivals = all.into_iter().filter(|it| race_of(it) == race);
+        rivals.min_by_key(|it| it.record.race.as_ref().map(|race| race.attempt.rank()))
+    }
+
     /// Deletes what killed processes have left of temporary worktrees.
     pub fn sweep(&self) {
-        for worktree in self.with_temporary() {
+        for worktree in self.in_any_phase() {
             let is_temporary = |it: &Worktree| it.record.phase == Phase::Temporary;
             // Its maker may have finished it since its record was read.
             if is_temporary(&worktree)
@@ -227,7 +259,7 @@ impl Worktrees {
         Ok(())
     }
 
-    fn with_temporary(&self) -> Vec<Worktree> {
+    fn in_any_phase(&self) -> Vec<Worktree> {
         let entries = fs::read_dir(self.folders.worktrees()).into_iter().flatten().flatten();
         entries.filter_map(|entry| self.get(entry.file_name().to_str()?).ok()).collect()
     }
@@ -237,6 +269,17 @@ impl Worktree {
     /// The worktree's root.
     pub fn path(&self) -> PathBuf {
         self.folder.join(format!("{FOLDER_PREFIX}{}", self.id))
+    }
+
+    /// The root of the checkout that it lands in. Fails if that has gone.
+    pub fn project_root(&self) -> Result<&Path> {
+        let root = &self.record.project;
+        ensure!(
+            root.is_dir(),
+            "the project's folder, {}, has gone. If it has moved, run Belay there once",
+            root.display()
+        );
+        Ok(root)
     }
 
     /// The folder in the worktree that stands for the working folder of `project`, or else its root.
@@ -260,6 +303,16 @@ impl Worktree {
         let file = self.lock_file()?;
         ensure!(file.try_lock_shared().is_ok(), "the worktree {} is being removed", self.id);
         Ok(Lease(file))
+    }
+
+    /// The worktree as it is now, which cannot be removed for as long as the result lives.
+    fn held(&self) -> Result<Self> {
+        if self.held.is_some() {
+            return Ok(self.clone());
+        }
+        let (lease, record) = (self.lease()?, Record::read(&self.folder)?);
+        ensure!(record.phase != Phase::Temporary, "the worktree {} has been removed", self.id);
+        Ok(Self { record, held: Some(lease.into()), ..self.clone() })
     }
 
     /// Reads the record afresh, and changes it here and on the disk.

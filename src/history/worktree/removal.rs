@@ -3,6 +3,7 @@
 //! Work that has not landed moves to the folder `kept`, from where it can still land. Commits stay
 //! on their branch. Only the folders that tools rebuild, and what the project has too, are deleted.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::start::{START, Start};
-use super::{Lander, Lease, Phase, Work, Worktree};
+use super::{Lander, Phase, Record, Work, Worktree};
 use crate::history::journal::{Journal, State};
 use crate::history::rewind::History;
 use crate::process;
@@ -22,10 +23,30 @@ use crate::util::text;
 pub struct Removal {
     /// The folder that holds the work which had not landed, if there was any.
     pub kept: Option<PathBuf>,
-    /// The folder that holds the ignored files which were new or changed, if there were any.
+    /// The folder that holds the new or changed files which would not have landed, if there were any.
     pub ignored: Option<PathBuf>,
     /// The branches that hold the worktree's commits.
     pub branches: Vec<String>,
+}
+
+impl Removal {
+    /// A sentence for each thing that is left of the worktree `id`.
+    pub fn sentences(&self, id: &str) -> impl Iterator<Item = String> {
+        let kept = self.kept.iter().map(move |it| {
+            format!(
+                "Its work is kept in {}, and `belay worktree land {id}` still brings it over.",
+                it.display()
+            )
+        });
+        let ignored = self.ignored.iter().map(|it| {
+            format!(
+                "The files that git ignores or that the set-up wrote are kept in {}.",
+                it.display()
+            )
+        });
+        kept.chain(ignored)
+            .chain(self.branches.iter().map(|it| format!("Its commits stay on the branch {it}.")))
+    }
 }
 
 impl Worktree {
@@ -38,48 +59,61 @@ impl Worktree {
     /// Removes the worktree. If it has work that has not landed, this fails unless the user
     /// `is_willing`, and then keeps that work.
     pub fn remove(mut self, history: &History, is_willing: bool) -> Result<Removal> {
+        self.claim(history)?;
         let id = self.id.clone();
         ensure!(
             self.record.phase == Phase::Open,
             "the worktree {id} is removed already. --purge deletes what was kept of it"
         );
-        let _alone = self.claim(history)?;
         let lander =
             (!self.is_missing()).then(|| Lander::new(history, &[self.clone()], &[])).transpose()?;
-        let offer = lander.as_ref().map(|lander| &lander.offers[0]);
-        let files = offer
-            .iter()
-            .flat_map(|it| &it.files)
-            .map(|file| file.name.to_string_lossy().into_owned());
-        let unlanded = Vec::from_iter(files.chain(offer.iter().flat_map(|it| it.ignored.clone())));
-        if !unlanded.is_empty() && !is_willing {
-            let names = text::some_of(unlanded.iter().map(|name| text::file_name(name)), 8);
-            bail!(
-                "the worktree {id} has work that has not landed: {names}. Land it with `belay worktree land {id}`, or pass --yes, which keeps that work and removes the rest"
+        if let Some(offer) = lander.as_ref().map(|lander| &lander.offers[0]).filter(|_| !is_willing)
+        {
+            let files = offer.files.iter().map(|file| file.name.to_string_lossy());
+            let [files, ignored] =
+                [files.collect(), Vec::from_iter(offer.ignored.iter().map(Into::into))]
+                    .map(|names| text::some_of(names.iter().map(|name| text::file_name(name)), 8));
+            ensure!(
+                files.is_empty(),
+                "the worktree {id} has work that has not landed: {files}. Land it with `belay worktree land {id}`, or pass --yes, which keeps that work and removes the rest"
+            );
+            ensure!(
+                ignored.is_empty(),
+                "the worktree {id} has new or changed files that git ignores: {ignored}. Pass --yes, which keeps those and removes the rest"
             );
         }
-        let mut removal = Removal::default();
+        // The user may have saved a file while the set-up ran, so what changed then is kept too.
+        let set_up =
+            self.record.set_up_paths.iter().filter(|name| self.path().join(name).is_file());
+        let aside = BTreeSet::from_iter(
+            lander.iter().flat_map(|it| &it.work().ignored).chain(set_up).cloned(),
+        );
+        let has_work = lander.as_ref().is_some_and(|it| !it.offers[0].files.is_empty());
+        let kept = lander.as_ref().map(Lander::work).filter(|_| has_work || !aside.is_empty());
+        kept.map_or(Ok(()), |work| self.keep_files(work))
+            .context("cannot keep the work, so nothing was removed")?;
+        let mut branches = Vec::from_iter(
+            self.in_git().map(|it| it.keep_detached_commits()).transpose()?.flatten(),
+        );
+
         let conversation = self.conversation(history)?;
-        if let Some(lander) = lander.filter(|_| !unlanded.is_empty()) {
-            let work = lander.work();
-            self.keep_files(work).context("cannot keep the work, so nothing was removed")?;
-            removal.kept = (!lander.offers[0].files.is_empty()).then(|| self.kept_folder());
-            removal.ignored = self
-                .keep_ignored(work)
-                .context("cannot keep the ignored files, so nothing was removed")?;
-        }
-        removal
-            .branches
-            .extend(self.in_git().map(|it| it.keep_detached_commits()).transpose()?.flatten());
-        let phase = if unlanded.is_empty() { Phase::Temporary } else { Phase::Removed };
         history.store.leave_worktree(&self.path(), &self.record.project)?;
-        self.update(|record| (record.phase, record.conversation) = (phase, conversation))?;
-        removal.branches.extend(if phase == Phase::Removed {
-            self.delete_checkout()
-        } else {
-            self.erase()
-        }?);
-        Ok(removal)
+        let secrets = kept
+            .iter()
+            .flat_map(|work| &work.changes)
+            .filter(|it| it.is_secret)
+            .map(|it| it.name.clone());
+        let phase = if kept.is_some() { Phase::Removed } else { Phase::Temporary };
+        self.update(|record| {
+            (record.phase, record.conversation, record.secrets) =
+                (phase, conversation, secrets.collect())
+        })?;
+        // Nothing is moved before the phase is stored, as a second try would otherwise find nothing to keep.
+        let ignored = self
+            .set_aside(&aside)
+            .with_context(|| format!("some files are still in {}", self.path().display()))?;
+        branches.extend(if kept.is_some() { self.delete_checkout() } else { self.erase() }?);
+        Ok(Removal { kept: has_work.then(|| self.kept_folder()), ignored, branches })
     }
 
     /// Removes the worktree if nothing was ever said or changed in it, and nobody is using it.
@@ -94,14 +128,15 @@ impl Worktree {
 
     /// Removes the worktree unless it has work to land. Its ignored files are kept.
     pub fn remove_if_landed(self, history: &History) -> Result<Removal> {
-        let lander = Lander::new(history, std::slice::from_ref(&self), &[])?;
-        ensure!(lander.offers[0].files.is_empty(), "it has work that has not landed");
+        let has_landed =
+            Lander::new(history, std::slice::from_ref(&self), &[])?.offers[0].files.is_empty();
+        ensure!(has_landed, "it has work that has not landed");
         self.remove(history, true)
     }
 
     /// Deletes the worktree, or what was kept of it, for good. Only its commits stay.
     pub fn purge(mut self, history: &History) -> Result<Removal> {
-        let _alone = self.claim(history)?;
+        self.claim(history)?;
         history.store.leave_worktree(&self.path(), &self.record.project)?;
         self.update(|record| record.phase = Phase::Temporary)?;
         Ok(Removal { branches: Vec::from_iter(self.erase()?), ..Removal::default() })
@@ -111,8 +146,8 @@ impl Worktree {
         self.folder.join("kept")
     }
 
-    /// Takes the worktree for this process alone. Fails if anything uses it or depends on it.
-    fn claim(&self, history: &History) -> Result<Lease> {
+    /// Takes the worktree for this value alone. Fails if anything uses it or depends on it.
+    fn claim(&mut self, history: &History) -> Result<()> {
         let (id, path) = (&self.id, self.path());
         let lease = self.try_lock()?;
         let lease = lease.with_context(|| {
@@ -140,7 +175,8 @@ impl Worktree {
                 child.id
             );
         }
-        Ok(lease)
+        (self.record, self.held) = (Record::read(&self.folder)?, Some(lease.into()));
+        Ok(())
     }
 
     /// Copies the changed files to the folder `kept`, with their start beside it.
@@ -162,10 +198,10 @@ impl Worktree {
         Start::record_kept(self, work.changes.iter().map(|it| (it.name.as_path(), &it.from)))
     }
 
-    /// Moves the ignored files that are new or changed to a folder, and returns that if there are any.
-    fn keep_ignored(&self, work: &Work) -> Result<Option<PathBuf>> {
+    /// Moves the paths with these `names`, which never land, to a folder. Returns that if there are any.
+    fn set_aside(&self, names: &BTreeSet<PathBuf>) -> Result<Option<PathBuf>> {
         let folder = self.folder.join("ignored");
-        for name in &work.ignored {
+        for name in names {
             let to = folder.join(name);
             fs::create_dir_all(to.parent().unwrap_or(&folder))?;
             fs::rename(self.path().join(name), to)?;

@@ -12,7 +12,7 @@
 //! rewind the landing  v1        v3         v1      v1 → v3
 //! ```
 //!
-//! If the journal has lost the step, the older start holds. That offers work again, and loses none.
+//! If the journal has lost the step, the older start holds. That offers the landed work again.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -26,8 +26,9 @@ use super::{Phase, Worktree};
 use crate::git::Repository;
 use crate::history::journal::{
     Body, Hash, Journal, Listed, MAX_LOADED, Stamp, State, StepId, StoredPath, Version,
-    hash_regular, is_mergeable, list, path_bytes, read_regular,
+    hash_regular, is_mergeable, path_bytes, read_regular,
 };
+use crate::project::Project;
 use crate::util::migrations::Migrations;
 use crate::util::parallel;
 
@@ -54,6 +55,11 @@ pub enum Side {
 }
 
 impl Base {
+    /// Whether this is what the path held when the worktree was made.
+    pub fn is_first(&self) -> bool {
+        self.stamp.is_some()
+    }
+
     /// Whether `entry` is known to be unchanged, without reading it.
     pub fn is_current(&self, entry: &Listed) -> bool {
         (self.state.is_folder() && entry.stamp.is_folder())
@@ -79,11 +85,10 @@ impl Start {
         Ok(Self(db))
     }
 
-    /// Records the files of `worktree` as its start. Returns whether any of them is Python code.
-    pub fn record(worktree: &Worktree) -> Result<bool> {
-        let (root, Self(mut db)) = (worktree.path(), Self::at(&worktree.folder.join(START))?);
-        let mut entries = list(&root, |folder| !folder.is_rebuilt)?;
-        entries.retain(|entry| !entry.is_rebuilt && !entry.name.ends_with(".git"));
+    /// Records the `entries` of `worktree`, which was made from `project`, as its start. No content is
+    /// kept of a file that may be a secret, or that git has.
+    pub fn record(worktree: &Worktree, project: &Project, entries: &[Listed]) -> Result<()> {
+        let Self(mut db) = Self::at(&worktree.folder.join(START))?;
         let committed = match worktree.in_git().zip(worktree.record.commit.as_ref()) {
             Some((linked, commit)) => linked.repository.entries_of(commit)?,
             None => Vec::new(),
@@ -91,7 +96,9 @@ impl Start {
         let committed = committed.iter().filter_map(|it| Hash::from_hex(it.object.as_bytes()));
         let committed = HashSet::<Hash>::from_iter(committed);
         let read = |entry: &Listed| {
-            let version = read(&root.join(&entry.name), entry.stamp)?;
+            let may_be_secret =
+                entry.is_ignored || project.is_sensitive(&project.root().join(&entry.name));
+            let version = worktree.read(entry, may_be_secret)?;
             let is_in_git = version.state.hash().is_some_and(|hash| committed.contains(&hash));
             anyhow::Ok(if is_in_git { Version { body: Body::Unkept, ..version } } else { version })
         };
@@ -101,8 +108,7 @@ impl Start {
                 put(&transaction, &entry.name, &version?, Some(entry.stamp), entry.is_ignored)?;
             }
         }
-        transaction.commit()?;
-        Ok(entries.iter().any(|entry| entry.name.extension().is_some_and(|it| it == "py")))
+        Ok(transaction.commit()?)
     }
 
     /// Writes the start of a removed worktree, which has only the paths whose work is kept.
@@ -205,6 +211,23 @@ impl Start {
 
 pub(super) const START: &str = "start.db";
 const KEPT_START: &str = "kept.db";
+
+impl Worktree {
+    /// What the worktree holds at `entry`, as that would land: a link into the worktree leads into the
+    /// project. The content of a file that `may_be_secret` stays on the disk, and so is never stored.
+    pub(super) fn read(&self, entry: &Listed, may_be_secret: bool) -> Result<Version> {
+        let path = self.work_folder().join(&entry.name);
+        let mut version = read(&path, entry.stamp)?;
+        match &mut version.state {
+            State::File { .. } if may_be_secret => version.body = Body::OnDisk(path),
+            State::Link(target) if let Ok(name) = target.clone().strip_prefix(self.path()) => {
+                *target = self.record.project.join(name).components().collect()
+            }
+            _ => {}
+        }
+        Ok(version)
+    }
+}
 
 /// What is at `path`, whose stamp is `stamp`. A special file counts as absent.
 pub fn read(path: &Path, stamp: Stamp) -> Result<Version> {

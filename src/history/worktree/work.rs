@@ -10,14 +10,15 @@
 //! | git ignores | *ignored*: it does not land, but is kept if the worktree is removed |
 //! | is anything else | work |
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::start::{self, Base, Side, Start};
+use super::start::{Base, Side, Start};
 use super::{Phase, Worktree};
-use crate::history::journal::{Body, Listed, State, Version, list};
+use crate::history::journal::{Body, Hash, Listed, State, Version, list};
 use crate::history::rewind::History;
 use crate::project::Identity;
 use crate::util::parallel;
@@ -40,6 +41,9 @@ pub(super) struct Change {
     pub from: Version,
     pub to: Version,
     pub is_ignored: bool,
+    pub is_secret: bool,
+    /// Whether the change takes back work that the user had not committed when the worktree was made.
+    pub undoes_uncommitted: bool,
 }
 
 /// The paths that count as work wherever they are.
@@ -85,6 +89,13 @@ impl Worktree {
             Some((&history.journal, history.project.root()))
         })?;
 
+        let secrets =
+            own.as_ref().map(|it| it.journal.secret_paths()).transpose()?.unwrap_or_default();
+        let is_secret = |name: &Path| {
+            project.project.is_sensitive(&self.record.project.join(name))
+                || secrets.contains(&root.join(name))
+                || self.record.secrets.iter().any(|it| it == name)
+        };
         let edited = own.map(|it| it.journal.edited_paths()).transpose()?.unwrap_or_default();
         let edited = edited.iter().filter_map(|path| path.strip_prefix(&root).ok());
         let exact =
@@ -108,11 +119,34 @@ impl Worktree {
             && !entries.iter().any(is_current);
         ensure!(is_removed || !is_remade, deleted());
 
-        let mut work = self.compare(&entries, &bases, &wanted)?;
+        let mut work = self.compare(&entries, &bases, &wanted, is_secret)?;
         let repository = self.in_git().map(|linked| linked.repository);
         let starts = work.changes.iter_mut().map(|change| &mut change.from);
         start.load_contents(starts.collect(), repository.as_ref())?;
+        let is_first = |change: &&mut Change| bases.get(&change.name).is_some_and(Base::is_first);
+        self.mark_undoing(work.changes.iter_mut().filter(is_first).collect())?;
         Ok(work)
+    }
+
+    /// Marks those of `changes` that take the user's uncommitted work back, as `git restore` or
+    /// `git stash` in the worktree does.
+    fn mark_undoing(&self, mut changes: Vec<&mut Change>) -> Result<()> {
+        changes.retain(|it| it.from.state.hash().is_some() && !it.is_ignored);
+        let Some((linked, commit)) =
+            self.in_git().zip(self.record.commit.as_ref()).filter(|_| !changes.is_empty())
+        else {
+            return Ok(());
+        };
+        let committed =
+            linked.repository.blob_ids(commit, changes.iter().map(|it| it.name.as_path()))?;
+        let has_stashed = LazyCell::new(|| linked.has_stash());
+        for (change, committed) in changes.into_iter().zip(committed) {
+            let committed = committed.and_then(|id| Hash::from_hex(id.as_bytes()));
+            let is_restored = committed.is_some() && change.to.state.hash() == committed;
+            change.undoes_uncommitted =
+                change.from.state.hash() != committed && (is_restored || *has_stashed);
+        }
+        Ok(())
     }
 
     fn compare(
@@ -120,25 +154,32 @@ impl Worktree {
         entries: &[Listed],
         bases: &HashMap<PathBuf, Base>,
         wanted: &Wanted,
+        is_secret: impl Fn(&Path) -> bool + Sync,
     ) -> Result<Work> {
         let (root, mut ignored, mut suspects) = (self.work_folder(), Vec::new(), Vec::new());
         let is_linked = self.record.commit.is_some() || root.join(".git").is_file();
         for entry in entries {
+            let base = bases.get(&entry.name);
             let is_git = entry.name.ends_with(".git");
-            match bases.get(&entry.name) {
+            let is_work =
+                !is_git && (wanted.has(&entry.name) || !(entry.is_ignored || entry.is_rebuilt));
+            // A file is no build output if it lies among those of the start, as in a submodule's `dist`.
+            let is_among_own = || {
+                !entry.stamp.is_folder()
+                    && entry.name.parent().is_some_and(|it| bases.contains_key(it))
+            };
+            match base {
                 Some(base) if base.is_current(entry) => {}
+                Some(_) => suspects.push((entry, base)),
+                None if is_work => suspects.push((entry, base)),
                 None if is_linked && entry.name == Path::new(".git") => {}
-                None if is_git
-                    || !wanted.has(&entry.name) && (entry.is_ignored || entry.is_rebuilt) =>
-                {
-                    let is_litter = entry.is_rebuilt || is_empty_folder(&root.join(&entry.name));
-                    ignored.extend((!is_litter).then(|| entry.name.clone()));
-                }
-                base => suspects.push((entry, base)),
+                None if entry.is_rebuilt && !is_among_own() => {}
+                None if is_empty_folder(&root.join(&entry.name)) => {}
+                None => ignored.push(entry.name.clone()),
             }
         }
         let now = parallel::map(&suspects, |(entry, _)| {
-            start::read(&root.join(&entry.name), entry.stamp)
+            self.read(entry, entry.is_ignored || is_secret(&entry.name))
         });
         let now =
             suspects.iter().zip(now).map(|(&(entry, base), now)| Ok((&entry.name, base, now?)));
@@ -159,7 +200,14 @@ impl Worktree {
                 false if is_ignored && !wanted.has(name) => {
                     ignored.extend((!to.state.is_absent()).then(|| name.clone()))
                 }
-                false => changes.push(Change { name: name.clone(), from, to, is_ignored }),
+                false => changes.push(Change {
+                    name: name.clone(),
+                    from,
+                    to,
+                    is_ignored,
+                    is_secret: is_secret(name),
+                    undoes_uncommitted: false,
+                }),
             }
         }
         // A new folder is work if it is empty or holds work, and not if it only holds build output.
@@ -177,13 +225,9 @@ impl Worktree {
 }
 
 impl Work {
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.ignored.is_empty()
-    }
-
     /// Makes what has changed since `self` was found a part of the start, so that it never lands. A
-    /// path that had changed before stays work.
-    pub fn absorb_later_changes(&self, history: &History) -> Result<()> {
+    /// path that had changed before stays work. Returns the files among them that git does not ignore.
+    pub fn absorb_later_changes(&self, history: &History) -> Result<Vec<PathBuf>> {
         let ignored = self.worktree.work(history, &[])?.ignored;
         let later = self.worktree.work(history, &ignored)?;
         let earlier = HashSet::<&PathBuf>::from_iter(
@@ -193,7 +237,11 @@ impl Work {
         let is_ignored =
             |it: &Change| it.is_ignored || ignored.iter().any(|above| it.name.starts_with(above));
         Start::of(&self.worktree)?
-            .replace(changes.map(|it| (it.name.as_path(), &it.to, is_ignored(it))))
+            .replace(changes.clone().map(|it| (it.name.as_path(), &it.to, is_ignored(it))))?;
+        Ok(changes
+            .filter(|it| it.to.state.hash().is_some() && !is_ignored(it))
+            .map(|it| it.name.clone())
+            .collect())
     }
 }
 

@@ -20,6 +20,7 @@ pub struct Incoming {
     pub path: PathBuf,
     pub from: Version,
     pub to: Version,
+    pub is_secret: bool,
 }
 
 impl Journal {
@@ -33,7 +34,7 @@ impl Journal {
         let bodies = versions.filter_map(|it| Some((it.state.hash()?, it.body.clone())));
         let journal = Self { incoming: Arc::new(HashMap::from_iter(bodies)), ..self.clone() };
 
-        let hop = |number, Incoming { path, from, to }: &Incoming| Hop {
+        let hop = |number, Incoming { path, from, to, is_secret }: &Incoming| Hop {
             path: path.clone(),
             transition: Transition { from: from.state.clone(), to: to.state.clone() },
             step: StepId(number),
@@ -42,7 +43,7 @@ impl Journal {
             order: (Phase::Forward, number),
             doubt: Doubt::None,
             source: None,
-            secret: self.project.is_sensitive(path),
+            secret: *is_secret,
             follows_git: false,
             flips: Vec::new(),
         };

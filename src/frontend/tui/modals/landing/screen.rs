@@ -99,6 +99,11 @@ impl Screen {
                     Rich::new(&text, cx.theme.warning).hang(marker(), inside(frame).width.into())
                 };
                 column.warning = warning(version).map(hang).unwrap_or_default();
+                let own =
+                    version.offered.own_lines.iter().take(usize::from(frame.height / 4).max(2));
+                column.warning.extend(
+                    own.map(|line| Line::styled(format!("  yours: {line}"), cx.theme.warning)),
+                );
                 version.file.view.lay_out(column.diff(), cx);
             }
             self.columns.push(column);
@@ -244,7 +249,8 @@ fn draw_version(
     );
     let Some(version) = version else {
         cover(block, column.frame, buffer);
-        let why = if path.is_some() { "It leaves this file as it is." } else { "Comparing…" };
+        let why =
+            if path.is_some() { "It has nothing to land in this file." } else { "Comparing…" };
         return Span::styled(why, theme.muted).render(column.diff(), buffer);
     };
     let mut corner = stat(version.file.view.diff.stat(), theme);

@@ -1,14 +1,13 @@
 //! Which hunks of which offers are ticked in a landing.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::frontend::picks::{is_divisible, pick};
 use crate::frontend::tui::diff::FileView;
 use crate::history::reader::Changed;
 use crate::project::Project;
-use crate::project::diff::{Hunk, LineKind};
+use crate::project::diff::Hunk;
 use crate::protocol::{Landing, OfferedFile, Pick};
 
 /// One path, with what each offer would make of it.
@@ -52,13 +51,9 @@ impl Version {
         Self { offered, file, ticks }
     }
 
-    /// The lines of the start that the hunk at `index` replaces. `None` if the file is replaced whole.
-    fn lines(&self, index: usize) -> Option<Range<usize>> {
-        let Hunk { old, lines, .. } =
-            self.file.view.diff.hunks.get(index).filter(|_| is_divisible(&self.offered))?;
-        let before = lines.iter().take_while(|line| line.kind == LineKind::Context).count();
-        let after = lines.iter().rev().take_while(|line| line.kind == LineKind::Context).count();
-        Some(old.start + before..old.end - after)
+    /// The hunk at `index`. `None` if the file is replaced whole.
+    fn hunk(&self, index: usize) -> Option<&Hunk> {
+        self.file.view.diff.hunks.get(index).filter(|_| is_divisible(&self.offered))
     }
 }
 
@@ -77,17 +72,15 @@ impl Rivals {
             .map_or(0..version.ticks.len(), |it| it..it + 1);
         let is_ticked = version.ticks[hunks.clone()].contains(&false);
         version.ticks[hunks.clone()].fill(is_ticked);
-        let taken = Vec::from_iter(hunks.filter(|_| is_ticked).map(|hunk| version.lines(hunk)));
+        let taken =
+            Vec::from_iter(hunks.filter(|_| is_ticked).map(|hunk| version.hunk(hunk).cloned()));
         let others = self.versions.iter_mut().enumerate().filter(|&(index, _)| index != offer);
         for rival in others.filter_map(|(_, rival)| rival.as_mut()) {
-            for hunk in 0..rival.ticks.len() {
-                let own = rival.lines(hunk);
-                let touches = |it: &Option<Range<usize>>| {
-                    it.as_ref()
-                        .zip(own.as_ref())
-                        .is_none_or(|(a, b)| a.start <= b.end && b.start <= a.end)
+            for index in 0..rival.ticks.len() {
+                let touches = |it: &Option<Hunk>| {
+                    it.as_ref().zip(rival.hunk(index)).is_none_or(|(a, b)| a.touches(b))
                 };
-                rival.ticks[hunk] &= !taken.iter().any(touches);
+                rival.ticks[index] &= !taken.iter().any(touches);
             }
         }
     }
