@@ -10,8 +10,8 @@ use crate::protocol::{Check, DoneReason, Event, Mode, ToolStatus};
 use crate::tools::{Outcome, ShellCommand, test_command};
 use crate::util::{blocking, text};
 
-/// In seconds. A whole test suite may be slow.
-const TIMEOUT: u64 = 1800;
+/// In seconds. A whole test suite may be slow, and so may the set-up of a worktree.
+pub const TIMEOUT: u64 = 1800;
 
 /// What `--verify` and `--verify-attempts` ask for.
 #[derive(Debug, Clone)]

@@ -14,7 +14,6 @@ use tokio::sync::mpsc;
 use super::actor::Agent;
 use super::env::Env;
 use super::{Selection, Setup, check, worktree};
-use crate::history::journal::Origin;
 use crate::history::rewind::History;
 use crate::history::worktree::{NewWorktree, Recipe, Worktree};
 use crate::pipeline::{EventSink, NotRun};
@@ -106,23 +105,29 @@ impl Child {
         .await
     }
 
-    /// Runs the check `line`. A file that only the check has written does not land.
+    /// Runs the check `line`, and shows each of its events to `observe`.
     pub async fn check(
         &mut self,
         line: &str,
         observe: impl FnMut(Event),
     ) -> Result<Result<Outcome, NotRun>> {
         let env = &self.agent.env;
-        let (history, worktree) = (env.history.clone(), env.worktree.clone());
+        let origin = env.origin_outside_turns("Run the check");
+        observed(check::run(env, line, origin), &mut self.events, observe).await
+    }
+
+    /// Like [`Self::check`], in a worktree that may yet land. A file that only the check has written
+    /// is kept out of its work.
+    pub async fn check_work(
+        &mut self,
+        line: &str,
+        observe: impl FnMut(Event),
+    ) -> Result<Result<Outcome, NotRun>> {
+        let (history, worktree) = (self.env().history.clone(), self.env().worktree.clone());
         let before =
             blocking(move || worktree.map(|it| it.work(&history, &[])).transpose()).await?;
-        let origin = Origin {
-            conversation: env.conversation.to_string(),
-            turn: 0,
-            label: "Run the check".to_owned(),
-        };
-        let outcome = observed(check::run(env, line, origin), &mut self.events, observe).await?;
-        let history = env.history.clone();
+        let outcome = self.check(line, observe).await?;
+        let history = self.env().history.clone();
         blocking(move || before.map(|before| before.absorb_later_changes(&history)).transpose())
             .await?;
         Ok(outcome)

@@ -9,6 +9,7 @@ use super::context::Breakdown;
 use super::selection::Selector;
 use super::{BudgetTracker, CheckOptions, Children};
 use crate::history::conversation::Conversation;
+use crate::history::journal::Origin;
 use crate::history::rewind::History;
 use crate::history::worktree::Worktree;
 use crate::model::{ASSUMED_WINDOW, Model};
@@ -81,6 +82,11 @@ impl Env {
         *self.title.lock() = Some(title.clone());
         self.emit(Event::Title(title)).await;
         Ok(())
+    }
+
+    /// The origin of a step that is taken outside any turn of the conversation.
+    pub fn origin_outside_turns(&self, label: &str) -> Origin {
+        Origin { conversation: self.conversation.to_string(), turn: 0, label: label.to_owned() }
     }
 
     pub fn is_cancelled(&self) -> bool {

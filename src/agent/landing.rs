@@ -264,14 +264,15 @@ async fn lock_of(env: &Env, checkout: &History) -> Result<Option<Lock>> {
     let mut is_announced = false;
     while !env.is_cancelled() {
         let history = checkout.clone();
-        let attempt = move || Ok((history.journal.try_lock()?, history.lock_holder()?));
-        match blocking(attempt).await? {
-            (Some(lock), _) => return Ok(Some(lock)),
-            (None, holder) if !std::mem::replace(&mut is_announced, true) => {
-                env.emit(Event::Activity(Activity::Locked(holder.unwrap_or(Holder::Other)))).await
-            }
-            _ => tokio::time::sleep(Duration::from_millis(25)).await,
+        if let Some(lock) = blocking(move || Ok(history.journal.try_lock()?)).await? {
+            return Ok(Some(lock));
         }
+        if !std::mem::replace(&mut is_announced, true) {
+            let history = checkout.clone();
+            let holder = blocking(move || history.lock_holder()).await?;
+            env.emit(Event::Activity(Activity::Locked(holder.unwrap_or(Holder::Other)))).await;
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
     }
     Ok(None)
 }

@@ -1,7 +1,7 @@
 //! Resuming a conversation whose last agent was killed, or left processes running when it stopped.
 //!
 //! The turn log says what was under way. That is put into the conversation once, so that the user and
-//! the model both know what has stopped, and no call is taken to have run that did not.
+//! the model both know what has stopped, and which tool calls never ran.
 
 use anyhow::Result;
 

@@ -3,13 +3,10 @@
 use anyhow::{Result, bail, ensure};
 
 use super::env::Env;
-use super::shell;
-use crate::history::journal::Origin;
+use super::{check, shell};
 use crate::tools::{Outcome, ShellCommand};
 use crate::util::{blocking, text};
 
-/// In seconds. Installing dependencies may be slow.
-const TIMEOUT: u64 = 1800;
 const TITLE: &str = "Set up the worktree";
 
 /// Whose code the set-up may run, as it does with an install script.
@@ -42,7 +39,7 @@ pub async fn make_ready(env: &Env, source: Source) -> Result<()> {
             let title = format!("{TITLE}: {}", env.services.redactor.one_line(&line, 200));
             let result = shell::run_ungated(
                 env,
-                &ShellCommand::new(line, Some(TIMEOUT))?,
+                &ShellCommand::new(line, Some(check::TIMEOUT))?,
                 title,
                 env.project().root(),
             )
@@ -72,9 +69,7 @@ async fn run_gated(env: &Env, line: String) -> Result<Outcome> {
         path if path.is_empty() => line,
         path => format!("cd {path} && {line}"),
     };
-    let origin =
-        Origin { conversation: env.conversation.to_string(), turn: 0, label: TITLE.to_owned() };
-    match env.pipeline.commands.check(ShellCommand::new(line, Some(TIMEOUT))?, origin).await {
+    match check::run(env, &line, env.origin_outside_turns(TITLE)).await? {
         Ok(outcome) => Ok(outcome),
         Err(not_run) => bail!("`worktree.setup` did not run. {}", not_run.output),
     }

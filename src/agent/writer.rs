@@ -102,11 +102,12 @@ pub async fn land(env: &Env, conversation: &Conversation, written: Result<Writte
     };
     if outcome.is_ok() {
         let told = match review_and_land(env, conversation, &task, &worktree).await {
-            Ok(Ok(Landed { files, left })) => {
-                let names = files.iter().map(|file| env.project().display(&file.path));
-                let names =
-                    if files.is_empty() { "no file".to_owned() } else { text::some_of(names, 50) };
-                let landed = Landed { files, left };
+            Ok(Ok(landed)) => {
+                let names = landed.files.iter().map(|file| env.project().display(&file.path));
+                let names = match landed.files.is_empty() {
+                    true => "no file".to_owned(),
+                    false => text::some_of(names, 50),
+                };
                 let shortfalls = String::from_iter(landed.shortfalls().map(|it| format!(" {it}")));
                 outcome.status = ToolStatus::ok_if(landed.left.is_empty());
                 (outcome.summary, outcome.changes) =

@@ -26,11 +26,7 @@ pub async fn start(environment: &Environment, args: &RunArgs, task: Option<Strin
     validate_check(&launch, &environment.settings, FrontendKind::Detached)?;
     let mut place = Place::new(environment, &args.place, &mut launch)?;
     place.notices.iter().for_each(|notice| errln!("{notice}"));
-    let mut spec = place.host_spec(launch.clone(), FrontendKind::Detached)?;
-    if let Some(name) = &launch.resume {
-        spec =
-            spec.resuming(hosts::find(&registry, name, &environment.history(None, Some(name))?)?);
-    }
+    let spec = place.host_spec(launch.clone(), FrontendKind::Detached)?;
     let (id, live) = (spec.id.clone(), registry.joinable(&spec.id));
     if let Some(notice) =
         live.as_ref().map(|host| hosts::unmet_flags(&launch, host)).transpose()?.flatten()

@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::flags::WorktreeArgs;
+use super::hosts;
 use crate::agent::{Selection, Setup};
 use crate::history::worktree::NewWorktree;
-use crate::host::{Environment, FrontendKind, HostSpec, LaunchSpec};
+use crate::host::{Environment, FrontendKind, HostSpec, LaunchSpec, Registry};
 
 /// The environment of a launch. A worktree that was made for it goes again if the launch fails.
 pub struct Place {
@@ -21,10 +22,7 @@ impl Place {
     pub fn new(here: &Environment, args: &WorktreeArgs, spec: &mut LaunchSpec) -> Result<Self> {
         if let Some(name) = &mut spec.resume {
             let history = here.history(None, Some(name))?;
-            // A conversation that is live may not be stored yet.
-            if let Ok(stored) = history.store.find(name, here.project.root()) {
-                *name = stored.id;
-            }
+            *name = hosts::find(&Registry::new(&here.folders), name, &history)?;
             return Ok(Self {
                 environment: here.of_conversation(name, &history)?,
                 notices: Vec::new(),
@@ -55,9 +53,15 @@ impl Place {
         self.keep().map(|()| setup)
     }
 
-    /// The spec of a host that is to work here.
+    /// The spec of a host that is to work here. `launch` is the one that [`Self::new`] was given.
     pub fn host_spec(&mut self, launch: LaunchSpec, frontend: FrontendKind) -> Result<HostSpec> {
-        self.keep().map(|()| HostSpec::new(&self.environment, launch, frontend))
+        self.keep()?;
+        let resumed = launch.resume.clone();
+        let spec = HostSpec::new(&self.environment, launch, frontend);
+        Ok(match resumed {
+            Some(id) => spec.resuming(id),
+            None => spec,
+        })
     }
 
     /// Removes the worktree if its host never got to use it.

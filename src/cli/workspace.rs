@@ -62,14 +62,10 @@ pub async fn run(
             }
         }
         validate_check(&launch, &environment.settings, frontend)?;
-        launch.resume.clone_from(&id);
+        launch.resume = id;
         let place = started.insert(Place::new(&environment, &args.place, &mut launch)?);
         notices.extend(place.notices.drain(..).filter(|it| Some(it) != first_use.as_ref()));
         let spec = place.host_spec(launch, frontend)?;
-        let spec = match id {
-            Some(id) => spec.resuming(id),
-            None => spec,
-        };
         hosts.start(spec, &place.environment, place.environment.history(None, None)?)?
     };
     let opening = tui::Opening { prompt, notices, ..Default::default() };

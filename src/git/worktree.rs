@@ -23,9 +23,10 @@ pub struct LinkedWorktree<'a> {
     pub path: PathBuf,
 }
 
-/// A file or a submodule in a commit.
+/// One path of a commit's tree: a file or a submodule.
 pub struct TreeEntry {
     pub name: PathBuf,
+    /// The id of the file's blob, or of the submodule's commit.
     pub object: String,
     pub is_submodule: bool,
 }

@@ -282,7 +282,8 @@ impl Recorder {
         is_running
     }
 
-    /// Runs `work` outside any step. Another conversation's step must not take its changes for its own.
+    /// Runs `work` outside any step. What a command writes is announced to the journal, so that a step of
+    /// another conversation does not record those changes as its own.
     async fn run_unrecorded(
         &self,
         recording: &Recording,

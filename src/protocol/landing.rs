@@ -9,8 +9,8 @@ use super::{Attempt, Bytes, ChangeKind, encoding};
 /// What `/land` and `belay worktree land` ask for.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct LandSpec {
-    /// Each is an id, the start of one, or `latest`. Without any, the conversation's own worktree is
-    /// meant, or else those of its last race.
+    /// The worktrees to land, each named by its id, the start of its id, or `latest`. An empty list
+    /// means the conversation's own worktree, or else those of its last race.
     pub worktrees: Vec<String>,
     /// The paths from the root that are left out, each with all below it.
     #[serde(with = "encoding::paths")]
@@ -89,7 +89,7 @@ pub struct Pick {
     pub overrides: bool,
 }
 
-/// Some of a file's hunks.
+/// The hunks that the user has picked, of a file that is not to land whole.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     /// For each hunk, whether it is taken.

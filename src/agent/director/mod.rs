@@ -24,7 +24,7 @@ use super::env::{Env, TurnOptions};
 use super::planner::{self, PlanReview};
 use super::selection::SavedAgent;
 use super::turn::{ActiveConversation, failure_of};
-use super::{CheckCommand, undo};
+use super::{CheckCommand, check, undo};
 use crate::git::Position;
 use crate::history::conversation::{Entry, EntryId};
 use crate::pipeline::Unanswered;
@@ -32,7 +32,6 @@ use crate::protocol::{
     Answer, CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, PlanStatus, Prompt,
     Proposal, Rewind, RewindTarget, RunSpec, RunTask, ToolStatus,
 };
-use crate::tools;
 use crate::util::blocking;
 
 /// A run under way.
@@ -120,8 +119,7 @@ impl Director<'_> {
         if self.options.check.command != CheckCommand::Unset {
             return Ok(());
         }
-        let (project, jobs) = (self.env.project().clone(), self.env.services.jobs.clone());
-        match blocking(move || Ok(tools::test_command(&project, jobs.environment()))).await? {
+        match check::of_project(self.env).await? {
             Some(line) => self.options.check.command = CheckCommand::Line(line),
             None => {
                 let notice =

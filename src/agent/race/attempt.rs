@@ -158,8 +158,9 @@ impl<'a> Entrant<'a> {
 
         env.user.interrupts.reset_within(&self.stopper);
         self.progress.change(|attempt| attempt.stage = Stage::Checking);
-        let checked =
-            child.check(line, |event| self.progress.observe(&event, Stage::Checking, &env)).await?;
+        let checked = child
+            .check_work(line, |event| self.progress.observe(&event, Stage::Checking, &env))
+            .await?;
         self.progress.change(|attempt| match checked {
             _ if env.is_cancelled() => {}
             Ok(outcome) if outcome.is_ok() => attempt.check = Verdict::Passed,

@@ -88,7 +88,7 @@ pub fn print(stream: &mut (impl Write + IsTerminal), text: &str) {
     note_loss(write(stream, text, None));
 }
 
-/// Prints the lines of a unified diff in their colours.
+/// Prints a unified diff. On a terminal, added and removed lines are coloured.
 pub fn print_unified(stream: &mut (impl Write + IsTerminal), diff: &str) {
     for line in diff.split_inclusive('\n') {
         let colour = match line.chars().next() {

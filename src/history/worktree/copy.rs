@@ -102,7 +102,6 @@ impl<'a> Copier<'a> {
             )
         };
         ensure!(!has_less_room(self.to, size), room());
-        let names = HashSet::<&Path>::from_iter(entries.iter().map(|entry| entry.name.as_path()));
         let (folders, files): (Vec<_>, Vec<_>) =
             entries.iter().partition(|it| it.stamp.is_folder());
         let named = |entry: &Listed| format!("cannot copy {}", entry.name.display());
@@ -112,12 +111,13 @@ impl<'a> Copier<'a> {
                 DirBuilder::new().recursive(true).mode(mode).create(self.to.join(&folder.name));
             made.with_context(|| named(folder))?;
         }
-        let copy = |file: &&Listed| match self.copy_file(file, &names) {
+        let copy = |file: &&Listed| match self.copy_file(file) {
             // The project may be changing meanwhile.
             Err(_) if root.join(&file.name).symlink_metadata().is_err() => Ok(()),
             copied => copied.with_context(|| named(file)),
         };
         parallel::map(&files, copy).into_iter().collect::<Result<()>>()?;
+        self.redirect_links(&entries)?;
         Ok(Copied { lacking, plain })
     }
 
@@ -126,9 +126,9 @@ impl<'a> Copier<'a> {
     pub fn redirect_links(&self, entries: &[Listed]) -> io::Result<()> {
         for entry in entries.iter().filter(|entry| entry.stamp.file_type() == FileType::Symlink) {
             let link = self.to.join(&entry.name);
-            let own = fs::read_link(&link)?
-                .strip_prefix(self.project.root())
-                .map(|name| self.to.join(name));
+            // A link that left the project during the copy is missing here.
+            let Ok(target) = fs::read_link(&link) else { continue };
+            let own = target.strip_prefix(self.project.root()).map(|name| self.to.join(name));
             if let Some(own) = own.ok().filter(|own| own.symlink_metadata().is_ok()) {
                 fs::remove_file(&link).and_then(|()| symlink(own, link))?;
             }
@@ -164,9 +164,9 @@ impl<'a> Copier<'a> {
             || (!self.included.is_empty() && (!folder.is_rebuilt || is_named()))
     }
 
-    /// Copies a file or a link. In tools and dependencies, the project's path becomes the worktree's,
-    /// so that they run the worktree's code. `names` are all the paths that are copied.
-    fn copy_file(&self, entry: &Listed, names: &HashSet<&Path>) -> io::Result<()> {
+    /// Copies a file or a link. In the scripts of tools and dependencies, the project's path becomes the
+    /// worktree's, so that they run the worktree's code.
+    fn copy_file(&self, entry: &Listed) -> io::Result<()> {
         let root = self.project.root();
         let (from, to) = (root.join(&entry.name), self.to.join(&entry.name));
         let is_installed = entry.is_ignored || entry.is_rebuilt;
@@ -175,13 +175,7 @@ impl<'a> Copier<'a> {
         }
         match entry.stamp.file_type() {
             FileType::RegularFile => _ = fs::copy(&from, &to)?,
-            FileType::Symlink => {
-                let target = fs::read_link(from)?;
-                let is_copied = |name: &&Path| names.contains(name) || self.to.join(name).exists();
-                let inside =
-                    target.strip_prefix(root).ok().filter(|name| is_installed && is_copied(name));
-                return symlink(inside.map_or(target.clone(), |name| self.to.join(name)), to);
-            }
+            FileType::Symlink => return symlink(fs::read_link(from)?, to),
             _ => return Ok(()),
         }
         if is_installed

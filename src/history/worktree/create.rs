@@ -31,7 +31,7 @@ pub struct Recipe {
 #[derive(Debug)]
 pub struct NewWorktree {
     pub worktree: Worktree,
-    /// The folders of dependencies that the project has and the worktree lacks.
+    /// The project's folders of installed dependencies, such as `node_modules`, that were not copied.
     lacking: Vec<PathBuf>,
     _lease: Lease,
 }
@@ -143,7 +143,10 @@ impl Worktrees {
         let Copied { lacking, plain } =
             if recipe.from.is_some() { copier.copy_ignored() } else { copier.copy_all() }?;
         let entries = list_new(&path, &plain)?;
-        copier.redirect_links(&entries)?;
+        if recipe.from.is_some() {
+            // The copier has not seen the links that git checked out.
+            copier.redirect_links(&entries)?;
+        }
         thread::scope(|scope| {
             scope.spawn(|| {
                 own_git.filter(|_| recipe.from.is_none()).inspect(|it| it.refresh_index())

@@ -228,8 +228,12 @@ impl Work {
     /// Makes what has changed since `self` was found a part of the start, so that it never lands. A
     /// path that had changed before stays work. Returns the files among them that git does not ignore.
     pub fn absorb_later_changes(&self, history: &History) -> Result<Vec<PathBuf>> {
-        let ignored = self.worktree.work(history, &[])?.ignored;
-        let later = self.worktree.work(history, &ignored)?;
+        let mut later = self.worktree.work(history, &[])?;
+        let ignored = std::mem::take(&mut later.ignored);
+        if !ignored.is_empty() {
+            // Ignored paths are read only when they are asked for.
+            later = self.worktree.work(history, &ignored)?;
+        }
         let earlier = HashSet::<&PathBuf>::from_iter(
             self.changes.iter().map(|it| &it.name).chain(&self.ignored),
         );
