@@ -9,7 +9,7 @@ use super::child::{self, Child};
 use super::env::Env;
 use super::{Selection, landing, subagent};
 use crate::history::conversation::Conversation;
-use crate::history::worktree::{Landed, Worktree};
+use crate::history::worktree::{Landed, Leftovers, Worktree};
 use crate::model::Model;
 use crate::protocol::{DoneReason, Event, Landing, Mode, ToolStatus};
 use crate::tools::Outcome;
@@ -126,7 +126,7 @@ pub async fn land(env: &Env, conversation: &Conversation, written: Result<Writte
         outcome.output += &format!("\n{told}");
     }
     let (history, id) = (env.history.clone(), worktree.id.clone());
-    let notices = match blocking(move || worktree.remove_if_landed(&history)).await {
+    let notices = match blocking(move || worktree.remove(&history, Leftovers::Ignored)).await {
         Ok(removal) => removal
             .sentences(&id)
             .map(|it| format!("A subagent's worktree was removed. {it}"))

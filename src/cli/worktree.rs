@@ -12,7 +12,7 @@ use crate::frontend::lines::terminal::{errln, outln, print_table};
 use crate::frontend::lines::{Progress, json, landing};
 use crate::history::conversation;
 use crate::history::rewind::History;
-use crate::history::worktree::{Lander, Phase, Worktree};
+use crate::history::worktree::{Lander, Leftovers, Phase, Worktree};
 use crate::host::{Environment, LaunchSpec, UsageError};
 use crate::process::Lineage;
 use crate::protocol::{Approval, LandSpec, Mode, Offer, Op};
@@ -273,11 +273,11 @@ fn remove(history: &History, args: &RemoveArgs) -> Result<u8> {
     if worktrees.is_empty() {
         errln!("There is no worktree.");
     }
+    let allowed = if args.yes { Leftovers::Any } else { Leftovers::None };
     let mut has_failed = false;
     for worktree in worktrees {
         let id = worktree.id.clone();
-        match if args.purge { worktree.purge(history) } else { worktree.remove(history, args.yes) }
-        {
+        match if args.purge { worktree.purge(history) } else { worktree.remove(history, allowed) } {
             Ok(removal) => {
                 outln!("Removed the worktree {id}.");
                 removal.sentences(&id).for_each(|sentence| outln!("{sentence}"));

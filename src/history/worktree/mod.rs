@@ -42,7 +42,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::create::{NewWorktree, Recipe};
 pub use self::landing::{Landed, Lander};
-pub use self::removal::Removal;
+pub use self::removal::{Leftovers, Removal};
 pub use self::work::Work;
 use crate::config::{Folders, write_private};
 use crate::git::{FOLDER_PREFIX, LinkedWorktree, Repository};

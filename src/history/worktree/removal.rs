@@ -18,6 +18,16 @@ use crate::history::rewind::History;
 use crate::process;
 use crate::util::text;
 
+/// What a worktree may still hold when it is removed. All of that is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Leftovers {
+    None,
+    /// New or changed files that git ignores.
+    Ignored,
+    /// Those files, and work that has not landed.
+    Any,
+}
+
 /// What is left of a worktree that was removed.
 #[derive(Debug, Default)]
 pub struct Removal {
@@ -56,9 +66,8 @@ impl Worktree {
         Ok(latest.map(|summary| summary.id).or(self.record.conversation.clone()))
     }
 
-    /// Removes the worktree. If it has work that has not landed, this fails unless the user
-    /// `is_willing`, and then keeps that work.
-    pub fn remove(mut self, history: &History, is_willing: bool) -> Result<Removal> {
+    /// Removes the worktree. Fails if that would leave more behind than is `allowed`.
+    pub fn remove(mut self, history: &History, allowed: Leftovers) -> Result<Removal> {
         self.claim(history)?;
         let id = self.id.clone();
         ensure!(
@@ -67,18 +76,17 @@ impl Worktree {
         );
         let lander =
             (!self.is_missing()).then(|| Lander::new(history, &[self.clone()], &[])).transpose()?;
-        if let Some(offer) = lander.as_ref().map(|lander| &lander.offers[0]).filter(|_| !is_willing)
-        {
+        if let Some(offer) = lander.as_ref().map(|lander| &lander.offers[0]) {
             let files = offer.files.iter().map(|file| file.name.to_string_lossy());
             let [files, ignored] =
                 [files.collect(), Vec::from_iter(offer.ignored.iter().map(Into::into))]
                     .map(|names| text::some_of(names.iter().map(|name| text::file_name(name)), 8));
             ensure!(
-                files.is_empty(),
+                files.is_empty() || allowed == Leftovers::Any,
                 "the worktree {id} has work that has not landed: {files}. Land it with `belay worktree land {id}`, or pass --yes, which keeps that work and removes the rest"
             );
             ensure!(
-                ignored.is_empty(),
+                ignored.is_empty() || allowed != Leftovers::None,
                 "the worktree {id} has new or changed files that git ignores: {ignored}. Pass --yes, which keeps those and removes the rest"
             );
         }
@@ -122,16 +130,8 @@ impl Worktree {
         if let Some(current) =
             current.filter(|it| it.conversation(history).is_ok_and(|it| it.is_none()))
         {
-            _ = current.remove(history, false);
+            _ = current.remove(history, Leftovers::None);
         }
-    }
-
-    /// Removes the worktree unless it has work to land. Its ignored files are kept.
-    pub fn remove_if_landed(self, history: &History) -> Result<Removal> {
-        let has_landed =
-            Lander::new(history, std::slice::from_ref(&self), &[])?.offers[0].files.is_empty();
-        ensure!(has_landed, "it has work that has not landed");
-        self.remove(history, true)
     }
 
     /// Deletes the worktree, or what was kept of it, for good. Only its commits stay.
