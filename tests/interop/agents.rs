@@ -379,6 +379,21 @@ fn they_race_belays_own_agent_and_the_one_that_passes_lands() {
 }
 
 #[test]
+#[ignore = "needs Claude Code and Codex"]
+fn they_take_a_delegated_task_in_a_worktree_and_it_lands() {
+    let scratch = Scratch::new().with("answer", "none\n").committed();
+    for agent in [Agent::claude(), Agent::codex(&scratch)] {
+        scratch.configure(&agent.config);
+        agent.play([(agent.shell)("pwd >answer"), Turn::text("Signed.")]);
+        let task = json!({ "task": "Sign it", "agent": agent.name, "worktree": true });
+        let own = Server::start(vec![Turn::call("delegate", task), Turn::text("Done.")]);
+        let run = scratch.run_on(&own, &["agent", "Go", "--yes", "--json"]).exits(0);
+        assert_eq!(run.events("tool_result")[0]["output"], "Signed.\n[It changed answer.]");
+        assert_has(&scratch.read("answer"), "/worktrees/");
+    }
+}
+
+#[test]
 #[ignore = "needs Claude Code"]
 fn claude_code_searches_in_ask_mode_but_not_in_sensitive_files() {
     let scratch = Scratch::new().with("notes.txt", "fruit quince").with("a/.env", "fruit medlar");
