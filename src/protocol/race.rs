@@ -61,6 +61,8 @@ pub struct Attempt {
     pub files: Vec<String>,
     pub added: usize,
     pub removed: usize,
+    /// How many of `files` have no lines to count, as they are binary, secret or too large to show.
+    pub uncounted: usize,
     /// Whether it has changed the tests that judge it.
     pub changed_tests: bool,
     /// How long it has worked, not counting waits for the user.
@@ -144,7 +146,7 @@ impl Attempt {
     /// The key by which attempts are ranked. The least is the best.
     pub fn rank(&self) -> impl Ord + use<> {
         let (is_idle, is_unfinished) = (self.files.is_empty(), self.stage != Stage::Finished);
-        let size = (self.added + self.removed, self.files.len());
+        let size = (self.uncounted, self.added + self.removed, self.files.len());
         (
             is_idle,
             !self.is_winner(),

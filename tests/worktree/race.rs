@@ -59,6 +59,24 @@ fn passing_ranks_first_then_untouched_tests_then_the_smaller_change() {
 }
 
 #[test]
+fn a_file_without_a_diff_does_not_pass_for_a_small_change() {
+    let scratch = project().with("keygen.sh", "seq 100 >key.pem\n");
+    let lines = [
+        ("binary", "echo good >answer; head -c 9000 /dev/zero >blob"),
+        ("secret", "echo good >answer; sh keygen.sh"),
+        ("long", "echo good >answer; seq 20 >>answer"),
+        (
+            "folders",
+            "echo good >answer; mkdir -p a/b empty; echo new >a/b/c; rm src/deep; rmdir src",
+        ),
+    ];
+    entrants(&scratch, &lines);
+    let run = race(&scratch, &lines.map(|it| it.0), &["--yes", "--verify", CHECK]).exits(0);
+    assert_eq!(ranked(&run, "check"), json!(["passed", "passed", "passed", "passed"]));
+    assert_eq!(ranked(&run, "try"), json!(["folders", "long", "binary", "secret"]));
+}
+
+#[test]
 fn nothing_lands_unasked_nor_without_a_pass() {
     let scratch = project();
     entrants(&scratch, &[("right", "echo good >answer"), ("wrong", "echo bad >answer")]);

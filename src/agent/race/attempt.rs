@@ -148,11 +148,12 @@ impl<'a> Entrant<'a> {
         let measure = move || {
             measure(&mut measured, &history, &worktree, check.as_deref()).map(|()| measured)
         };
-        let Attempt { files, added, removed, changed_tests, .. } = blocking(measure).await?;
+        let Attempt { files, added, removed, uncounted, changed_tests, .. } =
+            blocking(measure).await?;
         let is_due = stage != Stage::Stopped && (stage == Stage::Finished || !files.is_empty());
         self.progress.change(|it| {
-            (it.files, it.added, it.removed, it.changed_tests) =
-                (files, added, removed, changed_tests)
+            (it.files, it.added, it.removed, it.uncounted, it.changed_tests) =
+                (files, added, removed, uncounted, changed_tests)
         });
         let Some(line) = self.task.check.as_ref().filter(|_| is_due) else { return Ok(()) };
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::config::is_interpreter;
 use crate::history::rewind::History;
 use crate::history::worktree::{Lander, Worktree};
-use crate::project::diff::Diff;
+use crate::project::diff::{Diff, Stat};
 use crate::protocol::{Attempt, OfferedFile};
 
 /// The content of `assets/tests.toml`.
@@ -40,12 +40,19 @@ pub fn measure(
 ) -> Result<()> {
     let lander = Lander::new(history, std::slice::from_ref(worktree), &[])?;
     let files = &lander.offers[0].files;
+    let roots = [worktree.path(), worktree.record.project.clone()];
+    let is_folder = |name| roots.iter().any(|root| root.join(name).is_dir());
     for file in files {
-        let stat = Diff::new(file.before.as_deref(), file.after.as_deref())
-            .map(|diff| diff.stat())
-            .unwrap_or_default();
-        (attempt.added, attempt.removed) =
-            (attempt.added + stat.added, attempt.removed + stat.removed);
+        let is_shown = file.before.is_some() || file.after.is_some();
+        match Diff::new(file.before.as_deref(), file.after.as_deref()).filter(|_| is_shown) {
+            Some(diff) => {
+                let Stat { added, removed } = diff.stat();
+                attempt.added += added;
+                attempt.removed += removed;
+            }
+            None if is_folder(&file.name) => {}
+            None => attempt.uncounted += 1,
+        }
     }
     attempt.files = files.iter().map(|file| file.name.to_string_lossy().into_owned()).collect();
     attempt.changed_tests = files.iter().any(|file| changes_tests(file, check.unwrap_or_default()));
