@@ -152,6 +152,7 @@ fn context(project: Arc<Project>) -> Context {
         project,
         reads: Arc::default(),
         jobs,
+        tools: Arc::default(),
         model: None,
         viewing: None,
         budget: 1 << 20,

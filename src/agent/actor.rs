@@ -19,7 +19,7 @@ use crate::history::conversation::Conversation;
 use crate::history::worktree::Lease;
 use crate::pipeline::{EventSink, Pipeline, User};
 use crate::protocol::{Done, DoneReason, Event, Op, Submission, WorktreeInfo};
-use crate::tools::{self, ToolEnv};
+use crate::tools::{self, ToolEnv, Toolset};
 
 /// A running agent.
 pub struct Agent {
@@ -146,7 +146,7 @@ impl Agent {
         env.user.approvals.announce().await;
         let (version, project) = (env!("CARGO_PKG_VERSION"), env.project().root());
         tracing::info!(version, ?project, worker = env.selector.selection().label(), "started");
-        env.pipeline.hooks.warn_of_misspellings(|| env.registry.specs(u64::MAX)).await;
+        env.pipeline.hooks.warn_of_misspellings(|| env.registry.specs(Toolset::Full)).await;
     }
 
     /// Does one piece of work. An error is reported to the user, and becomes part of the result.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::env::Env;
 use crate::history::conversation::{Conversation, Entry};
-use crate::model::ASSUMED_WINDOW;
+use crate::model::Capabilities;
 use crate::protocol::{ContextUse, Event, Message, ToolSpec, Usage};
 use crate::util::{dollars, tokens};
 
@@ -79,12 +79,16 @@ impl Breakdown {
     }
 }
 
-/// Measures what the next request would hold, for a model with this `window`.
-pub fn measure(env: &Env, conversation: &Conversation, window: u64) -> Breakdown {
+/// Measures what the next request would hold, for a model with these `capabilities`.
+pub fn measure(
+    env: &Env,
+    conversation: &Conversation,
+    capabilities: Option<&Capabilities>,
+) -> Breakdown {
     let view = conversation.view();
     let mut parts = Breakdown {
         instructions: conversation.system().map_or(0, |text| estimate_text(text)),
-        tools: tools(env, conversation, window).iter().map(estimate_tool).sum(),
+        tools: tools(env, conversation, capabilities).iter().map(estimate_tool).sum(),
         cost: env.budget.total_cost(),
         summary: view.summary.map(String::from),
         ..Breakdown::default()
@@ -124,25 +128,29 @@ pub async fn report(env: &Env, conversation: &Conversation) {
     };
     let served = if env.is_cancelled() {
         // A stopped turn must not wait for the server, so use the answer only if it is ready.
-        model.capabilities().now_or_never().map(|capabilities| capabilities.window)
+        model.capabilities().now_or_never()
     } else if env.budget.has_made_request() {
-        env.window(model).await
+        env.capabilities(model).await
     } else {
         // Belay contacts no server before the first prompt.
         None
     };
-    let window = served.or(model.endpoint().context_window);
-    let parts = measure(env, conversation, window.unwrap_or(ASSUMED_WINDOW));
+    let window = served.map(|it| it.window).or(model.endpoint().context_window);
+    let parts = measure(env, conversation, served.as_ref());
     let used = if conversation.system().is_some() { parts.used } else { 0 };
     *env.context.lock() = parts;
     env.emit(Event::Context(ContextUse { used, window })).await;
 }
 
-/// The tools of a request: the built-in ones for this `window`, and the MCP tools that the conversation
+/// The tools of a request: the built-in ones for this model, and the MCP tools that the conversation
 /// was offered at its start.
-pub fn tools(env: &Env, conversation: &Conversation, window: u64) -> Arc<[ToolSpec]> {
+pub fn tools(
+    env: &Env,
+    conversation: &Conversation,
+    capabilities: Option<&Capabilities>,
+) -> Arc<[ToolSpec]> {
     let mut early = conversation.entries().take_while(|it| !matches!(it, Entry::Reply { .. }));
-    let own = env.registry.specs(window);
+    let own = env.tools(capabilities);
     match early.find(|entry| matches!(entry, Entry::Offer { .. })) {
         Some(Entry::Offer { tools }) => own.iter().chain(tools).cloned().collect(),
         _ => own,

@@ -12,11 +12,11 @@ use crate::history::conversation::Conversation;
 use crate::history::journal::Origin;
 use crate::history::rewind::History;
 use crate::history::worktree::Worktree;
-use crate::model::{ASSUMED_WINDOW, Model};
+use crate::model::{ASSUMED_WINDOW, Capabilities, Model};
 use crate::pipeline::{EventSink, Interrupts, Pipeline, User};
 use crate::project::Project;
-use crate::protocol::Event;
-use crate::tools::{Context, Registry, Services};
+use crate::protocol::{Event, ToolSpec};
+use crate::tools::{Context, Registry, Services, Toolset};
 
 /// The surroundings in which a turn runs. Nothing needs a mutable `Env`, so ops can be handled while
 /// work is using it.
@@ -93,10 +93,19 @@ impl Env {
         self.user.interrupts.is_cancelled()
     }
 
-    /// The size of `model`'s window in tokens. `None` if the user stops the work while the server is
-    /// being asked.
+    /// What `model` can do. `None` if the user stops the work while the server is being asked.
+    pub async fn capabilities(&self, model: &Model) -> Option<Capabilities> {
+        self.user.interrupts.unless_cancelled(model.capabilities()).await
+    }
+
+    /// The size of `model`'s window in tokens, from [`Self::capabilities`].
     pub async fn window(&self, model: &Model) -> Option<u64> {
-        Some(self.user.interrupts.unless_cancelled(model.capabilities()).await?.window)
+        Some(self.capabilities(model).await?.window)
+    }
+
+    /// The built-in tools that a model with these `capabilities` is offered, if those are known.
+    pub fn tools(&self, capabilities: Option<&Capabilities>) -> Arc<[ToolSpec]> {
+        self.registry.specs(Toolset::choose(self.services.choice, capabilities))
     }
 
     /// What a tool is given for a call by `model`, or for a read on behalf of an external agent.
@@ -114,6 +123,7 @@ impl Env {
             reads: conversation.reads(),
             jobs: self.services.jobs.clone(),
             services: self.services.clone(),
+            tools: self.registry.specs(Toolset::Full),
             model: model.cloned(),
             viewing: self.user.inbox.viewing(),
             // A byte for each token of the window is about a quarter of it.

@@ -1,15 +1,24 @@
 //! Building the system prompt, which happens once, when a conversation begins.
 
-use anyhow::{Context, Result};
+use std::pin::pin;
+use std::time::Duration;
 
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use super::Situation;
 use crate::agent::env::Env;
 use crate::config::Folders;
+use crate::git;
 use crate::model::RULES;
 use crate::process::Jobs;
 use crate::project::{self, Project};
-use crate::tools;
-use crate::tools::skills::Skills;
-use crate::util::blocking;
+use crate::tools::{self, Services};
+use crate::util::{blocking, text};
+
+/// How long the first request waits for `git status`, which is slow in a very large repository.
+const GIT_WAIT: Duration = Duration::from_secs(1);
+const MAX_UNCOMMITTED: usize = 5;
 
 /// What a model or an external agent is told in a worktree that Belay has made.
 pub const IN_WORKTREE: &str = "You work in a worktree: a copy of the user's project, from which the \
@@ -24,19 +33,33 @@ pub fn summary(project: &Project, jobs: &Jobs) -> String {
 /// Builds the [`system_prompt`] for this agent, on a blocking thread.
 pub async fn build(env: &Env) -> Result<String> {
     let (services, folders) = (env.services.clone(), env.selector.providers().folders.clone());
-    blocking(move || system_prompt(&services.project, &services.jobs, &folders, &services.skills))
-        .await
+    let (situation, git_limit) = (Situation::of(env).await, CancellationToken::new());
+    let cancel = git_limit.clone();
+    let mut built = pin!(blocking(move || system_prompt(&services, &folders, &situation, &cancel)));
+    if let Ok(prompt) = tokio::time::timeout(GIT_WAIT, &mut built).await {
+        return prompt;
+    }
+    git_limit.cancel();
+    built.await
 }
 
-/// Joins the project's summary, Belay's rules or the user's `system.md`, the project's own rules, its memory
-/// and the list of skills. This blocks.
+/// Joins the project's summary, Belay's rules or the user's `system.md`, the `situation`, the
+/// project's own rules, its memory and the list of skills. This blocks, and `cancel` ends the wait
+/// for git.
 pub fn system_prompt(
-    project: &Project,
-    jobs: &Jobs,
+    services: &Services,
     folders: &Folders,
-    skills: &Skills,
+    situation: &Situation,
+    cancel: &CancellationToken,
 ) -> Result<String> {
-    let mut prompt = format!("{}\n\n{}", summary(project, jobs), rules(folders)?.trim());
+    let Services { project, jobs, skills, git, .. } = services;
+    let (rules, git) = (rules(folders)?, git_state(project, git, cancel));
+    let mut prompt = format!(
+        "{}\n\n{}\n\n{}\nGit: {git}",
+        summary(project, jobs),
+        rules.trim(),
+        situation.text()
+    );
     if project.origin().is_some() {
         prompt += &format!("\n\n{IN_WORKTREE}");
     }
@@ -53,6 +76,20 @@ pub fn system_prompt(
         prompt += &format!("\n\nSkills, for load_skill:\n\n{}", skills.list().trim_end());
     }
     Ok(prompt)
+}
+
+/// The branch, and the files with changes that the model did not make and must not undo.
+fn git_state(project: &Project, git: &git::Reader, cancel: &CancellationToken) -> String {
+    let Some(branch) = git.branch() else { return "no repository.".to_owned() };
+    let changed = match git.open_until(cancel).and_then(|git| git.status()) {
+        Ok(status) if status.entries.is_empty() => ", with nothing uncommitted".to_owned(),
+        Ok(status) => {
+            let names = status.entries.iter().map(|it| text::file_name(&project.display(&it.path)));
+            format!(", with uncommitted changes in {}", text::some_of(names, MAX_UNCOMMITTED))
+        }
+        Err(_) => String::new(),
+    };
+    format!("on {branch}{changed}, when this conversation began.")
 }
 
 /// The user's `system.md` if it exists, and otherwise Belay's built-in rules.

@@ -122,7 +122,10 @@ pub async fn read_mentions(
         None => false,
     };
     for (path, read) in blocking(move || Ok(mentioned_files(&prompt, is_weak, &context))).await? {
-        if read.is_ok() {
+        if let Some(image) = read.images.first().cloned() {
+            let attachment = Attachment { path: path.into(), content: Content::Image(image) };
+            conversation.append(Entry::Attachment(attachment)).await?;
+        } else if read.is_ok() {
             let Outcome { output: content, seen, .. } = read;
             conversation.append(Entry::Mention { path, content, seen }).await?;
         } else {

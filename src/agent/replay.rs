@@ -66,8 +66,9 @@ fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
                 events.extend(said(&reply.text).map(Event::Text));
                 for call in &reply.calls {
                     unanswered.push(&call.id);
-                    let CallLabel { title, kind } = registry.label(call);
-                    events.push(Event::ToolCall { call: call.clone(), title, kind });
+                    let call = registry.translate(call);
+                    let CallLabel { title, kind } = registry.label(&call);
+                    events.push(Event::ToolCall { call, title, kind });
                 }
             }
             Entry::Result { result, summary, .. } => {

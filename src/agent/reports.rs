@@ -5,8 +5,9 @@ use anyhow::{Context, Result};
 use super::context::{estimate_text, estimate_tool};
 use super::env::Env;
 use super::instructions;
-use crate::model::ASSUMED_WINDOW;
+use crate::model::{ASSUMED_WINDOW, Capabilities};
 use crate::protocol::{Event, Topic};
+use crate::tools::Toolset;
 use crate::util::{blocking, text, tokens};
 
 /// Sends the report on `topic`.
@@ -43,24 +44,21 @@ pub async fn send(env: &Env, topic: Topic) -> Result<()> {
     Ok(())
 }
 
-/// The window of Belay's own model, even if an external agent is selected.
-async fn window(env: &Env) -> u64 {
-    match env.selector.model() {
-        Ok(model) => model.capabilities().await.window,
-        Err(_) => ASSUMED_WINDOW,
-    }
+/// The capabilities of Belay's own model, even if an external agent is selected.
+async fn capabilities(env: &Env) -> Option<Capabilities> {
+    Some(env.selector.model().ok()?.capabilities().await)
 }
 
 async fn context(env: &Env) -> Result<String> {
-    let window = window(env).await;
+    let capabilities = capabilities(env).await;
     let mut parts = env.context.lock().clone();
     if parts.instructions == 0 {
         // The conversation has not begun, so this shows what it would begin with.
         parts.instructions = estimate_text(&instructions::build(env).await?);
-        parts.tools = env.registry.specs(window).iter().map(estimate_tool).sum();
+        parts.tools = env.tools(capabilities.as_ref()).iter().map(estimate_tool).sum();
         parts.used = parts.fixed();
     }
-    Ok(parts.markdown(window))
+    Ok(parts.markdown(capabilities.map_or(ASSUMED_WINDOW, |it| it.window)))
 }
 
 async fn usage(env: &Env) -> Result<String> {
@@ -70,15 +68,17 @@ async fn usage(env: &Env) -> Result<String> {
 }
 
 async fn tools(env: &Env) -> String {
-    let offered = env.registry.specs(window(env).await);
+    let offered = env.tools(capabilities(env).await.as_ref());
     let mut text = "| Tool | Tokens | What it does |\n|---|--:|---|\n".to_owned();
     for tool in offered.iter() {
         let purpose = text::one_line(&tool.description, 100).replace('|', "\\|");
         text += &format!("| `{}` | {} | {purpose} |\n", tool.name, tokens(estimate_tool(tool)));
     }
-    let withheld = env.registry.specs(u64::MAX).len() - offered.len();
-    if withheld > 0 {
-        text += &format!("\nA model with a window of 32k or more gets {withheld} more.");
+    let all = env.registry.specs(Toolset::Full);
+    let others = all.iter().filter(|tool| offered.iter().all(|it| it.name != tool.name));
+    let others = Vec::from_iter(others.map(|tool| format!("`{}`", tool.name))).join(", ");
+    if !others.is_empty() {
+        text += &format!("\nThese work too, but are not sent with each request: {others}.");
     }
     text
 }

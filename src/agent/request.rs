@@ -146,7 +146,7 @@ async fn stream(
 ) -> Result<Response, Failure> {
     let request = Request {
         system: conversation.system().cloned().unwrap_or_default(),
-        tools: context::tools(env, conversation, model.capabilities().await.window),
+        tools: context::tools(env, conversation, Some(&model.capabilities().await)),
         messages: conversation.messages().to_vec(),
     };
     (partial.input, partial.cached) = (size(&request), cached_prefix(conversation));

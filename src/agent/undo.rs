@@ -112,12 +112,12 @@ pub async fn write_file(
     let FileWrite { path, before, after, description } = write;
     let (name, path) = (env.project().display(&path), env.project().resolve_entry(&path)?);
     let change = match after {
-        Some(after) => Change::Write(Write { path, before, after, known: false }),
+        Some(after) => Change::Write(Write::new(path, before, after)),
         None => Change::Delete { path, before },
     };
     let label = format!("Drop from {name}");
     let origin = Origin::of_drop(conversation::now(), label);
-    let outcome = env.pipeline.recorder.apply(change, origin).await;
+    let outcome = env.pipeline.recorder.apply(vec![change], origin).await;
     ensure!(outcome.is_ok(), "{name} was left as it is. {}", outcome.output);
     if conversation.turn().is_some() {
         conversation

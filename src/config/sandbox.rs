@@ -25,6 +25,13 @@ pub struct SandboxSettings {
     pub visible: Vec<PathBuf>,
 }
 
+impl SandboxSettings {
+    /// What a model is told that its commands cannot do.
+    pub fn limits(&self) -> String {
+        "TODO".to_owned()
+    }
+}
+
 // Accepts a boolean as well as a table. `remote = "Self"` above makes the derived code an inherent
 // function, which `visit_map` calls for the table.
 impl<'de> Deserialize<'de> for SandboxSettings {

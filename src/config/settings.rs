@@ -19,7 +19,7 @@ pub use self::grants::{Checkout, Grants};
 pub use self::project::ProjectFiles;
 use super::agents::AgentSettings;
 use super::limits::UsageSettings;
-use super::tools::{LanguageServerSettings, WebSettings};
+use super::tools::{LanguageServerSettings, ToolChoice, WebSettings};
 use super::{
     Folders, Hook, Profile, Rule, Rules, SandboxSettings, parse_toml, read_text, read_toml,
 };
@@ -48,6 +48,8 @@ pub struct Settings {
     pub hooks: Vec<Hook>,
     /// Whether rewind watches what commands change.
     pub observe: Option<bool>,
+    /// `lean` offers a model a few tools, and the rest through a search. `full` offers all.
+    pub tools: Option<ToolChoice>,
     /// Withholds the web tools.
     pub no_web: bool,
     pub theme: Option<String>,

@@ -1,4 +1,4 @@
-//! Settings of the web tools and the language servers.
+//! Settings of the tools on offer, the web tools and the language servers.
 //!
 //! Doc comments here are published in the schema of the settings. Plain comments are not.
 
@@ -8,6 +8,14 @@ use serde::Deserialize;
 pub const BRAVE_KEY: &str = "BRAVE_API_KEY";
 /// The environment variable that usually holds the key for Tavily.
 pub const TAVILY_KEY: &str = "TAVILY_API_KEY";
+
+// Whether a model is offered a few tools by name, or all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolChoice {
+    Lean,
+    Full,
+}
 
 /// `[web]`.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::UsageError;
 use crate::agent::external::AgentRegistry;
-use crate::agent::{self, Budget, BudgetTracker};
+use crate::agent::{self, Budget, BudgetTracker, Situation};
 use crate::config::mcp::{self, ServerConfig};
 use crate::config::{Folders, ModelChoice, ProviderKeys, Settings};
 use crate::git;
@@ -22,7 +22,9 @@ use crate::model::Providers;
 use crate::pipeline::EventSink;
 use crate::process::{self, Jobs};
 use crate::project::Project;
+use crate::protocol::Approval;
 use crate::secrets::{self, Redactor};
+use crate::tools::Services;
 use crate::tools::skills::Skills;
 
 /// What every command starts from. Making one reads the settings, and starts nothing.
@@ -228,7 +230,13 @@ impl Environment {
     /// The system prompt of a conversation that began now.
     pub fn system_prompt(&self) -> Result<String> {
         let jobs = self.jobs()?;
-        let prompt = agent::system_prompt(&self.project, &jobs, &self.folders, &self.skills())?;
+        let services = Services::new(self.project.clone(), jobs.clone(), &self.settings, None);
+        let services = services.extended(Default::default(), self.skills());
+        let Settings { approval, sandbox, .. } = &self.settings;
+        let is_confined = *approval == Some(Approval::Trusted) || sandbox.enabled == Some(true);
+        let situation = Situation::new(&self.project, is_confined.then(|| sandbox.limits()));
+        let prompt =
+            agent::system_prompt(&services, &self.folders, &situation, &Default::default())?;
         jobs.redactor().refresh();
         Ok(jobs.redactor().redact(prompt))
     }

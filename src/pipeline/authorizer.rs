@@ -12,7 +12,9 @@ use crate::history::journal::{GapReason, Journal, Tracking, Uncovered};
 use crate::process::sandbox::Sandbox;
 use crate::process::{self, Jobs};
 use crate::project::Project;
-use crate::protocol::{Answer, Approval, Bytes, Event, Mode, Pick, Proposal, Review, ToolStatus};
+use crate::protocol::{
+    Answer, Approval, Bytes, Event, Mode, PartChoice, Pick, Proposal, Review, ToolStatus,
+};
 use crate::tools::{Outcome, Services};
 
 /// The user's standing rules on what may run, and how.
@@ -60,6 +62,8 @@ pub struct Consent {
     pub comment: Option<String>,
     /// What the user picked from a landing, in place of what was ticked at first.
     pub picks: Option<Vec<Pick>>,
+    /// What the user chose for each part of several changes, unless they accepted them whole.
+    pub parts: Option<Vec<PartChoice>>,
 }
 
 impl Authorizer {
@@ -92,10 +96,12 @@ impl Authorizer {
             && self.probe_sandbox().await;
         let uncovered = match intent {
             Intent::Command(_) => self.journal.uncovered(),
-            // A move, which has two paths, needs no copy.
-            Intent::Write { paths, .. } if paths.len() == 1 && !self.journal.can_copy(paths[0]) => {
-                let (path, reason) = (paths[0].to_owned(), GapReason::TooLarge);
-                vec![Uncovered { path, reason, tracking: Tracking::Untracked }]
+            Intent::Write { paths, moves: false, .. } => {
+                let too_large = paths.iter().filter(|path| !self.journal.can_copy(path));
+                let (reason, tracking) = (GapReason::TooLarge, Tracking::Untracked);
+                too_large
+                    .map(|&path| Uncovered { path: path.to_owned(), reason, tracking })
+                    .collect()
             }
             _ => Vec::new(),
         };
@@ -165,12 +171,17 @@ impl Authorizer {
                     && self.decide(intent).await == decision
                 {}
             };
-            let mut picks = None;
+            let (mut picks, mut parts) = (None, None);
             let (amended, comment) = match approvals.ask_until(review, decision_changes).await {
                 Ok(None) => continue,
                 Ok(Some(Answer::Accept { amended, all, comment })) => {
                     kind.iter().filter(|_| all).for_each(|kind| approvals.accept_for_turn(kind));
                     (amended, comment)
+                }
+                Ok(Some(Answer::AcceptParts { parts: chosen, all, comment })) => {
+                    kind.iter().filter(|_| all).for_each(|kind| approvals.accept_for_turn(kind));
+                    parts = Some(chosen);
+                    (None, comment)
                 }
                 Ok(Some(Answer::AcceptAndSave)) => {
                     self.save(rules).await;
@@ -193,7 +204,7 @@ impl Authorizer {
             // The mode may have changed in the same moment as the user accepted.
             return match self.decide(intent).await {
                 Decision::Refuse(reason) => Err(refusal(&reason)),
-                _ => Ok(Consent { was_asked: true, confined, amended, comment, picks }),
+                _ => Ok(Consent { was_asked: true, confined, amended, comment, picks, parts }),
             };
         }
     }

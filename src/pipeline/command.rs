@@ -34,7 +34,7 @@ impl CommandRunner {
     /// Runs the check, or another command that no call asks for. It passes the gate like any command,
     /// under the label of `origin`, but no hooks run for it.
     pub async fn check(&self, command: ShellCommand, origin: Origin) -> Result<Outcome, NotRun> {
-        let cx = CallContext { id: None, origin: &origin, hooked: None };
+        let cx = CallContext { id: None, origin: &origin, hooked: &[] };
         Ok(redact_and_cut(self.authorize_and_run(command, cx).await?, self.jobs.redactor()))
     }
 

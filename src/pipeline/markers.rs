@@ -41,7 +41,9 @@ impl MarkerGuard {
     pub fn check(&self, action: &Action) -> Result<(), NotRun> {
         let redactor = &self.redactor;
         let writes_marker = match action {
-            Action::Change(Change::Write(write)) => self.writes_marker(write),
+            Action::Change(changes) => {
+                changes.iter().filter_map(Change::as_write).any(|write| self.writes_marker(write))
+            }
             Action::Command(command) if command.line.contains(MARKER) => {
                 let effects = self.recorder.effects(&command.line, self.project.cwd());
                 let targets = effects.into_evidence().targets;
@@ -91,8 +93,8 @@ impl MarkerGuard {
             let name = self.project.display(&path);
             let origin =
                 Origin { label: format!("Put back the secret in {name}"), ..origin.clone() };
-            let write = Write { path, before: Some(new), after: old, known: false };
-            let written = self.recorder.apply(Change::Write(write), origin).await;
+            let write = Write::new(path, Some(new), old);
+            let written = self.recorder.apply(vec![Change::Write(write)], origin).await;
             let sequel =
                 if written.is_ok() { "so that file was put back" } else { "which needs a rewind" };
             let what = format!("The command wrote {MARKER} over a secret in {name}, {sequel}.");

@@ -19,6 +19,7 @@
 
 mod authorizer;
 mod background;
+mod change;
 mod command;
 mod confined;
 mod execute;
@@ -29,10 +30,14 @@ mod markers;
 mod recorder;
 mod user;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use futures::future::join_all;
 
 pub use self::authorizer::Permissions;
 use self::authorizer::{Authorizer, ReviewText};
+use self::change::ProposedChanges;
 pub(crate) use self::command::CommandRunner;
 pub(crate) use self::execute::{control_process, execute};
 pub use self::external::Edit;
@@ -45,6 +50,7 @@ pub(crate) use self::recorder::{Claim, CurrentTurn, Recorder, UNRECORDED};
 pub use self::user::User;
 pub(crate) use self::user::{EventSink, Interrupts, Ruling, Unanswered};
 use crate::history::journal::{Journal, Origin};
+use crate::process::sandbox::Sandbox;
 use crate::project::Project;
 use crate::protocol::{
     Answer, Approval, ChangeKind, Event, Landing, Pick, Proposal, Question, ToolCall, ToolStatus,
@@ -74,8 +80,8 @@ struct CallContext<'a> {
     /// The id by which front ends know the call. `None` for the check, which no model asked for.
     id: Option<&'a str>,
     origin: &'a Origin,
-    /// The call as hooks are shown it. `None` if no hook is to run.
-    hooked: Option<&'a ToolCall>,
+    /// The calls that hooks are shown for it. Empty if no hook is to run.
+    hooked: &'a [ToolCall],
 }
 
 /// The outcome of a call that did not get to run. The box keeps `Result`s small.
@@ -132,10 +138,28 @@ impl Pipeline {
         let files = || landing.offers.iter().flat_map(|offer| &offer.files);
         let paths = Vec::from_iter(files().map(|file| self.project().root().join(&file.name)));
         let destroys = files().any(|file| file.kind == ChangeKind::Deleted);
-        let intent = Intent::Write { paths: paths.iter().map(AsRef::as_ref).collect(), destroys };
+        let intent = Intent::Write {
+            paths: paths.iter().map(AsRef::as_ref).collect(),
+            destroys,
+            moves: false,
+        };
         let (ticked, proposal) = (landing.picks.clone(), Proposal::Landing(landing.into()));
         let review = ReviewText { call: Some(id), title, proposal, caution: None };
         Ok(self.authorizer.authorize(&intent, review).await?.picks.unwrap_or(ticked))
+    }
+
+    /// What commands cannot do, if they run in the sandbox now.
+    pub async fn sandbox_limits(&self) -> Option<String> {
+        let sandbox = self.wanted_sandbox()?;
+        sandbox.probe().await.is_ok().then(|| sandbox.limits())
+    }
+
+    /// The sandbox, if the settings and the approval mode call for it. It may not work.
+    fn wanted_sandbox(&self) -> Option<&Sandbox> {
+        let Permissions { sandbox, sandbox_all, .. } = self.permissions();
+        sandbox
+            .as_ref()
+            .filter(|_| *sandbox_all || self.user.approvals.approval() == Approval::Trusted)
     }
 
     /// The gate for the requests of another agent.
@@ -143,25 +167,23 @@ impl Pipeline {
         ExternalGate::new(self.commands.clone())
     }
 
-    /// Runs one call. This always returns an outcome, since the model should know whatever goes wrong.
-    pub async fn call(&self, call: &ToolCall, context: Context, origin: Origin) -> Outcome {
-        let redactor = &self.services().redactor;
-        let action = match self.prepare(call, context).await {
-            Ok(action) => action,
+    /// Runs one call, which is in Belay's own words. This always returns an outcome, since the model
+    /// should know whatever goes wrong.
+    pub async fn call(&self, call: ToolCall, context: Context, origin: Origin) -> Outcome {
+        let (redactor, id) = (&self.services().redactor, call.id.clone());
+        let (action, hooked) = match self.prepare(call, context).await {
+            Ok(prepared) => prepared,
             Err(not_run) => return redact_and_cut(*not_run, redactor),
         };
-        // Hooks see a server's tool under its own name, even if it was reached through `call_tool`.
-        let hooked = match &action {
-            Action::Request(Request { server: Some(server), .. }) => &server.call.clone(),
-            _ => call,
+        let cx = CallContext { id: Some(&id), origin: &origin, hooked: &hooked };
+        let mut outcome = match self.perform(&id, action, cx).await {
+            Ok(outcome) => redact_and_cut(outcome, redactor),
+            Err(not_run) => return redact_and_cut(*not_run, redactor),
         };
-        let cx = CallContext { id: Some(&call.id), origin: &origin, hooked: Some(hooked) };
-        match self.perform(&call.id, action, cx).await {
-            Ok(outcome) => {
-                self.hooks.after_tool(hooked, redact_and_cut(outcome, redactor), &origin).await
-            }
-            Err(not_run) => redact_and_cut(*not_run, redactor),
+        for call in &hooked {
+            outcome = self.hooks.after_tool(call, outcome, &origin).await;
         }
+        outcome
     }
 
     fn services(&self) -> &Services {
@@ -172,16 +194,25 @@ impl Pipeline {
         &self.services().project
     }
 
-    async fn prepare(&self, call: &ToolCall, context: Context) -> Result<Action, NotRun> {
+    /// Returns what `call` would do, and the calls that hooks are shown for it.
+    async fn prepare(
+        &self,
+        call: ToolCall,
+        context: Context,
+    ) -> Result<(Action, Vec<ToolCall>), NotRun> {
         let tool = self.registry.find(&call.name).map_err(failure)?;
         if let Some(reason) = gate::refusal_in(self.user.approvals.mode()).filter(|_| tool.writes) {
             return Err(refusal(&reason));
         }
-        let (call, cancel) = (call.clone(), context.cancel.clone());
+        let cancel = context.cancel.clone();
         cancel.run_until_cancelled(self.confine_language_servers()).await;
-        let prepared = cancel.run_until_cancelled(blocking(move || tool.prepare(&call, &context)));
-        match prepared.await {
-            Some(action) if !cancel.is_cancelled() => action.map_err(failure),
+        let prepare = move || {
+            let arguments = tool.parse(&call)?;
+            let hooked = arguments.hooked_calls(call);
+            Ok((arguments.prepare(&context)?, hooked))
+        };
+        match cancel.run_until_cancelled(blocking(prepare)).await {
+            Some(prepared) if !cancel.is_cancelled() => prepared.map_err(failure),
             _ => Err(Outcome::interrupted().into()),
         }
     }
@@ -189,11 +220,10 @@ impl Pipeline {
     /// Any call may start a language server, and one of those runs the project's build scripts
     /// without a review. So servers are confined whenever unreviewed commands would be.
     async fn confine_language_servers(&self) {
-        let Permissions { sandbox, sandbox_all, .. } = self.authorizer.permissions();
-        let wanted = *sandbox_all || self.user.approvals.approval() == Approval::Trusted;
-        let sandbox = match sandbox.as_ref().filter(|_| wanted && self.services().trusted) {
+        let sandbox_all = self.permissions().sandbox_all;
+        let sandbox = match self.wanted_sandbox().filter(|_| self.services().trusted) {
             // With `sandbox_all` and a broken sandbox, no server starts at all.
-            Some(sandbox) if sandbox.probe().await.is_ok() || *sandbox_all => Some(sandbox.clone()),
+            Some(sandbox) if sandbox.probe().await.is_ok() || sandbox_all => Some(sandbox.clone()),
             _ => None,
         };
         self.services().servers.confine(sandbox);
@@ -210,9 +240,9 @@ impl Pipeline {
         let unvetoed = self.hooks.before_tool(cx, None);
         match action {
             Action::Done(outcome) => unvetoed.await.map(|()| outcome),
-            Action::Ask { question, options } => {
+            Action::Ask(questions) => {
                 unvetoed.await?;
-                Ok(self.ask(id.to_owned(), question, options).await)
+                Ok(self.ask_each(id, questions).await)
             }
             Action::Later(work) => {
                 unvetoed.await?;
@@ -221,9 +251,22 @@ impl Pipeline {
                 Ok(outcome)
             }
             Action::Request(request) => self.request(request, cx).await,
-            Action::Change(change) => self.change(change, cx).await,
+            Action::Change(changes) => self.change(changes, cx).await,
             Action::Command(command) => self.commands.authorize_and_run(command, cx).await,
         }
+    }
+
+    /// Asks one question after another, for as long as they are answered.
+    async fn ask_each(&self, call: &str, questions: Vec<(String, Vec<String>)>) -> Outcome {
+        let (mut last, mut outputs) = (Outcome::default(), Vec::new());
+        for (text, options) in questions {
+            last = self.ask(call.to_owned(), text, options).await;
+            outputs.push(last.output.clone());
+            if !last.is_ok() {
+                break;
+            }
+        }
+        Outcome { output: outputs.join("\n"), ..last }
     }
 
     async fn ask(&self, call: String, text: String, options: Vec<String>) -> Outcome {
@@ -275,30 +318,26 @@ impl Pipeline {
         Ok(with_remarks(outcome, None, consent.comment))
     }
 
-    async fn change(&self, mut change: Change, cx: CallContext<'_>) -> Result<Outcome, NotRun> {
-        let destroys = matches!(change, Change::Delete { .. });
-        let intent = Intent::Write { paths: change.paths(), destroys };
-        let (proposal, caution) = (change.proposal(self.project()), change.caution());
-        let review =
-            ReviewText { call: cx.id, title: &cx.origin.label, proposal, caution: caution.clone() };
-        let consent = self.authorizer.authorize(&intent, review).await?;
-        let remark = match (&mut change, consent.amended) {
-            (Change::Write(write), Some(amended)) if amended != write.after => {
-                // Dropping every hunk is a rejection.
-                if write.before.as_ref() == Some(&amended) {
-                    return Err(self.authorizer.rejection(consent.comment, &[&write.path]));
-                }
-                Some(write.amend(amended))
-            }
-            _ => caution,
-        };
+    async fn change(&self, changes: Vec<Change>, cx: CallContext<'_>) -> Result<Outcome, NotRun> {
+        let proposed = ProposedChanges::new(changes, self.project());
+        let (proposal, caution) = (proposed.proposal(), proposed.caution());
+        let review = ReviewText { call: cx.id, title: &cx.origin.label, proposal, caution };
+        let consent = self.authorizer.authorize(&proposed.intent(), review).await?;
+        let (changes, remarks) = proposed.accepted(&consent);
+        // Dropping every hunk is a rejection.
+        if changes.is_empty() {
+            return Err(self.authorizer.rejection(consent.comment, proposed.intent().paths()));
+        }
         self.hooks.before_tool(cx, None).await?;
-        let written = if let Change::Write(write) = &change { Some(write.clone()) } else { None };
-        let outcome = self.recorder.apply(change, cx.origin.clone()).await;
-        let outcome = with_remarks(outcome, remark, consent.comment);
-        let Some(write) = written.filter(|_| outcome.is_ok()) else { return Ok(outcome) };
-        let problems = self.user.interrupts.unless_cancelled(self.services().after_write(&write));
-        Ok(with_remarks(outcome, problems.await.flatten(), None))
+        let outcome = self.recorder.apply(changes.clone(), cx.origin.clone()).await;
+        if !outcome.is_ok() {
+            return Ok(with_remarks(outcome, None, consent.comment));
+        }
+        let checks =
+            changes.iter().filter_map(Change::as_write).map(|it| self.services().after_write(it));
+        let problems = self.user.interrupts.unless_cancelled(join_all(checks)).await;
+        let problems = BTreeSet::from_iter(problems.into_iter().flatten().flatten());
+        Ok(with_remarks(with_remarks(outcome, remarks, consent.comment), problems, None))
     }
 }
 
@@ -316,10 +355,14 @@ fn refusal(reason: &str) -> NotRun {
     Outcome::refused(reason).into()
 }
 
-/// Appends Belay's own `remark` and the user's `comment` to what the model reads.
-fn with_remarks(mut outcome: Outcome, remark: Option<String>, comment: Option<String>) -> Outcome {
+/// Appends Belay's own `remarks` and the user's `comment` to what the model reads.
+fn with_remarks(
+    mut outcome: Outcome,
+    remarks: impl IntoIterator<Item = String>,
+    comment: Option<String>,
+) -> Outcome {
     let comment = comment.map(|comment| format!("The user comments: {comment}"));
-    for remark in remark.into_iter().chain(comment) {
+    for remark in remarks.into_iter().chain(comment) {
         outcome.output += &format!("\n{remark}");
     }
     outcome

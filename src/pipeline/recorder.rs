@@ -74,7 +74,7 @@ pub(super) enum Recording {
     /// a crash.
     Files {
         paths: Vec<PathBuf>,
-        expected: Option<(ProjectPath, Bytes)>,
+        expected: Vec<(ProjectPath, Bytes)>,
     },
     Command(Tracker),
     /// A call to a server, of which nothing is known but how long it takes.
@@ -202,15 +202,13 @@ impl Recorder {
         describe_gaps(&gaps, &self.project).map(|gaps| format!("Rewind cannot bring back {gaps}"))
     }
 
-    /// Makes a change that needs no further consent, as one step.
-    pub async fn apply(&self, change: Change, origin: Origin) -> Outcome {
-        let paths = change.paths().into_iter().map(Into::into).collect();
-        let expected = match &change {
-            Change::Write(write) => Some((write.path.clone(), write.after.clone())),
-            _ => None,
-        };
+    /// Makes changes that need no further consent, as one step.
+    pub async fn apply(&self, changes: Vec<Change>, origin: Origin) -> Outcome {
+        let paths = changes.iter().flat_map(Change::paths).map(Into::into).collect();
+        let writes = changes.iter().filter_map(Change::as_write);
+        let expected = writes.map(|write| (write.path.clone(), write.after.clone())).collect();
         let project = self.project.clone();
-        let work = blocking(move || change.apply(&project));
+        let work = blocking(move || Change::apply_all(&changes, &project));
         self.record(origin, Recording::Files { paths, expected }, work).await
     }
 
@@ -223,7 +221,7 @@ impl Recorder {
     ) -> Outcome {
         let (scope, expected) = match &recording {
             Recording::Files { paths, expected } => (Scope::Paths(paths.clone()), expected.clone()),
-            Recording::Command(_) | Recording::Request => (Scope::Tree, None),
+            Recording::Command(_) | Recording::Request => (Scope::Tree, Vec::new()),
         };
         let mut work = pin!(async {
             match self.user.interrupts.is_cancelled() {
@@ -309,7 +307,7 @@ impl Recorder {
         waits: bool,
     ) -> Result<Claim<OpenStep>> {
         match self.coverage_caution().await {
-            Ok(_) => self.begin_step(origin, Scope::Tree, None, waits).await,
+            Ok(_) => self.begin_step(origin, Scope::Tree, Vec::new(), waits).await,
             Err(_interrupted) => Ok(Claim::Stopped),
         }
     }
@@ -318,7 +316,7 @@ impl Recorder {
         &self,
         origin: Origin,
         scope: Scope,
-        expected: Option<(ProjectPath, Bytes)>,
+        expected: Vec<(ProjectPath, Bytes)>,
         waits: bool,
     ) -> Result<Claim<OpenStep>> {
         let begin = async {
@@ -338,7 +336,7 @@ impl Recorder {
                     return Ok(Claim::Stopped);
                 }
                 let step = lock.begin(origin, scope)?;
-                expected.map(|(path, bytes)| step.expect(&path, &bytes)).transpose()?;
+                expected.iter().try_for_each(|(path, bytes)| step.expect(path, bytes))?;
                 Ok(Claim::Granted(step))
             })
             .await

@@ -10,7 +10,7 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbaImage};
 use serde::{Deserialize, Serialize};
 
-use super::{Project, TextFile};
+use super::{Notebook, Project, TextFile, pdf};
 use crate::project;
 use crate::protocol::Image;
 use crate::util::text;
@@ -51,11 +51,18 @@ impl Attachment {
             if format_of(&bytes).is_some() {
                 return fit(bytes).map(Content::Image);
             }
-            let file = TextFile::decode(&bytes);
-            let file = file.context("it is neither text nor a PNG, JPEG, GIF or WebP image")?;
-            let (size, limit) = (text::bytes(bytes.len() as u64), text::bytes(MAX_TEXT as u64));
-            ensure!(bytes.len() <= MAX_TEXT, "it is {size}, over the limit of {limit} for text");
-            Ok(Content::Text(file.text().replace("\r\n", "\n")))
+            let content = if pdf::is_pdf(&bytes) {
+                pdf::text_of(bytes, 1..=usize::MAX)?
+            } else {
+                let file = TextFile::decode(&bytes);
+                let file =
+                    file.context("it is not text, a PDF, or a PNG, JPEG, GIF or WebP image")?;
+                Notebook::parse(path, &file)
+                    .map_or_else(|| file.text().into_owned(), |it| it.text())
+            };
+            let (size, limit) = (text::bytes(content.len() as u64), text::bytes(MAX_TEXT as u64));
+            ensure!(content.len() <= MAX_TEXT, "it is {size}, over the limit of {limit} for text");
+            Ok(Content::Text(content.replace("\r\n", "\n")))
         };
         let content = content().with_context(|| format!("cannot attach {}", path.display()))?;
         Ok(Self { path: path.to_owned(), content })
@@ -95,7 +102,7 @@ pub fn fit_pixels(pixels: RgbaImage) -> Result<Image> {
 }
 
 /// Checks an encoded image, and converts it if a provider might not accept it as it is.
-fn fit(bytes: Vec<u8>) -> Result<Image> {
+pub fn fit(bytes: Vec<u8>) -> Result<Image> {
     let format = format_of(&bytes).context("it is not a PNG, JPEG, GIF or WebP image")?;
     let (picture, orientation) =
         decode(&bytes, format).context("the image is damaged or too large to read")?;

@@ -8,6 +8,7 @@ use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use super::dependencies::is_dependency_source;
 use super::{credentials_in, is_sensitive_name, is_suspected};
 use crate::config::Checkout;
 
@@ -163,6 +164,24 @@ impl Project {
     /// Like [`Self::resolve`], but does not follow a final link. Use it to move or delete an entry.
     pub fn resolve_entry(&self, path: impl AsRef<Path>) -> Result<ProjectPath, PathError> {
         self.confine(path.as_ref(), self.locate_entry(path.as_ref()).ok())
+    }
+
+    /// Like [`Self::resolve`], for reading only. It also accepts the source of a dependency outside
+    /// the project, unless the file's name suggests that it holds secrets.
+    pub fn resolve_readable(&self, path: impl AsRef<Path>) -> Result<PathBuf, PathError> {
+        let path = path.as_ref();
+        let real = follow_links(&self.absolute(path)?);
+        match real {
+            Some(real) if !self.contains(&real) && is_dependency_source(&real) => {
+                let is_closed = self.is_sensitive(&real) || (is_suspected(&real) && real.is_file());
+                if is_closed {
+                    Err(PathError::Sensitive(path.display().to_string()))
+                } else {
+                    Ok(real)
+                }
+            }
+            real => self.confine(path, real).map(|ProjectPath(real)| real),
+        }
     }
 
     /// Resolves `path` as [`Self::resolve_entry`] does, but also accepts a path that is outside the

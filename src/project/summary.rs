@@ -1,14 +1,15 @@
 //! A few lines that tell a model, or a person, what kind of project this is.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::path::{Path, PathBuf};
 
 use super::Project;
 use crate::util::text;
 
 const MAX_SAMPLED: usize = 3000;
-const MAX_LISTED: usize = 40;
-const MAX_LAYOUT: usize = 700;
+/// The most bytes in the names that the layout lists.
+const MAX_LAYOUT: usize = 500;
 
 const LANGUAGES: &[(&str, &[&str])] = &[
     ("C", &["c", "h"]),
@@ -50,43 +51,82 @@ impl Project {
     fn languages(&self) -> Option<String> {
         let mut files = BTreeMap::<&str, usize>::new();
         for entry in self.walk(self.cwd()).max_depth(Some(8)).build().take(MAX_SAMPLED).flatten() {
-            let extension = entry.path().extension().and_then(|e| e.to_str()).unwrap_or_default();
-            if let Some((name, _)) = LANGUAGES.iter().find(|(_, known)| known.contains(&extension))
-            {
+            if let Some(name) = language_of(entry.path()) {
                 *files.entry(name).or_default() += 1;
             }
         }
         let mut ranked = Vec::from_iter(files);
-        ranked.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+        ranked.sort_by_key(|&(_, count)| Reverse(count));
         let names: Vec<_> = ranked.into_iter().take(4).map(|(name, _)| name).collect();
         (!names.is_empty()).then(|| names.join(", "))
     }
 
     /// A short list of the working folder's files. Naming real files keeps a weak model from
-    /// inventing some.
+    /// inventing some, and saves a strong one a call.
     fn layout(&self) -> String {
-        let (mut entries, mut more) = self.outline(self.cwd(), MAX_LISTED);
-        if entries.is_empty() {
+        let entry = |depth, (path, is_folder): (PathBuf, bool)| {
+            let name = text::file_name(&self.display(&path)) + if is_folder { "/" } else { "" };
+            Reverse((Importance::of(&name, depth), depth, name, path, is_folder))
+        };
+        let mut queue =
+            BinaryHeap::from_iter(self.children(self.cwd()).into_iter().map(|it| entry(0, it)));
+        if queue.is_empty() {
             return "The working folder is empty.".to_owned();
         }
-        let name = |(path, is_folder): &(std::path::PathBuf, bool)| {
-            format!(
-                "\n- {}{}",
-                text::file_name(&self.display(path)),
-                if *is_folder { "/" } else { "" }
-            )
-        };
-        let mut size = 0;
-        entries.retain(|entry| {
-            size += name(entry).len();
-            size <= MAX_LAYOUT
-        });
-        more |= size > MAX_LAYOUT;
-        entries.sort();
-        let has_listed_child =
-            |folder: &Path| entries.iter().any(|(path, _)| path.parent() == Some(folder));
-        let names: String =
-            entries.iter().filter(|(path, _)| !has_listed_child(path)).map(name).collect();
-        format!("In the working folder{}:{names}", if more { ", among others" } else { "" })
+        let (mut names, mut size) = (BTreeSet::<String>::new(), 0);
+        while let Some(Reverse((_, depth, name, path, is_folder))) = queue.pop() {
+            size += name.len() + 1;
+            if size > MAX_LAYOUT {
+                break;
+            }
+            // An entry shows that its folder is there.
+            names.retain(|folder| !(folder.ends_with('/') && name.starts_with(folder)));
+            names.insert(name);
+            let children = if is_folder { self.children(&path) } else { Vec::new() };
+            queue.extend(children.into_iter().map(|it| entry(depth + 1, it)));
+        }
+        let more = if size > MAX_LAYOUT { ", among others" } else { "" };
+        format!(
+            "In the working folder{more}:{}",
+            String::from_iter(names.iter().map(|name| format!("\n- {name}")))
+        )
     }
+}
+
+/// The order in which entries get a place in the layout.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Importance {
+    TopFolder,
+    /// The project's own code, and the folders that may hold some.
+    Source,
+    Other,
+    Hidden,
+}
+
+impl Importance {
+    /// `name` is a path from the working folder, and ends in a slash if it is a folder's.
+    fn of(name: &str, depth: usize) -> Self {
+        let (is_folder, path) = (name.ends_with('/'), Path::new(name));
+        let is_prose = || name.split('/').any(|part| text::among(part, "doc docs"));
+        match name {
+            _ if name.split('/').any(|part| part.starts_with('.')) => Self::Hidden,
+            _ if is_folder && depth == 0 => Self::TopFolder,
+            _ if is_supporting(path) || is_prose() => Self::Other,
+            _ if is_folder || language_of(path).is_some() => Self::Source,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Whether a path in the project is that of a test, an example or vendored code.
+pub fn is_supporting(relative: &Path) -> bool {
+    const WORDS: &str =
+        "test tests spec testdata fixtures example examples benches benchmarks vendor";
+    let path = relative.to_string_lossy().to_ascii_lowercase();
+    path.split(['/', '.', '_', '-']).any(|word| text::among(word, WORDS))
+}
+
+fn language_of(path: &Path) -> Option<&'static str> {
+    let extension = path.extension()?.to_str()?;
+    LANGUAGES.iter().find(|(_, known)| known.contains(&extension)).map(|&(name, _)| name)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-use super::Project;
+use super::{Project, is_suspected};
 
 /// The most files that can be found by name.
 const MAX_NAMES: usize = 200_000;
@@ -33,6 +33,31 @@ impl Project {
         walk
     }
 
+    /// A walk below a `start` that a model has named. If that is itself ignored, or is a
+    /// dependency's source, no ignore file applies, as the rules would leave nothing of it.
+    pub fn walk_named(&self, start: &Path) -> WalkBuilder {
+        self.walk_for(start)(self, start)
+    }
+
+    fn walk_for(&self, start: &Path) -> fn(&Self, &Path) -> WalkBuilder {
+        if self.contains(start) && !self.is_ignored(start) {
+            Self::walk
+        } else {
+            Self::walk_unignored
+        }
+    }
+
+    /// Like [`Self::walk`], but also yields the ignored files, except those that may hold secrets.
+    pub fn walk_unignored(&self, start: &Path) -> WalkBuilder {
+        let (project, mut walk) = (self.clone(), WalkBuilder::new(start));
+        walk.standard_filters(false).filter_entry(move |entry| {
+            let path = entry.path();
+            let is_closed = || is_suspected(path) && project.resolve_readable(path).is_err();
+            !project.closes(path) && !project.is_private(path) && !is_closed()
+        });
+        walk
+    }
+
     /// Whether an ignore file excludes `path` or a folder above it. `path` must exist.
     pub fn is_ignored(&self, path: &Path) -> bool {
         let Some(root) = self.roots().iter().find(|root| path.starts_with(root)) else {
@@ -43,19 +68,24 @@ impl Project {
         !walk.build().flatten().any(|entry| entry.path() == path)
     }
 
-    /// Up to `limit` entries below `start`, shallowest first, each with whether it is a folder.
-    /// The flag says whether there were more.
-    pub fn outline(&self, start: &Path, limit: usize) -> (Vec<(PathBuf, bool)>, bool) {
-        let mut found = vec![(start.to_owned(), true)];
+    /// The entries directly in a folder that a model has named, each with whether it is a folder.
+    /// With a `limit`, deeper entries follow, shallowest first. The flag says whether there were more.
+    pub fn outline(&self, start: &Path, limit: Option<usize>) -> (Vec<(PathBuf, bool)>, bool) {
+        let walk = self.walk_for(start);
+        let mut found = first_level(walk(self, start));
+        let Some(limit) = limit else { return (found, false) };
         let mut next = 0;
-        while let Some((path, is_folder)) = found.get(next).cloned() {
-            if is_folder && found.len() <= limit + 1 {
-                found.extend(self.children(&path));
+        while let Some((path, is_folder)) =
+            found.get(next).filter(|_| found.len() <= limit).cloned()
+        {
+            if is_folder {
+                found.extend(first_level(walk(self, &path)));
             }
             next += 1;
         }
-        let more = found.len() > limit + 1;
-        (found.into_iter().skip(1).take(limit).collect(), more)
+        let more = found.len() > limit;
+        found.truncate(limit);
+        (found, more)
     }
 
     /// The names of the project's files, as [`Self::display`] formats them, shallowest first.
@@ -70,11 +100,16 @@ impl Project {
 
     /// The entries directly in `folder`, sorted by name, each with whether it is a folder.
     pub fn children(&self, folder: &Path) -> Vec<(PathBuf, bool)> {
-        let entries = self.walk(folder).max_depth(Some(1)).build().flatten().skip(1);
-        let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|t| t.is_dir());
-        let mut children: Vec<_> =
-            entries.map(|entry| (entry.path().to_owned(), is_folder(&entry))).collect();
-        children.sort();
-        children
+        first_level(self.walk(folder))
     }
+}
+
+/// The entries directly in the folder where `walk` starts, as [`Project::children`] gives them.
+fn first_level(mut walk: WalkBuilder) -> Vec<(PathBuf, bool)> {
+    let entries = walk.max_depth(Some(1)).build().flatten().skip(1);
+    let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|t| t.is_dir());
+    let mut children: Vec<_> =
+        entries.map(|entry| (entry.path().to_owned(), is_folder(&entry))).collect();
+    children.sort();
+    children
 }

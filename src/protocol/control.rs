@@ -133,5 +133,6 @@ pub enum PlanStatus {
     InProgress,
     #[serde(alias = "completed")]
     Done,
+    #[serde(alias = "cancelled")]
     Blocked,
 }

@@ -53,7 +53,9 @@ pub use self::problem::{Problem, Severity};
 pub use self::process::{Colour, Exit, Process, ProcessId, ProcessOp, Screen, TextRun, TextStyle};
 pub use self::race::{Attempt, RaceEnding, RaceSpec, Stage, Verdict};
 pub use self::recipient::{Chosen, Recipient};
-pub use self::review::{Answer, Bytes, FileEdit, Proposal, Question, Request, RequestId, Review};
+pub use self::review::{
+    Answer, Bytes, FileEdit, PartChoice, Proposal, Question, Request, RequestId, Review,
+};
 pub use self::rewind::{CheckpointId, Rewind, RewindScope, RewindTarget};
 pub use self::state::{ListedProcess, OpenCall, Phase, State, Status, Time, Work};
 pub use self::tool::{ToolCall, ToolKind, ToolResult, ToolSpec, ToolStatus};

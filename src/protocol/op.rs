@@ -134,16 +134,9 @@ impl<T: Into<String>> From<T> for Prompt {
     }
 }
 
-/// Returns the word with which a prompt points at the file `name`, usually `@name`.
-///
-/// A mention ends at the first space, so a file with a space in its name is added to `attachments`
-/// instead.
-pub fn mention(name: &str, attachments: &mut Vec<PathBuf>) -> String {
-    if !name.contains(char::is_whitespace) {
-        return format!("@{name}");
-    }
-    attachments.push(name.into());
-    format!("`{name}`")
+/// Returns the word with which a prompt points at the file `name`: `@name`, in quotes if need be.
+pub fn mention(name: &str) -> String {
+    if name.contains(char::is_whitespace) { format!("@\"{name}\"") } else { format!("@{name}") }
 }
 
 /// What the director is to do, for `belay run` and `/run`.

@@ -89,6 +89,18 @@ pub enum Proposal {
     Landing(Box<Landing>),
     /// An action that a few lines describe in full, such as a move.
     Other(String),
+    /// Several changes to files, each an `Edit` or an `Other`.
+    Several(Vec<Proposal>),
+}
+
+impl Proposal {
+    /// The proposals in a [`Self::Several`], or else this one alone.
+    pub fn parts(&self) -> &[Self] {
+        match self {
+            Self::Several(parts) => parts,
+            one => std::slice::from_ref(one),
+        }
+    }
 }
 
 /// A file before and after a proposed change.
@@ -129,6 +141,8 @@ pub enum Answer {
         /// A remark for the model.
         comment: Option<String>,
     },
+    /// Like `Accept`, with a choice for each part of a [`Proposal::Several`].
+    AcceptParts { parts: Vec<PartChoice>, all: bool, comment: Option<String> },
     /// Accepts, and saves the review's rules for this user and project.
     AcceptAndSave,
     /// Accepts a landing with these picks. If it `checks_first`, they land only once the check has
@@ -140,6 +154,16 @@ pub enum Answer {
     Reject { reason: Option<String> },
     /// Answers a [`Question`]. Given to a review, it counts as a rejection.
     Text(String),
+}
+
+/// What the user wants done with one part of a proposal.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PartChoice {
+    Accept,
+    Reject,
+    /// Uses this in place of the proposed content.
+    Amend(#[serde(with = "encoding::bytes")] Bytes),
 }
 
 impl Answer {

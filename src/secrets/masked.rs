@@ -6,6 +6,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use super::{MARKER, Redactor};
+use crate::project::patch::Hunk;
 use crate::project::{EditError, Edited, TextFile};
 
 /// A file in the redacted form that the model sees, with the secret behind each marker.
@@ -48,6 +49,11 @@ impl Masked {
         let is_match =
             |place: &Range<usize>| !splits_marker(place.start) && !splits_marker(place.end);
         Ok(self.restore(self.shown.edit(old, new, all, is_match)?))
+    }
+
+    /// Like [`TextFile::patch`]. Returns the file with its secrets restored.
+    pub fn patch(&self, hunks: &[Hunk]) -> Result<TextFile, EditError> {
+        Ok(self.restore(self.shown.patch(hunks)?))
     }
 
     /// Like [`TextFile::overwrite`]. Returns the file with its secrets restored.

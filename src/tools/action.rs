@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, ensure};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +14,7 @@ use crate::history::conversation::{FileRead, ReadTracker};
 use crate::model::{Charge, Model};
 use crate::process::Jobs;
 use crate::project::{PathError, Project, ProjectPath};
-use crate::protocol::{FileChange, Image, PlanItem, ToolCall, ToolStatus, Viewing};
+use crate::protocol::{FileChange, Image, PlanItem, ToolCall, ToolSpec, ToolStatus, Viewing};
 use crate::util::text;
 
 /// What a tool may look at while it prepares.
@@ -25,6 +25,8 @@ pub struct Context {
     pub reads: Arc<ReadTracker>,
     pub jobs: Jobs,
     pub services: Services,
+    /// Every tool that works here, for `search_tools`.
+    pub tools: Arc<[ToolSpec]>,
     /// The model that made the call. `None` when a file is read for another agent's prompt.
     pub model: Option<Model>,
     /// The file that the user has open.
@@ -39,14 +41,11 @@ pub struct Context {
 pub enum Action {
     /// Nothing is left to do: the call only read, or only signals the loop.
     Done(Outcome),
-    /// A change to files.
-    Change(Change),
+    /// Changes to files, which are reviewed together and made all or not at all. There is at least one.
+    Change(Vec<Change>),
     Command(ShellCommand),
-    /// A question for the user.
-    Ask {
-        question: String,
-        options: Vec<String>,
-    },
+    /// Questions for the user, each with the answers to choose from.
+    Ask(Vec<(String, Vec<String>)>),
     /// Work that waits but needs no consent. Stopping the turn drops it.
     Later(Work),
     /// Work beyond the project, which starts only once the gate has passed it.
@@ -80,6 +79,10 @@ pub struct ServerCall {
 }
 
 impl Action {
+    pub fn change(change: Change) -> Self {
+        Self::Change(vec![change])
+    }
+
     pub fn later(work: impl Future<Output = Result<Outcome>> + Send + 'static) -> Self {
         Self::Later(Box::pin(work))
     }
@@ -199,31 +202,45 @@ impl Outcome {
 impl Context {
     /// The real path that a model means by `path`. Fails if it is outside the project, or sensitive.
     pub fn resolve(&self, path: &str) -> Result<ProjectPath> {
-        self.project.resolve(path).map_err(|error| match error {
-            PathError::Outside(_) => anyhow!("{error}{}", self.suggestion(path)),
-            other => other.into(),
-        })
+        self.project.resolve(path).map_err(|error| self.explain(error, path))
     }
 
     /// Like [`Self::resolve`], for a path at which there must be something.
     pub fn existing(&self, path: &str) -> Result<ProjectPath> {
-        let resolved = self.resolve(path)?;
-        if !resolved.exists() {
-            bail!("{path} does not exist{}", self.suggestion(path));
-        }
-        Ok(resolved)
+        self.find(path, |spelt| self.project.resolve(spelt))
     }
 
-    /// Suggests files of the same name in other folders, since models often invent leading folders.
+    /// Like [`Self::existing`], for reading only. It also accepts the source of a dependency, and the
+    /// log of a command's long output.
+    pub fn readable(&self, path: &str) -> Result<PathBuf> {
+        match self.jobs.has_log(path.as_ref()) {
+            true => Ok(path.into()),
+            false => self.find(path, |spelt| self.project.resolve_readable(spelt)),
+        }
+    }
+
+    fn find<P: AsRef<Path>>(
+        &self,
+        path: &str,
+        resolve: impl FnOnce(PathBuf) -> Result<P, PathError>,
+    ) -> Result<P> {
+        let found =
+            resolve(self.project.respell(path)).map_err(|error| self.explain(error, path))?;
+        ensure!(found.as_ref().exists(), "{path} does not exist{}", self.suggestion(path));
+        Ok(found)
+    }
+
+    fn explain(&self, error: PathError, path: &str) -> anyhow::Error {
+        match error {
+            PathError::Outside(_) => anyhow!("{error}{}", self.suggestion(path)),
+            other => other.into(),
+        }
+    }
+
     fn suggestion(&self, path: &str) -> String {
-        let name = Path::new(path).file_name();
-        let entries = self.project.walk(self.project.root()).build().take(20_000).flatten();
-        let same_name = entries.filter(|entry| Some(entry.file_name()) == name).take(3);
-        let found: Vec<_> = same_name.map(|entry| self.project.display(entry.path())).collect();
-        if found.is_empty() {
-            String::new()
-        } else {
-            format!(". Did you mean \"{}\"?", found.join("\" or \""))
+        match &self.project.suggestions(path)[..] {
+            [] => String::new(),
+            found => format!(". Did you mean \"{}\"?", found.join("\" or \"")),
         }
     }
 }

@@ -4,23 +4,58 @@ use anyhow::{Result, anyhow};
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use super::Tool;
+use super::{Tool, habits};
 use crate::protocol::ToolSpec;
 use crate::util::text;
 
-/// Fields in which models say why they make a call. Unlike other unknown fields, these are safe to
-/// ignore.
-const IGNORED_FIELDS: [&str; 5] =
-    ["description", "explanation", "justification", "reason", "activeForm"];
+/// A tool's arguments, as the model is shown them and as they are accepted.
+#[derive(Debug)]
+pub struct Schema {
+    pub spec: ToolSpec,
+    /// The parameters of `spec`, and those in [`Tool::UNLISTED`].
+    pub accepted: Value,
+}
 
-/// The name, description and schema that the model is shown for the tool `T`.
-pub fn spec<T: Tool>() -> ToolSpec {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let mut parameters = settings.into_generator().into_root_schema_for::<T>().to_value();
-    simplify(&mut parameters);
-    let description = parameters.as_object_mut().and_then(|root| root.shift_remove("description"));
-    let description = description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
-    ToolSpec { name: T::NAME.to_owned(), description, parameters }
+impl Schema {
+    pub fn of<T: Tool>() -> Self {
+        let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+        let mut accepted = settings.into_generator().into_root_schema_for::<T>().to_value();
+        simplify(&mut accepted);
+        let description =
+            accepted.as_object_mut().and_then(|root| root.shift_remove("description"));
+        let description =
+            description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
+        let mut parameters = accepted.clone();
+        if let Some(fields) = parameters.get_mut("properties").and_then(Value::as_object_mut) {
+            fields.retain(|name, _| !T::UNLISTED.contains(&name.as_str()));
+        }
+        Self { spec: ToolSpec { name: T::NAME.to_owned(), description, parameters }, accepted }
+    }
+
+    /// Parses a model's `arguments` for the tool `T`. Empty optional fields and losslessly
+    /// convertible types are accepted. An error tells the model how to call the tool.
+    pub fn parse<T: Tool>(&self, arguments: &Value) -> Result<T> {
+        let Self { spec, accepted } = self;
+        let wrong = |problem: &dyn std::fmt::Display| {
+            let shape = describe_schema(&spec.parameters);
+            anyhow!("{problem}. Nothing was run. Call {} with {shape}", spec.name)
+        };
+        let Some(mut fields) = arguments.as_object().cloned() else {
+            return Err(wrong(&"the arguments are not a complete JSON object"));
+        };
+        // Models often send null or an empty string for a field that they mean to leave out.
+        fields
+            .retain(|name, field| !field.is_null() && (field != "" || is_required(accepted, name)));
+        let mut arguments = Value::Object(T::complete(fields));
+        coerce(&mut arguments, accepted);
+        let unknown = unknown_fields(&arguments, accepted);
+        if !unknown.is_empty() {
+            let names =
+                text::some_of(unknown.iter().map(|name| format!("`{}`", text::head(name, 80))), 5);
+            return Err(wrong(&format!("{} does not take {names}", spec.name)));
+        }
+        serde_json::from_value(arguments).map_err(|error| wrong(&error))
+    }
 }
 
 /// Cuts a schema down to the subset that every provider takes, and that costs fewest tokens.
@@ -42,43 +77,8 @@ fn simplify(schema: &mut Value) {
     }
 }
 
-/// Parses a model's `arguments` for the tool `T`. Aliases, empty optional fields and losslessly
-/// convertible types are accepted. An error tells the model how to call the tool.
-pub fn parse<T: Tool>(spec: &ToolSpec, arguments: &Value) -> Result<T> {
-    let wrong = |problem: &dyn std::fmt::Display| {
-        anyhow!(
-            "{problem}. Nothing was run. Call {} with {}",
-            spec.name,
-            describe_schema(&spec.parameters)
-        )
-    };
-    if !arguments.is_object() {
-        return Err(wrong(&"the arguments are not a complete JSON object"));
-    }
-    let mut arguments = arguments.clone();
-    if let Some(fields) = arguments.as_object_mut() {
-        // Models often send null or an empty string for a field that they mean to leave out.
-        fields.retain(|name, field| {
-            !field.is_null() && (field != "" || is_required(&spec.parameters, name))
-        });
-    }
-    for (alias, name) in T::ALIASES {
-        if let Some(fields) = arguments.as_object_mut().filter(|it| !it.contains_key(*name)) {
-            fields.shift_remove(*alias).map(|value| fields.insert((*name).to_owned(), value));
-        }
-    }
-    coerce(&mut arguments, &spec.parameters);
-    let unknown = unknown_fields(&arguments, &spec.parameters);
-    if !unknown.is_empty() {
-        let names =
-            text::some_of(unknown.iter().map(|name| format!("`{}`", text::head(name, 80))), 5);
-        return Err(wrong(&format!("{} does not take {names}", spec.name)));
-    }
-    serde_json::from_value(arguments).map_err(|error| wrong(&error))
-}
-
 /// The fields of `value` that `schema` does not have, at any depth. Such a field is an error,
-/// because ignoring one such as `workdir` would do something other than what the model asked.
+/// because ignoring one such as `dry_run` would do something other than what the model asked.
 fn unknown_fields<'a>(value: &'a Value, schema: &Value) -> Vec<&'a str> {
     match (value, schema["properties"].as_object()) {
         (Value::Array(items), _) => {
@@ -87,7 +87,7 @@ fn unknown_fields<'a>(value: &'a Value, schema: &Value) -> Vec<&'a str> {
         (Value::Object(fields), Some(known)) => {
             let unknown = |(name, field): (&'a String, &'a Value)| match known.get(name) {
                 Some(schema) => unknown_fields(field, schema),
-                None if field.is_null() || IGNORED_FIELDS.contains(&name.as_str()) => Vec::new(),
+                None if field.is_null() || habits::is_remark(name) => Vec::new(),
                 None => vec![name.as_str()],
             };
             fields.iter().flat_map(unknown).collect()
@@ -129,8 +129,21 @@ fn is_required(schema: &Value, field: &str) -> bool {
     schema["required"].as_array().is_some_and(|names| names.iter().any(|name| name == field))
 }
 
+/// A tool's name with its required arguments: `update_todo{items[{text}]}`.
+pub fn shortest_call(tool: &ToolSpec) -> String {
+    fn required(schema: &Value) -> String {
+        let names = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let field = |name: &str| match &schema["properties"][name]["items"] {
+            items if items["type"] == "object" => format!("{name}[{}]", required(items)),
+            _ => name.to_owned(),
+        };
+        format!("{{{}}}", Vec::from_iter(names.map(field)).join(","))
+    }
+    tool.name.clone() + &required(&tool.parameters)
+}
+
 /// A schema in a few words: `{path: string, limit?: integer}`.
-fn describe_schema(schema: &Value) -> String {
+pub fn describe_schema(schema: &Value) -> String {
     if let Some(fields) = schema["properties"].as_object() {
         let field = |(name, field): (&String, &Value)| {
             let optional = if is_required(schema, name) { "" } else { "?" };

@@ -2,7 +2,8 @@
 //!
 //! A tool is a type that implements [`Tool`]. It turns a call's arguments into an [`Action`], and
 //! changes nothing itself: the pipeline judges the action and carries it out. `builtin` has the tools,
-//! and explains how to add one. The other folders are what tools work with:
+//! and explains how to add one. `toolset.rs` chooses those that a model is offered, and `habits.rs`
+//! understands other agents' names for them. The other folders are what tools work with:
 //!
 //! | Folder | Provides |
 //! |---|---|
@@ -13,13 +14,16 @@
 
 mod action;
 mod arguments;
+mod buffer;
 mod builtin;
 mod change;
 pub mod code;
+mod habits;
 pub(crate) mod mcp;
 mod registry;
 mod services;
 pub(crate) mod skills;
+mod toolset;
 pub mod web;
 
 pub use self::action::{Action, Context, Outcome, Request, Signal};
@@ -31,3 +35,4 @@ pub use self::change::Write;
 pub use self::registry::Tool;
 pub(crate) use self::registry::{CallLabel, Registry, ToolEnv};
 pub use self::services::Services;
+pub(crate) use self::toolset::Toolset;

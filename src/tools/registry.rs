@@ -1,29 +1,36 @@
 //! How a tool is declared, and the table of those on offer.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
+use super::arguments::{Schema, describe_schema};
 use super::builtin::CallTool;
-use super::{Action, Context, Services, arguments};
+use super::{Action, Context, Services, Toolset, habits};
 use crate::protocol::{ToolCall, ToolKind, ToolSpec};
 use crate::util::text;
 
 /// A tool is the type of its arguments. The doc comments of the type and its fields are what the
 /// model reads.
-pub trait Tool: DeserializeOwned + JsonSchema {
+pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     /// The name by which the model calls it.
     const NAME: &'static str;
     /// How front ends show a call.
     const KIND: ToolKind;
-    /// Whether a model with a small window is offered it.
-    const CORE: bool = false;
     /// Whether it can change anything, and so is refused outside agent mode.
     const WRITES: bool = false;
-    /// Other names that models give its arguments, each with the right one.
-    const ALIASES: &[(&str, &str)] = &[];
+    /// The arguments that the model is not told of, since they only serve another agent's habits.
+    const UNLISTED: &[&str] = &[];
+
+    /// Fills in the required arguments that an unlisted one stands in for.
+    fn complete(arguments: Map<String, Value>) -> Map<String, Value> {
+        arguments
+    }
 
     /// A tool that cannot work here is not offered.
     fn is_offered(_: &ToolEnv) -> bool {
@@ -32,6 +39,12 @@ pub trait Tool: DeserializeOwned + JsonSchema {
 
     /// The line that people see for a call, starting with a verb: "Read src/main.rs".
     fn title(&self) -> String;
+
+    /// The plainer calls that would do the same, by tool and arguments. Hooks are shown these, so that
+    /// a hook for `edit_file` also sees each file that a patch edits.
+    fn equivalents(&self) -> Vec<(&'static str, Value)> {
+        Vec::new()
+    }
 
     /// Works out exactly what would happen. It may read, and block, but changes nothing.
     ///
@@ -60,82 +73,125 @@ pub struct CallLabel {
 pub struct Registry {
     env: ToolEnv,
     tools: Vec<Arc<Declared>>,
-    /// The specs of the core tools, and the specs of all tools. Each is built on first use.
-    specs: [OnceLock<Arc<[ToolSpec]>>; 2],
+    /// The specs of each set that has been asked for.
+    sets: Arc<Mutex<HashMap<Toolset, Arc<[ToolSpec]>>>>,
 }
 
 /// A [`Tool`] with its type erased.
 #[derive(Debug)]
 pub(crate) struct Declared {
-    spec: ToolSpec,
+    schema: Schema,
     kind: ToolKind,
-    core: bool,
     pub writes: bool,
-    title: fn(&ToolSpec, &ToolCall) -> Result<String>,
-    prepare: fn(&ToolSpec, &ToolCall, &Context) -> Result<Action>,
+    parse: fn(&Schema, &ToolCall) -> Result<Box<dyn Parsed>>,
+}
+
+/// The arguments of a call of any [`Tool`].
+pub(crate) trait Parsed: Send {
+    fn title(&self) -> String;
+    /// The calls that hooks are shown for `call`, whose arguments these are.
+    fn hooked_calls(&self, call: ToolCall) -> Vec<ToolCall>;
+    fn prepare(self: Box<Self>, context: &Context) -> Result<Action>;
+}
+
+impl<T: Tool> Parsed for T {
+    fn title(&self) -> String {
+        Tool::title(self)
+    }
+
+    fn hooked_calls(&self, call: ToolCall) -> Vec<ToolCall> {
+        let named = |(name, arguments): (&str, _)| ToolCall {
+            id: call.id.clone(),
+            name: name.to_owned(),
+            arguments,
+        };
+        let mut calls = Vec::from_iter(self.equivalents().into_iter().map(named));
+        if calls.iter().all(|other| other.name != call.name) {
+            calls.push(call);
+        }
+        calls
+    }
+
+    fn prepare(self: Box<Self>, context: &Context) -> Result<Action> {
+        Tool::prepare(*self, context)
+    }
 }
 
 impl Declared {
-    pub fn prepare(&self, call: &ToolCall, context: &Context) -> Result<Action> {
-        (self.prepare)(&self.spec, call, context)
+    fn of<T: Tool>() -> Self {
+        Self {
+            schema: Schema::of::<T>(),
+            kind: T::KIND,
+            writes: T::WRITES,
+            parse: |schema, call| Ok(Box::new(schema.parse::<T>(&call.arguments)?)),
+        }
+    }
+
+    pub fn parse(&self, call: &ToolCall) -> Result<Box<dyn Parsed>> {
+        (self.parse)(&self.schema, call)
     }
 }
 
 impl Registry {
     pub fn new(env: ToolEnv) -> Self {
-        Self { env, tools: Vec::new(), specs: Default::default() }
+        Self { env, tools: Vec::new(), sets: Arc::default() }
     }
 
     /// Adds the tool `T`, if it can work here.
     pub fn with<T: Tool>(mut self) -> Self {
-        if !T::is_offered(&self.env) {
-            return self;
-        }
-        self.tools.push(Arc::new(Declared {
-            spec: arguments::spec::<T>(),
-            kind: T::KIND,
-            core: T::CORE,
-            writes: T::WRITES,
-            title: |spec, call| Ok(arguments::parse::<T>(spec, &call.arguments)?.title()),
-            prepare: |spec, call, cx| arguments::parse::<T>(spec, &call.arguments)?.prepare(cx),
-        }));
+        self.tools.extend(T::is_offered(&self.env).then(|| Declared::of::<T>().into()));
         self
     }
 
-    /// The tools for a model whose window holds `window` tokens.
-    pub fn specs(&self, window: u64) -> Arc<[ToolSpec]> {
-        let is_roomy = window >= 32_000;
-        let offered = self.tools.iter().filter(|tool| tool.core || is_roomy);
-        let specs = || offered.map(|tool| tool.spec.clone()).collect();
-        self.specs[usize::from(is_roomy)].get_or_init(specs).clone()
+    /// The tools that a request offers.
+    pub fn specs(&self, set: Toolset) -> Arc<[ToolSpec]> {
+        let select = || {
+            let all = Vec::from_iter(self.tools.iter().map(|tool| tool.schema.spec.clone()));
+            set.select(&all, !self.env.services.mcp.all().is_empty())
+        };
+        self.sets.lock().entry(set).or_insert_with(select).clone()
     }
 
     pub fn env(&self) -> &ToolEnv {
         &self.env
     }
 
+    /// `call` in Belay's own words. The other methods take only such calls.
+    pub fn translate(&self, call: &ToolCall) -> ToolCall {
+        habits::translate(call, self)
+    }
+
     /// A call of an unknown tool, or with arguments that do not fit, is shown by its name.
     pub fn label(&self, call: &ToolCall) -> CallLabel {
-        let known = self.find(&call.name).and_then(|it| Ok(((it.title)(&it.spec, call)?, it.kind)));
+        let known = self.find(&call.name).and_then(|it| Ok((it.parse(call)?.title(), it.kind)));
         let (title, kind) = known.unwrap_or_else(|_| (call.name.clone(), ToolKind::Other));
         CallLabel { title: self.env.services.redactor.one_line(&title, 200), kind }
     }
 
     /// The tool of this name. A name that starts like an MCP tool's is always found.
     pub(crate) fn find(&self, name: &str) -> Result<Arc<Declared>> {
-        if name.starts_with(crate::tools::mcp::PREFIX) {
-            return Ok(Arc::new(Declared {
-                spec: arguments::spec::<CallTool>(),
-                kind: CallTool::KIND,
-                core: CallTool::CORE,
-                writes: CallTool::WRITES,
-                title: |_, call| Ok(CallTool::direct(call)?.title()),
-                prepare: |_, call, cx| CallTool::direct(call)?.prepare(cx),
-            }));
+        if name.starts_with(ToolSpec::MCP_PREFIX) {
+            let parse = |_: &_, call: &_| Ok(Box::new(CallTool::direct(call)?) as _);
+            return Ok(Arc::new(Declared { parse, ..Declared::of::<CallTool>() }));
         }
-        self.tools.iter().find(|tool| tool.spec.name == name).cloned().ok_or_else(|| {
-            let names: Vec<_> = self.tools.iter().map(|tool| tool.spec.name.as_str()).collect();
-            anyhow!("there is no tool `{}`. Use one of: {}", text::head(name, 80), names.join(", "))
+        self.get(name).cloned().ok_or_else(|| {
+            let nearest = habits::nearest(name, self).unwrap_or_default();
+            let shape = self.get(nearest).map(|it| describe_schema(&it.schema.spec.parameters));
+            let (name, shape) = (text::head(name, 80), shape.unwrap_or_default());
+            anyhow!("there is no tool `{name}`. The nearest is {nearest} {shape}")
         })
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|tool| tool.schema.spec.name.as_str())
+    }
+
+    /// The schema of all the arguments that the tool `name` accepts.
+    pub(super) fn schema(&self, name: &str) -> &Value {
+        self.get(name).map_or(&Value::Null, |tool| &tool.schema.accepted)
+    }
+
+    fn get(&self, name: &str) -> Option<&Arc<Declared>> {
+        self.tools.iter().find(|tool| tool.schema.spec.name == name)
     }
 }

@@ -9,6 +9,7 @@ use super::code::{Index, Problems, Servers};
 use super::skills::Skills;
 use super::web::Web;
 use super::{builtin, mcp};
+use crate::config::tools::ToolChoice;
 use crate::config::{Endpoint, Settings};
 use crate::git;
 use crate::process::Jobs;
@@ -29,6 +30,8 @@ pub struct Services {
     pub skills: Arc<Skills>,
     /// Whether the user trusts the project's own settings.
     pub(crate) trusted: bool,
+    /// The `tools` setting.
+    pub(crate) choice: Option<ToolChoice>,
     /// The language servers.
     pub(crate) servers: Arc<Servers>,
     pub(crate) problems: Arc<Problems>,
@@ -53,6 +56,7 @@ impl Services {
             mcp: Default::default(),
             skills: Arc::default(),
             trusted: settings.trusted,
+            choice: settings.tools,
             servers: Arc::new(servers),
             web: (!settings.no_web).then(|| Arc::new(Web::new(&settings.web, endpoint))),
             redactor: jobs.redactor().clone(),
@@ -80,6 +84,11 @@ impl Services {
     /// What the model should know of the errors that a write has introduced.
     pub(crate) async fn after_write(&self, write: &Write) -> Option<String> {
         builtin::after_write(self, write).await
+    }
+
+    /// What the model should know of errors that were found too late for [`Self::after_write`].
+    pub(crate) fn take_late_errors(&self) -> Option<String> {
+        builtin::late_errors(self)
     }
 
     /// Closes the MCP connections, and ends every process.

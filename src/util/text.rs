@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
@@ -91,6 +92,23 @@ pub fn duration(seconds: i64) -> String {
         3600..86_400 => format!("{} h", seconds / 3600),
         _ => count(seconds as usize / 86_400, "day"),
     }
+}
+
+/// `text` as somebody would type it who sees it: composed, with ASCII spaces, dashes and quotes.
+pub fn plain(text: &str) -> String {
+    let typed = |c| match c {
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
+        '\u{2018}'..='\u{201b}' => '\'',
+        '\u{201c}'..='\u{201f}' => '"',
+        other => other,
+    };
+    text.nfkc().map(typed).collect()
+}
+
+/// Parses `3` or `3-5`.
+pub fn number_range(text: &str) -> Option<std::ops::RangeInclusive<usize>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
 }
 
 /// Whether `word` is in `list`, whose words are separated by spaces.

@@ -50,7 +50,7 @@ fn a_closed_missing_or_broken_attachment_stops_the_prompt() {
         ("../home/belay/conversations.db", "sensitive"),
         ("nothing", "no such file"),
         ("cut.png", "damaged"),
-        ("zeros", "neither text"),
+        ("zeros", "not text"),
         (".", "folder"),
     ] {
         assert_has(

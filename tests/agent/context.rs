@@ -65,7 +65,7 @@ fn the_system_prompt_opens_with_the_project_and_can_be_viewed_and_replaced() {
     let scratch = scratch.with("yarn.lock", "").with("src/cart.ts", "").with(".env", "");
     let shown = scratch.run(&["system-prompt"]).exits(0).stdout;
     assert!(shown.starts_with("Languages: TypeScript.\n\nTest command: `yarn test`"), "{shown}");
-    assert_has(&shown, "never start with a slash");
+    assert_has(&shown, "Give paths relative to it");
     assert_lacks(&shown, ".env");
 
     scratch.configure("");

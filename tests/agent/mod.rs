@@ -11,6 +11,7 @@ mod interruptions;
 mod ops;
 mod planning;
 mod resuming;
+mod situation;
 mod subagents;
 mod switching;
 mod turn;

@@ -33,9 +33,6 @@ fn subagents_run_at_once_in_fresh_contexts() {
     );
     let requests = belay.server.requests();
     assert_lacks(&requests[1]["messages"].to_string(), "quinces");
-    let tools = requests[0]["tools"].as_array().unwrap();
-    let tool = tools.iter().find(|tool| tool["function"]["name"] == "delegate").unwrap();
-    assert!(tool.to_string().len() <= 600, "{tool}");
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn malformed_and_mistyped_arguments_are_coerced_or_explained() {
     assert_eq!(scratch.read("a"), "5\n2\n3\n");
     assert_has(&results[3].output, "{path: string, offset?: integer, limit?: integer}");
     assert!(!results[4].is_ok());
-    assert_has(&results[5].output, "Use one of: list_files, read_file");
+    assert_has(&results[5].output, "The nearest is read_file {path");
 }
 
 #[test]

@@ -7,14 +7,15 @@ use belay::history::conversation::{Conversation, Store, export};
 use belay::history::journal::Mark;
 use belay::model::{Model, Request};
 use belay::pipeline::gate::{self, Decision, Intent, Policy};
-use belay::project::Project;
+use belay::project::patch::{self, Operation};
+use belay::project::{Project, TextFile};
 use belay::protocol::{Approval, Mode, ToolSpec};
 use serde_json::{Value, json};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 4] =
-    [("stream", stream), ("calls", calls), ("shell", shell), ("import", import)];
+pub const ALL: [(&str, Target); 5] =
+    [("stream", stream), ("calls", calls), ("shell", shell), ("import", import), ("patch", patch)];
 
 /// In every wire format, a body means the same however the network cuts it.
 fn stream(body: &[u8]) {
@@ -96,6 +97,32 @@ fn import(file: &[u8]) {
         }
         assert_eq!(store.list(None).unwrap(), []);
     });
+}
+
+/// The input is a file, a NUL and a patch. A patch that applies adds and removes just its own lines.
+fn patch(input: &[u8]) {
+    let Some(nul) = input.iter().position(|&byte| byte == 0) else { return };
+    let (Some(file), Ok(text)) =
+        (TextFile::decode(&input[..nul]), str::from_utf8(&input[nul + 1..]))
+    else {
+        return;
+    };
+    for part in patch::parse(text).unwrap_or_default() {
+        let Operation::Update { hunks, .. } = part.operation else { continue };
+        let Ok(edited) = file.patch(&hunks) else { continue };
+        let has_text = |line: &[u8]| !line.trim_ascii().is_empty();
+        let in_file = |file: &TextFile| {
+            file.body().split(|&byte| byte == b'\n').filter(|it| has_text(it)).count()
+        };
+        let in_hunks = |sign| {
+            let lines = hunks.iter().flat_map(|hunk| &hunk.lines);
+            lines.filter(|(kind, line)| kind.sign() == sign && has_text(line.as_bytes())).count()
+        };
+        // Unicode's spaces match blank lines, which this count would take for a loss.
+        if input.is_ascii() && !input.contains(&0x0b) {
+            assert_eq!(in_file(&edited.file) + in_hunks('-'), in_file(&file) + in_hunks('+'));
+        }
+    }
 }
 
 fn model(kind: ProviderKind, calls_tools: bool) -> Model {

@@ -162,3 +162,25 @@ fn an_editor_built_on_the_sdk_drives_a_turn_with_its_own_server() {
     assert_has(&server.requests()[0].to_string(), "data:image/png;base64,");
     assert_eq!(scratch.read("a"), "old\n");
 }
+
+#[test]
+#[ignore = "needs mocha"]
+fn one_file_of_a_mocha_suite_runs_alone_wherever_the_suite_is_listed() {
+    for (script, config) in [
+        ("mocha", "{}"),
+        ("mocha --recursive test", "{}"),
+        ("mocha", r#"{ "spec": "test/**/*.js" }"#),
+    ] {
+        let scratch = Scratch::new()
+            .with("package.json", json!({ "scripts": { "test": script } }).to_string())
+            .with(".mocharc.json", config)
+            .with("test/a.js", "it('a', () => {})")
+            .with("test/b.js", "it('b', () => {}); it('c', () => {})");
+        let packages = std::env::var("BELAY_INTEROP").unwrap() + "/mcp/node_modules";
+        std::os::unix::fs::symlink(packages, scratch.path("node_modules")).unwrap();
+        let mut agent = crate::tools::Caller::new(&scratch);
+        assert_has(&agent.call("run_tests", json!({})), "3 passed");
+        assert_has(&agent.call("run_tests", json!({ "path": "test/a.js" })), "1 passed");
+        assert_has(&agent.call("run_tests", json!({ "path": "test", "filter": "b" })), "1 passed");
+    }
+}

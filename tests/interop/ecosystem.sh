@@ -14,7 +14,7 @@ fi
 npm install --silent --ignore-scripts --save-exact --prefix "$BELAY_INTEROP/mcp" \
     @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
     @modelcontextprotocol/conformance@0.1.16 @agentclientprotocol/sdk@2.14.0 \
-    typescript@5.9.3 @types/node@22.19.0 oxlint@1.30.0
+    typescript@5.9.3 @types/node@22.19.0 oxlint@1.30.0 mocha@11.7.1
 
 cp tests/interop/editor.mjs "$BELAY_INTEROP/mcp/"
 (

@@ -130,7 +130,7 @@ fn odd_files_are_refused_with_the_cause() {
         "binary file",
         "5 GB, over the limit",
         "not a regular file",
-        "list_files",
+        "src/a.rs",
         "Did you mean \"src/a.rs\"",
         "binary file",
     ];

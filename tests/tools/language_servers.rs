@@ -86,3 +86,48 @@ fn one_does_not_outlive_a_belay_that_is_killed() {
     belay.wait().unwrap();
     eventually("its end", || !is_running(&scratch.read("pid")));
 }
+
+/// A server that calls each line with `bad` in it an error, and reports nothing until `go` exists.
+const SLOW_SERVER: &str = r#"
+import json, os, sys, time
+def send(**message):
+    body = json.dumps(message).encode()
+    sys.stdout.buffer.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+    sys.stdout.flush()
+while header := sys.stdin.buffer.readline():
+    sys.stdin.buffer.readline()
+    message = json.loads(sys.stdin.buffer.read(int(header.split()[1])))
+    params = message.get("params", {})
+    if message["method"] == "initialize":
+        send(id=message["id"], result={"capabilities": {}})
+    elif message["method"].endswith(("didOpen", "didChange")):
+        while not os.path.exists("../go"):
+            time.sleep(0.02)
+        document = params["textDocument"]
+        lines = params.get("contentChanges", [document])[0]["text"].splitlines()
+        found = [{"range": {"start": {"line": n}}, "message": line} for n, line in enumerate(lines) if "bad" in line]
+        send(method="textDocument/publishDiagnostics", params={**document, "diagnostics": found})
+"#;
+
+#[test]
+fn what_a_slow_one_finds_comes_with_a_later_result_and_only_if_it_is_new_and_still_there() {
+    let scratch = project("exec python3 ../server.py").with("../server.py", SLOW_SERVER);
+    scratch.write("a.py", "bad_old\nx\ny\n");
+    scratch.write("b.py", "bad_older\nx\n");
+    let mut agent = Caller::configured(&scratch, trusted(&server(60)));
+    for (path, old, new) in
+        [("a.py", "x\ny", "bad_new\nbad_brief"), ("b.py", "x", "fine"), ("a.py", "bad_brief", "y")]
+    {
+        let edited =
+            agent.call("edit_file", json!({ "path": path, "old_text": old, "new_text": new }));
+        assert!(edited.contains("still checking") && !edited.contains("New errors"), "{edited}");
+    }
+    scratch.write("../go", "");
+    // This waits its turn behind the edits' checks.
+    let next = agent.call("get_diagnostics", json!({ "path": "b.py" }));
+    assert!(
+        next.ends_with("\nNew errors from your earlier edits:\na.py:2: error: bad_new"),
+        "{next}"
+    );
+    assert_eq!(agent.call("read_file", json!({ "path": "b.py", "offset": 2 })), "2\tfine");
+}

@@ -1,15 +1,20 @@
 //! The tools, each called through the pipeline.
 
 mod commands;
+mod documents;
 mod files;
 mod git;
+mod habits;
 mod language_servers;
 mod mcp;
 mod mcp_oauth;
+mod patch;
+mod reading;
 mod search;
 mod skills;
 mod symbols;
 mod testing;
+mod toolsets;
 mod web;
 
 use std::ffi::OsString;
@@ -112,7 +117,8 @@ fn the_code_git_and_web_tools_take_little_of_a_request_and_are_offered_only_wher
         find_references get_diagnostics get_problems git_status git_diff git_log git_show \
         git_blame run_tests fetch_url search_web";
     let ours = |scratch: Scratch, toml| {
-        let mut tools = Caller::configured(&scratch, settings(toml)).offered();
+        let mut tools =
+            Caller::configured(&scratch, settings(&format!("tools = 'full'\n{toml}"))).offered();
         tools.retain(|tool| names.split(' ').any(|name| tool["name"] == name));
         tools
     };
@@ -127,7 +133,8 @@ fn the_code_git_and_web_tools_take_little_of_a_request_and_are_offered_only_wher
 #[test]
 fn the_manual_names_every_tool() {
     let scratch = Scratch::new().committed();
-    let tools = Caller::configured(&scratch, settings("web.search = 'brave'")).offered();
+    let tools =
+        Caller::configured(&scratch, settings("tools = 'full'\nweb.search = 'brave'")).offered();
     assert!(tools.len() > 30, "only {} are offered", tools.len());
     for name in tools.iter().map(|tool| tool["name"].as_str().unwrap()) {
         let is_named = include_str!("../../docs/tools.md").contains(&format!("`{name}`"));

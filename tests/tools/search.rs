@@ -74,3 +74,21 @@ fn a_rough_name_finds_its_file_first() {
     let found = agent.call("search_files", json!({ "query": "usr ctrl" }));
     assert_eq!(found, "src/UserController.java");
 }
+
+#[test]
+fn definitions_come_before_imports_and_one_file_may_give_several() {
+    let imports = "from .money import (\n    round_total_price,\n    round_price,\n)\nimport price.total.round\n\n";
+    let filler = "def other(item):\n    return item\n\n".repeat(30);
+    let money = format!(
+        "{imports}{filler}def round_total_price(cents):\n    return cents\n\n{filler}def round_price(cents):\n    return cents\n"
+    );
+    let scratch = Scratch::new().with("shop/money.py", money);
+    (0..8).for_each(|n| {
+        scratch.write(&format!("shop/view{n}.py"), format!("{imports}def show():\n    pass\n"))
+    });
+    let found = Caller::new(&scratch)
+        .call("codebase_search", json!({ "query": "where is the total price rounded?" }));
+    assert!(found.starts_with("shop/money.py:97-98\n97\tdef round_total_price(cents):"), "{found}");
+    assert_has(&found, "\tdef round_price(cents):");
+    assert_lacks(&found, "import");
+}

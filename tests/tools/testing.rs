@@ -44,6 +44,72 @@ fn the_runner_is_detected_and_its_command_is_reviewed() {
     assert_has(&Caller::new(&Scratch::new()).error("run_tests", json!({})), "no test runner");
 }
 
+#[test]
+fn only_what_is_named_is_run_with_the_flags_that_are_given() {
+    let script = |test: &str| {
+        json!({ "scripts": { "test": test, "unit": "c8 node --test test/*.js" } }).to_string()
+    };
+    let scratch = Scratch::new()
+        .with("bare/pov_test.py", "")
+        .with("lone/check.py", "")
+        .with("py/pytest.ini", "")
+        .with("py/tests/a.py", "")
+        .with("rs/Cargo.toml", "")
+        .with("rs/tests/api.rs", "")
+        .with("rs/src/cart/mod.rs", "")
+        .with("go/go.mod", "")
+        .with(
+            "go/a_test.go",
+            "func TestA(t *testing.T) {}\nfunc helper() {}\nfunc TestB(t *testing.T) {}\n",
+        )
+        .with(
+            "m/package.json",
+            script("TZ=UTC nyc mocha --require test/env.js --check-leaks test/ && eslint ."),
+        )
+        .with("m/node_modules/.bin/mocha", "")
+        .with("m/test/env.js", "")
+        .with("m/test/a.js", "")
+        .with("n/package.json", script("npm run lint && npm run unit"))
+        .with("n/test/a.js", "");
+    let mut agent = Caller::with(&scratch, settings(""), scratch.environment(), Approval::Always);
+    for (arguments, end) in [
+        (json!({ "path": "bare/pov_test.py" }), "pov_test.py"),
+        (json!({ "path": "lone/check.py" }), "check.py"),
+        (
+            json!({ "path": "py/tests/a.py::TestA::test_b", "args": "-x --lf" }),
+            "./tests/a.py::TestA::test_b -x --lf",
+        ),
+        (json!({ "path": "py", "flags": ["-m", "not slow"] }), "--tb short -m 'not slow'"),
+        (json!({ "path": "rs/tests/api.rs::adds" }), "--no-fail-fast --test api adds"),
+        (json!({ "path": "rs/src/cart/mod.rs" }), "--no-fail-fast cart::"),
+        (json!({ "path": "go/a_test.go" }), "-run '^(TestA|TestB)$'"),
+        (json!({ "path": "m" }), "npm test"),
+        (
+            json!({ "path": "m", "filter": "adds" }),
+            "mocha --require test/env.js --check-leaks --grep adds test/",
+        ),
+        (
+            json!({ "path": "m/test/a.js" }),
+            "env 'TZ=UTC' node_modules/.bin/mocha --require test/env.js --check-leaks ./test/a.js --ignore '!**/test/a.js{,/**}'",
+        ),
+        (json!({ "path": "n/test/a.js" }), "&& node --test ./test/a.js"),
+    ] {
+        let review = agent.start("run_tests", arguments).answer(Answer::REJECT);
+        agent.0.finish();
+        let Proposal::Command { command, .. } = review.proposal else { panic!() };
+        assert!(command.ends_with(end), "{command}");
+    }
+}
+
+#[test]
+fn python_tests_whose_name_ends_in_test_are_found() {
+    let test = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass\n    def test_b(self): pass\n";
+    let scratch = Scratch::new().with("pov_test.py", test);
+    let mut agent = Caller::new(&scratch);
+    assert_has(&agent.call("run_tests", json!({})), "2 passed");
+    assert_has(&agent.call("run_tests", json!({ "path": "pov_test.py::A::test_b" })), "1 passed");
+}
+
 /// The result of a run in which `cargo` is this script.
 fn run(script: &str) -> belay::protocol::ToolResult {
     let scratch =

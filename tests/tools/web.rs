@@ -204,3 +204,34 @@ async fn each_provider_is_asked_in_its_own_format() {
         sent.iter().for_each(|part| assert_has(&site.requests()[0], part));
     }
 }
+
+#[test]
+fn reading_calls_in_one_reply_run_at_once_and_each_host_is_asked_for_once() {
+    // Neither site answers before the other has been asked.
+    let both_asked = Arc::new(std::sync::Barrier::new(2));
+    let sites = ["first", "second"].map(|name| {
+        let both_asked = both_asked.clone();
+        Site::new(move |path| {
+            if path != "/again" {
+                both_asked.wait();
+            }
+            ("200 OK\r\ncontent-type: text/plain".into(), name.into())
+        })
+    });
+    let config = format!("web.private_origins = {:?}", sites.each_ref().map(|site| &site.origin));
+    let scratch = Scratch::new().with("a", "text");
+    let mut agent =
+        Caller::with(&scratch, settings(&config), scratch.environment(), Approval::Always);
+    let calls = Turn::call("fetch_url", sites[0].page("/"))
+        .and_call("read_file", json!({ "path": "a" }))
+        .and_call("fetch_url", sites[0].page("/again"))
+        .and_call("web_fetch", json!({ "prompt": format!("Sum up {}/b.", sites[1].origin) }));
+    [calls, Turn::text("ok")].into_iter().for_each(|turn| agent.0.server.push(turn));
+    agent.0.prompt("go").answer(Answer::ACCEPT);
+    agent.0.answer(Answer::ACCEPT);
+    agent.0.finish();
+    for (result, text) in agent.0.results().into_iter().zip(["first", "text", "first", "second"]) {
+        assert_has(&result.output, text);
+    }
+    assert_has(&sites[1].requests()[0], "GET /b ");
+}

@@ -63,9 +63,9 @@ pub async fn compact(
     env.services.redactor.learn_keys(&model.endpoint().key);
     env.selector.record_in(conversation).await?;
     let Some(window) = env.window(model).await else { return Ok(()) };
-    let price = model.capabilities().await.price;
-    env.budget.check_caps(Spender::Model(&model.endpoint().model, price)).await?;
-    let parts = context::measure(env, conversation, window);
+    let capabilities = model.capabilities().await;
+    env.budget.check_caps(Spender::Model(&model.endpoint().model, capabilities.price)).await?;
+    let parts = context::measure(env, conversation, Some(&capabilities));
     let need = if parts.used > window { Need::Now } else { Need::Wanted };
     let end = conversation.view().branch.len();
     let focus = focus.map(|focus| env.services.redactor.redact(focus));
@@ -82,11 +82,12 @@ pub async fn edit_summary(env: &Env, conversation: &mut Conversation) -> Result<
     };
     let review = env.user.approvals.review("The summary", Proposal::Draft(summary.to_owned()));
     let Ok(Answer::Accept { amended: Some(edited), .. }) = review.await else { return Ok(()) };
-    let window = match env.selector.model() {
-        Ok(model) => env.window(&model).await.unwrap_or(ASSUMED_WINDOW),
-        Err(_) => ASSUMED_WINDOW,
+    let capabilities = match env.selector.model() {
+        Ok(model) => env.capabilities(&model).await,
+        Err(_) => None,
     };
-    let room = context::measure(env, conversation, window).room(window);
+    let window = capabilities.map_or(ASSUMED_WINDOW, |it| it.window);
+    let room = context::measure(env, conversation, capabilities.as_ref()).room(window);
     replace(env, conversation, start, String::from_utf8_lossy(&edited).into_owned(), room).await
 }
 
@@ -111,10 +112,18 @@ impl<'a> Compactor<'a> {
         Self { env, conversation, model }
     }
 
+    /// What fills the model's window, and the window's size. `None` if the user stops the work.
+    async fn measure(&self) -> Option<(Breakdown, u64)> {
+        let capabilities = self.env.capabilities(self.model).await?;
+        Some((
+            context::measure(self.env, self.conversation, Some(&capabilities)),
+            capabilities.window,
+        ))
+    }
+
     /// Call this before each request. It does nothing until the window is nearly full.
     pub async fn compact_if_needed(&mut self) -> Result<()> {
-        let Some(window) = self.env.window(self.model).await else { return Ok(()) };
-        let parts = context::measure(self.env, self.conversation, window);
+        let Some((parts, window)) = self.measure().await else { return Ok(()) };
         let room = parts.room(window);
         if parts.used <= parts.fixed() + room {
             return Ok(());
@@ -133,8 +142,7 @@ impl<'a> Compactor<'a> {
 
     /// Makes room after the server refused the conversation as too long, for the `round`th time in a row.
     pub async fn recover(&mut self, mut overflow: Failure, round: u32) -> Result<()> {
-        let Some(window) = self.env.window(self.model).await else { return Ok(()) };
-        let parts = context::measure(self.env, self.conversation, window);
+        let Some((parts, window)) = self.measure().await else { return Ok(()) };
         // The window may be smaller than was thought: all that is known is that this did not fit.
         let room = parts.room(window).min(parts.messages + parts.output);
         let mut freed = round <= 2 && self.shrink(room, Need::Now).await?;

@@ -1,6 +1,9 @@
 //! Running the calls in one reply of Belay's own model.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
+use futures::future::join_all;
 
 use super::{Role, external};
 use crate::agent::turn::Turn;
@@ -8,9 +11,14 @@ use crate::agent::{subagent, writer};
 use crate::history::conversation::Entry;
 use crate::model::Model;
 use crate::project::attachment;
-use crate::protocol::{Event, Image, ToolCall, ToolResult};
+use crate::protocol::{Event, Image, ToolCall, ToolKind, ToolResult};
 use crate::tools::{CallLabel, Outcome, Signal};
 use crate::util::blocking;
+
+/// The most calls that run at once.
+const AT_ONCE: usize = 8;
+
+type LabelledCall = (CallLabel, ToolCall);
 
 /// What the calls of one reply came to.
 #[derive(Default)]
@@ -22,8 +30,8 @@ pub struct CallsDone {
     pub has_changed_a_file: bool,
 }
 
-/// Runs `calls` in order, and stores a result for each. Subagents are the exception: they run
-/// together, after the other calls.
+/// Runs `calls` in order, and stores a result for each. Calls in a row that only read run at once.
+/// Subagents run at once too, after the other calls.
 pub async fn run(
     turn: &mut Turn<'_>,
     model: &Model,
@@ -31,20 +39,20 @@ pub async fn run(
     calls: &[ToolCall],
 ) -> Result<CallsDone> {
     let env = turn.env;
-    let labels = Vec::from_iter(calls.iter().map(|call| env.registry.label(call)));
-    for (call, CallLabel { title, kind }) in calls.iter().cloned().zip(labels.clone()) {
+    let calls = calls.iter().map(|call| env.registry.translate(call));
+    let calls = Vec::from_iter(calls.map(|call| (env.registry.label(&call), call)));
+    for (CallLabel { title, kind }, call) in calls.iter().cloned() {
         env.emit(Event::ToolCall { call, title, kind }).await;
     }
     let (mut done, mut all_ok) = (CallsDone::default(), true);
     let (mut images, mut subagents, mut writers) = (Vec::new(), Vec::new(), Vec::new());
-    for (call, label) in calls.iter().zip(labels) {
-        if turn.conversation.was_rewound().await? {
-            env.user.interrupts.cancel();
+    let (mut batches, mut ready) = (batches(&calls), VecDeque::new());
+    let budget = env.tool_context(turn.conversation, Some(model)).await.budget;
+    for (_, call) in &calls {
+        if ready.is_empty() {
+            ready.extend(run_batch(turn, model, batches.next().unwrap_or_default()).await?);
         }
-        let context = env.tool_context(turn.conversation, Some(model)).await;
-        let budget = context.budget;
-        let mut outcome =
-            env.pipeline.call(call, context, turn.conversation.origin(label.title)).await;
+        let mut outcome = ready.pop_front().unwrap_or_else(Outcome::interrupted);
         done.has_worked |= !matches!(outcome.signal, Some(Signal::Finish { .. }));
         match outcome.signal.take() {
             None => {}
@@ -79,6 +87,9 @@ pub async fn run(
         all_ok &= outcome.is_ok();
         done.has_changed_a_file |= !outcome.changes.is_empty();
         images.append(&mut outcome.images);
+        if role == Role::Main {
+            outcome.output.extend(env.services.take_late_errors().map(|it| format!("\n{it}")));
+        }
         store_result(turn, model, call, outcome).await?;
     }
 
@@ -102,6 +113,26 @@ pub async fn run(
     }
     store_images(turn, images).await?;
     Ok(done)
+}
+
+/// Splits `calls` into runs that may be made at once: several that only read, or any one alone.
+fn batches(calls: &[LabelledCall]) -> impl Iterator<Item = &[LabelledCall]> {
+    let reads = |(label, _): &LabelledCall| {
+        matches!(label.kind, ToolKind::Read | ToolKind::Search | ToolKind::Fetch)
+    };
+    calls.chunk_by(move |a, b| reads(a) && reads(b)).flat_map(|run| run.chunks(AT_ONCE))
+}
+
+async fn run_batch(turn: &Turn<'_>, model: &Model, batch: &[LabelledCall]) -> Result<Vec<Outcome>> {
+    let (env, conversation) = (turn.env, &*turn.conversation);
+    if conversation.was_rewound().await? {
+        env.user.interrupts.cancel();
+    }
+    let context = env.tool_context(conversation, Some(model)).await;
+    let run = |(label, call): &LabelledCall| {
+        env.pipeline.call(call.clone(), context.clone(), conversation.origin(&label.title))
+    };
+    Ok(join_all(batch.iter().map(run)).await)
 }
 
 async fn store_result(

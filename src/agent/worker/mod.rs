@@ -11,6 +11,7 @@ use self::external::ExternalWorker;
 pub use self::model::{ModelWorker, Role};
 use super::env::Env;
 use super::external::AgentProcess;
+use super::situation::Situation;
 use super::turn::Turn;
 use crate::history::conversation::Conversation;
 use crate::protocol::FileChange;
@@ -40,6 +41,7 @@ impl<'a> Worker<'a> {
         }
         let model = env.selector.model()?;
         model::offer_server_tools(env, conversation, &model).await?;
+        Situation::of(env).await.tell_changes(conversation).await?;
         Ok(Self::Model(ModelWorker::new(model, Role::Main)))
     }
 

@@ -39,9 +39,7 @@ pub fn op(
             }
             acp::ContentBlock::ResourceLink(link) => {
                 let word = match path_of(&link.uri) {
-                    Some(path) if path.is_file() => {
-                        mention(&project.display(&path), &mut prompt.attachments)
-                    }
+                    Some(path) if path.is_file() => mention(&project.display(&path)),
                     Some(path) => format!("@{}", project.display(&path)),
                     None => link.uri,
                 };

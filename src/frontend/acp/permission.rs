@@ -90,28 +90,34 @@ fn shown(review: &Review, project: &Project) -> acp::ToolCallUpdateFields {
     let text = |text: &str| verbatim(&reveal(text));
     let (mut title, mut content) =
         (review.title.clone(), Vec::from_iter(review.cautions.iter().map(|it| text(it))));
-    match &review.proposal {
-        Proposal::Edit(edit) => {
-            let path = project
-                .resolve_entry(&edit.path)
-                .map_or(edit.path.clone().into(), |path| path.to_path_buf());
-            content.push(
-                diff(&path, edit.before.as_deref(), edit.after.as_deref())
-                    .unwrap_or_else(|| text("A binary file")),
-            );
-        }
-        Proposal::Command { command, .. } => {
-            title = format!("Run {}", crate::util::text::one_line(command, 200));
-            content.push(text(command));
-        }
-        Proposal::Plan(steps) => content.push(text(&steps.join("\n"))),
-        Proposal::Draft(draft) | Proposal::Other(draft) => content.push(text(draft)),
-        Proposal::Landing(landing) => {
-            for offer in &landing.offers {
-                content.extend(
-                    offer.attempt.iter().map(|it| text(&format!("{}: {}", it.name(), it.facts()))),
+    for part in review.proposal.parts() {
+        match part {
+            Proposal::Several(_) => {}
+            Proposal::Edit(edit) => {
+                let path = project
+                    .resolve_entry(&edit.path)
+                    .map_or(edit.path.clone().into(), |path| path.to_path_buf());
+                content.push(
+                    diff(&path, edit.before.as_deref(), edit.after.as_deref())
+                        .unwrap_or_else(|| text("A binary file")),
                 );
-                content.extend(offer.files.iter().map(|file| offered(file, project)));
+            }
+            Proposal::Command { command, .. } => {
+                title = format!("Run {}", crate::util::text::one_line(command, 200));
+                content.push(text(command));
+            }
+            Proposal::Plan(steps) => content.push(text(&steps.join("\n"))),
+            Proposal::Draft(draft) | Proposal::Other(draft) => content.push(text(draft)),
+            Proposal::Landing(landing) => {
+                for offer in &landing.offers {
+                    content.extend(
+                        offer
+                            .attempt
+                            .iter()
+                            .map(|it| text(&format!("{}: {}", it.name(), it.facts()))),
+                    );
+                    content.extend(offer.files.iter().map(|file| offered(file, project)));
+                }
             }
         }
     }

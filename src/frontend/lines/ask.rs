@@ -17,16 +17,23 @@ pub async fn answer(request: &Request, keyboard: &Keyboard, ops: &OpSender) -> O
 
 async fn decide(review: &Review, keyboard: &Keyboard, ops: &OpSender) -> Answer {
     errln!("\n{}", text::reveal(&review.signed(&review.title)));
-    match &review.proposal {
-        Proposal::Edit(edit) => {
-            errln!("--- {}", text::reveal(&edit.path));
-            terminal::diff(&mut std::io::stderr(), edit.before.as_deref(), edit.after.as_deref());
-        }
-        Proposal::Landing(landing) => return super::landing::decide(landing, keyboard).await,
-        Proposal::Command { command, .. } => errln!("$ {}", text::reveal(command)),
-        Proposal::Plan(steps) => (1..).zip(steps).for_each(|(n, step)| errln!("{n}. {step}")),
-        Proposal::Draft(description) | Proposal::Other(description) => {
-            errln!("{}", text::reveal(description))
+    for part in review.proposal.parts() {
+        match part {
+            Proposal::Several(_) => {}
+            Proposal::Edit(edit) => {
+                errln!("--- {}", text::reveal(&edit.path));
+                terminal::diff(
+                    &mut std::io::stderr(),
+                    edit.before.as_deref(),
+                    edit.after.as_deref(),
+                );
+            }
+            Proposal::Landing(landing) => return super::landing::decide(landing, keyboard).await,
+            Proposal::Command { command, .. } => errln!("$ {}", text::reveal(command)),
+            Proposal::Plan(steps) => (1..).zip(steps).for_each(|(n, step)| errln!("{n}. {step}")),
+            Proposal::Draft(description) | Proposal::Other(description) => {
+                errln!("{}", text::reveal(description))
+            }
         }
     }
     review.cautions.iter().for_each(|caution| errln!("! {caution}"));

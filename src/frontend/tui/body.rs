@@ -415,7 +415,7 @@ impl Body {
 
     /// Points at a file, or at some of its lines, in the draft.
     pub fn mention(&mut self, path: &Path, lines: Option<RangeInclusive<usize>>, cx: &Cx) {
-        let name = protocol::mention(&cx.project.display(path), &mut self.composer.attachments);
+        let name = protocol::mention(&cx.project.display(path));
         self.composer.add(&match lines.map(RangeInclusive::into_inner) {
             Some((first, last)) if first == last => format!("{name} (line {first})"),
             Some((first, last)) => format!("{name} (lines {first}-{last})"),

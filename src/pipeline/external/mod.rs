@@ -230,13 +230,12 @@ impl ExternalGate {
         };
         let (verb, tool) =
             if destroys { ("delete", "delete_file") } else { ("edit", "write_file") };
-        let intent = Intent::Write { paths: vec![&path], destroys };
+        let intent = Intent::Write { paths: vec![&path], destroys, moves: false };
         let consent = self.ask(asker, &intent, &format!("{verb} {name}"), proposal, None).await?;
         if let (Ok(Some(after)), Some(amended)) = (result, consent.amended.clone())
             && amended != after
         {
-            let mut write =
-                Write { path: path.clone(), before: before.clone(), after, known: false };
+            let mut write = Write::new(path.clone(), before.clone(), after);
             let remark = write.amend(amended);
             approved.amendment = Some(Amendment::Write(write, remark));
         }
@@ -297,14 +296,12 @@ impl ExternalGate {
         approved: Approved,
         origin: &Origin,
     ) -> Result<(), NotRun> {
-        let (runner, cx) = (&self.runner, CallContext { id: Some(call), origin, hooked: None });
-        for call in &approved.calls {
-            runner.hooks.before_tool(CallContext { hooked: Some(call), ..cx }, None).await?;
-        }
+        let (runner, cx) = (&self.runner, CallContext { id: Some(call), origin, hooked: &[] });
+        runner.hooks.before_tool(CallContext { hooked: &approved.calls, ..cx }, None).await?;
         let (mut done, remark) = match approved.amendment {
             None => return self.check_unchanged(&approved.reviewed),
             Some(Amendment::Write(write, remark)) => {
-                (runner.recorder.apply(Change::Write(write), origin.clone()).await, remark)
+                (runner.recorder.apply(vec![Change::Write(write)], origin.clone()).await, remark)
             }
             Some(Amendment::Command(command)) => {
                 let remark = runner.check_amended(&command.line).await?;

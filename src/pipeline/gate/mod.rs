@@ -40,8 +40,8 @@ pub const DESTROYS_HISTORY: &str = "It can delete commits for good, which rewind
 #[derive(Debug, Clone)]
 pub enum Intent<'a> {
     /// A change to files. The paths are absolute and inside the project. `destroys` is set for a
-    /// deletion.
-    Write { paths: Vec<&'a Path>, destroys: bool },
+    /// deletion, and `moves` if files are only moved, so that rewind needs no copy of them.
+    Write { paths: Vec<&'a Path>, destroys: bool, moves: bool },
     /// A shell command line.
     Command(&'a str),
     /// A command that an external agent runs in order to read. If the command provably only reads,
@@ -137,7 +137,7 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
         }
         (Intent::Request { .. }, _) if policy.approval == Approval::Yolo => Decision::Run,
         (Intent::Request { kind, .. }, _) => ask(kind),
-        (Intent::Write { paths, destroys }, None) => {
+        (Intent::Write { paths, destroys, .. }, None) => {
             let granting = paths.iter().find(|path| policy.touches_permissions(path));
             match (granting, policy.approval, destroys) {
                 (Some(path), ..) => policy.ask_about_permission_file(path),

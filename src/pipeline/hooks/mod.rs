@@ -107,21 +107,24 @@ impl HookRunner {
         cx: CallContext<'_>,
         edited: Option<&str>,
     ) -> Result<(), NotRun> {
-        let Some(call) = cx.hooked else { return Ok(()) };
-        let mut arguments = call.arguments.clone();
-        if let Some((fields, line)) = arguments.as_object_mut().zip(edited) {
-            fields.insert("command".to_owned(), line.into());
+        for call in cx.hooked {
+            let mut arguments = call.arguments.clone();
+            if let Some((fields, line)) = arguments.as_object_mut().zip(edited) {
+                fields.insert("command".to_owned(), line.into());
+            }
+            let details = json!({ "tool": call.name, "arguments": arguments });
+            let Ran { veto, .. } =
+                self.run_all(cx.id, HookEvent::PreTool, details, cx.origin, Cause::Other).await;
+            // A hook that the user stopped has not allowed anything.
+            if self.user.interrupts.is_cancelled() {
+                return Err(Outcome::interrupted().into());
+            }
+            if let Some(reason) = veto {
+                self.user.approvals.record(Ruling::Denied);
+                return Err(refusal(&format!("a hook vetoed this: {reason}")));
+            }
         }
-        let details = json!({ "tool": call.name, "arguments": arguments });
-        let Ran { veto, .. } =
-            self.run_all(cx.id, HookEvent::PreTool, details, cx.origin, Cause::Other).await;
-        // A hook that the user stopped has not allowed anything.
-        if self.user.interrupts.is_cancelled() {
-            return Err(Outcome::interrupted().into());
-        }
-        let Some(reason) = veto else { return Ok(()) };
-        self.user.approvals.record(Ruling::Denied);
-        Err(refusal(&format!("a hook vetoed this: {reason}")))
+        Ok(())
     }
 
     /// Runs the `post-tool` hooks for a call, and adds what they changed to its outcome.

@@ -183,7 +183,7 @@ impl Approvals {
         let _asking = tokio::select! {
             biased;
             () = cancel.cancelled() => return Err(Unanswered::Cancelled),
-            () = &mut obsolete, if self.asker.is_some() => return Ok(None),
+            () = &mut obsolete => return Ok(None),
             asking = self.asking.lock() => asking,
         };
         let (sender, answer) = oneshot::channel();
@@ -220,6 +220,7 @@ impl Approvals {
 
     pub fn accept_until_exit(&self, kind: &str) {
         self.requests.lock().accepted_until_exit.insert(kind.to_owned());
+        self.control.send_modify(|_| {});
     }
 
     /// Whether the user has accepted all actions of this kind.

@@ -87,6 +87,10 @@ impl Sandbox {
         self.0.settings.network.unwrap_or(false)
     }
 
+    pub fn limits(&self) -> String {
+        self.0.settings.limits()
+    }
+
     /// The first git command that failed to write to the repository since the last call, if any.
     pub fn take_failed_git_write(&self) -> Option<String> {
         let trace = self.0.probed.get()?.as_ref().ok()?.private.path().join(layout::GIT_TRACE);

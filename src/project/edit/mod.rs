@@ -1,5 +1,6 @@
 //! Replacing text in a file while every other byte stays as it is.
 
+mod hunks;
 mod indent;
 
 use std::ops::Range;
@@ -33,6 +34,12 @@ pub enum EditError {
         "the file is not UTF-8, and old_text starts at what may be the second half of a character. Start it elsewhere"
     )]
     MidCharacter,
+    #[error("hunk {0} was not found. Copy its lines exactly from the file. {1}")]
+    MissingHunk(usize, String),
+    #[error("hunk {0} fits several places. Give more lines around it, and keep the hunks in order")]
+    AmbiguousHunk(usize),
+    #[error("two hunks change the same lines. Join them")]
+    OverlappingHunks,
 }
 
 /// A byte range of the body, and the text that replaces it. The text has LF line endings.

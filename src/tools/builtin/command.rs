@@ -28,7 +28,6 @@ pub struct RunCommand {
 impl Tool for RunCommand {
     const NAME: &str = "run_command";
     const KIND: ToolKind = ToolKind::Execute;
-    const CORE: bool = true;
     const WRITES: bool = true;
 
     fn title(&self) -> String {

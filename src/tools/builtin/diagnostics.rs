@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::project::{Project, ProjectPath, TextFile};
@@ -149,34 +150,32 @@ fn row(Problem { path, line, severity, message }: &Problem, project: &Project) -
 /// Checks a file that has just been written, and returns a note for the model on the errors that
 /// the write introduced, or on why the check was incomplete.
 ///
-/// A language server is asked first. If it finds no new errors because it is missing, slow or
-/// failing, tree-sitter checks the syntax.
+/// A language server is asked first. If it is missing, slow or failing, tree-sitter checks the syntax.
+/// What a slow server finds is kept for [`late_errors`].
 pub(crate) async fn after_write(services: &Services, write: &Write) -> Option<String> {
     let decode = |bytes: &[u8]| Some(TextFile::decode(bytes)?.text().into_owned());
     let (path, problems) = (&write.path, &services.problems);
     let (before, after) = (write.before.as_deref().and_then(decode), decode(&write.after)?);
     problems.note_edit(path);
 
-    let (mut errors, mut note, mut is_slow) = (Vec::new(), None, false);
+    let (mut note, mut is_slow) = (None, false);
     if let Ok(client) = services.servers.client(path) {
-        let mut baseline = None;
-        let compare = async {
-            if let Some(before) = &before {
-                client.check(path, before).await?;
+        let (name, (sender, receiver)) = (client.name.clone(), oneshot::channel());
+        let (path, before, after, problems) =
+            (path.clone(), before.clone(), after.clone(), problems.clone());
+        tokio::spawn(async move {
+            if let Err(Ok(late)) =
+                sender.send(client.compare(&path, before.as_deref(), &after).await)
+            {
+                problems.add_late(late);
             }
-            baseline = Some(problems.all());
-            client.check(path, &after).await
-        };
-        let checked = timeout(SERVER_TIMEOUT, compare).await;
-        errors = baseline.map(|old| code::introduced(old, problems.all())).unwrap_or_default();
-        is_slow = checked.is_err();
-        note = Some(match checked {
-            Ok(Ok(())) => return describe("New errors", &errors, services),
-            Ok(Err(failure)) => format!("[Checked for syntax only: {failure:#}]"),
-            Err(_) => {
-                client.show(path, &after);
-                format!("[{} is still checking: see get_diagnostics]", client.name)
-            }
+        });
+        let in_time = timeout(SERVER_TIMEOUT, receiver).await.ok().and_then(Result::ok);
+        is_slow = in_time.is_none();
+        note = Some(match in_time {
+            Some(Ok(errors)) => return describe("New errors", &errors, services),
+            Some(Err(failure)) => format!("[Checked for syntax only: {failure:#}]"),
+            None => format!("[{name} is still checking. Any new errors come with a later result]"),
         });
     }
 
@@ -187,11 +186,13 @@ pub(crate) async fn after_write(services: &Services, write: &Write) -> Option<St
         let errors = code::introduced(syntax_errors(path, before).await.ok()?, new);
         describe("New syntax errors, by tree-sitter", &errors, services)
     };
-    let found = match describe("New errors", &errors, services) {
-        None => timeout(PARSER_TIMEOUT, by_parser).await.ok().flatten(),
-        by_server => by_server,
-    };
+    let found = timeout(PARSER_TIMEOUT, by_parser).await.ok().flatten();
     found.into_iter().chain(note).reduce(|found, note| format!("{found}\n{note}"))
+}
+
+/// A note for the model on the errors that a slow server has found in earlier edits.
+pub(crate) fn late_errors(services: &Services) -> Option<String> {
+    describe("New errors from your earlier edits", &services.problems.take_late(), services)
 }
 
 fn describe(heading: &str, errors: &[Problem], services: &Services) -> Option<String> {

@@ -39,9 +39,8 @@ impl Tool for CodebaseSearch {
         let index = context.services.index.refresh(&context.cancel)?;
         let passages = index.search(&self.query, folder.as_deref());
         let show = |(rank, passage): (usize, &Passage)| {
-            let last = passage.first_line + passage.lines.len().saturating_sub(1);
             let name = context.project.display(&passage.path);
-            let mut shown = format!("{name}:{}-{last}", passage.first_line);
+            let mut shown = format!("{name}:{}-{}", passage.first_line, passage.last_line);
             if rank < MAX_QUOTED {
                 for (number, line) in (passage.first_line..).zip(&passage.lines) {
                     shown += &format!("\n{number}\t{}", text::ellipsize(line, 160));
@@ -54,7 +53,7 @@ impl Tool for CodebaseSearch {
         let outcome = match rows.len() {
             0 => Outcome::ok("No file has these words. Try those the code would use.", "no match"),
             found => {
-                let summary = text::count(found, "file");
+                let summary = text::count(found, "passage");
                 Outcome::listing(&rows, context.budget, summary, "Ask a narrower question")
             }
         };
@@ -113,7 +112,7 @@ impl Tool for ListSymbols {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let path = context.existing(&self.path)?;
+        let path = context.readable(&self.path)?;
         ensure!(!path.is_dir(), "{} is a folder. Use repo_map", self.path);
         let symbols = crate::project::read_text(&path)
             .and_then(|source| Ok(Syntax::parse(&path, &source)?.symbols()))

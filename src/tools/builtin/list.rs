@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher};
 use schemars::JsonSchema;
@@ -26,7 +26,6 @@ pub struct ListFiles {
 impl Tool for ListFiles {
     const NAME: &str = "list_files";
     const KIND: ToolKind = ToolKind::Read;
-    const CORE: bool = true;
 
     fn title(&self) -> String {
         format!("List {}", self.path.as_deref().unwrap_or("."))
@@ -34,27 +33,29 @@ impl Tool for ListFiles {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let name = self.path.as_deref().unwrap_or(".");
-        let (project, folder) = (&context.project, context.existing(name)?);
+        let folder = context.readable(name)?;
         ensure!(folder.is_dir(), "{name} is a file. Use read_file");
-        let (mut entries, more) = match self.recursive {
-            Some(true) => project.outline(&folder, MAX_ENTRIES),
-            _ => (project.children(&folder), false),
-        };
-        if entries.is_empty() {
-            return Ok(Action::Done(Outcome::ok("[The folder is empty]", "empty")));
-        }
-        entries.sort();
-        let row = |(path, is_folder): &(PathBuf, bool)| {
-            project.display(path) + if *is_folder { "/" } else { "" }
-        };
-        let rows: Vec<_> = entries.iter().map(row).collect();
-        let advice = "List a subfolder, or use glob_search";
-        let outcome =
-            Outcome::listing(&rows, context.budget, text::count(rows.len(), "item"), advice);
-        Ok(Action::Done(match outcome.truncated {
-            None if more => outcome.cut(format!("Deeper entries are left out. {advice}")),
-            _ => outcome,
-        }))
+        Ok(Action::Done(list(&folder, self.recursive == Some(true), context, context.budget)))
+    }
+}
+
+/// Lists `folder` in about `budget` bytes.
+pub(super) fn list(folder: &Path, recursive: bool, context: &Context, budget: usize) -> Outcome {
+    let project = &context.project;
+    let (mut entries, more) = project.outline(folder, recursive.then_some(MAX_ENTRIES));
+    if entries.is_empty() {
+        return Outcome::ok("[The folder is empty]", "empty");
+    }
+    entries.sort();
+    let row = |(path, is_folder): &(PathBuf, bool)| {
+        project.display(path) + if *is_folder { "/" } else { "" }
+    };
+    let rows: Vec<_> = entries.iter().map(row).collect();
+    let advice = "List a subfolder, or use glob_search";
+    let outcome = Outcome::listing(&rows, budget, text::count(rows.len(), "item"), advice);
+    match outcome.truncated {
+        None if more => outcome.cut(format!("Deeper entries are left out. {advice}")),
+        _ => outcome,
     }
 }
 
@@ -75,22 +76,27 @@ impl Tool for GlobSearch {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let start = context.existing(self.path.as_deref().unwrap_or("."))?;
-        let glob = Glob::new(&self.pattern)?;
-        let entries = context.project.walk(&start).build().flatten();
-        let mut rows: Vec<_> = entries
-            .take_while(|_| !context.cancel.is_cancelled())
-            .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
-            .filter(|entry| glob.matches(entry.path(), &start, context.project.cwd()))
-            .map(|entry| context.project.display(entry.path()))
-            .collect();
-        rows.sort();
+        let rows = files_matching(&self.pattern, self.path.as_deref().unwrap_or("."), context)?;
         let summary = text::count(rows.len(), "file");
         Ok(Action::Done(match rows.len() {
             0 => Outcome::ok("No file matches. Ignored files are not searched.", summary),
             _ => Outcome::listing(&rows, context.budget / 2, summary, "Narrow the pattern"),
         }))
     }
+}
+
+/// The names of the files below the folder `start` that match a glob, in order.
+pub(super) fn files_matching(pattern: &str, start: &str, context: &Context) -> Result<Vec<String>> {
+    let (start, glob) = (context.readable(start)?, Glob::new(pattern)?);
+    let entries = context.project.walk_named(&start).build().flatten();
+    let mut names: Vec<_> = entries
+        .take_while(|_| !context.cancel.is_cancelled())
+        .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
+        .filter(|entry| glob.matches(entry.path(), &start, context.project.cwd()))
+        .map(|entry| context.project.display(entry.path()))
+        .collect();
+    names.sort();
+    Ok(names)
 }
 
 /// Find files by a rough name, best first: `usr ctrl` finds UserController.java.
@@ -132,8 +138,12 @@ impl Tool for SearchFiles {
     }
 }
 
-/// A glob read as in `.gitignore`: one without a slash matches at any depth.
-pub struct Glob(GlobMatcher);
+/// A glob read as in `.gitignore`: one without a slash matches at any depth. Square brackets also
+/// match themselves, as web frameworks put them in names: `app/[id]/*.tsx`.
+pub struct Glob {
+    readings: GlobSet,
+    is_absolute: bool,
+}
 
 impl Glob {
     pub fn new(pattern: &str) -> Result<Self> {
@@ -142,16 +152,20 @@ impl Glob {
             None if pattern.contains('/') => pattern.to_owned(),
             None => format!("**/{pattern}"),
         };
-        let glob = GlobBuilder::new(&anchored).literal_separator(true).build();
-        Ok(Self(glob.context("the glob is not valid")?.compile_matcher()))
+        let build = |pattern: &str| GlobBuilder::new(pattern).literal_separator(true).build();
+        let readings = match (build(&anchored), build(&anchored.replace('[', "\\["))) {
+            (Err(error), Err(_)) => return Err(error).context("the glob is not valid"),
+            (with_classes, literal) => GlobSet::new(with_classes.into_iter().chain(literal))?,
+        };
+        Ok(Self { readings, is_absolute: pattern.starts_with('/') })
     }
 
     /// Whether `path` matches. A relative pattern is tried from `start`, where the search began,
     /// and from the working folder `cwd`.
     pub fn matches(&self, path: &Path, start: &Path, cwd: &Path) -> bool {
-        let from = |base| path.strip_prefix(base).is_ok_and(|rest| self.0.is_match(rest));
-        match self.0.glob().glob().starts_with('/') {
-            true => self.0.is_match(path),
+        let from = |base| path.strip_prefix(base).is_ok_and(|rest| self.readings.is_match(rest));
+        match self.is_absolute {
+            true => self.readings.is_match(path),
             // If `start` is itself the file, the pattern is also tried from the file's folder.
             false => {
                 from(start) || from(cwd) || (path == start && start.parent().is_some_and(from))

@@ -1,8 +1,7 @@
-//! Access to the tools of MCP servers. The model calls such a tool by its own name, or finds it
-//! with `search_tools` and calls it with `call_tool`.
+//! Access to the tools of MCP servers. The model calls such a tool by its own name, or with
+//! `call_tool`. `Registry::translate` has made the second form into the first by the time it gets here.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use reqwest::Url;
@@ -11,72 +10,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::project::Project;
-use crate::protocol::{ToolCall, ToolKind, ToolSpec, ToolStatus};
-use crate::tools::mcp::{CallResult, RemoteTool, Status};
-use crate::tools::{Action, Context, Outcome, Request, ServerCall, Tool, ToolEnv, arguments};
+use crate::protocol::{ToolCall, ToolKind, ToolStatus};
+use crate::tools::mcp::{CallResult, Status};
+use crate::tools::{Action, Context, Outcome, Request, ServerCall, Tool, arguments};
 use crate::util::text;
-
-const MAX_FOUND: usize = 8;
-
-/// Find more tools, from MCP servers, by what they do. Use them with call_tool.
-#[derive(Deserialize, JsonSchema)]
-pub struct SearchTools {
-    query: String,
-}
-
-impl Tool for SearchTools {
-    const NAME: &str = "search_tools";
-    const KIND: ToolKind = ToolKind::Search;
-    const CORE: bool = true;
-
-    fn is_offered(env: &ToolEnv) -> bool {
-        !env.services.mcp.all().is_empty()
-    }
-
-    fn title(&self) -> String {
-        format!("Search tools for {}", self.query)
-    }
-
-    fn prepare(self, context: &Context) -> Result<Action> {
-        let (servers, budget) = (context.services.mcp.clone(), context.budget);
-        Ok(Action::later(async move {
-            servers.settle(Duration::from_secs(10)).await;
-            let query = self.query.to_lowercase();
-            let words: Vec<_> =
-                query.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).collect();
-            let tools = servers.all().iter().flat_map(|server| server.tools());
-            let mut found: Vec<_> = tools
-                .map(|tool| (relevance(&tool, &words), tool.spec))
-                .filter(|(score, _)| *score > 0)
-                .collect();
-            found.sort_by_key(|(score, spec)| (std::cmp::Reverse(*score), spec.name.len()));
-
-            let row = |(_, spec): &(_, ToolSpec)| {
-                format!("{}: {}\n  {}", spec.name, spec.description, spec.parameters)
-            };
-            let mut rows: Vec<_> = found.iter().take(MAX_FOUND).map(row).collect();
-            let summary = text::count(found.len(), "tool");
-            rows.push(format!("[{summary} match, and the best are shown]"));
-            for server in
-                servers.all().iter().filter(|s| found.is_empty() || s.status() != Status::Ready)
-            {
-                let names: Vec<_> =
-                    server.tools().into_iter().take(30).map(|tool| tool.name).collect();
-                rows.push(format!("[{} ({}): {}]", server.name, server.status(), names.join(", ")));
-            }
-            Ok(Outcome::listing(&rows, budget, summary, "Search for something narrower"))
-        }))
-    }
-}
-
-/// Scores `tool` for a search. A word counts three in the name, and one in the description.
-fn relevance(tool: &RemoteTool, words: &[&str]) -> usize {
-    let (name, description) = (tool.spec.name.to_lowercase(), tool.spec.description.to_lowercase());
-    words
-        .iter()
-        .map(|word| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word)))
-        .sum()
-}
 
 /// Call a tool that search_tools found.
 #[derive(Deserialize, JsonSchema)]
@@ -100,13 +37,8 @@ impl CallTool {
 impl Tool for CallTool {
     const NAME: &str = "call_tool";
     const KIND: ToolKind = ToolKind::Other;
-    const CORE: bool = true;
     // A server's claim that a tool only reads is not trusted.
     const WRITES: bool = true;
-
-    fn is_offered(env: &ToolEnv) -> bool {
-        SearchTools::is_offered(env)
-    }
 
     fn title(&self) -> String {
         let name = self

@@ -26,6 +26,6 @@ impl Tool for Remember {
     fn prepare(self, context: &Context) -> Result<Action> {
         let (path, before, after) = context.project.memory_with(&self.note)?;
         let (before, after) = (before.map(Into::into), after.into());
-        Ok(Action::Change(Change::Write(Write { path, before, after, known: false })))
+        Ok(Action::change(Change::Write(Write::new(path, before, after))))
     }
 }

@@ -6,7 +6,7 @@
 //!    of the struct and its fields are what the model reads, so keep them short.
 //! 2. Implement [`Tool`](super::Tool) for it. `read.rs` has a tool that reads a file, and `memory.rs` a
 //!    small one that writes. **Turn a path into a `ProjectPath` with `Context::resolve` or `existing`
-//!    before you touch it.** They refuse what is outside the project or sensitive, and no gate stands
+//!    before you touch it,** or use `readable` if you only read. They refuse what is outside the project or sensitive, and no gate stands
 //!    between `prepare` and a read. The pipeline redacts the output.
 //! 3. Add a line to [`builtin`], beside its family.
 //! 4. Name it in the table of `docs/tools.md`, which a test compares with the tools on offer, and under
@@ -17,6 +17,7 @@ mod background;
 mod command;
 mod delegate;
 mod diagnostics;
+mod discover;
 mod explore;
 mod git;
 mod list;
@@ -24,6 +25,8 @@ mod mcp;
 mod memory;
 mod mention;
 mod navigate;
+mod notebook;
+mod patch;
 mod read;
 mod search;
 mod skills;
@@ -34,10 +37,13 @@ mod web;
 mod write;
 
 pub use self::background::unread_output;
+pub(super) use self::command::RunCommand;
 pub use self::command::ShellCommand;
-pub(super) use self::diagnostics::after_write;
+pub(super) use self::diagnostics::{after_write, late_errors};
+pub(super) use self::discover::SearchTools;
 pub(super) use self::mcp::CallTool;
 pub use self::mention::mentioned_files;
+pub(super) use self::patch::ApplyPatch;
 pub use self::search::GrepSearch;
 pub use self::testing::test_command;
 use super::{Registry, ToolEnv};
@@ -50,6 +56,8 @@ pub fn builtin(env: ToolEnv) -> Registry {
         .with::<read::ReadMultipleFiles>()
         .with::<write::WriteFile>()
         .with::<write::EditFile>()
+        .with::<patch::ApplyPatch>()
+        .with::<notebook::EditNotebook>()
         .with::<write::CreateDirectory>()
         .with::<write::MoveFile>()
         .with::<write::DeleteFile>()
@@ -79,7 +87,7 @@ pub fn builtin(env: ToolEnv) -> Registry {
         .with::<viewer::GetSelection>()
         .with::<skills::LoadSkill>()
         .with::<memory::Remember>()
-        .with::<mcp::SearchTools>()
+        .with::<discover::SearchTools>()
         .with::<mcp::CallTool>()
         .with::<delegate::Delegate>()
         .with::<turn::AskUser>()

@@ -150,8 +150,11 @@ fn listing(locations: &[Location], context: &Context) -> Outcome {
 /// the line's text is shown only if the file tools could read it.
 fn quote(path: &Path, places: &[(PathBuf, usize)], context: &Context) -> Vec<String> {
     let name = context.project.display(path);
-    let source =
-        context.project.resolve(path).ok().and_then(|path| crate::project::read_text(&path).ok());
+    let source = context
+        .project
+        .resolve_readable(path)
+        .ok()
+        .and_then(|path| crate::project::read_text(&path).ok());
     let lines: Vec<_> = source.iter().flat_map(|source| source.lines()).collect();
     let row = |&(_, number): &Location| match lines.get(number - 1) {
         Some(line) => format!("{name}:{number}:{}", text::ellipsize(line.trim(), 200)),

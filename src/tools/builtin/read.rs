@@ -1,11 +1,14 @@
-//! The tools that read text files. Each read records which lines the model has seen.
+//! The tools that read files. Each read of a text file records which lines the model has seen.
+
+use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::list::{files_matching, list};
 use crate::history::conversation::FileRead;
-use crate::project::{self, TextFile};
+use crate::project::{self, Notebook, TextFile, attachment, pdf};
 use crate::protocol::{ToolKind, ToolStatus};
 use crate::tools::{Action, Context, Outcome, Tool};
 use crate::util::text;
@@ -15,20 +18,23 @@ const MAX_LINES: usize = 2000;
 const MAX_LINE: usize = 2000;
 const MAX_FILES: usize = 20;
 
-/// Read a text file. Each line is shown after its number and a tab, which are not in the file.
-#[derive(Deserialize, JsonSchema)]
+/// Read text with line numbers, an image, a PDF, a notebook or a folder.
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct ReadFile {
     path: String,
     /// First line, from 1
     offset: Option<usize>,
     /// Number of lines
     limit: Option<usize>,
+    end_line: Option<usize>,
+    /// Of a PDF, such as 3-5
+    pages: Option<String>,
 }
 
 impl Tool for ReadFile {
     const NAME: &str = "read_file";
     const KIND: ToolKind = ToolKind::Read;
-    const CORE: bool = true;
+    const UNLISTED: &[&str] = &["end_line", "pages"];
 
     fn title(&self) -> String {
         format!("Read {}", self.path)
@@ -41,37 +47,61 @@ impl Tool for ReadFile {
 
 impl ReadFile {
     pub(super) fn whole(path: &str) -> Self {
-        Self { path: path.to_owned(), offset: None, limit: None }
+        Self { path: path.to_owned(), ..Self::default() }
     }
 
-    pub(super) fn lines(path: &str, lines: std::ops::RangeInclusive<usize>) -> Self {
-        Self { offset: Some(*lines.start()), limit: Some(lines.count()), ..Self::whole(path) }
+    pub(super) fn lines(path: &str, lines: RangeInclusive<usize>) -> Self {
+        Self { offset: Some(*lines.start()), end_line: Some(*lines.end()), ..Self::whole(path) }
     }
 
-    /// Reads the requested lines, numbered and redacted, in about `budget` bytes. Besides the
-    /// project's files, the log of a command's long output can be read.
+    /// Reads what is asked for, in about `budget` bytes. The content decides what kind of file it is.
     pub(super) fn read(&self, context: &Context, budget: usize) -> Result<Outcome> {
-        let name = &self.path;
-        let path = match context.jobs.has_log(name.as_ref()) {
-            true => name.into(),
-            false => context.existing(name)?.to_path_buf(),
-        };
-        ensure!(!path.is_dir(), "{name} is a folder. Use list_files");
+        let (name, path) = (&self.path, context.readable(&self.path)?);
+        if path.is_dir() {
+            return Ok(list(&path, false, context, budget));
+        }
+        let cannot = || format!("cannot read {name}");
         let bytes = project::read_file(&path)
-            .with_context(|| {
-                format!("cannot read {name} (grep_search can look inside large files)")
-            })?
+            .with_context(|| format!("{} (grep_search can look inside large files)", cannot()))?
             .unwrap_or_default();
-        let Some(file) = TextFile::decode(&bytes) else {
-            let size = text::bytes(bytes.len() as u64);
-            bail!("{name} is a binary file of {size}. Inspect it with a command if you must");
+        let (size, file) = (text::bytes(bytes.len() as u64), TextFile::decode(&bytes));
+        let show = |content: String| self.show(&context.services.redactor.redact(content), budget);
+        if pdf::is_pdf(&bytes) {
+            let pages = self.pages.as_deref().map_or(Some(1..=usize::MAX), text::number_range);
+            let pages = pages.context("give `pages` as 3, or as 3-5")?;
+            return Ok(show(pdf::text_of(bytes, pages).with_context(cannot)?)?.0);
+        }
+        let Some(file) = file else {
+            if attachment::format_of(&bytes).is_none() {
+                bail!("{name} is a binary file of {size}. Inspect it with a command if you must");
+            }
+            let images = vec![attachment::fit(bytes).with_context(cannot)?];
+            return Ok(Outcome {
+                images,
+                ..Outcome::ok("[The image follows]", format!("image, {size}"))
+            });
         };
-        let content = context.services.redactor.redact(file.text().into_owned());
+        let (mut outcome, seen) = match Notebook::parse(&path, &file) {
+            // The cells are not all of the file, so reading them does not allow overwriting it.
+            Some(notebook) => (show(notebook.text())?.0, 0..0),
+            None => show(file.text().into_owned())?,
+        };
+        outcome.seen.push(FileRead::new(&path, &bytes, seen));
+        if !file.is_unicode() {
+            outcome.output += "\n[Not UTF-8: \u{fffd} stands for other bytes. Edit around them]";
+        }
+        Ok(outcome)
+    }
+
+    /// Numbers the requested lines of `content`. Also returns those that are shown whole, as
+    /// [`FileRead::lines`] counts them.
+    fn show(&self, content: &str, budget: usize) -> Result<(Outcome, Range<usize>)> {
         let total = content.lines().count();
         let start = self.offset.unwrap_or(1).saturating_sub(1);
-        ensure!(start < total.max(1), "{name} has only {}", text::count(total, "line"));
+        ensure!(start < total.max(1), "{} has only {}", self.path, text::count(total, "line"));
 
-        let asked = self.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(total - start);
+        let limit = self.limit.or(self.end_line.map(|last| last.saturating_sub(start)));
+        let asked = limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(total - start);
         let (mut rows, mut size, mut first_cut) = (Vec::new(), 0, None);
         for (index, line) in content.lines().enumerate().skip(start).take(asked.min(MAX_LINES)) {
             // A line that is asked for by itself may use the whole budget.
@@ -94,13 +124,9 @@ impl ReadFile {
             _ => format!("lines {}–{end} of {total}", start + 1),
         };
         let output = if total == 0 { "[The file is empty]".to_owned() } else { rows.join("\n") };
-        let mut outcome = Outcome::ok(output, summary);
+        let outcome = Outcome::ok(output, summary);
         let seen_to = first_cut.unwrap_or(if end == total { usize::MAX } else { end });
-        outcome.seen.push(FileRead::new(&path, &bytes, start..seen_to));
-        if !file.is_unicode() {
-            outcome.output += "\n[Not UTF-8: \u{fffd} stands for other bytes. Edit around them]";
-        }
-        Ok(match first_cut {
+        let outcome = match first_cut {
             _ if rows.len() < asked => {
                 outcome.cut(format!("Cut at line {end} of {total}. Go on with offset {}", end + 1))
             }
@@ -109,11 +135,12 @@ impl ReadFile {
                 line + 1
             )),
             None => outcome,
-        })
+        };
+        Ok((outcome, start..seen_to))
     }
 }
 
-/// Read several text files at once.
+/// Read several files at once.
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadMultipleFiles {
     paths: Vec<String>,
@@ -128,10 +155,21 @@ impl Tool for ReadMultipleFiles {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let count = self.paths.len();
-        ensure!((1..=MAX_FILES).contains(&count), "give between 1 and {MAX_FILES} paths");
+        let expand = |path: String| match path.contains('*') {
+            true => files_matching(&path, ".", context)
+                .ok()
+                .filter(|it| !it.is_empty())
+                .unwrap_or(vec![path]),
+            false => vec![path],
+        };
+        let paths = Vec::from_iter(self.paths.into_iter().flat_map(expand));
+        let count = paths.len();
+        ensure!(
+            (1..=MAX_FILES).contains(&count),
+            "give between 1 and {MAX_FILES} files, not {count}"
+        );
         let mut all = Outcome::failed("", text::count(count, "file"));
-        for (index, path) in self.paths.into_iter().enumerate() {
+        for (index, path) in paths.into_iter().enumerate() {
             let share = context.budget.saturating_sub(all.output.len()) / (count - index);
             all.output += &format!("==> {path} <==\n");
             let one = ReadFile::whole(&path).read(context, share);
@@ -139,6 +177,7 @@ impl Tool for ReadMultipleFiles {
             all.output += &format!("{}\n\n", one.output);
             all.status = ToolStatus::ok_if(all.is_ok() || one.is_ok());
             all.seen.extend(one.seen);
+            all.images.extend(one.images);
             all.truncated = all.truncated.or(one.truncated);
         }
         Ok(Action::Done(all))

@@ -19,7 +19,6 @@ pub struct LoadSkill {
 impl Tool for LoadSkill {
     const NAME: &str = "load_skill";
     const KIND: ToolKind = ToolKind::Read;
-    const CORE: bool = true;
 
     fn is_offered(env: &ToolEnv) -> bool {
         !env.services.skills.found.is_empty()

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::protocol::{PlanItem, PlanStatus, ToolKind};
 use crate::tools::{Action, Context, Outcome, Signal, Tool};
@@ -14,21 +15,63 @@ const MAX_ITEMS: usize = 100;
 pub struct AskUser {
     question: String,
     /// Answers to choose from
-    options: Option<Vec<String>>,
+    #[serde(default)]
+    options: Vec<String>,
+    #[serde(default)]
+    questions: Vec<Question>,
+}
+
+// One of several questions, in the form that other agents' tools take.
+#[derive(Deserialize, JsonSchema)]
+struct Question {
+    question: String,
+    #[serde(default)]
+    options: Vec<Choice>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Choice {
+    label: String,
+    description: Option<String>,
+}
+
+impl AskUser {
+    fn all(&self) -> Vec<(String, Vec<String>)> {
+        let option = |Choice { label, description }: &Choice| match description {
+            Some(description) => format!("{label}: {description}"),
+            None => label.clone(),
+        };
+        let own =
+            (!self.question.is_empty()).then(|| (self.question.clone(), self.options.clone()));
+        let others = self
+            .questions
+            .iter()
+            .map(|it| (it.question.clone(), it.options.iter().map(option).collect()));
+        own.into_iter().chain(others).collect()
+    }
 }
 
 impl Tool for AskUser {
     const NAME: &str = "ask_user";
     const KIND: ToolKind = ToolKind::Other;
+    const UNLISTED: &[&str] = &["questions"];
+
+    fn complete(mut arguments: Map<String, Value>) -> Map<String, Value> {
+        if arguments.contains_key("questions") {
+            arguments.entry("question").or_insert("".into());
+        }
+        arguments
+    }
 
     fn title(&self) -> String {
-        format!("Ask {}", self.question)
+        format!("Ask {}", self.all().first().map_or("", |(question, _)| question))
     }
 
     fn prepare(self, _: &Context) -> Result<Action> {
-        let options = self.options.unwrap_or_default();
-        ensure!(options.len() <= 9, "give at most 9 options");
-        Ok(Action::Ask { question: self.question, options })
+        let questions = self.all();
+        ensure!((1..=9).contains(&questions.len()), "ask between 1 and 9 questions");
+        ensure!(questions.iter().all(|(_, options)| options.len() <= 9), "give at most 9 options");
+        Ok(Action::Ask(questions))
     }
 }
 
@@ -49,7 +92,6 @@ struct Item {
 impl Tool for UpdateTodo {
     const NAME: &str = "update_todo";
     const KIND: ToolKind = ToolKind::Other;
-    const ALIASES: &[(&str, &str)] = &[("todos", "items")];
 
     fn title(&self) -> String {
         "Update the plan".to_owned()
@@ -75,7 +117,6 @@ pub struct Finish {
 impl Tool for Finish {
     const NAME: &str = "finish";
     const KIND: ToolKind = ToolKind::Answer;
-    const CORE: bool = true;
 
     fn title(&self) -> String {
         "Finish".to_owned()

@@ -5,6 +5,7 @@ use anyhow::{Context as _, Result, ensure};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::protocol::ToolKind;
 use crate::tools::web::{Fetched, Results};
@@ -17,11 +18,26 @@ pub struct FetchUrl {
     url: String,
     /// Byte to go on from
     offset: Option<usize>,
+    #[expect(dead_code, reason = "only `complete` reads it")]
+    prompt: Option<String>,
 }
 
 impl Tool for FetchUrl {
     const NAME: &str = "fetch_url";
     const KIND: ToolKind = ToolKind::Fetch;
+    const UNLISTED: &[&str] = &["prompt"];
+
+    /// Gemini CLI's tool takes only a `prompt`, with the address somewhere in it.
+    fn complete(mut arguments: Map<String, Value>) -> Map<String, Value> {
+        let prompt = arguments.get("prompt").and_then(Value::as_str).unwrap_or_default();
+        if let Some(url) =
+            prompt.split_whitespace().find(|word| word.starts_with("http") && word.contains("://"))
+        {
+            let url = Value::from(url.trim_end_matches(['.', ',', ';', ':']));
+            arguments.entry("url").or_insert(url);
+        }
+        arguments
+    }
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.web.is_some()
@@ -82,11 +98,16 @@ fn page_outcome(
 #[derive(Deserialize, JsonSchema)]
 pub struct SearchWeb {
     query: String,
+    #[serde(default)]
+    allowed_domains: Vec<String>,
+    #[serde(default)]
+    blocked_domains: Vec<String>,
 }
 
 impl Tool for SearchWeb {
     const NAME: &str = "search_web";
     const KIND: ToolKind = ToolKind::Search;
+    const UNLISTED: &[&str] = &["allowed_domains", "blocked_domains"];
 
     fn is_offered(env: &ToolEnv) -> bool {
         env.services.web.as_ref().is_some_and(|web| web.search.is_some())
@@ -96,7 +117,10 @@ impl Tool for SearchWeb {
         format!("Search the web for {}", self.query)
     }
 
-    fn prepare(self, context: &Context) -> Result<Action> {
+    fn prepare(mut self, context: &Context) -> Result<Action> {
+        let allowed = self.allowed_domains.iter().map(|domain| format!(" site:{domain}"));
+        self.query += &Vec::from_iter(allowed).join(" OR");
+        self.query.extend(self.blocked_domains.iter().map(|domain| format!(" -site:{domain}")));
         ensure!((1..=400).contains(&self.query.trim().len()), "give a query of up to 400 bytes");
         let search = context.services.web.as_ref().and_then(|web| web.search.as_ref());
         let model = context.model.as_ref().context("no model is selected")?;

@@ -3,14 +3,15 @@
 use anyhow::{Context as _, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use crate::project::{self, ProjectPath, TextFile};
+use crate::project::{self, ProjectPath};
 use crate::protocol::ToolKind;
-use crate::secrets::Masked;
-use crate::tools::change::{Change, Write};
+use crate::tools::buffer::Buffer;
+use crate::tools::change::Change;
 use crate::tools::{Action, Context, Outcome, Tool};
 
-/// Create a file, or replace one that you have read in full. Prefer edit_file for changes.
+/// Create a file, or replace one that you have read in full.
 #[derive(Deserialize, JsonSchema)]
 pub struct WriteFile {
     path: String,
@@ -20,7 +21,6 @@ pub struct WriteFile {
 impl Tool for WriteFile {
     const NAME: &str = "write_file";
     const KIND: ToolKind = ToolKind::Edit;
-    const CORE: bool = true;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
@@ -28,32 +28,17 @@ impl Tool for WriteFile {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let (name, path) = (&self.path, context.resolve(&self.path)?);
-        ensure!(!name.ends_with('/'), "{name} names a folder. Give a file's path");
-        let Some((before, file)) = read_text(&path, name, context)? else {
-            let after = self.content.into_bytes().into();
-            let write = Write { path, before: None, after, known: true };
-            return Ok(Action::Change(Change::Write(write)));
-        };
-        match context.reads.first_unseen(&path, &before).filter(|_| !before.is_empty()) {
-            None => {}
-            Some(0) => bail!(
-                "{name} exists, and you have not read it as it is now. Read it first, or change \
-                 part of it with edit_file"
-            ),
-            Some(line) => bail!(
-                "you have not seen {name} from line {} on, and would destroy that part. Change it \
-                 with edit_file",
-                line + 1
-            ),
-        }
-        let after = file.overwrite(&self.content)?.encode();
+        let mut buffer = Buffer::open_or_create(&self.path, context)?;
+        buffer.check_seen()?;
+        let old = buffer.file.clone();
+        buffer.overwrite(&self.content)?;
         ensure!(
-            after != before || file.shown.body() == self.content.as_bytes(),
-            "that differs from {name} only in line endings or final newlines, which write_file keeps. \
-             edit_file can change the final newlines, and a command the endings"
+            buffer.file != old || buffer.masked(old).shown.body() == self.content.as_bytes(),
+            "that differs from {} only in line endings or final newlines, which write_file keeps. \
+             edit_file can change the final newlines, and a command the endings",
+            self.path
         );
-        Ok(replace(path, before, after, true))
+        Ok(buffer.into_action())
     }
 }
 
@@ -61,56 +46,83 @@ impl Tool for WriteFile {
 #[derive(Deserialize, JsonSchema)]
 pub struct EditFile {
     path: String,
-    /// Copied from the file, without line numbers
+    /// Without line numbers
     old_text: String,
     new_text: String,
-    replace_all: Option<bool>,
+    #[serde(default)]
+    replace_all: bool,
+    #[serde(default)]
+    edits: Vec<Edit>,
+}
+
+// One of several replacements, which are made in order.
+#[derive(Deserialize, JsonSchema)]
+struct Edit {
+    old_text: String,
+    new_text: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+impl EditFile {
+    fn edits(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        let is_given = self.edits.is_empty() || self.old_text != self.new_text;
+        let own = is_given.then_some((&*self.old_text, &*self.new_text, self.replace_all));
+        own.into_iter()
+            .chain(self.edits.iter().map(|it| (&*it.old_text, &*it.new_text, it.replace_all)))
+    }
 }
 
 impl Tool for EditFile {
     const NAME: &str = "edit_file";
     const KIND: ToolKind = ToolKind::Edit;
-    const CORE: bool = true;
     const WRITES: bool = true;
+    const UNLISTED: &[&str] = &["edits"];
+
+    fn complete(mut arguments: Map<String, Value>) -> Map<String, Value> {
+        if arguments.contains_key("edits") && !arguments.contains_key("old_text") {
+            arguments.insert("old_text".to_owned(), "".into());
+            arguments.entry("new_text").or_insert("".into());
+        }
+        arguments
+    }
 
     fn title(&self) -> String {
         format!("Edit {}", self.path)
     }
 
+    fn equivalents(&self) -> Vec<(&'static str, Value)> {
+        let (old, new): (Vec<_>, Vec<_>) = self.edits().map(|(old, new, _)| (old, new)).unzip();
+        Vec::from_iter((!self.edits.is_empty()).then(|| edit_call(&self.path, &old, &new)))
+    }
+
     fn prepare(self, context: &Context) -> Result<Action> {
-        let path = context.existing(&self.path)?;
-        let (before, file) = read_text(&path, &self.path, context)?.unwrap_or_default();
-        let all = self.replace_all.unwrap_or(false);
-        let after = file.edit(&self.old_text, &self.new_text, all)?.encode();
-        let known = context.reads.first_unseen(&path, &before).is_none();
-        Ok(replace(path, before, after, known))
+        // Other agents create a file by replacing nothing.
+        let creates = self.edits().next().is_some_and(|(old, ..)| old.is_empty());
+        let open = if creates { Buffer::open_or_create } else { Buffer::open };
+        let mut buffer = open(&self.path, context)?;
+        for (number, (old, new, all)) in (1..).zip(self.edits()) {
+            let edited = match old.is_empty() && buffer.file.body().is_empty() {
+                true => buffer.overwrite(new),
+                false => buffer.edit(old, new, all),
+            };
+            match edited {
+                Err(error) if !self.edits.is_empty() => {
+                    bail!("no edit was made. In edit {number}, {error:#}")
+                }
+                edited => edited?,
+            }
+        }
+        Ok(buffer.into_action())
     }
 }
 
-/// Reads a file that is to be changed: its bytes, and its text with the secrets masked. `None` if
-/// there is no such file.
-fn read_text(
-    path: &ProjectPath,
-    name: &str,
-    context: &Context,
-) -> Result<Option<(Vec<u8>, Masked)>> {
-    let read = project::read_file(path).with_context(|| format!("cannot change {name}"))?;
-    let Some(bytes) = read else { return Ok(None) };
-    let file = TextFile::decode(&bytes)
-        .with_context(|| format!("{name} is a binary file, and only text can be edited"))?;
-    Ok(Some((bytes, Masked::new(file, &context.services.redactor))))
-}
-
-/// The action that replaces a file's content, or does nothing if `after` equals `before`.
-fn replace(path: ProjectPath, before: Vec<u8>, after: Vec<u8>, known: bool) -> Action {
-    if before == after {
-        return Action::Done(Outcome::ok(
-            "Nothing changed: the file reads so already, line endings aside.",
-            "no change",
-        ));
-    }
-    let (before, after) = (Some(before.into()), after.into());
-    Action::Change(Change::Write(Write { path, before, after, known }))
+/// The call of `edit_file` that hooks are shown for several replacements in one file.
+pub(super) fn edit_call(path: &str, old: &[&str], new: &[&str]) -> (&'static str, Value) {
+    (
+        EditFile::NAME,
+        json!({ "path": path, "old_text": old.join("\n"), "new_text": new.join("\n") }),
+    )
 }
 
 /// Create a folder and its parents. Writing a file does this by itself.
@@ -134,7 +146,7 @@ impl Tool for CreateDirectory {
             return Ok(Action::Done(Outcome::ok("The folder exists already.", "no change")));
         }
         ensure!(!path.exists(), "{} exists and is not a folder", self.path);
-        Ok(Action::Change(Change::CreateFolder(path)))
+        Ok(Action::change(Change::CreateFolder(path)))
     }
 }
 
@@ -148,7 +160,6 @@ pub struct MoveFile {
 impl Tool for MoveFile {
     const NAME: &str = "move_file";
     const KIND: ToolKind = ToolKind::Move;
-    const CORE: bool = true;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
@@ -156,19 +167,23 @@ impl Tool for MoveFile {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let (from, to) =
-            (removable_entry(context, &self.from)?, context.project.resolve_entry(&self.to)?);
-        let taken = to.symlink_metadata().is_ok();
-        ensure!(!taken, "{} exists. Give the full new path, or delete it first", self.to);
-        ensure!(!to.starts_with(&*from), "a folder cannot move into itself");
-        let inside = ignore::WalkBuilder::new(&from).standard_filters(false).build().flatten();
-        let mut inside = inside.take_while(|_| !from.is_symlink());
-        if let Some(closed) = inside.find(|entry| context.project.is_sensitive(entry.path())) {
-            let closed = context.project.display(closed.path());
-            bail!("{} holds the sensitive path {closed}, which is closed", self.from);
-        }
-        Ok(Action::Change(Change::Move { from, to }))
+        prepare_move(&self.from, &self.to, context).map(Action::change)
     }
+}
+
+pub(super) fn prepare_move(from_name: &str, to_name: &str, context: &Context) -> Result<Change> {
+    let (from, to) =
+        (removable_entry(context, from_name)?, context.project.resolve_entry(to_name)?);
+    let taken = to.symlink_metadata().is_ok();
+    ensure!(!taken, "{to_name} exists. Give the full new path, or delete it first");
+    ensure!(!to.starts_with(&*from), "a folder cannot move into itself");
+    let inside = ignore::WalkBuilder::new(&from).standard_filters(false).build().flatten();
+    let mut inside = inside.take_while(|_| !from.is_symlink());
+    if let Some(closed) = inside.find(|entry| context.project.is_sensitive(entry.path())) {
+        let closed = context.project.display(closed.path());
+        bail!("{from_name} holds the sensitive path {closed}, which is closed");
+    }
+    Ok(Change::Move { from, to })
 }
 
 /// Delete a file, a link or an empty folder.
@@ -180,7 +195,6 @@ pub struct DeleteFile {
 impl Tool for DeleteFile {
     const NAME: &str = "delete_file";
     const KIND: ToolKind = ToolKind::Delete;
-    const CORE: bool = true;
     const WRITES: bool = true;
 
     fn title(&self) -> String {
@@ -188,20 +202,24 @@ impl Tool for DeleteFile {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let (name, path) = (&self.path, removable_entry(context, &self.path)?);
-        let kind = path.symlink_metadata()?.file_type();
-        let full = kind.is_dir() && path.read_dir()?.next().is_some();
-        ensure!(!full, "{name} is a folder that is not empty. Delete its files first");
-        let content = if kind.is_file() { project::read_file(&path) } else { Ok(None) };
-        let before = content.with_context(|| format!("cannot delete {name}"))?.map(Into::into);
-        Ok(Action::Change(Change::Delete { path, before }))
+        prepare_deletion(&self.path, context).map(Action::change)
     }
+}
+
+pub(super) fn prepare_deletion(name: &str, context: &Context) -> Result<Change> {
+    let path = removable_entry(context, name)?;
+    let kind = path.symlink_metadata()?.file_type();
+    let full = kind.is_dir() && path.read_dir()?.next().is_some();
+    ensure!(!full, "{name} is a folder that is not empty. Delete its files first");
+    let content = if kind.is_file() { project::read_file(&path) } else { Ok(None) };
+    let before = content.with_context(|| format!("cannot delete {name}"))?.map(Into::into);
+    Ok(Change::Delete { path, before })
 }
 
 /// Resolves `name` for a move or a deletion, without following a symlink at its end. The entry must
 /// exist, and must neither be a root of the project nor hold the working folder.
 fn removable_entry(context: &Context, name: &str) -> Result<ProjectPath> {
-    let path = context.project.resolve_entry(name)?;
+    let path = context.project.resolve_entry(context.project.respell(name))?;
     ensure!(path.symlink_metadata().is_ok(), "{name} does not exist");
     ensure!(!context.project.cwd().starts_with(&*path), "{name} holds the working folder");
     ensure!(!context.project.roots().iter().any(|root| *root == *path), "{name} is the project");

@@ -17,7 +17,7 @@ use super::changes::{Change, ChangeTracker, MAX_ENTRIES};
 use super::language::Language;
 use super::words::{self, Term, TermMap};
 use super::{Symbol, Syntax};
-use crate::project::{Project, read_text};
+use crate::project::{Project, is_supporting, read_text};
 use crate::util::parallel;
 
 /// The size above which a file is taken to be generated, and is neither indexed nor parsed.
@@ -234,9 +234,7 @@ impl IndexedFile {
 
 impl Role {
     fn of(relative: &Path) -> Self {
-        const SUPPORTING: &str = "test tests spec testdata fixtures examples benches vendor";
-        let path = relative.to_string_lossy().to_ascii_lowercase();
-        if path.split(['/', '.', '_', '-']).any(|part| SUPPORTING.split(' ').any(|it| it == part)) {
+        if is_supporting(relative) {
             Self::Supporting
         } else if Language::of(relative).is_some() {
             Self::Source
@@ -247,7 +245,7 @@ impl Role {
 }
 
 /// Guesses from how a line starts whether it is a comment, in any language.
-fn is_comment(line: &str) -> bool {
+pub(super) fn is_comment(line: &str) -> bool {
     let start = line.trim_ascii_start().as_bytes();
     matches!(start, [b'/', b'/', ..] | [b'#' | b'*', b' ', ..])
         || (start.starts_with(b"/*") && memchr::memmem::find(start, b"*/").is_none())

@@ -19,6 +19,8 @@ const MAX_IN_FILE: usize = 200;
 pub struct Problems {
     by_file: Mutex<BTreeMap<PathBuf, Vec<Problem>>>,
     edited: Mutex<BTreeSet<PathBuf>>,
+    /// The errors that edits have introduced, and that were found only after their results were sent.
+    late: Mutex<Vec<Problem>>,
     changed: watch::Sender<()>,
 }
 
@@ -48,6 +50,22 @@ impl Problems {
         if edited.len() < MAX_FILES {
             edited.insert(path.to_owned());
         }
+    }
+
+    pub fn add_late(&self, errors: Vec<Problem>) {
+        self.late.lock().extend(errors);
+    }
+
+    /// Takes the errors from [`Self::add_late`] that are still there, with their present lines.
+    pub fn take_late(&self) -> Vec<Problem> {
+        let present = |late: Problem| {
+            let same = self.of(&late.path).into_iter().filter(|it| it.message == late.message);
+            same.min_by_key(|it| it.line.abs_diff(late.line))
+        };
+        let late = std::mem::take(&mut *self.late.lock());
+        let mut errors = Vec::from_iter(late.into_iter().filter_map(present));
+        errors.dedup();
+        errors
     }
 
     /// Replaces the parser's errors in one file. With `has_server`, the problems that the language

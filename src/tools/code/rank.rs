@@ -1,15 +1,15 @@
 //! Ranking files against a question in plain words, for `codebase_search`.
 //!
 //! There are two passes. BM25 scores every file from the index alone. The best files are then read
-//! from the disk, and each gains the score of its best passage, which rewards words that stand
-//! close together.
+//! from the disk, and their passages are scored. A passage is a definition, for which words in its
+//! name count most, or else a few lines in which the words stand close together.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::Indexed;
-use super::index::{IndexedFile, Role, Usage};
+use super::index::{IndexedFile, Role, Usage, is_comment};
 use super::words::{self, Term};
+use super::{Indexed, Symbol};
 use crate::project::read_text;
 use crate::util::parallel;
 
@@ -26,23 +26,33 @@ const LENGTH_PENALTY: f32 = 0.75;
 const PATH_WEIGHT: f32 = 0.8;
 const OPENING_WEIGHT: f32 = 0.5;
 const PASSAGE_WEIGHT: f32 = 1.0;
+/// The extra weight of a term in the name of a definition.
+const NAME_WEIGHT: f32 = 0.7;
+/// A definition of this many lines counts the terms in it at about two thirds.
+const LONG_DEFINITION: f32 = 60.0;
+/// How many passages one file may give, and the factor on the score of each further one.
+const MAX_IN_FILE: usize = 3;
+const FURTHER_PASSAGE: f32 = 0.85;
 
-/// A search result: the consecutive lines of one file that best match the question.
+/// A search result: consecutive lines of one file that match the question.
 #[derive(Debug, Clone)]
 pub struct Passage {
     pub path: PathBuf,
     /// The number of the first of `lines`, counted from 1.
     pub first_line: usize,
+    /// The start of the passage.
     pub lines: Vec<String>,
+    /// The number of the passage's last line, which for a long definition is beyond `lines`.
+    pub last_line: usize,
     score: f32,
 }
 
 impl Indexed<'_> {
-    /// Returns one passage from each of the best files below `folder`, best first.
+    /// Returns the best passages of the best files below `folder`, best first.
     pub fn search(&self, question: &str, folder: Option<&Path>) -> Vec<Passage> {
         let files = self.files_in(folder);
         let mut terms = words::of_question(question);
-        // `best_passage` gives each term one bit of a `u64`.
+        // `Matches` gives each term one bit of a `u64`.
         terms.truncate(64);
         if terms.is_empty() {
             return Vec::new();
@@ -62,22 +72,36 @@ impl Indexed<'_> {
         let average_length = files.iter().map(|(_, file)| file.length as f32).sum::<f32>() / total;
 
         let scored = files.iter().zip(rows).map(|(&(path, file), usages)| {
-            (file_score(file, usages, &terms, average_length.max(1.0)), path, role_weight(file))
+            (
+                file_score(file, usages, &terms, average_length.max(1.0)),
+                (path, file),
+                role_weight(file),
+            )
         });
         let mut best: Vec<_> = scored.filter(|&(score, ..)| score > 0.0).collect();
         best.sort_by(|a, b| (b.0 * b.2).total_cmp(&(a.0 * a.2)));
         best.truncate(CANDIDATES);
-        let mut passages = parallel::filter_map(&best, |&(score, path, role_weight)| {
+        let found = parallel::filter_map(&best, |&(score, (path, file), role_weight)| {
             let text = read_text(path).ok()?;
             let lines: Vec<_> = text.lines().collect();
-            let (range, passage_score) = best_passage(&lines, &terms);
-            Some(Passage {
+            let is_named = terms.iter().any(|(term, _)| file.path_terms.contains(term));
+            let best = Matches::new(&lines, &terms).best_passages(file.symbols(path), is_named);
+            let passage = |(place, (range, passage_score)): (i32, (Range<usize>, f32))| Passage {
                 path: path.to_owned(),
                 first_line: range.start + 1,
-                lines: lines[range].iter().map(|&line| line.to_owned()).collect(),
-                score: (score + PASSAGE_WEIGHT * passage_score) * role_weight,
-            })
+                last_line: range.end,
+                lines: lines[range]
+                    .iter()
+                    .take(PASSAGE_LINES)
+                    .map(|&line| line.to_owned())
+                    .collect(),
+                score: (score + PASSAGE_WEIGHT * passage_score)
+                    * role_weight
+                    * FURTHER_PASSAGE.powi(place),
+            };
+            Some(Vec::from_iter((0..).zip(best).map(passage)))
         });
+        let mut passages = Vec::from_iter(found.into_iter().flatten());
         passages.sort_by(|a, b| b.score.total_cmp(&a.score));
         passages
     }
@@ -110,32 +134,107 @@ fn file_score(
     usages.iter().zip(terms).map(score).sum()
 }
 
-/// Returns the passage whose first lines contain the greatest weight of terms, and that weight.
-fn best_passage(lines: &[&str], terms: &[(Term, f32)]) -> (Range<usize>, f32) {
-    // Bit `i` of a mask is set if the name or the line contains `terms[i]`.
-    let mut known = words::TermMap::<u64>::default();
-    let mut mask_of_name = |name: &[u8]| {
-        *known.entry(words::hash(name)).or_insert_with(|| {
-            let mut mask = 0;
-            words::split(name, |term| {
-                mask |= terms.iter().position(|it| it.0 == term).map_or(0, |index| 1 << index);
-            });
-            mask
-        })
-    };
-    let masks: Vec<u64> = (lines.iter())
-        .map(|line| words::names(line).fold(0, |mask, name| mask | mask_of_name(name)))
-        .collect();
-    let weigh = |mask: u64| -> f32 {
-        terms.iter().enumerate().filter(|(bit, _)| mask >> bit & 1 == 1).map(|(_, it)| it.1).sum()
-    };
-    let (mut first, mut best) = (0, 0.0);
-    for start in (0..lines.len()).filter(|&line| masks[line] != 0) {
-        let weight =
-            weigh(masks[start..].iter().take(SCORED_LINES).fold(0, |all, mask| all | mask));
-        if weight > best {
-            (first, best) = (start, weight);
-        }
+/// Where the terms of a question are in one file. Bit `i` of a mask stands for `terms[i]`.
+struct Matches<'a> {
+    terms: &'a [(Term, f32)],
+    lines: &'a [&'a str],
+    /// The terms of each line. An import has none, as it only names what is defined elsewhere.
+    masks: Vec<u64>,
+}
+
+impl<'a> Matches<'a> {
+    fn new(lines: &'a [&'a str], terms: &'a [(Term, f32)]) -> Self {
+        let mut known = words::TermMap::<u64>::default();
+        let mut mask_of_name =
+            |name: &[u8]| *known.entry(words::hash(name)).or_insert_with(|| mask(name, terms));
+        let mut open_brackets = 0;
+        let mask_of_line = |line: &&str| {
+            if open_brackets == 0 && !is_import(line) {
+                return words::names(line).fold(0, |mask, name| mask | mask_of_name(name));
+            }
+            open_brackets = (open_brackets + line.matches(['(', '{']).count())
+                .saturating_sub(line.matches([')', '}']).count());
+            0
+        };
+        Self { terms, lines, masks: lines.iter().map(mask_of_line).collect() }
     }
-    (first..lines.len().min(first + PASSAGE_LINES), best)
+
+    /// The best passages that do not overlap, with their scores, best first.
+    fn best_passages(&self, symbols: &[Symbol], is_named: bool) -> Vec<(Range<usize>, f32)> {
+        let mut scored =
+            Vec::from_iter(symbols.iter().filter_map(|symbol| self.definition(symbol)));
+        scored.push(self.closest_lines());
+        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut best = Vec::<(Range<usize>, f32)>::new();
+        for (range, score) in scored {
+            let shown =
+                |range: &Range<usize>| range.start..range.end.min(range.start + PASSAGE_LINES);
+            let overlaps = |(other, _): &(Range<usize>, f32)| {
+                shown(other).start < shown(&range).end && shown(&range).start < shown(other).end
+            };
+            if best.len() < MAX_IN_FILE && score > 0.0 && !best.iter().any(overlaps) {
+                best.push((range, score));
+            }
+        }
+        // A file that `is_named` in the question matches by its path alone.
+        if best.is_empty() && is_named {
+            best.push(self.closest_lines());
+        }
+        best
+    }
+
+    /// The lines of a definition, and its score. The comment above it counts as part of it.
+    fn definition(&self, symbol: &Symbol) -> Option<(Range<usize>, f32)> {
+        let range = symbol.line - 1..symbol.last_line;
+        let above =
+            self.lines.get(..range.start)?.iter().rev().take_while(|line| !line.trim().is_empty());
+        let first = range.start - above.take_while(|line| is_comment(line)).count();
+        let in_text = self.weigh(self.masks.get(first..range.end)?.iter().copied());
+        let in_name = self.weigh(words::names(&symbol.name).map(|name| mask(name, self.terms)));
+        let length = (1.0 + range.len() as f32 / LONG_DEFINITION).sqrt();
+        // A long comment is left out, as it would push the definition out of view.
+        let shown = if range.start - first <= SCORED_LINES { first..range.end } else { range };
+        (symbol.kind != "impl").then_some((shown, in_text / length + NAME_WEIGHT * in_name))
+    }
+
+    /// The passage whose first lines contain the greatest weight of terms, and that weight.
+    fn closest_lines(&self) -> (Range<usize>, f32) {
+        let (mut first, mut best) = (0, 0.0);
+        for start in (0..self.masks.len()).filter(|&line| self.masks[line] != 0) {
+            let weight = self.weigh(self.masks[start..].iter().take(SCORED_LINES).copied());
+            if weight > best {
+                (first, best) = (start, weight);
+            }
+        }
+        (first..self.masks.len().min(first + PASSAGE_LINES), best)
+    }
+
+    /// The total weight of the terms that are in any of `masks`.
+    fn weigh(&self, masks: impl Iterator<Item = u64>) -> f32 {
+        let all = masks.fold(0, |all, mask| all | mask);
+        self.terms
+            .iter()
+            .enumerate()
+            .filter(|(bit, _)| all >> bit & 1 == 1)
+            .map(|(_, it)| it.1)
+            .sum()
+    }
+}
+
+fn mask(name: &[u8], terms: &[(Term, f32)]) -> u64 {
+    let mut mask = 0;
+    words::split(name, |term| {
+        mask |= terms.iter().position(|it| it.0 == term).map_or(0, |index| 1 << index)
+    });
+    mask
+}
+
+/// Guesses whether a line begins an import, in any language.
+fn is_import(line: &str) -> bool {
+    let line = line.trim_start();
+    ["import ", "use ", "pub use ", "#include", "export * "]
+        .iter()
+        .any(|start| line.starts_with(start))
+        || (line.starts_with("from ") && line.contains(" import "))
+        || line.contains("= require(")
 }

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub use self::auth::Login;
 pub use self::result::CallResult;
-pub use self::server::{RemoteTool, Server, Status};
+pub use self::server::{Server, Status};
 use crate::config::Folders;
 use crate::config::mcp::ServerConfig;
 use crate::process::Jobs;

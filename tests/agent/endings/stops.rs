@@ -113,13 +113,9 @@ fn a_refused_summary_or_look_is_not_taken_for_one() {
 fn an_argument_that_a_tool_does_not_take_is_refused_by_name() {
     let scratch = Scratch::new().with("a", "x\n");
     let calls = [
-        ("run_command", json!({ "command": "touch made", "workdir": "sub" }), "`workdir`"),
-        (
-            "read_file",
-            json!({ "path": "a", "start_line": 5, "end_line": 9 }),
-            "`start_line`, `end_line`",
-        ),
-        ("grep_search", json!({ "pattern": "X", "-i": true }), "`-i`"),
+        ("run_command", json!({ "command": "touch made", "dry_run": true }), "`dry_run`"),
+        ("read_file", json!({ "path": "a", "head": 5, "tail": 9 }), "`head`, `tail`"),
+        ("grep_search", json!({ "pattern": "X", "-v": true }), "`-v`"),
         ("update_todo", json!({ "todos": [{ "text": "a", "after": 2 }] }), "`after`"),
         (
             "run_command",

@@ -110,9 +110,8 @@ fn files_and_commands_are_completed() {
     screen.keys("/re").snapshot("completion").keys("\x1b").lacks("/resume").control('u');
     screen.keys("see @").lacks(".env").keys("crt\n").shows("› see @src/cart.rs").keys("@note\t\n");
     let [Op::Prompt(prompt)] = &screen.sent[..] else { panic!("{:?}", screen.sent) };
-    assert_eq!(prompt.text, "see @src/cart.rs `my notes.md`");
-    assert_eq!(prompt.attachments, [std::path::Path::new("my notes.md")]);
-    screen.control('r').keys("cart\n").shows("› see @src/cart.rs `my");
+    assert_eq!(prompt.text, "see @src/cart.rs @\"my notes.md\"");
+    screen.control('r').keys("cart\n").shows("› see @src/cart.rs @\"my");
 }
 
 #[test]

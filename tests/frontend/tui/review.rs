@@ -127,3 +127,18 @@ fn a_question_takes_a_choice_or_the_users_own_words() {
     let answers: Vec<_> = screen.driver.results().iter().map(|result| &result.output).collect();
     assert_eq!(answers, ["The user answered: Postgres", "The user answered: a flat file"]);
 }
+
+#[test]
+fn a_patch_is_one_review_whose_hunks_and_files_are_ticked_across_all_its_files() {
+    let scratch =
+        Scratch::new().with("a.txt", numbered_lines(20)).with("b.txt", "b\n").with("old", "x\n");
+    let patch = "*** Begin Patch\n*** Update File: a.txt\n-line 2\n+two\n@@\n-line 18\n+eighteen\n\
+        *** Add File: new.txt\n+new\n*** Update File: b.txt\n*** Move to: c.txt\n*** Delete File: old\n*** End Patch";
+    let turns = vec![Turn::call("apply_patch", json!({ "input": patch })), Turn::text("ok")];
+    let mut screen = Screen::new(Driver::new(&scratch, turns), 80, 30);
+    screen.keys("go\n").settle().shows("1 of 4: Edit a.txt").shows("accept all 4");
+    screen.keys("n ").snapshot("review_of_a_patch").keys("n").shows("2 of 4: Create new.txt");
+    screen.keys("]]f").shows("[ ] Delete old").shows("accept 3 of 5").answer('a').settle();
+    assert_eq!(scratch.read("a.txt"), numbered_lines(20).replace("line 2\n", "two\n"));
+    assert_eq!(["new.txt", "c.txt", "old"].map(|name| scratch.read(name)), ["new\n", "b\n", "x\n"]);
+}

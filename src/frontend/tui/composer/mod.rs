@@ -187,7 +187,7 @@ impl Composer {
         let word = self.editor.word();
         let (length, changes) = (word.len(), word != chosen);
         let chosen = match chosen.strip_prefix('@') {
-            Some(path) => crate::protocol::mention(path, &mut self.attachments),
+            Some(path) => crate::protocol::mention(path),
             None => chosen.to_owned(),
         };
         self.editor.replace_before(length, &format!("{chosen} "));

@@ -3,13 +3,14 @@
 
 mod report;
 mod runner;
+mod script;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::runner::RunnerFinder;
 pub use self::runner::test_command;
+use self::runner::{RunnerFinder, Selection};
 use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, ShellCommand, Tool};
 
@@ -18,10 +19,13 @@ const DEFAULT_TIMEOUT: u64 = 600;
 /// Run the project's tests (cargo, go, pytest, unittest, npm, pnpm, yarn). Gives counts, then failures.
 #[derive(Deserialize, JsonSchema)]
 pub struct RunTests {
-    /// A package's folder, or a test file
+    /// A folder, a test file, or file::test
     path: Option<String>,
     /// Part of a test's name
     filter: Option<String>,
+    /// Flags for the runner
+    #[serde(default)]
+    args: Vec<String>,
     /// Seconds, default 600
     timeout: Option<u64>,
 }
@@ -37,10 +41,18 @@ impl Tool for RunTests {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let start = context.existing(self.path.as_deref().unwrap_or("."))?;
+        let path = self.path.as_deref().unwrap_or(".");
+        let (path, test) =
+            path.split_once("::").map_or((path, None), |(path, test)| (path, Some(test)));
+        let start = context.existing(path)?;
+        let flags = match &self.args[..] {
+            [line] => shlex::split(line).context("`args` has a quote that is not closed")?,
+            words => words.to_vec(),
+        };
+        let selection = Selection { start: &start, test, filter: self.filter.as_deref(), flags };
         let finder =
             RunnerFinder { project: &context.project, environment: context.jobs.environment() };
-        let line = finder.command_line(&start, self.path.is_some(), self.filter.as_deref())?;
+        let line = finder.command_line(&selection, self.path.is_some())?;
         let mut command = ShellCommand::new(line, self.timeout.or(Some(DEFAULT_TIMEOUT)))?;
         command.digest = report::digest;
         Ok(Action::Command(command))

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
+use super::script::TestScript;
 use crate::process::{Environment, find_program};
 use crate::project::{Project, read_text};
 
@@ -31,20 +31,31 @@ pub struct RunnerFinder<'a> {
 }
 
 /// A test runner that `run_tests` can start.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 enum Runner {
     Cargo,
     Go,
     Pytest,
     Unittest,
-    /// The `test` script of a `package.json`. Holds the package manager, and the option with which
-    /// the script picks tests by name.
-    Script(&'static str, Option<&'static str>),
+    Script(TestScript),
+}
+
+/// Which tests are to run.
+pub struct Selection<'a> {
+    /// A file or folder.
+    pub start: &'a Path,
+    /// One test in that file, written as pytest writes it: `test_b` or `TestA::test_b`.
+    pub test: Option<&'a str>,
+    /// Part of a test's name.
+    pub filter: Option<&'a str>,
+    /// Further arguments for the runner.
+    pub flags: Vec<String>,
 }
 
 /// The command that runs all the project's tests, if any is found.
 pub fn test_command(project: &Project, environment: &Environment) -> Option<String> {
-    let known = RunnerFinder { project, environment }.command_line(project.cwd(), false, None);
+    let all = Selection { start: project.cwd(), test: None, filter: None, flags: Vec::new() };
+    let known = RunnerFinder { project, environment }.command_line(&all, false);
     let holds = |name: &str, part: &str| {
         let content = project.resolve(name).ok().and_then(|path| read_text(&path).ok());
         content.is_some_and(|content| format!("\n{content}").contains(part))
@@ -54,14 +65,10 @@ pub fn test_command(project: &Project, environment: &Environment) -> Option<Stri
 }
 
 impl RunnerFinder<'_> {
-    /// The shell command that runs the tests of the package that holds `start`. With
+    /// The shell command that runs the tests of the package that holds the selection. With
     /// `only_at_start`, the command is narrowed to that file or folder if the runner allows it.
-    pub fn command_line(
-        self,
-        start: &Path,
-        only_at_start: bool,
-        filter: Option<&str>,
-    ) -> Result<String> {
+    pub fn command_line(self, selection: &Selection, only_at_start: bool) -> Result<String> {
+        let Selection { start, filter, .. } = *selection;
         let is_inside = |folder: &&Path| self.project.resolve(folder).is_ok();
         let folders = start.ancestors().take_while(is_inside).filter(|folder| folder.is_dir());
         let is_python = start.extension().is_some_and(|ending| ending == "py");
@@ -73,6 +80,7 @@ impl RunnerFinder<'_> {
         // A Python project needs no manifest. Without one, the tests run from the outermost folder
         // that has any, so that their imports resolve.
         let bare = || folders.clone().filter(|folder| python_tests(folder).is_some()).last();
+        let bare = || bare().or(folders.clone().next().filter(|_| is_python));
         let (folder, runner) = declared
             .or_else(|| bare().map(|folder| (folder, Runner::python(folder, self))))
             .context("no test runner was found. Give a package's folder, or use run_command")?;
@@ -80,9 +88,9 @@ impl RunnerFinder<'_> {
         let target = start.strip_prefix(folder)?.to_string_lossy();
         let target = (only_at_start && !target.is_empty()).then_some(&*target);
         if let Some(filter) = filter {
-            ensure!(!filter.starts_with('-'), "filter takes a test's name, not an option");
+            ensure!(!filter.starts_with('-'), "filter takes a test's name. Give options in `args`");
         }
-        let words = runner.command(folder, target, filter, self)?;
+        let words = runner.command(folder, target, selection, self)?;
         let mut line = shlex::try_join(words.iter().map(String::as_str))?;
         if folder != self.project.cwd() {
             let folder = Path::new(".").join(self.project.display(folder));
@@ -102,28 +110,14 @@ impl Runner {
         if has("go.mod") {
             return Some(Self::Go);
         }
-        Self::script(folder, finder).or_else(|| Self::declared_python(folder, finder))
+        TestScript::of(folder, finder)
+            .map(Self::Script)
+            .or_else(|| Self::declared_python(folder, finder))
     }
 
     fn declared_python(folder: &Path, finder: RunnerFinder) -> Option<Self> {
         let has_manifest = PYTHON_MANIFESTS.iter().any(|name| folder.join(name).exists());
         has_manifest.then(|| Self::python(folder, finder))
-    }
-
-    fn script(folder: &Path, finder: RunnerFinder) -> Option<Self> {
-        let package: Value =
-            serde_json::from_str(&read_text(&folder.join("package.json")).ok()?).ok()?;
-        let script = package["scripts"]["test"].as_str();
-        let script = script.filter(|script| !script.contains("no test specified"))?;
-        let named = package["packageManager"].as_str().unwrap_or_default();
-        let folders = folder.ancestors().take_while(|it| finder.project.resolve(it).is_ok());
-        let is_used = |(manager, lock): &(&str, &str)| {
-            named.starts_with(manager) || folders.clone().any(|folder| folder.join(lock).exists())
-        };
-        let manager = [("pnpm", "pnpm-lock.yaml"), ("yarn", "yarn.lock")].into_iter().find(is_used);
-        let options = [("jest", "-t"), ("vitest", "-t"), ("mocha", "--grep")];
-        let by_name = options.into_iter().find(|(runner, _)| script.contains(runner));
-        Some(Self::Script(manager.map_or("npm", |it| it.0), by_name.map(|it| it.1)))
     }
 
     fn python(folder: &Path, finder: RunnerFinder) -> Self {
@@ -137,66 +131,113 @@ impl Runner {
 
     /// The words of the command to run in `folder`. `target` is a file or folder below `folder`.
     fn command(
-        self,
+        &self,
         folder: &Path,
         target: Option<&str>,
-        filter: Option<&str>,
+        Selection { test, filter, flags, .. }: &Selection,
         finder: RunnerFinder,
     ) -> Result<Vec<String>> {
-        let is_file = target.is_some_and(|target| folder.join(target).is_file());
+        let file = target.filter(|target| folder.join(target).is_file());
         let local = target.map(|target| format!("./{target}"));
         let has_venv = folder.join(".venv/bin/python").exists();
         let python = if has_venv { ".venv/bin/python" } else { "python3" };
-        let by_name = |option| filter.into_iter().flat_map(move |filter| [option, filter]);
-        let packages;
-        let words: Vec<&str> = match self {
-            Self::Cargo => ["cargo", "test", "--no-fail-fast"].into_iter().chain(filter).collect(),
+        let name = filter.or(test.and_then(|test| test.rsplit("::").next()));
+        let option = |option, value: Option<&str>| {
+            value.map(|value| owned([option, value])).unwrap_or_default()
+        };
+        let words = match self {
+            Self::Cargo => {
+                [owned(["cargo", "test", "--no-fail-fast"]), cargo_choice(target, filter.or(*test))]
+                    .concat()
+            }
             Self::Go => {
                 let below = Path::new(local.as_deref().unwrap_or("."));
-                let below = below.parent().filter(|_| is_file).unwrap_or(below);
-                packages = format!("{}/...", below.display());
-                ["go", "test", "-v", &packages].into_iter().chain(by_name("-run")).collect()
+                let below = below.parent().filter(|_| file.is_some()).unwrap_or(below);
+                let in_file = file.and_then(|file| go_tests(&folder.join(file)));
+                let packages = format!("{}/...", below.display());
+                [
+                    owned(["go", "test", "-v", &packages]),
+                    option("-run", name.or(in_file.as_deref())),
+                ]
+                .concat()
             }
             Self::Pytest => {
                 let on_path = find_program("pytest", finder.environment).is_some();
                 let module = [python, "-m"].into_iter().filter(|_| has_venv || !on_path);
-                let options = ["pytest", "-q", "--tb", "short"].into_iter().chain(by_name("-k"));
                 // A project without a manifest is not installed, so its tests import from its folder.
                 let is_bare = !PYTHON_MANIFESTS.iter().any(|name| folder.join(name).exists());
                 let needs_path = is_bare && on_path && !has_venv;
                 let imports = ["env", "PYTHONPATH=."].into_iter().filter(|_| needs_path);
-                imports.chain(module).chain(options).chain(local.as_deref()).collect()
+                let start = owned(imports.chain(module).chain(["pytest", "-q", "--tb", "short"]));
+                let place = local
+                    .map(|path| test.iter().fold(path, |path, test| format!("{path}::{test}")));
+                [start, option("-k", *filter), Vec::from_iter(place)].concat()
             }
             Self::Unittest => {
-                // unittest's discovery does not descend into a folder that is not a package.
-                let start = target.or_else(|| python_tests(folder));
-                let start = start.filter(|it| !folder.join(it).join("__init__.py").exists());
-                let place = match (target, start) {
-                    (Some(file), _) if is_file => vec![file],
-                    (_, Some(start)) => vec!["discover", "-s", start],
-                    (Some(package), None) => vec!["discover", "-t", ".", "-s", package],
-                    (None, None) => Vec::new(),
-                };
-                [python, "-m", "unittest"].into_iter().chain(place).chain(by_name("-k")).collect()
+                let place =
+                    file.map_or_else(|| unittest_discovery(folder, target), |file| owned([file]));
+                [owned([python, "-m", "unittest"]), place, option("-k", name)].concat()
             }
-            Self::Script(manager, option) => {
-                let known = option.is_some() || filter.is_none();
-                ensure!(known, "this test script takes no filter. Give a path instead");
-                let extra: Vec<_> =
-                    option.into_iter().flat_map(by_name).chain(local.as_deref()).collect();
-                let divider = (manager == "npm" && !extra.is_empty()).then_some("--");
-                [manager, "test"].into_iter().chain(divider).chain(extra).collect()
-            }
+            Self::Script(script) => return script.command(local.as_deref(), name, flags),
         };
-        Ok(words.into_iter().map(String::from).collect())
+        Ok([words, flags.clone()].concat())
     }
+}
+
+fn owned<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    words.into_iter().map(String::from).collect()
+}
+
+/// The arguments with which cargo runs the tests in `target`, a path in the package.
+fn cargo_choice(target: Option<&str>, filter: Option<&str>) -> Vec<String> {
+    let parts = Vec::from_iter(target.unwrap_or_default().trim_end_matches(".rs").split('/'));
+    let (test_target, modules) = match &parts[..] {
+        ["tests", name] if *name != "main" && target.is_some_and(|it| it.ends_with(".rs")) => {
+            (Some(*name), &[][..])
+        }
+        ["src" | "tests", modules @ ..] => (None, modules),
+        _ => (None, &[][..]),
+    };
+    let modules = modules.iter().filter(|name| !["mod", "lib", "main"].contains(name));
+    let path = String::from_iter(modules.map(|name| format!("{name}::")));
+    let filter = filter.or(Some(&*path).filter(|path| !path.is_empty()));
+    owned(test_target.into_iter().flat_map(|name| ["--test", name]).chain(filter))
+}
+
+/// A pattern for the names of the tests in a Go file, if it has any.
+fn go_tests(file: &Path) -> Option<String> {
+    let source = read_text(file).ok()?;
+    let names =
+        source.lines().filter_map(|line| Some(line.strip_prefix("func ")?.split_once('(')?.0));
+    let names = Vec::from_iter(
+        names.filter(|name| name.starts_with("Test") || name.starts_with("Example")),
+    );
+    (!names.is_empty()).then(|| format!("^({})$", names.join("|")))
+}
+
+/// The arguments with which unittest finds the tests in the subfolder `target`, or else all.
+fn unittest_discovery(folder: &Path, target: Option<&str>) -> Vec<String> {
+    let place = target.or_else(|| python_tests(folder)).unwrap_or(".");
+    let has_other_names = file_names(&folder.join(place)).any(|name| name.ends_with("_test.py"));
+    let pattern = ["-p", "*test*.py"].into_iter().filter(|_| has_other_names);
+    // Discovery does not descend into a folder that is not a package.
+    let start = match (folder.join(place).join("__init__.py").exists(), target) {
+        (false, _) => vec!["-s", place],
+        (true, Some(package)) => vec!["-t", ".", "-s", package],
+        (true, None) => Vec::new(),
+    };
+    owned(["discover"].into_iter().chain(start).chain(pattern))
+}
+
+fn file_names(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_string_lossy().into_owned())
 }
 
 /// Which of `.`, `tests` and `test` in `folder` holds Python tests, if any does.
 fn python_tests(folder: &Path) -> Option<&'static str> {
-    let is_test = |name: &str| name.starts_with("test") && name.ends_with(".py");
-    [".", "tests", "test"].into_iter().find(|place| {
-        let mut entries = folder.join(place).read_dir().into_iter().flatten().flatten();
-        entries.any(|entry| is_test(&entry.file_name().to_string_lossy()))
-    })
+    let is_test = |name: String| {
+        (name.starts_with("test") && name.ends_with(".py")) || name.ends_with("_test.py")
+    };
+    [".", "tests", "test"].into_iter().find(|place| file_names(&folder.join(place)).any(is_test))
 }

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
 use reqwest::Url;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{RwLock, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::documents::Documents;
@@ -43,6 +43,9 @@ pub struct Client {
     pub(super) documents: Mutex<Documents>,
     /// Finds the changes on disk that the server has not been sent.
     pub(super) tracker: Mutex<ChangeTracker>,
+    /// Held for writing while the server is shown a file's old text, and for reading by the queries
+    /// that this would mislead.
+    pub(super) comparing: RwLock<()>,
     outbox: mpsc::Sender<Value>,
     last_id: AtomicU64,
     /// Where to deliver the answer to each open request, by the request's id.
@@ -98,6 +101,7 @@ impl Client {
             status: watch::Sender::default(),
             documents: Mutex::default(),
             tracker: Mutex::default(),
+            comparing: RwLock::default(),
             outbox,
             last_id: AtomicU64::new(0),
             waiting: Mutex::default(),
@@ -316,6 +320,9 @@ impl Client {
         text: &str,
         (line_number, column): (usize, usize),
     ) -> Result<Vec<Location>> {
+        let still_checking = |_| anyhow!("{} is still checking", self.name);
+        let _reading =
+            timeout(self.timeout, self.comparing.read()).await.map_err(still_checking)?;
         self.sync_from_disk(file).await?;
         self.show(file, text);
         // A server that is still loading would answer from only part of the project.

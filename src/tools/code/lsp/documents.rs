@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::client::{Client, Status, uri};
 use crate::project::read_text;
 use crate::protocol::{Problem, Severity};
 use crate::tools::code::changes::Change;
+use crate::tools::code::introduced;
 use crate::tools::code::language::extension;
 use crate::util::text;
 
@@ -40,6 +41,37 @@ impl Client {
     /// Brings the problems of `path` up to date, as if the file held `text`. This may wait for
     /// ever, so the caller must set a timeout.
     pub async fn check(self: &Arc<Self>, path: &Path, text: &str) -> Result<()> {
+        let _reading = self.comparing.read().await;
+        self.show_and_wait(path, text).await
+    }
+
+    /// The errors, in any file, that appear when `path` changes from `before` to `after`. Comparisons
+    /// take turns, so that each has its own baseline however slow the server is.
+    pub async fn compare(
+        self: &Arc<Self>,
+        path: &Path,
+        before: Option<&str>,
+        after: &str,
+    ) -> Result<Vec<Problem>> {
+        let _writing = self.comparing.write().await;
+        let compare = async {
+            if let Some(before) = before {
+                self.show_and_wait(path, before).await?;
+            }
+            // A file on which the server has yet to report has no baseline.
+            let (baseline, unknown) = (self.problems.all(), self.status.borrow().unchecked.clone());
+            self.show_and_wait(path, after).await?;
+            let mut errors = introduced(baseline, self.problems.all());
+            errors.retain(|error| error.path == path || !unknown.contains_key(&error.path));
+            Ok(errors)
+        };
+        tokio::time::timeout(self.timeout, compare).await.unwrap_or_else(|_| {
+            self.show(path, after);
+            bail!("{} has not finished checking", self.name)
+        })
+    }
+
+    async fn show_and_wait(self: &Arc<Self>, path: &Path, text: &str) -> Result<()> {
         self.sync_from_disk(path).await?;
         self.show(path, text);
         self.wait_for_diagnostics(path).await
@@ -47,7 +79,7 @@ impl Client {
 
     /// Sends `text` as the content of `path`, unless the server has that text or is not
     /// initialised.
-    pub fn show(&self, path: &Path, text: &str) {
+    pub(super) fn show(&self, path: &Path, text: &str) {
         if self.status.borrow().capabilities.is_none() {
             return;
         }

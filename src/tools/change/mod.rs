@@ -1,11 +1,15 @@
 //! A prepared change to files: how it is shown, checked again, and made.
 
+mod backup;
+
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
+use self::backup::Backup;
 use super::Outcome;
 use crate::history::conversation::FileRead;
 use crate::history::journal;
@@ -14,7 +18,7 @@ use crate::project::{self, Project, ProjectPath};
 use crate::protocol::{Bytes, FileEdit, Proposal};
 use crate::util::text;
 
-/// A change to files that a tool has prepared. Nothing is written until [`Change::apply`].
+/// A change to files that a tool has prepared. Nothing is written until [`Change::apply_all`].
 #[derive(Debug, Clone)]
 pub enum Change {
     Write(Write),
@@ -39,6 +43,8 @@ pub struct Write {
     pub after: Bytes,
     /// Whether the model knows all of `after`, so that the file counts as read once it is written.
     pub known: bool,
+    /// The lines around the changes, which the model is shown once they are written.
+    pub surroundings: String,
 }
 
 impl Change {
@@ -52,6 +58,10 @@ impl Change {
             }
             Self::Move { from, to } => vec![from, to],
         }
+    }
+
+    pub fn as_write(&self) -> Option<&Write> {
+        if let Self::Write(write) = self { Some(write) } else { None }
     }
 
     /// The change as it is shown to the user for review.
@@ -87,9 +97,33 @@ impl Change {
         (old >= 20 && new * 2 < old).then(|| format!("The file shrinks from {old} to {new} lines"))
     }
 
+    /// Makes all of `changes`, in order. If one fails, those before it are taken back.
+    pub fn apply_all(changes: &[Self], project: &Project) -> Result<Outcome> {
+        if let [change] = changes {
+            return change.apply(project);
+        }
+        let (mut backups, mut outcomes) = (Vec::new(), Vec::new());
+        let applied = changes.iter().try_for_each(|change| {
+            let backup = Backup::take(change)?;
+            outcomes.push(change.apply(project)?);
+            backups.push(backup);
+            anyhow::Ok(())
+        });
+        if let Err(error) = applied {
+            return Err(match backups.iter().rev().try_for_each(Backup::restore) {
+                Ok(()) => error.context("no file was changed"),
+                Err(why) => error.context(format!("some files stay changed ({why})")),
+            });
+        }
+        let output = Vec::from_iter(outcomes.iter().map(|it| it.output.as_str())).join("\n");
+        let files = BTreeSet::from_iter(changes.iter().map(|change| change.paths()[0]));
+        let seen = outcomes.into_iter().flat_map(|outcome| outcome.seen).collect();
+        Ok(Outcome { seen, ..Outcome::ok(output, text::count(files.len(), "file")) })
+    }
+
     /// Makes the change. Fails if the disk has changed since the review in a way that conflicts
     /// with it.
-    pub fn apply(&self, project: &Project) -> Result<Outcome> {
+    fn apply(&self, project: &Project) -> Result<Outcome> {
         for path in self.paths() {
             let same = project.resolve_entry(path).is_ok_and(|now| *now == *path);
             let became_link = matches!(self, Self::Write(_)) && path.is_symlink();
@@ -116,6 +150,11 @@ impl Change {
 }
 
 impl Write {
+    /// A write of content that the model neither knows nor is shown.
+    pub fn new(path: ProjectPath, before: Option<Bytes>, after: Bytes) -> Self {
+        Self { path, before, after, known: false, surroundings: String::new() }
+    }
+
     /// Writes the file, merging in any edits that were made since `before` was read. Fails without
     /// writing if those edits conflict.
     fn apply(&self, name: &str) -> Result<Outcome> {
@@ -142,8 +181,11 @@ impl Write {
         let mut outcome = Outcome::ok(format!("{verb} {name} ({stat})."), stat);
         if changed_meanwhile {
             outcome.output += " The user changed the file meanwhile, and that was kept too.";
-        } else if self.known {
-            outcome.seen.push(FileRead::whole(&self.path, &content));
+            return Ok(outcome);
+        }
+        outcome.seen.extend(self.known.then(|| FileRead::whole(&self.path, &content)));
+        if !self.surroundings.is_empty() {
+            outcome.output += &format!("\n{}", self.surroundings);
         }
         Ok(outcome)
     }
@@ -155,6 +197,7 @@ impl Write {
         let diff = Diff::new(self.before.as_deref(), Some(&amended)).unwrap_or_default().unified();
         let more = if diff.len() > MAX_DIFF { "\n[Cut: read the file for the rest]" } else { "" };
         self.after = amended;
+        self.surroundings.clear();
         self.known &= more.is_empty();
         // Only whole lines are shown, as half of a secret would not be recognised.
         let fitting = text::head(&diff, MAX_DIFF);
