@@ -74,6 +74,7 @@ impl Agent {
             ),
             options: TurnOptions {
                 check: setup.check,
+                output_schema: setup.output_schema,
                 plans_complex_tasks: setup.plans_complex_tasks,
                 fails_on_rate_limit: false,
             },

@@ -6,6 +6,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::context::Breakdown;
+use super::output_schema::OutputSchema;
 use super::selection::Selector;
 use super::{BudgetTracker, CheckOptions, Children};
 use crate::history::conversation::Conversation;
@@ -49,6 +50,8 @@ pub struct Env {
 #[derive(Debug, Clone, Default)]
 pub struct TurnOptions {
     pub check: CheckOptions,
+    /// What the answer must fit.
+    pub output_schema: Option<Arc<OutputSchema>>,
     /// Whether a complex task starts in plan mode.
     pub plans_complex_tasks: bool,
     /// Whether a rate limit fails the turn at once, because another agent can take over.

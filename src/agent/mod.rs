@@ -13,6 +13,7 @@
 //! [`Event`]: crate::protocol::Event
 
 mod actor;
+mod backoff;
 mod budget;
 mod check;
 mod child;
@@ -28,6 +29,7 @@ mod landing;
 mod loops;
 mod monitors;
 mod ops;
+mod output_schema;
 mod planner;
 mod prompt;
 mod race;
@@ -61,6 +63,7 @@ pub use self::child::Children;
 pub(crate) use self::draft::Drafter;
 use self::external::AgentRegistry;
 pub(crate) use self::instructions::system_prompt;
+pub(crate) use self::output_schema::OutputSchema;
 pub(crate) use self::selection::Selection;
 use crate::history::rewind::History;
 use crate::history::worktree::{Lease, Worktree};
@@ -85,6 +88,8 @@ pub struct Setup {
     pub approval: Approval,
     pub permissions: Permissions,
     pub check: CheckOptions,
+    /// What each turn's answer must fit.
+    pub output_schema: Option<Arc<OutputSchema>>,
     pub budget: Budget,
     /// Whether a complex task starts in plan mode.
     pub plans_complex_tasks: bool,

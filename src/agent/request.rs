@@ -1,25 +1,15 @@
 //! Getting one reply from a model: streaming it, retrying it, cutting it short and charging for it.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail};
 use futures::StreamExt;
 
-use super::BudgetTracker;
 use super::context::{self, estimate, estimate_text, estimate_tool};
 use super::env::Env;
 use super::loops::RepetitionDetector;
+use super::{BudgetTracker, backoff};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::{Collected, Completion, Model, Request, StreamEvent};
 use crate::protocol::{Activity, Event, Failure, FailureKind, Reply, Usage};
-
-const ATTEMPTS: u32 = 5;
-/// Requests that time out are tried less often, since each has already cost minutes.
-const ATTEMPTS_AFTER_TIMEOUT: u32 = 3;
-/// The wait before the first retry. It doubles with each further one.
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-/// If a server asks for a longer wait than this, the turn fails, so that the user can decide.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 /// How a request ended, if the turn can go on from there.
 pub enum Response {
@@ -64,7 +54,9 @@ pub async fn next_reply(
     let reply = completion.map_or(&partial.reply, |completion| &completion.reply).clone();
     let save = async {
         if completion.is_some() || reply != Reply::default() {
-            conversation.append(Entry::Reply { reply, usage: partial.usage }).await?;
+            let resent = completion.map_or(0, |completion| completion.resent_input);
+            let usage = partial.usage.map(|it| Usage { input: it.input - resent, ..it });
+            conversation.append(Entry::Reply { reply, usage }).await?;
         }
         anyhow::Ok(())
     };
@@ -113,28 +105,21 @@ async fn with_retries(
         if failure.kind == FailureKind::ContextOverflow {
             return Ok(Response::Overflow(failure));
         }
-        let Some(wait) = wait_before_retry(env, &failure, attempt) else { bail!(failure) };
+        let gives_way = failure.kind == FailureKind::RateLimit && env.options.fails_on_rate_limit;
+        let wait = backoff::wait_after(&failure, attempt).filter(|_| !gives_way);
+        let Some(wait) = wait else { bail!(failure) };
+        let is_busy = failure.is_busy;
         env.emit(Event::Retry { failure, wait }).await;
         // The text so far is void.
         env.events().turn_log().begin_reply(conversation.head());
-        if tokio::time::timeout(wait, switches.changed()).await.is_ok() {
+        // The waits for a busy server add up to minutes, which may be more than the budget has.
+        if tokio::time::timeout(wait, switches.changed()).await.is_ok()
+            || (is_busy && env.budget.is_spent().await?)
+        {
             return Ok(Response::Interrupted);
         }
         attempt += 1;
     }
-}
-
-/// How long to wait after `attempt` has ended in `failure`. `None` if there is to be no retry.
-fn wait_before_retry(env: &Env, failure: &Failure, attempt: u32) -> Option<Duration> {
-    let attempts = match failure.kind {
-        FailureKind::RateLimit if env.options.fails_on_rate_limit => 1,
-        FailureKind::Timeout => ATTEMPTS_AFTER_TIMEOUT,
-        _ => ATTEMPTS,
-    };
-    let jitter = 1.0 + fastrand::f64() / 4.0;
-    let backoff = FIRST_WAIT.mul_f64(f64::from(1 << (attempt - 1)) * jitter);
-    let wait = failure.retry_after.unwrap_or(backoff);
-    (failure.transient && attempt < attempts && wait <= LONGEST_WAIT).then_some(wait)
 }
 
 /// Makes one attempt. What arrives goes to the user and into `partial`.
@@ -157,7 +142,7 @@ async fn stream(
         let ended =
             || Failure::transient(FailureKind::Network, "the reply ended before it was complete");
         let event = match next.ok_or_else(ended)?? {
-            StreamEvent::Done(completion) => return Ok(Response::Complete(completion.into())),
+            StreamEvent::Done(completion) => return Ok(Response::Complete(completion)),
             StreamEvent::Usage { usage, cache_writes } => {
                 (partial.usage, partial.cache_writes) = (Some(usage), cache_writes);
                 continue;

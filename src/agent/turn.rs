@@ -7,6 +7,7 @@ use super::check::Checker;
 use super::env::Env;
 use super::external::AgentProcess;
 use super::loops::{LoopDetector, LoopState};
+use super::output_schema::AnswerValidator;
 use super::planner::{self, Planner};
 use super::worker::Worker;
 use super::{prompt, replay, worktree};
@@ -31,9 +32,11 @@ impl<'a> Turn<'a> {
     /// Has `worker` take steps until it has an answer that stands.
     ///
     /// An answer does not stand if the user has steered meanwhile, if it is a plan that the user
-    /// accepts or wants changed, or if the check fails and has attempts left.
+    /// accepts or wants changed, if it does not fit the output schema, or if the check fails and has
+    /// attempts left.
     pub async fn run(mut self, mut worker: Worker<'_>) -> Result<Done> {
         let (env, mut checker) = (self.env, Checker::default());
+        let mut validator = AnswerValidator::begin(env);
         loop {
             if replay::reload_if_rewound(env, self.conversation).await? || env.is_cancelled() {
                 return Ok(Done::because(DoneReason::Interrupted));
@@ -51,6 +54,7 @@ impl<'a> Turn<'a> {
             if let Some(answer) = worker.step(&mut self).await?
                 && !env.user.inbox.has_steering()
                 && !self.planner.propose_list_in(env, self.conversation, &answer).await?
+                && let Some(answer) = validator.validate(answer).await?
                 && let Some(reason) = checker.check(env, self.conversation).await?
             {
                 return Ok(Done { answer, ..Done::because(reason) });

@@ -1,6 +1,7 @@
 //! The commands as they are typed. The doc comments of variants and fields are the help text.
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use std::path::PathBuf;
 
 use super::examples::with_examples;
 use super::flags::{ProjectArgs, RunArgs};
@@ -33,6 +34,9 @@ pub enum Command {
         /// Print the conversation's id and return, while the task goes on
         #[arg(long)]
         detach: bool,
+        /// Have the answer be JSON that fits the JSON Schema in this file
+        #[arg(long, value_name = "FILE")]
+        output_schema: Option<PathBuf>,
         #[command(flatten)]
         run: RunArgs,
     },

@@ -12,6 +12,7 @@ use crate::frontend::lines::terminal::{self, errln, out, outln, print_table, wri
 use crate::history::conversation::{self, Summary, export};
 use crate::host::Environment;
 use crate::protocol::Op;
+use crate::util::json::escape_controls;
 use crate::util::text;
 
 const MAX_IMPORT: u64 = 256 << 20;
@@ -90,7 +91,7 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
         store.damage(&id)?.iter().for_each(|damage| errln!("{damage}"));
         match format {
             Format::Markdown => export::markdown(store, &id),
-            Format::Portable => Ok(json::escape_controls(&store.export(&id)?) + "\n"),
+            Format::Portable => Ok(escape_controls(&store.export(&id)?) + "\n"),
         }
     };
     let find_to_change = |name: &str| {

@@ -12,7 +12,7 @@ use crate::frontend::Parting;
 use crate::frontend::lines::terminal::{errln, outln};
 use crate::frontend::lines::{self, Json, Progress, Style, json};
 use crate::history::conversation::Ending;
-use crate::host::{self, Environment, FrontendKind, Registry, UsageError};
+use crate::host::{self, Environment, FrontendKind, LaunchSpec, Registry, UsageError};
 use crate::protocol::{Activity, Client, Event, Listing, LiveState, Op, Submission};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -20,8 +20,13 @@ const POLL: Duration = Duration::from_millis(50);
 const EXIT_WAIT: Duration = Duration::from_secs(10);
 
 /// Gives a task to a host, and prints the conversation's id.
-pub async fn start(environment: &Environment, args: &RunArgs, task: Option<String>) -> Result<u8> {
-    let (mut launch, registry) = (args.spec(), Registry::new(&environment.folders));
+pub async fn start(
+    environment: &Environment,
+    args: &RunArgs,
+    mut launch: LaunchSpec,
+    task: Option<String>,
+) -> Result<u8> {
+    let registry = Registry::new(&environment.folders);
     let prompt = headless::prompt(environment, &launch, task)?;
     validate_check(&launch, &environment.settings, FrontendKind::Detached)?;
     let mut place = Place::new(environment, &args.place, &mut launch)?;

@@ -147,11 +147,11 @@ async fn menu_items(registry: &AgentRegistry, jobs: &Jobs) -> Vec<(MenuItem, Cho
         }
     }
     for (label, kind) in VENDORS {
-        if let Some(key) = kind.key_variable().and_then(Key::from_environment) {
-            let (mut profile, detail) = (
-                NewProfile::new(kind.name(), kind, kind.default_url()),
-                format!("key in {}", key.source),
-            );
+        if let Some(key) = kind.key_variable().and_then(Key::from_environment)
+            && let Ok(url) = kind.usual_url()
+        {
+            let (mut profile, detail) =
+                (NewProfile::new(kind.name(), kind, url), format!("key in {}", key.source));
             profile.endpoint.key = Some(key);
             items.push((MenuItem::Found(profile), choice(label, &detail)));
         }
@@ -274,8 +274,10 @@ async fn save(dialog: &mut Dialog, profile: &NewProfile, folders: &Folders) -> R
         }
         // Any key that was saved earlier under this profile's name was meant for another server,
         // and must not be sent to this one.
-        None if !endpoint.is_vendor() => _ = vault.forget(&endpoint.profile)?,
+        None if !endpoint.is_vendor() && !endpoint.is_named_by_variable() => {
+            _ = vault.forget(&endpoint.profile)?
+        }
         _ => {}
     }
-    save_profile(folders, endpoint, None, true).map(|()| true)
+    save_profile(folders, endpoint, false, None, true).map(|()| true)
 }

@@ -183,6 +183,7 @@ impl RunArgs {
             sandbox: control.sandbox,
             verify: control.verify,
             verify_attempts: control.verify_attempts,
+            output_schema: None,
             no_web: self.no_web,
             observe: (self.observe || self.no_observe).then_some(self.observe),
             budget: Budget {

@@ -19,9 +19,16 @@ use crate::protocol::Op;
 /// The task of a resumed conversation that is given none.
 const GO_ON: &str = "Go on from where you stopped.";
 
-/// Prints only the final answer on standard output, unless that is a terminal.
-pub async fn agent(environment: &Environment, args: &RunArgs, task: Option<String>) -> Result<u8> {
-    run_turn(environment, args, task, io::stdout().is_terminal()).await
+/// Prints only the final answer on standard output, unless that is a terminal and the answer is
+/// free text.
+pub async fn agent(
+    environment: &Environment,
+    args: &RunArgs,
+    spec: LaunchSpec,
+    task: Option<String>,
+) -> Result<u8> {
+    let streams = io::stdout().is_terminal() && spec.output_schema.is_none();
+    run_turn(environment, args, spec, task, streams).await
 }
 
 /// Prints all text on standard output as it comes.
@@ -30,16 +37,16 @@ pub async fn chat(
     args: &RunArgs,
     question: Option<String>,
 ) -> Result<u8> {
-    run_turn(environment, args, question, true).await
+    run_turn(environment, args, args.spec(), question, true).await
 }
 
 async fn run_turn(
     environment: &Environment,
     args: &RunArgs,
+    spec: LaunchSpec,
     argument: Option<String>,
     streams: bool,
 ) -> Result<u8> {
-    let spec = args.spec();
     let prompt = prompt(environment, &spec, argument)?;
     work(environment, args, spec, Op::Prompt(prompt.into()), streams).await
 }

@@ -43,6 +43,10 @@ pub async fn login(environment: &Environment, login: Args) -> Result<()> {
     if let Some(variable) = settings.profile(&name)?.api_key_env {
         anyhow::bail!("`{name}` takes its key from {variable}: set that, or remove `api_key_env`");
     }
+    ensure!(
+        settings.profile(&name)?.api_key_command.is_none(),
+        "`{name}` takes its key from a command: to save one, remove `api_key_command`"
+    );
     let own = settings.address_of(&name, &ModelChoice::default())?;
     ensure!(
         endpoint.is_loopback() || endpoint.base_url.origin() == own.base_url.origin(),
@@ -145,7 +149,7 @@ pub fn logout(environment: &Environment, target: &Target) -> Result<()> {
 
 pub fn whoami(environment: &Environment, query: &Query) -> Result<()> {
     let endpoint = query.target.endpoint(environment)?;
-    let source = endpoint.key.as_ref().map(|key| key.source.as_str());
+    let source = endpoint.key_source();
     if query.json {
         json::print(&describe(&endpoint, source));
         return Ok(());

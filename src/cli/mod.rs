@@ -39,6 +39,7 @@ mod usage;
 mod workspace;
 mod worktree;
 
+use crate::host::LaunchSpec;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -109,11 +110,14 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
     let environment = || project.environment();
     let Some(command) = command else { return workspace::run(environment()?, &run, prompt).await };
     match command {
-        Command::Agent { task, run, detach: true } => {
-            return detached::start(&environment()?, &run, task).await;
-        }
-        Command::Agent { task, run, .. } => {
-            return headless::agent(&environment()?, &run, task).await;
+        Command::Agent { task, run, detach, output_schema } => {
+            let environment = environment()?;
+            let schema = output_schema.map(|path| task::read_schema(&environment, &path));
+            let spec = LaunchSpec { output_schema: schema.transpose()?, ..run.spec() };
+            return match detach {
+                true => detached::start(&environment, &run, spec, task).await,
+                false => headless::agent(&environment, &run, spec, task).await,
+            };
         }
         Command::Run { task, run } => return run::run(&environment()?, &run, task).await,
         Command::Chat { question, mut run } => {

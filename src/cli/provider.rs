@@ -91,8 +91,8 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
         "the profile `{name}` exists. To replace it, first run `belay provider remove {name}`"
     );
     let url = base_url.as_deref().map(config::parse_url).transpose();
-    let url =
-        url.map_err(|error| UsageError(error.to_string()))?.unwrap_or_else(|| kind.default_url());
+    let url = url.map_err(|error| UsageError(error.to_string()))?;
+    let (is_url_given, url) = (url.is_some(), url.map_or_else(|| kind.usual_url(), Ok)?);
     let endpoint =
         Endpoint { profile: name.clone(), ..Endpoint::new(kind, url, model.unwrap_or_default()) };
     let (vault, is_own_type) = (Vault::new(folders), name == kind.name() && endpoint.is_vendor());
@@ -109,7 +109,7 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
         ),
     }
     let is_first = settings.chosen_provider(&ModelChoice::default()).is_none();
-    save_profile(folders, &endpoint, api_key_env.as_deref(), is_first)?;
+    save_profile(folders, &endpoint, is_url_given, api_key_env.as_deref(), is_first)?;
     match is_first {
         true => outln!("Added `{name}`, which is now in use. Test it with: belay ping"),
         false => outln!("Added `{name}`. Switch to it with: belay provider use {name}"),
@@ -118,18 +118,19 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
 }
 
 /// Writes the profile of `endpoint` to the user's config. If `in_use` is true, it also becomes the
-/// profile in use.
+/// profile in use. The usual base URL is written only if `is_url_given`.
 pub fn save_profile(
     folders: &Folders,
     endpoint: &Endpoint,
+    is_url_given: bool,
     key_variable: Option<&str>,
     in_use: bool,
 ) -> Result<()> {
     config::edit_toml(&folders.config_file(), |document| {
-        let is_elsewhere = endpoint.base_url != endpoint.kind.default_url();
+        let has_url = is_url_given || endpoint.base_url != endpoint.kind.usual_url()?;
         let keys = [
             ("type", Some(endpoint.kind.name())),
-            ("base_url", is_elsewhere.then_some(endpoint.base_url.as_str())),
+            ("base_url", has_url.then_some(endpoint.base_url.as_str())),
             ("model", Some(&*endpoint.model).filter(|model| !model.is_empty())),
             ("api_key_env", key_variable),
         ];
@@ -192,9 +193,13 @@ fn list(settings: &Settings, folders: &Folders, as_json: bool) -> Result<()> {
     for (name, profile) in &settings.providers {
         let endpoint = settings.address_of(name, &ModelChoice::default())?;
         let in_use = settings.provider.as_ref() == Some(name);
-        let vendors =
-            profile.kind.key_variable().filter(|_| endpoint.is_vendor()).map(String::from);
-        let key = profile.api_key_env.clone().or(Vault::new(folders).source(name)?).or(vendors);
+        let is_vendors = endpoint.is_vendor() || endpoint.is_named_by_variable();
+        let vendors = profile.kind.key_variable().filter(|_| is_vendors).map(String::from);
+        let command = profile.api_key_command.as_ref().map(|_| config::KEY_COMMAND.to_owned());
+        let key = command
+            .or(profile.api_key_env.clone())
+            .or(Vault::new(folders).source(name)?)
+            .or(vendors);
         let mut object = login::describe(&endpoint, key.as_deref());
         object["in_use"] = in_use.into();
         objects.push(object);

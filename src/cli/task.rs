@@ -1,11 +1,15 @@
 //! The task of a command: its argument, with a template filled in, and whatever is piped in.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Read};
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
+use crate::agent::OutputSchema;
 use crate::frontend::Templates;
 use crate::frontend::lines::terminal::errln;
 use crate::host::{Environment, LaunchSpec, UsageError};
@@ -13,6 +17,7 @@ use crate::protocol::RunTask;
 use crate::util::text;
 
 const MAX_PIPED: u64 = 4 << 20;
+const MAX_SCHEMA: u64 = 1 << 20;
 /// How long a pipe may stay open before the user is told that Belay waits for it.
 const PIPE_HINT_DELAY: Duration = Duration::from_secs(1);
 
@@ -30,6 +35,21 @@ pub fn read(
         return Ok(None);
     }
     Ok(Some(RunTask { written: argument.unwrap_or_else(|| text.clone()), text }))
+}
+
+/// Reads the JSON Schema that the answer must fit, and fails unless it can be used.
+pub fn read_schema(environment: &Environment, path: &Path) -> Result<Value> {
+    let read = || {
+        let (file, mut bytes) = (File::open(environment.project.cwd().join(path))?, Vec::new());
+        file.take(MAX_SCHEMA + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_SCHEMA, "it is over {}", text::bytes(MAX_SCHEMA));
+        let schema = encoding_rs::UTF_8.decode(&bytes).0.parse().context("it is not JSON")?;
+        OutputSchema::new(&schema).context("it is not a valid, self-contained JSON Schema")?;
+        Ok(schema)
+    };
+    read().map_err(|error| {
+        UsageError(format!("cannot use the schema {}: {error:#}", path.display())).into()
+    })
 }
 
 /// The templates in force, and a notice for each file that cannot be used as one.

@@ -4,11 +4,22 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use reqwest::Url;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::limits::Dollars;
+use super::parse_url;
 use crate::protocol::Effort;
+
+/// The setting that names a command which prints the key. Messages give it as that key's source.
+pub const KEY_COMMAND: &str = "api_key_command";
+/// The variable in which Anthropic's own programs look for a Bearer token.
+pub const TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+
+/// The headers in which servers take a key.
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
 
 /// One model at one server, with the key and the limits for requests to it.
 #[derive(Debug, Clone)]
@@ -29,6 +40,16 @@ pub struct Endpoint {
     /// The user's own prices by model, which override the server's and the catalogue's.
     pub prices: BTreeMap<String, OwnPrice>,
     pub key: Option<Key>,
+    /// The shell command that prints the key, in place of `key`.
+    pub key_command: Option<String>,
+    /// Whether the key is sent as a Bearer token, and not in the API's own header.
+    pub bearer: bool,
+    /// The user's headers for every request, by lower-case name. Any value may be a secret.
+    pub headers: BTreeMap<String, Key>,
+    /// The user's fields, which are laid over each request for a reply or a search.
+    pub extra_body: Map<String, Value>,
+    /// The user's limit on the tokens of one reply.
+    pub max_output: Option<u64>,
     pub effort: Effort,
     /// The window in tokens that the user set, which overrides what the server reports.
     pub context_window: Option<u64>,
@@ -52,6 +73,11 @@ impl Endpoint {
             roles: BTreeMap::new(),
             prices: BTreeMap::new(),
             key: None,
+            key_command: None,
+            bearer: false,
+            headers: BTreeMap::new(),
+            extra_body: Map::new(),
+            max_output: None,
             effort: Effort::Auto,
             context_window: None,
             tool_calling: None,
@@ -75,6 +101,18 @@ impl Endpoint {
     /// elsewhere.
     pub fn is_vendor(&self) -> bool {
         self.base_url.origin() == self.kind.default_url().origin()
+    }
+
+    /// Whether the server is the one that the vendor's variable for a base URL names.
+    pub fn is_named_by_variable(&self) -> bool {
+        matches!(self.kind.url_in_variable(), Ok(Some(url)) if url.origin() == self.base_url.origin())
+    }
+
+    /// Says where the key comes from, if there is one.
+    pub fn key_source(&self) -> Option<&str> {
+        let in_header = || KEY_HEADERS.iter().find_map(|name| self.headers.get(*name));
+        let key = self.key.as_ref().or_else(in_header);
+        self.key_command.as_ref().map(|_| KEY_COMMAND).or(key.map(|key| key.source.as_str()))
     }
 }
 
@@ -116,7 +154,25 @@ impl ProviderKind {
         }
     }
 
-    /// Returns the base URL to use if the user gives none.
+    /// Returns the base URL to use if no setting or flag gives one.
+    pub fn usual_url(self) -> Result<Url> {
+        Ok(self.url_in_variable()?.unwrap_or_else(|| self.default_url()))
+    }
+
+    /// Returns the base URL in the variable that the vendor's SDK reads, if that is set.
+    fn url_in_variable(self) -> Result<Option<Url>> {
+        let variable = match self {
+            Self::Openai | Self::OpenaiResponses => "OPENAI_BASE_URL",
+            Self::Anthropic => "ANTHROPIC_BASE_URL",
+            Self::Google => "GOOGLE_GEMINI_BASE_URL",
+            Self::Ollama | Self::Openrouter | Self::Mock => return Ok(None),
+        };
+        let url = std::env::var_os(variable).filter(|url| !url.is_empty());
+        let url = url.map(|url| parse_url(&url.to_string_lossy())).transpose();
+        url.with_context(|| format!("{variable} cannot be used"))
+    }
+
+    /// Returns the vendor's own base URL.
     pub fn default_url(self) -> Url {
         let url = match self {
             Self::Openai | Self::OpenaiResponses => "https://api.openai.com/v1",
@@ -173,6 +229,7 @@ pub struct OwnPrice {
     pub input: Dollars,
     pub output: Dollars,
     pub cached: Option<Dollars>,
+    pub cache_write: Option<Dollars>,
 }
 
 /// An API key. `Debug` shows only its source, so the secret cannot be printed by accident.
@@ -218,17 +275,18 @@ pub struct Timeouts {
 }
 
 impl Timeouts {
+    /// Gemini and many gateways are silent until a tool call is whole, which for a long file takes
+    /// many minutes. A request that is given up meanwhile is still paid for.
     const HOSTED: Self = Self {
         connect: Duration::from_secs(15),
-        first_token: Duration::from_secs(300),
-        idle: Duration::from_secs(120),
+        first_token: Duration::from_secs(900),
+        idle: Duration::from_secs(900),
     };
 
-    /// A local server may load a model and read a long prompt on a CPU, and some hold a whole
-    /// tool call back until it is complete.
+    /// A local server may load a model and read a long prompt on a CPU.
     const LOCAL: Self = Self {
         connect: Duration::from_secs(5),
         first_token: Duration::from_secs(1800),
-        idle: Duration::from_secs(600),
+        idle: Duration::from_secs(900),
     };
 }

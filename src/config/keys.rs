@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::tools::{BRAVE_KEY, TAVILY_KEY};
-use super::{Folders, Key, ProviderKind, Settings, Vault};
+use super::{Folders, Key, ProviderKind, Settings, TOKEN_VARIABLE, Vault};
 
 /// Every key that Belay knows of, in use or not. Those in the keyring are not among them, as they
 /// are read only when they are used.
@@ -29,7 +29,8 @@ impl ProviderKeys {
         let own = settings.providers.values().filter_map(|profile| profile.api_key_env.as_deref());
         let engines =
             [BRAVE_KEY, TAVILY_KEY].into_iter().chain(settings.web.search_key_env.as_deref());
-        let variables: Vec<_> = vendors.chain(own).chain(engines).map(String::from).collect();
+        let variables: Vec<_> =
+            vendors.chain([TOKEN_VARIABLE]).chain(own).chain(engines).map(String::from).collect();
 
         let set = environment.iter().filter_map(|(name, value)| {
             let (name, secret) = (name.to_str()?, value.to_str()?);

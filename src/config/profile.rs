@@ -5,14 +5,19 @@
 //! model and the base URL those override the profile.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::{Endpoint, Folders, Key, KeyOwner, OwnPrice, ProviderKind, Role, Settings, Vault};
+use super::mcp::expand;
+use super::{
+    Endpoint, Folders, Key, KeyOwner, OwnPrice, ProviderKind, Role, Settings, TOKEN_VARIABLE, Vault,
+};
 use crate::protocol::Effort;
 use crate::util::text;
 
@@ -29,6 +34,19 @@ pub struct Profile {
     #[serde(default)]
     pub prices: BTreeMap<String, OwnPrice>,
     pub api_key_env: Option<String>,
+    /// A shell command that prints the key. It runs again when the server refuses that key.
+    pub api_key_command: Option<String>,
+    /// Sends the key as `Authorization: Bearer`, whatever the type's own header is.
+    #[serde(default)]
+    pub bearer: bool,
+    /// Sent with every request. A value may use `${VAR}`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Merged into the body of each request for a reply or a search.
+    #[serde(default)]
+    pub extra_body: Map<String, Value>,
+    /// The most tokens of one reply.
+    pub max_output: Option<NonZeroU64>,
     pub context_window: Option<u64>,
     pub tool_calling: Option<bool>,
     /// In seconds, like the next two.
@@ -46,12 +64,58 @@ impl Profile {
             roles: BTreeMap::new(),
             prices: BTreeMap::new(),
             api_key_env: None,
+            api_key_command: None,
+            bearer: false,
+            headers: BTreeMap::new(),
+            extra_body: Map::new(),
+            max_output: None,
             context_window: None,
             tool_calling: None,
             connect_timeout: None,
             first_token_timeout: None,
             idle_timeout: None,
         }
+    }
+
+    /// Yields the name of each header, and its value with the variables filled in.
+    pub fn expanded_headers(&self) -> impl Iterator<Item = Result<(&str, String)>> {
+        self.headers.iter().map(|(name, value)| {
+            let value =
+                expand(value).with_context(|| format!("cannot send the header `{name}`"))?;
+            Ok((name.as_str(), value))
+        })
+    }
+
+    /// Gives `endpoint` the profile's headers and its key. `own` is the profile's own server.
+    fn authorize(&self, endpoint: &mut Endpoint, own: &Endpoint, folders: &Folders) -> Result<()> {
+        let name = &own.profile;
+        for header in self.expanded_headers() {
+            let (header, value) = header?;
+            let value = Key::new(&value, format!("the header {header}"));
+            endpoint.headers.insert(header.to_lowercase(), value);
+        }
+        match (&self.api_key_command, &self.api_key_env) {
+            (Some(_), Some(_)) => {
+                bail!("the profile `{name}` has both `api_key_command` and `api_key_env`: keep one")
+            }
+            (Some(command), None) => endpoint.key_command = Some(command.clone()),
+            (None, Some(variable)) => {
+                endpoint.key = Some(Key::from_environment(variable).with_context(|| {
+                    format!("the profile `{name}` takes its key from {variable}, which is not set")
+                })?);
+            }
+            (None, None) => {
+                // A server from a variable goes with the key from a variable, and not with one that
+                // was saved for the vendor.
+                if own.is_named_by_variable() && !own.is_vendor() {
+                    use_vendor_variable(endpoint);
+                }
+                if endpoint.key.is_none() {
+                    endpoint.key = Vault::new(folders).key(KeyOwner::provider(own))?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -92,8 +156,9 @@ impl Settings {
 
     /// Returns the endpoint of the profile `name`, with its key.
     ///
-    /// A key goes only to the server that it belongs to, or to loopback. For example, `--provider
-    /// openai --base-url https://example.com` sends neither the saved key nor `OPENAI_API_KEY`.
+    /// Keys and headers go only to the server that they belong to, or to loopback. For example,
+    /// `--provider openai --base-url https://example.com` sends neither the saved key nor
+    /// `OPENAI_API_KEY`.
     pub fn endpoint_of(
         &self,
         name: &str,
@@ -103,10 +168,10 @@ impl Settings {
         let (mut endpoint, own) =
             (self.address_of(name, choice)?, self.address_of(name, &ModelChoice::default())?);
         if endpoint.base_url.origin() == own.base_url.origin() || endpoint.is_loopback() {
-            endpoint.key = profile_key(&own, &self.profile(name)?, folders)?;
+            self.profile(name)?.authorize(&mut endpoint, &own, folders)?;
         }
-        if endpoint.key.is_none() && (endpoint.is_vendor() || endpoint.is_loopback()) {
-            endpoint.key = endpoint.kind.key_variable().and_then(Key::from_environment);
+        if endpoint.is_vendor() || endpoint.is_named_by_variable() || endpoint.is_loopback() {
+            use_vendor_variable(&mut endpoint);
         }
         Ok(endpoint)
     }
@@ -121,7 +186,7 @@ impl Settings {
         }
 
         let own_url = profile.base_url.as_deref().map(parse_url).transpose()?;
-        let own_url = own_url.unwrap_or_else(|| profile.kind.default_url());
+        let own_url = own_url.map_or_else(|| profile.kind.usual_url(), Ok)?;
         let url = choice.base_url.as_deref().map(parse_url).transpose()?;
         let model = choice.model.as_ref().or(profile.model.as_ref()).cloned().unwrap_or_default();
         let mut endpoint = Endpoint::new(profile.kind, url.unwrap_or(own_url), model);
@@ -130,6 +195,8 @@ impl Settings {
         endpoint.effort = choice.effort.or(self.effort).unwrap_or_default();
         endpoint.context_window = profile.context_window.or(self.context_window);
         endpoint.tool_calling = profile.tool_calling;
+        (endpoint.bearer, endpoint.extra_body) = (profile.bearer, profile.extra_body);
+        endpoint.max_output = profile.max_output.map(NonZeroU64::get);
         for (limit, seconds) in [
             (&mut endpoint.timeouts.connect, profile.connect_timeout),
             (&mut endpoint.timeouts.first_token, profile.first_token_timeout),
@@ -159,15 +226,18 @@ impl Settings {
     }
 }
 
-/// Returns the key in the profile's `api_key_env` if it names a variable, or else its saved key.
-fn profile_key(endpoint: &Endpoint, profile: &Profile, folders: &Folders) -> Result<Option<Key>> {
-    let Some(variable) = &profile.api_key_env else {
-        return Vault::new(folders).key(KeyOwner::provider(endpoint));
-    };
-    let name = &endpoint.profile;
-    match Key::from_environment(variable) {
-        Some(key) => Ok(Some(key)),
-        None => bail!("the profile `{name}` takes its key from {variable}, which is not set"),
+/// Gives `endpoint` the key in its vendor's variable, unless it has one.
+fn use_vendor_variable(endpoint: &mut Endpoint) {
+    if endpoint.key_source().is_some() {
+        return;
+    }
+    endpoint.key = endpoint.kind.key_variable().and_then(Key::from_environment);
+    // Where both are set beside a gateway's URL, the token is the gateway's.
+    if endpoint.kind == ProviderKind::Anthropic
+        && (endpoint.key.is_none() || endpoint.is_named_by_variable())
+        && let Some(token) = Key::from_environment(TOKEN_VARIABLE)
+    {
+        (endpoint.key, endpoint.bearer) = (Some(token), true);
     }
 }
 

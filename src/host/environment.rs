@@ -186,6 +186,8 @@ impl Environment {
         redactor.learn_keys(&keys.keys);
         redactor.learn_variables(&self.variables);
         redactor.learn_settings(self.settings.agents.values().flat_map(|agent| &agent.env));
+        let profiles = self.settings.providers.values();
+        redactor.learn_settings(profiles.flat_map(|it| it.expanded_headers().flatten()));
         redactor
     }
 

@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Environment, WorkerChoice, log};
-use crate::agent::{self, Budget, CheckCommand, CheckOptions, Children, Handle, Selection, Setup};
+use crate::agent::{
+    self, Budget, CheckCommand, CheckOptions, Children, Handle, OutputSchema, Selection, Setup,
+};
 use crate::config::{Grants, Rule, Rules, Settings};
 use crate::history::conversation;
 use crate::history::reader::Reader;
@@ -36,6 +38,8 @@ pub struct LaunchSpec {
     /// The check. A blank one turns off that of the settings.
     pub verify: Option<String>,
     pub verify_attempts: Option<NonZeroU32>,
+    /// The JSON Schema that each answer must fit.
+    pub output_schema: Option<serde_json::Value>,
     pub no_web: bool,
     /// Whether rewind watches what commands change.
     pub observe: Option<bool>,
@@ -113,6 +117,12 @@ impl LaunchSpec {
             permissions: self.permissions(environment, services.jobs.environment().to_vec()),
             services,
             check: self.check(settings),
+            output_schema: self
+                .output_schema
+                .as_ref()
+                .map(OutputSchema::new)
+                .transpose()?
+                .map(Arc::new),
             budget: self.budget,
             plans_complex_tasks: matches!(frontend, FrontendKind::Workspace | FrontendKind::Lines)
                 && plan != Some(false),
@@ -133,6 +143,7 @@ impl LaunchSpec {
         let (attachments, resume, worker) = Default::default();
         let spec = Self {
             verify: Some(String::new()),
+            output_schema: None,
             plan: Some(false),
             attachments,
             resume,
@@ -187,6 +198,7 @@ impl LaunchSpec {
             || differs(&self.sandbox, &running.sandbox)
             || differs(&self.verify, &running.verify)
             || differs(&self.verify_attempts, &running.verify_attempts)
+            || differs(&self.output_schema, &running.output_schema)
             || differs(&self.no_web, &running.no_web)
             || differs(&self.observe, &running.observe)
             || differs(&self.budget, &running.budget)

@@ -6,15 +6,17 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Method, RequestBuilder, Response, Url};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{RequestBuilder, Response, Url};
 use serde_json::Value;
 
+use super::key_command;
 use super::rejection::Rejection;
-use super::wire::WireFormat;
-use crate::config::{Endpoint, ProviderKind};
+use super::wire::{WireFormat, vertex};
+use crate::config::{Endpoint, Key, ProviderKind};
 use crate::http;
 use crate::protocol::{Failure, FailureKind};
+use crate::secrets::{MARKER, Redactor};
 use crate::util::text;
 
 /// The time limit for a request that generates nothing, such as one for the list of models.
@@ -23,6 +25,9 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_DOCUMENT: usize = 32 << 20;
 /// The most bytes that are read of an error response.
 const MAX_ERROR: usize = 64 << 10;
+
+/// The usual header for a key, and what precedes the key in it.
+pub const BEARER: (&str, &str) = ("authorization", "Bearer ");
 
 /// Why a request gave no reply.
 pub enum RequestError {
@@ -38,10 +43,14 @@ impl From<Failure> for RequestError {
     }
 }
 
-/// An HTTP client for one endpoint. Every request that it sends carries the endpoint's key.
+/// An HTTP client for one endpoint. Every request that it sends carries the endpoint's key and
+/// headers.
 pub struct Api {
     pub endpoint: Endpoint,
+    /// All headers but the one with the key.
     headers: HeaderMap,
+    /// The header that carries the key, and what precedes the key in it.
+    key_header: (&'static str, &'static str),
     /// The base URL's path, without a final slash.
     root: String,
     /// What the base URL lacks before a request's own path, such as "/v1".
@@ -51,7 +60,7 @@ pub struct Api {
 }
 
 impl Api {
-    /// Fails if the base URL is not HTTP, or the key cannot be put in a header.
+    /// Fails if the base URL is not HTTP, or the key or a value cannot be put in a header.
     pub fn new(endpoint: Endpoint, format: &dyn WireFormat) -> Result<Self, Failure> {
         let invalid = |message| Failure::permanent(FailureKind::Config, message);
         if !matches!(endpoint.base_url.scheme(), "http" | "https") {
@@ -61,18 +70,44 @@ impl Api {
         for &(name, value) in format.headers() {
             headers.insert(name, HeaderValue::from_static(value));
         }
-        if let Some(key) = endpoint.key.as_ref().filter(|key| !key.expose().is_empty()) {
-            let (name, scheme) = format.key_header();
-            let value = HeaderValue::from_str(&format!("{scheme}{}", key.expose()));
-            let mut value = value.map_err(|_| {
-                let source = &key.source;
-                invalid(format!("The key from {source} holds a control character. Copy it again."))
+        for (name, value) in &endpoint.headers {
+            let name = HeaderName::try_from(name)
+                .map_err(|_| invalid(format!("{name:?} is not a valid name for a header.")))?;
+            let value = secret_header("", value).ok_or_else(|| {
+                invalid(format!("The value of the header {name} holds a control character."))
             })?;
-            value.set_sensitive(true);
             headers.insert(name, value);
         }
+        let key_header = if endpoint.bearer { BEARER } else { format.key_header() };
         let (root, version) = split_base(&endpoint, format.version());
-        Ok(Self { endpoint, headers, root, version, unversioned: AtomicBool::new(false) })
+        let unversioned = AtomicBool::new(false);
+        let api = Self { endpoint, headers, key_header, root, version, unversioned };
+        api.headers_with(api.endpoint.key.as_ref())?;
+        Ok(api)
+    }
+
+    /// Returns the key to send, which may take running a command. If the command's last key is the
+    /// `refused` one, it runs again.
+    async fn key(&self, refused: Option<&Key>) -> Result<Option<Key>, Failure> {
+        match &self.endpoint.key_command {
+            Some(line) => key_command::key(line, &self.endpoint.profile, refused).await.map(Some),
+            None => Ok(self.endpoint.key.clone()),
+        }
+    }
+
+    /// Returns all headers of a request. One that the user set goes before the key's.
+    fn headers_with(&self, key: Option<&Key>) -> Result<HeaderMap, Failure> {
+        let (mut headers, (name, scheme)) = (self.headers.clone(), self.key_header);
+        if let Some(key) = key.filter(|key| !key.expose().is_empty()) {
+            let value = secret_header(scheme, key).ok_or_else(|| {
+                let source = &key.source;
+                let message =
+                    format!("The key from {source} holds a control character. Copy it again.");
+                Failure::permanent(FailureKind::Config, message)
+            })?;
+            headers.entry(name).or_insert(value);
+        }
+        Ok(headers)
     }
 
     /// Returns the server's scheme, host and port, by which messages name it.
@@ -121,22 +156,35 @@ impl Api {
 
     async fn send_once(&self, url: Url, body: Option<&Value>) -> Result<Response, RequestError> {
         let client = http::client(&url, self.endpoint.timeouts.connect)?;
-        let request = match body {
-            Some(body) => client.request(Method::POST, url).json(body),
-            None => client.get(url),
-        };
-        self.dispatch(request).await
+        self.dispatch(|| match body {
+            Some(body) => client.post(url.clone()).json(body),
+            None => client.get(url.clone()),
+        })
+        .await
     }
 
-    /// Begins a POST to `path`, for the caller to fill in and pass to [`Self::fetch_generated`].
-    pub fn post(&self, path: &str) -> Result<RequestBuilder, Failure> {
-        let url = self.url(path);
-        Ok(http::client(&url, self.endpoint.timeouts.connect)?.post(url))
+    /// Sends the request that `build` makes. If the server refuses a key that came from a command,
+    /// the request is sent once more with a new key.
+    async fn dispatch(&self, build: impl Fn() -> RequestBuilder) -> Result<Response, RequestError> {
+        let key = self.key(None).await?;
+        match self.dispatch_with(build(), key.as_ref()).await {
+            Err(RequestError::Rejected(rejection))
+                if rejection.is_about_the_key() && self.endpoint.key_command.is_some() =>
+            {
+                let key = self.key(key.as_ref()).await?;
+                self.dispatch_with(build(), key.as_ref()).await
+            }
+            outcome => outcome,
+        }
     }
 
-    /// Sends `request` with the endpoint's headers, and reads an error response as a rejection.
-    async fn dispatch(&self, request: RequestBuilder) -> Result<Response, RequestError> {
-        let response = request.headers(self.headers.clone()).send().await;
+    /// Sends `request` with `key` and the headers, and reads an error response as a rejection.
+    async fn dispatch_with(
+        &self,
+        request: RequestBuilder,
+        key: Option<&Key>,
+    ) -> Result<Response, RequestError> {
+        let response = request.headers(self.headers_with(key)?).send().await;
         let mut response = response.map_err(|error| self.network_failure(error))?;
         if response.status().is_success() {
             return Ok(response);
@@ -156,10 +204,16 @@ impl Api {
         self.read_json(self.send(url, body), LOOKUP_TIMEOUT).await
     }
 
-    /// Sends a request that makes a model generate something, and parses the response as JSON. The
-    /// time limit is the endpoint's `first_token_timeout`.
-    pub async fn fetch_generated(&self, request: RequestBuilder) -> Result<Value, Failure> {
-        self.read_json(self.dispatch(request), self.endpoint.timeouts.first_token).await
+    /// Sends a POST that makes a model generate something, and parses the response as JSON. `fill`
+    /// adds the body. The time limit is the endpoint's `first_token_timeout`.
+    pub async fn fetch_generated(
+        &self,
+        url: Url,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Value, Failure> {
+        let client = http::client(&url, self.endpoint.timeouts.connect)?;
+        let sent = self.dispatch(|| fill(client.post(url.clone())));
+        self.read_json(sent, self.endpoint.timeouts.first_token).await
     }
 
     async fn read_json(
@@ -167,6 +221,8 @@ impl Api {
         sent: impl Future<Output = Result<Response, RequestError>>,
         limit: Duration,
     ) -> Result<Value, Failure> {
+        // A slow command must not be taken for a slow server.
+        self.key(None).await?;
         let fetch = async {
             let mut response = sent.await.map_err(|error| self.explain(error))?;
             let mut bytes = Vec::new();
@@ -191,8 +247,18 @@ impl Api {
 
     /// Makes text from the server fit for a message: one short, printable line without the key.
     pub fn quote(&self, server_text: &str) -> String {
-        let server_text = text::strip_controls(server_text);
-        text::one_line(&crate::secrets::hide_key(self.endpoint.key.as_ref(), server_text), 500)
+        text::one_line(&self.hide_secrets(text::strip_controls(server_text)), 500)
+    }
+
+    /// Returns `server_text` without the key and the values of the user's headers.
+    pub fn hide_secrets(&self, server_text: String) -> String {
+        let (redactor, Endpoint { key, headers, .. }) = (Redactor::default(), &self.endpoint);
+        redactor.learn_keys(key);
+        // This finds the token alone in a value such as `Bearer TOKEN`.
+        redactor.learn_settings(headers.iter().map(|(name, value)| (name, value.expose())));
+        // A short value would match by chance.
+        let values = headers.values().map(Key::expose).filter(|value| value.len() >= 8);
+        redactor.redact(values.fold(server_text, |text, value| text.replace(value, MARKER)))
     }
 
     /// Returns the failure for a `body` that is not in the expected format, such as a web page.
@@ -243,6 +309,13 @@ impl Api {
     }
 }
 
+/// Returns a header's value that is never printed, or `None` if `secret` cannot be part of one.
+fn secret_header(scheme: &str, secret: &Key) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(&format!("{scheme}{}", secret.expose())).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
 /// Appends chunks to `body` until the response ends or `body` has at least `max` bytes.
 async fn read_up_to(
     response: &mut Response,
@@ -255,6 +328,14 @@ async fn read_up_to(
         body.extend_from_slice(&chunk);
     }
     Ok(())
+}
+
+/// Whether the endpoint's host is a resource of Azure OpenAI or Microsoft Foundry.
+pub fn is_azure(endpoint: &Endpoint) -> bool {
+    let host = endpoint.base_url.host_str().unwrap_or_default();
+    [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"]
+        .iter()
+        .any(|domain| host.ends_with(domain))
 }
 
 /// Splits a base URL into its path and the version that must be added to it. For OpenAI's format:
@@ -277,8 +358,11 @@ fn split_base(endpoint: &Endpoint, version: &'static str) -> (String, &'static s
     if root.is_empty() && endpoint.base_url.host_str() == Some("openrouter.ai") {
         root = "/api";
     }
+    if root.is_empty() && endpoint.kind != ProviderKind::Anthropic && is_azure(endpoint) {
+        root = "/openai";
+    }
     let is_version = |part: &str| matches!(part.as_bytes(), [b'v', b'0'..=b'9', ..]);
     // A gateway may have a version of its own further up, as in /v1/ACCOUNT/GATEWAY/anthropic.
-    let has_version = root.rsplit('/').take(2).any(is_version);
+    let has_version = root.rsplit('/').take(2).any(is_version) || vertex::serves(endpoint);
     (root.into(), if has_version { "" } else { version })
 }

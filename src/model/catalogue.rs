@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::ProviderKind;
+use crate::config::limits::Dollars;
+use crate::config::{OwnPrice, ProviderKind};
 use crate::protocol::{Effort, Usage};
 
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
@@ -22,10 +23,12 @@ struct Catalogue {
     roles: BTreeMap<String, BTreeMap<String, String>>,
     /// The fee in US dollars for a thousand web searches, by provider type.
     search: BTreeMap<String, f64>,
+    /// What holds for all models whose names begin with a key, listed or not.
+    families: BTreeMap<String, ModelMetadata>,
     models: BTreeMap<String, ModelMetadata>,
 }
 
-/// What one source knows about a model. In every field, `None` means unknown.
+/// What one source knows about a model. In a field, `None` means unknown.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelMetadata {
@@ -40,6 +43,9 @@ pub struct ModelMetadata {
     pub thinking: Option<Thinking>,
     /// The levels that the model accepts. If unknown, low, medium and high are assumed.
     pub efforts: Option<Vec<Level>>,
+    /// Whether the model is trained to edit files with `apply_patch`.
+    #[serde(default)]
+    pub prefers_patch: bool,
     pub price: Option<Price>,
     /// The fee in US dollars for a thousand requests that search, for a model that is billed by the
     /// request and not by the search.
@@ -122,6 +128,18 @@ impl Price {
     }
 }
 
+impl From<&OwnPrice> for Price {
+    fn from(own: &OwnPrice) -> Self {
+        Self {
+            input: own.input.get(),
+            output: own.output.get(),
+            cached: own.cached.map(Dollars::get),
+            cache_write: own.cache_write.map(Dollars::get),
+            surcharge: None,
+        }
+    }
+}
+
 impl ModelMetadata {
     /// Fills the gaps in this metadata from `other`. A limit of zero counts as a gap.
     pub fn or(self, other: Self) -> Self {
@@ -132,6 +150,7 @@ impl ModelMetadata {
             vision: self.vision.or(other.vision),
             thinking: self.thinking.or(other.thinking),
             efforts: self.efforts.or(other.efforts),
+            prefers_patch: self.prefers_patch || other.prefers_patch,
             price: self.price.or(other.price),
             search_per_request: self.search_per_request.or(other.search_per_request),
             is_provisional: self.is_provisional || other.is_provisional,
@@ -156,16 +175,45 @@ impl ModelMetadata {
     }
 }
 
-/// Looks `model` up in the catalogue, first as it is and then without a trailing date such as
-/// `-20250101`. For an unknown model, every field is `None`.
+/// Looks `model` up in the catalogue, by its vendor's id or by a cloud's or a gateway's. For an
+/// unknown model, every field is `None`.
+///
+/// These are all `claude-haiku-4-5`. Only the first has a price, as the others name a reseller:
+///
+/// ```text
+/// claude-haiku-4-5-20251001
+/// claude-haiku-4-5@20251001
+/// us.anthropic.claude-haiku-4-5-20251001-v1:0
+/// anthropic/claude-haiku-4.5
+/// ```
 pub fn lookup(model: &str) -> ModelMetadata {
+    let name = vendor_id(model);
     let undated = ["-20250101", "-2025-01-01"].into_iter().filter_map(|shape| {
-        let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
+        let (name, date) = name.split_at_checked(name.len().checked_sub(shape.len())?)?;
         let fits = |(a, b): (char, char)| a == b || (a.is_ascii_digit() && b.is_ascii_digit());
         date.chars().zip(shape.chars()).all(fits).then_some(name)
     });
-    let entry = [model].into_iter().chain(undated).find_map(|name| CATALOGUE.models.get(name));
-    entry.cloned().unwrap_or_default()
+    let dashed = name.replace('.', "-");
+    let entry = [name, &dashed].into_iter().chain(undated).find_map(|it| CATALOGUE.models.get(it));
+    let mut entry = entry.cloned().unwrap_or_default();
+    entry.price.take_if(|_| name != model);
+    let family = CATALOGUE.families.iter().find(|(start, _)| name.starts_with(*start));
+    entry.or(family.map(|(_, family)| family.clone()).unwrap_or_default())
+}
+
+/// Strips what clouds and gateways put around a vendor's id: a path, a region and a vendor before
+/// it, and a version after it.
+fn vendor_id(model: &str) -> &str {
+    let mut id = model.rsplit_once('/').map_or(model, |(_, id)| id);
+    // A dot within an id follows a digit.
+    while let Some((_, rest)) =
+        id.split_once('.').filter(|(prefix, _)| !prefix.contains(|c: char| c.is_ascii_digit()))
+    {
+        id = rest;
+    }
+    let id = id.split_once('@').map_or(id, |(id, _)| id);
+    let is_version = |text: &str| text.chars().all(|c| c.is_ascii_digit() || c == ':');
+    id.rsplit_once("-v").filter(|(_, version)| is_version(version)).map_or(id, |(id, _)| id)
 }
 
 /// Returns the fee in US dollars for one request's `searches`, on top of its tokens, if known.

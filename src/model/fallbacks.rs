@@ -9,13 +9,14 @@
 
 use std::collections::HashSet;
 
-use super::api::Api;
-use super::catalogue::{ModelMetadata, Thinking};
+use super::api::{Api, is_azure};
+use super::catalogue::{self, ModelMetadata, Thinking};
 use super::history::{self, Turn};
 use super::json::hash;
 use super::rejection::Rejection;
 use super::wire::{Prompt, Quirks, WireFormat};
 use super::{Request, prompted, schema};
+use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Image, Opaque, ToolSpec};
 
 /// Phrases in errors that mean that the model has no tool calling.
@@ -47,13 +48,20 @@ const BAD_OPAQUE: &[&str] = &[
     "reasoning_details",
     "reasoning_content",
 ];
+/// How errors about a message name its field `reasoning`.
+const BAD_REASONING_FIELD: &[&str] =
+    &["'reasoning'", "\"reasoning\"", "`reasoning`", ".reasoning:", ".reasoning'"];
 /// Phrases in errors about the order of roles or the form of call ids.
 const BAD_ORDER: &[&str] = &["alternate", "after role", "tool call id", "tool_use.id"];
 /// What precedes a tool's position in the errors of OpenAI, Anthropic and Gemini.
 const TOOL_POSITION: &[&str] = &["function_declarations[", "tools[", "tools."];
 const BAD_IMAGE: &[&str] = &["image", "vision", "multimodal", "multi-modal"];
 /// The optional fields that [`Quirks::no_extras`] leaves out.
-const BAD_EXTRA: &[&str] = &["stream_options", "cache_control", "reasoning.summary"];
+const BAD_EXTRA: &[&str] = &["stream_options", "reasoning.summary"];
+/// Phrases in errors about a tool with a grammar.
+const BAD_CUSTOM_TOOL: &[&str] = &["custom", "grammar", "lark"];
+/// Phrases in errors that send a request of Chat Completions to the Responses API.
+const NEEDS_RESPONSES: &[&str] = &["v1/responses", "responses api"];
 /// Phrases in errors about the schema to which the reply is held.
 const BAD_REPLY_SCHEMA: &[&str] = &["format", "schema", "grammar"];
 const BAD_THINKING: &[&str] =
@@ -62,13 +70,16 @@ const BAD_THINKING: &[&str] =
 const SHORT_OUTPUT: u64 = 4096;
 const IMAGE_PLACEHOLDER: &str = "[An image was left out here, because this model cannot take it.]";
 
-/// The downgrades that one server's rejections have led to. The default has none.
+/// The downgrades that one server's rejections have led to.
 #[derive(Default)]
 pub struct Fallbacks {
     /// Whether tools are described in the prompt, because the server refused real ones.
     pub prompted: bool,
     /// The window that the server named when a request overflowed it.
     pub window: Option<u64>,
+    /// Whether replies come from the Responses API, although the type speaks Chat Completions.
+    /// `Some(false)` means that the server turned out to lack it.
+    pub uses_responses: Option<bool>,
     /// Whether the server refused to hold the reply to a JSON Schema.
     no_reply_schema: bool,
     /// Whether the server refused the settings for reasoning.
@@ -86,6 +97,15 @@ pub struct Fallbacks {
 pub struct Retry(pub Option<String>);
 
 impl Fallbacks {
+    /// Starts with no downgrade, and with the Responses API for a newer GPT model at a cloud that has
+    /// it. Those models refuse tools in Chat Completions.
+    pub fn new(endpoint: &Endpoint) -> Self {
+        let is_cloud = is_azure(endpoint) || endpoint.base_url.path().contains("/openai/v1");
+        let is_newer = || catalogue::lookup(&endpoint.model).prefers_patch;
+        let uses_responses = (speaks_chat(endpoint) && is_cloud && is_newer()).then_some(true);
+        Self { uses_responses, ..Self::default() }
+    }
+
     /// Turns `request` into a prompt, with every downgrade so far applied. Opaque data is dropped
     /// unless it came from `origin`.
     pub fn build_prompt(
@@ -121,7 +141,10 @@ impl Fallbacks {
             metadata.max_output = Some(SHORT_OUTPUT);
         }
         let tools = request.tools.iter().filter(|tool| !self.refused_tools.contains(&tool.name));
+        let takes_grammar =
+            metadata.prefers_patch && format.has_custom_tools() && !quirks.no_custom_tools;
         let translate = |tool: &ToolSpec| ToolSpec {
+            grammar: tool.grammar.clone().filter(|_| takes_grammar),
             parameters: schema::portable(&tool.parameters),
             ..tool.clone()
         };
@@ -150,18 +173,51 @@ impl Fallbacks {
     /// be left out, in which case the rejection is final.
     pub fn downgrade(&mut self, rejection: &Rejection, sent: &Prompt, api: &Api) -> Option<Retry> {
         self.window = rejection.window().or(self.window);
+        match self.uses_responses {
+            None if speaks_chat(&api.endpoint)
+                && rejection.is_permanent()
+                && rejection.mentions(NEEDS_RESPONSES) =>
+            {
+                self.uses_responses = Some(true);
+                return Some(Retry(None));
+            }
+            Some(true) if rejection.is_wrong_path() => {
+                self.uses_responses = Some(false);
+                return Some(Retry(None));
+            }
+            _ => {}
+        }
         if !rejection.is_about_the_request() {
             return None;
         }
         let (model, reason) = (&api.endpoint.model, api.quote(rejection.message()));
-        let mentions = |phrases| rejection.mentions(phrases);
+        let mentions = |phrases: &[&str]| rejection.mentions(phrases);
         let (images, opaque) = attachments(sent);
         let lacks = |field| rejection.mentions(&[field]) && mentions(&["passed back", "missing"]);
         let mut notice = None;
-        if mentions(NO_TOOLS) && !sent.tools.is_empty() && api.endpoint.tool_calling.is_none() {
+        let has_grammar = sent.tools.iter().any(|tool| tool.grammar.is_some());
+        let blamed = blamed_tool(rejection, &sent.tools);
+        // The errors about an optional field come first, as they may also point to a tool.
+        if mentions(&["eager_input_streaming"]) && !sent.quirks.no_eager_input {
+            self.quirks.no_eager_input = true;
+        } else if mentions(&["cache_control"]) && !sent.quirks.no_cache_marks {
+            self.quirks.no_cache_marks = true;
+        } else if has_grammar
+            && (mentions(BAD_CUSTOM_TOOL) || blamed.is_some_and(|it| it.grammar.is_some()))
+        {
+            self.quirks.no_custom_tools = true;
+        } else if mentions(&["max_completion_tokens"])
+            && api.endpoint.max_output.is_some()
+            && !sent.quirks.wants_completion_tokens
+        {
+            self.quirks.wants_completion_tokens = true;
+        } else if mentions(NO_TOOLS)
+            && !sent.tools.is_empty()
+            && api.endpoint.tool_calling.is_none()
+        {
             self.prompted = true;
             notice = Some(format!("Tools are now described in the prompt: {reason}"));
-        } else if let Some(tool) = blamed_tool(rejection, &sent.tools) {
+        } else if let Some(ToolSpec { name: tool, .. }) = blamed {
             self.refused_tools.insert(tool.into());
             notice = Some(format!("The tool `{tool}` is off, as the server refuses it: {reason}"));
         } else if mentions(BAD_IMAGE) && !images.is_empty() {
@@ -172,6 +228,12 @@ impl Fallbacks {
             self.quirks.wants_reasoning = true;
         } else if lacks("thought_signature") && !sent.quirks.wants_signature {
             self.quirks.wants_signature = true;
+        } else if mentions(&["messages"])
+            && mentions(BAD_REASONING_FIELD)
+            && !opaque.is_empty()
+            && !sent.quirks.no_reasoning_field
+        {
+            self.quirks.no_reasoning_field = true;
         } else if mentions(BAD_OPAQUE) && !opaque.is_empty() {
             self.refused.extend(opaque);
         } else if mentions(BAD_ORDER) && !sent.quirks.strict_history {
@@ -180,7 +242,10 @@ impl Fallbacks {
             self.quirks.no_extras = true;
         } else if mentions(BAD_REPLY_SCHEMA) && sent.reply_schema.is_some() {
             self.no_reply_schema = true;
-        } else if mentions(&["max_tokens: "]) && sent.metadata.max_output != Some(SHORT_OUTPUT) {
+        } else if mentions(&["max_tokens: "])
+            && api.endpoint.max_output.is_none()
+            && sent.metadata.max_output != Some(SHORT_OUTPUT)
+        {
             self.short_output = true;
         } else if mentions(BAD_THINKING) && sent.metadata.thinking != Some(Thinking::Never) {
             self.no_thinking = true;
@@ -192,16 +257,20 @@ impl Fallbacks {
     }
 }
 
+/// Whether `endpoint` is of the type `openai` at a server other than OpenAI's.
+fn speaks_chat(endpoint: &Endpoint) -> bool {
+    endpoint.kind == ProviderKind::Openai && !endpoint.is_vendor()
+}
+
 /// Returns the tool that `rejection` points to, by its quoted name or by its position in `tools`.
-fn blamed_tool<'a>(rejection: &Rejection, tools: &'a [ToolSpec]) -> Option<&'a str> {
+fn blamed_tool<'a>(rejection: &Rejection, tools: &'a [ToolSpec]) -> Option<&'a ToolSpec> {
     let by_position = TOOL_POSITION.iter().find_map(|marker| rejection.number_after(marker));
     let is_named = |tool: &&ToolSpec| {
         let quoted = ['\'', '"', '`'].map(|quote| format!("{quote}{}{quote}", tool.name));
         rejection.mentions(&["schema"])
             && quoted.iter().any(|name| rejection.message().contains(name))
     };
-    let tool = tools.iter().find(is_named).or_else(|| tools.get(by_position?))?;
-    Some(&tool.name)
+    tools.iter().find(is_named).or_else(|| tools.get(by_position?))
 }
 
 /// The fingerprints of the images and of the opaque data in `prompt`.

@@ -50,17 +50,24 @@ async fn generate_at_openai(
     prompt: &str,
     source: Option<SourceImage>,
 ) -> Result<Value, Failure> {
-    let model = api.endpoint.model.clone();
-    let request = match source {
-        None => api.post("images/generations")?.json(&json!({ "model": model, "prompt": prompt })),
+    let model = &api.endpoint.model;
+    let reply = match source {
+        None => {
+            let body = json!({ "model": model, "prompt": prompt });
+            api.fetch_generated(api.url("images/generations"), |post| post.json(&body)).await
+        }
         Some(SourceImage { media_type, bytes }) => {
-            let image = Part::bytes(bytes).file_name(media_type.replace('/', "."));
-            let image = image.mime_str(media_type).map_err(|error| api.network_failure(error))?;
-            let form = Form::new().text("model", model).text("prompt", prompt.to_owned());
-            api.post("images/edits")?.multipart(form.part("image", image))
+            let form = || {
+                let image = Part::bytes(bytes.clone()).file_name(media_type.replace('/', "."));
+                let image = image.mime_str(media_type).expect("an image's media type is valid");
+                let form =
+                    Form::new().text("model", model.clone()).text("prompt", prompt.to_owned());
+                form.part("image", image)
+            };
+            api.fetch_generated(api.url("images/edits"), |post| post.multipart(form())).await
         }
     };
-    Ok(api.fetch_generated(request).await?["data"][0]["b64_json"].clone())
+    Ok(reply?["data"][0]["b64_json"].clone())
 }
 
 /// Returns the image as a base64 string or null, and the model's text, which explains a missing
@@ -79,7 +86,7 @@ async fn generate_at_gemini(
         "generationConfig": { "responseModalities": ["TEXT", "IMAGE"] },
     });
     let path = format!("models/{}:generateContent", api.endpoint.model);
-    let reply = api.fetch_generated(api.post(&path)?.json(&body)).await?;
+    let reply = api.fetch_generated(api.url(&path), |post| post.json(&body)).await?;
     let candidate = &reply["candidates"][0];
     let parts = candidate["content"]["parts"].items();
     // Drafts come before the final image.

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jsonc_parser::ParseOptions;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// Returns a quick hash of `value`. It may change with the Rust version, so never store it.
 pub fn hash(value: &impl Hash) -> u64 {
@@ -19,6 +19,17 @@ pub fn merged(mut target: Value, extra: &Value) -> Value {
         target.extend(extra.clone());
     }
     target
+}
+
+/// Lays `fields` over the object `target`. Objects are merged at every depth, and any other value is
+/// replaced.
+pub fn overlay(target: &mut Value, fields: &Map<String, Value>) {
+    for (key, value) in fields {
+        match (&mut target[key], value) {
+            (inner @ Value::Object(_), Value::Object(fields)) => overlay(inner, fields),
+            (old, _) => *old = value.clone(),
+        }
+    }
 }
 
 /// Parses JSON, and allows only mistakes that have one reading, such as single quotes, bare keys,

@@ -83,7 +83,13 @@ impl Script {
 
     pub fn capabilities(&self) -> Capabilities {
         let window = self.endpoint.context_window.unwrap_or(ASSUMED_WINDOW);
-        Capabilities { window, tool_calling: true, vision: None, price: Some(Price::FREE) }
+        Capabilities {
+            window,
+            tool_calling: true,
+            vision: None,
+            prefers_patch: false,
+            price: Some(Price::FREE),
+        }
     }
 
     /// Streams the next step to `out`, word by word.
@@ -163,6 +169,7 @@ impl Error {
     fn failure(&self) -> Failure {
         use FailureKind::*;
         Failure {
+            is_busy: false,
             kind: self.kind,
             message: self.message.clone(),
             transient: matches!(self.kind, RateLimit | Server | Network | Timeout | EmptyReply),

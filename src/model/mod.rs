@@ -23,6 +23,7 @@ mod history;
 mod images;
 mod inline_tags;
 mod json;
+mod key_command;
 mod layout;
 mod mock;
 mod pkce;
@@ -51,7 +52,7 @@ pub use self::providers::Providers;
 use self::remote::Remote;
 pub(crate) use self::routing::{in_role, route};
 pub use self::wire::ollama::pull;
-pub(crate) use self::wire::search::{Findings, SearchHit, SearchRequest};
+pub use self::wire::search::{Findings, SearchHit, SearchRequest};
 use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message, Reply, ToolSpec, Usage};
 use crate::util::text;
@@ -101,7 +102,7 @@ pub enum StreamEvent {
         cache_writes: u64,
     },
     /// The finished reply, which is the last event of a stream that did not fail.
-    Done(Completion),
+    Done(Box<Completion>),
 }
 
 /// A finished reply, with why it ended and what it cost.
@@ -113,6 +114,9 @@ pub struct Completion {
     pub stop: Stop,
     /// The name of a call that the output limit cut short. That call is not in `reply`.
     pub cut_call: Option<String>,
+    /// The part of the reported input that takes no room in the window, because it was only sent
+    /// again to have a paused reply continued.
+    pub resent_input: u64,
     /// The cost in US dollars, if known.
     pub cost: Option<f64>,
 }
@@ -173,6 +177,8 @@ pub struct Capabilities {
     pub tool_calling: bool,
     /// Whether the model takes images, if known.
     pub vision: Option<bool>,
+    /// Whether the model is trained to edit files with `apply_patch`.
+    pub prefers_patch: bool,
     pub price: Option<Price>,
 }
 
@@ -243,18 +249,10 @@ impl Model {
         }
     }
 
-    /// Works out what a [`SearchRequest`] used and cost from the provider's `reply` to it.
-    pub async fn charge_for_search(&self, reply: &serde_json::Value) -> Charge {
-        let (Endpoint { kind, model, .. }, mut builder) =
-            (self.endpoint(), reply::ReplyBuilder::default());
-        let searches = wire::search::read_usage(*kind, reply, &mut builder);
-        let priced = self.capabilities().await.price.zip(builder.usage);
-        let tokens = priced.map(|(price, usage)| price.of(usage, builder.cache_writes));
-        let listed = tokens.zip(catalogue::search_fee(*kind, model, searches));
-        Charge {
-            usage: builder.usage,
-            cost: builder.cost.or(listed.map(|(tokens, fee)| tokens + fee)),
-        }
+    /// Builds a web search for `words` by the provider itself, or `None` if its type has none.
+    pub fn search(&self, words: &str) -> Option<SearchRequest> {
+        let Backend::Remote(remote) = &self.0 else { return None };
+        SearchRequest::new(remote.clone(), words)
     }
 
     /// Decodes a response body that arrived in `chunks`, without any I/O, for the fuzzer. Returns
@@ -277,7 +275,7 @@ impl Model {
                 Backend::Remote(remote) => remote.reply(&request, &mut out).await?,
                 Backend::Mock(script) => script.reply(&request, &mut out).await?,
             };
-            out.send([StreamEvent::Done(completion)]).await;
+            out.send([StreamEvent::Done(completion.into())]).await;
             Ok(())
         })
     }
@@ -297,7 +295,7 @@ impl Model {
                 Ok(StreamEvent::Text(text)) => collected.text += &text,
                 Ok(StreamEvent::Reasoning(text)) => reasoned += text.len(),
                 Ok(StreamEvent::Usage { usage, .. }) => collected.usage = Some(usage),
-                Ok(StreamEvent::Done(completion)) => collected.ending = Ok(Some(completion)),
+                Ok(StreamEvent::Done(completion)) => collected.ending = Ok(Some(*completion)),
                 Ok(_) => {}
                 Err(failure) => collected.ending = Err(failure),
             }

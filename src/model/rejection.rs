@@ -11,7 +11,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::api::Api;
-use crate::config::ProviderKind;
+use crate::config::{KEY_COMMAND, ProviderKind};
 use crate::protocol::{Failure, FailureKind};
 use crate::util::json::Lenient;
 
@@ -32,16 +32,60 @@ const OVERFLOW: &[&str] = &[
     "greater than the context length",
     "longer than the context length",
     "available context",
+    "input is too long",
+    "input too long",
+    "too_many_prompt_tokens",
+    "longer than the model's context length",
+    "maximum context limit",
+    "maximum input length",
+    "exceed the configured limit",
+    "tokens + `max_new_tokens` must be",
+    "exceeded model token limit",
+    "context window exceeds limit",
 ];
-/// What precedes the window in the overflow errors of OpenAI, Anthropic, Gemini and llama.cpp.
-const WINDOW: &[&str] =
-    &["maximum context length is ", "tokens > ", "tokens allowed (", "context size ("];
-const BAD_KEY: &[&str] =
-    &["api_key_invalid", "invalid_api_key", "authentication_error", "incorrect api key"];
+/// What precedes the window in the overflow errors of OpenAI, Anthropic, Gemini and local servers.
+const WINDOW: &[&str] = &[
+    "maximum context length is ",
+    "tokens > ",
+    "tokens allowed (",
+    "context size (",
+    "context length (",
+    "configured limit of ",
+];
+const BAD_KEY: &[&str] = &[
+    "api_key_invalid",
+    "invalid_api_key",
+    "authentication_error",
+    "incorrect api key",
+    "token has expired",
+    "expiredtoken",
+    "security token included",
+    "make sure your api key is valid",
+];
 const NO_SUCH_MODEL: &[&str] =
     &["not found", "not_found", "not exist", "invalid model", "unknown model", "not a valid model"];
-const NO_CREDIT: &[&str] =
-    &["insufficient_quota", "perday", "credit balance", "insufficient balance", "billing_error"];
+const NO_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "perday",
+    "credit balance",
+    "insufficient balance",
+    "billing_error",
+    "billing_hard_limit",
+    "spend_limit",
+    "api usage limits",
+    "usage_limit_reached",
+    "budget_exceeded",
+];
+/// Phrases in errors by which a vendor declines the content of a request. The first is the end of a
+/// code such as `cyber_policy`.
+const POLICY: &[&str] =
+    &["_policy\"", "policy_violation", "\"content_filter\"", "invalid_prompt", "input was flagged"];
+/// Phrases in errors that deny access, for those within a stream, which have no status.
+const DENIED: &[&str] =
+    &["permission_error", "permission_denied", "accessdenied", "data_residency"];
+const OVERLOADED: &[&str] = &["overloaded", "high demand", "capacity", "slow_down", "throttl"];
+/// What precedes a wait that an error asks for in its text.
+const WAIT: &[&str] = &["try again in ", "retry in ", "retry after "];
 /// Phrases in errors that local servers report with status 500, although the same request would
 /// fail again.
 const UNFIT_REQUEST: &[&str] =
@@ -95,8 +139,13 @@ impl Rejection {
     fn new(body: &Value) -> Self {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-        let places =
-            [&error["metadata"]["raw"], &error["message"], &body["message"], &error["detail"]];
+        let places = [
+            &error["metadata"]["raw"],
+            &error["message"],
+            &body["message"],
+            &body["Message"],
+            &error["detail"],
+        ];
         let message = match places.into_iter().find(|place| !place.is_null()).unwrap_or(error) {
             Value::String(message) => message.clone(),
             other => other.to_string(),
@@ -114,8 +163,8 @@ impl Rejection {
             search_text: format!("{message} {}", codes.join(" "))
                 .to_lowercase()
                 .replace("/v1/models", ""),
+            retry_after: delay.or_else(|| wait_in(&message)),
             message,
-            retry_after: delay,
             should_retry: None,
         }
     }
@@ -153,13 +202,25 @@ impl Rejection {
         self.classify() == (FailureKind::InvalidRequest, false)
     }
 
+    /// Whether the key is missing, wrong or expired. A valid key that lacks a right is not.
+    pub fn is_about_the_key(&self) -> bool {
+        self.status == 401 || self.mentions(BAD_KEY)
+    }
+
+    /// Whether the same request would fail again.
+    pub fn is_permanent(&self) -> bool {
+        !self.classify().1
+    }
+
     /// Returns the kind of failure, and whether it is transient.
     fn classify(&self) -> (FailureKind, bool) {
         use FailureKind::*;
         let (kind, transient) = match self.status {
-            401 => (Auth, false),
-            _ if self.mentions(BAD_KEY) => (Auth, false),
+            _ if self.is_about_the_key() => (Auth, false),
             _ if self.mentions(NO_CREDIT) => (RateLimit, false),
+            // A refused image can be left out.
+            _ if self.mentions(&["image_content_policy"]) => (InvalidRequest, false),
+            _ if self.mentions(POLICY) => (Refusal, false),
             402 => (RateLimit, self.retry_after.is_some()),
             // This one request exceeds the limit for a whole minute, so waiting cannot help.
             429 if self.mentions(&["request too large"]) => (ContextOverflow, false),
@@ -172,9 +233,10 @@ impl Rejection {
             }
             404 if self.mentions(&["no endpoints found for"]) => (ModelNotFound, false),
             403 => (Auth, false),
+            0 if self.mentions(DENIED) => (Auth, false),
             _ if self.mentions(BAD_GENERATION) => (Server, true),
             status if status <= 500 && self.mentions(UNFIT_REQUEST) => (InvalidRequest, false),
-            0 if self.mentions(&["rate_limit"]) => (RateLimit, true),
+            0 if self.mentions(&["rate_limit", "too_many_requests"]) => (RateLimit, true),
             0 if self.mentions(&["invalid_"]) => (InvalidRequest, false),
             408 => (Timeout, true),
             0 | 409 | 500.. => (Server, true),
@@ -194,13 +256,23 @@ impl Rejection {
         let reason = reason.trim_end_matches('.');
         let status = if self.status == 0 { String::new() } else { format!(" ({})", self.status) };
         let message = match kind {
-            FailureKind::Auth => match &endpoint.key {
-                Some(key) => format!(
-                    "{origin} refused the key from {}: {reason}. Correct it, or run `belay login`.",
-                    key.source
+            FailureKind::Auth if !self.is_about_the_key() => {
+                let note = endpoint.key_source().map_or(" No key was sent.", |_| "");
+                format!("{origin} denied access{status}: {reason}.{note}")
+            }
+            FailureKind::Auth => match endpoint.key_source() {
+                Some(KEY_COMMAND) => format!(
+                    "{origin} refused the key from {KEY_COMMAND}: {reason}. Check that command, and \
+                     the login that it uses."
+                ),
+                Some(source) => format!(
+                    "{origin} refused the key from {source}: {reason}. Correct it, or run `belay login`."
                 ),
                 None => {
-                    let variable = endpoint.kind.key_variable().filter(|_| endpoint.is_vendor());
+                    let variable = endpoint
+                        .kind
+                        .key_variable()
+                        .filter(|_| endpoint.is_vendor() || endpoint.is_named_by_variable());
                     let set = variable.map(|name| format!(", or set {name}")).unwrap_or_default();
                     format!("{origin} needs a key: {reason}. Run `belay login`{set}.")
                 }
@@ -213,8 +285,12 @@ impl Rejection {
             ),
             FailureKind::RateLimit if transient => format!("{origin} limits the rate: {reason}."),
             FailureKind::RateLimit => format!(
-                "The quota at {origin} is used up: {reason}. Add credit, or switch to another \
-                 model."
+                "The quota at {origin} is used up: {reason}. Add credit or raise the limit, or \
+                 switch to another model."
+            ),
+            FailureKind::Refusal => format!(
+                "{origin} declined the request under its policy{status}: {reason}. Rephrase the \
+                 task, or use another model."
             ),
             FailureKind::ContextOverflow => {
                 format!("The conversation is too long for `{model}`: {reason}.")
@@ -229,7 +305,15 @@ impl Rejection {
             }
             _ => format!("{origin} failed{status}: {reason}."),
         };
-        Failure { kind, message, transient, retry_after: self.retry_after }
+        let is_busy =
+            kind == FailureKind::RateLimit || self.status == 529 || self.mentions(OVERLOADED);
+        Failure {
+            kind,
+            message,
+            transient,
+            retry_after: self.retry_after,
+            is_busy: is_busy && transient,
+        }
     }
 }
 
@@ -239,6 +323,19 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 fn seconds(count: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(count).ok()
+}
+
+/// Reads the wait that an error's text asks for, as in "try again in 1m2.5s" or "retry after 6
+/// seconds".
+fn wait_in(message: &str) -> Option<Duration> {
+    let message = message.to_lowercase();
+    let (_, rest) = WAIT.iter().find_map(|marker| message.split_once(marker))?;
+    let words = Vec::from_iter(rest.split_whitespace().take(2));
+    (1..=words.len()).find_map(|count| {
+        let span = words[..count].join(" ");
+        let span = span.trim_end_matches(|c: char| c.is_ascii_punctuation());
+        span.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
+    })
 }
 
 /// Reads the delay that the headers ask for, given in milliseconds, in seconds or as a date.

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use reqwest::Url;
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::api::{Api, RequestError};
@@ -17,14 +19,14 @@ use super::fallbacks::{Fallbacks, Retry};
 use super::frames::{Frame, Framer};
 use super::history::Turn;
 use super::inline_tags::ExpectedCalls;
+use super::json::{merged, overlay};
 use super::rejection::Rejection;
 use super::reply::ReplyBuilder;
-use super::wire::{Prompt, WireFormat};
+use super::wire::{Prompt, Responses, WireFormat, vertex};
 use super::{
     ASSUMED_WINDOW, Capabilities, Completion, ModelInfo, Request, StreamEvent, StreamSender,
 };
-use crate::config::limits::Dollars;
-use crate::config::{Endpoint, OwnPrice, ProviderKind};
+use crate::config::{Endpoint, ProviderKind};
 use crate::protocol::{Failure, FailureKind, Message};
 use crate::util::text;
 
@@ -38,14 +40,14 @@ const USAGE_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_BODY: usize = 256 << 20;
 /// The size of the decoded text, reasoning and calls at which the reply counts as endless.
 const MAX_REPLY: usize = 8 << 20;
+/// How often a paused reply is resumed before it counts as cut off.
+const MAX_RESUMPTIONS: usize = 16;
 
 /// One model at one server, with all that has been learned about the two.
 pub struct Remote {
     pub api: Api,
-    format: &'static dyn WireFormat,
-    /// The wire format, server and model, which are stored with a reply's opaque data. That data is
-    /// sent back only where all three are the same.
-    opaque_origin: String,
+    /// The format of the endpoint's type. Replies may be asked for in another: see [`Self::format`].
+    usual_format: &'static dyn WireFormat,
     cached_metadata: tokio::sync::Mutex<CachedMetadata>,
     fallbacks: Mutex<Fallbacks>,
     warned_of_truncation: AtomicBool,
@@ -60,17 +62,18 @@ struct CachedMetadata {
 
 impl Remote {
     pub fn new(endpoint: Endpoint, format: &'static dyn WireFormat) -> Result<Self, Failure> {
+        // Vertex AI says nothing about its models.
+        let is_vertex = vertex::serves(&endpoint);
         let api = Api::new(endpoint, format)?;
         Ok(Self {
-            opaque_origin: format!("{} {} {}", format.name(), api.origin(), api.endpoint.model),
+            fallbacks: Fallbacks::new(&api.endpoint).into(),
             api,
-            format,
+            usual_format: format,
             cached_metadata: CachedMetadata {
                 metadata: ModelMetadata::default(),
-                due: Some(Instant::now()),
+                due: (!is_vertex).then(Instant::now),
             }
             .into(),
-            fallbacks: Mutex::default(),
             warned_of_truncation: AtomicBool::new(false),
         })
     }
@@ -79,19 +82,35 @@ impl Remote {
         self.fallbacks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Returns the format in which to ask for the next reply.
+    fn format(&self) -> &'static dyn WireFormat {
+        if self.fallbacks().uses_responses == Some(true) { &Responses } else { self.usual_format }
+    }
+
+    /// Returns the wire format, server and model, which are stored with a reply's opaque data. That
+    /// data is sent back only where all three are the same.
+    fn opaque_origin(&self, format: &dyn WireFormat) -> String {
+        format!("{} {} {}", format.name(), self.api.origin(), self.api.endpoint.model)
+    }
+
     pub async fn capabilities(&self) -> Capabilities {
-        let ModelMetadata { window, tools, vision, price, .. } = self.metadata().await;
+        let ModelMetadata { window, tools, vision, prefers_patch, price, .. } =
+            self.metadata().await;
         let window = window.unwrap_or(ASSUMED_WINDOW);
-        Capabilities { window, tool_calling: tools != Some(false), vision, price }
+        Capabilities { window, tool_calling: tools != Some(false), vision, prefers_patch, price }
     }
 
     /// Lists the server's models. A window that the list omits is taken from the catalogue.
     pub async fn list(&self) -> Result<Vec<ModelInfo>, Failure> {
+        if vertex::serves(&self.api.endpoint) {
+            let message = "Vertex AI has no list of a project's models. Name one with --model.";
+            return Err(Failure::permanent(FailureKind::Config, message));
+        }
         let info = |(id, metadata): (String, ModelMetadata)| ModelInfo {
             window: metadata.or(catalogue::lookup(&id)).window,
             id,
         };
-        Ok(self.format.list(&self.api).await?.into_iter().map(info).collect())
+        Ok(self.usual_format.list(&self.api).await?.into_iter().map(info).collect())
     }
 
     /// Merges all that is known about the model. Settings and what rejections have revealed come
@@ -100,13 +119,7 @@ impl Remote {
         let endpoint = &self.api.endpoint;
         let served = self.server_metadata().await;
         let tools = endpoint.tool_calling.or(self.fallbacks().prompted.then_some(false));
-        let price =
-            endpoint.prices.get(&endpoint.model).map(|&OwnPrice { input, output, cached }| Price {
-                input: input.get(),
-                output: output.get(),
-                cached: cached.map(Dollars::get),
-                ..Price::FREE
-            });
+        let price = endpoint.prices.get(&endpoint.model).map(Price::from);
         let window = endpoint.context_window.into_iter().chain(self.fallbacks().window).min();
         let chosen = ModelMetadata { window, tools, price, ..ModelMetadata::default() };
         let mut listed = catalogue::lookup(&endpoint.model);
@@ -117,7 +130,7 @@ impl Remote {
         let is_free = endpoint.kind == ProviderKind::Ollama && runs_locally(endpoint);
         let price = is_free.then_some(Price::FREE);
         let assumed = ModelMetadata {
-            window: self.format.assumed_window(),
+            window: self.usual_format.assumed_window(),
             price,
             ..ModelMetadata::default()
         };
@@ -128,7 +141,8 @@ impl Remote {
     async fn server_metadata(&self) -> ModelMetadata {
         let mut cache = self.cached_metadata.lock().await;
         if cache.due.is_some_and(|due| due <= Instant::now()) {
-            cache.due = match timeout(METADATA_TIMEOUT, self.format.describe(&self.api)).await {
+            cache.due = match timeout(METADATA_TIMEOUT, self.usual_format.describe(&self.api)).await
+            {
                 Ok(Ok(metadata)) => {
                     cache.metadata = metadata;
                     cache.metadata.is_provisional.then(|| Instant::now() + METADATA_RETRY_DELAY)
@@ -162,16 +176,13 @@ impl Remote {
                 out.send([StreamEvent::Notice(notice)]).await;
             }
             let prompted = metadata.tools == Some(false) && !request.tools.is_empty();
-            let prompt = self.fallbacks().build_prompt(
-                request,
-                &self.api,
-                self.format,
-                metadata,
-                &self.opaque_origin,
-            );
+            let format = self.format();
+            let origin = self.opaque_origin(format);
+            let prompt =
+                self.fallbacks().build_prompt(request, &self.api, format, metadata, &origin);
             let mut builder =
                 ReplyBuilder::new(ExpectedCalls { tools: request.tools.clone(), prompted });
-            let exchanged = self.exchange(&prompt, &mut builder, out).await;
+            let exchanged = self.exchange(format, &prompt, &mut builder, out).await;
             if let Err(RequestError::Rejected(rejection)) = &exchanged
                 && builder.size == 0
             {
@@ -181,9 +192,9 @@ impl Remote {
                     continue;
                 }
             }
-            builder.cost = builder.cost.or_else(|| cost(prompt.metadata.price?, &builder));
+            builder.cost = builder.cost.or_else(|| builder.cost_at(prompt.metadata.price?));
             let outcome = match exchanged {
-                Ok(()) => builder.complete(request, &self.opaque_origin),
+                Ok(()) => builder.complete(request, &origin),
                 Err(error) => Err(self.suggest_model(self.api.explain(error)).await),
             };
             out.send(builder.take_events()).await;
@@ -193,18 +204,39 @@ impl Remote {
         }
     }
 
-    /// Sends `prompt`, and reads the whole reply into `builder`.
+    /// Sends `prompt`, and reads the whole reply into `builder`. A reply that the server pauses takes
+    /// further requests.
     async fn exchange(
         &self,
+        format: &'static dyn WireFormat,
         prompt: &Prompt,
         builder: &mut ReplyBuilder,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
-        let (url, body) = self.format.encode(&self.api, prompt);
+        let (url, mut body) = format.encode(&self.api, prompt);
+        overlay(&mut body, &self.api.endpoint.extra_body);
+        self.post(format, url.clone(), &body, builder, out).await?;
+        for _ in 0..MAX_RESUMPTIONS {
+            let Some(fields) = builder.resume() else { break };
+            body = merged(body, &fields);
+            self.post(format, url.clone(), &body, builder, out).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends one request, and reads its response into `builder`.
+    async fn post(
+        &self,
+        format: &'static dyn WireFormat,
+        url: Url,
+        body: &Value,
+        builder: &mut ReplyBuilder,
+        out: &mut StreamSender<StreamEvent>,
+    ) -> Result<(), RequestError> {
         let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
-        let sent = timeout(limit, self.api.send(url, Some(&body))).await;
+        let sent = timeout(limit, self.api.send(url, Some(body))).await;
         let response = sent.map_err(|_| self.no_first_token())??;
-        match self.read(Body::new(response), started, builder, out).await {
+        match self.read(format, Body::new(response), started, builder, out).await {
             // The reply was complete, and only its usage report was lost.
             Err(RequestError::Failed(failure)) if failure.transient && builder.stop.is_some() => {
                 Ok(())
@@ -218,13 +250,14 @@ impl Remote {
     /// `started` is when the request was sent, from which the wait for the first token counts.
     async fn read(
         &self,
+        format: &'static dyn WireFormat,
         mut body: Body,
         started: Instant,
         builder: &mut ReplyBuilder,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
         let limits = self.api.endpoint.timeouts;
-        let (mut framer, mut progressed) = (Framer::for_reply(self.format), started);
+        let (mut framer, mut progressed) = (Framer::for_reply(format), started);
         while !builder.closed {
             // Keep-alives hold off the idle limit, but not for longer than a first token may take.
             let remaining = |limit: Duration| limit.saturating_sub(progressed.elapsed());
@@ -241,7 +274,7 @@ impl Remote {
 
             let chunk = chunk.map_err(|error| self.api.network_failure(error))?;
             let (before, had_usage) = ((builder.size, builder.stop.is_some()), builder.usage);
-            self.decode_chunk(chunk.as_deref(), &mut framer, builder)?;
+            self.decode_chunk(format, chunk.as_deref(), &mut framer, builder)?;
             // Usage is sent before the text, so that a reply which the caller cancels at its first
             // word is still charged for its input.
             out.send(builder.usage_event().filter(|_| builder.usage != had_usage)).await;
@@ -265,17 +298,19 @@ impl Remote {
         let prompted = self.api.endpoint.tool_calling == Some(false);
         let mut builder =
             ReplyBuilder::new(ExpectedCalls { tools: request.tools.clone(), prompted });
-        let mut framer = Framer::for_reply(self.format);
+        let format = self.format();
+        let mut framer = Framer::for_reply(format);
         for chunk in chunks.iter().copied().map(Some).chain([None]) {
-            self.decode_chunk(chunk, &mut framer, &mut builder)
+            self.decode_chunk(format, chunk, &mut framer, &mut builder)
                 .map_err(|why| self.api.explain(why))?;
         }
-        builder.complete(request, &self.opaque_origin)
+        builder.complete(request, &self.opaque_origin(format))
     }
 
     /// Adds a chunk of the body to `builder`. `None` is the body's end.
     fn decode_chunk(
         &self,
+        format: &dyn WireFormat,
         chunk: Option<&[u8]>,
         framer: &mut Framer,
         builder: &mut ReplyBuilder,
@@ -284,20 +319,25 @@ impl Remote {
             return framer
                 .finish()
                 .into_iter()
-                .try_for_each(|frame| self.decode_frame(frame, builder));
+                .try_for_each(|frame| self.decode_frame(format, frame, builder));
         };
         while let Some(frame) = framer.next(&mut bytes)? {
-            self.decode_frame(frame, builder)?;
+            self.decode_frame(format, frame, builder)?;
         }
         Ok(())
     }
 
     /// Adds one frame to `builder`. Frames after the end of the reply are ignored.
-    fn decode_frame(&self, frame: Frame, builder: &mut ReplyBuilder) -> Result<(), RequestError> {
+    fn decode_frame(
+        &self,
+        format: &dyn WireFormat,
+        frame: Frame,
+        builder: &mut ReplyBuilder,
+    ) -> Result<(), RequestError> {
         match frame {
             _ if builder.closed => {}
             Frame::Event(event) => {
-                let decoded = self.format.decode(&event, builder);
+                let decoded = format.decode(&event, builder);
                 if let Some(rejection) = Rejection::from_event(&event) {
                     return Err(RequestError::Rejected(rejection));
                 }
@@ -308,7 +348,7 @@ impl Remote {
                 }
             }
             Frame::Text(text) => builder.text(&text),
-            Frame::Done => builder.closed = true,
+            Frame::Done => builder.close(),
             Frame::Garbled(text) if builder.size == 0 && !text.trim_start().starts_with('{') => {
                 return Err(self.api.not_an_api(&text).into());
             }
@@ -366,12 +406,6 @@ pub fn runs_locally(endpoint: &Endpoint) -> bool {
         ProviderKind::Openai | ProviderKind::OpenaiResponses => endpoint.is_loopback(),
         _ => false,
     }
-}
-
-/// Returns the reply's cost at `price`. A free model costs nothing even if it reports no usage.
-fn cost(price: Price, builder: &ReplyBuilder) -> Option<f64> {
-    let usage = builder.usage.or((price == Price::FREE).then(Default::default))?;
-    Some(price.of(usage, builder.cache_writes))
 }
 
 fn ends_with_image(request: &Request) -> bool {

@@ -13,13 +13,18 @@ use serde_json::{Value, json};
 
 use super::inline_tags::{ExpectedCalls, InlineTagParser};
 use super::layout::Slot;
-use super::{Completion, Request, Stop, StreamEvent, json};
+use super::{Completion, Price, Request, Stop, StreamEvent, json};
 use crate::protocol::{Failure, FailureKind, Message, Opaque, Reply, ToolCall, Usage};
 
 /// A reply that is still arriving.
 #[derive(Default)]
 pub struct ReplyBuilder {
+    /// What the latest request has used.
     pub usage: Option<Usage>,
+    /// What each earlier request for this reply used, if the server paused it.
+    earlier_usage: Vec<Usage>,
+    /// The fields to add to the request so that the server goes on with a reply that it paused.
+    pub continuation: Option<Value>,
     /// The part of the input that was written to the provider's cache.
     pub cache_writes: u64,
     /// The cost in US dollars. A wire format sets it only if the server reports one.
@@ -58,12 +63,15 @@ struct PartialCall {
     id: String,
     name: String,
     arguments: String,
+    /// Whether `arguments` is the bare text of the one argument `input`, and not JSON.
+    is_freeform: bool,
 }
 
 impl PartialCall {
-    /// Whether the arguments are a complete JSON object.
+    /// Whether the arguments are a complete JSON object. Bare text shows no sign of being whole.
     fn is_whole(&self) -> bool {
-        self.arguments.trim_end().ends_with('}')
+        !self.is_freeform
+            && self.arguments.trim_end().ends_with('}')
             && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
     }
 
@@ -180,6 +188,13 @@ impl ReplyBuilder {
         self.extend_call(at, whole);
     }
 
+    /// Records that the call begun with `index` has bare text in place of JSON arguments.
+    pub fn mark_freeform(&mut self, index: Option<u64>) {
+        if let Some(call) = self.calls.iter_mut().rfind(|call| call.index == index) {
+            call.is_freeform = true;
+        }
+    }
+
     fn extend_call(&mut self, at: usize, fragment: CallFragment) {
         let call = &mut self.calls[at];
         for (field, value) in [(&mut call.id, fragment.id), (&mut call.name, fragment.name)] {
@@ -218,7 +233,43 @@ impl ReplyBuilder {
 
     /// Returns the usage so far as an event, if the server has reported any.
     pub fn usage_event(&self) -> Option<StreamEvent> {
-        Some(StreamEvent::Usage { usage: self.usage?, cache_writes: self.cache_writes })
+        let usage = self.usage_by_request().reduce(|sum, usage| Usage {
+            input: sum.input + usage.input,
+            output: sum.output + usage.output,
+            cached: sum.cached + usage.cached,
+        });
+        Some(StreamEvent::Usage { usage: usage?, cache_writes: self.cache_writes })
+    }
+
+    /// Returns the cost so far at `price`. A free model costs nothing even if it reports no usage.
+    pub fn cost_at(&self, price: Price) -> Option<f64> {
+        let costs = self.usage_by_request().map(|usage| price.of(usage, self.cache_writes));
+        costs.reduce(|sum, cost| sum + cost).or((price == Price::FREE).then_some(0.0))
+    }
+
+    fn usage_by_request(&self) -> impl Iterator<Item = Usage> {
+        self.earlier_usage.iter().copied().chain(self.usage)
+    }
+
+    /// Ends the stream. Some servers give no reason for that, which is a normal end unless it falls
+    /// within a call.
+    pub fn close(&mut self) {
+        let is_open = |call: &PartialCall| {
+            !call.arguments.is_empty() && !json::arguments(&call.arguments).is_object()
+        };
+        if self.stop.is_none() && !self.calls.last().is_some_and(is_open) {
+            self.stop = Some(Stop::End);
+        }
+        self.closed = true;
+    }
+
+    /// If the server has paused the reply, gets ready for the rest of it, and returns the fields that
+    /// ask for that.
+    pub fn resume(&mut self) -> Option<Value> {
+        let fields = self.continuation.take().filter(|_| self.stop == Some(Stop::Length))?;
+        self.earlier_usage.extend(self.usage.take());
+        (self.stop, self.closed) = (None, false);
+        Some(fields)
     }
 
     /// Takes the events that were queued since the last call.
@@ -259,7 +310,14 @@ impl ReplyBuilder {
         reply.calls = finish_calls(calls, request);
         let has_data = self.slots.iter().any(Slot::holds_data);
         reply.opaque = has_data.then(|| Opaque { origin: origin.into(), data: json!(self.slots) });
-        Ok(Completion { reply, stop, cut_call: cut.map(|call| call.name), cost: self.cost })
+        let resent_input = self.usage_by_request().skip(1).map(|usage| usage.input).sum();
+        Ok(Completion {
+            reply,
+            stop,
+            cut_call: cut.map(|call| call.name),
+            resent_input,
+            cost: self.cost,
+        })
     }
 }
 
@@ -270,11 +328,17 @@ fn finish_calls(calls: Vec<PartialCall>, request: &Request) -> Vec<ToolCall> {
         _ => &[],
     });
     let mut taken: HashSet<String> = earlier.map(|call| call.id.clone()).collect();
-    let finished = calls.into_iter().map(|PartialCall { mut id, name, arguments, .. }| {
-        while id.is_empty() || !taken.insert(id.clone()) {
-            id = (0..9).map(|_| fastrand::alphanumeric()).collect();
-        }
-        ToolCall { id, name, arguments: json::arguments(&arguments) }
-    });
+    let finished =
+        calls.into_iter().map(|PartialCall { mut id, name, arguments, is_freeform, .. }| {
+            while id.is_empty() || !taken.insert(id.clone()) {
+                id = (0..9).map(|_| fastrand::alphanumeric()).collect();
+            }
+            let arguments = if is_freeform {
+                json!({ "input": arguments })
+            } else {
+                json::arguments(&arguments)
+            };
+            ToolCall { id, name, arguments }
+        });
     finished.collect()
 }

@@ -59,7 +59,9 @@ pub(super) fn settle(endpoint: Endpoint) -> Endpoint {
         let role = Role::ALL.into_iter().find(|role| role.name() == endpoint.model);
         return role.and_then(|role| in_role(&endpoint, role)).unwrap_or(endpoint);
     }
-    let has_roles = endpoint.is_vendor() || endpoint.roles.contains_key(&Role::Code);
+    let has_roles = endpoint.is_vendor()
+        || endpoint.is_named_by_variable()
+        || endpoint.roles.contains_key(&Role::Code);
     match in_role(&endpoint, Role::Code).filter(|_| has_roles) {
         Some(usual) => Endpoint { pinned: runs_locally(&endpoint), ..usual },
         None => endpoint,

@@ -15,11 +15,14 @@ pub struct Failure {
     pub transient: bool,
     /// How long the server asked Belay to wait before it tries again.
     pub retry_after: Option<Duration>,
+    /// Whether the server is overloaded or limits the rate, which may take minutes to pass.
+    #[serde(default)]
+    pub is_busy: bool,
 }
 
 impl Failure {
     pub fn permanent(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), transient: false, retry_after: None }
+        Self { kind, message: message.into(), transient: false, retry_after: None, is_busy: false }
     }
 
     pub fn transient(kind: FailureKind, message: impl Into<String>) -> Self {
@@ -45,6 +48,8 @@ pub enum FailureKind {
     Refusal,
     /// The answer was cut off by the output limit, and could not be continued.
     OutputLimit,
+    /// The answer does not fit the schema that the user gave.
+    OutputSchema,
     /// The model repeats itself.
     NoProgress,
     Config,

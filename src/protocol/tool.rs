@@ -10,6 +10,9 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema with an object at its root.
     pub parameters: Value,
+    /// A Lark grammar for the tool's one argument, the string `input`. A model that is trained to
+    /// write such a text bare is offered the tool in that form, where its API allows.
+    pub grammar: Option<String>,
 }
 
 impl ToolSpec {

@@ -23,7 +23,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -42,6 +42,9 @@ use crate::util::text;
 /// The text that replaces a secret.
 pub const MARKER: &str = "[redacted]";
 const MAX_LABELS: usize = 1000;
+
+/// The values that every redactor hides. See [`hide_everywhere`].
+static COMMON: LazyLock<RwLock<Values>> = LazyLock::new(RwLock::default);
 
 /// Finds and hides secrets. Clones share what is known, and a value that was once a secret stays
 /// one, also after its file has changed.
@@ -151,6 +154,7 @@ impl Redactor {
         shapes::find(text, &mut found);
         private_key::find(text, &mut found);
         self.0.values.read().find(text, &mut found);
+        COMMON.read().find(text, &mut found);
         found.secrets.sort_by_key(|secret| secret.start);
         found.secrets.dedup_by(|next, last| {
             let touches = next.start <= last.end;
@@ -227,6 +231,12 @@ impl Redactor {
     pub fn has_copied_marker(&self, text: &[u8]) -> bool {
         before_markers(text).filter_map(label).any(|it| self.0.labels.lock().contains(&it))
     }
+}
+
+/// Has every redactor in this process hide `key` from now on. This is for a key that is obtained in
+/// the middle of a request.
+pub fn hide_everywhere(key: &Key) {
+    COMMON.write().extend(Vec::from_iter(setting::of_key(key)));
 }
 
 /// `text` without `key` and without anything that has the shape of a secret.

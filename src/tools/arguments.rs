@@ -20,7 +20,7 @@ pub fn spec<T: Tool>() -> ToolSpec {
     simplify(&mut parameters);
     let description = parameters.as_object_mut().and_then(|root| root.shift_remove("description"));
     let description = description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
-    ToolSpec { name: T::NAME.to_owned(), description, parameters }
+    ToolSpec { name: T::NAME.to_owned(), description, parameters, grammar: None }
 }
 
 /// Cuts a schema down to the subset that every provider takes, and that costs fewest tokens.

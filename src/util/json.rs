@@ -38,3 +38,15 @@ impl Lenient for Value {
         self.as_u64().unwrap_or_default().min(u32::MAX.into())
     }
 }
+
+/// Escapes DEL and the C1 controls. JSON leaves them as they are, but terminals obey them.
+pub fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(c)),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}

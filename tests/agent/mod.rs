@@ -9,6 +9,7 @@ mod endings;
 pub mod external;
 mod interruptions;
 mod ops;
+mod output_schema;
 mod planning;
 mod resuming;
 mod subagents;
@@ -22,7 +23,7 @@ use belay::protocol::{Approval, Event, Op, Topic};
 
 use crate::support::{Driver, Scratch, Server, Turn};
 
-const KINDS: [ProviderKind; 6] = [
+pub const KINDS: [ProviderKind; 6] = [
     ProviderKind::Openai,
     ProviderKind::OpenaiResponses,
     ProviderKind::Anthropic,

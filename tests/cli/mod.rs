@@ -4,4 +4,5 @@ mod conversations;
 mod git;
 mod log;
 mod profiles;
+mod routes;
 mod setup;

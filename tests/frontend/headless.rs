@@ -74,6 +74,14 @@ fn retries_end_and_the_run_fails() {
 }
 
 #[test]
+fn an_overloaded_server_is_tried_for_longer_within_the_budget() {
+    let busy = |wait| Turn::http(529, "{}").with_header("retry-after", wait);
+    let server = Server::start([vec![busy("0"); 8], vec![Turn::text("ok"), busy("2")]].concat());
+    assert_eq!(Scratch::new().run_on(&server, &["agent", "go"]).exits(0).stdout, "ok\n");
+    Scratch::new().run_on(&server, &["agent", "--max-time", "1", "go"]).exits(3);
+}
+
+#[test]
 fn a_spent_budget_still_runs_the_last_calls_and_can_be_resumed() {
     let scratch = Scratch::new();
     let server = Server::start(vec![write("a", "x"), Turn::text("Done.")]);

@@ -107,7 +107,12 @@ fn model(kind: ProviderKind, calls_tools: bool) -> Model {
 fn meaning(model: &Model, chunks: &[&[u8]]) -> Option<Value> {
     let properties = json!({ "path": { "type": "string" }, "limit": { "type": "integer" } });
     let parameters = json!({ "type": "object", "properties": properties });
-    let tool = ToolSpec { name: "read_file".into(), description: String::new(), parameters };
+    let tool = ToolSpec {
+        name: "read_file".into(),
+        description: String::new(),
+        parameters,
+        grammar: None,
+    };
     let request = Request { system: "".into(), tools: [tool].into(), messages: Vec::new() };
     let reply = model.decode(&request, chunks)?.ok()?.reply;
     let calls: Vec<_> = reply.calls.iter().map(|call| (&call.name, &call.arguments)).collect();

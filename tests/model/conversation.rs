@@ -162,7 +162,7 @@ async fn fields_of_compatible_servers_go_back_on_the_message_and_the_call() {
 
 #[tokio::test]
 async fn claude_is_asked_to_cache() {
-    for (kind, marks) in [(Anthropic, 3), (Openrouter, 2), (Openai, 0)] {
+    for (kind, marks) in [(Anthropic, 3), (Openrouter, 2), (Openai, 2)] {
         let server = Server::start(vec![Turn::text("Done.")]);
         let history = [Message::user("hi"), calling(&["a"]), result("a", "ok")];
         hear(&named(kind, &server, "anthropic/claude-x"), request(&history)).await.done();

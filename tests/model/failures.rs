@@ -65,12 +65,7 @@ async fn an_unfinished_or_empty_reply_is_worth_another_try() {
         assert!(empty.usage.is_some());
     }
     let half = events([json!({ "choices": [{ "delta": { "content": "Hi" } }] })]);
-    for end in [
-        "data: [DONE]\n\n",
-        "data: {\"choi\n\n",
-        "{\n\"error\": {\"code\": 503}\n}",
-        "error: busy\n",
-    ] {
+    for end in ["data: {\"choi\n\n", "{\n\"error\": {\"code\": 503}\n}", "error: busy\n"] {
         assert!(play(Openai, Turn::raw(half.clone() + end)).await.failure().transient, "{end}");
     }
 }
@@ -182,4 +177,98 @@ async fn a_flood_is_heard_to_its_last_word_however_it_ends() {
     let server = Server::start(vec![flood().stall_after(4000)]);
     let stalled = greet(&with_limits(&server, AGES, Duration::from_secs(2))).await;
     assert!(stalled.text == words(4000) && stalled.failure().kind == FailureKind::Timeout);
+}
+
+/// An error within a stream of the Responses API.
+fn failed(code: &str, message: &str) -> Turn {
+    let response = json!({ "error": { "code": code, "message": message } });
+    Turn::raw(events([json!({ "type": "response.failed", "response": response })]))
+}
+
+#[tokio::test]
+async fn a_policy_a_denial_or_a_spend_limit_is_final_and_gives_its_cause() {
+    use FailureKind::{Auth, RateLimit, Refusal};
+    let why = "Not here";
+    let coded = |status, code: &str| {
+        Turn::http(status, json!({ "error": { "code": code, "message": why } }))
+    };
+    let details = json!({ "error_code": "enforced_spend_limit_reached" });
+    for (turn, kind) in [
+        (failed("cyber_policy", why), Refusal),
+        (failed("bio_policy", why), Refusal),
+        (failed("misalignment_policy_violation", why), Refusal),
+        (failed("invalid_prompt", why), Refusal),
+        (failed("data_residency_mismatch", why), Auth),
+        (failed("permission_error", why), Auth),
+        (coded(400, "content_filter"), Refusal),
+        (coded(403, "cyber_policy"), Refusal),
+        (coded(403, "unsupported_country_region_territory"), Auth),
+        (Turn::http(403, json!({ "Message": why })), Auth),
+        (Turn::http(429, json!({ "error": { "message": why, "details": details } })), RateLimit),
+        (error(400, "Not here: you have reached your specified API usage limits"), RateLimit),
+    ] {
+        let server = Server::start(vec![turn]);
+        let key = Some(Key::new("sk-dummy-0123456789", "WORK"));
+        let model = Model::new(Endpoint { key, ..endpoint(OpenaiResponses, &server) }).unwrap();
+        let heard = greet(&model).await;
+        let failure = heard.failure();
+        assert_eq!((failure.kind, failure.transient), (kind, false), "{failure}");
+        assert!(
+            failure.message.contains(": Not here") && !failure.message.contains("key"),
+            "{failure}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_busy_server_is_told_from_a_broken_one_and_its_words_give_the_wait() {
+    let limited = |words| failed("rate_limit_exceeded", words);
+    for (turn, is_busy, millis) in [
+        (limited("Please try again in 11.054s. Visit the docs."), true, Some(11_054)),
+        (limited("Try again in 20ms."), true, Some(20)),
+        (limited("Please try again in 1m2.5s"), true, Some(62_500)),
+        (error(429, "Please retry after 6 seconds."), true, Some(6000)),
+        (error(429, "Try again in a while"), true, None),
+        (error(529, ""), true, None),
+        (error(503, "The model is overloaded"), true, None),
+        (failed("overloaded_error", ""), true, None),
+        (error(500, "Broken"), false, None),
+    ] {
+        let heard = play(OpenaiResponses, turn).await;
+        let Failure { retry_after, transient, message, .. } = heard.failure();
+        assert!(*transient && heard.failure().is_busy == is_busy, "{message}");
+        assert_eq!(*retry_after, millis.map(Duration::from_millis), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn an_overflow_is_known_in_any_servers_words() {
+    for (words, window) in [
+        ("Input is too long for requested model.", 128_000),
+        ("too_many_prompt_tokens", 128_000),
+        ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192),
+        ("Input tokens exceed the configured limit of 272000 tokens.", 272_000),
+        ("`inputs` tokens + `max_new_tokens` must be <= 4096", 128_000),
+    ] {
+        let server = Server::start(vec![error(400, words)]);
+        let model = model(Openai, &server);
+        assert_eq!(greet(&model).await.failure().kind, FailureKind::ContextOverflow, "{words}");
+        assert_eq!(model.capabilities().await.window, window);
+    }
+}
+
+#[tokio::test]
+async fn a_hosted_model_may_be_silent_for_ten_minutes_while_it_writes_a_call() {
+    for chunks in [0, 1] {
+        let server = Server::start(vec![Turn::text("I will write it").stall_after(chunks)]);
+        let timeouts = Endpoint::new(Google, Google.default_url(), MODEL).timeouts;
+        let model = Model::new(Endpoint { timeouts, ..endpoint(Google, &server) }).unwrap();
+        let (mut stream, mut heard) = (model.stream(request(&[])), 0);
+        while server.requests().is_empty() || heard < chunks {
+            heard += usize::from(tokio::time::timeout(BRIEF, stream.next()).await.is_ok());
+        }
+        tokio::time::pause();
+        assert!(tokio::time::timeout(Duration::from_secs(600), stream.next()).await.is_err());
+        tokio::time::resume();
+    }
 }

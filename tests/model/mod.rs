@@ -1,8 +1,10 @@
 //! The `model` module against loopback servers.
 
 mod conversation;
+mod custom_tools;
 mod discovery;
 mod failures;
+mod gateways;
 mod mock;
 mod network;
 mod refusals;
@@ -59,7 +61,7 @@ fn calling(ids: &[&str]) -> Message {
 }
 
 fn tool(name: &str, parameters: Value) -> ToolSpec {
-    ToolSpec { name: name.into(), description: format!("Does {name}."), parameters }
+    ToolSpec { name: name.into(), description: format!("Does {name}."), parameters, grammar: None }
 }
 
 fn request(messages: &[Message]) -> Request {
@@ -118,7 +120,7 @@ async fn hear(model: &Model, request: Request) -> Heard {
     let (mut notices, mut usage) = (Vec::new(), None);
     let outcome = loop {
         match stream.next().await.expect("a stream ends with Done or an error") {
-            Ok(StreamEvent::Done(completion)) => break Ok(completion),
+            Ok(StreamEvent::Done(completion)) => break Ok(*completion),
             Err(failure) => break Err(failure),
             Ok(StreamEvent::Text(piece)) => text += &piece,
             Ok(StreamEvent::Reasoning(piece)) => reasoning += &piece,

@@ -146,3 +146,33 @@ async fn refused_options_are_left_out() {
     let sent = server.requests().pop().unwrap();
     assert_eq!([sent.get("stream_options"), sent.get("reasoning_effort")], [None, None]);
 }
+
+#[tokio::test]
+async fn arguments_are_streamed_eagerly_unless_the_server_refuses_that() {
+    let refusal =
+        error(400, "tools.0.custom.eager_input_streaming: Extra inputs are not permitted");
+    let server = Server::start(vec![refusal, Turn::text("ok")]);
+    assert!(greet(&model(Anthropic, &server)).await.notices.is_empty());
+    let [first, second] = &server.requests()[..] else { panic!("not two requests") };
+    assert_eq!(first["tools"][1]["eager_input_streaming"], true);
+    assert_eq!(second["tools"].as_array().unwrap().len(), 2);
+    assert!(!second.to_string().contains("eager") && second.to_string().contains("cache_control"));
+}
+
+#[tokio::test]
+async fn the_field_reasoning_goes_back_until_the_server_refuses_it() {
+    let thought =
+        || deltas([json!({ "reasoning": "Hm" }), json!({ "reasoning": "m.", "content": "Hi" })]);
+    let refusal = error(400, "'messages.2' : property 'reasoning' is unsupported");
+    let server = Server::start(vec![thought(), thought(), refusal, thought(), thought()]);
+    let (model, mut history) = (model(Openai, &server), Vec::new());
+    for _ in 0..4 {
+        history.push(Message::user("go"));
+        hear(&model, request(&history)).await.extend(&mut history);
+    }
+    let sent = server
+        .requests()
+        .into_iter()
+        .map(|it| it.to_string().matches(r#""reasoning":"Hmm.""#).count());
+    assert_eq!(Vec::from_iter(sent), [0, 1, 2, 0, 0]);
+}

@@ -152,3 +152,53 @@ async fn cost_is_zero_only_for_a_local_model() {
     let chunk = json!({ "choices": [choice], "usage": { "prompt_tokens": 1, "cost": 0.25 } });
     assert_eq!(play(Openrouter, Turn::raw(events([chunk]))).await.done().cost, Some(0.25));
 }
+
+#[tokio::test]
+async fn the_last_line_is_a_normal_end_without_a_reason_unless_it_cuts_a_call() {
+    let ending = |delta| {
+        Turn::raw(events([json!({ "choices": [{ "delta": delta }] })]) + "data: [DONE]\n\n")
+    };
+    let call = |arguments| json!({ "tool_calls": [{ "function": { "name": "read_file", "arguments": arguments } }] });
+    let heard = play(Openai, ending(json!({ "content": "Hi" }))).await;
+    assert_eq!((heard.text.as_str(), &heard.done().stop), ("Hi", &Stop::End));
+    assert_eq!(
+        play(Openai, ending(call(r#"{"path": "a"}"#))).await.calls(),
+        json!([["read_file", { "path": "a" }]])
+    );
+    assert!(play(Openai, ending(call(r#"{"path": "a"#))).await.failure().transient);
+}
+
+/// One of Gemini's responses, which used 1,000 tokens of input and 10 of output.
+fn gemini_part(text: &str, reason: &str, token: Option<&str>) -> Turn {
+    let content = json!({ "parts": [{ "text": text }] });
+    let usage = json!({ "promptTokenCount": 1000, "candidatesTokenCount": 10 });
+    Turn::raw(events([
+        json!({ "candidates": [{ "content": content, "continuationToken": token }] }),
+        json!({ "candidates": [{ "finishReason": reason }], "usageMetadata": usage }),
+    ]))
+}
+
+#[tokio::test]
+async fn a_reply_that_gemini_pauses_is_resumed_and_each_request_is_paid_for() {
+    let server = Server::start(vec![
+        gemini_part("One ", "CONTINUATION", Some("t1")),
+        gemini_part("two ", "CONTINUATION", Some("t2")),
+        gemini_part("three", "MAX_TOKENS", Some("t3")),
+    ]);
+    let heard = greet(&named(Google, &server, "gemini-4-carbon")).await;
+    let Completion { reply, cost, resent_input, .. } = heard.done();
+    assert_eq!((reply.text.as_str(), *resent_input), ("One two three", 2000));
+    assert_eq!(heard.usage, Some(Usage { input: 3000, output: 30, cached: 0 }));
+    assert!((cost.unwrap() - 0.0126).abs() < 1e-9);
+    let mut expected = server.requests().remove(0);
+    for (request, token) in server.requests()[1..].iter().zip(["t1", "t2"]) {
+        expected["continuationToken"] = token.into();
+        assert_eq!(*request, expected);
+    }
+
+    // Without a token, or without an end, the reply counts as cut off.
+    for token in [None, Some("t")] {
+        let server = Server::start(vec![gemini_part("On ", "CONTINUATION", token); 40]);
+        assert_eq!(greet(&model(Google, &server)).await.done().stop, Stop::Length);
+    }
+}

@@ -257,3 +257,49 @@ fn a_server_that_refuses_to_connect_is_not_left_running() {
     pty.wait_for("never");
     assert!(!is_running(&scratch.read("pid")));
 }
+
+#[test]
+fn a_server_without_a_handshake_is_called_and_its_new_tools_are_seen() {
+    let scratch = Scratch::new();
+    add(&scratch, "new", &["sh", SERVER, "0", "2026-07-28"]);
+    let log = scratch.root.join("log");
+    let count = move |word: &str| std::fs::read_to_string(&log).unwrap().matches(word).count();
+    let count_too = count.clone();
+    let server = Server::start(vec![
+        Turn::from_fn(move |_| {
+            eventually("the subscription", || count_too("subscriptions/listen") == 1);
+            Turn::call("mcp__new__grow", json!({}))
+        }),
+        Turn::from_fn(move |_| {
+            eventually("the new list", || count(r#""cursor""#) == 2);
+            Turn::text("ok")
+        }),
+    ]);
+    assert_has(
+        &outputs(&scratch.run_on(&server, &["agent", "--yes", "--json", "go"]).exits(0))[0],
+        "grown",
+    );
+}
+
+#[test]
+fn a_remote_server_without_a_handshake_is_connected() {
+    let answer = Turn::from_fn(|request| {
+        let version = &request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"];
+        let mut result = json!({ "resultType": "complete", "ttlMs": 0, "cacheScope": "private" });
+        match request["method"].as_str().filter(|_| version == "2026-07-28") {
+            Some("server/discover") => {
+                result["supportedVersions"] = json!([version]);
+                result["capabilities"] = json!({ "tools": {} });
+            }
+            Some("tools/list") => {
+                result["tools"] =
+                    json!([{ "name": "lookup", "inputSchema": { "type": "object" } }]);
+            }
+            _ => return Turn::http(400, "Unsupported protocol version"),
+        }
+        Turn::http(200, json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }))
+    });
+    let (scratch, server) = (Scratch::new(), Server::start(vec![answer; 9]).lenient());
+    scratch.run(&["mcp", "add", "new", "--url", &format!("{}/messages", server.url())]).exits(0);
+    assert_has(&scratch.run(&["mcp", "test", "new"]).exits(0).stdout, "1 tool");
+}

@@ -14,6 +14,7 @@ use crate::protocol::{
     self, Activity, Attempt, ChangeKind, Done, DoneReason, Event, Failure, FailureKind, Holder,
     PlanStatus, Stage, Status, Verdict,
 };
+use crate::util::json::escape_controls;
 use crate::util::text::{Stripper, strip_controls};
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -188,16 +189,4 @@ pub fn print(value: &impl Serialize) {
     super::terminal::out(
         &(escape_controls(&serde_json::to_string(value).unwrap_or_default()) + "\n"),
     );
-}
-
-/// Escapes DEL and the C1 controls. JSON leaves them as they are, but terminals obey them.
-pub fn escape_controls(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        match c {
-            '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(c)),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
 }

@@ -4,7 +4,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Lookup, MAX_PAGES, Prompt, WireFormat, set_list};
+use super::{Lookup, MAX_PAGES, Prompt, Quirks, WireFormat, set_list, vertex};
 use crate::model::Stop;
 use crate::model::api::Api;
 use crate::model::catalogue::{Level, ModelMetadata, Thinking};
@@ -41,10 +41,11 @@ impl WireFormat for Anthropic {
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
         let ModelMetadata { thinking, max_output, .. } = prompt.metadata;
         let wanted = if thinking == Some(Thinking::Levels) { OUTPUT_WITH_LEVELS } else { OUTPUT };
-        let max_tokens = wanted.min(max_output.unwrap_or(OUTPUT));
+        let max_tokens =
+            api.endpoint.max_output.unwrap_or(wanted.min(max_output.unwrap_or(OUTPUT)));
         let mut messages: Vec<_> = prompt.turns.iter().map(message).collect();
         let mut system = Vec::from_iter((!prompt.system.is_empty()).then(|| text(&prompt.system)));
-        if !prompt.quirks.no_extras {
+        if !prompt.quirks.no_cache_marks {
             // Cache breakpoints go on the system prompt and the last two user turns. The earlier
             // turn ended the previous request, and needs its own because the API looks back only
             // twenty blocks from a breakpoint.
@@ -57,11 +58,11 @@ impl WireFormat for Anthropic {
         let mut body =
             json!({ "model": api.endpoint.model, "max_tokens": max_tokens, "stream": true });
         set_list(&mut body, "system", system);
-        set_list(&mut body, "tools", prompt.tools.iter().map(tool));
+        set_list(&mut body, "tools", prompt.tools.iter().map(|it| tool(it, prompt.quirks)));
         set_list(&mut body, "messages", messages);
         match (thinking, prompt.level) {
             (Some(Thinking::Budget), Some(level)) => {
-                let budget = level.budget().min(max_tokens * 3 / 4);
+                let budget = level.budget().min(max_tokens / 4 * 3);
                 if budget >= MIN_BUDGET && may_begin_thinking(&prompt.turns) {
                     body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget });
                 }
@@ -74,7 +75,7 @@ impl WireFormat for Anthropic {
             }
             _ => {}
         }
-        (api.url("messages"), body)
+        address(api, body)
     }
 
     fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str> {
@@ -117,7 +118,7 @@ impl WireFormat for Anthropic {
                     _ => Some(Stop::End),
                 };
             }
-            ("message_stop", ..) => builder.closed = true,
+            ("message_stop", ..) => builder.close(),
             _ => {}
         }
         Ok(())
@@ -146,6 +147,14 @@ impl WireFormat for Anthropic {
     fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         let url = api.url(&format!("models/{}", api.endpoint.model));
         Box::pin(async { Ok(read_metadata(&api.fetch(url, None).await?)) })
+    }
+}
+
+/// Returns the URL for a request with `body`, and the body as the server there takes it.
+pub fn address(api: &Api, body: Value) -> (Url, Value) {
+    match vertex::serves(&api.endpoint) {
+        true => vertex::address_claude(api, body),
+        false => (api.url("messages"), body),
     }
 }
 
@@ -185,8 +194,13 @@ fn may_begin_thinking(turns: &[Turn]) -> bool {
     !is_mid_run || opening.is_some_and(|reply| reply.opaque.is_some())
 }
 
-fn tool(tool: &ToolSpec) -> Value {
-    json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
+fn tool(ToolSpec { name, description, parameters, .. }: &ToolSpec, quirks: Quirks) -> Value {
+    let mut tool = json!({ "name": name, "description": description, "input_schema": parameters });
+    if !quirks.no_eager_input {
+        // Otherwise the server is silent until an argument is whole, which can take minutes.
+        tool["eager_input_streaming"] = true.into();
+    }
+    tool
 }
 
 fn text(text: &str) -> Value {

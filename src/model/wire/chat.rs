@@ -20,6 +20,9 @@ use crate::model::reply::{CallFragment, ReplyBuilder};
 use crate::protocol::{Reply, ToolSpec, Usage};
 use crate::util::json::Lenient;
 
+/// The fields in which servers send the text of reasoning. Some send both.
+const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
+
 /// The format of `POST /v1/chat/completions`.
 pub struct Chat;
 
@@ -36,8 +39,7 @@ impl WireFormat for Chat {
         let endpoint = &api.endpoint;
         let mut messages = messages(prompt);
         // Claude caches a prompt only up to an explicit breakpoint.
-        if is_openrouter(endpoint) && endpoint.model.contains("claude") && !prompt.quirks.no_extras
-        {
+        if endpoint.model.to_lowercase().contains("claude") && !prompt.quirks.no_cache_marks {
             messages.first_mut().map(add_cache_breakpoint);
             messages.last_mut().map(add_cache_breakpoint);
         }
@@ -46,6 +48,11 @@ impl WireFormat for Chat {
         set_list(&mut body, "tools", prompt.tools.iter().map(tool));
         if !prompt.quirks.no_extras {
             body["stream_options"] = json!({ "include_usage": true });
+        }
+        if let Some(limit) = endpoint.max_output {
+            // Few compatible servers know the newer name, and OpenAI's newer models know no other.
+            let is_newer = prompt.quirks.wants_completion_tokens;
+            body[if is_newer { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
         }
         match prompt.level {
             Some(level) if is_openrouter(endpoint) => {
@@ -159,7 +166,7 @@ fn is_openrouter(endpoint: &Endpoint) -> bool {
 
 /// Encodes a tool's definition. Ollama's API takes the same form.
 pub fn tool(tool: &ToolSpec) -> Value {
-    let ToolSpec { name, description, parameters } = tool;
+    let ToolSpec { name, description, parameters, .. } = tool;
     let function = json!({ "name": name, "description": description, "parameters": parameters });
     with_function(json!({ "type": "function" }), function)
 }
@@ -215,10 +222,14 @@ fn encode_assistant(reply: &Reply, quirks: Quirks) -> Value {
     let mut calls = Vec::new();
     for part in layout::parts(reply) {
         match part {
-            Part::Kept(fields) => {
-                message = merged(message, &fields);
-                if fields.get("reasoning_content").is_some() {
-                    message["reasoning_content"] = reply.reasoning.as_str().into();
+            Part::Kept(Value::Object(mut fields)) => {
+                // OpenRouter's details hold the same text.
+                if quirks.no_reasoning_field || fields.contains_key("reasoning_details") {
+                    fields.shift_remove("reasoning");
+                }
+                for (name, value) in fields {
+                    let is_text = REASONING.contains(&name.as_str());
+                    message[name] = if is_text { reply.reasoning.as_str().into() } else { value };
                 }
             }
             Part::Call(call, extra) => {
@@ -227,7 +238,7 @@ fn encode_assistant(reply: &Reply, quirks: Quirks) -> Value {
                 let call = with_function(json!({ "id": call.id, "type": "function" }), function);
                 calls.push(merged(call, &extra));
             }
-            Part::Text(..) => {}
+            Part::Kept(_) | Part::Text(..) => {}
         }
     }
     if quirks.wants_signature
@@ -264,7 +275,9 @@ pub fn read_usage(usage: &Value, builder: &mut ReplyBuilder) {
             .max(usage["total_tokens"].count().saturating_sub(input)),
         cached: details["cached_tokens"].count().max(usage["prompt_cache_hit_tokens"].count()),
     });
-    builder.cache_writes = details["cache_write_tokens"].count();
+    // LiteLLM passes on Anthropic's name.
+    builder.cache_writes =
+        details["cache_write_tokens"].count().max(usage["cache_creation_input_tokens"].count());
     builder.cost = reported_cost(usage);
 }
 
@@ -280,19 +293,20 @@ pub fn reported_cost(usage: &Value) -> Option<f64> {
 
 /// Adds a delta's reasoning to the reply, and keeps the fields in which the server wants it back.
 fn read_reasoning(delta: &Value, builder: &mut ReplyBuilder) {
-    let (content, details) = (delta["reasoning_content"].text(), &delta["reasoning_details"]);
-    builder.reasoning(if content.is_empty() { delta["reasoning"].text() } else { content });
-    if content.is_empty() && !details.is_array() {
+    let field = REASONING.into_iter().find(|&name| !delta[name].text().is_empty());
+    let details = &delta["reasoning_details"];
+    builder.reasoning(field.map_or("", |name| delta[name].text()));
+    if field.is_none() && !details.is_array() {
         return;
     }
     if builder.last_kept_block().is_none() {
         builder.keep_block(json!({}));
     }
     let Some(Value::Object(fields)) = builder.last_kept_block() else { return };
-    if !content.is_empty() {
+    if let Some(name) = field {
         // The empty field only records that the server uses it. The reply's reasoning is filled in
         // when the message is sent back.
-        fields.insert("reasoning_content".into(), "".into());
+        fields.insert(name.into(), "".into());
     }
     if details.is_array()
         && let Value::Array(kept) = fields.entry("reasoning_details").or_insert(json!([]))

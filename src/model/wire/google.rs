@@ -17,6 +17,9 @@ use crate::util::json::Lenient;
 
 const SIGNATURE: &str = "thoughtSignature";
 
+/// The finish reason of a reply that goes on in a further request.
+const PAUSED: &str = "CONTINUATION";
+
 /// The finish reasons that mean a refusal. Some also occur with the prefix `IMAGE_`.
 const REFUSALS: [&str; 7] =
     ["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"];
@@ -58,6 +61,9 @@ impl WireFormat for Google {
             }
             body["generationConfig"] = json!({ "thinkingConfig": config });
         }
+        if let Some(limit) = api.endpoint.max_output {
+            body["generationConfig"]["maxOutputTokens"] = limit.into();
+        }
         let mut url = api.url(&format!("{}:streamGenerateContent", resource(&api.endpoint)));
         url.query_pairs_mut().append_pair("alt", "sse");
         (url, body)
@@ -69,7 +75,15 @@ impl WireFormat for Google {
         for part in candidate["content"]["parts"].items() {
             read_part(part, builder);
         }
-        builder.stop = match candidate["finishReason"].text() {
+        let reason = candidate["finishReason"].text();
+        // The token may come before the reason, as a checkpoint of a reply that is never paused.
+        if let Some(token) = candidate["continuationToken"].as_str() {
+            builder.continuation = Some(json!({ "continuationToken": token }));
+        }
+        builder
+            .continuation
+            .take_if(|_| !["", "FINISH_REASON_UNSPECIFIED", PAUSED].contains(&reason));
+        builder.stop = match reason {
             "" if let Some(reason) = feedback["blockReason"].as_str() => Some(Stop::refusal(&[
                 "the prompt was blocked",
                 reason,
@@ -77,7 +91,7 @@ impl WireFormat for Google {
             ])),
             "" | "FINISH_REASON_UNSPECIFIED" => builder.stop.take(),
             "STOP" => Some(Stop::End),
-            "MAX_TOKENS" => Some(Stop::Length),
+            "MAX_TOKENS" | PAUSED => Some(Stop::Length),
             reason if REFUSALS.contains(&reason.trim_start_matches("IMAGE_")) => {
                 Some(Stop::refusal(&[reason, candidate["finishMessage"].text()]))
             }
@@ -128,7 +142,7 @@ fn read_metadata(model: &Value) -> ModelMetadata {
     }
 }
 
-fn declaration(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+fn declaration(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Value {
     json!({ "name": name, "description": description, "parametersJsonSchema": parameters })
 }
 

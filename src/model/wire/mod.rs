@@ -11,12 +11,14 @@ mod google;
 pub mod ollama;
 mod responses;
 pub mod search;
+pub mod vertex;
 
 use futures::future::BoxFuture;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::api::Api;
+pub use self::responses::Responses;
+use super::api::{Api, BEARER};
 use super::catalogue::{Level, ModelMetadata};
 use super::history::{self, Turn};
 use super::reply::ReplyBuilder;
@@ -27,9 +29,9 @@ use crate::protocol::{Failure, Image, ToolSpec};
 pub fn format_of(endpoint: &Endpoint) -> Option<&'static dyn WireFormat> {
     Some(match endpoint.kind {
         // OpenAI's newer models refuse tools together with reasoning in Chat Completions.
-        ProviderKind::Openai if endpoint.is_vendor() => &responses::Responses,
+        ProviderKind::Openai if endpoint.is_vendor() => &Responses,
         ProviderKind::Openai | ProviderKind::Openrouter => &chat::Chat,
-        ProviderKind::OpenaiResponses => &responses::Responses,
+        ProviderKind::OpenaiResponses => &Responses,
         ProviderKind::Anthropic => &anthropic::Anthropic,
         ProviderKind::Google => &google::Google,
         ProviderKind::Ollama => &ollama::Ollama,
@@ -52,7 +54,7 @@ pub trait WireFormat: Sync {
 
     /// The header that carries the key, and what precedes the key in it.
     fn key_header(&self) -> (&'static str, &'static str) {
-        ("authorization", "Bearer ")
+        BEARER
     }
 
     /// The headers, other than the key, that every request needs.
@@ -64,6 +66,11 @@ pub trait WireFormat: Sync {
     /// digits, which is the form that refused ids are replaced with.
     fn accepts_id(&self, id: &str) -> bool {
         id.len() <= 64 && id.chars().all(history::is_name_char)
+    }
+
+    /// Whether the API takes a tool whose input is bare text that follows a grammar.
+    fn has_custom_tools(&self) -> bool {
+        false
     }
 
     /// The context window to use if the settings, the server and the catalogue give none.
@@ -115,8 +122,18 @@ pub struct Quirks {
     pub wants_reasoning: bool,
     /// The first call of every reply needs Gemini's signature, or the placeholder for one.
     pub wants_signature: bool,
-    /// Optional fields are refused: those for usage, caching and summaries of reasoning.
+    /// The output limit is `max_completion_tokens`, and `max_tokens` is refused.
+    pub wants_completion_tokens: bool,
+    /// Optional fields are refused: those for usage and for summaries of reasoning.
     pub no_extras: bool,
+    /// Claude's `cache_control` is refused.
+    pub no_cache_marks: bool,
+    /// Claude's `eager_input_streaming` is refused.
+    pub no_eager_input: bool,
+    /// Tools with a grammar are refused, so they are offered as functions.
+    pub no_custom_tools: bool,
+    /// The `reasoning` that the server sent with a reply is refused in the history.
+    pub no_reasoning_field: bool,
 }
 
 impl Quirks {

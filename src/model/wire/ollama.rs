@@ -50,6 +50,9 @@ impl WireFormat for Ollama {
         });
         set_list(&mut body, "messages", messages(prompt));
         set_list(&mut body, "tools", prompt.tools.iter().map(chat::tool));
+        if let Some(limit) = api.endpoint.max_output {
+            body["options"]["num_predict"] = limit.into();
+        }
         if let Some(level) = prompt.level {
             body["think"] = json!(level);
         }

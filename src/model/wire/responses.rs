@@ -3,6 +3,8 @@
 //! Every request therefore carries the whole history, with the model's reasoning in the encrypted
 //! form in which it arrived.
 
+use std::collections::HashSet;
+
 use reqwest::Url;
 use serde_json::{Value, json};
 
@@ -14,7 +16,7 @@ use crate::model::history::{Turn, UserTurn};
 use crate::model::json::{hash, merged};
 use crate::model::layout::{self, Part};
 use crate::model::reply::{CallFragment, ReplyBuilder};
-use crate::protocol::{Reply, ToolSpec, Usage};
+use crate::protocol::{Reply, ToolCall, ToolSpec, Usage};
 use crate::util::json::Lenient;
 
 /// The format of `POST /v1/responses`.
@@ -25,10 +27,15 @@ impl WireFormat for Responses {
         "responses"
     }
 
+    fn has_custom_tools(&self) -> bool {
+        true
+    }
+
     fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+        let mut custom = CustomCalls { tools: &prompt.tools, ids: HashSet::new() };
         let items = prompt.turns.iter().flat_map(|turn| match turn {
-            Turn::User(user) => encode_user(user),
-            Turn::Assistant(reply) => encode_assistant(reply),
+            Turn::User(user) => encode_user(user, &custom),
+            Turn::Assistant(reply) => encode_assistant(reply, &mut custom),
         });
         let mut body = json!({ "model": api.endpoint.model, "stream": true, "store": false });
         if !prompt.system.is_empty() {
@@ -44,6 +51,9 @@ impl WireFormat for Responses {
             if !prompt.quirks.no_extras {
                 body["reasoning"]["summary"] = "auto".into();
             }
+        }
+        if let Some(limit) = api.endpoint.max_output {
+            body["max_output_tokens"] = limit.into();
         }
         if api.endpoint.is_vendor() {
             // Requests with the same opening get the same key, so a conversation stays on one
@@ -75,10 +85,15 @@ impl WireFormat for Responses {
             "reasoning_summary_part.added" if event["summary_index"].count() > 0 => {
                 builder.reasoning("\n\n");
             }
-            "function_call_arguments.delta" => builder.append_arguments(index, delta),
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                builder.append_arguments(index, delta)
+            }
             "completed" | "incomplete" => end(&event["response"], builder),
             "failed" => return Err("the server gave no reason"),
             _ => {}
+        }
+        if item["type"] == "custom_tool_call" {
+            builder.mark_freeform(index);
         }
         Ok(())
     }
@@ -92,7 +107,30 @@ impl WireFormat for Responses {
     }
 }
 
-fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+/// Tells the calls of custom tools, which hold bare text, from those of functions.
+struct CustomCalls<'a> {
+    tools: &'a [ToolSpec],
+    /// The ids of the custom calls so far. A result must be of its call's kind.
+    ids: HashSet<String>,
+}
+
+impl CustomCalls<'_> {
+    /// Returns the text of `call` if it is to be sent as a custom call. An item that has an id keeps
+    /// the kind that it came as, because the API checks the one against the other.
+    fn input<'c>(&mut self, call: &'c ToolCall, item_id: &str) -> Option<&'c str> {
+        let is_offered = self.tools.iter().any(|it| it.name == call.name && it.grammar.is_some());
+        let is_custom = item_id.starts_with("ctc") || (is_offered && !item_id.starts_with("fc"));
+        let input = call.arguments["input"].as_str().filter(|_| is_custom)?;
+        self.ids.insert(call.id.clone());
+        Some(input)
+    }
+}
+
+fn tool(ToolSpec { name, description, parameters, grammar }: &ToolSpec) -> Value {
+    if let Some(grammar) = grammar {
+        let format = json!({ "type": "grammar", "syntax": "lark", "definition": grammar });
+        return json!({ "type": "custom", "name": name, "description": description, "format": format });
+    }
     // Unless `strict` is false, the server rewrites the schema into its strict form wherever it
     // can.
     json!({
@@ -104,9 +142,11 @@ fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
     })
 }
 
-fn encode_user(user: &UserTurn) -> Vec<Value> {
+fn encode_user(user: &UserTurn, custom: &CustomCalls) -> Vec<Value> {
     let outputs = user.answers.iter().map(|answer| {
-        json!({ "type": "function_call_output", "call_id": answer.id, "output": answer.output })
+        let is_custom = custom.ids.contains(&answer.id);
+        let kind = if is_custom { "custom_tool_call_output" } else { "function_call_output" };
+        json!({ "type": kind, "call_id": answer.id, "output": answer.output })
     });
     let texts = user.texts.iter().map(|text| json!({ "type": "input_text", "text": text }));
     let images = user.images.iter().map(
@@ -119,7 +159,7 @@ fn encode_user(user: &UserTurn) -> Vec<Value> {
     outputs.chain(message).collect()
 }
 
-fn encode_assistant(reply: &Reply) -> Vec<Value> {
+fn encode_assistant(reply: &Reply, custom: &mut CustomCalls) -> Vec<Value> {
     let mut parts = layout::parts(reply);
     // The API refuses reasoning that no other item follows, so trailing reasoning is dropped.
     while parts.pop_if(|part| matches!(part, Part::Kept(_))).is_some() {}
@@ -139,13 +179,18 @@ fn encode_assistant(reply: &Reply) -> Vec<Value> {
             merged(json!({ "type": "message", "role": "assistant", "content": text }), &extra)
         }
         Part::Call(call, extra) => {
-            let (id, name, arguments) = (&call.id, &call.name, call.arguments.to_string());
-            let call = json!({
-                "type": "function_call",
-                "call_id": id,
-                "name": name,
-                "arguments": arguments,
-            });
+            let (id, name) = (&call.id, &call.name);
+            let call = match custom.input(call, extra["id"].text()) {
+                Some(input) => {
+                    json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input })
+                }
+                None => json!({
+                    "type": "function_call",
+                    "call_id": id,
+                    "name": name,
+                    "arguments": call.arguments.to_string(),
+                }),
+            };
             merged(call, &extra)
         }
     };
@@ -155,7 +200,7 @@ fn encode_assistant(reply: &Reply) -> Vec<Value> {
 fn begin_item(item: &Value, index: Option<u64>, builder: &mut ReplyBuilder) {
     match item["type"].text() {
         "message" => builder.begin_text(),
-        "function_call" => {
+        "function_call" | "custom_tool_call" => {
             let (id, name) = (item["call_id"].text(), item["name"].text());
             builder.begin_call(CallFragment { index, id, name, arguments: "" });
         }
@@ -183,6 +228,10 @@ fn end_item(item: &Value, index: Option<u64>, builder: &mut ReplyBuilder) {
                 name,
                 arguments: item["arguments"].text(),
             });
+        }
+        "custom_tool_call" => {
+            let (id, name) = (item["call_id"].text(), item["name"].text());
+            builder.restate_call(CallFragment { index, id, name, arguments: item["input"].text() });
         }
         _ => {}
     }

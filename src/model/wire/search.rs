@@ -1,25 +1,29 @@
 //! The providers' own web search.
 //!
 //! A search is one request apart from the conversation, in which the model is given the provider's
-//! search tool and no other. This file builds that request and reads the reply, which is not
-//! streamed. `tools::web` sends the request, as it does those for search engines.
+//! search tool and no other. The reply is not streamed.
+
+use std::sync::Arc;
 
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{WireFormat, anthropic, chat, google, responses};
-use crate::config::{Endpoint, ProviderKind};
+use super::{anthropic, chat, google, responses};
+use crate::config::ProviderKind;
+use crate::model::json::overlay;
+use crate::model::remote::Remote;
 use crate::model::reply::ReplyBuilder;
+use crate::model::{Charge, catalogue};
+use crate::protocol::Failure;
 use crate::util::json::Lenient;
 
 /// A POST that asks a provider's model to search the web.
 pub struct SearchRequest {
     pub url: Url,
-    /// The headers that the provider needs, including the one with the key.
-    pub headers: Vec<(&'static str, String)>,
-    pub body: Value,
+    body: Value,
     /// Extracts the findings from the provider's reply.
-    pub read: fn(&Value) -> Findings,
+    read: fn(&Value) -> Findings,
+    remote: Arc<Remote>,
 }
 
 /// What a search returned, in a form that is the same for every provider and search engine.
@@ -52,12 +56,13 @@ impl SearchHit {
 
 impl SearchRequest {
     /// Builds the request that searches for `words`, or `None` if the provider type has no search.
-    pub fn new(endpoint: &Endpoint, words: &str) -> Option<Self> {
+    pub(in crate::model) fn new(remote: Arc<Remote>, words: &str) -> Option<Self> {
+        let (api, endpoint) = (&remote.api, &remote.api.endpoint);
         let model = endpoint.model.as_str();
         let prompt =
             format!("Search the web, and report briefly what the sources say about: {words}");
         let messages = json!([{ "role": "user", "content": prompt }]);
-        Some(match endpoint.kind {
+        let ((url, mut body), read): (_, fn(&Value) -> Findings) = match endpoint.kind {
             ProviderKind::Anthropic => {
                 let tool =
                     json!({ "type": "web_search_20250305", "name": "web_search", "max_uses": 3 });
@@ -67,45 +72,44 @@ impl SearchRequest {
                     "messages": messages,
                     "tools": [tool],
                 });
-                Self::post(endpoint, &anthropic::Anthropic, "messages", body, read_anthropic)
+                (anthropic::address(api, body), read_anthropic)
             }
             ProviderKind::Openai | ProviderKind::OpenaiResponses => {
                 let tools = json!([{ "type": "web_search" }]);
                 let body =
                     json!({ "model": model, "input": prompt, "tools": tools, "store": false });
-                Self::post(endpoint, &responses::Responses, "responses", body, read_openai)
+                ((api.url("responses"), body), read_openai)
             }
             ProviderKind::Google => {
                 let contents = json!([{ "role": "user", "parts": [{ "text": prompt }] }]);
                 let body = json!({ "contents": contents, "tools": [{ "google_search": {} }] });
                 let path = format!("{}:generateContent", google::resource(endpoint));
-                Self::post(endpoint, &google::Google, &path, body, read_google)
+                ((api.url(&path), body), read_google)
             }
             ProviderKind::Openrouter => {
                 let body =
                     json!({ "model": model, "messages": messages, "plugins": [{ "id": "web" }] });
-                Self::post(endpoint, &chat::Chat, "chat/completions", body, read_openrouter)
+                ((api.url("chat/completions"), body), read_openrouter)
             }
             ProviderKind::Ollama | ProviderKind::Mock => return None,
-        })
+        };
+        // The user's fields may say where their data is allowed to go.
+        overlay(&mut body, &endpoint.extra_body);
+        Some(Self { url, body, read, remote })
     }
 
-    /// Addresses `body` to `path`, with the API version and the headers of `format`.
-    fn post(
-        endpoint: &Endpoint,
-        format: &dyn WireFormat,
-        path: &str,
-        body: Value,
-        read: fn(&Value) -> Findings,
-    ) -> Self {
-        let (mut url, version) = (endpoint.base_url.clone(), format.version());
-        let root = endpoint.base_url.path().trim_end_matches('/').trim_end_matches(version);
-        url.set_path(&format!("{root}{version}/{path}"));
-
-        let (key_header, scheme) = format.key_header();
-        let key = endpoint.key.iter().map(|key| (key_header, format!("{scheme}{}", key.expose())));
-        let fixed = format.headers().iter().map(|&(name, value)| (name, value.to_owned()));
-        Self { url, headers: key.chain(fixed).collect(), body, read }
+    /// Runs the search, and returns what it found, used and cost.
+    pub async fn send(self) -> Result<(Findings, Charge), Failure> {
+        let Self { url, body, read, remote } = self;
+        let (api, mut builder) = (&remote.api, ReplyBuilder::default());
+        let reply = api.fetch_generated(url, |post| post.json(&body)).await?;
+        let searches = read_usage(api.endpoint.kind, &reply, &mut builder);
+        let tokens = remote.capabilities().await.price.and_then(|price| builder.cost_at(price));
+        let fee = catalogue::search_fee(api.endpoint.kind, &api.endpoint.model, searches);
+        let cost = builder.cost.or(tokens.zip(fee).map(|(tokens, fee)| tokens + fee));
+        let mut findings = read(&reply);
+        findings.summary = api.hide_secrets(findings.summary);
+        Ok((findings, Charge { usage: builder.usage, cost }))
     }
 }
 
@@ -145,7 +149,7 @@ fn read_openrouter(reply: &Value) -> Findings {
 
 /// Records the token usage of a search's `reply` in `builder`, and returns the number of searches
 /// that carry a fee.
-pub fn read_usage(kind: ProviderKind, reply: &Value, builder: &mut ReplyBuilder) -> u64 {
+fn read_usage(kind: ProviderKind, reply: &Value, builder: &mut ReplyBuilder) -> u64 {
     match kind {
         ProviderKind::Anthropic => {
             anthropic::read_usage(&reply["usage"], builder);

@@ -11,14 +11,15 @@ use futures::{StreamExt, TryStreamExt, future};
 use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
+use rmcp::model::{ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter};
 use rmcp::service::{
-    ClientInitializeError, NotificationContext, RoleClient, RunningService, ServiceError,
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RoleClient,
+    RunningService, ServiceError,
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, ServiceExt};
+use rmcp::{ClientHandler, Peer};
 use tokio::io::AsyncRead;
 use tokio::sync::Notify;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
@@ -34,7 +35,7 @@ use crate::util::text;
 const MAX_MESSAGE: usize = 32 << 20;
 const MAX_LOG: usize = 2048;
 
-/// An open connection that has completed the handshake.
+/// An open connection whose version of the protocol is agreed.
 pub type Service = RunningService<RoleClient, Client>;
 
 /// The error of a server that demands a login. It holds the `WWW-Authenticate` challenge, if the
@@ -108,16 +109,46 @@ pub async fn open(
     log: &ProcessLog,
     tools_changed: Arc<Notify>,
 ) -> Result<Service> {
-    let client = Client { tools_changed };
-    match config.remote_url()? {
-        Some(url) => remote(client, config, &url, folders).await,
-        None => local(client, config, folder, jobs, log).await,
+    let url = config.remote_url()?;
+    let connect = async |lifecycle| {
+        let client = Client { tools_changed: tools_changed.clone() };
+        match &url {
+            Some(url) => remote(client, lifecycle, config, url, folders).await,
+            None => local(client, lifecycle, config, folder, jobs, log).await,
+        }
+    };
+    // The handshake comes first, since many older servers ignore any other first message, or exit.
+    let refusal = match connect(ClientLifecycleMode::Initialize).await {
+        Err(error)
+            if error.is::<ClientInitializeError>()
+                || (url.is_some() && !error.is::<NeedsLogin>()) =>
+        {
+            error
+        }
+        connected => return connected,
+    };
+    log.stop_process().await;
+    let preferred_versions = vec![ProtocolVersion::LATEST];
+    let discovered = connect(ClientLifecycleMode::Discover { preferred_versions }).await;
+    discovered.map_err(|error| if error.is::<NeedsLogin>() { error } else { refusal })
+}
+
+/// Notifies `tools_changed` for a server without a handshake, which reports changes only to a client
+/// that subscribes. Returns when no more will come.
+pub async fn subscribe_to_tools(peer: &Peer<RoleClient>, tools_changed: &Notify) {
+    let must_subscribe = peer.peer_info().is_some_and(|it| !it.protocol_version.has_initialize());
+    let filter = SubscriptionFilter::builder().tools_list_changed().build();
+    if must_subscribe && let Ok(mut changes) = peer.listen(filter).await {
+        while let Ok(Some(_)) = changes.next().await {
+            tools_changed.notify_one();
+        }
     }
 }
 
 /// Starts a local server. Its environment is `PATH`, `HOME` and the variables in its config.
 async fn local(
     client: Client,
+    lifecycle: ClientLifecycleMode,
     config: &ServerConfig,
     folder: &Path,
     jobs: &Jobs,
@@ -138,7 +169,10 @@ async fn local(
         .start_stdio_child(argv, folder, &environment)
         .with_context(|| format!("cannot start `{program}`"))?;
     log.attach(child.job.clone());
-    match client.serve((only_messages(child.output, log.clone()), child.input)).await {
+    match client
+        .serve_with_lifecycle((only_messages(child.output, log.clone()), child.input), lifecycle)
+        .await
+    {
         Ok(service) => Ok(service),
         Err(error @ ClientInitializeError::JsonRpcError(_)) => Err(error.into()),
         Err(_) => {
@@ -174,6 +208,7 @@ fn only_messages(
 /// Connects over streamable HTTP, with the user's saved login if there is one.
 async fn remote(
     client: Client,
+    lifecycle: ClientLifecycleMode,
     config: &ServerConfig,
     url: &Url,
     folders: &Folders,
@@ -190,14 +225,14 @@ async fn remote(
     let web = http::client(url, Duration::from_secs(15))?;
     let served = match auth::saved_login(config, url, folders).await? {
         Some(login) => {
-            client
-                .serve(StreamableHttpClientTransport::with_client(
-                    AuthClient::new(web, login),
-                    settings,
-                ))
-                .await
+            let transport =
+                StreamableHttpClientTransport::with_client(AuthClient::new(web, login), settings);
+            client.serve_with_lifecycle(transport, lifecycle).await
         }
-        None => client.serve(StreamableHttpClientTransport::with_client(web, settings)).await,
+        None => {
+            let transport = StreamableHttpClientTransport::with_client(web, settings);
+            client.serve_with_lifecycle(transport, lifecycle).await
+        }
     };
     served.map_err(|error| {
         match is_unknown_client(&error)

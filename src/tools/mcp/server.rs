@@ -197,12 +197,15 @@ impl Server {
                 _ = tokio::time::timeout(CONNECT_TIMEOUT, self.refresh_tools(&peer)).await;
             }
         };
+        let watch = async {
+            tokio::join!(refresh_on_change, connection::subscribe_to_tools(&peer, &changed))
+        };
         tokio::select! {
             _ = &mut ended => bail!(
                 "it ended the connection. `/mcp restart` starts it again. {}",
                 text::tail(self.log.latest().trim(), 300)
             ),
-            _ = self.closing.run_until_cancelled(refresh_on_change) => stop.cancel(),
+            _ = self.closing.run_until_cancelled(watch) => stop.cancel(),
         }
         _ = ended.await;
         Ok(())
@@ -233,6 +236,7 @@ impl Server {
             .filter(|tool| !self.config.disabled_tools.iter().any(|off| *off == tool.name));
         let declare = |tool: Tool| RemoteTool {
             spec: ToolSpec {
+                grammar: None,
                 name: self.offered_name(&tool.name),
                 description: text::head(
                     tool.description.as_deref().unwrap_or_default(),

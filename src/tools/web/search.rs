@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::read_body;
 use crate::config::tools::{BRAVE_KEY, SearchEngine, TAVILY_KEY, WebSettings};
-use crate::config::{Endpoint, Key, parse_url};
+use crate::config::{Endpoint, Key, ProviderKind, parse_url};
 use crate::http;
 use crate::model::{Charge, Findings, Model, SearchHit, SearchRequest};
 use crate::secrets::hide_key;
@@ -21,7 +21,7 @@ use crate::util::json::Lenient;
 use crate::util::text;
 
 const MAX_RESULTS: usize = 8;
-/// The time limit for a search. It is long because a provider's search is a whole reply of a model.
+/// The time limit for a search engine's answer.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The configured search service, which builds a [`Query`] for each search.
@@ -34,6 +34,16 @@ pub struct Search {
 /// One search, ready to be sent.
 pub struct Query {
     pub url: Url,
+    request: Request,
+}
+
+enum Request {
+    Provider(SearchRequest),
+    Engine(EngineRequest),
+}
+
+/// What a search engine is sent, beside the URL.
+struct EngineRequest {
     /// The JSON to post, or `None` for a GET.
     body: Option<Value>,
     headers: Vec<(&'static str, String)>,
@@ -41,8 +51,6 @@ pub struct Query {
     key: Option<Key>,
     /// Extracts the findings from the response.
     read: fn(&Value) -> Findings,
-    /// The model that answers, if it is a provider's search.
-    model: Option<Model>,
 }
 
 /// What a search found, ready to give to the model.
@@ -68,39 +76,40 @@ impl Search {
     /// Builds a search for `words`, and sends nothing. A provider's search goes to `model`, since
     /// the user may have switched models after this `Search` was made.
     pub fn query(&self, words: &str, model: &Model) -> Result<Query> {
-        match self.engine {
+        let (url, request) = match self.engine {
             SearchEngine::Provider => {
                 let endpoint = model.endpoint();
                 let is_offered = self.settings.search.is_some() || has_search(endpoint);
-                let request = SearchRequest::new(endpoint, words).filter(|_| is_offered);
-                let SearchRequest { url, headers, body, read } =
+                let request = model.search(words).filter(|_| is_offered);
+                let request =
                     request.with_context(|| format!("{} has no web search", endpoint.profile))?;
-                let (key, model) = (endpoint.key.clone(), Some(model.clone()));
-                Ok(Query { url, body: Some(body), headers, key, read, model })
+                return Ok(Query { url: request.url.clone(), request: Request::Provider(request) });
             }
             SearchEngine::Brave => {
                 let usual = "https://api.search.brave.com/res/v1/web/search";
                 let (mut url, key) = self.url_and_key(usual, BRAVE_KEY)?;
                 url.query_pairs_mut().append_pair("q", words).append_pair("text_decorations", "0");
-                Ok(Query {
+                (
                     url,
-                    body: None,
-                    headers: vec![("x-subscription-token", key.expose().to_owned())],
-                    key: Some(key),
-                    read: |found| read_hits(&found["web"]["results"], "description"),
-                    model: None,
-                })
+                    EngineRequest {
+                        body: None,
+                        headers: vec![("x-subscription-token", key.expose().to_owned())],
+                        key: Some(key),
+                        read: |found| read_hits(&found["web"]["results"], "description"),
+                    },
+                )
             }
             SearchEngine::Tavily => {
                 let (url, key) = self.url_and_key("https://api.tavily.com/search", TAVILY_KEY)?;
-                Ok(Query {
+                (
                     url,
-                    body: Some(json!({ "query": words, "max_results": MAX_RESULTS })),
-                    headers: vec![("authorization", format!("Bearer {}", key.expose()))],
-                    key: Some(key),
-                    read: |found| read_hits(&found["results"], "content"),
-                    model: None,
-                })
+                    EngineRequest {
+                        body: Some(json!({ "query": words, "max_results": MAX_RESULTS })),
+                        headers: vec![("authorization", format!("Bearer {}", key.expose()))],
+                        key: Some(key),
+                        read: |found| read_hits(&found["results"], "content"),
+                    },
+                )
             }
             SearchEngine::Searxng => {
                 let url = self.settings.search_url.as_deref();
@@ -109,9 +118,10 @@ impl Search {
                 url.set_path(&format!("{root}/search"));
                 url.query_pairs_mut().append_pair("q", words).append_pair("format", "json");
                 let read = |found: &Value| read_hits(&found["results"], "content");
-                Ok(Query { url, body: None, headers: Vec::new(), key: None, read, model: None })
+                (url, EngineRequest { body: None, headers: Vec::new(), key: None, read })
             }
-        }
+        };
+        Ok(Query { url, request: Request::Engine(request) })
     }
 
     /// Returns a search engine's URL and key. The key in `usual_variable` is never used with a
@@ -126,14 +136,13 @@ impl Search {
     }
 }
 
-impl Query {
-    /// Runs the search, and formats the first hits with distinct URLs.
-    pub async fn send(self) -> Result<Results> {
-        let (host, deadline) = (self.url.authority(), Instant::now() + SEARCH_TIMEOUT);
-        let client = http::client(&self.url, Duration::from_secs(15))?;
+impl EngineRequest {
+    async fn send(self, url: &Url) -> Result<Findings> {
+        let (host, deadline) = (url.authority(), Instant::now() + SEARCH_TIMEOUT);
+        let client = http::client(url, Duration::from_secs(15))?;
         let mut request = match &self.body {
-            Some(body) => client.post(self.url.clone()).json(body),
-            None => client.get(self.url.clone()),
+            Some(body) => client.post(url.clone()).json(body),
+            None => client.get(url.clone()),
         };
         for (name, value) in &self.headers {
             request = request.header(*name, value);
@@ -147,8 +156,20 @@ impl Query {
         let body = hide_key(self.key.as_ref(), body);
         ensure!(status.is_success(), "{host} answered {status}: {}", text::one_line(&body, 300));
         let found = serde_json::from_str(&body).with_context(|| format!("{host} sent no JSON"))?;
+        Ok((self.read)(&found))
+    }
+}
 
-        let Findings { summary, mut hits } = (self.read)(&found);
+impl Query {
+    /// Runs the search, and formats the first hits with distinct URLs.
+    pub async fn send(self) -> Result<Results> {
+        let (Findings { summary, mut hits }, charge) = match self.request {
+            Request::Provider(request) => {
+                let (findings, charge) = request.send().await?;
+                (findings, Some(charge))
+            }
+            Request::Engine(request) => (request.send(&self.url).await?, None),
+        };
         let mut seen = HashSet::new();
         hits.retain(|hit| !hit.url.is_empty() && seen.insert(hit.url.clone()));
         hits.truncate(MAX_RESULTS);
@@ -158,17 +179,13 @@ impl Query {
         let parts: Vec<_> = [summary].into_iter().chain(rows).collect();
         let parts: Vec<_> = parts.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
         let text = if parts.is_empty() { "No results.".to_owned() } else { parts.join("\n\n") };
-        let charge = match &self.model {
-            Some(model) => Some(model.charge_for_search(&found).await),
-            None => None,
-        };
         Ok(Results { text, count: hits.len(), charge })
     }
 }
 
 /// Whether `endpoint` is a vendor with its own search. A merely compatible server has none.
 fn has_search(endpoint: &Endpoint) -> bool {
-    endpoint.is_vendor() && SearchRequest::new(endpoint, "").is_some()
+    endpoint.is_vendor() && !matches!(endpoint.kind, ProviderKind::Ollama | ProviderKind::Mock)
 }
 
 /// Reads a search engine's array of results.

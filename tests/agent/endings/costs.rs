@@ -84,7 +84,8 @@ fn a_search_costs_its_tokens_and_its_fee() {
         ("openrouter", json!({ "usage": { "prompt_tokens": 1000, "cost": 0.02 } }), 0.02),
     ];
     for (kind, reply, expected) in cases {
-        let server = Server::start(vec![]);
+        let server = Server::start(vec![Turn::http(200, &reply)]).lenient();
+        server.serve("/v1beta/models/m:generateContent", reply);
         let mut endpoint = Endpoint::new(
             serde_json::from_value(json!(kind)).unwrap(),
             server.url().parse().unwrap(),
@@ -92,8 +93,8 @@ fn a_search_costs_its_tokens_and_its_fee() {
         );
         endpoint.prices = toml::from_str("m = { input = 1, output = 1 }").unwrap();
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        let charge = runtime
-            .block_on(async { Model::new(endpoint).unwrap().charge_for_search(&reply).await });
+        let search = Model::new(endpoint).unwrap().search("a").unwrap();
+        let (_, charge) = runtime.block_on(search.send()).unwrap();
         assert!((charge.cost.unwrap() - expected).abs() < 1e-9, "{kind}: {charge:?}");
         assert_eq!(charge.usage.unwrap().input, 1000);
     }

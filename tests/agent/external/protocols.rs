@@ -143,3 +143,54 @@ fn claude_code_is_asked_once_and_runs_the_input_that_was_judged() {
     assert_eq!(log(&scratch, "claude-code").matches("make judged").count(), 2);
     assert_lacks(&log(&scratch, "claude-code"), "rewritten");
 }
+
+#[test]
+fn codex_asks_the_gate_before_a_call_to_a_server() {
+    for (answer, action) in
+        [(Answer::ACCEPT, "accept"), (Answer::Reject { reason: None }, "decline")]
+    {
+        let scratch = Scratch::new();
+        let answers =
+            |stub: Stub, id: &str, result| stub.hear(id).say(json!({ "id": id, "result": result }));
+        let arguments = json!({ "table": "orders" });
+        let item = json!({ "type": "mcpToolCall", "id": "i", "server": "db", "tool": "drop", "arguments": arguments });
+        let about = json!({ "codex_approval_kind": "mcp_tool_call", "tool_params": arguments });
+        let params = json!({ "serverName": "db", "message": "Allow?", "_meta": about });
+        let ended =
+            json!({ "method": "turn/completed", "params": { "threadId": "t", "turn": {} } });
+        let stub =
+            answers(answers(Stub::default(), "initialize", json!({})), "account/read", json!({}));
+        let stub = answers(stub, "thread/start", json!({ "thread": { "id": "t" } }))
+            .hear("turn/start")
+            .say(json!({ "method": "item/started", "params": { "threadId": "t", "item": item } }))
+            .say(json!({ "id": 0, "method": "mcpServer/elicitation/request", "params": params }))
+            .hear("action")
+            .say(ended.clone())
+            .hear("turn/start")
+            .say(ended);
+        let mut belay = stub.behind(&scratch, "codex");
+        let review = format!("{:?}", belay.prompt("Go").answer(answer));
+        ["drop", "orders"].iter().for_each(|part| assert_has(&review, part));
+        belay.finish();
+        assert_has(&log(&scratch, "codex"), &format!(r#""action":"{action}""#));
+    }
+}
+
+#[test]
+fn the_gate_gets_a_folder_that_is_given_only_in_words() {
+    for (words, folder) in
+        [("[in /srv] (Tidy up)", "/srv"), ("[in /srv/a b] [background]", "'/srv/a b'")]
+    {
+        let scratch = Scratch::new();
+        let content = json!([{ "type": "content", "content": { "type": "text", "text": words } }]);
+        let call = json!({ "toolCallId": "c", "kind": "execute", "title": "rm -r build", "content": content });
+        let params = json!({ "toolCall": call, "options": [] });
+        let stub =
+            acp().say(json!({ "id": 1, "method": "session/request_permission", "params": params }));
+        let mut belay = acp_ends(stub.hear("outcome"), "Done.").behind(&scratch, "mine");
+        let review = belay.prompt("Go").answer(Answer::ACCEPT);
+        let Proposal::Command { command, .. } = review.proposal else { panic!("no command") };
+        assert_eq!(command, format!("cd {folder} && rm -r build"));
+        belay.finish();
+    }
+}

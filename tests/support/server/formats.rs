@@ -27,6 +27,8 @@ struct Call<'a> {
     id: String,
     name: &'a str,
     arguments: &'a Value,
+    /// Whether the tool was offered as a custom one, so that `halves` are those of its bare input.
+    is_custom: bool,
     /// The second is missing if the output limit cut it.
     halves: Vec<String>,
 }
@@ -41,6 +43,7 @@ impl Format {
             ("/chat/completions", Self::Chat),
             ("/responses", Self::Responses),
             ("/messages", Self::Anthropic),
+            (":streamRawPredict", Self::Anthropic),
             (":streamGenerateContent", Self::Google),
             ("/api/chat", Self::Ollama),
         ];
@@ -109,7 +112,11 @@ fn block(chunks: &mut Chunks, open: Value, deltas: impl Iterator<Item = Value>, 
 impl<'a> Content<'a> {
     fn new(reply: &'a Reply, format: Format, request: &Received, first_id: usize) -> Self {
         let calls = reply.calls.iter().enumerate().map(|(index, (name, arguments))| {
-            let raw = arguments.as_str().map_or_else(|| arguments.to_string(), String::from);
+            let mut tools = request.body["tools"].as_array().into_iter().flatten();
+            let is_custom = tools.any(|tool| tool["type"] == "custom" && tool["name"] == *name);
+            let raw =
+                if is_custom { arguments.get("input").unwrap_or(arguments) } else { arguments };
+            let raw = raw.as_str().map_or_else(|| arguments.to_string(), String::from);
             let (first, second) = raw.split_at(raw.floor_char_boundary(raw.len() / 2));
             let is_cut = reply.cut && index + 1 == reply.calls.len();
             let halves =
@@ -118,6 +125,7 @@ impl<'a> Content<'a> {
                 id: format!("call_{}", first_id + index),
                 name,
                 arguments,
+                is_custom,
                 halves: halves.collect(),
             }
         });
@@ -280,17 +288,21 @@ impl<'a> Content<'a> {
             words(text).collect(),
             json!({ "content": [{ "type": "output_text", "text": text }] }),
         );
-        for Call { id, name, halves, .. } in &self.calls {
+        for Call { id, name, halves, is_custom, .. } in &self.calls {
+            let (kind, prefix, field) = match is_custom {
+                true => ("custom_tool_call", "ctc", "input"),
+                false => ("function_call", "fc", "arguments"),
+            };
             add(
                 json!({
-                    "type": "function_call",
-                    "id": format!("fc_{id}"),
+                    "type": kind,
+                    "id": format!("{prefix}_{id}"),
                     "call_id": id,
                     "name": name,
                 }),
-                "function_call_arguments",
+                &format!("{kind}_{field}"),
                 halves.iter().map(String::as_str).collect(),
-                json!({ "arguments": halves.concat() }),
+                json!({ field: halves.concat() }),
             );
         }
         let kind = self.stop(["response.completed", "response.completed", "response.incomplete"]);

@@ -3,6 +3,7 @@
 
 #![allow(dead_code, reason = "each test module uses its own part of this")]
 
+mod clouds;
 mod formats;
 mod rules;
 mod turn;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+pub use clouds::Cloud;
 use formats::Format;
 pub use rules::without_cache_marks;
 use serde_json::{Value, json};
@@ -39,6 +41,9 @@ struct State {
     stopped: bool,
     serves_others: bool,
     is_lenient: bool,
+    /// The only key that is accepted, if one is needed.
+    key: Option<String>,
+    cloud: Option<Cloud>,
 }
 
 #[derive(Debug, Clone)]
@@ -83,6 +88,18 @@ impl Server {
     pub fn lenient(self) -> Self {
         self.state.lock().unwrap().is_lenient = true;
         self
+    }
+
+    /// Answers 401 to any request without `key` as its Bearer token.
+    pub fn wanting_key(self, key: &str) -> Self {
+        self.state.lock().unwrap().key = Some(key.into());
+        self
+    }
+
+    /// Also rejects what `cloud` rejects, at which only `key` is valid.
+    pub fn at_cloud(self, cloud: Cloud, key: &str) -> Self {
+        self.state.lock().unwrap().cloud = Some(cloud);
+        self.wanting_key(key)
     }
 
     pub fn url(&self) -> String {
@@ -199,6 +216,14 @@ fn read_request(socket: &TcpStream) -> io::Result<Received> {
 impl State {
     fn answer(&mut self, request: &Received, format: Option<Format>) -> Turn {
         self.received.push(request.clone());
+        let token = request.headers.get("authorization").and_then(|it| it.strip_prefix("Bearer "));
+        match (self.key.as_deref(), self.cloud) {
+            (Some(key), Some(cloud)) if let Err((status, body)) = cloud.check(request, key) => {
+                return Turn::http(status, body);
+            }
+            (Some(key), None) if token != Some(key) => return Turn::http(401, "{}"),
+            _ => {}
+        }
         let Some(format) = format else {
             return match self.document(&request.path) {
                 Some(document) => Turn::http(200, document),

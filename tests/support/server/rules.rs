@@ -119,11 +119,28 @@ fn check_tools(format: Format, body: &Value) -> Verdict {
             _ => format!("tools[{index}]"),
         };
         require!(is_word(text(&tool["name"])), "{place}.name does not match the pattern");
+        require!(tool.get("grammar").is_none(), "Unknown parameter: '{place}.grammar'");
+        if tool["type"] == "custom" {
+            custom_tool(format, body, tool)?;
+            continue;
+        }
         require!(
             schema["type"] == "object" && !is_union,
             "{place}: the root must be a plain object"
         );
     }
+    Ok(())
+}
+
+fn custom_tool(format: Format, body: &Value, tool: &Value) -> Verdict {
+    let is_trained = ["gpt-5", "gpt-6", "codex"].iter().any(|it| text(&body["model"]).contains(it));
+    require!(format == Format::Responses && is_trained, "Invalid value: 'custom'");
+    for field in ["parameters", "strict"] {
+        require!(tool.get(field).is_none(), "Unknown parameter of a custom tool: '{field}'");
+    }
+    let grammar = &tool["format"];
+    let is_lark = grammar["type"] == "grammar" && grammar["syntax"] == "lark";
+    require!(is_lark && text(&grammar["definition"]).contains("start:"), "Invalid lark grammar");
     Ok(())
 }
 
@@ -180,6 +197,10 @@ fn responses(request: &Received, calls: &mut Calls) -> Verdict {
     let input = items(&request.body["input"]);
     require!(!input.is_empty(), "the input is empty");
     for (position, item) in input.iter().enumerate() {
+        for (kind, prefix) in [("function_call", "fc"), ("custom_tool_call", "ctc")] {
+            let fits = item["id"].as_str().is_none_or(|id| id.starts_with(prefix));
+            require!(fits || item["type"] != kind, "Expected an ID that begins with '{prefix}'");
+        }
         match text(&item["type"]) {
             "reasoning" => {
                 let expected = signature(Format::Responses, request, position, "");
@@ -188,7 +209,8 @@ fn responses(request: &Received, calls: &mut Calls) -> Verdict {
                     "The encrypted content could not be verified"
                 );
                 let next = input.get(position + 1).unwrap_or(&Value::Null);
-                let is_followed = next["type"] == "function_call" || next["role"] == "assistant";
+                let is_followed =
+                    text(&next["type"]).ends_with("_call") || next["role"] == "assistant";
                 require!(
                     is_followed,
                     "Item of type 'reasoning' was provided without its required following item"
@@ -202,7 +224,17 @@ fn responses(request: &Received, calls: &mut Calls) -> Verdict {
                 );
                 calls.call(text(&item["call_id"]), &item["name"])?;
             }
-            "function_call_output" => calls.result(text(&item["call_id"]))?,
+            "custom_tool_call" => {
+                let is_bare = item["input"].is_string() && item.get("arguments").is_none();
+                require!(is_bare, "Missing required parameter: 'input[{position}].input'");
+                calls.call(text(&item["call_id"]), &item["name"])?;
+            }
+            kind @ ("function_call_output" | "custom_tool_call_output") => {
+                let (id, kind) = (&item["call_id"], kind.trim_end_matches("_output"));
+                let has_call = input.iter().any(|it| it["type"] == kind && it["call_id"] == *id);
+                require!(has_call, "No {kind} found for the output {id}");
+                calls.result(text(id))?;
+            }
             _ if item["role"] == "user" => calls.settled()?,
             _ => {}
         }
