@@ -105,7 +105,8 @@ impl Endpoint {
 
     /// Whether the server is the one that the vendor's variable for a base URL names.
     pub fn is_named_by_variable(&self) -> bool {
-        matches!(self.kind.url_in_variable(), Ok(Some(url)) if url.origin() == self.base_url.origin())
+        let named = self.kind.url_in_variable().ok().flatten();
+        named.is_some_and(|url| url.origin() == self.base_url.origin())
     }
 
     /// Says where the key comes from, if there is one.

@@ -58,6 +58,7 @@ const TOOL_POSITION: &[&str] = &["function_declarations[", "tools[", "tools."];
 const BAD_IMAGE: &[&str] = &["image", "vision", "multimodal", "multi-modal"];
 /// The optional fields that [`Quirks::no_extras`] leaves out.
 const BAD_EXTRA: &[&str] = &["stream_options", "reasoning.summary"];
+const UNKNOWN_FIELD: &[&str] = &["extra", "unknown", "unrecognized", "unexpected", "additional"];
 /// Phrases in errors about a tool with a grammar.
 const BAD_CUSTOM_TOOL: &[&str] = &["custom", "grammar", "lark"];
 /// Phrases in errors that send a request of Chat Completions to the Responses API.
@@ -197,10 +198,17 @@ impl Fallbacks {
         let mut notice = None;
         let has_grammar = sent.tools.iter().any(|tool| tool.grammar.is_some());
         let blamed = blamed_tool(rejection, &sent.tools);
-        // The errors about an optional field come first, as they may also point to a tool.
-        if mentions(&["eager_input_streaming"]) && !sent.quirks.no_eager_input {
+        // A gateway may refuse an optional field without naming it, or point to the tool that has
+        // it. So these come before any tool is blamed.
+        let refuses_eager_input = mentions(&["eager_input_streaming"])
+            || (api.endpoint.kind == ProviderKind::Anthropic
+                && blamed.is_some()
+                && mentions(UNKNOWN_FIELD));
+        let refuses_cache_marks = mentions(&["cache_control"])
+            || (speaks_chat(&api.endpoint) && mentions(&["content"]) && mentions(&["string"]));
+        if refuses_eager_input && !sent.quirks.no_eager_input {
             self.quirks.no_eager_input = true;
-        } else if mentions(&["cache_control"]) && !sent.quirks.no_cache_marks {
+        } else if refuses_cache_marks && !sent.quirks.no_cache_marks {
             self.quirks.no_cache_marks = true;
         } else if has_grammar
             && (mentions(BAD_CUSTOM_TOOL) || blamed.is_some_and(|it| it.grammar.is_some()))

@@ -43,12 +43,16 @@ async fn claude_thinks_as_hard_as_it_is_told_under_any_id() {
 
 #[tokio::test]
 async fn claude_is_asked_to_cache_at_any_gateway_that_allows_it() {
-    let refusal = error(400, "Unknown parameter: 'messages[0].content[0].cache_control'");
-    let server = Server::start(vec![refusal, Turn::text("ok")]);
-    assert!(greet(&named(Openai, &server, "team/Claude-Sonnet")).await.usage.is_some());
-    let marks =
-        server.requests().into_iter().map(|it| it.to_string().matches("cache_control").count());
-    assert_eq!(Vec::from_iter(marks), [2, 0]);
+    for why in [
+        "Unknown parameter: 'messages[0].content[0].cache_control'",
+        "messages[0].content must be a string",
+    ] {
+        let server = Server::start(vec![error(400, why), Turn::text("ok")]);
+        assert!(greet(&named(Openai, &server, "team/Claude-Sonnet")).await.usage.is_some());
+        let marks =
+            server.requests().into_iter().map(|it| it.to_string().matches("cache_control").count());
+        assert_eq!(Vec::from_iter(marks), [2, 0]);
+    }
 }
 
 fn paths(server: &Server) -> Vec<String> {

@@ -149,14 +149,19 @@ async fn refused_options_are_left_out() {
 
 #[tokio::test]
 async fn arguments_are_streamed_eagerly_unless_the_server_refuses_that() {
-    let refusal =
-        error(400, "tools.0.custom.eager_input_streaming: Extra inputs are not permitted");
-    let server = Server::start(vec![refusal, Turn::text("ok")]);
-    assert!(greet(&model(Anthropic, &server)).await.notices.is_empty());
-    let [first, second] = &server.requests()[..] else { panic!("not two requests") };
-    assert_eq!(first["tools"][1]["eager_input_streaming"], true);
-    assert_eq!(second["tools"].as_array().unwrap().len(), 2);
-    assert!(!second.to_string().contains("eager") && second.to_string().contains("cache_control"));
+    for why in [
+        "tools.0.custom.eager_input_streaming: Extra inputs are not permitted",
+        "tools.0: unknown field",
+    ] {
+        let server = Server::start(vec![error(400, why), Turn::text("ok")]);
+        assert!(greet(&model(Anthropic, &server)).await.notices.is_empty());
+        let [first, second] = &server.requests()[..] else { panic!("not two requests") };
+        assert_eq!(first["tools"][1]["eager_input_streaming"], true);
+        assert_eq!(second["tools"].as_array().unwrap().len(), 2);
+        assert!(
+            !second.to_string().contains("eager") && second.to_string().contains("cache_control")
+        );
+    }
 }
 
 #[tokio::test]
