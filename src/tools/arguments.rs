@@ -29,7 +29,8 @@ impl Schema {
         if let Some(fields) = parameters.get_mut("properties").and_then(Value::as_object_mut) {
             fields.retain(|name, _| !T::UNLISTED.contains(&name.as_str()));
         }
-        Self { spec: ToolSpec { name: T::NAME.to_owned(), description, parameters }, accepted }
+        let (name, grammar) = (T::NAME.to_owned(), T::GRAMMAR.map(String::from));
+        Self { spec: ToolSpec { name, description, parameters, grammar }, accepted }
     }
 
     /// Parses a model's `arguments` for the tool `T`. Empty optional fields and losslessly

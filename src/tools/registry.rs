@@ -26,6 +26,8 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     const WRITES: bool = false;
     /// The arguments that the model is not told of, since they only serve another agent's habits.
     const UNLISTED: &[&str] = &[];
+    /// The Lark grammar of its one argument, `input`, for providers that take a call as plain text.
+    const GRAMMAR: Option<&str> = None;
 
     /// Fills in the required arguments that an unlisted one stands in for.
     fn complete(arguments: Map<String, Value>) -> Map<String, Value> {

@@ -38,6 +38,7 @@ impl Tool for ApplyPatch {
     const KIND: ToolKind = ToolKind::Edit;
     const WRITES: bool = true;
     const UNLISTED: &[&str] = &["workdir"];
+    const GRAMMAR: Option<&str> = Some(include_str!("../../../assets/patch.lark"));
 
     fn title(&self) -> String {
         let files = patch::parse(&self.input).unwrap_or_default();
