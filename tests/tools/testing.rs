@@ -90,7 +90,7 @@ fn only_what_is_named_is_run_with_the_flags_that_are_given() {
         ),
         (
             json!({ "path": "m/test/a.js" }),
-            "env 'TZ=UTC' node_modules/.bin/mocha --require test/env.js --check-leaks ./test/a.js --ignore '!**/test/a.js{,/**}'",
+            "env 'TZ=UTC' node_modules/.bin/mocha --require test/env.js --check-leaks ./test/a.js --ignore '!{./,}**/test/a.js{,/**}'",
         ),
         (json!({ "path": "n/test/a.js" }), "&& node --test ./test/a.js"),
     ] {

@@ -84,3 +84,28 @@ fn a_tool_that_is_not_offered_is_found_and_called() {
     assert!(requests.iter().all(|request| request["tools"] == requests[0]["tools"]));
     assert_has(&requests[0]["tools"].to_string(), "update_todo{items[{text}]}");
 }
+
+#[test]
+fn a_gpt_model_edits_by_a_patch_in_plain_text() {
+    let scratch = Scratch::new().with("a", "old\n");
+    let patch = "*** Begin Patch\n*** Update File: a\n-old\n+new\n*** End Patch";
+    let turns = vec![Turn::call("apply_patch", json!({ "input": patch })), Turn::text("ok")];
+    let server = Server::start(turns);
+    let model =
+        ["--provider", "openai-responses", "--model", "gpt-5.5", "--base-url", &server.url()];
+    scratch.run(&[&["agent", "go", "--yes"], &model[..]].concat()).exits(0);
+    assert_eq!((scratch.read("a"), server.rejections()), ("new\n".into(), vec![]));
+    let [first, second] = &server.requests()[..] else { panic!() };
+    let tools = Vec::from_iter(
+        first["tools"].as_array().unwrap().iter().map(|it| json!([it["name"], it["type"]])),
+    );
+    assert_eq!(
+        tools[..3],
+        [
+            json!(["read_file", "function"]),
+            json!(["apply_patch", "custom"]),
+            json!(["grep_search", "function"])
+        ]
+    );
+    assert_has(&second["input"].to_string(), "custom_tool_call_output");
+}

@@ -85,7 +85,7 @@ impl TestScript {
             // Mocha adds the files that its config names, so all others are ignored.
             extra.extend([
                 "--ignore".to_owned(),
-                format!("!**/{}{{,/**}}", target.trim_start_matches("./")),
+                format!("!{{./,}}**/{}{{,/**}}", target.trim_start_matches("./")),
             ]);
         }
         // The script itself is preferred, as it may build something first.
