@@ -226,6 +226,7 @@ impl Agent {
         env.history.journal.stop();
         env.services.shut_down().await;
         env.pipeline.recorder.finish().await;
+        env.history.store.remove_unused_scratch(&env.conversation);
         drop(self.lease);
         if let Some(worktree) = env.worktree.clone() {
             let history = env.history.clone();

@@ -72,7 +72,8 @@ impl Child {
     ) -> Result<Self> {
         let (children, worktree) = (parent.children.clone(), worktree.clone());
         let mut setup = blocking(move || (children.setup)(&worktree, selection)).await?;
-        // A rule that the user saves for one of them holds for all.
+        // A rule or a host that the user allows for one of them holds for all.
+        setup.permissions.hosts = parent.pipeline.permissions().hosts.clone();
         setup.permissions.rules = parent.pipeline.permissions().rules.clone();
         let sink = EventSink::new(setup.services.redactor.clone(), State::default());
         let (_, events) = sink.subscribe().await;

@@ -1,6 +1,7 @@
 //! `belay command-rules`: listing the allow and deny rules, removing a saved rule, and explaining
 //! what the gate would decide for a command.
 
+use crate::config::Host;
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
@@ -32,8 +33,18 @@ pub struct Args {
 pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     let Args { command, remove, allow, approval, json } = args;
     let project = &environment.project;
+    let grants = Grants::of(&environment.folders, &**project);
     if let Some(rule) = remove {
-        let removed = Grants::of(&environment.folders, &**project).remove_rule(&rule)?;
+        let removed = match rule.words() {
+            [word, host]
+                if word == "host"
+                    && let Ok(host) = host.parse()
+                    && grants.remove_host(&host)? =>
+            {
+                true
+            }
+            _ => grants.remove_rule(&rule)?,
+        };
         ensure!(
             removed,
             "no rule `{rule}` is saved here. `belay command-rules` shows each rule's source"
@@ -51,7 +62,7 @@ pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     let rules = permissions.rules.lock().clone();
     let line = match &command[..] {
         [] => {
-            list(&rules, json);
+            list(&rules, &environment.settings.sandbox.hosts, &grants.hosts()?, json);
             return Ok(());
         }
         [line] => line.clone(),
@@ -67,6 +78,7 @@ pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     let home = std::env::home_dir();
     let policy = Policy {
         uncovered: &[],
+        own_files: &[],
         project,
         mode: Mode::Agent,
         approval,
@@ -80,10 +92,15 @@ pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     Ok(())
 }
 
-fn list(rules: &Rules, json: bool) {
+fn list(rules: &Rules, hosts: &[Host], saved_hosts: &[Host], json: bool) {
+    let host_row = |host| {
+        let source = if saved_hosts.contains(host) { Rule::SAVED } else { "sandbox.hosts" };
+        ("allow", format!("host {host}"), source.to_owned())
+    };
     let row = |effect, rule: &Rule| (effect, rule.to_string(), rule.source.clone());
     let rows = (rules.deny.iter().map(|rule| row("deny", rule)))
         .chain(rules.allow.iter().map(|rule| row("allow", rule)))
+        .chain(hosts.iter().map(host_row))
         .chain(gate::DEFAULT_RULES.map(|rule| ("allow", rule.to_owned(), "default".to_owned())));
     if json {
         let object =
@@ -96,7 +113,8 @@ fn list(rules: &Rules, json: bool) {
 }
 
 fn explain(line: &str, policy: &Policy, json: bool) {
-    let parts = gate::coverage(line, &policy.rules.allow, policy.project);
+    let folder = policy.project.cwd();
+    let parts = gate::coverage(line, folder, &policy.rules.allow, policy.project);
     let describe = |(words, cover): &(Vec<String>, Option<Cover>)| match cover {
         Some(Cover::Default) => format!("`{}` is allowed by a default rule.", words.join(" ")),
         Some(Cover::Rule(rule)) => {
@@ -113,7 +131,7 @@ fn explain(line: &str, policy: &Policy, json: bool) {
     if policy.approval == Approval::Yolo {
         by_rules.push("The approval mode is yolo.".to_owned());
     }
-    let (decision, reasons) = match gate::decide(&Intent::Command(line), policy) {
+    let (decision, reasons) = match gate::decide(&Intent::Command { line, folder }, policy) {
         Decision::Run => ("allow", by_rules),
         Decision::Confine => ("sandbox", by_rules),
         Decision::Ask { .. } => ("ask", by_rules),

@@ -6,6 +6,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::Host;
+
 /// `[sandbox]`. `sandbox = true` is short for `enabled = true` in it.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
@@ -13,7 +15,10 @@ pub struct SandboxSettings {
     /// Whether every command is confined, whatever the approval mode.
     pub enabled: Option<bool>,
     pub writable: Vec<PathBuf>,
+    /// Whether commands get the machine's whole network, in place of the proxy.
     pub network: Option<bool>,
+    /// The hosts that commands may reach without a review.
+    pub hosts: Vec<Host>,
     /// Belay's own folders, which commands in the sandbox cannot see.
     #[serde(skip)]
     pub hidden: Vec<PathBuf>,

@@ -94,12 +94,13 @@ impl Settings {
     /// Loads the user's settings, and lays the project's over them if its files are trusted.
     ///
     /// Tables are merged key by key, and the project's value wins. Rules, hooks and the sandbox's
-    /// writable paths are the exception: those of both files apply.
+    /// writable paths and hosts are the exception: those of both files apply.
     pub fn load<'a>(folders: &Folders, checkout: impl Into<Checkout<'a>>) -> Result<Self> {
         let checkout = checkout.into();
         let project_root = checkout.root;
         let (user_file, project_file) = (folders.config_file(), project_root.join(project::CONFIG));
-        let (trusted_digests, saved_rules) = Grants::of(folders, checkout).read()?;
+        let grants = Grants::of(folders, checkout);
+        let (trusted_digests, saved_rules) = grants.read()?;
         // Each file is parsed by itself first, so that an error can name its line.
         let user_text = read_text(&user_file)?;
         let mut user: Self = parse_toml(&user_text, &user_file)?;
@@ -148,6 +149,7 @@ impl Settings {
             enabled: project.sandbox.enabled.or(user.sandbox.enabled),
             network: project.sandbox.network.or(user.sandbox.network),
             writable: [user.sandbox.writable, project.sandbox.writable].concat(),
+            hosts: [user.sandbox.hosts, project.sandbox.hosts, grants.hosts()?].concat(),
             hidden: folders.private().into(),
             read_only: settings.permission_files(project_root),
             visible: Vec::new(),

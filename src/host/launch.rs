@@ -16,8 +16,9 @@ use crate::config::{Grants, Rule, Rules, Settings};
 use crate::history::conversation;
 use crate::history::reader::Reader;
 use crate::history::worktree::Worktree;
-use crate::pipeline::Permissions;
+use crate::pipeline::{AllowedHosts, Permissions};
 use crate::process::sandbox::Sandbox;
+use crate::project::Project;
 use crate::protocol::{Approval, Client, Mode, Op, encoding};
 use crate::tools::{Services, mcp};
 
@@ -87,6 +88,17 @@ impl LaunchSpec {
         selection: Selection,
         frontend: FrontendKind,
     ) -> Result<Setup> {
+        self.setup_with_id(conversation::new_id(), environment, selection, frontend)
+    }
+
+    /// Like [`Self::setup`], with the id that the conversation gets if it is a new one.
+    pub(super) fn setup_with_id(
+        &self,
+        new_id: String,
+        environment: &Environment,
+        selection: Selection,
+        frontend: FrontendKind,
+    ) -> Result<Setup> {
         let Environment { settings, project, .. } = environment;
         if let Some(fault) = &settings.fault {
             bail!("{fault}");
@@ -94,13 +106,19 @@ impl LaunchSpec {
         let lease = environment.worktree.as_ref().map(Worktree::lease).transpose()?;
         let mut notices = Vec::from_iter(environment.trust_notice());
         notices.extend(environment.first_use_notice());
-        let history = environment.history(self.observe, self.resume.as_deref())?;
+        let mut history = environment.history(self.observe, self.resume.as_deref())?;
         let resume = self.resume.as_ref().map(|name| history.store.find(name, project.root()));
         let resume = resume.transpose()?.map(|summary| summary.id);
         let stored = resume.as_ref().map(|id| history.store.recipient(id)).transpose()?.flatten();
         let is_picked = self.worker.inherited.as_ref().is_some_and(|it| it.is_picked)
             || stored.is_some_and(|it| it.is_own_choice);
+        let (id, mut environment) = (resume.as_ref().unwrap_or(&new_id), environment.clone());
+        history.project =
+            Project::clone(project).with_scratch(history.store.open_scratch(id)?).into();
+        environment.project = history.project.clone();
+        let environment = &environment;
         let services = self.services(environment, &selection, &mut notices)?;
+        let hosts = AllowedHosts::new(&settings.sandbox.hosts, Some(history.store.hosts_file(id)));
         let plan = self.plan.or(settings.plan);
         Ok(Setup {
             selection,
@@ -110,7 +128,10 @@ impl LaunchSpec {
             history,
             mode: self.mode(settings),
             approval: self.approval(settings),
-            permissions: self.permissions(environment, services.jobs.environment().to_vec()),
+            permissions: Permissions {
+                hosts,
+                ..self.permissions(environment, services.jobs.environment().to_vec())
+            },
             services,
             check: self.check(settings),
             budget: self.budget,
@@ -119,7 +140,7 @@ impl LaunchSpec {
             has_viewer: frontend == FrontendKind::Workspace,
             is_attended: frontend != FrontendKind::Unattended,
             resume,
-            new_id: conversation::new_id(),
+            new_id,
             attachments: self.attachments.clone(),
             notices,
             worktree: environment.worktree.clone().zip(lease),
@@ -243,6 +264,7 @@ impl LaunchSpec {
         Permissions {
             rules: Arc::new(Mutex::new(rules)),
             grants: Some(Grants::of(folders, &**project)),
+            hosts: AllowedHosts::new(&settings.sandbox.hosts, None),
             hooks: settings.hooks.clone(),
             permission_files: roots.flat_map(|root| settings.permission_files(root)).collect(),
             sandbox: Some(Sandbox::new(project.clone(), settings.sandbox.clone(), variables)),

@@ -87,8 +87,9 @@ impl HostSpec {
                 .await?
                 .context(NO_MODEL)?,
         };
-        let mut setup = launch.setup(&environment, selection, self.frontend)?;
+        let mut setup =
+            launch.setup_with_id(self.id.clone(), &environment, selection, self.frontend)?;
         setup.notices.extend(demo.as_ref().map(|demo| demo.welcome.clone()));
-        Ok(Setup { new_id: self.id.clone(), ..setup })
+        Ok(setup)
     }
 }

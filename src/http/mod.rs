@@ -1,5 +1,6 @@
 //! The HTTP client that everything shares, so that proxies and certificates work alike everywhere.
 
+mod address;
 pub(crate) mod browser;
 
 use std::cell::RefCell;
@@ -12,6 +13,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, ClientBuilder, Url};
 use rustls_native_certs::load_certs_from_paths;
 
+pub(crate) use self::address::is_public;
 use crate::config::{address_of, is_loopback};
 use crate::protocol::{Failure, FailureKind};
 

@@ -6,21 +6,25 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::gate::{self, Decision, Intent, Policy};
-use super::{NotRun, Ruling, Unanswered, User, refusal};
+use super::hosts::{AllowedHosts, HostAuthorizer};
+use super::{NotRun, Recorder, Ruling, Unanswered, User, refusal};
 use crate::config::{Grants, Hook, Rule, Rules};
-use crate::history::journal::{GapReason, Journal, Tracking, Uncovered};
+use crate::history::journal::{GapReason, Origin, Tracking, Uncovered};
 use crate::process::sandbox::Sandbox;
 use crate::process::{self, Jobs};
 use crate::project::Project;
 use crate::protocol::{Answer, Approval, Bytes, Event, Mode, Pick, Proposal, Review, ToolStatus};
 use crate::tools::{Outcome, Services};
+use crate::util::blocking;
 
 /// The user's standing rules on what may run, and how.
 #[derive(Debug, Clone, Default)]
 pub struct Permissions {
     /// The allow and deny rules. A rule that the user saves in a review is added here.
     pub rules: Arc<Mutex<Rules>>,
-    /// Where such a rule is kept for later runs.
+    /// The hosts that commands in the sandbox may reach.
+    pub hosts: AllowedHosts,
+    /// Where a saved rule or host is kept for later runs.
     pub grants: Option<Grants>,
     pub hooks: Vec<Hook>,
     /// The files that grant permissions. Changing one always needs a review.
@@ -36,8 +40,9 @@ pub struct Authorizer {
     permissions: Permissions,
     project: Arc<Project>,
     jobs: Jobs,
-    journal: Journal,
+    recorder: Recorder,
     user: User,
+    pub hosts: HostAuthorizer,
 }
 
 /// What the review of an action says, should one be needed.
@@ -66,11 +71,16 @@ impl Authorizer {
     pub fn new(
         permissions: Permissions,
         services: &Services,
-        journal: Journal,
+        recorder: Recorder,
         user: User,
     ) -> Self {
         let (project, jobs) = (services.project.clone(), services.jobs.clone());
-        Self { permissions, project, jobs, journal, user }
+        let hosts = HostAuthorizer::new(
+            permissions.hosts.clone(),
+            permissions.grants.clone(),
+            user.clone(),
+        );
+        Self { permissions, project, jobs, recorder, user, hosts }
     }
 
     pub fn permissions(&self) -> &Permissions {
@@ -87,30 +97,52 @@ impl Authorizer {
     pub async fn decide(&self, intent: &Intent<'_>) -> Decision {
         let (permissions, approvals) = (&self.permissions, &self.user.approvals);
         let (mode, approval) = (approvals.mode(), approvals.approval());
-        let has_sandbox = matches!(intent, Intent::Command(_))
+        let has_sandbox = matches!(intent, Intent::Command { .. })
             && (approval == Approval::Trusted || permissions.sandbox_all)
             && self.probe_sandbox().await;
+        let journal = self.recorder.journal();
+        let recorded =
+            Vec::from_iter(intent.paths().iter().filter(|it| !self.project.is_scratch(it)));
         let uncovered = match intent {
-            Intent::Command(_) => self.journal.uncovered(),
-            // A move, which has two paths, needs no copy.
-            Intent::Write { paths, .. } if paths.len() == 1 && !self.journal.can_copy(paths[0]) => {
-                let (path, reason) = (paths[0].to_owned(), GapReason::TooLarge);
+            Intent::Command { .. } => journal.uncovered(),
+            // A move within the project, which has two paths, needs no copy.
+            _ if let [&path] = recorded[..]
+                && !journal.can_copy(path) =>
+            {
+                let (path, reason) = (path.to_owned(), GapReason::TooLarge);
                 vec![Uncovered { path, reason, tracking: Tracking::Untracked }]
             }
             _ => Vec::new(),
         };
+        let home = process::variable(self.jobs.environment(), "HOME");
+        let own_files = match approval {
+            Approval::Trusted => self.own_files(intent.deletions(&self.project, home)).await,
+            _ => Vec::new(),
+        };
         let policy = Policy {
+            own_files: &own_files,
             uncovered: &uncovered,
             project: &self.project,
             mode,
             approval,
             rules: &permissions.rules.lock(),
             permission_files: &permissions.permission_files,
-            home: process::variable(self.jobs.environment(), "HOME"),
+            home,
             has_sandbox,
             sandbox_all: permissions.sandbox_all,
         };
         gate::decide(intent, &policy)
+    }
+
+    /// The first of `paths` that are wholly this conversation's work, up to one that is not.
+    async fn own_files(&self, paths: Vec<PathBuf>) -> Vec<PathBuf> {
+        let origin = self.recorder.current_origin().filter(|_| !paths.is_empty());
+        let Some(Origin { conversation, .. }) = origin else { return Vec::new() };
+        let journal = self.recorder.journal().clone();
+        let is_own = move |path: &PathBuf| journal.is_work_of(&conversation, path).unwrap_or(false);
+        blocking(move || Ok(paths.into_iter().take_while(is_own).collect()))
+            .await
+            .unwrap_or_default()
     }
 
     /// Lets an action through, asking the user first if the gate says so.
@@ -142,7 +174,7 @@ impl Authorizer {
                 Decision::AlwaysAsk(reason) => (None, Some(reason)),
             };
             let rules = if kind.is_some() { self.savable_rules(intent).await } else { Vec::new() };
-            let escapes = matches!(intent, Intent::Command(_))
+            let escapes = matches!(intent, Intent::Command { .. })
                 && approvals.approval() == Approval::Trusted
                 && !(confined || self.permissions.sandbox_all);
             let outside = escapes.then(|| "It will run outside the sandbox".to_owned());
@@ -246,10 +278,10 @@ impl Authorizer {
     /// The rules that would have spared the user this review.
     async fn savable_rules(&self, intent: &Intent<'_>) -> Vec<Rule> {
         match intent {
-            Intent::Command(line)
+            Intent::Command { line, folder }
                 if !self.permissions.sandbox_all || self.probe_sandbox().await =>
             {
-                gate::suggest(line, &self.permissions.rules.lock().allow, &self.project)
+                gate::suggest(line, folder, &self.permissions.rules.lock().allow, &self.project)
             }
             _ => Vec::new(),
         }

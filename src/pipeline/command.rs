@@ -1,5 +1,6 @@
 //! A command's way through the pipeline, from the gate to its outcome.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::authorizer::{Authorizer, ReviewText};
@@ -17,6 +18,9 @@ use crate::project::Project;
 use crate::protocol::{Approval, Check, Event, Proposal};
 use crate::tools::{Outcome, ShellCommand};
 use crate::util::blocking;
+
+/// Added to a command such as `cd web`, whose effect a model may expect to last.
+const NEW_SHELL: &str = "[That does not last, as each call starts a new shell. Use `workdir`, or join commands with &&]";
 
 /// Runs the commands that a model asks for, and the user's check.
 #[derive(Debug, Clone)]
@@ -43,20 +47,27 @@ impl CommandRunner {
         mut command: ShellCommand,
         cx: CallContext<'_>,
     ) -> Result<Outcome, NotRun> {
-        let is_check = cx.id.is_none();
+        let (is_check, line, folder) =
+            (cx.id.is_none(), &command.line, command.folder(&self.project));
+        let title = match folder == self.project.cwd() {
+            true => "Run a command".to_owned(),
+            false => format!("Run a command in {}", self.project.display(folder)),
+        };
         let review = ReviewText {
             call: cx.id,
-            title: if is_check { &cx.origin.label } else { "Run a command" },
-            caution: self.caution(&command.line, &self.authorizer).await?,
-            proposal: self.proposal(&command.line),
+            title: if is_check { &cx.origin.label } else { &title },
+            caution: self.caution(line, folder, &self.authorizer).await?,
+            proposal: proposal(line, folder),
         };
-        let consent = self.authorizer.authorize(&Intent::Command(&command.line), review).await?;
+        let consent = self.authorizer.authorize(&Intent::Command { line, folder }, review).await?;
         let mut remark = self.amend(&mut command, consent.amended.as_deref()).await?;
         self.hooks.before_tool(cx, remark.is_some().then_some(&command.line)).await?;
         if is_check {
             self.user.events.emit(Event::Check(Check::Running)).await;
         }
 
+        let lost = (!is_check && gate::ends_by_changing_shell(&command.line))
+            .then(|| NEW_SHELL.to_owned());
         // The digest comes last, because signs of the sandbox are looked for in the raw output.
         let digest = std::mem::replace(&mut command.digest, std::convert::identity);
         let confined = consent.confined || self.authorizer.must_confine().await;
@@ -71,7 +82,8 @@ impl CommandRunner {
             None => self.run(&command, false, cx).await?,
         };
         let changes = std::mem::take(&mut outcome.changes);
-        Ok(with_remarks(Outcome { changes, ..digest(outcome) }, remark, consent.comment))
+        let outcome = with_remarks(Outcome { changes, ..digest(outcome) }, lost, None);
+        Ok(with_remarks(outcome, remark, consent.comment))
     }
 
     /// What the review of a command should say about files that rewind cannot bring back.
@@ -81,6 +93,7 @@ impl CommandRunner {
     pub(super) async fn caution(
         &self,
         line: &str,
+        folder: &Path,
         authorizer: &Authorizer,
     ) -> Result<Option<String>, NotRun> {
         let (recorder, approvals) = (&self.recorder, &self.user.approvals);
@@ -89,20 +102,15 @@ impl CommandRunner {
             return Ok(Some(caution));
         }
         if approvals.approval() != Approval::Yolo && may_be_stale {
-            let is_reviewed = match authorizer.decide(&Intent::Command(line)).await {
+            let is_reviewed = match authorizer.decide(&Intent::Command { line, folder }).await {
                 Decision::Ask { kind, .. } => !approvals.accepts_all(&kind),
                 decision => matches!(decision, Decision::AlwaysAsk(_)),
             };
-            if is_reviewed || recorder.effects(line, self.project.cwd()).destroys_something() {
+            if is_reviewed || recorder.effects(line, folder).destroys_something() {
                 recorder.refresh_uncovered().await;
             }
         }
         Ok(recorder.describe_uncovered(&recorder.journal().uncovered()))
-    }
-
-    pub(super) fn proposal(&self, line: &str) -> Proposal {
-        let folder = self.project.cwd().display().to_string();
-        Proposal::Command { command: line.to_owned(), folder }
     }
 
     /// Puts the user's edit in place of `command`, unless the gate refuses it. Returns a remark for
@@ -115,13 +123,14 @@ impl CommandRunner {
         let line = amended.map(|line| String::from_utf8_lossy(line).trim().to_owned());
         let Some(line) = line.filter(|line| *line != command.line) else { return Ok(None) };
         command.line = ShellCommand::new(line, None).map_err(failure)?.line;
-        self.check_amended(&command.line).await.map(Some)
+        self.check_amended(command).await.map(Some)
     }
 
     /// Checks the user's own version of a command against the guard and the deny rules. Returns the
     /// remark that tells the model of it.
-    pub(super) async fn check_amended(&self, line: &str) -> Result<String, NotRun> {
-        match self.authorizer.decide(&Intent::Command(line)).await {
+    pub(super) async fn check_amended(&self, command: &ShellCommand) -> Result<String, NotRun> {
+        let (line, folder) = (&command.line, command.folder(&self.project));
+        match self.authorizer.decide(&Intent::Command { line, folder }).await {
             Decision::Refuse(why) => {
                 Err(refusal(&format!("the user changed it to `{line}`, but {why}")))
             }
@@ -137,10 +146,14 @@ impl CommandRunner {
         cx: CallContext<'_>,
     ) -> Result<Outcome, NotRun> {
         let words = gate::simple_call(&command.line).unwrap_or_default();
-        let (line, folder) = (&command.line, self.project.cwd());
+        let (line, folder) = (&command.line, command.folder(&self.project));
         let tracker = self.recorder.track(line, folder);
         let launch = Launch::call(line, &words, folder, self.jobs.environment());
-        let mut launch = Launch { meter: Some(tracker.meter.clone()), ..launch };
+        // A command that leaves the sandbox must find what others have put in `$TMPDIR`.
+        let uses_sandbox = self.user.approvals.approval() == Approval::Trusted
+            || self.authorizer.permissions().sandbox_all;
+        let temp = self.project.scratch().filter(|_| uses_sandbox).map(Path::to_owned);
+        let mut launch = Launch { meter: Some(tracker.meter.clone()), temp, ..launch };
         let sandbox = self.authorizer.permissions().sandbox.clone().filter(|_| confined);
         let mut could_not_confine = false;
         // This runs inside the step, whose snapshot has just found what rewind does not cover.
@@ -148,10 +161,13 @@ impl CommandRunner {
             if let Some(sandbox) = sandbox {
                 let uncovered = self.recorder.journal().uncovered();
                 let paths = Vec::from_iter(uncovered.into_iter().map(|it| it.path));
-                let confining = blocking(move || sandbox.confine(launch, &paths));
+                let confining = async {
+                    sandbox.connect(self.authorizer.hosts.clone()).await?;
+                    blocking(move || sandbox.confine(launch, &paths)).await
+                };
                 launch = confining.await.inspect_err(|_| could_not_confine = true)?;
             } else if self.user.approvals.approval() == Approval::Yolo {
-                self.warn_of_losses(line).await;
+                self.warn_of_losses(line, folder).await;
             }
             execute(command, cx.id, launch, &self.jobs, &self.user).await
         };
@@ -165,8 +181,8 @@ impl CommandRunner {
     }
 
     /// Says what an unreviewed command may destroy for good.
-    async fn warn_of_losses(&self, line: &str) {
-        let effects = self.recorder.effects(line, self.project.cwd());
+    async fn warn_of_losses(&self, line: &str, folder: &Path) {
+        let effects = self.recorder.effects(line, folder);
         if effects.destroys_history() {
             self.user.events.notice(format!("{}.", gate::DESTROYS_HISTORY)).await;
         }
@@ -176,4 +192,9 @@ impl CommandRunner {
             self.user.events.notice(format!("{caution}, which this command may destroy.")).await;
         }
     }
+}
+
+/// A command as a review shows it.
+pub(super) fn proposal(line: &str, folder: &Path) -> Proposal {
+    Proposal::Command { command: line.to_owned(), folder: folder.display().to_string() }
 }

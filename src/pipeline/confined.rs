@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use super::command::proposal;
 use super::{CallContext, CommandRunner, NotRun, Ruling, Unanswered, gate, refusal, with_remarks};
 use crate::process::sandbox::{self, Sandbox, Status};
 use crate::protocol::{Answer, Approval, Event, Review, ToolStatus};
@@ -15,10 +16,12 @@ use crate::util::text;
 
 /// The kind of action that accepting all of these reviews covers.
 const OUTSIDE: &str = "commands outside the sandbox";
-const LIMITS: &str = "The sandbox has no network, hides secrets, and allows writes only to the \
-    project (not .git, nor files that rewind does not cover) and $TMPDIR.";
+const LIMITS: &str = "The sandbox reaches hosts only through its HTTP proxy, hides secrets, and \
+    allows writes only to the project (not .git, nor files that rewind does not cover) and $TMPDIR.";
 /// Added to a command that failed with no sign of the sandbox, as some blocks leave none.
-const REMINDER: &str = "[It ran in the sandbox: no network, no secrets, and .git is read-only]";
+const REMINDER: &str =
+    "[It ran in the sandbox: no secrets, none of this machine's services, and .git is read-only]";
+const BLOCKED: &str = "blocked by the sandbox";
 /// The name under which files left in the sandbox's `/tmp` count as blocked.
 const STRANDED: &str = "/tmp";
 
@@ -34,10 +37,11 @@ impl ConfinedRun<'_> {
     /// Runs the command in the sandbox, and outside if the sandbox is in its way and the user agrees.
     /// Also returns what the model should know about that.
     pub async fn run(mut self) -> Result<(Outcome, Option<String>), NotRun> {
-        let (CommandRunner { project, user, .. }, sandbox) = (self.runner, self.sandbox);
-        if let Some(why) = gate::obstacle(&self.command.line, project, sandbox.has_network()) {
-            let reason = format!("It cannot work in the sandbox, as {why}");
-            return match self.run_outside("Run it outside the sandbox", &reason).await {
+        let (CommandRunner { project, user, authorizer, .. }, sandbox) =
+            (self.runner, self.sandbox);
+        if gate::writes_repository(&self.command.line, self.command.folder(project), project) {
+            let reason = "It cannot work in the sandbox, as it writes to .git";
+            return match self.run_outside("Run it outside the sandbox", reason).await {
                 Ok(outcome) => Ok((outcome, None)),
                 Err(mut not_run) => {
                     not_run.output = format!("None of it was run. {reason}. {}", not_run.output);
@@ -47,14 +51,29 @@ impl ConfinedRun<'_> {
         }
 
         let before = sandbox.stranded_files();
-        let mut outcome = self.runner.run(&self.command, true, self.cx).await?;
+        let (outcome, refusals) = authorizer.hosts.during(self.run_inside()).await;
+        let mut outcome = outcome?;
         let stranded = self.report_stranded(&before, &sandbox.stranded_files()).await;
         let in_git =
             sandbox.take_failed_git_write().map(|it| format!("`{it}` could not write to .git"));
+        let refused = !refusals.is_empty();
+        let news = refusals.into_iter().chain(stranded).reduce(|all, next| all + "\n" + &next);
+        // A test run may pass although it could not send its telemetry.
+        let was_needed = || {
+            self.status(&outcome) != Status::Passed
+                || gate::downloads(&self.command.line, self.command.folder(project))
+        };
+        if refused && !user.interrupts.is_cancelled() && was_needed() {
+            if !user.approvals.is_attended() {
+                user.approvals.record(Ruling::Blocked(&self.command.line));
+            }
+            (outcome.status, outcome.summary) = (ToolStatus::Failed, BLOCKED.to_owned());
+            return Ok((outcome, news));
+        }
         let symptom = self.symptom(&outcome).or(in_git);
         let Some(symptom) = symptom.filter(|_| !user.interrupts.is_cancelled()) else {
             user.approvals.record(Ruling::Unblocked(&self.command.line));
-            let remark = stranded.or((!outcome.is_ok()).then(|| REMINDER.to_owned()));
+            let remark = news.or((!outcome.is_ok()).then(|| REMINDER.to_owned()));
             return Ok((outcome, remark));
         };
         let reason = format!("It failed in the sandbox: {symptom}");
@@ -72,21 +91,50 @@ impl ConfinedRun<'_> {
         }
     }
 
-    /// The line of the output that shows the sandbox blocking the command, if there is one.
-    fn symptom(&self, outcome: &Outcome) -> Option<String> {
-        let (project, line) = (&self.runner.project, &self.command.line);
-        // A search prints the content of files, which may look like a symptom, and it is meant to pass
-        // over the hidden ones.
-        if gate::changes_nothing(line, project) {
-            return None;
+    /// Runs the command in the sandbox. If it fails to reach a service of this machine, and the user
+    /// opens that, it runs there again.
+    async fn run_inside(&self) -> Result<Outcome, NotRun> {
+        let (runner, mut earlier) = (self.runner, Vec::new());
+        loop {
+            let mut outcome = runner.run(&self.command, true, self.cx).await?;
+            // A later run's changes may be to the same files.
+            outcome.changes.splice(..0, earlier);
+            let may_be_blocked = self.status(&outcome) != Status::Passed && !self.only_reads();
+            let ports =
+                if may_be_blocked { sandbox::refused_ports(&outcome.output) } else { Vec::new() };
+            match self.sandbox.closed_service(ports).await {
+                Some(port) if runner.authorizer.hosts.open_for_second_run(port).await.is_ok() => {
+                    runner.user.inbox.note(format!("The user opened localhost:{port} of this machine, so the command was run again."));
+                    earlier = outcome.changes;
+                }
+                _ => return Ok(outcome),
+            }
         }
-        let status = match (outcome.is_ok(), gate::simple_call(line)) {
+    }
+
+    fn status(&self, outcome: &Outcome) -> Status {
+        match (outcome.is_ok(), gate::simple_call(&self.command.line)) {
             (false, _) => Status::Failed,
             (true, None) => Status::LastPartPassed,
             (true, Some(_)) => Status::Passed,
-        };
-        let is_closed = |word: &str| project.names_sensitive(word.as_ref());
-        let symptom = sandbox::symptom(&outcome.output, status, is_closed)?;
+        }
+    }
+
+    /// A search prints the content of files, which may look like a symptom, and it is meant to pass
+    /// over the hidden ones.
+    fn only_reads(&self) -> bool {
+        let (project, line) = (&self.runner.project, &self.command.line);
+        // Bash opens a connection for a redirect to `/dev/tcp`.
+        gate::changes_nothing(line, self.command.folder(project), project)
+            && !line.contains("/dev/tcp/")
+    }
+
+    /// The line of the output that shows the sandbox blocking the command, if there is one.
+    fn symptom(&self, outcome: &Outcome) -> Option<String> {
+        let (project, folder) = (&self.runner.project, self.command.folder(&self.runner.project));
+        let is_closed = |word: &str| project.names_sensitive(&folder.join(word));
+        let symptom = sandbox::symptom(&outcome.output, self.status(outcome), is_closed);
+        let symptom = symptom.filter(|_| !self.only_reads())?;
         Some(self.runner.jobs.redactor().one_line(symptom, 200))
     }
 
@@ -126,7 +174,7 @@ impl ConfinedRun<'_> {
                 call: cx.id.map(String::from),
                 cautions: vec![reason.to_owned()],
                 kind: Some(OUTSIDE.to_owned()),
-                ..Review::plain(id, title, runner.proposal(line))
+                ..Review::plain(id, title, proposal(line, self.command.folder(&runner.project)))
             })
         };
         let mut control = approvals.control_changes();
@@ -141,7 +189,7 @@ impl ConfinedRun<'_> {
             false => approvals.ask_until(review, needs_no_review).await,
         };
         let blocked = |status, why: &str| {
-            Err(Outcome::new(status, format!("{LIMITS} {why}"), "blocked by the sandbox").into())
+            Err(Outcome::new(status, format!("{LIMITS} {why}"), BLOCKED).into())
         };
         let (amended, comment) = match answer {
             Ok(None | Some(Answer::AcceptAndSave)) => (None, None),

@@ -44,7 +44,7 @@ pub async fn execute(
     let job = jobs.start(launch).context("cannot start the command")?;
     let ending = tokio::select! {
         exit = job.exited() => Ending::Exited(exit),
-        () = tokio::time::sleep(command.timeout) => Ending::TimedOut,
+        () = time_limit(command.timeout, user) => Ending::TimedOut,
         () = cancel.cancelled() => Ending::Stopped,
         () = moved => Ending::MovedToBackground,
         never = show_output(call, &job, user) => match never {},
@@ -83,6 +83,18 @@ pub async fn execute(
     }
     let outcome = Outcome::new(status, output.trim_start_matches('\n'), summary);
     Ok((command.digest)(Outcome { truncated: captured.truncated, ..outcome }))
+}
+
+/// Completes once `limit` has passed. The time in which the user is being asked, as for a host that
+/// the command wants to reach, does not count.
+async fn time_limit(mut limit: Duration, user: &User) {
+    while !limit.is_zero() {
+        let began = tokio::time::Instant::now();
+        tokio::time::sleep(limit.min(REFRESH)).await;
+        if !user.approvals.is_asking() {
+            limit = limit.saturating_sub(began.elapsed());
+        }
+    }
 }
 
 async fn show_output(call: Option<&str>, job: &Job, user: &User) -> Infallible {

@@ -43,7 +43,7 @@ impl MarkerGuard {
         let writes_marker = match action {
             Action::Change(Change::Write(write)) => self.writes_marker(write),
             Action::Command(command) if command.line.contains(MARKER) => {
-                let effects = self.recorder.effects(&command.line, self.project.cwd());
+                let effects = self.recorder.effects(&command.line, command.folder(&self.project));
                 let targets = effects.into_evidence().targets;
                 let mut contents = targets.iter().filter_map(|it| project::read_file(it).ok()?);
                 redactor.has_copied_marker(command.line.as_bytes())

@@ -25,6 +25,7 @@ mod execute;
 mod external;
 pub mod gate;
 mod hooks;
+mod hosts;
 mod markers;
 mod recorder;
 mod user;
@@ -39,6 +40,7 @@ pub use self::external::Edit;
 pub(crate) use self::external::{Approved, ExternalGate, RequestedAction};
 use self::gate::Intent;
 pub(crate) use self::hooks::HookRunner;
+pub(crate) use self::hosts::AllowedHosts;
 use self::markers::MarkerGuard;
 use self::recorder::Recording;
 pub(crate) use self::recorder::{Claim, CurrentTurn, Recorder, UNRECORDED};
@@ -102,8 +104,7 @@ impl Pipeline {
         let services = &registry.env().services;
         let hooks =
             HookRunner::new(permissions.hooks.clone(), services, recorder.clone(), user.clone());
-        let authorizer =
-            Authorizer::new(permissions, services, recorder.journal().clone(), user.clone());
+        let authorizer = Authorizer::new(permissions, services, recorder.clone(), user.clone());
         let markers = MarkerGuard::new(services, recorder.clone(), user.events.clone());
         let commands = CommandRunner {
             project: services.project.clone(),

@@ -109,7 +109,7 @@ impl Recorder {
     }
 
     /// The origin that background changes are recorded under, once there is one.
-    fn current_origin(&self) -> Option<Origin> {
+    pub(super) fn current_origin(&self) -> Option<Origin> {
         self.turn.lock().as_ref().map(|turn| turn.origin.clone())
     }
 
@@ -174,7 +174,7 @@ impl Recorder {
     /// What the text of a command says that it will change, as the journal takes it.
     pub(super) fn evidence(&self, line: &str, folder: &Path) -> Evidence {
         let evidence = self.effects(line, folder).into_evidence();
-        match evidence.may_write() && gate::only_reads(line, &self.project) {
+        match evidence.may_write() && gate::only_reads(line, folder, &self.project) {
             true => Evidence { reach: Reach::Nothing, ..evidence },
             false => evidence,
         }
@@ -202,15 +202,19 @@ impl Recorder {
         describe_gaps(&gaps, &self.project).map(|gaps| format!("Rewind cannot bring back {gaps}"))
     }
 
-    /// Makes a change that needs no further consent, as one step.
+    /// Makes a change that needs no further consent, as one step. One in the scratch folder is no step.
     pub async fn apply(&self, change: Change, origin: Origin) -> Outcome {
-        let paths = change.paths().into_iter().map(Into::into).collect();
+        let recorded = change.paths().into_iter().filter(|path| !self.project.is_scratch(path));
+        let paths = Vec::from_iter(recorded.map(PathBuf::from));
         let expected = match &change {
             Change::Write(write) => Some((write.path.clone(), write.after.clone())),
             _ => None,
         };
         let project = self.project.clone();
         let work = blocking(move || change.apply(&project));
+        if paths.is_empty() {
+            return work.await.unwrap_or_else(|error| Outcome::error(&error));
+        }
         self.record(origin, Recording::Files { paths, expected }, work).await
     }
 

@@ -41,6 +41,8 @@ struct Shared {
     received: AtomicU64,
     /// The output since the last [`Job::take_unread`].
     unread: Mutex<Output>,
+    /// The pattern last given to [`Job::is_first_reminder`].
+    reminded_of: Mutex<Option<String>>,
     /// The emulated terminal, which only a job in the background has.
     screen: Mutex<Option<Emulator>>,
     /// Counts the changes to what [`Job::snapshot`] returns.
@@ -86,6 +88,7 @@ impl Job {
             output: Mutex::new(Output::logged()),
             received: AtomicU64::new(0),
             unread: Mutex::default(),
+            reminded_of: Mutex::default(),
             screen: Mutex::default(),
             version: AtomicU64::new(0),
             state: watch::Sender::new(State::Running),
@@ -218,7 +221,7 @@ impl Job {
     /// Waits until the unread output satisfies `is_enough`, or the job is over.
     pub async fn wait_for_unread(&self, is_enough: impl Fn(&str) -> bool) {
         let mut state = self.0.state.subscribe();
-        while self.ended().is_none() && !is_enough(&{ self.0.unread.lock().capture() }.text) {
+        while self.ended().is_none() && !is_enough(&self.peek_unread().text) {
             _ = state.changed().await;
             // Pause, so that fast output is not searched again after every read.
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -251,6 +254,17 @@ impl Job {
     /// The start and the end of all that the job has printed, redacted.
     pub fn capture(&self) -> Captured {
         self.0.output.lock().capture()
+    }
+
+    /// What [`Self::take_unread`] would return.
+    pub fn peek_unread(&self) -> Captured {
+        self.0.unread.lock().capture()
+    }
+
+    /// Records that the reader is told of an old match of `pattern`. Returns false if the last such
+    /// reminder was of the same pattern.
+    pub fn is_first_reminder(&self, pattern: String) -> bool {
+        self.0.reminded_of.lock().replace(pattern.clone()) != Some(pattern)
     }
 
     /// What the job has printed in the background since this was last called.

@@ -101,6 +101,7 @@ impl Jobs {
         let meter = launch.meter.take();
         let job = Job::new(launch, tree, channel, self.redactor.clone(), self.changed.clone())?;
         meter.inspect(|meter| meter.follow(&job, started));
+        job.launch().loopback.as_ref().inspect(|loopback| loopback.follow(&job));
         prepare(&job);
 
         let (registry, running) = (self.registry.clone(), job.clone());

@@ -6,12 +6,14 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use tokio::process::Command;
 
 use super::Meter;
+use super::sandbox::Loopback;
 
 /// Variables that make common tools finish, or fail at once, where they would wait for a person.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -37,6 +39,10 @@ pub struct Launch {
     pub terminal: bool,
     /// The meter that counts the command's writes from its start, if they are to be counted.
     pub meter: Option<Meter>,
+    /// The sandbox's loopback, if the command is to start on it.
+    pub loopback: Option<Arc<Loopback>>,
+    /// The folder to set as `TMPDIR`, in place of the user's.
+    pub temp: Option<PathBuf>,
 }
 
 impl Launch {
@@ -51,6 +57,8 @@ impl Launch {
             folder: folder.to_owned(),
             terminal: false,
             meter: None,
+            loopback: None,
+            temp: None,
         }
     }
 
@@ -88,6 +96,10 @@ impl Launch {
     /// Builds the command, leaving its standard streams for the caller to set.
     pub(super) fn command(&self, environment: &Environment) -> io::Result<Command> {
         let (program, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        if !self.folder.is_dir() {
+            let message = format!("the folder {} no longer exists", self.folder.display());
+            return Err(io::Error::new(io::ErrorKind::NotFound, message));
+        }
         let mut command = Command::new(program);
         command
             .args(arguments)
@@ -95,6 +107,8 @@ impl Launch {
             .env_clear()
             .envs(environment.iter().cloned());
         command.envs(self.meter.as_ref().map(|meter| (meter.marker.name(), "1")));
+        command.envs(self.temp.as_ref().map(|temp| ("TMPDIR", temp)));
+        self.loopback.as_ref().inspect(|loopback| loopback.attach(command.as_std_mut()));
         let terminal = self.terminal;
         let start_session = move || {
             rustix::process::setsid()?;
@@ -124,7 +138,7 @@ pub fn search_path(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     folders.filter(|folder| folder.is_absolute())
 }
 
-/// Finds a program on `PATH`. Relative entries are skipped, because they would start_session into the
+/// Finds a program on `PATH`. Relative entries are skipped, because they would lead into the
 /// project.
 pub fn find_program(name: &str, environment: &Environment) -> Option<PathBuf> {
     search_path(environment).map(|folder| folder.join(name)).find(|program| is_program(program))

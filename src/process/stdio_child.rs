@@ -31,7 +31,7 @@ impl Jobs {
         environment: &Environment,
     ) -> io::Result<StdioChild> {
         let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
-        let launch = Launch { line, argv, folder: folder.to_owned(), terminal: false, meter: None };
+        let launch = Launch { argv, ..Launch::shell(&line, folder) };
         let [(its_input, input), (output, its_output), (errors, its_errors)] =
             [io::pipe()?, io::pipe()?, io::pipe()?];
         rustix::io::ioctl_fionbio(&errors, true)?;

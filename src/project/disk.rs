@@ -1,4 +1,4 @@
-//! Reading whole files up to a size limit, and replacing them atomically.
+//! Reading whole files up to a size limit, replacing them atomically, and deleting folders.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
+use anyhow::Context;
 use sha2::{Digest, Sha256};
 use xattr::FileExt;
 
@@ -88,6 +89,23 @@ pub fn remove_unfinished(path: &Path) {
             _ = fs::remove_file(entry.path());
         }
     }
+}
+
+/// Deletes a folder that may be missing, or may hold read-only folders as Go's module cache does.
+pub fn delete_folder(folder: &Path) -> anyhow::Result<()> {
+    let deleted = fs::remove_dir_all(folder).or_else(|error| match error.kind() {
+        ErrorKind::NotFound => Ok(()),
+        _ => {
+            let entries =
+                ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+            for entry in entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()))
+            {
+                _ = fs::set_permissions(entry.path(), Permissions::from_mode(0o700));
+            }
+            fs::remove_dir_all(folder)
+        }
+    });
+    deleted.with_context(|| format!("cannot delete {}", folder.display()))
 }
 
 fn temp_prefix(path: &Path) -> String {

@@ -13,7 +13,9 @@ mod text_file;
 mod walk;
 
 pub use self::disk::write_file;
-pub(crate) use self::disk::{MAX_FILE, copy_attributes, read_file, remove_unfinished};
+pub(crate) use self::disk::{
+    MAX_FILE, copy_attributes, delete_folder, read_file, remove_unfinished,
+};
 pub(crate) use self::edit::{EditError, Edited};
 pub(crate) use self::identity::Identity;
 pub use self::paths::Project;

@@ -8,6 +8,7 @@ use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use super::sensitive::has_sensitive_name;
 use super::{credentials_in, is_sensitive_name, is_suspected};
 use crate::config::Checkout;
 
@@ -34,9 +35,12 @@ pub struct Project {
     /// The user's folder of skills, which stays readable even where it lies inside one of
     /// `credentials`.
     skills: Vec<PathBuf>,
+    /// The conversation's scratch folder, which is open although it lies in Belay's data folder.
+    scratch: Option<PathBuf>,
 }
 
-/// An absolute path that is inside the project and not sensitive, with its links resolved.
+/// An absolute path that is inside the project or its scratch folder and not sensitive, with its links
+/// resolved.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProjectPath(PathBuf);
 
@@ -82,14 +86,14 @@ impl Project {
             }
         }
         let private = private.iter().filter_map(|path| follow_links(&cwd.join(path))).collect();
-        let (origin, home, credentials, skills) = Default::default();
-        Ok(Self { roots, cwd, main_root, origin, home, private, credentials, skills })
+        let (origin, home, credentials, skills, scratch) = Default::default();
+        Ok(Self { roots, cwd, main_root, origin, home, private, credentials, skills, scratch })
     }
 
     /// Another project of the same user, which has only the canonical folder `root`.
     pub fn at(&self, root: &Path) -> Self {
         let (roots, cwd, main_root) = (vec![root.to_owned()], root.to_owned(), root.to_owned());
-        Self { roots, cwd, main_root, origin: None, ..self.clone() }
+        Self { roots, cwd, main_root, origin: None, scratch: None, ..self.clone() }
     }
 
     /// The same project as a linked worktree of the repository at `main_root`.
@@ -113,6 +117,23 @@ impl Project {
         self.credentials.dedup();
         self.skills = both(home.join(".claude/skills")).collect();
         Self { home: Some(home), ..self }
+    }
+
+    /// The same project for a conversation that has the canonical folder `scratch` to itself.
+    pub fn with_scratch(self, scratch: PathBuf) -> Self {
+        Self { scratch: Some(scratch), ..self }
+    }
+
+    /// The folder for the model's own files, if there is a conversation. It is no part of the
+    /// project, so what happens in it is neither reviewed nor recorded.
+    pub fn scratch(&self) -> Option<&Path> {
+        self.scratch.as_deref()
+    }
+
+    /// Whether an absolute path is in the scratch folder. Links in it are not followed.
+    pub fn is_scratch(&self, path: &Path) -> bool {
+        self.scratch().is_some_and(|scratch| path.starts_with(scratch))
+            && !path.components().any(|part| part == Component::ParentDir)
     }
 
     pub fn root(&self) -> &Path {
@@ -202,11 +223,11 @@ impl Project {
     fn confine(&self, given: &Path, real: Option<PathBuf>) -> Result<ProjectPath, PathError> {
         let name = || given.display().to_string();
         let real = real.ok_or_else(|| PathError::LinkLoop(name()))?;
-        if !self.contains(&real) && real != self.memory_file() {
+        if !self.contains(&real) && !self.is_scratch(&real) && real != self.memory_file() {
             return Err(PathError::Outside(name()));
         }
         // The given name counts too: `.env` is closed even if it is a link to `config/local`.
-        let is_named = given.file_name().is_some_and(is_sensitive_name);
+        let is_named = has_sensitive_name(&self.cwd.join(given));
         if is_named || self.is_sensitive(&real) || self.is_ignored_secret(&real) {
             return Err(PathError::Sensitive(name()));
         }
@@ -226,14 +247,16 @@ impl Project {
 
     /// Whether an absolute path is closed to the agent. Links in it are not followed.
     pub fn is_sensitive(&self, path: &Path) -> bool {
-        let below_root = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
+        let roots = || self.scratch.iter().chain(&self.roots);
+        let root = roots().find(|root| path.starts_with(root));
+        let mut below_root = path.ancestors().take_while(|it| root.is_none_or(|root| it != root));
         let is_below = |place: &PathBuf| {
             let opens = |folder: &PathBuf| folder.starts_with(place) && path.starts_with(folder);
-            path.starts_with(place) && !self.roots.iter().chain(&self.skills).any(opens)
+            path.starts_with(place) && !roots().chain(&self.skills).any(opens)
         };
         self.is_private(path)
             || self.credentials.iter().any(is_below)
-            || below_root.unwrap_or(path).iter().any(is_sensitive_name)
+            || below_root.any(has_sensitive_name)
     }
 
     /// Whether a walk must skip `entry` because it is sensitive. Only the entry itself is checked,
@@ -246,6 +269,7 @@ impl Project {
     /// Whether an absolute path is in one of Belay's own folders.
     pub fn is_private(&self, path: &Path) -> bool {
         self.private.iter().any(|folder| path.starts_with(folder))
+            && !self.is_scratch(path)
             && !(self.origin.is_some() && path.starts_with(self.root()))
     }
 

@@ -57,6 +57,17 @@ pub fn is_sensitive_name(name: &OsStr) -> bool {
         || (closed.starts.iter().any(|start| name.starts_with(start)) && !name.ends_with(".pub"))
 }
 
+/// Whether the last component of `path` closes it. A Python environment that is named like a file of
+/// variables, such as `.env`, is open.
+pub fn has_sensitive_name(path: &Path) -> bool {
+    path.file_name().is_some_and(is_sensitive_name) && !is_virtualenv(path)
+}
+
+fn is_virtualenv(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    name.contains("env") && folder.join("pyvenv.cfg").exists()
+}
+
 /// Whether a file of this name often holds secrets, but may also be an ordinary one:
 /// `credentials.json`, `.npmrc`, `secrets.py`, `secrets/stripe`.
 pub fn is_suspected(path: &Path) -> bool {
@@ -113,8 +124,9 @@ pub fn is_dependency_folder(folder: &Path) -> bool {
     match folder.file_name().and_then(|name| name.to_str()) {
         Some("node_modules" | "site-packages") => true,
         Some("target") => folder.join("CACHEDIR.TAG").exists(),
-        Some(".env" | ".venv" | "venv") => folder.join("pyvenv.cfg").exists(),
-        _ => false,
+        Some(".venv" | "venv") => is_virtualenv(folder),
+        Some(name) => is_sensitive_name(name.as_ref()) && is_virtualenv(folder),
+        None => false,
     }
 }
 

@@ -15,7 +15,7 @@ impl Project {
     pub fn walk(&self, start: &Path) -> WalkBuilder {
         let project = self.clone();
         let mut walk = WalkBuilder::new(start);
-        let in_repository = self.is_repository();
+        let in_repository = self.is_repository() && !self.is_scratch(start);
         walk.hidden(false).require_git(in_repository).parents(in_repository);
         if !in_repository {
             // Without a repository, the walker would read ignore files all the way up to `/`. So

@@ -55,6 +55,7 @@ fn shell(line: &[u8]) {
         Rules { allow: vec!["echo".parse().unwrap()], deny: vec!["git push".parse().unwrap()] };
     let policy = Policy {
         uncovered: &[],
+        own_files: &[],
         project: &PROJECT,
         mode: Mode::Agent,
         approval: Approval::Always,
@@ -64,10 +65,11 @@ fn shell(line: &[u8]) {
         has_sandbox: true,
         sandbox_all: false,
     };
-    let decide = |line: &str| gate::decide(&Intent::Command(line), &policy);
+    let decide =
+        |line: &str| gate::decide(&Intent::Command { line, folder: PROJECT.cwd() }, &policy);
     assert!(matches!(decide(&format!("git push\n{line}")), Decision::Refuse(_)));
     assert_ne!(decide(&format!("touch a;{line}")), Decision::Run);
-    _ = (decide(line), gate::suggest(line, &rules.allow, &PROJECT));
+    _ = (decide(line), gate::suggest(line, PROJECT.cwd(), &rules.allow, &PROJECT));
     if let Some(words) = gate::simple_call(line) {
         assert_eq!(Some(words), shlex::split(line));
     }

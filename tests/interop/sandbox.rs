@@ -1,13 +1,16 @@
 //! The real sandbox.
 
+mod network;
+mod site;
+
 use std::net::TcpListener;
 use std::path::PathBuf;
 
 use belay::process::sandbox::Sandbox;
 use belay::protocol::{Answer, Approval, Event};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::call::run;
+use crate::support::call::{run, write};
 use crate::support::{Driver, Run, Scratch, Server, Turn, assert_has, assert_lacks};
 
 /// Runs each command under `trusted` with nobody to ask, and gives whether it worked and its output.
@@ -233,4 +236,82 @@ fn the_socket_of_a_host_cannot_be_seen() {
     scratch.write("look.sh", format!("test -S \"$BELAY_HOME/live/{id}.sock\""));
     Run::of(scratch.command("sh").arg("look.sh")).exits(0);
     assert!(!confined(&scratch, ["sh look.sh"])[0].0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_scratch_folder_is_the_same_inside_and_outside_and_shows_nothing_around_it() {
+    let scratch = Scratch::new().committed();
+    scratch.configure("# MARKER");
+    let mut driver = Driver::with(&scratch, Vec::new(), |setup| setup.approval = Approval::Trusted);
+    let folder = driver.history.project.scratch().unwrap().to_owned();
+    let path = folder.display();
+    for turn in [
+        write(
+            &format!("{path}/try.sh"),
+            "echo Title > $TMPDIR/message; grep -r MARKER ../../..; touch ../hosts || :",
+        ),
+        Turn::call("run_command", json!({ "command": "sh try.sh 2>/dev/null", "workdir": folder })),
+        run(&format!(
+            "rm {path}/try.sh && git init -q $TMPDIR/r && git -C $TMPDIR/r commit --allow-empty -qm a"
+        )),
+        run("git commit --allow-empty -qF $TMPDIR/message"),
+        Turn::text("ok"),
+    ] {
+        driver.server.push(turn);
+    }
+    assert_has(&driver.prompt("go").answer(Answer::ACCEPT).cautions[0], ".git");
+    driver.finish();
+    assert!(driver.results().iter().all(|result| result.is_ok()), "{:#?}", driver.results());
+    assert_lacks(&driver.results()[1].output, "# MARKER");
+    assert_has(&scratch.git(&["log"]), "Title");
+    assert!(!folder.join("try.sh").exists() && !folder.with_file_name("hosts").exists());
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn with_nobody_to_ask_rm_takes_only_what_the_conversation_made() {
+    let scratch = Scratch::new().with("mine", "1");
+    let made = ["echo 1 > a; mkdir d; echo 2 > d/b", "rm a", "rm -r d"];
+    assert_eq!(unattended(&scratch, &made, &[]).0, 0);
+    assert!(!scratch.has("a") && !scratch.has("d"));
+    for commands in [["touch b", "rm b mine"], ["mkdir e; mv mine e", "rm -r e"]] {
+        assert_eq!(unattended(&scratch, &commands, &[]).0, 5);
+    }
+    assert!(scratch.has("e/mine"));
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_git_write_is_offered_outside_before_any_of_its_line_runs() {
+    let scratch = Scratch::new().with("web/a", "").committed();
+    let mut driver = Driver::with(&scratch, Vec::new(), |setup| setup.approval = Approval::Trusted);
+    let writes = "git -C web commit;git -c a.b=c stash;git branch b;git tag -a v1;git config a.b c;git remote add a b;git apply --index p";
+    for (git, tool) in writes.split(';').zip(["run_command", "background_command"].iter().cycle()) {
+        driver.server.push(Turn::call(tool, json!({ "command": format!("touch ran; {git}") })));
+        driver.server.push(Turn::text("ok"));
+        assert_eq!(driver.prompt("go").answer(Answer::REJECT).title, "Run it outside the sandbox");
+        driver.finish();
+        assert!(!scratch.has("ran"), "{git}");
+    }
+    let reads = "git branch -a --contains HEAD; git tag -l 'v*'; git config core.bare; git remote -v; git -C web stash list; git add --dry-run .";
+    driver.server.push(run(reads));
+    driver.server.push(Turn::text("ok"));
+    driver.prompt("go").finish();
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_confined_command_runs_in_its_workdir_and_can_use_a_virtualenv_named_env() {
+    let scratch =
+        Scratch::new().with("api/.env/pyvenv.cfg", "").with("api/.env/bin/activate", "A=active");
+    let arguments =
+        json!({ "command": "source .env/bin/activate && echo $A in $PWD", "workdir": "api" });
+    let turns = vec![Turn::call("run_command", arguments), Turn::text("ok")];
+    let mut driver = Driver::with(&scratch, turns, |setup| setup.approval = Approval::Trusted);
+    driver.prompt("go").finish();
+    assert_has(
+        &driver.results()[0].output,
+        &format!("active in {}", scratch.path("api").display()),
+    );
 }

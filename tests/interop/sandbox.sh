@@ -4,3 +4,5 @@
 need bwrap bubblewrap
 need pytest python3-pytest
 need npm npm
+need curl curl
+need pip3 python3-pip

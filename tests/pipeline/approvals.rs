@@ -192,8 +192,8 @@ fn neither_an_answer_in_words_nor_one_to_an_earlier_request_approves() {
 
 #[test]
 fn trusted_writes_without_asking_but_asks_before_deleting() {
-    let scratch = Scratch::new();
-    let turns = vec![write("a", "x"), Turn::call("delete_file", json!({ "path": "a" }))];
+    let scratch = Scratch::new().with("a", "mine");
+    let turns = vec![write("b", "x"), Turn::call("delete_file", json!({ "path": "a" }))];
     let mut driver = Driver::with(&scratch, turns, |setup| setup.approval = Approval::Trusted);
     assert_eq!(driver.prompt("go").review().title, "Delete a");
 }

@@ -1,6 +1,7 @@
 //! The decision function.
 
 use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use belay::config::Rules;
 use belay::pipeline::gate::{self, Decision, Intent, Policy};
@@ -27,8 +28,18 @@ impl Bench {
     }
 
     fn decide(&self, line: &str, adjust: impl FnOnce(&mut Policy)) -> &'static str {
+        self.decide_in(self.project.cwd(), line, adjust)
+    }
+
+    fn decide_in(
+        &self,
+        folder: &Path,
+        line: &str,
+        adjust: impl FnOnce(&mut Policy),
+    ) -> &'static str {
         let mut policy = Policy {
             uncovered: &[],
+            own_files: &[],
             project: &self.project,
             mode: Mode::Agent,
             approval: Approval::Always,
@@ -39,7 +50,7 @@ impl Bench {
             sandbox_all: false,
         };
         adjust(&mut policy);
-        match gate::decide(&Intent::Command(line), &policy) {
+        match gate::decide(&Intent::Command { line, folder }, &policy) {
             Decision::Run => "run",
             Decision::Confine => "confine",
             Decision::Ask { .. } => "ask",
@@ -126,7 +137,7 @@ fn a_suggested_rule_covers_the_command_that_produced_it() {
         ("echo x > m", &[]),
     ] {
         let mut bench = Bench::new(&[], &[]);
-        bench.rules.allow = gate::suggest(line, &[], &bench.project);
+        bench.rules.allow = gate::suggest(line, bench.project.cwd(), &[], &bench.project);
         assert_eq!(bench.rules.allow.iter().map(ToString::to_string).collect::<Vec<_>>(), expected);
         assert_eq!(bench.decide(line, |_| {}), if expected.is_empty() { "ask" } else { "run" });
     }
@@ -193,4 +204,101 @@ fn no_command_that_passes_the_gate_writes_a_marker() {
         }
     }
     assert!(passed >= 100 && passed_with_marking >= 20, "{passed}, {passed_with_marking}");
+}
+
+#[test]
+fn a_command_is_judged_in_its_folder() {
+    let bench = Bench::new(&[], &[]);
+    let decide = |line, folder| bench.decide_in(&bench.scratch.path(folder), line, |_| {});
+    assert_eq!(["sub", ""].map(|folder| decide("cat innocent", folder)), ["insist", "ask"]);
+    assert_eq!(["sub", ""].map(|folder| decide("ls ..", folder)), ["run", "ask"]);
+    assert_eq!(["sub", ""].map(|folder| decide("rm -r ../../home", folder)), ["refuse", "ask"]);
+    assert_eq!(["scripts", ""].map(|folder| decide("touch guard", folder)), ["insist", "ask"]);
+}
+
+#[test]
+fn a_virtualenv_is_no_secret_whatever_its_name() {
+    let bench = Bench::new(&[], &[]);
+    for file in ["a/.env/pyvenv.cfg", "a/.env311/pyvenv.cfg", "b/.env/bin/activate"] {
+        bench.scratch.write(file, "");
+    }
+    for (line, expected) in [
+        ("source a/.env/bin/activate", "ask"),
+        ("a/.env311/bin/python -m pytest", "ask"),
+        ("cd sub && python3 -m venv .env && .env/bin/pip list", "ask"),
+        ("source b/.env/bin/activate", "insist"),
+        ("cat a/.env/.env", "insist"),
+        ("cat venv .env", "insist"),
+    ] {
+        assert_eq!(bench.decide(line, |_| {}), expected, "{line}");
+    }
+}
+
+/// Bash itself is the oracle: it says whether a line is valid, and shows whether it runs `touch`.
+#[test]
+fn around_a_here_document_every_command_is_seen_and_no_text_is_taken_for_one() {
+    const OPENERS: &[&str] = &[
+        "<<E",
+        "<<'E'",
+        "<<-E",
+        "<< \"E\"",
+        "<<\\E",
+        "0<<E",
+        "'<<E'",
+        "\"a <<E\"",
+        "$((1 <<E))",
+        "<<<E",
+    ];
+    const AFTER: &[&str] = &[
+        "",
+        " 2>&1 | cat",
+        "; :",
+        " >/dev/null && :",
+        " | cat; touch m",
+        " || :",
+        " # it's",
+        " \\\n -",
+        " & wait",
+        " | tr a 'b\nE\n'",
+    ];
+    const LINES: &[&str] = &[
+        "a",
+        "touch m",
+        "$(touch m)",
+        "`touch m`",
+        "\\$(touch m)",
+        "it's \"(",
+        "a\\",
+        "\tE",
+        "E",
+        "${x:-$(touch m)}",
+        "cat <<E",
+        "",
+    ];
+    const AROUND: &[(&str, &str)] = &[
+        ("", ""),
+        ("(", "\n)"),
+        ("x=$(", "\n)"),
+        ("if :; then ", "\nfi"),
+        ("x=\"$(", "\n)\""),
+        ("{ ", "\n} | cat"),
+    ];
+    let (bench, mut random) = (Bench::new(&[], &["touch"]), fastrand::Rng::with_seed(3));
+    let (mut harmless, mut judged) = (0, 0);
+    for _ in 0..600 {
+        let mut pick = |from: &[&'static str]| from[random.usize(..from.len())];
+        let [opener, after, first, second] = [OPENERS, AFTER, LINES, LINES].map(&mut pick);
+        let last = pick(&[":", ":", "touch m", "touch m\nE"]);
+        let (open, close) = random.choice(AROUND).unwrap();
+        let line = format!("{open}cat {opener}{after}\n{first}\n{second}\nE\n{last}{close}");
+        let ran = bench.scratch.command("bash").args(["-c", &line]).output().unwrap();
+        let decision = bench.decide(&line, |policy| policy.approval = Approval::Yolo);
+        if std::fs::remove_file(bench.scratch.path("m")).is_ok() {
+            assert_ne!(decision, "run", "{line}");
+        } else if ran.stderr.is_empty() {
+            harmless += 1;
+            judged += usize::from(decision == "run");
+        }
+    }
+    assert!(harmless > 50 && judged * 100 > harmless * 85, "{judged} of {harmless}");
 }

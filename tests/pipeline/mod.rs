@@ -5,4 +5,5 @@ mod gate;
 mod hooks;
 mod narrowness;
 mod rules;
+mod scratch;
 mod trust;

@@ -65,7 +65,11 @@ fn a_saved_rule_takes_more_arguments_only_where_none_can_destroy() {
     for (reviewed, covered, uncovered) in cases {
         save(
             &scratch,
-            &Vec::from_iter(gate::suggest(reviewed, &[], &project).iter().map(ToString::to_string)),
+            &Vec::from_iter(
+                gate::suggest(reviewed, project.cwd(), &[], &project)
+                    .iter()
+                    .map(ToString::to_string),
+            ),
         );
         covered
             .iter()

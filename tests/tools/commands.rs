@@ -1,9 +1,10 @@
 //! `run_command`: nothing waits for a person, nothing is unbounded, nothing is left running.
 
-use belay::protocol::{Event, Op, ProcessId, ProcessOp};
+use belay::protocol::{Answer, Event, Op, ProcessId, ProcessOp, Proposal};
 use rustix::process::Signal;
 use serde_json::json;
 
+use super::Caller;
 use crate::support::call::{read, run};
 use crate::support::{
     Driver, Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks, eventually, is_running,
@@ -212,4 +213,97 @@ fn the_users_own_command_is_told_to_the_model_unless_it_names_a_secret() {
     driver.prompt("go").finish();
     assert_has(&driver.last_request(), r"42\n[exit code 0]");
     assert_lacks(&driver.last_request(), "SECRET");
+}
+
+#[test]
+fn a_command_runs_in_its_workdir_or_is_told_why_not() {
+    let scratch = Scratch::new().with("web/a", "").with(".git/x", "");
+    std::os::unix::fs::symlink(&scratch.home, scratch.path("out")).unwrap();
+    let mut caller = Caller::new(&scratch);
+    for tool in ["run_command", "background_command"] {
+        let output =
+            caller.call(tool, json!({ "command": "touch made-$$ && pwd", "workdir": "web" }));
+        let waited = match tool {
+            "run_command" => String::new(),
+            _ => caller.call("get_command_output", json!({ "id": 1, "timeout": 60 })),
+        };
+        assert_has(&(output + &waited), "shop/web");
+        for (workdir, why) in [
+            ("gone", "gone does not exist"),
+            ("web/a", "web/a is not a folder"),
+            ("..", "outside the project"),
+            ("out", "outside the project"),
+            (".git", "sensitive"),
+        ] {
+            assert_has(&caller.error(tool, json!({ "command": "pwd", "workdir": workdir })), why);
+        }
+    }
+}
+
+#[test]
+fn the_review_the_saved_rule_hooks_and_rewind_all_know_the_workdir() {
+    let scratch = Scratch::new().with("web/a", "old");
+    scratch.configure("[[hooks]]\nevent = 'pre-tool'\ncommand = 'cat >> ../seen'");
+    let within =
+        |workdir| Turn::call("run_command", json!({ "command": "rm a", "workdir": workdir }));
+    let mut driver = Driver::new(
+        &scratch,
+        vec![within("web"), run("cd web && rm a"), within("."), Turn::text("ok")],
+    );
+    let review = driver.prompt("go").answer(Answer::AcceptAndSave);
+    let folder = scratch.path("web").display().to_string();
+    assert_eq!(
+        review.proposal,
+        Proposal::Command { command: "rm a".into(), folder: folder.clone() }
+    );
+    assert_eq!((&*review.title, &*review.rules[0]), ("Run a command in web", "env -C web rm a"));
+    assert_eq!(driver.answer(Answer::REJECT).rules, ["rm a"]);
+    driver.finish();
+    drop(driver);
+    assert_has(scratch.read("../seen").lines().next().unwrap(), &format!(r#""cwd":"{folder}""#));
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert_eq!(scratch.read("web/a"), "old");
+}
+
+#[test]
+fn the_model_is_told_that_a_shells_state_does_not_last() {
+    let scratch = Scratch::new().with("sub/a", "");
+    let mut caller = Caller::new(&scratch);
+    for (line, is_told) in [
+        ("cd sub", true),
+        ("ls && export A=1;", true),
+        (". sub/a", true),
+        ("cd sub && ls", false),
+        ("(ls; cd sub)", false),
+    ] {
+        let output = caller.call("run_command", json!({ "command": line }));
+        assert_eq!(output.contains("does not last"), is_told, "{line}");
+    }
+}
+
+#[test]
+fn a_working_folder_that_was_deleted_is_named_and_another_can_be_given() {
+    let scratch = Scratch::new().with("sub/a", "").committed();
+    let elsewhere = Turn::call("run_command", json!({ "command": "pwd", "workdir": ".." }));
+    let server = Server::start(vec![run("rm -r ../sub"), run("pwd"), elsewhere, Turn::text("ok")]);
+    let mut belay = scratch.belay_on(&server, &["agent", "go", "--yes", "--json"]);
+    let results = Run::of(belay.current_dir(scratch.path("sub"))).events("tool_result");
+    assert_has(&results[1]["output"].to_string(), "shop/sub no longer exists");
+    assert_eq!(results[2]["ok"], true, "{results:?}");
+}
+
+#[test]
+fn a_pattern_that_was_already_shown_is_not_waited_for_unless_asked_again() {
+    let scratch = Scratch::new();
+    let mut caller = Caller::new(&scratch);
+    let line = "echo built; until test -e go; do sleep 0.02; done; echo built again; sleep 600";
+    caller.call("background_command", json!({ "command": line }));
+    let wait = |pattern| json!({ "id": 1, "pattern": pattern, "timeout": 600 });
+    caller.call("get_command_output", wait("bui"));
+    assert_has(&caller.call("get_command_output", wait("^built")), "output that you have seen");
+    let driver = caller.start("get_command_output", wait("^built"));
+    driver.until(|event| matches!(event, Event::ToolCall { .. }).then_some(()));
+    scratch.write("go", "");
+    driver.finish();
+    assert_has(&driver.results().last().unwrap().output, "built again");
 }

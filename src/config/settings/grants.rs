@@ -1,4 +1,4 @@
-//! What the user has granted one project: trust, and the allow rules saved in reviews.
+//! What the user has granted one project: trust, and the allow rules and hosts saved in reviews.
 //!
 //! Grants are kept in `projects.toml` in Belay's data folder, so a project cannot grant itself any.
 
@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use toml_edit::{Array, Item, Table};
 
-use crate::config::{Folders, Rule, edit_toml, read_toml};
+use crate::config::{Folders, Host, Rule, edit_toml, read_toml};
 
 /// A handle to a checkout's tables in `projects.toml`. Every operation reads the file afresh.
 ///
@@ -29,6 +29,7 @@ struct Granted {
     /// The digest of the files that were trusted.
     trusted: Option<String>,
     allow: Vec<Rule>,
+    hosts: Vec<Host>,
 }
 
 /// Where a checkout is, and where the main checkout of its repository is.
@@ -94,6 +95,31 @@ impl Grants {
             self.set_rules(&table, &allow)?;
         }
         Ok(was_there)
+    }
+
+    /// The hosts that were saved for the sandbox.
+    pub fn hosts(&self) -> Result<Vec<Host>> {
+        Ok(self.tables()?.into_iter().flat_map(|(_, granted)| granted.hosts).collect())
+    }
+
+    pub fn save_host(&self, host: &Host) -> Result<()> {
+        let others = self.hosts()?.into_iter().filter(|saved| saved != host);
+        self.set_hosts(others.chain([host.clone()]))
+    }
+
+    /// Removes a saved host, and returns whether it was there.
+    pub fn remove_host(&self, host: &Host) -> Result<bool> {
+        let hosts = self.hosts()?;
+        let was_there = hosts.contains(host);
+        if was_there {
+            self.set_hosts(hosts.into_iter().filter(|saved| saved != host))?;
+        }
+        Ok(was_there)
+    }
+
+    fn set_hosts(&self, hosts: impl Iterator<Item = Host>) -> Result<()> {
+        let hosts = hosts.map(|host| host.to_string()).collect::<Array>();
+        self.set(&self.repository, "hosts", toml_edit::value(hosts))
     }
 
     fn set_rules(&self, table: &str, rules: &[Rule]) -> Result<()> {

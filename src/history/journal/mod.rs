@@ -29,6 +29,7 @@ mod codec;
 mod compare;
 mod content;
 mod copies;
+mod created;
 mod disk;
 mod error;
 mod evict;

@@ -4,10 +4,9 @@
 //! on their branch. Only the folders that tools rebuild, and what the project has too, are deleted.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -16,6 +15,7 @@ use super::{Lander, Phase, Record, Work, Worktree};
 use crate::history::journal::{Journal, State};
 use crate::history::rewind::History;
 use crate::process;
+use crate::project::delete_folder;
 use crate::util::text;
 
 /// What a worktree may still hold when it is removed. All of that is kept.
@@ -225,21 +225,4 @@ impl Worktree {
         let forgotten = self.in_git().map(|linked| linked.forget(self.record.commit.as_deref()));
         Ok(forgotten.transpose().context("git cannot forget the worktree")?.flatten())
     }
-}
-
-/// Deletes a folder that may be missing, or may hold read-only folders as Go's module cache does.
-fn delete_folder(folder: &Path) -> Result<()> {
-    let deleted = fs::remove_dir_all(folder).or_else(|error| match error.kind() {
-        io::ErrorKind::NotFound => Ok(()),
-        _ => {
-            let entries =
-                ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
-            for entry in entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()))
-            {
-                _ = fs::set_permissions(entry.path(), Permissions::from_mode(0o700));
-            }
-            fs::remove_dir_all(folder)
-        }
-    });
-    deleted.with_context(|| format!("cannot delete {}", folder.display()))
 }

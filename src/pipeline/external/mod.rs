@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 pub use self::requested::{Edit, RequestedAction};
 use super::authorizer::{Authorizer, Consent, ReviewText};
+use super::command::proposal;
 use super::gate::{Decision, Intent};
 use super::{CallContext, CommandRunner, NotRun, failure, redact_and_cut, refusal};
 use crate::config::HookEvent;
@@ -175,10 +176,11 @@ impl ExternalGate {
         line: String,
         approved: &mut Approved,
     ) -> Result<(), NotRun> {
+        let folder = self.project().cwd();
         let outside = || "It will run outside Belay's sandbox".to_owned();
         let caution = self.authorizer.permissions().sandbox_all.then(outside);
-        let caution = caution.or(self.runner.caution(&line, &self.authorizer).await?);
-        let (intent, proposal) = (Intent::Command(&line), self.runner.proposal(&line));
+        let caution = caution.or(self.runner.caution(&line, folder, &self.authorizer).await?);
+        let (intent, proposal) = (Intent::Command { line: &line, folder }, proposal(&line, folder));
         let consent = self.ask(asker, &intent, "run a command", proposal, caution).await?;
         let amended = consent.amended.as_deref().map(String::from_utf8_lossy);
         let amended = amended.map(|it| it.trim().to_owned()).filter(|it| *it != line.trim());
@@ -307,7 +309,7 @@ impl ExternalGate {
                 (runner.recorder.apply(Change::Write(write), origin.clone()).await, remark)
             }
             Some(Amendment::Command(command)) => {
-                let remark = runner.check_amended(&command.line).await?;
+                let remark = runner.check_amended(&command).await?;
                 (runner.run(&command, runner.authorizer.must_confine().await, cx).await?, remark)
             }
         };

@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use tree_sitter::Node;
 
+use super::heredoc::{self, Split};
 use super::syntax::{self, Word, base_name, children, text};
 use crate::util::text::among;
 
@@ -129,6 +130,9 @@ impl CommandAnalysis {
         if !self.within_budget(source.len(), nesting) {
             return;
         }
+        let split = Split::of(source);
+        let source = split.as_ref().map_or(source, |split| &split.script);
+        self.inputs.extend(split.iter().flat_map(|split| split.documents.clone()));
         // The shell drops a backslash with its line break, but the parser would read a space.
         let source = &source.replace("\\\n", "");
         let tree = syntax::parse(source);
@@ -209,7 +213,18 @@ impl CommandAnalysis {
                 let items = items.map(|item| Word::read(text(item, source), &self.variables));
                 self.record_words(items.collect::<Vec<_>>());
             }
-            "heredoc_body" => self.inputs.push(text(node, source).to_owned()),
+            // This document could not be split off, and the parser misses some of its substitutions.
+            "heredoc_body" => {
+                let mut before = std::iter::successors(Some(node), Node::prev_sibling);
+                let word = before.find(|it| it.kind() == "heredoc_start");
+                if word.is_none_or(|word| !text(word, source).contains(['\'', '"', '\\'])) {
+                    match heredoc::substitutions(text(node, source)) {
+                        Some(found) => self.read_script(&format!(": {found}"), nesting + 1),
+                        None => self.incomplete = true,
+                    }
+                }
+                self.inputs.push(text(node, source).to_owned());
+            }
             "herestring_redirect" => {
                 let input = children(node).pop().map_or("", |input| text(input, source));
                 self.inputs.push(Word::read(input, &self.variables).text);

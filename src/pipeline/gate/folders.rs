@@ -1,6 +1,6 @@
 //! Tracking the folders in which each part of a plain chain may run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::analysis::resolve;
 use super::simple_command::Part;
@@ -25,13 +25,8 @@ pub struct Folders<'a> {
 }
 
 impl<'a> Folders<'a> {
-    pub fn new(project: &'a Project) -> Self {
-        Self {
-            project,
-            possible: vec![project.cwd().to_owned()],
-            is_certain: true,
-            follows_cd: None,
-        }
+    pub fn new(start: &Path, project: &'a Project) -> Self {
+        Self { project, possible: vec![start.to_owned()], is_certain: true, follows_cd: None }
     }
 
     /// Makes `part` the current part. Call this for each part of the chain, in order.
@@ -45,7 +40,7 @@ impl<'a> Folders<'a> {
     }
 
     /// The name of the folder in which the current part runs, or `None` if several are possible.
-    /// The starting folder is named `.`.
+    /// The working folder is named `.`.
     pub fn certain(&self) -> Option<String> {
         let [folder] = self.current() else { return None };
         let folder = resolve(folder, ".");
@@ -61,6 +56,18 @@ impl<'a> Folders<'a> {
     pub fn is_inside_project(&self, word: &str) -> bool {
         let leaves = |path| matches!(self.project.resolve(path), Err(PathError::Outside(_)));
         word.split('=').all(|name| !self.current().iter().any(|folder| leaves(folder.join(name))))
+    }
+
+    /// Whether a call with these `words` may run in the scratch folder, or names something in it.
+    pub fn reach_scratch(&self, words: &[String]) -> bool {
+        let Some(scratch) = self.project.scratch() else { return false };
+        let is_scratch =
+            |path| self.project.resolve(path).is_ok_and(|it| self.project.is_scratch(&it));
+        let names = words.iter().flat_map(|word| word.split(['=', ':', ',', '@'])).chain(["."]);
+        words.iter().any(|word| word.contains(&*scratch.to_string_lossy()))
+            || names
+                .flat_map(|name| self.current().iter().map(move |it| it.join(name)))
+                .any(is_scratch)
     }
 
     /// Whether a call that a default rule matches stays inside the project. If the call is such a

@@ -12,6 +12,7 @@ mod analysis;
 mod effects;
 mod folders;
 mod guard;
+mod heredoc;
 mod obstacles;
 mod paths;
 mod reading;
@@ -23,7 +24,7 @@ use std::path::{Path, PathBuf};
 
 use self::analysis::CommandAnalysis;
 pub use self::effects::Effects;
-pub(crate) use self::obstacles::obstacle;
+pub(crate) use self::obstacles::{downloads, writes_repository};
 pub(crate) use self::reading::only_reads;
 pub use self::rules::suggest;
 pub(crate) use self::rules::{Cover, DEFAULT_RULES, coverage, describe_rule};
@@ -32,6 +33,7 @@ use crate::config::Rules;
 use crate::history::journal::{Reach, Uncovered};
 use crate::project::Project;
 use crate::protocol::{Approval, Mode};
+use crate::util::text::among;
 
 /// The reason given for asking about a command such as `git gc --prune=now`.
 pub const DESTROYS_HISTORY: &str = "It can delete commits for good, which rewind cannot bring back";
@@ -39,11 +41,11 @@ pub const DESTROYS_HISTORY: &str = "It can delete commits for good, which rewind
 /// What a prepared action is about to do, reduced to the facts that the gate needs.
 #[derive(Debug, Clone)]
 pub enum Intent<'a> {
-    /// A change to files. The paths are absolute and inside the project. `destroys` is set for a
-    /// deletion.
+    /// A change to files. The paths are absolute, and inside the project or the scratch folder.
+    /// `destroys` is set for a deletion.
     Write { paths: Vec<&'a Path>, destroys: bool },
-    /// A shell command line.
-    Command(&'a str),
+    /// A shell command line, and the folder in which it runs.
+    Command { line: &'a str, folder: &'a Path },
     /// A command that an external agent runs in order to read. If the command provably only reads,
     /// it is judged as in agent mode under `yolo`, so the mode and the approval mode do not stop
     /// it. Otherwise it is judged as any other command.
@@ -60,6 +62,23 @@ impl Intent<'_> {
     pub fn paths(&self) -> &[&Path] {
         if let Self::Write { paths, .. } = self { paths } else { &[] }
     }
+
+    /// The paths in the project that the action may delete. A file that moves to the scratch folder
+    /// is as good as deleted.
+    pub fn deletions(&self, project: &Project, home: Option<&Path>) -> Vec<PathBuf> {
+        match self {
+            Self::Write { paths, destroys } => {
+                let leaves = paths.last().is_some_and(|path| project.is_scratch(path));
+                let lost =
+                    paths.iter().filter(|it| (*destroys || leaves) && !project.is_scratch(it));
+                lost.map(PathBuf::from).collect()
+            }
+            Self::Command { line, folder } => {
+                paths::deleted(&CommandAnalysis::of(line, folder, home), project)
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// The settings and facts against which the gate judges an [`Intent`].
@@ -74,6 +93,8 @@ pub struct Policy<'a> {
     pub permission_files: &'a [PathBuf],
     /// The files at risk that rewind could not bring back.
     pub uncovered: &'a [Uncovered],
+    /// Those of the intent's [deletions](Intent::deletions) that are wholly the conversation's own work.
+    pub own_files: &'a [PathBuf],
     /// The home folder that commands see.
     pub home: Option<&'a Path>,
     /// Whether there is a sandbox that works.
@@ -113,12 +134,14 @@ impl Decision {
 /// and permission files, files that rewind does not cover, allow rules, and the approval mode.
 pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     let ask = |kind: &str| Decision::Ask { kind: kind.to_owned(), confined: false };
+    let cwd = policy.project.cwd();
     match (intent, refusal_in(policy.mode)) {
-        (Intent::ReadOnlyCommand(line), _) if only_reads(line, policy.project) => {
+        (Intent::ReadOnlyCommand(line), _) if only_reads(line, cwd, policy.project) => {
             let (mode, approval) = (Mode::Agent, Approval::Yolo);
-            decide_command(line, &Policy { mode, approval, sandbox_all: false, ..*policy })
+            decide_command(line, cwd, &Policy { mode, approval, sandbox_all: false, ..*policy })
         }
-        (Intent::Command(line) | Intent::ReadOnlyCommand(line), _) => decide_command(line, policy),
+        (Intent::ReadOnlyCommand(line), _) => decide_command(line, cwd, policy),
+        (Intent::Command { line, folder }, _) => decide_command(line, folder, policy),
         (Intent::Write { .. } | Intent::Request { writes: true, .. }, Some(refusal)) => {
             Decision::Refuse(refusal)
         }
@@ -137,7 +160,13 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
         }
         (Intent::Request { .. }, _) if policy.approval == Approval::Yolo => Decision::Run,
         (Intent::Request { kind, .. }, _) => ask(kind),
-        (Intent::Write { paths, destroys }, None) => {
+        (Intent::Write { paths, .. }, None)
+            if paths.iter().all(|it| policy.project.is_scratch(it)) && !paths.is_empty() =>
+        {
+            Decision::Run
+        }
+        (Intent::Write { paths, .. }, None) => {
+            let destroys = policy.deletes_others_work(intent);
             let granting = paths.iter().find(|path| policy.touches_permissions(path));
             match (granting, policy.approval, destroys) {
                 (Some(path), ..) => policy.ask_about_permission_file(path),
@@ -150,9 +179,9 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
     }
 }
 
-fn decide_command(line: &str, policy: &Policy) -> Decision {
+fn decide_command(line: &str, folder: &Path, policy: &Policy) -> Decision {
     let Policy { project, rules, approval, .. } = *policy;
-    let analysis = CommandAnalysis::of(line, project.cwd(), policy.home);
+    let analysis = CommandAnalysis::of(line, folder, policy.home);
     if let Some(harm) = guard::violation(&analysis) {
         return Decision::Refuse(format!("it would {harm}, which the guard never allows."));
     }
@@ -167,12 +196,11 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
             "With its variable empty, {target} is a system folder"
         ));
     }
-    let effects =
-        (approval != Approval::Yolo).then(|| Effects::of(line, project.cwd(), policy.home));
+    let effects = (approval != Approval::Yolo).then(|| Effects::of(line, folder, policy.home));
     if effects.as_ref().is_some_and(Effects::destroys_history) {
         return Decision::AlwaysAsk(DESTROYS_HISTORY.to_owned());
     }
-    if let Some(word) = paths::sensitive(&analysis, project) {
+    if let Some(word) = paths::sensitive(&analysis, folder, project) {
         return Decision::AlwaysAsk(format!("It names the sensitive path {word}"));
     }
     if let Some(path) = paths::possibly_written(&analysis).find(|p| policy.is_permission_file(p)) {
@@ -190,7 +218,7 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
         return policy.ask_about_loss_of(file);
     }
 
-    let parts = coverage(line, &rules.allow, project);
+    let parts = coverage(line, folder, &rules.allow, project);
     let all = |is: fn(Option<Cover>) -> bool| {
         parts.as_ref().is_some_and(|parts| parts.iter().all(|(_, cover)| is(*cover)))
     };
@@ -203,7 +231,10 @@ fn decide_command(line: &str, policy: &Policy) -> Decision {
         (_, false) if passes => Decision::Run,
         // A deletion asks even in the sandbox, because rewind does not bring back the folders that
         // build tools generate.
-        (true, _) if approval == Approval::Trusted && paths::deletes(&analysis, project) => {
+        (true, _)
+            if approval == Approval::Trusted
+                && policy.deletes_others_work(&Intent::Command { line, folder }) =>
+        {
             Decision::Ask { kind: "commands that delete".to_owned(), confined: true }
         }
         (true, _) if approval == Approval::Trusted => Decision::Confine,
@@ -223,22 +254,41 @@ pub fn refusal_in(mode: Mode) -> Option<String> {
 }
 
 /// Whether a command, going by its text, only reads.
-pub fn changes_nothing(line: &str, project: &Project) -> bool {
-    only_reads(line, project)
-        || Effects::of(line, project.cwd(), None).into_evidence().reach == Reach::Nothing
+pub fn changes_nothing(line: &str, folder: &Path, project: &Project) -> bool {
+    only_reads(line, folder, project)
+        || Effects::of(line, folder, None).into_evidence().reach == Reach::Nothing
+}
+
+/// Whether a command ends by changing the state of its shell, as `cd` does, which is then lost.
+pub fn ends_by_changing_shell(line: &str) -> bool {
+    let last = line.trim_end_matches([';', ' ', '\n']).rsplit(['\n', ';', '&']).next();
+    let program =
+        last.filter(|it| !it.contains(['|', ')'])).and_then(|it| it.split_whitespace().next());
+    program.is_some_and(|program| among(program, "cd pushd export source . unset alias"))
 }
 
 /// The first word of a command that names a sensitive path.
 pub fn sensitive_word(command: &str, project: &Project) -> Option<String> {
     paths::sensitive(
         &CommandAnalysis::of(command, project.cwd(), std::env::home_dir().as_deref()),
+        project.cwd(),
         project,
     )
 }
 
 impl Policy<'_> {
+    fn deletes_others_work(&self, intent: &Intent) -> bool {
+        intent.deletions(self.project, self.home).iter().any(|path| !self.own_files.contains(path))
+    }
+
     fn is_permission_file(&self, path: &Path) -> bool {
-        let below = self.project.roots().iter().find_map(|root| path.strip_prefix(root).ok());
+        let roots = self.project.roots().iter().map(AsRef::as_ref);
+        let below = self
+            .project
+            .scratch()
+            .into_iter()
+            .chain(roots)
+            .find_map(|root| path.strip_prefix(root).ok());
         let has = |name| below.unwrap_or(path).iter().any(|part| part.eq_ignore_ascii_case(name));
         let is_it = |file: &PathBuf| file.as_os_str().eq_ignore_ascii_case(path);
         (has(".belay") && !path.ends_with(".belay/memory.md"))

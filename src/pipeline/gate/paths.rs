@@ -22,8 +22,8 @@ const PATTERN_OPTIONS: &str = "-e -f --regexp --file --from-file --files";
 const READERS: &str = "cat ls cd head tail wc grep rg stat file diff test echo mkdir shellcheck";
 const MAX_MATCHES: usize = 5000;
 
-/// The first word that names a sensitive path.
-pub fn sensitive(analysis: &CommandAnalysis, project: &Project) -> Option<String> {
+/// The first word that names a sensitive path, in a command that begins in the folder `start`.
+pub fn sensitive(analysis: &CommandAnalysis, start: &Path, project: &Project) -> Option<String> {
     let sensitive_paths = SensitivePaths { project };
     let mut other_words = analysis.other_words.iter();
     let interprets = analysis.calls.iter().any(|call| is_interpreter(call.program()));
@@ -34,9 +34,7 @@ pub fn sensitive(analysis: &CommandAnalysis, project: &Project) -> Option<String
     });
     (opened.find_map(|(word, folder)| sensitive_paths.named_in(word, folder)))
         .or_else(|| other_words.find_map(|(word, folder)| sensitive_paths.named_in(word, folder)))
-        .or_else(|| {
-            code.find(|piece| sensitive_paths.is_named_by(piece, project.cwd())).map(Into::into)
-        })
+        .or_else(|| code.find(|piece| sensitive_paths.is_named_by(piece, start)).map(Into::into))
 }
 
 /// Whether the call may open the path that its word at `index` names. `cat .env` opens `.env`,
@@ -63,6 +61,10 @@ fn may_open(call: &Call, index: usize) -> bool {
         "printf" => word.contains(' '),
         "git" | "gh" => is_value_of(PROSE) || call.git_verb() == Some("check-ignore"),
         "find" => among(at(index.checked_sub(2)), "-not !") || at(Some(index + 1)) == "-prune",
+        "virtualenv" => true,
+        program if program == "uv" || is_interpreter(program) => {
+            call.operands().next().is_some_and(|module| among(module, "venv virtualenv"))
+        }
         "tree" => before == "-I",
         "rg" if word.starts_with('!') => true,
         program => among(program, MATCHERS) && !among(before, "-g --glob") && is_pattern(),
@@ -93,7 +95,10 @@ impl SensitivePaths<'_> {
         let is_code = (word.ends_with(".key") || (word.ends_with(".env") && word != ".env"))
             && !word.contains('/')
             && !path.exists();
-        !word.is_empty() && !is_code && self.contains(&path)
+        // `.env/bin/pip` is in a Python environment that the same line may be about to make.
+        let is_future_program = path.parent().is_some_and(|it| it.ends_with(".env/bin"))
+            && path.ancestors().nth(2).is_some_and(|it| !it.exists());
+        !word.is_empty() && !is_code && !is_future_program && self.contains(&path)
     }
 
     fn contains(&self, path: &Path) -> bool {
@@ -147,18 +152,37 @@ pub fn possibly_written(analysis: &CommandAnalysis) -> impl Iterator<Item = Path
     analysis.written.iter().cloned().chain(named)
 }
 
-/// Whether a command, going by its words, deletes something that is in the project.
-pub fn deletes(analysis: &CommandAnalysis, project: &Project) -> bool {
-    let is_there = |path: PathBuf| path.exists() && project.resolve_entry(path).is_ok();
-    let names_something = |call: &Call| {
-        call.words[1..].iter().any(|word| {
-            let mut paths = expand_wildcards(word, &call.folder).into_iter();
-            is_there(call.folder.join(&word.text)) || paths.any(is_there)
-        })
+/// The paths in the project at or below which a command, going by its words, deletes something.
+pub fn deleted(analysis: &CommandAnalysis, project: &Project) -> Vec<PathBuf> {
+    let named = |word: &Word, folder: &Path| {
+        // `rm -r link/` reaches the folder behind the link.
+        let resolve = |path| match word.text.ends_with('/') {
+            true => project.resolve(path),
+            false => project.resolve_entry(path),
+        };
+        let paths = expand_wildcards(word, folder).into_iter().chain([folder.join(&word.text)]);
+        let found = paths.filter(|path| path.exists()).filter_map(|path| resolve(path).ok());
+        Vec::from_iter(found.filter(|path| !project.is_scratch(path)).map(|it| it.to_path_buf()))
     };
-    analysis.calls.iter().any(|call| match call.program() {
-        "rm" | "shred" | "unlink" => names_something(call),
-        "find" => call.arguments().any(|word| among(word, "-delete rm")),
-        _ => call.git_verb() == Some("clean"),
-    })
+    let searches_scratch = |call: &Call| {
+        let mut starts = call.arguments().take_while(|word| !word.starts_with('-')).peekable();
+        let is_scratch = |start| {
+            project.resolve(call.folder.join(start)).is_ok_and(|it| project.is_scratch(&it))
+        };
+        starts.peek().is_some() && starts.all(is_scratch)
+    };
+    let deleted_by = |call: &Call| match call.program() {
+        "rm" | "shred" | "unlink" => {
+            call.words[1..].iter().flat_map(|word| named(word, &call.folder)).collect()
+        }
+        "find"
+            if call.arguments().any(|word| among(word, "-delete rm"))
+                && !searches_scratch(call) =>
+        {
+            vec![project.root().to_owned()]
+        }
+        _ if call.git_verb() == Some("clean") => vec![project.root().to_owned()],
+        _ => Vec::new(),
+    };
+    analysis.calls.iter().flat_map(deleted_by).collect()
 }

@@ -2,6 +2,8 @@
 //!
 //! Some external agents have no tool for reading files, and run such commands instead.
 
+use std::path::Path;
+
 use super::simple_command::{Chain, Part};
 use crate::project::{PathError, Project, is_sensitive_name};
 use crate::util::text::among;
@@ -17,9 +19,11 @@ const RG_LONG: &str = "-- --count --files --files-with-matches --fixed-strings -
 
 /// Whether `line` is a plain chain of calls that stay in the project, and can neither write nor
 /// run another program.
-pub fn only_reads(line: &str, project: &Project) -> bool {
+pub fn only_reads(line: &str, folder: &Path, project: &Project) -> bool {
     let stays = |part: &Part| {
-        part.words.iter().all(|word| !matches!(project.resolve(word), Err(PathError::Outside(_))))
+        let leaves =
+            |word| matches!(project.resolve(folder.join(word)), Err(PathError::Outside(_)));
+        !part.words.iter().any(leaves)
     };
     Chain::read(line)
         .is_some_and(|chain| chain.parts.iter().all(|part| is_reader(part) && stays(part)))
@@ -83,11 +87,13 @@ mod tests {
             "cd src && rg -n 'a|b' -g '*.rs'",
             "find . -name a | grep -i b",
         ] {
-            assert!(only_reads(line, &project), "{line}");
+            assert!(only_reads(line, project.cwd(), &project), "{line}");
         }
         let others = "cat a >b;cat $(touch a);./cat a;sed -i 1p a;sed -n 1p a -i;sed -n 'w p' a;\
                       find . -delete;rg --pre=sh a;rg -nu a;grep -r a .;ls | grep -r a .;ls && touch a;\
                       rg -g '*' a;rg -g '*.env' a;rg -L a;rg -tsh a;cat /etc/hosts;cd && ls";
-        others.split(';').for_each(|line| assert!(!only_reads(line, &project), "{line}"));
+        others
+            .split(';')
+            .for_each(|line| assert!(!only_reads(line, project.cwd(), &project), "{line}"));
     }
 }

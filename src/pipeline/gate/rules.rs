@@ -1,5 +1,7 @@
 //! Matching commands against allow rules, deny rules and the default rules.
 
+use std::path::Path;
+
 use super::analysis::{Call, CommandAnalysis};
 use super::folders::Folders;
 use super::simple_command::{Chain, Part};
@@ -24,11 +26,12 @@ pub enum Cover<'a> {
 /// `line` is not a plain chain.
 pub fn coverage<'a>(
     line: &str,
+    folder: &Path,
     allow: &'a [Rule],
     project: &Project,
 ) -> Option<Vec<(Vec<String>, Option<Cover<'a>>)>> {
     let parts = Chain::read(line)?.parts;
-    let mut folders = Folders::new(project);
+    let mut folders = Folders::new(folder, project);
     let covered = |part: Part| {
         let cover = next_cover(&part, &mut folders, allow);
         (part.words, cover)
@@ -50,7 +53,13 @@ fn next_cover<'a>(part: &Part, folders: &mut Folders, allow: &'a [Rule]) -> Opti
 /// A rule that the user wrote covers further arguments. A rule saved in a review does so only for
 /// programs that build, test or show, and only for safe arguments. So the saved rule `cargo test`
 /// covers `cargo test parser`, but the saved rule `git clean -n` covers nothing but `git clean -n`.
+///
+/// No rule reaches into the scratch folder. Its files are written without a review, so the rule `pytest`
+/// would otherwise run any code unasked.
 fn allows(rule: &Rule, part: &Part, folders: &Folders) -> bool {
+    if folders.reach_scratch(&part.words) {
+        return false;
+    }
     let is_saved = rule.source == Rule::SAVED;
     if is_saved && !takes_arguments(rule.words()) {
         return exact_words(part, folders).is_some_and(|words| words == rule.words());
@@ -117,8 +126,8 @@ fn is_default(Part { words, piped, .. }: &Part) -> bool {
 
 /// The narrowest rules to add to `allow` so that the command runs without asking. Empty if no rules
 /// can do that, or none are needed.
-pub fn suggest(line: &str, allow: &[Rule], project: &Project) -> Vec<Rule> {
-    let (mut rules, mut folders) = (allow.to_vec(), Folders::new(project));
+pub fn suggest(line: &str, folder: &Path, allow: &[Rule], project: &Project) -> Vec<Rule> {
+    let (mut rules, mut folders) = (allow.to_vec(), Folders::new(folder, project));
     for part in Chain::read(line).map(|chain| chain.parts).unwrap_or_default() {
         if next_cover(&part, &mut folders, &rules).is_some() {
             continue;

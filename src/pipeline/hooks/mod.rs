@@ -159,7 +159,11 @@ impl HookRunner {
     ) -> Ran {
         details["event"] = event.name().into();
         details["conversation"] = origin.conversation.as_str().into();
-        details["cwd"] = self.project.cwd().to_string_lossy().into();
+        let is_command =
+            matches!(details["tool"].as_str(), Some("run_command" | "background_command"));
+        let workdir = details["arguments"]["workdir"].as_str().filter(|_| is_command);
+        let workdir = workdir.and_then(|workdir| self.project.resolve(workdir).ok());
+        details["cwd"] = workdir.as_deref().unwrap_or(self.project.cwd()).to_string_lossy().into();
         let (tool, cancel) = (details["tool"].as_str(), self.user.interrupts.token());
         let (root, mut ran) = (self.project.root(), Ran::default());
         for hook in self.hooks.iter().filter(|hook| run::applies(hook, event, tool)) {

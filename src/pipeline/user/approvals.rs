@@ -1,6 +1,6 @@
 //! Asking the user, and what they have allowed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -35,6 +35,8 @@ struct Requests {
     accepted_for_turn: HashSet<String>,
     /// The kinds of action that need no review until Belay exits.
     accepted_until_exit: HashSet<String>,
+    /// What the user is not asked again until the next turn, each with why it was refused.
+    refused_for_turn: HashMap<String, String>,
     denials: Denials,
 }
 
@@ -199,6 +201,11 @@ impl Approvals {
         answer
     }
 
+    /// Whether a request is waiting for the user's answer.
+    pub fn is_asking(&self) -> bool {
+        self.asking.try_lock().is_err()
+    }
+
     /// Passes an answer to the work that waits for it. Only the first answer to a request counts.
     pub fn answer(&self, id: RequestId, answer: Answer) -> Result<()> {
         let open = self.requests.lock().open.take_if(|(open, _)| *open == id);
@@ -210,12 +217,22 @@ impl Approvals {
     pub fn begin_turn(&self) {
         let mut requests = self.requests.lock();
         requests.accepted_for_turn.clear();
+        requests.refused_for_turn.clear();
         requests.denials = Denials::default();
     }
 
     pub fn accept_for_turn(&self, kind: &str) {
         self.requests.lock().accepted_for_turn.insert(kind.to_owned());
         self.control.send_modify(|_| {});
+    }
+
+    pub fn refuse_for_turn(&self, what: &str, why: String) {
+        self.requests.lock().refused_for_turn.insert(what.to_owned(), why);
+    }
+
+    /// The reason that was given to [`Self::refuse_for_turn`] for `what`, if any.
+    pub fn refusal_for_turn(&self, what: &str) -> Option<String> {
+        self.requests.lock().refused_for_turn.get(what).cloned()
     }
 
     pub fn accept_until_exit(&self, kind: &str) {

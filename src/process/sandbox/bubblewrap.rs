@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::layout::{Layout, SHADOWED};
+use super::layout::{Access, Layout, SHADOWED};
 
 /// The advice that is shown when the probe fails.
 pub const FIX: &str =
@@ -26,14 +26,18 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
         (Some(EMPTIED).filter(is_folder), SHADOWED.into_iter().filter(is_folder));
     emptied.inspect(|folder| add("--tmpfs", &[folder.as_ref()]));
     shadowed.clone().for_each(|folder| add("--bind", &[&layout.shadow(folder), folder.as_ref()]));
-    let resolver = Path::new("/etc/resolv.conf").canonicalize().ok().filter(|_| layout.network);
+    let resolver = Path::new("/etc/resolv.conf")
+        .canonicalize()
+        .ok()
+        .filter(|_| layout.network == Access::Open);
     for path in layout.needed.iter().chain(&resolver) {
         let mut covered = shadowed.clone().chain(emptied).map(Path::new);
         if covered.any(|folder| path.starts_with(folder) && path != folder) {
             add("--ro-bind", &[path, path]);
         }
     }
-    if layout.network {
+    // With a proxy, the network that is shared is the conversation's, which the launch has entered.
+    if layout.network != Access::Closed {
         add("--share-net", &[]);
     }
     for (folder, &is_visible) in &layout.surroundings {
@@ -48,6 +52,9 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
     for path in layout.hidden.iter().rev() {
         if path.is_dir() {
             add("--tmpfs", &[path]);
+            if layout.temp.starts_with(path) {
+                add("--bind", &[&layout.temp, &layout.temp]);
+            }
             add("--remount-ro", &[path]);
         } else {
             // Not `/dev/null`: pytest gives up on a folder that lists a device as a file.

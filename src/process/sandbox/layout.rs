@@ -1,24 +1,22 @@
 //! What a confined command may write, may only read, and cannot see.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::config::SandboxSettings;
+use crate::config::{SandboxSettings, create_private_folder};
 use crate::process::{self, Environment};
 use crate::project::{Project, credentials_in, is_dependency_folder, is_sensitive_name};
 
-/// The variables that are set to point build caches into the private folder.
-const CACHES: [&str; 5] =
-    ["XDG_CACHE_HOME", "GOCACHE", "npm_config_cache", "CCACHE_DIR", "UV_CACHE_DIR"];
 /// The folders that the sandbox replaces with private ones on Linux, to hide the sockets in them.
 pub const SHADOWED: [&str; 2] = ["/tmp", "/var/tmp"];
 /// The subfolder of the private folder that holds the replacements for [`SHADOWED`].
 pub const SHADOWS: &str = "root";
-/// The file in the private folder to which git writes its trace.
-pub const GIT_TRACE: &str = "cache/git-trace";
+/// The subfolder of the private folder that holds the caches.
+pub const CACHES: &str = "cache";
+/// The file among the caches to which git writes its trace.
+pub const GIT_TRACE: &str = "git-trace";
 const MAX_ENTRIES_SCANNED: usize = 1_000_000;
 /// How many paths may be hidden or read-only. Each of them costs a mount.
 const MAX_COVERED: usize = 1000;
@@ -42,7 +40,26 @@ pub struct Layout {
     pub writable: BTreeSet<PathBuf>,
     pub read_only: BTreeSet<PathBuf>,
     pub hidden: BTreeSet<PathBuf>,
-    pub network: bool,
+    /// The folder in `$TMPDIR`, which is the conversation's scratch folder if there is one. It is
+    /// writable even inside a hidden folder.
+    pub temp: PathBuf,
+    pub network: Access,
+    /// Where cargo stores what it downloads.
+    cargo_registry: Option<PathBuf>,
+}
+
+/// How much of the network a confined command gets.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Access {
+    Closed,
+    /// The conversation's loopback, with the proxy on `port`. On macOS that loopback is the machine's,
+    /// whose own services are on `closed_ports`.
+    Proxy {
+        port: u16,
+        closed_ports: Vec<u16>,
+    },
+    /// All that the machine has.
+    Open,
 }
 
 impl Layout {
@@ -53,8 +70,15 @@ impl Layout {
         private: &Path,
     ) -> Result<Self> {
         let private = private.canonicalize()?;
-        let own = ["tmp", "cache"].map(|name| private.join(name));
-        own.iter().try_for_each(std::fs::create_dir_all)?;
+        let temp = project.scratch().map_or_else(|| private.join("tmp"), Path::to_owned);
+        let own = [temp.clone(), private.join(CACHES)];
+        own.iter().try_for_each(|folder| create_private_folder(folder))?;
+        // Mounting a link would make its target writable.
+        ensure!(
+            temp.canonicalize()? == temp,
+            "the scratch folder {} has become a link",
+            temp.display()
+        );
         SHADOWED.iter().try_for_each(|folder| std::fs::create_dir_all(shadow(&private, folder)))?;
         let home = process::variable(environment, "HOME");
         let mut hidden = settings.hidden.clone();
@@ -71,6 +95,9 @@ impl Layout {
             |folder: &PathBuf| project.origin().is_some() && project.root().starts_with(folder);
         let around = hidden.extract_if(.., is_around).map(|folder| (folder, false));
         let visible = existing(other_checkouts(project).chain(settings.visible.iter().cloned()));
+        let cargo_home =
+            process::variable(environment, "CARGO_HOME").map(|it| project.cwd().join(it));
+        let cargo_home = cargo_home.or(home.map(|home| home.join(".cargo")));
         let mut layout = Self {
             surroundings: around.chain(visible.into_iter().map(|folder| (folder, true))).collect(),
             needed: needed.filter(|path| path.exists()).collect(),
@@ -78,7 +105,9 @@ impl Layout {
             writable: existing(writable),
             read_only: existing(settings.read_only.iter().cloned()),
             hidden,
-            network: settings.network.unwrap_or(false),
+            temp,
+            network: if settings.network == Some(true) { Access::Open } else { Access::Closed },
+            cargo_registry: cargo_home.map(|it| it.canonicalize().unwrap_or(it).join("registry")),
         };
         layout.hide_sockets();
         Ok(layout)
@@ -161,24 +190,26 @@ impl Layout {
         self.private.join("blank")
     }
 
-    pub fn temp(&self) -> PathBuf {
-        self.private.join("tmp")
-    }
-
     /// The private folder that replaces `folder`, which is one of [`SHADOWED`].
     pub fn shadow(&self, folder: &str) -> PathBuf {
         shadow(&self.private, folder)
     }
 
-    /// The environment variables to set in the sandbox, each as `NAME=value`.
-    pub fn variables(&self) -> Vec<OsString> {
-        let caches = CACHES.map(|name| (name, self.private.join("cache").join(name)));
-        let set = |(name, path): (&str, PathBuf)| {
-            [format!("{name}=").into(), path.into_os_string()].into_iter().collect::<OsString>()
-        };
-        let offline = (!self.network).then(|| "CARGO_NET_OFFLINE=true".into());
-        let own = [("TMPDIR", self.temp()), ("GIT_TRACE2_EVENT", self.private.join(GIT_TRACE))];
-        caches.into_iter().chain(own).map(set).chain(offline).collect()
+    /// The path of the cache `name` in the private folder.
+    pub fn cache(&self, name: &str) -> PathBuf {
+        self.private.join(CACHES).join(name)
+    }
+
+    /// Whether cargo must make do with the crates that it has. It would otherwise try to update its
+    /// index, and fail for want of a network or of a place to store the result.
+    pub fn is_cargo_offline(&self) -> bool {
+        let can_store =
+            |registry: &PathBuf| self.writable.iter().any(|it| registry.starts_with(it));
+        match self.network {
+            Access::Closed => true,
+            Access::Proxy { .. } => !self.cargo_registry.as_ref().is_some_and(can_store),
+            Access::Open => false,
+        }
     }
 
     /// The writable folders above a read-only or hidden path, which must not be renamed. A rename

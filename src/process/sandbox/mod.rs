@@ -6,9 +6,11 @@
 mod bubblewrap;
 mod git_trace;
 mod layout;
+mod network;
 mod seatbelt;
 mod stranded;
 mod symptoms;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -19,27 +21,27 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use self::layout::Layout;
-pub(crate) use self::symptoms::{Status, symptom};
+use self::network::Network;
+pub use self::network::{Loopback, Supervisor};
+pub(crate) use self::symptoms::{Status, refused_ports, symptom};
 use super::Launch;
 use crate::config::SandboxSettings;
 use crate::process;
 use crate::project::{self, Project};
-use crate::util::text;
+use crate::util::{blocking, text};
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
-/// A script that succeeds only if it can write to `$TMPDIR`, and can neither write `$1` nor read
-/// `$2`.
-const PROBE: &str =
-    r#": >"$TMPDIR/probe" && ! (: >"$1") 2>/dev/null && ! (read -r _ <"$2") 2>/dev/null"#;
+/// A script that succeeds only if it can write `$1`, and can neither write `$2` nor read `$3`.
+const PROBE: &str = r#": >"$1" && ! (: >"$2") 2>/dev/null && ! (read -r _ <"$3") 2>/dev/null"#;
 
-/// The sandbox for one project's commands. Clones share the result of the probe and one private
-/// folder, which is deleted when the last clone is dropped.
+/// The sandbox for one conversation's commands. Clones share the result of the probe, one network
+/// and one private folder, which go when the last clone is dropped.
 #[derive(Debug, Clone)]
 pub struct Sandbox(Arc<Shared>);
 
@@ -55,8 +57,10 @@ struct Shared {
 #[derive(Debug)]
 struct Backend {
     program: PathBuf,
-    /// Holds the temp folder and the build caches.
+    /// Holds the build caches and the replacement for `/tmp`.
     private: TempDir,
+    /// `None` if commands get the machine's network.
+    network: Option<Network>,
 }
 
 impl Sandbox {
@@ -83,13 +87,36 @@ impl Sandbox {
         added.into_iter().filter(|path| !path.exists()).collect()
     }
 
-    pub fn has_network(&self) -> bool {
-        self.0.settings.network.unwrap_or(false)
+    /// Readies the network for a command. The first `supervisor` that is given stays in charge.
+    pub async fn connect(&self, supervisor: impl Supervisor + 'static) -> Result<()> {
+        let Some(network) = self.network() else { return Ok(()) };
+        network.start(Arc::new(supervisor), &self.0.environment)?;
+        network.update_ports().await;
+        Ok(())
+    }
+
+    /// The first of `ports` on which the machine has a service that the sandbox keeps closed.
+    pub async fn closed_service(&self, ports: Vec<u16>) -> Option<u16> {
+        self.network().filter(|_| !ports.is_empty())?.update_ports().await;
+        let sandbox = self.clone();
+        let is_closed =
+            move |port: &u16| sandbox.network().is_some_and(|it| it.is_closed_service(*port));
+        blocking(move || Ok(ports.into_iter().find(is_closed))).await.ok()?
+    }
+
+    fn network(&self) -> Option<&Network> {
+        self.backend().ok()?.network.as_ref()
+    }
+
+    fn backend(&self) -> Result<&Backend> {
+        let backend = self.0.probed.get().and_then(|probed| probed.as_ref().ok());
+        backend.context("the sandbox has not passed its probe")
     }
 
     /// The first git command that failed to write to the repository since the last call, if any.
     pub fn take_failed_git_write(&self) -> Option<String> {
-        let trace = self.0.probed.get()?.as_ref().ok()?.private.path().join(layout::GIT_TRACE);
+        let trace =
+            self.backend().ok()?.private.path().join(layout::CACHES).join(layout::GIT_TRACE);
         let events = project::read_file(&trace);
         _ = std::fs::remove_file(trace);
         git_trace::failed_write(&events.ok()??, self.0.project.root())
@@ -98,46 +125,35 @@ impl Sandbox {
     /// The files that commands have left in the sandbox's own `/tmp` and `/var/tmp`, where the user
     /// will not find them. Maps each path, as seen in the sandbox, to its modification time.
     pub fn stranded_files(&self) -> BTreeMap<PathBuf, SystemTime> {
-        let Some(Ok(backend)) = self.0.probed.get() else { return BTreeMap::new() };
+        let Ok(backend) = self.backend() else { return BTreeMap::new() };
         stranded::below(&backend.private.path().join(layout::SHADOWS))
     }
 
-    /// The program and arguments that run `argv` in the sandbox, in `folder`. The probe must have
-    /// passed.
+    /// The program and arguments that run `argv` in the sandbox, in `folder`, without the
+    /// conversation's loopback or proxy. The probe must have passed.
     ///
     /// This blocks while it searches the project for secrets to hide.
     pub fn wrap(&self, argv: &[OsString], folder: &Path) -> Result<Vec<OsString>> {
-        self.wrap_protecting(argv, folder, &[])
+        Ok(self.backend()?.wrap(&self.protected_layout(&[])?, argv, folder))
     }
 
-    /// Like [`Self::wrap`], for a [`Launch`]. The paths in `protected` are also made read-only.
+    /// Like [`Self::wrap`], for a [`Launch`], which does get the loopback and the proxy. The paths in
+    /// `protected` are also made read-only.
     pub fn confine(&self, launch: Launch, protected: &[PathBuf]) -> Result<Launch> {
-        Ok(Launch {
-            argv: self.wrap_protecting(&launch.argv, &launch.folder, protected)?,
-            ..launch
-        })
+        self.backend()?.confine(self.protected_layout(protected)?, launch)
     }
 
-    fn wrap_protecting(
-        &self,
-        argv: &[OsString],
-        folder: &Path,
-        protected: &[PathBuf],
-    ) -> Result<Vec<OsString>> {
-        let backend = self.0.probed.get().and_then(|probed| probed.as_ref().ok());
-        let backend = backend.context("the sandbox has not passed its probe")?;
-        let mut layout = self.0.layout(backend)?;
-        layout.protect(protected, &self.0.project);
-        layout.protect_project_files(&self.0.project)?;
-        Ok(backend.wrap(&layout, argv, folder))
+    fn protected_layout(&self, protected: &[PathBuf]) -> Result<Layout> {
+        let Shared { project, settings, environment, .. } = &*self.0;
+        let mut layout =
+            Layout::new(project, settings, environment, self.backend()?.private.path())?;
+        layout.protect(protected, project);
+        layout.protect_project_files(project)?;
+        Ok(layout)
     }
 }
 
 impl Shared {
-    fn layout(&self, backend: &Backend) -> Result<Layout> {
-        Layout::new(&self.project, &self.settings, &self.environment, backend.private.path())
-    }
-
     async fn run_probe(&self) -> Result<Backend> {
         let home = process::variable(&self.environment, "HOME");
         let home = home.and_then(|home| home.canonicalize().ok()).unwrap_or("/".into());
@@ -145,34 +161,38 @@ impl Shared {
             !self.project.roots().iter().any(|root| home.starts_with(root)),
             "the project holds your whole home folder. Start Belay in a folder of its own"
         );
-        let private = tempfile::Builder::new().prefix("belay-sandbox-").tempdir()?;
-        let backend = Backend { program: self.program()?, private };
+        let program = self.program()?;
+        let checked = tokio::time::timeout(PROBE_TIMEOUT, self.check(program.clone())).await;
+        checked.context("the sandbox's probe hangs")?.map_err(|error| {
+            let fix = if IS_MACOS { seatbelt::FIX } else { bubblewrap::FIX };
+            anyhow!("{} failed its probe ({error:#}). {fix}", program.display())
+        })
+    }
 
-        let mut layout = self.layout(&backend)?;
+    /// Sets the sandbox up with `program`, and runs [`PROBE`] in it.
+    async fn check(&self, program: PathBuf) -> Result<Backend> {
+        let private = tempfile::Builder::new().prefix("belay-sandbox-").tempdir()?;
+        let (is_open, maker) = (self.settings.network == Some(true), program.clone());
+        let network =
+            blocking(move || (!is_open).then(|| Network::new(&maker)).transpose()).await?;
+        let backend = Backend { program, private, network };
+
+        let mut layout =
+            Layout::new(&self.project, &self.settings, &self.environment, backend.private.path())?;
         OpenOptions::new().write(true).create_new(true).mode(0o000).open(layout.blank_file())?;
-        let [locked, secret] = ["locked", "secret"].map(|name| layout.temp().join(name));
+        let [free, locked, secret] = ["free", "locked", "secret"].map(|name| layout.cache(name));
         for file in [&locked, &secret] {
             std::fs::write(file, "probe\n")?;
         }
         layout.read_only.insert(locked.clone());
         layout.hidden.insert(secret.clone());
         let script = ["/bin/sh", "-c", PROBE, "probe"].map(OsString::from);
-        let argv = [&script[..], &[locked.into(), secret.into()]].concat();
-        let argv = backend.wrap(&layout, &argv, self.project.cwd());
-        let mut probe = tokio::process::Command::new(&argv[0]);
-        probe.args(&argv[1..]).env_clear().stdin(Stdio::null()).kill_on_drop(true);
-        let ran = tokio::time::timeout(PROBE_TIMEOUT, probe.output()).await;
-        let output = ran.context("the sandbox's probe hangs")??;
-        ensure!(
-            output.status.success(),
-            "{} failed its probe ({}). {}",
-            backend.program.display(),
-            text::one_line(
-                &format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr)),
-                200
-            ),
-            if IS_MACOS { seatbelt::FIX } else { bubblewrap::FIX },
-        );
+        let argv = [script.into(), [free, locked, secret].map(OsString::from).to_vec()].concat();
+        let launch = backend
+            .confine(layout, Launch { argv, ..Launch::shell(PROBE, self.project.root()) })?;
+        let output = launch.command(&[])?.stdin(Stdio::null()).kill_on_drop(true).output().await?;
+        let said = format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr));
+        ensure!(output.status.success(), "{}", text::one_line(&said, 200));
         Ok(backend)
     }
 
@@ -189,10 +209,19 @@ impl Shared {
 }
 
 impl Backend {
+    fn confine(&self, mut layout: Layout, mut launch: Launch) -> Result<Launch> {
+        if let Some(network) = &self.network {
+            layout.network = network.access()?;
+            launch.loopback = Some(network.loopback.clone());
+        }
+        Ok(Launch { argv: self.wrap(&layout, &launch.argv, &launch.folder), ..launch })
+    }
+
     fn wrap(&self, layout: &Layout, argv: &[OsString], folder: &Path) -> Vec<OsString> {
         let options =
             if IS_MACOS { seatbelt::options(layout) } else { bubblewrap::options(layout, folder) };
         let program = vec![self.program.clone().into()];
-        [program, options, vec!["/usr/bin/env".into()], layout.variables(), argv.to_vec()].concat()
+        [program, options, vec!["/usr/bin/env".into()], variables::of(layout), argv.to_vec()]
+            .concat()
     }
 }

@@ -8,7 +8,7 @@ use grep_regex::RegexMatcherBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::command::ShellCommand;
+use super::command::{ShellCommand, title};
 use crate::process::{Job, Jobs};
 use crate::protocol::{ProcessId, ToolKind};
 use crate::tools::{Action, Context, Outcome, Tool};
@@ -22,6 +22,7 @@ const MAX_WAIT: u64 = 600;
 #[derive(Deserialize, JsonSchema)]
 pub struct BackgroundCommand {
     command: String,
+    workdir: Option<String>,
 }
 
 impl Tool for BackgroundCommand {
@@ -30,14 +31,12 @@ impl Tool for BackgroundCommand {
     const WRITES: bool = true;
 
     fn title(&self) -> String {
-        format!("Start {}", self.command)
+        title("Start", &self.command, self.workdir.as_deref())
     }
 
-    fn prepare(self, _: &Context) -> Result<Action> {
-        Ok(Action::Command(ShellCommand {
-            background: true,
-            ..ShellCommand::new(self.command, None)?
-        }))
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let command = ShellCommand { background: true, ..ShellCommand::new(self.command, None)? };
+        command.within(self.workdir.as_deref(), context).map(Action::Command)
     }
 }
 
@@ -68,6 +67,16 @@ impl Tool for GetCommandOutput {
             let found = |text: &str| {
                 pattern.as_ref().is_some_and(|p| p.is_match(text.as_bytes()) == Ok(true))
             };
+            // A watcher prints the same line after each build, so the model can insist on a new one.
+            if let Some(source) = self.pattern
+                && !found(&job.peek_unread().text)
+                && found(&job.capture().text)
+                && job.is_first_reminder(source)
+            {
+                let mut outcome = unread_output(ProcessId(self.id), &job);
+                outcome.output += "\n[The pattern is in output that you have seen. To wait for a new match, call again]";
+                return Ok(outcome);
+            }
             _ = tokio::time::timeout(
                 Duration::from_secs(seconds.min(MAX_WAIT)),
                 job.wait_for_unread(found),

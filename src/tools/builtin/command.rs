@@ -1,11 +1,13 @@
 //! The tool that runs a shell command. The pipeline does the running.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::project::{Project, ProjectPath};
 use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool};
 
@@ -17,10 +19,11 @@ const MAX_TIMEOUT: u64 = 3600;
 /// argument to 128 KiB.
 const MAX_COMMAND: usize = 120 << 10;
 
-/// Run a shell command in the working folder. It has no terminal and no input.
+/// Run a command in a new bash, with no terminal or input. `cd` and variables do not last.
 #[derive(Deserialize, JsonSchema)]
 pub struct RunCommand {
     command: String,
+    workdir: Option<String>,
     /// Seconds, default 300
     timeout: Option<u64>,
 }
@@ -32,11 +35,20 @@ impl Tool for RunCommand {
     const WRITES: bool = true;
 
     fn title(&self) -> String {
-        format!("Run {}", self.command)
+        title("Run", &self.command, self.workdir.as_deref())
     }
 
-    fn prepare(self, _: &Context) -> Result<Action> {
-        ShellCommand::new(self.command, self.timeout).map(Action::Command)
+    fn prepare(self, context: &Context) -> Result<Action> {
+        let command = ShellCommand::new(self.command, self.timeout)?;
+        command.within(self.workdir.as_deref(), context).map(Action::Command)
+    }
+}
+
+/// The title of a call that runs `command`.
+pub(super) fn title(verb: &str, command: &str, workdir: Option<&str>) -> String {
+    match workdir.filter(|&workdir| workdir != ".") {
+        Some(workdir) => format!("{verb} {command} (in {workdir})"),
+        None => format!("{verb} {command}"),
     }
 }
 
@@ -44,6 +56,8 @@ impl Tool for RunCommand {
 #[derive(Debug, Clone)]
 pub struct ShellCommand {
     pub line: String,
+    /// Where the command runs. `None` stands for the working folder.
+    pub folder: Option<ProjectPath>,
     pub timeout: Duration,
     /// Whether the command is started as a background process, and not waited for.
     pub background: bool,
@@ -59,6 +73,28 @@ impl ShellCommand {
         ensure!(line.len() <= MAX_COMMAND, "the command is too long. Put it in a script");
         let seconds = seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_TIMEOUT);
         let timeout = Duration::from_secs(seconds.min(MAX_TIMEOUT));
-        Ok(Self { line, timeout, background: false, digest: std::convert::identity })
+        Ok(Self { line, folder: None, timeout, background: false, digest: std::convert::identity })
+    }
+
+    /// The same command in the folder that a model has named, if it has named one.
+    pub fn within(self, workdir: Option<&str>, context: &Context) -> Result<Self> {
+        let Some(name) = workdir else {
+            let cwd = context.project.cwd();
+            ensure!(
+                cwd.is_dir(),
+                "the working folder {} no longer exists. Give another as `workdir`",
+                cwd.display()
+            );
+            return Ok(self);
+        };
+        let folder = context.resolve(name).context("cannot use this `workdir`")?;
+        ensure!(folder.exists(), "the `workdir` {name} does not exist");
+        ensure!(folder.is_dir(), "the `workdir` {name} is not a folder");
+        Ok(Self { folder: Some(folder), ..self })
+    }
+
+    /// The folder in which the command runs.
+    pub fn folder<'a>(&'a self, project: &'a Project) -> &'a Path {
+        self.folder.as_deref().unwrap_or(project.cwd())
     }
 }
