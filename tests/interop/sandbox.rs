@@ -272,7 +272,12 @@ fn the_scratch_folder_is_the_same_inside_and_outside_and_shows_nothing_around_it
 #[ignore = "needs bubblewrap"]
 fn with_nobody_to_ask_rm_takes_only_what_the_conversation_made() {
     let scratch = Scratch::new().with("mine", "1");
-    let made = ["echo 1 > a; mkdir d; echo 2 > d/b", "rm a", "rm -r d"];
+    let made = [
+        "echo 1 > a; mkdir d; echo 2 > d/b",
+        "rm a",
+        "rm -r d",
+        "touch $TMPDIR/a; rm -rf \"$TMPDIR\"/*",
+    ];
     assert_eq!(unattended(&scratch, &made, &[]).0, 0);
     assert!(!scratch.has("a") && !scratch.has("d"));
     for commands in [["touch b", "rm b mine"], ["mkdir e; mv mine e", "rm -r e"]] {
@@ -294,7 +299,7 @@ fn a_git_write_is_offered_outside_before_any_of_its_line_runs() {
         driver.finish();
         assert!(!scratch.has("ran"), "{git}");
     }
-    let reads = "git branch -a --contains HEAD; git tag -l 'v*'; git config core.bare; git remote -v; git -C web stash list; git add --dry-run .";
+    let reads = "git branch -a --contains HEAD; git tag -l 'v*'; git config core.bare; git remote -v; git -C web stash list";
     driver.server.push(run(reads));
     driver.server.push(Turn::text("ok"));
     driver.prompt("go").finish();

@@ -83,6 +83,19 @@ fn it_opens_no_way_to_anything_else() {
 }
 
 #[test]
+fn a_move_between_it_and_the_project_can_be_rewound() {
+    let scratch = Scratch::new().with("docs/mine", "1");
+    let mut driver = Driver::yolo(&scratch, Vec::new());
+    let folder = driver.history.project.scratch().unwrap().display().to_string();
+    let [draft, away] = ["draft", "away"].map(|name| format!("{folder}/{name}"));
+    begin(&mut driver, [write(&draft, "2"), rename(&draft, "new"), rename("docs", &away)]).finish();
+    assert!(scratch.has("new") && !scratch.has("docs"));
+    drop(driver);
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert_eq!((scratch.has("new"), scratch.read("docs/mine").as_str()), (false, "1"));
+}
+
+#[test]
 fn no_allow_rule_runs_what_was_written_there_unreviewed() {
     let scratch = Scratch::new();
     scratch.configure("rules.allow = ['sh check.sh']");

@@ -134,8 +134,7 @@ impl CommandAnalysis {
         let source = split.as_ref().map_or(source, |split| &split.script);
         self.inputs.extend(split.iter().flat_map(|split| split.documents.clone()));
         // The shell drops a backslash with its line break, but the parser would read a space.
-        let source = &source.replace("\\\n", "");
-        let tree = syntax::parse(source);
+        let (source, tree) = &syntax::parse_leniently(source.replace("\\\n", ""));
         let mut steps = Vec::from_iter(tree.as_ref().map(|tree| Step::Visit(tree.root_node())));
         while let Some(step) = steps.pop() {
             match step {

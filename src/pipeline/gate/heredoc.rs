@@ -42,6 +42,8 @@ struct Cut {
     redirect: usize,
     /// The offset in the script of the line break that the document followed.
     line_break: usize,
+    /// Whether the document has a line such as `EOF)`, at which bash would end it inside `$(`.
+    may_end_early: bool,
 }
 
 impl Split {
@@ -87,6 +89,9 @@ impl Split {
                     operator: start + at,
                     redirect: split.script.len(),
                     line_break: 0,
+                    may_end_early: document.lines().any(|it| {
+                        it.trim_start().starts_with(&operator.delimiter) && it.contains(')')
+                    }),
                 });
                 split.script += "</dev/null";
                 if operator.expands {
@@ -125,6 +130,7 @@ impl Cut {
         let line_break = root.descendant_for_byte_range(self.line_break, self.line_break + 1);
         line_break.is_some_and(|node| among(node.kind(), SCRIPTS))
             && substitution(line_break) == substitution(self.redirect(root))
+            && !(self.may_end_early && substitution(line_break).is_some())
             && !around.any(|node| syntax::text(node, script).starts_with('`'))
     }
 }
@@ -170,11 +176,8 @@ impl Operator {
             let length = rest.len() - after.len();
             let line = take_line(&mut after, self.expands).replace("\\\n", "");
             let line = line.trim_start_matches(|c| self.strips_tabs && c == '\t');
-            match line.strip_prefix(&self.delimiter) {
-                Some("") => return std::mem::replace(rest, after).get(..length),
-                // Inside `$(`, bash also takes `EOF)` for the end.
-                Some(more) if more.contains(')') => return None,
-                _ => {}
+            if line == self.delimiter {
+                return std::mem::replace(rest, after).get(..length);
             }
         }
         None
@@ -183,40 +186,45 @@ impl Operator {
 
 /// Takes the first line from `rest`. If lines are `joined`, a backslash at its end continues it.
 fn take_line<'a>(rest: &mut &'a str, joined: bool) -> &'a str {
-    let mut is_escaped = false;
-    let ends_line = |c: char| {
-        let was_escaped = is_escaped;
-        is_escaped = joined && !was_escaped && c == '\\';
-        c == '\n' && !was_escaped
-    };
-    let (line, after) = rest.split_once(ends_line).unwrap_or((rest, ""));
+    let split = if joined { split_unescaped(rest, '\n') } else { rest.split_once('\n') };
+    let (line, after) = split.unwrap_or((rest, ""));
     *rest = after;
     line
 }
 
-/// The command substitutions in a document that the shell expands, joined. `None` if one is not closed.
+/// Splits `text` at the first `separator` that no backslash escapes.
+fn split_unescaped(text: &str, separator: char) -> Option<(&str, &str)> {
+    let mut is_escaped = false;
+    text.split_once(|c: char| {
+        let was_escaped = is_escaped;
+        is_escaped = !was_escaped && c == '\\';
+        c == separator && !was_escaped
+    })
+}
+
+/// The command substitutions in a document that the shell expands, joined and each written as `$(…)`.
+/// `None` if one is not valid.
 pub fn substitutions(document: &str) -> Option<String> {
     let (mut found, mut rest) = (String::new(), document);
     while let Some(at) = rest.find(['\\', '$', '`']) {
         rest = rest.get(at..)?;
-        let closer = match rest.as_bytes() {
-            [b'`', b'`', ..] | [b'\\', b'\\' | b'$' | b'`', ..] => {
-                rest = rest.get(2..)?;
-                continue;
+        rest = match rest.as_bytes() {
+            [b'`', ..] => {
+                let (script, after) = split_unescaped(rest.get(1..)?, '`')?;
+                let script = script.replace("\\`", "`").replace("\\$", "$");
+                found += &format!("$(:\n{}\n)", Some(script).filter(|it| syntax::is_valid(it))?);
+                after
             }
-            [b'`', ..] => '`',
-            [b'$', b'(', ..] => ')',
-            _ => {
-                rest = rest.get(1..)?;
-                continue;
+            [b'$', b'(', ..] => {
+                let ends = rest.match_indices(')').take(MAX_PARSES);
+                let mut candidates = ends.filter_map(|(end, _)| rest.split_at_checked(end + 1));
+                let (substitution, after) = candidates.find(|(it, _)| syntax::is_valid(it))?;
+                found += substitution;
+                after
             }
+            [b'\\', b'\\' | b'$' | b'`', ..] => rest.get(2..)?,
+            _ => rest.get(1..)?,
         };
-        let ends = rest.match_indices(closer).filter(|&(end, _)| end > 0).take(MAX_PARSES);
-        let mut candidates = ends.filter_map(|(end, _)| rest.split_at_checked(end + 1));
-        let parses = |it: &str| syntax::parse(it).is_some_and(|tree| !tree.root_node().has_error());
-        let (substitution, after) = candidates.find(|(it, _)| parses(it))?;
-        found += substitution;
-        rest = after;
     }
     Some(found)
 }

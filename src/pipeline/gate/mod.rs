@@ -191,7 +191,9 @@ fn decide_command(line: &str, folder: &Path, policy: &Policy) -> Decision {
     if let Some(rule) = rules::denial(&analysis, &rules.deny) {
         return Decision::Refuse(format!("the deny rule `{rule}` ({}) forbids it.", rule.source));
     }
-    if let Some(target) = guard::unset_variable_target(&analysis) {
+    if let Some(target) =
+        guard::unset_variable_target(&analysis, policy.has_sandbox && project.scratch().is_some())
+    {
         return Decision::AlwaysAsk(format!(
             "With its variable empty, {target} is a system folder"
         ));

@@ -29,7 +29,7 @@ fn is_write(program: &str, words: &[&str]) -> bool {
     let operands = words.iter().skip(1).filter(|word| !word.starts_with('-')).count();
     let has = |list: &str| words.iter().any(|it| among(it.split('=').next().unwrap_or(it), list));
     match (program, words.first().copied()) {
-        _ if has("--help --dry-run") || PROGRAMS.read_only.contains(program, words) => false,
+        _ if has("--help") || PROGRAMS.read_only.contains(program, words) => false,
         ("git", Some("branch")) => operands > 0 && !has(LISTING) && !has("-a --all -vv"),
         ("git", Some("tag")) => operands > 0 && !has(LISTING),
         ("git", Some("config")) => {

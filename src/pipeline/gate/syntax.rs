@@ -12,6 +12,29 @@ pub fn parse(source: &str) -> Option<Tree> {
     parser.parse(source, None)
 }
 
+pub fn is_valid(source: &str) -> bool {
+    parse(source).is_some_and(|tree| !tree.root_node().has_error())
+}
+
+/// Valid bash that the parser fails on, each with a spelling that names the same commands and files.
+const RESPELLINGS: [(&str, &str); 6] =
+    [("<>", ">"), ("` `", "` '' `"), (";;&", ";;"), (";&", ";;"), ("$()", "$(:)"), ("[ ", "test ")];
+
+/// Parses `source`, or else a spelling of it that the parser knows. Returns the text that was parsed.
+pub fn parse_leniently(source: String) -> (String, Option<Tree>) {
+    let tree = parse(&source);
+    if tree.as_ref().is_some_and(|tree| tree.root_node().has_error()) {
+        let mut respelled = source.clone();
+        for (old, new) in RESPELLINGS.into_iter().filter(|(old, _)| source.contains(old)) {
+            respelled = respelled.replace(old, new);
+            if let Some(tree) = parse(&respelled).filter(|tree| !tree.root_node().has_error()) {
+                return (respelled, Some(tree));
+            }
+        }
+    }
+    (source, tree)
+}
+
 pub fn text<'a>(node: Node, source: &'a str) -> &'a str {
     source.get(node.byte_range()).unwrap_or_default()
 }

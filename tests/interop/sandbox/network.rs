@@ -265,6 +265,22 @@ fn unattended_only_listed_hosts_are_reached_and_this_machine_only_by_its_port() 
 
 #[test]
 #[ignore = "needs bubblewrap and curl"]
+fn the_users_proxy_may_speak_socks_and_one_that_cannot_be_used_is_named() {
+    let (scratch, proxy) = (Scratch::new(), Site::start());
+    scratch.configure("sandbox.hosts = ['a.invalid']");
+    for (scheme, expected) in
+        [("socks5h", "WELCOME"), ("https", "only an http:// or socks5:// proxy")]
+    {
+        let server = Server::start(vec![run("curl -sS http://a.invalid"), Turn::text("ok")]);
+        let mut belay = scratch.belay_on(&server, &UNATTENDED);
+        let ran = Run::of(belay.env("HTTP_PROXY", proxy.url().replace("http", scheme)));
+        assert_has(&ran.events("tool_result")[0]["output"].to_string(), expected);
+    }
+    assert_has(&proxy.heads(), "SOCKS a.invalid");
+}
+
+#[test]
+#[ignore = "needs bubblewrap and curl"]
 fn a_refused_connection_asks_only_if_the_machine_has_that_service() {
     let (scratch, site) = (Scratch::new(), Site::start());
     let turns = [free_port(), site.port].map(|port| run(&format!("curl -sS localhost:{port}")));

@@ -1,7 +1,7 @@
 //! A web server on the machine's loopback, which also plays a registry and a company's proxy.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
@@ -60,7 +60,23 @@ impl Site {
         self.put("/answer", listing.to_string());
     }
 
+    /// Takes a SOCKS 5 client's offer of one method, and then its request for a name and a port.
+    fn greet_as_socks(&self, mut stream: &TcpStream) -> std::io::Result<()> {
+        let mut start = [0; 5];
+        stream.read_exact(&mut [0; 3])?;
+        stream.write_all(&[5, 0])?;
+        stream.read_exact(&mut start)?;
+        let mut target = vec![0; usize::from(start[4]) + 2];
+        stream.read_exact(&mut target)?;
+        *self.heads.lock().unwrap() += &format!("SOCKS {}\n", target.escape_ascii());
+        stream.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
+    }
+
     fn answer(&self, mut stream: &TcpStream) -> Option<()> {
+        let mut first = [0];
+        if stream.peek(&mut first).ok()? == 1 && first == [5] {
+            self.greet_as_socks(stream).ok()?;
+        }
         let lines = BufReader::new(stream).lines().map_while(Result::ok);
         let head = String::from_iter(lines.take_while(|it| !it.is_empty()).map(|it| it + "\n"));
         *self.heads.lock().unwrap() += &head;

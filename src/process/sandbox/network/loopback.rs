@@ -7,8 +7,9 @@
 //! Belay itself cannot enter, as it has threads. But a socket stays in the namespace in which it was
 //! made, so a short-lived child makes one there and passes it back.
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read, Seek};
+use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
@@ -28,7 +29,8 @@ use rustix::net::{
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::watch;
 
-use super::{IS_MACOS, listeners};
+use super::IS_MACOS;
+use super::listeners::Table;
 use crate::process::Job;
 use crate::util::{blocking, text};
 
@@ -45,8 +47,7 @@ pub struct Loopback {
 struct Namespace {
     /// The user namespace that owns the network's, unless that is Belay's own, and then the network's.
     handles: Vec<File>,
-    /// The kernel's tables of the namespace's TCP sockets.
-    tables: Mutex<Vec<File>>,
+    table: Mutex<Table>,
 }
 
 impl Loopback {
@@ -84,15 +85,12 @@ impl Loopback {
         _ = self.commands.subscribe().wait_for(|&count| count > 0).await;
     }
 
-    /// The addresses at which something listens in the namespace, those of IPv4 first.
-    pub(super) fn listeners(&self) -> Vec<SocketAddr> {
-        let mut rows = String::new();
-        if let Some(namespace) = &self.namespace {
-            for table in namespace.tables.lock().iter_mut() {
-                _ = table.rewind().and_then(|()| table.read_to_string(&mut rows));
-            }
-        }
-        listeners::in_table(&rows).collect()
+    /// The ports on which something listens in the namespace. This blocks.
+    pub(super) fn listening_ports(&self) -> BTreeSet<u16> {
+        let Some(namespace) = &self.namespace else { return BTreeSet::new() };
+        let mut table = namespace.table.lock();
+        table.refresh();
+        table.listeners().iter().map(SocketAddr::port).collect()
     }
 
     /// A non-blocking socket that listens at `address`. This blocks.
@@ -104,8 +102,18 @@ impl Loopback {
         Ok(socket.into())
     }
 
-    pub(super) async fn connect(self: Arc<Self>, address: SocketAddr) -> Result<TcpStream> {
-        let socket = blocking(move || Ok(self.socket(address)?)).await?;
+    /// Connects to the server on `port`, at the address where [`Self::listening_ports`] last found it.
+    pub(super) async fn connect(self: Arc<Self>, port: u16) -> Result<TcpStream> {
+        let prepare = move || {
+            let find = |it: &Arc<Namespace>| {
+                it.table.lock().listeners().iter().copied().find(|it| it.port() == port)
+            };
+            let address =
+                self.namespace.as_ref().and_then(find).context("the server has stopped")?;
+            Ok((self.socket(address)?, address))
+        };
+        let (socket, address) = blocking(prepare).await?;
+        // Linux takes an unspecified address for the loopback's.
         Ok(TcpSocket::from_std_stream(socket.into()).connect(address).await?)
     }
 
@@ -162,10 +170,9 @@ impl Namespace {
         let open = |name| File::open(process.join(name));
         let (user, own) = (open("ns/user")?, std::fs::metadata("/proc/self/ns/user")?.ino());
         let user = (user.metadata()?.ino() != own).then_some(user);
-        let tables = [open("net/tcp")?].into_iter().chain(open("net/tcp6").ok());
         Ok(Self {
             handles: user.into_iter().chain([open("ns/net")?]).collect(),
-            tables: Mutex::new(tables.collect()),
+            table: Mutex::new(Table::open(&process.join("net"))?),
         })
     }
 }

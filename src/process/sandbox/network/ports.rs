@@ -1,6 +1,6 @@
 //! Forwarding ports between the sandbox's loopback and the machine's.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -55,8 +55,8 @@ impl Ports {
     }
 
     /// Connects to the sandbox's server on `port`.
-    pub fn connect(&self, port: u16) -> impl Future<Output = Result<TcpStream>> + use<> {
-        connect_inside(self.loopback.clone(), port)
+    pub async fn connect(&self, port: u16) -> Result<TcpStream> {
+        self.loopback.clone().connect(port).await
     }
 
     pub async fn keep_updated(self: Arc<Self>) {
@@ -84,8 +84,7 @@ impl Ports {
             }
         }
         let loopback = self.loopback.clone();
-        let listeners = blocking(move || Ok(loopback.listeners())).await.unwrap_or_default();
-        let mut ports = BTreeSet::from_iter(listeners.iter().map(SocketAddr::port));
+        let mut ports = blocking(move || Ok(loopback.listening_ports())).await.unwrap_or_default();
         ports.retain(|port| *port != self.proxy_port && !services.contains_key(port));
         self.servers.lock().retain(|port, _| ports.contains(port));
         for port in ports {
@@ -104,7 +103,7 @@ impl Ports {
     fn let_out(&self, port: u16) -> io::Result<Vec<Task>> {
         let loopback = self.loopback.clone();
         let listeners = listen_on_localhost(port, std::net::TcpListener::bind)?;
-        relay(listeners, move || connect_inside(loopback.clone(), port))
+        relay(listeners, move || loopback.clone().connect(port))
     }
 
     /// Makes the machine's service on `port` reachable on the sandbox's loopback.
@@ -128,15 +127,6 @@ fn listen_on_localhost(
         Err(error) if error.kind() == ErrorKind::AddrInUse => Err(error),
         v6 => Ok([v4?].into_iter().chain(v6).collect()),
     }
-}
-
-/// Connects to whichever address of the sandbox's loopback has a server on `port`.
-async fn connect_inside(loopback: Arc<Loopback>, port: u16) -> Result<TcpStream> {
-    let listing = loopback.clone();
-    let listeners = blocking(move || Ok(listing.listeners())).await?;
-    let server = listeners.into_iter().find(|it| it.port() == port);
-    // Linux takes an unspecified address for the loopback's.
-    loopback.connect(server.ok_or(io::Error::from(ErrorKind::ConnectionRefused))?).await
 }
 
 /// Joins each connection to one of `listeners` with a new one from `connect`.
