@@ -176,7 +176,9 @@ impl HostAuthorizer {
                 return refuse("The user rejected that. Do not try it again.".to_owned());
             }
             Ok(None) => return Err("The command gave up before the user had answered.".to_owned()),
-            Err(Unanswered::Cancelled) => return Err("The user has stopped the turn.".to_owned()),
+            Err(Unanswered::Cancelled) => {
+                return refuse("The user has stopped the turn.".to_owned());
+            }
             Err(Unanswered::Unattended) => {
                 let notice = format!(
                     "Nobody can allow the sandbox to reach {host}. To allow it, add \"{host}\" to `sandbox.hosts`."

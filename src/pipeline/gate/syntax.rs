@@ -17,11 +17,13 @@ pub fn is_valid(source: &str) -> bool {
 }
 
 /// Valid bash that the parser fails on, each with a spelling that names the same commands and files.
-const RESPELLINGS: [(&str, &str); 6] =
-    [("<>", ">"), ("` `", "` '' `"), (";;&", ";;"), (";&", ";;"), ("$()", "$(:)"), ("[ ", "test ")];
+const RESPELLINGS: [(&str, &str); 5] =
+    [("<>", ">"), (";;&", ";;"), (";&", ";;"), ("$()", "$(:)"), ("[ ", "test ")];
 
 /// Parses `source`, or else a spelling of it that the parser knows. Returns the text that was parsed.
 pub fn parse_leniently(source: String) -> (String, Option<Tree>) {
+    // The parser joins two substitutions in backticks that have only a space between them.
+    let source = source.replace("` `", "` '' `");
     let tree = parse(&source);
     if tree.as_ref().is_some_and(|tree| tree.root_node().has_error()) {
         let mut respelled = source.clone();
