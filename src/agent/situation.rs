@@ -3,9 +3,12 @@
 //! These facts go into the system prompt when a conversation begins. That prompt never changes, so
 //! that providers can cache it, and a fact that has since changed is told in a note.
 
+use std::env::consts::ARCH;
+
 use anyhow::Result;
 
 use super::env::Env;
+use crate::config::SandboxSettings;
 use crate::history::conversation::{Conversation, Entry};
 use crate::project::Project;
 
@@ -14,22 +17,35 @@ use crate::project::Project;
 pub struct Situation(Vec<String>);
 
 impl Situation {
-    /// `sandbox` describes the sandbox's limits, if commands run in it.
-    pub fn new(project: &Project, sandbox: Option<String>) -> Self {
+    /// `sandbox` is given if commands run in it.
+    pub fn new(project: &Project, sandbox: Option<&SandboxSettings>) -> Self {
         let system = if cfg!(target_os = "macos") { "macOS" } else { "Linux" };
         let (today, folder) = (jiff::ZonedDateTime::now().date(), project.cwd().display());
-        Self(vec![
-            format!("Date: {today}"),
-            format!(
-                "Working folder: {folder}, on {system} {}. Give paths relative to it.",
-                std::env::consts::ARCH
-            ),
-            format!("Sandbox: {}", sandbox.as_deref().unwrap_or("none.")),
-        ])
+        let limits = match sandbox.map(|it| it.network == Some(true)) {
+            None => "none.",
+            Some(true) => {
+                "commands write only to the project and the scratch folder. Git writes ask the user."
+            }
+            Some(false) => {
+                "commands write only to the project and the scratch folder, and share a localhost \
+                 that the user can open. Other hosts and git writes ask the user, so just try them."
+            }
+        };
+        let facts = [
+            Some(format!("Date: {today}")),
+            Some(format!(
+                "Working folder: {folder}, on {system} {ARCH}. Give paths relative to it."
+            )),
+            project
+                .scratch()
+                .map(|path| format!("Scratch folder, in place of /tmp: {}", path.display())),
+            Some(format!("Sandbox: {limits}")),
+        ];
+        Self(facts.into_iter().flatten().collect())
     }
 
     pub async fn of(env: &Env) -> Self {
-        Self::new(env.project(), env.pipeline.sandbox_limits().await)
+        Self::new(env.project(), env.pipeline.confinement().await)
     }
 
     pub fn text(&self) -> String {
@@ -41,12 +57,12 @@ impl Situation {
         for fact in self.0 {
             let (view, label) =
                 (conversation.view(), fact.split_inclusive(':').next().unwrap_or_default());
-            let notes =
+            let mut notes =
                 view.branch[view.start..].iter().rev().filter_map(|node| match &node.entry {
                     Entry::Note { text } => Some(text.as_str()),
                     _ => None,
                 });
-            let is_told = match notes.into_iter().find(|note| note.starts_with(label)) {
+            let is_told = match notes.find(|note| note.starts_with(label)) {
                 Some(last) => last == fact,
                 None => conversation
                     .system()

@@ -4,7 +4,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use crate::config::{Grants, Rule, Rules};
+use crate::config::{Grants, Host, Rule, Rules};
 use crate::frontend::lines::terminal::{errln, outln};
 use crate::host::{Environment, LaunchSpec};
 use crate::pipeline::gate::{self, Cover, Decision, Intent, Policy};
@@ -32,8 +32,18 @@ pub struct Args {
 pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     let Args { command, remove, allow, approval, json } = args;
     let project = &environment.project;
+    let grants = Grants::of(&environment.folders, &**project);
     if let Some(rule) = remove {
-        let removed = Grants::of(&environment.folders, &**project).remove_rule(&rule)?;
+        let removed = match rule.words() {
+            [word, host]
+                if word == "host"
+                    && let Ok(host) = host.parse()
+                    && grants.remove_host(&host)? =>
+            {
+                true
+            }
+            _ => grants.remove_rule(&rule)?,
+        };
         ensure!(
             removed,
             "no rule `{rule}` is saved here. `belay command-rules` shows each rule's source"
@@ -51,7 +61,7 @@ pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     let rules = permissions.rules.lock().clone();
     let line = match &command[..] {
         [] => {
-            list(&rules, json);
+            list(&rules, &environment.settings.sandbox.hosts, &grants.hosts()?, json);
             return Ok(());
         }
         [line] => line.clone(),
@@ -67,6 +77,7 @@ pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     let home = std::env::home_dir();
     let policy = Policy {
         uncovered: &[],
+        own_files: &[],
         project,
         mode: Mode::Agent,
         approval,
@@ -80,10 +91,15 @@ pub async fn run(environment: &Environment, args: Args) -> Result<()> {
     Ok(())
 }
 
-fn list(rules: &Rules, json: bool) {
+fn list(rules: &Rules, hosts: &[Host], saved_hosts: &[Host], json: bool) {
+    let host_row = |host| {
+        let source = if saved_hosts.contains(host) { Rule::SAVED } else { "sandbox.hosts" };
+        ("allow", format!("host {host}"), source.to_owned())
+    };
     let row = |effect, rule: &Rule| (effect, rule.to_string(), rule.source.clone());
     let rows = (rules.deny.iter().map(|rule| row("deny", rule)))
         .chain(rules.allow.iter().map(|rule| row("allow", rule)))
+        .chain(hosts.iter().map(host_row))
         .chain(gate::DEFAULT_RULES.map(|rule| ("allow", rule.to_owned(), "default".to_owned())));
     if json {
         let object =
@@ -96,7 +112,8 @@ fn list(rules: &Rules, json: bool) {
 }
 
 fn explain(line: &str, policy: &Policy, json: bool) {
-    let parts = gate::coverage(line, &policy.rules.allow, policy.project);
+    let folder = policy.project.cwd();
+    let parts = gate::coverage(line, folder, &policy.rules.allow, policy.project);
     let describe = |(words, cover): &(Vec<String>, Option<Cover>)| match cover {
         Some(Cover::Default) => format!("`{}` is allowed by a default rule.", words.join(" ")),
         Some(Cover::Rule(rule)) => {
@@ -113,7 +130,7 @@ fn explain(line: &str, policy: &Policy, json: bool) {
     if policy.approval == Approval::Yolo {
         by_rules.push("The approval mode is yolo.".to_owned());
     }
-    let (decision, reasons) = match gate::decide(&Intent::Command(line), policy) {
+    let (decision, reasons) = match gate::decide(&Intent::Command { line, folder }, policy) {
         Decision::Run => ("allow", by_rules),
         Decision::Confine => ("sandbox", by_rules),
         Decision::Ask { .. } => ("ask", by_rules),

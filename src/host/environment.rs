@@ -236,7 +236,7 @@ impl Environment {
         let services = services.extended(Default::default(), self.skills());
         let Settings { approval, sandbox, .. } = &self.settings;
         let is_confined = *approval == Some(Approval::Trusted) || sandbox.enabled == Some(true);
-        let situation = Situation::new(&self.project, is_confined.then(|| sandbox.limits()));
+        let situation = Situation::new(&self.project, is_confined.then_some(sandbox));
         let prompt =
             agent::system_prompt(&services, &self.folders, &situation, &Default::default())?;
         jobs.redactor().refresh();

@@ -19,10 +19,17 @@ impl<'a> ProposedChanges<'a> {
     }
 
     pub fn intent(&self) -> Intent<'_> {
+        let deleted = Vec::from_iter(self.changes.iter().filter_map(|change| match change {
+            Change::Delete { path, .. } => Some(&**path),
+            Change::Move { from, to } if self.project.is_scratch(to) => Some(&**from),
+            _ => None,
+        }));
+        let only_moves =
+            deleted.is_empty() && self.changes.iter().all(|it| matches!(it, Change::Move { .. }));
         Intent::Write {
             paths: self.changes.iter().flat_map(Change::paths).collect(),
-            destroys: self.changes.iter().any(|it| matches!(it, Change::Delete { .. })),
-            moves: self.changes.iter().all(|it| matches!(it, Change::Move { .. })),
+            deleted,
+            only_moves,
         }
     }
 

@@ -26,6 +26,7 @@ mod execute;
 mod external;
 pub mod gate;
 mod hooks;
+mod hosts;
 mod markers;
 mod recorder;
 mod user;
@@ -44,11 +45,13 @@ pub use self::external::Edit;
 pub(crate) use self::external::{Approved, ExternalGate, RequestedAction};
 use self::gate::Intent;
 pub(crate) use self::hooks::HookRunner;
+pub(crate) use self::hosts::AllowedHosts;
 use self::markers::MarkerGuard;
 use self::recorder::Recording;
 pub(crate) use self::recorder::{Claim, CurrentTurn, Recorder, UNRECORDED};
 pub use self::user::User;
 pub(crate) use self::user::{EventSink, Interrupts, Ruling, Unanswered};
+use crate::config::SandboxSettings;
 use crate::history::journal::{Journal, Origin};
 use crate::process::sandbox::Sandbox;
 use crate::project::Project;
@@ -108,8 +111,7 @@ impl Pipeline {
         let services = &registry.env().services;
         let hooks =
             HookRunner::new(permissions.hooks.clone(), services, recorder.clone(), user.clone());
-        let authorizer =
-            Authorizer::new(permissions, services, recorder.journal().clone(), user.clone());
+        let authorizer = Authorizer::new(permissions, services, recorder.clone(), user.clone());
         let markers = MarkerGuard::new(services, recorder.clone(), user.events.clone());
         let commands = CommandRunner {
             project: services.project.clone(),
@@ -137,21 +139,22 @@ impl Pipeline {
     ) -> Result<Vec<Pick>, NotRun> {
         let files = || landing.offers.iter().flat_map(|offer| &offer.files);
         let paths = Vec::from_iter(files().map(|file| self.project().root().join(&file.name)));
-        let destroys = files().any(|file| file.kind == ChangeKind::Deleted);
+        let deleted = files().zip(&paths).filter(|(file, _)| file.kind == ChangeKind::Deleted);
+        let deleted = deleted.map(|(_, path)| &**path).collect();
         let intent = Intent::Write {
             paths: paths.iter().map(AsRef::as_ref).collect(),
-            destroys,
-            moves: false,
+            deleted,
+            only_moves: false,
         };
         let (ticked, proposal) = (landing.picks.clone(), Proposal::Landing(landing.into()));
         let review = ReviewText { call: Some(id), title, proposal, caution: None };
         Ok(self.authorizer.authorize(&intent, review).await?.picks.unwrap_or(ticked))
     }
 
-    /// What commands cannot do, if they run in the sandbox now.
-    pub async fn sandbox_limits(&self) -> Option<String> {
+    /// The settings of the sandbox, if commands run in it now.
+    pub async fn confinement(&self) -> Option<&SandboxSettings> {
         let sandbox = self.wanted_sandbox()?;
-        sandbox.probe().await.is_ok().then(|| sandbox.limits())
+        sandbox.probe().await.is_ok().then(|| sandbox.settings())
     }
 
     /// The sandbox, if the settings and the approval mode call for it. It may not work.

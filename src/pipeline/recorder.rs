@@ -109,7 +109,7 @@ impl Recorder {
     }
 
     /// The origin that background changes are recorded under, once there is one.
-    fn current_origin(&self) -> Option<Origin> {
+    pub(super) fn current_origin(&self) -> Option<Origin> {
         self.turn.lock().as_ref().map(|turn| turn.origin.clone())
     }
 
@@ -174,7 +174,7 @@ impl Recorder {
     /// What the text of a command says that it will change, as the journal takes it.
     pub(super) fn evidence(&self, line: &str, folder: &Path) -> Evidence {
         let evidence = self.effects(line, folder).into_evidence();
-        match evidence.may_write() && gate::only_reads(line, &self.project) {
+        match evidence.may_write() && gate::only_reads(line, folder, &self.project) {
             true => Evidence { reach: Reach::Nothing, ..evidence },
             false => evidence,
         }
@@ -202,13 +202,18 @@ impl Recorder {
         describe_gaps(&gaps, &self.project).map(|gaps| format!("Rewind cannot bring back {gaps}"))
     }
 
-    /// Makes changes that need no further consent, as one step.
+    /// Makes changes that need no further consent, as one step. The scratch folder is not recorded.
     pub async fn apply(&self, changes: Vec<Change>, origin: Origin) -> Outcome {
-        let paths = changes.iter().flat_map(Change::paths).map(Into::into).collect();
-        let writes = changes.iter().filter_map(Change::as_write);
+        let is_recorded = |path: &Path| !self.project.is_scratch(path);
+        let paths = changes.iter().flat_map(Change::paths).filter(|path| is_recorded(path));
+        let paths = Vec::from_iter(paths.map(PathBuf::from));
+        let writes = changes.iter().filter_map(Change::as_write).filter(|it| is_recorded(&it.path));
         let expected = writes.map(|write| (write.path.clone(), write.after.clone())).collect();
         let project = self.project.clone();
         let work = blocking(move || Change::apply_all(&changes, &project));
+        if paths.is_empty() {
+            return work.await.unwrap_or_else(|error| Outcome::error(&error));
+        }
         self.record(origin, Recording::Files { paths, expected }, work).await
     }
 

@@ -29,6 +29,13 @@ fn the_prompt_gives_the_date_the_platform_the_folder_and_the_state_of_git() {
     );
     assert_has(&prompt, &format!("Working folder: {}, on ", scratch.project.display()));
     assert_has(&prompt, std::env::consts::ARCH);
+    assert_has(&prompt, "Scratch folder, in place of /tmp: /");
+    assert_has(&prompt, "Sandbox: none.");
+    scratch.configure("approval = 'trusted'");
+    assert_has(
+        &scratch.run(&["system-prompt"]).stdout,
+        "Sandbox: commands write only to the project",
+    );
     assert_has(&prompt, "Git: on topic, with uncommitted changes in mine.txt");
 }
 

@@ -22,9 +22,15 @@ struct Counts {
     skipped: usize,
 }
 
-/// Condenses the `plain` outcome of a test command. The outcome is returned unchanged if its output
-/// has no counts of tests.
-pub fn digest(plain: Outcome) -> Outcome {
+/// Condenses the `plain` outcome of the test command `line`, and says what that command was.
+pub fn digest(line: &str, plain: Outcome) -> Outcome {
+    let mut outcome = condense(plain);
+    outcome.output += &format!("\n[Ran: {line}]");
+    outcome
+}
+
+/// The outcome is returned unchanged if its output has no counts of tests.
+fn condense(plain: Outcome) -> Outcome {
     let whole = whole_output(&plain);
     let lines: Vec<_> = whole.lines().collect();
     let Some(Counts { passed, failed, skipped }) = count(&lines) else { return plain };
