@@ -82,14 +82,14 @@ pub fn system_prompt(
 fn git_state(project: &Project, git: &git::Reader, cancel: &CancellationToken) -> String {
     let Some(branch) = git.branch() else { return "no repository.".to_owned() };
     let changed = match git.open_until(cancel).and_then(|git| git.status()) {
-        Ok(status) if status.entries.is_empty() => ", with nothing uncommitted".to_owned(),
+        Ok(status) if status.entries.is_empty() => ", clean".to_owned(),
         Ok(status) => {
             let names = status.entries.iter().map(|it| text::file_name(&project.display(&it.path)));
             format!(", with uncommitted changes in {}", text::some_of(names, MAX_UNCOMMITTED))
         }
         Err(_) => String::new(),
     };
-    format!("on {branch}{changed}, when this conversation began.")
+    format!("on {branch}{changed} at the start.")
 }
 
 /// The user's `system.md` if it exists, and otherwise Belay's built-in rules.

@@ -1,16 +1,28 @@
 //! The changes to files of one call: how they are put to the gate and the user, and what is left of
 //! them after the review.
 
+use serde_json::json;
+
 use super::authorizer::Consent;
 use super::gate::Intent;
-use crate::project::Project;
-use crate::protocol::{PartChoice, Proposal};
-use crate::tools::Change;
+use crate::project::diff::{Diff, LineKind};
+use crate::project::{Project, ProjectPath};
+use crate::protocol::{PartChoice, Proposal, ToolCall};
+use crate::tools::{Change, Write};
+use crate::util::text;
 
 /// The changes that one call has prepared. There is at least one.
 pub struct ProposedChanges<'a> {
     changes: Vec<Change>,
     project: &'a Project,
+}
+
+/// The changes as the user has accepted them.
+pub struct Accepted {
+    pub changes: Vec<Change>,
+    /// What the model should know about them.
+    pub remarks: Vec<String>,
+    pub comment: Option<String>,
 }
 
 impl<'a> ProposedChanges<'a> {
@@ -20,7 +32,9 @@ impl<'a> ProposedChanges<'a> {
 
     pub fn intent(&self) -> Intent<'_> {
         let deleted = Vec::from_iter(self.changes.iter().filter_map(|change| match change {
-            Change::Delete { path, .. } => Some(&**path),
+            Change::Delete { path, .. } | Change::Write(Write { path, discards: true, .. }) => {
+                Some(&**path)
+            }
             Change::Move { from, to } if self.project.is_scratch(to) => Some(&**from),
             _ => None,
         }));
@@ -44,11 +58,17 @@ impl<'a> ProposedChanges<'a> {
 
     pub fn caution(&self) -> Option<String> {
         let cautions = self.changes.iter().filter_map(|it| Some(self.about(it, &it.caution()?)));
-        cautions.reduce(|all, next| format!("{all}. {next}"))
+        // The list of a review's parts may be too long to show them all.
+        let deleted = self
+            .changes
+            .iter()
+            .filter(|it| self.changes.len() > 1 && matches!(it, Change::Delete { .. }));
+        let deleted = text::some_of(deleted.map(|it| self.project.display(it.paths()[0])), 5);
+        let deletions = (!deleted.is_empty()).then(|| format!("It deletes {deleted}"));
+        deletions.into_iter().chain(cautions).reduce(|all, next| format!("{all}. {next}"))
     }
 
-    /// The changes as the user has accepted them, and what the model should know about them.
-    pub fn accepted(&self, consent: &Consent) -> (Vec<Change>, Vec<String>) {
+    pub fn accepted(&self, consent: Consent) -> Accepted {
         let whole = || consent.amended.clone().map_or(PartChoice::Accept, PartChoice::Amend);
         let (mut accepted, mut remarks) = (Vec::new(), Vec::new());
         for (index, proposed) in self.changes.iter().enumerate() {
@@ -75,7 +95,7 @@ impl<'a> ProposedChanges<'a> {
             remarks.extend(remark.map(|remark| self.about(proposed, &remark)));
             accepted.push(change);
         }
-        (accepted, remarks)
+        Accepted { changes: accepted, remarks, comment: consent.comment }
     }
 
     /// `text`, after the name of the file that it is about if there are several.
@@ -86,4 +106,43 @@ impl<'a> ProposedChanges<'a> {
             _ => format!("{}: {text}", Vec::from_iter(names).join(" → ")),
         }
     }
+}
+
+/// The calls of the plain file tools that would make `changes`. A file that is edited and then moved
+/// has its new name, since that is where a formatter will find it.
+pub fn plain_calls(changes: &[Change], project: &Project) -> Vec<ToolCall> {
+    let final_name = |path: &ProjectPath| {
+        let moved = changes.iter().find_map(|change| match change {
+            Change::Move { from, to } if from == path => Some(to),
+            _ => None,
+        });
+        project.display(moved.unwrap_or(path))
+    };
+    let call = |change: &Change| {
+        let (name, arguments) = match change {
+            Change::Write(Write { path, before, after, .. }) => {
+                let diff = Diff::new(before.as_deref(), Some(after)).unwrap_or_default();
+                let [old, new] =
+                    [LineKind::Removed, LineKind::Added].map(|kind| diff.text_of(kind));
+                match before {
+                    Some(_) => (
+                        "edit_file",
+                        json!({ "path": final_name(path), "old_text": old, "new_text": new }),
+                    ),
+                    None => ("write_file", json!({ "path": final_name(path), "content": new })),
+                }
+            }
+            Change::Delete { path, .. } => {
+                ("delete_file", json!({ "path": project.display(path) }))
+            }
+            Change::Move { from, to } => {
+                ("move_file", json!({ "from": project.display(from), "to": project.display(to) }))
+            }
+            Change::CreateFolder(path) => {
+                ("create_directory", json!({ "path": project.display(path) }))
+            }
+        };
+        ToolCall { id: String::new(), name: name.to_owned(), arguments }
+    };
+    changes.iter().map(call).collect()
 }

@@ -38,7 +38,7 @@ use futures::future::join_all;
 
 pub use self::authorizer::Permissions;
 use self::authorizer::{Authorizer, ReviewText};
-use self::change::ProposedChanges;
+use self::change::{Accepted, ProposedChanges, plain_calls};
 pub(crate) use self::command::CommandRunner;
 pub(crate) use self::execute::{control_process, execute};
 pub use self::external::Edit;
@@ -83,8 +83,16 @@ struct CallContext<'a> {
     /// The id by which front ends know the call. `None` for the check, which no model asked for.
     id: Option<&'a str>,
     origin: &'a Origin,
-    /// The calls that hooks are shown for it. Empty if no hook is to run.
+    /// The call as hooks are shown it, after the plain calls that it stands for if it is a compound
+    /// one. Empty if no hook is to run.
     hooked: &'a [ToolCall],
+}
+
+/// What a call would do.
+struct Prepared {
+    action: Action,
+    /// As [`Tool::is_compound`](crate::tools::Tool::is_compound) says.
+    is_compound: bool,
 }
 
 /// The outcome of a call that did not get to run. The box keeps `Result`s small.
@@ -173,20 +181,19 @@ impl Pipeline {
     /// Runs one call, which is in Belay's own words. This always returns an outcome, since the model
     /// should know whatever goes wrong.
     pub async fn call(&self, call: ToolCall, context: Context, origin: Origin) -> Outcome {
-        let (redactor, id) = (&self.services().redactor, call.id.clone());
-        let (action, hooked) = match self.prepare(call, context).await {
-            Ok(prepared) => prepared,
-            Err(not_run) => return redact_and_cut(*not_run, redactor),
+        let redactor = &self.services().redactor;
+        let prepared = self.prepare(call.clone(), context).await;
+        let mut hooked = vec![call];
+        let performed = match prepared {
+            Ok(prepared) => self.perform(prepared, &mut hooked, &origin).await,
+            Err(not_run) => Err(not_run),
         };
-        let cx = CallContext { id: Some(&id), origin: &origin, hooked: &hooked };
-        let mut outcome = match self.perform(&id, action, cx).await {
-            Ok(outcome) => redact_and_cut(outcome, redactor),
-            Err(not_run) => return redact_and_cut(*not_run, redactor),
-        };
-        for call in &hooked {
-            outcome = self.hooks.after_tool(call, outcome, &origin).await;
+        match performed {
+            Ok(outcome) => {
+                self.hooks.after_tool(&hooked, redact_and_cut(outcome, redactor), &origin).await
+            }
+            Err(not_run) => redact_and_cut(*not_run, redactor),
         }
-        outcome
     }
 
     fn services(&self) -> &Services {
@@ -197,12 +204,7 @@ impl Pipeline {
         &self.services().project
     }
 
-    /// Returns what `call` would do, and the calls that hooks are shown for it.
-    async fn prepare(
-        &self,
-        call: ToolCall,
-        context: Context,
-    ) -> Result<(Action, Vec<ToolCall>), NotRun> {
+    async fn prepare(&self, call: ToolCall, context: Context) -> Result<Prepared, NotRun> {
         let tool = self.registry.find(&call.name).map_err(failure)?;
         if let Some(reason) = gate::refusal_in(self.user.approvals.mode()).filter(|_| tool.writes) {
             return Err(refusal(&reason));
@@ -211,8 +213,10 @@ impl Pipeline {
         cancel.run_until_cancelled(self.confine_language_servers()).await;
         let prepare = move || {
             let arguments = tool.parse(&call)?;
-            let hooked = arguments.hooked_calls(call);
-            Ok((arguments.prepare(&context)?, hooked))
+            Ok(Prepared {
+                is_compound: arguments.is_compound(),
+                action: arguments.prepare(&context)?,
+            })
         };
         match cancel.run_until_cancelled(blocking(prepare)).await {
             Some(prepared) if !cancel.is_cancelled() => prepared.map_err(failure),
@@ -232,29 +236,37 @@ impl Pipeline {
         self.services().servers.confine(sandbox);
     }
 
-    /// Takes the prepared action of the call `id` through the gate, and carries it out.
+    /// Takes a prepared action through the gate, and carries it out. `hooked` holds its call, and gains
+    /// the plain calls for whatever the user accepts of a compound one.
     async fn perform(
         &self,
-        id: &str,
-        action: Action,
-        cx: CallContext<'_>,
+        Prepared { action, is_compound }: Prepared,
+        hooked: &mut Vec<ToolCall>,
+        origin: &Origin,
     ) -> Result<Outcome, NotRun> {
         self.markers.check(&action)?;
-        let unvetoed = self.hooks.before_tool(cx, None);
+        let id = &hooked[0].id.clone();
+        let cx = CallContext { id: Some(id), origin, hooked };
         match action {
-            Action::Done(outcome) => unvetoed.await.map(|()| outcome),
+            Action::Done(outcome) => self.hooks.before_tool(cx, None).await.map(|()| outcome),
             Action::Ask(questions) => {
-                unvetoed.await?;
+                self.hooks.before_tool(cx, None).await?;
                 Ok(self.ask_each(id, questions).await)
             }
             Action::Later(work) => {
-                unvetoed.await?;
+                self.hooks.before_tool(cx, None).await?;
                 let outcome = self.until_stopped(work).await;
                 self.services().redactor.refresh_async().await;
                 Ok(outcome)
             }
             Action::Request(request) => self.request(request, cx).await,
-            Action::Change(changes) => self.change(changes, cx).await,
+            Action::Change(changes) => {
+                let accepted = self.review_changes(changes, cx).await?;
+                if is_compound {
+                    hooked.splice(..0, plain_calls(&accepted.changes, self.project()));
+                }
+                self.make_changes(accepted, CallContext { id: Some(id), origin, hooked }).await
+            }
             Action::Command(command) => self.commands.authorize_and_run(command, cx).await,
         }
     }
@@ -321,26 +333,39 @@ impl Pipeline {
         Ok(with_remarks(outcome, None, consent.comment))
     }
 
-    async fn change(&self, changes: Vec<Change>, cx: CallContext<'_>) -> Result<Outcome, NotRun> {
+    async fn review_changes(
+        &self,
+        changes: Vec<Change>,
+        cx: CallContext<'_>,
+    ) -> Result<Accepted, NotRun> {
         let proposed = ProposedChanges::new(changes, self.project());
         let (proposal, caution) = (proposed.proposal(), proposed.caution());
         let review = ReviewText { call: cx.id, title: &cx.origin.label, proposal, caution };
         let consent = self.authorizer.authorize(&proposed.intent(), review).await?;
-        let (changes, remarks) = proposed.accepted(&consent);
+        let accepted = proposed.accepted(consent);
         // Dropping every hunk is a rejection.
-        if changes.is_empty() {
-            return Err(self.authorizer.rejection(consent.comment, proposed.intent().paths()));
+        if accepted.changes.is_empty() {
+            return Err(self.authorizer.rejection(accepted.comment, proposed.intent().paths()));
         }
+        Ok(accepted)
+    }
+
+    async fn make_changes(
+        &self,
+        accepted: Accepted,
+        cx: CallContext<'_>,
+    ) -> Result<Outcome, NotRun> {
+        let Accepted { changes, remarks, comment } = accepted;
         self.hooks.before_tool(cx, None).await?;
         let outcome = self.recorder.apply(changes.clone(), cx.origin.clone()).await;
         if !outcome.is_ok() {
-            return Ok(with_remarks(outcome, None, consent.comment));
+            return Ok(with_remarks(outcome, None, comment));
         }
         let checks =
             changes.iter().filter_map(Change::as_write).map(|it| self.services().after_write(it));
         let problems = self.user.interrupts.unless_cancelled(join_all(checks)).await;
         let problems = BTreeSet::from_iter(problems.into_iter().flatten().flatten());
-        Ok(with_remarks(with_remarks(outcome, remarks, consent.comment), problems, None))
+        Ok(with_remarks(with_remarks(outcome, remarks, comment), problems, None))
     }
 }
 

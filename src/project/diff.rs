@@ -100,6 +100,14 @@ impl Diff {
         Stat { added: count(LineKind::Added), removed: count(LineKind::Removed) }
     }
 
+    /// The removed or the added lines, as they are in their version.
+    pub fn text_of(&self, kind: LineKind) -> String {
+        let text = if kind == LineKind::Removed { self.old.text() } else { self.new.text() };
+        let all = Vec::from_iter(text.split_inclusive('\n'));
+        let lines = self.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.kind == kind);
+        lines.filter_map(|line| Some(all[line.new_number.or(line.old_number)? - 1])).collect()
+    }
+
     /// How the byte order mark changes, which no hunk shows.
     pub fn encoding_change(&self) -> Option<String> {
         let name = |file: &TextFile| file.bom().map_or("no BOM".into(), |bom| format!("{bom} BOM"));

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::TextFile;
 use crate::util::text;
 
-/// The most lines that are shown of one cell's output.
-const MAX_OUTPUT_LINES: usize = 30;
+/// How many lines are shown from each end of a cell's output.
+const OUTPUT_END: usize = 15;
 
 /// A parsed notebook. Its methods that change a cell return the new file, and leave this value as
 /// it is.
@@ -36,10 +36,13 @@ pub struct Cell {
 }
 
 impl Notebook {
+    pub fn is_name(path: &Path) -> bool {
+        path.extension().is_some_and(|ending| ending == "ipynb")
+    }
+
     /// `None` unless `file` is a notebook by its `path` and its content.
     pub fn parse(path: &Path, file: &TextFile) -> Option<Self> {
-        path.extension().filter(|&ending| ending == "ipynb")?;
-        let json = str::from_utf8(file.body()).ok()?;
+        let json = str::from_utf8(Self::is_name(path).then(|| file.body())?).ok()?;
         let mut values: Value = serde_json::from_str(json).ok()?;
         let tree =
             jsonc_parser::parse_to_ast(json, &Default::default(), &Default::default()).ok()?;
@@ -58,7 +61,7 @@ impl Notebook {
         Some(Self { file: file.clone(), cells, array: array.start()..array.end(), has_ids })
     }
 
-    /// Each cell's source under a heading, and then the start of its output.
+    /// Each cell's source under a heading, and then its output, without the middle of a long one.
     pub fn text(&self) -> String {
         let mut shown = String::new();
         for (number, cell) in (1..).zip(&self.cells) {
@@ -67,13 +70,15 @@ impl Notebook {
             let outputs =
                 cell.value["outputs"].as_array().into_iter().flatten().map(describe_output);
             let output = text::strip_controls(&Vec::from_iter(outputs).join("\n"));
-            let mut lines = output.lines().filter(|line| !line.is_empty());
-            shown.extend(
-                lines.by_ref().take(MAX_OUTPUT_LINES).map(|line| format!("[Output] {line}\n")),
-            );
-            if let more @ 1.. = lines.count() {
-                shown += &format!("[And {} of output]\n", text::count(more, "more line"));
+            let lines = output.lines().filter(|line| !line.is_empty());
+            let mut rows = Vec::from_iter(lines.map(|line| format!("[Output] {line}\n")));
+            if let left_out @ 2.. = rows.len().saturating_sub(2 * OUTPUT_END) {
+                rows.splice(
+                    OUTPUT_END..OUTPUT_END + left_out,
+                    [format!("[{left_out} more lines of output]\n")],
+                );
             }
+            shown.extend(rows);
         }
         shown
     }
@@ -100,26 +105,19 @@ impl Notebook {
         self.file.with_body(body)
     }
 
-    fn new_cell(&self, kind: &str, source: &str) -> Value {
-        let mut cell = json!({ "cell_type": kind, "metadata": {}, "source": split(source) });
-        if kind == "code" {
-            (cell["execution_count"], cell["outputs"]) = (Value::Null, json!([]));
-        }
-        if self.has_ids {
-            cell["id"] = format!("{:08x}", fastrand::u32(..)).into();
-        }
-        cell.sort_all_objects();
-        cell
-    }
-
-    /// Puts a new cell in place of the one at `index`.
-    pub fn with_other_cell(&self, index: usize, kind: &str, source: &str) -> TextFile {
-        self.splice(self.cells[index].range.clone(), self.format(&self.new_cell(kind, source), 2))
+    /// Changes the kind of the cell at `index`, and its source. It keeps its id and its metadata.
+    pub fn with_kind(&self, index: usize, kind: &str, source: &str) -> TextFile {
+        let Cell { value, range, .. } = &self.cells[index];
+        self.splice(range.clone(), self.format(&completed(value.clone(), kind, source), 2))
     }
 
     /// Adds a cell that gets the index `index`.
     pub fn with_new_cell(&self, index: usize, kind: &str, source: &str) -> TextFile {
-        let cell = self.new_cell(kind, source);
+        let mut cell = json!({ "metadata": {} });
+        if self.has_ids {
+            cell["id"] = format!("{:08x}", fastrand::u32(..)).into();
+        }
+        let cell = completed(cell, kind, source);
         let (text, separator) = (self.format(&cell, 2), format!(",{}", self.line_break(2)));
         match (index.checked_sub(1).map(|before| &self.cells[before]), self.cells.first()) {
             (Some(before), _) => self.splice(before.range.end..before.range.end, separator + &text),
@@ -176,6 +174,21 @@ impl Cell {
     pub fn kind(&self) -> &str {
         self.value["cell_type"].as_str().unwrap_or("code")
     }
+}
+
+/// `cell` with this kind and source, and with just the fields that the kind allows.
+fn completed(mut cell: Value, kind: &str, source: &str) -> Value {
+    (cell["cell_type"], cell["source"]) = (kind.into(), split(source));
+    let unfit: &[_] =
+        if kind == "code" { &["attachments"] } else { &["execution_count", "outputs"] };
+    cell.as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|name, _| !unfit.contains(&&**name)));
+    if kind == "code" {
+        (cell["execution_count"], cell["outputs"]) = (Value::Null, json!([]));
+    }
+    cell.sort_all_objects();
+    cell
 }
 
 /// The text of one output. Of a picture or the like, only the type is given.

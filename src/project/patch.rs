@@ -49,6 +49,8 @@ pub struct Hunk<'a> {
     /// Lines that come before the hunk, in order, such as those of its class and its function.
     pub anchors: Vec<&'a str>,
     pub lines: Vec<(LineKind, &'a str)>,
+    /// The line at which a header as in a unified diff puts the hunk, counted from 0.
+    pub near: Option<usize>,
     /// Whether the hunk's last line is the file's last.
     pub ends_file: bool,
 }
@@ -76,7 +78,10 @@ pub fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
     let is_opening = |line: &str| line.starts_with("<<") || line.starts_with("```");
     let first =
         lines.by_ref().map(|(_, line)| line.trim()).find(|it| !it.is_empty() && !is_opening(it));
-    ensure!(first == Some(BEGIN), "a patch must begin with `{BEGIN}`, and be alone in its call");
+    ensure!(
+        first == Some(BEGIN),
+        "a patch must be alone in its call, with `{BEGIN}` as its first line. Run any command separately"
+    );
 
     let mut files: Vec<FilePatch> = Vec::new();
     // An empty line is unchanged text that has lost its space, unless it only sets hunks apart.
@@ -156,12 +161,13 @@ impl<'a> FilePatch<'a> {
         }
         let hunk = hunks.last_mut()?;
         if let Some(anchor) = anchor {
-            // The ranges of a unified diff, as in `@@ -3,7 +3,8 @@`, are no line of the file.
-            let is_range = anchor.starts_with('-') && anchor.contains(" @@");
-            hunk.anchors.extend(Some(anchor).filter(|it| !it.is_empty() && !is_range));
+            match unified_start(anchor) {
+                Some(line) => hunk.near = Some(line),
+                None => hunk.anchors.extend(Some(anchor).filter(|it| !it.is_empty())),
+            }
         } else if line.trim_end() == "*** End of File" {
             hunk.ends_file = true;
-        } else {
+        } else if !line.starts_with("\\ No newline") {
             let kinds = [LineKind::Context, LineKind::Removed, LineKind::Added];
             let signed =
                 kinds.into_iter().find_map(|it| Some((it, line.strip_prefix(it.sign())?)))?;
@@ -171,4 +177,12 @@ impl<'a> FilePatch<'a> {
         }
         Some(())
     }
+}
+
+/// Where a unified diff's `-3,7 +3,8 @@` puts its hunk, counted from 0.
+fn unified_start(header: &str) -> Option<usize> {
+    let old = header.strip_prefix('-')?.split_once(" +")?.0;
+    let (first, count) = old.split_once(',').unwrap_or((old, "1"));
+    // An empty range is named by the line before it.
+    Some(first.parse::<usize>().ok()?.saturating_sub(usize::from(count != "0")))
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::dependencies::is_dependency_source;
 use super::sensitive::has_sensitive_name;
-use super::{credentials_in, is_sensitive_name, is_suspected};
+use super::{credentials_in, is_sensitive_name, is_suspected, is_suspected_source};
 use crate::config::Checkout;
 
 /// As many links as Linux follows in one path.
@@ -188,13 +188,15 @@ impl Project {
     }
 
     /// Like [`Self::resolve`], for reading only. It also accepts the source of a dependency outside
-    /// the project, unless the file's name suggests that it holds secrets.
+    /// the project, unless the file's name suggests that it holds secrets and no code.
     pub fn resolve_readable(&self, path: impl AsRef<Path>) -> Result<PathBuf, PathError> {
         let path = path.as_ref();
         let real = follow_links(&self.absolute(path)?);
         match real {
             Some(real) if !self.contains(&real) && is_dependency_source(&real) => {
-                let is_closed = self.is_sensitive(&real) || (is_suspected(&real) && real.is_file());
+                let is_source = real.file_name().is_some_and(is_suspected_source);
+                let is_closed = self.is_sensitive(&real)
+                    || (is_suspected(&real) && real.is_file() && !is_source);
                 if is_closed {
                     Err(PathError::Sensitive(path.display().to_string()))
                 } else {

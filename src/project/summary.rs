@@ -9,7 +9,7 @@ use crate::util::text;
 
 const MAX_SAMPLED: usize = 3000;
 /// The most bytes in the names that the layout lists.
-const MAX_LAYOUT: usize = 500;
+const MAX_LAYOUT: usize = 420;
 
 const LANGUAGES: &[(&str, &[&str])] = &[
     ("C", &["c", "h"]),
@@ -73,19 +73,22 @@ impl Project {
         if queue.is_empty() {
             return "The working folder is empty.".to_owned();
         }
-        let (mut names, mut size) = (BTreeSet::<String>::new(), 0);
-        while let Some(Reverse((_, depth, name, path, is_folder))) = queue.pop() {
-            size += name.len() + 1;
-            if size > MAX_LAYOUT {
-                break;
+        let (mut names, mut size, mut is_whole) = (BTreeSet::<String>::new(), 0, true);
+        while let Some(Reverse((importance, depth, name, path, is_folder))) = queue.pop() {
+            // What is in docs and tests is listed only in a small project.
+            let is_minor = depth > 0 && importance > Importance::Source;
+            if size + name.len() > MAX_LAYOUT / if is_minor { 3 } else { 1 } {
+                is_whole = false;
+                continue;
             }
+            size += name.len() + 1;
             // An entry shows that its folder is there.
             names.retain(|folder| !(folder.ends_with('/') && name.starts_with(folder)));
             names.insert(name);
             let children = if is_folder { self.children(&path) } else { Vec::new() };
             queue.extend(children.into_iter().map(|it| entry(depth + 1, it)));
         }
-        let more = if size > MAX_LAYOUT { ", among others" } else { "" };
+        let more = if is_whole { "" } else { ", among others" };
         format!(
             "In the working folder{more}:{}",
             String::from_iter(names.iter().map(|name| format!("\n- {name}")))

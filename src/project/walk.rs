@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-use super::{Project, is_suspected};
+use super::{Project, is_suspected, read_text};
 
 /// The most files that can be found by name.
 const MAX_NAMES: usize = 200_000;
@@ -40,11 +40,16 @@ impl Project {
     }
 
     fn walk_for(&self, start: &Path) -> fn(&Self, &Path) -> WalkBuilder {
-        if self.contains(start) && !self.is_ignored(start) {
-            Self::walk
-        } else {
-            Self::walk_unignored
-        }
+        if self.is_passed_over(start) { Self::walk_unignored } else { Self::walk }
+    }
+
+    /// Whether a walk of the project shows nothing below `path`. A virtualenv is not ignored itself,
+    /// but has an ignore file for all that is in it.
+    pub fn is_passed_over(&self, path: &Path) -> bool {
+        let ignores_content = || {
+            read_text(&path.join(".gitignore")).is_ok_and(|it| it.lines().any(|rule| rule == "*"))
+        };
+        !self.contains(path) || self.is_ignored(path) || (path != self.root() && ignores_content())
     }
 
     /// Like [`Self::walk`], but also yields the ignored files, except those that may hold secrets.

@@ -116,6 +116,18 @@ pub struct FileEdit {
     pub after: Option<Bytes>,
 }
 
+impl FileEdit {
+    /// What is done to which file: "Create src/cart.rs".
+    pub fn heading(&self) -> String {
+        let verb = match (&self.before, &self.after) {
+            (None, _) => "Create",
+            (_, None) => "Delete",
+            _ => "Edit",
+        };
+        format!("{verb} {}", self.path)
+    }
+}
+
 /// A question that the model asks with the `ask_user` tool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {

@@ -59,6 +59,11 @@ impl<'a> Buffer<'a> {
         let name = &self.name;
         match self.first_unseen() {
             None => Ok(()),
+            Some(_) if self.notebook().is_some() => {
+                bail!(
+                    "that would destroy the outputs of {name}. Use edit_file or edit_notebook, or delete it first"
+                )
+            }
             Some(0) => bail!(
                 "{name} exists, and you have not read it as it is now. Read it first, or change \
                  part of it with edit_file"
@@ -141,9 +146,11 @@ impl<'a> Buffer<'a> {
     /// The write of what has been edited. `None` if the file would stay as it is.
     pub fn into_change(self) -> Option<Change> {
         let after = Bytes::from(self.file.encode());
-        let known = self.is_overwritten || self.first_unseen().is_none();
+        let is_seen = self.first_unseen().is_none();
+        let (known, discards) = (is_seen || self.is_overwritten, !is_seen && self.is_overwritten);
         let surroundings = if self.is_overwritten { String::new() } else { self.surroundings() };
-        let write = Write { path: self.path, before: self.before, after, known, surroundings };
+        let write =
+            Write { path: self.path, before: self.before, after, known, discards, surroundings };
         (write.before.as_ref() != Some(&write.after)).then_some(Change::Write(write))
     }
 

@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::arguments::coerce;
 use super::builtin::{ApplyPatch, CallTool, RunCommand};
 use super::{Registry, Tool};
 use crate::protocol::ToolCall;
@@ -56,7 +57,7 @@ struct Meaning {
     tool: Option<String>,
 }
 
-/// Whether an argument only says why the call is made, and so can be ignored by any tool.
+/// Whether an argument changes nothing, and so can be ignored by any tool.
 pub fn is_remark(argument: &str) -> bool {
     HABITS.remarks.iter().any(|remark| remark == argument)
 }
@@ -106,6 +107,12 @@ pub fn nearest<'a>(unknown: &str, registry: &'a Registry) -> Option<&'a str> {
     Some(names(registry).max_by(|a, b| likeness(a.1).total_cmp(&likeness(b.1)))?.0)
 }
 
+/// The name of the tool that another agent calls `foreign`.
+pub fn own_name(foreign: &str) -> Option<&'static str> {
+    let mut tools = HABITS.tools.iter();
+    Some(tools.find(|(_, habits)| habits.names.iter().any(|name| is_same(name, foreign)))?.0)
+}
+
 /// Each tool that works here with a name for it. The tools' own names come first.
 fn names(registry: &Registry) -> impl Iterator<Item = (&str, &str)> {
     let others = |name| HABITS.tools.get(name).into_iter().flat_map(|habits| &habits.names);
@@ -129,7 +136,9 @@ impl ToolHabits {
         for Meaning { argument, is, sets, tool } in &self.values {
             if arguments.get(argument) == Some(is) {
                 arguments.shift_remove(argument);
-                arguments.extend(sets.clone());
+                for (name, value) in sets {
+                    arguments.entry(name).or_insert(value.clone());
+                }
                 other_tool = other_tool.or(tool.as_deref());
             }
         }
@@ -162,6 +171,9 @@ impl ToolHabits {
             }
         }
         for (name, value) in arguments {
+            if schema["properties"][name]["items"]["type"] == "object" {
+                coerce(value, &schema["properties"][name]);
+            }
             for item in value.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut)
             {
                 self.rename(item, &schema["properties"][name]["items"]);
@@ -205,6 +217,14 @@ fn command_line(argv: &[Value]) -> Option<String> {
 /// does more than that is passed on whole, and `apply_patch` says what is wrong with it.
 fn patch_in(arguments: &Arguments) -> Option<Value> {
     let command = arguments.get("command")?.as_str()?.trim();
+    let (mut command, mut folder) =
+        (command.strip_prefix("set -e\n").unwrap_or(command), String::new());
+    if let Some((cd, rest)) = command.split_once(['\n', ';', '&'])
+        && let [program, argument] = &shlex::split(cd).unwrap_or_default()[..]
+        && program == "cd"
+    {
+        (command, folder) = (rest.trim_start_matches(['&', ' ', '\n']), argument.clone());
+    }
     let is_program = |word: &str| is_same(word, ApplyPatch::NAME);
     let (first_line, body) =
         command.split_once('\n').filter(|_| command.contains("*** Begin Patch"))?;
@@ -215,11 +235,7 @@ fn patch_in(arguments: &Arguments) -> Option<Value> {
     };
     let words = words.or_else(|| shlex::split(command)).unwrap_or_default();
     let words = Vec::from_iter(words.iter().map(String::as_str));
-    let (folder, call) = match &words[..] {
-        ["cd", folder, "&&", call @ ..] => (*folder, call),
-        call => ("", call),
-    };
-    let input = match *call {
+    let input = match words[..] {
         [program, "<<", tag] | ["cat", "<<", tag, "|", program] if is_program(program) => {
             body.strip_suffix(tag).unwrap_or(body)
         }

@@ -42,10 +42,10 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     /// The line that people see for a call, starting with a verb: "Read src/main.rs".
     fn title(&self) -> String;
 
-    /// The plainer calls that would do the same, by tool and arguments. Hooks are shown these, so that
-    /// a hook for `edit_file` also sees each file that a patch edits.
-    fn equivalents(&self) -> Vec<(&'static str, Value)> {
-        Vec::new()
+    /// Whether the call changes files in a way that no call of `edit_file` or its like would show.
+    /// Hooks are then also shown such a plain call for each change.
+    fn is_compound(&self) -> bool {
+        false
     }
 
     /// Works out exactly what would happen. It may read, and block, but changes nothing.
@@ -91,8 +91,7 @@ pub(crate) struct Declared {
 /// The arguments of a call of any [`Tool`].
 pub(crate) trait Parsed: Send {
     fn title(&self) -> String;
-    /// The calls that hooks are shown for `call`, whose arguments these are.
-    fn hooked_calls(&self, call: ToolCall) -> Vec<ToolCall>;
+    fn is_compound(&self) -> bool;
     fn prepare(self: Box<Self>, context: &Context) -> Result<Action>;
 }
 
@@ -101,17 +100,8 @@ impl<T: Tool> Parsed for T {
         Tool::title(self)
     }
 
-    fn hooked_calls(&self, call: ToolCall) -> Vec<ToolCall> {
-        let named = |(name, arguments): (&str, _)| ToolCall {
-            id: call.id.clone(),
-            name: name.to_owned(),
-            arguments,
-        };
-        let mut calls = Vec::from_iter(self.equivalents().into_iter().map(named));
-        if calls.iter().all(|other| other.name != call.name) {
-            calls.push(call);
-        }
-        calls
+    fn is_compound(&self) -> bool {
+        Tool::is_compound(self)
     }
 
     fn prepare(self: Box<Self>, context: &Context) -> Result<Action> {

@@ -206,3 +206,25 @@ fn an_empty_git_folder_above_does_not_widen_the_project() {
     belay.prompt("Go").finish();
     assert_has(&belay.last_request(), "outside the project");
 }
+
+#[test]
+fn a_file_that_moves_in_from_the_scratch_folder_is_reviewed_with_its_content() {
+    let scratch = Scratch::new();
+    let mut driver = Driver::new(&scratch, Vec::new());
+    let folder = driver.services().project.scratch().unwrap().join("made");
+    let file = folder.join("a.js").display().to_string();
+    let bring =
+        |from: &str| Turn::call("move_file", serde_json::json!({ "from": from, "to": "a.js" }));
+    for turn in
+        [write(&file, "run()\n"), bring(folder.to_str().unwrap()), bring(&file), Turn::text("ok")]
+    {
+        driver.server.push(turn);
+    }
+    let Proposal::Edit(shown) = driver.prompt("go").answer(Answer::ACCEPT).proposal else {
+        panic!()
+    };
+    driver.finish();
+    assert_eq!((&*shown.path, &*shown.after.unwrap()), ("a.js", &b"run()\n"[..]));
+    assert_has(&driver.results()[1].output, "only a file can move in");
+    assert_eq!(scratch.read("a.js"), "run()\n");
+}

@@ -108,9 +108,13 @@ fn a_notebook_is_read_as_cells_without_its_pictures() {
     let cells = "1\t[Cell 1: markdown]\n2\t# Café\n3\t[Cell 2: code]\n4\ta = \"x\"\n5\tprint(1 + 2)\n6\t[Output] 3\n\
         7\t[Output] <Figure>\n8\t[Output] (image/png, not shown)\n9\t[Cell 3: code]\n10\ta = \"x\"";
     assert_eq!(agent.call("read_file", json!({ "path": "a.ipynb" })), cells);
+    assert_eq!(
+        agent.call("grep_search", json!({ "pattern": "print|QUJD" })),
+        "a.ipynb:5:print(1 + 2)"
+    );
     assert_has(
         &agent.error("write_file", json!({ "path": "a.ipynb", "content": "x" })),
-        "not read",
+        "edit_notebook",
     );
     assert_eq!(agent.call("read_file", json!({ "path": "bad.ipynb" })), "1\t{\"cells\": [");
 }
@@ -123,9 +127,13 @@ fn an_edit_of_a_cell_changes_only_its_source_and_keeps_the_layout() {
         |old: &str, new: &str| json!({ "path": "a.ipynb", "old_text": old, "new_text": new });
     let patch = "*** Begin Patch\n*** Update File: a.ipynb\n-# Café\n+# Tea\n@@\n print(1 + 2)\n+b\n*** End Patch";
     type Change = fn(&mut Value);
-    let cases: [(&str, Value, Change); 6] = [
+    let cases: [(&str, Value, Change); 7] = [
         ("edit_file", edit("\"x\"\nprint", "\"é\"\nb\nprint"), |it| {
             it["cells"][1]["source"] = json!(["a = \"é\"\n", "b\n", "print(1 + 2)"])
+        }),
+        ("edit_notebook", json!({ "path": "a.ipynb", "cell": "sum", "kind": "markdown" }), |it| {
+            it["cells"][1]["cell_type"] = "markdown".into();
+            it["cells"][1].as_object_mut().unwrap().shift_remove("outputs");
         }),
         ("edit_file", edit("python3", "python4"), |it| it["metadata"]["kernel"] = "python4".into()),
         ("apply_patch", json!({ "input": patch }), |it| {

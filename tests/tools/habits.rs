@@ -10,7 +10,8 @@ use crate::support::{Driver, Scratch, Server, Turn, assert_has, assert_lacks, nu
 fn each_agents_reads_and_searches_give_what_belays_own_would() {
     let scratch = Scratch::new().with("src/a.py", numbered_lines(9)).with("b.md", "LINE 5\n");
     let (mut agent, absolute) = (Caller::new(&scratch), scratch.path("src/a.py"));
-    let (lines, around) = ("2\tline 2\n3\tline 3", "4-line 4\nsrc/a.py:5:line 5\n6-line 6");
+    let (lines, around) =
+        ("2\tline 2\n3\tline 3", "src/a.py-4-line 4\nsrc/a.py:5:line 5\n6-line 6");
     for (tool, arguments, expected) in [
         ("Read", json!({ "file_path": absolute, "offset": 2, "limit": 2 }), lines),
         ("read", json!({ "path": "src/a.py", "offset": 2, "limit": 2 }), lines),
@@ -57,9 +58,20 @@ fn each_agents_reads_and_searches_give_what_belays_own_would() {
         ),
         (
             "grep_search",
-            json!({ "pattern": "5", "exclude_pattern": "*.py", "names_only": true }),
+            json!({ "pattern": "5", "exclude_pattern": "^line", "names_only": true }),
             "b.md",
         ),
+        (
+            "Grep",
+            json!({ "pattern": "line [27]", "-B": 1, "head_limit": 1, "offset": 1 }),
+            "src/a.py-6-line 6\nsrc/a.py:7:line 7",
+        ),
+        (
+            "Grep",
+            json!({ "pattern": "8\\nline", "glob": "*.py,*.rs", "output_mode": "files_with_matches" }),
+            "src/a.py",
+        ),
+        ("glob", json!({ "pattern": "B.MD", "case_sensitive": false }), "b.md"),
         ("Glob", json!({ "pattern": "**/*.py" }), "src/a.py"),
         ("find", json!({ "pattern": "*.py", "limit": 10 }), "src/a.py"),
         ("list_directory", json!({ "dir_path": "src" }), "src/a.py"),
@@ -82,7 +94,7 @@ fn each_agents_edits_are_made() {
         ),
         (
             "replace",
-            json!({ "file_path": "f", "old_string": "b", "new_string": "y", "allow_multiple": true, "instruction": "Do" }),
+            json!({ "file_path": "f", "old_string": "b", "new_string": "y", "expected_replacements": 2, "instruction": "Do" }),
             "a y c y\r\n",
         ),
         (
@@ -93,7 +105,7 @@ fn each_agents_edits_are_made() {
         ("edit", json!({ "path": "f", "edits": edits("oldText", "newText") }), "x b  b\r\n"),
         (
             "edit_file",
-            json!({ "path": "f", "edits": edits("old_text", "new_text").to_string() }),
+            json!({ "path": "f", "edits": edits("oldText", "newText").to_string() }),
             "x b  b\r\n",
         ),
     ] {

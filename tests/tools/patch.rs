@@ -66,12 +66,16 @@ fn all_files_have_one_review_keep_their_bytes_and_are_rewound_together() {
 fn only_the_chosen_parts_are_made_and_the_model_is_told() {
     use PartChoice::{Accept, Amend, Reject};
     let scratch = project();
+    scratch.configure("[[hooks]]\nevent = 'post-tool'\ncommand = 'cat >>../log'");
     let mut driver = asking(&scratch, OF_FOUR_FILES);
     let parts = vec![Amend(b"mine\n"[..].into()), Reject, Accept, Reject, Reject];
     driver.prompt("go").answer(Answer::AcceptParts { parts, all: false, comment: None });
     driver.finish();
     let contents = ["new/c.txt", "a.py", "run.sh", "old"].map(|name| scratch.read(name));
     assert_eq!(contents, ["mine\n", A, "echo b\n", "old\n"]);
+    let hooked =
+        |line: &str| serde_json::from_str::<Value>(line).unwrap()["arguments"]["path"].take();
+    assert_eq!(Vec::from_iter(scratch.read("../log").lines().map(hooked)), ["new/c.txt", "run.sh"]);
     for told in [
         "new/c.txt: The user did not take",
         "a.py: The user rejected",
@@ -124,6 +128,7 @@ fn under_trusted_only_a_patch_that_deletes_or_grants_asks() {
     for (body, asks) in [
         ("*** Add File: x\n+x\n*** Update File: run.sh\n*** Move to: y", false),
         ("*** Add File: x\n+x\n*** Delete File: old", true),
+        ("*** Add File: x\n+x\n*** Delete File: old\n*** Add File: old", true),
         ("*** Add File: x\n+x\n*** Add File: .belay/config.toml\n+approval = 'yolo'", true),
     ] {
         let (scratch, turns) =
@@ -148,6 +153,11 @@ fn a_patch_in_a_shell_command_is_an_edit() {
         (
             "Bash",
             json!({ "command": format!("cd 's b' && applypatch << \"done\"\n{patch}\ndone") }),
+            "s b/a",
+        ),
+        (
+            "run_command",
+            json!({ "command": format!("set -e\ncd 's b'; apply_patch <<EOF\n{patch}\nEOF") }),
             "s b/a",
         ),
         (
@@ -202,18 +212,24 @@ fn hooks_see_each_file_as_the_plain_call_would_show_it() {
     let expected = json!([
         ["write_file", { "path": "new/c.txt", "content": "c\n" }],
         ["edit_file", { "path": "a.py", "old_text": "    return 1", "new_text": "    return 2" }],
+        ["edit_file", { "path": "bin/go.sh", "old_text": "echo a\n", "new_text": "echo b\n" }],
         ["move_file", { "from": "run.sh", "to": "bin/go.sh" }],
-        ["edit_file", { "path": "bin/go.sh", "old_text": "echo a", "new_text": "echo b" }],
         ["delete_file", { "path": "old" }],
     ]);
     assert_eq!(json!(seen("pre-tool")), expected);
     assert_eq!(seen("post-tool"), [json!(["apply_patch", input(OF_FOUR_FILES)])]);
 
-    let scratch = project();
-    scratch.configure("[[hooks]]\nevent = 'pre-tool'\nmatch = 'delete_file'\ncommand = 'exit 2'");
-    let turns = vec![Turn::call("apply_patch", input(OF_FOUR_FILES)), Turn::text("ok")];
-    scratch.run_on(&Server::start(turns), &["agent", "go", "--yes"]);
-    assert_untouched(&scratch);
+    for (tools, body) in
+        [("delete_file", OF_FOUR_FILES), ("edit_file|apply_patch", "*** Delete File: old")]
+    {
+        let scratch = project();
+        scratch.configure(format!(
+            "[[hooks]]\nevent = 'pre-tool'\nmatch = '{tools}'\ncommand = 'exit 2'"
+        ));
+        let turns = vec![Turn::call("apply_patch", input(body)), Turn::text("ok")];
+        scratch.run_on(&Server::start(turns), &["agent", "go", "--yes"]);
+        assert_untouched(&scratch);
+    }
 }
 
 #[test]
@@ -254,6 +270,12 @@ fn hunks_are_placed_as_their_author_meant() {
         ),
         ("f:\nx\ny\n", "@@ f:\n f:\n-x\n+1\n@@ f:\n-y\n+2", "f:\n1\n2\n"),
         ("a\nb\n", "@@ -1,2 +1,2 @@\n a\n-b\n+c", "a\nc\n"),
+        (
+            "x\nx\nx\n",
+            "@@ -1,0 +2 @@\n+1\n@@ -3 +4 @@ def f():\n-x\n\\ No newline at end of file\n+3",
+            "x\n1\nx\n3\n",
+        ),
+        ("a:\nx\nb:\nx\n", "@@ b:\n+1\n@@ a:\n-x\n+2", "a:\n2\nb:\n1\nx\n"),
         ("a\nb\n", "@@ a\n+1\n@@\n+2", "a\n1\nb\n2\n"),
         ("a\nb\n", "-b\n+2\n\n@@\n-a\n+1", "1\n2\n"),
         ("a\nb\nc\n", "-a\n+1\n b\n@@\n b\n-c\n+3", "1\nb\n3\n"),

@@ -16,12 +16,16 @@ fn a_search_takes_context_case_literal_and_files_only() {
     for (arguments, expected) in [
         (
             json!({ "pattern": "e (1|3|20)$", "context": 1 }),
-            "a:1:line 1\n2-line 2\na:3:line 3\n4-line 4\n--\n19-line 19\na:20:line 20",
+            "a:1:line 1\n2-line 2\na:3:line 3\n4-line 4\na-19-line 19\na:20:line 20",
         ),
         (json!({ "pattern": "f.a", "ignore_case": true }), "b:1:f(a.b)\nb:2:F(axb)"),
         (json!({ "pattern": "(a.b)", "literal": true }), "b:1:f(a.b)"),
         (json!({ "pattern": ".", "files_only": true }), "a\nb"),
         (json!({ "pattern": ".", "files_only": true, "glob": "!a" }), "b"),
+        (
+            json!({ "pattern": r"axb\|zz" }),
+            "b:2:F(axb)\n[Nothing has a plain bar there, so \\| was read as either]",
+        ),
         (
             json!({ "pattern": "f(" }),
             "b:1:f(a.b)\n[Not a regular expression, so searched as plain text]",
@@ -182,6 +186,11 @@ fn the_source_of_dependencies_can_be_read_and_searched_but_not_changed() {
         );
     }
     assert_has(&agent.call("grep_search", json!({ "pattern": "needle" })), "No match");
+    assert_eq!(agent.call("glob_search", json!({ "pattern": ".venv/**/a.py" })), ignored[0]);
+    assert_has(
+        &agent.call("grep_search", json!({ "pattern": "needle", "glob": "node_modules/**" })),
+        ignored[1],
+    );
     assert_has(
         &agent.error(
             "edit_file",

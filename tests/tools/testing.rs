@@ -92,7 +92,10 @@ fn only_what_is_named_is_run_with_the_flags_that_are_given() {
             json!({ "path": "m/test/a.js" }),
             "env 'TZ=UTC' node_modules/.bin/mocha --require test/env.js --check-leaks ./test/a.js --ignore '!{./,}**/test/a.js{,/**}'",
         ),
-        (json!({ "path": "n/test/a.js" }), "&& node --test ./test/a.js"),
+        (
+            json!({ "path": "n/test/a.js" }),
+            "&& npm exec -c 'npm run lint' && node --test ./test/a.js",
+        ),
     ] {
         let review = agent.start("run_tests", arguments).answer(Answer::REJECT);
         agent.0.finish();
@@ -149,4 +152,21 @@ fn a_pass_is_brief_a_build_error_is_whole_and_endless_failures_are_cut() {
     );
     let long = run("seq 9000; echo 'test result: FAILED. 0 passed; 1 failed'; exit 101");
     assert_has(&long.truncated.unwrap(), "Run fewer");
+}
+
+#[test]
+fn a_command_that_runs_tests_counts_the_lines_of_passes_and_keeps_all_else() {
+    let script = "yes '.....s..  [ 10%]' | head -n 9; echo '..F [100%]'; yes 'PASS a.js' | head -n 3; echo '1 failed, 70 passed in 1s'";
+    let scratch = Scratch::new().with("t.sh", script);
+    let mut agent = Caller::new(&scratch);
+    let output = agent.call("run_command", json!({ "command": "sh t.sh" }));
+    assert!(
+        output.starts_with(
+            "[9 lines of passing tests]\n..F [100%]\nPASS a.js\nPASS a.js\nPASS a.js\n1 failed"
+        ),
+        "{output}"
+    );
+    for command in ["sh t.sh -v", "sh t.sh >log; cat log"] {
+        assert_lacks(&agent.call("run_command", json!({ "command": command })), "passing tests");
+    }
 }

@@ -170,7 +170,7 @@ impl<'a> ExternalTurn<'a> {
         while self.ending.is_none() && !env.is_cancelled() && self.work_in_step().await? {
             for (call, result) in std::mem::take(&mut self.awaiting_hooks) {
                 let outcome = Outcome::new(result.status, result.output, "");
-                let hooked = env.pipeline.hooks.after_tool(&call, outcome, &self.origin).await;
+                let hooked = env.pipeline.hooks.after_tool(&[call], outcome, &self.origin).await;
                 self.changes.extend(hooked.changes);
             }
             if self.ending.is_none() && !self.requests.is_empty() {

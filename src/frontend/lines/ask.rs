@@ -36,6 +36,16 @@ async fn decide(review: &Review, keyboard: &Keyboard, ops: &OpSender) -> Answer 
             }
         }
     }
+    // The diffs may have scrolled away by now.
+    if let Proposal::Several(parts) = &review.proposal {
+        for part in parts {
+            match part {
+                Proposal::Edit(edit) => errln!("- {}", text::reveal(&edit.heading())),
+                Proposal::Other(description) => errln!("- {}", text::one_line(description, 500)),
+                _ => {}
+            }
+        }
+    }
     review.cautions.iter().for_each(|caution| errln!("! {caution}"));
     let all = review.kind.as_ref().map(|kind| format!(", [A]ccept all {kind}")).unwrap_or_default();
     review.rules.iter().for_each(|rule| errln!("Rule to save: {}", text::reveal(rule)));

@@ -300,7 +300,9 @@ impl ExternalGate {
         origin: &Origin,
     ) -> Result<(), NotRun> {
         let (runner, cx) = (&self.runner, CallContext { id: Some(call), origin, hooked: &[] });
-        runner.hooks.before_tool(CallContext { hooked: &approved.calls, ..cx }, None).await?;
+        for hooked in approved.calls.chunks(1) {
+            runner.hooks.before_tool(CallContext { hooked, ..cx }, None).await?;
+        }
         let (mut done, remark) = match approved.amendment {
             None => return self.check_unchanged(&approved.reviewed),
             Some(Amendment::Write(write, remark)) => {

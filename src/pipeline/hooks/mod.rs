@@ -91,7 +91,7 @@ impl HookRunner {
         details: Value,
         origin: &Origin,
     ) -> Result<(), String> {
-        let Ran { veto, .. } = self.run_all(None, event, details, origin, Cause::Other).await;
+        let Ran { veto, .. } = self.run_all(None, event, details, origin, Cause::Other, &[]).await;
         // A hook that the user stopped has not allowed anything.
         let is_guarded =
             event.can_veto() && self.hooks.iter().any(|it| run::applies(it, event, None));
@@ -107,14 +107,15 @@ impl HookRunner {
         cx: CallContext<'_>,
         edited: Option<&str>,
     ) -> Result<(), NotRun> {
-        for call in cx.hooked {
+        for (call, parts) in with_parts(cx.hooked) {
             let mut arguments = call.arguments.clone();
             if let Some((fields, line)) = arguments.as_object_mut().zip(edited) {
                 fields.insert("command".to_owned(), line.into());
             }
             let details = json!({ "tool": call.name, "arguments": arguments });
-            let Ran { veto, .. } =
-                self.run_all(cx.id, HookEvent::PreTool, details, cx.origin, Cause::Other).await;
+            let Ran { veto, .. } = self
+                .run_all(cx.id, HookEvent::PreTool, details, cx.origin, Cause::Other, parts)
+                .await;
             // A hook that the user stopped has not allowed anything.
             if self.user.interrupts.is_cancelled() {
                 return Err(Outcome::interrupted().into());
@@ -127,21 +128,27 @@ impl HookRunner {
         Ok(())
     }
 
-    /// Runs the `post-tool` hooks for a call, and adds what they changed to its outcome.
+    /// Runs the `post-tool` hooks for a call, and adds what they changed to its outcome. The call is
+    /// the last of `calls`, and any others are the plain calls that it stands for.
     pub async fn after_tool(
         &self,
-        call: &ToolCall,
+        calls: &[ToolCall],
         mut outcome: Outcome,
         origin: &Origin,
     ) -> Outcome {
-        let (ok, output) = (outcome.is_ok(), &outcome.output);
-        let details =
-            json!({ "tool": call.name, "arguments": call.arguments, "ok": ok, "output": output });
-        let has_written = !outcome.changes.is_empty()
-            || ["write_file", "edit_file"].contains(&call.name.as_str());
-        let cause = if has_written { Cause::Write } else { Cause::Other };
-        let Ran { changes, .. } =
-            self.run_all(None, HookEvent::PostTool, details, origin, cause).await;
+        let (ok, output, mut changes) = (outcome.is_ok(), &outcome.output, Vec::new());
+        for (ToolCall { name, arguments, .. }, parts) in with_parts(calls) {
+            let details =
+                json!({ "tool": name, "arguments": arguments, "ok": ok, "output": output });
+            let has_written =
+                !outcome.changes.is_empty() || ["write_file", "edit_file"].contains(&&**name);
+            let cause = if has_written { Cause::Write } else { Cause::Other };
+            changes.extend(
+                self.run_all(None, HookEvent::PostTool, details, origin, cause, parts)
+                    .await
+                    .changes,
+            );
+        }
         let names =
             Vec::from_iter(changes.iter().take(20).map(|it| self.project.display(&it.path)));
         if !names.is_empty() {
@@ -151,7 +158,8 @@ impl HookRunner {
         outcome
     }
 
-    /// `call` is the id of the call that waits for the hooks, if one does.
+    /// `call` is the id of the call that waits for the hooks, if one does. A hook that matches all of
+    /// `parts`, if there are any, has seen this change already and is left out.
     async fn run_all(
         &self,
         call: Option<&str>,
@@ -159,6 +167,7 @@ impl HookRunner {
         mut details: Value,
         origin: &Origin,
         cause: Cause,
+        parts: &[ToolCall],
     ) -> Ran {
         details["event"] = event.name().into();
         details["conversation"] = origin.conversation.as_str().into();
@@ -169,7 +178,12 @@ impl HookRunner {
         details["cwd"] = workdir.as_deref().unwrap_or(self.project.cwd()).to_string_lossy().into();
         let (tool, cancel) = (details["tool"].as_str(), self.user.interrupts.token());
         let (root, mut ran) = (self.project.root(), Ran::default());
-        for hook in self.hooks.iter().filter(|hook| run::applies(hook, event, tool)) {
+        let has_seen = |hook| {
+            !parts.is_empty() && parts.iter().all(|it| run::applies(hook, event, Some(&it.name)))
+        };
+        for hook in
+            self.hooks.iter().filter(|hook| run::applies(hook, event, tool) && !has_seen(hook))
+        {
             if ran.veto.is_some() || self.recorder.coverage_caution().await.is_err() {
                 break;
             }
@@ -255,4 +269,10 @@ impl HookRunner {
             _ => Err(format!("{failure}. The user does not go on without it.")),
         }
     }
+}
+
+/// Each of `calls`, with the plain calls that it stands for. Only the last has any: all the others.
+fn with_parts(calls: &[ToolCall]) -> impl Iterator<Item = (&ToolCall, &[ToolCall])> {
+    let parts = calls.split_last().map_or(calls, |(_, parts)| parts);
+    parts.iter().map(|part| (part, &[][..])).chain(calls.last().map(|whole| (whole, parts)))
 }

@@ -24,13 +24,8 @@ pub enum HookAnswer {
 }
 
 /// Whether a hook is for this event, which may be about a tool.
-///
-/// A patch or an edit of a notebook is also shown as calls of `edit_file` and its like. A hook that
-/// gets those does not get the same change a second time.
 pub fn applies(hook: &Hook, event: HookEvent, tool: Option<&str>) -> bool {
-    let matches = |tool| hook.tools.as_ref().is_none_or(|tools| tools.matches(tool));
-    let is_repeat = |tool| ["apply_patch", "edit_notebook"].contains(&tool) && matches("edit_file");
-    hook.event == event && tool.is_none_or(|tool| matches(tool) && !is_repeat(tool))
+    hook.event == event && hook.tools.as_ref().zip(tool).is_none_or(|(tools, t)| tools.matches(t))
 }
 
 /// Runs a hook in `root` with `event` as its input. An error means that the hook failed, and so

@@ -17,15 +17,22 @@ impl TextFile {
     /// typographic punctuation, or to the only place earlier in the file.
     pub fn patch(&self, hunks: &[Hunk]) -> Result<Edited, EditError> {
         let file = Lines::of(self.body());
-        let (mut replacements, mut next) = (Vec::new(), 0);
+        let (mut replacements, mut next, mut anchors) = (Vec::new(), 0, &[][..]);
         for (number, hunk) in (1..).zip(hunks) {
-            let place = file.locate(hunk, next).map_err(|mismatch| match mismatch {
-                Mismatch::Missing(sought) => {
-                    EditError::MissingHunk(number, nearest_lines(&self.text(), &sought))
-                }
-                Mismatch::Ambiguous => EditError::AmbiguousHunk(number),
-            })?;
-            next = place.end;
+            let place =
+                file.locate(hunk, next, hunk.anchors == anchors).map_err(
+                    |mismatch| match mismatch {
+                        Mismatch::Missing(sought) => {
+                            EditError::MissingHunk(number, nearest_lines(&self.text(), &sought))
+                        }
+                        Mismatch::NoAnchor(anchor) => EditError::MissingHunk(
+                            number,
+                            format!("No line has `{anchor}`, which its @@ quotes."),
+                        ),
+                        Mismatch::Ambiguous => EditError::AmbiguousHunk(number),
+                    },
+                )?;
+            (next, anchors) = (place.end, &hunk.anchors);
             replacements.extend(file.replacements(hunk, place));
         }
         replacements.sort_by_key(|(range, _)| (range.start, range.end));
@@ -42,6 +49,7 @@ impl TextFile {
 enum Mismatch {
     /// The file lacks this text.
     Missing(String),
+    NoAnchor(String),
     Ambiguous,
 }
 
@@ -62,24 +70,44 @@ impl<'a> Lines<'a> {
     }
 
     /// The lines that stand for the old lines of `hunk`, if the previous hunk ended at `next`.
-    fn locate(&self, hunk: &Hunk, next: usize) -> Result<Range<usize>, Mismatch> {
+    /// `has_same_anchors` says whether that one quoted the same lines after `@@`.
+    fn locate(
+        &self,
+        hunk: &Hunk,
+        next: usize,
+        has_same_anchors: bool,
+    ) -> Result<Range<usize>, Mismatch> {
         let (mut old, count, mut anchored) = (hunk.old(), self.bare.len(), None);
         for anchor in &hunk.anchors {
             let found = self.find_anchor(anchor, anchored.map_or(next, |line| line + 1));
-            // Two hunks in one function may both quote its first line.
+            // The hunk may be out of order, or be the second in one function.
             let found = found.or_else(|| self.find_anchor(anchor, anchored.unwrap_or(0)));
-            anchored = Some(found.ok_or_else(|| Mismatch::Missing((*anchor).to_owned()))?);
+            anchored = Some(found.ok_or_else(|| Mismatch::NoAnchor((*anchor).to_owned()))?);
         }
         if old.is_empty() {
-            let line = anchored.filter(|_| !hunk.ends_file).map_or(count, |line| line + 1);
+            let line = anchored.map(|line| line + 1).or(hunk.near).filter(|_| !hunk.ends_file);
+            let line = line.unwrap_or(count).min(count);
             return Ok(line..line);
         }
         let earliest = anchored.unwrap_or(0);
-        let mut start = self.find(&old, earliest, next.max(earliest), hunk.ends_file)?;
+        let expected = match (hunk.near, anchored) {
+            (Some(near), _) => {
+                let starts = self.bare.windows(old.len()).enumerate().skip(earliest);
+                let exact =
+                    starts.filter(|(_, lines)| lines.iter().zip(&old).all(|(a, b)| is_equal(a, b)));
+                exact
+                    .map(|(start, _)| start)
+                    .min_by_key(|start| start.abs_diff(near))
+                    .unwrap_or(next.max(earliest))
+            }
+            (None, Some(anchor)) if !has_same_anchors => anchor,
+            (None, _) => next.max(earliest),
+        };
+        let mut start = self.find(&old, earliest, expected, hunk.ends_file)?;
         // Models take the file's final newline for one more, empty line.
         if start.is_none() && old.len() > 1 && hunk.lines.last() == Some(&(LineKind::Context, "")) {
             old.pop();
-            start = self.find(&old, earliest, next.max(earliest), hunk.ends_file)?;
+            start = self.find(&old, earliest, expected, hunk.ends_file)?;
         }
         let start = start.ok_or_else(|| Mismatch::Missing(old.join("\n")))?;
         Ok(start..start + old.len())

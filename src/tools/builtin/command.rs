@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::testing::without_passes;
 use crate::project::{Project, ProjectPath};
 use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool};
@@ -19,7 +20,7 @@ const MAX_TIMEOUT: u64 = 3600;
 /// argument to 128 KiB.
 const MAX_COMMAND: usize = 120 << 10;
 
-/// Run a command in a new bash, with no terminal or input. `cd` and variables do not last.
+/// Run a command in a new bash, without input. `cd` and variables do not last.
 #[derive(Deserialize, JsonSchema)]
 pub struct RunCommand {
     command: String,
@@ -38,7 +39,10 @@ impl Tool for RunCommand {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let command = ShellCommand::new(self.command, self.timeout)?;
+        let command = ShellCommand {
+            digest: without_passes,
+            ..ShellCommand::new(self.command, self.timeout)?
+        };
         command.within(self.workdir.as_deref(), context).map(Action::Command)
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::protocol::{ToolKind, ToolSpec};
 use crate::tools::mcp::Status;
-use crate::tools::{Action, Context, Outcome, Tool};
+use crate::tools::{Action, Context, Outcome, Tool, habits};
 use crate::util::text;
 
 const MAX_FOUND: usize = 8;
@@ -35,7 +35,8 @@ impl Tool for SearchTools {
             (context.services.mcp.clone(), context.tools.clone(), context.budget);
         Ok(Action::later(async move {
             servers.settle(SERVER_WAIT).await;
-            let query = self.query.to_lowercase();
+            let own_names = self.query.split([' ', ',', ':']).filter_map(habits::own_name);
+            let query = own_names.fold(self.query.to_lowercase(), |query, name| query + " " + name);
             let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1);
             // A plural should find its singular.
             let words = Vec::from_iter(words.map(|word| word.strip_suffix('s').unwrap_or(word)));

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
+use ignore::DirEntry;
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher};
 use schemars::JsonSchema;
@@ -65,18 +66,21 @@ pub struct GlobSearch {
     pattern: String,
     /// Folder to search
     path: Option<String>,
+    #[serde(default)]
+    no_ignore: bool,
 }
 
 impl Tool for GlobSearch {
     const NAME: &str = "glob_search";
     const KIND: ToolKind = ToolKind::Search;
+    const UNLISTED: &[&str] = &["no_ignore"];
 
     fn title(&self) -> String {
         format!("Find {}", self.pattern)
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        let rows = files_matching(&self.pattern, self.path.as_deref().unwrap_or("."), context)?;
+        let rows = self.files(context)?;
         let summary = text::count(rows.len(), "file");
         Ok(Action::Done(match rows.len() {
             0 => Outcome::ok("No file matches. Ignored files are not searched.", summary),
@@ -85,18 +89,47 @@ impl Tool for GlobSearch {
     }
 }
 
-/// The names of the files below the folder `start` that match a glob, in order.
-pub(super) fn files_matching(pattern: &str, start: &str, context: &Context) -> Result<Vec<String>> {
-    let (start, glob) = (context.readable(start)?, Glob::new(pattern)?);
-    let entries = context.project.walk_named(&start).build().flatten();
-    let mut names: Vec<_> = entries
-        .take_while(|_| !context.cancel.is_cancelled())
-        .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
-        .filter(|entry| glob.matches(entry.path(), &start, context.project.cwd()))
-        .map(|entry| context.project.display(entry.path()))
-        .collect();
-    names.sort();
-    Ok(names)
+impl GlobSearch {
+    pub(super) fn of(pattern: &str) -> Self {
+        Self { pattern: pattern.to_owned(), path: None, no_ignore: false }
+    }
+
+    /// The names of the files that match, in order. Case is ignored if nothing matches otherwise.
+    pub(super) fn files(&self, context: &Context) -> Result<Vec<String>> {
+        let (start, project) =
+            (search_start(self.path.as_deref(), Some(&self.pattern), context)?, &context.project);
+        let (exact, loose) = (Glob::new(&self.pattern, false)?, Glob::new(&self.pattern, true)?);
+        let walk = if self.no_ignore {
+            project.walk_unignored(&start)
+        } else {
+            project.walk_named(&start)
+        };
+        let entries = walk.build().flatten().take_while(|_| !context.cancel.is_cancelled());
+        let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+        let matches =
+            |glob: &Glob, file: &DirEntry| glob.matches(file.path(), &start, project.cwd());
+        let (same, alike): (Vec<_>, _) =
+            files.filter(|it| matches(&loose, it)).partition(|it| matches(&exact, it));
+        let found = if same.is_empty() { alike } else { same };
+        let mut names = Vec::from_iter(found.iter().map(|file| project.display(file.path())));
+        names.sort();
+        Ok(names)
+    }
+}
+
+/// Where a search begins: at `path`, or else in an ignored folder with which `glob` starts, as in
+/// `node_modules/x/**`, or else in the working folder.
+pub(super) fn search_start(
+    path: Option<&str>,
+    glob: Option<&str>,
+    context: &Context,
+) -> Result<PathBuf> {
+    let fixed =
+        glob.and_then(|glob| Some(glob.split(['*', '?', '[', '{']).next()?.rsplit_once('/')?.0));
+    let folder =
+        fixed.filter(|_| path.is_none()).and_then(|it| context.project.resolve_readable(it).ok());
+    let folder = folder.filter(|it| it.is_dir() && context.project.is_passed_over(it));
+    folder.map_or_else(|| context.readable(path.unwrap_or(".")), Ok)
 }
 
 /// Find files by a rough name, best first: `usr ctrl` finds UserController.java.
@@ -139,25 +172,37 @@ impl Tool for SearchFiles {
 }
 
 /// A glob read as in `.gitignore`: one without a slash matches at any depth. Square brackets also
-/// match themselves, as web frameworks put them in names: `app/[id]/*.tsx`.
+/// match themselves, as web frameworks put them in names: `app/[id]/*.tsx`. A pattern such as
+/// `*.py,*.md` is also read as a list.
 pub struct Glob {
     readings: GlobSet,
     is_absolute: bool,
 }
 
 impl Glob {
-    pub fn new(pattern: &str) -> Result<Self> {
-        let anchored = match pattern.strip_prefix("./") {
-            Some(rest) => rest.to_owned(),
-            None if pattern.contains('/') => pattern.to_owned(),
-            None => format!("**/{pattern}"),
+    pub fn new(pattern: &str, ignores_case: bool) -> Result<Self> {
+        let build = |pattern: &str| {
+            let anchored = match pattern.strip_prefix("./") {
+                Some(rest) => rest.to_owned(),
+                None if pattern.contains('/') => pattern.to_owned(),
+                None => format!("**/{pattern}"),
+            };
+            GlobBuilder::new(&anchored)
+                .literal_separator(true)
+                .case_insensitive(ignores_case)
+                .build()
         };
-        let build = |pattern: &str| GlobBuilder::new(pattern).literal_separator(true).build();
-        let readings = match (build(&anchored), build(&anchored.replace('[', "\\["))) {
+        let whole = match (build(pattern), build(&pattern.replace('[', "\\["))) {
             (Err(error), Err(_)) => return Err(error).context("the glob is not valid"),
-            (with_classes, literal) => GlobSet::new(with_classes.into_iter().chain(literal))?,
+            (with_classes, literal) => with_classes.into_iter().chain(literal),
         };
-        Ok(Self { readings, is_absolute: pattern.starts_with('/') })
+        let items = Vec::from_iter(pattern.split([',', ' ']).filter(|item| !item.is_empty()));
+        let is_list = !pattern.contains('{') && items.iter().all(|item| item.contains('*'));
+        let items = items.into_iter().filter(|_| is_list).flat_map(build);
+        Ok(Self {
+            readings: GlobSet::new(whole.chain(items))?,
+            is_absolute: pattern.starts_with('/'),
+        })
     }
 
     /// Whether `path` matches. A relative pattern is tried from `start`, where the search began,

@@ -3,9 +3,7 @@
 use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::write::edit_call;
 use crate::project::TextFile;
 use crate::protocol::ToolKind;
 use crate::tools::buffer::Buffer;
@@ -17,8 +15,7 @@ pub struct EditNotebook {
     path: String,
     /// Its number. A new cell goes after it, or else first
     cell: Option<String>,
-    #[serde(default)]
-    source: String,
+    source: Option<String>,
     kind: Option<Kind>,
     #[serde(default)]
     mode: Mode,
@@ -49,8 +46,8 @@ impl Tool for EditNotebook {
         format!("Edit {}", self.path)
     }
 
-    fn equivalents(&self) -> Vec<(&'static str, Value)> {
-        vec![edit_call(&self.path, &[], &[&self.source])]
+    fn is_compound(&self) -> bool {
+        true
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
@@ -69,14 +66,19 @@ impl Tool for EditNotebook {
             Mode::Delete => notebook.without_cell(index?),
             Mode::Insert => {
                 let index = if name == "0" { 0 } else { index? + 1 };
-                notebook.with_new_cell(index, kind.unwrap_or("code"), &self.source)
+                notebook.with_new_cell(
+                    index,
+                    kind.unwrap_or("code"),
+                    &self.source.unwrap_or_default(),
+                )
             }
             Mode::Replace => {
                 let (index, cells) = (index?, &notebook.cells);
                 let old = TextFile::default().with_body(cells[index].source.clone().into());
-                let source = buffer.masked(old).overwrite(&self.source)?.text().into_owned();
+                let new = self.source.map(|source| buffer.masked(old.clone()).overwrite(&source));
+                let source = new.transpose()?.unwrap_or(old).text().into_owned();
                 match kind.filter(|&kind| kind != cells[index].kind()) {
-                    Some(kind) => notebook.with_other_cell(index, kind, &source),
+                    Some(kind) => notebook.with_kind(index, kind, &source),
                     None => notebook.with_sources(&[(index, source)]),
                 }
             }

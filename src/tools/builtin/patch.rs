@@ -5,9 +5,8 @@ use std::path::Path;
 use anyhow::{Context as _, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::write::{DeleteFile, MoveFile, WriteFile, edit_call, prepare_deletion, prepare_move};
+use super::write::{prepare_deletion, prepare_move};
 use crate::project::patch::{self, FilePatch, Hunk, Operation};
 use crate::protocol::ToolKind;
 use crate::tools::buffer::{self, Buffer};
@@ -45,29 +44,8 @@ impl Tool for ApplyPatch {
         format!("Patch {}", text::some_of(files.iter().map(|file| self.path(file.path)), 3))
     }
 
-    fn equivalents(&self) -> Vec<(&'static str, Value)> {
-        let mut calls = Vec::new();
-        for FilePatch { path, operation } in patch::parse(&self.input).unwrap_or_default() {
-            let path = self.path(path);
-            match operation {
-                Operation::Add(content) => {
-                    calls.push((WriteFile::NAME, json!({ "path": path, "content": content })))
-                }
-                Operation::Delete => calls.push((DeleteFile::NAME, json!({ "path": path }))),
-                Operation::Update { hunks, move_to } => {
-                    let to = move_to.map(|to| self.path(to));
-                    calls.extend(
-                        to.as_ref().map(|to| (MoveFile::NAME, json!({ "from": path, "to": to }))),
-                    );
-                    let [old, new] = [Hunk::old, Hunk::replacement]
-                        .map(|side| Vec::from_iter(hunks.iter().flat_map(side)));
-                    calls.extend(
-                        (!hunks.is_empty()).then(|| edit_call(&to.unwrap_or(path), &old, &new)),
-                    );
-                }
-            }
-        }
-        calls
+    fn is_compound(&self) -> bool {
+        true
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {

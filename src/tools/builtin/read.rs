@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::list::{files_matching, list};
+use super::list::{GlobSearch, list};
 use crate::history::conversation::FileRead;
 use crate::project::{self, Notebook, TextFile, attachment, pdf};
 use crate::protocol::{ToolKind, ToolStatus};
@@ -156,7 +156,8 @@ impl Tool for ReadMultipleFiles {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let expand = |path: String| match path.contains('*') {
-            true => files_matching(&path, ".", context)
+            true => GlobSearch::of(&path)
+                .files(context)
                 .ok()
                 .filter(|it| !it.is_empty())
                 .unwrap_or(vec![path]),

@@ -3,13 +3,14 @@
 use anyhow::{Context as _, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::project::{self, ProjectPath};
 use crate::protocol::ToolKind;
 use crate::tools::buffer::Buffer;
 use crate::tools::change::Change;
 use crate::tools::{Action, Context, Outcome, Tool};
+use crate::util::text;
 
 /// Create a file, or replace one that you have read in full.
 #[derive(Deserialize, JsonSchema)]
@@ -53,6 +54,7 @@ pub struct EditFile {
     replace_all: bool,
     #[serde(default)]
     edits: Vec<Edit>,
+    expected_replacements: Option<usize>,
 }
 
 // One of several replacements, which are made in order.
@@ -66,8 +68,9 @@ struct Edit {
 
 impl EditFile {
     fn edits(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        let all = self.replace_all || self.expected_replacements > Some(1);
         let is_given = self.edits.is_empty() || self.old_text != self.new_text;
-        let own = is_given.then_some((&*self.old_text, &*self.new_text, self.replace_all));
+        let own = is_given.then_some((&*self.old_text, &*self.new_text, all));
         own.into_iter()
             .chain(self.edits.iter().map(|it| (&*it.old_text, &*it.new_text, it.replace_all)))
     }
@@ -77,7 +80,7 @@ impl Tool for EditFile {
     const NAME: &str = "edit_file";
     const KIND: ToolKind = ToolKind::Edit;
     const WRITES: bool = true;
-    const UNLISTED: &[&str] = &["edits"];
+    const UNLISTED: &[&str] = &["edits", "expected_replacements"];
 
     fn complete(mut arguments: Map<String, Value>) -> Map<String, Value> {
         if arguments.contains_key("edits") && !arguments.contains_key("old_text") {
@@ -91,9 +94,8 @@ impl Tool for EditFile {
         format!("Edit {}", self.path)
     }
 
-    fn equivalents(&self) -> Vec<(&'static str, Value)> {
-        let (old, new): (Vec<_>, Vec<_>) = self.edits().map(|(old, new, _)| (old, new)).unzip();
-        Vec::from_iter((!self.edits.is_empty()).then(|| edit_call(&self.path, &old, &new)))
+    fn is_compound(&self) -> bool {
+        !self.edits.is_empty()
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
@@ -101,6 +103,14 @@ impl Tool for EditFile {
         let creates = self.edits().next().is_some_and(|(old, ..)| old.is_empty());
         let open = if creates { Buffer::open_or_create } else { Buffer::open };
         let mut buffer = open(&self.path, context)?;
+        if let Some(expected @ 2..) = self.expected_replacements {
+            let found = buffer.file.text().replace("\r\n", "\n").matches(&self.old_text).count();
+            ensure!(
+                found == expected,
+                "old_text occurs {}, not {expected}",
+                text::count(found, "time")
+            );
+        }
         for (number, (old, new, all)) in (1..).zip(self.edits()) {
             let edited = match old.is_empty() && buffer.file.body().is_empty() {
                 true => buffer.overwrite(new),
@@ -115,14 +125,6 @@ impl Tool for EditFile {
         }
         Ok(buffer.into_action())
     }
-}
-
-/// The call of `edit_file` that hooks are shown for several replacements in one file.
-pub(super) fn edit_call(path: &str, old: &[&str], new: &[&str]) -> (&'static str, Value) {
-    (
-        EditFile::NAME,
-        json!({ "path": path, "old_text": old.join("\n"), "new_text": new.join("\n") }),
-    )
 }
 
 /// Create a folder and its parents. Writing a file does this by itself.
@@ -174,6 +176,12 @@ impl Tool for MoveFile {
 pub(super) fn prepare_move(from_name: &str, to_name: &str, context: &Context) -> Result<Change> {
     let (from, to) =
         (removable_entry(context, from_name)?, context.project.resolve_entry(to_name)?);
+    let is_file = from.symlink_metadata()?.is_file();
+    let comes_in = context.project.is_scratch(&from) && !context.project.is_scratch(&to);
+    ensure!(
+        is_file || !comes_in,
+        "only a file can move in from the scratch folder, as each is reviewed"
+    );
     let taken = to.symlink_metadata().is_ok();
     ensure!(!taken, "{to_name} exists. Give the full new path, or delete it first");
     ensure!(!to.starts_with(&*from), "a folder cannot move into itself");

@@ -43,6 +43,8 @@ pub struct Write {
     pub after: Bytes,
     /// Whether the model knows all of `after`, so that the file counts as read once it is written.
     pub known: bool,
+    /// Whether the write stands for deleting content that the model has not seen.
+    pub discards: bool,
     /// The lines around the changes, which the model is shown once they are written.
     pub surroundings: String,
 }
@@ -75,6 +77,13 @@ impl Change {
             Self::Delete { path, before: before @ Some(_) } => edit(path, before, None),
             Self::Delete { path, before: None } => {
                 Proposal::Other(format!("Delete {}", name(path)))
+            }
+            // Nobody has reviewed what is in the scratch folder.
+            Self::Move { from, to }
+                if project.is_scratch(from)
+                    && let Ok(Some(content)) = project::read_file(from) =>
+            {
+                edit(to, &None, Some(content.into()))
             }
             Self::Move { from, to } => {
                 Proposal::Other(format!("Move {}\n  to {}", name(from), name(to)))
@@ -139,7 +148,7 @@ impl Change {
             }
             Self::Move { from, to } => {
                 rename(from, to).with_context(|| format!("cannot move {name}"))?;
-                Ok(done("Moved"))
+                Ok(Outcome::ok(format!("Moved {name} to {}.", project.display(to)), "moved"))
             }
             Self::CreateFolder(path) => {
                 fs::create_dir_all(path).with_context(|| format!("cannot create {name}"))?;
@@ -152,7 +161,7 @@ impl Change {
 impl Write {
     /// A write of content that the model neither knows nor is shown.
     pub fn new(path: ProjectPath, before: Option<Bytes>, after: Bytes) -> Self {
-        Self { path, before, after, known: false, surroundings: String::new() }
+        Self { path, before, after, known: false, discards: false, surroundings: String::new() }
     }
 
     /// Writes the file, merging in any edits that were made since `before` was read. Fails without

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -18,7 +18,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::report::{FileMatches, FoundLine, Layout};
-use super::list::Glob;
+use super::list::{Glob, search_start};
+use crate::project::{self, Notebook, TextFile};
 use crate::protocol::ToolKind;
 use crate::secrets::{Redactor, may_be_of_private_key};
 use crate::tools::{Action, Context, Tool};
@@ -49,6 +50,7 @@ pub struct GrepSearch {
     before: Option<usize>,
     after: Option<usize>,
     exclude: Option<String>,
+    exclude_pattern: Option<String>,
     r#type: Option<String>,
     limit: Option<usize>,
     #[serde(default)]
@@ -68,6 +70,7 @@ impl Tool for GrepSearch {
         "before",
         "after",
         "exclude",
+        "exclude_pattern",
         "type",
         "limit",
         "offset",
@@ -82,16 +85,34 @@ impl Tool for GrepSearch {
     }
 
     fn prepare(self, context: &Context) -> Result<Action> {
-        // A pattern that does not compile, such as `total(`, is most often meant as it stands.
-        let (matcher, mistake) = match self.matcher(self.literal) {
-            Ok(matcher) => (matcher, None),
-            Err(error) => (self.matcher(true).map_err(|_| error.clone())?, Some(error)),
+        let as_given = self.matcher(&self.pattern, self.literal);
+        let mut files =
+            as_given.as_ref().map_or(Ok(Vec::new()), |matcher| self.search(matcher, context))?;
+        // A pattern that finds nothing may be meant in another way.
+        let other_reading = match &as_given {
+            _ if self.literal || !files.is_empty() => None,
+            Err(_) => Some((
+                self.matcher(&self.pattern, true),
+                "Not a regular expression, so searched as plain text",
+            )),
+            Ok(_)
+                if self.pattern.contains(r"\|")
+                    && !self.pattern.split(r"\|").any(|it| it.trim().is_empty()) =>
+            {
+                Some((
+                    self.matcher(&self.pattern.replace(r"\|", "|"), false),
+                    r"Nothing has a plain bar there, so \| was read as either",
+                ))
+            }
+            Ok(_) => None,
         };
-        let mut files = self.search(&matcher, context)?;
-        if let Some(error) = mistake.as_ref().filter(|_| files.is_empty()) {
-            return Err(anyhow!(
+        if let Some((Ok(matcher), _)) = &other_reading {
+            files = self.search(matcher, context)?;
+        }
+        if let Some(error) = as_given.err().filter(|_| files.is_empty()) {
+            bail!(
                 "{error}\nAs plain text, it has no match either. A backslash makes ( [ {{ match themselves"
-            ));
+            );
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         let layout = match (self.count, self.files_only) {
@@ -101,15 +122,13 @@ impl Tool for GrepSearch {
         };
         let limit = self.limit.filter(|&limit| limit > 0);
         let mut outcome = report::outcome(&files, layout, self.offset, limit, context.budget / 2);
-        outcome
-            .output
-            .extend(mistake.map(|_| "\n[Not a regular expression, so searched as plain text]"));
+        outcome.output.extend(other_reading.map(|(_, how)| format!("\n[{how}]")));
         Ok(Action::Done(outcome))
     }
 }
 
 impl GrepSearch {
-    fn matcher(&self, literal: bool) -> Result<RegexMatcher, grep_regex::Error> {
+    fn matcher(&self, pattern: &str, literal: bool) -> Result<RegexMatcher, grep_regex::Error> {
         RegexMatcherBuilder::new()
             .multi_line(true)
             .crlf(true)
@@ -117,11 +136,13 @@ impl GrepSearch {
             .dot_matches_new_line(self.multiline)
             .case_insensitive(self.ignore_case)
             .fixed_strings(literal)
-            .build(&self.pattern)
+            .build(pattern)
     }
 
     fn spans_lines(&self) -> bool {
-        self.multiline || self.pattern.contains('\n')
+        self.multiline
+            || self.pattern.contains('\n')
+            || (!self.literal && self.pattern.contains(r"\n"))
     }
 
     /// How many lines are shown before a match, and how many after.
@@ -142,11 +163,12 @@ impl GrepSearch {
 
     /// The files that have a match, in no particular order.
     fn search(&self, matcher: &RegexMatcher, context: &Context) -> Result<Vec<FileMatches>> {
-        let start = context.readable(self.path.as_deref().unwrap_or("."))?;
+        let start = search_start(self.path.as_deref(), self.glob.as_deref(), context)?;
+        let glob = |pattern| Glob::new(pattern, false);
+        let unwanted_lines = self.exclude_pattern.as_deref().map(RegexMatcher::new).transpose()?;
         let negated = self.glob.as_deref().and_then(|glob| glob.strip_prefix('!'));
-        let wanted =
-            self.glob.as_deref().filter(|_| negated.is_none()).map(Glob::new).transpose()?;
-        let unwanted = negated.into_iter().chain(self.exclude.as_deref()).map(Glob::new);
+        let wanted = self.glob.as_deref().filter(|_| negated.is_none()).map(glob).transpose()?;
+        let unwanted = negated.into_iter().chain(self.exclude.as_deref()).map(glob);
         let unwanted = unwanted.collect::<Result<Vec<_>>>()?;
         let is_wanted = |entry: &ignore::DirEntry| {
             let matches = |glob: &Glob| glob.matches(entry.path(), &start, context.project.cwd());
@@ -166,16 +188,27 @@ impl GrepSearch {
                 .before_context(before)
                 .after_context(after)
                 .build();
-            let (files, total, is_wanted) = (&files, &total, &is_wanted);
+            let (files, total, is_wanted, unwanted) =
+                (&files, &total, &is_wanted, unwanted_lines.as_ref());
             Box::new(move |entry| {
                 if let Some(entry) = entry.ok().filter(is_wanted) {
                     let (path, redactor) = (entry.path(), &context.services.redactor);
                     let (lines, has_learnt_keys) = Default::default();
-                    let mut sink =
-                        Collector { path, matcher, redactor, left: most, lines, has_learnt_keys };
+                    let mut sink = Collector {
+                        path,
+                        matcher,
+                        unwanted,
+                        redactor,
+                        left: most,
+                        lines,
+                        has_learnt_keys,
+                    };
                     // An unreadable file has no matches.
-                    _ = searcher.search_path(matcher, path, &mut sink);
-                    if !sink.lines.is_empty() {
+                    _ = match cells_of(path) {
+                        Some(cells) => searcher.search_slice(matcher, cells.as_bytes(), &mut sink),
+                        None => searcher.search_path(matcher, path, &mut sink),
+                    };
+                    if sink.left < most {
                         total.fetch_add(most - sink.left, Ordering::Relaxed);
                         files.lock().push(FileMatches {
                             name: context.project.display(path),
@@ -195,10 +228,18 @@ impl GrepSearch {
     }
 }
 
+/// A notebook as `read_file` shows it, so that the two agree on the numbers of its lines.
+fn cells_of(path: &Path) -> Option<String> {
+    let bytes = project::read_file(Some(path).filter(|path| Notebook::is_name(path))?).ok()??;
+    Some(Notebook::parse(path, &TextFile::decode(&bytes)?)?.text())
+}
+
 /// Gathers the lines of one file, redacted and shortened.
 struct Collector<'a> {
     path: &'a Path,
     matcher: &'a RegexMatcher,
+    /// A line that this matches too does not count.
+    unwanted: Option<&'a RegexMatcher>,
     redactor: &'a Redactor,
     /// How many more matches are wanted.
     left: usize,
@@ -237,8 +278,10 @@ impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
-        self.add(found.line_number(), found.bytes(), true);
-        self.left -= 1;
+        if self.unwanted.is_none_or(|unwanted| unwanted.is_match(found.bytes()) != Ok(true)) {
+            self.add(found.line_number(), found.bytes(), true);
+            self.left -= 1;
+        }
         Ok(self.left > 0)
     }
 

@@ -30,7 +30,7 @@ pub struct FoundLine {
 /// What an answer lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
-    /// `path:line:text` for a match, `line-text` for context, and `--` between passages.
+    /// `path:line:text` for a match and `line-text` for context. Each passage starts with its path.
     Lines {
         has_context: bool,
     },
@@ -44,24 +44,27 @@ impl FileMatches {
         self.lines.iter().filter(|line| line.is_match).count()
     }
 
-    fn rows(&self, layout: Layout) -> Vec<String> {
-        let row = |FoundLine { number, is_match, text }: &FoundLine| match is_match {
-            true => format!("{}:{number}:{text}", self.name),
-            false => format!("{number}-{text}"),
-        };
+    /// The rows for each line, passage or file that `layout` lists.
+    fn entries(&self, layout: Layout) -> Vec<Vec<String>> {
+        let row =
+            |(index, FoundLine { number, is_match, text }): (usize, &FoundLine)| match is_match {
+                true => format!("{}:{number}:{text}", self.name),
+                false if index == 0 => format!("{}-{number}-{text}", self.name),
+                false => format!("{number}-{text}"),
+            };
+        let rows = |lines: &[FoundLine]| Vec::from_iter(lines.iter().enumerate().map(row));
         match layout {
-            Layout::Names => vec![self.name.clone()],
-            Layout::Counts => vec![format!("{}:{}", self.name, self.count())],
-            Layout::Lines { has_context: false } => self.lines.iter().map(row).collect(),
+            Layout::Names => vec![vec![self.name.clone()]],
+            Layout::Counts => vec![vec![format!("{}:{}", self.name, self.count())]],
+            Layout::Lines { has_context: false } => self.lines.chunks(1).map(rows).collect(),
             Layout::Lines { has_context: true } => {
-                let passages = self.lines.chunk_by(|a, b| a.number + 1 == b.number);
-                passages.flat_map(|lines| lines.iter().map(row).chain(["--".to_owned()])).collect()
+                self.lines.chunk_by(|a, b| a.number + 1 == b.number).map(rows).collect()
             }
         }
     }
 }
 
-/// The answer for `files`, in at most `budget` bytes. `offset` and `limit` count its rows.
+/// The answer for `files`, in at most `budget` bytes. `offset` and `limit` count its entries.
 pub fn outcome(
     files: &[FileMatches],
     layout: Layout,
@@ -78,8 +81,10 @@ pub fn outcome(
         (_, MAX_FOUND..) => format!("over {MAX_FOUND} lines"),
         (_, count) => text::count(count, "line"),
     };
-    let mut rows = Vec::from_iter(files.iter().flat_map(|file| file.rows(layout)).skip(offset));
-    rows.pop_if(|row| row == "--");
+    let entries = Vec::from_iter(files.iter().flat_map(|file| file.entries(layout)).skip(offset));
+    if entries.is_empty() {
+        return Outcome::ok(format!("Nothing at offset {offset}: there are {summary}."), summary);
+    }
     let size = match (limit, layout) {
         (Some(_), _) => budget,
         (None, Layout::Lines { has_context: true }) => budget.min(SIZE_WITH_CONTEXT),
@@ -93,9 +98,9 @@ pub fn outcome(
         let names = fullest.iter().map(|file| format!("{} ({})", file.name, file.count()));
         advice += &format!(". They are in {}", text::some_of(names, MAX_NAMED));
     }
-    let wanted = &rows[..rows.len().min(limit.unwrap_or(usize::MAX))];
-    match Outcome::listing(wanted, size, summary, &advice) {
-        whole if whole.truncated.is_none() && wanted.len() < rows.len() => whole.cut(advice),
+    let wanted = &entries[..entries.len().min(limit.unwrap_or(usize::MAX))];
+    match Outcome::listing(&wanted.concat(), size, summary, &advice) {
+        whole if whole.truncated.is_none() && wanted.len() < entries.len() => whole.cut(advice),
         outcome => outcome,
     }
 }

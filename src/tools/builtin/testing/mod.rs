@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(super) use self::report::without_passes;
 pub use self::runner::test_command;
 use self::runner::{RunnerFinder, Selection};
 use crate::protocol::ToolKind;

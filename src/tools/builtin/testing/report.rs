@@ -8,6 +8,8 @@ use std::collections::BTreeSet;
 use crate::tools::Outcome;
 use crate::util::text;
 
+/// The fewest lines about passing tests that are worth replacing.
+const LONG_RUN: usize = 8;
 const MAX_NAMED: usize = 40;
 const MAX_DETAILS: usize = 12 << 10;
 
@@ -27,6 +29,39 @@ pub fn digest(line: &str, plain: Outcome) -> Outcome {
     let mut outcome = condense(plain);
     outcome.output += &format!("\n[Ran: {line}]");
     outcome
+}
+
+/// Replaces each long run of lines about passing tests with a count, if the command `line` ran tests.
+/// A command that is verbose or piped shows just what the model wanted, and is left alone.
+pub fn without_passes(line: &str, mut plain: Outcome) -> Outcome {
+    let is_plain =
+        |word: &str| !(word.starts_with("-v") || word.contains("verbose") || word.contains('|'));
+    let shows_file = |word: &str| text::among(word, "cat head tail less");
+    let lines = Vec::from_iter(plain.output.lines());
+    if !line.split_whitespace().all(|word| is_plain(word) && !shows_file(word))
+        || count(&lines).is_none()
+    {
+        return plain;
+    }
+    let shorten = |run: &[&str]| match run.len() >= LONG_RUN && is_pass(run[0]) {
+        true => format!("[{} lines of passing tests]", run.len()),
+        false => run.join("\n"),
+    };
+    plain.output =
+        Vec::from_iter(lines.chunk_by(|a, b| is_pass(a) == is_pass(b)).map(shorten)).join("\n");
+    plain
+}
+
+fn is_pass(line: &str) -> bool {
+    let is_dots = |line: &str| {
+        line.split_whitespace().last().is_some_and(|it| it.chars().all(|c| ".sx".contains(c)))
+    };
+    let in_pytest =
+        line.strip_suffix("%]").and_then(|it| it.rsplit_once('[')).is_some_and(|it| is_dots(it.0));
+    let starts = ["PASS ", "--- PASS", "✓ ", "✔ "];
+    in_pytest
+        || line.ends_with(" ... ok")
+        || starts.iter().any(|start| line.trim_start().starts_with(start))
 }
 
 /// The outcome is returned unchanged if its output has no counts of tests.

@@ -90,8 +90,7 @@ impl RunnerFinder<'_> {
         if let Some(filter) = filter {
             ensure!(!filter.starts_with('-'), "filter takes a test's name. Give options in `args`");
         }
-        let words = runner.command(folder, target, selection, self)?;
-        let mut line = shlex::try_join(words.iter().map(String::as_str))?;
+        let mut line = runner.command(folder, target, selection, self)?;
         if folder != self.project.cwd() {
             let folder = Path::new(".").join(self.project.display(folder));
             line = format!("cd {} && {line}", shlex::try_quote(&folder.to_string_lossy())?);
@@ -129,14 +128,14 @@ impl Runner {
         if is_wanted { Self::Pytest } else { Self::Unittest }
     }
 
-    /// The words of the command to run in `folder`. `target` is a file or folder below `folder`.
+    /// The shell command to run in `folder`. `target` is a file or folder below `folder`.
     fn command(
         &self,
         folder: &Path,
         target: Option<&str>,
         Selection { test, filter, flags, .. }: &Selection,
         finder: RunnerFinder,
-    ) -> Result<Vec<String>> {
+    ) -> Result<String> {
         let file = target.filter(|target| folder.join(target).is_file());
         let local = target.map(|target| format!("./{target}"));
         let has_venv = folder.join(".venv/bin/python").exists();
@@ -180,7 +179,7 @@ impl Runner {
             }
             Self::Script(script) => return script.command(local.as_deref(), name, flags),
         };
-        Ok([words, flags.clone()].concat())
+        Ok(shlex::try_join(words.iter().chain(flags).map(String::as_str))?)
     }
 }
 

@@ -40,6 +40,8 @@ struct RunnerCall {
     direct: Vec<String>,
     /// The files, folders and globs that the script gives the runner.
     files: Vec<String>,
+    /// The commands that the script runs before this one, such as a build.
+    before: Vec<String>,
     /// Whether this is the script's last command, which gets the script's arguments.
     is_last: bool,
 }
@@ -60,16 +62,16 @@ impl TestScript {
         let is_usable =
             |name: &&str| find_program(name, finder.environment).is_some() || !has("node_modules");
         let manager = manager.map(|it| it.0).filter(is_usable).unwrap_or("npm");
-        Some(Self { manager, runner: RunnerCall::find(script, &package, &folders) })
+        Some(Self { manager, runner: RunnerCall::find(script, &package["scripts"], &folders) })
     }
 
-    /// The words that run the tests in `target`, a file or folder that starts with `./`.
+    /// The shell command that runs the tests in `target`, a file or folder that starts with `./`.
     pub fn command(
         &self,
         target: Option<&str>,
         filter: Option<&str>,
         flags: &[String],
-    ) -> Result<Vec<String>> {
+    ) -> Result<String> {
         ensure!(
             self.runner.is_some() || filter.is_none(),
             "this test script takes no filter. Give a path instead"
@@ -88,38 +90,59 @@ impl TestScript {
                 format!("!{{./,}}**/{}{{,/**}}", target.trim_start_matches("./")),
             ]);
         }
-        // The script itself is preferred, as it may build something first.
         let is_script_unfit =
             |it: &&RunnerCall| !(extra.is_empty() || it.is_last && it.files.is_empty());
-        Ok(match self.runner.as_ref().filter(is_script_unfit) {
-            Some(RunnerCall { direct, files, .. }) => {
-                let files = files.iter().filter(|_| target.is_none());
-                direct.iter().chain(&extra).chain(files).cloned().collect()
-            }
-            None => {
-                let divider = (self.manager == "npm" && !extra.is_empty()).then_some("--");
-                [self.manager, "test"]
-                    .into_iter()
-                    .chain(divider)
-                    .map(String::from)
-                    .chain(extra)
-                    .collect()
-            }
+        let Some(RunnerCall { direct, files, before, .. }) =
+            self.runner.as_ref().filter(is_script_unfit)
+        else {
+            let divider = (self.manager == "npm" && !extra.is_empty()).then_some("--");
+            let script = [self.manager, "test"].into_iter().chain(divider);
+            return Ok(shlex::try_join(script.chain(extra.iter().map(String::as_str)))?);
+        };
+        let files = files.iter().filter(|_| target.is_none());
+        let line = shlex::try_join(direct.iter().chain(&extra).chain(files).map(String::as_str))?;
+        Ok(match &before[..] {
+            [] => line,
+            // As in the script, these find the packages' programs on their path.
+            before => format!("npm exec -c {} && {line}", shlex::try_quote(&before.join(" && "))?),
         })
     }
 }
 
+/// The commands that the script `name` runs, with those of the scripts that it starts.
+fn commands_of<'a>(name: &str, scripts: &'a Value, depth: usize) -> Vec<&'a str> {
+    let bodies =
+        [&scripts[format!("pre{name}")], &scripts[name]].into_iter().filter_map(Value::as_str);
+    let commands =
+        bodies.flat_map(|body| body.split("&&")).flat_map(|it| it.split(';')).map(str::trim);
+    let expand = |command: &'a str| match Vec::from_iter(command.split_whitespace())[..] {
+        ["npm" | "pnpm" | "yarn", "run", name] | ["pnpm" | "yarn", name]
+            if depth < 5 && scripts[name].is_string() =>
+        {
+            commands_of(name, scripts, depth + 1)
+        }
+        _ => vec![command],
+    };
+    commands.flat_map(expand).collect()
+}
+
 impl RunnerCall {
-    /// Looks in `script`, and then in the scripts that it runs. `folders` are the package's own and
-    /// those above it.
-    fn find(script: &str, package: &Value, folders: &[&Path]) -> Option<Self> {
-        let in_script = |script: &str| {
-            let mut commands = script.rsplit("&&").filter_map(shlex::split).enumerate();
-            commands.find_map(|(from_end, words)| Self::parse(&words, from_end == 0, folders))
-        };
-        let mut others =
-            script.split_whitespace().filter_map(|word| package["scripts"][word].as_str());
-        in_script(script).or_else(|| Some(Self { is_last: false, ..others.find_map(in_script)? }))
+    /// Finds the runner that the `test` script, whose text is `script`, starts. `folders` are the
+    /// package's own and those above it.
+    fn find(script: &str, scripts: &Value, folders: &[&Path]) -> Option<Self> {
+        let commands = commands_of("test", scripts, 0);
+        commands.iter().enumerate().find_map(|(index, command)| {
+            // Quoting the words again would spoil a variable, a pipe or a redirect.
+            let is_plain = !command.contains(['$', '|', '<', '>', '`']);
+            let is_last = index + 1 == commands.len() && script.trim_end().ends_with(command);
+            let call = Self::parse(&shlex::split(command)?, is_last, folders)?;
+            let before = commands[..index].iter().map(|&it| it.to_owned()).collect();
+            Some(if is_plain {
+                Self { before, ..call }
+            } else {
+                Self { is_last: true, files: Vec::new(), ..call }
+            })
+        })
     }
 
     fn parse(words: &[String], is_last: bool, folders: &[&Path]) -> Option<Self> {
@@ -138,7 +161,12 @@ impl RunnerCall {
         direct.splice(..0, (!direct.is_empty()).then(|| "env".to_owned()));
         let installed = format!("node_modules/.bin/{name}");
         let levels_up = folders.iter().position(|folder| folder.join(&installed).exists());
-        direct.push(levels_up.map_or(name.to_owned(), |levels| "../".repeat(levels) + &installed));
+        match words[..at].iter().position(|word| word == "node") {
+            Some(node) => direct.extend_from_slice(&words[node..=at]),
+            None => direct.push(
+                levels_up.map_or(name.to_owned(), |levels| "../".repeat(levels) + &installed),
+            ),
+        }
 
         let mut files = Vec::new();
         for (before, word) in words[at..].iter().zip(&words[at + 1..]) {
@@ -148,6 +176,6 @@ impl RunnerCall {
             if is_file && !is_value && !word.starts_with('-') { &mut files } else { &mut direct }
                 .push(word.clone());
         }
-        Some(Self { name, by_name, direct, files, is_last })
+        Some(Self { name, by_name, direct, files, before: Vec::new(), is_last })
     }
 }

@@ -126,12 +126,7 @@ impl Part {
 
     /// What is done to which file, if the part is about one.
     pub fn heading(&self) -> Option<String> {
-        match &self.proposal {
-            Proposal::Edit(FileEdit { path, before: None, .. }) => Some(format!("Create {path}")),
-            Proposal::Edit(FileEdit { path, after: None, .. }) => Some(format!("Delete {path}")),
-            Proposal::Edit(FileEdit { path, .. }) => Some(format!("Edit {path}")),
-            _ => None,
-        }
+        if let Proposal::Edit(edit) = &self.proposal { Some(edit.heading()) } else { None }
     }
 
     /// The numbers of added and removed lines.
