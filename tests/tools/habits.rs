@@ -160,6 +160,12 @@ fn each_agents_commands_are_reviewed_and_reported_as_belays_own() {
             json!({ "command": "touch a" }),
         ),
         (
+            "exec_command",
+            json!({ "cmd": "touch a", "tty": true }),
+            "background_command",
+            json!({ "command": "touch a" }),
+        ),
+        (
             "run_shell_command",
             json!({ "command": "touch a", "is_background": true }),
             "background_command",
