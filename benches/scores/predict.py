@@ -6,6 +6,7 @@ What follows `--` goes to `belay agent`. The same command goes on with an interr
 """
 
 import argparse
+import hashlib
 import os
 import re
 import shutil
@@ -33,6 +34,7 @@ There is no network, and the project's dependencies may not be installed.
 MODEL_ERRORS = ("context_overflow", "no_progress", "output_limit", "refusal")
 # These would fail every instance alike.
 SETUP_ERRORS = ("auth", "config", "model_not_found")
+MODEL_VARIABLES = ("BELAY_PROVIDER", "BELAY_MODEL", "BELAY_EFFORT", "BELAY_WITH")
 # The fields that become paths and arguments.
 FORMS = {"instance_id": r"\w[\w.-]*", "repo": r"\w[\w.-]*/[\w.-]+", "base_commit": r"[0-9a-f]{40}"}
 
@@ -107,6 +109,9 @@ def main(arguments: list[str]) -> int:
         hidden=list(map(Path, (options.dataset, HF_DATASETS_CACHE, HF_HUB_CACHE, options.repos, options.out))),
     )
     settings = {name: getattr(options, name) for name in ("dataset", "split", "name", "flags")}
+    # These may choose the model too. The config may hold a secret, so only its hash is stored.
+    settings["config"] = options.config and hashlib.sha256(options.config.read_bytes()).hexdigest()
+    settings["variables"] = {name: os.environ[name] for name in options.env if name in MODEL_VARIABLES}
     with open_predictions(options.out, settings) as predictions:
         try:
             solver.check_sandbox()

@@ -46,7 +46,8 @@ impl Drafter<'_> {
         self.budget.check_caps(Spender::Model(&model.endpoint().model, price)).await?;
         self.jobs.redactor().learn_keys(&model.endpoint().key);
         let messages = vec![Arc::new(Message::user(request.material_within(window)))];
-        let request = Request { system: request.instructions.into(), tools: [].into(), messages };
+        let request =
+            Request { system: request.instructions.into(), messages, ..Request::default() };
         Ok(request::ask_aside(self.budget, model, request, MAX_DRAFT).await?.whole_text()?)
     }
 

@@ -4,7 +4,8 @@
 //! for every provider and every external agent, and leaves the worker free to call tools.
 
 use anyhow::{Result, anyhow, ensure};
-use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind::{AnyOf, OneOfNotValid};
+use jsonschema::{Draft, Validator};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::Value;
 
@@ -17,18 +18,27 @@ use crate::util::text;
 const ATTEMPTS: u32 = 3;
 /// The most errors that are named for one answer.
 const MAX_ERRORS: usize = 20;
+/// The keywords that restrict nothing.
+const ANNOTATIONS: [&str; 7] =
+    ["$schema", "$id", "$comment", "title", "description", "default", "examples"];
 
 /// A JSON Schema that is known to be valid.
 #[derive(Debug)]
 pub struct OutputSchema {
     /// What the worker is told.
-    instruction: String,
+    pub(super) instruction: String,
     validator: Validator,
 }
 
 impl OutputSchema {
-    /// Fails if `schema` is not a JSON Schema, or refers to another document.
+    /// Fails if `schema` is not a JSON Schema, or refers to another document. It may be wrapped as
+    /// OpenAI's API has it: `{"name": …, "schema": …}`.
     pub fn new(schema: &Value) -> Result<Self> {
+        let schema = schema.get("schema").filter(|_| is_other_json(schema)).unwrap_or(schema);
+        ensure!(
+            !is_other_json(schema),
+            "it has no keyword such as `type`, so any answer would fit"
+        );
         let options = jsonschema::options().offline().should_validate_formats(true);
         let validator = options.build(schema).map_err(|error| anyhow!(describe(&error)))?;
         let instruction = format!(
@@ -84,17 +94,29 @@ impl<'a> AnswerValidator<'a> {
             self.failures
         );
         ensure!(self.failures < ATTEMPTS, Failure::permanent(FailureKind::OutputSchema, report));
-        env.user.inbox.note(format!("{report}\n\n{}", schema.instruction));
+        env.user.inbox.note(format!("{report}\n\nAnswer again, with the JSON alone."));
         env.notice(report).await;
         Ok(None)
     }
+}
+
+/// Whether `value` is an object with fields that mean nothing in a schema, and none that restricts.
+fn is_other_json(value: &Value) -> bool {
+    let keys = value.as_object().into_iter().flat_map(|object| object.keys());
+    let mut keys = keys.filter(|key| !ANNOTATIONS.contains(&key.as_str())).peekable();
+    let drafts = [Draft::Draft7, Draft::Draft201909, Draft::Draft202012];
+    keys.peek().is_some() && !keys.any(|key| drafts.iter().any(|it| it.is_known_keyword(key)))
 }
 
 /// One line that names an error and its place, such as `At /age: "x" is not of type "integer"`.
 fn describe(error: &jsonschema::ValidationError) -> String {
     // A long value would crowd out the reason.
     let value = text::one_line(&error.instance().to_string(), 80);
-    let reason = text::one_line(&error.masked_with(value).to_string(), 400);
+    let mut reason = text::one_line(&error.masked_with(value).to_string(), 400);
+    if let AnyOf { context } | OneOfNotValid { context } = error.kind() {
+        let branches = Vec::from_iter(context.iter().filter_map(|it| it.first()).map(describe));
+        reason += &format!(" ({})", text::one_line(&branches.join("; or "), 1200));
+    }
     match error.instance_path().as_str() {
         "" => reason,
         path => format!("At {path}: {reason}"),

@@ -6,15 +6,20 @@ use futures::StreamExt;
 use super::context::{self, estimate, estimate_text, estimate_tool};
 use super::env::Env;
 use super::loops::RepetitionDetector;
+use super::turn::failure_of;
 use super::{BudgetTracker, backoff};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::{Collected, Completion, Model, Request, StreamEvent};
 use crate::protocol::{Activity, Event, Failure, FailureKind, Reply, Usage};
 
+/// The bytes up to which an answer in JSON may repeat itself, as equal rows do.
+const MAX_REPETITIVE_JSON: usize = 256 << 10;
+
 /// How a request ended, if the turn can go on from there.
 pub enum Response {
     Complete(Box<Completion>),
-    /// The user stopped the turn, or chose another model while a retry was being waited for.
+    /// The user stopped the turn, or chose another model while a retry was being waited for. Or the
+    /// budget ran out between two requests.
     Interrupted,
     /// The reply said one thing over and over, and was cut off.
     Repetitive,
@@ -32,6 +37,8 @@ struct Partial {
     input: u64,
     /// How many of those the provider has most likely cached.
     cached: u64,
+    /// The estimated tokens of `reply` that were charged for when the server paused it.
+    charged_output: u64,
 }
 
 /// Asks `model` for its next reply, and stores as much of that as the user has seen. A reply that
@@ -54,8 +61,8 @@ pub async fn next_reply(
     let reply = completion.map_or(&partial.reply, |completion| &completion.reply).clone();
     let save = async {
         if completion.is_some() || reply != Reply::default() {
-            let resent = completion.map_or(0, |completion| completion.resent_input);
-            let usage = partial.usage.map(|it| Usage { input: it.input - resent, ..it });
+            let usage =
+                partial.usage.map(|it| Usage { output: it.output + partial.charged_output, ..it });
             conversation.append(Entry::Reply { reply, usage }).await?;
         }
         anyhow::Ok(())
@@ -133,10 +140,13 @@ async fn stream(
         system: conversation.system().cloned().unwrap_or_default(),
         tools: context::tools(env, conversation, Some(&model.capabilities().await)),
         messages: conversation.messages().to_vec(),
+        wants_json: env.options.output_schema.is_some(),
     };
+    let unwatched = if request.wants_json { MAX_REPETITIVE_JSON } else { 0 };
     (partial.input, partial.cached) = (size(&request), cached_prefix(conversation));
     let mut events = model.stream(request);
     let [mut in_text, mut in_reasoning] = <[RepetitionDetector; 2]>::default();
+    let mut failures = 0;
     loop {
         let next = events.next().await;
         let ended =
@@ -145,6 +155,24 @@ async fn stream(
             StreamEvent::Done(completion) => return Ok(Response::Complete(completion)),
             StreamEvent::Usage { usage, cache_writes } => {
                 (partial.usage, partial.cache_writes) = (Some(usage), cache_writes);
+                continue;
+            }
+            StreamEvent::Paused(failure) => {
+                partial.charge(&env.budget, model, None).await.map_err(failure_of)?;
+                (partial.usage, partial.charged_output) = (None, partial.output());
+                failures = if failure.is_some() { failures + 1 } else { 0 };
+                if let Some(failure) = failure {
+                    // Starting the reply anew would pay for its parts again.
+                    let wait = backoff::wait_after(&failure, failures);
+                    let Some(wait) = wait else {
+                        return Err(Failure { transient: false, ..failure });
+                    };
+                    env.notice(format!("{failure} Asking again for the rest of the reply.")).await;
+                    tokio::time::sleep(wait).await;
+                }
+                if env.budget.is_spent().await.map_err(failure_of)? {
+                    return Ok(Response::Interrupted);
+                }
                 continue;
             }
             StreamEvent::Text(text) => {
@@ -161,25 +189,31 @@ async fn stream(
             StreamEvent::Notice(text) => Event::Notice(text),
         };
         env.emit(event).await;
-        if in_text.detect(&partial.reply.text) || in_reasoning.detect(&partial.reply.reasoning) {
+        let Reply { text, reasoning, .. } = &partial.reply;
+        if (text.len() > unwatched && in_text.detect(text)) || in_reasoning.detect(reasoning) {
             return Ok(Response::Repetitive);
         }
     }
 }
 
 impl Partial {
-    /// Charges for this attempt, unless the server never began on it.
+    /// The estimated tokens of the reply so far.
+    fn output(&self) -> u64 {
+        estimate_text(&self.reply.text) + estimate_text(&self.reply.reasoning)
+    }
+
+    /// Charges for the latest request, unless the server never began on it.
     async fn charge(
         &self,
         budget: &BudgetTracker,
         model: &Model,
         completion: Option<&Completion>,
     ) -> Result<()> {
-        let Self { ref reply, mut usage, cache_writes, input, cached } = *self;
-        if completion.is_none() && usage.is_none() && *reply == Reply::default() {
+        let Self { mut usage, cache_writes, input, cached, .. } = *self;
+        let output = self.output().saturating_sub(self.charged_output);
+        if completion.is_none() && usage.is_none() && output == 0 {
             return Ok(());
         }
-        let output = estimate_text(&reply.text) + estimate_text(&reply.reasoning);
         let estimate = Usage { input, output, cached: cached.min(input) };
         let cost = match completion {
             Some(completion) => completion.cost,
@@ -207,7 +241,7 @@ fn cached_prefix(conversation: &Conversation) -> u64 {
 }
 
 /// The estimated tokens of a request.
-fn size(Request { system, tools, messages }: &Request) -> u64 {
+fn size(Request { system, tools, messages, .. }: &Request) -> u64 {
     estimate_text(system)
         + tools.iter().map(estimate_tool).chain(messages.iter().map(estimate)).sum::<u64>()
 }

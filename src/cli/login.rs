@@ -195,7 +195,7 @@ pub async fn ping(environment: &Environment, query: &Query) -> Result<()> {
     }
     let (model, started) = (Model::new(endpoint.clone())?, Instant::now());
     let messages = vec![Arc::new(Message::user("Say: ok"))];
-    let request = Request { system: "Answer in one word.".into(), tools: [].into(), messages };
+    let request = Request { system: "Answer in one word.".into(), messages, ..Request::default() };
     let Collected { usage, ending, .. } = model.collect(request, 64 << 10).await;
     if let Some((completion, usage)) = ending?.zip(usage) {
         Store::open(&environment.folders.data)?.record_usage(&endpoint, usage, completion.cost)?;

@@ -193,13 +193,7 @@ fn list(settings: &Settings, folders: &Folders, as_json: bool) -> Result<()> {
     for (name, profile) in &settings.providers {
         let endpoint = settings.address_of(name, &ModelChoice::default())?;
         let in_use = settings.provider.as_ref() == Some(name);
-        let is_vendors = endpoint.is_vendor() || endpoint.is_named_by_variable();
-        let vendors = profile.kind.key_variable().filter(|_| is_vendors).map(String::from);
-        let command = profile.api_key_command.as_ref().map(|_| config::KEY_COMMAND.to_owned());
-        let key = command
-            .or(profile.api_key_env.clone())
-            .or(Vault::new(folders).source(name)?)
-            .or(vendors);
+        let key = settings.key_source(name, folders)?;
         let mut object = login::describe(&endpoint, key.as_deref());
         object["in_use"] = in_use.into();
         objects.push(object);

@@ -17,6 +17,8 @@ use crate::protocol::Effort;
 pub const KEY_COMMAND: &str = "api_key_command";
 /// The variable in which Anthropic's own programs look for a Bearer token.
 pub const TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+/// The variable in which they look for further headers, as lines of `Name: value`.
+pub const HEADERS_VARIABLE: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
 /// The headers in which servers take a key.
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
@@ -107,6 +109,12 @@ impl Endpoint {
     pub fn is_named_by_variable(&self) -> bool {
         let named = self.kind.url_in_variable().ok().flatten();
         named.is_some_and(|url| url.origin() == self.base_url.origin())
+    }
+
+    /// Whether the key in the vendor's variable belongs to this server: the one that the variable for
+    /// a base URL names, or without that variable the vendor.
+    pub fn owns_vendor_variables(&self) -> bool {
+        self.kind.usual_url().is_ok_and(|url| url.origin() == self.base_url.origin())
     }
 
     /// Says where the key comes from, if there is one.
@@ -243,7 +251,11 @@ pub struct Key {
 
 impl Key {
     pub fn new(secret: &str, source: impl Into<String>) -> Self {
-        Self { secret: secret.trim().to_owned(), source: source.into() }
+        // A file from Windows may begin with a byte order mark.
+        Self {
+            secret: secret.trim_start_matches('\u{feff}').trim().to_owned(),
+            source: source.into(),
+        }
     }
 
     /// Reads the key in `variable`, unless that is unset or blank.

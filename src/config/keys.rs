@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use super::mcp::variables_in;
 use super::tools::{BRAVE_KEY, TAVILY_KEY};
 use super::{Folders, Key, ProviderKind, Settings, TOKEN_VARIABLE, Vault};
 
@@ -17,6 +18,8 @@ pub struct ProviderKeys {
     pub variables: Vec<String>,
     /// The keys in those variables and in the vault's file.
     pub keys: Vec<Key>,
+    /// The name of each variable that a profile's header uses, with the name of that header.
+    pub in_headers: Vec<(String, String)>,
 }
 
 impl ProviderKeys {
@@ -39,6 +42,10 @@ impl ProviderKeys {
         });
         let vault = Vault::new(folders);
         let saved = vault.secrets_in_file()?.map(|secret| Key::new(&secret, "key"));
-        Ok(Self { keys: set.chain(saved).collect(), variables })
+        let headers = settings.providers.values().flat_map(|profile| &profile.headers);
+        let in_headers = headers.flat_map(|(header, value)| {
+            variables_in(value).into_iter().map(|variable| (variable, header.clone()))
+        });
+        Ok(Self { keys: set.chain(saved).collect(), variables, in_headers: in_headers.collect() })
     }
 }

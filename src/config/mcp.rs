@@ -92,12 +92,26 @@ impl ServerConfig {
 
 /// Fills in `${NAME}` and `${NAME:-default}` from the environment.
 pub fn expand(text: &str) -> Result<String> {
+    expand_with(text, |name| std::env::var(name).ok())
+}
+
+/// Returns the names of the variables that [`expand`] reads for `text`.
+pub(super) fn variables_in(text: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    _ = expand_with(text, |name| {
+        names.push(name.to_owned());
+        Some(String::new())
+    });
+    names
+}
+
+fn expand_with(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<String> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         let (reference, after) = after.split_once('}').context("a `${` is never closed")?;
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(n, d)| (n, Some(d)));
-        let value = std::env::var(name).ok().or(default.map(String::from));
+        let value = lookup(name).or(default.map(String::from));
         expanded
             .extend([before, &value.with_context(|| format!("the variable {name} is not set"))?]);
         rest = after;

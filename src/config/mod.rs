@@ -25,7 +25,7 @@ mod vault;
 
 pub use self::endpoint::{Endpoint, Key, ProviderKind, Timeouts};
 pub(crate) use self::endpoint::{
-    KEY_COMMAND, OwnPrice, Role, TOKEN_VARIABLE, address_of, is_loopback,
+    HEADERS_VARIABLE, KEY_COMMAND, OwnPrice, Role, TOKEN_VARIABLE, address_of, is_loopback,
 };
 pub use self::file::parse_toml;
 pub(crate) use self::file::{edit_toml, read_text, read_toml, write_private};

@@ -11,12 +11,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use reqwest::Url;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::mcp::expand;
 use super::{
-    Endpoint, Folders, Key, KeyOwner, OwnPrice, ProviderKind, Role, Settings, TOKEN_VARIABLE, Vault,
+    Endpoint, Folders, HEADERS_VARIABLE, KEY_COMMAND, Key, KeyOwner, OwnPrice, ProviderKind, Role,
+    Settings, TOKEN_VARIABLE, Vault,
 };
 use crate::protocol::Effort;
 use crate::util::text;
@@ -43,7 +44,7 @@ pub struct Profile {
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     /// Merged into the body of each request for a reply or a search.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "table_as_json")]
     pub extra_body: Map<String, Value>,
     /// The most tokens of one reply.
     pub max_output: Option<NonZeroU64>,
@@ -104,16 +105,10 @@ impl Profile {
                     format!("the profile `{name}` takes its key from {variable}, which is not set")
                 })?);
             }
-            (None, None) => {
-                // A server from a variable goes with the key from a variable, and not with one that
-                // was saved for the vendor.
-                if own.is_named_by_variable() && !own.is_vendor() {
-                    use_vendor_variable(endpoint);
-                }
-                if endpoint.key.is_none() {
-                    endpoint.key = Vault::new(folders).key(KeyOwner::provider(own))?;
-                }
+            (None, None) if uses_saved_key(own, folders)? => {
+                endpoint.key = Vault::new(folders).key(KeyOwner::provider(own))?;
             }
+            (None, None) => {}
         }
         Ok(())
     }
@@ -170,15 +165,31 @@ impl Settings {
         if endpoint.base_url.origin() == own.base_url.origin() || endpoint.is_loopback() {
             self.profile(name)?.authorize(&mut endpoint, &own, folders)?;
         }
-        if endpoint.is_vendor() || endpoint.is_named_by_variable() || endpoint.is_loopback() {
-            use_vendor_variable(&mut endpoint);
+        if endpoint.owns_vendor_variables() || endpoint.is_loopback() {
+            use_vendor_variables(&mut endpoint);
         }
         Ok(endpoint)
+    }
+
+    /// Says where the profile `name` looks for its key. The keyring is never asked.
+    pub fn key_source(&self, name: &str, folders: &Folders) -> Result<Option<String>> {
+        let (profile, choice) = (self.profile(name)?, ModelChoice::default());
+        let own = self.address_of(name, &choice)?;
+        let is_saved = uses_saved_key(&own, folders)?;
+        let saved = Vault::new(folders).source(name)?.filter(|_| is_saved);
+        let found = || Some(self.endpoint_of(name, &choice, folders).ok()?.key_source()?.into());
+        let usual = own.kind.key_variable().filter(|_| own.owns_vendor_variables());
+        let command = profile.api_key_command.map(|_| KEY_COMMAND.into());
+        Ok(command.or(profile.api_key_env).or(saved).or_else(found).or(usual.map(String::from)))
     }
 
     /// Returns the endpoint of the profile `name` without a key, so the keyring is never asked.
     pub fn address_of(&self, name: &str, choice: &ModelChoice) -> Result<Endpoint> {
         let mut profile = self.profile(name)?;
+        ensure!(
+            !profile.extra_body.contains_key("model"),
+            "the profile `{name}` has `model` in `extra_body`: set its own `model` instead"
+        );
         // The top-level `model` and `base_url` were written for the top-level `provider`.
         if self.provider.as_deref().or(self.chosen_provider(choice)) == Some(name) {
             profile.base_url = self.base_url.clone().or(profile.base_url);
@@ -226,19 +237,52 @@ impl Settings {
     }
 }
 
-/// Gives `endpoint` the key in its vendor's variable, unless it has one.
-fn use_vendor_variable(endpoint: &mut Endpoint) {
-    if endpoint.key_source().is_some() {
-        return;
-    }
-    endpoint.key = endpoint.kind.key_variable().and_then(Key::from_environment);
+/// Whether a profile whose server is `own` takes its key from the vault. A server from a variable
+/// goes with the key from a variable, or else with one that was saved for that very server.
+fn uses_saved_key(own: &Endpoint, folders: &Folders) -> Result<bool> {
+    Ok(own.is_vendor()
+        || !own.is_named_by_variable()
+        || (vendor_key(own).is_none() && Vault::new(folders).has_key(KeyOwner::provider(own))?))
+}
+
+/// Returns the key in the variables of the vendor of `endpoint`.
+fn vendor_key(endpoint: &Endpoint) -> Option<Key> {
+    let key = endpoint.kind.key_variable().and_then(Key::from_environment);
+    let token =
+        Key::from_environment(TOKEN_VARIABLE).filter(|_| endpoint.kind == ProviderKind::Anthropic);
     // Where both are set beside a gateway's URL, the token is the gateway's.
-    if endpoint.kind == ProviderKind::Anthropic
-        && (endpoint.key.is_none() || endpoint.is_named_by_variable())
-        && let Some(token) = Key::from_environment(TOKEN_VARIABLE)
-    {
-        (endpoint.key, endpoint.bearer) = (Some(token), true);
+    if endpoint.is_named_by_variable() { token.or(key) } else { key.or(token) }
+}
+
+/// Gives `endpoint` the headers and the key in its vendor's variables, unless it has its own.
+fn use_vendor_variables(endpoint: &mut Endpoint) {
+    if endpoint.key_source().is_none() {
+        endpoint.key = vendor_key(endpoint);
+        endpoint.bearer |= endpoint.key_source() == Some(TOKEN_VARIABLE);
     }
+    if endpoint.kind == ProviderKind::Anthropic && endpoint.owns_vendor_variables() {
+        let lines = std::env::var(HEADERS_VARIABLE).unwrap_or_default();
+        for (name, value) in lines.lines().filter_map(|line| line.split_once(':')) {
+            let value = Key::new(value, HEADERS_VARIABLE);
+            endpoint.headers.entry(name.trim().to_lowercase()).or_insert(value);
+        }
+    }
+}
+
+/// Reads a TOML table as JSON, in which a date is a string.
+fn table_as_json<'de, D: Deserializer<'de>>(source: D) -> Result<Map<String, Value>, D::Error> {
+    fn object(table: toml::Table) -> Map<String, Value> {
+        table.into_iter().map(|(key, value)| (key, convert(value))).collect()
+    }
+    fn convert(value: toml::Value) -> Value {
+        match value {
+            toml::Value::Datetime(date) => date.to_string().into(),
+            toml::Value::Array(items) => items.into_iter().map(convert).collect(),
+            toml::Value::Table(table) => object(table).into(),
+            plain => serde_json::json!(plain),
+        }
+    }
+    toml::Table::deserialize(source).map(object)
 }
 
 /// Parses a base URL that the user wrote, which must be HTTP or HTTPS.

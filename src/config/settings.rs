@@ -21,7 +21,8 @@ use super::agents::AgentSettings;
 use super::limits::UsageSettings;
 use super::tools::{LanguageServerSettings, ToolChoice, WebSettings};
 use super::{
-    Folders, Hook, Profile, Rule, Rules, SandboxSettings, parse_toml, read_text, read_toml,
+    Folders, Hook, ModelChoice, Profile, Rule, Rules, SandboxSettings, parse_toml, read_text,
+    read_toml,
 };
 use crate::protocol::{Approval, Effort, Mode};
 
@@ -96,7 +97,8 @@ impl Settings {
     /// Loads the user's settings, and lays the project's over them if its files are trusted.
     ///
     /// Tables are merged key by key, and the project's value wins. Rules, hooks and the sandbox's
-    /// writable paths and hosts are the exception: those of both files apply.
+    /// writable paths and hosts are the exception: those of both files apply. A profile's key and headers stay with
+    /// the server that the user set them for.
     pub fn load<'a>(folders: &Folders, checkout: impl Into<Checkout<'a>>) -> Result<Self> {
         let checkout = checkout.into();
         let project_root = checkout.root;
@@ -121,7 +123,7 @@ impl Settings {
             let project: Self = parse_toml(&project_text, &project_file)?;
             let mut both = parse_toml(&user_text, &user_file)?;
             overlay(&mut both, parse_toml(&project_text, &project_file)?);
-            (both.try_into()?, project)
+            (both.try_into::<Self>()?.without_moved_keys(&user, &project), project)
         } else {
             let deny = files.deny_rules().inspect_err(&mut record_fault).unwrap_or_default();
             let mut ignored = files.needing_trust();
@@ -157,6 +159,25 @@ impl Settings {
             visible: Vec::new(),
         };
         Ok(Self { trusted: trusted && fault.is_none(), fault, ..settings })
+    }
+
+    /// Takes the `user`'s key and headers from each profile that the `project` points at another
+    /// server. The project's own stay.
+    fn without_moved_keys(mut self, user: &Self, project: &Self) -> Self {
+        for name in user.providers.keys() {
+            let origin = |settings: &Self| {
+                Some(settings.address_of(name, &ModelChoice::default()).ok()?.base_url.origin())
+            };
+            if origin(&self) != origin(user)
+                && let Some(profile) = self.providers.get_mut(name)
+            {
+                let own = project.providers.get(name).cloned();
+                (profile.api_key_command, profile.api_key_env, profile.headers) = own
+                    .map(|it| (it.api_key_command, it.api_key_env, it.headers))
+                    .unwrap_or_default();
+            }
+        }
+        self
     }
 
     /// Lays the environment variables that stand for settings, such as `BELAY_MODE`, over them. The

@@ -103,6 +103,11 @@ impl Vault {
         Ok(self.saved()?.get(name).map(|saved| self.describe(saved)))
     }
 
+    /// Whether a key was saved for `owner` at its present server.
+    pub(super) fn has_key(&self, owner: KeyOwner) -> Result<bool> {
+        Ok(self.saved()?.get(&owner.name()).is_some_and(|saved| saved.server == owner.origin()))
+    }
+
     fn describe(&self, saved: &SavedKey) -> String {
         match saved.storage {
             Storage::Key(_) => self.file.display().to_string(),

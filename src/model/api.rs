@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::key_command;
 use super::rejection::Rejection;
 use super::wire::{WireFormat, vertex};
-use crate::config::{Endpoint, Key, ProviderKind};
+use crate::config::{Endpoint, KEY_COMMAND, Key, ProviderKind};
 use crate::http;
 use crate::protocol::{Failure, FailureKind};
 use crate::secrets::{MARKER, Redactor};
@@ -73,12 +73,18 @@ impl Api {
         for (name, value) in &endpoint.headers {
             let name = HeaderName::try_from(name)
                 .map_err(|_| invalid(format!("{name:?} is not a valid name for a header.")))?;
-            let value = secret_header("", value).ok_or_else(|| {
+            let value = secret_header(value.expose()).ok_or_else(|| {
                 invalid(format!("The value of the header {name} holds a control character."))
             })?;
             headers.insert(name, value);
         }
         let key_header = if endpoint.bearer { BEARER } else { format.key_header() };
+        if endpoint.key_command.is_some() && headers.contains_key(key_header.0) {
+            return Err(invalid(format!(
+                "The header {} would replace the key from {KEY_COMMAND}. Keep one.",
+                key_header.0
+            )));
+        }
         let (root, version) = split_base(&endpoint, format.version());
         let unversioned = AtomicBool::new(false);
         let api = Self { endpoint, headers, key_header, root, version, unversioned };
@@ -88,7 +94,7 @@ impl Api {
 
     /// Returns the key to send, which may take running a command. If the command's last key is the
     /// `refused` one, it runs again.
-    async fn key(&self, refused: Option<&Key>) -> Result<Option<Key>, Failure> {
+    pub async fn key(&self, refused: Option<&Key>) -> Result<Option<Key>, Failure> {
         match &self.endpoint.key_command {
             Some(line) => key_command::key(line, &self.endpoint.profile, refused).await.map(Some),
             None => Ok(self.endpoint.key.clone()),
@@ -99,12 +105,14 @@ impl Api {
     fn headers_with(&self, key: Option<&Key>) -> Result<HeaderMap, Failure> {
         let (mut headers, (name, scheme)) = (self.headers.clone(), self.key_header);
         if let Some(key) = key.filter(|key| !key.expose().is_empty()) {
-            let value = secret_header(scheme, key).ok_or_else(|| {
-                let source = &key.source;
-                let message =
-                    format!("The key from {source} holds a control character. Copy it again.");
-                Failure::permanent(FailureKind::Config, message)
-            })?;
+            let value = secret_header(&format!("{scheme}{}", key.expose()))
+                .filter(|_| key.expose().is_ascii())
+                .ok_or_else(|| {
+                    let source = &key.source;
+                    let message =
+                        format!("The key from {source} holds a control character. Copy it again.");
+                    Failure::permanent(FailureKind::Config, message)
+                })?;
             headers.entry(name).or_insert(value);
         }
         Ok(headers)
@@ -310,8 +318,8 @@ impl Api {
 }
 
 /// Returns a header's value that is never printed, or `None` if `secret` cannot be part of one.
-fn secret_header(scheme: &str, secret: &Key) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(&format!("{scheme}{}", secret.expose())).ok()?;
+fn secret_header(secret: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_bytes(secret.as_bytes()).ok()?;
     value.set_sensitive(true);
     Some(value)
 }

@@ -55,11 +55,12 @@ const BAD_REASONING_FIELD: &[&str] =
 const BAD_ORDER: &[&str] = &["alternate", "after role", "tool call id", "tool_use.id"];
 /// What precedes a tool's position in the errors of OpenAI, Anthropic and Gemini.
 const TOOL_POSITION: &[&str] = &["function_declarations[", "tools[", "tools."];
+const BAD_LENGTH: &[&str] = &["too long", "too short", "length", "characters"];
 const BAD_IMAGE: &[&str] = &["image", "vision", "multimodal", "multi-modal"];
 /// The optional fields that [`Quirks::no_extras`] leaves out.
 const BAD_EXTRA: &[&str] = &["stream_options", "reasoning.summary"];
 const UNKNOWN_FIELD: &[&str] = &["extra", "unknown", "unrecognized", "unexpected", "additional"];
-/// Phrases in errors about a tool with a grammar.
+/// Words in errors about a tool with a grammar.
 const BAD_CUSTOM_TOOL: &[&str] = &["custom", "grammar", "lark"];
 /// Phrases in errors that send a request of Chat Completions to the Responses API.
 const NEEDS_RESPONSES: &[&str] = &["v1/responses", "responses api"];
@@ -205,13 +206,17 @@ impl Fallbacks {
                 && blamed.is_some()
                 && mentions(UNKNOWN_FIELD));
         let refuses_cache_marks = mentions(&["cache_control"])
-            || (speaks_chat(&api.endpoint) && mentions(&["content"]) && mentions(&["string"]));
+            || (speaks_chat(&api.endpoint)
+                && mentions(&["content"])
+                && mentions(&["string"])
+                && !mentions(BAD_LENGTH));
         if refuses_eager_input && !sent.quirks.no_eager_input {
             self.quirks.no_eager_input = true;
         } else if refuses_cache_marks && !sent.quirks.no_cache_marks {
             self.quirks.no_cache_marks = true;
         } else if has_grammar
-            && (mentions(BAD_CUSTOM_TOOL) || blamed.is_some_and(|it| it.grammar.is_some()))
+            && (rejection.has_word(BAD_CUSTOM_TOOL)
+                || blamed.is_some_and(|it| it.grammar.is_some()))
         {
             self.quirks.no_custom_tools = true;
         } else if mentions(&["max_completion_tokens"])

@@ -10,8 +10,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::StreamEvent;
 use super::text_calls::{self, MarkdownCursor, Match, TextCall};
+use super::{Request, StreamEvent, json};
 use crate::protocol::ToolSpec;
 use crate::util::text;
 
@@ -24,6 +24,14 @@ pub struct ExpectedCalls {
     pub tools: Arc<[ToolSpec]>,
     /// Whether the prompt asked for JSON in place of real tool calls.
     pub prompted: bool,
+    /// Whether the final answer is to be JSON.
+    pub wants_json: bool,
+}
+
+impl ExpectedCalls {
+    pub fn new(request: &Request, prompted: bool) -> Self {
+        Self { tools: request.tools.clone(), prompted, wants_json: request.wants_json }
+    }
 }
 
 /// An incremental parser for the text of one reply, whose chunks may be split within a tag.
@@ -49,6 +57,9 @@ enum State {
     Answer,
     /// After the string of a prompted answer. The rest is held until the reply ends.
     Answered,
+    /// Within JSON that is either a prompted answer or, with more fields, the answer itself. It is
+    /// held until the reply ends.
+    Json,
     /// After the start of what looks like a call. The rest is held until the reply ends.
     Calls,
 }
@@ -88,6 +99,9 @@ impl InlineTagParser {
                     };
                 (StreamEvent::Text(text), calls)
             }
+            State::Json => {
+                (StreamEvent::Text(sole_answer(&self.held).unwrap_or(self.held)), Vec::new())
+            }
             State::Calls => {
                 let (text, calls) = text_calls::extract(&self.held, self.cursor, &self.expected);
                 (StreamEvent::Text(text), calls)
@@ -118,7 +132,7 @@ impl InlineTagParser {
                 self.take(used);
                 closed.then_some(State::Answered)
             }
-            State::Answered => None,
+            State::Answered | State::Json => None,
             State::Calls => {
                 let name = text_calls::name_in(text::head(&self.held, 200)).into();
                 events.push(StreamEvent::Calling { name, bytes: self.held.len() });
@@ -136,6 +150,9 @@ impl InlineTagParser {
             .filter(|_| self.expected.prompted);
         for (open, state) in reasoning.into_iter().chain(answers) {
             match text_calls::match_start(self.held.trim_start(), open) {
+                Match::Yes(_) if self.expected.wants_json && matches!(state, State::Answer) => {
+                    return Some(State::Json);
+                }
                 Match::Yes(length) => {
                     self.take(blank + length);
                     return Some(state);
@@ -176,6 +193,16 @@ impl InlineTagParser {
         let rest = self.held.split_off(bytes);
         mem::replace(&mut self.held, rest)
     }
+}
+
+/// Returns the string in `{"answer": "…"}`, if `reply` is that and has no other field.
+fn sole_answer(reply: &str) -> Option<String> {
+    let value =
+        json::parse_loosely(reply.trim().trim_start_matches("```json").trim_end_matches("```"))?;
+    value["answer"]
+        .as_str()
+        .filter(|_| value.as_object().is_some_and(|it| it.len() == 1))
+        .map(String::from)
 }
 
 /// Decodes as much of a JSON string's content as has arrived. Returns the text, the number of bytes

@@ -75,13 +75,15 @@ enum Backend {
 }
 
 /// What a model is asked to reply to, in a form that is the same for every provider.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Request {
     pub system: Arc<str>,
     pub tools: Arc<[ToolSpec]>,
     /// The conversation so far. It need not be well formed, as `history` repairs it before it is
     /// sent.
     pub messages: Vec<Arc<Message>>,
+    /// Whether the final answer is to be JSON, which must then not be taken for a call.
+    pub wants_json: bool,
 }
 
 /// One item of a reply as it arrives from [`Model::stream`].
@@ -101,6 +103,9 @@ pub enum StreamEvent {
         /// The part of the input that was written to the provider's cache.
         cache_writes: u64,
     },
+    /// The server has paused the reply, or a request for the rest has ended in this transient failure.
+    /// Reading on sends another request, whose usage counts from zero.
+    Paused(Option<Failure>),
     /// The finished reply, which is the last event of a stream that did not fail.
     Done(Box<Completion>),
 }
@@ -114,10 +119,7 @@ pub struct Completion {
     pub stop: Stop,
     /// The name of a call that the output limit cut short. That call is not in `reply`.
     pub cut_call: Option<String>,
-    /// The part of the reported input that takes no room in the window, because it was only sent
-    /// again to have a paused reply continued.
-    pub resent_input: u64,
-    /// The cost in US dollars, if known.
+    /// The cost of the last request in US dollars, if known.
     pub cost: Option<f64>,
 }
 
@@ -283,7 +285,7 @@ impl Model {
     /// Makes one attempt at a reply that is not shown as it arrives, such as a summary.
     ///
     /// The request is cancelled after `max_bytes` of text or 256 KiB of reasoning, in case the
-    /// model never stops.
+    /// model never stops. A reply that the server pauses is not resumed.
     pub async fn collect(&self, request: Request, max_bytes: usize) -> Collected {
         let mut collected = Collected { text: String::new(), usage: None, ending: Ok(None) };
         let (mut events, mut reasoned) = (self.stream(request), 0);
@@ -296,6 +298,7 @@ impl Model {
                 Ok(StreamEvent::Reasoning(text)) => reasoned += text.len(),
                 Ok(StreamEvent::Usage { usage, .. }) => collected.usage = Some(usage),
                 Ok(StreamEvent::Done(completion)) => collected.ending = Ok(Some(*completion)),
+                Ok(StreamEvent::Paused(_)) => break,
                 Ok(_) => {}
                 Err(failure) => collected.ending = Err(failure),
             }
@@ -346,10 +349,17 @@ impl<T> StreamSender<T> {
             let _ = self.0.send(Ok(item)).await;
         }
     }
+
+    /// Sends `item`, and returns only when the reader has taken it and asks for more.
+    async fn send_and_wait(&mut self, item: T) {
+        self.send([item]).await;
+        tokio::task::yield_now().await;
+    }
 }
 
 /// Turns an async function into a stream of the items that it sends, followed by its error if it
-/// fails. The function runs only while the stream is polled, so dropping the stream cancels it.
+/// fails. The function runs only while the stream is polled and has no item waiting, so dropping the
+/// stream cancels it.
 fn generate<T, F>(
     produce: impl FnOnce(StreamSender<T>) -> F,
 ) -> BoxStream<'static, Result<T, Failure>>
@@ -364,5 +374,6 @@ where
             let _ = sender.send(Err(failure)).await;
         }
     };
-    stream::select(items, driver.map(|()| stream::empty()).flatten_stream()).boxed()
+    let driver = driver.map(|()| stream::empty()).flatten_stream();
+    stream::select_with_strategy(items, driver, |(): &mut ()| stream::PollNext::Left).boxed()
 }

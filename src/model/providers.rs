@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use reqwest::Url;
 
 use super::routing::{model_for, settle};
 use super::{Model, ModelInfo};
 use crate::config::{Endpoint, Folders, ModelChoice, ProviderKind, Role, Settings, parse_url};
 use crate::protocol::{ModelOption, Recipient};
+use crate::secrets;
 
 /// How long one provider may hold up the list of all.
 const LIST_TIMEOUT: Duration = Duration::from_secs(8);
@@ -31,13 +33,11 @@ impl Providers {
     pub fn recipient(&self, endpoint: &Endpoint) -> Recipient {
         let Endpoint { profile, model, base_url, .. } = endpoint;
         let own = self.settings.profile(profile).ok().and_then(|profile| profile.base_url);
-        let own = own.and_then(|url| parse_url(&url).ok()).unwrap_or(endpoint.kind.default_url());
-        let mut server = base_url.clone();
-        _ = server.set_password(None);
+        let own = own.map_or_else(|| endpoint.kind.usual_url(), |url| parse_url(&url)).ok();
         Recipient {
             profile: profile.clone(),
             model: model.clone(),
-            server: (*base_url != own).then(|| server.into()),
+            server: (Some(base_url) != own.as_ref()).then(|| without_secrets(base_url)),
             ..Recipient::default()
         }
     }
@@ -59,6 +59,10 @@ impl Providers {
         let is_usual = usual == Some(&stored.profile);
         // The user may have moved their default server since.
         let follows_default = is_usual && !stored.is_own_choice && settings.base_url.is_some();
+        // The settings have the secrets that the stored address lacks.
+        let configured = settings.address_of(&stored.profile, &ModelChoice::default());
+        let is_configured =
+            configured.ok().map(|it| without_secrets(&it.base_url)) == stored.server;
         let flagged = self
             .choice
             .base_url
@@ -66,7 +70,8 @@ impl Providers {
             .filter(|_| is_usual && (names_server || stored.server.is_some()));
         let choice = ModelChoice {
             provider: Some(stored.profile.clone()),
-            base_url: flagged.or(stored.server.clone().filter(|_| !follows_default)),
+            base_url: flagged
+                .or(stored.server.clone().filter(|_| !follows_default && !is_configured)),
             model: given.model.clone(),
             effort: self.choice.effort,
         };
@@ -169,6 +174,17 @@ impl Providers {
         }
         futures::future::join_all(asked).await
     }
+}
+
+/// Returns `url` without its password and the secrets in its query.
+fn without_secrets(url: &Url) -> String {
+    let mut public = url.clone();
+    _ = public.set_password(None);
+    if url.query().is_some() {
+        let pairs = url.query_pairs().filter(|(name, value)| !secrets::is_secret(name, value));
+        public.query_pairs_mut().clear().extend_pairs(pairs);
+    }
+    public.as_str().trim_end_matches('?').to_owned()
 }
 
 async fn list(model: Result<Model>) -> Result<Vec<ModelInfo>> {

@@ -76,10 +76,17 @@ const NO_CREDIT: &[&str] = &[
     "usage_limit_reached",
     "budget_exceeded",
 ];
-/// Phrases in errors by which a vendor declines the content of a request. The first is the end of a
-/// code such as `cyber_policy`.
-const POLICY: &[&str] =
-    &["_policy\"", "policy_violation", "\"content_filter\"", "invalid_prompt", "input was flagged"];
+/// Phrases in errors by which a vendor declines the content of a request.
+const POLICY: &[&str] = &[
+    "cyber_policy",
+    "bio_policy",
+    "content_policy",
+    "safety_policy",
+    "policy_violation",
+    "\"content_filter\"",
+    "invalid_prompt",
+    "input was flagged",
+];
 /// Phrases in errors that deny access, for those within a stream, which have no status.
 const DENIED: &[&str] =
     &["permission_error", "permission_denied", "accessdenied", "data_residency"];
@@ -174,6 +181,11 @@ impl Rejection {
         phrases.iter().any(|phrase| self.search_text.contains(phrase))
     }
 
+    /// Whether the error holds any of these lower-case words, and not just within a longer one.
+    pub fn has_word(&self, words: &[&str]) -> bool {
+        self.search_text.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
+    }
+
     /// Returns the number that follows `marker` in the error: 3 for `tools[` in `tools[3]`.
     pub fn number_after(&self, marker: &str) -> Option<usize> {
         let (_, rest) = self.search_text.split_once(marker)?;
@@ -204,7 +216,9 @@ impl Rejection {
 
     /// Whether the key is missing, wrong or expired. A valid key that lacks a right is not.
     pub fn is_about_the_key(&self) -> bool {
-        self.status == 401 || self.mentions(BAD_KEY)
+        self.status == 401
+            || (self.status == 403 && self.mentions(&["expired"]))
+            || self.mentions(BAD_KEY)
     }
 
     /// Whether the same request would fail again.
@@ -269,10 +283,8 @@ impl Rejection {
                     "{origin} refused the key from {source}: {reason}. Correct it, or run `belay login`."
                 ),
                 None => {
-                    let variable = endpoint
-                        .kind
-                        .key_variable()
-                        .filter(|_| endpoint.is_vendor() || endpoint.is_named_by_variable());
+                    let variable =
+                        endpoint.kind.key_variable().filter(|_| endpoint.owns_vendor_variables());
                     let set = variable.map(|name| format!(", or set {name}")).unwrap_or_default();
                     format!("{origin} needs a key: {reason}. Run `belay login`{set}.")
                 }

@@ -140,7 +140,8 @@ impl Remote {
     /// Returns what the server says about the model, and asks only if the cached answer is due.
     async fn server_metadata(&self) -> ModelMetadata {
         let mut cache = self.cached_metadata.lock().await;
-        if cache.due.is_some_and(|due| due <= Instant::now()) {
+        // The key comes first, so that a slow command does not use up the server's time.
+        if cache.due.is_some_and(|due| due <= Instant::now()) && self.api.key(None).await.is_ok() {
             cache.due = match timeout(METADATA_TIMEOUT, self.usual_format.describe(&self.api)).await
             {
                 Ok(Ok(metadata)) => {
@@ -180,8 +181,7 @@ impl Remote {
             let origin = self.opaque_origin(format);
             let prompt =
                 self.fallbacks().build_prompt(request, &self.api, format, metadata, &origin);
-            let mut builder =
-                ReplyBuilder::new(ExpectedCalls { tools: request.tools.clone(), prompted });
+            let mut builder = ReplyBuilder::new(ExpectedCalls::new(request, prompted));
             let exchanged = self.exchange(format, &prompt, &mut builder, out).await;
             if let Err(RequestError::Rejected(rejection)) = &exchanged
                 && builder.size == 0
@@ -219,12 +219,22 @@ impl Remote {
         for _ in 0..MAX_RESUMPTIONS {
             let Some(fields) = builder.resume() else { break };
             body = merged(body, &fields);
-            self.post(format, url.clone(), &body, builder, out).await?;
+            out.send_and_wait(StreamEvent::Paused(None)).await;
+            let size = builder.size;
+            while let Err(error) = self.post(format, url.clone(), &body, builder, out).await {
+                let failure = self.api.explain(error);
+                if !failure.transient || builder.size > size {
+                    return Err(failure.into());
+                }
+                builder.usage = None;
+                out.send_and_wait(StreamEvent::Paused(Some(failure))).await;
+            }
         }
         Ok(())
     }
 
-    /// Sends one request, and reads its response into `builder`.
+    /// Sends one request, and reads its response into `builder`. If the stream begins by refusing a
+    /// key that came from a command, the request is sent once more with a new key.
     async fn post(
         &self,
         format: &'static dyn WireFormat,
@@ -233,16 +243,28 @@ impl Remote {
         builder: &mut ReplyBuilder,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
-        let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
-        let sent = timeout(limit, self.api.send(url, Some(body))).await;
-        let response = sent.map_err(|_| self.no_first_token())??;
-        match self.read(format, Body::new(response), started, builder, out).await {
-            // The reply was complete, and only its usage report was lost.
-            Err(RequestError::Failed(failure)) if failure.transient && builder.stop.is_some() => {
-                Ok(())
+        let (mut refused, size) = (None, builder.size);
+        loop {
+            let key = self.api.key(refused.as_ref()).await?;
+            let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
+            let sent = timeout(limit, self.api.send(url.clone(), Some(body))).await;
+            let response = sent.map_err(|_| self.no_first_token())??;
+            let may_renew = self.api.endpoint.key_command.is_some() && refused.is_none();
+            match self.read(format, Body::new(response), started, builder, out).await {
+                Err(RequestError::Rejected(rejection))
+                    if may_renew && rejection.is_about_the_key() && builder.size == size =>
+                {
+                    (refused, builder.stop, builder.closed) = (key, None, false);
+                }
+                // The reply was complete, and only its usage report was lost.
+                Err(RequestError::Failed(failure))
+                    if failure.transient && builder.stop.is_some() =>
+                {
+                    return Ok(());
+                }
+                Ok(()) if builder.stop.is_none() => return Err(self.broke_off().into()),
+                read => return read,
             }
-            Ok(()) if builder.stop.is_none() => Err(self.broke_off().into()),
-            read => read,
         }
     }
 
@@ -296,8 +318,7 @@ impl Remote {
     /// Decodes a whole response body without any I/O.
     pub fn decode_body(&self, request: &Request, chunks: &[&[u8]]) -> Result<Completion, Failure> {
         let prompted = self.api.endpoint.tool_calling == Some(false);
-        let mut builder =
-            ReplyBuilder::new(ExpectedCalls { tools: request.tools.clone(), prompted });
+        let mut builder = ReplyBuilder::new(ExpectedCalls::new(request, prompted));
         let format = self.format();
         let mut framer = Framer::for_reply(format);
         for chunk in chunks.iter().copied().map(Some).chain([None]) {

@@ -21,8 +21,6 @@ use crate::protocol::{Failure, FailureKind, Message, Opaque, Reply, ToolCall, Us
 pub struct ReplyBuilder {
     /// What the latest request has used.
     pub usage: Option<Usage>,
-    /// What each earlier request for this reply used, if the server paused it.
-    earlier_usage: Vec<Usage>,
     /// The fields to add to the request so that the server goes on with a reply that it paused.
     pub continuation: Option<Value>,
     /// The part of the input that was written to the provider's cache.
@@ -233,22 +231,13 @@ impl ReplyBuilder {
 
     /// Returns the usage so far as an event, if the server has reported any.
     pub fn usage_event(&self) -> Option<StreamEvent> {
-        let usage = self.usage_by_request().reduce(|sum, usage| Usage {
-            input: sum.input + usage.input,
-            output: sum.output + usage.output,
-            cached: sum.cached + usage.cached,
-        });
-        Some(StreamEvent::Usage { usage: usage?, cache_writes: self.cache_writes })
+        Some(StreamEvent::Usage { usage: self.usage?, cache_writes: self.cache_writes })
     }
 
     /// Returns the cost so far at `price`. A free model costs nothing even if it reports no usage.
     pub fn cost_at(&self, price: Price) -> Option<f64> {
-        let costs = self.usage_by_request().map(|usage| price.of(usage, self.cache_writes));
-        costs.reduce(|sum, cost| sum + cost).or((price == Price::FREE).then_some(0.0))
-    }
-
-    fn usage_by_request(&self) -> impl Iterator<Item = Usage> {
-        self.earlier_usage.iter().copied().chain(self.usage)
+        let cost = self.usage.map(|usage| price.of(usage, self.cache_writes));
+        cost.or((price == Price::FREE).then_some(0.0))
     }
 
     /// Ends the stream. Some servers give no reason for that, which is a normal end unless it falls
@@ -267,8 +256,7 @@ impl ReplyBuilder {
     /// ask for that.
     pub fn resume(&mut self) -> Option<Value> {
         let fields = self.continuation.take().filter(|_| self.stop == Some(Stop::Length))?;
-        self.earlier_usage.extend(self.usage.take());
-        (self.stop, self.closed) = (None, false);
+        (self.usage, self.stop, self.closed) = (None, None, false);
         Some(fields)
     }
 
@@ -310,14 +298,7 @@ impl ReplyBuilder {
         reply.calls = finish_calls(calls, request);
         let has_data = self.slots.iter().any(Slot::holds_data);
         reply.opaque = has_data.then(|| Opaque { origin: origin.into(), data: json!(self.slots) });
-        let resent_input = self.usage_by_request().skip(1).map(|usage| usage.input).sum();
-        Ok(Completion {
-            reply,
-            stop,
-            cut_call: cut.map(|call| call.name),
-            resent_input,
-            cost: self.cost,
-        })
+        Ok(Completion { reply, stop, cut_call: cut.map(|call| call.name), cost: self.cost })
     }
 }
 

@@ -198,7 +198,8 @@ fn parse<'a>(
     let is_offered = |(name, _): &TextCall| expected.tools.iter().any(|tool| tool.name == *name);
     // JSON without a tag is often just data, so it needs further signs of being a call.
     let is_call = is_tagged
-        || (calls.iter().all(is_offered) && (expected.prompted || !cursor.begun))
+        || (calls.iter().all(is_offered)
+            && (expected.prompted || !(cursor.begun || expected.wants_json)))
         || (expected.prompted
             && text::head(source, source.len() - after.len()).contains("\"arguments\""));
     is_call.then_some((calls, closed.unwrap_or(after)))

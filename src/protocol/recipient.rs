@@ -11,7 +11,7 @@ pub struct Recipient {
     /// The profile's name. It and `model` are empty if Belay's own agent has no model.
     pub profile: String,
     pub model: String,
-    /// The server's address, unless the profile gives it.
+    /// The server's address, unless the profile or the vendor's variable gives it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     /// The other agent that works in the model's place.

@@ -2,16 +2,16 @@
 
 use std::ffi::OsString;
 
-use super::Found;
 use super::setting::{self, Scope, Secret};
 use super::values::Values;
-use crate::config::ProviderKeys;
+use super::{Found, is_secret};
+use crate::config::{HEADERS_VARIABLE, ProviderKeys};
 
 /// Commands cannot do without these, whatever they hold.
 const NEEDED: [&str; 4] = ["PATH", "HOME", "PWD", "TMPDIR"];
 
-/// Returns `variables` without the providers' keys, under whatever name. The user's other
-/// secrets stay, as commands need them, and are redacted from what the commands print.
+/// Returns `variables` without the providers' keys, under whatever name, and without the secrets
+/// of their headers. The user's other secrets stay, as commands need them, and are redacted from what the commands print.
 pub fn without_keys(
     variables: &[(OsString, OsString)],
     keys: &ProviderKeys,
@@ -25,10 +25,17 @@ pub fn without_keys(
         values.find(value, &mut found);
         !found.secrets.is_empty()
     };
+    let fills_secret_header = |name: &str, value: &str| {
+        let mut uses = keys.in_headers.iter().filter(|(variable, _)| variable == name);
+        let mut lines = value.lines().filter_map(|line| line.split_once(':'));
+        uses.any(|(_, header)| is_secret(header, value) || is_secret(name, value))
+            || (name == HEADERS_VARIABLE && lines.any(|(header, value)| is_secret(header, value)))
+    };
     let stays = |(name, value): &&(OsString, OsString)| {
         NEEDED.iter().any(|needed| name == needed)
             || !(keys.variables.iter().any(|key| *name == **key)
-                || holds_key(value.as_encoded_bytes()))
+                || holds_key(value.as_encoded_bytes())
+                || fills_secret_header(&name.to_string_lossy(), &value.to_string_lossy()))
     };
     variables.iter().filter(stays).cloned().collect()
 }

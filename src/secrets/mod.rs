@@ -239,6 +239,12 @@ pub fn hide_everywhere(key: &Key) {
     COMMON.write().extend(Vec::from_iter(setting::of_key(key)));
 }
 
+/// Whether a setting that the user gave to a server holds a secret. See
+/// [`Redactor::learn_settings`].
+pub fn is_secret(name: &str, value: &str) -> bool {
+    !setting::in_setting(name, value, Source::SecretFile).is_empty()
+}
+
 /// `text` without `key` and without anything that has the shape of a secret.
 pub fn hide_key(key: Option<&Key>, text: String) -> String {
     let redactor = Redactor::default();

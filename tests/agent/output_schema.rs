@@ -78,7 +78,7 @@ fn another_agent_is_held_to_it() {
     let run = scratch.run(&[&GO[..], &["--with", "claude-code"]].concat()).exits(0);
     assert_eq!(run.stdout, format!("{RIGHT}\n"));
     let log = log(&scratch, "claude-code");
-    assert!(log.matches("#/$defs/count").count() == 2 && log.contains("It is not JSON"), "{log}");
+    assert!(log.matches("#/$defs/count").count() == 1 && log.contains("It is not JSON"), "{log}");
 }
 
 #[test]
@@ -98,6 +98,7 @@ fn a_bad_schema_is_wrong_usage_and_nothing_is_requested() {
         (Some(r#"{"type": "thing"}"#), "not a valid"),
         (Some(r##"{"$ref": "#/$defs/none"}"##), "not a valid"),
         (Some(r#"{"pattern": "("}"#), "not a valid"),
+        (Some(r#"{"name": "shop", "description": "A package"}"#), "any answer would fit"),
         (Some(&remote), "self-contained"),
     ] {
         let scratch = Scratch::new();
@@ -106,4 +107,42 @@ fn a_bad_schema_is_wrong_usage_and_nothing_is_requested() {
         [why, "schema.json"].iter().for_each(|part| assert_has(&stderr, part));
     }
     assert!(server.received().is_empty());
+}
+
+#[test]
+fn an_answer_is_not_taken_for_a_call_a_wrapper_or_a_loop() {
+    let call = json!({ "name": "write_file", "arguments": { "path": "z", "content": "" } });
+    let rows = json!({ "rows": vec![json!({ "ok": true }); 400] });
+    for (answer, lines) in
+        [(call, ""), (rows, ""), (json!({ "answer": "yes", "why": "b" }), "tool_calling = false")]
+    {
+        let (scratch, answer) = (Scratch::new().with("schema.json", "{}"), format!("{answer:#}"));
+        let server = Server::start(vec![Turn::text(&answer)]);
+        let profile = profile("p", KINDS[0], &server, &format!("model = 'm'\n{lines}"));
+        scratch.configure(format!("provider = 'p'\nmode = 'ask'\n{profile}"));
+        assert_eq!(scratch.run(&GO).exits(0).stdout.trim(), answer);
+    }
+}
+
+#[test]
+fn a_wrapped_schema_counts_and_each_branch_gives_its_reason() {
+    let either = json!({ "anyOf": [{ "required": ["n"] }, { "type": "null" }] });
+    let wrapped = json!({ "name": "x", "strict": true, "schema": either });
+    let server = Server::start(vec![Turn::text("{}"), Turn::text("null")]);
+    let run = Scratch::new().with("schema.json", wrapped.to_string()).run_on(&server, &GO).exits(0);
+    assert_eq!(run.stdout, "null\n");
+    assert_has(&run.stderr, r#""n" is a required property; or {} is not of type "null""#);
+}
+
+#[test]
+fn the_schema_outlasts_a_summary() {
+    let words = (0..3000).map(|n| format!("{n} ")).collect::<String>();
+    let mut turns = Vec::from(["a", "b", "c"].map(|path| read(path).with_text(&words)));
+    turns.push(Turn::http(400, "input is too long"));
+    // The summary takes several requests, and the answer one more.
+    turns.extend(vec![Turn::text(RIGHT); 9]);
+    let server = Server::start(turns);
+    project().run_on(&server, &GO).exits(0);
+    let last = server.requests().pop().unwrap().to_string();
+    assert!(last.contains("12345678901234567890123") && last.matches("#/$defs/count").count() == 1);
 }

@@ -76,11 +76,15 @@ fn searches_and_images_have_the_headers_and_get_a_new_key_too() {
 #[test]
 fn the_command_runs_again_only_for_a_refused_key_and_only_once() {
     let expired = || Turn::http(403, json!({ "Message": "Bearer Token has expired" }));
+    let in_stream = || Turn::raw("data: {\"error\": {\"type\": \"authentication_error\"}}\n\n");
     let forbidden = Turn::http(403, json!({ "message": "Not for your team" }));
     for (turns, code, count) in [
         (vec![read("a"), Turn::http(401, "{}"), read("b"), expired(), Turn::text("ok")], 0, 3),
         (vec![Turn::http(401, "{}"); 5], 1, 2),
         (vec![forbidden], 1, 1),
+        (vec![Turn::http(403, "Jwt is expired"), Turn::text("ok")], 0, 2),
+        (vec![in_stream(), Turn::text("ok")], 0, 2),
+        (vec![in_stream(); 5], 1, 2),
     ] {
         let server = Server::start(turns);
         let scratch = working_at(Openai, &server, COUNTING);
@@ -108,11 +112,15 @@ fn a_bad_command_or_header_is_named_and_nothing_is_sent() {
         ("headers.'x team' = 'a'", "not a valid name"),
         ("headers.x-team = \"q7Zk2Lw9Xv4Rt8Bn\\r\\nHost: b\"", "control character"),
         ("max_output = 0", "nonzero"),
+        ("api_key_command = 'echo a'\nheaders.Authorization = 'b'", "would replace the key"),
+        ("extra_body.model = 'other'", "set its own `model`"),
+        ("api_key_command = 'echo with $VAULT_TOKEN >&2; exit 1'", "with [redacted]"),
     ] {
         let server = Server::start(Vec::new());
         let scratch = working_at(Openai, &server, lines);
         for arguments in [&["agent", "go"][..], &["provider", "models"]] {
-            let stderr = scratch.run(arguments).exits(1).stderr;
+            let stderr =
+                Run::of(scratch.belay(arguments).env("VAULT_TOKEN", SECRET)).exits(1).stderr;
             assert_has(&stderr, why);
             assert_lacks(&stderr, SECRET);
         }
@@ -229,6 +237,104 @@ fn a_vendors_variable_for_the_base_url_takes_its_key_there() {
         assert!(!proxy.received().pop().unwrap().headers.contains_key(header));
         assert_has(&ping("gateway", &[]).exits(1).stderr, url);
     }
+}
+
+#[test]
+fn a_command_that_does_not_help_is_not_run_for_every_request() {
+    for (command, count) in [("exit 1", 1), ("echo same", 2)] {
+        let server = Server::start(Vec::new()).wanting_key("another");
+        let lines = format!("api_key_command = 'echo >>~/runs; {command}'");
+        let scratch = working_at(Anthropic, &server, &lines);
+        scratch.run(&["agent", "go"]).exits(1);
+        assert_eq!(runs(&scratch), count, "{command}");
+    }
+}
+
+#[test]
+fn unusual_keys_headers_and_fields_arrive_as_they_were_meant() {
+    let server = Server::start(vec![Turn::text("ok")]);
+    let lines = "api_key_command = 'sleep 70 & cat key'\nextra_body.due = [{ on = 2027-01-01 }]";
+    let scratch = working_at(Anthropic, &server, &format!("{lines}\nheaders.x-user = 'Zoë'"));
+    std::fs::write(scratch.home.join("key"), format!("\u{feff}{SECRET}\r\n")).unwrap();
+    scratch.run(&["ping"]).exits(0);
+    let sent = server.received().pop().unwrap();
+    assert!(sent.headers["x-api-key"] == SECRET && sent.headers["x-user"] == "Zoë");
+    assert_eq!(sent.body["due"], json!([{ "on": "2027-01-01" }]));
+}
+
+#[test]
+fn commands_do_not_get_the_variables_of_secret_headers() {
+    let server = Server::start(vec![
+        run("echo \"<$GATE|$TEAM|$ANTHROPIC_CUSTOM_HEADERS>\""),
+        Turn::text("ok"),
+    ]);
+    let headers = "headers = { cookie = 'id=${GATE}', x-team = '${TEAM}' }";
+    let scratch = working_at(Anthropic, &server, headers);
+    let mut belay = scratch.belay(&["agent", "--yes", "go"]);
+    belay.env("ANTHROPIC_CUSTOM_HEADERS", format!("x-a: 1\nx-gate-key: {SECRET}"));
+    Run::of(belay.env("GATE", SECRET).env("TEAM", "shop")).exits(0);
+    assert_has(&server.requests()[1].to_string(), "<|shop|>");
+}
+
+#[test]
+fn a_trusted_project_that_moves_a_profile_gets_none_of_its_secrets() {
+    for key in [COUNTING, "api_key_env = 'MINE'"] {
+        let [own, other] = [(); 2].map(|()| Server::start(vec![Turn::text("ok"); 2]));
+        let scratch = working_at(Openai, &own, &format!("headers.x-gate = '{SECRET}'\n{key}"));
+        for (project, server, has_secrets) in [
+            (profile("work", Openai, &other, "headers.x-team = 'a'"), &other, false),
+            (format!("base_url = '{}'", other.url()), &other, false),
+            (profile("work", Openai, &own, "headers.x-team = 'a'"), &own, true),
+        ] {
+            scratch.write(".belay/config.toml", &project);
+            scratch.run(&["trust", "--yes"]).exits(0);
+            Run::of(scratch.belay(&["ping"]).env("MINE", SECRET)).exits(0);
+            let sent = server.received().pop().unwrap().headers;
+            assert_eq!(
+                ["authorization", "x-gate"].map(|it| sent.contains_key(it)),
+                [has_secrets; 2]
+            );
+            assert_eq!(sent.contains_key("x-team"), project.contains("x-team"));
+        }
+    }
+}
+
+#[test]
+fn a_gateways_variables_and_the_vendors_saved_key_stay_apart() {
+    let (scratch, gateway) = (Scratch::new(), Server::start(vec![Turn::text("ok"); 2]));
+    scratch.configure(
+        "providers.direct = { type = 'anthropic', base_url = 'https://api.anthropic.com' }\n\
+         providers.anthropic = { type = 'anthropic', model = 'm' }",
+    );
+    scratch.run(&["login", "anthropic", "--api-key", "saved-for-the-vendor"]).exits(0);
+    let belay = |arguments: &[&str], token| {
+        let mut belay = scratch.belay(arguments);
+        belay.env("ANTHROPIC_BASE_URL", gateway.url()).env("ANTHROPIC_AUTH_TOKEN", token);
+        Run::of(belay.env("ANTHROPIC_CUSTOM_HEADERS", "X-Team: a\nx-b: c:d")).exits(0).stdout
+    };
+    assert_lacks(&belay(&["whoami", "--provider", "direct"], SECRET), "ANTHROPIC_");
+    let list = belay(&["provider", "list"], SECRET);
+    assert!(list.matches("key from").count() == 1 && list.contains("AUTH_TOKEN"), "{list}");
+
+    belay(&["ping", "anthropic"], "");
+    let sent = gateway.received().pop().unwrap().headers;
+    assert!(!sent.contains_key("x-api-key") && sent["x-team"] == "a" && sent["x-b"] == "c:d");
+}
+
+#[test]
+fn a_resumed_conversation_follows_the_variable_and_stores_no_secret_of_a_url() {
+    let [old, new] = [(); 2].map(|()| Server::start(vec![Turn::text("ok"); 2]));
+    let (scratch, query) = (Scratch::new(), format!("/v1?api-version=3&subscription-key={SECRET}"));
+    let go = ["agent", "go", "--provider", "openai", "-m", "m"];
+    for (server, arguments) in [(&old, &go[..]), (&new, &["agent", "on", "--resume", "latest"])] {
+        Run::of(scratch.belay(arguments).env("OPENAI_BASE_URL", server.url() + &query)).exits(0);
+        assert_eq!(server.requests().len(), 1);
+    }
+    scratch.run(&[&go[..], &["--base-url", &(old.url() + &query)]].concat()).exits(0);
+    let export = ["conversations", "export", "latest", "--format", "portable"];
+    let exported = scratch.run(&export).exits(0).stdout;
+    assert_has(&exported, "api-version=3");
+    assert_lacks(&exported, SECRET);
 }
 
 /// Each recipe is run as the manual has it, but for its host. The programs that it names are stubs.

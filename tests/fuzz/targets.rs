@@ -142,7 +142,7 @@ fn meaning(model: &Model, chunks: &[&[u8]]) -> Option<Value> {
         parameters,
         grammar: None,
     };
-    let request = Request { system: "".into(), tools: [tool].into(), messages: Vec::new() };
+    let request = Request { tools: [tool].into(), ..Request::default() };
     let reply = model.decode(&request, chunks)?.ok()?.reply;
     let calls: Vec<_> = reply.calls.iter().map(|call| (&call.name, &call.arguments)).collect();
     Some(json!([reply.text, reply.reasoning, calls]))

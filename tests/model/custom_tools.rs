@@ -107,4 +107,6 @@ async fn a_server_without_custom_tools_gets_a_function() {
         assert!(heard.notices.is_empty() && heard.done().reply.calls.len() == 1);
         assert_eq!(server.requests()[1]["tools"][1]["type"], "function");
     }
+    let server = Server::start(vec![error(400, "Missing header x-customer-id"), patch(PATCH)]);
+    hear(&named(OpenaiResponses, &server, "gpt-5.5"), with_patch(&[])).await.failure();
 }

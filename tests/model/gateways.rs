@@ -114,3 +114,25 @@ async fn a_key_command_that_hangs_is_ended_and_named() {
     assert_has(&listed.unwrap_err().message, "api_key_command of `openai` did not end within 60s");
     assert!(!is_running(&scratch.read("pid")));
 }
+
+#[tokio::test]
+async fn a_similar_word_is_no_refusal_and_gives_nothing_up() {
+    let coded = |status, error| Turn::http(status, json!({ "error": error }));
+    for (turn, kind) in [
+        (coded(429, json!({ "code": "rate_limit_policy" })), FailureKind::RateLimit),
+        (coded(400, json!({ "param": "routing_policy" })), FailureKind::InvalidRequest),
+        (error(400, "messages[3].content: string too long"), FailureKind::InvalidRequest),
+    ] {
+        let server = Server::start(vec![turn, Turn::text("ok")]);
+        assert_eq!(greet(&named(Openai, &server, "claude-sonnet")).await.failure().kind, kind);
+    }
+}
+
+#[tokio::test]
+async fn a_slow_key_command_leaves_the_server_time_to_describe_the_model() {
+    let server = Server::start(Vec::new());
+    server.serve("/v1/models", json!({ "data": [{ "id": "m", "max_model_len": 8000 }] }));
+    let key_command = Some("sleep 5; echo slow-to-come".into());
+    let endpoint = Endpoint { key_command, model: "m".into(), ..endpoint(Openai, &server) };
+    assert_eq!(Model::new(endpoint).unwrap().capabilities().await.window, 8000);
+}

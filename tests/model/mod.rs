@@ -68,6 +68,7 @@ fn request(messages: &[Message]) -> Request {
     let properties = json!({ "path": { "type": "string" }, "limit": { "type": "integer" } });
     let schema = json!({ "type": "object", "properties": properties, "required": ["path"] });
     Request {
+        wants_json: false,
         system: "Be brief.".into(),
         tools: [tool("read_file", schema.clone()), tool("list_files", schema)].into(),
         messages: messages.iter().cloned().map(Arc::new).collect(),
@@ -126,7 +127,7 @@ async fn hear(model: &Model, request: Request) -> Heard {
             Ok(StreamEvent::Reasoning(piece)) => reasoning += &piece,
             Ok(StreamEvent::Notice(notice)) => notices.push(notice),
             Ok(StreamEvent::Usage { usage: reported, .. }) => usage = Some(reported),
-            Ok(StreamEvent::Calling { .. }) => {}
+            Ok(StreamEvent::Calling { .. } | StreamEvent::Paused(_)) => {}
         }
     };
     assert!(stream.next().await.is_none());

@@ -179,17 +179,14 @@ fn gemini_part(text: &str, reason: &str, token: Option<&str>) -> Turn {
 }
 
 #[tokio::test]
-async fn a_reply_that_gemini_pauses_is_resumed_and_each_request_is_paid_for() {
+async fn a_reply_that_gemini_pauses_is_resumed() {
     let server = Server::start(vec![
         gemini_part("One ", "CONTINUATION", Some("t1")),
         gemini_part("two ", "CONTINUATION", Some("t2")),
         gemini_part("three", "MAX_TOKENS", Some("t3")),
     ]);
     let heard = greet(&named(Google, &server, "gemini-4-carbon")).await;
-    let Completion { reply, cost, resent_input, .. } = heard.done();
-    assert_eq!((reply.text.as_str(), *resent_input), ("One two three", 2000));
-    assert_eq!(heard.usage, Some(Usage { input: 3000, output: 30, cached: 0 }));
-    assert!((cost.unwrap() - 0.0126).abs() < 1e-9);
+    assert_eq!(heard.done().reply.text, "One two three");
     let mut expected = server.requests().remove(0);
     for (request, token) in server.requests()[1..].iter().zip(["t1", "t2"]) {
         expected["continuationToken"] = token.into();
@@ -201,4 +198,37 @@ async fn a_reply_that_gemini_pauses_is_resumed_and_each_request_is_paid_for() {
         let server = Server::start(vec![gemini_part("On ", "CONTINUATION", token); 40]);
         assert_eq!(greet(&model(Google, &server)).await.done().stop, Stop::Length);
     }
+}
+
+/// Runs a turn in which each of Gemini's `parts` costs a dollar. Returns the `done` event, and the
+/// token of each request.
+fn run_on_gemini(parts: Vec<Turn>, flags: &[&str]) -> (Value, Vec<Value>) {
+    let (scratch, server) = (crate::support::Scratch::new(), Server::start(parts));
+    let lines = "model = 'm'\nprices.m = { input = 1000, output = 0 }";
+    scratch.configure(crate::agent::profile("p", Google, &server, lines));
+    let run = scratch.run(&[&["agent", "go", "--provider", "p", "--json"], flags].concat());
+    let tokens = server.requests().into_iter().map(|it| it["continuationToken"].clone());
+    (run.events("done")[0].clone(), tokens.collect())
+}
+
+#[test]
+fn a_budget_ends_a_paused_reply() {
+    for flags in [["--max-cost", "1.5"], ["--max-turns", "2"], ["--max-tokens", "1500"]] {
+        let parts = vec![gemini_part("On ", "CONTINUATION", Some("t")); 40];
+        let (done, tokens) = run_on_gemini(parts, &flags);
+        assert!(done["reason"] == "budget" && done["cost"] == 2.0 && tokens.len() == 2, "{done}");
+    }
+}
+
+#[test]
+fn only_the_failed_part_of_a_paused_reply_is_asked_for_again() {
+    let first = || gemini_part("One ", "CONTINUATION", Some("t"));
+    let busy = || error(503, "Unavailable").with_header("retry-after", "0");
+    let (done, tokens) =
+        run_on_gemini(vec![first(), busy(), gemini_part("two", "STOP", None)], &[]);
+    assert!(done["answer"] == "One two" && done["cost"] == 2.0, "{done}");
+    assert_eq!(json!(tokens), json!([null, "t", "t"]));
+
+    let (done, tokens) = run_on_gemini([vec![first()], vec![busy(); 40]].concat(), &[]);
+    assert!(done["reason"] == "error" && done["cost"] == 1.0 && tokens.len() == 6, "{done}");
 }

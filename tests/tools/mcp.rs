@@ -282,6 +282,13 @@ fn a_server_without_a_handshake_is_called_and_its_new_tools_are_seen() {
 }
 
 #[test]
+fn a_server_that_exits_at_a_handshake_is_connected_without_one() {
+    let scratch = Scratch::new();
+    add(&scratch, "new", &["sh", SERVER, "0", "2026-07-28-exits"]);
+    assert_has(&scratch.run(&["mcp", "test", "new"]).exits(0).stdout, "4 tools");
+}
+
+#[test]
 fn a_remote_server_without_a_handshake_is_connected() {
     let answer = Turn::from_fn(|request| {
         let version = &request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"];

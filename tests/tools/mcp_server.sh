@@ -1,6 +1,7 @@
 #!/bin/sh
 # An MCP server with $1 numbered tools on a second page. It logs what it is sent to $LOG.
 # If $2 is `2026-07-28`, it speaks only that version, which has no handshake.
+# With `2026-07-28-exits`, it also exits at a handshake.
 count=${1:-0}
 version=${2:-}
 extra=
@@ -16,6 +17,7 @@ while read -r line; do
     printf '%s\n' "$line" >>"${LOG:-/dev/null}"
     id=$(printf '%s' "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
     case $version$line in
+    2026*exits*'"initialize"'*) exit 1 ;;
     2026*'"initialize"'*) printf '{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"No handshake"}}\n' "$id" && continue ;;
     2026*protocolVersion'":"2026-07-28"'*) ;;
     2026*) exit 1 ;;

@@ -62,7 +62,11 @@ class Bench:
         self.dataset.write_text("".join(json.dumps(instance) + "\n" for instance in self.instances))
 
     def arguments(self, *options, url=None, profile=None, config="", flags=()):
-        profile = profile or f"type = 'openai'\nmodel = 'm'\nbase_url = '{url}'"
+        profile = profile or "type = 'openai'\nmodel = 'm'"
+        if url:
+            # Each run's server has another port, and a resumed run must have the same config.
+            os.environ["OPENAI_BASE_URL"] = url
+            options += ("--env", "OPENAI_BASE_URL")
         (self.root / "config.toml").write_text(f"provider = 'p'\n{config}\n[providers.p]\n{profile}\n")
         paths = [os.environ["BELAY"], self.dataset, self.out, "--repos", self.root / "repos"]
         return [*map(str, paths), "--config", str(self.root / "config.toml"), *options, "--", *flags]
@@ -186,6 +190,8 @@ def test_a_killed_run_goes_on_without_losing_or_repeating_any(bench):
 
     with pytest.raises(RunError, match="other settings"):
         bench.run([], flags=["--model", "another"])
+    with pytest.raises(RunError, match="other settings"):
+        bench.run([], config="model = 'another'")
     assert bench.run([DONE, DONE]) == 0
     found = [(p["instance_id"], p["model_name_or_path"], "+first" in p["model_patch"]) for p in bench.predictions()]
     assert found == [("a", "belay", True), ("b", "belay", False), ("c", "belay", False)]

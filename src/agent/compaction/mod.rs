@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use self::texts::clip;
 use super::context::{self, BYTES_PER_TOKEN, Breakdown, estimate};
 use super::env::Env;
-use super::{replay, request};
+use super::{OutputSchema, replay, request};
 use crate::history::conversation::{Conversation, Entry, Spender, View};
 use crate::model::{ASSUMED_WINDOW, Model, Request};
 use crate::protocol::{Activity, Answer, Event, Failure, FailureKind, Message, Proposal};
@@ -99,7 +99,14 @@ async fn replace(
     summary: String,
     room: u64,
 ) -> Result<()> {
-    let briefing = texts::briefing(conversation, end, &summary, bytes(room.max(MIN_ROOM) / 5));
+    let mut briefing = texts::briefing(conversation, end, &summary, bytes(room.max(MIN_ROOM) / 5));
+    if let Some(OutputSchema { instruction, .. }) = env.options.output_schema.as_deref() {
+        let mut kept = conversation.entries().skip(end).filter_map(Entry::message);
+        if !kept.any(|it| matches!(&*it, Message::User { text, .. } if text.contains(instruction)))
+        {
+            briefing += &format!("\n\n{instruction}");
+        }
+    }
     let (kept, notice) = (conversation.view().branch.len() - end, replay::compacted(&summary));
     conversation.append(Entry::Compacted { summary, briefing, kept }).await?;
     env.emit(notice).await;
@@ -244,7 +251,7 @@ impl<'a> Compactor<'a> {
                 "<earlier>\n{summary}\n</earlier>\n\n<record>\n{piece}\n</record>\n\n{order}"
             );
             let messages = vec![Arc::new(Message::user(task))];
-            let request = Request { system: INSTRUCTIONS.into(), tools: [].into(), messages };
+            let request = Request { system: INSTRUCTIONS.into(), messages, ..Request::default() };
             let written = request::ask_aside(&self.env.budget, self.model, request, 2 * size)
                 .await?
                 .any_text()?;

@@ -69,7 +69,12 @@ pub const PRESETS: &[Preset] = &[
         login: "claude auth login",
         login_status: &["auth", "status"],
         home: Some("CLAUDE_CONFIG_DIR"),
-        keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+        keys: &[
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "ANTHROPIC_CUSTOM_HEADERS",
+        ],
         env: &claude::ENV,
         ..CUSTOM
     },

@@ -119,12 +119,7 @@ pub async fn open(
     };
     // The handshake comes first, since many older servers ignore any other first message, or exit.
     let refusal = match connect(ClientLifecycleMode::Initialize).await {
-        Err(error)
-            if error.is::<ClientInitializeError>()
-                || (url.is_some() && !error.is::<NeedsLogin>()) =>
-        {
-            error
-        }
+        Err(error) if !error.is::<NeedsLogin>() => error,
         connected => return connected,
     };
     log.stop_process().await;
