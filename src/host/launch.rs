@@ -122,7 +122,8 @@ impl LaunchSpec {
         environment.project = history.project.clone();
         let environment = &environment;
         let services = self.services(environment, &selection, &mut notices)?;
-        let hosts = AllowedHosts::new(&settings.sandbox.hosts, Some(history.store.hosts_file(id)));
+        let mut permissions = self.permissions(environment, services.jobs.environment().to_vec());
+        permissions.hosts.keep_in(history.store.hosts_file(id));
         let plan = self.plan.or(settings.plan);
         Ok(Setup {
             selection,
@@ -132,10 +133,7 @@ impl LaunchSpec {
             history,
             mode: self.mode(settings),
             approval: self.approval(settings),
-            permissions: Permissions {
-                hosts,
-                ..self.permissions(environment, services.jobs.environment().to_vec())
-            },
+            permissions,
             services,
             check: self.check(settings),
             output_schema: self
@@ -276,7 +274,7 @@ impl LaunchSpec {
         Permissions {
             rules: Arc::new(Mutex::new(rules)),
             grants: Some(Grants::of(folders, &**project)),
-            hosts: AllowedHosts::new(&settings.sandbox.hosts, None),
+            hosts: AllowedHosts::new(&settings.sandbox.hosts),
             hooks: settings.hooks.clone(),
             permission_files: roots.flat_map(|root| settings.permission_files(root)).collect(),
             sandbox: Some(Sandbox::new(project.clone(), settings.sandbox.clone(), variables)),

@@ -137,7 +137,8 @@ impl Authorizer {
         gate::decide(intent, &policy)
     }
 
-    /// The first of `paths` that are wholly this conversation's work, up to one that is not.
+    /// Those of `paths` that are wholly this conversation's work. The search stops at the first path
+    /// that is not, since one such path is enough to make the gate ask.
     async fn own_files(&self, paths: Vec<PathBuf>) -> Vec<PathBuf> {
         let origin = self.recorder.current_origin().filter(|_| !paths.is_empty());
         let Some(Origin { conversation, .. }) = origin else { return Vec::new() };

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::command::proposal;
+use super::hosts::Refusals;
 use super::{CallContext, CommandRunner, NotRun, Ruling, Unanswered, gate, refusal, with_remarks};
 use crate::process::sandbox::{self, Sandbox, Status};
 use crate::protocol::{Answer, Approval, Event, Review, ToolStatus};
@@ -18,9 +19,6 @@ use crate::util::text;
 const OUTSIDE: &str = "commands outside the sandbox";
 const LIMITS: &str = "The sandbox reaches hosts only through its HTTP proxy, hides secrets, and \
     allows writes only to the project (not .git, nor files that rewind does not cover) and $TMPDIR.";
-/// Added to a command that failed with no sign of the sandbox, as some blocks leave none.
-const REMINDER: &str =
-    "[It ran in the sandbox: no secrets, none of this machine's services, and .git is read-only]";
 const BLOCKED: &str = "blocked by the sandbox";
 /// The name under which files left in the sandbox's `/tmp` count as blocked.
 const STRANDED: &str = "/tmp";
@@ -51,19 +49,15 @@ impl ConfinedRun<'_> {
         }
 
         let before = sandbox.stranded_files();
+        let is_alone = self.runner.jobs.background().iter().all(|(_, job)| job.ended().is_some());
         let (outcome, refusals) = authorizer.hosts.during(self.run_inside()).await;
         let mut outcome = outcome?;
         let stranded = self.report_stranded(&before, &sandbox.stranded_files()).await;
         let in_git =
             sandbox.take_failed_git_write().map(|it| format!("`{it}` could not write to .git"));
-        let refused = !refusals.is_empty();
-        let news = refusals.into_iter().chain(stranded).reduce(|all, next| all + "\n" + &next);
-        // A test run may pass although it could not send its telemetry.
-        let was_needed = || {
-            self.status(&outcome) != Status::Passed
-                || gate::downloads(&self.command.line, self.command.folder(project))
-        };
-        if refused && !user.interrupts.is_cancelled() && was_needed() {
+        let was_blocked = self.needed_any(&refusals, &outcome, is_alone);
+        let news = refusals.into_values().chain(stranded).reduce(|all, next| all + "\n" + &next);
+        if was_blocked && !user.interrupts.is_cancelled() {
             if !user.approvals.is_attended() {
                 user.approvals.record(Ruling::Blocked(&self.command.line));
             }
@@ -73,8 +67,7 @@ impl ConfinedRun<'_> {
         let symptom = self.symptom(&outcome).or(in_git);
         let Some(symptom) = symptom.filter(|_| !user.interrupts.is_cancelled()) else {
             user.approvals.record(Ruling::Unblocked(&self.command.line));
-            let remark = news.or((!outcome.is_ok()).then(|| REMINDER.to_owned()));
-            return Ok((outcome, remark));
+            return Ok((outcome, news));
         };
         let reason = format!("It failed in the sandbox: {symptom}");
         match self.run_outside("Run it again outside the sandbox", &reason).await {
@@ -97,6 +90,7 @@ impl ConfinedRun<'_> {
         let (runner, mut earlier) = (self.runner, Vec::new());
         loop {
             let mut outcome = runner.run(&self.command, true, self.cx).await?;
+            self.sandbox.note_own_files().await;
             // A later run's changes may be to the same files.
             outcome.changes.splice(..0, earlier);
             let may_be_blocked = self.status(&outcome) != Status::Passed && !self.only_reads();
@@ -112,11 +106,29 @@ impl ConfinedRun<'_> {
         }
     }
 
+    /// Whether the command failed for want of one of the hosts that were refused while it ran. A test
+    /// run may pass although it could not send its telemetry. Unless the command ran alone, a refusal
+    /// may also be that of a background job.
+    fn needed_any(&self, refusals: &Refusals, outcome: &Outcome, ran_alone: bool) -> bool {
+        let (line, output) = (&self.command.line, &outcome.output);
+        let is_shown = || {
+            output.contains("Forbidden")
+                || refusals.keys().any(|host| line.contains(host) || output.contains(host))
+        };
+        let downloads = || gate::downloads(line, self.command.folder(&self.runner.project));
+        !refusals.is_empty()
+            && match self.status(outcome) {
+                status if status == Status::Failed || downloads() => ran_alone || is_shown(),
+                Status::LastPartPassed => is_shown(),
+                _ => false,
+            }
+    }
+
     fn status(&self, outcome: &Outcome) -> Status {
-        match (outcome.is_ok(), gate::simple_call(&self.command.line)) {
+        match (outcome.is_ok(), gate::fails_if_any_part_does(&self.command.line)) {
             (false, _) => Status::Failed,
-            (true, None) => Status::LastPartPassed,
-            (true, Some(_)) => Status::Passed,
+            (true, false) => Status::LastPartPassed,
+            (true, true) => Status::Passed,
         }
     }
 

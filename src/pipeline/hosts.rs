@@ -1,6 +1,6 @@
 //! Deciding which hosts the commands in the sandbox may reach.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -18,6 +18,9 @@ use crate::protocol::{Answer, Event, Proposal, Review};
 /// The kind of action that accepting all of these reviews covers.
 const PUBLIC_HOSTS: &str = "public hosts";
 
+/// The hosts that were refused, each with the refusal as it is worded for the model.
+pub type Refusals = BTreeMap<String, String>;
+
 /// The hosts that need no review. Clones share the list.
 #[derive(Debug, Clone, Default)]
 pub struct AllowedHosts {
@@ -27,11 +30,15 @@ pub struct AllowedHosts {
 }
 
 impl AllowedHosts {
-    /// The `listed` hosts, and those that `file` has from earlier runs of the conversation.
-    pub fn new(listed: &[Host], file: Option<PathBuf>) -> Self {
-        let accepted = String::from_iter(file.iter().flat_map(std::fs::read_to_string));
-        let hosts = listed.iter().cloned().chain(accepted.lines().flat_map(str::parse));
-        Self { hosts: Arc::new(Mutex::new(hosts.collect())), file }
+    pub fn new(listed: &[Host]) -> Self {
+        Self { hosts: Arc::new(Mutex::new(listed.to_vec())), file: None }
+    }
+
+    /// Adds the hosts that `file` has from earlier runs of the conversation, and keeps new ones there.
+    pub fn keep_in(&mut self, file: PathBuf) {
+        let accepted = std::fs::read_to_string(&file).unwrap_or_default();
+        self.hosts.lock().extend(accepted.lines().flat_map(str::parse::<Host>));
+        self.file = Some(file);
     }
 
     /// A private host is covered only by an entry that names its port.
@@ -55,7 +62,7 @@ pub struct HostAuthorizer {
     /// Held while one connection is decided, so that fifty connections to a host make one review.
     deciding: Arc<tokio::sync::Mutex<()>>,
     /// The refusals since the command that is being waited for began. `None` while there is none.
-    refusals: Arc<Mutex<Option<BTreeSet<String>>>>,
+    refusals: Arc<Mutex<Option<Refusals>>>,
 }
 
 /// A connection that needs the user's consent.
@@ -73,9 +80,9 @@ impl HostAuthorizer {
         Self { allowed, grants, user, deciding: Arc::default(), refusals: Arc::default() }
     }
 
-    /// Awaits a command, and also returns the refusals that came meanwhile, worded for the model.
-    pub async fn during<T>(&self, command: impl Future<Output = T>) -> (T, BTreeSet<String>) {
-        *self.refusals.lock() = Some(BTreeSet::new());
+    /// Awaits a command, and also returns the refusals that came meanwhile.
+    pub async fn during<T>(&self, command: impl Future<Output = T>) -> (T, Refusals) {
+        *self.refusals.lock() = Some(Refusals::new());
         let result = command.await;
         (result, self.refusals.lock().take().unwrap_or_default())
     }
@@ -118,8 +125,12 @@ impl HostAuthorizer {
             },
         };
         let refusal = format!("The sandbox did not connect to {name}. {why}");
-        let is_awaited =
-            self.refusals.lock().as_mut().map(|all| all.insert(refusal.clone())).is_some();
+        let is_awaited = self
+            .refusals
+            .lock()
+            .as_mut()
+            .map(|all| all.insert(name.clone(), refusal.clone()))
+            .is_some();
         if is_new && !is_awaited {
             self.user.inbox.note(&refusal);
             if !approvals.is_attended() {
@@ -206,13 +217,10 @@ impl Supervisor for HostAuthorizer {
         hosts.iter().filter(|host| host.is_localhost()).filter_map(|host| host.port).collect()
     }
 
-    async fn report_taken(&self, port: u16) {
-        let news = format!(
-            "Port {port} is taken on this machine, so localhost:{port} outside the sandbox does not lead to the server that listens on it inside."
-        );
-        self.user
-            .inbox
-            .note(format!("{news} If the user should see that server, use another port."));
-        self.user.events.notice(news).await;
+    async fn report(&self, news: String) {
+        if self.user.events.is_first_mention(&news) {
+            self.user.inbox.note(&news);
+            self.user.events.notice(news).await;
+        }
     }
 }

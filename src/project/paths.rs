@@ -137,6 +137,15 @@ impl Project {
             && !path.components().any(|part| part == Component::ParentDir)
     }
 
+    /// Whether an absolute path, with its links followed, is in the scratch folder or is a folder
+    /// above it. The folders that also hold the project do not count.
+    pub fn leads_to_scratch(&self, path: &Path) -> bool {
+        self.scratch().zip(follow_links(path)).is_some_and(|(scratch, real)| {
+            real.starts_with(scratch)
+                || (scratch.starts_with(&real) && !self.root().starts_with(&real))
+        })
+    }
+
     pub fn root(&self) -> &Path {
         &self.roots[0]
     }
@@ -218,8 +227,9 @@ impl Project {
 
     /// Makes `path` absolute, allowing for a first component that a shell would expand.
     ///
-    /// `~/a` and `$HOME/a` are in the home folder. `~bob/a` and `$OUT/a` count as outside the
-    /// project, unless the working folder has an entry with that literal name.
+    /// `~/a` and `$HOME/a` are in the home folder, and `$TMPDIR/a` is in the scratch folder. `~bob/a`
+    /// and `$OUT/a` count as outside the project, unless the working folder has an entry with that
+    /// literal name.
     fn absolute(&self, path: &Path) -> Result<PathBuf, PathError> {
         let text = path.to_string_lossy();
         let (first, rest) = text.split_once('/').map_or((&*text, None), |(a, b)| (a, Some(b)));
@@ -228,10 +238,12 @@ impl Project {
         let is_home = ["~", "$HOME", "${HOME}"].contains(&first);
         let is_expanded =
             first.starts_with('~') || first.strip_prefix('$').is_some_and(is_variable);
-        match &self.home {
-            Some(home) if is_home => {
-                Ok(home.join(rest.unwrap_or_default().trim_start_matches('/')))
-            }
+        let folder = match first {
+            "$TMPDIR" | "${TMPDIR}" => self.scratch(),
+            _ => self.home.as_deref().filter(|_| is_home),
+        };
+        match folder {
+            Some(folder) => Ok(folder.join(rest.unwrap_or_default().trim_start_matches('/'))),
             _ if is_home || (is_expanded && rest.is_some() && !self.cwd.join(first).exists()) => {
                 Err(PathError::Outside(text.into_owned()))
             }

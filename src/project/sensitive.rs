@@ -27,6 +27,7 @@ struct Closed {
     starts: Vec<String>,
     templates: Vec<String>,
     in_home: Vec<String>,
+    virtualenv: Vec<String>,
 }
 
 /// The names of files that may hold secrets, and are closed only if git ignores them.
@@ -58,14 +59,20 @@ pub fn is_sensitive_name(name: &OsStr) -> bool {
 }
 
 /// Whether the last component of `path` closes it. A Python environment that is named like a file of
-/// variables, such as `.env`, is open.
+/// variables, such as `.env`, is open while it holds nothing else.
 pub fn has_sensitive_name(path: &Path) -> bool {
-    path.file_name().is_some_and(is_sensitive_name) && !is_virtualenv(path)
+    path.file_name().is_some_and(is_sensitive_name) && !is_only_virtualenv(path)
 }
 
 fn is_virtualenv(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     name.contains("env") && folder.join("pyvenv.cfg").exists()
+}
+
+fn is_only_virtualenv(folder: &Path) -> bool {
+    let is_own = |name: &OsStr| LISTS.closed.virtualenv.iter().any(|it| name == &**it);
+    is_virtualenv(folder)
+        && folder.read_dir().is_ok_and(|all| all.flatten().all(|it| is_own(&it.file_name())))
 }
 
 /// Whether a file of this name often holds secrets, but may also be an ordinary one:
@@ -125,7 +132,7 @@ pub fn is_dependency_folder(folder: &Path) -> bool {
         Some("node_modules" | "site-packages") => true,
         Some("target") => folder.join("CACHEDIR.TAG").exists(),
         Some(".venv" | "venv") => is_virtualenv(folder),
-        Some(name) => is_sensitive_name(name.as_ref()) && is_virtualenv(folder),
+        Some(name) => is_sensitive_name(name.as_ref()) && is_only_virtualenv(folder),
         None => false,
     }
 }

@@ -320,3 +320,27 @@ fn a_confined_command_runs_in_its_workdir_and_can_use_a_virtualenv_named_env() {
         &format!("active in {}", scratch.path("api").display()),
     );
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_secret_in_the_scratch_folder_is_hidden_unless_it_was_made_in_the_sandbox() {
+    let scratch = Scratch::new().with("make.sh", "echo OWN > $TMPDIR/key.pem");
+    let lines = ["sh make.sh", "mv $TMPDIR/copy $TMPDIR/node_modules; grep -rs . $TMPDIR"];
+    let turns = lines.map(run).into_iter().chain([Turn::text("ok")]).collect();
+    let mut driver = Driver::with(&scratch, turns, |setup| setup.approval = Approval::Trusted);
+    let copy = driver.history.project.scratch().unwrap().join("copy");
+    std::fs::create_dir(&copy).unwrap();
+    std::fs::write(copy.join(".env"), "MARKER").unwrap();
+    driver.prompt("go").finish();
+    assert_has(&driver.results()[1].output, "OWN");
+    assert_lacks(&driver.results()[1].output, "MARKER");
+    assert!(copy.exists());
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_file_that_was_moved_over_its_own_is_not_the_conversations_to_delete() {
+    let scratch = Scratch::new().with("notes", "mine");
+    let results = confined(&scratch, ["echo 1 > own", "mv notes own", "rm own"]);
+    assert_eq!(results.map(|result| result.0), [true, true, false]);
+}

@@ -123,6 +123,34 @@ fn deleting_asks_even_in_the_sandbox() {
 }
 
 #[test]
+fn deleting_by_way_of_the_scratch_folder_or_of_a_move_asks() {
+    let mut bench = Bench::new(&[], &[]);
+    bench.scratch.write("../temp/a", "");
+    let temp = bench.scratch.root.join("temp");
+    symlink(bench.scratch.path("sub"), temp.join("link")).unwrap();
+    bench.project = bench.project.with_scratch(temp);
+    for (line, expected) in [
+        ("rm -rf $TMPDIR/link/", "ask"),
+        ("rm -rf \"${TMPDIR}\"/*/", "ask"),
+        ("cd $TMPDIR && rm link/a", "ask"),
+        ("find $TMPDIR -follow -name a -delete", "ask"),
+        ("find $TMPDIR/*/ -delete", "ask"),
+        ("mv sub $TMPDIR/", "ask"),
+        ("mv -t $TMPDIR sub", "ask"),
+        ("mv sub /tmp", "ask"),
+        ("mv sub/a own && rm own", "ask"),
+        ("rm -f new; mv sub/a new", "confine"),
+        ("mv $TMPDIR/a sub", "confine"),
+        ("rm -rf $TMPDIR/*", "confine"),
+        ("find $TMPDIR -name '*.pyc' -delete", "confine"),
+    ] {
+        let decision =
+            bench.decide(line, |p| (p.approval, p.has_sandbox) = (Approval::Trusted, true));
+        assert_eq!(decision, expected, "{line}");
+    }
+}
+
+#[test]
 fn a_suggested_rule_covers_the_command_that_produced_it() {
     for (line, expected) in [
         ("cd sub && cargo test --lib 2>&1 | tail -5", &["cargo test"][..]),
@@ -222,6 +250,10 @@ fn a_virtualenv_is_no_secret_whatever_its_name() {
     for file in ["a/.env/pyvenv.cfg", "a/.env311/pyvenv.cfg", "b/.env/bin/activate"] {
         bench.scratch.write(file, "");
     }
+    for file in ["c/.env/pyvenv.cfg", "c/.env/production"] {
+        bench.scratch.write(file, "");
+    }
+    assert!(bench.project.resolve("c/.env/production").is_err());
     for (line, expected) in [
         ("source a/.env/bin/activate", "ask"),
         ("a/.env311/bin/python -m pytest", "ask"),
@@ -229,6 +261,9 @@ fn a_virtualenv_is_no_secret_whatever_its_name() {
         ("source b/.env/bin/activate", "insist"),
         ("cat a/.env/.env", "insist"),
         ("cat venv .env", "insist"),
+        ("python3 -m venv b/.env", "insist"),
+        ("virtualenv b/.e*", "insist"),
+        ("grep -r A c/.env", "insist"),
     ] {
         assert_eq!(bench.decide(line, |_| {}), expected, "{line}");
     }

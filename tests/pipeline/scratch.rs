@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use belay::protocol::{Answer, Approval, Event};
 use serde_json::json;
 
-use crate::support::call::{edit, read, run, write};
+use crate::support::call::{edit, read, write};
 use crate::support::{Driver, Scratch, Server, Turn, assert_has};
 
 /// An agent that asks first, and its scratch folder.
@@ -38,10 +38,10 @@ fn file_tools_use_it_with_no_review_and_no_step() {
     let turns = [
         write(file, "one\n"),
         edit(file, "one", "two"),
-        read(file),
+        read("$TMPDIR/deep/try.py"),
         Turn::call("list_files", json!({ "path": folder, "recursive": true })),
         Turn::call("grep_search", json!({ "pattern": "two", "path": folder })),
-        run(&format!("ls {}/deep", folder.display())),
+        Turn::call("run_command", json!({ "command": "ls deep", "workdir": "${TMPDIR}" })),
         delete(file),
     ];
     begin(&mut driver, turns).finish();
@@ -68,7 +68,7 @@ fn it_opens_no_way_to_anything_else() {
         read(&path("home/diary")),
         read(&path("shop/.env")),
         write(&path("home/new"), ""),
-        write(&path("../hosts"), "example.com"),
+        write(&format!("{}.hosts", folder.display()), "example.com"),
         write(&format!("{}/a", others.display()), ""),
     ];
     begin(&mut driver, closed).finish();
@@ -101,11 +101,16 @@ fn no_allow_rule_runs_what_was_written_there_unreviewed() {
     scratch.configure("rules.allow = ['sh check.sh']");
     let (mut driver, folder) = start(&scratch);
     symlink(&folder, scratch.path("link")).unwrap();
+    let relative = folder.strip_prefix(&scratch.root).unwrap().to_str().unwrap();
     for arguments in [
         json!({ "command": "sh check.sh", "workdir": folder }),
         json!({ "command": format!("cd {} && sh check.sh", folder.display()) }),
         json!({ "command": format!("sh check.sh -p{}/plugin", folder.display()) }),
         json!({ "command": "sh check.sh --plugin=link/a" }),
+        json!({ "command": "sh check.sh -kflink/a" }),
+        json!({ "command": format!("sh check.sh -f../{relative}/a") }),
+        json!({ "command": format!("sh check.sh -C .. -f {}/a", relative.replace('/', "/./")) }),
+        json!({ "command": "sh check.sh ../home" }),
     ] {
         let review =
             begin(&mut driver, [Turn::call("run_command", arguments)]).answer(Answer::REJECT);

@@ -10,7 +10,8 @@ use crate::config::create_private_folder;
 use crate::project;
 use crate::util::text;
 
-/// The name of the scratch folder within [`Store::folder_of`].
+/// The folder that holds the scratch folders. Its name is short because programs put Unix sockets in
+/// `$TMPDIR`, and the path of a socket is limited to about 100 bytes.
 const SCRATCH: &str = "tmp";
 
 impl Store {
@@ -45,28 +46,25 @@ impl Store {
         Ok(())
     }
 
-    /// The folder for the files that go with a conversation. It may not exist.
-    fn folder_of(&self, id: &str) -> PathBuf {
-        self.folder().join("scratch").join(id)
+    fn scratch_of(&self, id: &str) -> PathBuf {
+        self.folder().join(SCRATCH).join(id)
     }
 
     /// Creates a conversation's scratch folder if it is missing, and returns its canonical path.
     pub fn open_scratch(&self, id: &str) -> Result<PathBuf> {
-        let folder = self.folder_of(id);
-        create_private_folder(&folder.join(SCRATCH))?;
+        create_private_folder(&self.scratch_of(id))?;
         // The last component stays unresolved, as a command may have put a link there.
-        Ok(folder.canonicalize()?.join(SCRATCH))
+        Ok(self.folder().join(SCRATCH).canonicalize()?.join(id))
     }
 
     /// The file that lists the hosts which the user has allowed in a conversation.
     pub fn hosts_file(&self, id: &str) -> PathBuf {
-        self.folder_of(id).join("hosts")
+        self.scratch_of(id).with_extension("hosts")
     }
 
     /// Removes a conversation's scratch folder if nothing was put there.
     pub fn remove_unused_scratch(&self, id: &str) {
-        let folder = self.folder_of(id);
-        _ = std::fs::remove_dir(folder.join(SCRATCH)).and_then(|()| std::fs::remove_dir(folder));
+        _ = std::fs::remove_dir(self.scratch_of(id));
     }
 
     /// Erases a conversation, unless a running Belay has it open.
@@ -74,9 +72,10 @@ impl Store {
         let lock = self.folder().join("locks").join(id);
         let is_open = File::open(&lock).is_ok_and(|file| file.try_lock().is_err());
         ensure!(!is_open, "it is open in another Belay. Quit that first, or run `belay stop {id}`");
-        project::delete_folder(&self.folder_of(id))?;
+        project::delete_folder(&self.scratch_of(id))?;
         self.remove_from_workspace(id)?;
         self.erase("DELETE FROM conversations WHERE id = ?", [id])?;
+        _ = std::fs::remove_file(self.hosts_file(id));
         _ = std::fs::remove_file(self.turn_log_path(id));
         _ = std::fs::remove_file(lock);
         Ok(())

@@ -42,8 +42,8 @@ impl Journal {
             if change.transition.from != state || change.doubt != Doubt::None {
                 return Ok(None);
             }
-            // A file that appears as another goes may be the user's under a new name.
-            if state.is_absent() {
+            // A file that is written as another goes may be the user's under a new name.
+            if !change.transition.to.is_absent() {
                 let beside = self.store.read(|db| log::changes(db, "s.id = ?", [step]))?;
                 if beside.iter().any(|it| it.change.transition.to.is_absent()) {
                     return Ok(None);

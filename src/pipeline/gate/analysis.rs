@@ -24,6 +24,11 @@ const WITH_OPERAND: &str = "su flock chroot";
 const RUNNERS: &str = "uv poetry pipenv pdm hatch conda bundle yarn";
 /// Programs for which only `exec` is followed by a command. Their `run` takes the name of a script.
 const PACKAGE_MANAGERS: &str = "npm pnpm";
+const STANDARD_INPUT: &str = "/dev/stdin /dev/fd/0 /proc/self/fd/0";
+/// Programs that turn their input into arguments.
+const SPREADERS: &str = "xargs parallel";
+/// How many words of such an input are followed.
+const MAX_SPREAD: usize = 256;
 const FIND_EXEC: &str = "-exec -execdir -ok -okdir";
 /// The kinds of syntax node whose whole text is read, and so counts towards [`MAX_WORK`].
 const READ_WHOLE: &str = "command redirected_statement file_redirect variable_assignment for_statement \
@@ -62,6 +67,22 @@ impl Call {
         };
         pairs.find(is_verb).map(|(_, verb)| verb).filter(|_| self.program() == "git")
     }
+
+    /// Whether the call may run, as a script, a here-document or what comes through a pipe.
+    fn runs_input(&self) -> bool {
+        let is_substituted = |word: &str| {
+            ["$(", "<(", "`"].iter().any(|start| word.starts_with(start)) && has_input(word)
+        };
+        let is_input = |file: &str| among(file, STANDARD_INPUT) || is_substituted(file);
+        let script = self.operands().next();
+        match self.program() {
+            "." | "source" => script.is_some_and(is_input),
+            shell if among(shell, SHELLS) => {
+                script.is_none_or(is_input) || self.arguments().any(|flag| flag == "-s")
+            }
+            _ => is_substituted(&self.words[0].text),
+        }
+    }
 }
 
 /// Everything that one command line might do, going by its text.
@@ -99,22 +120,33 @@ enum Step<'tree> {
 impl CommandAnalysis {
     /// Analyses `line` as if it were run in `folder`.
     pub fn of(line: &str, folder: &Path, home: Option<&Path>) -> Self {
+        Self::with_temp(line, folder, home, None)
+    }
+
+    /// Like [`Self::of`], for a command whose `$TMPDIR` is known to be `temp`.
+    pub fn with_temp(line: &str, folder: &Path, home: Option<&Path>, temp: Option<&Path>) -> Self {
         let mut analysis =
             Self { folder: folder.to_owned(), home: home.map(Path::to_owned), ..Self::default() };
-        analysis.variables.extend(home.map(|home| ("HOME".to_owned(), home.display().to_string())));
+        for (name, path) in [("HOME", home), ("TMPDIR", temp)] {
+            analysis.variables.extend(path.map(|it| (name.to_owned(), it.display().to_string())));
+        }
         analysis.change_folder(folder.to_owned());
         analysis.read_script(line, 0);
-        let reads_script = |call: &Call| {
-            among(call.program(), SHELLS)
-                && (call.operands().next().is_none() || call.arguments().any(|flag| flag == "-s"))
-        };
-        if analysis.calls.iter().any(reads_script) {
-            let printed = joined(&analysis.printed).replace("\\n", "\n");
-            for script in analysis.inputs.clone().into_iter().chain([printed]) {
-                analysis.read_script(&script, 1);
-            }
-        }
+        analysis.read_inputs();
         analysis
+    }
+
+    /// Reads the inputs and the printed text as scripts, if a call may run them. Those scripts may
+    /// have inputs of their own.
+    fn read_inputs(&mut self) {
+        let (mut calls, mut inputs, mut printed, mut nesting) = (0, 0, 0, 0);
+        while self.calls[calls..].iter().any(Call::runs_input) {
+            let mut scripts = self.inputs[inputs..].to_vec();
+            scripts.push(joined(&self.printed[printed..]).replace("\\n", "\n"));
+            (calls, inputs, printed) = (self.calls.len(), self.inputs.len(), self.printed.len());
+            nesting += 1;
+            scripts.iter().for_each(|script| self.read_script(script, nesting));
+        }
     }
 
     /// Counts `bytes` towards [`MAX_WORK`], and returns whether the analysis may go on. Past a
@@ -174,7 +206,10 @@ impl CommandAnalysis {
         };
         match node.kind() {
             "command" => {
-                let words = [field(node, "name"), field(node, "argument")].concat();
+                let mut words = [field(node, "name"), field(node, "argument")].concat();
+                if words.iter().any(|word| among(base_name(&word.text), SPREADERS)) {
+                    words.extend(self.input_words(node, source));
+                }
                 self.record_command(words, nesting);
             }
             "redirected_statement" => {
@@ -222,7 +257,7 @@ impl CommandAnalysis {
                         None => self.incomplete = true,
                     }
                 }
-                self.inputs.push(text(node, source).to_owned());
+                self.inputs.push(heredoc::unescaped(text(node, source)));
             }
             "herestring_redirect" => {
                 let input = children(node).pop().map_or("", |input| text(input, source));
@@ -238,6 +273,17 @@ impl CommandAnalysis {
         }
     }
 
+    /// The words of the here-documents and here-strings that `command` may read.
+    fn input_words(&self, command: Node, source: &str) -> Vec<Word> {
+        let is_statement = |node: &Node| among(node.kind(), "list pipeline redirected_statement");
+        let around = std::iter::successors(Some(command), |it| it.parent().filter(is_statement));
+        let statement = text(around.take(4).last().unwrap_or(command), source);
+        let documents = self.inputs.iter().filter(|_| has_input(statement)).map(String::as_str);
+        let inline = statement.split("<<").skip(1).map(|rest| rest.trim_start_matches('<'));
+        let words = inline.chain(documents).flat_map(str::split_whitespace);
+        words.take(MAX_SPREAD).map(|word| Word::read(word, &self.variables)).collect()
+    }
+
     fn record_words(&mut self, words: impl IntoIterator<Item = Word>) {
         for word in words {
             if self.within_budget(word.text.len(), 0) {
@@ -249,8 +295,8 @@ impl CommandAnalysis {
     /// Records a call, and each call that its wrappers may make. The options of wrappers are not
     /// known, so a word after an option is taken both as the option's value and as the program.
     fn record_command(&mut self, mut words: Vec<Word>, nesting: usize) {
-        if words.iter().any(|word| among(base_name(&word.text), "xargs parallel")) {
-            words.extend(self.printed.iter().take(256).cloned());
+        if words.iter().any(|word| among(base_name(&word.text), SPREADERS)) {
+            words.extend(self.printed.iter().take(MAX_SPREAD).cloned());
         }
         let (mut expects_program, mut previous) = (true, "");
         for (at, Word { text, .. }) in words.iter().enumerate() {
@@ -308,6 +354,11 @@ impl CommandAnalysis {
         self.variables.insert("PWD".to_owned(), folder.display().to_string());
         self.folder = folder;
     }
+}
+
+/// Whether `source` has a here-string or a here-document, which may have been split off.
+fn has_input(source: &str) -> bool {
+    source.contains("<<") || source.contains(heredoc::REDIRECT)
 }
 
 fn may_take_value(option: &str) -> bool {

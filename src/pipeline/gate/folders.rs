@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::analysis::resolve;
+use super::paths::pieces;
 use super::simple_command::Part;
 use crate::project::{PathError, Project};
 
 const MAX_FOLDERS: usize = 64;
+/// How many short options one word is taken to hold at most.
+const MAX_OPTIONS: usize = 64;
 
 /// The possible working folders of the current part of a chain.
 ///
@@ -60,14 +63,14 @@ impl<'a> Folders<'a> {
 
     /// Whether a call with these `words` may run in the scratch folder, or names something in it.
     pub fn reach_scratch(&self, words: &[String]) -> bool {
-        let Some(scratch) = self.project.scratch() else { return false };
-        let is_scratch =
-            |path| self.project.resolve(path).is_ok_and(|it| self.project.is_scratch(&it));
-        let names = words.iter().flat_map(|word| word.split(['=', ':', ',', '@'])).chain(["."]);
-        words.iter().any(|word| word.contains(&*scratch.to_string_lossy()))
-            || names
-                .flat_map(|name| self.current().iter().map(move |it| it.join(name)))
-                .any(is_scratch)
+        // A program may start a path from any folder, as `make -C` does. Unless the path goes through
+        // a link, it still has the scratch folder's unique name in it.
+        let Some(name) = self.project.scratch().and_then(Path::file_name) else { return false };
+        let names = words.iter().flat_map(|word| pieces(word).chain([word.as_str()]));
+        let mut paths = (names.flat_map(attached_values).chain(["."]))
+            .flat_map(|name| self.current().iter().map(move |it| it.join(name)));
+        words.iter().any(|word| word.to_lowercase().contains(&*name.to_string_lossy()))
+            || paths.any(|path| self.project.leads_to_scratch(&path))
     }
 
     /// Whether a call that a default rule matches stays inside the project. If the call is such a
@@ -88,4 +91,11 @@ impl<'a> Folders<'a> {
             }),
         }
     }
+}
+
+/// `word`, and each value that may be attached to a short option in it: `-kfa` gives `fa` and `a`.
+fn attached_values(word: &str) -> impl Iterator<Item = &str> {
+    let letters = word.strip_prefix('-').unwrap_or_default().bytes();
+    let count = letters.take_while(u8::is_ascii_alphanumeric).take(MAX_OPTIONS).count();
+    (2..count + 2).filter_map(|start| word.get(start..)).chain([word])
 }

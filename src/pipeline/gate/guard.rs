@@ -37,15 +37,13 @@ pub fn violation(analysis: &CommandAnalysis) -> Option<&'static str> {
 }
 
 /// The first target that is a home, root or system folder if its variable is empty. For example,
-/// `rm -r "$OUT"/*` would then be `rm -r /*`. If Belay `sets_tmpdir`, that variable is never empty.
-pub fn unset_variable_target(analysis: &CommandAnalysis, sets_tmpdir: bool) -> Option<&str> {
+/// `rm -r "$OUT"/*` would then be `rm -r /*`.
+pub fn unset_variable_target(analysis: &CommandAnalysis) -> Option<&str> {
     analysis.calls.iter().find_map(|call| {
         recursive_targets(call).into_iter().find(|target| {
             let rest = target.find('/').and_then(|slash| target.get(slash..));
             target.starts_with('$')
                 && !target.contains(":?")
-                && !(sets_tmpdir
-                    && ["$TMPDIR/", "${TMPDIR}/"].iter().any(|it| target.starts_with(it)))
                 && rest.is_some_and(|rest| {
                     is_protected_folder(rest, &call.folder, analysis.home.as_deref())
                 })

@@ -19,6 +19,8 @@ use tree_sitter::Node;
 use super::syntax;
 use crate::util::text::among;
 
+/// What stands in the place of a document.
+pub const REDIRECT: &str = "</dev/null";
 /// How often a script, or one substitution in it, is parsed before it is given up.
 const MAX_PARSES: usize = 64;
 /// The kinds of syntax node in which a line break separates commands.
@@ -93,11 +95,15 @@ impl Split {
                         it.trim_start().starts_with(&operator.delimiter) && it.contains(')')
                     }),
                 });
-                split.script += "</dev/null";
+                split.script += REDIRECT;
                 if operator.expands {
                     split.script += &substitutions(&document.replace("\\\n", ""))?;
                 }
-                split.documents.push(document.to_owned());
+                split.documents.push(if operator.expands {
+                    unescaped(document)
+                } else {
+                    document.to_owned()
+                });
                 copied = operator.range.end;
             }
             split.script += line.get(copied..)?;
@@ -200,6 +206,12 @@ fn split_unescaped(text: &str, separator: char) -> Option<(&str, &str)> {
         is_escaped = !was_escaped && c == '\\';
         c == separator && !was_escaped
     })
+}
+
+/// A document that the shell expands, without the backslashes that the shell removes from it.
+pub fn unescaped(document: &str) -> String {
+    let parts = document.split(r"\\").map(|it| it.replace(r"\`", "`").replace(r"\$", "$"));
+    Vec::from_iter(parts).join(r"\")
 }
 
 /// The command substitutions in a document that the shell expands, joined and each written as `$(…)`.

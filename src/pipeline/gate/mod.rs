@@ -28,6 +28,7 @@ pub(crate) use self::obstacles::{downloads, writes_repository};
 pub(crate) use self::reading::only_reads;
 pub use self::rules::suggest;
 pub(crate) use self::rules::{Cover, DEFAULT_RULES, coverage, describe_rule};
+pub(crate) use self::simple_command::fails_if_any_part_does;
 pub use self::simple_command::simple_call;
 use crate::config::Rules;
 use crate::history::journal::{Reach, Uncovered};
@@ -75,7 +76,8 @@ impl Intent<'_> {
                 deleted.iter().filter(|it| !project.is_scratch(it)).map(PathBuf::from).collect()
             }
             Self::Command { line, folder } => {
-                paths::deleted(&CommandAnalysis::of(line, folder, home), project)
+                let analysis = CommandAnalysis::with_temp(line, folder, home, project.scratch());
+                paths::deleted(&analysis, project)
             }
             _ => Vec::new(),
         }
@@ -182,7 +184,8 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
 
 fn decide_command(line: &str, folder: &Path, policy: &Policy) -> Decision {
     let Policy { project, rules, approval, .. } = *policy;
-    let analysis = CommandAnalysis::of(line, folder, policy.home);
+    let temp = project.scratch().filter(|_| policy.has_sandbox);
+    let analysis = CommandAnalysis::with_temp(line, folder, policy.home, temp);
     if let Some(harm) = guard::violation(&analysis) {
         return Decision::Refuse(format!("it would {harm}, which the guard never allows."));
     }
@@ -192,9 +195,7 @@ fn decide_command(line: &str, folder: &Path, policy: &Policy) -> Decision {
     if let Some(rule) = rules::denial(&analysis, &rules.deny) {
         return Decision::Refuse(format!("the deny rule `{rule}` ({}) forbids it.", rule.source));
     }
-    if let Some(target) =
-        guard::unset_variable_target(&analysis, policy.has_sandbox && project.scratch().is_some())
-    {
+    if let Some(target) = guard::unset_variable_target(&analysis) {
         return Decision::AlwaysAsk(format!(
             "With its variable empty, {target} is a system folder"
         ));

@@ -12,13 +12,13 @@ use crate::util::text::among;
 
 /// Whether `line`, run in `folder`, writes to a repository that the sandbox keeps read-only.
 pub fn writes_repository(line: &str, folder: &Path, project: &Project) -> bool {
-    CommandAnalysis::of(line, folder, None).calls.iter().any(|call| {
+    CommandAnalysis::with_temp(line, folder, None, project.scratch()).calls.iter().any(|call| {
         let words = Vec::from_iter(call.arguments());
         let verb = call.git_verb().and_then(|verb| words.iter().position(|word| *word == verb));
         let (options, words) = words.split_at(verb.unwrap_or(0));
         let changes = options.windows(2).filter(|pair| pair[0] == "-C");
         let folder = changes.fold(call.folder.clone(), |folder, pair| resolve(&folder, pair[1]));
-        // After `cd $TMPDIR` the folder is recorded with the variable unexpanded, so it does not
+        // After `cd $OUT` the folder is recorded with the variable unexpanded, so it does not
         // exist and does not count as the project's.
         let mut above = folder.ancestors().take_while(|it| project.contains(it) && it.exists());
         above.any(|it| it.join(".git").exists()) && is_write(call.program(), words)

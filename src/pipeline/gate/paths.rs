@@ -20,6 +20,7 @@ const MATCHERS: &str = "grep rg jq";
 const PATTERN_OPTIONS: &str = "-e -f --regexp --file --from-file --files";
 /// Programs that write to none of the files they are given.
 const READERS: &str = "cat ls cd head tail wc grep rg stat file diff test echo mkdir shellcheck";
+const REMOVERS: &str = "rm shred unlink";
 const MAX_MATCHES: usize = 5000;
 
 /// The first word that names a sensitive path, in a command that begins in the folder `start`.
@@ -56,14 +57,16 @@ fn may_open(call: &Call, index: usize) -> bool {
             && !call.words[index].pattern
             && !call.arguments().any(gives_pattern)
     };
+    let is_new = || !call.words[index].pattern && !call.folder.join(word).exists();
     let is_only_mentioned = match call.program() {
         "echo" | "test" => true,
         "printf" => word.contains(' '),
         "git" | "gh" => is_value_of(PROSE) || call.git_verb() == Some("check-ignore"),
         "find" => among(at(index.checked_sub(2)), "-not !") || at(Some(index + 1)) == "-prune",
-        "virtualenv" => true,
+        "virtualenv" => is_new(),
         program if program == "uv" || is_interpreter(program) => {
             call.operands().next().is_some_and(|module| among(module, "venv virtualenv"))
+                && is_new()
         }
         "tree" => before == "-I",
         "rg" if word.starts_with('!') => true,
@@ -111,7 +114,7 @@ impl SensitivePaths<'_> {
 
 /// Splits a word into the pieces that may be paths, such as `a` in `--file=a`, `HEAD:a` or
 /// `open('a')`.
-fn pieces(text: &str) -> impl Iterator<Item = &str> {
+pub fn pieces(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || "=:,@'\"`()<>;|&".contains(c))
 }
 
@@ -153,6 +156,8 @@ pub fn possibly_written(analysis: &CommandAnalysis) -> impl Iterator<Item = Path
 }
 
 /// The paths in the project at or below which a command, going by its words, deletes something.
+///
+/// A move counts too if it may lead out of the project, or if a later call may delete what was moved.
 pub fn deleted(analysis: &CommandAnalysis, project: &Project) -> Vec<PathBuf> {
     let named = |word: &Word, folder: &Path| {
         // `rm -r link/` reaches the folder behind the link.
@@ -160,29 +165,51 @@ pub fn deleted(analysis: &CommandAnalysis, project: &Project) -> Vec<PathBuf> {
             true => project.resolve(path),
             false => project.resolve_entry(path),
         };
-        let paths = expand_wildcards(word, folder).into_iter().chain([folder.join(&word.text)]);
-        let found = paths.filter(|path| path.exists()).filter_map(|path| resolve(path).ok());
+        let found = meanings(word, folder).filter(|path| path.exists());
+        let found = found.filter_map(|path| resolve(path).ok());
         Vec::from_iter(found.filter(|path| !project.is_scratch(path)).map(|it| it.to_path_buf()))
     };
-    let searches_scratch = |call: &Call| {
-        let mut starts = call.arguments().take_while(|word| !word.starts_with('-')).peekable();
-        let is_scratch = |start| {
-            project.resolve(call.folder.join(start)).is_ok_and(|it| project.is_scratch(&it))
-        };
-        starts.peek().is_some() && starts.all(is_scratch)
-    };
-    let deleted_by = |call: &Call| match call.program() {
-        "rm" | "shred" | "unlink" => {
-            call.words[1..].iter().flat_map(|word| named(word, &call.folder)).collect()
+    let last_removal = analysis.calls.iter().rposition(|call| among(call.program(), REMOVERS));
+    let deleted_by = |(index, call): (usize, &Call)| {
+        let all = |words: &[Word]| words.iter().flat_map(|it| named(it, &call.folder)).collect();
+        match (call.program(), &call.words[1..]) {
+            (program, words) if among(program, REMOVERS) => all(words),
+            ("mv", words) if call.arguments().any(gives_destination) => all(words),
+            ("mv", [sources @ .., to]) => {
+                let stays = !to.text.starts_with(['$', '`'])
+                    && project
+                        .resolve(call.folder.join(&to.text))
+                        .is_ok_and(|it| !project.is_scratch(&it));
+                if stays && last_removal < Some(index) { Vec::new() } else { all(sources) }
+            }
+            ("find", _)
+                if call.arguments().any(|word| among(word, "-delete rm"))
+                    && !searches_only_scratch(call, project) =>
+            {
+                vec![project.root().to_owned()]
+            }
+            _ if call.git_verb() == Some("clean") => vec![project.root().to_owned()],
+            _ => Vec::new(),
         }
-        "find"
-            if call.arguments().any(|word| among(word, "-delete rm"))
-                && !searches_scratch(call) =>
-        {
-            vec![project.root().to_owned()]
-        }
-        _ if call.git_verb() == Some("clean") => vec![project.root().to_owned()],
-        _ => Vec::new(),
     };
-    analysis.calls.iter().flat_map(deleted_by).collect()
+    analysis.calls.iter().enumerate().flat_map(deleted_by).collect()
+}
+
+/// The paths that `word` may stand for: the matches of its wildcards, and its own text.
+fn meanings(word: &Word, folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    expand_wildcards(word, folder).into_iter().chain([folder.join(&word.text)])
+}
+
+/// Whether an argument of `mv` is the option after which the destination is not the last word.
+fn gives_destination(word: &str) -> bool {
+    word.starts_with("--t")
+        || (word.starts_with('-') && !word.starts_with("--") && word.contains('t'))
+}
+
+fn searches_only_scratch(find: &Call, project: &Project) -> bool {
+    let starts = find.words[1..].iter().take_while(|word| !word.text.starts_with('-'));
+    let mut starts = starts.flat_map(|word| meanings(word, &find.folder)).peekable();
+    starts.peek().is_some()
+        && starts.all(|start| project.resolve(start).is_ok_and(|it| project.is_scratch(&it)))
+        && !find.arguments().any(|word| word == "-follow")
 }

@@ -111,3 +111,8 @@ pub fn simple_call(line: &str) -> Option<Vec<String>> {
     let Chain { mut parts, redirects, .. } = Chain::read(line)?;
     parts.pop().filter(|_| parts.is_empty() && !redirects).map(|part| part.words)
 }
+
+/// Whether `line` is one call, or several that only `&&` joins.
+pub fn fails_if_any_part_does(line: &str) -> bool {
+    Chain::read(line).is_some_and(|chain| chain.parts[1..].iter().all(|part| part.conditional))
+}

@@ -49,7 +49,8 @@ pub fn options(layout: &Layout, folder: &Path) -> Vec<OsString> {
     writable.into_iter().for_each(|path| add("--bind", &[path, path]));
     layout.read_only.iter().for_each(|path| add("--ro-bind", &[path, path]));
     // Deepest first, as nothing can be mounted in a folder once it is hidden.
-    for path in layout.hidden.iter().rev() {
+    let (in_temp, others) = layout.partition_hidden();
+    for path in others.into_iter().rev().chain(in_temp) {
         if path.is_dir() {
             add("--tmpfs", &[path]);
             if layout.temp.starts_with(path) {

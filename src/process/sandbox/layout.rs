@@ -1,9 +1,11 @@
 //! What a confined command may write, may only read, and cannot see.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use rustix::process::{Gid, getegid, geteuid, getgroups};
 
 use crate::config::{SandboxSettings, create_private_folder};
 use crate::process::{self, Environment};
@@ -120,6 +122,8 @@ impl Layout {
         let table = std::fs::read_to_string("/proc/net/unix").unwrap_or_default();
         let bound =
             table.lines().filter_map(|row| Some(Path::new("/").join(row.split_once(" /")?.1)));
+        let groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
+        let groups = Vec::from_iter(groups.map(Gid::as_raw));
         let is_visible = |socket: &PathBuf| {
             let is_replaced =
                 ["/run", "/dev"].iter().chain(&SHADOWED).any(|it| socket.starts_with(it));
@@ -128,6 +132,7 @@ impl Layout {
             (!is_replaced || is_below(&self.needed))
                 && !is_below(&self.writable)
                 && !is_below(&self.hidden)
+                && !(geteuid().is_root() && is_closed_to(0, &groups, socket))
         };
         let sockets =
             Vec::from_iter(existing(BTreeSet::from_iter(bound)).into_iter().filter(is_visible));
@@ -183,6 +188,23 @@ impl Layout {
         // so only paths in writable folders are kept.
         self.read_only.retain(|path| self.writable.iter().any(|root| path.starts_with(root)));
         Ok(())
+    }
+
+    /// Hides `files`, which are in [`Self::temp`].
+    pub fn hide_in_temp(&mut self, files: Vec<PathBuf>) -> Result<()> {
+        ensure!(
+            files.len() <= MAX_COVERED,
+            "{} has over {MAX_COVERED} sensitive files, too many for the sandbox to hide. Delete some",
+            self.temp.display()
+        );
+        self.hidden.extend(files);
+        Ok(())
+    }
+
+    /// The hidden paths in [`Self::temp`], and the others. The former are hidden last, after
+    /// that folder has been opened.
+    pub fn partition_hidden(&self) -> (Vec<&PathBuf>, Vec<&PathBuf>) {
+        self.hidden.iter().partition(|path| path.starts_with(&self.temp))
     }
 
     /// An empty file that nobody may read, to stand in for a hidden one.
@@ -248,10 +270,36 @@ fn other_checkouts(project: &Project) -> impl Iterator<Item = PathBuf> {
         .into_iter()
 }
 
+/// Whether a folder above `path` keeps out a user who has no privileges. Root has none in the sandbox,
+/// so it can neither reach such a path there nor mount anything on it.
+fn is_closed_to(user: u32, groups: &[u32], path: &Path) -> bool {
+    path.ancestors().skip(1).flat_map(Path::metadata).any(|folder| {
+        let search = if groups.contains(&folder.gid()) { 0o010 } else { 0o001 };
+        folder.uid() != user && folder.mode() & search == 0
+    })
+}
+
 fn shadow(private: &Path, folder: &str) -> PathBuf {
     private.join(SHADOWS).join(folder.trim_start_matches('/'))
 }
 
 fn existing(paths: impl IntoIterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
     paths.into_iter().filter_map(|path| path.canonicalize().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_private_folder_is_closed_to_all_but_its_owner_and_its_group() {
+        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o750)).unwrap();
+        let (owner, socket) = (folder.path().metadata().unwrap(), folder.path().join("socket"));
+        assert!(!is_closed_to(owner.uid(), &[], &socket));
+        assert!(!is_closed_to(owner.uid() + 1, &[owner.gid()], &socket));
+        assert!(is_closed_to(owner.uid() + 1, &[], &socket));
+    }
 }

@@ -7,6 +7,7 @@ mod bubblewrap;
 mod git_trace;
 mod layout;
 mod network;
+mod scratch;
 mod seatbelt;
 mod stranded;
 mod symptoms;
@@ -22,12 +23,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use self::layout::Layout;
 use self::network::Network;
 pub use self::network::{Loopback, Supervisor};
+use self::scratch::ScratchFiles;
 pub(crate) use self::symptoms::{Status, refused_ports, symptom};
 use super::Launch;
 use crate::config::SandboxSettings;
@@ -51,6 +54,7 @@ struct Shared {
     settings: SandboxSettings,
     environment: Vec<(OsString, OsString)>,
     probed: OnceCell<Result<Backend, String>>,
+    scratch_files: Mutex<ScratchFiles>,
 }
 
 /// A sandbox program with its private folder. It is kept only if it passes the probe.
@@ -70,7 +74,8 @@ impl Sandbox {
         settings: SandboxSettings,
         environment: Vec<(OsString, OsString)>,
     ) -> Self {
-        Self(Arc::new(Shared { project, settings, environment, probed: OnceCell::new() }))
+        let (probed, scratch_files) = Default::default();
+        Self(Arc::new(Shared { project, settings, environment, probed, scratch_files }))
     }
 
     /// Checks that the sandbox works. The check runs once, and later calls return the same result.
@@ -147,12 +152,22 @@ impl Sandbox {
         self.backend()?.confine(self.protected_layout(protected)?, launch)
     }
 
+    /// Call this when a confined command has ended. The sensitive files that it has made in the scratch
+    /// folder are then not hidden from later commands.
+    pub async fn note_own_files(&self) {
+        let Some(folder) = self.0.project.scratch().map(Path::to_owned) else { return };
+        let shared = self.0.clone();
+        _ = tokio::task::spawn_blocking(move || shared.scratch_files.lock().after_command(&folder))
+            .await;
+    }
+
     fn protected_layout(&self, protected: &[PathBuf]) -> Result<Layout> {
         let Shared { project, settings, environment, .. } = &*self.0;
         let mut layout =
             Layout::new(project, settings, environment, self.backend()?.private.path())?;
         layout.protect(protected, project);
         layout.protect_project_files(project)?;
+        layout.hide_in_temp(self.0.scratch_files.lock().before_command(&layout.temp))?;
         Ok(layout)
     }
 }

@@ -71,11 +71,13 @@ pub fn options(layout: &Layout) -> Vec<OsString> {
         // A link in its place would lead the next command's profile elsewhere.
         rule("deny file-write-unlink", "literal", path);
     }
-    layout.pinned_folders().iter().for_each(|path| rule("deny file-write-unlink", "literal", path));
     layout.read_only.iter().for_each(|path| rule("deny file-write*", "subpath", path));
-    layout.hidden.iter().for_each(|path| rule("deny file-read* file-write*", "subpath", path));
+    let (in_temp, others) = layout.partition_hidden();
+    others.iter().for_each(|path| rule("deny file-read* file-write*", "subpath", path));
     rule("allow file-read* file-write*", "subpath", &layout.temp);
     rule("deny file-write-unlink", "literal", &layout.temp);
+    in_temp.iter().for_each(|path| rule("deny file-read* file-write*", "subpath", path));
+    layout.pinned_folders().iter().for_each(|path| rule("deny file-write-unlink", "literal", path));
     layout.temp.ancestors().for_each(|above| rule("allow file-read-metadata", "literal", above));
     match &layout.network {
         Access::Closed => {}

@@ -33,8 +33,7 @@ const DENIED: &str = "permission denied";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
     Failed,
-    /// The line succeeded, but it is not a single call. In `a; b` or `a | b`, `a` may still have
-    /// failed.
+    /// The line succeeded, but a part of it may have failed, as `a` may in `a; b` or `a | b`.
     LastPartPassed,
     Passed,
 }

@@ -342,3 +342,33 @@ fn cargo_downloads_once_it_has_a_place_to_store_crates() {
     let [(ok, output)] = super::confined(&scratch, ["cargo generate-lockfile"]);
     assert!(ok && scratch.read("Cargo.lock").contains("answer"), "{output}");
 }
+
+#[test]
+#[ignore = "needs bubblewrap and curl"]
+fn a_refused_host_blocks_only_a_command_that_needed_it() {
+    let scratch = Scratch::new()
+        .with("test.sh", "curl -so /dev/null http://a.invalid; echo passed")
+        .with("install.sh", "curl -fsS http://a.invalid 2>&1 || echo 403 Forbidden; exit 1")
+        .with("job.sh", "until test -e go; do sleep 0.05; done; sh test.sh; touch sent; sleep 600");
+    let code = |turns: &[Turn]| {
+        let server = Server::start([turns, &[Turn::text("ok")]].concat());
+        Run::of(&mut scratch.belay_on(&server, &UNATTENDED)).code
+    };
+    let lines = ["cd . && sh test.sh", "sh test.sh | tail -5", "sh install.sh | tail -5"];
+    assert_eq!(lines.map(|line| code(&[run(line)])), [0, 0, 5]);
+    let job = Turn::call("background_command", json!({ "command": "sh job.sh" }));
+    assert_eq!(code(&[job, run("touch go; until test -e sent; do sleep 0.05; done; false")]), 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap and node"]
+fn too_many_servers_are_reported_once() {
+    let many = "for (let i = 0; i < 600; i++) require('net').createServer().listen(0);";
+    let scratch = Scratch::new().with("dev.js", format!("{many}\n{DEV_SERVER}"));
+    let turns = serve("127.0.0.1", 0, 1).into_iter().chain([run("touch a"), Turn::text("ok")]);
+    let mut driver = trusted(&scratch, turns.collect());
+    driver.prompt("go").finish();
+    assert!(scratch.has("a"));
+    assert_eq!(driver.remarks().matches("Only 32 ports").count(), 1);
+    assert_lacks(&driver.remarks(), "is taken");
+}

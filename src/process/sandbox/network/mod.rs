@@ -45,8 +45,8 @@ pub trait Supervisor: Send + Sync {
     /// The ports of the machine's loopback that the user has opened.
     fn opened_ports(&self) -> BTreeSet<u16>;
 
-    /// Reports that the user cannot reach a server in the sandbox, as its port is taken outside.
-    async fn report_taken(&self, port: u16);
+    /// Tells the user and the model why a port is not forwarded, unless they have been told.
+    async fn report(&self, news: String);
 }
 
 /// The loopback, the proxy and the forwarded ports. Dropping this stops them all.

@@ -1,12 +1,13 @@
 //! Forwarding ports between the sandbox's loopback and the machine's.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 
@@ -15,6 +16,8 @@ use crate::util::blocking;
 
 /// How often the sandbox's servers are listed while a command runs. Linux announces no new listener.
 const PERIOD: Duration = Duration::from_millis(200);
+/// How many of the sandbox's servers are forwarded at once. Each costs Belay two file descriptors.
+const MAX_SERVERS: usize = 32;
 /// The addresses that `localhost` stands for.
 pub const LOCALHOST: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -25,7 +28,7 @@ pub struct Ports {
     proxy_port: u16,
     supervisor: Arc<dyn Supervisor>,
     /// The sandbox's servers, each with the tasks that listen for it on the machine's loopback. A server
-    /// has `None` while its port is taken there.
+    /// has `None` while its port is not forwarded.
     servers: Mutex<BTreeMap<u16, Option<Vec<Task>>>>,
     /// The machine's services that the user has opened, each with the tasks that listen in the sandbox.
     /// The lock is held for a whole update.
@@ -77,10 +80,16 @@ impl Ports {
         }
         let mut services = self.services.lock().await;
         for port in self.supervisor.opened_ports() {
-            if !services.contains_key(&port)
-                && let Ok(tasks) = self.let_in(port).await
-            {
-                services.insert(port, tasks);
+            if let Entry::Vacant(entry) = services.entry(port) {
+                match self.let_in(port).await {
+                    Ok(tasks) => _ = entry.insert(tasks),
+                    Err(error) => {
+                        let news = format!(
+                            "In the sandbox, localhost:{port} does not lead to this machine's service: {error:#}."
+                        );
+                        self.supervisor.report(news).await;
+                    }
+                }
             }
         }
         let loopback = self.loopback.clone();
@@ -91,19 +100,34 @@ impl Ports {
             if matches!(self.servers.lock().get(&port), Some(Some(_))) {
                 continue;
             }
-            let tasks = self.let_out(port).ok();
-            let is_taken = tasks.is_none();
-            if self.servers.lock().insert(port, tasks).is_none() && is_taken {
-                self.supervisor.report_taken(port).await;
+            let (tasks, failure) = match self.let_out(port) {
+                Ok(tasks) => (Some(tasks), None),
+                Err(error) => (None, Some(error)),
+            };
+            let is_new = self.servers.lock().insert(port, tasks).is_none();
+            if let Some(error) = failure.filter(|_| is_new) {
+                self.supervisor.report(error.to_string()).await;
             }
         }
     }
 
-    /// Makes the sandbox's server on `port` reachable on the machine's loopback.
-    fn let_out(&self, port: u16) -> io::Result<Vec<Task>> {
+    /// Makes the sandbox's server on `port` reachable on the machine's loopback. The error is worded
+    /// for the user and the model.
+    fn let_out(&self, port: u16) -> Result<Vec<Task>> {
+        ensure!(
+            self.servers.lock().values().flatten().count() < MAX_SERVERS,
+            "Only {MAX_SERVERS} ports of the sandbox can be reached from outside it at once, and more are in use."
+        );
         let loopback = self.loopback.clone();
-        let listeners = listen_on_localhost(port, std::net::TcpListener::bind)?;
-        relay(listeners, move || loopback.clone().connect(port))
+        let listeners = listen_on_localhost(port, std::net::TcpListener::bind);
+        let tasks = listeners.and_then(|it| relay(it, move || loopback.clone().connect(port)));
+        tasks.map_err(|error| match error.kind() {
+            ErrorKind::AddrInUse => anyhow!(
+                "Port {port} is taken on this machine, so localhost:{port} outside the sandbox does not \
+                 lead to the server that listens on it inside. To be seen, that server needs another port."
+            ),
+            _ => anyhow!("Port {port} of the sandbox cannot be reached from outside it: {error}."),
+        })
     }
 
     /// Makes the machine's service on `port` reachable on the sandbox's loopback.

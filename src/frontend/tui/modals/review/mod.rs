@@ -294,7 +294,10 @@ impl Modal for ReviewModal {
             Body::Text(text) => text.hidden(),
         };
         if let Proposal::Command { folder, .. } = &self.review.proposal {
-            let folder = widgets::short_path(&reveal(folder), usize::from(area.width / 2));
+            // The borders, the spaces and the word "in" take ten cells.
+            let room = usize::from(area.width).saturating_sub(Span::raw(self.title()).width() + 10);
+            let folder =
+                widgets::short_path(&reveal(folder), room.min(usize::from(area.width / 2)));
             corner.push(Span::styled(format!(" in {folder}"), theme.muted));
         }
         corner.extend((!corner.is_empty()).then(|| Span::raw(" ")));
