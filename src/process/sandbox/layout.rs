@@ -129,10 +129,9 @@ impl Layout {
                 ["/run", "/dev"].iter().chain(&SHADOWED).any(|it| socket.starts_with(it));
             let is_below =
                 |folders: &BTreeSet<PathBuf>| folders.iter().any(|it| socket.starts_with(it));
-            (!is_replaced || is_below(&self.needed))
-                && !is_below(&self.writable)
-                && !is_below(&self.hidden)
-                && !(geteuid().is_root() && is_closed_to(0, &groups, socket))
+            let is_reachable = (!is_replaced || is_below(&self.needed))
+                && (!geteuid().is_root() || !is_closed_to(0, &groups, socket));
+            is_reachable && !is_below(&self.writable) && !is_below(&self.hidden)
         };
         let sockets =
             Vec::from_iter(existing(BTreeSet::from_iter(bound)).into_iter().filter(is_visible));

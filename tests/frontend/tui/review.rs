@@ -1,6 +1,6 @@
 //! Answering reviews and questions in the workspace.
 
-use belay::protocol::{Event, Op};
+use belay::protocol::{Event, Op, Proposal, RequestId, Review};
 use serde_json::json;
 use termina::event::KeyCode;
 
@@ -141,4 +141,14 @@ fn a_patch_is_one_review_whose_hunks_and_files_are_ticked_across_all_its_files()
     screen.keys("]]f").shows("[ ] Delete old").shows("accept 3 of 5").answer('a').settle();
     assert_eq!(scratch.read("a.txt"), numbered_lines(20).replace("line 2\n", "two\n"));
     assert_eq!(["new.txt", "c.txt", "old"].map(|name| scratch.read(name)), ["new\n", "b\n", "x\n"]);
+}
+
+#[test]
+fn a_long_folder_leaves_the_title_whole() {
+    let (scratch, title) = (Scratch::new(), "Run it again outside the sandbox");
+    for width in [60, 80, 110] {
+        let proposal = Proposal::Command { command: "ls".into(), folder: "/a".repeat(60) };
+        let mut screen = Screen::new(Driver::new(&scratch, Vec::new()), width, 24);
+        screen.event(Event::Review(Review::plain(RequestId(1), title, proposal))).shows(title);
+    }
 }
