@@ -170,3 +170,13 @@ fn a_command_that_runs_tests_counts_the_lines_of_passes_and_keeps_all_else() {
         assert_lacks(&agent.call("run_command", json!({ "command": command })), "passing tests");
     }
 }
+
+#[test]
+fn the_reason_for_a_failure_is_shown_however_long_the_tests_name_is() {
+    for heading in ["_ test_a[long] _", "__ test_a __", "______ test_a ______"] {
+        let failed = run(&format!(
+            "echo '{heading}'; echo 'E  assert 1 == 2'; echo 'FAILED t.py::test_a'; echo '1 failed in 1s'; exit 1"
+        ));
+        assert_has(&failed.output, "assert 1 == 2");
+    }
+}

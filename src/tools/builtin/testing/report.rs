@@ -13,9 +13,10 @@ const LONG_RUN: usize = 8;
 const MAX_NAMED: usize = 40;
 const MAX_DETAILS: usize = 12 << 10;
 
-/// The prefixes with which runners begin the details of a failure.
-const FAILURE_STARTS: [&str; 9] =
-    ["---- ", "FAIL", "ERROR: ", "____", "● ", "not ok ", "✖ failing", "--- FAIL", "error"];
+/// The prefixes with which runners begin the details of a failure. pytest pads a test's name with
+/// underscores, of which a long name leaves only one.
+const FAILURE_STARTS: [&str; 10] =
+    ["---- ", "FAIL", "ERROR: ", "__", "_ ", "● ", "not ok ", "✖ failing", "--- FAIL", "error"];
 
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Counts {
