@@ -79,7 +79,8 @@ fn speed(crates: &[PathBuf]) -> Result<()> {
         Ok(rg.output().context("cannot run rg")?.stdout.split(|&byte| byte == b'\n').count() - 1)
     };
     let grep = || {
-        let call: GrepSearch = serde_json::from_value(serde_json::json!({ "pattern": PATTERN }))?;
+        let arguments = serde_json::json!({ "pattern": PATTERN, "limit": 5000 });
+        let call: GrepSearch = serde_json::from_value(arguments)?;
         let Action::Done(outcome) = call.prepare(&context)? else { anyhow::bail!("not done") };
         Ok(outcome.output.lines().count())
     };
