@@ -50,7 +50,8 @@ pub struct BudgetTracker {
 struct Share {
     /// Its own cost so far. `None` once a price is unknown.
     cost: Option<f64>,
-    /// Whether its request under way is counted already, so that others cannot start too many meanwhile.
+    /// Whether this agent's current request was counted before it was sent. That keeps agents that
+    /// share a budget from together starting more requests than it allows.
     has_prepaid: bool,
 }
 

@@ -97,12 +97,20 @@ impl Authorizer {
         Self { permissions, ..self.clone() }
     }
 
+    /// The sandbox, if the settings and the approval mode call for it. It may not work.
+    pub fn wanted_sandbox(&self) -> Option<&Sandbox> {
+        let Permissions { sandbox, sandbox_all, .. } = &self.permissions;
+        sandbox
+            .as_ref()
+            .filter(|_| *sandbox_all || self.user.approvals.approval() == Approval::Trusted)
+    }
+
     /// The gate's decision, under the mode and the rules in force now.
     pub async fn decide(&self, intent: &Intent<'_>) -> Decision {
         let (permissions, approvals) = (&self.permissions, &self.user.approvals);
         let (mode, approval) = (approvals.mode(), approvals.approval());
         let has_sandbox = matches!(intent, Intent::Command { .. })
-            && (approval == Approval::Trusted || permissions.sandbox_all)
+            && self.wanted_sandbox().is_some()
             && self.probe_sandbox().await;
         let journal = self.recorder.journal();
         let uncovered = match intent {

@@ -53,10 +53,9 @@ pub use self::user::User;
 pub(crate) use self::user::{EventSink, Interrupts, Ruling, Unanswered};
 use crate::config::SandboxSettings;
 use crate::history::journal::{Journal, Origin};
-use crate::process::sandbox::Sandbox;
 use crate::project::Project;
 use crate::protocol::{
-    Answer, Approval, ChangeKind, Event, Landing, Pick, Proposal, Question, ToolCall, ToolStatus,
+    Answer, ChangeKind, Event, Landing, Pick, Proposal, Question, ToolCall, ToolStatus,
 };
 use crate::secrets::{Redact, Redactor};
 use crate::tools::{Action, Change, Context, Outcome, Registry, Request, Services, Work};
@@ -161,16 +160,8 @@ impl Pipeline {
 
     /// The settings of the sandbox, if commands run in it now.
     pub async fn confinement(&self) -> Option<&SandboxSettings> {
-        let sandbox = self.wanted_sandbox()?;
+        let sandbox = self.authorizer.wanted_sandbox()?;
         sandbox.probe().await.is_ok().then(|| sandbox.settings())
-    }
-
-    /// The sandbox, if the settings and the approval mode call for it. It may not work.
-    fn wanted_sandbox(&self) -> Option<&Sandbox> {
-        let Permissions { sandbox, sandbox_all, .. } = self.permissions();
-        sandbox
-            .as_ref()
-            .filter(|_| *sandbox_all || self.user.approvals.approval() == Approval::Trusted)
     }
 
     /// The gate for the requests of another agent.
@@ -228,7 +219,7 @@ impl Pipeline {
     /// without a review. So servers are confined whenever unreviewed commands would be.
     async fn confine_language_servers(&self) {
         let sandbox_all = self.permissions().sandbox_all;
-        let sandbox = match self.wanted_sandbox().filter(|_| self.services().trusted) {
+        let sandbox = match self.authorizer.wanted_sandbox().filter(|_| self.services().trusted) {
             // With `sandbox_all` and a broken sandbox, no server starts at all.
             Some(sandbox) if sandbox.probe().await.is_ok() || sandbox_all => Some(sandbox.clone()),
             _ => None,

@@ -57,8 +57,7 @@ impl Attachment {
                 let file = TextFile::decode(&bytes);
                 let file =
                     file.context("it is not text, a PDF, or a PNG, JPEG, GIF or WebP image")?;
-                Notebook::parse(path, &file)
-                    .map_or_else(|| file.text().into_owned(), |it| it.text())
+                Notebook::cells_or_text(path, &file)
             };
             let (size, limit) = (text::bytes(content.len() as u64), text::bytes(MAX_TEXT as u64));
             ensure!(content.len() <= MAX_TEXT, "it is {size}, over the limit of {limit} for text");

@@ -61,6 +61,11 @@ impl Notebook {
         Some(Self { file: file.clone(), cells, array: array.start()..array.end(), has_ids })
     }
 
+    /// The text of any file as a model reads it: the cells of a notebook, and otherwise all of it.
+    pub fn cells_or_text(path: &Path, file: &TextFile) -> String {
+        Self::parse(path, file).map_or_else(|| file.text().into_owned(), |it| it.text())
+    }
+
     /// Each cell's source under a heading, and then its output, without the middle of a long one.
     pub fn text(&self) -> String {
         let mut shown = String::new();

@@ -21,7 +21,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::diff::LineKind;
 use crate::util::text;
 
-const BEGIN: &str = "*** Begin Patch";
+/// The first line of every patch.
+pub const BEGIN: &str = "*** Begin Patch";
 const END: &str = "*** End Patch";
 
 /// The part of a patch that is about one file.

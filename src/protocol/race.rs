@@ -35,7 +35,7 @@ pub enum RaceEnding {
     /// The user compares the attempts in a review, and picks what lands.
     #[default]
     Compare,
-    /// The best attempt lands, if it passes the check.
+    /// The attempt that ranks first is merged into the project unasked, if it passes the check.
     LandBest,
     /// The attempts stay in their worktrees.
     Keep,

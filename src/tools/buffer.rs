@@ -162,8 +162,7 @@ impl<'a> Buffer<'a> {
     /// the first and the last are shown, since the model has just written them.
     fn surroundings(&self) -> String {
         let as_read = |file: &TextFile| {
-            let cells = Notebook::parse(&self.path, file).map(|notebook| notebook.text());
-            self.context.services.redactor.redact(cells.unwrap_or_else(|| file.text().into_owned()))
+            self.context.services.redactor.redact(Notebook::cells_or_text(&self.path, file))
         };
         let old = self.before.as_deref().and_then(TextFile::decode).unwrap_or_default();
         let [old, new] = [&old, &self.file].map(as_read);

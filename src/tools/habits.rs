@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 use super::arguments::coerce;
 use super::builtin::{ApplyPatch, CallTool, RunCommand};
 use super::{Registry, Tool};
+use crate::project::patch;
 use crate::protocol::ToolCall;
 use crate::util::text;
 
@@ -102,8 +103,8 @@ pub fn translate(call: &ToolCall, registry: &Registry) -> ToolCall {
 
 /// The tool whose name, or one of whose other names, is most like `unknown`.
 pub fn nearest<'a>(unknown: &str, registry: &'a Registry) -> Option<&'a str> {
-    let unknown = folded(text::head(unknown, 80));
-    let likeness = |name: &str| strsim::sorensen_dice(&unknown, &folded(name));
+    let unknown = String::from_iter(folded(text::head(unknown, 80)));
+    let likeness = |name: &str| strsim::sorensen_dice(&unknown, &String::from_iter(folded(name)));
     Some(names(registry).max_by(|a, b| likeness(a.1).total_cmp(&likeness(b.1)))?.0)
 }
 
@@ -183,11 +184,12 @@ impl ToolHabits {
 }
 
 fn is_same(a: &str, b: &str) -> bool {
-    folded(a) == folded(b)
+    folded(a).eq(folded(b))
 }
 
-fn folded(name: &str) -> String {
-    name.replace('_', "").to_ascii_lowercase()
+/// The characters of a name, in lower case and without underscores.
+fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|&c| c != '_').map(|c| c.to_ascii_lowercase())
 }
 
 /// The call that a `call_tool` stands for.
@@ -216,7 +218,7 @@ fn command_line(argv: &[Value]) -> Option<String> {
 /// The arguments for `apply_patch`, if those of a `run_command` run it as a program. A command that
 /// does more than that is passed on whole, and `apply_patch` says what is wrong with it.
 fn patch_in(arguments: &Arguments) -> Option<Value> {
-    let command = arguments.get("command")?.as_str()?.trim();
+    let command = arguments.get("command")?.as_str().filter(|it| it.contains(patch::BEGIN))?.trim();
     let (mut command, mut folder) =
         (command.strip_prefix("set -e\n").unwrap_or(command), String::new());
     if let Some((cd, rest)) = command.split_once(['\n', ';', '&'])
@@ -226,8 +228,7 @@ fn patch_in(arguments: &Arguments) -> Option<Value> {
         (command, folder) = (rest.trim_start_matches(['&', ' ', '\n']), argument.clone());
     }
     let is_program = |word: &str| is_same(word, ApplyPatch::NAME);
-    let (first_line, body) =
-        command.split_once('\n').filter(|_| command.contains("*** Begin Patch"))?;
+    let (first_line, body) = command.split_once('\n')?;
     let has_document = first_line.contains("<<") && !first_line.contains("\"<<");
     let words = match has_document {
         true => shlex::split(&first_line.replacen("<<-", "<<", 1).replacen("<<", " << ", 1)),

@@ -1,7 +1,8 @@
 //! MCP servers: connecting, offering and calling their tools, trust and failures.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::offered;
 use crate::support::{
     Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks, eventually, is_running,
 };
@@ -11,15 +12,6 @@ pub const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/mcp_s
 fn add(scratch: &Scratch, name: &str, command: &[&str]) {
     let log = format!("LOG={}", scratch.root.join("log").display());
     scratch.run(&[&["mcp", "add", name, "--env", &log, "--"], command].concat()).exits(0);
-}
-
-fn offered(request: &Value) -> Vec<&str> {
-    request["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|tool| tool["function"]["name"].as_str().unwrap())
-        .collect()
 }
 
 fn outputs(run: &Run) -> Vec<String> {

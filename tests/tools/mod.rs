@@ -103,6 +103,16 @@ impl Caller {
     }
 }
 
+/// The names of the tools in a request.
+fn offered(request: &Value) -> Vec<&str> {
+    request["tools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| tool["function"]["name"].as_str().unwrap())
+        .collect()
+}
+
 pub fn settings(toml: &str) -> Settings {
     parse_toml(toml, "config.toml".as_ref()).unwrap()
 }

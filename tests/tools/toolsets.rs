@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Caller, settings};
+use super::{Caller, offered, settings};
 use crate::support::{Scratch, Server, Turn, assert_has};
 
 /// The first request in a project with more files than its layout can list.
@@ -15,15 +15,6 @@ fn first_request(config: &str) -> Value {
     server.requests().remove(0)
 }
 
-fn names(request: &Value) -> Vec<&str> {
-    request["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|tool| tool["function"]["name"].as_str().unwrap())
-        .collect()
-}
-
 #[test]
 fn the_lean_set_is_the_default_and_both_sets_stay_within_their_size() {
     let (lean, full) = (
@@ -31,7 +22,7 @@ fn the_lean_set_is_the_default_and_both_sets_stay_within_their_size() {
         first_request("tools = 'full'\nweb.search = 'brave'"),
     );
     assert_eq!(
-        names(&lean),
+        offered(&lean),
         [
             "read_file",
             "write_file",
@@ -42,10 +33,10 @@ fn the_lean_set_is_the_default_and_both_sets_stay_within_their_size() {
             "call_tool"
         ]
     );
-    assert_eq!(names(&first_request("tools = 'lean'")), names(&lean));
+    assert_eq!(offered(&first_request("tools = 'lean'")), offered(&lean));
     assert!(lean.to_string().len() < 5000, "{}: {lean}", lean.to_string().len());
     assert!(
-        names(&full).len() > 30 && full.to_string().len() < 16_000,
+        offered(&full).len() > 30 && full.to_string().len() < 16_000,
         "{}",
         full.to_string().len()
     );

@@ -1,7 +1,5 @@
 //! Running the calls in one reply of Belay's own model.
 
-use std::collections::VecDeque;
-
 use anyhow::Result;
 use futures::future::join_all;
 
@@ -46,51 +44,55 @@ pub async fn run(
     }
     let (mut done, mut all_ok) = (CallsDone::default(), true);
     let (mut images, mut subagents, mut writers) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut batches, mut ready) = (batches(&calls), VecDeque::new());
-    let budget = env.tool_context(turn.conversation, Some(model)).await.budget;
-    for (_, call) in &calls {
-        if ready.is_empty() {
-            ready.extend(run_batch(turn, model, batches.next().unwrap_or_default()).await?);
+    for batch in batches(&calls) {
+        if turn.conversation.was_rewound().await? {
+            env.user.interrupts.cancel();
         }
-        let mut outcome = ready.pop_front().unwrap_or_else(Outcome::interrupted);
-        done.has_worked |= !matches!(outcome.signal, Some(Signal::Finish { .. }));
-        match outcome.signal.take() {
-            None => {}
-            Some(Signal::Finish { answer }) if all_ok => done.answer = Some(answer),
-            Some(Signal::Finish { .. }) => {
-                outcome = Outcome::failed("Not finished: an earlier call failed.", "too early");
+        let context = env.tool_context(turn.conversation, Some(model)).await;
+        let run = |(label, call): &LabelledCall| {
+            env.pipeline.call(call.clone(), context.clone(), turn.conversation.origin(&label.title))
+        };
+        let (outcomes, budget) = (join_all(batch.iter().map(run)).await, context.budget);
+        for ((_, call), mut outcome) in batch.iter().zip(outcomes) {
+            done.has_worked |= !matches!(outcome.signal, Some(Signal::Finish { .. }));
+            match outcome.signal.take() {
+                None => {}
+                Some(Signal::Finish { answer }) if all_ok => done.answer = Some(answer),
+                Some(Signal::Finish { .. }) => {
+                    outcome = Outcome::failed("Not finished: an earlier call failed.", "too early");
+                }
+                Some(_) if role == Role::Subagent => {
+                    outcome = Outcome::failed("That tool is not yours to use.", "refused");
+                }
+                Some(Signal::Plan(items)) => {
+                    let reviewed = turn.planner.set(env, turn.conversation, items).await?;
+                    outcome = reviewed.unwrap_or(outcome);
+                }
+                Some(Signal::Subagent(task)) => {
+                    subagents.push((call, (task, budget)));
+                    continue;
+                }
+                Some(Signal::Writer { agent, task }) => {
+                    writers.push((
+                        call,
+                        writer::Task { call: call.id.clone(), agent, text: task, budget },
+                    ));
+                    continue;
+                }
+                Some(Signal::Delegate { agent, task }) => {
+                    let delegated =
+                        external::delegate(env, turn.conversation, agent, task, budget).await;
+                    outcome = delegated.unwrap_or_else(|error| Outcome::error(&error));
+                }
             }
-            Some(_) if role == Role::Subagent => {
-                outcome = Outcome::failed("That tool is not yours to use.", "refused");
+            all_ok &= outcome.is_ok();
+            done.has_changed_a_file |= !outcome.changes.is_empty();
+            images.append(&mut outcome.images);
+            if role == Role::Main {
+                outcome.output.extend(env.services.take_late_errors().map(|it| format!("\n{it}")));
             }
-            Some(Signal::Plan(items)) => {
-                let reviewed = turn.planner.set(env, turn.conversation, items).await?;
-                outcome = reviewed.unwrap_or(outcome);
-            }
-            Some(Signal::Subagent(task)) => {
-                subagents.push((call, (task, budget)));
-                continue;
-            }
-            Some(Signal::Writer { agent, task }) => {
-                writers.push((
-                    call,
-                    writer::Task { call: call.id.clone(), agent, text: task, budget },
-                ));
-                continue;
-            }
-            Some(Signal::Delegate { agent, task }) => {
-                let delegated =
-                    external::delegate(env, turn.conversation, agent, task, budget).await;
-                outcome = delegated.unwrap_or_else(|error| Outcome::error(&error));
-            }
+            store_result(turn, model, call, outcome).await?;
         }
-        all_ok &= outcome.is_ok();
-        done.has_changed_a_file |= !outcome.changes.is_empty();
-        images.append(&mut outcome.images);
-        if role == Role::Main {
-            outcome.output.extend(env.services.take_late_errors().map(|it| format!("\n{it}")));
-        }
-        store_result(turn, model, call, outcome).await?;
     }
 
     if !subagents.is_empty() {
@@ -121,18 +123,6 @@ fn batches(calls: &[LabelledCall]) -> impl Iterator<Item = &[LabelledCall]> {
         matches!(label.kind, ToolKind::Read | ToolKind::Search | ToolKind::Fetch)
     };
     calls.chunk_by(move |a, b| reads(a) && reads(b)).flat_map(|run| run.chunks(AT_ONCE))
-}
-
-async fn run_batch(turn: &Turn<'_>, model: &Model, batch: &[LabelledCall]) -> Result<Vec<Outcome>> {
-    let (env, conversation) = (turn.env, &*turn.conversation);
-    if conversation.was_rewound().await? {
-        env.user.interrupts.cancel();
-    }
-    let context = env.tool_context(conversation, Some(model)).await;
-    let run = |(label, call): &LabelledCall| {
-        env.pipeline.call(call.clone(), context.clone(), conversation.origin(&label.title))
-    };
-    Ok(join_all(batch.iter().map(run)).await)
 }
 
 async fn store_result(

@@ -207,7 +207,7 @@ impl CommandAnalysis {
         match node.kind() {
             "command" => {
                 let mut words = [field(node, "name"), field(node, "argument")].concat();
-                if words.iter().any(|word| among(base_name(&word.text), SPREADERS)) {
+                if has_spreader(&words) {
                     words.extend(self.input_words(node, source));
                 }
                 self.record_command(words, nesting);
@@ -295,7 +295,7 @@ impl CommandAnalysis {
     /// Records a call, and each call that its wrappers may make. The options of wrappers are not
     /// known, so a word after an option is taken both as the option's value and as the program.
     fn record_command(&mut self, mut words: Vec<Word>, nesting: usize) {
-        if words.iter().any(|word| among(base_name(&word.text), SPREADERS)) {
+        if has_spreader(&words) {
             words.extend(self.printed.iter().take(MAX_SPREAD).cloned());
         }
         let (mut expects_program, mut previous) = (true, "");
@@ -354,6 +354,11 @@ impl CommandAnalysis {
         self.variables.insert("PWD".to_owned(), folder.display().to_string());
         self.folder = folder;
     }
+}
+
+/// Whether a command's `words` name one of the [`SPREADERS`].
+fn has_spreader(words: &[Word]) -> bool {
+    words.iter().any(|word| among(base_name(&word.text), SPREADERS))
 }
 
 /// Whether `source` has a here-string or a here-document, which may have been split off.

@@ -63,7 +63,8 @@ struct Backend {
     program: PathBuf,
     /// Holds the build caches and the replacement for `/tmp`.
     private: TempDir,
-    /// `None` if commands get the machine's network.
+    /// The commands' own `localhost` and their proxy. `None` under `sandbox.network = true`, which
+    /// lets them use the machine's network directly.
     network: Option<Network>,
 }
 

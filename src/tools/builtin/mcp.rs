@@ -1,5 +1,5 @@
-//! Access to the tools of MCP servers. The model calls such a tool by its own name, or with
-//! `call_tool`. `Registry::translate` has made the second form into the first by the time it gets here.
+//! Access to the tools of MCP servers. A model calls such a tool by its own name, or through
+//! `call_tool`, which `habits.rs` translates to the same direct call.
 
 use std::path::{Path, PathBuf};
 

@@ -34,7 +34,7 @@ use super::listeners::Table;
 use crate::process::Job;
 use crate::util::{blocking, text};
 
-/// One conversation's loopback.
+/// The network interface behind `localhost` for all of one conversation's sandboxed commands.
 #[derive(Debug)]
 pub struct Loopback {
     /// `None` on macOS, where commands use the machine's loopback.

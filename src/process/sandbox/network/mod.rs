@@ -98,8 +98,11 @@ impl Network {
 
     /// Whether the machine has a service on `port` that the sandbox keeps closed. This blocks.
     pub fn is_closed_service(&self, port: u16) -> bool {
-        let is_reachable = self.running.get().is_some_and(|(ports, _)| ports.is_reachable(port));
-        !is_reachable && listeners::of_machine().is_ok_and(|ports| ports.contains(&port))
+        !self.is_reachable(port) && listeners::of_machine().is_ok_and(|ports| ports.contains(&port))
+    }
+
+    fn is_reachable(&self, port: u16) -> bool {
+        self.running.get().is_some_and(|(ports, _)| ports.is_reachable(port))
     }
 
     /// The access that a command which starts now gets. This blocks.
@@ -108,10 +111,7 @@ impl Network {
         if IS_MACOS && self.loopback.is_idle() {
             *services = listeners::of_machine()?;
         }
-        let is_closed = |&&port: &&u16| {
-            port != self.proxy_port
-                && !self.running.get().is_some_and(|(it, _)| it.is_reachable(port))
-        };
+        let is_closed = |&&port: &&u16| port != self.proxy_port && !self.is_reachable(port);
         let closed_ports = services.iter().filter(is_closed).copied().collect();
         Ok(Access::Proxy { port: self.proxy_port, closed_ports })
     }

@@ -46,7 +46,7 @@ pub struct Selection<'a> {
     pub start: &'a Path,
     /// One test in that file, written as pytest writes it: `test_b` or `TestA::test_b`.
     pub test: Option<&'a str>,
-    /// Part of a test's name.
+    /// Only the tests whose name contains this text run.
     pub filter: Option<&'a str>,
     /// Further arguments for the runner.
     pub flags: Vec<String>,

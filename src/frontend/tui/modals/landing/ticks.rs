@@ -51,7 +51,7 @@ impl Version {
         Self { offered, file, ticks }
     }
 
-    /// The hunk at `index`. `None` if the file is replaced whole.
+    /// The hunk that the tick at `index` stands for. `None` if the file can only land whole.
     fn hunk(&self, index: usize) -> Option<&Hunk> {
         self.file.view.diff.hunks.get(index).filter(|_| is_divisible(&self.offered))
     }
