@@ -139,6 +139,15 @@ impl Body {
         self.notices.drain(..).for_each(|notice| self.chat.notice(&notice));
     }
 
+    /// Tells the user something in the chat. Opening the conversation replaces the chat, so what is
+    /// said before that is said again then.
+    pub fn notice(&mut self, text: &str, cx: &Cx) {
+        self.chat.notice(text);
+        if cx.status().conversation.is_none() {
+            self.notices.push(text.to_owned());
+        }
+    }
+
     /// Shows the agent's request, if it has one. It takes the keys only if they are not in use.
     fn open_request(&mut self, is_covered: bool, cx: &mut Cx) {
         let Some(request) = cx.status().request.clone() else { return };

@@ -129,7 +129,7 @@ impl Tab {
 
     pub fn on_event(&mut self, event: Event) {
         if let Some(refusal) = self.cx.apply(&event) {
-            self.body.chat.notice(&refusal.message);
+            self.body.notice(&refusal.message, &self.cx);
         }
         self.modals.iter_mut().for_each(|modal| modal.on_event(&event, &mut self.cx));
         match &event {
@@ -353,7 +353,7 @@ impl Tab {
                 Intent::Slash(command, argument) => self.run_slash(command, &argument),
                 Intent::Op(op) => _ = body.send(op, cx),
                 Intent::Say(message) => cx.say(message),
-                Intent::Notice(notice) => body.chat.notice(&notice),
+                Intent::Notice(notice) => body.notice(&notice, cx),
                 Intent::Draft(text) => body.replace_draft(&text),
                 Intent::RaceAfterRewind => body.races_next = true,
                 Intent::Mention(path, lines) => body.mention(&path, lines, cx),

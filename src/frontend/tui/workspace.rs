@@ -438,7 +438,7 @@ impl Workspace {
             Some(_) => tab.cx.say(format!("{error:#}")),
             None => {
                 tab.cx.flash = None;
-                tab.body.chat.notice(&message)
+                tab.body.notice(&message, &tab.cx)
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use belay::agent::CheckCommand;
-use belay::frontend::tui::{Effect, Msg, NewTab, Parsers, Workspace};
+use belay::frontend::tui::{Effect, Msg, NewTab, Parsers, Placement, Workspace};
 use belay::history::reader::Reader;
 use belay::protocol::{Answer, Event, Op, RequestId, State, Time};
 use fastrand::Rng;
@@ -29,13 +29,17 @@ struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    /// Joins as a host has it done: the last `kept` events or so first, and then the rest.
-    fn join(state: &State, kept: usize, reader: &'a Reader, parsers: &mut Parsers) -> Self {
+    /// A window whose host has not answered yet.
+    fn new(reader: &'a Reader) -> Self {
         let (zero, project) = (Instant::now(), reader.project().clone());
         let (saved, templates, notices) = Default::default();
         let tab = NewTab { id: ID.into(), project, saved, templates, notices };
-        let workspace = Workspace::new(tab, Default::default(), zero);
-        let (mut window, mut end) = (Self { workspace, reader, zero }, state.clone());
+        Self { workspace: Workspace::new(tab, Default::default(), zero), reader, zero }
+    }
+
+    /// Joins as a host has it done: the last `kept` events or so first, and then the rest.
+    fn join(state: &State, kept: usize, reader: &'a Reader, parsers: &mut Parsers) -> Self {
+        let (mut window, mut end) = (Self::new(reader), state.clone());
         let earlier = end.split_off_earlier(kept).map(Event::Earlier);
         for event in [Event::Joined(end.into())].into_iter().chain(earlier) {
             window.update(Msg::Agent(ID.into(), through_json(&event)), state.now, parsers);
@@ -92,6 +96,26 @@ fn assert_any_window_can_join(mut state: State, events: &[Event], reader: &Reade
             end,
             "{case}, at the end, having joined after {index}"
         );
+    }
+}
+
+#[test]
+fn what_the_user_is_told_before_the_host_answers_stays() {
+    let scratch = Scratch::new();
+    let (driver, parsers) = (Driver::new(&scratch, Vec::new()), &mut Parsers::default());
+    let (starting, mut open) = (State::default(), State::default());
+    let opened = Event::Opened { id: ID.into(), history: Vec::new() };
+    open.apply(&opened, Time::ZERO);
+    for events in [vec![Event::Joined(open.into())], vec![Event::Joined(starting.into()), opened]] {
+        let mut window = Window::new(&driver.reader);
+        let refusal = Msg::Connected(Err(anyhow::anyhow!("nothing to fork")), Placement::Front);
+        let answers = events.into_iter().map(|event| Msg::Agent(ID.into(), event));
+        for msg in [refusal].into_iter().chain(answers) {
+            window.update(msg, Time::ZERO, parsers);
+            let screen = window.screen(Time::ZERO, parsers);
+            let text: String = screen.content.iter().map(|cell| cell.symbol()).collect();
+            assert_eq!(text.matches("nothing to fork").count(), 1, "{text}");
+        }
     }
 }
 
