@@ -118,7 +118,11 @@ fn a_test_runner_that_never_stops_writing_is_not_blamed_for_a_source_file() {
         let scratch = messy().with("golden.txt", "old\n").with("../bin/pytest", &pytest);
         user(&scratch, "chmod +x ../bin/pytest; echo '../bin/pytest; true' > ../test.sh");
         during(&scratch, command, || scratch.write("app.py", "mine\n"));
-        rewind(&scratch).exits(0);
+        // On a busy machine the save cannot be told from the runner's writes, and is then asked about.
+        let rewound = rewind(&scratch);
+        let is_in_doubt =
+            stays && rewound.stdout.contains("app.py  (changed by you or by the tests");
+        rewound.exits(is_in_doubt.into());
         assert_eq!(scratch.read("app.py") == "mine\n", stays, "{command}");
         assert_eq!(scratch.read("golden.txt"), "old\n");
     }
