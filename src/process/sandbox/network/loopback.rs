@@ -86,8 +86,13 @@ impl Loopback {
     }
 
     /// The ports on which something listens in the namespace. This blocks.
+    ///
+    /// There are none while no command runs. The table is not asked then, as it may be a few seconds
+    /// out of date, and nobody asks again until the next command.
     pub(super) fn listening_ports(&self) -> BTreeSet<u16> {
-        let Some(namespace) = &self.namespace else { return BTreeSet::new() };
+        let Some(namespace) = self.namespace.as_ref().filter(|_| !self.is_idle()) else {
+            return BTreeSet::new();
+        };
         let mut table = namespace.table.lock();
         table.refresh();
         table.listeners().iter().map(SocketAddr::port).collect()
