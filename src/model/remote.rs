@@ -46,7 +46,8 @@ const MAX_RESUMPTIONS: usize = 16;
 /// One model at one server, with all that has been learned about the two.
 pub struct Remote {
     pub api: Api,
-    /// The format of the endpoint's type. Replies may be asked for in another: see [`Self::format`].
+    /// The wire format that goes with the profile's `type`. [`Self::format`] may choose the Responses
+    /// API in its place.
     usual_format: &'static dyn WireFormat,
     cached_metadata: tokio::sync::Mutex<CachedMetadata>,
     fallbacks: Mutex<Fallbacks>,

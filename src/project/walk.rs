@@ -33,10 +33,10 @@ impl Project {
         walk
     }
 
-    /// A walk below a `start` that a model has named. If that is itself ignored, or is a
-    /// dependency's source, no ignore file applies, as the rules would leave nothing of it.
-    pub fn walk_named(&self, start: &Path) -> WalkBuilder {
-        self.walk_for(start)(self, start)
+    /// A walk below a `start` that a model has named. No ignore file applies with `no_ignore`, nor if
+    /// `start` is itself ignored or is a dependency's source, as the rules would leave nothing of it.
+    pub fn walk_named(&self, start: &Path, no_ignore: bool) -> WalkBuilder {
+        if no_ignore { self.walk_unignored(start) } else { self.walk_for(start)(self, start) }
     }
 
     fn walk_for(&self, start: &Path) -> fn(&Self, &Path) -> WalkBuilder {
@@ -53,7 +53,7 @@ impl Project {
     }
 
     /// Like [`Self::walk`], but also yields the ignored files, except those that may hold secrets.
-    pub fn walk_unignored(&self, start: &Path) -> WalkBuilder {
+    fn walk_unignored(&self, start: &Path) -> WalkBuilder {
         let (project, mut walk) = (self.clone(), WalkBuilder::new(start));
         walk.standard_filters(false).filter_entry(move |entry| {
             let path = entry.path();

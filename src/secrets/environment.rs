@@ -11,7 +11,8 @@ use crate::config::{HEADERS_VARIABLE, ProviderKeys};
 const NEEDED: [&str; 4] = ["PATH", "HOME", "PWD", "TMPDIR"];
 
 /// Returns `variables` without the providers' keys, under whatever name, and without the secrets
-/// of their headers. The user's other secrets stay, as commands need them, and are redacted from what the commands print.
+/// of their headers. The user's other secrets stay, as commands need them, and are redacted from
+/// what the commands print.
 pub fn without_keys(
     variables: &[(OsString, OsString)],
     keys: &ProviderKeys,

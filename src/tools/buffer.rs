@@ -15,8 +15,8 @@ use crate::util::text;
 const MAX_SHOWN: usize = 40;
 const MAX_SHOWN_WIDTH: usize = 160;
 
-/// A file with the edits made to it so far. They are made to the text as the model has seen it:
-/// with its secrets masked, and in a notebook to the source of the cells.
+/// A file in memory, with the edits made to it so far. An edit is matched against the text that the
+/// model was shown, in which secrets are masked and a notebook is the source of its cells.
 pub struct Buffer<'a> {
     pub path: ProjectPath,
     /// The path as the model gave it.

@@ -192,7 +192,7 @@ fn folded(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|&c| c != '_').map(|c| c.to_ascii_lowercase())
 }
 
-/// The call that a `call_tool` stands for.
+/// The name and the arguments of the tool that a call of `call_tool` asks to run.
 fn inner_call(arguments: &Arguments) -> Option<(&str, Value)> {
     let inner = match arguments.get("arguments") {
         Some(Value::String(json)) => serde_json::from_str(json).ok()?,

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::support::call::{edit, read, write};
 use crate::support::{Driver, Scratch, Server, Turn, assert_has};
 
-/// An agent that asks first, and its scratch folder.
+/// Starts an agent that asks before every action, and returns it with the path of its scratch folder.
 fn start(scratch: &Scratch) -> (Driver, PathBuf) {
     let driver = Driver::new(scratch, Vec::new());
     let folder = driver.history.project.scratch().unwrap().to_owned();

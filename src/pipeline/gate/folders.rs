@@ -8,7 +8,7 @@ use super::simple_command::Part;
 use crate::project::{PathError, Project};
 
 const MAX_FOLDERS: usize = 64;
-/// How many short options one word is taken to hold at most.
+/// In a word such as `-xvfFILE`, an attached value is looked for after at most this many letters.
 const MAX_OPTIONS: usize = 64;
 
 /// The possible working folders of the current part of a chain.

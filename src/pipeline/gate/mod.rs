@@ -169,7 +169,7 @@ pub fn decide(intent: &Intent, policy: &Policy) -> Decision {
             Decision::Run
         }
         (Intent::Write { paths, .. }, None) => {
-            let destroys = policy.deletes_others_work(intent);
+            let destroys = policy.has_others_work(&intent.deletions(policy.project, policy.home));
             let granting = paths.iter().find(|path| policy.touches_permissions(path));
             match (granting, policy.approval, destroys) {
                 (Some(path), ..) => policy.ask_about_permission_file(path),
@@ -237,7 +237,7 @@ fn decide_command(line: &str, folder: &Path, policy: &Policy) -> Decision {
         // build tools generate.
         (true, _)
             if approval == Approval::Trusted
-                && policy.deletes_others_work(&Intent::Command { line, folder }) =>
+                && policy.has_others_work(&paths::deleted(&analysis, project)) =>
         {
             Decision::Ask { kind: "commands that delete".to_owned(), confined: true }
         }
@@ -281,8 +281,9 @@ pub fn sensitive_word(command: &str, project: &Project) -> Option<String> {
 }
 
 impl Policy<'_> {
-    fn deletes_others_work(&self, intent: &Intent) -> bool {
-        intent.deletions(self.project, self.home).iter().any(|path| !self.own_files.contains(path))
+    /// Whether any of the `deleted` paths is not wholly this conversation's own work.
+    fn has_others_work(&self, deleted: &[PathBuf]) -> bool {
+        deleted.iter().any(|path| !self.own_files.contains(path))
     }
 
     fn is_permission_file(&self, path: &Path) -> bool {

@@ -17,7 +17,7 @@ pub const SHADOWED: [&str; 2] = ["/tmp", "/var/tmp"];
 pub const SHADOWS: &str = "root";
 /// The subfolder of the private folder that holds the caches.
 pub const CACHES: &str = "cache";
-/// The file among the caches to which git writes its trace.
+/// The file in [`CACHES`] where git logs each of its commands. It shows which writes to `.git` failed.
 pub const GIT_TRACE: &str = "git-trace";
 const MAX_ENTRIES_SCANNED: usize = 1_000_000;
 /// How many paths may be hidden or read-only. Each of them costs a mount.

@@ -39,8 +39,8 @@ impl TextFile {
         if replacements.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
             return Err(EditError::OverlappingHunks);
         }
-        let added = hunks.iter().flat_map(|it| &it.lines).filter(|it| it.0 == LineKind::Added);
-        added.into_iter().try_for_each(|(_, line)| self.check_writable(line))?;
+        let mut added = hunks.iter().flat_map(|it| &it.lines).filter(|it| it.0 == LineKind::Added);
+        added.try_for_each(|(_, line)| self.check_writable(line))?;
         Ok(self.replace(replacements))
     }
 }

@@ -99,11 +99,7 @@ impl GlobSearch {
         let (start, project) =
             (search_start(self.path.as_deref(), Some(&self.pattern), context)?, &context.project);
         let (exact, loose) = (Glob::new(&self.pattern, false)?, Glob::new(&self.pattern, true)?);
-        let walk = if self.no_ignore {
-            project.walk_unignored(&start)
-        } else {
-            project.walk_named(&start)
-        };
+        let walk = project.walk_named(&start, self.no_ignore);
         let entries = walk.build().flatten().take_while(|_| !context.cancel.is_cancelled());
         let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
         let matches =

@@ -6,8 +6,8 @@
 //!    of the struct and its fields are what the model reads, so keep them short.
 //! 2. Implement [`Tool`](super::Tool) for it. `read.rs` has a tool that reads a file, and `memory.rs` a
 //!    small one that writes. **Turn a path into a `ProjectPath` with `Context::resolve` or `existing`
-//!    before you touch it,** or use `readable` if you only read. They refuse what is outside the project or sensitive, and no gate stands
-//!    between `prepare` and a read. The pipeline redacts the output.
+//!    before you touch it,** or use `readable` if you only read. They refuse what is outside the
+//!    project or sensitive, and no gate stands between `prepare` and a read. The pipeline redacts the output.
 //! 3. Add a line to [`builtin`], beside its family.
 //! 4. Name it in the table of `docs/tools.md`, which a test compares with the tools on offer, and under
 //!    "New" in the changelog.

@@ -151,10 +151,7 @@ impl GrepSearch {
     }
 
     fn walk(&self, start: &Path, context: &Context) -> Result<WalkBuilder> {
-        let mut walk = match self.no_ignore {
-            true => context.project.walk_unignored(start),
-            false => context.project.walk_named(start),
-        };
+        let mut walk = context.project.walk_named(start, self.no_ignore);
         if let Some(name) = &self.r#type {
             walk.types(TypesBuilder::new().add_defaults().select(name).build()?);
         }

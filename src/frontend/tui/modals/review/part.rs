@@ -39,7 +39,7 @@ impl Part {
             Proposal::Command { command, .. } => Body::Text(Pager::shell(&command).into()),
             Proposal::Plan(steps) => Body::text(&numbered(&steps)),
             Proposal::Draft(text) | Proposal::Other(text) => Body::text(&text),
-            // `LandingModal` shows the one, and the other is split into parts.
+            // These never come here: a landing has a modal of its own, and `Several` is split first.
             Proposal::Landing(_) | Proposal::Several(_) => Body::text(""),
         };
         Self {
