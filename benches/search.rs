@@ -149,6 +149,7 @@ fn populate(root: &Path, crates: &[PathBuf]) -> Result<u64> {
 fn context(project: Arc<Project>) -> Context {
     let jobs = Jobs::new(Vec::new());
     Context {
+        pending: Default::default(),
         services: Services::new(project.clone(), jobs.clone(), &Default::default(), None),
         project,
         reads: Arc::default(),

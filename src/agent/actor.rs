@@ -115,6 +115,9 @@ impl Agent {
 
             tracing::info!(reason = ?done.reason, "work ended");
             env.user.inbox.return_steering().await;
+            if is_turn {
+                env.events().end_turn().await;
+            }
             env.emit(Event::Done(done)).await;
         }
         drop(monitors);

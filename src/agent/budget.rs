@@ -40,6 +40,8 @@ pub struct BudgetTracker {
     caps: Arc<UsageSettings>,
     store: Store,
     events: EventSink,
+    /// The sinks of the subagents whose use this is, which are told of it too.
+    subagents: Vec<EventSink>,
     spending: Arc<Mutex<Spending>>,
     is_aside: bool,
     share: Option<Arc<Mutex<Share>>>,
@@ -113,7 +115,8 @@ impl BudgetTracker {
     pub fn new(given: Budget, caps: UsageSettings, store: Store, events: EventSink) -> Self {
         let account = Account { budget: given, ..Account::default() };
         let spending = Arc::new(Mutex::new(Spending { account, ..Spending::default() }));
-        Self { given, caps: Arc::new(caps), store, events, spending, is_aside: false, share: None }
+        let (caps, subagents) = (Arc::new(caps), Vec::new());
+        Self { given, caps, store, events, subagents, spending, is_aside: false, share: None }
     }
 
     /// Counts for the conversation `id`, which goes on with what is left of its own budget unless this
@@ -139,6 +142,12 @@ impl BudgetTracker {
     pub fn share(&self) -> Self {
         let share = Some(Arc::new(Mutex::new(Share { cost: Some(0.0), has_prepaid: false })));
         Self { events: self.events.aside(), share, ..self.clone() }
+    }
+
+    /// The same tracker for a subagent, whose own `events` also get each `Event::Usage`.
+    pub fn reporting_to(mut self, events: EventSink) -> Self {
+        self.subagents.push(events);
+        self
     }
 
     /// How much longer the turn may run, if the budget has a time.
@@ -306,8 +315,7 @@ impl BudgetTracker {
             spending.last_was_unpriced = cost.is_none();
             let account = &mut spending.account;
             account.requests += u64::from(!is_counted);
-            account.tokens =
-                account.tokens.saturating_add(counted.input).saturating_add(counted.output);
+            account.tokens = account.tokens.saturating_add(counted.total());
             account.cost += cost.unwrap_or_default();
             spending.to_store()
         };
@@ -317,7 +325,9 @@ impl BudgetTracker {
         };
         self.store.call(save).await?;
         if let Some(usage) = usage {
-            self.events.emit(Event::Usage { usage, cost }).await;
+            for events in [&self.events].into_iter().chain(&self.subagents) {
+                events.emit(Event::Usage { usage, cost }).await;
+            }
         }
         Ok(())
     }

@@ -77,7 +77,8 @@ impl Child {
         setup.permissions.rules = parent.pipeline.permissions().rules.clone();
         let sink = EventSink::new(setup.services.redactor.clone(), State::default());
         let (_, events) = sink.subscribe().await;
-        let (user, budget) = (parent.user.for_child(name, sink), parent.budget.share());
+        let budget = parent.budget.share().reporting_to(sink.clone());
+        let user = parent.user.for_child(name, sink);
         Ok(Self { agent: blocking(move || Agent::with(setup, user, budget)).await?, events })
     }
 
@@ -141,7 +142,7 @@ impl Child {
 }
 
 /// Awaits `work`, and meanwhile takes the `events` that it sends, as it would otherwise wait for room.
-async fn observed<T>(
+pub async fn observed<T>(
     work: impl Future<Output = T>,
     events: &mut mpsc::Receiver<Event>,
     mut observe: impl FnMut(Event),

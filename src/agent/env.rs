@@ -124,6 +124,7 @@ impl Env {
         Context {
             project: self.project().clone(),
             reads: conversation.reads(),
+            pending: Arc::default(),
             jobs: self.services.jobs.clone(),
             services: self.services.clone(),
             tools: self.registry.specs(Toolset::Full),

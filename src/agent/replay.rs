@@ -1,13 +1,16 @@
 //! Showing front ends a stored conversation, when it is opened or has moved to another branch.
 
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::context;
 use super::env::Env;
-use crate::history::conversation::{Conversation, Entry};
+use crate::history::conversation::{Conversation, Entry, Node};
 use crate::pipeline::CurrentTurn;
 use crate::project::attachment::Attachment;
-use crate::protocol::{Event, ToolResult, ToolStatus};
+use crate::protocol::{Event, ToolResult, ToolStatus, TurnSummary, Usage};
 use crate::tools::{CallLabel, Registry};
 
 /// Tells front ends, and the recorder, which conversation and branch the agent is now on.
@@ -48,13 +51,25 @@ pub fn update_recorder(env: &Env, conversation: &Conversation) {
 /// The events that a front end would have seen on this branch.
 fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
     let mut events = Vec::new();
+    for turn in conversation.view().branch.chunk_by(|_, next| !next.entry.starts_turn()) {
+        events.extend(events_of(turn, registry));
+        events.extend(summary_of(turn).map(Event::TurnEnded));
+    }
+    if !conversation.plan().is_empty() {
+        events.push(Event::Plan(conversation.plan().to_vec()));
+    }
+    events
+}
+
+fn events_of(turn: &[Node], registry: &Registry) -> Vec<Event> {
+    let mut events = Vec::new();
     let mut unanswered: Vec<&String> = Vec::new();
     let abandon = |id: &String| {
         let output = "Belay stopped before this had a result. It may or may not have run.";
         let result = ToolResult::new(id, ToolStatus::Interrupted, output);
-        Event::ToolResult { result, summary: "interrupted".to_owned() }
+        Event::ToolResult { result, summary: "interrupted".to_owned(), details: Box::default() }
     };
-    for entry in conversation.entries() {
+    for Node { entry, .. } in turn {
         match entry {
             Entry::Prompt { text, .. } => {
                 events.extend(unanswered.drain(..).map(abandon));
@@ -68,12 +83,17 @@ fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
                     unanswered.push(&call.id);
                     let call = registry.translate(call);
                     let CallLabel { title, kind } = registry.label(&call);
-                    events.push(Event::ToolCall { call, title, kind });
+                    events.push(Event::ToolCall { call, title, kind, parent: None });
                 }
             }
-            Entry::Result { result, summary, .. } => {
+            Entry::Result { result, summary, details, .. } => {
                 unanswered.retain(|&id| *id != result.id);
-                events.push(Event::ToolResult { result: result.clone(), summary: summary.clone() });
+                // An external agent's call is stored right before its result.
+                if let Some(Event::ToolCall { parent, .. }) = events.last_mut() {
+                    parent.clone_from(&details.parent);
+                }
+                let (result, summary, details) = (result.clone(), summary.clone(), details.clone());
+                events.push(Event::ToolResult { result, summary, details });
             }
             Entry::Answer { text } => events.push(Event::Text(text.clone())),
             Entry::Attachment(attachment) => events.push(attached(attachment)),
@@ -93,10 +113,46 @@ fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
         }
     }
     events.extend(unanswered.into_iter().map(abandon));
-    if !conversation.plan().is_empty() {
-        events.push(Event::Plan(conversation.plan().to_vec()));
-    }
+    announce_parents_first(&mut events);
     events
+}
+
+/// An external agent's call is stored when it ends, and so after those that its subagent made. This
+/// moves it before the first of them.
+fn announce_parents_first(events: &mut [Event]) {
+    let mut first_child = HashMap::new();
+    for index in 0..events.len() {
+        let Event::ToolCall { call, parent, .. } = &events[index] else { continue };
+        let place = first_child.remove(&call.id).unwrap_or(index);
+        let parent = parent.clone();
+        if place < index {
+            events[place..=index].rotate_right(1);
+            first_child.values_mut().filter(|at| **at >= place).for_each(|at| *at += 1);
+        }
+        if let Some(parent) = parent {
+            first_child.entry(parent).and_modify(|at| *at = place.min(*at)).or_insert(place);
+        }
+    }
+}
+
+/// What the store knows of a turn as a whole: neither its cost nor its check. `None` if nothing was
+/// answered.
+fn summary_of(turn: &[Node]) -> Option<TurnSummary> {
+    let (mut files, mut tokens, mut ended) = (HashSet::new(), 0u64, None);
+    for Node { entry, time, .. } in turn {
+        match entry {
+            Entry::Reply { usage, .. } => {
+                tokens = tokens.saturating_add(usage.map_or(0, Usage::total))
+            }
+            Entry::Result { changed, .. } | Entry::Delegated { changed, .. } => {
+                files.extend(changed)
+            }
+            _ => continue,
+        }
+        ended = Some(time);
+    }
+    let time = Duration::from_secs(ended?.abs_diff(turn[0].time));
+    Some(TurnSummary { time, files: files.len(), tokens, ..TurnSummary::default() })
 }
 
 /// The notice of an attachment, which is the same live and in a replay.

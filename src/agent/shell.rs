@@ -37,7 +37,7 @@ pub async fn run_ungated(
     let id = format!("shell-{}", fastrand::u64(..));
     let call =
         ToolCall { id: id.clone(), name: "shell".to_owned(), arguments: line.clone().into() };
-    env.emit(Event::ToolCall { call, title, kind: ToolKind::Execute }).await;
+    env.emit(Event::ToolCall { call, title, kind: ToolKind::Execute, parent: None }).await;
 
     redactor.refresh_async().await;
     let tracker = env.pipeline.recorder.track(line, folder);
@@ -47,9 +47,9 @@ pub async fn run_ungated(
     env.history.journal.announce(&tracker.take_evidence());
     redactor.refresh_async().await;
 
-    let Outcome { status, output, summary, truncated, .. } =
+    let Outcome { status, output, summary, truncated, details, .. } =
         ran.unwrap_or_else(|error| Outcome::error(&error));
     let result = ToolResult { id, status, output, truncated };
-    env.emit(Event::ToolResult { result: result.clone(), summary }).await;
+    env.emit(Event::ToolResult { result: result.clone(), summary, details }).await;
     result
 }

@@ -1,20 +1,24 @@
 //! Subagents: read-only copies of the agent, each with a context of its own.
 //!
 //! A subagent runs the same turn loop as the main agent, so it retries, notices loops and makes room
-//! in its window in the same way. It spends the same budget. What differs is its surroundings: nobody
-//! sees its events or can be asked, it is in ask mode, and its conversation is never stored.
+//! in its window in the same way. It spends the same budget. What differs is its surroundings: the
+//! user sees only its steps and cannot be asked, it is in ask mode, and its conversation is never stored.
 
 use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
+use tokio::sync::mpsc::UnboundedSender;
 
+use super::child::observed;
 use super::env::{Env, TurnOptions};
 use super::external::ExternalAgent;
+use super::steps;
 use super::turn::Turn;
 use super::worker::{ModelWorker, Role, Worker};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::Model;
-use crate::protocol::DoneReason;
+use crate::pipeline::EventSink;
+use crate::protocol::{DoneReason, Event, State};
 use crate::tools::Outcome;
 use crate::util::{blocking, text};
 
@@ -25,29 +29,49 @@ pub const MAX_REQUESTS: usize = 30;
 const INSTRUCTIONS: &str = "<belay>Another agent asks you this. You can only read. Find out, then \
     answer briefly, with paths and line numbers.</belay>";
 
-/// Runs a subagent for each task, and returns their outcomes in order. Each task comes with the most
-/// bytes that its answer may take.
+/// A task that a model has delegated.
+pub struct Task {
+    /// The id of the call.
+    pub call: String,
+    pub text: String,
+    /// The most bytes that the answer may take.
+    pub budget: usize,
+}
+
+/// Runs a subagent for each task, and returns their outcomes in order.
 ///
 /// The future is boxed because the loop that a subagent runs is the one that calls this.
 pub fn run_all(
     env: &Env,
     parent: &Conversation,
     model: &Model,
-    tasks: Vec<(String, usize)>,
+    tasks: Vec<Task>,
 ) -> BoxFuture<'static, Vec<Outcome>> {
-    let start = |(task, budget)| {
-        let ran = run(env_for_subagent(env), parent.child(), model.clone(), task, budget);
-        ran.map(|outcome| outcome.unwrap_or_else(|error| Outcome::error(&error))).boxed()
-    };
+    let start = |task| run_in_view(env.clone(), parent.child(), model.clone(), task).boxed();
     let subagents = Vec::from_iter(tasks.into_iter().map(start));
     futures::stream::iter(subagents).buffered(AT_ONCE).collect().boxed()
 }
 
-fn env_for_subagent(env: &Env) -> Env {
-    let user = env.user.for_subagent();
+/// Runs one subagent, and shows its steps to the user of `parent`.
+async fn run_in_view(parent: Env, conversation: Conversation, model: Model, task: Task) -> Outcome {
+    let is_text = |event: &Event| matches!(event, Event::Text(_) | Event::Reasoning(_));
+    let sink = EventSink::new(parent.services.redactor.clone(), State::default()).hiding(is_text);
+    let (_, mut events) = sink.subscribe().await;
+    let ran = run(env_for_subagent(&parent, sink), conversation, model, task.text, task.budget);
+    let work =
+        |sender: UnboundedSender<_>| observed(ran, &mut events, move |it| _ = sender.send(it));
+    let (outcome, log) = steps::follow(&parent, &task.call, work).await;
+    let mut outcome = outcome.unwrap_or_else(|error| Outcome::error(&error));
+    log.add_to(&mut outcome.details);
+    outcome
+}
+
+fn env_for_subagent(env: &Env, events: EventSink) -> Env {
+    let budget = env.budget.clone().reporting_to(events.clone());
+    let user = env.user.for_subagent(events);
     let pipeline = env.pipeline.for_user(user.clone());
     let options = TurnOptions::default();
-    Env { user, pipeline, options, context: Default::default(), ..env.clone() }
+    Env { user, pipeline, budget, options, context: Default::default(), ..env.clone() }
 }
 
 async fn run(

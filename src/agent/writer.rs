@@ -3,11 +3,11 @@
 
 use anyhow::{Result, ensure};
 use futures::StreamExt;
-use tokio::sync::watch;
 
 use super::child::{self, Child};
 use super::env::Env;
-use super::{Selection, landing, subagent};
+use super::subagent::Task;
+use super::{Selection, landing, steps, subagent};
 use crate::history::conversation::Conversation;
 use crate::history::worktree::{Landed, Leftovers, Worktree};
 use crate::model::Model;
@@ -20,16 +20,6 @@ const MAX_DEPTH: usize = 2;
 const INSTRUCTIONS: &str =
     "Another agent gives you this task. Do it, and then say briefly what you changed.";
 
-/// A task that a model has delegated.
-pub struct Task {
-    /// The id of the call.
-    pub call: String,
-    pub agent: Option<String>,
-    pub text: String,
-    /// The most bytes that the answer may take.
-    pub budget: usize,
-}
-
 /// A task that has been worked on.
 pub struct Written {
     task: Task,
@@ -38,19 +28,25 @@ pub struct Written {
     outcome: Outcome,
 }
 
-/// Runs a subagent for each task, several at once, and returns what each has left.
-pub async fn run_all(env: &Env, model: &Model, tasks: Vec<Task>) -> Vec<Result<Written>> {
-    let writers = Vec::from_iter(tasks.into_iter().map(|task| run(env, model, task)));
+/// Runs a subagent for each task, several at once, and returns what each has left. A task may come
+/// with the name of the external agent that is to do it.
+pub async fn run_all(
+    env: &Env,
+    model: &Model,
+    tasks: Vec<(Task, Option<String>)>,
+) -> Vec<Result<Written>> {
+    let writers =
+        Vec::from_iter(tasks.into_iter().map(|(task, agent)| run(env, model, task, agent)));
     futures::stream::iter(writers).buffered(subagent::AT_ONCE).collect().await
 }
 
-async fn run(env: &Env, model: &Model, task: Task) -> Result<Written> {
+async fn run(env: &Env, model: &Model, task: Task, agent: Option<String>) -> Result<Written> {
     ensure!(
         env.user.approvals.mode() == Mode::Agent,
         "only agent mode can change files. Leave `worktree` out"
     );
     ensure!(env.project().origins().count() < MAX_DEPTH, "do this task yourself");
-    let agent = match task.agent.clone() {
+    let agent = match agent {
         Some(name) => Some(subagent::find_agent(env, name).await?),
         None => None,
     };
@@ -64,25 +60,17 @@ async fn run(env: &Env, model: &Model, task: Task) -> Result<Written> {
     }
     child.env().user.inbox.note(INSTRUCTIONS);
 
-    let (mut failure, (latest, mut shown)) = (None, watch::channel(String::new()));
-    let work = child.work(task.text.as_str().into(), |event| match event {
-        Event::ToolCall { title, .. } => _ = latest.send(title),
-        Event::Error(error) => failure = Some(error),
-        _ => {}
-    });
-    let show_progress = async {
-        while shown.changed().await.is_ok() {
-            let tail = shown.borrow().clone();
-            env.emit(Event::ToolOutput { id: task.call.clone(), tail }).await;
-        }
-        std::future::pending().await
-    };
-    let done = tokio::select! {
-        done = work => done,
-        done = show_progress => done,
-    };
+    let mut failure = None;
+    let (done, log) = steps::follow(env, &task.call, |sender| {
+        let failure = &mut failure;
+        child.work(task.text.as_str().into(), move |event| match event {
+            Event::Error(error) => *failure = Some(error),
+            event => _ = sender.send(event),
+        })
+    })
+    .await;
     child.close().await;
-    let outcome = match (done.reason, failure) {
+    let mut outcome = match (done.reason, failure) {
         (DoneReason::Interrupted, _) => Outcome::stopped("The user stopped this."),
         (DoneReason::Budget, _) => {
             Outcome::failed("The budget was spent before it was done.", "out of budget")
@@ -90,6 +78,7 @@ async fn run(env: &Env, model: &Model, task: Task) -> Result<Written> {
         (DoneReason::Error, Some(failure)) => Outcome::error(&failure.into()),
         _ => subagent::report(env, done.answer, "done".to_owned(), task.budget),
     };
+    log.add_to(&mut outcome.details);
     Ok(Written { task, worktree: new.worktree.clone(), outcome })
 }
 

@@ -71,6 +71,18 @@ pub struct Consent {
     pub parts: Option<Vec<PartChoice>>,
 }
 
+impl Consent {
+    /// What the user chose for each of a proposal's `count` parts.
+    pub fn choices(&self, count: usize) -> Vec<PartChoice> {
+        let choice = |index| match (&self.parts, &self.amended) {
+            (Some(parts), _) => parts.get(index).cloned().unwrap_or(PartChoice::Reject),
+            (None, Some(amended)) if index == 0 => PartChoice::Amend(amended.clone()),
+            (None, _) => PartChoice::Accept,
+        };
+        (0..count).map(choice).collect()
+    }
+}
+
 impl Authorizer {
     pub fn new(
         permissions: Permissions,

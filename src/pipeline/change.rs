@@ -11,7 +11,7 @@ use crate::protocol::{PartChoice, Proposal, ToolCall};
 use crate::tools::{Change, Write};
 use crate::util::text;
 
-/// The changes that one call has prepared. There is at least one.
+/// The changes that one call has prepared, or several calls that are reviewed together. There is at least one.
 pub struct ProposedChanges<'a> {
     changes: Vec<Change>,
     project: &'a Project,
@@ -28,6 +28,10 @@ pub struct Accepted {
 impl<'a> ProposedChanges<'a> {
     pub fn new(changes: Vec<Change>, project: &'a Project) -> Self {
         Self { changes, project }
+    }
+
+    pub fn len(&self) -> usize {
+        self.changes.len()
     }
 
     pub fn intent(&self) -> Intent<'_> {
@@ -69,14 +73,8 @@ impl<'a> ProposedChanges<'a> {
     }
 
     pub fn accepted(&self, consent: Consent) -> Accepted {
-        let whole = || consent.amended.clone().map_or(PartChoice::Accept, PartChoice::Amend);
         let (mut accepted, mut remarks) = (Vec::new(), Vec::new());
-        for (index, proposed) in self.changes.iter().enumerate() {
-            let choice = match &consent.parts {
-                Some(parts) => parts.get(index).cloned().unwrap_or(PartChoice::Reject),
-                None if index == 0 => whole(),
-                None => PartChoice::Accept,
-            };
+        for (proposed, choice) in self.changes.iter().zip(consent.choices(self.len())) {
             let mut change = proposed.clone();
             let remark = match (&mut change, choice) {
                 (Change::Write(write), PartChoice::Amend(amended))

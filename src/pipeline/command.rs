@@ -1,5 +1,6 @@
 //! A command's way through the pipeline, from the gate to its outcome.
 
+use std::mem::take;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -81,8 +82,9 @@ impl CommandRunner {
             }
             None => self.run(&command, false, cx).await?,
         };
-        let changes = std::mem::take(&mut outcome.changes);
-        let outcome = with_remarks(Outcome { changes, ..digest(&line, outcome) }, lost, None);
+        let (changes, details) = (take(&mut outcome.changes), take(&mut outcome.details));
+        let outcome =
+            with_remarks(Outcome { changes, details, ..digest(&line, outcome) }, lost, None);
         Ok(with_remarks(outcome, remark, consent.comment))
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 
 use super::User;
 use crate::process::{Job, Jobs, Launch};
-use crate::protocol::{Activity, Event, Exit, ProcessId, ProcessOp, ToolStatus};
+use crate::protocol::{Activity, Details, Event, Exit, ProcessId, ProcessOp, ToolStatus};
 use crate::tools::{Outcome, ShellCommand, unread_output};
 use crate::util::text;
 
@@ -70,6 +70,7 @@ pub async fn execute(
         }
     };
     let captured = job.capture();
+    let details = Details { coloured: job.capture_in_colour(), ..Details::default() }.into();
     let mut output = format!("{}\n[{last_line}]", captured.text.trim_end());
     let left_running = match ending {
         Ending::Exited(_) => Some("Something it started"),
@@ -82,7 +83,7 @@ pub async fn execute(
         output += &format!("\n[{what} still runs, as process {}]", process.0);
     }
     let outcome = Outcome::new(status, output.trim_start_matches('\n'), summary);
-    Ok(Outcome { truncated: captured.truncated, ..outcome })
+    Ok(Outcome { truncated: captured.truncated, details, ..outcome })
 }
 
 /// Completes once `limit` has passed. The time in which the user is being asked, as for a host that
@@ -103,7 +104,7 @@ async fn show_output(call: Option<&str>, job: &Job, user: &User) -> Infallible {
     loop {
         tokio::time::sleep(REFRESH).await;
         if std::mem::replace(&mut shown, job.printed()) != shown {
-            let tail = job.latest_output(2048);
+            let tail = job.latest_in_colour(2048);
             user.events.emit(Event::ToolOutput { id: id.to_owned(), tail }).await;
         }
     }

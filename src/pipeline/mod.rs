@@ -29,6 +29,7 @@ mod hooks;
 mod hosts;
 mod markers;
 mod recorder;
+mod together;
 mod user;
 
 use std::collections::BTreeSet;
@@ -37,7 +38,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 pub use self::authorizer::Permissions;
-use self::authorizer::{Authorizer, ReviewText};
+use self::authorizer::{Authorizer, Consent, ReviewText};
 use self::change::{Accepted, ProposedChanges, plain_calls};
 pub(crate) use self::command::CommandRunner;
 pub(crate) use self::execute::{control_process, execute};
@@ -49,6 +50,7 @@ pub(crate) use self::hosts::AllowedHosts;
 use self::markers::MarkerGuard;
 use self::recorder::Recording;
 pub(crate) use self::recorder::{Claim, CurrentTurn, Recorder, UNRECORDED};
+pub(crate) use self::together::Reviewed;
 pub use self::user::User;
 pub(crate) use self::user::{EventSink, Interrupts, Ruling, Unanswered};
 use crate::config::SandboxSettings;
@@ -172,16 +174,41 @@ impl Pipeline {
     /// Runs one call, which is in Belay's own words. This always returns an outcome, since the model
     /// should know whatever goes wrong.
     pub async fn call(&self, call: ToolCall, context: Context, origin: Origin) -> Outcome {
-        let redactor = &self.services().redactor;
         let prepared = self.prepare(call.clone(), context).await;
         let mut hooked = vec![call];
-        let performed = match prepared {
-            Ok(prepared) => self.perform(prepared, &mut hooked, &origin).await,
-            Err(not_run) => Err(not_run),
+        let performed = async { self.perform(prepared?, &mut hooked, &origin).await }.await;
+        self.conclude(performed, &hooked, &origin).await
+    }
+
+    /// Like [`Self::call`], for a call that [`Self::review_together`] has had `reviewed`.
+    pub async fn call_reviewed(
+        &self,
+        call: ToolCall,
+        reviewed: Reviewed,
+        origin: Origin,
+    ) -> Outcome {
+        let (Reviewed { accepted, is_compound }, mut hooked) = (reviewed, vec![call]);
+        let performed = async {
+            // The user may have changed the mode while an earlier call ran.
+            if let Some(reason) = gate::refusal_in(self.user.approvals.mode()) {
+                return Err(refusal(&reason));
+            }
+            self.make_changes(accepted?, is_compound, &mut hooked, &origin).await
         };
+        self.conclude(performed.await, &hooked, &origin).await
+    }
+
+    /// Makes a call's outcome fit for the model, and runs the `post-tool` hooks if the call has run.
+    async fn conclude(
+        &self,
+        performed: Result<Outcome, NotRun>,
+        hooked: &[ToolCall],
+        origin: &Origin,
+    ) -> Outcome {
+        let redactor = &self.services().redactor;
         match performed {
             Ok(outcome) => {
-                self.hooks.after_tool(&hooked, redact_and_cut(outcome, redactor), &origin).await
+                self.hooks.after_tool(hooked, redact_and_cut(outcome, redactor), origin).await
             }
             Err(not_run) => redact_and_cut(*not_run, redactor),
         }
@@ -227,8 +254,7 @@ impl Pipeline {
         self.services().servers.confine(sandbox);
     }
 
-    /// Takes a prepared action through the gate, and carries it out. `hooked` holds its call, and gains
-    /// the plain calls for whatever the user accepts of a compound one.
+    /// Takes a prepared action through the gate, and carries it out. `hooked` holds its call.
     async fn perform(
         &self,
         Prepared { action, is_compound }: Prepared,
@@ -253,10 +279,7 @@ impl Pipeline {
             Action::Request(request) => self.request(request, cx).await,
             Action::Change(changes) => {
                 let accepted = self.review_changes(changes, cx).await?;
-                if is_compound {
-                    hooked.splice(..0, plain_calls(&accepted.changes, self.project()));
-                }
-                self.make_changes(accepted, CallContext { id: Some(id), origin, hooked }).await
+                self.make_changes(accepted, is_compound, hooked, origin).await
             }
             Action::Command(command) => self.commands.authorize_and_run(command, cx).await,
         }
@@ -333,20 +356,31 @@ impl Pipeline {
         let (proposal, caution) = (proposed.proposal(), proposed.caution());
         let review = ReviewText { call: cx.id, title: &cx.origin.label, proposal, caution };
         let consent = self.authorizer.authorize(&proposed.intent(), review).await?;
+        self.accept(&proposed, consent)
+    }
+
+    /// What is left of the `proposed` changes under `consent`. Dropping every hunk is a rejection.
+    fn accept(&self, proposed: &ProposedChanges, consent: Consent) -> Result<Accepted, NotRun> {
         let accepted = proposed.accepted(consent);
-        // Dropping every hunk is a rejection.
         if accepted.changes.is_empty() {
             return Err(self.authorizer.rejection(accepted.comment, proposed.intent().paths()));
         }
         Ok(accepted)
     }
 
+    /// `hooked` holds the call, and gains the plain calls for its changes if it `is_compound`.
     async fn make_changes(
         &self,
-        accepted: Accepted,
-        cx: CallContext<'_>,
+        Accepted { changes, remarks, comment }: Accepted,
+        is_compound: bool,
+        hooked: &mut Vec<ToolCall>,
+        origin: &Origin,
     ) -> Result<Outcome, NotRun> {
-        let Accepted { changes, remarks, comment } = accepted;
+        let id = &hooked[0].id.clone();
+        if is_compound {
+            hooked.splice(..0, plain_calls(&changes, self.project()));
+        }
+        let cx = CallContext { id: Some(id), origin, hooked };
         self.hooks.before_tool(cx, None).await?;
         let outcome = self.recorder.apply(changes.clone(), cx.origin.clone()).await;
         if !outcome.is_ok() {

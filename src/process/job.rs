@@ -14,7 +14,7 @@ use tokio::process::Child;
 use tokio::sync::watch;
 
 use super::Launch;
-use super::output::{Captured, Output};
+use super::output::{Captured, Output, Styles};
 use super::screen::Emulator;
 use super::tree::ProcessTree;
 use crate::protocol::{Exit, Process, ProcessId};
@@ -248,17 +248,27 @@ impl Job {
 
     /// About the last `max` bytes that the job has printed, redacted.
     pub fn latest_output(&self, max: usize) -> String {
-        self.0.output.lock().latest(max)
+        self.0.output.lock().latest(max, Styles::Strip)
     }
 
     /// The start and the end of all that the job has printed, redacted.
     pub fn capture(&self) -> Captured {
-        self.0.output.lock().capture()
+        self.0.output.lock().capture(Styles::Strip)
+    }
+
+    /// Like [`Self::latest_output`], with the output's colours.
+    pub fn latest_in_colour(&self, max: usize) -> String {
+        self.0.output.lock().latest(max, Styles::Keep)
+    }
+
+    /// The text of [`Self::capture`] with the output's colours, if it has any.
+    pub fn capture_in_colour(&self) -> Option<String> {
+        Some(self.0.output.lock().capture(Styles::Keep).text).filter(|text| text.contains('\x1b'))
     }
 
     /// What [`Self::take_unread`] would return.
     pub fn peek_unread(&self) -> Captured {
-        self.0.unread.lock().capture()
+        self.0.unread.lock().capture(Styles::Strip)
     }
 
     /// Records that the reader is told of an old match of `pattern`. Returns false if the last such
@@ -269,7 +279,7 @@ impl Job {
 
     /// What the job has printed in the background since this was last called.
     pub fn take_unread(&self) -> Captured {
-        std::mem::take(&mut *self.0.unread.lock()).capture()
+        std::mem::take(&mut *self.0.unread.lock()).capture(Styles::Strip)
     }
 
     /// A number that changes whenever the result of [`Self::snapshot`] does, apart from the job's

@@ -35,6 +35,13 @@ pub struct Captured {
     pub truncated: Option<String>,
 }
 
+/// What becomes of the escape sequences that colour output. All others are always removed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Styles {
+    Strip,
+    Keep,
+}
+
 impl Output {
     /// Creates an output that starts a log file once it is too long to keep in memory.
     pub fn logged() -> Self {
@@ -77,15 +84,15 @@ impl Output {
     }
 
     /// The last `max` bytes or so.
-    pub fn latest(&self, max: usize) -> String {
+    pub fn latest(&self, max: usize, styles: Styles) -> String {
         let all = [&self.head[..], &self.tail].concat();
-        printable(&all[all.len().saturating_sub(max)..])
+        printable(&all[all.len().saturating_sub(max)..], styles)
     }
 
     /// The whole output if it is short, and otherwise its start and end with a note in between.
-    pub fn capture(&self) -> Captured {
+    pub fn capture(&self, styles: Styles) -> Captured {
         let Some(missing) = self.total.checked_sub((HEAD + TAIL) as u64).filter(|&n| n > 0) else {
-            return Captured { text: self.latest(HEAD + TAIL), truncated: None };
+            return Captured { text: self.latest(HEAD + TAIL, styles), truncated: None };
         };
         let mut reason = format!("{} of output left out", text::bytes(missing));
         if let Some(path) = self.log_path() {
@@ -93,8 +100,8 @@ impl Output {
             let part = if self.total > MAX_LOG { &part } else { WHOLE_LOG };
             reason += &format!("; {part}{}", path.display());
         }
-        let text = format!("{}\n[… {reason} …]\n{}", printable(&self.head), self.latest(TAIL));
-        Captured { text, truncated: Some(reason) }
+        let (head, tail) = (printable(&self.head, styles), self.latest(TAIL, styles));
+        Captured { text: format!("{head}\n[… {reason} …]\n{tail}"), truncated: Some(reason) }
     }
 }
 
@@ -105,11 +112,17 @@ pub fn whole_log(truncated: &str) -> Option<&Path> {
 
 /// Decodes `bytes` and strips control codes. Of a line that was redrawn with carriage returns, such
 /// as a progress bar, only the last state is kept.
-fn printable(bytes: &[u8]) -> String {
+fn printable(bytes: &[u8], styles: Styles) -> String {
     let decoded = String::from_utf8_lossy(bytes);
     let last_state = |line: &str| {
-        let mut states = line.rsplit('\r').map(text::strip_controls);
-        states.find(|state| !state.is_empty()).unwrap_or_default()
+        let mut states = line.rsplit('\r').map(|state| (state, text::strip_controls(state)));
+        match (states.find(|(_, plain)| !plain.is_empty()), styles) {
+            (Some((state, _)), Styles::Keep) => text::strip_all_but_styles(state),
+            (Some((_, plain)), Styles::Strip) => plain,
+            // A line without text may still end a colour.
+            (None, Styles::Keep) => text::strip_all_but_styles(line),
+            (None, Styles::Strip) => String::new(),
+        }
     };
     decoded.split('\n').map(last_state).collect::<Vec<_>>().join("\n")
 }

@@ -1,5 +1,6 @@
 //! Changes to files.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -32,5 +33,22 @@ impl ChangeKind {
             Self::Modified => 'M',
             Self::Deleted => 'D',
         }
+    }
+}
+
+/// The net effect of several changes on each file. One that was created and then deleted is left out.
+#[derive(Debug, Default)]
+pub struct NetChanges(pub BTreeMap<PathBuf, ChangeKind>);
+
+impl NetChanges {
+    pub fn add(&mut self, change: &FileChange) {
+        use ChangeKind::*;
+        let net = match (self.0.remove(&change.path), change.kind) {
+            (Some(Created), Deleted) => return,
+            (Some(Created), _) => Created,
+            (Some(Deleted), Created) => Modified,
+            (_, kind) => kind,
+        };
+        self.0.insert(change.path.clone(), net);
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Attempt, Chosen, Closure, Failure, FileChange, Mode, OpId, PlanItem, Problem,
-    Process, ProcessId, Prompt, Question, RequestId, Review, State, ToolCall, ToolKind, ToolResult,
-    Usage, encoding,
+    Approval, Attempt, Chosen, Closure, Details, Failure, FileChange, Mode, OpId, PlanItem,
+    Problem, Process, ProcessId, Prompt, Question, RequestId, Review, State, Step, ToolCall,
+    ToolKind, ToolResult, Usage, encoding,
 };
 
 /// Something that happened in the agent. Every client gets every event, in the same order, apart from
@@ -47,12 +47,19 @@ pub enum Event {
     /// A request failed, and is sent again after `wait`. The text and reasoning since the last
     /// `Activity::Waiting` or `Activity::Continuing` are void.
     Retry { failure: Failure, wait: Duration },
-    /// A call is about to be judged and run. `title` is for people: "Edit src/main.rs".
-    ToolCall { call: ToolCall, title: String, kind: ToolKind },
-    /// The latest lines of a call's running command. They replace the lines that were sent before.
+    /// A call is about to be judged and run. `title` is for people: "Edit src/main.rs". If an external
+    /// agent makes the call on behalf of another, `parent` is the id of that one.
+    ToolCall { call: ToolCall, title: String, kind: ToolKind, parent: Option<String> },
+    /// The latest lines of a call's running command, with their colours. They replace the lines that
+    /// were sent before.
     ToolOutput { id: String, tail: String },
     /// A call has ended. `summary` is a few words for people: "+14 −2".
-    ToolResult { result: ToolResult, summary: String },
+    ToolResult { result: ToolResult, summary: String, details: Box<Details> },
+    /// The subagent of the call `id` has used this many `tokens` so far, and may have begun or ended a
+    /// `step`.
+    Subagent { id: String, tokens: u64, step: Option<Box<Step>> },
+    /// A turn is over. `Done` follows.
+    TurnEnded(TurnSummary),
     /// The agent's work, or a rewind, has changed a file.
     FileChange(FileChange),
     /// The work waits until the user answers this review.
@@ -186,6 +193,20 @@ pub struct ContextUse {
     pub used: u64,
     /// `None` until the size is known.
     pub window: Option<u64>,
+}
+
+/// What one turn came to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct TurnSummary {
+    pub time: Duration,
+    /// How many files it changed.
+    pub files: usize,
+    /// The tokens that its requests took in and gave out.
+    pub tokens: u64,
+    /// The cost in US dollars. `None` if a price is unknown, and for a turn that is read from the store.
+    pub cost: Option<f64>,
+    /// How the check ended, if it ran.
+    pub check: Option<Check>,
 }
 
 /// How a piece of work ended.

@@ -79,3 +79,9 @@ pub struct Usage {
     /// The part of `input` that was read from the provider's cache.
     pub cached: u64,
 }
+
+impl Usage {
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+}

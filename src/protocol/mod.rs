@@ -22,6 +22,7 @@
 mod change;
 mod client;
 mod control;
+mod details;
 pub(crate) mod encoding;
 mod event;
 mod failure;
@@ -38,11 +39,13 @@ mod rewind;
 mod state;
 mod tool;
 
-pub use self::change::{ChangeKind, FileChange};
+pub use self::change::{ChangeKind, FileChange, NetChanges};
 pub use self::client::{AgentGone, Client, OpId, OpSender, Submission};
 pub use self::control::{Approval, Effort, Mode, PlanItem, PlanStatus};
+pub use self::details::{Details, FileDiff, Response, Step, Taken};
 pub use self::event::{
-    Activity, Check, ContextUse, Done, DoneReason, Event, Holder, ModelOption, WorktreeInfo,
+    Activity, Check, ContextUse, Done, DoneReason, Event, Holder, ModelOption, TurnSummary,
+    WorktreeInfo,
 };
 pub use self::failure::{Failure, FailureKind};
 pub use self::landing::{LandSpec, Landing, Offer, OfferedFile, Part, Pick};

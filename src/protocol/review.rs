@@ -85,6 +85,8 @@ pub enum Proposal {
     Plan(Vec<String>),
     /// A text that will be used as it stands, such as a commit message.
     Draft(String),
+    /// Like `Draft`, for a text in Markdown that is meant to be read, such as a summary.
+    Document(String),
     /// The work in worktrees, from which the user picks what lands.
     Landing(Box<Landing>),
     /// An action that a few lines describe in full, such as a move.

@@ -143,6 +143,8 @@ impl State {
                 | Event::ToolCall { .. }
                 | Event::ToolOutput { .. }
                 | Event::ToolResult { .. }
+                | Event::Subagent { .. }
+                | Event::TurnEnded(_)
                 | Event::Report { .. }
                 | Event::Notice(_)
                 | Event::Error(_),
@@ -163,10 +165,13 @@ impl State {
         let (from_end, _) = backwards.find(|&(from_end, event)| {
             match event {
                 Event::ToolResult { result, .. } => _ = open.insert(&result.id),
-                Event::ToolOutput { id, .. } | Event::Activity(Activity::Running(id)) => {
-                    _ = open.insert(id)
+                Event::ToolOutput { id, .. }
+                | Event::Subagent { id, .. }
+                | Event::Activity(Activity::Running(id)) => _ = open.insert(id),
+                Event::ToolCall { call, parent, .. } => {
+                    open.remove(&call.id);
+                    open.extend(parent);
                 }
-                Event::ToolCall { call, .. } => _ = open.remove(&call.id),
                 _ => {}
             }
             let is_start = match event {
@@ -220,7 +225,7 @@ impl Status {
             Event::PromptReturned(prompt) => self.returned.push(prompt.clone()),
             Event::ReturnedTaken => self.returned.clear(),
             Event::Queued(queued) => self.queued.clone_from(queued),
-            Event::ToolCall { call, title, kind } => {
+            Event::ToolCall { call, title, kind, .. } => {
                 let (id, title) = (call.id.clone(), title.clone());
                 self.calls.push(OpenCall { id, title, kind: *kind, started: None });
             }
@@ -273,6 +278,8 @@ impl Status {
             | Event::Reasoning(_)
             | Event::Retry { .. }
             | Event::ToolOutput { .. }
+            | Event::Subagent { .. }
+            | Event::TurnEnded(_)
             | Event::FileChange(_)
             | Event::Notice(_)
             | Event::Error(_)

@@ -47,6 +47,17 @@ pub enum ToolKind {
     Other,
 }
 
+impl ToolKind {
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::Read | Self::Search | Self::Fetch)
+    }
+
+    /// Whether such a call says exactly how it changes files, as a command does not.
+    pub fn changes_files(self) -> bool {
+        matches!(self, Self::Edit | Self::Move | Self::Delete)
+    }
+}
+
 /// What came of one [`ToolCall`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredResult", into = "StoredResult")]

@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::Redactor;
-use crate::protocol::{Attempt, Event, Failure, PlanItem, Reply, ToolCall, ToolResult};
+use crate::protocol::{
+    Attempt, Details, Event, Failure, PlanItem, Reply, Response, Step, Taken, ToolCall, ToolResult,
+};
+use crate::util::text::strip_controls;
 
 /// A value whose text may contain secrets, and can be redacted in place.
 pub trait Redact {
@@ -42,6 +45,38 @@ impl Redact for ToolCall {
 impl Redact for ToolResult {
     fn redact(&mut self, redactor: &Redactor) {
         self.output.redact(redactor);
+    }
+}
+
+impl Redact for Details {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.diffs.iter_mut().for_each(|diff| diff.hunks.redact(redactor));
+        self.coloured.iter_mut().for_each(|output| redact_coloured(output, redactor));
+        self.steps.redact(redactor);
+        if let Some(Response { taken, remark }) = &mut self.response {
+            remark.iter_mut().for_each(|remark| remark.redact(redactor));
+            if let Taken::Command(line) = taken {
+                line.redact(redactor);
+            }
+        }
+    }
+}
+
+/// A change of colour may split a secret, as in a match of grep. So `output` loses its colours if it
+/// has a secret without them.
+fn redact_coloured(output: &mut String, redactor: &Redactor) {
+    let plain = strip_controls(output);
+    if redactor.has_secret(plain.as_bytes()) {
+        *output = redactor.redact(plain);
+    }
+}
+
+impl Redact for Step {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.title.redact(redactor);
+        self.result.iter_mut().for_each(|result| result.redact(redactor));
+        self.summary.redact(redactor);
+        self.details.redact(redactor);
     }
 }
 
@@ -87,8 +122,9 @@ impl Redact for Event {
             | Self::Reasoning(text)
             | Self::Notice(text)
             | Self::Title(text)
-            | Self::Report { text, .. }
-            | Self::ToolOutput { tail: text, .. } => text.redact(redactor),
+            | Self::Report { text, .. } => text.redact(redactor),
+            Self::ToolOutput { tail, .. } => redact_coloured(tail, redactor),
+            Self::Subagent { step, .. } => step.iter_mut().for_each(|step| step.redact(redactor)),
             Self::Retry { failure, .. }
             | Self::Ack { result: Err(failure), .. }
             | Self::Error(failure) => failure.redact(redactor),
@@ -96,8 +132,9 @@ impl Redact for Event {
                 call.redact(redactor);
                 title.redact(redactor);
             }
-            Self::ToolResult { result, summary } => {
+            Self::ToolResult { result, summary, details } => {
                 result.redact(redactor);
+                details.redact(redactor);
                 summary.redact(redactor);
             }
             Self::Question(question) => {
@@ -123,6 +160,7 @@ impl Redact for Event {
             | Self::Worktree(_)
             | Self::ReturnedTaken
             | Self::Started
+            | Self::TurnEnded(_)
             | Self::ProcessRemoved(_)
             | Self::Control { .. }
             | Self::Model(_)

@@ -1,5 +1,6 @@
 //! What a tool is given, what it prepares, and what comes of it.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,12 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::Services;
 use super::builtin::ShellCommand;
-use super::change::Change;
+use super::change::{Change, Write};
 use crate::history::conversation::{FileRead, ReadTracker};
 use crate::model::{Charge, Model};
 use crate::process::Jobs;
 use crate::project::{PathError, Project, ProjectPath};
-use crate::protocol::{FileChange, Image, PlanItem, ToolCall, ToolSpec, ToolStatus, Viewing};
+use crate::protocol::{
+    Details, FileChange, Image, PlanItem, ToolCall, ToolSpec, ToolStatus, Viewing,
+};
 use crate::util::text;
 
 /// What a tool may look at while it prepares.
@@ -23,6 +26,8 @@ pub struct Context {
     pub project: Arc<Project>,
     /// The file content that the model has seen.
     pub reads: Arc<ReadTracker>,
+    /// What earlier calls of the same reply are about to write, and a tool that edits should build on.
+    pub pending: Arc<HashMap<PathBuf, Write>>,
     pub jobs: Jobs,
     pub services: Services,
     /// Every tool that works here, for `search_tools`.
@@ -106,6 +111,7 @@ pub struct Outcome {
     /// What the call has cost at the model's provider, as a web search does.
     pub charge: Option<Charge>,
     pub signal: Option<Signal>,
+    pub details: Box<Details>,
 }
 
 /// Something that a tool asks of the turn loop, which alone holds the model and the conversation.

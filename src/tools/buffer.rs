@@ -21,7 +21,7 @@ pub struct Buffer<'a> {
     pub path: ProjectPath,
     /// The path as the model gave it.
     name: String,
-    /// The content on disk, or `None` if there is no such file.
+    /// The content on disk or about to be written, or `None` if there is no such file.
     before: Option<Bytes>,
     pub file: TextFile,
     /// Whether the model has written all of `file`.
@@ -32,7 +32,9 @@ pub struct Buffer<'a> {
 impl<'a> Buffer<'a> {
     /// Opens a file that must exist.
     pub fn open(name: &str, context: &'a Context) -> Result<Self> {
-        Self::at(context.existing(name)?, name, context)
+        let pending =
+            context.resolve(name).ok().filter(|path| context.pending.contains_key(&**path));
+        Self::at(pending.map_or_else(|| context.existing(name), Ok)?, name, context)
     }
 
     /// Opens a file that need not exist.
@@ -42,11 +44,15 @@ impl<'a> Buffer<'a> {
     }
 
     fn at(path: ProjectPath, name: &str, context: &'a Context) -> Result<Self> {
-        let before = project::read_file(&path).with_context(|| format!("cannot change {name}"))?;
+        let before = match context.pending.get(&*path) {
+            Some(write) => Some(write.after.clone()),
+            None => project::read_file(&path)
+                .with_context(|| format!("cannot change {name}"))?
+                .map(Into::into),
+        };
         let file = TextFile::decode(before.as_deref().unwrap_or_default())
             .with_context(|| format!("{name} is a binary file, and only text can be edited"))?;
-        let (name, before) = (name.to_owned(), before.map(Into::into));
-        Ok(Self { path, name, before, file, is_overwritten: false, context })
+        Ok(Self { path, name: name.to_owned(), before, file, is_overwritten: false, context })
     }
 
     /// `file` with its secrets masked.
@@ -78,7 +84,10 @@ impl<'a> Buffer<'a> {
 
     fn first_unseen(&self) -> Option<usize> {
         let before = self.before.as_ref().filter(|before| !before.is_empty())?;
-        self.context.reads.first_unseen(&self.path, before)
+        match self.context.pending.get(&*self.path) {
+            Some(write) => (!write.known).then_some(0),
+            None => self.context.reads.first_unseen(&self.path, before),
+        }
     }
 
     /// Replaces all the text. An existing file keeps its encoding and its line endings.

@@ -131,6 +131,20 @@ pub fn strip_controls(text: &str) -> String {
     Stripper::default().push(text)
 }
 
+/// Like [`strip_controls`], but keeps the sequences that set a colour or another style.
+pub fn strip_all_but_styles(text: &str) -> String {
+    let mut pieces = text.split("\x1b[");
+    let mut kept = strip_controls(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        kept += &match rest.starts_with('m') {
+            true => format!("\x1b[{}", strip_controls(piece)),
+            false => strip_controls(&format!("\x1b[{piece}")),
+        };
+    }
+    kept
+}
+
 /// The state of [`strip_controls`] for text that arrives in pieces, which may split a sequence.
 ///
 /// A line feed ends any sequence, so one that is never terminated hides a line at most.

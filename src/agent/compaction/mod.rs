@@ -80,7 +80,7 @@ pub async fn edit_summary(env: &Env, conversation: &mut Conversation) -> Result<
         env.notice("There is no summary yet. /compact makes one.").await;
         return Ok(());
     };
-    let review = env.user.approvals.review("The summary", Proposal::Draft(summary.to_owned()));
+    let review = env.user.approvals.review("The summary", Proposal::Document(summary.to_owned()));
     let Ok(Answer::Accept { amended: Some(edited), .. }) = review.await else { return Ok(()) };
     let capabilities = match env.selector.model() {
         Ok(model) => env.capabilities(&model).await,

@@ -113,12 +113,14 @@ pub enum Update {
     Text(String),
     /// A piece of the agent's reasoning.
     Reasoning(String),
-    /// The agent has announced a tool call. `acts` is set if the call can change something.
+    /// The agent has announced a tool call. `acts` is set if the call can change something, and
+    /// `parent` is the id of the call whose subagent makes it.
     Call {
         call: ToolCall,
         title: String,
         kind: ToolKind,
         acts: bool,
+        parent: Option<String>,
     },
     Result(ToolResult),
     Ask(PermissionRequest),
@@ -172,7 +174,7 @@ impl Outbox {
     ) {
         let arguments = arguments.as_object().cloned().unwrap_or_default().into();
         let call = ToolCall { id: id.string(), name: name.to_owned(), arguments };
-        self.tell(Update::Call { call, title, kind, acts });
+        self.tell(Update::Call { call, title, kind, acts, parent: None });
     }
 
     fn result(&mut self, id: &Value, ok: bool, output: String) {

@@ -24,15 +24,17 @@ use tokio::time::{Instant, sleep_until};
 use super::call_log::CallLog;
 use super::{AgentProcess, PermissionRequest, Update};
 use crate::agent::env::Env;
-use crate::agent::planner;
+use crate::agent::steps::StepLog;
+use crate::agent::{diffs, planner};
 use crate::history::conversation::{Conversation, Entry};
 use crate::history::journal::Origin;
 use crate::pipeline::{Approved, Claim, ExternalGate, NotRun, UNRECORDED};
+use crate::project::ProjectPath;
 use crate::protocol::{
-    Activity, ContextUse, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolKind,
-    ToolResult, ToolStatus,
+    Activity, Bytes, ContextUse, Details, Event, Failure, FailureKind, FileChange, Reply, ToolCall,
+    ToolKind, ToolResult, ToolStatus,
 };
-use crate::tools::Outcome;
+use crate::tools::{CallLabel, Outcome};
 use crate::util::text;
 
 /// How long a request for permission waits for earlier calls to end.
@@ -53,6 +55,8 @@ pub struct TurnOutcome {
     /// Whether the user said something in a review that the agent's protocol could not carry. Such
     /// notes wait in the inbox for another turn.
     pub has_unread_notes: bool,
+    /// The calls of a delegated task.
+    pub steps: StepLog,
 }
 
 /// How a turn ended.
@@ -70,6 +74,9 @@ pub struct ExternalTurn<'a> {
     process: &'a mut AgentProcess,
     /// Where the turn is stored. `None` for a task that Belay's own model delegated.
     conversation: Option<&'a mut Conversation>,
+    /// The id of the call that delegated the task, if one did.
+    parent: Option<String>,
+    steps: StepLog,
     origin: Origin,
     log: CallLog,
     /// What the agent has said since its last result.
@@ -103,6 +110,9 @@ struct OpenCall {
     hook_calls: Vec<ToolCall>,
     /// Belay's answer to the call's request for permission. `None` until there is an answer.
     permission: Option<Result<(), NotRun>>,
+    /// The files that it was allowed to edit, each with what it held then.
+    edited: Vec<(ProjectPath, Option<Bytes>)>,
+    details: Box<Details>,
 }
 
 impl<'a> ExternalTurn<'a> {
@@ -112,12 +122,22 @@ impl<'a> ExternalTurn<'a> {
         process: &'a mut AgentProcess,
         conversation: &'a mut Conversation,
     ) -> Self {
-        let turn = Self::as_one_call(env, process, conversation.origin(""));
+        let turn = Self::new(env, process, conversation.origin(""));
         Self { conversation: Some(conversation), ..turn }
     }
 
-    /// A turn for a delegated task. Its calls are shown but its text is not, and nothing is stored.
-    pub fn as_one_call(env: &'a Env, process: &'a mut AgentProcess, origin: Origin) -> Self {
+    /// A turn for the task that the call `id` has delegated. Its calls are shown under that one, its
+    /// text is not shown, and nothing is stored.
+    pub fn as_one_call(
+        env: &'a Env,
+        process: &'a mut AgentProcess,
+        id: String,
+        origin: Origin,
+    ) -> Self {
+        Self { parent: Some(id), ..Self::new(env, process, origin) }
+    }
+
+    fn new(env: &'a Env, process: &'a mut AgentProcess, origin: Origin) -> Self {
         Self {
             env,
             gate: env.pipeline.external(),
@@ -125,6 +145,8 @@ impl<'a> ExternalTurn<'a> {
             log: CallLog::new(process.meter(), process.agent.is_known()),
             process,
             conversation: None,
+            parent: None,
+            steps: StepLog::default(),
             reply: Reply::default(),
             calls: Vec::new(),
             requests: VecDeque::new(),
@@ -155,12 +177,13 @@ impl<'a> ExternalTurn<'a> {
             let output = "The turn ended before this had a result, so it was stopped.";
             self.end_call(ToolResult::new(&call.id, ToolStatus::Interrupted, output)).await?;
         }
-        let Self { conversation, reply, ending, answer, changes, has_unread_notes, .. } = self;
+        let Self { conversation, reply, ending, answer, changes, has_unread_notes, steps, .. } =
+            self;
         if let Some(conversation) = conversation.filter(|_| reply != Reply::default()) {
             conversation.append(Entry::Reply { reply, usage: None }).await?;
         }
         let ending = ending.unwrap_or(Ending::Stopped);
-        Ok(TurnOutcome { ending, answer, changes, has_unread_notes })
+        Ok(TurnOutcome { ending, answer, changes, has_unread_notes, steps })
     }
 
     /// Alternates between letting the agent work in a step, and doing what needs the step closed:
@@ -299,10 +322,12 @@ impl<'a> ExternalTurn<'a> {
     async fn answer_first(&mut self, decision: Result<Approved, NotRun>) {
         let Some(request) = self.requests.pop_front() else { return };
         let (env, passes_reasons) = (self.env, self.process.passes_reasons());
-        let (mut notes, mut evidence, mut hooked) = (Vec::new(), None, Vec::new());
+        let (mut notes, mut evidence, mut hooked, mut edited) =
+            (Vec::new(), None, Vec::new(), Vec::new());
         let mut permission = match decision {
             Ok(mut approved) => {
                 (evidence, hooked) = (Some(approved.evidence()), self.gate.hooked_calls(&approved));
+                edited.clone_from(&approved.reviewed);
                 notes.extend(
                     approved.comments.drain(..).map(|it| format!("The user comments: {it}")),
                 );
@@ -336,6 +361,10 @@ impl<'a> ExternalTurn<'a> {
             self.log.approve(&request.call, evidence, call.is_some());
         }
         if let Some(call) = call {
+            // What the user changed in the review is written although the agent gets a no.
+            if permission.as_ref().err().is_none_or(|not_run| not_run.status.is_ok()) {
+                call.edited.extend(edited);
+            }
             if permission.is_ok() {
                 call.hook_calls.extend(hooked);
                 env.emit(Event::Activity(Activity::Running(request.call))).await;
@@ -366,8 +395,8 @@ impl<'a> ExternalTurn<'a> {
                     planner::store(env, conversation, items).await?;
                 }
             }
-            Update::Call { call, title, kind, acts } => {
-                self.begin_call(call, title, kind, acts).await
+            Update::Call { call, title, kind, acts, parent } => {
+                self.begin_call(call, CallLabel { title, kind }, acts, parent).await
             }
             Update::Result(result) => {
                 self.end_call(result).await?;
@@ -390,10 +419,12 @@ impl<'a> ExternalTurn<'a> {
             }
             Update::Usage(usage) => {
                 env.budget.charge_for_agent(&self.process.agent, usage).await?;
-                if is_stored {
-                    let used = usage.input + usage.output;
-                    env.emit(Event::Context(ContextUse { used, window: None })).await;
-                }
+                self.steps.tokens += usage.total();
+                env.emit(match self.parent.clone() {
+                    Some(id) => Event::Subagent { id, tokens: self.steps.tokens, step: None },
+                    None => Event::Context(ContextUse { used: usage.total(), window: None }),
+                })
+                .await;
             }
             // A rate limit is not waited out if another worker can take over: the model that delegated
             // this task, or the director's next agent.
@@ -434,7 +465,13 @@ impl<'a> ExternalTurn<'a> {
         Ok(())
     }
 
-    async fn begin_call(&mut self, call: ToolCall, title: String, kind: ToolKind, acts: bool) {
+    async fn begin_call(
+        &mut self,
+        call: ToolCall,
+        CallLabel { title, kind }: CallLabel,
+        acts: bool,
+        parent: Option<String>,
+    ) {
         let env = self.env;
         self.log.announce(&call, acts, env.project());
         // Paths are shortened, but a command is shown exactly as it runs.
@@ -442,10 +479,27 @@ impl<'a> ExternalTurn<'a> {
         let title = if kind == ToolKind::Execute { title } else { title.replace(&here, "") };
         let title = env.services.redactor.one_line(&title, 200);
         self.answer.clear();
-        let open =
-            OpenCall { call: call.clone(), kind, acts, hook_calls: Vec::new(), permission: None };
-        self.calls.push(open);
-        env.emit(Event::ToolCall { call, title, kind }).await;
+        let details = Details { parent: parent.clone(), ..Details::default() }.into();
+        let (hook_calls, permission, edited) = Default::default();
+        self.calls.push(OpenCall {
+            call: call.clone(),
+            kind,
+            acts,
+            hook_calls,
+            permission,
+            edited,
+            details,
+        });
+        self.show(Event::ToolCall { call, title, kind, parent: parent.or(self.parent.clone()) })
+            .await;
+    }
+
+    /// Sends an event about a call, which counts as a step if the task is a delegated one.
+    async fn show(&mut self, event: Event) {
+        if self.parent.is_some() {
+            self.steps.observe(event.clone());
+        }
+        self.env.emit(event).await;
     }
 
     async fn end_call(&mut self, mut result: ToolResult) -> Result<()> {
@@ -453,7 +507,8 @@ impl<'a> ExternalTurn<'a> {
         let Some(index) = self.calls.iter().position(|open| open.call.id == result.id) else {
             return Ok(());
         };
-        let OpenCall { call, kind, acts, hook_calls, permission } = self.calls.remove(index);
+        let OpenCall { call, kind, acts, hook_calls, permission, edited, mut details } =
+            self.calls.remove(index);
         self.log.end(&call.id);
         self.has_acted |= permission.as_ref().map_or(acts, Result::is_ok);
         // Agents report only that a call failed. Unless it ran a command, its output is the cause.
@@ -476,6 +531,8 @@ impl<'a> ExternalTurn<'a> {
             _ => String::new(),
         };
         env.services.redactor.refresh_async().await;
+        details.response = env.user.approvals.take_response(&call.id);
+        diffs::add_reviewed(env, edited, &mut details).await;
         result.output = env.services.redactor.redact(result.output);
         if result.output.len() > MAX_OUTPUT {
             result.output = text::head(&result.output, MAX_OUTPUT).to_owned();
@@ -488,12 +545,12 @@ impl<'a> ExternalTurn<'a> {
         let reply = Reply { calls: vec![call], ..std::mem::take(&mut self.reply) };
         if let Some(conversation) = &mut self.conversation {
             conversation.append(Entry::Reply { reply, usage: None }).await?;
-            let (result, summary) = (result.clone(), summary.clone());
+            let (result, summary, details) = (result.clone(), summary.clone(), details.clone());
             let (seen, changed) = Default::default();
-            conversation.append(Entry::Result { result, summary, seen, changed }).await?;
+            conversation.append(Entry::Result { result, summary, seen, changed, details }).await?;
             env.events().turn_log().begin_reply(conversation.head());
         }
-        env.emit(Event::ToolResult { result, summary }).await;
+        self.show(Event::ToolResult { result, summary, details }).await;
         Ok(())
     }
 

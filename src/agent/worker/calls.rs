@@ -1,15 +1,20 @@
 //! Running the calls in one reply of Belay's own model.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
+use futures::FutureExt;
 use futures::future::join_all;
 
 use super::{Role, external};
+use crate::agent::subagent::Task;
 use crate::agent::turn::Turn;
-use crate::agent::{subagent, writer};
+use crate::agent::{diffs, subagent, writer};
 use crate::history::conversation::Entry;
+use crate::history::journal::Mark;
 use crate::model::Model;
 use crate::project::attachment;
-use crate::protocol::{Event, Image, ToolCall, ToolKind, ToolResult};
+use crate::protocol::{Event, Image, ToolCall, ToolResult};
 use crate::tools::{CallLabel, Outcome, Signal};
 use crate::util::blocking;
 
@@ -28,8 +33,8 @@ pub struct CallsDone {
     pub has_changed_a_file: bool,
 }
 
-/// Runs `calls` in order, and stores a result for each. Calls in a row that only read run at once.
-/// Subagents run at once too, after the other calls.
+/// Runs `calls` in order, and stores a result for each. Calls in a row that only read run at once,
+/// and edits in a row have one review. Subagents run at once too, after the other calls.
 pub async fn run(
     turn: &mut Turn<'_>,
     model: &Model,
@@ -40,21 +45,34 @@ pub async fn run(
     let calls = calls.iter().map(|call| env.registry.translate(call));
     let calls = Vec::from_iter(calls.map(|call| (env.registry.label(&call), call)));
     for (CallLabel { title, kind }, call) in calls.iter().cloned() {
-        env.emit(Event::ToolCall { call, title, kind }).await;
+        env.emit(Event::ToolCall { call, title, kind, parent: None }).await;
     }
     let (mut done, mut all_ok) = (CallsDone::default(), true);
     let (mut images, mut subagents, mut writers) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut reviewed, mut rest) = (VecDeque::new(), &calls[..]);
     for batch in batches(&calls) {
         if turn.conversation.was_rewound().await? {
             env.user.interrupts.cancel();
         }
         let context = env.tool_context(turn.conversation, Some(model)).await;
+        if reviewed.is_empty() {
+            let edits = rest.iter().take_while(|(label, _)| label.kind.changes_files());
+            let edits = Vec::from_iter(edits.map(|(_, call)| call));
+            reviewed = env.pipeline.review_together(&edits, context.clone()).await.into();
+        }
+        rest = &rest[batch.len()..];
+        let since = if batch[0].0.kind.only_reads() { None } else { diffs::mark(env).await };
         let run = |(label, call): &LabelledCall| {
-            env.pipeline.call(call.clone(), context.clone(), turn.conversation.origin(&label.title))
+            let (call, origin) = (call.clone(), turn.conversation.origin(&label.title));
+            match reviewed.pop_front().flatten() {
+                Some(reviewed) => env.pipeline.call_reviewed(call, reviewed, origin).left_future(),
+                None => env.pipeline.call(call, context.clone(), origin).right_future(),
+            }
         };
         let (outcomes, budget) = (join_all(batch.iter().map(run)).await, context.budget);
         for ((_, call), mut outcome) in batch.iter().zip(outcomes) {
             done.has_worked |= !matches!(outcome.signal, Some(Signal::Finish { .. }));
+            let task = |text| Task { call: call.id.clone(), text, budget };
             match outcome.signal.take() {
                 None => {}
                 Some(Signal::Finish { answer }) if all_ok => done.answer = Some(answer),
@@ -68,20 +86,17 @@ pub async fn run(
                     let reviewed = turn.planner.set(env, turn.conversation, items).await?;
                     outcome = reviewed.unwrap_or(outcome);
                 }
-                Some(Signal::Subagent(task)) => {
-                    subagents.push((call, (task, budget)));
+                Some(Signal::Subagent(text)) => {
+                    subagents.push((call, task(text)));
                     continue;
                 }
-                Some(Signal::Writer { agent, task }) => {
-                    writers.push((
-                        call,
-                        writer::Task { call: call.id.clone(), agent, text: task, budget },
-                    ));
+                Some(Signal::Writer { agent, task: text }) => {
+                    writers.push((call, (task(text), agent)));
                     continue;
                 }
-                Some(Signal::Delegate { agent, task }) => {
+                Some(Signal::Delegate { agent, task: text }) => {
                     let delegated =
-                        external::delegate(env, turn.conversation, agent, task, budget).await;
+                        external::delegate(env, turn.conversation, agent, task(text)).await;
                     outcome = delegated.unwrap_or_else(|error| Outcome::error(&error));
                 }
             }
@@ -91,7 +106,7 @@ pub async fn run(
             if role == Role::Main {
                 outcome.output.extend(env.services.take_late_errors().map(|it| format!("\n{it}")));
             }
-            store_result(turn, model, call, outcome).await?;
+            store_result(turn, model, call, outcome, since).await?;
         }
     }
 
@@ -99,7 +114,7 @@ pub async fn run(
         let (calls, tasks): (Vec<_>, _) = subagents.into_iter().unzip();
         let outcomes = subagent::run_all(env, turn.conversation, model, tasks).await;
         for (call, outcome) in calls.into_iter().zip(outcomes) {
-            store_result(turn, model, call, outcome).await?;
+            store_result(turn, model, call, outcome, None).await?;
         }
         // The model cannot finish before it has read what its subagents found.
         done.answer = None;
@@ -107,9 +122,10 @@ pub async fn run(
     if !writers.is_empty() {
         let (calls, tasks): (Vec<_>, _) = writers.into_iter().unzip();
         for (call, written) in calls.into_iter().zip(writer::run_all(env, model, tasks).await) {
+            let since = diffs::mark(env).await;
             let outcome = writer::land(env, turn.conversation, written).await;
             done.has_changed_a_file |= !outcome.changes.is_empty();
-            store_result(turn, model, call, outcome).await?;
+            store_result(turn, model, call, outcome, since).await?;
         }
         done.answer = None;
     }
@@ -119,28 +135,39 @@ pub async fn run(
 
 /// Splits `calls` into runs that may be made at once: several that only read, or any one alone.
 fn batches(calls: &[LabelledCall]) -> impl Iterator<Item = &[LabelledCall]> {
-    let reads = |(label, _): &LabelledCall| {
-        matches!(label.kind, ToolKind::Read | ToolKind::Search | ToolKind::Fetch)
-    };
+    let reads = |(label, _): &LabelledCall| label.kind.only_reads();
     calls.chunk_by(move |a, b| reads(a) && reads(b)).flat_map(|run| run.chunks(AT_ONCE))
 }
 
+/// Stores and shows what came of a call. `since` is where the journal stood before it changed any file.
 async fn store_result(
     turn: &mut Turn<'_>,
     model: &Model,
     call: &ToolCall,
     outcome: Outcome,
+    since: Option<Mark>,
 ) -> Result<()> {
     let env = turn.env;
-    let Outcome { status, output, summary, truncated, seen, changes, charge, .. } = outcome;
+    let Outcome { status, output, summary, truncated, seen, changes, charge, mut details, .. } =
+        outcome;
     tracing::debug!(tool = call.name, ?status, changed = changes.len(), "call ended");
     turn.loops.observe(call, &output);
     let result = ToolResult { id: call.id.clone(), status, output, truncated };
     let changed = super::names_to_store(env, &changes);
-    let entry = Entry::Result { result: result.clone(), summary: summary.clone(), seen, changed };
+    details.response = env.user.approvals.take_response(&call.id);
+    if let Some(since) = since {
+        diffs::add_recorded(env, since, &changes, &mut details).await;
+    }
+    let entry = Entry::Result {
+        result: result.clone(),
+        summary: summary.clone(),
+        seen,
+        changed,
+        details: details.clone(),
+    };
     // The call has had its effect, so the user sees its result even if that cannot be stored.
     let saved = turn.conversation.append(entry).await;
-    env.emit(Event::ToolResult { result, summary }).await;
+    env.emit(Event::ToolResult { result, summary, details }).await;
     saved?;
     match charge {
         Some(charge) => env.budget.charge_for_call(model, charge).await,

@@ -150,14 +150,12 @@ impl<'a> ExternalWorker<'a> {
     }
 }
 
-/// Runs the task that Belay's own model gave to the agent `name`, in a session of its own. The
-/// outcome's output has at most about `budget` bytes.
+/// Runs the task that Belay's own model gave to the agent `name`, in a session of its own.
 pub async fn delegate(
     env: &Env,
     conversation: &Conversation,
     name: String,
-    task: String,
-    budget: usize,
+    subagent::Task { call, text: task, budget }: subagent::Task,
 ) -> Result<Outcome> {
     let agent = subagent::find_agent(env, name).await?;
     ensure!(env.budget.check_agent(&agent).await?.is_none(), "the budget is spent");
@@ -165,13 +163,14 @@ pub async fn delegate(
     let mut process = start(env, &agent, None)?;
     let text = [project_notes(env), vec![task]].concat().join("\n\n");
     process.prompt(Task { text, images: Vec::new() });
-    let TurnOutcome { ending, answer, changes, .. } =
-        ExternalTurn::as_one_call(env, &mut process, conversation.origin("")).run().await?;
-    let outcome = match ending {
+    let TurnOutcome { ending, answer, changes, steps, .. } =
+        ExternalTurn::as_one_call(env, &mut process, call, conversation.origin("")).run().await?;
+    let mut outcome = match ending {
         Ending::Finished => subagent::report(env, answer, "done".to_owned(), budget),
         Ending::Failed(failure) => Outcome::error(&failure.into()),
         Ending::Stopped => Outcome::stopped("It was stopped before it was done."),
     };
+    steps.add_to(&mut outcome.details);
     let names = Vec::from_iter(changes.iter().take(50).map(|it| env.project().display(&it.path)));
     let changed = if names.is_empty() { "no file".to_owned() } else { names.join(", ") };
     Ok(Outcome {

@@ -107,7 +107,9 @@ fn shown(review: &Review, project: &Project) -> acp::ToolCallUpdateFields {
                 content.push(text(command));
             }
             Proposal::Plan(steps) => content.push(text(&steps.join("\n"))),
-            Proposal::Draft(draft) | Proposal::Other(draft) => content.push(text(draft)),
+            Proposal::Draft(draft) | Proposal::Document(draft) | Proposal::Other(draft) => {
+                content.push(text(draft))
+            }
             Proposal::Landing(landing) => {
                 for offer in &landing.offers {
                     content.extend(

@@ -102,7 +102,7 @@ impl Translator {
             Event::Retry { failure, .. } => {
                 message(&format!("\n\n*Starting this reply again: {failure}*\n\n"))
             }
-            Event::ToolCall { call, title, kind } => {
+            Event::ToolCall { call, title, kind, .. } => {
                 let path = call.arguments["path"].as_str();
                 let path = path.and_then(|path| self.reader.project().resolve(path).ok());
                 let locations = Vec::from_iter(path.map(|path| acp::ToolCallLocation::new(&*path)));

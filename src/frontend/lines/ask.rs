@@ -31,7 +31,9 @@ async fn decide(review: &Review, keyboard: &Keyboard, ops: &OpSender) -> Answer 
             Proposal::Landing(landing) => return super::landing::decide(landing, keyboard).await,
             Proposal::Command { command, .. } => errln!("$ {}", text::reveal(command)),
             Proposal::Plan(steps) => (1..).zip(steps).for_each(|(n, step)| errln!("{n}. {step}")),
-            Proposal::Draft(description) | Proposal::Other(description) => {
+            Proposal::Draft(description)
+            | Proposal::Document(description)
+            | Proposal::Other(description) => {
                 errln!("{}", text::reveal(description))
             }
         }

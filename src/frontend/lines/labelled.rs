@@ -110,7 +110,7 @@ impl Labelled {
             Event::Activity(Activity::Locked(holder)) => {
                 format!("Waiting: for {holder}. /worktree goes on in a copy of the project.")
             }
-            Event::ToolResult { result, summary } => {
+            Event::ToolResult { result, summary, .. } => {
                 let call = shown_call(status, &result.id)?;
                 let (title, ran) = (&call.title, call.started.is_some());
                 let detail = if ran {

@@ -1,7 +1,5 @@
 //! The style of a headless run: the answer on standard output, and progress on standard error.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::style::Color;
@@ -10,8 +8,8 @@ use super::terminal::{err, errln, out};
 use super::{Style, news_of, shown_call};
 use crate::project::Project;
 use crate::protocol::{
-    Activity, Approval, ChangeKind, Done, DoneReason, Event, FileChange, PlanItem, PlanStatus,
-    Status, ToolKind, ToolResult,
+    Activity, Approval, Done, DoneReason, Event, NetChanges, PlanItem, PlanStatus, Status,
+    ToolKind, ToolResult,
 };
 use crate::util::text::{self, Stripper};
 
@@ -30,7 +28,7 @@ pub struct Progress {
     reply: String,
     /// How much of it is on standard output already. After a retry, this may be more than `reply`.
     printed: String,
-    changes: BTreeMap<PathBuf, ChangeKind>,
+    changes: NetChanges,
     /// The plan as it was last printed. Only the steps that change are printed again.
     plan: Vec<PlanItem>,
 }
@@ -59,11 +57,11 @@ impl Style for Progress {
             Event::Worktree(worktree) => {
                 errln!("Working in the worktree {}, at {}", worktree.id, worktree.path.display())
             }
-            Event::ToolResult { result, summary } => {
+            Event::ToolResult { result, summary, .. } => {
                 shown_call(status, &result.id)
                     .inspect(|it| Self::result(&it.title, result, summary));
             }
-            Event::FileChange(change) => self.observe(change),
+            Event::FileChange(change) => self.changes.add(change),
             Event::Plan(items) => self.plan(items),
             Event::Notice(notice) => {
                 self.end_line();
@@ -154,26 +152,14 @@ impl Progress {
         }
     }
 
-    /// Keeps the net effect on each file: one that was created and then deleted is not listed.
-    fn observe(&mut self, change: &FileChange) {
-        use ChangeKind::*;
-        let net = match (self.changes.remove(&change.path), change.kind) {
-            (Some(Created), Deleted) => return,
-            (Some(Created), _) => Created,
-            (Some(Deleted), Created) => Modified,
-            (_, kind) => kind,
-        };
-        self.changes.insert(change.path.clone(), net);
-    }
-
     fn finish(&mut self, done: &Done, status: &Status) {
         self.end_line();
         if !self.streams && !done.answer.trim().is_empty() {
             out(&format!("{}\n", done.answer.trim_end()));
         }
-        if self.sums_up && !self.changes.is_empty() {
-            errln!("\nChanged {}:", text::count(self.changes.len(), "file"));
-            for (path, kind) in &self.changes {
+        if self.sums_up && !self.changes.0.is_empty() {
+            errln!("\nChanged {}:", text::count(self.changes.0.len(), "file"));
+            for (path, kind) in &self.changes.0 {
                 errln!("  {} {}", kind.letter(), text::file_name(&self.project.display(path)));
             }
         }
@@ -182,7 +168,7 @@ impl Progress {
                 "The project is as it was. Land the work with: belay worktree land {}",
                 worktree.id
             ),
-            None if self.sums_up && !self.changes.is_empty() => {
+            None if self.sums_up && !self.changes.0.is_empty() => {
                 errln!("Take it back with: belay rewind")
             }
             _ => {}

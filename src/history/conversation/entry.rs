@@ -8,8 +8,8 @@ use super::FileRead;
 use crate::history::journal::Mark;
 use crate::project::attachment::{Attachment, Content};
 use crate::protocol::{
-    Image, Message, Mode, PlanItem, Recipient, Reply, Source, ToolCall, ToolResult, ToolSpec,
-    ToolStatus, Usage,
+    Details, Image, Message, Mode, PlanItem, Recipient, Reply, Source, ToolCall, ToolResult,
+    ToolSpec, ToolStatus, Usage,
 };
 use crate::secrets::{Redact, Redactor};
 
@@ -63,6 +63,8 @@ pub enum Entry {
         /// The files that the call changed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         changed: Vec<String>,
+        #[serde(default, skip_serializing_if = "Details::is_empty")]
+        details: Box<Details>,
     },
     /// An answer that the model gave through a call, as the user was shown it.
     Answer { text: String },
@@ -92,7 +94,8 @@ impl Entry {
     /// The result of a call that Belay could not see to its end.
     pub fn interrupted(call: &str, output: &str, summary: &str) -> Self {
         let result = ToolResult::new(call, ToolStatus::Interrupted, output);
-        Self::Result { result, summary: summary.to_owned(), seen: Vec::new(), changed: Vec::new() }
+        let (seen, changed, details) = Default::default();
+        Self::Result { result, summary: summary.to_owned(), seen, changed, details }
     }
 
     /// The calls of a branch's last reply that have no result, unless a prompt has followed them.
@@ -184,8 +187,9 @@ impl Redact for Entry {
             | Self::Rewound { text }
             | Self::Answer { text } => text.redact(redactor),
             Self::Reply { reply, .. } => reply.redact(redactor),
-            Self::Result { result, summary, .. } => {
+            Self::Result { result, summary, details, .. } => {
                 result.redact(redactor);
+                details.redact(redactor);
                 summary.redact(redactor);
             }
             Self::Compacted { summary, briefing, .. } => {

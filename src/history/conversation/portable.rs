@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Node, Store, json, now};
 use crate::history::journal::Mark;
+use crate::protocol::Details;
 use crate::secrets::{Redact, Redactor};
 
 const FORMAT: &str = "belay-conversation";
@@ -34,7 +35,7 @@ impl Store {
     /// Returns the branch in use as JSON.
     pub fn export(&self, id: &str) -> Result<String> {
         let title = self.summary(id)?.context("there is no such conversation")?.title;
-        let entries = self.branch(id)?.into_iter().map(readable).collect();
+        let entries = self.branch(id)?.into_iter().map(readable).map(without_details).collect();
         let header = Header { format: FORMAT.to_owned(), version: VERSION };
         Ok(serde_json::to_string_pretty(&Portable { header, title, entries })?)
     }
@@ -131,6 +132,18 @@ fn readable(node: Node) -> Entry {
         Entry::Damaged { .. } => Entry::Answer { text: String::new() },
         entry => entry,
     }
+}
+
+/// A result's details hold file content that the model was not shown, so they are not exported.
+fn without_details(mut entry: Entry) -> Entry {
+    if let Entry::Result { details, .. } = &mut entry {
+        **details = Details {
+            response: details.response.take(),
+            parent: details.parent.take(),
+            ..Details::default()
+        };
+    }
+    entry
 }
 
 /// Removes what was true only where the entry came from: which files the model has read, the

@@ -24,6 +24,7 @@ use crate::protocol::{
     Status,
 };
 use crate::secrets::Redactor;
+use crate::util::text::strip_controls;
 
 /// The size in bytes past which a command that prints has the file written anew.
 const MAX_SIZE: u64 = 1 << 20;
@@ -217,7 +218,7 @@ impl Writer {
         let (redact, mut next) =
             (|text: &String| self.redactor.redact(text.clone()), self.situation.clone());
         let output_of = |call: &OpenCall| match event {
-            Event::ToolOutput { id, tail } if *id == call.id => tail.clone(),
+            Event::ToolOutput { id, tail } if *id == call.id => strip_controls(tail),
             _ => self
                 .situation
                 .calls

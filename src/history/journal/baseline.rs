@@ -1,12 +1,15 @@
 //! The agent's changes that are still in effect, as the content before and after for each file, for
 //! the user to review.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use rusqlite::params;
+
+use super::codec::path_bytes;
 use super::disk::Disk;
 use super::plan::{Hop, Route, Routes};
 use super::state::{State, Version};
-use super::{Content, Doubt, Error, Journal, Mark};
+use super::{Content, Doubt, Error, Journal, Mark, log};
 
 /// Once this much content is loaded, that of further files is [`Content::Unknown`].
 const MAX_BYTES: usize = 256 << 20;
@@ -66,6 +69,22 @@ impl Journal {
             baselines.push(Baseline { path, before, after, overlap, doubt });
         }
         Ok(baselines)
+    }
+
+    /// What `path` held before and after the conversation's steps since a mark, if they changed it.
+    pub fn net_change(
+        &self,
+        conversation: &str,
+        since: Mark,
+        path: &Path,
+    ) -> Result<Option<[Content; 2]>, Error> {
+        let condition = "s.conversation = ? AND c.step > ? AND path = ?";
+        let values = params![conversation, since.0, path_bytes(path)];
+        let logged = self.store.read(|db| log::changes(db, condition, values))?;
+        let Some((first, last)) = logged.first().zip(logged.last()) else { return Ok(None) };
+        let secret = logged.iter().any(|it| it.change.secret) || self.project.is_sensitive(path);
+        let content = |state: &State| self.content(path, &state.clone().into(), secret);
+        Ok(Some([content(&first.change.transition.from)?, content(&last.change.transition.to)?]))
     }
 
     /// Merges `hops` into `now`. Returns the result, and whether any hop conflicted.

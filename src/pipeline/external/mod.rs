@@ -47,7 +47,7 @@ pub struct Approved {
     /// What hooks are shown: the calls with which Belay's own model would do the same.
     calls: Vec<ToolCall>,
     /// Each file with the content that it had in the review.
-    reviewed: Vec<(ProjectPath, Option<Bytes>)>,
+    pub reviewed: Vec<(ProjectPath, Option<Bytes>)>,
     amendment: Option<Amendment>,
     /// What the user wrote in accepting.
     pub comments: Vec<String>,

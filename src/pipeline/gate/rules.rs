@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::analysis::{Call, CommandAnalysis};
 use super::folders::Folders;
-use super::simple_command::{Chain, Part};
+use super::simple_command::{Chain, Part, is_plain_assignment};
 use super::syntax::base_name;
 use crate::config::{Rule, is_interpreter};
 use crate::process::PROGRAMS;
@@ -92,9 +92,14 @@ fn exact_words(part: &Part, folders: &Folders) -> Option<Vec<String>> {
 }
 
 /// The lengths of the prefixes of `words` that, as saved rules, would cover further arguments.
+/// Variables before the program are part of each prefix, so they must be the same.
 fn safe_prefix_lengths(words: &[String]) -> Vec<usize> {
-    let arguments = Vec::from_iter(words[1..].iter().map(String::as_str));
-    PROGRAMS.safe_with_arguments.lengths(base_name(&words[0]), &arguments).collect()
+    let variables = words[1..].iter().take_while(|word| is_plain_assignment(word)).count();
+    let start = if words[0] == "env" && variables > 0 { 1 + variables } else { 0 };
+    let Some((program, arguments)) = words[start..].split_first() else { return Vec::new() };
+    let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
+    let lengths = PROGRAMS.safe_with_arguments.lengths(base_name(program), &arguments);
+    lengths.map(|length| start + length).collect()
 }
 
 fn takes_arguments(words: &[String]) -> bool {

@@ -16,12 +16,15 @@ use crate::util::text::among;
 const HARMLESS: &str = "2>&1 1>&2 >&2 >/dev/null 1>/dev/null 2>/dev/null &>/dev/null </dev/null";
 /// Built-ins that evaluate an array's subscript, even in quotes.
 const EVALUATING: &str = "printf test read let wait getopts mapfile readarray";
+/// Built-ins that change the shell's state, or run another built-in.
+const STATEFUL: &str =
+    "cd pushd popd eval source . exec export set shopt alias trap builtin command";
 const MAX_DEPTH: usize = 100;
 
 /// One call of a plain chain.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Part {
-    /// The program, then its arguments. Never empty.
+    /// The program, then its arguments. Never empty. `A=b c` has the words `env A=b c`.
     pub words: Vec<String>,
     /// Whether the call reads its input from a pipe.
     pub piped: bool,
@@ -33,7 +36,8 @@ pub struct Part {
 #[derive(Debug, Default)]
 pub struct Chain {
     pub parts: Vec<Part>,
-    redirects: bool,
+    /// Whether the words alone do not say all that the shell would do.
+    needs_shell: bool,
     after_pipe: bool,
     after_and: bool,
 }
@@ -72,12 +76,17 @@ impl Chain {
                 let targets = node.children_by_field_name("destination", &mut node.walk()).count();
                 let written = text(node, line).replace("> ", ">").replace("< ", "<");
                 (targets == 1 && among(&written, HARMLESS)).then_some(())?;
-                self.redirects = true;
+                self.needs_shell = true;
             }
             "command" => {
                 let piped = std::mem::take(&mut self.after_pipe);
                 let conditional = std::mem::take(&mut self.after_and);
-                self.parts.push(Part { words: words(node, line)?, piped, conditional });
+                let (variables, mut words) = words(node, line)?;
+                if !variables.is_empty() {
+                    words = [vec!["env".to_owned()], variables, words].concat();
+                    self.needs_shell = true;
+                }
+                self.parts.push(Part { words, piped, conditional });
             }
             _ => return None,
         }
@@ -85,21 +94,38 @@ impl Chain {
     }
 }
 
-fn words(command: Node, line: &str) -> Option<Vec<String>> {
-    let (mut words, mut end) = (Vec::new(), command.start_byte());
+/// The variables that a call sets, each as `NAME=value`, and then its program and arguments.
+fn words(command: Node, line: &str) -> Option<(Vec<String>, Vec<String>)> {
+    let (mut variables, mut words, mut end) = (Vec::new(), Vec::new(), command.start_byte());
     for node in children(command) {
         let gap = line.get(end..node.start_byte())?;
         let word = Word::read(text(node, line), &HashMap::new());
-        let is_word =
-            among(node.kind(), "command_name word number string raw_string concatenation");
-        let is_apart = is_blank(gap, false) && gap.is_empty() == words.is_empty();
-        (is_word && is_apart && word.literal).then_some(())?;
-        words.push(word.text);
+        let is_apart = is_blank(gap, false) && gap.is_empty() == (end == command.start_byte());
+        (is_apart && word.literal).then_some(())?;
+        match node.kind() {
+            "variable_assignment" if is_plain_assignment(text(node, line)) => {
+                variables.push(word.text)
+            }
+            "command_name" | "word" | "number" | "string" | "raw_string" | "concatenation" => {
+                words.push(word.text)
+            }
+            _ => return None,
+        }
         end = node.end_byte();
     }
     let program = words.first()?;
     let evaluates = among(program, EVALUATING) && words.iter().any(|word| word.contains('['));
-    (!evaluates && !program.contains('=') && end == command.end_byte()).then_some(words)
+    // A built-in is not the program that `env` would run, and may change what later calls do.
+    let is_hidden = !variables.is_empty() && among(program, STATEFUL);
+    let is_plain = !evaluates && !is_hidden && !program.contains('=') && end == command.end_byte();
+    is_plain.then_some((variables, words))
+}
+
+/// Whether `text` is `NAME=value`, with no array, and no `~` for the shell to expand.
+pub fn is_plain_assignment(text: &str) -> bool {
+    text.split_once('=').is_some_and(|(name, value)| {
+        name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !value.contains(['~', '('])
+    })
 }
 
 fn is_blank(gap: &str, may_break: bool) -> bool {
@@ -108,8 +134,8 @@ fn is_blank(gap: &str, may_break: bool) -> bool {
 
 /// The words of a command that is one call and nothing else, and so needs no shell.
 pub fn simple_call(line: &str) -> Option<Vec<String>> {
-    let Chain { mut parts, redirects, .. } = Chain::read(line)?;
-    parts.pop().filter(|_| parts.is_empty() && !redirects).map(|part| part.words)
+    let Chain { mut parts, needs_shell, .. } = Chain::read(line)?;
+    parts.pop().filter(|_| parts.is_empty() && !needs_shell).map(|part| part.words)
 }
 
 /// Whether `line` is one call, or several that only `&&` joins.

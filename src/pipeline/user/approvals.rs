@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use super::denials::{Denials, Ruling};
-use super::{EventSink, Interrupts};
-use crate::protocol::{Answer, Approval, Done, Event, Mode, Proposal, RequestId, Review};
+use super::{EventSink, Interrupts, response_to};
+use crate::protocol::{Answer, Approval, Done, Event, Mode, Proposal, RequestId, Response, Review};
 
 /// The mode, the approval mode, the open request, and the grants that the user gave in reviews.
 #[derive(Debug, Clone)]
@@ -38,6 +38,8 @@ struct Requests {
     /// What the user is not asked again until the next turn, each with why it was refused.
     refused_for_turn: HashMap<String, String>,
     denials: Denials,
+    /// By the id of each reviewed call that has no result yet, how the user answered.
+    responses: HashMap<String, Response>,
 }
 
 /// Why a request got no answer.
@@ -190,6 +192,12 @@ impl Approvals {
         };
         let (sender, answer) = oneshot::channel();
         self.requests.lock().open = Some((id, sender));
+        let reviewed = match &request {
+            Event::Review(Review { call: Some(call), proposal, .. }) => {
+                Some((call.clone(), proposal.clone()))
+            }
+            _ => None,
+        };
         self.events.emit(request).await;
         let answer = tokio::select! {
             biased;
@@ -198,7 +206,19 @@ impl Approvals {
             () = obsolete => Ok(None),
         };
         self.events.emit(Event::RequestClosed(id)).await;
+        if let (Some((call, proposal)), Ok(Some(answer))) = (reviewed, &answer) {
+            self.set_response(call, response_to(&proposal, answer));
+        }
         answer
+    }
+
+    pub fn set_response(&self, call: String, response: Response) {
+        self.requests.lock().responses.insert(call, response);
+    }
+
+    /// How the user answered the latest review of the call with this id, if it had one.
+    pub fn take_response(&self, call: &str) -> Option<Response> {
+        self.requests.lock().responses.remove(call)
     }
 
     /// Whether a request is waiting for the user's answer.
@@ -218,6 +238,7 @@ impl Approvals {
         let mut requests = self.requests.lock();
         requests.accepted_for_turn.clear();
         requests.refused_for_turn.clear();
+        requests.responses.clear();
         requests.denials = Denials::default();
     }
 

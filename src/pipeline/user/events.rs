@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use tokio::sync::{Mutex, mpsc};
 
+use super::tally::Tally;
 use crate::history::conversation::TurnLog;
 use crate::protocol::{Event, State};
 use crate::secrets::{Redact, Redactor, Stream};
@@ -40,6 +41,7 @@ struct Shared {
 #[derive(Debug)]
 struct Output {
     state: State,
+    tally: Tally,
     clients: Vec<mpsc::Sender<Event>>,
     /// Redacts the text under way. It holds back an end that may be the start of a secret.
     stream: Stream,
@@ -51,7 +53,8 @@ impl EventSink {
     /// A sink without clients, whose events will be folded into `state`.
     pub fn new(redactor: Redactor, state: State) -> Self {
         let stream = Stream::new(redactor.clone());
-        let output = Mutex::new(Output { state, clients: Vec::new(), stream, is_reasoning: false });
+        let (tally, clients) = Default::default();
+        let output = Mutex::new(Output { state, tally, clients, stream, is_reasoning: false });
         let shared = Shared {
             redactor,
             started: Instant::now(),
@@ -108,9 +111,16 @@ impl EventSink {
             output.redact(event, self.is_aside, &self.shared.redactor).into_iter().flatten()
         {
             output.state.apply(&event, now);
+            output.tally.add(&event, now);
             self.shared.turn_log.note(&event, &output.state.status);
             output.broadcast(event);
         }
+    }
+
+    /// Sends the summary of the turn that has just ended.
+    pub async fn end_turn(&self) {
+        let summary = self.shared.output.lock().await.tally.summary(self.shared.started.elapsed());
+        self.emit(Event::TurnEnded(summary)).await;
     }
 
     /// Whether every client's channel is at least half empty.

@@ -8,12 +8,15 @@ mod denials;
 mod events;
 mod inbox;
 mod interrupts;
+mod response;
+mod tally;
 
 pub use self::approvals::{Approvals, Unanswered};
 pub use self::denials::Ruling;
 pub use self::events::EventSink;
 pub use self::inbox::Inbox;
 pub use self::interrupts::Interrupts;
+pub use self::response::response_to;
 use crate::protocol::{Approval, Mode};
 
 /// The user, as running work sees them.
@@ -35,11 +38,11 @@ impl User {
         Self::with_interrupts(events, Interrupts::default(), attending, mode, approval)
     }
 
-    /// The user of a subagent, who sees nothing, cannot be asked, and allows only reading. Stopping
-    /// this user's work stops the subagent too.
-    pub fn for_subagent(&self) -> Self {
+    /// The user of a subagent that reports to `events`. They cannot be asked, and allow only reading.
+    /// Stopping this user's work stops the subagent too.
+    pub fn for_subagent(&self, events: EventSink) -> Self {
         let (interrupts, approval) = (self.interrupts.child(), self.approvals.approval());
-        Self::with_interrupts(EventSink::silent(), interrupts, false, Mode::Ask, approval)
+        Self::with_interrupts(events, interrupts, false, Mode::Ask, approval)
     }
 
     /// The user of an agent that works for this one's in a worktree, and reports to `events`. Its

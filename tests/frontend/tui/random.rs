@@ -59,11 +59,13 @@ pub fn event(rng: &mut Rng, id: RequestId, file: &Path) -> Event {
             Event::Plan(steps.concat())
         }
         11 if rng.bool() => Event::ToolCall {
+            parent: None,
             call: ToolCall { id: "answer".into(), name: "a".into(), arguments: 1.into() },
             title: words,
             kind: ToolKind::Answer,
         },
         11 | 12 => Event::ToolCall {
+            parent: None,
             call: ToolCall { id: call, name: "a".into(), arguments: 1.into() },
             title: words,
             kind: ToolKind::Execute,
@@ -72,7 +74,11 @@ pub fn event(rng: &mut Rng, id: RequestId, file: &Path) -> Event {
         15 => {
             let status =
                 rng.choice([ToolStatus::Ok, ToolStatus::Failed, ToolStatus::Refused]).unwrap();
-            Event::ToolResult { result: ToolResult::new(call, status, words), summary: text(rng) }
+            Event::ToolResult {
+                result: ToolResult::new(call, status, words),
+                summary: text(rng),
+                details: Box::default(),
+            }
         }
         16..19 => {
             let (running, calling) =

@@ -82,7 +82,7 @@ impl Chat {
             }
             Event::Activity(Activity::Running(id)) => self.update_call(id, Call::start),
             Event::ToolOutput { id, tail } => self.update_call(id, |call| call.show(tail)),
-            Event::ToolResult { result, summary } => {
+            Event::ToolResult { result, summary, .. } => {
                 self.update_call(&result.id, |call| call.finish(result, summary));
             }
             // A report may come in mid-reply. The reply then goes on above it.

@@ -38,7 +38,9 @@ impl Part {
             }
             Proposal::Command { command, .. } => Body::Text(Pager::shell(&command).into()),
             Proposal::Plan(steps) => Body::text(&numbered(&steps)),
-            Proposal::Draft(text) | Proposal::Other(text) => Body::text(&text),
+            Proposal::Draft(text) | Proposal::Document(text) | Proposal::Other(text) => {
+                Body::text(&text)
+            }
             // These never come here: a landing has a modal of its own, and `Several` is split first.
             Proposal::Landing(_) | Proposal::Several(_) => Body::text(""),
         };
@@ -108,7 +110,9 @@ impl Part {
             (Proposal::Command { command, .. }, _) => {
                 Some(("command.sh", command.as_bytes().into()))
             }
-            (Proposal::Draft(text), _) => Some(("draft.md", text.as_bytes().into())),
+            (Proposal::Draft(text) | Proposal::Document(text), _) => {
+                Some(("draft.md", text.as_bytes().into()))
+            }
             (Proposal::Plan(steps), _) => Some(("plan.md", numbered(steps).as_bytes().into())),
             (Proposal::Other(_) | Proposal::Landing(_) | Proposal::Several(_), _) => None,
         }
@@ -170,7 +174,9 @@ fn edited(proposal: &Proposal, content: Vec<u8>) -> Proposal {
         (proposal.clone(), String::from_utf8_lossy(&content).trim().to_owned());
     match &mut proposal {
         Proposal::Edit(edit) => edit.after = Some(content.into()),
-        Proposal::Command { command: old, .. } | Proposal::Draft(old) => *old = text,
+        Proposal::Command { command: old, .. } | Proposal::Draft(old) | Proposal::Document(old) => {
+            *old = text
+        }
         Proposal::Plan(steps) => {
             let lines = text.lines().filter(|line| !line.trim().is_empty());
             *steps = lines.map(|line| text::list_item(line).unwrap_or(line).to_owned()).collect();
