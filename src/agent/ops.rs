@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::env::Env;
 use super::turn::failure_of;
-use super::{race, reports, side_question};
+use super::{race, reports, shell, side_question};
 use crate::pipeline::control_process;
 use crate::protocol::{Event, Op, OpId, Submission};
 
@@ -32,7 +32,7 @@ impl OpQueue {
     pub async fn next_work(&mut self) -> Option<Submission> {
         while self.waiting.is_empty() && !self.is_shut_down {
             let next = self.ops.recv().await;
-            self.take(next, false).await;
+            self.take(next, None).await;
         }
         self.waiting.pop_front()
     }
@@ -43,18 +43,22 @@ impl OpQueue {
         while !self.is_shut_down
             && let Some(next) = finished.run_until_cancelled(self.ops.recv()).await
         {
-            self.take(next, is_steerable).await;
+            self.take(next, is_steerable.then_some(finished)).await;
         }
     }
 
-    /// `next` is `None` once the last client has gone.
-    async fn take(&mut self, next: Option<Submission>, is_steerable: bool) {
+    /// `next` is `None` once the last client has gone. If a turn is under way, `turn` is cancelled when
+    /// that is over.
+    async fn take(&mut self, next: Option<Submission>, turn: Option<&CancellationToken>) {
         let Some(Submission { id, op }) = next else { return self.shut_down().await };
         let env = self.env.clone();
         let (user, selector) = (&env.user, &env.selector);
         let mut result = Ok(());
         match op {
-            Op::Prompt(prompt) if is_steerable => result = user.inbox.steer(prompt).await,
+            Op::Prompt(prompt) if turn.is_some() => result = user.inbox.steer(prompt).await,
+            Op::Shell { command, background } if let Some(over) = turn => {
+                result = shell::start_aside(&env, command, background, over.clone())
+            }
             Op::Cancel => user.interrupts.cancel(),
             Op::StopAttempt(number) => result = race::stop_attempt(&env, number),
             Op::Answer(request, answer) => result = user.approvals.answer(request, answer),

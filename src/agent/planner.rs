@@ -5,7 +5,9 @@ use anyhow::Result;
 use super::env::Env;
 use crate::history::conversation::{Conversation, Entry};
 use crate::pipeline::{Ruling, Unanswered};
-use crate::protocol::{Answer, Approval, Event, Mode, PlanItem, PlanStatus, Proposal, ToolStatus};
+use crate::protocol::{
+    Answer, Approval, Event, Mode, PlanItem, PlanStatus, Proposal, Response, Taken, ToolStatus,
+};
 use crate::tools::Outcome;
 use crate::util::text::{among, list_item};
 
@@ -27,6 +29,21 @@ pub enum PlanReview {
     SentBack(String),
     Rejected,
     Unanswered(Unanswered),
+}
+
+impl PlanReview {
+    /// What the chat shows of the answer, unless that is just a yes or a no.
+    fn response_to(&self, proposed: &[String]) -> Option<Response> {
+        let (taken, remark) = match self {
+            Self::Accepted { steps, comment } if steps != proposed => {
+                (Taken::Edited, comment.clone())
+            }
+            Self::Accepted { comment: Some(comment), .. } => (Taken::All, Some(comment.clone())),
+            Self::SentBack(reason) => (Taken::Nothing, Some(reason.clone())),
+            _ => return None,
+        };
+        Some(Response { taken, remark })
+    }
 }
 
 impl Planner {
@@ -60,7 +77,11 @@ impl Planner {
         if steps.is_empty() {
             return Ok(false);
         }
-        let Outcome { status, output, .. } = self.propose(env, conversation, steps).await?;
+        let Outcome { status, output, details, .. } =
+            self.propose(env, conversation, steps).await?;
+        if let Some(response) = details.response {
+            env.notice(response.to_string()).await;
+        }
         env.user.inbox.note(output);
         Ok(matches!(status, ToolStatus::Ok | ToolStatus::SentBack))
     }
@@ -73,7 +94,9 @@ impl Planner {
         conversation: &mut Conversation,
         steps: Vec<String>,
     ) -> Result<Outcome> {
-        Ok(match review(env, steps).await {
+        let reviewed = review(env, steps.clone()).await;
+        let response = reviewed.response_to(&steps);
+        let mut outcome = match reviewed {
             PlanReview::Accepted { steps, comment } => {
                 let list: String =
                     (1..).zip(&steps).map(|(n, it)| format!("\n{n}. {it}")).collect();
@@ -101,7 +124,9 @@ impl Planner {
                 let output = "Nobody is here to accept the plan. Give it as your answer, and stop.";
                 Outcome::new(ToolStatus::Unattended, output, "rejected: nobody to ask")
             }
-        })
+        };
+        outcome.details.response = response;
+        Ok(outcome)
     }
 }
 

@@ -97,7 +97,7 @@ fn events_of(turn: &[Node], registry: &Registry) -> Vec<Event> {
             }
             Entry::Answer { text } => events.push(Event::Text(text.clone())),
             Entry::Attachment(attachment) => events.push(attached(attachment)),
-            Entry::Compacted { summary, .. } => events.push(compacted(summary)),
+            Entry::Compacted { summary, .. } => events.push(Event::Summarised(summary.clone())),
             Entry::Note { .. }
             | Entry::Instructions { .. }
             | Entry::Pictures { .. }
@@ -158,12 +158,4 @@ fn summary_of(turn: &[Node]) -> Option<TurnSummary> {
 /// The notice of an attachment, which is the same live and in a replay.
 pub fn attached(attachment: &Attachment) -> Event {
     Event::Notice(format!("Attached {}.", attachment.path.display()))
-}
-
-/// The notice of a compaction, which is the same live and in a replay.
-pub fn compacted(summary: &str) -> Event {
-    Event::Notice(format!(
-        "The conversation was summarised. The model keeps your requests, the plan, the list of \
-         changed files, and this:\n{summary}"
-    ))
 }

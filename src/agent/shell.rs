@@ -1,29 +1,80 @@
 //! A command that the user typed after `!`.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::env::Env;
 use crate::pipeline::{execute, gate};
 use crate::process::Launch;
-use crate::protocol::{Event, ToolCall, ToolKind, ToolResult};
+use crate::protocol::{Details, Event, Step, ToolCall, ToolKind, ToolResult};
 use crate::tools::{Outcome, ShellCommand};
 
 /// Runs `line`, shows it as a call, and leaves the model a note of its output.
 ///
 /// What the command changes is the user's own work, so it is neither gated nor recorded as a step.
 pub async fn run(env: &Env, line: String, background: bool) -> Result<()> {
-    let command = ShellCommand { background, ..ShellCommand::new(line.clone(), Some(u64::MAX))? };
+    let (command, title) = prepare(env, line, background)?;
+    let result = run_ungated(env, &command, title, env.project().cwd()).await;
+    tell_model(env, &command.line, &result.output).await;
+    Ok(())
+}
+
+/// Like [`run`], but starts the command beside the turn under way, and does not wait for it. Stopping
+/// the turn stops it too. If the turn is `over` first, the command goes on in the background.
+pub fn start_aside(
+    env: &Env,
+    line: String,
+    background: bool,
+    over: CancellationToken,
+) -> Result<()> {
+    let (command, title) = prepare(env, line, background)?;
+    let mut env = env.clone();
+    env.user.events = env.events().aside().hiding(|event| matches!(event, Event::Activity(_)));
+    env.user.interrupts = env.user.interrupts.child();
+    tokio::spawn(async move {
+        let (id, kind, (result, summary, details)) =
+            (new_id(), ToolKind::Execute, Default::default());
+        let step = Step { id: id.clone(), title, kind, result, summary, details };
+        env.emit(Event::Aside(step.clone().into())).await;
+        // A move to the background is missed by a command that has yet to start, so it is repeated.
+        let move_to_background = async {
+            over.cancelled().await;
+            loop {
+                env.user.interrupts.move_to_background();
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let (result, summary, details) = tokio::select! {
+            ran = launch(&env, &command, id, env.project().cwd()) => ran,
+            never = move_to_background => never,
+        };
+        tell_model(&env, &command.line, &result.output).await;
+        let step = Step { result: Some(result), summary, details: *details, ..step };
+        env.emit(Event::Aside(step.into())).await;
+    });
+    Ok(())
+}
+
+/// The command that the user typed, and its title.
+fn prepare(env: &Env, line: String, background: bool) -> Result<(ShellCommand, String)> {
     let title = format!("! {}", env.services.redactor.one_line(&line, 200));
-    let ToolResult { output, .. } = run_ungated(env, &command, title, env.project().cwd()).await;
-    match gate::sensitive_word(&line, env.project()) {
+    Ok((ShellCommand { background, ..ShellCommand::new(line, Some(u64::MAX))? }, title))
+}
+
+async fn tell_model(env: &Env, line: &str, output: &str) {
+    match gate::sensitive_word(line, env.project()) {
         None => env.user.inbox.note(format!("The user ran `{line}`:\n{output}")),
         Some(word) => {
             env.notice(format!("That names {word}, so the model is not told of it.")).await
         }
     }
-    Ok(())
+}
+
+fn new_id() -> String {
+    format!("shell-{}", fastrand::u64(..))
 }
 
 /// Runs a command of the user's own in `folder`, and shows it as a call with this `title`.
@@ -33,12 +84,22 @@ pub async fn run_ungated(
     title: String,
     folder: &Path,
 ) -> ToolResult {
-    let (line, redactor) = (&command.line, &env.services.redactor);
-    let id = format!("shell-{}", fastrand::u64(..));
-    let call =
-        ToolCall { id: id.clone(), name: "shell".to_owned(), arguments: line.clone().into() };
+    let (id, arguments) = (new_id(), command.line.clone().into());
+    let call = ToolCall { id: id.clone(), name: "shell".to_owned(), arguments };
     env.emit(Event::ToolCall { call, title, kind: ToolKind::Execute, parent: None }).await;
+    let (result, summary, details) = launch(env, command, id, folder).await;
+    env.emit(Event::ToolResult { result: result.clone(), summary, details }).await;
+    result
+}
 
+/// Runs the command of the call `id`. Returns its result, with the summary and the details.
+async fn launch(
+    env: &Env,
+    command: &ShellCommand,
+    id: String,
+    folder: &Path,
+) -> (ToolResult, String, Box<Details>) {
+    let (line, redactor) = (&command.line, &env.services.redactor);
     redactor.refresh_async().await;
     let tracker = env.pipeline.recorder.track(line, folder);
     let launch = Launch { meter: Some(tracker.meter.clone()), ..Launch::shell(line, folder) };
@@ -49,7 +110,5 @@ pub async fn run_ungated(
 
     let Outcome { status, output, summary, truncated, details, .. } =
         ran.unwrap_or_else(|error| Outcome::error(&error));
-    let result = ToolResult { id, status, output, truncated };
-    env.emit(Event::ToolResult { result: result.clone(), summary, details }).await;
-    result
+    (ToolResult { id, status, output, truncated }, summary, details)
 }

@@ -62,6 +62,7 @@ pub async fn follow<F: Future>(
     let (sender, mut events) = mpsc::unbounded_channel();
     let show = async {
         let mut log = StepLog::default();
+        env.emit(Event::Subagent { id: id.to_owned(), tokens: 0, step: None }).await;
         while let Some(event) = events.recv().await {
             let used = if let Event::Usage { usage, .. } = &event { usage.total() } else { 0 };
             let step = log.observe(event).cloned().map(Box::new);

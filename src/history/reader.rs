@@ -84,6 +84,11 @@ impl Reader {
         export::markdown(&self.history.store, conversation)
     }
 
+    /// A short form of [`Self::markdown`], by which to recognise a conversation.
+    pub fn outline(&self, conversation: &str) -> Result<String> {
+        export::outline(&self.history.store, conversation)
+    }
+
     /// Saves [`Self::markdown`] as a new file, and returns its path. An empty `name` picks one.
     pub fn export(&self, conversation: &str, name: &str) -> Result<PathBuf> {
         export::save(&self.history.store, conversation, self.project().cwd(), name)

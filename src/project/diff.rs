@@ -94,6 +94,33 @@ impl Diff {
         Some(Self { old, new, hunks })
     }
 
+    /// Reads what [`Self::unified`] wrote, or the start of it. The result can be shown, but not applied.
+    pub fn from_unified(unified: &str) -> Self {
+        let mut hunks = Vec::<Hunk>::new();
+        for row in unified.lines() {
+            if let Some(header) = row.strip_prefix("@@ ") {
+                let mut starts = header.split(' ').map(|range| {
+                    let (start, count) = range.get(1..)?.split_once(',')?;
+                    let start = start.parse::<u32>().ok()? as usize;
+                    Some(start.saturating_sub(usize::from(count != "0")))
+                });
+                let [old, new] = [(); 2].map(|()| starts.next().flatten().unwrap_or_default());
+                hunks.push(Hunk { old: old..old, new: new..new, lines: Vec::new() });
+            } else if let Some((Hunk { old, new, lines }, (sign, text))) =
+                hunks.last_mut().zip(row.split_at_checked(1))
+            {
+                let [old, new] = [(old, "+"), (new, "-")].map(|(range, other)| {
+                    (sign != other).then(|| {
+                        range.end += 1;
+                        range.end - 1
+                    })
+                });
+                lines.push(Line { ending: None, ..Line::new(text.as_bytes(), old, new, false) });
+            }
+        }
+        Self { hunks, ..Self::default() }
+    }
+
     pub fn stat(&self) -> Stat {
         let all = || self.hunks.iter().flat_map(|hunk| &hunk.lines);
         let count = |kind| all().filter(|line| line.kind == kind).count();
@@ -261,6 +288,8 @@ mod tests {
             let diff = Diff::new(Some(old.as_bytes()), Some(new.as_bytes())).unwrap();
             assert_eq!(diff.applying(|_| true), new.as_bytes());
             assert_eq!(diff.applying(|_| false), old.as_bytes());
+
+            assert_eq!(Diff::from_unified(&diff.unified()).unified(), diff.unified());
 
             let even = diff.applying(|index| index % 2 == 0);
             let rest = Diff::new(Some(&even), Some(new.as_bytes())).unwrap();

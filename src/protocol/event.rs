@@ -58,6 +58,10 @@ pub enum Event {
     /// The subagent of the call `id` has used this many `tokens` so far, and may have begun or ended a
     /// `step`.
     Subagent { id: String, tokens: u64, step: Option<Box<Step>> },
+    /// A command that the user runs beside the turn has begun or ended. It is no part of the work.
+    Aside(Box<Step>),
+    /// The start of the conversation was replaced by this summary, which is in Markdown.
+    Summarised(String),
     /// A turn is over. `Done` follows.
     TurnEnded(TurnSummary),
     /// The agent's work, or a rewind, has changed a file.
@@ -115,6 +119,11 @@ pub enum Event {
     Earlier(Vec<Event>),
     /// The connection has ended.
     Closed(Closure),
+}
+
+impl Event {
+    /// What the user is told before the summary of an [`Event::Summarised`].
+    pub const SUMMARISED: &str = "The conversation was summarised. The model keeps your requests, the plan, the list of changed files, and this:";
 }
 
 /// What a busy agent is doing.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Landing, Pick, encoding};
+use crate::util::text;
 
 /// The content of a file, which is cheap to clone and need not be text.
 pub type Bytes = Arc<[u8]>;
@@ -96,6 +97,15 @@ pub enum Proposal {
 }
 
 impl Proposal {
+    /// What a part of a [`Self::Several`] does, in one line.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Edit(edit) => edit.heading(),
+            Self::Other(description) => text::one_line(description, 500),
+            _ => String::new(),
+        }
+    }
+
     /// The proposals in a [`Self::Several`], or else this one alone.
     pub fn parts(&self) -> &[Self] {
         match self {
@@ -184,4 +194,18 @@ impl Answer {
     pub const ACCEPT: Self = Self::Accept { amended: None, all: false, comment: None };
     pub const ACCEPT_ALL: Self = Self::Accept { amended: None, all: true, comment: None };
     pub const REJECT: Self = Self::Reject { reason: None };
+
+    /// The answer that stands for a choice for each part of a proposal. Taking none is a rejection.
+    pub fn of_parts(parts: Vec<PartChoice>, all: bool, comment: Option<String>) -> Self {
+        match &parts[..] {
+            _ if parts.iter().all(|it| *it == PartChoice::Reject) => {
+                Self::Reject { reason: comment }
+            }
+            [PartChoice::Amend(content)] => {
+                Self::Accept { amended: Some(content.clone()), all, comment }
+            }
+            [_] => Self::Accept { amended: None, all, comment },
+            _ => Self::AcceptParts { parts, all, comment },
+        }
+    }
 }

@@ -91,6 +91,8 @@ pub enum Phase {
     Working,
     Thinking,
     Writing,
+    /// Subagents are at work.
+    Delegating,
     Activity(Activity),
     /// A request failed for this `reason`, and is sent again at the time `at`.
     Retrying {
@@ -145,6 +147,8 @@ impl State {
                 | Event::ToolResult { .. }
                 | Event::Subagent { .. }
                 | Event::TurnEnded(_)
+                | Event::Aside(_)
+                | Event::Summarised(_)
                 | Event::Report { .. }
                 | Event::Notice(_)
                 | Event::Error(_),
@@ -168,6 +172,8 @@ impl State {
                 Event::ToolOutput { id, .. }
                 | Event::Subagent { id, .. }
                 | Event::Activity(Activity::Running(id)) => _ = open.insert(id),
+                Event::Aside(step) if step.result.is_some() => _ = open.insert(&step.id),
+                Event::Aside(step) => _ = open.remove(&step.id),
                 Event::ToolCall { call, parent, .. } => {
                     open.remove(&call.id);
                     open.extend(parent);
@@ -280,6 +286,8 @@ impl Status {
             | Event::ToolOutput { .. }
             | Event::Subagent { .. }
             | Event::TurnEnded(_)
+            | Event::Aside(_)
+            | Event::Summarised(_)
             | Event::FileChange(_)
             | Event::Notice(_)
             | Event::Error(_)
@@ -319,6 +327,7 @@ impl Phase {
             Event::Prompt(_) | Event::ToolCall { .. } | Event::ToolResult { .. } => Self::Working,
             Event::Reasoning(_) => Self::Thinking,
             Event::Text(_) => Self::Writing,
+            Event::Subagent { .. } => Self::Delegating,
             Event::Activity(activity) => Self::Activity(activity.clone()),
             Event::Retry { failure, wait } => {
                 Self::Retrying { reason: failure.message.clone(), at: now + *wait }

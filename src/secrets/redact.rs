@@ -122,8 +122,10 @@ impl Redact for Event {
             | Self::Reasoning(text)
             | Self::Notice(text)
             | Self::Title(text)
+            | Self::Summarised(text)
             | Self::Report { text, .. } => text.redact(redactor),
             Self::ToolOutput { tail, .. } => redact_coloured(tail, redactor),
+            Self::Aside(step) => step.redact(redactor),
             Self::Subagent { step, .. } => step.iter_mut().for_each(|step| step.redact(redactor)),
             Self::Retry { failure, .. }
             | Self::Ack { result: Err(failure), .. }

@@ -107,7 +107,8 @@ async fn replace(
             briefing += &format!("\n\n{instruction}");
         }
     }
-    let (kept, notice) = (conversation.view().branch.len() - end, replay::compacted(&summary));
+    let (kept, notice) =
+        (conversation.view().branch.len() - end, Event::Summarised(summary.clone()));
     conversation.append(Entry::Compacted { summary, briefing, kept }).await?;
     env.emit(notice).await;
     context::report(env, conversation).await;

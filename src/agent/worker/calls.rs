@@ -154,7 +154,7 @@ async fn store_result(
     turn.loops.observe(call, &output);
     let result = ToolResult { id: call.id.clone(), status, output, truncated };
     let changed = super::names_to_store(env, &changes);
-    details.response = env.user.approvals.take_response(&call.id);
+    details.response = env.user.approvals.take_response(&call.id).or(details.response);
     if let Some(since) = since {
         diffs::add_recorded(env, since, &changes, &mut details).await;
     }

@@ -99,6 +99,9 @@ impl Translator {
             Event::Text(text) | Event::Report { text, .. } => message(text),
             Event::Reasoning(text) => SessionUpdate::AgentThoughtChunk(chunk(text)),
             Event::Notice(text) => message(&format!("\n\n*{text}*\n\n")),
+            Event::Summarised(text) => {
+                message(&format!("\n\n*{}*\n\n{text}\n\n", Event::SUMMARISED))
+            }
             Event::Retry { failure, .. } => {
                 message(&format!("\n\n*Starting this reply again: {failure}*\n\n"))
             }

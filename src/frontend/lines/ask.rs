@@ -2,7 +2,10 @@
 
 use super::terminal::{self, Keyboard, errln};
 use crate::frontend::slash::{self, Slash, Typed};
-use crate::protocol::{Answer, Op, OpSender, Proposal, Question, Request, Review};
+use crate::project::diff::Diff;
+use crate::protocol::{
+    Answer, FileEdit, Op, OpSender, PartChoice, Proposal, Question, Request, Review,
+};
 use crate::util::text;
 
 /// Asks on the terminal, and returns the op that answers. A sentence that is typed at a review answers
@@ -40,24 +43,27 @@ async fn decide(review: &Review, keyboard: &Keyboard, ops: &OpSender) -> Answer 
     }
     // The diffs may have scrolled away by now.
     if let Proposal::Several(parts) = &review.proposal {
-        for part in parts {
-            match part {
-                Proposal::Edit(edit) => errln!("- {}", text::reveal(&edit.heading())),
-                Proposal::Other(description) => errln!("- {}", text::one_line(description, 500)),
-                _ => {}
-            }
-        }
+        parts.iter().for_each(|part| errln!("- {}", text::reveal(&part.name())));
     }
     review.cautions.iter().for_each(|caution| errln!("! {caution}"));
     let all = review.kind.as_ref().map(|kind| format!(", [A]ccept all {kind}")).unwrap_or_default();
     review.rules.iter().for_each(|rule| errln!("Rule to save: {}", text::reveal(rule)));
     let save = if review.rules.is_empty() { "" } else { ", accept and [s]ave the rule" };
+    let diffs = Vec::from_iter(review.proposal.parts().iter().map(diff_of));
+    let has_hunks = diffs.len() > 1 || diffs.iter().flatten().any(|diff| diff.hunks.len() > 1);
+    let pick = if has_hunks { ", pick [h]unks" } else { "" };
     loop {
-        let question = format!("[a]ccept{all}{save}, [r]eject, [R]eject with a reason? ");
+        let question = format!("[a]ccept{all}{save}{pick}, [r]eject, [R]eject with a reason? ");
         match keyboard.ask(&question).await.as_deref() {
             Some("a" | "y" | "yes") => return Answer::ACCEPT,
             Some("A") => return Answer::ACCEPT_ALL,
             Some("s") if !review.rules.is_empty() => return Answer::AcceptAndSave,
+            Some("h") if has_hunks => {
+                match pick_hunks(review.proposal.parts(), &diffs, keyboard).await {
+                    Some(answer) => return answer,
+                    None => errln!("Nothing is decided yet."),
+                }
+            }
             Some("r" | "n" | "no") | None => return Answer::REJECT,
             Some("R") => return Answer::Reject { reason: keyboard.ask("Reason: ").await },
             Some(command) if let Some((name, argument)) = slash::split(command) => {
@@ -71,6 +77,56 @@ async fn decide(review: &Review, keyboard: &Keyboard, ops: &OpSender) -> Answer 
                 errln!("That goes to the agent as a message, once you have answered this.");
             }
             Some(_) => {}
+        }
+    }
+}
+
+/// The diff of a part that has hunks.
+fn diff_of(part: &Proposal) -> Option<Diff> {
+    let Proposal::Edit(FileEdit { before, after: Some(after), .. }) = part else { return None };
+    Diff::new(before.as_deref(), Some(after)).filter(|diff| !diff.hunks.is_empty())
+}
+
+/// Asks about each hunk in turn, and about each part that has none. `None` if the user goes back.
+async fn pick_hunks(
+    parts: &[Proposal],
+    diffs: &[Option<Diff>],
+    keyboard: &Keyboard,
+) -> Option<Answer> {
+    let mut choices = Vec::new();
+    for ((number, part), diff) in (1..).zip(parts).zip(diffs) {
+        let name = text::reveal(&part.name()).into_owned();
+        let name =
+            if parts.len() > 1 { format!("{number} of {}: {name}", parts.len()) } else { name };
+        let mut kept = Vec::new();
+        for hunk in diff.iter().flat_map(|diff| &diff.hunks) {
+            let count = diff.as_ref().map_or(0, |diff| diff.hunks.len());
+            errln!("\n{name}, hunk {} of {count}", kept.len() + 1);
+            terminal::print_unified(&mut std::io::stderr(), &hunk.unified());
+            kept.push(keeps(keyboard).await?);
+        }
+        if diff.is_none() {
+            errln!("\n{name}");
+            kept.push(keeps(keyboard).await?);
+        }
+        choices.push(match diff {
+            _ if !kept.contains(&true) => PartChoice::Reject,
+            Some(diff) if kept.contains(&false) => {
+                PartChoice::Amend(diff.applying(|hunk| kept[hunk]).into())
+            }
+            _ => PartChoice::Accept,
+        });
+    }
+    Some(Answer::of_parts(choices, false, None))
+}
+
+async fn keeps(keyboard: &Keyboard) -> Option<bool> {
+    loop {
+        match keyboard.ask("Keep it? [y]es, [n]o, [b]ack to the whole review? ").await?.as_str() {
+            "y" | "yes" => return Some(true),
+            "n" | "no" => return Some(false),
+            "b" => return None,
+            _ => {}
         }
     }
 }

@@ -150,6 +150,9 @@ impl Style for Json {
                     .for_each(|(rank, it)| print(&Line::Attempt(AttemptLine::new(rank, it))));
             }
             Event::Notice(text) => Line::Notice { text: strip_controls(text) },
+            Event::Summarised(text) => {
+                Line::Notice { text: format!("{}\n{}", Event::SUMMARISED, strip_controls(text)) }
+            }
             Event::Error(Failure { kind, message, .. }) => {
                 Line::Error { kind: *kind, message: strip_controls(message) }
             }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::terminal::{out, outln};
 use super::{Style, news_of, shown_call};
 use crate::project::Project;
-use crate::protocol::{Activity, Check, DoneReason, Event, PlanStatus, Request, Status};
+use crate::protocol::{
+    Activity, Check, DoneReason, Event, PlanStatus, Request, Status, ToolResult,
+};
 use crate::util::text::{self, Stripper};
 
 /// Prints for a screen reader: whole lines, all on standard output, with no symbols or colours.
@@ -118,11 +120,7 @@ impl Labelled {
                 } else {
                     result.cause().unwrap_or_default()
                 };
-                let stop = if title.ends_with(['.', '?']) { "" } else { "." };
-                format!(
-                    "{}: {title}{stop} {summary}\n{detail}",
-                    if result.is_ok() { "Done" } else { "Failed" }
-                )
+                ending(title, result, summary, detail)
             }
             Event::FileChange(change) => {
                 format!(
@@ -150,6 +148,20 @@ impl Labelled {
             Event::Review(_) => "Review:".to_owned(),
             Event::Question(_) => "Question:".to_owned(),
             Event::Notice(notice) => format!("Notice: {notice}"),
+            Event::Summarised(summary) => format!("Notice: {}\n{summary}", Event::SUMMARISED),
+            Event::Subagent { id, step: Some(step), .. } if step.result.is_none() => {
+                format!(
+                    "Subagent: {}. For: {}",
+                    step.title,
+                    text::one_line(&status.call(id)?.title, 50)
+                )
+            }
+            Event::Aside(step) => match &step.result {
+                Some(result) => {
+                    ending(&step.title, result, &step.summary, text::tail(&result.output, 2000))
+                }
+                None => format!("Running: {}", step.title),
+            },
             Event::Error(failure) => format!("Error: {failure}"),
             Event::Done(done) if done.reason == DoneReason::Interrupted => {
                 "Stopped. Ready.".to_owned()
@@ -158,4 +170,11 @@ impl Labelled {
             _ => return None,
         })
     }
+}
+
+/// The lines for a call that has ended.
+fn ending(title: &str, result: &ToolResult, summary: &str, detail: &str) -> String {
+    let label = if result.is_ok() { "Done" } else { "Failed" };
+    let stop = if title.ends_with(['.', '?']) { "" } else { "." };
+    format!("{label}: {title}{stop} {summary}\n{detail}")
 }

@@ -67,6 +67,9 @@ impl Style for Progress {
                 self.end_line();
                 err(&format!("{notice}\n"), Some(Color::DarkYellow));
             }
+            Event::Summarised(summary) => {
+                self.print(&Event::Notice(format!("{}\n{summary}", Event::SUMMARISED)), status)
+            }
             Event::Error(failure) => {
                 self.end_line();
                 err(&format!("error: {failure}\n"), Some(Color::DarkRed));

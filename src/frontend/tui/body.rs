@@ -119,6 +119,9 @@ impl Body {
             Event::Closed(_) => self.close_request(),
             Event::Review(_) | Event::Question(_) => self.open_request(is_covered, cx),
             Event::RequestClosed(id) => {
+                if self.chat.is_showing_reason() {
+                    self.chat.follow();
+                }
                 self.request.close(id);
                 self.leave_closed_request();
             }
@@ -152,6 +155,9 @@ impl Body {
     fn open_request(&mut self, is_covered: bool, cx: &mut Cx) {
         let Some(request) = cx.status().request.clone() else { return };
         self.request.open(request, cx);
+        if self.chat.is_following() {
+            self.chat.show_reason();
+        }
         if is_covered || !matches!(self.focus, Focus::Composer | Focus::Request) {
             cx.say("The agent is waiting for you");
         } else if self.composer.editor.is_empty() {
@@ -169,7 +175,8 @@ impl Body {
     /// Takes in the results of finished tasks, before a frame.
     pub fn poll(&mut self, cx: &mut Cx) {
         self.chrome.poll(cx);
-        self.panes.poll(cx);
+        self.chat.poll(cx);
+        self.panes.poll(self.focus, cx);
     }
 
     pub fn answer_if_due(&mut self, cx: &mut Cx) {
@@ -236,6 +243,7 @@ impl Body {
             self.request.forget_letters();
         }
         match (self.focus, command) {
+            (Focus::Request, Command::PageDown) if !self.chat.is_following() => return false,
             (Focus::Request, _) => match self.request.on_key(key, command, cx) {
                 KeyUse::Used => self.leave_closed_request(),
                 KeyUse::Typed(letter) => self.insert(&letter.to_string(), Composer::insert, cx),
@@ -256,6 +264,9 @@ impl Body {
     /// The chat counts as a pane here.
     fn pane_command(&mut self, command: Command, areas: &Areas, cx: &mut Cx) -> bool {
         if self.panes.get_mut(self.focus).is_some_and(|pane| pane.command(command, cx)) {
+            return true;
+        }
+        if self.focus == Focus::Chat && self.chat.command(command, cx) {
             return true;
         }
         let area = areas.of(self.focus).map_or(areas.transcript, inside);
@@ -283,10 +294,21 @@ impl Body {
     /// Takes a click on `part`, whose frame is `area`.
     pub fn click(&mut self, part: Focus, at: Position, area: Rect, cx: &mut Cx) {
         // Letters are commands in the chat, and a click there is rarely a wish for that.
-        self.focus = if part == Focus::Chat { Focus::Composer } else { part };
+        self.focus = match (part, self.focus) {
+            (Focus::Chat, Focus::Request | Focus::Chat) => self.focus,
+            (Focus::Chat, _) => Focus::Composer,
+            _ => part,
+        };
         let area = inside(area);
-        if let Some(pane) = self.panes.get_mut(part).filter(|_| area.contains(at)) {
-            pane.click((at.y - area.y).into(), area, cx);
+        let Some((column, row)) = area.contains(at).then(|| (at.x - area.x, at.y - area.y)) else {
+            return;
+        };
+        match self.panes.get_mut(part) {
+            Some(pane) => pane.click(row.into(), area, cx),
+            None if part == Focus::Chat => {
+                _ = self.chat.choose(row.into(), Some(column.into()), cx)
+            }
+            None => {}
         }
     }
 
@@ -349,7 +371,7 @@ impl Body {
             Op::Report(_) | Op::SideQuestion(_) | Op::RestartServers | Op::Prompt(_) => {
                 self.chat.follow()
             }
-            Op::Shell { .. } if cx.agent.is_busy() => cx.say("It will run when the agent is done"),
+            Op::Shell { .. } if cx.agent.is_busy() => self.chat.follow(),
             _ if op.is_work() && !cx.require_idle() => return false,
             Op::Shell { .. } | Op::Compact(_) | Op::Land(_) | Op::Resolve => self.chat.follow(),
             Op::Run(RunSpec { ref mut attachments, .. })
@@ -369,6 +391,11 @@ impl Body {
         match command {
             Command::NextMode => _ = self.send(Op::SetMode(cx.status().mode.next()), cx),
             Command::NextPane => self.focus_next(cx),
+            Command::ShowChat if self.focus == Focus::Chat => self.focus = Focus::Composer,
+            Command::ShowChat => {
+                self.focus = Focus::Chat;
+                self.chat.point_at_last_call();
+            }
             Command::ShowFiles => self.show(Focus::Files, keymap, cx),
             Command::ShowPlan => self.show(Focus::Plan, keymap, cx),
             Command::ShowChanges => self.show(Focus::Changes, keymap, cx),
@@ -401,6 +428,9 @@ impl Body {
         self.focus =
             if self.request.is_unseen() { Focus::Request } else { order[next % order.len()] };
         self.request.mark_seen();
+        if self.focus == Focus::Chat {
+            self.chat.point_at_last_call();
+        }
     }
 
     /// Goes to a pane, or hides it if it already has the keys.

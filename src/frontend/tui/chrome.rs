@@ -44,6 +44,7 @@ pub fn activity(step: Option<&str>, width: u16, cx: &Cx) -> Line<'static> {
     let doing = match work.map_or(&Phase::Working, |work| &work.phase) {
         _ if !cx.status().race.is_empty() => "Racing",
         Phase::Working | Phase::Activity(Activity::Unlocked) => "Working",
+        Phase::Delegating => "Waiting for subagents",
         Phase::Thinking => "Thinking",
         Phase::Writing => "Writing",
         Phase::Activity(Activity::Waiting | Activity::Continuing) => "Waiting for the model",

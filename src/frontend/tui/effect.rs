@@ -99,6 +99,8 @@ pub enum Intent {
     Mention(PathBuf, Option<RangeInclusive<usize>>),
     Attach(PathBuf),
     View(PathBuf),
+    /// Like `View`, at this line, counted from 1.
+    ViewLine(PathBuf, usize),
     /// Shows a process's terminal.
     ShowProcess {
         id: ProcessId,

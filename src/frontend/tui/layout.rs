@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::body::{Body, Focus};
 use super::effect::Cx;
-use super::modals::Modal;
+use super::modals::{Modal, Need};
 use super::panes::Panes;
 use super::race;
 use super::widgets::{cells, inside};
 
 /// Below this width the panes become tabs.
 const WIDE: u16 = 110;
+/// From this width on, a tall review stands beside the chat.
+const SIDE_BY_SIDE: u16 = 150;
 /// The fewest columns and rows in which the workspace is drawn.
 pub const SMALLEST: (u16, u16) = (30, 10);
 
@@ -106,7 +108,12 @@ impl Areas {
         }
         let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
         let [header, middle, status] = Layout::vertical(rows).areas(screen);
-        let is_covered = body.request.is_large() && body.focus == Focus::Request;
+        // The side panes give their room to a review, unless the user goes to one of them.
+        let is_covered = match body.request.need() {
+            Need::Little => false,
+            Need::Wide(_) => body.panes.get(body.focus).is_none(),
+            Need::All => body.focus == Focus::Request,
+        };
         let tabbed = screen.width < WIDE
             || body.panes.arrangement.zoomed
             || is_covered
@@ -128,15 +135,8 @@ impl Areas {
         if is_too_small(self.screen) {
             return;
         }
+        self.place_request(body, cx);
         let chat = &mut self.chat;
-        let left = if body.request.is_large() && body.focus != Focus::Request {
-            chat.height / 2
-        } else {
-            0
-        };
-        let room = Rect { y: chat.y + left, height: chat.height - left, ..*chat };
-        self.request = body.request.modal_mut().map(|it| it.lay_out(room, cx)).unwrap_or_default();
-        chat.height -= self.request.height;
         let height = race::height(cx.status().race.len(), *chat);
         chat.height -= height;
         self.race = Rect { y: chat.bottom(), height, ..*chat };
@@ -160,6 +160,11 @@ impl Areas {
                 .spacing(rows.min(1))
                 .areas(inside(*chat));
         body.chat.lay_out(self.transcript, cx);
+        // The activity stands right under the last row, where the user is reading.
+        if !body.chat.is_empty() && !(self.tabbed && body.panes.get(body.focus).is_some()) {
+            self.activity.y -=
+                self.transcript.height.saturating_sub(cells(body.chat.visible().len()));
+        }
         if self.tabbed && body.panes.get(body.focus).is_some() {
             let height = chat.height.min(self.transcript.height + 2);
             self.panes.push((body.focus, Rect { height, ..*chat }));
@@ -167,6 +172,28 @@ impl Areas {
         for &(focus, area) in &self.panes {
             body.panes.get_mut(focus).into_iter().for_each(|pane| pane.lay_out(inside(area), cx));
         }
+    }
+
+    /// Gives the open request its part of `chat`. The chat keeps enough to show the model's reason.
+    fn place_request(&mut self, body: &mut Body, cx: &mut Cx) {
+        let (chat, need) = (&mut self.chat, body.request.need());
+        let Some(request) = body.request.modal_mut() else { return };
+        let is_tall = matches!(need, Need::Wide(rows) if cells(rows) > chat.height / 2);
+        if is_tall && chat.width >= SIDE_BY_SIDE {
+            [*chat, self.request] =
+                Layout::horizontal([Constraint::Fill(2), Constraint::Fill(3)]).areas(*chat);
+            request.lay_out(self.request, cx);
+            return;
+        }
+        let kept = match (need, chat.height) {
+            (Need::All, _) if body.focus == Focus::Request => 0,
+            (Need::All, all) => all / 2,
+            (_, ..14) => 0,
+            (_, all) => (all / 4).max(5),
+        };
+        self.request =
+            request.lay_out(Rect { y: chat.y + kept, height: chat.height - kept, ..*chat }, cx);
+        chat.height -= self.request.height;
     }
 }
 

@@ -76,7 +76,7 @@ fn conversations(cx: &mut Cx) -> Picker {
         let entries = others.map(|summary| {
             let (id, age) = (summary.id, text::age(reader::now() - summary.updated));
             Entry::new(&summary.title, &age, WindowIntent::Resume(id.clone()).into())
-                .with_preview(Arc::new(move |reader| reader.markdown(&id)))
+                .with_preview(Arc::new(move |reader| reader.outline(&id)))
         });
         Ok(entries.collect())
     });

@@ -6,7 +6,7 @@ use super::command::Command;
 use super::effect::{Cx, Intent};
 use super::keymap::Key;
 use super::letters::{Letters, Reading};
-use super::modals::{Flow, LandingModal, Modal, QuestionModal, ReviewModal};
+use super::modals::{Flow, LandingModal, Modal, Need, QuestionModal, ReviewModal};
 use crate::protocol::{Proposal, Request, RequestId, Review};
 
 /// A request ignores answers for this long, as the key was meant for what was there before.
@@ -69,9 +69,8 @@ impl RequestBox {
         self.open.is_some()
     }
 
-    /// Whether the request needs all the room while it has the keys.
-    pub fn is_large(&self) -> bool {
-        self.modal().is_some_and(Modal::is_large)
+    pub fn need(&self) -> Need {
+        self.modal().map_or(Need::Little, Modal::need)
     }
 
     pub fn modal(&self) -> Option<&dyn Modal> {
@@ -116,6 +115,9 @@ impl RequestBox {
                 Reading::Held => match self.letters.pending() {
                     Some(command) => cx.say(format!("{}…", command.description())),
                     None if is_early => {}
+                    None if open.modal.hints().iter().all(|(offered, _)| *offered != command) => {
+                        cx.say("There is no rule to save for this")
+                    }
                     None => cx.say("Press it again to accept, and save the rule shown"),
                 },
             },

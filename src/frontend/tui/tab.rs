@@ -358,7 +358,8 @@ impl Tab {
                 Intent::RaceAfterRewind => body.races_next = true,
                 Intent::Mention(path, lines) => body.mention(&path, lines, cx),
                 Intent::Attach(path) => body.composer.attachments.push(path),
-                Intent::View(path) => body.focus = body.panes.open_file(path, cx),
+                Intent::View(path) => body.focus = body.panes.open_file(path, 1, cx),
+                Intent::ViewLine(path, line) => body.focus = body.panes.open_file(path, line, cx),
                 Intent::ShowProcess { id, is_typing } => {
                     body.focus = body.panes.open_process(id, is_typing, cx)
                 }

@@ -165,6 +165,12 @@ impl View<'_> {
             false if self.body.chat.is_empty() => self.draw_welcome(buffer),
             false => draw_lines(self.body.chat.visible(), areas.transcript, buffer),
         }
+        let pointed = self.body.chat.cursor_row().filter(|_| self.body.focus == Focus::Chat);
+        if let Some(row) = pointed.and_then(|row| areas.transcript.rows().nth(row)) {
+            Span::styled("▸", theme.accent.bold())
+                .render(Rect { x: row.x - 1, width: 1, ..row }, buffer);
+            buffer.set_style(row, theme.selection);
+        }
 
         let width = areas.activity.width;
         let queued = self.cx.status().queued.iter().rev().take(MAX_QUEUED).rev().map(|message| {
@@ -176,8 +182,7 @@ impl View<'_> {
                 width.into(),
             )
         });
-        let step =
-            panes::step_in_progress(self.cx.status()).filter(|_| areas.of(Focus::Plan).is_none());
+        let step = panes::step_in_progress(self.cx).filter(|_| areas.of(Focus::Plan).is_none());
         draw_lines(
             queued.chain([chrome::activity(step.as_deref(), width, self.cx)]),
             areas.activity,
@@ -222,7 +227,14 @@ impl View<'_> {
             (Some(pane), _) if pane.scope() == Scope::Terminal => return pane.hints(),
             (Some(pane), _) => pane.hints(),
             (_, Focus::Composer) => return self.composer_hints(),
-            _ => hints([(Search, "find"), (Copy, "copy"), (Details, "details")]),
+            _ => hints([
+                (Toggle, "unfold"),
+                (Submit, "open"),
+                (PreviousCall, "previous call"),
+                (Search, "find"),
+                (Copy, "copy"),
+                (Details, "unfold all"),
+            ]),
         };
         if self.body.request.is_unseen() {
             first.insert(0, (NextPane, "go to the review".to_owned()));
@@ -251,6 +263,7 @@ impl View<'_> {
         if self.body.composer.has_folds() {
             all.insert(0, (Details, "unfold the paste".to_owned()));
         }
+        all.extend((!self.body.chat.is_empty()).then(|| (ShowChat, "chat".to_owned())));
         all.extend(hints([(NextPane, "panes"), (Help, "help")]));
         all
     }

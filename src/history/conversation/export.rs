@@ -1,5 +1,6 @@
 //! Rendering a conversation as a Markdown document for people to read.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -29,6 +30,31 @@ pub fn markdown(store: &Store, id: &str) -> Result<String> {
     let said = entries.iter().filter_map(section).filter(|it| !it.is_empty());
     let sections: Vec<_> = [format!("# {}", summary.title)].into_iter().chain(said).collect();
     Ok(text::strip_controls(&sections.join("\n\n")) + "\n")
+}
+
+/// Like [`markdown`], with only what was said, and the names of the files that each turn changed.
+pub fn outline(store: &Store, id: &str) -> Result<String> {
+    let (entries, mut sections) = (with_replies_joined(store.branch(id)?), Vec::new());
+    for turn in entries.chunk_by(|_, next| !next.starts_turn()) {
+        let mut files = BTreeSet::new();
+        for entry in turn {
+            match entry {
+                Entry::Prompt { text, .. } => {
+                    sections.push(format!("> {}", text::one_line(text, 400)))
+                }
+                Entry::Reply { reply, .. } => sections.push(with_blocks_closed(&reply.text)),
+                Entry::Answer { text } => sections.push(with_blocks_closed(text)),
+                Entry::Result { changed, .. } | Entry::Delegated { changed, .. } => {
+                    files.extend(changed)
+                }
+                _ => {}
+            }
+        }
+        let names = text::some_of(files.iter().map(|name| format!("`{name}`")), 8);
+        sections.extend((!files.is_empty()).then(|| format!("Changed {names}")));
+    }
+    sections.retain(|section| !section.is_empty());
+    Ok(text::strip_controls(&sections.join("\n\n")))
 }
 
 /// Returns the entries, with the text of each reply that the output limit cut moved to the front of

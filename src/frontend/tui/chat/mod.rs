@@ -1,16 +1,22 @@
 //! The transcript: built from the agent's events, and laid out only where it is in view.
 
+mod call;
+mod cursor;
+mod edit;
 mod item;
+mod output;
+mod place;
+mod row;
 mod scroll;
 mod search;
-mod tool;
 
 use ratatui::text::Line;
 
+use self::call::Call;
+use self::cursor::Cursor;
 use self::item::{Content, Item};
 use self::scroll::Spot;
 use self::search::Search;
-use self::tool::Call;
 use super::markdown::Document;
 use crate::protocol::{Activity, Closure, Done, DoneReason, Event, ToolKind};
 use crate::util::text::{self, Stripper, strip_controls};
@@ -34,8 +40,15 @@ pub struct Chat {
     anchor: Option<Spot>,
     /// Rows to scroll by at the next layout.
     scroll: isize,
+    /// The index of the text that came with the calls now under way, if any did.
+    reason: Option<usize>,
+    /// Whether the view keeps `reason` in sight, in place of the end, because a review is open.
+    shows_reason: bool,
     search: Search,
+    cursor: Cursor,
     visible: Vec<Line<'static>>,
+    /// Where each of the `visible` rows is in the transcript.
+    spots: Vec<Spot>,
 }
 
 impl Chat {
@@ -60,12 +73,15 @@ impl Chat {
                 history.iter().for_each(|event| self.apply(event));
                 self.end_stream();
             }
-            Event::Prompt(text) => self.push_lasting(Content::Prompt(strip_controls(text))),
+            Event::Prompt(text) => {
+                self.push_lasting(Content::Prompt(strip_controls(text)));
+                self.reason = None;
+            }
             Event::Text(piece) => self.stream(piece, false),
             Event::Reasoning(piece) => self.stream(piece, true),
             Event::Activity(Activity::Waiting) => {
                 self.end_stream();
-                (self.reply_start, self.continued) = (self.items.len(), None);
+                (self.reply_start, self.continued, self.reason) = (self.items.len(), None, None);
             }
             Event::Activity(Activity::Continuing) => {
                 self.reply_start = self.items.len();
@@ -77,23 +93,44 @@ impl Chat {
             }
             Event::Retry { .. } => self.discard_reply(),
             Event::ToolCall { kind: ToolKind::Answer, .. } => self.end_stream(),
-            Event::ToolCall { call, title, .. } => {
-                self.push_lasting(Content::Call(Call::new(&call.id, title).into()))
+            Event::ToolCall { call, title, kind, parent } => {
+                self.add_call(Call::new(&call.id, title, *kind), parent.as_deref())
             }
             Event::Activity(Activity::Running(id)) => self.update_call(id, Call::start),
             Event::ToolOutput { id, tail } => self.update_call(id, |call| call.show(tail)),
-            Event::ToolResult { result, summary, .. } => {
-                self.update_call(&result.id, |call| call.finish(result, summary));
+            Event::ToolResult { result, summary, details } => {
+                self.update_call(&result.id, |call| call.finish(result, summary, details));
             }
-            // A report may come in mid-reply. The reply then goes on above it.
-            Event::Report { title, text } => self
-                .items
-                .push(Item::new(Content::Report(Document::of(&format!("## {title}\n\n{text}"))))),
+            Event::Subagent { id, tokens, step } => {
+                self.update_call(id, |call| call.update_subagent(*tokens, step.as_deref()));
+            }
+            Event::Aside(step) if step.result.is_some() => {
+                self.update_call(&step.id, |call| call.follow(step))
+            }
+            Event::Aside(step) => {
+                self.items.push(Item::aside(Content::Call(Call::of_step(step).into())))
+            }
+            Event::Report { title, text } => {
+                let report = Document::of(&format!("## {title}\n\n{text}"));
+                self.items.push(Item::aside(Content::Report(report)));
+            }
+            Event::Summarised(summary) => {
+                self.notice(Event::SUMMARISED);
+                self.push(Content::Report(Document::of(summary)));
+            }
+            Event::TurnEnded(summary) => {
+                self.push_lasting(Content::TurnEnd(*summary));
+                self.reason = None;
+            }
             Event::Earlier(transcript) => self.put_before(transcript),
             Event::Closed(closure) => self.close(closure),
             Event::Notice(text) => self.notice(text),
             Event::Error(failure) => self.push(Content::Error(strip_controls(&failure.message))),
-            Event::Done(Done { reason: DoneReason::Interrupted, .. }) => self.notice("Stopped."),
+            Event::Done(Done { reason: DoneReason::Interrupted, .. }) => {
+                let end = self.items.pop_if(|item| matches!(item.content, Content::TurnEnd(_)));
+                self.notice("Stopped.");
+                self.items.extend(end);
+            }
             Event::Done(_) => self.end_stream(),
             _ => {}
         }
@@ -102,12 +139,14 @@ impl Chat {
     /// Takes out what the current request has said, for it is sent again.
     fn discard_reply(&mut self) {
         let discarded = self.items.split_off(self.reply_start.min(self.items.len()));
-        let last = self.items.iter().rposition(|item| !item.is_report());
+        let last = self.items.iter().rposition(|item| !item.is_aside);
         let kept = self.continued.and_then(|length| match self.items.remove(last?).content {
             Content::Answer(document) => Some(text::head(&document.source, length).to_owned()),
             _ => None,
         });
-        let stays = |item: &Item| matches!(item.content, Content::Notice(_) | Content::Report(_));
+        let stays = |item: &Item| {
+            item.is_aside || matches!(item.content, Content::Notice(_) | Content::Report(_))
+        };
         self.items.extend(discarded.into_iter().filter(stays));
         self.end_stream();
         kept.inspect(|kept| self.stream(kept, false));
@@ -116,7 +155,7 @@ impl Chat {
     /// Says why the connection has ended, and ends the calls that were under way.
     fn close(&mut self, closure: &Closure) {
         for item in &mut self.items {
-            if matches!(&item.content, Content::Call(call) if call.is_running())
+            if item.as_call().is_some_and(Call::is_running)
                 && let Content::Call(call) = item.edit()
             {
                 call.abandon();
@@ -141,12 +180,14 @@ impl Chat {
         let count = earlier.items.len();
         self.items.splice(..0, earlier.items);
         self.reply_start += count;
-        self.anchor.iter_mut().chain(&mut self.search.hit).for_each(|spot| spot.item += count);
+        self.reason.iter_mut().for_each(|item| *item += count);
+        let spots = self.anchor.iter_mut().chain(&mut self.search.hit).chain(&mut self.cursor.at);
+        spots.chain(&mut self.spots).for_each(|spot| spot.item += count);
     }
 
     /// The item that a piece of text may be appended to.
     fn last_said(&mut self) -> Option<&mut Item> {
-        self.items.iter_mut().rfind(|item| !item.is_report())
+        self.items.iter_mut().rfind(|item| !item.is_aside)
     }
 
     fn push(&mut self, content: Content) {
@@ -189,11 +230,29 @@ impl Chat {
         }
     }
 
+    /// Adds a call, under the one with the id `parent` if there is such a call.
+    fn add_call(&mut self, call: Call, parent: Option<&str>) {
+        if let Some(parent) = parent.and_then(|id| self.find_call(id)) {
+            return parent.add_step(call);
+        }
+        // The model's words directly before its calls are its reason for them.
+        let last = self.items.iter().rposition(|item| !item.is_aside);
+        if last.is_some_and(|index| matches!(self.items[index].content, Content::Answer(_))) {
+            self.reason = last;
+        }
+        self.push_lasting(Content::Call(call.into()));
+    }
+
     fn update_call(&mut self, id: &str, update: impl FnOnce(&mut Call)) {
-        let has_id =
-            |item: &&mut Item| matches!(&item.content, Content::Call(call) if call.id == id);
-        if let Some(Content::Call(call)) = self.items.iter_mut().rfind(has_id).map(Item::edit) {
+        if let Some(call) = self.find_call(id) {
             update(call);
         }
+    }
+
+    /// The latest call with this id, for changing.
+    fn find_call(&mut self, id: &str) -> Option<&mut Call> {
+        let item =
+            self.items.iter_mut().rfind(|item| item.as_call().is_some_and(|it| it.holds(id)))?;
+        if let Content::Call(call) = item.edit() { Some(call.find(id)) } else { None }
     }
 }

@@ -6,8 +6,8 @@
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::Chat;
-use super::item::{Content, Look};
+use super::row::Look;
+use super::{Chat, place};
 use crate::frontend::tui::effect::Cx;
 
 /// A position in the transcript: a row of a part of an item. When scrolling, the blank row above a
@@ -19,6 +19,13 @@ pub struct Spot {
     pub row: usize,
 }
 
+impl Spot {
+    /// The start of an item.
+    pub fn of(item: usize) -> Self {
+        Self { item, part: 0, row: 0 }
+    }
+}
+
 impl Chat {
     /// Scrolls down by `rows`, or up if it is negative, at the next layout.
     pub fn scroll_by(&mut self, rows: isize) {
@@ -26,12 +33,23 @@ impl Chat {
     }
 
     pub fn scroll_to_top(&mut self) {
-        self.anchor = Some(Spot::default());
+        (self.anchor, self.cursor.at) = (Some(Spot::default()), Some(Spot::default()));
     }
 
     /// Scrolls to the end, and keeps the end in view as the transcript grows.
     pub fn follow(&mut self) {
-        (self.anchor, self.scroll) = (None, 0);
+        (self.anchor, self.scroll, self.shows_reason) = (None, 0, false);
+        self.cursor.at = None;
+    }
+
+    /// Scrolls to the end, or as far towards it as keeps the model's reason for its calls in sight.
+    pub fn show_reason(&mut self) {
+        self.follow();
+        self.shows_reason = true;
+    }
+
+    pub fn is_showing_reason(&self) -> bool {
+        self.shows_reason
     }
 
     pub fn is_following(&self) -> bool {
@@ -45,45 +63,68 @@ impl Chat {
 
     /// Applies any pending search and scrolling, and renders the rows that are then in view.
     pub fn lay_out(&mut self, area: Rect, cx: &mut Cx) {
-        let look = Look {
-            width: usize::from(area.width).max(1),
-            details: self.details,
-            restyles: cx.restyles,
-        };
+        let (width, height) = (usize::from(area.width).max(1), usize::from(area.height));
+        let look = Look { width, details: self.details, restyles: cx.restyles };
         if let Some(hit) = self.seek(look, cx) {
-            self.anchor = Some(self.move_up(hit, usize::from(area.height / 2), look, cx));
+            self.anchor = Some(self.move_up(hit, height / 2, look, cx));
+            self.cursor.at = Some(Spot { row: hit.row + self.part(hit, look, cx).0, ..hit });
         }
-        let (height, scroll) = (usize::from(area.height), std::mem::take(&mut self.scroll));
-        let end = Spot { item: self.items.len(), ..Spot::default() };
-        let last_page = self.move_up(end, height, look, cx);
-        let from = self.anchor.map_or(last_page, |anchor| anchor.min(last_page));
-        let top = match usize::try_from(scroll) {
-            Ok(down) => self.move_down(from, down, look, cx, |_| ()),
-            Err(_) => self.move_up(from, scroll.unsigned_abs(), look, cx),
+        let last_page = self.move_up(Spot::of(self.items.len()), height, look, cx);
+        let home =
+            self.top_with_reason(height, look, cx).map_or(last_page, |top| top.min(last_page));
+        let from = self.anchor.map_or(home, |anchor| anchor.min(last_page));
+        let top = match std::mem::take(&mut self.scroll) {
+            down @ 0.. => self.move_down(from, down.unsigned_abs(), look, cx, |_, _| ()),
+            up => self.move_up(from, up.unsigned_abs(), look, cx),
         };
-        self.anchor = Some(top).filter(|&top| top < last_page);
+        let top = self.move_cursor(top, height, look, cx).min(last_page);
+        self.shows_reason &= top <= home;
+        self.anchor =
+            Some(top).filter(|&top| top < if self.shows_reason { home } else { last_page });
 
-        let mut visible = Vec::with_capacity(height);
-        self.move_down(top.min(last_page), height, look, cx, |row| {
-            visible.push(row.cloned().unwrap_or_default())
+        let (mut visible, mut spots) = (Vec::with_capacity(height), Vec::with_capacity(height));
+        self.move_down(top, height, look, cx, |spot, row| {
+            visible.push(row.cloned().unwrap_or_default());
+            spots.push(spot);
         });
+        visible.iter_mut().for_each(place::underline);
         if let Some(needle) = &self.search.needle {
             visible.iter_mut().for_each(|row| needle.mark(row, cx.theme.found));
         }
-        self.visible = visible;
+        (self.visible, self.spots) = (visible, spots);
     }
 
-    /// Returns the number of blank rows above a part, and its rows. Consecutive calls have no blank
-    /// row between them.
-    fn part(&mut self, at: Spot, look: Look, cx: &mut Cx) -> (usize, &[Line<'static>]) {
-        let is_call = |item: usize| matches!(self.items[item].content, Content::Call(_));
-        let joined = at.part == 0 && (at.item == 0 || (is_call(at.item) && is_call(at.item - 1)));
+    /// The last top from which the reason is in sight: all of it, or else its end.
+    fn top_with_reason(&mut self, height: usize, look: Look, cx: &mut Cx) -> Option<Spot> {
+        let reason = self.reason.filter(|&item| self.shows_reason && item < self.items.len())?;
+        let start = Spot::of(reason);
+        let start = Spot { row: self.part(start, look, cx).0, ..start };
+        Some(start.max(self.move_up(Spot::of(reason + 1), height, look, cx)))
+    }
+
+    /// Returns the number of blank rows above a part, and its rows.
+    pub(super) fn part(&mut self, at: Spot, look: Look, cx: &mut Cx) -> (usize, &[Line<'static>]) {
+        let has_gap = self.has_gap(at);
         let rows = self.items[at.item].rows(at.part, look, cx);
-        (usize::from(!joined && !rows.is_empty()), rows)
+        (usize::from(has_gap && !rows.is_empty()), rows)
+    }
+
+    /// Whether a blank row stands above a part. There is none between calls, unless the first has a diff.
+    pub(super) fn has_gap(&self, at: Spot) -> bool {
+        let call = |item: usize| self.items.get(item).and_then(|item| item.as_call());
+        let is_joined =
+            |above| call(at.item).is_some() && call(above).is_some_and(|it| !it.has_diff());
+        at.part > 0 || at.item.checked_sub(1).is_some_and(|above| !is_joined(above))
     }
 
     /// Returns the spot `count` rows above `at`, or the start of the transcript.
-    fn move_up(&mut self, mut at: Spot, mut count: usize, look: Look, cx: &mut Cx) -> Spot {
+    pub(super) fn move_up(
+        &mut self,
+        mut at: Spot,
+        mut count: usize,
+        look: Look,
+        cx: &mut Cx,
+    ) -> Spot {
         while count > at.row {
             count -= at.row;
             match (at.item, at.part) {
@@ -97,27 +138,27 @@ impl Chat {
         Spot { row: at.row - count, ..at }
     }
 
-    /// Returns the spot `count` rows below `at`, and passes each row on the way to `on_row`. A
-    /// blank row between parts is passed as `None`.
-    fn move_down(
+    /// Returns the spot `count` rows below `at`, and passes each row on the way to `on_row`, with
+    /// its spot. A blank row between parts is passed as `None`.
+    pub(super) fn move_down(
         &mut self,
         mut at: Spot,
         mut count: usize,
         look: Look,
         cx: &mut Cx,
-        mut on_row: impl FnMut(Option<&Line<'static>>),
+        mut on_row: impl FnMut(Spot, Option<&Line<'static>>),
     ) -> Spot {
         while count > 0 && at.item < self.items.len() {
             let parts = self.items[at.item].parts();
             let (gap, rows) = self.part(at, look, cx);
             while count > 0 && at.row < gap + rows.len() {
-                on_row(at.row.checked_sub(gap).map(|row| &rows[row]));
+                on_row(at, at.row.checked_sub(gap).map(|row| &rows[row]));
                 (at.row, count) = (at.row + 1, count - 1);
             }
             if at.row >= gap + rows.len() {
                 at = match at.part + 1 {
                     part if part < parts => Spot { part, row: 0, ..at },
-                    _ => Spot { item: at.item + 1, part: 0, row: 0 },
+                    _ => Spot::of(at.item + 1),
                 };
             }
         }

@@ -1,7 +1,8 @@
 //! Searching the transcript for a phrase, and listing the pieces of it that can be copied.
 
 use super::Chat;
-use super::item::{Content, Look};
+use super::item::Content;
+use super::row::Look;
 use super::scroll::Spot;
 use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::fuzzy::{Needle, Seek};
@@ -78,7 +79,10 @@ impl Chat {
     pub fn pieces(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.items.iter().rev().flat_map(|item| match &item.content {
             Content::Prompt(text) => vec![("prompt", text.clone())],
-            Content::Call(call) => vec![("output", call.output.clone())],
+            Content::Call(call) => {
+                let diffs = call.diffs().map(|diff| ("diff", diff));
+                diffs.chain([("output", call.plain_output())]).collect()
+            }
             Content::Error(text) => vec![("error", text.clone())],
             Content::Answer(document) | Content::Report(document) => {
                 let code = document.blocks.iter().rev().filter_map(|block| match block {
@@ -87,7 +91,7 @@ impl Chat {
                 });
                 [("answer", document.source.trim().to_owned())].into_iter().chain(code).collect()
             }
-            Content::Reasoning(_) | Content::Notice(_) => Vec::new(),
+            Content::Reasoning(_) | Content::Notice(_) | Content::TurnEnd(_) => Vec::new(),
         })
     }
 }

@@ -8,6 +8,7 @@ use ratatui::widgets::Widget;
 
 use super::layout::Cell;
 use super::{CHUNK_LINES, DiffView, Marks};
+use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::syntax::style_at;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::cells;
@@ -50,6 +51,42 @@ impl DiffView {
                 }
             }
         }
+    }
+
+    /// The rows of the diff's first `count` lines, for showing among other text. Each comes with the
+    /// number of its line in the new version, or of the line that is now in its place.
+    pub fn first_lines(
+        &mut self,
+        count: usize,
+        width: u16,
+        cx: &mut Cx,
+    ) -> Vec<(Line<'static>, usize)> {
+        // No column is taken for the cursor.
+        self.measure(width.saturating_add(1));
+        let (mut rows, mut lines, mut number) = (Vec::new(), 0, 0);
+        self.height = 0;
+        for row in &self.layout.rows {
+            let (hunk, cell) = (&self.diff.hunks[row.hunk], row.cells[0].as_ref());
+            if cell.is_none_or(|cell| cell.bytes.start == 0) && lines == count {
+                break;
+            }
+            self.height += 1;
+            let Some(cell) = cell else {
+                number = hunk.new.start;
+                let gap = format!("{:>1$}", "⋮", self.layout.digits);
+                rows.extend((row.hunk > 0).then(|| (Line::styled(gap, cx.theme.muted), number)));
+                continue;
+            };
+            lines += usize::from(cell.bytes.start == 0);
+            let own = hunk.lines[cell.line].new_number;
+            number = own.unwrap_or(number);
+            rows.push((
+                self.cell(row.hunk, cell, false, false, &cx.theme),
+                own.unwrap_or(number + 1),
+            ));
+        }
+        self.highlight(cx);
+        rows
     }
 
     fn heading(&self, hunk: usize, marks: Marks, theme: &Theme) -> Line<'static> {

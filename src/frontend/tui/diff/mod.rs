@@ -85,7 +85,12 @@ impl DiffView {
         self.top =
             self.top.min(self.cursor).max((self.cursor + 1).saturating_sub(self.height.max(1)));
         self.top = self.top.min(count.saturating_sub(self.height));
+        self.highlight(cx);
+    }
 
+    /// Goes on with highlighting the rows in view. Returns whether new colours have arrived.
+    pub fn highlight(&mut self, cx: &mut Cx) -> bool {
+        let mut has_news = false;
         let visible = self.layout.rows.iter().skip(self.top).take(self.height);
         let mut chunks: Vec<_> = visible
             .flat_map(|row| row.lines().map(|line| (row.hunk, line / CHUNK_LINES)))
@@ -99,12 +104,15 @@ impl DiffView {
                 || self.diff.hunks[hunk].lines.iter().skip(chunk * CHUNK_LINES).take(CHUNK_LINES);
             for (side, other) in sides.iter_mut().zip([LineKind::Added, LineKind::Removed]) {
                 // Each line of the other side is passed as a blank, so that indices stay the same.
+                let known = side.len();
                 side.advance(
                     lines().map(|line| if line.kind == other { "" } else { &line.text }),
                     cx,
                 );
+                has_news |= side.len() > known;
             }
         }
+        has_news
     }
 
     /// Returns the index of the hunk that the cursor is in.

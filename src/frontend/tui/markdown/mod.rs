@@ -8,6 +8,7 @@ mod table;
 use ratatui::text::Line;
 
 use self::code::Code;
+pub use self::prose::render;
 use super::effect::Cx;
 use super::fuzzy::Needle;
 use crate::util::text::strip_controls;

@@ -50,6 +50,17 @@ impl From<bool> for Flow {
     }
 }
 
+/// How much room a request needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// Some rows under the chat.
+    Little,
+    /// The width of the side panes too, and about this many rows.
+    Wide(usize),
+    /// The room of the chat and the panes, while it has the keys.
+    All,
+}
+
 /// A layer that takes the keys: a menu, the timeline, a review and the like.
 pub trait Modal {
     /// Returns the scope whose key bindings apply now. In [`Scope::Text`], typing and pasting reach
@@ -85,9 +96,9 @@ pub trait Modal {
         false
     }
 
-    /// Whether the modal, as a request, takes the room of the chat and the panes while it has the keys.
-    fn is_large(&self) -> bool {
-        false
+    /// How much room the modal needs, as a request.
+    fn need(&self) -> Need {
+        Need::Little
     }
 
     /// Collects the results of finished tasks, and returns the part of `room` that the modal will

@@ -8,18 +8,21 @@ use ratatui::text::{Line, Span};
 
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::Cx;
+use crate::frontend::tui::markdown::{Block, Document};
 use crate::frontend::tui::syntax::{Highlights, style_at};
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{draw_lines, step};
 use crate::frontend::tui::wrap::{self, Break, Rich};
 use crate::util::text::reveal;
 
-/// A scrolling view of plain text or of a shell command. Call [`Self::measure`] and [`Self::fit`]
+/// A scrolling view of plain text, Markdown or a shell command. Call [`Self::measure`] and [`Self::fit`]
 /// before drawing it.
 #[derive(Default)]
 pub struct Pager {
     lines: Vec<String>,
     is_command: bool,
+    /// The text as Markdown, if it is shown so.
+    document: Option<Document>,
     highlights: Highlights,
     rows: Vec<Line<'static>>,
     /// The width, the value of [`Cx::restyles`] and the number of coloured lines that `rows` were
@@ -36,6 +39,14 @@ impl Pager {
 
     pub fn shell(command: &str) -> Self {
         Self { is_command: true, highlights: Highlights::new("bash"), ..Self::new(command) }
+    }
+
+    pub fn markdown(text: &str) -> Self {
+        Self { document: Some(Document::of(&reveal(text))), ..Self::new(text) }
+    }
+
+    pub fn lines(&self) -> usize {
+        self.lines.len()
     }
 
     /// Carries out a command that scrolls. Returns false for any other.
@@ -63,6 +74,11 @@ impl Pager {
 
     /// Lays the text out for `width`, and returns the number of rows.
     pub fn measure(&mut self, width: u16, cx: &mut Cx) -> usize {
+        if let Some(Document { blocks, .. }) = &mut self.document {
+            blocks.iter_mut().for_each(|block| block.lay_out(width.into(), cx));
+            self.rows = Vec::from_iter(blocks.iter().map(Block::rows)).join(&Line::default());
+            return self.rows.len();
+        }
         self.highlights.advance(self.lines.iter().map(String::as_str), cx);
         if std::mem::replace(&mut self.laid_out, (width, cx.restyles, self.highlights.len()))
             != self.laid_out

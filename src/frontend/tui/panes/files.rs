@@ -25,6 +25,14 @@ struct Row {
     is_folder: bool,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Following {
+    #[default]
+    Done,
+    ToOpen,
+    ToSelect,
+}
+
 /// The file tree, with marks for problems, git's status and the agent's changes.
 #[derive(Debug, Default)]
 pub struct FilesPane {
@@ -34,6 +42,12 @@ pub struct FilesPane {
     top: usize,
     /// The folders that are unfolded.
     pub open: BTreeSet<PathBuf>,
+    /// The file that the agent has in hand.
+    in_hand: Option<PathBuf>,
+    /// Whether the tree has yet to be opened down to that file, and then to select it.
+    following: Following,
+    /// The folders that are open only to show that file. They close when the agent moves on.
+    opened_to_follow: BTreeSet<PathBuf>,
     /// How files differ from HEAD.
     pub status: BTreeMap<PathBuf, ChangeKind>,
     /// The files that the agent has changed.
@@ -65,12 +79,44 @@ impl FilesPane {
         });
     }
 
-    pub fn poll(&mut self, cx: &mut Cx) {
+    /// Shows the file that the agent has turned to.
+    pub fn follow(&mut self, path: PathBuf) {
+        (self.in_hand, self.following) = (Some(path), Following::ToOpen);
+    }
+
+    /// Opens the folders down to the file in hand, and closes those that were opened for the last.
+    fn open_to_file_in_hand(&mut self, cx: &mut Cx) {
+        let Some(path) = &self.in_hand else { return };
+        let is_inside =
+            |folder: &&Path| folder.starts_with(cx.project.root()) && *folder != cx.project.root();
+        let before = self.open.clone();
+        self.open.retain(|folder| !self.opened_to_follow.contains(folder));
+        let folders = path.ancestors().skip(1).take_while(is_inside).map(Path::to_owned);
+        self.opened_to_follow = folders.filter(|folder| self.open.insert(folder.clone())).collect();
+        if self.open != before {
+            self.list(cx);
+        }
+    }
+
+    /// While the tree `is_in_use`, it stays as the user has it.
+    pub fn poll(&mut self, is_in_use: bool, cx: &mut Cx) {
+        if is_in_use {
+            (self.following, self.opened_to_follow) = Default::default();
+        } else if self.following == Following::ToOpen {
+            self.open_to_file_in_hand(cx);
+            self.following = Following::ToSelect;
+        }
         if let Some(rows) = cx.receive(&mut self.listing) {
             let current = self.rows.get(self.selected).map(|row| &row.path);
             let same = rows.iter().position(|row| Some(&row.path) == current);
             self.selected = same.unwrap_or(step(self.selected, 0, rows.len()));
             (self.rows, self.has_listed) = (rows, true);
+        }
+        if self.following == Following::ToSelect
+            && let Some(index) =
+                self.rows.iter().position(|row| Some(&row.path) == self.in_hand.as_ref())
+        {
+            (self.selected, self.following) = (index, Following::Done);
         }
         if let Some(status) = cx.receive(&mut self.comparing) {
             self.status = status;
@@ -84,6 +130,7 @@ impl FilesPane {
         let (arrow, style) = match (row.is_folder, is_open) {
             (true, true) => ("▾ ", theme.accent),
             (true, false) => ("▸ ", theme.accent),
+            (false, _) if self.in_hand.as_ref() == Some(&row.path) => ("  ", theme.accent.bold()),
             (false, _) => ("  ", Style::new()),
         };
         // A closed folder gets the marks of the files in it.

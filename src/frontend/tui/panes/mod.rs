@@ -28,7 +28,7 @@ use super::effect::Cx;
 use super::keymap::{Keymap, Scope};
 use super::layout::Arrangement;
 use super::modals::Hint;
-use crate::protocol::{Event, Op, ProcessId, Viewing};
+use crate::protocol::{ChangeKind, Event, Op, ProcessId, ToolKind, Viewing};
 
 /// One pane. The workspace draws its frame, and gives it the keys while it has the focus.
 pub trait Pane {
@@ -121,9 +121,9 @@ impl Panes {
         })
     }
 
-    /// Shows a file above the chat, and returns the pane that should get the keys.
-    pub fn open_file(&mut self, path: PathBuf, cx: &mut Cx) -> Focus {
-        (self.viewer, self.output) = (Viewer::open(path, cx), OutputPane::default());
+    /// Shows a file above the chat, at a `line` counted from 1, and returns the pane that should get the keys.
+    pub fn open_file(&mut self, path: PathBuf, line: usize, cx: &mut Cx) -> Focus {
+        (self.viewer, self.output) = (Viewer::open(path, line, cx), OutputPane::default());
         Focus::Viewer
     }
 
@@ -175,7 +175,15 @@ impl Panes {
     pub fn on_event(&mut self, event: &Event, cx: &mut Cx) {
         match event {
             Event::Plan(_) => self.plan.show_next_step(cx.status()),
-            Event::FileChange(_) => {
+            Event::ToolCall { call, kind: ToolKind::Read | ToolKind::Edit, .. } => {
+                let path =
+                    ["path", "file_path"].iter().find_map(|name| call.arguments[name].as_str());
+                path.inspect(|path| self.files.follow(cx.project.cwd().join(path)));
+            }
+            Event::FileChange(change) => {
+                if change.kind != ChangeKind::Deleted {
+                    self.files.follow(change.path.clone());
+                }
                 self.changes.invalidate();
                 self.disk.invalidate();
             }
@@ -186,12 +194,12 @@ impl Panes {
         }
     }
 
-    /// Takes in the results of finished tasks, and starts those that are due.
-    pub fn poll(&mut self, cx: &mut Cx) {
+    /// Takes in the results of finished tasks, and starts those that are due. `focus` has the keys.
+    pub fn poll(&mut self, focus: Focus, cx: &mut Cx) {
         if self.changes.poll(cx) {
             self.files.touched = self.changes.paths();
         }
-        self.files.poll(cx);
+        self.files.poll(matches!(focus, Focus::Files | Focus::Viewer), cx);
         self.viewer.poll(cx);
         if !self.files.is_loading() && self.disk.take_due(cx.now) {
             self.files.reload(cx);

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use super::Pane;
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::Cx;
+use crate::frontend::tui::markdown;
 use crate::frontend::tui::modals::{Hint, hints};
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{draw_lines, first_visible, step};
@@ -33,9 +34,17 @@ impl PlanPane {
 }
 
 /// The step that the agent is on, as one line.
-pub fn step_in_progress(status: &Status) -> Option<String> {
-    let item = status.plan.iter().find(|item| item.status == PlanStatus::InProgress)?;
-    Some(text::one_line(&item.label(), MAX_STEP))
+pub fn step_in_progress(cx: &Cx) -> Option<String> {
+    let item = cx.status().plan.iter().find(|item| item.status == PlanStatus::InProgress)?;
+    Some(rendered(&item.label(), Style::new(), &cx.theme).text().to_owned())
+}
+
+/// The text of a step, which models write in Markdown.
+fn rendered(step: &str, style: Style, theme: &Theme) -> Rich {
+    let mut rich = Rich::new("", style);
+    let rows = markdown::render(&text::one_line(step, MAX_STEP), 2 * MAX_STEP, theme);
+    rows.iter().flatten().for_each(|span| rich.push(&span.content, style.patch(span.style)));
+    rich
 }
 
 fn rows(items: &[PlanItem], width: u16, theme: &Theme) -> Vec<Line<'static>> {
@@ -46,7 +55,7 @@ fn rows(items: &[PlanItem], width: u16, theme: &Theme) -> Vec<Line<'static>> {
             PlanStatus::Done => ("✓ ", theme.success, theme.muted),
             PlanStatus::Blocked => ("✗ ", theme.error, theme.error),
         };
-        let mut rich = Rich::new(&text::one_line(&item.text, MAX_STEP), style);
+        let mut rich = rendered(&item.text, style, theme);
         if let Some(agent) = &item.agent {
             rich.push(&format!(" ({})", text::one_line(agent, 40)), theme.muted);
         }

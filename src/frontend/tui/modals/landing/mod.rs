@@ -11,7 +11,7 @@ use ratatui::layout::{Position, Rect};
 
 use self::screen::{Cursor, Screen};
 use self::ticks::{Rivals, Version, rivals_of};
-use super::{Flow, Hint, Modal, hints};
+use super::{Flow, Hint, Modal, Need, hints};
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::{Cx, Task};
 use crate::frontend::tui::keymap::Scope;
@@ -183,8 +183,8 @@ impl Modal for LandingModal {
         self.version().into_iter().for_each(|version| version.file.view.scroll(by));
     }
 
-    fn is_large(&self) -> bool {
-        true
+    fn need(&self) -> Need {
+        Need::All
     }
 
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {

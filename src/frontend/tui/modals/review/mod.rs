@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use self::part::{Body, Part};
 use super::field::Field;
-use super::{Flow, Hint, Modal, bottom_rows, hints};
+use super::{Flow, Hint, Modal, Need, bottom_rows, hints};
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::diff::Marks;
 use crate::frontend::tui::effect::Cx;
@@ -19,7 +19,7 @@ use crate::frontend::tui::widgets::{
     self, cells, cover, draw_lines, draw_list, frame, inside, step,
 };
 use crate::frontend::tui::wrap::Rich;
-use crate::protocol::{Answer, Op, PartChoice, Proposal, Review};
+use crate::protocol::{Answer, Op, Proposal, Review};
 use crate::util::text::{self, reveal};
 
 /// The most rows of the list of parts.
@@ -40,6 +40,8 @@ pub struct ReviewModal {
     comment: Option<String>,
     /// The rows above the body: the cautions, the rules to save and the user's comment.
     preface: Vec<Line<'static>>,
+    /// The most rows of the list of parts, for the room that there is.
+    max_listed: usize,
 }
 
 impl ReviewModal {
@@ -47,7 +49,7 @@ impl ReviewModal {
         let parts =
             review.proposal.parts().iter().map(|part| Part::new(part.clone(), cx)).collect();
         let (undo, field, comment, preface) = Default::default();
-        Self { review, parts, current: 0, undo, field, comment, preface }
+        Self { review, parts, current: 0, undo, field, comment, preface, max_listed: MAX_LISTED }
     }
 
     fn part(&self) -> &Part {
@@ -59,18 +61,7 @@ impl ReviewModal {
     }
 
     fn acceptance(&self, all: bool) -> Answer {
-        let (parts, comment) =
-            (Vec::from_iter(self.parts.iter().map(Part::choice)), self.comment.clone());
-        match &parts[..] {
-            _ if parts.iter().all(|it| *it == PartChoice::Reject) => {
-                Answer::Reject { reason: comment }
-            }
-            [PartChoice::Amend(content)] => {
-                Answer::Accept { amended: Some(content.clone()), all, comment }
-            }
-            [_] => Answer::Accept { amended: None, all, comment },
-            _ => Answer::AcceptParts { parts, all, comment },
-        }
+        Answer::of_parts(self.parts.iter().map(Part::choice).collect(), all, self.comment.clone())
     }
 
     /// Ticks or unticks the current hunk, or with `whole` all of the current part.
@@ -112,6 +103,8 @@ impl ReviewModal {
             Command::PreviousHunk if is_same_hunk => -1,
             Command::Down if position(body) == before => 1,
             Command::Up if position(body) == before => -1,
+            // At the end of the review, these go on to scroll the chat.
+            Command::PageUp | Command::PageDown => return (position(body) != before).into(),
             _ => return is_handled.into(),
         };
         self.current = step(self.current, by, self.parts.len());
@@ -132,7 +125,7 @@ impl ReviewModal {
 
     /// The rows that the list of parts takes, with a blank one below it.
     fn list_height(&self) -> usize {
-        if self.has_several() { self.parts.len().min(MAX_LISTED) + 1 } else { 0 }
+        if self.has_several() { self.parts.len().min(self.max_listed) + 1 } else { 0 }
     }
 
     /// The areas of the preface, the list of parts, the body and the field.
@@ -250,9 +243,19 @@ impl Modal for ReviewModal {
         }
     }
 
+    fn need(&self) -> Need {
+        match self.review.proposal {
+            Proposal::Command { .. } | Proposal::Other(_) | Proposal::Draft(_) => Need::Little,
+            _ => Need::Wide(
+                self.list_height() + self.parts.iter().map(Part::lines).max().unwrap_or(0),
+            ),
+        }
+    }
+
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
         self.review.cautions.extend(self.parts.iter_mut().filter_map(|part| part.receive(cx)));
 
+        self.max_listed = usize::from(room.height / 5).clamp(1, MAX_LISTED);
         let (width, theme) = (inside(room).width, &cx.theme);
         let note = |marker, text: &str, style| {
             Rich::new(&reveal(text), style).hang(Span::styled(marker, style), width.into())

@@ -37,10 +37,9 @@ impl Part {
                 Body::text("Comparing…")
             }
             Proposal::Command { command, .. } => Body::Text(Pager::shell(&command).into()),
-            Proposal::Plan(steps) => Body::text(&numbered(&steps)),
-            Proposal::Draft(text) | Proposal::Document(text) | Proposal::Other(text) => {
-                Body::text(&text)
-            }
+            Proposal::Plan(steps) => Body::Text(Pager::markdown(&numbered(&steps)).into()),
+            Proposal::Document(text) => Body::Text(Pager::markdown(&text).into()),
+            Proposal::Draft(text) | Proposal::Other(text) => Body::text(&text),
             // These never come here: a landing has a modal of its own, and `Several` is split first.
             Proposal::Landing(_) | Proposal::Several(_) => Body::text(""),
         };
@@ -84,6 +83,14 @@ impl Part {
     /// The index in `kept` of the hunk that the cursor is in.
     pub fn hunk(&self) -> usize {
         if let Body::Diff(view) = &self.body { view.hunk() } else { 0 }
+    }
+
+    /// About how many rows the body takes if no line wraps.
+    pub fn lines(&self) -> usize {
+        match &self.body {
+            Body::Diff(view) => view.diff.hunks.iter().map(|hunk| hunk.lines.len() + 1).sum(),
+            Body::Text(text) => text.lines(),
+        }
     }
 
     pub fn can_be_edited(&self) -> bool {
@@ -149,10 +156,7 @@ impl Part {
             (true, true) => Span::styled("[-] ", theme.accent),
             (false, _) => Span::styled("[ ] ", theme.muted),
         };
-        let name = match &self.proposal {
-            Proposal::Other(description) => text::one_line(description, 500),
-            _ => self.heading().unwrap_or_default(),
-        };
+        let name = self.proposal.name();
         spread(
             vec![pointer, tick],
             reveal(&name).into_owned().into(),
