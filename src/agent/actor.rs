@@ -12,8 +12,8 @@ use super::ops::OpQueue;
 use super::selection::Selector;
 use super::turn::{ActiveConversation, failure_of};
 use super::{
-    BudgetTracker, Setup, commit, compaction, director, landing, monitors, race, recovery, replay,
-    shell, undo, worktree,
+    BudgetTracker, Setup, code_review, compaction, director, git, landing, monitors, race,
+    recovery, replay, shell, undo, worktree,
 };
 use crate::history::conversation::Conversation;
 use crate::history::worktree::Lease;
@@ -169,8 +169,16 @@ impl Agent {
 
     async fn dispatch(&mut self, op: Op) -> Result<Done> {
         let (env, conversation) = (&self.env, &mut self.active.conversation);
-        let can_be_stopped =
-            matches!(op, Op::Shell { .. } | Op::Commit | Op::Compact(_) | Op::EditSummary);
+        let can_be_stopped = matches!(
+            op,
+            Op::Shell { .. }
+                | Op::Commit(_)
+                | Op::Branch { .. }
+                | Op::PullRequest { .. }
+                | Op::Review(_)
+                | Op::Compact(_)
+                | Op::EditSummary
+        );
         match op {
             Op::Prompt(mut prompt) => {
                 prompt.attachments.append(&mut self.attachments);
@@ -202,7 +210,13 @@ impl Agent {
             }
             Op::Reload => _ = replay::reload_if_rewound(env, conversation).await?,
             Op::WriteFile(write) => undo::write_file(env, conversation, write).await?,
-            Op::Commit => commit::run(env).await?,
+            Op::Stage(changes) => git::stage(env, changes).await?,
+            Op::Commit(spec) => git::commit(env, conversation, spec).await?,
+            Op::Branch { name, purpose } => git::branch(env, conversation, name, purpose).await?,
+            Op::PullRequest { base, is_draft, hint } => {
+                git::pull_request(env, conversation, base, is_draft, hint).await?
+            }
+            Op::Review(spec) => Box::pin(code_review::run(env, conversation, spec)).await?,
             Op::Compact(focus) => compaction::compact(env, conversation, focus).await?,
             Op::EditSummary => compaction::edit_summary(env, conversation).await?,
             Op::SetAgent(name) => env.selector.choose_agent(&name).await?,

@@ -87,6 +87,18 @@ impl Env {
         Ok(())
     }
 
+    /// Tells front ends of the stored title, if a rewind has changed it.
+    pub async fn reload_title(&self) -> Result<()> {
+        let id = self.conversation.clone();
+        let stored = self.history.store.call(move |store| store.summary(&id)).await?;
+        if let Some(title) = stored.map(|summary| summary.title)
+            && self.title.lock().replace(title.clone()).as_ref() != Some(&title)
+        {
+            self.emit(Event::Title(title)).await;
+        }
+        Ok(())
+    }
+
     /// The origin of a step that is taken outside any turn of the conversation.
     pub fn origin_outside_turns(&self, label: &str) -> Origin {
         Origin { conversation: self.conversation.to_string(), turn: 0, label: label.to_owned() }

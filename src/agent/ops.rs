@@ -69,6 +69,7 @@ impl OpQueue {
             Op::SetModel(name) => result = selector.choose_model(&name).await,
             Op::SetEffort(effort) => result = selector.set_effort(effort).await,
             Op::Rename(title) => result = env.rename(&title).await,
+            Op::DismissFindings(numbers) => env.emit(Event::FindingsDismissed(numbers)).await,
             // These three may wait for servers, and must not hold up the ops behind them.
             Op::SideQuestion(question) => {
                 return self.spawn(id, async move { side_question::answer(&env, question).await });

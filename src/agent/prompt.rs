@@ -40,6 +40,7 @@ pub async fn enter_first(
     undo::wait_for_unfinished_rewind(env, conversation).await?;
     replay::reload_if_rewound(env, conversation).await?;
     let prompt = load(env, prompt.clone()).await?;
+    let follows_rewound_start = conversation.system().is_some() && conversation.turn().is_none();
     if conversation.system().is_none() {
         let system = instructions::build(env).await?;
         let from_prompt = || Conversation::title_from(&prompt.text, &env.services.redactor);
@@ -56,9 +57,14 @@ pub async fn enter_first(
     // A change of model is stored before the prompt, so that a rewind to this turn keeps it. A new
     // conversation can store its model only once it has a turn, hence the second call.
     env.selector.record_in(conversation).await?;
-    let journal = env.history.journal.clone();
-    let mark = blocking(move || Ok(journal.mark()?)).await?;
-    enter(env, conversation, prompt, Some(mark)).await?;
+    let (journal, git) = (env.history.journal.clone(), env.services.git.clone());
+    let start = blocking(move || Ok((journal.mark()?, git.head().unwrap_or_default()))).await?;
+    enter(env, conversation, prompt, Some(start)).await?;
+    if follows_rewound_start {
+        let (history, id) = (env.history.clone(), conversation.id().to_owned());
+        blocking(move || history.update_title(&id)).await?;
+        env.reload_title().await?;
+    }
     env.selector.record_in(conversation).await
 }
 
@@ -161,14 +167,16 @@ async fn load(env: &Env, Prompt { text, images, attachments }: Prompt) -> Result
     Ok(loaded.await.map_err(refuse)?)
 }
 
-/// Stores a prompt. With a `mark` it starts a turn, and without one it steers.
+/// Stores a prompt. With the journal's mark and git's HEAD as its `start` it begins a turn, and without
+/// them it steers.
 async fn enter(
     env: &Env,
     conversation: &mut Conversation,
     Loaded { text, images, attachments }: Loaded,
-    mark: Option<Mark>,
+    start: Option<(Mark, String)>,
 ) -> Result<()> {
-    conversation.append(Entry::Prompt { text: text.clone(), images, mark }).await?;
+    let (mark, commit) = start.unzip();
+    conversation.append(Entry::Prompt { text: text.clone(), images, mark, commit }).await?;
     replay::update_recorder(env, conversation);
     let has_secret = env.services.redactor.has_secret(text.as_bytes());
     env.emit(Event::Prompt(text)).await;

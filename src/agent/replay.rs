@@ -37,6 +37,7 @@ pub async fn reload_if_rewound(env: &Env, conversation: &mut Conversation) -> Re
     if was_rewound {
         conversation.reload().await?;
         announce(env, conversation).await;
+        env.reload_title().await?;
         env.notice("This conversation was rewound from another terminal.").await;
     }
     Ok(was_rewound)

@@ -8,7 +8,7 @@ use super::instructions;
 use crate::model::{ASSUMED_WINDOW, Capabilities};
 use crate::protocol::{Event, Topic};
 use crate::tools::Toolset;
-use crate::util::{blocking, text, tokens};
+use crate::util::{blocking, dollars, text, tokens};
 
 /// Sends the report on `topic`.
 pub async fn send(env: &Env, topic: Topic) -> Result<()> {
@@ -64,7 +64,10 @@ async fn context(env: &Env) -> Result<String> {
 async fn usage(env: &Env) -> Result<String> {
     let caps = env.selector.providers().settings.usage.clone();
     let tallies = env.history.store.call(move |store| store.tallies(&caps)).await?;
-    Ok(tallies.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n"))
+    let cost = dollars(env.budget.total_cost());
+    let own = format!("This conversation, since it was opened: {cost}");
+    Ok(Vec::from_iter([own].into_iter().chain(tallies.iter().map(ToString::to_string)))
+        .join("\n\n"))
 }
 
 async fn tools(env: &Env) -> String {

@@ -66,7 +66,7 @@ async fn run_in_view(parent: Env, conversation: Conversation, model: Model, task
     outcome
 }
 
-fn env_for_subagent(env: &Env, events: EventSink) -> Env {
+pub fn env_for_subagent(env: &Env, events: EventSink) -> Env {
     let budget = env.budget.clone().reporting_to(events.clone());
     let user = env.user.for_subagent(events);
     let pipeline = env.pipeline.for_user(user.clone());
@@ -82,7 +82,9 @@ async fn run(
     budget: usize,
 ) -> Result<Outcome> {
     let text = format!("{INSTRUCTIONS}\n{task}");
-    conversation.append(Entry::Prompt { text, images: Vec::new(), mark: None }).await?;
+    conversation
+        .append(Entry::Prompt { text, images: Vec::new(), mark: None, commit: None })
+        .await?;
     let worker = Worker::Model(ModelWorker::new(model, Role::Subagent));
     let done = Turn::new(&env, &mut conversation).run(worker).await?;
     match done.reason {

@@ -17,7 +17,7 @@ pub async fn rewind(
     conversation: &mut Conversation,
     rewind: Rewind,
 ) -> Result<DoneReason> {
-    let Some((Preview { destination, scope, .. }, report)) =
+    let Some((Preview { target, destination, scope, .. }, report)) =
         perform(env, conversation, rewind).await?
     else {
         return Ok(DoneReason::Interrupted);
@@ -32,7 +32,9 @@ pub async fn rewind(
         (true, false) => files,
         (false, _) => "the chat".to_owned(),
     };
-    env.notice(format!("Rewound {what} to {}.", destination.description)).await;
+    // `/undo` has no preview, so the way back is named.
+    let way_back = if target == RewindTarget::LastPrompt { " /redo undoes that." } else { "" };
+    env.notice(format!("Rewound {what} to {}.{way_back}", destination.description)).await;
     announce(env, &report).await;
     if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
         env.emit(Event::PromptReturned(prompt)).await;
@@ -66,6 +68,7 @@ pub async fn perform(
     .await?;
     conversation.reload().await?;
     replay::announce(env, conversation).await;
+    env.reload_title().await?;
     Ok(Some(rewound))
 }
 

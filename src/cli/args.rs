@@ -9,8 +9,11 @@ use super::flags::{ProjectArgs, RunArgs};
 use super::target::{Query, Target};
 use super::{
     accounts, command_rules, config, conversations, doctor, files, git, image, login, mcp,
-    provider, race, reference, rewind, skills, trust, worktree,
+    provider, race, reference, review, rewind, skills, trust, worktree,
 };
+
+/// What `belay --help` prints: one screen, which names every command.
+const OVERVIEW: &str = include_str!("../../assets/help.txt");
 
 /// A terminal workspace where a coding agent works and you stay in charge
 #[derive(Debug, Parser)]
@@ -144,6 +147,8 @@ pub enum Command {
     Rules(command_rules::Args),
     /// Show what the project's settings would run or change, and trust them
     Trust(trust::Args),
+    /// Have a fresh model or another agent review the uncommitted changes, a branch or a commit
+    Review(review::Args),
     #[command(flatten)]
     Git(git::Command),
     /// Add, list, test, log in to and remove MCP servers
@@ -204,7 +209,7 @@ impl Command {
 
 impl Args {
     pub fn definition() -> clap::Command {
-        with_examples(Self::command(), "belay")
+        with_examples(Self::command(), "belay").override_help(OVERVIEW)
     }
 
     /// Parses the process's arguments. Flags may also stand before their command, as in
@@ -234,5 +239,33 @@ impl Args {
     pub fn asks_for_events() -> bool {
         let has = |word: &str| std::env::args_os().any(|given| given == word);
         has("--json") && ["agent", "run", "chat", "race"].into_iter().any(has)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_overview_fits_one_screen_and_leads_to_every_command_and_flag() {
+        assert!(OVERVIEW.lines().count() < 24);
+        assert!(OVERVIEW.lines().all(|line| line.chars().count() < 80));
+
+        let mut belay = Args::definition();
+        belay.build();
+        let groups = OVERVIEW.split("\n\n").find_map(|it| it.strip_prefix("Commands:\n")).unwrap();
+        let lists = groups.lines().filter_map(|line| line.rsplit("  ").next());
+        let mut listed =
+            Vec::from_iter(lists.flat_map(|it| it.split_terminator(',')).map(str::trim));
+        let mut commands = Vec::from_iter(belay.get_subcommands().map(clap::Command::get_name));
+        listed.sort_unstable();
+        commands.sort_unstable();
+        assert_eq!(listed, commands);
+
+        let agent = belay.find_subcommand("agent").unwrap().clone().render_long_help().to_string();
+        for flag in belay.get_arguments().filter_map(clap::Arg::get_long) {
+            let flag = format!("--{flag}");
+            assert!(agent.contains(&flag) || OVERVIEW.contains(&flag), "{flag}");
+        }
     }
 }

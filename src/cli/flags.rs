@@ -92,6 +92,9 @@ pub struct RunArgs {
     /// Go on with a conversation. Without an id, the workspace offers a choice
     #[arg(long, value_name = "ID|latest", help_heading = "Input")]
     pub resume: Option<Option<String>>,
+    /// Go on with the latest conversation
+    #[arg(short = 'c', long = "continue", conflicts_with_all = ["resume", "worktree", "from"], help_heading = "Input")]
+    pub continues: bool,
     /// Print events as JSON Lines, and nothing else
     #[arg(long, help_heading = "Output")]
     pub json: bool,
@@ -174,6 +177,7 @@ impl WorkerArgs {
 impl RunArgs {
     pub fn spec(&self) -> LaunchSpec {
         let control = self.control.clone();
+        let resume = self.resume.clone().or(self.continues.then_some(None));
         LaunchSpec {
             worker: self.worker.choice(),
             mode: control.mode,
@@ -193,7 +197,7 @@ impl RunArgs {
                 cost: self.max_cost.map(Dollars::get),
             },
             attachments: self.attach.clone(),
-            resume: self.resume.clone().map(|name| name.unwrap_or("latest".to_owned())),
+            resume: resume.map(|name| name.unwrap_or("latest".to_owned())),
         }
     }
 }

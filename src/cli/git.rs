@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::drafting::DraftArgs;
 use crate::frontend::lines::terminal::{self, errln};
-use crate::git::Writer;
+use crate::git::{Background, Include, Invocation, Writer};
 use crate::host::Environment;
 
 #[derive(Debug, clap::Subcommand)]
@@ -43,48 +43,47 @@ pub enum Command {
 
 pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     let repository = Writer::open(environment.project.clone(), environment.jobs()?)?;
+    let background = Background::default();
     match command {
         Command::Commit { all, push, drafting } => {
-            let commit = repository.prepare_commit(all)?;
+            let (include, nothing) = match all {
+                true => (Include::All, "nothing has changed"),
+                false => (
+                    Include::These(Default::default()),
+                    "nothing is staged. Stage something, or use `belay commit --all`",
+                ),
+            };
+            let commit = repository.prepare_commit(include)?.context(nothing)?;
             commit
                 .left_out
                 .iter()
                 .for_each(|name| errln!("{name} is a sensitive path, and is left out."));
             errln!("{}", commit.stat.trim_end());
-            let message = drafting
-                .agree_on(environment, &commit.draft_request, "Commit with this message")
-                .await?;
-            commit.make(&message)?;
+            let request = commit.draft_request(&background);
+            let message =
+                drafting.agree_on(environment, &request, "Commit with this message").await?;
+            commit.stage(&message)?.run_attended()?;
             if push {
                 let question =
                     format!("Push {} to {}?", repository.branch()?, repository.remote()?);
                 terminal::confirm(&question, drafting.yes)
                     .await
                     .context("committed, but not pushed")?;
-                repository.push()?;
+                repository.push()?.run_attended()?;
             }
             Ok(())
         }
         Command::Pr { draft, base, drafting } => {
-            let (base, request) = repository.draft_request_for_pull_request(base)?;
-            let question = format!(
-                "Push {} to {}, and open this against {base}",
-                repository.branch()?,
-                repository.remote()?
-            );
-            let text = drafting.agree_on(environment, &request, &question).await?;
-            repository.push()?;
-            repository.open_pull_request(&base, &text, draft)
+            let request = repository.prepare_pull_request(base, &background)?;
+            let text =
+                drafting.agree_on(environment, &request.draft_request, &request.question).await?;
+            request.open(&text, draft)?.into_iter().try_for_each(Invocation::run_attended)
         }
         Command::Branch { purpose, drafting } => {
-            let name = drafting
-                .agree_on(
-                    environment,
-                    &repository.draft_request_for_branch(purpose)?,
-                    "Switch to this new branch",
-                )
-                .await?;
-            repository.switch_to_new(&name)
+            let request = repository.draft_request_for_branch(purpose, &background)?;
+            let name =
+                drafting.agree_on(environment, &request, "Switch to this new branch").await?;
+            repository.switch_to_new(&name)?.run_attended()
         }
     }
 }

@@ -28,6 +28,7 @@ mod providers;
 mod race;
 mod reference;
 mod resume;
+mod review;
 mod rewind;
 mod run;
 mod skills;
@@ -127,6 +128,7 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
             };
         }
         Command::Race(args) => return race::run(&environment()?, *args).await,
+        Command::Review(args) => return review::run(&environment()?, args).await,
         Command::Worktree { command } => return worktree::run(&environment()?, command).await,
         Command::Attach { id, plain } => return workspace::attach(&project, id, plain).await,
         Command::Wait { id, json } => return detached::wait(&environment()?, &id, json).await,

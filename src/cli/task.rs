@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::agent::OutputSchema;
 use crate::frontend::Templates;
 use crate::frontend::lines::terminal::errln;
+use crate::frontend::slash::{self, Typed};
 use crate::host::{Environment, LaunchSpec, UsageError};
 use crate::protocol::RunTask;
 use crate::util::text;
@@ -58,12 +59,16 @@ pub fn templates(environment: &Environment) -> (Templates, Vec<String>) {
     Templates::load(Some(&folders.config), project, settings.trusted)
 }
 
-/// Fills in the template that `typed` names. Any other text stays as it is.
+/// Fills in the template that `typed` names, or the prompt of `/init`. Any other text stays as it is.
 pub fn expand(environment: &Environment, typed: String) -> Result<String> {
     if !typed.starts_with('/') {
         return Ok(typed);
     }
-    Ok(templates(environment).0.expand(&typed)?.unwrap_or(typed))
+    let (templates, _) = templates(environment);
+    match slash::interpret(&typed, &templates) {
+        Ok(Typed::Message(text)) if slash::split(&typed).is_some() => Ok(text),
+        _ => Ok(templates.expand(&typed)?.unwrap_or(typed)),
+    }
 }
 
 /// The task with whatever is piped in, however long that takes to come.

@@ -252,7 +252,10 @@ async fn land(environment: &Environment, args: LandArgs) -> Result<u8> {
 
 async fn resolve(environment: &Environment, name: &str, args: &RunArgs) -> Result<u8> {
     let problem = "this goes on with the worktree's own conversation, so it takes no --resume, --worktree or --from";
-    ensure!(args.resume.is_none() && !args.place.is_wanted(), UsageError(problem.to_owned()));
+    ensure!(
+        args.spec().resume.is_none() && !args.place.is_wanted(),
+        UsageError(problem.to_owned())
+    );
     let history = environment.history(None, None)?;
     let worktree = history.worktrees.find(name, &history.project)?;
     if worktree.record.phase == Phase::Removed || worktree.is_missing() {

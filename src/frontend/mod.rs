@@ -15,7 +15,7 @@ mod conversations;
 mod flags;
 pub(crate) mod lines;
 mod picks;
-mod slash;
+pub(crate) mod slash;
 mod templates;
 pub mod tui;
 

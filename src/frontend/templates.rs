@@ -56,6 +56,10 @@ impl Templates {
         self.usable.iter().map(|(name, template)| (name.as_str(), template.description.as_str()))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.usable.contains_key(name)
+    }
+
     /// The message that `line` stands for, if it starts with the name of a template.
     pub fn expand(&self, line: &str) -> Result<Option<String>> {
         let Some((name, arguments)) = slash::split(line) else { return Ok(None) };
@@ -93,9 +97,10 @@ impl Template {
     }
 }
 
-/// Whether `name` can be typed as a command, and is not that of a built-in one.
+/// Whether `name` can be typed as a command, and is not that of a built-in one that must stay.
 fn is_free_name(name: &str) -> bool {
-    slash::split(name) == Some((name, "")) && Slash::named(name).is_none()
+    slash::split(name) == Some((name, ""))
+        && Slash::named(name).is_none_or(Slash::yields_to_template)
 }
 
 /// The files with this extension, each with its bare name. A missing folder has none.

@@ -8,23 +8,36 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use super::launcher::run_captured;
 use super::writer::temp_file_with;
-use super::{DraftRequest, Writer, run_attended};
-use crate::process::Launch;
+use super::{Background, DraftRequest, IndexEdits, Invocation, Writer};
+use crate::util::text;
+
+/// How many of the latest commits show the style of the log.
+const LOG_LENGTH: &str = "--max-count=12";
+/// The most bytes that are shown of each.
+const MAX_MESSAGE: usize = 400;
+
+/// What goes into a commit beside what is staged.
+#[derive(Debug)]
+pub enum Include {
+    /// Every change that is not ignored or sensitive.
+    All,
+    These(IndexEdits),
+}
 
 /// A commit that is prepared but not made. It holds no new content of a sensitive file.
 #[derive(Debug)]
 pub struct Commit {
     writer: Writer,
-    /// The paths that must be staged before committing, separated by NULs.
-    unstaged: Vec<u8>,
+    /// What must be staged before committing.
+    unstaged: IndexEdits,
     /// The id of the tree that the user was shown.
     tree: Vec<u8>,
-    /// The request for the commit's message.
-    pub draft_request: DraftRequest,
+    /// The patch, without any sensitive file.
+    pub(super) diff: String,
     /// The output of `git diff --stat`, with a line for each file.
     pub stat: String,
     /// Sensitive files that are not staged with the rest.
@@ -32,64 +45,48 @@ pub struct Commit {
 }
 
 impl Commit {
-    /// Stages and commits on the user's terminal, where hooks can print and signing can ask.
-    pub fn make(&self, message: &str) -> Result<()> {
-        let file = self.stage_with_message(message)?;
-        run_attended(&mut self.writer.launcher.command(commit_arguments(&file)))
+    /// The request for the commit's message.
+    pub fn draft_request(&self, background: &Background) -> DraftRequest {
+        let log = ["log", "--no-show-signature", "--no-merges", "-z", "--format=%B", LOG_LENGTH];
+        // There is no log before the first commit.
+        let (log, redactor) =
+            (self.writer.read(&log).unwrap_or_default(), self.writer.jobs.redactor());
+        let instructions = include_str!("../../assets/prompts/commit.md");
+        let request =
+            DraftRequest::new(instructions, self.diff.clone(), without_preamble, redactor);
+        let log = redactor.redact(log);
+        let messages = log.split_terminator('\0').map(|it| text::head(it.trim(), MAX_MESSAGE));
+        let log = Vec::from_iter(messages).join("\n---\n");
+        self.writer.with_background(request, "The change", background, &log)
     }
 
-    /// Stages, and returns the command of [`Self::make`] for `Jobs::start`. The file holds the
-    /// message, so keep it until the job has ended.
-    pub fn launch(&self, message: &str) -> Result<(Launch, NamedTempFile)> {
-        let file = self.stage_with_message(message)?;
-        let Writer { launcher, jobs, .. } = &self.writer;
-        Ok((launcher.launch("git commit", &commit_arguments(&file), jobs.environment()), file))
-    }
-
-    /// Stages the rest of the commit, and writes `message` to a file. Fails, with nothing staged,
-    /// if the content is no longer what the user was shown.
-    fn stage_with_message(&self, message: &str) -> Result<NamedTempFile> {
+    /// Stages the rest of the commit, and returns the command that makes it. Fails, with nothing
+    /// staged, if the content is no longer what the user was shown.
+    pub fn stage(&self, message: &str) -> Result<Invocation> {
+        ensure!(!message.trim().is_empty(), "the message is empty, so nothing was committed");
         let trial = self.writer.trial_index(&self.unstaged)?;
         ensure!(
             run_captured(&mut self.writer.git_on(&trial, &["write-tree"]))? == self.tree,
             "the files changed while the message was open, so nothing was committed"
         );
-        stage(self.writer.git(&[]), &self.unstaged)?;
-        temp_file_with(message.as_bytes())
+        self.unstaged.apply(|arguments| self.writer.git(arguments))?;
+        let input = Some(temp_file_with(message.as_bytes())?);
+        Ok(Invocation { input, ..self.writer.invoke("git commit", &["commit", "--file=-"]) })
     }
 }
 
-fn commit_arguments(message: &NamedTempFile) -> [&OsStr; 3] {
-    ["commit".as_ref(), "--file".as_ref(), message.path().as_ref()]
-}
-
 impl Writer {
-    /// Prepares a commit of what is staged, or with `all` of every change that is not ignored. The
-    /// index is not changed.
-    pub fn prepare_commit(&self, all: bool) -> Result<Commit> {
+    /// Prepares a commit of what is staged, and of what it is to `include`. The index is not
+    /// changed. `None` if the commit would be empty.
+    pub fn prepare_commit(&self, include: Include) -> Result<Option<Commit>> {
         let conflicts = self.read(&["diff", "--name-only", "--diff-filter=U"])?;
         if let Some(name) = conflicts.lines().next() {
             bail!("{name} has a conflict. Resolve it, and stage it with git");
         }
-        let changed = match all {
-            true => run_captured(&mut self.git(&[
-                "ls-files",
-                "-z",
-                "--modified",
-                "--others",
-                "--exclude-standard",
-                "--deduplicate",
-            ]))?,
-            false => Vec::new(),
+        let (unstaged, left_out) = match include {
+            Include::All => self.all_changes()?,
+            Include::These(edits) => (edits, Vec::new()),
         };
-        // The deletion of a sensitive file is staged. It shows no secret, and it lets git detect
-        // that the file was renamed, so that the new name is hidden too.
-        let is_present = |name: &[u8]| self.path_of(name).symlink_metadata().is_ok();
-        let (secrets, unstaged): (Vec<_>, Vec<_>) =
-            names(&changed).partition(|name| self.is_sensitive(name) && is_present(name));
-        let left_out = secrets.iter().map(|name| String::from_utf8_lossy(name).into()).collect();
-        let unstaged = unstaged.join(&0);
-
         let trial = self.trial_index(&unstaged)?;
         let git = |arguments: &[&str]| self.git_on(&trial, arguments);
         let staged = run_captured(&mut git(&[
@@ -113,24 +110,27 @@ impl Writer {
             "--no-color",
         ]))?)
         .into_owned();
-        ensure!(
-            !stat.is_empty(),
-            if all {
-                "nothing has changed"
-            } else {
-                "nothing is staged. Stage something, or use `belay commit --all`"
-            }
-        );
+        if stat.is_empty() {
+            return Ok(None);
+        }
+        let (diff, tree) = (self.diff(git, "--cached")?, run_captured(&mut git(&["write-tree"]))?);
+        Ok(Some(Commit { writer: self.clone(), unstaged, tree, diff, stat, left_out }))
+    }
 
-        let instructions = include_str!("../../assets/prompts/commit.md");
-        let draft_request = DraftRequest::new(
-            instructions,
-            self.diff(git, "--cached")?,
-            without_preamble,
-            self.jobs.redactor(),
-        );
-        let tree = run_captured(&mut git(&["write-tree"]))?;
-        Ok(Commit { writer: self.clone(), unstaged, tree, draft_request, stat, left_out })
+    /// The edits that stage every change, and the names of the sensitive files that they leave out.
+    fn all_changes(&self) -> Result<(IndexEdits, Vec<String>)> {
+        let options = ["-z", "--modified", "--others", "--exclude-standard", "--deduplicate"];
+        let changed = run_captured(self.git(&["ls-files"]).args(options))?;
+        let (mut edits, mut left_out) = (IndexEdits::default(), Vec::new());
+        for name in names(&changed) {
+            // The deletion of a sensitive file is staged. It shows no secret, and it lets git detect
+            // that the file was renamed, so that the new name is hidden too.
+            match self.is_sensitive(name) && self.path_of(name).symlink_metadata().is_ok() {
+                true => left_out.push(String::from_utf8_lossy(name).into()),
+                false => edits.add(name),
+            }
+        }
+        Ok((edits, left_out))
     }
 
     fn path_of(&self, name: &[u8]) -> PathBuf {
@@ -142,7 +142,7 @@ impl Writer {
     }
 
     /// A folder with a copy of the index, in which `unstaged` are staged too.
-    fn trial_index(&self, unstaged: &[u8]) -> Result<TempDir> {
+    fn trial_index(&self, unstaged: &IndexEdits) -> Result<TempDir> {
         let (trial, index) = (TempDir::new()?, self.repository.index_file());
         if let Ok(metadata) = index.metadata() {
             let copy = trial.path().join("index");
@@ -150,7 +150,8 @@ impl Writer {
             // Git goes by the index's own time to tell which files it must read again.
             std::fs::File::open(copy)?.set_modified(metadata.modified()?)?;
         }
-        stage(self.git_on(&trial, &[]), unstaged).map(|()| trial)
+        unstaged.apply(|arguments| self.git_on(&trial, arguments))?;
+        Ok(trial)
     }
 
     /// A git command that uses the index in `trial`.
@@ -173,7 +174,9 @@ fn without_preamble(reply: String) -> String {
             let inside = rest.trim_start().lines().skip(1).take_while(|line| *line != "```");
             inside.collect::<Vec<_>>().join("\n")
         }
-        Some((_, rest)) if is_conventional(rest.trim_start()) => rest.trim_start().to_owned(),
+        Some((first, rest)) if first.contains("message") || is_conventional(rest.trim_start()) => {
+            rest.trim_start().to_owned()
+        }
         _ => reply,
     }
 }
@@ -182,16 +185,4 @@ fn without_preamble(reply: String) -> String {
 fn is_conventional(message: &str) -> bool {
     let prefix = message.split_once(": ").map(|(prefix, _)| prefix);
     prefix.is_some_and(|it| it.starts_with(char::is_lowercase) && !it.contains(char::is_whitespace))
-}
-
-/// Runs `git`, which has no subcommand yet, to stage the NUL-separated `names`.
-fn stage(mut git: Command, names: &[u8]) -> Result<()> {
-    if names.is_empty() {
-        return Ok(());
-    }
-    // `--force` is needed for a tracked file in an ignored folder.
-    git.args(["add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"])
-        .env("GIT_LITERAL_PATHSPECS", "1")
-        .stdin(temp_file_with(names)?.into_file());
-    run_captured(&mut git).map(drop)
 }

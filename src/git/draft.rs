@@ -7,6 +7,15 @@ use crate::util::text;
 /// The most material that a model is shown, in bytes, however large its window is.
 const MAX_MATERIAL: usize = 100 << 10;
 
+/// What the user and their conversation add to a draft for git.
+#[derive(Debug, Clone, Default)]
+pub struct Background {
+    /// What the user wants the text to say.
+    pub hint: Option<String>,
+    /// The latest prompts and answers.
+    pub conversation: String,
+}
+
 /// What a model needs to write one text. No secret that the redactor knows is in it.
 #[derive(Debug, Clone)]
 pub struct DraftRequest {
@@ -14,6 +23,8 @@ pub struct DraftRequest {
     pub instructions: &'static str,
     /// What the text is about, with its secrets redacted.
     material: String,
+    /// How many bytes at the start of `material` only help to word the text.
+    context: usize,
     redactor: Redactor,
     /// Brings a reply into the form that was asked for, as by dropping a preamble.
     shape: fn(String) -> String,
@@ -33,6 +44,7 @@ impl DraftRequest {
         Self {
             instructions,
             material: redactor.redact(material),
+            context: 0,
             redactor: redactor.clone(),
             shape,
             keeps_fence: false,
@@ -42,6 +54,20 @@ impl DraftRequest {
     /// The same request for a text in Markdown.
     pub fn keeping_fence(self) -> Self {
         Self { keeps_fence: true, ..self }
+    }
+
+    /// The same request with some `sections` before the material, each a heading and a text. An empty
+    /// one is left out. Put the most useful first, as the last are cut if the window is small.
+    pub fn after(self, sections: &[(&str, &str)]) -> Self {
+        let sections = sections.iter().filter(|(_, text)| !text.trim().is_empty());
+        let context = sections.map(|(heading, text)| format!("# {heading}\n\n{}\n\n", text.trim()));
+        let context = self.redactor.redact(context.collect());
+        Self { context: context.len() + self.context, material: context + &self.material, ..self }
+    }
+
+    /// The same request with a heading over the material.
+    pub fn headed(self, heading: &str) -> Self {
+        Self { material: format!("\n# {heading}\n\n{}", self.material), ..self }
     }
 
     /// The whole of what the text is about, such as a diff.
@@ -62,9 +88,12 @@ impl DraftRequest {
     /// The material, cut to fill about half of a context window of `window` tokens.
     pub fn material_within(&self, window: u64) -> String {
         // A token is about four bytes.
-        let material = text::head(&self.material, (window as usize * 2).min(MAX_MATERIAL));
-        let is_cut = material.len() < self.material.len();
-        format!("{material}{}", if is_cut { "\n[The rest is left out]" } else { "" })
+        let size = (window as usize * 2).min(MAX_MATERIAL);
+        let (context, subject) = self.material.split_at(self.context);
+        let context = text::head(context, size.saturating_sub(subject.len()).max(size / 2));
+        let shown = text::head(subject, size - context.len());
+        let cut = if shown.len() < subject.len() { "\n[The rest is left out]" } else { "" };
+        format!("{context}{shown}{cut}")
     }
 }
 

@@ -24,7 +24,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::process::{Environment, Launch, find_program, variable};
+use crate::process::{Environment, find_program, variable};
 use crate::util::text;
 
 /// The variables that point git at a repository, or at a part of one.
@@ -144,24 +144,6 @@ impl Launcher {
         find_program(name, &self.environment).map(|program| self.command_for(&program))
     }
 
-    /// `git <arguments>` as a job that people see as `line`. A job gets the environment of its
-    /// `Jobs`, given here as `inherited`, so this suits only [`Self::as_user`].
-    pub(super) fn launch(
-        &self,
-        line: &str,
-        arguments: &[&OsStr],
-        inherited: &Environment,
-    ) -> Launch {
-        let unwanted = inherited.iter().filter(|(name, _)| is_location_variable(name));
-        let mut argv = Vec::from_iter(unwanted.flat_map(|(name, _)| ["-u".into(), name.clone()]));
-        if !argv.is_empty() {
-            argv.insert(0, "/usr/bin/env".into());
-        }
-        argv.push(self.program.clone().into());
-        argv.extend(self.options.iter().cloned().chain(arguments.iter().map(OsString::from)));
-        Launch { argv, ..Launch::shell(line, &self.folder) }
-    }
-
     fn command_for(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.environment.iter().cloned());
@@ -181,7 +163,7 @@ impl Launcher {
     }
 }
 
-fn is_location_variable(name: &OsStr) -> bool {
+pub(super) fn is_location_variable(name: &OsStr) -> bool {
     LOCATION_VARIABLES.iter().any(|variable| name == *variable)
 }
 

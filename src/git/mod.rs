@@ -9,32 +9,40 @@
 //! |---|---|---|
 //! | The git tools, the workspace | [`Reader`] and [`Git`] | [`Launcher::read_only`] |
 //! | The journal | [`Repository::run`] | [`Launcher::plumbing`] |
-//! | Commits, branches and pull requests | [`Writer`] | [`Launcher::as_user`] |
+//! | Staging, commits, branches and pull requests | [`Writer`] | [`Launcher::as_user`] |
 //! | Making and removing worktrees | [`Repository::run`], and [`Git`] for their files | Both of those |
 //! | Catalogues of skills | The launcher itself | [`Launcher::as_user`] |
 
 mod changed;
 mod commit;
 mod draft;
+mod index;
+mod invocation;
 mod launcher;
 mod publish;
 mod reader;
 mod refs;
 mod repository;
 mod status;
+mod versions;
 mod worktree;
 mod writer;
 
 pub(crate) use self::changed::{ChangedFile, excluding, secret_paths};
-pub use self::commit::Commit;
+pub use self::commit::{Commit, Include};
+pub use self::draft::Background;
 pub(crate) use self::draft::DraftRequest;
+pub use self::index::IndexEdits;
+pub use self::invocation::Invocation;
 pub use self::launcher::Launcher;
 pub(crate) use self::launcher::{run_attended, run_with_input};
+pub use self::publish::PullRequest;
 pub(crate) use self::reader::Position;
 pub use self::reader::{Git, Reader};
 pub use self::refs::HeadTarget;
 pub(crate) use self::refs::Refs;
 pub use self::repository::Repository;
 pub(crate) use self::status::{Status, StatusEntry};
+pub use self::versions::{Blob, Pending};
 pub(crate) use self::worktree::{BRANCH_PREFIX, FOLDER_PREFIX, LinkedWorktree, is_belays_worktree};
 pub use self::writer::Writer;

@@ -7,34 +7,71 @@ use anyhow::{Context, Result, bail, ensure};
 use super::launcher::run_captured;
 use super::refs::branch_name;
 use super::writer::temp_file_with;
-use super::{DraftRequest, HeadTarget, Writer, run_attended};
+use super::{Background, DraftRequest, HeadTarget, Include, Invocation, Writer};
 
 const NO_GH: &str = "pull requests need GitHub's `gh` on the PATH";
 
+/// A pull request that is prepared but not opened.
+#[derive(Debug)]
+pub struct PullRequest {
+    writer: Writer,
+    /// The branch that it goes into.
+    base: String,
+    /// The request for its title and body.
+    pub draft_request: DraftRequest,
+    /// What accepting the draft does, as a question without its mark.
+    pub question: String,
+}
+
+impl PullRequest {
+    /// The commands that push the branch and open the request. The first line of `text` is the title.
+    pub fn open(&self, text: &str, is_draft: bool) -> Result<[Invocation; 2]> {
+        let (title, body) = text.trim().split_once('\n').unwrap_or((text, ""));
+        let title = title.trim_start_matches("# ").trim();
+        ensure!(!title.is_empty(), "the text is empty, so nothing was pushed");
+        let mut command = self.writer.gh()?;
+        command.args([
+            "pr",
+            "create",
+            &format!("--base={}", self.base),
+            &format!("--title={title}"),
+        ]);
+        command.arg("--body-file=-").args(is_draft.then_some("--draft"));
+        let input = Some(temp_file_with(body.trim().as_bytes())?);
+        Ok([self.writer.push()?, Invocation { name: "gh pr create", command, input }])
+    }
+}
+
 impl Writer {
-    /// The request for a branch's name, after `purpose` or else after the uncommitted changes.
-    pub fn draft_request_for_branch(&self, purpose: Option<String>) -> Result<DraftRequest> {
+    /// The request for a branch's name, after `purpose`, or else after the uncommitted changes and
+    /// the `background`.
+    pub fn draft_request_for_branch(
+        &self,
+        purpose: Option<String>,
+        background: &Background,
+    ) -> Result<DraftRequest> {
+        let advice = "say what the branch is for, with --for";
         let material = match purpose {
             Some(purpose) => purpose,
-            None => {
-                let commit = self.prepare_commit(true);
-                let commit = commit.context("say what the branch is for, with --for")?;
-                commit.draft_request.material().to_owned()
-            }
+            None => match self.prepare_commit(Include::All).context(advice)? {
+                Some(commit) => commit.diff,
+                None if background.conversation.is_empty() => {
+                    bail!("nothing has changed: {advice}")
+                }
+                None => "What the conversation is about.".to_owned(),
+            },
         };
-        Ok(DraftRequest::new(
-            include_str!("../../assets/prompts/branch.md"),
-            material,
-            first_single_word,
-            self.jobs.redactor(),
-        ))
+        let instructions = include_str!("../../assets/prompts/branch.md");
+        let request =
+            DraftRequest::new(instructions, material, first_single_word, self.jobs.redactor());
+        Ok(self.with_background(request, "The work", background, ""))
     }
 
-    /// Creates the branch `name` at HEAD, and checks it out.
-    pub fn switch_to_new(&self, name: &str) -> Result<()> {
+    /// The command that creates the branch `name` at HEAD, and checks it out.
+    pub fn switch_to_new(&self, name: &str) -> Result<Invocation> {
         let is_valid = git2::Branch::name_is_valid(name).unwrap_or(false);
         ensure!(is_valid, "`{name}` is not a valid name for a branch");
-        run_attended(&mut self.git(&["switch", "--create", name]))
+        Ok(self.invoke("git switch", &["switch", "--create", name]))
     }
 
     /// The short name of the branch that is checked out.
@@ -62,18 +99,18 @@ impl Writer {
         configured.or(usual.cloned()).context("the repository has no remote")
     }
 
-    /// Pushes the current branch to [`Self::remote`], and makes that its upstream.
-    pub fn push(&self) -> Result<()> {
-        let mut git = self.git(&["push", "--set-upstream", "--", &self.remote()?, "HEAD"]);
-        run_attended(&mut git)
+    /// The command that pushes the current branch to [`Self::remote`], and makes that its upstream.
+    pub fn push(&self) -> Result<Invocation> {
+        Ok(self.invoke("git push", &["push", "--set-upstream", "--", &self.remote()?, "HEAD"]))
     }
 
-    /// The branch that a pull request would go into, and the request for its title and body.
-    /// Without `base`, that branch is the remote's default, or else `main` or `master`.
-    pub fn draft_request_for_pull_request(
+    /// Prepares a pull request for the current branch. Without `base`, it goes into the remote's
+    /// default branch, or else into `main` or `master`.
+    pub fn prepare_pull_request(
         &self,
         base: Option<String>,
-    ) -> Result<(String, DraftRequest)> {
+        background: &Background,
+    ) -> Result<PullRequest> {
         run_captured(self.gh()?.arg("--version")).context(NO_GH)?;
         let (refs, remote) = (self.repository.refs()?, format!("refs/remotes/{}", self.remote()?));
         let find_ref = |branch: &str| {
@@ -92,7 +129,7 @@ impl Writer {
             .context("say which branch it goes into, with --base")?;
         ensure!(
             base != self.branch()?,
-            "you are on {base}. Make a branch first, with `belay branch`"
+            "you are on {base}. Make a branch first, with /branch or `belay branch`"
         );
         let start = find_ref(&base).with_context(|| format!("there is no branch {base}"))?;
 
@@ -109,27 +146,12 @@ impl Writer {
             self.diff(|arguments| self.git(arguments), &format!("{start}...HEAD"))?
         );
         let instructions = include_str!("../../assets/prompts/pull-request.md");
-        Ok((
-            base,
-            DraftRequest::new(instructions, material, std::convert::identity, self.jobs.redactor()),
-        ))
-    }
-
-    /// Opens a pull request into `base`. The first line of `text` is the title.
-    pub fn open_pull_request(&self, base: &str, text: &str, draft: bool) -> Result<()> {
-        let (title, body) = text.split_once('\n').unwrap_or((text, ""));
-        let mut gh = self.gh()?;
-        gh.args([
-            "pr",
-            "create",
-            &format!("--base={base}"),
-            &format!("--title={}", title.trim_start_matches("# ").trim()),
-        ]);
-        run_attended(
-            gh.arg("--body-file=-")
-                .args(draft.then_some("--draft"))
-                .stdin(temp_file_with(body.trim().as_bytes())?.into_file()),
-        )
+        let request =
+            DraftRequest::new(instructions, material, std::convert::identity, self.jobs.redactor());
+        let draft_request = self.with_background(request, "The commits", background, "");
+        let (branch, remote) = (self.branch()?, self.remote()?);
+        let question = format!("Push {branch} to {remote}, and open this against {base}");
+        Ok(PullRequest { writer: self.clone(), base, draft_request, question })
     }
 
     fn gh(&self) -> Result<Command> {

@@ -95,9 +95,14 @@ impl Reader {
         self.repository().map(|repository| repository.git_dir)
     }
 
+    /// The id of HEAD's commit. `None` before the first commit, and without a repository.
+    pub fn head(&self) -> Option<String> {
+        self.repository()?.refs().ok()?.resolve("HEAD")
+    }
+
     /// The current position, which never changes in a project without a repository.
     pub fn position(&self) -> Position {
-        let head = self.repository().and_then(|it| it.refs().ok()?.resolve("HEAD"));
+        let head = self.head();
         // Listing the index reads no file's content, so no filter can run.
         let git = self.open_with_filters(CancellationToken::new());
         let index = git.and_then(|git| git.run_truncated(["ls-files", "--stage"], usize::MAX));
@@ -135,6 +140,10 @@ impl Git {
         // Looking inside a submodule would run git there, under that repository's settings.
         "--ignore-submodules=dirty",
     ];
+
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
 
     /// Turns off the programs that the repository's own settings name. Those in the user's
     /// global settings still run.

@@ -1,9 +1,9 @@
 //! How the working tree differs from HEAD.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -52,18 +52,8 @@ impl Git {
         Ok(shown.map(|entry| (entry.path.clone(), entry.kind())).collect())
     }
 
-    /// A file as checking out HEAD would write it. `None` if HEAD has no such file.
-    pub fn committed(&self, path: &Path) -> Result<Option<Vec<u8>>> {
-        let mut object = OsString::from("HEAD:");
-        object.push(path.strip_prefix(self.project.root())?);
-        if self.run(["rev-parse".as_ref(), "--verify".as_ref(), &*object]).is_err() {
-            return Ok(None);
-        }
-        self.run(["cat-file".as_ref(), "--filters".as_ref(), &*object]).map(Some)
-    }
-
     /// The path of a name that git has printed.
-    fn absolute(&self, name: &[u8]) -> PathBuf {
+    pub(super) fn absolute(&self, name: &[u8]) -> PathBuf {
         self.project.root().join(OsStr::from_bytes(name))
     }
 

@@ -1,6 +1,7 @@
 //! Changing the project's repository for the user, with their hooks and their signing.
 //!
-//! This file has what commits (`commit.rs`) and branches and pull requests (`publish.rs`) share.
+//! This file has what staging (`index.rs`), commits (`commit.rs`), and branches and pull requests
+//! (`publish.rs`) share.
 
 use std::io::{Seek, Write};
 use std::process::Command;
@@ -10,7 +11,10 @@ use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
 use super::launcher::run_captured;
-use super::{ChangedFile, Git, Launcher, Repository, excluding, secret_paths};
+use super::{
+    Background, ChangedFile, DraftRequest, Git, Invocation, Launcher, Repository, excluding,
+    secret_paths,
+};
 use crate::process::Jobs;
 use crate::project::Project;
 
@@ -46,6 +50,31 @@ impl Writer {
     pub(super) fn read(&self, arguments: &[&str]) -> Result<String> {
         let output = run_captured(&mut self.git(arguments))?;
         Ok(String::from_utf8_lossy(output.trim_ascii_end()).into_owned())
+    }
+
+    pub(super) fn invoke(&self, name: &'static str, arguments: &[&str]) -> Invocation {
+        Invocation { name, command: self.git(arguments), input: None }
+    }
+
+    /// Puts before the `subject` of `request` all that says how to word the text: the `background`,
+    /// the `log` whose style it is to have, and the project's instructions.
+    pub(super) fn with_background(
+        &self,
+        request: DraftRequest,
+        subject: &str,
+        Background { hint, conversation }: &Background,
+        log: &str,
+    ) -> DraftRequest {
+        let project = &self.project;
+        let folders = [project.root()].into_iter().chain(project.nested_folders(project.cwd()));
+        let instructions = folders.filter_map(|folder| Some(project.instructions_in(folder)?.1));
+        let sections = [
+            ("What the user wants it to say", hint.as_deref().unwrap_or_default()),
+            ("Recent commits", log),
+            ("The project's instructions", &Vec::from_iter(instructions).join("\n\n")),
+            ("The conversation", conversation),
+        ];
+        request.headed(subject).after(&sections)
     }
 
     /// The patch of `git diff <range>`, without any sensitive file. `git` builds the commands.

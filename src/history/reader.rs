@@ -12,11 +12,13 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::comparison::Comparer;
 use super::conversation::{Store, export};
 pub(crate) use super::conversation::{Summary, now};
 pub(crate) use super::journal::{Choices, Doubt, Plan, PlannedFile};
-use super::rewind::{self, History};
+use super::rewind::History;
 pub(crate) use super::rewind::{Changed, Checkpoint, Place, Preview, Span, remark};
+pub(crate) use super::staging::{Risk, Staged, Staging, Toggle};
 use crate::config::Key;
 use crate::git;
 use crate::project::Project;
@@ -114,17 +116,18 @@ impl Reader {
         self.history.effect_on(file)
     }
 
-    /// The agent's changes that are in effect, each with the file's content before and after.
+    /// The agent's changes that are in effect and not committed, each with the file's content before
+    /// and after.
     pub fn changes(&self, conversation: &str, span: Span) -> Result<Vec<Changed>> {
-        self.history.changes(conversation, span)
+        self.history.uncommitted_changes(conversation, span, &self.git)
     }
 
-    /// Every file that differs from git's HEAD, whoever changed it, with its content before and after.
-    pub fn uncommitted(&self) -> Result<Vec<Changed>> {
-        rewind::uncommitted(&self.git.open()?)
+    /// Compares the project with what git holds. Fails if the project is not a repository.
+    pub fn comparer(&self) -> Result<Comparer> {
+        Comparer::new(self.git.open()?, &self.redactor)
     }
 
-    /// The same files as [`Self::uncommitted`], without reading their content.
+    /// The files that differ from git's HEAD, whoever changed them.
     pub fn git_status(&self) -> Result<BTreeMap<PathBuf, ChangeKind>> {
         self.git.open()?.uncommitted()
     }

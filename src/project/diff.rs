@@ -32,6 +32,29 @@ pub struct Hunk {
     pub lines: Vec<Line>,
 }
 
+/// A run of changed lines without its context. Lines are counted from 0.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Edit {
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+}
+
+impl Edit {
+    /// Whether this shares a line with `lines` of the new version. An empty range is a place between
+    /// two lines, and touches both.
+    pub fn touches(&self, lines: &Range<usize>) -> bool {
+        match self.new.is_empty() || lines.is_empty() {
+            true => self.new.start <= lines.end && lines.start <= self.new.end,
+            false => self.new.start < lines.end && lines.start < self.new.end,
+        }
+    }
+
+    /// Whether all of this lies within `lines` of the new version.
+    pub fn is_within(&self, lines: &Range<usize>) -> bool {
+        lines.start <= self.new.start && self.new.end <= lines.end
+    }
+}
+
 /// One line of a hunk, ready to be shown.
 #[derive(Debug, Clone)]
 pub struct Line {
@@ -145,17 +168,75 @@ impl Diff {
 
     /// The file with only those hunks applied whose index `keep` accepts.
     pub fn applying(&self, keep: impl Fn(usize) -> bool) -> Vec<u8> {
+        let kept = self.hunks.iter().enumerate().filter(|&(index, _)| keep(index));
+        self.with(kept.flat_map(|(_, hunk)| hunk.edits()))
+    }
+
+    /// The file with only those edits applied that `keep` accepts.
+    pub fn applying_edits(&self, keep: impl Fn(&Edit) -> bool) -> Vec<u8> {
+        self.with(self.edits().into_iter().filter(keep))
+    }
+
+    fn with(&self, edits: impl Iterator<Item = Edit>) -> Vec<u8> {
         let (old, new): (Vec<_>, Vec<_>) =
             (lines(self.old.body()).collect(), lines(self.new.body()).collect());
         let (mut body, mut copied) = (Vec::new(), 0);
-        for (_, hunk) in self.hunks.iter().enumerate().filter(|&(index, _)| keep(index)) {
-            body.extend(old[copied..hunk.old.start].concat());
-            body.extend(new[hunk.new.clone()].concat());
-            copied = hunk.old.end;
+        for edit in edits {
+            body.extend(old[copied..edit.old.start].concat());
+            body.extend(new[edit.new].concat());
+            copied = edit.old.end;
         }
         body.extend(old[copied..].concat());
         let like = if body == self.old.body() { &self.old } else { &self.new };
         like.with_body(body).encode()
+    }
+
+    /// The inverse of [`Self::applying`]: for each hunk, whether `content` has it. `None` if no choice
+    /// of hunks gives `content`.
+    pub fn hunks_in(&self, content: &[u8]) -> Option<Vec<bool>> {
+        let content = TextFile::decode(content)?;
+        let [old, new, given] =
+            [&self.old, &self.new, &content].map(|file| Vec::from_iter(lines(file.body())));
+        let (mut rest, mut applied) = (given.get(self.hunks.first()?.old.start..)?, Vec::new());
+        for (index, hunk) in self.hunks.iter().enumerate() {
+            let next = self.hunks.get(index + 1).map_or(old.len(), |next| next.old.start);
+            let sides = [(false, &old[hunk.old.clone()]), (true, &new[hunk.new.clone()])];
+            let fitting = sides.into_iter().filter_map(|(is_new, side)| {
+                Some((is_new, rest.strip_prefix(side)?.strip_prefix(&old[hunk.old.end..next])?))
+            });
+            // One side may be the start of the other, as when lines are added at the end.
+            let (is_new, after) = fitting.min_by_key(|(_, after)| after.len())?;
+            applied.push(is_new);
+            rest = after;
+        }
+        (self.applying(|hunk| applied[hunk]) == content.encode()).then_some(applied)
+    }
+
+    pub fn edits(&self) -> Vec<Edit> {
+        self.hunks.iter().flat_map(Hunk::edits).collect()
+    }
+
+    /// Every line of the new version, as a hunk would show it.
+    pub fn new_lines(&self) -> Vec<String> {
+        lines(self.new.body()).map(|line| Line::new(line, None, None, false).text).collect()
+    }
+
+    /// Makes sure that some hunk has the line `number` of the new version. If none has, this adds a
+    /// hunk of the unchanged lines around it.
+    pub fn include_line(&mut self, number: usize) {
+        let (old, new): (Vec<_>, Vec<_>) =
+            (lines(self.old.body()).collect(), lines(self.new.body()).collect());
+        let at = self.hunks.partition_point(|hunk| hunk.new.end < number);
+        let end = self.hunks.get(at).map_or(new.len(), |next| next.new.start);
+        if !(1..=end).contains(&number) {
+            return;
+        }
+        let last = self.hunks[..at].last();
+        let (old_start, start) = last.map_or((0, 0), |hunk| (hunk.old.end, hunk.new.end));
+        let shown = number.saturating_sub(CONTEXT + 1).max(start)..end.min(number + CONTEXT);
+        let old_index = old_start + shown.start - start;
+        let same = DiffOp::Equal { old_index, new_index: shown.start, len: shown.len() };
+        self.hunks.insert(at, Hunk::new(&[same], &old, &new));
     }
 
     pub fn unified(&self) -> String {
@@ -173,6 +254,21 @@ impl Hunk {
                 ..old.end - lines.iter().rev().take_while(is_context).count()
         });
         own.start <= other.end && other.start <= own.end
+    }
+
+    pub fn edits(&self) -> Vec<Edit> {
+        let is_context = |line: &Line| line.kind == LineKind::Context;
+        let (mut old, mut new, mut edits) = (self.old.start, self.new.start, Vec::new());
+        for run in self.lines.chunk_by(|a, b| is_context(a) == is_context(b)) {
+            let without = |kind| run.iter().filter(|line| line.kind != kind).count();
+            let edit = Edit {
+                old: old..old + without(LineKind::Added),
+                new: new..new + without(LineKind::Removed),
+            };
+            (old, new) = (edit.old.end, edit.new.end);
+            edits.extend((!is_context(&run[0])).then_some(edit));
+        }
+        edits
     }
 
     fn new(ops: &[DiffOp], old: &[&[u8]], new: &[&[u8]]) -> Self {

@@ -2,7 +2,7 @@
 
 pub(crate) mod attachment;
 mod dependencies;
-pub(crate) mod diff;
+pub mod diff;
 mod disk;
 mod edit;
 mod identity;

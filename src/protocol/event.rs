@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Attempt, Chosen, Closure, Details, Failure, FileChange, Mode, OpId, PlanItem,
-    Problem, Process, ProcessId, Prompt, Question, RequestId, Review, State, Step, ToolCall,
-    ToolKind, ToolResult, Usage, encoding,
+    Approval, Attempt, Chosen, Closure, Details, Failure, FileChange, Findings, Mode, OpId,
+    PlanItem, Problem, Process, ProcessId, Prompt, Question, RequestId, Review, State, Step,
+    ToolCall, ToolKind, ToolResult, Usage, encoding,
 };
 
 /// Something that happened in the agent. Every client gets every event, in the same order, apart from
@@ -99,6 +99,10 @@ pub enum Event {
     Models(Vec<ModelOption>),
     /// A report in Markdown, for `Op::Report`.
     Report { title: String, text: String },
+    /// The result of `Op::Review`, which replaces that of the last.
+    Findings(Findings),
+    /// The findings with these numbers were dismissed, or sent for fixing.
+    FindingsDismissed(Vec<usize>),
     /// Whether the sandbox works. This is sent when the sandbox is first needed.
     Sandbox(bool),
     /// What one request used. `cost` is in US dollars, if the price is known.

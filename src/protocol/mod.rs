@@ -26,6 +26,7 @@ mod details;
 pub(crate) mod encoding;
 mod event;
 mod failure;
+mod git;
 mod landing;
 mod live;
 mod message;
@@ -48,6 +49,10 @@ pub use self::event::{
     WorktreeInfo,
 };
 pub use self::failure::{Failure, FailureKind};
+pub use self::git::{
+    CommitScope, CommitSpec, Comparison, Finding, Findings, IndexChange, Priority, ReviewSpec,
+    StageTo,
+};
 pub use self::landing::{LandSpec, Landing, Offer, OfferedFile, Part, Pick};
 pub use self::live::{Closure, Listing, LiveState, name_for};
 pub use self::message::{Image, Message, Opaque, Reply, Source, Usage};

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, Bytes, Effort, Image, LandSpec, Mode, ProcessId, ProcessOp, RaceSpec,
-    RequestId, Rewind, encoding,
+    Answer, Approval, Bytes, CommitSpec, Effort, Image, IndexChange, LandSpec, Mode, ProcessId,
+    ProcessOp, RaceSpec, RequestId, ReviewSpec, Rewind, encoding,
 };
 
 /// A request from a front end. Each is answered by exactly one [`Event::Ack`].
@@ -44,8 +44,18 @@ pub enum Op {
     Reload,
     /// Makes a change of the user's own, such as dropping a hunk, as a step that can be undone.
     WriteFile(FileWrite),
-    /// Drafts a message for what is staged, puts it in a review, and commits if that is accepted.
-    Commit,
+    /// Stages or unstages files, or parts of them. If one is refused, none is changed.
+    Stage(Vec<IndexChange>),
+    /// Offers the changes that are not staged, drafts a message, puts it in a review, and commits if
+    /// that is accepted.
+    Commit(CommitSpec),
+    /// Switches to a new branch, once the user has accepted its name. Without a `name`, one is
+    /// drafted from the `purpose`, or else from the changes and the conversation.
+    Branch { name: Option<String>, purpose: Option<String> },
+    /// Drafts a pull request and puts it in a review. If that is accepted, pushes and opens it.
+    PullRequest { base: Option<String>, is_draft: bool, hint: Option<String> },
+    /// Has a fresh, read-only model or agent review some changes. `Event::Findings` is the result.
+    Review(ReviewSpec),
     /// Summarises the conversation now, optionally with special care for one subject.
     Compact(Option<String>),
     /// Puts the latest summary in a review, and keeps the user's edit of it.
@@ -79,6 +89,8 @@ pub enum Op {
     /// Asks a question about the conversation, of which neither the question nor the answer becomes
     /// a part. The answer is an `Event::Report`, which comes before the acknowledgement.
     SideQuestion(String),
+    /// Takes the findings with these numbers off the list. `Event::FindingsDismissed` confirms that.
+    DismissFindings(Vec<usize>),
     /// Asks every provider for its models. `Event::Models` comes before the acknowledgement.
     ListModels,
     /// Asks for a report. `Event::Report` comes before the acknowledgement.
@@ -110,7 +122,11 @@ impl Op {
                 | Self::Rewind(_)
                 | Self::Reload
                 | Self::WriteFile(_)
-                | Self::Commit
+                | Self::Stage(_)
+                | Self::Commit(_)
+                | Self::Branch { .. }
+                | Self::PullRequest { .. }
+                | Self::Review(_)
                 | Self::Compact(_)
                 | Self::EditSummary
                 | Self::SetAgent(_)

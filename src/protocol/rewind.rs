@@ -68,6 +68,8 @@ pub enum RewindTarget {
     /// To before the last turn whose changes are still in effect.
     #[default]
     LastTurn,
+    /// To before the last prompt, whether or not its turn changed a file.
+    LastPrompt,
     Checkpoint(CheckpointId),
     /// To before this turn, taking back only the changes that the turn itself made.
     TurnAlone(i64),

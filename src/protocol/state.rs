@@ -14,8 +14,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Approval, Attempt, Check, Chosen, ContextUse, Done, Event, Mode, PlanItem, Problem,
-    Process, ProcessId, Prompt, Request, ToolKind, WorktreeInfo,
+    Activity, Approval, Attempt, Check, Chosen, ContextUse, Done, Event, Findings, Mode, PlanItem,
+    Problem, Process, ProcessId, Prompt, Request, ToolKind, WorktreeInfo,
 };
 
 /// A moment, given as the time since the agent started.
@@ -69,6 +69,8 @@ pub struct Status {
     pub plan: Vec<PlanItem>,
     /// The attempts of the race under way, in order of number.
     pub race: Vec<Attempt>,
+    /// The latest code review, without the findings that were dismissed.
+    pub findings: Findings,
     /// The worktree that the conversation works in, if Belay has made one for it.
     pub worktree: Option<WorktreeInfo>,
     /// The background processes, ended ones too, in order of id.
@@ -264,6 +266,10 @@ impl Status {
                 (self.calls, self.queued, self.returned, self.processes) = Default::default();
             }
             Event::Joined(state) => self.clone_from(&state.status),
+            Event::Findings(findings) => self.findings.clone_from(findings),
+            Event::FindingsDismissed(numbers) => {
+                self.findings.items.retain(|finding| !numbers.contains(&finding.number))
+            }
             Event::Sandbox(works) => self.sandbox = Some(*works),
             Event::Usage { cost: Some(cost), .. } => self.cost += cost,
             Event::Usage { cost: None, .. } => self.has_unpriced = true,

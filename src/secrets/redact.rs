@@ -144,6 +144,10 @@ impl Redact for Event {
                 question.options.redact(redactor);
             }
             Self::Plan(items) => items.redact(redactor),
+            // A quote shows the user their own source code, and must match it.
+            Self::Findings(findings) => {
+                findings.items.iter_mut().for_each(|finding| finding.text.redact(redactor))
+            }
             Self::Attempt(attempt) => attempt.redact(redactor),
             Self::Ranking(attempts) => attempts.redact(redactor),
             Self::Done(done) => done.answer.redact(redactor),
@@ -160,6 +164,7 @@ impl Redact for Event {
             Self::Ack { .. }
             | Self::Chosen(_)
             | Self::Worktree(_)
+            | Self::FindingsDismissed(_)
             | Self::ReturnedTaken
             | Self::Started
             | Self::TurnEnded(_)

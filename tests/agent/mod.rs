@@ -7,6 +7,7 @@ mod context;
 mod director;
 mod endings;
 pub mod external;
+mod git;
 mod interruptions;
 mod ops;
 mod output_schema;

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
+use crate::support::{PATH, Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
 
 fn script(scratch: &Scratch, path: &str, body: &str) {
     scratch.write(path, format!("#!/bin/sh\n{body}\n"));
@@ -104,6 +104,34 @@ fn the_workspace_commits_after_a_review() {
         .answer("feat: add a", "a")
         .wait_for("create mode");
     assert_eq!(scratch.git(&["log", "-1", "--format=%s"]), "feat: add a\n");
+}
+
+#[test]
+fn plain_mode_goes_from_a_diff_through_a_review_to_a_pull_request() {
+    let scratch = Scratch::new().committed().with("a", "ADDED\n");
+    scratch.git(&["init", "-q", "--bare", "../remote"]);
+    scratch.git(&["remote", "add", "origin", "../remote"]);
+    script(&scratch, "../bin/gh", "echo \"$@\" > ../gh.log; cat >> ../gh.log; echo the-address");
+    let finding = r#"{"findings": [{"file": "a", "line": 1, "text": "It shouts."}]}"#;
+    let replies = [finding, "Noted.", "feat/a", "Add a", "Add a $(x)\n\nThe body."];
+    let server = Server::start(replies.map(Turn::text).into());
+    let mut belay = scratch.belay_on(&server, &["--plain"]);
+    belay.env("PATH", format!("{}:{}", scratch.root.join("bin").display(), *PATH));
+    let mut pty = Pty::start(belay, 100, 120);
+    pty.wait_for("Mode: agent").send("/review\r").wait_for("`a:1` (medium) It shouts.");
+    pty.wait_for("numbers.\nReady.").send("look at 1\r").wait_for("Noted.\nReady.");
+    assert_has(&server.requests()[1].to_string(), "It shouts.");
+
+    pty.send("/branch\r").wait_for("feat/a\n[a]ccept").send("a\r").wait_for("'feat/a'\nReady.");
+    pty.send("/commit\r").wait_for("2. Nothing\n>").send("1\r");
+    pty.wait_for("Add a\n[a]ccept").send("a\r").wait_for("100644 a\nReady.");
+    pty.send("/diff main\r").wait_for("+ADDED");
+    pty.send("/pr --draft\r").wait_for("The body.\n[a]ccept").send("a\r").wait_for("the-address");
+    assert_eq!(
+        scratch.read("../gh.log"),
+        "pr create --base=main --title=Add a $(x) --body-file=- --draft\nThe body."
+    );
+    assert_has(&scratch.git(&["ls-remote", "origin"]), "feat/a");
 }
 
 #[test]

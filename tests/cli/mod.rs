@@ -2,7 +2,9 @@
 
 mod conversations;
 mod git;
+mod habits;
 mod log;
 mod profiles;
+mod review;
 mod routes;
 mod setup;

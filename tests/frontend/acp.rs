@@ -243,3 +243,18 @@ fn a_template_is_offered_and_filled_in() {
     assert_has(&server.requests()[0]["messages"].to_string(), "Say hello to the cat.");
     assert_has(&json!(editor.heard).to_string(), r#""name":"greet""#);
 }
+
+#[test]
+fn init_undo_and_review_work_in_an_editor() {
+    let scratch = Scratch::new().committed().with("a", "x\n");
+    let finding = r#"{"findings": [{"file": "a", "line": 1, "text": "It is terse."}]}"#;
+    let server = Server::start([finding, "Looked.", "Anew."].map(Turn::text).into());
+    let mut editor = Editor::start(&scratch, &server);
+    let session = editor.open(&scratch);
+    for line in ["/review", "/init", "/undo", "hello"] {
+        editor.say(&session, line);
+    }
+    assert_has(&server.requests()[1].to_string(), "It is terse.");
+    assert_has(&server.requests()[1].to_string(), "Draft the AGENTS.md");
+    assert_lacks(&server.requests()[2].to_string(), "Draft the AGENTS.md");
+}

@@ -2,3 +2,4 @@
 
 pub mod journal;
 mod rewind;
+mod staging;

@@ -63,7 +63,8 @@ pub fn op(
     }
     // An editor may have commands of its own, so a name that is unknown here is sent as text.
     let typed = prompt.text.trim();
-    let command = slash::split(typed).and_then(|(name, rest)| Some((Slash::named(name)?, rest)));
+    let command = slash::split(typed)
+        .and_then(|(name, rest)| Some((Slash::in_force(name, templates)?, rest)));
     let op = match command.filter(|(command, _)| command.reach() == Reach::Everywhere) {
         Some((command, argument)) => {
             let mut op = command_op(command, &command.expand_task(argument, templates)?)?;
@@ -92,6 +93,8 @@ fn command_op(command: Slash, argument: &str) -> Result<Op> {
     let rewind = |target| Op::Rewind(Rewind { target, ..Rewind::default() });
     Ok(match (command.with(argument)?, command) {
         (Typed::Op(op), _) => op,
+        (Typed::Message(text), _) => Op::Prompt(text.into()),
+        (_, Slash::Review) => Op::Review(slash::review_spec(argument)?),
         (_, Slash::Rewind) if argument.is_empty() => rewind(RewindTarget::LastTurn),
         (_, Slash::Rewind) => rewind(slash::rewind_target(argument)?),
         (_, Slash::Redo) => rewind(RewindTarget::Redo),

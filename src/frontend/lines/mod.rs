@@ -7,9 +7,11 @@
 //! |---|---|---|
 //! | [`Progress`] | `belay agent`, `run` and `chat` | The answer on standard output, and `✓ Read a.rs` on standard error |
 //! | `Labelled` | Plain mode | `Done: Read a.rs. 12 lines` |
+//! | [`FindingList`] | `belay review` | `a.rs:12: high: …` |
 //! | [`Json`] | `--json` | `{"type":"tool_result",…}` |
 
 mod ask;
+mod findings;
 pub mod headless;
 pub mod json;
 mod labelled;
@@ -19,6 +21,7 @@ mod progress;
 pub mod rewind;
 pub mod terminal;
 
+pub use self::findings::FindingList;
 pub use self::json::Json;
 pub use self::progress::Progress;
 use super::agent_view::AgentView;

@@ -16,8 +16,8 @@ use crate::frontend::{Closing, Connection, Conversations, Parent, Parting, Targe
 use crate::history::reader::{self, Choices, Place, Reader, Span};
 use crate::project::attachment::Attachment;
 use crate::protocol::{
-    AgentGone, Client, Closure, Event, Listing, Op, Prompt, Request, Rewind, RewindScope,
-    RewindTarget, Status,
+    AgentGone, Client, Closure, Comparison, Event, Listing, Op, Prompt, Request, Rewind,
+    RewindScope, RewindTarget, Status,
 };
 use crate::util::{Signals, text};
 
@@ -244,7 +244,7 @@ impl Plain {
             (Slash::Resume, name) => {
                 self.switch(|parent| Target::Resume(name.to_owned(), parent))?
             }
-            (Slash::New, _) => self.switch(Target::New)?,
+            (Slash::New | Slash::Clear, _) => self.switch(Target::New)?,
             (Slash::Fork, _) => self.switch(Target::Fork)?,
             (Slash::Worktree, argument) => {
                 let mut worktree = slash::worktree_spec(argument);
@@ -254,7 +254,12 @@ impl Plain {
                 self.switch(|parent| Target::Worktree(parent, worktree))?
             }
             (Slash::Live, _) => list_live(&*self.conversations)?,
-            (Slash::Diff, _) => list_changes(&reader, &id)?,
+            (Slash::Diff, argument) => {
+                list_changes(&reader, &id, slash::diff_comparison(argument)?)?
+            }
+            (Slash::Review, argument) => {
+                self.send(Op::Review(slash::review_spec(argument)?)).await?
+            }
             (Slash::Rewind, "") => list_checkpoints(&reader, &id)?,
             (Slash::Rewind, target) => {
                 return self.rewind(&id, slash::rewind_target(target)?).await;
@@ -360,11 +365,19 @@ fn list_conversations(reader: &Reader) -> Result<()> {
     Ok(())
 }
 
-fn list_changes(reader: &Reader, conversation: &str) -> Result<()> {
-    let changes = reader.changes(conversation, Span::Conversation)?;
+/// Prints the diff of `comparison`, or without one of the agent's changes.
+fn list_changes(reader: &Reader, conversation: &str, comparison: Option<Comparison>) -> Result<()> {
+    let changes = match comparison {
+        Some(comparison) => reader.comparer()?.compare(&comparison)?.files,
+        None => reader.changes(conversation, Span::Conversation)?,
+    };
     outln!("Changed: {}", text::count(changes.len(), "file"));
-    for file in changes {
-        outln!("{:?}: {}", file.kind, text::file_name(&reader.project().display(&file.path)));
+    let name = |path| text::file_name(&reader.project().display(path));
+    for file in &changes {
+        match &file.source {
+            Some(source) => outln!("Renamed: {} to {}", name(source), name(&file.path)),
+            None => outln!("{:?}: {}", file.kind, name(&file.path)),
+        }
         terminal::diff(&mut io::stdout(), file.before.as_deref(), file.after.as_deref());
     }
     Ok(())

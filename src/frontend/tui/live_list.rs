@@ -13,7 +13,7 @@ use ratatui::widgets::Widget;
 
 use super::command::Command;
 use super::keymap::{Key, Keymap, Scope};
-use super::modals::hints;
+use super::modals::{Flow, Help, Hint, Modal, hints};
 use super::request::KeyUse;
 use super::tab::Tab;
 use super::tabs::{Tabs, mark_of};
@@ -35,6 +35,8 @@ pub struct LiveList {
     selected: Option<String>,
     /// Whether the keys go to the selected conversation's request.
     is_answering: bool,
+    /// While this is open, it covers the list.
+    help: Option<Help>,
     areas: ListAreas,
 }
 
@@ -103,6 +105,16 @@ impl LiveList {
 
     pub fn on_key(&mut self, key: Key, keymap: &Keymap, tabs: &mut Tabs) -> Option<ListAction> {
         let command = keymap.command(self.scope(tabs), key);
+        if let Some(help) = &mut self.help {
+            if help.command(command?, &mut tabs.shown_mut().cx) != Flow::Handled {
+                self.help = None;
+            }
+            return None;
+        }
+        if command == Some(Command::Help) && !self.is_answering {
+            self.help = Some(Help::new(keymap, Scope::List, self.hints(tabs)));
+            return None;
+        }
         let asking = self.asking_mut(tabs);
         if self.is_answering {
             let Tab { body, cx, .. } = asking?;
@@ -182,6 +194,7 @@ impl LiveList {
     pub fn lay_out(&mut self, screen: Rect, tabs: &mut Tabs) {
         let [mut list, status] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(screen);
+        self.help.iter_mut().for_each(|help| _ = help.lay_out(list, &mut tabs.shown_mut().cx));
         let least = cells(self.listings.len()).min(list.height / 3 / ROWS).max(1) * ROWS + 2;
         let room = Rect { y: list.y + least, height: list.height.saturating_sub(least), ..list };
         let request = self
@@ -190,6 +203,25 @@ impl LiveList {
         let request = request.unwrap_or_default();
         list.height -= request.height;
         self.areas = ListAreas { list, request, status };
+    }
+
+    fn hints(&self, tabs: &Tabs) -> Vec<Hint> {
+        let mut keys = hints([
+            (Command::Submit, "go there"),
+            (Command::Down, "move"),
+            (Command::New, "new"),
+            (Command::Cancel, "close"),
+        ]);
+        match self.asking(tabs).and_then(|tab| tab.body.request.modal()) {
+            Some(modal) if self.is_answering => {
+                keys = modal.hints();
+                keys.retain(|(command, _)| *command != Command::Cancel);
+                keys.insert(keys.len().min(3), (Command::Cancel, "back".to_owned()));
+            }
+            Some(_) => keys.insert(0, (Command::NextPane, "answer here".to_owned())),
+            None => {}
+        }
+        keys
     }
 
     /// Draws the list, and returns where the cursor belongs.
@@ -208,21 +240,7 @@ impl LiveList {
 
         let asking = self.asking(tabs);
         let modal = asking.and_then(|tab| tab.body.request.modal());
-        let mut keys = hints([
-            (Command::Submit, "go there"),
-            (Command::Down, "move"),
-            (Command::New, "new"),
-            (Command::Cancel, "close"),
-        ]);
-        match modal {
-            Some(modal) if self.is_answering => {
-                keys = modal.hints();
-                keys.retain(|(command, _)| *command != Command::Cancel);
-                keys.insert(keys.len().min(3), (Command::Cancel, "back".to_owned()));
-            }
-            Some(_) => keys.insert(0, (Command::NextPane, "answer here".to_owned())),
-            None => {}
-        }
+        let keys = self.help.as_ref().map_or_else(|| self.hints(tabs), Help::hints);
         let width = usize::from(status.width);
         let spans =
             match asking.filter(|_| self.is_answering).unwrap_or(tabs.shown()).cx.flash.as_ref() {
@@ -232,6 +250,9 @@ impl LiveList {
                 None => hint_spans(keys, keymap, self.scope(tabs), width, theme),
             };
         spread(Vec::new(), "".into(), spans, width).render(*status, buffer);
+        if let Some(help) = &self.help {
+            return help.view(Rect { height: status.y - list.y, ..*list }, buffer, true, theme);
+        }
         modal?.view(*request, buffer, self.is_answering, theme).filter(|_| self.is_answering)
     }
 }

@@ -9,7 +9,7 @@ use ratatui::layout::{Position, Rect};
 use super::body::{Body, Focus};
 use super::command::Command;
 use super::composer::Composer;
-use super::effect::{Cx, Effect, Intent, WindowIntent};
+use super::effect::{Cx, Effect, Intent, Placement, WindowIntent};
 use super::fuzzy::Seek;
 use super::keymap::{Key, Keymap, Scope};
 use super::layout::Areas;
@@ -22,7 +22,7 @@ use super::tasks::Tasks;
 use super::theme::Theme;
 use super::view::{Target, View};
 use crate::frontend::slash::{self, Slash, Typed};
-use crate::frontend::{Parent, Templates};
+use crate::frontend::{self, Parent, Templates};
 use crate::project::Project;
 use crate::protocol::{DoneReason, Event, Op, RewindTarget, name_for};
 use crate::util::text;
@@ -57,6 +57,8 @@ pub struct Tab {
     areas: Areas,
     /// A command that does more if it is given again at once, and when it was given.
     armed: Option<(Command, Instant)>,
+    /// Whether `/clear` has asked for a conversation in this one's place.
+    is_cleared: bool,
 }
 
 impl Tab {
@@ -68,7 +70,7 @@ impl Tab {
         let (cx, body) =
             (Cx::new(&id, theme, project, now), Body::new(&id, templates, saved, notices));
         let (modals, areas, tasks) = Default::default();
-        Self { cx, body, tasks, unseen_end: None, modals, areas, armed: None }
+        Self { cx, body, tasks, unseen_end: None, modals, areas, armed: None, is_cleared: false }
     }
 
     /// The conversation's title, or words that stand for a missing one.
@@ -76,11 +78,11 @@ impl Tab {
         name_for(&self.cx.status().title)
     }
 
-    /// Whether closing the tab would lose nothing.
+    /// Whether closing the tab would lose nothing that the user wants in view.
     pub fn is_blank(&self) -> bool {
         let Self { cx, body: Body { composer, .. }, .. } = self;
-        !(cx.status().has_begun || cx.agent.has_work() || composer.has_extras())
-            && composer.editor.is_empty()
+        let has_chat = cx.status().has_begun && !self.is_cleared;
+        !(has_chat || cx.agent.has_work() || composer.has_extras()) && composer.editor.is_empty()
     }
 
     pub fn as_parent(&self) -> Parent {
@@ -158,7 +160,7 @@ impl Tab {
 
     /// A key goes to the modal on top, or else to the body. What they ignore is a command of the tab.
     pub fn on_key(&mut self, key: Key, keymap: &Keymap) {
-        self.cx.flash = None;
+        (self.cx.flash, self.is_cleared) = (None, false);
         let command = keymap.command(self.as_view(keymap).scope(), key);
         let armed = self.armed.take().filter(|&(_, at)| self.cx.now - at < DOUBLE_PRESS);
         let is_double = armed.is_some_and(|(armed, _)| Some(armed) == command);
@@ -270,11 +272,22 @@ impl Tab {
             self.body.send(op, &mut self.cx);
             return;
         }
+        let scope = self.as_view(&preferences.keymap).scope();
         let (cx, body, keymap) = (&mut self.cx, &mut self.body, &preferences.keymap);
         let modal: Box<dyn Modal> = match command {
-            Command::Help => Box::new(Help::new(keymap)),
+            Command::Help => {
+                let request = body.request.modal().filter(|_| body.focus == Focus::Request);
+                let layer = self.modals.last().map(|modal| &**modal).or(request);
+                let pane = || body.panes.get(body.focus).map(|pane| pane.hints());
+                let hints = layer.map(Modal::hints).or_else(pane).unwrap_or_default();
+                Box::new(Help::new(keymap, scope, hints))
+            }
             Command::Timeline => Box::new(Timeline::new(None, cx)),
-            Command::Changes => Box::new(ChangesModal::new(body.panes.changes.selected, cx)),
+            Command::Changes => {
+                let file = body.panes.changes.selected().filter(|_| body.focus == Focus::Changes);
+                Box::new(ChangesModal::new(None, file, cx))
+            }
+            Command::Review => return self.run_slash(Slash::Review, ""),
             Command::Search => return self.run_slash(Slash::Search, ""),
             Command::Worktree => return self.run_slash(Slash::Worktree, ""),
             Command::Export => return self.tasks.export("", cx),
@@ -315,6 +328,27 @@ impl Tab {
                 cx.say("Making a worktree…");
                 cx.ask_window(WindowIntent::Worktree(worktree));
             }
+            (Slash::Review, argument) => match slash::review_spec(argument) {
+                Ok(_) if !cx.require_idle() => {}
+                Ok(spec) => {
+                    let changes = ChangesModal::reviewing(spec, cx);
+                    self.body.chat.follow();
+                    self.open_modal(Box::new(changes));
+                }
+                Err(problem) => cx.say(problem.to_string()),
+            },
+            (Slash::Diff, argument) => match slash::diff_comparison(argument) {
+                Ok(comparison) => {
+                    let changes = ChangesModal::new(comparison, None, cx);
+                    self.open_modal(Box::new(changes));
+                }
+                Err(problem) => cx.say(problem.to_string()),
+            },
+            (Slash::Clear, _) => {
+                self.is_cleared = true;
+                let new = frontend::Target::New(self.as_parent());
+                self.cx.push(Effect::Connect(new, Placement::OverBlank));
+            }
             (Slash::Redo, _) => self.open_timeline(RewindTarget::Redo),
             (_, "") => Command::of(command).into_iter().for_each(|it| cx.intend(Intent::Run(it))),
             (Slash::Rewind, target) => match slash::rewind_target(target) {
@@ -340,6 +374,10 @@ impl Tab {
 
     fn close_modal(&mut self) {
         self.modals.pop();
+        // What the user has started from the changes, such as a commit, goes on in the chat.
+        if self.body.focus == Focus::Changes && self.modals.is_empty() && self.cx.agent.is_busy() {
+            self.body.focus = Focus::Composer;
+        }
         // The review that comes back into view must not get a key that was meant for the modal.
         self.body.request.restart_grace(self.cx.now);
     }

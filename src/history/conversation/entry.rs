@@ -37,6 +37,9 @@ pub enum Entry {
         images: Vec<Image>,
         /// Where the journal stood when the turn began. `None` if this prompt steers a turn instead of starting one.
         mark: Option<Mark>,
+        /// The id of git's HEAD when the turn began, which is empty if there was no commit.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        commit: Option<String>,
     },
     /// What Belay told the model.
     Note { text: String },

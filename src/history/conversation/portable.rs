@@ -147,10 +147,10 @@ fn without_details(mut entry: Entry) -> Entry {
 }
 
 /// Removes what was true only where the entry came from: which files the model has read, the
-/// journal's marks, an external agent's session, and the model in use.
+/// journal's marks, git's HEAD, an external agent's session, and the model in use.
 fn without_local_state(mut entry: Entry, now: Mark) -> Entry {
     match &mut entry {
-        Entry::Prompt { mark: Some(mark), .. } => *mark = now,
+        Entry::Prompt { mark: Some(mark), commit, .. } => (*mark, *commit) = (now, None),
         Entry::Result { seen, .. } | Entry::Mention { seen, .. } => seen.clear(),
         Entry::Delegated { session, .. } => *session = None,
         // The entry is emptied and not dropped, because masking and compaction count entries.

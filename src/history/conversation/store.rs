@@ -173,6 +173,14 @@ impl Store {
         Ok(self.db().query_row(query, [conversation], |row| row.get(0)).optional()?)
     }
 
+    /// Returns the `commit` of the earliest prompt that has one, on any branch.
+    pub fn first_commit(&self, conversation: &str) -> Result<Option<String>> {
+        let query = r#"SELECT entry ->> 'commit' FROM entries WHERE conversation = ?
+                       AND entry LIKE '{"type":"prompt"%'
+                       AND iif(json_valid(entry), entry ->> 'commit', NULL) IS NOT NULL ORDER BY id"#;
+        Ok(self.db().query_row(query, [conversation], |row| row.get(0)).optional()?)
+    }
+
     /// Returns the model or agent that a conversation was last sent to, on any branch.
     pub fn recipient(&self, conversation: &str) -> Result<Option<Recipient>> {
         let query = r#"SELECT entry FROM entries WHERE conversation = ?

@@ -1,19 +1,18 @@
-//! The changed files that the user can review: those of a turn, of a conversation, or since git's
-//! HEAD.
+//! The changed files that the user can review: those of a turn, or of a conversation.
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::History;
 use super::timeline::turns;
-use crate::git::Git;
+use crate::git;
+use crate::history::comparison::Comparer;
 use crate::history::journal::{Baseline, Content, StepKind};
-use crate::project;
 use crate::protocol::{Bytes, ChangeKind};
 
-/// The most uncommitted files to show. Git is run once for each, so more would take too long.
-const MAX_UNCOMMITTED: usize = 2000;
+/// The caveat of a file whose content is hidden.
+const SECRET: &str = "it holds a secret";
 
 /// How much of a conversation a review covers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +27,8 @@ pub enum Span {
 pub struct Changed {
     pub path: PathBuf,
     pub kind: ChangeKind,
+    /// The path that the file was renamed from, to which `before` belongs.
+    pub source: Option<PathBuf>,
     /// The old bytes. A side is `None` if it is absent or a folder, and both sides are `None` if
     /// either is a secret or unknown.
     pub before: Option<Bytes>,
@@ -60,27 +61,24 @@ impl History {
         };
         Ok(baselines.map(changed).collect())
     }
-}
 
-/// Returns the files that differ from HEAD, whoever changed them, apart from sensitive ones.
-pub fn uncommitted(git: &Git) -> Result<Vec<Changed>> {
-    let paths = git.uncommitted()?;
-    ensure!(paths.len() <= MAX_UNCOMMITTED, "over {MAX_UNCOMMITTED} files differ from HEAD");
-    let file = |bytes: Option<Vec<u8>>| {
-        bytes.map_or(Content::Absent, |bytes| Content::File { bytes: bytes.into(), mode: 0 })
-    };
-    let changed = |path: PathBuf| {
-        let before = git.committed(&path).map_or(Content::Unknown, file);
-        let after = match path.read_link() {
-            Ok(target) => Content::Link(target),
-            Err(_) => project::read_file(&path).map_or(Content::Unknown, file),
+    /// Like [`Self::changes`], without what has been committed since the conversation began.
+    pub fn uncommitted_changes(
+        &self,
+        conversation: &str,
+        span: Span,
+        git: &git::Reader,
+    ) -> Result<Vec<Changed>> {
+        let changes = self.changes(conversation, span)?;
+        let Some(head) = git.head().filter(|_| !changes.is_empty()) else { return Ok(changes) };
+        let Some(start) = self.store.first_commit(conversation)?.filter(|it| *it != head) else {
+            return Ok(changes);
         };
-        Changed {
-            doubt: Some("this view shows your own changes too".to_owned()),
-            ..Changed::new(path, &before, &after)
-        }
-    };
-    Ok(paths.into_keys().map(changed).collect())
+        let start = Some(&*start).filter(|start| !start.is_empty());
+        let rest = git.open().and_then(|git| Comparer::new(git, &Default::default()));
+        // The changes are worth showing even if git fails, as when that commit has been pruned.
+        Ok(rest.and_then(|it| it.without_committed(changes.clone(), start)).unwrap_or(changes))
+    }
 }
 
 impl Changed {
@@ -91,7 +89,7 @@ impl Changed {
             _ => ChangeKind::Modified,
         };
         let caveat = match (before, after) {
-            (Content::Secret, _) | (_, Content::Secret) => Some("it holds a secret".to_owned()),
+            (Content::Secret, _) | (_, Content::Secret) => Some(SECRET.to_owned()),
             (Content::Unknown, _) | (_, Content::Unknown) => {
                 Some("its content is too large or not available".to_owned())
             }
@@ -111,7 +109,12 @@ impl Changed {
         let known =
             ![before, after].iter().any(|it| matches!(it, Content::Secret | Content::Unknown));
         let [before, after] = [before, after].map(|content| shown_bytes(content).filter(|_| known));
-        Self { path, kind, before, after, caveat, doubt: None }
+        Self { path, kind, source: None, before, after, caveat, doubt: None }
+    }
+
+    /// Whether the content is hidden because it is a secret.
+    pub fn is_secret(&self) -> bool {
+        self.caveat.as_deref() == Some(SECRET)
     }
 }
 

@@ -82,6 +82,7 @@ impl History {
                 self.before_last_prompt(conversation)
             }
             RewindTarget::LastTurn => self.before_last_change(conversation, scope),
+            RewindTarget::LastPrompt => self.before_last_prompt(conversation),
             RewindTarget::Checkpoint(id) => self.at_checkpoint(conversation, id),
             RewindTarget::TurnAlone(turn) => {
                 let before = self.at_checkpoint(conversation, CheckpointId::Before(turn))?;
@@ -239,7 +240,7 @@ impl History {
     }
 
     /// Returns the turns on the branch in use, oldest first.
-    fn branch(&self, conversation: &str) -> Result<Vec<Turn>> {
+    pub(super) fn branch(&self, conversation: &str) -> Result<Vec<Turn>> {
         let (turns, owners) = turns(self.store.tree(conversation)?);
         let head = self.store.summary(conversation)?.and_then(|summary| summary.head);
         let mut wanted = head.and_then(|head| owners.get(&head)).map(|&index| turns[index].id);

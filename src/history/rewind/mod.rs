@@ -7,6 +7,7 @@ mod changes;
 mod destination;
 mod follow;
 mod timeline;
+mod title;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub(crate) use self::changes::{Changed, Span, uncommitted};
+pub(crate) use self::changes::{Changed, Span};
 pub(crate) use self::destination::Destination;
 use self::follow::Stores;
 pub use self::timeline::Checkpoint;
@@ -249,6 +250,7 @@ impl History {
             } else {
                 self.store.move_head(conversation, head)?;
             }
+            self.update_title(conversation)?;
         }
         self.store.finish_rewinds(conversation)?;
         Ok(report)

@@ -87,7 +87,7 @@ pub(super) fn turns(tree: Vec<Node>) -> (Vec<Turn>, HashMap<EntryId, usize>) {
     for Node { id, parent, time, entry } in tree {
         let owner = parent.and_then(|parent| owners.get(&parent).copied());
         match (entry, owner) {
-            (Entry::Prompt { text, images, mark: Some(mark) }, _) => {
+            (Entry::Prompt { text, images, mark: Some(mark), .. }, _) => {
                 owners.insert(id, turns.len());
                 turns.push(Turn {
                     id,

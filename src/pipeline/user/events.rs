@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::tally::Tally;
 use crate::history::conversation::TurnLog;
-use crate::protocol::{Event, State};
+use crate::protocol::{Event, Findings, State};
 use crate::secrets::{Redact, Redactor, Stream};
 
 /// How many events a client may fall behind before the agent waits for it.
@@ -91,6 +91,11 @@ impl EventSink {
         let mut output = self.shared.output.lock().await;
         output.clients.push(sender);
         (State { now: self.shared.started.elapsed(), ..output.state.clone() }, events)
+    }
+
+    /// The findings of the latest code review that are not dismissed.
+    pub async fn findings(&self) -> Findings {
+        self.shared.output.lock().await.state.status.findings.clone()
     }
 
     /// Closes every client's channel. This blocks, and so is not for async code.
@@ -186,6 +191,7 @@ impl Output {
             | Event::Title(_)
             | Event::Model(_)
             | Event::Models(_)
+            | Event::FindingsDismissed(_)
             | Event::Report { .. }
             | Event::Notice(_)
             | Event::FileChange(_)

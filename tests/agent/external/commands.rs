@@ -107,7 +107,7 @@ fn it_drafts_a_commit_in_the_workspace() {
     scratch.git(&["add", "a.txt"]);
     let draft = "feat: add a\n\n🤖 Generated with [A](https://example.com)\n\nCo-Authored-By: A <a@example.com>";
     let mut belay = claude().ends(draft).behind(&scratch, NAME);
-    belay.send(Op::Commit);
+    belay.send(Op::Commit(Default::default()));
     belay.answer(Answer::ACCEPT);
     belay.finish();
     assert_eq!(scratch.git(&["log", "-1", "--format=%B"]).trim(), "feat: add a");

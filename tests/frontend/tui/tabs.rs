@@ -6,6 +6,7 @@ use belay::protocol::{
     Answer, Closure, Done, DoneReason, Event, Listing, LiveState, Op, Question, RequestId,
 };
 use fastrand::Rng;
+use ratatui::style::Modifier;
 use termina::event::{KeyCode, Modifiers};
 
 use super::consent::review;
@@ -159,6 +160,9 @@ fn nothing_panics_among_many_tabs_and_only_what_is_on_screen_is_answered() {
                 *rng.choice(&["cart", "login", "docs", "a", "b", "c", "d"]).unwrap(),
                 screen.text(),
             );
+            // A draft and a message in the status line hide both hints, but not the bold title.
+            let has_keys = before.contains("╭─ Review")
+                && screen.buffer[screen.place_of("Review")].modifier.contains(Modifier::BOLD);
             let at = (rng.u16(..100), rng.u16(..3) * rng.u16(..12));
             screen.sent_elsewhere.clear();
             match rng.u8(..20) {
@@ -184,7 +188,8 @@ fn nothing_panics_among_many_tabs_and_only_what_is_on_screen_is_answered() {
             };
             if !screen.answers().is_empty() {
                 assert!(
-                    before.contains("Keys answer")
+                    has_keys
+                        || before.contains("Keys answer")
                         || before.contains("Who needs me")
                         || before.contains("a accept"),
                     "seed {seed}, step {step}:\n{before}"

@@ -29,8 +29,8 @@ impl DiffView {
                 {
                     Span::styled("▎", theme.accent)
                 }
-                Marks::Lines(_) if index == self.cursor => Span::styled("▶", theme.accent),
-                Marks::Lines(commented) if row.lines().any(|line| commented(&lines[line])) => {
+                Marks::Lines(..) if index == self.cursor => Span::styled("▶", theme.accent),
+                Marks::Lines(commented, _) if row.lines().any(|line| commented(&lines[line])) => {
                     Span::styled("●", theme.warning)
                 }
                 _ => Span::raw(" "),
@@ -100,7 +100,8 @@ impl DiffView {
             _ => Span::styled(title, theme.accent),
         };
         let range = Span::styled(format!("  {}", self.diff.hunks[hunk].header()), theme.muted);
-        Line::from(vec![title, range])
+        let label = if let Marks::Lines(_, label) = marks { label(hunk) } else { Span::default() };
+        Line::from(vec![title, range, label])
     }
 
     /// Renders one cell: the line number, the sign, and the text with its changed words emphasised.

@@ -11,6 +11,7 @@ mod layout;
 use std::collections::HashMap;
 
 use ratatui::layout::Rect;
+use ratatui::text::Span;
 
 pub use self::file::{FileSummary, FileView};
 use self::layout::{Layout, Row};
@@ -53,8 +54,9 @@ pub enum Marks<'a> {
     /// Like `Hunks`, for one of several rival versions, whose unticked hunks must stay easy to read.
     /// The current hunk stands out only in the version that `has_keys`.
     Rival { ticks: &'a [bool], has_keys: bool },
-    /// The user is pointing at lines. The function says which lines carry a comment.
-    Lines(&'a dyn Fn(&Line) -> bool),
+    /// The user is pointing at lines. The functions say which lines carry a comment, and what
+    /// follows each hunk's heading.
+    Lines(&'a dyn Fn(&Line) -> bool, &'a dyn Fn(usize) -> Span<'static>),
 }
 
 impl DiffView {
@@ -127,6 +129,39 @@ impl DiffView {
         let lines = &self.diff.hunks[row.hunk].lines;
         let first_change = || lines.iter().find(|line| line.kind != LineKind::Context);
         row.lines().last().map(|line| &lines[line]).or_else(first_change)
+    }
+
+    /// The number in the new version of the line under the cursor, or of the line that is now in its
+    /// place.
+    pub fn new_number(&self) -> Option<usize> {
+        let (hunk, line) = (self.diff.hunks.get(self.hunk())?, self.line()?);
+        let mut onwards = hunk.lines.iter().skip_while(|other| !std::ptr::eq(*other, line));
+        Some(onwards.find_map(|line| line.new_number).unwrap_or(hunk.new.end.max(1)))
+    }
+
+    /// The indices of the cursor's hunk and of its line in that. A heading has no line.
+    pub fn position(&self) -> (usize, Option<usize>) {
+        self.layout.rows.get(self.cursor).map(Row::position).unwrap_or_default()
+    }
+
+    /// Puts the cursor on a [`Self::position`], with some lines above it in view.
+    pub fn go_to(&mut self, position: (usize, Option<usize>)) {
+        if self.layout.rows.is_empty() {
+            self.measure(u16::MAX);
+        }
+        self.cursor =
+            self.layout.rows.iter().position(|row| row.is_at(Some(position))).unwrap_or(0);
+        self.top = self.cursor.saturating_sub(4);
+    }
+
+    /// Takes over the cursor of `old`, an earlier view of the same file, and its colours if the diff
+    /// is the same.
+    pub fn take_place_of(&mut self, old: Self, width: u16) {
+        if self.diff.unified() == old.diff.unified() {
+            return *self = Self { diff: std::mem::take(&mut self.diff), ..old };
+        }
+        self.measure(width);
+        self.go_to_hunk(old.hunk().min(self.diff.hunks.len().saturating_sub(1)));
     }
 
     /// Returns the numbers of rows above and below the view.

@@ -1,4 +1,5 @@
-//! The help page, which lists the slash commands and the keys of the keymap in use.
+//! The help page, which lists the slash commands and the keys of the keymap in use. Those of the
+//! screen that it is opened from come first.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -35,30 +36,51 @@ const SECTIONS: [(Scope, &str); 14] = [
 pub struct Help {
     /// Each section's heading and entries. An entry is the keys or slash command, and a
     /// description.
-    sections: Vec<(&'static str, Vec<(String, &'static str)>)>,
+    sections: Vec<(&'static str, Vec<(String, String)>)>,
     rows: Vec<Line<'static>>,
     top: usize,
     height: usize,
 }
 
 impl Help {
-    pub fn new(keymap: &Keymap) -> Self {
-        let slash_commands = Slash::ALL.iter().map(|it| (it.name().to_owned(), it.description()));
+    /// The help for a screen whose keys are those of `scope`, and which gives these `hints`.
+    pub fn new(keymap: &Keymap, scope: Scope, hints: Vec<Hint>) -> Self {
+        let slash_commands =
+            Slash::ALL.iter().map(|it| (it.name().into(), it.description().into()));
         let key_names =
             |keys: &[Key]| keys.iter().take(2).map(Key::to_string).collect::<Vec<_>>().join(", ");
-        let key_sections = SECTIONS.map(|(scope, heading)| {
-            (
-                heading,
-                keymap
-                    .bindings(scope)
-                    .map(|(command, keys)| (key_names(keys), command.description()))
-                    .collect(),
-            )
-        });
-        let mut sections = Vec::from(key_sections);
+        let section = |(scope, heading)| {
+            let entry = |(command, keys)| (key_names(keys), describe(command, scope).to_owned());
+            (heading, keymap.bindings(scope).map(entry).collect())
+        };
+        let mut sections = Vec::from(SECTIONS.map(section));
         sections.insert(1, ("Commands", slash_commands.collect::<Vec<_>>()));
+        let own = SECTIONS.iter().position(|(it, _)| *it == scope).map_or(0, |index| index + 1);
+        match scope {
+            Scope::Global | Scope::Composer | Scope::Normal | Scope::Terminal => {}
+            // Many screens share these scopes, so only the hints say what the keys do in this one.
+            Scope::Text | Scope::List | Scope::Pane => {
+                let entry =
+                    |(command, label)| Some((keymap.key(scope, command)?.to_string(), label));
+                sections[..=own].rotate_right(1);
+                sections.insert(0, ("Here", hints.into_iter().filter_map(entry).collect()));
+            }
+            _ => sections[..=own].rotate_right(1),
+        }
         sections.retain(|(_, entries)| !entries.is_empty());
         Self { sections, rows: Vec::new(), top: 0, height: 0 }
+    }
+}
+
+/// What `command` does in `scope`, where that is not what it does elsewhere.
+fn describe(command: Command, scope: Scope) -> &'static str {
+    match (command, scope) {
+        (Command::Undo, Scope::Changes) => "Put back the hunk that was last dropped",
+        (Command::EditExternally, Scope::Changes) => "Open this line in $EDITOR",
+        (Command::Comment, Scope::Changes) => "Comment on this line",
+        (Command::Review, Scope::Changes) => "Have a fresh model review these changes",
+        (Command::Cancel, Scope::Changes | Scope::Timeline) => "Close",
+        _ => command.description(),
     }
 }
 

@@ -1,4 +1,5 @@
-//! The Changes pane, which lists the files that this conversation has changed.
+//! The Changes pane, which lists the files that this conversation has changed, until they are
+//! committed.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,19 +15,31 @@ use crate::frontend::tui::modals::{Hint, hints};
 use crate::frontend::tui::widgets::{draw_list, first_visible, step};
 use crate::history::reader::Span;
 use crate::protocol::ChangeKind;
+use crate::util::text;
 
 /// The list of changed files. It is reloaded in the background after [`Self::invalidate`].
 #[derive(Debug, Default)]
 pub struct ChangesPane {
     files: Vec<FileSummary>,
-    pub selected: usize,
+    selected: usize,
     stale: bool,
+    has_had_files: bool,
     loading: Task<Vec<FileSummary>>,
 }
 
 impl ChangesPane {
     pub fn invalidate(&mut self) {
         self.stale = true;
+    }
+
+    /// Reads the list again if it has ever had a file, as a commit may have been made or undone.
+    pub fn recheck(&mut self, cx: &mut Cx) {
+        self.stale |= self.has_had_files;
+        self.load_if_stale(cx);
+    }
+
+    pub fn selected(&self) -> Option<PathBuf> {
+        self.files.get(self.selected).map(|file| file.path.clone())
     }
 
     pub fn paths(&self) -> BTreeMap<PathBuf, ChangeKind> {
@@ -37,7 +50,13 @@ impl ChangesPane {
     /// list has arrived. Only one load runs at a time, however often the list is invalidated.
     pub fn poll(&mut self, cx: &mut Cx) -> bool {
         let is_new = cx.receive(&mut self.loading).map(|files| self.files = files).is_some();
+        self.has_had_files |= !self.files.is_empty();
         self.move_by(0, cx);
+        self.load_if_stale(cx);
+        is_new
+    }
+
+    fn load_if_stale(&mut self, cx: &mut Cx) {
         if !self.loading.is_pending() && std::mem::take(&mut self.stale) {
             let conversation = cx.conversation();
             self.loading = cx.run(move |reader| {
@@ -47,13 +66,16 @@ impl ChangesPane {
                     .collect())
             });
         }
-        is_new
     }
 }
 
 impl Pane for ChangesPane {
-    fn title(&self, _: &Cx) -> Option<String> {
-        (!self.files.is_empty()).then(|| format!("Changes {}", self.files.len()))
+    fn title(&self, cx: &Cx) -> Option<String> {
+        let findings = match cx.status().findings.items.len() {
+            0 => String::new(),
+            count => format!(" · {}", text::count(count, "finding")),
+        };
+        (!self.files.is_empty()).then(|| format!("Changes {}{findings}", self.files.len()))
     }
 
     fn height(&self, _: u16, _: &Cx) -> usize {

@@ -204,6 +204,7 @@ impl Panes {
         if !self.files.is_loading() && self.disk.take_due(cx.now) {
             self.files.reload(cx);
             self.viewer.reload(cx);
+            self.changes.recheck(cx);
         }
         self.disk.watch(self.files.open.iter().cloned().chain(self.viewer.folder()), cx);
         if self.viewer.viewing() != self.viewing {

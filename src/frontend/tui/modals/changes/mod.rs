@@ -1,12 +1,18 @@
-//! The modal for changes that are already on disk. The user can drop a hunk, or comment on lines.
+//! The modal for changes that are already on disk. The user can stage or drop a hunk, comment on lines,
+//! go through a reviewer's findings, and commit.
 
 mod comments;
+mod files;
 mod view;
+
+use std::path::PathBuf;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+use ratatui::text::Line;
 
-use self::comments::Comments;
+use self::comments::{Comment, Comments};
+use self::files::{Extent, File, Loaded};
 use super::field::Field;
 use super::{Flow, Hint, Modal, hints};
 use crate::frontend::tui::command::Command;
@@ -15,85 +21,259 @@ use crate::frontend::tui::effect::{Cx, Task};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{inside, row_at, step};
-use crate::history::reader::Span;
-use crate::protocol::{FileWrite, Op, Rewind, RewindTarget};
+use crate::history::reader::{Risk, Span, Staged, Toggle};
+use crate::protocol::{
+    ChangeKind, CommitScope, CommitSpec, Comparison, Event, FileWrite, Op, ReviewSpec, Rewind,
+    RewindTarget,
+};
 use crate::util::text;
 
 /// How many bytes of a dropped hunk are quoted to the model.
 const MAX_QUOTE: usize = 4 << 10;
 
-/// Which changes are shown.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Extent {
-    Agent(Span),
-    /// Everything that differs from HEAD, whoever changed it.
-    Uncommitted,
-}
-
-impl Default for Extent {
-    fn default() -> Self {
-        Self::Agent(Span::Conversation)
-    }
-}
-
-impl Extent {
-    fn next(self) -> Self {
-        match self {
-            Self::Agent(Span::Turn) => Self::Agent(Span::Conversation),
-            Self::Agent(Span::Conversation) => Self::Uncommitted,
-            Self::Uncommitted => Self::Agent(Span::Turn),
-        }
-    }
-}
-
 /// The changed files beside the diff of the selected one. `/diff` opens it.
 #[derive(Default)]
 pub struct ChangesModal {
     extent: Extent,
-    files: Vec<FileView>,
-    loading: Task<Vec<FileView>>,
+    /// The branch or commit that was named, which is one more extent to choose.
+    named: Option<Extent>,
+    files: Vec<File>,
+    has_staged: bool,
+    loading: Task<Loaded>,
+    /// Where the cursor goes once the files are loaded.
+    wanted: Option<Wanted>,
     /// Why there is nothing to show.
     problem: Option<String>,
     selected: usize,
     split: bool,
     comments: Comments,
+    /// The comments on the cursor's line, ready to draw.
+    remarks: Vec<Line<'static>>,
     field: Option<Field>,
     /// The command that the user was just warned about. Repeating the command confirms it.
     warned: Option<Command>,
+    /// What this modal has the agent do, until that is idle again.
+    work: Option<Work>,
+    is_in_editor: bool,
+}
+
+enum Wanted {
+    File(PathBuf),
+    FirstComment,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Work {
+    Staging,
+    Reviewing,
 }
 
 impl ChangesModal {
-    pub fn new(selected: usize, cx: &mut Cx) -> Self {
-        let mut modal = Self { selected, ..Self::default() };
-        modal.refresh(cx);
+    /// Opens on `comparison`. Without one, it opens on the findings of a review if there are any, and
+    /// else on the agent's changes.
+    pub fn new(comparison: Option<Comparison>, file: Option<PathBuf>, cx: &mut Cx) -> Self {
+        let findings = &cx.status().findings;
+        let reviewed = Some(findings.comparison.clone()).filter(|_| !findings.items.is_empty());
+        let wanted = Some(file.map_or(Wanted::FirstComment, Wanted::File));
+        let mut modal = Self { wanted, ..Self::default() };
+        modal.comments.findings.clone_from(&findings.items);
+        modal.show(comparison.or(reviewed).map_or_else(Extent::default, Extent::Git), cx);
         modal
     }
 
-    /// Replaces the files with newly loaded ones, keeping the selected file and hunk where
-    /// possible.
-    fn set_files(&mut self, mut files: Vec<FileView>, width: u16) {
-        if let Some(old) = self.files.get(self.selected)
-            && let Some(index) = files.iter().position(|new| new.changed.path == old.changed.path)
-        {
-            let view = &mut files[index].view;
-            view.measure(width);
-            view.go_to_hunk(old.view.hunk().min(view.diff.hunks.len().saturating_sub(1)));
-            self.selected = index;
+    /// Has some changes reviewed, and opens on them meanwhile.
+    pub fn reviewing(spec: ReviewSpec, cx: &mut Cx) -> Self {
+        let mut modal = Self::default();
+        modal.review(spec, cx);
+        modal
+    }
+
+    fn show(&mut self, extent: Extent, cx: &mut Cx) {
+        if matches!(extent, Extent::Git(Comparison::Base(_) | Comparison::Commit(_))) {
+            self.named = Some(extent.clone());
         }
-        self.selected = step(self.selected, 0, files.len());
-        self.files = files;
+        self.extent = extent;
+        self.refresh(cx);
+    }
+
+    /// The extents that the user can go through.
+    fn extents(&self) -> Vec<Extent> {
+        let staged = Extent::Git(Comparison::Staged);
+        let staged = (self.has_staged || self.extent == staged).then_some(staged);
+        let (turn, all) = (Extent::Agent(Span::Turn), Extent::Git(Comparison::Uncommitted));
+        [turn, Extent::default(), all].into_iter().chain(staged).chain(self.named.clone()).collect()
+    }
+
+    fn file(&self) -> Option<&File> {
+        self.files.get(self.selected)
+    }
+
+    /// The comments on the cursor's line.
+    fn comments_here(&self) -> Vec<Comment<'_>> {
+        let here =
+            self.file().and_then(|file| Some(self.comments.on(file, file.shown.view.line()?)));
+        here.unwrap_or_default()
+    }
+
+    /// Replaces the files with newly loaded ones, keeping the cursor in its place where possible.
+    fn set_files(&mut self, Loaded { files, has_staged }: Loaded, room: Rect) {
+        let old = std::mem::replace(&mut self.files, files).into_iter().nth(self.selected);
+        let (wanted, old) = (self.wanted.take(), old.map(|file| file.shown));
+        let path = match &wanted {
+            Some(Wanted::File(path)) => Some(path),
+            _ => old.as_ref().map(|old| &old.changed.path),
+        };
+        let index = self.files.iter().position(|new| Some(&new.shown.changed.path) == path);
+        self.selected = index.unwrap_or(step(self.selected, 0, self.files.len()));
+        self.has_staged = has_staged;
+        let width = self.areas(room).diff.width;
+        if let Some((index, old)) = index.zip(old) {
+            self.files[index].shown.view.take_place_of(old.view, width);
+        }
+        if matches!(wanted, Some(Wanted::FirstComment)) {
+            self.go_to_comment(|places, _| places.first());
+        }
+    }
+
+    /// Goes to the line that `pick` chooses among those with a comment, given the cursor's place.
+    /// A place is the indices of a file, a hunk and a line. Returns whether there is such a line.
+    fn go_to_comment(&mut self, pick: fn(&[Place], Place) -> Option<&Place>) -> bool {
+        let mut places = Vec::new();
+        for (index, file) in
+            self.files.iter().enumerate().filter(|it| self.comments.count_in(it.1) > 0)
+        {
+            for (hunk, lines) in file.shown.view.diff.hunks.iter().map(|it| &it.lines).enumerate() {
+                let has_comment = |&line: &usize| !self.comments.on(file, &lines[line]).is_empty();
+                places.extend(
+                    (0..lines.len()).filter(has_comment).map(|it| (index, (hunk, Some(it)))),
+                );
+            }
+        }
+        let here = self.file().map(|file| file.shown.view.position()).unwrap_or_default();
+        let Some(&(file, position)) = pick(&places, (self.selected, here)) else { return false };
+        self.selected = file;
+        self.files[file].shown.view.go_to(position);
+        true
+    }
+
+    fn go_to_next_comment(&mut self) -> bool {
+        self.go_to_comment(|places, here| places.iter().find(|&&it| it > here).or(places.first()))
+    }
+
+    /// Removes the first comment on the cursor's line, and goes on to the next.
+    fn dismiss(&mut self, cx: &mut Cx) {
+        match self.comments_here().first() {
+            None => return cx.say("There is no comment on this line"),
+            Some(Comment::Found(finding, _)) => self.dismiss_findings(vec![finding.number], cx),
+            Some(Comment::Own(_)) => self.set_own_comment(None),
+        }
+        if self.comments_here().is_empty() {
+            self.go_to_next_comment();
+        }
+    }
+
+    fn dismiss_findings(&mut self, numbers: Vec<usize>, cx: &mut Cx) {
+        self.comments.findings.retain(|finding| !numbers.contains(&finding.number));
+        if !numbers.is_empty() {
+            cx.send(Op::DismissFindings(numbers));
+        }
+    }
+
+    fn dismiss_all_findings(&mut self, cx: &mut Cx) {
+        self.dismiss_findings(self.comments.findings.iter().map(|it| it.number).collect(), cx);
+    }
+
+    fn set_own_comment(&mut self, comment: Option<String>) {
+        if let Some(file) = self.files.get(self.selected)
+            && let Some(line) = file.shown.view.line()
+        {
+            self.comments.set_own(file, line, comment);
+        }
+    }
+
+    fn review(&mut self, spec: ReviewSpec, cx: &mut Cx) {
+        self.work = Some(Work::Reviewing);
+        self.show(Extent::Git(spec.comparison.clone()), cx);
+        cx.send(Op::Review(spec));
+    }
+
+    /// Stages or unstages the cursor's hunk, its file or all files, as `command` says.
+    fn stage(&mut self, command: Command, is_confirmed: bool, cx: &mut Cx) {
+        let toggles = match command {
+            Command::StageAll => self.toggle_all(),
+            _ => Vec::from_iter(self.file().and_then(|File { shown, staging, .. }| {
+                let hunk = (command == Command::StageHunk).then(|| shown.view.hunk());
+                Some((self.selected, staging.as_ref()?.toggle(&shown.view.diff, hunk)?))
+            })),
+        };
+        if toggles.is_empty() {
+            return cx.say(match cx.project.is_repository() {
+                true => "Nothing to stage: this is committed, ignored or unchanged",
+                false => "The project is not a git repository",
+            });
+        }
+        // What is risky is staged only by itself, and after a warning.
+        let is_allowed = |(_, toggle): &(usize, Toggle)| {
+            toggle.risk.is_none() || (is_confirmed && command != Command::StageAll)
+        };
+        let (allowed, held): (Vec<_>, Vec<_>) = toggles.into_iter().partition(is_allowed);
+        if let Some((index, toggle)) = held.first() {
+            let risk = match toggle.risk {
+                Some(Risk::Secret) => "adds a secret",
+                _ => "overlaps changes of your own",
+            };
+            self.warned = Some(command);
+            cx.say(match (command, &self.files[*index].shown.summary.name, held.len()) {
+                (Command::StageAll, name, 1) => format!("Not staged: {name}, which {risk}"),
+                (Command::StageAll, name, count) => {
+                    format!("{count} are not staged, such as {name}, which {risk}")
+                }
+                _ => format!("Careful: this {risk}. Press it again to stage"),
+            });
+        }
+        let mut changes = Vec::new();
+        for (index, toggle) in allowed {
+            // The next key must go on from this, even before the agent has done it.
+            self.has_staged |= toggle.result.file().is_some_and(|it| it != Staged::No);
+            self.files[index].staging = Some(toggle.result);
+            changes.extend(toggle.changes);
+        }
+        if !changes.is_empty() {
+            (self.work, self.loading) = (Some(Work::Staging), Task::default());
+            cx.send(Op::Stage(changes));
+        }
+    }
+
+    /// The way to stage each file. If only risky ones are left and some are staged, the way to unstage each.
+    fn toggle_all(&self) -> Vec<(usize, Toggle)> {
+        let files = || {
+            let all = self.files.iter().enumerate();
+            all.filter_map(|(index, it)| Some((index, it.staging.as_ref()?, &it.shown.view.diff)))
+        };
+        let stages = files().filter_map(|(index, it, diff)| Some((index, it.stage(diff, None)?)));
+        let stages = Vec::from_iter(stages);
+        if stages.iter().any(|(_, toggle)| toggle.risk.is_none()) {
+            return stages;
+        }
+        let unstages =
+            files().filter_map(|(index, it, diff)| Some((index, it.unstage(diff, None)?)));
+        Some(Vec::from_iter(unstages)).filter(|it| !it.is_empty()).unwrap_or(stages)
     }
 
     fn drop_hunk(&mut self, confirmed: bool, cx: &mut Cx) {
-        let Some(FileView { changed, view, .. }) = self.files.get(self.selected) else { return };
+        let Some(File { shown: FileView { changed, view, .. }, .. }) = self.file() else { return };
+        let current = view.hunk();
+        let is_unchanged = view.diff.hunks.get(current).is_some_and(|it| it.edits().is_empty());
+        if !self.extent.is_on_disk() || is_unchanged {
+            return cx.say("Only a change on disk can be dropped");
+        }
         if let Some(caveat) = &changed.caveat {
             return cx.say(format!("This cannot be dropped here ({caveat}). Rewind it instead"));
         }
         if let Some(doubt) = changed.doubt.as_ref().filter(|_| !confirmed) {
-            self.warned = Some(Command::DropHunk);
-            return cx.say(format!("Careful: {doubt}. Press it again to drop"));
+            cx.say(format!("Careful: {doubt}. Press it again to drop"));
+            return self.warned = Some(Command::DropHunk);
         }
-        let current = view.hunk();
         let (after, what) = match &view.diff.hunks[..] {
             [] => (changed.before.clone(), "the change".to_owned()),
             hunks => {
@@ -108,9 +288,21 @@ impl ChangesModal {
         cx.send(Op::WriteFile(FileWrite { path, before, after, description }));
     }
 
+    fn edit(&mut self, cx: &mut Cx) {
+        let Some(File { shown: FileView { changed, view, .. }, .. }) = self.file() else { return };
+        if changed.kind == ChangeKind::Deleted {
+            return cx.say("That file is deleted");
+        }
+        let _line = view.new_number();
+        cx.open_in_editor(&changed.path);
+        self.is_in_editor = true;
+    }
+
     /// Moves by `by` hunks. Past the first or last hunk, selects the previous or next file.
     fn step_hunk(&mut self, by: isize) {
-        let Some(FileView { view, .. }) = self.files.get_mut(self.selected) else { return };
+        let Some(view) = self.files.get_mut(self.selected).map(|it| &mut it.shown.view) else {
+            return;
+        };
         match view.hunk().checked_add_signed(by).filter(|&hunk| hunk < view.diff.hunks.len()) {
             Some(hunk) => view.go_to_hunk(hunk),
             None => self.selected = step(self.selected, by, self.files.len()),
@@ -119,19 +311,16 @@ impl ChangesModal {
 
     fn field_command(&mut self, command: Command) -> Flow {
         match (command, self.field.take()) {
-            (Command::Submit, Some(field)) => {
-                if let Some(file) = self.files.get(self.selected)
-                    && let Some(line) = file.view.line()
-                {
-                    self.comments.set(&file.summary.name, line, field.text());
-                }
-            }
+            (Command::Submit, Some(field)) => self.set_own_comment(field.text()),
             (Command::Cancel | Command::Interrupt, _) | (_, None) => {}
-            (_, Some(field)) => _ = self.field.insert(field).editor.command(command),
+            (_, Some(field)) => return self.field.insert(field).editor.command(command).into(),
         }
         Flow::Handled
     }
 }
+
+/// The index of a file, and a position in its diff.
+type Place = (usize, (usize, Option<usize>));
 
 impl Modal for ChangesModal {
     fn scope(&self) -> Scope {
@@ -143,69 +332,107 @@ impl Modal for ChangesModal {
         if self.field.is_some() {
             return hints([(Submit, "keep the comment"), (Cancel, "back")]);
         }
-        let mut all = hints([(Cancel, "close"), (DropHunk, "drop hunk"), (Undo, "undo")]);
-        let count = self.comments.len();
-        all.extend(
-            (count > 0).then(|| (SendComments, format!("send {}", text::count(count, "comment")))),
-        );
-        all.extend(hints([
-            (Comment, "comment"),
-            (NextHunk, "next"),
-            (NextScope, "scope"),
-            (Split, "split"),
-            (NextFile, "file"),
-        ]));
-        all
+        let staged = self.file().and_then(|it| it.staging.as_ref()?.hunk(it.shown.view.hunk()));
+        let (count, is_on_comment) = (self.comments.len(), !self.remarks.is_empty());
+        let send = format!("send {}", text::count(count, "comment"));
+        let all = [
+            (self.work == Some(Work::Reviewing), Interrupt, "stop the review"),
+            (self.files.is_empty(), NextScope, "scope"),
+            (count > 0, SendComments, &send),
+            (is_on_comment, DismissComment, "dismiss"),
+            (count > usize::from(is_on_comment), NextComment, "next"),
+            (
+                staged.is_some(),
+                StageHunk,
+                if staged == Some(Staged::Wholly) { "unstage" } else { "stage" },
+            ),
+            (staged.is_some() || self.has_staged, Commit, "commit"),
+            (true, Help, "keys"),
+            (true, Cancel, "close"),
+            (self.extent.is_on_disk(), DropHunk, "drop hunk"),
+            (true, Comment, "comment"),
+            (true, EditExternally, "edit"),
+            (true, NextHunk, "next hunk"),
+            (!self.files.is_empty(), NextScope, "scope"),
+            (true, Review, "review"),
+            (true, Split, "split"),
+        ];
+        let fitting = all.into_iter().filter(|(fits, ..)| *fits);
+        fitting.map(|(_, command, label)| (command, label.to_owned())).collect()
     }
 
     fn command(&mut self, command: Command, cx: &mut Cx) -> Flow {
+        use Command::*;
         if self.field.is_some() {
             return self.field_command(command);
         }
-        let (warned, file) = (std::mem::take(&mut self.warned), self.files.get_mut(self.selected));
+        let is_confirmed = self.warned.take() == Some(command);
         match command {
-            Command::Cancel | Command::Interrupt
-                if self.comments.len() > 0 && warned != Some(command) =>
-            {
+            Interrupt if self.work == Some(Work::Reviewing) => cx.send(Op::Cancel),
+            Cancel | Interrupt | Commit if self.comments.has_own() && !is_confirmed => {
                 self.warned = Some(command);
-                cx.say("Your comments are not sent yet. Close again to discard them");
+                cx.say("Your comments are not sent yet. Press it again to discard them");
+            }
+            // The agent does these in order, so they need not wait for the last staging.
+            StageHunk | StageFile | StageAll | Commit | Review
+                if self.work != Some(Work::Staging) && !cx.require_idle() => {}
+            StageHunk | StageFile | StageAll => self.stage(command, is_confirmed, cx),
+            Commit => {
+                let scope = if self.has_staged { CommitScope::Staged } else { CommitScope::Ask };
+                cx.send(Op::Commit(CommitSpec { scope, hint: None }));
+                return Flow::Close;
+            }
+            Review => {
+                let comparison = self.extent.comparison().cloned().unwrap_or_default();
+                self.review(ReviewSpec { comparison, ..ReviewSpec::default() }, cx)
             }
             // The diff on screen is out of date until the files have been reloaded after the last
             // drop.
-            Command::DropHunk | Command::Undo
-                if !cx.require_idle() || self.loading.is_pending() => {}
-            Command::DropHunk => self.drop_hunk(warned == Some(command), cx),
-            Command::Undo => {
+            DropHunk | Undo if !cx.require_idle() || self.loading.is_pending() => {}
+            DropHunk => self.drop_hunk(is_confirmed, cx),
+            Undo => {
                 cx.send(Op::Rewind(Rewind { target: RewindTarget::LastDrop, ..Rewind::default() }))
             }
-            Command::Comment | Command::Submit => {
-                if let Some((name, line)) =
-                    file.and_then(|f| Some((&f.summary.name, f.view.line()?)))
-                {
-                    self.field = Some(Field::new(
-                        "Comment › ",
-                        self.comments.get(name, line).unwrap_or_default(),
-                    ));
+            EditExternally => self.edit(cx),
+            Comment | Submit => {
+                let own =
+                    self.file().and_then(|it| Some(self.comments.own(it, it.shown.view.line()?)));
+                self.field = own.map(|own| Field::new("Comment › ", own.unwrap_or_default()));
+            }
+            DismissComment => self.dismiss(cx),
+            DismissFindings => self.dismiss_all_findings(cx),
+            NextComment | PreviousComment => {
+                let has_moved = match command {
+                    NextComment => self.go_to_next_comment(),
+                    _ => self.go_to_comment(|all, here| {
+                        all.iter().rfind(|&&it| it < here).or(all.last())
+                    }),
+                };
+                if !has_moved {
+                    cx.say("There is no comment on these changes");
                 }
             }
-            Command::SendComments if self.comments.len() == 0 => {
-                cx.say("There are no comments to send")
-            }
-            Command::SendComments => {
-                cx.send(Op::Prompt(self.comments.message().into()));
+            SendComments if self.comments.len() == 0 => cx.say("There are no comments to send"),
+            SendComments => {
+                cx.send(Op::Prompt(self.comments.message(&self.files, &cx.project).into()));
+                self.dismiss_all_findings(cx);
                 return Flow::Close;
             }
-            Command::NextScope => {
-                self.extent = self.extent.next();
-                self.refresh(cx);
+            NextScope => {
+                let extents = self.extents();
+                let current = extents.iter().position(|it| *it == self.extent).unwrap_or(0);
+                self.show(extents[(current + 1) % extents.len()].clone(), cx);
             }
-            Command::Split => self.split ^= true,
-            Command::NextHunk => self.step_hunk(1),
-            Command::PreviousHunk => self.step_hunk(-1),
-            Command::NextFile => self.selected = step(self.selected, 1, self.files.len()),
-            Command::NextPane => self.selected = (self.selected + 1) % self.files.len().max(1),
-            Command::PreviousFile => self.selected = step(self.selected, -1, self.files.len()),
-            _ => return file.is_some_and(|file| file.view.command(command)).into(),
+            Split => self.split ^= true,
+            NextHunk => self.step_hunk(1),
+            PreviousHunk => self.step_hunk(-1),
+            NextFile => self.selected = step(self.selected, 1, self.files.len()),
+            NextPane => self.selected = (self.selected + 1) % self.files.len().max(1),
+            PreviousFile => self.selected = step(self.selected, -1, self.files.len()),
+            _ => {
+                let file = self.files.get_mut(self.selected);
+                return file.is_some_and(|file| file.shown.view.command(command)).into();
+            }
         }
         Flow::Handled
     }
@@ -216,7 +443,7 @@ impl Modal for ChangesModal {
 
     fn scroll(&mut self, by: isize) {
         if let Some(file) = self.files.get_mut(self.selected).filter(|_| self.field.is_none()) {
-            file.view.scroll(by);
+            file.shown.view.scroll(by);
         }
     }
 
@@ -227,34 +454,55 @@ impl Modal for ChangesModal {
     }
 
     fn refresh(&mut self, cx: &mut Cx) {
-        let (conversation, extent) = (cx.conversation(), self.extent);
-        self.loading = cx.run(move |reader| {
-            let changes = match extent {
-                Extent::Agent(span) => reader.changes(&conversation, span)?,
-                Extent::Uncommitted => reader.uncommitted()?,
-            };
-            Ok(changes
-                .into_iter()
-                .map(|changed| FileView::new(changed, reader.project()))
-                .collect())
-        });
+        let (conversation, extent) = (cx.conversation(), self.extent.clone());
+        let findings = cx.status().findings.clone();
+        self.loading = cx.run(move |reader| files::load(reader, &conversation, &extent, &findings));
+    }
+
+    fn on_event(&mut self, event: &Event, cx: &mut Cx) {
+        match event {
+            // What is read while more staging waits would undo its marks.
+            Event::Done(_) if self.work == Some(Work::Staging) && cx.agent.is_busy() => {}
+            Event::Done(_) | Event::Joined(_) => {
+                self.work.take_if(|_| !cx.agent.is_busy());
+                self.refresh(cx);
+            }
+            Event::Findings(findings) => {
+                cx.say(view::outcome(findings));
+                self.wanted = Some(Wanted::FirstComment);
+                self.loading = Task::default();
+                self.files.iter_mut().for_each(|file| file.anchors.clear());
+            }
+            _ => {}
+        }
+        if matches!(event, Event::Findings(_) | Event::FindingsDismissed(_) | Event::Joined(_)) {
+            self.comments.findings.clone_from(&cx.status().findings.items);
+        }
     }
 
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
+        if self.is_in_editor && !cx.editing.is_pending() {
+            self.is_in_editor = false;
+            self.refresh(cx);
+        }
         // The line that is being commented on must not move under the field.
         if self.field.is_none()
             && let Some(loaded) = self.loading.take()
         {
             self.problem =
                 loaded.as_ref().err().map(|error| text::one_line(&format!("{error:#}"), 200));
-            self.set_files(loaded.unwrap_or_default(), room.width);
+            self.set_files(loaded.unwrap_or_default(), room);
         }
         let width = self.areas(room).diff.width;
         self.field.iter_mut().for_each(|field| _ = field.lay_out(width));
+        if let Some(file) = self.files.get_mut(self.selected) {
+            file.shown.view.split = self.split;
+            file.shown.view.measure(width);
+        }
+        self.remarks = view::remarks(&self.comments_here(), width, &cx.theme);
         let area = self.areas(room).diff;
         if let Some(file) = self.files.get_mut(self.selected) {
-            file.view.split = self.split;
-            file.view.lay_out(area, cx);
+            file.shown.view.lay_out(area, cx);
         }
         room
     }

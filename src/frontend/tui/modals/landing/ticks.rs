@@ -43,8 +43,15 @@ pub fn rivals_of(landing: &Landing, project: &Project) -> Vec<Rivals> {
 impl Version {
     fn new(offered: OfferedFile, pick: Option<&Pick>, project: &Project) -> Self {
         let OfferedFile { name, kind, before, after, caveat, .. } = offered.clone();
-        let changed =
-            Changed { path: project.root().join(name), kind, before, after, caveat, doubt: None };
+        let changed = Changed {
+            path: project.root().join(name),
+            kind,
+            source: None,
+            before,
+            after,
+            caveat,
+            doubt: None,
+        };
         let file = FileView::new(changed, project);
         let part = pick.and_then(|pick| pick.part.as_ref()).map(|part| part.hunks.clone());
         let ticks = part.unwrap_or_else(|| vec![pick.is_some(); file.view.diff.hunks.len().max(1)]);

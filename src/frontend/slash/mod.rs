@@ -4,13 +4,17 @@
 //! open something, or need a choice that was left out. They come back as [`Typed::Command`], which each
 //! front end shows in its own way.
 
+mod git;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 
+pub use self::git::{diff_comparison, review_spec};
 use super::flags::Flagged;
 use super::{Templates, WorktreeSpec};
 use crate::protocol::{
-    LandSpec, Op, ProcessId, ProcessOp, RaceEnding, RaceSpec, RewindTarget, RunSpec, RunTask, Topic,
+    LandSpec, Op, ProcessId, ProcessOp, RaceEnding, RaceSpec, Rewind, RewindTarget, RunSpec,
+    RunTask, Topic,
 };
 use crate::util::text;
 
@@ -57,7 +61,7 @@ slash_commands! {
     Model "/model" Everywhere: "Choose the model",
     Effort "/effort" Everywhere: "Choose how hard the model thinks",
     Rewind "/rewind" Everywhere: "Open the timeline, to go back or forward",
-    Diff "/diff" Terminal: "Review the changes hunk by hunk",
+    Diff "/diff" Terminal: "Go through the changes, and stage them; /diff REF compares with a branch",
     New "/new" Terminal: "Start a new conversation",
     Resume "/resume" Terminal: "Go on with an earlier conversation",
     Live "/ps" Terminal: "List the live conversations, those that need you first",
@@ -77,7 +81,11 @@ slash_commands! {
     Providers "/providers" Everywhere: "List the models and agents that are usable here",
     With "/with" Everywhere: "Give the next tasks to another agent",
     Scan "/scan" Everywhere: "Summarise the repository",
-    Commit "/commit" Everywhere: "Commit what is staged",
+    Commit "/commit" Everywhere: "Commit, with a drafted message",
+    Review "/review" Everywhere: "Have a fresh model or another agent review the changes",
+    Branch "/branch" Everywhere: "Switch to a new branch, with a drafted name",
+    PullRequest "/pr" Everywhere: "Push this branch and open a pull request",
+    Init "/init" Everywhere: "Draft an AGENTS.md for the project, or improve it",
     Memory "/memory" Everywhere: "Show what is remembered of the project",
     Mcp "/mcp" Everywhere: "Show the MCP servers, or `restart` those that are down",
     Skills "/skills" Everywhere: "List the skills",
@@ -89,6 +97,9 @@ slash_commands! {
     Quit "/quit" Terminal: "Quit",
     Run "/run" Everywhere: "Plan a task, and have the best agent do each step",
     Redo "/redo" Everywhere: "Undo the last rewind",
+    Undo "/undo" Everywhere: "Take back the last turn, with its changes",
+    Clear "/clear" Terminal: "Start a new conversation in place of this one",
+    Cost "/cost" Everywhere: "Show what this conversation has cost",
     Process "/process" Everywhere: "List processes; after an id: stop, restart or type TEXT",
 }
 
@@ -114,13 +125,12 @@ pub fn interpret(line: &str, templates: &Templates) -> Result<Typed> {
     let Some((name, argument)) = split(line) else {
         return Ok(Typed::Message(line.trim().to_owned()));
     };
-    if let Some(command) = Slash::named(name) {
+    if let Some(command) = Slash::in_force(name, templates) {
         return command.with(&command.expand_task(argument, templates)?);
     }
     if let Some(message) = templates.expand(line)? {
         return Ok(Typed::Message(message));
     }
-    ensure!(name != "/clear", "There is no /clear. Try /new");
     let nearest =
         text::nearest(name, offered(Reach::FullScreen, templates).map(|(known, _)| known));
     bail!("There is no {name}. Try {}", nearest.unwrap_or("/help"))
@@ -128,7 +138,9 @@ pub fn interpret(line: &str, templates: &Templates) -> Result<Typed> {
 
 /// The name and description of each command with at least this `reach`, and then of each template.
 pub fn offered(reach: Reach, templates: &Templates) -> impl Iterator<Item = (&str, &str)> {
-    let builtin = Slash::ALL.iter().filter(move |command| command.reach() >= reach);
+    let builtin = Slash::ALL
+        .iter()
+        .filter(move |command| command.reach() >= reach && !templates.has(command.name()));
     builtin.map(|command| (command.name(), command.description())).chain(templates.list())
 }
 
@@ -144,6 +156,18 @@ pub fn split(line: &str) -> Option<(&str, &str)> {
 impl Slash {
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|command| command.name() == name)
+    }
+
+    /// The command of this name, unless a template has taken its place.
+    pub fn in_force(name: &str, templates: &Templates) -> Option<Self> {
+        Self::named(name).filter(|_| !templates.has(name))
+    }
+
+    /// Whether a template of the same name takes this command's place. Users often have their own of
+    /// these, and none of them is needed to control the agent.
+    pub fn yields_to_template(self) -> bool {
+        use Slash::*;
+        matches!(self, Review | Branch | PullRequest | Init | Undo | Clear | Cost)
     }
 
     /// Fills in a template that is given as the task of `/run`. Any other argument stays as it is.
@@ -181,9 +205,18 @@ impl Slash {
             (Rename, None) => bail!("Type the title after it: /rename TITLE"),
             (Btw, Some(question)) => Op::SideQuestion(question),
             (Btw, None) => bail!("Type the question after it: /btw QUESTION"),
-            (Commit, None) => Op::Commit,
+            (Commit, _) => git::commit_op(argument)?,
+            (Branch, _) => git::branch_op(argument)?,
+            (PullRequest, _) => git::pull_request_op(argument)?,
+            (Init, _) => {
+                let task = include_str!("../../../assets/prompts/init.md");
+                return Ok(Typed::Message(format!("{task}\n{argument}").trim().to_owned()));
+            }
+            (Undo, None) => {
+                Op::Rewind(self::Rewind { target: RewindTarget::LastPrompt, ..Default::default() })
+            }
             (Context, None) => Op::Report(Topic::Context),
-            (Usage, None) => Op::Report(Topic::Usage),
+            (Usage | Cost, None) => Op::Report(Topic::Usage),
             (Tools, None) => Op::Report(Topic::Tools),
             (Providers | With, None) => Op::Report(Topic::Providers),
             (Memory, None) => Op::Report(Topic::Memory),
@@ -191,8 +224,14 @@ impl Slash {
             (Skills, None) => Op::Report(Topic::Skills),
             (Scan, None) => Op::Report(Topic::Repository),
             (Process, None) => Op::Report(Topic::Processes),
+            // A mistake in these is an error now, while the draft is still there to correct.
+            (Diff, Some(_)) if let Err(error) = diff_comparison(argument) => return Err(error),
+            (Review, Some(_)) if let Err(error) = review_spec(argument) => return Err(error),
             (_, None)
-            | (Rewind | Resume | Attach | Search | Export | Theme | Worktree, Some(_)) => {
+            | (
+                Diff | Review | Rewind | Resume | Attach | Search | Export | Theme | Worktree,
+                Some(_),
+            ) => {
                 return Ok(Typed::Command(self, argument.to_owned()));
             }
             (_, Some(_)) => bail!("{} takes nothing after it", self.name()),
