@@ -17,7 +17,10 @@ use belay::git;
 use belay::history::reader::Reader;
 use belay::history::rewind::History;
 use belay::project::Project;
-use belay::protocol::{Event, FileEdit, Proposal, RequestId, Review};
+use belay::protocol::{
+    ChangeKind, Details, Event, FileDiff, FileEdit, Proposal, RequestId, Review, ToolCall,
+    ToolKind, ToolResult, ToolStatus,
+};
 use belay::util::text;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -121,13 +124,38 @@ fn key(code: KeyCode) -> Msg {
     Msg::Terminal(Input::Key(code.into()))
 }
 
+/// A call that has changed three lines of a file.
+fn edit(number: usize) -> [Event; 2] {
+    let (id, path) = (format!("call{number}"), format!("src/file{number}.rs"));
+    let lines = |sign, by| {
+        (0..3).map(move |n| format!("{sign}    let total{n} = price(item, {by}) + 1;\n"))
+    };
+    let context = || lines(' ', 0);
+    let hunk = context().chain(lines('-', 1)).chain(lines('+', number + 2)).chain(context());
+    let hunks = format!("@@ -10,9 +10,9 @@\n{}", String::from_iter(hunk));
+    let (title, kind) = (format!("Edit {path}"), ToolKind::Edit);
+    let diff =
+        FileDiff { path, kind: ChangeKind::Modified, added: 3, removed: 3, hunks, more_lines: 0 };
+    let details = Details { diffs: vec![diff], ..Details::default() }.into();
+    let result = ToolResult::new(&id, ToolStatus::Ok, "Changed.");
+    let call = ToolCall { id, name: "edit_file".to_owned(), arguments: Default::default() };
+    [
+        Event::ToolCall { call, title, kind, parent: None },
+        Event::ToolResult { result, summary: String::new(), details },
+    ]
+}
+
+/// Frames of a chat in which each answer follows a diff.
 fn chat(root: &Path, home: &Path, messages: usize) -> Result<()> {
     let answer = format!(
         "{}\n\n```rust\n{}```\n",
         "Some **words** and `code`. ".repeat(20),
         "let a = 1;\n".repeat(6)
     );
-    let turn = |number| [Event::Prompt(format!("Question {number}")), Event::Text(answer.clone())];
+    let turn = |number: usize| {
+        let [call, result] = edit(number);
+        [Event::Prompt(format!("Question {number}")), call, result, Event::Text(answer.clone())]
+    };
     let history = (0..messages / 2).flat_map(turn).collect();
     let mut bare = Bare::new(root, home)?;
     let opening = bare.frame(Msg::Agent("a".into(), Event::Opened { id: "a".to_owned(), history }));

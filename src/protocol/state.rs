@@ -14,8 +14,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Approval, Attempt, Check, Chosen, ContextUse, Done, Event, Mode, PlanItem, Problem,
-    Process, ProcessId, Prompt, Request, ToolKind, WorktreeInfo,
+    Activity, Approval, Attempt, ChangeKind, Check, Chosen, ContextUse, Done, Event, FileChange,
+    Mode, PlanItem, Problem, Process, ProcessId, Prompt, Request, ToolKind, WorktreeInfo,
 };
 
 /// A moment, given as the time since the agent started.
@@ -60,6 +60,9 @@ pub struct Status {
     pub work: Option<Work>,
     /// The calls that have no result yet, oldest first.
     pub calls: Vec<OpenCall>,
+    /// The file that the agent has last read or changed, as an absolute path or one from the working
+    /// folder.
+    pub in_hand: Option<String>,
     /// The prompts that wait to steer the next request.
     pub queued: Vec<String>,
     /// The prompts that have come back, and that no composer has taken yet.
@@ -159,15 +162,18 @@ impl State {
     }
 
     /// Shortens the transcript to about its last `kept` events, and returns the rest as a transcript
-    /// of its own. The cut is at a prompt or a call, and never between a call and its result.
+    /// of its own. The cut is at a prompt or a call, never between a call and its result, and never
+    /// within the latest reply.
     pub fn split_off_earlier(&mut self, kept: usize) -> Option<Vec<Event>> {
         let (Event::Opened { id, history }, since) = self.transcript.split_first_mut()? else {
             return None;
         };
         let mut open = HashSet::<_>::from_iter(self.status.calls.iter().map(|call| &call.id));
         let mut backwards = history.iter().chain(since.iter()).rev().enumerate();
+        let mut is_in_latest_reply = true;
         let (from_end, _) = backwards.find(|&(from_end, event)| {
             match event {
+                Event::Prompt(_) | Event::Activity(Activity::Waiting) => is_in_latest_reply = false,
                 Event::ToolResult { result, .. } => _ = open.insert(&result.id),
                 Event::ToolOutput { id, .. }
                 | Event::Subagent { id, .. }
@@ -184,7 +190,7 @@ impl State {
                 Event::ToolCall { kind, .. } => *kind != ToolKind::Answer,
                 _ => matches!(event, Event::Prompt(_)),
             };
-            from_end >= kept && is_start && open.is_empty()
+            from_end >= kept && is_start && open.is_empty() && !is_in_latest_reply
         })?;
         let (cut, stored) = (history.len() + since.len() - 1 - from_end, history.len());
         let rest = history.split_off(cut.min(stored));
@@ -234,7 +240,16 @@ impl Status {
             Event::ToolCall { call, title, kind, .. } => {
                 let (id, title) = (call.id.clone(), title.clone());
                 self.calls.push(OpenCall { id, title, kind: *kind, started: None });
+                let path =
+                    ["path", "file_path"].iter().find_map(|name| call.arguments[name].as_str());
+                if let (Some(path), ToolKind::Read | ToolKind::Edit) = (path, kind) {
+                    self.in_hand = Some(path.to_owned());
+                }
             }
+            Event::FileChange(FileChange {
+                path,
+                kind: ChangeKind::Created | ChangeKind::Modified,
+            }) => self.in_hand = Some(path.to_string_lossy().into_owned()),
             Event::Activity(Activity::Running(id)) => {
                 if let Some(call) = self.calls.iter_mut().find(|call| call.id == *id) {
                     call.started = Some(now);

@@ -34,14 +34,14 @@ fn work_that_has_to_wait_is_acknowledged_once_when_it_starts() {
     let scratch = Scratch::new();
     let mut driver = Driver::new(&scratch, vec![run("touch a"), Turn::text("ok")]);
     let review = driver.prompt("go").review();
-    let shell = Submission::from(Op::Shell { command: "true".into(), background: false });
-    driver.send(shell.clone());
+    let reload = Submission::from(Op::Reload);
+    driver.send(reload.clone());
     driver.send(Op::Answer(review.id, Answer::ACCEPT));
     driver.finish();
     driver.finish();
     let milestones = driver.events.iter().filter_map(|event| match event {
         Event::Started => Some("started"),
-        Event::Ack { op, .. } if *op == shell.id => Some("acknowledged"),
+        Event::Ack { op, .. } if *op == reload.id => Some("acknowledged"),
         Event::Done(_) => Some("done"),
         _ => None,
     });

@@ -101,7 +101,7 @@ fn a_stop_in_mid_arguments_leaves_no_call_behind() {
 #[test]
 fn a_stop_between_two_calls_answers_both_and_reruns_neither() {
     let scratch = Scratch::new();
-    let calls = write("a", "1").and_call("write_file", json!({ "path": "b", "content": "2" }));
+    let calls = write("a", "1").and_call("run_command", json!({ "command": "touch b" }));
     let mut driver = Driver::new(&scratch, vec![calls]);
     driver.prompt("go").answer(Answer::ACCEPT);
     driver.review();

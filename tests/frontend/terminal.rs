@@ -303,3 +303,22 @@ fn a_draft_survives_a_kill_and_another_window() {
     other.exit_code();
     open(&scratch, &server, &[]).wait_for("half a thought");
 }
+
+#[test]
+fn plain_mode_takes_a_reply_hunk_by_hunk() {
+    let old = crate::support::numbered_lines(30);
+    let scratch = Scratch::new().with("a.txt", &old);
+    let edits = [("line 2\n", "two\n"), ("line 29", "last")]
+        .map(|(old, new)| serde_json::json!({ "old_text": old, "new_text": new }));
+    let reply = Turn::call("edit_file", serde_json::json!({ "path": "a.txt", "edits": edits }))
+        .and_call("write_file", serde_json::json!({ "path": "b.txt", "content": "b" }));
+    let server = Server::start(vec![reply, Turn::text("All set.")]);
+    let mut pty = Pty::start(scratch.belay_on(&server, &["--plain", "go"]), 100, 100);
+    pty.wait_for("pick [h]unks").send("h\r").wait_for("1 of 2: Edit a.txt, hunk 1 of 2");
+    for (last_line, key) in [(" line 5", "n\r"), (" line 30", "y\r"), ("[no newline]", "n\r")] {
+        pty.wait_for(&format!("{last_line}\nKeep it?")).send(key);
+    }
+    pty.wait_for("All set.");
+    assert_eq!(scratch.read("a.txt"), old.replace("line 29", "last"));
+    assert!(!scratch.has("b.txt"));
+}

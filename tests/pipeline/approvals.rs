@@ -228,3 +228,31 @@ fn a_file_that_moves_in_from_the_scratch_folder_is_reviewed_with_its_content() {
     assert_has(&driver.results()[1].output, "only a file can move in");
     assert_eq!(scratch.read("a.js"), "run()\n");
 }
+
+#[test]
+fn a_saved_rule_holds_the_variables_that_the_command_sets() {
+    let scratch = Scratch::new();
+    let lines = [
+        ("PYTHONPATH=src pytest -q", Some(&["env 'PYTHONPATH=src' pytest …"][..])),
+        ("PYTHONPATH=src pytest tests/a.py", None),
+        ("PYTHONPATH=/elsewhere pytest", Some(&["env 'PYTHONPATH=/elsewhere' pytest …"])),
+        (
+            "PYTHONPATH=src LD_PRELOAD=x pytest",
+            Some(&["env 'PYTHONPATH=src' 'LD_PRELOAD=x' pytest …"]),
+        ),
+        ("A='b c' touch a", Some(&["env 'A=b c' touch a"])),
+        ("PATH=. ls", Some(&["env 'PATH=.' ls"])),
+        ("A=$(touch b) pytest", Some(&[])),
+        ("A=~/b pytest", Some(&[])),
+        ("A=b cd .. && ls", Some(&[])),
+        ("A=b", Some(&[])),
+    ];
+    let turns = lines.iter().map(|(line, _)| run(line)).chain([Turn::text("ok")]).collect();
+    let mut driver = Driver::new(&scratch, turns);
+    driver.prompt("go");
+    for (index, (line, rules)) in lines.into_iter().enumerate() {
+        let answer = if index == 0 { Answer::AcceptAndSave } else { Answer::REJECT };
+        rules.inspect(|rules| assert_eq!(driver.answer(answer).rules, *rules, "{line}"));
+    }
+    driver.finish();
+}

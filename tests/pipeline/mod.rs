@@ -6,4 +6,5 @@ mod hooks;
 mod narrowness;
 mod rules;
 mod scratch;
+mod together;
 mod trust;

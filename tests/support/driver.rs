@@ -179,7 +179,7 @@ impl Driver {
     /// Every notice and error so far, a line each.
     pub fn remarks(&self) -> String {
         let remark = |event: &Event| match event {
-            Event::Notice(text) => Some(format!("{text}\n")),
+            Event::Notice(text) | Event::Summarised(text) => Some(format!("{text}\n")),
             Event::Error(failure) => Some(format!("{failure}\n")),
             _ => None,
         };

@@ -119,9 +119,6 @@ impl Body {
             Event::Closed(_) => self.close_request(),
             Event::Review(_) | Event::Question(_) => self.open_request(is_covered, cx),
             Event::RequestClosed(id) => {
-                if self.chat.is_showing_reason() {
-                    self.chat.follow();
-                }
                 self.request.close(id);
                 self.leave_closed_request();
             }
@@ -155,9 +152,6 @@ impl Body {
     fn open_request(&mut self, is_covered: bool, cx: &mut Cx) {
         let Some(request) = cx.status().request.clone() else { return };
         self.request.open(request, cx);
-        if self.chat.is_following() {
-            self.chat.show_reason();
-        }
         if is_covered || !matches!(self.focus, Focus::Composer | Focus::Request) {
             cx.say("The agent is waiting for you");
         } else if self.composer.editor.is_empty() {
@@ -169,6 +163,8 @@ impl Body {
     fn leave_closed_request(&mut self) {
         if self.focus == Focus::Request && !self.request.is_open() {
             self.focus = Focus::Composer;
+            // The user may have scrolled back to judge the request, and now wants to see what comes of it.
+            self.chat.follow();
         }
     }
 

@@ -14,6 +14,8 @@ use super::widgets::{cells, inside};
 
 /// Below this width the panes become tabs.
 const WIDE: u16 = 110;
+/// Below this height, rows are scarce.
+const TALL: u16 = 30;
 /// From this width on, a tall review stands beside the chat.
 const SIDE_BY_SIDE: u16 = 150;
 /// The fewest columns and rows in which the workspace is drawn.
@@ -121,7 +123,13 @@ impl Areas {
         let (main, panes) =
             if tabbed { (middle, Vec::new()) } else { columns(middle, &body.panes, cx) };
 
-        let height = body.composer.lay_out(main.width, cx).min((main.height / 3).max(3));
+        // Where rows are scarce, a review also takes those of the empty composer.
+        let is_spared = is_covered
+            && screen.height < TALL
+            && body.focus == Focus::Request
+            && body.composer.editor.is_empty();
+        let most = if is_spared && modal.is_none() { 0 } else { (main.height / 3).max(3) };
+        let height = body.composer.lay_out(main.width, cx).min(most);
         let [chat, composer] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(main);
         let modal =
@@ -189,7 +197,7 @@ impl Areas {
             (Need::All, _) if body.focus == Focus::Request => 0,
             (Need::All, all) => all / 2,
             (_, ..14) => 0,
-            (_, all) => (all / 4).max(5),
+            (_, all) => (all / 3).clamp(5, 12),
         };
         self.request =
             request.lay_out(Rect { y: chat.y + kept, height: chat.height - kept, ..*chat }, cx);

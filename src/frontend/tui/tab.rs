@@ -236,6 +236,7 @@ impl Tab {
     }
 
     fn on_click(&mut self, at: Position, keymap: &Keymap) {
+        self.cx.flash = None;
         if let Some(modal) = self.modals.last_mut() {
             if modal.click(at, self.areas.modal.unwrap_or_default(), &mut self.cx) == Flow::Close {
                 self.close_modal();

@@ -29,7 +29,7 @@ fn the_plan_can_be_edited_while_other_ops_come_and_go() {
     screen.editor = |_| "Paint it blue\n".to_owned();
     screen.keys("/run Paint and sell\n").settle().shows("Paint it red");
     // Opening a file sends `Op::View`, which must not count as an answer.
-    screen.click("notes").until(|event| matches!(event, Event::Ack { .. }));
+    screen.click("Files").click("notes").until(|event| matches!(event, Event::Ack { .. }));
     screen
         .click("Follow this plan?")
         .answer('e')

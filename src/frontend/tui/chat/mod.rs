@@ -42,8 +42,8 @@ pub struct Chat {
     scroll: isize,
     /// The index of the text that came with the calls now under way, if any did.
     reason: Option<usize>,
-    /// Whether the view keeps `reason` in sight, in place of the end, because a review is open.
-    shows_reason: bool,
+    /// Whether the user has scrolled down from `reason` during the open review.
+    is_past_reason: bool,
     search: Search,
     cursor: Cursor,
     visible: Vec<Line<'static>>,

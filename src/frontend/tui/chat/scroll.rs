@@ -38,18 +38,8 @@ impl Chat {
 
     /// Scrolls to the end, and keeps the end in view as the transcript grows.
     pub fn follow(&mut self) {
-        (self.anchor, self.scroll, self.shows_reason) = (None, 0, false);
+        (self.anchor, self.scroll, self.is_past_reason) = (None, 0, false);
         self.cursor.at = None;
-    }
-
-    /// Scrolls to the end, or as far towards it as keeps the model's reason for its calls in sight.
-    pub fn show_reason(&mut self) {
-        self.follow();
-        self.shows_reason = true;
-    }
-
-    pub fn is_showing_reason(&self) -> bool {
-        self.shows_reason
     }
 
     pub fn is_following(&self) -> bool {
@@ -70,6 +60,7 @@ impl Chat {
             self.cursor.at = Some(Spot { row: hit.row + self.part(hit, look, cx).0, ..hit });
         }
         let last_page = self.move_up(Spot::of(self.items.len()), height, look, cx);
+        self.is_past_reason &= cx.status().request.is_some();
         let home =
             self.top_with_reason(height, look, cx).map_or(last_page, |top| top.min(last_page));
         let from = self.anchor.map_or(home, |anchor| anchor.min(last_page));
@@ -78,9 +69,9 @@ impl Chat {
             up => self.move_up(from, up.unsigned_abs(), look, cx),
         };
         let top = self.move_cursor(top, height, look, cx).min(last_page);
-        self.shows_reason &= top <= home;
+        self.is_past_reason |= top > home;
         self.anchor =
-            Some(top).filter(|&top| top < if self.shows_reason { home } else { last_page });
+            Some(top).filter(|&top| top < if self.is_past_reason { last_page } else { home });
 
         let (mut visible, mut spots) = (Vec::with_capacity(height), Vec::with_capacity(height));
         self.move_down(top, height, look, cx, |spot, row| {
@@ -94,9 +85,11 @@ impl Chat {
         (self.visible, self.spots) = (visible, spots);
     }
 
-    /// The last top from which the reason is in sight: all of it, or else its end.
+    /// While the agent waits for an answer, the view stops short of the end if that keeps the model's
+    /// reason in sight. This returns the last top that shows all of the reason, or else its end.
     fn top_with_reason(&mut self, height: usize, look: Look, cx: &mut Cx) -> Option<Spot> {
-        let reason = self.reason.filter(|&item| self.shows_reason && item < self.items.len())?;
+        let is_wanted = cx.status().request.is_some() && !self.is_past_reason;
+        let reason = self.reason.filter(|&item| is_wanted && item < self.items.len())?;
         let start = Spot::of(reason);
         let start = Spot { row: self.part(start, look, cx).0, ..start };
         Some(start.max(self.move_up(Spot::of(reason + 1), height, look, cx)))

@@ -25,14 +25,6 @@ struct Row {
     is_folder: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-enum Following {
-    #[default]
-    Done,
-    ToOpen,
-    ToSelect,
-}
-
 /// The file tree, with marks for problems, git's status and the agent's changes.
 #[derive(Debug, Default)]
 pub struct FilesPane {
@@ -44,8 +36,8 @@ pub struct FilesPane {
     pub open: BTreeSet<PathBuf>,
     /// The file that the agent has in hand.
     in_hand: Option<PathBuf>,
-    /// Whether the tree has yet to be opened down to that file, and then to select it.
-    following: Following,
+    /// Whether that file is to be selected as soon as it has a row.
+    is_following: bool,
     /// The folders that are open only to show that file. They close when the agent moves on.
     opened_to_follow: BTreeSet<PathBuf>,
     /// How files differ from HEAD.
@@ -79,11 +71,6 @@ impl FilesPane {
         });
     }
 
-    /// Shows the file that the agent has turned to.
-    pub fn follow(&mut self, path: PathBuf) {
-        (self.in_hand, self.following) = (Some(path), Following::ToOpen);
-    }
-
     /// Opens the folders down to the file in hand, and closes those that were opened for the last.
     fn open_to_file_in_hand(&mut self, cx: &mut Cx) {
         let Some(path) = &self.in_hand else { return };
@@ -100,11 +87,13 @@ impl FilesPane {
 
     /// While the tree `is_in_use`, it stays as the user has it.
     pub fn poll(&mut self, is_in_use: bool, cx: &mut Cx) {
+        let in_hand = cx.status().in_hand.as_ref().map(|path| cx.project.cwd().join(path));
+        let has_moved = std::mem::replace(&mut self.in_hand, in_hand) != self.in_hand;
         if is_in_use {
-            (self.following, self.opened_to_follow) = Default::default();
-        } else if self.following == Following::ToOpen {
+            (self.is_following, self.opened_to_follow) = Default::default();
+        } else if has_moved {
+            self.is_following = true;
             self.open_to_file_in_hand(cx);
-            self.following = Following::ToSelect;
         }
         if let Some(rows) = cx.receive(&mut self.listing) {
             let current = self.rows.get(self.selected).map(|row| &row.path);
@@ -112,11 +101,11 @@ impl FilesPane {
             self.selected = same.unwrap_or(step(self.selected, 0, rows.len()));
             (self.rows, self.has_listed) = (rows, true);
         }
-        if self.following == Following::ToSelect
+        if self.is_following
             && let Some(index) =
                 self.rows.iter().position(|row| Some(&row.path) == self.in_hand.as_ref())
         {
-            (self.selected, self.following) = (index, Following::Done);
+            (self.selected, self.is_following) = (index, false);
         }
         if let Some(status) = cx.receive(&mut self.comparing) {
             self.status = status;

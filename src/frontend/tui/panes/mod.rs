@@ -28,7 +28,7 @@ use super::effect::Cx;
 use super::keymap::{Keymap, Scope};
 use super::layout::Arrangement;
 use super::modals::Hint;
-use crate::protocol::{ChangeKind, Event, Op, ProcessId, ToolKind, Viewing};
+use crate::protocol::{Event, Op, ProcessId, Viewing};
 
 /// One pane. The workspace draws its frame, and gives it the keys while it has the focus.
 pub trait Pane {
@@ -175,15 +175,7 @@ impl Panes {
     pub fn on_event(&mut self, event: &Event, cx: &mut Cx) {
         match event {
             Event::Plan(_) => self.plan.show_next_step(cx.status()),
-            Event::ToolCall { call, kind: ToolKind::Read | ToolKind::Edit, .. } => {
-                let path =
-                    ["path", "file_path"].iter().find_map(|name| call.arguments[name].as_str());
-                path.inspect(|path| self.files.follow(cx.project.cwd().join(path)));
-            }
-            Event::FileChange(change) => {
-                if change.kind != ChangeKind::Deleted {
-                    self.files.follow(change.path.clone());
-                }
+            Event::FileChange(_) => {
                 self.changes.invalidate();
                 self.disk.invalidate();
             }
