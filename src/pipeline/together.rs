@@ -68,19 +68,21 @@ impl Pipeline {
         let mut choices =
             consent.as_ref().map_or(Vec::new(), |it| it.choices(all.len())).into_iter();
 
-        let last = candidates[candidates.len() - 1].index;
+        // The user's remark is shown and passed on once: with the first call that they did not take as
+        // it was, or else with the last. Any call that they dropped has it as the reason too.
+        let remark = response.as_ref().and_then(|it| it.remark.clone());
+        let (mut unsaid, last) = (remark.clone(), candidates[candidates.len() - 1].index);
         for Candidate { index, id, changes, is_compound } in candidates {
             let own = ProposedChanges::new(changes, self.project());
             let parts = Vec::from_iter(choices.by_ref().take(own.len()));
-            // The user's remark is about all the calls, and is shown and passed on once.
-            let remark = response.as_ref().and_then(|it| it.remark.clone());
-            let shown = remark.clone().filter(|_| index == last);
+            let is_about_it = index == last || parts.iter().any(|part| *part != PartChoice::Accept);
+            let said = unsaid.take_if(|_| is_about_it);
             if response.is_some() {
-                approvals.set_response(id.to_owned(), response_for(&own, &parts, shown.clone()));
+                approvals.set_response(id.to_owned(), response_for(&own, &parts, said.clone()));
             }
             let accepted = consent.as_ref().map_err(NotRun::clone).and_then(|_| {
                 let is_dropped = parts.iter().all(|part| *part == PartChoice::Reject);
-                let comment = if is_dropped { remark } else { shown };
+                let comment = if is_dropped { remark.clone() } else { said };
                 self.accept(&own, Consent { parts: Some(parts), comment, ..Consent::default() })
             });
             reviewed[index] = Some(Reviewed { accepted, is_compound });

@@ -54,7 +54,7 @@ fn each_call_gets_its_own_part_of_the_answer() {
         statuses(&driver),
         [ToolStatus::Ok, ToolStatus::SentBack, ToolStatus::Error, ToolStatus::Ok]
     );
-    assert_has(&driver.results()[3].output, "The user comments: Mind the style");
+    assert_has(&driver.results()[1].output, "Their reason: Mind the style");
     let taken = driver.events.iter().filter_map(|event| match event {
         Event::ToolResult { details, .. } => Some(details.response.clone().map(|it| it.taken)),
         _ => None,

@@ -75,7 +75,7 @@ fn no_diff_and_no_colour_carries_a_secret_to_the_screen_the_store_or_an_export()
     assert_lacks(&format!("{:?}", screen.driver.events), "abcdefghijklmn");
     let id = screen.driver.id.clone();
     resumed(&scratch, screen).control('o').lacks("abcdefghijklmn");
-    let exported = scratch.run(&["conversations", "export", &id, "--json"]).exits(0).stdout;
+    let exported = scratch.run(&["conversations", "export", &id]).exits(0).stdout;
     assert!(exported.contains("size = 2") && !exported.contains("never shown"));
 }
 

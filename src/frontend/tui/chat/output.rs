@@ -69,7 +69,7 @@ pub fn in_brief(output: &str, has_failed: bool, width: usize, theme: &Theme) -> 
         let is_failing = failing.contains(&index);
         rows.extend(cut(
             &styled(&lines[index], is_failing, theme),
-            if is_failing { 2 } else { 1 },
+            if failing.first() == Some(&index) { 3 } else { 1 },
             width,
             theme,
         ));

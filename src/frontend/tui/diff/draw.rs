@@ -77,8 +77,12 @@ impl DiffView {
                 rows.extend((row.hunk > 0).then(|| (Line::styled(gap, cx.theme.muted), number)));
                 continue;
             };
-            lines += usize::from(cell.bytes.start == 0);
-            let own = hunk.lines[cell.line].new_number;
+            let (own, is_start) = (hunk.lines[cell.line].new_number, cell.bytes.start == 0);
+            // Only changed lines are worth a second row.
+            if !is_start && hunk.lines[cell.line].kind == LineKind::Context {
+                continue;
+            }
+            lines += usize::from(is_start);
             number = own.unwrap_or(number);
             rows.push((
                 self.cell(row.hunk, cell, false, false, &cx.theme),

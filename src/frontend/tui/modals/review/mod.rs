@@ -167,14 +167,13 @@ impl Modal for ReviewModal {
             _ => "accept".to_owned(),
         };
         let mut all = hints([(Accept, &accept), (Reject, "reject")]);
+        all.extend(self.has_several().then(|| (NextFile, "next edit".to_owned())));
         all.extend(self.review.kind.iter().map(|kind| (AcceptAll, format!("all {kind}"))));
         all.extend(self.rules().first().map(|_| (AcceptAndSave, "save rule".to_owned())));
         if ticks().count() > 1 {
             all.extend(hints([(Toggle, "hunk"), (NextHunk, "next")]));
         }
-        if self.has_several() {
-            all.extend(hints([(ToggleFile, "file"), (NextFile, "next file")]));
-        }
+        all.extend(self.has_several().then(|| (ToggleFile, "whole edit".to_owned())));
         if self.part().can_be_edited() {
             all.extend(hints([(EditExternally, "edit")]));
         }
