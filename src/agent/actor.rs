@@ -12,8 +12,8 @@ use super::ops::OpQueue;
 use super::selection::Selector;
 use super::turn::{ActiveConversation, failure_of};
 use super::{
-    BudgetTracker, Setup, commit, compaction, director, landing, monitors, race, recovery, replay,
-    shell, undo, worktree,
+    BudgetTracker, Setup, commit, compaction, context, director, landing, monitors, race, recovery,
+    replay, shell, undo, worktree,
 };
 use crate::history::conversation::Conversation;
 use crate::history::worktree::Lease;
@@ -70,6 +70,7 @@ impl Agent {
                 setup.is_picked,
                 setup.providers,
                 setup.agents,
+                services.clone(),
                 user.events.clone(),
             ),
             options: TurnOptions {
@@ -203,9 +204,12 @@ impl Agent {
             Op::Reload => _ = replay::reload_if_rewound(env, conversation).await?,
             Op::WriteFile(write) => undo::write_file(env, conversation, write).await?,
             Op::Commit => commit::run(env).await?,
-            Op::Compact(focus) => compaction::compact(env, conversation, focus).await?,
+            Op::Compact(focus) => self.active.compact(env, focus).await?,
             Op::EditSummary => compaction::edit_summary(env, conversation).await?,
-            Op::SetAgent(name) => env.selector.choose_agent(&name).await?,
+            Op::SetAgent(name) => {
+                env.selector.choose_agent(&name).await?;
+                context::report(env, conversation).await;
+            }
             other => unreachable!("{other:?} is not work"),
         }
         let was_stopped = can_be_stopped && self.env.is_cancelled();

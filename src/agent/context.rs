@@ -6,10 +6,10 @@ use futures::FutureExt;
 use serde_json::Value;
 
 use super::env::Env;
-use crate::history::conversation::{Conversation, Entry};
+use crate::history::conversation::{AgentContext, Conversation, Entry};
 use crate::model::Capabilities;
 use crate::protocol::{ContextUse, Event, Message, ToolSpec, Usage};
-use crate::util::{dollars, tokens};
+use crate::util::{dollars, text, tokens};
 
 pub const BYTES_PER_TOKEN: u64 = 4;
 /// About what providers charge for an image of the largest size that is sent.
@@ -34,6 +34,8 @@ pub struct Breakdown {
     pub cost: Option<f64>,
     /// The summary that stands for the start of the conversation, if it was compacted.
     pub summary: Option<String>,
+    /// What an external agent has last said of its own window.
+    pub agent: Option<AgentContext>,
 }
 
 impl Breakdown {
@@ -123,8 +125,8 @@ pub fn measure(
 pub async fn report(env: &Env, conversation: &Conversation) {
     let selection = env.selector.selection();
     let Some(model) = selection.working_model() else {
-        // An external agent reports its own use, with each of its requests.
-        return env.emit(Event::Context(ContextUse::default())).await;
+        let stored = selection.agent.and_then(|agent| stored_context(conversation, &agent.name));
+        return show_agent(env, stored).await;
     };
     let served = if env.is_cancelled() {
         // A stopped turn must not wait for the server, so use the answer only if it is ready.
@@ -140,6 +142,73 @@ pub async fn report(env: &Env, conversation: &Conversation) {
     let used = if conversation.system().is_some() { parts.used } else { 0 };
     *env.context.lock() = parts;
     env.emit(Event::Context(ContextUse { used, window })).await;
+}
+
+/// Tells front ends how full the window of `agent` is, as it has just said. The size of the window
+/// stays as it was unless the agent gives one.
+pub async fn report_agent(
+    env: &Env,
+    agent: &str,
+    used: u64,
+    window: Option<u64>,
+    parts: Vec<(String, u64)>,
+) {
+    // A request that failed, or whose server counts nothing, says nothing of the context.
+    if used > 0 {
+        let window = window.or_else(|| of_agent(env, agent)?.window).filter(|&size| size > 0);
+        show_agent(env, Some(AgentContext { agent: agent.to_owned(), used, window, parts })).await;
+    }
+}
+
+async fn show_agent(env: &Env, context: Option<AgentContext>) {
+    let shown = context.as_ref().map(|it| ContextUse { used: it.used, window: it.window });
+    env.context.lock().agent = context;
+    env.emit(Event::Context(shown.unwrap_or_default())).await;
+}
+
+/// What `agent` has last said of its window.
+pub fn of_agent(env: &Env, agent: &str) -> Option<AgentContext> {
+    env.context.lock().agent.clone().filter(|context| context.agent == agent)
+}
+
+/// What `agent` said of its window after the latest work on the branch, if that work was its own.
+fn stored_context(conversation: &Conversation, agent: &str) -> Option<AgentContext> {
+    let entries = conversation.view().branch.iter().map(|node| &node.entry);
+    match entries.rev().find(|it| matches!(it, Entry::Measured(_) | Entry::Reply { .. }))? {
+        Entry::Measured(context) if context.agent == agent => Some(context.clone()),
+        _ => None,
+    }
+}
+
+/// The text of `/context` while `agent` does the work. Its figure is the meter's.
+pub fn agent_markdown(env: &Env, agent: &str) -> String {
+    let Some(AgentContext { used, window, parts, .. }) = of_agent(env, agent) else {
+        return format!(
+            "{agent} has not said how full its context is. Most agents do as they answer."
+        );
+    };
+    let mut text = match window {
+        Some(window) => {
+            let percent = used.saturating_mul(100).div_ceil(window.max(1));
+            format!(
+                "{} of {} tokens ({percent}%), as {agent} counts them.",
+                tokens(used),
+                tokens(window)
+            )
+        }
+        None => format!(
+            "{} tokens, as {agent} counts them. It has not told the size of its window.",
+            tokens(used)
+        ),
+    };
+    if !parts.is_empty() {
+        text += "\n\n| Part | Tokens, estimated |\n|---|--:|\n";
+    }
+    for (part, size) in parts {
+        let part = text::one_line(&part, 60).replace('|', "\\|");
+        text += &format!("| {part} | {} |\n", tokens(size));
+    }
+    text
 }
 
 /// The tools of a request: the built-in ones for this model, and the MCP tools that the conversation

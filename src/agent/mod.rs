@@ -142,7 +142,7 @@ impl Handle {
 /// The agent has a thread and a runtime of its own. So nothing that it does can hold up a key, and
 /// its tasks pass tokens to each other without waking another thread.
 pub async fn spawn<const N: usize>(setup: Setup) -> Result<([Client; N], Handle)> {
-    let (mode, approval, model) = (setup.mode, setup.approval, setup.selection.label());
+    let (mode, approval, model) = (setup.mode, setup.approval, setup.selection.heading());
     let status = Status { mode, approval, model, ..Status::default() };
     let events =
         EventSink::new(setup.services.redactor.clone(), State { status, ..State::default() });

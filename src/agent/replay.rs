@@ -89,8 +89,11 @@ fn events_of(turn: &[Node], registry: &Registry) -> Vec<Event> {
             Entry::Result { result, summary, details, .. } => {
                 unanswered.retain(|&id| *id != result.id);
                 // An external agent's call is stored right before its result.
-                if let Some(Event::ToolCall { parent, .. }) = events.last_mut() {
+                if let Some(Event::ToolCall { parent, title, kind, .. }) = events.last_mut() {
                     parent.clone_from(&details.parent);
+                    if let Some(label) = details.label.clone() {
+                        (*title, *kind) = label;
+                    }
                 }
                 let (result, summary, details) = (result.clone(), summary.clone(), details.clone());
                 events.push(Event::ToolResult { result, summary, details });
@@ -104,6 +107,7 @@ fn events_of(turn: &[Node], registry: &Registry) -> Vec<Event> {
             | Entry::Offer { .. }
             | Entry::Model { .. }
             | Entry::Delegated { .. }
+            | Entry::Measured(_)
             | Entry::Masked { .. }
             | Entry::Mention { .. }
             | Entry::Rewound { .. }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::context::{estimate_text, estimate_tool};
+use super::context::{agent_markdown, estimate_text, estimate_tool};
 use super::env::Env;
 use super::instructions;
 use crate::model::{ASSUMED_WINDOW, Capabilities};
@@ -50,6 +50,9 @@ async fn capabilities(env: &Env) -> Option<Capabilities> {
 }
 
 async fn context(env: &Env) -> Result<String> {
+    if let Some(agent) = env.selector.selection().agent {
+        return Ok(agent_markdown(env, &agent.name));
+    }
     let capabilities = capabilities(env).await;
     let mut parts = env.context.lock().clone();
     if parts.instructions == 0 {

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::external::{AgentRegistry, ExternalAgent, OWN};
+use super::external::{AgentRegistry, ExternalAgent, ModelCatalog, OWN};
 use crate::config::{Endpoint, ProviderKind};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::{self, Model, Providers};
 use crate::pipeline::EventSink;
 use crate::protocol::{Chosen, Effort, Event, Failure, FailureKind, Recipient};
+use crate::tools::Services;
 use crate::util::blocking;
 
 /// Who does the work: the external agent if there is one, and else the model.
@@ -36,6 +37,7 @@ struct Shared {
     effort: Mutex<Option<Effort>>,
     providers: Providers,
     agents: AgentRegistry,
+    catalog: ModelCatalog,
     events: EventSink,
 }
 
@@ -50,6 +52,14 @@ impl Selection {
     pub fn label(&self) -> String {
         let agent = self.agent.as_ref().map(|agent| agent.name.clone());
         agent.or_else(|| Some(self.model.as_ref()?.endpoint().label())).unwrap_or_default()
+    }
+
+    /// What the header shows: the label, with the model that the user has chosen for an agent.
+    pub fn heading(&self) -> String {
+        match self.agent.as_ref().and_then(|agent| agent.settings.model.as_ref()) {
+            Some(model) => format!("{} ({model})", self.label()),
+            None => self.label(),
+        }
     }
 
     /// Who is sent what this selection is given: the agent's name, or the model with its server.
@@ -85,6 +95,7 @@ impl Selector {
         is_picked: bool,
         providers: Providers,
         agents: AgentRegistry,
+        services: Services,
         events: EventSink,
     ) -> Self {
         let (selection, has_chosen) = (watch::Sender::new(selection), AtomicBool::new(is_picked));
@@ -94,6 +105,7 @@ impl Selector {
             effort: Mutex::default(),
             providers,
             agents,
+            catalog: ModelCatalog::new(services),
             events,
         }))
     }
@@ -104,6 +116,10 @@ impl Selector {
 
     pub fn agents(&self) -> &AgentRegistry {
         &self.0.agents
+    }
+
+    pub(super) fn catalog(&self) -> &ModelCatalog {
+        &self.0.catalog
     }
 
     pub fn selection(&self) -> Selection {
@@ -132,7 +148,7 @@ impl Selector {
 
     /// Tells front ends what is selected.
     pub async fn announce(&self) {
-        let label = self.0.selection.borrow().label();
+        let label = self.0.selection.borrow().heading();
         let chosen = Chosen {
             recipient: self.recipient(),
             is_picked: self.has_chosen(),
@@ -158,8 +174,24 @@ impl Selector {
         Ok(self.model()?)
     }
 
-    /// Switches to the model that the user has named.
+    /// Switches to the model that the user has named, which is the external agent's if one is selected.
     pub async fn choose_model(&self, name: &str) -> Result<()> {
+        if let Some(agent) = self.selection().agent {
+            let configured =
+                self.agents().settings(agent.name.split(':').next().unwrap_or_default());
+            if ![&agent.settings.model, &configured.model].contains(&&Some(name.to_owned())) {
+                self.catalog().check(&agent, name).await.context("The model stays as it is")?;
+            }
+            self.0.has_chosen.store(true, Ordering::Relaxed);
+            // The director may have moved on to another agent meanwhile.
+            self.select(|it| {
+                if let Some(selected) = it.agent.as_mut().filter(|it| it.name == agent.name) {
+                    selected.settings.model = Some(name.to_owned());
+                }
+            })
+            .await;
+            return Ok(());
+        }
         let model = self.providers().resolve(Some(self.working_model()?.endpoint()), name);
         let model = model.context("The model stays as it is")?;
         self.0.has_chosen.store(true, Ordering::Relaxed);
@@ -237,6 +269,12 @@ impl Selector {
 
     /// Sends the models that the user could switch to. The list is sent even if it is empty.
     pub async fn list_models(&self) -> Result<()> {
+        if let Some(agent) = self.selection().agent {
+            let listed = self.catalog().list(&agent).await;
+            let options = listed.as_ref().cloned().unwrap_or_default();
+            self.0.events.emit(Event::Models(options)).await;
+            return listed.map(drop);
+        }
         let current = self.working_model();
         let (options, problems) = match &current {
             Ok(current) => self.providers().options(current).await,

@@ -9,8 +9,8 @@ use super::external::AgentProcess;
 use super::loops::{LoopDetector, LoopState};
 use super::output_schema::AnswerValidator;
 use super::planner::{self, Planner};
-use super::worker::Worker;
-use super::{prompt, replay, worktree};
+use super::worker::{ExternalWorker, Worker};
+use super::{compaction, prompt, replay, worktree};
 use crate::config::HookEvent;
 use crate::history::conversation::Conversation;
 use crate::protocol::{Done, DoneReason, Failure, FailureKind, Prompt};
@@ -113,6 +113,19 @@ impl ActiveConversation {
         let saved = env.budget.end_turn(is_spent).await;
         let done = done.and_then(|done| saved.map(|()| done))?;
         Ok(env.user.approvals.with_denials(done))
+    }
+
+    /// `/compact`: has whoever is selected summarise their context, with special care for `focus`.
+    pub async fn compact(&mut self, env: &Env, focus: Option<String>) -> Result<()> {
+        let conversation = &mut self.conversation;
+        match env.selector.selection().agent {
+            Some(agent) => {
+                ExternalWorker::new(agent, &mut self.process)
+                    .compact(env, conversation, focus)
+                    .await
+            }
+            None => compaction::compact(env, conversation, focus).await,
+        }
     }
 
     /// Stores the notes that a piece of work has left, so that they stand before the next prompt and

@@ -31,6 +31,9 @@ pub struct Details {
     /// The id of the call whose subagent made this one, if an external agent's subagent did.
     #[serde(skip_serializing_if = "is_default")]
     pub parent: Option<String>,
+    /// The title and the kind of an external agent's call, which Belay's own tools cannot tell.
+    #[serde(skip_serializing_if = "is_default")]
+    pub label: Option<(String, ToolKind)>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -53,6 +53,7 @@ impl Redact for Details {
         self.diffs.iter_mut().for_each(|diff| diff.hunks.redact(redactor));
         self.coloured.iter_mut().for_each(|output| redact_coloured(output, redactor));
         self.steps.redact(redactor);
+        self.label.iter_mut().for_each(|(title, _)| title.redact(redactor));
         if let Some(Response { taken, remark }) = &mut self.response {
             remark.iter_mut().for_each(|remark| remark.redact(redactor));
             if let Taken::Command(line) = taken {

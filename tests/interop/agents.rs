@@ -2,6 +2,7 @@
 
 mod bypasses;
 mod endings;
+mod workspace;
 
 use belay::protocol::{Answer, DoneReason, Event, Mode, Op, Proposal, Rewind};
 use serde_json::{Value, json};
@@ -79,7 +80,7 @@ impl Agent {
         let provider = json!({
             "npm": "@ai-sdk/openai-compatible",
             "options": { "baseURL": server.url() + "/v1", "apiKey": KEY },
-            "models": { "m": { "limit": { "context": 200_000, "output": 64_000 } } },
+            "models": { "m": { "limit": { "context": 200_000, "output": 64_000 } }, "other": {} },
         });
         let config = json!({ "model": "s/m", "provider": { "s": provider }, "autoupdate": false });
         scratch.write("../home/.config/opencode/opencode.json", config.to_string());
@@ -438,20 +439,4 @@ fn codex_in_ask_mode_reads_under_the_rules_and_cannot_write() {
     assert_has(&agent.last_request(), "quince");
     assert_lacks(&agent.last_request(), "medlar");
     assert_eq!(scratch.git(&["status", "--short"]), "");
-}
-
-#[test]
-#[ignore = "needs Codex"]
-fn a_command_that_codex_leaves_running_ends_with_its_turn() {
-    let scratch = Scratch::new().committed();
-    let agent = Agent::codex(&scratch);
-    scratch.configure(&agent.config);
-    let mut belay = Driver::yolo(&scratch, vec![]);
-    belay.send(Op::SetAgent(agent.name.into()));
-    belay.finish();
-    let endless = json!({ "cmd": "exec flock held sleep 600", "yield_time_ms": 1000 });
-    agent.play([Turn::call("exec_command", endless), Turn::text("It runs.")]);
-    belay.prompt("Start it").finish();
-    assert!(scratch.has("held"));
-    Run::of(scratch.command("flock").args(["--nonblock", "held", "true"])).exits(0);
 }

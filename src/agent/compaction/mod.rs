@@ -50,10 +50,6 @@ pub async fn compact(
     conversation: &mut Conversation,
     focus: Option<String>,
 ) -> Result<()> {
-    if let Some(agent) = env.selector.selection().agent {
-        env.notice(format!("{} makes room in its context by itself.", agent.name)).await;
-        return Ok(());
-    }
     replay::reload_if_rewound(env, conversation).await?;
     if !conversation.entries().any(|entry| matches!(entry, Entry::Reply { .. })) {
         env.notice("There is nothing to summarise yet.").await;

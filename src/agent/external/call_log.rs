@@ -20,7 +20,8 @@ pub struct CallLog {
     /// The calls that are under way, or that ended in the open step.
     calls: HashMap<String, WritingCall>,
     /// Commands that the agent said it runs in the background, where they outlast their calls.
-    background: Vec<Evidence>,
+    /// Only one that it did not ask about stays here, as Belay runs the others itself.
+    background: HashMap<String, Evidence>,
     /// Whether the agent can be relied on to report its calls.
     reports_calls: bool,
 }
@@ -36,7 +37,7 @@ struct WritingCall {
 
 impl CallLog {
     pub fn new(meter: Meter, reports_calls: bool) -> Self {
-        Self { meter, calls: HashMap::new(), background: Vec::new(), reports_calls }
+        Self { meter, calls: HashMap::new(), background: HashMap::new(), reports_calls }
     }
 
     /// Records a call that the agent has reported, and that may be running already.
@@ -49,7 +50,8 @@ impl CallLog {
             Effects::of(line, project.cwd(), std::env::home_dir().as_deref()).into_evidence()
         });
         if call.arguments["run_in_background"] == true {
-            self.background.push(Evidence { reach: Reach::Nothing, ..evidence.clone() });
+            let evidence = Evidence { reach: Reach::Nothing, ..evidence.clone() };
+            self.background.insert(call.id.clone(), evidence);
         }
         let since = process::now() - MAX_REPORT_DELAY;
         self.calls.entry(call.id.clone()).or_insert(WritingCall {
@@ -62,6 +64,7 @@ impl CallLog {
     /// Forgets a call until it is approved. A call that is asking for approval has not begun.
     pub fn hold(&mut self, id: &str) {
         self.calls.remove(id);
+        self.background.remove(id);
     }
 
     /// Records that a call may now do what `evidence` describes. A call that was never announced
@@ -83,7 +86,7 @@ impl CallLog {
         let mut writes = self.meter.read();
         let background = self
             .background
-            .iter()
+            .values()
             .map(|evidence| evidence.clone().with_writes(writes.clone()))
             .collect();
         if !self.reports_calls {

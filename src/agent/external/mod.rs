@@ -8,7 +8,7 @@
 //!    and the agent's entry in `presets.rs`.
 //! 2. `process.rs` starts the agent as an [`AgentProcess`], with the settings from `launch/` that
 //!    make the agent ask before it acts. All I/O with the agent happens in `process.rs`.
-//! 3. An [`AgentProtocol`] (`acp.rs`, `claude.rs` or `codex.rs`) translates the [`Task`] into the
+//! 3. An [`AgentProtocol`] (`acp/`, `claude/` or `codex/`) translates the [`Task`] into the
 //!    agent's messages, and the agent's messages into [`Update`]s. `rpc.rs` has the JSON-RPC
 //!    messages that ACP and Codex share.
 //! 4. `turn.rs` reads the updates in an [`ExternalTurn`]. It shows and stores them, puts each
@@ -16,6 +16,9 @@
 //! 5. `call_log.rs` gives the journal its evidence of which changes in a step are the agent's.
 //!
 //! The turn ends with a [`TurnOutcome`]. The process may be kept for the next turn.
+//!
+//! `/compact` and `/model` reach an agent as other [`Order`]s than a task. `catalog.rs` keeps the
+//! models that each agent offers.
 //!
 //! # Adding a kind of agent
 //!
@@ -31,6 +34,7 @@
 
 mod acp;
 mod call_log;
+mod catalog;
 mod claude;
 mod codex;
 mod launch;
@@ -45,6 +49,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+pub(super) use self::catalog::ModelCatalog;
 use self::launch::Launch;
 pub use self::presets::programs;
 pub(crate) use self::process::AgentProcess;
@@ -52,8 +57,8 @@ pub(crate) use self::registry::{AgentRegistry, ExternalAgent, OWN};
 pub(super) use self::turn::{Ending, ExternalTurn, TurnOutcome};
 use crate::pipeline::RequestedAction;
 use crate::protocol::{
-    Failure, FailureKind, Image, PlanItem, PlanStatus, ToolCall, ToolKind, ToolResult, ToolStatus,
-    Usage,
+    Failure, FailureKind, Image, ModelOption, PlanItem, PlanStatus, ToolCall, ToolKind, ToolResult,
+    ToolStatus, Usage,
 };
 use crate::tools::CallLabel;
 use crate::util::json::Lenient;
@@ -65,8 +70,14 @@ trait AgentProtocol: Send + Sync {
     /// The command-line arguments that the protocol needs.
     fn arguments(&self) -> Vec<String>;
 
-    /// Starts a turn. Before the first turn, this also opens the agent's session.
-    fn prompt(&mut self, task: Task, out: &mut Outbox);
+    /// Starts on `order`, which ends with [`Update::Ended`]. Before the first order, this also opens
+    /// the agent's session.
+    fn begin(&mut self, order: Order, out: &mut Outbox);
+
+    /// Has the next orders use the model `name`. Returns false if that takes a new process.
+    fn set_model(&mut self, _name: &str) -> bool {
+        false
+    }
 
     /// Handles one message from the agent.
     fn read(&mut self, message: &Value, out: &mut Outbox);
@@ -79,8 +90,43 @@ trait AgentProtocol: Send + Sync {
         false
     }
 
+    /// Refuses `request` because Belay has carried it out itself, as `report` says. If the report
+    /// cannot reach the agent's model in this turn, it comes back as [`Update::Undelivered`].
+    fn answer_done(&mut self, request: &PermissionRequest, report: &str, out: &mut Outbox) {
+        self.answer(request, Some(report), out);
+        if !self.passes_reasons() {
+            out.tell(Update::Undelivered(report.to_owned()));
+        }
+    }
+
     /// Asks the agent to stop the turn under way.
     fn interrupt(&mut self, out: &mut Outbox);
+
+    /// Whether the translator waits for a message that some versions of the agent never send.
+    fn awaits_optional(&self) -> bool {
+        false
+    }
+
+    /// Goes on without the message of [`Self::awaits_optional`].
+    fn stop_waiting(&mut self, _out: &mut Outbox) {}
+
+    /// Whether the agent is sure to do nothing between the end of this turn and the next order.
+    fn can_idle(&self) -> bool {
+        true
+    }
+}
+
+/// What Belay asks of an agent.
+#[derive(Debug)]
+enum Order {
+    Task(Task),
+    /// Summarise the session, with special care for the focus if there is one.
+    Compact(Option<String>),
+    /// Send [`Update::Models`]. An agent that takes more names than it lists adds the `wanted` one, or
+    /// fails if it has no such model.
+    ListModels {
+        wanted: Option<String>,
+    },
 }
 
 /// The options with which an agent's session begins.
@@ -124,9 +170,27 @@ pub enum Update {
     },
     Result(ToolResult),
     Ask(PermissionRequest),
+    /// The turn is about to end while the command of the call with this id still runs.
+    LeftRunning(String),
     Plan(Vec<PlanItem>),
-    /// Tokens that the agent has used, in addition to those that it reported before.
-    Usage(Usage),
+    /// Tokens that the agent has used, in addition to those that it reported before. `subagent` is
+    /// the id of the call whose subagent has used them.
+    Usage {
+        usage: Usage,
+        subagent: Option<String>,
+    },
+    /// How many tokens fill the agent's window, and the named parts of them if it tells those.
+    Context {
+        used: u64,
+        window: Option<u64>,
+        parts: Vec<(String, u64)>,
+    },
+    /// The models that the agent offers.
+    Models(Vec<ModelOption>),
+    /// Something to tell the user, as a sentence whose subject is left out: that is the agent's name.
+    Notice(String),
+    /// Words for the agent's model that must wait for its next turn.
+    Undelivered(String),
     /// A request to the agent's model failed, and the agent will try again.
     Retrying(Failure),
     /// The agent sent something that Belay does not know. Holds the message's name, or the whole
@@ -171,10 +235,11 @@ impl Outbox {
         arguments: &Value,
         CallLabel { title, kind }: CallLabel,
         acts: bool,
+        parent: Option<String>,
     ) {
         let arguments = arguments.as_object().cloned().unwrap_or_default().into();
         let call = ToolCall { id: id.string(), name: name.to_owned(), arguments };
-        self.tell(Update::Call { call, title, kind, acts, parent: None });
+        self.tell(Update::Call { call, title, kind, acts, parent });
     }
 
     fn result(&mut self, id: &Value, ok: bool, output: String) {
@@ -187,6 +252,23 @@ impl Outbox {
             actions,
             request: request.clone(),
         }));
+    }
+
+    fn context(&mut self, used: u64, window: Option<u64>) {
+        self.tell(Update::Context { used, window, parts: Vec::new() });
+    }
+
+    fn compacted(&mut self) {
+        self.tell(Update::Notice("has summarised its context.".to_owned()));
+    }
+
+    /// Tells the user that the agent compacts without their `focus`, if they gave one.
+    fn drop_focus(&mut self, focus: Option<String>) {
+        if focus.is_some() {
+            self.tell(Update::Notice(
+                "takes no focus, so its summary is the usual one.".to_owned(),
+            ));
+        }
     }
 
     /// Reports the agent's plan. `field` names the field that holds a step's text.

@@ -120,6 +120,7 @@ pub const PRESETS: &[Preset] = &[
         asks_before_writing: true,
         command: &["opencode", "acp"],
         prepare: launch::opencode::prepare,
+        open: acp::open_opencode,
         priority: 10,
         install: "npm install -g opencode-ai",
         login: "opencode auth login",

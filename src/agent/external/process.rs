@@ -9,10 +9,12 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::{AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update};
+use super::{
+    AgentProtocol, ExternalAgent, Launch, Order, Outbox, PermissionRequest, Start, Task, Update,
+};
 use crate::git::DraftRequest;
 use crate::process::{Job, Jobs, Meter, StdioChild};
-use crate::protocol::{Failure, FailureKind, Usage};
+use crate::protocol::{Failure, FailureKind, ModelOption, Usage};
 use crate::util::text;
 
 /// The most bytes of a draft's material that are sent to the agent.
@@ -23,6 +25,8 @@ const MAX_LINE: usize = 64 << 20;
 const IDLE_TIMEOUT: u32 = 600;
 /// The most seconds that the agent may be silent before it has opened a session.
 const STARTUP_TIMEOUT: u32 = 60;
+/// How many seconds Belay waits for a message that it can do without.
+const OPTIONAL_TIMEOUT: u32 = 5;
 /// How long the agent gets to end its turn, and then to exit, before it is killed.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
@@ -97,8 +101,38 @@ impl AgentProcess {
         if task.text.trim_start_matches(is_blank).starts_with(['/', '!', '$']) {
             task.text.insert_str(0, "The task:\n");
         }
+        self.begin(Order::Task(task));
+    }
+
+    /// Queues the order to summarise the session, which runs like a turn.
+    pub fn compact(&mut self, focus: Option<String>) {
+        self.begin(Order::Compact(focus));
+    }
+
+    fn begin(&mut self, order: Order) {
         self.is_working = true;
-        self.protocol.prompt(task, &mut self.out);
+        self.protocol.begin(order, &mut self.out);
+    }
+
+    /// Has the next turns use `model`. Returns false if this process cannot.
+    pub fn set_model(&mut self, model: Option<&str>) -> bool {
+        let current = &mut self.agent.settings.model;
+        let can =
+            current.as_deref() == model || model.is_some_and(|it| self.protocol.set_model(it));
+        if can {
+            *current = model.map(String::from);
+        }
+        can
+    }
+
+    /// Whether the process may be kept between turns.
+    pub fn can_idle(&self) -> bool {
+        self.protocol.can_idle()
+    }
+
+    /// Queues a no to `request`, which Belay has carried out itself, as `report` says.
+    pub fn answer_done(&mut self, request: &PermissionRequest, report: &str) {
+        self.protocol.answer_done(request, report, &mut self.out);
     }
 
     /// Queues the answer to `request`. `refusal` is the reason for refusing it, or `None` to allow
@@ -125,9 +159,14 @@ impl AgentProcess {
             if self.id.is_none() {
                 seconds = seconds.min(STARTUP_TIMEOUT);
             }
+            let is_optional = self.protocol.awaits_optional();
+            if is_optional {
+                seconds = OPTIONAL_TIMEOUT;
+            }
             match timeout(Duration::from_secs(seconds.into()), self.exchange()).await {
                 Ok(Ok(())) => {}
                 Ok(Err(failure)) => break Update::Ended(Err(failure)),
+                Err(_) if is_optional => self.protocol.stop_waiting(&mut self.out),
                 Err(_) if is_running_call => {}
                 Err(_) => {
                     let why = format!("it said nothing for {seconds} s");
@@ -231,6 +270,23 @@ impl AgentProcess {
         self.job.stop().await;
     }
 
+    /// Asks the agent for its models, and then closes the process. `wanted` is a name that the agent
+    /// should add to them if it takes it.
+    pub async fn list_models(mut self, wanted: Option<&str>) -> Result<Vec<ModelOption>, Failure> {
+        self.begin(Order::ListModels { wanted: wanted.map(String::from) });
+        let mut models = Vec::new();
+        let ending = loop {
+            match self.next(false).await {
+                Update::Models(listed) => models = listed,
+                Update::Ask(request) => self.answer(&request, Some("There is no task.")),
+                Update::Ended(ending) => break ending,
+                _ => {}
+            }
+        };
+        self.close().await;
+        ending.map(|()| models)
+    }
+
     /// Has the agent write one text of under `max_bytes`, and then closes the process. Every
     /// request for permission is refused.
     ///
@@ -253,7 +309,7 @@ impl AgentProcess {
             match self.next(false).await {
                 Update::Text(piece) => draft += &piece,
                 Update::Call { .. } => draft.clear(),
-                Update::Usage(usage) => used.push(usage),
+                Update::Usage { usage, .. } => used.push(usage),
                 Update::Ask(request) => {
                     self.answer(&request, Some("Use no tools. Just write the text."))
                 }

@@ -25,14 +25,14 @@ use super::call_log::CallLog;
 use super::{AgentProcess, PermissionRequest, Update};
 use crate::agent::env::Env;
 use crate::agent::steps::StepLog;
-use crate::agent::{diffs, planner};
+use crate::agent::{context, diffs, planner};
 use crate::history::conversation::{Conversation, Entry};
 use crate::history::journal::Origin;
-use crate::pipeline::{Approved, Claim, ExternalGate, NotRun, UNRECORDED};
+use crate::pipeline::{Approved, Claim, ExternalGate, NotRun, RequestedAction, UNRECORDED};
 use crate::project::ProjectPath;
 use crate::protocol::{
-    Activity, Bytes, ContextUse, Details, Event, Failure, FailureKind, FileChange, Reply, ToolCall,
-    ToolKind, ToolResult, ToolStatus,
+    Activity, Bytes, Details, Event, Failure, FailureKind, FileChange, Reply, ToolCall, ToolKind,
+    ToolResult, ToolStatus,
 };
 use crate::tools::{CallLabel, Outcome};
 use crate::util::text;
@@ -112,6 +112,10 @@ struct OpenCall {
     permission: Option<Result<(), NotRun>>,
     /// The files that it was allowed to edit, each with what it held then.
     edited: Vec<(ProjectPath, Option<Bytes>)>,
+    /// The command that it was allowed to run.
+    command: Option<RequestedAction>,
+    /// Whether the agent has said that the command runs on at the end of the turn.
+    is_left_running: bool,
     details: Box<Details>,
 }
 
@@ -173,6 +177,7 @@ impl<'a> ExternalTurn<'a> {
             self.close().await;
         }
         ran?;
+        self.restart_left_running().await?;
         while let Some(OpenCall { call, .. }) = self.calls.first() {
             let output = "The turn ended before this had a result, so it was stopped.";
             self.end_call(ToolResult::new(&call.id, ToolStatus::Interrupted, output)).await?;
@@ -184,6 +189,36 @@ impl<'a> ExternalTurn<'a> {
         }
         let ending = ending.unwrap_or(Ending::Stopped);
         Ok(TurnOutcome { ending, answer, changes, has_unread_notes, steps })
+    }
+
+    /// Has Belay start again each command that the agent left running when it finished, and that has
+    /// ended with the agent's process. Without a user, Belay itself is about to end.
+    async fn restart_left_running(&mut self) -> Result<()> {
+        let (env, name) = (self.env, self.process.agent.name.clone());
+        let is_wanted =
+            matches!(self.ending, Some(Ending::Finished)) && env.user.approvals.is_attended();
+        while is_wanted
+            && !env.is_cancelled()
+            && let Some(open) = self.calls.iter_mut().find(|open| open.is_left_running)
+            && let Some(RequestedAction::Command { line, folder }) = open.command.take()
+        {
+            let id = open.call.id.clone();
+            let restarted = match self.gate.authorize_restart(&name, &id, &line, folder).await {
+                Ok(approved) => self.gate.commit_approval(&id, approved, &self.origin).await,
+                Err(not_run) => Err(not_run),
+            };
+            let Err(mut outcome) = restarted else { continue };
+            let line = text::one_line(&line, 200);
+            env.user.inbox.note(format!(
+                "`{line}` was still running when your turn ended, so its session was closed. Belay \
+                 offered to start it again: {}",
+                outcome.output
+            ));
+            self.changes.append(&mut outcome.changes);
+            open.permission = Some(Err(outcome));
+            self.end_call(ToolResult::new(id, ToolStatus::Ok, "")).await?;
+        }
+        Ok(())
     }
 
     /// Alternates between letting the agent work in a step, and doing what needs the step closed:
@@ -290,7 +325,10 @@ impl<'a> ExternalTurn<'a> {
             }
         }
         // No process of the agent's may go on writing once the step is closed.
-        let is_idle = matches!(self.ending, Some(Ending::Finished)) && !self.is_acting();
+        let is_idle = matches!(self.ending, Some(Ending::Finished))
+            && !self.is_acting()
+            && self.process.can_idle()
+            && self.calls.iter().all(|open| !open.is_left_running);
         if self.conversation.is_none() || !is_idle {
             self.close().await;
         }
@@ -324,6 +362,7 @@ impl<'a> ExternalTurn<'a> {
         let (env, passes_reasons) = (self.env, self.process.passes_reasons());
         let (mut notes, mut evidence, mut hooked, mut edited) =
             (Vec::new(), None, Vec::new(), Vec::new());
+        let is_run_by_belay = decision.as_ref().is_ok_and(Approved::runs_in_background);
         let mut permission = match decision {
             Ok(mut approved) => {
                 (evidence, hooked) = (Some(approved.evidence()), self.gate.hooked_calls(&approved));
@@ -334,7 +373,8 @@ impl<'a> ExternalTurn<'a> {
                 let label = format!("Your change to a request of {}", self.process.agent.name);
                 let origin = Origin { label, ..self.origin.clone() };
                 let committed = self.gate.commit_approval(&request.call, approved, &origin).await;
-                let unread = committed.as_ref().err().filter(|_| !passes_reasons);
+                let unread =
+                    committed.as_ref().err().filter(|_| !passes_reasons && !is_run_by_belay);
                 notes.extend(unread.map(|not_run| not_run.output.clone()));
                 committed
             }
@@ -354,7 +394,10 @@ impl<'a> ExternalTurn<'a> {
         self.has_unread_notes |= !notes.is_empty();
         notes.into_iter().for_each(|note| env.user.inbox.note(note));
 
-        self.process.answer(&request, permission.as_ref().err().map(|it| it.output.as_str()));
+        match permission.as_ref().err().map(|it| it.output.as_str()) {
+            Some(report) if is_run_by_belay => self.process.answer_done(&request, report),
+            refusal => self.process.answer(&request, refusal),
+        }
         let call = self.calls.iter_mut().find(|open| open.call.id == request.call);
         if let Some(evidence) = evidence.filter(|_| permission.is_ok()) {
             self.may_write |= evidence.may_write();
@@ -365,8 +408,14 @@ impl<'a> ExternalTurn<'a> {
             if permission.as_ref().err().is_none_or(|not_run| not_run.status.is_ok()) {
                 call.edited.extend(edited);
             }
-            if permission.is_ok() {
+            let has_run = |it: &NotRun| matches!(it.status, ToolStatus::Ok | ToolStatus::Failed);
+            if permission.as_ref().err().is_none_or(|it| is_run_by_belay && has_run(it)) {
                 call.hook_calls.extend(hooked);
+            }
+            let is_command = |it: &RequestedAction| matches!(it, RequestedAction::Command { .. });
+            call.command =
+                request.actions.into_iter().find(is_command).filter(|_| permission.is_ok());
+            if permission.is_ok() {
                 env.emit(Event::Activity(Activity::Running(request.call))).await;
             }
             call.permission = Some(permission);
@@ -401,7 +450,10 @@ impl<'a> ExternalTurn<'a> {
             Update::Result(result) => {
                 self.end_call(result).await?;
                 env.emit(Event::Activity(Activity::Waiting)).await;
-                if self.calls.is_empty() && env.budget.is_spent().await? {
+                // A call that only waits for its subagent must not put off the check.
+                if self.calls.iter().all(|open| open.details.tokens > 0)
+                    && env.budget.is_spent().await?
+                {
                     self.ending = Some(Ending::Stopped);
                 }
             }
@@ -417,14 +469,35 @@ impl<'a> ExternalTurn<'a> {
                 }
                 self.requests.push_back(request);
             }
-            Update::Usage(usage) => {
+            Update::LeftRunning(id) => {
+                if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == id) {
+                    open.is_left_running = open.command.is_some();
+                }
+            }
+            Update::Usage { usage, subagent } => {
                 env.budget.charge_for_agent(&self.process.agent, usage).await?;
                 self.steps.tokens += usage.total();
-                env.emit(match self.parent.clone() {
-                    Some(id) => Event::Subagent { id, tokens: self.steps.tokens, step: None },
-                    None => Event::Context(ContextUse { used: usage.total(), window: None }),
-                })
-                .await;
+                if let Some(id) = self.parent.clone() {
+                    env.emit(Event::Subagent { id, tokens: self.steps.tokens, step: None }).await;
+                }
+                let mut calls = self.calls.iter_mut();
+                if let Some(open) = calls.find(|it| Some(&it.call.id) == subagent.as_ref()) {
+                    open.details.tokens += usage.total();
+                    let (id, tokens) = (open.call.id.clone(), open.details.tokens);
+                    env.emit(Event::Subagent { id, tokens, step: None }).await;
+                }
+            }
+            Update::Context { used, window, parts } if is_stored => {
+                context::report_agent(env, &self.process.agent.name, used, window, parts).await;
+            }
+            Update::Context { .. } => {}
+            Update::Models(models) => env.selector.catalog().remember(&self.process.agent, models),
+            Update::Notice(words) => {
+                env.notice(format!("{} {words}", self.process.agent.name)).await
+            }
+            Update::Undelivered(note) => {
+                self.has_unread_notes = true;
+                env.user.inbox.note(note);
             }
             // A rate limit is not waited out if another worker can take over: the model that delegated
             // this task, or the director's next agent.
@@ -479,8 +552,9 @@ impl<'a> ExternalTurn<'a> {
         let title = if kind == ToolKind::Execute { title } else { title.replace(&here, "") };
         let title = env.services.redactor.one_line(&title, 200);
         self.answer.clear();
-        let details = Details { parent: parent.clone(), ..Details::default() }.into();
-        let (hook_calls, permission, edited) = Default::default();
+        let label = self.conversation.is_some().then(|| (title.clone(), kind));
+        let details = Details { parent: parent.clone(), label, ..Details::default() }.into();
+        let (hook_calls, permission, edited, command, is_left_running) = Default::default();
         self.calls.push(OpenCall {
             call: call.clone(),
             kind,
@@ -488,6 +562,8 @@ impl<'a> ExternalTurn<'a> {
             hook_calls,
             permission,
             edited,
+            command,
+            is_left_running,
             details,
         });
         self.show(Event::ToolCall { call, title, kind, parent: parent.or(self.parent.clone()) })
@@ -507,7 +583,7 @@ impl<'a> ExternalTurn<'a> {
         let Some(index) = self.calls.iter().position(|open| open.call.id == result.id) else {
             return Ok(());
         };
-        let OpenCall { call, kind, acts, hook_calls, permission, edited, mut details } =
+        let OpenCall { call, kind, acts, hook_calls, permission, edited, mut details, .. } =
             self.calls.remove(index);
         self.log.end(&call.id);
         self.has_acted |= permission.as_ref().map_or(acts, Result::is_ok);

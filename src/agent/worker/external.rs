@@ -13,12 +13,12 @@ use anyhow::{Result, bail, ensure};
 use crate::agent::compaction::texts;
 use crate::agent::env::Env;
 use crate::agent::external::{
-    AgentProcess, Ending, ExternalAgent, ExternalTurn, Start, Task, TurnOutcome,
+    AgentProcess, Ending, ExternalAgent, ExternalTurn, Start, Task, TurnOutcome, Update,
 };
 use crate::agent::instructions::IN_WORKTREE;
-use crate::agent::subagent;
-use crate::history::conversation::{Conversation, Entry};
-use crate::protocol::{Failure, FileChange, Message, Mode};
+use crate::agent::{context, replay, subagent};
+use crate::history::conversation::{Conversation, Entry, Spender};
+use crate::protocol::{Activity, Event, Failure, FileChange, Message, Mode};
 use crate::tools::Outcome;
 
 /// How many extra steps a turn may take only to pass on what a refusal could not carry. The limit is
@@ -66,6 +66,59 @@ impl<'a> ExternalWorker<'a> {
         }
     }
 
+    /// Has the agent summarise its session. It may use no tool for that.
+    pub async fn compact(
+        &mut self,
+        env: &Env,
+        conversation: &mut Conversation,
+        focus: Option<String>,
+    ) -> Result<()> {
+        replay::reload_if_rewound(env, conversation).await?;
+        let Some(session) = self.known_session(env, conversation).await? else {
+            let name = &self.agent.name;
+            env.notice(format!(
+                "{name} has no session here, so there is nothing to summarise yet."
+            ))
+            .await;
+            return Ok(());
+        };
+        env.services.redactor.learn_keys(&self.agent.key);
+        env.budget.check_caps(Spender::Agent(&self.agent.name)).await?;
+        env.emit(Event::Activity(Activity::Compacting)).await;
+        let mut process = self.take_process(env, Some(session.id)).await?;
+        process.compact(focus.map(|focus| env.services.redactor.redact(focus)));
+        let name = &self.agent.name;
+        let ending = loop {
+            match env.user.interrupts.unless_cancelled(process.next(false)).await {
+                None => break None,
+                Some(Update::Ended(ending)) => break Some(ending),
+                Some(Update::Ask(request)) => process.answer(&request, Some("Use no tools.")),
+                Some(Update::Usage { usage, .. }) => {
+                    env.budget.charge_for_agent(&self.agent, usage).await?
+                }
+                Some(Update::Context { used, window, parts }) => {
+                    context::report_agent(env, name, used, window, parts).await;
+                }
+                Some(Update::Notice(words)) => env.notice(format!("{name} {words}")).await,
+                Some(_) => {}
+            }
+        };
+        match ending {
+            Some(Ok(())) => *self.process = Some(process),
+            _ => process.close().await,
+        }
+        ending.transpose()?;
+        self.record_context(env, conversation).await
+    }
+
+    /// Stores how full the agent's window is, so that the meter has it after a resume.
+    async fn record_context(&self, env: &Env, conversation: &mut Conversation) -> Result<()> {
+        match context::of_agent(env, &self.agent.name) {
+            Some(context) => conversation.append(Entry::Measured(context)).await,
+            None => Ok(()),
+        }
+    }
+
     /// Runs one turn of the agent's, in its earlier session if that still matches the conversation.
     async fn run_turn(
         &mut self,
@@ -88,12 +141,14 @@ impl<'a> ExternalWorker<'a> {
                     .await;
                 continue;
             }
+            self.record_context(env, conversation).await?;
             self.record_session(env, conversation, id, &outcome.changes).await?;
             return Ok(outcome);
         }
     }
 
-    /// The kept process if it holds the session `resume` in the right mode, and else a new one.
+    /// The kept process if it holds the session `resume` in the right mode and can have the right model,
+    /// and else a new one.
     async fn take_process(
         &mut self,
         env: &Env,
@@ -102,7 +157,11 @@ impl<'a> ExternalWorker<'a> {
         let read_only = env.user.approvals.mode() != Mode::Agent;
         if let Some(mut kept) = self.process.take() {
             let is_same_agent = kept.is_alive() && kept.agent.name == self.agent.name;
-            if is_same_agent && kept.id == resume && kept.read_only == read_only {
+            if is_same_agent
+                && kept.id == resume
+                && kept.read_only == read_only
+                && kept.set_model(self.agent.settings.model.as_deref())
+            {
                 return Ok(kept);
             }
             kept.close().await;

@@ -7,7 +7,7 @@ mod model;
 
 use anyhow::Result;
 
-use self::external::ExternalWorker;
+pub use self::external::ExternalWorker;
 pub use self::model::{ModelWorker, Role};
 use super::env::Env;
 use super::external::AgentProcess;

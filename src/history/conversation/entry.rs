@@ -76,6 +76,8 @@ pub enum Entry {
     Model(Recipient),
     /// Another agent has worked up to here, in a session of its own, and changed these files.
     Delegated { agent: String, session: Option<String>, changed: Vec<String> },
+    /// Another agent has said how full its window is.
+    Measured(AgentContext),
     /// Tool output is hidden from the model, but for that in the `kept` entries before this one.
     Masked { kept: usize },
     /// The model reads `briefing`, which holds `summary`, in place of all but the `kept` entries
@@ -84,6 +86,16 @@ pub enum Entry {
     /// Stands for the stored entry `id`, which cannot be read. It is never stored itself.
     #[serde(skip)]
     Damaged { id: EntryId },
+}
+
+/// What fills the window of another agent, in tokens and by its own count.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentContext {
+    pub agent: String,
+    pub used: u64,
+    pub window: Option<u64>,
+    /// The parts that the agent names, with their sizes.
+    pub parts: Vec<(String, u64)>,
 }
 
 impl Entry {
@@ -169,6 +181,7 @@ impl Entry {
             | Self::Plan { .. }
             | Self::Model { .. }
             | Self::Delegated { .. }
+            | Self::Measured(_)
             | Self::Masked { .. }
             | Self::Damaged { .. }
             | Self::Compacted { .. } => return None,
@@ -203,6 +216,7 @@ impl Redact for Entry {
             | Self::Mode { .. }
             | Self::Model { .. }
             | Self::Delegated { .. }
+            | Self::Measured(_)
             | Self::Masked { .. }
             | Self::Damaged { .. } => {}
         }

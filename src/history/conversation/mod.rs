@@ -18,7 +18,7 @@ mod workspace;
 
 pub use self::branch::Conversation;
 pub(crate) use self::branch::HeadWatch;
-pub(crate) use self::entry::{Entry, EntryId, Node};
+pub(crate) use self::entry::{AgentContext, Entry, EntryId, Node};
 pub(crate) use self::files::KeptFile;
 pub(crate) use self::reads::{FileRead, ReadTracker};
 pub use self::store::Store;

@@ -8,7 +8,12 @@
 //! 2. [`ExternalGate::commit_approval`] runs the hooks, and checks that the files are still as they
 //!    were reviewed. If the user edited the proposal, Belay carries out their version itself, and the
 //!    agent gets a no that says so.
+//!
+//! Belay also runs a command itself if that would leave a process running. The process is then one of
+//! Belay's own: listed, recorded, and independent of the agent's.
 
+mod background;
+mod output_file;
 mod requested;
 mod trial;
 
@@ -17,6 +22,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use self::background::Wait;
 pub use self::requested::{Edit, RequestedAction};
 use super::authorizer::{Authorizer, Consent, ReviewText};
 use super::command::proposal;
@@ -55,9 +61,11 @@ pub struct Approved {
     evidence: Vec<Evidence>,
 }
 
-/// What the user put in place of a request.
+/// What Belay carries out in place of a request.
 enum Amendment {
     Command(ShellCommand),
+    /// A command that leaves a process running. The flag says whether the user has edited it.
+    Background(ShellCommand, bool),
     /// The string is the remark that tells the agent of it.
     Write(Write, String),
 }
@@ -75,6 +83,11 @@ impl Approved {
         let mut all = Evidence::of_paths(Vec::new(), WriteLog::default());
         self.evidence.iter().for_each(|part| all.include(part.clone()));
         all
+    }
+
+    /// Whether Belay will run the request itself, as it leaves a process running.
+    pub fn runs_in_background(&self) -> bool {
+        matches!(self.amendment, Some(Amendment::Background(..)))
     }
 
     /// Adds an action, as the call of Belay's own `tool` that would do the same.
@@ -130,7 +143,11 @@ impl ExternalGate {
                 _ if approved.amendment.is_some() => break,
                 RequestedAction::Command { line, folder } => {
                     let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
-                    self.authorize_command(asker, line, &mut approved).await?
+                    self.authorize_command(asker, line, Wait::ForShell, &mut approved).await?
+                }
+                RequestedAction::BackgroundCommand { line, folder } => {
+                    let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
+                    self.authorize_command(asker, line, Wait::No, &mut approved).await?
                 }
                 RequestedAction::ReadOnlyCommand { line, folder } => {
                     let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
@@ -156,6 +173,20 @@ impl ExternalGate {
         Ok(approved)
     }
 
+    /// Like [`Self::authorize`], for a command that the agent left running and that has been stopped.
+    pub async fn authorize_restart(
+        &self,
+        agent: &str,
+        call: &str,
+        line: &str,
+        folder: Option<PathBuf>,
+    ) -> Result<Approved, NotRun> {
+        let line = self.line_from_here(line, folder.as_deref()).map_err(failure)?;
+        let (asker, mut approved) = (Asker { agent, call }, Approved::default());
+        self.authorize_command(asker, line, Wait::NoLonger, &mut approved).await?;
+        Ok(approved)
+    }
+
     /// `what` completes the review's title, after the agent's name.
     async fn ask(
         &self,
@@ -174,18 +205,25 @@ impl ExternalGate {
         &self,
         asker: Asker<'_>,
         line: String,
+        wait: Wait,
         approved: &mut Approved,
     ) -> Result<(), NotRun> {
-        let folder = self.project().cwd();
+        let (folder, is_for_belay) = (self.project().cwd(), wait.leaves_process(&line));
         let outside = || "It will run outside Belay's sandbox".to_owned();
-        let caution = self.authorizer.permissions().sandbox_all.then(outside);
+        let caution = (self.authorizer.permissions().sandbox_all && !is_for_belay).then(outside);
         let caution = caution.or(self.runner.caution(&line, folder, &self.authorizer).await?);
         let (intent, proposal) = (Intent::Command { line: &line, folder }, proposal(&line, folder));
-        let consent = self.ask(asker, &intent, "run a command", proposal, caution).await?;
+        let consent = self.ask(asker, &intent, wait.title(), proposal, caution).await?;
         let amended = consent.amended.as_deref().map(String::from_utf8_lossy);
         let amended = amended.map(|it| it.trim().to_owned()).filter(|it| *it != line.trim());
-        let command = amended.clone().map(|line| ShellCommand::new(line, None)).transpose();
-        approved.amendment = command.map_err(failure)?.map(Amendment::Command);
+        approved.amendment = match amended.clone() {
+            _ if is_for_belay => {
+                let command = wait.command(amended.clone().unwrap_or(line.clone()));
+                Some(Amendment::Background(command.map_err(failure)?, amended.is_some()))
+            }
+            Some(line) => Some(Amendment::Command(ShellCommand::new(line, None).map_err(failure)?)),
+            None => None,
+        };
         approved.evidence.push(self.evidence_of(&line));
         approved.add("run_command", json!({ "command": amended.unwrap_or(line) }), consent);
         Ok(())
@@ -292,7 +330,7 @@ impl ExternalGate {
     }
 
     /// The last stage before the agent may go ahead with its call `call`. The error is the no that the
-    /// agent gets, also where Belay has carried out the user's own version.
+    /// agent gets, also where Belay has carried out the request, or the user's own version.
     pub async fn commit_approval(
         &self,
         call: &str,
@@ -307,6 +345,9 @@ impl ExternalGate {
             None => return self.check_unchanged(&approved.reviewed),
             Some(Amendment::Write(write, remark)) => {
                 (runner.recorder.apply(vec![Change::Write(write)], origin.clone()).await, remark)
+            }
+            Some(Amendment::Background(command, is_edited)) => {
+                return Err(background::run(runner, &command, is_edited, cx).await?.into());
             }
             Some(Amendment::Command(command)) => {
                 let remark = runner.check_amended(&command).await?;

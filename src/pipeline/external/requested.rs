@@ -9,6 +9,11 @@ pub enum RequestedAction {
         line: String,
         folder: Option<PathBuf>,
     },
+    /// A command that the agent does not mean to wait for.
+    BackgroundCommand {
+        line: String,
+        folder: Option<PathBuf>,
+    },
     /// A command of an agent that reads through its shell, in a mode that allows only reading.
     ReadOnlyCommand {
         line: String,

@@ -30,6 +30,7 @@ pub use self::rules::suggest;
 pub(crate) use self::rules::{Cover, DEFAULT_RULES, coverage, describe_rule};
 pub(crate) use self::simple_command::fails_if_any_part_does;
 pub use self::simple_command::simple_call;
+pub(crate) use self::syntax::leaves_process;
 use crate::config::Rules;
 use crate::history::journal::{Reach, Uncovered};
 use crate::project::Project;

@@ -45,6 +45,31 @@ pub fn children(node: Node) -> Vec<Node> {
     node.children(&mut node.walk()).collect()
 }
 
+/// Whether `source` starts something with `&`, and has no `wait` after that.
+pub fn leaves_process(source: &str) -> bool {
+    let (source, Some(tree)) = parse_leniently(source.to_owned()) else { return false };
+    let (mut nodes, mut leaves) = (vec![tree.root_node()], false);
+    while let Some(node) = nodes.pop() {
+        if node.kind() == "command" {
+            let word = |part| Word::read(text(part, &source), &HashMap::new()).text;
+            let words = Vec::from_iter(children(node).into_iter().map(word));
+            let is_shell = |name| ["sh", "bash", "zsh"].contains(&base_name(name));
+            leaves &= words != ["wait"];
+            leaves |= words.windows(3).any(|it| {
+                is_shell(&it[0])
+                    && ["-c", "-lc"].contains(&it[1].as_str())
+                    && leaves_process(&it[2])
+            });
+        }
+        // In arithmetic, `&` is an operator.
+        if node.kind() != "binary_expression" {
+            nodes.extend(children(node).into_iter().rev());
+        }
+        leaves |= node.kind() == "&";
+    }
+    leaves
+}
+
 /// A program's name without its folder.
 pub fn base_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)

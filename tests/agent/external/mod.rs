@@ -1,10 +1,13 @@
 //! Other agents, played by shell scripts. `tests/interop/agents.rs` runs the real ones.
 
+mod background;
 mod commands;
+pub mod driving;
 mod protocols;
+mod steering;
+mod subagents;
 mod turns;
 
-use belay::protocol::Op;
 use serde_json::{Value, json};
 
 use crate::support::{Driver, Scratch};
@@ -27,6 +30,17 @@ impl Stub {
         self.sh(&format!("hear '{word}'"))
     }
 
+    /// Waits for the JSON-RPC request `method`, and responds with `result`.
+    pub fn answers(self, method: &str, result: Value) -> Self {
+        self.hear(method).say(json!({ "jsonrpc": "2.0", "id": method, "result": result }))
+    }
+
+    /// Ends the turn of one of Codex's threads.
+    pub fn completes(self, thread: &str) -> Self {
+        let params = json!({ "threadId": thread, "turn": { "status": "completed" } });
+        self.say(json!({ "method": "turn/completed", "params": params }))
+    }
+
     /// Gives its table for the config.
     pub fn install(self, scratch: &Scratch, name: &str) -> String {
         let (script, log) = (scratch.root.join(name), scratch.root.join(format!("{name}.log")));
@@ -45,10 +59,7 @@ impl Stub {
     /// Belay, with this as the agent `name` at work.
     pub fn behind(self, scratch: &Scratch, name: &str) -> Driver {
         scratch.configure(self.install(scratch, name));
-        let mut belay = Driver::new(scratch, Vec::new());
-        belay.send(Op::SetAgent(name.to_owned()));
-        belay.finish();
-        belay
+        Driver::new(scratch, Vec::new()).choose(name)
     }
 }
 
@@ -101,14 +112,20 @@ pub fn claude() -> Stub {
     Stub::default().turn()
 }
 
+/// Codex, which has opened the thread `t` and has been prompted.
+pub fn codex() -> Stub {
+    Stub::default()
+        .answers("initialize", json!({}))
+        .answers("account/read", json!({}))
+        .answers("thread/start", json!({ "thread": { "id": "t" } }))
+        .hear("turn/start")
+}
+
 /// An ACP agent that has a session and has been prompted.
 pub fn acp() -> Stub {
-    let answer = |method: &str, result| json!({ "jsonrpc": "2.0", "id": method, "result": result });
     Stub::default()
-        .hear("initialize")
-        .say(answer("initialize", json!({ "protocolVersion": 1 })))
-        .hear("session/new")
-        .say(answer("session/new", json!({ "sessionId": "s" })))
+        .answers("initialize", json!({ "protocolVersion": 1 }))
+        .answers("session/new", json!({ "sessionId": "s" }))
         .hear("session/prompt")
 }
 

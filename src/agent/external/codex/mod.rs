@@ -5,24 +5,31 @@
 //! override them, logging in, and `thread/start` or `thread/resume`. Each turn is then one
 //! `turn/start`.
 
-use std::collections::HashMap;
+mod subagents;
+
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use self::subagents::Subagents;
 use super::{
-    AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update, failure,
-    unanswered,
+    AgentProtocol, ExternalAgent, Launch, Order, Outbox, PermissionRequest, Start, Task, Update,
+    failure, unanswered,
 };
 use crate::config::Key;
 use crate::pipeline::{Edit, RequestedAction};
-use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
+use crate::protocol::{Failure, FailureKind, ModelOption, ToolKind, Usage};
 use crate::tools::CallLabel;
 use crate::util::json::Lenient;
 
 /// The errors with which the vendor declines a request.
 const REFUSALS: [&str; 4] =
     ["cyberPolicy", "bioPolicy", "misalignmentPolicyViolation", "inferenceHookDenied"];
+
+/// What Codex's model is told of servers. Belay cannot see in advance that a command will stay running.
+const SERVERS: &str = "<belay>To start a server or a watcher that should keep running, end its \
+    command with `&`. Belay then runs it, and tells you how to read its output.</belay>";
 
 /// The state of the connection to one Codex process.
 #[derive(Default)]
@@ -35,8 +42,10 @@ pub struct Codex {
     thread_folder: PathBuf,
     /// The settings that replace those of the user's that would bypass the gate.
     overrides: Map<String, Value>,
-    /// The first task, which is held until the thread is open.
-    pending_task: Option<Task>,
+    /// The model that the user's Codex config names.
+    configured_model: Option<String>,
+    /// The first order, which is held until the thread is open.
+    pending: Option<Order>,
     /// The id of the main thread, or null until it is open.
     thread: Value,
     /// The id of the main thread's latest turn.
@@ -52,6 +61,14 @@ pub struct Codex {
     server_calls: Vec<Value>,
     /// The open file changes, by item id. A request to approve a change gives only that id.
     changes: HashMap<String, Value>,
+    /// The ids of the commands that have not ended. Codex lets one run on after its call has returned.
+    commands: HashSet<String>,
+    subagents: Subagents,
+    /// By thread, the total in the latest report of its tokens. Codex repeats some of those reports.
+    totals: HashMap<String, Value>,
+    /// The requests that Belay has carried out itself, each with its report. One is declined only when
+    /// Codex has taken the report, so that its model reads both together.
+    done: VecDeque<(Value, String)>,
 }
 
 /// Creates the translator for Codex.
@@ -69,20 +86,24 @@ impl AgentProtocol for Codex {
         ["app-server"].into_iter().chain(in_memory).map(String::from).collect()
     }
 
-    fn prompt(&mut self, task: Task, out: &mut Outbox) {
+    fn begin(&mut self, mut order: Order, out: &mut Outbox) {
         if self.thread.is_null() {
-            self.pending_task = Some(task);
+            if let (Order::Task(task), false) = (&mut order, self.start.read_only) {
+                task.text += &format!("\n\n{SERVERS}");
+            }
+            self.pending = Some(order);
             let client = json!({ "name": "belay", "version": env!("CARGO_PKG_VERSION") });
             return out.request("initialize", json!({ "clientInfo": client }));
         }
-        let images = task.images.iter().map(|image| {
-            let url = format!("data:{};base64,{}", image.media_type, image.base64);
-            json!({ "type": "image", "url": url })
-        });
-        let input: Vec<_> = images.chain([json!({ "type": "text", "text": task.text })]).collect();
         (self.has_used_tokens, self.has_answered) = (false, false);
-        let cwd = self.start.folder.to_string_lossy();
-        out.request("turn/start", json!({ "threadId": self.thread, "cwd": cwd, "input": input }));
+        match order {
+            Order::Task(task) => self.start_turn(task, out),
+            Order::Compact(focus) => {
+                out.drop_focus(focus);
+                out.request("thread/compact/start", json!({ "threadId": self.thread }));
+            }
+            Order::ListModels { .. } => out.request("model/list", json!({})),
+        }
     }
 
     fn read(&mut self, message: &Value, out: &mut Outbox) {
@@ -91,9 +112,11 @@ impl AgentProtocol for Codex {
         let is_main = params["threadId"] == self.thread;
         let item = params["item"]["type"].as_str();
         self.has_answered |= item.is_some_and(|it| !["userMessage", "reasoning"].contains(&it));
+        self.subagents.read(message, out);
         match message["method"].text() {
             "" => self.handle_response(message, out),
-            "item/started" => self.handle_item_started(&params["item"], out),
+            "item/started" => self.handle_item_started(params, out),
+            "item/completed" if is_main && item == Some("contextCompaction") => out.compacted(),
             "item/completed" if is_main && params["item"]["type"] == "agentMessage" => {
                 if !std::mem::take(&mut self.has_streamed) {
                     out.tell(Update::Text(params["item"]["text"].string()));
@@ -130,17 +153,13 @@ impl AgentProtocol for Codex {
                 out.tell(Update::Reasoning(params["delta"].string()));
             }
             "turn/plan/updated" if is_main => out.plan(&params["plan"], "step"),
-            "thread/tokenUsage/updated" if params["turnId"] == self.turn || !is_main => {
-                let [input, output, cached] = ["inputTokens", "outputTokens", "cachedInputTokens"]
-                    .map(|name| params["tokenUsage"]["last"][name].count());
-                self.has_used_tokens = true;
-                out.tell(Update::Usage(Usage { input, output, cached }));
-            }
+            "thread/tokenUsage/updated" => self.handle_usage(params, out),
             "error" if params["willRetry"] == true => {
                 out.tell(Update::Retrying(turn_failure(&params["error"])));
             }
             "turn/started" if is_main => self.turn = params["turn"]["id"].clone(),
             "turn/completed" if is_main => {
+                self.commands.drain().for_each(|id| out.tell(Update::LeftRunning(id)));
                 out.tell(Update::Ended(match params["turn"]["status"].text() {
                     "failed" => Err(turn_failure(&params["turn"]["error"])),
                     "interrupted" => Err(failure(None, "its turn was interrupted")),
@@ -159,13 +178,95 @@ impl AgentProtocol for Codex {
         out.respond(&ask.request, json!({ field: refusal.map_or("accept", |_| "decline") }));
     }
 
+    fn answer_done(&mut self, ask: &PermissionRequest, report: &str, out: &mut Outbox) {
+        let asked = &ask.request["params"];
+        let input = json!([{ "type": "text", "text": format!("<belay>{report}</belay>") }]);
+        let params = json!({ "threadId": asked["threadId"], "expectedTurnId": asked["turnId"], "input": input });
+        let id = format!("turn/steer {}", ask.request["id"]);
+        out.send(json!({ "jsonrpc": "2.0", "id": id, "method": "turn/steer", "params": params }));
+        self.done.push_back((ask.request.clone(), report.to_owned()));
+    }
+
+    fn awaits_optional(&self) -> bool {
+        !self.done.is_empty()
+    }
+
+    fn stop_waiting(&mut self, out: &mut Outbox) {
+        self.decline_done(0, false, out);
+    }
+
+    fn can_idle(&self) -> bool {
+        !self.subagents.is_any_working()
+    }
+
     fn interrupt(&mut self, out: &mut Outbox) {
         out.request("turn/interrupt", json!({ "threadId": self.thread, "turnId": self.turn }));
     }
 }
 
 impl Codex {
+    fn start_turn(&self, task: Task, out: &mut Outbox) {
+        let images = task.images.iter().map(|image| {
+            let url = format!("data:{};base64,{}", image.media_type, image.base64);
+            json!({ "type": "image", "url": url })
+        });
+        let input: Vec<_> = images.chain([json!({ "type": "text", "text": task.text })]).collect();
+        let cwd = self.start.folder.to_string_lossy();
+        out.request("turn/start", json!({ "threadId": self.thread, "cwd": cwd, "input": input }));
+    }
+
+    /// Declines the request at `index` of those that Belay has carried out itself.
+    fn decline_done(&mut self, index: usize, has_report: bool, out: &mut Outbox) {
+        let Some((request, report)) = self.done.remove(index) else { return };
+        out.respond(&request, json!({ "decision": "decline" }));
+        if !has_report {
+            out.tell(Update::Undelivered(report));
+        }
+    }
+
+    fn handle_usage(&mut self, params: &Value, out: &mut Outbox) {
+        let (thread, tokens) = (&params["threadId"], &params["tokenUsage"]);
+        let (is_main, total) = (*thread == self.thread, &tokens["total"]);
+        let earlier = self.totals.insert(thread.string(), total.clone());
+        // Codex reports an earlier turn's tokens again when it resumes a thread.
+        if is_main && params["turnId"] != self.turn {
+            return;
+        }
+        let [input, output, cached, used] =
+            ["inputTokens", "outputTokens", "cachedInputTokens", "totalTokens"]
+                .map(|name| tokens["last"][name].count());
+        if total.is_null() || earlier.as_ref() != Some(total) {
+            self.has_used_tokens = true;
+            let subagent = self.subagents.call_of(thread);
+            out.tell(Update::Usage { usage: Usage { input, output, cached }, subagent });
+        }
+        if is_main {
+            out.context(used.max(input + output), tokens["modelContextWindow"].as_u64());
+        }
+    }
+
+    /// The models in the `result` of `model/list`, and the one from the user's Codex config, which may
+    /// be another provider's.
+    fn models(&self, result: &Value) -> Vec<ModelOption> {
+        let model = |it: &Value| ModelOption {
+            name: it["model"].string(),
+            detail: it["description"].string(),
+        };
+        let listed = Vec::from_iter(result["data"].items().iter().map(model));
+        let own =
+            self.configured_model.clone().filter(|own| listed.iter().all(|it| it.name != *own));
+        let own = own.map(|name| ModelOption { name, detail: "From your Codex config".to_owned() });
+        own.into_iter().chain(listed).collect()
+    }
+
     fn handle_response(&mut self, message: &Value, out: &mut Outbox) {
+        if let Some(id) = message["id"].text().strip_prefix("turn/steer ") {
+            let id = serde_json::from_str::<Value>(id).unwrap_or_default();
+            if let Some(index) = self.done.iter().position(|(request, _)| request["id"] == id) {
+                self.decline_done(index, message.get("error").is_none(), out);
+            }
+            return;
+        }
         // A version of Codex without hooks rejects `hooks/list`, which is no failure.
         let lacks_hooks = message["id"] == "hooks/list"
             && message["error"]["message"].text().contains("unknown variant");
@@ -183,6 +284,7 @@ impl Codex {
             }
             "config/read" => {
                 self.overrides = config_overrides(&result["config"]);
+                self.configured_model = result["config"]["model"].as_str().map(String::from);
                 out.request("hooks/list", json!({ "cwds": [self.start.folder.to_string_lossy()] }));
             }
             "hooks/list" => {
@@ -198,12 +300,19 @@ impl Codex {
             {
                 out.tell(Update::Ended(Err(failure(None, "Not logged in"))));
             }
-            "account/read" | "account/login/start" => self.open_thread(out),
+            "account/read" | "account/login/start" => match self.pending {
+                Some(Order::ListModels { .. }) => out.request("model/list", json!({})),
+                _ => self.open_thread(out),
+            },
+            "model/list" => {
+                out.tell(Update::Models(self.models(result)));
+                out.tell(Update::Ended(Ok(())));
+            }
             "thread/start" | "thread/resume" => {
                 self.thread = result["thread"]["id"].string().into();
                 out.tell(Update::Opened(self.thread.string()));
-                if let Some(task) = self.pending_task.take() {
-                    self.prompt(task, out);
+                if let Some(order) = self.pending.take() {
+                    self.begin(order, out);
                 }
             }
             _ => {}
@@ -254,39 +363,36 @@ impl Codex {
         out.ask(&call["id"], vec![RequestedAction::Other { tool, details, writes: true }], message);
     }
 
-    fn handle_item_started(&mut self, item: &Value, out: &mut Outbox) {
-        let id = &item["id"];
+    fn handle_item_started(&mut self, params: &Value, out: &mut Outbox) {
+        let item = &params["item"];
+        let (id, parent) = (&item["id"], self.subagents.call_of(&params["threadId"]));
         match item["type"].text() {
             "commandExecution" => {
                 let line = unwrap_shell(item["command"].text());
                 let actions = item["commandActions"].items();
                 let acts = actions.is_empty() || actions.iter().any(|it| it["type"] == "unknown");
                 let label = CallLabel { title: format!("Run {line}"), kind: ToolKind::Execute };
-                out.call(id, "shell", &json!({ "command": line }), label, acts);
+                out.call(id, "shell", &json!({ "command": line }), label, acts, parent);
+                self.commands.insert(id.string());
             }
             "fileChange" => {
                 let changes = &item["changes"];
                 let paths: Vec<_> = changes.items().iter().map(|it| it["path"].text()).collect();
                 let title = format!("Edit {}", paths.join(", "));
                 let label = CallLabel { title, kind: ToolKind::Edit };
-                out.call(id, "apply_patch", &json!({ "changes": changes }), label, true);
+                out.call(id, "apply_patch", &json!({ "changes": changes }), label, true, parent);
                 self.changes.insert(id.string(), changes.clone());
             }
             "mcpToolCall" => {
                 let title = format!("{}: {}", item["server"].text(), item["tool"].text());
-                out.call(
-                    id,
-                    "mcp",
-                    &item["arguments"],
-                    CallLabel { title, kind: ToolKind::Other },
-                    true,
-                );
+                let label = CallLabel { title, kind: ToolKind::Other };
+                out.call(id, "mcp", &item["arguments"], label, true, parent);
                 self.server_calls.push(item.clone());
             }
             "webSearch" => {
                 let label =
                     CallLabel { title: "Search the web".to_owned(), kind: ToolKind::Search };
-                out.call(id, "web_search", item, label, false)
+                out.call(id, "web_search", item, label, false, parent)
             }
             _ => {}
         }
@@ -297,6 +403,7 @@ impl Codex {
             .contains(&item["type"].text())
         {
             self.changes.remove(item["id"].text());
+            self.commands.remove(item["id"].text());
             self.server_calls.retain(|call| call["id"] != item["id"]);
             let ok = item.get("status").is_none_or(|status| status == "completed");
             out.result(&item["id"], ok, item["aggregatedOutput"].string());

@@ -1,31 +1,33 @@
-//! The translator for Claude Code, which is_answer `stream-json` with a control protocol.
+//! The translator for Claude Code, which speaks `stream-json` with a control protocol.
 //!
 //! Belay registers a `PreToolUse` hook, so a call reaches it as a `hook_callback` request, and is
 //! judged there. If Claude Code then asks about the same call with `can_use_tool`, Belay repeats
 //! its approval without asking the gate again.
+
+mod tasks;
+mod tokens;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use self::tasks::Tasks;
+use self::tokens::Tokens;
 use super::{
-    AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update, failure,
-    stopped,
+    AgentProtocol, ExternalAgent, Launch, Order, Outbox, PermissionRequest, Start, Task, Update,
+    failure, stopped,
 };
 use crate::pipeline::{Edit, RequestedAction};
 use crate::project::sensitive_globs;
-use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
+use crate::protocol::{Failure, FailureKind, ModelOption, ToolKind};
 use crate::tools::CallLabel;
 use crate::util::json::Lenient;
 
 /// The variables that are always set for Claude Code.
-pub const ENV: [(&str, &str); 3] = [
+pub const ENV: [(&str, &str); 2] = [
     // The gate assumes that each command starts in the working folder.
     ("CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR", "1"),
-    // A background task would outlast the turn, and no step of the journal would record its
-    // changes.
-    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
     // Claude Code would otherwise attach any file that a prompt names after an `@`.
     ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
 ];
@@ -43,6 +45,8 @@ const INTERNAL_TOOLS: &str = "Agent,Task,Skill,ToolSearch,TodoWrite,TaskCreate,T
 const DISALLOWED_TOOLS: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,\
     Monitor,CronCreate,CronDelete,CronList,ScheduleWakeup,RemoteTrigger,Workflow,ListAgents,\
     SendMessage";
+/// The tools that start a subagent.
+const SUBAGENT_TOOLS: [&str; 2] = ["Agent", "Task"];
 /// How long the hook waits for a review, in seconds. This is about the most that a timer in Claude
 /// Code can hold.
 const HOOK_TIMEOUT: u32 = 2_000_000;
@@ -53,18 +57,36 @@ pub struct Claude {
     start: Start,
     model: Option<String>,
     is_initialized: bool,
+    /// Whether Claude Code has answered `initialize`, and so can be asked about its context.
+    takes_questions: bool,
+    has_asked_for_window: bool,
+    stage: Stage,
     /// Whether the current text block has been streamed, so that its complete form must be skipped.
     has_streamed: bool,
-    /// The input tokens of the current request, kept until its output tokens are reported.
-    usage: Usage,
+    tokens: Tokens,
+    tasks: Tasks,
     /// The plan, as built by `TaskCreate` and `TaskUpdate` calls.
-    tasks: Vec<Value>,
+    plan: Vec<Value>,
     /// Whether the latest assistant message said that the output limit was reached.
     is_cut: bool,
     /// The ids of the calls that have been announced, and have no result yet.
     open_calls: HashSet<String>,
     /// By id, the tool and the input of each open call that the gate approved at the hook.
     approved_calls: HashMap<String, (Value, Value)>,
+}
+
+/// What Belay waits for from Claude Code.
+#[derive(Default)]
+enum Stage {
+    /// The end of a turn.
+    #[default]
+    Working,
+    /// The summary that `/compact` makes.
+    Compacting,
+    /// The figures of its context, after the turn that had this `result`.
+    Measuring { result: Value },
+    /// Its models, and then whether it takes the `wanted` one if that is not among them.
+    Listing { wanted: Option<String>, models: Vec<ModelOption> },
 }
 
 /// Creates the translator for Claude Code.
@@ -101,14 +123,26 @@ impl AgentProtocol for Claude {
         fixed.split(' ').map(String::from).chain(varying.into_iter().flatten()).collect()
     }
 
-    fn prompt(&mut self, task: Task, out: &mut Outbox) {
+    fn begin(&mut self, order: Order, out: &mut Outbox) {
         if !std::mem::replace(&mut self.is_initialized, true) {
             // A hook of the user's can answer a request for permission before Belay does, but
             // cannot overrule a denial by Belay's hook. Belay's hook also sees the tools that never
             // ask.
             let hook = json!({ "hookCallbackIds": ["gate"], "timeout": HOOK_TIMEOUT });
-            control(json!({ "subtype": "initialize", "hooks": { "PreToolUse": [hook] } }), out);
+            let request = json!({ "subtype": "initialize", "hooks": { "PreToolUse": [hook] } });
+            control("initialize", request, out);
         }
+        let task;
+        (self.stage, task) = match order {
+            Order::Task(task) => (Stage::Working, task),
+            Order::Compact(focus) => {
+                let text = format!("/compact {}", focus.unwrap_or_default());
+                (Stage::Compacting, Task { text, images: Vec::new() })
+            }
+            Order::ListModels { wanted } => {
+                return self.stage = Stage::Listing { wanted, models: Vec::new() };
+            }
+        };
         let images = task.images.iter().map(|image| {
             let source =
                 json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
@@ -121,10 +155,14 @@ impl AgentProtocol for Claude {
 
     fn read(&mut self, message: &Value, out: &mut Outbox) {
         let blocks = message["message"]["content"].items().iter();
+        let parent = message["parent_tool_use_id"].as_str();
         // Error messages and the text of Claude Code's subagents are not part of the answer.
-        let is_answer = message["parent_tool_use_id"].is_null() && message["error"].is_null();
+        let is_answer = parent.is_none() && message["error"].is_null();
         if message["type"] == "assistant" {
             self.is_cut = message["error"] == "max_output_tokens";
+            if let Some(call) = parent {
+                self.tokens.subagent_reply(call, &message["message"], out);
+            }
         }
         match (message["type"].text(), message["subtype"].text()) {
             ("system", "init") => out.tell(Update::Opened(message["session_id"].string())),
@@ -135,9 +173,14 @@ impl AgentProtocol for Claude {
                     &message["error"].text().replace('_', " "),
                 )));
             }
+            ("system", "compact_boundary") if parent.is_none() => {
+                self.stage = Stage::Working;
+                out.compacted();
+            }
+            ("system", subtype) if subtype.starts_with("task_") => self.tasks.read(message, out),
             ("stream_event", _) if is_answer => self.handle_stream_event(&message["event"], out),
             ("assistant", _) => blocks.for_each(|block| match block["type"].text() {
-                "tool_use" => self.handle_tool_use(block, out),
+                "tool_use" => self.handle_tool_use(block, parent.map(String::from), out),
                 "text" if is_answer && !std::mem::take(&mut self.has_streamed) => {
                     out.tell(Update::Text(block["text"].string()));
                 }
@@ -147,18 +190,17 @@ impl AgentProtocol for Claude {
                 for block in blocks.filter(|block| block["type"] == "tool_result") {
                     let parts = block["content"].items().iter().map(|part| part["text"].text());
                     let output = parts.chain([block["content"].text()]).collect();
-                    self.open_calls.remove(block["tool_use_id"].text());
-                    self.approved_calls.remove(block["tool_use_id"].text());
-                    out.result(&block["tool_use_id"], block["is_error"] != true, output);
+                    let id = &block["tool_use_id"];
+                    self.open_calls.remove(id.text());
+                    self.approved_calls.remove(id.text());
+                    self.tokens.end_call(id.text(), &message["tool_use_result"], out);
+                    self.tasks.end_call(id, block["is_error"] != true, output, out);
                 }
             }
             ("control_request", _) => self.handle_request(message, out),
-            ("result", _) => {
-                self.open_calls.clear();
-                self.approved_calls.clear();
-                out.tell(Update::Ended(self.ending(message)));
-            }
-            ("system" | "stream_event" | "control_response" | "control_cancel_request", _) => {}
+            ("control_response", _) => self.handle_response(&message["response"], out),
+            ("result", _) => self.handle_result(message, out),
+            ("system" | "stream_event" | "control_cancel_request", _) => {}
             ("rate_limit_event" | "tool_progress" | "tool_use_summary" | "keep_alive", _) => {}
             (other, _) => out.tell(Update::Unknown(other.to_owned())),
         }
@@ -185,11 +227,93 @@ impl AgentProtocol for Claude {
     }
 
     fn interrupt(&mut self, out: &mut Outbox) {
-        control(json!({ "subtype": "interrupt" }), out);
+        control("interrupt", json!({ "subtype": "interrupt" }), out);
+    }
+
+    fn awaits_optional(&self) -> bool {
+        matches!(self.stage, Stage::Measuring { .. })
+    }
+
+    fn stop_waiting(&mut self, out: &mut Outbox) {
+        self.end_turn(&Value::Null, out);
+    }
+
+    fn can_idle(&self) -> bool {
+        !self.tasks.may_start_turn()
     }
 }
 
 impl Claude {
+    /// Handles the response to one of Belay's control requests.
+    fn handle_response(&mut self, response: &Value, out: &mut Outbox) {
+        let (id, answer) = (response["request_id"].text(), &response["response"]);
+        self.takes_questions |= id == "initialize";
+        match (id, &mut self.stage) {
+            ("initialize" | "set_model", Stage::Listing { wanted, .. })
+                if response["subtype"] == "error" =>
+            {
+                let what =
+                    wanted.as_ref().map_or("list its models".into(), |it| format!("use `{it}`"));
+                let why = format!("it cannot {what}: {}", response["error"].text());
+                out.tell(Update::Ended(Err(Failure::permanent(FailureKind::Config, why))));
+            }
+            ("initialize" | "set_model", Stage::Listing { wanted, models }) => {
+                match id {
+                    "initialize" => *models = listed_models(answer),
+                    _ => models.extend(
+                        wanted.take().map(|name| ModelOption { name, detail: String::new() }),
+                    ),
+                }
+                // Claude Code lists only aliases. It checks any other name with its provider.
+                match wanted.as_ref().filter(|&name| models.iter().all(|it| it.name != *name)) {
+                    Some(name) => {
+                        control("set_model", json!({ "subtype": "set_model", "model": name }), out);
+                    }
+                    None => {
+                        out.tell(Update::Models(std::mem::take(models)));
+                        out.tell(Update::Ended(Ok(())));
+                    }
+                }
+            }
+            ("initialize", _) => out.tell(Update::Models(listed_models(answer))),
+            ("window", Stage::Working) => self.tokens.learn_window(answer, out),
+            ("context", Stage::Measuring { .. }) => self.end_turn(answer, out),
+            _ => {}
+        }
+    }
+
+    /// Handles the `result` of a turn, which ends once Claude Code has said how full its window is.
+    fn handle_result(&mut self, result: &Value, out: &mut Outbox) {
+        self.tokens.end_turn(result, out);
+        let has_failed = result["is_error"] == true;
+        if !has_failed && !self.tasks.ends_turn(result) {
+            return;
+        }
+        self.open_calls.clear();
+        self.approved_calls.clear();
+        // A compaction that fails has the result of a success.
+        if matches!(self.stage, Stage::Compacting) && !has_failed {
+            let why = result["result"].as_str().unwrap_or("it made no summary");
+            return out.tell(Update::Ended(Err(failure(None, why))));
+        }
+        self.stage = Stage::Measuring { result: result.clone() };
+        match self.takes_questions && !has_failed {
+            true => ask_for_context("context", out),
+            false => self.end_turn(&Value::Null, out),
+        }
+    }
+
+    /// Ends the turn. `context` is the answer to `get_context_usage`, or null if there was none.
+    fn end_turn(&mut self, context: &Value, out: &mut Outbox) {
+        let Stage::Measuring { result } = std::mem::take(&mut self.stage) else { return };
+        match context.get("totalTokens") {
+            Some(_) => self.tokens.measured(context, out),
+            None => self.tokens.unmeasured(&result, out),
+        }
+        self.tasks.end_turn(out);
+        out.tell(Update::Ended(self.ending(&result)));
+    }
+
     fn handle_request(&mut self, message: &Value, out: &mut Outbox) {
         let request = &message["request"];
         let (id, (tool, input)) = (&request["tool_use_id"], tool_and_input(request));
@@ -197,6 +321,12 @@ impl Claude {
         match request["subtype"].text() {
             "hook_callback" if is_internal && input["isolation"].is_string() => {
                 respond(message, denial("Work in this folder: leave out `isolation`."), out);
+            }
+            // A subagent would otherwise go to the background, and outlast the turn.
+            "hook_callback" if SUBAGENT_TOOLS.contains(&tool.text()) && input.is_object() => {
+                let mut input = input.clone();
+                input["run_in_background"] = false.into();
+                respond(message, hook_output(json!({ "updatedInput": input })), out);
             }
             "hook_callback" if is_internal => respond(message, json!({}), out),
             // Allow the input that the gate judged, even if a hook of the user's has since changed
@@ -210,7 +340,9 @@ impl Claude {
             "hook_callback" | "can_use_tool" => {
                 // The request of a subagent can arrive before its call.
                 if request["subtype"] == "hook_callback" {
-                    self.handle_tool_use(&json!({ "id": id, "name": tool, "input": input }), out);
+                    let call = json!({ "id": id, "name": tool, "input": input });
+                    let parent = self.tasks.call_of(&request["input"]["agent_id"]);
+                    self.handle_tool_use(&call, parent, out);
                 }
                 out.ask(id, vec![requested_action(tool.text(), input)], message);
             }
@@ -244,15 +376,13 @@ impl Claude {
     fn handle_stream_event(&mut self, event: &Value, out: &mut Outbox) {
         let delta = &event["delta"];
         match (event["type"].text(), delta["type"].text()) {
-            ("message_start", _) => {
-                let tokens = |name: &str| event["message"]["usage"][name].count();
-                let cached = tokens("cache_read_input_tokens");
-                let input = tokens("input_tokens") + tokens("cache_creation_input_tokens") + cached;
-                self.usage = Usage { input, output: 0, cached };
-            }
+            ("message_start", _) => self.tokens.begin_reply(&event["message"]),
             ("message_delta", _) => {
-                let output = event["usage"]["output_tokens"].count();
-                out.tell(Update::Usage(Usage { output, ..self.usage }));
+                self.tokens.end_reply(event, out);
+                if self.takes_questions && !std::mem::replace(&mut self.has_asked_for_window, true)
+                {
+                    ask_for_context("window", out);
+                }
             }
             (_, "text_delta") => {
                 self.has_streamed = true;
@@ -264,15 +394,15 @@ impl Claude {
     }
 
     /// Announces a call, once. A call of a planning tool is reported as a new plan instead.
-    fn handle_tool_use(&mut self, block: &Value, out: &mut Outbox) {
+    fn handle_tool_use(&mut self, block: &Value, parent: Option<String>, out: &mut Outbox) {
         let (name, input) = (block["name"].text(), &block["input"]);
         match name {
             "TodoWrite" => return out.plan(&input["todos"], "content"),
-            "TaskCreate" => self.tasks.push(json!({ "subject": input["subject"] })),
+            "TaskCreate" => self.plan.push(json!({ "subject": input["subject"] })),
             "TaskUpdate" if input["status"].is_string() => {
                 let index =
                     input["taskId"].text().parse().ok().and_then(|n: usize| n.checked_sub(1));
-                if let Some(task) = index.and_then(|index| self.tasks.get_mut(index)) {
+                if let Some(task) = index.and_then(|index| self.plan.get_mut(index)) {
                     task["status"] = input["status"].clone();
                 }
             }
@@ -283,10 +413,11 @@ impl Claude {
                 let verb = if name == "Bash" { "Run" } else { name };
                 let title = format!("{verb} {}", subject.unwrap_or_default());
                 let label = CallLabel { title, kind: kind_of(name) };
-                return out.call(&block["id"], name, input, label, WRITING_TOOLS.contains(&name));
+                let acts = WRITING_TOOLS.contains(&name);
+                return out.call(&block["id"], name, input, label, acts, parent);
             }
         }
-        out.plan(&self.tasks.clone().into(), "subject");
+        out.plan(&self.plan.clone().into(), "subject");
     }
 }
 
@@ -297,8 +428,19 @@ fn lists_servers(path: &Path) -> bool {
     file.is_some_and(|file| file["mcpServers"].is_object())
 }
 
-fn control(request: Value, out: &mut Outbox) {
-    let id = &request["subtype"];
+/// The models in the `answer` to `initialize`.
+fn listed_models(answer: &Value) -> Vec<ModelOption> {
+    let model =
+        |it: &Value| ModelOption { name: it["value"].string(), detail: it["description"].string() };
+    answer["models"].items().iter().map(model).collect()
+}
+
+/// Asks for the figures of Claude Code's `/context`. For a summary, it sends no request to its model.
+fn ask_for_context(id: &str, out: &mut Outbox) {
+    control(id, json!({ "subtype": "get_context_usage", "detail": "summary" }), out);
+}
+
+fn control(id: &str, request: Value, out: &mut Outbox) {
     out.send(json!({ "type": "control_request", "request_id": id, "request": request }));
 }
 
@@ -349,6 +491,9 @@ fn listed_folder(input: &Value) -> PathBuf {
 fn requested_action(tool: &str, input: &Value) -> RequestedAction {
     let (field, path) = (|name: &str| input[name].string(), input["file_path"].text().into());
     match tool {
+        "Bash" if input["command"].is_string() && input["run_in_background"] == true => {
+            RequestedAction::BackgroundCommand { line: field("command"), folder: None }
+        }
         "Bash" if input["command"].is_string() => {
             RequestedAction::Command { line: field("command"), folder: None }
         }

@@ -3,16 +3,19 @@
 //!
 //! The first prompt waits for a handshake, in which each response triggers the next request:
 //! `initialize`, `authenticate` if needed, `session/new` or `session/load`, and `session/set_mode`
-//! if needed. Each turn is then one `session/prompt`.
+//! if needed. Each turn is then one `session/prompt`, after a change of model if the user made one.
+
+mod models;
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
+use self::models::Models;
 use super::presets::Preset;
 use super::{
-    AgentProtocol, ExternalAgent, Launch, Outbox, PermissionRequest, Start, Task, Update, failure,
-    launch, stopped, unanswered,
+    AgentProtocol, ExternalAgent, Launch, Order, Outbox, PermissionRequest, Start, Task, Update,
+    failure, launch, stopped, unanswered,
 };
 use crate::pipeline::{Edit, RequestedAction};
 use crate::protocol::{Failure, FailureKind, ToolKind, Usage};
@@ -36,8 +39,19 @@ pub struct Acp {
     auth_method: Option<&'static str>,
     is_gemini: bool,
     can_resume: bool,
-    /// The first task, which is held until the session is ready.
-    pending_task: Option<Task>,
+    /// The order that is held until the session is ready for it.
+    pending: Option<Order>,
+    /// Whether the session is open, and in the right mode.
+    is_ready: bool,
+    /// The model that the user has chosen.
+    model: Option<String>,
+    models: Models,
+    /// The agent's own slash commands. `None` while it may yet list them.
+    commands: Option<Vec<Value>>,
+    /// Whether the agent takes `/compact` although it does not list it.
+    has_unlisted_compact: bool,
+    /// Whether the agent has said how full its window is.
+    tells_context: bool,
     /// Null until the agent has created or loaded the session.
     session_id: Value,
     /// By id, the fields received so far for each open call, and whether the call has been
@@ -56,17 +70,22 @@ struct Turn {
     /// Why the agent's latest request to its model ended. Only opencode reports this, through
     /// Belay's plugin.
     finish: Option<String>,
+    is_compaction: bool,
 }
 
-/// Creates the translator for any ACP agent but Gemini CLI.
+/// Creates the translator for an ACP agent that keeps to the protocol.
 pub fn open(agent: &ExternalAgent, start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
-    let &Preset { always_asks, auth_method, .. } = agent.preset;
-    Box::new(Acp { start, always_asks, auth_method, ..Acp::default() })
+    Box::new(Acp::new(agent, start))
 }
 
 /// Creates the translator for Gemini CLI, which reports usage and blocked replies in its own way.
-pub fn open_gemini(_: &ExternalAgent, start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
-    Box::new(Acp { start, is_gemini: true, ..Acp::default() })
+pub fn open_gemini(agent: &ExternalAgent, start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
+    Box::new(Acp { is_gemini: true, ..Acp::new(agent, start) })
+}
+
+/// Creates the translator for opencode.
+pub fn open_opencode(agent: &ExternalAgent, start: Start, _: &Launch) -> Box<dyn AgentProtocol> {
+    Box::new(Acp { has_unlisted_compact: true, ..Acp::new(agent, start) })
 }
 
 impl AgentProtocol for Acp {
@@ -74,22 +93,25 @@ impl AgentProtocol for Acp {
         Vec::new()
     }
 
-    fn prompt(&mut self, mut task: Task, out: &mut Outbox) {
+    fn begin(&mut self, mut order: Order, out: &mut Outbox) {
         self.turn = Turn::default();
-        if self.session_id.is_null() {
-            if self.is_gemini && self.start.resume.is_none() {
-                task.text = format!("{}\n\n{}", launch::gemini::NOTE, task.text);
-            }
-            self.pending_task = Some(task);
-            let client = json!({ "name": "belay", "version": env!("CARGO_PKG_VERSION") });
-            let params = json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });
-            return out.request("initialize", params);
+        if self.is_ready {
+            self.pending = Some(order);
+            return self.send_pending(out);
         }
-        let images = task.images.iter().map(
-            |image| json!({ "type": "image", "mimeType": image.media_type, "data": image.base64 }),
-        );
-        let prompt: Vec<_> = images.chain([json!({ "type": "text", "text": task.text })]).collect();
-        out.request("session/prompt", json!({ "sessionId": self.session_id, "prompt": prompt }));
+        if let (Order::Task(task), true, None) = (&mut order, self.is_gemini, &self.start.resume) {
+            task.text = format!("{}\n\n{}", launch::gemini::NOTE, task.text);
+        }
+        self.pending = Some(order);
+        let client = json!({ "name": "belay", "version": env!("CARGO_PKG_VERSION") });
+        let params =
+            json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });
+        out.request("initialize", params);
+    }
+
+    fn set_model(&mut self, name: &str) -> bool {
+        self.model = Some(name.to_owned());
+        true
     }
 
     fn read(&mut self, message: &Value, out: &mut Outbox) {
@@ -100,8 +122,17 @@ impl AgentProtocol for Acp {
                     out.tell(Update::Ended(Err(failure)));
                 }
             }
+            "session/update"
+                if params["update"]["sessionUpdate"] == "available_commands_update" =>
+            {
+                let was_awaited = self.awaits_optional();
+                self.commands = Some(params["update"]["availableCommands"].items().to_vec());
+                if was_awaited {
+                    self.send_pending(out);
+                }
+            }
             // While the agent loads a session, it replays that session's earlier updates.
-            "session/update" if self.pending_task.is_some() => {}
+            "session/update" if self.pending.is_some() => {}
             "session/update" => self.handle_update(&params["update"], out),
             "session/request_permission" => {
                 let call = self.merge_call(&params["toolCall"], true, out);
@@ -112,7 +143,9 @@ impl AgentProtocol for Acp {
                 let cached = tokens("/cache/read");
                 let input = tokens("/input") + tokens("/cache/write") + cached;
                 let output = tokens("/output") + tokens("/reasoning");
-                out.tell(Update::Usage(Usage { input, output, cached }));
+                out.tell(Update::Usage { usage: Usage { input, output, cached }, subagent: None });
+                // opencode's own figure, which comes only at the end of a turn, leaves out the output.
+                out.context(input, None);
                 self.turn.finish = Some(params["reason"].string());
             }
             // opencode sends this request although Belay did not offer the method. Once refused, it
@@ -152,9 +185,25 @@ impl AgentProtocol for Acp {
     fn interrupt(&mut self, out: &mut Outbox) {
         out.notify("session/cancel", json!({ "sessionId": self.session_id }));
     }
+
+    fn awaits_optional(&self) -> bool {
+        let is_unknown = self.commands.is_none() && !self.has_unlisted_compact;
+        self.is_ready && is_unknown && matches!(self.pending, Some(Order::Compact(_)))
+    }
+
+    fn stop_waiting(&mut self, out: &mut Outbox) {
+        self.commands = Some(Vec::new());
+        self.send_pending(out);
+    }
 }
 
 impl Acp {
+    fn new(agent: &ExternalAgent, start: Start) -> Self {
+        let &Preset { always_asks, auth_method, .. } = agent.preset;
+        let model = agent.settings.model.clone();
+        Self { start, always_asks, auth_method, model, ..Self::default() }
+    }
+
     /// Handles the response to one of Belay's requests, whose id is the request's method.
     fn handle_response(&mut self, message: &Value, out: &mut Outbox) -> Result<(), Failure> {
         if let Some(error) = message.get("error") {
@@ -180,22 +229,37 @@ impl Acp {
             "authenticate" => self.open_session(out)?,
             "session/new" | "session/load" => {
                 let id = self.start.resume.clone().unwrap_or(result["sessionId"].string());
-                self.session_id = id.into();
+                (self.session_id, self.models) = (id.into(), Models::of(result));
+                out.tell(Update::Models(self.models.offered()));
+                if let Some(Order::ListModels { .. }) = self.pending {
+                    self.send_pending(out);
+                    return Ok(());
+                }
                 match self.mode_to_set(&result["modes"])? {
                     Some(mode) => {
                         let params = json!({ "sessionId": self.session_id, "modeId": mode });
                         out.request("session/set_mode", params);
                     }
-                    None => self.send_pending_task(out),
+                    None => self.become_ready(out),
                 }
             }
-            "session/set_mode" => self.send_pending_task(out),
+            "session/set_mode" => self.become_ready(out),
+            "session/set_model" | "session/set_config_option" => self.send_pending(out),
             "session/prompt" => {
                 if result["usage"].is_object() && self.turn.finish.is_none() {
-                    out.tell(Update::Usage(usage(&result["usage"], self.is_gemini)));
+                    let usage = usage(&result["usage"], self.is_gemini);
+                    out.tell(Update::Usage { usage, subagent: None });
+                    if !self.tells_context {
+                        out.context(usage.total(), None);
+                    }
                 }
+                self.commands.get_or_insert_default();
                 self.calls.clear();
-                out.tell(Update::Ended(self.ending(result["stopReason"].text())));
+                let ending = self.ending(result["stopReason"].text());
+                if self.turn.is_compaction && ending.is_ok() {
+                    out.compacted();
+                }
+                out.tell(Update::Ended(ending));
             }
             _ => {}
         }
@@ -204,7 +268,7 @@ impl Acp {
 
     /// Decides from the agent's stop `reason` whether the turn finished or failed.
     fn ending(&self, reason: &str) -> Result<(), Failure> {
-        let Turn { has_answered, was_refused, finish } = &self.turn;
+        let Turn { has_answered, was_refused, finish, .. } = &self.turn;
         let (kind, reason) = match reason {
             "refusal" => (FailureKind::Refusal, reason),
             "max_tokens" => (FailureKind::OutputLimit, reason),
@@ -249,11 +313,50 @@ impl Acp {
         }
     }
 
-    fn send_pending_task(&mut self, out: &mut Outbox) {
+    fn become_ready(&mut self, out: &mut Outbox) {
+        self.is_ready = true;
         out.tell(Update::Opened(self.session_id.string()));
-        if let Some(task) = self.pending_task.take() {
-            self.prompt(task, out);
+        self.send_pending(out);
+    }
+
+    /// Sends the order that is held, unless it must wait for the agent's commands or a change of model.
+    fn send_pending(&mut self, out: &mut Outbox) {
+        let model = self.model.as_ref().filter(|_| self.is_ready && !self.awaits_optional());
+        let switches = model.is_some_and(|name| self.models.switch(name, &self.session_id, out));
+        if switches || self.awaits_optional() {
+            return;
         }
+        match self.pending.take() {
+            Some(Order::Task(task)) => self.prompt(task, out),
+            Some(Order::Compact(focus)) => self.compact(focus, out),
+            Some(Order::ListModels { .. }) => out.tell(Update::Ended(Ok(()))),
+            None => {}
+        }
+    }
+
+    fn prompt(&self, task: Task, out: &mut Outbox) {
+        let images = task.images.iter().map(
+            |image| json!({ "type": "image", "mimeType": image.media_type, "data": image.base64 }),
+        );
+        let prompt: Vec<_> = images.chain([json!({ "type": "text", "text": task.text })]).collect();
+        out.request("session/prompt", json!({ "sessionId": self.session_id, "prompt": prompt }));
+    }
+
+    /// ACP has no request for this, so it takes a command of the agent's own.
+    fn compact(&mut self, mut focus: Option<String>, out: &mut Outbox) {
+        let command = self.commands.iter().flatten().find(|it| it["name"] == "compact");
+        if command.is_none() && !self.has_unlisted_compact {
+            let words =
+                "has no way to be asked for a summary. It makes room in its context by itself.";
+            out.tell(Update::Notice(words.to_owned()));
+            return out.tell(Update::Ended(Ok(())));
+        }
+        if command.is_none_or(|it| it["input"].is_null()) {
+            out.drop_focus(focus.take());
+        }
+        self.turn.is_compaction = true;
+        let text = focus.map_or("/compact".to_owned(), |focus| format!("/compact {focus}"));
+        self.prompt(Task { text, images: Vec::new() }, out);
     }
 
     fn handle_update(&mut self, update: &Value, out: &mut Outbox) {
@@ -264,6 +367,10 @@ impl Acp {
                 out.tell(Update::Text(piece()));
             }
             "agent_thought_chunk" => out.tell(Update::Reasoning(piece())),
+            "usage_update" => {
+                self.tells_context = true;
+                out.context(update["used"].count(), update["size"].as_u64());
+            }
             "plan" => out.plan(&update["entries"], "content"),
             "tool_call" | "tool_call_update" => {
                 self.turn.has_answered = false;
@@ -309,7 +416,7 @@ impl Acp {
                     .filter(|&it| it != ToolKind::Answer)
                     .unwrap_or(ToolKind::Other),
             };
-            out.call(&call["toolCallId"], kind, input, label, acts);
+            out.call(&call["toolCallId"], kind, input, label, acts, None);
         }
         call
     }
@@ -364,7 +471,12 @@ fn actions(call: &Value) -> Vec<RequestedAction> {
             let line = input["command"].as_str().unwrap_or(call["title"].text()).to_owned();
             let folder = ["cwd", "workdir"].iter().find_map(|name| input[name].as_str());
             let folder = folder.or_else(|| folder_from_description(call));
-            vec![RequestedAction::Command { line, folder: folder.map(Into::into) }]
+            let folder = folder.map(Into::into);
+            let is_marked = call["content"][0]["content"]["text"].text().ends_with(" [background]");
+            match is_marked || input["run_in_background"] == true {
+                true => vec![RequestedAction::BackgroundCommand { line, folder }],
+                false => vec![RequestedAction::Command { line, folder }],
+            }
         }
         "read" => paths.map(RequestedAction::Read).collect(),
         "delete" => paths.map(|path| RequestedAction::Edit(path, Edit::Delete)).collect(),
