@@ -4,7 +4,7 @@ use belay::protocol::{ContextUse, DoneReason, Event, Op};
 use serde_json::{Value, json};
 
 use super::{Stub, acp, acp_ends, claude, codex, log, starts};
-use crate::support::{Scratch, assert_has, assert_lacks};
+use crate::support::{Pty, Scratch, assert_has, assert_lacks};
 
 const CLAUDE: &str = "claude-code";
 
@@ -54,6 +54,17 @@ fn claude_code_lists_its_models_and_keeps_its_session_across_a_switch_and_a_resu
     drop(belay);
     scratch.run(&["agent", "Again", "--resume", &id]).exits(0);
     assert_eq!(switched(), 2);
+}
+
+#[test]
+fn the_picker_has_the_agents_models_and_the_header_the_choice() {
+    let scratch = Scratch::new();
+    let models = json!({ "models": [{ "value": "haiku", "description": "Fastest" }] });
+    let stub = Stub::default().hear("initialize").say(control("initialize", models));
+    scratch.configure(stub.install(&scratch, CLAUDE));
+    let mut pty = Pty::start(scratch.belay(&["--with", CLAUDE]), 100, 30);
+    pty.wait_for("Describe a task").say("/model").wait_for("Fastest");
+    pty.send("\r").wait_for("claude-code (haiku)");
 }
 
 #[test]

@@ -69,8 +69,11 @@ fn claude_codes_subagent_is_nested_and_counted_once_and_is_the_same_after_a_resu
 
     let id = belay.id.clone();
     drop(belay);
-    let resumed = Driver::with(&scratch, vec![], |setup| setup.resume = Some(id));
-    let Event::Opened { history, .. } = &resumed.first_state.transcript[0] else { panic!() };
+    let mut resumed = Driver::with(&scratch, vec![], |setup| setup.resume = Some(id));
+    let history = &resumed.until(|event| match event {
+        Event::Opened { history, .. } => Some(history.clone()),
+        _ => None,
+    });
     assert_eq!(calls(history), expected);
     let has_tokens =
         |it: &Event| matches!(it, Event::ToolResult { details, .. } if details.tokens == 5030);

@@ -6,21 +6,24 @@
 
 mod tasks;
 mod tokens;
+mod tools;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use self::tasks::Tasks;
 use self::tokens::Tokens;
+use self::tools::{
+    DISALLOWED_TOOLS, INTERNAL_TOOLS, OTHER_GATED_TOOLS, SUBAGENT_TOOLS, WRITING_TOOLS,
+    allowed_input, kind_of, requested_action,
+};
 use super::{
     AgentProtocol, ExternalAgent, Launch, Order, Outbox, PermissionRequest, Start, Task, Update,
     failure, stopped,
 };
-use crate::pipeline::{Edit, RequestedAction};
-use crate::project::sensitive_globs;
-use crate::protocol::{Failure, FailureKind, ModelOption, ToolKind};
+use crate::protocol::{Failure, FailureKind, ModelOption};
 use crate::tools::CallLabel;
 use crate::util::json::Lenient;
 
@@ -32,21 +35,6 @@ pub const ENV: [(&str, &str); 2] = [
     ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
 ];
 
-/// The tools that can change something.
-const WRITING_TOOLS: [&str; 4] = ["Bash", "Edit", "Write", "NotebookEdit"];
-/// The other tools for which Claude Code is made to ask.
-const OTHER_GATED_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "WebFetch", "WebSearch", "mcp__*"];
-/// The tools that reach nothing outside Claude Code's session, and so need no approval. Any call
-/// that they lead to still comes before the gate.
-const INTERNAL_TOOLS: &str = "Agent,Task,Skill,ToolSearch,TodoWrite,TaskCreate,TaskGet,TaskList,\
-    TaskUpdate,TaskOutput,TaskStop,ReportFindings,SubagentHandback,WaitForMcpServers";
-/// The tools that are turned off. They need Claude Code's own interface, or would move the work to
-/// a place or time that Belay does not watch.
-const DISALLOWED_TOOLS: &str = "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,\
-    Monitor,CronCreate,CronDelete,CronList,ScheduleWakeup,RemoteTrigger,Workflow,ListAgents,\
-    SendMessage";
-/// The tools that start a subagent.
-const SUBAGENT_TOOLS: [&str; 2] = ["Agent", "Task"];
 /// How long the hook waits for a review, in seconds. This is about the most that a timer in Claude
 /// Code can hold.
 const HOOK_TIMEOUT: u32 = 2_000_000;
@@ -464,69 +452,5 @@ fn tool_and_input(request: &Value) -> (&Value, &Value) {
     match request["subtype"].text() {
         "hook_callback" => (&request["input"]["tool_name"], &request["input"]["tool_input"]),
         _ => (&request["tool_name"], &request["input"]),
-    }
-}
-
-/// The input with which an approved call runs: `input` itself, except that `Grep` is made to skip
-/// sensitive files.
-fn allowed_input(tool: &Value, input: &Value) -> Value {
-    let mut input = input.clone();
-    if tool == "Grep" && input.is_object() {
-        let closed: String = sensitive_globs().map(|glob| format!(" !{glob}")).collect();
-        input["glob"] = format!("{}{closed}", input["glob"].text()).trim_start().into();
-    }
-    input
-}
-
-/// The folder below which a `Glob` call lists names. The call's pattern may lead out of its path,
-/// as `../*` does.
-fn listed_folder(input: &Value) -> PathBuf {
-    let pattern = input["pattern"].text();
-    let fixed = pattern.split(['*', '?', '[', '{']).next().unwrap_or_default();
-    let folder = fixed.trim_end_matches(|c| c != '/');
-    Path::new(input["path"].as_str().unwrap_or(".")).join(folder)
-}
-
-/// What a call of `tool` would do, for the gate to judge.
-fn requested_action(tool: &str, input: &Value) -> RequestedAction {
-    let (field, path) = (|name: &str| input[name].string(), input["file_path"].text().into());
-    match tool {
-        "Bash" if input["command"].is_string() && input["run_in_background"] == true => {
-            RequestedAction::BackgroundCommand { line: field("command"), folder: None }
-        }
-        "Bash" if input["command"].is_string() => {
-            RequestedAction::Command { line: field("command"), folder: None }
-        }
-        "Read" => RequestedAction::Read(path),
-        "Grep" => RequestedAction::Read(input["path"].as_str().unwrap_or(".").into()),
-        "Glob" => RequestedAction::Read(listed_folder(input)),
-        "Write" => RequestedAction::Edit(path, Edit::Content(field("content"))),
-        "Edit" => {
-            let (old, new) = (field("old_string"), field("new_string"));
-            RequestedAction::Edit(
-                path,
-                Edit::Replace { old, new, all: input["replace_all"] == true },
-            )
-        }
-        "NotebookEdit" => {
-            RequestedAction::Edit(field("notebook_path").into(), Edit::Opaque(format!("{input:#}")))
-        }
-        _ => RequestedAction::Other {
-            tool: tool.to_owned(),
-            details: format!("{input:#}"),
-            writes: !["WebFetch", "WebSearch"].contains(&tool),
-        },
-    }
-}
-
-/// The kind of one of Claude Code's tools.
-fn kind_of(tool: &str) -> ToolKind {
-    match tool {
-        "Bash" => ToolKind::Execute,
-        "Read" | "LS" => ToolKind::Read,
-        "Glob" | "Grep" | "WebSearch" => ToolKind::Search,
-        "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => ToolKind::Edit,
-        "WebFetch" => ToolKind::Fetch,
-        _ => ToolKind::Other,
     }
 }
