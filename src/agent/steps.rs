@@ -71,6 +71,7 @@ pub async fn follow<F: Future>(
                 env.emit(Event::Subagent { id: id.to_owned(), tokens: log.tokens, step }).await;
             }
         }
+        env.emit(Event::SubagentEnded(id.to_owned())).await;
         log
     };
     tokio::join!(work(sender), show)

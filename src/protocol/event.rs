@@ -58,6 +58,8 @@ pub enum Event {
     /// The subagent of the call `id` has used this many `tokens` so far, and may have begun or ended a
     /// `step`.
     Subagent { id: String, tokens: u64, step: Option<Box<Step>> },
+    /// The subagent of the call with this id has ended. The call's result may wait for other subagents.
+    SubagentEnded(String),
     /// A command that the user runs beside the turn has begun or ended. It is no part of the work.
     Aside(Box<Step>),
     /// The start of the conversation was replaced by this summary, which is in Markdown.

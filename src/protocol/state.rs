@@ -149,6 +149,7 @@ impl State {
                 | Event::ToolOutput { .. }
                 | Event::ToolResult { .. }
                 | Event::Subagent { .. }
+                | Event::SubagentEnded(_)
                 | Event::TurnEnded(_)
                 | Event::Aside(_)
                 | Event::Summarised(_)
@@ -177,6 +178,7 @@ impl State {
                 Event::ToolResult { result, .. } => _ = open.insert(&result.id),
                 Event::ToolOutput { id, .. }
                 | Event::Subagent { id, .. }
+                | Event::SubagentEnded(id)
                 | Event::Activity(Activity::Running(id)) => _ = open.insert(id),
                 Event::Aside(step) if step.result.is_some() => _ = open.insert(&step.id),
                 Event::Aside(step) => _ = open.remove(&step.id),
@@ -300,6 +302,7 @@ impl Status {
             | Event::Retry { .. }
             | Event::ToolOutput { .. }
             | Event::Subagent { .. }
+            | Event::SubagentEnded(_)
             | Event::TurnEnded(_)
             | Event::Aside(_)
             | Event::Summarised(_)

@@ -164,6 +164,7 @@ impl Redact for Event {
             | Self::ReturnedTaken
             | Self::Started
             | Self::TurnEnded(_)
+            | Self::SubagentEnded(_)
             | Self::ProcessRemoved(_)
             | Self::Control { .. }
             | Self::Model(_)

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Node, Store, json, now};
 use crate::history::journal::Mark;
-use crate::protocol::Details;
 use crate::secrets::{Redact, Redactor};
 
 const FORMAT: &str = "belay-conversation";
@@ -134,14 +133,10 @@ fn readable(node: Node) -> Entry {
     }
 }
 
-/// A result's details hold file content that the model was not shown, so they are not exported.
+/// Removes the details of a result that may hold file content which the model was not shown.
 fn without_details(mut entry: Entry) -> Entry {
     if let Entry::Result { details, .. } = &mut entry {
-        **details = Details {
-            response: details.response.take(),
-            parent: details.parent.take(),
-            ..Details::default()
-        };
+        (details.diffs, details.more_files, details.coloured, details.steps) = Default::default();
     }
     entry
 }

@@ -32,8 +32,8 @@ use crate::config::HookEvent;
 use crate::history::journal::{Evidence, Origin};
 use crate::process::WriteLog;
 use crate::project::{self, PathError, Project, ProjectPath};
-use crate::protocol::{Bytes, FileEdit, Proposal, ToolCall};
-use crate::tools::{Change, ShellCommand, Write};
+use crate::protocol::{Answer, Bytes, FileEdit, Proposal, ToolCall};
+use crate::tools::{Change, Outcome, ShellCommand, Write};
 
 /// The kind of action that covers every read through which an agent may see a secret.
 const SECRET_READS: &str = "reads of secrets";
@@ -213,7 +213,17 @@ impl ExternalGate {
         let caution = (self.authorizer.permissions().sandbox_all && !is_for_belay).then(outside);
         let caution = caution.or(self.runner.caution(&line, folder, &self.authorizer).await?);
         let (intent, proposal) = (Intent::Command { line: &line, folder }, proposal(&line, folder));
-        let consent = self.ask(asker, &intent, wait.title(), proposal, caution).await?;
+        let mut consent = self.ask(asker, &intent, wait.title(), proposal.clone(), caution).await?;
+        // A second run may do harm that the first did not, so no rule or approval level allows it.
+        if wait == Wait::NoLonger && !consent.was_asked {
+            let title = format!("{}: {}", asker.agent, wait.title());
+            match self.runner.user.approvals.review(&title, proposal).await {
+                Ok(Answer::Accept { amended, comment, .. }) => {
+                    (consent.amended, consent.comment) = (amended, comment)
+                }
+                _ => return Err(Outcome::stopped("The user chose not to start it again.").into()),
+            }
+        }
         let amended = consent.amended.as_deref().map(String::from_utf8_lossy);
         let amended = amended.map(|it| it.trim().to_owned()).filter(|it| *it != line.trim());
         approved.amendment = match amended.clone() {

@@ -105,8 +105,8 @@ fn what_codex_leaves_running_starts_again_only_if_the_user_agrees() {
         let scratch = Scratch::new();
         let mut belay =
             codex_asks("sleep 600").hear("accept").completes("t").behind(&scratch, "codex");
-        belay.prompt("Serve").answer(Answer::ACCEPT);
-        assert_has(&belay.answer(answer).title, "start again");
+        belay.ask(Op::SetApproval(belay::protocol::Approval::Yolo)).unwrap();
+        assert_has(&belay.prompt("Serve").answer(answer).title, "start again");
         belay.finish();
         assert_eq!(belay.running(), runs);
 

@@ -123,6 +123,11 @@ impl Call {
         self.start_subagent();
     }
 
+    /// The call has nothing more to do, and waits for its result.
+    pub fn end_subagent(&mut self) {
+        self.stage = Stage::Waiting;
+    }
+
     fn start_subagent(&mut self) {
         if matches!(self.stage, Stage::Waiting) {
             self.start();

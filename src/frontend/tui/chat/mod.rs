@@ -104,6 +104,7 @@ impl Chat {
             Event::Subagent { id, tokens, step } => {
                 self.update_call(id, |call| call.update_subagent(*tokens, step.as_deref()));
             }
+            Event::SubagentEnded(id) => self.update_call(id, Call::end_subagent),
             Event::Aside(step) if step.result.is_some() => {
                 self.update_call(&step.id, |call| call.follow(step))
             }
