@@ -89,6 +89,11 @@ impl Rich {
         self.text += text;
     }
 
+    pub fn append(&mut self, other: &Self) {
+        self.styles.extend(other.styles.iter().map(|&(at, style)| (self.text.len() + at, style)));
+        self.text += &other.text;
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 
 use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::syntax::{Highlights, style_at};
-use crate::frontend::tui::wrap::{self, Break};
+use crate::frontend::tui::wrap::{self, Break, Rich};
 
 /// The lines of one fenced code block, and their rows on screen.
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub struct Code {
     fence: String,
     /// The indentation of the opening fence, which is removed from each line.
     indent: usize,
+    /// What follows the opening fence, if that is more than the name of a language.
+    caption: Option<String>,
     /// The complete lines, without the fences.
     pub lines: Vec<String>,
     /// The line that is still arriving.
@@ -39,6 +41,7 @@ impl Code {
         Some(Self {
             fence: fence.to_owned(),
             indent: line.len() - start.len(),
+            caption: caption(info).map(String::from),
             lines: Vec::new(),
             partial: None,
             highlights: Highlights::new(info.trim().split([' ', ',']).next().unwrap_or_default()),
@@ -83,14 +86,16 @@ impl Code {
 
     /// Brings [`Self::rows`] up to date with the text, the colours and `width`.
     pub fn lay_out(&mut self, width: usize, cx: &mut Cx) {
+        let indent = " ".repeat(self.indent.min(width / 4));
         let coloured = self.highlights.len();
         self.highlights.advance(self.lines.iter().map(String::as_str), cx);
         if std::mem::replace(&mut self.laid_out, (width, cx.restyles)) != self.laid_out {
-            self.invalidate_from(0);
+            self.starts.clear();
+            let caption = self.caption.iter().map(|it| Rich::new(it, cx.theme.muted));
+            self.rows = caption.flat_map(|it| it.hang(indent.clone().into(), width)).collect();
         } else if self.highlights.len() > coloured {
             self.invalidate_from(coloured);
         }
-        let indent = " ".repeat(self.indent.min(width / 4));
         let room = width.saturating_sub(indent.len() + 2).max(1);
         for (index, line) in
             self.lines.iter().chain(&self.partial).enumerate().skip(self.starts.len())
@@ -109,4 +114,10 @@ impl Code {
     pub fn rows(&self) -> &[Line<'static>] {
         &self.rows
     }
+}
+
+/// What follows an opening fence, if it says more than the language, as `rust src/main.rs` does.
+pub fn caption(info: &str) -> Option<&str> {
+    let is_name = |letter: char| letter.is_ascii_alphanumeric() || "+#-_,".contains(letter);
+    Some(info.trim()).filter(|info| !info.chars().all(is_name))
 }

@@ -2,8 +2,12 @@
 //! block ever changes, so earlier blocks keep their rows.
 
 mod code;
+mod literal;
+mod mask;
 mod prose;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use ratatui::text::Line;
 
@@ -145,49 +149,5 @@ impl Document {
         }
         let last = self.blocks.len() - 1;
         &mut self.blocks[last]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::frontend::tui::Theme;
-    use crate::project::Project;
-
-    const SAMPLE: &str = "# Title\n\nSome *text* with `code`, 漢字 and a [link](https://example.com).\n\n\
-        1. one\n   - nested and long enough to wrap around\n2. two\n\n   ```rust\n   let a = 1;\n\n   ```\n\n   more\n\n\
-        > quoted\n\n| a | long heading |\n|--:|---|\n| 1 | some words that must wrap in here |\n\n---\n\n\
-        - [x] Vec<String>\n\n````\n```\n````\n```sh\nunclosed";
-
-    fn render<'a>(pieces: impl Iterator<Item = &'a str>) -> String {
-        let project = Project::discover(".".as_ref(), &[], &[]).unwrap();
-        let mut cx = Cx::new("", Theme::dark(), project.into(), std::time::Instant::now());
-        let mut document = Document::default();
-        for piece in pieces {
-            document.push(piece);
-            document.blocks.iter_mut().for_each(|block| block.lay_out(30, &mut cx));
-        }
-        document.finish();
-        let rows = |block: &mut Block| {
-            block.lay_out(30, &mut cx);
-            block
-                .rows()
-                .iter()
-                .map(|row| row.to_string().trim_end().to_owned() + "\n")
-                .collect::<String>()
-        };
-        document.blocks.iter_mut().map(rows).collect::<Vec<_>>().join("\n")
-    }
-
-    #[test]
-    fn renders_the_same_however_it_is_split() {
-        let whole = render([SAMPLE].into_iter());
-        insta::with_settings!({ snapshot_path => "../../../../snapshots", prepend_module_to_snapshot => false }, {
-            insta::assert_snapshot!("markdown", whole);
-        });
-        let mut rng = fastrand::Rng::with_seed(7);
-        for _ in 0..50 {
-            assert_eq!(render(SAMPLE.split_inclusive(|_| rng.u8(..4) == 0)), whole);
-        }
     }
 }
