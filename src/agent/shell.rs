@@ -1,7 +1,5 @@
 //! A command that the user typed after `!`.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::env::Env;
@@ -16,7 +14,8 @@ use crate::tools::{Outcome, ShellCommand};
 pub async fn run(env: &Env, line: String, background: bool) -> Result<()> {
     let command = ShellCommand { background, ..ShellCommand::new(line.clone(), Some(u64::MAX))? };
     let title = format!("! {}", env.services.redactor.one_line(&line, 200));
-    let ToolResult { output, .. } = run_ungated(env, &command, title, env.project().cwd()).await;
+    let launch = Launch::user_shell(&line, env.project().cwd(), env.services.jobs.environment());
+    let ToolResult { output, .. } = run_ungated(env, &command, title, launch).await;
     match gate::sensitive_word(&line, env.project()) {
         None => env.user.inbox.note(format!("The user ran `{line}`:\n{output}")),
         Some(word) => {
@@ -26,12 +25,12 @@ pub async fn run(env: &Env, line: String, background: bool) -> Result<()> {
     Ok(())
 }
 
-/// Runs a command of the user's own in `folder`, and shows it as a call with this `title`.
+/// Runs a command of the user's own as `launch` says, and shows it as a call with this `title`.
 pub async fn run_ungated(
     env: &Env,
     command: &ShellCommand,
     title: String,
-    folder: &Path,
+    launch: Launch,
 ) -> ToolResult {
     let (line, redactor) = (&command.line, &env.services.redactor);
     let id = format!("shell-{}", fastrand::u64(..));
@@ -40,8 +39,8 @@ pub async fn run_ungated(
     env.emit(Event::ToolCall { call, title, kind: ToolKind::Execute }).await;
 
     redactor.refresh_async().await;
-    let tracker = env.pipeline.recorder.track(line, folder);
-    let launch = Launch { meter: Some(tracker.meter.clone()), ..Launch::shell(line, folder) };
+    let tracker = env.pipeline.recorder.track(line, &launch.folder);
+    let launch = Launch { meter: Some(tracker.meter.clone()), ..launch };
     let ran = execute(command, Some(&id), launch, &env.services.jobs, &env.user).await;
     // A step that another Belay has open must not take these changes for its own.
     env.history.journal.announce(&tracker.take_evidence());

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::env::Env;
 use super::{check, shell};
+use crate::process::Launch;
 use crate::tools::{Outcome, ShellCommand};
 use crate::util::{blocking, text};
 
@@ -37,13 +38,9 @@ pub async fn make_ready(env: &Env, source: Source) -> Result<()> {
     let (status, output) = match source {
         Source::User => {
             let title = format!("{TITLE}: {}", env.services.redactor.one_line(&line, 200));
-            let result = shell::run_ungated(
-                env,
-                &ShellCommand::new(line, Some(check::TIMEOUT))?,
-                title,
-                env.project().root(),
-            )
-            .await;
+            let launch = Launch::shell(&line, env.project().root());
+            let command = ShellCommand::new(line, Some(check::TIMEOUT))?;
+            let result = shell::run_ungated(env, &command, title, launch).await;
             (result.status, env.services.redactor.redact(result.output))
         }
         Source::Agent => run_gated(env, line).await.map(|it| (it.status, it.output))?,

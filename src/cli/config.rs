@@ -92,7 +92,7 @@ pub fn run(command: Command) -> Result<()> {
         })?,
         Command::Edit => {
             config::create_private_folder(path.parent().unwrap_or(&path))?;
-            editor::edit_in_place(&path)?;
+            editor::edit_in_place(&path, None)?;
             check(&config::read_text(&path)?)?;
         }
     }

@@ -14,6 +14,7 @@ use tokio::process::Command;
 
 use super::Meter;
 use super::sandbox::Loopback;
+use crate::util::shell::UserShell;
 
 /// Variables that make common tools finish, or fail at once, where they would wait for a person.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -59,6 +60,16 @@ impl Launch {
             meter: None,
             loopback: None,
             temp: None,
+        }
+    }
+
+    /// A launch that runs `line` in the user's `$SHELL`, with their aliases and functions. If that
+    /// is none that Belay knows, this is like [`Self::shell`].
+    pub fn user_shell(line: &str, folder: &Path, environment: &Environment) -> Self {
+        let plain = Self::shell(line, folder);
+        match variable(environment, "SHELL").and_then(UserShell::at) {
+            Some(shell) => Self { argv: shell.captured(line, folder), ..plain },
+            None => plain,
         }
     }
 

@@ -5,13 +5,14 @@ pub(crate) mod editor;
 pub(crate) mod json;
 pub(crate) mod migrations;
 pub(crate) mod parallel;
+pub(crate) mod shell;
 mod signals;
 pub mod text;
 
 use anyhow::Result;
 
 pub(crate) use self::amounts::{dollars, tokens};
-pub(crate) use self::signals::Signals;
+pub(crate) use self::signals::{Signals, with_action};
 
 /// Runs `work` on a thread that may block, so that the async runtime stays responsive.
 ///

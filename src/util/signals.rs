@@ -48,3 +48,16 @@ impl Signals {
         self.queued = others;
     }
 }
+
+/// Gives the signal `number` the `action` `SIG_DFL` or `SIG_IGN` while `work` runs.
+pub fn with_action<T>(number: i32, action: libc::sighandler_t, work: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros is a valid `sigaction`.
+    let [mut new, mut old]: [libc::sigaction; 2] = unsafe { std::mem::zeroed() };
+    new.sa_sigaction = action;
+    // SAFETY: both pointers are valid, and the action runs no code.
+    unsafe { libc::sigaction(number, &new, &mut old) };
+    let result = work();
+    // SAFETY: this restores what the system has just reported.
+    unsafe { libc::sigaction(number, &old, std::ptr::null_mut()) };
+    result
+}

@@ -303,3 +303,13 @@ fn a_draft_survives_a_kill_and_another_window() {
     other.exit_code();
     open(&scratch, &server, &[]).wait_for("half a thought");
 }
+
+#[test]
+fn keys_and_pastes_arrive_as_other_layouts_and_tmux_send_them() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![Turn::text("Over.")]));
+    let mut pty = open(&scratch, &server, &[]);
+    pty.send("draft\x1b[3649::99;5u").wait_for("Draft cleared");
+    pty.send("\x1b").wait_for("Press esc again");
+    pty.send("\x1b[200~one\x1b[106;5utwo\x1b[27;5;105~three\x1b[201~\r").wait_for("Over.");
+    assert_has(&server.requests()[0].to_string(), r"one\ntwo\tthree");
+}

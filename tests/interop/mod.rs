@@ -4,5 +4,7 @@ mod agents;
 mod ecosystem;
 mod language_servers;
 mod sandbox;
+mod shells;
 mod tmux;
+mod vim;
 mod worktrees;

@@ -5,6 +5,7 @@ mod pty;
 mod scratch;
 mod screen;
 pub mod server;
+pub mod vim;
 
 use std::time::{Duration, Instant};
 

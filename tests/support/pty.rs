@@ -140,7 +140,7 @@ impl Pty {
             && !(screen.alternate_screen() || screen.hide_cursor() || screen.bracketed_paste())
             && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
             && raw.matches("\x1b[?1004h").count() == raw.matches("\x1b[?1004l").count()
-            && raw.matches("\x1b[>1u").count() == raw.matches("\x1b[<u").count()
+            && raw.matches("\x1b[>5u").count() == raw.matches("\x1b[<u").count()
     }
 }
 

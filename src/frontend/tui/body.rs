@@ -10,10 +10,12 @@ use super::chat::Chat;
 use super::chrome::Chrome;
 use super::command::Command;
 use super::composer::Composer;
-use super::effect::{Cx, Intent, WindowIntent};
+use super::effect::{Cx, Effect, Intent, Task, WindowIntent};
 use super::fuzzy::Seek;
+use super::interactive::Interactive;
 use super::keymap::{Key, Keymap, Scope};
 use super::layout::Areas;
+use super::letters::{Letters, Reading};
 use super::panes::Panes;
 use super::request::{KeyUse, RequestBox};
 use super::saved::{Drafts, SavedState};
@@ -60,6 +62,10 @@ pub struct Body {
     /// Whether the rewind under way is to be followed by a race.
     pub races_next: bool,
     drafts: Drafts,
+    /// The letters of another alphabet that a pane has lately taken.
+    letters: Letters,
+    /// A `!` command that has the terminal.
+    interacting: Task<()>,
     /// What the user is told as soon as a conversation is open.
     notices: Vec<String>,
 }
@@ -84,6 +90,8 @@ impl Body {
             suggested: None,
             races_next: false,
             drafts,
+            letters: Letters::default(),
+            interacting: Task::default(),
             notices,
         }
     }
@@ -168,6 +176,14 @@ impl Body {
 
     /// Takes in the results of finished tasks, before a frame.
     pub fn poll(&mut self, cx: &mut Cx) {
+        if let Some(result) = self.interacting.take() {
+            result.unwrap_or_else(|error| cx.say(format!("{error:#}")));
+            self.panes.reload(cx);
+            self.chrome.reload(cx);
+        }
+        if self.composer.attach_dropped(cx) {
+            self.submit(cx);
+        }
         self.chrome.poll(cx);
         self.panes.poll(cx);
     }
@@ -197,7 +213,7 @@ impl Body {
     pub fn scope(&self) -> Scope {
         match (self.focus, self.request.modal()) {
             (Focus::Request, Some(request)) => request.scope(),
-            (Focus::Composer, _) if self.composer.normal => Scope::Normal,
+            (Focus::Composer, _) if self.composer.is_normal() => Scope::Normal,
             (Focus::Composer, _) => Scope::Composer,
             (focus, _) => self.panes.get(focus).map_or(Scope::Chat, |pane| pane.scope()),
         }
@@ -207,9 +223,12 @@ impl Body {
     pub fn type_key(&mut self, key: Key, cx: &mut Cx) {
         match (self.scope(), key.text()) {
             (Scope::Terminal, _) => self.panes.output.press(key, cx),
+            (Scope::Normal, _) => _ = self.composer.normal_key(key, None, cx),
             // Backspace, for one, takes back the letter that a review holds.
-            (_, None) => self.request.forget_letters(),
-            (Scope::Normal, _) => {}
+            (_, None) => {
+                self.request.forget_letters();
+                self.letters = Letters::default();
+            }
             (_, Some(letter)) => self.insert(&letter.to_string(), Composer::insert, cx),
         }
     }
@@ -224,8 +243,9 @@ impl Body {
         if self.focus == Focus::Request && scope == Scope::Text {
             return self.request.insert(text, cx);
         }
-        let start = self.request.return_letters(cx);
-        (self.focus, self.composer.normal) = (Focus::Composer, false);
+        let start = self.request.return_letters(cx) + &self.letters.reclaim(cx.now).0;
+        self.focus = Focus::Composer;
+        self.composer.start_typing();
         self.composer.insert(start.trim_start());
         enter(&mut self.composer, text);
     }
@@ -235,20 +255,47 @@ impl Body {
         if self.focus != Focus::Request {
             self.request.forget_letters();
         }
+        if self.is_held_for_pane(key, command, areas, cx) {
+            return true;
+        }
         match (self.focus, command) {
             (Focus::Request, _) => match self.request.on_key(key, command, cx) {
                 KeyUse::Used => self.leave_closed_request(),
                 KeyUse::Typed(letter) => self.insert(&letter.to_string(), Composer::insert, cx),
                 KeyUse::Ignored => return false,
             },
-            (Focus::Composer, Command::Submit) => self.submit(cx),
             (Focus::Composer, Command::Up)
                 if self.composer.editor.is_empty() && !cx.status().queued.is_empty() =>
             {
                 cx.send(Op::Unqueue)
             }
+            (Focus::Composer, _) if self.composer.normal_key(key, Some(command), cx) => {}
+            (Focus::Composer, Command::Submit) => self.submit(cx),
             (Focus::Composer, _) => return self.composer.command(command, cx),
             _ => return self.pane_command(command, areas, cx),
+        }
+        true
+    }
+
+    /// Takes a letter of another alphabet that may begin a message, or the key after it. Returns false
+    /// for a key that is to take effect as usual.
+    fn is_held_for_pane(&mut self, key: Key, command: Command, areas: &Areas, cx: &mut Cx) -> bool {
+        let is_in_pane = !matches!(self.focus, Focus::Composer | Focus::Request);
+        let is_doubtful = key.is_guess() || self.letters.pending().is_some();
+        let Some(letter) = key.text().filter(|_| is_in_pane && is_doubtful) else {
+            let held = std::mem::take(&mut self.letters).pending();
+            let Some(held) = held.filter(|_| is_in_pane && key == Key::ENTER) else {
+                return false;
+            };
+            if !self.pane_command(held, areas, cx) {
+                cx.intend(Intent::Run(held));
+            }
+            return true;
+        };
+        match self.letters.take(key, command, false, cx.now) {
+            Reading::Harmless => return false,
+            Reading::Held => cx.flash = self.letters.announcement(),
+            Reading::Typing => self.insert(&letter.to_string(), Composer::insert, cx),
         }
         true
     }
@@ -282,6 +329,7 @@ impl Body {
 
     /// Takes a click on `part`, whose frame is `area`.
     pub fn click(&mut self, part: Focus, at: Position, area: Rect, cx: &mut Cx) {
+        self.letters = Letters::default();
         // Letters are commands in the chat, and a click there is rarely a wish for that.
         self.focus = if part == Focus::Chat { Focus::Composer } else { part };
         let area = inside(area);
@@ -296,6 +344,9 @@ impl Body {
     }
 
     fn submit(&mut self, cx: &mut Cx) {
+        if self.composer.defer_submit() {
+            return;
+        }
         // Enter runs a command that it completes, but only fills in a file.
         let is_file = self.composer.editor.word().starts_with('@');
         if self.composer.complete() && is_file {
@@ -309,6 +360,13 @@ impl Body {
             return;
         }
         match slash::interpret(&draft, &self.composer.templates) {
+            Ok(Typed::Op(Op::Shell { command, background: false }))
+                if let Some(command) = Interactive::of(&command) =>
+            {
+                self.composer.clear();
+                let folder = cx.project.cwd().to_owned();
+                self.interacting = cx.ask(|result| Effect::Interact(command, folder, result));
+            }
             // The draft stays, as the user should first see what was cut short.
             Ok(Typed::Message(_) | Typed::Op(_)) if cx.closure.is_some() => {
                 cx.ask_window(WindowIntent::Reopen)
@@ -334,7 +392,7 @@ impl Body {
                 cx.intend(Intent::Slash(command, argument));
             }
         }
-        self.composer.normal = false;
+        self.composer.start_typing();
     }
 
     /// Sends an op that the user has asked for, and returns whether it has. Most work is not sent while

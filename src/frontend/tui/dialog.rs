@@ -13,7 +13,7 @@ use termina::event::{Event, KeyEventKind};
 use super::command::Command;
 use super::editor::Editor;
 use super::keyboard::Keyboard;
-use super::keymap::{Key, Keymap, Scope};
+use super::keymap::{Keymap, Scope};
 use super::preferences::Preferences;
 use super::terminal::Terminal;
 use super::theme::Theme;
@@ -176,19 +176,20 @@ impl Dialog {
     }
 
     async fn input(&mut self, scope: Scope) -> Result<Input> {
-        let event = tokio::select! {
-            event = self.keys.next() => event.ok_or(Interrupted)?,
+        let input = tokio::select! {
+            input = self.keys.next() => input.ok_or(Interrupted)?,
             signal = self.signals.next() => match signal {
                 libc::SIGWINCH => return Ok(Input::Other),
                 _ => return Err(Interrupted.into()),
             },
         };
-        Ok(match event {
+        Ok(match input.event {
             Event::Key(key) if key.kind != KeyEventKind::Release => {
-                match self.keymap.command(scope, key.into()) {
+                let key = self.keymap.interpret(scope, key.into(), input.base);
+                match self.keymap.command(scope, key) {
                     Some(Command::Interrupt) => return Err(Interrupted.into()),
                     Some(command) => Input::Command(command),
-                    None => Input::Text(Key::from(key).text().into_iter().collect()),
+                    None => Input::Text(key.text().into_iter().collect()),
                 }
             }
             Event::Paste(text) => Input::Text(text),

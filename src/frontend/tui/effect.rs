@@ -13,6 +13,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use super::clipboard::{Copied, Pasted};
 use super::command::Command;
 use super::fuzzy::Seek;
+use super::interactive::Interactive;
 use super::saved::SavedState;
 use super::syntax::Parsers;
 use super::theme::Theme;
@@ -45,8 +46,14 @@ pub enum Effect {
         content: Vec<u8>,
         result: Reply<Vec<u8>>,
     },
-    /// Like `Edit`, for a file of the project, which is changed in place.
-    Open(PathBuf, Reply<Vec<u8>>),
+    /// Like `Edit`, for a file of the project, which is changed in place. `line` counts from 1.
+    Open {
+        path: PathBuf,
+        line: Option<usize>,
+        result: Reply<Vec<u8>>,
+    },
+    /// Hands the terminal to a command of the user's, in this folder. A `Msg::Wake` follows.
+    Interact(Interactive, PathBuf, Reply<()>),
     Copy(String, Reply<Copied>),
     Paste(Reply<Pasted>),
     /// A control sequence for the terminal itself.
@@ -321,8 +328,9 @@ impl Cx {
         self.ask(|result| Effect::Edit { name: name.to_owned(), content, result })
     }
 
-    pub fn open_in_editor(&mut self, path: &Path) {
-        self.editing = self.ask(|result| Effect::Open(path.to_owned(), result));
+    /// Opens a file in `$EDITOR`, at `line` if the editor is a known one. Lines count from 1.
+    pub fn open_in_editor(&mut self, path: &Path, line: Option<usize>) {
+        self.editing = self.ask(|result| Effect::Open { path: path.to_owned(), line, result });
     }
 
     /// A task's result if it has come. An error goes to the status line.

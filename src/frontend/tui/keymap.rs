@@ -12,6 +12,7 @@ use serde::Deserialize;
 use termina::event::{KeyCode, KeyEvent, Modifiers};
 use toml::Spanned;
 
+use super::alphabets;
 use super::command::Command;
 use crate::config::parse_toml;
 use crate::util::text;
@@ -117,8 +118,21 @@ impl Keymap {
 
     /// The command that `key` gives in `scope`, or in the nearest scope that binds the key.
     pub fn command(&self, scope: Scope, key: Key) -> Option<Command> {
+        let key = Key { typed: None, ..key };
         let mut bindings = scope.chain().flat_map(|scope| self.bindings(scope));
         bindings.find(|(_, keys)| keys.contains(&key)).map(|(command, _)| command)
+    }
+
+    /// The key that `key` stands for. One of another layout that is not bound itself stands for the
+    /// same key in the US layout, which the terminal may have named as `base`.
+    pub fn interpret(&self, scope: Scope, key: Key, base: Option<char>) -> Key {
+        match key.code {
+            KeyCode::Char(letter) if self.command(scope, key).is_none() => {
+                let on_us_key = |us| Key { code: KeyCode::Char(us), typed: Some(letter), ..key };
+                alphabets::us_key(letter, base).map_or(key, on_us_key)
+            }
+            _ => key,
+        }
     }
 
     /// The key to suggest for `command`: its first key that no nearer scope has taken.
@@ -140,6 +154,8 @@ impl Keymap {
 pub struct Key {
     code: KeyCode,
     modifiers: Modifiers,
+    /// The letter of another layout that was really pressed. See [`Keymap::interpret`].
+    typed: Option<char>,
 }
 
 const MODIFIERS: [(&str, Modifiers); 3] =
@@ -162,12 +178,40 @@ const NAMES: [(&str, KeyCode); 14] = [
 ];
 
 impl Key {
+    pub const ENTER: Self = Self::new(KeyCode::Enter, Modifiers::NONE);
+    pub const ESCAPE: Self = Self::new(KeyCode::Escape, Modifiers::NONE);
+
+    const fn new(code: KeyCode, modifiers: Modifiers) -> Self {
+        Self { code, modifiers, typed: None }
+    }
+
     /// The character that this key types, if any.
     pub fn text(self) -> Option<char> {
         match self.code {
-            KeyCode::Char(letter) if self.modifiers.is_empty() => Some(letter),
+            KeyCode::Char(letter) if self.modifiers.is_empty() => self.typed.or(Some(letter)),
             _ => None,
         }
+    }
+
+    /// Like [`Self::text`], but in the US layout: `a` for `ф`.
+    pub fn letter(self) -> Option<char> {
+        Self { typed: None, ..self }.text()
+    }
+
+    /// Whether this is a letter of another layout, which may as well begin a message as be a command.
+    pub fn is_guess(self) -> bool {
+        self.text() != self.letter()
+    }
+
+    /// Whether this is a letter of a layout that is not known, with or without modifiers.
+    pub fn is_foreign(self) -> bool {
+        // The Latin alphabets end at U+024F.
+        matches!(self.code, KeyCode::Char(letter @ '\u{250}'..) if letter.is_alphabetic())
+    }
+
+    /// The same key without Alt, if Alt is its only modifier.
+    pub fn without_alt(self) -> Option<Self> {
+        (self.modifiers == Modifiers::ALT).then_some(Self { modifiers: Modifiers::NONE, ..self })
     }
 
     /// The bytes that a terminal sends for this key. `application` says whether the program has
@@ -180,7 +224,7 @@ impl Key {
             {
                 char::from(letter as u8 & 0x1f).into()
             }
-            KeyCode::Char(letter) => letter.into(),
+            KeyCode::Char(letter) => self.text().unwrap_or(letter).into(),
             KeyCode::Enter => "\r".into(),
             KeyCode::Tab => "\t".into(),
             KeyCode::Backspace => "\x7f".into(),
@@ -204,12 +248,10 @@ impl From<KeyEvent> for Key {
     fn from(KeyEvent { code, modifiers, .. }: KeyEvent) -> Self {
         let modifiers = modifiers - Modifiers::CAPS_LOCK - Modifiers::NUM_LOCK;
         match code {
-            KeyCode::BackTab => {
-                Self { code: KeyCode::Tab, modifiers: modifiers | Modifiers::SHIFT }
-            }
+            KeyCode::BackTab => Self::new(KeyCode::Tab, modifiers | Modifiers::SHIFT),
             // The character already says whether Shift was held.
-            KeyCode::Char(_) => Self { code, modifiers: modifiers - Modifiers::SHIFT },
-            _ => Self { code, modifiers },
+            KeyCode::Char(_) => Self::new(code, modifiers - Modifiers::SHIFT),
+            _ => Self::new(code, modifiers),
         }
     }
 }
@@ -230,7 +272,7 @@ impl TryFrom<String> for Key {
         let code = named.or_else(function).or_else(|| name.parse().ok().map(KeyCode::Char));
         let code =
             code.ok_or_else(|| format!("`{text}` is not a key; write it like ctrl+p or enter"))?;
-        Ok(Self { code, modifiers })
+        Ok(Self::new(code, modifiers))
     }
 }
 

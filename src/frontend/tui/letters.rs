@@ -2,17 +2,21 @@
 //!
 //! `a` accepts, and also begins "also run the linter". So a letter that decides something waits for
 //! a pause. If another letter comes first, all of them were typing, and belong in the composer.
+//!
+//! A letter of another alphabet stands for the one on the same key, but that is a guess: `ф` is on
+//! `a` in most Cyrillic layouts, and on `f` in some. So unless it only moves, it waits for Enter.
 
 use std::time::{Duration, Instant};
 
 use super::command::Command;
+use super::keymap::Key;
 
 /// Longer than a typist takes between two letters of a word.
 const PAUSE: Duration = Duration::from_millis(600);
 /// After this long, a letter is no longer taken for the start of what is typed next.
 const MEMORY: Duration = Duration::from_millis(1200);
 
-/// The letters that a review has lately taken.
+/// The letters that a review or a pane has lately taken.
 #[derive(Debug, Default)]
 pub struct Letters {
     text: String,
@@ -23,6 +27,8 @@ pub struct Letters {
     held: Option<char>,
     /// What the held letter will do after the pause.
     pending: Option<Command>,
+    /// Whether the held letter is of another alphabet, so that no pause confirms it.
+    is_guess: bool,
 }
 
 /// What a letter is taken to mean.
@@ -39,20 +45,21 @@ pub enum Reading {
 impl Letters {
     /// Takes a letter that is bound to `command`. One that `is_early` came before the review could
     /// be read, and does nothing.
-    pub fn take(
-        &mut self,
-        letter: char,
-        command: Command,
-        is_early: bool,
-        now: Instant,
-    ) -> Reading {
+    pub fn take(&mut self, key: Key, command: Command, is_early: bool, now: Instant) -> Reading {
+        let Some(letter) = key.text() else { return Reading::Harmless };
         self.forget_stale(now);
-        if self.held.is_some_and(|held| held != letter) {
+        // Many short words begin with letters that only move: `ок` is on `j` and `r`.
+        let is_in_word = self.text.ends_with(|last: char| last.is_alphabetic() && last != letter)
+            && self.last.is_some_and(|last| now - last < PAUSE);
+        if self.held.is_some_and(|held| held != letter)
+            || (key.is_guess() && is_in_word && !moves(command))
+        {
             return Reading::Typing;
         }
         self.text.push(letter);
         self.last = Some(now);
-        if !is_early && !waits(command) {
+        self.is_guess = key.is_guess();
+        if !is_early && !waits(command) && (!self.is_guess || moves(command)) {
             self.held = None;
             self.toggles += usize::from(matches!(command, Command::Toggle | Command::ToggleFile));
             return Reading::Harmless;
@@ -68,9 +75,18 @@ impl Letters {
         self.pending
     }
 
+    /// What the user is told of the pending command.
+    pub fn announcement(&self) -> Option<String> {
+        let description = self.pending?.description();
+        Some(match self.is_guess {
+            true => format!("{description}? Enter confirms it, as this layout is not Latin"),
+            false => format!("{description}…"),
+        })
+    }
+
     /// When the pending command takes effect, unless a key comes first.
     pub fn due(&self) -> Option<Instant> {
-        self.pending.and(self.last).map(|last| last + PAUSE)
+        self.pending.and(self.last).filter(|_| !self.is_guess).map(|last| last + PAUSE)
     }
 
     /// Gives the pending command to carry out.
@@ -96,6 +112,23 @@ impl Letters {
             *self = Self::default();
         }
     }
+}
+
+/// Whether a command only moves or ticks, and leaves the keys where they are.
+fn moves(command: Command) -> bool {
+    use Command::*;
+    command.distance(1).is_some()
+        || matches!(
+            command,
+            Left | NextHunk
+                | PreviousHunk
+                | NextFile
+                | PreviousFile
+                | NextMatch
+                | PreviousMatch
+                | Toggle
+                | ToggleFile
+        )
 }
 
 /// Whether a command answers the review, or opens something that would take the next letters.

@@ -91,7 +91,7 @@ impl LiveList {
         tabs.get_mut(&self.selected()?.id).filter(|tab| tab.body.request.is_open())
     }
 
-    fn scope(&self, tabs: &Tabs) -> Scope {
+    pub fn scope(&self, tabs: &Tabs) -> Scope {
         let request = self.asking(tabs).and_then(|tab| tab.body.request.modal());
         request.filter(|_| self.is_answering).map_or(Scope::List, |request| request.scope())
     }

@@ -20,6 +20,7 @@
 //! A part never reaches into another. It asks its tab with an `Intent`, and a tab asks the window with
 //! a `WindowIntent`.
 
+mod alphabets;
 mod body;
 mod chat;
 mod chrome;
@@ -31,6 +32,7 @@ mod diff;
 mod editor;
 mod effect;
 mod fuzzy;
+mod interactive;
 mod keyboard;
 mod keymap;
 mod layout;

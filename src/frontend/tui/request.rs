@@ -110,11 +110,11 @@ impl RequestBox {
                 self.forget_letters();
                 return self.command(command, cx);
             }
-            (Some(letter), _) => match self.letters.take(letter, command, is_early, cx.now) {
+            (Some(letter), _) => match self.letters.take(key, command, is_early, cx.now) {
                 Reading::Harmless => return self.command(command, cx),
                 Reading::Typing => return KeyUse::Typed(letter),
-                Reading::Held => match self.letters.pending() {
-                    Some(command) => cx.say(format!("{}…", command.description())),
+                Reading::Held => match self.letters.announcement() {
+                    Some(announcement) => cx.say(announcement),
                     None if is_early => {}
                     None => cx.say("Press it again to accept, and save the rule shown"),
                 },

@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use ratatui::layout::Rect;
+use termina::Event as TerminalEvent;
 use tokio::sync::Notify;
 
 use super::clipboard;
 use super::effect::{Effect, HighlightJob, Placement, TabId};
-use super::keyboard::Keyboard;
+use super::interactive::Interactive;
+use super::keyboard::{ASK_STATUS, Input, Keyboard};
 use super::links::Links;
 use super::pace::Pace;
 use super::syntax::Parsers;
@@ -21,7 +23,7 @@ use super::watcher::Watcher;
 use super::workspace::{Msg, Opening, Workspace};
 use crate::frontend::{Closing, Connection, Conversations, Parting, Target};
 use crate::protocol::{Closure, Event, Failure, FailureKind};
-use crate::util::{Signals, at, editor};
+use crate::util::{Signals, at, editor, shell, with_action};
 
 /// How long a burst of keys may go undrawn.
 const BURST: Duration = Duration::from_millis(33);
@@ -154,7 +156,10 @@ impl Runtime {
                     other => return Ok(Parting::on_signal(other)),
                 },
                 key = self.keyboard.next() => match key {
-                    Some(event) => Msg::Terminal(event),
+                    Some(Input { event: TerminalEvent::Key(key), base: Some(base) }) => {
+                        Msg::KeyWithBase(key, base)
+                    }
+                    Some(input) => Msg::Terminal(input.event),
                     _ => return Ok(Parting::on_signal(libc::SIGHUP)),
                 },
                 () = self.job_done.notified(), if is_calm => {
@@ -186,7 +191,10 @@ impl Runtime {
                 }
                 () = self.watcher.disk_changed.notified(), if heeds_disk => Msg::Disk,
             };
-            if matches!(msg, Msg::Terminal(_) | Msg::Agent(_, Event::ReturnedTaken)) {
+            if matches!(
+                msg,
+                Msg::Terminal(_) | Msg::KeyWithBase(..) | Msg::Agent(_, Event::ReturnedTaken)
+            ) {
                 save_at.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
             }
             let wanted = match &msg {
@@ -209,7 +217,8 @@ impl Runtime {
         if let Msg::Agent(tab, Event::Joined(_)) = &msg
             && !std::mem::replace(&mut self.has_asked_background, true)
         {
-            self.effects.push_back((tab.clone(), Effect::Tell(ASK_BACKGROUND.to_owned())));
+            self.effects
+                .push_back((tab.clone(), Effect::Tell([ASK_BACKGROUND, ASK_STATUS].concat())));
         }
         self.effects.extend(self.workspace.update(msg, Instant::now()));
     }
@@ -302,9 +311,14 @@ impl Runtime {
             Effect::Edit { name, content, result } => {
                 _ = result.send(self.lend(|| editor::edit(&name, &content)).await?)
             }
-            Effect::Open(path, result) => {
+            Effect::Open { path, line, result } => {
+                let edited = self.lend(|| editor::edit_in_place(&path, line)).await?;
+                _ = result.send(edited.map(|()| Vec::new()));
+            }
+            Effect::Interact(Interactive { line, is_forced }, folder, result) => {
+                self.links.save(&self.workspace);
                 _ = result
-                    .send(self.lend(|| editor::edit_in_place(&path).map(|()| Vec::new())).await?)
+                    .send(self.lend(|| shell::run_on_terminal(&line, &folder, is_forced)).await?)
             }
             Effect::Suspend => self.suspend().await?,
             Effect::Redraw | Effect::Quit(_) => {
@@ -322,7 +336,8 @@ impl Runtime {
 
     /// Gives the terminal to another program while `work` runs.
     async fn lend<T>(&mut self, work: impl FnOnce() -> T) -> Result<T> {
-        let result = self.terminal.lend(work)?;
+        // Ctrl+Z must stop Belay along with that program, or the shell would never take over.
+        let result = self.terminal.lend(|| with_action(libc::SIGTSTP, libc::SIG_DFL, work))?;
         // A Ctrl+C that was typed meanwhile was meant for that program.
         self.signals.ignore_pending(&[libc::SIGINT, libc::SIGQUIT, libc::SIGCONT]).await;
         self.job_done.notify_one();

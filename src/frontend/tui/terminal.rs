@@ -15,8 +15,8 @@ use ratatui::layout::Position;
 use super::theme::approximate;
 
 /// Saves the title, switches to a cleared alternate screen, and turns on bracketed paste, reports of focus, and the
-/// keyboard protocol that tells keys such as Shift+Enter apart.
-const ENTER: &str = "\x1b[22;0t\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1004h\x1b[>1u";
+/// keyboard protocol that tells keys such as Shift+Enter apart, and names a key in the US layout too.
+const ENTER: &str = "\x1b[22;0t\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1004h\x1b[>5u";
 /// Ends any synchronised update, undoes [`ENTER`], resets the style and shows the cursor.
 const LEAVE: &str = "\x1b[?2026l\x1b[<u\x1b[?1004l\x1b[?2004l\x1b[0m\x1b[?25h\x1b[?1049l\x1b[23;0t";
 /// Turns on reports of buttons, the wheel and dragging, but of no other motion.

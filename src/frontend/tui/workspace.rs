@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::widgets::Widget;
 use termina::escape::osc::{ColorOrQuery, DynamicColorNumber, Osc};
-use termina::event::{Event as Input, KeyEventKind, MouseEvent};
+use termina::event::{Event as Input, KeyEvent, KeyEventKind, MouseEvent};
 
 use super::command::Command;
 use super::composer::MAX_PASTE;
@@ -29,6 +29,8 @@ use crate::util::text;
 pub enum Msg {
     Agent(TabId, Event),
     Terminal(Input),
+    /// A key, and what the terminal says that the same key gives in the US layout.
+    KeyWithBase(KeyEvent, char),
     /// The result of an [`Effect::Connect`].
     Connected(Result<Box<NewTab>>, Placement),
     /// The live conversations of every project, as they are now.
@@ -107,7 +109,8 @@ impl Workspace {
         self.tabs.all_mut().for_each(|tab| tab.cx.now = now);
         match msg {
             Msg::Agent(id, event) => self.on_event(&id, event),
-            Msg::Terminal(input) => self.on_input(input),
+            Msg::Terminal(input) => self.on_input(input, None),
+            Msg::KeyWithBase(key, base) => self.on_input(Input::Key(key), Some(base)),
             Msg::Connected(Ok(new), placement) => self.add(*new, placement, now),
             Msg::Connected(Err(error), _) => self.on_open_error(&error),
             Msg::Live(live) => self.on_live(live),
@@ -295,9 +298,9 @@ impl Workspace {
         }
     }
 
-    fn on_input(&mut self, input: Input) {
+    fn on_input(&mut self, input: Input, base: Option<char>) {
         match input {
-            Input::Key(key) if key.kind != KeyEventKind::Release => self.on_key(key.into()),
+            Input::Key(key) if key.kind != KeyEventKind::Release => self.on_key(key.into(), base),
             Input::Paste(text) if text.len() > MAX_PASTE => {
                 let most = text::bytes(MAX_PASTE as u64);
                 self.tabs
@@ -330,7 +333,32 @@ impl Workspace {
         body.composer.follow_caret(cx);
     }
 
-    fn on_key(&mut self, key: Key) {
+    fn on_key(&mut self, key: Key, base: Option<char>) {
+        let keymap = &self.preferences.keymap;
+        let scope = match &self.list {
+            Some(list) => list.scope(&self.tabs),
+            None => self.tabs.shown().as_view(keymap).scope(),
+        };
+        let key = keymap.interpret(scope, key, base);
+        let is_unbound = keymap.command(scope, key).is_none();
+        let has_modes = scope == Scope::Normal
+            || keymap.command(scope, Key::ESCAPE) == Some(Command::NormalMode);
+        // A quick Esc and a letter reach Belay as Alt with that letter.
+        if let Some(letter) = key.without_alt().filter(|_| is_unbound && has_modes) {
+            let Tab { body, cx, .. } = self.tabs.shown_mut();
+            body.composer.stop_typing(cx);
+            return self.route(letter);
+        }
+        self.route(key);
+        let takes_text = matches!(scope, Scope::Text | Scope::Composer | Scope::Normal);
+        let is_text = scope == Scope::Terminal || (takes_text && key.text().is_some());
+        if is_unbound && key.is_foreign() && !is_text {
+            self.tabs.shown_mut().cx.say("Shortcuts need a Latin keyboard layout here");
+        }
+    }
+
+    /// Gives a key to the list if that is open, and else to the tab.
+    fn route(&mut self, key: Key) {
         let keymap = &self.preferences.keymap;
         let Some(list) = &mut self.list else { return self.tabs.shown_mut().on_key(key, keymap) };
         self.tabs.shown_mut().cx.flash = None;

@@ -9,7 +9,7 @@ use ratatui::style::{Color, Style};
 use crate::support::{Driver, Scratch, Screen, Turn, assert_has};
 
 /// A screen under the user's files, and the notices that loading them gave.
-fn open(scratch: &Scratch, files: &[(&str, &str)], trusted: bool) -> (Screen, String) {
+pub fn open(scratch: &Scratch, files: &[(&str, &str)], trusted: bool) -> (Screen, String) {
     let folders = Folders::within(&scratch.belay_home());
     for (name, content) in files {
         let path = folders.config.join(name);

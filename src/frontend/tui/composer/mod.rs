@@ -2,10 +2,14 @@
 //! of earlier prompts.
 //!
 //! The draft is an [`Editor`]. [`Composer::command`] sees each command first, for completion,
-//! folded pastes and vi's modes, and passes the rest to the editor.
+//! folded pastes and history, and passes the rest to the editor. In vim's normal mode,
+//! [`Composer::normal_key`] comes before that.
 
 mod completion;
+mod dropped;
 mod folds;
+mod normal;
+mod vim;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -16,11 +20,14 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use self::completion::Completion;
+use self::dropped::Dropped;
 use self::folds::Folds;
+use self::vim::{ClipboardUse, Refusal, Vim};
 use super::clipboard::Pasted;
 use super::command::Command;
 use super::editor::{self, Editor};
 use super::effect::{Cx, Effect, Intent, Task};
+use super::keymap::Key;
 use super::theme::Theme;
 use super::widgets::{draw_lines, frame, inside};
 use crate::frontend::Templates;
@@ -32,6 +39,7 @@ use crate::util::text;
 pub const MAX_HISTORY: usize = 200;
 /// The size in bytes of the largest paste that is accepted.
 pub const MAX_PASTE: usize = 4 << 20;
+const TOO_LARGE: &str = "That is more than one message can hold";
 
 /// The message that the user is writing. The text in `editor` may hold the labels of folded
 /// pastes, so the message itself is [`Self::text`].
@@ -43,8 +51,7 @@ pub struct Composer {
     pub completion: Completion,
     pub templates: Templates,
     pub attachments: Vec<PathBuf>,
-    /// Whether letters are commands, as in vi.
-    pub normal: bool,
+    vim: Vim,
     images: Vec<Image>,
     folds: Folds,
     /// The index of the earlier prompt that is shown, and the draft that the prompt hides.
@@ -53,6 +60,10 @@ pub struct Composer {
     external_edit: Task<Vec<u8>>,
     /// The content of the system clipboard, on its way here.
     pasting: Task<Pasted>,
+    /// The pastes that may be the paths of images, oldest first.
+    dropped: Vec<Dropped>,
+    /// Whether Enter was pressed before the files of `dropped` were found.
+    is_submit_deferred: bool,
 }
 
 impl Composer {
@@ -78,8 +89,102 @@ impl Composer {
 
     /// Inserts pasted text, which never turns the draft into a shell command.
     pub fn paste(&mut self, text: &str) {
-        let (text, is_first) = (editor::clean(text), self.editor.insertion_range().start == 0);
-        self.insert(&if is_first { as_message(&text) } else { text });
+        let (text, start) = (editor::clean(text), self.editor.insertion_range().start);
+        // After `!` or a slash command, a path is an argument.
+        let is_command = self.editor.before().starts_with(['!', '/']) && self.dropped.is_empty();
+        self.dropped.extend(Dropped::of(&text, start).filter(|_| !is_command));
+        self.insert(&if start == 0 { as_message(&text) } else { text });
+    }
+
+    /// Attaches the dropped images that have been found, and takes their paths out of the draft.
+    /// Returns whether a deferred submit is now due.
+    pub fn attach_dropped(&mut self, cx: &mut Cx) -> bool {
+        // The last comes first, as taking out its text moves none of the others.
+        while let Some(are_images) = self.dropped.last_mut().and_then(|last| last.poll(cx)) {
+            let Some(Dropped { text, start, paths, .. }) = self.dropped.pop() else { break };
+            let (range, caret) = (start..start + text.len(), self.editor.before().len());
+            if are_images && self.editor.text().get(range.clone()) == Some(&text) {
+                self.editor.replace(range.clone(), "");
+                self.editor.move_to(if caret > start {
+                    caret.max(range.end) - text.len()
+                } else {
+                    caret
+                });
+                self.attachments.retain(|path| !paths.contains(path));
+                self.attachments.extend(paths);
+            }
+        }
+        self.dropped.is_empty() && std::mem::take(&mut self.is_submit_deferred)
+    }
+
+    /// Whether sending must wait for dropped images. [`Self::attach_dropped`] then says when to send.
+    pub fn defer_submit(&mut self) -> bool {
+        self.is_submit_deferred = !self.dropped.is_empty();
+        self.is_submit_deferred
+    }
+
+    /// Whether letters are commands, as in vim.
+    pub fn is_normal(&self) -> bool {
+        self.vim.is_normal()
+    }
+
+    pub fn start_typing(&mut self) {
+        self.vim.start_typing(&mut self.editor);
+    }
+
+    /// Goes to vim's normal mode.
+    pub fn stop_typing(&mut self, cx: &mut Cx) {
+        let result = self.vim.escape(&mut self.editor, &self.folds);
+        self.follow_vim(result.map(|()| None), cx);
+    }
+
+    /// Takes a key of normal mode with the command that it is bound to, if any. Returns false to
+    /// leave that command to [`Self::command`] and the workspace.
+    pub fn normal_key(&mut self, key: Key, command: Option<Command>, cx: &mut Cx) -> bool {
+        if !self.is_normal() {
+            return false;
+        }
+        let (is_at_rest, marked) = (self.vim.is_at_rest(), self.editor.marked());
+        match (normal::stroke(key, command, self.vim.wants_letter()), command) {
+            // In wrapped text these go by rows, and at the edge of the draft to other prompts.
+            (_, Some(command @ (Command::Up | Command::Down)))
+                if is_at_rest && self.leaves_lines(command) =>
+            {
+                self.command(command, cx);
+                self.vim.rest(&mut self.editor);
+            }
+            (Some(stroke), _) => {
+                let result = self.vim.press(stroke, &mut self.editor, &self.folds);
+                self.follow_vim(result, cx);
+            }
+            (_, Some(Command::Interrupt | Command::Copy)) if let Some(marked) = marked => {
+                self.copy(marked, cx);
+                self.vim.rest(&mut self.editor);
+            }
+            _ if is_at_rest => return false,
+            _ => {
+                self.vim.rest(&mut self.editor);
+                return matches!(command, Some(Command::Cancel | Command::Interrupt));
+            }
+        }
+        true
+    }
+
+    /// Whether Up or Down would do something else than go to the next line.
+    fn leaves_lines(&self, command: Command) -> bool {
+        let (before, after) = self.editor.text().split_at(self.editor.before().len());
+        self.editor.is_wrapped()
+            || !if command == Command::Up { before } else { after }.contains('\n')
+    }
+
+    fn follow_vim(&mut self, result: Result<Option<ClipboardUse>, Refusal>, cx: &mut Cx) {
+        match result {
+            Ok(Some(ClipboardUse::Copy(text))) => cx.intend(Intent::Copy(text)),
+            Ok(Some(ClipboardUse::Paste)) => self.pasting = cx.ask(Effect::Paste),
+            Err(Refusal::SplitsLabel) => self.editor.set(&self.text()),
+            Err(Refusal::TooLarge) => cx.say(TOO_LARGE),
+            Ok(None) | Err(Refusal::Impossible) => {}
+        }
     }
 
     /// Inserts `text` at the caret or in place of the selection, folded if it is large.
@@ -176,7 +281,7 @@ impl Composer {
         let is_recalled = self.recalled.as_ref().is_some_and(|&(index, _)| {
             self.history.get(index).is_some_and(|earlier| earlier == self.editor.text())
         });
-        let is_typing = !is_recalled && !self.normal && self.editor.selection().is_none();
+        let is_typing = !is_recalled && !self.is_normal() && self.editor.selection().is_none();
         let word = if completes && is_typing { word } else { "" };
         self.completion.follow(word, &self.templates, cx);
     }
@@ -204,15 +309,11 @@ impl Composer {
             (Command::Up | Command::Down, _) if offers => self.completion.move_by(by),
             (Command::Cancel | Command::NormalMode, _) if offers => self.completion.dismiss(),
             (Command::NextPane, _) if offers => _ = self.complete(),
-            (Command::NormalMode, _) => {
-                self.editor.deselect();
-                self.normal = true;
-            }
-            (Command::Insert, _) => self.normal = false,
-            (Command::Append, _) => self.insert_after(Command::Right),
-            (Command::AppendAtEnd, _) => self.insert_after(Command::LineEnd),
-            (Command::InsertAtStart, _) => self.insert_after(Command::LineStart),
-            (Command::ChangeToEnd, _) => self.insert_after(Command::DeleteToEnd),
+            (Command::NormalMode, _) => self.stop_typing(cx),
+            (Command::Append, _) => _ = self.edit(Command::Right),
+            (Command::AppendAtEnd, _) => _ = self.edit(Command::LineEnd),
+            (Command::InsertAtStart, _) => _ = self.edit(Command::LineStart),
+            (Command::ChangeToEnd, _) => _ = self.edit(Command::DeleteToEnd),
             (Command::Details, _) if self.has_folds() => self.editor.set(&self.text()),
             (Command::DeleteLeft | Command::DeleteWordLeft, None) if label > 0 => {
                 self.editor.replace_before(label, "")
@@ -229,12 +330,6 @@ impl Composer {
             _ => return false,
         }
         true
-    }
-
-    /// Carries out `command` and leaves normal mode.
-    fn insert_after(&mut self, command: Command) {
-        self.edit(command);
-        self.normal = false;
     }
 
     /// Shows the prompt that is `by` places later in the history, or the draft after the last one.
@@ -276,7 +371,7 @@ impl Composer {
                 self.images.push(image)
             }
             Some(Pasted::Text(text)) if text.len() <= MAX_PASTE => self.paste(&text),
-            Some(_) => cx.say("That is more than one message can hold"),
+            Some(_) => cx.say(TOO_LARGE),
             None => {}
         }
         self.follow_caret(cx);
@@ -296,10 +391,13 @@ impl Composer {
         let names = self.attachments.iter().filter_map(|path| path.file_name());
         let names = names.map(|name| text::file_name(&name.to_string_lossy()));
         let extras: Vec<_> = images.into_iter().chain(names).map(|it| format!("+ {it}")).collect();
-        let state = match self.editor.text().starts_with('!') {
-            _ if self.normal => " normal ",
-            true => " shell · end with & to keep it running ",
-            false => "",
+        let state = match (self.vim.label(), self.editor.text()) {
+            (Some(mode), _) => format!(" {mode} "),
+            (_, text) if text.starts_with("!!") => " shell · gets the terminal ".to_owned(),
+            (_, text) if text.starts_with('!') => {
+                " shell · end with & to keep it running ".to_owned()
+            }
+            _ => String::new(),
         };
         let state = Line::styled(state, theme.warning).right_aligned();
         frame(&extras.join("  "), focused, theme).title_bottom(state).render(area, buffer);

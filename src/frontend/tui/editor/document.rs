@@ -30,10 +30,21 @@ pub struct Document {
     text: String,
     /// The rows of `area` as ranges of `text`, without the line feeds. There is at least one.
     rows: Vec<Range<usize>>,
-    /// The number of edits in each step that can be undone, oldest first.
-    undo_steps: VecDeque<usize>,
-    /// The number of edits in each step that can be redone, with the next step last.
-    redo_steps: Vec<usize>,
+    /// The steps that can be undone, oldest first.
+    undo_steps: VecDeque<Step>,
+    /// The steps that can be redone, with the next step last.
+    redo_steps: Vec<Step>,
+    /// How many of the last steps [`Self::join_recent_steps`] would join.
+    recent_steps: usize,
+}
+
+/// What one undo takes back.
+#[derive(Debug, Clone, Copy)]
+struct Step {
+    /// The number of the `TextArea`'s edits.
+    edits: usize,
+    /// Where the caret was before the step.
+    origin: usize,
 }
 
 impl Default for Document {
@@ -42,7 +53,8 @@ impl Default for Document {
         area.set_wrap_mode(WrapMode::WordOrGlyph);
         area.set_max_histories(MAX_EDITS);
         let (text, rows, undo_steps, redo_steps) = Default::default();
-        let mut document = Self { area, width: 0, text, rows, undo_steps, redo_steps };
+        let mut document =
+            Self { area, width: 0, text, rows, undo_steps, redo_steps, recent_steps: 0 };
         document.set_width(INITIAL_WIDTH);
         document
     }
@@ -97,38 +109,55 @@ impl Document {
 
     /// Replaces `range` as one undo step, and leaves the caret after `new` with nothing selected.
     pub fn replace(&mut self, range: Range<usize>, new: &str) {
+        let origin = self.caret();
         self.select(range.clone());
         self.area.insert_str(new);
-        self.record_step(usize::from(!range.is_empty()) + usize::from(!new.is_empty()));
+        let edits = usize::from(!range.is_empty()) + usize::from(!new.is_empty());
+        self.record_step(Step { edits, origin });
     }
 
     /// Moves `range` to the yank buffer, as one undo step.
     pub fn cut(&mut self, range: Range<usize>) {
+        let origin = self.caret();
         self.select(range);
         let edits = usize::from(self.area.cut());
-        self.record_step(edits);
+        self.record_step(Step { edits, origin });
     }
 
     /// Makes one undo step of the last two.
     pub fn join_last_steps(&mut self) {
         if let [.., earlier, last] = self.undo_steps.make_contiguous() {
-            *earlier += *last;
+            earlier.edits += last.edits;
             self.undo_steps.pop_back();
+            self.recent_steps = self.recent_steps.saturating_sub(1);
         }
     }
 
-    pub fn undo(&mut self) {
-        if let Some(edits) = self.undo_steps.pop_back() {
-            self.replay(edits, TextArea::undo);
-            self.redo_steps.push(edits);
-        }
+    /// Makes one undo step of those since the last undo, redo, [`Self::close_steps`] or call of this.
+    pub fn join_recent_steps(&mut self) {
+        (1..self.recent_steps).for_each(|_| self.join_last_steps());
+        self.close_steps();
     }
 
-    pub fn redo(&mut self) {
-        if let Some(edits) = self.redo_steps.pop() {
-            self.replay(edits, TextArea::redo);
-            self.undo_steps.push_back(edits);
-        }
+    /// Keeps the steps so far from being joined with later ones.
+    pub fn close_steps(&mut self) {
+        self.recent_steps = 0;
+    }
+
+    /// Returns where the caret was before the step, or `None` if there is no step to undo.
+    pub fn undo(&mut self) -> Option<usize> {
+        let step = self.undo_steps.pop_back()?;
+        self.replay(step.edits, TextArea::undo);
+        self.redo_steps.push(step);
+        Some(step.origin)
+    }
+
+    /// Returns what [`Self::undo`] did for the same step.
+    pub fn redo(&mut self) -> Option<usize> {
+        let step = self.redo_steps.pop()?;
+        self.replay(step.edits, TextArea::redo);
+        self.undo_steps.push_back(step);
+        Some(step.origin)
     }
 
     /// Wraps the text into rows of `width` cells.
@@ -150,15 +179,16 @@ impl Document {
         }
     }
 
-    /// Records that the last `edits` edits of the `TextArea` are one undo step.
-    fn record_step(&mut self, edits: usize) {
-        if edits == 0 {
+    /// Records that the last edits of the `TextArea` are one undo step.
+    fn record_step(&mut self, step: Step) {
+        if step.edits == 0 {
             return;
         }
         self.redo_steps.clear();
-        self.undo_steps.push_back(edits);
+        self.undo_steps.push_back(step);
+        self.recent_steps += 1;
         // A full `TextArea` forgets its oldest edit, and half a step must never be undone.
-        while self.undo_steps.iter().sum::<usize>() >= MAX_EDITS {
+        while self.undo_steps.iter().map(|step| step.edits).sum::<usize>() >= MAX_EDITS {
             self.undo_steps.pop_front();
         }
         self.copy_from_area();
@@ -167,6 +197,7 @@ impl Document {
     /// Undoes or redoes `edits` edits. Wrapping is off meanwhile, as the `TextArea` would wrap the
     /// whole text again for each letter of a word.
     fn replay(&mut self, edits: usize, apply: fn(&mut TextArea<'static>) -> bool) {
+        self.close_steps();
         self.area.set_wrap_mode(WrapMode::None);
         for _ in 0..edits {
             apply(&mut self.area);

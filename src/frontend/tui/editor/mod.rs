@@ -33,6 +33,8 @@ pub struct Editor {
     document: Document,
     /// Where the last insertion ended, unless another change has followed it.
     insertion_end: Option<usize>,
+    /// What vim's visual mode has selected. Any change to the text drops it.
+    marked: Option<Range<usize>>,
 }
 
 impl Editor {
@@ -63,6 +65,29 @@ impl Editor {
         self.document.deselect();
     }
 
+    /// Shows `range` as selected, wherever the caret is. No command acts on it.
+    pub fn mark(&mut self, range: Range<usize>) {
+        self.marked = Some(range);
+    }
+
+    pub fn marked(&self) -> Option<Range<usize>> {
+        self.marked.clone()
+    }
+
+    pub fn unmark(&mut self) {
+        self.marked = None;
+    }
+
+    /// Moves the caret and drops the selection.
+    pub fn move_to(&mut self, offset: usize) {
+        self.document.move_to(offset);
+    }
+
+    /// Whether any line takes more than one row.
+    pub fn is_wrapped(&self) -> bool {
+        self.document.rows().windows(2).any(|rows| rows[0].end == rows[1].start)
+    }
+
     /// The range that [`Self::insert`] would replace: the selection, else nothing at the caret.
     pub fn insertion_range(&self) -> Range<usize> {
         let caret = self.document.caret();
@@ -90,13 +115,34 @@ impl Editor {
     /// Replaces the `length` bytes before the caret, as one undo step.
     pub fn replace_before(&mut self, length: usize, text: &str) {
         let caret = self.document.caret();
-        self.change().replace(caret - length..caret, &clean(text));
+        self.replace(caret - length..caret, text);
+    }
+
+    /// Replaces `range`, as one undo step, and leaves the caret after `text`.
+    pub fn replace(&mut self, range: Range<usize>, text: &str) {
+        self.change().replace(range, &clean(text));
+    }
+
+    /// Makes one undo step of all changes since the last call, undo, redo or [`Self::set`].
+    pub fn join_steps(&mut self) {
+        self.insertion_end = None;
+        self.document.join_recent_steps();
+    }
+
+    /// Returns where the caret was before the step, or `None` if there is no step to undo.
+    pub fn undo(&mut self) -> Option<usize> {
+        self.change().undo()
+    }
+
+    /// Returns what [`Self::undo`] did for the same step.
+    pub fn redo(&mut self) -> Option<usize> {
+        self.change().redo()
     }
 
     /// Replaces the whole text, as one undo step.
     pub fn set(&mut self, text: &str) {
-        let whole = 0..self.text().len();
-        self.change().replace(whole, &clean(text));
+        self.replace(0..self.text().len(), text);
+        self.document.close_steps();
     }
 
     /// Empties the field, as one undo step, and returns the text that it held.
@@ -117,7 +163,7 @@ impl Editor {
         }
         let is_letter = text.chars().count() == 1 && text != " ";
         let continues_word = is_letter && range.is_empty() && self.insertion_end == Some(range.end);
-        self.document.replace(range, &text);
+        self.change().replace(range, &text);
         if continues_word {
             self.document.join_last_steps();
         }
@@ -134,8 +180,8 @@ impl Editor {
                 self.change().replace(range, "")
             }
             (_, Some(range)) => self.change().cut(range),
-            (Command::Undo, _) => self.change().undo(),
-            (Command::Redo, _) => self.change().redo(),
+            (Command::Undo, _) => _ = self.undo(),
+            (Command::Redo, _) => _ = self.redo(),
             (Command::Cancel, _) if self.selection().is_some() => self.deselect(),
             _ => return self.extend_selection(command) || self.move_caret(command),
         }
@@ -144,7 +190,7 @@ impl Editor {
 
     /// The document, for a change that the next letter must not join in one undo step.
     fn change(&mut self) -> &mut Document {
-        self.insertion_end = None;
+        (self.insertion_end, self.marked) = (None, None);
         &mut self.document
     }
 
@@ -233,12 +279,12 @@ impl Editor {
     pub fn view(&self, area: Rect, buffer: &mut Buffer) -> Position {
         let (rows, (row, column)) = (self.document.rows(), self.caret_cell());
         let first = first_visible(row, rows.len(), area.height);
-        let selection = self.selection().unwrap_or_default();
+        let selection = self.selection().or(self.marked()).unwrap_or_default();
         let style = |offset| if selection.contains(&offset) { SELECTED } else { Style::new() };
         let line = |row: &Range<usize>| {
             let mut spans = wrap::styled(self.text(), row.clone(), style);
             // A selected line feed takes a cell, or a selected empty line would not show.
-            if selection.contains(&row.end) && self.text().as_bytes()[row.end] == b'\n' {
+            if selection.contains(&row.end) && self.text().as_bytes().get(row.end) == Some(&b'\n') {
                 spans.push(Span::styled(" ", SELECTED));
             }
             Line::from(spans)

@@ -171,7 +171,7 @@ impl Pane for FilesPane {
                 self.selected = parent.unwrap_or(self.selected);
             }
             (Command::Submit | Command::Right, false, _) => cx.intend(Intent::View(path.clone())),
-            (Command::EditExternally, false, _) => cx.open_in_editor(path),
+            (Command::EditExternally, false, _) => cx.open_in_editor(path, None),
             (Command::Mention, ..) => cx.intend(Intent::Mention(path.clone(), None)),
             (Command::Copy, ..) => cx.intend(Intent::Copy(cx.project.display(path))),
             _ => return false,

@@ -204,7 +204,7 @@ impl Pane for Viewer {
                 self.mark = self.mark.xor(Some(self.cursor))
             }
             Command::Mention => cx.intend(Intent::Mention(path.clone(), self.selection())),
-            Command::EditExternally => cx.open_in_editor(path),
+            Command::EditExternally => cx.open_in_editor(path, Some(self.cursor + 1)),
             Command::NextMatch => self.seek(Seek::Down, cx),
             Command::PreviousMatch => self.seek(Seek::Up, cx),
             Command::Copy => {
