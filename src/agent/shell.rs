@@ -1,6 +1,5 @@
 //! A command that the user typed after `!`.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,8 +15,8 @@ use crate::tools::{Outcome, ShellCommand};
 ///
 /// What the command changes is the user's own work, so it is neither gated nor recorded as a step.
 pub async fn run(env: &Env, line: String, background: bool) -> Result<()> {
-    let (command, title) = prepare(env, line, background)?;
-    let result = run_ungated(env, &command, title, env.project().cwd()).await;
+    let (command, title, launch) = prepare(env, line, background)?;
+    let result = run_ungated(env, &command, title, launch).await;
     tell_model(env, &command.line, &result.output).await;
     Ok(())
 }
@@ -30,7 +29,7 @@ pub fn start_aside(
     background: bool,
     over: CancellationToken,
 ) -> Result<()> {
-    let (command, title) = prepare(env, line, background)?;
+    let (command, title, launch) = prepare(env, line, background)?;
     let mut env = env.clone();
     env.user.events = env.events().aside().hiding(|event| matches!(event, Event::Activity(_)));
     env.user.interrupts = env.user.interrupts.child();
@@ -48,7 +47,7 @@ pub fn start_aside(
             }
         };
         let (result, summary, details) = tokio::select! {
-            ran = launch(&env, &command, id, env.project().cwd()) => ran,
+            ran = run_as(&env, &command, id, launch) => ran,
             never = move_to_background => never,
         };
         tell_model(&env, &command.line, &result.output).await;
@@ -58,10 +57,11 @@ pub fn start_aside(
     Ok(())
 }
 
-/// The command that the user typed, and its title.
-fn prepare(env: &Env, line: String, background: bool) -> Result<(ShellCommand, String)> {
+/// The command that the user typed, its title, and how it starts.
+fn prepare(env: &Env, line: String, background: bool) -> Result<(ShellCommand, String, Launch)> {
     let title = format!("! {}", env.services.redactor.one_line(&line, 200));
-    Ok((ShellCommand { background, ..ShellCommand::new(line, Some(u64::MAX))? }, title))
+    let launch = Launch::user_shell(&line, env.project().cwd(), env.services.jobs.environment());
+    Ok((ShellCommand { background, ..ShellCommand::new(line, Some(u64::MAX))? }, title, launch))
 }
 
 async fn tell_model(env: &Env, line: &str, output: &str) {
@@ -77,32 +77,32 @@ fn new_id() -> String {
     format!("shell-{}", fastrand::u64(..))
 }
 
-/// Runs a command of the user's own in `folder`, and shows it as a call with this `title`.
+/// Runs a command of the user's own as `launch` says, and shows it as a call with this `title`.
 pub async fn run_ungated(
     env: &Env,
     command: &ShellCommand,
     title: String,
-    folder: &Path,
+    launch: Launch,
 ) -> ToolResult {
     let (id, arguments) = (new_id(), command.line.clone().into());
     let call = ToolCall { id: id.clone(), name: "shell".to_owned(), arguments };
     env.emit(Event::ToolCall { call, title, kind: ToolKind::Execute, parent: None }).await;
-    let (result, summary, details) = launch(env, command, id, folder).await;
+    let (result, summary, details) = run_as(env, command, id, launch).await;
     env.emit(Event::ToolResult { result: result.clone(), summary, details }).await;
     result
 }
 
 /// Runs the command of the call `id`. Returns its result, with the summary and the details.
-async fn launch(
+async fn run_as(
     env: &Env,
     command: &ShellCommand,
     id: String,
-    folder: &Path,
+    launch: Launch,
 ) -> (ToolResult, String, Box<Details>) {
     let (line, redactor) = (&command.line, &env.services.redactor);
     redactor.refresh_async().await;
-    let tracker = env.pipeline.recorder.track(line, folder);
-    let launch = Launch { meter: Some(tracker.meter.clone()), ..Launch::shell(line, folder) };
+    let tracker = env.pipeline.recorder.track(line, &launch.folder);
+    let launch = Launch { meter: Some(tracker.meter.clone()), ..launch };
     let ran = execute(command, Some(&id), launch, &env.services.jobs, &env.user).await;
     // A step that another Belay has open must not take these changes for its own.
     env.history.journal.announce(&tracker.take_evidence());

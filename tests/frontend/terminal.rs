@@ -322,3 +322,13 @@ fn plain_mode_takes_a_reply_hunk_by_hunk() {
     assert_eq!(scratch.read("a.txt"), old.replace("line 29", "last"));
     assert!(!scratch.has("b.txt"));
 }
+
+#[test]
+fn keys_and_pastes_arrive_as_other_layouts_and_tmux_send_them() {
+    let (scratch, server) = (Scratch::new(), Server::start(vec![Turn::text("Over.")]));
+    let mut pty = open(&scratch, &server, &[]);
+    pty.send("draft\x1b[3649::99;5u").wait_for("Draft cleared");
+    pty.send("\x1b").wait_for("Press esc again");
+    pty.send("\x1b[200~one\x1b[106;5utwo\x1b[27;5;105~three\x1b[201~\r").wait_for("Over.");
+    assert_has(&server.requests()[0].to_string(), r"one\ntwo\tthree");
+}

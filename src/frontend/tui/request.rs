@@ -109,11 +109,11 @@ impl RequestBox {
                 self.forget_letters();
                 return self.command(command, cx);
             }
-            (Some(letter), _) => match self.letters.take(letter, command, is_early, cx.now) {
+            (Some(letter), _) => match self.letters.take(key, command, is_early, cx.now) {
                 Reading::Harmless => return self.command(command, cx),
                 Reading::Typing => return KeyUse::Typed(letter),
-                Reading::Held => match self.letters.pending() {
-                    Some(command) => cx.say(format!("{}…", command.description())),
+                Reading::Held => match self.letters.announcement() {
+                    Some(announcement) => cx.say(announcement),
                     None if is_early => {}
                     None if open.modal.hints().iter().all(|(offered, _)| *offered != command) => {
                         cx.say("There is no rule to save for this")

@@ -110,7 +110,18 @@ fn gemini_takes_model_and_context_and_cannot_compact() {
 fn serves(scratch: &Scratch, agent: &Agent, start: Turn) {
     let mut belay = behind(scratch, agent);
     agent.play([start, Turn::text("It runs."), Turn::text("I see.")]);
-    assert_eq!(belay.prompt("Serve").finish().reason, DoneReason::Finished, "{}", belay.remarks());
+    belay.prompt("Serve");
+    // A command that the agent did not mean for the background starts again only if the user agrees.
+    let reason = loop {
+        match belay.next() {
+            Event::Review(review) => {
+                belay.send(Op::Answer(review.id, belay::protocol::Answer::ACCEPT))
+            }
+            Event::Done(done) => break done.reason,
+            _ => {}
+        }
+    };
+    assert_eq!(reason, DoneReason::Finished, "{}", belay.remarks());
     assert_eq!(belay.running().len(), 1, "{:?}", belay.results());
     chat(&mut belay, agent, "Is it up?");
 
