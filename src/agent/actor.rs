@@ -12,7 +12,7 @@ use super::ops::OpQueue;
 use super::selection::Selector;
 use super::turn::{ActiveConversation, failure_of};
 use super::{
-    BudgetTracker, Setup, code_review, compaction, director, git, landing, monitors, race,
+    BudgetTracker, Setup, code_review, compaction, context, director, git, landing, monitors, race,
     recovery, replay, shell, undo, worktree,
 };
 use crate::history::conversation::Conversation;
@@ -70,6 +70,7 @@ impl Agent {
                 setup.is_picked,
                 setup.providers,
                 setup.agents,
+                services.clone(),
                 user.events.clone(),
             ),
             options: TurnOptions {
@@ -217,9 +218,12 @@ impl Agent {
                 git::pull_request(env, conversation, base, is_draft, hint).await?
             }
             Op::Review(spec) => Box::pin(code_review::run(env, conversation, spec)).await?,
-            Op::Compact(focus) => compaction::compact(env, conversation, focus).await?,
+            Op::Compact(focus) => self.active.compact(env, focus).await?,
             Op::EditSummary => compaction::edit_summary(env, conversation).await?,
-            Op::SetAgent(name) => env.selector.choose_agent(&name).await?,
+            Op::SetAgent(name) => {
+                env.selector.choose_agent(&name).await?;
+                context::report(env, conversation).await;
+            }
             other => unreachable!("{other:?} is not work"),
         }
         let was_stopped = can_be_stopped && self.env.is_cancelled();

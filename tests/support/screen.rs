@@ -1,5 +1,6 @@
 //! The workspace over a real agent, with no terminal and a clock that the test moves.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use belay::frontend::tui::{
@@ -30,6 +31,8 @@ pub struct Screen {
     pub has_quit: bool,
     /// The other conversations that the workspace has asked for. None is really opened.
     pub opened: Vec<Target>,
+    /// The files that were opened in the editor, each with its line.
+    pub edited: Vec<(PathBuf, Option<usize>)>,
     /// Whether ops are only recorded, and do not reach the agent.
     pub offline: bool,
     /// The ops that were sent offline. They are acknowledged before the next `Event::Done`.
@@ -75,6 +78,7 @@ impl Screen {
             told: String::new(),
             has_quit: false,
             opened: Vec::new(),
+            edited: Vec::new(),
             offline: false,
             unacknowledged: Vec::new(),
             workspace,
@@ -134,6 +138,10 @@ impl Screen {
             }
             Effect::Tell(sequence) => self.told += &sequence,
             Effect::Connect(target, _) => self.opened.push(target),
+            Effect::Open { path, line, result } => {
+                self.edited.push((path, line));
+                _ = result.send(Ok(Default::default()));
+            }
             Effect::Quit(_) => self.has_quit = true,
             Effect::Run(job) => job(&self.driver.reader),
             Effect::Highlight(job) => job(&mut self.parsers),

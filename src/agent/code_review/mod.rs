@@ -200,7 +200,14 @@ async fn review(
 /// secret needs a review, which nobody is there to give.
 async fn reviewers_env(env: &Env, selection: &Selection, events: EventSink) -> Env {
     let (providers, agents) = (env.selector.providers().clone(), env.selector.agents().clone());
-    let selector = Selector::new(selection.clone(), true, providers, agents, events.clone());
+    let selector = Selector::new(
+        selection.clone(),
+        true,
+        providers,
+        agents,
+        env.services.clone(),
+        events.clone(),
+    );
     let env = Env { selector, ..env_for_subagent(env, events) };
     env.user.approvals.set_approval(Approval::Always).await;
     env

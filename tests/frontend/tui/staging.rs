@@ -212,6 +212,17 @@ fn what_is_staged_is_what_was_on_screen() {
 }
 
 #[test]
+fn the_editor_opens_at_the_line_and_its_changes_are_shown() {
+    let scratch = Scratch::new().with("a", numbered_lines(20)).committed();
+    scratch.write("a", numbered_lines(20).replace("line 2\n", "x\ny\n").replace("line 15\n", ""));
+    let mut screen = against_head(&scratch);
+    screen.keys("jjjjene");
+    assert_eq!(screen.edited, [3, 16].map(|line| (scratch.path("a"), Some(line))));
+    scratch.write("a", "from the editor\n");
+    screen.keys("eG").shows("from the editor");
+}
+
+#[test]
 fn a_branch_is_compared_from_the_merge_base() {
     let scratch = Scratch::new().with("a", numbered_lines(20)).with(".env", "A=1\n").committed();
     scratch.git(&["switch", "-qc", "work"]);

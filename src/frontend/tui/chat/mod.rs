@@ -42,8 +42,8 @@ pub struct Chat {
     scroll: isize,
     /// The index of the text that came with the calls now under way, if any did.
     reason: Option<usize>,
-    /// Whether the view keeps `reason` in sight, in place of the end, because a review is open.
-    shows_reason: bool,
+    /// Whether the user has scrolled down from `reason` during the open review.
+    is_past_reason: bool,
     search: Search,
     cursor: Cursor,
     visible: Vec<Line<'static>>,
@@ -104,6 +104,7 @@ impl Chat {
             Event::Subagent { id, tokens, step } => {
                 self.update_call(id, |call| call.update_subagent(*tokens, step.as_deref()));
             }
+            Event::SubagentEnded(id) => self.update_call(id, Call::end_subagent),
             Event::Aside(step) if step.result.is_some() => {
                 self.update_call(&step.id, |call| call.follow(step))
             }

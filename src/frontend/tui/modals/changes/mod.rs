@@ -293,8 +293,7 @@ impl ChangesModal {
         if changed.kind == ChangeKind::Deleted {
             return cx.say("That file is deleted");
         }
-        let _line = view.new_number();
-        cx.open_in_editor(&changed.path);
+        cx.open_in_editor(&changed.path, view.new_number());
         self.is_in_editor = true;
     }
 
