@@ -69,8 +69,8 @@ async fn usage(env: &Env) -> Result<String> {
     let tallies = env.history.store.call(move |store| store.tallies(&caps)).await?;
     let cost = dollars(env.budget.total_cost());
     let own = format!("This conversation, since it was opened: {cost}");
-    Ok(Vec::from_iter([own].into_iter().chain(tallies.iter().map(ToString::to_string)))
-        .join("\n\n"))
+    // A long report scrolls, so what is asked for most comes last.
+    Ok(Vec::from_iter(tallies.iter().map(ToString::to_string).chain([own])).join("\n\n"))
 }
 
 async fn tools(env: &Env) -> String {

@@ -100,6 +100,10 @@ impl Comparer {
             .pending
             .get(path)
             .filter(|_| !matches!(comparison, Some(Comparison::Commit(_))))?;
+        // Git would stage only a link to an untracked repository, and none of its files.
+        if own.index.is_none() && own.head.is_none() && !path.is_symlink() && path.is_dir() {
+            return None;
+        }
         let source = changed.source.as_ref().filter(|_| own.head.is_none());
         let (source, old) = source.and_then(|it| self.pending.get_key_value(it)).unzip();
         let both = || old.into_iter().chain([own]);

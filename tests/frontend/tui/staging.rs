@@ -100,6 +100,14 @@ fn every_kind_of_file_is_staged_whole_as_git_would() {
 }
 
 #[test]
+fn an_untracked_repository_is_not_staged_with_the_rest() {
+    let scratch = Scratch::new().committed().with("a", "x\n");
+    scratch.git(&["clone", "-q", ".", "inner"]);
+    against_head(&scratch).keys("a").settle();
+    assert_eq!(status(&scratch), "A  a\n?? inner/\n");
+}
+
+#[test]
 fn a_rename_is_one_file_and_is_staged_with_its_first_hunk() {
     let scratch = Scratch::new().with("old", numbered_lines(20)).committed();
     std::fs::remove_file(scratch.path("old")).unwrap();

@@ -49,6 +49,8 @@ pub struct ChangesModal {
     comments: Comments,
     /// The comments on the cursor's line, ready to draw.
     remarks: Vec<Line<'static>>,
+    /// How many rows the selected file's diff has.
+    rows: usize,
     field: Option<Field>,
     /// The command that the user was just warned about. Repeating the command confirms it.
     warned: Option<Command>,
@@ -496,7 +498,7 @@ impl Modal for ChangesModal {
         self.field.iter_mut().for_each(|field| _ = field.lay_out(width));
         if let Some(file) = self.files.get_mut(self.selected) {
             file.shown.view.split = self.split;
-            file.shown.view.measure(width);
+            self.rows = file.shown.view.measure(width);
         }
         self.remarks = view::remarks(&self.comments_here(), width, &cx.theme);
         let area = self.areas(room).diff;

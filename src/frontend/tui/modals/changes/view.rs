@@ -42,8 +42,11 @@ impl ChangesModal {
             (None, 0) => 0,
             (None, rows) => cells(rows + 1).min(inside(file).height.saturating_sub(3)),
         };
+        // On a tall screen, a comment comes straight after a short diff.
+        let most = if comment == 0 { u16::MAX } else { cells(self.rows).saturating_add(comment) };
+        let used = Rect { height: inside(file).height.min(most), ..inside(file) };
         let rows = [Constraint::Fill(1), Constraint::Length(comment)];
-        let [diff, comment] = Layout::vertical(rows).areas(inside(file));
+        let [diff, comment] = Layout::vertical(rows).areas(used);
         Areas { list, file, diff, comment }
     }
 
