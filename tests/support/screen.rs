@@ -292,12 +292,12 @@ impl Screen {
     #[track_caller]
     pub fn snapshot(&mut self, name: &str) -> &mut Self {
         let original = self.buffer.area;
+        // A turn's line has a real time, and tokens that move like the meter.
+        let turn = regex::Regex::new(r"── \d+ s( · \d+ files? changed)?[^─]*─+").unwrap();
         for (width, height) in [(80, 24), (130, 36)] {
             // The meter's last digit moves with every change to the prompt or the tools.
             let mask = |text: String, digit| text.replace(&format!("{digit}%"), "#%");
             let text = (0..10).fold(self.resize(width, height).text(), mask);
-            // A turn's line has a real time, and tokens that move like the meter.
-            let turn = regex::Regex::new(r"── \d+ s( · \d+ files? changed)?[^─]*─+").unwrap();
             let text = turn.replace_all(&text, |found: &regex::Captures| {
                 let kept = format!("── # s{} ", found.get(1).map_or("", |it| it.as_str()));
                 format!("{kept:─<0$}", found[0].width())

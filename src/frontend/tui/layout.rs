@@ -168,12 +168,13 @@ impl Areas {
                 .spacing(rows.min(1))
                 .areas(inside(*chat));
         body.chat.lay_out(self.transcript, cx);
+        let is_covered = self.tabbed && body.panes.get(body.focus).is_some();
         // The activity stands right under the last row, where the user is reading.
-        if !body.chat.is_empty() && !(self.tabbed && body.panes.get(body.focus).is_some()) {
+        if !body.chat.is_empty() && !is_covered {
             self.activity.y -=
                 self.transcript.height.saturating_sub(cells(body.chat.visible().len()));
         }
-        if self.tabbed && body.panes.get(body.focus).is_some() {
+        if is_covered {
             let height = chat.height.min(self.transcript.height + 2);
             self.panes.push((body.focus, Rect { height, ..*chat }));
         }
