@@ -220,9 +220,11 @@ impl Host {
         if self.is_stopping {
             return;
         }
-        // The list of jobs is asked, as the event of a new process may come after the turn's end.
+        // The list of jobs is asked, as the event of a new process may come after the turn's end. The
+        // status is asked too, as the turn log learns how a process ended only from its last event.
         let has_work = || {
             self.status.is_busy()
+                || self.status.running_processes().next().is_some()
                 || self.jobs.background().iter().any(|(_, job)| job.ended().is_none())
         };
         if !self.windows.is_empty() || (self.outlives_windows && has_work()) {
