@@ -144,7 +144,7 @@ impl FileEdit {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: RequestId,
-    /// The id of the call that asks.
+    /// The id of the call that asks. It is empty if Belay itself does.
     pub call: String,
     pub text: String,
     /// Suggested answers. The user may also write their own.

@@ -76,6 +76,7 @@ fn the_reason_is_not_pushed_out_by_the_calls_after_it() {
         .settle()
         .shows(REASON)
         .shows("$ touch z");
+    screen.keys("!echo $((6*7))\n").wait_for("│ 42");
 }
 
 #[test]

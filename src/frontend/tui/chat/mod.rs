@@ -108,12 +108,10 @@ impl Chat {
             Event::Aside(step) if step.result.is_some() => {
                 self.update_call(&step.id, |call| call.follow(step))
             }
-            Event::Aside(step) => {
-                self.items.push(Item::aside(Content::Call(Call::of_step(step).into())))
-            }
+            Event::Aside(step) => self.push_aside(Content::Call(Call::of_step(step).into())),
             Event::Report { title, text } => {
                 let report = Document::of(&format!("## {title}\n\n{text}"));
-                self.items.push(Item::aside(Content::Report(report)));
+                self.push_aside(Content::Report(report));
             }
             Event::Summarised(summary) => {
                 self.notice(Event::SUMMARISED);
@@ -194,6 +192,12 @@ impl Chat {
     fn push(&mut self, content: Content) {
         self.end_stream();
         self.items.push(Item::new(content));
+    }
+
+    /// Adds what the user has asked for beside the reply. They want to see it, even during a review.
+    fn push_aside(&mut self, content: Content) {
+        self.items.push(Item::aside(content));
+        self.reason = None;
     }
 
     /// Adds an item that no retry discards, nor anything before it.

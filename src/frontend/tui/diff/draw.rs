@@ -79,15 +79,22 @@ impl DiffView {
             };
             let (own, is_start) = (hunk.lines[cell.line].new_number, cell.bytes.start == 0);
             // Only changed lines are worth a second row.
-            if !is_start && hunk.lines[cell.line].kind == LineKind::Context {
+            let line = &hunk.lines[cell.line];
+            let is_cut = line.kind == LineKind::Context && cell.bytes != (0..line.text.len());
+            if is_cut && !is_start {
                 continue;
             }
             lines += usize::from(is_start);
             number = own.unwrap_or(number);
-            rows.push((
-                self.cell(row.hunk, cell, false, false, &cx.theme),
-                own.unwrap_or(number + 1),
-            ));
+            let end = if is_cut {
+                line.text.floor_char_boundary(cell.bytes.end - 1)
+            } else {
+                cell.bytes.end
+            };
+            let cell = Cell { bytes: cell.bytes.start..end, ..*cell };
+            let mut shown = self.cell(row.hunk, &cell, false, false, &cx.theme);
+            shown.extend(is_cut.then(|| Span::styled("…", cx.theme.muted)));
+            rows.push((shown, own.unwrap_or(number + 1)));
         }
         self.highlight(cx);
         rows

@@ -102,7 +102,8 @@ impl Modal for QuestionModal {
         focused: bool,
         theme: &Theme,
     ) -> Option<Position> {
-        cover(frame("The agent asks", focused, theme), area, buffer);
+        let title = if self.question.call.is_empty() { "Belay asks" } else { "The agent asks" };
+        cover(frame(title, focused, theme), area, buffer);
         let rows = [Constraint::Fill(1), Constraint::Length(self.field.height())];
         let [text, field] = Layout::vertical(rows).areas(inside(area));
         let first = self.rows.len().saturating_sub(usize::from(text.height) + self.back);

@@ -42,8 +42,7 @@ pub fn step_in_progress(cx: &Cx) -> Option<String> {
 /// The text of a step, which models write in Markdown.
 fn rendered(step: &str, style: Style, theme: &Theme) -> Rich {
     let mut rich = Rich::new("", style);
-    let rows = markdown::render(&text::one_line(step, MAX_STEP), 2 * MAX_STEP, theme);
-    rows.iter().flatten().for_each(|span| rich.push(&span.content, style.patch(span.style)));
+    markdown::append(&mut rich, &text::one_line(step, MAX_STEP), style, theme);
     rich
 }
 

@@ -10,6 +10,7 @@ use super::comments::Comment;
 use super::files::{Extent, File};
 use super::{ChangesModal, Work};
 use crate::frontend::tui::diff::Marks;
+use crate::frontend::tui::markdown;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{cells, cover, draw_lines, draw_list, frame, inside, tabs};
 use crate::frontend::tui::wrap::Rich;
@@ -154,7 +155,12 @@ pub fn remarks(comments: &[Comment], width: u16, theme: &Theme) -> Vec<Line<'sta
                     Priority::Low => theme.muted,
                 };
                 rich.push(&format!("{}: ", finding.priority.name()), style.bold());
-                rich.push(&text::strip_controls(&finding.text), Style::new());
+                markdown::append(
+                    &mut rich,
+                    &text::strip_controls(&finding.text),
+                    Style::new(),
+                    theme,
+                );
                 if anchor.is_outdated {
                     rich.push(" (The line has changed since.)", theme.muted);
                 }
