@@ -91,7 +91,7 @@ async fn compare_all<T: Send + 'static>(
 fn compare(env: &Env, (path, kind, versions): Loaded) -> FileDiff {
     let redacted = |bytes: &[u8]| {
         let file = TextFile::decode(Some(bytes).filter(|bytes| bytes.len() <= MAX_SIZE)?)?;
-        Some(env.services.redactor.redact_bytes(file.body()).into_owned())
+        Some(env.services.redactor.redact_keeping_lines(file.body()))
     };
     let diff =
         versions.and_then(|(old, new)| Diff::new(Some(&redacted(&old)?), Some(&redacted(&new)?)));

@@ -2,8 +2,10 @@
 
 use tokio::sync::mpsc;
 
+use super::child::observed;
 use super::env::Env;
-use crate::protocol::{Details, Event, Step, ToolKind};
+use crate::pipeline::EventSink;
+use crate::protocol::{Details, Event, State, Step, ToolKind};
 use crate::util::text;
 
 /// How many steps of one subagent are kept.
@@ -75,4 +77,16 @@ pub async fn follow<F: Future>(
         log
     };
     tokio::join!(work(sender), show)
+}
+
+/// Like [`follow`], for a subagent that runs in this agent. `work` is given the sink for its events.
+pub async fn follow_own<F: Future>(
+    env: &Env,
+    id: &str,
+    work: impl FnOnce(EventSink) -> F,
+) -> (F::Output, StepLog) {
+    let is_text = |event: &Event| matches!(event, Event::Text(_) | Event::Reasoning(_));
+    let sink = EventSink::new(env.services.redactor.clone(), State::default()).hiding(is_text);
+    let (_, mut events) = sink.subscribe().await;
+    follow(env, id, |sender| observed(work(sink), &mut events, move |it| _ = sender.send(it))).await
 }

@@ -7,9 +7,7 @@
 use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
-use tokio::sync::mpsc::UnboundedSender;
 
-use super::child::observed;
 use super::env::{Env, TurnOptions};
 use super::external::ExternalAgent;
 use super::steps;
@@ -18,7 +16,7 @@ use super::worker::{ModelWorker, Role, Worker};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::Model;
 use crate::pipeline::EventSink;
-use crate::protocol::{DoneReason, Event, State};
+use crate::protocol::DoneReason;
 use crate::tools::Outcome;
 use crate::util::{blocking, text};
 
@@ -54,13 +52,9 @@ pub fn run_all(
 
 /// Runs one subagent, and shows its steps to the user of `parent`.
 async fn run_in_view(parent: Env, conversation: Conversation, model: Model, task: Task) -> Outcome {
-    let is_text = |event: &Event| matches!(event, Event::Text(_) | Event::Reasoning(_));
-    let sink = EventSink::new(parent.services.redactor.clone(), State::default()).hiding(is_text);
-    let (_, mut events) = sink.subscribe().await;
-    let ran = run(env_for_subagent(&parent, sink), conversation, model, task.text, task.budget);
-    let work =
-        |sender: UnboundedSender<_>| observed(ran, &mut events, move |it| _ = sender.send(it));
-    let (outcome, log) = steps::follow(&parent, &task.call, work).await;
+    let Task { call, text, budget } = task;
+    let work = |sink| run(env_for_subagent(&parent, sink), conversation, model, text, budget);
+    let (outcome, log) = steps::follow_own(&parent, &call, work).await;
     let mut outcome = outcome.unwrap_or_else(|error| Outcome::error(&error));
     log.add_to(&mut outcome.details);
     outcome

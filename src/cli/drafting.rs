@@ -39,7 +39,7 @@ impl DraftArgs {
             match keyboard.ask(&format!("{question}? [a]ccept, [e]dit, [r]eject ")).await.as_deref()
             {
                 Some("a" | "y" | "yes") => return Ok(draft),
-                Some("e") => match editor::edit("draft.md", draft.as_bytes()) {
+                Some("e") => match editor::edit("draft.md", draft.as_bytes(), None) {
                     Ok(edited) => draft = String::from_utf8_lossy(&edited).trim().to_owned(),
                     Err(error) => errln!("{error:#}"),
                 },

@@ -104,7 +104,7 @@ pub struct Step {
     pub id: String,
     pub title: String,
     pub kind: ToolKind,
-    /// The result, of which only the start is kept. `None` while the call is under way.
+    /// The result, whose output may be shortened. `None` while the call is under way.
     pub result: Option<ToolResult>,
     pub summary: String,
     #[serde(default, skip_serializing_if = "Details::is_empty")]

@@ -193,6 +193,19 @@ impl Redactor {
         }
     }
 
+    /// Like [`Self::redact_bytes`], but leaves every line its number. Use it on both versions of a file
+    /// before comparing them, because a hunk may hold only the middle of a key.
+    pub fn redact_keeping_lines(&self, text: &[u8]) -> Vec<u8> {
+        let (mut shown, mut copied) = (Vec::new(), 0);
+        for secret in self.secrets_in(text) {
+            shown.extend([&text[copied..secret.start], MARKER.as_bytes()].concat());
+            copied = secret.end;
+            shown.extend(text[secret].iter().filter(|&&byte| byte == b'\n'));
+        }
+        shown.extend(&text[copied..]);
+        shown
+    }
+
     /// Copies the `part` of `text`, with a marker in place of each of `secrets` that overlaps the
     /// part.
     fn replace(&self, text: &[u8], part: Range<usize>, secrets: &[Range<usize>]) -> Vec<u8> {

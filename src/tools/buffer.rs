@@ -158,8 +158,14 @@ impl<'a> Buffer<'a> {
         let is_seen = self.first_unseen().is_none();
         let (known, discards) = (is_seen || self.is_overwritten, !is_seen && self.is_overwritten);
         let surroundings = if self.is_overwritten { String::new() } else { self.surroundings() };
-        let write =
-            Write { path: self.path, before: self.before, after, known, discards, surroundings };
+        let builds_on_earlier = self.context.pending.contains_key(&*self.path);
+        let write = Write {
+            known,
+            discards,
+            builds_on_earlier,
+            surroundings,
+            ..Write::new(self.path, self.before, after)
+        };
         (write.before.as_ref() != Some(&write.after)).then_some(Change::Write(write))
     }
 

@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 
 /// Lets the user edit `content` in a private temporary file, and returns the result. The file has
 /// the last part of `name` as its name, so that the editor recognises its type.
-pub fn edit(name: &str, content: &[u8]) -> Result<Vec<u8>> {
+pub fn edit(name: &str, content: &[u8], line: Option<usize>) -> Result<Vec<u8>> {
     let folder = tempfile::Builder::new().prefix("belay-edit-").tempdir()?;
     let path = folder.path().join(Path::new(name).file_name().unwrap_or("text".as_ref()));
     std::fs::write(&path, content)?;
-    edit_in_place(&path, None)?;
+    edit_in_place(&path, line)?;
     Ok(std::fs::read(path)?)
 }
 

@@ -100,6 +100,7 @@ fn a_dropped_edit_never_comes_back_through_a_later_one() {
     driver.finish();
     assert_eq!(scratch.read("a"), numbered_lines(30).replace("line 25", "wanted"));
     assert_eq!(statuses(&driver), [ToolStatus::SentBack, ToolStatus::Ok, ToolStatus::Error]);
+    assert_has(&driver.results()[2].output, "builds on an earlier edit of a that was dropped");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::history::rewind::Changed;
 use crate::project::TextFile;
 use crate::project::diff::Diff;
 use crate::protocol::{ChangeKind, Comparison, Finding};
-use crate::secrets::{MARKER, Redactor};
+use crate::secrets::Redactor;
 use crate::util::text;
 
 /// The most bytes of one part, however large the reviewer's window is.
@@ -151,7 +151,8 @@ fn heading(file: &Changed, comparer: &Comparer) -> String {
 /// The rows of a file's diff, each with its line feed, or else why the file cannot be reviewed.
 fn rows_of(file: &Changed, redactor: &Redactor) -> Result<Vec<String>, String> {
     let [before, after] = [&file.before, &file.after].map(|bytes| {
-        TextFile::decode(bytes.as_deref().unwrap_or_default()).map(|it| redact(it.body(), redactor))
+        TextFile::decode(bytes.as_deref().unwrap_or_default())
+            .map(|it| redactor.redact_keeping_lines(it.body()))
     });
     let diff = before.zip(after).and_then(|(old, new)| Diff::new(Some(&old), Some(&new)));
     let diff = diff.ok_or("binary")?;
@@ -171,17 +172,4 @@ fn rows_of(file: &Changed, redactor: &Redactor) -> Result<Vec<String>, String> {
         1..=MAX_FILE => Ok(rows),
         size => Err(format!("its diff is {}", text::bytes(size as u64))),
     }
-}
-
-/// Hides the secrets in `text`, and leaves every line its number. A whole file is redacted, and not
-/// its diff, because a hunk may hold only the middle of a key.
-fn redact(text: &[u8], redactor: &Redactor) -> Vec<u8> {
-    let (mut shown, mut copied) = (Vec::new(), 0);
-    for secret in redactor.secrets_in(text) {
-        shown.extend([&text[copied..secret.start], MARKER.as_bytes()].concat());
-        copied = secret.end;
-        shown.extend(text[secret].iter().filter(|&&byte| byte == b'\n'));
-    }
-    shown.extend(&text[copied..]);
-    shown
 }

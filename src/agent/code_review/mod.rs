@@ -12,11 +12,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
-use tokio::sync::mpsc::UnboundedSender;
 
 use self::answer::Remark;
 use self::material::{Material, Part};
-use super::child::observed;
 use super::env::Env;
 use super::selection::Selector;
 use super::subagent::env_for_subagent;
@@ -28,8 +26,8 @@ use crate::history::conversation::{Conversation, Entry, new_id};
 use crate::model::ASSUMED_WINDOW;
 use crate::pipeline::EventSink;
 use crate::protocol::{
-    Approval, Details, DoneReason, Event, Findings, ReviewSpec, State, ToolCall, ToolKind,
-    ToolResult, ToolStatus,
+    Approval, Details, DoneReason, Event, Findings, ReviewSpec, ToolCall, ToolKind, ToolResult,
+    ToolStatus,
 };
 use crate::util::{blocking, text};
 
@@ -123,14 +121,11 @@ async fn review_in_view(
     let (id, title) = (call.id.clone(), format!("Review {files}"));
     env.emit(Event::ToolCall { call, title, kind: ToolKind::Other, parent: None }).await;
 
-    let is_text = |event: &Event| matches!(event, Event::Text(_) | Event::Reasoning(_));
-    let sink = EventSink::new(env.services.redactor.clone(), State::default()).hiding(is_text);
-    let (_, mut events) = sink.subscribe().await;
-    let reviewer = reviewers_env(env, selection, sink).await;
-    let reviewed = review(&reviewer, parent.child(), selection, part, focus);
-    let work =
-        |steps: UnboundedSender<_>| observed(reviewed, &mut events, move |it| _ = steps.send(it));
-    let (remarks, log) = steps::follow(env, &id, work).await;
+    let work = |sink| async move {
+        review(&reviewers_env(env, selection, sink).await, parent.child(), selection, part, focus)
+            .await
+    };
+    let (remarks, log) = steps::follow_own(env, &id, work).await;
 
     let (status, summary) = match &remarks {
         Ok(Some(_)) => (ToolStatus::Ok, "done"),

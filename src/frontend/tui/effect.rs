@@ -44,6 +44,7 @@ pub enum Effect {
     Edit {
         name: String,
         content: Vec<u8>,
+        line: Option<usize>,
         result: Reply<Vec<u8>>,
     },
     /// Like `Edit`, for a file of the project, which is changed in place. `line` counts from 1.
@@ -326,8 +327,8 @@ impl Cx {
         Task(Some(receiver))
     }
 
-    pub fn edit(&mut self, name: &str, content: Vec<u8>) -> Task<Vec<u8>> {
-        self.ask(|result| Effect::Edit { name: name.to_owned(), content, result })
+    pub fn edit(&mut self, name: &str, content: Vec<u8>, line: Option<usize>) -> Task<Vec<u8>> {
+        self.ask(|result| Effect::Edit { name: name.to_owned(), content, line, result })
     }
 
     /// Opens a file in `$EDITOR`, at `line` if the editor is a known one. Lines count from 1.

@@ -308,8 +308,8 @@ impl Runtime {
             Effect::Title(title) => self.terminal.set_title(title)?,
             Effect::Tell(sequence) => tell(&sequence)?,
             Effect::Mouse(taken) => self.terminal.set_mouse(taken)?,
-            Effect::Edit { name, content, result } => {
-                _ = result.send(self.lend(|| editor::edit(&name, &content)).await?)
+            Effect::Edit { name, content, line, result } => {
+                _ = result.send(self.lend(|| editor::edit(&name, &content, line)).await?)
             }
             Effect::Open { path, line, result } => {
                 let edited = self.lend(|| editor::edit_in_place(&path, line)).await?;

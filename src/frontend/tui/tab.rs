@@ -404,7 +404,7 @@ impl Tab {
                 }
                 Intent::Find(phrase, seek) => body.find(&phrase, seek, cx),
                 Intent::Copy(text) => self.tasks.copy(text, cx),
-                Intent::Edit { name, text } => cx.editing = cx.edit(&name, text.into()),
+                Intent::Edit { name, text } => cx.editing = cx.edit(&name, text.into(), None),
                 Intent::Window(intent) => return Some(intent),
                 Intent::Nothing => {}
             }

@@ -328,7 +328,13 @@ impl ExternalGate {
         let folder: Option<PathBuf> = folder.map(|folder| cwd.join(folder));
         Ok(match folder.filter(|folder| folder != cwd) {
             Some(folder) => {
-                format!("cd {} && {line}", shlex::try_quote(&folder.to_string_lossy())?)
+                // A lone `&` would take the `cd` into the background, and leave what follows here.
+                let has_job = ["&&", ">&", "&>", "|&"]
+                    .iter()
+                    .fold(line.to_owned(), |rest, it| rest.replace(it, ""))
+                    .contains('&');
+                let joint = if has_job { "|| exit\n" } else { "&& " };
+                format!("cd {} {joint}{line}", shlex::try_quote(&folder.to_string_lossy())?)
             }
             None => line.to_owned(),
         })

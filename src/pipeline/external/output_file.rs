@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::process::{Job, Jobs};
 use crate::protocol::ProcessId;
+use crate::secrets::Redactor;
 use crate::util::blocking;
 
 /// The least time between two writes of the file.
@@ -21,12 +22,13 @@ pub fn start(id: ProcessId, job: &Job, jobs: &Jobs, folder: &Path) -> io::Result
     let path = folder.join(format!("process-{}.log", id.0));
     let (jobs, mut changes, file) = (jobs.clone(), jobs.changes(), path.clone());
     let mut written = (job.started(), job.version());
-    write(job, &path)?;
+    write(job, &path, jobs.redactor())?;
     tokio::spawn(async move {
         while let Some(job) = jobs.get(id) {
             let (version, file) = ((job.started(), job.version()), file.clone());
+            let redactor = jobs.redactor().clone();
             if std::mem::replace(&mut written, version) != version
-                && let Err(error) = blocking(move || Ok(write(&job, &file)?)).await
+                && let Err(error) = blocking(move || Ok(write(&job, &file, &redactor)?)).await
             {
                 tracing::warn!("the output of a process was not saved: {error:#}");
             }
@@ -38,10 +40,12 @@ pub fn start(id: ProcessId, job: &Job, jobs: &Jobs, folder: &Path) -> io::Result
 }
 
 /// Replaces the file by renaming, so that no reader sees half of it and no link is followed.
-fn write(job: &Job, path: &Path) -> io::Result<()> {
+fn write(job: &Job, path: &Path, redactor: &Redactor) -> io::Result<()> {
     let state = job.ended().map_or("running".to_owned(), |exit| exit.to_string());
+    // A secret that a change of colour had split is whole again in the captured text.
+    let output = redactor.redact(job.capture().text);
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    writeln!(file, "{}\n[{state}]", job.capture().text.trim_end())?;
+    writeln!(file, "{}\n[{state}]", output.trim_end())?;
     file.persist(path)?;
     Ok(())
 }

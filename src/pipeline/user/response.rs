@@ -1,6 +1,6 @@
 //! Summing up the user's answer to a review, for the chat.
 
-use crate::project::diff::{Diff, Hunk};
+use crate::project::diff::Diff;
 use crate::protocol::{Answer, FileEdit, PartChoice, Proposal, Response, Taken};
 
 /// What `answer` took of `proposal`.
@@ -44,10 +44,10 @@ fn taken_of(parts: &[Proposal], choices: &[PartChoice]) -> Taken {
             (PartChoice::Amend(line), Proposal::Command { .. }) => {
                 return Taken::Command(String::from_utf8_lossy(line).trim().to_owned());
             }
-            (PartChoice::Amend(content), Proposal::Edit(edit))
-                if let Some(kept) = diff.and_then(|diff| hunks_in(content, &diff, edit)) =>
+            (PartChoice::Amend(content), _)
+                if let Some(applied) = diff.and_then(|diff| diff.hunks_in(content)) =>
             {
-                kept
+                applied.into_iter().filter(|&is_applied| is_applied).count()
             }
             (PartChoice::Amend(_), _) => return Taken::Edited,
         };
@@ -57,13 +57,4 @@ fn taken_of(parts: &[Proposal], choices: &[PartChoice]) -> Taken {
         _ if kept == of => Taken::All,
         _ => Taken::Hunks { kept, of },
     }
-}
-
-/// How many hunks of the `proposed` diff of `edit` make up `content`. `None` if it has other changes.
-fn hunks_in(content: &[u8], proposed: &Diff, edit: &FileEdit) -> Option<usize> {
-    let taken = Diff::new(edit.before.as_deref(), Some(content))?;
-    let is_kept = |hunk: &Hunk| taken.hunks.iter().any(|it| it.touches(hunk));
-    let kept = Vec::from_iter(proposed.hunks.iter().map(is_kept));
-    (proposed.applying(|index| kept[index]) == content)
-        .then(|| kept.iter().filter(|&&it| it).count())
 }

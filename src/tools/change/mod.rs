@@ -45,6 +45,8 @@ pub struct Write {
     pub known: bool,
     /// Whether the write stands for deleting content that the model has not seen.
     pub discards: bool,
+    /// Whether `before` is what an earlier call of the same reply was about to write.
+    pub builds_on_earlier: bool,
     /// The lines around the changes, which the model is shown once they are written.
     pub surroundings: String,
 }
@@ -161,7 +163,8 @@ impl Change {
 impl Write {
     /// A write of content that the model neither knows nor is shown.
     pub fn new(path: ProjectPath, before: Option<Bytes>, after: Bytes) -> Self {
-        Self { path, before, after, known: false, discards: false, surroundings: String::new() }
+        let (known, discards, builds_on_earlier, surroundings) = Default::default();
+        Self { path, before, after, known, discards, builds_on_earlier, surroundings }
     }
 
     /// Writes the file, merging in any edits that were made since `before` was read. Fails without
@@ -178,6 +181,10 @@ impl Write {
             _ => None,
         };
         let Some(content) = content else {
+            ensure!(
+                !self.builds_on_earlier,
+                "this builds on an earlier edit of {name} that was dropped or changed, so nothing was written"
+            );
             bail!(
                 "the user changed the same part of {name} meanwhile, so nothing was written. Read it again"
             );
@@ -189,7 +196,12 @@ impl Write {
         let verb = if now.is_some() { "Changed" } else { "Created" };
         let mut outcome = Outcome::ok(format!("{verb} {name} ({stat})."), stat);
         if changed_meanwhile {
-            outcome.output += " The user changed the file meanwhile, and that was kept too.";
+            outcome.output += match self.builds_on_earlier {
+                true => {
+                    " The file was not as your earlier edits would have left it, so this was merged in."
+                }
+                false => " The user changed the file meanwhile, and that was kept too.",
+            };
             return Ok(outcome);
         }
         outcome.seen.extend(self.known.then(|| FileRead::whole(&self.path, &content)));

@@ -13,8 +13,13 @@ const SERVER: &str =
     "echo listen$(echo ing); until [ -e ../go ]; do sleep 0.05; done; echo x >built; sleep 600";
 
 fn codex_asks(command: &str) -> Stub {
+    codex_asks_in(None, command)
+}
+
+fn codex_asks_in(folder: Option<&str>, command: &str) -> Stub {
     let item = json!({ "type": "commandExecution", "id": "c", "command": command });
-    let params = json!({ "threadId": "t", "turnId": "u", "itemId": "c", "command": command });
+    let params =
+        json!({ "threadId": "t", "turnId": "u", "itemId": "c", "command": command, "cwd": folder });
     codex()
         .say(json!({ "method": "item/started", "params": { "threadId": "t", "item": item } }))
         .say(
@@ -154,4 +159,18 @@ fn an_acp_agent_is_told_of_its_server_in_a_further_turn() {
     assert_eq!(belay.finish().answer, "It runs.");
     assert_lacks(&log(&scratch, "mine"), "yes");
     assert_eq!(belay.running(), ["sleep 600 &"]);
+}
+
+#[test]
+fn all_of_a_line_with_a_job_runs_in_its_folder_and_its_log_has_no_secret() {
+    let key = "printf 'ghp_abcdefghij\\033[31mklmnopqrstuvwxyz0123456789 up\\n'";
+    let scratch = Scratch::new().with("web/serve", format!("{key}; sleep 600"));
+    let stub = codex_asks_in(Some("web"), "sh serve & touch here");
+    let mut belay = stub.hear("decline").completes("t").behind(&scratch, "codex");
+    belay.prompt("Serve").answer(Answer::ACCEPT);
+    belay.finish();
+    assert!(scratch.has("web/here") && !scratch.has("here"));
+    let output = output_file(&belay.results()[0].output);
+    eventually("its output", || scratch.read(&output).contains(" up"));
+    assert_lacks(&scratch.read(&output), "klmnop");
 }

@@ -255,3 +255,12 @@ fn a_plan_a_summary_and_a_preview_are_rendered() {
     let mut other = Screen::new(Driver::new(&scratch, vec![]), 130, 50);
     other.keys("/resume\n").shows("Done.").shows("Changed a.txt").lacks("{");
 }
+
+#[test]
+fn a_diff_below_a_private_key_has_none_of_it_and_the_true_line_numbers() {
+    let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n".repeat(6);
+    let key = format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n");
+    let scratch = Scratch::new().with("k.txt", key + "after = 1\n");
+    let mut screen = after(&scratch, vec![edit("k.txt", "after = 1", "after = 2")]);
+    screen.shows("9 + after = 2").lacks("MIIEvQ");
+}

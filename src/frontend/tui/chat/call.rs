@@ -8,6 +8,7 @@ use super::row::{Fold, Look, Row, Target};
 use crate::frontend::tui::chrome::spinner;
 use crate::frontend::tui::effect::Cx;
 use crate::frontend::tui::fuzzy::Needle;
+use crate::frontend::tui::markdown;
 use crate::frontend::tui::widgets::{self, spread};
 use crate::frontend::tui::wrap::Rich;
 use crate::protocol::{Details, Response, Step, Taken, ToolKind, ToolResult, ToolStatus};
@@ -211,6 +212,10 @@ impl Call {
             || self.edits.iter().any(Edit::is_long)
     }
 
+    fn is_subagent(&self) -> bool {
+        self.tokens > 0 || !self.steps.is_empty()
+    }
+
     /// Whether the call is a command that has started.
     fn is_command(&self) -> bool {
         use ToolStatus::*;
@@ -234,11 +239,16 @@ impl Call {
         let mut inner = self.step_rows(is_full, Look { width: room, ..look }, cx);
         let has_failed = matches!(self.stage, Stage::Finished { status, .. } if !status.is_ok());
         let lines = match &self.cause {
+            _ if is_full && self.has_output() && self.is_subagent() => {
+                markdown::render(&self.plain_output(), room, &cx.theme)
+            }
             _ if is_full && self.has_output() => {
                 output::in_full(&self.output, has_failed && self.is_command(), room, &cx.theme)
             }
             Some(cause) => {
-                let cause = text::one_line(cause.lines().next().unwrap_or_default(), room * 2);
+                let (first, rest) = cause.split_once('\n').unwrap_or((cause, ""));
+                let more = if rest.trim().is_empty() { "" } else { " …" };
+                let cause = text::one_line(&format!("{first}{more}"), room * 2);
                 Rich::new(&cause, cx.theme.muted).hang("".into(), room)
             }
             None if self.is_command() => {
@@ -275,7 +285,7 @@ impl Call {
         };
         let stat = self.only_edit().map(|edit| widgets::stat(edit.stat(), theme));
         let stat = stat.unwrap_or_default();
-        let is_subagent = self.tokens > 0 || !self.steps.is_empty();
+        let is_subagent = self.is_subagent();
         let facts = [
             (taken == Some(&Taken::All) && summary != "accepted").then(|| "accepted".to_owned()),
             is_subagent.then(|| text::count(self.steps.len(), "step")),

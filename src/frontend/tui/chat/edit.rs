@@ -71,7 +71,8 @@ impl Edit {
     /// The row that names the file.
     pub fn heading(&self, width: usize, theme: &Theme) -> Row {
         let FileDiff { path, kind, .. } = &self.diff;
-        let (name, stat) = (text::file_name(path), Some(self.stat()));
+        let remark = if self.diff.hunks.is_empty() { " (no lines to show)" } else { "" };
+        let (name, stat) = (text::file_name(path) + remark, Some(self.stat()));
         let summary = FileSummary { name, path: path.into(), kind: *kind, stat };
         summary.row(vec![Span::raw("  ")], cells(width), theme).into()
     }

@@ -155,7 +155,10 @@ fn prompt(text: &str, look: Look, theme: &Theme) -> Vec<Line<'static>> {
     if shown < lines.len() {
         rich.push(&format!("\n… {}", text::count(lines.len() - shown, "more line")), theme.muted);
     }
-    let rows = rich.hang(Span::styled("› ", theme.accent.bold()), look.width);
+    let mut rows = rich.hang(Span::styled("› ", theme.accent.bold()), look.width);
+    if !look.details && rows.len() > PROMPT_LINES + 1 {
+        rows.splice(PROMPT_LINES / 2.., [Line::styled("  …", theme.muted)]);
+    }
     rows.into_iter().map(|row| row.style(theme.prompt)).collect()
 }
 

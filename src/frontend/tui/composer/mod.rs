@@ -323,7 +323,7 @@ impl Composer {
             }
             (Command::Paste, _) => self.pasting = cx.ask(Effect::Paste),
             (Command::EditExternally, _) => {
-                self.external_edit = cx.edit("prompt.md", self.text().into())
+                self.external_edit = cx.edit("prompt.md", self.text().into(), None)
             }
             _ if self.edit(command) => {}
             (Command::Up | Command::Down, _) => self.recall(by),

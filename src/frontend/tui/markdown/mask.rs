@@ -19,13 +19,17 @@ pub fn mask(source: &str, options: Options) -> String {
     let text = words.replace("]:", &format!("]{COLON}"));
     // `>= 3` and a Python prompt would be quotes.
     let text = text.replace(">=", &format!("{ANGLE}=")).replace(">>> ", &format!("{ANGLE}>> "));
-    // An entity is shown as it is written, like a tag, but for the two that lay out tables.
-    let text = text.replace("&nbsp;", "\u{a0}").replace("&#124;", &PIPE.to_string());
+    // An entity is shown as it is written, like a tag.
     let text = text.replace('&', &AMPERSAND.to_string());
     if !text.contains('|') {
         return text;
     }
     mask_surplus_cells(text.split_inclusive('\n').map(mask_pipes_in_code).collect(), options)
+}
+
+/// Decodes, in masked text that is not code, the two entities with which tables are laid out.
+pub fn decode_layout(text: &str) -> String {
+    text.replace(&format!("{AMPERSAND}nbsp;"), "\u{a0}").replace(&format!("{AMPERSAND}#124;"), "|")
 }
 
 /// Puts the hidden characters back. In a table, `\|` stands for `|`, even in code.

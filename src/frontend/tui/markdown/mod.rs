@@ -13,6 +13,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use self::code::Code;
+pub use self::prose::render;
 use super::effect::Cx;
 use super::fuzzy::Needle;
 use super::theme::Theme;
@@ -21,7 +22,7 @@ use crate::util::text::strip_controls;
 
 /// Renders a few sentences of Markdown onto the end of `rich`, in `style`, for the caller to wrap.
 pub fn append(rich: &mut Rich, markdown: &str, style: Style, theme: &Theme) {
-    for (index, row) in prose::render(markdown, markdown.len() + 40, theme).iter().enumerate() {
+    for (index, row) in render(markdown, markdown.len() + 40, theme).iter().enumerate() {
         rich.push(if index > 0 { "\n" } else { "" }, style);
         row.iter().for_each(|span| rich.push(&span.content, style.patch(span.style)));
     }

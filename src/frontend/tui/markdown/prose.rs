@@ -11,7 +11,7 @@ use ratatui::text::{Line, Span};
 
 use super::code::caption;
 use super::literal;
-use super::mask::{mask, unmask};
+use super::mask::{decode_layout, mask, unmask};
 use super::table::Table;
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::wrap::Rich;
@@ -102,6 +102,9 @@ impl Writer<'_> {
                 self.write("\n", Style::new())
             }
             Event::Code(code) => self.write(&code, self.theme.code),
+            Event::Text(text) if self.page.table.is_some() => {
+                self.write(&decode_layout(&text), Style::new())
+            }
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 self.write(&text, Style::new())
             }

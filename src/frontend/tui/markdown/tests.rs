@@ -127,6 +127,7 @@ fn markup_is_still_rendered() {
         ("[a](b_c_d) ![e](f.png)", "a (b_c_d) e (f.png)"),
         ("3. a\n7. b\n7) c\n\n+ d", "3. a\n7. b\n\n7) c\n\n+ d"),
         ("42.", "42."),
+        ("Use `&nbsp;` or `&#124;`, not &nbsp;.", "Use &nbsp; or &#124;, not &nbsp;."),
         ("```rust src/a.rs\nlet a;\n```", "rust src/a.rs\n│ let a;"),
         ("> ```src/a.rs\n> let a;", "▎ src/a.rs\n▎ let a;"),
         (">>> 1 + 1", ">>> 1 + 1"),

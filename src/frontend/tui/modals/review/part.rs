@@ -99,8 +99,10 @@ impl Part {
 
     /// Opens the content in the user's editor.
     pub fn edit(&mut self, cx: &mut Cx) {
+        let line = if let Body::Diff(view) = &self.body { view.line() } else { None };
+        let line = line.and_then(|line| line.new_number.or(line.old_number));
         match self.content() {
-            Some((name, content)) => self.editing = cx.edit(name, content.to_vec()),
+            Some((name, content)) => self.editing = cx.edit(name, content.to_vec(), line),
             None => cx.say("There is nothing to edit here"),
         }
     }
