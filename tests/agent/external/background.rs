@@ -165,7 +165,9 @@ fn an_acp_agent_is_told_of_its_server_in_a_further_turn() {
 fn all_of_a_line_with_a_job_runs_in_its_folder_and_its_log_has_no_secret() {
     let key = "printf 'ghp_abcdefghij\\033[31mklmnopqrstuvwxyz0123456789 up\\n'";
     let scratch = Scratch::new().with("web/serve", format!("{key}; sleep 600"));
-    let stub = codex_asks_in(Some("web"), "sh serve & touch here");
+    let stub = codex_asks_in(Some("web"), "sh serve & touch here")
+        .hear("turn/steer")
+        .say(json!({ "id": "turn/steer 0", "result": {} }));
     let mut belay = stub.hear("decline").completes("t").behind(&scratch, "codex");
     belay.prompt("Serve").answer(Answer::ACCEPT);
     belay.finish();
