@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::env::Env;
+use super::git::Standings;
 use super::replay;
 use crate::history::conversation::{self, Conversation, Entry};
 use crate::history::journal::{Choices, Doubt, Origin, Plan};
@@ -17,6 +18,7 @@ pub async fn rewind(
     conversation: &mut Conversation,
     rewind: Rewind,
 ) -> Result<DoneReason> {
+    let findings = Standings::now(env).await;
     let Some((Preview { target, destination, scope, .. }, report)) =
         perform(env, conversation, rewind).await?
     else {
@@ -36,6 +38,7 @@ pub async fn rewind(
     let way_back = if target == RewindTarget::LastPrompt { " /redo undoes that." } else { "" };
     env.notice(format!("Rewound {what} to {}.{way_back}", destination.description)).await;
     announce(env, &report).await;
+    findings.dismiss_rewound(env).await;
     if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
         env.emit(Event::PromptReturned(prompt)).await;
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::drafting::DraftArgs;
 use crate::frontend::lines::terminal::{self, errln};
-use crate::git::{Background, Include, Invocation, Writer};
+use crate::git::{Background, Invocation, Writer};
 use crate::host::Environment;
 
 #[derive(Debug, clap::Subcommand)]
@@ -42,27 +42,29 @@ pub enum Command {
 }
 
 pub async fn run(environment: &Environment, command: Command) -> Result<()> {
-    let repository = Writer::open(environment.project.clone(), environment.jobs()?)?;
+    let jobs = environment.jobs()?;
+    let repository = Writer::open(environment.project.clone(), jobs.clone())?;
+    environment.history(None, None)?.learn_secret_copies(jobs.redactor())?;
     let background = Background::default();
     match command {
         Command::Commit { all, push, drafting } => {
-            let (include, nothing) = match all {
-                true => (Include::All, "nothing has changed"),
-                false => (
-                    Include::These(Default::default()),
-                    "nothing is staged. Stage something, or use `belay commit --all`",
-                ),
-            };
-            let commit = repository.prepare_commit(include)?.context(nothing)?;
-            commit
-                .left_out
-                .iter()
-                .for_each(|name| errln!("{name} is a sensitive path, and is left out."));
+            let (edits, left_out) =
+                if all { repository.all_changes()? } else { Default::default() };
+            left_out.iter().for_each(|sentence| errln!("{sentence}"));
+            let commit = repository.prepare_commit(edits)?.context(match all {
+                true if left_out.is_empty() => "nothing has changed",
+                true => "nothing else has changed",
+                false => "nothing is staged. Stage something, or use `belay commit --all`",
+            })?;
             errln!("{}", commit.stat.trim_end());
             let request = commit.draft_request(&background);
             let message =
                 drafting.agree_on(environment, &request, "Commit with this message").await?;
-            commit.stage(&message)?.run_attended()?;
+            let (commit, rollback) = commit.stage(&message)?;
+            if let Err(error) = commit.run_attended() {
+                rollback.run().unwrap_or_else(|error| errln!("Note that {error:#}."));
+                return Err(error);
+            }
             if push {
                 let question =
                     format!("Push {} to {}?", repository.branch()?, repository.remote()?);

@@ -12,21 +12,14 @@ use tempfile::TempDir;
 
 use super::launcher::run_captured;
 use super::writer::temp_file_with;
-use super::{Background, DraftRequest, IndexEdits, Invocation, Writer};
+use super::{Background, DraftRequest, IndexEdits, Invocation, Rollback, SecretLines, Writer};
+use crate::project::{TextFile, read_file};
 use crate::util::text;
 
 /// How many of the latest commits show the style of the log.
 const LOG_LENGTH: &str = "--max-count=12";
 /// The most bytes that are shown of each.
 const MAX_MESSAGE: usize = 400;
-
-/// What goes into a commit beside what is staged.
-#[derive(Debug)]
-pub enum Include {
-    /// Every change that is not ignored or sensitive.
-    All,
-    These(IndexEdits),
-}
 
 /// A commit that is prepared but not made. It holds no new content of a sensitive file.
 #[derive(Debug)]
@@ -40,8 +33,6 @@ pub struct Commit {
     pub(super) diff: String,
     /// The output of `git diff --stat`, with a line for each file.
     pub stat: String,
-    /// Sensitive files that are not staged with the rest.
-    pub left_out: Vec<String>,
 }
 
 impl Commit {
@@ -60,33 +51,33 @@ impl Commit {
         self.writer.with_background(request, "The change", background, &log)
     }
 
-    /// Stages the rest of the commit, and returns the command that makes it. Fails, with nothing
-    /// staged, if the content is no longer what the user was shown.
-    pub fn stage(&self, message: &str) -> Result<Invocation> {
+    /// Stages the rest of the commit. Returns the command that makes it, and what to run if that
+    /// fails. Fails, with nothing staged, if the content is no longer what the user was shown.
+    pub fn stage(self, message: &str) -> Result<(Invocation, Rollback)> {
         ensure!(!message.trim().is_empty(), "the message is empty, so nothing was committed");
         let trial = self.writer.trial_index(&self.unstaged)?;
         ensure!(
             run_captured(&mut self.writer.git_on(&trial, &["write-tree"]))? == self.tree,
             "the files changed while the message was open, so nothing was committed"
         );
-        self.unstaged.apply(|arguments| self.writer.git(arguments))?;
+        let Self { writer, unstaged, tree, .. } = self;
         let input = Some(temp_file_with(message.as_bytes())?);
-        Ok(Invocation { input, ..self.writer.invoke("git commit", &["commit", "--file=-"]) })
+        let original = (!unstaged.is_empty()).then(|| writer.trial_index(&IndexEdits::default()));
+        let (original, head) = (original.transpose()?, writer.head());
+        unstaged.apply(|arguments| writer.git(arguments))?;
+        let commit = Invocation { input, ..writer.invoke("git commit", &["commit", "--file=-"]) };
+        Ok((commit, Rollback { writer, original, head, tree }))
     }
 }
 
 impl Writer {
-    /// Prepares a commit of what is staged, and of what it is to `include`. The index is not
+    /// Prepares a commit of what is staged, and of the `unstaged` edits. The index is not
     /// changed. `None` if the commit would be empty.
-    pub fn prepare_commit(&self, include: Include) -> Result<Option<Commit>> {
+    pub fn prepare_commit(&self, unstaged: IndexEdits) -> Result<Option<Commit>> {
         let conflicts = self.read(&["diff", "--name-only", "--diff-filter=U"])?;
         if let Some(name) = conflicts.lines().next() {
             bail!("{name} has a conflict. Resolve it, and stage it with git");
         }
-        let (unstaged, left_out) = match include {
-            Include::All => self.all_changes()?,
-            Include::These(edits) => (edits, Vec::new()),
-        };
         let trial = self.trial_index(&unstaged)?;
         let git = |arguments: &[&str]| self.git_on(&trial, arguments);
         let staged = run_captured(&mut git(&[
@@ -114,23 +105,50 @@ impl Writer {
             return Ok(None);
         }
         let (diff, tree) = (self.diff(git, "--cached")?, run_captured(&mut git(&["write-tree"]))?);
-        Ok(Some(Commit { writer: self.clone(), unstaged, tree, diff, stat, left_out }))
+        Ok(Some(Commit { writer: self.clone(), unstaged, tree, diff, stat }))
     }
 
-    /// The edits that stage every change, and the names of the sensitive files that they leave out.
-    fn all_changes(&self) -> Result<(IndexEdits, Vec<String>)> {
+    /// The edits that stage every change that is not ignored, and a sentence on each file that they
+    /// leave out because it is sensitive or adds a secret.
+    pub fn all_changes(&self) -> Result<(IndexEdits, Vec<String>)> {
+        self.jobs.redactor().refresh();
+        self.changes_without(|name| self.adds_secret(name))
+    }
+
+    /// Like [`Self::all_changes`], but the caller says which files add a secret.
+    pub(super) fn changes_without(
+        &self,
+        adds_secret: impl Fn(&[u8]) -> bool,
+    ) -> Result<(IndexEdits, Vec<String>)> {
         let options = ["-z", "--modified", "--others", "--exclude-standard", "--deduplicate"];
         let changed = run_captured(self.git(&["ls-files"]).args(options))?;
         let (mut edits, mut left_out) = (IndexEdits::default(), Vec::new());
         for name in names(&changed) {
             // The deletion of a sensitive file is staged. It shows no secret, and it lets git detect
             // that the file was renamed, so that the new name is hidden too.
-            match self.is_sensitive(name) && self.path_of(name).symlink_metadata().is_ok() {
-                true => left_out.push(String::from_utf8_lossy(name).into()),
-                false => edits.add(name),
-            }
+            let why = if self.is_sensitive(name) && self.path_of(name).symlink_metadata().is_ok() {
+                "is a sensitive path"
+            } else if adds_secret(name) {
+                "adds a secret"
+            } else {
+                edits.add(self.project.root(), OsStr::from_bytes(name).as_ref());
+                continue;
+            };
+            let name = text::file_name(&String::from_utf8_lossy(name));
+            left_out.push(format!("{name} {why}, and is left out."));
         }
         Ok((edits, left_out))
+    }
+
+    /// Whether the file `name` has a line with a secret that the index does not have.
+    fn adds_secret(&self, name: &[u8]) -> bool {
+        let body = |bytes: Option<Vec<u8>>| {
+            bytes.and_then(|it| Some(TextFile::decode(&it)?.body().to_vec())).unwrap_or_default()
+        };
+        let path = Some(self.path_of(name)).filter(|path| !path.is_symlink());
+        let on_disk = body(path.and_then(|path| read_file(&path).ok()?));
+        SecretLines::in_file(&on_disk, self.jobs.redactor())
+            .has_new(|| body(self.blob(OsStr::from_bytes(&[b":0:", name].concat()))))
     }
 
     fn path_of(&self, name: &[u8]) -> PathBuf {

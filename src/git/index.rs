@@ -1,6 +1,7 @@
-//! Staging and unstaging: whole files through `git add`, and parts of them as new blobs.
+//! Staging and unstaging: whole files as they are on disk, and parts of them as new blobs.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
@@ -18,14 +19,28 @@ use crate::protocol::{IndexChange, StageTo};
 pub struct IndexEdits {
     /// The paths to stage as they are on disk, each followed by a NUL.
     added: Vec<u8>,
+    /// The paths at which there is no file any more, in the same form.
+    removed: Vec<u8>,
     /// The entries to set or remove, as `git update-index -z --index-info` reads them.
     entries: Vec<u8>,
 }
 
 impl IndexEdits {
-    /// Stages the file `name` as it is on disk.
-    pub(super) fn add(&mut self, name: &[u8]) {
-        self.added.extend([name, b"\0"].concat());
+    /// Stages the file `name` below `root` as it is on disk. If a folder has taken its place, that
+    /// stages its deletion, and nothing in the folder.
+    pub(super) fn add(&mut self, root: &Path, name: &Path) {
+        // Git lists an untracked repository with a slash at its end.
+        let name = name.components().as_path();
+        let path = root.join(name);
+        let is_entry = |it: Metadata| !it.is_dir() || path.join(".git").exists();
+        let mut folders = path.ancestors().skip(1).take_while(|&it| it != root);
+        let exists = path.symlink_metadata().is_ok_and(is_entry) && !folders.any(Path::is_symlink);
+        let list = if exists { &mut self.added } else { &mut self.removed };
+        list.extend([name.as_os_str().as_bytes(), b"\0"].concat());
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty() && self.entries.is_empty()
     }
 
     fn set(&mut self, name: &[u8], Blob { mode, id }: &Blob) {
@@ -34,13 +49,16 @@ impl IndexEdits {
 
     /// Makes the changes. `git` builds the commands, and so decides which index they go to.
     pub(super) fn apply(&self, git: impl Fn(&[&str]) -> Command) -> Result<()> {
-        // `--force` is needed for a tracked file in an ignored folder.
-        let add = ["add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        // Unlike `git add`, these take each path for one entry, and never for all that is below it.
+        let remove = ["update-index", "--force-remove", "-z", "--stdin"];
         let set = ["update-index", "-z", "--index-info"];
-        for (arguments, input) in [(&set[..], &self.entries), (&add, &self.added)] {
+        let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+        for (arguments, input) in
+            [(&remove[..], &self.removed), (&set, &self.entries), (&add, &self.added)]
+        {
             if !input.is_empty() {
                 let input = temp_file_with(input)?.into_file();
-                run_captured(git(arguments).env("GIT_LITERAL_PATHSPECS", "1").stdin(input))?;
+                run_captured(git(arguments).stdin(input))?;
             }
         }
         Ok(())
@@ -76,21 +94,23 @@ impl Writer {
             let wanted = match to {
                 StageTo::Head => pending.head.clone(),
                 StageTo::Disk if pending.is_unstaged => {
-                    edits.add(name.as_os_str().as_bytes());
+                    edits.add(self.project.root(), name);
                     continue;
                 }
                 StageTo::Disk => continue,
                 StageTo::Content { before, after } => {
-                    let on_disk = read_file(path)?;
+                    let on_disk = read_file(path).unwrap_or_default();
                     let read = |blob| git.checked_out(blob, path, on_disk.as_deref());
                     let staged = pending.index.as_ref().map(read).transpose()?;
                     ensure!(staged.as_deref() == before.as_deref(), stale());
                     if pending.is_unstaged && on_disk.as_deref() == after.as_deref() {
-                        edits.add(name.as_os_str().as_bytes());
+                        edits.add(self.project.root(), name);
                         continue;
                     }
                     let like = pending.index.as_ref().or(pending.head.as_ref());
-                    after.as_deref().map(|after| self.store(name, after, like)).transpose()?
+                    let store =
+                        |after| self.store(name, after, like, git.filter_of(path)?.is_some());
+                    after.as_deref().map(store).transpose()?
                 }
             };
             // The mode 0 removes an entry.
@@ -101,13 +121,19 @@ impl Writer {
     }
 
     /// Stores `content` as `git add` would for the file `name`, whose last version is `like`.
-    fn store(&self, name: &Path, content: &[u8], like: Option<&Blob>) -> Result<Blob> {
+    fn store(
+        &self,
+        name: &Path,
+        content: &[u8],
+        like: Option<&Blob>,
+        has_filter: bool,
+    ) -> Result<Blob> {
         // `git add` leaves the line endings of a file that was committed with CRLF, but
         // `hash-object` does not look at the index, and would convert them all.
         let last = like.map(|blob| run_captured(&mut self.git(&["cat-file", "blob", &blob.id])));
         let keeps_crlf =
             last.transpose()?.is_some_and(|it| !it.contains(&0) && it.contains(&b'\r'));
-        let how: &[&OsStr] = match keeps_crlf {
+        let how: &[&OsStr] = match keeps_crlf && !has_filter {
             true => &["--no-filters".as_ref()],
             false => &["--path".as_ref(), name.as_ref()],
         };

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::launcher::run_captured;
 use super::refs::branch_name;
 use super::writer::temp_file_with;
-use super::{Background, DraftRequest, HeadTarget, Include, Invocation, Writer};
+use super::{Background, DraftRequest, HeadTarget, Invocation, Writer};
 
 const NO_GH: &str = "pull requests need GitHub's `gh` on the PATH";
 
@@ -17,6 +17,8 @@ pub struct PullRequest {
     writer: Writer,
     /// The branch that it goes into.
     base: String,
+    /// The branch and the commit that the draft describes.
+    tip: (String, Option<String>),
     /// The request for its title and body.
     pub draft_request: DraftRequest,
     /// What accepting the draft does, as a question without its mark.
@@ -29,6 +31,10 @@ impl PullRequest {
         let (title, body) = text.trim().split_once('\n').unwrap_or((text, ""));
         let title = title.trim_start_matches("# ").trim();
         ensure!(!title.is_empty(), "the text is empty, so nothing was pushed");
+        ensure!(
+            self.writer.tip().is_ok_and(|tip| tip == self.tip),
+            "the branch or its commit changed while the draft was open, so nothing was pushed"
+        );
         let mut command = self.writer.gh()?;
         command.args([
             "pr",
@@ -53,17 +59,19 @@ impl Writer {
         let advice = "say what the branch is for, with --for";
         let material = match purpose {
             Some(purpose) => purpose,
-            None => match self.prepare_commit(Include::All).context(advice)? {
-                Some(commit) => commit.diff,
-                None if background.conversation.is_empty() => {
-                    bail!("nothing has changed: {advice}")
+            // Nothing is committed, so a file with a secret is only redacted.
+            None => {
+                match self.prepare_commit(self.changes_without(|_| false)?.0).context(advice)? {
+                    Some(commit) => commit.diff,
+                    None if background.conversation.is_empty() => {
+                        bail!("nothing has changed: {advice}")
+                    }
+                    None => "What the conversation is about.".to_owned(),
                 }
-                None => "What the conversation is about.".to_owned(),
-            },
+            }
         };
         let instructions = include_str!("../../assets/prompts/branch.md");
-        let request =
-            DraftRequest::new(instructions, material, first_single_word, self.jobs.redactor());
+        let request = DraftRequest::new(instructions, material, name_in, self.jobs.redactor());
         Ok(self.with_background(request, "The work", background, ""))
     }
 
@@ -80,6 +88,10 @@ impl Writer {
             HeadTarget::Branch(name) => Ok(branch_name(&name)),
             HeadTarget::Detached(_) => bail!("no branch is checked out"),
         }
+    }
+
+    fn tip(&self) -> Result<(String, Option<String>)> {
+        Ok((self.branch()?, self.head()))
     }
 
     /// The remote that this branch is pushed to.
@@ -112,6 +124,7 @@ impl Writer {
         background: &Background,
     ) -> Result<PullRequest> {
         run_captured(self.gh()?.arg("--version")).context(NO_GH)?;
+        let tip = self.tip()?;
         let (refs, remote) = (self.repository.refs()?, format!("refs/remotes/{}", self.remote()?));
         let find_ref = |branch: &str| {
             let names = [format!("{remote}/{branch}"), format!("refs/heads/{branch}")];
@@ -149,9 +162,9 @@ impl Writer {
         let request =
             DraftRequest::new(instructions, material, std::convert::identity, self.jobs.redactor());
         let draft_request = self.with_background(request, "The commits", background, "");
-        let (branch, remote) = (self.branch()?, self.remote()?);
+        let (branch, remote) = (&tip.0, self.remote()?);
         let question = format!("Push {branch} to {remote}, and open this against {base}");
-        Ok(PullRequest { writer: self.clone(), base, draft_request, question })
+        Ok(PullRequest { writer: self.clone(), base, tip, draft_request, question })
     }
 
     fn gh(&self) -> Result<Command> {
@@ -159,9 +172,18 @@ impl Writer {
     }
 }
 
-/// The first line that is one word, as a model may say more around the name.
-fn first_single_word(reply: String) -> String {
-    let is_name = |line: &&str| !line.is_empty() && !line.contains([' ', ':']);
-    let name = reply.lines().map(|line| line.trim().trim_matches('`')).find(is_name);
-    name.unwrap_or(&reply).to_owned()
+/// The name in a reply, around which a model may say more. If no line is a name, one is made of the
+/// first words.
+fn name_in(reply: String) -> String {
+    if !reply.contains(char::is_whitespace) {
+        return reply.trim_matches('`').to_owned();
+    }
+    let lines = reply.lines().map(|line| line.trim().trim_matches('`'));
+    let quoted = reply.split('`').skip(1).step_by(2).filter(|it| it.contains('/'));
+    let is_name = |name: &&str| git2::Branch::name_is_valid(name).unwrap_or(false);
+    lines.chain(quoted).find(is_name).map(str::to_owned).unwrap_or_else(|| {
+        let first = reply.lines().find(|line| line.contains(char::is_alphanumeric));
+        let words = first.unwrap_or_default().split(|c: char| !c.is_alphanumeric());
+        Vec::from_iter(words.filter(|word| !word.is_empty()).take(6)).join("-").to_lowercase()
+    })
 }

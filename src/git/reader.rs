@@ -116,7 +116,7 @@ impl Reader {
     fn open_with_filters(&self, cancel: CancellationToken) -> Result<Git> {
         ensure!(self.project.is_repository(), "the project is not a git repository");
         let launcher = Launcher::read_only(self.project.root(), &self.environment)?;
-        Ok(Git { project: self.project.clone(), launcher, cancel })
+        Ok(Git { project: self.project.clone(), launcher, cancel, disabled_filters: Vec::new() })
     }
 }
 
@@ -126,6 +126,8 @@ pub struct Git {
     pub(super) project: Arc<Project>,
     pub(super) launcher: Launcher,
     cancel: CancellationToken,
+    /// The names of the filters that are turned off.
+    pub(super) disabled_filters: Vec<Vec<u8>>,
 }
 
 impl Git {
@@ -159,6 +161,10 @@ impl Git {
                 PROGRAM_SETTINGS.iter().any(|start| key.starts_with(start.as_bytes()));
             if is_own && names_program && !is_lfs {
                 self.launcher.clear_setting(OsStr::from_bytes(key));
+                let commands = [".clean", ".smudge", ".process"].map(str::as_bytes);
+                let filter =
+                    commands.iter().find_map(|it| key.strip_prefix(b"filter.")?.strip_suffix(*it));
+                self.disabled_filters.extend(filter.map(Vec::from));
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Git;
 use crate::project::{lines, without_ending};
@@ -115,7 +115,25 @@ impl Git {
         Blob::parse(fields.next()?, fields.nth(1)?)
     }
 
-    /// The content of `blob` as checking it out at `path` would write it.
+    /// The name of the filter that the attributes give to `path`.
+    pub(super) fn filter_of(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let name = path.strip_prefix(self.project.root())?.as_os_str();
+        let command = ["check-attr", "-z", "filter", "--"].map(OsStr::new);
+        let output = self.run(command.into_iter().chain([name]))?;
+        let value = output.split(|&byte| byte == 0).nth(2);
+        Ok(value.filter(|it| !matches!(*it, b"unspecified" | b"unset")).map(Vec::from))
+    }
+
+    /// Whether `path` has a filter that is turned off, so that what git stores of it cannot be
+    /// compared with what is on disk.
+    pub fn lacks_filter(&self, path: &Path) -> bool {
+        let is_disabled =
+            |name: Option<_>| name.is_some_and(|it| self.disabled_filters.contains(&it));
+        !self.disabled_filters.is_empty() && self.filter_of(path).map_or(true, is_disabled)
+    }
+
+    /// The content of `blob` as checking it out at `path` would write it. Fails if that needs a
+    /// filter that is turned off.
     ///
     /// Where git converts line endings, it takes either kind on disk for the same content. The
     /// result then has those of the file `on_disk`, so that only what git sees as changed differs.
@@ -124,6 +142,7 @@ impl Git {
         if blob.mode == Blob::LINK {
             return stored();
         }
+        ensure!(!self.lacks_filter(path), "{} needs a filter", self.project.display(path));
         let mut place = OsString::from("--path=");
         place.push(path.strip_prefix(self.project.root())?);
         let content =

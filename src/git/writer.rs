@@ -3,6 +3,7 @@
 //! This file has what staging (`index.rs`), commits (`commit.rs`), and branches and pull requests
 //! (`publish.rs`) share.
 
+use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::process::Command;
 use std::sync::Arc;
@@ -12,8 +13,8 @@ use tempfile::NamedTempFile;
 
 use super::launcher::run_captured;
 use super::{
-    Background, ChangedFile, DraftRequest, Git, Invocation, Launcher, Repository, excluding,
-    secret_paths,
+    Background, ChangedFile, DraftRequest, Git, Invocation, Launcher, Repository, SecretLines,
+    excluding, secret_paths,
 };
 use crate::process::Jobs;
 use crate::project::Project;
@@ -43,7 +44,17 @@ impl Writer {
     }
 
     pub(super) fn git(&self, arguments: &[&str]) -> Command {
-        self.launcher.command(arguments)
+        self.launcher.command(["-c", "core.quotePath=false"].iter().chain(arguments))
+    }
+
+    /// The id of HEAD's commit. `None` before the first commit.
+    pub(super) fn head(&self) -> Option<String> {
+        self.read(&["rev-parse", "--verify", "HEAD"]).ok()
+    }
+
+    /// The content of the blob that `name` names, if there is one.
+    pub(super) fn blob(&self, name: impl AsRef<OsStr>) -> Option<Vec<u8>> {
+        run_captured(self.git(&["cat-file", "blob"]).arg(name)).ok()
     }
 
     /// The output of `git <arguments>` as text, without the white space at its end.
@@ -77,14 +88,17 @@ impl Writer {
         request.headed(subject).after(&sections)
     }
 
-    /// The patch of `git diff <range>`, without any sensitive file. `git` builds the commands.
+    /// The patch of `git diff <range>`, without any sensitive file or secret. `git` builds the commands.
     pub(super) fn diff(&self, git: impl Fn(&[&str]) -> Command, range: &str) -> Result<String> {
         let diff = [&["diff", range][..], &Git::PLAIN_DIFF].concat();
         let changed = ChangedFile::parse(&run_captured(git(&diff).args(ChangedFile::LISTING))?);
         let mut patch = git(&diff);
-        patch.args(["--no-renames", "--patch-with-stat", "--", "."]);
+        patch.args(["--no-renames", "--full-index", "--patch-with-stat", "--", "."]);
         patch.args(secret_paths(&changed, &self.project).into_iter().map(|path| excluding(path)));
-        Ok(String::from_utf8_lossy(&run_captured(&mut patch)?).into_owned())
+        let (patch, redactor) = (run_captured(&mut patch)?, self.jobs.redactor());
+        redactor.refresh();
+        let secrets = SecretLines::behind(&patch, |id| self.blob(id), redactor);
+        Ok(String::from_utf8_lossy(&secrets.redact_patch(&patch)).into_owned())
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Comparer {
     git: Git,
     pub(super) pending: BTreeMap<PathBuf, Pending>,
     pub(super) redactor: Redactor,
+    /// The files that count as sensitive although their names are not.
+    hidden: Vec<PathBuf>,
 }
 
 /// The result of a comparison.
@@ -47,7 +49,16 @@ impl Comparer {
     /// Blocks while `redactor` reads the project's secrets, which staging warns of.
     pub fn new(git: Git, redactor: &Redactor) -> Result<Self> {
         redactor.refresh();
-        Ok(Self { pending: git.pending()?, git, redactor: redactor.clone() })
+        Ok(Self { pending: git.pending()?, git, redactor: redactor.clone(), hidden: Vec::new() })
+    }
+
+    /// The same comparer, which takes the `hidden` files for sensitive too.
+    pub fn hiding(self, hidden: Vec<PathBuf>) -> Self {
+        Self { hidden, ..self }
+    }
+
+    fn is_sensitive(&self, path: &Path) -> bool {
+        self.project().is_sensitive(path) || self.hidden.iter().any(|it| it == path)
     }
 
     pub fn project(&self) -> &Project {
@@ -83,9 +94,13 @@ impl Comparer {
             let is_same = before == after && !matches!(after, Content::Unknown | Content::Folder);
             let doubt = Some("this view shows your own changes too".to_owned());
             let doubt = doubt.filter(|_| matches!(new, Side::Disk));
-            (!is_same).then(|| Changed { doubt, ..Changed::new(path.clone(), &before, &after) })
+            let mut changed = Changed { doubt, ..Changed::new(path.clone(), &before, &after) };
+            if [before, after].contains(&Content::Unknown) && self.git.lacks_filter(path) {
+                changed.caveat = Some("its filter runs only in a trusted project".to_owned());
+            }
+            (!is_same).then_some(changed)
         };
-        let is_sensitive = |path: &PathBuf| self.project().is_sensitive(path);
+        let is_sensitive = |path: &PathBuf| self.is_sensitive(path);
         let (hidden, files): (Vec<_>, _) = join_renames(parallel::filter_map(&sides, load))
             .into_iter()
             .partition(|file| file.source.iter().chain([&file.path]).any(is_sensitive));
@@ -125,7 +140,7 @@ impl Comparer {
     /// file, or if it is sensitive.
     pub fn unchanged(&self, comparison: &Comparison, path: &Path) -> Option<Changed> {
         let content = match comparison {
-            _ if self.project().is_sensitive(path) => return None,
+            _ if self.is_sensitive(path) => return None,
             Comparison::Commit(revision) => {
                 let blob = self.git.blob_in(&self.git.resolve_commit(revision).ok()?, path);
                 self.content(blob.as_ref(), path, &Content::Absent)
@@ -194,7 +209,7 @@ impl Comparer {
         blob.map(|blob| Ok(self.git.checked_out(blob, path, on_disk)?.into())).transpose()
     }
 
-    fn content(&self, blob: Option<&Blob>, path: &Path, on_disk: &Content) -> Content {
+    pub(super) fn content(&self, blob: Option<&Blob>, path: &Path, on_disk: &Content) -> Content {
         let on_disk = if let Content::File { bytes, .. } = on_disk { Some(&**bytes) } else { None };
         let Some(Blob { mode, .. }) = blob else { return Content::Absent };
         match (*mode, self.bytes(blob, path, on_disk)) {

@@ -13,15 +13,18 @@
 //! Where lines repeat, two diffs may put one change in different places. So in the usual case, where
 //! the old side is HEAD and the index has some whole hunks, the diff on screen is the only one used.
 
+use std::collections::HashSet;
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use super::comparison::Comparer;
-use super::journal::merge;
+use super::journal::{Content, merge};
 use super::rewind::Changed;
+use crate::git::Blob;
 use crate::project::diff::{Diff, Edit, Hunk};
 use crate::project::{self, TextFile};
-use crate::protocol::{Bytes, Comparison, IndexChange, StageTo};
+use crate::protocol::{Bytes, ChangeKind, Comparison, IndexChange, StageTo};
 use crate::secrets::Redactor;
 
 /// How much of a hunk or a file is staged.
@@ -44,12 +47,27 @@ impl Staged {
     }
 }
 
-/// Why the user should think twice before staging something.
+/// Why the user should think twice before staging or unstaging something.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Risk {
     Secret,
     /// Changes that are not on screen cannot be kept apart from it, and would be staged too.
     OtherChanges,
+    /// The file is staged whole, and it is not known whether all of its change is the agent's.
+    UnknownChanges,
+    /// Unstaging would remove content that is neither committed nor on disk.
+    Loss,
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Secret => "adds a secret",
+            Self::OtherChanges => "overlaps changes of your own",
+            Self::UnknownChanges => "may hold changes of your own",
+            Self::Loss => "has staged work that is nowhere else",
+        })
+    }
 }
 
 /// One changed file and its place in the index.
@@ -60,6 +78,8 @@ pub struct Staging {
     is_partial: bool,
     /// Whether the file is staged by its hunks. A link, for one, is not.
     has_hunks: bool,
+    /// The risk of staging it whole, if it is not.
+    whole_risk: Option<Risk>,
     head: Option<Bytes>,
     index: Option<Bytes>,
     /// The path that the file was renamed from, if that is not committed yet.
@@ -127,11 +147,18 @@ impl Comparer {
             edits if is_partial || edits.is_empty() => edits.into_iter().map(|it| it.new).collect(),
             _ => vec![hunk.new.clone()],
         };
+        let whole_risk = match versions {
+            Some(_) => None,
+            None if self.hides_secret(changed, on_disk.as_deref()) => Some(Risk::Secret),
+            None if is_partial => self.risk_of_others(changed, [head, index], on_disk),
+            None => None,
+        };
         let (has_hunks, (index, head)) = (versions.is_some(), versions.unwrap_or_default());
         let mut staging = Staging {
             changed: changed.clone(),
             is_partial,
             has_hunks,
+            whole_risk,
             head,
             index,
             source: source.cloned(),
@@ -144,6 +171,37 @@ impl Comparer {
         };
         staging.judge_hunks(diff);
         Some(staging)
+    }
+
+    /// Whether a file whose lines are not shown has a secret.
+    fn hides_secret(&self, changed: &Changed, on_disk: Option<&[u8]>) -> bool {
+        let unseen = on_disk.filter(|_| changed.after.is_none()).and_then(TextFile::decode);
+        changed.is_secret() || unseen.is_some_and(|it| self.redactor.has_secret(it.body()))
+    }
+
+    /// The risk that a file which the agent has changed has unstaged work of the user's too. `known`
+    /// are its versions in HEAD and in the index.
+    fn risk_of_others(
+        &self,
+        changed: &Changed,
+        known: [Option<&Blob>; 2],
+        on_disk: Option<Vec<u8>>,
+    ) -> Option<Risk> {
+        if changed.kind != ChangeKind::Modified {
+            return None;
+        }
+        let on_disk =
+            on_disk.map_or(Content::Absent, |it| Content::File { bytes: it.into(), mode: 0 });
+        let known = known.map(|blob| self.content(blob, &changed.path, &on_disk));
+        let is_unknown = changed.before.is_none() || known.contains(&Content::Unknown);
+        let is_start = |content| {
+            Changed::new(changed.path.clone(), content, &Content::Absent).before == changed.before
+        };
+        match known.iter().any(is_start) {
+            _ if is_unknown || changed.doubt.is_some() => Some(Risk::UnknownChanges),
+            true => None,
+            false => Some(Risk::OtherChanges),
+        }
     }
 }
 
@@ -177,15 +235,11 @@ impl Staging {
             added.any(|edit| touches(edit, &self.secrets))
         };
         if !self.has_hunks {
-            let has_secret = self.changed.is_secret() || adds_secret(diff.edits());
-            return Some(self.moved_to(diff, StageTo::Disk, has_secret.then_some(Risk::Secret)));
+            let risk = adds_secret(diff.edits()).then_some(Risk::Secret).or(self.whole_risk);
+            return Some(self.moved_to(diff, StageTo::Disk, risk));
         }
         let unstaged = self.unstaged_diff();
-        let merged = self.index.as_ref().zip(after.as_ref()).filter(|_| self.is_partial);
-        let merged = merged.map(|(index, after)| {
-            merge(&diff.applying(|other| hunk.is_some_and(|hunk| hunk != other)), index, after)
-        });
-        let merged = merged.filter(|merged| !merged.conflict).map(|merged| merged.bytes);
+        let merged = self.index.as_ref().and_then(|index| self.merged(diff, hunk, index, true));
         let exact = self.with_hunk(diff, hunk, true).filter(|_| after.is_some());
         let (content, takes_others) = match exact.or(merged) {
             Some(content) => (Some(content.into()), false),
@@ -208,18 +262,52 @@ impl Staging {
     /// `None` if there is nothing to unstage.
     pub fn unstage(&self, diff: &Diff, hunk: Option<usize>) -> Option<Toggle> {
         hunk.map_or(self.file(), |hunk| self.hunk(hunk)).filter(|&it| it != Staged::No)?;
-        if !self.has_hunks || (hunk.is_none() && !self.is_partial) {
-            return Some(self.moved_to(diff, StageTo::Head, None));
+        if !self.has_hunks {
+            let risk = (self.whole == Some(Staged::Partly)).then_some(Risk::Loss);
+            return Some(self.moved_to(diff, StageTo::Head, risk));
         }
-        let unstaged = self.unstaged_diff().edits();
+        let head = self.head.as_deref().unwrap_or_default();
+        let content = match hunk.is_none() && !self.is_partial {
+            true => head.to_vec(),
+            false => self.with_hunk(diff, hunk, false).unwrap_or_else(|| self.without(diff, hunk)),
+        };
+        let kept = [&content, head, self.changed.after.as_deref().unwrap_or_default()];
+        let is_lost = has_other_lines(self.index.as_deref().unwrap_or_default(), &kept);
+        let to = if content == head { StageTo::Head } else { self.content(Some(content.into())) };
+        Some(self.moved_to(diff, to, is_lost.then_some(Risk::Loss)))
+    }
+
+    /// The index without the staged edits that `hunk` touches. Where one of them reaches beyond the
+    /// agent's lines, only those lines are reversed, if they can be.
+    fn without(&self, diff: &Diff, hunk: Option<usize>) -> Vec<u8> {
+        let (staged, unstaged) = (self.staged_diff(), self.unstaged_diff().edits());
         let places = Vec::from_iter(self.places_of(hunk).iter().map(|it| in_old(&unstaged, it)));
-        let content = self
-            .with_hunk(diff, hunk, false)
-            .unwrap_or_else(|| self.staged_diff().applying_edits(|edit| !touches(edit, &places)));
-        Some(match content == self.head.as_deref().unwrap_or_default() {
-            true => self.moved_to(diff, StageTo::Head, None),
-            false => self.moved_to(diff, self.content(Some(content.into())), None),
-        })
+        let reaches_beyond =
+            |edit: &Edit| touches(edit, &places) && !places.iter().any(|it| edit.is_within(it));
+        let [head, index] = [&self.head, &self.index].map(|it| it.as_deref().unwrap_or_default());
+        let reversed = staged
+            .edits()
+            .iter()
+            .any(reaches_beyond)
+            .then(|| self.merged(diff, hunk, index, false));
+        // The hunk's old side may be the user's unstaged work, which unstaging must not stage.
+        let reversed =
+            reversed.flatten().filter(|it| it != index && !has_other_lines(it, &[head, index]));
+        reversed.unwrap_or_else(|| staged.applying_edits(|edit| !touches(edit, &places)))
+    }
+
+    /// `content` with the agent's `hunk` applied or reversed. `None` if the two conflict.
+    fn merged(
+        &self,
+        diff: &Diff,
+        hunk: Option<usize>,
+        content: &[u8],
+        is_applied: bool,
+    ) -> Option<Vec<u8>> {
+        let with = self.changed.after.as_deref().filter(|_| self.is_partial)?;
+        let without = &diff.applying(|other| hunk.is_some_and(|hunk| hunk != other))[..];
+        let (from, to) = if is_applied { (without, with) } else { (with, without) };
+        Some(merge(from, content, to)).filter(|it| !it.conflict).map(|it| it.bytes)
     }
 
     fn content(&self, after: Option<Bytes>) -> StageTo {
@@ -258,14 +346,28 @@ impl Staging {
             return self.hunks = applied.iter().zip(&self.places).map(judge).collect();
         }
         let (staged, unstaged) = (self.staged_diff().edits(), self.unstaged_diff().edits());
-        let judge = |places: &Vec<Range<usize>>| {
+        let judge = |(hunk, places): (usize, &Vec<Range<usize>>)| {
             let in_index = Vec::from_iter(places.iter().map(|it| in_old(&unstaged, it)));
-            Staged::of(
+            let state = Staged::of(
                 staged.iter().any(|edit| touches(edit, &in_index)),
                 unstaged.iter().any(|edit| touches(edit, places)),
-            )
+            );
+            match state {
+                Some(Staged::Partly) => self.judge_by_merging(diff, hunk).or(state),
+                _ => state,
+            }
         };
-        self.hunks = self.places.iter().map(judge).collect();
+        self.hunks = self.places.iter().enumerate().map(judge).collect();
+    }
+
+    /// Tells the agent's `hunk` from the user's edits next to it, which a diff joins to it.
+    fn judge_by_merging(&self, diff: &Diff, hunk: usize) -> Option<Staged> {
+        let index = self.index.as_deref()?;
+        let applied = self.merged(diff, Some(hunk), index, true)?;
+        if applied == index {
+            return Some(Staged::Wholly);
+        }
+        (self.merged(diff, Some(hunk), &applied, false)? == index).then_some(Staged::No)
     }
 
     /// The index with `hunk` staged or not, if [`Self::applied`] says what else it has.
@@ -289,6 +391,13 @@ impl Staging {
 
 fn touches(edit: &Edit, places: &[Range<usize>]) -> bool {
     places.iter().any(|place| edit.touches(place))
+}
+
+/// Whether `content` has a line that none of `others` has.
+fn has_other_lines(content: &[u8], others: &[&[u8]]) -> bool {
+    let lines = |content| project::lines(content).map(project::without_ending);
+    let known = HashSet::<_>::from_iter(others.iter().copied().flat_map(lines));
+    lines(content).any(|line| !known.contains(line))
 }
 
 /// Where `lines` of the new side of `edits` lie on the old side. An edit that holds one of their

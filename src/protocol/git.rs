@@ -115,6 +115,14 @@ pub struct Finding {
     pub text: String,
 }
 
+impl Finding {
+    /// The number of the nearest of a file's `lines` that still reads as the quote does.
+    pub fn line_among(&self, lines: &[String]) -> Option<usize> {
+        let same = (1..).zip(lines).filter(|(_, text)| **text == self.quote);
+        same.map(|(line, _)| line).min_by_key(|line| self.line.abs_diff(*line))
+    }
+}
+
 /// How much a finding matters, in the reviewer's opinion.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

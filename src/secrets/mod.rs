@@ -138,6 +138,14 @@ impl Redactor {
         self.learn(setting::lines_of_keys(&read_text_lf(path).unwrap_or_default()));
     }
 
+    /// Learns the secrets in a file as if it were a sensitive one. Returns whether it has any.
+    pub fn learn_sensitive_file(&self, path: &Path) -> bool {
+        let secrets = setting::in_file(&read_text_lf(path).unwrap_or_default(), Source::SecretFile);
+        let has_any = !secrets.is_empty();
+        self.learn(secrets);
+        has_any
+    }
+
     /// Learns each of `keys` that is not a placeholder.
     pub fn learn_keys<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) {
         self.learn(keys.into_iter().filter_map(setting::of_key).collect());

@@ -1,8 +1,10 @@
 //! `/commit`, `/branch` and `/pr`, through ops.
 
-use belay::protocol::{Answer, CommitScope, CommitSpec, DoneReason, Event, Op};
+use belay::protocol::{
+    Answer, CommitScope, CommitSpec, DoneReason, Event, Op, Rewind, RewindTarget,
+};
 
-use crate::support::call::{edit, write};
+use crate::support::call::{edit, run, write};
 use crate::support::{Driver, Scratch, Turn, assert_has, assert_lacks, numbered_lines};
 
 /// Sends `/commit`, and picks the option that starts with `start`. Returns all the options.
@@ -104,9 +106,11 @@ fn a_failing_hook_gives_the_message_back_and_a_clean_tree_asks_nobody() {
     scratch.write(".git/hooks/pre-commit", "#!/bin/sh\necho the linter says no; exit 1\n");
     let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
     std::fs::set_permissions(scratch.path(".git/hooks/pre-commit"), executable).unwrap();
-    belay.send(Op::Commit(CommitSpec::default()));
+    scratch.write("b", "y\n");
+    belay.send(Op::Commit(CommitSpec { scope: CommitScope::All, hint: None }));
     belay.answer(Answer::ACCEPT);
     assert_eq!(belay.finish().reason, DoneReason::Error);
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "A  a\n?? b\n");
     assert_has(&belay.remarks(), "The message was:\nAdd a");
 }
 
@@ -131,4 +135,74 @@ fn a_branch_is_named_after_the_conversation_or_as_the_user_says() {
     }
     assert_has(&belay.remarks(), "`a..b` is not a valid name");
     assert_lacks(&scratch.git(&["branch"]), "not");
+}
+
+#[test]
+fn a_folder_in_place_of_a_file_is_staged_without_what_is_ignored_or_withheld() {
+    for is_slash in [true, false] {
+        let scratch = Scratch::new().with("conf", "c\n").with("dir/x", "x\n");
+        let scratch = scratch.with(".gitignore", "*.log\n").committed();
+        std::fs::remove_file(scratch.path("conf")).unwrap();
+        std::fs::remove_dir_all(scratch.path("dir")).unwrap();
+        let scratch = scratch.with("conf/a.txt", "a\n").with("conf/private.log", "p\n");
+        scratch.write(
+            "conf/k.py",
+            format!("key = 'ghp_{}'\n", "Zq7Lm2Xw9Rt4Vb6Nc8Kd3Hs5Jf1Gp0Ya7Ue2"),
+        );
+        scratch.write("dir", "a file\n");
+        let turns = vec![Turn::text("Swap them")];
+        if is_slash {
+            let mut belay = Driver::new(&scratch, turns);
+            belay.send(Op::Commit(CommitSpec { scope: CommitScope::All, hint: None }));
+            belay.answer(Answer::ACCEPT);
+            belay.finish();
+        } else {
+            scratch.run_on(&crate::support::Server::start(turns), &["commit", "-ay"]).exits(0);
+        }
+        let committed = scratch.git(&["ls-tree", "-r", "--name-only", "HEAD"]);
+        assert_eq!(committed, ".gitignore\nconf/a.txt\ndir\n");
+    }
+}
+
+#[test]
+fn the_agents_changes_leave_out_a_whole_file_that_the_user_has_changed_too() {
+    let scratch = Scratch::new().with("run.sh", "a\n").with("own.sh", "a\n").with("image", "\0a");
+    let scratch = scratch.with("logo", "\0a").with("text", "a\n").committed();
+    let scratch = scratch.with("run.sh", "a\nmine\n").with("image", "\0mine");
+    let command = "chmod +x run.sh own.sh; echo b >>image; echo b >>logo";
+    let turns = vec![run(command), write("text", "b\n"), Turn::text("ok"), Turn::text("Do it")];
+    let mut belay =
+        Driver::yolo(&scratch, [&[crate::support::call::read("text")], &turns[..]].concat());
+    belay.prompt("go").finish();
+    scratch.write("text", "mine\n");
+    choose(&mut belay, "The agent's");
+    belay.answer(Answer::ACCEPT);
+    belay.finish();
+    assert_eq!(scratch.git(&["status", "--porcelain"]), " M image\n M run.sh\n M text\n");
+    assert_has(&belay.remarks(), "run.sh (it overlaps changes of your own)");
+}
+
+#[test]
+fn a_finding_goes_when_its_line_is_committed_or_rewound() {
+    let scratch = Scratch::new().with("a", numbered_lines(30)).committed();
+    scratch.write("a", numbered_lines(30).replace("line 2\n", "two\n"));
+    scratch.git(&["add", "a"]);
+    scratch.write("a", scratch.read("a").replace("line 15", "mine"));
+    let findings =
+        [2, 15, 28].map(|line| format!(r#"{{"file": "a", "line": {line}, "text": "No."}}"#));
+    let findings = Turn::text(format!("[{}]", findings.join(",")));
+    let turns = vec![edit("a", "line 28", "theirs"), Turn::text("ok"), findings, Turn::text("Two")];
+    let mut belay = Driver::yolo(&scratch, turns);
+    belay.prompt("go").finish();
+    belay.send(Op::Review(Default::default()));
+    belay.finish();
+    let left = |belay: &mut Driver| {
+        belay.finish();
+        Vec::from_iter(belay.connect().state.status.findings.items.iter().map(|it| it.line))
+    };
+    belay.send(Op::Commit(CommitSpec { scope: CommitScope::Staged, hint: None }));
+    belay.answer(Answer::ACCEPT);
+    assert_eq!(left(&mut belay), [15, 28]);
+    belay.send(Op::Rewind(Rewind { target: RewindTarget::LastPrompt, ..Rewind::default() }));
+    assert_eq!(left(&mut belay), [15]);
 }

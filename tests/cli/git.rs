@@ -2,7 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{PATH, Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
+use belay::protocol::Answer;
+
+use crate::support::{
+    Driver, PATH, Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks, with_key,
+};
 
 fn script(scratch: &Scratch, path: &str, body: &str) {
     scratch.write(path, format!("#!/bin/sh\n{body}\n"));
@@ -216,4 +220,91 @@ fn a_pull_request_goes_into_the_default_branch_of_the_push_remote() {
     Run::of(scratch.belay_on(&drafts("Fix it"), &["pr", "--yes"]).env("PATH", path)).exits(0);
     assert_has(&scratch.read("../gh.log"), "--base=release/next");
     assert_has(&scratch.git(&["ls-remote", "fork"]), "refs/heads/fix");
+}
+
+#[test]
+fn no_draft_is_asked_for_with_the_end_of_a_private_key() {
+    let scratch = Scratch::new().with("k.py", with_key("after=1")).committed();
+    scratch.git(&["init", "-q", "--bare", "../remote"]);
+    scratch.git(&["remote", "add", "origin", "../remote"]);
+    script(&scratch, "../bin/gh", "true");
+    scratch.write("k.py", with_key("after=2"));
+    let (server, path) =
+        (drafts("two"), format!("{}:{}", scratch.root.join("bin").display(), *PATH));
+    for command in [&["branch", "-y"][..], &["commit", "-ay"], &["pr", "-y"]] {
+        Run::of(scratch.belay_on(&server, command).env("PATH", &path)).exits(0);
+        let request = server.requests().last().unwrap().to_string();
+        assert_has(&request, "+after=2");
+        assert_lacks(&request, "Zq7Lm");
+    }
+}
+
+#[test]
+fn a_token_and_a_sensitive_file_that_the_agent_has_moved_are_left_out_and_named() {
+    let scratch = Scratch::new().with(".gitignore", ".env\n").committed();
+    scratch.write(".env", "DB_PASSWORD=hunter2hunter2\n");
+    let turns = vec![crate::support::call::run("mv .env settings.txt"), Turn::text("ok")];
+    let mut agent = Driver::new(&scratch, turns);
+    agent.prompt("go").answer(Answer::ACCEPT);
+    agent.finish();
+    drop(agent);
+    scratch.write("k.py", format!("key = 'sk-live-{}'\n", "Zq7Lm2Xw9Rt4Vb6Nc8Kd3Hs5"));
+    scratch.write("файл", "x\n");
+
+    let server = Server::start(["[]", "Add it", "Add more"].map(Turn::text).into());
+    assert_has(&scratch.run_on(&server, &["review"]).exits(0).stderr, "settings.txt (sensitive)");
+    let said = scratch.run_on(&server, &["commit", "--all", "--yes"]).exits(0).stderr;
+    for part in ["k.py adds a secret", "settings.txt adds a secret", " файл | 1 +"] {
+        assert_has(&said, part);
+    }
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "?? k.py\n?? settings.txt\n");
+    scratch.git(&["add", "settings.txt"]);
+    scratch.run_on(&server, &["commit", "--yes"]).exits(0);
+    server.requests().iter().for_each(|request| assert_lacks(&request.to_string(), "hunter2"));
+}
+
+#[test]
+fn a_failing_hook_leaves_the_index_as_it_was_unless_it_has_changed_it() {
+    let scratch = Scratch::new().committed().with("a", "staged\n").with("b", "x\n");
+    scratch.git(&["add", "a"]);
+    scratch.write("a", "on disk\n");
+    script(&scratch, ".git/hooks/pre-commit", "exit 1");
+    scratch.run_on(&drafts("Add"), &["commit", "-ay"]).exits(1);
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "AM a\n?? b\n");
+
+    script(&scratch, ".git/hooks/pre-commit", "echo y >b; git add b; exit 1");
+    assert_has(&scratch.run_on(&drafts("Add"), &["commit", "-ay"]).exits(1).stderr, "still staged");
+    assert_eq!(scratch.git(&["show", ":b"]), "y\n");
+}
+
+#[test]
+fn a_draft_of_several_lines_becomes_a_name() {
+    let scratch = Scratch::new().committed();
+    for (draft, name) in [
+        ("Add the orders\n\nThey were missing.", "add-the-orders\n"),
+        ("I suggest `feat/cart` here.\nIt fits well.", "feat/cart\n"),
+    ] {
+        scratch.run_on(&drafts(draft), &["branch", "--yes", "--for", "x"]).exits(0);
+        assert_eq!(scratch.git(&["branch", "--show-current"]), name);
+    }
+}
+
+#[test]
+fn a_pull_request_is_refused_if_the_branch_has_moved_since_its_draft() {
+    for moving in [&["commit", "-qm", "later", "--allow-empty"][..], &["switch", "-qc", "other"]] {
+        let scratch = Scratch::new().committed();
+        scratch.git(&["init", "-q", "--bare", "../remote"]);
+        scratch.git(&["remote", "add", "origin", "../remote"]);
+        scratch.git(&["switch", "-qc", "fix"]);
+        scratch.git(&["commit", "-qm", "fix: it", "--allow-empty"]);
+        script(&scratch, "../bin/gh", "true");
+        let server = drafts("Fix it");
+        let mut belay = scratch.belay_on(&server, &["pr"]);
+        belay.env("PATH", format!("{}:{}", scratch.root.join("bin").display(), *PATH));
+        let mut pty = Pty::start(belay, 120, 40);
+        pty.wait_for("[e]dit");
+        scratch.git(moving);
+        pty.send("a\r").wait_for("nothing was pushed");
+        assert_eq!(scratch.git(&["ls-remote", "origin"]), "");
+    }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 
-use belay::git::{Include, Launcher, Writer};
+use belay::git::{Launcher, Writer};
 use belay::process::Jobs;
 use belay::protocol::Exit;
 
@@ -48,12 +48,9 @@ fn clearing_a_setting_keeps_those_in_the_environment() {
 async fn a_commit_runs_as_a_job_in_the_projects_own_repository() {
     let (scratch, other) = (Scratch::new().committed().with("a", "1"), Scratch::new().committed());
     let jobs = Jobs::new(pointing_at(&other, &scratch));
-    let commit = Writer::open(project(&scratch), jobs.clone())
-        .unwrap()
-        .prepare_commit(Include::All)
-        .unwrap()
-        .unwrap();
-    let invocation = commit.stage("feat: add a\n\n# Why").unwrap();
+    let writer = Writer::open(project(&scratch), jobs.clone()).unwrap();
+    let commit = writer.prepare_commit(writer.all_changes().unwrap().0).unwrap().unwrap();
+    let (invocation, _) = commit.stage("feat: add a\n\n# Why").unwrap();
     let launch = invocation.launch(jobs.environment());
     assert_eq!(jobs.start(launch).unwrap().exited().await, Exit::Code(0));
     assert_eq!(

@@ -167,6 +167,7 @@ fn a_draft_is_made_from_redacted_changes() {
         Scratch::new().with(".gitignore", ".env").with(".env", "TOKEN=dummy-env-99").committed();
     scratch
         .write("deploy.json", format!(r#"{{"k": "{}", "t": "dummy-env-99"}}"#, private_key("\\n")));
+    scratch.git(&["add", "deploy.json"]);
     for (command, reply) in [
         (&["branch", "--yes"][..], "add-deploy"),
         (&["commit", "--all", "--yes"], "Add dummy-env-99"),

@@ -71,3 +71,10 @@ pub mod call {
 pub fn numbered_lines(count: usize) -> String {
     (1..=count).map(|number| format!("line {number}\n")).collect()
 }
+
+/// A dummy private key, each of whose eight lines starts with `Zq7Lm`, and then the line `after`.
+pub fn with_key(after: &str) -> String {
+    let lines = String::from_iter((1..=8).map(|n| format!("Zq7Lm{n}{}\n", "aB3d".repeat(14))));
+    let name = "RSA PRIVATE KEY";
+    format!("-----BEGIN {name}-----\n{lines}-----END {name}-----\n{after}\n")
+}

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::{Caller, trusted};
-use crate::support::{Scratch, assert_has, assert_lacks, numbered_lines};
+use crate::support::{Scratch, assert_has, assert_lacks, numbered_lines, with_key};
 
 fn commit(scratch: &Scratch, message: &str) {
     scratch.git(&["add", "-A"]);
@@ -167,5 +167,23 @@ fn long_answers_are_cut_and_say_how_to_go_on() {
         ("git_blame", json!({ "path": "long" }), "offset 201"),
     ] {
         assert_has(&Caller::new(&scratch).cut(tool, arguments), advice);
+    }
+}
+
+#[test]
+fn the_end_of_a_private_key_is_hidden_where_its_start_is_not_shown() {
+    let scratch = Scratch::new().with("k.py", with_key("after=1")).committed();
+    scratch.write("k.py", with_key("after=2"));
+    commit(&scratch, "Two");
+    scratch.write("k.py", with_key("after=3").replace("Zq7Lm8", "Zq7Lm9"));
+    let mut agent = Caller::new(&scratch);
+    for (tool, arguments) in [
+        ("git_diff", json!({})),
+        ("git_show", json!({})),
+        ("git_blame", json!({ "path": "k.py", "offset": 5 })),
+    ] {
+        let output = agent.call(tool, arguments);
+        assert_has(&output, "after=");
+        assert_lacks(&output, "Zq7Lm");
     }
 }

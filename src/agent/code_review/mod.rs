@@ -53,9 +53,10 @@ pub async fn run(env: &Env, conversation: &Conversation, spec: ReviewSpec) -> Re
     };
     let (git, redactor, wanted) =
         (env.services.git.clone(), env.services.redactor.clone(), comparison.clone());
-    let cancel = env.user.interrupts.token();
+    let (history, cancel) = (env.history.clone(), env.user.interrupts.token());
     let gathered = blocking(move || {
         let comparer = Comparer::new(git.open_until(&cancel)?, &redactor)?;
+        let comparer = comparer.hiding(history.learn_secret_copies(&redactor)?);
         Material::new(comparer, wanted, window, &redactor).map(Arc::new)
     });
     let Some(material) = env.user.interrupts.unless_cancelled(gathered).await.transpose()? else {

@@ -3,20 +3,20 @@
 //! `crate::git` prepares each of them, as it does for the `belay` commands of the same names. Here
 //! a draft goes into a review, and git runs as a job, so that the user can stop a slow hook.
 
+mod findings;
 mod offer;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::findings::Standings;
 use super::Drafter;
 use super::compaction::texts;
 use super::env::Env;
-use crate::git::{Background, DraftRequest, Include, Invocation, Writer};
+use crate::git::{Background, DraftRequest, Invocation, Writer};
 use crate::history::conversation::{Conversation, Entry};
-use crate::protocol::{
-    Answer, CommitSpec, Comparison, Event, Exit, Findings, IndexChange, Mode, Proposal,
-};
+use crate::protocol::{Answer, CommitSpec, Exit, IndexChange, Mode, Proposal};
 use crate::util::{blocking, text};
 
 /// The most bytes of the conversation that go with a request for a draft.
@@ -30,14 +30,14 @@ pub async fn stage(env: &Env, changes: Vec<IndexChange>) -> Result<()> {
 }
 
 pub async fn commit(env: &Env, conversation: &Conversation, spec: CommitSpec) -> Result<()> {
-    let (writer, git) = (open_in_agent_mode(env, "Committing")?, env.services.git.clone());
+    let (writer, git) = (open_for_draft(env, "Committing").await?, env.services.git.clone());
     let Some(changes) = offer::choose(env, spec.scope).await? else {
         return nothing_done(env, "Nothing was committed.").await;
     };
     let background = background(conversation, spec.hint);
     let (commit, request) = blocking(move || {
-        let include = Include::These(writer.index_edits(&git.open()?, &changes)?);
-        let commit = writer.prepare_commit(include)?.context("There is nothing to commit.")?;
+        let edits = writer.index_edits(&git.open()?, &changes)?;
+        let commit = writer.prepare_commit(edits)?.context("There is nothing to commit.")?;
         let request = commit.draft_request(&background);
         Ok((commit, request))
     })
@@ -47,27 +47,21 @@ pub async fn commit(env: &Env, conversation: &Conversation, spec: CommitSpec) ->
     let Some(message) = agree_on(env, "Commit with this message?", request, None).await? else {
         return nothing_done(env, "Nothing was committed.").await;
     };
-    let before = uncommitted(env).await?;
+    let findings = Standings::now(env).await;
     let committed = async {
         let message = message.clone();
-        run(env, blocking(move || commit.stage(&message)).await?).await
+        let (commit, rollback) = blocking(move || commit.stage(&message)).await?;
+        let outcome = run(env, commit).await;
+        if !matches!(outcome, Ok(true))
+            && let Err(error) = blocking(move || rollback.run()).await
+        {
+            env.notice(format!("Note that {error:#}.")).await;
+        }
+        outcome
     };
     if committed.await.or_else(|error| bail!("{error:#}\nThe message was:\n{message}"))? {
         env.user.inbox.note(format!("The user committed: {}", text::one_line(&message, 200)));
-        dismiss_committed_findings(env, before).await?;
-    }
-    Ok(())
-}
-
-/// Dismisses the findings in the files that had uncommitted changes `before`, and now have none.
-async fn dismiss_committed_findings(env: &Env, before: Vec<PathBuf>) -> Result<()> {
-    let Findings { comparison, mut items, .. } = env.events().findings().await;
-    if matches!(comparison, Comparison::Uncommitted | Comparison::Staged) && !items.is_empty() {
-        let left = uncommitted(env).await?;
-        items.retain(|it| {
-            left.is_empty() || (before.contains(&it.path) && !left.contains(&it.path))
-        });
-        env.emit(Event::FindingsDismissed(items.iter().map(|it| it.number).collect())).await;
+        findings.dismiss_committed(env).await;
     }
     Ok(())
 }
@@ -78,7 +72,7 @@ pub async fn branch(
     name: Option<String>,
     purpose: Option<String>,
 ) -> Result<()> {
-    let writer = open_in_agent_mode(env, "Making a branch")?;
+    let writer = open_for_draft(env, "Making a branch").await?;
     let request = {
         let (writer, background) = (writer.clone(), background(conversation, None));
         let purpose = purpose.or(name.clone());
@@ -100,7 +94,7 @@ pub async fn pull_request(
     is_draft: bool,
     hint: Option<String>,
 ) -> Result<()> {
-    let writer = open_in_agent_mode(env, "A pull request")?;
+    let writer = open_for_draft(env, "A pull request").await?;
     let background = background(conversation, hint);
     let request = blocking(move || writer.prepare_pull_request(base, &background)).await?;
     if let count @ 1.. = uncommitted(env).await?.len() {
@@ -125,8 +119,10 @@ fn open(env: &Env) -> Result<Writer> {
     Writer::open(env.project().clone(), env.services.jobs.clone())
 }
 
-fn open_in_agent_mode(env: &Env, what: &str) -> Result<Writer> {
+async fn open_for_draft(env: &Env, what: &str) -> Result<Writer> {
     ensure!(env.user.approvals.mode() == Mode::Agent, "{what} needs agent mode.");
+    let (history, redactor) = (env.history.clone(), env.services.redactor.clone());
+    blocking(move || history.learn_secret_copies(&redactor)).await?;
     open(env)
 }
 

@@ -7,7 +7,6 @@ use anyhow::Result;
 use crate::agent::env::Env;
 use crate::history::comparison::{Compared, Comparer};
 use crate::history::rewind::{Changed, Span};
-use crate::history::staging::Risk;
 use crate::project::diff::Diff;
 use crate::protocol::{Answer, CommitScope, Comparison, Event, IndexChange, Question};
 use crate::util::{blocking, text};
@@ -118,7 +117,8 @@ impl Offer {
 }
 
 impl Addition {
-    /// Stages all of `files` that can be staged without a risk.
+    /// Stages all of `files` that can be staged without a risk. Among the agent's changes, one that
+    /// may be the user's is a risk too.
     fn of(comparer: &Comparer, files: &[Changed], comparison: Option<&Comparison>) -> Self {
         let mut addition = Self::default();
         for file in files {
@@ -126,11 +126,9 @@ impl Addition {
             let staging = comparer.staging(file, &diff, comparison);
             let Some(toggle) = staging.and_then(|it| it.stage(&diff, None)) else { continue };
             let name = name(comparer, &file.path);
-            match toggle.risk {
-                Some(Risk::Secret) => addition.left_out.push(format!("{name} (it adds a secret)")),
-                Some(Risk::OtherChanges) => {
-                    addition.left_out.push(format!("{name} (it overlaps changes of your own)"))
-                }
+            let doubt = file.doubt.clone().filter(|_| comparison.is_none());
+            match toggle.risk.map(|risk| format!("it {risk}")).or(doubt) {
+                Some(why) => addition.left_out.push(format!("{name} ({why})")),
                 None => {
                     addition.names.push(name);
                     addition.changes.extend(toggle.changes);

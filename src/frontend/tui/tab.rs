@@ -121,6 +121,9 @@ impl Tab {
             self.body.panes.disk.invalidate();
         }
         self.body.poll(&mut self.cx);
+        if self.modals.last_mut().is_some_and(|modal| modal.poll(&mut self.cx) == Flow::Close) {
+            self.close_modal();
+        }
         let modal = self.modals.last_mut().map(|modal| &mut **modal as _);
         self.areas = Areas::outline(area, &mut self.body, modal, &mut self.cx);
     }

@@ -10,6 +10,7 @@ use crate::git;
 use crate::history::comparison::Comparer;
 use crate::history::journal::{Baseline, Content, StepKind};
 use crate::protocol::{Bytes, ChangeKind};
+use crate::secrets::Redactor;
 
 /// The caveat of a file whose content is hidden.
 const SECRET: &str = "it holds a secret";
@@ -60,6 +61,14 @@ impl History {
             ..Changed::new(path, &before, &after)
         };
         Ok(baselines.map(changed).collect())
+    }
+
+    /// Has `redactor` learn the secrets that any conversation has moved or copied from a sensitive
+    /// file to one with an ordinary name. Returns those files.
+    pub fn learn_secret_copies(&self, redactor: &Redactor) -> Result<Vec<PathBuf>> {
+        let copies = self.journal.secret_paths()?.into_iter();
+        let copies = copies.filter(|path| !self.project.is_sensitive(path));
+        Ok(copies.filter(|path| redactor.learn_sensitive_file(path)).collect())
     }
 
     /// Like [`Self::changes`], without what has been committed since the conversation began.

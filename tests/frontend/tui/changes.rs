@@ -98,7 +98,7 @@ fn the_filters_of_an_untrusted_repository_do_not_run() {
     // With its size unchanged, git must look at its content.
     scratch.write("a.txt", "mango\n");
     let mut screen = Screen::new(Driver::new(&scratch, vec![]), 130, 36);
-    screen.wait(500).keys("/diff\nt").shows("apple").shows("mango");
+    screen.wait(500).keys("/diff\nt").shows("a.txt").shows("only in a trusted project");
     assert!(!scratch.root.join("ran").exists());
     scratch.git(&["status"]);
     assert!(scratch.root.join("ran").exists(), "git itself runs the filter");

@@ -254,8 +254,8 @@ fn a_branch_is_compared_from_the_merge_base() {
         .shows("A theirs")
         .keys("d")
         .shows("Only a change on disk");
-    screen.keys("\x1b/diff nope\n").shows("`nope` names no commit");
-    screen.keys("\x1b/diff --output=x\n").shows("Type /diff [REF");
+    screen.keys("\x1b/diff nope\n").shows("`nope` names no commit").lacks("against nope");
+    screen.keys("/diff --output=x\n").shows("Type /diff [REF");
 }
 
 #[test]
@@ -305,4 +305,41 @@ fn work_of_the_users_that_the_agent_has_reverted_stays_in_view_after_a_commit() 
     scratch.git(&["add", "b"]);
     scratch.git(&["commit", "-qm", "b"]);
     screen.keys("/diff\n").shows("Changes 1").shows("- my work");
+}
+
+#[test]
+fn unstaging_the_agents_hunk_keeps_the_users_staged_work_or_asks_twice() {
+    let scratch = Scratch::new().with("a.txt", numbered_lines(20)).committed();
+    let mine = numbered_lines(20).replace("line 17", "STAGED_ONLY");
+    scratch.write("a.txt", &mine);
+    scratch.git(&["add", "a.txt"]);
+    let mut screen = after_a_turn(&scratch, |text| text.replace("STAGED_ONLY", "MINE"), vec![]);
+    screen.keys("/diff\nn").shows("hunk 2/2").lacks("partly staged");
+    for key in [" ", "a"] {
+        screen.keys(key).settle();
+        assert_has(&staged(&scratch, "a.txt"), "STAGED_ONLY\neighteen\n");
+        screen.keys(key).settle();
+        assert_eq!(staged(&scratch, "a.txt"), mine);
+    }
+
+    scratch.write("b", "STAGED_ONLY\n");
+    scratch.git(&["add", "b"]);
+    scratch.write("b", token());
+    screen.keys("\x1b/diff HEAD\na").settle().keys("a").shows("Not unstaged: b").settle();
+    assert_eq!(staged(&scratch, "b"), "STAGED_ONLY\n");
+}
+
+#[test]
+fn a_filtered_file_is_only_staged_whole_where_its_filter_does_not_run() {
+    let scratch = Scratch::new().with(".gitattributes", "*.up filter=up\n").committed();
+    scratch.git(&["config", "filter.up.clean", "tr a-z A-Z"]);
+    scratch.git(&["config", "filter.up.smudge", "tr A-Z a-z"]);
+    scratch.write("a.up", "one\n");
+    scratch.git(&["add", "."]);
+    scratch.git(&["commit", "-qm", "a"]);
+    scratch.write("a.up", "one\ntwo\n");
+    let mut screen = against_head(&scratch);
+    screen.shows("only in a trusted project").lacks("ONE").keys("dd").shows("cannot be dropped");
+    screen.keys(" ").settle();
+    assert_eq!([scratch.read("a.up"), staged(&scratch, "a.up")], ["one\ntwo\n", "ONE\nTWO\n"]);
 }

@@ -101,6 +101,11 @@ pub trait Modal {
         Need::Little
     }
 
+    /// Is called before each frame, so that a modal can close when it has nothing to show.
+    fn poll(&mut self, _cx: &mut Cx) -> Flow {
+        Flow::Handled
+    }
+
     /// Collects the results of finished tasks, and returns the part of `room` that the modal will
     /// cover.
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect;

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{arguments, open, pathspec_arguments, resolve_range, truncated_outcome};
-use crate::git::{ChangedFile, Git, excluding, secret_paths};
-use crate::project::TextFile;
+use crate::git::{ChangedFile, Git, SecretLines, excluding, secret_paths};
+use crate::project::{TextFile, read_file};
 use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
@@ -147,8 +147,23 @@ fn patch(
         rows.push(format!("and {} more", changed.len() - MAX_LISTED));
     }
     let options = arguments(["--find-renames", "--patch", "--src-prefix=a/", "--dst-prefix=b/"]);
-    let patch = git.run_truncated([command, options, pathspecs].concat(), context.budget)?;
-    let output = [rows.join("\n").as_bytes(), b"\n\n", &patch].concat();
+    let mut patch = git.run_truncated([command, options, pathspecs].concat(), context.budget)?;
+    let is_cut = patch.len() == context.budget;
+    if is_cut {
+        // A part of a line would not be recognised as a secret's.
+        patch.truncate(memchr::memrchr(b'\n', &patch).unwrap_or_default());
+    }
+    let redactor = &context.services.redactor;
+    let read = |id: &str| git.run_truncated(["cat-file", "blob", id], usize::MAX).ok();
+    let mut lines = SecretLines::behind(&patch, read, redactor);
+    let texts = changed.iter().filter(|it| it.lines != "binary").filter_map(|it| it.paths.last());
+    for path in texts.filter(|path| !secrets.contains(path)) {
+        let on_disk = read_file(&project.root().join(path)).unwrap_or_default();
+        lines.extend(SecretLines::in_file(&on_disk.unwrap_or_default(), redactor));
+    }
+    let output = [rows.join("\n").as_bytes(), b"\n\n", &lines.redact_patch(&patch)].concat();
     let summary = text::count(changed.len(), "file");
-    Ok(truncated_outcome(&output, context.budget, summary, "Give a path to see the rest"))
+    let advice = "Give a path to see the rest";
+    let outcome = truncated_outcome(&output, context.budget, summary, advice);
+    Ok(if is_cut && outcome.truncated.is_none() { outcome.cut(advice.to_owned()) } else { outcome })
 }

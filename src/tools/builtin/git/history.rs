@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::{
     arguments, open, pathspec_arguments, repository_path, resolve_range, truncated_outcome,
 };
+use crate::git::SecretLines;
 use crate::protocol::ToolKind;
 use crate::tools::{Action, Context, Outcome, Tool, ToolEnv};
 use crate::util::text;
@@ -101,7 +102,8 @@ impl Tool for GitBlame {
 
     fn prepare(self, context: &Context) -> Result<Action> {
         let (git, path) = (open(context)?, context.existing(&self.path)?);
-        let total = crate::project::read_text(&path)?.lines().count();
+        let content = crate::project::read_text(&path)?;
+        let total = content.lines().count();
         let first = self.offset.unwrap_or(1).max(1);
         anyhow::ensure!(first <= total, "{} has only {}", self.path, text::count(total, "line"));
         let asked = self.limit.filter(|&limit| limit > 0);
@@ -109,7 +111,8 @@ impl Tool for GitBlame {
         let lines = format!("-L{first},+{count}");
         let mut command = arguments(["blame", "--porcelain", "--no-textconv", &lines, "--"]);
         command.push(repository_path(context, &path.to_string_lossy())?.into());
-        let blame = group_by_commit(&String::from_utf8_lossy(&git.run(command)?));
+        let secrets = SecretLines::in_file(content.as_bytes(), &context.services.redactor);
+        let blame = group_by_commit(&String::from_utf8_lossy(&git.run(command)?), &secrets);
 
         let summary = text::count(count, "line");
         let mut outcome =
@@ -126,7 +129,7 @@ impl Tool for GitBlame {
 }
 
 /// Turns the output of `git blame --porcelain` into runs of lines, each under its commit.
-fn group_by_commit(porcelain: &str) -> String {
+fn group_by_commit(porcelain: &str, secrets: &SecretLines) -> String {
     let mut fields = HashMap::new();
     let (mut shown, mut previous, mut header) = (String::new(), "", None);
     for line in porcelain.lines() {
@@ -151,7 +154,8 @@ fn group_by_commit(porcelain: &str) -> String {
                 }
             };
         }
-        shown += &format!("{number}\t{}\n", text::ellipsize(code, 200));
+        let code = String::from_utf8_lossy(secrets.redact(code.as_bytes()));
+        shown += &format!("{number}\t{}\n", text::ellipsize(&code, 200));
         header = None;
     }
     shown

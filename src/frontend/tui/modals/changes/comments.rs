@@ -40,8 +40,7 @@ impl Anchor {
     pub fn all(findings: Vec<&Finding>, diff: &mut Diff, is_reviewed: bool) -> Vec<Self> {
         let lines = if findings.is_empty() { Vec::new() } else { diff.new_lines() };
         let anchor = |finding: &Finding| {
-            let same = (1..).zip(&lines).filter(|(_, text)| **text == finding.quote);
-            let same = same.map(|(line, _)| line).min_by_key(|line| finding.line.abs_diff(*line));
+            let same = finding.line_among(&lines);
             let line = same.unwrap_or(finding.line.min(lines.len()));
             if is_reviewed {
                 diff.include_line(line);

@@ -57,6 +57,8 @@ pub struct ChangesModal {
     /// What this modal has the agent do, until that is idle again.
     work: Option<Work>,
     is_in_editor: bool,
+    /// Whether it has opened on a branch or a commit that may yet turn out not to exist.
+    is_unverified: bool,
 }
 
 enum Wanted {
@@ -80,6 +82,7 @@ impl ChangesModal {
         let mut modal = Self { wanted, ..Self::default() };
         modal.comments.findings.clone_from(&findings.items);
         modal.show(comparison.or(reviewed).map_or_else(Extent::default, Extent::Git), cx);
+        modal.is_unverified = modal.named.is_some();
         modal
     }
 
@@ -214,23 +217,20 @@ impl ChangesModal {
                 false => "The project is not a git repository",
             });
         }
-        // What is risky is staged only by itself, and after a warning.
+        // What is risky is done only by itself, and after a warning.
         let is_allowed = |(_, toggle): &(usize, Toggle)| {
             toggle.risk.is_none() || (is_confirmed && command != Command::StageAll)
         };
         let (allowed, held): (Vec<_>, Vec<_>) = toggles.into_iter().partition(is_allowed);
-        if let Some((index, toggle)) = held.first() {
-            let risk = match toggle.risk {
-                Some(Risk::Secret) => "adds a secret",
-                _ => "overlaps changes of your own",
-            };
+        if let Some((index, Toggle { risk: Some(risk), .. })) = held.first() {
+            let verb = if *risk == Risk::Loss { "unstage" } else { "stage" };
             self.warned = Some(command);
             cx.say(match (command, &self.files[*index].shown.summary.name, held.len()) {
-                (Command::StageAll, name, 1) => format!("Not staged: {name}, which {risk}"),
+                (Command::StageAll, name, 1) => format!("Not {verb}d: {name}, which {risk}"),
                 (Command::StageAll, name, count) => {
-                    format!("{count} are not staged, such as {name}, which {risk}")
+                    format!("{count} are not {verb}d, such as {name}, which {risk}")
                 }
-                _ => format!("Careful: this {risk}. Press it again to stage"),
+                _ => format!("Careful: this {risk}. Press it again to {verb}"),
             });
         }
         let mut changes = Vec::new();
@@ -270,7 +270,9 @@ impl ChangesModal {
             return cx.say("Only a change on disk can be dropped");
         }
         if let Some(caveat) = &changed.caveat {
-            return cx.say(format!("This cannot be dropped here ({caveat}). Rewind it instead"));
+            let advice =
+                if self.extent.comparison().is_none() { ". Rewind it instead" } else { "" };
+            return cx.say(format!("This cannot be dropped here ({caveat}){advice}"));
         }
         if let Some(doubt) = changed.doubt.as_ref().filter(|_| !confirmed) {
             cx.say(format!("Careful: {doubt}. Press it again to drop"));
@@ -481,6 +483,22 @@ impl Modal for ChangesModal {
         }
     }
 
+    fn poll(&mut self, cx: &mut Cx) -> Flow {
+        if self.is_unverified
+            && let Some(loaded) = self.loading.take()
+        {
+            self.is_unverified = false;
+            match loaded {
+                Ok(loaded) => self.set_files(loaded, Rect::default()),
+                Err(error) => {
+                    cx.say(text::one_line(&format!("{error:#}"), 200));
+                    return Flow::Close;
+                }
+            }
+        }
+        Flow::Handled
+    }
+
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
         if self.is_in_editor && !cx.editing.is_pending() {
             self.is_in_editor = false;
@@ -488,6 +506,7 @@ impl Modal for ChangesModal {
         }
         // The line that is being commented on must not move under the field.
         if self.field.is_none()
+            && !self.is_unverified
             && let Some(loaded) = self.loading.take()
         {
             self.problem =
