@@ -4,7 +4,7 @@ use belay::protocol::{
     Answer, CommitScope, CommitSpec, DoneReason, Event, Op, Rewind, RewindTarget,
 };
 
-use crate::support::call::{edit, run, write};
+use crate::support::call::{edit, read, run, write};
 use crate::support::{Driver, Scratch, Turn, assert_has, assert_lacks, numbered_lines};
 
 /// Sends `/commit`, and picks the option that starts with `start`. Returns all the options.
@@ -170,9 +170,9 @@ fn the_agents_changes_leave_out_a_whole_file_that_the_user_has_changed_too() {
     let scratch = scratch.with("logo", "\0a").with("text", "a\n").committed();
     let scratch = scratch.with("run.sh", "a\nmine\n").with("image", "\0mine");
     let command = "chmod +x run.sh own.sh; echo b >>image; echo b >>logo";
-    let turns = vec![run(command), write("text", "b\n"), Turn::text("ok"), Turn::text("Do it")];
-    let mut belay =
-        Driver::yolo(&scratch, [&[crate::support::call::read("text")], &turns[..]].concat());
+    let mut turns = vec![run(command), read("text"), write("text", "b\n")];
+    turns.extend(["ok", "Do it"].map(Turn::text));
+    let mut belay = Driver::yolo(&scratch, turns);
     belay.prompt("go").finish();
     scratch.write("text", "mine\n");
     choose(&mut belay, "The agent's");

@@ -255,6 +255,7 @@ fn a_branch_is_compared_from_the_merge_base() {
         .keys("d")
         .shows("Only a change on disk");
     screen.keys("\x1b/diff nope\n").shows("`nope` names no commit").lacks("against nope");
+    screen.keys("/review nope\n").settle().shows("`nope` names no commit").lacks("[commit nope]");
     screen.keys("/diff --output=x\n").shows("Type /diff [REF");
 }
 

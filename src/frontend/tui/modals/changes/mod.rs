@@ -90,6 +90,7 @@ impl ChangesModal {
     pub fn reviewing(spec: ReviewSpec, cx: &mut Cx) -> Self {
         let mut modal = Self::default();
         modal.review(spec, cx);
+        modal.is_unverified = modal.named.is_some();
         modal
     }
 
