@@ -14,6 +14,7 @@ use super::{compaction, prompt, replay, worktree};
 use crate::config::HookEvent;
 use crate::history::conversation::Conversation;
 use crate::protocol::{Done, DoneReason, Failure, FailureKind, Prompt};
+use crate::util::blocking;
 
 /// A turn under way. Its worker is given this for each step.
 pub struct Turn<'a> {
@@ -91,6 +92,9 @@ impl ActiveConversation {
     pub async fn open_turn(&mut self, env: &Env, prompt: &Prompt) -> Result<()> {
         worktree::make_ready(env, worktree::Source::User).await?;
         if !std::mem::replace(&mut self.has_started_session, true) {
+            let (history, redactor) = (env.history.clone(), env.services.redactor.clone());
+            // If the journal cannot be read, the turn's first step says so.
+            _ = blocking(move || history.learn_secret_copies(&redactor)).await;
             let details = json!({ "resumed": self.conversation.turn().is_some() });
             let origin = self.conversation.origin("");
             _ = env.pipeline.hooks.run(HookEvent::SessionStart, details, &origin).await;

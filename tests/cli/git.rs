@@ -248,6 +248,11 @@ fn a_token_and_a_sensitive_file_that_the_agent_has_moved_are_left_out_and_named(
     agent.prompt("go").answer(Answer::ACCEPT);
     agent.finish();
     drop(agent);
+    let turns = vec![crate::support::call::read("settings.txt"), Turn::text("ok")];
+    let mut later = Driver::new(&scratch, turns);
+    later.prompt("look").finish();
+    assert_has(&later.last_request(), "DB_PASSWORD=[redacted]");
+    drop(later);
     scratch.write("k.py", format!("key = 'sk-live-{}'\n", "Zq7Lm2Xw9Rt4Vb6Nc8Kd3Hs5"));
     scratch.write("файл", "x\n");
 
