@@ -12,6 +12,7 @@ use crate::history::journal::{Content, Mark};
 use crate::project::diff::{Diff, Stat};
 use crate::project::{self, ProjectPath, TextFile};
 use crate::protocol::{Bytes, ChangeKind, Details, FileChange, FileDiff, NetChanges};
+use crate::secrets::Redactor;
 use crate::util::{blocking, text};
 
 /// How many of one call's files get a diff.
@@ -57,12 +58,7 @@ pub async fn add_reviewed(
     details.more_files = files.len().saturating_sub(MAX_FILES);
     details.diffs = compare_all(env, files.into_iter(), |_, (path, before)| {
         let after = project::read_file(&path).ok()?.map(Bytes::from);
-        let kind = match (&before, &after) {
-            _ if before == after => return None,
-            (None, _) => ChangeKind::Created,
-            (_, None) => ChangeKind::Deleted,
-            _ => ChangeKind::Modified,
-        };
+        let kind = ChangeKind::between(before.as_deref(), after.as_deref())?;
         let versions = (before.unwrap_or_default(), after.unwrap_or_default());
         Some((path.to_path_buf(), kind, Some(versions)))
     })
@@ -89,12 +85,8 @@ async fn compare_all<T: Send + 'static>(
 }
 
 fn compare(env: &Env, (path, kind, versions): Loaded) -> FileDiff {
-    let redacted = |bytes: &[u8]| {
-        let file = TextFile::decode(Some(bytes).filter(|bytes| bytes.len() <= MAX_SIZE)?)?;
-        Some(env.services.redactor.redact_keeping_lines(file.body()))
-    };
-    let diff =
-        versions.and_then(|(old, new)| Diff::new(Some(&redacted(&old)?), Some(&redacted(&new)?)));
+    let versions = versions.filter(|(old, new)| old.len().max(new.len()) <= MAX_SIZE);
+    let diff = versions.and_then(|(old, new)| redacted(&old, &new, &env.services.redactor));
     let diff = diff.unwrap_or_default();
     let (Stat { added, removed }, unified) = (diff.stat(), diff.unified());
     let mut lines = unified.lines().map(|line| text::ellipsize(line, MAX_WIDTH) + "\n");
@@ -107,4 +99,10 @@ fn compare(env: &Env, (path, kind, versions): Loaded) -> FileDiff {
         hunks,
         more_lines: lines.count(),
     }
+}
+
+/// Compares two versions of a file without their secrets. `None` if either is binary.
+pub fn redacted(old: &[u8], new: &[u8], redactor: &Redactor) -> Option<Diff> {
+    let shown = |bytes| Some(redactor.redact_keeping_lines(TextFile::decode(bytes)?.body()));
+    Diff::new(Some(&shown(old)?), Some(&shown(new)?))
 }

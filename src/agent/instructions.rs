@@ -84,7 +84,7 @@ fn git_state(project: &Project, git: &git::Reader, cancel: &CancellationToken) -
     let changed = match git.open_until(cancel).and_then(|git| git.status()) {
         Ok(status) if status.entries.is_empty() => ", clean".to_owned(),
         Ok(status) => {
-            let names = status.entries.iter().map(|it| text::file_name(&project.display(&it.path)));
+            let names = status.entries.iter().map(|it| project.printable(&it.path));
             format!(", with uncommitted changes in {}", text::some_of(names, MAX_UNCOMMITTED))
         }
         Err(_) => String::new(),

@@ -124,15 +124,15 @@ impl Writer {
         background: &Background,
     ) -> Result<PullRequest> {
         run_captured(self.gh()?.arg("--version")).context(NO_GH)?;
-        let tip = self.tip()?;
-        let (refs, remote) = (self.repository.refs()?, format!("refs/remotes/{}", self.remote()?));
+        let (tip, refs, remote) = (self.tip()?, self.repository.refs()?, self.remote()?);
+        let (branch, remote_refs) = (&tip.0, format!("refs/remotes/{remote}"));
         let find_ref = |branch: &str| {
-            let names = [format!("{remote}/{branch}"), format!("refs/heads/{branch}")];
+            let names = [format!("{remote_refs}/{branch}"), format!("refs/heads/{branch}")];
             names.into_iter().find(|name| refs.resolve(name).is_some())
         };
         let remote_default = || {
-            let target = refs.symbolic_target(&format!("{remote}/HEAD"))?;
-            Some(target.strip_prefix(&remote).ok()?.to_str()?.to_owned())
+            let target = refs.symbolic_target(&format!("{remote_refs}/HEAD"))?;
+            Some(target.strip_prefix(&remote_refs).ok()?.to_str()?.to_owned())
         };
         let usual =
             || ["main", "master"].map(String::from).into_iter().find(|it| find_ref(it).is_some());
@@ -141,7 +141,7 @@ impl Writer {
             .or_else(usual)
             .context("say which branch it goes into, with --base")?;
         ensure!(
-            base != self.branch()?,
+            base != *branch,
             "you are on {base}. Make a branch first, with /branch or `belay branch`"
         );
         let start = find_ref(&base).with_context(|| format!("there is no branch {base}"))?;
@@ -162,7 +162,6 @@ impl Writer {
         let request =
             DraftRequest::new(instructions, material, std::convert::identity, self.jobs.redactor());
         let draft_request = self.with_background(request, "The commits", background, "");
-        let (branch, remote) = (&tip.0, self.remote()?);
         let question = format!("Push {branch} to {remote}, and open this against {base}");
         Ok(PullRequest { writer: self.clone(), base, tip, draft_request, question })
     }

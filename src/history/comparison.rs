@@ -83,8 +83,10 @@ impl Comparer {
         let sides = Vec::from_iter(self.sides(comparison)?);
         ensure!(sides.len() <= MAX_FILES, "over {MAX_FILES} files differ");
         let load = |(path, (old, new)): &(PathBuf, (Option<Blob>, Side))| {
-            let on_disk = matches!(comparison, Comparison::Commit(_)).then_some(Content::Absent);
-            let on_disk = on_disk.unwrap_or_else(|| read_disk(path));
+            let on_disk = match comparison {
+                Comparison::Commit(_) => Content::Absent,
+                _ => read_disk(path),
+            };
             let before = self.content(old.as_ref(), path, &on_disk);
             let after = match new {
                 Side::Git(blob) => self.content(blob.as_ref(), path, &on_disk),
@@ -190,12 +192,7 @@ impl Comparer {
             }
             _ => head,
         };
-        let kind = match (&before, after) {
-            (before, after) if before == after => return None,
-            (None, _) => ChangeKind::Created,
-            (_, None) => ChangeKind::Deleted,
-            _ => ChangeKind::Modified,
-        };
+        let kind = ChangeKind::between(before.as_deref(), after.as_deref())?;
         Some(Changed { kind, before, ..changed.clone() })
     }
 

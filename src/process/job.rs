@@ -263,7 +263,11 @@ impl Job {
 
     /// The text of [`Self::capture`] with the output's colours, if it has any.
     pub fn capture_in_colour(&self) -> Option<String> {
-        Some(self.0.output.lock().capture(Styles::Keep).text).filter(|text| text.contains('\x1b'))
+        let output = self.0.output.lock();
+        output
+            .has_escapes()
+            .then(|| output.capture(Styles::Keep).text)
+            .filter(|text| text.contains('\x1b'))
     }
 
     /// What [`Self::take_unread`] would return.

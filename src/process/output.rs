@@ -83,6 +83,11 @@ impl Output {
         self.log.as_ref().map(|(_, path)| path)
     }
 
+    /// Whether the bytes in memory hold any escape sequence.
+    pub fn has_escapes(&self) -> bool {
+        self.head.contains(&0x1b) || self.tail.contains(&0x1b)
+    }
+
     /// The last `max` bytes or so.
     pub fn latest(&self, max: usize, styles: Styles) -> String {
         let all = [&self.head[..], &self.tail].concat();

@@ -12,6 +12,7 @@ use super::dependencies::is_dependency_source;
 use super::sensitive::has_sensitive_name;
 use super::{credentials_in, is_sensitive_name, is_suspected, is_suspected_source};
 use crate::config::Checkout;
+use crate::util::text;
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -311,6 +312,11 @@ impl Project {
         let path = self.cwd.join(word);
         self.is_sensitive(&path)
             || follow_links(&path).is_some_and(|real| real != path && self.is_sensitive(&real))
+    }
+
+    /// Like [`Self::display`], with line breaks and invisible characters spelt out.
+    pub fn printable(&self, path: &Path) -> String {
+        text::file_name(&self.display(path))
     }
 
     /// Formats an absolute path for people and models: relative to the working folder if the path

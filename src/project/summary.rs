@@ -65,7 +65,7 @@ impl Project {
     /// inventing some, and saves a strong one a call.
     fn layout(&self) -> String {
         let entry = |depth, (path, is_folder): (PathBuf, bool)| {
-            let name = text::file_name(&self.display(&path)) + if is_folder { "/" } else { "" };
+            let name = self.printable(&path) + if is_folder { "/" } else { "" };
             Reverse((Importance::of(&name, depth), depth, name, path, is_folder))
         };
         let mut queue =

@@ -26,6 +26,16 @@ pub enum ChangeKind {
 }
 
 impl ChangeKind {
+    /// The change from the content `before` to `after`, if they differ. `None` stands for no file.
+    pub fn between(before: Option<&[u8]>, after: Option<&[u8]>) -> Option<Self> {
+        match (before, after) {
+            _ if before == after => None,
+            (None, _) => Some(Self::Created),
+            (_, None) => Some(Self::Deleted),
+            _ => Some(Self::Modified),
+        }
+    }
+
     /// The letter that `git status` would show.
     pub fn letter(self) -> char {
         match self {

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::answer::Remark;
+use crate::agent::diffs;
 use crate::history::comparison::{Compared, Comparer};
 use crate::history::rewind::Changed;
-use crate::project::TextFile;
 use crate::project::diff::Diff;
 use crate::protocol::{ChangeKind, Comparison, Finding};
 use crate::secrets::Redactor;
@@ -81,7 +81,8 @@ impl Material {
                     part.paths.push(file.path.clone());
                     part.text += &heading;
                 }
-                (wanted, part.text) = (0, std::mem::take(&mut part.text) + &row);
+                part.text += &row;
+                wanted = 0;
             }
             total += length;
         }
@@ -138,7 +139,7 @@ impl Material {
 }
 
 fn heading(file: &Changed, comparer: &Comparer) -> String {
-    let name = |path| text::file_name(&comparer.project().display(path));
+    let name = |path| comparer.project().printable(path);
     let remark = match (&file.source, file.kind) {
         (Some(source), _) => format!(" (renamed from {})", name(source)),
         (_, ChangeKind::Created) => " (new)".to_owned(),
@@ -150,12 +151,8 @@ fn heading(file: &Changed, comparer: &Comparer) -> String {
 
 /// The rows of a file's diff, each with its line feed, or else why the file cannot be reviewed.
 fn rows_of(file: &Changed, redactor: &Redactor) -> Result<Vec<String>, String> {
-    let [before, after] = [&file.before, &file.after].map(|bytes| {
-        TextFile::decode(bytes.as_deref().unwrap_or_default())
-            .map(|it| redactor.redact_keeping_lines(it.body()))
-    });
-    let diff = before.zip(after).and_then(|(old, new)| Diff::new(Some(&old), Some(&new)));
-    let diff = diff.ok_or("binary")?;
+    let [before, after] = [&file.before, &file.after].map(|it| it.as_deref().unwrap_or_default());
+    let diff = diffs::redacted(before, after, redactor).ok_or("binary")?;
     if let (Some(caveat), None, None) = (&file.caveat, &file.before, &file.after) {
         return Err(caveat.clone());
     }

@@ -7,7 +7,7 @@
 mod answer;
 mod material;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -103,7 +103,8 @@ async fn introduce(env: &Env, material: &Material, findings: &Findings, selectio
     })
     .await;
     if !material.left_out.is_empty() {
-        let describe = |(path, why): &(PathBuf, String)| format!("{} ({why})", name(env, path));
+        let describe =
+            |(path, why): &(PathBuf, String)| format!("{} ({why})", env.project().printable(path));
         let files = text::some_of(material.left_out.iter().map(describe), 10);
         env.notice(format!("Not reviewed: {files}.")).await;
     }
@@ -118,7 +119,7 @@ async fn review_in_view(
     focus: Option<&str>,
 ) -> Result<Option<Vec<Remark>>> {
     let call = ToolCall { id: new_id(), name: "review".to_owned(), arguments: json!({}) };
-    let files = text::some_of(part.paths.iter().map(|path| name(env, path)), 2);
+    let files = text::some_of(part.paths.iter().map(|path| env.project().printable(path)), 2);
     let (id, title) = (call.id.clone(), format!("Review {files}"));
     env.emit(Event::ToolCall { call, title, kind: ToolKind::Other, parent: None }).await;
 
@@ -217,7 +218,7 @@ async fn report(env: &Env, findings: &Findings) {
     }
     let list = String::from_iter(findings.items.iter().map(|it| {
         let (place, priority) =
-            (format!("{}:{}", name(env, &it.path), it.line), it.priority.name());
+            (format!("{}:{}", env.project().printable(&it.path), it.line), it.priority.name());
         format!("{}. `{place}` ({priority}) {}\n", it.number, it.text.replace('\n', "\n    "))
     }));
     let text = match env.registry.env().viewer {
@@ -230,8 +231,4 @@ async fn report(env: &Env, findings: &Findings) {
         }
     };
     env.emit(Event::Report { title: format!("Review of {}", findings.comparison), text }).await;
-}
-
-fn name(env: &Env, path: &Path) -> String {
-    text::file_name(&env.project().display(path))
 }

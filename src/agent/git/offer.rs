@@ -1,7 +1,5 @@
 //! What `/commit` offers to commit when some changes are not staged.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use crate::agent::env::Env;
@@ -106,12 +104,14 @@ impl Offer {
             }
         };
         let mut all = Addition::of(&comparer, &files, Some(&Comparison::Uncommitted));
-        all.left_out.extend(hidden.iter().map(|it| format!("{} (sensitive)", name(&comparer, it))));
+        all.left_out.extend(
+            hidden.iter().map(|it| format!("{} (sensitive)", comparer.project().printable(it))),
+        );
 
         let mut own =
             env.history.uncommitted_changes(&env.conversation, Span::Conversation, git)?;
         own.retain(|it| !hidden.contains(&it.path) && !env.project().is_sensitive(&it.path));
-        let staged = comparer.staged().map(|path| name(&comparer, path)).collect();
+        let staged = comparer.staged().map(|path| comparer.project().printable(path)).collect();
         Ok(Self { staged, agents: Addition::of(&comparer, &own, None), all })
     }
 }
@@ -125,7 +125,7 @@ impl Addition {
             let diff = Diff::new(file.before.as_deref(), file.after.as_deref()).unwrap_or_default();
             let staging = comparer.staging(file, &diff, comparison);
             let Some(toggle) = staging.and_then(|it| it.stage(&diff, None)) else { continue };
-            let name = name(comparer, &file.path);
+            let name = comparer.project().printable(&file.path);
             let doubt = file.doubt.clone().filter(|_| comparison.is_none());
             match toggle.risk.map(|risk| format!("it {risk}")).or(doubt) {
                 Some(why) => addition.left_out.push(format!("{name} ({why})")),
@@ -137,8 +137,4 @@ impl Addition {
         }
         addition
     }
-}
-
-fn name(comparer: &Comparer, path: &Path) -> String {
-    text::file_name(&comparer.project().display(path))
 }

@@ -36,7 +36,7 @@ impl FindingList {
             }));
         }
         for Finding { path, line, priority, text, .. } in items {
-            let (file, text) = (text::file_name(&name(path)), text.replace('\n', "\n    "));
+            let (file, text) = (self.project.printable(path), text.replace('\n', "\n    "));
             outln!("{file}:{line}: {}: {text}", priority.name());
         }
         errln!("{}. Cost: {}.", text::count(items.len(), "finding"), dollars(done.cost));

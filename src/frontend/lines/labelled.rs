@@ -123,11 +123,7 @@ impl Labelled {
                 ending(title, result, summary, detail)
             }
             Event::FileChange(change) => {
-                format!(
-                    "{:?}: {}",
-                    change.kind,
-                    text::file_name(&self.project.display(&change.path))
-                )
+                format!("{:?}: {}", change.kind, self.project.printable(&change.path))
             }
             Event::Plan(items) => {
                 let word = |status| match status {

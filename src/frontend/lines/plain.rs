@@ -372,7 +372,7 @@ fn list_changes(reader: &Reader, conversation: &str, comparison: Option<Comparis
         None => reader.changes(conversation, Span::Conversation)?,
     };
     outln!("Changed: {}", text::count(changes.len(), "file"));
-    let name = |path| text::file_name(&reader.project().display(path));
+    let name = |path| reader.project().printable(path);
     for file in &changes {
         match &file.source {
             Some(source) => outln!("Renamed: {} to {}", name(source), name(&file.path)),

@@ -163,7 +163,7 @@ impl Progress {
         if self.sums_up && !self.changes.0.is_empty() {
             errln!("\nChanged {}:", text::count(self.changes.0.len(), "file"));
             for (path, kind) in &self.changes.0 {
-                errln!("  {} {}", kind.letter(), text::file_name(&self.project.display(path)));
+                errln!("  {} {}", kind.letter(), self.project.printable(path));
             }
         }
         match &status.worktree {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
 
 use anyhow::{Result, bail};
 
@@ -10,11 +9,6 @@ use super::terminal::{self, Keyboard, outln};
 use crate::history::reader::{Changed, Choices, PlannedFile, Preview, remark};
 use crate::project::Project;
 use crate::protocol::{ChangeKind, RewindScope};
-use crate::util::text;
-
-fn name(project: &Project, path: &Path) -> String {
-    text::file_name(&project.display(path))
-}
 
 /// Prints what the rewind would do to each file, with the diff that `effect_on` gives, if any.
 pub fn show(
@@ -40,7 +34,7 @@ pub fn show(
             ChangeKind::Deleted => "delete  ",
         };
         let remark = remark(file).map(|remark| format!("  ({remark})")).unwrap_or_default();
-        outln!("  {verb} {}{remark}", name(project, &file.path));
+        outln!("  {verb} {}{remark}", project.printable(&file.path));
         if !is_left
             && !is_held
             && let Some(effect) = effect_on(file)?
@@ -72,7 +66,7 @@ pub async fn confirm(
         .filter(|file| file.doubt.needs_confirmation() && !file.doubt.is_exempt())
     {
         let is_decided = choices.skip.contains(&file.path) || choices.confirm.contains(&file.path);
-        let question = format!("{}: {}. Take it back?", name(project, &file.path), file.doubt);
+        let question = format!("{}: {}. Take it back?", project.printable(&file.path), file.doubt);
         if !is_decided && asked.insert(file.group) && keyboard.confirm(&question).await {
             choices.confirm.insert(file.path.clone());
         }

@@ -88,10 +88,8 @@ impl Report {
     /// A sentence for each thing that did not come back.
     pub fn shortfalls(&self, project: &Project) -> Vec<String> {
         let left = self.left.iter().map(|Left { path, reason }| {
-            let (name, is_part) = (
-                text::file_name(&project.display(path)),
-                self.restored.iter().any(|it| it.path == *path),
-            );
+            let (name, is_part) =
+                (project.printable(path), self.restored.iter().any(|it| it.path == *path));
             match reason {
                 _ if is_part => format!("Took {name} back only part of the way: {reason}"),
                 LeftReason::Gap(_) => format!("Not taken back: {name} ({reason})"),
@@ -324,7 +322,7 @@ pub fn describe_gaps(gaps: &[Gap], project: &Project) -> Option<String> {
 
 fn describe_gap(gap: &Gap, project: &Project) -> String {
     match &gap.path {
-        Some(path) => format!("{} ({})", text::file_name(&project.display(path)), gap.reason),
+        Some(path) => format!("{} ({})", project.printable(path), gap.reason),
         None => gap.reason.to_string(),
     }
 }

@@ -14,7 +14,6 @@ use crate::history::reader::Changed;
 use crate::project::Project;
 use crate::project::diff::{Diff, Stat};
 use crate::protocol::ChangeKind;
-use crate::util::text;
 
 /// A changed file with its diff computed, ready to draw.
 #[derive(Debug)]
@@ -38,7 +37,7 @@ pub struct FileSummary {
 impl FileView {
     /// Computes the diff, which can be slow, so call this off the UI thread.
     pub fn new(changed: Changed, project: &Project) -> Self {
-        let name = text::file_name(&project.display(&changed.path));
+        let name = project.printable(&changed.path);
         let diff = Diff::new(changed.before.as_deref(), changed.after.as_deref());
         let stat = diff.as_ref().map(Diff::stat);
         let view = DiffView::new(&name, diff.unwrap_or_default());

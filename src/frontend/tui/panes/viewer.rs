@@ -50,7 +50,7 @@ pub struct Viewer {
 impl Viewer {
     /// Opens the file at a `line`, counted from 1.
     pub fn open(path: PathBuf, line: usize, cx: &mut Cx) -> Self {
-        let name = text::file_name(&cx.project.display(&path));
+        let name = cx.project.printable(&path);
         let cursor = line.saturating_sub(1);
         // The layout moves a top that is too low up only as far as it must.
         let mut viewer = Self { path: Some(path), name, cursor, top: cursor, ..Self::default() };

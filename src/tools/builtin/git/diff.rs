@@ -136,7 +136,7 @@ fn patch(
     for ChangedFile { lines, paths } in &changed {
         let is_sensitive = paths.iter().any(|path| secrets.contains(path));
         pathspecs.extend(paths.iter().filter(|_| is_sensitive).map(|path| excluding(path)));
-        let name = |path| text::file_name(&project.display(&project.root().join(path)));
+        let name = |path| project.printable(&project.root().join(path));
         let names: Vec<_> = paths.iter().map(name).collect();
         let lines = if is_sensitive { "sensitive, not shown" } else { lines };
         rows.push(format!("{} ({lines})", names.join(" -> ")));

@@ -41,7 +41,7 @@ impl Tool for GitStatus {
         let Status { branch, entries } = open(context)?.status()?;
         let name = |path: &Path| {
             let slash = if path.as_os_str().as_bytes().ends_with(b"/") { "/" } else { "" };
-            text::file_name(&context.project.display(path)) + slash
+            context.project.printable(path) + slash
         };
         let mut rows = vec![branch];
         for StatusEntry { state, path, source } in &entries {

@@ -81,11 +81,10 @@ impl Vim {
     /// Whether the next key is the letter for `f` or `r`, or names a text object or a register.
     pub fn wants_letter(&self) -> bool {
         let is_visual = matches!(self.mode, Mode::Visual { .. });
-        let with = |name| {
-            let strokes = [&self.pending[..], &[Stroke { name, letter: 'w', text: 'w' }]].concat();
-            grammar::parse(&strokes, is_visual).err()
-        };
-        with('\0') != Some(Problem::Unknown)
+        // No command has this name, so the key fits only where its letter counts.
+        let probe = Stroke { name: '\0', letter: 'w', text: 'w' };
+        let strokes = [&self.pending[..], &[probe]].concat();
+        grammar::parse(&strokes, is_visual).err() != Some(Problem::Unknown)
     }
 
     /// The mode and the keys of an unfinished command, unless this is insert mode.

@@ -91,7 +91,7 @@ pub fn load(
     }
     let project = reader.project();
     let files = changes.into_iter().map(|changed| {
-        let source = changed.source.as_ref().map(|path| text::file_name(&project.display(path)));
+        let source = changed.source.as_ref().map(|path| project.printable(path));
         let mut shown = FileView::new(changed, project);
         let own = findings.items.iter().filter(|finding| finding.path == shown.changed.path);
         let anchors = Anchor::all(own.collect(), &mut shown.view.diff, is_reviewed);

@@ -68,7 +68,7 @@ impl Preview {
         let (destination, files) =
             (preview.destination, preview.plan.map(|plan| plan.files).unwrap_or_default());
         let summarise = |(index, file): (usize, PlannedFile)| {
-            let name = text::file_name(&reader.project().display(&file.path));
+            let name = reader.project().printable(&file.path);
             let summary = match (index < MAX_COUNTED).then(|| reader.effect_on(&file)) {
                 Some(Ok(changed)) => FileView::new(changed, reader.project()).summary,
                 _ => FileSummary {
