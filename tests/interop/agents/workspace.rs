@@ -259,3 +259,29 @@ fn codexs_subagent_is_nested_and_counted() {
     assert_nested(&belay);
     assert_eq!((belay.subagent_tokens(), belay.meter().used), (vec![2020, 5050], 40_010));
 }
+
+#[test]
+#[ignore = "needs all four agents"]
+fn each_agent_reviews_changes_and_cannot_write() {
+    let scratch =
+        Scratch::new().with("a.py", "one\ntwo\n").committed().with("a.py", "one\nquince\n");
+    let finding =
+        |line| json!({ "file": "a.py", "line": line, "priority": "high", "text": "Wrong." });
+    let agents = [
+        Agent::claude(),
+        Agent::codex(&scratch),
+        Agent::gemini(&scratch),
+        Agent::opencode(&scratch),
+    ];
+    for agent in agents {
+        scratch.configure(format!("approval = 'yolo'\n{}", agent.config));
+        let answer = json!({ "findings": [finding(2), finding(9)] }).to_string();
+        agent.play([(agent.shell)("touch written"), Turn::text(answer)]);
+        let run = scratch.run(&["review", "--json", "--with", agent.name]).exits(0);
+        let result = &run.lines()[0];
+        assert_eq!(result["findings"], json!([finding(2)]), "{}", agent.name);
+        assert_eq!(result["dropped"], 1);
+        assert_has(&agent.all_requests(), "2 + quince");
+        assert!(!scratch.has("written"), "{}", agent.name);
+    }
+}
