@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::env::Env;
-use super::git::Standings;
+use super::git::Overlaps;
 use super::replay;
 use crate::history::conversation::{self, Conversation, Entry};
 use crate::history::journal::{Choices, Doubt, Origin, Plan};
@@ -18,7 +18,7 @@ pub async fn rewind(
     conversation: &mut Conversation,
     rewind: Rewind,
 ) -> Result<DoneReason> {
-    let findings = Standings::now(env).await;
+    let findings = Overlaps::now(env).await;
     let Some((Preview { target, destination, scope, .. }, report)) =
         perform(env, conversation, rewind).await?
     else {

@@ -56,9 +56,10 @@ impl DraftRequest {
         Self { keeps_fence: true, ..self }
     }
 
-    /// The same request with some `sections` before the material, each a heading and a text. An empty
-    /// one is left out. Put the most useful first, as the last are cut if the window is small.
-    pub fn after(self, sections: &[(&str, &str)]) -> Self {
+    /// The same request with `sections` of background before the material. Each is a heading and a
+    /// text, and one without text is left out. Give the most useful section first, because the later
+    /// ones are cut if the request does not fit the model's context window.
+    pub fn with_sections(self, sections: &[(&str, &str)]) -> Self {
         let sections = sections.iter().filter(|(_, text)| !text.trim().is_empty());
         let context = sections.map(|(heading, text)| format!("# {heading}\n\n{}\n\n", text.trim()));
         let context = self.redactor.redact(context.collect());

@@ -85,7 +85,7 @@ impl Writer {
             ("The project's instructions", &Vec::from_iter(instructions).join("\n\n")),
             ("The conversation", conversation),
         ];
-        request.headed(subject).after(&sections)
+        request.headed(subject).with_sections(&sections)
     }
 
     /// The patch of `git diff <range>`, without any sensitive file or secret. `git` builds the commands.

@@ -65,7 +65,7 @@ pub struct FileDiff {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub taken: Taken,
-    /// The user's comment, or their reason for rejecting.
+    /// What the user typed with the answer: a comment on what they accepted, or why they rejected it.
     pub remark: Option<String>,
 }
 

@@ -44,9 +44,9 @@ pub struct IndexChange {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StageTo {
-    /// Whatever is on disk, as after `git add`.
+    /// The file as it is on disk. This stages all its changes, as `git add` does.
     Disk,
-    /// Whatever HEAD has, as after `git reset`.
+    /// The file as it is in HEAD. This unstages all its changes, as `git reset FILE` does.
     Head,
     /// The content `after`, if the index still holds `before`. Both are as a checkout would write
     /// them, and `None` stands for no file.

@@ -9,23 +9,24 @@ use crate::project::diff::Diff;
 use crate::protocol::{Comparison, Event, Finding, Findings};
 use crate::util::blocking;
 
-/// How near each finding is to the changes under review, by the finding's number.
+/// How each finding overlaps the reviewed changes at one moment. If a finding overlaps less after a
+/// commit or a rewind than before, that has taken away the change that the finding is about.
 #[derive(Default)]
-pub struct Standings {
-    by_number: BTreeMap<usize, Standing>,
+pub struct Overlaps {
+    by_number: BTreeMap<usize, Overlap>,
     has_changes: bool,
 }
 
-/// What has changed at the place of a finding.
+/// The closest that any change comes to a finding: it is in the same file, hunk or line.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum Overlap {
     Nothing,
     File,
     Hunk,
     Line,
 }
 
-impl Standings {
+impl Overlaps {
     /// Empty if the findings are of a commit, which never changes, or if git cannot be read.
     pub async fn now(env: &Env) -> Self {
         let Findings { comparison, items, .. } = env.events().findings().await;
@@ -39,7 +40,7 @@ impl Standings {
         let read = blocking(move || {
             let files =
                 Comparer::new(git.open()?, &Default::default())?.compare(&comparison)?.files;
-            let by_number = items.iter().map(|it| (it.number, Standing::of(it, &files))).collect();
+            let by_number = items.iter().map(|it| (it.number, Overlap::of(it, &files))).collect();
             Ok(Self { by_number, has_changes: !files.is_empty() })
         });
         read.await.unwrap_or_default()
@@ -53,10 +54,10 @@ impl Standings {
     /// Dismisses each finding whose line has been rewound since. One beside that line stays, as the
     /// rewind may have undone its fix.
     pub async fn dismiss_rewound(self, env: &Env) {
-        self.dismiss(env, |before, now| before == Standing::Line && now < before).await;
+        self.dismiss(env, |before, now| before == Overlap::Line && now < before).await;
     }
 
-    async fn dismiss(self, env: &Env, is_over: fn(Standing, Standing) -> bool) {
+    async fn dismiss(self, env: &Env, is_over: fn(Overlap, Overlap) -> bool) {
         if !self.has_changes {
             return;
         }
@@ -70,7 +71,7 @@ impl Standings {
     }
 }
 
-impl Standing {
+impl Overlap {
     fn of(finding: &Finding, files: &[Changed]) -> Self {
         let Some(file) = files.iter().find(|it| it.path == finding.path) else {
             return Self::Nothing;

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::findings::Standings;
+pub use self::findings::Overlaps;
 use super::Drafter;
 use super::compaction::texts;
 use super::env::Env;
@@ -47,7 +47,7 @@ pub async fn commit(env: &Env, conversation: &Conversation, spec: CommitSpec) ->
     let Some(message) = agree_on(env, "Commit with this message?", request, None).await? else {
         return nothing_done(env, "Nothing was committed.").await;
     };
-    let findings = Standings::now(env).await;
+    let findings = Overlaps::now(env).await;
     let committed = async {
         let message = message.clone();
         let (commit, rollback) = blocking(move || commit.stage(&message)).await?;
@@ -175,7 +175,7 @@ async fn agree_on(
                 return Ok(Some(edited.unwrap_or(draft)));
             }
             Ok(Answer::Reject { reason: Some(reason) }) if !reason.is_empty() => {
-                request = request.after(&[
+                request = request.with_sections(&[
                     ("A draft that the user has rejected", &draft),
                     ("What they said of it", &reason),
                 ]);

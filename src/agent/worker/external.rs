@@ -209,7 +209,8 @@ impl<'a> ExternalWorker<'a> {
     }
 }
 
-/// Runs the task that Belay's own model gave to the agent `name`, in a session of its own.
+/// Has the external agent `name` do a task that Belay's own model has delegated to it. The agent starts
+/// a new session, so it knows nothing of the conversation.
 pub async fn delegate(
     env: &Env,
     conversation: &Conversation,

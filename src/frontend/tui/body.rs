@@ -285,7 +285,7 @@ impl Body {
     /// for a key that is to take effect as usual.
     fn is_held_for_pane(&mut self, key: Key, command: Command, areas: &Areas, cx: &mut Cx) -> bool {
         let is_in_pane = !matches!(self.focus, Focus::Composer | Focus::Request);
-        let is_doubtful = key.is_guess() || self.letters.pending().is_some();
+        let is_doubtful = key.is_translated() || self.letters.pending().is_some();
         let Some(letter) = key.text().filter(|_| is_in_pane && is_doubtful) else {
             let held = std::mem::take(&mut self.letters).pending();
             let Some(held) = held.filter(|_| is_in_pane && key == Key::ENTER) else {

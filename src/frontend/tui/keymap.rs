@@ -198,8 +198,9 @@ impl Key {
         Self { typed: None, ..self }.text()
     }
 
-    /// Whether this is a letter of another layout, which may as well begin a message as be a command.
-    pub fn is_guess(self) -> bool {
+    /// Whether this letter stands for the one on the same key in the US layout, as `ф` does for `a`.
+    /// The user may have meant it as text and not as a command.
+    pub fn is_translated(self) -> bool {
         self.text() != self.letter()
     }
 

@@ -27,8 +27,8 @@ pub struct Letters {
     held: Option<char>,
     /// What the held letter will do after the pause.
     pending: Option<Command>,
-    /// Whether the held letter is of another alphabet, so that no pause confirms it.
-    is_guess: bool,
+    /// Whether the pending command waits for Enter and not for a pause, because its letter is not Latin.
+    needs_enter: bool,
 }
 
 /// What a letter is taken to mean.
@@ -52,14 +52,14 @@ impl Letters {
         let is_in_word = self.text.ends_with(|last: char| last.is_alphabetic() && last != letter)
             && self.last.is_some_and(|last| now - last < PAUSE);
         if self.held.is_some_and(|held| held != letter)
-            || (key.is_guess() && is_in_word && !moves(command))
+            || (key.is_translated() && is_in_word && !moves(command))
         {
             return Reading::Typing;
         }
         self.text.push(letter);
         self.last = Some(now);
-        self.is_guess = key.is_guess();
-        if !is_early && !waits(command) && (!self.is_guess || moves(command)) {
+        self.needs_enter = key.is_translated();
+        if !is_early && !waits(command) && (!self.needs_enter || moves(command)) {
             self.held = None;
             self.toggles += usize::from(matches!(command, Command::Toggle | Command::ToggleFile));
             return Reading::Harmless;
@@ -78,7 +78,7 @@ impl Letters {
     /// What the user is told of the pending command.
     pub fn announcement(&self) -> Option<String> {
         let description = self.pending?.description();
-        Some(match self.is_guess {
+        Some(match self.needs_enter {
             true => format!("{description}? Enter confirms it, as this layout is not Latin"),
             false => format!("{description}…"),
         })
@@ -86,7 +86,7 @@ impl Letters {
 
     /// When the pending command takes effect, unless a key comes first.
     pub fn due(&self) -> Option<Instant> {
-        self.pending.and(self.last).filter(|_| !self.is_guess).map(|last| last + PAUSE)
+        self.pending.and(self.last).filter(|_| !self.needs_enter).map(|last| last + PAUSE)
     }
 
     /// Gives the pending command to carry out.

@@ -173,8 +173,9 @@ impl Store {
         Ok(self.db().query_row(query, [conversation], |row| row.get(0)).optional()?)
     }
 
-    /// Returns the `commit` of the earliest prompt that has one, on any branch.
-    pub fn first_commit(&self, conversation: &str) -> Result<Option<String>> {
+    /// Returns the id that git's HEAD had at the conversation's first prompt, even if that prompt was
+    /// rewound. Prompts that were stored without such an id are skipped.
+    pub fn git_head_at_start(&self, conversation: &str) -> Result<Option<String>> {
         let query = r#"SELECT entry ->> 'commit' FROM entries WHERE conversation = ?
                        AND entry LIKE '{"type":"prompt"%'
                        AND iif(json_valid(entry), entry ->> 'commit', NULL) IS NOT NULL ORDER BY id"#;

@@ -80,7 +80,8 @@ impl History {
     ) -> Result<Vec<Changed>> {
         let changes = self.changes(conversation, span)?;
         let Some(head) = git.head().filter(|_| !changes.is_empty()) else { return Ok(changes) };
-        let Some(start) = self.store.first_commit(conversation)?.filter(|it| *it != head) else {
+        let Some(start) = self.store.git_head_at_start(conversation)?.filter(|it| *it != head)
+        else {
             return Ok(changes);
         };
         let start = Some(&*start).filter(|start| !start.is_empty());

@@ -290,7 +290,7 @@ fn a_secret_that_gets_into_another_file_stays_out_of_the_database() {
             .with("../script.sh", text)
             .with("data/.npmrc", "s3cr3t")
             .with("notes/secrets.toml", "s3cr3t");
-        user(&scratch, "mkdir linked; echo s3cr3t > shared.conf; ln -s ../shared.conf linked/.env");
+        user(&scratch, "mkdir linked; echo s3cr3t > common.conf; ln -s ../common.conf linked/.env");
         let before = files(&scratch);
         turn(&scratch, "go", calls);
         assert_lacks(&scratch.run(&["rewind", "--dry-run"]).stdout, "s3cr3t");

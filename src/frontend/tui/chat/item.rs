@@ -41,7 +41,8 @@ pub struct Item {
     targets: Vec<Target>,
     /// The options that `rows` were made for, or `None` if the rows are out of date.
     laid_out: Option<Look>,
-    /// Whether the item is shown in full. A call keeps its own fold, apart from a search.
+    /// Whether the user or a search has unfolded the item. For a call only a search sets this, as the
+    /// user's choice is kept in [`Call::fold`].
     unfolded: bool,
 }
 
