@@ -51,7 +51,7 @@ fn measure(files: usize, node_modules: &Path) -> Result<()> {
     let journal = open()?;
     let again = Cost::of(|| warm(journal.clone()))?;
 
-    let origin = || Origin { conversation: "bench".into(), turn: 1, label: "Run".into() };
+    let origin = || Origin::new("bench", 1, "Run");
     let lock = || journal.try_lock()?.context("the journal is locked");
     let step = |action: &dyn Fn() -> std::io::Result<()>, changes: usize| {
         let step = lock()?.begin(origin(), Scope::Tree)?;

@@ -13,8 +13,8 @@ use super::ops::OpQueue;
 use super::selection::Selector;
 use super::turn::{ActiveConversation, failure_of};
 use super::{
-    BudgetTracker, Setup, code_review, compaction, context, director, git, instructions, landing,
-    monitors, race, recovery, replay, shell, undo, worktree,
+    BudgetTracker, Setup, bisect, code_review, compaction, context, director, git, instructions,
+    landing, monitors, race, recovery, replay, shell, undo, worktree,
 };
 use crate::history::conversation::Conversation;
 use crate::history::worktree::Lease;
@@ -107,7 +107,10 @@ impl Agent {
         while let Some(Submission { id, op }) = queue.next_work().await {
             env.user.interrupts.reset();
             env.user.approvals.begin_turn();
-            let is_turn = matches!(op, Op::Prompt(_) | Op::Run(_) | Op::Race(_) | Op::Resolve);
+            let is_turn = matches!(
+                op,
+                Op::Prompt(_) | Op::Run(_) | Op::Race(_) | Op::Resolve | Op::FixCulprit
+            );
             if is_turn {
                 env.events().turn_log().begin_turn();
             }
@@ -180,6 +183,8 @@ impl Agent {
 
     async fn dispatch(&mut self, op: Op) -> Result<Done> {
         let (env, conversation) = (&self.env, &mut self.active.conversation);
+        let op =
+            if op == Op::FixCulprit { Op::Prompt(bisect::prompt_to_fix(env).await?) } else { op };
         let can_be_stopped = matches!(
             op,
             Op::Shell { .. }
@@ -234,6 +239,7 @@ impl Agent {
             Op::Rewind(rewind) => {
                 return undo::rewind(env, conversation, rewind).await.map(Done::because);
             }
+            Op::Bisect(spec) => return Box::pin(bisect::run(env, spec)).await,
             Op::Reload => _ = replay::reload_if_rewound(env, conversation).await?,
             Op::WriteFile(write) => undo::write_file(env, conversation, write).await?,
             Op::Stage(changes) => git::stage(env, changes).await?,

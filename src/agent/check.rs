@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
+use super::bisect;
 use super::env::Env;
 use crate::history::conversation::Conversation;
-use crate::history::journal::Origin;
+use crate::history::journal::{Mark, Origin};
 use crate::pipeline::NotRun;
 use crate::protocol::{Check, DoneReason, Event, Mode, ToolStatus};
 use crate::tools::{Outcome, ShellCommand, test_command};
@@ -51,11 +52,24 @@ pub async fn of_project(env: &Env) -> Result<Option<String>> {
 
 /// Takes the check `line` through the gate, and runs it once.
 pub async fn run(env: &Env, line: &str, origin: Origin) -> Result<Result<Outcome, NotRun>> {
-    Ok(env
-        .pipeline
-        .commands
-        .check(ShellCommand::new(line.to_owned(), Some(TIMEOUT))?, origin)
-        .await)
+    let command = ShellCommand::new(line.to_owned(), Some(TIMEOUT))?;
+    let ran = env.pipeline.commands.check(command, origin.clone()).await;
+    if let Some(passed) = ran.as_ref().ok().filter(|_| !env.is_cancelled()).map(Outcome::is_ok) {
+        let (journal, line) = (env.history.journal.clone(), as_recorded(env, line));
+        // If the journal cannot be written, the step of the check has said so.
+        _ = blocking(move || Ok(journal.record_check(&origin, &line, passed)?)).await;
+    }
+    Ok(ran)
+}
+
+/// Where the journal stood when the check `line` last passed in this checkout, if it ever has.
+pub async fn last_pass(env: &Env, line: &str) -> Result<Option<Mark>> {
+    let (journal, line) = (env.history.journal.clone(), as_recorded(env, line));
+    blocking(move || Ok(journal.last_pass(&line)?)).await
+}
+
+fn as_recorded(env: &Env, line: &str) -> String {
+    env.services.redactor.redact(line.trim().to_owned())
 }
 
 /// Runs the check each time that the worker of one turn thinks it is done.
@@ -109,6 +123,9 @@ impl Checker {
         let is_last = attempt >= of;
         let end = if is_last { text::tail(&output, 1500) } else { "" };
         env.notice(format!("{name} failed (attempt {attempt} of {of}).\n{end}").trim_end()).await;
+        if is_last && last_pass(env, line).await?.is_some() {
+            env.notice(bisect::offer(env, line)).await;
+        }
         Ok(is_last.then_some(DoneReason::CheckFailed))
     }
 }

@@ -5,6 +5,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::FutureExt;
@@ -19,7 +20,7 @@ use crate::history::rewind::History;
 use crate::history::worktree::{NewWorktree, Recipe, Worktree};
 use crate::pipeline::{EventSink, NotRun};
 use crate::project::Project;
-use crate::protocol::{Done, Event, Op, Prompt, State};
+use crate::protocol::{Done, Event, Exit, Op, Prompt, State};
 use crate::tools::Outcome;
 use crate::util::blocking;
 
@@ -51,10 +52,22 @@ pub async fn new_worktree_of(
     checkout: &History,
     from: Option<String>,
 ) -> Result<NewWorktree> {
+    create(env, checkout, |recipe| Recipe { from, ..recipe }).await
+}
+
+/// Makes a worktree of the agent's project that is only for running a command of the user's.
+pub async fn new_scratch_worktree(env: &Env) -> Result<NewWorktree> {
+    create(env, &env.history, |recipe| Recipe { is_scratch: true, ..recipe }).await
+}
+
+async fn create(
+    env: &Env,
+    checkout: &History,
+    adapt: impl FnOnce(Recipe) -> Recipe + Send + 'static,
+) -> Result<NewWorktree> {
     let (history, git) = (checkout.clone(), env.services.git.of(Project::clone(&checkout.project)));
     let recipe = env.children.recipe.clone();
-    blocking(move || history.worktrees.create(&history.project, &git, &Recipe { from, ..recipe() }))
-        .await
+    blocking(move || history.worktrees.create(&history.project, &git, &adapt(recipe()))).await
 }
 
 /// A running child. End it with [`Self::close`].
@@ -116,6 +129,34 @@ impl Child {
             drop,
         )
         .await
+    }
+
+    /// Makes the worktree ready for [`Self::run_for_user`].
+    pub async fn make_ready_for_user(&mut self) -> Result<()> {
+        let env = &self.agent.env;
+        let source = match env.pipeline.commands.confines_by_default() {
+            true => worktree::Source::Agent,
+            false => worktree::Source::User,
+        };
+        observed(worktree::make_ready(env, source), &mut self.events, drop).await
+    }
+
+    /// Runs a command that the user has asked for, and then ends all that it started. Returns how it
+    /// exited, and its output. There is no exit if it ran past `limit`, or the user stopped it.
+    pub async fn run_for_user(
+        &mut self,
+        line: &str,
+        limit: Duration,
+    ) -> Result<(Option<Exit>, String)> {
+        let env = &self.agent.env;
+        let run = async {
+            let job = env.pipeline.commands.start_for_user(line).await?;
+            let exited = env.user.interrupts.unless_cancelled(job.exited());
+            let exit = tokio::time::timeout(limit, exited).await.ok().flatten();
+            job.stop().await;
+            Ok((exit, job.capture().text))
+        };
+        observed(run, &mut self.events, drop).await
     }
 
     /// Runs the check `line`, and shows each of its events to `observe`.

@@ -128,7 +128,7 @@ impl Env {
 
     /// The origin of a step that is taken outside any turn of the conversation.
     pub fn origin_outside_turns(&self, label: &str) -> Origin {
-        Origin { conversation: self.conversation.to_string(), turn: 0, label: label.to_owned() }
+        Origin::new(&*self.conversation, 0, label)
     }
 
     pub fn is_cancelled(&self) -> bool {

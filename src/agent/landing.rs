@@ -241,6 +241,7 @@ pub async fn apply(
     origin: Origin,
 ) -> Result<Option<Landed>> {
     let is_here = is_here(env, lander);
+    let origin = Origin { author: Some(names_of(lander, &picks)), ..origin };
     let lock = if is_here {
         env.pipeline.recorder.lock_for_rewind().await?
     } else {

@@ -14,6 +14,7 @@
 
 mod actor;
 mod backoff;
+mod bisect;
 mod budget;
 mod check;
 mod child;

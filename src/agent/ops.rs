@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::env::Env;
 use super::turn::failure_of;
-use super::{command, race, reports, servers, shell, side_question};
+use super::{command, race, reports, servers, shell, side_question, undo};
 use crate::pipeline::control_process;
 use crate::protocol::{Event, Op, OpId, Submission};
 
@@ -69,6 +69,7 @@ impl OpQueue {
             Op::SetModel(name) => result = selector.choose_model(&name).await,
             Op::SetEffort(effort) => result = selector.set_effort(effort).await,
             Op::Rename(title) => result = env.rename(&title).await,
+            Op::NameCheckpoint(id, name) => result = undo::name_checkpoint(&env, id, name).await,
             Op::DismissFindings(numbers) => env.emit(Event::FindingsDismissed(numbers)).await,
             // These may wait for servers or the disk, and must not hold up the ops behind them.
             Op::SideQuestion(question) => {

@@ -97,7 +97,7 @@ pub async fn take_inbox(env: &Env, conversation: &mut Conversation) -> Result<bo
         conversation.append(Entry::Mode { mode }).await?;
     }
     if mode == Mode::Agent {
-        env.pipeline.recorder.start_first_snapshot();
+        env.pipeline.recorder.start_scan_of_turn();
     }
     Ok(is_steered)
 }

@@ -8,7 +8,7 @@ use super::replay;
 use crate::history::conversation::{self, Conversation, Entry};
 use crate::history::journal::{Choices, Doubt, Origin, Plan};
 use crate::history::rewind::{Preview, Report};
-use crate::protocol::{DoneReason, Event, FileWrite, Rewind, RewindTarget};
+use crate::protocol::{CheckpointId, DoneReason, Event, FileWrite, Rewind, RewindTarget};
 use crate::tools::{Change, Write};
 use crate::util::blocking;
 
@@ -36,7 +36,13 @@ pub async fn rewind(
     };
     // `/undo` has no preview, so the way back is named.
     let way_back = if target == RewindTarget::LastPrompt { " /redo undoes that." } else { "" };
-    env.notice(format!("Rewound {what} to {}.{way_back}", destination.description)).await;
+    let description = &destination.description;
+    env.notice(match destination.wants_part() {
+        Some(true) => format!("Brought back {description}, in {what}. /redo undoes that."),
+        Some(false) => format!("Took back {description}, in {what}. /redo undoes that."),
+        None => format!("Rewound {what} to {description}.{way_back}"),
+    })
+    .await;
     announce(env, &report).await;
     findings.dismiss_rewound(env).await;
     if let Some(prompt) = destination.prompt.filter(|_| scope.has_chat()) {
@@ -83,6 +89,13 @@ pub async fn announce(env: &Env, report: &Report) {
     for change in &report.restored {
         env.emit(Event::FileChange(change.clone())).await;
     }
+}
+
+/// Gives a checkpoint of the conversation a name, or with an empty one takes its name away.
+pub async fn name_checkpoint(env: &Env, id: CheckpointId, name: String) -> Result<()> {
+    let (history, conversation) = (env.history.clone(), env.conversation.clone());
+    let name = env.services.redactor.redact(name);
+    blocking(move || history.name_checkpoint(Some(&conversation), id, &name)).await
 }
 
 /// Waits for a rewind that another terminal is making. If that one was killed, the model is told that

@@ -8,8 +8,8 @@ use super::examples::with_examples;
 use super::flags::{ProjectArgs, RunArgs};
 use super::target::{Query, Target};
 use super::{
-    accounts, command_rules, config, conversations, doctor, files, git, image, import, login, mcp,
-    provider, race, reference, review, rewind, skills, trust, worktree,
+    accounts, bisect, blame, command_rules, config, conversations, doctor, files, git, image,
+    import, login, mcp, provider, race, reference, review, rewind, skills, trust, worktree,
 };
 
 /// What `belay --help` prints: one screen, which names every command.
@@ -96,8 +96,12 @@ pub enum Command {
     },
     /// Try the workspace on a scratch project, with a scripted model
     Demo,
-    /// Take back the last turn here that changed files
+    /// Take back the last turn here that changed files, or any one turn or step
     Rewind(rewind::Args),
+    /// Show the prompt, the model and the step that wrote each line of a file
+    Blame(blame::Args),
+    /// Find the first step at which a command fails, in a temporary worktree
+    Bisect(bisect::Args),
     /// List, search, export and import conversations
     Conversations {
         #[command(subcommand)]

@@ -1,11 +1,19 @@
 //! `belay commit`, `belay pr` and `belay branch`: git operations whose text a model drafts.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::drafting::DraftArgs;
 use crate::frontend::lines::terminal::{self, errln};
 use crate::git::{Background, Invocation, Writer};
+use crate::history::by_turn::TurnCommit;
+use crate::history::journal::merge;
+use crate::history::rewind::History;
 use crate::host::Environment;
+use crate::util::text;
+
+const QUESTION: &str = "Commit with this message";
+/// How many bytes of a turn's prompt go with the request for its message.
+const MAX_PROMPT: usize = 4 << 10;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -14,6 +22,9 @@ pub enum Command {
         /// Stage every change first, new files too
         #[arg(short, long)]
         all: bool,
+        /// Make one commit for each turn that is in effect, and leave your own changes uncommitted
+        #[arg(long, conflicts_with = "all")]
+        by_turn: bool,
         /// Then push, after asking again
         #[arg(long)]
         push: bool,
@@ -44,26 +55,14 @@ pub enum Command {
 pub async fn run(environment: &Environment, command: Command) -> Result<()> {
     let jobs = environment.jobs()?;
     let repository = Writer::open(environment.setup_reader(), jobs.clone())?;
-    environment.history(None, None)?.learn_secret_copies(jobs.redactor())?;
+    let history = environment.history(None, None)?;
+    history.learn_secret_copies(jobs.redactor())?;
     let background = Background::default();
     match command {
-        Command::Commit { all, push, drafting } => {
-            let (edits, left_out) =
-                if all { repository.all_changes()? } else { Default::default() };
-            left_out.iter().for_each(|sentence| errln!("{sentence}"));
-            let commit = repository.prepare_commit(edits)?.context(match all {
-                true if left_out.is_empty() => "nothing has changed",
-                true => "nothing else has changed",
-                false => "nothing is staged. Stage something, or use `belay commit --all`",
-            })?;
-            errln!("{}", commit.stat.trim_end());
-            let request = commit.draft_request(&background);
-            let message =
-                drafting.agree_on(environment, &request, "Commit with this message").await?;
-            let (commit, rollback) = commit.stage(&message)?;
-            if let Err(error) = commit.run_attended() {
-                rollback.run().unwrap_or_else(|error| errln!("Note that {error:#}."));
-                return Err(error);
+        Command::Commit { all, by_turn, push, drafting } => {
+            match by_turn {
+                true => commit_by_turn(environment, &history, &repository, &drafting).await?,
+                false => commit(environment, &repository, all, &drafting).await?,
             }
             if push {
                 let question =
@@ -88,4 +87,61 @@ pub async fn run(environment: &Environment, command: Command) -> Result<()> {
             repository.switch_to_new(&name)?.run_attended()
         }
     }
+}
+
+async fn commit(
+    environment: &Environment,
+    repository: &Writer,
+    all: bool,
+    drafting: &DraftArgs,
+) -> Result<()> {
+    let (edits, left_out) = if all { repository.all_changes()? } else { Default::default() };
+    left_out.iter().for_each(|sentence| errln!("{sentence}"));
+    let commit = repository.prepare_commit(edits)?.context(match all {
+        true if left_out.is_empty() => "nothing has changed",
+        true => "nothing else has changed",
+        false => "nothing is staged. Stage something, or use `belay commit --all`",
+    })?;
+    errln!("{}", commit.stat.trim_end());
+    let request = commit.draft_request(&Background::default());
+    let message = drafting.agree_on(environment, &request, QUESTION).await?;
+    let (commit, rollback) = commit.stage(&message)?;
+    commit.run_attended().inspect_err(|_| {
+        rollback.run().unwrap_or_else(|error| errln!("Note that {error:#}."));
+    })
+}
+
+async fn commit_by_turn(
+    environment: &Environment,
+    history: &History,
+    repository: &Writer,
+    drafting: &DraftArgs,
+) -> Result<()> {
+    let git = environment.git()?.open()?;
+    let (turns, mut made) = (history.commits_by_turn(&git)?, 0);
+    for (number, TurnCommit { step, files, left_out }) in (1..).zip(&turns) {
+        errln!("Turn {number} of {}: “{}”", turns.len(), text::one_line(&step.prompt, 70));
+        left_out.iter().for_each(|sentence| errln!("{sentence}"));
+        let commit_turn = async {
+            let (commit, secrets) = repository.prepare_separate_commit(&git, files)?;
+            for path in secrets {
+                errln!("{} is left out, as it adds a secret.", history.project.printable(&path));
+            }
+            let Some(separate) = commit else { return Ok(0) };
+            errln!("{}", separate.commit.stat.trim_end());
+            let conversation = format!("User: {}", text::head(step.prompt.trim(), MAX_PROMPT));
+            let request = separate.commit.draft_request(&Background { hint: None, conversation });
+            let message = drafting.agree_on(environment, &request, QUESTION).await?;
+            let merge = |[base, ours, theirs]: [&[u8]; 3]| {
+                Some(merge(base, ours, theirs)).filter(|it| !it.conflict).map(|it| it.bytes)
+            };
+            separate.make(&git, &message, merge).map(|()| 1)
+        };
+        made += commit_turn.await.with_context(|| {
+            format!("stopped at turn {number}, after {}", text::count(made, "commit"))
+        })?;
+    }
+    ensure!(made > 0, "nothing else is left to commit");
+    errln!("Made {}. The files are as they were.", text::count(made, "commit"));
+    Ok(())
 }

@@ -3,6 +3,9 @@
 mod accounts;
 mod acp;
 mod args;
+mod bisect;
+mod blame;
+mod checkpoints;
 mod command_rules;
 mod config;
 mod conversations;
@@ -135,8 +138,10 @@ async fn dispatch(Args { command, prompt, run, project }: Args) -> Result<u8> {
         Command::Wait { id, json } => return detached::wait(&environment()?, &id, json).await,
         Command::Demo => return demo::run().await,
         Command::Rewind(args) => return rewind::run(&environment()?, &args).await,
+        Command::Bisect(args) => return bisect::run(&environment()?, args).await,
         Command::Trust(args) => return trust::run(&environment()?, &args).await,
 
+        Command::Blame(args) => blame::run(&environment()?, &args)?,
         Command::Ps { json } => live::list(json)?,
         Command::Stop { id, all: _ } => live::stop(&project, id.as_deref()).await?,
         Command::Conversations { command } => conversations::run(&environment()?, command).await?,

@@ -1,35 +1,43 @@
-//! `belay rewind`: listing checkpoints, and previewing and performing a rewind from the shell.
+//! `belay rewind`: previewing and performing a rewind from the shell.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
-use super::hosts;
+use super::{checkpoints, hosts};
+use crate::frontend::lines::rewind;
 use crate::frontend::lines::terminal::{errln, outln};
-use crate::frontend::lines::{json, rewind};
-use crate::history::conversation;
-use crate::history::journal::{Choices, Lock, Origin, StepKind, StepSummary};
-use crate::history::rewind::{History, Place, Preview};
+use crate::history::journal::{Choices, Lock};
+use crate::history::rewind::{History, Preview};
 use crate::host::Environment;
-use crate::protocol::{CheckpointId, Holder, Op, RewindScope, RewindTarget};
-use crate::util::{Signals, text};
+use crate::protocol::{ActionId, Holder, Op, RewindScope, RewindTarget};
+use crate::util::Signals;
 
-/// How many conversations `--list` shows.
-const LISTED: usize = 10;
 /// How long another Belay gets to record what its background processes have changed.
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Args {
     /// Show the checkpoints and the size of the store
-    #[arg(long, conflicts_with_all = ["to", "redo", "files_only", "chat_only"])]
+    #[arg(long, conflicts_with_all = ["to", "only", "redo", "files_only", "chat_only"])]
     list: bool,
+    /// With --list, show the steps of each turn too
+    #[arg(long, requires = "list", conflicts_with_all = ["to", "only", "redo"])]
+    steps: bool,
     /// Go to this checkpoint, on any branch
     #[arg(long, value_name = "CHECKPOINT", conflicts_with = "redo")]
-    to: Option<CheckpointId>,
+    to: Option<String>,
+    /// Take back only this turn or step, and keep all that came later. One on an abandoned branch is brought over
+    #[arg(long, value_name = "CHECKPOINT", conflicts_with_all = ["to", "redo", "chat_only"])]
+    only: Option<String>,
+    /// With --only, bring back a turn or step that was taken back
+    #[arg(long, requires = "only", conflicts_with_all = ["to", "redo", "list"])]
+    again: bool,
+    /// Give the checkpoint of --to this name, and do not go there. An empty name removes it
+    #[arg(long, requires = "to", conflicts_with_all = ["only", "redo", "list", "dry_run", "keep", "also"])]
+    name: Option<String>,
     /// Undo the last rewind
     #[arg(long)]
     redo: bool,
@@ -52,17 +60,30 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
     /// With --list, print JSON
-    #[arg(long, requires = "list", conflicts_with_all = ["yes", "dry_run", "to", "redo"])]
+    #[arg(long, requires = "list", conflicts_with_all = ["yes", "dry_run", "to", "only", "redo"])]
     json: bool,
+}
+
+impl Args {
+    /// The arguments of `belay rewind --only ACTION`.
+    pub fn only(action: ActionId) -> Self {
+        Self { only: Some(action.to_string()), ..Self::default() }
+    }
 }
 
 pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
     let history = environment.history(None, None)?;
     if args.list {
-        return list(&history, args.json).map(|()| 0);
+        return checkpoints::list(&history, args.steps, args.json).map(|()| 0);
     }
-    let target = match args.to {
-        Some(checkpoint) => RewindTarget::Checkpoint(checkpoint),
+    let typed = args.to.as_ref().or(args.only.as_ref());
+    let target = match typed.map(|typed| history.checkpoint(None, typed)).transpose()? {
+        Some(id) if let Some(name) = &args.name => {
+            return history.name_checkpoint(None, id, name).map(|()| 0);
+        }
+        Some(id) if args.again => RewindTarget::Again(id.action()),
+        Some(id) if args.only.is_some() => RewindTarget::Only(id.action()),
+        Some(id) => RewindTarget::Checkpoint(id),
         None if args.redo => RewindTarget::Redo,
         None => RewindTarget::LastTurn,
     };
@@ -180,75 +201,4 @@ async fn wait_for_lock(history: &History) -> Result<Lock> {
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-}
-
-/// The landings that are in effect and belong to no conversation. Unless `as_json`, they are printed.
-fn list_landings(history: &History, as_json: bool) -> Result<Vec<serde_json::Value>> {
-    let mut steps = history.journal.steps(Some(Origin::LANDINGS))?;
-    steps.retain(|step| step.kind == StepKind::Action && step.in_effect());
-    if !as_json && !steps.is_empty() {
-        outln!(
-            "Landings, of which `belay rewind` takes back the latest unless a turn has come after it"
-        );
-    }
-    let describe = |step: &StepSummary| {
-        let time = step.time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
-        let files = Vec::from_iter(step.changes.iter().map(|it| history.project.display(&it.path)));
-        if !as_json {
-            let age = text::age(conversation::now() - time);
-            outln!(
-                "{:>7}  ● {}  [{age}, {}]",
-                "",
-                step.origin.label,
-                text::count(files.len(), "file")
-            );
-        }
-        json!({ "title": step.origin.label, "time": time, "files": files })
-    };
-    Ok(steps.iter().map(describe).collect())
-}
-
-fn list(history: &History, as_json: bool) -> Result<()> {
-    let (size, folder) = (history.journal.size()?, history.journal.folder().display());
-    let conversations = history.store.list_in_checkout(history.project.root())?;
-    let mut listed = Vec::new();
-    for summary in conversations.iter().take(if as_json { usize::MAX } else { LISTED }).rev() {
-        if !as_json {
-            outln!("Conversation {}", summary.id);
-        }
-        history.store.damage(&summary.id)?.iter().for_each(|damage| errln!("{damage}"));
-        for checkpoint in history.timeline(&summary.id)? {
-            let id = checkpoint.id.map(|id| id.to_string());
-            let (prompt, label) = match &checkpoint.place {
-                Place::Prompt(prompt) => (Some(prompt), text::one_line(prompt, 60)),
-                Place::End => (None, "(the end of this branch)".to_owned()),
-                Place::Now => (None, "(now)".to_owned()),
-            };
-            let files: Vec<_> =
-                checkpoint.files.iter().map(|f| history.project.display(f)).collect();
-            if as_json {
-                listed.push(json!({
-                    "id": id, "conversation": summary.id, "prompt": prompt, "time": checkpoint.time,
-                    "files": files, "abandoned": checkpoint.depth > 0,
-                }));
-                continue;
-            }
-            let age = text::age(conversation::now() - checkpoint.time);
-            let facts = prompt.map(|_| format!("  [{age}, {}]", text::count(files.len(), "file")));
-            let (id, graph) = (id.unwrap_or_default(), checkpoint.graph());
-            outln!("{id:>7}  {graph} {label}{}", facts.unwrap_or_default());
-        }
-    }
-    let landings = list_landings(history, as_json)?;
-    if as_json {
-        json::print(&json!({ "checkpoints": listed, "landings": landings, "store_bytes": size }));
-    } else if conversations.is_empty() && landings.is_empty() {
-        outln!("There are no checkpoints in this project yet.");
-    } else {
-        outln!(
-            "A number is the moment before that prompt. Go there with: belay rewind --to NUMBER"
-        );
-        outln!("The store holds {} in {folder}", text::bytes(size));
-    }
-    Ok(())
 }

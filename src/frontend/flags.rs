@@ -28,6 +28,12 @@ impl<'a> Flagged<'a> {
         }
     }
 
+    /// Like [`Self::parse`], for a task that may have flags of its own, and whose quotes must stay.
+    pub fn leading(line: &'a str, known: &[&str]) -> Self {
+        let (flags, task) = leading_flags(line, known);
+        Self { flags, task: task.trim() }
+    }
+
     pub fn all(&self, flag: &str) -> Vec<String> {
         self.flags
             .iter()

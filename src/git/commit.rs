@@ -24,11 +24,11 @@ const MAX_MESSAGE: usize = 400;
 /// A commit that is prepared but not made. It holds no new content of a sensitive file.
 #[derive(Debug)]
 pub struct Commit {
-    writer: Writer,
+    pub(super) writer: Writer,
     /// What must be staged before committing.
     unstaged: IndexEdits,
     /// The id of the tree that the user was shown.
-    tree: Vec<u8>,
+    pub(super) tree: Vec<u8>,
     /// The patch, without any sensitive file.
     pub(super) diff: String,
     /// The output of `git diff --stat`, with a line for each file.
@@ -78,8 +78,12 @@ impl Writer {
         if let Some(name) = conflicts.lines().next() {
             bail!("{name} has a conflict. Resolve it, and stage it with git");
         }
-        let trial = self.trial_index(&unstaged)?;
-        let git = |arguments: &[&str]| self.git_on(&trial, arguments);
+        self.describe(&self.trial_index(&unstaged)?, unstaged)
+    }
+
+    /// The commit of the index in `trial`. `None` if it would be empty.
+    pub(super) fn describe(&self, trial: &TempDir, unstaged: IndexEdits) -> Result<Option<Commit>> {
+        let git = |arguments: &[&str]| self.git_on(trial, arguments);
         let staged = run_captured(&mut git(&[
             "diff",
             "--cached",
@@ -160,7 +164,7 @@ impl Writer {
     }
 
     /// A folder with a copy of the index, in which `unstaged` are staged too.
-    fn trial_index(&self, unstaged: &IndexEdits) -> Result<TempDir> {
+    pub(super) fn trial_index(&self, unstaged: &IndexEdits) -> Result<TempDir> {
         let (trial, index) = (TempDir::new()?, self.repository.index_file());
         if let Ok(metadata) = index.metadata() {
             let copy = trial.path().join("index");
@@ -173,7 +177,7 @@ impl Writer {
     }
 
     /// A git command that uses the index in `trial`.
-    fn git_on(&self, trial: &TempDir, arguments: &[&str]) -> Command {
+    pub(super) fn git_on(&self, trial: &TempDir, arguments: &[&str]) -> Command {
         let mut git = self.git(arguments);
         git.env("GIT_INDEX_FILE", trial.path().join("index"));
         git

@@ -43,7 +43,14 @@ impl IndexEdits {
         self.added.is_empty() && self.removed.is_empty() && self.entries.is_empty()
     }
 
-    fn set(&mut self, name: &[u8], Blob { mode, id }: &Blob) {
+    /// Gives the entry `name` the version `new`, or without one removes the version `old`.
+    pub(super) fn change(&mut self, name: &Path, old: Option<&Blob>, new: Option<&Blob>) {
+        // The mode 0 removes an entry.
+        let removal = old.map(|blob| Blob { mode: 0, ..blob.clone() });
+        new.or(removal.as_ref()).inspect(|blob| self.set(name.as_os_str().as_bytes(), blob));
+    }
+
+    pub(super) fn set(&mut self, name: &[u8], Blob { mode, id }: &Blob) {
         self.entries.extend([format!("{mode:o} {id}\t").as_bytes(), name, b"\0"].concat());
     }
 
@@ -113,15 +120,13 @@ impl Writer {
                     after.as_deref().map(store).transpose()?
                 }
             };
-            // The mode 0 removes an entry.
-            let removal = pending.index.clone().map(|blob| Blob { mode: 0, ..blob });
-            wanted.or(removal).inspect(|blob| edits.set(name.as_os_str().as_bytes(), blob));
+            edits.change(name, pending.index.as_ref(), wanted.as_ref());
         }
         Ok(edits)
     }
 
     /// Stores `content` as `git add` would for the file `name`, whose last version is `like`.
-    fn store(
+    pub(super) fn store(
         &self,
         name: &Path,
         content: &[u8],
@@ -140,6 +145,6 @@ impl Writer {
         let mut git = self.git(&["hash-object", "-w", "--stdin"]);
         let id = run_captured(git.args(how).stdin(temp_file_with(content)?.into_file()))?;
         let id = String::from_utf8_lossy(id.trim_ascii()).into_owned();
-        Ok(Blob { mode: like.map_or(0o100644, |blob| blob.mode), id })
+        Ok(Blob { mode: like.map_or(Blob::FILE, |blob| blob.mode), id })
     }
 }

@@ -18,6 +18,8 @@ pub struct Blob {
 }
 
 impl Blob {
+    pub const FILE: u32 = 0o100644;
+    pub const PROGRAM: u32 = 0o100755;
     pub const LINK: u32 = 0o120000;
     pub const SUBMODULE: u32 = 0o160000;
 

@@ -2,6 +2,8 @@
 //! Worktrees are here too, since landing one is a step of the journal. So are comparing with
 //! git and staging, which set the agent's changes against what git holds.
 
+pub mod bisect;
+pub mod by_turn;
 pub mod comparison;
 pub mod conversation;
 pub mod journal;

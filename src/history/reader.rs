@@ -5,7 +5,7 @@
 //! neither a conversation nor the project's files. All their methods block.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
@@ -15,14 +15,16 @@ use serde::de::DeserializeOwned;
 use super::comparison::Comparer;
 use super::conversation::{Store, export};
 pub(crate) use super::conversation::{Summary, now};
-pub(crate) use super::journal::{Choices, Doubt, Plan, PlannedFile};
+pub(crate) use super::journal::{Choices, Content, Delta, Doubt, Mark, Plan, PlannedFile};
 use super::rewind::History;
-pub(crate) use super::rewind::{Changed, Checkpoint, Place, Preview, Span, remark};
+pub(crate) use super::rewind::{
+    Attribution, Blame, Changed, Checkpoint, Place, Preview, Span, StepRow, Story, remark,
+};
 pub(crate) use super::staging::{Risk, Staged, Staging, Toggle};
 use crate::config::Key;
 use crate::git;
 use crate::project::Project;
-use crate::protocol::{ChangeKind, RewindScope, RewindTarget};
+use crate::protocol::{ChangeKind, CheckpointId, RewindScope, RewindTarget};
 use crate::secrets::Redactor;
 
 /// Reads one project's conversations, checkpoints and git status.
@@ -99,6 +101,26 @@ impl Reader {
     /// A conversation's checkpoints, on all its branches.
     pub fn timeline(&self, conversation: &str) -> Result<Vec<Checkpoint>> {
         self.history.timeline(conversation)
+    }
+
+    /// The steps of a conversation's turns. This scans the project.
+    pub fn story(&self, conversation: &str) -> Result<Story> {
+        Ok(self.history.stories(&[conversation])?.remove(0))
+    }
+
+    /// The checkpoint that the user means by an id or a name.
+    pub fn checkpoint(&self, conversation: &str, typed: &str) -> Result<CheckpointId> {
+        self.history.checkpoint(Some(conversation), typed)
+    }
+
+    /// `delta` with its content.
+    pub fn changed(&self, delta: &Delta) -> Result<Changed> {
+        self.history.changed(delta)
+    }
+
+    /// The step behind each line of a file.
+    pub fn blame(&self, path: &Path) -> Result<Blame> {
+        self.history.blame(path)
     }
 
     /// What a rewind would do.

@@ -75,21 +75,26 @@ impl Environment {
         Self::new(self.folders.clone(), folder, added, self.inherited.clone())
     }
 
+    /// Reads the project's repository.
+    pub fn git(&self) -> Result<git::Reader> {
+        Ok(git::Reader::new(self.project.clone(), &self.variables()?, self.settings.trusted))
+    }
+
     /// What a worktree of the project is made with.
     pub fn recipe(&self) -> Recipe {
         // The worktree is trusted only if it has the same files, even those that git ignores.
         let files =
             Settings::files_to_trust(&self.folders, self.project.root()).unwrap_or_default();
         let setup = self.settings.worktree.setup.clone().filter(|line| !line.trim().is_empty());
-        Recipe { from: None, setup, needed: files.names().map(Into::into).collect() }
+        Recipe { setup, needed: files.names().map(Into::into).collect(), ..Recipe::default() }
     }
 
     /// Makes a worktree of the project, and returns the environment in it. The worktree starts at the
     /// commit `from`, if that is given. It goes again unless it is kept.
     pub fn in_new_worktree(&self, from: Option<String>) -> Result<(Self, NewWorktree)> {
-        let git = git::Reader::new(self.project.clone(), &self.variables()?, self.settings.trusted);
         let recipe = Recipe { from, ..self.recipe() };
-        let new = self.history(None, None)?.worktrees.create(&self.project, &git, &recipe)?;
+        let new =
+            self.history(None, None)?.worktrees.create(&self.project, &self.git()?, &recipe)?;
         Ok((self.at(&new.worktree.folder_for(&self.project), &self.project.roots()[1..])?, new))
     }
 

@@ -302,7 +302,7 @@ impl Authorizer {
     }
 
     /// Whether the sandbox works. The user is told the first time.
-    async fn probe_sandbox(&self) -> bool {
+    pub(super) async fn probe_sandbox(&self) -> bool {
         let (Some(sandbox), events) = (&self.permissions.sandbox, &self.user.events) else {
             return false;
         };

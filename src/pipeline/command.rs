@@ -4,6 +4,8 @@ use std::mem::take;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Context as _;
+
 use super::authorizer::{Authorizer, ReviewText};
 use super::confined::ConfinedRun;
 use super::gate::{self, Decision, Intent};
@@ -14,7 +16,7 @@ use super::{
     with_remarks,
 };
 use crate::history::journal::Origin;
-use crate::process::{Jobs, Launch};
+use crate::process::{Job, Jobs, Launch};
 use crate::project::Project;
 use crate::protocol::{Approval, Check, Event, Proposal};
 use crate::tools::{Outcome, ShellCommand};
@@ -41,6 +43,27 @@ impl CommandRunner {
     pub async fn check(&self, command: ShellCommand, origin: Origin) -> Result<Outcome, NotRun> {
         let cx = CallContext { id: None, origin: &origin, hooked: &[] };
         Ok(redact_and_cut(self.authorize_and_run(command, cx).await?, self.jobs.redactor()))
+    }
+
+    /// Whether commands run in the sandbox, if there is one, unless the user lets one out.
+    pub fn confines_by_default(&self) -> bool {
+        self.user.approvals.approval() == Approval::Trusted
+            || self.authorizer.permissions().sandbox_all
+    }
+
+    /// Starts a command that the user has asked for, but that runs an agent's code. It is not reviewed
+    /// or recorded, and it runs in the sandbox if the agent's own commands would.
+    pub async fn start_for_user(&self, line: &str) -> anyhow::Result<Job> {
+        let mut launch = Launch::shell(line, self.project.cwd());
+        if let Some(sandbox) = self.authorizer.permissions().sandbox.clone()
+            && self.confines_by_default()
+            && self.authorizer.probe_sandbox().await
+        {
+            launch.temp = self.project.scratch().map(Path::to_owned);
+            sandbox.connect(self.authorizer.hosts.clone()).await?;
+            launch = blocking(move || sandbox.confine(launch, &[])).await?;
+        }
+        self.jobs.start(launch).context("cannot start the command")
     }
 
     pub(super) async fn authorize_and_run(
@@ -152,9 +175,8 @@ impl CommandRunner {
         let tracker = self.recorder.track(line, folder);
         let launch = Launch::call(line, &words, folder, self.jobs.environment());
         // A command that leaves the sandbox must find what others have put in `$TMPDIR`.
-        let uses_sandbox = self.user.approvals.approval() == Approval::Trusted
-            || self.authorizer.permissions().sandbox_all;
-        let temp = self.project.scratch().filter(|_| uses_sandbox).map(Path::to_owned);
+        let temp =
+            self.project.scratch().filter(|_| self.confines_by_default()).map(Path::to_owned);
         let mut launch = Launch { meter: Some(tracker.meter.clone()), temp, ..launch };
         let sandbox = self.authorizer.permissions().sandbox.clone().filter(|_| confined);
         let mut could_not_confine = false;

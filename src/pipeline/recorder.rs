@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
 use super::background::{Background, Tracker};
 use super::gate::{self, Effects};
@@ -38,6 +39,8 @@ const UNNAMED_WAIT: Duration = Duration::from_millis(500);
 const READER_HOLD: Duration = Duration::from_secs(1);
 /// How long a Belay that is closing waits for another one's lock.
 const LAST_WAIT: Duration = Duration::from_secs(3);
+/// For how long after its start the scan of a turn can hold up that turn's first step.
+const SCAN_WAIT: Duration = Duration::from_millis(500);
 
 /// What the user is told of something that may have written outside any step.
 pub const UNRECORDED: &str = "Another conversation was changing the project, so rewind does not cover anything that this changed.";
@@ -53,6 +56,7 @@ pub struct Recorder {
     coverage: Arc<OnceCell<Coverage>>,
     background: Background,
     turn: Arc<Mutex<Option<CurrentTurn>>>,
+    scan: Arc<Mutex<Option<TurnScan>>>,
     /// The paths that have changed since [`Self::start_listing_changes`], if that was called.
     changed: Arc<Mutex<Option<Vec<PathBuf>>>>,
 }
@@ -66,6 +70,14 @@ pub struct CurrentTurn {
     pub head: HeadWatch,
     /// Tells which conversation holds the project's lock.
     pub history: History,
+}
+
+/// The scan at the start of a turn.
+#[derive(Debug, Clone)]
+struct TurnScan {
+    turn: Option<i64>,
+    ended: CancellationToken,
+    deadline: tokio::time::Instant,
 }
 
 /// The kind of action that a step records.
@@ -100,6 +112,7 @@ impl Recorder {
             coverage: Arc::default(),
             background: Background::default(),
             turn: Arc::default(),
+            scan: Arc::default(),
             changed: Arc::default(),
         }
     }
@@ -130,11 +143,31 @@ impl Recorder {
         self.coverage.initialized()
     }
 
-    /// Starts on the first snapshot without waiting for it, so that it is taken while the model thinks.
-    pub fn start_first_snapshot(&self) {
-        if !self.has_first_snapshot() {
-            let recorder = self.clone();
-            tokio::spawn(async move { _ = recorder.first_snapshot().await });
+    /// Starts to scan the project, unless that was done in this turn. The scan notes what the user has
+    /// changed since the last one. It is not waited for, so that it runs while the model thinks.
+    pub fn start_scan_of_turn(&self) {
+        let turn = self.current_origin().map(|origin| origin.turn);
+        let mut scan = self.scan.lock();
+        if scan.as_ref().is_none_or(|scan| scan.turn != turn) {
+            let (recorder, ended) = (self.clone(), CancellationToken::new());
+            let guard = ended.clone().drop_guard();
+            *scan =
+                Some(TurnScan { turn, ended, deadline: tokio::time::Instant::now() + SCAN_WAIT });
+            tokio::spawn(async move {
+                let _ended = guard;
+                match recorder.has_first_snapshot() {
+                    true => recorder.refresh_uncovered().await,
+                    false => _ = recorder.first_snapshot().await,
+                }
+            });
+        }
+    }
+
+    /// Gives the scan of this turn a moment to end, so that it sees the files before the turn changes them.
+    async fn wait_for_scan_of_turn(&self) {
+        let scan = self.scan.lock().clone();
+        if let Some(TurnScan { ended, deadline, .. }) = scan {
+            _ = tokio::time::timeout_at(deadline, ended.cancelled()).await;
         }
     }
 
@@ -325,6 +358,7 @@ impl Recorder {
         waits: bool,
     ) -> Result<Claim<OpenStep>> {
         let begin = async {
+            self.wait_for_scan_of_turn().await;
             let lock = match self.claim_lock(waits).await? {
                 Claim::Granted(lock) => self.record_background(lock).await?,
                 Claim::Busy => return Ok(Claim::Busy),

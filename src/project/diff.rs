@@ -10,6 +10,8 @@ use super::{TextFile, lines, without_ending};
 use crate::util::text;
 
 const CONTEXT: usize = 3;
+/// How many bytes are compared at a time, to skip the start and the end that two texts share.
+const BLOCK: usize = 128;
 /// How long to search for a short diff. After this time the diff is still correct, but may be
 /// longer.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
@@ -32,7 +34,7 @@ pub struct Hunk {
     pub lines: Vec<Line>,
 }
 
-/// A run of changed lines without its context. Lines are counted from 0.
+/// A run of changed lines without its context, or a run of kept lines. Lines are counted from 0.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Edit {
     pub old: Range<usize>,
@@ -239,6 +241,13 @@ impl Diff {
         self.hunks.insert(at, Hunk::new(&[same], &old, &new));
     }
 
+    /// Gives a diff of two equal versions one hunk, which has all their lines.
+    pub fn include_all_lines(&mut self) {
+        let all = Vec::from_iter(lines(self.new.body()));
+        let same = DiffOp::Equal { old_index: 0, new_index: 0, len: all.len() };
+        self.hunks = Vec::from_iter((!all.is_empty()).then(|| Hunk::new(&[same], &all, &all)));
+    }
+
     pub fn unified(&self) -> String {
         self.hunks.iter().map(Hunk::unified).collect()
     }
@@ -330,6 +339,40 @@ impl Line {
         }
         Self { kind, old_number: old.map(|n| n + 1), new_number: new.map(|n| n + 1), text, ending }
     }
+}
+
+/// The runs of lines that two texts share, in order. Line endings are not compared.
+pub fn kept_lines(old: &[u8], new: &[u8]) -> Vec<Edit> {
+    // Most edits are small, so the lines before and after them are skipped without being split.
+    let line_feeds = |text: &[u8]| memchr::memchr_iter(b'\n', text).count();
+    let head = common_length(old.chunks(BLOCK), new.chunks(BLOCK));
+    let head = memchr::memrchr(b'\n', &old[..head]).map_or(0, |at| at + 1);
+    let tail = common_length(old[head..].rchunks(BLOCK), new[head..].rchunks(BLOCK));
+    let tail = memchr::memchr(b'\n', &old[old.len() - tail..]).map_or(0, |at| tail - at - 1);
+    let [old_lines, new_lines] = [old, new]
+        .map(|text| Vec::from_iter(lines(&text[head..text.len() - tail]).map(without_ending)));
+
+    let first = line_feeds(&old[..head]);
+    let last =
+        line_feeds(&old[old.len() - tail..]) + usize::from(tail > 0 && !old.ends_with(b"\n"));
+    let run =
+        |old: usize, new: usize, len: usize| Edit { old: old..old + len, new: new..new + len };
+    let ops = compare(&old_lines, &new_lines).into_iter().filter_map(|op| match op {
+        DiffOp::Equal { old_index, new_index, len } => {
+            Some(run(first + old_index, first + new_index, len))
+        }
+        _ => None,
+    });
+    let end = run(first + old_lines.len(), first + new_lines.len(), last);
+    [run(0, 0, first)].into_iter().chain(ops).chain([end]).collect()
+}
+
+/// How many bytes there are in the blocks that two texts begin with alike.
+fn common_length<'a>(
+    old: impl Iterator<Item = &'a [u8]>,
+    new: impl Iterator<Item = &'a [u8]>,
+) -> usize {
+    old.zip(new).take_while(|(old, new)| old == new).map(|(block, _)| block.len()).sum()
 }
 
 fn compare<T: Eq + std::hash::Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {

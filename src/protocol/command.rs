@@ -97,6 +97,7 @@ slash_commands! {
     Model "/model" Everywhere: "Choose the model",
     Effort "/effort" Everywhere: "Choose how hard the model thinks",
     Rewind "/rewind" Everywhere: "Open the timeline, to go back or forward",
+    Bisect "/bisect" Everywhere: "Find the step that broke the check, or a command: /bisect COMMAND",
     Diff "/diff" Terminal: "Go through the changes, and stage them; /diff REF compares with a branch",
     New "/new" Terminal: "Start a new conversation",
     Resume "/resume" Terminal: "Go on with an earlier conversation",
@@ -153,6 +154,6 @@ impl Slash {
     /// these, and none of them is needed to control the agent.
     pub fn yields_to_template(self) -> bool {
         use Slash::*;
-        matches!(self, Review | Branch | PullRequest | Init | Undo | Clear | Cost)
+        matches!(self, Review | Branch | PullRequest | Init | Bisect | Undo | Clear | Cost)
     }
 }

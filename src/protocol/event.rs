@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Attempt, Chosen, Closure, CommandInfo, Details, Failure, FileChange, Findings, Mode,
-    OpId, PlanItem, Problem, Process, ProcessId, Prompt, Question, RequestId, Review, State, Step,
-    ToolCall, ToolKind, ToolResult, Usage, encoding,
+    Approval, Attempt, Bisection, Chosen, Closure, CommandInfo, Details, Failure, FileChange,
+    Findings, Mode, OpId, PlanItem, Problem, Process, ProcessId, Prompt, Question, RequestId,
+    Review, State, Step, ToolCall, ToolKind, ToolResult, Usage, encoding,
 };
 
 /// Something that happened in the agent. Every client gets every event, in the same order, apart from
@@ -80,6 +80,8 @@ pub enum Event {
     Attempt(Box<Attempt>),
     /// Every attempt of the race has ended. The best comes first.
     Ranking(Vec<Attempt>),
+    /// The bisection under way has got further, or has ended. This replaces what was said of it before.
+    Bisection(Box<Bisection>),
     /// The check (`--verify`) has started or ended.
     Check(Check),
     /// Something that the user should know, and that is not an error.

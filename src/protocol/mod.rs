@@ -19,6 +19,7 @@
 //! Everything here is plain data that survives a round trip through JSON. No sentence in it is meant
 //! to be parsed: whatever a front end must act on has a type.
 
+mod bisect;
 mod change;
 mod client;
 mod command;
@@ -41,6 +42,7 @@ mod rewind;
 mod state;
 mod tool;
 
+pub use self::bisect::{BisectSpec, Bisection, Conclusion, Culprit, Obstacle, Trial, TrialResult};
 pub use self::change::{ChangeKind, FileChange, NetChanges};
 pub use self::client::{AgentGone, Client, OpId, OpSender, Submission};
 pub use self::command::{CommandInfo, Invocation, Reach, Slash};
@@ -66,6 +68,6 @@ pub use self::recipient::{Chosen, Recipient};
 pub use self::review::{
     Answer, Bytes, FileEdit, PartChoice, Proposal, Question, Request, RequestId, Review,
 };
-pub use self::rewind::{CheckpointId, Rewind, RewindScope, RewindTarget};
+pub use self::rewind::{ActionId, CheckpointId, Rewind, RewindScope, RewindTarget};
 pub use self::state::{ListedProcess, OpenCall, Phase, State, Status, Time, Work};
 pub use self::tool::{ToolCall, ToolKind, ToolResult, ToolSpec, ToolStatus};

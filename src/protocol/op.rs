@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, Bytes, CommitSpec, Effort, Image, IndexChange, Invocation, LandSpec, Mode,
-    ProcessId, ProcessOp, RaceSpec, RequestId, ReviewSpec, Rewind, encoding,
+    Answer, Approval, BisectSpec, Bytes, CheckpointId, CommitSpec, Effort, Image, IndexChange,
+    Invocation, LandSpec, Mode, ProcessId, ProcessOp, RaceSpec, RequestId, ReviewSpec, Rewind,
+    encoding,
 };
 
 /// A request from a front end. Each is answered by exactly one [`Event::Ack`].
@@ -40,6 +41,11 @@ pub enum Op {
     /// Moves the files, the conversation or both to another checkpoint. `Event::Opened` then replays
     /// the conversation.
     Rewind(Rewind),
+    /// Finds the first step at which a command fails. `Event::Bisection` shows the progress and the
+    /// result.
+    Bisect(BisectSpec),
+    /// Starts a turn that is given the step which the latest bisection has found, and the failure.
+    FixCulprit,
     /// Shows the conversation anew if another process has rewound it.
     Reload,
     /// Makes a change of the user's own, such as dropping a hunk, as a step that can be undone.
@@ -86,6 +92,8 @@ pub enum Op {
     SetEffort(Effort),
     /// Gives the conversation a title. `Event::Title` confirms the change.
     Rename(String),
+    /// Gives a checkpoint of this conversation a name. An empty name removes the one that it has.
+    NameCheckpoint(CheckpointId, String),
     /// Asks a question about the conversation, of which neither the question nor the answer becomes
     /// a part. The answer is an `Event::Report`, which comes before the acknowledgement.
     SideQuestion(String),
@@ -123,6 +131,8 @@ impl Op {
                 | Self::Resolve
                 | Self::Shell { .. }
                 | Self::Rewind(_)
+                | Self::Bisect(_)
+                | Self::FixCulprit
                 | Self::Reload
                 | Self::WriteFile(_)
                 | Self::Stage(_)

@@ -14,9 +14,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Activity, Approval, Attempt, ChangeKind, Check, Chosen, CommandInfo, ContextUse, Done, Event,
-    FileChange, Findings, Mode, PlanItem, Problem, Process, ProcessId, Prompt, Request, Resource,
-    ToolKind, WorktreeInfo,
+    Activity, Approval, Attempt, Bisection, ChangeKind, Check, Chosen, CommandInfo, ContextUse,
+    Done, Event, FileChange, Findings, Mode, PlanItem, Problem, Process, ProcessId, Prompt,
+    Request, Resource, ToolKind, WorktreeInfo,
 };
 
 /// A moment, given as the time since the agent started.
@@ -73,6 +73,8 @@ pub struct Status {
     pub plan: Vec<PlanItem>,
     /// The attempts of the race under way, in order of number.
     pub race: Vec<Attempt>,
+    /// The latest bisection, until the next prompt or rewind.
+    pub bisection: Option<Bisection>,
     /// The latest code review, without the findings that were dismissed.
     pub findings: Findings,
     /// The worktree that the conversation works in, if Belay has made one for it.
@@ -229,19 +231,20 @@ impl Status {
                 self.work = None;
                 self.calls.clear();
                 self.race.clear();
+                self.bisection.take_if(|bisection| bisection.conclusion.is_none());
                 self.check.take_if(|check| *check == Check::Running);
             }
             Event::Opened { id, history } => {
                 let is_same = self.conversation.replace(id.clone()).as_ref() == Some(id);
                 self.has_begun = !history.is_empty() || (is_same && self.has_begun);
-                self.check = None;
+                (self.check, self.bisection) = (None, None);
                 let plan = history.iter().rev().find_map(|event| match event {
                     Event::Plan(items) => Some(items.clone()),
                     _ => None,
                 });
                 self.plan = plan.unwrap_or_default();
             }
-            Event::Prompt(_) => (self.has_begun, self.check) = (true, None),
+            Event::Prompt(_) => (self.has_begun, self.check, self.bisection) = (true, None, None),
             Event::PromptReturned(prompt) => self.returned.push(prompt.clone()),
             Event::ReturnedTaken => self.returned.clear(),
             Event::Queued(queued) => self.queued.clone_from(queued),
@@ -275,6 +278,7 @@ impl Status {
                 }
             }
             Event::Ranking(_) => self.race.clear(),
+            Event::Bisection(bisection) => self.bisection = Some((**bisection).clone()),
             Event::Worktree(worktree) => self.worktree = Some(worktree.clone()),
             Event::Check(check) => self.check = Some(*check),
             Event::Control { mode, approval } => (self.mode, self.approval) = (*mode, *approval),

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::Redactor;
 use crate::protocol::{
-    Attempt, Details, Event, Failure, PlanItem, Reply, Response, Step, Taken, ToolCall, ToolResult,
+    Attempt, Bisection, Conclusion, Culprit, Details, Event, Failure, PlanItem, Reply, Response,
+    Step, Taken, ToolCall, ToolResult,
 };
 use crate::util::text::strip_controls;
 
@@ -114,6 +115,21 @@ impl Redact for Reply {
     }
 }
 
+impl Redact for Bisection {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.command.redact(redactor);
+        self.trials.iter_mut().for_each(|trial| trial.title.redact(redactor));
+        match &mut self.conclusion {
+            Some(Conclusion::Found(culprit)) => {
+                let Culprit { title, prompt, output, task, .. } = &mut **culprit;
+                [title, output, task].into_iter().chain(prompt).for_each(|it| it.redact(redactor));
+            }
+            Some(Conclusion::NotFound { message, .. }) => message.redact(redactor),
+            None => {}
+        }
+    }
+}
+
 impl Redact for Event {
     fn redact(&mut self, redactor: &Redactor) {
         match self {
@@ -154,6 +170,7 @@ impl Redact for Event {
                 findings.items.iter_mut().for_each(|finding| finding.text.redact(redactor))
             }
             Self::Attempt(attempt) => attempt.redact(redactor),
+            Self::Bisection(bisection) => bisection.redact(redactor),
             Self::Ranking(attempts) => attempts.redact(redactor),
             Self::Done(done) => done.answer.redact(redactor),
             // A review is not redacted: the user must see exactly what they approve, and their

@@ -22,6 +22,11 @@ pub fn tail(text: &str, max: usize) -> &str {
     text.split_at(text.ceil_char_boundary(text.len().saturating_sub(max))).1
 }
 
+/// How many terminal cells `text` takes.
+pub fn width(text: &str) -> usize {
+    text.width()
+}
+
 /// Fits `text` into `columns` terminal cells, and ends it with `…` if it was cut.
 pub fn ellipsize(text: &str, columns: usize) -> Cow<'_, str> {
     if text.width() <= columns {

@@ -2,6 +2,7 @@
 
 mod bypasses;
 mod endings;
+mod history;
 mod workspace;
 
 use belay::protocol::{Answer, DoneReason, Event, Mode, Op, Proposal, Rewind};

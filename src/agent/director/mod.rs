@@ -29,8 +29,8 @@ use crate::git::Position;
 use crate::history::conversation::{Entry, EntryId};
 use crate::pipeline::Unanswered;
 use crate::protocol::{
-    Answer, CheckpointId, Done, DoneReason, Event, Failure, FailureKind, Mode, PlanStatus, Prompt,
-    Proposal, Rewind, RewindTarget, RunSpec, RunTask, ToolStatus,
+    Answer, Done, DoneReason, Event, Failure, FailureKind, Mode, PlanStatus, Prompt, Proposal,
+    Rewind, RewindTarget, RunSpec, RunTask, ToolStatus,
 };
 use crate::util::blocking;
 
@@ -432,8 +432,7 @@ impl Director<'_> {
         }
 
         let changing = self.plan.steps.iter().filter(|step| !step.changed.is_empty());
-        if let Some(first) = changing.filter_map(|step| step.turn).next().map(CheckpointId::Before)
-        {
+        if let Some(first) = changing.filter_map(|step| step.turn).next() {
             let command = if is_from_shell { "belay rewind --to" } else { "/rewind" };
             env.notice(format!("Take it all back with: {command} {first}")).await;
         }

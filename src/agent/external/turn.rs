@@ -86,8 +86,8 @@ pub struct ExternalTurn<'a> {
     requests: VecDeque<PermissionRequest>,
     /// The approval of the first request, if it was given while the step was still open.
     approved: Option<Approved>,
-    /// Whether a call that can write has ended in the open step.
-    has_acted: bool,
+    /// The titles of the calls that can write and have ended in the open step.
+    acted: Vec<String>,
     /// Whether the agent was allowed to write, and may not have done so yet.
     may_write: bool,
     /// Whether the agent works outside any step, as another conversation holds the project's lock.
@@ -103,6 +103,7 @@ pub struct ExternalTurn<'a> {
 /// A call that has no result yet.
 struct OpenCall {
     call: ToolCall,
+    title: String,
     kind: ToolKind,
     /// Whether the call can change anything.
     acts: bool,
@@ -142,10 +143,13 @@ impl<'a> ExternalTurn<'a> {
     }
 
     fn new(env: &'a Env, process: &'a mut AgentProcess, origin: Origin) -> Self {
+        let name = &process.agent.name;
+        let model = process.agent.settings.model.as_ref();
+        let author = model.map_or(name.clone(), |model| format!("{name} ({model})"));
         Self {
             env,
             gate: env.pipeline.external(),
-            origin: Origin { label: format!("Work of {}", process.agent.name), ..origin },
+            origin: Origin { label: format!("Work of {name}"), author: Some(author), ..origin },
             log: CallLog::new(process.meter(), process.agent.is_known()),
             process,
             conversation: None,
@@ -155,7 +159,7 @@ impl<'a> ExternalTurn<'a> {
             calls: Vec::new(),
             requests: VecDeque::new(),
             approved: None,
-            has_acted: false,
+            acted: Vec::new(),
             may_write: false,
             is_unrecorded: false,
             awaiting_hooks: Vec::new(),
@@ -260,7 +264,7 @@ impl<'a> ExternalTurn<'a> {
             Claim::Busy => {
                 self.read_updates().await?;
                 self.env.history.journal.announce(&self.log.take_evidence().0);
-                self.has_acted = false;
+                self.acted.clear();
                 return Ok(true);
             }
         };
@@ -269,9 +273,14 @@ impl<'a> ExternalTurn<'a> {
             let (own, mut background) = self.log.take_evidence();
             background.extend(recorder.take_background_evidence());
             step.set_evidence(own, background);
-            if std::mem::take(&mut self.has_acted) && !self.is_acting() {
-                self.may_write = false;
+            let acted = std::mem::take(&mut self.acted);
+            if !acted.is_empty() {
+                self.may_write &= self.is_acting();
             }
+            step.set_label(match acted.is_empty() {
+                true => self.origin.label.clone(),
+                false => text::some_of(acted, 3),
+            });
             let needs_lock = !self.requests.is_empty() || !self.awaiting_hooks.is_empty();
             if read.is_err() || self.ending.is_some() || needs_lock {
                 break read;
@@ -297,7 +306,7 @@ impl<'a> ExternalTurn<'a> {
             if self.requests.is_empty() {
                 deadline = Instant::now() + WAIT_FOR_CALLS;
             }
-            if (self.has_acted || !self.requests.is_empty()) && !self.is_acting() {
+            if (!self.acted.is_empty() || !self.requests.is_empty()) && !self.is_acting() {
                 return Ok(());
             }
             let runs_a_call = self.calls.iter().any(|it| !matches!(it.permission, Some(Err(_))));
@@ -557,6 +566,7 @@ impl<'a> ExternalTurn<'a> {
         let (hook_calls, permission, edited, command, is_left_running) = Default::default();
         self.calls.push(OpenCall {
             call: call.clone(),
+            title: title.clone(),
             kind,
             acts,
             hook_calls,
@@ -583,10 +593,11 @@ impl<'a> ExternalTurn<'a> {
         let Some(index) = self.calls.iter().position(|open| open.call.id == result.id) else {
             return Ok(());
         };
-        let OpenCall { call, kind, acts, hook_calls, permission, edited, mut details, .. } =
-            self.calls.remove(index);
+        let OpenCall {
+            call, title, kind, acts, hook_calls, permission, edited, mut details, ..
+        } = self.calls.remove(index);
         self.log.end(&call.id);
-        self.has_acted |= permission.as_ref().map_or(acts, Result::is_ok);
+        self.acted.extend(permission.as_ref().map_or(acts, Result::is_ok).then_some(title));
         // Agents report only that a call failed. Unless it ran a command, its output is the cause.
         if result.status == ToolStatus::Failed && kind != ToolKind::Execute {
             result.status = ToolStatus::Error;
@@ -623,7 +634,10 @@ impl<'a> ExternalTurn<'a> {
             conversation.append(Entry::Reply { reply, usage: None }).await?;
             let (result, summary, details) = (result.clone(), summary.clone(), details.clone());
             let (seen, changed) = Default::default();
-            conversation.append(Entry::Result { result, summary, seen, changed, details }).await?;
+            let step = if acts { diffs::mark(env).await } else { None };
+            conversation
+                .append(Entry::Result { result, summary, seen, changed, step, details })
+                .await?;
             env.events().turn_log().begin_reply(conversation.head());
         }
         self.show(Event::ToolResult { result, summary, details }).await;

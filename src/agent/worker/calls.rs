@@ -11,7 +11,7 @@ use crate::agent::subagent::Task;
 use crate::agent::turn::Turn;
 use crate::agent::{command, diffs, specialist, subagent, writer};
 use crate::history::conversation::Entry;
-use crate::history::journal::Mark;
+use crate::history::journal::{Mark, Origin};
 use crate::model::Model;
 use crate::project::attachment;
 use crate::protocol::{Event, Image, ToolCall, ToolResult};
@@ -64,7 +64,8 @@ pub async fn run(
         rest = &rest[batch.len()..];
         let since = if batch[0].0.kind.only_reads() { None } else { diffs::mark(env).await };
         let run = |(label, call): &LabelledCall| {
-            let (call, origin) = (call.clone(), turn.conversation.origin(&label.title));
+            let (call, author) = (call.clone(), Some(model.endpoint().model.clone()));
+            let origin = Origin { author, ..turn.conversation.origin(&label.title) };
             match reviewed.pop_front().flatten() {
                 Some(reviewed) => env.pipeline.call_reviewed(call, reviewed, origin).left_future(),
                 None => env.pipeline.call(call, context.clone(), origin).right_future(),
@@ -179,14 +180,17 @@ async fn store_result(
     let result = ToolResult { id: call.id.clone(), status, output, truncated };
     let changed = super::names_to_store(env, &changes);
     details.response = env.user.approvals.take_response(&call.id).or(details.response);
+    let mut step = None;
     if let Some(since) = since {
         diffs::add_recorded(env, since, &changes, &mut details).await;
+        step = diffs::mark(env).await.filter(|&now| now > since);
     }
     let entry = Entry::Result {
         result: result.clone(),
         summary: summary.clone(),
         seen,
         changed,
+        step,
         details: details.clone(),
     };
     // The call has had its effect, so the user sees its result even if that cannot be stored.

@@ -97,7 +97,10 @@ fn command_op(command: Slash, argument: &str) -> Result<Op> {
         (Typed::Message(prompt), _) => Op::Prompt(prompt),
         (_, Slash::Review) => Op::Review(slash::review_spec(argument)?),
         (_, Slash::Rewind) if argument.is_empty() => rewind(RewindTarget::LastTurn),
-        (_, Slash::Rewind) => rewind(slash::rewind_target(argument)?),
+        (_, Slash::Rewind) => {
+            rewind(slash::rewind_target(argument, |id| id.parse().map_err(anyhow::Error::msg))?)
+        }
+        (_, Slash::Bisect) => Op::Bisect(slash::bisect_spec(argument)?),
         (_, Slash::Redo) => rewind(RewindTarget::Redo),
         (_, Slash::Model) => Op::Report(Topic::Providers),
         _ => return Err(slash::needs_argument(command)),

@@ -99,6 +99,9 @@ impl Labelled {
             Event::Sandbox(confined) => {
                 format!("Sandbox: {}", if *confined { "on" } else { "none" })
             }
+            Event::Bisection(bisection) => {
+                format!("Bisection: {}", super::bisection::news_of(bisection)?)
+            }
             Event::Check(Check::Passed) => "Check: passed".to_owned(),
             Event::Check(Check::Failed { attempt, of }) => {
                 format!("Check: failed, {attempt} of {of}")

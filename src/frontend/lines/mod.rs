@@ -8,9 +8,11 @@
 //! | [`Progress`] | `belay agent`, `run` and `chat` | The answer on standard output, and `✓ Read a.rs` on standard error |
 //! | `Labelled` | Plain mode | `Done: Read a.rs. 12 lines` |
 //! | [`FindingList`] | `belay review` | `a.rs:12: high: …` |
+//! | [`BisectionReport`] | `belay bisect` | `It fails after 12.3, …` |
 //! | [`Json`] | `--json` | `{"type":"tool_result",…}` |
 
 mod ask;
+mod bisection;
 mod findings;
 pub mod headless;
 pub mod json;
@@ -21,6 +23,7 @@ mod progress;
 pub mod rewind;
 pub mod terminal;
 
+pub use self::bisection::BisectionReport;
 pub use self::findings::FindingList;
 pub use self::json::Json;
 pub use self::progress::Progress;

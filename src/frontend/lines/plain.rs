@@ -263,7 +263,11 @@ impl Plain {
             }
             (Slash::Rewind, "") => list_checkpoints(&reader, &id)?,
             (Slash::Rewind, target) => {
-                return self.rewind(&id, slash::rewind_target(target)?).await;
+                let target = slash::rewind_target(target, |typed| reader.checkpoint(&id, typed))?;
+                return self.rewind(&id, target).await;
+            }
+            (Slash::Bisect, argument) => {
+                self.send(Op::Bisect(slash::bisect_spec(argument)?)).await?
             }
             (Slash::Redo, _) => return self.rewind(&id, RewindTarget::Redo).await,
             _ => return Err(slash::needs_argument(command)),
@@ -385,16 +389,20 @@ fn list_changes(reader: &Reader, conversation: &str, comparison: Option<Comparis
 }
 
 fn list_checkpoints(reader: &Reader, conversation: &str) -> Result<()> {
+    let story = reader.story(conversation)?;
     for checkpoint in reader.timeline(conversation)? {
-        match (checkpoint.id, checkpoint.place) {
+        match (checkpoint.id, &checkpoint.place) {
             (Some(id), Place::Prompt(prompt)) => {
-                outln!("{id}: before {}", text::one_line(&prompt, 70))
+                outln!("{id}: before {}", text::one_line(prompt, 70))
             }
             (Some(id), Place::End) => outln!("{id}: the end of an abandoned branch"),
             _ => {}
         }
+        for step in checkpoint.turn().into_iter().flat_map(|turn| story.rows(turn)) {
+            outln!("{}: before the step {}", step.id, text::one_line(&step.title, 70));
+        }
     }
-    outln!("Choose with: /rewind NUMBER, or /rewind redo");
+    outln!("Choose with: /rewind NUMBER, /rewind --only NUMBER, or /rewind redo");
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::terminal::{self, Keyboard, outln};
 use crate::history::reader::{Changed, Choices, PlannedFile, Preview, remark};
 use crate::project::Project;
-use crate::protocol::{ChangeKind, RewindScope};
+use crate::protocol::ChangeKind;
 
 /// Prints what the rewind would do to each file, with the diff that `effect_on` gives, if any.
 pub fn show(
@@ -17,12 +17,7 @@ pub fn show(
     choices: &Choices,
     effect_on: impl Fn(&PlannedFile) -> Result<Option<Changed>>,
 ) -> Result<()> {
-    let what = match preview.scope {
-        RewindScope::Both => "files and chat",
-        RewindScope::Files => "the files",
-        RewindScope::Chat => "the chat",
-    };
-    outln!("Rewind {what} to {}:", preview.destination.description);
+    outln!("{}:", preview.heading());
     for file in preview.files() {
         let is_held = file.needs_confirmation() && !choices.confirm.contains(&file.path);
         let is_left = choices.skip.contains(&file.path) || (is_held && !file.goes_partly);
@@ -30,6 +25,7 @@ pub fn show(
             _ if is_left => "leave   ",
             _ if is_held => "in part ",
             ChangeKind::Created => "recreate",
+            ChangeKind::Modified if preview.destination.wants_part().is_some() => "change  ",
             ChangeKind::Modified => "restore ",
             ChangeKind::Deleted => "delete  ",
         };

@@ -13,8 +13,8 @@ pub use self::git::{diff_comparison, review_spec};
 use super::WorktreeSpec;
 use super::flags::Flagged;
 use crate::protocol::{
-    CommandInfo, Invocation, LandSpec, Op, ProcessId, ProcessOp, Prompt, RaceEnding, RaceSpec,
-    Reach, Rewind, RewindTarget, RunSpec, RunTask, Slash, Topic,
+    BisectSpec, CheckpointId, CommandInfo, Invocation, LandSpec, Op, ProcessId, ProcessOp, Prompt,
+    RaceEnding, RaceSpec, Reach, Rewind, RewindTarget, RunSpec, RunTask, Slash, Topic,
 };
 use crate::util::text;
 
@@ -133,6 +133,7 @@ pub fn meaning(command: Slash, argument: &str) -> Result<Typed> {
             let worktrees = argument.split_whitespace().map(String::from).collect();
             Op::Land(LandSpec { worktrees, ..LandSpec::default() })
         }
+        (Bisect, Some(_)) if argument == "fix" => Op::FixCulprit,
         (Mcp, Some(_)) if argument == "restart" => Op::RestartServers,
         (Mcp, Some(_)) => bail!("Type /mcp, or /mcp restart"),
         (Process, Some(_)) => process_op(argument)?,
@@ -163,9 +164,10 @@ pub fn meaning(command: Slash, argument: &str) -> Result<Typed> {
         // A mistake in these is an error now, while the draft is still there to correct.
         (Diff, Some(_)) if let Err(error) = diff_comparison(argument) => return Err(error),
         (Review, Some(_)) if let Err(error) = review_spec(argument) => return Err(error),
+        (Bisect, Some(_)) if let Err(error) = bisect_spec(argument) => return Err(error),
         (_, None)
         | (
-            Diff | Review | Rewind | Resume | Attach | Search | Export | Theme | Worktree,
+            Diff | Review | Rewind | Bisect | Resume | Attach | Search | Export | Theme | Worktree,
             Some(_),
         ) => {
             return Ok(Typed::Command(command, argument.to_owned()));
@@ -182,12 +184,41 @@ pub fn needs_argument(command: Slash) -> anyhow::Error {
         .unwrap_or_else(|| anyhow!("{} needs something after it", command.name()))
 }
 
-/// Reads the argument of `/rewind`: a checkpoint, or `redo`.
-pub fn rewind_target(argument: &str) -> Result<RewindTarget> {
-    match argument {
-        "redo" => Ok(RewindTarget::Redo),
-        id => id.parse().map(RewindTarget::Checkpoint).map_err(anyhow::Error::msg),
-    }
+/// Reads the argument of `/rewind`: `redo`, or a checkpoint with the flags of `belay rewind --only`.
+/// `find` gives the checkpoint that has an id or a name.
+pub fn rewind_target(
+    argument: &str,
+    find: impl FnOnce(&str) -> Result<CheckpointId>,
+) -> Result<RewindTarget> {
+    let line = Flagged::parse(argument, &["--only", "--again"]);
+    Ok(match (line.last("--only"), line.last("--again")) {
+        (None, None) if line.task == "redo" => RewindTarget::Redo,
+        (None, None) => RewindTarget::Checkpoint(find(line.task)?),
+        (Some(_), None) => RewindTarget::Only(find(line.task)?.action()),
+        (_, Some(_)) => RewindTarget::Again(find(line.task)?.action()),
+    })
+}
+
+/// Reads the argument of `/bisect`: the flags of `belay bisect`, and then a line for the shell.
+pub fn bisect_spec(argument: &str) -> Result<BisectSpec> {
+    let line = Flagged::leading(argument, &["--from ", "--keep ", "--timeout "]);
+    let command = line.task.strip_prefix("-- ").unwrap_or(line.task).trim();
+    ensure!(
+        !command.starts_with('-'),
+        "Type /bisect [--from CHECKPOINT] [--keep PATH] [--timeout SECONDS] [COMMAND]"
+    );
+    let seconds =
+        |typed: String| typed.parse().ok().filter(|it| (1..=BisectSpec::MAX_TIMEOUT).contains(it));
+    let timeout = line
+        .last("--timeout")
+        .map(|it| seconds(it).context("--timeout takes a number of seconds, up to a day's"));
+    Ok(BisectSpec {
+        command: Some(command.to_owned()).filter(|command| !command.is_empty()),
+        from: line.last("--from"),
+        keep: line.all("--keep").iter().map(|path| text::typed_path(path)).collect(),
+        timeout: timeout.transpose()?,
+        is_from_shell: false,
+    })
 }
 
 /// Reads the argument of `/worktree`: `--from REF` and a task, which may both be left out.

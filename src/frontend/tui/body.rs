@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::sync::Arc;
 
 use ratatui::layout::{Position, Rect};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,7 @@ use super::request::{KeyUse, RequestBox};
 use super::saved::{Drafts, SavedState};
 use super::widgets::inside;
 use crate::frontend::slash::{self, Typed};
+use crate::history::reader::Attribution;
 use crate::protocol::{self, DoneReason, Event, Op, RaceSpec, Request, RunSpec, Slash};
 
 /// A part of a tab that can have the keys. It is stored, so change it compatibly.
@@ -60,6 +62,8 @@ pub struct Body {
     pub suggested: Option<String>,
     /// Whether the rewind under way is to be followed by a race.
     pub races_next: bool,
+    /// The step to show as soon as the chat has it. The next key forgets it.
+    pub wanted_step: Option<Arc<Attribution>>,
     drafts: Drafts,
     /// The letters of another alphabet that a pane has lately taken.
     letters: Letters,
@@ -83,6 +87,7 @@ impl Body {
             focus: Focus::Composer,
             suggested: None,
             races_next: false,
+            wanted_step: None,
             drafts,
             letters: Letters::default(),
             interacting: Task::default(),
@@ -182,7 +187,19 @@ impl Body {
         }
         self.chrome.poll(cx);
         self.chat.poll(cx);
+        if let Some(step) = self.wanted_step.take() {
+            self.wanted_step = (!self.go_to_step(&step)).then_some(step);
+        }
         self.panes.poll(self.focus, cx);
+    }
+
+    /// Puts the chat's cursor where `step` was taken. Returns false if the chat does not have that.
+    pub fn go_to_step(&mut self, step: &Attribution) -> bool {
+        let is_found = self.chat.point_at_call(&step.prompt, step.call.as_deref());
+        if is_found {
+            self.focus = Focus::Chat;
+        }
+        is_found
     }
 
     pub fn answer_if_due(&mut self, cx: &mut Cx) {
@@ -423,7 +440,9 @@ impl Body {
             }
             Op::Shell { .. } if cx.agent.is_busy() => self.chat.follow(),
             _ if op.is_work() && !cx.require_idle() => return false,
-            Op::Shell { .. } | Op::Compact(_) | Op::Land(_) | Op::Resolve => self.chat.follow(),
+            Op::Shell { .. } | Op::Compact(_) | Op::Land(_) | Op::Resolve | Op::FixCulprit => {
+                self.chat.follow()
+            }
             Op::Run(RunSpec { ref mut attachments, .. })
             | Op::Race(RaceSpec { ref mut attachments, .. }) => {
                 attachments.append(&mut self.composer.attachments);

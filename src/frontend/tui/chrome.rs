@@ -43,6 +43,9 @@ pub fn activity(step: Option<&str>, width: u16, cx: &Cx) -> Line<'static> {
     let marker = vec![Span::styled(format!("{} ", spinner(elapsed)), cx.theme.accent)];
     let doing = match work.map_or(&Phase::Working, |work| &work.phase) {
         _ if !cx.status().race.is_empty() => "Racing",
+        _ if cx.status().bisection.as_ref().is_some_and(|it| it.conclusion.is_none()) => {
+            "Bisecting"
+        }
         Phase::Working | Phase::Activity(Activity::Unlocked) => "Working",
         Phase::Delegating => "Waiting for subagents",
         Phase::Thinking => "Thinking",

@@ -19,10 +19,10 @@ use super::syntax::Parsers;
 use super::theme::Theme;
 use crate::frontend::agent_view::AgentView;
 use crate::frontend::{Parting, Target, WorktreeSpec};
-use crate::history::reader::Reader;
+use crate::history::reader::{Attribution, Reader};
 use crate::project::Project;
 use crate::protocol::{
-    Closure, Event, Failure, Op, Problem, ProcessId, Slash, Status, Submission, Time,
+    Closure, Event, Failure, Op, OpId, Problem, ProcessId, Slash, Status, Submission, Time,
 };
 
 /// What the user is told in a tab whose host has ended.
@@ -110,6 +110,8 @@ pub enum Intent {
     View(PathBuf),
     /// Like `View`, at this line, counted from 1.
     ViewLine(PathBuf, usize),
+    /// Shows the place in a conversation at which a step was taken.
+    GoToStep(Arc<Attribution>),
     /// Shows a process's terminal.
     ShowProcess {
         id: ProcessId,
@@ -132,6 +134,8 @@ pub enum WindowIntent {
     Run(Command),
     /// Opens the conversation that the user means by this name.
     Resume(String),
+    /// Opens a conversation at the place of one of its steps.
+    ResumeAt(String, Arc<Attribution>),
     /// Opens a conversation in a new worktree.
     Worktree(WorktreeSpec),
     /// Starts another host for the tab, whose own has ended.
@@ -274,11 +278,19 @@ impl Cx {
     }
 
     pub fn send(&mut self, op: Op) {
+        self.submit(op);
+    }
+
+    /// Like [`Self::send`], and returns the id that the op's acknowledgement will have, if it was sent.
+    pub fn submit(&mut self, op: Op) -> Option<OpId> {
         if self.closure.is_some() {
-            return self.say(ENDED);
+            self.say(ENDED);
+            return None;
         }
         let submission = self.agent.submit(op);
+        let id = submission.id;
         self.push(Effect::Send(submission));
+        Some(id)
     }
 
     /// Whether the agent is free. If not, the user is told to wait.

@@ -23,8 +23,9 @@ use super::theme::Theme;
 use super::view::{Target, View};
 use crate::frontend::slash::{self, Typed};
 use crate::frontend::{self, Parent};
+use crate::history::reader::Attribution;
 use crate::project::Project;
-use crate::protocol::{DoneReason, Event, Op, RewindTarget, Slash, name_for};
+use crate::protocol::{DoneReason, Event, Op, Slash, name_for};
 use crate::util::text;
 
 /// How often the spinner moves.
@@ -157,7 +158,7 @@ impl Tab {
 
     /// A key goes to the modal on top, or else to the body. What they ignore is a command of the tab.
     pub fn on_key(&mut self, key: Key, keymap: &Keymap) {
-        (self.cx.flash, self.is_cleared) = (None, false);
+        (self.cx.flash, self.is_cleared, self.body.wanted_step) = (None, false, None);
         let command = keymap.command(self.as_view(keymap).scope(), key);
         let armed = self.armed.take().filter(|&(_, at)| self.cx.now - at < DOUBLE_PRESS);
         let is_double = armed.is_some_and(|(armed, _)| Some(armed) == command);
@@ -281,12 +282,13 @@ impl Tab {
                 let hints = layer.map(Modal::hints).or_else(pane).unwrap_or_default();
                 Box::new(Help::new(keymap, scope, hints))
             }
-            Command::Timeline => Box::new(Timeline::new(None, cx)),
+            Command::Timeline => Box::new(Timeline::new(cx)),
             Command::Changes => {
                 let file = body.panes.changes.selected().filter(|_| body.focus == Focus::Changes);
                 Box::new(ChangesModal::new(None, file, cx))
             }
             Command::Review => return self.run_slash(Slash::Review, ""),
+            Command::Bisect => return self.run_slash(Slash::Bisect, ""),
             Command::Search => return self.run_slash(Slash::Search, ""),
             Command::Worktree => return self.run_slash(Slash::Worktree, ""),
             Command::Export => return self.tasks.export("", cx),
@@ -348,12 +350,18 @@ impl Tab {
                 let new = frontend::Target::New(self.as_parent());
                 self.cx.push(Effect::Connect(new, Placement::OverBlank));
             }
-            (Slash::Redo, _) => self.open_timeline(RewindTarget::Redo),
-            (_, "") => Command::of(command).into_iter().for_each(|it| cx.intend(Intent::Run(it))),
-            (Slash::Rewind, target) => match slash::rewind_target(target) {
-                Ok(target) => self.open_timeline(target),
+            (Slash::Bisect, argument) => match slash::bisect_spec(argument) {
+                Ok(_) if !cx.require_idle() => {}
+                Ok(spec) => {
+                    cx.send(Op::Bisect(spec));
+                    self.body.chat.follow();
+                    cx.intend(Intent::Run(Command::Timeline));
+                }
                 Err(problem) => cx.say(problem.to_string()),
             },
+            (Slash::Redo, _) => self.open_timeline("redo"),
+            (_, "") => Command::of(command).into_iter().for_each(|it| cx.intend(Intent::Run(it))),
+            (Slash::Rewind, target) => self.open_timeline(target),
             (Slash::Attach, path) => self.tasks.attach(text::typed_path(path), cx),
             (Slash::Resume, name) => cx.ask_window(WindowIntent::Resume(name.to_owned())),
             (Slash::Theme, name) => cx.ask_window(WindowIntent::KeepTheme(name.to_owned())),
@@ -361,9 +369,22 @@ impl Tab {
         }
     }
 
-    fn open_timeline(&mut self, target: RewindTarget) {
-        let timeline = Timeline::new(Some(target), &mut self.cx);
+    /// Opens the timeline as `/rewind` with this argument does.
+    fn open_timeline(&mut self, argument: &str) {
+        let timeline = Timeline::asked_for(argument, &mut self.cx);
         self.open_modal(Box::new(timeline));
+    }
+
+    fn go_to_step(&mut self, step: Arc<Attribution>) {
+        match step.conversation.clone() {
+            None => self.cx.say("That step belongs to no stored conversation"),
+            Some(id) if *id != *self.cx.id => self.cx.ask_window(WindowIntent::ResumeAt(id, step)),
+            // The chat lacks a step of an abandoned branch, but the timeline has it.
+            Some(_) if !self.body.go_to_step(&step) => {
+                self.open_timeline(&format!("{}+", step.action))
+            }
+            Some(_) => {}
+        }
     }
 
     pub fn open_modal(&mut self, modal: Box<dyn Modal>) {
@@ -397,6 +418,7 @@ impl Tab {
                 Intent::Attach(path) => body.composer.attachments.push(path),
                 Intent::View(path) => body.focus = body.panes.open_file(path, 1, cx),
                 Intent::ViewLine(path, line) => body.focus = body.panes.open_file(path, line, cx),
+                Intent::GoToStep(step) => self.go_to_step(step),
                 Intent::ShowProcess { id, is_typing } => {
                     body.focus = body.panes.open_process(id, is_typing, cx)
                 }

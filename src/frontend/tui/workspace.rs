@@ -1,5 +1,6 @@
 //! The window: its tabs, the list of live conversations, and all that concerns more than one of them.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -22,6 +23,7 @@ use super::saved::SavedState;
 use super::tab::{NewTab, Tab};
 use super::tabs::{Strip, Tabs};
 use crate::frontend::{Parting, Target};
+use crate::history::reader::Attribution;
 use crate::protocol::{Closure, DoneReason, Event, Listing, LiveState, Op, Prompt};
 use crate::util::text;
 
@@ -68,6 +70,8 @@ pub struct Workspace {
     list: Option<LiveList>,
     /// The conversation for which a preview was last asked, so that one that fails is asked for once.
     previewed: Option<String>,
+    /// The step to show in the conversation that is being opened.
+    wanted_step: Option<Arc<Attribution>>,
     mouse: Mouse,
     /// The terminal's title.
     title: String,
@@ -95,6 +99,7 @@ impl Workspace {
             live: Vec::new(),
             list: None,
             previewed: None,
+            wanted_step: None,
             mouse: Mouse::default(),
             title: String::new(),
             is_away: false,
@@ -395,6 +400,10 @@ impl Workspace {
                 WindowIntent::Resume(name) => {
                     self.connect(Target::Resume(name, parent), Placement::OverBlank)
                 }
+                WindowIntent::ResumeAt(id, step) => {
+                    self.wanted_step = Some(step);
+                    self.connect(Target::Resume(id, parent), Placement::Front)
+                }
                 WindowIntent::Worktree(spec) => {
                     self.connect(Target::Worktree(parent, spec), Placement::Front)
                 }
@@ -489,6 +498,8 @@ impl Workspace {
         }
         if matches!(placement, Placement::Front | Placement::OverBlank) {
             self.show(&id);
+            let step = self.wanted_step.take().filter(|it| it.conversation.as_ref() == Some(&id));
+            self.tabs.shown_mut().body.wanted_step = step;
         }
         if is_resumed && !self.tabs.shown().body.composer.editor.is_empty() {
             self.tabs.shown_mut().cx.say("Resumed. Enter now sends the draft");

@@ -242,7 +242,7 @@ impl Conversation {
     /// The origin of a step that is taken now, as part of the latest turn.
     pub fn origin(&self, label: impl Into<String>) -> Origin {
         let turn = self.parent_turn.or(self.turn()).unwrap_or_default();
-        Origin { conversation: self.id.clone(), turn, label: label.into() }
+        Origin::new(&self.id, turn, label)
     }
 
     /// The entries of the branch, oldest first.

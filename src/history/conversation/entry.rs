@@ -70,6 +70,9 @@ pub enum Entry {
         /// The files that the call changed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         changed: Vec<String>,
+        /// Where the journal stood after the call, if the call may have made a step.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<Mark>,
         #[serde(default, skip_serializing_if = "Details::is_empty")]
         details: Box<Details>,
     },
@@ -113,8 +116,8 @@ impl Entry {
     /// The result of a call that Belay could not see to its end.
     pub fn interrupted(call: &str, output: &str, summary: &str) -> Self {
         let result = ToolResult::new(call, ToolStatus::Interrupted, output);
-        let (seen, changed, details) = Default::default();
-        Self::Result { result, summary: summary.to_owned(), seen, changed, details }
+        let (seen, changed, step, details) = Default::default();
+        Self::Result { result, summary: summary.to_owned(), seen, changed, step, details }
     }
 
     /// The calls of a branch's last reply that have no result, unless a prompt has followed them.

@@ -6,6 +6,7 @@ pub mod export;
 mod files;
 pub(crate) mod json;
 mod manage;
+mod names;
 mod portable;
 mod projects;
 mod reads;

@@ -146,7 +146,8 @@ fn without_details(mut entry: Entry) -> Entry {
 fn without_local_state(mut entry: Entry, now: Mark) -> Entry {
     match &mut entry {
         Entry::Prompt { mark: Some(mark), commit, .. } => (*mark, *commit) = (now, None),
-        Entry::Result { seen, .. } | Entry::Mention { seen, .. } => seen.clear(),
+        Entry::Result { seen, step, .. } => (*seen, *step) = Default::default(),
+        Entry::Mention { seen, .. } => seen.clear(),
         Entry::Delegated { session, .. } => *session = None,
         // The entry is emptied and not dropped, because masking and compaction count entries.
         Entry::Model { .. } => entry = Entry::Answer { text: String::new() },

@@ -28,6 +28,7 @@ const MIGRATIONS: Migrations = Migrations(&[
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ]);
 
 /// The SQL condition that a conversation belongs to the same repository as the checkout `?1`.

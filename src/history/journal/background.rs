@@ -55,8 +55,11 @@ impl Lock {
         }
         journal.cache().git = Some(now);
 
+        let last = journal.store.read(Step::last_closed)?;
+        let edits = journal.find_edits(&saved, &after, &found.changes, last)?;
         let (after, branch) = (Arc::new(after), journal.branch());
         let (step, saved) = journal.store.write(|db| {
+            edits.iter().try_for_each(|edit| edit.insert(db))?;
             let step = (!found.changes.is_empty())
                 .then(|| Step::open(db, origin, Intent::Tree))
                 .transpose()?;

@@ -25,6 +25,11 @@ impl Observed {
     pub fn untimed(change: Change) -> Self {
         Self { change, old: Stamp::default(), new: Stamp::default() }
     }
+
+    pub fn reversed(self) -> Self {
+        let change = Change { transition: self.change.transition.reversed(), ..self.change };
+        Self { change, old: self.new, new: self.old }
+    }
 }
 
 /// The two snapshots around an action.

@@ -83,6 +83,19 @@ impl Journal {
         }
     }
 
+    /// `version` of the file `path`, with content that another journal can load.
+    pub(in crate::history) fn portable(
+        &self,
+        path: &Path,
+        version: Version,
+    ) -> Result<Version, Error> {
+        let (Some(hash), Body::Stored) = (version.state.hash(), &version.body) else {
+            return Ok(version);
+        };
+        let large = || Body::OnDisk(self.store.large().path(hash));
+        Ok(Version { body: self.load(path, &version)?.map_or_else(large, Body::Memory), ..version })
+    }
+
     /// A version as a preview may show it.
     pub(in crate::history) fn content(
         &self,

@@ -75,7 +75,7 @@ pub fn irregular_state(path: impl FnOnce() -> PathBuf, stamp: Stamp) -> State {
 impl Journal {
     /// Reads what is at `path`. Unlike [`Disk::read`], this does not check the folders above `path`
     /// for links or for their spelling.
-    pub(super) fn read_path(&self, path: &Path) -> Version {
+    pub(in crate::history) fn read_path(&self, path: &Path) -> Version {
         let stamp = match fs::symlink_metadata(path) {
             Ok(metadata) => Stamp::of(&metadata),
             Err(error) if is_absence(&error) => return State::Absent.into(),

@@ -6,20 +6,21 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 
+use super::edits::Edit;
 use super::log::{Step, is_alive};
 use super::objects::{Objects, RETENTION};
 use super::snapshot::{Snapshot, SnapshotSlot};
 use super::state::{Hash, State};
 use super::store::{Counter, Sql, used_size};
 use super::tree::SCAN_LOCK;
-use super::{Error, Journal, Lock, StepId};
+use super::{Error, Journal, Lock, Origin, StepId};
 
 /// Unused content is swept out whenever the store has doubled and grown by this much.
 const SLACK: u64 = 64 << 20;
 
 impl Lock {
-    /// Deletes unused content if the store has grown enough, and evicts the oldest turns if the
-    /// store is still over its cap.
+    /// Deletes unused content if the store has grown enough. If the store is still over its cap, the
+    /// user's own edits are evicted, and then the oldest turns.
     ///
     /// Never evicted are the step `latest`, the turns that it rewound, the latest turn, and the
     /// current turn of each running Belay.
@@ -94,7 +95,10 @@ impl Contents {
     fn sweep(&mut self, db: &Connection) -> Sql<u64> {
         let of_snapshot =
             HashSet::<Hash>::from_iter(Snapshot::load(db, SnapshotSlot::Tree)?.hashes());
-        for &hash in of_snapshot.iter().chain(&hashes_of(db, StepId(i64::MIN), StepId(i64::MAX))?) {
+        let of_steps = hashes_of(db, StepId(i64::MIN), StepId(i64::MAX))?;
+        let edits = Edit::all(db, "true", [])?;
+        let of_edits = edits.iter().flat_map(Edit::hashes);
+        for hash in of_snapshot.iter().copied().chain(of_steps).chain(of_edits) {
             *self.references.entry(hash).or_default() += 1;
         }
         let mut sizes: Vec<(Hash, u64)> = db
@@ -128,6 +132,7 @@ impl Contents {
 
 /// Drops steps, oldest first and a turn's actions together, until the store is within `goal`.
 fn evict(db: &Connection, contents: &mut Contents, latest: &Step, goal: u64) -> Sql<()> {
+    evict_edits(db, contents, goal)?;
     let needed = turns_in_use(db, latest)?;
     let sql = "SELECT conversation, turn, is_rewind, json_group_array(id) FROM steps
                GROUP BY conversation, turn, iif(is_rewind, id, 0) ORDER BY min(id)";
@@ -145,6 +150,22 @@ fn evict(db: &Connection, contents: &mut Contents, latest: &Step, goal: u64) -> 
         }
     }
     Ok(())
+}
+
+/// Drops the user's edits, oldest first, until the store is within `goal`. They go before any step, as
+/// no rewind needs them.
+fn evict_edits(db: &Connection, contents: &mut Contents, goal: u64) -> Sql<()> {
+    let mut last = None;
+    for edits in Edit::all(db, "true", [])?.chunk_by(|a, b| a.time == b.time) {
+        if contents.size(db)? <= goal {
+            break;
+        }
+        edits.iter().flat_map(Edit::hashes).try_for_each(|hash| contents.release(db, hash))?;
+        last = Some(edits[0].time);
+    }
+    let Some(last) = last else { return Ok(()) };
+    db.execute("REPLACE INTO evicted VALUES (?, ?)", (Origin::EDITS, last))?;
+    db.execute("DELETE FROM edits WHERE time <= ?", [last]).map(drop)
 }
 
 /// The latest turn, that of each process that still runs, and those that `latest` rewound.

@@ -81,7 +81,7 @@ impl Findings {
 
 /// Copies the borrowed content of `changes` into the store, so that no step depends on git. Content
 /// that cannot be read is marked as lost.
-fn copy_borrowed(
+pub fn copy_borrowed(
     journal: &Journal,
     changes: Vec<&mut Change>,
     comparison: Comparison<'_>,

@@ -13,6 +13,8 @@ use super::store::FileLock;
 use super::{Error, Journal, Origin};
 use crate::project::Identity;
 
+const STEP_LOCK: &str = "step.lock";
+
 /// The right to change the project's files and to record the changes. A project has at most one
 /// `Lock` at a time, across all processes.
 #[derive(Debug)]
@@ -73,15 +75,25 @@ impl Journal {
     /// rewind holds the lock.
     pub fn try_lock(&self) -> Result<Option<Lock>, Error> {
         self.check_not_moved()?;
-        let Some(held) = self.store.try_lock("step.lock")? else { return Ok(None) };
+        self.store.try_lock(STEP_LOCK)?.map(|held| self.locked(held)).transpose()
+    }
+
+    /// Like [`Self::try_lock`], but waits, and cannot be interrupted.
+    pub(super) fn wait_for_lock(&self) -> Result<Lock, Error> {
+        self.locked(self.store.lock(STEP_LOCK)?)
+    }
+
+    fn locked(&self, held: FileLock) -> Result<Lock, Error> {
         let lock = Lock { journal: self.clone(), _held: held };
         if let Some(step) = self.store.read(Step::unfinished)? {
             match step.intent {
                 Intent::Tree | Intent::Paths => lock.recover_action(&step)?,
-                Intent::Incoming | Intent::Rewind { .. } => lock.recover_rewind(&step)?,
+                Intent::Incoming | Intent::Rewind { .. } | Intent::PartialRewind => {
+                    lock.recover_rewind(&step)?
+                }
             }
         }
-        Ok(Some(lock))
+        Ok(lock)
     }
 
     /// The origin of the step that is open. The lock is held a little longer than its step is open.

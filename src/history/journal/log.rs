@@ -58,6 +58,8 @@ pub struct Logged {
     pub id: i64,
     pub step: StepId,
     pub by_rewind: bool,
+    /// Whether the change is the user's: a dropped hunk, or a save that only fell within the step.
+    pub by_user: bool,
     pub change: Change,
     /// Whether lists omit the change, as they omit a folder that was created or deleted along with
     /// the paths in it.
@@ -76,7 +78,7 @@ impl Logged {
     }
 
     pub fn in_effect(&self) -> bool {
-        self.in_effect_at(Mark(i64::MAX))
+        self.in_effect_at(Mark::END)
     }
 
     pub fn last_rewind(&self) -> Option<StepId> {
@@ -93,6 +95,13 @@ impl Logged {
 pub struct Flip {
     change: i64,
     in_effect: bool,
+}
+
+impl Flip {
+    /// The flip of the same change, in either direction.
+    pub fn to(self, in_effect: bool) -> Self {
+        Self { in_effect, ..self }
+    }
 }
 
 /// A flip that a rewind was asked to make, and left out.
@@ -115,6 +124,8 @@ pub enum Intent {
     Rewind {
         undoes: Option<StepId>,
     },
+    /// A rewind of one turn or step alone. It is recovered like any other rewind.
+    PartialRewind,
 }
 
 impl Intent {
@@ -141,18 +152,25 @@ impl Step {
     /// The open step, if there is one. It may be running in any process, or be left over from a
     /// crash.
     pub fn unfinished(db: &Connection) -> Sql<Option<Self>> {
-        let sql = "SELECT id, conversation, turn, label, undoes, open FROM steps
+        let sql = "SELECT id, conversation, turn, label, author, undoes, open FROM steps
                    WHERE open IS NOT NULL";
         let step = |row: &Row<'_>| {
-            let intent = match row.get::<_, String>(5)?.as_str() {
+            let intent = match row.get::<_, String>(6)?.as_str() {
                 "tree" => Intent::Tree,
                 "paths" => Intent::Paths,
                 "incoming" => Intent::Incoming,
-                _ => Intent::Rewind { undoes: row.get(4)? },
+                _ => Intent::Rewind { undoes: row.get(5)? },
             };
             Ok(Self { id: row.get(0)?, origin: origin(row)?, intent })
         };
         db.prepare_cached(sql)?.query_row([], step).optional()
+    }
+
+    /// The latest step that is not open.
+    pub fn last_closed(db: &Connection) -> Sql<StepId> {
+        let sql = "SELECT id FROM steps WHERE open IS NULL ORDER BY id DESC";
+        let last = db.prepare_cached(sql)?.query_row([], |row| row.get(0)).optional()?;
+        Ok(last.unwrap_or(StepId(0)))
     }
 
     fn insert(&self, db: &Connection) -> Sql<()> {
@@ -160,17 +178,19 @@ impl Step {
             Intent::Tree => "tree",
             Intent::Paths => "paths",
             Intent::Incoming => "incoming",
-            Intent::Rewind { .. } => "rewind",
+            Intent::Rewind { .. } | Intent::PartialRewind => "rewind",
         };
         let undoes = self.intent.undoes();
-        let Origin { conversation, turn, label } = &self.origin;
+        let Origin { conversation, turn, label, author } = &self.origin;
         let process = std::process::id();
+        let is_partial = self.intent == Intent::PartialRewind;
         db.prepare_cached(
             "INSERT OR IGNORE INTO steps
-                 (id, conversation, turn, label, is_rewind, undoes, process, open, is_command)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?8 = 'tree')",
+                 (id, conversation, turn, label, author, undoes, process, open, is_partial,
+                  is_rewind, is_command)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?8 = 'rewind', ?8 = 'tree')",
         )?
-        .execute((self.id, conversation, turn, label, open == "rewind", undoes, process, open))
+        .execute((self.id, conversation, turn, label, author, undoes, process, open, is_partial))
         .map(drop)
     }
 
@@ -264,8 +284,9 @@ impl Step {
                           AND NOT EXISTS (SELECT 1 FROM leftovers WHERE rewind = ?1)";
         db.prepare_cached(drop_empty)?.execute([self.id])?;
         let mut close =
-            db.prepare_cached("UPDATE steps SET open = NULL, branch = ? WHERE id = ?")?;
-        Ok((close.execute((branch.map(path_bytes), self.id))? > 0).then_some(self.id))
+            db.prepare_cached("UPDATE steps SET open = NULL, branch = ?, label = ? WHERE id = ?")?;
+        Ok((close.execute((branch.map(path_bytes), &self.origin.label, self.id))? > 0)
+            .then_some(self.id))
     }
 }
 
@@ -274,9 +295,14 @@ pub fn is_alive(process: i32) -> bool {
     Pid::from_raw(process.max(0)).is_some_and(|process| test_kill_process(process).is_ok())
 }
 
-/// Reads an [`Origin`] from columns 1 to 3 of `row`.
-fn origin(row: &Row<'_>) -> Sql<Origin> {
-    Ok(Origin { conversation: row.get(1)?, turn: row.get(2)?, label: row.get(3)? })
+/// Reads an [`Origin`] from columns 1 to 4 of `row`.
+pub fn origin(row: &Row<'_>) -> Sql<Origin> {
+    Ok(Origin {
+        conversation: row.get(1)?,
+        turn: row.get(2)?,
+        label: row.get(3)?,
+        author: row.get(4)?,
+    })
 }
 
 /// The position after the latest step, even if that step has since been evicted.
@@ -298,9 +324,11 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
         .prepare_cached(kept)?
         .query_map([], |row| Ok((row.get::<_, StoredPath>(0)?.0, row.get(1)?)))?
         .collect::<Sql<_>>()?;
+    let drops = Origin::DROPS;
     let mut query = db.prepare_cached(&format!(
         "SELECT c.id, c.step, path, before, after, doubt, implied, f.rewind, f.in_effect, is_rewind,
-                source, secret, follows_git, EXISTS (SELECT 1 FROM leftovers WHERE change = c.id)
+                source, secret, follows_git, EXISTS (SELECT 1 FROM leftovers WHERE change = c.id),
+                s.conversation = '{drops}'
          FROM changes c JOIN steps s ON s.id = c.step LEFT JOIN flips f ON f.change = c.id
          WHERE {condition} ORDER BY c.step, c.id, f.rewind"
     ))?;
@@ -314,17 +342,19 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
         }
         let (path, by_rewind) = (row.get::<_, StoredPath>(2)?.0, row.get::<_, bool>(9)?);
         let is_kept = !by_rewind && last_kept.get(&path).is_some_and(|&last| id <= last);
+        let doubt: Doubt = row.get(5)?;
+        let by_user = doubt.is_exempt() || row.get(14)?;
         let change = Change {
             path,
             transition: Transition { from: row.get(3)?, to: row.get(4)? },
-            doubt: if is_kept { Doubt::Kept } else { row.get(5)? },
+            doubt: if is_kept { Doubt::Kept } else { doubt },
             source: row.get::<_, Option<StoredPath>>(10)?.map(|source| source.0),
             secret: row.get(11)?,
             follows_git: row.get(12)?,
         };
         let (step, implied, was_left) = (row.get(1)?, row.get(6)?, row.get(13)?);
         let flips = Vec::from_iter(flip);
-        found.push(Logged { id, step, by_rewind, change, implied, was_left, flips });
+        found.push(Logged { id, step, by_rewind, by_user, change, implied, was_left, flips });
     }
     Ok(found)
 }
@@ -354,15 +384,16 @@ pub fn summaries(db: &Connection, conversation: Option<&str>) -> Sql<Vec<StepSum
     };
     let mut steps: BTreeMap<StepId, StepSummary> = db
         .prepare_cached(&format!(
-            "SELECT id, conversation, turn, label, undoes, is_rewind FROM steps s WHERE {condition}"
+            "SELECT id, conversation, turn, label, author, undoes, is_rewind
+             FROM steps s WHERE {condition}"
         ))?
         .query_map([conversation], |row| {
             let id: StepId = row.get(0)?;
             let summary = StepSummary {
                 id,
                 origin: origin(row)?,
-                kind: if row.get(5)? { StepKind::Rewind } else { StepKind::Action },
-                undoes: row.get(4)?,
+                kind: if row.get(6)? { StepKind::Rewind } else { StepKind::Action },
+                undoes: row.get(5)?,
                 // A step's id is the time at which it was opened, in microseconds.
                 time: SystemTime::UNIX_EPOCH + Duration::from_micros(id.0.unsigned_abs()),
                 changes: Vec::new(),

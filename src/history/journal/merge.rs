@@ -54,6 +54,14 @@ fn merge_with(base: &[u8], ours: &[u8], theirs: &[u8], markers: Option<[Line<'_>
         if let Some([start, middle, end]) = markers.filter(|_| collides) {
             let [ours, theirs] = [ours, theirs].map(Option::unwrap_or_default);
             lines.extend([&[start], &ours[..], &[middle], &theirs, &[end]].concat());
+        } else if let (Some(ours), Some(theirs)) = (&ours, &theirs)
+            && [ours.len(), theirs.len()] == [range.len(); 2]
+        {
+            // Both sides replaced line for line, so our lines beside the conflict can stay.
+            let sides = base[range.clone()].iter().zip(ours).zip(theirs);
+            lines.extend(
+                sides.map(|((base, ours), theirs)| if theirs == base { ours } else { theirs }),
+            );
         } else {
             lines.extend(theirs.or(ours).into_iter().flatten());
         }
@@ -218,6 +226,7 @@ mod tests {
     #[test]
     fn a_conflict_costs_only_its_own_lines() {
         assert_eq!(merge(b"a\nb\nc\n", b"1\nb\n3\n", b"A\nb\nc\n").bytes, b"A\nb\n3\n");
+        assert_eq!(merge(b"a\nb\nc\n", b"1\n2\n3\n", b"A\nb\nc\n").bytes, b"A\n2\n3\n");
     }
 
     #[test]

@@ -14,6 +14,7 @@
 //! | Previewing a rewind | `plan`, `merge` |
 //! | Merging in the changes of another checkout | `plan/incoming`, `listing` |
 //! | Carrying out a rewind | `rewind`, `restore`, `parking` |
+//! | The user's own edits, and each file's history | `edits`, `past` |
 //! | HEAD, the refs and the index | `git` |
 //! | Storage | `store`, `log`, `content`, `borrow`, `evict` |
 //!
@@ -24,6 +25,7 @@ mod author;
 mod background;
 mod baseline;
 mod borrow;
+mod checks;
 mod clock;
 mod codec;
 mod compare;
@@ -31,6 +33,7 @@ mod content;
 mod copies;
 mod created;
 mod disk;
+mod edits;
 mod error;
 mod evict;
 mod findings;
@@ -41,6 +44,7 @@ mod log;
 mod merge;
 mod objects;
 mod parking;
+mod past;
 mod plan;
 mod rebuilt;
 mod record;
@@ -66,6 +70,7 @@ use std::sync::{Arc, Mutex};
 
 pub use self::author::{Evidence, Reach, Source};
 pub(crate) use self::baseline::Baseline;
+pub use self::checks::CheckRun;
 pub(super) use self::codec::{StoredPath, path_bytes};
 pub(super) use self::content::MAX_LOADED;
 pub(super) use self::disk::{hash_regular, read_regular};
@@ -74,10 +79,13 @@ pub(super) use self::listing::{Listed, list};
 pub use self::lock::Lock;
 pub(crate) use self::merge::merge;
 pub(super) use self::merge::{is_mergeable, merge_marking};
+pub use self::past::{
+    Author, Delta, NumberedStep, Past, Revised, Revision, RevisionSummary, Steps,
+};
 pub(super) use self::plan::Incoming;
-pub use self::plan::{Goal, Plan, PlannedFile};
-pub use self::record::{Doubt, Gap, GapReason, Mark, Origin, StepKind};
-pub(crate) use self::record::{StepChange, StepId, StepSummary};
+pub use self::plan::{Goal, Part, Plan, PlannedFile};
+pub use self::record::{Doubt, Gap, GapReason, Mark, Origin, StepId, StepKind};
+pub(crate) use self::record::{StepChange, StepSummary};
 pub(crate) use self::rewind::LeftReason;
 pub use self::rewind::{Choices, Left, Outcome};
 pub(crate) use self::rules::Tracking;
@@ -182,6 +190,16 @@ impl Journal {
         self.recover_if_idle()?;
         let changes = self.store.read(|db| log::changes(db, steps, params))?.into_iter();
         Ok(changes.filter(log::Logged::in_effect).map(|logged| logged.change.path).collect())
+    }
+
+    /// For each conversation that has lost steps to eviction, the mark before which they lie. The
+    /// user's evicted edits are under [`Origin::EDITS`].
+    pub fn evictions(&self) -> Result<HashMap<String, Mark>, Error> {
+        self.store.read(|db| {
+            db.prepare("SELECT conversation, mark FROM evicted")?
+                .query_map([], |row| Ok((row.get(0)?, Mark(row.get(1)?))))?
+                .collect()
+        })
     }
 
     /// The bytes that deleting [`Self::folder`] would free.

@@ -15,6 +15,16 @@ use crate::protocol::ChangeKind;
 )]
 pub struct Mark(pub i64);
 
+impl Mark {
+    /// The position after all that has happened, and all that will.
+    pub const END: Self = Self(i64::MAX);
+
+    /// The time of the position, in seconds since 1970.
+    pub fn seconds(self) -> i64 {
+        self.0 / 1_000_000
+    }
+}
+
 /// The id of a step. Ids rise with each step. An id is at least the current time in microseconds,
 /// so a new store never repeats the ids of a deleted store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,16 +54,25 @@ pub struct Origin {
     pub turn: i64,
     /// The action as the user sees it, such as "Edit src/a.rs".
     pub label: String,
+    /// The model or agent whose call it was, if that is known.
+    pub author: Option<String>,
 }
 
 impl Origin {
+    pub fn new(conversation: impl Into<String>, turn: i64, label: impl Into<String>) -> Self {
+        Self { conversation: conversation.into(), turn, label: label.into(), author: None }
+    }
+
+    /// What stands for the user's own edits among the conversations that have had evictions.
+    pub const EDITS: &str = "edits";
+
     /// What is stored as the conversation of dropped hunks. No real id is like it.
     pub const DROPS: &str = "drops";
 
     /// The origin of a change that the user makes by hand at `time`, in Unix seconds. The time stands
     /// for the turn, so that old drops are evicted one by one like old turns.
     pub fn of_drop(time: i64, label: String) -> Self {
-        Self { conversation: Self::DROPS.to_owned(), turn: time, label }
+        Self::new(Self::DROPS, time, label)
     }
 
     pub fn is_drop(&self) -> bool {
@@ -65,12 +84,12 @@ impl Origin {
 
     /// The origin of a landing that belongs to no turn. Each counts as a turn of its own.
     pub fn of_landing(label: String) -> Self {
-        Self { conversation: Self::LANDINGS.to_owned(), turn: process::now() / 1000, label }
+        Self::new(Self::LANDINGS, process::now() / 1000, label)
     }
 
     /// The origin of a rewind. `record` is its id in the conversation store, if it can be redone.
     pub fn of_rewind(conversation: String, record: Option<i64>) -> Self {
-        Self { conversation, turn: record.unwrap_or_default(), label: "Rewind".to_owned() }
+        Self::new(conversation, record.unwrap_or_default(), "Rewind")
     }
 
     /// Whether this origin, of a step that is a rewind, was made for `record`.

@@ -1,8 +1,9 @@
 //! Which paths git tracks, and which it ignores.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::iter;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{self, Gitignore, GitignoreBuilder};
@@ -143,5 +144,34 @@ impl Rules {
                 .filter_map(|rules| Some(rules.patterns.as_ref()?.matched(path, is_folder)))
                 .find(|verdict| !verdict.is_none())
                 .is_some_and(|verdict| verdict.is_ignore())
+    }
+}
+
+/// Tells which paths git ignores, whether or not they exist. Each folder's rules are read once.
+pub struct IgnoredPaths<'a> {
+    roots: &'a [PathBuf],
+    folders: HashMap<PathBuf, Arc<Rules>>,
+}
+
+impl<'a> IgnoredPaths<'a> {
+    pub fn new(roots: &'a [PathBuf]) -> Self {
+        Self { roots, folders: HashMap::new() }
+    }
+
+    pub fn contains(&mut self, path: &Path) -> bool {
+        let rules = path.parent().and_then(|folder| self.rules_in(folder));
+        rules.is_some_and(|rules| rules.tracking(path, path.is_dir()) == Tracking::Ignored)
+    }
+
+    /// `None` outside the roots.
+    fn rules_in(&mut self, folder: &Path) -> Option<Arc<Rules>> {
+        if !self.folders.contains_key(folder) {
+            let is_root = self.roots.iter().any(|root| root == folder);
+            let parent = if is_root { None } else { Some(self.rules_in(folder.parent()?)?) };
+            let sources = Sources::read(folder, |name| folder.join(name).exists());
+            let rules = Rules::new(folder, parent.as_ref(), sources, None);
+            self.folders.insert(folder.to_owned(), rules);
+        }
+        self.folders.get(folder).cloned()
     }
 }

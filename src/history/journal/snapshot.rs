@@ -152,6 +152,15 @@ impl Snapshot {
         self.listings.get(folder)
     }
 
+    /// Whether the snapshot knows all that is in `folder`, which may be that there is no such folder.
+    pub fn covers_folder(&self, folder: &Path) -> bool {
+        match self.entry(folder).map(|entry| &entry.state) {
+            Some(State::Folder { .. }) => self.listing(folder).is_some(),
+            Some(state) => state.hash().is_some(),
+            None => folder.parent().is_some_and(|parent| self.covers_folder(parent)),
+        }
+    }
+
     pub fn starts(&self) -> Vec<PathBuf> {
         let entries = self.listing(Path::new("")).into_iter().flat_map(|top| &top.entries);
         entries.map(|entry| PathBuf::from(&entry.name)).collect()

@@ -101,6 +101,11 @@ impl State {
         matches!(self, Self::Folder { .. })
     }
 
+    /// Whether the state says all that is at the path, so that two such states can be compared.
+    pub fn is_known(&self) -> bool {
+        matches!(self, Self::Absent | Self::Folder { .. } | Self::Link(_) | Self::File { .. })
+    }
+
     /// Whether the state is anything but [`Self::Absent`] or [`Self::Folder`]. An uncaptured or
     /// opaque folder counts as a leaf, since the journal does not record the paths in it.
     pub fn is_leaf(&self) -> bool {

@@ -158,7 +158,7 @@ impl Lock {
         before: &Before,
         notes: &mut Notes,
     ) -> Result<Recorded, Error> {
-        let (journal, mut to_save) = (&self.journal, None);
+        let (journal, mut to_save, mut edits) = (&self.journal, None, Vec::new());
         let mut found = match before {
             Before::Targets(before) => {
                 let after = &journal.scan(&before.starts(), before, Pass::After)?.snapshot;
@@ -178,6 +178,7 @@ impl Lock {
                 let git_now = GitStates::read(journal, &after);
                 found.add_git(git, &git_now, &notes.parties);
                 journal.cache().git = Some(git_now);
+                edits = journal.find_edits(saved, &after, &found.changes, step.id)?;
                 to_save = Some((saved, Arc::new(after), scanning));
                 found
             }
@@ -196,6 +197,7 @@ impl Lock {
         let commit = |db: &_| {
             step.add(db, &found.changes, &found.gaps)?;
             step.add_commits(db, &found.commits)?;
+            edits.iter().try_for_each(|edit| edit.insert(db))?;
             let saved = to_save.as_ref().map(|(saved, after, _)| saved.replace(db, after.clone()));
             Snapshot::default().save(db, SnapshotSlot::Targets, None)?;
             db.execute("DELETE FROM expected WHERE true", [])?;
@@ -253,6 +255,11 @@ impl OpenStep {
     /// Without evidence, every change counts as the action's.
     pub fn set_evidence(&mut self, own: Evidence, background: Vec<Evidence>) {
         (self.notes.parties.own, self.notes.parties.background) = (own, background);
+    }
+
+    /// Gives the step another label, for an action that was not known when the step began.
+    pub fn set_label(&mut self, label: String) {
+        self.step.origin.label = label;
     }
 
     /// Notes that the action has left a process running. [`Lock::catch_up`] records what that

@@ -19,8 +19,11 @@ use crate::util::migrations::{MigrationError, Migrations};
 use crate::util::text;
 
 pub const DATABASE: &str = "journal.db";
-const MIGRATIONS: Migrations =
-    Migrations(&[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")]);
+const MIGRATIONS: Migrations = Migrations(&[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+]);
 
 /// The result of a query, before the store turns a failure into an [`Error`].
 pub type Sql<T> = rusqlite::Result<T>;

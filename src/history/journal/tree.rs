@@ -124,6 +124,17 @@ impl Journal {
         Ok(self.rescan(&scanning)?.map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
     }
 
+    /// Notes the user's edits since the last scan. Does nothing if there has been none, since a first
+    /// scan is slow and has nothing to compare with.
+    pub fn note_edits(&self) -> Result<(), Error> {
+        let sql = "SELECT 1 FROM listings WHERE shelf = ?";
+        if self.store.read(|db| db.prepare(sql)?.exists([SnapshotSlot::Tree as u8]))? {
+            // The cached snapshot must stay as it is, for the changes of background processes.
+            Self { tree: Arc::default(), ..self.clone() }.warm()?;
+        }
+        Ok(())
+    }
+
     /// Why the project must not be scanned as a whole. `None` if it may be.
     pub(super) fn reason_not_to_scan(&self) -> Option<String> {
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
@@ -171,14 +182,18 @@ impl Journal {
         if let Some(why) = self.reason_not_to_scan() {
             return Ok(Err(why));
         }
-        let latest = self.stored_snapshot()?;
+        let (latest, began) = (self.stored_snapshot()?, self.store.read(Step::last_closed)?);
         let Scan { snapshot, clock, is_complete } =
             self.scan(self.project.roots(), &latest.snapshot, Pass::Before)?;
         if !is_complete {
             let why = format!("the project has more than {MAX_ENTRIES} files");
             return Ok(Err(self.cache().reason_not_to_scan.insert(why).clone()));
         }
-        let saved = self.store.write(|db| latest.replace(db, Arc::new(snapshot)))?;
+        let edits = self.find_edits(&latest, &snapshot, &[], began)?;
+        let saved = self.store.write(|db| {
+            edits.iter().try_for_each(|edit| edit.insert(db))?;
+            latest.replace(db, Arc::new(snapshot))
+        })?;
         self.cache_snapshot(saved.clone());
         let deleted = || "the store was deleted during the snapshot".to_owned();
         Ok(saved.map(|saved| Rescanned { saved, clock }).ok_or_else(deleted))

@@ -8,7 +8,7 @@ use super::History;
 use super::timeline::turns;
 use crate::git;
 use crate::history::comparison::Comparer;
-use crate::history::journal::{Baseline, Content, StepKind};
+use crate::history::journal::{Baseline, Content, Delta, StepKind};
 use crate::protocol::{Bytes, ChangeKind};
 use crate::secrets::Redactor;
 
@@ -61,6 +61,12 @@ impl History {
             ..Changed::new(path, &before, &after)
         };
         Ok(baselines.map(changed).collect())
+    }
+
+    /// `delta` with its content.
+    pub fn changed(&self, delta: &Delta) -> Result<Changed> {
+        let [before, after] = self.journal.contents_of(delta)?;
+        Ok(Changed::new(delta.path.clone(), &before, &after))
     }
 
     /// Has `redactor` learn the secrets that any conversation has moved or copied from a sensitive

@@ -49,15 +49,15 @@ use anyhow::{Context, Result, ensure};
 use super::History;
 use super::timeline::{Turn, turns};
 use crate::history::conversation::EntryId;
-use crate::history::journal::{Goal, Origin, StepKind, StepSummary};
-use crate::protocol::{CheckpointId, Prompt, RewindScope, RewindTarget};
+use crate::history::journal::{Author, Goal, Origin, StepKind, StepSummary};
+use crate::protocol::{ActionId, CheckpointId, Prompt, RewindScope, RewindTarget};
 use crate::util::text;
 
 /// Where a rewind leads, for both the chat and the files.
 #[derive(Debug, Clone)]
 pub struct Destination {
     pub conversation: String,
-    /// Words that complete the sentence "Go back to …".
+    /// Words that complete the sentence "Go back to …", or that name the part to take back.
     pub description: String,
     /// The prompt that followed the destination, which is offered to the user again.
     pub prompt: Option<Prompt>,
@@ -85,9 +85,14 @@ impl History {
             RewindTarget::LastPrompt => self.before_last_prompt(conversation),
             RewindTarget::Checkpoint(id) => self.at_checkpoint(conversation, id),
             RewindTarget::TurnAlone(turn) => {
-                let before = self.at_checkpoint(conversation, CheckpointId::Before(turn))?;
+                let before =
+                    self.at_checkpoint(conversation, CheckpointId::Before(ActionId::Turn(turn)))?;
                 let goal = Goal::WithoutTurn { conversation: before.conversation.clone(), turn };
                 Ok(Destination { goal: Some(goal), ..before })
+            }
+            RewindTarget::Only(action) | RewindTarget::Again(action) => {
+                *scope = RewindScope::Files;
+                self.of_part(conversation, action, target == RewindTarget::Again(action))
             }
             RewindTarget::Redo => self.before_last_rewind(conversation),
             RewindTarget::LastDrop => {
@@ -184,29 +189,55 @@ impl History {
         Ok(Destination { goal: Some(goal(origin)), ..destination })
     }
 
-    /// Returns the destination that `id` names. The checkpoint must belong to the `open`
-    /// conversation, or to another conversation of this project.
+    /// Returns the destination that `id` names.
     fn at_checkpoint(&self, open: Option<&str>, id: CheckpointId) -> Result<Destination> {
-        let missing =
-            || format!("there is no checkpoint {id} here; `belay rewind --list` shows them");
-        let conversation = self.store.conversation_of(id.turn())?.with_context(missing)?;
+        let (conversation, turn) = self.turn_of(open, id.action())?;
+        let steps = self.journal.numbered_steps()?;
+        let (mark, description) = match id {
+            CheckpointId::Before(ActionId::Turn(_)) => {
+                return Ok(Destination::before(&conversation, &turn));
+            }
+            CheckpointId::After(ActionId::Turn(_)) => {
+                let steps = self.journal.steps(Some(&conversation))?;
+                let is_own =
+                    |it: &&StepSummary| it.kind == StepKind::Action && it.origin.turn == turn.id;
+                let mark = steps.iter().rfind(is_own).map_or(turn.mark, StepSummary::mark);
+                return Ok(Destination {
+                    head: Some(turn.last),
+                    goal: Some(Goal::At { conversation: conversation.clone(), mark }),
+                    ..Destination::bare(&conversation, format!("the end of {}", quoted(&turn)))
+                });
+            }
+            // A rewind keeps the user's edits, so both of their sides are the end of the step.
+            CheckpointId::Before(action) | CheckpointId::After(action) => {
+                let revision = self.revision(&steps, action)?;
+                let label = text::one_line(&steps.step_of(revision).origin.label, 60);
+                match revision.by == Author::Agent && id == CheckpointId::Before(action) {
+                    true => (revision.step.mark_before(), format!("before “{label}”")),
+                    false => (revision.step.mark(), format!("just after “{label}”")),
+                }
+            }
+        };
+        let first_undone = turn.calls.iter().find(|call| call.mark > mark);
+        Ok(Destination {
+            head: first_undone.map_or(Some(turn.last), |call| call.entry_before),
+            goal: Some(Goal::At { conversation: conversation.clone(), mark }),
+            ..Destination::bare(&conversation, description)
+        })
+    }
+
+    /// Returns the turn of `action`, with its conversation. That must be the `open` conversation, or
+    /// another of this project.
+    pub(super) fn turn_of(&self, open: Option<&str>, action: ActionId) -> Result<(String, Turn)> {
+        let missing = || no_such(action);
+        let conversation = self.store.conversation_of(action.turn())?.with_context(missing)?;
         let home = self.store.summary(&conversation)?.with_context(missing)?.project;
         ensure!(
             open == Some(&conversation) || home == self.project.root().to_string_lossy(),
             missing()
         );
-        let turn = self.turn(&conversation, id.turn())?.with_context(missing)?;
-        if let CheckpointId::Before(_) = id {
-            return Ok(Destination::before(&conversation, &turn));
-        }
-        let steps = self.journal.steps(Some(&conversation))?;
-        let last = steps.iter().rfind(|s| s.kind == StepKind::Action && s.origin.turn == turn.id);
-        let mark = last.map_or(turn.mark, StepSummary::mark);
-        Ok(Destination {
-            head: Some(turn.last),
-            goal: Some(Goal::At { conversation: conversation.clone(), mark }),
-            ..Destination::bare(&conversation, format!("the end of {}", quoted(&turn)))
-        })
+        let turn = self.turn(&conversation, action.turn())?.with_context(missing)?;
+        Ok((conversation, turn))
     }
 
     /// Returns where things stood before the last rewind, which is the destination of a redo.
@@ -258,6 +289,12 @@ impl History {
 }
 
 impl Destination {
+    /// Whether the rewind makes one part again (`true`) or takes one back (`false`). `None` if it goes
+    /// to a moment.
+    pub fn wants_part(&self) -> Option<bool> {
+        if let Some(Goal::Only { is_wanted, .. }) = self.goal { Some(is_wanted) } else { None }
+    }
+
     /// Returns the moment just before the prompt of `turn`.
     fn before(conversation: &str, turn: &Turn) -> Self {
         Self {
@@ -269,12 +306,16 @@ impl Destination {
     }
 
     /// Returns a destination with no prompt, head or goal, for the caller to fill in.
-    fn bare(conversation: &str, description: String) -> Self {
+    pub(super) fn bare(conversation: &str, description: String) -> Self {
         let conversation = conversation.to_owned();
         Self { conversation, description, prompt: None, head: None, goal: None, redoes: None }
     }
 }
 
-fn quoted(turn: &Turn) -> String {
+pub(super) fn no_such(action: ActionId) -> String {
+    format!("there is no checkpoint {action} here; `belay rewind --list --steps` shows them")
+}
+
+pub(super) fn quoted(turn: &Turn) -> String {
     format!("“{}”", text::one_line(&turn.prompt.text, 60))
 }

@@ -3,9 +3,13 @@
 //! [`History::preview`] works out what a rewind to some target would do, and [`History::perform`]
 //! then does it and returns a [`Report`].
 
+mod attribution;
+mod blame;
 mod changes;
 mod destination;
 mod follow;
+mod part;
+mod story;
 mod timeline;
 mod title;
 
@@ -15,9 +19,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::attribution::Attribution;
+pub(crate) use self::attribution::Attributor;
+pub use self::blame::Blame;
 pub(crate) use self::changes::{Changed, Span};
 pub(crate) use self::destination::Destination;
 use self::follow::Stores;
+pub(in crate::history) use self::story::title_of;
+pub use self::story::{StepRow, Story};
 pub use self::timeline::Checkpoint;
 pub(crate) use self::timeline::Place;
 use super::conversation::{Entry, Node, Store, Summary};
@@ -28,7 +37,7 @@ use super::journal::{
 use super::worktree::Worktrees;
 use crate::config::Folders;
 use crate::project::Project;
-use crate::protocol::{FileChange, Holder, RewindScope, RewindTarget};
+use crate::protocol::{ActionId, FileChange, Holder, RewindScope, RewindTarget};
 use crate::util::text;
 
 /// A project's conversations and its journal. Only [`History::perform`] changes the project's
@@ -267,7 +276,13 @@ impl History {
         let restored = restored.map(|path| self.project.display(path));
         let left = report.left.iter().map(|left| &left.path).chain(&choices.skip);
         let left: BTreeSet<_> = left.map(|path| self.project.display(path)).collect();
+        let Preview { target, destination: Destination { description, .. }, .. } = preview;
         let text = match preview.scope {
+            _ if let Some(is_wanted) = preview.destination.wants_part() => format!(
+                "The user {} {description}, and kept everything else. That changed {}.",
+                if is_wanted { "put back" } else { "took back" },
+                text::some_of(restored, 50)
+            ),
             _ if preview.target == RewindTarget::LastDrop => format!(
                 "The user put back what they had dropped from {}.",
                 text::some_of(restored, 50)
@@ -275,7 +290,14 @@ impl History {
             RewindScope::Both if !report.losses.is_empty() => {
                 "The user rewound the conversation, but not all files could follow.".to_owned()
             }
-            RewindScope::Both if left.is_empty() => return None,
+            RewindScope::Both if left.is_empty() => match target {
+                RewindTarget::Checkpoint(id) if !matches!(id.action(), ActionId::Turn(_)) => {
+                    format!(
+                        "The user rewound to {description}, so any later change of yours is undone."
+                    )
+                }
+                _ => return None,
+            },
             RewindScope::Both => format!(
                 "The user rewound the conversation, but these files were left as they were: {}.",
                 text::some_of(left, 50)
@@ -291,6 +313,23 @@ impl History {
 }
 
 impl Preview {
+    /// What the rewind does, as an order: "Rewind the chat to before …", "Take back …".
+    pub fn heading(&self) -> String {
+        let (description, what) = (
+            &self.destination.description,
+            match self.scope {
+                RewindScope::Both => "files and chat",
+                RewindScope::Files => "the files",
+                RewindScope::Chat => "the chat",
+            },
+        );
+        match self.destination.wants_part() {
+            Some(true) => format!("Bring back {description}"),
+            Some(false) => format!("Take back only {description}"),
+            None => format!("Rewind {what} to {description}"),
+        }
+    }
+
     /// The files that the rewind would change, or leaves for a reason.
     pub fn files(&self) -> &[PlannedFile] {
         self.plan.as_ref().map_or(&[], |plan| &plan.files)

@@ -16,9 +16,10 @@ use anyhow::{Context, Result, ensure};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::{AtFlags, CWD, FileType, Timespec, Timestamps};
 
+use super::Recipe;
 use crate::config::{has_less_room, read_text};
 use crate::git::Repository;
-use crate::history::journal::{Listed, list, read_regular};
+use crate::history::journal::{Listed, MAX_LOADED, list, read_regular};
 use crate::project::{Project, is_dependency_folder};
 use crate::util::{parallel, text};
 
@@ -36,6 +37,7 @@ pub struct Copier<'a> {
     to: &'a Path,
     /// The paths from the root that are copied whatever git ignores.
     needed: Vec<&'a Path>,
+    recipe: &'a Recipe,
     included: Gitignore,
     /// The text of [`INCLUDE_FILE`].
     patterns: String,
@@ -50,15 +52,16 @@ pub struct Copied {
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(project: &'a Project, to: &'a Path, needed: &'a [PathBuf]) -> Result<Self> {
+    pub fn new(project: &'a Project, to: &'a Path, recipe: &'a Recipe) -> Result<Self> {
         let patterns = read_text(&project.root().join(INCLUDE_FILE))?;
         let mut builder = GitignoreBuilder::new(".");
         for (number, line) in (1..).zip(patterns.lines()) {
             builder.add_line(None, line).with_context(|| format!("{INCLUDE_FILE}:{number}"))?;
         }
         let included = builder.build().context(INCLUDE_FILE)?;
-        let needed = needed.iter().map(PathBuf::as_path).chain(FOR_AGENTS.map(Path::new)).collect();
-        Ok(Self { project, to, needed, included, patterns })
+        let needed =
+            recipe.needed.iter().map(PathBuf::as_path).chain(FOR_AGENTS.map(Path::new)).collect();
+        Ok(Self { project, to, needed, recipe, included, patterns })
     }
 
     /// Copies all that git does not ignore, and what is included besides.
@@ -149,7 +152,21 @@ impl<'a> Copier<'a> {
     fn is_included(&self, entry: &Listed) -> bool {
         let matched =
             self.included.matched_path_or_any_parents(&entry.name, entry.stamp.is_folder());
-        matched.is_ignore() || self.needed.iter().any(|needed| entry.name.starts_with(needed))
+        matched.is_ignore()
+            || self.needed.iter().any(|needed| entry.name.starts_with(needed))
+            || (self.recipe.is_scratch && self.may_be_run_with(entry))
+    }
+
+    /// Whether the project's commands may need the ignored `entry`. See [`Recipe::is_scratch`].
+    fn may_be_run_with(&self, entry: &Listed) -> bool {
+        // Cargo makes its `target` again by itself.
+        let is_installed = |name: &Path| {
+            !name.ends_with("target") && is_dependency_folder(&self.project.root().join(name))
+        };
+        match entry.is_rebuilt {
+            true => self.recipe.setup.is_none() && entry.name.ancestors().any(is_installed),
+            false => !entry.stamp.is_folder() && entry.stamp.size <= MAX_LOADED,
+        }
     }
 
     /// Whether `folder` is worth listing. A pattern such as `.env` is not looked for among

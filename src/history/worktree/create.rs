@@ -25,6 +25,9 @@ pub struct Recipe {
     pub setup: Option<String>,
     /// The paths from the root that are copied even if git ignores them.
     pub needed: Vec<PathBuf>,
+    /// Whether the worktree is only for running the user's command, and so gets what that may need of
+    /// the ignored files: those outside ignored folders, and the dependencies if there is no `setup`.
+    pub is_scratch: bool,
 }
 
 /// A worktree that has just been made. Dropping it deletes it, unless it is [kept](Self::keep).
@@ -139,7 +142,7 @@ impl Worktrees {
                 }
             }
         }
-        let copier = Copier::new(project, &path, &recipe.needed)?;
+        let copier = Copier::new(project, &path, recipe)?;
         let Copied { lacking, plain } =
             if recipe.from.is_some() { copier.copy_ignored() } else { copier.copy_all() }?;
         let entries = list_new(&path, &plain)?;

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::tally::Tally;
 use crate::history::conversation::TurnLog;
-use crate::protocol::{CommandInfo, Event, Findings, State};
+use crate::protocol::{CommandInfo, Culprit, Event, Findings, State};
 use crate::secrets::{Redact, Redactor, Stream};
 
 /// How many events a client may fall behind before the agent waits for it.
@@ -96,6 +96,11 @@ impl EventSink {
     /// The findings of the latest code review that are not dismissed.
     pub async fn findings(&self) -> Findings {
         self.shared.output.lock().await.state.status.findings.clone()
+    }
+
+    /// The step that the latest bisection has found, unless there was a prompt or a rewind since.
+    pub async fn culprit(&self) -> Option<Culprit> {
+        self.shared.output.lock().await.state.status.bisection.as_ref()?.culprit().cloned()
     }
 
     /// Sends the list of commands, unless clients have that very list.

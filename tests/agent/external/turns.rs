@@ -1,7 +1,8 @@
 //! Another agent behind the chat, the gate and rewind.
 
 use belay::protocol::{
-    Activity, Answer, Approval, CheckpointId, DoneReason, Event, Op, Proposal, Rewind, RewindTarget,
+    ActionId, Activity, Answer, Approval, CheckpointId, DoneReason, Event, Op, Proposal, Rewind,
+    RewindTarget,
 };
 use serde_json::json;
 
@@ -138,7 +139,7 @@ fn after_a_rewind_or_another_agent_it_starts_afresh_from_a_summary() {
     belay.prompt("Second").finish();
     let tree = belay.history.store.tree(&belay.id).unwrap();
     let second = tree.iter().rfind(|node| node.entry.starts_turn()).unwrap().id;
-    let target = RewindTarget::Checkpoint(CheckpointId::Before(second));
+    let target = RewindTarget::Checkpoint(CheckpointId::Before(ActionId::Turn(second)));
     belay.send(Op::Rewind(Rewind { target, ..Rewind::default() }));
     belay.finish();
     belay.prompt("Third").finish();

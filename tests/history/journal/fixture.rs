@@ -103,7 +103,7 @@ impl Fixture {
     }
 
     pub fn origin(&self) -> Origin {
-        Origin { conversation: CHAT.into(), turn: self.turn, label: "Test".into() }
+        Origin::new(CHAT, self.turn, "Test")
     }
 
     pub fn lock(&self) -> Lock {

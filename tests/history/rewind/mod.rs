@@ -1,13 +1,21 @@
 //! Rewind as users meet it, through the real binary. `journal/` tests the files alone, in depth.
 
 mod authors;
+mod bisect;
+mod blame;
+mod by_turn;
 mod copies;
 mod coverage;
 mod damage;
 mod git;
 mod interruptions;
 mod moving;
+mod only;
+mod property;
+mod steps;
 mod turns;
+
+use serde_json::Value;
 
 use crate::history::journal::fixture::{Tree, tree};
 use crate::support::call::run;
@@ -43,6 +51,19 @@ fn checkpoint(scratch: &Scratch, prompt: Option<&str>) -> String {
     let found =
         list["checkpoints"].as_array().unwrap().iter().find(|c| c["prompt"].as_str() == prompt);
     found.unwrap()["id"].as_str().unwrap().to_owned()
+}
+
+/// The steps of every turn and the user's edits, as `belay rewind --list --steps --json` gives them.
+fn steps(scratch: &Scratch) -> Vec<Value> {
+    let list = &scratch.run(&["rewind", "--list", "--steps", "--json"]).exits(0).lines()[0];
+    let turns = list["checkpoints"].as_array().unwrap().iter();
+    turns.filter_map(|turn| turn["steps"].as_array()).flatten().cloned().collect()
+}
+
+/// The id of the first step with this title.
+fn step(scratch: &Scratch, title: &str) -> String {
+    let found = steps(scratch).into_iter().find(|step| step["title"] == title);
+    found.expect(title)["id"].as_str().unwrap().to_owned()
 }
 
 fn rewind(scratch: &Scratch) -> Run {

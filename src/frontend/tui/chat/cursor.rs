@@ -9,6 +9,7 @@ use super::row::{Look, Target};
 use super::scroll::Spot;
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::{Cx, Intent, Task};
+use crate::util::text::strip_controls;
 
 /// The row that keys act on while the chat has them.
 #[derive(Debug, Default)]
@@ -42,6 +43,29 @@ impl Chat {
             .iter()
             .rfind(|spot| self.items.get(spot.item).is_some_and(|it| it.as_call().is_some()));
         (self.cursor.at, self.cursor.pending) = (None, last.map(|spot| Move::To(spot.item)));
+    }
+
+    /// Puts the cursor on the call with the id `call` in the turn of `prompt`, or else on that prompt.
+    /// Returns false if the chat has no such turn.
+    pub fn point_at_call(&mut self, prompt: &str, call: Option<&str>) -> bool {
+        // Some servers use the same ids in every turn.
+        let (prompt, mut is_in_turn, mut at_prompt, mut at_call) =
+            (strip_controls(prompt), false, None, None);
+        for (index, item) in self.items.iter().enumerate() {
+            match &item.content {
+                Content::Prompt(text) if *text == prompt => {
+                    (is_in_turn, at_prompt) = (true, Some(index))
+                }
+                Content::Call(it) if is_in_turn && call.is_some_and(|id| it.holds(id)) => {
+                    at_call = Some(index)
+                }
+                Content::TurnEnd(_) => is_in_turn = false,
+                _ => {}
+            }
+        }
+        let Some(item) = at_call.or(at_prompt) else { return false };
+        (self.anchor, self.cursor.pending) = (Some(Spot::of(item)), Some(Move::To(item)));
+        true
     }
 
     /// Carries out a command that moves the cursor or acts on its row. Returns false for any other.

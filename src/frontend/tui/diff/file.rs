@@ -10,7 +10,7 @@ use ratatui::widgets::Widget;
 use super::{DiffView, Marks};
 use crate::frontend::tui::theme::Theme;
 use crate::frontend::tui::widgets::{self, short_path, spread};
-use crate::history::reader::Changed;
+use crate::history::reader::{Changed, Content};
 use crate::project::Project;
 use crate::project::diff::{Diff, Stat};
 use crate::protocol::ChangeKind;
@@ -46,6 +46,19 @@ impl FileView {
             changed,
             view,
         }
+    }
+
+    /// Shows all of `content` as unchanged lines.
+    pub fn whole(path: PathBuf, content: &Content, project: &Project) -> Self {
+        let mut changed = Changed::new(path, content, content);
+        match content {
+            Content::Absent => changed.caveat = Some("the file was not there".to_owned()),
+            Content::File { .. } => changed.caveat = None,
+            _ => {}
+        }
+        let mut file = Self::new(changed, project);
+        file.view.diff.include_all_lines();
+        file
     }
 
     /// Draws the diff, or the reason why there are no lines to show.

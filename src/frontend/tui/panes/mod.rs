@@ -1,5 +1,6 @@
 //! The panes around the chat. One with nothing to show takes no room.
 
+mod blame;
 mod changes;
 mod files;
 mod output;

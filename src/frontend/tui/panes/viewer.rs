@@ -1,5 +1,5 @@
-//! The viewer pane, which shows one file with syntax colours. The user can search the file, and
-//! select lines to copy or to mention to the agent.
+//! The viewer pane, which shows one file with syntax colours. The user can search the file, see which
+//! step wrote each line, and select lines to copy or to mention to the agent.
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Pane;
+use super::blame::BlameColumn;
 use crate::frontend::tui::command::Command;
 use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::fuzzy::{Needle, Seek};
@@ -43,6 +44,8 @@ pub struct Viewer {
     mark: Option<usize>,
     top: usize,
     needle: Option<Needle>,
+    /// `None` unless the user has asked for it.
+    blame: Option<BlameColumn>,
     /// The rows in view, each with the index of its line.
     rows: Vec<(usize, Line<'static>)>,
 }
@@ -67,12 +70,15 @@ impl Viewer {
     }
 
     pub fn poll(&mut self, cx: &mut Cx) {
+        self.blame.iter_mut().for_each(|blame| blame.poll(cx));
         match self.loading.take() {
             Some(Ok(lines)) if lines == self.lines => self.error = None,
             Some(Ok(lines)) => {
                 self.relocate_selection(&lines);
                 (self.lines, self.error) = (lines, None);
                 self.highlights = Highlights::new(&self.name);
+                self.blame =
+                    self.blame.as_ref().and(self.path.as_ref()).map(|it| BlameColumn::of(it, cx));
             }
             Some(Err(error)) => {
                 let cause = text::strip_controls(&error.root_cause().to_string());
@@ -155,12 +161,15 @@ impl Viewer {
             _ => (' ', theme.muted),
         };
         let style = |offset| style_at(self.highlights.line(index), offset, theme);
-        let room = usize::from(width).saturating_sub(digits + 2).max(1);
+        let blamed = if self.blame.is_some() { BlameColumn::width(width) } else { 0 };
+        let room = usize::from(width).saturating_sub(blamed + digits + 2).max(1);
         let row = |bytes: std::ops::Range<usize>| {
             let number = if bytes.start == 0 { (index + 1).to_string() } else { String::new() };
+            let step = self.blame.as_ref().map(|it| it.cell(index, bytes.start == 0, width, theme));
             let mut row = Line::from(wrap::styled(&line, bytes, style));
             self.needle.iter().for_each(|needle| needle.mark(&mut row, theme.found));
             row.spans.insert(0, Span::styled(format!("{number:>digits$}{sign} "), number_style));
+            row.spans.splice(..0, step);
             row.style(if is_selected { theme.selection } else { Style::new() })
         };
         let problems = self.path.iter().filter_map(|path| cx.problems.get(path)).flatten();
@@ -169,6 +178,8 @@ impl Viewer {
             let marker = Span::styled(format!("{:digits$}{sign} ", ""), style);
             Rich::new(&problem.message, style).hang(marker, width.into())
         });
+        let blame = self.blame.iter().filter(|_| index == self.cursor);
+        let remarks = remarks.chain(blame.flat_map(|blame| blame.remark(index, width, theme)));
         wrap::rows(&line, room, Break::Anywhere).into_iter().map(row).chain(remarks).collect()
     }
 }
@@ -190,14 +201,22 @@ impl Pane for Viewer {
     fn hints(&self) -> Vec<Hint> {
         use Command::*;
         let select = if self.mark.is_some() { "unselect" } else { "select" };
-        hints([
+        let mut all = match self.blame {
+            Some(_) => hints([(GoToStep, "go to that step"), (Blame, "hide blame")]),
+            None => Vec::new(),
+        };
+        all.extend(hints([
             (Select, select),
             (Mention, "mention"),
             (Search, "find"),
             (Hide, "close"),
             (EditExternally, "edit"),
             (Copy, "copy"),
-        ])
+        ]));
+        if self.blame.is_none() {
+            all.insert(4, (Blame, "blame".to_owned()));
+        }
+        all
     }
 
     fn command(&mut self, command: Command, cx: &mut Cx) -> bool {
@@ -208,6 +227,12 @@ impl Pane for Viewer {
             }
             Command::Mention => cx.intend(Intent::Mention(path.clone(), self.selection())),
             Command::EditExternally => cx.open_in_editor(path, Some(self.cursor + 1)),
+            Command::Blame => self.blame = self.blame.is_none().then(|| BlameColumn::of(path, cx)),
+            Command::GoToStep => match self.blame.as_ref().map(|blame| blame.step(self.cursor)) {
+                Some(Some(step)) => cx.intend(Intent::GoToStep(step.clone())),
+                Some(None) => cx.say("No agent wrote this line"),
+                None => self.blame = Some(BlameColumn::of(path, cx)),
+            },
             Command::NextMatch => self.seek(Seek::Down, cx),
             Command::PreviousMatch => self.seek(Seek::Up, cx),
             Command::Copy => {

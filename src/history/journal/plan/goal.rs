@@ -24,8 +24,9 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params};
 
+use super::Part;
 use crate::history::journal::codec::{StoredPath, path_bytes};
-use crate::history::journal::log::{self, Flip, Logged};
+use crate::history::journal::log::{self, Change, Flip, Logged};
 use crate::history::journal::state::{State, Transition};
 use crate::history::journal::store::{Counter, Sql};
 use crate::history::journal::{Doubt, Gap, GapReason, Mark, StepId};
@@ -37,6 +38,9 @@ pub enum Goal {
     At { conversation: String, mark: Mark },
     /// Reverse the changes of one turn that are still in effect, and keep those of later turns.
     WithoutTurn { conversation: String, turn: i64 },
+    /// Reverse only `part`, or make it again if it `is_wanted`. A file that has been renamed since is
+    /// changed under its new name.
+    Only { part: Part, is_wanted: bool },
     /// Reverse one step exactly: redo after a rewind, or take back a dropped hunk.
     Undo(StepId),
 }
@@ -59,6 +63,8 @@ pub struct Hop {
     pub source: Option<PathBuf>,
     pub secret: bool,
     pub follows_git: bool,
+    /// Whether `path` is the name to which the changed file has since been renamed.
+    pub follows_rename: bool,
     /// The flips to record if the hop is made.
     pub flips: Vec<Flip>,
 }
@@ -71,6 +77,24 @@ pub enum Phase {
 }
 
 impl Hop {
+    /// A hop for a change that is not in the log. Hops with the same `number` are made together.
+    pub fn unlogged(path: PathBuf, transition: Transition, number: i64) -> Self {
+        Self {
+            path,
+            transition,
+            step: StepId(number),
+            by_rewind: false,
+            is_reversal: false,
+            order: (Phase::Forward, number),
+            doubt: Doubt::None,
+            source: None,
+            secret: false,
+            follows_git: false,
+            follows_rename: false,
+            flips: Vec::new(),
+        }
+    }
+
     /// Joins `next`, the following hop of the same path, into this hop, so that the user's edits
     /// can conflict only with the net effect of the two. Returns `next` unjoined if the path
     /// changed between the hops, or if only one of them needs confirmation.
@@ -153,18 +177,12 @@ impl Route {
     }
 
     fn forward(logged: &Logged) -> Hop {
+        let Change { path, transition, secret, .. } = &logged.change;
         Hop {
-            path: logged.change.path.clone(),
-            transition: logged.change.transition.clone(),
-            step: logged.step,
             by_rewind: logged.by_rewind,
-            is_reversal: false,
-            order: (Phase::Forward, logged.step.0),
-            doubt: Doubt::None,
-            source: None,
-            secret: logged.change.secret,
-            follows_git: false,
+            secret: *secret,
             flips: vec![logged.flip(true)],
+            ..Hop::unlogged(path.clone(), transition.clone(), logged.step.0)
         }
     }
 
@@ -189,19 +207,25 @@ pub struct Routes {
 const ACTIONS_OF: &str = "s.conversation = ?1 AND s.open IS NULL AND NOT s.is_rewind";
 
 impl Routes {
-    pub fn to(db: &Connection, goal: &Goal) -> Sql<Self> {
-        match goal {
-            Goal::At { conversation, mark } => Self::at(db, conversation, *mark),
-            Goal::WithoutTurn { conversation, turn } => {
-                let condition = format!("{ACTIONS_OF} AND s.turn = ?2");
-                let mut routes = Self::without(db, &condition, (conversation, turn))?;
-                let sql = format!("SELECT 1 FROM steps s WHERE {condition}");
-                if !db.prepare(&sql)?.exists((conversation, turn))? {
-                    routes.add_gaps_for_missing_steps(db, conversation, None)?;
-                }
-                Ok(routes)
-            }
-            Goal::Undo(step) => Self::undo(db, *step),
+    /// Reverses what is in effect of one turn, or makes the rest of it again if it `is_wanted`.
+    pub fn of_turn(db: &Connection, conversation: &str, turn: i64, is_wanted: bool) -> Sql<Self> {
+        let (condition, params) = (format!("{ACTIONS_OF} AND s.turn = ?2"), (conversation, turn));
+        let mut routes = match is_wanted {
+            true => Self::with(db, &condition, params)?,
+            false => Self::without(db, &condition, params)?,
+        };
+        if !db.prepare(&format!("SELECT 1 FROM steps s WHERE {condition}"))?.exists(params)? {
+            routes.add_gaps_for_missing_steps(db, conversation, None)?;
+        }
+        Ok(routes)
+    }
+
+    /// Like [`Self::of_turn`], for one step.
+    pub fn of_step(db: &Connection, step: StepId, is_wanted: bool) -> Sql<Self> {
+        if is_wanted {
+            Self::with(db, "s.id = ?", [step])
+        } else {
+            Self::without(db, "s.id = ?", [step])
         }
     }
 
@@ -218,7 +242,16 @@ impl Routes {
         Ok(routes)
     }
 
-    fn at(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
+    fn with(db: &Connection, steps: &str, params: impl Params) -> Sql<Self> {
+        let mut routes = Self { paths: BTreeMap::new(), gaps: Vec::new(), has_commands: false };
+        for logged in log::changes(db, steps, params)?.iter().filter(|it| !it.in_effect()) {
+            routes.paths.entry(logged.change.path.clone()).or_default().remake(logged);
+        }
+        Ok(routes)
+    }
+
+    /// Brings the conversation's changes to how they stood at `mark`.
+    pub fn at(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
         let later = format!("{ACTIONS_OF} AND s.id > ?2");
         let mut routes = Self::with_gaps_of(db, &later, (conversation, mark.0))?;
         routes.add_gaps_for_missing_steps(db, conversation, Some(mark))?;
@@ -246,7 +279,8 @@ impl Routes {
         Ok(routes)
     }
 
-    fn undo(db: &Connection, step: StepId) -> Sql<Self> {
+    /// Reverses `step` exactly.
+    pub fn undo(db: &Connection, step: StepId) -> Sql<Self> {
         let mut routes = Self::with_gaps_of(db, "s.id = ?", [step])?;
         if !db.prepare("SELECT 1 FROM steps WHERE id = ?")?.exists([step])? {
             let predates_store = step.0 < Counter::Created.get(db)?;
@@ -356,7 +390,9 @@ fn writes_of_sole_rewind(
 ) -> Sql<Option<Vec<Logged>>> {
     let Some(rewind) = missing.first().and_then(|it| it.last_rewind()) else { return Ok(None) };
     let flipped = changes.iter().filter(|it| it.flips.iter().any(|&(by, _)| by == rewind));
-    let plain = "SELECT 1 FROM steps WHERE id = ? AND undoes IS NULL AND open IS NULL";
+    // A rewind of one part may have written the change under another name.
+    let plain =
+        "SELECT 1 FROM steps WHERE id = ? AND NOT is_partial AND undoes IS NULL AND open IS NULL";
     if flipped.count() != missing.len()
         || missing.iter().any(|logged| logged.last_rewind() != Some(rewind))
         || !db.prepare_cached(plain)?.exists([rewind])?

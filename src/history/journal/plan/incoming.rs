@@ -7,12 +7,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::goal::{Phase, StepFacts};
+use super::goal::StepFacts;
 use super::{Hop, Plan};
 use crate::history::journal::disk::Disk;
 use crate::history::journal::log::Intent;
 use crate::history::journal::state::{Transition, Version};
-use crate::history::journal::{Doubt, Error, Journal, StepId};
+use crate::history::journal::{Choices, Error, Journal, Origin, Outcome};
 
 /// A change to merge into the project's `path`. The store need not have either version.
 #[derive(Debug, Clone)]
@@ -34,18 +34,9 @@ impl Journal {
         let bodies = versions.filter_map(|it| Some((it.state.hash()?, it.body.clone())));
         let journal = Self { incoming: Arc::new(HashMap::from_iter(bodies)), ..self.clone() };
 
-        let hop = |number, Incoming { path, from, to, is_secret }: &Incoming| Hop {
-            path: path.clone(),
-            transition: Transition { from: from.state.clone(), to: to.state.clone() },
-            step: StepId(number),
-            by_rewind: false,
-            is_reversal: false,
-            order: (Phase::Forward, number),
-            doubt: Doubt::None,
-            source: None,
-            secret: *is_secret,
-            follows_git: false,
-            flips: Vec::new(),
+        let hop = |number, Incoming { path, from, to, is_secret }: &Incoming| {
+            let transition = Transition { from: from.state.clone(), to: to.state.clone() };
+            Hop { secret: *is_secret, ..Hop::unlogged(path.clone(), transition, number) }
         };
         let hops =
             (0..).zip(sets).flat_map(|(number, set)| set.iter().map(move |it| hop(number, it)));
@@ -53,5 +44,25 @@ impl Journal {
         let (mut plan, mut disk) = (Plan::empty(Intent::Incoming), Disk::new(&journal));
         let paths = journal.plan_paths(&hops, &facts, Vec::new(), &mut disk, &mut plan.gaps)?;
         Ok(journal.complete(plan, paths, &mut disk))
+    }
+
+    /// Gives each path its version, whatever it holds now. Each comes with whether it is a secret. This
+    /// is only for a checkout in which nobody works.
+    pub(in crate::history) fn overwrite(
+        &self,
+        wanted: Vec<(PathBuf, Version, bool)>,
+    ) -> Result<Outcome, Error> {
+        let mut disk = Disk::new(self);
+        let change = |(path, to, is_secret): (PathBuf, _, _)| Incoming {
+            from: disk.read(&path),
+            path,
+            to,
+            is_secret,
+        };
+        let changes = wanted.into_iter().map(change).filter(|it| it.from.state != it.to.state);
+        let plan = self.plan_incoming(&[changes.collect()])?;
+        let choices =
+            Choices { confirm: plan.paths.keys().cloned().collect(), ..Choices::default() };
+        self.wait_for_lock()?.apply(&plan, &choices, Origin::of_landing("Overwrite".to_owned()))
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! | Stage | Module | Result |
 //! |---|---|---|
-//! | 1 | `goal` | *Hops*: the logged changes to reverse or to make again, in order |
+//! | 1 | `goal`, `only` | *Hops*: the logged changes to reverse or to make again, in order |
 //! | 2 | `moves` | *Moves*: the same hops, with the two ends of each rename paired |
 //! | 3 | `simulation` | Two *targets* for each path: one without confirmation, and one with it |
 //! | 4 | `groups` | *Groups* of paths that are restored together or not at all |
@@ -17,6 +17,7 @@ mod groups;
 mod incoming;
 mod last_copies;
 mod moves;
+mod only;
 mod selection;
 mod simulation;
 
@@ -31,6 +32,8 @@ pub use self::goal::{Goal, Hop, Route, Routes};
 use self::groups::Groups;
 pub use self::incoming::Incoming;
 use self::last_copies::LAST_COPY;
+pub use self::moves::renames;
+pub use self::only::Part;
 pub use self::selection::{Rewrite, Selection};
 use self::simulation::{Simulation, Target};
 use super::disk::Disk;
@@ -162,16 +165,17 @@ impl Journal {
     /// needs is damaged, or if the work to take back was done on another branch.
     pub fn plan(&self, goal: &Goal) -> Result<Plan, Error> {
         self.recover_if_idle()?;
-        let (Routes { paths: routes, gaps, has_commands }, facts) = self.store.read(|db| {
-            let routes = Routes::to(db, goal)?;
-            let first =
-                routes.paths.values().flat_map(|route| &route.hops).map(|hop| hop.step).min();
-            let facts = first.map(|first| StepFacts::since(db, first)).transpose()?;
-            Ok((routes, facts.unwrap_or_default()))
-        })?;
-        let undoes = if let Goal::Undo(step) = goal { Some(*step) } else { None };
+        let Routes { paths: routes, gaps, has_commands } = self.routes_to(goal)?;
+        let first = routes.values().flat_map(|route| &route.hops).map(|hop| hop.step).min();
+        let facts = first.map(|first| self.store.read(|db| StepFacts::since(db, first)));
+        let facts = facts.transpose()?.unwrap_or_default();
+        let intent = match *goal {
+            Goal::Undo(step) => Intent::Rewind { undoes: Some(step) },
+            Goal::Only { .. } => Intent::PartialRewind,
+            Goal::At { .. } | Goal::WithoutTurn { .. } => Intent::Rewind { undoes: None },
+        };
         let flips = routes.values().flat_map(|route| &route.flips).copied().collect();
-        let mut plan = Plan { gaps, has_commands, flips, ..Plan::empty(Intent::Rewind { undoes }) };
+        let mut plan = Plan { gaps, has_commands, flips, ..Plan::empty(intent) };
 
         let mut hops = Vec::from_iter(routes.into_values().flat_map(|route| route.hops));
         hops.sort_by_key(|hop| hop.order);
@@ -189,6 +193,18 @@ impl Journal {
             self.leave_stashed_files(&hops, &mut paths);
         }
         Ok(self.complete(plan, paths, &mut disk))
+    }
+
+    fn routes_to(&self, goal: &Goal) -> Result<Routes, Error> {
+        let store = &self.store;
+        match goal {
+            Goal::At { conversation, mark } => store.read(|db| Routes::at(db, conversation, *mark)),
+            Goal::WithoutTurn { conversation, turn } => {
+                store.read(|db| Routes::of_turn(db, conversation, *turn, false))
+            }
+            Goal::Only { part, is_wanted } => self.routes_for(part, *is_wanted),
+            Goal::Undo(step) => store.read(|db| Routes::undo(db, *step)),
+        }
     }
 
     /// Adds `paths` to `plan`, holds back the last copies among them, and lists the files.

@@ -58,6 +58,11 @@ pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
     moves
 }
 
+/// The renames among the hops of one step, each as the old path and the new one.
+pub fn renames(journal: &Journal, step: Vec<Hop>) -> Vec<(PathBuf, PathBuf)> {
+    split_renames(journal, step).0.into_iter().map(|(old, new)| (old.path, new.path)).collect()
+}
+
 /// The part of a state that stays the same in a rename.
 #[derive(PartialEq, Eq, Hash)]
 enum Payload<'a> {

@@ -152,7 +152,8 @@ impl Simulation<'_> {
             if hop.secret && next.state.hash() != before.hash() {
                 journal.verify(&hop.path, &next)?;
             }
-            Ok((next, conflict))
+            // Whoever renamed the file meant it to stay.
+            Ok((next, conflict || (hop.follows_rename && transition.to.is_absent())))
         });
         Ok(match (merged, before.gap()) {
             (Err(Error::MissingCopy(_)), _) if hop.secret => {

@@ -1,216 +1,369 @@
-//! The timeline modal, in which the user selects a checkpoint, previews a rewind to it, and
-//! confirms the rewind.
+//! The timeline modal, in which the user goes through the turns and their steps, and rewinds.
+//!
+//! `rows` is the list on the left, `detail` is what the right shows of the selected row, and
+//! `bisection` is the box under the list. This file takes the keys, and decides what the detail is of.
 
-mod view;
+mod bisection;
+mod detail;
+mod rows;
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::{Constraint, Layout, Position, Rect};
 
+use self::detail::{Detail, Subject};
+use self::rows::{Row, Rows};
+use super::field::Field;
 use super::{Flow, Hint, Modal, hints};
+use crate::frontend::slash;
 use crate::frontend::tui::command::Command;
-use crate::frontend::tui::diff::{FileSummary, FileView};
 use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::theme::Theme;
-use crate::frontend::tui::widgets::{inside, row_at, step};
-use crate::history::reader::{Checkpoint, Place, Plan, PlannedFile, Reader};
-use crate::protocol::{CheckpointId, Op, Rewind, RewindScope, RewindTarget};
+use crate::frontend::tui::widgets::{cells, cover, draw_lines, frame, inside};
+use crate::history::reader::{Checkpoint, Story};
+use crate::protocol::{
+    ActionId, BisectSpec, Bisection, CheckpointId, Event, Op, OpId, RewindScope, RewindTarget,
+};
 use crate::util::text;
 
-/// How many files of a preview get line counts. The rest are listed without counts.
-const MAX_COUNTED: usize = 100;
-
-/// The checkpoints beside the preview of a rewind to the selected one. `/rewind` opens it.
+/// The checkpoints beside the details of the selected one. `/rewind` opens it.
 #[derive(Default)]
 pub struct Timeline {
-    /// The checkpoint to select once the checkpoints have been loaded.
-    wanted: Option<CheckpointId>,
-    checkpoints: Vec<Checkpoint>,
+    rows: Rows,
     loading: Task<Vec<Checkpoint>>,
-    selected: usize,
-    /// Whether the preview is of undoing the last rewind, and not of the selected checkpoint.
-    redo: bool,
+    /// The steps come second, as they take a scan of the project.
+    loading_story: Task<Story>,
+    /// Where the user has asked to start, while its name is looked up.
+    resolving: Task<RewindTarget>,
+    /// What to select once it has been loaded.
+    wanted: Option<RewindTarget>,
+    mode: Mode,
     scope: RewindScope,
-    /// The preview, or a message that says why there is none.
-    preview: Option<Result<Preview, String>>,
-    previewing: Task<Preview>,
-    /// Whether keys go to the files, and not to the checkpoints.
-    in_files: bool,
-    file: usize,
-    /// The files whose tick the user changed.
-    toggled: BTreeSet<PathBuf>,
-    diff: Option<FileView>,
-    comparing: Task<FileView>,
-    split: bool,
+    /// The point that the selected one is compared with.
+    marked: Option<CheckpointId>,
+    detail: Detail,
+    input: Option<(Purpose, Field)>,
+    /// The op that last named a checkpoint.
+    naming: Option<OpId>,
+    bisection: Option<Bisection>,
 }
 
-/// What a rewind to a target would do, ready to draw.
-struct Preview {
-    description: String,
-    files: Vec<(PlannedFile, FileSummary)>,
-    gaps: Vec<String>,
-    digest: Option<u64>,
+/// What the user has asked to see of the selected row.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Mode {
+    /// For a step, its changes. For any other row, the preview of going there.
+    #[default]
+    Usual,
+    Changes,
+    Go,
+    /// The preview of another rewind than that to the row.
+    Other(RewindTarget),
 }
 
-impl Preview {
-    fn load(
-        reader: &Reader,
-        conversation: &str,
-        target: RewindTarget,
-        scope: RewindScope,
-    ) -> anyhow::Result<Self> {
-        let preview = reader.preview(conversation, target, scope)?;
-        let (gaps, digest) =
-            (preview.uncovered(reader.project()), preview.plan.as_ref().map(Plan::digest));
-        let (destination, files) =
-            (preview.destination, preview.plan.map(|plan| plan.files).unwrap_or_default());
-        let summarise = |(index, file): (usize, PlannedFile)| {
-            let name = reader.project().printable(&file.path);
-            let summary = match (index < MAX_COUNTED).then(|| reader.effect_on(&file)) {
-                Some(Ok(changed)) => FileView::new(changed, reader.project()).summary,
-                _ => FileSummary {
-                    path: file.path.clone(),
-                    name,
-                    kind: file.kind,
-                    stat: Some(Default::default()),
-                },
-            };
-            (file, summary)
-        };
-        Ok(Self {
-            description: destination.description,
-            files: files.into_iter().enumerate().map(summarise).collect(),
-            gaps,
-            digest,
-        })
-    }
+/// What the text field is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Search,
+    Name(CheckpointId),
+}
+
+/// Where the parts of the timeline are on screen.
+struct Areas {
+    rows: Rect,
+    input: Rect,
+    bisection: Rect,
+    detail: Rect,
 }
 
 impl Timeline {
-    /// Opens with the preview of going to `target`, or by default of taking back the last turn.
-    pub fn new(target: Option<RewindTarget>, cx: &mut Cx) -> Self {
-        let mut timeline = Self::default();
-        match target {
-            Some(RewindTarget::Checkpoint(id)) => timeline.wanted = Some(id),
-            target => timeline.redo = target == Some(RewindTarget::Redo),
-        }
+    /// Opens at the last turn.
+    pub fn new(cx: &mut Cx) -> Self {
+        let mut timeline = Self { bisection: cx.status().bisection.clone(), ..Self::default() };
         timeline.refresh(cx);
         timeline
     }
 
-    fn target(&self) -> Option<RewindTarget> {
-        match self.redo {
-            true => Some(RewindTarget::Redo),
-            false => self.checkpoints.get(self.selected)?.id.map(RewindTarget::Checkpoint),
+    /// Opens with the preview of what the `argument` of `/rewind` asks for.
+    pub fn asked_for(argument: &str, cx: &mut Cx) -> Self {
+        let (conversation, argument) = (cx.conversation(), argument.to_owned());
+        let resolving = cx.run(move |reader| {
+            slash::rewind_target(&argument, |typed| reader.checkpoint(&conversation, typed))
+        });
+        Self { resolving, ..Self::new(cx) }
+    }
+
+    /// What the detail is to show now. `None` until there are rows.
+    fn subject(&self) -> Option<Subject> {
+        let row = self.rows.selected();
+        let go = |id| Subject::Rewind(RewindTarget::Checkpoint(id), self.scope);
+        Some(match (self.mode, row, row.and_then(Row::checkpoint), self.marked) {
+            (Mode::Other(target), ..) => Subject::Rewind(target, self.scope),
+            (_, None, ..) if !self.rows.is_filtered() => return None,
+            (_, None, ..) => Subject::Nothing("No prompt or path matches."),
+            (_, _, None, _) => Subject::Nothing("You are here. Nothing lies before this yet."),
+            (Mode::Go, _, Some(id), _) => go(id),
+            (_, Some(row), Some(id), Some(marked)) if marked != id => {
+                Subject::Between(marked, Some(id).filter(|_| !row.is_now()))
+            }
+            (mode, Some(row), Some(id), _) => match row.action() {
+                Some(action) if mode == Mode::Changes || matches!(row, Row::Step(_)) => {
+                    Subject::Changes(action)
+                }
+                _ => go(id),
+            },
+        })
+    }
+
+    /// Takes in what has been loaded, and loads the detail if its subject has changed.
+    fn update(&mut self, cx: &mut Cx) {
+        self.wanted = cx.receive(&mut self.resolving).or(self.wanted);
+        if let Some(checkpoints) = cx.receive(&mut self.loading) {
+            self.rows.set_checkpoints(checkpoints);
+            self.detail.forget_subject();
+        }
+        if let Some(story) = cx.receive(&mut self.loading_story) {
+            self.rows.set_story(Arc::new(story));
+            self.detail.story_has_changed();
+        }
+        if let Some((Purpose::Search, field)) = &self.input {
+            self.rows.filter(field.editor.text());
+        }
+        if self.loading.is_pending() || self.resolving.is_pending() {
+            return;
+        }
+        self.select_wanted(cx);
+        if let Some(subject) = self.subject().filter(|_| self.wanted.is_none()) {
+            let moment = self.rows.selected().filter(|row| !row.is_now()).and_then(Row::checkpoint);
+            self.detail.show(subject, moment, self.rows.story(), cx);
         }
     }
 
-    fn files(&self) -> &[(PlannedFile, FileSummary)] {
-        self.preview.iter().flatten().next().map_or(&[], |preview| &preview.files)
-    }
-
-    fn is_ticked(&self, file: &PlannedFile) -> bool {
-        file.needs_confirmation() == self.toggled.contains(&file.path)
-    }
-
-    fn load_preview(&mut self, cx: &mut Cx) {
-        (self.file, self.in_files) = (0, false);
-        self.toggled.clear();
-        let (conversation, scope) = (cx.conversation(), self.scope);
-        self.previewing = match self.target() {
+    fn select_wanted(&mut self, cx: &mut Cx) {
+        let needs_story = match self.wanted {
+            None => return,
+            Some(RewindTarget::Checkpoint(id)) => !self.rows.has_checkpoint(id),
+            Some(target) => target != RewindTarget::Redo,
+        };
+        match self.wanted.take_if(|_| !needs_story || !self.loading_story.is_pending()) {
+            Some(RewindTarget::Checkpoint(id)) if self.rows.select_checkpoint(id) => {
+                self.mode = Mode::Go
+            }
+            Some(RewindTarget::Checkpoint(id)) if !self.rows.select_action(id.action()) => {
+                cx.say(format!("This conversation has no checkpoint {id}"));
+                self.rows.move_by(isize::MAX);
+            }
             Some(target) => {
-                cx.run(move |reader| Preview::load(reader, &conversation, target, scope))
+                match target {
+                    RewindTarget::Only(action) | RewindTarget::Again(action) => {
+                        _ = self.rows.select_action(action)
+                    }
+                    RewindTarget::Redo => self.rows.move_by(isize::MAX),
+                    _ => {}
+                }
+                self.mode = Mode::Other(target);
             }
-            None => {
-                self.preview = Some(Err("You are here. Nothing lies before this yet.".to_owned()));
-                self.load_diff(cx);
-                Task::default()
-            }
-        };
+            None => {}
+        }
     }
 
-    fn load_diff(&mut self, cx: &mut Cx) {
-        self.comparing = match self.files().get(self.file).map(|(file, _)| file.clone()) {
-            Some(file) => {
-                cx.run(move |reader| Ok(FileView::new(reader.effect_on(&file)?, reader.project())))
-            }
-            None => {
-                self.diff = None;
-                Task::default()
-            }
-        };
+    fn move_by(&mut self, by: isize) {
+        self.rows.move_by(by);
+        self.leave_mode();
     }
 
-    fn send_rewind(&self, cx: &mut Cx) -> Flow {
-        // A rewind is sent only once its preview is on the screen.
-        let (Some(target), Some(Ok(preview)), false) =
-            (self.target(), &self.preview, self.previewing.is_pending())
-        else {
+    /// Goes back to what is usual for a row, as another has been selected.
+    fn leave_mode(&mut self) {
+        if self.mode != Mode::Changes {
+            self.mode = Mode::Usual;
+        }
+    }
+
+    fn toggle_mode(&mut self, mode: Mode) {
+        self.mode = if self.mode == mode { Mode::Usual } else { mode };
+    }
+
+    /// Sends the rewind whose preview is on the screen, or else shows the preview of going to the row.
+    fn submit(&mut self, cx: &mut Cx) -> Flow {
+        let Some(subject @ Subject::Rewind(target, _)) = self.subject() else {
+            self.mode = Mode::Go;
             return Flow::Handled;
         };
-        let is_here = !self.redo && self.checkpoints[self.selected].place == Place::Now;
-        if is_here && self.files().is_empty() {
+        let Some((rewind, has_files)) = self.detail.rewind(subject) else { return Flow::Handled };
+        let is_here = matches!(target, RewindTarget::Checkpoint(_))
+            && self.rows.selected().is_some_and(Row::is_now);
+        if is_here && !has_files {
             return Flow::Close;
         }
         if !cx.require_idle() {
             return Flow::Handled;
         }
-        let (mut skip, mut confirm) = (BTreeSet::new(), BTreeSet::new());
-        for (file, _) in self.files().iter().filter(|(file, _)| self.toggled.contains(&file.path)) {
-            if file.needs_confirmation() { &mut confirm } else { &mut skip }
-                .insert(file.path.clone());
-        }
-        cx.send(Op::Rewind(Rewind {
-            target,
-            scope: self.scope,
-            skip,
-            confirm,
-            previewed: preview.digest,
-        }));
+        cx.send(Op::Rewind(rewind));
         Flow::Close
     }
 
     /// Goes to before the selected prompt, so that a race can try that prompt again.
-    fn race(&self, cx: &mut Cx) -> Flow {
-        let is_at_prompt = self
-            .checkpoints
-            .get(self.selected)
-            .is_some_and(|it| matches!(it.place, Place::Prompt(_)));
-        if self.redo || !is_at_prompt || self.scope != RewindScope::Both {
+    fn race(&mut self, cx: &mut Cx) -> Flow {
+        let is_at_prompt = matches!(
+            self.subject(),
+            Some(Subject::Rewind(
+                RewindTarget::Checkpoint(CheckpointId::Before(ActionId::Turn(_))),
+                RewindScope::Both
+            ))
+        );
+        if !is_at_prompt {
             cx.say("To race a prompt again, select it, with files and chat");
             return Flow::Handled;
         }
-        let flow = self.send_rewind(cx);
+        let flow = self.submit(cx);
         if flow == Flow::Close {
             cx.intend(Intent::RaceAfterRewind);
         }
         flow
     }
+
+    /// The rewind that takes the selected row back alone, or that brings it back.
+    fn only(&self) -> Option<RewindTarget> {
+        let action = self.rows.selected()?.action()?;
+        Some(match self.rows.is_taken_back(action) {
+            true => RewindTarget::Again(action),
+            false => RewindTarget::Only(action),
+        })
+    }
+
+    fn bisect(&self, cx: &mut Cx) {
+        if cx.require_idle() {
+            let from = self.marked.map(|id| id.to_string());
+            cx.send(Op::Bisect(BisectSpec { from, ..BisectSpec::default() }));
+        }
+    }
+
+    /// Takes back the latest thing that the user has opened. Returns false if there is none.
+    fn step_back(&mut self) -> bool {
+        if self.detail.close_file() {
+            return true;
+        }
+        let is_step = matches!(self.rows.selected(), Some(Row::Step(_)));
+        match self.mode {
+            Mode::Go if is_step => self.mode = Mode::Usual,
+            Mode::Other(RewindTarget::Only(_) | RewindTarget::Again(_)) => self.mode = Mode::Usual,
+            _ if self.marked.take().is_some() => {}
+            _ if self.rows.is_filtered() => self.rows.filter(""),
+            _ => return false,
+        }
+        true
+    }
+
+    fn type_command(&mut self, command: Command, cx: &mut Cx) -> Flow {
+        let Some((purpose, field)) = &mut self.input else { return Flow::Ignored };
+        match (command, *purpose) {
+            (Command::Submit, Purpose::Name(id)) => {
+                self.naming = cx.submit(Op::NameCheckpoint(id, field.text().unwrap_or_default()));
+                self.input = None;
+            }
+            (Command::Submit, Purpose::Search) => {
+                self.rows.filter(field.editor.text());
+                self.input = None;
+            }
+            (Command::Cancel | Command::Interrupt, purpose) => {
+                if purpose == Purpose::Search {
+                    self.rows.filter("");
+                }
+                self.input = None;
+            }
+            (Command::Up, Purpose::Search) => self.move_by(-1),
+            (Command::Down, Purpose::Search) => self.move_by(1),
+            (Command::Newline, _) => {}
+            _ => return field.editor.command(command).into(),
+        }
+        Flow::Handled
+    }
+
+    fn follow_bisection(&mut self, bisection: &Bisection) {
+        self.bisection = Some(bisection.clone());
+        self.rows.show_trials(&bisection.trials);
+        if let Some(culprit) = bisection.culprit() {
+            self.marked = None;
+            // A step of another conversation has no row, so its preview stands in for it.
+            self.mode = match self.rows.select_action(culprit.action) {
+                true => Mode::Usual,
+                false => Mode::Other(RewindTarget::Only(culprit.action)),
+            };
+        }
+    }
+
+    fn areas(&self, area: Rect) -> Areas {
+        let is_wide = area.width >= 110;
+        let [left, _] =
+            Layout::horizontal([Constraint::Percentage(38), Constraint::Fill(1)]).areas(area);
+        let width = inside(if is_wide { left } else { area }).width;
+        let bisection =
+            self.bisection.as_ref().map(|it| bisection::lines(it, width, &Theme::default()).len());
+        let bisection = bisection.map_or(0, |lines| cells(lines + 2).min(area.height / 2));
+        let input = if self.input.is_some() { 3 } else { 0 };
+        let [left, detail] = match is_wide {
+            true => Layout::horizontal([Constraint::Length(left.width), Constraint::Fill(1)])
+                .areas(area),
+            false => {
+                let rows = cells(self.rows.len()).min(area.height / 4).max(1) + 2;
+                Layout::vertical([
+                    Constraint::Length(rows + input + bisection),
+                    Constraint::Fill(1),
+                ])
+                .areas(area)
+            }
+        };
+        let column =
+            [Constraint::Fill(1), Constraint::Length(input), Constraint::Length(bisection)];
+        let [rows, input, bisection] = Layout::vertical(column).areas(left);
+        Areas { rows, input, bisection, detail }
+    }
 }
 
 impl Modal for Timeline {
     fn scope(&self) -> Scope {
-        Scope::Timeline
+        if self.input.is_some() { Scope::Text } else { Scope::Timeline }
     }
 
     fn hints(&self) -> Vec<Hint> {
         use Command::*;
-        let mut all = match self.redo {
-            true => hints([(Submit, "redo"), (Redo, "back")]),
-            false => hints([(Submit, "go"), (Redo, "redo")]),
-        };
-        if !self.files().is_empty() {
-            all.extend(hints([
-                (NextPane, if self.in_files { "checkpoints" } else { "files" }),
-                (Toggle, "tick"),
-            ]));
+        match &self.input {
+            Some((Purpose::Search, _)) => return hints([(Submit, "keep"), (Cancel, "show all")]),
+            Some((Purpose::Name(_), _)) => return hints([(Submit, "save"), (Cancel, "cancel")]),
+            None => {}
         }
+        let only = match self.only() {
+            Some(RewindTarget::Again(_)) => "bring back",
+            _ => "take back",
+        };
+        let mut all = match self.subject() {
+            Some(Subject::Rewind(RewindTarget::Redo, _)) => {
+                hints([(Submit, "redo"), (Redo, "back")])
+            }
+            Some(Subject::Rewind(RewindTarget::Only(_) | RewindTarget::Again(_), _)) => {
+                hints([(Submit, only), (Cancel, "back")])
+            }
+            Some(Subject::Rewind(..)) => hints([(Submit, "go"), (Redo, "redo")]),
+            _ => hints([(Submit, "go there…")]),
+        };
+        if self.bisection.as_ref().is_some_and(|it| it.culprit().is_some()) {
+            all.extend(hints([(FixCulprit, "hand to the agent")]));
+        }
+        if self.rows.can_open() {
+            all.extend(hints([(Right, "steps")]));
+        }
+        if self.only().is_some() && !matches!(self.mode, Mode::Other(_)) {
+            all.extend(hints([(TakeBack, only)]));
+        }
+        all.extend(self.detail.hints());
         all.extend(hints([
-            (NextScope, "files/chat"),
             (Cancel, "close"),
+            (Mark, if self.marked.is_some() { "unmark" } else { "compare" }),
+            (Search, "search"),
+            (NameCheckpoint, "name"),
+            (Bisect, "bisect"),
+            (OwnChanges, "its changes"),
             (Race, "race"),
             (PageDown, "diff"),
             (Split, "split"),
@@ -219,111 +372,133 @@ impl Modal for Timeline {
     }
 
     fn command(&mut self, command: Command, cx: &mut Cx) -> Flow {
-        match (command, command.distance(0)) {
-            (Command::Submit, _) => return self.send_rewind(cx),
-            (Command::Race, _) => return self.race(cx),
-            (Command::NextPane, _) => self.in_files = !self.in_files && !self.files().is_empty(),
-            (Command::Toggle, _) if self.previewing.is_pending() => {}
-            (Command::Toggle, _) => {
-                if let Some((file, _)) = self.files().get(self.file) {
-                    // Both ends of a rename are ticked together.
-                    let is_alike = |other: &&PlannedFile| {
-                        other.group == file.group
-                            && other.needs_confirmation() == file.needs_confirmation()
-                    };
-                    let alike = self.files().iter().map(|(other, _)| other).filter(is_alike);
-                    let paths = BTreeSet::from_iter(alike.map(|other| other.path.clone()));
-                    (self.toggled, self.in_files) = (&self.toggled ^ &paths, true);
-                }
+        if self.input.is_some() {
+            return self.type_command(command, cx);
+        }
+        let selected = self.rows.selected().and_then(Row::checkpoint);
+        match command {
+            _ if self.detail.command(command, cx) => {}
+            Command::Submit => return self.submit(cx),
+            Command::Race => return self.race(cx),
+            Command::Cancel => return self.step_back().into(),
+            Command::Right | Command::Left => {
+                self.rows.set_open(command == Command::Right);
+                self.leave_mode();
             }
-            (Command::NextScope, _) => {
+            Command::NextScope => {
                 self.scope = match self.scope {
                     RewindScope::Both => RewindScope::Files,
                     RewindScope::Files => RewindScope::Chat,
                     RewindScope::Chat => RewindScope::Both,
-                };
-                self.load_preview(cx);
+                }
             }
-            (Command::Redo, _) => {
-                self.redo ^= true;
-                self.load_preview(cx);
+            Command::Redo => self.toggle_mode(Mode::Other(RewindTarget::Redo)),
+            Command::OwnChanges => self.toggle_mode(Mode::Changes),
+            Command::TakeBack => match self.only() {
+                Some(target) => self.toggle_mode(Mode::Other(target)),
+                None => cx.say("Select a turn or a step to take back"),
+            },
+            Command::Mark => {
+                self.marked = selected.filter(|_| self.marked.is_none());
+                self.mode = Mode::Usual;
+                if self.marked.is_some() {
+                    cx.say("Marked. Select another row to see the difference");
+                }
             }
-            (Command::Split, _) => self.split ^= true,
-            (Command::PageUp | Command::PageDown, _) => {
-                self.diff.iter_mut().for_each(|file| _ = file.view.command(command));
+            Command::Search => {
+                self.input = Some((Purpose::Search, Field::new("Find › ", self.rows.phrase())))
             }
-            (_, Some(by)) if self.in_files => {
-                self.file = step(self.file, by, self.files().len());
-                self.load_diff(cx);
+            Command::NameCheckpoint => {
+                let name = self.rows.selected().and_then(Row::name).unwrap_or_default();
+                self.input = selected.map(|id| (Purpose::Name(id), Field::new("Name › ", name)));
             }
-            (_, Some(by)) => {
-                (self.selected, self.redo) =
-                    (step(self.selected, by, self.checkpoints.len()), false);
-                self.load_preview(cx);
+            Command::Bisect => self.bisect(cx),
+            Command::FixCulprit
+                if self.bisection.as_ref().is_some_and(|it| it.culprit().is_some()) =>
+            {
+                cx.intend(Intent::Op(Op::FixCulprit));
+                return Flow::Close;
             }
-            _ => return Flow::Ignored,
+            _ => match command.distance(0) {
+                Some(by) => self.move_by(by),
+                None => return Flow::Ignored,
+            },
         }
+        self.update(cx);
         Flow::Handled
     }
 
+    fn insert(&mut self, text: &str) {
+        if let Some((_, field)) = &mut self.input {
+            field.editor.insert(text::head(text, 200).lines().next().unwrap_or_default());
+        }
+    }
+
     fn scroll(&mut self, by: isize) {
-        self.diff.iter_mut().for_each(|file| file.view.scroll(by));
+        self.detail.scroll(by);
     }
 
     fn click(&mut self, at: Position, area: Rect, cx: &mut Cx) -> Flow {
-        let (areas, file) = (self.areas(area), if self.in_files { self.file } else { 0 });
-        if let Some(index) = row_at(at, self.checkpoints.len(), self.selected, inside(areas.graph))
-        {
-            (self.selected, self.redo, self.in_files) = (index, false, false);
-            self.load_preview(cx);
-        } else if let Some(index) = row_at(at, self.files().len(), file, areas.files) {
-            (self.file, self.in_files) = (index, true);
-            self.load_diff(cx);
+        let areas = self.areas(area);
+        if self.rows.click(at, inside(areas.rows)) {
+            self.leave_mode();
+            self.detail.leave_files();
+        } else {
+            self.detail.click(at, areas.detail, cx);
         }
+        self.update(cx);
         Flow::Handled
     }
 
     fn refresh(&mut self, cx: &mut Cx) {
-        let conversation = cx.conversation();
+        let (conversation, same) = (cx.conversation(), cx.conversation());
         self.loading = cx.run(move |reader| reader.timeline(&conversation));
+        self.loading_story = cx.run(move |reader| reader.story(&same));
+    }
+
+    fn on_event(&mut self, event: &Event, cx: &mut Cx) {
+        match event {
+            Event::Bisection(bisection) => self.follow_bisection(bisection),
+            Event::Done(_) => {
+                self.bisection.clone_from(&cx.status().bisection);
+                self.rows.show_trials(self.bisection.as_ref().map_or(&[], |it| &it.trials));
+                self.refresh(cx);
+            }
+            Event::Ack { op, result } if self.naming == Some(*op) => match result {
+                Ok(()) => self.refresh(cx),
+                Err(failure) => cx.say(&failure.message),
+            },
+            _ => {}
+        }
     }
 
     fn lay_out(&mut self, room: Rect, cx: &mut Cx) -> Rect {
-        if let Some(checkpoints) = cx.receive(&mut self.loading) {
-            let wanted = self
-                .wanted
-                .take()
-                .map(|id| checkpoints.iter().position(|it| it.id == Some(id)).ok_or(id));
-            let last_turn = checkpoints.iter().rposition(|c| c.depth == 0 && c.place != Place::Now);
-            self.selected = match wanted {
-                Some(Ok(index)) => index,
-                Some(Err(id)) => {
-                    cx.say(format!("This conversation has no checkpoint {id}"));
-                    checkpoints.len().saturating_sub(1)
-                }
-                None => last_turn.unwrap_or(checkpoints.len().saturating_sub(1)),
-            };
-            self.checkpoints = checkpoints;
-            self.load_preview(cx);
+        self.update(cx);
+        let areas = self.areas(room);
+        if let Some((_, field)) = &mut self.input {
+            field.lay_out(inside(areas.input).width);
         }
-        if let Some(preview) = self.previewing.take() {
-            self.preview =
-                Some(preview.map_err(|error| text::strip_controls(&format!("{error:#}"))));
-            self.load_diff(cx);
-        }
-        if let Some(diff) = self.comparing.take() {
-            self.diff = diff.map_err(|error| cx.say(format!("{error:#}"))).ok();
-        }
-        let area = self.areas(room).diff;
-        if let Some(file) = &mut self.diff {
-            file.view.split = self.split;
-            file.view.lay_out(area, cx);
-        }
+        self.detail.lay_out(areas.detail, cx);
         room
     }
 
     fn view(&self, area: Rect, buffer: &mut Buffer, _: bool, theme: &Theme) -> Option<Position> {
-        self.draw(area, buffer, theme);
-        None
+        let areas = self.areas(area);
+        let title = match self.rows.phrase() {
+            "" => "Timeline".to_owned(),
+            phrase => format!("Timeline · “{}”", text::one_line(phrase, 20)),
+        };
+        let has_keys = !self.detail.has_keys() && self.input.is_none();
+        cover(frame(&title, has_keys, theme), areas.rows, buffer);
+        self.rows.draw(self.marked, inside(areas.rows), buffer, theme);
+        if let Some(bisection) = &self.bisection {
+            cover(frame("Bisect", false, theme), areas.bisection, buffer);
+            let room = inside(areas.bisection);
+            draw_lines(bisection::lines(bisection, room.width, theme), room, buffer);
+        }
+        self.detail.draw(areas.detail, buffer, theme);
+        let (_, field) = self.input.as_ref()?;
+        cover(frame("", true, theme), areas.input, buffer);
+        Some(field.view(inside(areas.input), buffer, theme))
     }
 }
