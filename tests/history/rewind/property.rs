@@ -1,6 +1,6 @@
 //! Random steps by the agent and edits by the user, against a model in which each has a line of its own:
 //!
-//! - Any of the steps can be taken back, in any order, and all the others stay.
+//! - Any of the steps can be taken back, in any order, and all the others stay. Redo undoes that.
 //! - Blame names the step that wrote each line.
 //! - A bisection finds the one that wrote a given line.
 //!
@@ -25,13 +25,20 @@ fn steps_are_taken_back_blamed_and_bisected_as_a_simple_model_says() {
         for _ in 0..case.rng.usize(2..5) {
             (0..case.rng.usize(1..6)).for_each(|_| case.work());
             case.check_blame();
-            (0..case.rng.usize(..4)).for_each(|_| case.take_back_or_bring_back());
+            let flips = Vec::from_iter((0..case.rng.usize(..5)).filter_map(|_| case.flip_any()));
+            case.check_blame();
+            let kept = case.rng.usize(..=2 * flips.len());
+            flips
+                .into_iter()
+                .skip(kept)
+                .rev()
+                .for_each(|flip| case.rewind(flip, RewindTarget::Redo));
             case.check_blame();
         }
         case.check_bisection();
         while case.changes.iter().any(|it| it.step.is_some() && it.in_effect) {
             let standing = case.pick(|it| it.step.is_some() && it.in_effect).unwrap();
-            case.flip(standing);
+            case.flip(Flip::Change(standing));
         }
         case.check_blame();
     }
@@ -55,6 +62,22 @@ struct Change {
     in_effect: bool,
 }
 
+/// The latest rename of a file, by a step.
+#[derive(Debug, Clone)]
+struct Rename {
+    step: ActionId,
+    /// The name that the file does not have at present.
+    other_name: String,
+    in_effect: bool,
+}
+
+/// What a rewind takes back or brings back: the change with this index, or this file's rename.
+#[derive(Debug, Clone, Copy)]
+enum Flip {
+    Change(usize),
+    Rename(usize),
+}
+
 struct Case {
     seed: u64,
     rng: fastrand::Rng,
@@ -62,6 +85,7 @@ struct Case {
     scratch: Scratch,
     names: [String; FILES],
     changes: Vec<Change>,
+    renames: [Option<Rename>; FILES],
     /// The turn of the latest step, and its number there.
     latest: (i64, u32),
     /// The step after which the user last renamed a file.
@@ -92,6 +116,7 @@ impl Case {
             scratch,
             names,
             changes: Vec::new(),
+            renames: Default::default(),
             latest: (1000, 0),
             renamed_after: None,
             story: Vec::new(),
@@ -140,11 +165,13 @@ impl Case {
             let rename =
                 |scratch: &Scratch| fs::rename(scratch.path(&name), scratch.path(&new)).unwrap();
             self.story.push(format!("rename {name} to {new}"));
-            if is_agents {
-                _ = self.step(&[&name, &new], rename)
+            self.renames[file] = if is_agents {
+                let step = self.step(&[&name, &new], rename);
+                Some(Rename { step, other_name: name, in_effect: true })
             } else {
-                self.edit(true, rename)
-            }
+                self.edit(true, rename);
+                None
+            };
             self.names[file] = new;
             return;
         }
@@ -164,21 +191,48 @@ impl Case {
             .choice(Vec::from_iter((0..self.changes.len()).filter(|&it| fits(&self.changes[it]))))
     }
 
-    fn take_back_or_bring_back(&mut self) {
-        self.pick(|it| it.step.is_some()).into_iter().for_each(|index| self.flip(index));
+    fn flip_any(&mut self) -> Option<Flip> {
+        let file = self.rng.usize(..FILES);
+        let flip = match self.renames[file].is_some() && self.rng.bool() {
+            true => Flip::Rename(file),
+            false => Flip::Change(self.pick(|it| it.step.is_some())?),
+        };
+        self.flip(flip);
+        Some(flip)
     }
 
-    fn flip(&mut self, index: usize) {
-        let (history, change) = (&self.driver.history, &mut self.changes[index]);
-        let target = if change.in_effect { RewindTarget::Only } else { RewindTarget::Again }(
-            change.step.unwrap(),
+    fn flip(&mut self, flip: Flip) {
+        let (step, in_effect) = match flip {
+            Flip::Change(index) => {
+                (self.changes[index].step.unwrap(), self.changes[index].in_effect)
+            }
+            Flip::Rename(file) => {
+                self.renames[file].as_ref().map(|it| (it.step, it.in_effect)).unwrap()
+            }
+        };
+        self.rewind(
+            flip,
+            if in_effect { RewindTarget::Only(step) } else { RewindTarget::Again(step) },
         );
+    }
+
+    /// Rewinds to `target`, which must have the effect of `flip`.
+    fn rewind(&mut self, flip: Flip, target: RewindTarget) {
         self.story.push(format!("{target:?}"));
+        let history = &self.driver.history;
         let preview = history.preview(None, target, RewindScope::Both).unwrap();
         let lock = history.journal.try_lock().unwrap().unwrap();
         let report = history.perform(&lock, &preview, &Choices::default()).unwrap();
         assert!(report.is_complete(), "{report:?}");
-        change.in_effect ^= true;
+        match flip {
+            Flip::Change(index) => self.changes[index].in_effect ^= true,
+            Flip::Rename(file) => {
+                let rename = self.renames[file].as_mut().unwrap();
+                std::mem::swap(&mut rename.other_name, &mut self.names[file]);
+                rename.in_effect ^= true;
+                assert!(!self.scratch.has(&rename.other_name));
+            }
+        }
         for (file, name) in self.names.iter().enumerate() {
             assert_eq!(self.scratch.read(name), text(&lines(file, &self.changes)));
         }

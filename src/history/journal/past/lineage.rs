@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::trail::{Link, Trail};
-use super::{Delta, Past, Revised, Revision};
+use super::{Delta, Past, Revised};
 use crate::history::journal::state::{State, Transition, Version};
 use crate::history::journal::{Error, GapReason};
 
@@ -14,19 +14,20 @@ impl Past {
     /// The revisions that have made `path` what it is, oldest first. Each starts from the version at
     /// which the one before it ends.
     pub fn lineage(&self, path: &Path) -> Result<Vec<Revised>, Error> {
-        self.trails.get(path).map_or(Ok(Vec::new()), |trail| Ok(self.walk(path, trail, None)?.0))
+        let Some(trail) = self.trails.get(path) else { return Ok(Vec::new()) };
+        Ok(self.walk(path, trail, &self.with_carried_edits(path, &trail.links)?)?.0)
     }
 
-    /// The lineage after the revision `stop`, and the version from which that starts.
+    /// The lineage that the last `links` of a trail make, and the version from which it starts.
     fn walk(
         &self,
         path: &Path,
         trail: &Trail,
-        stop: Option<Revision>,
+        links: &[Link],
     ) -> Result<(Vec<Revised>, Version), Error> {
         let (mut version, mut lineage) = (trail.now.clone(), Vec::<Revised>::new());
-        for link in trail.links.iter().rev() {
-            let Some(revision) = link.revision.filter(|&it| Some(it) > stop) else { continue };
+        for link in links.iter().rev() {
+            let Some(revision) = link.revision else { continue };
             let before = match link.in_effect {
                 true => self.reversed(path, trail, &version, link)?,
                 // The user had undone the change by hand before a rewind took it out of effect, so the
@@ -97,12 +98,14 @@ impl Past {
         let Some(revision) = link.revision.filter(|_| may_differ) else { return Ok(None) };
         let renames = self.renames(revision)?;
         let Some(new) = renames.get(path) else { return Ok(None) };
-        let past = self.journal.past_of(self.steps.clone(), new)?;
-        let Some(trail) = past.trails.get(new) else { return Ok(None) };
-        let arrival = trail.links.iter().rfind(|link| link.revision == Some(revision));
-        let (_, version) = past.walk(new, trail, Some(revision))?;
-        Ok(arrival
-            .filter(|_| version.state.is_leaf())
-            .map(|it| (version, it.transition.to.clone())))
+        let is_arrival =
+            |it: &Link| it.revision == Some(revision) && it.transition.from.is_absent();
+        let versions = self.with_trail(new, |past, trail| {
+            let links = past.with_carried_edits(new, &trail.links)?;
+            let Some(arrival) = links.iter().position(is_arrival) else { return Ok(None) };
+            let (_, version) = past.walk(new, trail, &links[arrival + 1..])?;
+            Ok(version.state.is_leaf().then(|| (version, links[arrival].transition.to.clone())))
+        })?;
+        Ok(versions.flatten())
     }
 }

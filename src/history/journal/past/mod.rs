@@ -17,6 +17,7 @@
 //! ```
 
 mod blame;
+mod carried;
 mod lineage;
 mod steps;
 mod trail;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::carried::Counterparts;
 pub use self::steps::{NumberedStep, Steps};
 pub(super) use self::trail::Link;
 use self::trail::Trail;
@@ -120,6 +122,8 @@ pub struct Past {
     last_partial_rewind: Mark,
     /// The results of [`Self::renames`] so far.
     renames: Mutex<HashMap<Revision, Arc<Renames>>>,
+    /// The renames of each rewind that has been looked at so far.
+    counterparts: Mutex<HashMap<StepId, Counterparts>>,
 }
 
 /// The new paths of some files, by their old ones.
@@ -213,7 +217,22 @@ impl Past {
             trails,
             last_partial_rewind,
             renames: Mutex::default(),
+            counterparts: Mutex::default(),
         })
+    }
+
+    /// Calls `read` with the trail of `path`, which is loaded if this past lacks it. `None` if nothing
+    /// is known to have happened to the path.
+    fn with_trail<T>(
+        &self,
+        path: &Path,
+        read: impl FnOnce(&Self, &Trail) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        if let Some(trail) = self.trails.get(path) {
+            return read(self, trail).map(Some);
+        }
+        let past = self.journal.past_of(self.steps.clone(), path)?;
+        past.trails.get(path).map(|trail| read(&past, trail)).transpose()
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::{Author, Delta, Revision, Steps};
-use crate::history::journal::Mark;
 use crate::history::journal::edits::Edit;
 use crate::history::journal::log::{Flip, Logged};
 use crate::history::journal::state::{State, Transition, Version};
+use crate::history::journal::{Mark, StepId};
 use crate::process;
 
 /// One change to a path, by anybody.
@@ -15,6 +15,8 @@ pub struct Link {
     pub mark: Mark,
     /// `None` for what a rewind wrote, and for an edit that came before every step.
     pub revision: Option<Revision>,
+    /// The rewind that wrote the change, if one did.
+    pub rewind: Option<StepId>,
     pub transition: Transition,
     pub in_effect: bool,
     /// The flip that takes the change out of effect. Only a step's change has one.
@@ -36,6 +38,7 @@ impl Link {
         Self {
             mark,
             revision,
+            rewind: logged.by_rewind.then_some(step),
             in_effect,
             reversal: Some(logged.flip(false)),
             transition: logged.change.transition,
@@ -52,12 +55,18 @@ impl Link {
         Self {
             mark,
             revision: steps.edits_at(mark),
+            rewind: None,
             transition,
             in_effect: true,
             reversal: None,
             is_secret: false,
             follows_git: false,
         }
+    }
+
+    /// Whether the path is there both before and after the change.
+    pub fn is_edit(&self) -> bool {
+        !self.transition.from.is_absent() && !self.transition.to.is_absent()
     }
 
     pub fn is_users(&self) -> bool {

@@ -130,8 +130,8 @@ impl Route {
         let is_as_left = |logged: &&&Logged| logged.in_effect() == logged.in_effect_at(step.mark());
         match own {
             None => {
-                let untouched = flipped.iter().filter(|it| it.last_rewind() == Some(step));
-                untouched.for_each(|logged| route.flip(logged, !logged.in_effect()));
+                let as_left = flipped.iter().filter(is_as_left);
+                as_left.for_each(|logged| route.flip(logged, !logged.in_effect()));
             }
             Some(own) if !own.in_effect() => {}
             Some(own) if flipped.iter().all(|logged| is_as_left(&logged)) => {

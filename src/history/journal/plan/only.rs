@@ -79,11 +79,14 @@ fn new_name(past: &Past, mut path: PathBuf, step: StepId) -> Result<Option<PathB
     let (mut since, mut is_renamed) = (Revision { step, by: Author::Agent }, false);
     loop {
         let mut later = past.lineage(&path)?.into_iter().filter(|it| it.revision > since);
-        let Some(removal) = later.find(|it| it.delta.to.state.is_absent()) else {
-            return Ok(is_renamed.then_some(path));
+        let new = if let Some(removal) = later.find(|it| it.delta.to.state.is_absent()) {
+            since = removal.revision;
+            let Some(new) = past.renames(since)?.get(&path).cloned() else { return Ok(None) };
+            new
+        } else {
+            let Some(new) = past.carried_to(&path)? else { return Ok(is_renamed.then_some(path)) };
+            new
         };
-        since = removal.revision;
-        let Some(new) = past.renames(since)?.get(&path).cloned() else { return Ok(None) };
         (path, is_renamed) = (new, true);
     }
 }
