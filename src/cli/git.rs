@@ -5,8 +5,6 @@ use anyhow::{Context, Result, ensure};
 use super::drafting::DraftArgs;
 use crate::frontend::lines::terminal::{self, errln};
 use crate::git::{Background, Invocation, Writer};
-use crate::history::by_turn::TurnCommit;
-use crate::history::journal::merge;
 use crate::history::rewind::History;
 use crate::host::Environment;
 use crate::util::text;
@@ -119,29 +117,33 @@ async fn commit_by_turn(
 ) -> Result<()> {
     let git = environment.git()?.open()?;
     let (turns, mut made) = (history.commits_by_turn(&git)?, 0);
-    for (number, TurnCommit { step, files, left_out }) in (1..).zip(&turns) {
+    for (number, turn) in (1..).zip(&turns) {
+        let (step, head) = (&turn.step, git.resolve_commit("HEAD").ok());
         errln!("Turn {number} of {}: “{}”", turns.len(), text::one_line(&step.prompt, 70));
-        left_out.iter().for_each(|sentence| errln!("{sentence}"));
+        turn.left_out.iter().for_each(|sentence| errln!("{sentence}"));
         let commit_turn = async {
-            let (commit, secrets) = repository.prepare_separate_commit(&git, files)?;
+            let (commit, secrets) = repository.prepare_separate_commit(&git, &turn.contents)?;
             for path in secrets {
                 errln!("{} is left out, as it adds a secret.", history.project.printable(&path));
             }
-            let Some(separate) = commit else { return Ok(0) };
+            let Some(separate) = commit else { return anyhow::Ok(()) };
             errln!("{}", separate.commit.stat.trim_end());
             let conversation = format!("User: {}", text::head(step.prompt.trim(), MAX_PROMPT));
             let request = separate.commit.draft_request(&Background { hint: None, conversation });
             let message = drafting.agree_on(environment, &request, QUESTION).await?;
-            let merge = |[base, ours, theirs]: [&[u8]; 3]| {
-                Some(merge(base, ours, theirs)).filter(|it| !it.conflict).map(|it| it.bytes)
-            };
-            separate.make(&git, &message, merge).map(|()| 1)
+            for path in separate.make(&git, &message, |path, sides| turn.restage(path, sides))? {
+                let name = history.project.printable(&path);
+                errln!("What you had staged of {name} stays, and differs from this commit.");
+            }
+            Ok(())
         };
-        made += commit_turn.await.with_context(|| {
+        let result = commit_turn.await;
+        made += usize::from(git.resolve_commit("HEAD").ok() != head);
+        result.with_context(|| {
             format!("stopped at turn {number}, after {}", text::count(made, "commit"))
         })?;
     }
-    ensure!(made > 0, "nothing else is left to commit");
+    ensure!(made > 0, "no commit was made, as nothing else can be committed");
     errln!("Made {}. The files are as they were.", text::count(made, "commit"));
     Ok(())
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::{checkpoints, hosts};
 use crate::frontend::lines::rewind;
 use crate::frontend::lines::terminal::{errln, outln};
-use crate::history::journal::{Choices, Lock};
+use crate::history::journal::{Choices, Lock, PlannedFile};
 use crate::history::rewind::{History, Preview};
 use crate::host::Environment;
 use crate::protocol::{ActionId, Holder, Op, RewindScope, RewindTarget};
@@ -79,7 +79,12 @@ pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
     let typed = args.to.as_ref().or(args.only.as_ref());
     let target = match typed.map(|typed| history.checkpoint(None, typed)).transpose()? {
         Some(id) if let Some(name) = &args.name => {
-            return history.name_checkpoint(None, id, name).map(|()| 0);
+            history.name_checkpoint(None, id, name)?;
+            match name.trim() {
+                "" => outln!("Checkpoint {id} has no name now."),
+                name => outln!("“{name}” now stands for checkpoint {id}."),
+            }
+            return Ok(0);
         }
         Some(id) if args.again => RewindTarget::Again(id.action()),
         Some(id) if args.only.is_some() => RewindTarget::Only(id.action()),
@@ -108,6 +113,14 @@ pub async fn run(environment: &Environment, args: &Args) -> Result<u8> {
     };
     let effect_on = |file: &_| args.dry_run.then(|| history.effect_on(file)).transpose();
     rewind::show(&history.project, &preview, &choices, effect_on)?;
+    let is_held = |file: &PlannedFile| {
+        file.needs_confirmation()
+            && !choices.confirm.contains(&file.path)
+            && !choices.skip.contains(&file.path)
+    };
+    if preview.files().iter().any(is_held) {
+        outln!("To restore a file that is left, pass --also PATH.");
+    }
     if args.dry_run {
         return Ok(0);
     }

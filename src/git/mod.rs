@@ -47,7 +47,7 @@ pub(crate) use self::refs::Refs;
 pub use self::repository::Repository;
 pub use self::rollback::Rollback;
 pub(crate) use self::secret_lines::SecretLines;
-pub use self::separate::{FileVersion, SeparateCommit};
+pub use self::separate::{Contents, FileVersion, SeparateCommit};
 pub(crate) use self::status::{Status, StatusEntry};
 pub use self::versions::{Blob, Pending};
 pub(crate) use self::worktree::{BRANCH_PREFIX, FOLDER_PREFIX, LinkedWorktree, is_belays_worktree};

@@ -3,11 +3,10 @@
 //! Such a commit is made from an index of its own. The real index then follows HEAD, and keeps what the
 //! user had staged.
 
-use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::launcher::run_captured;
@@ -26,6 +25,25 @@ pub struct FileVersion {
     pub mode: u32,
 }
 
+/// What a commit changes in HEAD.
+#[derive(Debug, Default)]
+pub struct Contents {
+    /// The new version of each file. `None` stands for a deletion.
+    pub files: BTreeMap<PathBuf, Option<FileVersion>>,
+    /// For each file that is renamed, the path that it has in HEAD.
+    pub sources: HashMap<PathBuf, PathBuf>,
+}
+
+impl Contents {
+    /// Notes that the file at `old` moves to `new`, unless the two are the same.
+    pub fn note_rename(&mut self, old: &Path, new: &Path) {
+        if old != new {
+            let source = self.sources.remove(old).unwrap_or_else(|| old.to_owned());
+            self.sources.insert(new.to_owned(), source);
+        }
+    }
+}
+
 /// A commit of given content that is prepared but not made.
 #[derive(Debug)]
 pub struct SeparateCommit {
@@ -35,28 +53,32 @@ pub struct SeparateCommit {
 }
 
 impl Writer {
-    /// Prepares a commit that gives HEAD these `files`, where `None` stands for a deletion. Also
-    /// returns the files that are left out, as they would add a secret. There is no commit if it would
-    /// be empty.
+    /// Prepares a commit that gives HEAD these contents. Also returns the files that are left out, as
+    /// they would add a secret. There is no commit if it would be empty.
     pub fn prepare_separate_commit(
         &self,
         git: &Git,
-        files: &BTreeMap<PathBuf, Option<FileVersion>>,
+        Contents { files, sources }: &Contents,
     ) -> Result<(Option<SeparateCommit>, Vec<PathBuf>)> {
         ensure!(
             UNFINISHED.iter().all(|name| !self.repository.git_dir.join(name).exists()),
             "a merge, a cherry-pick or a revert is under way. Finish that first"
         );
-        let (parent, mut edits, mut secrets) = (self.head(), IndexEdits::default(), Vec::new());
+        let (parent, mut edits) = (self.head(), IndexEdits::default());
+        let in_head = |path: &Path| parent.as_ref().and_then(|parent| git.blob_in(parent, path));
         self.jobs.redactor().refresh();
-        for (path, version) in files {
-            let name = path.strip_prefix(self.project.root())?;
-            let old = parent.as_ref().and_then(|parent| git.blob_in(parent, path));
+        let adds_secret = |(path, new): &(&PathBuf, &Option<FileVersion>)| {
+            let old = sources.get(*path).unwrap_or(path);
+            new.as_ref().is_some_and(|new| self.would_add_secret(path, new, in_head(old).as_ref()))
+        };
+        let secrets =
+            Vec::from_iter(files.iter().filter(adds_secret).map(|(path, _)| path.clone()));
+        // If a renamed file is left out, it must stay under its old name.
+        let held: HashSet<_> =
+            secrets.iter().chain(secrets.iter().flat_map(|it| sources.get(it))).collect();
+        for (path, version) in files.iter().filter(|(path, _)| !held.contains(path)) {
+            let (name, old) = (path.strip_prefix(self.project.root())?, in_head(path));
             let new = match version {
-                Some(new) if self.would_add_secret(path, new, old.as_ref()) => {
-                    secrets.push(path.clone());
-                    continue;
-                }
                 Some(FileVersion { bytes, mode: Blob::LINK }) => {
                     Some(self.store_as_it_is(bytes, Blob::LINK)?)
                 }
@@ -98,50 +120,59 @@ impl Writer {
 impl SeparateCommit {
     /// Commits on the user's terminal, with their hooks and their signing.
     ///
-    /// Where the user has staged a version of one of the files, `merge` is given the old, the staged
-    /// and the new version. Without a result from it, what is staged stays.
+    /// Where a version of one of the files is staged, `restage` is given the path with the old, the
+    /// staged and the new version. A missing file is empty. Returns the paths for which that had no
+    /// result, and at which what is staged stays.
     pub fn make(
         self,
         git: &Git,
         message: &str,
-        merge: impl Fn([&[u8]; 3]) -> Option<Vec<u8>>,
-    ) -> Result<()> {
+        restage: impl Fn(&Path, [&[u8]; 3]) -> Option<Vec<u8>>,
+    ) -> Result<Vec<PathBuf>> {
         let Self { commit: Commit { writer, tree, .. }, index, parent } = self;
         ensure!(!message.trim().is_empty(), "the message is empty, so nothing was committed");
         ensure!(
             writer.head() == parent,
             "HEAD moved while the message was open, so nothing was committed"
         );
+        ensure!(
+            !writer.repository.git_dir.join("index.lock").exists(),
+            "another git program holds index.lock. If none is running, delete that file"
+        );
         let pending = git.pending()?;
         let command = writer.git_on(&index, &["commit", "--file=-"]);
         let input = Some(temp_file_with(message.as_bytes())?);
         Invocation { name: "git commit", command, input }.run_attended()?;
 
-        let mut edits = IndexEdits::default();
+        let (mut edits, mut unchanged) = (IndexEdits::default(), Vec::new());
         for (path, [old, new]) in git.between(parent.as_deref(), "HEAD")? {
             let name = path.strip_prefix(writer.project.root())?;
-            match pending.get(&path).filter(|it| it.is_staged()).map(|it| &it.index) {
-                None => edits.change(name, old.as_ref(), new.as_ref()),
-                Some(staged) => {
-                    let read = |blob: &Option<Blob>| writer.blob(&blob.as_ref()?.id);
-                    let sides = read(&old).zip(read(staged)).zip(read(&new));
-                    let merged =
-                        sides.and_then(|((old, staged), new)| merge([&old, &staged, &new]));
-                    if let Some((bytes, staged)) = merged.zip(staged.as_ref()) {
-                        edits.set(
-                            name.as_os_str().as_bytes(),
-                            &writer.store_as_it_is(&bytes, staged.mode)?,
-                        );
-                    }
+            let staged =
+                pending.get(&path).filter(|it| it.is_staged()).map_or(&old, |it| &it.index);
+            if *staged == old || *staged == new {
+                edits.change(name, old.as_ref(), new.as_ref());
+                continue;
+            }
+            let read = |blob: &Option<Blob>| writer.blob(&blob.as_ref()?.id);
+            let sides = [&old, staged, &new].map(|it| read(it).unwrap_or_default());
+            match restage(&path, sides.each_ref().map(Vec::as_slice)).zip(staged.as_ref()) {
+                Some((bytes, _)) if bytes == sides[2] && new.is_none() => {
+                    edits.change(name, old.as_ref(), None)
                 }
+                Some((bytes, staged)) => {
+                    edits.change(name, None, Some(&writer.store_as_it_is(&bytes, staged.mode)?))
+                }
+                None => unchanged.push(path),
             }
         }
-        edits.apply(|arguments| writer.git(arguments))?;
+        edits.apply(|arguments| writer.git(arguments)).context(
+            "that commit was made, but the index still has the old files. `git reset` mends that",
+        )?;
         let made = run_captured(&mut writer.git(&["rev-parse", "HEAD^{tree}"]))?;
         ensure!(
             made == tree,
             "a hook changed what that commit holds, so it may have your changes or a later turn's. Check it with `git show`"
         );
-        Ok(())
+        Ok(unchanged)
     }
 }

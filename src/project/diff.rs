@@ -11,7 +11,7 @@ use crate::util::text;
 
 const CONTEXT: usize = 3;
 /// How many bytes are compared at a time, to skip the start and the end that two texts share.
-const BLOCK: usize = 128;
+const BLOCK: usize = 64;
 /// How long to search for a short diff. After this time the diff is still correct, but may be
 /// longer.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
@@ -346,8 +346,11 @@ pub fn kept_lines(old: &[u8], new: &[u8]) -> Vec<Edit> {
     // Most edits are small, so the lines before and after them are skipped without being split.
     let line_feeds = |text: &[u8]| memchr::memchr_iter(b'\n', text).count();
     let head = common_length(old.chunks(BLOCK), new.chunks(BLOCK));
+    let head = head + common_length(old[head..].chunks(1), new[head..].chunks(1));
     let head = memchr::memrchr(b'\n', &old[..head]).map_or(0, |at| at + 1);
     let tail = common_length(old[head..].rchunks(BLOCK), new[head..].rchunks(BLOCK));
+    let [old_rest, new_rest] = [old, new].map(|text| &text[head..text.len() - tail]);
+    let tail = tail + common_length(old_rest.rchunks(1), new_rest.rchunks(1));
     let tail = memchr::memchr(b'\n', &old[old.len() - tail..]).map_or(0, |at| tail - at - 1);
     let [old_lines, new_lines] = [old, new]
         .map(|text| Vec::from_iter(lines(&text[head..text.len() - tail]).map(without_ending)));
@@ -357,7 +360,9 @@ pub fn kept_lines(old: &[u8], new: &[u8]) -> Vec<Edit> {
         line_feeds(&old[old.len() - tail..]) + usize::from(tail > 0 && !old.ends_with(b"\n"));
     let run =
         |old: usize, new: usize, len: usize| Edit { old: old..old + len, new: new..new + len };
-    let ops = compare(&old_lines, &new_lines).into_iter().filter_map(|op| match op {
+    let is_one_change = old_lines.len() <= 1 && new_lines.len() <= 1 && old_lines != new_lines;
+    let ops = if is_one_change { Vec::new() } else { compare(&old_lines, &new_lines) };
+    let ops = ops.into_iter().filter_map(|op| match op {
         DiffOp::Equal { old_index, new_index, len } => {
             Some(run(first + old_index, first + new_index, len))
         }

@@ -78,7 +78,7 @@ impl TrialResult {
         match self {
             Self::Passed => "passes",
             Self::Failed => "fails",
-            Self::Skipped => "skips",
+            Self::Skipped => "cannot tell",
             Self::TimedOut => "hangs",
         }
     }

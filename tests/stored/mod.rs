@@ -46,6 +46,25 @@ fn conversations_resume_and_their_changes_rewind() {
 }
 
 #[test]
+fn their_steps_are_blamed_bisected_and_taken_back_alone() {
+    for fixture in fixtures() {
+        let scratch = copy_of(&fixture);
+        // The copy is a folder that was moved, so its conversation must be resumed there first.
+        let listed = scratch.run(&["conversations", "list", "--all", "--json"]).exits(0).lines();
+        let (server, id) = (Server::start(vec![Turn::text("Resumed.")]), &listed[0][0]["id"]);
+        scratch.run_on(&server, &["agent", "Go on", "--resume", id.as_str().unwrap()]).exits(0);
+
+        let blame = scratch.run(&["blame", "prices.txt", "--json"]).exits(0).lines().remove(0);
+        assert_has(blame[0]["prompt"].as_str().unwrap(), "Tidy the shop");
+        let found = scratch.run(&["bisect", "--json", "--", "test -f old.txt"]).exits(0).lines();
+        assert_eq!(found[0]["files"], serde_json::json!(["old.txt"]));
+        let step = found[0]["checkpoint"].as_str().unwrap();
+        scratch.run(&["rewind", "--only", step, "--yes"]).exits(0);
+        assert_eq!((scratch.read("old.txt").as_str(), scratch.has("docs")), ("old\n", true));
+    }
+}
+
+#[test]
 fn a_reply_that_a_kill_left_unfinished_in_version_1_is_kept() {
     let scratch = copy_of(fixtures().iter().find(|it| it.ends_with("v1")).unwrap());
     let db = rusqlite::Connection::open(scratch.belay_home().join("conversations.db")).unwrap();

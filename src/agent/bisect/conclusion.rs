@@ -31,7 +31,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// This blocks.
+    /// The verdict in words. This reads the stores, and so blocks.
     pub fn conclude(&self, env: &Env) -> Result<Conclusion> {
         let (command, evicted) = (self.command(), self.evicted.as_deref().unwrap_or_default());
         let (obstacle, message) = match self.verdict {
@@ -47,9 +47,8 @@ impl Finding {
             Verdict::FirstFails(point) => {
                 return Ok(Conclusion::Found(self.culprit(env, point)?.into()));
             }
-            Verdict::AlreadyFails(point) => {
-                let (place, advice, output) =
-                    (self.place(point), self.advice(env), self.quote(point));
+            Verdict::AlreadyFails => {
+                let (place, advice, output) = (self.place(0), self.advice(env), self.quote(0));
                 let facts = [evicted, &advice].join(" ");
                 (
                     Obstacle::AlreadyFails,
@@ -59,7 +58,7 @@ impl Finding {
                     ),
                 )
             }
-            Verdict::StillPasses(_) => (
+            Verdict::StillPasses => (
                 Obstacle::NeverFails,
                 format!(
                     "{command} never fails: it passes on the files as they are now, so there is nothing to find."
@@ -92,8 +91,9 @@ impl Finding {
                 (
                     Obstacle::Skipped,
                     format!(
-                        "{command} skipped the steps that would tell. If it broke, that was in one of {}.",
-                        text::some_of(names, 8)
+                        "{command} cannot judge the steps that would tell. If it broke, that was in one of {}.{}",
+                        text::some_of(names, 8),
+                        self.quote(if first == last { first - 1 } else { first })
                     ),
                 )
             }

@@ -205,7 +205,7 @@ struct Bisector<'a> {
 }
 
 impl Bisector<'_> {
-    /// `None` if the user stops the search.
+    /// Runs the command until there is a verdict. `None` if the user stops that.
     async fn search(&mut self, evicted: Option<String>) -> Result<Option<Finding>> {
         self.child.make_ready_for_user().await?;
         let (mut search, mut outputs) = (Search::new(self.suspects.last()), HashMap::new());
@@ -251,7 +251,8 @@ impl Bisector<'_> {
         })
         .await?;
         if !self.child.env().project().cwd().is_dir() {
-            return Ok(Some((TrialResult::Skipped, "The working folder is not there.".to_owned())));
+            let why = "belay: the current folder was not there yet. Bisect from one above it.";
+            return Ok(Some((TrialResult::Skipped, why.to_owned())));
         }
         let (exit, output) = self.child.run_for_user(&self.case.line, self.case.timeout).await?;
         let result = match exit {

@@ -8,7 +8,7 @@
 mod scratch;
 mod search;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -77,20 +77,18 @@ impl Suspects {
 
     /// The files that the user has made, that are still there, and that no agent has changed.
     pub fn users_new_files(&self) -> Vec<PathBuf> {
-        let mut files = BTreeMap::new();
+        let (mut files, mut others) = (BTreeSet::new(), HashSet::new());
         for (revision, deltas) in &self.revisions {
-            for delta in deltas {
-                let (is_users, exists) =
-                    files.entry(&delta.path).or_insert((delta.from.state.is_absent(), true));
-                *is_users &= revision.by == Author::User;
-                *exists = delta.to.state.is_leaf();
+            for Delta { path, from, to, .. } in deltas {
+                let is_new = files.remove(path) || from.state.is_absent();
+                if !is_new || revision.by == Author::Agent {
+                    others.insert(path);
+                } else if to.state.is_leaf() && !others.contains(path) {
+                    files.insert(path.clone());
+                }
             }
         }
-        files
-            .into_iter()
-            .filter(|&(_, it)| it == (true, true))
-            .map(|(path, _)| path.clone())
-            .collect()
+        files.into_iter().collect()
     }
 
     /// The last point at which one of the files that `is_meant` picks comes into being.

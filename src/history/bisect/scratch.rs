@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::{AtFlags, CWD, FileType, Timespec, Timestamps};
+use rustix::io::Errno;
 
 use super::Suspects;
 use crate::history::conversation::now;
-use crate::history::journal::{Left, Listed, Stamp, State, Version, list};
+use crate::history::journal::{Left, Listed, State, Version, list};
 use crate::history::rewind::History;
 
-/// The paths of a worktree that git does not ignore, by name from its root.
-type Listing = HashMap<PathBuf, Stamp>;
+/// The paths of a worktree outside its ignored folders, by name from its root.
+type Listing = HashMap<PathBuf, Listed>;
 
 /// Brings a temporary worktree to one point after another. It writes only the files that differ.
 #[derive(Debug)]
@@ -50,6 +51,7 @@ impl Scratch {
 
     /// Brings the worktree back to the present, so that it can go on with other suspects.
     pub fn leave(&mut self, suspects: &Suspects) -> Result<()> {
+        self.undo_run(suspects)?;
         self.go_to(suspects, suspects.last())?;
         self.point = None;
         Ok(())
@@ -61,15 +63,18 @@ impl Scratch {
         Ok(())
     }
 
-    /// Puts back what the command has changed, so that it cannot affect the next run. What git ignores
-    /// stays, as that is mostly a build, which makes the next run quicker.
+    /// Puts back what the command has changed, so that it cannot affect the next run. An ignored file
+    /// is put back only if it was deleted, as the others are mostly a build, which speeds up the next run.
     pub fn undo_run(&mut self, suspects: &Suspects) -> Result<()> {
         let (Some(before), Some(point)) = (self.before_run.take(), self.point) else {
             return Ok(());
         };
         let after = self.list()?;
         let is_same = |name: &&PathBuf| match (before.get(*name), after.get(*name)) {
-            (Some(old), Some(new)) => old == new || (old.is_folder() && new.is_folder()),
+            (_, Some(new)) if new.is_ignored => true,
+            (Some(Listed { stamp: old, .. }), Some(Listed { stamp: new, .. })) => {
+                old == new || (old.is_folder() && new.is_folder())
+            }
             _ => false,
         };
         let mut changed =
@@ -91,19 +96,26 @@ impl Scratch {
         }
         versions.retain(|_, (version, _)| version.state.is_known());
         let versions = versions.into_iter().map(|(path, (it, is_secret))| (path, it, is_secret));
-        self.write(suspects, versions.collect()).map(drop)
+        self.write(suspects, versions.collect())?;
+        // An ignored file that comes back may be a build product.
+        let mut deleted =
+            before.values().filter(|it| it.is_ignored && !after.contains_key(&it.name));
+        let root = self.worktree.project.root();
+        deleted.try_for_each(|it| set_time(&root.join(&it.name), self.moves))
     }
 
     fn list(&self) -> Result<Listing> {
         let entries = list(self.worktree.project.root(), |it| !it.is_ignored && !it.is_rebuilt)?;
-        let plain = entries.into_iter().filter(|it| !it.is_ignored && !it.is_rebuilt);
+        let plain = entries
+            .into_iter()
+            .filter(|it| !(it.is_rebuilt || it.is_ignored && it.stamp.is_folder()));
         let is_usual = |it: &Listed| {
             matches!(
                 it.stamp.file_type(),
                 FileType::RegularFile | FileType::Directory | FileType::Symlink
             )
         };
-        Ok(plain.filter(is_usual).map(|it| (it.name, it.stamp)).collect())
+        Ok(plain.filter(is_usual).map(|it| (it.name.clone(), it)).collect())
     }
 
     /// Gives the worktree these versions of the project's paths, each with whether it is a secret.
@@ -135,15 +147,21 @@ impl Scratch {
         // Python and others take a file for unchanged if its size and its time in whole seconds are. An
         // old build product must look older than every source, or it would not be built again.
         (self.clock, self.moves) = (now().max(self.clock + 1), self.moves + 1);
-        for change in outcome.restored.iter().filter(|it| it.path.symlink_metadata().is_ok()) {
+        for change in &outcome.restored {
             let is_output =
                 moved(&change.path, to, from).is_some_and(|it| suspects.past.is_output(&it));
-            let time =
-                Timespec { tv_sec: if is_output { self.moves } else { self.clock }, tv_nsec: 0 };
-            let times = Timestamps { last_access: time, last_modification: time };
-            rustix::fs::utimensat(CWD, &change.path, &times, AtFlags::SYMLINK_NOFOLLOW)
-                .with_context(|| format!("cannot set the time of {}", change.path.display()))?;
+            set_time(&change.path, if is_output { self.moves } else { self.clock })?;
         }
         Ok(outcome.restored.len())
+    }
+}
+
+/// Sets the times of `path`, if it exists, to so many `seconds` since 1970.
+fn set_time(path: &Path, seconds: i64) -> Result<()> {
+    let time = Timespec { tv_sec: seconds, tv_nsec: 0 };
+    let times = Timestamps { last_access: time, last_modification: time };
+    match rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW) {
+        Err(Errno::NOENT | Errno::NOTDIR) => Ok(()),
+        result => result.with_context(|| format!("cannot set the time of {}", path.display())),
     }
 }

@@ -36,10 +36,10 @@ pub enum Next {
 pub enum Verdict {
     /// The command fails at this point, and passes at the one before.
     FirstFails(usize),
-    /// It fails at the first point that it can judge.
-    AlreadyFails(usize),
-    /// It passes at the last point that it can judge.
-    StillPasses(usize),
+    /// It fails at the start.
+    AlreadyFails,
+    /// It passes at present.
+    StillPasses,
     Hangs(usize),
     /// It has given two answers at this point.
     Flaky(usize, [TrialResult; 2]),
@@ -84,8 +84,8 @@ impl Search {
             (Some(good), Some(bad)) if bad == good + 1 => {
                 (Verdict::FirstFails(bad), vec![good, bad])
             }
-            (None, Some(bad)) if open.is_none() => (Verdict::AlreadyFails(bad), vec![bad]),
-            (Some(good), None) if good == last => (Verdict::StillPasses(good), vec![good]),
+            (None, Some(0)) => (Verdict::AlreadyFails, vec![0]),
+            (Some(good), None) if good == last => (Verdict::StillPasses, vec![good]),
             _ => return Next::Done(Verdict::Among(from.max(1), to.min(last))),
         };
         // Running the latest point twice in a row exposes a command that alternates.
@@ -159,7 +159,7 @@ mod tests {
         assert_eq!(skipping(0..11), Verdict::FirstFails(12));
         assert_eq!(skipping(13..21), Verdict::FirstFails(12));
         assert_eq!(skipping(10..13), Verdict::Among(10, 13));
-        assert_eq!(skipping(0..14), Verdict::AlreadyFails(14));
+        assert_eq!(skipping(0..14), Verdict::Among(1, 14));
         assert_eq!(skipping(5..21), Verdict::Among(5, 20));
         assert_eq!(search(1000, |_, _| Skipped), (Verdict::Among(1, 1000), MAX_SKIPPED));
     }

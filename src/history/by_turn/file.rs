@@ -5,17 +5,17 @@
 //! uncommitted. If HEAD has none of the versions, as when the user had edits of their own all along,
 //! the start is the one that leaves the fewest lines uncommitted.
 
-use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::undone::leave_out_undone_edits;
 use crate::git::{Blob, FileVersion, Git};
 use crate::history::journal::{Content, Delta, Revised, Revision, merge};
 use crate::history::rewind::History;
-use crate::project::diff::{Diff, Edit, kept_lines};
-use crate::project::{self, TextFile, read_file};
+use crate::project::diff::kept_lines;
+use crate::project::{self, read_file};
 
 /// How many older changes of one file are looked at.
 const MAX_OLDER: usize = 1000;
@@ -38,9 +38,8 @@ pub struct Change {
     pub revision: Revision,
     /// `None` if no agent wrote it.
     turn: Option<i64>,
-    is_fresh: bool,
-    from: Side,
-    to: Side,
+    pub from: Side,
+    pub to: Side,
 }
 
 impl Change {
@@ -48,20 +47,17 @@ impl Change {
         self.from == Ok(None)
     }
 
-    fn is_edit(&self) -> bool {
-        self.from != Ok(None) && self.to != Ok(None)
+    pub fn is_agents(&self) -> bool {
+        self.turn.is_some()
     }
 
-    /// The diff, and the lines that each of its edits removes and adds. `None` unless the change edits
-    /// a text file.
-    fn edits(&self) -> Option<(Diff, Vec<[Vec<u8>; 2]>)> {
-        let (Ok(Some(from)), Ok(Some(to))) = (&self.from, &self.to) else { return None };
-        let diff = Diff::new(Some(&from.bytes), Some(&to.bytes))?;
-        let (from, to) = (TextFile::decode(&from.bytes)?, TextFile::decode(&to.bytes)?);
-        let [old, new] = [&from, &to].map(|text| Vec::from_iter(project::lines(text.body())));
-        let lines = |edit: Edit| [old[edit.old].concat(), new[edit.new].concat()];
-        let edits = diff.edits().into_iter().map(lines).collect();
-        Some((diff, edits))
+    /// Whether this deletes the file, and `next`, in the same turn, brings much of it back.
+    fn is_rewritten_by(&self, next: &Self) -> bool {
+        let (Ok(Some(old)), Ok(None), Ok(Some(new))) = (&self.from, &self.to, &next.to) else {
+            return false;
+        };
+        let (kept, lines) = count_lines(&old.bytes, &new.bytes);
+        self.turn == next.turn && 4 * kept >= lines
     }
 }
 
@@ -85,52 +81,67 @@ impl File {
         };
         let head = blob.map(checked_out).transpose()?;
 
-        let first_fresh = lineage.iter().position(&is_fresh).unwrap_or(lineage.len());
-        let mut changes = Vec::<Change>::new();
-        for revised in joined(lineage, &turn_of, first_fresh) {
-            let turn = revised.is_written().then(|| turn_of(revised.revision));
-            let [from, to] = sides(history, &revised.delta)?;
-            changes.push(Change {
-                revision: revised.revision,
-                turn,
-                is_fresh: is_fresh(&revised),
-                from,
-                to,
-            });
-        }
-        changes.drain(..first_uncommitted(&changes, &head, on_disk.as_deref()));
+        let load = |revised: &[Revised]| changes_of(history, revised, &turn_of);
+        let (older, fresh) =
+            lineage.split_at(lineage.iter().position(is_fresh).unwrap_or(lineage.len()));
+        // A commit may have been made between any two steps of an older turn.
+        let older = joined(older, |a, b| !a.is_written() && !b.is_written());
+        let last = |count| &older[older.len().saturating_sub(count)..];
+        let uncommitted = match after_head(history, last(MAX_OLDER), &head)? {
+            Some(uncommitted) => uncommitted,
+            None => {
+                let (starts, fresh) = (last(MAX_STARTS), load(&by_turn(fresh, &turn_of))?);
+                &starts[best_start(&load(starts)?, &fresh, &head, on_disk.as_deref())..]
+            }
+        };
+
+        let mut changes = load(&by_turn(&[uncommitted, fresh].concat(), &turn_of))?;
+        // A file that is deleted and written again must be merged, or it would bring the user's lines.
+        changes.dedup_by(|next, change| {
+            change.is_rewritten_by(next).then(|| change.to = next.to.clone()).is_some()
+        });
+        // The user has thrown away all that came before they last put HEAD's version back.
+        let reset = changes.iter().rposition(|it| !it.is_agents() && it.to.as_ref() == Ok(&head));
+        changes.drain(..reset.unwrap_or(0));
         leave_out_undone_edits(&mut changes);
-        changes.retain(|change| change.turn.is_some());
+        changes.retain(Change::is_agents);
         Ok(Self { path: path.to_owned(), head, changes })
     }
 }
 
-/// The end of `lineage` that may be uncommitted, in fewer pieces. The edits of one turn in a row are
-/// joined. So is all that no agent wrote in between, in which a stash and its pop cancel out.
-fn joined(
-    lineage: &[Revised],
-    turn_of: impl Fn(Revision) -> i64,
-    first_fresh: usize,
-) -> Vec<Revised> {
+/// `lineage` with one piece for each turn's edits in a row, and one for all that no agent wrote in
+/// between. So a stash and its pop cancel out.
+fn by_turn(lineage: &[Revised], turn_of: impl Fn(Revision) -> i64) -> Vec<Revised> {
     let is_edit = |it: &Revised| it.delta.from.state.is_leaf() && it.delta.to.state.is_leaf();
-    let belong_together = |a: &Revised, b: &Revised| match (a.is_written(), b.is_written()) {
+    joined(lineage, |a, b| match (a.is_written(), b.is_written()) {
         (true, true) => is_edit(a) && is_edit(b) && turn_of(a.revision) == turn_of(b.revision),
         (a, b) => a == b,
-    };
+    })
+}
+
+/// `lineage` with the neighbours that `belong_together` made into one.
+fn joined(
+    lineage: &[Revised],
+    belong_together: impl Fn(&Revised, &Revised) -> bool,
+) -> Vec<Revised> {
     let join = |run: &[Revised]| {
         let mut all = run[0].clone();
         all.delta.to = run[run.len() - 1].delta.to.clone();
         all
     };
-    let (older, fresh) = lineage.split_at(first_fresh);
-    // A commit may have been made between any two steps of an older turn.
-    let older = older.chunk_by(|a, b| !a.is_written() && !b.is_written()).map(join);
-    let older = Vec::from_iter(older);
-    let recent = older[older.len().saturating_sub(MAX_OLDER)..].iter().cloned();
-    recent
-        .chain(fresh.chunk_by(belong_together).map(join))
-        .filter(|it| it.delta.is_of_file())
-        .collect()
+    lineage.chunk_by(belong_together).map(join).filter(|it| it.delta.is_of_file()).collect()
+}
+
+fn changes_of(
+    history: &History,
+    lineage: &[Revised],
+    turn_of: impl Fn(Revision) -> i64,
+) -> Result<Vec<Change>> {
+    let change = |revised: &Revised| {
+        let (revision, [from, to]) = (revised.revision, sides(history, &revised.delta)?);
+        Ok(Change { revision, turn: revised.is_written().then(|| turn_of(revision)), from, to })
+    };
+    lineage.iter().map(change).collect()
 }
 
 fn sides(history: &History, delta: &Delta) -> Result<[Side; 2]> {
@@ -148,48 +159,42 @@ fn sides(history: &History, delta: &Delta) -> Result<[Side; 2]> {
     }))
 }
 
-/// The index of the first of `changes` that `head` lacks.
-fn first_uncommitted(
-    changes: &[Change],
+/// The part of `lineage` after the last version that equals `head`. `None` if no version does.
+fn after_head<'a>(
+    history: &History,
+    lineage: &'a [Revised],
+    head: &Option<FileVersion>,
+) -> Result<Option<&'a [Revised]>> {
+    for (index, revised) in lineage.iter().enumerate().rev() {
+        let [from, to] = sides(history, &revised.delta)?.map(|side| side.as_ref() == Ok(head));
+        if to || from {
+            return Ok(Some(&lineage[index + usize::from(to)..]));
+        }
+    }
+    Ok(None)
+}
+
+/// The index in `older` from which the agents' changes bring `head` closest to the file `on_disk`.
+fn best_start(
+    older: &[Change],
+    fresh: &[Change],
     head: &Option<FileVersion>,
     on_disk: Option<&[u8]>,
 ) -> usize {
-    let is_head = |side: &Side| side.as_ref() == Ok(head);
-    let fresh = changes.iter().position(|change| change.is_fresh).unwrap_or(changes.len());
-    let known =
-        changes[..fresh].iter().rposition(|change| is_head(&change.to)).map(|last| last + 1);
-    let known = known.or(changes.first().filter(|first| is_head(&first.from)).map(|_| 0));
     let lines_left = |&start: &usize| {
-        let written = changes[start..].iter().filter(|change| change.turn.is_some());
+        let written = older[start..].iter().chain(fresh).filter(|change| change.is_agents());
         let tip = written.fold(head.clone(), |tip, it| apply(&tip, it, it).unwrap_or(tip));
-        let (old, new) = (tip.map(|it| it.bytes).unwrap_or_default(), on_disk.unwrap_or_default());
-        let kept: usize = kept_lines(&old, new).iter().map(|run| run.new.len()).sum();
-        project::lines(&old).count() + project::lines(new).count() - 2 * kept
+        let tip = tip.map(|it| it.bytes).unwrap_or_default();
+        let (kept, lines) = count_lines(&tip, on_disk.unwrap_or_default());
+        lines - 2 * kept
     };
-    let starts = (fresh.saturating_sub(MAX_STARTS)..=fresh).rev();
-    let start = known.or_else(|| starts.min_by_key(lines_left)).unwrap_or(fresh);
-    // What came before the user put the file back is not wanted.
-    let reset = changes.iter().rposition(|change| change.turn.is_none() && is_head(&change.to));
-    start.max(reset.map_or(0, |reset| reset + 1))
+    (0..=older.len()).rev().min_by_key(lines_left).unwrap_or_default()
 }
 
-/// Takes out of the agents' changes each edit that the user has since reversed, as by dropping its hunk.
-fn leave_out_undone_edits(changes: &mut [Change]) {
-    let mut undone = HashSet::new();
-    for change in changes.iter_mut().rev().filter(|change| change.is_edit()) {
-        if change.turn.is_none() {
-            let edits = change.edits().into_iter().flat_map(|(_, edits)| edits);
-            undone.extend(edits.map(|[removed, added]| [added, removed]));
-        } else if !undone.is_empty()
-            && let Some((diff, edits)) = change.edits()
-            && let Ok(Some(to)) = &mut change.to
-        {
-            let dropped =
-                diff.edits().into_iter().zip(edits).filter(|(_, lines)| undone.remove(lines));
-            let dropped = Vec::from_iter(dropped.map(|(edit, _)| edit));
-            to.bytes = diff.applying_edits(|edit| !dropped.contains(edit)).into();
-        }
-    }
+/// How many lines two texts share, and how many they have together.
+fn count_lines(old: &[u8], new: &[u8]) -> (usize, usize) {
+    let kept = kept_lines(old, new).iter().map(|run| run.new.len()).sum();
+    (kept, project::lines(old).count() + project::lines(new).count())
 }
 
 /// Merges into `tip` the way from the old side of `base` to the new side of `change`. The two are the
@@ -210,7 +215,7 @@ pub fn apply(tip: &Option<FileVersion>, base: &Change, change: &Change) -> Side 
                 false => Ok(Some(FileVersion { bytes: merged.bytes.into(), mode })),
             }
         }
-        (Some(_), None) => Err("you made it, and have not committed it"),
+        (Some(_), None) => Err("you made or renamed it, and have not committed that"),
         (None, Some(_)) => Err("you deleted it, and have not committed that"),
     }
 }

@@ -9,16 +9,17 @@
 //! ```
 
 mod file;
+mod undone;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use self::file::{Change, File, apply};
-use super::journal::{Author, Mark, Past, Revised, Revision};
+use super::journal::{Author, Hash, Mark, Past, Revised, Revision, merge};
 use super::rewind::{Attribution, Attributor, History};
-use crate::git::{FileVersion, Git};
+use crate::git::{Contents, FileVersion, Git};
 use crate::util::{parallel, text};
 
 /// What one turn's commit holds.
@@ -26,10 +27,25 @@ use crate::util::{parallel, text};
 pub struct TurnCommit {
     /// The first of its steps that is in the commit.
     pub step: Attribution,
-    /// Each file that differs from the commit before. `None` stands for a deletion.
-    pub files: BTreeMap<PathBuf, Option<FileVersion>>,
+    pub contents: Contents,
     /// A sentence for each of the turn's files that is left out.
     pub left_out: BTreeSet<String>,
+    /// The versions that each of its files had until the end of the turn.
+    earlier: HashMap<PathBuf, HashSet<Hash>>,
+}
+
+impl TurnCommit {
+    /// What should be staged at `path` after this commit, given HEAD's old version, the staged one and
+    /// HEAD's new one. `None` if the commit's change does not fit what is staged.
+    pub fn restage(&self, path: &Path, [old, staged, new]: [&[u8]; 3]) -> Option<Vec<u8>> {
+        let merged = merge(old, staged, new);
+        let is_outdated =
+            || self.earlier.get(path).is_some_and(|it| it.contains(&Hash::of(staged)));
+        match merged.conflict {
+            false => Some(merged.bytes),
+            true => is_outdated().then(|| new.to_vec()),
+        }
+    }
 }
 
 impl History {
@@ -42,6 +58,7 @@ impl History {
                 self.project.printable(path)
             );
         }
+        self.journal.note_edits()?;
         let (past, mut attributor) = (self.journal.past(Mark::default())?, Attributor::new(self));
         let mut fresh_turns = BTreeSet::new();
         for step in past.steps.all().iter().filter(|step| step.number == 1) {
@@ -71,6 +88,7 @@ impl History {
         };
         let files = parallel::map(&lineages, read).into_iter().collect::<Result<Vec<_>>>()?;
 
+        let lineages = HashMap::<_, _>::from_iter(lineages);
         let mut tips =
             HashMap::from_iter(files.iter().map(|it| (it.path.as_path(), it.head.clone())));
         let mut turns = HashMap::<i64, BTreeMap<Revision, Vec<(&Path, &Change)>>>::new();
@@ -86,17 +104,28 @@ impl History {
         for steps in turns {
             let Some(&first) = steps.keys().next() else { continue };
             let step = attributor.attribute(past.steps.step_of(first))?;
-            let mut commit = TurnCommit { step, files: BTreeMap::new(), left_out: BTreeSet::new() };
+            let (contents, left_out, earlier) = Default::default();
+            let mut commit = TurnCommit { step, contents, left_out, earlier };
             let before = tips.clone();
             for (&revision, changes) in &steps {
-                self.add_step(&past, revision, changes, &mut tips, &mut commit.left_out)?;
+                self.add_step(&past, revision, changes, &mut tips, &mut commit)?;
             }
             let paths = steps.values().flatten().map(|&(path, _)| path);
             let changed = paths.filter(|path| tips[path] != before[path]);
-            commit.files.extend(changed.map(|path| (path.to_owned(), tips[path].clone())));
-            commits.extend(
-                (!commit.files.is_empty() || !commit.left_out.is_empty()).then_some(commit),
-            );
+            for path in changed {
+                let mut lineage = lineages[path].as_slice();
+                while lineage.last().is_some_and(|it| turn_of(it.revision) != turn_of(first)) {
+                    lineage.split_off_last();
+                }
+                let source =
+                    commit.contents.sources.get(path).and_then(|it| before[&**it].as_ref());
+                let earlier = lineage.iter().filter_map(|it| it.delta.to.state.hash());
+                let earlier = earlier.chain(source.map(|it| Hash::of(&it.bytes))).collect();
+                commit.earlier.insert(path.to_owned(), earlier);
+                commit.contents.files.insert(path.to_owned(), tips[path].clone());
+            }
+            let is_empty = commit.contents.files.is_empty() && commit.left_out.is_empty();
+            commits.extend((!is_empty).then_some(commit));
         }
         ensure!(!commits.is_empty(), "no turn has a change that is in effect and not committed");
         Ok(commits)
@@ -118,7 +147,7 @@ impl History {
         revision: Revision,
         changes: &[(&'a Path, &Change)],
         tips: &mut HashMap<&'a Path, Option<FileVersion>>,
-        left_out: &mut BTreeSet<String>,
+        commit: &mut TurnCommit,
     ) -> Result<()> {
         let may_rename = changes.iter().any(|(_, it)| it.is_creation()) && changes.len() > 1;
         let renames = if may_rename { past.renames(revision)? } else { Default::default() };
@@ -133,9 +162,12 @@ impl History {
             let (base_path, base) =
                 source.map_or((path, change), |(&old, &removal)| (old, removal));
             match apply(&tips[base_path], base, change) {
-                Ok(version) => merged.push((path, version)),
+                Ok(version) => {
+                    commit.contents.note_rename(base_path, path);
+                    merged.push((path, version));
+                }
                 Err(why) => {
-                    left_out.insert(format!(
+                    commit.left_out.insert(format!(
                         "{} is left out, as {why}.",
                         text::file_name(&self.project.display(path))
                     ));

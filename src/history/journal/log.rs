@@ -305,6 +305,12 @@ pub fn origin(row: &Row<'_>) -> Sql<Origin> {
     })
 }
 
+/// The position after the latest rewind of one turn or step alone, or the start if there is none.
+pub fn last_partial_rewind(db: &Connection) -> Sql<Mark> {
+    let sql = "SELECT coalesce(max(id), 0) FROM steps WHERE is_partial";
+    db.query_row(sql, [], |row| row.get(0).map(Mark))
+}
+
 /// The position after the latest step, even if that step has since been evicted.
 pub fn mark(db: &Connection) -> Sql<Mark> {
     let sql = "SELECT max(coalesce((SELECT max(id) FROM steps), 0),

@@ -1,6 +1,6 @@
 //! The store: a project's private folder, with its database, its stored content and its lock files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -114,6 +114,30 @@ impl Store {
                 .optional()
         })?;
         Ok(bytes.filter(|bytes| Hash::of(bytes) == hash))
+    }
+
+    /// The content of the first of `hashes` that the database has, until that makes `size` bytes. It is
+    /// not checked against the hashes, so it must not be written anywhere.
+    pub fn unchecked_blobs(
+        &self,
+        hashes: impl IntoIterator<Item = Hash>,
+        size: usize,
+    ) -> Result<HashMap<Hash, Vec<u8>>, Error> {
+        self.read(|db| {
+            let mut query =
+                db.prepare_cached("SELECT CAST(bytes AS BLOB) FROM blobs WHERE hash = ?")?;
+            let (mut found, mut total) = (HashMap::new(), 0);
+            for hash in hashes {
+                let bytes: Option<Vec<u8>> =
+                    query.query_row([hash], |row| row.get(0)).optional()?;
+                total += bytes.as_ref().map_or(0, Vec::len);
+                found.extend(bytes.map(|bytes| (hash, bytes)));
+                if total >= size {
+                    break;
+                }
+            }
+            Ok(found)
+        })
     }
 
     /// Those of `hashes` that the store does not hold, or holds only as a secret.

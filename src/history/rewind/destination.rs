@@ -49,7 +49,7 @@ use anyhow::{Context, Result, ensure};
 use super::History;
 use super::timeline::{Turn, turns};
 use crate::history::conversation::EntryId;
-use crate::history::journal::{Author, Goal, Origin, StepKind, StepSummary};
+use crate::history::journal::{Author, Goal, Origin, Revision, StepKind, StepSummary};
 use crate::protocol::{ActionId, CheckpointId, Prompt, RewindScope, RewindTarget};
 use crate::util::text;
 
@@ -211,10 +211,11 @@ impl History {
             // A rewind keeps the user's edits, so both of their sides are the end of the step.
             CheckpointId::Before(action) | CheckpointId::After(action) => {
                 let revision = self.revision(&steps, action)?;
+                let step = steps.name(Revision { by: Author::Agent, ..revision });
                 let label = text::one_line(&steps.step_of(revision).origin.label, 60);
                 match revision.by == Author::Agent && id == CheckpointId::Before(action) {
-                    true => (revision.step.mark_before(), format!("before “{label}”")),
-                    false => (revision.step.mark(), format!("just after “{label}”")),
+                    true => (revision.step.mark_before(), format!("before “{label}” ({step})")),
+                    false => (revision.step.mark(), format!("just after “{label}” ({step})")),
                 }
             }
         };

@@ -6,6 +6,7 @@
 mod attribution;
 mod blame;
 mod changes;
+mod checkpoint;
 mod destination;
 mod follow;
 mod part;

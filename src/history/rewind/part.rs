@@ -1,72 +1,14 @@
-//! Finding the one turn, step or checkpoint that the user means, by its id or its name.
+//! Finding the one turn or step that a partial rewind takes back or makes again.
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::destination::{no_such, quoted};
-use super::timeline::turns;
 use super::{Destination, History};
-use crate::history::journal::{Author, Goal, Mark, Origin, Part, Revision, StepKind, Steps};
-use crate::protocol::{ActionId, CheckpointId};
+use crate::history::journal::{Author, Goal, Origin, Part, Revision, StepKind, Steps};
+use crate::protocol::ActionId;
 use crate::util::text;
 
-/// The most columns that a checkpoint's name takes.
-const MAX_NAME: usize = 40;
-
 impl History {
-    /// The checkpoint that the user means by an id or a name.
-    pub fn checkpoint(&self, open: Option<&str>, typed: &str) -> Result<CheckpointId> {
-        let typed = typed.trim();
-        typed.parse().or_else(|advice| {
-            let named = self.store.checkpoint_named(typed, self.project.root(), open)?;
-            named.with_context(|| format!("no checkpoint is named “{typed}”, and {advice}"))
-        })
-    }
-
-    /// Gives a checkpoint a name, or with an empty one takes its name away.
-    pub fn name_checkpoint(&self, open: Option<&str>, id: CheckpointId, name: &str) -> Result<()> {
-        let name = name.trim();
-        ensure!(
-            text::one_line(name, MAX_NAME) == name,
-            "a checkpoint's name is one line of at most {MAX_NAME} characters"
-        );
-        ensure!(
-            name.parse::<CheckpointId>().is_err() && name != "redo" && !name.starts_with('-'),
-            "“{name}” means something else already, so it cannot be a checkpoint's name"
-        );
-        let (conversation, _) = self.turn_of(open, id.action())?;
-        if !matches!(id.action(), ActionId::Turn(_)) {
-            self.revision(&self.journal.numbered_steps()?, id.action())?;
-        }
-        self.store.set_checkpoint_name(&conversation, id, name)
-    }
-
-    /// Where the journal stood at the first prompt of a conversation, if it has one.
-    pub fn start_of_conversation(&self, conversation: &str) -> Result<Option<Mark>> {
-        Ok(turns(self.store.tree(conversation)?).0.first().map(|turn| turn.mark))
-    }
-
-    /// The position of a checkpoint among the steps and the user's edits.
-    pub fn mark_of(&self, open: Option<&str>, id: CheckpointId) -> Result<Mark> {
-        let (steps, action) = (self.journal.numbered_steps()?, id.action());
-        let is_before = id == CheckpointId::Before(action);
-        if let ActionId::Turn(turn) = action {
-            self.ensure_not_evicted(&steps, action)?;
-            let mark = match is_before {
-                true => steps.of_turn(turn).next().map(|first| first.id.mark_before()),
-                false => steps.of_turn(turn).next_back().map(|last| last.id.mark()),
-            };
-            return mark.map_or_else(|| Ok(self.turn_of(open, action)?.1.mark), Ok);
-        }
-        let revision = self.revision(&steps, action)?;
-        Ok(match (revision.by, is_before) {
-            (Author::Agent, true) => revision.step.mark_before(),
-            (Author::Agent, false) | (Author::User, true) => revision.step.mark(),
-            (Author::User, false) => {
-                steps.after(revision.step.mark()).map_or(Mark::END, |next| next.id.mark_before())
-            }
-        })
-    }
-
     /// The revision that `action` names, which must not be a turn.
     pub(super) fn revision(&self, steps: &Steps, action: ActionId) -> Result<Revision> {
         self.ensure_not_evicted(steps, action)?;
@@ -74,7 +16,7 @@ impl History {
     }
 
     /// Fails if the turn of `action` changed files, and the journal no longer has its steps.
-    fn ensure_not_evicted(&self, steps: &Steps, action: ActionId) -> Result<()> {
+    pub(super) fn ensure_not_evicted(&self, steps: &Steps, action: ActionId) -> Result<()> {
         if steps.of_turn(action.turn()).next().is_none()
             && let Ok((_, turn)) = self.turn_of(None, action)
             && turn.has_changes
@@ -96,6 +38,8 @@ impl History {
         action: ActionId,
         again: bool,
     ) -> Result<Destination> {
+        // The user may have renamed a file, or edited others, since the last scan.
+        self.journal.note_edits()?;
         let steps = self.journal.numbered_steps()?;
         self.ensure_not_evicted(&steps, action)?;
         let (home, part, description) = match steps.find(action) {

@@ -93,6 +93,7 @@ fn the_users_edit_of_a_file_that_no_agent_touched_can_be_the_answer() {
 fn a_test_that_the_user_has_written_since_is_used_at_every_step() {
     let scratch = broken().with("my test.sh", CHECK);
     assert_eq!(bisect(&scratch, &["--", "sh", "my test.sh"], 0)["prompt"], "Break");
+    assert_eq!(bisect(&scratch, &["mkdir made && sh my*.sh"], 0)["prompt"], "Break");
 
     turn(&scratch, "Add a test", vec![write("check.sh", CHECK)]);
     let late = bisect(&scratch, &["--", "sh check.sh"], 1);
@@ -122,6 +123,7 @@ fn a_command_that_cannot_tell_is_reported_as_that() {
             "skipped",
             "“Edit app.py”",
         ),
+        (&["test -f c.txt || exit 125; false"], "skipped", "“Write c.txt”"),
     ] {
         let found = bisect(&scratch, arguments, 1);
         assert_eq!(json!([found["checkpoint"], found["outcome"]]), json!([null, outcome]));
@@ -137,7 +139,7 @@ fn a_command_that_cannot_tell_is_reported_as_that() {
 fn one_run_does_not_affect_the_next() {
     let scratch = broken();
     let line = format!(
-        "test ! -e left && test $(wc -l < .env.example) = 1 && echo >> .env.example && touch left && {CHECK} && rm app.py"
+        "test ! -e left && test $(wc -l < .env.example) = 1 && echo >> .env.example && touch left && rm .env && {CHECK} && rm app.py"
     );
     assert_eq!(bisect(&scratch, &[&line], 0)["prompt"], "Break");
 }

@@ -92,3 +92,13 @@ fn what_cannot_be_blamed_is_refused_with_its_cause() {
         assert_eq!(run.stdout, "");
     }
 }
+
+#[test]
+fn a_line_that_a_forced_rewind_has_put_back_has_no_author() {
+    let scratch = Scratch::new().with("a.txt", "x=1\n\n\ny=1\n");
+    turn(&scratch, "First", vec![run("sed -i s/x=1/x=2/ a.txt")]);
+    turn(&scratch, "Second", vec![run("sed -i 's/=./=3/' a.txt")]);
+    scratch.run(&["rewind", "--only", "1", "--also", "a.txt", "--yes"]).exits(0);
+    assert_eq!(scratch.read("a.txt"), "x=1\n\n\ny=3\n");
+    assert_eq!(prompts(&scratch, "a.txt"), json!([null, null, null, "Second"]));
+}

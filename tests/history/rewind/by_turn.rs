@@ -157,3 +157,66 @@ fn a_repository_without_a_commit_or_with_converted_line_ends_works_and_a_failing
         ("one\n2\n", "")
     );
 }
+
+#[test]
+fn work_that_the_user_has_reverted_left_on_a_branch_or_rewritten_is_not_committed() {
+    for script in [
+        "git commit -qam mine; git revert --no-edit HEAD; echo mine >> a.txt",
+        "git checkout -q a.txt; echo mine >> a.txt",
+        "git switch -qc other; git commit -qam mine; git switch -q -; echo mine >> a.txt",
+        "sed -i 's/hunter2 in prod/env(PASSWORD)/' a.txt",
+    ] {
+        let scratch = Scratch::new().with("a.txt", numbered_lines(3)).committed();
+        command_turn(&scratch, "echo hunter >> a.txt");
+        command_turn(&scratch, "sed -i 's/hunter/hunter2 in prod/' a.txt");
+        user(&scratch, script);
+        assert_has(&commit(&scratch).exits(1).stderr, "no turn has a change");
+    }
+}
+
+#[test]
+fn an_edit_stays_if_the_user_only_adjusts_it_or_makes_the_opposite_one_elsewhere() {
+    let text = "f:\nreturn 1\n\nh:\npass\n\ng:\nreturn 2\n";
+    let scratch = Scratch::new().with("a.txt", text).committed();
+    command_turn(&scratch, "sed -i '2s/1/2/; s/pass/call(one, two)/' a.txt");
+    user(&scratch, "sed -i '8s/2/1/; s/two/three/; 1i top' a.txt");
+    commit(&scratch).exits(0);
+    assert_eq!(commits(&scratch), ["-return 1 +return 2 -pass +call(one, two)"]);
+}
+
+#[test]
+fn a_file_that_a_turn_deletes_and_writes_again_takes_none_of_the_users_lines() {
+    let scratch = Scratch::new().with("a.txt", numbered_lines(6)).committed();
+    user(&scratch, "echo private >> a.txt");
+    let commands = ["cp a.txt a.bak", "rm a.txt", "sed 's/line 1/one/' a.bak > a.txt", "rm a.bak"];
+    turn(&scratch, "Rewrite", commands.map(run).into());
+    commit(&scratch).exits(0);
+    assert_eq!(commits(&scratch), ["-line 1 +one"]);
+}
+
+#[test]
+fn what_the_agent_staged_on_the_way_does_not_stay_in_the_index() {
+    let scratch = Scratch::new().with("a.txt", numbered_lines(6)).committed();
+    let commands =
+        ["git mv a.txt b.txt; echo 1 > new; git add new", "echo more >> b.txt; echo 2 > new"];
+    turn(&scratch, "Move", commands.map(run).into());
+    user(&scratch, "touch .git/index.lock");
+    assert_has(&commit(&scratch).exits(1).stderr, "index.lock");
+    assert!(commits(&scratch).is_empty());
+    user(&scratch, "rm .git/index.lock");
+    commit(&scratch).exits(0);
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_rename_is_committed_whole_or_not_at_all_where_the_file_has_a_token() {
+    let token = |letter: &str| format!("ghp_{}", format!("{letter}1B2c3D4e").repeat(4));
+    let text = |letter| numbered_lines(6) + &token(letter) + "\n";
+    let scratch = Scratch::new().with("a.txt", text("a")).with("b.txt", "b\nb2\nb3\n").committed();
+    command_turn(
+        &scratch,
+        &format!("mv a.txt c.txt; mv b.txt d.txt; echo {} >> d.txt", token("z")),
+    );
+    assert_has(&commit(&scratch).exits(0).stderr, "d.txt is left out");
+    assert_eq!(scratch.git(&["ls-tree", "--name-only", "HEAD"]), "b.txt\nc.txt\n");
+}

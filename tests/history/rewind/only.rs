@@ -141,3 +141,40 @@ fn what_cannot_be_taken_back_is_refused_with_its_cause() {
     scratch.run(&["rewind", "--only", &first, "--chat-only"]).exits(2);
     assert_eq!(files(&scratch), before);
 }
+
+#[test]
+fn after_a_rename_is_taken_back_later_edits_are_found_under_the_old_name() {
+    let scratch = Scratch::new().with("a.txt", numbered_lines(6)).committed();
+    turn(&scratch, "Rename", vec![run("mv a.txt z.txt")]);
+    turn(&scratch, "Edit", vec![edit("z.txt", "line 3", "three")]);
+    only(&scratch, &checkpoint(&scratch, Some("Rename"))).exits(0);
+    assert_has(&scratch.read("a.txt"), "three");
+    scratch.run(&["rewind", "--yes"]).exits(0);
+    assert_eq!((scratch.read("a.txt"), scratch.has("z.txt")), (numbered_lines(6), false));
+}
+
+#[test]
+fn going_to_a_checkpoint_brings_a_step_back_under_the_files_new_name() {
+    let scratch = Scratch::new().with("a.txt", numbered_lines(6)).committed();
+    turn(&scratch, "Edit", vec![edit("a.txt", "line 3", "three")]);
+    turn(&scratch, "Rename", vec![run("mv a.txt z.txt")]);
+    let [edit, rename] = ["Edit", "Rename"].map(|it| checkpoint(&scratch, Some(it)));
+    only(&scratch, &edit).exits(0);
+    scratch.run(&["rewind", "--to", &format!("{rename}+"), "--yes"]).exits(0);
+    assert_has(&scratch.read("z.txt"), "three");
+    assert!(!scratch.has("a.txt"));
+
+    only(&scratch, &edit).exits(0);
+    scratch.run(&["rewind", "--to", &format!("{edit}+"), "--yes"]).exits(0);
+    assert_has(&scratch.read("a.txt"), "three");
+    assert!(!scratch.has("z.txt"));
+}
+
+#[test]
+fn a_rename_by_the_user_that_no_scan_has_seen_is_followed() {
+    let scratch = Scratch::new().with("a.txt", numbered_lines(6)).committed();
+    command_turn(&scratch, "sed -i 's/line 3/three/' a.txt");
+    user(&scratch, "mv a.txt z.txt");
+    only(&scratch, "1").exits(0);
+    assert_eq!(scratch.read("z.txt"), numbered_lines(6));
+}

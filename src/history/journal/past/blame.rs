@@ -3,13 +3,17 @@
 //! The walk starts at the file as it is, and goes back through its lineage. A line that one revision's
 //! diff adds is that revision's, and every other line is followed to its place in the older version.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::{Delta, Revised, Steps};
-use crate::history::journal::state::Version;
+use crate::history::journal::state::{Hash, Version};
 use crate::history::journal::{Error, Journal, StepId};
 use crate::project::TextFile;
 use crate::project::diff::kept_lines;
+
+/// How many bytes of older versions are read at a time.
+const READ_AHEAD: usize = 128 << 10;
 
 /// A walk that is under way.
 struct Walk<'a> {
@@ -19,20 +23,25 @@ struct Walk<'a> {
     /// The lines that have no author yet, in order. Each has its index in `text`, and in the file.
     open: Vec<(usize, usize)>,
     authors: Vec<Option<StepId>>,
+    /// The content of the next few versions.
+    ahead: HashMap<Hash, Vec<u8>>,
 }
 
 impl Journal {
     /// For each line of `text`, which is what `path` holds now, the step that wrote it. `None` stands
-    /// for a line that no agent is known to have written.
+    /// for a line that no agent is known to have written. `found` is told of each author as soon as that is
+    /// known.
     pub fn blame(
         &self,
         steps: &Steps,
         path: &Path,
         text: &TextFile,
+        found: impl Fn(StepId),
     ) -> Result<Vec<Option<StepId>>, Error> {
         let count = crate::project::lines(text.body()).count();
         let open = (0..count).map(|line| (line, line)).collect();
-        let mut walk = Walk { journal: self, text: text.clone(), open, authors: vec![None; count] };
+        let (text, authors, ahead) = (text.clone(), vec![None; count], HashMap::new());
+        let mut walk = Walk { journal: self, text, open, authors, ahead };
         let past = self.past_of(steps.clone(), path)?;
         let mut lineage = past.lineage(path)?;
         // The file may have been saved since the caller read it.
@@ -40,6 +49,8 @@ impl Journal {
             walk.go_back(&delta.path, &delta.to, None)?;
         }
         while let Some(revised) = lineage.pop().filter(|_| !walk.open.is_empty()) {
+            walk.read_ahead(&revised, &lineage)?;
+            let open_before = walk.open.len();
             let author = revised.is_written().then_some(revised.revision.step);
             let Revised { revision, delta: Delta { path, from, to, .. }, .. } = revised;
             // A file that an undo, a stash or a switch of branch has brought back keeps its authors.
@@ -59,12 +70,40 @@ impl Journal {
             } else {
                 walk.go_back(&path, &from, author)?;
             }
+            if let Some(author) = author.filter(|_| walk.open.len() < open_before) {
+                found(author);
+            }
         }
         Ok(walk.authors)
     }
 }
 
 impl Walk<'_> {
+    /// Reads the version before `next` together with the `older` ones, unless it has been read.
+    fn read_ahead(&mut self, next: &Revised, older: &[Revised]) -> Result<(), Error> {
+        let hash = |it: &Revised| it.delta.from.state.hash();
+        if hash(next).is_some_and(|next| !self.ahead.contains_key(&next)) {
+            let hashes = [next].into_iter().chain(older.iter().rev()).filter_map(hash);
+            self.ahead = self.journal.store.unchecked_blobs(hashes, READ_AHEAD)?;
+        }
+        Ok(())
+    }
+
+    /// The text of a version, which is empty for anything but a text file. `None` if it has no copy.
+    fn read(&self, path: &Path, version: &Version) -> Result<Option<TextFile>, Error> {
+        let decode = |bytes: &[u8]| TextFile::decode(bytes).unwrap_or_default();
+        let Some(hash) = version.state.hash() else {
+            return Ok(version.state.is_known().then(TextFile::default));
+        };
+        if let Some(bytes) = self.ahead.get(&hash) {
+            return Ok(Some(decode(bytes)));
+        }
+        match self.journal.load(path, version) {
+            Err(Error::MissingCopy(_) | Error::Stale(_)) => Ok(None),
+            loaded => Ok(loaded?.as_deref().map(decode)),
+        }
+    }
+
     /// Moves to the `older` version of `path`, and gives the lines that it lacks to `author`. If that
     /// version has no copy, nothing can be said of any line that is left.
     fn go_back(
@@ -73,16 +112,10 @@ impl Walk<'_> {
         older: &Version,
         author: Option<StepId>,
     ) -> Result<(), Error> {
-        let bytes = match older.state.hash().map(|_| self.journal.load(path, older)) {
-            None if older.state.is_known() => Some(Default::default()),
-            None | Some(Err(Error::MissingCopy(_) | Error::Stale(_))) => None,
-            Some(loaded) => loaded?,
-        };
-        let Some(bytes) = bytes else {
+        let Some(older) = self.read(path, older)? else {
             self.open.clear();
             return Ok(());
         };
-        let older = TextFile::decode(&bytes).unwrap_or_default();
         let mut kept = kept_lines(older.body(), self.text.body()).into_iter().peekable();
         self.open.retain_mut(|(place, line)| {
             while kept.next_if(|run| run.new.end <= *place).is_some() {}

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::trail::{Link, Trail};
 use super::{Delta, Past, Revised};
 use crate::history::journal::state::{State, Transition, Version};
-use crate::history::journal::{Error, GapReason};
+use crate::history::journal::{Error, GapReason, merge};
 
 impl Past {
     /// The revisions that have made `path` what it is, oldest first. Each starts from the version at
@@ -81,14 +81,31 @@ impl Past {
             return Ok(trail.version(from));
         };
         match merged {
-            // A rewind has overwritten the user's edit, so nothing of it is left to reverse.
-            Ok((_, true)) if link.is_users() && from.is_leaf() && to.is_leaf() => {
-                Ok(version.clone())
+            Ok((_, true)) if from.is_leaf() && to.is_leaf() => {
+                self.reversed_around_conflicts(path, trail, version, link)
             }
             Ok((merged, _)) => Ok(merged),
             Err(Error::MissingCopy(_)) => Ok(State::Uncaptured(GapReason::Lost).into()),
             Err(error) => Err(error),
         }
+    }
+
+    /// Reverses what is left of an edit, after a rewind has overwritten some of its lines.
+    fn reversed_around_conflicts(
+        &self,
+        path: &Path,
+        trail: &Trail,
+        version: &Version,
+        link: &Link,
+    ) -> Result<Version, Error> {
+        let load = |state| self.journal.load(path, &trail.version(state));
+        let (Transition { from, to }, now) = (&link.transition, self.journal.load(path, version)?);
+        Ok(match (&version.state, load(to)?, load(from)?, now) {
+            (&State::File { mode, .. }, Some(to), Some(from), Some(now)) => {
+                Version::in_memory(merge(&to, &from, &now).bytes, mode)
+            }
+            _ => version.clone(),
+        })
     }
 
     /// If `link` renames the file away, and a rewind of one part may since have changed it under its

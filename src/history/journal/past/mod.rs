@@ -208,9 +208,7 @@ impl Past {
             (path, trail)
         };
         let trails = links.into_iter().map(trail).collect();
-        let sql = "SELECT coalesce(max(id), 0) FROM steps WHERE is_partial";
-        let last_partial_rewind =
-            Mark(journal.store.read(|db| db.query_row(sql, [], |row| row.get(0)))?);
+        let last_partial_rewind = journal.store.read(log::last_partial_rewind)?;
         Ok(Self {
             journal: journal.clone(),
             steps,

@@ -38,7 +38,7 @@ pub use self::selection::{Rewrite, Selection};
 use self::simulation::{Simulation, Target};
 use super::disk::Disk;
 use super::git::{self, GitPlan, Repository};
-use super::log::{Flip, Intent};
+use super::log::{self, Flip, Intent};
 use super::state::{State, Transition, Version};
 use super::{Choices, Content, Doubt, Error, Gap, GapReason, Journal, LeftReason};
 use crate::protocol::ChangeKind;
@@ -197,14 +197,19 @@ impl Journal {
 
     fn routes_to(&self, goal: &Goal) -> Result<Routes, Error> {
         let store = &self.store;
-        match goal {
-            Goal::At { conversation, mark } => store.read(|db| Routes::at(db, conversation, *mark)),
-            Goal::WithoutTurn { conversation, turn } => {
-                store.read(|db| Routes::of_turn(db, conversation, *turn, false))
+        let mut routes = match goal {
+            Goal::At { conversation, mark } => {
+                store.read(|db| Routes::at(db, conversation, *mark))?
             }
-            Goal::Only { part, is_wanted } => self.routes_for(part, *is_wanted),
-            Goal::Undo(step) => store.read(|db| Routes::undo(db, *step)),
-        }
+            Goal::WithoutTurn { conversation, turn } => {
+                store.read(|db| Routes::of_turn(db, conversation, *turn, false))?
+            }
+            Goal::Only { part, is_wanted } => return self.routes_for(part, *is_wanted),
+            Goal::Undo(step) => return store.read(|db| Routes::undo(db, *step)),
+        };
+        // These goals pass through every rename on their way, unless a partial rewind has changed the order.
+        self.follow_renames(&mut routes, store.read(log::last_partial_rewind)?)?;
+        Ok(routes)
     }
 
     /// Adds `paths` to `plan`, holds back the last copies among them, and lists the files.

@@ -1,12 +1,12 @@
 //! Taking back one turn or step and keeping all that came later, or making one again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::goal::Phase;
 use super::{Hop, Route, Routes};
 use crate::history::journal::disk::Disk;
-use crate::history::journal::{Author, Error, Journal, Past, Revision, StepId};
+use crate::history::journal::{Author, Error, Journal, Mark, Past, Revision, StepId};
 
 /// Some changes that can be taken back by themselves.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl Journal {
             }
             Part::Revision(edits) => self.routes_for_edits(edits, is_wanted)?,
         };
-        self.follow_renames(&mut routes)?;
+        self.follow_renames(&mut routes, Mark::END)?;
         Ok(routes)
     }
 
@@ -48,39 +48,53 @@ impl Journal {
         Ok(Routes { paths, gaps: Vec::new(), has_commands: false })
     }
 
-    /// Sends the hops of each file that has since been renamed to its new name.
-    fn follow_renames(&self, routes: &mut Routes) -> Result<(), Error> {
-        let mut disk = Disk::new(self);
-        let mut gone = Vec::new();
+    /// Sends the hops of each file that has since been renamed to its new name. Only files with a hop of a
+    /// step before `end` are looked at.
+    pub(super) fn follow_renames(&self, routes: &mut Routes, end: Mark) -> Result<(), Error> {
+        let hops = routes.paths.values().flat_map(|route| &route.hops);
+        let reversed = HashSet::from_iter(hops.filter(|it| it.is_reversal).map(|it| it.step));
+        let (mut disk, mut gone) = (Disk::new(self), Vec::new());
         for (path, route) in &mut routes.paths {
-            let first = route.hops.iter().min_by_key(|hop| hop.order);
-            if first.is_some_and(|hop| hop.transition.from.hash().is_some())
+            route.hops.sort_by_key(|hop| hop.order);
+            // From a hop that creates the file on, the route is about the old name again.
+            let count =
+                route.hops.iter().take_while(|it| it.transition.from.hash().is_some()).count();
+            let hops = &mut route.hops[..count];
+            if let Some(first) = hops.iter().map(|hop| hop.step).min()
+                && first.mark() < end
                 && disk.stamp(path).is_none()
             {
-                gone.push((path, route));
+                gone.push((first, path, hops));
             }
         }
-        let steps = gone.iter().flat_map(|(_, route)| &route.hops).map(|hop| hop.step);
-        let Some(first) = steps.min() else { return Ok(()) };
+        let Some(first) = gone.iter().map(|&(first, ..)| first).min() else { return Ok(()) };
         let past = self.past(first.mark_before())?;
-        for (path, route) in gone {
-            if let Some(new) = new_name(&past, path.clone(), first)? {
-                for hop in &mut route.hops {
-                    (hop.path, hop.follows_rename) = (new.clone(), true);
-                }
+        for (first, path, hops) in gone {
+            if let Some(new) = new_name(&past, path.clone(), first, &reversed)? {
+                hops.iter_mut()
+                    .for_each(|hop| (hop.path, hop.follows_rename) = (new.clone(), true));
             }
         }
         Ok(())
     }
 }
 
-/// Where the file is now that was at `path` at the time of `step`, if it has been renamed.
-fn new_name(past: &Past, mut path: PathBuf, step: StepId) -> Result<Option<PathBuf>, Error> {
+/// Where the file that was at `path` at the time of `step` is once the steps that are being `reversed`
+/// have gone. `None` unless it has been renamed.
+fn new_name(
+    past: &Past,
+    mut path: PathBuf,
+    step: StepId,
+    reversed: &HashSet<StepId>,
+) -> Result<Option<PathBuf>, Error> {
     let (mut since, mut is_renamed) = (Revision { step, by: Author::Agent }, false);
     loop {
         let mut later = past.lineage(&path)?.into_iter().filter(|it| it.revision > since);
         let new = if let Some(removal) = later.find(|it| it.delta.to.state.is_absent()) {
             since = removal.revision;
+            if !removal.is_users() && reversed.contains(&since.step) {
+                return Ok(is_renamed.then_some(path));
+            }
             let Some(new) = past.renames(since)?.get(&path).cloned() else { return Ok(None) };
             new
         } else {

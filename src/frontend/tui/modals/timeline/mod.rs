@@ -5,6 +5,7 @@
 
 mod bisection;
 mod detail;
+mod listing;
 mod rows;
 
 use std::sync::Arc;
@@ -239,7 +240,7 @@ impl Timeline {
         }
     }
 
-    /// Takes back the latest thing that the user has opened. Returns false if there is none.
+    /// Closes the latest thing that the user has opened. Returns false if there is none.
     fn step_back(&mut self) -> bool {
         if self.detail.close_file() {
             return true;
@@ -357,8 +358,13 @@ impl Modal for Timeline {
             all.extend(hints([(TakeBack, only)]));
         }
         all.extend(self.detail.hints());
+        if !matches!(
+            self.subject(),
+            Some(Subject::Rewind(RewindTarget::Only(_) | RewindTarget::Again(_), _))
+        ) {
+            all.extend(hints([(Cancel, "close")]));
+        }
         all.extend(hints([
-            (Cancel, "close"),
             (Mark, if self.marked.is_some() { "unmark" } else { "compare" }),
             (Search, "search"),
             (NameCheckpoint, "name"),
