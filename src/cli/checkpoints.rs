@@ -1,7 +1,5 @@
 //! `belay rewind --list`: the checkpoints of the project's conversations.
 
-use std::time::UNIX_EPOCH;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -35,12 +33,15 @@ pub fn list(history: &History, with_steps: bool, as_json: bool) -> Result<()> {
             }
         }
     }
-    let landings = list_landings(history, as_json)?;
+    let mut landings = history.journal.steps(Some(Origin::LANDINGS))?;
+    landings.retain(|step| step.kind == StepKind::Action && step.in_effect());
     if as_json {
+        let landings = Vec::from_iter(landings.iter().map(|it| landing_as_value(history, it)));
         json::print(&json!({ "checkpoints": listed, "landings": landings, "store_bytes": size }));
     } else if conversations.is_empty() && landings.is_empty() {
         outln!("There are no checkpoints in this project yet.");
     } else {
+        print_landings(&landings);
         outln!(
             "A number is the moment before that prompt. Go there with: belay rewind --to NUMBER"
         );
@@ -126,28 +127,21 @@ fn print(checkpoint: &Checkpoint, story: Option<&Story>) {
     }
 }
 
-/// The landings that are in effect and belong to no conversation. Unless `as_json`, they are printed.
-fn list_landings(history: &History, as_json: bool) -> Result<Vec<Value>> {
-    let mut steps = history.journal.steps(Some(Origin::LANDINGS))?;
-    steps.retain(|step| step.kind == StepKind::Action && step.in_effect());
-    if !as_json && !steps.is_empty() {
+fn landing_as_value(history: &History, step: &StepSummary) -> Value {
+    let files = Vec::from_iter(step.changes.iter().map(|it| history.project.display(&it.path)));
+    json!({ "title": step.origin.label, "time": step.mark().seconds(), "files": files })
+}
+
+/// Prints the `landings` that belong to no conversation.
+fn print_landings(landings: &[StepSummary]) {
+    if !landings.is_empty() {
         outln!(
             "Landings, of which `belay rewind` takes back the latest unless a turn has come after it"
         );
     }
-    let describe = |step: &StepSummary| {
-        let time = step.time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
-        let files = Vec::from_iter(step.changes.iter().map(|it| history.project.display(&it.path)));
-        if !as_json {
-            let age = text::age(conversation::now() - time);
-            outln!(
-                "{:>7}  ● {}  [{age}, {}]",
-                "",
-                step.origin.label,
-                text::count(files.len(), "file")
-            );
-        }
-        json!({ "title": step.origin.label, "time": time, "files": files })
-    };
-    Ok(steps.iter().map(describe).collect())
+    for step in landings {
+        let age = text::age(conversation::now() - step.mark().seconds());
+        let files = text::count(step.changes.len(), "file");
+        outln!("{:>7}  ● {}  [{age}, {files}]", "", step.origin.label);
+    }
 }

@@ -182,3 +182,14 @@ fn a_model_that_the_user_picked_stays_their_pick_in_a_new_tab() {
     Run::of(&mut belay(&["agent", "--resume"])).exits(0);
     assert_eq!((cloud.requests().len(), local.requests().len()), (0, 2));
 }
+
+#[test]
+fn blame_opens_the_conversation_that_wrote_a_line() {
+    let scratch = Scratch::new();
+    let server = Server::start(vec![write("notes.txt", "plum\n"), Turn::text("Written down.")]);
+    scratch.run_on(&server, &["agent", "--yes", "Keep notes"]).exits(0);
+    let mut pty = open(&scratch, &server, &[]);
+    pty.send("\x14notes.txt").wait_for("▸ notes.txt").send("\r").wait_for("plum");
+    pty.send("b").wait_for("“Keep notes”").send("o").wait_for("▸✓ Write notes.txt");
+    pty.wait_for("Written down.");
+}

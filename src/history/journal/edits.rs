@@ -97,25 +97,28 @@ impl Journal {
         all.retain(|(it, _)| is_worth_keeping(it) && !ignored.contains(&it.change.path));
         copy_borrowed(self, all.iter_mut().map(|(it, _)| &mut it.change).collect(), comparison)?;
 
-        // A deletion has no time of its own. If the file was renamed, its new name has one.
-        let arrivals =
-            all.iter().filter(|(it, time)| it.change.transition.from.is_absent() && time.is_none());
-        let renamed_at = arrivals.map(|(it, _)| it.new.changed / 1000).min();
-        let now = process::now() / 1000;
-        let edit = |(Observed { change: Change { path, transition, .. }, new, .. }, time): (
-            _,
-            Option<_>,
-        )| {
-            let changed = if transition.to.is_absent() {
-                renamed_at.unwrap_or(now)
-            } else {
-                new.changed / 1000
-            };
-            let last_step = last_steps.get(&path).map_or(saved.last_step, |step| step.0);
-            Edit { time: time.unwrap_or(changed.min(now).max(last_step + 1)), path, transition }
-        };
-        Ok(all.into_iter().map(edit).collect())
+        Ok(with_times(all, |path| last_steps.get(path).copied().unwrap_or(StepId(saved.last_step))))
     }
+}
+
+/// Makes edits of what was `found`. One whose time is not known gets its file's, but never a time before
+/// the `last_step` that the scan before knew of for that path.
+fn with_times(
+    found: Vec<(Observed, Option<i64>)>,
+    last_step: impl Fn(&PathBuf) -> StepId,
+) -> Vec<Edit> {
+    // A deletion has no time of its own. If the file was renamed, its new name has one.
+    let arrivals =
+        found.iter().filter(|(it, time)| it.change.transition.from.is_absent() && time.is_none());
+    let now = process::now() / 1000;
+    let deleted_at = arrivals.map(|(it, _)| it.new.changed / 1000).min().unwrap_or(now);
+    let mut edits = Vec::new();
+    for (Observed { change: Change { path, transition, .. }, new, .. }, known) in found {
+        let changed = if transition.to.is_absent() { deleted_at } else { new.changed / 1000 };
+        let time = known.unwrap_or(changed.min(now).max(last_step(&path).0 + 1));
+        edits.push(Edit { time, path, transition });
+    }
+    edits
 }
 
 /// The way from `state` to what `snapshot` has at the path of `change`. `None` if it does not cover that.

@@ -102,3 +102,19 @@ fn a_line_that_a_forced_rewind_has_put_back_has_no_author() {
     assert_eq!(scratch.read("a.txt"), "x=1\n\n\ny=3\n");
     assert_eq!(prompts(&scratch, "a.txt"), json!([null, null, null, "Second"]));
 }
+
+#[test]
+fn lines_that_the_user_moves_or_stashes_for_a_while_keep_their_authors() {
+    let scratch = Scratch::new().with("a.txt", "1\n2\n3\n4\n").committed();
+    turn(&scratch, "First", vec![run("sed -i '1i one' a.txt")]);
+    user(&scratch, "git stash -q");
+    turn(&scratch, "Second", vec![run("echo two >> a.txt")]);
+    user(&scratch, "git commit -qam mine; git stash pop -q");
+    assert_eq!(prompts(&scratch, "a.txt"), json!(["First", null, null, null, null, "Second"]));
+    turn(&scratch, "Third", vec![run("echo three >> a.txt")]);
+    scratch.write("a.txt", "one\ntwo\nthree\n1\n2\n3\n4\nmine\n");
+    assert_eq!(
+        prompts(&scratch, "a.txt"),
+        json!(["First", "Second", "Third", null, null, null, null, null])
+    );
+}

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::pasted::{OpenLine, Pasted};
 use super::{Delta, Revised, Steps};
 use crate::history::journal::state::{Hash, Version};
 use crate::history::journal::{Error, Journal, StepId};
@@ -20,8 +21,9 @@ struct Walk<'a> {
     journal: &'a Journal,
     /// The version that the walk has reached.
     text: TextFile,
-    /// The lines that have no author yet, in order. Each has its index in `text`, and in the file.
-    open: Vec<(usize, usize)>,
+    /// The lines of `text` that have no author yet, in order.
+    open: Vec<OpenLine>,
+    pasted: Pasted,
     authors: Vec<Option<StepId>>,
     /// The content of the next few versions.
     ahead: HashMap<Hash, Vec<u8>>,
@@ -29,8 +31,7 @@ struct Walk<'a> {
 
 impl Journal {
     /// For each line of `text`, which is what `path` holds now, the step that wrote it. `None` stands
-    /// for a line that no agent is known to have written. `found` is told of each author as soon as that is
-    /// known.
+    /// for a line that no agent is known to have written. `found` is told of each author at once.
     pub fn blame(
         &self,
         steps: &Steps,
@@ -41,14 +42,15 @@ impl Journal {
         let count = crate::project::lines(text.body()).count();
         let open = (0..count).map(|line| (line, line)).collect();
         let (text, authors, ahead) = (text.clone(), vec![None; count], HashMap::new());
-        let mut walk = Walk { journal: self, text, open, authors, ahead };
+        let mut walk =
+            Walk { journal: self, text, open, pasted: Pasted::default(), authors, ahead };
         let past = self.past_of(steps.clone(), path)?;
         let mut lineage = past.lineage(path)?;
         // The file may have been saved since the caller read it.
         if let Some(Revised { delta, .. }) = lineage.last() {
             walk.go_back(&delta.path, &delta.to, None)?;
         }
-        while let Some(revised) = lineage.pop().filter(|_| !walk.open.is_empty()) {
+        while let Some(revised) = lineage.pop().filter(|_| !walk.is_done()) {
             walk.read_ahead(&revised, &lineage)?;
             let open_before = walk.open.len();
             let author = revised.is_written().then_some(revised.revision.step);
@@ -57,6 +59,7 @@ impl Journal {
             let is_same = |it: &Revised| it.delta.from.state.hash() == to.state.hash();
             if author.is_none()
                 && let Some(left) = lineage.iter().rposition(is_same)
+                && !walk.has_pasted_from(&path, &from)?
             {
                 lineage.truncate(left);
             } else if !from.state.is_leaf()
@@ -79,6 +82,15 @@ impl Journal {
 }
 
 impl Walk<'_> {
+    fn is_done(&self) -> bool {
+        self.open.is_empty() && self.pasted.is_empty()
+    }
+
+    /// Whether the user has since put back lines that `older` has, and the present version lacks.
+    fn has_pasted_from(&self, path: &Path, older: &Version) -> Result<bool, Error> {
+        Ok(self.read(path, older)?.is_some_and(|it| self.pasted.has_any_removed(&it, &self.text)))
+    }
+
     /// Reads the version before `next` together with the `older` ones, unless it has been read.
     fn read_ahead(&mut self, next: &Revised, older: &[Revised]) -> Result<(), Error> {
         let hash = |it: &Revised| it.delta.from.state.hash();
@@ -113,19 +125,26 @@ impl Walk<'_> {
         author: Option<StepId>,
     ) -> Result<(), Error> {
         let Some(older) = self.read(path, older)? else {
-            self.open.clear();
+            (self.open, self.pasted) = Default::default();
             return Ok(());
         };
-        let mut kept = kept_lines(older.body(), self.text.body()).into_iter().peekable();
+        let (kept, mut added) = (kept_lines(older.body(), self.text.body()), Vec::new());
+        let mut runs = kept.iter().peekable();
         self.open.retain_mut(|(place, line)| {
-            while kept.next_if(|run| run.new.end <= *place).is_some() {}
-            let run = kept.peek().filter(|run| run.new.contains(place));
+            while runs.next_if(|run| run.new.end <= *place).is_some() {}
+            let run = runs.peek().filter(|run| run.new.contains(place));
             match run {
                 Some(run) => *place = run.old.start + (*place - run.new.start),
-                None => self.authors[*line] = author,
+                None => added.push((*place, *line)),
             }
             run.is_some()
         });
+        if author.is_some() {
+            added.iter().for_each(|&(_, line)| self.authors[line] = author);
+        } else {
+            self.open.extend(self.pasted.go_back([&older, &self.text], &kept, &added));
+            self.open.sort_unstable();
+        }
         self.text = older;
         Ok(())
     }

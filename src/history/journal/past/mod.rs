@@ -19,6 +19,7 @@
 mod blame;
 mod carried;
 mod lineage;
+mod pasted;
 mod steps;
 mod trail;
 
