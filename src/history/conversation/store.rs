@@ -306,7 +306,10 @@ impl Store {
 fn connect(path: &Path) -> Result<Connection> {
     let mut db = Connection::open(path)?;
     db.busy_timeout(Duration::from_secs(10))?;
-    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
+    // Entries are read once and in order, so more than 256 KB of cache would only take up memory.
+    db.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -256",
+    )?;
     if MIGRATIONS.are_due(&db)? {
         // Locking the folder lets only one process migrate at a time.
         let folder_lock = std::fs::File::open(path.parent().unwrap_or(path))?;

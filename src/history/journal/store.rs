@@ -81,6 +81,18 @@ impl Store {
         self.connected(|connection| query(&*connection.transaction()?))
     }
 
+    /// Like [`Self::read`], for pages that will not be needed again. Reusing a few of the cache's pages
+    /// for them is quicker than growing it.
+    fn read_once<T>(&self, query: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
+        self.read(|db| {
+            let usual: i64 = db.pragma_query_value(None, "cache_size", |row| row.get(0))?;
+            db.pragma_update(None, "cache_size", 64)?;
+            let result = query(db);
+            db.pragma_update(None, "cache_size", usual)?;
+            result
+        })
+    }
+
     /// Runs `change` in a transaction that survives a crash of the process, but perhaps not a power
     /// cut.
     pub fn write<T>(&self, change: impl FnOnce(&Connection) -> Sql<T>) -> Result<T, Error> {
@@ -123,7 +135,7 @@ impl Store {
         hashes: impl IntoIterator<Item = Hash>,
         size: usize,
     ) -> Result<HashMap<Hash, Vec<u8>>, Error> {
-        self.read(|db| {
+        self.read_once(|db| {
             let mut query =
                 db.prepare_cached("SELECT CAST(bytes AS BLOB) FROM blobs WHERE hash = ?")?;
             let (mut found, mut total) = (HashMap::new(), 0);

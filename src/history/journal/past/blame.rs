@@ -14,7 +14,7 @@ use crate::project::TextFile;
 use crate::project::diff::kept_lines;
 
 /// How many bytes of older versions are read at a time.
-const READ_AHEAD: usize = 128 << 10;
+const READ_AHEAD: usize = 256 << 10;
 
 /// A walk that is under way.
 struct Walk<'a> {

@@ -9,6 +9,7 @@
 //! ```
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
 use super::{Link, Past};
@@ -60,8 +61,8 @@ impl Past {
     fn counterpart(&self, path: &Path, link: &Link) -> Result<Option<PathBuf>, Error> {
         let Some(rewind) = link.rewind.filter(|_| !link.is_edit()) else { return Ok(None) };
         let mut known = self.counterparts.lock();
-        if !known.contains_key(&rewind) {
-            known.insert(rewind, self.find_counterparts(rewind)?);
+        if let Entry::Vacant(new) = known.entry(rewind) {
+            new.insert(self.find_counterparts(rewind)?);
         }
         Ok(known[&rewind].get(path).cloned())
     }
