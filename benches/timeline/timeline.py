@@ -4,12 +4,12 @@ import itertools
 import json
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
+
+from repository import Repository
 
 STEPS = 1_000
 STEPS_IN_TURN = 100
@@ -37,31 +37,8 @@ class Edit(NamedTuple):
         return f"{self.anchor} {self.word}"
 
 
-class Project:
-    """A repository with one commit."""
-
-    def __init__(self, program: str, home: Path, files: dict[str, str]) -> None:
-        self.program, self.home, self.root = program, home, home / "project"
-        for name, text in files.items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_text(text)
-        self.run("git", "init", "-q")
-        self.run("git", "add", "-A")
-        self.commit()
-
-    def run(self, *command: str) -> str:
-        variables = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "BELAY_KEYRING": "off"}
-        return subprocess.run(
-            command, cwd=self.root, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
-        ).stdout
-
-    def milliseconds(self, *command: str) -> float:
-        start = time.perf_counter()
-        self.run(*command)
-        return (time.perf_counter() - start) * 1000
-
-    def commit(self) -> None:
-        self.run("git", "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "gc.auto=0", "commit", "-qam", "A")
+class Project(Repository):
+    """A repository in which the same edits can be made as commits or as steps."""
 
     def make_commits(self, edits: list[Edit]) -> None:
         for edit in edits:

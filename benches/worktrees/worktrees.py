@@ -4,43 +4,31 @@ import json
 import os
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from repository import Repository
+
 SAMPLES = 7
 
 
-class Project:
+class Project(Repository):
     """A repository of text files of about 3 KB, 1% of which have uncommitted edits."""
 
     def __init__(self, program: str, home: Path, size: int) -> None:
-        self.program, self.home, self.root = program, home, home / "project"
         self.names = [f"folder{number // 50}/file{number}.txt" for number in range(size)]
         rng = random.Random(0)
-        for name in self.names:
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_text("".join(f"line {rng.getrandbits(96):x}\n" for _ in range(100)))
-        self.run("git", "init", "-q")
-        self.run("git", "add", "-A")
-        self.run("git", "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "gc.auto=0", "commit", "-qm", "A")
+        files = {name: "".join(f"line {rng.getrandbits(96):x}\n" for _ in range(100)) for name in self.names}
+        super().__init__(program, home, files)
         self.run("git", "gc", "-q")
         append_line(self.root, self.names[::100])
         (home / "script.json").write_text('[{"text": "Done."}]')
 
-    def run(self, *command: str) -> str:
-        variables = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "BELAY_KEYRING": "off"}
-        return subprocess.run(
-            command, cwd=self.root, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
-        ).stdout
-
     def milliseconds(self, *command: str) -> float:
         os.sync()
-        start = time.perf_counter()
-        self.run(*command)
-        return (time.perf_counter() - start) * 1000
+        return super().milliseconds(*command)
 
     def make(self) -> float:
         """Times a whole `belay agent --worktree`, whose model answers at once."""

@@ -62,7 +62,7 @@ pub async fn run(env: &Env, line: &str, origin: Origin) -> Result<Result<Outcome
     Ok(ran)
 }
 
-/// Where the journal stood when the check `line` last passed in this checkout, if it ever has.
+/// When the command `line` last passed as the check in this checkout. `None` if it never has.
 pub async fn last_pass(env: &Env, line: &str) -> Result<Option<Mark>> {
     let (journal, line) = (env.history.journal.clone(), as_recorded(env, line));
     blocking(move || Ok(journal.last_pass(&line)?)).await

@@ -1,9 +1,9 @@
 //! Bisection: finding the revision at which a command began to fail.
 //!
 //! The suspects are the revisions that are in effect, of every conversation in the checkout. A *point*
-//! is the project with the first so many of them, so point 0 is the start and the last point is the
-//! present. [`Search`] says which point to test next, and [`Scratch`] brings a worktree to that point.
-//! The agent runs the command.
+//! is a state of the project: point N has the first N suspects applied. So point 0 is the start, and the
+//! last point is the present. [`Search`] says which point to test next, and [`Scratch`] brings a worktree
+//! to that point. The agent runs the command.
 
 mod scratch;
 mod search;

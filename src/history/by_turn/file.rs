@@ -1,8 +1,8 @@
 //! Which of the agents' changes to one file are not committed yet.
 //!
-//! The journal does not know what the user has committed, so that is read off HEAD. A turn that began
-//! at the present HEAD cannot be in it. Of the older changes, those after the version that HEAD has are
-//! uncommitted. If HEAD has none of the versions, as when the user had edits of their own all along,
+//! The journal does not know what the user has committed, so that is worked out from HEAD. A turn that
+//! began at the present HEAD is not committed yet. Of the older changes, those after the version that HEAD
+//! has are uncommitted. If HEAD has none of the versions, as when the user had edits of their own all along,
 //! the start is the one that leaves the fewest lines uncommitted.
 
 use std::os::unix::ffi::OsStrExt;

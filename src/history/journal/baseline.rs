@@ -54,11 +54,10 @@ impl Journal {
             let secret = hops.iter().any(|hop| hop.secret) || self.project.is_secret(&path);
             let doubts = hops.iter().map(|hop| hop.doubt).filter(|&doubt| doubt != Doubt::Kept);
             let doubt = doubts.max().unwrap_or_default();
-            let mut load = |version: &Version| match self.content(&path, version, secret) {
+            let mut load = |version: &Version| match self.content_if_known(&path, version, secret) {
                 Ok(Content::File { bytes, .. }) if loaded + bytes.len() > MAX_BYTES => {
                     Ok(Content::Unknown)
                 }
-                Err(Error::MissingCopy(_) | Error::Stale(_)) => Ok(Content::Unknown),
                 other => other.inspect(|content| {
                     if let Content::File { bytes, .. } = content {
                         loaded += bytes.len();

@@ -114,4 +114,17 @@ impl Journal {
             State::Uncaptured(_) | State::Opaque { .. } | State::Git(_) => Content::Unknown,
         })
     }
+
+    /// Like [`Self::content`], but content that is lost or has changed meanwhile is [`Content::Unknown`].
+    pub(super) fn content_if_known(
+        &self,
+        path: &Path,
+        version: &Version,
+        secret: bool,
+    ) -> Result<Content, Error> {
+        match self.content(path, version, secret) {
+            Err(Error::MissingCopy(_) | Error::Stale(_)) => Ok(Content::Unknown),
+            content => content,
+        }
+    }
 }

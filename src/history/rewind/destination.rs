@@ -189,7 +189,7 @@ impl History {
         Ok(Destination { goal: Some(goal(origin)), ..destination })
     }
 
-    /// Returns the destination that `id` names.
+    /// Returns the destination of a rewind to the checkpoint `id`.
     fn at_checkpoint(&self, open: Option<&str>, id: CheckpointId) -> Result<Destination> {
         let (conversation, turn) = self.turn_of(open, id.action())?;
         let steps = self.journal.numbered_steps()?;

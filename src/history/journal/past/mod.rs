@@ -164,10 +164,7 @@ impl Journal {
 
     /// Both sides of `delta`, as they may be shown. A side that the store has lost is unknown.
     pub fn contents_of(&self, delta: &Delta) -> Result<[Content; 2], Error> {
-        let content = |version| match self.content(&delta.path, version, delta.is_secret) {
-            Err(Error::MissingCopy(_) | Error::Stale(_)) => Ok(Content::Unknown),
-            content => content,
-        };
+        let content = |version| self.content_if_known(&delta.path, version, delta.is_secret);
         Ok([content(&delta.from)?, content(&delta.to)?])
     }
 
