@@ -169,6 +169,7 @@ impl Agent {
     /// Does one piece of work. An error is reported to the user, and becomes part of the result.
     pub async fn work(&mut self, op: Op) -> Done {
         let result = self.dispatch(op).await;
+        self.env.pipeline.recorder.verify_commands().await;
         self.env.allowances.lock().clear();
         let stored = self.active.store_notes(&self.env).await;
         let done = match result.and_then(|done| stored.map(|()| done)) {

@@ -140,6 +140,7 @@ impl Environment {
             max_file: caps.max_file_mb.map_or(defaults.max_file, megabytes),
             max_store: caps.max_store_mb.map_or(defaults.max_store, megabytes),
             observe: observe.or(self.settings.observe).unwrap_or(defaults.observe),
+            ..defaults
         };
         History::open(&self.folders, self.project.clone(), limits, resumed)
     }

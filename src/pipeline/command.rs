@@ -15,7 +15,7 @@ use super::{
     CallContext, HookRunner, NotRun, Recorder, User, execute, failure, redact_and_cut, refusal,
     with_remarks,
 };
-use crate::history::journal::Origin;
+use crate::history::journal::{Extent, Origin};
 use crate::process::{Job, Jobs, Launch};
 use crate::project::Project;
 use crate::protocol::{Approval, Check, Event, Proposal};
@@ -113,7 +113,7 @@ impl CommandRunner {
 
     /// What the review of a command should say about files that rewind cannot bring back.
     ///
-    /// The list of those files is from the last snapshot. A new one is slow, so it is taken only if
+    /// The list of those files is from the last snapshot. A new one can be slow, so it is taken only if
     /// `authorizer` would ask anyway, or the command destroys something.
     pub(super) async fn caution(
         &self,
@@ -132,7 +132,7 @@ impl CommandRunner {
                 decision => decision.insists(),
             };
             if is_reviewed || recorder.effects(line, folder).destroys_something() {
-                recorder.refresh_uncovered().await;
+                recorder.refresh(Extent::Changed).await;
             }
         }
         Ok(recorder.describe_uncovered(&recorder.journal().uncovered()))

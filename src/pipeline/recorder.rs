@@ -20,7 +20,8 @@ use super::gate::{self, Effects};
 use super::{NotRun, User};
 use crate::history::conversation::HeadWatch;
 use crate::history::journal::{
-    Coverage, Evidence, Gap, Journal, Lock, OpenStep, Origin, Reach, Recorded, Scope, Uncovered,
+    Coverage, Evidence, Extent, Gap, Journal, Lock, OpenStep, Origin, Reach, Recorded, Scope,
+    Uncovered,
 };
 use crate::history::rewind::{History, describe_gaps};
 use crate::process::{self, Jobs, Meter, WriteLog};
@@ -156,7 +157,7 @@ impl Recorder {
             tokio::spawn(async move {
                 let _ended = guard;
                 match recorder.has_first_snapshot() {
-                    true => recorder.refresh_uncovered().await,
+                    true => recorder.refresh(Extent::Full).await,
                     false => _ = recorder.first_snapshot().await,
                 }
             });
@@ -219,11 +220,11 @@ impl Recorder {
     }
 
     /// Takes a new snapshot, so that [`Journal::uncovered`] describes the present.
-    pub(super) async fn refresh_uncovered(&self) {
-        // A new snapshot would hide what background processes have changed, so that is recorded first.
-        if self.background.is_empty() || self.record_background_if_idle().await {
+    pub(super) async fn refresh(&self, extent: Extent) {
+        // A new snapshot would hide the changes that are yet to be recorded.
+        if !self.is_behind(extent) || self.catch_up_if_idle(extent).await {
             let journal = self.journal.clone();
-            let warmed = blocking(move || Ok(journal.warm()?));
+            let warmed = blocking(move || Ok(journal.refresh(extent)?));
             // If this fails, so does the step that follows, and that says why.
             _ = self.user.interrupts.unless_cancelled(warmed).await;
         }
@@ -360,7 +361,7 @@ impl Recorder {
         let begin = async {
             self.wait_for_scan_of_turn().await;
             let lock = match self.claim_lock(waits).await? {
-                Claim::Granted(lock) => self.record_background(lock).await?,
+                Claim::Granted(lock) => self.catch_up(lock, Extent::Changed).await?,
                 Claim::Busy => return Ok(Claim::Busy),
                 Claim::Stopped => return Ok(Claim::Stopped),
             };
@@ -420,7 +421,7 @@ impl Recorder {
     /// Takes the project's lock, and records what background processes have changed so far.
     pub async fn lock_for_rewind(&self) -> Result<Option<Lock>> {
         let Some(lock) = self.lock().await? else { return Ok(None) };
-        self.record_background(lock).await.map(Some)
+        self.catch_up(lock, Extent::Full).await.map(Some)
     }
 
     /// Waits for the project's lock. `None` if the user stopped waiting.
@@ -480,7 +481,7 @@ impl Recorder {
             if is_asked || Instant::now() >= due || self.background.has_ended_process() {
                 let began = Instant::now();
                 // If a step holds the lock, that step records the background changes itself.
-                if self.record_background_if_idle().await {
+                if self.catch_up_if_idle(Extent::Full).await {
                     due = Instant::now()
                         + (began.elapsed() * 100).clamp(SCAN_PERIOD, SCAN_PERIOD * 30);
                     if is_asked {
@@ -495,7 +496,7 @@ impl Recorder {
     pub async fn finish(&self) {
         let deadline = Instant::now() + LAST_WAIT;
         while !self.background.is_empty() && Instant::now() < deadline {
-            if self.record_background_if_idle().await {
+            if self.catch_up_if_idle(Extent::Full).await {
                 // A daemon may outlive Belay. What it changes from now on counts as the user's.
                 let journal = self.journal.clone();
                 _ = blocking(move || Ok(journal.clear_running_gaps()?)).await;
@@ -505,12 +506,25 @@ impl Recorder {
         }
     }
 
+    /// Checks with a full scan that the watcher has missed no write of a command. Call this when a turn ends.
+    pub async fn verify_commands(&self) {
+        if self.journal.has_unverified_commands() {
+            self.catch_up_if_idle(Extent::Full).await;
+        }
+    }
+
+    /// Whether a scan of that `extent` may find changes of the agent's that no step has.
+    fn is_behind(&self, extent: Extent) -> bool {
+        !self.background.is_empty()
+            || (extent == Extent::Full && self.journal.has_unverified_commands())
+    }
+
     /// Returns false, having done nothing, if somebody else holds the lock.
-    async fn record_background_if_idle(&self) -> bool {
+    async fn catch_up_if_idle(&self, extent: Extent) -> bool {
         match self.try_lock().await {
             Ok(None) => return false,
             Ok(Some(lock)) => {
-                if let Err(error) = self.record_background(lock).await {
+                if let Err(error) = self.catch_up(lock, extent).await {
                     tracing::warn!("background changes could not be recorded: {error:#}");
                 }
             }
@@ -520,15 +534,19 @@ impl Recorder {
         true
     }
 
-    /// Records what background processes have changed since the last scan, under the latest turn.
-    async fn record_background(&self, lock: Lock) -> Result<Lock> {
-        let origin = self.current_origin().filter(|_| !self.background.is_empty());
+    /// Records what background processes have changed since the last scan, and what the watcher has
+    /// missed, under the latest turn.
+    async fn catch_up(&self, lock: Lock, extent: Extent) -> Result<Lock> {
+        let origin = self.current_origin().filter(|_| self.is_behind(extent));
         let Some(origin) = origin else { return Ok(lock) };
-        let origin =
-            Origin { label: "Work of a process that was left running".to_owned(), ..origin };
+        let label = match self.background.is_empty() {
+            true => "Writes through a hard link or a memory map",
+            false => "Work of a process that was left running",
+        };
+        let origin = Origin { label: label.to_owned(), ..origin };
         let (background, journal) = (self.background.clone(), self.journal.clone());
         let (recorded, lock) = blocking(move || {
-            let recorded = lock.catch_up(origin, background.take_evidence_and_prune())?;
+            let recorded = lock.catch_up(origin, background.take_evidence_and_prune(), extent)?;
             if background.is_empty() {
                 journal.clear_running_gaps()?;
             }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rustix::fs::FileType;
 
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 
 /// The paths that were made readable for a while, each with its real mode. Dropping the `Access`
 /// restores those modes.

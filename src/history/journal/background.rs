@@ -7,8 +7,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::author::Parties;
 use super::compare::{Comparison, Observed};
@@ -18,34 +18,42 @@ use super::log::{self, Change, Intent, Step};
 use super::scan::Scan;
 use super::tree::SCAN_LOCK;
 use super::walk::Pass;
-use super::{Error, Evidence, GapReason, Journal, Lock, Origin, Recorded};
-use crate::process::WriteLog;
+use super::watch::Extent;
+use super::{Doubt, Error, Evidence, GapReason, Journal, Lock, Origin, Recorded};
+use crate::process::{Nanos, WriteLog};
 
 impl Lock {
     /// Scans the project, and records as one step what `processes` have changed since the last
-    /// scan.
-    pub fn catch_up(&self, origin: Origin, processes: Vec<Evidence>) -> Result<Recorded, Error> {
+    /// scan. A full scan also records what earlier commands wrote without the watcher's knowledge.
+    pub fn catch_up(
+        &self,
+        origin: Origin,
+        processes: Vec<Evidence>,
+        extent: Extent,
+    ) -> Result<Recorded, Error> {
         let journal = &self.journal;
         let scanning = journal.store.lock(SCAN_LOCK)?;
         let saved = journal.stored_snapshot()?;
         // Compare with this process's own snapshot, since one that another Belay stored may already
         // include the processes' changes.
         let own = journal.cache().latest.clone().unwrap_or_else(|| saved.clone());
-        let before = &*own.snapshot;
+        let before = &own.snapshot;
         if journal.reason_not_to_scan().is_some()
             || before.starts() != sorted(journal.project.roots())
         {
             return Ok(Recorded::default());
         }
+        let (roots, commands) = (journal.project.roots(), journal.cache().unverified.clone());
         let Scan { snapshot: after, clock, .. } =
-            journal.scan(journal.project.roots(), &saved.snapshot, Pass::After)?;
+            journal.scan_project(&scanning, roots, &saved.snapshot, Pass::After, extent)?;
         let began =
             processes.iter().map(|it| it.writes.start()).min().map(|start| clock.earlier(start));
         let comparison = Comparison { before, after: &after, began: began.as_ref() };
         let mut observed = comparison.changes(&HashSet::new()).0;
         journal.subtract_logged_changes(&mut observed, own.last_step)?;
 
-        let own = Evidence::of_paths(Vec::new(), WriteLog::default());
+        let missed = mark_missed(&mut observed, &commands);
+        let own = Evidence::of_paths(missed, WriteLog::unknown(0..Nanos::MAX));
         let parties = Parties { own, background: processes, others: Vec::new() };
         let mut found = Findings::among(journal, observed, comparison, &parties)?;
         let git = journal.cache().git.take();
@@ -57,7 +65,7 @@ impl Lock {
 
         let last = journal.store.read(Step::last_closed)?;
         let edits = journal.find_edits(&saved, &after, &found.changes, last)?;
-        let (after, branch) = (Arc::new(after), journal.branch());
+        let (after, branch) = (after, journal.branch());
         let (step, saved) = journal.store.write(|db| {
             edits.iter().try_for_each(|edit| edit.insert(db))?;
             let step = (!found.changes.is_empty())
@@ -128,6 +136,21 @@ impl Journal {
         });
         Ok(())
     }
+}
+
+/// The files that were written in place while one of `commands` ran. The scan after that command would
+/// have found them, had they given an event.
+fn mark_missed(observed: &mut [Observed], commands: &[Range<Nanos>]) -> Vec<PathBuf> {
+    let was_missed = |Observed { old, new, .. }: &&mut Observed| {
+        old.inode == new.inode
+            && !new.is_folder()
+            && commands.iter().any(|period| period.contains(&new.changed))
+    };
+    let mark = |Observed { change, .. }: &mut Observed| {
+        change.doubt = change.doubt.max(Doubt::DuringCommand);
+        change.path.clone()
+    };
+    observed.iter_mut().filter(was_missed).map(mark).collect()
 }
 
 fn sorted(paths: &[PathBuf]) -> Vec<PathBuf> {

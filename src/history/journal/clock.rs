@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW};
 
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 use super::{Error, Journal};
 use crate::process::{self, Nanos};
 

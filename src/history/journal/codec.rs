@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
-use super::snapshot::{Entry, Secret, Stamp};
+use super::snapshot::{Entry, Secret};
+use super::stamp::Stamp;
 use super::state::{Hash, State};
 use super::{Doubt, GapReason, StepId};
 
@@ -67,7 +68,7 @@ fn code<T: PartialEq>(all: &[T], variant: &T) -> u8 {
 
 pub fn encode_listing(entries: &[Entry]) -> Vec<u8> {
     let mut out = Vec::with_capacity(entries.len() * 96);
-    for Entry { name, state, stamp, racy, secret } in entries {
+    for Entry { name, state, stamp, racy, secret, listing: _ } in entries {
         put_name(&mut out, name);
         put_state(&mut out, state);
         out.extend(stamp.mode.to_le_bytes());
@@ -93,7 +94,7 @@ pub fn decode_listing(bytes: &[u8]) -> Option<Vec<Entry>> {
         };
         let [flags] = reader.take()?;
         let secret = (flags & SECRET != 0).then(Secret::default);
-        entries.push(Entry { name, state, stamp, racy: flags & RACY != 0, secret });
+        entries.push(Entry { name, state, stamp, racy: flags & RACY != 0, secret, listing: None });
     }
     Some(entries)
 }
@@ -264,7 +265,14 @@ mod tests {
         let stamp = Stamp { mode: 1, size: 2, inode: 3, modified: -4, changed: 5 };
         let name = OsStr::from_bytes(b"caf\xe9\n");
         let secret = || Some(Secret::default());
-        let entry = |state| Entry { name: name.into(), state, stamp, racy: true, secret: secret() };
+        let entry = |state| Entry {
+            name: name.into(),
+            state,
+            stamp,
+            racy: true,
+            secret: secret(),
+            listing: None,
+        };
         let entries = Vec::from_iter(states.map(entry));
         let bytes = encode_listing(&entries);
         assert_eq!(decode_listing(&bytes).as_ref(), Some(&entries));

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::clock::{Clock, birth};
 use super::log::Change;
-use super::snapshot::{Entry, Listing, Snapshot, Stamp};
+use super::snapshot::{Entry, Listing, Snapshot, is_shared};
+use super::stamp::Stamp;
 use super::state::{Hash, State, Transition};
 use super::{Gap, GapReason};
 
@@ -153,16 +154,15 @@ impl Comparison<'_> {
 }
 
 fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<'a>> {
-    let top = Path::new("");
-    let mut folders = vec![(top.to_owned(), before.listing(top), after.listing(top), None)];
+    let mut folders = vec![(PathBuf::new(), Some(before.top()), Some(after.top()), None)];
     let mut differences = Vec::new();
     while let Some((folder, olds, news, inside)) = folders.pop() {
         for (name, old, new) in pairs(olds, news) {
             let path = folder.join(name);
-            let (old, new) = (Side::of(before, &path, old), Side::of(after, &path, new));
-            let is_watched =
+            let (old, new) = (Side::of(old), Side::of(new));
+            let is_sampled =
                 old.state.gap().is_some() && old.listing.is_some() && new.listing.is_some();
-            if is_watched {
+            if is_sampled {
                 let inside = inside.clone().or_else(|| Some(path.clone()));
                 folders.push((path.clone(), old.listing, new.listing, inside));
             } else if old.listing.or(new.listing).is_some()
@@ -171,8 +171,8 @@ fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<
             {
                 folders.push((path.clone(), old.listing, new.listing, None));
             }
-            // For a watched folder, only the mode is compared. Its entries show every other change.
-            let differs = if is_watched {
+            // For a sampled folder, only the mode is compared. Its entries show every other change.
+            let differs = if is_sampled {
                 old.stamp.mode != new.stamp.mode
             } else {
                 differ(&old, &new, name)
@@ -185,26 +185,26 @@ fn differences<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Difference<
     differences
 }
 
-/// Pairs the entries of two listings by name. If both snapshots share the listing, no file in it
-/// changed, so only its folders are returned.
+/// Pairs the entries of two listings by name, and leaves out those that are equal.
 fn pairs<'a>(
     olds: Option<&'a Arc<Listing>>,
     news: Option<&'a Arc<Listing>>,
 ) -> Vec<(&'a OsStr, Option<&'a Entry>, Option<&'a Entry>)> {
-    let is_shared = olds.map(Arc::as_ptr) == news.map(Arc::as_ptr);
-    let entries = |listing: Option<&'a Arc<Listing>>| {
-        let entries = listing.into_iter().flat_map(|listing| &listing.entries);
-        entries.filter(move |entry| !is_shared || entry.stamp.is_folder())
-    };
+    if is_shared(olds, news) {
+        return Vec::new();
+    }
+    let entries =
+        |listing: Option<&'a Arc<Listing>>| listing.into_iter().flat_map(|it| it.entries());
     let kept_or_gone =
         entries(olds).map(|old| (&*old.name, Some(old), news.and_then(|it| it.get(&old.name))));
     let added = entries(news).filter(|new| olds.and_then(|it| it.get(&new.name)).is_none());
-    kept_or_gone.chain(added.map(|new| (&*new.name, None, Some(new)))).collect()
+    let added = added.map(|new| (&*new.name, None, Some(new)));
+    kept_or_gone.filter(|(_, old, new)| old != new).chain(added).collect()
 }
 
 impl<'a> Side<'a> {
-    fn of(snapshot: &'a Snapshot, path: &Path, entry: Option<&Entry>) -> Self {
-        let listing = entry.and_then(|_| snapshot.listing(path));
+    fn of(entry: Option<&'a Entry>) -> Self {
+        let listing = entry.and_then(|entry| entry.listing.as_ref());
         let state = match entry.map(|entry| &entry.state) {
             Some(State::Folder { .. }) if listing.is_none() => {
                 State::Uncaptured(GapReason::Unreadable)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::compare::{Comparison, Observed};
 use super::log::Change;
+use super::snapshot::Entry;
 use super::state::Hash;
 use super::{Doubt, Evidence, GapReason, Source};
 
@@ -125,13 +126,19 @@ fn new_content(Change { transition, .. }: &Change) -> Option<Hash> {
 /// several paths, one that the same step changed is preferred, since the copy may then be a move.
 fn originals(observed: &[Observed], comparison: Comparison<'_>) -> HashMap<Hash, PathBuf> {
     let written = observed.iter().filter(|it| it.new.size > 0);
+    // Every file of the project is tested, and a size is quicker to look up than a hash.
+    let mut sizes = Vec::from_iter(written.clone().map(|it| it.new.size));
+    sizes.sort_unstable();
     let written =
         HashSet::<Hash>::from_iter(written.filter_map(|it| it.change.transition.to.hash()));
     let mut originals = HashMap::new();
-    for (folder, _, entry) in comparison.before.entries().take_while(|_| !written.is_empty()) {
-        if let Some(hash) = entry.state.hash().filter(|hash| written.contains(hash)) {
-            originals.insert(hash, folder.join(&entry.name));
-        }
+    if !written.is_empty() {
+        let is_original = |entry: &Entry| {
+            sizes.binary_search(&entry.stamp.size).is_ok()
+                && entry.state.hash().is_some_and(|hash| written.contains(&hash))
+        };
+        let found = comparison.before.find(is_original);
+        originals.extend(found.filter_map(|(path, _, entry)| Some((entry.state.hash()?, path))));
     }
     for Observed { change, .. } in observed {
         let replaced = change.transition.from.hash().filter(|hash| written.contains(hash));

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 
 use super::access::Access;
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 use super::state::{Body, Hash, State, Version};
 use super::{GapReason, Journal};
 

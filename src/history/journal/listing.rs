@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::disk::is_absence;
 use super::rebuilt::is_rebuilt;
 use super::rules::{Rules, Sources, Tracking};
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 use super::walk::MAX_ENTRIES;
 use crate::util::parallel;
 

@@ -9,7 +9,7 @@
 //! |---|---|
 //! | The types that callers see | `record`, `state` |
 //! | Recording an action | `step`, then `findings` and `background` |
-//! | Taking a snapshot | `tree`, `walk`, `scan` |
+//! | Taking a snapshot | `tree`, `walk`, `scan`, `watch` |
 //! | Finding what changed, and who changed it | `compare`, `copies`, `author` |
 //! | Previewing a rewind | `plan`, `merge` |
 //! | Merging in the changes of another checkout | `plan/incoming`, `listing` |
@@ -57,11 +57,13 @@ mod scan;
 mod secrets;
 mod snapshot;
 mod sqlite;
+mod stamp;
 mod state;
 mod step;
 mod store;
 mod tree;
 mod walk;
+mod watch;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -89,13 +91,14 @@ pub(crate) use self::record::{StepChange, StepSummary};
 pub(crate) use self::rewind::LeftReason;
 pub use self::rewind::{Choices, Left, Outcome};
 pub(crate) use self::rules::Tracking;
-pub(super) use self::snapshot::Stamp;
+pub(super) use self::stamp::Stamp;
 pub use self::state::Content;
 pub(super) use self::state::{Body, Hash, State, Version};
 pub use self::step::{OpenStep, Recorded, Scope};
 use self::store::Store;
 pub use self::tree::Coverage;
 pub(crate) use self::tree::Uncovered;
+pub use self::watch::{Extent, Watching};
 use crate::project::Project;
 
 /// The settings that bound what the journal scans and stores. Sizes are in bytes.
@@ -107,11 +110,17 @@ pub struct Limits {
     pub max_store: u64,
     /// Whether the whole project is scanned around a command.
     pub observe: bool,
+    pub watching: Watching,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_file: u64::MAX, max_store: 2 << 30, observe: true }
+        Self {
+            max_file: u64::MAX,
+            max_store: 2 << 30,
+            observe: true,
+            watching: Watching::default(),
+        }
     }
 }
 

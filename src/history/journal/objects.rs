@@ -13,7 +13,7 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 use super::disk::hash_regular;
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 use super::state::Hash;
 use crate::config::create_private_folder;
 use crate::process;

@@ -22,7 +22,7 @@ use std::{fs, io};
 
 use super::Journal;
 use super::objects::RETENTION;
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 use super::state::Hash;
 use crate::config::create_private_folder;
 use crate::process;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::log::Change;
 use super::plan::Rewrite;
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 use super::state::{Hash, State, Transition};
 use super::{Journal, LeftReason, StepId};
 

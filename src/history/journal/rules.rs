@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ignore::gitignore::{self, Gitignore, GitignoreBuilder};
 
 use super::git::{self, Index, Repository};
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 
 /// How git sees a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,17 +6,18 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::convert::Infallible;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::access::Access;
 use super::clock::Clock;
 use super::content::MAX_LOADED;
 use super::disk::{hash_regular, read_regular, start_flush};
 use super::rules::{Checkout, Tracking};
-use super::snapshot::{Entry, Listing, Secret, Snapshot};
+use super::snapshot::{Entry, Listing, Rare, Secret, Snapshot, UNREAD};
 use super::state::{Hash, State};
 use super::store::put_blob;
-use super::walk::{Pass, UNREAD, Walk};
+use super::walk::{Pass, Walk};
+use super::watch::{Extent, Suspects, Watcher};
 use super::{Error, GapReason, Journal, secrets};
 use crate::config::has_less_room;
 use crate::util::parallel;
@@ -42,6 +43,8 @@ pub struct Scan {
     pub clock: Clock,
     /// `false` if the scan stopped at [`super::walk::MAX_ENTRIES`].
     pub is_complete: bool,
+    /// Where the scan has looked in the end.
+    pub extent: Extent,
 }
 
 impl Journal {
@@ -53,10 +56,33 @@ impl Journal {
         previous: &Snapshot,
         pass: Pass,
     ) -> Result<Scan, Error> {
+        self.scan_with(None, starts, previous, pass, Extent::Full)
+    }
+
+    /// Like [`Self::scan`], with the help of a `watcher` that has seen the earlier scans.
+    pub(super) fn scan_with(
+        &self,
+        mut watcher: Option<&mut Watcher>,
+        starts: &[PathBuf],
+        previous: &Snapshot,
+        pass: Pass,
+        mut extent: Extent,
+    ) -> Result<Scan, Error> {
         let roots = if starts == self.project.roots() { starts } else { &[] };
-        let (clock, access) = (Clock::read(self, roots)?, Access::default());
-        let (mut snapshot, is_complete) =
-            Walk::new(self, starts, previous, pass, &clock, &access).run()?;
+        let (clock, access) = (&Clock::read(self, roots)?, &Access::default());
+        let (mut snapshot, is_complete) = loop {
+            let suspects = watcher.as_mut().and_then(|watcher| watcher.begin(previous, extent));
+            let (watcher, left_out) = (watcher.as_deref(), OnceLock::new());
+            let walk =
+                Walk { journal: self, starts, previous, pass, clock, access, watcher, left_out };
+            let walked = walk.run(suspects.as_ref().unwrap_or(&Suspects::Anything))?;
+            if suspects.is_none() || watcher.is_some_and(Watcher::has_new_link) {
+                extent = Extent::Full;
+            }
+            if suspects.is_none() || extent == Extent::Changed {
+                break walked;
+            }
+        };
         let mut unread = self.unread_files(&snapshot, previous, pass);
         if roots.is_empty() {
             self.mark_known_secrets(&mut unread)?;
@@ -70,40 +96,41 @@ impl Journal {
         if !unread.is_empty() && (is_complete || pass == Pass::After) {
             Capture::new(self, &mut snapshot, previous, pass).run(unread)?;
         }
-        Ok(Scan { snapshot, clock, is_complete })
+        if let Some(watcher) = watcher {
+            // The next scan tries again to read what this one could not.
+            let failed = snapshot.find_rare(Rare::Uncovered);
+            let failed =
+                failed.filter(|(_, it, entry)| it.rules.is_some() && !entry.stamp.is_folder());
+            failed.for_each(|(path, ..)| watcher.suspect(&path));
+        }
+        Ok(Scan { snapshot, clock: clock.clone(), is_complete, extent })
     }
 
     fn unread_files(&self, snapshot: &Snapshot, previous: &Snapshot, pass: Pass) -> Vec<Unread> {
         let linked = LazyCell::new(|| secrets::linked(&self.project, snapshot));
         let mut unread = Vec::new();
-        for (folder, listing) in &snapshot.listings {
-            let entries = listing.entries.iter().enumerate();
-            for (index, entry) in entries.filter(|(_, entry)| entry.state == UNREAD) {
-                let old = previous.listing(folder).and_then(|old| old.get(&entry.name));
-                let is_as_left_out = |old: &Entry| old.state == UNREAD && old.stamp == entry.stamp;
-                if pass == Pass::After && old.is_some_and(is_as_left_out) {
-                    continue;
-                }
-                let (path, rules) = (folder.join(&entry.name), listing.rules.as_ref());
-                let staged =
-                    rules.and_then(|it| it.index()?.staged(&path).zip(it.checkout.clone()));
-                // The `.git` of a submodule or a worktree is a file that holds just a path.
-                let is_secret = (self.project.is_secret(&path) && entry.name != ".git")
-                    || old.is_some_and(|old| old.secret.is_some())
-                    || (secrets::is_suggested(entry)
-                        && listing.tracking(&path, entry) == Tracking::Ignored)
-                    || linked.contains(&path);
-                unread.push(Unread {
-                    folder: folder.clone(),
-                    index,
-                    path,
-                    size: entry.stamp.size,
-                    is_new: old.is_none(),
-                    previous_hash: old.and_then(|old| old.state.hash()),
-                    staged,
-                    is_secret,
-                });
+        for (path, listing, entry) in snapshot.find_rare(Rare::Uncovered) {
+            let old = previous.entry(&path);
+            let is_as_left_out = |old: &Entry| old.state == UNREAD && old.stamp == entry.stamp;
+            if entry.state != UNREAD || (pass == Pass::After && old.is_some_and(is_as_left_out)) {
+                continue;
             }
+            let rules = listing.rules.as_ref();
+            let staged = rules.and_then(|it| it.index()?.staged(&path).zip(it.checkout.clone()));
+            // The `.git` of a submodule or a worktree is a file that holds just a path.
+            let is_secret = (self.project.is_secret(&path) && entry.name != ".git")
+                || old.is_some_and(|old| old.secret.is_some())
+                || (secrets::is_suggested(entry)
+                    && listing.tracking(&path, entry) == Tracking::Ignored)
+                || linked.contains(&path);
+            unread.push(Unread {
+                path,
+                size: entry.stamp.size,
+                is_new: old.is_none(),
+                previous_hash: old.and_then(|old| old.state.hash()),
+                staged,
+                is_secret,
+            });
         }
         unread
     }
@@ -125,8 +152,6 @@ impl Journal {
 
 /// A file that the walk left [`UNREAD`].
 struct Unread {
-    folder: PathBuf,
-    index: usize,
     path: PathBuf,
     size: u64,
     /// Whether the previous snapshot had nothing at this path.
@@ -162,13 +187,14 @@ impl<'a> Capture<'a> {
         previous: &Snapshot,
         pass: Pass,
     ) -> Self {
-        let held = snapshot.entries().filter_map(|(.., entry)| entry.secret_content());
+        let held =
+            snapshot.find_rare(Rare::Secret).filter_map(|(.., entry)| entry.secret_content());
         let held = held.map(|secret| secret.len() as u64).sum();
         Self {
             journal,
             snapshot,
             pass,
-            is_first: previous.listings.is_empty(),
+            is_first: previous.starts().is_empty(),
             used: 0,
             held,
             secrets: secrets::Known::of(previous),
@@ -176,17 +202,13 @@ impl<'a> Capture<'a> {
     }
 
     fn run(mut self, mut files: Vec<Unread>) -> Result<(), Error> {
-        let is_counted = |entry: &&Entry| entry.state == UNREAD || entry.state.hash().is_some();
-        let entries = self.snapshot.entries().map(|(.., entry)| entry);
-        let total: u64 = entries.filter(is_counted).map(|entry| entry.stamp.size).sum();
-        if total > self.journal.limits.max_store {
+        if self.snapshot.totals().size > self.journal.limits.max_store {
             self.used = self.size_of_copies();
             // Not everything fits. Files that were covered come first, then files that git does not
             // ignore, then the smallest.
             files.sort_by_cached_key(|file| {
-                let listing = &self.snapshot.listings[&file.folder];
-                let tracking = listing.tracking(&file.path, &listing.entries[file.index]);
-                (file.previous_hash.is_none(), tracking == Tracking::Ignored, file.size)
+                let is_ignored = self.snapshot.tracking(&file.path) == Some(Tracking::Ignored);
+                (file.previous_hash.is_none(), is_ignored, file.size)
             });
         }
         // Secrets are read first, so that copies of their new content are recognised in the other
@@ -203,9 +225,9 @@ impl<'a> Capture<'a> {
     /// The size of the distinct content in the snapshot so far, not counting content that can be
     /// borrowed from git.
     fn size_of_copies(&self) -> u64 {
-        let copies = self.snapshot.entries().filter_map(|(folder, listing, entry)| {
+        let copies = self.snapshot.find(|_| true).filter_map(|(path, listing, entry)| {
             let (hash, index) = (entry.state.hash()?, listing.rules.as_ref()?.index());
-            let staged = index.and_then(|index| index.staged(&folder.join(&entry.name)));
+            let staged = index.and_then(|index| index.staged(&path));
             (staged != Some(hash) || entry.stamp.size > MAX_LOADED)
                 .then_some((hash, entry.stamp.size))
         });
@@ -363,8 +385,7 @@ impl<'a> Capture<'a> {
     }
 
     fn set(&mut self, file: &Unread, content: Result<Hash, GapReason>) -> &mut Entry {
-        let listing = self.snapshot.listings.get_mut(&file.folder).expect("the walk listed it");
-        let entry = &mut Arc::make_mut(listing).entries[file.index];
+        let entry = self.snapshot.entry_mut(&file.path).expect("the walk listed it");
         let mode = entry.stamp.permissions();
         entry.state = content.map_or_else(State::Uncaptured, |hash| State::File { hash, mode });
         entry

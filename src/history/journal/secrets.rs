@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::snapshot::{Entry, Snapshot};
-use super::state::State;
+use super::snapshot::{Entry, Rare, Snapshot};
 use crate::project::{Project, is_suspected};
 
 /// The largest file that counts as a secret because of a suspicious name. A larger file is more
@@ -23,8 +22,7 @@ pub fn is_suggested(entry: &Entry) -> bool {
 
 /// The files to which a link with the name of a secret leads.
 pub fn linked(project: &Project, snapshot: &Snapshot) -> HashSet<PathBuf> {
-    let links = snapshot.entries().filter(|(.., entry)| matches!(entry.state, State::Link(_)));
-    let links = links.map(|(folder, _, entry)| folder.join(&entry.name));
+    let links = snapshot.find_rare(Rare::Link).map(|(path, ..)| path);
     links.filter(|it| project.is_secret(it)).filter_map(|it| it.canonicalize().ok()).collect()
 }
 
@@ -34,7 +32,8 @@ pub struct Known(Vec<Arc<[u8]>>);
 impl Known {
     pub fn of(snapshot: &Snapshot) -> Self {
         let mut known = Self(Vec::new());
-        snapshot.entries().filter_map(|(.., it)| it.secret_content()).for_each(|it| known.add(it));
+        let secrets = snapshot.find_rare(Rare::Secret);
+        secrets.filter_map(|(.., it)| it.secret_content()).for_each(|it| known.add(it));
         known
     }
 

@@ -7,7 +7,6 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::author::{Inbox, Parties};
 use super::clock::Clock;
@@ -17,11 +16,13 @@ use super::disk::{Disk, is_absence};
 use super::findings::Findings;
 use super::git::GitStates;
 use super::log::{Change, Intent, Step};
+use super::scan::Scan;
 use super::snapshot::{Snapshot, SnapshotSlot};
 use super::state::Hash;
 use super::store::Sql;
 use super::tree::{Rescanned, SCAN_LOCK, SavedSnapshot};
 use super::walk::Pass;
+use super::watch::Extent;
 use super::{Doubt, Error, Evidence, Gap, GapReason, Journal, Lock, Origin, Reach, StepId};
 use crate::process::{self, WriteLog};
 use crate::project;
@@ -110,7 +111,10 @@ impl Lock {
         let journal = &self.journal;
         let scanning =
             journal.reason_not_to_scan().is_none().then(|| journal.wait_to_scan()).transpose()?;
-        let rescanned = scanning.as_ref().map(|scanning| journal.rescan(scanning)).transpose()?;
+        let rescanned = scanning
+            .as_ref()
+            .map(|scanning| journal.rescan(scanning, Extent::Changed))
+            .transpose()?;
         let before = match rescanned {
             Some(Ok(Rescanned { saved, clock })) => Before::tree(journal, saved, Some(clock)),
             _ => Before::NotObserved,
@@ -169,8 +173,18 @@ impl Lock {
                 Findings::of(journal, Comparison { before, after, began: None }, &notes.parties)?
             }
             Before::Tree { saved, clock, git } => {
-                let (before, scanning) = (&*saved.snapshot, journal.store.lock(SCAN_LOCK)?);
-                let after = journal.scan(&before.starts(), before, Pass::After)?.snapshot;
+                let (before, scanning) = (&saved.snapshot, journal.store.lock(SCAN_LOCK)?);
+                let Scan { snapshot: after, extent, .. } = journal.scan_project(
+                    &scanning,
+                    &before.starts(),
+                    before,
+                    Pass::After,
+                    Extent::Changed,
+                )?;
+                if extent == Extent::Changed && notes.parties.own.may_write() {
+                    let period = clock.as_ref().map(|began| began.start()..process::now());
+                    journal.cache().unverified.extend(period);
+                }
                 let others = notes.inbox.as_ref().map(|inbox| inbox.read(journal.project.roots()));
                 notes.parties.others = others.unwrap_or_default();
                 let comparison = Comparison { before, after: &after, began: clock.as_ref() };
@@ -179,7 +193,7 @@ impl Lock {
                 found.add_git(git, &git_now, &notes.parties);
                 journal.cache().git = Some(git_now);
                 edits = journal.find_edits(saved, &after, &found.changes, step.id)?;
-                to_save = Some((saved, Arc::new(after), scanning));
+                to_save = Some((saved, after, scanning));
                 found
             }
             Before::NotObserved if notes.parties.own.reach == Reach::Nothing => Findings::default(),

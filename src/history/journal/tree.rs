@@ -1,8 +1,9 @@
 //! The snapshot of the whole project, kept in memory and in the store between scans.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{env, thread};
 
@@ -12,11 +13,13 @@ use super::clock::Clock;
 use super::git::{GitStates, RefCache};
 use super::log::{Intent, Step};
 use super::scan::Scan;
-use super::snapshot::{Snapshot, SnapshotSlot};
+use super::snapshot::{Entry, Rare, Snapshot, SnapshotSlot};
 use super::state::State;
 use super::store::{Counter, FileLock, Sql};
 use super::walk::{MAX_ENTRIES, Pass};
+use super::watch::{Extent, Watcher};
 use super::{Error, Gap, GapReason, Journal, Tracking};
+use crate::process::Nanos;
 
 /// The lock that is held while the project is scanned, and while unused content is deleted. Without
 /// it, eviction could delete content that a scan has copied for a snapshot that is not yet saved.
@@ -59,13 +62,18 @@ pub struct Cache {
     /// Why the project is not scanned, if it took a whole scan to find that out. The reason stands
     /// until the process ends.
     reason_not_to_scan: Option<String>,
+    watcher: Option<Watcher>,
+    /// Whether the project has more folders than can be watched.
+    lacks_watches: bool,
+    /// When the commands ran that no full scan has followed yet.
+    pub unverified: Vec<Range<Nanos>>,
 }
 
 /// A snapshot of the project that was saved. It equals the stored snapshot for as long as
 /// [`Counter::Generation`] equals `generation`.
 #[derive(Debug, Clone)]
 pub struct SavedSnapshot {
-    pub snapshot: Arc<Snapshot>,
+    pub snapshot: Snapshot,
     generation: i64,
     /// The last step that had begun when the snapshot was taken.
     pub last_step: i64,
@@ -73,7 +81,7 @@ pub struct SavedSnapshot {
 
 impl SavedSnapshot {
     pub fn load(db: &Connection) -> Sql<Self> {
-        let snapshot = Arc::new(Snapshot::load(db, SnapshotSlot::Tree)?);
+        let snapshot = Snapshot::load(db, SnapshotSlot::Tree)?;
         Ok(Self {
             snapshot,
             generation: Counter::Generation.get(db)?,
@@ -84,7 +92,7 @@ impl SavedSnapshot {
     /// Stores `snapshot` in place of this one. `None` if the store's generation has changed
     /// meanwhile, as when the store was deleted and so lacks the content that both snapshots refer
     /// to.
-    pub fn replace(&self, db: &Connection, snapshot: Arc<Snapshot>) -> Sql<Option<Self>> {
+    pub fn replace(&self, db: &Connection, snapshot: Snapshot) -> Sql<Option<Self>> {
         let mut generation = Counter::Generation.get(db)?;
         if generation != self.generation {
             return Ok(None);
@@ -110,9 +118,14 @@ impl Journal {
     /// Takes the first snapshot ahead of time, so that the first command need not. A command's step
     /// waits for this call, but file tools' steps and calls that only read do not.
     pub fn warm(&self) -> Result<Coverage, Error> {
+        self.remove_all_expired();
+        self.refresh(Extent::Full)
+    }
+
+    /// Takes a snapshot outside any step.
+    pub fn refresh(&self, extent: Extent) -> Result<Coverage, Error> {
         self.check_not_moved()?;
         self.recover_if_idle()?;
-        self.remove_all_expired();
         if let Some(why) = self.reason_not_to_scan() {
             return Ok(Coverage::FileToolsOnly(why));
         }
@@ -121,7 +134,9 @@ impl Journal {
         if self.store.read(Step::unfinished)?.is_some_and(|step| step.intent == Intent::Tree) {
             return Ok(Coverage::Whole);
         }
-        Ok(self.rescan(&scanning)?.map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
+        Ok(self
+            .rescan(&scanning, extent)?
+            .map_or_else(Coverage::FileToolsOnly, |_| Coverage::Whole))
     }
 
     /// Notes the user's edits since the last scan. Does nothing if there has been none, since a first
@@ -130,7 +145,7 @@ impl Journal {
         let sql = "SELECT 1 FROM listings WHERE shelf = ?";
         if self.store.read(|db| db.prepare(sql)?.exists([SnapshotSlot::Tree as u8]))? {
             // The cached snapshot must stay as it is, for the changes of background processes.
-            Self { tree: Arc::default(), ..self.clone() }.warm()?;
+            Self { tree: Default::default(), ..self.clone() }.warm()?;
         }
         Ok(())
     }
@@ -166,10 +181,9 @@ impl Journal {
             return Vec::new();
         };
         // A listing without rules is part of a folder that is itself uncovered.
-        let entries = snapshot.entries().filter(|(_, listing, _)| listing.rules.is_some());
-        let mut uncovered = Vec::from_iter(entries.filter_map(|(folder, listing, entry)| {
-            let reason = entry.state.gap().filter(|reason| reason.may_be_needed())?;
-            let path = folder.join(&entry.name);
+        let entries = snapshot.find_rare(Rare::Uncovered).filter(|(_, it, _)| it.rules.is_some());
+        let mut uncovered = Vec::from_iter(entries.filter_map(|(path, listing, entry)| {
+            let reason = entry.state.gap()?;
             Some(Uncovered { tracking: listing.tracking(&path, entry), path, reason })
         }));
         uncovered.sort_by(|a, b| a.path.cmp(&b.path));
@@ -178,13 +192,22 @@ impl Journal {
 
     /// Scans the project and saves the snapshot. The inner error says why the project is not
     /// scanned.
-    pub(super) fn rescan(&self, _scanning: &FileLock) -> Result<Result<Rescanned, String>, Error> {
+    pub(super) fn rescan(
+        &self,
+        scanning: &FileLock,
+        extent: Extent,
+    ) -> Result<Result<Rescanned, String>, Error> {
         if let Some(why) = self.reason_not_to_scan() {
             return Ok(Err(why));
         }
         let (latest, began) = (self.stored_snapshot()?, self.store.read(Step::last_closed)?);
-        let Scan { snapshot, clock, is_complete } =
-            self.scan(self.project.roots(), &latest.snapshot, Pass::Before)?;
+        let Scan { snapshot, clock, is_complete, .. } = self.scan_project(
+            scanning,
+            self.project.roots(),
+            &latest.snapshot,
+            Pass::Before,
+            extent,
+        )?;
         if !is_complete {
             let why = format!("the project has more than {MAX_ENTRIES} files");
             return Ok(Err(self.cache().reason_not_to_scan.insert(why).clone()));
@@ -192,11 +215,47 @@ impl Journal {
         let edits = self.find_edits(&latest, &snapshot, &[], began)?;
         let saved = self.store.write(|db| {
             edits.iter().try_for_each(|edit| edit.insert(db))?;
-            latest.replace(db, Arc::new(snapshot))
+            latest.replace(db, snapshot)
         })?;
         self.cache_snapshot(saved.clone());
         let deleted = || "the store was deleted during the snapshot".to_owned();
         Ok(saved.map(|saved| Rescanned { saved, clock }).ok_or_else(deleted))
+    }
+
+    /// Scans the project's `roots`. The first scan that could do with a watcher starts one, so a turn
+    /// without commands has none.
+    pub(super) fn scan_project(
+        &self,
+        _scanning: &FileLock,
+        roots: &[PathBuf],
+        previous: &Snapshot,
+        pass: Pass,
+        extent: Extent,
+    ) -> Result<Scan, Error> {
+        let (mut cache, watching) = (self.cache(), self.limits.watching);
+        let is_wanted = extent == Extent::Changed
+            && !cache.lacks_watches
+            && previous.totals().entries >= watching.min_entries;
+        let mut watcher =
+            cache.watcher.take().or_else(|| is_wanted.then(|| Watcher::new(watching))?);
+        drop(cache);
+
+        let scan = self.scan_with(watcher.as_mut(), roots, previous, pass, extent)?;
+
+        let mut cache = self.cache();
+        if let Some(watcher) = watcher.filter(|_| scan.is_complete) {
+            cache.watcher = watcher.finish(&scan.snapshot, scan.extent);
+            cache.lacks_watches = cache.watcher.is_none();
+        }
+        if scan.extent == Extent::Full {
+            cache.unverified.clear();
+        }
+        Ok(scan)
+    }
+
+    /// Whether a command has run that no full scan has followed yet.
+    pub fn has_unverified_commands(&self) -> bool {
+        !self.cache().unverified.is_empty()
     }
 
     pub(super) fn cache_snapshot(&self, saved: Option<SavedSnapshot>) {
@@ -229,15 +288,14 @@ impl Journal {
         if gone.is_empty() {
             return Ok(stored);
         }
-        let mut snapshot = Snapshot::clone(&stored.snapshot);
-        for listing in snapshot.listings.values_mut() {
-            for entry in &mut Arc::make_mut(listing).entries {
-                if entry.state.hash().is_some_and(|hash| gone.contains(&hash)) {
-                    entry.state = State::Uncaptured(GapReason::Lost);
-                }
+        let mut snapshot = stored.snapshot.clone();
+        let is_gone = |entry: &Entry| entry.state.hash().is_some_and(|hash| gone.contains(&hash));
+        for (path, ..) in stored.snapshot.find(is_gone) {
+            if let Some(entry) = snapshot.entry_mut(&path) {
+                entry.state = State::Uncaptured(GapReason::Lost);
             }
         }
-        let updated = self.store.write(|db| stored.replace(db, Arc::new(snapshot)))?;
+        let updated = self.store.write(|db| stored.replace(db, snapshot))?;
         Ok(updated.unwrap_or(stored))
     }
 

@@ -1,7 +1,7 @@
 //! The first half of a scan: listing folders with `stat`, and finding which files must be read.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -15,8 +15,10 @@ use super::clock::Clock;
 use super::disk::{irregular_state, is_absence};
 use super::rebuilt::is_rebuilt;
 use super::rules::{Rules, Sources, Tracking};
-use super::snapshot::{Entry, Listing, Snapshot, Stamp};
+use super::snapshot::{Entry, Listing, Rare, Snapshot, UNREAD};
+use super::stamp::Stamp;
 use super::state::State;
+use super::watch::{Suspects, Watcher};
 use super::{Error, GapReason, Journal};
 use crate::util::parallel;
 
@@ -26,13 +28,9 @@ pub const MAX_ENTRIES: usize = 2_000_000;
 /// An ignored folder with more entries than this would slow every step, and is left out.
 const MAX_IGNORED_ENTRIES: usize = 100_000;
 
-/// In a folder that is left out, the stamps of up to this many entries are watched, to notice that
-/// a command changed the folder.
-const MAX_WATCHED: usize = 100;
-
-/// The state of a file that has not been read yet. The file keeps this state if the store has no
-/// room for it.
-pub const UNREAD: State = State::Uncaptured(GapReason::StoreFull);
+/// In a folder that is left out, the stamps of up to this many entries are taken as a sample, to notice
+/// that a command changed the folder.
+const MAX_SAMPLED: usize = 100;
 
 /// Whether a scan runs before or after an action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,50 +46,40 @@ pub enum Pass {
 /// One listing of everything below `starts`. Unchanged entries are taken from the `previous`
 /// snapshot.
 pub struct Walk<'a> {
-    journal: &'a Journal,
-    starts: &'a [PathBuf],
-    previous: &'a Snapshot,
-    pass: Pass,
-    clock: &'a Clock,
-    access: &'a Access,
-    /// The folders that `previous` left out, by [`Stamp::identity`].
-    left_out: OnceLock<HashMap<(u64, i64, u64), GapReason>>,
+    pub journal: &'a Journal,
+    pub starts: &'a [PathBuf],
+    pub previous: &'a Snapshot,
+    pub pass: Pass,
+    pub clock: &'a Clock,
+    pub access: &'a Access,
+    /// Is told of all that the walk comes across.
+    pub watcher: Option<&'a Watcher>,
+    /// The folders that `previous` left out, by [`Stamp::identity`]. It starts empty.
+    pub left_out: OnceLock<HashMap<(u64, i64, u64), GapReason>>,
 }
 
 /// A folder that is yet to be listed.
-struct Visit {
+struct Visit<'a> {
     folder: PathBuf,
     parent_rules: Option<Arc<Rules>>,
-    watch: Option<Watch>,
+    sample: Option<Sample>,
+    suspects: &'a Suspects,
 }
 
-/// How to list a folder that is left out. Its entries are watched by their stamps, and never read.
+/// How to list a folder that is left out. Only the stamps of its entries are taken.
 #[derive(Clone, Copy)]
-struct Watch {
+struct Sample {
     reason: GapReason,
     /// How many entries the folder and those below it may have and still be listed.
     room: usize,
 }
 
-impl<'a> Walk<'a> {
-    pub fn new(
-        journal: &'a Journal,
-        starts: &'a [PathBuf],
-        previous: &'a Snapshot,
-        pass: Pass,
-        clock: &'a Clock,
-        access: &'a Access,
-    ) -> Self {
-        Self { journal, starts, previous, pass, clock, access, left_out: OnceLock::new() }
-    }
-
-    /// Returns a snapshot in which new and changed files are [`UNREAD`], and whether that snapshot
-    /// is complete. Past [`MAX_ENTRIES`], the remaining folders are not listed.
-    pub fn run(&self) -> Result<(Snapshot, bool), Error> {
-        let mut snapshot = Snapshot::default();
-        let (top, mut waiting) = self.top();
-        snapshot.listings.insert(PathBuf::new(), top);
-        let mut entries = 0;
+impl Walk<'_> {
+    /// Looks at the `suspects`, and returns a snapshot in which new and changed files are [`UNREAD`],
+    /// and whether that snapshot is complete. Past [`MAX_ENTRIES`], the remaining folders are not listed.
+    pub fn run(&self, suspects: &Suspects) -> Result<(Snapshot, bool), Error> {
+        let (top, mut waiting) = self.top(suspects);
+        let (mut snapshot, mut entries) = (Snapshot::new(top), 0);
         while !waiting.is_empty() && entries <= MAX_ENTRIES {
             if self.pass == Pass::Before {
                 self.journal.check_stopped()?;
@@ -99,24 +87,31 @@ impl<'a> Walk<'a> {
             let round = waiting.split_off(waiting.len().saturating_sub(2048));
             let listed = parallel::map(&round, |visit| self.list(visit));
             for (visit, listed) in round.into_iter().zip(listed) {
-                if let Some((listing, below)) = listed {
-                    entries += listing.entries.len();
-                    snapshot.listings.insert(visit.folder, listing);
-                    waiting.extend(below);
-                }
+                let (listing, below) = listed.unzip();
+                entries += listing.as_ref().map_or(0, |listing| listing.entries().len());
+                snapshot.set_listing(&visit.folder, listing);
+                waiting.extend(below.into_iter().flatten());
             }
         }
+        waiting.iter().for_each(|visit| snapshot.set_listing(&visit.folder, None));
         Ok((snapshot, waiting.is_empty()))
     }
 
-    fn top(&self) -> (Arc<Listing>, Vec<Visit>) {
-        let previous = self.previous.listing(Path::new(""));
+    fn top<'s>(&self, suspects: &'s Suspects) -> (Arc<Listing>, Vec<Visit<'s>>) {
+        let previous = self.previous.top();
         let entry = |path: &PathBuf| {
             let (name, stamp) = (OsString::from(path), Stamp::default());
-            let unseen = |name, state| Entry { name, state, stamp, racy: false, secret: None };
+            let unseen = |name, state| Entry {
+                name,
+                state,
+                stamp,
+                racy: false,
+                secret: None,
+                listing: None,
+            };
             match fs::symlink_metadata(path) {
                 Ok(metadata) => {
-                    let old = previous.and_then(|listing| listing.get(&name));
+                    let old = previous.get(&name);
                     self.entry(Path::new(""), name, &metadata, old, None)
                 }
                 Err(error) if is_absence(&error) => unseen(name, State::Absent),
@@ -125,30 +120,57 @@ impl<'a> Walk<'a> {
         };
         let mut entries: Vec<_> = self.starts.iter().map(entry).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
-        let listing = Listing { entries, rules: None };
-        let below = subfolders(Path::new(""), &listing, None);
-        (Arc::new(listing), below)
+        let visit = |entry: &Entry| {
+            // No event tells that a folder above the start was replaced.
+            let is_same =
+                previous.get(&entry.name).is_some_and(|it| it.stamp.inode == entry.stamp.inode);
+            let suspects = if is_same { suspects.below(&entry.name) } else { &Suspects::Anything };
+            Visit { folder: (&entry.name).into(), parent_rules: None, sample: None, suspects }
+        };
+        let below = entries.iter().filter(|entry| entry.state.is_folder()).map(visit).collect();
+        (Arc::new(Listing::new(entries, None)), below)
     }
 
     /// Lists one folder, and returns its listing and the subfolders to visit. `None` if the folder
-    /// cannot be read, or is left out and too big to watch.
-    fn list(&self, visit: &Visit) -> Option<(Arc<Listing>, Vec<Visit>)> {
-        let folder = visit.folder.as_path();
-        let previous = self.previous.listing(folder);
-        if visit.watch.is_some() && self.pass == Pass::After && previous.is_none() {
+    /// cannot be read, or is left out and too big for a sample.
+    fn list<'s>(&self, visit: &Visit<'s>) -> Option<(Arc<Listing>, Vec<Visit<'s>>)> {
+        let (folder, previous) = (visit.folder.as_path(), self.previous.listing(&visit.folder));
+        self.watcher.inspect(|watcher| watcher.watch(folder));
+        if visit
+            .sample
+            .is_some_and(|it| it.room == 0 || (self.pass == Pass::After && previous.is_none()))
+        {
             return None;
         }
-        let found = read_folder(folder, visit.watch.map_or(MAX_ENTRIES, |it| it.room)).ok()?;
         let old_rules = previous.and_then(|listing| listing.rules.as_ref());
-        let rules = visit.watch.is_none().then(|| {
-            let has = |name: &_| found.binary_search_by(|it| it.0.as_os_str().cmp(name)).is_ok();
+        let read_rules = |has: &dyn Fn(&OsStr) -> bool| {
             Rules::new(folder, visit.parent_rules.as_ref(), Sources::read(folder, has), old_rules)
-        });
+        };
+        let (found, rules, suspects) = match (visit.suspects, old_rules, visit.sample) {
+            (Suspects::Among(names), Some(old_rules), None) => {
+                let rules = read_rules(&|name| Stamp::at(&folder.join(name)).is_some());
+                // New rules can change what is left out anywhere below.
+                match Arc::ptr_eq(&rules, old_rules) {
+                    true => (read_entries(folder, names.keys()), Some(rules), visit.suspects),
+                    false => (read_folder(folder, MAX_ENTRIES), Some(rules), &Suspects::Anything),
+                }
+            }
+            (.., Some(sample)) => (read_folder(folder, sample.room), None, &Suspects::Anything),
+            (.., None) => {
+                let found = read_folder(folder, MAX_ENTRIES).ok()?;
+                let has =
+                    |name: &_| found.binary_search_by(|it| it.0.as_os_str().cmp(name)).is_ok();
+                let rules = read_rules(&has);
+                (Ok(found), Some(rules), &Suspects::Anything)
+            }
+        };
 
-        let mut olds = previous.map_or(&[][..], |listing| &listing.entries).iter().peekable();
-        let mut entries = Vec::with_capacity(found.len());
+        let (found, olds) = (found.ok()?, previous.map_or(&[][..], |listing| listing.entries()));
+        let (mut entries, mut olds) = (Vec::with_capacity(found.len()), olds.iter().peekable());
+        let is_cleared = |old: &&Entry| !suspects.has(&old.name);
         for (name, metadata) in found {
-            while olds.next_if(|old| old.name < name).is_some() {}
+            let passed = std::iter::from_fn(|| olds.next_if(|old| old.name < name));
+            entries.extend(passed.filter(is_cleared).cloned());
             let old = olds.next_if(|old| old.name == name);
             if old.is_none() && self.is_omitted(&folder.join(&name)) {
                 continue;
@@ -157,18 +179,38 @@ impl<'a> Walk<'a> {
                 Some(rules) if metadata.is_dir() => {
                     self.reason_to_leave_out(&folder.join(&name), Stamp::of(&metadata), old, rules)
                 }
-                _ => visit.watch.map(|watch| watch.reason),
+                _ => visit.sample.map(|sample| sample.reason),
             };
-            entries.push(self.entry(folder, name, &metadata, old, left_out));
+            let entry = self.entry(folder, name, &metadata, old, left_out);
+            if let Some(watcher) = self.watcher.filter(|_| rules.is_some()) {
+                self.suspect_if_unsettled(watcher, folder, &entry);
+            }
+            entries.push(entry);
         }
+        entries.extend(olds.filter(is_cleared).cloned());
 
         let same_rules = old_rules.map(Arc::as_ptr) == rules.as_ref().map(Arc::as_ptr);
         let listing = match previous {
-            Some(previous) if same_rules && previous.entries == entries => previous.clone(),
-            _ => Arc::new(Listing { entries, rules }),
+            Some(previous) if same_rules && previous.entries() == entries => previous.clone(),
+            _ => Arc::new(Listing::new(entries, rules)),
         };
-        let below = subfolders(folder, &listing, visit.watch);
+        let below = subfolders(visit, &listing, suspects);
         Some((listing, below))
+    }
+
+    /// Has the next scan look at `entry` again, if that may find something else without any event.
+    fn suspect_if_unsettled(&self, watcher: &Watcher, folder: &Path, entry: &Entry) {
+        let is_unsettled = match &entry.state {
+            // The rules and the index come from files that are not watched.
+            _ if entry.name == ".git" => true,
+            State::Link(_) if entry.name == ".gitignore" => true,
+            // Only a pass before an action decides afresh what to leave out.
+            state if entry.stamp.is_folder() => state.gap().is_some() && self.pass == Pass::After,
+            _ => entry.racy,
+        };
+        if is_unsettled {
+            watcher.suspect(&folder.join(&entry.name));
+        }
     }
 
     /// Why `folder` is left out of the snapshot, or `None` if it is covered. A folder that the
@@ -202,8 +244,7 @@ impl<'a> Walk<'a> {
     /// path.
     fn was_left_out_elsewhere(&self, stamp: Stamp) -> Option<GapReason> {
         let collect = || {
-            let entries = self.previous.entries().map(|(.., entry)| entry);
-            let folders = entries.filter(|entry| entry.stamp.is_folder());
+            let folders = self.previous.find_rare(Rare::LeftOut).map(|(.., entry)| entry);
             folders.filter_map(|it| Some((it.stamp.identity(), it.state.gap()?))).collect()
         };
         let left_out = (self.pass == Pass::After).then(|| self.left_out.get_or_init(collect))?;
@@ -249,15 +290,24 @@ impl<'a> Walk<'a> {
             _ => UNREAD,
         };
         let racy = stamp.changed.max(stamp.modified) >= self.clock.start_on(metadata.dev());
-        Entry { name, state, stamp, racy, secret: known.and_then(|known| known.secret.clone()) }
+        match self.watcher {
+            Some(watcher) if metadata.is_dir() => {
+                watcher.inspect_folder(&folder.join(&name), metadata)
+            }
+            Some(watcher) if left_out.is_none() => watcher.inspect_file(folder, &name, metadata),
+            _ => {}
+        }
+        let secret = known.and_then(|known| known.secret.clone());
+        // The visit to a folder replaces its old listing, unless nothing in it has changed.
+        let listing = old.filter(|_| is_visited(stamp, &state)).and_then(|old| old.listing.clone());
+        Entry { name, state, stamp, racy, secret, listing }
     }
 
     /// Makes `path` readable for the scan if the journal could read it before, or if the action
     /// created it. A path that was unreadable from the start is left alone, and so is not covered.
     fn make_readable_if_covered(&self, path: &Path, stamp: Stamp, old: Option<&Entry>) {
         let was_read = |old: &Entry| {
-            old.state.hash().is_some()
-                || (old.state.is_folder() && self.previous.listing(path).is_some())
+            old.state.hash().is_some() || (old.state.is_folder() && old.listing.is_some())
         };
         let is_actions = match self.pass {
             Pass::Before => old.is_some_and(|old| was_read(old) && old.stamp.mode == stamp.mode),
@@ -269,8 +319,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// The entries of a folder, sorted by name. Fails if there are more than `limit`. Sockets are
-/// skipped, since a socket has no content and is useless once its server ends.
+/// The entries of a folder, sorted by name. Fails if there are more than `limit`.
 fn read_folder(folder: &Path, limit: usize) -> io::Result<Vec<(OsString, Metadata)>> {
     let entries = fs::read_dir(folder)?.take(limit + 1);
     let mut entries: Vec<_> =
@@ -279,9 +328,25 @@ fn read_folder(folder: &Path, limit: usize) -> io::Result<Vec<(OsString, Metadat
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    existing(entries.into_iter().map(|(name, entry)| (name, entry.metadata())))
+}
+
+/// Those of `names` that are in `folder`.
+fn read_entries<'a>(
+    folder: &Path,
+    names: impl ExactSizeIterator<Item = &'a OsString>,
+) -> io::Result<Vec<(OsString, Metadata)>> {
+    existing(names.map(|name| (name.clone(), folder.join(name).symlink_metadata())))
+}
+
+/// Skips the entries that are gone. Sockets are skipped too, since a socket has no content and is
+/// useless once its server ends.
+fn existing(
+    entries: impl ExactSizeIterator<Item = (OsString, io::Result<Metadata>)>,
+) -> io::Result<Vec<(OsString, Metadata)>> {
     let mut found = Vec::with_capacity(entries.len());
-    for (name, entry) in entries {
-        match entry.metadata() {
+    for (name, metadata) in entries {
+        match metadata {
             Ok(metadata) if Stamp::of(&metadata).file_type() == FileType::Socket => {}
             Ok(metadata) => found.push((name, metadata)),
             Err(error) if is_absence(&error) => {}
@@ -307,21 +372,25 @@ fn has_too_many_entries(ignored: &Path) -> bool {
     false
 }
 
-/// The subfolders of `listing` to visit. Inside a watched folder, the subfolders share the
-/// remaining [`Watch::room`] equally.
-fn subfolders(folder: &Path, listing: &Listing, watch: Option<Watch>) -> Vec<Visit> {
-    let folders = listing.entries.iter().filter(|entry| entry.stamp.is_folder());
-    let room = watch.map_or(MAX_WATCHED, |watch| {
-        (watch.room - listing.entries.len()) / folders.clone().count().max(1)
+/// Whether an entry is a folder that is listed, in full or as a sample.
+fn is_visited(stamp: Stamp, state: &State) -> bool {
+    stamp.is_folder() && state.gap() != Some(GapReason::Repository)
+}
+
+/// The visits that follow `visit`, which has found `listing`. Inside a sample, the subfolders share
+/// the remaining [`Sample::room`] equally.
+fn subfolders<'s>(visit: &Visit<'_>, listing: &Listing, suspects: &'s Suspects) -> Vec<Visit<'s>> {
+    let folders = listing.entries().iter().filter(|entry| entry.stamp.is_folder());
+    let room = visit.sample.map_or(MAX_SAMPLED, |sample| {
+        (sample.room - listing.entries().len()) / folders.clone().count().max(1)
     });
-    let visit = |entry: &Entry| {
-        let is_watched = |&reason: &_| reason != GapReason::Repository && room > 0;
-        let watch = entry.state.gap().filter(is_watched).map(|reason| Watch { reason, room });
-        (entry.state.is_folder() || watch.is_some()).then(|| Visit {
-            folder: folder.join(&entry.name),
-            parent_rules: listing.rules.clone(),
-            watch,
-        })
+    let is_due =
+        |entry: &&Entry| suspects.has(&entry.name) && is_visited(entry.stamp, &entry.state);
+    let visit = |entry: &Entry| Visit {
+        folder: visit.folder.join(&entry.name),
+        parent_rules: listing.rules.clone(),
+        sample: entry.state.gap().map(|reason| Sample { reason, room }),
+        suspects: suspects.below(&entry.name),
     };
-    folders.filter_map(visit).collect()
+    folders.filter(is_due).map(visit).collect()
 }

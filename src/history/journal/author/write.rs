@@ -196,10 +196,8 @@ impl FileWrite<'_> {
     fn is_ignored(&self) -> bool {
         let path = &self.observed.change.path;
         let snapshots = [self.comparison.after, self.comparison.before];
-        let tracking = snapshots.into_iter().find_map(|snapshot| {
-            Some(snapshot.listing(path.parent()?)?.tracking(path, snapshot.entry(path)?))
-        });
-        tracking == Some(Tracking::Ignored)
+        snapshots.into_iter().find_map(|snapshot| snapshot.tracking(path))
+            == Some(Tracking::Ignored)
     }
 
     fn only_adds(&self) -> bool {

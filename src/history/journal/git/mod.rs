@@ -22,7 +22,7 @@ pub use self::plan::{GitPlan, branches_passed, short_name};
 pub use self::record::{GitStates, GitStep};
 pub use self::state::{GitState, RefCache, STASH};
 use super::disk::read_regular;
-use super::snapshot::Stamp;
+use super::stamp::Stamp;
 use super::state::Hash;
 pub use crate::git::Repository;
 

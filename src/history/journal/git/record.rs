@@ -12,7 +12,8 @@ use super::state::{HEAD, Head, Key, STASH, ref_stamps, value};
 use super::{GitState, Repository, lines, split_once};
 use crate::history::journal::author::{Parties, Write};
 use crate::history::journal::log::Change;
-use crate::history::journal::snapshot::{Snapshot, Stamp};
+use crate::history::journal::snapshot::{Rare, Snapshot};
+use crate::history::journal::stamp::Stamp;
 use crate::history::journal::state::{State, Transition};
 use crate::history::journal::{Doubt, Gap, GapReason, Journal};
 
@@ -43,7 +44,7 @@ pub struct GitStep {
 impl GitStates {
     /// Reads the state of every repository that `snapshot` found.
     pub fn read(journal: &Journal, snapshot: &Snapshot) -> Self {
-        let rules = snapshot.listings.values().filter_map(|listing| listing.rules.as_ref());
+        let rules = snapshot.find_rare(Rare::Repository).filter_map(|(_, it, _)| it.rules.as_ref());
         // The cache is taken out of its lock, so that no other thread waits while refs are read.
         let mut cache = std::mem::take(&mut journal.cache().refs);
         let states = rules.filter_map(|rules| rules.own_checkout()).map(|checkout| {

@@ -11,7 +11,7 @@ use super::{Index, Repository, read_text, split_once};
 use crate::git::{BRANCH_PREFIX, HeadTarget, is_belays_worktree};
 use crate::history::journal::codec::path_bytes;
 use crate::history::journal::rules::Checkout;
-use crate::history::journal::snapshot::Stamp;
+use crate::history::journal::stamp::Stamp;
 use crate::history::journal::state::{Hash, State};
 use crate::process::Nanos;
 
