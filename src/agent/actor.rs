@@ -16,7 +16,7 @@ use super::{
     BudgetTracker, Setup, bisect, code_review, compaction, context, director, git, instructions,
     landing, monitors, race, recovery, replay, shell, undo, worktree,
 };
-use crate::history::conversation::Conversation;
+use crate::history::conversation::{Conversation, Depth};
 use crate::history::worktree::Lease;
 use crate::pipeline::{EventSink, Pipeline, User};
 use crate::protocol::{Done, DoneReason, Event, Op, RunTask, Submission, WorktreeInfo};
@@ -52,7 +52,7 @@ impl Agent {
             tools::builtin(ToolEnv { services: services.clone(), viewer: setup.has_viewer });
         let (store, redactor) = (history.store.clone(), services.redactor.clone());
         let conversation = match &setup.resume {
-            Some(id) => Conversation::resume(store, redactor, id)?,
+            Some(id) => Conversation::resume(store, redactor, id, Depth::LastTurn)?,
             None => Conversation::new(store, redactor, setup.new_id),
         };
         let title = history.store.summary(conversation.id())?.map(|summary| summary.title);
@@ -84,6 +84,7 @@ impl Agent {
             instructions: Default::default(),
             allowances: Default::default(),
             attempts: Default::default(),
+            replays_all: setup.replays_all,
             worktree,
             children,
             history,
@@ -139,7 +140,9 @@ impl Agent {
     async fn introduce(&mut self) {
         let env = &self.env;
         let recovered = recovery::recover(env, &mut self.active.conversation).await;
-        replay::announce(env, &self.active.conversation).await;
+        if let Err(error) = replay::announce(env, &mut self.active.conversation).await {
+            env.emit(Event::Error(failure_of(error))).await;
+        }
         let title = env.title.lock().clone().map(Event::Title);
         let recovered = recovered.unwrap_or_else(|error| {
             vec![Event::Notice(format!("Belay cannot tell how the last turn ended: {error:#}"))]
@@ -184,6 +187,7 @@ impl Agent {
 
     async fn dispatch(&mut self, op: Op) -> Result<Done> {
         let (env, conversation) = (&self.env, &mut self.active.conversation);
+        conversation.deepen(Depth::Working).await?;
         let op =
             if op == Op::FixCulprit { Op::Prompt(bisect::prompt_to_fix(env).await?) } else { op };
         let can_be_stopped = matches!(

@@ -39,6 +39,8 @@ pub struct Env {
     pub selector: Selector,
     pub budget: BudgetTracker,
     pub options: TurnOptions,
+    /// See [`Setup::replays_all`](super::Setup::replays_all).
+    pub replays_all: bool,
     /// The worktree that the project is, if Belay has made it.
     pub worktree: Option<Worktree>,
     pub children: Children,

@@ -105,6 +105,8 @@ pub struct Setup {
     pub plans_complex_tasks: bool,
     /// Whether the front end has a file viewer. This decides which tools there are, and so is fixed.
     pub has_viewer: bool,
+    /// Whether a stored conversation is replayed whole, for a front end that cannot ask for more.
+    pub replays_all: bool,
     /// Whether somebody can answer reviews and questions.
     pub is_attended: bool,
     /// The id of a stored conversation to go on with.

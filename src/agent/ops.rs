@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::env::Env;
 use super::turn::failure_of;
-use super::{command, race, reports, servers, shell, side_question, undo};
+use super::{command, race, replay, reports, servers, shell, side_question, undo};
 use crate::pipeline::control_process;
 use crate::protocol::{Event, Op, OpId, Submission};
 
@@ -74,6 +74,9 @@ impl OpQueue {
             // These may wait for servers or the disk, and must not hold up the ops behind them.
             Op::SideQuestion(question) => {
                 return self.spawn(id, async move { side_question::answer(&env, question).await });
+            }
+            Op::ShowPast { last, all } => {
+                return self.spawn(id, async move { replay::show_past(&env, last, all).await });
             }
             Op::ListModels => {
                 return self.spawn(id, async move { env.selector.list_models().await });

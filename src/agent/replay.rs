@@ -7,18 +7,35 @@ use anyhow::Result;
 
 use super::context;
 use super::env::Env;
-use crate::history::conversation::{Conversation, Entry, Node};
+use crate::history::conversation::{Conversation, Depth, Entry, EntryId, Node, Store};
 use crate::pipeline::CurrentTurn;
 use crate::project::attachment::Attachment;
-use crate::protocol::{Event, ToolResult, ToolStatus, TurnSummary, Usage};
+use crate::protocol::{Event, Status, ToolResult, ToolStatus, TurnSummary, Usage};
 use crate::tools::{CallLabel, Registry};
 
-/// Tells front ends, and the recorder, which conversation and branch the agent is now on.
-pub async fn announce(env: &Env, conversation: &Conversation) {
+/// About how many entries are replayed at a time.
+const PAGE: usize = 400;
+
+/// Tells front ends, and the recorder, which conversation and branch the agent is now on. The end of the
+/// chat is shown before the rest of the branch is loaded.
+pub async fn announce(env: &Env, conversation: &mut Conversation) -> Result<()> {
     update_recorder(env, conversation);
-    let (id, history) = (conversation.id(), events(conversation, &env.registry));
+    let id = &*env.conversation;
+    let mut page = read(env, conversation.head(), env.replays_all).await;
+    // Front ends wait for `Opened`, so it comes even if the store cannot be read.
+    let (mut history, earlier) = page.as_mut().map(std::mem::take).unwrap_or_default();
+    let plan = conversation.plan().to_vec();
+    history.extend((!plan.is_empty()).then(|| Event::Plan(plan.clone())));
     tracing::info!(conversation = id, events = history.len(), "opened");
     env.emit(Event::Opened { id: id.to_owned(), history }).await;
+    if earlier.is_some() {
+        env.emit(Event::Past { history: Vec::new(), earlier }).await;
+    }
+    page?;
+    conversation.deepen(Depth::Outline).await?;
+    if conversation.plan() != plan {
+        env.emit(Event::Plan(conversation.plan().to_vec())).await;
+    }
     context::report(env, conversation).await;
     for notice in Vec::from_iter(conversation.entries().filter_map(|entry| entry.damage(id))) {
         env.events().notice_once(&notice).await;
@@ -28,6 +45,28 @@ pub async fn announce(env: &Env, conversation: &Conversation) {
                       of its own.";
         env.notice(notice).await;
     }
+    Ok(())
+}
+
+/// Replays a page or `all` of the branch up to the entry `last`, unless front ends have that already.
+pub async fn show_past(env: &Env, last: EntryId, all: bool) -> Result<()> {
+    let is_next = |status: &Status| status.unshown == Some(last);
+    let (history, earlier) = read(env, Some(last), all).await?;
+    env.events().emit_if(is_next, Event::Past { history, earlier }).await;
+    Ok(())
+}
+
+/// The events of a page or `all` of the branch up to `last`, and the entry before them.
+async fn read(env: &Env, last: Option<EntryId>, all: bool) -> Result<(Vec<Event>, Option<EntryId>)> {
+    if last.is_none() {
+        return Ok(Default::default());
+    }
+    let (id, registry) = (env.conversation.clone(), env.registry.clone());
+    let read = move |store: &Store| {
+        let page = store.page(&id, last, if all { usize::MAX } else { PAGE })?;
+        Ok((events(&page.nodes, &registry), page.earlier()))
+    };
+    env.history.store.call(read).await
 }
 
 /// Moves to the stored head if `belay rewind` has moved it from another terminal, and returns whether
@@ -36,7 +75,7 @@ pub async fn reload_if_rewound(env: &Env, conversation: &mut Conversation) -> Re
     let was_rewound = conversation.was_rewound().await?;
     if was_rewound {
         conversation.reload().await?;
-        announce(env, conversation).await;
+        announce(env, conversation).await?;
         env.reload_title().await?;
         env.notice("This conversation was rewound from another terminal.").await;
     }
@@ -49,15 +88,12 @@ pub fn update_recorder(env: &Env, conversation: &Conversation) {
     env.pipeline.recorder.set_turn(CurrentTurn { origin, head, history: env.history.clone() });
 }
 
-/// The events that a front end would have seen on this branch.
-fn events(conversation: &Conversation, registry: &Registry) -> Vec<Event> {
+/// The events that a front end would have seen in these turns.
+fn events(turns: &[Node], registry: &Registry) -> Vec<Event> {
     let mut events = Vec::new();
-    for turn in conversation.view().branch.chunk_by(|_, next| !next.entry.starts_turn()) {
+    for turn in turns.chunk_by(|_, next| !next.entry.starts_turn()) {
         events.extend(events_of(turn, registry));
         events.extend(summary_of(turn).map(Event::TurnEnded));
-    }
-    if !conversation.plan().is_empty() {
-        events.push(Event::Plan(conversation.plan().to_vec()));
     }
     events
 }

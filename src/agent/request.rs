@@ -9,7 +9,7 @@ use super::loops::RepetitionDetector;
 use super::turn::failure_of;
 use super::{BudgetTracker, backoff};
 use crate::history::conversation::{Conversation, Entry};
-use crate::model::{Collected, Completion, Model, Request, StreamEvent};
+use crate::model::{Collected, Completion, Model, Request, RequestCache, StreamEvent};
 use crate::protocol::{Activity, Event, Failure, FailureKind, Reply, Usage};
 
 /// The bytes up to which an answer in JSON may repeat itself, as equal rows do.
@@ -47,11 +47,12 @@ pub async fn next_reply(
     env: &Env,
     conversation: &mut Conversation,
     model: &Model,
+    cache: &RequestCache,
     continues: bool,
 ) -> Result<Response> {
     let mut partial = Partial::default();
     let activity = if continues { Activity::Continuing } else { Activity::Waiting };
-    let attempts = with_retries(env, conversation, model, activity, &mut partial);
+    let attempts = with_retries(env, conversation, model, cache, activity, &mut partial);
     let response = env.user.interrupts.unless_cancelled(attempts).await;
     let response = response.unwrap_or(Ok(Response::Interrupted))?;
     let completion = match &response {
@@ -93,6 +94,7 @@ async fn with_retries(
     env: &Env,
     conversation: &Conversation,
     model: &Model,
+    cache: &RequestCache,
     activity: Activity,
     partial: &mut Partial,
 ) -> Result<Response> {
@@ -100,7 +102,7 @@ async fn with_retries(
     loop {
         env.emit(Event::Activity(activity.clone())).await;
         env.events().turn_log().begin_reply(conversation.head());
-        let failure = match stream(env, conversation, model, partial).await {
+        let failure = match stream(env, conversation, model, cache, partial).await {
             Ok(response) => return Ok(response),
             Err(failure) => failure,
         };
@@ -134,6 +136,7 @@ async fn stream(
     env: &Env,
     conversation: &Conversation,
     model: &Model,
+    cache: &RequestCache,
     partial: &mut Partial,
 ) -> Result<Response, Failure> {
     let request = Request {
@@ -141,6 +144,7 @@ async fn stream(
         tools: context::tools(env, conversation, Some(&model.capabilities().await)),
         messages: conversation.messages().to_vec(),
         wants_json: env.options.output_schema.is_some(),
+        cache: cache.clone(),
     };
     let unwatched = if request.wants_json { MAX_REPETITIVE_JSON } else { 0 };
     (partial.input, partial.cached) = (size(&request), cached_prefix(conversation));

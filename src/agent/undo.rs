@@ -76,7 +76,7 @@ pub async fn perform(
     })
     .await?;
     conversation.reload().await?;
-    replay::announce(env, conversation).await;
+    replay::announce(env, conversation).await?;
     env.reload_title().await?;
     Ok(Some(rewound))
 }

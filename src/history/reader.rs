@@ -18,7 +18,7 @@ pub(crate) use super::conversation::{Summary, now};
 pub(crate) use super::journal::{Choices, Content, Delta, Doubt, Mark, Plan, PlannedFile};
 use super::rewind::History;
 pub(crate) use super::rewind::{
-    Attribution, Blame, Changed, Checkpoint, Place, Preview, Span, StepRow, Story, remark,
+    Attribution, Blame, ChangeList, Changed, Checkpoint, Outdated, Place, Preview, Span, StepRow, Story, remark,
 };
 pub(crate) use super::staging::{Risk, Staged, Staging, Toggle};
 use crate::config::Key;
@@ -142,6 +142,16 @@ impl Reader {
     /// and after.
     pub fn changes(&self, conversation: &str, span: Span) -> Result<Vec<Changed>> {
         self.history.uncommitted_changes(conversation, span, &self.git)
+    }
+
+    /// Brings `list`, which is of the same files as [`Self::changes`] gives, up to date.
+    pub fn update_changes(
+        &self,
+        conversation: &str,
+        list: &ChangeList,
+        outdated: Outdated,
+    ) -> Result<ChangeList> {
+        list.updated(outdated, &self.history, conversation, &self.git)
     }
 
     /// Compares the project with what git holds. Fails if the project is not a repository.

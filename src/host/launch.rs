@@ -147,6 +147,7 @@ impl LaunchSpec {
             plans_complex_tasks: matches!(frontend, FrontendKind::Workspace | FrontendKind::Lines)
                 && plan != Some(false),
             has_viewer: frontend == FrontendKind::Workspace,
+            replays_all: frontend == FrontendKind::Lines,
             is_attended: frontend != FrontendKind::Unattended,
             resume,
             new_id,

@@ -6,7 +6,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::body::Bytes;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{RequestBuilder, Response, Url};
 use serde_json::Value;
 
@@ -145,7 +146,7 @@ impl Api {
     ///
     /// If the path is not found under a version that Belay added, the request is tried once more
     /// without it. If that works, later URLs leave the version out.
-    pub async fn send(&self, mut url: Url, body: Option<&Value>) -> Result<Response, RequestError> {
+    pub async fn send(&self, mut url: Url, body: Option<&Bytes>) -> Result<Response, RequestError> {
         let first = self.send_once(url.clone(), body).await;
         // Some gateways have no version in their paths: try the base URL as it was given.
         if matches!(&first, Err(RequestError::Rejected(rejection)) if rejection.is_wrong_path())
@@ -162,10 +163,10 @@ impl Api {
         first
     }
 
-    async fn send_once(&self, url: Url, body: Option<&Value>) -> Result<Response, RequestError> {
+    async fn send_once(&self, url: Url, body: Option<&Bytes>) -> Result<Response, RequestError> {
         let client = http::client(&url, self.endpoint.timeouts.connect)?;
         self.dispatch(|| match body {
-            Some(body) => client.post(url.clone()).json(body),
+            Some(body) => client.post(url.clone()).header(CONTENT_TYPE, "application/json").body(body.clone()),
             None => client.get(url.clone()),
         })
         .await
@@ -209,7 +210,8 @@ impl Api {
 
     /// Sends a quick request as [`Self::send`] does, and parses the response as JSON.
     pub async fn fetch(&self, url: Url, body: Option<&Value>) -> Result<Value, Failure> {
-        self.read_json(self.send(url, body), LOOKUP_TIMEOUT).await
+        let body = body.map(|body| body.to_string().into());
+        self.read_json(self.send(url, body.as_ref()), LOOKUP_TIMEOUT).await
     }
 
     /// Sends a POST that makes a model generate something, and parses the response as JSON. `fill`

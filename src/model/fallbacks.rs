@@ -11,6 +11,7 @@ use std::collections::HashSet;
 
 use super::api::{Api, is_azure};
 use super::catalogue::{self, ModelMetadata, Thinking};
+use super::encoded::{Encoded, Terms};
 use super::history::{self, Turn};
 use super::json::hash;
 use super::rejection::Rejection;
@@ -119,23 +120,6 @@ impl Fallbacks {
         origin: &str,
     ) -> Prompt {
         let quirks = self.quirks.with_known_for(&api.endpoint);
-        let mut turns = history::repair(&request.messages, |id| {
-            if quirks.strict_history { history::is_universal_id(id) } else { format.accepts_id(id) }
-        });
-        for turn in &mut turns {
-            match turn {
-                Turn::Assistant(reply) => {
-                    reply.opaque.take_if(|data| data.origin != origin || self.refuses(data));
-                }
-                Turn::User(user) => {
-                    let before = user.images.len();
-                    user.images
-                        .retain(|image| metadata.vision != Some(false) && !self.refuses(image));
-                    user.texts
-                        .extend((user.images.len() < before).then(|| IMAGE_PLACEHOLDER.into()));
-                }
-            }
-        }
         if self.no_thinking {
             metadata.thinking = Some(Thinking::Never);
         }
@@ -150,21 +134,60 @@ impl Fallbacks {
             parameters: schema::portable(&tool.parameters),
             ..tool.clone()
         };
+        let tools = Vec::from_iter(tools.map(translate));
+        let custom_tools = tools.iter().filter(|tool| tool.grammar.is_some());
+        let terms = Terms {
+            origin: origin.to_owned(),
+            quirks,
+            sees_images: metadata.vision != Some(false),
+            refusals: self.refused.len(),
+            custom_tools: custom_tools.map(|tool| tool.name.clone()).collect(),
+            // Some providers refuse calls in the history of a request that offers no tools.
+            is_prompted: metadata.tools == Some(false) || tools.is_empty(),
+        };
         let mut prompt = Prompt {
             system: request.system.to_string(),
-            tools: tools.map(translate).collect(),
-            turns,
+            tools,
+            encoded: self.history(request, format, terms),
             reply_schema: None,
             level: metadata.level(api.endpoint.effort),
             metadata,
             quirks,
         };
-        // Some providers refuse calls in the history of a request that offers no tools.
-        if prompt.metadata.tools == Some(false) || prompt.tools.is_empty() {
+        if prompt.encoded.terms.is_prompted {
             prompted::rewrite(&mut prompt);
             prompt.reply_schema.take_if(|_| self.no_reply_schema);
         }
+        prompt.settle(format);
         prompt
+    }
+
+    /// The repaired messages of `request`, without what the server does not take.
+    fn history(&self, request: &Request, format: &dyn WireFormat, terms: Terms) -> Encoded {
+        let mut encoded = request.cache.take();
+        // A history that was rewritten as text cannot be extended.
+        if encoded.terms != terms || terms.is_prompted || !encoded.history.leads_to(&request.messages) {
+            encoded = Encoded::new(terms);
+        }
+        let Terms { origin, quirks, sees_images, .. } = &encoded.terms;
+        let accepts_id = |id: &str| match quirks.strict_history {
+            true => history::is_universal_id(id),
+            false => format.accepts_id(id),
+        };
+        for turn in encoded.history.repair(&request.messages, accepts_id) {
+            match turn {
+                Turn::Assistant(reply) => {
+                    reply.opaque.take_if(|data| data.origin != *origin || self.refuses(data));
+                }
+                Turn::User(user) => {
+                    let before = user.images.len();
+                    user.images.retain(|image| *sees_images && !self.refuses(image));
+                    user.texts
+                        .extend((user.images.len() < before).then(|| IMAGE_PLACEHOLDER.into()));
+                }
+            }
+        }
+        encoded
     }
 
     fn refuses(&self, item: &impl Fingerprint) -> bool {
@@ -289,7 +312,7 @@ fn blamed_tool<'a>(rejection: &Rejection, tools: &'a [ToolSpec]) -> Option<&'a T
 /// The fingerprints of the images and of the opaque data in `prompt`.
 fn attachments(prompt: &Prompt) -> (Vec<u64>, Vec<u64>) {
     let (mut images, mut opaque) = (Vec::new(), Vec::new());
-    for turn in &prompt.turns {
+    for turn in prompt.turns() {
         match turn {
             Turn::User(user) => images.extend(user.images.iter().map(Image::fingerprint)),
             Turn::Assistant(reply) => opaque.extend(reply.opaque.iter().map(Opaque::fingerprint)),

@@ -1,7 +1,7 @@
 //! Making any history valid for any provider.
 //!
 //! A stored conversation may hold calls without results, empty replies, or call ids that another
-//! provider made, and servers reject all of these. [`repair`] turns it into strictly alternating
+//! provider made, and servers reject all of these. [`History`] turns it into strictly alternating
 //! turns in which every call has an answer:
 //!
 //! ```text
@@ -34,7 +34,7 @@ pub enum Turn {
     Assistant(Reply),
 }
 
-/// All that goes to the model between two replies. After [`repair`], a user turn is never empty.
+/// All that goes to the model between two replies. A repaired one is never empty.
 #[derive(Debug, Default)]
 pub struct UserTurn {
     /// One answer for each call of the preceding reply, in the order of the calls.
@@ -67,53 +67,96 @@ impl UserTurn {
     }
 }
 
-/// Converts `messages` to valid turns, whose call ids are unique and satisfy `accepts_id`.
-///
-/// Empty replies are dropped, and so are results that answer no call of the preceding reply.
-pub fn repair(messages: &[Arc<Message>], accepts_id: impl Fn(&str) -> bool) -> Vec<Turn> {
-    let mut ids = HashSet::new();
-    let mut turns = Vec::new();
-    let mut said = UserTurn::default();
-    // The original id of each call in `said.answers`, until its result is found.
-    let mut awaited: Vec<Option<&str>> = Vec::new();
-    for message in messages {
-        match &**message {
-            Message::User { source, text, images } => {
-                if !text.trim().is_empty() {
-                    said.requests.extend((*source == Source::User).then_some(said.texts.len()));
-                    said.texts.push(text.clone());
-                }
-                said.images.extend_from_slice(images);
+/// Messages as valid turns, whose call ids are unique. Empty replies are dropped, and so are results
+/// that answer no call of the preceding reply.
+#[derive(Debug, Default)]
+pub struct History {
+    pub turns: Vec<Turn>,
+    /// The messages that all but the last turn come from, which end with a reply.
+    settled: Vec<Arc<Message>>,
+    ids: HashSet<String>,
+}
+
+impl History {
+    /// Whether [`Self::repair`] can go on to `messages`.
+    pub fn leads_to(&self, messages: &[Arc<Message>]) -> bool {
+        messages.len() >= self.settled.len()
+            && self.settled.iter().zip(messages).all(|(old, new)| Arc::ptr_eq(old, new))
+    }
+
+    /// Repairs what is new in `messages`, and returns the new turns. Their ids satisfy `accepts_id`.
+    pub fn repair(
+        &mut self,
+        messages: &[Arc<Message>],
+        accepts_id: impl Fn(&str) -> bool,
+    ) -> &mut [Turn] {
+        self.turns.pop();
+        let (first_new, known) = (self.turns.len(), self.settled.len());
+        let mut said = match (self.turns.last(), messages[..known].last().map(Arc::as_ref)) {
+            (Some(Turn::Assistant(reply)), Some(Message::Assistant(original))) => {
+                OpenTurn::after(reply, original)
             }
-            Message::Tool(result) => {
-                if let Some(at) = awaited.iter().position(|&id| id == Some(&result.id)) {
-                    awaited[at] = None;
-                    (said.answers[at].ok, said.answers[at].output) =
-                        (result.is_ok(), output(result));
-                }
-            }
-            Message::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {
-            }
-            Message::Assistant(original) => {
-                let mut reply = original.clone();
-                for call in &mut reply.calls {
-                    while call.id.is_empty()
-                        || !accepts_id(&call.id)
-                        || !ids.insert(call.id.clone())
-                    {
-                        call.id = derived_id(&call.id, ids.len());
+            _ => OpenTurn::default(),
+        };
+        for (index, message) in messages.iter().enumerate().skip(known) {
+            match &**message {
+                Message::User { source, text, images } => said.add(*source, text, images),
+                Message::Tool(result) => said.answer(result),
+                Message::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {}
+                Message::Assistant(original) => {
+                    let mut reply = original.clone();
+                    for call in &mut reply.calls {
+                        while call.id.is_empty()
+                            || !accepts_id(&call.id)
+                            || !self.ids.insert(call.id.clone())
+                        {
+                            call.id = derived_id(&call.id, self.ids.len());
+                        }
+                        make_sendable(call);
                     }
-                    make_sendable(call);
+                    let before = std::mem::replace(&mut said, OpenTurn::after(&reply, original));
+                    self.turns.extend([user_turn(before.turn), Turn::Assistant(reply)]);
+                    self.settled.extend_from_slice(&messages[self.settled.len()..=index]);
                 }
-                let answers = reply.calls.iter().map(unanswered).collect();
-                turns.extend([user_turn(said), Turn::Assistant(reply)]);
-                said = UserTurn { answers, ..UserTurn::default() };
-                awaited = original.calls.iter().map(|call| Some(call.id.as_str())).collect();
             }
         }
+        self.turns.push(user_turn(said.turn));
+        &mut self.turns[first_new..]
     }
-    turns.push(user_turn(said));
-    turns
+}
+
+/// A user turn that later messages may add to.
+#[derive(Default)]
+struct OpenTurn<'a> {
+    turn: UserTurn,
+    /// The original id of each call in `turn.answers`, until its result is found.
+    awaited: Vec<Option<&'a str>>,
+}
+
+impl<'a> OpenTurn<'a> {
+    /// The turn after `reply`, which is `original` repaired.
+    fn after(reply: &Reply, original: &'a Reply) -> Self {
+        let answers = reply.calls.iter().map(unanswered).collect();
+        let awaited = original.calls.iter().map(|call| Some(call.id.as_str())).collect();
+        Self { turn: UserTurn { answers, ..UserTurn::default() }, awaited }
+    }
+
+    fn add(&mut self, source: Source, text: &str, images: &[Image]) {
+        let turn = &mut self.turn;
+        if !text.trim().is_empty() {
+            turn.requests.extend((source == Source::User).then_some(turn.texts.len()));
+            turn.texts.push(text.to_owned());
+        }
+        turn.images.extend_from_slice(images);
+    }
+
+    fn answer(&mut self, result: &ToolResult) {
+        if let Some(at) = self.awaited.iter().position(|&id| id == Some(&result.id)) {
+            self.awaited[at] = None;
+            let answer = &mut self.turn.answers[at];
+            (answer.ok, answer.output) = (result.is_ok(), output(result));
+        }
+    }
 }
 
 fn user_turn(mut said: UserTurn) -> Turn {

@@ -6,7 +6,7 @@
 //! 1. `fallbacks` builds a prompt that the server should accept. To do so, `history` repairs the
 //!    messages, `schema` simplifies the tools' schemas, and `prompted` describes the tools in text
 //!    if the model has no tool calling.
-//! 2. A format in `wire` encodes the prompt, and `api` sends it.
+//! 2. A format in `wire` encodes what `encoded` has not kept from the last request, and `api` sends it.
 //! 3. `body` reads the response, `frames` cuts it into JSON events, and the format decodes each
 //!    event into the builder in `reply`, which yields [`StreamEvent`]s.
 //! 4. If the server answers with an error, `rejection` classifies it. Where only one part of the
@@ -17,6 +17,7 @@
 mod api;
 mod body;
 mod catalogue;
+mod encoded;
 mod fallbacks;
 mod frames;
 mod history;
@@ -45,6 +46,7 @@ use futures::{FutureExt, SinkExt, StreamExt};
 
 pub(crate) use self::catalogue::Price;
 pub use self::catalogue::default_model;
+pub use self::encoded::RequestCache;
 pub(crate) use self::images::{SourceImage, generate_image};
 use self::mock::Script;
 pub(crate) use self::pkce::SignIn;
@@ -84,6 +86,7 @@ pub struct Request {
     pub messages: Vec<Arc<Message>>,
     /// Whether the final answer is to be JSON, which must then not be taken for a call.
     pub wants_json: bool,
+    pub cache: RequestCache,
 }
 
 /// One item of a reply as it arrives from [`Model::stream`].

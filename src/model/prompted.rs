@@ -32,12 +32,12 @@ const RELATIVE_PATH: &str = r#"^[^/"\\\n][^"\\\n]*$"#;
 pub fn rewrite(prompt: &mut Prompt) {
     let tools = mem::take(&mut prompt.tools);
     if tools.is_empty() {
-        return flatten(&mut prompt.turns, false);
+        return flatten(&mut prompt.encoded.history.turns, false);
     }
-    let barred = failed_twice(&prompt.turns);
+    let barred = failed_twice(prompt.turns());
     prompt.reply_schema =
         Some(reply_schema(tools.iter().filter(|tool| Some(&*tool.name) != barred)));
-    flatten(&mut prompt.turns, true);
+    flatten(&mut prompt.encoded.history.turns, true);
 
     // The text that all conversations share comes first, where a local server has it cached. The
     // rest of the system prompt moves behind the examples, into the first real turn.
@@ -49,10 +49,10 @@ pub fn rewrite(prompt: &mut Prompt) {
         project_prompt = project_prompt.replacen(&rules, "", 1);
         prompt.system += &rules;
     }
-    if let Some(Turn::User(first)) = prompt.turns.first_mut() {
+    if let Some(Turn::User(first)) = prompt.encoded.history.turns.first_mut() {
         first.texts.insert(0, format!("{AFTER_EXAMPLES}\n\n{project_prompt}"));
     }
-    prompt.turns.splice(..0, examples());
+    prompt.encoded.history.turns.splice(..0, examples());
 }
 
 /// Returns a made-up opening for the conversation. A weak model imitates turns that it seems to

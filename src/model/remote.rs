@@ -9,12 +9,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use reqwest::Url;
-use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::api::{Api, RequestError};
 use super::body::Body;
 use super::catalogue::{self, ModelMetadata, Price};
+use super::encoded::Payload;
 use super::fallbacks::{Fallbacks, Retry};
 use super::frames::{Frame, Framer};
 use super::history::Turn;
@@ -201,6 +201,7 @@ impl Remote {
             out.send(builder.take_events()).await;
             out.send(self.truncation_warning(&prompt, &builder).map(StreamEvent::Notice)).await;
             out.send(builder.usage_event()).await;
+            request.cache.put(prompt.encoded);
             return outcome;
         }
     }
@@ -214,12 +215,12 @@ impl Remote {
         builder: &mut ReplyBuilder,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
-        let (url, mut body) = format.encode(&self.api, prompt);
-        overlay(&mut body, &self.api.endpoint.extra_body);
+        let (url, mut body) = prompt.encode(&self.api, format);
+        overlay(&mut body.fields, &self.api.endpoint.extra_body);
         self.post(format, url.clone(), &body, builder, out).await?;
         for _ in 0..MAX_RESUMPTIONS {
             let Some(fields) = builder.resume() else { break };
-            body = merged(body, &fields);
+            body.fields = merged(body.fields, &fields);
             out.send_and_wait(StreamEvent::Paused(None)).await;
             let size = builder.size;
             while let Err(error) = self.post(format, url.clone(), &body, builder, out).await {
@@ -240,15 +241,15 @@ impl Remote {
         &self,
         format: &'static dyn WireFormat,
         url: Url,
-        body: &Value,
+        body: &Payload<'_>,
         builder: &mut ReplyBuilder,
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
-        let (mut refused, size) = (None, builder.size);
+        let (mut refused, size, body) = (None, builder.size, body.to_bytes().into());
         loop {
             let key = self.api.key(refused.as_ref()).await?;
             let (started, limit) = (Instant::now(), self.api.endpoint.timeouts.first_token);
-            let sent = timeout(limit, self.api.send(url.clone(), Some(body))).await;
+            let sent = timeout(limit, self.api.send(url.clone(), Some(&body))).await;
             let response = sent.map_err(|_| self.no_first_token())??;
             let may_renew = self.api.endpoint.key_command.is_some() && refused.is_none();
             match self.read(format, Body::new(response), started, builder, out).await {
@@ -410,9 +411,13 @@ impl Remote {
         /// Half the smallest window that servers default to: a lower count is no sign of a cut.
         const FEWEST_KEPT: u64 = 1024;
         let read = builder.usage?.input;
-        let is_short = read >= FEWEST_KEPT && read * BYTES_PER_TOKEN < visible_bytes(prompt) as u64;
-        let is_first_warning = || !self.warned_of_truncation.swap(true, Ordering::Relaxed);
-        (runs_locally(&self.api.endpoint) && is_short && is_first_warning()).then(|| {
+        // Counting without white space takes longer, and is seldom needed.
+        let exceeds = |size: fn(&str) -> usize| {
+            read * BYTES_PER_TOKEN < texts(prompt).map(size).sum::<usize>() as u64
+        };
+        let is_short = || read >= FEWEST_KEPT && exceeds(str::len) && exceeds(visible_bytes);
+        (runs_locally(&self.api.endpoint) && !self.warned_of_truncation.load(Ordering::Relaxed) && is_short()).then(|| {
+ self.warned_of_truncation.store(true, Ordering::Relaxed);
             format!(
                 "The server read only {read} tokens, and seems to have dropped part of the \
                  conversation. Give it a larger window, or set `context_window` to the one it has."
@@ -435,11 +440,19 @@ fn ends_with_image(request: &Request) -> bool {
     matches!(last, Some(Message::User { images, .. }) if !images.is_empty())
 }
 
-/// Returns the size of the prompt's text without white space, which tokenizers pack tightly.
-fn visible_bytes(prompt: &Prompt) -> usize {
-    let texts = prompt.turns.iter().flat_map(|turn| match turn {
-        Turn::User(user) => user.answers.iter().map(|a| &a.output).chain(&user.texts).collect(),
-        Turn::Assistant(reply) => vec![&reply.text],
+/// Returns what was said in `prompt`.
+fn texts(prompt: &Prompt) -> impl Iterator<Item = &str> {
+    let said = prompt.turns().iter().flat_map(|turn| {
+        let (answers, texts) = match turn {
+            Turn::User(user) => (&user.answers[..], &user.texts[..]),
+            Turn::Assistant(reply) => (&[][..], std::slice::from_ref(&reply.text)),
+        };
+        answers.iter().map(|answer| &answer.output).chain(texts)
     });
-    texts.chain([&prompt.system]).flat_map(|text| text.split_whitespace()).map(str::len).sum()
+    said.chain([&prompt.system]).map(String::as_str)
+}
+
+/// Returns the size of `text` without white space, which tokenizers pack tightly.
+fn visible_bytes(text: &str) -> usize {
+    text.split_whitespace().map(str::len).sum()
 }

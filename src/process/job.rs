@@ -328,7 +328,7 @@ impl Job {
     /// Sets the size of a background job's terminal.
     pub fn resize(&self, columns: u16, rows: u16) {
         if let Some(screen) = &mut *self.0.screen.lock() {
-            let [ws_col, ws_row] = screen.resize(columns, rows, || self.capture().text);
+            let [ws_col, ws_row] = screen.resize(columns, rows);
             let size = rustix::termios::Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 };
             _ = rustix::termios::tcsetwinsize(&self.0.channel, size);
             self.mark_changed();

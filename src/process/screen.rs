@@ -1,14 +1,27 @@
 //! The emulated terminal of a background process.
 
+use std::collections::VecDeque;
 use std::num::NonZeroU16;
 
 use crate::protocol::{Colour, Screen, TextRun, TextStyle};
 
-/// How many rows are kept above the screen.
+/// How many bytes of the latest output are kept for scrolling back.
+const HISTORY: usize = 256 << 10;
+/// How many rows can be scrolled back at most.
 const SCROLLBACK: usize = 2000;
 
 /// What a process has drawn, and where the user has scrolled to in it.
+///
+/// A row of cells takes some 4 KB. So what has left the screen is kept as the bytes that were printed,
+/// and drawn again only while the user is looking at it.
 pub struct Emulator {
+    parser: vt100::Parser,
+    history: VecDeque<u8>,
+    past: Option<Past>,
+}
+
+/// The history as rows, while the user has scrolled back.
+struct Past {
     parser: vt100::Parser,
     /// How many rows the user has scrolled back from the end.
     scrolled_back: usize,
@@ -17,17 +30,42 @@ pub struct Emulator {
 impl Emulator {
     pub fn new(columns: u16, rows: u16) -> Self {
         let [columns, rows] = [columns, rows].map(at_least_two);
-        Self { parser: vt100::Parser::new(rows, columns, SCROLLBACK), scrolled_back: 0 }
+        Self { parser: vt100::Parser::new(rows, columns, 0), history: VecDeque::new(), past: None }
     }
 
     /// Takes output from a terminal. What the user has scrolled to stays in view.
     pub fn print(&mut self, bytes: &[u8]) {
-        let before = self.parser.screen().scrollback_len();
         self.parser.process(bytes);
-        if self.scrolled_back > 0 {
-            let after = self.parser.screen().scrollback_len();
-            self.scrolled_back = (self.scrolled_back + after).saturating_sub(before).min(after);
+        self.remember(bytes);
+        if let Some(Past { parser, scrolled_back }) = &mut self.past {
+            let before = parser.screen().scrollback_len();
+            parser.process(bytes);
+            let after = parser.screen().scrollback_len();
+            *scrolled_back = (*scrolled_back + after).saturating_sub(before).min(after);
         }
+    }
+
+    /// Adds to the history, and drops whole lines from its start to make room.
+    fn remember(&mut self, bytes: &[u8]) {
+        let bytes = &bytes[bytes.len().saturating_sub(HISTORY)..];
+        if let Some(excess @ 1..) = (self.history.len() + bytes.len()).checked_sub(HISTORY) {
+            let rest_of_line = self.history.range(excess..).take(1024).position(|&it| it == b'\n');
+            self.history.drain(..excess + rest_of_line.map_or(0, |length| length + 1));
+        }
+        // Growing by doubling would overshoot the limit.
+        let wanted = (self.history.len() + bytes.len()).next_power_of_two();
+        self.history.reserve_exact(wanted - self.history.len());
+        self.history.extend(bytes);
+    }
+
+    /// Draws the history on a new screen.
+    fn replay(&self, (rows, columns): (NonZeroU16, NonZeroU16), scrollback: usize) -> vt100::Parser {
+        let mut parser = vt100::Parser::new(rows, columns, scrollback);
+        let (first, second) = self.history.as_slices();
+        // The history may have lost the sequences that set the modes.
+        let modes = self.parser.screen().input_mode_formatted();
+        [first, second, &modes].into_iter().for_each(|bytes| parser.process(bytes));
+        parser
     }
 
     /// Takes output from a pipe, adding the carriage returns that a terminal would have added.
@@ -40,26 +78,23 @@ impl Emulator {
 
     /// Scrolls back if `by` is negative, and towards the end if it is positive.
     pub fn scroll(&mut self, by: isize) {
-        let wanted = self.scrolled_back.saturating_add_signed(by.saturating_neg());
-        self.scrolled_back = wanted.min(self.parser.screen().scrollback_len());
+        let (screen, past) = (self.parser.screen(), self.past.take());
+        let from = past.as_ref().map_or(0, |past| past.scrolled_back);
+        let wanted = from.saturating_add_signed(by.saturating_neg());
+        if wanted > 0 && !screen.alternate_screen() {
+            let parser = past.map_or_else(|| self.replay(screen.size(), SCROLLBACK), |it| it.parser);
+            let scrolled_back = wanted.min(parser.screen().scrollback_len());
+            self.past = (scrolled_back > 0).then_some(Past { parser, scrolled_back });
+        }
     }
 
-    /// Changes the size, and returns the columns and rows that were set. `printed` gives the process's
-    /// output as plain text, in case that has to be printed again.
-    pub fn resize(
-        &mut self,
-        columns: u16,
-        rows: u16,
-        printed: impl FnOnce() -> String,
-    ) -> [u16; 2] {
+    /// Changes the size, and returns the columns and rows that were set.
+    pub fn resize(&mut self, columns: u16, rows: u16) -> [u16; 2] {
         let [columns, rows] = [columns, rows].map(at_least_two);
-        // A narrower screen cuts long lines off. Printed afresh they wrap, but lose their colours.
         let screen = self.parser.screen();
-        let narrows = columns < at_least_two(screen.size().1.into()) && !screen.alternate_screen();
-        let printed = if narrows { printed() } else { String::new() };
-        if printed.lines().any(|line| line.chars().count() > usize::from(columns.get())) {
-            *self = Self::new(columns.get(), rows.get());
-            self.print_piped(printed.as_bytes());
+        // A narrower screen cuts long lines off. Printed afresh, they wrap.
+        if columns < screen.size().1 && !screen.alternate_screen() {
+            self.parser = self.replay((rows, columns), 0);
         }
         // Shrinking drops rows from the bottom, where the latest output is, so that scrolls up first.
         let screen = self.parser.screen();
@@ -67,9 +102,12 @@ impl Emulator {
         if let Some(excess @ 1..) =
             (row + 1).checked_sub(rows.get()).filter(|_| !screen.alternate_screen())
         {
-            self.print(format!("\x1b[{excess}S\x1b[{rows};{}H", column + 1).as_bytes());
+            self.parser.process(format!("\x1b[{excess}S\x1b[{rows};{}H", column + 1).as_bytes());
         }
         self.parser.screen_mut().set_size(rows, columns);
+        if let Some(past) = self.past.take() {
+            self.scroll(-past.scrolled_back.cast_signed());
+        }
         [columns.get(), rows.get()]
     }
 
@@ -81,15 +119,18 @@ impl Emulator {
 
     /// What is in view now.
     pub fn screen(&mut self) -> Screen {
-        let screen = self.parser.screen_mut();
-        screen.set_scrollback(self.scrolled_back);
+        let (screen, scrolled_back) = match &mut self.past {
+            Some(past) => (past.parser.screen_mut(), past.scrolled_back),
+            None => (self.parser.screen_mut(), 0),
+        };
+        screen.set_scrollback(scrolled_back);
         let rows = 0..u16::from(screen.size().0);
         let runs = rows.flat_map(|row| runs_of(screen, row)).collect();
         screen.set_scrollback(0);
         Screen {
             runs,
             cursor: screen.cursor_position(),
-            scrolled_back: self.scrolled_back,
+            scrolled_back,
             application_cursor: screen.application_cursor(),
             bracketed_paste: screen.bracketed_paste(),
         }

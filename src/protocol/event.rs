@@ -26,8 +26,11 @@ pub enum Event {
     /// The work has ended, in whatever way.
     Done(Done),
     /// The agent has opened a conversation, or has moved to another branch of it. `history` replays
-    /// that branch, and replaces all that a front end has shown so far.
+    /// that branch, or the end of a long one, and replaces all that a front end has shown so far.
     Opened { id: String, history: Vec<Event> },
+    /// `history` goes before all that has been replayed, and `earlier` is the stored entry before that,
+    /// if any. This follows the `Opened` of a long branch, and answers `Op::ShowPast`.
+    Past { history: Vec<Event>, earlier: Option<i64> },
 
     /// A prompt has entered the conversation, to start a turn or to steer the running one.
     Prompt(String),

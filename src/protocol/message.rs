@@ -35,6 +35,15 @@ impl Message {
         Self::User { source: Source::User, text: text.into(), images: Vec::new() }
     }
 
+    /// Whether the message says nothing.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::User { text, images, .. } => text.is_empty() && images.is_empty(),
+            Self::Assistant(reply) => *reply == Reply::default(),
+            Self::Tool(result) => result.output.is_empty(),
+        }
+    }
+
     /// Context that Belay adds.
     pub fn context(text: impl Into<String>) -> Self {
         Self::User { source: Source::Belay, text: text.into(), images: Vec::new() }

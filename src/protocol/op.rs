@@ -112,6 +112,9 @@ pub enum Op {
     BackgroundCommand,
     /// Controls a background process. Refused if there is none with this id.
     Process(ProcessId, ProcessOp),
+    /// Asks for a page or `all` of the chat up to the entry `last`, which is [`Status::unshown`](super::Status::unshown).
+    /// `Event::Past` answers, unless the chat has changed meanwhile.
+    ShowPast { last: i64, all: bool },
     /// Says which file the user has open, for the tools that read the viewer.
     View(Option<Viewing>),
     /// Stops the work under way, refuses waiting work, ends all processes, and then closes every

@@ -40,6 +40,8 @@ pub struct Status {
     pub conversation: Option<String>,
     /// Whether anything has been said in the open conversation, even if it was then rewound.
     pub has_begun: bool,
+    /// The last stored entry of the branch that the transcript lacks, if it lacks any.
+    pub unshown: Option<i64>,
     /// Empty until the conversation has a prompt or a name.
     pub title: String,
     pub mode: Mode,
@@ -136,6 +138,11 @@ impl State {
         self.now = now;
         match (event, self.transcript.last_mut()) {
             (Event::Opened { .. }, _) => self.transcript = vec![event.clone()],
+            (Event::Past { history: past, .. }, _) => {
+                if let Some(Event::Opened { history, .. }) = self.transcript.first_mut() {
+                    history.splice(..0, past.iter().cloned());
+                }
+            }
             (Event::Text(piece), Some(Event::Text(text)))
             | (Event::Reasoning(piece), Some(Event::Reasoning(text))) => *text += piece,
             (Event::ToolOutput { id, tail }, Some(Event::ToolOutput { id: last, tail: old }))
@@ -237,13 +244,14 @@ impl Status {
             Event::Opened { id, history } => {
                 let is_same = self.conversation.replace(id.clone()).as_ref() == Some(id);
                 self.has_begun = !history.is_empty() || (is_same && self.has_begun);
-                (self.check, self.bisection) = (None, None);
+                (self.check, self.bisection, self.unshown) = (None, None, None);
                 let plan = history.iter().rev().find_map(|event| match event {
                     Event::Plan(items) => Some(items.clone()),
                     _ => None,
                 });
                 self.plan = plan.unwrap_or_default();
             }
+            Event::Past { earlier, .. } => self.unshown = *earlier,
             Event::Prompt(_) => (self.has_begun, self.check, self.bisection) = (true, None, None),
             Event::PromptReturned(prompt) => self.returned.push(prompt.clone()),
             Event::ReturnedTaken => self.returned.clear(),
@@ -286,7 +294,7 @@ impl Status {
             Event::Chosen(chosen) => self.chosen = Some((**chosen).clone()),
             Event::Title(title) => self.title.clone_from(title),
             Event::Closed(_) => {
-                (self.work, self.request, self.race) = Default::default();
+                (self.work, self.request, self.race, self.unshown) = Default::default();
                 // The next host has the prompts that were not sent, from the turn log.
                 (self.calls, self.queued, self.returned, self.processes) = Default::default();
             }

@@ -133,7 +133,7 @@ impl Redact for Bisection {
 impl Redact for Event {
     fn redact(&mut self, redactor: &Redactor) {
         match self {
-            Self::Opened { history, .. } => history.redact(redactor),
+            Self::Opened { history, .. } | Self::Past { history, .. } => history.redact(redactor),
             Self::Prompt(text)
             | Self::Text(text)
             | Self::Reasoning(text)

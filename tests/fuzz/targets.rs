@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use belay::config::{Endpoint, ProviderKind, Rules};
-use belay::history::conversation::{Conversation, Store, export};
+use belay::history::conversation::{Conversation, Depth, Store, export};
 use belay::history::journal::Mark;
 use belay::model::{Model, Request};
 use belay::pipeline::gate::{self, Decision, Intent, Policy};
@@ -91,7 +91,7 @@ fn import(file: &[u8]) {
     STORE.with(|(store, _)| {
         if let Ok(id) = store.import(json, project, "", Mark(0), &Default::default()) {
             let conversation =
-                Conversation::resume(store.clone(), Default::default(), &id).unwrap();
+                Conversation::resume(store.clone(), Default::default(), &id, Depth::Working).unwrap();
             conversation.view().file_reads().for_each(drop);
             export::markdown(store, &id).unwrap();
             let exported = store.export(&id).unwrap();

@@ -68,10 +68,10 @@ fn request(messages: &[Message]) -> Request {
     let properties = json!({ "path": { "type": "string" }, "limit": { "type": "integer" } });
     let schema = json!({ "type": "object", "properties": properties, "required": ["path"] });
     Request {
-        wants_json: false,
         system: "Be brief.".into(),
         tools: [tool("read_file", schema.clone()), tool("list_files", schema)].into(),
         messages: messages.iter().cloned().map(Arc::new).collect(),
+        ..Request::default()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::agent::request::{self, Response};
 use crate::agent::turn::Turn;
 use crate::agent::{servers, subagent};
 use crate::history::conversation::{Conversation, Entry};
-use crate::model::{ASSUMED_WINDOW, Completion, Model, Stop};
+use crate::model::{ASSUMED_WINDOW, Completion, Model, RequestCache, Stop};
 use crate::protocol::{Event, FailureKind, Mode, Reply};
 use crate::tools::mcp::Status;
 
@@ -24,6 +24,7 @@ const HEADLESS_WAIT: Duration = Duration::from_secs(10);
 pub struct ModelWorker {
     model: Model,
     role: Role,
+    cache: RequestCache,
     /// How many requests in a row the server has refused as too long.
     overflows: u32,
     continuation: Continuation,
@@ -51,8 +52,8 @@ struct Challenge {
 
 impl ModelWorker {
     pub fn new(model: Model, role: Role) -> Self {
-        let (continuation, challenge) = Default::default();
-        Self { model, role, overflows: 0, continuation, challenge }
+        let (cache, continuation, challenge) = Default::default();
+        Self { model, role, cache, overflows: 0, continuation, challenge }
     }
 
     pub(super) fn model(&self) -> &Model {
@@ -90,7 +91,7 @@ impl ModelWorker {
             let window = env.window(&self.model).await.unwrap_or(ASSUMED_WINDOW);
             servers::tell_instructions(env, turn.conversation, window).await?;
         }
-        let response = request::next_reply(env, turn.conversation, &self.model, continues).await?;
+        let response = request::next_reply(env, turn.conversation, &self.model, &self.cache, continues).await?;
         let overflows = std::mem::take(&mut self.overflows);
         match response {
             Response::Complete(completion) => {

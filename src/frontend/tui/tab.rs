@@ -379,6 +379,7 @@ impl Tab {
         match step.conversation.clone() {
             None => self.cx.say("That step belongs to no stored conversation"),
             Some(id) if *id != *self.cx.id => self.cx.ask_window(WindowIntent::ResumeAt(id, step)),
+            Some(_) if self.cx.status().unshown.is_some() => self.body.wanted_step = Some(step),
             // The chat lacks a step of an abandoned branch, but the timeline has it.
             Some(_) if !self.body.go_to_step(&step) => {
                 self.open_timeline(&format!("{}+", step.action))

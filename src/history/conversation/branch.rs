@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Entry, EntryId, Node, ReadTracker, Store, View};
+use super::{Depth, Entry, EntryId, Node, ReadTracker, Store, View};
 use crate::config::create_private_folder;
 use crate::history::journal::Origin;
 use crate::project::Project;
@@ -37,8 +37,9 @@ pub struct Conversation {
     id: String,
     /// The system prompt, which never changes. `None` until the conversation has begun.
     system: Option<Arc<str>>,
-    /// The entries from the root to the head.
+    /// The entries up to the head, as far as `depth` says.
     branch: Vec<Node>,
+    depth: Depth,
     messages: Vec<Arc<Message>>,
     reads: Arc<ReadTracker>,
     /// How often rewinds had moved the stored head when the branch was loaded. If the store's count
@@ -79,6 +80,7 @@ impl Conversation {
             id,
             system: None,
             branch: Vec::new(),
+            depth: Depth::Working,
             messages: Vec::new(),
             reads: Arc::default(),
             moves: 0,
@@ -94,20 +96,23 @@ impl Conversation {
         Self { system: self.system.clone(), parent_turn: self.turn(), ..empty }
     }
 
-    /// Loads a stored conversation at its head. This blocks.
-    pub fn resume(store: Store, redactor: Redactor, id: &str) -> Result<Self> {
+    /// Opens a stored conversation at its head. This blocks.
+    pub fn resume(store: Store, redactor: Redactor, id: &str, depth: Depth) -> Result<Self> {
         let mut conversation = Self::empty(Some(store.clone()), redactor, id.to_owned());
         conversation.system = Some(store.system_prompt(id)?.into());
         conversation.claim = claim(&store, id)?;
-        conversation.set_branch(load(&store, id)?);
-        for message in &conversation.messages {
-            if let Message::User { text, .. } | Message::Tool(ToolResult { output: text, .. }) =
-                &**message
-            {
-                conversation.redactor.adopt_markers(text);
-            }
-        }
+        let (head, moves) = stored_head(&store, id)?;
+        conversation.moves = moves;
+        conversation.set_branch(load(&store, id, head, depth, &conversation.redactor)?);
         Ok(conversation)
+    }
+
+    /// Loads the branch to at least that `depth`. Only [`Depth::Working`] will do for a request.
+    pub async fn deepen(&mut self, depth: Depth) -> Result<()> {
+        if self.depth < depth {
+            self.load(self.head(), depth).await?;
+        }
+        Ok(())
     }
 
     /// The title that `words` make, such as those of the first prompt.
@@ -159,19 +164,29 @@ impl Conversation {
     /// Moves to the head that is stored.
     pub async fn reload(&mut self) -> Result<()> {
         let (Some(store), id) = (&self.store, self.id.clone()) else { return Ok(()) };
-        let loaded = store.call(move |store| load(store, &id)).await?;
+        let (head, moves) = store.call(move |store| stored_head(store, &id)).await?;
+        self.load(head, Depth::Working).await?;
+        self.moves = moves;
+        Ok(())
+    }
+
+    async fn load(&mut self, head: Option<EntryId>, depth: Depth) -> Result<()> {
+        let (Some(store), id) = (&self.store, self.id.clone()) else { return Ok(()) };
+        let redactor = self.redactor.clone();
+        let loaded = store.call(move |store| load(store, &id, head, depth, &redactor)).await?;
         self.set_branch(loaded);
         Ok(())
     }
 
-    fn set_branch(&mut self, (branch, moves): (Vec<Node>, i64)) {
-        (self.branch, self.moves) = (branch, moves);
+    fn set_branch(&mut self, (branch, depth): (Vec<Node>, Depth)) {
+        (self.branch, self.depth) = (branch, depth);
         self.rebuild();
     }
 
     /// Works out again all that follows from the branch.
     fn rebuild(&mut self) {
-        self.messages = self.view().messages().collect();
+        let is_shed = |message: &Arc<Message>| self.depth == Depth::Outline && message.is_empty();
+        self.messages = self.view().messages().filter(|message| !is_shed(message)).collect();
         let mut reads = ReadTracker::default();
         self.view().file_reads().for_each(|read| reads.add(read));
         self.reads = Arc::new(reads);
@@ -287,18 +302,24 @@ fn claim(store: &Store, id: &str) -> Result<Option<File>> {
     Ok(file.try_lock().is_ok().then_some(file))
 }
 
-/// The stored branch, and how often its head has been moved. Both are empty if nothing is stored.
-fn load(store: &Store, id: &str) -> Result<(Vec<Node>, i64)> {
-    let Some(stored) = store.summary(id)? else { return Ok(Default::default()) };
-    Ok((branch_to(store.tree(id)?, stored.head), stored.moves))
+/// The stored head, and how often it has been moved. Both are empty if nothing is stored.
+fn stored_head(store: &Store, id: &str) -> Result<(Option<EntryId>, i64)> {
+    Ok(store.summary(id)?.map(|stored| (stored.head, stored.moves)).unwrap_or_default())
 }
 
-/// The nodes from the root to `head`. `tree` must be in order of id.
-pub(super) fn branch_to(tree: Vec<Node>, head: Option<EntryId>) -> Vec<Node> {
-    let mut wanted = head;
-    let on_branch =
-        |node: &Node| wanted.take_if(|id| *id == node.id).map(|_| wanted = node.parent).is_some();
-    let mut branch: Vec<_> = tree.into_iter().rev().filter(on_branch).collect();
-    branch.reverse();
-    branch
+/// Loads a branch, and has `redactor` adopt the markers that the model has been shown in it.
+fn load(
+    store: &Store,
+    id: &str,
+    head: Option<EntryId>,
+    depth: Depth,
+    redactor: &Redactor,
+) -> Result<(Vec<Node>, Depth)> {
+    store.load(id, head, depth, |entry| {
+        if let Some(Message::User { text, .. } | Message::Tool(ToolResult { output: text, .. })) =
+            entry.message().as_deref()
+        {
+            redactor.adopt_markers(text);
+        }
+    })
 }

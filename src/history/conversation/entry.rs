@@ -146,6 +146,29 @@ impl Entry {
         matches!(self, Self::Prompt { mark: Some(_), .. })
     }
 
+    /// Frees what only the model and the chat read. What a briefing draws on stays, such as the user's
+    /// words and the names of changed files.
+    pub(super) fn shed(&mut self) {
+        match self {
+            Self::Prompt { images, .. } | Self::Pictures { images } => *images = Vec::new(),
+            Self::Attachment(Attachment { content: content @ Content::Image(_), .. }) => {
+                *content = Content::Removed
+            }
+            Self::Note { text }
+            | Self::Instructions { text, .. }
+            | Self::Rewound { text }
+            | Self::Answer { text } => *text = String::new(),
+            Self::Mention { content, seen, .. } => (*content, *seen) = Default::default(),
+            Self::Reply { reply, .. } => *reply = Reply::default(),
+            Self::Result { result, summary, seen, details, .. } => {
+                *result = ToolResult::new("", result.status, "");
+                (*summary, *seen, **details) = Default::default();
+            }
+            Self::Compacted { summary, briefing, .. } => (*summary, *briefing) = Default::default(),
+            _ => {}
+        }
+    }
+
     /// What to tell the user, if this entry of `conversation` is damaged.
     pub fn damage(&self, conversation: &str) -> Option<String> {
         let Self::Damaged { id } = self else { return None };

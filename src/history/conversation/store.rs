@@ -29,6 +29,7 @@ const MIGRATIONS: Migrations = Migrations(&[
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
     include_str!("migrations/5.sql"),
+    include_str!("migrations/6.sql"),
 ]);
 
 /// The SQL condition that a conversation belongs to the same repository as the checkout `?1`.
@@ -164,7 +165,7 @@ impl Store {
     /// Returns the entries of the branch in use, oldest first.
     pub fn branch(&self, conversation: &str) -> Result<Vec<Node>> {
         let head = self.summary(conversation)?.and_then(|summary| summary.head);
-        Ok(super::branch::branch_to(self.tree(conversation)?, head))
+        Ok(self.page(conversation, head, usize::MAX)?.nodes)
     }
 
     /// Returns the latest prompt that started a turn, on any branch.

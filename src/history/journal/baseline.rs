@@ -1,6 +1,7 @@
 //! The agent's changes that are still in effect, as the content before and after for each file, for
 //! the user to review.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rusqlite::params;
@@ -36,20 +37,26 @@ impl Journal {
         conversation: &str,
         since: Option<Mark>,
     ) -> Result<Vec<Baseline>, Error> {
+        self.baselines(conversation, since, None)?.collect()
+    }
+
+    /// Like [`Self::baseline`], but reads one file at a time, and perhaps `only` some paths.
+    pub(crate) fn baselines(
+        &self,
+        conversation: &str,
+        since: Option<Mark>,
+        only: Option<&BTreeSet<PathBuf>>,
+    ) -> Result<impl Iterator<Item = Result<Baseline, Error>>, Error> {
         self.recover_if_idle()?;
         let since = since.unwrap_or_default();
-        let routes = self.store.read(|db| Routes::without_since(db, conversation, since))?;
-        let (mut disk, mut loaded, mut baselines) = (Disk::new(self), 0, Vec::new());
-        for (path, route) in routes.paths {
-            let hops = file_hops(route);
-            if hops.is_empty() {
-                continue;
-            }
+        let routes = self.store.read(|db| Routes::without_since(db, conversation, since, only))?;
+        let (mut disk, mut loaded) = (Disk::new(self), 0);
+        let mut baseline = move |path: PathBuf, hops: Vec<Hop>| {
             let now = disk.read(&path);
             let (before, overlap) = self.without(&now, &hops)?;
             let is_same = before.state == now.state && now.state.gap().is_none();
             if is_same || !(before.state.is_leaf() || now.state.is_leaf()) {
-                continue;
+                return Ok(None);
             }
             let secret = hops.iter().any(|hop| hop.secret) || self.project.is_secret(&path);
             let doubts = hops.iter().map(|hop| hop.doubt).filter(|&doubt| doubt != Doubt::Kept);
@@ -65,9 +72,11 @@ impl Journal {
                 }),
             };
             let (before, after) = (load(&before)?, load(&now)?);
-            baselines.push(Baseline { path, before, after, overlap, doubt });
-        }
-        Ok(baselines)
+            Ok(Some(Baseline { path, before, after, overlap, doubt }))
+        };
+        let files = routes.into_iter().map(|(path, route)| (path, file_hops(route)));
+        let files = files.filter(|(_, hops)| !hops.is_empty());
+        Ok(files.filter_map(move |(path, hops)| baseline(path, hops).transpose()))
     }
 
     /// What `path` held before and after the conversation's steps since a mark, if they changed it.

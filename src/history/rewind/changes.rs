@@ -55,12 +55,7 @@ impl History {
                     .map(|turn| turn.mark)
             }
         };
-        let baselines = self.journal.baseline(conversation, since)?.into_iter();
-        let changed = |Baseline { path, before, after, overlap, doubt }| Changed {
-            doubt: super::describe_doubt(overlap, doubt),
-            ..Changed::new(path, &before, &after)
-        };
-        Ok(baselines.map(changed).collect())
+        Ok(self.journal.baseline(conversation, since)?.into_iter().map(Changed::from).collect())
     }
 
     /// `delta` with its content.
@@ -85,15 +80,37 @@ impl History {
         git: &git::Reader,
     ) -> Result<Vec<Changed>> {
         let changes = self.changes(conversation, span)?;
-        let Some(head) = git.head().filter(|_| !changes.is_empty()) else { return Ok(changes) };
-        let Some(start) = self.store.git_head_at_start(conversation)?.filter(|it| *it != head)
-        else {
+        if changes.is_empty() {
             return Ok(changes);
-        };
-        let start = Some(&*start).filter(|start| !start.is_empty());
-        let rest = git.open().and_then(|git| Comparer::new(git, &Default::default()));
+        }
+        Ok(self.commits_since_start(conversation, git)?.subtract_from(changes))
+    }
+
+    pub(super) fn commits_since_start(&self, conversation: &str, git: &git::Reader) -> Result<Commits> {
+        let Some(head) = git.head() else { return Ok(Commits(None)) };
+        let start = self.store.git_head_at_start(conversation)?.filter(|it| *it != head);
+        let comparer = || git.open().and_then(|git| Comparer::new(git, &Default::default())).ok();
+        Ok(Commits(start.and_then(|start| Some((comparer()?, start)))))
+    }
+}
+
+/// The commits since a conversation began, if there are any. It began at the commit that is named, or
+/// before the first if the name is empty.
+pub(super) struct Commits(Option<(Comparer, String)>);
+
+impl Commits {
+    /// What is left of `changes` to commit.
+    pub fn subtract_from(&self, changes: Vec<Changed>) -> Vec<Changed> {
+        let Some((comparer, start)) = &self.0 else { return changes };
+        let start = Some(&**start).filter(|start| !start.is_empty());
         // The changes are worth showing even if git fails, as when that commit has been pruned.
-        Ok(rest.and_then(|it| it.without_committed(changes.clone(), start)).unwrap_or(changes))
+        comparer.without_committed(changes.clone(), start).unwrap_or(changes)
+    }
+}
+
+impl From<Baseline> for Changed {
+    fn from(Baseline { path, before, after, overlap, doubt }: Baseline) -> Self {
+        Self { doubt: super::describe_doubt(overlap, doubt), ..Self::new(path, &before, &after) }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod attribution;
 mod blame;
+mod change_list;
 mod changes;
 mod checkpoint;
 mod destination;
@@ -23,6 +24,7 @@ use anyhow::Result;
 pub use self::attribution::Attribution;
 pub(crate) use self::attribution::Attributor;
 pub use self::blame::Blame;
+pub use self::change_list::{ChangeList, Outdated};
 pub(crate) use self::changes::{Changed, Span};
 pub(crate) use self::destination::Destination;
 use self::follow::Stores;

@@ -38,12 +38,15 @@ impl WireFormat for Anthropic {
         &[("anthropic-version", "2023-06-01")]
     }
 
-    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+    fn encode_turns(&self, _: &Prompt, turns: &[Turn]) -> Vec<Value> {
+turns.iter().map(message).collect()
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt, mut messages: Vec<Value>) -> (Url, Value) {
         let ModelMetadata { thinking, max_output, .. } = prompt.metadata;
         let wanted = if thinking == Some(Thinking::Levels) { OUTPUT_WITH_LEVELS } else { OUTPUT };
         let max_tokens =
             api.endpoint.max_output.unwrap_or(wanted.min(max_output.unwrap_or(OUTPUT)));
-        let mut messages: Vec<_> = prompt.turns.iter().map(message).collect();
         let mut system = Vec::from_iter((!prompt.system.is_empty()).then(|| text(&prompt.system)));
         if !prompt.quirks.no_cache_marks {
             // Cache breakpoints go on the system prompt and the last two user turns. The earlier
@@ -63,7 +66,7 @@ impl WireFormat for Anthropic {
         match (thinking, prompt.level) {
             (Some(Thinking::Budget), Some(level)) => {
                 let budget = level.budget().min(max_tokens / 4 * 3);
-                if budget >= MIN_BUDGET && may_begin_thinking(&prompt.turns) {
+                if budget >= MIN_BUDGET && may_begin_thinking(prompt.turns()) {
                     body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget });
                 }
             }

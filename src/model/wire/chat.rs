@@ -35,9 +35,13 @@ impl WireFormat for Chat {
         id.len() <= 40
     }
 
-    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+    fn encode_turns(&self, prompt: &Prompt, turns: &[Turn]) -> Vec<Value> {
+messages(turns, prompt.quirks)
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value) {
         let endpoint = &api.endpoint;
-        let mut messages = messages(prompt);
+        let mut messages = after_system(prompt, recent);
         // Claude caches a prompt only up to an explicit breakpoint.
         if endpoint.model.to_lowercase().contains("claude") && !prompt.quirks.no_cache_marks {
             messages.first_mut().map(add_cache_breakpoint);
@@ -177,22 +181,26 @@ fn with_function(mut object: Value, function: Value) -> Value {
     object
 }
 
-fn messages(prompt: &Prompt) -> Vec<Value> {
+/// Puts the system prompt before `messages`. Ollama's API takes the same form.
+pub fn after_system(prompt: &Prompt, messages: Vec<Value>) -> Vec<Value> {
+    let system = Some(&prompt.system).filter(|text| !text.is_empty());
+    let system = system.map(|text| json!({ "role": "system", "content": text }));
+    system.into_iter().chain(messages).collect()
+}
+
+fn messages(turns: &[Turn], quirks: Quirks) -> Vec<Value> {
     let mut messages = Vec::new();
-    if !prompt.system.is_empty() {
-        messages.push(json!({ "role": "system", "content": prompt.system }));
-    }
-    for turn in &prompt.turns {
+    for turn in turns {
         match turn {
-            Turn::Assistant(reply) => messages.push(encode_assistant(reply, prompt.quirks)),
+            Turn::Assistant(reply) => messages.push(encode_assistant(reply, quirks)),
             Turn::User(user) => {
                 messages.extend(user.answers.iter().map(|answer| {
                     json!({ "role": "tool", "tool_call_id": answer.id, "content": answer.output })
                 }));
                 if user.has_message() {
-                    if prompt.quirks.strict_history && !user.answers.is_empty() {
+                    if quirks.strict_history && !user.answers.is_empty() {
                         let filler = Reply { text: FILLER_REPLY.into(), ..Reply::default() };
-                        messages.push(encode_assistant(&filler, prompt.quirks));
+                        messages.push(encode_assistant(&filler, quirks));
                     }
                     messages.push(encode_user(user));
                 }

@@ -40,9 +40,17 @@ impl WireFormat for Google {
         ("x-goog-api-key", "")
     }
 
-    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+    fn history_field(&self) -> &'static str {
+        "contents"
+    }
+
+    fn encode_turns(&self, _: &Prompt, turns: &[Turn]) -> Vec<Value> {
+contents(turns)
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value) {
         let mut body = json!({});
-        set_list(&mut body, "contents", contents(&prompt.turns));
+        set_list(&mut body, "contents", recent);
         if !prompt.system.is_empty() {
             body["systemInstruction"] = json!({ "parts": [{ "text": prompt.system }] });
         }

@@ -20,6 +20,7 @@ use serde_json::Value;
 pub use self::responses::Responses;
 use super::api::{Api, BEARER};
 use super::catalogue::{Level, ModelMetadata};
+use super::encoded::Encoded;
 use super::history::{self, Turn};
 use super::reply::ReplyBuilder;
 use crate::config::{Endpoint, ProviderKind};
@@ -78,8 +79,18 @@ pub trait WireFormat: Sync {
         None
     }
 
-    /// Returns the URL and the body of the POST that asks for a streamed reply to `prompt`.
-    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value);
+    /// The name of the body's field that holds the history.
+    fn history_field(&self) -> &'static str {
+        "messages"
+    }
+
+    /// Returns the items of the history for some of the turns of `prompt`. A reply is never parted
+    /// from the turn that follows it.
+    fn encode_turns(&self, prompt: &Prompt, turns: &[Turn]) -> Vec<Value>;
+
+    /// Returns the URL and the body of the POST that asks for a streamed reply to `prompt`. The history
+    /// must end with the `recent` items, and the caller puts the earlier ones before those.
+    fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value);
 
     /// Adds one event to `builder`, or returns the server's reason why the generation failed. The
     /// caller handles events that hold an `error`.
@@ -104,7 +115,7 @@ pub trait WireFormat: Sync {
 pub struct Prompt {
     pub system: String,
     pub tools: Vec<ToolSpec>,
-    pub turns: Vec<Turn>,
+    pub encoded: Encoded,
     /// A JSON Schema to hold the reply to, where the server can.
     pub reply_schema: Option<Value>,
     /// The reasoning effort, or `None` to leave it to the model.
@@ -113,8 +124,14 @@ pub struct Prompt {
     pub quirks: Quirks,
 }
 
+impl Prompt {
+    pub fn turns(&self) -> &[Turn] {
+        &self.encoded.history.turns
+    }
+}
+
 /// How a server departs from its format.
-#[derive(Default, Clone, Copy)]
+#[derive(Default, Clone, Copy, PartialEq)]
 pub struct Quirks {
     /// Call ids are nine letters or digits, and the user may not speak right after a tool.
     pub strict_history: bool,

@@ -39,7 +39,11 @@ impl WireFormat for Ollama {
         Some(WINDOW)
     }
 
-    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+    fn encode_turns(&self, _: &Prompt, turns: &[Turn]) -> Vec<Value> {
+messages(turns)
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value) {
         let mut body = json!({
             "model": api.endpoint.model,
             "stream": true,
@@ -48,7 +52,7 @@ impl WireFormat for Ollama {
             "truncate": false,
             "shift": false,
         });
-        set_list(&mut body, "messages", messages(prompt));
+        set_list(&mut body, "messages", chat::after_system(prompt, recent));
         set_list(&mut body, "tools", prompt.tools.iter().map(chat::tool));
         if let Some(limit) = api.endpoint.max_output {
             body["options"]["num_predict"] = limit.into();
@@ -138,12 +142,9 @@ fn window(shown: &Value, hosted: bool) -> Option<u64> {
     Some(if hosted { ceiling } else { ceiling.min(WINDOW.max(in_modelfile.unwrap_or(0))) })
 }
 
-fn messages(prompt: &Prompt) -> Vec<Value> {
+fn messages(turns: &[Turn]) -> Vec<Value> {
     let mut messages = Vec::new();
-    if !prompt.system.is_empty() {
-        messages.push(json!({ "role": "system", "content": prompt.system }));
-    }
-    for turn in &prompt.turns {
+    for turn in turns {
         match turn {
             Turn::User(user) => {
                 messages.extend(user.answers.iter().map(|answer| {
@@ -202,7 +203,7 @@ async fn download(endpoint: Endpoint, mut out: StreamSender<PullProgress>) -> Re
         let message = format!("Ollama could not pull `{model}`: {}. {fix}", api.quote(why));
         Failure::permanent(FailureKind::Server, message)
     };
-    let body = json!({ "model": model });
+    let body = json!({ "model": model }).to_string().into();
     let sent = timeout(idle, api.send(api.url("pull"), Some(&body))).await;
     let mut response = sent.map_err(|_| failed("it stalled"))?.map_err(|why| api.explain(why))?;
     let mut framer = Framer::default();

@@ -31,18 +31,26 @@ impl WireFormat for Responses {
         true
     }
 
-    fn encode(&self, api: &Api, prompt: &Prompt) -> (Url, Value) {
+    fn history_field(&self) -> &'static str {
+        "input"
+    }
+
+    fn encode_turns(&self, prompt: &Prompt, turns: &[Turn]) -> Vec<Value> {
         let mut custom = CustomCalls { tools: &prompt.tools, ids: HashSet::new() };
-        let items = prompt.turns.iter().flat_map(|turn| match turn {
+        let items = turns.iter().flat_map(|turn| match turn {
             Turn::User(user) => encode_user(user, &custom),
             Turn::Assistant(reply) => encode_assistant(reply, &mut custom),
         });
+        items.collect()
+    }
+
+    fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value) {
         let mut body = json!({ "model": api.endpoint.model, "stream": true, "store": false });
         if !prompt.system.is_empty() {
             body["instructions"] = prompt.system.as_str().into();
         }
         set_list(&mut body, "tools", prompt.tools.iter().map(tool));
-        set_list(&mut body, "input", items);
+        set_list(&mut body, "input", recent);
         if prompt.metadata.thinking != Some(Thinking::Never) {
             body["include"] = json!(["reasoning.encrypted_content"]);
             if let Some(level) = prompt.level {
@@ -58,7 +66,7 @@ impl WireFormat for Responses {
         if api.endpoint.is_vendor() {
             // Requests with the same opening get the same key, so a conversation stays on one
             // cache.
-            let opening = hash(&(&prompt.system, &body["input"][0]));
+            let opening = hash(&(&prompt.system, self.encode_turns(prompt, &prompt.turns()[..1])));
             body["prompt_cache_key"] = format!("{opening:x}").into();
         }
         if let Some(schema) = &prompt.reply_schema {

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::tally::Tally;
 use crate::history::conversation::TurnLog;
-use crate::protocol::{CommandInfo, Culprit, Event, Findings, State};
+use crate::protocol::{CommandInfo, Culprit, Event, Findings, State, Status};
 use crate::secrets::{Redact, Redactor, Stream};
 
 /// How many events a client may fall behind before the agent waits for it.
@@ -118,10 +118,18 @@ impl EventSink {
     /// Sends an event, once every client has room for it. If the future is dropped before that,
     /// neither the state nor any client gets the event.
     pub async fn emit(&self, event: Event) {
+        self.emit_if(|_| true, event).await;
+    }
+
+    /// Like [`Self::emit`], if the status that the event would follow `is_due`.
+    pub async fn emit_if(&self, is_due: impl FnOnce(&Status) -> bool, event: Event) {
         if (self.is_hidden)(&event) {
             return;
         }
         let mut output = self.shared.output.lock().await;
+        if !is_due(&output.state.status) {
+            return;
+        }
         output.wait_for_room().await;
         let now = self.shared.started.elapsed();
         for event in
@@ -195,6 +203,7 @@ impl Output {
             }
             // The user and background work cause these at any time, so they do not end a text.
             Event::Ack { .. }
+            | Event::Past { .. }
             | Event::Queued(_)
             | Event::PromptReturned(_)
             | Event::ReturnedTaken

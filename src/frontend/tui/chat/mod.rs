@@ -17,8 +17,9 @@ use self::cursor::Cursor;
 use self::item::{Content, Item};
 use self::scroll::Spot;
 use self::search::Search;
+use super::effect::Cx;
 use super::markdown::Document;
-use crate::protocol::{Activity, Closure, Done, DoneReason, Event, ToolKind};
+use crate::protocol::{Activity, Closure, Done, DoneReason, Event, Op, ToolKind};
 use crate::util::text::{self, Stripper, strip_controls};
 
 /// The conversation as the user reads it.
@@ -44,6 +45,10 @@ pub struct Chat {
     reason: Option<usize>,
     /// Whether the user has scrolled down from `reason` during the open review.
     is_past_reason: bool,
+    /// Whether the user has gone to the start, which may not have arrived yet.
+    is_at_start: bool,
+    /// The latest request for more of the past.
+    asked: Option<Op>,
     search: Search,
     cursor: Cursor,
     visible: Vec<Line<'static>>,
@@ -121,7 +126,7 @@ impl Chat {
                 self.push_lasting(Content::TurnEnd(*summary));
                 self.reason = None;
             }
-            Event::Earlier(transcript) => self.put_before(transcript),
+            Event::Earlier(transcript) | Event::Past { history: transcript, .. } => self.put_before(transcript),
             Event::Closed(closure) => self.close(closure),
             Event::Notice(text) => self.notice(text),
             Event::Error(failure) => self.push(Content::Error(strip_controls(&failure.message))),
@@ -182,6 +187,19 @@ impl Chat {
         self.reason.iter_mut().for_each(|item| *item += count);
         let spots = self.anchor.iter_mut().chain(&mut self.search.hit).chain(&mut self.cursor.at);
         spots.chain(&mut self.spots).for_each(|spot| spot.item += count);
+        if self.is_at_start {
+            self.scroll_to_top();
+        }
+    }
+
+    /// Asks for a page or `all` of what the chat lacks of a long conversation. Returns whether it lacks anything.
+    pub fn fetch_past(&mut self, all: bool, cx: &mut Cx) -> bool {
+        let Some(last) = cx.status().unshown else { return false };
+        let op = Op::ShowPast { last, all };
+        if self.asked != Some(Op::ShowPast { last, all: true }) && self.asked.as_ref() != Some(&op) {
+            cx.send(self.asked.insert(op).clone());
+        }
+        true
     }
 
     /// The item that a piece of text may be appended to.

@@ -10,6 +10,9 @@ use super::row::Look;
 use super::{Chat, place};
 use crate::frontend::tui::effect::Cx;
 
+/// More of the past is fetched when the view is within this many items of the first.
+const LOOK_AHEAD: usize = 30;
+
 /// A position in the transcript: a row of a part of an item. When scrolling, the blank row above a
 /// part counts as its row 0.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,17 +32,18 @@ impl Spot {
 impl Chat {
     /// Scrolls down by `rows`, or up if it is negative, at the next layout.
     pub fn scroll_by(&mut self, rows: isize) {
-        self.scroll = self.scroll.saturating_add(rows);
+        (self.scroll, self.is_at_start) = (self.scroll.saturating_add(rows), false);
     }
 
     pub fn scroll_to_top(&mut self) {
         (self.anchor, self.cursor.at) = (Some(Spot::default()), Some(Spot::default()));
+        self.is_at_start = true;
     }
 
     /// Scrolls to the end, and keeps the end in view as the transcript grows.
     pub fn follow(&mut self) {
         (self.anchor, self.scroll, self.is_past_reason) = (None, 0, false);
-        self.cursor.at = None;
+        (self.cursor.at, self.is_at_start) = (None, false);
     }
 
     pub fn is_following(&self) -> bool {
@@ -72,6 +76,11 @@ impl Chat {
         self.is_past_reason |= top > home;
         self.anchor =
             Some(top).filter(|&top| top < if self.is_past_reason { last_page } else { home });
+
+        self.is_at_start &= top == Spot::default() && cx.status().unshown.is_some();
+        if top.item < LOOK_AHEAD {
+            self.fetch_past(self.is_at_start, cx);
+        }
 
         let (mut visible, mut spots) = (Vec::with_capacity(height), Vec::with_capacity(height));
         self.move_down(top, height, look, cx, |spot, row| {

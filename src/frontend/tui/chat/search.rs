@@ -31,9 +31,14 @@ impl Chat {
     }
 
     /// Makes the pending move, and returns the match. A new search starts at the last item, and
-    /// every search wraps round. Only the parts that contain the phrase are laid out.
+    /// every search wraps round. It waits for the whole chat to arrive, and lays out only the parts that
+    /// contain the phrase.
     pub(super) fn seek(&mut self, look: Look, cx: &mut Cx) -> Option<Spot> {
         let (seek, needle) = (self.search.pending.take()?, self.search.needle.clone()?);
+        if self.fetch_past(true, cx) {
+            self.search.pending = Some(seek);
+            return None;
+        }
         let (from, count) =
             (self.search.hit.filter(|hit| hit.item < self.items.len()), self.items.len());
         let start = from.map_or(count.checked_sub(1)?, |hit| hit.item);

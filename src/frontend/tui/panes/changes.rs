@@ -1,70 +1,74 @@
 //! The Changes pane, which lists the files that this conversation has changed, until they are
 //! committed.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::Pane;
 use crate::frontend::tui::command::Command;
-use crate::frontend::tui::diff::{FileSummary, FileView};
+use crate::frontend::tui::diff::FileSummary;
 use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::modals::{Hint, hints};
 use crate::frontend::tui::widgets::{draw_list, first_visible, step};
-use crate::history::reader::Span;
-use crate::protocol::ChangeKind;
+use crate::history::reader::{ChangeList, Outdated};
 use crate::util::text;
 
-/// The list of changed files. It is reloaded in the background after [`Self::invalidate`].
+/// The list of changed files, which is brought up to date in the background.
 #[derive(Debug, Default)]
 pub struct ChangesPane {
-    files: Vec<FileSummary>,
+    list: ChangeList,
     selected: usize,
-    stale: bool,
+    outdated: Outdated,
     has_had_files: bool,
-    loading: Task<Vec<FileSummary>>,
+    loading: Task<ChangeList>,
 }
 
 impl ChangesPane {
     pub fn invalidate(&mut self) {
-        self.stale = true;
+        self.outdated.everything = true;
     }
 
-    /// Reads the list again if it has ever had a file, as a commit may have been made or undone.
+    /// Notes that the agent has changed `path`.
+    pub fn note_change(&mut self, path: &Path) {
+        self.outdated.paths.insert(path.to_owned());
+    }
+
+    /// Checks the list against the disk if it has ever had a file, as the user may have edited one, or a
+    /// commit may have been made or undone.
     pub fn recheck(&mut self, cx: &mut Cx) {
-        self.stale |= self.has_had_files;
-        self.load_if_stale(cx);
+        self.outdated.on_disk |= self.has_had_files;
+        self.load_if_outdated(cx);
     }
 
     pub fn selected(&self) -> Option<PathBuf> {
-        self.files.get(self.selected).map(|file| file.path.clone())
+        self.list.files().get(self.selected).map(|file| file.path.clone())
     }
 
-    pub fn paths(&self) -> BTreeMap<PathBuf, ChangeKind> {
-        self.files.iter().map(|file| (file.path.clone(), file.kind)).collect()
+    pub fn list(&self) -> &ChangeList {
+        &self.list
     }
 
-    /// Collects a finished load, starts another if the list is stale, and returns whether a new
-    /// list has arrived. Only one load runs at a time, however often the list is invalidated.
+    /// Collects a finished load, starts another if the list is outdated, and returns whether a new
+    /// list has arrived. Only one load runs at a time.
     pub fn poll(&mut self, cx: &mut Cx) -> bool {
-        let is_new = cx.receive(&mut self.loading).map(|files| self.files = files).is_some();
-        self.has_had_files |= !self.files.is_empty();
+        let is_new = cx.receive(&mut self.loading).map(|list| self.list = list).is_some();
+        self.has_had_files |= self.len() > 0;
         self.move_by(0, cx);
-        self.load_if_stale(cx);
+        self.load_if_outdated(cx);
         is_new
     }
 
-    fn load_if_stale(&mut self, cx: &mut Cx) {
-        if !self.loading.is_pending() && std::mem::take(&mut self.stale) {
-            let conversation = cx.conversation();
-            self.loading = cx.run(move |reader| {
-                let changes = reader.changes(&conversation, Span::Conversation)?.into_iter();
-                Ok(changes
-                    .map(|changed| FileView::new(changed, reader.project()).summary)
-                    .collect())
-            });
+    fn len(&self) -> usize {
+        self.list.files().len()
+    }
+
+    fn load_if_outdated(&mut self, cx: &mut Cx) {
+        if !self.loading.is_pending() && self.outdated != Outdated::default() {
+            let (conversation, list) = (cx.conversation(), self.list.clone());
+            let outdated = std::mem::take(&mut self.outdated);
+            self.loading = cx.run(move |reader| reader.update_changes(&conversation, &list, outdated));
         }
     }
 }
@@ -75,11 +79,11 @@ impl Pane for ChangesPane {
             0 => String::new(),
             count => format!(" · {}", text::count(count, "finding")),
         };
-        (!self.files.is_empty()).then(|| format!("Changes {}{findings}", self.files.len()))
+        (self.len() > 0).then(|| format!("Changes {}{findings}", self.len()))
     }
 
     fn height(&self, _: u16, _: &Cx) -> usize {
-        self.files.len()
+        self.len()
     }
 
     fn hints(&self) -> Vec<Hint> {
@@ -91,22 +95,24 @@ impl Pane for ChangesPane {
     }
 
     fn click(&mut self, row: usize, area: Rect, cx: &mut Cx) {
-        let index = first_visible(self.selected, self.files.len(), area.height) + row;
-        if index < self.files.len() {
+        let index = first_visible(self.selected, self.len(), area.height) + row;
+        if index < self.len() {
             self.selected = index;
             self.command(Command::Submit, cx);
         }
     }
 
     fn move_by(&mut self, by: isize, _: &mut Cx) {
-        self.selected = step(self.selected, by, self.files.len());
+        self.selected = step(self.selected, by, self.len());
     }
 
     fn view(&self, area: Rect, buffer: &mut Buffer, focused: bool, cx: &Cx) {
         let theme = &cx.theme;
         let row = |index: usize, pointer| {
-            self.files[index].row(Vec::from_iter(focused.then_some(pointer)), area.width, theme)
+            let file = &self.list.files()[index];
+            let (name, path) = (cx.project.printable(&file.path), file.path.clone());
+            FileSummary { name, path, kind: file.kind, stat: file.stat }.row(Vec::from_iter(focused.then_some(pointer)), area.width, theme)
         };
-        draw_list(self.files.len(), focused.then_some(self.selected), row, area, buffer, theme);
+        draw_list(self.len(), focused.then_some(self.selected), row, area, buffer, theme);
     }
 }

@@ -14,6 +14,7 @@ use crate::frontend::tui::effect::{Cx, Intent, Task};
 use crate::frontend::tui::keymap::Scope;
 use crate::frontend::tui::modals::{Hint, hints};
 use crate::frontend::tui::widgets::{draw_lines, keep_in_view, spread, step};
+use crate::history::reader::ChangeList;
 use crate::project::Project;
 use crate::protocol::ChangeKind;
 use crate::util::text;
@@ -43,7 +44,7 @@ pub struct FilesPane {
     /// How files differ from HEAD.
     pub status: BTreeMap<PathBuf, ChangeKind>,
     /// The files that the agent has changed.
-    pub touched: BTreeMap<PathBuf, ChangeKind>,
+    pub touched: ChangeList,
     /// The rows in view.
     lines: Vec<Line<'static>>,
     listing: Task<Vec<Row>>,
@@ -51,16 +52,21 @@ pub struct FilesPane {
 }
 
 impl FilesPane {
-    pub fn is_loading(&self) -> bool {
-        self.listing.is_pending() || self.comparing.is_pending()
+    pub fn is_listing(&self) -> bool {
+        self.listing.is_pending()
     }
 
-    pub fn reload(&mut self, cx: &mut Cx) {
-        self.list(cx);
+    pub fn is_comparing(&self) -> bool {
+        self.comparing.is_pending()
+    }
+
+    /// Reads git's status again.
+    pub fn compare(&mut self, cx: &mut Cx) {
         self.comparing = cx.run(|reader| Ok(reader.git_status().unwrap_or_default()));
     }
 
-    fn list(&mut self, cx: &mut Cx) {
+    /// Reads the open folders again.
+    pub fn list(&mut self, cx: &mut Cx) {
         let open = self.open.clone();
         self.listing = cx.run(move |reader| {
             let (project, mut rows) = (reader.project(), Vec::new());
@@ -125,7 +131,7 @@ impl FilesPane {
         // A closed folder gets the marks of the files in it.
         let path = Some(row.path.as_path()).filter(|_| !is_open);
         let worst = within(&cx.problems, path).flatten().map(|problem| problem.severity).min();
-        let touched = within(&self.touched, path).next().map(|_| ('●', theme.accent));
+        let touched = path.filter(|path| self.touched.has_within(path)).map(|_| ('●', theme.accent));
         let status = within(&self.status, path).next().and_then(|&kind| match row.is_folder {
             true => touched.is_none().then_some(('•', theme.warning)),
             false => Some((kind.letter(), theme.of_change(kind))),

@@ -176,8 +176,8 @@ impl Panes {
     pub fn on_event(&mut self, event: &Event, cx: &mut Cx) {
         match event {
             Event::Plan(_) => self.plan.show_next_step(cx.status()),
-            Event::FileChange(_) => {
-                self.changes.invalidate();
+            Event::FileChange(change) => {
+                self.changes.note_change(&change.path);
                 self.disk.invalidate();
             }
             // Moving by nothing keeps the selection within the shorter list.
@@ -190,13 +190,16 @@ impl Panes {
     /// Takes in the results of finished tasks, and starts those that are due. `focus` has the keys.
     pub fn poll(&mut self, focus: Focus, cx: &mut Cx) {
         if self.changes.poll(cx) {
-            self.files.touched = self.changes.paths();
+            self.files.touched = self.changes.list().clone();
         }
         self.files.poll(matches!(focus, Focus::Files | Focus::Viewer), cx);
         self.viewer.poll(cx);
-        if !self.files.is_loading() && self.disk.take_due(cx.now) {
-            self.files.reload(cx);
+        if self.disk.shown.take_due(self.files.is_listing(), cx.now) {
+            self.files.list(cx);
             self.viewer.reload(cx);
+        }
+        if self.disk.status.take_due(self.files.is_comparing(), cx.now) {
+            self.files.compare(cx);
             self.changes.recheck(cx);
         }
         self.disk.watch(self.files.open.iter().cloned().chain(self.viewer.folder()), cx);
@@ -208,7 +211,7 @@ impl Panes {
 
     /// When a pane will change by itself.
     pub fn next_wake(&self, cx: &Cx) -> Option<Instant> {
-        let reload = self.disk.due(cx.now).filter(|_| !self.files.is_loading());
+        let reload = self.disk.due(cx.now).filter(|_| !self.files.is_listing());
         reload.into_iter().chain(processes::next_change(cx)).min()
     }
 }

@@ -229,16 +229,29 @@ impl Routes {
         }
     }
 
-    /// Reverses what is in effect of the conversation's actions after `mark`.
-    pub fn without_since(db: &Connection, conversation: &str, mark: Mark) -> Sql<Self> {
-        Self::without(db, &format!("{ACTIONS_OF} AND s.id > ?2"), (conversation, mark.0))
+    /// The routes that reverse what is in effect of the conversation's actions after `mark`, at all
+    /// paths or `only` at some.
+    pub fn without_since(
+        db: &Connection,
+        conversation: &str,
+        mark: Mark,
+        only: Option<&BTreeSet<PathBuf>>,
+    ) -> Sql<BTreeMap<PathBuf, Route>> {
+        let (steps, mut routes) = (format!("{ACTIONS_OF} AND s.id > ?2"), BTreeMap::new());
+        let Some(paths) = only else {
+            reverse_all(&log::changes(db, &steps, (conversation, mark.0))?, &mut routes);
+            return Ok(routes);
+        };
+        for path in paths {
+            let values = (conversation, mark.0, path_bytes(path));
+            reverse_all(&log::changes(db, &format!("{steps} AND path = ?3"), values)?, &mut routes);
+        }
+        Ok(routes)
     }
 
     fn without(db: &Connection, steps: &str, params: impl Params + Copy) -> Sql<Self> {
         let mut routes = Self::with_gaps_of(db, steps, params)?;
-        for logged in log::changes(db, steps, params)?.iter().rev().filter(|it| it.in_effect()) {
-            routes.paths.entry(logged.change.path.clone()).or_default().reverse(logged);
-        }
+        reverse_all(&log::changes(db, steps, params)?, &mut routes.paths);
         Ok(routes)
     }
 
@@ -401,4 +414,11 @@ fn writes_of_sole_rewind(
     }
     let written = log::changes(db, "c.step = ? AND c.path = ?", (rewind, path_bytes(path)))?;
     Ok(written.iter().all(Logged::in_effect).then_some(written))
+}
+
+/// Adds to `routes` the reversal of those of `changes` that are in effect.
+fn reverse_all(changes: &[Logged], routes: &mut BTreeMap<PathBuf, Route>) {
+    for logged in changes.iter().rev().filter(|it| it.in_effect()) {
+        routes.entry(logged.change.path.clone()).or_default().reverse(logged);
+    }
 }

@@ -1,0 +1,102 @@
+//! The list of the files that a conversation has changed, kept up to date at the cost of what changes.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Changed, History};
+use crate::git;
+use crate::history::journal::Stamp;
+use crate::project::diff::{Diff, Stat};
+use crate::protocol::ChangeKind;
+
+/// Looking up more paths than this one by one takes longer than reading all the changes.
+const MAX_LOOKUPS: usize = 100;
+/// How many files' content is in memory at a time.
+const BATCH: usize = 1024;
+
+/// The files with changes of the agent's that are in effect and not committed. Clones share them.
+#[derive(Debug, Clone, Default)]
+pub struct ChangeList {
+    /// Sorted by path.
+    files: Arc<[Arc<ListedChange>]>,
+    /// Git's HEAD when the list was made.
+    head: Option<String>,
+}
+
+/// One file in a [`ChangeList`].
+#[derive(Debug)]
+pub struct ListedChange {
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+    /// The numbers of added and removed lines, or `None` for a binary file.
+    pub stat: Option<Stat>,
+    stamp: Option<Stamp>,
+}
+
+/// What may be out of date in a [`ChangeList`].
+#[derive(Debug, Default, PartialEq)]
+pub struct Outdated {
+    pub everything: bool,
+    /// The paths that the agent has changed since.
+    pub paths: BTreeSet<PathBuf>,
+    /// Whether somebody else may have changed a listed file.
+    pub on_disk: bool,
+}
+
+impl ChangeList {
+    pub fn files(&self) -> &[Arc<ListedChange>] {
+        &self.files
+    }
+
+    /// Whether `path` is listed, or anything below it.
+    pub fn has_within(&self, path: &Path) -> bool {
+        let first = self.files.partition_point(|file| file.path.as_path() < path);
+        self.files.get(first).is_some_and(|file| file.path.starts_with(path))
+    }
+
+    /// The list as it is now.
+    pub(in crate::history) fn updated(
+        &self,
+        Outdated { everything, mut paths, on_disk }: Outdated,
+        history: &History,
+        conversation: &str,
+        git: &git::Reader,
+    ) -> Result<Self> {
+        if on_disk {
+            let touched = self.files.iter().filter(|file| Stamp::at(&file.path) != file.stamp);
+            paths.extend(touched.take(MAX_LOOKUPS + 1).map(|file| file.path.clone()));
+        }
+        let head = git.head();
+        let is_partial = !everything && head == self.head && paths.len() <= MAX_LOOKUPS;
+        let kept = self.files.iter().filter(|file| is_partial && !paths.contains(&file.path));
+        let mut files = Vec::from_iter(kept.cloned());
+
+        let only = is_partial.then_some(&paths);
+        let mut changes = history.journal.baselines(conversation, None, only)?.peekable();
+        let mut commits = None;
+        while changes.peek().is_some() {
+            let mut batch = Vec::new();
+            for baseline in changes.by_ref().take(BATCH) {
+                batch.push(Changed::from(baseline?));
+            }
+            let commits = match &commits {
+                Some(commits) => commits,
+                None => commits.insert(history.commits_since_start(conversation, git)?),
+            };
+            files.extend(commits.subtract_from(batch).into_iter().map(|it| Arc::new(it.into())));
+        }
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(Self { files: files.into(), head })
+    }
+}
+
+impl From<Changed> for ListedChange {
+    fn from(Changed { path, kind, before, after, .. }: Changed) -> Self {
+        let stat = Diff::new(before.as_deref(), after.as_deref()).as_ref().map(Diff::stat);
+        let stamp = Stamp::at(&path);
+        Self { path, kind, stat, stamp }
+    }
+}
