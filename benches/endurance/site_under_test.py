@@ -9,11 +9,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from scripted_model import Request, ScriptedModel
-from terminal import Terminal
+from terminal import ENTER, Terminal
 from turns import Reply
 
 PATIENCE = 300
@@ -25,6 +26,7 @@ class Cost:
     cpu_seconds: float = 0  # with that of its commands
     peak_mb: float = 0  # resident, up to its last request
     sent_mb: float = 0
+    rounds: list[float] = field(default_factory=list)  # the seconds from each request to the next
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,11 @@ class Site:
     def turn(self, project: Path, script: Sequence[Reply], *flags: str) -> Cost:
         """One headless turn, which must use up the script."""
         cost = Cost()
+        arrivals: list[float] = []
 
         def observe(request: Request) -> Reply | None:
             model.requests.clear()
+            arrivals.append(request.arrived_at)
             cost.sent_mb += len(request.body) / 1e6
             cost.peak_mb = peak_mb(process.pid)
             return None if request.json.get("tools") else Reply("A summary.")
@@ -66,6 +70,7 @@ class Site:
             if process.returncode or model.script:
                 log.seek(0)
                 raise RuntimeError(log.read()[-2000:].decode(errors="replace"))
+        cost.rounds = [later - earlier for earlier, later in pairwise(arrivals)]
         return cost
 
     def workspace(self, project: Path, until: str, *flags: str) -> Cost:
@@ -73,11 +78,50 @@ class Site:
         command = [str(self.program), *flags, *model_flags("http://127.0.0.1:1")]
         with Terminal(command, self.env, project) as terminal:
             seconds = terminal.wait_for(until, PATIENCE) - terminal.started_at
-            cpu_seconds = 0.0
-            while (now := terminal.tree.cpu_seconds()) > cpu_seconds + 0.001:
-                cpu_seconds = now
-                time.sleep(1)
-            return Cost(seconds, cpu_seconds, sum(map(peak_mb, terminal.tree.pids())))
+            return Cost(seconds, cpu_at_rest(terminal), sum(map(peak_mb, terminal.tree.pids())))
+
+    @contextlib.contextmanager
+    def chat(self, project: Path) -> Iterator[Chat]:
+        """The workspace, in which commands run unasked."""
+        with ScriptedModel() as model:
+            command = [str(self.program), "--approval", "yolo", *model_flags(model.url)]
+            with Terminal(command, self.env, project) as terminal:
+                terminal.wait_for("Describe a task", PATIENCE)
+                yield Chat(self.program, terminal, model)
+
+
+@dataclass(frozen=True)
+class Chat:
+    program: Path
+    terminal: Terminal
+    model: ScriptedModel
+
+    def turn(self, script: Sequence[Reply], *, rest: bool = True) -> Cost:
+        """The time from the turn's first request to its last, and the CPU time until Belay is at `rest`."""
+        self.model.requests.clear()
+        self.model.script.extend(script)
+        before = self.terminal.tree.cpu_seconds()
+        self.terminal.type(f"Go on{ENTER}", gap=0.1)
+        deadline = time.monotonic() + PATIENCE
+        while self.model.script:
+            if time.monotonic() > deadline:
+                raise TimeoutError(self.terminal.dump())
+            time.sleep(0.05)
+        after = cpu_at_rest(self.terminal, seconds=4) if rest else self.terminal.tree.cpu_seconds()
+        requests = self.model.turn_requests
+        return Cost(requests[-1].arrived_at - requests[0].arrived_at, after - before)
+
+    def own_processes(self) -> list[int]:
+        return [pid for pid in self.terminal.tree.pids() if Path(f"/proc/{pid}/exe").resolve() == self.program]
+
+
+def cpu_at_rest(terminal: Terminal, seconds: float = 1) -> float:
+    """The CPU time so far, once there has been none for that many `seconds`."""
+    cpu_seconds = 0.0
+    while (now := terminal.tree.cpu_seconds()) > cpu_seconds + 0.001:
+        cpu_seconds = now
+        time.sleep(seconds)
+    return now
 
 
 def model_flags(url: str) -> list[str]:

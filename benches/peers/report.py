@@ -16,9 +16,9 @@ class Row(NamedTuple):
 
 
 ROWS = {  # by measurement
-    "launch": [Row("launch_ms", "Launch to typed key shown, ms", 0.25)],
+    "launch": [Row("launch_ms", "Launch to typed key shown, ms", 0.15)],
     "idle": [
-        Row("idle_pss_mb", "Idle PSS, MB", 0.33),
+        Row("idle_pss_mb", "Idle PSS, MB", 0.25),
         Row("idle_rss_mb", "Idle RSS, MB"),
         Row("idle_cpu_pct", "Idle CPU, % of a core"),
         Row("key_idle_p50_ms", "Key to echo, idle, p50 ms"),
@@ -26,13 +26,13 @@ ROWS = {  # by measurement
     ],
     "typing": [
         Row("key_streaming_p50_ms", "Key to echo, streaming, p50 ms"),
-        Row("key_streaming_p99_ms", "Key to echo, streaming, p99 ms", 0.5),
+        Row("key_streaming_p99_ms", "Key to echo, streaming, p99 ms", 0.3),
     ],
     "stream": [
-        Row("stream_cpu_s", "200 KB answer: CPU, s", 0.25),
-        Row("stream_peak_pss_mb", "200 KB answer: peak PSS, MB", 0.25),
+        Row("stream_cpu_s", "200 KB answer: CPU, s", 0.18),
+        Row("stream_peak_pss_mb", "200 KB answer: peak PSS, MB", 0.21),
         Row("stream_terminal_kb", "200 KB answer: terminal output, KB"),
-        Row("stream_lag_ms", "200 KB answer: last delta to screen, ms", 0.25),
+        Row("stream_lag_ms", "200 KB answer: last delta to screen, ms"),
         Row("stream_total_s", "200 KB answer: request to screen, s (floor 10)"),
     ],
     "one_turn": [
@@ -40,7 +40,7 @@ ROWS = {  # by measurement
         Row("first_request_bytes", "First request, bytes"),
         Row("first_request_tokens", "First request, bytes/4"),
     ],
-    "rounds": [Row("round_ms", "Per tool round, ms", 0.4)],
+    "rounds": [Row("round_ms", "Per tool round, ms", 0.35)],
 }
 
 
@@ -69,6 +69,8 @@ def markdown(results: dict[str, Result], measurements: list[str], load: list[flo
     lines = [f"| {' | '.join(cells)} |" for cells in table]
     lines.append(f"\n{os.cpu_count()} cores; load average {min(load):.1f} to {max(load):.1f} during the run.\n")
     for agent, result in results.items():
+        if runs := result.samples.get("key_streaming_p99_ms"):
+            lines.append(f"- {agent}, p99 while streaming in each run: {', '.join(map(_figure, runs))} ms")
         lines += [f"- {agent}, {name}: {why.splitlines()[0]}" for name, why in result.failures.items()]
     return "\n".join(lines) + "\n"
 

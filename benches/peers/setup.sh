@@ -19,7 +19,6 @@ from_pip() { python3 -m venv "$1" && "$1/bin/pip" install --quiet --disable-pip-
 from_conda_forge() { micromamba create --quiet --yes --override-channels -c conda-forge --prefix "$@"; }
 # Install scripts must run: they put the native programs in place.
 from_npm() { PATH=$cache/conda/bin:$PATH npm install --no-audit --no-fund --save-exact --prefix "$@"; }
-into_opencode_config() { from_npm "$1/.config/opencode" "${@:2}"; }
 
 # Provides $cache/venv/bin/python.
 install_python() {
@@ -29,11 +28,9 @@ install_python() {
 }
 
 install_peers() {
-    once from_conda_forge conda crush=0.46.1 nodejs=22.22.3
-    once from_npm npm @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 opencode-ai@1.19.5 \
-        @google/gemini-cli@0.72.0
-    # opencode installs this on start, and offline would try again at every launch.
-    once into_opencode_config seeds/opencode @opencode-ai/plugin@1.19.3
+    once from_conda_forge conda nodejs=22.22.3
+    once from_npm npm @anthropic-ai/claude-code@2.1.358 @xai-official/grok@1.0.41 \
+        @1jehuang/jcode-linux-x64@1.1.0 @earendil-works/pi-coding-agent@1.12.0
 }
 
 # Builds Belay in release, and prints where the program is.

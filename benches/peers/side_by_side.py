@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import sys
@@ -22,6 +21,7 @@ from bench import Bench, open_bench
 from report import ROWS, Result
 
 QUICK = {"launch", "one_turn"}  # the others cost tens of seconds an agent
+SKIPPED = {("jcode", "stream")}  # it reveals text at a pace of its own, so the answer would take minutes
 
 
 def main() -> None:
@@ -37,12 +37,10 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         benches = {agent: stack.enter_context(open_bench(agent, path)) for agent, path in options.programs.items()}
         for agent, bench in benches.items():
-            if options.seeds and (options.seeds / agent).is_dir():
-                shutil.copytree(options.seeds / agent, bench.home, symlinks=True, dirs_exist_ok=True)
             warm_up(bench, results[agent])
         for run, name in schedule(names, options.runs, options.quick_samples):
             for agent, bench in benches.items():  # agents take turns, so that noise falls on all alike
-                if name not in results[agent].failures:
+                if name not in results[agent].failures and (agent, name) not in SKIPPED:
                     print(f"run {run}: {name}: {agent}", file=sys.stderr, flush=True)
                     measure_once(name, bench, results[agent], out / "screens" / f"{agent}-{name}.txt")
                     load.append(os.getloadavg()[0])
@@ -61,7 +59,6 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--runs", type=count, default=3)
     parser.add_argument("--quick-samples", type=count, default=5, help="samples of launch and one_turn in each run")
     parser.add_argument("--out", type=Path, help="directory for the results (default: a new temporary one)")
-    parser.add_argument("--seeds", type=Path, help="SEEDS/RECIPE, where it exists, is copied into that agent's home")
     options = parser.parse_args()
 
     given = {agent: Path(path).absolute() for agent, _, path in (word.partition("=") for word in options.programs)}
