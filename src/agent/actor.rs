@@ -174,6 +174,9 @@ impl Agent {
         let result = self.dispatch(op).await;
         self.env.pipeline.recorder.verify_commands().await;
         self.env.allowances.lock().clear();
+        for notice in self.env.project().ignore_files.notices() {
+            self.env.events().notice_once(&notice).await;
+        }
         let stored = self.active.store_notes(&self.env).await;
         let done = match result.and_then(|done| stored.map(|()| done)) {
             Ok(done) => done,

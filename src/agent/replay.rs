@@ -57,7 +57,11 @@ pub async fn show_past(env: &Env, last: EntryId, all: bool) -> Result<()> {
 }
 
 /// The events of a page or `all` of the branch up to `last`, and the entry before them.
-async fn read(env: &Env, last: Option<EntryId>, all: bool) -> Result<(Vec<Event>, Option<EntryId>)> {
+async fn read(
+    env: &Env,
+    last: Option<EntryId>,
+    all: bool,
+) -> Result<(Vec<Event>, Option<EntryId>)> {
     if last.is_none() {
         return Ok(Default::default());
     }

@@ -153,8 +153,8 @@ pub async fn run(environment: &Environment, command: Option<Command>) -> Result<
 }
 
 fn read(file: &Path) -> Result<String> {
-    ensure!(file.metadata()?.len() <= MAX_IMPORT, "it is over {}", text::bytes(MAX_IMPORT));
-    crate::config::read_text(file)
+    ensure!(file.exists(), "it does not exist");
+    crate::config::read_text_up_to(file, MAX_IMPORT)
 }
 
 /// Prints conversations as a table or as JSON. Each is paired with the line that a search matched

@@ -57,6 +57,9 @@ use crate::protocol::{Closure, Mode};
 
 /// Runs the command that Belay was started with.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::project::pdf::serve() {
+        return code;
+    }
     if let Some(window) = host::take_first_window() {
         return block_on(host::serve(window)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }

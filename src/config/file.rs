@@ -10,6 +10,9 @@ use toml_edit::DocumentMut;
 use super::create_private_folder;
 use crate::util::text;
 
+/// The largest file of settings. Parsed, it takes some thirty times as much.
+pub const MAX_SETTINGS: u64 = 1 << 20;
+
 /// Reads and parses a TOML file. A missing file reads as an empty one.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse_toml(&read_text(path)?, path)
@@ -69,13 +72,25 @@ pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Reads a file as text, with U+FFFD for invalid bytes. A missing file reads as an empty one.
+/// Reads a file of settings as text, with U+FFFD for invalid bytes. A missing file reads as an empty one.
 pub fn read_text(path: &Path) -> Result<String> {
-    match std::fs::read(path) {
-        Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
-    }
+    read_text_up_to(path, MAX_SETTINGS)
+}
+
+/// Like [`read_text`], for a file of up to `max` bytes. It may be a pipe.
+pub fn read_text_up_to(path: &Path, max: u64) -> Result<String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        let file = match std::fs::File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(String::new()),
+            file => file?,
+        };
+        let fits = file.metadata()?.len() <= max
+            && file.take(max + 1).read_to_end(&mut bytes)? as u64 <= max;
+        ensure!(fits, "it is over {}", text::bytes(max));
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Reads a plain file of at most `max` bytes. Returns `None` if it is missing.

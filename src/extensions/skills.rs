@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{MAX_FILES, Source, Template};
 use crate::config::{Inventory, SKILL_DEPTH, SKILL_FOLDERS, Subject};
-use crate::project::{Owner, Project, SetupReader, is_sensitive_name, read_text_lf};
+use crate::project::{IgnoreFiles, Owner, Project, SetupReader, is_sensitive_name, read_text_lf};
 use crate::util::front_matter::FrontMatter;
 use crate::util::text;
 use crate::util::walk::{self, Listing};
@@ -193,6 +193,9 @@ impl Skill {
     pub fn appendix(&self) -> String {
         let folder = self.folder.canonicalize().unwrap_or_else(|_| self.folder.clone());
         let mut walk = ignore::WalkBuilder::new(&folder);
+        let ignore_files = IgnoreFiles::default();
+        walk.standard_filters(ignore_files.accepts_down_to(&folder)).hidden(true);
+        walk.filter_entry(move |entry| ignore_files.accepts_in(entry.path()));
         let entries = walk.parents(false).sort_by_file_name(Ord::cmp).build().flatten();
         let files = entries.filter(|it| it.path().is_file() && it.file_name() != "SKILL.md");
         let name = |file: ignore::DirEntry| {

@@ -79,7 +79,7 @@ impl Repository {
     pub fn main_root(&self) -> Option<PathBuf> {
         let common = self.common_dir.canonicalize().ok()?;
         let git_dir = self.git_dir.canonicalize().ok()?;
-        let named = std::fs::read(git_dir.join("gitdir")).ok()?;
+        let named = crate::config::read_bytes(&git_dir.join("gitdir"), 1 << 16).ok()??;
         let named = git_dir.join(OsStr::from_bytes(named.trim_ascii_end())).canonicalize().ok()?;
         if git_dir.parent()? != common.join("worktrees") || named != self.work_tree.join(".git") {
             return None;

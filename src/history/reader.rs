@@ -18,7 +18,8 @@ pub(crate) use super::conversation::{Summary, now};
 pub(crate) use super::journal::{Choices, Content, Delta, Doubt, Mark, Plan, PlannedFile};
 use super::rewind::History;
 pub(crate) use super::rewind::{
-    Attribution, Blame, ChangeList, Changed, Checkpoint, Outdated, Place, Preview, Span, StepRow, Story, remark,
+    Attribution, Blame, ChangeList, Changed, Checkpoint, Outdated, Place, Preview, Span, StepRow,
+    Story, remark,
 };
 pub(crate) use super::staging::{Risk, Staged, Staging, Toggle};
 use crate::config::Key;

@@ -24,6 +24,7 @@ use super::HostSpec;
 use super::wire::Greeting;
 use crate::config::{Folders, create_private_folder};
 use crate::process::Lineage;
+use crate::project::read_file;
 use crate::protocol::Listing;
 
 /// Why a process that a conversation has started is not let in.
@@ -90,7 +91,7 @@ impl Registry {
             drop(self.register(id, lock));
             return None;
         }
-        serde_json::from_slice(&fs::read(self.path(id, "json")).ok()?).ok()
+        serde_json::from_slice(&read_file(&self.path(id, "json")).ok()??).ok()
     }
 
     /// Like [`Self::get`], but leaves out a host that has begun to stop.

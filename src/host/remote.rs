@@ -2,7 +2,6 @@
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream as StdStream;
-use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -98,19 +97,8 @@ async fn reach(
 /// Starts a host, whose standard input is its connection to this process.
 async fn start(spec: &HostSpec) -> Result<(Receiver, Sender)> {
     let (ours, theirs) = StdStream::pair()?;
-    let program = std::env::current_exe()?;
-    // After an update, Linux can still start the version that this process runs.
-    let mut command = tokio::process::Command::new(if program.exists() {
-        &program
-    } else {
-        Path::new("/proc/self/exe")
-    });
-    command
-        .arg0(&program)
-        .arg(COMMAND)
-        .stdin(OwnedFd::from(theirs))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
+    let mut command = tokio::process::Command::from(crate::util::own_program()?);
+    command.arg(COMMAND).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
     command
         .current_dir(if spec.started_in.is_dir() { &spec.started_in } else { &spec.folder })
         .spawn()?;

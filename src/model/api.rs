@@ -166,7 +166,9 @@ impl Api {
     async fn send_once(&self, url: Url, body: Option<&Bytes>) -> Result<Response, RequestError> {
         let client = http::client(&url, self.endpoint.timeouts.connect)?;
         self.dispatch(|| match body {
-            Some(body) => client.post(url.clone()).header(CONTENT_TYPE, "application/json").body(body.clone()),
+            Some(body) => {
+                client.post(url.clone()).header(CONTENT_TYPE, "application/json").body(body.clone())
+            }
             None => client.get(url.clone()),
         })
         .await

@@ -166,7 +166,10 @@ impl Fallbacks {
     fn history(&self, request: &Request, format: &dyn WireFormat, terms: Terms) -> Encoded {
         let mut encoded = request.cache.take();
         // A history that was rewritten as text cannot be extended.
-        if encoded.terms != terms || terms.is_prompted || !encoded.history.leads_to(&request.messages) {
+        if encoded.terms != terms
+            || terms.is_prompted
+            || !encoded.history.leads_to(&request.messages)
+        {
             encoded = Encoded::new(terms);
         }
         let Terms { origin, quirks, sees_images, .. } = &encoded.terms;

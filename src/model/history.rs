@@ -102,7 +102,8 @@ impl History {
             match &**message {
                 Message::User { source, text, images } => said.add(*source, text, images),
                 Message::Tool(result) => said.answer(result),
-                Message::Assistant(reply) if reply.text.trim().is_empty() && reply.calls.is_empty() => {}
+                Message::Assistant(reply)
+                    if reply.text.trim().is_empty() && reply.calls.is_empty() => {}
                 Message::Assistant(original) => {
                     let mut reply = original.clone();
                     for call in &mut reply.calls {

@@ -3,7 +3,6 @@
 //! The next step is found by counting the replies in the request, so a rewound or resumed
 //! conversation goes on from the right place.
 
-use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -63,7 +62,7 @@ struct Error {
 impl Script {
     /// Reads the script whose path is the endpoint's model.
     pub fn load(endpoint: Endpoint) -> Result<Self, Failure> {
-        let text = fs::read_to_string(&endpoint.model).map_err(|error| {
+        let text = crate::project::read_text(endpoint.model.as_ref()).map_err(|error| {
             let path = &endpoint.model;
             let fix = "The mock provider takes the path of a script as its model.";
             let message = format!("Cannot read the script `{path}`: {error}. {fix}");

@@ -416,8 +416,11 @@ impl Remote {
             read * BYTES_PER_TOKEN < texts(prompt).map(size).sum::<usize>() as u64
         };
         let is_short = || read >= FEWEST_KEPT && exceeds(str::len) && exceeds(visible_bytes);
-        (runs_locally(&self.api.endpoint) && !self.warned_of_truncation.load(Ordering::Relaxed) && is_short()).then(|| {
- self.warned_of_truncation.store(true, Ordering::Relaxed);
+        (runs_locally(&self.api.endpoint)
+            && !self.warned_of_truncation.load(Ordering::Relaxed)
+            && is_short())
+        .then(|| {
+            self.warned_of_truncation.store(true, Ordering::Relaxed);
             format!(
                 "The server read only {read} tokens, and seems to have dropped part of the \
                  conversation. Give it a larger window, or set `context_window` to the one it has."

@@ -311,7 +311,10 @@ fn finish_calls(calls: Vec<PartialCall>, request: &Request) -> Vec<ToolCall> {
     let mut taken = HashSet::new();
     let finished =
         calls.into_iter().map(|PartialCall { mut id, name, arguments, is_freeform, .. }| {
-            while id.is_empty() || earlier.clone().any(|it| it.id == id) || !taken.insert(id.clone()) {
+            while id.is_empty()
+                || earlier.clone().any(|it| it.id == id)
+                || !taken.insert(id.clone())
+            {
                 id = (0..9).map(|_| fastrand::alphanumeric()).collect();
             }
             let arguments = if is_freeform {

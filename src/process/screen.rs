@@ -59,12 +59,16 @@ impl Emulator {
     }
 
     /// Draws the history on a new screen.
-    fn replay(&self, (rows, columns): (NonZeroU16, NonZeroU16), scrollback: usize) -> vt100::Parser {
+    fn replay(
+        &self,
+        (rows, columns): (NonZeroU16, NonZeroU16),
+        scrollback: usize,
+    ) -> vt100::Parser {
         let mut parser = vt100::Parser::new(rows, columns, scrollback);
         let (first, second) = self.history.as_slices();
         // The history may have lost the sequences that set the modes.
         let modes = self.parser.screen().input_mode_formatted();
-        [first, second, &modes].into_iter().for_each(|bytes| parser.process(bytes));
+        [first, second, modes.as_bytes()].into_iter().for_each(|bytes| parser.process(bytes));
         parser
     }
 
@@ -82,7 +86,8 @@ impl Emulator {
         let from = past.as_ref().map_or(0, |past| past.scrolled_back);
         let wanted = from.saturating_add_signed(by.saturating_neg());
         if wanted > 0 && !screen.alternate_screen() {
-            let parser = past.map_or_else(|| self.replay(screen.size(), SCROLLBACK), |it| it.parser);
+            let parser =
+                past.map_or_else(|| self.replay(screen.size(), SCROLLBACK), |it| it.parser);
             let scrolled_back = wanted.min(parser.screen().scrollback_len());
             self.past = (scrolled_back > 0).then_some(Past { parser, scrolled_back });
         }

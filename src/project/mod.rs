@@ -7,6 +7,7 @@ pub mod diff;
 mod disk;
 mod edit;
 mod identity;
+mod ignore_files;
 mod memory;
 mod near;
 mod notebook;
@@ -25,6 +26,7 @@ pub(crate) use self::disk::{
 };
 pub(crate) use self::edit::{EditError, Edited};
 pub(crate) use self::identity::Identity;
+pub(crate) use self::ignore_files::{IgnoreFiles, check_ignore_file, read_ignore_rules};
 pub(crate) use self::notebook::Notebook;
 pub use self::paths::Project;
 pub(crate) use self::paths::{PathError, ProjectPath, root_of};

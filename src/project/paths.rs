@@ -41,6 +41,7 @@ pub struct Project {
     scratch: Option<PathBuf>,
     /// The paths that deny rules close.
     pub(super) denied: Arc<[PathPattern]>,
+    pub(crate) ignore_files: super::IgnoreFiles,
 }
 
 /// An absolute path that is inside the project or its scratch folder and not sensitive, with its links
@@ -93,7 +94,7 @@ impl Project {
         }
         let private = private.iter().filter_map(|path| follow_links(&cwd.join(path))).collect();
         let (origin, home, credentials, skills, scratch) = Default::default();
-        let denied = Arc::default();
+        let (denied, ignore_files) = Default::default();
         Ok(Self {
             roots,
             cwd,
@@ -105,6 +106,7 @@ impl Project {
             skills,
             scratch,
             denied,
+            ignore_files,
         })
     }
 

@@ -12,7 +12,17 @@ const MAX_NAMES: usize = 200_000;
 impl Project {
     /// A walk below `start` that honours ignore files, with or without git, shows dotfiles,
     /// follows no link and never yields a sensitive path.
+    ///
+    /// A folder with an ignore file that cannot be read counts as ignored. So the walk passes over it, or
+    /// applies no rules if it starts there.
     pub fn walk(&self, start: &Path) -> WalkBuilder {
+        match self.ignore_files.accepts_down_to(start) {
+            true => self.walk_by_rules(start),
+            false => self.walk_unignored(start),
+        }
+    }
+
+    fn walk_by_rules(&self, start: &Path) -> WalkBuilder {
         let project = self.clone();
         let mut walk = WalkBuilder::new(start);
         let in_repository = self.is_repository() && !self.is_scratch(start);
@@ -28,7 +38,10 @@ impl Project {
             }
         }
         walk.filter_entry(move |entry| {
-            !project.closes(entry.path()) && !project.is_private(entry.path())
+            let (path, is_folder) = (entry.path(), entry.file_type().is_some_and(|it| it.is_dir()));
+            !project.closes(path)
+                && !project.is_private(path)
+                && (!is_folder || project.ignore_files.accepts_in(path))
         });
         walk
     }
@@ -68,7 +81,10 @@ impl Project {
         let Some(root) = self.roots().iter().find(|root| path.starts_with(root)) else {
             return false;
         };
-        let (mut walk, wanted) = (self.walk(root), path.to_owned());
+        if !self.ignore_files.accepts_down_to(path) {
+            return true;
+        }
+        let (mut walk, wanted) = (self.walk_by_rules(root), path.to_owned());
         walk.filter_entry(move |entry| wanted.starts_with(entry.path()));
         !walk.build().flatten().any(|entry| entry.path() == path)
     }

@@ -5,6 +5,11 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::text;
+
+/// The most that is read back from an editor.
+const MAX_EDITED: u64 = 20 << 20;
+
 /// Lets the user edit `content` in a private temporary file, and returns the result. The file has
 /// the last part of `name` as its name, so that the editor recognises its type.
 pub fn edit(name: &str, content: &[u8], line: Option<usize>) -> Result<Vec<u8>> {
@@ -12,6 +17,11 @@ pub fn edit(name: &str, content: &[u8], line: Option<usize>) -> Result<Vec<u8>> 
     let path = folder.path().join(Path::new(name).file_name().unwrap_or("text".as_ref()));
     std::fs::write(&path, content)?;
     edit_in_place(&path, line)?;
+    ensure!(
+        path.metadata()?.len() <= MAX_EDITED,
+        "the edited file is over {}",
+        text::bytes(MAX_EDITED)
+    );
     Ok(std::fs::read(path)?)
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod editor;
 pub(crate) mod front_matter;
 pub(crate) mod json;
 pub(crate) mod migrations;
+mod own_program;
 pub(crate) mod parallel;
 pub(crate) mod shell;
 mod signals;
@@ -14,6 +15,7 @@ pub(crate) mod walk;
 use anyhow::Result;
 
 pub(crate) use self::amounts::{dollars, tokens};
+pub(crate) use self::own_program::own_program;
 pub(crate) use self::signals::{Signals, with_action};
 
 /// Runs `work` on a thread that may block, so that the async runtime stays responsive.

@@ -91,7 +91,8 @@ fn import(file: &[u8]) {
     STORE.with(|(store, _)| {
         if let Ok(id) = store.import(json, project, "", Mark(0), &Default::default()) {
             let conversation =
-                Conversation::resume(store.clone(), Default::default(), &id, Depth::Working).unwrap();
+                Conversation::resume(store.clone(), Default::default(), &id, Depth::Working)
+                    .unwrap();
             conversation.view().file_reads().for_each(drop);
             export::markdown(store, &id).unwrap();
             let exported = store.export(&id).unwrap();

@@ -91,7 +91,9 @@ impl ModelWorker {
             let window = env.window(&self.model).await.unwrap_or(ASSUMED_WINDOW);
             servers::tell_instructions(env, turn.conversation, window).await?;
         }
-        let response = request::next_reply(env, turn.conversation, &self.model, &self.cache, continues).await?;
+        let response =
+            request::next_reply(env, turn.conversation, &self.model, &self.cache, continues)
+                .await?;
         let overflows = std::mem::take(&mut self.overflows);
         match response {
             Response::Complete(completion) => {

@@ -188,7 +188,8 @@ impl Body {
         self.chrome.poll(cx);
         self.chat.poll(cx);
         if let Some(step) = self.wanted_step.take() {
-            self.wanted_step = (self.chat.fetch_past(true, cx) || !self.go_to_step(&step)).then_some(step);
+            self.wanted_step =
+                (self.chat.fetch_past(true, cx) || !self.go_to_step(&step)).then_some(step);
         }
         self.panes.poll(self.focus, cx);
     }

@@ -71,7 +71,8 @@ impl Store {
             inspect(&node.entry);
             let is_read = read.is_none_or(|read| nodes.len() < read);
             bytes += if is_recent { 0 } else { size };
-            let is_kept = is_recent || (is_read && (wanted == Depth::Working || bytes <= OUTLINE_BYTES));
+            let is_kept =
+                is_recent || (is_read && (wanted == Depth::Working || bytes <= OUTLINE_BYTES));
             is_recent &= nodes.len() < RECENT || !node.entry.starts_turn();
             let holds_skill = match node.entry {
                 Entry::Prompt { .. } | Entry::Result { .. } => std::mem::take(&mut awaits_skill),

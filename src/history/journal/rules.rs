@@ -10,6 +10,7 @@ use ignore::gitignore::{self, Gitignore, GitignoreBuilder};
 
 use super::git::{self, Index, Repository};
 use super::stamp::Stamp;
+use crate::project::{check_ignore_file, read_ignore_rules};
 
 /// How git sees a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,17 +57,22 @@ impl Sources {
         let repository = has(".git".as_ref()).then(|| Repository::at(folder)).flatten();
         let mut files = Vec::new();
         if let Some(repository) = &repository {
-            files.extend(gitignore::gitconfig_excludes_path().and_then(|at| git::read_text(&at)));
-            files.push(git::excludes(repository));
+            files.extend(gitignore::gitconfig_excludes_path());
+            files.push(repository.common_dir.join("info/exclude"));
         }
         if has(".gitignore".as_ref()) {
-            files.extend(git::read_text(&folder.join(".gitignore")));
+            files.push(folder.join(".gitignore"));
         }
         let repository = repository.map(|repository| {
             let stamp = git::index_stamp(&repository);
             (repository, stamp)
         });
-        Self { patterns: files.join(&b'\n'), repository }
+        // Taking all for ignored errs on the side of treating a file as a secret.
+        let read = |path: &PathBuf| match check_ignore_file(path) {
+            Ok(()) => read_ignore_rules(path).unwrap_or_default(),
+            Err(_) => b"*".to_vec(),
+        };
+        Self { patterns: Vec::from_iter(files.iter().map(read)).join(&b'\n'), repository }
     }
 
     fn compile(&self, folder: &Path) -> Option<Gitignore> {

@@ -86,7 +86,11 @@ impl History {
         Ok(self.commits_since_start(conversation, git)?.subtract_from(changes))
     }
 
-    pub(super) fn commits_since_start(&self, conversation: &str, git: &git::Reader) -> Result<Commits> {
+    pub(super) fn commits_since_start(
+        &self,
+        conversation: &str,
+        git: &git::Reader,
+    ) -> Result<Commits> {
         let Some(head) = git.head() else { return Ok(Commits(None)) };
         let start = self.store.git_head_at_start(conversation)?.filter(|it| *it != head);
         let comparer = || git.open().and_then(|git| Comparer::new(git, &Default::default())).ok();

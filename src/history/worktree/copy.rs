@@ -20,6 +20,7 @@ use super::Recipe;
 use crate::config::{has_less_room, read_text};
 use crate::git::Repository;
 use crate::history::journal::{Listed, MAX_LOADED, list, read_regular};
+use crate::project::check_ignore_file;
 use crate::project::{Project, is_dependency_folder};
 use crate::util::{parallel, text};
 
@@ -53,7 +54,8 @@ pub struct Copied {
 
 impl<'a> Copier<'a> {
     pub fn new(project: &'a Project, to: &'a Path, recipe: &'a Recipe) -> Result<Self> {
-        let patterns = read_text(&project.root().join(INCLUDE_FILE))?;
+        let path = project.root().join(INCLUDE_FILE);
+        let patterns = check_ignore_file(&path).and_then(|()| read_text(&path))?;
         let mut builder = GitignoreBuilder::new(".");
         for (number, line) in (1..).zip(patterns.lines()) {
             builder.add_line(None, line).with_context(|| format!("{INCLUDE_FILE}:{number}"))?;

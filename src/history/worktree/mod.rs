@@ -47,6 +47,7 @@ pub use self::work::Work;
 use crate::config::{Folders, write_private};
 use crate::git::{FOLDER_PREFIX, LinkedWorktree, Repository};
 use crate::project::Project;
+use crate::project::read_file;
 use crate::protocol::{Attempt, encoding};
 
 const RECORD: &str = "record.json";
@@ -101,7 +102,11 @@ pub struct Record {
 
 impl Record {
     fn read(folder: &Path) -> Result<Self> {
-        let read = || anyhow::Ok(serde_json::from_slice(&fs::read(folder.join(RECORD))?)?);
+        let read = || {
+            anyhow::Ok(serde_json::from_slice(
+                &read_file(&folder.join(RECORD))?.context("it does not exist")?,
+            )?)
+        };
         read().with_context(|| format!("cannot read {}", folder.join(RECORD).display()))
     }
 

@@ -39,7 +39,7 @@ impl WireFormat for Anthropic {
     }
 
     fn encode_turns(&self, _: &Prompt, turns: &[Turn]) -> Vec<Value> {
-turns.iter().map(message).collect()
+        turns.iter().map(message).collect()
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt, mut messages: Vec<Value>) -> (Url, Value) {

@@ -36,7 +36,7 @@ impl WireFormat for Chat {
     }
 
     fn encode_turns(&self, prompt: &Prompt, turns: &[Turn]) -> Vec<Value> {
-messages(turns, prompt.quirks)
+        messages(turns, prompt.quirks)
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value) {

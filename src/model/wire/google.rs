@@ -45,7 +45,7 @@ impl WireFormat for Google {
     }
 
     fn encode_turns(&self, _: &Prompt, turns: &[Turn]) -> Vec<Value> {
-contents(turns)
+        contents(turns)
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value) {

@@ -40,7 +40,7 @@ impl WireFormat for Ollama {
     }
 
     fn encode_turns(&self, _: &Prompt, turns: &[Turn]) -> Vec<Value> {
-messages(turns)
+        messages(turns)
     }
 
     fn encode(&self, api: &Api, prompt: &Prompt, recent: Vec<Value>) -> (Url, Value) {

@@ -49,5 +49,5 @@ async fn raw_output(
         job.stop().await;
         return None;
     }
-    std::fs::read(file.path()).ok().filter(|output| output.len() < MAX_BYTES)
+    crate::config::read_bytes(file.path(), MAX_BYTES as u64 - 1).ok()?
 }

@@ -4,7 +4,7 @@
 //! to tell the command's changes from the user's.
 
 use std::collections::HashSet;
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::analysis::{Call, CommandAnalysis, resolve};
 use super::paths::expand_wildcards;
 use super::syntax::Word;
+use crate::config::{MAX_SETTINGS, read_bytes};
 use crate::history::journal::{Evidence, Reach, Source, Tracking, Uncovered};
 use crate::process::PROGRAMS;
 use crate::util::text::among;
@@ -241,7 +242,8 @@ fn reach_of_scripts(call: &Call, depth: u8) -> Option<Reach> {
     let name = words.next().filter(|_| words.next().is_none_or(|word| word == "--"))?;
     let folder = call.folder.ancestors().find(|it| it.join("package.json").is_file())?;
     let package: Value =
-        serde_json::from_slice(&fs::read(folder.join("package.json")).ok()?).ok()?;
+        serde_json::from_slice(&read_bytes(&folder.join("package.json"), MAX_SETTINGS).ok()??)
+            .ok()?;
     let script = |prefix: &str| package["scripts"][format!("{prefix}{name}")].as_str();
     let lines = [script("pre"), Some(script("")?), script("post")].into_iter().flatten();
     let reach = |line| reach_of_line(&CommandAnalysis::of(line, folder, None), line, depth);

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::ServerConfig;
 use crate::config::mcp::{OauthClient, expand};
 use crate::config::{self, Folders};
+use crate::project::{read_file, read_text};
 
 /// One server's tokens, in a file that only the user can read. Belay's processes refresh them under
 /// a lock, since a refresh token may work only once.
@@ -39,7 +40,7 @@ fn storage_error(error: impl std::fmt::Display) -> AuthError {
 #[async_trait::async_trait]
 impl CredentialStore for TokenFile {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(std::fs::read(&self.0).ok().and_then(|json| serde_json::from_slice(&json).ok()))
+        Ok(read_file(&self.0).ok().flatten().and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
@@ -76,7 +77,7 @@ pub fn save_challenge(config: &ServerConfig, challenge: &str, folders: &Folders)
 
 /// Returns the tokens of the user's login to this server, for redacting the server's output.
 pub fn tokens(config: &ServerConfig, folders: &Folders) -> Vec<String> {
-    let read = |url| std::fs::read(TokenFile::of(&url, folders).0).ok();
+    let read = |url| read_file(&TokenFile::of(&url, folders).0).ok()?;
     let stored = config.remote_url().ok().flatten().and_then(read).unwrap_or_default();
     let stored: serde_json::Value = serde_json::from_slice(&stored).unwrap_or_default();
     let token = |name| Some(stored["token_response"][name].as_str()?.to_owned());
@@ -115,7 +116,7 @@ impl Login {
     pub async fn begin(config: &ServerConfig, redirect: &str, folders: &Folders) -> Result<Self> {
         let url = config.remote_url()?.context("a local server needs no login")?;
         let mut manager = manager(&url, folders).await?;
-        let challenge = std::fs::read_to_string(TokenFile::of(&url, folders).challenge()).ok();
+        let challenge = read_text(&TokenFile::of(&url, folders).challenge()).ok();
         let found = manager
             .resolve_metadata_from_challenge(challenge.as_deref())
             .await

@@ -29,6 +29,7 @@ use super::connection::{self, Client, NeedsLogin, ProcessLog};
 use super::elicitation::Elicitor;
 use super::{CallResult, Links, ServerConfig, ServerPrompt, Site, arguments, auth, exchange};
 use crate::config;
+use crate::project::read_file;
 use crate::protocol::Image;
 use crate::secrets::Redactor;
 use crate::util::text;
@@ -126,8 +127,10 @@ impl Server {
             log: ProcessLog::default(),
             closing: CancellationToken::new(),
         });
-        let cached =
-            std::fs::read(&server.cache).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let cached = read_file(&server.cache)
+            .ok()
+            .flatten()
+            .and_then(|json| serde_json::from_slice(&json).ok());
         let cached = cached.unwrap_or_default();
         server.set_catalog(&cached);
 
@@ -198,7 +201,7 @@ impl Server {
     async fn refresh(&self, peer: &Peer<RoleClient>, listing: &mut Listing) -> Result<()> {
         *listing = Listing::fetch(peer, listing, &self.log).await?.redacted(self.redactor());
         let json = serde_json::to_vec(listing)?;
-        if std::fs::read(&self.cache).ok().as_ref() != Some(&json) {
+        if read_file(&self.cache).ok().flatten().as_ref() != Some(&json) {
             // A failure to write the cache only makes the next start slower.
             _ = config::write_private(&self.cache, &json);
         }

@@ -23,6 +23,7 @@ use super::{
     AgentProtocol, ExternalAgent, Launch, Order, Outbox, PermissionRequest, Start, Task, Update,
     failure, stopped,
 };
+use crate::config::{MAX_SETTINGS, read_bytes};
 use crate::protocol::{Failure, FailureKind, ModelOption};
 use crate::tools::CallLabel;
 use crate::util::json::Lenient;
@@ -413,7 +414,10 @@ impl Claude {
 /// Whether the file at `path` has an `mcpServers` object. Claude Code refuses to start with an MCP
 /// config of any other form.
 fn lists_servers(path: &Path) -> bool {
-    let file = std::fs::read(path).ok().and_then(|it| serde_json::from_slice::<Value>(&it).ok());
+    let file = read_bytes(path, MAX_SETTINGS)
+        .ok()
+        .flatten()
+        .and_then(|it| serde_json::from_slice::<Value>(&it).ok());
     file.is_some_and(|file| file["mcpServers"].is_object())
 }
 

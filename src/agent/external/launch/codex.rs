@@ -4,9 +4,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Launch;
+use crate::config::read_text;
 use crate::config::read_toml;
 
 /// The features of Codex that act without asking, or after the turn has ended. With
@@ -36,8 +37,7 @@ def asking_rule(pattern, *_rest, **_named):
 /// and the thread begins in that project so that Codex loads them.
 pub fn prepare(launch: &mut Launch) -> Result<()> {
     for (index, path) in rules_files(launch).iter().enumerate() {
-        let rules =
-            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let rules = read_text(path)?;
         let asking = format!("{ASKING_RULE}\n{}", rules.replace("prefix_rule", "asking_rule"));
         launch.write(&format!(".codex/rules/{index}.rules"), &asking)?;
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
 use super::Launch;
+use crate::config::read_text;
 use crate::project::sensitive_globs;
 use crate::util::json::Lenient;
 
@@ -58,8 +59,10 @@ fn project_plugin(launch: &Launch) -> Option<PathBuf> {
 }
 
 fn may_name_plugin(config: &Path) -> bool {
-    let Some(Ok(bytes)) = config.is_file().then(|| fs::read(config)) else { return false };
-    let text = String::from_utf8_lossy(&bytes);
+    let text = match config.is_file().then(|| read_text(config)) {
+        Some(Ok(text)) => text,
+        unread => return unread.is_some(),
+    };
     match parse(&text) {
         Ok(config) => {
             let is_set = |key| config.get(key).is_some_and(|list| *list != json!([]));

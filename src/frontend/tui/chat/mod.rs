@@ -126,7 +126,9 @@ impl Chat {
                 self.push_lasting(Content::TurnEnd(*summary));
                 self.reason = None;
             }
-            Event::Earlier(transcript) | Event::Past { history: transcript, .. } => self.put_before(transcript),
+            Event::Earlier(transcript) | Event::Past { history: transcript, .. } => {
+                self.put_before(transcript)
+            }
             Event::Closed(closure) => self.close(closure),
             Event::Notice(text) => self.notice(text),
             Event::Error(failure) => self.push(Content::Error(strip_controls(&failure.message))),
@@ -196,7 +198,8 @@ impl Chat {
     pub fn fetch_past(&mut self, all: bool, cx: &mut Cx) -> bool {
         let Some(last) = cx.status().unshown else { return false };
         let op = Op::ShowPast { last, all };
-        if self.asked != Some(Op::ShowPast { last, all: true }) && self.asked.as_ref() != Some(&op) {
+        if self.asked != Some(Op::ShowPast { last, all: true }) && self.asked.as_ref() != Some(&op)
+        {
             cx.send(self.asked.insert(op).clone());
         }
         true

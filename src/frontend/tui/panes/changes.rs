@@ -68,7 +68,8 @@ impl ChangesPane {
         if !self.loading.is_pending() && self.outdated != Outdated::default() {
             let (conversation, list) = (cx.conversation(), self.list.clone());
             let outdated = std::mem::take(&mut self.outdated);
-            self.loading = cx.run(move |reader| reader.update_changes(&conversation, &list, outdated));
+            self.loading =
+                cx.run(move |reader| reader.update_changes(&conversation, &list, outdated));
         }
     }
 }
@@ -111,7 +112,11 @@ impl Pane for ChangesPane {
         let row = |index: usize, pointer| {
             let file = &self.list.files()[index];
             let (name, path) = (cx.project.printable(&file.path), file.path.clone());
-            FileSummary { name, path, kind: file.kind, stat: file.stat }.row(Vec::from_iter(focused.then_some(pointer)), area.width, theme)
+            FileSummary { name, path, kind: file.kind, stat: file.stat }.row(
+                Vec::from_iter(focused.then_some(pointer)),
+                area.width,
+                theme,
+            )
         };
         draw_list(self.len(), focused.then_some(self.selected), row, area, buffer, theme);
     }

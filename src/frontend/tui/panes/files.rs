@@ -131,7 +131,8 @@ impl FilesPane {
         // A closed folder gets the marks of the files in it.
         let path = Some(row.path.as_path()).filter(|_| !is_open);
         let worst = within(&cx.problems, path).flatten().map(|problem| problem.severity).min();
-        let touched = path.filter(|path| self.touched.has_within(path)).map(|_| ('●', theme.accent));
+        let touched =
+            path.filter(|path| self.touched.has_within(path)).map(|_| ('●', theme.accent));
         let status = within(&self.status, path).next().and_then(|&kind| match row.is_folder {
             true => touched.is_none().then_some(('•', theme.warning)),
             false => Some((kind.letter(), theme.of_change(kind))),

@@ -26,7 +26,7 @@ use super::stamp::Stamp;
 use super::state::Hash;
 pub use crate::git::Repository;
 
-/// Reads one of git's own files, or a file of ignore rules. Links are followed. `None` if the file
+/// Reads one of git's own files. Links are followed. `None` if the file
 /// is missing, special or over 64 MB.
 pub fn read_text(path: &Path) -> Option<Vec<u8>> {
     read_regular(&path.canonicalize().ok()?, 64 << 20).ok()
@@ -38,11 +38,6 @@ pub fn split_path(path: &Path) -> Option<(&Path, &Path)> {
     let dot_git =
         path.ancestors().filter(|folder| folder.ends_with(".git") && *folder != path).last()?;
     Some((dot_git.parent()?, path.strip_prefix(dot_git).ok()?))
-}
-
-/// The ignore rules in the repository's `info/exclude`.
-pub fn excludes(repository: &Repository) -> Vec<u8> {
-    read_text(&repository.common_dir.join("info/exclude")).unwrap_or_default()
 }
 
 /// A stamp that changes whenever the index does, since git replaces the index by a rename.

@@ -105,7 +105,7 @@ fn condense(plain: Outcome) -> Outcome {
 /// The command's whole output. If `plain` was cut, the output is read from the log where possible.
 fn whole_output(plain: &Outcome) -> String {
     let log = plain.truncated.as_deref().and_then(crate::process::whole_log);
-    let logged = log.and_then(|path| std::fs::read(path).ok());
+    let logged = log.and_then(|path| crate::project::read_file(path).ok()?);
     logged.map_or_else(
         || plain.output.clone(),
         |bytes| text::strip_controls(&String::from_utf8_lossy(&bytes)),

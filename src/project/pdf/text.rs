@@ -20,12 +20,8 @@ const MAX_PAGES: usize = 500;
 /// The size of a font in the units of its glyphs.
 const EM: f64 = 1000.0;
 
-pub fn is_pdf(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"%PDF-")
-}
-
 /// The text of `pages`, counted from 1, with a heading for each page.
-pub fn text_of(bytes: Vec<u8>, pages: RangeInclusive<usize>) -> Result<String> {
+pub fn of(bytes: Vec<u8>, pages: RangeInclusive<usize>) -> Result<String> {
     let (pdf, cache) = (Pdf::new(bytes)?, InterpreterCache::new());
     let count = pdf.pages().len();
     ensure!(*pages.start() <= count, "it has only {}", text::count(count, "page"));
