@@ -180,3 +180,35 @@ fn style(cell: &vt100::Cell) -> TextStyle {
 fn at_least_two(cells: u16) -> NonZeroU16 {
     NonZeroU16::MIN.saturating_add(cells.max(2) - 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rows(emulator: &mut Emulator) -> Vec<String> {
+        emulator.screen().runs.into_iter().map(|run| run.text).collect()
+    }
+
+    #[test]
+    fn what_has_left_the_screen_can_be_scrolled_to() {
+        let mut emulator = Emulator::new(20, 3);
+        (0..100_000).for_each(|line| emulator.print_piped(format!("line {line}\n").as_bytes()));
+        assert!(emulator.history.capacity() <= HISTORY && emulator.past.is_none());
+        emulator.scroll(-1000);
+        assert_eq!(rows(&mut emulator), ["line 98998", "line 98999", "line 99000"]);
+        emulator.scroll(isize::MIN + 1);
+        assert_eq!(emulator.screen().scrolled_back, SCROLLBACK);
+        emulator.scroll(isize::MAX);
+        assert_eq!(rows(&mut emulator), ["line 99998", "line 99999"]);
+        assert!(emulator.past.is_none());
+    }
+
+    #[test]
+    fn a_narrower_screen_wraps_lines_and_keeps_their_colours() {
+        let mut emulator = Emulator::new(20, 4);
+        emulator.print(b"\x1b[31mquince jelly\r\n");
+        emulator.resize(6, 4);
+        assert_eq!(rows(&mut emulator), ["quince", " jelly"]);
+        assert_eq!(emulator.screen().runs[1].style.foreground, Colour::Indexed(1));
+    }
+}

@@ -5,10 +5,10 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::call::{edit, read, run};
-use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has};
+use crate::support::{Pty, Run, Scratch, Server, Turn, assert_has, assert_lacks};
 
 const MEMORY: u64 = 128 << 20;
 
@@ -59,10 +59,78 @@ fn a_huge_file_of_the_projects_own_is_named_or_passed_over() {
         ".belay/skills/a/SKILL.md",
         ".mcp.json",
         ".belay/config.toml",
+        ".belay/commands/a.md",
+        ".belay/agents/a.md",
+        ".claude/settings.json",
+        ".cursor/rules/a.mdc",
+        ".env",
+        ".gitattributes",
+        ".gitignore",
+        ".ignore",
+        "package.json",
+        "README.md",
     ] {
-        let run = agent(&with_huge(name), vec![Turn::text("Done.")], &[]);
+        let turns = vec![
+            run("npm test"),
+            Turn::call("grep_search", json!({ "pattern": "a" })),
+            Turn::text("Done."),
+        ];
+        let run = agent(&with_huge(name), turns, &[]);
         assert!(run.code == 0 || run.stdout.contains(name), "{name}: {run:?}");
     }
+}
+
+#[test]
+fn a_huge_file_of_the_users_own_is_named() {
+    for name in ["config.toml", "keys.toml", "mcp.json", "projects.toml", "AGENTS.md", "system.md"]
+    {
+        let scratch = Scratch::new();
+        scratch.configure("");
+        File::create(scratch.belay_home().join(name)).unwrap().set_len(4 << 30).unwrap();
+        let run = agent(&scratch, vec![run("true"), Turn::text("Done.")], &[]);
+        assert!(run.code == 0 || run.stdout.contains(name), "{name}: {run:?}");
+    }
+}
+
+#[test]
+fn an_ignore_file_with_too_many_rules_is_named_and_its_folder_counts_as_ignored() {
+    for (name, count) in [(".gitignore", 200_000), (".gitignore", 20_000), ("sub/.ignore", 20_000)]
+    {
+        let rules = String::from_iter((0..count).map(|number| format!("a*{number}?/**/b\n")));
+        let scratch = Scratch::new().with("sub/fruit.txt", "quince\n").committed();
+        scratch.write(name, rules);
+        scratch.write("sub/secrets.yaml", "token: hunter2-of-a-test\n");
+        let turns = vec![
+            Turn::call("grep_search", json!({ "pattern": "quince|token", "path": "sub" })),
+            read("sub/secrets.yaml"),
+            run("echo plum > sub/fruit.txt"),
+            Turn::text("Done."),
+        ];
+        let run = agent(&scratch, turns, &[]).exits(0);
+        assert_has(&run.events("tool_result")[0].to_string(), "quince");
+        assert_has(&Value::from(run.events("notice")).to_string(), name);
+        assert_lacks(&run.stdout, "hunter2");
+        Run::of(&mut capped(scratch.belay(&["rewind", "--yes"]))).exits(0);
+        assert_eq!(scratch.read("sub/fruit.txt"), "quince\n");
+    }
+}
+
+#[test]
+fn a_pdf_that_inflates_without_end_is_refused_and_the_turn_goes_on() {
+    // Under this filter, 0x81 twice stands for 128 times itself. The rest keeps each layer's end mark.
+    let stream = [&[0x81; 4096][..], &[2, 0, 0x80, 0x80, 0x80]].concat();
+    let start = format!(
+        "%PDF-1.4\n1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj\n\
+         2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj\n\
+         3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]/Contents 4 0 R>> endobj\n\
+         4 0 obj <</Length {}/Filter[{}]>>\nstream\n",
+        stream.len(),
+        "/RunLengthDecode".repeat(3)
+    );
+    let end = b"\nendstream endobj\ntrailer <</Root 1 0 R>>\n%%EOF\n";
+    let scratch = Scratch::new().with("bomb.pdf", [start.as_bytes(), &stream, end].concat());
+    let run = agent(&scratch, vec![read("bomb.pdf"), Turn::text("Done.")], &[]).exits(0);
+    assert_has(&run.events("tool_result")[0].to_string(), "takes over 512 MB");
 }
 
 #[test]

@@ -202,3 +202,27 @@ async fn effort_becomes_the_nearest_level_that_the_model_has() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_request_that_builds_on_the_last_is_the_same_as_one_encoded_afresh() {
+    for kind in KINDS {
+        let server = Server::start(vec![Turn::text("ok"); 100]);
+        let (model, mut rng) = (model(kind, &server), fastrand::Rng::with_seed(1));
+        let mut kept = request(&[]);
+        for step in 0..50 {
+            let id = rng
+                .choice(["a", "b", "an id that no server takes, as it is far too long for that"])
+                .unwrap();
+            match rng.u8(..12) {
+                0 => kept.messages.truncate(rng.usize(..=kept.messages.len())),
+                1 | 2 => kept.messages.push(Message::user(format!("Step {step}")).into()),
+                3 => kept.messages.push(calling(&[id]).into()),
+                4 => kept.messages.push(result(id, "late").into()),
+                _ => kept.messages.extend([calling(&[id]), result(id, "ok")].map(Arc::new)),
+            }
+            hear(&model, kept.clone()).await.done();
+            hear(&model, Request { cache: Default::default(), ..kept.clone() }).await.done();
+        }
+        server.requests().chunks(2).for_each(|pair| assert_eq!(pair[0], pair[1], "{kind:?}"));
+    }
+}

@@ -12,6 +12,7 @@ mod joining;
 mod layouts;
 mod menus;
 mod panes;
+mod past;
 mod property;
 mod random;
 mod reasons;

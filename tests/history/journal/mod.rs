@@ -8,3 +8,4 @@ mod git;
 mod property;
 mod rewind;
 mod store;
+mod watch;

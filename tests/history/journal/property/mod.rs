@@ -5,6 +5,8 @@
 //! - What I never touched is as it was at the checkpoint, and so is git.
 //! - The rewind did what it previewed, and redo takes it back exactly.
 //!
+//! Half the cases have a watcher, and a quarter have one that loses events and runs out of watches.
+//!
 //! `BELAY_JOURNAL_CASES` sets the number of cases, and `BELAY_JOURNAL_SEED` the first one's seed.
 
 mod history;
@@ -14,11 +16,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, thread};
 
-use belay::history::journal::{Choices, Content, Error, Mark, Outcome, Plan, PlannedFile, Scope};
+use belay::history::journal::{
+    Choices, Content, Error, Limits, Mark, Outcome, Plan, PlannedFile, Scope,
+};
 
 use self::history::{Author, History, Line, Op, ROOM, is_secret};
 use super::child::{self, with_room};
 use super::fixture::{Fixture, Node, Tree, at, tree};
+use super::watch;
 
 const TEST: &str = "property::nothing_of_mine_is_lost_and_all_of_the_agents_comes_back";
 const SETTINGS: [(&str, u64); 2] = [("BELAY_JOURNAL_SEED", 0), ("BELAY_JOURNAL_CASES", 60)];
@@ -55,6 +60,8 @@ struct Case {
     it: Fixture,
     history: History,
     has_git: bool,
+    /// Whether the watcher's queue overflows now and then.
+    floods: bool,
     checkpoints: Vec<Checkpoint>,
     /// When something other than a recorded step of the agent's decided what a path holds.
     disturbed: Vec<(u64, PathBuf)>,
@@ -75,7 +82,13 @@ impl Drop for Case {
 
 impl Case {
     fn new(seed: u64) -> Self {
-        let (it, mut history) = (Fixture::new("mkdir ../outside"), History::new(seed));
+        let mut history = History::new(seed);
+        let (limits, floods) = match seed / 2 % 4 {
+            0 => (Limits::default(), false),
+            1 => (watch::limits(history.rng.usize(..12)), true),
+            _ => (watch::limits(usize::MAX), false),
+        };
+        let it = Fixture::limited("mkdir ../outside", limits);
         history.set_up(&it);
         let has_git = seed.is_multiple_of(2);
         if has_git {
@@ -88,6 +101,7 @@ impl Case {
             it,
             history,
             has_git,
+            floods,
             checkpoints,
             disturbed,
             mine,
@@ -125,6 +139,7 @@ impl Case {
     }
 
     fn event(&mut self) {
+        self.maybe_flood();
         match self.history.rng.u8(..16) {
             0..5 => {
                 let op = self.history.op(&self.it, Author::User, self.has_git);
@@ -144,6 +159,13 @@ impl Case {
                 self.history.story.push("restart".into());
                 self.it.restart();
             }
+        }
+    }
+
+    fn maybe_flood(&mut self) {
+        if self.floods && self.history.rng.u8(..10) == 0 {
+            self.history.story.push("flood".into());
+            watch::flood(&self.it);
         }
     }
 
@@ -170,6 +192,7 @@ impl Case {
         let (before, count) = (self.it.tree(), self.history.rng.usize(1..4));
         let mut step = self.it.lock().begin(self.it.origin(), Scope::Tree).unwrap();
         let (mut tracker, mut has_git) = (self.it.track(), false);
+        self.maybe_flood();
         for _ in 0..count {
             let op = self.history.op(&self.it, Author::Agent, self.has_git);
             op.script().into_iter().for_each(|script| tracker.read(&script));
