@@ -63,7 +63,9 @@ fn install_arguments(binary: &Path) -> Result<Option<Vec<String>>> {
     let Some(source) = source else { return Ok(None) };
     let from = source_arguments(source)
         .with_context(|| format!("cargo's source `{source}` is not known"))?;
-    let start = ["install", "--locked"].map(String::from);
+    // A program that the release workflow built, and that cargo knows of, came by `cargo binstall`.
+    let start = [if RELEASES.is_some() { "binstall" } else { "install" }, "--locked"];
+    let start = start.map(String::from);
     Ok(Some([&start, &from[..], &["--root".to_owned(), root.display().to_string()]].concat()))
 }
 
