@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::process::Child;
 use tokio::sync::watch;
 
 use super::Launch;
 use super::output::{Captured, Output, Styles};
 use super::screen::Emulator;
+use super::spawn::Child;
 use super::tree::ProcessTree;
 use crate::protocol::{Exit, Process, ProcessId};
 use crate::secrets::{Redactor, Stream};
@@ -30,7 +30,6 @@ pub struct Job(Arc<Shared>);
 
 struct Shared {
     launch: Launch,
-    started: Instant,
     tree: ProcessTree,
     /// The pipe or terminal from which the job's output is read.
     channel: AsyncFd<OwnedFd>,
@@ -81,7 +80,6 @@ impl Job {
         let channel = unsafe { AsyncFd::register_with_interest(channel, Interest::READABLE) }?;
         Ok(Self(Arc::new(Shared {
             launch,
-            started: Instant::now(),
             tree,
             channel,
             redacting: Mutex::new(Stream::new(redactor)),
@@ -100,8 +98,8 @@ impl Job {
     pub(super) async fn read_to_end(&self, mut child: Child) -> Exit {
         let mut buffer = vec![0; 64 << 10];
         let status = tokio::select! {
-            status = child.wait() => status,
-            () = self.read(&mut buffer) => child.wait().await,
+            status = &mut child.exit => status,
+            () = self.read(&mut buffer) => child.exit.await,
         };
         let exit = match status.map(|status| (status.code(), status.signal())) {
             Ok((None, Some(signal))) => Exit::Signal(signal),
@@ -129,7 +127,7 @@ impl Job {
     /// Marks the job as over, and wakes those who wait for that.
     pub(super) fn close(&self, exit: Exit) {
         self.0.state.send_replace(State::Over(exit));
-        if self.0.screen.lock().is_some() {
+        if self.is_in_background() {
             self.mark_changed();
         }
     }
@@ -163,7 +161,7 @@ impl Job {
 
     fn store_output(&self, redacted: &[u8]) {
         self.0.output.lock().push(redacted);
-        if self.0.screen.lock().is_some() {
+        if self.is_in_background() {
             self.0.unread.lock().push(redacted);
             self.0.state.send_modify(|_| ());
         }
@@ -180,6 +178,10 @@ impl Job {
         self.print(screen, self.capture().text.as_bytes());
     }
 
+    pub(super) fn is_in_background(&self) -> bool {
+        self.0.screen.lock().is_some()
+    }
+
     pub(super) fn tree(&self) -> ProcessTree {
         self.0.tree
     }
@@ -193,7 +195,7 @@ impl Job {
     }
 
     pub fn started(&self) -> Instant {
-        self.0.started
+        self.0.tree.started
     }
 
     /// How the shell ended, once nothing that it started is left.
@@ -301,7 +303,7 @@ impl Job {
             pid: self.0.tree.leader.as_raw_pid().cast_unsigned(),
             command: self.0.launch.line.clone(),
             has_terminal: self.0.launch.terminal,
-            age: self.0.started.elapsed(),
+            age: self.0.tree.started.elapsed(),
             exit: self.ended(),
             latest: screen.latest_lines(),
             screen: screen.screen(),

@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use rustix::process::Pid;
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use tokio::sync::watch;
 
+use super::spawn::{self, Child};
 use super::tree::{EnvMarker, ProcessTree};
 use super::watchdog::Watchdog;
-use super::{Job, Launch};
+use super::{Job, Launch, Nanos};
 use crate::protocol::ProcessId;
 use crate::secrets::Redactor;
 
@@ -84,20 +85,38 @@ impl Jobs {
 
     /// Starts a command, and calls `prepare` on its job before any output is read.
     fn start_with(&self, launch: Launch, prepare: impl FnOnce(&Job)) -> io::Result<Job> {
-        let (command, channel) = launch.connect(&self.environment)?;
-        self.spawn(launch, command, channel, None, prepare)
+        let (command, [channel, output]) = launch.connect(&self.environment)?;
+        let started = super::now();
+        let quickly = |marker| self.registry.lock().spawn_without_fork(&command, output, marker);
+        let spawned = match launch.marker_if_plain().and_then(quickly) {
+            Some(spawned) => spawned,
+            None => self.registry.lock().spawn(command, None)?,
+        };
+        self.follow(launch, spawned, channel, started, prepare)
     }
 
+    /// Starts `command`, whose processes all have `marker`, and reads `channel` as its output.
     pub(super) fn spawn(
         &self,
-        mut launch: Launch,
+        launch: Launch,
         command: Command,
         channel: OwnedFd,
-        marker: Option<EnvMarker>,
-        prepare: impl FnOnce(&Job),
+        marker: EnvMarker,
     ) -> io::Result<Job> {
         let started = super::now();
-        let (child, tree) = self.registry.lock().spawn(command, marker)?;
+        let spawned = self.registry.lock().spawn(command, Some(marker))?;
+        self.follow(launch, spawned, channel, started, |_| {})
+    }
+
+    /// Makes a job of a process that has just `started`, and reads its output until it ends.
+    fn follow(
+        &self,
+        mut launch: Launch,
+        (child, tree): (Child, ProcessTree),
+        channel: OwnedFd,
+        started: Nanos,
+        prepare: impl FnOnce(&Job),
+    ) -> io::Result<Job> {
         let meter = launch.meter.take();
         let job = Job::new(launch, tree, channel, self.redactor.clone(), self.changed.clone())?;
         meter.inspect(|meter| meter.follow(&job, started));
@@ -181,21 +200,43 @@ impl Registry {
         mut command: Command,
         marker: Option<EnvMarker>,
     ) -> io::Result<(Child, ProcessTree)> {
-        if !self.watchdog.as_mut().is_some_and(Watchdog::is_alive) {
-            self.watchdog = Watchdog::start().ok();
-        }
-        if let Some(watchdog) = &self.watchdog {
+        if let Some(watchdog) = self.live_watchdog() {
             watchdog.expect(&mut command, marker)?;
         }
-        let spawned = command.spawn().and_then(|child| {
-            let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-            Ok((child, ProcessTree { leader: leader.ok_or(io::ErrorKind::NotFound)?, marker }))
-        });
-        self.alive.extend(spawned.as_ref().map(|&(_, tree)| tree));
+        let spawned = spawn::by_forking(command).map(|child| self.add(child, marker));
         // The watchdog is updated after a failure too, because the child registers with it before
         // the exec that may fail.
         self.update_watchdog();
         spawned
+    }
+
+    /// See [`spawn::without_fork`]. The command has `marker` in its environment.
+    fn spawn_without_fork(
+        &mut self,
+        command: &Command,
+        output: OwnedFd,
+        marker: EnvMarker,
+    ) -> Option<(Child, ProcessTree)> {
+        if let Some(watchdog) = self.live_watchdog() {
+            watchdog.expect_marked(marker);
+        }
+        let child = spawn::without_fork(command.as_std(), output.as_fd())?;
+        let spawned = self.add(child, None);
+        self.update_watchdog();
+        Some(spawned)
+    }
+
+    fn live_watchdog(&mut self) -> Option<&mut Watchdog> {
+        if !self.watchdog.as_mut().is_some_and(Watchdog::is_alive) {
+            self.watchdog = Watchdog::start().ok();
+        }
+        self.watchdog.as_mut()
+    }
+
+    fn add(&mut self, child: Child, marker: Option<EnvMarker>) -> (Child, ProcessTree) {
+        let tree = ProcessTree { leader: child.pid, marker, started: Instant::now() };
+        self.alive.push(tree);
+        (child, tree)
     }
 
     fn release(&mut self, tree: ProcessTree) {

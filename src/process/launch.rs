@@ -14,6 +14,7 @@ use tokio::process::Command;
 
 use super::Meter;
 use super::sandbox::Loopback;
+use super::tree::EnvMarker;
 use crate::util::shell::UserShell;
 
 /// Variables that make common tools finish, or fail at once, where they would wait for a person.
@@ -89,8 +90,8 @@ impl Launch {
     }
 
     /// Builds the command with its output connected to a pipe or a terminal. Also returns Belay's
-    /// end of that connection, which is non-blocking.
-    pub(super) fn connect(&self, environment: &Environment) -> io::Result<(Command, OwnedFd)> {
+    /// end of that connection, which is non-blocking, and the command's.
+    pub(super) fn connect(&self, environment: &Environment) -> io::Result<(Command, [OwnedFd; 2])> {
         let mut command = self.command(environment)?;
         let (ours, theirs) = match self.terminal {
             true => open_terminal()?,
@@ -100,8 +101,14 @@ impl Launch {
         command.envs(UNATTENDED).env("PWD", &self.folder);
         command.env("TERM", if self.terminal { "xterm-256color" } else { "dumb" });
         command.stdin(if self.terminal { theirs.try_clone()?.into() } else { Stdio::null() });
-        command.stdout(theirs.try_clone()?).stderr(theirs);
-        Ok((command, ours))
+        command.stdout(theirs.try_clone()?).stderr(theirs.try_clone()?);
+        Ok((command, [ours, theirs]))
+    }
+
+    /// The marker in the command's environment, if it has one and can start without a fork.
+    pub(super) fn marker_if_plain(&self) -> Option<EnvMarker> {
+        let is_plain = !self.terminal && self.loopback.is_none();
+        self.meter.as_ref().filter(|_| is_plain).map(|meter| meter.marker)
     }
 
     /// Builds the command, leaving its standard streams for the caller to set.

@@ -4,19 +4,22 @@
 //! cannot count, as without `/proc`, it reports that anything may have been written.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use parking_lot::Mutex;
 
-use super::tree::{EnvMarker, all_processes, session_of};
+use super::tree::{EnvMarker, session_of};
 use super::write_log::{Nanos, WriteLog, now};
 use super::{Job, PROGRAMS};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 const PAGE: u64 = 4096;
+
+/// Each sampling thread holds a clone, by which the threads are counted.
+static THREADS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 /// Counts the writes of one command and of every process that the command starts, for as long as a
 /// clone of the meter exists.
@@ -91,15 +94,18 @@ impl Meter {
 }
 
 fn keep_sampling(sampler: &Weak<Mutex<Option<Sampler>>>) {
-    let (started, mut pause) = (Instant::now(), SHORTEST_PAUSE);
+    let (started, mut pause, threads) = (Instant::now(), SHORTEST_PAUSE, THREADS.clone());
     loop {
         thread::sleep(pause);
         let Some(sampler) = sampler.upgrade() else { return };
         let (mut slot, began) = (sampler.lock(), Instant::now());
         let Some(sampler) = slot.as_mut().filter(|sampler| !sampler.is_over) else { return };
         sampler.sample();
-        // Sampling takes a twentieth of a core at most, and less for a command that runs long.
-        pause = (began.elapsed() * 20).max(started.elapsed() / 10_000);
+        // Sampling aims at a twentieth of a core, which the jobs in the background share. A command
+        // that runs long gets less.
+        let sharers =
+            if sampler.job.is_in_background() { Arc::strong_count(&threads) - 1 } else { 1 };
+        pause = (began.elapsed() * 20 * sharers as u32).max(started.elapsed() / 10_000);
         pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
     }
 }
@@ -165,7 +171,7 @@ impl Sampler {
             return Some(());
         }
         self.last_pids = [self.last_pids[1], last_pid];
-        let (leader, all) = (self.job.tree().leader.as_raw_pid(), all_processes()?);
+        let (leader, all) = (self.job.tree().leader.as_raw_pid(), self.job.tree().candidates()?);
         // The leader's daemons are younger than it, and so have higher ids until the ids wrap.
         let is_younger = |pid| pid >= leader || last_pid.is_none_or(|last| last < leader);
         let mut unrelated = HashSet::new();
@@ -239,16 +245,20 @@ struct Process {
 }
 
 impl Process {
+    /// `None` if `pid` is free, or is the id of a further thread of some process.
     fn read(pid: i32) -> Option<Self> {
-        // "<pid> (<name>) <state> <parent>", five more fields, and the two counts of faults.
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let mut fields = fields.split(' ');
-        Some(Self {
-            is_zombie: fields.next()? == "Z",
-            parent: fields.next()?.parse().ok()?,
-            faults: fields.skip(5).take(2).filter_map(|count| count.parse::<u64>().ok()).sum(),
+        let fields = Vec::from_iter(fields.split(' '));
+        // These are the numbers of proc_pid_stat(5), in which the name is the second field.
+        let [state, parent, faults, childrens_faults, exit_signal] =
+            [3, 4, 10, 11, 38].map(|number| fields.get(number - 3).copied().unwrap_or_default());
+        let faults = [faults, childrens_faults].map(|count| count.parse::<u64>().unwrap_or(0));
+        (exit_signal != "-1").then_some(Self {
+            is_zombie: state == "Z",
+            parent: parent.parse().ok()?,
+            faults: faults.iter().sum(),
             name: name.to_owned(),
             is_runner: false,
             counts: Counts::default(),

@@ -10,6 +10,7 @@ mod output;
 mod programs;
 pub mod sandbox;
 mod screen;
+mod spawn;
 mod stdio_child;
 mod tree;
 mod watchdog;

@@ -39,7 +39,7 @@ impl Jobs {
         command.env(marker.name(), "1");
         command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_errors);
         Ok(StdioChild {
-            job: self.spawn(launch, command, errors.into(), Some(marker), |_| {})?,
+            job: self.spawn(launch, command, errors.into(), marker)?,
             input: Sender::from_owned_fd(input.into())?,
             output: Receiver::from_owned_fd(output.into())?,
         })

@@ -1,12 +1,16 @@
 //! Finding and ending a command together with all the processes that it started.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 
 /// How long processes get to end by themselves after TERM.
 const GRACE: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(10);
+/// Process ids cannot run out, and come round again, within this time.
+const YOUNG: Duration = Duration::from_millis(500);
+/// Trying this many ids is quicker than listing all processes.
+const FEW_IDS: i32 = 32;
 
 /// The processes in the session that a command leads, and any others that have the command's
 /// [`EnvMarker`].
@@ -14,6 +18,7 @@ const POLL: Duration = Duration::from_millis(10);
 pub struct ProcessTree {
     pub leader: Pid,
     pub marker: Option<EnvMarker>,
+    pub started: Instant,
 }
 
 /// An environment variable with a random name, which a command's descendants inherit. It identifies
@@ -95,15 +100,33 @@ impl ProcessTree {
             session_of(pid) == self.leader.as_raw_pid()
                 || self.marker.is_some_and(|it| it.is_set_in(pid))
         };
-        let members = all_processes()?.filter(belongs).filter(|&pid| !is_zombie(pid));
+        let members = self.candidates()?.filter(belongs).filter(|&pid| !is_zombie(pid));
         Some(members.filter_map(Pid::from_raw).collect())
+    }
+
+    /// Ids in rising order, among which are those of all the tree's processes. An id may also be a
+    /// thread's, or free. `None` where there is no `/proc`.
+    ///
+    /// For a command that has just started, these are the ids that were given out since. A quick
+    /// command therefore costs the same however many processes the system has.
+    pub fn candidates(self) -> Option<Box<dyn Iterator<Item = i32>>> {
+        let (leader, is_young) = (self.leader.as_raw_pid(), self.started.elapsed() < YOUNG);
+        let is_near = |last: &i32| is_young && (leader..leader + FEW_IDS).contains(last);
+        if let Some(mut last) = last_id().filter(is_near) {
+            // A process may start another and exit while the ids are being tried.
+            return Some(Box::new((leader..).take_while(move |&id| {
+                last = if id > last { last_id().unwrap_or(last) } else { last };
+                id <= last
+            })));
+        }
+        let entries = std::fs::read_dir("/proc").ok()?.flatten();
+        Some(Box::new(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())))
     }
 }
 
-/// The ids of all processes, in rising order. `None` where there is no `/proc`.
-pub fn all_processes() -> Option<impl Iterator<Item = i32>> {
-    let entries = std::fs::read_dir("/proc").ok()?.flatten();
-    Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+/// The id that the system has last given to a process or a thread.
+fn last_id() -> Option<i32> {
+    std::fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse().ok()
 }
 
 pub fn session_of(pid: i32) -> i32 {

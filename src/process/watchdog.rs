@@ -68,14 +68,23 @@ impl Watchdog {
         Ok(())
     }
 
+    /// Like [`Self::expect`], for a process that cannot add itself, and will have `marker`.
+    pub fn expect_marked(&mut self, marker: EnvMarker) {
+        self.send(format!("+{}", marker.name()));
+    }
+
     /// Replaces the list of process trees that the watchdog would end.
     pub fn watch(&mut self, trees: impl Iterator<Item = ProcessTree>) {
-        let words = |ProcessTree { leader, marker }| {
+        let words = |ProcessTree { leader, marker, .. }| {
             [Some(leader.as_raw_pid().to_string()), marker.map(EnvMarker::name)]
         };
         let words: Vec<_> = trees.flat_map(words).flatten().collect();
+        self.send(words.join(" "));
+    }
+
+    fn send(&mut self, line: String) {
         if let Some(pipe) = &mut self.0.stdin {
-            _ = pipe.write_all((words.join(" ") + "\n").as_bytes());
+            _ = pipe.write_all((line + "\n").as_bytes());
         }
     }
 }
