@@ -17,6 +17,8 @@ const FLOOD_GAP: Duration = Duration::from_millis(3);
 const GATHER: Duration = Duration::from_millis(15);
 /// A batch of this size means that the reader is behind, and has no time to lose.
 const FULL: usize = 64 << 10;
+/// How long a body gets to end after its last event.
+const LAST_WAIT: Duration = Duration::from_secs(1);
 
 /// A response's body, read in batches of chunks.
 pub struct Body {
@@ -70,6 +72,14 @@ impl Body {
         self.received += batch.bytes.len();
         self.rest = batch.rest;
         Ok(Some(batch.bytes))
+    }
+
+    /// Waits in the background for the end of a body whose last event has been read. Only then can
+    /// the next request use the same connection.
+    pub fn release(self) {
+        if let Rest::Open(mut response) = self.rest {
+            tokio::spawn(tokio::time::timeout(LAST_WAIT, async move { response.chunk().await }));
+        }
     }
 }
 

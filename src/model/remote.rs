@@ -314,6 +314,7 @@ impl Remote {
                 return Err(Failure::permanent(FailureKind::NoProgress, message).into());
             }
         }
+        body.release();
         Ok(())
     }
 

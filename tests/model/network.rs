@@ -1,4 +1,4 @@
-//! Proxies, certificates and redirects.
+//! Connections, proxies, certificates and redirects.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -122,4 +122,49 @@ async fn a_key_follows_a_redirect_only_within_its_origin() {
     assert_eq!(greet(&model).await.text, "Hi");
     assert!(greet(&model).await.failure().message.contains(&format!("redirects to {away}")));
     assert!(elsewhere.received().is_empty());
+}
+
+#[tokio::test]
+async fn a_connection_is_kept_for_the_next_request_if_its_body_ends_after_the_last_event() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (reply_is_over, may_end) = std::sync::mpsc::channel();
+    // This server answers each request of its first connection, and has no second one.
+    let server = thread::spawn(move || {
+        let mut socket = BufReader::new(listener.accept().unwrap().0);
+        drop(listener);
+        let said =
+            json!({ "choices": [{ "delta": { "content": "Hi." }, "finish_reason": "stop" }] });
+        let body = events([said]) + "data: [DONE]\n\n";
+        for _ in 0..2 {
+            while !read_request(&mut socket).starts_with("POST") {
+                write!(socket.get_mut(), "HTTP/1.1 404 \r\ncontent-length: 0\r\n\r\n").unwrap();
+            }
+            let head = "HTTP/1.1 200 \r\ntransfer-encoding: chunked\r\n\r\n";
+            write!(socket.get_mut(), "{head}{:x}\r\n{body}\r\n", body.len()).unwrap();
+            let ended: tokio::sync::oneshot::Sender<()> = may_end.recv().unwrap();
+            socket.get_mut().write_all(b"0\r\n\r\n").unwrap();
+            ended.send(()).unwrap();
+        }
+    });
+    let model = Model::new(Endpoint::new(Openai, url.parse().unwrap(), MODEL)).unwrap();
+    for _ in 0..2 {
+        assert_eq!(model.collect(request(&[Message::context("Hello")]), 100).await.text, "Hi.");
+        let (ended, has_ended) = tokio::sync::oneshot::channel();
+        reply_is_over.send(ended).unwrap();
+        has_ended.await.unwrap();
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    server.join().unwrap();
+}
+
+/// Reads one request, and returns its head.
+fn read_request(socket: &mut impl BufRead) -> String {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        assert_ne!(socket.read_line(&mut head).unwrap(), 0, "the connection was closed");
+    }
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+    socket.read_exact(&mut vec![0; length.map_or(0, |it| it.parse().unwrap())]).unwrap();
+    head
 }
