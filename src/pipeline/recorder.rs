@@ -290,9 +290,6 @@ impl Recorder {
             }
             _ => work.await,
         };
-        if !matches!(recording, Recording::Files { .. }) {
-            self.jobs.redactor().refresh_async().await;
-        }
         match recording {
             Recording::Files { .. } => {}
             Recording::Request => {
@@ -391,9 +388,18 @@ impl Recorder {
         Ok((self.announce(recorded).await, next))
     }
 
-    /// Ends a step, and returns its changes.
+    /// Ends a step, and returns its changes. The redactor learns the secrets that a command has written.
     pub async fn finish_step(&self, step: OpenStep) -> Vec<FileChange> {
-        match blocking(move || Ok(step.finish()?)).await {
+        let (journal, redactor) = (self.journal.clone(), self.jobs.redactor().clone());
+        let finish = move || {
+            let (spans_project, recorded) = (step.spans_project(), step.finish());
+            if spans_project {
+                let changed = recorded.is_ok().then(|| journal.take_changed_folders());
+                redactor.refresh_in(changed.flatten().as_ref());
+            }
+            Ok(recorded?)
+        };
+        match blocking(finish).await {
             Ok(recorded) => self.announce(recorded).await,
             Err(error) => {
                 tracing::error!("a step could not be recorded: {error:#}");

@@ -1,6 +1,6 @@
 //! Finding and reading the project's sensitive files, ignored by git or not.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,8 +22,18 @@ const CLOCK_GRAIN: Duration = Duration::from_millis(50);
 /// `stat` for each folder and each sensitive file.
 pub struct Files {
     project: Arc<Project>,
-    folders: HashMap<PathBuf, Listing>,
+    folders: BTreeMap<PathBuf, Listing>,
+    /// The files that the last search found.
+    found: Vec<PathBuf>,
     read: HashMap<PathBuf, Option<Stamp>>,
+}
+
+/// All the places where a file or folder may have been added, removed or renamed.
+#[derive(Debug, Default)]
+pub struct ChangedFolders {
+    pub folders: Vec<PathBuf>,
+    /// Folders in which that may have happened at any depth.
+    pub trees: Vec<PathBuf>,
 }
 
 /// The subfolders to search in one folder, and the files in it that may hold secrets.
@@ -40,19 +50,38 @@ type Stamp = (u64, u64, i64, i64);
 
 impl Files {
     pub fn new(project: Arc<Project>) -> Self {
-        Self { project, folders: HashMap::new(), read: HashMap::new() }
+        Self { project, folders: BTreeMap::new(), found: Vec::new(), read: HashMap::new() }
     }
 
-    /// The secrets in the files that are new or have changed since the last call.
-    pub fn read_changed(&mut self) -> Vec<Secret> {
+    /// The secrets in the files that are new or have changed since the last call. A caller who knows
+    /// what has `changed` since then spares it the look at every folder.
+    pub fn read_changed(&mut self, changed: Option<&ChangedFolders>) -> Vec<Secret> {
+        if !changed.is_some_and(|changed| self.is_unaffected_by(changed)) {
+            self.found = self.search();
+        }
         let mut secrets = Vec::new();
-        for path in self.search() {
-            let stamp = stamp(&path);
+        for path in &self.found {
+            let stamp = stamp(path);
             if self.read.insert(path.clone(), stamp) != Some(stamp) || stamp.is_none() {
-                secrets.extend(self.secrets_in(&path).unwrap_or_default());
+                secrets.extend(self.secrets_in(path).unwrap_or_default());
             }
         }
         secrets
+    }
+
+    /// Whether a search would find the same folders and files as the last one.
+    fn is_unaffected_by(&self, ChangedFolders { folders, trees }: &ChangedFolders) -> bool {
+        let named = folders.iter().filter_map(|folder| self.folders.get_key_value(folder));
+        let below = trees.iter().flat_map(|tree| {
+            self.folders.range(tree.clone()..).take_while(move |(it, _)| it.starts_with(tree))
+        });
+        let is_same = |(folder, old): (&PathBuf, &Listing)| {
+            (old.stamp.is_some() && old.stamp == stamp(folder)) || {
+                let Listing { folders, files, .. } = self.list(folder);
+                (&folders, &files) == (&old.folders, &old.files)
+            }
+        };
+        !self.folders.is_empty() && named.chain(below).all(is_same)
     }
 
     fn search(&mut self) -> Vec<PathBuf> {

@@ -30,6 +30,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::arguments::{hide_arguments, is_setting_name};
 pub(crate) use self::environment::without_keys;
+pub use self::files::ChangedFolders;
 use self::files::Files;
 pub(crate) use self::masked::Masked;
 pub(crate) use self::private_key::may_be_of_private_key;
@@ -97,9 +98,16 @@ impl Redactor {
     /// Learns the secrets in the project's files that are new or have changed. This blocks on the
     /// disk.
     pub fn refresh(&self) {
+        self.refresh_in(None);
+    }
+
+    /// Like [`Self::refresh`], but quicker if the caller knows what has `changed` in the project since
+    /// some earlier refresh.
+    pub fn refresh_in(&self, mut changed: Option<&ChangedFolders>) {
         // The lock is held to the end, so that a second caller waits for what the first found.
         for files in self.0.files.lock().iter_mut() {
-            self.learn(files.read_changed());
+            // The project comes first, and nothing is known of the checkouts after it.
+            self.learn(files.read_changed(changed.take()));
         }
     }
 

@@ -67,6 +67,26 @@ fn a_secret_that_a_command_has_just_made_is_known() {
 }
 
 #[test]
+fn so_is_one_that_a_later_command_makes_in_any_kind_of_folder() {
+    let scratch = Scratch::new().with(".gitignore", "build\nlocal\n").with("old/deep/a", "");
+    let scratch = scratch.with("build/deep/a", "").with("local/a", "").committed();
+    // Enough files for the project to be watched.
+    (0..600).for_each(|number| scratch.write(&format!("many/{number}"), ""));
+    let folders = [".", "old/deep", "new/deep", "build/deep", "build/new", "local", "many"];
+    let make = |(number, folder)| {
+        let script = format!(
+            "mkdir -p {folder}; cd {folder}; echo APP_SECRET=made-$((6*7))-now{number} >.env"
+        );
+        scratch.write(&format!("make{number}.sh"), format!("{script}; cut -d= -f2 .env"));
+        run(&format!("sh make{number}.sh"))
+    };
+    let turns = [run("true")].into_iter().chain(folders.into_iter().enumerate().map(make));
+    let (ran, exposed) = agent(&scratch, "go", turns.collect(), &[]);
+    assert_lacks(&exposed, "made-42-now");
+    outputs(&ran)[1..].iter().for_each(|output| assert_has(output, "[redacted]"));
+}
+
+#[test]
 fn no_cut_and_no_pause_lets_part_of_a_secret_through() {
     let (token, key) = (github_token(), private_key("\n"));
     let (start, end) = token.split_at(14);

@@ -302,6 +302,18 @@ impl Snapshot {
         })
     }
 
+    /// The folders whose listings may not be as in the `earlier` snapshot.
+    pub fn folders_changed_since(&self, earlier: &Self) -> Vec<PathBuf> {
+        let (mut changed, mut pending) = (Vec::new(), Vec::new());
+        pending.push((PathBuf::new(), Some(&earlier.top), Some(&self.top)));
+        while let Some((folder, old, new)) = pending.pop() {
+            let below = changed_subfolders(old, new);
+            pending.extend(below.map(|(name, old, new)| (folder.join(name), old, new)));
+            changed.push(folder);
+        }
+        changed
+    }
+
     /// The content that the snapshot needs the store to hold.
     pub fn hashes(&self) -> impl Iterator<Item = Hash> {
         self.find(|entry| entry.secret.is_none()).filter_map(|(.., entry)| entry.state.hash())
@@ -330,7 +342,9 @@ impl Snapshot {
         let stored = stored.filter(|stored| stored.starts() == self.starts());
         let mut rows = match stored {
             Some(_) => 0,
-            None => db.execute("DELETE FROM listings WHERE shelf = ?", [slot as u8])?,
+            None => {
+                db.prepare_cached("DELETE FROM listings WHERE shelf = ?")?.execute([slot as u8])?
+            }
         };
         let mut delete =
             db.prepare_cached("DELETE FROM listings WHERE shelf = ? AND folder = ?")?;

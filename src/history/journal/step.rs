@@ -214,7 +214,7 @@ impl Lock {
             edits.iter().try_for_each(|edit| edit.insert(db))?;
             let saved = to_save.as_ref().map(|(saved, after, _)| saved.replace(db, after.clone()));
             Snapshot::default().save(db, SnapshotSlot::Targets, None)?;
-            db.execute("DELETE FROM expected WHERE true", [])?;
+            db.prepare_cached("DELETE FROM expected WHERE true")?.execute([])?;
             Ok((step.close(db, branch.as_deref())?, saved.transpose()?))
         };
         let (id, saved) = match found.changes.is_empty() {
@@ -269,6 +269,11 @@ impl OpenStep {
     /// Without evidence, every change counts as the action's.
     pub fn set_evidence(&mut self, own: Evidence, background: Vec<Evidence>) {
         (self.notes.parties.own, self.notes.parties.background) = (own, background);
+    }
+
+    /// Whether the step is of [`Scope::Tree`].
+    pub fn spans_project(&self) -> bool {
+        self.notes.inbox.is_some()
     }
 
     /// Gives the step another label, for an action that was not known when the step began.

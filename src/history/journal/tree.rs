@@ -20,6 +20,7 @@ use super::walk::{MAX_ENTRIES, Pass};
 use super::watch::{Extent, Watcher};
 use super::{Error, Gap, GapReason, Journal, Tracking};
 use crate::process::Nanos;
+use crate::secrets::ChangedFolders;
 
 /// The lock that is held while the project is scanned, and while unused content is deleted. Without
 /// it, eviction could delete content that a scan has copied for a snapshot that is not yet saved.
@@ -59,6 +60,8 @@ pub struct Cache {
     pub made_outside: HashSet<PathBuf>,
     /// The snapshot that this process took last. Another process may have stored a newer one.
     pub latest: Option<SavedSnapshot>,
+    /// The snapshot up to which [`Journal::take_changed_folders`] has reported.
+    reported: Option<Snapshot>,
     /// Why the project is not scanned, if it took a whole scan to find that out. The reason stands
     /// until the process ends.
     reason_not_to_scan: Option<String>,
@@ -251,6 +254,19 @@ impl Journal {
             cache.unverified.clear();
         }
         Ok(scan)
+    }
+
+    /// Where the project may have changed between the last call and the step that has just finished.
+    /// `None` if that is not known.
+    pub fn take_changed_folders(&self) -> Option<ChangedFolders> {
+        let (is_scanned, mut cache) = (self.reason_not_to_scan().is_none(), self.cache());
+        let latest = cache.latest.as_ref().filter(|_| is_scanned).map(|it| it.snapshot.clone());
+        let (earlier, latest) =
+            std::mem::replace(&mut cache.reported, latest.clone()).zip(latest)?;
+        Some(ChangedFolders {
+            folders: latest.folders_changed_since(&earlier),
+            trees: latest.find_rare(Rare::LeftOut).map(|(path, ..)| path).collect(),
+        })
     }
 
     /// Whether a command has run that no full scan has followed yet.
