@@ -1,19 +1,16 @@
-//! Estimating what fills the model's window. No tokenizer is used: a token counts as four bytes.
+//! Estimating what fills the model's window.
 
 use std::sync::Arc;
 
 use futures::FutureExt;
-use serde_json::Value;
 
 use super::env::Env;
+use crate::history::conversation::tokens::{Size, estimate, estimate_text, estimate_tool};
 use crate::history::conversation::{AgentContext, Conversation, Entry};
 use crate::model::Capabilities;
-use crate::protocol::{ContextUse, Event, Message, ToolSpec, Usage};
+use crate::protocol::{ContextUse, Event, ToolSpec, Usage};
 use crate::util::{dollars, text, tokens};
 
-pub const BYTES_PER_TOKEN: u64 = 4;
-/// About what providers charge for an image of the largest size that is sent.
-const IMAGE_TOKENS: u64 = 1600;
 /// The most tokens that are held back for a reply.
 const MAX_RESERVE: u64 = 32_000;
 
@@ -87,20 +84,16 @@ pub fn measure(
     conversation: &Conversation,
     capabilities: Option<&Capabilities>,
 ) -> Breakdown {
-    let view = conversation.view();
+    let (view, Size { messages, output }) = (conversation.view(), conversation.size());
     let mut parts = Breakdown {
+        messages,
+        output,
         instructions: conversation.system().map_or(0, |text| estimate_text(text)),
         tools: tools(env, conversation, capabilities).iter().map(estimate_tool).sum(),
         cost: env.budget.total_cost(),
         summary: view.summary.map(String::from),
         ..Breakdown::default()
     };
-    for message in conversation.messages() {
-        match **message {
-            Message::Tool(_) => parts.output += estimate(message),
-            _ => parts.messages += estimate(message),
-        }
-    }
     // The server's count of the last request is exact, so only what came after it is estimated.
     let mut since = 0;
     for node in view.branch[view.last_shrink..].iter().rev() {
@@ -111,7 +104,7 @@ pub fn measure(
             }
             // An earlier model's count does not apply, as its tokenizer may differ.
             Entry::Model { .. } => break,
-            entry => since += entry.message().as_ref().map_or(0, estimate),
+            entry => since += entry.message().as_deref().map_or(0, estimate),
         }
     }
     parts.used = match parts.last_request {
@@ -223,44 +216,5 @@ pub fn tools(
     match early.find(|entry| matches!(entry, Entry::Offer { .. })) {
         Some(Entry::Offer { tools }) => own.iter().chain(tools).cloned().collect(),
         _ => own,
-    }
-}
-
-/// Estimates the tokens of `text`.
-pub fn estimate_text(text: &str) -> u64 {
-    (text.len() as u64).div_ceil(BYTES_PER_TOKEN)
-}
-
-/// Estimates the tokens of a tool's name, description and schema.
-pub fn estimate_tool(tool: &ToolSpec) -> u64 {
-    let bytes = tool.name.len() + tool.description.len() + 2 + json_size(&tool.parameters);
-    (bytes as u64).div_ceil(BYTES_PER_TOKEN)
-}
-
-/// The rough size of `value` as JSON. Nothing is serialised, as this runs over the whole history for
-/// each request.
-fn json_size(value: &Value) -> usize {
-    match value {
-        Value::String(text) => text.len() + 2,
-        Value::Array(items) => 1 + items.iter().map(|item| json_size(item) + 1).sum::<usize>(),
-        Value::Object(fields) => {
-            1 + fields.iter().map(|(key, it)| key.len() + 4 + json_size(it)).sum::<usize>()
-        }
-        _ => 4,
-    }
-}
-
-/// Estimates the tokens of `message`. An assistant's reasoning is not counted.
-pub fn estimate(message: &Arc<Message>) -> u64 {
-    match &**message {
-        Message::User { text, images, .. } => {
-            estimate_text(text) + images.len() as u64 * IMAGE_TOKENS
-        }
-        Message::Tool(result) => estimate_text(&result.output),
-        Message::Assistant(reply) => {
-            let calls =
-                reply.calls.iter().map(|call| call.name.len() + 1 + json_size(&call.arguments));
-            estimate_text(&reply.text) + (calls.sum::<usize>() as u64).div_ceil(BYTES_PER_TOKEN)
-        }
     }
 }

@@ -4,7 +4,7 @@
 //! Before each request the files are read again, and whatever differs from what the model can see is
 //! told in a message: a changed file, a removed one, or one for a path that the agent has now touched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -69,7 +69,7 @@ pub async fn tell_changes(env: &Env, conversation: &mut Conversation) -> Result<
 
 /// The absolute paths of the files that were read or changed in the part of a branch that the model sees.
 fn touched(env: &Env, view: View) -> Vec<PathBuf> {
-    let mut names = Vec::new();
+    let mut names = HashSet::new();
     for node in &view.branch[view.start..] {
         match &node.entry {
             Entry::Result { seen, changed, .. } => {
@@ -79,7 +79,5 @@ fn touched(env: &Env, view: View) -> Vec<PathBuf> {
             _ => {}
         }
     }
-    names.sort();
-    names.dedup();
-    names.into_iter().map(|name| env.project().undisplay(name)).collect()
+    BTreeSet::from_iter(names).into_iter().map(|name| env.project().undisplay(name)).collect()
 }

@@ -74,7 +74,7 @@ use self::external::AgentRegistry;
 pub(crate) use self::output_schema::OutputSchema;
 pub(crate) use self::selection::Selection;
 pub(crate) use self::situation::Situation;
-pub(crate) use self::system_prompt::system_prompt;
+pub(crate) use self::system_prompt::{Facts, system_prompt};
 use crate::history::rewind::History;
 use crate::history::worktree::{Lease, Worktree};
 use crate::model::Providers;

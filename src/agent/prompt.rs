@@ -39,14 +39,18 @@ pub async fn enter_first(
     let prompt = load(env, prompt.clone()).await?;
     let follows_rewound_start = conversation.system().is_some() && conversation.turn().is_none();
     if conversation.system().is_none() {
+        let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
+        let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
+        env.selector.route(&prompt.text, has_images).await;
+        // The server is asked about the model while git is asked about the project.
+        if let Some(model) = env.selector.selection().working_model().cloned() {
+            tokio::spawn(async move { model.capabilities().await });
+        }
         let system = system_prompt::build(env).await?;
         let from_prompt = || Conversation::title_from(&prompt.text, &env.services.redactor);
         let title = env.title.lock().get_or_insert_with(from_prompt).clone();
         conversation.begin(env.project().clone(), &title, system).await?;
         env.emit(Event::Title(title)).await;
-        let is_image = |attached: &Attachment| matches!(attached.content, Content::Image(_));
-        let has_images = !prompt.images.is_empty() || prompt.attachments.iter().any(is_image);
-        env.selector.route(&prompt.text, has_images).await;
     }
     if let Some(model) = env.selector.selection().model {
         env.services.redactor.learn_keys(&model.endpoint().key);

@@ -2,12 +2,13 @@
 
 use anyhow::{Context, Result};
 
-use super::context::{agent_markdown, estimate_text, estimate_tool};
+use super::context::agent_markdown;
 use super::env::Env;
 use super::system_prompt;
 use crate::config::inventory::{Item, State};
 use crate::config::mcp::ServerList;
 use crate::extensions::Skill;
+use crate::history::conversation::tokens::{estimate_text, estimate_tool};
 use crate::model::{ASSUMED_WINDOW, Capabilities, Providers};
 use crate::protocol::{Event, Topic};
 use crate::secrets::hide_arguments;

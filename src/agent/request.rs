@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 use futures::StreamExt;
 
-use super::context::{self, estimate, estimate_text, estimate_tool};
 use super::env::Env;
 use super::loops::RepetitionDetector;
 use super::turn::failure_of;
-use super::{BudgetTracker, backoff};
+use super::{BudgetTracker, backoff, context};
+use crate::history::conversation::tokens::{Size, estimate, estimate_text, estimate_tool};
 use crate::history::conversation::{Conversation, Entry};
 use crate::model::{Collected, Completion, Model, Request, RequestCache, StreamEvent};
 use crate::protocol::{Activity, Event, Failure, FailureKind, Reply, Usage};
@@ -82,7 +82,7 @@ pub async fn ask_aside(
     request: Request,
     most: usize,
 ) -> Result<Collected> {
-    let input = size(&request);
+    let input = fixed_size(&request) + request.messages.iter().map(|it| estimate(it)).sum::<u64>();
     let collected = model.collect(request, most).await;
     let reply = Reply { text: collected.text.clone(), ..Reply::default() };
     let partial = Partial { reply, usage: collected.usage, input, ..Partial::default() };
@@ -147,7 +147,9 @@ async fn stream(
         cache: cache.clone(),
     };
     let unwatched = if request.wants_json { MAX_REPETITIVE_JSON } else { 0 };
-    (partial.input, partial.cached) = (size(&request), cached_prefix(conversation));
+    let Size { messages, output } = conversation.size();
+    partial.input = fixed_size(&request) + messages + output;
+    partial.cached = cached_prefix(conversation);
     let mut events = model.stream(request);
     let [mut in_text, mut in_reasoning] = <[RepetitionDetector; 2]>::default();
     let mut failures = 0;
@@ -244,8 +246,7 @@ fn cached_prefix(conversation: &Conversation) -> u64 {
     last.filter(|usage| usage.cached > 0).map_or(0, |usage| usage.input)
 }
 
-/// The estimated tokens of a request.
-fn size(Request { system, tools, messages, .. }: &Request) -> u64 {
-    estimate_text(system)
-        + tools.iter().map(estimate_tool).chain(messages.iter().map(estimate)).sum::<u64>()
+/// The estimated tokens of a request, without its messages.
+fn fixed_size(Request { system, tools, .. }: &Request) -> u64 {
+    estimate_text(system) + tools.iter().map(estimate_tool).sum::<u64>()
 }

@@ -30,43 +30,57 @@ pub fn summary(project: &Project, jobs: &Jobs) -> String {
     project.summary(tools::test_command(project, jobs.environment()).as_deref())
 }
 
-/// Builds the [`system_prompt`] for this agent, on a blocking thread.
+/// Builds the [`system_prompt`] for this agent.
 pub async fn build(env: &Env) -> Result<String> {
     let (services, folders) = (env.services.clone(), env.selector.providers().folders.clone());
-    let (situation, git_limit) = (Situation::of(env).await, CancellationToken::new());
-    let (cancel, instructions) = (git_limit.clone(), instructions::read(env, Vec::new()).await?);
-    let mut built = pin!(blocking(move || system_prompt(
-        &services,
-        &folders,
-        &situation,
-        &instructions,
-        &cancel
-    )));
-    if let Ok(prompt) = tokio::time::timeout(GIT_WAIT, &mut built).await {
-        return prompt;
-    }
-    git_limit.cancel();
-    built.await
+    let (Services { project, jobs, .. }, git) = (services.clone(), timely_git_state(&env.services));
+    let summary = blocking(move || Ok(summary(&project, &jobs)));
+    let (git, summary, instructions, situation) =
+        tokio::join!(git, summary, instructions::read(env, Vec::new()), Situation::of(env));
+    let facts = Facts { summary: summary?, situation, git: git?, instructions: instructions? };
+    blocking(move || system_prompt(&services, &folders, &facts)).await
 }
 
-/// Joins the project's summary, Belay's rules or the user's `system.md`, the `situation`, the
-/// `instructions`, the project's memory, and the lists of skills and subagents. This blocks, and `cancel` ends the wait
-/// for git.
-pub fn system_prompt(
-    services: &Services,
-    folders: &Folders,
-    situation: &Situation,
-    instructions: &Instructions,
-    cancel: &CancellationToken,
-) -> Result<String> {
-    let Services { project, jobs, library, git, .. } = services;
-    let (rules, git) = (rules(folders)?, git_state(project, git, cancel));
-    let mut prompt = format!(
-        "{}\n\n{}\n\n{}\nGit: {git}",
-        summary(project, jobs),
-        rules.trim(),
-        situation.text()
-    );
+/// The [`git_state`], without the changes if git is slow to list them.
+async fn timely_git_state(services: &Services) -> Result<String> {
+    let (project, git) = (services.project.clone(), services.git.clone());
+    let limit = CancellationToken::new();
+    let cancel = limit.clone();
+    let mut state = pin!(blocking(move || Ok(git_state(&project, &git, &cancel))));
+    if let Ok(state) = tokio::time::timeout(GIT_WAIT, &mut state).await {
+        return state;
+    }
+    limit.cancel();
+    state.await
+}
+
+/// The parts of a system prompt that take time to find out.
+pub struct Facts {
+    summary: String,
+    situation: Situation,
+    git: String,
+    instructions: Instructions,
+}
+
+impl Facts {
+    /// Finds them one after another. This blocks.
+    pub fn gather(services: &Services, situation: Situation) -> Self {
+        let Services { project, jobs, library, git, .. } = services;
+        Self {
+            summary: summary(project, jobs),
+            situation,
+            git: git_state(project, git, &CancellationToken::new()),
+            instructions: Instructions::read(&library.reader, &[]),
+        }
+    }
+}
+
+/// Joins the `facts`, Belay's rules or the user's `system.md`, the project's memory, and the lists of
+/// skills and subagents. This blocks.
+pub fn system_prompt(services: &Services, folders: &Folders, facts: &Facts) -> Result<String> {
+    let (Services { project, library, .. }, rules) = (services, rules(folders)?);
+    let Facts { summary, situation, git, instructions } = facts;
+    let mut prompt = format!("{summary}\n\n{}\n\n{}\nGit: {git}", rules.trim(), situation.text());
     if project.origin().is_some() {
         prompt += &format!("\n\n{IN_WORKTREE}");
     }

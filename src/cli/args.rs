@@ -221,9 +221,12 @@ impl Args {
     /// Parses the process's arguments. Flags may also stand before their command, as in
     /// `belay -m x agent …`.
     pub fn read() -> Result<Self, clap::Error> {
-        let (mut words, definition): (Vec<_>, _) =
-            (std::env::args_os().collect(), Self::definition());
-        let matches = |words: &[_]| definition.clone().try_get_matches_from(words);
+        let mut words = Vec::from_iter(std::env::args_os());
+        // Only help, which clap gives as an error, needs the examples.
+        let matches = |words: &[_]| {
+            let quick = Self::command().try_get_matches_from(words);
+            quick.or_else(|_| Self::definition().try_get_matches_from(words))
+        };
         let mut found = matches(&words)?;
         // A word may equal the command's name and yet be a flag's value, as the first `agent` is in
         // `belay -m agent agent`. The word is the command only if the words before it parse alone.

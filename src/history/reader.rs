@@ -104,6 +104,16 @@ impl Reader {
         self.history.timeline(conversation)
     }
 
+    /// How many turns the branch in use has, and for each of the `latest` whether it changed files,
+    /// oldest first.
+    pub fn turns(&self, conversation: &str, latest: usize) -> Result<(usize, Vec<bool>)> {
+        let (turns, journal) =
+            (self.history.store.turns_in_use(conversation)?, &self.history.journal);
+        let changed =
+            turns.iter().take(latest).rev().map(|&it| journal.turn_has_changes(conversation, it));
+        Ok((turns.len(), changed.collect::<Result<_, _>>()?))
+    }
+
     /// The steps of a conversation's turns. This scans the project.
     pub fn story(&self, conversation: &str) -> Result<Story> {
         Ok(self.history.stories(&[conversation])?.remove(0))

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::UsageError;
 use crate::agent::external::AgentRegistry;
-use crate::agent::{self, Budget, BudgetTracker, Situation};
+use crate::agent::{self, Budget, BudgetTracker, Facts, Situation};
 use crate::config::mcp::{ServerConfig, ServerList};
 use crate::config::{Folders, Inventory, ModelChoice, ProviderKeys, Settings, UserFolders};
 use crate::extensions::Library;
@@ -278,17 +278,11 @@ impl Environment {
     pub fn system_prompt(&self) -> Result<String> {
         let jobs = self.jobs()?;
         let services = Services::new(self.library(), jobs.clone(), &self.settings, None);
-        let instructions = Instructions::read(&services.library.reader, &[]);
         let Settings { approval, sandbox, .. } = &self.settings;
         let is_confined = *approval == Some(Approval::Trusted) || sandbox.enabled == Some(true);
         let situation = Situation::new(&self.project, is_confined.then_some(sandbox));
-        let prompt = agent::system_prompt(
-            &services,
-            &self.folders,
-            &situation,
-            &instructions,
-            &Default::default(),
-        )?;
+        let facts = Facts::gather(&services, situation);
+        let prompt = agent::system_prompt(&services, &self.folders, &facts)?;
         jobs.redactor().refresh();
         Ok(jobs.redactor().redact(prompt))
     }

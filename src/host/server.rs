@@ -22,7 +22,7 @@ use crate::protocol::{
     AgentGone, Client, Closure, Event, Failure, FailureKind, Op, OpId, OpSender, Status,
     Submission, Time,
 };
-use crate::util::{Signals, at};
+use crate::util::{Signals, at, release_memory};
 
 /// The one argument with which a window starts a host.
 pub const COMMAND: &str = "host";
@@ -185,6 +185,9 @@ impl Host {
         for event in events {
             self.status.apply(event, Time::ZERO);
             self.publisher.note(event);
+            if matches!(event, Event::Done(_)) {
+                tokio::task::spawn_blocking(release_memory);
+            }
             if matches!(event, Event::Ack { op, .. } if self.exit_check == ExitCheck::Sent(*op)) {
                 self.exit_check = ExitCheck::Acknowledged;
             }

@@ -132,7 +132,10 @@ impl Project {
     /// link and its target are closed.
     pub fn with_home(mut self, home: Option<&Path>) -> Self {
         let Some(home) = home.and_then(follow_links) else { return self };
-        let both = |place: PathBuf| place.canonicalize().into_iter().chain([place]);
+        // Most places do not exist, which one call tells, where resolving takes one for each folder.
+        let both = |place: PathBuf| {
+            place.exists().then(|| place.canonicalize().ok()).flatten().into_iter().chain([place])
+        };
         self.credentials = credentials_in(&home).flat_map(both).collect();
         self.credentials.dedup();
         Self { home: Some(home), ..self }

@@ -28,6 +28,16 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await?
 }
 
+/// Gives freed memory back to the system. Without this, glibc keeps all that a large piece of work
+/// has needed for as long as the process lives.
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call touches only memory that is free, and takes the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Waits until `time`. Without one it returns `None` at once, which disables a branch of `select!`.
 pub(crate) async fn at(time: Option<std::time::Instant>) -> Option<()> {
     tokio::time::sleep_until(time?.into()).await;

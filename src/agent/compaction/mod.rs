@@ -11,9 +11,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use self::texts::clip;
-use super::context::{self, BYTES_PER_TOKEN, Breakdown, estimate};
+use super::context::{self, Breakdown};
 use super::env::Env;
 use super::{OutputSchema, instructions, replay, request};
+use crate::history::conversation::tokens::{BYTES_PER_TOKEN, estimate};
 use crate::history::conversation::{Conversation, Entry, Spender, View};
 use crate::model::{ASSUMED_WINDOW, Model, Request};
 use crate::protocol::{Activity, Answer, Event, Failure, FailureKind, Message, Proposal};
@@ -322,7 +323,7 @@ fn unanswered(view: View) -> usize {
 fn recent(view: View, usual: u64, most: u64) -> usize {
     let (mut start, mut size) = (view.branch.len(), 0);
     for index in (view.start..view.branch.len()).rev() {
-        size += view.message(index).as_ref().map_or(0, estimate);
+        size += view.message(index).as_deref().map_or(0, estimate);
         if size > if start == view.branch.len() { most } else { usual } {
             break;
         }

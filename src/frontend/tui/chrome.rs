@@ -9,7 +9,6 @@ use ratatui::text::{Line, Span};
 
 use super::effect::{Cx, Task};
 use super::widgets::spread;
-use crate::history::reader::Place;
 use crate::protocol::{Activity, Approval, ChangeKind, Check, ContextUse, Mode, Phase};
 use crate::util::{dollars, text};
 
@@ -27,8 +26,10 @@ pub struct Chrome {
 #[derive(Debug, Default)]
 struct Facts {
     branch: Option<String>,
-    /// For each checkpoint on the conversation's current branch, whether its turn changed files.
-    checkpoints: Vec<bool>,
+    /// The number of checkpoints on the conversation's current branch.
+    checkpoints: usize,
+    /// For each of the latest checkpoints, whether its turn changed files.
+    strip: Vec<bool>,
 }
 
 pub fn spinner(elapsed: Duration) -> char {
@@ -75,12 +76,9 @@ impl Chrome {
     pub fn reload(&mut self, cx: &mut Cx) {
         let conversation = cx.conversation();
         self.loading = cx.run(move |reader| {
-            let timeline = reader.timeline(&conversation)?;
-            let turns = timeline.iter().filter(|row| row.depth == 0 && row.place != Place::Now);
-            Ok(Facts {
-                branch: reader.branch().map(|branch| text::one_line(&branch, 30)),
-                checkpoints: turns.map(|turn| !turn.files.is_empty()).collect(),
-            })
+            let (checkpoints, strip) = reader.turns(&conversation, STRIP)?;
+            let branch = reader.branch().map(|branch| text::one_line(&branch, 30));
+            Ok(Facts { branch, checkpoints, strip })
         });
     }
 
@@ -141,20 +139,15 @@ impl Chrome {
     /// The strip of checkpoints, the context meter and the cost, in full or in short.
     pub fn gauges(&self, roomy: bool, cx: &Cx) -> [Vec<Span<'static>>; 2] {
         let (status, theme) = (cx.status(), &cx.theme);
-        let checkpoints = &self.facts.checkpoints;
-        let shown = &checkpoints[checkpoints.len().saturating_sub(if roomy { STRIP } else { 1 })..];
+        let Facts { checkpoints, strip, .. } = &self.facts;
+        let shown = &strip[strip.len().saturating_sub(if roomy { STRIP } else { 1 })..];
         let strip: String =
             shown.iter().map(|&changed| if changed { "●─" } else { "○─" }).collect();
         let mut spans =
             vec![Span::styled(format!(" {strip}"), theme.muted), Span::styled("◉", theme.accent)];
-        let count = if roomy {
-            text::count(checkpoints.len(), "checkpoint")
-        } else {
-            checkpoints.len().to_string()
-        };
-        spans.extend(
-            (!checkpoints.is_empty()).then(|| Span::styled(format!(" {count}"), theme.muted)),
-        );
+        let count =
+            if roomy { text::count(*checkpoints, "checkpoint") } else { checkpoints.to_string() };
+        spans.extend((*checkpoints > 0).then(|| Span::styled(format!(" {count}"), theme.muted)));
 
         let strip = std::mem::take(&mut spans);
         let ContextUse { used, window } = status.context;

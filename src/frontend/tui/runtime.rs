@@ -23,13 +23,16 @@ use super::watcher::Watcher;
 use super::workspace::{Msg, Opening, Workspace};
 use crate::frontend::{Closing, Connection, Conversations, Parting, Target};
 use crate::protocol::{Closure, Event, Failure, FailureKind};
-use crate::util::{Signals, at, editor, shell, with_action};
+use crate::util::{Signals, at, editor, release_memory, shell, with_action};
 
 /// How long a burst of keys may go undrawn.
 const BURST: Duration = Duration::from_millis(33);
 
 /// How long the highlighter gets for a screenful of new code.
 const COLOURING: Duration = Duration::from_millis(8);
+
+/// A background job that takes this long may have needed much memory.
+const LARGE_JOB: Duration = Duration::from_millis(100);
 
 /// How long after a key the draft is stored at the latest.
 const SAVE_DELAY: Duration = Duration::from_secs(1);
@@ -138,7 +141,7 @@ impl Runtime {
             // Once the next frame is due soon, only a key or a signal wakes the loop before it.
             let is_calm = !is_colouring && due.is_none_or(|due| due > pace.soon());
             let heeds_disk = is_calm && self.workspace.heeds_disk();
-            let is_starting = !self.has_asked_background;
+            let is_starting = self.workspace.is_starting();
             let mut can_wait = false;
             let msg = tokio::select! {
                 biased;
@@ -331,6 +334,11 @@ impl Runtime {
 
     fn in_background(&self, work: impl FnOnce() + Send + 'static) {
         let done = self.job_done.clone();
+        let work = || {
+            let began = Instant::now();
+            work();
+            (began.elapsed() > LARGE_JOB).then(release_memory)
+        };
         tokio::spawn(tokio::task::spawn_blocking(work).map(move |_| done.notify_one()));
     }
 

@@ -171,6 +171,11 @@ impl Workspace {
         self.tabs.shown().cx.agent.is_busy()
     }
 
+    /// Whether the tab on the screen still waits for its conversation.
+    pub(super) fn is_starting(&self) -> bool {
+        self.tabs.shown().cx.agent.status.conversation.is_none()
+    }
+
     /// Whether the chat of the conversation `id` is on the screen.
     pub(super) fn shows(&self, id: &str) -> bool {
         self.list.is_none() && *self.tabs.shown().cx.id == *id

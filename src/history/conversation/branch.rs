@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::tokens::Size;
 use super::{Depth, Entry, EntryId, Node, ReadTracker, Store, View};
 use crate::config::create_private_folder;
 use crate::history::journal::Origin;
@@ -41,6 +42,7 @@ pub struct Conversation {
     branch: Vec<Node>,
     depth: Depth,
     messages: Vec<Arc<Message>>,
+    size: Size,
     reads: Arc<ReadTracker>,
     /// How often rewinds had moved the stored head when the branch was loaded. If the store's count
     /// is higher, another terminal has rewound the conversation since.
@@ -82,6 +84,7 @@ impl Conversation {
             branch: Vec::new(),
             depth: Depth::Working,
             messages: Vec::new(),
+            size: Size::default(),
             reads: Arc::default(),
             moves: 0,
             claim: None,
@@ -187,6 +190,8 @@ impl Conversation {
     fn rebuild(&mut self) {
         let is_shed = |message: &Arc<Message>| self.depth == Depth::Outline && message.is_empty();
         self.messages = self.view().messages().filter(|message| !is_shed(message)).collect();
+        self.size = Size::default();
+        self.messages.iter().for_each(|message| self.size.add(message));
         let mut reads = ReadTracker::default();
         self.view().file_reads().for_each(|read| reads.add(read));
         self.reads = Arc::new(reads);
@@ -218,7 +223,7 @@ impl Conversation {
             seen.iter().for_each(|read| Arc::make_mut(&mut self.reads).add(read));
         }
         let shrinks = matches!(node.entry, Entry::Masked { .. } | Entry::Compacted { .. });
-        self.messages.extend(node.entry.message());
+        self.messages.extend(node.entry.message().inspect(|message| self.size.add(message)));
         self.branch.push(node);
         if shrinks {
             self.rebuild();
@@ -268,6 +273,11 @@ impl Conversation {
     /// What the model reads.
     pub fn messages(&self) -> &[Arc<Message>] {
         &self.messages
+    }
+
+    /// The size of [`Self::messages`].
+    pub(crate) fn size(&self) -> Size {
+        self.size
     }
 
     /// The file content that the model has been shown, and can still see.

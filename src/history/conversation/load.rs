@@ -49,6 +49,20 @@ impl Store {
         Ok(Page { nodes })
     }
 
+    /// The prompts that start the turns of the branch in use, the latest first.
+    pub fn turns_in_use(&self, conversation: &str) -> Result<Vec<EntryId>> {
+        let db = self.db();
+        let mut query = db.prepare_cached(
+            r#"WITH RECURSIVE branch (id) AS (
+                   SELECT head FROM conversations WHERE id = ?
+                   UNION SELECT parent FROM entries JOIN branch USING (id)
+               )
+               SELECT id FROM branch JOIN entries USING (id) WHERE entry LIKE '{"type":"prompt"%'
+               AND iif(json_valid(entry), entry ->> 'mark', NULL) IS NOT NULL ORDER BY id DESC"#,
+        )?;
+        Ok(query.query_map([conversation], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
     /// The branch that ends at `head`, and its depth, which may be more than is `wanted`. `inspect` is
     /// shown each entry in full.
     pub(super) fn load(

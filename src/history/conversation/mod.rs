@@ -13,6 +13,7 @@ mod projects;
 mod reads;
 mod rewinds;
 mod store;
+pub(crate) mod tokens;
 mod turn_log;
 mod usage;
 mod view;

@@ -315,7 +315,7 @@ pub fn last_partial_rewind(db: &Connection) -> Sql<Mark> {
 pub fn mark(db: &Connection) -> Sql<Mark> {
     let sql = "SELECT max(coalesce((SELECT max(id) FROM steps), 0),
                           coalesce((SELECT max(mark) FROM evicted), 0), ?)";
-    db.query_row(sql, [Counter::Created.get(db)?], |row| row.get(0).map(Mark))
+    db.prepare_cached(sql)?.query_row([Counter::Created.get(db)?], |row| row.get(0).map(Mark))
 }
 
 /// The changes that meet the SQL `condition`, oldest first. In the condition, `c` is the change and
@@ -381,6 +381,19 @@ pub fn gaps(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec<(S
         Ok((row.get(0)?, Gap { path, reason }))
     })?
     .collect()
+}
+
+pub fn turn_has_changes(db: &Connection, conversation: &str, turn: i64) -> Sql<bool> {
+    let mut query = db.prepare_cached(
+        "SELECT doubt FROM steps s JOIN changes ON step = s.id
+         WHERE conversation = ? AND turn = ? AND open IS NULL AND NOT is_rewind AND NOT implied",
+    )?;
+    for doubt in query.query_map((conversation, turn), |row| row.get::<_, Doubt>(0))? {
+        if !doubt?.is_exempt() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub fn summaries(db: &Connection, conversation: Option<&str>) -> Sql<Vec<StepSummary>> {

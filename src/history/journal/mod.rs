@@ -169,6 +169,12 @@ impl Journal {
         self.store.read(log::mark)
     }
 
+    /// Whether an action of that turn has changed a file, whether or not it was rewound since.
+    pub fn turn_has_changes(&self, conversation: &str, turn: i64) -> Result<bool, Error> {
+        self.recover_if_idle()?;
+        self.store.read(|db| log::turn_has_changes(db, conversation, turn))
+    }
+
     /// The finished steps of one conversation or of all, oldest first.
     pub fn steps(&self, conversation: Option<&str>) -> Result<Vec<StepSummary>, Error> {
         self.recover_if_idle()?;

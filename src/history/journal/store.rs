@@ -262,6 +262,8 @@ impl Store {
 fn connect(path: &Path) -> Result<Connection, MigrationError> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(30))?;
+    // One step uses more statements than the cache holds by default.
+    connection.set_prepared_statement_cache_capacity(64);
     connection.pragma_update(None, "synchronous", "NORMAL")?;
     connection.pragma_update(None, "foreign_keys", true)?;
     connection.pragma_update(None, "journal_size_limit", 4 << 20)?;
