@@ -1,4 +1,4 @@
-//! Each limit in `docs/performance.md` is refused by name, in far less memory than the input.
+//! The limits in `docs/limits.md` refuse by name, in far less memory than the input.
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
