@@ -9,13 +9,14 @@ import loads
 from site_under_test import open_site
 
 SIZES = {
-    "resume": (loads.resume, "turns", 100, 1_000, 10_000),
-    "rounds": (loads.rounds, "tool rounds", 200, 2_000),
-    "files": (loads.files, "files", 1_000, 10_000, 100_000),
-    "after": (loads.after_a_step, "changed files", 20, 2_000, 20_000),
-    "preview": (loads.preview, "changed files", 2_000, 20_000),
-    "processes": (loads.processes, "background processes", 10, 100),
-    "instances": (loads.instances, "instances", 1, 8),
+    "resume": (loads.resume, "turns", [100, 1_000, 10_000]),
+    "rounds": (loads.rounds, "tool rounds", [200, 2_000]),
+    "files": (loads.files, "files", [1_000, 10_000, 100_000]),
+    "after": (loads.after_a_step, "changed files", [20, 2_000, 20_000]),
+    "preview": (loads.preview, "changed files", [2_000, 20_000]),
+    "wipe": (loads.wipe, "files", [2_000, 20_000]),
+    "processes": (loads.processes, "background processes", [10, 100]),
+    "instances": (loads.instances, "instances", [1, 8]),
 }
 
 
@@ -29,7 +30,7 @@ def main() -> None:
         sys.exit(f"there is no load {', '.join(unknown)}: choose from {', '.join(SIZES)}")
     print("| Load | Measure | At each size |\n|---|---|--:|")
     for name in names:
-        load, unit, *sizes = SIZES[name]
+        load, unit, sizes = SIZES[name]
         readings = []
         for size in sizes:
             with open_site(program) as site:

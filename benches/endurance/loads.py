@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import sample_answer
-from site_under_test import Site, peak_mb
+from site_under_test import Site, joint_peak_mb
 from turns import Call, Json, Reply
 
 Readings = dict[str, float]
@@ -87,6 +87,16 @@ def preview(site: Site, count: int) -> Readings:
     return {"`belay rewind --dry-run`, ms": median(seconds) * 1000}
 
 
+def wipe(site: Site, count: int) -> Readings:
+    project = _repository(site, count)
+    deleting = Reply(calls=[Call("run_command", {"command": "rm -r d*"})])
+    cost = site.turn(project, [*_commands(1), deleting, DONE])
+    assert not (project / "d0").exists()
+    rewinding = _seconds(site, project, site.program, "rewind", "--yes")
+    assert not site.run(project, "git", "status", "--porcelain")
+    return {"A command that deletes them all, ms": cost.rounds[1] * 1000, "Rewinding that, ms": rewinding * 1000}
+
+
 def processes(site: Site, count: int) -> Readings:
     """Each prints 5,000 lines of 100 columns, and then waits."""
     commands = [f"seq -f %0100.0f 5000; sleep {600 + number}" for number in range(count)]
@@ -97,7 +107,7 @@ def processes(site: Site, count: int) -> Readings:
         cpu_seconds = chat.terminal.tree.cpu_seconds()
         time.sleep(5)
         return {
-            "Peak memory of window and host, MB": sum(map(peak_mb, chat.own_processes())),
+            "Peak memory of window and host, MB": joint_peak_mb(chat.terminal, chat.own_processes()),
             "CPU while they wait, % of a core": (chat.terminal.tree.cpu_seconds() - cpu_seconds) * 20,
         }
 

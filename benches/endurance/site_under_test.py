@@ -78,7 +78,7 @@ class Site:
         command = [str(self.program), *flags, *model_flags("http://127.0.0.1:1")]
         with Terminal(command, self.env, project) as terminal:
             seconds = terminal.wait_for(until, PATIENCE) - terminal.started_at
-            return Cost(seconds, cpu_at_rest(terminal), sum(map(peak_mb, terminal.tree.pids())))
+            return Cost(seconds, cpu_at_rest(terminal), joint_peak_mb(terminal, terminal.tree.pids()))
 
     @contextlib.contextmanager
     def chat(self, project: Path) -> Iterator[Chat]:
@@ -131,6 +131,12 @@ def model_flags(url: str) -> list[str]:
 def peak_mb(pid: int) -> float:
     (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(kilobytes) * 1024 / 1e6
+
+
+def joint_peak_mb(terminal: Terminal, pids: list[int]) -> float:
+    """The sum of the processes' peaks, in which the pages that they share count once."""
+    memory = terminal.tree.memory(pids)
+    return sum(map(peak_mb, pids)) - (memory.rss - memory.pss) / 1e6
 
 
 @contextlib.contextmanager

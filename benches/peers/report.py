@@ -19,7 +19,7 @@ ROWS = {  # by measurement
     "launch": [Row("launch_ms", "Launch to typed key shown, ms", 0.15)],
     "idle": [
         Row("idle_pss_mb", "Idle PSS, MB", 0.25),
-        Row("idle_rss_mb", "Idle RSS, MB"),
+        Row("idle_anonymous_mb", "Of that, anonymous, MB"),
         Row("idle_cpu_pct", "Idle CPU, % of a core"),
         Row("key_idle_p50_ms", "Key to echo, idle, p50 ms"),
         Row("key_idle_p99_ms", "Key to echo, idle, p99 ms"),
