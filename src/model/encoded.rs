@@ -1,8 +1,8 @@
 //! Encoding only what a request adds to the one before.
 //!
 //! Each request of a turn repeats all the earlier ones. So the repaired history is kept between
-//! them, and so is the JSON of all but its last few turns, which are all that a format treats by
-//! their place.
+//! them, and so is the JSON of its *prefix*: all but the last few turns. Those are encoded afresh,
+//! since a format may treat them specially, as when it marks them for the provider's cache.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use super::api::Api;
 use super::history::History;
 use super::wire::{Prompt, Quirks, WireFormat};
 
-/// How many turns at the end are encoded afresh for each request: the last two of each side.
+/// How many turns at the end are encoded afresh for each request: the last two of each side. The
+/// number must be even, so that no reply is encoded apart from the results of its calls.
 const RECENT: usize = 4;
 
 /// What the requests of one conversation leave for the next. Clones share it. It only saves time:
@@ -43,9 +44,9 @@ impl std::fmt::Debug for RequestCache {
 pub struct Encoded {
     pub terms: Terms,
     pub history: History,
-    /// The encoded items of the first `settled` turns, each followed by a comma.
+    /// The encoded items of the prefix, each followed by a comma.
     json: Vec<u8>,
-    settled: usize,
+    prefix_turns: usize,
 }
 
 /// All besides the messages that decides how a history is repaired and encoded.
@@ -73,36 +74,36 @@ impl Encoded {
 pub struct Payload<'a> {
     /// Every field, but with only the recent turns in the history.
     pub fields: Value,
-    /// The name of the field that holds the history, and where in that list `settled` goes.
+    /// The name of the field that holds the history, and where in that list `prefix` goes.
     place: (&'static str, usize),
-    settled: &'a [u8],
+    prefix: &'a [u8],
 }
 
 impl Prompt {
-    /// Encodes the turns that have settled since the last request.
-    pub fn settle(&mut self, format: &dyn WireFormat) {
-        let (turns, from) = (self.turns(), self.encoded.settled);
+    /// Adds to the encoded prefix the turns that are no longer recent.
+    pub fn encode_prefix(&mut self, format: &dyn WireFormat) {
+        let (turns, from) = (self.turns(), self.encoded.prefix_turns);
         let to = turns.len().saturating_sub(RECENT).max(from);
         for item in format.encode_turns(self, &turns[from..to]) {
             write(&item, &mut self.encoded.json);
             self.encoded.json.push(b',');
         }
-        self.encoded.settled = to;
+        self.encoded.prefix_turns = to;
     }
 
     /// Returns the URL and the body of the POST that asks for a streamed reply.
     pub fn encode(&self, api: &Api, format: &dyn WireFormat) -> (Url, Payload<'_>) {
-        let recent = format.encode_turns(self, &self.turns()[self.encoded.settled..]);
+        let recent = format.encode_turns(self, &self.turns()[self.encoded.prefix_turns..]);
         let (name, count) = (format.history_field(), recent.len());
         let (url, fields) = format.encode(api, self, recent);
         let place = (name, fields[name].as_array().map_or(0, |items| items.len() - count));
-        (url, Payload { fields, place, settled: &self.encoded.json })
+        (url, Payload { fields, place, prefix: &self.encoded.json })
     }
 }
 
 impl Payload<'_> {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(self.settled.len() + (16 << 10));
+        let mut out = Vec::with_capacity(self.prefix.len() + (16 << 10));
         let mut separator = b'{';
         for (name, value) in self.fields.as_object().into_iter().flatten() {
             out.push(std::mem::replace(&mut separator, b','));
@@ -121,7 +122,7 @@ impl Payload<'_> {
         for (index, item) in items.iter().enumerate() {
             out.push(if index == 0 { b'[' } else { b',' });
             if index == self.place.1 {
-                out.extend(self.settled);
+                out.extend(self.prefix);
             }
             write(item, out);
         }

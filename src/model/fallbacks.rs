@@ -158,7 +158,7 @@ impl Fallbacks {
             prompted::rewrite(&mut prompt);
             prompt.reply_schema.take_if(|_| self.no_reply_schema);
         }
-        prompt.settle(format);
+        prompt.encode_prefix(format);
         prompt
     }
 

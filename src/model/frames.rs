@@ -8,7 +8,6 @@ use std::mem;
 use memchr::memchr;
 use serde_json::{Value, json};
 
-use super::wire::WireFormat;
 use crate::protocol::{Failure, FailureKind};
 use crate::util::text;
 
@@ -18,8 +17,6 @@ const MAX_EVENT: usize = 16 << 20;
 #[derive(Debug, PartialEq)]
 pub enum Frame {
     Event(Value),
-    /// An event that only adds this text to the reply.
-    Text(String),
     /// The line `data: [DONE]`, which ends a stream in OpenAI's format.
     Done,
     /// Text that should have been JSON.
@@ -29,8 +26,6 @@ pub enum Frame {
 /// An incremental parser for one response body, whose chunks may be split at any byte.
 #[derive(Default)]
 pub struct Framer {
-    /// The format that is asked for [`WireFormat::plain_text`].
-    format: Option<&'static dyn WireFormat>,
     /// The start of a line whose end has not arrived.
     line: Vec<u8>,
     /// The `data:` lines of an event that is not yet whole.
@@ -41,11 +36,6 @@ pub struct Framer {
 }
 
 impl Framer {
-    /// A parser for a model's reply in `format`.
-    pub fn for_reply(format: &'static dyn WireFormat) -> Self {
-        Self { format: Some(format), ..Self::default() }
-    }
-
     /// Returns the next frame, and advances `bytes` past it. Returns `None` once `bytes` is used
     /// up, and keeps any partial frame for the next call.
     pub fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Frame>, Failure> {
@@ -89,8 +79,7 @@ impl Framer {
             Some(("data", data)) if data.trim() == "[DONE]" => Some(Frame::Done),
             Some(("data", data)) => {
                 self.data.push_str(data);
-                let text = self.format.and_then(|format| format.plain_text(&self.data));
-                text.map(Frame::Text).or_else(|| event(&self.data)).inspect(|_| self.data.clear())
+                event(&self.data).inspect(|_| self.data.clear())
             }
             Some(("error", error)) => {
                 let error = serde_json::from_str(error).unwrap_or_else(|_| Value::from(error));

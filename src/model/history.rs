@@ -73,15 +73,15 @@ impl UserTurn {
 pub struct History {
     pub turns: Vec<Turn>,
     /// The messages that all but the last turn come from, which end with a reply.
-    settled: Vec<Arc<Message>>,
+    repaired: Vec<Arc<Message>>,
     ids: HashSet<String>,
 }
 
 impl History {
     /// Whether [`Self::repair`] can go on to `messages`.
     pub fn leads_to(&self, messages: &[Arc<Message>]) -> bool {
-        messages.len() >= self.settled.len()
-            && self.settled.iter().zip(messages).all(|(old, new)| Arc::ptr_eq(old, new))
+        messages.len() >= self.repaired.len()
+            && self.repaired.iter().zip(messages).all(|(old, new)| Arc::ptr_eq(old, new))
     }
 
     /// Repairs what is new in `messages`, and returns the new turns. Their ids satisfy `accepts_id`.
@@ -91,7 +91,7 @@ impl History {
         accepts_id: impl Fn(&str) -> bool,
     ) -> &mut [Turn] {
         self.turns.pop();
-        let (first_new, known) = (self.turns.len(), self.settled.len());
+        let (first_new, known) = (self.turns.len(), self.repaired.len());
         let mut said = match (self.turns.last(), messages[..known].last().map(Arc::as_ref)) {
             (Some(Turn::Assistant(reply)), Some(Message::Assistant(original))) => {
                 OpenTurn::after(reply, original)
@@ -117,7 +117,7 @@ impl History {
                     }
                     let before = std::mem::replace(&mut said, OpenTurn::after(&reply, original));
                     self.turns.extend([user_turn(before.turn), Turn::Assistant(reply)]);
-                    self.settled.extend_from_slice(&messages[self.settled.len()..=index]);
+                    self.repaired.extend_from_slice(&messages[self.repaired.len()..=index]);
                 }
             }
         }

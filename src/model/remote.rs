@@ -281,7 +281,7 @@ impl Remote {
         out: &mut StreamSender<StreamEvent>,
     ) -> Result<(), RequestError> {
         let limits = self.api.endpoint.timeouts;
-        let (mut framer, mut progressed) = (Framer::for_reply(format), started);
+        let (mut framer, mut progressed) = (Framer::default(), started);
         while !builder.closed {
             // Keep-alives hold off the idle limit, but not for longer than a first token may take.
             let remaining = |limit: Duration| limit.saturating_sub(progressed.elapsed());
@@ -323,7 +323,7 @@ impl Remote {
         let prompted = self.api.endpoint.tool_calling == Some(false);
         let mut builder = ReplyBuilder::new(ExpectedCalls::new(request, prompted));
         let format = self.format();
-        let mut framer = Framer::for_reply(format);
+        let mut framer = Framer::default();
         for chunk in chunks.iter().copied().map(Some).chain([None]) {
             self.decode_chunk(format, chunk, &mut framer, &mut builder)
                 .map_err(|why| self.api.explain(why))?;
@@ -371,7 +371,6 @@ impl Remote {
                     return Err(Failure::transient(FailureKind::Server, message).into());
                 }
             }
-            Frame::Text(text) => builder.text(&text),
             Frame::Done => builder.close(),
             Frame::Garbled(text) if builder.size == 0 && !text.trim_start().starts_with('{') => {
                 return Err(self.api.not_an_api(&text).into());

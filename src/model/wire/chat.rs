@@ -1,8 +1,6 @@
 //! OpenAI's Chat Completions, as OpenRouter and the compatible servers speak it.
 
 use reqwest::Url;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{
@@ -109,11 +107,6 @@ impl WireFormat for Chat {
         Ok(())
     }
 
-    fn plain_text(&self, event: &str) -> Option<String> {
-        let TextChunk { choices: [choice], .. } = serde_json::from_str(event).ok()?;
-        Some(choice.delta.content)
-    }
-
     fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>> {
         Box::pin(compatible::list(api))
     }
@@ -121,46 +114,6 @@ impl WireFormat for Chat {
     fn describe<'a>(&self, api: &'a Api) -> Lookup<'a, ModelMetadata> {
         Box::pin(compatible::describe(api))
     }
-}
-
-/// A chunk that has text and nothing else of meaning. A field that is not listed here, or a value
-/// in a field of type `()`, which must be absent or null, makes it fail to parse.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TextChunk {
-    choices: [TextChoice; 1],
-    usage: (),
-    id: IgnoredAny,
-    object: ChunkTag,
-    created: IgnoredAny,
-    model: IgnoredAny,
-    provider: IgnoredAny,
-    service_tier: IgnoredAny,
-    system_fingerprint: IgnoredAny,
-}
-
-#[derive(Default, Deserialize)]
-enum ChunkTag {
-    #[default]
-    #[serde(rename = "chat.completion.chunk")]
-    Chunk,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TextChoice {
-    delta: TextDelta,
-    finish_reason: (),
-    native_finish_reason: (),
-    index: IgnoredAny,
-    logprobs: IgnoredAny,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TextDelta {
-    content: String,
-    role: IgnoredAny,
 }
 
 fn is_openrouter(endpoint: &Endpoint) -> bool {
@@ -337,34 +290,6 @@ fn merge_detail(kept: &mut Vec<Value>, detail: &Value) {
             ("text" | "summary", Value::String(text)) => text.push_str(value.text()),
             (_, field) if !value.is_null() => *field = value.clone(),
             _ => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_chunk_with_nothing_but_text_is_plain() {
-        let plain = json!({
-            "id": "c", "object": "chat.completion.chunk", "usage": null,
-            "choices": [{ "index": 0, "delta": { "content": "é\n" }, "finish_reason": null }],
-        });
-        assert_eq!(Chat.plain_text(&plain.to_string()).as_deref(), Some("é\n"));
-
-        for more in [
-            json!({ "usage": { "prompt_tokens": 1 } }),
-            json!({ "error": "overloaded" }),
-            json!({ "object": "error" }),
-            json!({ "choices": [{ "delta": { "content": "a" }, "finish_reason": "stop" }] }),
-            json!({ "choices": [{ "delta": { "content": "a", "reasoning": "b" } }] }),
-            json!({ "choices": [{ "delta": { "content": [{ "text": "a" }] } }] }),
-            json!({ "choices": [{ "message": { "content": "a" } }] }),
-        ] {
-            let mut event = plain.clone();
-            event.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-            assert_eq!(Chat.plain_text(&event.to_string()), None, "{more}");
         }
     }
 }

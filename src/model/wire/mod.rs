@@ -96,13 +96,6 @@ pub trait WireFormat: Sync {
     /// caller handles events that hold an `error`.
     fn decode<'a>(&self, event: &'a Value, builder: &mut ReplyBuilder) -> Result<(), &'a str>;
 
-    /// Returns the text of an event that does nothing but add text to the reply. Nearly every event
-    /// of a long reply is one, and this spares building a [`Value`] for each. `None` leaves the
-    /// event to [`Self::decode`], and is always correct.
-    fn plain_text(&self, _event: &str) -> Option<String> {
-        None
-    }
-
     /// Fetches every model's id, with what the list says about it.
     fn list<'a>(&self, api: &'a Api) -> Lookup<'a, Vec<(String, ModelMetadata)>>;
 
