@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::process::Command;
 use tokio::sync::watch;
 
+use super::launch::{Plain, Prepared};
 use super::spawn::{self, Child};
 use super::tree::{EnvMarker, ProcessTree};
 use super::watchdog::Watchdog;
-use super::{Job, Launch, Nanos};
+use super::{Job, Launch};
 use crate::protocol::ProcessId;
 use crate::secrets::Redactor;
 
@@ -85,38 +85,20 @@ impl Jobs {
 
     /// Starts a command, and calls `prepare` on its job before any output is read.
     fn start_with(&self, launch: Launch, prepare: impl FnOnce(&Job)) -> io::Result<Job> {
-        let (command, [channel, output]) = launch.connect(&self.environment)?;
-        let started = super::now();
-        let quickly = |marker| self.registry.lock().spawn_without_fork(&command, output, marker);
-        let spawned = match launch.marker_if_plain().and_then(quickly) {
-            Some(spawned) => spawned,
-            None => self.registry.lock().spawn(command, None)?,
-        };
-        self.follow(launch, spawned, channel, started, prepare)
+        let (command, channel) = launch.connect(&self.environment)?;
+        self.spawn(launch, command, channel, None, prepare)
     }
 
-    /// Starts `command`, whose processes all have `marker`, and reads `channel` as its output.
     pub(super) fn spawn(
         &self,
-        launch: Launch,
-        command: Command,
-        channel: OwnedFd,
-        marker: EnvMarker,
-    ) -> io::Result<Job> {
-        let started = super::now();
-        let spawned = self.registry.lock().spawn(command, Some(marker))?;
-        self.follow(launch, spawned, channel, started, |_| {})
-    }
-
-    /// Makes a job of a process that has just `started`, and reads its output until it ends.
-    fn follow(
-        &self,
         mut launch: Launch,
-        (child, tree): (Child, ProcessTree),
+        command: Prepared,
         channel: OwnedFd,
-        started: Nanos,
+        marker: Option<EnvMarker>,
         prepare: impl FnOnce(&Job),
     ) -> io::Result<Job> {
+        let started = super::now();
+        let (child, tree) = self.registry.lock().spawn(command, marker)?;
         let meter = launch.meter.take();
         let job = Job::new(launch, tree, channel, self.redactor.clone(), self.changed.clone())?;
         meter.inspect(|meter| meter.follow(&job, started));
@@ -197,46 +179,39 @@ impl Jobs {
 impl Registry {
     fn spawn(
         &mut self,
-        mut command: Command,
+        command: Prepared,
         marker: Option<EnvMarker>,
     ) -> io::Result<(Child, ProcessTree)> {
-        if let Some(watchdog) = self.live_watchdog() {
-            watchdog.expect(&mut command, marker)?;
-        }
-        let spawned = spawn::by_forking(command).map(|child| self.add(child, marker));
-        // The watchdog is updated after a failure too, because the child registers with it before
-        // the exec that may fail.
+        let spawned = self.start_watched(command, marker).map(|child| {
+            let tree = ProcessTree { leader: child.pid, marker, started: Instant::now() };
+            (child, tree)
+        });
+        self.alive.extend(spawned.as_ref().map(|&(_, tree)| tree));
+        // The watchdog is updated after a failure too, because it is told of a child before the
+        // exec that may fail.
         self.update_watchdog();
         spawned
     }
 
-    /// See [`spawn::without_fork`]. The command has `marker` in its environment.
-    fn spawn_without_fork(
+    /// Starts a process that the watchdog knows of from its first moment.
+    fn start_watched(
         &mut self,
-        command: &Command,
-        output: OwnedFd,
-        marker: EnvMarker,
-    ) -> Option<(Child, ProcessTree)> {
-        if let Some(watchdog) = self.live_watchdog() {
-            watchdog.expect_marked(marker);
-        }
-        let child = spawn::without_fork(command.as_std(), output.as_fd())?;
-        let spawned = self.add(child, None);
-        self.update_watchdog();
-        Some(spawned)
-    }
-
-    fn live_watchdog(&mut self) -> Option<&mut Watchdog> {
+        Prepared { mut command, plain }: Prepared,
+        marker: Option<EnvMarker>,
+    ) -> io::Result<Child> {
         if !self.watchdog.as_mut().is_some_and(Watchdog::is_alive) {
             self.watchdog = Watchdog::start().ok();
         }
-        self.watchdog.as_mut()
-    }
-
-    fn add(&mut self, child: Child, marker: Option<EnvMarker>) -> (Child, ProcessTree) {
-        let tree = ProcessTree { leader: child.pid, marker, started: Instant::now() };
-        self.alive.push(tree);
-        (child, tree)
+        if let Some(Plain { output, marker }) = plain {
+            self.watchdog.iter_mut().for_each(|watchdog| watchdog.expect_marked(marker));
+            if let Some(child) = spawn::without_fork(command.as_std(), output.as_fd()) {
+                return Ok(child);
+            }
+        }
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.expect(&mut command, marker)?;
+        }
+        spawn::by_forking(command)
     }
 
     fn release(&mut self, tree: ProcessTree) {

@@ -1,7 +1,8 @@
 //! Turning a command into a process that leads a session of its own.
 
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -74,24 +75,24 @@ impl Launch {
         }
     }
 
-    /// A launch that runs `words`, the parsed form of `line`, without a shell. If the program is
-    /// not found, `line` runs in a shell after all: the program may be a built-in, and otherwise
-    /// the shell prints its usual error.
+    /// A launch that runs `words`, the parsed form of `line`, without a shell if they call a compiled
+    /// program. Otherwise `line` runs in a shell after all, which has the built-ins, runs scripts, and
+    /// says best what is wrong.
     pub fn call(line: &str, words: &[String], folder: &Path, environment: &Environment) -> Self {
         let shell = Self::shell(line, folder);
-        let exists = |program: &String| match program.contains('/') {
-            true => is_program(&folder.join(program)),
-            false => find_program(program, environment).is_some(),
+        let locate = |name: &String| match name.contains('/') {
+            true => Some(folder.join(name)).filter(|path| is_program(path)),
+            false => find_program(name, environment).filter(|_| name != "time"),
         };
-        match words.first().is_some_and(exists) {
+        match words.first().and_then(locate).is_some_and(|program| is_compiled(&program)) {
             true => Self { argv: words.iter().map(OsString::from).collect(), ..shell },
             false => shell,
         }
     }
 
     /// Builds the command with its output connected to a pipe or a terminal. Also returns Belay's
-    /// end of that connection, which is non-blocking, and the command's.
-    pub(super) fn connect(&self, environment: &Environment) -> io::Result<(Command, [OwnedFd; 2])> {
+    /// end of that connection, which is non-blocking.
+    pub(super) fn connect(&self, environment: &Environment) -> io::Result<(Prepared, OwnedFd)> {
         let mut command = self.command(environment)?;
         let (ours, theirs) = match self.terminal {
             true => open_terminal()?,
@@ -102,13 +103,10 @@ impl Launch {
         command.env("TERM", if self.terminal { "xterm-256color" } else { "dumb" });
         command.stdin(if self.terminal { theirs.try_clone()?.into() } else { Stdio::null() });
         command.stdout(theirs.try_clone()?).stderr(theirs.try_clone()?);
-        Ok((command, [ours, theirs]))
-    }
-
-    /// The marker in the command's environment, if it has one and can start without a fork.
-    pub(super) fn marker_if_plain(&self) -> Option<EnvMarker> {
         let is_plain = !self.terminal && self.loopback.is_none();
-        self.meter.as_ref().filter(|_| is_plain).map(|meter| meter.marker)
+        let plain = self.meter.as_ref().filter(|_| is_plain);
+        let plain = plain.map(|meter| Plain { output: theirs, marker: meter.marker });
+        Ok((Prepared { command, plain }, ours))
     }
 
     /// Builds the command, leaving its standard streams for the caller to set.
@@ -141,6 +139,21 @@ impl Launch {
     }
 }
 
+/// A command that is ready to start.
+pub(super) struct Prepared {
+    pub command: Command,
+    /// Given if the command needs nothing that takes a fork.
+    pub plain: Option<Plain>,
+}
+
+/// What it takes to start a command without a fork.
+pub(super) struct Plain {
+    /// The command's end of its pipe.
+    pub output: OwnedFd,
+    /// The marker in its environment.
+    pub marker: EnvMarker,
+}
+
 /// Environment variables, as pairs of a name and a value.
 pub type Environment = [(OsString, OsString)];
 
@@ -164,6 +177,13 @@ pub fn find_program(name: &str, environment: &Environment) -> Option<PathBuf> {
 
 pub fn is_program(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+/// Whether a program starts with a null byte among its first few, as every format but a script does.
+fn is_compiled(program: &Path) -> bool {
+    let mut start = [0; 16];
+    File::open(program).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start.contains(&0)
 }
 
 fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {

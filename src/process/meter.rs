@@ -4,7 +4,8 @@
 //! cannot count, as without `/proc`, it reports that anything may have been written.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -18,8 +19,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 const PAGE: u64 = 4096;
 
-/// Each sampling thread holds a clone, by which the threads are counted.
-static THREADS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+/// How many commands are being sampled.
+static SAMPLED: AtomicU32 = AtomicU32::new(0);
 
 /// Counts the writes of one command and of every process that the command starts, for as long as a
 /// clone of the meter exists.
@@ -70,7 +71,11 @@ impl Meter {
         let sampler = Arc::downgrade(&self.sampler);
         // If the thread cannot start, the meter still works: each reading takes one sample that
         // covers the whole time since the last.
-        _ = thread::Builder::new().name("meter".into()).spawn(move || keep_sampling(&sampler));
+        _ = thread::Builder::new().name("meter".into()).spawn(move || {
+            SAMPLED.fetch_add(1, Ordering::Relaxed);
+            keep_sampling(&sampler);
+            SAMPLED.fetch_sub(1, Ordering::Relaxed);
+        });
     }
 
     /// Whether any of the command's processes is left, as of the latest sample.
@@ -94,18 +99,18 @@ impl Meter {
 }
 
 fn keep_sampling(sampler: &Weak<Mutex<Option<Sampler>>>) {
-    let (started, mut pause, threads) = (Instant::now(), SHORTEST_PAUSE, THREADS.clone());
+    let (started, mut pause) = (Instant::now(), SHORTEST_PAUSE);
     loop {
         thread::sleep(pause);
         let Some(sampler) = sampler.upgrade() else { return };
         let (mut slot, began) = (sampler.lock(), Instant::now());
         let Some(sampler) = slot.as_mut().filter(|sampler| !sampler.is_over) else { return };
         sampler.sample();
-        // Sampling aims at a twentieth of a core, which the jobs in the background share. A command
-        // that runs long gets less.
-        let sharers =
-            if sampler.job.is_in_background() { Arc::strong_count(&threads) - 1 } else { 1 };
-        pause = (began.elapsed() * 20 * sharers as u32).max(started.elapsed() / 10_000);
+        // Sampling aims at a twentieth of a core, and less for a command that runs long. A job in the
+        // background gets only its share of that.
+        let shares =
+            if sampler.job.is_in_background() { SAMPLED.load(Ordering::Relaxed) } else { 1 };
+        pause = (began.elapsed() * 20 * shares).max(started.elapsed() / 10_000);
         pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
     }
 }
@@ -185,8 +190,8 @@ impl Sampler {
                     || self.marker.is_set_in(pid)
             };
             let is_candidate = !self.unrelated.contains(&pid) && is_younger(pid);
-            match is_candidate.then(|| Process::read(pid)).flatten().filter(belongs) {
-                Some(process) => {
+            match is_candidate.then(|| Process::read(pid)) {
+                Some(Some(process)) if belongs(&process) => {
                     let is_runner =
                         self.members.get(&process.parent).is_some_and(|it| it.is_runner);
                     // With no name yet, the process has its command line read by `update_members`.
@@ -194,8 +199,9 @@ impl Sampler {
                     self.members
                         .insert(pid, Process { is_zombie: false, is_runner, name, ..process });
                 }
-                None if is_younger(pid) => _ = unrelated.insert(pid),
-                None => {}
+                // The id may be that of a process which is yet to appear in `/proc`.
+                Some(None) => {}
+                _ => unrelated.extend(is_younger(pid).then_some(pid)),
             }
         }
         self.unrelated = unrelated;

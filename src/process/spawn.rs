@@ -56,8 +56,7 @@ mod glibc {
     /// Starts `command` in a new session, with no input and with both outputs on `output`. Of
     /// `command`, only the program, the arguments, the variables and the folder count.
     ///
-    /// `None` if nothing was started. [`by_forking`] then either starts it, as it does a script without
-    /// a `#!` line, or says what is wrong.
+    /// `None` if nothing was started. [`by_forking`] then either starts it, or says what is wrong.
     pub fn without_fork(command: &Command, output: BorrowedFd) -> Option<Child> {
         let text = |text: &OsStr| CString::new(text.as_bytes()).ok();
         let variable = |(name, value): (_, Option<_>)| text(&[name, value?].join(OsStr::new("=")));

@@ -7,6 +7,7 @@ use std::process::Stdio;
 
 use tokio::net::unix::pipe::{Receiver, Sender};
 
+use super::launch::Prepared;
 use super::tree::EnvMarker;
 use super::{Environment, Job, Jobs, Launch};
 
@@ -38,8 +39,9 @@ impl Jobs {
         let (mut command, marker) = (launch.command(environment)?, EnvMarker::random());
         command.env(marker.name(), "1");
         command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_errors);
+        let command = Prepared { command, plain: None };
         Ok(StdioChild {
-            job: self.spawn(launch, command, errors.into(), marker)?,
+            job: self.spawn(launch, command, errors.into(), Some(marker), |_| {})?,
             input: Sender::from_owned_fd(input.into())?,
             output: Receiver::from_owned_fd(output.into())?,
         })

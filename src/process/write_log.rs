@@ -139,6 +139,11 @@ impl WriteLog {
         !samples.is_empty() && samples.iter().all(|sample| sample.by_runners)
     }
 
+    /// The periods in which the command wrote, oldest first.
+    pub fn periods(&self) -> impl Iterator<Item = Range<Nanos>> {
+        self.samples.iter().map(|sample| sample.period.clone())
+    }
+
     /// The total length of the periods in which the command wrote.
     pub fn busy_time(&self) -> Duration {
         let ends = self.samples.first().zip(self.samples.last());

@@ -39,16 +39,20 @@ fn pagers_editors_and_the_terminal_are_out_of_reach() {
 
 #[test]
 fn a_command_starts_as_it_would_from_a_shell() {
-    let scratch = Scratch::new().with("bare", "echo no first line\n");
+    let scratch = Scratch::new().with("bare", "words=(no first line); echo ${words[@]}\n");
+    let scratch = scratch.with("stale", "#!/gone/python\n");
     let scratch = scratch.with("bin/ls", "#!/bin/sh\necho the first on the path\n");
-    let commands = ["chmod +x bare bin/ls", "./bare", "ls", "yes | head -n 1"];
+    let commands =
+        ["chmod +x bare stale bin/ls", "./bare", "ls", "yes | head -n 1", "./stale", "echo \0"];
     let server = Server::start(commands.map(run).into_iter().chain([Turn::text("ok")]).collect());
     let mut belay = scratch.belay_on(&server, &["agent", "go", "--yes", "--json"]);
     let ran = Run::of(belay.env("PATH", "bin:/usr/bin:/bin")).exits(0);
     let outputs = Vec::from_iter(ran.events("tool_result").iter().map(|it| it["output"].clone()));
     // With SIGPIPE ignored, `yes` would complain.
     let wanted = ["no first line", "the first on the path", "y"];
-    assert_eq!(outputs[1..], wanted.map(|it| json!(format!("{it}\n[exit code 0]"))));
+    assert_eq!(outputs[1..4], wanted.map(|it| json!(format!("{it}\n[exit code 0]"))));
+    assert_has(&outputs[4].to_string(), "./stale");
+    assert_has(&outputs[5].to_string(), "null character");
 }
 
 #[test]

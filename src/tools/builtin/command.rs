@@ -73,6 +73,7 @@ impl ShellCommand {
     /// default timeout applies.
     pub fn new(line: String, seconds: Option<u64>) -> Result<Self> {
         ensure!(!line.trim().is_empty(), "the command is empty");
+        ensure!(!line.contains('\0'), "the command holds a null character, which no shell takes");
         ensure!(line.len() <= MAX_COMMAND, "the command is too long. Put it in a script");
         let seconds = seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_TIMEOUT);
         let timeout = Duration::from_secs(seconds.min(MAX_TIMEOUT));
