@@ -222,7 +222,7 @@ impl Recorder {
     /// Takes a new snapshot, so that [`Journal::uncovered`] describes the present.
     pub(super) async fn refresh(&self, extent: Extent) {
         // A new snapshot would hide the changes that are yet to be recorded.
-        if !self.is_behind(extent) || self.catch_up_if_idle(extent).await {
+        if !self.is_behind() || self.catch_up_if_idle(extent).await {
             let journal = self.journal.clone();
             let warmed = blocking(move || Ok(journal.refresh(extent)?));
             // If this fails, so does the step that follows, and that says why.
@@ -268,6 +268,9 @@ impl Recorder {
                 false => work.await.unwrap_or_else(|error| Outcome::error(&error)),
             }
         });
+        if let Recording::Command(tracker) = &recording {
+            self.journal.recheck(&tracker.text.targets);
+        }
         let waits = !matches!(recording, Recording::Command(Tracker { waits: false, .. }));
         let mut step = match self.begin_step(origin, scope, expected, waits).await {
             Ok(Claim::Granted(step)) => step,
@@ -498,10 +501,10 @@ impl Recorder {
         }
     }
 
-    /// Records the last changes of background processes. Call this after ending them, on the way out.
+    /// Records the last changes of commands and their processes. Call this after ending them, on the way out.
     pub async fn finish(&self) {
         let deadline = Instant::now() + LAST_WAIT;
-        while !self.background.is_empty() && Instant::now() < deadline {
+        while self.is_behind() && Instant::now() < deadline {
             if self.catch_up_if_idle(Extent::Full).await {
                 // A daemon may outlive Belay. What it changes from now on counts as the user's.
                 let journal = self.journal.clone();
@@ -512,17 +515,19 @@ impl Recorder {
         }
     }
 
-    /// Checks with a full scan that the watcher has missed no write of a command. Call this when a turn ends.
+    /// Checks with a full scan that the watcher has missed no write of a command. Call this when a turn
+    /// ends. A user who has stopped the turn is not kept waiting.
     pub async fn verify_commands(&self) {
-        if self.journal.has_unverified_commands() {
-            self.catch_up_if_idle(Extent::Full).await;
+        if self.journal.unverified_command().is_some() {
+            let recorder = self.clone();
+            let scan = tokio::spawn(async move { recorder.catch_up_if_idle(Extent::Full).await });
+            self.user.interrupts.unless_cancelled(scan).await;
         }
     }
 
-    /// Whether a scan of that `extent` may find changes of the agent's that no step has.
-    fn is_behind(&self, extent: Extent) -> bool {
-        !self.background.is_empty()
-            || (extent == Extent::Full && self.journal.has_unverified_commands())
+    /// Whether a scan may find changes of the agent's that no step has.
+    fn is_behind(&self) -> bool {
+        !self.background.is_empty() || self.journal.unverified_command().is_some()
     }
 
     /// Returns false, having done nothing, if somebody else holds the lock.
@@ -541,14 +546,15 @@ impl Recorder {
     }
 
     /// Records what background processes have changed since the last scan, and what the watcher has
-    /// missed, under the latest turn.
+    /// missed.
     async fn catch_up(&self, lock: Lock, extent: Extent) -> Result<Lock> {
-        let origin = self.current_origin().filter(|_| self.is_behind(extent));
-        let Some(origin) = origin else { return Ok(lock) };
-        let label = match self.background.is_empty() {
-            true => "Writes through a hard link or a memory map",
-            false => "Work of a process that was left running",
+        let (origin, label) = match self.background.is_empty() {
+            true => {
+                (self.journal.unverified_command(), "Writes through a hard link or a memory map")
+            }
+            false => (self.current_origin(), "Work of a process that was left running"),
         };
+        let Some(origin) = origin else { return Ok(lock) };
         let origin = Origin { label: label.to_owned(), ..origin };
         let (background, journal) = (self.background.clone(), self.journal.clone());
         let (recorded, lock) = blocking(move || {

@@ -7,7 +7,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::author::Parties;
@@ -18,7 +17,7 @@ use super::log::{self, Change, Intent, Step};
 use super::scan::Scan;
 use super::tree::SCAN_LOCK;
 use super::walk::Pass;
-use super::watch::Extent;
+use super::watch::{Extent, Unverified};
 use super::{Doubt, Error, Evidence, GapReason, Journal, Lock, Origin, Recorded};
 use crate::process::{Nanos, WriteLog};
 
@@ -43,7 +42,8 @@ impl Lock {
         {
             return Ok(Recorded::default());
         }
-        let (roots, commands) = (journal.project.roots(), journal.cache().unverified.clone());
+        let unverified = journal.cache().unverified.clone();
+        let roots = journal.project.roots();
         let Scan { snapshot: after, clock, .. } =
             journal.scan_project(&scanning, roots, &saved.snapshot, Pass::After, extent)?;
         let began =
@@ -52,11 +52,14 @@ impl Lock {
         let mut observed = comparison.changes(&HashSet::new()).0;
         journal.subtract_logged_changes(&mut observed, own.last_step)?;
 
-        let missed = mark_missed(&mut observed, &commands);
+        let missed = unverified.map(|it| mark_missed(&mut observed, &it)).unwrap_or_default();
+        if processes.is_empty() {
+            observed.retain(|it| missed.binary_search(&it.change.path).is_ok());
+        }
         let own = Evidence::of_paths(missed, WriteLog::unknown(0..Nanos::MAX));
         let parties = Parties { own, background: processes, others: Vec::new() };
         let mut found = Findings::among(journal, observed, comparison, &parties)?;
-        let git = journal.cache().git.take();
+        let git = journal.cache().git.take().filter(|_| !parties.background.is_empty());
         let now = GitStates::read(journal, &after);
         if let Some(before) = git {
             found.add_git(&before, &now, &parties);
@@ -138,19 +141,14 @@ impl Journal {
     }
 }
 
-/// The files that were written in place while one of `commands` ran. The scan after that command would
-/// have found them, had they given an event.
-fn mark_missed(observed: &mut [Observed], commands: &[Range<Nanos>]) -> Vec<PathBuf> {
-    let was_missed = |Observed { old, new, .. }: &&mut Observed| {
-        old.inode == new.inode
-            && !new.is_folder()
-            && commands.iter().any(|period| period.contains(&new.changed))
-    };
+/// The files that one of `commands` may have written without an event. They are sorted, as
+/// `observed` is.
+fn mark_missed(observed: &mut [Observed], commands: &Unverified) -> Vec<PathBuf> {
     let mark = |Observed { change, .. }: &mut Observed| {
         change.doubt = change.doubt.max(Doubt::DuringCommand);
         change.path.clone()
     };
-    observed.iter_mut().filter(was_missed).map(mark).collect()
+    observed.iter_mut().filter(|it| commands.may_have_made(it)).map(mark).collect()
 }
 
 fn sorted(paths: &[PathBuf]) -> Vec<PathBuf> {

@@ -27,6 +27,12 @@ impl Observed {
         Self { change, old: Stamp::default(), new: Stamp::default() }
     }
 
+    /// Whether the path is the same file as before, which has changed since.
+    pub fn is_in_place(&self) -> bool {
+        let Self { old, new, .. } = self;
+        old.inode == new.inode && !new.is_folder() && new.changed > old.changed
+    }
+
     pub fn reversed(self) -> Self {
         let change = Change { transition: self.change.transition.reversed(), ..self.change };
         Self { change, old: self.new, new: self.old }

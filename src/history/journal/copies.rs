@@ -1,13 +1,14 @@
 //! Finding the new files that may be copies, so that a rewind never deletes the last one.
 
-use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, iter};
 
 use super::compare::{Comparison, Observed};
 use super::log::Change;
-use super::snapshot::Entry;
+use super::snapshot::{Entry, Snapshot};
+use super::stamp::Stamp;
 use super::state::Hash;
 use super::{Doubt, Evidence, GapReason, Source};
 
@@ -28,7 +29,7 @@ pub fn trace(
         (NamedSources::of(&sources, evidence), NamedSources::of(&own_sources, evidence));
     for Observed { change, .. } in observed.iter_mut() {
         let Some(hash) = new_content(change) else { continue };
-        let named = named.source(&change.path);
+        let named = named.earliest_source(&change.path, comparison.before);
         // Equal content elsewhere in the project may itself be only a copy of what was moved here.
         let is_from_outside = named
             .as_ref()
@@ -73,6 +74,16 @@ impl<'a> NamedSources<'a> {
             packed_by_name: packed.collect(),
             evidence,
         }
+    }
+
+    /// The source of `path` that was there `before` the command. A source that the command made itself
+    /// is followed to its own, as in `cp ../a b; mv b c`.
+    fn earliest_source(&self, path: &Path, before: &Snapshot) -> Option<PathBuf> {
+        let is_new = |path: &Path| {
+            before.entry(path).is_none() && path.parent().is_some_and(|it| before.covers_folder(it))
+        };
+        let sources = iter::successors(self.source(path), |source| self.source(source));
+        sources.take(self.evidence.sources.len()).find(|source| !is_new(source))
     }
 
     fn source(&self, path: &Path) -> Option<PathBuf> {
@@ -125,26 +136,44 @@ fn new_content(Change { transition, .. }: &Change) -> Option<Hash> {
 /// For each content that the changes wrote, a path that held the content before the step. Among
 /// several paths, one that the same step changed is preferred, since the copy may then be a move.
 fn originals(observed: &[Observed], comparison: Comparison<'_>) -> HashMap<Hash, PathBuf> {
-    let written = observed.iter().filter(|it| it.new.size > 0);
-    // Every file of the project is tested, and a size is quicker to look up than a hash.
-    let mut sizes = Vec::from_iter(written.clone().map(|it| it.new.size));
-    sizes.sort_unstable();
-    let written =
-        HashSet::<Hash>::from_iter(written.filter_map(|it| it.change.transition.to.hash()));
-    let mut originals = HashMap::new();
-    if !written.is_empty() {
-        let is_original = |entry: &Entry| {
-            sizes.binary_search(&entry.stamp.size).is_ok()
-                && entry.state.hash().is_some_and(|hash| written.contains(&hash))
-        };
-        let found = comparison.before.find(is_original);
-        originals.extend(found.filter_map(|(path, _, entry)| Some((entry.state.hash()?, path))));
-    }
+    let content = |it: &Observed| Some((it.change.transition.to.hash()?, it.new.size));
+    let written = HashMap::from_iter(observed.iter().filter_map(content).filter(|it| it.1 > 0));
+    let mut originals = HashMap::from_iter(
+        holders(comparison.before, &written).map(|(hash, path, _)| (hash, path)),
+    );
     for Observed { change, .. } in observed {
-        let replaced = change.transition.from.hash().filter(|hash| written.contains(hash));
+        let replaced = change.transition.from.hash().filter(|hash| written.contains_key(hash));
         originals.extend(replaced.map(|hash| (hash, change.path.clone())));
     }
     originals
+}
+
+/// Sets the `source` of each of a file tool's `changes` that wrote what another file of the `project`
+/// still holds. The tool's own snapshots, such as that `after` it, have only its targets.
+pub fn trace_beyond_targets(changes: &mut [Change], after: &Snapshot, project: &Snapshot) {
+    let content = |it: &Change| Some((new_content(it)?, after.entry(&it.path)?.stamp.size));
+    let written = HashMap::from_iter(changes.iter().filter_map(content).filter(|it| it.1 > 0));
+    let held =
+        holders(project, &written).filter(|(_, path, stamp)| Stamp::at(path) == Some(*stamp));
+    let originals = HashMap::<_, _>::from_iter(held.map(|(hash, path, _)| (hash, path)));
+    for change in changes.iter_mut().filter(|change| change.source.is_none()) {
+        change.source = new_content(change).and_then(|hash| originals.get(&hash).cloned());
+    }
+}
+
+/// The files in `snapshot` that hold one of the `contents`, which are given with their sizes.
+fn holders(
+    snapshot: &Snapshot,
+    contents: &HashMap<Hash, u64>,
+) -> impl Iterator<Item = (Hash, PathBuf, Stamp)> {
+    // Every file of the project is tested, and a size is quicker to look up than a hash.
+    let sizes = BTreeSet::from_iter(contents.values().copied());
+    let is_holder = move |entry: &Entry| {
+        sizes.contains(&entry.stamp.size)
+            && entry.state.hash().is_some_and(|hash| contents.contains_key(&hash))
+    };
+    let found = (!contents.is_empty()).then(|| snapshot.find(is_holder)).into_iter().flatten();
+    found.filter_map(|(path, _, entry)| Some((entry.state.hash()?, path, entry.stamp)))
 }
 
 /// The files whose content a step removed or replaced.

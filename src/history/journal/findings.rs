@@ -9,6 +9,7 @@ use super::git::{GitStates, GitStep};
 use super::log::Change;
 use super::state::{Hash, State};
 use super::store::put_blob;
+use super::watch::Unverified;
 use super::{Error, Gap, GapReason, Journal, Reach, Recorded, StepId, copies, sqlite};
 
 /// What the agent did in one step. The content that is needed to reverse the changes is already in
@@ -23,13 +24,22 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// What the `parties` did between the two snapshots. `earlier` are the commands before them that only
+    /// the watcher has followed.
     pub fn of(
         journal: &Journal,
         comparison: Comparison<'_>,
         parties: &Parties,
+        earlier: Option<&Unverified>,
     ) -> Result<Self, Error> {
         let own = &parties.own;
-        let (observed, mut gaps) = comparison.changes(&own.targets);
+        let (mut observed, mut gaps) = comparison.changes(&own.targets);
+        // The first snapshot lacks any write that gave no event. One from before the action is the
+        // user's, unless an earlier command may have made it.
+        let is_older = |it: &Observed| {
+            it.is_in_place() && comparison.began.is_some_and(|began| it.new.changed < began.start())
+        };
+        observed.retain(|it| !is_older(it) || earlier.is_some_and(|all| all.may_have_made(it)));
         gaps.retain(|_| own.reach != Reach::Nothing);
         Ok(Self { gaps, ..Self::among(journal, observed, comparison, parties)? })
     }

@@ -66,22 +66,23 @@ impl Journal {
         starts: &[PathBuf],
         previous: &Snapshot,
         pass: Pass,
-        mut extent: Extent,
+        wanted: Extent,
     ) -> Result<Scan, Error> {
         let roots = if starts == self.project.roots() { starts } else { &[] };
         let (clock, access) = (&Clock::read(self, roots)?, &Access::default());
-        let (mut snapshot, is_complete) = loop {
-            let suspects = watcher.as_mut().and_then(|watcher| watcher.begin(previous, extent));
+        let mut walk = |wanted| {
+            let suspects = watcher.as_mut().and_then(|watcher| watcher.begin(previous, wanted));
             let (watcher, left_out) = (watcher.as_deref(), OnceLock::new());
             let walk =
                 Walk { journal: self, starts, previous, pass, clock, access, watcher, left_out };
             let walked = walk.run(suspects.as_ref().unwrap_or(&Suspects::Anything))?;
-            if suspects.is_none() || watcher.is_some_and(Watcher::has_new_link) {
-                extent = Extent::Full;
-            }
-            if suspects.is_none() || extent == Extent::Changed {
-                break walked;
-            }
+            let extent = if suspects.is_some() { Extent::Changed } else { Extent::Full };
+            Ok::<_, Error>((walked, extent, watcher.is_some_and(Watcher::has_new_link)))
+        };
+        let ((mut snapshot, is_complete), extent, _) = match walk(wanted)? {
+            // A file has gained a link, and only a full scan finds its other names.
+            (_, Extent::Changed, true) => walk(Extent::Full)?,
+            walked => walked,
         };
         let mut unread = self.unread_files(&snapshot, previous, pass);
         if roots.is_empty() {
@@ -101,7 +102,7 @@ impl Journal {
             let failed = snapshot.find_rare(Rare::Uncovered);
             let failed =
                 failed.filter(|(_, it, entry)| it.rules.is_some() && !entry.stamp.is_folder());
-            failed.for_each(|(path, ..)| watcher.suspect(&path));
+            failed.for_each(|(path, ..)| watcher.recheck(&path));
         }
         Ok(Scan { snapshot, clock: clock.clone(), is_complete, extent })
     }

@@ -22,8 +22,8 @@ use super::state::Hash;
 use super::store::Sql;
 use super::tree::{Rescanned, SCAN_LOCK, SavedSnapshot};
 use super::walk::Pass;
-use super::watch::Extent;
-use super::{Doubt, Error, Evidence, Gap, GapReason, Journal, Lock, Origin, Reach, StepId};
+use super::watch::{Extent, Unverified};
+use super::{Doubt, Error, Evidence, Gap, GapReason, Journal, Lock, Origin, Reach, StepId, copies};
 use crate::process::{self, WriteLog};
 use crate::project;
 use crate::protocol::FileChange;
@@ -170,10 +170,19 @@ impl Lock {
                 // tool's.
                 let writes = WriteLog::unknown(step.id.0 * 1000..process::now());
                 notes.parties.own = Evidence::of_paths(before.starts(), writes);
-                Findings::of(journal, Comparison { before, after, began: None }, &notes.parties)?
+                let comparison = Comparison { before, after, began: None };
+                let mut found = Findings::of(journal, comparison, &notes.parties, None)?;
+                let project = journal.cache().latest.clone().map(|it| it.snapshot);
+                copies::trace_beyond_targets(
+                    &mut found.changes,
+                    after,
+                    &project.unwrap_or_default(),
+                );
+                found
             }
             Before::Tree { saved, clock, git } => {
                 let (before, scanning) = (&saved.snapshot, journal.store.lock(SCAN_LOCK)?);
+                let earlier = journal.cache().unverified.clone();
                 let Scan { snapshot: after, extent, .. } = journal.scan_project(
                     &scanning,
                     &before.starts(),
@@ -181,14 +190,18 @@ impl Lock {
                     Pass::After,
                     Extent::Changed,
                 )?;
-                if extent == Extent::Changed && notes.parties.own.may_write() {
-                    let period = clock.as_ref().map(|began| began.start()..process::now());
-                    journal.cache().unverified.extend(period);
+                let own = &notes.parties.own;
+                if let Some(began) =
+                    clock.as_ref().filter(|_| extent == Extent::Changed && own.may_write())
+                {
+                    let first = || Unverified::new(step.origin.clone());
+                    journal.cache().unverified.get_or_insert_with(first).add(began, &own.writes);
                 }
                 let others = notes.inbox.as_ref().map(|inbox| inbox.read(journal.project.roots()));
                 notes.parties.others = others.unwrap_or_default();
                 let comparison = Comparison { before, after: &after, began: clock.as_ref() };
-                let mut found = Findings::of(journal, comparison, &notes.parties)?;
+                let mut found =
+                    Findings::of(journal, comparison, &notes.parties, earlier.as_ref())?;
                 let git_now = GitStates::read(journal, &after);
                 found.add_git(git, &git_now, &notes.parties);
                 journal.cache().git = Some(git_now);

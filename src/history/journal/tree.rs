@@ -1,7 +1,6 @@
 //! The snapshot of the whole project, kept in memory and in the store between scans.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
@@ -17,9 +16,8 @@ use super::snapshot::{Entry, Rare, Snapshot, SnapshotSlot};
 use super::state::State;
 use super::store::{Counter, FileLock, Sql};
 use super::walk::{MAX_ENTRIES, Pass};
-use super::watch::{Extent, Watcher};
-use super::{Error, Gap, GapReason, Journal, Tracking};
-use crate::process::Nanos;
+use super::watch::{Extent, Unverified, Watcher};
+use super::{Error, Gap, GapReason, Journal, Origin, Tracking};
 use crate::secrets::ChangedFolders;
 
 /// The lock that is held while the project is scanned, and while unused content is deleted. Without
@@ -68,8 +66,7 @@ pub struct Cache {
     watcher: Option<Watcher>,
     /// Whether the project has more folders than can be watched.
     lacks_watches: bool,
-    /// When the commands ran that no full scan has followed yet.
-    pub unverified: Vec<Range<Nanos>>,
+    pub unverified: Option<Unverified>,
 }
 
 /// A snapshot of the project that was saved. It equals the stored snapshot for as long as
@@ -251,7 +248,7 @@ impl Journal {
             cache.lacks_watches = cache.watcher.is_none();
         }
         if scan.extent == Extent::Full {
-            cache.unverified.clear();
+            cache.unverified = None;
         }
         Ok(scan)
     }
@@ -269,9 +266,19 @@ impl Journal {
         })
     }
 
-    /// Whether a command has run that no full scan has followed yet.
-    pub fn has_unverified_commands(&self) -> bool {
-        !self.cache().unverified.is_empty()
+    /// Has the next scan look at `paths` even if they gave no event. Call this with the files that a
+    /// command names, so that a write which the watcher has missed is not taken for that command's.
+    pub fn recheck<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) {
+        if let Some(watcher) = &self.cache().watcher {
+            paths.into_iter().for_each(|path| watcher.recheck(path));
+        }
+    }
+
+    /// The origin of the first command that no full scan has followed yet. While there is one, call
+    /// [`Lock::catch_up`](super::Lock::catch_up) before any other scan, which would take what that
+    /// command wrote without an event for the user's edit.
+    pub fn unverified_command(&self) -> Option<Origin> {
+        self.cache().unverified.as_ref().map(|unverified| unverified.origin.clone())
     }
 
     pub(super) fn cache_snapshot(&self, saved: Option<SavedSnapshot>) {

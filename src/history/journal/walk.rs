@@ -167,10 +167,10 @@ impl Walk<'_> {
 
         let (found, olds) = (found.ok()?, previous.map_or(&[][..], |listing| listing.entries()));
         let (mut entries, mut olds) = (Vec::with_capacity(found.len()), olds.iter().peekable());
-        let is_cleared = |old: &&Entry| !suspects.has(&old.name);
+        let is_unchanged = |old: &&Entry| !suspects.has(&old.name);
         for (name, metadata) in found {
             let passed = std::iter::from_fn(|| olds.next_if(|old| old.name < name));
-            entries.extend(passed.filter(is_cleared).cloned());
+            entries.extend(passed.filter(is_unchanged).cloned());
             let old = olds.next_if(|old| old.name == name);
             if old.is_none() && self.is_omitted(&folder.join(&name)) {
                 continue;
@@ -183,11 +183,11 @@ impl Walk<'_> {
             };
             let entry = self.entry(folder, name, &metadata, old, left_out);
             if let Some(watcher) = self.watcher.filter(|_| rules.is_some()) {
-                self.suspect_if_unsettled(watcher, folder, &entry);
+                self.recheck_if_needed(watcher, folder, &entry);
             }
             entries.push(entry);
         }
-        entries.extend(olds.filter(is_cleared).cloned());
+        entries.extend(olds.filter(is_unchanged).cloned());
 
         let same_rules = old_rules.map(Arc::as_ptr) == rules.as_ref().map(Arc::as_ptr);
         let listing = match previous {
@@ -199,8 +199,8 @@ impl Walk<'_> {
     }
 
     /// Has the next scan look at `entry` again, if that may find something else without any event.
-    fn suspect_if_unsettled(&self, watcher: &Watcher, folder: &Path, entry: &Entry) {
-        let is_unsettled = match &entry.state {
+    fn recheck_if_needed(&self, watcher: &Watcher, folder: &Path, entry: &Entry) {
+        let is_needed = match &entry.state {
             // The rules and the index come from files that are not watched.
             _ if entry.name == ".git" => true,
             State::Link(_) if entry.name == ".gitignore" => true,
@@ -208,8 +208,8 @@ impl Walk<'_> {
             state if entry.stamp.is_folder() => state.gap().is_some() && self.pass == Pass::After,
             _ => entry.racy,
         };
-        if is_unsettled {
-            watcher.suspect(&folder.join(&entry.name));
+        if is_needed {
+            watcher.recheck(&folder.join(&entry.name));
         }
     }
 

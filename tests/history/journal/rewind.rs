@@ -374,3 +374,24 @@ fn a_folder_that_will_hold_a_file_of_the_users_is_not_listed_as_going() {
     it.rewind(start);
     assert_eq!(it.read("a/c/x"), "agent\nmine\n");
 }
+
+#[test]
+fn a_file_tools_copy_stays_once_its_original_is_gone() {
+    let it = Fixture::new("echo mine > notes");
+    it.journal.warm().unwrap();
+    let start = it.mark();
+    it.write("draft", "mine\n");
+    it.user("mv notes draft");
+    assert_eq!(it.left(&it.rewind(start)), ["draft: Unconfirmed(LastCopy)"]);
+    assert_eq!(it.read("draft"), "mine\n");
+}
+
+#[test]
+fn a_file_that_tools_delete_and_write_elsewhere_goes_back_unasked() {
+    let it = Fixture::new("echo mine > notes");
+    it.journal.warm().unwrap();
+    let (start, before) = (it.mark(), it.tree());
+    it.tool(&["notes"], "rm notes");
+    it.write("draft", "mine\n");
+    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
+}

@@ -25,7 +25,7 @@ fn start_watching(it: &Fixture) {
     // A file that is as new as the scan would be looked at again anyway.
     it.next_tick();
     it.step(Scope::Tree, || ());
-    assert_eq!(it.journal.has_unverified_commands(), cfg!(target_os = "linux"));
+    assert_eq!(it.journal.unverified_command().is_some(), cfg!(target_os = "linux"));
 }
 
 /// Causes more events than the kernel's queue holds, and changes nothing.
@@ -82,9 +82,19 @@ fn a_write_through_a_link_that_the_command_made_outside_is_found_by_the_full_sca
     it.next_tick();
     it.user("echo 2 >> d/mine");
     it.lock().catch_up(it.origin(), Vec::new(), Extent::Full).unwrap();
-    assert!(!it.journal.has_unverified_commands());
+    assert_eq!(it.journal.unverified_command(), None);
     assert_eq!(it.changes(&it.rewind(start).restored), ["M d/a"]);
     assert_eq!([it.read("d/a"), it.read("d/mine")], ["1\n", "1\n2\n"]);
+}
+
+#[test]
+fn a_write_through_a_link_that_is_gone_again_belongs_to_its_own_step() {
+    let it = watched("mkdir d; echo 1 > d/a");
+    for script in ["ln d/a b; echo 2 >> b; rm b", "cp -al d e; echo 3 >> e/a; rm -r e"] {
+        assert_eq!(it.changes(&it.command(script).changes), ["M d/a"]);
+        it.next_tick();
+        it.command("true");
+    }
 }
 
 #[test]

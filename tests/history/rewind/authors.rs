@@ -314,3 +314,39 @@ fn a_deletion_during_a_long_command_is_marked() {
     let preview = scratch.run(&["rewind", "--dry-run"]).exits(0).stdout;
     assert_has(&preview, "app.py  (changed while a command ran, so it may be yours)");
 }
+
+#[test]
+fn a_save_that_gives_the_watcher_no_event_stays() {
+    let saves = ["ln d/a ../link; echo mine >>../link", "ln d/a link; echo mine >>link; rm link"];
+    for (save, next) in saves.into_iter().flat_map(|it| [(it, "git add b"), (it, "echo 2 >>d/a")]) {
+        let scratch = Scratch::new().with("d/a", "1\n");
+        (0..600).for_each(|number| scratch.write(&format!("many/{number}"), ""));
+        let scratch = scratch.committed();
+        user(&scratch, "mkfifo ../gate");
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut gate = File::create(scratch.path("../gate")).unwrap();
+                thread::sleep(Duration::from_millis(400));
+                user(&scratch, save);
+                thread::sleep(Duration::from_millis(400));
+                gate.write_all(b"go\n").unwrap();
+            });
+            turn(&scratch, "go", vec![run("echo 1 >b"), run(PAUSE), run(next)]);
+        });
+        rewind(&scratch).exits(0);
+        assert_eq!(
+            (scratch.read("d/a"), scratch.has("b")),
+            ("1\nmine\n".into(), false),
+            "{save}; {next}"
+        );
+    }
+}
+
+#[test]
+fn a_file_that_is_made_in_a_folder_just_renamed_is_no_last_copy() {
+    let scratch = Scratch::new().with("old/a", "1\n");
+    let before = super::files(&scratch);
+    turn(&scratch, "go", vec![run("mv old new; echo 2 >new/b; touch new/__init__.py")]);
+    rewind(&scratch).exits(0);
+    assert_eq!(super::files(&scratch), before);
+}

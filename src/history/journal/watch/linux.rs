@@ -7,12 +7,12 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::Event;
+use super::{Event, Kind};
 
 /// The `statfs` types of ext4, XFS, Btrfs, F2FS, bcachefs, ZFS, tmpfs and overlayfs. Only this
 /// machine's kernel changes those.
@@ -67,7 +67,12 @@ impl Queue {
                 }
                 Ok(ref event) => {
                     let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
-                    Event::Changed { watch: event.wd(), name }
+                    let kind = match event.events() - ReadFlags::ISDIR {
+                        ReadFlags::CREATE => Kind::Created,
+                        ReadFlags::DELETE => Kind::Deleted,
+                        _ => Kind::Other,
+                    };
+                    Event::Changed { watch: event.wd(), name, kind }
                 }
                 Err(Errno::INTR) => continue,
                 Err(_) => Event::Overflow,
@@ -106,4 +111,13 @@ pub fn mapped_inodes() -> HashSet<u64> {
         }));
     }
     inodes
+}
+
+pub fn mount_points() -> Vec<PathBuf> {
+    // A line is "SOURCE PATH TYPE OPTIONS", and these are all its escapes.
+    let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
+    let unescape = |path: &str| escapes.iter().fold(path.to_owned(), |it, (a, b)| it.replace(a, b));
+    let mounts = fs::read("/proc/self/mounts").unwrap_or_default();
+    let mounts = String::from_utf8_lossy(&mounts);
+    mounts.lines().filter_map(|line| Some(unescape(line.split(' ').nth(1)?).into())).collect()
 }

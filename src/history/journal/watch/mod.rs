@@ -8,8 +8,10 @@
 //! | What gives no event | How it is found |
 //! |---|---|
 //! | A write through another hard link | Every scan looks at the files that have several links |
+//! | A write through a link that is gone again | Any name that came and went between two scans makes the second a full one |
 //! | A write through a memory map | Every scan looks at the files that were mapped at the last full scan. Any other file gives an event when it is unmapped |
 //! | A write by another machine | Every scan looks at all that is not on a local file system |
+//! | A write to a file that is mounted by itself | Every scan looks at the mount points |
 //! | A write through a link that was made outside the project since the last full scan | The next full scan. See [`Lock::catch_up`](super::Lock::catch_up) |
 //! | Anything, once the queue has overflowed or the watches have run out | The scan is a full one |
 
@@ -18,6 +20,7 @@
 mod system;
 
 mod suspects;
+mod unverified;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -31,6 +34,7 @@ use parking_lot::Mutex;
 
 pub use self::suspects::Suspects;
 use self::system::Queue;
+pub use self::unverified::Unverified;
 use super::snapshot::Snapshot;
 
 /// When a project is watched, and with how many watches.
@@ -39,7 +43,8 @@ pub struct Watching {
     /// A project with fewer files and folders is not watched. Its scan is quick, and a user may have
     /// only so many watchers.
     pub min_entries: usize,
-    /// The most folders that are watched. Half of the system's limit is left to other programs in any case.
+    /// The most folders that are watched. A watcher takes an eighth of the system's limit at most in any
+    /// case, since other conversations and other programs need theirs.
     pub max_folders: usize,
 }
 
@@ -62,11 +67,18 @@ pub enum Extent {
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux reports events"))]
 enum Event<'a> {
     /// Something happened to the entry `name` of a folder, or else to the folder itself.
-    Changed { watch: i32, name: Option<&'a OsStr> },
+    Changed { watch: i32, name: Option<&'a OsStr>, kind: Kind },
     /// A watch has ended, as its folder is gone.
     Ended { watch: i32 },
     /// Events were lost.
     Overflow,
+}
+
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux reports events"))]
+enum Kind {
+    Created,
+    Deleted,
+    Other,
 }
 
 /// The watches on one project's folders. A scan calls [`Self::begin`], tells the watcher of the
@@ -78,6 +90,8 @@ pub struct Watcher {
     basis: Option<Snapshot>,
     /// The inodes that some process had mapped as shared at the last full scan.
     mapped: HashSet<u64>,
+    /// The mount points in the project at the last full scan.
+    mounts: Vec<PathBuf>,
     found: Mutex<Found>,
 }
 
@@ -102,9 +116,10 @@ impl Watcher {
     pub fn new(watching: Watching) -> Option<Self> {
         Some(Self {
             queue: Queue::open()?,
-            max_folders: watching.max_folders.min(system::max_watches() / 2),
+            max_folders: watching.max_folders.min(system::max_watches() / 8),
             basis: None,
             mapped: HashSet::new(),
+            mounts: Vec::new(),
             found: Mutex::default(),
         })
     }
@@ -114,10 +129,16 @@ impl Watcher {
         let found = self.found.get_mut();
         let mut suspects = take(&mut found.suspects);
         let mut is_sure = self.basis.take().is_some_and(|basis| basis.is(previous));
+        let mut created = HashSet::new();
         self.queue.drain(|event| match event {
-            Event::Changed { watch, name } => {
-                if let Some(folder) = found.folders.get(&watch) {
-                    suspects.add_tree(&folder.join(name.unwrap_or_default()));
+            Event::Changed { watch, name, kind } => {
+                let Some(folder) = found.folders.get(&watch) else { return };
+                let path = folder.join(name.unwrap_or_default());
+                suspects.add_tree(&path);
+                match kind {
+                    Kind::Created => _ = created.insert(path),
+                    Kind::Deleted => is_sure &= !created.contains(&path),
+                    Kind::Other => {}
                 }
             }
             Event::Ended { watch } => {
@@ -128,11 +149,13 @@ impl Watcher {
         found.listed.clear();
         found.has_new_link = false;
         if is_sure && extent == Extent::Changed {
+            self.mounts.iter().for_each(|mount| suspects.add(mount));
             return Some(suspects);
         }
         found.linked.clear();
         found.devices.clear();
-        self.mapped = system::mapped_inodes();
+        (self.mapped, self.mounts) = (system::mapped_inodes(), system::mount_points());
+        self.mounts.retain(|mount| previous.entry(mount).is_some());
         None
     }
 
@@ -173,12 +196,12 @@ impl Watcher {
             found.has_new_link |= found.linked.insert(metadata.ino());
             found.suspects.add(&folder.join(name));
         } else if self.mapped.contains(&metadata.ino()) {
-            self.suspect(&folder.join(name));
+            self.recheck(&folder.join(name));
         }
     }
 
     /// Has the next scan look at `path`, though not at all below it.
-    pub fn suspect(&self, path: &Path) {
+    pub fn recheck(&self, path: &Path) {
         self.found.lock().suspects.add(path);
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Event;
 
@@ -33,4 +33,8 @@ pub fn reports_changes(_: &Path) -> bool {
 
 pub fn mapped_inodes() -> HashSet<u64> {
     HashSet::new()
+}
+
+pub fn mount_points() -> Vec<PathBuf> {
+    Vec::new()
 }

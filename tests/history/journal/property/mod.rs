@@ -148,6 +148,10 @@ impl Case {
             5..11 => self.command(),
             11..13 => {
                 let op = self.history.file_op(&self.it, Author::Agent);
+                if matches!(op, Op::Copy(..)) {
+                    // The scan at the start of a turn is how the original is known.
+                    self.it.journal.warm().unwrap();
+                }
                 let targets = op.targets().into_iter().map(|path| self.it.path(path)).collect();
                 let step = self.it.lock().begin(self.it.origin(), Scope::Paths(targets)).unwrap();
                 self.history.run(&self.it, &op, "tool");
