@@ -3,6 +3,7 @@ name: Release
 on:
   push:
     tags: ["v*"]
+  workflow_dispatch: # a rehearsal, which publishes nothing
 
 permissions:
   contents: read
@@ -19,6 +20,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Check that the tag matches Cargo.toml
+        if: github.event_name == 'push'
         run: |
           version=$(python3 -c 'import tomllib; print(tomllib.load(open("Cargo.toml", "rb"))["package"]["version"])')
           if [[ $GITHUB_REF_NAME != "v$version" ]]; then
@@ -61,7 +63,8 @@ jobs:
         run: |
           rustup toolchain install stable --profile minimal --no-self-update
           cargo build --locked --release --bin belay --target "$TARGET"
-      - name: Smoke-test
+      - name: Check the version
+        if: github.event_name == 'push'
         run: test "$("$BELAY" --version)" = "belay ${GITHUB_REF_NAME#v}"
       - name: Play the demo
         if: matrix.container
@@ -74,8 +77,26 @@ jobs:
           path: belay-*.tar.gz
           if-no-files-found: error
 
+  package:
+    needs: version
+    runs-on: ubuntu-24.04
+    env:
+      RUSTUP_TOOLCHAIN: stable
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - name: Check that the crate can be published
+        env:
+          HAS_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN != '' }}
+        run: |
+          rustup toolchain install stable --profile minimal --no-self-update
+          cargo publish --locked --dry-run
+          [[ $HAS_TOKEN == true ]] || { echo "::error::The secret CARGO_REGISTRY_TOKEN is missing" && exit 1; }
+
   publish:
-    needs: [test, build]
+    needs: [test, build, package]
+    if: github.event_name == 'push'
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -113,4 +134,4 @@ jobs:
         run: |
           rustup toolchain install stable --profile minimal --no-self-update
           sed -i "/^\[package\]$/a repository = \"$GITHUB_SERVER_URL/$GITHUB_REPOSITORY\"" Cargo.toml
-          cargo publish --locked --allow-dirty
+          cargo publish --locked --allow-dirty --no-verify

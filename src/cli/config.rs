@@ -93,7 +93,7 @@ pub fn run(Command(action, project): Command) -> Result<()> {
         Action::Get { key, json } => get(&project, &key, json)?,
         Action::Set { key, value } => {
             config::edit_toml(&path, |document| set_valid(document, &key, &value, &path))?;
-            match check(&config::read_text(&path)?) {
+            match check(&config::read_settings(&path)?) {
                 Ok(settings) => warn_of_preference(&key, settings, &folders),
                 Err(error) => errln!("Saved. The file still has a mistake: {error:#}"),
             }
@@ -113,7 +113,7 @@ pub fn run(Command(action, project): Command) -> Result<()> {
         Action::Edit => {
             config::create_private_folder(path.parent().unwrap_or(&path))?;
             editor::edit_in_place(&path, None)?;
-            check(&config::read_text(&path)?)?;
+            check(&config::read_settings(&path)?)?;
         }
     }
     Ok(())

@@ -64,7 +64,8 @@ fn install_arguments(binary: &Path) -> Result<Option<Vec<String>>> {
     let from = source_arguments(source)
         .with_context(|| format!("cargo's source `{source}` is not known"))?;
     // A program that the release workflow built, and that cargo knows of, came by `cargo binstall`.
-    let start = [if RELEASES.is_some() { "binstall" } else { "install" }, "--locked"];
+    let start =
+        if RELEASES.is_some() { ["binstall", "--no-confirm"] } else { ["install", "--locked"] };
     let start = start.map(String::from);
     Ok(Some([&start, &from[..], &["--root".to_owned(), root.display().to_string()]].concat()))
 }

@@ -15,7 +15,7 @@ pub const MAX_SETTINGS: u64 = 1 << 20;
 
 /// Reads and parses a TOML file. A missing file reads as an empty one.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    parse_toml(&read_text(path)?, path)
+    parse_toml(&read_settings(path)?, path)
 }
 
 /// Parses `source`, the text of the file at `path`. An error names the file and the line.
@@ -44,7 +44,7 @@ pub fn parse_json<T: DeserializeOwned + Default>(bytes: &[u8]) -> Result<T> {
 /// Applies `change` to a TOML file, and keeps its comments and line endings. A missing file is
 /// created, and one that is not valid TOML in UTF-8 is refused.
 pub fn edit_toml(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-    let source = read_text(path)?;
+    let source = read_settings(path)?;
     ensure!(
         !source.contains(char::REPLACEMENT_CHARACTER),
         "{} is not UTF-8, so changing it would damage it. Save it as UTF-8",
@@ -73,11 +73,11 @@ pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
 }
 
 /// Reads a file of settings as text, with U+FFFD for invalid bytes. A missing file reads as an empty one.
-pub fn read_text(path: &Path) -> Result<String> {
+pub fn read_settings(path: &Path) -> Result<String> {
     read_text_up_to(path, MAX_SETTINGS)
 }
 
-/// Like [`read_text`], for a file of up to `max` bytes. It may be a pipe.
+/// Like [`read_settings`], for a file of up to `max` bytes. It may be a pipe.
 pub fn read_text_up_to(path: &Path, max: u64) -> Result<String> {
     let read = || {
         let mut bytes = Vec::new();

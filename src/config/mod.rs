@@ -35,7 +35,7 @@ pub(crate) use self::endpoint::{
 use self::file::parse_json;
 pub use self::file::parse_toml;
 pub(crate) use self::file::{
-    MAX_SETTINGS, edit_toml, read_bytes, read_text, read_text_up_to, read_toml, write_private,
+    MAX_SETTINGS, edit_toml, read_bytes, read_settings, read_text_up_to, read_toml, write_private,
 };
 pub use self::folders::Folders;
 pub(crate) use self::folders::{create_private_folder, has_less_room, is_disk_full};

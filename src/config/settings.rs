@@ -27,7 +27,7 @@ use super::limits::UsageSettings;
 use super::tools::{LanguageServerSettings, ToolChoice, WebSettings};
 use super::{
     Folders, Hook, Inventory, ModelChoice, Profile, Rule, Rules, SandboxSettings, Subject, foreign,
-    parse_toml, read_text, read_toml,
+    parse_toml, read_settings, read_toml,
 };
 use crate::protocol::{Approval, Effort, Mode};
 use crate::util::text;
@@ -121,7 +121,7 @@ impl Settings {
         let grants = Grants::of(folders, checkout);
         let (trusted_digests, saved_rules) = grants.read()?;
         // Each file is parsed by itself first, so that an error can name its line.
-        let user_text = read_text(&user_file)?;
+        let user_text = read_settings(&user_file)?;
         let mut user: Self = parse_toml(&user_text, &user_file)?;
         let mut fault = None;
         let mut record_fault = |error: &anyhow::Error| fault = Some(format!("{error:#}"));

@@ -36,7 +36,7 @@ impl AllowedHosts {
 
     /// Adds the hosts that `file` has from earlier runs of the conversation, and keeps new ones there.
     pub fn keep_in(&mut self, file: PathBuf) {
-        let accepted = crate::config::read_text(&file).unwrap_or_default();
+        let accepted = crate::config::read_settings(&file).unwrap_or_default();
         self.hosts.lock().extend(accepted.lines().flat_map(str::parse::<Host>));
         self.file = Some(file);
     }

@@ -70,7 +70,12 @@ impl IgnoreFiles {
 
     /// A sentence for the user about each file that has been refused so far.
     pub fn notices(&self) -> Vec<String> {
-        let notice = |why| format!("Belay {why}. So all in that folder counts as ignored.");
+        let notice = |why| {
+            format!(
+                "Belay {why}, and does not apply its rules. A search passes over its folder unless \
+                 it starts there, and any file in it that may hold a secret is closed."
+            )
+        };
         self.refusals.lock().iter().map(notice).collect()
     }
 }

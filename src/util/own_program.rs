@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-/// A command for the very program that this process runs.
+/// A command for the program that this process runs.
 pub fn own_program() -> io::Result<Command> {
     let program = std::env::current_exe()?;
     // After an update, Linux can still start the version that this process runs.

@@ -65,7 +65,12 @@ impl Printer {
     fn print(&mut self, event: &Event) {
         match event {
             Event::Opened { history, .. } => self.print_past(history, &mut Status::default()),
-            Event::Joined(state) => self.print_past(&state.transcript, &mut Status::default()),
+            Event::Joined(state) => {
+                let note = "Earlier turns are not shown. /transcript prints them all.";
+                let note = state.status.unshown.map(|_| Event::Notice(note.to_owned()));
+                self.print_past(note.as_slice(), &mut Status::default());
+                self.print_past(&state.transcript, &mut Status::default());
+            }
             _ => {}
         }
         self.style.print(event, &self.agent.status);

@@ -188,8 +188,9 @@ impl Conversation {
 
     /// Works out again all that follows from the branch.
     fn rebuild(&mut self) {
-        let is_shed = |message: &Arc<Message>| self.depth == Depth::Outline && message.is_empty();
-        self.messages = self.view().messages().filter(|message| !is_shed(message)).collect();
+        let was_dropped =
+            |message: &Arc<Message>| self.depth == Depth::Outline && message.is_empty();
+        self.messages = self.view().messages().filter(|message| !was_dropped(message)).collect();
         self.size = Size::default();
         self.messages.iter().for_each(|message| self.size.add(message));
         let mut reads = ReadTracker::default();

@@ -148,7 +148,7 @@ impl Entry {
 
     /// Frees what only the model and the chat read. What a briefing draws on stays, such as the user's
     /// words and the names of changed files.
-    pub(super) fn shed(&mut self) {
+    pub(super) fn drop_content(&mut self) {
         match self {
             Self::Prompt { images, .. } | Self::Pictures { images } => *images = Vec::new(),
             Self::Attachment(Attachment { content: content @ Content::Image(_), .. }) => {

@@ -1,4 +1,5 @@
-//! Reading a branch from its end, so that opening a long conversation costs no more than a short one.
+//! Reading a branch from its end. The last page can then be shown before the rest is read, and old
+//! entries need not be kept in full.
 
 use std::ops::ControlFlow;
 
@@ -16,7 +17,7 @@ const OUTLINE_BYTES: usize = 1 << 20;
 pub enum Depth {
     /// The last turn, which is enough to append to.
     LastTurn,
-    /// Every entry, but only the latest in full. See [`Entry::shed`].
+    /// Every entry, but only the latest in full. See [`Entry::drop_content`].
     Outline,
     /// Every entry, and in full all that the model reads.
     Working,
@@ -78,36 +79,14 @@ impl Store {
             let depth = if page.earlier().is_some() { Depth::LastTurn } else { Depth::Working };
             return Ok((page.nodes, depth));
         }
-        let (mut nodes, mut depth, mut bytes) = (Vec::new(), Depth::Working, 0);
-        // How many entries from the end the model reads, once the latest compaction has been met.
-        let (mut read, mut is_recent, mut awaits_skill) = (None, true, false);
-        self.walk_back(conversation, head, |mut node, size| {
+        let mut loader = Loader::new(wanted);
+        self.walk_back(conversation, head, |node, size| {
             inspect(&node.entry);
-            let is_read = read.is_none_or(|read| nodes.len() < read);
-            bytes += if is_recent { 0 } else { size };
-            let is_kept =
-                is_recent || (is_read && (wanted == Depth::Working || bytes <= OUTLINE_BYTES));
-            is_recent &= nodes.len() < RECENT || !node.entry.starts_turn();
-            let holds_skill = match node.entry {
-                Entry::Prompt { .. } | Entry::Result { .. } => std::mem::take(&mut awaits_skill),
-                _ => false,
-            };
-            match node.entry {
-                Entry::Skill { .. } => awaits_skill = true,
-                Entry::Compacted { kept, .. } if read.is_none() => {
-                    read = Some(kept.saturating_add(nodes.len() + 1))
-                }
-                _ if is_kept || holds_skill => {}
-                _ => {
-                    node.entry.shed();
-                    depth = if is_read { Depth::Outline } else { depth };
-                }
-            }
-            nodes.push(node);
+            loader.add(node, size);
             ControlFlow::Continue(())
         })?;
-        nodes.reverse();
-        Ok((nodes, depth))
+        loader.nodes.reverse();
+        Ok((loader.nodes, loader.depth))
     }
 
     /// Visits the entries from `last` back to the root, each with its stored size.
@@ -137,5 +116,56 @@ impl Store {
             }
         }
         Ok(())
+    }
+}
+
+/// Takes a branch's entries from the last to the first, and keeps the content of those that need it:
+///
+/// ```text
+/// first ·············· compaction's start ······················ recent turns ···· last
+///   content is dropped   the model reads these: kept, but for an   always kept
+///                        outline only up to `OUTLINE_BYTES`
+/// ```
+struct Loader {
+    wanted: Depth,
+    /// The latest first.
+    nodes: Vec<Node>,
+    depth: Depth,
+    is_recent: bool,
+    /// The stored size of the entries before the recent turns.
+    older_bytes: usize,
+    /// How many entries from the end the model reads. `None` until a compaction has been met.
+    read_by_model: Option<usize>,
+    /// Whether the next prompt or result holds a skill, which the model keeps for good.
+    awaits_skill: bool,
+}
+
+impl Loader {
+    fn new(wanted: Depth) -> Self {
+        let (nodes, older_bytes, read_by_model, awaits_skill) = Default::default();
+        let depth = Depth::Working;
+        Self { wanted, nodes, depth, is_recent: true, older_bytes, read_by_model, awaits_skill }
+    }
+
+    fn add(&mut self, mut node: Node, size: usize) {
+        let later = self.nodes.len();
+        let model_reads_it = self.read_by_model.is_none_or(|count| later < count);
+        self.older_bytes += if self.is_recent { 0 } else { size };
+        let has_room = self.wanted == Depth::Working || self.older_bytes <= OUTLINE_BYTES;
+        let holds_skill = matches!(node.entry, Entry::Prompt { .. } | Entry::Result { .. })
+            && std::mem::take(&mut self.awaits_skill);
+        match node.entry {
+            Entry::Skill { .. } => self.awaits_skill = true,
+            Entry::Compacted { kept, .. } if self.read_by_model.is_none() => {
+                self.read_by_model = Some(kept.saturating_add(later + 1))
+            }
+            _ if self.is_recent || holds_skill || (model_reads_it && has_room) => {}
+            _ => {
+                node.entry.drop_content();
+                self.depth = if model_reads_it { Depth::Outline } else { self.depth };
+            }
+        }
+        self.is_recent &= later < RECENT || !node.entry.starts_turn();
+        self.nodes.push(node);
     }
 }

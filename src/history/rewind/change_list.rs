@@ -1,16 +1,16 @@
 //! The list of the files that a conversation has changed, kept up to date at the cost of what changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::{Changed, History};
-use crate::git;
 use crate::history::journal::Stamp;
 use crate::project::diff::{Diff, Stat};
 use crate::protocol::ChangeKind;
+use crate::{git, process};
 
 /// Looking up more paths than this one by one takes longer than reading all the changes.
 const MAX_LOOKUPS: usize = 100;
@@ -22,6 +22,8 @@ const BATCH: usize = 1024;
 pub struct ChangeList {
     /// Sorted by path.
     files: Arc<[Arc<ListedChange>]>,
+    /// The files that were listed once and are not now. They come back if, say, a stash is popped.
+    dropped: Arc<[Arc<ListedChange>]>,
     /// Git's HEAD when the list was made.
     head: Option<String>,
 }
@@ -33,6 +35,7 @@ pub struct ListedChange {
     pub kind: ChangeKind,
     /// The numbers of added and removed lines, or `None` for a binary file.
     pub stat: Option<Stat>,
+    /// The file's stamp, or `None` if it is missing or has changed while the list was being made.
     stamp: Option<Stamp>,
 }
 
@@ -65,8 +68,10 @@ impl ChangeList {
         conversation: &str,
         git: &git::Reader,
     ) -> Result<Self> {
+        let (began, known) = (process::now(), || self.files.iter().chain(&*self.dropped));
+        let stamp = |path: &Path| Stamp::at(path).filter(|stamp| stamp.changed < began);
         if on_disk {
-            let touched = self.files.iter().filter(|file| Stamp::at(&file.path) != file.stamp);
+            let touched = known().filter(|file| Stamp::at(&file.path) != file.stamp);
             paths.extend(touched.take(MAX_LOOKUPS + 1).map(|file| file.path.clone()));
         }
         let head = git.head();
@@ -86,17 +91,23 @@ impl ChangeList {
                 Some(commits) => commits,
                 None => commits.insert(history.commits_since_start(conversation, git)?),
             };
-            files.extend(commits.subtract_from(batch).into_iter().map(|it| Arc::new(it.into())));
+            for Changed { path, kind, before, after, .. } in commits.subtract_from(batch) {
+                let stat = Diff::new(before.as_deref(), after.as_deref()).as_ref().map(Diff::stat);
+                files.push(Arc::new(ListedChange { stamp: stamp(&path), path, kind, stat }));
+            }
         }
         files.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(Self { files: files.into(), head })
-    }
-}
 
-impl From<Changed> for ListedChange {
-    fn from(Changed { path, kind, before, after, .. }: Changed) -> Self {
-        let stat = Diff::new(before.as_deref(), after.as_deref()).as_ref().map(Diff::stat);
-        let stamp = Stamp::at(&path);
-        Self { path, kind, stat, stamp }
+        let listed = HashSet::<&Path>::from_iter(files.iter().map(|file| &*file.path));
+        let dropped = known().filter(|file| !listed.contains(&*file.path)).map(|file| {
+            match is_partial && !paths.contains(&file.path) {
+                true => file.clone(),
+                false => {
+                    ListedChange { path: file.path.clone(), stamp: stamp(&file.path), ..**file }
+                        .into()
+                }
+            }
+        });
+        Ok(Self { dropped: dropped.collect(), files: files.into(), head })
     }
 }

@@ -17,7 +17,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::{AtFlags, CWD, FileType, Timespec, Timestamps};
 
 use super::Recipe;
-use crate::config::{has_less_room, read_text};
+use crate::config::{has_less_room, read_settings};
 use crate::git::Repository;
 use crate::history::journal::{Listed, MAX_LOADED, list, read_regular};
 use crate::project::check_ignore_file;
@@ -55,7 +55,7 @@ pub struct Copied {
 impl<'a> Copier<'a> {
     pub fn new(project: &'a Project, to: &'a Path, recipe: &'a Recipe) -> Result<Self> {
         let path = project.root().join(INCLUDE_FILE);
-        let patterns = check_ignore_file(&path).and_then(|()| read_text(&path))?;
+        let patterns = check_ignore_file(&path).and_then(|()| read_settings(&path))?;
         let mut builder = GitignoreBuilder::new(".");
         for (number, line) in (1..).zip(patterns.lines()) {
             builder.add_line(None, line).with_context(|| format!("{INCLUDE_FILE}:{number}"))?;

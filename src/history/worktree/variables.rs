@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 
 use super::Worktree;
-use crate::config::read_text;
+use crate::config::read_settings;
 use crate::process::{Environment, variable};
 
 /// The ports that worktrees get. They end where Linux begins to hand out its own.
@@ -100,5 +100,5 @@ fn cargo_settings(root: &Path, environment: &Environment) -> Vec<toml::Table> {
     let in_home = || Some(variable(environment, "HOME")?.join(".cargo"));
     let home = variable(environment, "CARGO_HOME").map(PathBuf::from).or_else(in_home);
     let files = [root.join(".cargo")].into_iter().chain(home).map(|it| it.join("config.toml"));
-    files.filter_map(|file| read_text(&file).ok()?.parse().ok()).collect()
+    files.filter_map(|file| read_settings(&file).ok()?.parse().ok()).collect()
 }

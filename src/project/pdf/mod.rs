@@ -42,7 +42,10 @@ pub fn text_of(pdf: Vec<u8>, pages: RangeInclusive<usize>) -> Result<String> {
         Some(0) => Ok(said),
         Some(1) => bail!(said),
         Some(_) => bail!("it is damaged"),
-        None => bail!("reading it takes over {} or {MAX_SECONDS} seconds", bytes(MAX_MEMORY)),
+        None => bail!(
+            "it is damaged, or reading it takes over {} or {MAX_SECONDS} seconds",
+            bytes(MAX_MEMORY)
+        ),
     }
 }
 

@@ -344,3 +344,15 @@ fn a_filtered_file_is_only_staged_whole_where_its_filter_does_not_run() {
     screen.keys(" ").settle();
     assert_eq!([scratch.read("a.up"), staged(&scratch, "a.up")], ["one\ntwo\n", "ONE\nTWO\n"]);
 }
+
+#[test]
+fn a_change_that_is_stashed_and_popped_comes_back_to_the_pane() {
+    let scratch = Scratch::new().with("a.txt", "1\n").committed();
+    let turns = vec![crate::support::call::run("echo 2 >a.txt"), Turn::text("Done.")];
+    let mut screen = Screen::new(Driver::yolo(&scratch, turns), 120, 30);
+    screen.keys("go\n").settle().shows("Changes 1");
+    scratch.git(&["stash", "-q"]);
+    screen.update(belay::frontend::tui::Msg::Disk).wait(11_000).lacks("Changes 1");
+    scratch.git(&["stash", "pop", "-q"]);
+    screen.update(belay::frontend::tui::Msg::Disk).wait(11_000).shows("Changes 1");
+}

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Launch;
-use crate::config::read_text;
+use crate::config::read_settings;
 use crate::config::read_toml;
 
 /// The features of Codex that act without asking, or after the turn has ended. With
@@ -37,7 +37,7 @@ def asking_rule(pattern, *_rest, **_named):
 /// and the thread begins in that project so that Codex loads them.
 pub fn prepare(launch: &mut Launch) -> Result<()> {
     for (index, path) in rules_files(launch).iter().enumerate() {
-        let rules = read_text(path)?;
+        let rules = read_settings(path)?;
         let asking = format!("{ASKING_RULE}\n{}", rules.replace("prefix_rule", "asking_rule"));
         launch.write(&format!(".codex/rules/{index}.rules"), &asking)?;
     }

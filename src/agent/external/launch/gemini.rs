@@ -15,7 +15,7 @@ pub fn prepare(launch: &mut Launch) -> Result<()> {
     // In an untrusted folder, Gemini CLI also skips the user's `~/.gemini/.env`. Many users keep
     // their key there, so Belay passes the file's variables on.
     let home = launch.path_in("GEMINI_CLI_HOME").or_else(|| launch.path_in("HOME"));
-    let own = home.and_then(|home| crate::config::read_text(&home.join(".gemini/.env")).ok());
+    let own = home.and_then(|home| crate::config::read_settings(&home.join(".gemini/.env")).ok());
     for (name, value) in own.iter().flat_map(|own| own.lines()).filter_map(assignment) {
         launch.environment.entry(name.into()).or_insert_with(|| value.into());
     }

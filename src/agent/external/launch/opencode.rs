@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
 use super::Launch;
-use crate::config::read_text;
+use crate::config::read_settings;
 use crate::project::sensitive_globs;
 use crate::util::json::Lenient;
 
@@ -59,7 +59,7 @@ fn project_plugin(launch: &Launch) -> Option<PathBuf> {
 }
 
 fn may_name_plugin(config: &Path) -> bool {
-    let text = match config.is_file().then(|| read_text(config)) {
+    let text = match config.is_file().then(|| read_settings(config)) {
         Some(Ok(text)) => text,
         unread => return unread.is_some(),
     };

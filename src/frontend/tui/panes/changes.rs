@@ -22,6 +22,8 @@ pub struct ChangesPane {
     selected: usize,
     outdated: Outdated,
     has_had_files: bool,
+    /// Whether a load has failed, so that the next one must read everything.
+    has_failed: bool,
     loading: Task<ChangeList>,
 }
 
@@ -53,7 +55,9 @@ impl ChangesPane {
     /// Collects a finished load, starts another if the list is outdated, and returns whether a new
     /// list has arrived. Only one load runs at a time.
     pub fn poll(&mut self, cx: &mut Cx) -> bool {
+        let was_loading = self.loading.is_pending();
         let is_new = cx.receive(&mut self.loading).map(|list| self.list = list).is_some();
+        self.has_failed |= was_loading && !is_new && !self.loading.is_pending();
         self.has_had_files |= self.len() > 0;
         self.move_by(0, cx);
         self.load_if_outdated(cx);
@@ -67,7 +71,8 @@ impl ChangesPane {
     fn load_if_outdated(&mut self, cx: &mut Cx) {
         if !self.loading.is_pending() && self.outdated != Outdated::default() {
             let (conversation, list) = (cx.conversation(), self.list.clone());
-            let outdated = std::mem::take(&mut self.outdated);
+            let mut outdated = std::mem::take(&mut self.outdated);
+            outdated.everything |= std::mem::take(&mut self.has_failed);
             self.loading =
                 cx.run(move |reader| reader.update_changes(&conversation, &list, outdated));
         }
