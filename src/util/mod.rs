@@ -2,6 +2,7 @@
 
 mod amounts;
 pub(crate) mod editor;
+mod file_lock;
 pub(crate) mod front_matter;
 pub(crate) mod json;
 pub(crate) mod migrations;
@@ -15,6 +16,7 @@ pub(crate) mod walk;
 use anyhow::Result;
 
 pub(crate) use self::amounts::{dollars, tokens};
+pub(crate) use self::file_lock::FileLock;
 pub(crate) use self::own_program::own_program;
 pub(crate) use self::signals::{Signals, with_action};
 

@@ -25,7 +25,7 @@ use crate::history::journal::Origin;
 use crate::project::Project;
 use crate::protocol::{Message, Mode, PlanItem, Recipient, ToolResult};
 use crate::secrets::{Redact, Redactor};
-use crate::util::blocking;
+use crate::util::{FileLock, blocking};
 
 /// The branch of a conversation that an agent works on.
 ///
@@ -48,7 +48,7 @@ pub struct Conversation {
     /// is higher, another terminal has rewound the conversation since.
     moves: i64,
     /// A locked file, held if this is the first Belay to have the conversation open.
-    claim: Option<File>,
+    claim: Option<FileLock>,
     /// For a subagent's conversation, the turn of its parent that started it.
     parent_turn: Option<EntryId>,
 }
@@ -306,11 +306,11 @@ impl Conversation {
 }
 
 /// Locks the file that marks a conversation as open. `None` if another Belay has locked it.
-fn claim(store: &Store, id: &str) -> Result<Option<File>> {
+fn claim(store: &Store, id: &str) -> Result<Option<FileLock>> {
     let folder = store.folder().join("locks");
     create_private_folder(&folder)?;
     let file = File::create(folder.join(id))?;
-    Ok(file.try_lock().is_ok().then_some(file))
+    Ok(file.try_lock().is_ok().then(|| FileLock::held_on(file)))
 }
 
 /// The stored head, and how often it has been moved. Both are empty if nothing is stored.

@@ -5,12 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
+use super::codec::path_bytes;
 use super::compare::{Comparison, Observed};
-use super::log::Change;
+use super::log::{self, Change, Logged};
 use super::snapshot::{Entry, Snapshot};
 use super::stamp::Stamp;
 use super::state::Hash;
-use super::{Doubt, Evidence, GapReason, Source};
+use super::{Doubt, Error, Evidence, GapReason, Journal, Source};
 
 /// Sets the `source` of each change that may have made a copy. If the source is unknown and may be
 /// gone, the change gets [`Doubt::MaybeMoved`].
@@ -148,17 +149,35 @@ fn originals(observed: &[Observed], comparison: Comparison<'_>) -> HashMap<Hash,
     originals
 }
 
-/// Sets the `source` of each of a file tool's `changes` that wrote what another file of the `project`
-/// still holds. The tool's own snapshots, such as that `after` it, have only its targets.
-pub fn trace_beyond_targets(changes: &mut [Change], after: &Snapshot, project: &Snapshot) {
+/// Sets the `source` of each of a file tool's `changes` that wrote what another file of the project
+/// still holds, unless an agent wrote that too. The tool's own snapshots, such as that `after` it,
+/// have only its targets.
+pub fn trace_beyond_targets(
+    journal: &Journal,
+    changes: &mut [Change],
+    after: &Snapshot,
+) -> Result<(), Error> {
+    let Some(project) = journal.cache().latest.clone() else { return Ok(()) };
     let content = |it: &Change| Some((new_content(it)?, after.entry(&it.path)?.stamp.size));
     let written = HashMap::from_iter(changes.iter().filter_map(content).filter(|it| it.1 > 0));
-    let held =
-        holders(project, &written).filter(|(_, path, stamp)| Stamp::at(path) == Some(*stamp));
-    let originals = HashMap::<_, _>::from_iter(held.map(|(hash, path, _)| (hash, path)));
+    let mut originals = HashMap::new();
+    for (hash, path, stamp) in holders(&project.snapshot, &written) {
+        if originals.contains_key(&hash) || Stamp::at(&path) != Some(stamp) {
+            continue;
+        }
+        let logged = journal.store.read(|db| log::changes(db, "path = ?", [path_bytes(&path)]))?;
+        let is_agents_own = |Logged { change, .. }: &Logged| {
+            change.transition.from.is_absent()
+                && new_content(change) == Some(hash)
+                && change.source.is_none()
+                && change.doubt == Doubt::None
+        };
+        originals.extend((!logged.iter().any(is_agents_own)).then_some((hash, path)));
+    }
     for change in changes.iter_mut().filter(|change| change.source.is_none()) {
         change.source = new_content(change).and_then(|hash| originals.get(&hash).cloned());
     }
+    Ok(())
 }
 
 /// The files in `snapshot` that hold one of the `contents`, which are given with their sizes.

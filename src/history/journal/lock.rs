@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::log::{Intent, Step};
-use super::store::FileLock;
 use super::{Error, Journal, Origin};
 use crate::project::Identity;
+use crate::util::FileLock;
 
 const STEP_LOCK: &str = "step.lock";
 

@@ -172,12 +172,7 @@ impl Lock {
                 notes.parties.own = Evidence::of_paths(before.starts(), writes);
                 let comparison = Comparison { before, after, began: None };
                 let mut found = Findings::of(journal, comparison, &notes.parties, None)?;
-                let project = journal.cache().latest.clone().map(|it| it.snapshot);
-                copies::trace_beyond_targets(
-                    &mut found.changes,
-                    after,
-                    &project.unwrap_or_default(),
-                );
+                copies::trace_beyond_targets(journal, &mut found.changes, after)?;
                 found
             }
             Before::Tree { saved, clock, git } => {

@@ -16,7 +16,7 @@ use super::objects::Objects;
 use super::state::Hash;
 use crate::process;
 use crate::util::migrations::{MigrationError, Migrations};
-use crate::util::text;
+use crate::util::{FileLock, text};
 
 pub const DATABASE: &str = "journal.db";
 const MIGRATIONS: Migrations = Migrations(&[
@@ -39,17 +39,6 @@ pub struct Store {
 struct Database {
     connection: Connection,
     inode: u64,
-}
-
-/// An exclusive `flock`, which the system releases however the process ends.
-#[derive(Debug)]
-pub struct FileLock(File);
-
-impl Drop for FileLock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that another thread forked has yet to exec.
-        _ = self.0.unlock();
-    }
 }
 
 impl Store {
@@ -194,7 +183,7 @@ impl Store {
     pub fn try_lock(&self, name: &str) -> Result<Option<FileLock>, Error> {
         let file = self.file(name)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(FileLock(file))),
+            Ok(()) => Ok(Some(FileLock::held_on(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(self.io_error(error)),
         }
@@ -203,7 +192,7 @@ impl Store {
     pub fn lock(&self, name: &str) -> Result<FileLock, Error> {
         let file = self.file(name)?;
         file.lock().map_err(|error| self.io_error(error))?;
-        Ok(FileLock(file))
+        Ok(FileLock::held_on(file))
     }
 
     pub fn io_error(&self, error: io::Error) -> Error {

@@ -14,11 +14,12 @@ use super::log::{Intent, Step};
 use super::scan::Scan;
 use super::snapshot::{Entry, Rare, Snapshot, SnapshotSlot};
 use super::state::State;
-use super::store::{Counter, FileLock, Sql};
+use super::store::{Counter, Sql};
 use super::walk::{MAX_ENTRIES, Pass};
 use super::watch::{Extent, Unverified, Watcher};
 use super::{Error, Gap, GapReason, Journal, Origin, Tracking};
 use crate::secrets::ChangedFolders;
+use crate::util::FileLock;
 
 /// The lock that is held while the project is scanned, and while unused content is deleted. Without
 /// it, eviction could delete content that a scan has copied for a snapshot that is not yet saved.

@@ -395,3 +395,14 @@ fn a_file_that_tools_delete_and_write_elsewhere_goes_back_unasked() {
     it.write("draft", "mine\n");
     assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
 }
+
+#[test]
+fn a_file_that_only_equals_another_of_the_agents_is_no_copy() {
+    let it = Fixture::new("");
+    it.write("one", "{}\n");
+    it.journal.warm().unwrap();
+    let start = it.mark();
+    it.write("two", "{}\n");
+    it.user("rm one");
+    assert_eq!(it.changes(&it.rewind(start).restored), ["D two"]);
+}
