@@ -77,7 +77,7 @@ pub fn read_settings(path: &Path) -> Result<String> {
     read_text_up_to(path, MAX_SETTINGS)
 }
 
-/// Like [`read_settings`], for a file of up to `max` bytes. It may be a pipe.
+/// Like [`read_settings`], but the limit is `max` bytes. Unlike [`read_bytes`], this also reads a pipe.
 pub fn read_text_up_to(path: &Path, max: u64) -> Result<String> {
     let read = || {
         let mut bytes = Vec::new();

@@ -558,8 +558,10 @@ impl Recorder {
         let origin = Origin { label: label.to_owned(), ..origin };
         let (background, journal) = (self.background.clone(), self.journal.clone());
         let (recorded, lock) = blocking(move || {
-            let recorded = lock.catch_up(origin, background.take_evidence_and_prune(), extent)?;
-            if background.is_empty() {
+            let processes = background.take_evidence_and_prune();
+            let had_processes = !processes.is_empty();
+            let recorded = lock.catch_up(origin, processes, extent)?;
+            if had_processes && background.is_empty() {
                 journal.clear_running_gaps()?;
             }
             Ok((recorded, lock))

@@ -75,9 +75,9 @@ impl Launch {
         }
     }
 
-    /// A launch that runs `words`, the parsed form of `line`, without a shell if they call a compiled
-    /// program. Otherwise `line` runs in a shell after all, which has the built-ins, runs scripts, and
-    /// says best what is wrong.
+    /// A launch for `line`, whose parsed form is `words`. If the first word names a compiled program, that
+    /// program is started directly. Anything else runs in a shell, which has the built-ins, knows how to
+    /// run a script, and gives its usual errors.
     pub fn call(line: &str, words: &[String], folder: &Path, environment: &Environment) -> Self {
         let shell = Self::shell(line, folder);
         let locate = |name: &String| match name.contains('/') {

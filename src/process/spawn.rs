@@ -88,7 +88,7 @@ mod glibc {
                 libc::posix_spawn_file_actions_adddup2(&mut actions, output, 1),
                 libc::posix_spawn_file_actions_adddup2(&mut actions, output, 2),
                 add_chdir(&mut actions, folder.as_ptr()),
-                // Rust programs ignore SIGPIPE, which a command would inherit.
+                // Belay ignores SIGPIPE, as every Rust program does. A command must not inherit that.
                 libc::sigemptyset(&mut signals),
                 libc::sigaddset(&mut signals, libc::SIGPIPE),
                 libc::posix_spawnattr_init(&mut attributes),

@@ -89,7 +89,8 @@ impl Store {
         Ok((loader.nodes, loader.depth))
     }
 
-    /// Visits the entries from `last` back to the root, each with its stored size.
+    /// Calls `visit` with each entry of the branch that ends at `last`, newest first, and with the size of
+    /// that entry's JSON in bytes.
     fn walk_back(
         &self,
         conversation: &str,

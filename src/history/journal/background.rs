@@ -68,7 +68,7 @@ impl Lock {
 
         let last = journal.store.read(Step::last_closed)?;
         let edits = journal.find_edits(&saved, &after, &found.changes, last)?;
-        let (after, branch) = (after, journal.branch());
+        let branch = journal.branch();
         let (step, saved) = journal.store.write(|db| {
             edits.iter().try_for_each(|edit| edit.insert(db))?;
             let step = (!found.changes.is_empty())

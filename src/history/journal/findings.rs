@@ -34,8 +34,8 @@ impl Findings {
     ) -> Result<Self, Error> {
         let own = &parties.own;
         let (mut observed, mut gaps) = comparison.changes(&own.targets);
-        // The first snapshot lacks any write that gave no event. One from before the action is the
-        // user's, unless an earlier command may have made it.
+        // A write that the watcher missed can turn up here although it is older than the action. It is
+        // left out as the user's own, unless an earlier command was writing at that time.
         let is_older = |it: &Observed| {
             it.is_in_place() && comparison.began.is_some_and(|began| it.new.changed < began.start())
         };

@@ -67,10 +67,11 @@ impl Sources {
             let stamp = git::index_stamp(&repository);
             (repository, stamp)
         });
-        // Taking all for ignored errs on the side of treating a file as a secret.
-        let read = |path: &PathBuf| match check_ignore_file(path) {
-            Ok(()) => read_ignore_rules(path).unwrap_or_default(),
-            Err(_) => b"*".to_vec(),
+        let read = |path: &PathBuf| match read_ignore_rules(path) {
+            Ok(rules) => rules,
+            // A file that is past a limit ignores everything, so that no secret is taken for source.
+            Err(_) if check_ignore_file(path).is_err() => b"*".to_vec(),
+            Err(_) => Vec::new(),
         };
         Self { patterns: Vec::from_iter(files.iter().map(read)).join(&b'\n'), repository }
     }

@@ -54,6 +54,11 @@ impl ChangeList {
         &self.files
     }
 
+    /// Whether any file is listed, or was once.
+    pub fn has_had_files(&self) -> bool {
+        !self.files.is_empty() || !self.dropped.is_empty()
+    }
+
     /// Whether `path` is listed, or anything below it.
     pub fn has_within(&self, path: &Path) -> bool {
         let first = self.files.partition_point(|file| file.path.as_path() < path);

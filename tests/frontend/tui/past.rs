@@ -65,7 +65,7 @@ fn the_start_and_a_search_reach_the_first_turns() {
 
 #[test]
 fn the_model_gets_all_that_it_has_not_been_given_a_summary_of() {
-    // The turns are more than is loaded before the first prompt.
+    // The padding makes the conversation too large for a resume to load it in full.
     let (scratch, padding) = (Scratch::new(), " pad".repeat(600));
     let entries = (0..TURNS).flat_map(|number| turn(number, &padding)).collect();
     let mut driver = resumed(&scratch, entries, vec![Turn::text("A summary."); 9]);

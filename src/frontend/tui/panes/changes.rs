@@ -21,7 +21,6 @@ pub struct ChangesPane {
     list: ChangeList,
     selected: usize,
     outdated: Outdated,
-    has_had_files: bool,
     /// Whether a load has failed, so that the next one must read everything.
     has_failed: bool,
     loading: Task<ChangeList>,
@@ -40,7 +39,7 @@ impl ChangesPane {
     /// Checks the list against the disk if it has ever had a file, as the user may have edited one, or a
     /// commit may have been made or undone.
     pub fn recheck(&mut self, cx: &mut Cx) {
-        self.outdated.on_disk |= self.has_had_files;
+        self.outdated.on_disk |= self.list.has_had_files();
         self.load_if_outdated(cx);
     }
 
@@ -58,7 +57,6 @@ impl ChangesPane {
         let was_loading = self.loading.is_pending();
         let is_new = cx.receive(&mut self.loading).map(|list| self.list = list).is_some();
         self.has_failed |= was_loading && !is_new && !self.loading.is_pending();
-        self.has_had_files |= self.len() > 0;
         self.move_by(0, cx);
         self.load_if_outdated(cx);
         is_new

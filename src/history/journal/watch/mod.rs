@@ -12,7 +12,7 @@
 //! | A write through a memory map | Every scan looks at the files that were mapped at the last full scan. Any other file gives an event when it is unmapped |
 //! | A write by another machine | Every scan looks at all that is not on a local file system |
 //! | A write to a file that is mounted by itself | Every scan looks at the mount points |
-//! | A write through a link that was made outside the project since the last full scan | The next full scan. See [`Lock::catch_up`](super::Lock::catch_up) |
+//! | A write through a new hard link outside the project | Only a full scan finds it, such as the one that ends a turn. [`Unverified`] tells whether a command made it |
 //! | Anything, once the queue has overflowed or the watches have run out | The scan is a full one |
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
