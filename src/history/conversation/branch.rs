@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::load::Loaded;
 use super::tokens::Size;
 use super::{Depth, Entry, EntryId, Node, ReadTracker, Store, View};
 use crate::config::create_private_folder;
@@ -181,9 +182,10 @@ impl Conversation {
         Ok(())
     }
 
-    fn set_branch(&mut self, (branch, depth): (Vec<Node>, Depth)) {
-        (self.branch, self.depth) = (branch, depth);
+    fn set_branch(&mut self, Loaded { nodes, depth, size }: Loaded) {
+        (self.branch, self.depth) = (nodes, depth);
         self.rebuild();
+        self.size = size.unwrap_or(self.size);
     }
 
     /// Works out again all that follows from the branch.
@@ -276,7 +278,7 @@ impl Conversation {
         &self.messages
     }
 
-    /// The size of [`Self::messages`].
+    /// The size of what the model reads, even if only an outline is loaded.
     pub(crate) fn size(&self) -> Size {
         self.size
     }
@@ -325,7 +327,7 @@ fn load(
     head: Option<EntryId>,
     depth: Depth,
     redactor: &Redactor,
-) -> Result<(Vec<Node>, Depth)> {
+) -> Result<Loaded> {
     store.load(id, head, depth, |entry| {
         if let Some(Message::User { text, .. } | Message::Tool(ToolResult { output: text, .. })) =
             entry.message().as_deref()

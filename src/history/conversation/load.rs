@@ -2,10 +2,12 @@
 //! entries need not be kept in full.
 
 use std::ops::ControlFlow;
+use std::slice;
 
 use anyhow::Result;
 
-use super::{Entry, EntryId, Node, Store, json};
+use super::tokens::Size;
+use super::{Entry, EntryId, Node, Store, View, json};
 
 /// The latest entries are always loaded in full, even if the model no longer reads them.
 const RECENT: usize = 400;
@@ -21,6 +23,16 @@ pub enum Depth {
     Outline,
     /// Every entry, and in full all that the model reads.
     Working,
+}
+
+/// A branch, as far as it is loaded.
+pub(super) struct Loaded {
+    /// Oldest first.
+    pub nodes: Vec<Node>,
+    /// May be more than was asked for.
+    pub depth: Depth,
+    /// For an outline, the size of all that the model reads, which `nodes` alone do not tell.
+    pub size: Option<Size>,
 }
 
 /// Some whole turns of a branch.
@@ -64,20 +76,19 @@ impl Store {
         Ok(query.query_map([conversation], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    /// The branch that ends at `head`, and its depth, which may be more than is `wanted`. `inspect` is
-    /// shown each entry in full.
+    /// The branch that ends at `head`. `inspect` is shown each entry in full.
     pub(super) fn load(
         &self,
         conversation: &str,
         head: Option<EntryId>,
         wanted: Depth,
         inspect: impl Fn(&Entry),
-    ) -> Result<(Vec<Node>, Depth)> {
+    ) -> Result<Loaded> {
         if wanted == Depth::LastTurn {
             let page = self.page(conversation, head, 1)?;
             page.nodes.iter().for_each(|node| inspect(&node.entry));
             let depth = if page.earlier().is_some() { Depth::LastTurn } else { Depth::Working };
-            return Ok((page.nodes, depth));
+            return Ok(Loaded { nodes: page.nodes, depth, size: None });
         }
         let mut loader = Loader::new(wanted);
         self.walk_back(conversation, head, |node, size| {
@@ -85,8 +96,9 @@ impl Store {
             loader.add(node, size);
             ControlFlow::Continue(())
         })?;
-        loader.nodes.reverse();
-        Ok((loader.nodes, loader.depth))
+        let Loader { mut nodes, depth, size, .. } = loader;
+        nodes.reverse();
+        Ok(Loaded { nodes, depth, size: (depth == Depth::Outline).then_some(size) })
     }
 
     /// Calls `visit` with each entry of the branch that ends at `last`, newest first, and with the size of
@@ -137,15 +149,27 @@ struct Loader {
     older_bytes: usize,
     /// How many entries from the end the model reads. `None` until a compaction has been met.
     read_by_model: Option<usize>,
+    /// How many entries from the end are not masked.
+    unmasked: usize,
+    /// The size of what the model reads. It is counted only for an outline.
+    size: Size,
     /// Whether the next prompt or result holds a skill, which the model keeps for good.
     awaits_skill: bool,
 }
 
 impl Loader {
     fn new(wanted: Depth) -> Self {
-        let (nodes, older_bytes, read_by_model, awaits_skill) = Default::default();
-        let depth = Depth::Working;
-        Self { wanted, nodes, depth, is_recent: true, older_bytes, read_by_model, awaits_skill }
+        Self {
+            wanted,
+            nodes: Vec::new(),
+            depth: Depth::Working,
+            is_recent: true,
+            older_bytes: 0,
+            read_by_model: None,
+            unmasked: usize::MAX,
+            size: Size::default(),
+            awaits_skill: false,
+        }
     }
 
     fn add(&mut self, mut node: Node, size: usize) {
@@ -155,8 +179,14 @@ impl Loader {
         let has_room = self.wanted == Depth::Working || self.older_bytes <= OUTLINE_BYTES;
         let holds_skill = matches!(node.entry, Entry::Prompt { .. } | Entry::Result { .. })
             && std::mem::take(&mut self.awaits_skill);
+        if model_reads_it && self.wanted == Depth::Outline {
+            self.count(&node, later >= self.unmasked && !holds_skill);
+        }
         match node.entry {
             Entry::Skill { .. } => self.awaits_skill = true,
+            Entry::Masked { kept } => {
+                self.unmasked = self.unmasked.min(kept.saturating_add(later + 1))
+            }
             Entry::Compacted { kept, .. } if self.read_by_model.is_none() => {
                 self.read_by_model = Some(kept.saturating_add(later + 1))
             }
@@ -168,5 +198,13 @@ impl Loader {
         }
         self.is_recent &= later < RECENT || !node.entry.starts_turn();
         self.nodes.push(node);
+    }
+
+    fn count(&mut self, node: &Node, is_masked: bool) {
+        // Only the latest summary is read.
+        if !matches!(node.entry, Entry::Compacted { .. }) || self.read_by_model.is_none() {
+            let view = View::of(slice::from_ref(node)).masked_before(is_masked.into());
+            view.messages().for_each(|message| self.size.add(&message));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! A long conversation opens at its end, and the rest is read when it is wanted.
 
-use belay::protocol::{Event, Op};
+use belay::protocol::{Event, Op, Topic};
 use serde_json::{Value, json};
 use termina::event::KeyCode;
 
@@ -74,6 +74,30 @@ fn the_model_gets_all_that_it_has_not_been_given_a_summary_of() {
     let requests = Value::from(driver.server.requests()).to_string();
     assert_eq!(requests.matches("Agent: \\n").count(), 0, "a reply has lost its text");
     assert_has(&requests, "Answer 150.");
+}
+
+#[test]
+fn the_context_is_measured_whole_though_a_resume_loads_only_a_part() {
+    let (scratch, padding) = (Scratch::new(), " pad".repeat(600));
+    let result = json!({ "id": "a", "ok": true, "output": padding, "truncated": null });
+    let result = json!({ "type": "result", "result": result, "summary": "" });
+    let turn_with_output = |number| turn(number, &padding).into_iter().chain([result.clone()]);
+    let mut entries = Vec::from_iter((0..TURNS).flat_map(turn_with_output));
+    entries.push(json!({ "type": "masked", "kept": 3 * 500 }));
+    let compacted =
+        json!({ "type": "compacted", "summary": "", "briefing": "", "kept": 3 * 600 + 1 });
+    entries.push(compacted);
+
+    let mut driver = resumed(&scratch, entries, vec![]);
+    driver.until(|event| matches!(event, Event::Context(_)).then_some(()));
+    driver.send(Op::Report(Topic::Context));
+    let report = driver.until(|event| match event {
+        Event::Report { text, .. } => Some(text.clone()),
+        _ => None,
+    });
+    // The model reads 600 answers and 500 outputs of about 600 tokens each, and 100 masks.
+    assert_has(&report, "| Messages | 364k |");
+    assert_has(&report, "| Tool output | 301k |");
 }
 
 #[test]
