@@ -3,6 +3,7 @@
 //! [`Project::resolve`] turns a path that a model gave into a [`ProjectPath`], or says why the path
 //! may not be used.
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
@@ -33,7 +34,7 @@ pub struct Project {
     /// Belay's own folders, which are closed wherever they are.
     private: Vec<PathBuf>,
     /// Where the user's other programs keep their logins.
-    credentials: Vec<PathBuf>,
+    credentials: HashSet<PathBuf>,
     /// The user's folders of skills, which stay readable even where they lie inside one of
     /// `credentials` or `private`.
     skills: Vec<PathBuf>,
@@ -137,7 +138,6 @@ impl Project {
             place.exists().then(|| place.canonicalize().ok()).flatten().into_iter().chain([place])
         };
         self.credentials = credentials_in(&home).flat_map(both).collect();
-        self.credentials.dedup();
         Self { home: Some(home), ..self }
     }
 
@@ -343,12 +343,12 @@ impl Project {
         let roots = || self.scratch.iter().chain(&self.roots);
         let root = roots().find(|root| path.starts_with(root));
         let mut below_root = path.ancestors().take_while(|it| root.is_none_or(|root| it != root));
-        let is_below = |place: &PathBuf| {
+        let is_closed = |place: &Path| {
             let opens = |folder: &PathBuf| folder.starts_with(place) && path.starts_with(folder);
-            path.starts_with(place) && !roots().chain(&self.skills).any(opens)
+            self.credentials.contains(place) && !roots().chain(&self.skills).any(opens)
         };
         (self.is_private(path) && !self.is_in_skills(path))
-            || self.credentials.iter().any(is_below)
+            || path.ancestors().any(is_closed)
             || below_root.any(has_sensitive_name)
     }
 

@@ -21,15 +21,15 @@ const BATCH: usize = 1024;
 #[derive(Debug, Clone, Default)]
 pub struct ChangeList {
     /// Sorted by path.
-    files: Arc<[Arc<ListedChange>]>,
+    files: Arc<[ListedChange]>,
     /// The files that were listed once and are not now. They come back if, say, a stash is popped.
-    dropped: Arc<[Arc<ListedChange>]>,
+    dropped: Arc<[ListedChange]>,
     /// Git's HEAD when the list was made.
     head: Option<String>,
 }
 
 /// One file in a [`ChangeList`].
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ListedChange {
     pub path: PathBuf,
     pub kind: ChangeKind,
@@ -50,7 +50,7 @@ pub struct Outdated {
 }
 
 impl ChangeList {
-    pub fn files(&self) -> &[Arc<ListedChange>] {
+    pub fn files(&self) -> &[ListedChange] {
         &self.files
     }
 
@@ -81,38 +81,44 @@ impl ChangeList {
         }
         let head = git.head();
         let is_partial = !everything && head == self.head && paths.len() <= MAX_LOOKUPS;
-        let kept = self.files.iter().filter(|file| is_partial && !paths.contains(&file.path));
-        let mut files = Vec::from_iter(kept.cloned());
-
         let only = is_partial.then_some(&paths);
-        let mut changes = history.journal.baselines(conversation, None, only)?.peekable();
-        let mut commits = None;
-        while changes.peek().is_some() {
-            let mut batch = Vec::new();
-            for baseline in changes.by_ref().take(BATCH) {
-                batch.push(Changed::from(baseline?));
-            }
-            let commits = match &commits {
-                Some(commits) => commits,
-                None => commits.insert(history.commits_since_start(conversation, git)?),
-            };
-            for Changed { path, kind, before, after, .. } in commits.subtract_from(batch) {
-                let stat = Diff::new(before.as_deref(), after.as_deref()).as_ref().map(Diff::stat);
-                files.push(Arc::new(ListedChange { stamp: stamp(&path), path, kind, stat }));
-            }
-        }
-        files.sort_by(|a, b| a.path.cmp(&b.path));
+        let is_kept = |file: &&ListedChange| only.is_some_and(|it| !it.contains(&file.path));
+        let read = read_changes(history, conversation, git, only, stamp)?;
 
-        let listed = HashSet::<&Path>::from_iter(files.iter().map(|file| &*file.path));
-        let dropped = known().filter(|file| !listed.contains(&*file.path)).map(|file| {
-            match is_partial && !paths.contains(&file.path) {
-                true => file.clone(),
-                false => {
-                    ListedChange { path: file.path.clone(), stamp: stamp(&file.path), ..**file }
-                        .into()
-                }
-            }
-        });
-        Ok(Self { dropped: dropped.collect(), files: files.into(), head })
+        let listed = HashSet::<&Path>::from_iter(read.iter().map(|file| &*file.path));
+        let gone = known().filter(|file| !is_kept(file) && !listed.contains(&*file.path));
+        let gone = gone.map(|file| ListedChange { stamp: stamp(&file.path), ..file.clone() });
+        let dropped = self.dropped.iter().filter(is_kept).cloned().chain(gone).collect();
+
+        // What was read is copied too. It lies scattered over the memory that the reading took, none
+        // of which could otherwise go back to the system.
+        let mut files = Vec::from_iter(self.files.iter().filter(is_kept).chain(&read));
+        files.sort_by_key(|file| &file.path);
+        Ok(Self { files: files.into_iter().cloned().collect(), dropped, head })
     }
+}
+
+/// Reads the changes to all files, or `only` to some.
+fn read_changes(
+    history: &History,
+    conversation: &str,
+    git: &git::Reader,
+    only: Option<&BTreeSet<PathBuf>>,
+    stamp: impl Fn(&Path) -> Option<Stamp>,
+) -> Result<Vec<ListedChange>> {
+    let mut changes = history.journal.baselines(conversation, None, only)?.peekable();
+    let mut files = Vec::new();
+    if changes.peek().is_none() {
+        return Ok(files);
+    }
+    let commits = history.commits_since_start(conversation, git)?;
+    while changes.peek().is_some() {
+        let batch = changes.by_ref().take(BATCH).map(|baseline| baseline.map(Changed::from));
+        let batch = commits.subtract_from(batch.collect::<Result<_, _>>()?);
+        for Changed { path, kind, before, after, .. } in batch {
+            let stat = Diff::new(before.as_deref(), after.as_deref()).as_ref().map(Diff::stat);
+            files.push(ListedChange { stamp: stamp(&path), path, kind, stat });
+        }
+    }
+    Ok(files)
 }
