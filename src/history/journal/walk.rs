@@ -66,6 +66,15 @@ struct Visit<'a> {
     suspects: &'a Suspects,
 }
 
+/// What was read of a folder.
+struct Reading<'a> {
+    /// Those of the `suspects` that exist, sorted by name.
+    found: Vec<(OsString, Metadata)>,
+    /// `None` for a folder that is left out.
+    rules: Option<Arc<Rules>>,
+    suspects: &'a Suspects,
+}
+
 /// How to list a folder that is left out. Only the stamps of its entries are taken.
 #[derive(Clone, Copy)]
 struct Sample {
@@ -134,58 +143,23 @@ impl Walk<'_> {
     /// Lists one folder, and returns its listing and the subfolders to visit. `None` if the folder
     /// cannot be read, or is left out and too big for a sample.
     fn list<'s>(&self, visit: &Visit<'s>) -> Option<(Arc<Listing>, Vec<Visit<'s>>)> {
-        let (folder, previous) = (visit.folder.as_path(), self.previous.listing(&visit.folder));
-        self.watcher.inspect(|watcher| watcher.watch(folder));
-        if visit
-            .sample
-            .is_some_and(|it| it.room == 0 || (self.pass == Pass::After && previous.is_none()))
-        {
+        let previous = self.previous.listing(&visit.folder);
+        self.watcher.inspect(|watcher| watcher.watch(&visit.folder));
+        let is_new = self.pass == Pass::After && previous.is_none();
+        if visit.sample.is_some_and(|sample| sample.room == 0 || is_new) {
             return None;
         }
         let old_rules = previous.and_then(|listing| listing.rules.as_ref());
-        let read_rules = |has: &dyn Fn(&OsStr) -> bool| {
-            Rules::new(folder, visit.parent_rules.as_ref(), Sources::read(folder, has), old_rules)
-        };
-        let (found, rules, suspects) = match (visit.suspects, old_rules, visit.sample) {
-            (Suspects::Among(names), Some(old_rules), None) => {
-                let rules = read_rules(&|name| Stamp::at(&folder.join(name)).is_some());
-                // New rules can change what is left out anywhere below.
-                match Arc::ptr_eq(&rules, old_rules) {
-                    true => (read_entries(folder, names.keys()), Some(rules), visit.suspects),
-                    false => (read_folder(folder, MAX_ENTRIES), Some(rules), &Suspects::Anything),
-                }
-            }
-            (.., Some(sample)) => (read_folder(folder, sample.room), None, &Suspects::Anything),
-            (.., None) => {
-                let found = read_folder(folder, MAX_ENTRIES).ok()?;
-                let has =
-                    |name: &_| found.binary_search_by(|it| it.0.as_os_str().cmp(name)).is_ok();
-                let rules = read_rules(&has);
-                (Ok(found), Some(rules), &Suspects::Anything)
-            }
-        };
+        let Reading { found, rules, suspects } = visit.read(old_rules).ok()?;
 
-        let (found, olds) = (found.ok()?, previous.map_or(&[][..], |listing| listing.entries()));
-        let (mut entries, mut olds) = (Vec::with_capacity(found.len()), olds.iter().peekable());
+        let mut olds = previous.into_iter().flat_map(|listing| listing.entries()).peekable();
+        let mut entries = Vec::with_capacity(found.len());
         let is_unchanged = |old: &&Entry| !suspects.has(&old.name);
         for (name, metadata) in found {
             let passed = std::iter::from_fn(|| olds.next_if(|old| old.name < name));
             entries.extend(passed.filter(is_unchanged).cloned());
             let old = olds.next_if(|old| old.name == name);
-            if old.is_none() && self.is_omitted(&folder.join(&name)) {
-                continue;
-            }
-            let left_out = match &rules {
-                Some(rules) if metadata.is_dir() => {
-                    self.reason_to_leave_out(&folder.join(&name), Stamp::of(&metadata), old, rules)
-                }
-                _ => visit.sample.map(|sample| sample.reason),
-            };
-            let entry = self.entry(folder, name, &metadata, old, left_out);
-            if let Some(watcher) = self.watcher.filter(|_| rules.is_some()) {
-                self.recheck_if_needed(watcher, folder, &entry);
-            }
-            entries.push(entry);
+            entries.extend(self.entry_in(visit, name, &metadata, old, rules.as_deref()));
         }
         entries.extend(olds.filter(is_unchanged).cloned());
 
@@ -196,6 +170,31 @@ impl Walk<'_> {
         };
         let below = subfolders(visit, &listing, suspects);
         Some((listing, below))
+    }
+
+    /// The entry for `name` in a visited folder, unless it [is omitted](Self::is_omitted).
+    fn entry_in(
+        &self,
+        Visit { folder, sample, .. }: &Visit,
+        name: OsString,
+        metadata: &Metadata,
+        old: Option<&Entry>,
+        rules: Option<&Rules>,
+    ) -> Option<Entry> {
+        if old.is_none() && self.is_omitted(&folder.join(&name)) {
+            return None;
+        }
+        let left_out = match rules {
+            Some(rules) if metadata.is_dir() => {
+                self.reason_to_leave_out(&folder.join(&name), Stamp::of(metadata), old, rules)
+            }
+            _ => sample.map(|sample| sample.reason),
+        };
+        let entry = self.entry(folder, name, metadata, old, left_out);
+        if let Some(watcher) = self.watcher.filter(|_| rules.is_some()) {
+            self.recheck_if_needed(watcher, folder, &entry);
+        }
+        Some(entry)
     }
 
     /// Has the next scan look at `entry` again, if that may find something else without any event.
@@ -316,6 +315,33 @@ impl Walk<'_> {
         if is_actions {
             self.access.make_readable(path, stamp);
         }
+    }
+}
+
+impl<'a> Visit<'a> {
+    /// Reads the folder's ignore rules, and the entries that may have changed.
+    fn read(&self, old_rules: Option<&Arc<Rules>>) -> io::Result<Reading<'a>> {
+        let folder = self.folder.as_path();
+        let whole = |found, rules| Reading { found, rules, suspects: &Suspects::Anything };
+        if let Some(sample) = self.sample {
+            return Ok(whole(read_folder(folder, sample.room)?, None));
+        }
+        let read_rules = |has: &dyn Fn(&OsStr) -> bool| {
+            Rules::new(folder, self.parent_rules.as_ref(), Sources::read(folder, has), old_rules)
+        };
+        let (Suspects::Among(names), Some(old_rules)) = (self.suspects, old_rules) else {
+            let found = read_folder(folder, MAX_ENTRIES)?;
+            let has = |name: &_| found.binary_search_by(|it| it.0.as_os_str().cmp(name)).is_ok();
+            let rules = read_rules(&has);
+            return Ok(whole(found, Some(rules)));
+        };
+        let rules = read_rules(&|name| Stamp::at(&folder.join(name)).is_some());
+        if !Arc::ptr_eq(&rules, old_rules) {
+            // New rules can change what is left out anywhere below.
+            return Ok(whole(read_folder(folder, MAX_ENTRIES)?, Some(rules)));
+        }
+        let found = read_entries(folder, names.keys())?;
+        Ok(Reading { found, rules: Some(rules), suspects: self.suspects })
     }
 }
 
