@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::examples::with_examples;
@@ -222,10 +223,12 @@ impl Args {
     /// `belay -m x agent …`.
     pub fn read() -> Result<Self, clap::Error> {
         let mut words = Vec::from_iter(std::env::args_os());
-        // Only help, which clap gives as an error, needs the examples.
-        let matches = |words: &[_]| {
-            let quick = Self::command().try_get_matches_from(words);
-            quick.or_else(|_| Self::definition().try_get_matches_from(words))
+        // Only help needs the examples, which take long to add.
+        let matches = |words: &[_]| match Self::command().try_get_matches_from(words) {
+            Err(error) if error.kind() != ErrorKind::DisplayVersion => {
+                Self::definition().try_get_matches_from(words)
+            }
+            parsed => parsed,
         };
         let mut found = matches(&words)?;
         // A word may equal the command's name and yet be a flag's value, as the first `agent` is in
