@@ -90,6 +90,7 @@ def preview(site: Site, count: int) -> Readings:
 def wipe(site: Site, count: int) -> Readings:
     project = _repository(site, count)
     deleting = Reply(calls=[Call("run_command", {"command": "rm -r d*"})])
+    os.sync()  # or the disk is still busy with the new files
     cost = site.turn(project, [*_commands(1), deleting, DONE])
     assert not (project / "d0").exists()
     rewinding = _seconds(site, project, site.program, "rewind", "--yes")

@@ -41,6 +41,13 @@ ROWS = {  # by measurement
         Row("first_request_tokens", "First request, bytes/4"),
     ],
     "rounds": [Row("round_ms", "Per tool round, ms", 0.35)],
+    "floors": [
+        Row("floor_load_ms", "Floor: loading the program, for `--version`, ms"),
+        Row("floor_git_ms", "Floor: `git status`, ms"),
+        Row("floor_command_ms", "Floor: a round's command, ms"),
+        Row("floor_model_ms", "Floor: a request to the scripted model, ms"),
+        Row("floor_sync_ms", "Floor: one synced page, ms"),
+    ],
 }
 
 

@@ -22,6 +22,7 @@ from report import ROWS, Result
 
 QUICK = {"launch", "one_turn"}  # the others cost tens of seconds an agent
 SKIPPED = {("jcode", "stream")}  # it reveals text at a pace of its own, so the answer would take minutes
+SKIPPED |= {(agent, "floors") for agent in RECIPES if agent != "belay"}
 
 
 def main() -> None:
