@@ -73,6 +73,8 @@ pub struct Report {
     pub left: Vec<Left>,
     /// What else did not come back, apart from folders that tools rebuild.
     pub losses: Vec<Gap>,
+    /// The restored files that the user has staged as they were before.
+    pub still_staged: Vec<PathBuf>,
     /// Whether there is now something to redo.
     pub redoable: bool,
 }
@@ -110,7 +112,14 @@ impl Report {
         });
         let lost =
             self.losses.iter().map(|gap| format!("Not taken back: {}", describe_gap(gap, project)));
-        left.chain(lost).collect()
+        let staged = self.still_staged.iter().map(|path| project.printable(path));
+        let staged = (!self.still_staged.is_empty()).then(|| {
+            format!(
+                "What you staged of {} is still staged. `git restore --staged` unstages it",
+                text::some_of(staged, 5)
+            )
+        });
+        left.chain(lost).chain(staged).collect()
     }
 }
 
@@ -248,6 +257,10 @@ impl History {
         let is_loss =
             |gap: &&Gap| gap.reason.is_loss() && !gap.path.as_ref().is_some_and(is_accounted_for);
         report.losses = plan.iter().flat_map(|plan| &plan.gaps).filter(is_loss).cloned().collect();
+        let takes_back = *target != RewindTarget::Redo && destination.wants_part() != Some(true);
+        if let Some(plan) = plan.as_ref().filter(|_| takes_back) {
+            report.still_staged = self.journal.still_staged(plan, &report.restored);
+        }
         let is_of_landing = conversation == Origin::LANDINGS && *target != RewindTarget::Redo;
         report.redoable = (record.is_some() || is_of_landing) && !is_no_op;
         if let Some(id) = destination.redoes.or(record.filter(|_| is_no_op)) {

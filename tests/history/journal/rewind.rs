@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use belay::history::journal::{Choices, Content, Doubt, Goal, StepKind};
+use belay::history::journal::{Choices, Content, Doubt, Goal, Scope, StepKind};
 use belay::protocol::ChangeKind;
 
 use super::fixture::{CHAT, Fixture, at, chmod, noise};
@@ -88,6 +88,24 @@ fn an_overlap_waits_for_confirmation_and_redo_returns_the_users_side() {
     it.force(&at(start));
     assert_eq!(it.rewind(tip).left, []);
     assert_eq!((it.read("f"), it.read("g")), ("user\nb\nmine\n".into(), "2\n".into()));
+}
+
+#[test]
+fn a_save_that_the_agent_deleted_is_reported_though_its_path_looks_rewound() {
+    let it = Fixture::new("mkdir c; echo outside > ../q");
+    it.next_tick();
+    let start = it.mark();
+    let (mut step, mut tracker) = (it.lock().begin(it.origin(), Scope::Tree).unwrap(), it.track());
+    tracker.read("cp -T ../q c");
+    it.user("rmdir c; cp ../q c");
+    tracker.set_evidence(&mut step);
+    it.next_tick();
+    it.user("echo mine >> c");
+    step.finish().unwrap();
+    it.command("rm c");
+    it.user("mkdir c");
+
+    assert_eq!(it.left(&it.rewind(start)), ["c: Overlap"]);
 }
 
 #[test]

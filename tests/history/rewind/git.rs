@@ -252,6 +252,20 @@ fn a_change_that_the_user_has_stashed_is_taken_back_once_it_is_popped() {
 }
 
 #[test]
+fn a_change_that_the_user_has_staged_is_said_to_stay_staged() {
+    let scratch = Scratch::new().with("a", "a\n").with("b", "b\n").with("c", "c\n").committed();
+    user(&scratch, "echo mine >> c; git add c");
+    command_turn(&scratch, "echo agent >> a; rm b; echo agent >> c");
+    user(&scratch, "git add a b");
+    assert_has(&rewind(&scratch).exits(0).stderr, "What you staged of a, b is still staged");
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "MM a\nD  b\nM  c\n?? b\n");
+    assert_lacks(&redo(&scratch).exits(0).stderr, "still staged");
+
+    user(&scratch, "git commit -qam Work");
+    assert_lacks(&rewind(&scratch).exits(0).stderr, "still staged");
+}
+
+#[test]
 fn while_another_git_holds_the_branch_the_index_stays_too() {
     let scratch = busy();
     command_turn(&scratch, "echo agent >> c; git commit -qam Work");

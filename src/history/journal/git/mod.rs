@@ -46,14 +46,24 @@ pub fn index_stamp(repository: &Repository) -> Option<Stamp> {
 }
 
 /// The files that the latest stash entry changes, each with the hash of its content there.
-pub fn stashed_files(repository: &Repository) -> HashMap<PathBuf, Hash> {
-    let show =
-        ["stash", "show", "--include-untracked", "--raw", "--no-abbrev", "--no-renames", "-z"];
-    let listed = repository.output(&show).unwrap_or_default();
+pub fn stashed_files(repository: &Repository) -> HashMap<PathBuf, Option<Hash>> {
+    changed_files(repository, &["stash", "show", "--include-untracked"])
+}
+
+/// The files that are staged differently from HEAD, each with the hash of its content in the index.
+pub fn staged_files(repository: &Repository) -> HashMap<PathBuf, Option<Hash>> {
+    changed_files(repository, &["diff", "--cached"])
+}
+
+/// The new side of the diff that `command` prints. A deleted file has no hash.
+fn changed_files(repository: &Repository, command: &[&str]) -> HashMap<PathBuf, Option<Hash>> {
+    let arguments = [command, &["--raw", "--no-abbrev", "--no-renames", "-z"]].concat();
+    let listed = repository.output(&arguments).unwrap_or_default();
     let mut fields = listed.split(|&byte| byte == 0);
     let next = || {
         let hash = Hash::from_hex(fields.next()?.split(|&byte| byte == b' ').nth(3)?)?;
-        Some((repository.work_tree.join(OsStr::from_bytes(fields.next()?)), hash))
+        let path = repository.work_tree.join(OsStr::from_bytes(fields.next()?));
+        Some((path, Some(hash).filter(|hash| hash.0 != [0; 20])))
     };
     std::iter::from_fn(next).collect()
 }

@@ -41,7 +41,7 @@ use super::git::{self, GitPlan, Repository};
 use super::log::{self, Flip, Intent};
 use super::state::{State, Transition, Version};
 use super::{Choices, Content, Doubt, Error, Gap, GapReason, Journal, LeftReason};
-use crate::protocol::ChangeKind;
+use crate::protocol::{ChangeKind, FileChange};
 
 /// What a rewind would do, given the disk at the time of planning.
 #[derive(Debug, Clone)]
@@ -240,6 +240,18 @@ impl Journal {
         Ok((content(&plan.now)?, content(plan.shown())?))
     }
 
+    /// Those of the `restored` files whose content from before the rewind is staged. A commit would
+    /// bring back what the rewind has taken away.
+    pub fn still_staged(&self, plan: &Plan, restored: &[FileChange]) -> Vec<PathBuf> {
+        let repository = Repository::at(self.project.root()).filter(|_| !restored.is_empty());
+        let staged = repository.map(|it| git::staged_files(&it)).unwrap_or_default();
+        let is_staged = |path: &&PathBuf| {
+            let (staged, plan) = (staged.get(*path), plan.paths.get(*path));
+            staged.zip(plan).is_some_and(|(&staged, plan)| staged == plan.now.state.hash())
+        };
+        restored.iter().map(|change| &change.path).filter(is_staged).cloned().collect()
+    }
+
     /// Simulates `hops` and groups the paths. `unused` are the repositories that the steps created
     /// and that nobody has used since, whose `.git` can be parked as a whole.
     fn plan_paths(
@@ -283,9 +295,11 @@ impl Journal {
         for ((path, now), (mut careful, mut confirmed)) in results {
             let (now, hops) = (now.version, &by_path[path.as_path()]);
             // A path that already has its final state has no overlap, unless the user changed the
-            // path between two of its hops.
-            let is_unbroken =
-                hops.windows(2).all(|it| it[0].transition.to == it[1].transition.from);
+            // path between two of its hops, or may have done so within one.
+            let may_hide_work = careful.stop == Some(LeftReason::Overlap)
+                && hops.iter().skip(1).any(|hop| hop.doubt.needs_confirmation());
+            let is_unbroken = !may_hide_work
+                && hops.windows(2).all(|it| it[0].transition.to == it[1].transition.from);
             if is_unbroken && [&careful, &confirmed].iter().all(|it| it.version.state == now.state)
             {
                 careful = confirmed.clone();
@@ -334,7 +348,7 @@ impl Journal {
             if let Some((plan, hash)) = paths.get_mut(&hop.path).zip(hop.transition.from.hash())
                 && plan.shown().state == plan.now.state
                 && plan.now.state.hash() != Some(hash)
-                && stashed.get(&hop.path) == Some(&hash)
+                && stashed.get(&hop.path) == Some(&Some(hash))
             {
                 plan.careful = Target {
                     stop: Some(LeftReason::Gap(GapReason::Stashed)),
