@@ -1,5 +1,6 @@
 //! The workspace over a real agent, with no terminal and a clock that the test moves.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -33,6 +34,8 @@ pub struct Screen {
     pub opened: Vec<Target>,
     /// The files that were opened in the editor, each with its line.
     pub edited: Vec<(PathBuf, Option<usize>)>,
+    /// The folders that are to be watched.
+    pub watched: BTreeSet<PathBuf>,
     /// Whether ops are only recorded, and do not reach the agent.
     pub offline: bool,
     /// The ops that were sent offline. They are acknowledged before the next `Event::Done`.
@@ -71,6 +74,7 @@ impl Screen {
             has_quit: false,
             opened: Vec::new(),
             edited: Vec::new(),
+            watched: BTreeSet::new(),
             offline: false,
             unacknowledged: Vec::new(),
             workspace,
@@ -138,6 +142,7 @@ impl Screen {
                 self.edited.push((path, line));
                 _ = result.send(Ok(Default::default()));
             }
+            Effect::Watch(folders) => self.watched = folders,
             Effect::Quit(_) => self.has_quit = true,
             Effect::Run(job) => job(&self.driver.reader),
             Effect::Highlight(job) => job(&mut self.parsers),

@@ -59,6 +59,11 @@ impl ChangeList {
         !self.files.is_empty() || !self.dropped.is_empty()
     }
 
+    /// The folder of each file that is listed, or was once. A folder may come more than once.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().chain(&*self.dropped).filter_map(|file| file.path.parent())
+    }
+
     /// Whether `path` is listed, or anything below it.
     pub fn has_within(&self, path: &Path) -> bool {
         let first = self.files.partition_point(|file| file.path.as_path() < path);

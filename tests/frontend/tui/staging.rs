@@ -356,3 +356,27 @@ fn a_change_that_is_stashed_and_popped_comes_back_to_the_pane() {
     scratch.git(&["stash", "pop", "-q"]);
     screen.update(belay::frontend::tui::Msg::Disk).wait(11_000).shows("Changes 1");
 }
+
+#[test]
+fn a_dropped_hunk_is_unstaged_too() {
+    let scratch = Scratch::new().with("a.txt", numbered_lines(20)).committed();
+    let mut screen = after_a_turn(&scratch, |text| text, vec![]);
+    screen.keys("/diff\na").settle().keys("d").settle().settle();
+    let rest = numbered_lines(20).replace("line 18", "eighteen");
+    assert_eq!([scratch.read("a.txt"), staged(&scratch, "a.txt")], [&*rest; 2]);
+    screen.keys("d").settle().settle();
+    assert_eq!(status(&scratch), "");
+}
+
+#[test]
+fn the_folders_of_changed_files_are_watched_though_they_are_closed() {
+    let scratch = Scratch::new().with("docs/a.txt", "1\n").committed();
+    let turns = vec![run("echo 2 >docs/a.txt"), write("b.txt", "new\n"), Turn::text("Done.")];
+    let mut screen = Screen::new(Driver::yolo(&scratch, turns), 120, 30);
+    screen.keys("go\n").settle().shows("Changes 2").shows("▸ docs");
+    assert!(screen.watched.contains(&scratch.path("docs")));
+
+    scratch.write("docs/a.txt", "1\n");
+    screen.update(belay::frontend::tui::Msg::Disk).wait(11_000).shows("Changes 1");
+    assert!(screen.watched.contains(&scratch.path("docs")), "the change may come back");
+}

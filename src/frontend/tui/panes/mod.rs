@@ -202,7 +202,8 @@ impl Panes {
             self.files.compare(cx);
             self.changes.recheck(cx);
         }
-        self.disk.watch(self.files.open.iter().cloned().chain(self.viewer.folder()), cx);
+        let shown = self.files.open.iter().chain(self.changes.folders()).cloned();
+        self.disk.watch(shown.chain(self.viewer.folder()), cx);
         if self.viewer.viewing() != self.viewing {
             self.viewing = self.viewer.viewing();
             cx.send(Op::View(self.viewing.clone()));

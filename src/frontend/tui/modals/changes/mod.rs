@@ -264,7 +264,9 @@ impl ChangesModal {
     }
 
     fn drop_hunk(&mut self, confirmed: bool, cx: &mut Cx) {
-        let Some(File { shown: FileView { changed, view, .. }, .. }) = self.file() else { return };
+        let Some(File { shown: FileView { changed, view, .. }, staging, .. }) = self.file() else {
+            return;
+        };
         let current = view.hunk();
         let is_unchanged = view.diff.hunks.get(current).is_some_and(|it| it.edits().is_empty());
         if !self.extent.is_on_disk() || is_unchanged {
@@ -275,7 +277,10 @@ impl ChangesModal {
                 if self.extent.comparison().is_none() { ". Rewind it instead" } else { "" };
             return cx.say(format!("This cannot be dropped here ({caveat}){advice}"));
         }
-        if let Some(doubt) = changed.doubt.as_ref().filter(|_| !confirmed) {
+        // A hunk that stayed in the index would be out of sight, and yet be committed.
+        let unstaging = staging.as_ref().and_then(|it| it.unstage(&view.diff, Some(current)));
+        let risk = unstaging.as_ref().and_then(|it| it.risk).map(|risk| format!("this {risk}"));
+        if let Some(doubt) = changed.doubt.clone().or(risk).filter(|_| !confirmed) {
             cx.say(format!("Careful: {doubt}. Press it again to drop"));
             return self.warned = Some(Command::DropHunk);
         }
@@ -290,6 +295,9 @@ impl ChangesModal {
         };
         let (path, before) = (changed.path.clone(), changed.after.clone());
         let description = format!("dropped, and so reverted, {what}");
+        if let Some(Toggle { changes, .. }) = unstaging {
+            cx.send(Op::Stage(changes));
+        }
         cx.send(Op::WriteFile(FileWrite { path, before, after, description }));
     }
 
