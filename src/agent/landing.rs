@@ -67,8 +67,15 @@ pub async fn run(env: &Env, active: &mut ActiveConversation, spec: LandSpec) -> 
     if is_turn {
         active.open_turn(env, &label.as_str().into()).await?;
     }
-    let origin =
-        if is_turn { active.conversation.origin(label) } else { Origin::of_landing(label) };
+    let origin = match is_turn {
+        true => active.conversation.origin(label),
+        // Such a landing has no prompt, so blame shows its label.
+        false => {
+            let (lander, picks) = (lander.clone(), picks.clone());
+            let task = blocking(move || lander.task(&picks)).await?;
+            Origin::of_landing(task.map_or(label.clone(), |task| format!("{label}: {task}")))
+        }
+    };
     let report = Report::new(env, &lander, &picks, spec.is_from_shell);
     let Some(mut landed) = apply(env, &lander, picks, origin).await? else {
         return Ok(Done::because(DoneReason::Interrupted));

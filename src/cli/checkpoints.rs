@@ -41,7 +41,7 @@ pub fn list(history: &History, with_steps: bool, as_json: bool) -> Result<()> {
     } else if conversations.is_empty() && landings.is_empty() {
         outln!("There are no checkpoints in this project yet.");
     } else {
-        print_landings(&landings);
+        print_landings(&landings, with_steps);
         outln!(
             "A number is the moment before that prompt. Go there with: belay rewind --to NUMBER"
         );
@@ -132,8 +132,8 @@ fn landing_as_value(history: &History, step: &StepSummary) -> Value {
     json!({ "title": step.origin.label, "time": step.mark().seconds(), "files": files })
 }
 
-/// Prints the `landings` that belong to no conversation.
-fn print_landings(landings: &[StepSummary]) {
+/// Prints the `landings` that belong to no conversation. Their ids work only with `--only`.
+fn print_landings(landings: &[StepSummary], with_ids: bool) {
     if !landings.is_empty() {
         outln!(
             "Landings, of which `belay rewind` takes back the latest unless a turn has come after it"
@@ -142,6 +142,7 @@ fn print_landings(landings: &[StepSummary]) {
     for step in landings {
         let age = text::age(conversation::now() - step.mark().seconds());
         let files = text::count(step.changes.len(), "file");
-        outln!("{:>7}  ● {}  [{age}, {files}]", "", step.origin.label);
+        let id = if with_ids { step.origin.turn.to_string() } else { String::new() };
+        outln!("{id:>7}  ● {}  [{age}, {files}]", step.origin.label);
     }
 }

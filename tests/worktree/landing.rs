@@ -237,7 +237,7 @@ fn an_absolute_link_leads_into_the_checkout_that_it_is_in() {
         assert_eq!(scratch.path("new").read_link().unwrap(), scratch.path("long"));
         assert_has(
             &scratch.run(&["rewind", "--list"]).exits(0).stdout,
-            &format!("Land worktree {}", tree.id),
+            &format!("Land worktree {}: Do it", tree.id),
         );
         scratch.run(&["rewind", "--yes"]).exits(0);
     }

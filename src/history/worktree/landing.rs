@@ -93,6 +93,13 @@ impl Lander {
             .collect()
     }
 
+    /// The title of the conversation that did the first of the work that `picks` are from.
+    pub fn task(&self, picks: &[Pick]) -> Result<Option<String>> {
+        let work = &self.works[picks.first().map_or(0, |pick| pick.offer)];
+        let Some(id) = work.worktree.conversation(&self.project)? else { return Ok(None) };
+        Ok(self.project.store.summary(&id)?.map(|summary| summary.title))
+    }
+
     pub(super) fn work(&self) -> &Work {
         &self.works[0]
     }
