@@ -244,7 +244,27 @@ impl Args {
             words[1..at + depth].rotate_right(depth);
             found = matches(&words)?;
         }
-        Self::from_arg_matches(&found)
+        let args = Self::from_arg_matches(&found)?;
+        match args.prompt.as_deref().filter(|_| !words.contains(&"--".into())) {
+            Some(prompt) => Self::check_for_typo(prompt).map(|()| args),
+            None => Ok(args),
+        }
+    }
+
+    /// Fails if a prompt is one letter away from the name of a command, and so was hardly meant for a model.
+    fn check_for_typo(prompt: &str) -> Result<(), clap::Error> {
+        // Short names are one letter away from too many words.
+        if prompt.len() < 5 || prompt.contains(' ') {
+            return Ok(());
+        }
+        let belay = Self::command();
+        let mut names = belay.get_subcommands().map(clap::Command::get_name);
+        names.find(|name| strsim::osa_distance(name, prompt) == 1).map_or(Ok(()), |name| {
+            let problem = format!(
+                "there is no command `{prompt}`; did you mean `{name}`? To send it as a prompt, put `--` before it\n"
+            );
+            Err(clap::Error::raw(ErrorKind::InvalidSubcommand, problem))
+        })
     }
 
     /// Whether a command line that could not be parsed seems to expect its error as JSON Lines.

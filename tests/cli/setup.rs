@@ -138,3 +138,12 @@ fn an_update_comes_from_where_the_binary_came() {
         );
     }
 }
+
+#[test]
+fn a_mistyped_command_is_not_sent_to_the_model() {
+    let scratch = Scratch::new();
+    assert_has(&scratch.run(&["rewnd"]).exits(2).stderr, "did you mean `rewind`");
+    for prompt in [&["--", "rewnd"][..], &["refactor"], &["rewnd it"]] {
+        assert_has(&scratch.run(prompt).exits(2).stderr, "needs a terminal");
+    }
+}
