@@ -83,7 +83,7 @@ async fn files(env: &Env) -> Result<String> {
     all.extend(&library.get().inventory);
     check_tool_lists(&library.get().subagents, &mut all);
     let mut text = String::new();
-    for (heading, is_used) in [("Files that were read", true), ("Not used", false)] {
+    for (heading, is_used) in [("Set-up files in use", true), ("Not used", false)] {
         let mut items = all.by_subject();
         items.retain(|item| (item.state == State::Used) == is_used);
         if !items.is_empty() {

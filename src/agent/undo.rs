@@ -40,6 +40,7 @@ pub async fn rewind(
     env.notice(match destination.wants_part() {
         Some(true) => format!("Brought back {description}, in {what}. /redo undoes that."),
         Some(false) => format!("Took back {description}, in {what}. /redo undoes that."),
+        None if target == RewindTarget::Redo => format!("Undid the last rewind, in {what}."),
         None => format!("Rewound {what} to {description}.{way_back}"),
     })
     .await;

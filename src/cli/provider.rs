@@ -96,6 +96,9 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
     let endpoint =
         Endpoint { profile: name.clone(), ..Endpoint::new(kind, url, model.unwrap_or_default()) };
     let (vault, is_own_type) = (Vault::new(folders), name == kind.name() && endpoint.is_vendor());
+    let has_key = api_key.is_some()
+        || api_key_env.is_some()
+        || kind.key_variable().is_none_or(|name| std::env::var_os(name).is_some());
     match api_key {
         Some(secret) => login::keep(
             &vault,
@@ -111,6 +114,9 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
     let is_first = settings.chosen_provider(&ModelChoice::default()).is_none();
     save_profile(folders, &endpoint, is_url_given, api_key_env.as_deref(), is_first)?;
     match is_first {
+        true if !has_key && endpoint.is_vendor() => {
+            outln!("Added `{name}`, which is now in use. Add its key with: belay login {name}")
+        }
         true => outln!("Added `{name}`, which is now in use. Test it with: belay ping"),
         false => outln!("Added `{name}`. Switch to it with: belay provider use {name}"),
     }

@@ -12,6 +12,9 @@ use crate::host::Environment;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+const SYNOPSIS: &str =
+    ".SH SYNOPSIS\n.nf\nbelay [OPTIONS] [PROMPT]\nbelay COMMAND [OPTIONS]\n.fi\n";
+
 // Which schema `belay schema` prints.
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Subject {
@@ -59,7 +62,7 @@ pub fn manual() -> Result<()> {
     let own = clap_mangen::Man::new(belay.clone());
     own.render_title(page)?;
     own.render_name_section(page)?;
-    own.render_synopsis_section(page)?;
+    page.extend(SYNOPSIS.bytes());
     own.render_options_section(page)?;
     page.extend(b".SH COMMANDS\n");
     let mut pending: Vec<_> = belay.get_subcommands().cloned().collect();

@@ -158,7 +158,8 @@ impl Chrome {
             Some(70..) => theme.warning,
             _ => Style::new(),
         };
-        if roomy {
+        // Without the size of the window, an empty bar would say that nothing is used.
+        if roomy && (percent.is_some() || used == 0) {
             let full = (percent.unwrap_or(0) * METER_CELLS).div_ceil(100).min(METER_CELLS);
             spans.push(Span::styled("▰".repeat(full as usize), theme.accent.patch(style)));
             spans.push(Span::styled("▱".repeat((METER_CELLS - full) as usize) + " ", theme.border));

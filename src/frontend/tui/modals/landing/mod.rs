@@ -139,7 +139,7 @@ impl Modal for LandingModal {
         use Command::*;
         let mut all = hints([(Accept, &format!("land {}", self.choice()))]);
         if self.landing.offers.len() > 1 {
-            all.extend(hints([(Right, "attempt"), (Submit, "take it")]));
+            all.extend(hints([(Right, "attempt"), (Submit, "choose")]));
         }
         all.extend(self.landing.can_resolve.then(|| (Resolve, "resolve".to_owned())));
         all.extend(hints([(Toggle, "hunk"), (Reject, "not now")]));

@@ -269,6 +269,7 @@ impl Rows {
         let files = match checkpoint.files.len() {
             _ if story.is_some_and(|story| story.is_evicted(turn)) => "evicted · ".to_owned(),
             0 => String::new(),
+            _ if checkpoint.files.iter().all(|path| path.ends_with(".git")) => "git · ".to_owned(),
             _ if in_use && is_taken_back => "taken back · ".to_owned(),
             _ if !in_use && story.is_some() && !is_taken_back => "in effect · ".to_owned(),
             count => text::count(count, "file") + " · ",
