@@ -2,6 +2,7 @@
 //!
 //! Preparing works on a copy of the index, so a commit that is rejected leaves nothing staged.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -124,10 +125,11 @@ impl Writer {
         &self,
         adds_secret: impl Fn(&[u8]) -> bool,
     ) -> Result<(IndexEdits, Vec<String>)> {
-        let options = ["-z", "--modified", "--others", "--exclude-standard", "--deduplicate"];
+        let options = ["-z", "--modified", "--others", "--exclude-standard"];
         let changed = run_captured(self.git(&["ls-files"]).args(options))?;
         let (mut edits, mut left_out) = (IndexEdits::default(), Vec::new());
-        for name in names(&changed) {
+        // A file with a conflict is listed once for each side.
+        for name in BTreeSet::from_iter(names(&changed)) {
             // The deletion of a sensitive file is staged. It shows no secret, and it lets git detect
             // that the file was renamed, so that the new name is hidden too.
             let why = if self.is_sensitive(name) && self.path_of(name).symlink_metadata().is_ok() {

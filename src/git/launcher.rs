@@ -14,9 +14,12 @@
 //!
 //! Under every policy fsmonitor is off, variables such as `GIT_DIR` are not inherited, and a
 //! relative entry in `PATH` cannot supply a `git` from the project.
+//!
+//! Commands must work with git 2.30, which is Debian 11's.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -24,7 +27,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::process::{Environment, find_program, variable};
+use crate::process::{Environment, find_program};
 use crate::util::text;
 
 /// The variables that point git at a repository, or at a part of one.
@@ -41,6 +44,9 @@ const LOCATION_VARIABLES: [&str; 11] = [
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 ];
+
+/// A variable from which git is to read an empty setting.
+const EMPTY_VARIABLE: &str = "BELAY_EMPTY";
 
 /// The settings that keep the user's preferences out of output that Belay parses, and that keep
 /// `git diff` from writing the index.
@@ -124,12 +130,15 @@ impl Launcher {
     /// Overrides the setting `key` with an empty value, which git takes for no command, or for
     /// false. Clearing its settings is the only way to turn off a filter.
     pub fn clear_setting(&mut self, key: &OsStr) {
-        // Unlike `-c`, these variables allow `=` in a key. The user may have set some already.
-        let count = variable(&self.environment, "GIT_CONFIG_COUNT");
-        let count: usize = count.and_then(|count| count.to_str()?.parse().ok()).unwrap_or(0);
-        self.set_variable(format!("GIT_CONFIG_KEY_{count}"), key);
-        self.set_variable(format!("GIT_CONFIG_VALUE_{count}"), "");
-        self.set_variable("GIT_CONFIG_COUNT", (count + 1).to_string());
+        // `-c` would end the key at its first `=`. A git older than 2.31 has no other way, and refuses
+        // the command, where it would silently ignore `GIT_CONFIG_KEY_0`.
+        if key.as_bytes().contains(&b'=') {
+            self.set_variable(EMPTY_VARIABLE, "");
+            let parts = ["--config-env".as_ref(), key, EMPTY_VARIABLE.as_ref()];
+            self.add_options([parts.join("=".as_ref())]);
+        } else {
+            self.add_options(["-c".into(), OsString::from_iter([key, "=".as_ref()])]);
+        }
     }
 
     /// The command `git <arguments>`, with no input.

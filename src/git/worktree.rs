@@ -84,9 +84,11 @@ impl LinkedWorktree<'_> {
     pub fn has_stash(&self) -> bool {
         let subjects =
             self.repository.output(&["log", "--walk-reflogs", "--format=%gs", "refs/stash", "--"]);
-        subjects.is_some_and(|it| {
-            String::from_utf8_lossy(&it).contains(&format!(" {}:", self.branch()))
-        })
+        // An older git names only the last part of the branch.
+        let branch = self.branch();
+        let last_part = branch.rsplit('/').next().unwrap_or_default();
+        let subjects = String::from_utf8_lossy(subjects.as_deref().unwrap_or_default());
+        [&*branch, last_part].iter().any(|name| subjects.contains(&format!(" {name}:")))
     }
 
     /// Gives a branch to the commits that only a detached HEAD holds, and returns its name.

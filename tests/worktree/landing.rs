@@ -177,7 +177,14 @@ fn a_deleted_worktree_lands_no_deletions() {
 
 #[test]
 fn a_stash_or_a_restore_in_the_worktree_does_not_undo_the_users_uncommitted_work() {
-    for line in ["git stash -uq; echo more >>edited", "git checkout -q HEAD -- edited staged"] {
+    let as_in_git_2_30 = r#"branch=$(git branch --show-current)
+        git stash store -m "WIP on ${branch##*/}: x" "$(git stash create)"
+        git reset -q --hard; echo more >>edited"#;
+    for line in [
+        "git stash -uq; echo more >>edited",
+        as_in_git_2_30,
+        "git checkout -q HEAD -- edited staged",
+    ] {
         let scratch = messy();
         let tree = Tree::after(&scratch, &format!("{line}; echo more >>long"));
         assert_has(

@@ -47,7 +47,11 @@ pub fn index_stamp(repository: &Repository) -> Option<Stamp> {
 
 /// The files that the latest stash entry changes, each with the hash of its content there.
 pub fn stashed_files(repository: &Repository) -> HashMap<PathBuf, Option<Hash>> {
-    changed_files(repository, &["stash", "show", "--include-untracked"])
+    let mut files = changed_files(repository, &["diff-tree", "-r", "refs/stash^", "refs/stash"]);
+    // Untracked files are in a third parent, if there are any.
+    let untracked = ["diff-tree", "-r", "--root", "--no-commit-id", "refs/stash^3"];
+    files.extend(changed_files(repository, &untracked));
+    files
 }
 
 /// The files that are staged differently from HEAD, each with the hash of its content in the index.

@@ -78,7 +78,7 @@ impl Tool for GitShow {
         let format = "--format=commit %H%nParents: %p%nAuthor: %an, %as%n%n%B";
         let header = git.run_truncated(["show", "--no-patch", format, &id, "--"], 8000)?;
         let header = String::from_utf8_lossy(&header);
-        let command = arguments(["show", "--format=", "--diff-merges=first-parent", &id]);
+        let command = arguments(["show", "--format=", "--first-parent", &id]);
         let mut outcome = patch(&git, &command, self.path.as_deref(), context)?;
         outcome.output = format!("{}\n\n{}", header.trim_end(), outcome.output);
         if header.lines().nth(1) == Some("Parents: ") && git.is_shallow() {
