@@ -67,7 +67,9 @@ fn folders() -> Result<Vec<PathBuf>> {
     if !given.is_empty() {
         return Ok(given);
     }
-    let registries = Path::new(env!("CARGO_HOME")).join("registry/src").read_dir()?.flatten();
+    let home = std::env::home_dir().map(|home| home.join(".cargo"));
+    let cargo = std::env::var_os("CARGO_HOME").map(PathBuf::from).or(home).context("no home")?;
+    let registries = cargo.join("registry/src").read_dir()?.flatten();
     let crates = Vec::from_iter(registries.flat_map(|it| it.path().read_dir()).flatten().flatten());
     let find = |name: &str| {
         let found = crates.iter().find(|it| it.file_name().to_string_lossy().starts_with(name));
