@@ -55,6 +55,7 @@ pub fn in_background(command: &str) -> Turn {
 #[track_caller]
 pub fn assert_nothing_is_left(scratch: &Scratch) {
     eventually("every process to end", || !scratch.is_in_use());
-    assert_eq!(scratch.live(), [""; 0]);
+    // A dying process loses its working folder a moment before its locks.
+    eventually("no host to be listed", || scratch.live().is_empty());
     assert_eq!(scratch.belay_home().join("live").read_dir().unwrap().count(), 0);
 }
