@@ -16,6 +16,8 @@ use crate::{git, process};
 const MAX_LOOKUPS: usize = 100;
 /// How many files' content is in memory at a time.
 const BATCH: usize = 1024;
+/// The most folders that [`ChangeList::folders`] gives.
+const MAX_FOLDERS: usize = 100;
 
 /// The files with changes of the agent's that are in effect and not committed. Clones share them.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +26,7 @@ pub struct ChangeList {
     files: Arc<[ListedChange]>,
     /// The files that were listed once and are not now. They come back if, say, a stash is popped.
     dropped: Arc<[ListedChange]>,
+    folders: Arc<[PathBuf]>,
     /// Git's HEAD when the list was made.
     head: Option<String>,
 }
@@ -59,9 +62,10 @@ impl ChangeList {
         !self.files.is_empty() || !self.dropped.is_empty()
     }
 
-    /// The folder of each file that is listed, or was once. A folder may come more than once.
-    pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().chain(&*self.dropped).filter_map(|file| file.path.parent())
+    /// The folders that hold the listed files and the dropped ones, up to [`MAX_FOLDERS`]. The workspace
+    /// watches them, since the user's edit of such a file can change the list.
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.folders
     }
 
     /// Whether `path` is listed, or anything below it.
@@ -93,13 +97,19 @@ impl ChangeList {
         let listed = HashSet::<&Path>::from_iter(read.iter().map(|file| &*file.path));
         let gone = known().filter(|file| !is_kept(file) && !listed.contains(&*file.path));
         let gone = gone.map(|file| ListedChange { stamp: stamp(&file.path), ..file.clone() });
-        let dropped = self.dropped.iter().filter(is_kept).cloned().chain(gone).collect();
+        let dropped: Arc<[_]> = self.dropped.iter().filter(is_kept).cloned().chain(gone).collect();
 
-        // What was read is copied too. It lies scattered over the memory that the reading took, none
-        // of which could otherwise go back to the system.
+        // The entries in `read` are cloned rather than moved. Their paths lie scattered over the memory
+        // that reading the journal took, and would keep all of it from going back to the system.
         let mut files = Vec::from_iter(self.files.iter().filter(is_kept).chain(&read));
         files.sort_by_key(|file| &file.path);
-        Ok(Self { files: files.into_iter().cloned().collect(), dropped, head })
+        let files: Arc<[_]> = files.into_iter().cloned().collect();
+
+        let mut seen = HashSet::new();
+        let parents = files.iter().chain(&*dropped).filter_map(|file| file.path.parent());
+        let distinct = parents.filter(|&folder| seen.insert(folder));
+        let folders = distinct.take(MAX_FOLDERS).map(Path::to_owned).collect();
+        Ok(Self { files, dropped, folders, head })
     }
 }
 

@@ -1,7 +1,6 @@
 //! The Changes pane, which lists the files that this conversation has changed, until they are
 //! committed.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use ratatui::buffer::Buffer;
@@ -16,15 +15,10 @@ use crate::frontend::tui::widgets::{draw_list, first_visible, step};
 use crate::history::reader::{ChangeList, Outdated};
 use crate::util::text;
 
-/// How many folders of changed files are watched. The user's edits in others show at the next reading.
-const MAX_WATCHED: usize = 100;
-
 /// The list of changed files, which is brought up to date in the background.
 #[derive(Debug, Default)]
 pub struct ChangesPane {
     list: ChangeList,
-    /// The folders in which an edit may change the list.
-    folders: BTreeSet<PathBuf>,
     selected: usize,
     outdated: Outdated,
     /// Whether a load has failed, so that the next one must read everything.
@@ -57,23 +51,11 @@ impl ChangesPane {
         &self.list
     }
 
-    /// The folders to watch, so that the list follows the user's own edits.
-    pub fn folders(&self) -> &BTreeSet<PathBuf> {
-        &self.folders
-    }
-
-    fn set_list(&mut self, list: ChangeList) {
-        let mut seen = BTreeSet::new();
-        let distinct = list.folders().filter(|&folder| seen.insert(folder));
-        self.folders = distinct.take(MAX_WATCHED).map(Path::to_owned).collect();
-        self.list = list;
-    }
-
     /// Collects a finished load, starts another if the list is outdated, and returns whether a new
     /// list has arrived. Only one load runs at a time.
     pub fn poll(&mut self, cx: &mut Cx) -> bool {
         let was_loading = self.loading.is_pending();
-        let is_new = cx.receive(&mut self.loading).map(|list| self.set_list(list)).is_some();
+        let is_new = cx.receive(&mut self.loading).map(|list| self.list = list).is_some();
         self.has_failed |= was_loading && !is_new && !self.loading.is_pending();
         self.move_by(0, cx);
         self.load_if_outdated(cx);

@@ -202,7 +202,7 @@ impl Panes {
             self.files.compare(cx);
             self.changes.recheck(cx);
         }
-        let shown = self.files.open.iter().chain(self.changes.folders()).cloned();
+        let shown = self.files.open.iter().chain(self.changes.list().folders()).cloned();
         self.disk.watch(shown.chain(self.viewer.folder()), cx);
         if self.viewer.viewing() != self.viewing {
             self.viewing = self.viewer.viewing();
