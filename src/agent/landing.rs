@@ -69,7 +69,7 @@ pub async fn run(env: &Env, active: &mut ActiveConversation, spec: LandSpec) -> 
     }
     let origin = match is_turn {
         true => active.conversation.origin(label),
-        // Such a landing has no prompt, so blame shows its label.
+        // A landing that is not a turn has no prompt, so its label names the task for blame.
         false => {
             let (lander, picks) = (lander.clone(), picks.clone());
             let task = blocking(move || lander.task(&picks)).await?;

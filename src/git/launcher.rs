@@ -130,8 +130,8 @@ impl Launcher {
     /// Overrides the setting `key` with an empty value, which git takes for no command, or for
     /// false. Clearing its settings is the only way to turn off a filter.
     pub fn clear_setting(&mut self, key: &OsStr) {
-        // `-c` would end the key at its first `=`. A git older than 2.31 has no other way, and refuses
-        // the command, where it would silently ignore `GIT_CONFIG_KEY_0`.
+        // `-c` would end the key at its first `=`, so such a key needs `--config-env`. A git older than
+        // 2.31 lacks that option and fails, which is safer than running the filter.
         if key.as_bytes().contains(&b'=') {
             self.set_variable(EMPTY_VARIABLE, "");
             let parts = ["--config-env".as_ref(), key, EMPTY_VARIABLE.as_ref()];

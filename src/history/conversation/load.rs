@@ -31,7 +31,8 @@ pub(super) struct Loaded {
     pub nodes: Vec<Node>,
     /// May be more than was asked for.
     pub depth: Depth,
-    /// For an outline, the size of all that the model reads, which `nodes` alone do not tell.
+    /// The estimated tokens of all that the model reads. It is given only at [`Depth::Outline`], where
+    /// the older `nodes` have lost their content and cannot be counted.
     pub size: Option<Size>,
 }
 

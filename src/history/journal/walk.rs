@@ -337,7 +337,8 @@ impl<'a> Visit<'a> {
         };
         let rules = read_rules(&|name| Stamp::at(&folder.join(name)).is_some());
         if !Arc::ptr_eq(&rules, old_rules) {
-            // New rules can change what is left out anywhere below.
+            // The ignore rules have changed, which can change the folders that are left out of the
+            // snapshot anywhere below this one.
             return Ok(whole(read_folder(folder, MAX_ENTRIES)?, Some(rules)));
         }
         let found = read_entries(folder, names.keys())?;

@@ -93,7 +93,7 @@ impl Lander {
             .collect()
     }
 
-    /// The title of the conversation that did the first of the work that `picks` are from.
+    /// The title of the conversation that worked in the worktree of the first of `picks`.
     pub fn task(&self, picks: &[Pick]) -> Result<Option<String>> {
         let work = &self.works[picks.first().map_or(0, |pick| pick.offer)];
         let Some(id) = work.worktree.conversation(&self.project)? else { return Ok(None) };

@@ -48,7 +48,7 @@ pub fn index_stamp(repository: &Repository) -> Option<Stamp> {
 /// The files that the latest stash entry changes, each with the hash of its content there.
 pub fn stashed_files(repository: &Repository) -> HashMap<PathBuf, Option<Hash>> {
     let mut files = changed_files(repository, &["diff-tree", "-r", "refs/stash^", "refs/stash"]);
-    // Untracked files are in a third parent, if there are any.
+    // `git stash -u` keeps the untracked files in the stash commit's third parent.
     let untracked = ["diff-tree", "-r", "--root", "--no-commit-id", "refs/stash^3"];
     files.extend(changed_files(repository, &untracked));
     files
