@@ -26,16 +26,18 @@ pub fn trace(
     let originals = originals(observed, comparison);
     let is_agents = |source: &&Source| source.path.ancestors().any(|it| made_outside.contains(it));
     let (own_sources, sources): (Vec<_>, Vec<_>) = evidence.sources.iter().partition(is_agents);
-    let (named, named_own) =
-        (NamedSources::of(&sources, evidence), NamedSources::of(&own_sources, evidence));
-    for Observed { change, .. } in observed.iter_mut() {
+    let [named, named_own] =
+        [&sources, &own_sources].map(|it| NamedSources::of(it, evidence, comparison.before));
+    for Observed { change, new, .. } in observed.iter_mut() {
         let Some(hash) = new_content(change) else { continue };
-        let named = named.earliest_source(&change.path, comparison.before);
+        let named = named.likeliest_source(&change.path, new.size);
         // Equal content elsewhere in the project may itself be only a copy of what was moved here.
         let is_from_outside = named
             .as_ref()
             .is_some_and(|named| comparison.before.entry(named).is_none() && !named.exists());
         change.source = originals.get(&hash).filter(|_| !is_from_outside).cloned().or(named);
+        let source = change.source.as_deref().and_then(|source| comparison.after.entry(source));
+        change.equals_source = source.is_some_and(|source| source.state.hash() == Some(hash));
     }
 
     let removals = Removals::among(observed, comparison, &sources);
@@ -61,30 +63,53 @@ struct NamedSources<'a> {
     /// The sources that have no destination.
     packed: Vec<&'a Path>,
     packed_by_name: ByName<'a>,
+    /// The size of each source that is a file.
+    sizes: HashMap<&'a Path, u64>,
+    /// The files whose content is not in the snapshot, by their sizes.
+    unseen_by_size: HashMap<u64, &'a Path>,
     evidence: &'a Evidence,
+    /// The snapshot from before the command.
+    before: &'a Snapshot,
 }
 
 impl<'a> NamedSources<'a> {
-    fn of(sources: &[&'a Source], evidence: &'a Evidence) -> Self {
+    fn of(sources: &[&'a Source], evidence: &'a Evidence, before: &'a Snapshot) -> Self {
         let copied =
             sources.iter().rev().filter_map(|it| Some((it.destination.as_deref()?, &*it.path)));
         let packed = sources.iter().filter(|it| it.destination.is_none()).map(|it| &*it.path);
+        let sizes = sources.iter().filter_map(|it| Some((&*it.path, it.size?)));
+        let is_unseen = |path: &Path| before.entry(path).is_none() && !is_new(path, before);
+        let mut unseen = Vec::from_iter(sizes.clone().filter(|(path, _)| is_unseen(path)));
+        // Of two files with one size, the map keeps the one that is gone.
+        unseen.sort_by_cached_key(|(path, _)| !path.exists());
         Self {
             copied: copied.collect(),
             packed: packed.clone().collect(),
             packed_by_name: packed.collect(),
+            sizes: sizes.collect(),
+            unseen_by_size: unseen.into_iter().map(|(path, size)| (size, path)).collect(),
             evidence,
+            before,
         }
     }
 
-    /// The source of `path` that was there `before` the command. A source that the command made itself
+    /// The source of the file at `path`, which has `size`. A command can pass content on in ways
+    /// that its text does not show. So where the text gives no source, or one of another size, an
+    /// unseen source of this size is taken instead.
+    fn likeliest_source(&self, path: &Path, size: u64) -> Option<PathBuf> {
+        let named = self.earliest_source(path);
+        let fits = |named: &Path| self.sizes.get(named).is_none_or(|&it| it == size);
+        match self.unseen_by_size.get(&size) {
+            Some(&unseen) if !named.as_deref().is_some_and(fits) => Some(unseen.to_owned()),
+            _ => named,
+        }
+    }
+
+    /// The source of `path` that was there before the command. A source that the command made itself
     /// is followed to its own, as in `cp ../a b; mv b c`.
-    fn earliest_source(&self, path: &Path, before: &Snapshot) -> Option<PathBuf> {
-        let is_new = |path: &Path| {
-            before.entry(path).is_none() && path.parent().is_some_and(|it| before.covers_folder(it))
-        };
+    fn earliest_source(&self, path: &Path) -> Option<PathBuf> {
         let sources = iter::successors(self.source(path), |source| self.source(source));
-        sources.take(self.evidence.sources.len()).find(|source| !is_new(source))
+        sources.take(self.evidence.sources.len()).find(|source| !is_new(source, self.before))
     }
 
     fn source(&self, path: &Path) -> Option<PathBuf> {
@@ -103,6 +128,11 @@ impl<'a> NamedSources<'a> {
             self.packed_by_name.original_of(path).or_else(any_packed).map(Path::to_owned)
         })
     }
+}
+
+/// Whether the snapshot from `before` a step shows that nothing was at `path`.
+fn is_new(path: &Path, before: &Snapshot) -> bool {
+    before.entry(path).is_none() && path.parent().is_some_and(|it| before.covers_folder(it))
 }
 
 /// Paths by their file names.
@@ -176,6 +206,7 @@ pub fn trace_beyond_targets(
     }
     for change in changes.iter_mut().filter(|change| change.source.is_none()) {
         change.source = new_content(change).and_then(|hash| originals.get(&hash).cloned());
+        change.equals_source = change.source.is_some();
     }
     Ok(())
 }

@@ -27,6 +27,8 @@ pub struct Change {
     pub doubt: Doubt,
     /// The path from which the new content may have been copied.
     pub source: Option<PathBuf>,
+    /// Whether `source` held the same content when the step ended.
+    pub equals_source: bool,
     /// Whether the file holds secrets, whose copies are kept apart.
     pub secret: bool,
     /// Whether git wrote the file as part of a checkout, a merge or a stash pop.
@@ -40,6 +42,7 @@ impl Change {
             transition,
             doubt: Doubt::None,
             source: None,
+            equals_source: false,
             secret: false,
             follows_git: false,
         }
@@ -205,8 +208,10 @@ impl Step {
             *path_counts.entry(opaque).or_default() += 1;
         }
         let mut insert =
-            db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        for Change { path, transition, doubt, source, secret, follows_git } in changes {
+            db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        for Change { path, transition, doubt, source, equals_source, secret, follows_git } in
+            changes
+        {
             let is_unmoved_output =
                 |it: (_, _)| it.0 == GapReason::Rebuilt && path_counts[&it] == 1;
             // An implied change is needed to restore others, and is not shown to the user.
@@ -225,6 +230,7 @@ impl Step {
                 source,
                 secret,
                 follows_git,
+                equals_source,
             ))?;
         }
         let mut insert = db.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?)")?;
@@ -334,7 +340,7 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
     let mut query = db.prepare_cached(&format!(
         "SELECT c.id, c.step, path, before, after, doubt, implied, f.rewind, f.in_effect, is_rewind,
                 source, secret, follows_git, EXISTS (SELECT 1 FROM leftovers WHERE change = c.id),
-                s.conversation = '{drops}'
+                s.conversation = '{drops}', equals_source
          FROM changes c JOIN steps s ON s.id = c.step LEFT JOIN flips f ON f.change = c.id
          WHERE {condition} ORDER BY c.step, c.id, f.rewind"
     ))?;
@@ -355,6 +361,7 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
             transition: Transition { from: row.get(3)?, to: row.get(4)? },
             doubt: if is_kept { Doubt::Kept } else { doubt },
             source: row.get::<_, Option<StoredPath>>(10)?.map(|source| source.0),
+            equals_source: row.get(15)?,
             secret: row.get(11)?,
             follows_git: row.get(12)?,
         };

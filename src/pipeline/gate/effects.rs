@@ -131,16 +131,12 @@ impl Effects {
                 }
                 if source.exists() {
                     self.evidence.targets.extend((program == "mv").then(|| source.clone()));
-                    self.evidence
-                        .sources
-                        .push(Source { path: source, destination: Some(destination) });
+                    self.evidence.sources.push(Source::new(source, Some(destination)));
                 }
             }
         } else if among(program, PACKERS) {
             let (old, new): (Vec<_>, _) = operands.into_iter().partition(|path| path.exists());
-            self.evidence
-                .sources
-                .extend(old.into_iter().map(|path| Source { path, destination: None }));
+            self.evidence.sources.extend(old.into_iter().map(|path| Source::new(path, None)));
             self.evidence.targets.extend(new.into_iter().filter(|_| among(program, "tar zip")));
         } else if program == "dd" {
             let outputs = call.arguments().filter_map(|word| word.strip_prefix("of="));

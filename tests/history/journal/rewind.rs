@@ -405,6 +405,74 @@ fn a_file_tools_copy_stays_once_its_original_is_gone() {
 }
 
 #[test]
+fn a_copy_stays_once_its_original_is_replaced_and_goes_if_that_is_only_edited() {
+    let last_copy = ["draft: Unconfirmed(LastCopy)"];
+    for (users, left) in [
+        ("mv notes draft; ln -s draft notes", &last_copy[..]),
+        ("mv notes draft; mkdir notes", &last_copy),
+        ("mv notes draft; echo 1 > notes", &last_copy),
+        ("sed -i s/2/two/ notes", &[]),
+    ] {
+        for by_tool in [false, true] {
+            let it = Fixture::new("seq 4 > notes");
+            it.journal.warm().unwrap();
+            let start = it.mark();
+            _ = if by_tool {
+                it.write("draft", "1\n2\n3\n4\n")
+            } else {
+                it.command("cp notes draft")
+            };
+            it.user(users);
+            assert_eq!(it.left(&it.rewind(start)), left, "{users}");
+            assert_eq!(it.path("draft").exists(), !left.is_empty(), "{users}");
+        }
+    }
+}
+
+#[test]
+fn copies_go_unasked_if_only_the_agent_replaced_their_originals() {
+    let it = Fixture::new("seq 4 > a; seq 5 8 > b");
+    let (start, before) = (it.mark(), it.tree());
+    it.command("cp a a.1; gzip -k b");
+    it.command("cp a a.2; cp b a; echo new > b");
+    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
+}
+
+#[test]
+fn a_file_from_outside_stays_wherever_a_command_passed_it_on_to() {
+    for (commands, users) in [
+        (&["mv ../download new; cp new old; rm new"][..], "true"),
+        (&["mv ../download new; cp new old"], "mv new old"),
+        (&["mv ../download new; cp new old; echo agent > new"], "true"),
+        (&["cp ../download new; cp new old; rm new", "rm ../download"], "true"),
+        (&["cp ../spare old; cp ../download old", "rm ../download"], "true"),
+    ] {
+        let it = Fixture::new("echo only copy > ../download; echo spare > ../spare; echo 1 > old");
+        let start = it.mark();
+        commands.iter().for_each(|command| _ = it.command(command));
+        it.user(users);
+        let left = it.left(&it.rewind(start));
+        assert!(left.contains(&"old: Unconfirmed(LastCopy)".into()), "{commands:?}: {left:?}");
+        assert_eq!(it.read("old"), "only copy\n");
+    }
+}
+
+#[test]
+fn a_file_that_the_user_put_back_is_not_deleted_on_the_way_forward() {
+    for undos in [0, 2] {
+        let it = Fixture::new("echo mine | tee a > b");
+        let start = it.mark();
+        it.command("rm b");
+        let end = it.mark();
+        it.user("mv a b");
+        it.write("other", "agent\n");
+        (0..undos).fold(it.rewind(start), |last, _| it.redo(&last));
+        it.rewind(end);
+        assert_eq!(it.read("b"), "mine\n", "after {undos} undos");
+    }
+}
+
+#[test]
 fn a_file_that_tools_delete_and_write_elsewhere_goes_back_unasked() {
     let it = Fixture::new("echo mine > notes");
     it.journal.warm().unwrap();

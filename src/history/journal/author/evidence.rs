@@ -39,6 +39,16 @@ pub struct Source {
     /// Where the content goes. `None` for a program such as `tar` or `gzip`, which may put it in
     /// any file that the command names, or that is named after the source.
     pub destination: Option<PathBuf>,
+    /// The size before the command, if the source is a file that is not empty.
+    pub size: Option<u64>,
+}
+
+impl Source {
+    /// Describes `path` as it is now, which is before the command runs.
+    pub fn new(path: PathBuf, destination: Option<PathBuf>) -> Self {
+        let file = path.metadata().ok().filter(|it| it.is_file() && it.len() > 0);
+        Self { path, destination, size: file.map(|it| it.len()) }
+    }
 }
 
 impl Default for Evidence {

@@ -61,6 +61,8 @@ pub struct Hop {
     pub doubt: Doubt,
     /// The path from which the content that this hop removes may have been copied.
     pub source: Option<PathBuf>,
+    /// Whether `source` held that same content when the step ended.
+    pub equals_source: bool,
     pub secret: bool,
     pub follows_git: bool,
     /// Whether `path` is the name to which the changed file has since been renamed.
@@ -88,6 +90,7 @@ impl Hop {
             order: (Phase::Forward, number),
             doubt: Doubt::None,
             source: None,
+            equals_source: false,
             secret: false,
             follows_git: false,
             follows_rename: false,
@@ -160,6 +163,7 @@ impl Route {
             order: (Phase::Back, -logged.step.0),
             doubt: change.doubt,
             source: change.source.clone(),
+            equals_source: change.equals_source,
             follows_git: change.follows_git,
             flips: vec![logged.flip(false)],
             ..Self::forward(logged)
@@ -403,9 +407,12 @@ fn writes_of_sole_rewind(
 ) -> Sql<Option<Vec<Logged>>> {
     let Some(rewind) = missing.first().and_then(|it| it.last_rewind()) else { return Ok(None) };
     let flipped = changes.iter().filter(|it| it.flips.iter().any(|&(by, _)| by == rewind));
-    // A rewind of one part may have written the change under another name.
-    let plain =
-        "SELECT 1 FROM steps WHERE id = ? AND NOT is_partial AND undoes IS NULL AND open IS NULL";
+    // A rewind of one part may have written the change under another name, and so may the undos
+    // that follow from it.
+    let plain = "WITH RECURSIVE undone (id) AS (
+                     SELECT ? UNION SELECT undoes FROM steps JOIN undone USING (id))
+                 SELECT count(*) FROM steps JOIN undone USING (id)
+                 HAVING min(is_rewind AND NOT is_partial AND open IS NULL) AND max(undoes IS NULL)";
     if flipped.count() != missing.len()
         || missing.iter().any(|logged| logged.last_rewind() != Some(rewind))
         || !db.prepare_cached(plain)?.exists([rewind])?

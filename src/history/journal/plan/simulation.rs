@@ -201,19 +201,7 @@ impl Simulation<'_> {
     /// Stops a hop that would remove a copy whose source is gone and has not been restored.
     fn unless_last_copy(&self, hop: &Hop, next: Version) -> Next {
         let now = &self.targets[&hop.path].version.state;
-        let is_lost = |source: &Path| {
-            let is_gone = match self.targets.get(source) {
-                Some(Target { stop: Some(LeftReason::Gap(_)), .. }) => true,
-                Some(target) => target.version.state.is_absent(),
-                None => source.symlink_metadata().is_err(),
-            };
-            is_gone
-                || self
-                    .losses
-                    .range(source.to_owned()..)
-                    .next()
-                    .is_some_and(|it| it.starts_with(source))
-        };
+        let is_lost = |source: &Path| self.is_gone(source) || self.is_replaced(source, hop);
         let is_named_after_loss =
             || next.state.is_absent() && self.losses_by_name.original_of(&hop.path).is_some();
         let removes_content = now.hash().is_some() && now.hash() != next.state.hash();
@@ -222,6 +210,33 @@ impl Simulation<'_> {
             true => Err(LeftReason::Unconfirmed(Doubt::LastCopy)),
             false => Ok(next),
         }
+    }
+
+    /// Whether nothing is at `source`, or a step destroyed something there without a copy.
+    fn is_gone(&self, source: &Path) -> bool {
+        let first_loss = self.losses.range(source.to_owned()..).next();
+        first_loss.is_some_and(|loss| loss.starts_with(source))
+            || match self.targets.get(source) {
+                Some(Target { stop: Some(LeftReason::Gap(_)), .. }) => true,
+                Some(target) => target.version.state.is_absent(),
+                None => source.symlink_metadata().is_err(),
+            }
+    }
+
+    /// Whether `source` equalled the copy that `hop` removes, and now lacks more than half of the
+    /// copy's lines. A source that lacks fewer counts as edited.
+    fn is_replaced(&self, source: &Path, hop: &Hop) -> bool {
+        if !hop.equals_source {
+            return false;
+        }
+        let (journal, copy) = (self.journal, &hop.transition.from);
+        let simulated = self.targets.get(source).map(|target| target.version.clone());
+        let now = simulated.unwrap_or_else(|| journal.read_path(source));
+        if now.state.hash() == copy.hash() {
+            return false;
+        }
+        let copied = journal.lines(&hop.path, &copy.clone().into());
+        copied.difference(&journal.lines(source, &now)).count() * 2 > copied.len()
     }
 }
 
