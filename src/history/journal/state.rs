@@ -89,6 +89,14 @@ impl State {
         if let Self::File { hash, .. } = self { Some(*hash) } else { None }
     }
 
+    /// The id of the blob that git would store for this file or link.
+    pub fn blob_id(&self) -> Option<Hash> {
+        match self {
+            Self::Link(target) => Some(Hash::of(target.as_os_str().as_encoded_bytes())),
+            _ => self.hash(),
+        }
+    }
+
     pub fn gap(&self) -> Option<GapReason> {
         if let Self::Uncaptured(reason) = self { Some(*reason) } else { None }
     }

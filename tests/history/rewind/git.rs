@@ -111,6 +111,19 @@ fn a_pushed_commit_stays_and_its_files_go_back_uncommitted() {
 }
 
 #[test]
+fn links_and_folders_stay_with_a_pushed_commit_only_if_git_wrote_them() {
+    let scratch = busy();
+    let upstream = "git reset -q --hard origin/main; git pull -q; mkdir pulled; ln -s a pulled/link
+                    git add pulled; git commit -qm Link; git push -q; git reset -q --hard HEAD~";
+    user(&scratch, upstream);
+    let work = "git pull -q; mkdir own; ln -s a link; echo agent > b; git commit -qam Work";
+    command_turn(&scratch, &format!("{work}; git push -q"));
+    assert_has(&rewind(&scratch).exits(1).stderr, "was pushed");
+    let is_there = |name| scratch.project.join(name).symlink_metadata().is_ok();
+    assert_eq!(["pulled/link", "own", "link"].map(is_there), [true, false, false]);
+}
+
+#[test]
 fn what_the_user_did_in_git_since_stays() {
     let scratch = busy();
     command_turn(&scratch, "echo agent > b; git commit -qam Agent");

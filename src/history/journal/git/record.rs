@@ -131,13 +131,17 @@ impl Update<'_> {
         let committed = files_changed_by(new.repository(), &commits);
         let has_merged = has_moved || keys.keys().any(|key| Key::of(key) == Key::Operation);
         let has_popped = lines(value(&stash.to)).count() < lines(value(&stash.from)).count();
-        for change in files {
-            let staged =
-                [old, new].map(|state| state.index().and_then(|it| it.staged(&change.path)));
-            let on_disk = [&change.transition.from, &change.transition.to].map(State::hash);
-            let is_checkout = has_merged && staged == on_disk && !committed.contains(&change.path);
-            change.follows_git |= is_checkout || has_popped;
-        }
+        let is_checkout = |Change { path, transition, .. }: &Change| {
+            let staged = [old, new].map(|state| state.index().and_then(|it| it.staged(path)));
+            let on_disk = [&transition.from, &transition.to].map(State::blob_id);
+            has_merged && staged != [None; 2] && staged == on_disk && !committed.contains(path)
+        };
+        // Git makes and removes a folder only for the sake of the files in it.
+        let checked_out = files.iter().filter(|change| is_checkout(change));
+        let written = HashSet::<PathBuf>::from_iter(
+            checked_out.flat_map(|change| change.path.ancestors()).map(Path::to_owned),
+        );
+        files.iter_mut().for_each(|it| it.follows_git |= has_popped || written.contains(&it.path));
         step.commits.extend(commits.into_iter().map(|commit| commit.id));
     }
 
