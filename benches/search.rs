@@ -3,6 +3,8 @@
 //! `cargo bench --bench search [-- ranking|speed]`. It needs `rg`, and reads the sources in
 //! Cargo's cache.
 
+mod support;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -24,13 +26,7 @@ const PATTERN: &str = r"fn \w+_timeout\(";
 const QUESTION: &str = "retry a failed request after waiting for a while";
 
 fn main() -> Result<()> {
-    let home = env::home_dir().map(|home| home.join(".cargo"));
-    let cargo = env::var_os("CARGO_HOME").map(PathBuf::from).or(home).context("no home")?;
-    let mut crates = Vec::new();
-    for registry in cargo.join("registry/src").read_dir()? {
-        crates.extend(registry?.path().read_dir()?.flatten().map(|entry| entry.path()));
-    }
-    crates.sort();
+    let crates = support::cached_crates()?;
     let skips = |other: &str| env::args().any(|word| word == other);
     if !skips("speed") {
         ranking(include_str!("search_questions.tsv"), &crates)?;

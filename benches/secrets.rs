@@ -7,7 +7,9 @@
 
 #[path = "../tests/secrets/samples.rs"]
 mod samples;
+mod support;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -67,13 +69,11 @@ fn folders() -> Result<Vec<PathBuf>> {
     if !given.is_empty() {
         return Ok(given);
     }
-    let home = std::env::home_dir().map(|home| home.join(".cargo"));
-    let cargo = std::env::var_os("CARGO_HOME").map(PathBuf::from).or(home).context("no home")?;
-    let registries = cargo.join("registry/src").read_dir()?.flatten();
-    let crates = Vec::from_iter(registries.flat_map(|it| it.path().read_dir()).flatten().flatten());
+    let crates = support::cached_crates()?;
     let find = |name: &str| {
-        let found = crates.iter().find(|it| it.file_name().to_string_lossy().starts_with(name));
-        found.map(|it| it.path()).with_context(|| format!("cargo's cache has no {name}"))
+        let is_wanted = |file: &OsStr| file.to_string_lossy().starts_with(name);
+        let found = crates.iter().find(|path| path.file_name().is_some_and(is_wanted));
+        found.cloned().with_context(|| format!("cargo's cache has no {name}"))
     };
     CRATES.into_iter().map(find).collect()
 }

@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import floors
 import measurements
 import report
 from agents import RECIPES
@@ -100,8 +101,9 @@ def measure_once(name: str, bench: Bench, result: Result, screen_file: Path) -> 
     bench.terminal = None
     bench.model.script.clear()
     bench.model.requests.clear()
+    measure = floors.measure if name == "floors" else getattr(measurements, name)
     try:
-        for key, value in getattr(measurements, name)(bench).items():
+        for key, value in measure(bench).items():
             result.samples[key].append(value)
     except (OSError, RuntimeError) as error:  # TimeoutError is an OSError
         result.failures[name] = str(error)

@@ -96,7 +96,9 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
     let endpoint =
         Endpoint { profile: name.clone(), ..Endpoint::new(kind, url, model.unwrap_or_default()) };
     let (vault, is_own_type) = (Vault::new(folders), name == kind.name() && endpoint.is_vendor());
+    let is_saved = api_key.is_none() && vault.source(&name)?.is_some();
     let has_key = api_key.is_some()
+        || is_saved
         || api_key_env.is_some()
         || kind.key_variable().is_none_or(|name| std::env::var_os(name).is_some());
     match api_key {
@@ -107,7 +109,7 @@ fn add(settings: &Settings, folders: &Folders, new: Add) -> Result<()> {
             true,
         )?,
         None => ensure!(
-            is_own_type || vault.source(&name)?.is_none(),
+            is_own_type || !is_saved,
             "a key is saved as `{name}`, for another server. Choose another name, or run `belay logout {name}`"
         ),
     }

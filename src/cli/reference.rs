@@ -14,6 +14,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const SYNOPSIS: &str =
     ".SH SYNOPSIS\n.nf\nbelay [OPTIONS] [PROMPT]\nbelay COMMAND [OPTIONS]\n.fi\n";
+/// The sections of the manual page that follow the commands.
+const LAST_SECTIONS: &str = include_str!("../../assets/manual.roff");
 
 // Which schema `belay schema` prints.
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -79,6 +81,7 @@ pub fn manual() -> Result<()> {
         page.extend(format!(".SS {name}\n.nf\n{lines}.fi\n").bytes());
         pending.extend(command.get_subcommands().cloned().collect::<Vec<_>>().into_iter().rev());
     }
+    page.extend(LAST_SECTIONS.bytes());
     out(&String::from_utf8_lossy(page));
     Ok(())
 }

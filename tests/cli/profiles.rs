@@ -115,6 +115,21 @@ fn openrouter_trades_the_browsers_code_and_the_verifier_for_a_key() {
 }
 
 #[test]
+fn a_new_profile_asks_for_a_key_only_if_none_is_saved() {
+    for (keys, advice) in [("", "belay login openai"), (KEY, "belay ping")] {
+        let scratch = Scratch::new();
+        if !keys.is_empty() {
+            scratch
+                .run(&["provider", "add", "openai", "--type", "openai", "--api-key", keys])
+                .exits(0);
+            scratch.configure("");
+        }
+        let added = scratch.run(&["provider", "add", "openai", "--type", "openai"]).exits(0);
+        assert_has(&added.stdout, advice);
+    }
+}
+
+#[test]
 fn a_saved_key_does_not_follow_its_profile_to_another_server() {
     let scratch = Scratch::new().with(".belay/config.toml", "base_url = 'https://other.example'");
     scratch.run(&["provider", "add", "work", "--type", "openai", "--api-key", KEY]).exits(0);

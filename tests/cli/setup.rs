@@ -85,7 +85,8 @@ fn the_schema_of_events_covers_every_line_of_a_run() {
 fn completions_and_the_manual_reach_nested_commands() {
     let scratch = Scratch::new();
     assert_has(&scratch.run(&["completion", "bash"]).exits(0).stdout, "--files-only");
-    assert_has(&scratch.run(&["man"]).exits(0).stdout, ".SS belay mcp add");
+    let manual = scratch.run(&["man"]).exits(0).stdout;
+    [".SS belay mcp add", "\n.SH EXIT STATUS\n"].iter().for_each(|it| assert_has(&manual, it));
 }
 
 #[test]
