@@ -13,7 +13,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use rustix::process::{Pid, test_kill_process};
 
 use super::codec::{StoredPath, path_bytes};
-use super::state::Transition;
+use super::state::{Hash, Transition};
 use super::store::{Counter, Sql};
 use super::{Doubt, Gap, GapReason, Mark, Origin, StepChange, StepId, StepKind, StepSummary, git};
 use crate::protocol::{ChangeKind, FileChange};
@@ -27,8 +27,9 @@ pub struct Change {
     pub doubt: Doubt,
     /// The path from which the new content may have been copied.
     pub source: Option<PathBuf>,
-    /// Whether `source` held the same content when the step ended.
-    pub equals_source: bool,
+    /// What tells whether `source` has changed since the step: the hash of its content, or else the
+    /// digest of its stamp. `None` if a rewind need not ask that.
+    pub source_version: Option<Hash>,
     /// Whether the file holds secrets, whose copies are kept apart.
     pub secret: bool,
     /// Whether git wrote the file as part of a checkout, a merge or a stash pop.
@@ -42,7 +43,7 @@ impl Change {
             transition,
             doubt: Doubt::None,
             source: None,
-            equals_source: false,
+            source_version: None,
             secret: false,
             follows_git: false,
         }
@@ -209,7 +210,7 @@ impl Step {
         }
         let mut insert =
             db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        for Change { path, transition, doubt, source, equals_source, secret, follows_git } in
+        for Change { path, transition, doubt, source, source_version, secret, follows_git } in
             changes
         {
             let is_unmoved_output =
@@ -230,7 +231,7 @@ impl Step {
                 source,
                 secret,
                 follows_git,
-                equals_source,
+                source_version,
             ))?;
         }
         let mut insert = db.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?)")?;
@@ -340,7 +341,7 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
     let mut query = db.prepare_cached(&format!(
         "SELECT c.id, c.step, path, before, after, doubt, implied, f.rewind, f.in_effect, is_rewind,
                 source, secret, follows_git, EXISTS (SELECT 1 FROM leftovers WHERE change = c.id),
-                s.conversation = '{drops}', equals_source
+                s.conversation = '{drops}', source_version
          FROM changes c JOIN steps s ON s.id = c.step LEFT JOIN flips f ON f.change = c.id
          WHERE {condition} ORDER BY c.step, c.id, f.rewind"
     ))?;
@@ -361,7 +362,7 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
             transition: Transition { from: row.get(3)?, to: row.get(4)? },
             doubt: if is_kept { Doubt::Kept } else { doubt },
             source: row.get::<_, Option<StoredPath>>(10)?.map(|source| source.0),
-            equals_source: row.get(15)?,
+            source_version: row.get(15)?,
             secret: row.get(11)?,
             follows_git: row.get(12)?,
         };

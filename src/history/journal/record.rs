@@ -163,7 +163,8 @@ pub enum Doubt {
     Shared,
     /// The file may have been moved here from a place to which a rewind cannot return it.
     MaybeMoved,
-    /// The file is a copy of another file, which is gone and which the rewind does not restore.
+    /// The file is a copy of another, which is gone or replaced, and which the rewind does not
+    /// restore.
     LastCopy,
     /// The change was found after a crash, so anyone may have made it.
     AfterCrash,
@@ -203,7 +204,7 @@ impl fmt::Display for Doubt {
             Self::InUse => "open in a program that must be closed first",
             Self::Shared => "changed by a command, and then by somebody else",
             Self::MaybeMoved => "may be a moved file that cannot be put back",
-            Self::LastCopy => "may be the last copy of a file that has gone",
+            Self::LastCopy => "may be the last copy of a file that is gone or was replaced",
             Self::AfterCrash => "changed during or after a crash",
             Self::FollowsGit => "written by git for a state that stays",
             Self::BetweenCalls => "not changed by one of the agent's calls",

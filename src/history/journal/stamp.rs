@@ -6,6 +6,8 @@ use std::path::Path;
 
 use rustix::fs::{FileType, RawMode};
 
+use super::state::Hash;
+
 /// The result of `stat` for one path. `modified` is the mtime and `changed` is the ctime, both in
 /// nanoseconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -50,5 +52,10 @@ impl Stamp {
     /// deleted file's inode is soon reused.
     pub fn identity(self) -> (u64, i64, u64) {
         (self.inode, self.modified, self.size)
+    }
+
+    /// A hash of [`Self::identity`], which the log can keep in place of a hash of the content.
+    pub fn digest(self) -> Hash {
+        Hash::of(&[self.inode, self.modified as u64, self.size].map(u64::to_le_bytes).concat())
     }
 }

@@ -46,6 +46,14 @@ pub struct Call {
     pub folder: PathBuf,
 }
 
+/// A redirect of output to a file.
+#[derive(Debug)]
+pub struct Redirect {
+    pub path: PathBuf,
+    /// How many of the line's calls come before it, counting the one whose output it takes.
+    pub calls_before: usize,
+}
+
 impl Call {
     pub fn program(&self) -> &str {
         base_name(&self.words[0].text)
@@ -93,8 +101,8 @@ pub struct CommandAnalysis {
     /// The words outside calls, in redirects, assignments, loops and arrays. Each comes with the
     /// folder that is current there.
     pub other_words: Vec<(Word, PathBuf)>,
-    /// The paths to which output is redirected.
-    pub written: Vec<PathBuf>,
+    /// The redirects of output to files.
+    pub written: Vec<Redirect>,
     /// Here-documents and here-strings.
     pub inputs: Vec<String>,
     pub fork_bomb: bool,
@@ -118,6 +126,11 @@ enum Step<'tree> {
 }
 
 impl CommandAnalysis {
+    /// The paths to which output is redirected.
+    pub fn written_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.written.iter().map(|redirect| &redirect.path)
+    }
+
     /// Analyses `line` as if it were run in `folder`.
     pub fn of(line: &str, folder: &Path, home: Option<&Path>) -> Self {
         Self::with_temp(line, folder, home, None)
@@ -232,7 +245,8 @@ impl CommandAnalysis {
                 let redirect = text(node, source);
                 let is_duplication = redirect.contains(">&") && target.text.parse::<u8>().is_ok();
                 if redirect.contains('>') && !is_duplication {
-                    self.written.push(resolve(&self.folder, &target.text));
+                    let path = resolve(&self.folder, &target.text);
+                    self.written.push(Redirect { path, calls_before: self.calls.len() });
                 }
                 self.record_words([target]);
             }

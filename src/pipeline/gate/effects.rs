@@ -25,7 +25,7 @@ const TOUCHERS: &str = "mkdir rmdir touch chmod";
 /// Programs whose last operand is the destination of the other operands.
 const COPIERS: &str = "cp mv ln install rsync";
 /// Programs that make new files from those of their operands that exist.
-const PACKERS: &str = "cat tar zip gzip bzip2 xz zstd gunzip";
+const PACKERS: &str = "cat tar zip unzip gzip bzip2 xz zstd gunzip";
 /// Programs that start a process which the shell does not wait for.
 const DETACHERS: &str = "nohup setsid disown coproc daemonize";
 
@@ -57,7 +57,7 @@ impl Effects {
         }
 
         let evidence = &mut effects.evidence;
-        evidence.sources.retain(|source| !redirected.contains(&source.path));
+        evidence.sources.retain(|source| !is_written_first(&source.path, &analysis));
         let copies =
             HashSet::<_>::from_iter(evidence.sources.iter().flat_map(|it| &it.destination));
         let is_creation = |path: &&PathBuf| !copies.contains(path) && !path.exists();
@@ -206,7 +206,16 @@ fn redirected(analysis: &CommandAnalysis, line: &str) -> Vec<PathBuf> {
         let is_stream = among(&name, "1 2 -") && line.contains(&format!(">&{name}"));
         !path.starts_with("/dev") && !is_stream
     };
-    analysis.written.iter().filter(is_file).map(|path| with_real_parent(path)).collect()
+    analysis.written_paths().filter(is_file).map(|path| with_real_parent(path)).collect()
+}
+
+/// Whether the line redirects output to `path` before any of its calls could copy that file.
+fn is_written_first(path: &Path, analysis: &CommandAnalysis) -> bool {
+    let redirect = analysis.written.iter().find(|it| with_real_parent(&it.path) == path);
+    let names = |call: &Call| {
+        call.operands().any(|word| with_real_parent(&resolve(&call.folder, word)) == path)
+    };
+    redirect.is_some_and(|it| !analysis.calls[..it.calls_before].iter().any(names))
 }
 
 /// What the line can change apart from the paths that it names. One script of a `package.json` may

@@ -23,7 +23,7 @@ pub fn violation(analysis: &CommandAnalysis) -> Option<&'static str> {
     let any = |is: &dyn Fn(&Call) -> bool| analysis.calls.iter().any(is);
     if analysis.fork_bomb {
         Some("start a fork bomb")
-    } else if analysis.written.iter().any(|path| is_disk(path)) || any(&writes_to_disk) {
+    } else if analysis.written_paths().any(|path| is_disk(path)) || any(&writes_to_disk) {
         Some("write to a disk device")
     } else if any(&|call| {
         recursive_targets(call).iter().any(|target| is_protected_folder(target, &call.folder, home))

@@ -297,7 +297,7 @@ fn decide_command(line: &str, folder: &Path, policy: &Policy) -> Decision {
     };
     let is_covered_whole = line_cover(line, &rules.allow).is_some_and(|rule| {
         matches!(&rule.scope, Scope::Command(it) if it.is_exact())
-            || analysis.written.iter().all(may_write)
+            || analysis.written_paths().all(may_write)
     });
     let passes = approval == Approval::Yolo || is_covered_whole || all(|cover| cover.is_some());
     let is_default = all(|cover| cover == Some(Cover::Default));

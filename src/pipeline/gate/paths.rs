@@ -152,7 +152,7 @@ pub fn possibly_written(analysis: &CommandAnalysis) -> impl Iterator<Item = Path
                 .chain(expand_wildcards(word, &call.folder))
         })
     });
-    analysis.written.iter().cloned().chain(named)
+    analysis.written_paths().cloned().chain(named)
 }
 
 /// The paths in the project at or below which a command, going by its words, deletes something.

@@ -120,7 +120,8 @@ pub fn restricts_files(rule: &Rule, analysis: &CommandAnalysis, project: &Projec
     let redirected = analysis.other_words.iter().flat_map(|(word, folder)| paths_of(word, folder));
     let redirected = redirected.filter(|path| path.is_file());
     let mut read = readers.flat_map(opened).filter(|path| path.exists()).chain(redirected);
-    let mut changed = analysis.calls.iter().flat_map(changed).chain(analysis.written.clone());
+    let mut changed =
+        analysis.calls.iter().flat_map(changed).chain(analysis.written_paths().cloned());
     changed.any(|path| !path.starts_with("/dev") && reaches(pattern, &path, project))
         || (matches!(rule.scope, Scope::Read(_))
             && read.any(|path| project.is_restricted_by(pattern, &path)))

@@ -1,6 +1,7 @@
 //! The journal, through its own interface.
 
 mod child;
+mod copies;
 mod coverage;
 mod crash;
 pub mod fixture;

@@ -394,70 +394,6 @@ fn a_folder_that_will_hold_a_file_of_the_users_is_not_listed_as_going() {
 }
 
 #[test]
-fn a_file_tools_copy_stays_once_its_original_is_gone() {
-    let it = Fixture::new("echo mine > notes");
-    it.journal.warm().unwrap();
-    let start = it.mark();
-    it.write("draft", "mine\n");
-    it.user("mv notes draft");
-    assert_eq!(it.left(&it.rewind(start)), ["draft: Unconfirmed(LastCopy)"]);
-    assert_eq!(it.read("draft"), "mine\n");
-}
-
-#[test]
-fn a_copy_stays_once_its_original_is_replaced_and_goes_if_that_is_only_edited() {
-    let last_copy = ["draft: Unconfirmed(LastCopy)"];
-    for (users, left) in [
-        ("mv notes draft; ln -s draft notes", &last_copy[..]),
-        ("mv notes draft; mkdir notes", &last_copy),
-        ("mv notes draft; echo 1 > notes", &last_copy),
-        ("sed -i s/2/two/ notes", &[]),
-    ] {
-        for by_tool in [false, true] {
-            let it = Fixture::new("seq 4 > notes");
-            it.journal.warm().unwrap();
-            let start = it.mark();
-            _ = if by_tool {
-                it.write("draft", "1\n2\n3\n4\n")
-            } else {
-                it.command("cp notes draft")
-            };
-            it.user(users);
-            assert_eq!(it.left(&it.rewind(start)), left, "{users}");
-            assert_eq!(it.path("draft").exists(), !left.is_empty(), "{users}");
-        }
-    }
-}
-
-#[test]
-fn copies_go_unasked_if_only_the_agent_replaced_their_originals() {
-    let it = Fixture::new("seq 4 > a; seq 5 8 > b");
-    let (start, before) = (it.mark(), it.tree());
-    it.command("cp a a.1; gzip -k b");
-    it.command("cp a a.2; cp b a; echo new > b");
-    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
-}
-
-#[test]
-fn a_file_from_outside_stays_wherever_a_command_passed_it_on_to() {
-    for (commands, users) in [
-        (&["mv ../download new; cp new old; rm new"][..], "true"),
-        (&["mv ../download new; cp new old"], "mv new old"),
-        (&["mv ../download new; cp new old; echo agent > new"], "true"),
-        (&["cp ../download new; cp new old; rm new", "rm ../download"], "true"),
-        (&["cp ../spare old; cp ../download old", "rm ../download"], "true"),
-    ] {
-        let it = Fixture::new("echo only copy > ../download; echo spare > ../spare; echo 1 > old");
-        let start = it.mark();
-        commands.iter().for_each(|command| _ = it.command(command));
-        it.user(users);
-        let left = it.left(&it.rewind(start));
-        assert!(left.contains(&"old: Unconfirmed(LastCopy)".into()), "{commands:?}: {left:?}");
-        assert_eq!(it.read("old"), "only copy\n");
-    }
-}
-
-#[test]
 fn a_file_that_the_user_put_back_is_not_deleted_on_the_way_forward() {
     for undos in [0, 2] {
         let it = Fixture::new("echo mine | tee a > b");
@@ -473,22 +409,52 @@ fn a_file_that_the_user_put_back_is_not_deleted_on_the_way_forward() {
 }
 
 #[test]
-fn a_file_that_tools_delete_and_write_elsewhere_goes_back_unasked() {
-    let it = Fixture::new("echo mine > notes");
-    it.journal.warm().unwrap();
-    let (start, before) = (it.mark(), it.tree());
-    it.tool(&["notes"], "rm notes");
-    it.write("draft", "mine\n");
-    assert_eq!((it.rewind(start).left, it.tree()), (vec![], before));
+fn a_file_that_the_user_put_back_between_two_steps_is_not_replaced_on_the_way_forward() {
+    let it = Fixture::new("echo mine | tee a > b");
+    let start = it.mark();
+    it.command("echo agent > b");
+    let middle = it.mark();
+    it.user("mv a b");
+    it.command("rm b");
+    it.rewind(start);
+    assert_eq!(it.left(&it.rewind(middle)), ["b: Unconfirmed(LastCopy)"]);
+    assert_eq!(it.read("b"), "mine\n");
 }
 
 #[test]
-fn a_file_that_only_equals_another_of_the_agents_is_no_copy() {
-    let it = Fixture::new("");
-    it.write("one", "{}\n");
-    it.journal.warm().unwrap();
+fn a_file_that_does_not_come_back_is_named_even_if_a_folder_takes_its_place() {
+    let it = Fixture::new("mkdir d; echo 1 > d/f");
     let start = it.mark();
-    it.write("two", "{}\n");
-    it.user("rm one");
-    assert_eq!(it.changes(&it.rewind(start).restored), ["D two"]);
+    it.command("rm -r d; seq 9 > d");
+    it.user("echo mine >> d");
+    let mut step = it.lock().begin(it.origin(), Scope::Tree).unwrap();
+    let tracker = it.track();
+    it.user("sed /mine/d d > moved; rm d");
+    tracker.set_evidence(&mut step);
+    it.user("sleep 0.05; echo saved >> moved");
+    step.finish().unwrap();
+    assert_eq!(it.left(&it.rewind(start)), ["d: Unconfirmed(Saved)"]);
+}
+
+#[test]
+fn edits_that_a_rewind_carried_along_a_rename_go_forward_with_it() {
+    let it = Fixture::new("seq 9 > old");
+    let start = it.mark();
+    it.command("mv old new");
+    let renamed = it.mark();
+    it.command("sed -i s/1/agent/ new");
+    it.user("echo mine >> new");
+    it.rewind(start);
+    assert!(it.read("old").ends_with("mine\n"));
+    assert_eq!(it.left(&it.rewind(renamed)), [""; 0]);
+    assert_eq!(it.read("new"), "1\n2\n3\n4\n5\n6\n7\n8\n9\nmine\n");
+}
+
+#[test]
+fn a_secret_that_the_user_put_in_place_of_a_link_is_not_shown() {
+    let it = Fixture::new("");
+    let start = it.mark();
+    it.command("ln -s elsewhere .env");
+    it.user("rm .env; echo s3cr3t > .env");
+    assert_eq!(it.journal.contents(&it.plan(start).files[0]).unwrap().0, Content::Secret);
 }

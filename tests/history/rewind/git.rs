@@ -124,6 +124,36 @@ fn links_and_folders_stay_with_a_pushed_commit_only_if_git_wrote_them() {
 }
 
 #[test]
+fn what_a_pull_brought_stays_with_it_whatever_else_the_command_did() {
+    let pulled = "sed -i 1s/.*/upstream/ a; echo '*.bat eol=crlf' > .gitattributes; echo 1 > x.bat
+                  git add .; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub";
+    for command in [
+        "git stash -q && git pull -q && git stash pop -q",
+        "git checkout -q a; git pull -q; echo agent | tee -a a >> team.txt; git commit -qam Work",
+    ] {
+        let scratch = busy();
+        let upstream = format!("cd ../team; {pulled}; git commit -qm Up; git push -q");
+        user(&scratch, &format!("git reset -q --hard origin/main; echo mine >> a; {upstream}"));
+        command_turn(&scratch, command);
+        user(&scratch, "git commit -qm Mine --allow-empty");
+        rewind(&scratch).exits(1);
+        assert!(scratch.read("a").starts_with("upstream\n"), "{command}");
+        assert_eq!(["team.txt", "x.bat", "sub"].map(|it| scratch.has(it)), [true; 3], "{command}");
+    }
+}
+
+#[test]
+fn a_pop_accounts_only_for_the_files_in_the_stash() {
+    let scratch = busy();
+    user(&scratch, "git reset -q --hard origin/main; git pull -q");
+    let work = "git stash pop -q; echo agent > c; chmod +x a; git commit -qm Work c; git push -q";
+    command_turn(&scratch, work);
+    assert_has(&rewind(&scratch).exits(1).stderr, "was pushed");
+    assert_eq!(scratch.read("c"), "c\n");
+    assert_lacks(&user(&scratch, "git diff"), "new mode");
+}
+
+#[test]
 fn what_the_user_did_in_git_since_stays() {
     let scratch = busy();
     command_turn(&scratch, "echo agent > b; git commit -qam Agent");

@@ -47,9 +47,13 @@ pub fn index_stamp(repository: &Repository) -> Option<Stamp> {
 
 /// The files that the latest stash entry changes, each with the hash of its content there.
 pub fn stashed_files(repository: &Repository) -> HashMap<PathBuf, Option<Hash>> {
-    let mut files = changed_files(repository, &["diff-tree", "-r", "refs/stash^", "refs/stash"]);
+    files_in_stash(repository, STASH)
+}
+
+fn files_in_stash(repository: &Repository, entry: &str) -> HashMap<PathBuf, Option<Hash>> {
+    let mut files = changed_files(repository, &["diff-tree", "-r", &format!("{entry}^"), entry]);
     // `git stash -u` keeps the untracked files in the stash commit's third parent.
-    let untracked = ["diff-tree", "-r", "--root", "--no-commit-id", "refs/stash^3"];
+    let untracked = ["diff-tree", "-r", "--root", "--no-commit-id", &format!("{entry}^3")];
     files.extend(changed_files(repository, &untracked));
     files
 }

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::state::{HEAD, Head, Key, STASH, ref_stamps, value};
-use super::{GitState, Repository, lines, split_once};
+use super::{GitState, Repository, changed_files, files_in_stash, lines, split_once};
 use crate::history::journal::author::{Parties, Write};
 use crate::history::journal::log::Change;
 use crate::history::journal::snapshot::{Rare, Snapshot};
@@ -130,18 +130,22 @@ impl Update<'_> {
         let commits = if has_moved { commits_made(new.repository(), from) } else { Vec::new() };
         let committed = files_changed_by(new.repository(), &commits);
         let has_merged = has_moved || keys.keys().any(|key| Key::of(key) == Key::Operation);
-        let has_popped = lines(value(&stash.to)).count() < lines(value(&stash.from)).count();
-        let is_checkout = |Change { path, transition, .. }: &Change| {
+        let pulled = files_pulled(new.repository(), from.zip(to).filter(|_| has_moved), &commits);
+        let popped = files_popped(new.repository(), &stash);
+        let is_by_git = |Change { path, transition, .. }: &Change| {
+            let name = path.strip_prefix(&new.repository().work_tree).unwrap_or(path);
+            let [was, is] = [old, new].map(|state| state.index().and_then(|it| it.value(name)));
             let staged = [old, new].map(|state| state.index().and_then(|it| it.staged(path)));
             let on_disk = [&transition.from, &transition.to].map(State::blob_id);
-            has_merged && staged != [None; 2] && staged == on_disk && !committed.contains(path)
+            let is_checkout = has_merged && staged == on_disk && !committed.contains(path);
+            popped.contains(path) || (was != is && (is_checkout || pulled.contains(path)))
         };
-        // Git makes and removes a folder only for the sake of the files in it.
-        let checked_out = files.iter().filter(|change| is_checkout(change));
-        let written = HashSet::<PathBuf>::from_iter(
-            checked_out.flat_map(|change| change.path.ancestors()).map(Path::to_owned),
+        // The folders above what git wrote come and go with it.
+        let by_git = files.iter().filter(|change| is_by_git(change));
+        let by_git = HashSet::<PathBuf>::from_iter(
+            by_git.flat_map(|change| change.path.ancestors()).map(Path::to_owned),
         );
-        files.iter_mut().for_each(|it| it.follows_git |= has_popped || written.contains(&it.path));
+        files.iter_mut().for_each(|change| change.follows_git |= by_git.contains(&change.path));
         step.commits.extend(commits.into_iter().map(|commit| commit.id));
     }
 
@@ -192,25 +196,31 @@ impl Update<'_> {
 /// A commit that a step made.
 struct Commit {
     id: String,
+    parents: Vec<String>,
     /// Whether the commit holds the agent's own edits, and is not a merge or a copy of another.
     is_original: bool,
 }
 
 /// The commits that were made, by HEAD's reflog, since HEAD was last at the commit `start`.
 fn commits_made(repository: &Repository, start: Option<&str>) -> Vec<Commit> {
-    let reflog = ["log", "-g", "-n", "1000", "--no-show-signature", "--format=%H %gs", HEAD, "--"];
+    let format = "--format=%H %P:%gs";
+    let reflog = ["log", "-g", "-n", "1000", "--no-show-signature", format, HEAD, "--"];
     let listed = repository.output(&reflog).unwrap_or_default();
-    let entries = lines(&listed).filter_map(|line| split_once(line, b' '));
-    let entries =
-        entries.map(|(id, what)| (String::from_utf8_lossy(id), String::from_utf8_lossy(what)));
-    let made = entries.take_while(|(id, _)| Some(&**id) != start).filter_map(|(id, what)| {
-        let (action, detail) = what.split_once(": ")?;
-        let is_original = action.starts_with("commit") && !action.contains("(merge)");
-        let is_move = ["checkout", "reset"].contains(&action)
-            || ["(start)", "(finish)", "(abort)"].iter().any(|phase| action.ends_with(phase))
-            || (!is_original && detail.eq_ignore_ascii_case("fast-forward"));
-        (!is_move).then(|| Commit { id: id.into_owned(), is_original })
+    let listed = String::from_utf8_lossy(&listed);
+    let entries = listed.lines().filter_map(|line| {
+        let (id, rest) = line.split_once(' ')?;
+        Some((id, rest.split_once(':')?))
     });
+    let made =
+        entries.take_while(|&(id, _)| Some(id) != start).filter_map(|(id, (parents, what))| {
+            let (action, detail) = what.split_once(": ")?;
+            let is_original = action.starts_with("commit") && !action.contains("(merge)");
+            let is_move = ["checkout", "reset"].contains(&action)
+                || ["(start)", "(finish)", "(abort)"].iter().any(|phase| action.ends_with(phase))
+                || (!is_original && detail.eq_ignore_ascii_case("fast-forward"));
+            let parents = parents.split_whitespace().map(str::to_owned).collect();
+            (!is_move).then(|| Commit { id: id.to_owned(), parents, is_original })
+        });
     made.collect()
 }
 
@@ -227,4 +237,27 @@ fn files_changed_by(repository: &Repository, commits: &[Commit]) -> HashSet<Path
         .split(|&byte| byte == 0)
         .map(|name| repository.work_tree.join(OsStr::from_bytes(name)))
         .collect()
+}
+
+/// The files changed by the commits that HEAD gained as it `moved` from one commit to another, apart
+/// from those that the step `made`.
+fn files_pulled(
+    repository: &Repository,
+    moved: Option<(&str, &str)>,
+    made: &[Commit],
+) -> HashSet<PathBuf> {
+    let Some((from, to)) = moved else { return HashSet::new() };
+    let parents = made.iter().flat_map(|commit| &commit.parents).map(String::as_str);
+    let is_pulled = |id: &&str| *id != from && made.iter().all(|commit| commit.id != *id);
+    let tips = BTreeSet::from_iter(parents.chain([to]).filter(is_pulled));
+    let changed = |tip| changed_files(repository, &["diff", &format!("{from}...{tip}")]);
+    tips.into_iter().flat_map(|tip| changed(tip).into_keys()).collect()
+}
+
+/// The files changed by the entries that have left the `stash`.
+fn files_popped(repository: &Repository, stash: &Transition) -> HashSet<PathBuf> {
+    let ids = |state| lines(value(state)).filter_map(|line| Some(split_once(line, b' ')?.0));
+    let remaining = HashSet::<_>::from_iter(ids(&stash.to));
+    let popped = ids(&stash.from).filter(|id| !remaining.contains(id)).map(String::from_utf8_lossy);
+    popped.flat_map(|id| files_in_stash(repository, &id).into_keys()).collect()
 }

@@ -1,2 +1,2 @@
--- Whether `source` held the same content as `path` when the step ended.
-ALTER TABLE changes ADD COLUMN equals_source INTEGER NOT NULL DEFAULT 0;
+-- A hash that tells whether `source` has changed since the step.
+ALTER TABLE changes ADD COLUMN source_version BLOB;

@@ -19,7 +19,7 @@
 //! missing and is made again. The same rule covers abandoned branches of a conversation, files that
 //! the user left unticked, and rewinds of the files alone.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params};
@@ -27,7 +27,7 @@ use rusqlite::{Connection, OptionalExtension, Params};
 use super::Part;
 use crate::history::journal::codec::{StoredPath, path_bytes};
 use crate::history::journal::log::{self, Change, Flip, Logged};
-use crate::history::journal::state::{State, Transition};
+use crate::history::journal::state::{Hash, State, Transition};
 use crate::history::journal::store::{Counter, Sql};
 use crate::history::journal::{Doubt, Gap, GapReason, Mark, StepId};
 
@@ -61,8 +61,8 @@ pub struct Hop {
     pub doubt: Doubt,
     /// The path from which the content that this hop removes may have been copied.
     pub source: Option<PathBuf>,
-    /// Whether `source` held that same content when the step ended.
-    pub equals_source: bool,
+    /// See [`Change::source_version`].
+    pub source_version: Option<Hash>,
     pub secret: bool,
     pub follows_git: bool,
     /// Whether `path` is the name to which the changed file has since been renamed.
@@ -90,7 +90,7 @@ impl Hop {
             order: (Phase::Forward, number),
             doubt: Doubt::None,
             source: None,
-            equals_source: false,
+            source_version: None,
             secret: false,
             follows_git: false,
             follows_rename: false,
@@ -163,7 +163,7 @@ impl Route {
             order: (Phase::Back, -logged.step.0),
             doubt: change.doubt,
             source: change.source.clone(),
-            equals_source: change.equals_source,
+            source_version: change.source_version,
             follows_git: change.follows_git,
             flips: vec![logged.flip(false)],
             ..Self::forward(logged)
@@ -274,24 +274,13 @@ impl Routes {
         routes.add_gaps_for_missing_steps(db, conversation, Some(mark))?;
 
         let changes = log::changes(db, ACTIONS_OF, [conversation])?;
-        for (path, changes) in by_path(&changes) {
-            let differing = changes.iter().filter(|it| it.in_effect() != it.in_effect_at(mark));
-            let (surplus, missing): (Vec<&Logged>, Vec<_>) =
-                differing.partition(|logged| logged.in_effect());
-            let mut route = Route::default();
-            surplus.iter().rev().for_each(|logged| route.reverse(logged));
-            // The parts of git's state depend on each other, so all of them are replayed from the
-            // original steps, and none from a rewind's step.
-            let is_usable =
-                |written: &Vec<Logged>| !written.iter().any(|it| it.change.transition.is_git());
-            match writes_of_sole_rewind(db, path, &changes, &missing)?.filter(is_usable) {
-                Some(written) => {
-                    written.iter().for_each(|logged| route.reverse_rewind(logged));
-                    missing.iter().for_each(|logged| route.flip(logged, true));
-                }
-                None => missing.iter().for_each(|logged| route.remake(logged)),
-            }
-            routes.add(path, route);
+        let differences = by_path(&changes).into_iter();
+        let differences =
+            differences.map(|(path, changes)| Difference::of(db, path, changes, mark));
+        let differences = differences.collect::<Sql<Vec<_>>>()?;
+        let staying = HashSet::from_iter(differences.iter().flat_map(Difference::staying_rewinds));
+        for difference in &differences {
+            routes.add(difference.path, difference.route(&staying));
         }
         Ok(routes)
     }
@@ -394,6 +383,76 @@ fn by_path(changes: &[Logged]) -> HashMap<&Path, Vec<&Logged>> {
     by_path
 }
 
+/// How the changes to one path differ from those that were in effect at a mark.
+struct Difference<'a> {
+    path: &'a Path,
+    changes: Vec<&'a Logged>,
+    surplus: Vec<&'a Logged>,
+    missing: Vec<&'a Logged>,
+    /// What [`writes_of_sole_rewind`] returns for the path.
+    written: Option<Vec<Logged>>,
+}
+
+impl<'a> Difference<'a> {
+    fn of(db: &Connection, path: &'a Path, changes: Vec<&'a Logged>, mark: Mark) -> Sql<Self> {
+        let differing = changes.iter().filter(|it| it.in_effect() != it.in_effect_at(mark));
+        let (surplus, missing): (Vec<&Logged>, Vec<_>) = differing.partition(|it| it.in_effect());
+        // The parts of git's state depend on each other, so all of them are replayed from the
+        // original steps, and none from a rewind's step.
+        let is_usable =
+            |written: &Vec<Logged>| !written.iter().any(|it| it.change.transition.is_git());
+        let written = writes_of_sole_rewind(db, path, &changes, &missing)?.filter(is_usable);
+        Ok(Self { path, changes, surplus, missing, written })
+    }
+
+    /// The rewinds that flipped changes to this file, and that are not to be reversed for it.
+    fn staying_rewinds(&self) -> impl Iterator<Item = StepId> {
+        let reversed = self.written.as_ref().and_then(|_| self.missing[0].last_rewind());
+        let changes = self.changes.iter().filter(|it| !it.change.transition.is_git());
+        let rewinds = changes.flat_map(|it| &it.flips).map(|&(rewind, _)| rewind);
+        rewinds.filter(move |&rewind| Some(rewind) != reversed)
+    }
+
+    /// The route to the mark. `staying` are the [`Self::staying_rewinds`] of all paths.
+    ///
+    /// A rewind's write is reversed only if all its writes are. The rewind may have carried the
+    /// user's edits from one file to another along a rename, and half a reversal would lose them.
+    fn route(&self, staying: &HashSet<StepId>) -> Route {
+        let mut route = Route::default();
+        self.surplus.iter().rev().for_each(|logged| route.reverse(logged));
+        let rewind = self.missing.first().and_then(|it| it.last_rewind());
+        match self.written.as_ref().filter(|_| rewind.is_some_and(|it| !staying.contains(&it))) {
+            Some(written) => {
+                written.iter().for_each(|logged| route.reverse_rewind(logged));
+                self.missing.iter().for_each(|logged| route.flip(logged, true));
+            }
+            None => {
+                let doubt = if self.was_put_back() { Doubt::LastCopy } else { Doubt::None };
+                let remake = |logged: &&Logged| Hop { doubt, ..Route::forward(logged) };
+                route.hops.extend(self.missing.iter().map(remake));
+            }
+        }
+        route
+    }
+
+    /// Whether the user, and no rewind, put back a file that the missing changes had removed or
+    /// replaced. The user may have moved it there, so making the changes again needs confirmation.
+    fn was_put_back(&self) -> bool {
+        let (Some(first), Some(last)) = (self.missing.first(), self.missing.last()) else {
+            return false;
+        };
+        let follows = |it: &&&Logged| it.step > last.step && last.in_effect_at(it.step.mark());
+        let found = match (self.changes.iter().find(follows), &self.written) {
+            (Some(next), _) => next.change.transition.from.hash(),
+            (None, Some(written)) if written.is_empty() => first.change.transition.from.hash(),
+            (None, _) => None,
+        };
+        found.is_some()
+            && found != last.change.transition.to.hash()
+            && self.missing.iter().any(|it| it.change.transition.from.hash() == found)
+    }
+}
+
 /// If a single rewind took back exactly the `missing` ones among a path's `changes`, returns what
 /// that rewind wrote to the path, which may be nothing.
 ///
@@ -407,8 +466,8 @@ fn writes_of_sole_rewind(
 ) -> Sql<Option<Vec<Logged>>> {
     let Some(rewind) = missing.first().and_then(|it| it.last_rewind()) else { return Ok(None) };
     let flipped = changes.iter().filter(|it| it.flips.iter().any(|&(by, _)| by == rewind));
-    // A rewind of one part may have written the change under another name, and so may the undos
-    // that follow from it.
+    // A rewind of one part may have written the change under another name, and so may its undos. So
+    // the rewind and all that it undoes must be whole and finished, back to one that is no undo.
     let plain = "WITH RECURSIVE undone (id) AS (
                      SELECT ? UNION SELECT undoes FROM steps JOIN undone USING (id))
                  SELECT count(*) FROM steps JOIN undone USING (id)

@@ -23,7 +23,7 @@ use crate::history::journal::disk::Disk;
 use crate::history::journal::state::{Hash, Version};
 use crate::history::journal::{Choices, Doubt, Journal, LeftReason};
 
-/// At most this many versions that are not restored are compared.
+/// At most this many versions that are not restored are compared, with as many of each other file.
 const MAX_VERSIONS: usize = 200;
 
 pub const LAST_COPY: LeftReason = LeftReason::Unconfirmed(Doubt::LastCopy);
@@ -76,7 +76,14 @@ impl Journal {
             selection.rewrites.iter().filter(|(path, _)| !choices.confirm.contains(*path))
         {
             let now = self.lines(path, &rewrite.now);
-            for (lacking, _) in unrestored.iter().filter(|(_, all)| share_half(all, &now)) {
+            // A copy may have been edited since, until it no longer resembles its original.
+            let earlier = plan.paths.get(path).into_iter().flat_map(|it| &it.earlier);
+            let earlier =
+                earlier.filter(|&state| *state != rewrite.target.state).take(MAX_VERSIONS);
+            let earlier =
+                Vec::from_iter(earlier.map(|state| self.lines(path, &state.clone().into())));
+            let is_copy = |all| earlier.iter().chain([&now]).any(|lines| share_half(all, lines));
+            for (lacking, _) in unrestored.iter().filter(|(_, all)| is_copy(all)) {
                 suspects.extend(rewrite.group.map(|group| (group, &now & lacking)));
             }
             let is_lacking =
@@ -91,13 +98,17 @@ impl Journal {
         suspects.into_iter().filter(is_last).map(|(group, _)| group).collect()
     }
 
-    /// The hashes of a file's non-blank lines, each trimmed. The set is empty if `version` is not a
-    /// file, or cannot be loaded.
+    /// The [`line_hashes`] of a file. The set is empty if `version` is not a file, or cannot be
+    /// loaded.
     pub(super) fn lines(&self, path: &Path, version: &Version) -> HashSet<Hash> {
-        let bytes = self.load(path, version).ok().flatten().unwrap_or_default();
-        let lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-        lines.filter(|line| !line.is_empty()).map(Hash::of).collect()
+        line_hashes(&self.load(path, version).ok().flatten().unwrap_or_default())
     }
+}
+
+/// The hashes of the non-blank lines of `bytes`, each trimmed.
+pub fn line_hashes(bytes: &[u8]) -> HashSet<Hash> {
+    let lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.filter(|line| !line.is_empty()).map(Hash::of).collect()
 }
 
 /// Whether half the lines of the shorter file are in the other.

@@ -5,7 +5,7 @@
 //! |---|---|---|
 //! | 1 | `goal`, `only` | *Hops*: the logged changes to reverse or to make again, in order |
 //! | 2 | `moves` | *Moves*: the same hops, with the two ends of each rename paired |
-//! | 3 | `simulation` | Two *targets* for each path: one without confirmation, and one with it |
+//! | 3 | `simulation`, `sources` | Two *targets* for each path: one without confirmation, and one with it |
 //! | 4 | `groups` | *Groups* of paths that are restored together or not at all |
 //! | 5 | `selection` | *Rewrites*: the targets that the user chose, fitted into one valid tree |
 //! | 6 | `last_copies` | The same rewrites, less any that would destroy a last copy |
@@ -20,6 +20,7 @@ mod moves;
 mod only;
 mod selection;
 mod simulation;
+mod sources;
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -36,6 +37,7 @@ pub use self::moves::renames;
 pub use self::only::Part;
 pub use self::selection::{Rewrite, Selection};
 use self::simulation::{Simulation, Target};
+use self::sources::Sources;
 use super::disk::Disk;
 use super::git::{self, GitPlan, Repository};
 use super::log::{self, Flip, Intent};
@@ -274,6 +276,7 @@ impl Journal {
             journal: self,
             losses: &facts.losses,
             losses_by_name: &facts.losses.iter().map(PathBuf::as_path).collect(),
+            sources: Sources::new(self),
             unused_repositories: &unused.keys().cloned().collect(),
             is_confirmed: false,
             targets: by_path.iter().map(read_target).collect(),
@@ -318,7 +321,9 @@ impl Journal {
             let plan = PathPlan {
                 careful,
                 confirmed,
-                secret: hops.iter().any(|hop| hop.secret),
+                // The user may have put a secret where the steps had only a link or a folder.
+                secret: hops.iter().any(|hop| hop.secret)
+                    || (now.state.hash().is_some() && self.project.is_secret(&path)),
                 flips: hops
                     .iter()
                     .flat_map(|hop| &hop.flips)
@@ -432,7 +437,10 @@ fn mark_implied(paths: &mut BTreeMap<PathBuf, PathPlan>) {
         let transition = plan.transition();
         let is_output = transition.opaque().is_some_and(|it| it.0 == GapReason::Rebuilt)
             && members[&plan.group] == 1;
-        let is_bare = transition.is_bare_folder() && !plan.careful.version.state.is_leaf();
+        // A path that stopped at or before a file of its past must be listed, for that file's sake.
+        let holds_file = plan.careful.version.state.is_leaf()
+            || (plan.careful.stop.is_some() && plan.earlier.iter().any(State::is_leaf));
+        let is_bare = transition.is_bare_folder() && !holds_file;
         plan.implied = is_output || (is_bare && parents.contains(path.as_path()));
         // An implied folder needs no confirmation: it is deleted only if it is empty, and created
         // only if it is needed.

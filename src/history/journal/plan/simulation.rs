@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::Hop;
 use super::moves::Move;
+use super::sources::Sources;
 use crate::history::journal::copies::ByName;
 use crate::history::journal::log::Flip;
 use crate::history::journal::merge::merge;
@@ -44,6 +45,7 @@ pub struct Simulation<'a> {
     /// confirmation.
     pub losses: &'a BTreeSet<PathBuf>,
     pub losses_by_name: &'a ByName<'a>,
+    pub sources: Sources<'a>,
     /// The `.git` folders that the steps made, and that nobody has used since.
     pub unused_repositories: &'a HashSet<PathBuf>,
     pub is_confirmed: bool,
@@ -198,18 +200,18 @@ impl Simulation<'_> {
         }
     }
 
-    /// Stops a hop that would remove a copy whose source is gone and has not been restored.
-    fn unless_last_copy(&self, hop: &Hop, next: Version) -> Next {
-        let now = &self.targets[&hop.path].version.state;
-        let is_lost = |source: &Path| self.is_gone(source) || self.is_replaced(source, hop);
-        let is_named_after_loss =
-            || next.state.is_absent() && self.losses_by_name.original_of(&hop.path).is_some();
-        let removes_content = now.hash().is_some() && now.hash() != next.state.hash();
+    /// Stops a hop that would remove a copy whose source is gone or replaced, and has not been
+    /// restored.
+    fn unless_last_copy(&mut self, hop: &Hop, next: Version) -> Next {
+        let now = self.targets[&hop.path].version.state.hash();
+        let removes_content = now.is_some() && now != next.state.hash();
         let is_checked = removes_content && hop.is_reversal && !hop.by_rewind && !self.is_confirmed;
-        match is_checked && (hop.source.as_deref().is_some_and(is_lost) || is_named_after_loss()) {
-            true => Err(LeftReason::Unconfirmed(Doubt::LastCopy)),
-            false => Ok(next),
-        }
+        let is_last = is_checked
+            && (hop.source.as_deref().is_some_and(|source| self.is_gone(source))
+                || (next.state.is_absent()
+                    && self.losses_by_name.original_of(&hop.path).is_some())
+                || self.sources.is_replaced(hop, &self.targets));
+        if is_last { Err(LeftReason::Unconfirmed(Doubt::LastCopy)) } else { Ok(next) }
     }
 
     /// Whether nothing is at `source`, or a step destroyed something there without a copy.
@@ -221,22 +223,6 @@ impl Simulation<'_> {
                 Some(target) => target.version.state.is_absent(),
                 None => source.symlink_metadata().is_err(),
             }
-    }
-
-    /// Whether `source` equalled the copy that `hop` removes, and now lacks more than half of the
-    /// copy's lines. A source that lacks fewer counts as edited.
-    fn is_replaced(&self, source: &Path, hop: &Hop) -> bool {
-        if !hop.equals_source {
-            return false;
-        }
-        let (journal, copy) = (self.journal, &hop.transition.from);
-        let simulated = self.targets.get(source).map(|target| target.version.clone());
-        let now = simulated.unwrap_or_else(|| journal.read_path(source));
-        if now.state.hash() == copy.hash() {
-            return false;
-        }
-        let copied = journal.lines(&hop.path, &copy.clone().into());
-        copied.difference(&journal.lines(source, &now)).count() * 2 > copied.len()
     }
 }
 

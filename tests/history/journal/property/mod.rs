@@ -1,6 +1,6 @@
 //! Random work by the agent and the user, with rewinds between, judged as the user would:
 //!
-//! - Nothing of mine is gone from the disk, unless I ticked it.
+//! - Nothing of mine is gone from the disk, unless I ticked it. In two rare cases git may hold it.
 //! - What the agent destroyed of mine is back, or the rewind says that something is not.
 //! - What I never touched is as it was at the checkpoint, and so is git.
 //! - The rewind did what it previewed, and redo takes it back exactly.
@@ -67,6 +67,8 @@ struct Case {
     disturbed: Vec<(u64, PathBuf)>,
     /// The user's lines that they have not removed themselves, nor given up to a rewind.
     mine: BTreeSet<Line>,
+    /// The lines that the user has moved onto a file which had them already.
+    merged: BTreeSet<Line>,
     /// When the user last ran git, or a step of the agent's was not recorded in full.
     git_disturbed: u64,
     last_rewind: u64,
@@ -96,7 +98,7 @@ impl Case {
                 "git init -qb master --template=; git add -A; git commit -qm first --allow-empty",
             );
         }
-        let (checkpoints, disturbed, mine) = Default::default();
+        let (checkpoints, disturbed, mine, merged) = Default::default();
         let mut case = Self {
             it,
             history,
@@ -105,6 +107,7 @@ impl Case {
             checkpoints,
             disturbed,
             mine,
+            merged,
             git_disturbed: 0,
             last_rewind: 0,
         };
@@ -184,6 +187,13 @@ impl Case {
             let is_moved = matches!(op, Op::Rename(from, _) if path.starts_with(from));
             self.mine.retain(|line| is_moved || !old.contains(line) || new.contains(line));
             self.disturbed.push((time, path));
+        }
+        if let Op::Rename(from, to) = op
+            && from != to
+        {
+            let [moved, there] =
+                [from, to].map(|path| before.get(path).map(Line::all_in).unwrap_or_default());
+            self.merged.extend(moved.into_iter().filter(|line| there.contains(line)));
         }
         self.mine.extend(self.lines().difference(&lines));
         if matches!(op, Op::Git(_)) {
@@ -337,14 +347,28 @@ impl Case {
         let in_project = tree.values().flat_map(Line::all_in).collect();
         let then = if self.last_rewind > *time { &in_project } else { lines };
         for line in self.mine.iter().filter(|&line| then.contains(line) || line.0 > *time) {
-            assert!(now.contains(line) || !before.contains(line), "{line:?} is gone from the disk");
+            let is_gone = before.contains(line) && !now.contains(line);
+            assert!(
+                !is_gone || self.is_left_to_git(*line, &in_project),
+                "{line:?} is gone from the disk"
+            );
             let is_in_reach =
                 self.last_rewind < *time && !self.history.outside_lines.contains(line);
             assert!(
-                now.contains(line) || !is_complete || !is_in_reach,
+                now.contains(line) || is_gone || !is_complete || !is_in_reach,
                 "{line:?} did not come back"
             );
         }
+    }
+
+    /// Whether git has `line`, and a rewind may rely on that. It may for a line from outside that was
+    /// stashed or committed away by the checkpoint, and for one whose file the user moved onto its
+    /// own copy, which no scan can tell from a deletion.
+    fn is_left_to_git(&self, line: Line, in_project: &BTreeSet<Line>) -> bool {
+        let is_away = self.history.outside_lines.contains(&line) && !in_project.contains(&line);
+        let objects = "git cat-file --batch --batch-all-objects";
+        let count = format!("{objects} | LC_ALL=C grep -ac '^user {}\\b' || true", line.0);
+        self.has_git && (is_away || self.merged.contains(&line)) && self.it.user(&count) != "0\n"
     }
 
     /// The rewind did what it previewed or named what it left, and did nothing else to any file.

@@ -1,10 +1,14 @@
 //! Finding the new files that may be copies, so that a rewind never deletes the last one.
 
+mod named;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{fs, iter};
 
+pub use self::named::ByName;
+use self::named::NamedSources;
 use super::codec::path_bytes;
 use super::compare::{Comparison, Observed};
 use super::log::{self, Change, Logged};
@@ -27,17 +31,22 @@ pub fn trace(
     let is_agents = |source: &&Source| source.path.ancestors().any(|it| made_outside.contains(it));
     let (own_sources, sources): (Vec<_>, Vec<_>) = evidence.sources.iter().partition(is_agents);
     let [named, named_own] =
-        [&sources, &own_sources].map(|it| NamedSources::of(it, evidence, comparison.before));
-    for Observed { change, new, .. } in observed.iter_mut() {
-        let Some(hash) = new_content(change) else { continue };
-        let named = named.likeliest_source(&change.path, new.size);
-        // Equal content elsewhere in the project may itself be only a copy of what was moved here.
-        let is_from_outside = named
-            .as_ref()
-            .is_some_and(|named| comparison.before.entry(named).is_none() && !named.exists());
-        change.source = originals.get(&hash).filter(|_| !is_from_outside).cloned().or(named);
-        let source = change.source.as_deref().and_then(|source| comparison.after.entry(source));
-        change.equals_source = source.is_some_and(|source| source.state.hash() == Some(hash));
+        [&sources, &own_sources].map(|it| NamedSources::of(it, observed, evidence, comparison));
+    for file in observed.iter_mut() {
+        let Some(hash) = new_content(&file.change) else { continue };
+        // Equal content elsewhere in the project may itself be only a copy, so it gives way to a named
+        // source that held the content too, or that was outside and is gone.
+        let is_likelier = |named: &PathBuf| match comparison.before.entry(named) {
+            Some(entry) => entry.state.hash() == Some(hash),
+            None => !named.exists(),
+        };
+        let source = match named.likeliest_source(file) {
+            Some(named) if is_likelier(&named) => Some(named),
+            named => originals.get(&hash).cloned().or(named),
+        };
+        let compared = source.as_deref().filter(|source| !named.is_only_read(source, file));
+        file.change.source_version = compared.and_then(|it| version_of(it, hash, comparison));
+        file.change.source = source;
     }
 
     let removals = Removals::among(observed, comparison, &sources);
@@ -48,6 +57,7 @@ pub fn trace(
         let is_agents = named_own.source(&change.path).is_some();
         let has_arrived = old.inode != new.inode && !removals.restorable.contains(&new.inode);
         if removals.identities.contains(&new.identity())
+            || removals.has_passed_through
             || (removals.has_vanished && !change.transition.from.is_leaf())
             || (has_arrived && !is_agents && came_from_elsewhere(&change.path, comparison))
         {
@@ -56,108 +66,28 @@ pub fn trace(
     }
 }
 
-/// The sources that a command's text names, arranged for looking up the source of a written path.
-struct NamedSources<'a> {
-    /// The source of each destination.
-    copied: HashMap<&'a Path, &'a Path>,
-    /// The sources that have no destination.
-    packed: Vec<&'a Path>,
-    packed_by_name: ByName<'a>,
-    /// The size of each source that is a file.
-    sizes: HashMap<&'a Path, u64>,
-    /// The files whose content is not in the snapshot, by their sizes.
-    unseen_by_size: HashMap<u64, &'a Path>,
-    evidence: &'a Evidence,
-    /// The snapshot from before the command.
-    before: &'a Snapshot,
-}
-
-impl<'a> NamedSources<'a> {
-    fn of(sources: &[&'a Source], evidence: &'a Evidence, before: &'a Snapshot) -> Self {
-        let copied =
-            sources.iter().rev().filter_map(|it| Some((it.destination.as_deref()?, &*it.path)));
-        let packed = sources.iter().filter(|it| it.destination.is_none()).map(|it| &*it.path);
-        let sizes = sources.iter().filter_map(|it| Some((&*it.path, it.size?)));
-        let is_unseen = |path: &Path| before.entry(path).is_none() && !is_new(path, before);
-        let mut unseen = Vec::from_iter(sizes.clone().filter(|(path, _)| is_unseen(path)));
-        // Of two files with one size, the map keeps the one that is gone.
-        unseen.sort_by_cached_key(|(path, _)| !path.exists());
-        Self {
-            copied: copied.collect(),
-            packed: packed.clone().collect(),
-            packed_by_name: packed.collect(),
-            sizes: sizes.collect(),
-            unseen_by_size: unseen.into_iter().map(|(path, size)| (size, path)).collect(),
-            evidence,
-            before,
-        }
+/// The `source_version` of a copy of `source` whose content has the hash `copy`.
+fn version_of(source: &Path, copy: Hash, comparison: Comparison<'_>) -> Option<Hash> {
+    if let Some(hash) = comparison.before.entry(source).and_then(|entry| entry.state.hash()) {
+        // A rewind itself restores a source that the step changed, and git keeps one that it has.
+        let is_unchanged = comparison.after.entry(source)?.state.hash() == Some(hash);
+        return (is_unchanged && !is_staged(source, hash, comparison.before)).then_some(hash);
     }
-
-    /// The source of the file at `path`, which has `size`. A command can pass content on in ways
-    /// that its text does not show. So where the text gives no source, or one of another size, an
-    /// unseen source of this size is taken instead.
-    fn likeliest_source(&self, path: &Path, size: u64) -> Option<PathBuf> {
-        let named = self.earliest_source(path);
-        let fits = |named: &Path| self.sizes.get(named).is_none_or(|&it| it == size);
-        match self.unseen_by_size.get(&size) {
-            Some(&unseen) if !named.as_deref().is_some_and(fits) => Some(unseen.to_owned()),
-            _ => named,
-        }
-    }
-
-    /// The source of `path` that was there before the command. A source that the command made itself
-    /// is followed to its own, as in `cp ../a b; mv b c`.
-    fn earliest_source(&self, path: &Path) -> Option<PathBuf> {
-        let sources = iter::successors(self.source(path), |source| self.source(source));
-        sources.take(self.evidence.sources.len()).find(|source| !is_new(source, self.before))
-    }
-
-    fn source(&self, path: &Path) -> Option<PathBuf> {
-        let copied = path.ancestors().find_map(|destination| {
-            let source = self.copied.get(destination)?;
-            Some(source.iter().chain(path.strip_prefix(destination).ok()?).collect())
-        });
-        let any_packed = || {
-            self.packed
-                .iter()
-                .copied()
-                .rfind(|&it| it != path)
-                .filter(|_| self.evidence.names(path))
-        };
-        copied.or_else(|| {
-            self.packed_by_name.original_of(path).or_else(any_packed).map(Path::to_owned)
-        })
+    let is_untouched = |file: &Metadata| {
+        comparison.began.is_none_or(|began| Stamp::of(file).changed < began.start_on(file.dev()))
+    };
+    match source.metadata() {
+        Ok(folder) if folder.is_dir() => None,
+        Ok(file) if is_untouched(&file) => Some(Stamp::of(&file).digest()),
+        // The step may have replaced the source after it made the copy.
+        _ => Some(copy),
     }
 }
 
-/// Whether the snapshot from `before` a step shows that nothing was at `path`.
-fn is_new(path: &Path, before: &Snapshot) -> bool {
-    before.entry(path).is_none() && path.parent().is_some_and(|it| before.covers_folder(it))
-}
-
-/// Paths by their file names.
-#[derive(Default)]
-pub struct ByName<'a>(HashMap<&'a [u8], Vec<&'a Path>>);
-
-impl<'a> ByName<'a> {
-    /// Another path whose file name equals the name of `copy`, or is a prefix of it. For the copy
-    /// `dev.sqlite.gz`, that may be `dev.sqlite`.
-    pub fn original_of(&self, copy: &Path) -> Option<&'a Path> {
-        let name = copy.file_name()?.as_encoded_bytes();
-        let namesakes = (1..=name.len()).rev().filter_map(|length| self.0.get(&name[..length]));
-        namesakes.flatten().copied().find(|&path| path != copy)
-    }
-}
-
-impl<'a> FromIterator<&'a Path> for ByName<'a> {
-    fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Self {
-        let mut by_name = Self::default();
-        for path in paths {
-            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-            by_name.0.entry(name).or_default().push(path);
-        }
-        by_name
-    }
+/// Whether git's index had the content with `hash` for `path` at the time of `snapshot`.
+fn is_staged(path: &Path, hash: Hash, snapshot: &Snapshot) -> bool {
+    let rules = path.parent().and_then(|folder| snapshot.listing(folder)?.rules.as_ref());
+    rules.and_then(|rules| rules.index()?.staged(path)) == Some(hash)
 }
 
 fn new_content(Change { transition, .. }: &Change) -> Option<Hash> {
@@ -205,8 +135,10 @@ pub fn trace_beyond_targets(
         originals.extend((!logged.iter().any(is_agents_own)).then_some((hash, path)));
     }
     for change in changes.iter_mut().filter(|change| change.source.is_none()) {
-        change.source = new_content(change).and_then(|hash| originals.get(&hash).cloned());
-        change.equals_source = change.source.is_some();
+        let original = new_content(change).and_then(|hash| originals.get_key_value(&hash));
+        let Some((&hash, source)) = original else { continue };
+        change.source_version = (!is_staged(source, hash, &project.snapshot)).then_some(hash);
+        change.source = Some(source.clone());
     }
     Ok(())
 }
@@ -235,6 +167,9 @@ struct Removals {
     /// Whether a file vanished that a rewind cannot put back. That is an uncaptured file, or a
     /// source outside the snapshot that the command names and that no change was traced to.
     has_vanished: bool,
+    /// Whether the command brought such a source into the project, where any file that it wrote may
+    /// have got the content.
+    has_passed_through: bool,
 }
 
 impl Removals {
@@ -248,7 +183,12 @@ impl Removals {
         let is_gone_unseen = |Source { path, .. }: &&Source| {
             comparison.before.entry(path).is_none() && !path.exists() && !traced.contains(&**path)
         };
+        let is_brought_in = |source: &&Source| {
+            let folder = source.destination.as_deref().and_then(Path::parent);
+            folder.is_some_and(|it| comparison.before.covers_folder(it))
+        };
         Self {
+            has_passed_through: sources.iter().any(|it| is_gone_unseen(it) && is_brought_in(it)),
             restorable: restorable.map(|it| it.old.inode).collect(),
             identities: lost().map(|it| it.old.identity()).collect(),
             has_vanished: lost().any(|it| it.change.transition.to.is_absent())
