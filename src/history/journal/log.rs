@@ -30,13 +30,30 @@ pub struct Change {
     /// What tells whether `source` has changed since the step: the hash of its content, or else the
     /// digest of its stamp. `None` if a rewind need not ask that.
     pub source_version: Option<Hash>,
+    /// The files that were packed into the new content.
+    pub members: Vec<Original>,
     /// Whether the file holds secrets, whose copies are kept apart.
     pub secret: bool,
     /// Whether git wrote the file as part of a checkout, a merge or a stash pop.
     pub follows_git: bool,
 }
 
+/// A file that was copied, or that went into an archive.
+#[derive(Debug, Clone)]
+pub struct Original {
+    pub path: PathBuf,
+    /// Like [`Change::source_version`].
+    pub version: Option<Hash>,
+}
+
 impl Change {
+    /// The source and the members.
+    pub fn originals(&self) -> impl Iterator<Item = Original> {
+        let source =
+            self.source.clone().map(|path| Original { path, version: self.source_version });
+        source.into_iter().chain(self.members.iter().cloned())
+    }
+
     pub fn new(path: PathBuf, transition: Transition) -> Self {
         Self {
             path,
@@ -44,6 +61,7 @@ impl Change {
             doubt: Doubt::None,
             source: None,
             source_version: None,
+            members: Vec::new(),
             secret: false,
             follows_git: false,
         }
@@ -210,8 +228,16 @@ impl Step {
         }
         let mut insert =
             db.prepare_cached("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        for Change { path, transition, doubt, source, source_version, secret, follows_git } in
-            changes
+        for Change {
+            path,
+            transition,
+            doubt,
+            source,
+            source_version,
+            members,
+            secret,
+            follows_git,
+        } in changes
         {
             let is_unmoved_output =
                 |it: (_, _)| it.0 == GapReason::Rebuilt && path_counts[&it] == 1;
@@ -221,7 +247,7 @@ impl Step {
                 || transition.opaque().is_some_and(is_unmoved_output);
             let (Transition { from, to }, source) = (transition, source.as_deref().map(path_bytes));
             let path = path_bytes(path);
-            insert.execute((
+            let id = insert.insert((
                 self.id,
                 path,
                 from,
@@ -233,6 +259,10 @@ impl Step {
                 follows_git,
                 source_version,
             ))?;
+            for Original { path, version } in members {
+                let mut insert = db.prepare_cached("INSERT INTO members VALUES (?, ?, ?)")?;
+                insert.execute((id, path_bytes(path), version))?;
+            }
         }
         let mut insert = db.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?)")?;
         for Gap { path, reason } in gaps {
@@ -341,7 +371,8 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
     let mut query = db.prepare_cached(&format!(
         "SELECT c.id, c.step, path, before, after, doubt, implied, f.rewind, f.in_effect, is_rewind,
                 source, secret, follows_git, EXISTS (SELECT 1 FROM leftovers WHERE change = c.id),
-                s.conversation = '{drops}', source_version
+                s.conversation = '{drops}', source_version,
+                EXISTS (SELECT 1 FROM members WHERE change = c.id)
          FROM changes c JOIN steps s ON s.id = c.step LEFT JOIN flips f ON f.change = c.id
          WHERE {condition} ORDER BY c.step, c.id, f.rewind"
     ))?;
@@ -363,6 +394,7 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
             doubt: if is_kept { Doubt::Kept } else { doubt },
             source: row.get::<_, Option<StoredPath>>(10)?.map(|source| source.0),
             source_version: row.get(15)?,
+            members: if row.get(16)? { members(db, id)? } else { Vec::new() },
             secret: row.get(11)?,
             follows_git: row.get(12)?,
         };
@@ -371,6 +403,15 @@ pub fn changes(db: &Connection, condition: &str, params: impl Params) -> Sql<Vec
         found.push(Logged { id, step, by_rewind, by_user, change, implied, was_left, flips });
     }
     Ok(found)
+}
+
+fn members(db: &Connection, change: i64) -> Sql<Vec<Original>> {
+    db.prepare_cached("SELECT path, version FROM members WHERE change = ?")?
+        .query_map([change], |row| {
+            let (StoredPath(path), version) = row.try_into()?;
+            Ok(Original { path, version })
+        })?
+        .collect()
 }
 
 /// The gaps of the steps `s` that meet the SQL `condition`. Gaps that follow from a change's

@@ -70,7 +70,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub use self::author::{Evidence, Reach, Source};
+pub use self::author::{Archive, Evidence, Reach, Source};
 pub(crate) use self::baseline::Baseline;
 pub use self::checks::CheckRun;
 pub(super) use self::codec::{StoredPath, path_bytes};

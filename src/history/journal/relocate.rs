@@ -26,7 +26,7 @@ impl Journal {
         }
         let store = Store::open(stores, old)?;
         store.write_durably(|db| {
-            for (table, path) in [("changes", "path"), ("changes", "source"), ("gaps", "path"), ("edits", "path")] {
+            for (table, path) in [("changes", "path"), ("changes", "source"), ("members", "path"), ("gaps", "path"), ("edits", "path")] {
                 let sql = format!(
                     "UPDATE {table} SET {path} = CAST(?2 || substr({path}, length(?1) + 1) AS BLOB)
                      WHERE {path} = ?1 OR substr({path}, 1, length(?1) + 1) = CAST(?1 || '/' AS BLOB)"
@@ -85,6 +85,7 @@ fn copy_rows(conversation: &str, source: &Connection, target: &Connection) -> Sq
         ("steps", format!("id IN {steps}"), false),
         ("changes", format!("id IN {changes}"), true),
         ("flips", format!("change IN {changes}"), true),
+        ("members", format!("change IN {changes}"), true),
         ("leftovers", format!("change IN {changes}"), true),
         ("gaps", format!("step IN {steps}"), false),
         ("commits", format!("step IN {steps}"), false),

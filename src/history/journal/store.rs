@@ -24,6 +24,7 @@ const MIGRATIONS: Migrations = Migrations(&[
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ]);
 
 /// The result of a query, before the store turns a failure into an [`Error`].

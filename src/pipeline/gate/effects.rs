@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::analysis::{Call, CommandAnalysis, resolve};
-use super::paths::expand_wildcards;
+use super::archives;
+use super::paths::{expand_operand, expand_wildcards, with_real_parent};
 use super::syntax::Word;
 use crate::config::{MAX_SETTINGS, read_bytes};
 use crate::history::journal::{Evidence, Reach, Source, Tracking, Uncovered};
@@ -62,6 +63,7 @@ impl Effects {
             HashSet::<_>::from_iter(evidence.sources.iter().flat_map(|it| &it.destination));
         let is_creation = |path: &&PathBuf| !copies.contains(path) && !path.exists();
         evidence.creations = evidence.targets.iter().filter(is_creation).cloned().collect();
+        evidence.archives = archives::written_by(&analysis);
         evidence.reach = reach_of_line(&analysis, line, MAX_SCRIPT_DEPTH);
         evidence.evades_meter = analysis.calls.iter().any(|call| {
             PROGRAMS.clients.contains(call.program(), &[]) || among(call.program(), DETACHERS)
@@ -284,15 +286,5 @@ fn has_letter(call: &Call, letter: char) -> bool {
 fn operands(call: &Call) -> Vec<PathBuf> {
     let words =
         call.words[1..].iter().filter(|it| !it.text.is_empty() && !it.text.starts_with('-'));
-    let expanded = words.flat_map(|word| match expand_wildcards(word, &call.folder) {
-        found if found.is_empty() => vec![call.folder.join(&word.text)],
-        found => found,
-    });
-    expanded.map(|path| with_real_parent(&resolve(&path, "."))).collect()
-}
-
-/// `path` with the links among its folders resolved.
-fn with_real_parent(path: &Path) -> PathBuf {
-    let resolved = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    resolved().unwrap_or_else(|| path.to_owned())
+    words.flat_map(|word| expand_operand(word, &call.folder)).collect()
 }

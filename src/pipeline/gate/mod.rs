@@ -9,6 +9,7 @@
 //! deny rule `git push`, but not an allow rule with the same words.
 
 mod analysis;
+mod archives;
 mod effects;
 mod folders;
 mod guard;

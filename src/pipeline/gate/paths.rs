@@ -213,3 +213,16 @@ fn searches_only_scratch(find: &Call, project: &Project) -> bool {
         && starts.all(|start| project.resolve(start).is_ok_and(|it| project.is_scratch(&it)))
         && !find.arguments().any(|word| word == "-follow")
 }
+
+/// The paths that an operand stands for in `folder`, with wildcards expanded.
+pub fn expand_operand(word: &Word, folder: &Path) -> Vec<PathBuf> {
+    let mut found = expand_wildcards(word, folder);
+    found.extend(found.is_empty().then(|| folder.join(&word.text)));
+    found.iter().map(|path| with_real_parent(&resolve(path, "."))).collect()
+}
+
+/// `path` with the links among its folders resolved.
+pub fn with_real_parent(path: &Path) -> PathBuf {
+    let resolved = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    resolved().unwrap_or_else(|| path.to_owned())
+}

@@ -1,5 +1,7 @@
 //! Keeping the last copy of a file, and no other copy.
 
+use belay::history::journal::Choices;
+
 use super::fixture::Fixture;
 
 /// The files that a rewind leaves, after the agent has run `commands` and then the user a script.
@@ -115,6 +117,91 @@ fn whatever_was_made_from_a_file_stays_once_that_is_replaced() {
              tar cf ../old.tar -C ../dir a",
         );
         assert_eq!(left_after(&it, commands, users), [kept], "{commands:?}");
+    }
+}
+
+/// A project with the same two files in a folder of its own and in one beside it.
+fn with_folders() -> Fixture {
+    Fixture::new(
+        "mkdir -p dir/sub; seq 9 > dir/sub/a; seq 11 19 > dir/b; cp -r dir ..; echo 1 > other",
+    )
+}
+
+#[test]
+fn an_archive_stays_once_any_file_in_it_is_gone_or_changed() {
+    for command in [
+        "tar czf out DIR",
+        "tar -cf out DIR/sub/a DIR/b",
+        "tar -cfout -C DIR .",
+        "tar --create --file=out --directory DIR sub",
+        "tar c DIR 2> /dev/null | gzip > out",
+        "tar cf part DIR && mv part out",
+        "tar cf ou DIR && gzip ou && mv ou.gz out",
+        "cat DIR/sub/a DIR/b > out",
+    ] {
+        for folder in ["dir", "../dir"] {
+            for (users, left) in [
+                ("rm DIR/sub/a", &["out"][..]),
+                ("rm -r DIR/sub", &["out"]),
+                ("echo new > DIR/sub/a; echo 1 > DIR/c", &["out"]),
+                ("echo 1 > DIR/c; rm other", &[]),
+            ] {
+                let [command, users] = [command, users].map(|it| it.replace("DIR", folder));
+                assert_eq!(
+                    left_after(&with_folders(), &[&command], &users),
+                    left,
+                    "{command}; {users}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn an_archive_that_replaces_another_or_packs_a_list_stays_too() {
+    for command in ["tar cf other dir", "find dir -type f | tar cf other -T -", "tar cf other ."] {
+        assert_eq!(left_after(&with_folders(), &[command], "rm dir/b"), ["other"], "{command}");
+    }
+}
+
+#[test]
+fn of_two_archives_only_the_one_with_the_lost_file_stays() {
+    let command = "tar cf one dir; gzip one; tar cf two other";
+    assert_eq!(left_after(&with_folders(), &[command], "rm dir/b"), ["one.gz"]);
+}
+
+#[test]
+fn an_archive_goes_if_the_rewind_or_git_brings_its_files_back() {
+    for commands in [&["tar cf out dir; rm -r dir"][..], &["tar cf out .", "echo new > dir/b"]] {
+        let it = with_folders();
+        let before = it.tree();
+        assert_eq!((left_after(&it, commands, "true"), it.tree()), (vec![], before));
+    }
+    let it = Fixture::committed("mkdir dir; seq 9 > dir/a; seq 11 19 > dir/b");
+    assert_eq!(left_after(&it, &["tar cf out dir"], "rm dir/a"), [""; 0]);
+}
+
+#[test]
+fn an_archive_stays_if_its_own_command_removed_a_file_outside() {
+    assert_eq!(left_after(&with_folders(), &["tar cf out ../dir; rm ../dir/b"], "true"), ["out"]);
+}
+
+#[test]
+fn an_archive_is_not_taken_for_a_renamed_member() {
+    let it = Fixture::new("seq 99 > long; echo short > short");
+    assert_eq!(left_after(&it, &["cat long short > out; rm long"], "rm short"), ["out"]);
+}
+
+#[test]
+fn an_archive_stays_if_the_user_unticks_a_file_in_it() {
+    for (command, archive) in [("tar cf out dir", "out"), ("gzip -k dir/b", "dir/b.gz")] {
+        let it = with_folders();
+        let start = it.mark();
+        it.command(command);
+        it.command("rm dir/b");
+        let choices = Choices { skip: [it.path("dir/b")].into(), ..Choices::default() };
+        let left = it.left(&it.apply(&it.plan(start), &choices));
+        assert!(left.contains(&format!("{archive}: Unconfirmed(LastCopy)")), "{left:?}");
     }
 }
 

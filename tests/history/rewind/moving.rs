@@ -68,6 +68,19 @@ fn a_fresh_clone_in_the_old_place_does_not_get_the_history() {
 }
 
 #[test]
+fn the_files_in_an_archive_are_looked_for_in_the_projects_new_place() {
+    for (users, status) in [("true", 0), ("rm dir/a", 1)] {
+        let mut scratch = Scratch::new().with("dir/a", "1\n").with("dir/b", "2\n");
+        user(&scratch, "git init -q");
+        command_turn(&scratch, "tar cf out dir");
+        user(&scratch, &format!("{users}; cd ..; mv shop moved"));
+        scratch.project = scratch.root.join("moved");
+        rewind(&scratch).exits(status);
+        assert_eq!(scratch.has("out"), status == 1);
+    }
+}
+
+#[test]
 fn a_project_that_is_put_back_from_a_copy_keeps_its_history() {
     let scratch = Scratch::new();
     command_turn(&scratch, "touch a");

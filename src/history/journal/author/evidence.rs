@@ -22,6 +22,9 @@ pub struct Evidence {
     pub creations: Vec<PathBuf>,
     /// The paths that the command's text says it copies or moves.
     pub sources: Vec<Source>,
+    /// The archives that the command's text says it writes.
+    #[serde(default)]
+    pub archives: Vec<Archive>,
     /// Whether the command's text has a git command that writes.
     pub runs_git: bool,
     /// Whether the command's text hands work to a process whose writes are not counted.
@@ -51,6 +54,14 @@ impl Source {
     }
 }
 
+/// A file into which a command packs other files, according to the command's text.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Archive {
+    pub path: PathBuf,
+    /// The files and folders that go into it.
+    pub inputs: Vec<PathBuf>,
+}
+
 impl Default for Evidence {
     fn default() -> Self {
         Self {
@@ -58,6 +69,7 @@ impl Default for Evidence {
             targets: HashSet::new(),
             creations: Vec::new(),
             sources: Vec::new(),
+            archives: Vec::new(),
             runs_git: false,
             evades_meter: false,
             writes: WriteLog::unknown(0..Nanos::MAX),
@@ -125,6 +137,7 @@ impl Evidence {
         self.targets.extend(other.targets);
         self.creations.extend(other.creations);
         self.sources.extend(other.sources);
+        self.archives.extend(other.archives);
         self.runs_git |= other.runs_git;
         self.evades_meter |= other.evades_meter;
     }

@@ -24,7 +24,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use self::evidence::Fit;
-pub use self::evidence::{Evidence, Reach, Source};
+pub use self::evidence::{Archive, Evidence, Reach, Source};
 pub use self::inbox::Inbox;
 pub use self::write::Write;
 use super::compare::{Comparison, Observed};

@@ -1,5 +1,6 @@
 //! Finding the new files that may be copies, so that a rewind never deletes the last one.
 
+mod members;
 mod named;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -17,7 +18,7 @@ use super::stamp::Stamp;
 use super::state::Hash;
 use super::{Doubt, Error, Evidence, GapReason, Journal, Source};
 
-/// Sets the `source` of each change that may have made a copy. If the source is unknown and may be
+/// Sets the `source` and the `members` of each change that may have made a copy. If the source is unknown and may be
 /// gone, the change gets [`Doubt::MaybeMoved`].
 ///
 /// `made_outside` are the paths outside the project that hold nothing but the agent's own work.
@@ -28,8 +29,9 @@ pub fn trace(
     made_outside: &HashSet<PathBuf>,
 ) {
     let originals = originals(observed, comparison);
-    let is_agents = |source: &&Source| source.path.ancestors().any(|it| made_outside.contains(it));
-    let (own_sources, sources): (Vec<_>, Vec<_>) = evidence.sources.iter().partition(is_agents);
+    let is_agents = |path: &Path| path.ancestors().any(|it| made_outside.contains(it));
+    let (own_sources, sources): (Vec<_>, Vec<_>) =
+        evidence.sources.iter().partition(|it| is_agents(&it.path));
     let [named, named_own] =
         [&sources, &own_sources].map(|it| NamedSources::of(it, observed, evidence, comparison));
     for file in observed.iter_mut() {
@@ -47,6 +49,14 @@ pub fn trace(
         let compared = source.as_deref().filter(|source| !named.is_only_read(source, file));
         file.change.source_version = compared.and_then(|it| version_of(it, hash, comparison));
         file.change.source = source;
+
+        let archives =
+            evidence.archives.iter().filter(|it| members::holds(&file.change.path, it, evidence));
+        let inputs = archives.flat_map(|it| &it.inputs).filter(|it| !is_agents(it));
+        match members::list(inputs.cloned().collect(), &file.change.path, hash, comparison) {
+            Some(members) => file.change.members = members,
+            None => file.change.doubt = Doubt::MaybeMoved,
+        }
     }
 
     let removals = Removals::among(observed, comparison, &sources);
@@ -73,15 +83,17 @@ fn version_of(source: &Path, copy: Hash, comparison: Comparison<'_>) -> Option<H
         let is_unchanged = comparison.after.entry(source)?.state.hash() == Some(hash);
         return (is_unchanged && !is_staged(source, hash, comparison.before)).then_some(hash);
     }
-    let is_untouched = |file: &Metadata| {
-        comparison.began.is_none_or(|began| Stamp::of(file).changed < began.start_on(file.dev()))
-    };
     match source.metadata() {
         Ok(folder) if folder.is_dir() => None,
-        Ok(file) if is_untouched(&file) => Some(Stamp::of(&file).digest()),
+        Ok(file) if is_untouched(&file, comparison) => Some(Stamp::of(&file).digest()),
         // The step may have replaced the source after it made the copy.
         _ => Some(copy),
     }
+}
+
+/// Whether a file or folder has not changed since the step began.
+fn is_untouched(file: &Metadata, comparison: Comparison<'_>) -> bool {
+    comparison.began.is_none_or(|began| Stamp::of(file).changed < began.start_on(file.dev()))
 }
 
 /// Whether git's index had the content with `hash` for `path` at the time of `snapshot`.

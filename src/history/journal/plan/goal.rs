@@ -26,8 +26,8 @@ use rusqlite::{Connection, OptionalExtension, Params};
 
 use super::Part;
 use crate::history::journal::codec::{StoredPath, path_bytes};
-use crate::history::journal::log::{self, Change, Flip, Logged};
-use crate::history::journal::state::{Hash, State, Transition};
+use crate::history::journal::log::{self, Change, Flip, Logged, Original};
+use crate::history::journal::state::{State, Transition};
 use crate::history::journal::store::{Counter, Sql};
 use crate::history::journal::{Doubt, Gap, GapReason, Mark, StepId};
 
@@ -59,10 +59,8 @@ pub struct Hop {
     /// Hops are made in rising order of this key. The hops of one step have equal keys.
     pub order: (Phase, i64),
     pub doubt: Doubt,
-    /// The path from which the content that this hop removes may have been copied.
-    pub source: Option<PathBuf>,
-    /// See [`Change::source_version`].
-    pub source_version: Option<Hash>,
+    /// The files from which the content that this hop removes may have been copied or packed.
+    pub sources: Vec<Original>,
     pub secret: bool,
     pub follows_git: bool,
     /// Whether `path` is the name to which the changed file has since been renamed.
@@ -89,8 +87,7 @@ impl Hop {
             is_reversal: false,
             order: (Phase::Forward, number),
             doubt: Doubt::None,
-            source: None,
-            source_version: None,
+            sources: Vec::new(),
             secret: false,
             follows_git: false,
             follows_rename: false,
@@ -162,8 +159,7 @@ impl Route {
             is_reversal: true,
             order: (Phase::Back, -logged.step.0),
             doubt: change.doubt,
-            source: change.source.clone(),
-            source_version: change.source_version,
+            sources: change.originals().collect(),
             follows_git: change.follows_git,
             flips: vec![logged.flip(false)],
             ..Self::forward(logged)

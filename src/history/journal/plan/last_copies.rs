@@ -16,9 +16,9 @@
 //! So `draft.md` stays too, with [`Doubt::LastCopy`], unless the user confirms it.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Plan, Selection};
+use super::{PathPlan, Plan, Selection};
 use crate::history::journal::disk::Disk;
 use crate::history::journal::state::{Hash, Version};
 use crate::history::journal::{Choices, Doubt, Journal, LeftReason};
@@ -40,7 +40,8 @@ impl Journal {
     ) -> Selection {
         loop {
             let selection = Selection::of(plan, choices, excluded.clone(), disk);
-            let held = self.last_copies(plan, choices, &selection, disk);
+            let mut held = self.last_copies(plan, choices, &selection, disk);
+            held.extend(copies_of_unrestored(plan, choices, &selection));
             if held.is_empty() {
                 return selection;
             }
@@ -103,6 +104,26 @@ impl Journal {
     pub(super) fn lines(&self, path: &Path, version: &Version) -> HashSet<Hash> {
         line_hashes(&self.load(path, version).ok().flatten().unwrap_or_default())
     }
+}
+
+/// The groups whose rewrites in `selection` would remove a copy of a file that the plan restores and
+/// the selection does not. This finds an archive too, which shares no lines with its members.
+fn copies_of_unrestored(plan: &Plan, choices: &Choices, selection: &Selection) -> Vec<usize> {
+    let is_unrestored = |path: &&PathBuf| {
+        let PathPlan { now, careful, .. } = &*plan.paths[*path];
+        now.state.is_absent()
+            && careful.version.state.hash().is_some()
+            && !selection.rewrites.contains_key(*path)
+    };
+    let unrestored = HashSet::<_>::from_iter(selection.unfinished.iter().filter(is_unrestored));
+    let is_copy = |path: &PathBuf| {
+        plan.paths.get(path).is_some_and(|it| it.sources.iter().any(|it| unrestored.contains(it)))
+    };
+    let held = selection
+        .rewrites
+        .iter()
+        .filter(|(path, _)| is_copy(path) && !choices.confirm.contains(*path));
+    held.filter_map(|(_, rewrite)| rewrite.group).collect()
 }
 
 /// The hashes of the non-blank lines of `bytes`, each trimmed.

@@ -94,6 +94,8 @@ pub(super) struct PathPlan {
     pub secret: bool,
     /// The state after each of the path's hops.
     earlier: Vec<State>,
+    /// The paths from which the content that its hops remove was copied or packed.
+    sources: Vec<PathBuf>,
     /// Every flip that the goal asks of the path.
     pub flips: Vec<Flip>,
     /// Whether the path is created or removed only along with other paths, and so is not listed.
@@ -112,6 +114,7 @@ impl PathPlan {
             confirmed,
             secret: false,
             earlier,
+            sources: Vec::new(),
             flips,
             implied: false,
             doubt,
@@ -332,6 +335,11 @@ impl Journal {
                     .collect(),
                 doubt: doubts.max().unwrap_or_default(),
                 earlier: hops.iter().map(|hop| hop.transition.to.clone()).collect(),
+                sources: hops
+                    .iter()
+                    .flat_map(|hop| &hop.sources)
+                    .map(|it| it.path.clone())
+                    .collect(),
                 ..PathPlan::unchanged(now)
             };
             paths.insert(path, plan);

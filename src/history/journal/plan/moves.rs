@@ -27,7 +27,9 @@ pub enum Move {
 pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
     // The simulation checks between moves whether the source of a copy exists, so the hops of a
     // source are never joined.
-    let sources = HashSet::<PathBuf>::from_iter(hops.iter().filter_map(|hop| hop.source.clone()));
+    let sources = HashSet::<PathBuf>::from_iter(
+        hops.iter().flat_map(|hop| &hop.sources).map(|it| it.path.clone()),
+    );
     let (mut moves, mut joinable) = (Vec::new(), HashMap::<PathBuf, usize>::new());
     let mut hops = hops.into_iter().peekable();
     while let Some(first) = hops.next() {
@@ -41,9 +43,9 @@ pub fn moves(journal: &Journal, hops: Vec<Hop>) -> Vec<Move> {
         }
         // A copy is removed only after its source, which the same step may have deleted, is
         // restored.
-        rest.sort_by_key(|hop| hop.source.is_some());
+        rest.sort_by_key(|hop| !hop.sources.is_empty());
         for hop in rest {
-            let is_plain = hop.source.is_none() && !sources.contains(&hop.path);
+            let is_plain = hop.sources.is_empty() && !sources.contains(&hop.path);
             let (path, earlier) =
                 (hop.path.clone(), joinable.remove(&hop.path).filter(|_| is_plain));
             let unjoined = match earlier.map(|index| &mut moves[index]) {
@@ -117,7 +119,8 @@ fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop
         leaving.sort_unstable();
     }
 
-    leaving.retain(|&index| step[index].transition.to.is_absent());
+    // An archive may share lines with one of its members, and holds the others too.
+    leaving.retain(|&it| step[it].transition.to.is_absent() && step[it].sources.len() < 2);
     if (1..=MAX_PAIRS).contains(&(leaving.len() * arriving.len())) {
         let lines = |hop: &Hop, state: &State| journal.lines(&hop.path, &state.clone().into());
         let mut candidates = Vec::from_iter(

@@ -207,10 +207,10 @@ impl Simulation<'_> {
         let removes_content = now.is_some() && now != next.state.hash();
         let is_checked = removes_content && hop.is_reversal && !hop.by_rewind && !self.is_confirmed;
         let is_last = is_checked
-            && (hop.source.as_deref().is_some_and(|source| self.is_gone(source))
+            && (hop.sources.iter().any(|source| self.is_gone(&source.path))
                 || (next.state.is_absent()
                     && self.losses_by_name.original_of(&hop.path).is_some())
-                || self.sources.is_replaced(hop, &self.targets));
+                || hop.sources.iter().any(|it| self.sources.is_replaced(it, hop, &self.targets)));
         if is_last { Err(LeftReason::Unconfirmed(Doubt::LastCopy)) } else { Ok(next) }
     }
 

@@ -7,6 +7,7 @@ use super::Hop;
 use super::last_copies::line_hashes;
 use super::simulation::Target;
 use crate::history::journal::Journal;
+use crate::history::journal::log::Original;
 use crate::history::journal::stamp::Stamp;
 use crate::history::journal::state::{Hash, Version};
 
@@ -30,14 +31,19 @@ impl<'a> Sources<'a> {
         Self { journal, last: None }
     }
 
-    /// Whether the source of the content that `hop` removes has changed since the step, and lacks
+    /// Whether a `source` of the content that `hop` removes has changed since the step, and lacks
     /// over half the lines of that content. A source that lacks fewer counts as edited. A file too
     /// large to compare counts as replaced.
     ///
     /// `targets` are the paths of the rewind, as the hops before this one have left them.
-    pub fn is_replaced(&mut self, hop: &Hop, targets: &BTreeMap<PathBuf, Target>) -> bool {
-        let (Some(source), Some(version)) = (&hop.source, hop.source_version) else { return false };
-        let (journal, copy) = (self.journal, &hop.transition.from);
+    pub fn is_replaced(
+        &mut self,
+        source: &Original,
+        hop: &Hop,
+        targets: &BTreeMap<PathBuf, Target>,
+    ) -> bool {
+        let Original { path: source, version: Some(version) } = source else { return false };
+        let (journal, copy, version) = (self.journal, &hop.transition.from, *version);
         let is_intact = |hash: Option<Hash>| hash == Some(version) || hash == copy.hash();
         let now = match (targets.get(source), source.canonicalize()) {
             (Some(target), _) if is_intact(target.version.state.hash()) => return false,
