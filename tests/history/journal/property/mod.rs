@@ -17,7 +17,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use belay::history::journal::{
-    Choices, Content, Error, Limits, Mark, Outcome, Plan, PlannedFile, Scope,
+    Choices, Content, Error, GapReason, Limits, Mark, Outcome, Plan, PlannedFile, Scope,
 };
 
 use self::history::{Author, History, Line, Op, ROOM, is_secret};
@@ -69,6 +69,8 @@ struct Case {
     mine: BTreeSet<Line>,
     /// The lines that the user has moved onto a file which had them already.
     merged: BTreeSet<Line>,
+    /// The paths that the agent's git commands have written.
+    by_git: BTreeSet<PathBuf>,
     /// When the user last ran git, or a step of the agent's was not recorded in full.
     git_disturbed: u64,
     last_rewind: u64,
@@ -98,7 +100,7 @@ impl Case {
                 "git init -qb master --template=; git add -A; git commit -qm first --allow-empty",
             );
         }
-        let (checkpoints, disturbed, mine, merged) = Default::default();
+        let (checkpoints, disturbed, mine, merged, by_git) = Default::default();
         let mut case = Self {
             it,
             history,
@@ -108,6 +110,7 @@ impl Case {
             disturbed,
             mine,
             merged,
+            by_git,
             git_disturbed: 0,
             last_rewind: 0,
         };
@@ -210,8 +213,12 @@ impl Case {
         for _ in 0..count {
             let op = self.history.op(&self.it, Author::Agent, self.has_git);
             op.script().into_iter().for_each(|script| tracker.read(&script));
-            has_git |= matches!(op, Op::Git(_));
+            let before_git = matches!(op, Op::Git(_)).then(|| self.it.tree());
             self.history.run(&self.it, &op, "command");
+            if let Some(before) = before_git {
+                has_git = true;
+                self.by_git.extend(differing(&before, &self.it.tree()));
+            }
         }
         tracker.set_evidence(&mut step);
         let luck = self.history.rng.u8(..20);
@@ -409,6 +416,15 @@ impl Case {
         assert!(restored.iter().all(|path| plan.files.iter().any(|file| file.path == *path)));
     }
 
+    /// Whether git wrote `path`, and it is as in the commit beyond which the rewind could not take git.
+    /// The preview has no mark of that if a later change to the path is reversed.
+    fn stays_with_git(&self, path: &Path, plan: &Plan) -> bool {
+        let status = || self.it.user(&format!("git status --porcelain -- '{}'", path.display()));
+        self.by_git.contains(path)
+            && plan.gaps.iter().any(|gap| gap.reason == GapReason::GitMoved)
+            && status().is_empty()
+    }
+
     /// What only the agent has touched is as it was at the checkpoint.
     fn check_untouched(&mut self, index: usize, plan: &Plan, after: &Tree) {
         let Checkpoint { tree: then, git, time, .. } = &self.checkpoints[index];
@@ -423,7 +439,10 @@ impl Case {
         );
         for path in differing(then, after) {
             let is_related = |other: &PathBuf| other.starts_with(&path) || path.starts_with(other);
-            assert!(disturbed.iter().any(is_related), "{path:?} is not as it was");
+            assert!(
+                disturbed.iter().any(is_related) || self.stays_with_git(&path, plan),
+                "{path:?} is not as it was"
+            );
         }
         assert!(
             is_git_disturbed || self.git() == *git,
