@@ -159,7 +159,8 @@ impl Lock {
                 continue;
             }
             let kept = match disk.read_expecting(path, &now.state).state == now.state {
-                true if now.state.hash() == target.state.hash() => Ok(()),
+                // A change of mode is no reason to store a secret.
+                true if *secret && now.state.hash() == target.state.hash() => Ok(()),
                 true => {
                     [now, target].iter().try_for_each(|it| journal.store_version(path, it, *secret))
                 }

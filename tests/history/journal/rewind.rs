@@ -458,3 +458,14 @@ fn a_secret_that_the_user_put_in_place_of_a_link_is_not_shown() {
     it.user("rm .env; echo s3cr3t > .env");
     assert_eq!(it.journal.contents(&it.plan(start).files[0]).unwrap().0, Content::Secret);
 }
+
+#[test]
+fn a_rewind_of_only_the_mode_can_be_redone_after_the_file_is_gone() {
+    let it = Fixture::new("echo old > f");
+    let start = it.mark();
+    it.command("chmod +x f");
+    it.user("echo edited > f");
+    let rewind = it.rewind(start);
+    it.user("rm f");
+    assert_eq!(it.left(&it.redo(&rewind)), ["f: Overlap"]);
+}
