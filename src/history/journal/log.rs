@@ -38,16 +38,16 @@ pub struct Change {
     pub follows_git: bool,
 }
 
-/// A file that was copied, or that went into an archive.
+/// A file from which a step made a copy, or which it packed into an archive.
 #[derive(Debug, Clone)]
 pub struct Original {
     pub path: PathBuf,
-    /// Like [`Change::source_version`].
+    /// What tells whether the file has changed since the step, as in [`Change::source_version`].
     pub version: Option<Hash>,
 }
 
 impl Change {
-    /// The source and the members.
+    /// Every file that the new content came from: its `source`, then its `members`.
     pub fn originals(&self) -> impl Iterator<Item = Original> {
         let source =
             self.source.clone().map(|path| Original { path, version: self.source_version });

@@ -13,7 +13,7 @@ pub fn written_by(analysis: &CommandAnalysis) -> Vec<Archive> {
     for (index, call) in analysis.calls.iter().enumerate() {
         let Some(Packing { output, mut inputs }) = Packing::of(call) else { continue };
         // An archive may pass through a compressor on its way to a file. What `cat` prints is usually
-        // only read, so its output counts only if it goes straight to one.
+        // only read, so its output counts only if it goes straight to a file.
         let redirect = analysis.written.iter().find(|it| match call.program() {
             "cat" => it.calls_before == index + 1,
             _ => it.calls_before > index && !it.path.starts_with("/dev"),

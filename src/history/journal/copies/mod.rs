@@ -18,8 +18,9 @@ use super::stamp::Stamp;
 use super::state::Hash;
 use super::{Doubt, Error, Evidence, GapReason, Journal, Source};
 
-/// Sets the `source` and the `members` of each change that may have made a copy. If the source is unknown and may be
-/// gone, the change gets [`Doubt::MaybeMoved`].
+/// Sets the `source` and the `members` of each change that may have made a copy or an archive. The
+/// change gets [`Doubt::MaybeMoved`] if its source is unknown and may be gone, or if its members
+/// cannot be listed.
 ///
 /// `made_outside` are the paths outside the project that hold nothing but the agent's own work.
 pub fn trace(

@@ -119,7 +119,8 @@ fn split_renames(journal: &Journal, step: Vec<Hop>) -> (Vec<(Hop, Hop)>, Vec<Hop
         leaving.sort_unstable();
     }
 
-    // An archive may share lines with one of its members, and holds the others too.
+    // A file with several sources is an archive. It is not paired with a member that it resembles,
+    // because reversing that as a rename would skip the check that its other members still exist.
     leaving.retain(|&it| step[it].transition.to.is_absent() && step[it].sources.len() < 2);
     if (1..=MAX_PAIRS).contains(&(leaving.len() * arriving.len())) {
         let lines = |hop: &Hop, state: &State| journal.lines(&hop.path, &state.clone().into());
